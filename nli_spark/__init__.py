@@ -1,0 +1,29 @@
+"""Native Language Identification on Apache Spark.
+
+The names in ``__all__`` are the public API. Everything else may change between releases.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from nli_spark.api import (
+        InputError,
+        evaluate,
+        load_model,
+        load_vectors,
+        mine_ngrams,
+        predict,
+        sweep,
+        train,
+    )
+
+__version__ = "0.1.0"
+__all__ = ["InputError", "evaluate", "load_model", "load_vectors", "mine_ngrams", "predict", "sweep", "train"]
+
+
+def __getattr__(name: str) -> Any:
+    # Loaded on first use, so that `--help` and Spark's workers import only what they need.
+    if name in __all__:
+        return getattr(import_module("nli_spark.api"), name)
+    raise AttributeError(f"module 'nli_spark' has no attribute {name!r}")

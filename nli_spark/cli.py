@@ -1,0 +1,149 @@
+"""The command line: `nli-spark JOB ...`. Jobs are imported when they run, so that `--help` is quick."""
+
+import os
+import signal
+import sys
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib import import_module
+from types import FrameType
+from typing import Any, NoReturn
+
+import click
+
+from nli_spark import __version__
+from nli_spark.commands import options
+from nli_spark.commands.options import option
+from nli_spark.errors import InputError
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.version_option(__version__, prog_name="nli-spark")
+def jobs() -> None:
+    """Native Language Identification on Apache Spark. Start with: nli-spark demo"""
+
+
+@jobs.command(epilog="Example: nli-spark demo --out demo")
+@option("--out", "out", "DIR", "The folder to write.  [default: nli-spark-demo]")
+@options.shared
+def demo(**given: Any) -> None:
+    """Sweep, train and predict on a synthetic sample."""
+    _run("demo", given | {"out": given["out"] or "nli-spark-demo", "title": "Synthetic sample"})
+
+
+@jobs.command(epilog="Example: nli-spark ngrams essays.jsonl --out ngrams --max-n 5")
+@options.corpus()
+@options.out_folder
+@option("--stream", "ngrams.stream", "NAME", "The tokens to take n-grams of.  [default: word]")
+@option("--min-df", "ngrams.min_df", "N", "The fewest documents that an n-gram must be in.  [default: 2]")
+@option("--max-n", "ngrams.max_n", "N", "The greatest length.  [default: none]")
+@options.shared
+def ngrams(**given: Any) -> None:
+    """Mine recurring n-grams, and write them with each document's vector."""
+    _run("ngrams", given)
+
+
+@jobs.command(epilog="Example: nli-spark evaluate essays.jsonl --out results")
+@options.corpus()
+@options.out_folder
+@options.test
+@options.shared
+def evaluate(**given: Any) -> None:
+    """Score one recipe under one protocol.
+
+    With no protocol named it uses --test, else the column `fold`, else the column `split`, else five
+    stratified folds grouped by author.
+    """
+    _run("evaluate", given)
+
+
+@jobs.command(epilog="Example: nli-spark sweep essays.jsonl --out sweep --max-n 5")
+@options.corpus()
+@options.out_folder
+@options.test
+@option("--max-n", "sweep.max_n", "N", "The greatest length.  [default: 10]")
+@options.shared
+def sweep(**given: Any) -> None:
+    """Score each n and each [1, n] over random splits."""
+    _run("sweep", given)
+
+
+@jobs.command(epilog="Example: nli-spark train essays.jsonl --model model")
+@options.corpus()
+@option("--model", "model", "DIR", "The model folder to write.")
+@options.shared
+def train(**given: Any) -> None:
+    """Fit one model and save it."""
+    _run("train", given)
+
+
+@jobs.command(epilog="Example: nli-spark predict new.jsonl --model model --out predictions.csv")
+@options.corpus("INPUT")
+@option("--model", "model", "DIR", "A folder that `train` wrote.")
+@option("--out", "out", "FILE", "The .csv, .jsonl or .parquet file to write.")
+@options.shared
+def predict(**given: Any) -> None:
+    """Tell the L1 of each text with a saved model."""
+    _run("predict", given)
+
+
+def _run(job: str, given: dict[str, Any]) -> None:
+    from nli_spark.commands.terminal import show, showing_progress
+    from nli_spark.run import open_run
+
+    study_file = given.pop("study")
+    with showing_progress(), open_run(job, options.to_overrides(given), study_file=study_file) as run:
+        outcome = import_module(f"nli_spark.commands.{job}").main(run)
+    show(run.study.title, outcome, run.journal)
+
+
+def main(arguments: list[str] | None = None) -> NoReturn:
+    signal.signal(signal.SIGTERM, _interrupt)
+    with reporting_errors():
+        status = jobs.main(arguments, "nli-spark", standalone_mode=False)
+    sys.exit(status)
+
+
+@contextmanager
+def reporting_errors() -> Iterator[None]:
+    """Exit after one line: with 2 for bad input or usage, and 1 for anything else."""
+    try:
+        yield
+    except click.exceptions.NoArgsIsHelpError as error:
+        error.show()
+        sys.exit(2)
+    except click.UsageError as error:
+        _fail(
+            f"{error.format_message()} See `{error.ctx.command_path if error.ctx else 'nli-spark'} --help`.",
+            2,
+        )
+    except InputError as error:
+        _fail(str(error), 2)
+    except click.Abort:
+        _fail("Interrupted.", 1)
+    except Exception as error:
+        if os.environ.get("NLI_SPARK_DEBUG"):
+            traceback.print_exc()
+        _fail(_explain(error), 1)
+
+
+def _explain(error: Exception) -> str:
+    text = str(error).strip()
+    if "OutOfMemoryError" in text or isinstance(error, MemoryError):
+        return "Out of memory. Give Spark more, as in --set spark.driver.memory=8g, or mine shorter n-grams."
+    lines = text.splitlines() or [""]
+    cause = lines[-1] if "Traceback" in text else " ".join(lines[:2])
+    return f"{type(error).__name__}: {cause.strip()} (NLI_SPARK_DEBUG=1 shows the traceback)"
+
+
+def _interrupt(number: int, frame: FrameType | None) -> NoReturn:
+    """Unwind as for Ctrl-C, so that scratch data and drafts are removed."""
+    raise KeyboardInterrupt
+
+
+def _fail(message: str, status: int) -> NoReturn:
+    from nli_spark.commands.terminal import printable
+
+    click.echo(f"nli-spark: {printable(message)}", err=True)
+    sys.exit(status)

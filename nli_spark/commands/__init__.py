@@ -1,0 +1,1 @@
+"""Each job from its input to its published output."""

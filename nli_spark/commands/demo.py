@@ -1,0 +1,56 @@
+"""The job `demo`: `sweep`, `train` and `predict` on a synthetic sample."""
+
+import pyarrow as pa
+
+from nli_spark.commands import predict, sweep
+from nli_spark.commands.outcome import Outcome, output_folder
+from nli_spark.corpus.conform import conform
+from nli_spark.corpus.loading import load_corpus
+from nli_spark.corpus.parts import ReadOptions
+from nli_spark.corpus.reading import Input
+from nli_spark.corpus.schema import DOCUMENTS
+from nli_spark.corpus.synthetic import synthetic_essays
+from nli_spark.learn.model_files import MARKER, write_model
+from nli_spark.publish import Draft, publish_folder
+from nli_spark.report import views
+from nli_spark.report.tables import WRITERS
+from nli_spark.rows import DriverRows
+from nli_spark.run import Run
+from nli_spark.studies.sweeping import sweep as run_sweep
+from nli_spark.studies.training import train
+
+
+def main(run: Run) -> Outcome:
+    run.journal.note("These essays and L1s are synthetic. The scores say nothing about real learners.")
+    seed = run.study.seed
+    with output_folder(run) as draft:
+        sample = _saved_input(run, draft, "synthetic-sample", synthetic_essays(120, seed))
+        corpus = load_corpus(run, [sample], labelled=True)
+        swept = run_sweep(run, corpus)
+        sweep.write_sweep(run, swept, draft)
+        with publish_folder(draft.folder / "model", MARKER, overwrite=False) as model_draft:
+            model = train(run, corpus)
+            write_model(model, model_draft)
+        unseen = _saved_input(run, draft, "synthetic-new", synthetic_essays(1, seed + 1, "synthetic-new"))
+        predictions = predict.predict(run, [unseen], model)
+        draft.write("predictions.csv", WRITERS[".csv"](predictions))
+    columns = unseen.rows.collect()["l1"], predictions["predicted"]
+    answers = [
+        [name.as_py(), *(column[row].as_py() or "–" for column in columns)]
+        for row, name in enumerate(predictions["id"])
+    ]
+    return Outcome(
+        sweep.describe(swept),
+        [
+            views.best_settings(swept),
+            views.View("New synthetic essays", ["Id", "L1", "Predicted"], answers, 3),
+        ],
+        f"{run.study.out}; open report.html there",
+    )
+
+
+def _saved_input(run: Run, draft: Draft, name: str, essays: list[dict[str, str]]) -> Input:
+    """The essays are kept with the results, as an example of the input format."""
+    draft.write(f"{name}.jsonl", WRITERS[".jsonl"](pa.Table.from_pylist(essays)))
+    documents = conform(name, enumerate(essays, start=1), ReadOptions(where=run.study.filter.where))
+    return Input("corpus", "the synthetic sample", DriverRows(pa.Table.from_pylist(list(documents), DOCUMENTS)))

@@ -1,0 +1,85 @@
+"""The command line's options. Each is a short way to write a key of a study file."""
+
+import tomllib
+from collections.abc import Callable
+from typing import Any
+
+import click
+
+from nli_spark.errors import InputError
+
+Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
+
+
+def option(flag: str, key: str, metavar: str | None, text: str, **more: Any) -> Decorator:
+    # Click wants an identifier, so `a.b` travels as `a__b`.
+    return click.option(flag, key.replace(".", "__"), metavar=metavar, help=text, default=None, **more)
+
+
+def together(*decorators: Decorator) -> Decorator:
+    def decorate(function: Callable[..., Any]) -> Callable[..., Any]:
+        for decorator in reversed(decorators):
+            function = decorator(function)
+        return function
+
+    return decorate
+
+
+def corpus(metavar: str = "CORPUS") -> Decorator:
+    return click.argument("corpus", metavar=metavar, nargs=-1)
+
+
+out_folder = option("--out", "out", "DIR", "The folder to write.")
+test = option("--test", "test", "CORPUS", "A separate corpus to score on.", multiple=True)
+shared = together(
+    option("--recipe", "recipe", "NAME_OR_FILE", "Features and learner.  [default: bykh2012]"),
+    option("--study", "study", "FILE", "A TOML file that can hold any of these options."),
+    option(
+        "--protocol",
+        "protocol.name",
+        "NAME",
+        "How evaluate and sweep split: random, share, kfold, fold, split or test.",
+    ),
+    option("--set", "set", "KEY=VALUE", "Any key of a study or recipe, such as learner.C=0.1.", multiple=True),
+    option("--labels", "filter.labels", "A,B,C", "Keep only these L1s."),
+    option(
+        "--where",
+        "where",
+        "COLUMN=VALUE",
+        "Keep only rows with this value. Repeat it for more.",
+        multiple=True,
+    ),
+    option("--seed", "seed", "N", "Seeds the splits and the solver.  [default: 0]"),
+    option("--scratch", "scratch", "URI", "Where to keep working data. A cluster needs a shared place."),
+    option("--overwrite", "overwrite", None, "Replace an earlier output.", is_flag=True),
+)
+
+
+def to_overrides(given: dict[str, Any]) -> dict[str, Any]:
+    """Click's values as dotted keys. What was not given is left to the study file."""
+    overrides = {key: _typed(key, value) for key, value in _pairs("--set", given.pop("set", None))}
+    where: dict[str, list[str]] = {}
+    for column, value in _pairs("--where", given.pop("where", None)):
+        where.setdefault(column, []).append(value)
+    given["filter__where"] = where or None
+    return overrides | {key.replace("__", "."): value for key, value in given.items() if value not in (None, ())}
+
+
+def _pairs(flag: str, assignments: tuple[str, ...] | None) -> list[tuple[str, str]]:
+    pairs = []
+    for assignment in assignments or ():
+        key, sign, value = assignment.partition("=")
+        if not sign or not key.strip():
+            raise InputError(f"{flag} {assignment!r} is not of the form name=value. Write it with an equals sign.")
+        pairs.append((key.strip(), value.strip()))
+    return pairs
+
+
+def _typed(key: str, value: str) -> Any:
+    """Validation turns text into a number or a truth value where one is due, so only lists need parsing."""
+    if key.startswith("spark.") or not value.startswith(("[", "{", '"')):
+        return value
+    try:
+        return tomllib.loads(f"value = {value}")["value"]
+    except tomllib.TOMLDecodeError:
+        raise InputError(f'The value in --set {key}={value} is not TOML. Write a list as ["a", "b"].') from None

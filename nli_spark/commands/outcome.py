@@ -1,0 +1,29 @@
+"""What the jobs share: where they write, and what they hand to the terminal."""
+
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field
+
+from nli_spark.errors import InputError
+from nli_spark.publish import Draft, publish_folder
+from nli_spark.report.views import View
+from nli_spark.run import Run
+
+RUN_MARKER = "run.json"
+RUN_FORMAT = {"format": "nli-spark-run", "format_version": 1}
+
+
+@dataclass(frozen=True)
+class Outcome:
+    summary: str = ""
+    views: list[View] = field(default_factory=list)
+    written: str = ""
+
+
+def required(value: str | None, option: str) -> str:
+    if not value:
+        raise InputError(f"The option {option} is missing. Give it a path.")
+    return value
+
+
+def output_folder(run: Run) -> AbstractContextManager[Draft]:
+    return publish_folder(run.locate(required(run.study.out, "--out")), RUN_MARKER, overwrite=run.study.overwrite)

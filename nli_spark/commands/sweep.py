@@ -1,0 +1,37 @@
+"""The job `sweep`."""
+
+from nli_spark import progress
+from nli_spark.commands.outcome import RUN_FORMAT, Outcome, output_folder
+from nli_spark.corpus.loading import load_corpus
+from nli_spark.corpus.reading import read_inputs
+from nli_spark.publish import Draft, json_bytes
+from nli_spark.report import views
+from nli_spark.report.pages import sweep_files
+from nli_spark.report.tables import rows_as_csv
+from nli_spark.run import Run
+from nli_spark.studies.sweeping import Sweep, sweep
+
+
+def main(run: Run) -> Outcome:
+    with output_folder(run) as draft:
+        swept = sweep(run, load_corpus(run, read_inputs(run, with_test=True), labelled=True))
+        write_sweep(run, swept, draft)
+    return Outcome(describe(swept), [views.best_settings(swept)], f"{run.study.out}; open report.html there")
+
+
+def describe(swept: Sweep) -> str:
+    baselines = next(iter(swept.best.values()))["baselines"]
+    return (
+        f"Protocol: {swept.record['protocol']['description']}. Baselines: "
+        f"majority {views.percent(baselines['majority'])}%, random {views.percent(baselines['random'])}%."
+    )
+
+
+def write_sweep(run: Run, swept: Sweep, draft: Draft) -> None:
+    progress.stage("Writing the report")
+    for name, rows in {"results": swept.results, "summary": swept.summary, "splits": swept.splits}.items():
+        draft.write(f"{name}.csv", rows_as_csv(rows))
+    draft.write("best.json", json_bytes(swept.best))
+    for name, data in sweep_files(swept, run.journal).items():
+        draft.write(name, data)
+    draft.record = RUN_FORMAT | swept.record

@@ -1,0 +1,75 @@
+"""What the driver knows of each document: everything but its text."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+from collections import Counter
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from nli_spark.corpus.schema import METADATA
+from nli_spark.journal import Journal
+
+
+@dataclass(frozen=True)
+class Catalog:
+    """Columns of equal length, one row for each document. A missing value is the empty string."""
+
+    columns: dict[str, np.ndarray]
+
+    @staticmethod
+    def from_table(table: pa.Table) -> Catalog:
+        def values(column: pa.ChunkedArray) -> np.ndarray:
+            return (column.fill_null("") if pa.types.is_string(column.type) else column).to_numpy()
+
+        return Catalog({name: values(table[name]) for name in table.column_names})
+
+    @staticmethod
+    def concatenate(catalogs: list[Catalog]) -> Catalog:
+        return Catalog({name: np.concatenate([one[name] for one in catalogs]) for name in catalogs[0].columns})
+
+    def __len__(self) -> int:
+        return len(self["id"])
+
+    def __getitem__(self, name: str) -> np.ndarray:
+        return self.columns[name]
+
+    def with_columns(self, **values: Any) -> Catalog:
+        """Set columns, each to an array or to one value throughout."""
+        kinds = {name: object if isinstance(value, str) else None for name, value in values.items()}
+        return Catalog(self.columns | {name: np.full(len(self), values[name], kinds[name]) for name in values})
+
+    def take(self, rows: np.ndarray) -> Catalog:
+        return Catalog({name: values[rows] for name, values in self.columns.items()})
+
+    def drop(self, unwanted: np.ndarray, reason: str, journal: Journal) -> Catalog:
+        journal.drop(reason, int(unwanted.sum()))
+        return self.take(~unwanted)
+
+    def has(self, name: str) -> bool:
+        return bool((self[name] != "").any())
+
+    def among(self, name: str, values: Any) -> np.ndarray:
+        """Which rows have one of these values. `np.isin` is quadratic on strings held as objects."""
+        wanted = set(values)
+        return np.fromiter((value in wanted for value in self[name]), bool, len(self))
+
+    def counts(self, name: str) -> dict[str, int]:
+        return dict(sorted(Counter(value for value in self[name] if value).items()))
+
+    def describe(self) -> dict[str, Any]:
+        """The size of the data, and a fingerprint that no order of rows, file format or path changes."""
+        fingerprint = hashlib.sha256()
+        names = ["is_test", "id", *METADATA, "checksum"]
+        for row in sorted(zip(*(self[name].tolist() for name in names), strict=True)):
+            fingerprint.update(json.dumps(row).encode())
+        return {
+            "fingerprint": fingerprint.hexdigest(),
+            "documents": len(self),
+            "tokens": int(self["length"].sum()),
+            "labels": self.counts("l1"),
+        }

@@ -1,0 +1,53 @@
+"""A seeded, synthetic corpus for the demo and the tests. Its L1s and their habits are made up."""
+
+import random
+from typing import Any
+
+LABELS = ["synthetic-A", "synthetic-B", "synthetic-C", "synthetic-D", "synthetic-E"]
+
+_TOPICS = {
+    "cities": "traffic|public transport|a quiet street|the city centre|cheap housing|a new park",
+    "school": "homework|a good teacher|the final exam|group work|a second language|online study",
+    "travel": "a long journey|the night train|local food|a small hotel|a guided tour|the summer holiday",
+    "work": "a high salary|the first job|free time|an open office|a fair manager|remote work",
+}
+_SLOTS = [
+    "in my opinion|I think that|it seems that|to be honest|of course|many say that|in fact|after all",
+    "most people|young people|my friends|all of us|older people|some families|the students|our parents",
+    "often|really|never|also|still|always|rarely|now",
+    "talk about|depend on|look for|care about|pay for|think of|ask for|dream of",
+    None,  # the topic's noun
+    "every day|at the moment|in the end|for this reason|more and more|as a rule|at home|these days",
+]
+# How often a writer reaches for their L1's habit in a slot, where otherwise any choice is as likely.
+_HABIT = 0.085
+
+
+def synthetic_essays(per_label: int, seed: int, prefix: str = "synthetic") -> list[dict[str, Any]]:
+    """Each author writes two essays. An L1 has a favourite phrase in each slot, and favourite pairs."""
+    generator = random.Random(seed)
+    essays = []
+    for habit, label in enumerate(LABELS):
+        for number in range(per_label):
+            prompt = generator.choice(list(_TOPICS))
+            sentences = [_sentence(generator, habit, prompt) for _ in range(generator.randint(9, 15))]
+            name = f"{prefix}-{habit * per_label + number:04d}"
+            author = f"{prefix}-author-{habit}-{number // 2}"
+            essays.append({"id": name, "text": " ".join(sentences), "l1": label, "author": author, "prompt": prompt})
+    return essays
+
+
+def _sentence(generator: random.Random, habit: int, prompt: str) -> str:
+    phrases, choice = [], 0
+    for place, slot in enumerate(_SLOTS):
+        options = (slot or _TOPICS[prompt]).split("|")
+        luck = generator.random()
+        if slot and luck < _HABIT:
+            choice = habit + 3 * place
+        elif place and luck < 4 * _HABIT:
+            choice += habit + 1  # follows from the phrase before, so only longer n-grams can see it
+        else:
+            choice = generator.randrange(len(options))
+        phrases.append(options[choice % len(options)])
+    sentence = " ".join(phrases)
+    return f"{sentence[0].upper()}{sentence[1:]}."

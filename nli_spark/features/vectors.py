@@ -1,0 +1,79 @@
+"""Binary sparse vectors: assembled in Spark, and handed on to Spark ML or SciPy."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+from scipy import sparse
+
+from nli_spark.errors import InputError
+from nli_spark.storage import Location
+
+if TYPE_CHECKING:
+    from pyspark.sql import DataFrame
+
+
+class Vectors(NamedTuple):
+    matrix: sparse.csr_array
+    ids: list[str]
+    labels: list[str | None]
+
+
+def assemble(postings: DataFrame) -> DataFrame:
+    """One row of (doc, sorted indices) for each document that has any n-gram."""
+    from pyspark.sql import functions as F
+
+    return postings.groupBy("doc").agg(F.sort_array(F.flatten(F.collect_list("indices"))).alias("indices"))
+
+
+def collect_matrix(vectors: DataFrame, shape: tuple[int, int]) -> sparse.csr_array:
+    table = vectors.toArrow().sort_by("doc")
+    lengths = np.zeros(shape[0], np.int64)
+    indices = table["indices"].combine_chunks()
+    lengths[table["doc"].to_numpy()] = indices.value_lengths().to_numpy()
+    return _binary_matrix(indices.flatten().to_numpy(), lengths, shape[1], np.int8)
+
+
+def with_ml_vectors(rows: DataFrame, size: int) -> DataFrame:
+    """Replace the column `indices`, where null means none, by `features`, a Spark ML vector."""
+    from pyspark.ml.linalg import VectorUDT
+    from pyspark.sql import functions as F
+    from pyspark.sql.types import StructField, StructType
+
+    def unchanged(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        yield from batches
+
+    indices = F.coalesce("indices", F.array().cast("array<int>"))
+    vector = F.struct(
+        F.lit(0).cast("byte").alias("type"),  # Spark ML's mark for a sparse vector
+        F.lit(size).alias("size"),
+        indices.alias("indices"),
+        F.array_repeat(F.lit(1.0), F.size(indices)).alias("values"),
+    )
+    others = rows.drop("indices").schema.fields
+    # SQL cannot cast a struct to the vector type, but a batch that comes back from Python is taken as one.
+    typed = StructType([*others, StructField("features", VectorUDT())])
+    return rows.withColumn("features", vector).drop("indices").mapInArrow(unchanged, typed)
+
+
+def read_vectors(folder: Location) -> Vectors:
+    names = [name for name in folder.files() if name.startswith("part-") and name.endswith(".parquet")]
+    try:
+        tables = [pq.read_table(pa.BufferReader((folder / name).read_bytes())) for name in names]
+        table = pa.concat_tables(tables)
+        vectors = table["features"].combine_chunks()
+    except (pa.ArrowException, KeyError):
+        raise InputError(f"There are no vectors at {folder}. Give a folder that `ngrams` wrote.") from None
+    indices, size = vectors.field("indices"), vectors.field("size")[0].as_py()
+    matrix = _binary_matrix(indices.flatten().to_numpy(), indices.value_lengths().to_numpy(), size, np.float64)
+    return Vectors(matrix, table["id"].to_pylist(), table["l1"].to_pylist())
+
+
+def _binary_matrix(indices: np.ndarray, lengths: np.ndarray, width: int, dtype: type) -> sparse.csr_array:
+    # LIBLINEAR takes 32-bit indices only.
+    starts = np.append(0, np.cumsum(lengths)).astype(np.int32 if len(indices) < 2**31 else np.int64)
+    return sparse.csr_array((np.ones(len(indices), dtype), np.array(indices), starts), (len(lengths), width))

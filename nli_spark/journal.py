@@ -1,0 +1,37 @@
+"""What a job has to tell its user besides the result. It is shown at the end, and saved."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import Any
+
+from nli_spark.errors import plural
+
+
+@dataclass
+class Journal:
+    notes: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+    dropped: Counter[str] = field(default_factory=Counter)
+
+    def note(self, message: str) -> None:
+        if message not in self.notes:
+            self.notes.append(message)
+
+    def warn(self, message: str) -> None:
+        if message not in self.warnings:
+            self.warnings.append(message)
+
+    def drop(self, reason: str, documents: int) -> None:
+        if documents:
+            self.dropped[reason] += documents
+
+    def dropped_summary(self) -> str:
+        reasons = "; ".join(f"{reason}: {count:,}" for reason, count in self.dropped.items())
+        return f"Left out {plural(self.dropped.total(), 'document')} ({reasons})." if reasons else ""
+
+    def lines(self) -> list[str]:
+        """The notes, after the account of dropped documents."""
+        return [self.dropped_summary(), *self.notes] if self.dropped else self.notes
+
+    def record(self) -> dict[str, Any]:
+        return {"dropped": dict(self.dropped), "notes": list(self.notes), "warnings": list(self.warnings)}

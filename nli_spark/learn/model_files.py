@@ -1,0 +1,98 @@
+"""The model folder: JSON and NumPy arrays, as docs/model-format.md describes."""
+
+import hashlib
+import io
+import json
+from typing import Any
+
+import numpy as np
+
+from nli_spark import __version__
+from nli_spark.errors import InputError
+from nli_spark.learn.model import Model
+from nli_spark.ngrams.vocabulary import Vocabulary
+from nli_spark.publish import Draft, json_bytes
+from nli_spark.recipe import Recipe
+from nli_spark.storage import Location
+
+MARKER = "model.json"
+FORMAT = "nli-spark-model"
+FORMAT_VERSION = 1
+
+
+def write_model(model: Model, draft: Draft) -> None:
+    contents = {"weights.npy": _npy(model.weights), "intercepts.npy": _npy(model.intercepts)}
+    # Blocks go by number, since a name from a recipe must not become part of a path.
+    for number, vocabulary in enumerate(model.vocabularies.values()):
+        contents[f"block-{number}-tokens.json"] = json_bytes(vocabulary.tokens)
+        contents[f"block-{number}-ngrams.npy"] = _npy(np.column_stack([vocabulary.prefix, vocabulary.last]))
+    checksums = {name: _sha256(data) for name, data in contents.items()}
+    # A new folder for new contents lets one rename of the marker replace a model that is in use.
+    folder = f"data-{_sha256(json_bytes([checksums, model.record]))[:16]}"
+    for name, data in contents.items():
+        draft.write(f"{folder}/{name}", data)
+    header = {"format": FORMAT, "format_version": FORMAT_VERSION, "labels": model.labels}
+    draft.record = header | model.record | {"folder": folder, "sha256": checksums}
+
+
+def read_model(location: Location) -> Model:
+    if not location.is_dir() or not (location / MARKER).exists():
+        raise InputError(f"There is no model at {location}: no {MARKER} is in it. Give a folder that `train` wrote.")
+    try:
+        return _read(location)
+    except InputError:
+        raise
+    except (ValueError, KeyError, TypeError, IndexError, AttributeError, EOFError, RecursionError):
+        raise _damaged(location, f"{MARKER} is not as it was written") from None
+
+
+def _read(location: Location) -> Model:
+    record = json.loads((location / MARKER).read_bytes())
+    if record["format"] != FORMAT:
+        raise ValueError
+    if record["format_version"] > FORMAT_VERSION:
+        raise InputError(
+            f"The model at {location} has format version {record['format_version']}, and nli-spark "
+            f"{__version__} reads up to {FORMAT_VERSION}. Upgrade nli-spark."
+        )
+
+    def checked(name: str) -> bytes:
+        file = location / record["folder"] / name
+        if not file.exists():
+            raise _damaged(location, f"{name} is missing")
+        if _sha256(data := file.read_bytes()) != record["sha256"][name]:
+            raise _damaged(location, f"{name} does not match its checksum")
+        return data
+
+    def array(name: str) -> Any:
+        return np.load(io.BytesIO(checked(name)), allow_pickle=False)
+
+    recipe = Recipe.model_validate(record["recipe"])
+    vocabularies = {
+        name: Vocabulary(json.loads(checked(f"block-{number}-tokens.json")), *array(f"block-{number}-ngrams.npy").T)
+        for number, name in enumerate(recipe.features)
+    }
+    model = Model(record["labels"], recipe, vocabularies, array("weights.npy"), array("intercepts.npy"), record)
+    fits_together = (
+        all(vocabulary.is_consistent() for vocabulary in vocabularies.values())
+        and all(isinstance(label, str) for label in model.labels)
+        and model.weights.shape == (model.width(), len(set(model.labels)))
+        and model.intercepts.shape == (len(model.labels),)
+    )
+    if not fits_together:
+        raise _damaged(location, "its parts do not fit together")
+    return model
+
+
+def _damaged(location: Location, cause: str) -> InputError:
+    return InputError(f"The model at {location} is damaged: {cause}. Restore it, or train it again.")
+
+
+def _npy(array: np.ndarray) -> bytes:
+    buffer = io.BytesIO()
+    np.save(buffer, np.ascontiguousarray(array), allow_pickle=False)
+    return buffer.getvalue()
+
+
+def _sha256(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()

@@ -1,0 +1,1 @@
+"""The recurring n-gram miner."""

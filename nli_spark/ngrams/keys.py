@@ -1,0 +1,18 @@
+"""Two 32-bit numbers in one 64-bit integer, which sorts as the pair does. Nothing is hashed.
+
+An n-gram's key is (its prefix's index, its last token's index). A place is (document, position).
+"""
+
+import numpy as np
+
+HALF = 32
+LOW = (1 << HALF) - 1
+MOST_NGRAMS = 2**31 - 1
+
+
+def pack(high: np.ndarray, low: np.ndarray) -> np.ndarray:
+    return (high.astype(np.int64) << HALF) | low
+
+
+def unpack(packed: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    return (packed >> HALF).astype(np.int32), (packed & LOW).astype(np.int32)

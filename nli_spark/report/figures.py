@@ -1,0 +1,80 @@
+"""Line charts that stay readable in greyscale: each curve has its own marker and dashes."""
+
+import io
+import warnings
+from dataclasses import dataclass, field
+from itertools import cycle
+from typing import Any
+
+_STYLES = [
+    ("#12436d", "o", "-"),
+    ("#d4610f", "s", "--"),
+    ("#28a197", "^", "-."),
+    ("#801650", "D", ":"),
+    ("#3d3d3d", "v", (0, (5, 1, 1, 1, 1, 1))),
+    ("#a285d1", "X", (0, (8, 2))),
+]
+_RC: dict[Any, Any] = {
+    "font.size": 10,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "text.parse_math": False,  # a `$` in a title is only a character
+    "svg.hashsalt": "nli-spark",
+    "pdf.fonttype": 42,  # journals refuse Type 3 fonts
+}
+
+
+@dataclass(frozen=True)
+class Curve:
+    label: str
+    x: list[int]
+    y: list[float]
+    sd: list[float] | None = None
+
+
+@dataclass(frozen=True)
+class Chart:
+    name: str
+    caption: str
+    x_label: str
+    y_label: str
+    curves: list[Curve]
+    baselines: dict[str, float] = field(default_factory=dict)
+    ticks: list[str] | None = None  # names for x = 1, 2, ...
+
+
+def draw(chart: Chart, title: str, formats: tuple[str, ...] = ("svg",)) -> dict[str, bytes]:
+    import matplotlib
+    from matplotlib.figure import Figure
+    from matplotlib.ticker import MaxNLocator
+
+    # A glyph that the font lacks would otherwise be reported once for each character.
+    with matplotlib.rc_context(_RC), warnings.catch_warnings(action="ignore"):
+        figure = Figure(figsize=(5.4, 3.6), layout="constrained")
+        axes = figure.subplots()
+        for curve, (colour, marker, dashes) in zip(chart.curves, cycle(_STYLES)):
+            style: dict[str, Any] = {
+                "color": colour,
+                "marker": marker,
+                "linestyle": dashes,
+                "markersize": 4.5,
+            }
+            axes.errorbar(curve.x, curve.y, curve.sd, label=curve.label, capsize=2.5, elinewidth=0.8, **style)
+        for (label, level), dashes in zip(chart.baselines.items(), cycle([(0, (1, 2)), (0, (4, 4))])):
+            axes.axhline(level, color="#707070", linewidth=1, linestyle=dashes, label=label)
+        axes.set(xlabel=chart.x_label, ylabel=chart.y_label)
+        axes.set_title(title, loc="left", fontsize=9, color="#555555")
+        axes.set_ylim(0, 102 if chart.baselines else None)
+        axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+        axes.yaxis.set_major_locator(MaxNLocator(6, integer=True, steps=[1, 2, 5, 10]))
+        axes.yaxis.set_major_formatter("{x:,.0f}")
+        if chart.ticks and len(chart.ticks) <= 12:
+            axes.set_xticks(range(1, len(chart.ticks) + 1), chart.ticks)
+        axes.grid(axis="y", color="#e3e3e3")
+        figure.legend(loc="outside lower center", ncols=3, frameon=False, fontsize=8.5, handlelength=3)
+        drawn = {}
+        for kind in formats:
+            buffer = io.BytesIO()
+            figure.savefig(buffer, format=kind, metadata={"Date" if kind == "svg" else "CreationDate": None})
+            drawn[kind] = buffer.getvalue()
+        return drawn

@@ -1,0 +1,52 @@
+"""Tables as files."""
+
+import csv
+import io
+import json
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+# A spreadsheet runs a cell that starts like this as a formula. A signed number is only a number.
+_FORMULA = re.compile(r"(?![+-]\d+(\.\d+)?\Z)(\s*[=+\-@]|[\t\r])")
+
+
+def csv_bytes(rows: Iterable[Mapping[str, Any]], columns: Sequence[str]) -> bytes:
+    buffer = io.StringIO()
+    writer = csv.writer(buffer)
+    writer.writerow(map(_inert, columns))
+    writer.writerows([_inert(row[column]) for column in columns] for row in rows)
+    return buffer.getvalue().encode()
+
+
+def rows_as_csv(rows: Sequence[Mapping[str, Any]]) -> bytes:
+    return csv_bytes(rows, list(rows[0]))
+
+
+def _inert(cell: Any) -> Any:
+    return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell
+
+
+def _rows(table: pa.Table) -> Iterator[dict[str, Any]]:
+    for batch in table.to_batches(10_000):
+        yield from batch.to_pylist()
+
+
+def _json_lines(table: pa.Table) -> bytes:
+    return "".join(json.dumps(row, ensure_ascii=False) + "\n" for row in _rows(table)).encode()
+
+
+def _parquet(table: pa.Table) -> bytes:
+    buffer = io.BytesIO()
+    pq.write_table(table, buffer)
+    return buffer.getvalue()
+
+
+WRITERS: dict[str, Callable[[pa.Table], bytes]] = {
+    ".csv": lambda table: csv_bytes(_rows(table), table.column_names),
+    ".jsonl": _json_lines,
+    ".parquet": _parquet,
+}

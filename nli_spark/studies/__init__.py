@@ -1,0 +1,1 @@
+"""Splits, metrics and the experiments made of them."""

@@ -1,0 +1,47 @@
+"""Splits that come with the data: a `fold` column, a `split` column, or a test corpus."""
+
+import numpy as np
+
+from nli_spark.corpus.catalog import Catalog
+from nli_spark.errors import InputError, listing
+from nli_spark.studies.splits import CROSS_CORPUS, SAME_CORPUS, Split
+
+_SPELLINGS = {
+    "train": ("train", "training"),
+    "dev": ("dev", "development", "val", "valid", "validation"),
+    "test": ("test", "testing"),
+    "": ("",),
+}
+_SIDES = {spelling: side for side, spellings in _SPELLINGS.items() for spelling in spellings}
+
+
+def sides(catalog: Catalog) -> np.ndarray:
+    """Each document's `split`, as train, dev, test or the empty string."""
+    if unknown := [value for value in catalog.counts("split") if value.lower() not in _SIDES]:
+        raise InputError(f"The column 'split' holds {listing(unknown)}. Use train, dev and test, or rename it.")
+    return np.array([_SIDES[value.lower()] for value in catalog["split"]], object)
+
+
+def by_fold_column(catalog: Catalog) -> list[Split]:
+    names = sorted(catalog.counts("fold"), key=lambda name: (len(name), name))
+    if len(names) < 2:
+        raise InputError("The protocol 'fold' needs a column 'fold' with two values or more. Try --protocol kfold.")
+    fold = catalog["fold"]
+    return [Split(name, np.flatnonzero(fold != name), {SAME_CORPUS: np.flatnonzero(fold == name)}) for name in names]
+
+
+def by_split_column(catalog: Catalog, scored: str) -> list[Split]:
+    side = sides(catalog)
+    train = (side == "train") | ((side == "dev") & (scored == "test"))
+    for name, rows in (("train", train), (scored, side == scored)):
+        if not rows.any():
+            other = ", or score the dev rows with --set protocol.score=dev" if name == "test" and "dev" in side else ""
+            raise InputError(f"No labelled document has {name!r} in a column 'split'. Try --protocol kfold{other}.")
+    return [Split(scored, np.flatnonzero(train), {SAME_CORPUS: np.flatnonzero(side == scored)})]
+
+
+def by_test_corpus(catalog: Catalog) -> list[Split]:
+    is_test = catalog["is_test"]
+    if not is_test.any():
+        raise InputError("The protocol 'test' needs a test corpus. Give one with --test.")
+    return [Split("test", np.flatnonzero(~is_test), {CROSS_CORPUS: np.flatnonzero(is_test)})]

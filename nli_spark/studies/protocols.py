@@ -1,0 +1,181 @@
+"""Chooses a protocol, makes its splits, and sees that no test text is also a training text."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from nli_spark.corpus.catalog import Catalog
+from nli_spark.corpus.filters import require_two_labels
+from nli_spark.errors import InputError, listing, plural
+from nli_spark.journal import Journal
+from nli_spark.settings import Protocol
+from nli_spark.studies import given_splits
+from nli_spark.studies.groups import independent_groups
+from nli_spark.studies.splits import CROSS_CORPUS, Sampler, Split, TooFewEssays
+
+
+@dataclass(frozen=True)
+class Plan:
+    """Splits over a catalog that holds just the documents they use."""
+
+    protocol: str
+    description: str
+    catalog: Catalog
+    splits: list[Split]
+
+    @cached_property
+    def labels(self) -> list[str]:
+        return list(self.catalog.counts("l1"))
+
+    @cached_property
+    def targets(self) -> np.ndarray:
+        """Each document's L1, as its place in `labels`."""
+        return np.unique(self.catalog["l1"], return_inverse=True)[1]
+
+    def assignments(self) -> list[dict[str, str]]:
+        return [
+            {"split": split.name, "side": side, "source": source, "id": name}
+            for split in self.splits
+            for side, rows in {"train": split.train, **split.tests}.items()
+            for source, name in zip(self.catalog["source"][rows], self.catalog["id"][rows], strict=True)
+        ]
+
+
+def plan_evaluation(catalog: Catalog, protocol: Protocol, seed: int, journal: Journal) -> Plan:
+    name: str = protocol.name
+    if catalog["is_test"].any():
+        if name not in ("auto", "test"):
+            raise InputError(f"--protocol {name} would not use the test corpus. Leave out one of the two.")
+        name = "test"
+    elif name == "auto":
+        name = next((column for column in ("fold", "split") if catalog.has(column)), "kfold")
+    return _plan(name, catalog, protocol, seed, journal)
+
+
+def plan_sweep(catalog: Catalog, protocol: Protocol, seed: int, journal: Journal) -> Plan:
+    if protocol.name != "auto":
+        return _plan(protocol.name, catalog, protocol, seed, journal)
+    try:
+        # A rehearsal, so that an attempt which fails leaves nothing in the journal.
+        _plan("random", catalog, protocol, seed, Journal())
+    except TooFewEssays:
+        if {"train_size", "test_size"} & protocol.model_fields_set:
+            raise
+        journal.note(
+            f"Not every L1 has enough essays for the paper's {protocol.train_size} training and "
+            f"{protocol.test_size} test essays, so each split is a stratified share of what there is."
+        )
+        return _plan("share", catalog, protocol, seed, journal)
+    return _plan("random", catalog, protocol, seed, journal)
+
+
+def _plan(name: str, catalog: Catalog, protocol: Protocol, seed: int, journal: Journal) -> Plan:
+    if name in ("fold", "split") and catalog.has(name):
+        catalog = catalog.drop((catalog[name] == "") & ~catalog["is_test"], f"no {name}", journal)
+    require_two_labels(catalog.take(~catalog["is_test"]))
+    if catalog["is_test"].any():
+        catalog = _reconcile_corpora(catalog, journal)
+    description, splits = _make_splits(name, catalog, protocol, seed)
+    if name != "test" and catalog["is_test"].any():
+        other_corpus = {CROSS_CORPUS: np.flatnonzero(catalog["is_test"])}
+        splits = [replace(split, tests=split.tests | other_corpus) for split in splits]
+        description += ", each also scored on the test corpus"
+    if name in ("fold", "split"):
+        splits = _without_copies(splits, catalog, journal)
+    _check_sides(splits, catalog, journal)
+    used = np.unique(np.concatenate([rows for split in splits for rows in (split.train, *split.tests.values())]))
+    journal.drop("in no split", len(catalog) - len(used))
+    renumbered = [
+        Split(
+            split.name,
+            used.searchsorted(split.train),
+            {key: used.searchsorted(rows) for key, rows in split.tests.items()},
+        )
+        for split in splits
+    ]
+    return Plan(name, description, catalog.take(used), renumbered)
+
+
+def _make_splits(name: str, catalog: Catalog, protocol: Protocol, seed: int) -> tuple[str, list[Split]]:
+    if name == "test":
+        return "trained on the corpus, scored on the test corpus", given_splits.by_test_corpus(catalog)
+    # The main corpus comes first in the catalog, so its rows keep their numbers.
+    main = catalog.take(~catalog["is_test"])
+    if name == "fold":
+        splits = given_splits.by_fold_column(main)
+        return f"the {len(splits)} folds of the column 'fold'", splits
+    if name == "split":
+        fitted_on = "train and dev" if protocol.score == "test" else "train"
+        description = f"the column 'split': fitted on {fitted_on}, scored on {protocol.score}"
+        return description, given_splits.by_split_column(main, protocol.score)
+    sampler = Sampler(np.arange(len(main)), main["l1"], independent_groups(main), seed)
+    if name == "kfold":
+        return f"{protocol.folds} stratified folds, grouped by author", sampler.folds(protocol.folds)
+    # Section 7 of the paper holds both test sets fixed when it compares corpora.
+    fixed_test = len(main) < len(catalog)
+    if name == "random":
+        description = (
+            f"{plural(protocol.splits, 'random sample')} of {protocol.train_size} training and "
+            f"{protocol.test_size} test essays per L1, grouped by author"
+        )
+        return description, sampler.samples(
+            protocol.splits, protocol.train_size, protocol.test_size, fixed_test=fixed_test
+        )
+    description = (
+        f"{plural(protocol.splits, 'random split')} that test about {protocol.test_share:.0%} of each L1, "
+        "grouped by author"
+    )
+    return description, sampler.shares(protocol.splits, protocol.test_share, fixed_test=fixed_test)
+
+
+def _reconcile_corpora(catalog: Catalog, journal: Journal) -> Catalog:
+    is_test = catalog["is_test"]
+    copied = ~is_test & catalog.among("digest", catalog["digest"][is_test])
+    catalog = catalog.drop(copied, "copy of a test text", journal)
+    is_test = catalog["is_test"]
+    if is_test.all():
+        raise InputError("Every training text is also in the test corpus. Test on other texts.")
+    require_two_labels(catalog.take(~is_test))
+    taught, tested = set(catalog["l1"][~is_test]), set(catalog["l1"][is_test])
+    if not taught & tested:
+        raise InputError(
+            f"The corpora share no L1: training has {listing(sorted(taught))}, and test has "
+            f"{listing(sorted(tested))}. Give them the same labels."
+        )
+    if untaught := sorted(tested - taught):
+        journal.warn(f"Only the test corpus has the L1 {listing(untaught, 20)}; those essays are not scored.")
+    if untested := sorted(taught - tested):
+        journal.warn(f"The test corpus lacks the L1 {listing(untested, 20)}, which the model can still answer.")
+    return catalog.drop(catalog.among("l1", untaught), "L1 only in the test corpus", journal)
+
+
+def _without_copies(splits: list[Split], catalog: Catalog, journal: Journal) -> list[Split]:
+    cleaned, copies = [], set()
+    for split in splits:
+        tested = np.concatenate(list(split.tests.values()))
+        is_copy = catalog.among("digest", catalog["digest"][tested])[split.train]
+        copies.update(split.train[is_copy])
+        cleaned.append(replace(split, train=split.train[~is_copy]))
+    if copies:
+        journal.note(f"Kept {plural(len(copies), 'text')} out of training wherever an identical text is tested.")
+    return cleaned
+
+
+def _check_sides(splits: list[Split], catalog: Catalog, journal: Journal) -> None:
+    authors: set[str] = set()
+    untaught: set[str] = set()
+    for split in splits:
+        require_two_labels(catalog.take(split.train))
+        tested = np.concatenate(list(split.tests.values()))
+        untaught |= set(catalog["l1"][tested]) - set(catalog["l1"][split.train])
+        authors |= set(catalog["author"][tested]) & set(catalog["author"][split.train]) - {""}
+    if authors:
+        journal.warn(
+            f"The same author name is on both sides of a given split for {listing(sorted(authors), 3)}. "
+            "If it is the same person, the score is too high."
+        )
+    if untaught:
+        journal.warn(
+            f"A split tests the L1 {listing(sorted(untaught))} without training on it; those essays count as errors."
+        )

@@ -1,0 +1,37 @@
+"""Compares one setting's fits, one for each split, with the truth."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from nli_spark.learn.fitting import Fitted
+from nli_spark.studies import metrics
+from nli_spark.studies.protocols import Plan
+
+
+def confusions(plan: Plan, fitted: Sequence[Fitted], test_set: str) -> list[np.ndarray]:
+    return [
+        metrics.confusion(plan.targets[split.tests[test_set]], fit.predicted(test_set), len(plan.labels))
+        for split, fit in zip(plan.splits, fitted, strict=True)
+    ]
+
+
+def summarise(plan: Plan, matrices: list[np.ndarray]) -> dict[str, Any]:
+    """Scores pooled over the splits, and their spread from one split to another."""
+    pooled = np.sum(matrices, axis=0)
+    # The majority is that of the training rows, since a baseline may not see the test labels either.
+    guesses = [np.bincount(plan.targets[split.train]).argmax() for split in plan.splits]
+    majority = sum(matrix[guess].sum() for matrix, guess in zip(matrices, guesses, strict=True)) / pooled.sum()
+    return {
+        "accuracy": metrics.accuracy(pooled),
+        "macro_f1": metrics.macro_f1(pooled),
+        "over_splits": {
+            "accuracy": metrics.spread(list(map(metrics.accuracy, matrices))),
+            "macro_f1": metrics.spread(list(map(metrics.macro_f1, matrices))),
+        },
+        "baselines": {"majority": float(majority), "random": 1 / len(plan.labels)},
+        "labels": plan.labels,
+        "per_l1": metrics.per_label(pooled, plan.labels),
+        "confusion": pooled.tolist(),
+    }

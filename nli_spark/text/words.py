@@ -1,0 +1,37 @@
+"""The word tokeniser: lower-cased words, with no punctuation or symbols (Bykh & Meurers, section 3).
+
+Stored models depend on its output. A change to it needs a new stream name or model format version.
+"""
+
+import unicodedata
+from functools import lru_cache
+from itertools import chain
+
+import regex
+
+_APOSTROPHES = regex.compile("[’‘‛ʼ′＇´`]")
+# Soft hyphens, joiners and direction marks are invisible parts of a word. A zero-width space ends one.
+_INVISIBLE = regex.compile(r"[\p{Default_Ignorable_Code_Point}--\u200b]", regex.V1)
+# Compatibility normalisation would turn symbols such as ™ and № into letters.
+_SYMBOLS = regex.compile(r"\p{So}")
+
+# Chinese and Japanese put no spaces between words, so each such character stands alone, as in UAX #29.
+_ALONE = r"[[\p{Han}\p{Hiragana}]&&[\p{L}\p{N}]]"
+_LETTER = rf"[\p{{L}}\p{{N}}--{_ALONE}]"
+_RUN = rf"{_LETTER}[{_LETTER}\p{{M}}]*"
+_WORD = regex.compile(rf"{_RUN}(?:'{_RUN})*|{_ALONE}\p{{M}}*", regex.V1)
+
+
+def words(text: str) -> list[str]:
+    return list(chain.from_iterable(map(_words_in, text.split())))
+
+
+# Most of what stands between spaces has been seen before, so the cache spares nearly all matching.
+@lru_cache(maxsize=200_000)
+def _words_in(chunk: str) -> list[str]:
+    chunk = _APOSTROPHES.sub("'", chunk)
+    if not chunk.isascii():
+        chunk = unicodedata.normalize("NFKC", _SYMBOLS.sub(" ", _INVISIBLE.sub("", chunk)))
+        # Lower-casing İ would leave a combining dot that no typed word has.
+        chunk = unicodedata.normalize("NFC", chunk.replace("İ", "i").lower())
+    return _WORD.findall(chunk.lower())

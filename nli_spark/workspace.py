@@ -1,0 +1,90 @@
+"""A Spark session with scratch space: the one place where lineage is cut."""
+
+from __future__ import annotations
+
+import math
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from itertools import count
+from typing import TYPE_CHECKING
+from uuid import uuid4
+
+from nli_spark.errors import InputError
+from nli_spark.storage import Location, locate
+
+if TYPE_CHECKING:
+    from pyspark.sql import DataFrame, SparkSession
+
+ROWS_PER_PARTITION = 2_000_000
+
+# Set while a job runs and then put back, so that a caller's session behaves like our own.
+SQL_SETTINGS = {
+    # Lets a join on (document, position) use a partitioning by document alone.
+    "spark.sql.requireAllClusterKeysForCoPartition": "false",
+    "spark.sql.objectHashAggregate.sortBased.fallbackThreshold": "100000",
+    "spark.sql.execution.arrow.maxRecordsPerBatch": "100000",
+    "spark.sql.execution.arrow.maxBytesPerBatch": "16m",
+    # A larger table would be copied into every query plan that uses it.
+    "spark.sql.execution.arrow.localRelationThreshold": "256k",
+    # Spark's own default counts each file as 4 MB, and so reads a small corpus in one task.
+    "spark.sql.files.openCostInBytes": "256k",
+    "spark.sql.parquet.columnarReaderBatchSize": "1024",
+    # pandas writes dates in nanoseconds, and Spark would refuse the whole file for such a column.
+    "spark.sql.legacy.parquet.nanosAsLong": "true",
+}
+SHUFFLE_PARTITIONS = "spark.sql.shuffle.partitions"
+
+
+@dataclass
+class Workspace:
+    spark: SparkSession
+    scratch: Location
+    _names: Iterator[int] = field(default_factory=count)
+
+    @property
+    def cores(self) -> int:
+        return self.spark.sparkContext.defaultParallelism
+
+    @property
+    def partitions(self) -> int:
+        return int(self.spark.conf.get(SHUFFLE_PARTITIONS) or self.cores)
+
+    def size_for(self, rows: int) -> None:
+        """Choose the number of shuffle partitions for frames of this many narrow rows."""
+        waves = max(1, math.ceil(rows / ROWS_PER_PARTITION / self.cores))
+        self.spark.conf.set(SHUFFLE_PARTITIONS, waves * self.cores)
+
+    def cut(self, frame: DataFrame) -> DataFrame:
+        """Compute a frame once, and forget how.
+
+        A checkpoint would keep the optimiser's size estimate, which every self-join squares, and a
+        local one dies with its executor. Parquet in scratch space has neither fault.
+        """
+        folder = self.scratch / f"frame-{next(self._names)}"
+        frame.write.parquet(folder.uri)
+        return self.spark.read.schema(frame.schema).parquet(folder.pattern)
+
+
+@contextmanager
+def open_workspace(spark: SparkSession, scratch: str | None) -> Iterator[Workspace]:
+    """Scratch data goes in a new folder under `scratch`, and is removed however the block ends."""
+    if scratch is None and not spark.sparkContext.master.startswith("local"):
+        raise InputError("On a cluster, executors need shared scratch space. Pass --scratch with its URI.")
+    folder = locate(scratch or tempfile.gettempdir(), lambda: spark) / f"nli-spark-{uuid4().hex}"
+    try:
+        folder.make_folder()
+    except OSError as error:
+        raise InputError(f"Cannot write in {folder.parent} ({error.strerror}). Change --scratch.") from None
+    before = {key: spark.conf.get(key, None) for key in [*SQL_SETTINGS, SHUFFLE_PARTITIONS]}
+    try:
+        for key, value in SQL_SETTINGS.items():
+            spark.conf.set(key, value)
+        workspace = Workspace(spark, folder)
+        workspace.size_for(0)
+        yield workspace
+    finally:
+        folder.remove()
+        for key, old in before.items():
+            spark.conf.unset(key) if old is None else spark.conf.set(key, old)
