@@ -146,7 +146,7 @@ def _open(job: str, spark: SparkSession, settings: Settings, given: dict[str, An
     overrides = {key: os.fspath(value) if isinstance(value, os.PathLike) else value for key, value in merged.items()}
     context = spark.sparkContext
     python = context.pythonExec
-    if is_local(context.master) and "PYSPARK_PYTHON" not in os.environ:
+    if is_local(str(context.master)) and "PYSPARK_PYTHON" not in os.environ:
         context.pythonExec = sys.executable  # the `python3` on the PATH may lack this package
     try:
         with open_run(job, overrides, spark=spark) as run:

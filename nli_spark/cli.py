@@ -88,6 +88,16 @@ def predict(**given: Any) -> None:
     _run("predict", given)
 
 
+@jobs.command(epilog="Example: nli-spark setup")
+def setup() -> None:
+    """Fetch Java now, if this machine has none that Spark runs on."""
+    from nli_spark.commands.terminal import showing_progress
+    from nli_spark.java import ensure_java
+
+    with showing_progress():
+        ensure_java()
+
+
 def _run(job: str, given: dict[str, Any]) -> None:
     from nli_spark.commands.terminal import show, showing_progress
     from nli_spark.run import open_run

@@ -27,6 +27,7 @@ LOCAL_PROPERTIES = {
     "spark.driver.memory": "4g",
     "spark.driver.maxResultSize": "0",
     "spark.driver.defaultJavaOptions": f"-XX:+UseParallelGC -Dlog4j2.configurationFile={_LOG_CONFIG.as_uri()}",
+    "spark.python.daemon.module": "nli_spark.daemon",
     "spark.ui.enabled": "false",
     "spark.ui.showConsoleProgress": "false",
 }

@@ -62,8 +62,8 @@ class Protocol(Section):
     splits: PositiveInt = 10
     train_size: PositiveInt = 70
     test_size: PositiveInt = 25
-    test_share: float = Field(25 / 95, gt=0, lt=1)
-    folds: int = Field(5, ge=2)
+    test_share: float = Field(default=25 / 95, gt=0, lt=1)
+    folds: int = Field(default=5, ge=2)
     score: Literal["test", "dev"] = "test"
 
 
@@ -80,7 +80,8 @@ class Ngrams(Section):
 
 
 class Mining(Section):
-    finish_below: NonNegativeInt = 3_000_000
+    # One task needs about 120 bytes for each occurrence.
+    finish_below: NonNegativeInt = 5_000_000
 
 
 class Sweep(Section):
@@ -96,12 +97,12 @@ class Study(Section):
     title: str = ""
     corpus: Sources = []
     test: Sources = []
-    out: str | None = Field(None, min_length=1)
-    model: str | None = Field(None, min_length=1)
+    out: str | None = Field(default=None, min_length=1)
+    model: str | None = Field(default=None, min_length=1)
     overwrite: bool = False
-    scratch: str | None = Field(None, min_length=1)
+    scratch: str | None = Field(default=None, min_length=1)
     recipe: str | None = None
-    seed: int = Field(0, ge=0, lt=2**32)
+    seed: int = Field(default=0, ge=0, lt=2**32)
     read: Reading = Reading()
     filter: Filters = Filters()
     protocol: Protocol = Protocol()

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 from uuid import uuid4
 
 from nli_spark.errors import InputError
+from nli_spark.session import is_local
 from nli_spark.storage import Location, locate
 
 if TYPE_CHECKING:
@@ -34,6 +35,7 @@ SQL_SETTINGS = {
     # pandas writes dates in nanoseconds, and Spark would refuse the whole file for such a column.
     "spark.sql.legacy.parquet.nanosAsLong": "true",
 }
+_QUICK_PARQUET = {"parquet.enable.dictionary": "false", "parquet.block.size": str(16 * 2**20)}
 SHUFFLE_PARTITIONS = "spark.sql.shuffle.partitions"
 
 
@@ -56,6 +58,11 @@ class Workspace:
         waves = max(1, math.ceil(rows / ROWS_PER_PARTITION / self.cores))
         self.spark.conf.set(SHUFFLE_PARTITIONS, waves * self.cores)
 
+    def in_order(self, frame: DataFrame, column: str, count: int) -> DataFrame:
+        """Sort by a column that runs from 0 up to `count`, sparing the sampling pass of `orderBy`."""
+        part = (frame[column].cast("long") * self.partitions / max(count, 1)).cast("int")
+        return frame.repartitionById(self.partitions, part).sortWithinPartitions(column)
+
     def cut(self, frame: DataFrame) -> DataFrame:
         """Compute a frame once, and forget how.
 
@@ -63,14 +70,14 @@ class Workspace:
         local one dies with its executor. Parquet in scratch space has neither fault.
         """
         folder = self.scratch / f"frame-{next(self._names)}"
-        frame.write.parquet(folder.uri)
+        frame.write.options(**_QUICK_PARQUET).parquet(folder.uri)
         return self.spark.read.schema(frame.schema).parquet(folder.pattern)
 
 
 @contextmanager
 def open_workspace(spark: SparkSession, scratch: str | None) -> Iterator[Workspace]:
     """Scratch data goes in a new folder under `scratch`, and is removed however the block ends."""
-    if scratch is None and not spark.sparkContext.master.startswith("local"):
+    if scratch is None and not is_local(str(spark.sparkContext.master)):
         raise InputError("On a cluster, executors need shared scratch space. Pass --scratch with its URI.")
     folder = locate(scratch or tempfile.gettempdir(), lambda: spark) / f"nli-spark-{uuid4().hex}"
     try:

@@ -35,10 +35,12 @@ def write_ngrams(run: Run, inputs: list[Input], draft: Draft) -> list[int]:
     progress.stage(f"Writing {NGRAMS}")
     spelled = spell(stream.mined.ngrams, stream.documents).join(F.broadcast(documents), "doc", "inner")
     example = F.col("id").alias("example_id"), F.col("position").alias("example_position")
-    spelled.select("index", "n", "ngram", "df", *example).orderBy("index").write.parquet((draft.folder / NGRAMS).uri)
+    ngrams = run.workspace.in_order(spelled.select("index", "n", "ngram", "df", *example), "index", sum(counts))
+    ngrams.write.parquet((draft.folder / NGRAMS).uri)
 
     progress.stage(f"Writing {VECTORS}")
-    vectors = documents.join(assemble(stream.mined.postings), "doc", "left").orderBy("doc").drop("doc")
+    vectors = documents.join(assemble(stream.mined.postings), "doc", "left")
+    vectors = run.workspace.in_order(vectors, "doc", len(corpus.catalog)).drop("doc")
     with_ml_vectors(vectors, sum(counts)).write.parquet((draft.folder / VECTORS).uri)
 
     rows = [{"n": n, "ngrams": count, "cumulative": sum(counts[:n])} for n, count in enumerate(counts, start=1)]

@@ -11,15 +11,15 @@ from nli_spark.corpus.schema import DOCUMENTS
 from nli_spark.errors import InputError, listing
 from nli_spark.rows import Rows, SparkRows
 from nli_spark.run import Run
-from nli_spark.text.streams import TOKENS
 from nli_spark.text.words import words
 
+# `words` are joined by spaces, since the JVM moves one string far faster than a list of them.
 # `checksum` is of the text as given. `digest` is of its words, so texts that differ only in case,
 # spacing or punctuation share it.
 SURVEYED = pa.schema(
     [
         *DOCUMENTS,
-        ("words", TOKENS),
+        ("words", pa.string()),
         ("length", pa.int64()),
         ("checksum", pa.string()),
         ("digest", pa.string()),
@@ -51,12 +51,8 @@ def check_ids(catalog: Catalog, origin: str) -> None:
 def _measure(documents: pa.RecordBatch) -> pa.RecordBatch:
     texts = documents["text"].to_pylist()
     tokens = [words(text) for text in texts]
-    added = [
-        tokens,
-        list(map(len, tokens)),
-        list(map(_hash, texts)),
-        [_hash(" ".join(one)) for one in tokens],
-    ]
+    joined = [" ".join(one) for one in tokens]
+    added = [joined, list(map(len, tokens)), list(map(_hash, texts)), list(map(_hash, joined))]
     return pa.RecordBatch.from_arrays([*documents.columns, *added], schema=SURVEYED)
 
 

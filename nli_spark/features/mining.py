@@ -4,7 +4,6 @@ from dataclasses import dataclass
 
 import numpy as np
 from pyspark.sql import DataFrame
-from pyspark.sql import functions as F
 from scipy import sparse
 
 from nli_spark import progress
@@ -31,8 +30,8 @@ class MinedStream:
         return collect_matrix(assemble(self.mined.postings), (self.rows, sum(self.mined.counts)))
 
     def vocabulary(self) -> Vocabulary:
-        tokens = self.mined.tokens.toArrow().sort_by("index")["token"].to_pylist()
-        ngrams = self.mined.ngrams.select("index", "prefix", "last").toArrow().sort_by("index")
+        ngrams = self.mined.ngrams.select("index", "prefix", "last", "token").toArrow().sort_by("index")
+        tokens = ngrams["token"].drop_null().to_pylist()
         return Vocabulary(tokens, np.array(ngrams["prefix"]), np.array(ngrams["last"]))
 
 
@@ -40,8 +39,6 @@ def mine_stream(run: Run, corpus: Corpus, stream: str, *, min_df: int, max_n: in
     workspace, catalog = run.workspace, corpus.catalog
     length = int(catalog["length"].sum())
     progress.stage(f"Mining {stream} n-grams in {plural(len(catalog), 'document')}, {plural(length, 'word')}")
-    workspace.size_for(length)
-    tokens = corpus.frame(run.spark, "words").select("doc", F.col("words").alias("tokens"))
-    documents = workspace.cut(tokens.repartition(workspace.partitions, "doc"))
-    mined = mine(workspace, documents, min_df=min_df, max_n=max_n, finish_below=run.study.mining.finish_below)
+    documents = corpus.frame(run.spark, "words").withColumnRenamed("words", "tokens")
+    mined = mine(workspace, documents, length, min_df=min_df, max_n=max_n, finish_below=run.study.mining.finish_below)
     return MinedStream(documents, mined, len(catalog))

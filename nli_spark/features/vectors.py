@@ -27,7 +27,8 @@ def assemble(postings: DataFrame) -> DataFrame:
     """One row of (doc, sorted indices) for each document that has any n-gram."""
     from pyspark.sql import functions as F
 
-    return postings.groupBy("doc").agg(F.sort_array(F.flatten(F.collect_list("indices"))).alias("indices"))
+    # Each row is sorted and no two overlap, so it is enough to put the rows in order.
+    return postings.groupBy("doc").agg(F.flatten(F.sort_array(F.collect_list("indices"))).alias("indices"))
 
 
 def collect_matrix(vectors: DataFrame, shape: tuple[int, int]) -> sparse.csr_array:

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import gc
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cache
+from importlib import import_module
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -54,6 +57,7 @@ def run_fits(run: Run, table: FeatureTable, targets: np.ndarray, fits: Sequence[
     shared, finished = context.broadcast((table, targets)), context.accumulator(0)
 
     def run_task(task: tuple[Fit, np.ndarray]) -> Fitted:
+        _load_solver()
         fitted = _fit_classes(*shared.value, *task, learner, seed)
         finished.add(1)
         return fitted
@@ -79,6 +83,13 @@ def warn_if_unconverged(run: Run, fitted: Sequence[Fitted]) -> int:
             "off. To avoid that, raise learner.max_iter or lower learner.C with --set."
         )
     return unconverged
+
+
+@cache
+def _load_solver() -> None:
+    """A worker collects garbage after each task. Walking scikit-learn's objects takes longer than a small fit."""
+    import_module("sklearn.svm")
+    gc.freeze()
 
 
 def _fit_classes(

@@ -28,9 +28,8 @@ KEY_RANGES = 1024
 
 @dataclass(frozen=True)
 class Mined:
-    tokens: DataFrame  # index, token: the recurring unigrams
-    ngrams: DataFrame  # NGRAM_COLUMNS; `doc` and `position` are the first occurrence
-    postings: DataFrame  # doc, indices: the n-grams of a document, in any number of disjoint rows
+    ngrams: DataFrame  # NGRAM_COLUMNS, where `doc` and `position` are the first occurrence; `token` if n is 1
+    postings: DataFrame  # doc, indices: a document's n-grams, sorted, in a row for each span of lengths
     counts: list[int]  # how many n-grams have length 1, 2, ...
 
 
@@ -41,45 +40,53 @@ class _Recurring:
     occurrences: int
 
 
-def mine(workspace: Workspace, documents: DataFrame, *, min_df: int, max_n: int | None, finish_below: int) -> Mined:
-    """Mine (doc, tokens). Once a level has fewer than `finish_below` occurrences, one task does the rest."""
-    candidates = documents.select("doc", F.posexplode("tokens").alias("position", "key"))
-    found = _recurring(workspace, candidates, F.substring("key", 1, 1), 0, min_df)
-    tokens = found.ngrams.select("index", F.col("key").alias("token"))
-    prefix, last = F.lit(-1), F.col("index")
-    ngrams, levels, counts = [], [], []
-    while True:
-        n = len(counts) + 1
-        ngrams.append(_describe(found.ngrams, n, prefix, last))
-        survivors = candidates.join(found.ngrams.select("key", "index").hint("shuffle_hash"), "key", "inner")
-        levels.append(workspace.cut(survivors.select("doc", "position", "index", last.alias("last"))))
-        if not found.count:
-            break
-        counts.append(found.count)
-        progress.stage(f"Mined length {n}: {plural(found.count, 'recurring n-gram')}")
-        if n == max_n or found.occurrences < finish_below:
-            break
-        candidates = workspace.cut(_extend(levels[-1], workspace.partitions))
-        prefix, last = _high("key"), _low("key")
-        key_range = F.floor((prefix - sum(counts[:-1])) / (1 + found.count // KEY_RANGES))
-        found = _recurring(workspace, candidates, key_range, sum(counts), min_df)
+def mine(
+    workspace: Workspace, documents: DataFrame, length: int, *, min_df: int, max_n: int | None, finish_below: int
+) -> Mined:
+    """Mine (doc, tokens), where `tokens` are joined by single spaces and number about `length` in all.
 
-    postings = _union(levels).groupBy("doc").agg(F.collect_set("index").alias("indices"))
-    if found.count and n != max_n:
-        finish = Finish(n, sum(counts), min_df, max_n)
-        rest = workspace.cut(levels[-1].coalesce(1).mapInArrow(finish, from_arrow_schema(FINISHED)))
-        ngrams.append(rest.where(F.col("index").isNotNull()).select(NGRAM_COLUMNS))
-        postings = postings.unionByName(rest.where(F.col("index").isNull()).select("doc", "indices"))
-        counts += [row["count"] for row in sorted(ngrams[-1].groupBy("n").count().collect())]
-        progress.stage(f"Mined up to length {len(counts)}: {plural(sum(counts), 'recurring n-gram')} in all")
-    return Mined(tokens, _union(ngrams), postings, counts)
+    Once a level has fewer than `finish_below` occurrences, one task does the rest.
+    """
+    level, occurrences = documents.where(F.col("tokens") != ""), length
+    ngrams: list[DataFrame] = []
+    postings: list[DataFrame] = []
+    counts: list[int] = []
+    workspace.size_for(length)
+    while not counts or (occurrences and len(counts) != max_n):
+        n = len(counts) + 1
+        if 0 < occurrences < finish_below:
+            finish = Finish(len(counts), sum(counts), min_df, max_n)
+            rest = workspace.cut(level.repartition(1).mapInArrow(finish, from_arrow_schema(FINISHED)))
+            ngrams.append(rest.where(F.col("index").isNotNull()).drop("indices"))
+            postings.append(rest.where(F.col("index").isNull()).select("doc", "indices"))
+            counts += [row["count"] for row in sorted(ngrams[-1].groupBy("n").count().collect())]
+            break
+        if n == 1:
+            spread = workspace.cut(level.repartition(workspace.partitions, "doc"))
+            candidates = spread.select("doc", F.posexplode(F.split("tokens", " ")).alias("position", "key"))
+            prefix, last, key_range = F.lit(-1), F.col("index"), F.substring("key", 1, 1)
+        else:
+            candidates = workspace.cut(_extend(level, workspace.partitions))
+            prefix, last = _high("key"), _low("key")
+            key_range = F.floor((prefix - sum(counts[:-1])) / (1 + counts[-1] // KEY_RANGES))
+        found = _recurring(workspace, candidates, key_range, sum(counts), min_df)
+        survivors = candidates.join(found.ngrams.select("key", "index").hint("shuffle_hash"), "key", "inner")
+        level = workspace.cut(survivors.select("doc", "position", "index", last.alias("last")))
+        ngrams.append(_describe(found.ngrams, n, prefix, last))
+        postings.append(level.groupBy("doc").agg(F.sort_array(F.collect_set("index")).alias("indices")))
+        counts.append(found.count)
+        occurrences = found.occurrences
+        progress.stage(f"Joined level {n}: {plural(found.count, 'recurring n-gram')}")
+    counts = [count for count in counts if count]
+    progress.stage(f"Mined {plural(sum(counts), 'recurring n-gram')}, the longest of {plural(len(counts), 'token')}")
+    return Mined(_union(ngrams), _union(postings), counts)
 
 
 def _extend(level: DataFrame, partitions: int) -> DataFrame:
     """The self-join: every (n+1)-gram whose first and last n tokens both recur."""
     level = level.repartition(partitions, "doc")
     following = level.select("doc", (F.col("position") - 1).alias("position"), "last")
-    joined = level.drop("last").join(following, ["doc", "position"], "inner")
+    joined = level.drop("last").join(following.hint("shuffle_hash"), ["doc", "position"], "inner")
     return joined.select("doc", "position", _pack("index", "last").alias("key"))
 
 
@@ -111,7 +118,8 @@ def _recurring(
 
 def _describe(ngrams: DataFrame, n: int, prefix: Column, last: Column) -> DataFrame:
     columns = [F.col("index"), F.lit(n), prefix, last, F.col("df").cast("int"), _high("place"), _low("place")]
-    return ngrams.select(columns).toDF(*NGRAM_COLUMNS)
+    token = F.col("key") if n == 1 else F.lit(None).cast("string")
+    return ngrams.select(*columns, token).toDF(*NGRAM_COLUMNS, "token")
 
 
 def _union(frames: list[DataFrame]) -> DataFrame:

@@ -10,5 +10,6 @@ LONGEST_SPELLED = 30
 def spell(ngrams: DataFrame, documents: DataFrame) -> DataFrame:
     """Add `ngram`, given (doc, tokens). It is null above LONGEST_SPELLED tokens."""
     spelling = F.array_join(F.slice("tokens", F.col("position") + 1, F.col("n")), " ")
-    joined = ngrams.join(documents.hint("shuffle_hash"), "doc", "inner")
+    lists = documents.select("doc", F.split("tokens", " ").alias("tokens"))
+    joined = ngrams.join(lists.hint("shuffle_hash"), "doc", "inner")
     return joined.withColumn("ngram", F.when(F.col("n") <= LONGEST_SPELLED, spelling)).drop("tokens")

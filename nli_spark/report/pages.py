@@ -21,7 +21,8 @@ def evaluation_files(evaluation: Evaluation, journal: Journal) -> dict[str, byte
 
 
 def sweep_files(sweep: Sweep, journal: Journal) -> dict[str, bytes]:
-    files, figures = {}, []
+    files: dict[str, bytes] = {}
+    figures = []
     for chart in sweep_charts(sweep):
         drawn = draw(chart, sweep.record["study"]["title"])
         files |= {f"figures/{chart.name}.{kind}": data for kind, data in drawn.items()}

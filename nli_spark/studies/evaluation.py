@@ -55,7 +55,7 @@ def evaluate(run: Run, corpus: Corpus) -> Evaluation:
             {"id": name, "l1": l1, "predicted": plan.labels[answer], "fold": split.name}
             for name, l1, answer in zip(tested["id"], tested["l1"], fit.predicted(test_set), strict=True)
         ]
-    results = summarise(plan, matrices) | {
+    results: dict[str, Any] = summarise(plan, matrices) | {
         "protocol": {"name": plan.protocol, "description": plan.description},
         "splits": per_split,
         "unconverged_fits": warn_if_unconverged(run, fitted),

@@ -85,7 +85,7 @@ def _plan(name: str, catalog: Catalog, protocol: Protocol, seed: int, journal: J
         splits = _without_copies(splits, catalog, journal)
     _check_sides(splits, catalog, journal)
     used = np.unique(np.concatenate([rows for split in splits for rows in (split.train, *split.tests.values())]))
-    journal.drop("in no split", len(catalog) - len(used))
+    journal.drop("not drawn for any split", len(catalog) - len(used))
     renumbered = [
         Split(
             split.name,

@@ -1,0 +1,47 @@
+"""Times a command as a whole process tree. Usage: python -m benchmarks.measure COMMAND..."""
+
+import subprocess
+import sys
+import tempfile
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from time import monotonic
+
+import psutil
+
+NLI_SPARK = [sys.executable, "-m", "nli_spark"]
+
+
+@dataclass(frozen=True)
+class Measured:
+    seconds: float
+    gigabytes: float  # the peak of the tree's summed resident memory, sampled five times a second
+    status: int
+    output: str
+
+    def __str__(self) -> str:
+        return f"{self.seconds:.1f} s, {self.gigabytes:.2f} GB"
+
+
+def measure(*command: str | Path, expect: int | None = 0) -> Measured:
+    started, peak = monotonic(), 0
+    with tempfile.TemporaryFile("w+") as output:
+        process = psutil.Popen(list(map(str, command)), stdout=output, stderr=subprocess.STDOUT)
+        while True:
+            try:
+                status = process.wait(0.2)
+                break
+            except psutil.TimeoutExpired:
+                with suppress(psutil.Error):
+                    peak = max(peak, sum(one.memory_info().rss for one in [process, *process.children(recursive=True)]))
+        output.seek(0)
+        measured = Measured(monotonic() - started, peak / 1e9, status, output.read())
+    if expect not in (None, status):
+        raise SystemExit(f"{' '.join(map(str, command))} exited with {status}:\n{measured.output}")
+    return measured
+
+
+if __name__ == "__main__":
+    result = measure(*sys.argv[1:], expect=None)
+    print(f"{result.output}exit status {result.status}: {result}")

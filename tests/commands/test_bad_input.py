@@ -1,0 +1,64 @@
+import pytest
+
+from tests.helpers import assert_refused
+
+
+def document(name, l1="x", text=None):
+    return {"id": name, "text": text or f"essay {name}", "l1": l1}
+
+
+@pytest.mark.parametrize("where", ["driver", "executors"])
+@pytest.mark.parametrize(
+    ("rows", "phrases"),
+    [
+        ([{"id": "1", "words": "hi"}], ["no column 'text'", "'words'"]),
+        ([], ["no documents"]),
+        ([{"id": "1", "text": "hi"}], ["has an L1"]),
+        ([document("1"), document("2")], ["only one L1", "'x'"]),
+        ([document("1"), document("1", "y")], ["repeated", "'1'"]),
+        ([document("1"), document("2", "y")], ["Too few essays", "--labels"]),
+        ([document("1", text="..."), document("2", "y", " ")], ["No documents are left", "empty text: 2"]),
+        ([document("1"), ["a list"]], ["corpus.jsonl", "line 2"]),
+        ([document("1", ["x", "y"])], ["'l1'", "several values"]),
+    ],
+)
+def test_a_bad_corpus_gets_one_line_and_leaves_nothing(cli, jsonl, tmp_path, where, rows, phrases):
+    limit = "read.driver_mb=" + ("0" if where == "executors" else "1")
+    assert_refused(cli("evaluate", jsonl(rows), "--out", "out", "--set", limit, "--scratch", "."), *phrases)
+    assert [path.name for path in tmp_path.iterdir()] == ["corpus.jsonl"]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "phrase"),
+    [
+        ("evaluate absent.jsonl --out out", "nothing at absent.jsonl"),
+        ("evaluate corpus.jsonl", "--out is missing"),
+        ("evaluate --out out", "No corpus"),
+        ("evaluate corpus.jsonl --out .", "--overwrite"),
+        ("evaluate corpus.jsonl --out corpus.jsonl --overwrite", "is a file"),
+        ("evaluate corpus.jsonl --out corpus.jsonl/below", "Cannot write"),
+        ("evaluate corpus.jsonl --out out --set learner.c=1", "'learner.C'"),
+        ("evaluate corpus.jsonl --out out --set learner.C", "name=value"),
+        ("evaluate corpus.jsonl --out out --labels Klingon", "'Klingon'"),
+        ("evaluate corpus.jsonl --out out --where topic=x", "no column 'topic'"),
+        ("evaluate corpus.jsonl --out out --where prompt=x", "No documents are left"),
+        ("evaluate corpus.jsonl --out out --protocol fold", "needs a column 'fold'"),
+        ("evaluate corpus.jsonl --out out --test corpus.jsonl", "also in the test corpus"),
+        ("evaluate corpus.jsonl --out out --frobnicate", "--help"),
+        ("evaluate nonesuch://host/corpus.jsonl --out out", "cannot open"),
+        ("predict corpus.jsonl --model . --out p.csv", "no model"),
+        ("predict corpus.jsonl --model . --out p.xls", "'.csv'"),
+        ("predict corpus.jsonl --model . --out corpus.jsonl --overwrite", "is the input"),
+    ],
+)
+def test_bad_usage_gets_one_line_and_leaves_nothing(cli, essays, jsonl, tmp_path, arguments, phrase):
+    jsonl(essays)
+    assert_refused(cli(*arguments.split()), phrase)
+    assert [path.name for path in tmp_path.iterdir()] == ["corpus.jsonl"]
+
+
+@pytest.mark.parametrize("limit", ["0", "1"])
+def test_a_cut_off_parquet_file_is_named(cli, tmp_path, limit):
+    (tmp_path / "cut.parquet").write_bytes(b"PAR1 and no more of it")
+    outcome = cli("ngrams", "cut.parquet", "--out", "out", "--set", f"read.driver_mb={limit}")
+    assert_refused(outcome, "cut.parquet", "not a whole Parquet file")

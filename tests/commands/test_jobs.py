@@ -1,0 +1,91 @@
+import json
+import re
+
+import pyarrow.parquet as pq
+import pytest
+
+import nli_spark
+from nli_spark.corpus.synthetic import synthetic_essays
+from tests.helpers import read_csv
+
+
+def test_evaluate_writes_scores_predictions_splits_and_its_record(cli, essays, jsonl, tmp_path):
+    corpus = jsonl([*essays, {"id": "blank", "text": " ", "l1": "synthetic-A"}, {"id": "unlabelled", "text": "Hi"}])
+    status, shown, _ = cli("evaluate", corpus, "--out", "out", "--seed", "7")
+    assert status == 0
+    assert "5 stratified folds" in shown
+    assert "Left out 2 documents (empty text: 1; no L1: 1)" in shown
+    out = tmp_path / "out"
+    results, record = (json.loads((out / name).read_bytes()) for name in ("results.json", "run.json"))
+    predictions = read_csv(out / "predictions.csv")
+    assert list(predictions[0]) == ["id", "l1", "predicted", "fold"]
+    assert results["accuracy"] == sum(row["l1"] == row["predicted"] for row in predictions) / 100
+    assert results["baselines"] == {"majority": 0.2, "random": 0.2}
+    assert len(read_csv(out / "splits.csv")) == 5 * 100
+    assert (record["seed"], record["versions"]["nli-spark"], record["data"]["documents"]) == (
+        7,
+        nli_spark.__version__,
+        100,
+    )
+    report = (out / "report.html").read_text()
+    assert {source[:10] for source in re.findall(r'(?:src|href)="([^"]*)', report)} == {"data:image"}
+
+
+def test_sweep_scores_each_n_and_each_interval_on_both_test_sets(cli, essays, jsonl, tmp_path):
+    other = jsonl(synthetic_essays(4, seed=9, prefix="other"), "other.jsonl")
+    assert (
+        cli("sweep", jsonl(essays), "--test", other, "--out", "out", "--max-n", "3", "--set", "protocol.splits=2")[0]
+        == 0
+    )
+    rows = read_csv(tmp_path / "out" / "results.csv")
+    assert list(rows[0]) == ["stream", "n_min", "n_max", "split", "test_set", "features", "accuracy"]
+    assert len(rows) == 5 * 2 * 2
+    features = {(row["n_min"], row["n_max"]): int(row["features"]) for row in rows if row["split"] == "2"}
+    assert features["1", "3"] == features["1", "1"] + features["2", "2"] + features["3", "3"]
+    assert {row["test_set"] for row in rows} == {"same-corpus", "cross-corpus"}
+    assert "Confusion matrix" in (tmp_path / "out" / "report.html").read_text()
+
+
+def test_predict_gives_the_same_rows_in_every_format_with_or_without_spark(cli, essays, jsonl, tmp_path, without_java):
+    assert cli("train", jsonl(essays), "--model", "model")[0] == 0
+    new = jsonl([{"id": "z", "text": essays[0]["text"]}, {"id": "007", "text": ""}, *essays[50:53]], "new.jsonl")
+    alone = without_java("-m", "nli_spark", "predict", new, "--model", "model", "--out", "p.jsonl")
+    assert alone.returncode == 0, alone.stderr
+    assert cli("predict", new, "--model", "model", "--out", "p.parquet", "--set", "read.driver_mb=0")[0] == 0
+    assert cli("predict", new, "--model", "model", "--out", "p.csv")[0] == 0
+
+    rows = [json.loads(line) for line in (tmp_path / "p.jsonl").read_text().splitlines()]
+    assert [(row["id"], row["predicted"]) for row in rows[:2]] == [("z", "synthetic-A"), ("007", None)]
+    assert pq.read_table(tmp_path / "p.parquet").to_pylist() == rows
+    assert read_csv(tmp_path / "p.csv") == [
+        {key: "" if value is None else str(value) for key, value in row.items()} for row in rows
+    ]
+
+
+@pytest.mark.parametrize(("options", "documents"), [([], 80), (["--set", "train.include_test=true"], 100)])
+def test_train_leaves_test_rows_out_unless_asked(cli, essays, jsonl, tmp_path, options, documents):
+    rows = [essay | {"split": "train" if number % 5 else "test"} for number, essay in enumerate(essays)]
+    _, shown, _ = cli("train", jsonl(rows), "--model", "model", *options)
+    assert nli_spark.load_model(tmp_path / "model").record["data"]["documents"] == documents
+    assert ("were not trained on" in shown) == (documents == 80)
+
+
+def test_every_path_may_be_a_hadoop_uri(cli, essays, mounted, jsonl, tmp_path):
+    home, uri = mounted / "uris", "viewfs://test/data/uris"
+    jsonl(essays, home / "corpus.jsonl")
+    common = [f"{uri}/corpus.jsonl", "--scratch", f"{uri}/scratch"]
+    assert cli("ngrams", *common, "--out", f"{uri}/ngrams", "--max-n", "2", "--set", "read.driver_mb=0")[0] == 0
+    assert cli("train", *common, "--model", f"{uri}/model")[0] == 0
+    assert cli("predict", *common, "--model", f"{uri}/model", "--out", f"{uri}/p.csv")[0] == 0
+    assert [row["predicted"] for row in read_csv(home / "p.csv")] == [essay["l1"] for essay in essays]
+    assert nli_spark.load_vectors(home / "ngrams").ids == [essay["id"] for essay in essays]
+    assert not list((home / "scratch").iterdir())
+
+
+def test_the_demo_says_everywhere_that_it_is_synthetic(cli, tmp_path):
+    status, shown, _ = cli("demo", "--set", "protocol.splits=2", "--set", "sweep.max_n=2")
+    out = tmp_path / "nli-spark-demo"
+    assert status == 0
+    assert len(nli_spark.load_model(out / "model").labels) == len(read_csv(out / "predictions.csv")) == 5
+    files = [out / "report.html", out / "predictions.csv", out / "run.json", *out.glob("figures/*.svg")]
+    assert all("synthetic" in text.lower() for text in [shown, *(file.read_text() for file in files)])

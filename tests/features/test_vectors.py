@@ -1,0 +1,49 @@
+import pytest
+from chispa import assert_df_equality
+from pyspark.ml.classification import LinearSVC
+from pyspark.ml.linalg import SparseVector
+from pyspark.sql import functions as F
+
+import nli_spark
+from tests.helpers import read_csv
+
+DOCUMENTS = [("b", "The cat sat.", "x"), ("a", "A dog; the CAT!", "y"), ("c", "", None), ("d", "dog", "y")]
+
+
+@pytest.fixture(scope="module")
+def out(spark, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("ngrams") / "my [results] 1"
+    nli_spark.mine_ngrams(spark, spark.createDataFrame(DOCUMENTS, "id string, text string, l1 string"), out=folder)
+    return folder.rename(folder.with_name("plain"))
+
+
+def test_the_ngram_table_has_an_example_of_each(spark, out):
+    expected = spark.createDataFrame(
+        [(0, 1, "cat", 2, "a", 3), (1, 1, "dog", 2, "a", 1), (2, 1, "the", 2, "a", 2), (3, 2, "the cat", 2, "a", 2)],
+        "index int, n int, ngram string, df int, example_id string, example_position int",
+    )
+    assert_df_equality(spark.read.parquet(str(out / "ngrams.parquet")), expected, ignore_row_order=True)
+    assert read_csv(out / "counts.csv") == [
+        {"n": "1", "ngrams": "3", "cumulative": "3"},
+        {"n": "2", "ngrams": "1", "cumulative": "4"},
+    ]
+
+
+def test_vectors_load_into_spark_ml_as_they_are(spark, out):
+    vectors = spark.read.parquet(str(out / "vectors.parquet"))
+    assert vectors.columns == ["id", "l1", "features"]
+    found = {row.id: row.features for row in vectors.collect()}
+    assert (found["b"], found["c"]) == (SparseVector(4, [0, 2, 3], [1, 1, 1]), SparseVector(4, [], []))
+    labelled = vectors.dropna().withColumn("label", (F.col("l1") == "y").cast("double"))
+    assert LinearSVC(maxIter=3).fit(labelled).coefficients[1] > 0
+
+
+def test_vectors_load_into_scipy_with_one_call(out):
+    matrix, ids, labels = nli_spark.load_vectors(out)
+    assert (ids, labels) == (["a", "b", "c", "d"], ["y", "x", None, "y"])
+    assert matrix.toarray().tolist() == [[1, 1, 1, 1], [1, 0, 1, 1], [0, 0, 0, 0], [0, 1, 0, 0]]
+
+
+def test_a_folder_without_vectors_is_refused(tmp_path):
+    with pytest.raises(nli_spark.InputError, match="no vectors"):
+        nli_spark.load_vectors(tmp_path)

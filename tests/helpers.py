@@ -1,0 +1,47 @@
+import csv
+from collections import defaultdict
+from hashlib import sha1
+from pathlib import Path
+
+import numpy as np
+
+from nli_spark.corpus.catalog import Catalog
+
+
+def brute_force(documents, min_df=2, max_n=None):
+    """Each recurring n-gram's occurrences as (document, position), in order of length and then tokens."""
+    places = defaultdict(list)
+    for doc, tokens in enumerate(documents):
+        for start in range(len(tokens)):
+            for end in range(start + 1, min(len(tokens), start + (max_n or len(tokens))) + 1):
+                places[tuple(tokens[start:end])].append((doc, start))
+    recurring = [gram for gram in places if len({doc for doc, _ in places[gram]}) >= min_df]
+    return {gram: places[gram] for gram in sorted(recurring, key=lambda gram: (len(gram), gram))}
+
+
+def catalog_of(rows):
+    """A catalog of dicts with `id` and any other fields. Without `text`, each document is unlike all others."""
+    rows = sorted(rows, key=lambda row: (row.get("is_test", False), row["id"]))
+    names = ["id", "l1", "author", "prompt", "level", "split", "fold"]
+    columns = {name: np.array([row.get(name, "") for row in rows], object) for name in names}
+    is_test = np.array([row.get("is_test", False) for row in rows])
+    return Catalog(columns).with_columns(
+        is_test=is_test,
+        source=np.where(is_test, "test", "corpus").astype(object),
+        digest=np.array([sha1(row.get("text", row["id"]).encode()).hexdigest() for row in rows], object),
+    )
+
+
+def read_csv(path):
+    with Path(path).open(encoding="utf-8", newline="") as file:
+        return list(csv.DictReader(file))
+
+
+def assert_refused(outcome, *phrases):
+    """Exit status 2, and one line that holds each phrase."""
+    status, _, errors = outcome
+    assert status == 2, outcome
+    lines = [line for line in errors.splitlines() if not line.startswith("[")]
+    assert len(lines) == 1, errors
+    for phrase in phrases:
+        assert phrase in lines[0]
