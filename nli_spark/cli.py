@@ -1,5 +1,7 @@
 """The command line: `nli-spark JOB ...`. Jobs are imported when they run, so that `--help` is quick."""
 
+import io
+import json
 import os
 import signal
 import sys
@@ -30,6 +32,15 @@ def jobs() -> None:
 def demo(**given: Any) -> None:
     """Sweep, train and predict on a synthetic sample."""
     _run("demo", given | {"out": given["out"] or "nli-spark-demo", "title": "Synthetic sample"})
+
+
+@jobs.command(epilog="Example: nli-spark inspect essays.xlsx --column l1='home language'")
+@options.corpus()
+@click.option("--json", "as_json", is_flag=True, help="Print nothing but JSON.")
+@options.shared
+def inspect(as_json: bool, **given: Any) -> None:
+    """Show what a corpus holds, and the ways in which its labels could leak."""
+    _run("inspect", given, as_json)
 
 
 @jobs.command(epilog="Example: nli-spark ngrams essays.jsonl --out ngrams --max-n 5")
@@ -79,7 +90,7 @@ def train(**given: Any) -> None:
 
 
 @jobs.command(epilog="Example: nli-spark predict new.jsonl --model model --out predictions.csv")
-@options.corpus("INPUT")
+@options.corpus("INPUT...")
 @option("--model", "model", "DIR", "A folder that `train` wrote.")
 @option("--out", "out", "FILE", "The .csv, .jsonl or .parquet file to write.")
 @options.shared
@@ -98,18 +109,23 @@ def setup() -> None:
         ensure_java()
 
 
-def _run(job: str, given: dict[str, Any]) -> None:
+def _run(job: str, given: dict[str, Any], as_json: bool = False) -> None:
     from nli_spark.commands.terminal import show, showing_progress
     from nli_spark.run import open_run
 
     study_file = given.pop("study")
     with showing_progress(), open_run(job, options.to_overrides(given), study_file=study_file) as run:
         outcome = import_module(f"nli_spark.commands.{job}").main(run)
-    show(run.study.title, outcome, run.journal)
+    if as_json:
+        click.echo(json.dumps(outcome.data, indent=2))
+    else:
+        show(run.study.title, outcome, run.journal)
 
 
 def main(arguments: list[str] | None = None) -> NoReturn:
     signal.signal(signal.SIGTERM, _interrupt)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # cron's locale may have no letters for a label
     with reporting_errors():
         status = jobs.main(arguments, "nli-spark", standalone_mode=False)
     sys.exit(status)

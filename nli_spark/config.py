@@ -14,7 +14,7 @@ from nli_spark.settings import Study
 from nli_spark.storage import Location, is_relative
 
 DEFAULT_RECIPE = "bykh2012"
-RECIPE_TABLES = [name for name in Recipe.model_fields if name != "name"]
+RECIPE_TABLES = ["features", "learner"]
 
 Tree = dict[str, Any]
 Locate = Callable[[str], Location]
@@ -113,7 +113,7 @@ def _validate(model: type[Validated], tree: Tree, origin: str) -> Validated:
         # A misspelt key also makes the right one missing: report the cause.
         first = min(error.errors(), key=lambda problem: problem["type"] != "extra_forbidden")
     *table, _ = first["loc"]
-    key = ".".join(map(str, first["loc"]))
+    key = ".".join(str(part) for part in first["loc"] if part != "[key]")
     if first["type"] == "extra_forbidden":
         known = [*_keys(Study), *_keys(Recipe)] if not table else _keys(_table_at(model, table), table)
         raise InputError(f"Unknown key {key!r} in {origin}. Did you mean {nearest(key, known)!r}?")

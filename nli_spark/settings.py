@@ -1,5 +1,6 @@
 """What a study file, the flags and `--set` can say. docs/settings.md describes each key."""
 
+import codecs
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
@@ -9,7 +10,9 @@ from pydantic import (
     Field,
     NonNegativeFloat,
     NonNegativeInt,
+    PositiveFloat,
     PositiveInt,
+    field_validator,
     model_validator,
 )
 
@@ -38,19 +41,63 @@ Names = Annotated[list[str], BeforeValidator(_split_at_commas)]
 Values = Annotated[list[str], BeforeValidator(_as_list)]
 
 
-class Reading(Section):
+FormatName = Literal["auto", "toefl11", "icle", "icnale", "fce", "pelic", "merlin", "table", "texts"]
+FieldName = Literal["id", "text", "l1", "author", "prompt", "level", "split", "fold", "l2"]
+
+
+class FileOptions(Section):
+    """How to read one source. `[read]` gives these for all sources."""
+
+    format: FormatName = "auto"
+    columns: dict[FieldName, str] = {}
+    encoding: str = "utf-8"
+    quotes: bool = True
+    sheet: str | None = None
+    toefl11_texts: Literal["original", "tokenized"] | None = None
+
+    @field_validator("encoding")
+    @classmethod
+    def _is_known(cls, name: str) -> str:
+        try:
+            "a".encode(name)
+        except LookupError:
+            raise ValueError("give a name such as utf-8, utf-16, cp1252 or latin-1") from None
+        return codecs.lookup(name).name
+
+
+class Reading(FileOptions):
     driver_mb: NonNegativeFloat = 32
+
+
+class Limits(Section):
+    text_chars: PositiveInt = 1_000_000
+    nesting: int = Field(default=100, ge=2, le=500)
+    workbook_mb: PositiveFloat = 500
+    copied_ngrams: PositiveInt = 30_000_000
+
+
+class L1(Section):
+    map: bool = True
+    merge: dict[str, str] = {}
 
 
 class Filters(Section):
     labels: Names = []
     where: dict[str, Values] = {}
+    merge_pairs: bool = False
+    merge_under: PositiveInt | None = None
     min_words: NonNegativeInt = 0
     max_words: PositiveInt | None = None
+    min_per_l1: NonNegativeInt = 0
+    sample: PositiveInt | None = None
+    balance: bool = False
 
 
-class Source(Section):
+class Source(FileOptions):
     path: str = Field(min_length=1)
+    name: str | None = Field(default=None, min_length=1)
+    label: str | None = Field(default=None, min_length=1)
+    filter: Filters = Filters()
 
 
 Sources = Annotated[list[Source], BeforeValidator(_as_sources)]
@@ -104,6 +151,8 @@ class Study(Section):
     recipe: str | None = None
     seed: int = Field(default=0, ge=0, lt=2**32)
     read: Reading = Reading()
+    limits: Limits = Limits()
+    l1: L1 = L1()
     filter: Filters = Filters()
     protocol: Protocol = Protocol()
     ngrams: Ngrams = Ngrams()

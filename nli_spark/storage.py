@@ -11,7 +11,7 @@ import posixpath
 import re
 import shutil
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -86,6 +86,10 @@ class Location(ABC):
     def read_bytes(self) -> bytes: ...
 
     @abstractmethod
+    def head(self, size: int) -> bytes:
+        """The first bytes of a file."""
+
+    @abstractmethod
     def write_bytes(self, data: bytes) -> None:
         """Write a file, and any folders that lead to it."""
 
@@ -138,8 +142,11 @@ class LocalLocation(Location):
         return self.path.stat().st_size
 
     def files(self) -> dict[str, int]:
-        found = (path for path in self.path.rglob("*") if path.is_file())
-        return dict(sorted((path.relative_to(self.path).as_posix(), path.stat().st_size) for path in found))
+        return dict(sorted(_sizes_below(self.path, "", {self.path.resolve()}))) if self.is_dir() else {}
+
+    def head(self, size: int) -> bytes:
+        with self.path.open("rb") as file:
+            return file.read(size)
 
     def read_bytes(self) -> bytes:
         return self.path.read_bytes()
@@ -168,6 +175,14 @@ class LocalLocation(Location):
     def remove_if_empty(self) -> None:
         with suppress(OSError):
             self.path.rmdir()
+
+
+def _sizes_below(folder: Path, prefix: str, ancestors: set[Path]) -> Iterator[tuple[str, int]]:
+    for entry in list(os.scandir(folder)):
+        if entry.is_file():
+            yield prefix + entry.name, entry.stat().st_size
+        elif entry.is_dir() and (real := Path(entry).resolve()) not in ancestors:  # a link may lead back up
+            yield from _sizes_below(real, f"{prefix}{entry.name}/", ancestors | {real})
 
 
 class HadoopLocation(Location):
@@ -227,6 +242,13 @@ class HadoopLocation(Location):
             status = found.next()
             sizes[posixpath.relpath(status.getPath().toUri().getPath(), root)] = status.getLen()
         return dict(sorted(sizes.items()))
+
+    def head(self, size: int) -> bytes:
+        stream = self._fs.open(self._path)
+        try:
+            return bytes(stream.readNBytes(size))
+        finally:
+            stream.close()
 
     # Bytes pass through a local file, since Py4J would send them as Base64 text.
     def read_bytes(self) -> bytes:

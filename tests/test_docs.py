@@ -3,6 +3,7 @@ import shlex
 from pathlib import Path
 
 from nli_spark.config import configure
+from nli_spark.report.tables import rows_as_csv
 from nli_spark.storage import locate
 
 PROJECT = Path(__file__).parents[1]
@@ -21,13 +22,15 @@ def test_the_python_example_runs(spark, essays, jsonl, tmp_path, monkeypatch):
     assert names["answer"].label in names["model"].labels
 
 
-def test_the_readmes_commands_for_your_own_corpus_run(cli, essays, jsonl, tmp_path):
-    jsonl(essays, "essays.jsonl")
-    jsonl(essays[:2], "new.jsonl")
+def test_the_readmes_commands_for_your_own_corpus_run(cli, essays, tmp_path):
+    (tmp_path / "essays.csv").write_bytes(
+        rows_as_csv([{"essay": one["text"], "native language": one["l1"]} for one in essays])
+    )
+    (tmp_path / "essay.txt").write_text(essays[0]["text"])
     commands = [
         line for block in blocks("README.md", "sh") for line in block.splitlines() if ".venv/bin/nli-spark" in line
     ]
-    assert [cli(*shlex.split(line, comments=True)[1:])[0] for line in commands] == [0, 0, 0]
+    assert [cli(*shlex.split(line, comments=True)[1:])[0] for line in commands] == [0, 0, 0, 0]
 
 
 def test_the_recipe_and_study_examples_are_valid(tmp_path):

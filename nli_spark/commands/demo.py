@@ -6,8 +6,7 @@ from nli_spark.commands import predict, sweep
 from nli_spark.commands.outcome import Outcome, output_folder
 from nli_spark.corpus.conform import conform
 from nli_spark.corpus.loading import load_corpus
-from nli_spark.corpus.parts import ReadOptions
-from nli_spark.corpus.reading import Input
+from nli_spark.corpus.reading import Input, read_options
 from nli_spark.corpus.schema import DOCUMENTS
 from nli_spark.corpus.synthetic import synthetic_essays
 from nli_spark.learn.model_files import MARKER, write_model
@@ -52,5 +51,5 @@ def main(run: Run) -> Outcome:
 def _saved_input(run: Run, draft: Draft, name: str, essays: list[dict[str, str]]) -> Input:
     """The essays are kept with the results, as an example of the input format."""
     draft.write(f"{name}.jsonl", WRITERS[".jsonl"](pa.Table.from_pylist(essays)))
-    documents = conform(name, enumerate(essays, start=1), ReadOptions(where=run.study.filter.where))
+    documents = conform(name, enumerate(essays, start=1), read_options(run))
     return Input("corpus", "the synthetic sample", DriverRows(pa.Table.from_pylist(list(documents), DOCUMENTS)))

@@ -30,11 +30,11 @@ def write_ngrams(run: Run, inputs: list[Input], draft: Draft) -> list[int]:
     corpus = load_corpus(run, inputs, labelled=False)
     stream = mine_stream(run, corpus, wanted.stream, min_df=wanted.min_df, max_n=wanted.max_n)
     counts = stream.mined.counts
-    documents = corpus.numbers(run.spark, "id", "l1")
+    documents = corpus.numbers(run.spark, *corpus.catalog.names(), "l1")
 
     progress.stage(f"Writing {NGRAMS}")
     spelled = spell(stream.mined.ngrams, stream.documents).join(F.broadcast(documents), "doc", "inner")
-    example = F.col("id").alias("example_id"), F.col("position").alias("example_position")
+    example = [F.col(name).alias(f"example_{name}") for name in [*corpus.catalog.names(), "position"]]
     ngrams = run.workspace.in_order(spelled.select("index", "n", "ngram", "df", *example), "index", sum(counts))
     ngrams.write.parquet((draft.folder / NGRAMS).uri)
 
@@ -45,7 +45,7 @@ def write_ngrams(run: Run, inputs: list[Input], draft: Draft) -> list[int]:
 
     rows = [{"n": n, "ngrams": count, "cumulative": sum(counts[:n])} for n, count in enumerate(counts, start=1)]
     draft.write("counts.csv", csv_bytes(rows, ["n", "ngrams", "cumulative"]))
-    draft.record = RUN_FORMAT | run.record(corpus.catalog.describe()) | {"ngrams": wanted.model_dump()}
+    draft.record = RUN_FORMAT | run.record(corpus.describe()) | {"ngrams": wanted.model_dump()}
     return counts
 
 

@@ -25,8 +25,14 @@ def together(*decorators: Decorator) -> Decorator:
     return decorate
 
 
-def corpus(metavar: str = "CORPUS") -> Decorator:
-    return click.argument("corpus", metavar=metavar, nargs=-1)
+def corpus(metavar: str = "CORPUS...") -> Decorator:
+    formats = "toefl11, icle, icnale, fce, pelic, merlin, table or texts"
+    return together(
+        click.argument("corpus", metavar=metavar, nargs=-1),
+        option("--format", "read.format", "NAME", f"One of {formats}.  [default: from the files]"),
+        option("--column", "column", "FIELD=NAME", "Which column holds a field, as in text=essay.", multiple=True),
+        option("--encoding", "read.encoding", "NAME", "The encoding of text files.  [default: utf-8]"),
+    )
 
 
 out_folder = option("--out", "out", "DIR", "The folder to write.")
@@ -62,6 +68,9 @@ def to_overrides(given: dict[str, Any]) -> dict[str, Any]:
     for column, value in _pairs("--where", given.pop("where", None)):
         where.setdefault(column, []).append(value)
     given["filter__where"] = where or None
+    given["read__columns"] = {
+        field.lower(): name for field, name in _pairs("--column", given.pop("column", None))
+    } or None
     return overrides | {key.replace("__", "."): value for key, value in given.items() if value not in (None, ())}
 
 

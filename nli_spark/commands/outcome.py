@@ -2,6 +2,7 @@
 
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
+from typing import Any
 
 from nli_spark.errors import InputError
 from nli_spark.publish import Draft, publish_folder
@@ -17,6 +18,7 @@ class Outcome:
     summary: str = ""
     views: list[View] = field(default_factory=list)
     written: str = ""
+    data: dict[str, Any] = field(default_factory=dict)  # what --json prints instead
 
 
 def required(value: str | None, option: str) -> str:

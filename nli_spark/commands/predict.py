@@ -8,10 +8,13 @@ import pyarrow as pa
 from nli_spark import progress
 from nli_spark.commands.outcome import Outcome, required
 from nli_spark.corpus.catalog import Catalog
-from nli_spark.corpus.filters import apply_filters, require_documents
+from nli_spark.corpus.filters import Sieve, require_documents
+from nli_spark.corpus.labels import Labeller
 from nli_spark.corpus.reading import Input, read_inputs
-from nli_spark.corpus.survey import check_ids
+from nli_spark.corpus.schema import FILE_ORDER
+from nli_spark.corpus.survey import make_catalog
 from nli_spark.errors import InputError, listing, plural
+from nli_spark.journal import Journal
 from nli_spark.learn.model import Model
 from nli_spark.learn.model_files import read_model
 from nli_spark.publish import publish_file
@@ -36,20 +39,25 @@ def main(run: Run) -> Outcome:
 
 def predict(run: Run, inputs: list[Input], model: Model) -> pa.Table:
     """One row for each document, in the input's order."""
-    tables = []
+    labeller = Labeller(run.study.l1, Journal())  # labels matter here only to --labels
+    sieve = Sieve(labeller, run.study.seed, run.journal)
+    tables: list[pa.Table] = []
+    catalogs = []
     for source in inputs:
         progress.detail(f"Scoring {source.origin}")
-        scored = score_rows(source.rows, model).collect().sort_by([("file", "ascending"), ("row", "ascending")])
-        catalog = Catalog.from_table(scored.select([*CARRIED, "length"]))
-        check_ids(catalog, source.origin)
-        catalog = apply_filters(catalog.with_columns(number=np.arange(len(catalog))), run.study.filter, run.journal)
-        require_documents(catalog, source.origin, run.journal)
-        tables.append(scored.take(catalog["number"]))
-    table = pa.concat_tables(tables)
+        scored = score_rows(source.rows, model).collect().sort_by(FILE_ORDER)
+        catalog = make_catalog(run, source, scored.select([*CARRIED, "length"]), labeller)
+        catalog = catalog.with_columns(number=sum(map(len, tables)) + np.arange(len(catalog)))
+        catalogs.append(sieve.by_length(sieve.by_label(catalog, source.filter), source.filter))
+        tables.append(scored)
+    catalog = sieve.by_length(sieve.by_label(Catalog.concatenate(catalogs), run.study.filter), run.study.filter)
+    require_documents(catalog, ", ".join(source.origin for source in inputs), run.journal)
+    table = pa.concat_tables(tables).take(catalog["number"])
     if unanswered := table["predicted"].null_count:
         run.journal.note(f"No answer for {plural(unanswered, 'text')} with no words.")
-    scores = [score_column(number) for number in range(len(model.labels))]
-    return table.select(["id", "predicted", *scores]).rename_columns(["id", "predicted", *model.labels])
+    scores = {label: table[score_column(number)] for number, label in enumerate(model.labels)}
+    sources = {"source": catalog["source"]} if len(inputs) > 1 else {}
+    return pa.table({"id": catalog["id"], "predicted": table["predicted"], **scores, **sources})
 
 
 def describe(predictions: pa.Table) -> views.View:

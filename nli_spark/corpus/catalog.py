@@ -58,14 +58,24 @@ class Catalog:
         wanted = set(values)
         return np.fromiter((value in wanted for value in self[name]), bool, len(self))
 
+    def copies_of(self, rows: np.ndarray) -> np.ndarray:
+        """Which documents are identical to one of these rows, themselves included, or share a merged half with one."""
+        digests = {*self["digest"][rows], *self["second_digest"][rows]} - {""}
+        return self.among("digest", digests) | self.among("second_digest", digests)
+
+    def names(self) -> list[str]:
+        """The columns that tell these documents apart in an output."""
+        return ["id", "source"] if len(self.counts("source")) > 1 else ["id"]
+
     def counts(self, name: str) -> dict[str, int]:
         return dict(sorted(Counter(value for value in self[name] if value).items()))
 
     def describe(self) -> dict[str, Any]:
         """The size of the data, and a fingerprint that no order of rows, file format or path changes."""
         fingerprint = hashlib.sha256()
-        names = ["is_test", "id", *METADATA, "checksum"]
-        for row in sorted(zip(*(self[name].tolist() for name in names), strict=True)):
+        own_ids = np.where(self["has_own_id"], self["id"], "")
+        columns = [own_ids, *(self[name] for name in ["is_test", *METADATA, "checksum"])]
+        for row in sorted(zip(*(column.tolist() for column in columns), strict=True)):
             fingerprint.update(json.dumps(row).encode())
         return {
             "fingerprint": fingerprint.hexdigest(),

@@ -1,55 +1,74 @@
 """Turns records with any columns into rows of the document schema."""
 
 import math
+import unicodedata
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
 from typing import Any
 
-from nli_spark.corpus.parts import ReadOptions, Record
-from nli_spark.corpus.schema import FIELDS
-from nli_spark.errors import InputError, listing
+from nli_spark.corpus.columns import plain
+from nli_spark.corpus.parts import Part, ReadOptions, Record
+from nli_spark.corpus.schema import TOO_LONG
+from nli_spark.errors import InputError
+
+Document = dict[str, Any]
+
+_LFS_POINTER = b"version https://git-lfs"
 
 
-@contextmanager
-def reading(path: str) -> Iterator[None]:
-    """Put the file's name on whatever goes wrong with it."""
-    try:
-        yield
-    except InputError as error:
-        raise InputError(f"{path}: {error}") from None
-    except UnicodeError:
-        raise InputError(f"{path}: the text is not UTF-8. Save the file as UTF-8.") from None
-    except OSError as error:
-        raise InputError(f"{path}: cannot be read ({error.strerror or error}).") from None
+def read_part(part: Part, data: bytes, options: ReadOptions) -> Iterator[Document]:
+    if data.startswith(_LFS_POINTER):
+        raise InputError("this is a Git LFS pointer, not the data. Run `git lfs pull` in its repository.")
+    records = ((row, {**cells, **part.cells}) for row, cells in part.parse(data, options))
+    return conform(part.name, records, options)
 
 
-def needed_columns(names: list[str], options: ReadOptions) -> list[str]:
-    for required in ["id", "text", *options.where]:
-        if required not in names:
-            raise InputError(f"there is no column {required!r}, only {listing(names, 12)}. Add or rename one.")
-    return [name for name in names if name in FIELDS or name in options.where]
-
-
-def conform(file: str, records: Iterable[Record], options: ReadOptions) -> Iterator[dict[str, Any]]:
-    records = list(records)
-    if records:
-        needed_columns(list({name: None for _, cells in records for name in cells}), options)
+def conform(file: str, records: Iterable[Record], options: ReadOptions) -> Iterator[Document]:
+    records = _with_one_spelling([(row, cells) for row, cells in records if cells])
+    if not records:
+        return
+    columns = options.columns.resolve(list({name: None for _, cells in records for name in cells}))
+    tests = [
+        (column, f"--where {name}", {_tidy(value).casefold() for value in values})
+        for column, (name, values) in zip(columns.where, options.where, strict=True)
+    ]
     for row, cells in records:
-        document: dict[str, Any] = {name: _cell(cells, name, row).strip() or None for name in FIELDS}
-        failed = (name for name, values in options.where.items() if _cell(cells, name, row).strip() not in values)
-        excluded = next((f"--where {name}" for name in failed), None)
-        yield document | {"file": file, "row": row, "text": _cell(cells, "text", row), "excluded": excluded}
+        values = {column: _as_text(cells.get(column), column, row) for column in columns.needed}
+        document: Document = {
+            field: _tidy(values[column]) or None for field, column in columns.fields.items() if field != "text"
+        }
+        text = values[columns.fields["text"]].replace("\r\n", "\n").replace("\r", "\n").strip()
+        failed = (reason for column, reason, allowed in tests if _tidy(values[column]).casefold() not in allowed)
+        excluded = next(failed, TOO_LONG if len(text) > options.limits.text_chars else None)
+        # A DataFrame's rows have no place.
+        key = f"{row}:{file}" if row else document.get("id")
+        yield document | {"file": file, "row": row, "key": key, "text": "" if excluded else text, "excluded": excluded}
 
 
-def _cell(cells: dict[str, Any], column: str, row: int) -> str:
-    value = cells.get(column)
+def _with_one_spelling(records: list[Record]) -> list[Record]:
+    """JSON objects of one file may spell a key differently. One that has both spellings has two columns."""
+    names = list({name: None for _, cells in records for name in cells})
+    first = {plain(name): name for name in reversed(names)}
+    if len(first) == len(names):
+        return records
+    return [
+        (row, {name if first[plain(name)] in cells else first[plain(name)]: value for name, value in cells.items()})
+        for row, cells in records
+    ]
+
+
+def _tidy(value: str) -> str:
+    return " ".join(unicodedata.normalize("NFC", value).replace("\u200b", "").replace("\ufeff", "").split())
+
+
+def _as_text(value: Any, column: str, row: int) -> str:
     if isinstance(value, bytes):
         return value.decode()
     if isinstance(value, str):
         # JSON can spell half of a surrogate pair, which no UTF-8 holds.
         return value if value.isascii() else value.encode(errors="replace").decode()
     if isinstance(value, list | dict):
-        raise InputError(f"column {column!r} of row {row} holds several values. Make it one plain value.")
+        place = f" of row {row}" if row else ""
+        raise InputError(f"column {column!r}{place} holds several values. Make it one plain value.")
     if isinstance(value, float):  # a column of integers with a gap comes out of pandas as floats
         return "" if math.isnan(value) else str(int(value) if value.is_integer() else value)
     return "" if value is None else str(value).lower() if isinstance(value, bool) else str(value)

@@ -1,28 +1,73 @@
 """Chooses the documents that a job works on. Each one that is left out is counted under a reason."""
 
+from collections import Counter
+from dataclasses import dataclass
+
+import numpy as np
+
 from nli_spark.corpus.catalog import Catalog
+from nli_spark.corpus.labels import Labeller
+from nli_spark.corpus.pairs import merge_pairs
 from nli_spark.errors import InputError, listing
 from nli_spark.journal import Journal
 from nli_spark.settings import Filters
 
 
-def apply_filters(catalog: Catalog, filters: Filters, journal: Journal) -> Catalog:
-    if unknown := [label for label in filters.labels if label not in catalog.counts("l1")]:
-        present = listing(catalog.counts("l1"), 20) or "none"
-        raise InputError(f"No document has the L1 {listing(unknown)}. Choose --labels from: {present}.")
-    for reason in catalog.counts("excluded"):
-        catalog = catalog.drop(catalog["excluded"] == reason, reason, journal)
-    if filters.labels:
-        catalog = catalog.drop(~catalog.among("l1", filters.labels), "L1 not in --labels", journal)
-    catalog = catalog.drop(catalog["length"] < filters.min_words, f"under {filters.min_words} words", journal)
-    if filters.max_words:
-        catalog = catalog.drop(catalog["length"] > filters.max_words, f"over {filters.max_words} words", journal)
-    return catalog
+@dataclass(frozen=True)
+class Sieve:
+    labeller: Labeller
+    seed: int
+    journal: Journal
 
+    def by_label(self, catalog: Catalog, filters: Filters) -> Catalog:
+        for reason in catalog.counts("excluded"):
+            catalog = catalog.drop(catalog["excluded"] == reason, reason, self.journal)
+        if not filters.labels or not len(catalog):
+            return catalog
+        present = catalog.counts("l1")
+        wanted = {alias: self.labeller.resolve(alias, present) for alias in filters.labels}
+        if unknown := [alias for alias, label in wanted.items() if label not in present]:
+            raise InputError(
+                f"No document has the L1 {listing(unknown)}. Choose --labels from: {listing(present, 20) or 'none'}."
+            )
+        return catalog.drop(~catalog.among("l1", wanted.values()), "L1 not in --labels", self.journal)
 
-def keep_learnable(catalog: Catalog, journal: Journal) -> Catalog:
-    catalog = catalog.drop(catalog["length"] == 0, "empty text", journal)
-    return catalog.drop(catalog["l1"] == "", "no L1", journal)
+    def by_length(self, catalog: Catalog, filters: Filters) -> Catalog:
+        catalog = catalog.drop(catalog["length"] < filters.min_words, f"under {filters.min_words} words", self.journal)
+        longest = filters.max_words or np.inf
+        return catalog.drop(catalog["length"] > longest, f"over {filters.max_words} words", self.journal)
+
+    def by_everything(self, catalog: Catalog, filters: Filters, *, labelled: bool) -> Catalog:
+        """With `labelled`, keep only documents that have both words and an L1."""
+        catalog = self.by_label(catalog, filters)
+        if labelled:
+            catalog = catalog.drop(catalog["length"] == 0, "empty text", self.journal)
+            catalog = catalog.drop(catalog["l1"] == "", "no L1", self.journal)
+        if filters.merge_pairs or filters.merge_under:
+            catalog = merge_pairs(catalog, filters.merge_under, self.seed, self.journal)
+        catalog = self.by_length(catalog, filters)
+        # A test corpus has no say in what is trained on, so sizes are those of the main one where it is here.
+        sizes = catalog.take(~catalog["is_test"] | catalog["is_test"].all()).counts("l1")
+        rare = [label for label, size in sizes.items() if size < filters.min_per_l1]
+        catalog = catalog.drop(catalog.among("l1", rare), f"L1 with under {filters.min_per_l1} essays", self.journal)
+        return self._sample(catalog, filters) if filters.sample or filters.balance else catalog
+
+    def _sample(self, catalog: Catalog, filters: Filters) -> Catalog:
+        """The corpus and the test corpus are each sampled on their own, and so is each given split."""
+        kept = catalog["l1"] == ""
+        sides = list(zip(catalog["is_test"], catalog["split"], strict=True))
+        for side in sorted(set(sides)):
+            rows = np.flatnonzero([other == side for other in sides] & ~kept)
+            sizes = Counter(catalog["l1"][rows])
+            most = min([filters.sample or len(rows), *(sizes.values() if filters.balance else [])])
+            if filters.sample and (
+                short := [f"{label} ({size})" for label, size in sizes.items() if size < filters.sample]
+            ):
+                self.journal.warn(f"There are too few essays for a sample of {filters.sample} of {listing(short)}.")
+            shuffled = np.random.RandomState(self.seed).permutation(rows)
+            for label in sizes:
+                kept[shuffled[catalog["l1"][shuffled] == label][:most]] = True
+        return catalog.drop(~kept, "balancing" if filters.balance else "not in the sample", self.journal)
 
 
 def require_documents(catalog: Catalog, origin: str, journal: Journal) -> None:

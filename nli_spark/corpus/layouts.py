@@ -1,31 +1,51 @@
 """Works out which files make up a corpus, and how each is parsed."""
 
-from pathlib import PurePosixPath
+import re
 
-from nli_spark.corpus.formats import json_lines, parquet
-from nli_spark.corpus.parts import Layout, Parser, Part
+from nli_spark.corpus import tables, texts
+from nli_spark.corpus.named import fce, icle, icnale, merlin, pelic, toefl11
+from nli_spark.corpus.parts import Layout, Listing, ReadOptions
 from nli_spark.errors import InputError, listing
 from nli_spark.storage import Location
 
-PARSERS: dict[str, Parser] = {
-    ".jsonl": json_lines.parse,
-    ".ndjson": json_lines.parse,
-    ".parquet": parquet.parse,
+# In the order in which they are tried.
+FORMATS = {
+    "toefl11": toefl11,
+    "icnale": icnale,
+    "pelic": pelic,
+    "merlin": merlin,
+    "icle": icle,
+    "fce": fce,
+    "texts": texts,
+    "table": tables,
 }
 
+# What systems, archivers, Spark and Excel leave in a folder, and the notes that come with a corpus.
+_NOT_DATA = re.compile(
+    r"(?:^|/)(?:\.|~\$|__MACOSX/|_temporary/|_[a-z_]*(?:SUCCESS|metadata|committed|started)[^/.]*$"
+    r"|(?:[^/]*[-_ ])?(?:readme|licen[cs]e|changelog|copying)(?:\.[a-z]+)?$)",
+    re.IGNORECASE,
+)
 
-def find_layout(location: Location) -> Layout:
+
+def list_files(location: Location) -> Listing:
     if not location.exists():
         raise InputError(f"There is nothing at {location}. Check the path.")
-    root, files = (
-        (location, location.files()) if location.is_dir() else (location.parent, {location.name: location.size()})
-    )
-    parts = [
-        Part(name, size, PARSERS[suffix])
-        for name, size in files.items()
-        if (suffix := PurePosixPath(name).suffix.lower()) in PARSERS
-        and (root is not location or not any(step.startswith((".", "_")) for step in name.split("/")))
-    ]
-    if not parts:
-        raise InputError(f"Found no corpus at {location}. Give files that end in {listing(PARSERS)}.")
-    return Layout("table", root, parts)
+    if not location.is_dir():
+        return Listing(location.parent, {location.name: location.size()})
+    return Listing(location, {name: size for name, size in location.files().items() if not _NOT_DATA.search(name)})
+
+
+def find_layout(location: Location, files: Listing, options: ReadOptions) -> tuple[str, Layout]:
+    name: str = options.file.format
+    if name == "auto":
+        name = next((name for name, reader in FORMATS.items() if reader.recognises(files)), "table")
+    layout = FORMATS[name].layout(files, options)
+    if not layout.parts:
+        remedy = (
+            f"Unpack any archive, or save the data as one of {listing([*tables.PARSERS, '.txt'], 9)}"
+            if name == "table"
+            else "Check the path and --format"
+        )
+        raise InputError(f"Found no corpus of the format {name!r} at {location}. {remedy}.")
+    return name, layout

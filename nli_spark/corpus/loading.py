@@ -4,16 +4,19 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 from functools import reduce
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
 
 from nli_spark import progress
 from nli_spark.corpus.catalog import Catalog
-from nli_spark.corpus.filters import apply_filters, keep_learnable, require_documents
+from nli_spark.corpus.filters import Sieve, require_documents
+from nli_spark.corpus.labels import Labeller
+from nli_spark.corpus.pairs import SECOND_HALF
 from nli_spark.corpus.reading import Input
-from nli_spark.corpus.survey import survey
+from nli_spark.corpus.schema import FILE_ORDER
+from nli_spark.corpus.survey import CATALOGUED, make_catalog, survey
 from nli_spark.errors import InputError
 from nli_spark.rows import Rows
 from nli_spark.run import Run
@@ -28,39 +31,70 @@ class Corpus:
 
     catalog: Catalog
     rows: dict[str, Rows]
+    sources: list[dict[str, Any]]  # what was read from each
 
     def only(self, catalog: Catalog) -> Corpus:
         return replace(self, catalog=catalog)
+
+    def describe(self) -> dict[str, Any]:
+        return self.catalog.describe() | {"sources": self.sources}
 
     def numbers(self, spark: SparkSession, *columns: str) -> DataFrame:
         """`doc` with these text columns of the catalog."""
         table = {name: pa.array(self.catalog[name], pa.string(), mask=self.catalog[name] == "") for name in columns}
         return spark.createDataFrame(pa.table({"doc": np.arange(len(self.catalog), dtype=np.int32), **table}))
 
-    def frame(self, spark: SparkSession, *columns: str) -> DataFrame:
-        """`doc` with `text`, `words` or both."""
+    def halves(self) -> pa.Table:
+        """(doc, half, source, key) for each text as it was read. Only a merged document has a second half."""
+        docs, merged = np.arange(len(self.catalog), dtype=np.int32), self.catalog["second_key"] != ""
+        return pa.table(
+            {
+                "doc": np.append(docs, docs[merged]),
+                "half": np.repeat([0, 1], [len(docs), merged.sum()]),
+                "source": np.append(self.catalog["source"], self.catalog["source"][merged]),
+                "key": np.append(self.catalog["key"], self.catalog["second_key"][merged]),
+            }
+        )
+
+    def frame(self, spark: SparkSession, column: str) -> DataFrame:
+        """`doc` with one text column of the rows. A merged document's halves are joined by a space."""
         from pyspark.sql import functions as F
 
         sources = [
-            rows.to_frame(spark, ["id", *columns]).withColumn("source", F.lit(name)) for name, rows in self.rows.items()
+            rows.to_frame(spark, ["key", column]).withColumn("source", F.lit(name)) for name, rows in self.rows.items()
         ]
-        documents = reduce(lambda left, right: left.unionByName(right), sources)
-        numbers = F.broadcast(self.numbers(spark, "source", "id"))
-        return documents.join(numbers, ["source", "id"], "inner").select("doc", *columns)
+        halves = F.broadcast(spark.createDataFrame(self.halves()))
+        texts = reduce(lambda left, right: left.unionByName(right), sources).join(halves, ["source", "key"], "inner")
+        if not self.catalog.has("second_key"):
+            return texts.select("doc", column)
+        in_order = F.sort_array(F.collect_list(F.struct("half", column)))[column]
+        return texts.groupBy("doc").agg(F.trim(F.array_join(in_order, " ")).alias(column))
 
 
 def load_corpus(run: Run, inputs: list[Input], *, labelled: bool) -> Corpus:
     """With `labelled`, keep only documents that have both words and an L1."""
-    rows, catalogs = {}, []
+    labeller = Labeller(run.study.l1, run.journal)
+    sieve = Sieve(labeller, run.study.seed, run.journal)
+    rows, catalogs, sources = {}, [], []
     for source in inputs:
         progress.detail(f"Tokenising {source.origin}")
-        rows[source.name], catalog = survey(run, source)
+        rows[source.name] = survey(run, source)
+        catalog = make_catalog(run, source, rows[source.name].collect(CATALOGUED).sort_by(FILE_ORDER), labeller)
         if labelled and not catalog.has("l1"):
-            raise InputError(f"No document in {source.origin} has an L1. Put the labels in a column 'l1'.")
-        catalogs.append(catalog.take(np.argsort(catalog["id"], kind="stable")))
-    catalog = apply_filters(Catalog.concatenate(catalogs), run.study.filter, run.journal)
-    if labelled:
-        catalog = keep_learnable(catalog, run.journal)
-    for source in inputs:
-        require_documents(catalog.take(catalog["source"] == source.name), source.origin, run.journal)
-    return Corpus(catalog, rows)
+            raise InputError(f"No document in {source.origin} has an L1. Name its column with --column l1=NAME.")
+        read = {"name": source.name, "path": source.origin, "format": source.format, "documents": len(catalog)}
+        sources.append(read | {"label_mapping": labeller.mappings[source.name]})
+        catalog = _in_lasting_order(catalog).with_columns(**{f"second_{name}": "" for name in SECOND_HALF})
+        catalogs.append(sieve.by_everything(catalog, source.filter, labelled=labelled))
+        require_documents(catalogs[-1], source.origin, run.journal)
+    catalog = sieve.by_everything(Catalog.concatenate(catalogs), run.study.filter, labelled=labelled)
+    for is_test in sorted({source.is_test for source in inputs}):
+        origins = ", ".join(source.origin for source in inputs if source.is_test == is_test)
+        require_documents(catalog.take(catalog["is_test"] == is_test), origins, run.journal)
+    return Corpus(catalog, rows, sources)
+
+
+def _in_lasting_order(catalog: Catalog) -> Catalog:
+    """By id; but by content where the id was made, or the order of the rows would decide the splits."""
+    order = np.where(catalog["has_own_id"], catalog["id"], catalog["checksum"] + catalog["l1"] + catalog["author"])
+    return catalog.take(np.argsort(order, kind="stable"))

@@ -2,10 +2,13 @@
 
 import pyarrow as pa
 
-METADATA = ["l1", "author", "prompt", "level", "split", "fold"]
+METADATA = ["l1", "author", "prompt", "level", "split", "fold", "l2"]
 FIELDS = ["id", "text", *METADATA]
 
-# `file` and `row` say where a document stood; `excluded` is the reason why it is to be left out, if any.
+# `file` and `row` say where a document stood, and `key` tells it from all others of its source.
+# `excluded` is the reason why it is to be left out, if there is one.
 DOCUMENTS = pa.schema(
-    [("file", pa.string()), ("row", pa.int64()), *((name, pa.string()) for name in [*FIELDS, "excluded"])]
+    [("file", pa.string()), ("row", pa.int64()), *((name, pa.string()) for name in ["key", *FIELDS, "excluded"])]
 )
+TOO_LONG = "too long"
+FILE_ORDER = [("file", "ascending"), ("row", "ascending")]

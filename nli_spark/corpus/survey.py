@@ -1,13 +1,15 @@
-"""Tokenises each input once, and checks what every job needs to be true of it."""
+"""Tokenises each input once, and makes its catalog."""
 
 from collections import Counter
 from hashlib import blake2b
 
+import numpy as np
 import pyarrow as pa
 
 from nli_spark.corpus.catalog import Catalog
+from nli_spark.corpus.labels import Labeller
 from nli_spark.corpus.reading import Input
-from nli_spark.corpus.schema import DOCUMENTS
+from nli_spark.corpus.schema import DOCUMENTS, TOO_LONG
 from nli_spark.errors import InputError, listing
 from nli_spark.rows import Rows, SparkRows
 from nli_spark.run import Run
@@ -17,35 +19,52 @@ from nli_spark.text.words import words
 # `checksum` is of the text as given. `digest` is of its words, so texts that differ only in case,
 # spacing or punctuation share it.
 SURVEYED = pa.schema(
-    [
-        *DOCUMENTS,
-        ("words", pa.string()),
-        ("length", pa.int64()),
-        ("checksum", pa.string()),
-        ("digest", pa.string()),
-    ]
+    [*DOCUMENTS, ("words", pa.string()), ("length", pa.int64()), ("checksum", pa.string()), ("digest", pa.string())]
 )
 CATALOGUED = [name for name in SURVEYED.names if name not in ("text", "words")]
 
 
-def survey(run: Run, source: Input) -> tuple[Rows, Catalog]:
+def survey(run: Run, source: Input) -> Rows:
     rows = source.rows.map(_measure, SURVEYED)
-    if isinstance(rows, SparkRows):
-        rows = SparkRows(run.workspace.cut(rows.frame))
-    catalog = Catalog.from_table(rows.collect(CATALOGUED))
-    check_ids(catalog, source.origin)
-    return rows, catalog.with_columns(source=source.name, is_test=source.is_test)
+    return SparkRows(run.workspace.cut(rows.frame)) if isinstance(rows, SparkRows) else rows
 
 
-def check_ids(catalog: Catalog, origin: str) -> None:
+def make_catalog(run: Run, source: Input, table: pa.Table, labeller: Labeller) -> Catalog:
+    """Check a source's rows, which are in the order of its files, and settle their ids and labels."""
+    catalog = Catalog.from_table(table)
     if not len(catalog):
-        raise InputError(f"There are no documents in {origin}. Check that it is the right one.")
-    if (missing := catalog["id"] == "").any():
-        file, row = min(zip(catalog["file"][missing], catalog["row"][missing], strict=True))
-        place = f"Row {row} of {file}" if file else f"A row of {origin}"
-        raise InputError(f"{place} has no id. Give every document one.")
-    if repeated := sorted(name for name, count in Counter(catalog["id"]).items() if count > 1):
-        raise InputError(f"Ids are repeated in {origin}: {listing(repeated)}. Give every document its own.")
+        raise InputError(f"There are no documents in {source.origin}. Check that it is the right one.")
+    catalog = _with_ids(catalog, source.origin)
+    if (too_long := catalog["excluded"] == TOO_LONG).any():
+        raise InputError(
+            f"In {source.origin}, the text of {listing(catalog['id'][too_long])} is over the limit of "
+            f"{run.study.limits.text_chars:,} characters. Split or remove it, or raise limits.text_chars with --set."
+        )
+    if source.label:
+        catalog = catalog.with_columns(l1=source.label)
+    # Labels are judged on the rows that --where keeps, which may be one clean part of a mixed table.
+    counts = catalog.take(catalog["excluded"] == "").counts("l1")
+    names = labeller.names_for(source.name, source.origin, counts, {} if source.label else source.codes)
+    labels = np.array([names.get(label, label) for label in catalog["l1"]], object)
+    return catalog.with_columns(l1=labels, source=source.name, is_test=source.is_test)
+
+
+def _with_ids(catalog: Catalog, origin: str) -> Catalog:
+    ids, missing = catalog["id"].copy(), catalog["id"] == ""
+    if (missing & (catalog["row"] == 0)).any():
+        raise InputError(f"A row of {origin} has no id. Give every document one.")
+    # Documents are counted rather than lines, so that a title or an empty row changes no id.
+    several_files, seen = len(set(catalog["file"])) > 1, Counter[str]()
+    for place, file in enumerate(catalog["file"] if missing.any() else []):
+        seen[file] += 1
+        if missing[place]:
+            ids[place] = f"{file}:row-{seen[file]}" if several_files else f"row-{seen[file]}"
+    if repeated := sorted(name for name, count in Counter(ids[catalog["excluded"] == ""]).items() if count > 1):
+        raise InputError(
+            f"Ids are repeated in {origin}: {listing(repeated)}. If that column names authors, pass "
+            "--column author=NAME; to number the rows instead, pass --column id= with no name."
+        )
+    return catalog.with_columns(id=ids, has_own_id=~missing)
 
 
 def _measure(documents: pa.RecordBatch) -> pa.RecordBatch:

@@ -7,9 +7,11 @@ from pyspark.sql import DataFrame
 from scipy import sparse
 
 from nli_spark import progress
+from nli_spark.corpus.catalog import Catalog
 from nli_spark.corpus.loading import Corpus
-from nli_spark.errors import plural
+from nli_spark.errors import InputError, listing, plural
 from nli_spark.features.vectors import assemble, collect_matrix
+from nli_spark.ngrams.copies import LONG, TooMuchCopiedError, heaviest, long_ngrams_in
 from nli_spark.ngrams.miner import Mined, mine
 from nli_spark.ngrams.vocabulary import Vocabulary
 from nli_spark.run import Run
@@ -36,9 +38,29 @@ class MinedStream:
 
 
 def mine_stream(run: Run, corpus: Corpus, stream: str, *, min_df: int, max_n: int | None) -> MinedStream:
-    workspace, catalog = run.workspace, corpus.catalog
+    catalog, limit = corpus.catalog, run.study.limits.copied_ngrams
     length = int(catalog["length"].sum())
-    progress.stage(f"Mining {stream} n-grams in {plural(len(catalog), 'document')}, {plural(length, 'word')}")
-    documents = corpus.frame(run.spark, "words").withColumnRenamed("words", "tokens")
-    mined = mine(workspace, documents, length, min_df=min_df, max_n=max_n, finish_below=run.study.mining.finish_below)
+    try:
+        _check_identical_texts(catalog, min_df, max_n, limit)
+        workspace = run.workspace
+        progress.stage(f"Mining {stream} n-grams in {plural(len(catalog), 'document')}, {plural(length, 'word')}")
+        documents = corpus.frame(run.spark, "words").withColumnRenamed("words", "tokens")
+        finish_below = run.study.mining.finish_below
+        mined = mine(
+            workspace, documents, length, min_df=min_df, max_n=max_n, finish_below=finish_below, copied_limit=limit
+        )
+    except TooMuchCopiedError as error:
+        raise InputError(
+            f"Copied text would yield over {limit:,} long n-grams, most of them in "
+            f"{listing(catalog['id'][error.docs], 4)}. Remove the copies, keep to {LONG} tokens with --max-n, "
+            "or raise limits.copied_ngrams with --set."
+        ) from None
     return MinedStream(documents, mined, len(catalog))
+
+
+def _check_identical_texts(catalog: Catalog, min_df: int, max_n: int | None, limit: int) -> None:
+    """Whole copies can be counted before any work is done."""
+    _, text, copies = np.unique(catalog["digest"] + catalog["second_digest"], return_inverse=True, return_counts=True)
+    long_ngrams = long_ngrams_in(catalog["length"], max_n) * (copies[text] >= min_df)
+    if long_ngrams.sum() > limit:
+        raise TooMuchCopiedError(heaviest(np.arange(len(catalog)), long_ngrams))

@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from nli_spark.ngrams.copies import LONG, certain_to_come, heaviest
 from nli_spark.ngrams.keys import pack, unpack
 
 NGRAM_COLUMNS = ["index", "n", "prefix", "last", "df", "doc", "position"]
@@ -15,6 +16,9 @@ NGRAM_COLUMNS = ["index", "n", "prefix", "last", "df", "doc", "position"]
 FINISHED = pa.schema(
     [*((name, pa.int32()) for name in NGRAM_COLUMNS), ("token", pa.string()), ("indices", pa.list_(pa.int32()))]
 )
+# The `n` of rows that name, in the order of `index`, the documents that passed the limit on copied text.
+REFUSED = -1
+_FORECAST_AT = (4, 8, 16, LONG)
 
 
 @dataclass(frozen=True)
@@ -25,6 +29,7 @@ class Finish:
     next_index: int
     min_df: int
     max_n: int | None
+    copied_limit: int
 
     def __call__(self, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         level = pa.Table.from_batches(list(batches))
@@ -38,6 +43,7 @@ class Finish:
         del level
 
         n, next_index, postings = self.n + 1, self.next_index, []
+        copied, before, uses_before = 0, next_index, np.zeros(0, int)
         while len(key):
             order = _stable_order(key)
             sorted_key, doc = key[order], unpack(place)[0][order]
@@ -50,16 +56,31 @@ class Finish:
                 break
             index = np.where(recurs, next_index - 1 + np.cumsum(recurs), -1).astype(np.int32)
             first = order[starts_ngram][recurs]
+            gram = np.empty(len(key), np.int32)
+            gram[order] = index[candidate]
+            survives, uses = gram >= 0, np.bincount(candidate)[recurs]
+
+            copied += int(uses.sum()) if n > LONG else 0
+            culprits = heaviest(unpack(place[survives])[0]) if copied > self.copied_limit else []
+            if n in _FORECAST_AT and len(uses_before):
+                is_forced = uses == uses_before[unpack(key[first])[0] - before]
+                starts, coming = certain_to_come(place[survives], is_forced[gram[survives] - next_index], n, self.max_n)
+                culprits = heaviest(unpack(starts)[0], coming) if coming.sum() > self.copied_limit else []
+            if culprits:
+                yield _batch(
+                    {"doc": np.array(culprits), "index": np.arange(len(culprits)), "n": np.full(len(culprits), REFUSED)}
+                )
+                return
+
             yield _ngrams(n, index[recurs], key[first], df[recurs], place[first], tokens)
             posted = starts_document & recurs[candidate]
             postings.append(pack(doc[posted], index[candidate[posted]]))
             if n == self.max_n:
                 break
 
-            gram = np.empty(len(key), np.int32)
-            gram[order] = index[candidate]
-            last, survives = gram if n == 1 else unpack(key)[1], gram >= 0
+            last = gram if n == 1 else unpack(key)[1]
             place, key = _extend(place[survives], gram[survives], last[survives])
+            before, uses_before = next_index, uses
             n, next_index, tokens = n + 1, next_index + len(first), None
         if postings:
             yield from _documents(np.concatenate(postings))

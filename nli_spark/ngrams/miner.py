@@ -18,7 +18,8 @@ from pyspark.sql.pandas.types import from_arrow_schema
 
 from nli_spark import progress
 from nli_spark.errors import InputError, plural
-from nli_spark.ngrams.finish import FINISHED, NGRAM_COLUMNS, Finish
+from nli_spark.ngrams.copies import LONG, MOST_NAMED, TooMuchCopiedError
+from nli_spark.ngrams.finish import FINISHED, NGRAM_COLUMNS, REFUSED, Finish
 from nli_spark.ngrams.keys import HALF, LOW, MOST_NGRAMS
 from nli_spark.workspace import Workspace
 
@@ -41,13 +42,20 @@ class _Recurring:
 
 
 def mine(
-    workspace: Workspace, documents: DataFrame, length: int, *, min_df: int, max_n: int | None, finish_below: int
+    workspace: Workspace,
+    documents: DataFrame,
+    length: int,
+    *,
+    min_df: int,
+    max_n: int | None,
+    finish_below: int,
+    copied_limit: int,
 ) -> Mined:
     """Mine (doc, tokens), where `tokens` are joined by single spaces and number about `length` in all.
 
     Once a level has fewer than `finish_below` occurrences, one task does the rest.
     """
-    level, occurrences = documents.where(F.col("tokens") != ""), length
+    level, occurrences, copied = documents.where(F.col("tokens") != ""), length, 0
     ngrams: list[DataFrame] = []
     postings: list[DataFrame] = []
     counts: list[int] = []
@@ -55,11 +63,16 @@ def mine(
     while not counts or (occurrences and len(counts) != max_n):
         n = len(counts) + 1
         if 0 < occurrences < finish_below:
-            finish = Finish(len(counts), sum(counts), min_df, max_n)
+            finish = Finish(len(counts), sum(counts), min_df, max_n, copied_limit - copied)
             rest = workspace.cut(level.repartition(1).mapInArrow(finish, from_arrow_schema(FINISHED)))
             ngrams.append(rest.where(F.col("index").isNotNull()).drop("indices"))
             postings.append(rest.where(F.col("index").isNull()).select("doc", "indices"))
-            counts += [row["count"] for row in sorted(ngrams[-1].groupBy("n").count().collect())]
+            sizes = {row["n"]: row["count"] for row in ngrams[-1].groupBy("n").count().collect()}
+            if REFUSED in sizes:
+                raise TooMuchCopiedError(
+                    [row["doc"] for row in rest.where(F.col("n") == REFUSED).sort("index").collect()]
+                )
+            counts += [sizes[length] for length in sorted(sizes)]
             break
         if n == 1:
             spread = workspace.cut(level.repartition(workspace.partitions, "doc"))
@@ -76,6 +89,10 @@ def mine(
         postings.append(level.groupBy("doc").agg(F.sort_array(F.collect_set("index")).alias("indices")))
         counts.append(found.count)
         occurrences = found.occurrences
+        copied += occurrences if n > LONG else 0
+        if copied > copied_limit:
+            most = level.groupBy("doc").count().sort(F.desc("count"), "doc").take(MOST_NAMED)
+            raise TooMuchCopiedError([row["doc"] for row in most])
         progress.stage(f"Joined level {n}: {plural(found.count, 'recurring n-gram')}")
     counts = [count for count in counts if count]
     progress.stage(f"Mined {plural(sum(counts), 'recurring n-gram')}, the longest of {plural(len(counts), 'token')}")

@@ -12,7 +12,8 @@ from nli_spark.learn.fitting import Fit, run_fits, warn_if_unconverged
 from nli_spark.run import Run
 from nli_spark.studies import metrics
 from nli_spark.studies.protocols import plan_evaluation
-from nli_spark.studies.scoring import confusions, summarise
+from nli_spark.studies.scoring import confusions, summarise, warn_of_leaks
+from nli_spark.studies.splits import CROSS_CORPUS
 from nli_spark.studies.training import NO_FEATURES
 
 
@@ -30,6 +31,7 @@ class Evaluation:
 
 def evaluate(run: Run, corpus: Corpus) -> Evaluation:
     plan = plan_evaluation(corpus.catalog, run.study.protocol, run.study.seed, run.journal)
+    warn_of_leaks(run, corpus, plan)
     extracted = extract(run, corpus.only(plan.catalog))
     if not extracted.table.matrix.shape[1]:
         raise InputError(NO_FEATURES)
@@ -37,6 +39,7 @@ def evaluate(run: Run, corpus: Corpus) -> Evaluation:
     (test_set,) = plan.splits[0].tests
     matrices = confusions(plan, fitted, test_set)
     per_split, predictions = [], []
+    several_sources = "source" in plan.catalog.take(plan.catalog["is_test"] == (test_set == CROSS_CORPUS)).names()
     for split, fit, matrix in zip(plan.splits, fitted, matrices, strict=True):
         lengths = extracted.lengths[extracted.table.recurring_in(split.train)]
         tested = plan.catalog.take(split.tests[test_set])
@@ -52,13 +55,14 @@ def evaluate(run: Run, corpus: Corpus) -> Evaluation:
             }
         )
         predictions += [
-            {"id": name, "l1": l1, "predicted": plan.labels[answer], "fold": split.name}
-            for name, l1, answer in zip(tested["id"], tested["l1"], fit.predicted(test_set), strict=True)
+            {"id": tested["id"][row], "l1": tested["l1"][row], "predicted": plan.labels[answer], "fold": split.name}
+            | ({"source": tested["source"][row]} if several_sources else {})
+            for row, answer in enumerate(fit.predicted(test_set))
         ]
     results: dict[str, Any] = summarise(plan, matrices) | {
         "protocol": {"name": plan.protocol, "description": plan.description},
         "splits": per_split,
         "unconverged_fits": warn_if_unconverged(run, fitted),
     }
-    record = run.record(corpus.catalog.describe())
+    record = run.record(corpus.describe())
     return Evaluation(results["accuracy"], results["macro_f1"], results, predictions, plan.assignments(), record)

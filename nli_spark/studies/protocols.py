@@ -131,7 +131,7 @@ def _make_splits(name: str, catalog: Catalog, protocol: Protocol, seed: int) -> 
 
 def _reconcile_corpora(catalog: Catalog, journal: Journal) -> Catalog:
     is_test = catalog["is_test"]
-    copied = ~is_test & catalog.among("digest", catalog["digest"][is_test])
+    copied = ~is_test & catalog.copies_of(is_test)
     catalog = catalog.drop(copied, "copy of a test text", journal)
     is_test = catalog["is_test"]
     if is_test.all():
@@ -154,7 +154,7 @@ def _without_copies(splits: list[Split], catalog: Catalog, journal: Journal) -> 
     cleaned, copies = [], set()
     for split in splits:
         tested = np.concatenate(list(split.tests.values()))
-        is_copy = catalog.among("digest", catalog["digest"][tested])[split.train]
+        is_copy = catalog.copies_of(tested)[split.train]
         copies.update(split.train[is_copy])
         cleaned.append(replace(split, train=split.train[~is_copy]))
     if copies:
@@ -169,7 +169,13 @@ def _check_sides(splits: list[Split], catalog: Catalog, journal: Journal) -> Non
         require_two_labels(catalog.take(split.train))
         tested = np.concatenate(list(split.tests.values()))
         untaught |= set(catalog["l1"][tested]) - set(catalog["l1"][split.train])
-        authors |= set(catalog["author"][tested]) & set(catalog["author"][split.train]) - {""}
+        # Two sources' authors are different people; but a test corpus is often a part cut from the main one.
+        trained = set(zip(catalog["source"][split.train], catalog["author"][split.train], strict=True))
+        names = {name for _, name in trained} - {""}
+        for row in tested:
+            name = catalog["author"][row]
+            if name in names and (catalog["is_test"][row] or (catalog["source"][row], name) in trained):
+                authors.add(name)
     if authors:
         journal.warn(
             f"The same author name is on both sides of a given split for {listing(sorted(authors), 3)}. "

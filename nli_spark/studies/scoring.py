@@ -5,9 +5,18 @@ from typing import Any
 
 import numpy as np
 
+from nli_spark.corpus.loading import Corpus
 from nli_spark.learn.fitting import Fitted
+from nli_spark.run import Run
 from nli_spark.studies import metrics
+from nli_spark.studies.audit import audit_splits
 from nli_spark.studies.protocols import Plan
+
+
+def warn_of_leaks(run: Run, corpus: Corpus, plan: Plan) -> None:
+    splits = [(split.train, np.concatenate(list(split.tests.values()))) for split in plan.splits]
+    for finding in audit_splits(corpus.only(plan.catalog), splits):
+        run.journal.warn(finding.message)
 
 
 def confusions(plan: Plan, fitted: Sequence[Fitted], test_set: str) -> list[np.ndarray]:

@@ -112,5 +112,5 @@ class Sampler:
     def _too_few_authors(self, labels: list[str], purpose: str, needed: int) -> TooFewEssays:
         return TooFewEssays(
             f"Too few essays for {purpose}: each L1 needs different texts by at least {needed} authors, unlike "
-            f"{self._sizes_of(labels)}. Add essays, or leave L1s out with --labels."
+            f"{self._sizes_of(labels)}. Add essays, or leave L1s out with --labels or --set filter.min_per_l1=N."
         )

@@ -13,7 +13,7 @@ from nli_spark.learn.fitting import Fit, Fitted, run_fits, warn_if_unconverged
 from nli_spark.run import Run
 from nli_spark.studies import metrics
 from nli_spark.studies.protocols import Plan, plan_sweep
-from nli_spark.studies.scoring import confusions, summarise
+from nli_spark.studies.scoring import confusions, summarise, warn_of_leaks
 from nli_spark.studies.training import NO_FEATURES
 
 
@@ -39,6 +39,7 @@ class _Setting:
 
 def sweep(run: Run, corpus: Corpus) -> Sweep:
     plan = plan_sweep(corpus.catalog, run.study.protocol, run.study.seed, run.journal)
+    warn_of_leaks(run, corpus, plan)
     streams = run.study.sweep.streams or [run.recipe.first_block.stream]
     settings = [
         one for stream in dict.fromkeys(streams) for one in _sweep_stream(run, corpus.only(plan.catalog), plan, stream)
@@ -65,7 +66,7 @@ def sweep(run: Run, corpus: Corpus) -> Sweep:
             scored.append(setting.key | summarise(plan, matrices))
             summary.append(_summary_row(setting, test_set, scored[-1]))
         best[test_set] = min(scored, key=lambda one: rank(one["over_splits"]["accuracy"]["mean"], one))
-    record = run.record(corpus.catalog.describe()) | {
+    record = run.record(corpus.describe()) | {
         "protocol": {"name": plan.protocol, "description": plan.description},
         "unconverged_fits": unconverged,
     }

@@ -28,7 +28,7 @@ def train(run: Run, corpus: Corpus) -> Model:
     (fitted,) = run_fits(run, extracted.table, targets, [Fit(np.arange(len(catalog)))])
     unconverged = warn_if_unconverged(run, [fitted])
     vocabularies = {name: stream.vocabulary() for name, stream in extracted.streams.items()}
-    record = run.record(catalog.describe()) | {
+    record = run.record(corpus.only(catalog).describe()) | {
         "features": len(fitted.weights),
         "unconverged_fits": unconverged,
     }
@@ -40,6 +40,5 @@ def _without_test_rows(run: Run, catalog: Catalog) -> Catalog:
     if not is_test.any():
         return catalog
     run.journal.note("Rows whose split is 'test' were not trained on. --set train.include_test=true uses them.")
-    test_texts = catalog["digest"][is_test]
-    catalog = catalog.drop(is_test, "test split", run.journal)
-    return catalog.drop(catalog.among("digest", test_texts), "copy of a test text", run.journal)
+    is_copy = catalog.copies_of(is_test)[~is_test]
+    return catalog.drop(is_test, "test split", run.journal).drop(is_copy, "copy of a test text", run.journal)

@@ -32,7 +32,9 @@ def mined(workspace, texts, finish_below, min_df=2, max_n=None, partitions=1):
     rows = pa.table({"doc": pa.array(range(len(texts)), pa.int32()), "tokens": [" ".join(text) for text in texts]})
     documents = workspace.spark.createDataFrame(rows).repartition(partitions)
     length = sum(map(len, texts))
-    found = mine(workspace, documents, length, min_df=min_df, max_n=max_n, finish_below=finish_below)
+    found = mine(
+        workspace, documents, length, min_df=min_df, max_n=max_n, finish_below=finish_below, copied_limit=10**9
+    )
     return MinedStream(documents, found, len(texts))
 
 
@@ -65,7 +67,9 @@ def test_the_miner_equals_a_brute_force_count(workspace, route, texts, min_df):
 def test_the_finish_alone_equals_a_brute_force_count(texts, min_df, max_n):
     rows = [{"doc": doc, "tokens": " ".join(text)} for doc, text in enumerate(texts) if text]
     found = [
-        row for batch in Finish(0, 0, min_df, max_n)([pa.RecordBatch.from_pylist(rows)]) for row in batch.to_pylist()
+        row
+        for batch in Finish(0, 0, min_df, max_n, 10**9)([pa.RecordBatch.from_pylist(rows)])
+        for row in batch.to_pylist()
     ]
     expected = brute_force(texts, min_df, max_n)
     ngrams = [tuple(texts[row["doc"]][row["position"] :][: row["n"]]) for row in found if row["n"]]

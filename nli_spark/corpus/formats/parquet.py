@@ -5,7 +5,6 @@ from collections.abc import Iterable
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from nli_spark.corpus.conform import needed_columns
 from nli_spark.corpus.parts import ReadOptions, Record
 from nli_spark.errors import InputError
 
@@ -15,7 +14,7 @@ DAMAGED = "this is not a whole Parquet file. Export or copy it again."
 def parse(data: bytes, options: ReadOptions) -> Iterable[Record]:
     try:
         file = pq.ParquetFile(pa.BufferReader(data))
-        table = file.read(needed_columns(file.schema_arrow.names, options))
+        table = file.read(options.columns.resolve(file.schema_arrow.names).needed)
     except (pa.ArrowException, OSError):
         raise InputError(DAMAGED) from None
     return enumerate(table.to_pylist(), start=1)

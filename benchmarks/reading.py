@@ -1,0 +1,51 @@
+"""Times `inspect` on 12,100 small files in TOEFL11's layout, and on the same texts in Parquet."""
+
+import argparse
+import tempfile
+from itertools import cycle, islice
+from pathlib import Path
+from time import monotonic
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from benchmarks.measure import NLI_SPARK, measure
+from nli_spark.corpus.loading import load_corpus
+from nli_spark.corpus.named.toefl11 import CODES
+from nli_spark.corpus.reading import read_inputs
+from nli_spark.run import open_run
+
+ESSAYS = 12_100
+
+
+def write_both(table: Path, folder: Path) -> list[Path]:
+    """The texts are the table's, repeated to TOEFL11's number. The labels are synthetic."""
+    texts = islice(cycle(pq.read_table(table)["text"].to_pylist()), ESSAYS)
+    rows = [{"id": f"{n:05}", "text": text, "l1": code} for n, (text, code) in enumerate(zip(texts, cycle(CODES)))]
+    responses = folder / "toefl11" / "data" / "text" / "responses"
+    for version in ("original", "tokenized"):
+        (responses / version).mkdir(parents=True)
+        for row in rows:
+            (responses / version / f"{row['id']}.txt").write_text(row["text"], "utf-8")
+    (responses.parent / "index.csv").write_text("".join(f"{row['id']}.txt,P1,{row['l1']},low\n" for row in rows))
+    pq.write_table(pa.Table.from_pylist(rows), folder / "same.parquet")
+    return [folder / "toefl11", folder / "same.parquet"]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("table", type=Path, help="a Parquet file with a column of texts")
+    with tempfile.TemporaryDirectory() as folder:
+        for corpus in write_both(parser.parse_args().table, Path(folder)):
+            whole = measure(*NLI_SPARK, "inspect", corpus)
+            with open_run("read", {"corpus": str(corpus), "read.driver_mb": 1000}) as run:
+                started = monotonic()
+                inputs = read_inputs(run)
+                parsed = monotonic() - started
+                load_corpus(run, inputs, labelled=True)
+                loaded = monotonic() - started
+            print(f"{corpus.name}: inspect {whole}; on the driver, parsed in {parsed:.1f} s, loaded in {loaded:.1f} s")
+
+
+if __name__ == "__main__":
+    main()

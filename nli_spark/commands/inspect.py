@@ -1,0 +1,70 @@
+"""The job `inspect`: what was read, and what is wrong with it."""
+
+from typing import Any
+
+import numpy as np
+
+from nli_spark.commands.outcome import Outcome
+from nli_spark.corpus.loading import load_corpus
+from nli_spark.corpus.reading import read_inputs
+from nli_spark.errors import plural
+from nli_spark.report import views
+from nli_spark.report.views import View
+from nli_spark.run import Run
+from nli_spark.studies.audit import audit_corpus
+
+MOST_ROWS_SHOWN = 20
+_COUNTED = {
+    "labels": ("l1", "L1"),
+    "prompts": ("prompt", "prompt"),
+    "levels": ("level", "level"),
+    "splits": ("split", "split"),
+    "languages": ("l2", "language"),
+}
+
+
+def main(run: Run) -> Outcome:
+    corpus = load_corpus(run, read_inputs(run, with_test=True), labelled=False)
+    catalog = corpus.catalog
+    findings, shortcuts = audit_corpus(corpus, run.study.seed)
+    for finding in findings:
+        (run.journal.warn if finding.is_warning else run.journal.note)(finding.message)
+    lengths = np.quantile(catalog["length"], [0, 0.25, 0.5, 0.75, 1], method="nearest").tolist()
+    facts: dict[str, Any] = corpus.describe() | {
+        "documents": sum(source["documents"] for source in corpus.sources),
+        "kept": len(catalog),
+        "unlabelled": int((catalog["l1"] == "").sum()),
+        "empty": int((catalog["length"] == 0).sum()),
+        **{key: catalog.counts(column) for key, (column, _) in _COUNTED.items()},
+        "words_per_text": dict(zip(["least", "quartile_1", "median", "quartile_3", "most"], lengths, strict=True)),
+        "shortcuts": shortcuts,
+        "audit": {finding.kind: finding.details for finding in findings},
+    }
+    return Outcome(_summary(facts), _views(facts), data=facts | run.journal.record())
+
+
+def _summary(facts: dict[str, Any]) -> str:
+    sources = ", ".join(f"{source['path']} ({source['format']})" for source in facts["sources"])
+    return (
+        f"Read {plural(facts['documents'], 'document')} from {sources}. Kept {facts['kept']:,}, with "
+        f"{plural(facts['tokens'], 'word')}; {facts['unlabelled']:,} have no L1, and {facts['empty']:,} no words."
+    )
+
+
+def _views(facts: dict[str, Any]) -> list[View]:
+    shown = []
+    for key, (_, heading) in _COUNTED.items():
+        if counts := sorted(facts[key].items(), key=lambda item: -item[1]):
+            rest = counts[MOST_ROWS_SHOWN:]
+            others = {f"({len(rest):,} more)": sum(count for _, count in rest)} if rest else {}
+            shown.append(views.label_counts(f"By {heading}", dict(counts[:MOST_ROWS_SHOWN]) | others, ""))
+    mappings = [[source["name"], *pair] for source in facts["sources"] for pair in source["label_mapping"].items()]
+    if mappings:
+        shown.append(View("Labels renamed", ["Source", "As typed", "L1"], mappings, 3))
+    lengths = [f"{length:,}" for length in facts["words_per_text"].values()]
+    shown.append(View("Words per text", ["Least", "25%", "Median", "75%", "Most"], [lengths], 0))
+    if facts["shortcuts"]:
+        names = {"majority": "Majority baseline", "length": "Length alone", "prompt": "Prompt alone"}
+        rows = [[names[cue], views.percent(accuracy)] for cue, accuracy in facts["shortcuts"].items()]
+        shown.append(View("Without reading the words (cross-validated)", ["", "Accuracy (%)"], rows))
+    return shown

@@ -1,0 +1,118 @@
+"""JSON and JSON Lines. People give either one either suffix, so one parser reads both."""
+
+import json
+import re
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from nli_spark.corpus.parts import ReadOptions, Record
+from nli_spark.errors import InputError
+
+_SPACE = re.compile(r"[\s\ufeff]*")
+
+
+def parse(data: bytes, options: ReadOptions) -> Iterable[Record]:
+    values = list(_values(options.decode(data), 1, options))
+    if len(values) == 1:
+        return _objects(enumerate(_records_in(values[0][1], options), start=1), "item")
+    return _objects(values, "line")
+
+
+def parse_lines(lines: Iterable[tuple[int, bytes | None]], options: ReadOptions) -> Iterator[Record]:
+    """For a file that Spark has split into lines. None stands for a line too long to pass on."""
+    for number, line in lines:
+        if line is None:
+            raise InputError(
+                f"line {number} is far over the limit of {options.limits.text_chars:,} characters for a text. "
+                "Split it, or raise limits.text_chars with --set."
+            )
+        yield from _objects(_values(options.decode(line), number, options), "line")
+
+
+def _values(text: str, line: int, options: ReadOptions) -> Iterator[tuple[int, Any]]:
+    """Each top-level value, with the line on which it starts."""
+    first_line, start, end = line, 0, 0
+    while (blank := _SPACE.match(text, end)) and blank.end() < len(text):
+        line, start = line + text.count("\n", start, blank.end()), blank.end()
+        try:
+            value, end = _DECODER.raw_decode(text, start)
+        except json.JSONDecodeError as error:
+            place = f"line {first_line + error.lineno - 1}, column {error.colno}"
+            raise InputError(f"{place} is not valid JSON ({error.msg.removesuffix(' at')}). Correct it.") from None
+        except RecursionError:
+            raise _too_deep(line, options) from None
+        if _is_deeper_than(value, options.limits.nesting):
+            raise _too_deep(line, options)
+        yield line, value
+
+
+def _without_repeated_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    found: dict[str, Any] = {}
+    for key, value in pairs:
+        if found.setdefault(key, value) != value:
+            raise InputError(f"an object has the key {key!r} twice. Remove one.")
+    return found
+
+
+# Numbers stay as they were typed, except for the ".0" that pandas gives to integers.
+_DECODER = json.JSONDecoder(
+    parse_int=str,
+    parse_float=lambda typed: typed.removesuffix(".0"),
+    parse_constant=lambda _: None,
+    object_pairs_hook=_without_repeated_keys,
+    strict=False,
+)
+
+
+def _is_deeper_than(value: Any, limit: int) -> bool:
+    level = [value]
+    for _ in range(limit + 1):
+        nested = [one for one in level if isinstance(one, list | dict)]
+        if not nested:
+            return False
+        level = [inner for one in nested for inner in (one.values() if isinstance(one, dict) else one)]
+    return True
+
+
+def _too_deep(line: int, options: ReadOptions) -> InputError:
+    return InputError(
+        f"the JSON at line {line} nests more than {options.limits.nesting} levels deep. "
+        "Flatten it, or raise limits.nesting with --set."
+    )
+
+
+def _records_in(value: Any, options: ReadOptions) -> list[Any]:
+    """The records of a file that holds one value."""
+    if not isinstance(value, dict) or not value:
+        return value if isinstance(value, list) else [value]
+    members, has_fields = list(value.values()), options.columns.familiarity(value)
+    if has_fields and all(isinstance(member, dict) for member in members):  # pandas: {"text": {"0": ...}}
+        rows = {row: None for member in members for row in member}
+        return [{name: member.get(row) for name, member in value.items()} for row in rows]
+    if has_fields and all(isinstance(member, list) and len(member) == len(members[0]) for member in members):
+        return [dict(zip(value, row, strict=True)) for row in zip(*members, strict=True)]
+    tables = [member for member in members if _holds_records(member, options)]
+    if len(tables) > 1:
+        raise InputError("the JSON object holds several lists of records. Save each as a file of its own.")
+    if tables:  # {"essays": [...]}
+        return tables[0]
+    if all(isinstance(member, dict) for member in members):  # {"an id": {"text": ...}}
+        return [{"id": name} | member for name, member in value.items()]
+    return [value]
+
+
+def _holds_records(member: Any, options: ReadOptions) -> bool:
+    if not (isinstance(member, list) and member and isinstance(member[0], dict)):
+        return False
+    try:
+        options.columns.resolve(list(member[0]))
+    except InputError:
+        return False
+    return True
+
+
+def _objects(values: Iterable[tuple[int, Any]], unit: str) -> Iterator[Record]:
+    for number, value in values:
+        if not isinstance(value, dict):
+            raise InputError(f"{unit} {number} is not a JSON object. Write each document as {{...}}.")
+        yield number, value

@@ -1,0 +1,7 @@
+"""A file that is one text."""
+
+from nli_spark.corpus.parts import ReadOptions, Record
+
+
+def parse(data: bytes, options: ReadOptions) -> list[Record]:
+    return [(1, {"text": options.decode(data)})]

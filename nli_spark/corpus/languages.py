@@ -1,0 +1,44 @@
+"""The English names of well-known languages, by their other names and their ISO 639 codes."""
+
+import re
+from functools import cache
+
+# Nearly every short string is the code of some language, so only these count as well known.
+_WELL_KNOWN = """
+af am ar az be bg bn bs ca cs cy da de el en es et eu fa fi fr ga gl gu ha he hi hr hu hy id ig is it ja jv ka kk km
+kn ko ku ky lo lt lv mk ml mn mr ms mt my nb ne nl nn no pa pl ps pt ro ru si sk sl so sq sr sv sw ta te tg th ti tk
+tl tn tr ug uk ur uz vi wo xh yo zh zu cmn yue fil
+"""
+# Where ISO's own name is not the one that people use.
+_USUAL_NAMES = {
+    "el": "Greek", "cmn": "Mandarin", "yue": "Cantonese", "pa": "Punjabi", "ps": "Pashto", "ky": "Kyrgyz",
+    "ug": "Uyghur",
+}  # fmt: skip
+_MORE_NAMES = {"farsi": "Persian", "slovene": "Slovenian"}
+
+
+def language_named(label: str) -> str | None:
+    return _tables()[0].get(label.casefold())
+
+
+def language_coded(label: str) -> str | None:
+    return _tables()[1].get(label.casefold())
+
+
+def language_of(label: str) -> str | None:
+    return language_named(label) or language_coded(label)
+
+
+@cache
+def _tables() -> tuple[dict[str, str], dict[str, str]]:
+    from iso639 import Lang
+
+    names = dict(_MORE_NAMES)
+    codes: dict[str, str] = {}
+    for code in _WELL_KNOWN.split():
+        language = Lang(code)
+        iso_name = re.sub(r" \(.*\)", "", language.name)
+        name = _USUAL_NAMES.get(code, iso_name)
+        names |= {spelling.casefold(): name for spelling in (name, iso_name, language.name)}
+        codes |= {spelling: name for spelling in (language.pt1, language.pt2b, language.pt3) if spelling}
+    return names, codes

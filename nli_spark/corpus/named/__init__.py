@@ -1,0 +1,1 @@
+"""One reader for each named corpus. Each module has `recognises(listing)` and `layout(listing, options)`."""

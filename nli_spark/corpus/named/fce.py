@@ -1,0 +1,63 @@
+"""The CLC FCE scripts, as XML and as the JSON Lines of BEA-2019. An answer is a document."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+from xml.etree.ElementTree import Element
+
+from nli_spark.corpus.formats import json_text
+from nli_spark.corpus.formats.markup import parse_xml
+from nli_spark.corpus.parts import Layout, Listing, Part, ReadOptions, Record, stem
+from nli_spark.errors import InputError
+
+_JSON = (".json", ".jsonl")
+
+
+def recognises(listing: Listing) -> bool:
+    return any(b"<learner" in start for start in listing.beginnings(".xml")) or any(
+        b'"script-s"' in start and b'"edits"' in start for start in listing.beginnings(*_JSON)
+    )
+
+
+def layout(listing: Listing, options: ReadOptions) -> Layout:
+    # outliers/ holds scripts that were scrambled on purpose.
+    scripts = [name for name in listing.ending_in(".xml") if "outliers" not in name.lower().split("/")]
+    parts = [Part(name, parse_script) for name in scripts]
+    for name in [] if scripts else listing.ending_in(*_JSON):
+        split = re.search(r"(?<![a-z])(train|dev|test)(?![a-z])", stem(name).lower())
+        parts.append(Part(name, parse_answers, {"split": split and split[1]}))
+    return Layout(parts, codes={})
+
+
+def parse_script(data: bytes, options: ReadOptions) -> Iterator[Record]:
+    learner = parse_xml(data, options)
+    head = learner.find("head")
+    if head is None or not (candidate := head.get("sortkey")):
+        raise InputError("this is not an FCE script: it has no <head sortkey=...>. Move it out of the folder.")
+    for number in (1, 2):
+        if (answer := head.find(f".//answer{number}")) is not None:
+            yield number, {
+                "id": f"{candidate}-{number}",
+                "text": "\n".join("".join(_as_written(part)).strip() for part in answer.iterfind("coded_answer/p")),
+                "l1": head.findtext(".//personnel/language"),
+                "author": candidate,
+                "prompt": answer.findtext("question_number"),
+                "exam_score": answer.findtext("exam_score"),
+            }  # fmt: skip
+
+
+def _as_written(element: Element) -> Iterator[str]:
+    """Everything outside the corrections, which are the <c> subtrees."""
+    yield element.text or ""
+    for child in element:
+        if child.tag != "c":
+            yield from _as_written(child)
+        yield child.tail or ""
+
+
+def parse_answers(data: bytes, options: ReadOptions) -> Iterator[Record]:
+    answers: Counter[str] = Counter()
+    for row, cells in json_text.parse(data, options):
+        candidate = str(cells.get("id", ""))
+        answers[candidate] += 1
+        yield row, cells | {"id": f"{candidate}-{answers[candidate]}", "author": candidate, "prompt": cells.get("q")}

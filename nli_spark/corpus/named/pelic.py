@@ -1,0 +1,34 @@
+"""PELIC, from PELIC_compiled.csv."""
+
+from collections.abc import Iterator
+
+from nli_spark.corpus.formats import delimited
+from nli_spark.corpus.parts import Layout, Listing, Part, ReadOptions, Record, stem
+from nli_spark.errors import InputError
+
+_COLUMNS = {"id": "answer_id", "author": "anon_id", "prompt": "question_id", "level": "level_id"}
+_ANNOTATION = ("tokens", "tok_lem_POS")
+
+
+def recognises(listing: Listing) -> bool:
+    if _compiled(listing):
+        return True
+    headers = (start.partition(b"\n")[0] for start in listing.beginnings(".csv"))
+    return len(listing.sizes) == 1 and any(b"anon_id" in header and b"tok_lem_POS" in header for header in headers)
+
+
+def layout(listing: Listing, options: ReadOptions) -> Layout:
+    note = "PELIC holds revisions and short exercises: consider --where version=1 and --set filter.min_words=100."
+    return Layout([Part(name, parse) for name in _compiled(listing) or listing.ending_in(".csv")], {}, notes=[note])
+
+
+def _compiled(listing: Listing) -> list[str]:
+    return [name for name in listing.ending_in(".csv") if stem(name).lower() == "pelic_compiled"]
+
+
+def parse(data: bytes, options: ReadOptions) -> Iterator[Record]:
+    grid = delimited.grid(data, options)
+    if missing := [column for column in _COLUMNS.values() if column not in grid.header]:
+        raise InputError(f"this is not PELIC_compiled.csv: it has no column {missing[0]!r}. Try --format table.")
+    for row, cells in grid.records([column for column in grid.header if column not in _ANNOTATION]):
+        yield row, cells | {field: cells[column] for field, column in _COLUMNS.items()}

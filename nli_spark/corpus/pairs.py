@@ -1,0 +1,41 @@
+"""Merges short texts in pairs, as Bykh & Meurers (section 7) do for NOCE."""
+
+from collections import defaultdict
+
+import numpy as np
+
+from nli_spark.corpus.catalog import Catalog
+from nli_spark.errors import plural
+from nli_spark.journal import Journal
+
+# What a merged document keeps of its second half, as `second_key` and so on.
+SECOND_HALF = ("key", "author", "digest")
+
+
+def merge_pairs(catalog: Catalog, under: int | None, seed: int, journal: Journal) -> Catalog:
+    """Halves share their source, L1, split and fold, and their author wherever that can be had."""
+    short = (catalog["second_key"] == "") & (catalog["length"] > 0) & (catalog["l1"] != "")
+    short &= catalog["length"] < (under or np.inf)
+    waiting = list(np.random.RandomState(seed).permutation(np.flatnonzero(short)))
+    pairs: list[tuple[int, int]] = []
+    # An author then has one text at most with a stranger's, so pairs cannot chain everyone into one group.
+    for shared in (["source", "l1", "split", "fold", "author"], ["source", "l1", "split", "fold"]):
+        alike = defaultdict(list)
+        for row in waiting:
+            alike[tuple(catalog[name][row] for name in shared)].append(row)
+        pairs += [pair for rows in alike.values() for pair in zip(rows[::2], rows[1::2], strict=False)]
+        waiting = [rows[-1] for rows in alike.values() if len(rows) % 2]
+    first, second = np.array(pairs, int).reshape(-1, 2).T
+
+    columns = {name: values.copy() for name, values in catalog.columns.items()}
+    for name in SECOND_HALF:
+        columns[f"second_{name}"][first] = catalog[name][second]
+    columns["id"][first] += "+" + catalog["id"][second]
+    columns["checksum"][first] += catalog["checksum"][second]
+    columns["length"][first] += catalog["length"][second]
+    for name in ("prompt", "level"):
+        columns[name][first[catalog[name][first] != catalog[name][second]]] = ""
+    journal.note(f"Merged {plural(2 * len(pairs), 'text')} in pairs.")
+    journal.drop("merged into another", len(pairs))
+    journal.drop("no partner to merge with", len(waiting))
+    return Catalog(columns).take(np.setdiff1d(np.arange(len(catalog)), [*second, *waiting]).astype(int))

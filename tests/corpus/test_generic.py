@@ -1,0 +1,161 @@
+import io
+import json
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from openpyxl import Workbook
+
+from nli_spark.errors import InputError
+
+EXPECTED = [
+    {"id": "007", "l1": "no", "text": 'She said "hi"; then,\nleft the café.'},
+    {"id": "010", "l1": "NA", "text": "=Plain"},
+]
+CSV = 'id,text,l1\n007,"She said ""hi""; then,\nleft the café.",no\n010,=Plain,NA\n'
+AS_TYPED = {"l1.map": False}
+
+
+def workbook(*sheets):
+    book = Workbook()
+    book.remove(book.active)
+    for rows in sheets:
+        sheet = book.create_sheet()
+        for row in rows:
+            sheet.append(row)
+        for cell in sheet["A"]:
+            cell.number_format = "000"
+    buffer = io.BytesIO()
+    book.save(buffer)
+    return buffer.getvalue()
+
+
+def parquet(rows):
+    buffer = io.BytesIO()
+    pq.write_table(pa.Table.from_pylist(rows), buffer)
+    return buffer.getvalue()
+
+
+SHEET = [
+    ["My essays"],
+    [],
+    ["ID", "Essay ", "Mother Tongue"],
+    *([int(one["id"]), one["text"], one["l1"]] for one in EXPECTED),
+]
+FORMS = {
+    "clean.csv": CSV,
+    "bom-crlf.CSV": "\ufeff" + CSV.replace("\n", "\r\n"),
+    "old-mac.csv": CSV.replace("\n", "\r"),
+    "semicolons.csv": 'sep=;\nid;text;l1\n007;"She said ""hi""; then,\nleft the café.";no\n010;=Plain;NA\n',
+    "tabs.tsv": 'id\ttext\tl1\n007\t"She said ""hi""; then,\nleft the café."\tno\n010\t=Plain\tNA',
+    "titled.csv": "Essay,,\nCollected, in May\n\n" + CSV.replace("\n010", "\n,,\n\n010") + ",,\n",
+    "headers.csv": CSV.replace("id,text,l1", " ID , Essay,Native_Language ").replace(",no", ", no "),
+    "joined.csv": CSV.replace("\n010", "\nid,text,l1\n010"),
+    "book.xlsx": workbook([["Notes"]], SHEET),
+    "array.json": json.dumps(EXPECTED, indent=1),
+    "wrapped.json": json.dumps({"name": "mine", "essays": EXPECTED}),
+    "by-id.json": json.dumps({one["id"]: {"text": one["text"], "l1": one["l1"]} for one in EXPECTED}),
+    "pandas.json": json.dumps({name: dict(enumerate(one[name] for one in EXPECTED)) for name in EXPECTED[0]}),
+    "lines.json": "\n".join(map(json.dumps, EXPECTED)),
+    "lines.jsonl": "\ufeff" + "\r\n\r\n".join(map(json.dumps, EXPECTED)).replace('"l1"', '"L1"', 1),
+    "table.parquet": parquet(EXPECTED),
+}
+
+
+@pytest.mark.parametrize("name", FORMS)
+def test_files_as_people_save_them_read_as_a_clean_one(folder, read, name):
+    assert read(folder({name: FORMS[name]}) / name, AS_TYPED) == EXPECTED
+
+
+@pytest.mark.parametrize("name", ["titled.csv", "book.xlsx", "array.json", "lines.jsonl", "table.parquet"])
+def test_the_executors_read_what_the_driver_does(folder, read, name):
+    assert read(folder({name: FORMS[name]}), AS_TYPED, on_executors=True) == EXPECTED
+
+
+def test_the_executors_read_whole_files_from_hadoop(mounted, read):
+    (mounted / "whole [1]" / "de").mkdir(parents=True)
+    (mounted / "whole [1]" / "de" / "a 1%.txt").write_text("Hello")
+    assert read("viewfs://test/data/whole [1]", on_executors=True) == [
+        {"id": "de/a 1%", "l1": "German", "text": "Hello"}
+    ]
+
+
+@pytest.mark.parametrize("on_executors", [False, True])
+def test_a_missing_id_is_made_from_the_rows_place(folder, read, on_executors):
+    root = folder(
+        {
+            "a.csv": "Title\n\ntext,l1\none,x\n\ntwo,x\n",
+            "b.jsonl": '\n{"text": "three"}\n\n{"text": "four"}',
+            "._a.csv": "junk",
+        }
+    )
+    found = {one["id"]: one["text"] for one in read(root, on_executors=on_executors)}
+    assert found == {"a.csv:row-1": "one", "a.csv:row-2": "two", "b.jsonl:row-1": "three", "b.jsonl:row-2": "four"}
+
+
+def test_columns_can_be_named_and_any_can_filter(folder, read):
+    root = folder({"a.csv": "id,Aufsatz,Sprache,Course No.\np1,one,x,A\np1,two,y,a\np2,three,y,B\n"})
+    columns = {"text": "aufsatz", "l1": "Sprache", "author": "id"}
+    assert read(root, {"read.columns": columns, "filter.where": {"course no": "A"}}) == [
+        {"id": "row-1", "author": "p1", "l1": "x", "text": "one"},
+        {"id": "row-2", "author": "p1", "l1": "y", "text": "two"},
+    ]
+    assert read.journal.dropped == {"--where course no": 1}
+
+
+@pytest.mark.parametrize(("prefix", "split"), [("", {}), ("texts/", {}), ("train/", {"split": "train"})])
+def test_folders_name_the_l1s_of_text_files(folder, read, prefix, split):
+    files = {f"{prefix}German/1.txt": "\ufeffOne\r\n", f"{prefix}french/1.TXT": "Two", "README.txt": "Not an essay"}
+    files |= {"test/German/2.txt": "Three"} if split else {}
+    assert read(folder(files))[-2:] == [
+        {"id": f"{prefix}German/1", "l1": "German", "text": "One"} | split,
+        {"id": f"{prefix}french/1", "l1": "French", "text": "Two"} | split,
+    ]
+
+
+def test_a_metadata_table_describes_a_folder_of_texts(folder, read):
+    table = "Document;Native Language;Topic\n01.txt;German;cars\n02;French;cats\n04.txt;French;cats\n"
+    assert read(folder({"meta.csv": table, "texts/01.txt": "One", "texts/02.txt": "Two", "texts/03.txt": "Three"})) == [
+        {"id": "texts/01", "l1": "German", "prompt": "cars", "text": "One"},
+        {"id": "texts/02", "l1": "French", "prompt": "cats", "text": "Two"},
+        {"id": "texts/03", "text": "Three"},
+    ]
+    assert "'04.txt'" in read.journal.warnings[0]
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16", "utf-16-le"])
+@pytest.mark.parametrize(
+    ("name", "content"), [("a.csv", "text\ncafé\n"), ("a.txt", "café"), ("a.jsonl", '{"text": "café"}')]
+)
+def test_another_encoding_is_never_guessed_and_can_be_named(folder, read, name, content, encoding):
+    path = folder({name: content.encode(encoding)}) / name
+    with pytest.raises(InputError, match=f"{name}: the text is not UTF-8.*--encoding"):
+        read(path)
+    assert read(path, {"read.encoding": encoding})[0]["text"] == "café"
+
+
+@pytest.mark.parametrize(
+    ("files", "message"),
+    [
+        ({"a.csv": "id,text,l1\n1,one, two,x\n"}, "line 2 has 4 cells, and the header has 3"),
+        ({"a.csv": "id,text,l1\n1,one\ntwo,x\n"}, "line 2 has 2 cells"),
+        ({"a.csv": 'id,text\n1,ok\n2,"never closed\n3,lost\n'}, "line 3 does not end.*read.quotes=false"),
+        ({"a.csv": "text,text\na,b\n"}, "could each be the text"),
+        ({"a.csv": "text,mother tongue,first language\na,b,c\n"}, "--column l1=NAME"),
+        ({"a.csv": "id,Aufsatz\n1,a\n"}, "only 'id', 'Aufsatz'.*--column text=NAME"),
+        ({"a.csv": "id,text\n1,a\n1,b\n"}, "repeated.*--column author=NAME"),
+        ({"a.jsonl": '{"text": "a"}\n{"text": "b",}\n'}, "line 2, column"),
+        ({"a.json": '[{"text": "a", "text": "b"}]'}, "'text' twice"),
+        ({"a.xlsx": workbook(SHEET, SHEET)}, "read.sheet"),
+        ({"a.xlsx": b"not a workbook"}, "not a whole .xlsx"),
+        ({"a.csv": CSV, "b.txt": "stray"}, "--format texts or --format table"),
+        ({"a.docx": b"PK"}, "Found no corpus"),
+    ],
+)
+def test_an_ambiguous_file_is_refused_with_the_cause(folder, read, files, message):
+    with pytest.raises(InputError, match=message):
+        read(folder(files))
+
+
+def test_quotes_can_be_plain_text(folder, read):
+    assert read(folder({"a.tsv": 'text\tl1\n"Hi" he said\tx\n'}), {"read.quotes": False})[0]["text"] == '"Hi" he said'

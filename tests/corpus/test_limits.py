@@ -1,0 +1,87 @@
+import io
+import json
+import zipfile
+
+import numpy as np
+import pyarrow as pa
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from nli_spark.errors import InputError
+from nli_spark.ngrams.copies import LONG, long_ngrams_in
+from nli_spark.ngrams.finish import REFUSED, Finish
+from tests.helpers import assert_refused, brute_force
+
+
+def archive(content):
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED) as file:
+        file.writestr("xl/sharedStrings.xml", content)
+    return buffer.getvalue()
+
+
+@pytest.mark.parametrize("on_executors", [False, True])
+def test_a_text_past_the_limit_is_named(read, jsonl, on_executors):
+    corpus = jsonl([{"id": "fine", "text": "x" * 50}, {"id": "huge", "text": "x" * 51}])
+    with pytest.raises(InputError, match=r"text of 'huge' is over the limit of 50 .*limits.text_chars"):
+        read(corpus, {"limits.text_chars": 50}, on_executors)
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("a.jsonl", '{"text": "a", "b": ' + "[" * 100 + "]" * 100 + "}", "limits.nesting"),
+        ("a.json", "[" * 100_000, "limits.nesting"),
+        ("a.xml", "<learner>" + "<NS>" * 100_000, "limits.nesting"),
+        ("a.xml", '<!DOCTYPE learner [<!ENTITY a "aa">]><learner>&a;</learner>', "declares entities"),
+        ("a.xlsx", archive("<a>" * 200), "limits.nesting"),
+        ("a.xlsx", archive(" " * 2**21), "unpacks to 2 MB.*limits.workbook_mb"),
+    ],
+    ids=lambda value: value[:12],
+)
+def test_a_file_past_a_limit_is_named(folder, read, name, content, message):
+    with pytest.raises(InputError, match=f"{name}: .*{message}"):
+        read(folder({name: content}), {"limits.workbook_mb": 1})
+
+
+def test_nesting_up_to_the_limit_is_read(folder, read):
+    assert len(read(folder({"a.json": json.dumps([{"text": "a", "b": [[1]]}])}), {"limits.nesting": 4})) == 1
+
+
+@pytest.mark.parametrize(
+    "texts",
+    [
+        [" ".join(map(str, range(400)))] * 2,
+        [" ".join(map(str, range(start, 400))) for start in (0, 1)],
+        ["la " * 400 + "end", "la " * 400],
+    ],
+    ids=["identical", "near copies", "one word repeated"],
+)
+def test_copied_text_past_the_limit_names_its_documents(cli, jsonl, texts):
+    corpus = jsonl(
+        [{"id": "bystander", "text": "0 1 la"}, *({"id": f"copy{n}", "text": text} for n, text in enumerate(texts))]
+    )
+    limit = ["--set", "limits.copied_ngrams=10000"]
+    outcome = cli("ngrams", corpus, "--out", "out", *limit)
+    assert_refused(outcome, "'copy0'", "'copy1'", "limits.copied_ngrams")
+    assert "bystander" not in outcome[2]
+    assert cli("ngrams", corpus, "--out", "out", "--max-n", "31", *limit)[0] == 0
+
+
+@given(st.lists(st.tuples(st.integers(0, 25), st.integers(20, 70)), min_size=2, max_size=4), st.integers(5, 90))
+def test_the_forecast_refuses_exactly_what_is_past_the_limit(spans, period):
+    texts = [[f"w{word % period}" for word in range(start, start + length)] for start, length in spans]
+    occurrences = sum(len(places) for gram, places in brute_force(texts).items() if len(gram) > LONG)
+    batch = pa.record_batch({"doc": range(len(texts)), "tokens": list(map(" ".join, texts))})
+
+    def is_refused(limit):
+        return any(REFUSED in found["n"].to_pylist() for found in Finish(0, 0, 2, None, limit)([batch]))
+
+    assert not is_refused(occurrences)
+    assert not occurrences or is_refused(occurrences - 1)
+
+
+def test_a_passage_holds_a_triangle_of_long_ngrams():
+    assert long_ngrams_in(np.array([30, 31, 33]), None).tolist() == [0, 1, 6]
+    assert long_ngrams_in(np.array([33]), 31).tolist() == [3]

@@ -1,0 +1,196 @@
+"""The fixtures imitate each corpus's layout; their texts are our own."""
+
+import json
+
+import pytest
+
+from nli_spark.errors import InputError
+
+
+@pytest.fixture(params=["driver", "executors"])
+def read_anywhere(request, read):
+    return lambda path, settings=None: read(path, settings, request.param == "executors")
+
+
+LDC = {
+    "data/text/index.csv": "Filename,Prompt,Language,Score Level\r\n007.txt,P1,DEU,high\r\n"
+    "12.txt,P2,ZHO,low\r\n9.txt,P2,ZHO,low\r\n",
+    "data/text/index-training.csv": "007.txt,P1,DEU,high\n",
+    "data/text/index-test.csv": "12.txt,P2\n",
+    "data/text/responses/original/007.txt": "Trains aren't late.",
+    "data/text/responses/original/12.txt": "Tea is warm.",
+    "data/text/responses/tokenized/007.txt": "Trains are n't late .",
+    "data/text/responses/tokenized/12.txt": "Tea is warm .",
+    "docs/README.txt": "About the corpus",
+}
+
+
+def test_toefl11_takes_its_split_from_one_index_and_its_labels_from_another(folder, read, read_anywhere):
+    assert read_anywhere(folder(LDC)) == [
+        {
+            "id": "007",
+            "author": "007",
+            "l1": "German",
+            "prompt": "P1",
+            "level": "high",
+            "split": "train",
+            "text": "Trains aren't late.",
+        },
+        {
+            "id": "12",
+            "author": "12",
+            "l1": "Chinese",
+            "prompt": "P2",
+            "level": "low",
+            "split": "test",
+            "text": "Tea is warm.",
+        },
+    ]
+    assert "1 text with no file: '9'" in read.journal.warnings[0]
+
+
+def test_toefl11s_tokenized_texts_can_be_chosen(folder, read):
+    assert read(folder(LDC), {"read.toefl11_texts": "tokenized"})[1]["text"] == "Tea is warm ."
+
+
+def test_the_2013_shared_task_has_short_rows_and_other_codes(folder, read):
+    files = {
+        "NLI_2013_Training_Data/index-training.csv": "1.txt,P3,GER,medium\n",
+        "NLI_2013_Training_Data/tokenized/1.txt": "One .",
+        "NLI_2013_Development_Data/index-dev.csv": "2.txt,FRE\n",
+        "NLI_2013_Development_Data/tokenized/2.txt": "Two .",
+        "NLI_2013_Test_Data/index-test.csv": "3.txt,P1,high\n",
+        "NLI_2013_Test_Data/tokenized/3.txt": "Three .",
+    }
+    found = [(one.get("l1"), one["split"], one["text"]) for one in read(folder(files))]
+    assert found == [("German", "train", "One ."), ("French", "dev", "Two ."), (None, "test", "Three .")]
+
+
+def test_the_2017_shared_task_keeps_zeros_and_the_essays_prompt(folder, read):
+    files = {
+        "data/labels/dev/labels.dev.csv": "test_taker_id,speech_prompt,essay_prompt,L1\n00042,P8,P2,CHI\n",
+        "data/essays/dev/original/00042.txt": "Written.",
+        "data/speech_transcriptions/dev/original/00042.txt": "um spoken",
+    }
+    assert read(folder(files)) == [
+        {"id": "00042", "author": "00042", "l1": "Chinese", "prompt": "P2", "split": "dev", "text": "Written."}
+    ]
+
+
+ICLE = {
+    "SWUL1001.txt": "\ufeff<ICLE-SW-LND-0001.1>\r\nSnow<R ref>falls <*quote> and 2 < 3.",
+    "XYAB1002.txt": "<ICLE-XY-ABC-0002.1>\nRain falls.",
+}
+
+
+def test_icle_loses_its_tag_and_marks_and_has_its_own_codes(folder, read, read_anywhere):
+    found = [(one["id"], one["l1"], one["text"].split()) for one in read_anywhere(folder(ICLE))]
+    assert found == [
+        ("SWUL1001", "Swedish", ["Snow", "falls", "and", "2", "<", "3."]),
+        ("XYAB1002", "XY", ["Rain", "falls."]),
+    ]
+    assert any("'XY'" in note for note in read.journal.notes)
+
+
+@pytest.mark.parametrize("header", ["File name,Native language,Title", "file;llanguage;title"])
+def test_icles_metadata_wins_over_the_tag(folder, read, header):
+    separator = "," if "," in header else ";"
+    table = f"{header}\n" + separator.join(["SWUL1001", "Finnish", "Weather"])
+    first, second = read(folder(ICLE | {"metadata.csv": table}))
+    assert (first["l1"], first["prompt"], second["l1"]) == ("Finnish", "Weather", "XY")
+
+
+def test_icnale_reads_each_essay_once(folder, read):
+    files = {
+        "WE_0_Unclassified_Unmerged/WE_CHN_PTJ0_001_B1_1.txt": "\ufeffJobs help.",
+        "WE_0_Unclassified_Unmerged/WE_CHN_SMK0_001_B1_1.txt": "\ufeffSmoke harms.",
+        "WE_0_Unclassified_Unmerged/WE_SIN_SMK0_001_B2_0.txt": "\ufeffBan it.",
+        "WE_1_Classified_Unmerged/CHN/WE_CHN_PTJ0_001_B1_1.txt": "\ufeffJobs help.",
+        "A_Classified_Tagged/WE_CHN_PTJ0_001_B1_1.txt": "Jobs_NNS help_VBP",
+        "WE_2_Merged/WE_CHN_PTJ0_B1_1.txt": "Jobs help. And all the others.",
+    }
+    assert [(one["l1"], one["author"], one["prompt"], one["level"], one["text"]) for one in read(folder(files))] == [
+        ("Chinese", "CHN_001", "PTJ", "B1_1", "Jobs help."),
+        ("Chinese", "CHN_001", "SMK", "B1_1", "Smoke harms."),
+        ("Singapore", "SIN_001", "SMK", "B2_0", "Ban it."),
+    ]
+
+
+SCRIPT = """<?xml version="1.0" encoding="UTF-8"?>
+<learner><head sortkey="TR1*0100"><candidate><personnel><language>Catalan</language></personnel></candidate><text>
+<answer1><question_number>1</question_number><exam_score>3.2</exam_score><coded_answer>
+<p>I <NS type="TV"><i>goed</i><c>went</c></NS> to <NS type="MD"><c>the </c></NS>sea &amp; <NS type="X">swam</NS>.</p>
+<p><NS type="W"><i>Very <NS type="S"><i>nise</i><c>nice</c></NS> was</i><c>It was <NS><i>so</i></NS></c></NS>!</p>
+</coded_answer></answer1></text></head></learner>"""
+
+
+def test_fce_xml_gives_what_the_learner_wrote(folder, read_anywhere):
+    files = {"dataset/0100_2000_6/doc1.xml": SCRIPT, "outliers/doc9.xml": SCRIPT.replace("TR1", "TR9")}
+    assert read_anywhere(folder(files)) == [
+        {
+            "id": "TR1*0100-1",
+            "author": "TR1*0100",
+            "l1": "Catalan",
+            "prompt": "1",
+            "text": "I goed to sea & swam.\nVery nise was!",
+        }
+    ]
+
+
+def test_fce_json_is_known_by_its_fields_and_its_id_is_the_author(folder, read):
+    answer = {"id": "TR1", "l1": "ca", "script-s": "30", "edits": [[0, [[0, 1, "We"]]]]}
+    lines = "\n".join(json.dumps(answer | {"q": q, "text": f"Answer {q}"}) for q in "14")
+    assert read(folder({"renamed.dev.json": lines})) == [
+        {"id": f"TR1-{number}", "author": "TR1", "l1": "Catalan", "prompt": q, "split": "dev", "text": f"Answer {q}"}
+        for number, q in enumerate("14", start=1)
+    ]
+
+
+def test_pelic_takes_the_text_and_not_its_annotation(folder, read):
+    table = (
+        "answer_id,anon_id,L1,gender,level_id,question_id,version,text,tokens,tok_lem_POS\n"
+        "1,ab1,Arabic,Male,4,5,1,\"Hi,\nyou\",['Hi'],\"[('Hi', 'UH')]\"\n2,ab1,Arabic,Male,4,5,2,Hello,[],[]\n"
+    )
+    root = folder({"PELIC_compiled.csv": table, "corpus_files/answer.csv": "answer_id,text\n1,again\n"})
+    assert read(root, {"filter.where.version": "1"}) == [
+        {"id": "1", "author": "ab1", "l1": "Arabic", "prompt": "5", "level": "4", "text": "Hi,\nyou"}
+    ]
+
+
+def test_a_git_lfs_pointer_is_called_that(folder, read):
+    with pytest.raises(InputError, match="git lfs pull"):
+        read(folder({"PELIC_compiled.csv": "version https://git-lfs.github.com/spec/v1\noid sha256:0\nsize 1\n"}))
+
+
+@pytest.mark.parametrize(("tongue", "label"), [("Polish", {"l1": "Polish"}), ("not reported", {}), ("Other", {})])
+def test_merlin_loses_its_header(folder, read, tongue, label):
+    text = (
+        f"METADATA\r\n\r\nAuthor ID: 0042\r\nTest language: German\r\nTask : a letter - ID: 7\r\n"
+        f"Mother tongue: {tongue}\r\n"
+        "Overall CEFR rating: B1\r\n\r\n----------------\r\n\r\nLearner text: \r\n\r\nBetreff: Hallo\r\n"
+    )
+    assert read(folder({"german/0042.txt": text})) == [
+        {
+            "id": "0042",
+            "author": "0042",
+            "prompt": "a letter - ID: 7",
+            "level": "B1",
+            "l2": "German",
+            "text": "Betreff: Hallo",
+        }
+        | label
+    ]
+
+
+def test_the_real_merlin_reads_as_shipped(corpora, read):
+    documents = read(corpora / "merlin")
+    assert read.corpus.catalog.counts("l2") == {"Czech": 441, "German": 1033, "Italian": 813}
+    assert not any("Mother tongue" in one["text"] or "Learner text" in one["text"] for one in documents)
+
+
+def test_the_real_cows_l2h_reads_with_column_options_alone(corpora, read):
+    documents = read(
+        corpora / "cowsl2h" / "csv", {"read.columns": {"text": "essay", "l1": "l1 language", "author": "id"}}
+    )
+    assert len({one["id"] for one in documents}) == 5382
+    assert all(cell in read.journal.warnings[0] for cell in ["'3 (162)'", "'English,Other (159)'"])
