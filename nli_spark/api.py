@@ -27,7 +27,7 @@ from nli_spark.run import Run, open_run
 from nli_spark.session import is_local
 from nli_spark.storage import Location, locate
 from nli_spark.studies import evaluation, sweeping, training
-from nli_spark.studies.prediction import score_column, score_rows
+from nli_spark.studies.prediction import annotated_for, score_column, score_rows
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame, SparkSession
@@ -46,6 +46,7 @@ def mine_ngrams(
     documents: DataFrame,
     *,
     out: Path,
+    stream: str | None = None,
     min_df: int | None = None,
     max_n: int | None = None,
     settings: Settings = None,
@@ -53,7 +54,7 @@ def mine_ngrams(
     """Write what the job `ngrams` does to `out`, and give its two tables as frames that read from there."""
     from nli_spark.commands.ngrams import NGRAMS, VECTORS, write_ngrams
 
-    given = {"out": out, "ngrams.min_df": min_df, "ngrams.max_n": max_n}
+    given = {"out": out, "ngrams.stream": stream, "ngrams.min_df": min_df, "ngrams.max_n": max_n}
     with _open("ngrams", spark, settings, given) as run:
         with output_folder(run) as draft:
             write_ngrams(run, [frame_input(run, documents)], draft)
@@ -123,7 +124,7 @@ def predict(spark: SparkSession, documents: DataFrame, model: Model | Path) -> D
     if not isinstance(model, Model):
         model = load_model(model, spark=spark)
     with _open("predict", spark, None, {}) as run:
-        scored = score_rows(frame_input(run, documents).rows, model)
+        scored = score_rows(annotated_for(run, frame_input(run, documents), model, lazily=True), model)
     scores = [score_column(number) for number in range(len(model.labels))]
     return scored.to_frame(spark, ["id", "predicted", *scores]).toDF("id", "predicted", *model.labels)
 

@@ -8,8 +8,8 @@ import sys
 import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from importlib import import_module
-from types import FrameType
 from typing import Any, NoReturn
 
 import click
@@ -18,6 +18,7 @@ from nli_spark import __version__
 from nli_spark.commands import options
 from nli_spark.commands.options import option
 from nli_spark.errors import InputError
+from nli_spark.session import interrupt
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
@@ -31,7 +32,9 @@ def jobs() -> None:
 @options.shared
 def demo(**given: Any) -> None:
     """Sweep, train and predict on a synthetic sample."""
-    _run("demo", given | {"out": given["out"] or "nli-spark-demo", "title": "Synthetic sample"})
+    _run(
+        "demo", given | {"out": given["out"] or "nli-spark-demo", "title": "Synthetic sample", "sweep__streams": "word"}
+    )
 
 
 @jobs.command(epilog="Example: nli-spark inspect essays.xlsx --column l1='home language'")
@@ -46,7 +49,7 @@ def inspect(as_json: bool, **given: Any) -> None:
 @jobs.command(epilog="Example: nli-spark ngrams essays.jsonl --out ngrams --max-n 5")
 @options.corpus()
 @options.out_folder
-@option("--stream", "ngrams.stream", "NAME", "The tokens to take n-grams of.  [default: word]")
+@option("--stream", "ngrams.stream", "NAME", "The tokens: word, pos or ocpos.  [default: word]")
 @option("--min-df", "ngrams.min_df", "N", "The fewest documents that an n-gram must be in.  [default: 2]")
 @option("--max-n", "ngrams.max_n", "N", "The greatest length.  [default: none]")
 @options.shared
@@ -59,6 +62,7 @@ def ngrams(**given: Any) -> None:
 @options.corpus()
 @options.out_folder
 @options.test
+@options.stream
 @options.shared
 def evaluate(**given: Any) -> None:
     """Score one recipe under one protocol.
@@ -74,6 +78,7 @@ def evaluate(**given: Any) -> None:
 @options.out_folder
 @options.test
 @option("--max-n", "sweep.max_n", "N", "The greatest length.  [default: 10]")
+@option("--stream", "sweep.streams", "A,B", "Any of word, pos and ocpos.  [default: all that can be had]")
 @options.shared
 def sweep(**given: Any) -> None:
     """Score each n and each [1, n] over random splits."""
@@ -83,6 +88,7 @@ def sweep(**given: Any) -> None:
 @jobs.command(epilog="Example: nli-spark train essays.jsonl --model model")
 @options.corpus()
 @option("--model", "model", "DIR", "The model folder to write.")
+@options.stream
 @options.shared
 def train(**given: Any) -> None:
     """Fit one model and save it."""
@@ -99,23 +105,46 @@ def predict(**given: Any) -> None:
     _run("predict", given)
 
 
+@jobs.command(epilog="Example: nli-spark annotate essays.jsonl --out annotated")
+@options.corpus()
+@options.out_folder
+@option("--conllu", "annotate.conllu", None, "Also write it as one CoNLL-U file.", is_flag=True)
+@options.shared
+def annotate(**given: Any) -> None:
+    """Tag and parse a corpus once, and store it for the other jobs."""
+    _run("annotate", given)
+
+
+@jobs.command(epilog="Example: nli-spark train-annotator en_ewt-ud-train.conllu --out pipeline")
+@options.corpus("TREEBANK...")
+@options.out_folder
+@options.shared
+def train_annotator(**given: Any) -> None:
+    """Train a Spark NLP pipeline on CoNLL-U files."""
+    _run("train-annotator", given)
+
+
 @jobs.command(epilog="Example: nli-spark setup")
 def setup() -> None:
-    """Fetch Java now, if this machine has none that Spark runs on."""
+    """Install spaCy's English pipeline, and fetch Java if this machine has none that Spark runs on."""
+    from nli_spark.annotation.spacy_setup import ensure_default_model
     from nli_spark.commands.terminal import showing_progress
     from nli_spark.java import ensure_java
 
     with showing_progress():
         ensure_java()
+        ensure_default_model()
 
 
 def _run(job: str, given: dict[str, Any], as_json: bool = False) -> None:
+    from nli_spark.commands.jars import extra_properties
     from nli_spark.commands.terminal import show, showing_progress
     from nli_spark.run import open_run
 
     study_file = given.pop("study")
     with showing_progress(), open_run(job, options.to_overrides(given), study_file=study_file) as run:
-        outcome = import_module(f"nli_spark.commands.{job}").main(run)
+        run.more_properties = partial(extra_properties, run)
+        outcome = import_module(f"nli_spark.commands.{job.replace('-', '_')}").main(run)
     if as_json:
         click.echo(json.dumps(outcome.data, indent=2))
     else:
@@ -123,7 +152,9 @@ def _run(job: str, given: dict[str, Any], as_json: bool = False) -> None:
 
 
 def main(arguments: list[str] | None = None) -> NoReturn:
-    signal.signal(signal.SIGTERM, _interrupt)
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
+            signal.signal(number, interrupt)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # cron's locale may have no letters for a label
     with reporting_errors():
@@ -161,11 +192,6 @@ def _explain(error: Exception) -> str:
     lines = text.splitlines() or [""]
     cause = lines[-1] if "Traceback" in text else " ".join(lines[:2])
     return f"{type(error).__name__}: {cause.strip()} (NLI_SPARK_DEBUG=1 shows the traceback)"
-
-
-def _interrupt(number: int, frame: FrameType | None) -> NoReturn:
-    """Unwind as for Ctrl-C, so that scratch data and drafts are removed."""
-    raise KeyboardInterrupt
 
 
 def _fail(message: str, status: int) -> NoReturn:

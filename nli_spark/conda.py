@@ -1,36 +1,43 @@
-"""Fetches what PyPI does not have from conda-forge, into the user's cache folder."""
+"""Fetches from conda-forge what PyPI does not have."""
 
 import asyncio
-import os
+from collections.abc import Coroutine
 from pathlib import Path
+from typing import Any
 
 from nli_spark import progress
 from nli_spark.errors import InputError
 
-
-def cache_folder() -> Path:
-    default = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "nli-spark"
-    return Path(os.environ.get("NLI_SPARK_HOME") or default)
+CHANNELS = ["conda-forge"]
 
 
-def fetched(name: str) -> Path | None:
-    """The prefix under which `name` was fetched, if that ran to its end."""
-    prefix = cache_folder() / name
-    return prefix if (prefix / ".complete").exists() else None
+def install(spec: str, prefix: Path, remedy: str) -> None:
+    """Install a program with all that it needs."""
+    import rattler
+
+    async def work() -> None:
+        records = await rattler.solve(CHANNELS, [spec], virtual_packages=rattler.VirtualPackage.detect())
+        await rattler.install(records, target_prefix=prefix, show_progress=False)
+
+    _fetch(work(), spec, remedy)
 
 
-def fetch(name: str, spec: str, remedy: str) -> Path:
-    from rattler import VirtualPackage, install, solve
+def unpack(spec: str, folder: Path, remedy: str) -> None:
+    """Unpack one platform-independent package, and nothing that it needs."""
+    from rattler import Client, Gateway
+    from rattler.package_streaming import download_and_extract
 
-    async def solve_and_install() -> None:
-        records = await solve(["conda-forge"], [spec], virtual_packages=VirtualPackage.detect())
-        await install(records, target_prefix=prefix, show_progress=False)
+    async def work() -> None:
+        found = await Gateway().query(CHANNELS, ["noarch"], [spec], recursive=False)
+        newest = max((record for records in found for record in records), key=lambda record: record.version)
+        await download_and_extract(Client(), newest.url, folder, newest.sha256)
 
-    prefix = cache_folder() / name
-    progress.stage(f"Fetching {spec} from conda-forge into {prefix}")
+    _fetch(work(), spec, remedy)
+
+
+def _fetch(work: Coroutine[Any, Any, None], spec: str, remedy: str) -> None:
+    progress.stage(f"Fetching {spec} from conda-forge")
     try:
-        asyncio.run(solve_and_install())
+        asyncio.run(work)
     except Exception as error:  # rattler's errors share no base class
         raise InputError(f"Could not fetch {spec} from conda-forge ({error}). {remedy}") from None
-    (prefix / ".complete").touch()
-    return prefix

@@ -14,7 +14,7 @@ from nli_spark.settings import Study
 from nli_spark.storage import Location, is_relative
 
 DEFAULT_RECIPE = "bykh2012"
-RECIPE_TABLES = ["features", "learner"]
+RECIPE_TABLES = ["features", "learner", "annotator"]
 
 Tree = dict[str, Any]
 Locate = Callable[[str], Location]
@@ -31,7 +31,11 @@ def configure(study_file: str | None, overrides: Mapping[str, Any], locate: Loca
         tree["spark"] = dict(_flatten(tree["spark"], "spark"))
     study = _validate(Study, tree, f"the options and {study_file}" if study_file else "the options")
     name = study.recipe or DEFAULT_RECIPE
-    return study, _validate(Recipe, _merge(_read_recipe(name, locate), recipe_changes), f"recipe {name}")
+    recipe = _validate(Recipe, _merge(_read_recipe(name, locate), recipe_changes), f"recipe {name}")
+    if study.stream:
+        blocks = {key: block.model_copy(update={"stream": study.stream}) for key, block in recipe.features.items()}
+        recipe = recipe.model_copy(update={"features": blocks})
+    return study, recipe
 
 
 def built_in_recipes() -> list[str]:
@@ -61,7 +65,7 @@ def _read_study(path: str, locate: Locate) -> Tree:
         return str(location.parent / value) if isinstance(value, str) and is_relative(value) else value
 
     tree = _read_toml(location)
-    paths = ["corpus", "test", "out", "model", "scratch"]
+    paths = ["corpus", "test", "out", "model", "scratch", "cache"]
     if tree.get("recipe") not in built_in_recipes():
         paths.append("recipe")
     if isinstance(tree.get("protocol"), str):
@@ -73,11 +77,16 @@ def _read_toml(location: Location) -> Tree:
     if not location.exists() or location.is_dir():
         raise InputError(f"There is no file at {location}. Check the path.")
     try:
-        return tomllib.loads(location.read_bytes().decode("utf-8-sig"))
+        tree = tomllib.loads(location.read_bytes().decode("utf-8-sig"))
     except UnicodeDecodeError:
         raise InputError(f"{location} is not UTF-8, which TOML requires. Save it as UTF-8.") from None
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise InputError(f"{location} is not valid TOML: {error}. Correct it.") from None
+    # A pipeline is a name, unless there is a folder of that name beside the file.
+    model = tree["annotator"].get("model") if isinstance(tree.get("annotator"), dict) else None
+    if isinstance(model, str) and is_relative(model) and (location.parent / model).is_dir():
+        tree["annotator"]["model"] = str(location.parent / model)
+    return tree
 
 
 def _nest(dotted: Mapping[str, Any]) -> Tree:

@@ -13,6 +13,10 @@ class InputError(ValueError):
         super().__init__(" ".join(message.splitlines()))
 
 
+class SparkError(RuntimeError):
+    """A failure inside Spark, with Spark's own account of it."""
+
+
 def listing(items: Iterable[object], most: int = 5) -> str:
     """Quote the first few items, and count the rest."""
     names = [str(item) for item in items]
@@ -29,14 +33,20 @@ def plural(count: int, noun: str) -> str:
 
 
 @contextmanager
-def input_errors_from_executors() -> Iterator[None]:
-    """Raise again an InputError that Spark has wrapped in a task's traceback."""
+def readable_spark_errors() -> Iterator[None]:
+    """Raise again an InputError that Spark has wrapped in a task's traceback.
+
+    Any other error from the JVM is put into words here, since it cannot be once the JVM has stopped.
+    """
     try:
         yield
-    except InputError:
-        raise
     except Exception as error:
-        wrapped = re.search(r"nli_spark\.errors\.InputError: (.+)", str(error))
-        if wrapped:
+        if not type(error).__module__.startswith(("py4j", "pyspark")):
+            raise
+        try:
+            text = str(error)
+        except Exception:
+            text = "Spark's JVM has stopped. It may have run out of memory."
+        if wrapped := re.search(r"nli_spark\.errors\.InputError: (.+)", text):
             raise InputError(wrapped[1]) from None
-        raise
+        raise SparkError(text) from None

@@ -7,9 +7,9 @@ import subprocess
 from pathlib import Path
 
 from nli_spark import conda
+from nli_spark.home import fetched
 
 SUPPORTED = range(17, 22)
-_FETCHED = "java-17"
 
 
 def ensure_java() -> None:
@@ -21,7 +21,7 @@ def ensure_java() -> None:
     if (on_path := shutil.which("java")) and _is_supported(Path(on_path)):
         return
     remedy = "Install Java 17 or 21, and set JAVA_HOME."
-    prefix = conda.fetched(_FETCHED) or conda.fetch(_FETCHED, "openjdk=17", remedy)
+    prefix = fetched("java-17", lambda folder: conda.install("openjdk=17", folder, remedy))
     os.environ["JAVA_HOME"] = str(prefix / "lib" / "jvm")
 
 

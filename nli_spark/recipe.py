@@ -29,10 +29,26 @@ class Learner(Section):
     tol: PositiveFloat = 1e-4
 
 
+class AnnotatorChoice(Section):
+    kind: Literal["auto", "spacy", "spark-nlp", "conllu"] = "auto"
+    model: str | None = None
+    language: str = Field(default="en", pattern="^[a-z]{2,3}$")  # Spark NLP's; a spaCy pipeline knows its own
+    pretokenized: bool = False
+
+    @property
+    def is_open(self) -> bool:
+        return self.kind == "auto" and not self.model and not self.pretokenized
+
+
 class Recipe(Section):
     name: str
     features: dict[str, NgramFeatures] = Field(min_length=1)
     learner: Learner = Learner()
+    annotator: AnnotatorChoice = AnnotatorChoice()
+
+    @property
+    def streams(self) -> set[str]:
+        return {block.stream for block in self.features.values()}
 
     @property
     def first_block(self) -> NgramFeatures:

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
@@ -40,6 +40,9 @@ class DriverRows:
     def to_frame(self, spark: SparkSession, columns: list[str]) -> DataFrame:
         return spark.createDataFrame(self.table.select(columns))
 
+    def head(self, column: str, count: int) -> list[Any]:
+        return self.table[column][:count].to_pylist()
+
 
 @dataclass(frozen=True)
 class SparkRows:
@@ -56,6 +59,9 @@ class SparkRows:
 
     def to_frame(self, spark: SparkSession, columns: list[str]) -> DataFrame:
         return self.frame.select(columns)
+
+    def head(self, column: str, count: int) -> list[Any]:
+        return [row[0] for row in self.frame.select(column).take(count)]
 
 
 Rows = DriverRows | SparkRows

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import platform
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from datetime import UTC, datetime
 from functools import cached_property
@@ -12,10 +12,11 @@ from importlib.metadata import PackageNotFoundError, version
 from typing import TYPE_CHECKING, Any
 
 from nli_spark import __version__, progress, storage
+from nli_spark.annotator import Annotator
 from nli_spark.config import configure
-from nli_spark.errors import input_errors_from_executors
+from nli_spark.errors import readable_spark_errors
 from nli_spark.journal import Journal
-from nli_spark.session import start_session
+from nli_spark.session import start_session, under_spark_submit
 from nli_spark.workspace import Workspace, open_workspace
 
 if TYPE_CHECKING:
@@ -37,6 +38,8 @@ class Run:
         self.journal = Journal()
         self._spark = spark
         self._cleanup = cleanup
+        # Asked only if a JVM is to be started, since resolving a jar is slow.
+        self.more_properties: Callable[[Mapping[str, str]], dict[str, str]] = lambda chosen: {}
         # A study file at a Hadoop URI needs Spark before its own properties can be read.
         self._properties = {key: str(value) for key, value in overrides.items() if key.startswith("spark.")}
         self.study, self.recipe = configure(study_file, overrides, self.locate)
@@ -46,7 +49,8 @@ class Run:
     def spark(self) -> SparkSession:
         if self._spark is None:
             progress.detail("Starting Spark")
-            self._spark = self._cleanup.enter_context(start_session(self._properties))
+            more = {} if under_spark_submit() else self.more_properties(self._properties)
+            self._spark = self._cleanup.enter_context(start_session(self._properties | more))
         return self._spark
 
     @cached_property
@@ -56,14 +60,15 @@ class Run:
     def locate(self, path: str | os.PathLike[str]) -> storage.Location:
         return storage.locate(path, lambda: self.spark)
 
-    def record(self, data: dict[str, Any]) -> dict[str, Any]:
+    def record(self, data: dict[str, Any], annotator: Annotator | None = None) -> dict[str, Any]:
         """What is needed to run this again. Spark's properties stay out, as they can hold secrets."""
         return {
             "job": self.job,
             "created": datetime.now(UTC).isoformat(timespec="seconds"),
             "seed": self.study.seed,
             "recipe": self.recipe.model_dump(),
-            "study": self.study.model_dump(exclude={"spark", "out", "model", "overwrite", "scratch"}),
+            "study": self.study.model_dump(exclude={"spark", "out", "model", "overwrite", "scratch", "cache"}),
+            "annotator": annotator.record() if annotator else None,
             "data": data,
             "versions": {"nli-spark": __version__, "python": platform.python_version()}
             | {name: _installed_version(name) for name in _RECORDED_PACKAGES}
@@ -80,7 +85,7 @@ def open_run(
     spark: SparkSession | None = None,
 ) -> Iterator[Run]:
     """Without `spark`, a session is started on first use and stopped at the end."""
-    with ExitStack() as cleanup, input_errors_from_executors():
+    with ExitStack() as cleanup, readable_spark_errors():
         yield Run(job, study_file, overrides, spark, cleanup)
 
 

@@ -4,13 +4,16 @@ from __future__ import annotations
 
 import logging
 import os
+import signal
 import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from threading import Thread
+from types import FrameType
+from typing import TYPE_CHECKING, Any, NoReturn
 
 from nli_spark.errors import InputError
 from nli_spark.java import ensure_java
@@ -26,7 +29,9 @@ LOCAL_PROPERTIES = {
     "spark.driver.bindAddress": "127.0.0.1",
     "spark.driver.memory": "4g",
     "spark.driver.maxResultSize": "0",
-    "spark.driver.defaultJavaOptions": f"-XX:+UseParallelGC -Dlog4j2.configurationFile={_LOG_CONFIG.as_uri()}",
+    "spark.driver.defaultJavaOptions": (
+        f"-XX:+UseParallelGC -XX:MaxNewSize=512m -Dlog4j2.configurationFile={_LOG_CONFIG.as_uri()}"
+    ),
     "spark.python.daemon.module": "nli_spark.daemon",
     "spark.ui.enabled": "false",
     "spark.ui.showConsoleProgress": "false",
@@ -60,6 +65,8 @@ def start_session(properties: Mapping[str, str]) -> Iterator[SparkSession]:
     # PySpark logs a failed query as JSON, and Py4J an interrupted call, before the exception arrives.
     for name in ("DataFrameQueryContextLogger", "SQLQueryContextLogger", "py4j"):
         logging.getLogger(name).disabled = True
+    logging.getLogger().addFilter(lambda record: "py4j" not in record.pathname)
+    on_ctrl_c = signal.getsignal(signal.SIGINT)
     gateway = None
     if not under_spark_submit():
         ensure_java()
@@ -71,6 +78,7 @@ def start_session(properties: Mapping[str, str]) -> Iterator[SparkSession]:
         # Recording each call's source line for error messages costs several round trips to the JVM.
         options: dict[str, Any] = {"spark.python.sql.dataFrameDebugging.enabled": "false", **properties}
         spark = SparkSession.builder.appName("nli-spark").config(map=options).getOrCreate()
+        signal.signal(signal.SIGINT, on_ctrl_c)  # PySpark's own handler breaks the call that it interrupts
         try:
             yield spark
         finally:
@@ -81,6 +89,16 @@ def start_session(properties: Mapping[str, str]) -> Iterator[SparkSession]:
             gateway.proc.stdin.close()  # the JVM exits when its input ends
             with suppress(subprocess.TimeoutExpired):
                 gateway.proc.wait(10)
+
+
+def interrupt(number: int, frame: FrameType | None) -> NoReturn:
+    """A signal handler. It cancels Spark's tasks and then unwinds, so that scratch data and drafts are removed."""
+    if context := getattr(getattr(sys.modules.get("pyspark"), "SparkContext", None), "_active_spark_context", None):
+        # This thread's connection to the JVM may be in the middle of a call.
+        cancel = Thread(target=context.cancelAllJobs, daemon=True)
+        cancel.start()
+        cancel.join(5)
+    raise KeyboardInterrupt
 
 
 def _launch_jvm(conf: Any) -> Any:

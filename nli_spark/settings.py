@@ -35,13 +35,14 @@ def _as_sources(value: Any) -> Any:
     return [{"path": item} if isinstance(item, str) else item for item in _as_list(value)]
 
 
-StreamName = Literal["word"]
-ProtocolName = Literal["auto", "random", "share", "kfold", "fold", "split", "test"]
+StreamName = Literal["word", "pos", "ocpos"]
+LayerName = Literal["tags", "lemmas", "heads", "relations"]
+ProtocolName = Literal["auto", "random", "share", "kfold", "fold", "split", "test", "prompt"]
 Names = Annotated[list[str], BeforeValidator(_split_at_commas)]
 Values = Annotated[list[str], BeforeValidator(_as_list)]
 
 
-FormatName = Literal["auto", "toefl11", "icle", "icnale", "fce", "pelic", "merlin", "table", "texts"]
+FormatName = Literal["auto", "toefl11", "icle", "icnale", "fce", "pelic", "merlin", "table", "texts", "annotated"]
 FieldName = Literal["id", "text", "l1", "author", "prompt", "level", "split", "fold", "l2"]
 
 
@@ -134,6 +135,14 @@ class Mining(Section):
 class Sweep(Section):
     streams: Annotated[list[StreamName], BeforeValidator(_split_at_commas)] = []
     max_n: PositiveInt = 10
+    every_length: bool = False
+    single_n: bool = True
+
+
+class Annotate(Section):
+    layers: Annotated[list[LayerName], BeforeValidator(_split_at_commas)] = []
+    conllu: bool = False
+    iterations: PositiveInt = 5
 
 
 class Train(Section):
@@ -148,7 +157,9 @@ class Study(Section):
     model: str | None = Field(default=None, min_length=1)
     overwrite: bool = False
     scratch: str | None = Field(default=None, min_length=1)
+    cache: str | None = Field(default=None, min_length=1)
     recipe: str | None = None
+    stream: StreamName | None = None
     seed: int = Field(default=0, ge=0, lt=2**32)
     read: Reading = Reading()
     limits: Limits = Limits()
@@ -159,4 +170,5 @@ class Study(Section):
     mining: Mining = Mining()
     sweep: Sweep = Sweep()
     train: Train = Train()
+    annotate: Annotate = Annotate()
     spark: dict[str, str] = {}

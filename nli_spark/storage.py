@@ -26,6 +26,10 @@ if TYPE_CHECKING:
 _URI = re.compile(r"[A-Za-z][A-Za-z0-9+.-]+:/")
 
 
+def is_remote(path: str) -> bool:
+    return bool(_URI.match(path)) and not path.startswith("file:/")
+
+
 def is_relative(path: str) -> bool:
     return not (_URI.match(path) or path.startswith(("/", "~")))
 
@@ -36,7 +40,7 @@ def locate(path: str | os.PathLike[str], connect: Callable[[], SparkSession]) ->
     if text.startswith("file:/"):
         literal = text.removeprefix("file:").removeprefix(f"//{urlsplit(text).netloc}")
         return LocalLocation(Path(unquote(literal)))
-    return HadoopLocation(text, connect()) if _URI.match(text) else LocalLocation(Path(text).expanduser())
+    return HadoopLocation(text, connect()) if is_remote(text) else LocalLocation(Path(text).expanduser())
 
 
 class Location(ABC):

@@ -7,13 +7,22 @@ from itertools import pairwise
 from pathlib import Path
 
 from nli_spark import cli
+from nli_spark.commands.jars import extra_properties
+from nli_spark.commands.options import to_overrides
 from nli_spark.errors import InputError
 from nli_spark.java import ensure_java
+from nli_spark.run import open_run
 from nli_spark.session import LOCAL_PROPERTIES, is_local, local_environment
+from nli_spark.storage import is_remote
 
 # Every other option of spark-submit is followed by a value.
 _SWITCHES = {"--verbose", "-v", "--supervise", "--load-spark-defaults"}
-_FLAG_PROPERTIES = {"--master": "spark.master", "--driver-memory": "spark.driver.memory"}
+_FLAG_PROPERTIES = {
+    "--master": "spark.master",
+    "--driver-memory": "spark.driver.memory",
+    "--jars": "spark.jars",
+    "--packages": "spark.jars.packages",
+}
 
 
 def split_at_job(arguments: list[str]) -> tuple[list[str], list[str]]:
@@ -40,14 +49,39 @@ def command(project: Path, options: list[str], job: list[str]) -> tuple[list[str
     if is_local(chosen.get("spark.master", "local")):
         defaults = {key: value for key, value in LOCAL_PROPERTIES.items() if key not in chosen}
         environment = local_environment()
+    # Last, since the lists of jars here include the user's own.
+    options += [word for key, value in _for_spark_nlp(job, chosen).items() for word in _as_option(key, value)]
     properties = [word for key, value in defaults.items() for word in ("--conf", f"{key}={value}")]
     return [
         str(_spark_home() / "bin" / "spark-submit"),
         *properties,
         *options,
-        str(project / "jobs" / f"{job[0]}.py"),
+        str(_entry_point(project, job[0])),
         *job[1:],
     ], environment
+
+
+def _entry_point(project: Path, job: str) -> Path:
+    """spark-submit puts jobs/ first on Python's path, where inspect.py would hide the standard library's."""
+    name = job.replace("-", "_") + ("_job" if job in sys.stdlib_module_names else "")
+    return project / "jobs" / f"{name}.py"
+
+
+def _as_option(key: str, value: str) -> tuple[str, str]:
+    """A flag wins over --conf, so a property that has a flag goes by it."""
+    flag = next((flag for flag, name in _FLAG_PROPERTIES.items() if name == key), None)
+    return (flag, value) if flag else ("--conf", f"{key}={value}")
+
+
+def _for_spark_nlp(job: list[str], chosen: dict[str, str]) -> dict[str, str]:
+    """Reads the job's settings as the job will, unless that takes Spark."""
+    given = cli.jobs.commands[job[0]].make_context(job[0], job[1:]).params
+    given.pop("as_json", None)
+    if any(is_remote(given[name] or "") for name in ("study", "recipe")):
+        return {}
+    study_file = given.pop("study")
+    with open_run(job[0], to_overrides(given), study_file=study_file) as run:
+        return extra_properties(run, chosen)
 
 
 def _spark_home() -> Path:
@@ -75,7 +109,7 @@ def _chosen_properties(options: list[str]) -> dict[str, str]:
 def main() -> None:
     project, *arguments = sys.argv[1:]
     options, job = split_at_job(arguments)
-    if not job or not Path(project, "jobs", f"{job[0]}.py").is_file() or {"-h", "--help"} & set(job):
+    if not job or job[0] not in cli.jobs.commands.keys() - {"setup"} or {"-h", "--help"} & set(job):
         cli.main(job)  # help and usage errors need no JVM
     with cli.reporting_errors():
         ensure_java()

@@ -8,6 +8,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from nli_spark.corpus.synthetic import synthetic_essays
+from nli_spark.home import home
 from nli_spark.session import start_session
 
 PROJECT = Path(__file__).parents[1]
@@ -16,6 +17,19 @@ settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_cache(tmp_path_factory):
+    """Tests keep their annotation out of the user's cache, but share its Java and jars."""
+    folder = tmp_path_factory.mktemp("home")
+    for entry in home().glob("*"):
+        if entry.name != "annotations":
+            (folder / entry.name).symlink_to(entry)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("NLI_SPARK_HOME", str(folder))
+        patch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+        yield
 
 
 @pytest.fixture(scope="session")

@@ -19,7 +19,9 @@ def submit(monkeypatch, tmp_path):
 
 
 def test_every_job_has_an_entry_point():
-    assert {path.stem for path in (PROJECT / "jobs").glob("*.py")} == set(jobs.commands) - {"setup"}
+    names = {path.stem for path in (PROJECT / "jobs").glob("*.py")}
+    assert {name.removesuffix("_job").replace("_", "-") for name in names} == set(jobs.commands) - {"setup"}
+    assert not names & sys.stdlib_module_names
 
 
 def test_the_job_is_the_first_word_that_is_no_option_or_value():

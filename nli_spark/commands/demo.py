@@ -41,7 +41,7 @@ def main(run: Run) -> Outcome:
     return Outcome(
         sweep.describe(swept),
         [
-            views.best_settings(swept),
+            *sweep.main_views(swept),
             views.View("New synthetic essays", ["Id", "L1", "Predicted"], answers, 3),
         ],
         f"{run.study.out}; open report.html there",

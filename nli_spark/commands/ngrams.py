@@ -3,6 +3,7 @@
 from pyspark.sql import functions as F
 
 from nli_spark import progress
+from nli_spark.annotation.annotating import annotate_corpus
 from nli_spark.commands.outcome import RUN_FORMAT, Outcome, output_folder
 from nli_spark.corpus.loading import load_corpus
 from nli_spark.corpus.reading import Input, read_inputs
@@ -14,6 +15,7 @@ from nli_spark.report import views
 from nli_spark.report.tables import csv_bytes
 from nli_spark.run import Run
 from nli_spark.settings import Ngrams
+from nli_spark.text.streams import layers_of
 
 NGRAMS = "ngrams.parquet"
 VECTORS = "vectors.parquet"
@@ -28,6 +30,7 @@ def main(run: Run) -> Outcome:
 def write_ngrams(run: Run, inputs: list[Input], draft: Draft) -> list[int]:
     wanted = _wanted(run)
     corpus = load_corpus(run, inputs, labelled=False)
+    corpus = annotate_corpus(run, corpus, layers_of([wanted.stream]))
     stream = mine_stream(run, corpus, wanted.stream, min_df=wanted.min_df, max_n=wanted.max_n)
     counts = stream.mined.counts
     documents = corpus.numbers(run.spark, *corpus.catalog.names(), "l1")
@@ -45,7 +48,7 @@ def write_ngrams(run: Run, inputs: list[Input], draft: Draft) -> list[int]:
 
     rows = [{"n": n, "ngrams": count, "cumulative": sum(counts[:n])} for n, count in enumerate(counts, start=1)]
     draft.write("counts.csv", csv_bytes(rows, ["n", "ngrams", "cumulative"]))
-    draft.record = RUN_FORMAT | run.record(corpus.describe()) | {"ngrams": wanted.model_dump()}
+    draft.record = RUN_FORMAT | run.record(corpus.describe(), corpus.annotator) | {"ngrams": wanted.model_dump()}
     return counts
 
 

@@ -37,6 +37,7 @@ def corpus(metavar: str = "CORPUS...") -> Decorator:
 
 out_folder = option("--out", "out", "DIR", "The folder to write.")
 test = option("--test", "test", "CORPUS", "A separate corpus to score on.", multiple=True)
+stream = option("--stream", "stream", "NAME", "Take the recipe's n-grams from word, pos or ocpos.")
 shared = together(
     option("--recipe", "recipe", "NAME_OR_FILE", "Features and learner.  [default: bykh2012]"),
     option("--study", "study", "FILE", "A TOML file that can hold any of these options."),
@@ -44,7 +45,7 @@ shared = together(
         "--protocol",
         "protocol.name",
         "NAME",
-        "How evaluate and sweep split: random, share, kfold, fold, split or test.",
+        "How evaluate and sweep split: random, share, kfold, fold, split, test or prompt.",
     ),
     option("--set", "set", "KEY=VALUE", "Any key of a study or recipe, such as learner.C=0.1.", multiple=True),
     option("--labels", "filter.labels", "A,B,C", "Keep only these L1s."),
@@ -57,6 +58,7 @@ shared = together(
     ),
     option("--seed", "seed", "N", "Seeds the splits and the solver.  [default: 0]"),
     option("--scratch", "scratch", "URI", "Where to keep working data. A cluster needs a shared place."),
+    option("--cache", "cache", "URI", "Where to keep annotation.  [default: ~/.cache/nli-spark/annotations]"),
     option("--overwrite", "overwrite", None, "Replace an earlier output.", is_flag=True),
 )
 

@@ -21,15 +21,16 @@ from nli_spark.publish import publish_file
 from nli_spark.report import views
 from nli_spark.report.tables import WRITERS
 from nli_spark.run import Run
-from nli_spark.studies.prediction import CARRIED, score_column, score_rows
+from nli_spark.studies.prediction import CARRIED, annotated_for, score_column, score_rows
 
 
 def main(run: Run) -> Outcome:
     target = run.locate(required(run.study.out, "--out"))
     if target.suffix not in WRITERS:
         raise InputError(f"Cannot tell which format to write {target} in. End it in one of {listing(WRITERS)}.")
-    if target.uri in [run.locate(source.path).uri for source in run.study.corpus]:
-        raise InputError(f"{target} is the input. Choose another path for --out.")
+    inputs = [run.locate(source.path).uri for source in run.study.corpus]
+    if target.exists() and any(f"{target.uri}/".startswith(f"{uri}/") for uri in inputs):
+        raise InputError(f"{target} is the input, or is in its folder. Choose another path for --out.")
     model = read_model(run.locate(required(run.study.model, "--model")))
     with publish_file(target, overwrite=run.study.overwrite) as file:
         predictions = predict(run, read_inputs(run), model)
@@ -45,7 +46,7 @@ def predict(run: Run, inputs: list[Input], model: Model) -> pa.Table:
     catalogs = []
     for source in inputs:
         progress.detail(f"Scoring {source.origin}")
-        scored = score_rows(source.rows, model).collect().sort_by(FILE_ORDER)
+        scored = score_rows(annotated_for(run, source, model), model).collect().sort_by(FILE_ORDER)
         catalog = make_catalog(run, source, scored.select([*CARRIED, "length"]), labeller)
         catalog = catalog.with_columns(number=sum(map(len, tables)) + np.arange(len(catalog)))
         catalogs.append(sieve.by_length(sieve.by_label(catalog, source.filter), source.filter))

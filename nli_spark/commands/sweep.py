@@ -7,6 +7,7 @@ from nli_spark.corpus.reading import read_inputs
 from nli_spark.publish import Draft, json_bytes
 from nli_spark.report import views
 from nli_spark.report.pages import sweep_files
+from nli_spark.report.sweep_tables import sweep_tables
 from nli_spark.report.tables import rows_as_csv
 from nli_spark.run import Run
 from nli_spark.studies.sweeping import Sweep, sweep
@@ -16,7 +17,7 @@ def main(run: Run) -> Outcome:
     with output_folder(run) as draft:
         swept = sweep(run, load_corpus(run, read_inputs(run, with_test=True), labelled=True))
         write_sweep(run, swept, draft)
-    return Outcome(describe(swept), [views.best_settings(swept)], f"{run.study.out}; open report.html there")
+    return Outcome(describe(swept), main_views(swept), f"{run.study.out}; open report.html there")
 
 
 def describe(swept: Sweep) -> str:
@@ -25,6 +26,10 @@ def describe(swept: Sweep) -> str:
         f"Protocol: {swept.record['protocol']['description']}. Baselines: "
         f"majority {views.percent(baselines['majority'])}%, random {views.percent(baselines['random'])}%."
     )
+
+
+def main_views(swept: Sweep) -> list[views.View]:
+    return [table.view for name, table in sweep_tables(swept).items() if name in ("best", "drop")]
 
 
 def write_sweep(run: Run, swept: Sweep, draft: Draft) -> None:

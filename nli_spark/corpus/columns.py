@@ -1,11 +1,13 @@
 """Decides which column holds which field."""
 
+import dataclasses
 import re
 import unicodedata
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
+from nli_spark.corpus.schema import ANNOTATION
 from nli_spark.errors import InputError, listing
 
 # For each field, ranks of usual names. A better rank wins; two columns of one rank are ambiguous.
@@ -26,6 +28,7 @@ _USUAL_NAMES = {
     "level": ["level", "cefr, cefr level", "proficiency, proficiency level", "score level"],
     "split": ["split"],
     "fold": ["fold"],
+    "conllu": [ANNOTATION],
     "l2": ["l2", "target language, test language"],
 }
 
@@ -56,6 +59,13 @@ class Resolved:
 class Columns:
     chosen: dict[str, str]  # by --column; the empty name switches a field off
     filtered: list[str]  # by --where
+    _resolved: dict[tuple[str, ...], Resolved] = dataclasses.field(
+        default_factory=dict
+    )  # small files share their columns
+
+    @cached_property
+    def unfiltered(self) -> "Columns":
+        return Columns(self.chosen, [])
 
     def familiarity(self, cells: Iterable[str]) -> int:
         """How many of these cells read as names of columns that we could use."""
@@ -63,6 +73,11 @@ class Columns:
         return len({plain(cell) for cell in cells if len(cell) < 200} & known)
 
     def resolve(self, names: Sequence[str]) -> Resolved:
+        if (key := tuple(filter(None, names))) not in self._resolved:
+            self._resolved[key] = self._resolve(key)
+        return self._resolved[key]
+
+    def _resolve(self, names: Sequence[str]) -> Resolved:
         fields = {field: self._named(name, names, "--column") for field, name in self.chosen.items() if name}
         for field, ranks in _RANKS.items():
             # Where the user says that `id` is the author, it cannot be the id too.

@@ -2,12 +2,13 @@
 
 import math
 import unicodedata
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import Any
 
 from nli_spark.corpus.columns import plain
 from nli_spark.corpus.parts import Part, ReadOptions, Record
-from nli_spark.corpus.schema import TOO_LONG
+from nli_spark.corpus.schema import SPLITS, TOO_LONG
 from nli_spark.errors import InputError
 
 Document = dict[str, Any]
@@ -18,8 +19,23 @@ _LFS_POINTER = b"version https://git-lfs"
 def read_part(part: Part, data: bytes, options: ReadOptions) -> Iterator[Document]:
     if data.startswith(_LFS_POINTER):
         raise InputError("this is a Git LFS pointer, not the data. Run `git lfs pull` in its repository.")
-    records = ((row, {**cells, **part.cells}) for row, cells in part.parse(data, options))
-    return conform(part.name, records, options)
+    return conform_part(part, part.parse(data, options.for_part(part)), options)
+
+
+def conform_part(part: Part, records: Iterable[Record], options: ReadOptions) -> Iterator[Document]:
+    return conform(part.name, ((row, _merged(cells, part)) for row, cells in records), options)
+
+
+def _merged(cells: dict[str, Any], part: Part) -> dict[str, Any]:
+    """What a file's name or index says wins, unless it is blank, or is an id for one of the file's several texts."""
+    own = {plain(name): name for name in cells}
+    merged = dict(cells)
+    for name, value in part.cells.items():
+        if plain(name) not in own:
+            merged[name] = value
+        elif value is not None and name != "id":
+            merged[own[plain(name)]] = value
+    return merged
 
 
 def conform(file: str, records: Iterable[Record], options: ReadOptions) -> Iterator[Document]:
@@ -31,16 +47,24 @@ def conform(file: str, records: Iterable[Record], options: ReadOptions) -> Itera
         (column, f"--where {name}", {_tidy(value).casefold() for value in values})
         for column, (name, values) in zip(columns.where, options.where, strict=True)
     ]
+    on_row: Counter[int] = Counter()  # one line of JSON can hold several objects
     for row, cells in records:
+        on_row[row] += 1
         values = {column: _as_text(cells.get(column), column, row) for column in columns.needed}
         document: Document = {
-            field: _tidy(values[column]) or None for field, column in columns.fields.items() if field != "text"
+            field: _tidy(values[column]) or None
+            for field, column in columns.fields.items()
+            if field not in ("text", "conllu")
         }
+        if split := document.get("split"):
+            document["split"] = SPLITS.get(split.lower(), split)
         text = values[columns.fields["text"]].replace("\r\n", "\n").replace("\r", "\n").strip()
         failed = (reason for column, reason, allowed in tests if _tidy(values[column]).casefold() not in allowed)
         excluded = next(failed, TOO_LONG if len(text) > options.limits.text_chars else None)
+        if "conllu" in columns.fields and not excluded:
+            document["conllu"] = values[columns.fields["conllu"]]
         # A DataFrame's rows have no place.
-        key = f"{row}:{file}" if row else document.get("id")
+        key = f"{row}.{on_row[row]}:{file}" if row else document.get("id")
         yield document | {"file": file, "row": row, "key": key, "text": "" if excluded else text, "excluded": excluded}
 
 

@@ -20,7 +20,7 @@ from pyspark.sql import Column, DataFrame, Window
 from pyspark.sql import functions as F
 from pyspark.sql.pandas.types import from_arrow_schema
 
-from nli_spark.corpus.conform import Document, conform, read_part
+from nli_spark.corpus.conform import Document, conform, conform_part, read_part
 from nli_spark.corpus.formats import json_text, parquet
 from nli_spark.corpus.parts import Layout, Listing, Part, ReadOptions, reading
 from nli_spark.corpus.schema import DOCUMENTS
@@ -36,20 +36,21 @@ SparkRow = dict[str, Any]
 
 
 def read_on_executors(workspace: Workspace, files: Listing, layout: Layout, options: ReadOptions) -> DataFrame:
-    by_reader = defaultdict(list)
+    groups: dict[tuple[Callable[[_Files], DataFrame], str], list[Part]] = defaultdict(list)
     for part in layout.parts:
+        is_lines = part.parse is json_text.parse and part.name.lower().endswith((".jsonl", ".ndjson"))
         if part.parse is parquet.parse:
-            by_reader[_Files.parquet].append(part)
-        elif (
-            part.parse is json_text.parse
-            and part.name.lower().endswith((".jsonl", ".ndjson"))
-            and options.file.encoding == "utf-8"
-        ):
-            by_reader[_Files.lines].append(part)
+            groups[_Files.parquet, _dataset(part.name)].append(part)
         else:
-            by_reader[_Files.whole].append(part)
-    frames = [read(_Files(workspace, files, parts, options)) for read, parts in by_reader.items()]
+            groups[_Files.lines if is_lines and options.file.encoding == "utf-8" else _Files.whole, ""].append(part)
+    frames = [read(_Files(workspace, files, parts, options)) for (read, _), parts in groups.items()]
     return reduce(DataFrame.unionByName, frames)
+
+
+def _dataset(name: str) -> str:
+    """Parquet files are taken to share their columns only where they are the parts of one table."""
+    *folders, file = name.split("/")
+    return "/".join(folder for folder in folders if "=" not in folder) if file.startswith("part-") else name
 
 
 def conform_frame(frame: DataFrame, origin: str, options: ReadOptions) -> DataFrame:
@@ -80,11 +81,13 @@ class _Files:
             except Exception as error:
                 if "CANNOT_READ_FILE_FOOTER" in str(error):
                     raise InputError(parquet.DAMAGED) from None
+                if "CANNOT_MERGE" in str(error):
+                    raise InputError("a column has different types in different parts. Write them again.") from None
                 raise
-            cells = _cells(frame, options)
+            cells = _cells(frame, options.for_part(self.parts[0]))
         rows = frame.select(_file_column(), (F.col("_metadata.row_index") + 1).alias("row"), cells)
         return self._convert(
-            rows, lambda part, found: conform(part.name, map(itemgetter("row", "cells"), found), options)
+            rows, lambda part, found: conform_part(part, map(itemgetter("row", "cells"), found), options)
         )
 
     def lines(self) -> DataFrame:
@@ -101,7 +104,7 @@ class _Files:
         rows = lines.select("file", number.alias("row"), "line").repartition(self._tasks(), "file", "row")
 
         def convert(part: Part, found: Iterable[SparkRow]) -> Iterator[Document]:
-            return conform(part.name, json_text.parse_lines(map(itemgetter("row", "line"), found), options), options)
+            return conform_part(part, json_text.parse_lines(map(itemgetter("row", "line"), found), options), options)
 
         return self._convert(rows.sortWithinPartitions("file", "row"), convert)
 

@@ -8,8 +8,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from nli_spark import progress
+from nli_spark.annotator import Annotator
 from nli_spark.corpus.catalog import Catalog
 from nli_spark.corpus.filters import Sieve, require_documents
 from nli_spark.corpus.labels import Labeller
@@ -18,7 +20,7 @@ from nli_spark.corpus.reading import Input
 from nli_spark.corpus.schema import FILE_ORDER
 from nli_spark.corpus.survey import CATALOGUED, make_catalog, survey
 from nli_spark.errors import InputError
-from nli_spark.rows import Rows
+from nli_spark.rows import DriverRows, Rows, SparkRows
 from nli_spark.run import Run
 
 if TYPE_CHECKING:
@@ -32,6 +34,8 @@ class Corpus:
     catalog: Catalog
     rows: dict[str, Rows]
     sources: list[dict[str, Any]]  # what was read from each
+    annotators: dict[str, Annotator | None]  # what made each source's `conllu`
+    annotator: Annotator | None = None  # the one that all sources share, once a job has asked for annotation
 
     def only(self, catalog: Catalog) -> Corpus:
         return replace(self, catalog=catalog)
@@ -56,6 +60,20 @@ class Corpus:
             }
         )
 
+    def rows_in_use(self, spark: SparkSession, source: str) -> Rows:
+        """A source's rows, without those that the catalog has dropped."""
+        rows, halves = self.rows[source], self.halves()
+        keys = halves.filter(pc.field("source") == source).select(["key"])
+        if isinstance(rows, DriverRows):
+            return DriverRows(rows.table.filter(pc.is_in(rows.table["key"], keys["key"].combine_chunks())))
+        return SparkRows(rows.frame.join(spark.createDataFrame(keys).hint("broadcast"), "key", "left_semi"))
+
+    def sample_words(self, spark: SparkSession, most: int = 200) -> list[list[str]]:
+        """The words of some documents, spread evenly over the catalog."""
+        some = self.only(self.catalog.take(np.arange(0, len(self.catalog), 1 + len(self.catalog) // most)))
+        tables = [some.rows_in_use(spark, source).collect(["words"]) for source in self.rows]
+        return [text.split() for table in tables for text in table["words"].to_pylist()]
+
     def frame(self, spark: SparkSession, column: str) -> DataFrame:
         """`doc` with one text column of the rows. A merged document's halves are joined by a space."""
         from pyspark.sql import functions as F
@@ -76,7 +94,7 @@ def load_corpus(run: Run, inputs: list[Input], *, labelled: bool) -> Corpus:
     labeller = Labeller(run.study.l1, run.journal)
     sieve = Sieve(labeller, run.study.seed, run.journal)
     rows, catalogs, sources = {}, [], []
-    for source in inputs:
+    for source in sorted(inputs, key=lambda source: (source.is_test, source.name)):
         progress.detail(f"Tokenising {source.origin}")
         rows[source.name] = survey(run, source)
         catalog = make_catalog(run, source, rows[source.name].collect(CATALOGUED).sort_by(FILE_ORDER), labeller)
@@ -91,7 +109,7 @@ def load_corpus(run: Run, inputs: list[Input], *, labelled: bool) -> Corpus:
     for is_test in sorted({source.is_test for source in inputs}):
         origins = ", ".join(source.origin for source in inputs if source.is_test == is_test)
         require_documents(catalog.take(catalog["is_test"] == is_test), origins, run.journal)
-    return Corpus(catalog, rows, sources)
+    return Corpus(catalog, rows, sources, {source.name: source.annotator for source in inputs})
 
 
 def _in_lasting_order(catalog: Catalog) -> Catalog:

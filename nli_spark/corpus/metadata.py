@@ -5,9 +5,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
+from nli_spark.corpus.columns import plain
 from nli_spark.corpus.formats import delimited, json_text, workbook
 from nli_spark.corpus.parts import Listing, ReadOptions, reading
-from nli_spark.errors import InputError
+from nli_spark.errors import InputError, plural
 from nli_spark.errors import listing as quoted
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx", ".json", ".jsonl")
@@ -20,7 +21,7 @@ class Metadata:
     tables: list[str]
     rows: dict[str, Cells]  # for every text; one that no row names has empty cells
     absent: list[str]
-    unlisted: int
+    notes: list[str]
 
 
 def find_metadata(listing: Listing, texts: list[str], options: ReadOptions) -> Metadata | None:
@@ -32,17 +33,15 @@ def find_metadata(listing: Listing, texts: list[str], options: ReadOptions) -> M
     } | by_name
 
     found: dict[str, Cells] = {}
-    tables, absent = [], []
+    tables, absent, notes = [], [], []
     for table in listing.ending_in(*TABLE_SUFFIXES):
         with reading(str(listing.root / table), options.file.encoding):
             rows = list(_rows((listing.root / table).read_bytes(), table, options))
-            matches = {
-                column: {by_name.get(_bare(row.get(column))) for row in rows} - {None} for column in (rows or [{}])[0]
-            }
-            if not any(matches.values()):
+            named = {column: [by_name.get(_bare(row.get(column))) for row in rows] for column in (rows or [{}])[0]}
+            if not (key := _naming_column(named, options)):
                 continue
             tables.append(table)
-            key = max(matches, key=lambda column: (len(matches[column]), options.columns.familiarity([column])))
+            notes.append(f"Matched the texts to {table} by its column {key!r}.")
             for row in rows:
                 if (name := by_name.get(_bare(row.get(key)))) is None:
                     absent.append(str(row.get(key)))
@@ -50,12 +49,36 @@ def find_metadata(listing: Listing, texts: list[str], options: ReadOptions) -> M
                     raise InputError(f"{quoted([name])} is described twice, in different ways. Remove one row.")
     if not tables:
         return None
+    if len(found) < len(texts):
+        notes.append(f"The metadata has no row for {plural(len(texts) - len(found), 'text')}.")
     blank = dict.fromkeys(column for row in found.values() for column in row)
-    return Metadata(tables, {name: blank | found.get(name, {}) for name in texts}, absent, len(texts) - len(found))
+    return Metadata(tables, {name: blank | found.get(name, {}) for name in texts}, absent, notes)
+
+
+def _naming_column(named: dict[str, list[str | None]], options: ReadOptions) -> str | None:
+    """Given the file that each cell names, if any, the column that names the most."""
+    chosen = [column for column in named if plain(column) == plain(options.file.columns.get("id") or "\0")]
+    counts = {column: len(set(files) - {None}) for column, files in named.items()}
+    if not any(counts.values()):
+        return None
+    best = [column for column in chosen if counts[column]] or [
+        one for one in named if counts[one] == max(counts.values())
+    ]
+    if any(named[column] != named[best[0]] for column in best):
+        raise InputError(f"the columns {quoted(best)} could each name the files. Choose with --column id=NAME.")
+    return best[0]
 
 
 def _bare(name: object) -> str:
-    return str(name or "").strip().replace("\\", "/").casefold().removeprefix("./").removesuffix(".txt")
+    return (
+        str(name or "")
+        .strip()
+        .replace("\\", "/")
+        .casefold()
+        .removeprefix("./")
+        .removesuffix(".conllu")
+        .removesuffix(".txt")
+    )
 
 
 def _rows(data: bytes, name: str, options: ReadOptions) -> Iterator[Cells]:

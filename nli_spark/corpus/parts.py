@@ -7,7 +7,8 @@ from functools import cached_property
 from pathlib import PurePosixPath
 from typing import Any
 
-from nli_spark.corpus.columns import Columns
+from nli_spark.annotator import Annotator
+from nli_spark.corpus.columns import Columns, plain
 from nli_spark.errors import InputError
 from nli_spark.settings import FileOptions, Limits
 from nli_spark.storage import Location
@@ -26,11 +27,27 @@ class ReadOptions:
     def columns(self) -> Columns:
         return Columns(dict(self.file.columns.items()), [column for column, _ in self.where])
 
+    def for_part(self, part: "Part") -> "ReadOptions":
+        """What a parser is to look for in the file itself."""
+        if not (part.cells and (self.where or self.file.columns)):
+            return self
+        known = set(map(plain, part.cells))
+        columns = {field: name for field, name in self.file.columns.items() if plain(name) not in known}
+        where = tuple(test for test in self.where if plain(test[0]) not in known)
+        return ReadOptions(self.file.model_copy(update={"columns": columns}), self.limits, where)
+
     def decode(self, data: bytes) -> str:
+        """The text, with one kind of line end."""
         text = data.decode(self.file.encoding).removeprefix("\ufeff")
         if text[:200].count("\0") > min(len(text), 200) / 4:
             raise UnicodeError  # UTF-16 without a byte-order mark is valid UTF-8, but is not that text
-        return text
+        return text.replace("\r\n", "\n").replace("\r", "\n")
+
+    def far_too_long(self, line: int) -> InputError:
+        return InputError(
+            f"line {line} is far over the limit of {self.limits.text_chars:,} characters for a text. "
+            "Split it, or raise limits.text_chars with --set."
+        )
 
 
 # A parser's InputError need not name the file: its caller does.
@@ -53,6 +70,7 @@ class Layout:
     indexes: list[str] = field(default_factory=list)  # files that were read for `cells`
     absent: list[str] = field(default_factory=list)  # texts that an index lists and the folder lacks
     notes: list[str] = field(default_factory=list)
+    annotator: Annotator | None = None  # if the documents come annotated
 
 
 @dataclass(frozen=True)

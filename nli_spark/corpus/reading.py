@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 import pyarrow as pa
 
 from nli_spark import progress
+from nli_spark.annotator import Annotator
 from nli_spark.corpus.conform import read_part
 from nli_spark.corpus.formats import parquet
 from nli_spark.corpus.layouts import find_layout, list_files
@@ -40,6 +41,7 @@ class Input:
     codes: Mapping[str, str] | None = None
     label: str | None = None
     filter: Filters = field(default_factory=Filters)
+    annotator: Annotator | None = None
 
 
 def read_inputs(run: Run, *, with_test: bool = False) -> list[Input]:
@@ -85,7 +87,9 @@ def _read(run: Run, source: Source, name: str, *, is_test: bool) -> Input:
         from nli_spark.corpus.distributed import read_on_executors
 
         rows = SparkRows(read_on_executors(run.workspace, files, layout, options))
-    return Input(name, source.path, rows, is_test, format_name, layout.codes, source.label, source.filter)
+    return Input(
+        name, source.path, rows, is_test, format_name, layout.codes, source.label, source.filter, layout.annotator
+    )
 
 
 def _account_for_files(run: Run, path: str, files: Listing, layout: Layout) -> None:

@@ -3,7 +3,7 @@
 import pyarrow as pa
 
 METADATA = ["l1", "author", "prompt", "level", "split", "fold", "l2"]
-FIELDS = ["id", "text", *METADATA]
+FIELDS = ["id", "text", *METADATA, "conllu"]
 
 # `file` and `row` say where a document stood, and `key` tells it from all others of its source.
 # `excluded` is the reason why it is to be left out, if there is one.
@@ -12,3 +12,11 @@ DOCUMENTS = pa.schema(
 )
 TOO_LONG = "too long"
 FILE_ORDER = [("file", "ascending"), ("row", "ascending")]
+# The column under which our own readers and stored corpora give `conllu`.
+ANNOTATION = "annotation_conllu"
+
+SPLITS = {
+    **dict.fromkeys(["train", "training"], "train"),
+    **dict.fromkeys(["dev", "development", "val", "valid", "validation"], "dev"),
+    **dict.fromkeys(["test", "testing"], "test"),
+}

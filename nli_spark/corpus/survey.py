@@ -21,7 +21,7 @@ from nli_spark.text.words import words
 SURVEYED = pa.schema(
     [*DOCUMENTS, ("words", pa.string()), ("length", pa.int64()), ("checksum", pa.string()), ("digest", pa.string())]
 )
-CATALOGUED = [name for name in SURVEYED.names if name not in ("text", "words")]
+CATALOGUED = [name for name in SURVEYED.names if name not in ("text", "words", "conllu")]
 
 
 def survey(run: Run, source: Input) -> Rows:

@@ -1,6 +1,7 @@
 """Generic corpora: tables that hold the texts."""
 
 from pathlib import PurePosixPath
+from urllib.parse import unquote
 
 from nli_spark.corpus.formats import delimited, json_text, parquet, workbook
 from nli_spark.corpus.parts import Layout, Listing, Parser, Part, ReadOptions
@@ -20,4 +21,11 @@ def recognises(listing: Listing) -> bool:
 def layout(listing: Listing, options: ReadOptions) -> Layout:
     # Excel saves tab-separated tables as .txt, and those come here by --format table.
     names = listing.ending_in(*PARSERS) or listing.ending_in(".txt")
-    return Layout([Part(name, PARSERS.get(PurePosixPath(name).suffix.lower(), delimited.parse)) for name in names])
+    parsers = (PARSERS.get(PurePosixPath(name).suffix.lower(), delimited.parse) for name in names)
+    return Layout([Part(name, parse, _partition(name)) for name, parse in zip(names, parsers, strict=True)])
+
+
+def _partition(name: str) -> dict[str, str | None]:
+    """Spark's partitionBy takes a column out of the files, and names their folders `column=value`."""
+    pairs = (unquote(folder).split("=", 1) for folder in name.split("/")[:-1] if "=" in folder)
+    return {column: None if value == "__HIVE_DEFAULT_PARTITION__" else value for column, value in pairs}

@@ -1,8 +1,10 @@
 """Runs the miner on one stream of a corpus."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 from pyspark.sql import DataFrame
 from scipy import sparse
 
@@ -15,6 +17,7 @@ from nli_spark.ngrams.copies import LONG, TooMuchCopiedError, heaviest, long_ngr
 from nli_spark.ngrams.miner import Mined, mine
 from nli_spark.ngrams.vocabulary import Vocabulary
 from nli_spark.run import Run
+from nli_spark.text.streams import STREAMS
 
 
 @dataclass(frozen=True)
@@ -44,7 +47,7 @@ def mine_stream(run: Run, corpus: Corpus, stream: str, *, min_df: int, max_n: in
         _check_identical_texts(catalog, min_df, max_n, limit)
         workspace = run.workspace
         progress.stage(f"Mining {stream} n-grams in {plural(len(catalog), 'document')}, {plural(length, 'word')}")
-        documents = corpus.frame(run.spark, "words").withColumnRenamed("words", "tokens")
+        documents = _tokens(run, corpus, stream)
         finish_below = run.study.mining.finish_below
         mined = mine(
             workspace, documents, length, min_df=min_df, max_n=max_n, finish_below=finish_below, copied_limit=limit
@@ -56,6 +59,20 @@ def mine_stream(run: Run, corpus: Corpus, stream: str, *, min_df: int, max_n: in
             "or raise limits.copied_ngrams with --set."
         ) from None
     return MinedStream(documents, mined, len(catalog))
+
+
+def _tokens(run: Run, corpus: Corpus, stream: str) -> DataFrame:
+    """(doc, tokens), with the tokens joined by spaces."""
+    if stream == "word":  # made already, when the corpus was surveyed
+        return corpus.frame(run.spark, "words").withColumnRenamed("words", "tokens")
+    schema = pa.schema([("key", pa.string()), ("tokens", pa.string())])
+
+    def tokenise(documents: pa.RecordBatch) -> pa.RecordBatch:
+        tokens = pc.binary_join(STREAMS[stream].tokens(documents), " ")
+        return pa.RecordBatch.from_arrays([documents["key"], tokens], schema=schema)
+
+    rows = {name: corpus.rows_in_use(run.spark, name).map(tokenise, schema) for name in corpus.rows}
+    return run.workspace.cut(replace(corpus, rows=rows).frame(run.spark, "tokens"))
 
 
 def _check_identical_texts(catalog: Catalog, min_df: int, max_n: int | None, limit: int) -> None:

@@ -8,6 +8,9 @@ import numpy as np
 import pyarrow as pa
 from scipy import sparse
 
+from nli_spark.annotation.in_process import annotate_batch
+from nli_spark.annotator import Annotator
+from nli_spark.corpus.schema import DOCUMENTS
 from nli_spark.ngrams.vocabulary import Vocabulary
 from nli_spark.recipe import Recipe
 from nli_spark.text.streams import STREAMS
@@ -30,12 +33,14 @@ class Model:
     weights: np.ndarray = field(repr=False)  # features × labels
     intercepts: np.ndarray = field(repr=False)
     record: dict[str, Any] = field(repr=False)
+    annotator: Annotator | None = field(default=None, repr=False)
 
     def predict(self, texts: Iterable[str | None]) -> list[Prediction]:
         """Score texts in this process, with no JVM. The highest score gives the label."""
         if isinstance(texts, str):
             raise TypeError("predict takes a list of texts: put this one in [...]")
-        scores, _ = self.score(pa.record_batch({"text": pa.array([text or "" for text in texts], pa.string())}))
+        documents = pa.RecordBatch.from_pylist([{"text": text or ""} for text in texts], DOCUMENTS)
+        scores, _ = self.score(annotate_batch(self.annotator, documents) if self.annotator else documents)
         return [
             Prediction(label, dict(zip(self.labels, row, strict=True)) if label else {})
             for label, row in zip(self.choose(scores), scores.tolist(), strict=True)
@@ -43,8 +48,7 @@ class Model:
 
     def score(self, documents: pa.RecordBatch) -> tuple[np.ndarray, np.ndarray]:
         """Scores, documents × labels, and lengths in words. A text with no words scores NaN."""
-        names = {block.stream for block in self.recipe.features.values()} | {"word"}
-        streams = {name: STREAMS[name](documents) for name in names}
+        streams = {name: STREAMS[name].tokens(documents) for name in self.recipe.streams | {"word"}}
         blocks = []
         for name, block in self.recipe.features.items():
             vocabulary = self.vocabularies[name]

@@ -8,12 +8,14 @@ from typing import Any
 import numpy as np
 
 from nli_spark import __version__
+from nli_spark.annotator import Annotator
 from nli_spark.errors import InputError
 from nli_spark.learn.model import Model
 from nli_spark.ngrams.vocabulary import Vocabulary
 from nli_spark.publish import Draft, json_bytes
 from nli_spark.recipe import Recipe
 from nli_spark.storage import Location
+from nli_spark.text.streams import layers_of
 
 MARKER = "model.json"
 FORMAT = "nli-spark-model"
@@ -72,7 +74,10 @@ def _read(location: Location) -> Model:
         name: Vocabulary(json.loads(checked(f"block-{number}-tokens.json")), *array(f"block-{number}-ngrams.npy").T)
         for number, name in enumerate(recipe.features)
     }
-    model = Model(record["labels"], recipe, vocabularies, array("weights.npy"), array("intercepts.npy"), record)
+    annotator = Annotator.from_record(record["annotator"]) if layers_of(recipe.streams) else None
+    model = Model(
+        record["labels"], recipe, vocabularies, array("weights.npy"), array("intercepts.npy"), record, annotator
+    )
     fits_together = (
         all(vocabulary.is_consistent() for vocabulary in vocabularies.values())
         and all(isinstance(label, str) for label in model.labels)

@@ -8,6 +8,7 @@ from nli_spark.report.figures import Chart, Curve
 from nli_spark.studies.sweeping import Sweep
 
 ACCURACY = "Accuracy (%)"
+BARS = " Bars show one sample standard deviation."
 
 
 def evaluation_charts(results: dict[str, Any]) -> list[Chart]:
@@ -42,17 +43,33 @@ def evaluation_charts(results: dict[str, Any]) -> list[Chart]:
 
 
 def sweep_charts(sweep: Sweep) -> list[Chart]:
+    charts = _by_length(sweep.first, "first-", "on the first split") if sweep.first else []
+    charts += _by_length(sweep, "", "as a mean over splits")
+    if len(sweep.best) > 1:
+        baselines = _baselines(next(iter(sweep.best.values())))
+        for stream in dict.fromkeys(row["stream"] for row in sweep.summary):
+            rows = [row for row in sweep.summary if row["n_min"] == 1 and row["stream"] == stream]
+            caption = f"Mean accuracy of the stream {stream} within and across corpora.{BARS}"
+            curves = _curves(rows, "accuracy_mean", 100, "accuracy_sd")
+            charts.append(Chart(f"cross-corpus-{stream}", caption, "[1, n]", ACCURACY, curves, baselines))
+    return charts
+
+
+def _by_length(sweep: Sweep, prefix: str, over: str) -> list[Chart]:
     test_set, best = next(iter(sweep.best.items()))
-    single = [row for row in sweep.summary if row["n_min"] == row["n_max"]]
-    interval = [row for row in sweep.summary if row["n_min"] == 1]
+    kinds = {"interval": ("[1, n]", [row for row in sweep.summary if row["n_min"] == 1])}
+    if sweep.record["study"]["sweep"]["single_n"]:
+        kinds = {"single": ("n", [row for row in sweep.summary if row["n_min"] == row["n_max"]])} | kinds
     features, accuracies = [], []
-    for name, rows, axis in (("single", single, "n"), ("interval", interval, "[1, n]")):
+    for name, (axis, rows) in kinds.items():
         counted = _curves([row for row in rows if row["test_set"] == test_set], "features_mean", 1)
-        caption = f"Recurring n-grams for each {axis}, as a mean over splits."
-        features.append(Chart(f"features-{name}", caption, axis, "Features", counted))
-        caption = f"Mean accuracy for each {axis}. Bars show one sample standard deviation."
-        scored = _curves(rows, "accuracy_mean", 100, "accuracy_sd")
-        accuracies.append(Chart(f"accuracy-{name}", caption, axis, ACCURACY, scored, _baselines(best)))
+        features.append(
+            Chart(f"{prefix}features-{name}", f"Recurring n-grams for each {axis}, {over}.", axis, "Features", counted)
+        )
+        # With two test sets, bars would hide the curves; each stream has a chart of its own for them.
+        scored = _curves(rows, "accuracy_mean", 100, "accuracy_sd" if len(sweep.best) == 1 else "")
+        caption = f"Accuracy for each {axis}, {over}.{BARS if scored[0].sd else ''}"
+        accuracies.append(Chart(f"{prefix}accuracy-{name}", caption, axis, ACCURACY, scored, _baselines(best)))
     return features + accuracies
 
 

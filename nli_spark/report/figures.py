@@ -59,6 +59,7 @@ def draw(chart: Chart, title: str, formats: tuple[str, ...] = ("svg",)) -> dict[
                 "linestyle": dashes,
                 "markersize": 4.5,
             }
+            style["markevery"] = 1 + len(curve.x) // 40
             axes.errorbar(curve.x, curve.y, curve.sd, label=curve.label, capsize=2.5, elinewidth=0.8, **style)
         for (label, level), dashes in zip(chart.baselines.items(), cycle([(0, (1, 2)), (0, (4, 4))])):
             axes.axhline(level, color="#707070", linewidth=1, linestyle=dashes, label=label)

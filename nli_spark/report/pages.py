@@ -8,6 +8,9 @@ from nli_spark.journal import Journal
 from nli_spark.report import views
 from nli_spark.report.charts import evaluation_charts, sweep_charts
 from nli_spark.report.figures import Chart, draw
+from nli_spark.report.latex import latex_bytes
+from nli_spark.report.sweep_tables import settings, sweep_tables
+from nli_spark.report.tables import grid_as_csv
 from nli_spark.studies.evaluation import Evaluation
 from nli_spark.studies.sweeping import Sweep
 
@@ -21,13 +24,20 @@ def evaluation_files(evaluation: Evaluation, journal: Journal) -> dict[str, byte
 
 
 def sweep_files(sweep: Sweep, journal: Journal) -> dict[str, bytes]:
+    title, tables = sweep.record["study"]["title"], sweep_tables(sweep)
     files: dict[str, bytes] = {}
     figures = []
     for chart in sweep_charts(sweep):
-        drawn = draw(chart, sweep.record["study"]["title"])
+        drawn = draw(chart, title, ("svg", "pdf"))
         files |= {f"figures/{chart.name}.{kind}": data for kind, data in drawn.items()}
         figures.append(_figure(chart, drawn["svg"]))
-    return files | {"report.html": _render("sweep", sweep.record, journal, figures=figures, sweep=sweep)}
+    for name, table in tables.items():
+        files[f"tables/{name}.csv"] = grid_as_csv(table.header, table.rows)
+        files[f"tables/{name}.tex"] = latex_bytes(table.view, title)
+    shown = [table.view for name, table in tables.items() if not name.startswith("confusion")]
+    everything = settings("Mean over splits (%)", sweep.summary)
+    page = _render("sweep", sweep.record, journal, figures=figures, sweep=sweep, tables=shown, everything=everything)
+    return files | {"report.html": page}
 
 
 def _figure(chart: Chart, svg: bytes) -> dict[str, str]:

@@ -5,6 +5,7 @@ import io
 import json
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from itertools import chain
 from typing import Any
 
 import pyarrow as pa
@@ -14,12 +15,14 @@ import pyarrow.parquet as pq
 _FORMULA = re.compile(r"(?![+-]\d+(\.\d+)?\Z)(\s*[=+\-@]|[\t\r])")
 
 
-def csv_bytes(rows: Iterable[Mapping[str, Any]], columns: Sequence[str]) -> bytes:
+def grid_as_csv(header: Sequence[str], rows: Iterable[Iterable[Any]]) -> bytes:
     buffer = io.StringIO()
-    writer = csv.writer(buffer)
-    writer.writerow(map(_inert, columns))
-    writer.writerows([_inert(row[column]) for column in columns] for row in rows)
+    csv.writer(buffer).writerows(map(_inert, row) for row in chain([header], rows))
     return buffer.getvalue().encode()
+
+
+def csv_bytes(rows: Iterable[Mapping[str, Any]], columns: Sequence[str]) -> bytes:
+    return grid_as_csv(columns, ([row[column] for column in columns] for row in rows))
 
 
 def rows_as_csv(rows: Sequence[Mapping[str, Any]]) -> bytes:

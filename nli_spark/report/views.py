@@ -3,8 +3,6 @@
 from dataclasses import dataclass
 from typing import Any
 
-from nli_spark.studies.sweeping import Sweep, rank
-
 
 @dataclass(frozen=True)
 class View:
@@ -51,26 +49,6 @@ def per_split(scores: dict[str, Any]) -> View:
         for one in scores["splits"]
     ]
     return View("Scores by split (%)", ["Split", "Trained on", "Tested", "Features", "Accuracy", "Macro-F1"], rows)
-
-
-def settings(title: str, summary: list[dict[str, Any]]) -> View:
-    rows = [
-        [row["stream"], row["test_set"], span(row), f"{row['features_mean']:,.0f}"]
-        + [percent(row[key]) for key in ("accuracy_mean", "accuracy_sd", "macro_f1_mean")]
-        for row in summary
-    ]
-    return View(title, ["Stream", "Test set", "n", "Features", "Accuracy", "SD", "Macro-F1"], rows, 3)
-
-
-def best_settings(sweep: Sweep) -> View:
-    """For each stream and test set, the best interval and the best single n."""
-    groups: dict[tuple[str, str, bool], list[dict[str, Any]]] = {}
-    for row in sweep.summary:
-        for is_interval in (True, False):
-            if row["n_min"] == (1 if is_interval else row["n_max"]):
-                groups.setdefault((row["stream"], row["test_set"], is_interval), []).append(row)
-    best = [min(rows, key=lambda row: rank(row["accuracy_mean"], row)) for rows in groups.values()]
-    return settings("Best settings (mean over splits, %)", list({id(row): row for row in best}.values()))
 
 
 def ngram_counts(counts: list[int], shown: int = 10) -> View:

@@ -64,5 +64,5 @@ def evaluate(run: Run, corpus: Corpus) -> Evaluation:
         "splits": per_split,
         "unconverged_fits": warn_if_unconverged(run, fitted),
     }
-    record = run.record(corpus.describe())
+    record = run.record(corpus.describe(), extracted.annotator)
     return Evaluation(results["accuracy"], results["macro_f1"], results, predictions, plan.assignments(), record)

@@ -3,23 +3,18 @@
 import numpy as np
 
 from nli_spark.corpus.catalog import Catalog
+from nli_spark.corpus.schema import SPLITS
 from nli_spark.errors import InputError, listing
 from nli_spark.studies.splits import CROSS_CORPUS, SAME_CORPUS, Split
-
-_SPELLINGS = {
-    "train": ("train", "training"),
-    "dev": ("dev", "development", "val", "valid", "validation"),
-    "test": ("test", "testing"),
-    "": ("",),
-}
-_SIDES = {spelling: side for side, spellings in _SPELLINGS.items() for spelling in spellings}
 
 
 def sides(catalog: Catalog) -> np.ndarray:
     """Each document's `split`, as train, dev, test or the empty string."""
-    if unknown := [value for value in catalog.counts("split") if value.lower() not in _SIDES]:
-        raise InputError(f"The column 'split' holds {listing(unknown)}. Use train, dev and test, or rename it.")
-    return np.array([_SIDES[value.lower()] for value in catalog["split"]], object)
+    if unknown := [value for value in catalog.counts("split") if value not in SPLITS]:
+        raise InputError(
+            f"The column 'split' holds {listing(unknown)}. Use train, dev and test, or ignore it with --column split=."
+        )
+    return catalog["split"]
 
 
 def by_fold_column(catalog: Catalog) -> list[Split]:

@@ -5,17 +5,39 @@ from collections.abc import Callable
 import numpy as np
 import pyarrow as pa
 
+from nli_spark.annotation.annotating import Engine, serves, warn_if_foreign
+from nli_spark.corpus.reading import Input
 from nli_spark.corpus.schema import DOCUMENTS
 from nli_spark.learn.model import Model
-from nli_spark.rows import Rows, SparkRows
+from nli_spark.rows import DriverRows, Rows, SparkRows
+from nli_spark.run import Run
+from nli_spark.text.words import words
 
 RESERVED_COLUMNS = ("id", "source", "predicted")
-CARRIED = [name for name in DOCUMENTS.names if name != "text"]
+CARRIED = [name for name in DOCUMENTS.names if name not in ("text", "conllu")]
+# Fewer characters than this are annotated sooner than Spark starts.
+MOST_ANNOTATED_ON_THE_DRIVER = 500_000
 
 
 def score_column(number: int) -> str:
     """Scores travel under numbered names, so that no label has to be a valid column name in Spark."""
     return f"score_{number}"
+
+
+def annotated_for(run: Run, source: Input, model: Model, *, lazily: bool = False) -> Rows:
+    """The source's rows, with annotation by the model's own annotator if it has one.
+
+    With `lazily`, the rows may not depend on the run's scratch space, and so bypass the cache.
+    """
+    annotator, rows = model.annotator, source.rows
+    if annotator is None or serves(source.annotator, annotator, annotator.layers):
+        return rows
+    engine = Engine.start(run, annotator, annotator.layers)
+    warn_if_foreign(run, annotator, [words(text) for text in rows.head("text", 200)])
+    is_small = isinstance(rows, DriverRows) and rows.table["text"].nbytes <= MOST_ANNOTATED_ON_THE_DRIVER
+    if lazily or (is_small and annotator.kind == "spacy"):
+        return engine.annotate_lazily(rows)
+    return engine.annotate({source.name: rows}, DOCUMENTS)[source.name]
 
 
 def score_rows(rows: Rows, model: Model) -> Rows:

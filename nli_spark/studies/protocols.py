@@ -12,6 +12,7 @@ from nli_spark.journal import Journal
 from nli_spark.settings import Protocol
 from nli_spark.studies import given_splits
 from nli_spark.studies.groups import independent_groups
+from nli_spark.studies.prompts import by_prompt, note_shared_prompts
 from nli_spark.studies.splits import CROSS_CORPUS, Sampler, Split, TooFewEssays
 
 
@@ -71,7 +72,7 @@ def plan_sweep(catalog: Catalog, protocol: Protocol, seed: int, journal: Journal
 
 
 def _plan(name: str, catalog: Catalog, protocol: Protocol, seed: int, journal: Journal) -> Plan:
-    if name in ("fold", "split") and catalog.has(name):
+    if name in ("fold", "split", "prompt") and catalog.has(name):
         catalog = catalog.drop((catalog[name] == "") & ~catalog["is_test"], f"no {name}", journal)
     require_two_labels(catalog.take(~catalog["is_test"]))
     if catalog["is_test"].any():
@@ -94,6 +95,8 @@ def _plan(name: str, catalog: Catalog, protocol: Protocol, seed: int, journal: J
         )
         for split in splits
     ]
+    if catalog["is_test"].any():
+        note_shared_prompts(catalog.take(used), journal)
     return Plan(name, description, catalog.take(used), renumbered)
 
 
@@ -109,22 +112,25 @@ def _make_splits(name: str, catalog: Catalog, protocol: Protocol, seed: int) -> 
         fitted_on = "train and dev" if protocol.score == "test" else "train"
         description = f"the column 'split': fitted on {fitted_on}, scored on {protocol.score}"
         return description, given_splits.by_split_column(main, protocol.score)
+    if name == "prompt":
+        splits = by_prompt(main, protocol.folds if "folds" in protocol.model_fields_set else None)
+        return f"{len(splits)} folds that each hold out whole prompts, and their authors' other essays", splits
     sampler = Sampler(np.arange(len(main)), main["l1"], independent_groups(main), seed)
+    grouped = "grouped by author" if main.has("author") else "not grouped, as no author is known (see --column)"
     if name == "kfold":
-        return f"{protocol.folds} stratified folds, grouped by author", sampler.folds(protocol.folds)
+        return f"{protocol.folds} stratified folds, {grouped}", sampler.folds(protocol.folds)
     # Section 7 of the paper holds both test sets fixed when it compares corpora.
     fixed_test = len(main) < len(catalog)
     if name == "random":
         description = (
             f"{plural(protocol.splits, 'random sample')} of {protocol.train_size} training and "
-            f"{protocol.test_size} test essays per L1, grouped by author"
+            f"{protocol.test_size} test essays per L1, {grouped}"
         )
         return description, sampler.samples(
             protocol.splits, protocol.train_size, protocol.test_size, fixed_test=fixed_test
         )
     description = (
-        f"{plural(protocol.splits, 'random split')} that test about {protocol.test_share:.0%} of each L1, "
-        "grouped by author"
+        f"{plural(protocol.splits, 'random split')} that test about {protocol.test_share:.0%} of each L1, {grouped}"
     )
     return description, sampler.shares(protocol.splits, protocol.test_share, fixed_test=fixed_test)
 

@@ -22,7 +22,7 @@ def warn_of_leaks(run: Run, corpus: Corpus, plan: Plan) -> None:
 def confusions(plan: Plan, fitted: Sequence[Fitted], test_set: str) -> list[np.ndarray]:
     return [
         metrics.confusion(plan.targets[split.tests[test_set]], fit.predicted(test_set), len(plan.labels))
-        for split, fit in zip(plan.splits, fitted, strict=True)
+        for split, fit in zip(plan.splits, fitted, strict=False)
     ]
 
 

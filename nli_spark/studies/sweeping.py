@@ -1,10 +1,11 @@
-"""Every stream, each n and each [1, n], on every split (Bykh & Meurers 2012, section 6)."""
+"""Every stream, each n and each [1, n], on every split (Bykh & Meurers 2012, sections 6 and 7)."""
 
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
+from nli_spark.annotation.annotating import annotate_corpus, find_fitting_annotator
 from nli_spark.corpus.loading import Corpus
 from nli_spark.errors import InputError
 from nli_spark.features.mining import mine_stream
@@ -15,24 +16,28 @@ from nli_spark.studies import metrics
 from nli_spark.studies.protocols import Plan, plan_sweep
 from nli_spark.studies.scoring import confusions, summarise, warn_of_leaks
 from nli_spark.studies.training import NO_FEATURES
+from nli_spark.text.streams import STREAMS, layers_of
+
+Row = dict[str, Any]
 
 
 @dataclass(frozen=True)
 class Sweep:
     """`results`, `summary` and `splits` hold the rows of the CSV files of those names."""
 
-    best: dict[str, dict[str, Any]] = field(repr=False)  # for each test set, its best setting's scores
-    results: list[dict[str, Any]] = field(repr=False)
-    summary: list[dict[str, Any]] = field(repr=False)
+    best: dict[str, Row] = field(repr=False)  # for each test set, its best setting's scores
+    results: list[Row] = field(repr=False)
+    summary: list[Row] = field(repr=False)
     splits: list[dict[str, str]] = field(repr=False)
-    record: dict[str, Any] = field(repr=False)
+    record: Row = field(repr=False)
+    first: "Sweep | None" = field(default=None, repr=False)  # with sweep.every_length, the first split alone
 
 
 @dataclass(frozen=True)
 class _Setting:
-    """One range of lengths in one stream, with its feature count and fit on each split."""
+    """One range of lengths in one stream, with its feature count and fit on each split that it was run on."""
 
-    key: dict[str, Any]
+    key: Row
     features: list[int]
     fitted: list[Fitted]
 
@@ -40,71 +45,91 @@ class _Setting:
 def sweep(run: Run, corpus: Corpus) -> Sweep:
     plan = plan_sweep(corpus.catalog, run.study.protocol, run.study.seed, run.journal)
     warn_of_leaks(run, corpus, plan)
-    streams = run.study.sweep.streams or [run.recipe.first_block.stream]
-    settings = [
-        one for stream in dict.fromkeys(streams) for one in _sweep_stream(run, corpus.only(plan.catalog), plan, stream)
-    ]
+    streams, used = _streams(run, corpus.only(plan.catalog))
+    settings = [one for stream in streams for one in _sweep_stream(run, used, plan, stream)]
     if not settings:
         raise InputError(NO_FEATURES)
     distinct_fits = {id(fit): fit for setting in settings for fit in setting.fitted}
     unconverged = warn_if_unconverged(run, list(distinct_fits.values()))
-    results, summary, best = [], [], {}
-    for test_set in plan.splits[0].tests:
-        scored = []
-        for setting in settings:
-            matrices = confusions(plan, setting.fitted, test_set)
-            results += [
-                setting.key
-                | {
-                    "split": split.name,
-                    "test_set": test_set,
-                    "features": features,
-                    "accuracy": metrics.accuracy(matrix),
-                }
-                for split, features, matrix in zip(plan.splits, setting.features, matrices, strict=True)
-            ]
-            scored.append(setting.key | summarise(plan, matrices))
-            summary.append(_summary_row(setting, test_set, scored[-1]))
-        best[test_set] = min(scored, key=lambda one: rank(one["over_splits"]["accuracy"]["mean"], one))
-    record = run.record(corpus.describe()) | {
+    record = run.record(corpus.describe(), used.annotator) | {
         "protocol": {"name": plan.protocol, "description": plan.description},
         "unconverged_fits": unconverged,
     }
-    return Sweep(best, results, summary, plan.assignments(), record)
+    on_every_split = [setting for setting in settings if len(setting.fitted) == len(plan.splits)]
+    first = None
+    if run.study.sweep.every_length:
+        alone = [_Setting(one.key, one.features[:1], one.fitted[:1]) for one in settings if one.features[0]]
+        first_plan = Plan(plan.protocol, plan.description, plan.catalog, plan.splits[:1])
+        best, summary = _summarise(first_plan, alone)
+        first = Sweep(best, _results(first_plan, alone), summary, first_plan.assignments(), record)
+    best, summary = _summarise(plan, on_every_split)
+    return Sweep(best, _results(plan, settings), summary, plan.assignments(), record, first)
 
 
-def rank(accuracy: float, setting: dict[str, Any]) -> tuple[float, int, int]:
+def rank(accuracy: float, setting: Row) -> tuple[float, int, int]:
     """Sorts the best setting first. Ties go to the lowest n, as in the paper's footnote 2."""
     return -round(accuracy, 12), setting["n_max"], -setting["n_min"]
 
 
-def _summary_row(setting: _Setting, test_set: str, scores: dict[str, Any]) -> dict[str, Any]:
-    spreads = {f"{name}_{kind}": value for name, both in scores["over_splits"].items() for kind, value in both.items()}
-    return setting.key | {"test_set": test_set, "features_mean": float(np.mean(setting.features))} | spreads
+def _streams(run: Run, corpus: Corpus) -> tuple[list[str], Corpus]:
+    """The streams to run, and the corpus with the annotation that they need."""
+    if chosen := list(dict.fromkeys(run.study.sweep.streams)):
+        return [*chosen], annotate_corpus(run, corpus, layers_of(chosen))
+    if annotator := find_fitting_annotator(run, corpus):
+        return list(STREAMS), annotate_corpus(run, corpus, layers_of(STREAMS), annotator)
+    run.journal.note(
+        "Only the stream 'word' was run, as no spaCy pipeline for the texts' language is installed. For 'pos' and "
+        "'ocpos', install one: `nli-spark setup` does so for English."
+    )
+    return ["word"], corpus
+
+
+def _results(plan: Plan, settings: list[_Setting]) -> list[Row]:
+    return [
+        setting.key
+        | {"split": split.name, "test_set": test_set, "features": features, "accuracy": metrics.accuracy(matrix)}
+        for test_set in plan.splits[0].tests
+        for setting in settings
+        for split, features, matrix in zip(
+            plan.splits, setting.features, confusions(plan, setting.fitted, test_set), strict=False
+        )
+    ]
+
+
+def _summarise(plan: Plan, settings: list[_Setting]) -> tuple[dict[str, Row], list[Row]]:
+    best, summary = {}, []
+    for test_set in plan.splits[0].tests:
+        scored = [setting.key | summarise(plan, confusions(plan, setting.fitted, test_set)) for setting in settings]
+        best[test_set] = min(scored, key=lambda one: rank(one["over_splits"]["accuracy"]["mean"], one))
+        for setting, scores in zip(settings, scored, strict=True):
+            spreads = {
+                f"{name}_{kind}": value for name, both in scores["over_splits"].items() for kind, value in both.items()
+            }
+            summary.append(
+                setting.key | {"test_set": test_set, "features_mean": float(np.mean(setting.features))} | spreads
+            )
+    return best, summary
 
 
 def _sweep_stream(run: Run, corpus: Corpus, plan: Plan, name: str) -> list[_Setting]:
-    min_df = run.recipe.first_block.min_df
-    stream = mine_stream(run, corpus, name, min_df=min_df, max_n=run.study.sweep.max_n)
+    min_df, wanted = run.recipe.first_block.min_df, run.study.sweep
+    stream = mine_stream(run, corpus, name, min_df=min_df, max_n=None if wanted.every_length else wanted.max_n)
     matrix = stream.matrix()
     table = FeatureTable(matrix, np.full(matrix.shape[1], min_df, np.int32))
     lengths = np.repeat(np.arange(1, len(stream.mined.counts) + 1), stream.mined.counts)
     # counts[split][n] is the number of n-grams that recur in that split's training rows.
     counts = [np.bincount(lengths[table.recurring_in(split.train)], minlength=1) for split in plan.splits]
-    longest = max(map(len, counts)) - 1
-    ranges = [(n, n) for n in range(1, longest + 1)] + [(1, n) for n in range(2, longest + 1)]
+    longest = max(len(counts[0]) - 1, min(max(map(len, counts)) - 1, wanted.max_n))
+    ranges = [(n, n) for n in range(1, longest + 1) if wanted.single_n or n == 1]
+    ranges += [(1, n) for n in range(2, longest + 1)]
 
-    def needed(split: int, n_min: int, n_max: int) -> tuple[int, int, int]:
-        """Lengths that add no column are not fitted again."""
-        n_max = min(n_max, len(counts[split]) - 1)
-        return (split, n_min, n_max) if n_min <= n_max else (split, 1, 0)
+    def needed(n_min: int, n_max: int) -> list[tuple[int, int, int]]:
+        """The fit of a range on each split. Lengths that add no column are not fitted again."""
+        reached = [min(n_max, len(found) - 1) for found in (counts if n_max <= wanted.max_n else counts[:1])]
+        return [(split, n_min, top) if n_min <= top else (split, 1, 0) for split, top in enumerate(reached)]
 
-    splits = range(len(plan.splits))
     # The widest fits go first, so that no core is left waiting on one at the end.
-    keys = sorted(
-        {needed(split, *span) for split in splits for span in ranges},
-        key=lambda key: (key[1], -key[2], key[0]),
-    )
+    keys = sorted({key for span in ranges for key in needed(*span)}, key=lambda key: (key[1], -key[2], key[0]))
     if not keys:
         return []
     fits = [Fit(plan.splits[split].train, plan.splits[split].tests, stream.columns(*span)) for split, *span in keys]
@@ -112,8 +137,8 @@ def _sweep_stream(run: Run, corpus: Corpus, plan: Plan, name: str) -> list[_Sett
     return [
         _Setting(
             {"stream": name, "n_min": n_min, "n_max": n_max},
-            [int(counts[split][n_min : n_max + 1].sum()) for split in splits],
-            [fitted[needed(split, n_min, n_max)] for split in splits],
+            [int(counts[split][low : high + 1].sum()) for split, low, high in needed(n_min, n_max)],
+            [fitted[key] for key in needed(n_min, n_max)],
         )
         for n_min, n_max in ranges
     ]

@@ -28,11 +28,13 @@ def train(run: Run, corpus: Corpus) -> Model:
     (fitted,) = run_fits(run, extracted.table, targets, [Fit(np.arange(len(catalog)))])
     unconverged = warn_if_unconverged(run, [fitted])
     vocabularies = {name: stream.vocabulary() for name, stream in extracted.streams.items()}
-    record = run.record(corpus.only(catalog).describe()) | {
+    record = run.record(corpus.only(catalog).describe(), extracted.annotator) | {
         "features": len(fitted.weights),
         "unconverged_fits": unconverged,
     }
-    return Model(labels.tolist(), run.recipe, vocabularies, fitted.weights, fitted.intercepts, record)
+    return Model(
+        labels.tolist(), run.recipe, vocabularies, fitted.weights, fitted.intercepts, record, extracted.annotator
+    )
 
 
 def _without_test_rows(run: Run, catalog: Catalog) -> Catalog:

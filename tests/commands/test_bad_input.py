@@ -48,6 +48,7 @@ def test_a_bad_corpus_gets_one_line_and_leaves_nothing(cli, jsonl, tmp_path, whe
         ("evaluate nonesuch://host/corpus.jsonl --out out", "cannot open"),
         ("predict corpus.jsonl --model . --out p.csv", "no model"),
         ("predict corpus.jsonl --model . --out p.xls", "'.csv'"),
+        ("predict . --model . --out corpus.jsonl --overwrite", "is in its folder"),
         ("predict corpus.jsonl --model . --out corpus.jsonl --overwrite", "is the input"),
     ],
 )

@@ -34,7 +34,20 @@ def test_evaluate_writes_scores_predictions_splits_and_its_record(cli, essays, j
 def test_sweep_scores_each_n_and_each_interval_on_both_test_sets(cli, essays, jsonl, tmp_path):
     other = jsonl(synthetic_essays(4, seed=9, prefix="other"), "other.jsonl")
     assert (
-        cli("sweep", jsonl(essays), "--test", other, "--out", "out", "--max-n", "3", "--set", "protocol.splits=2")[0]
+        cli(
+            "sweep",
+            jsonl(essays),
+            "--test",
+            other,
+            "--out",
+            "out",
+            "--max-n",
+            "3",
+            "--stream",
+            "word",
+            "--set",
+            "protocol.splits=2",
+        )[0]
         == 0
     )
     rows = read_csv(tmp_path / "out" / "results.csv")

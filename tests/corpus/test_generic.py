@@ -58,6 +58,8 @@ FORMS = {
     "pandas.json": json.dumps({name: dict(enumerate(one[name] for one in EXPECTED)) for name in EXPECTED[0]}),
     "lines.json": "\n".join(map(json.dumps, EXPECTED)),
     "lines.jsonl": "\ufeff" + "\r\n\r\n".join(map(json.dumps, EXPECTED)).replace('"l1"', '"L1"', 1),
+    "old-mac.jsonl": "\r".join(map(json.dumps, EXPECTED)),
+    "one-line.jsonl": "".join(map(json.dumps, EXPECTED)),
     "table.parquet": parquet(EXPECTED),
 }
 
@@ -140,6 +142,9 @@ def test_another_encoding_is_never_guessed_and_can_be_named(folder, read, name, 
         ({"a.csv": "id,text,l1\n1,one, two,x\n"}, "line 2 has 4 cells, and the header has 3"),
         ({"a.csv": "id,text,l1\n1,one\ntwo,x\n"}, "line 2 has 2 cells"),
         ({"a.csv": 'id,text\n1,ok\n2,"never closed\n3,lost\n'}, "line 3 does not end.*read.quotes=false"),
+        ({"a.csv": "id,text,l1,notes\n1,Well, yes,x,\n2,No,y,\n"}, "line 2 has 5 cells"),
+        ({"a.tsv": 'l1\ttext\nx\t"Go\ny\tNo\nz\tStop"\n'}, "line 2 does not end.*read.quotes=false"),
+        ({"M\udcfcller.txt": "Hi"}, "is not UTF-8. Rename"),
         ({"a.csv": "text,text\na,b\n"}, "could each be the text"),
         ({"a.csv": "text,mother tongue,first language\na,b,c\n"}, "--column l1=NAME"),
         ({"a.csv": "id,Aufsatz\n1,a\n"}, "only 'id', 'Aufsatz'.*--column text=NAME"),
@@ -159,3 +164,61 @@ def test_an_ambiguous_file_is_refused_with_the_cause(folder, read, files, messag
 
 def test_quotes_can_be_plain_text(folder, read):
     assert read(folder({"a.tsv": 'text\tl1\n"Hi" he said\tx\n'}), {"read.quotes": False})[0]["text"] == '"Hi" he said'
+
+
+@pytest.mark.parametrize("on_executors", [False, True])
+def test_partition_folders_supply_their_columns(folder, read, on_executors):
+    parts = {
+        f"split={split}/year=2020/part-0.parquet": parquet([{"id": split, "text": "Hi"}])
+        for split in ("Training", "test")
+    }
+    assert read(folder(parts), {"filter.where.year": "2020"}, on_executors) == [
+        {"id": "Training", "split": "train", "text": "Hi"},
+        {"id": "test", "split": "test", "text": "Hi"},
+    ]
+
+
+def test_parquet_files_may_differ_in_their_columns_on_the_executors_too(folder, read):
+    root = folder(
+        {"a.parquet": parquet([{"id": 1, "essay": "One"}]), "b.parquet": parquet([{"id": "b", "text": "Two"}])}
+    )
+    assert read(root, on_executors=True) == [{"id": "1", "text": "One"}, {"id": "b", "text": "Two"}]
+
+
+def test_two_columns_that_could_name_the_files_need_a_choice(folder, read):
+    root = folder({"meta.csv": "No,Script,L1\n1,2,x\n2,1,y\n", "1.txt": "One", "2.txt": "Two"})
+    with pytest.raises(InputError, match="'No', 'Script' could each name the files"):
+        read(root)
+    assert [(one["l1"], one["text"]) for one in read(root, {"read.columns.id": "script"})] == [
+        ("y", "One"),
+        ("x", "Two"),
+    ]
+
+
+def test_folders_still_label_texts_whose_table_has_no_l1(folder, read):
+    root = folder(
+        {
+            "topics.csv": "file,topic\ndriving_license.txt,cars\n",
+            "val/German/driving_license.txt": "One",
+            "train/x/2.txt": "Two",
+        }
+    )
+    assert read(root)[1] == {
+        "id": "val/German/driving_license",
+        "l1": "German",
+        "split": "dev",
+        "prompt": "cars",
+        "text": "One",
+    }
+
+
+def test_an_index_beside_a_folder_named_original_is_not_yet_toefl11(folder, read):
+    assert (
+        read(folder({"index.csv": "filename,l1,gender\na.txt,German,female\n", "original/a.txt": "One"}))[0]["l1"]
+        == "German"
+    )
+
+
+def test_a_lone_record_is_not_taken_for_a_wrapper(folder, read):
+    record = {"id": "a", "text": "Essay", "corrections": [{"text": "Fix"}]}
+    assert read(folder({"a.jsonl": json.dumps(record)})) == [{"id": "a", "text": "Essay"}]

@@ -28,7 +28,9 @@ def test_a_planted_trigram_is_found_and_classifies_where_shorter_ngrams_cannot(s
         for number in range(60)
     ]
     documents = spark.createDataFrame(rows, "id string, text string, l1 string")
-    swept = nli_spark.sweep(spark, documents, settings={"sweep.max_n": 3, "protocol.splits": 3})
+    swept = nli_spark.sweep(
+        spark, documents, settings={"sweep.max_n": 3, "sweep.streams": "word", "protocol.splits": 3}
+    )
     accuracy = {(row["n_min"], row["n_max"]): row["accuracy_mean"] for row in swept.summary}
     assert accuracy[3, 3] == 1
     assert accuracy[1, 1] < 0.7

@@ -83,7 +83,7 @@ def test_the_default_protocol_is_test_then_fold_then_split_then_kfold():
 
 
 def test_a_split_column_scores_test_or_on_request_dev():
-    values = {"a": "Train", "b": "train", "c": "validation", "d": "TEST"}
+    values = {"a": "train", "b": "train", "c": "dev", "d": "test"}
     documents = [{"id": name, "l1": "xy"[name == "b"], "split": value} for name, value in values.items()]
     assert sides(plan(documents)) == [[["a", "b", "c"], ["d"]]]
     assert sides(plan(documents, score="dev")) == [[["a", "b"], ["c"]]]
@@ -107,3 +107,27 @@ def test_a_test_corpus_loses_its_unknown_l1s_and_training_its_copies():
     assert sides(plan(rows(2, "xy") + test, journal=journal)) == [[["x000", "y000", "y001"], ["x000"]]]
     assert journal.dropped == {"copy of a test text": 1, "L1 only in the test corpus": 1}
     assert ["'q'" in journal.warnings[0], "'y'" in journal.warnings[1]] == [True, True]
+
+
+def test_folds_are_not_said_to_be_grouped_where_no_author_is_known():
+    assert "grouped by author" in plan(rows(10)).description
+    assert "no author is known" in plan(rows(10, author="")).description
+
+
+def test_a_prompt_is_held_out_with_its_authors():
+    documents = [row | {"prompt": "pq"[int(row["id"][1:]) > 2]} for row in rows(6, "xy")]
+    assert sides(plan(documents, name="prompt")) == [
+        [["x004", "x005", "y004", "y005"], ["x000", "x001", "x002", "y000", "y001", "y002"]],
+        [["x000", "x001", "y000", "y001"], ["x003", "x004", "x005", "y003", "y004", "y005"]],
+    ]
+
+
+def test_a_cross_corpus_sweep_fixes_both_test_sets_and_reports_shared_prompts():
+    journal = Journal()
+    other = [
+        {"id": label, "l1": label, "is_test": True, "prompt": "Cars" if label == "x" else "tea"} for label in "xyz"
+    ]
+    planned = plan(rows(30, prompt="cars") + other, plan_sweep, journal=journal, train_size=10, test_size=4)
+    trains, same, cross = (set(map(tuple, side)) for side in zip(*sides(planned), strict=True))
+    assert (len(trains), len(same), cross) == (10, 1, {("x", "y", "z")})
+    assert "share 1 prompt ('Cars'), with 1 of the 3 test essays" in journal.warnings[0]

@@ -1,7 +1,7 @@
 """CSV and TSV. The separator is the one under which a header appears."""
 
 import csv
-import io
+import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from typing import Final
@@ -24,7 +24,7 @@ def grid(data: bytes, options: ReadOptions) -> Grid:
     def merit(separator: str) -> tuple[int, int, bool]:
         top: list[Row] = []
         with suppress(InputError):  # the right separator's errors come up again below
-            for row in filled(rows(text[: 2**20], separator, options.file.quotes)):
+            for row in filled(rows(text[: 2**20], separator, options)):
                 top.append(row)
                 if len(top) == HEADER_WITHIN:
                     break
@@ -32,22 +32,32 @@ def grid(data: bytes, options: ReadOptions) -> Grid:
         width = len(top[place][1]) if top else 0
         return names, width, all(len(cells) <= width for _, cells in top[place:])
 
-    return find_grid(rows(text, max(SEPARATORS, key=merit), options.file.quotes), options.columns)
+    return find_grid(rows(text, max(SEPARATORS, key=merit), options), options.columns)
 
 
-def rows(text: str, separator: str, quotes: bool = True) -> Iterator[Row]:
+def rows(text: str, separator: str, options: ReadOptions) -> Iterator[Row]:
     """Each row, with the line on which it starts."""
-    csv.field_size_limit(max(csv.field_size_limit(), len(text)))  # limits.text_chars gives the better message
-    quoting: Final = csv.QUOTE_MINIMAL if quotes else csv.QUOTE_NONE
-    lines = io.StringIO(text, newline="")
+    # Up to this size a cell is read, so that the refusal of a long text can give its id.
+    csv.field_size_limit(max(csv.field_size_limit(), 16 * options.limits.text_chars))
+    quoting: Final = csv.QUOTE_MINIMAL if options.file.quotes else csv.QUOTE_NONE
+    lines = (line[0] for line in re.finditer(r".*\n|.+", text))
     reader = csv.reader(lines, delimiter=separator, quoting=quoting, skipinitialspace=True, strict=True)
     line = 1
     try:
         for cells in reader:
+            if separator == "\t" and any(_is_whole_rows(cell, len(cells)) for cell in cells):
+                raise csv.Error
             yield line, cells
             line = reader.line_num + 1
-    except csv.Error:
+    except csv.Error as error:
+        if "field limit" in str(error):
+            raise options.far_too_long(line) from None
         raise InputError(
             f'a quoted cell in the row at line {line} does not end where its quotes do. Write a quote inside it as "", '
             "or pass --set read.quotes=false if quotes are plain text in this file."
         ) from None
+
+
+def _is_whole_rows(cell: str, width: int) -> bool:
+    """In a TSV that quotes nothing, a text that opens with a quote swallows rows up to one that ends with one."""
+    return "\n" in cell and "\n\t" not in cell and 0 < cell.count("\t") == (width - 1) * cell.count("\n")

@@ -20,8 +20,14 @@ class Grid:
 
     def records(self, wanted: Sequence[str]) -> Iterator[Record]:
         places = {name: self.header.index(name) for name in wanted}
+        first: Row | None = None
         for number, cells in self.rows:
-            if any(cell.strip() for cell in cells[len(self.header) :]) or len(cells) <= max(places.values()):
+            first = first or (number, cells)
+            # Rows may all end in a separator, or all lack an empty last cell; but then they agree.
+            is_ragged = len(cells) != len(first[1])
+            if is_ragged and len(cells) == len(self.header):
+                number, cells = first
+            if is_ragged or any(map(str.strip, cells[len(self.header) :])) or len(cells) <= max(places.values()):
                 raise InputError(
                     f"line {number} has {len(cells)} cells, and the header has {len(self.header)}. Put quotes "
                     "around a cell that holds a separator or a line break, and remove any notes below the table."

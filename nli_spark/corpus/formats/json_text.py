@@ -22,10 +22,7 @@ def parse_lines(lines: Iterable[tuple[int, bytes | None]], options: ReadOptions)
     """For a file that Spark has split into lines. None stands for a line too long to pass on."""
     for number, line in lines:
         if line is None:
-            raise InputError(
-                f"line {number} is far over the limit of {options.limits.text_chars:,} characters for a text. "
-                "Split it, or raise limits.text_chars with --set."
-            )
+            raise options.far_too_long(number)
         yield from _objects(_values(options.decode(line), number, options), "line")
 
 
@@ -85,6 +82,8 @@ def _records_in(value: Any, options: ReadOptions) -> list[Any]:
     """The records of a file that holds one value."""
     if not isinstance(value, dict) or not value:
         return value if isinstance(value, list) else [value]
+    if _has_text(value, options):
+        return [value]
     members, has_fields = list(value.values()), options.columns.familiarity(value)
     if has_fields and all(isinstance(member, dict) for member in members):  # pandas: {"text": {"0": ...}}
         rows = {row: None for member in members for row in member}
@@ -102,13 +101,14 @@ def _records_in(value: Any, options: ReadOptions) -> list[Any]:
 
 
 def _holds_records(member: Any, options: ReadOptions) -> bool:
-    if not (isinstance(member, list) and member and isinstance(member[0], dict)):
-        return False
+    return isinstance(member, list) and any(isinstance(one, dict) and _has_text(one, options) for one in member)
+
+
+def _has_text(record: dict[str, Any], options: ReadOptions) -> bool:
     try:
-        options.columns.resolve(list(member[0]))
+        return isinstance(record[options.columns.unfiltered.resolve(list(record)).fields["text"]], str)
     except InputError:
         return False
-    return True
 
 
 def _objects(values: Iterable[tuple[int, Any]], unit: str) -> Iterator[Record]:

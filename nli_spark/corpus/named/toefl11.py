@@ -19,11 +19,13 @@ CODES = {
 _INDEX = re.compile(r"(?:^|/)(?:index|(?:index-|labels\.)(train|dev|test)(?:ing)?)\.csv$", re.IGNORECASE)
 # The 2017 task has transcripts of speech under the essays' own file names.
 _TEXT = re.compile(r"^(?!.*speech)(?:.*/)?(original|tokenized)/[^/]+\.txt$", re.IGNORECASE)
+_PROMPT_OR_CODE = re.compile(rf"\b(?:P[1-8]|{'|'.join(CODES)})\b".encode())
 _NOT_KNOWN = {"l1": None, "prompt": None, "level": None, "split": None}
 
 
 def recognises(listing: Listing) -> bool:
-    return any(map(_INDEX.search, listing.sizes)) and any(map(_TEXT.search, listing.sizes))
+    indexes = filter(_INDEX.search, listing.sizes) if any(map(_TEXT.search, listing.sizes)) else []
+    return any(_PROMPT_OR_CODE.search((listing.root / index).head(4096)) for index in indexes)
 
 
 def layout(listing: Listing, options: ReadOptions) -> Layout:
@@ -33,7 +35,7 @@ def layout(listing: Listing, options: ReadOptions) -> Layout:
     for index in indexes:
         split = (_INDEX.findall(index)[0] or "").lower()
         with reading(str(listing.root / index), options.file.encoding):
-            for name, cells in _index_rows(options.decode((listing.root / index).read_bytes())):
+            for name, cells in _index_rows(options.decode((listing.root / index).read_bytes()), options):
                 known.setdefault(name, {}).update(cells | ({"split": split} if split else {}))
 
     versions: dict[str, dict[str, str]] = {"original": {}, "tokenized": {}}
@@ -52,10 +54,10 @@ def layout(listing: Listing, options: ReadOptions) -> Layout:
     return Layout(parts, CODES, indexes, sorted(known.keys() - texts.keys()), [f"Read TOEFL11's {chosen} texts."])
 
 
-def _index_rows(text: str) -> Iterator[tuple[str, dict[str, str]]]:
+def _index_rows(text: str, options: ReadOptions) -> Iterator[tuple[str, dict[str, str]]]:
     """Rows may lack a header or any cell, so each cell is known by its look."""
     separator = max(delimited.SEPARATORS, key=text.count)
-    for _, (name, *cells) in filled(delimited.rows(text, separator)):
+    for _, (name, *cells) in filled(delimited.rows(text, separator, options)):
         if plain(name) in ("filename", "testtakerid"):
             continue
         # The 2017 files give the speech prompt and then the essay's, which replaces it here.

@@ -1,0 +1,38 @@
+"""Penn-tag accuracy on a treebank, given its tokens, through `nli-spark annotate`."""
+
+import argparse
+import tempfile
+from pathlib import Path
+
+from benchmarks.measure import NLI_SPARK, measure
+from nli_spark.corpus.formats import conllu
+from nli_spark.corpus.parts import ReadOptions
+from nli_spark.corpus.schema import ANNOTATION
+from nli_spark.text.conllu import Token, sentences
+
+
+def tag_accuracy(gold: Path, tagged: Path) -> float:
+    def tokens(path: Path) -> list[Token]:
+        documents = sorted(
+            (cells.get("id", ""), cells[ANNOTATION]) for _, cells in conllu.parse(path.read_bytes(), ReadOptions())
+        )
+        return [token for _, text in documents for sentence in sentences(text) for token in sentence]
+
+    pairs = list(zip(tokens(gold), tokens(tagged), strict=True))
+    return sum(one.fine == other.fine for one, other in pairs) / len(pairs)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("treebank", type=Path)
+    parser.add_argument("options", nargs=argparse.REMAINDER, help="passed on, to choose another annotator")
+    arguments = parser.parse_args()
+    with tempfile.TemporaryDirectory() as folder:
+        out = Path(folder, "out")
+        settings = ["--set", "annotator.pretokenized=true", "--cache", folder, *arguments.options]
+        measure(*NLI_SPARK, "annotate", arguments.treebank, "--out", out, "--conllu", *settings)
+        print(f"{arguments.treebank.name}: {tag_accuracy(arguments.treebank, out / 'corpus.conllu'):.2%}")
+
+
+if __name__ == "__main__":
+    main()

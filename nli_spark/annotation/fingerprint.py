@@ -1,0 +1,13 @@
+"""Identifies a pipeline that is a folder, and so has no version to trust."""
+
+import hashlib
+
+from nli_spark.storage import Location
+
+
+def folder_fingerprint(folder: Location) -> str:
+    digest = hashlib.sha256()
+    for name in folder.files():
+        if not name.rpartition("/")[2].startswith("."):
+            digest.update(name.encode() + b"\0" + (folder / name).read_bytes())
+    return digest.hexdigest()[:16]

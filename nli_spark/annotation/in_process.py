@@ -1,0 +1,29 @@
+"""Annotates a batch of documents in this process, with no JVM and no cache."""
+
+import pyarrow as pa
+
+from nli_spark.annotation.spacy_pipeline import SpacyAnnotate
+from nli_spark.annotator import Annotator
+from nli_spark.errors import InputError
+from nli_spark.text.conllu import split_text
+
+NEEDS_CONLLU = (
+    "This needs annotation from your own parser, and some texts have none. Give every input as CoNLL-U from that "
+    "parser, or train with --set annotator.kind=spacy."
+)
+
+
+def annotator_inputs(documents: pa.RecordBatch, *, pretokenized: bool) -> list[str]:
+    """Splits that are to be kept come from a document's CoNLL-U, if it has any."""
+    pairs = zip(documents["text"].to_pylist(), documents["conllu"].to_pylist(), strict=True)
+    return [split_text(conllu) if pretokenized and conllu else text for text, conllu in pairs]
+
+
+def annotate_batch(annotator: Annotator, documents: pa.RecordBatch) -> pa.RecordBatch:
+    if annotator.kind == "conllu":
+        raise InputError(NEEDS_CONLLU)
+    if annotator.kind != "spacy":
+        raise InputError("This model's annotator, Spark NLP, needs the JVM. Use nli_spark.predict with a session.")
+    texts = annotator_inputs(documents, pretokenized=annotator.pretokenized)
+    conllu = pa.array(SpacyAnnotate(annotator, annotator.layers)(texts), pa.string())
+    return documents.set_column(documents.schema.get_field_index("conllu"), "conllu", conllu)

@@ -1,0 +1,126 @@
+"""spaCy as the annotator."""
+
+import gc
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from nli_spark.annotation.fingerprint import folder_fingerprint
+from nli_spark.annotator import Annotator
+from nli_spark.errors import InputError
+from nli_spark.storage import LocalLocation
+from nli_spark.text.conllu import NONE, Token, to_conllu
+
+DEFAULT_MODEL = "en_core_web_sm"
+
+_GIVES = {
+    "tagger": {"tags"},
+    "morphologizer": {"tags"},
+    "lemmatizer": {"lemmas"},
+    "trainable_lemmatizer": {"lemmas"},
+    "parser": {"heads", "relations"},
+}
+_NEVER_NEEDED = {"ner", "beam_ner", "entity_ruler", "entity_linker", "textcat", "textcat_multilabel", "spancat"}
+# Small batches stay in the processor's cache, and are faster than spaCy's default as well as smaller.
+PARAGRAPHS_PER_BATCH = 8
+# The parser's memory grows with a paragraph, so an endless one is cut, after a sentence where it can be.
+_PIECE = re.compile(r".{1,20000}(?:$|(?<=[.!?]) )|.{1,20000} |.{1,20000}")
+
+
+def installed_models() -> list[str]:
+    from spacy.util import get_installed_models
+
+    return sorted(get_installed_models())
+
+
+def describe(model: str, *, pretokenized: bool) -> Annotator:
+    """Reads what a pipeline is, without loading its weights."""
+    from spacy import util
+
+    folder = _data_folder(model)
+    meta = util.load_meta(folder / "meta.json")
+    version = f"{meta['lang']}_{meta['name']}-{meta['version']}"
+    if not util.is_package(model):  # a folder can be trained anew under the same version
+        model, version = str(folder), f"{version}+{folder_fingerprint(LocalLocation(folder))}"
+    layers = {layer for factory in _factories(folder).values() for layer in _GIVES.get(factory, ())}
+    return Annotator("spacy", model, version, meta["lang"], pretokenized, frozenset(layers))
+
+
+@dataclass(frozen=True)
+class SpacyAnnotate:
+    """Turns texts into CoNLL-U, running only the components that `layers` need."""
+
+    annotator: Annotator
+    layers: frozenset[str]
+
+    def __call__(self, texts: list[str]) -> list[str]:
+        nlp = _load(self.annotator, self.layers)
+        found: list[list[list[Token]]] = [[] for _ in texts]
+        # Otherwise the vocabulary keeps every new word for as long as the worker lives.
+        with nlp.memory_zone():
+            pieces = ((piece, number) for number, text in enumerate(texts) for piece in self._pieces(nlp, text))
+            for doc, number in nlp.pipe(pieces, as_tuples=True, batch_size=PARAGRAPHS_PER_BATCH):
+                spans = doc.sents if doc.has_annotation("SENT_START") else [doc[:]]
+                found[number] += [[_token(token, span.start) for token in span] for span in spans]
+        return list(map(to_conllu, found))
+
+    def _pieces(self, nlp: Any, text: str) -> Iterator[Any]:
+        from spacy.tokens import Doc
+
+        if self.annotator.pretokenized:
+            for tokens in filter(None, map(str.split, text.split("\n"))):
+                yield Doc(nlp.vocab, tokens, sent_starts=[place == 0 for place in range(len(tokens))])
+        else:
+            # spaCy would make a token of any white space but a single blank.
+            for paragraph in re.split(r"\n\s*\n", text):
+                yield from _PIECE.findall(" ".join(paragraph.split()))
+
+
+def _token(token: Any, start: int) -> Token:
+    head = NONE if not token.dep_ else "0" if token.head.i == token.i else str(token.head.i - start + 1)
+    is_spaced = bool(token.whitespace_) or token.i == len(token.doc) - 1
+    return Token(
+        token.text, token.lemma_, token.pos_, token.tag_, head, "root" if head == "0" else token.dep_, is_spaced
+    )
+
+
+@cache
+def _load(annotator: Annotator, layers: frozenset[str]) -> Any:
+    """Once for each worker process."""
+    import spacy
+
+    annotator.require_same(describe(annotator.model, pretokenized=annotator.pretokenized))
+    unneeded = [
+        name
+        for name, factory in _factories(_data_folder(annotator.model)).items()
+        # A lemmatiser reads the tags, so they are always made.
+        if factory in _NEVER_NEEDED or (factory in _GIVES and not _GIVES[factory] & (layers | {"tags"}))
+    ]
+    nlp = spacy.load(annotator.model, exclude=unneeded)
+    nlp("Lookup tables that load on first use must do so outside a memory zone.")
+    gc.freeze()  # a worker collects garbage after every task
+    return nlp
+
+
+def _data_folder(model: str) -> Path:
+    from spacy import util
+
+    if util.is_package(model):
+        found = next(util.get_package_path(model.replace("-", "_")).glob("*/config.cfg"), None)
+        if found:
+            return found.parent
+    elif Path(model, "config.cfg").exists():
+        return Path(model).resolve()
+    remedy = "Run `nli-spark setup`" if model == DEFAULT_MODEL else f"Run `python -m spacy download {model}`"
+    raise InputError(f"The spaCy pipeline {model!r} is not installed. {remedy}, or give the folder of one.")
+
+
+def _factories(folder: Path) -> dict[str, str]:
+    from spacy import util
+
+    config = util.load_config(folder / "config.cfg")
+    running = [name for name in config["nlp"]["pipeline"] if name not in config["nlp"].get("disabled", [])]
+    return {name: config["components"][name].get("factory", name) for name in running}

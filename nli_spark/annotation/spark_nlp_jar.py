@@ -1,0 +1,80 @@
+"""Gets Spark NLP's JVM library onto Spark's class path."""
+
+from __future__ import annotations
+
+import re
+import shutil
+import subprocess
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from nli_spark import progress
+from nli_spark.errors import InputError
+from nli_spark.home import fetched
+from nli_spark.java import ensure_java
+
+if TYPE_CHECKING:
+    from pyspark.sql import SparkSession
+
+_POM = """<project><modelVersion>4.0.0</modelVersion>
+<groupId>nli-spark</groupId><artifactId>jars</artifactId><version>1</version><dependencies><dependency>
+<groupId>{}</groupId><artifactId>{}</artifactId><version>{}</version>
+</dependency></dependencies></project>
+"""
+
+
+def coordinate() -> str:
+    """The artifact for this Spark and its Scala, by Spark NLP's own rule."""
+    import pyspark
+
+    try:
+        import sparknlp
+    except ImportError:
+        raise InputError("Spark NLP is not installed. Run `pip install spark-nlp==7.0.0`.") from None
+    return sparknlp.resolve_spark_nlp_coordinate(pyspark.__version__, sparknlp.version())
+
+
+def properties(chosen: Mapping[str, str]) -> dict[str, str]:
+    """What to add to the user's Spark properties. Maven follows their mirrors; without it, Spark's Ivy resolves."""
+    added = {
+        "spark.serializer": "org.apache.spark.serializer.KryoSerializer",
+        "spark.kryoserializer.buffer.max": "2000m",
+    }
+    added = {key: value for key, value in added.items() if key not in chosen}
+    if any("spark-nlp" in chosen.get(key, "") for key in ("spark.jars", "spark.jars.packages")):
+        return added
+    key, values = "spark.jars.packages", [coordinate()]
+    if shutil.which("mvn"):
+        folder = fetched(coordinate().replace(":", "-"), _resolve_with_maven)
+        key, values = "spark.jars", [jar.as_uri() for jar in sorted(folder.glob("*.jar"))]
+    return added | {key: ",".join(filter(None, [chosen.get(key), *values]))}
+
+
+def require_jar(spark: SparkSession) -> None:
+    from py4j.java_gateway import JavaPackage
+
+    jvm: Any = spark._jvm
+    wanted = coordinate()
+    if isinstance(jvm.com.johnsnowlabs.nlp.DocumentAssembler, JavaPackage):
+        raise InputError(
+            f"Spark NLP's jar is not in this Spark session. Start Spark with --packages {wanted}, or with "
+            "spark.jars set to a copy of the jar."
+        )
+
+
+def _resolve_with_maven(folder: Path) -> None:
+    progress.stage(f"Resolving {coordinate()} with Maven")
+    ensure_java()
+    (folder / "pom.xml").write_text(_POM.format(*coordinate().split(":")))
+    goal = ["dependency:copy-dependencies", "-DincludeScope=runtime", "-DoutputDirectory=."]
+    done = subprocess.run(
+        ["mvn", "--batch-mode", "--quiet", *goal], cwd=folder, capture_output=True, text=True, check=False
+    )
+    if done.returncode:
+        # The clause that names the artifact's fate, up to where Maven names the repository.
+        cause = re.search(r"(Could not (?:find|transfer) artifact \S+|\S+ was not found)", done.stdout)
+        raise InputError(
+            f"Maven could not resolve {coordinate()} ({cause[0] if cause else 'run `mvn` in ' + str(folder) + ' for the reason'}). Check "
+            "~/.m2/settings.xml, pass a copy with --set spark.jars=PATH, or use spaCy."
+        )

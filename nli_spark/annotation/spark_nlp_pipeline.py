@@ -1,0 +1,135 @@
+"""Spark NLP as the annotator. It runs in the JVM, so it works on DataFrames only."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from itertools import groupby
+from typing import TYPE_CHECKING, Any
+
+import pyarrow as pa
+
+from nli_spark.annotation.fingerprint import folder_fingerprint
+from nli_spark.annotation.spark_nlp_jar import require_jar
+from nli_spark.annotator import Annotator
+from nli_spark.errors import InputError
+from nli_spark.run import Run
+from nli_spark.text.conllu import NONE, Token, to_conllu
+
+if TYPE_CHECKING:
+    from pyspark.sql import DataFrame
+
+_LAYER_OF_TYPE = {"pos": "tags", "dependency": "heads", "labeled_dependency": "relations"}
+_COARSE_TAGS = {
+    "ADJ", "ADP", "ADV", "AUX", "CCONJ", "DET", "INTJ", "NOUN", "NUM", "PART", "PRON", "PROPN", "PUNCT", "SCONJ",
+    "SYM", "VERB", "X",
+}  # fmt: skip
+
+Annotations = list[dict[str, Any]]
+
+
+@dataclass(frozen=True)
+class SparkNlpPipeline:
+    annotator: Annotator
+    stages: list[Any]
+
+    @staticmethod
+    def load(run: Run, model: str, language: str, *, pretokenized: bool) -> SparkNlpPipeline:
+        """`model` is a saved pipeline's folder, or else the name of a pretrained one."""
+        require_jar(run.spark)
+        from pyspark.ml import PipelineModel
+        from sparknlp.pretrained import PretrainedPipeline
+
+        folder = run.locate(model)
+        if not folder.is_dir() and "/" in model:
+            raise InputError(f"There is no Spark NLP pipeline at {model}. Make one with `nli-spark train-annotator`.")
+        try:
+            if folder.is_dir():
+                model, version, stages = (
+                    folder.uri,
+                    f"pipeline+{folder_fingerprint(folder)}",
+                    PipelineModel.load(folder.uri).stages,
+                )
+            else:
+                version, stages = f"{model}-{language}", PretrainedPipeline(model, language).model.stages
+        except Exception as error:
+            cause = (str(getattr(error, "java_exception", error)).splitlines() or [""])[0]
+            raise InputError(f"Spark NLP could not load the pipeline {model!r} ({cause}). Check its name.") from None
+        layers = frozenset(filter(None, map(_layer, stages)))
+        return SparkNlpPipeline(Annotator("spark-nlp", model, version, language, pretokenized, layers), stages)
+
+    def annotate(self, texts: DataFrame, layers: frozenset[str]) -> DataFrame:
+        """(hash, text) to (hash, conllu)."""
+        from pyspark.sql import functions as F
+
+        wanted = [stage for stage in self.stages if _layer(stage) in layers | {"tags"}]
+        needed = {stage.getOutputCol() for stage in wanted}
+        for stage in reversed(self.stages):
+            if stage.hasParam("inputCols") and stage.getOutputCol() in needed:
+                needed |= set(stage.getInputCols())
+        stages = [stage for stage in self.stages if stage.hasParam("outputCol") and stage.getOutputCol() in needed]
+        frame = texts.withColumnRenamed("text", stages[0].getInputCol())
+        for stage in stages:
+            frame = (_keeping_splits(stage) if self.annotator.pretokenized else stage).transform(frame)
+
+        tokens = next(stage for stage in stages if _type(stage) == "token")
+        columns = [tokens, *wanted]
+        kinds = ["tokens", *map(_layer, wanted)]
+        slim = [
+            F.transform(stage.getOutputCol(), lambda one: one.dropFields("embeddings")).alias(f"layer_{number}")
+            for number, stage in enumerate(columns)
+        ]
+
+        def convert(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+            for batch in batches:
+                rows = zip(*(column.to_pylist() for column in batch.columns[1:]), strict=True)
+                conllu = [as_conllu(row[0], list(zip(kinds[1:], row[1:], strict=True))) for row in rows]
+                yield pa.record_batch({"hash": batch["hash"], "conllu": pa.array(conllu, pa.string())})
+
+        return frame.select("hash", *slim).mapInArrow(convert, "hash string, conllu string")
+
+
+def as_conllu(tokens: Annotations, layers: list[tuple[str | None, Annotations]]) -> str:
+    """Annotations belong to the token at whose first character they begin."""
+    cells: dict[int, dict[str, str]] = {token["begin"]: {} for token in tokens}
+    for layer, found in layers:
+        # A pipeline does not say which tag set a tagger has.
+        is_coarse = all(one["result"] in _COARSE_TAGS for one in found)
+        name = {"lemmas": "lemma", "heads": "head", "relations": "relation"}.get(
+            layer or "", "coarse" if is_coarse else "fine"
+        )
+        for one in found:
+            value = dict(one["metadata"]).get("head", NONE) if layer == "heads" else one["result"]
+            cells.get(one["begin"], {})[name] = "_".join(value.split())
+
+    def converted(token: dict[str, Any]) -> Token:
+        return Token(
+            "_".join(token["result"].split()), **cells[token["begin"]], space_after=token["end"] + 1 not in cells
+        )
+
+    by_sentence = groupby(tokens, lambda token: dict(token["metadata"]).get("sentence"))
+    return to_conllu(list(map(converted, sentence)) for _, sentence in by_sentence)
+
+
+def _type(stage: Any) -> str | None:
+    return getattr(stage, "outputAnnotatorType", None)
+
+
+def _layer(stage: Any) -> str | None:
+    return "lemmas" if type(stage).__name__ == "LemmatizerModel" else _LAYER_OF_TYPE.get(_type(stage) or "")
+
+
+def _keeping_splits(stage: Any) -> Any:
+    """In place of a stage that splits, one that splits only at line ends or only at spaces."""
+    from sparknlp.annotator import RegexTokenizer, SentenceDetector
+    from sparknlp.base import DocumentAssembler
+
+    if isinstance(stage, DocumentAssembler):  # its cleaning could remove the line ends
+        return DocumentAssembler().setInputCol(stage.getInputCol()).setOutputCol(stage.getOutputCol())
+    if type(stage).__name__.startswith("SentenceDetector"):
+        plain = SentenceDetector().setCustomBounds(["\n"]).setUseCustomBoundsOnly(True)
+    elif "Tokenizer" in type(stage).__name__:
+        plain = RegexTokenizer().setPattern(r"\s+")
+    else:
+        return stage
+    return plain.setInputCols(stage.getInputCols()).setOutputCol(stage.getOutputCol())

@@ -1,0 +1,50 @@
+"""Says which annotator made an annotation, exactly enough to run the same one again."""
+
+from dataclasses import asdict, dataclass, replace
+from typing import Any, Self
+
+from nli_spark.errors import InputError, listing
+
+LAYERS = frozenset({"tags", "lemmas", "heads", "relations"})
+
+
+@dataclass(frozen=True)
+class Annotator:
+    kind: str  # spacy, spark-nlp or conllu
+    model: str = ""
+    version: str = ""
+    language: str = ""
+    pretokenized: bool = False
+    layers: frozenset[str] = LAYERS
+
+    def __str__(self) -> str:
+        return "the given CoNLL-U" if self.kind == "conllu" else f"{self.kind} {self.version}"
+
+    @property
+    def identity(self) -> tuple[str, str, bool]:
+        """What decides its output. `version` covers the model's name or contents, so a folder may move."""
+        return self.kind, self.version, self.pretokenized
+
+    def record(self) -> dict[str, Any]:
+        return asdict(self) | {"layers": sorted(self.layers)}
+
+    @classmethod
+    def from_record(cls, record: dict[str, Any]) -> Self:
+        return replace(cls(**record), layers=frozenset(record["layers"]))
+
+    def require(self, layers: frozenset[str]) -> None:
+        if missing := sorted(layers - self.layers):
+            raise InputError(
+                f"This needs the layer {listing(missing)}, which {self} lacks. Choose a fuller pipeline with "
+                "--set annotator.model=NAME."
+            )
+
+    def require_same(self, found: "Annotator") -> None:
+        if found.identity != self.identity:
+            raise InputError(
+                f"This needs annotation by {self}, and what is here is {found}. Install that version, or "
+                "train or annotate again with this one."
+            )
+
+
+GIVEN = Annotator("conllu")

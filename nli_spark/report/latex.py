@@ -1,0 +1,33 @@
+"""A table as LaTeX, for the package booktabs."""
+
+from nli_spark.report.views import View
+
+_ESCAPES = str.maketrans(
+    {char: f"\\{char}" for char in "&%$#_{}"}
+    | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "–": "--"}
+    | {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}"}
+    # After the \\ that ends a row, these two would be read as its arguments.
+    | {"[": "{[}", "*": "{*}"}
+)
+
+
+def latex_bytes(view: View, title: str) -> bytes:
+    def row(cells: list[str]) -> str:
+        return " & ".join(cell.translate(_ESCAPES) for cell in cells) + r" \\"
+
+    columns = "l" * view.text_columns + "r" * (len(view.header) - view.text_columns)
+    caption = f"{title}: {view.title}" if title else view.title
+    lines = [
+        r"\begin{table}",
+        r"\centering",
+        rf"\begin{{tabular}}{{{columns}}}",
+        r"\toprule",
+        row(view.header),
+        r"\midrule",
+        *map(row, view.rows),
+        r"\bottomrule",
+        r"\end{tabular}",
+        rf"\caption{{{caption.translate(_ESCAPES)}}}",
+        r"\end{table}",
+    ]
+    return "".join(f"{line}\n" for line in lines).encode()

@@ -1,0 +1,78 @@
+"""A sweep's tables, which are those of Bykh & Meurers 2012. Each has data for CSV and a view for people."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from nli_spark.report.views import View, percent, span
+from nli_spark.studies.splits import CROSS_CORPUS, SAME_CORPUS
+from nli_spark.studies.sweeping import Row, Sweep, rank
+
+
+@dataclass(frozen=True)
+class Table:
+    view: View
+    header: list[str]
+    rows: list[list[Any]]
+
+
+def sweep_tables(sweep: Sweep) -> dict[str, Table]:
+    tables = {"best": best_settings(sweep, "Best settings (mean over splits, %)")}
+    if {SAME_CORPUS, CROSS_CORPUS} <= sweep.best.keys():
+        tables["drop"] = _drop(sweep)
+    if sweep.first:
+        tables["first-best"] = best_settings(sweep.first, "Best settings on the first split, of any length (%)")
+        tables["first-confusion"] = _confusion(next(iter(sweep.first.best.values())), "on the first split")
+    for test_set, scores in sweep.best.items():
+        tables[f"confusion-{test_set}"] = _confusion(scores, f"{test_set}, summed over splits")
+    return tables
+
+
+def settings(title: str, summary: list[Row]) -> View:
+    rows = [
+        [row["stream"], row["test_set"], span(row), f"{row['features_mean']:,.0f}"]
+        + [percent(row[key]) for key in ("accuracy_mean", "accuracy_sd", "macro_f1_mean")]
+        for row in summary
+    ]
+    return View(title, ["Stream", "Test set", "n", "Features", "Accuracy", "SD", "Macro-F1"], rows, 3)
+
+
+def best_settings(sweep: Sweep, title: str) -> Table:
+    """For each stream and test set, the best interval and then the best single n, if that is another."""
+    best = []
+    for stream, test_set in dict.fromkeys((row["stream"], row["test_set"]) for row in sweep.summary):
+        rows = _rows_of(sweep, stream, test_set)
+        best.append(_best([row for row in rows if row["n_min"] == 1]))
+        single = _best([row for row in rows if row["n_min"] == row["n_max"]])
+        best += [single] if sweep.record["study"]["sweep"]["single_n"] and single is not best[-1] else []
+    return Table(settings(title, best), list(best[0]), [list(row.values()) for row in best])
+
+
+def _drop(sweep: Sweep) -> Table:
+    """As in the paper, each test set is taken at its own best interval."""
+    rows = []
+    for stream in dict.fromkeys(row["stream"] for row in sweep.summary):
+        same, cross = (
+            _best([row for row in _rows_of(sweep, stream, test_set) if row["n_min"] == 1])["accuracy_mean"]
+            for test_set in (SAME_CORPUS, CROSS_CORPUS)
+        )
+        rows.append([stream, same, cross, same - cross])
+    shown = [[stream, *map(percent, scores)] for stream, *scores in rows]
+    view = View(
+        "Drop across corpora (best [1, n] for each, %)", ["Stream", "Same corpus", "Cross-corpus", "Drop"], shown
+    )
+    return Table(view, ["stream", "same_corpus", "cross_corpus", "drop"], rows)
+
+
+def _confusion(scores: Row, where: str) -> Table:
+    rows = [[label, *counts] for label, counts in zip(scores["labels"], scores["confusion"], strict=True)]
+    title = f"Confusion matrix of {scores['stream']}, n = {span(scores)}, {where} (rows are true L1s)"
+    view = View(title, ["", *scores["labels"]], [list(map(str, row)) for row in rows])
+    return Table(view, ["l1", *scores["labels"]], rows)
+
+
+def _rows_of(sweep: Sweep, stream: str, test_set: str) -> list[Row]:
+    return [row for row in sweep.summary if (row["stream"], row["test_set"]) == (stream, test_set)]
+
+
+def _best(rows: list[Row]) -> Row:
+    return min(rows, key=lambda row: rank(row["accuracy_mean"], row))

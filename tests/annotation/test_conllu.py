@@ -1,0 +1,77 @@
+import json
+
+import pytest
+
+import nli_spark
+from nli_spark.text.conllu import sentences, split_text, surface
+from tests.helpers import assert_refused, read_csv
+
+CONTRACTED = (
+    "1-2\tdon't\t_\t_\t_\t_\t_\t_\t_\tSpaceAfter=No\n1\tdo\tdo\tAUX\tVB\t_\t0\troot\t_\t_\n"
+    "2\tn't\tnot\tPART\tRB\t_\t1\tadvmod\t_\t_\n2.1\tgo\tgo\tVERB\tVB\t_\t_\t_\t_\t_\n3\t!\t!\tPUNCT\t.\t_\t1\tpunct\t_\t_"
+)
+
+
+@pytest.fixture
+def parsed(treebank, tmp_path):
+    documents = (
+        f"# newdoc id = d{number}\n# L1 = {'xy'[number % 2]}\n" + f"{treebank[number % 2]}\n\n" * (1 + number)
+        for number in range(12)
+    )
+    (tmp_path / "parsed.conllu").write_bytes(
+        ("\ufeff# about the file\n" + "".join(documents)).replace("\n", "\r\n").encode()
+    )
+    return "parsed.conllu"
+
+
+def test_multiword_tokens_give_the_text_and_their_words_the_tokens():
+    assert (surface(CONTRACTED), split_text(CONTRACTED)) == ("don't!", "do n't !")
+    assert [token.head for token in sentences(CONTRACTED)[0]] == ["0", "1", "1"]
+
+
+def test_a_users_own_parse_is_evaluated_with_no_annotator(cli, parsed, tmp_path):
+    assert cli("evaluate", parsed, "--stream", "ocpos", "--out", "out")[0] == 0
+    assert json.loads((tmp_path / "out" / "run.json").read_bytes())["annotator"]["kind"] == "conllu"
+    assert [row["predicted"] == row["l1"] for row in read_csv(tmp_path / "out" / "predictions.csv")] == [True] * 12
+
+
+def test_conllu_survives_being_stored_and_written(cli, parsed, tmp_path):
+    assert cli("annotate", parsed, "--out", "one", "--conllu")[0] == 0
+    assert cli("annotate", "one/corpus.conllu", "--out", "two", "--conllu")[0] == 0
+    first, second = ((tmp_path / name / "corpus.conllu").read_text() for name in ("one", "two"))
+    assert first == second
+    assert sorted(sentences(first)) == sorted(sentences((tmp_path / parsed).read_text()))
+    prints = [
+        json.loads(cli("inspect", path, "--json")[1])["fingerprint"] for path in (parsed, "one", "two/corpus.conllu")
+    ]
+    assert len(set(prints)) == 1
+
+
+def test_a_model_of_given_annotation_says_why_it_cannot_score_plain_text(cli, parsed, tmp_path):
+    assert cli("train", parsed, "--stream", "pos", "--model", "model")[0] == 0
+    assert cli("predict", parsed, "--model", "model", "--out", "p.csv")[0] == 0
+    (tmp_path / "plain.txt").write_text("The cats sleep.")
+    assert_refused(cli("predict", "plain.txt", "--model", "model", "--out", "q.csv"), "CoNLL-U from that parser")
+    with pytest.raises(nli_spark.InputError, match="CoNLL-U"):
+        nli_spark.load_model(tmp_path / "model").predict(["The cats sleep."])
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("\t", " ", "line 1 is not a number and nine"),
+        ("\t2\tdet", "\t9\tdet", "line 1 has the head '9'"),
+        ("\n\n", "\n", "line 5 should be word 5"),
+    ],
+)
+def test_broken_conllu_is_refused_by_line(cli, treebank, tmp_path, old, new, message):
+    (tmp_path / "bad.conllu").write_text("\n\n".join(treebank).replace(old, new))
+    assert_refused(cli("inspect", "bad.conllu"), "bad.conllu", message)
+
+
+def test_a_stored_corpus_that_is_newer_or_incomplete_is_refused(cli, parsed, tmp_path):
+    cli("annotate", parsed, "--out", "stored")
+    next((tmp_path / "stored").rglob("part-*.parquet")).unlink()
+    assert_refused(cli("inspect", "stored"), "not whole")
+    (tmp_path / "stored" / "annotated.json").write_text('{"format_version": 2}')
+    assert_refused(cli("inspect", "stored"), "version 2", "Upgrade")

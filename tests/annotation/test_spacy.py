@@ -1,0 +1,120 @@
+import json
+
+import pytest
+import spacy
+
+import nli_spark
+from benchmarks.tagging import tag_accuracy
+from nli_spark.annotation.spacy_pipeline import DEFAULT_MODEL, SpacyAnnotate, _load, describe
+from nli_spark.annotator import LAYERS
+from nli_spark.text.conllu import Token, sentences
+from tests.helpers import assert_refused, read_csv
+
+TAGS = frozenset({"tags"})
+SPANISH = (
+    "Durante el verano pasado viajamos por muchos pueblos pequeños del norte, comimos platos típicos y conocimos "
+    "gente muy amable que nos enseñó sus fiestas"
+)
+
+
+def annotate(text, layers=LAYERS, pretokenized=False):
+    return sentences(SpacyAnnotate(describe(DEFAULT_MODEL, pretokenized=pretokenized), layers)([text])[0])
+
+
+def test_every_layer_is_there_and_white_space_is_no_token():
+    first, second = annotate("The  cats\nslept. They\twoke.")
+    assert first == [
+        Token("The", "the", "DET", "DT", "2", "det"),
+        Token("cats", "cat", "NOUN", "NNS", "3", "nsubj"),
+        Token("slept", "sleep", "VERB", "VBD", "0", "root", space_after=False),
+        Token(".", ".", "PUNCT", ".", "3", "punct"),
+    ]
+    assert [token.head for token in second] == ["2", "0", "2"]
+
+
+def test_given_splits_are_kept():
+    found = annotate("I don't know . You do\nwell-known", pretokenized=True)
+    assert [[token.form for token in one] for one in found] == [
+        ["I", "don't", "know", ".", "You", "do"],
+        ["well-known"],
+    ]
+
+
+def test_only_the_needed_components_run_and_the_vocabulary_does_not_grow():
+    nlp = _load(describe(DEFAULT_MODEL, pretokenized=False), TAGS)
+    before = len(nlp.vocab.strings)
+    annotate(" ".join(f"blorp{number}" for number in range(500)), TAGS)
+    assert nlp.pipe_names == ["tok2vec", "tagger", "attribute_ruler"]
+    assert len(nlp.vocab.strings) == before
+
+
+def test_nothing_is_parsed_twice_and_an_interrupted_run_resumes(cli, jsonl, by_grammar, tmp_path, monkeypatch):
+    monkeypatch.setattr("nli_spark.annotation.cache.CHARACTERS_PER_TASK", 100)
+    corpus = jsonl([*by_grammar, by_grammar[0] | {"id": "copy"}, {"id": "blank", "text": ""}])
+    assert "Annotated 13 texts" in cli("annotate", corpus, "--out", "one", "--cache", "cache", "--conllu")[1]
+    assert "Annotated 0 texts" in cli("ngrams", corpus, "--stream", "pos", "--out", "pos", "--cache", "cache")[1]
+
+    rounds = list((tmp_path / "cache").rglob("_SUCCESS"))
+    rounds[0].unlink()  # as if the run had died while it wrote this round
+    shown = cli("annotate", corpus, "--out", "two", "--cache", "cache", "--conllu")[1]
+    assert len(rounds) == 2
+    assert any(f"Annotated {count} texts" in shown for count in range(5, 9))
+    assert (tmp_path / "one" / "corpus.conllu").read_text() == (tmp_path / "two" / "corpus.conllu").read_text()
+
+    shown = cli("evaluate", "one", "--stream", "pos", "--out", "scores", "--cache", "empty")[1]
+    assert "Annotated" not in shown
+    assert json.loads((tmp_path / "scores" / "results.json").read_bytes())["accuracy"] == 1
+
+
+def test_a_model_predicts_with_its_own_annotator_wherever_it_runs(
+    cli, spark, jsonl, by_grammar, tmp_path, without_java
+):
+    assert cli("train", jsonl(by_grammar), "--stream", "ocpos", "--model", "model")[0] == 0
+    new = [{"id": "a", "text": "The kings danced slowly."}, {"id": "b", "text": "The queen will dance slowly."}]
+    assert (
+        without_java(
+            "-m", "nli_spark", "predict", jsonl(new, "new.jsonl"), "--model", "model", "--out", "p.csv"
+        ).returncode
+        == 0
+    )
+    assert cli("predict", "new.jsonl", "--model", "model", "--out", "q.csv", "--set", "read.driver_mb=0")[0] == 0
+    assert [row["predicted"] for row in read_csv(tmp_path / "p.csv")] == ["past", "future"]
+    assert read_csv(tmp_path / "q.csv") == read_csv(tmp_path / "p.csv")
+    model = nli_spark.load_model(tmp_path / "model")
+    assert [answer.label for answer in model.predict(row["text"] for row in new)] == ["past", "future"]
+    assert [
+        row.predicted for row in nli_spark.predict(spark, spark.createDataFrame(new), model).sort("id").collect()
+    ] == ["past", "future"]
+
+    marker = tmp_path / "model" / "model.json"
+    marker.write_text(marker.read_text().replace("en_core_web_sm-3.8", "en_core_web_sm-3.1"))
+    assert_refused(cli("predict", "new.jsonl", "--model", "model", "--out", "r.csv"), "sm-3.1.0", "sm-3.8.0")
+
+
+def test_a_pipeline_that_is_absent_or_lacks_a_layer_is_refused_by_name(cli, jsonl, by_grammar, tmp_path):
+    spacy.blank("en").to_disk(tmp_path / "blank")
+    for model, phrase in {"blank": "the layer 'tags'", "xx_none": "spacy download xx_none"}.items():
+        assert_refused(
+            cli("ngrams", jsonl(by_grammar), "--stream", "pos", "--out", "out", "--set", f"annotator.model={model}"),
+            phrase,
+        )
+
+
+def test_a_sweep_has_three_streams_in_english_and_says_why_not_in_another_language(cli, jsonl, essays, tmp_path):
+    small = ["--max-n", "2", "--set", "protocol.splits=1"]
+    spanish = jsonl([essay | {"text": f"{SPANISH} {essay['id']}"} for essay in essays], "es.jsonl")
+    assert cli("sweep", jsonl(essays), "--out", "en", *small)[0] == 0
+    assert "Only the stream 'word'" in cli("sweep", spanish, "--out", "es", *small)[1]
+    streams = [{row["stream"] for row in read_csv(tmp_path / name / "results.csv")} for name in ("en", "es")]
+    assert streams == [{"word", "pos", "ocpos"}, {"word"}]
+    assert "plainly not in the language" in cli("ngrams", spanish, "--stream", "pos", "--out", "forced")[1]
+
+
+@pytest.mark.parametrize(
+    ("treebank_name", "least"), [("ud-english-ewt/en_ewt", 0.92), ("ud-english-eslspok/en_eslspok", 0.95)]
+)
+def test_penn_tags_on_a_real_treebank_given_its_tokens(corpora, cli, tmp_path, treebank_name, least):
+    gold = corpora / f"{treebank_name}-ud-test.conllu"
+    settings = ["--set", "annotator.pretokenized=true", "--set", "annotate.layers=tags"]
+    assert cli("annotate", gold, "--out", "out", "--conllu", *settings)[0] == 0
+    assert least <= tag_accuracy(gold, tmp_path / "out" / "corpus.conllu") < 1

@@ -1,0 +1,38 @@
+import pyarrow as pa
+import pytest
+
+from nli_spark.errors import InputError
+from nli_spark.text.conllu import Token, to_conllu
+from nli_spark.text.streams import STREAMS
+
+
+def stream(name, tagged):
+    tokens = [Token(form, "_", coarse, fine) for form, coarse, fine in (one.split("/") for one in tagged.split())]
+    return " ".join(STREAMS[name].tokens(pa.record_batch({"id": ["a"], "conllu": [to_conllu([tokens])]}))[0].as_py())
+
+
+SENTENCE = (
+    "Anna/PROPN/NNP ’s/PART/POS two/NUM/CD old/ADJ/JJ cats/NOUN/NNS (/PUNCT/-LRB- really/ADV/RB )/PUNCT/-RRB- "
+    "Ca/AUX/MD n't/PART/RB be/AUX/VB %/NOUN/NN here/ADV/RB ./PUNCT/."
+)
+
+
+def test_pos_is_every_words_penn_tag():
+    assert stream("pos", SENTENCE) == "NNP POS CD JJ NNS RB MD RB VB RB"
+
+
+def test_ocpos_keeps_adverbs_modals_and_other_closed_classes_as_words():
+    assert stream("ocpos", SENTENCE) == "NNP 's CD JJ NNS really ca n't VB here"
+
+
+def test_a_word_never_collides_with_a_tag():
+    assert stream("ocpos", "NN/INTJ/UH dog/NOUN/NN n/INTJ/i Hund/NOUN/n") == "nn NN n <n>"
+
+
+def test_another_tag_set_is_read_by_its_coarse_tags():
+    assert stream("ocpos", "Der/DET/ART läuft/VERB/VVFIN perro/NOUN/_ ./PUNCT/$.") == "der VVFIN NOUN"
+
+
+def test_annotation_without_tags_is_refused_by_name():
+    with pytest.raises(InputError, match="'a' lacks the layer 'tags'"):
+        stream("pos", "dog/_/_")
