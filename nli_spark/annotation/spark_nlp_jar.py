@@ -73,8 +73,9 @@ def _resolve_with_maven(folder: Path) -> None:
     )
     if done.returncode:
         # The clause that names the artifact's fate, up to where Maven names the repository.
-        cause = re.search(r"(Could not (?:find|transfer) artifact \S+|\S+ was not found)", done.stdout)
+        found = re.search(r"Could not (?:find|transfer) artifact \S+|\S+ was not found", done.stdout)
+        cause = found[0] if found else f"run `mvn package` in {folder} for the reason"
         raise InputError(
-            f"Maven could not resolve {coordinate()} ({cause[0] if cause else 'run `mvn` in ' + str(folder) + ' for the reason'}). Check "
-            "~/.m2/settings.xml, pass a copy with --set spark.jars=PATH, or use spaCy."
+            f"Maven could not resolve {coordinate()} ({cause}). Check ~/.m2/settings.xml, pass a copy with "
+            "--set spark.jars=PATH, or use spaCy."
         )
