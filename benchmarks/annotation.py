@@ -17,9 +17,11 @@ print(sum(len(doc) for doc in spacy.load("en_core_web_sm", exclude=["ner"]).pipe
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("table", type=Path, help="a Parquet file with text and language")
-    table = parser.parse_args().table
+    parser.add_argument("--cache", help="an empty folder in which to keep the annotation afterwards")
+    arguments = parser.parse_args()
+    table = arguments.table
     with tempfile.TemporaryDirectory() as folder:
-        common = [table, "--where", "language=en", "--cache", f"{folder}/cache"]
+        common = [table, "--where", "language=en", "--cache", arguments.cache or f"{folder}/cache"]
         runs = {
             "annotate": ["annotate", *common],
             "annotate again": ["annotate", *common],

@@ -9,7 +9,7 @@ from __future__ import annotations
 import logging
 import os
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -66,11 +66,11 @@ def evaluate(
     documents: DataFrame,
     *,
     test: DataFrame | None = None,
-    recipe: Path | None = None,
+    recipe: Path | Sequence[Path] | None = None,
     out: Path | None = None,
     settings: Settings = None,
 ) -> evaluation.Evaluation:
-    """Score one recipe under one protocol. With `out`, also write the job's folder."""
+    """Score a recipe, or several side by side, under one protocol. With `out`, also write the job's folder."""
     with (
         _open("evaluate", spark, settings, {"recipe": recipe, "out": out}) as run,
         output_folder(run) if run.study.out else nullcontext() as draft,
@@ -144,7 +144,7 @@ def load_vectors(path: Path, *, spark: SparkSession | None = None) -> Vectors:
 @contextmanager
 def _open(job: str, spark: SparkSession, settings: Settings, given: dict[str, Any]) -> Iterator[Run]:
     merged = {**(settings or {}), **{key: value for key, value in given.items() if value is not None}}
-    overrides = {key: os.fspath(value) if isinstance(value, os.PathLike) else value for key, value in merged.items()}
+    overrides = {key: _plain(value) for key, value in merged.items()}
     context = spark.sparkContext
     python = context.pythonExec
     if is_local(str(context.master)) and "PYSPARK_PYTHON" not in os.environ:
@@ -156,6 +156,12 @@ def _open(job: str, spark: SparkSession, settings: Settings, given: dict[str, An
         context.pythonExec = python
     for warning in run.journal.warnings:
         logging.getLogger("nli_spark").warning(warning)
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, list | tuple):
+        return list(map(_plain, value))
+    return os.fspath(value) if isinstance(value, os.PathLike) else value
 
 
 def _labelled(run: Run, documents: DataFrame, test: DataFrame | None) -> Corpus:

@@ -49,7 +49,7 @@ def inspect(as_json: bool, **given: Any) -> None:
 @jobs.command(epilog="Example: nli-spark ngrams essays.jsonl --out ngrams --max-n 5")
 @options.corpus()
 @options.out_folder
-@option("--stream", "ngrams.stream", "NAME", "The tokens: word, pos or ocpos.  [default: word]")
+@option("--stream", "ngrams.stream", "NAME", "The tokens: word, pos, ocpos, token or char.  [default: word]")
 @option("--min-df", "ngrams.min_df", "N", "The fewest documents that an n-gram must be in.  [default: 2]")
 @option("--max-n", "ngrams.max_n", "N", "The greatest length.  [default: none]")
 @options.shared
@@ -65,7 +65,7 @@ def ngrams(**given: Any) -> None:
 @options.stream
 @options.shared
 def evaluate(**given: Any) -> None:
-    """Score one recipe under one protocol.
+    """Score a recipe, or several side by side, under one protocol.
 
     With no protocol named it uses --test, else the column `fold`, else the column `split`, else five
     stratified folds grouped by author.
@@ -103,6 +103,24 @@ def train(**given: Any) -> None:
 def predict(**given: Any) -> None:
     """Tell the L1 of each text with a saved model."""
     _run("predict", given)
+
+
+@jobs.command(epilog="Example: nli-spark profile essays.jsonl --out profile")
+@options.corpus()
+@options.out_folder
+@options.shared
+def profile(**given: Any) -> None:
+    """Measure the language of each L1's essays, and of each essay."""
+    _run("profile", given)
+
+
+@jobs.command(epilog="Example: nli-spark select essays.jsonl --out selection")
+@options.corpus()
+@options.out_folder
+@options.shared
+def select(**given: Any) -> None:
+    """Choose feature families, and write them as a recipe."""
+    _run("select", given)
 
 
 @jobs.command(epilog="Example: nli-spark annotate essays.jsonl --out annotated")

@@ -13,29 +13,60 @@ from nli_spark.recipe import Recipe
 from nli_spark.settings import Study
 from nli_spark.storage import Location, is_relative
 
-DEFAULT_RECIPE = "bykh2012"
-RECIPE_TABLES = ["features", "learner", "annotator"]
+RECIPE_KEYS = ["features", "learner", "ensemble", "inner_folds", "prior", "annotator"]
+_DEFAULT_RECIPES = {"select": "cimino2013-all"}
+_PAPER_RECIPE = "bykh2012"
 
 Tree = dict[str, Any]
 Locate = Callable[[str], Location]
 Validated = TypeVar("Validated", bound=BaseModel)
 
 
-def configure(study_file: str | None, overrides: Mapping[str, Any], locate: Locate) -> tuple[Study, Recipe]:
-    """Overrides, whose keys may be dotted, win over the study file, which wins over the recipe."""
+def configure(
+    job: str, study_file: str | None, overrides: Mapping[str, Any], locate: Locate
+) -> tuple[Study, list[Recipe]]:
+    """Overrides, whose keys may be dotted, win over the study file, which wins over the recipes."""
     tree = _merge(_read_study(study_file, locate) if study_file else {}, _nest(overrides))
-    recipe_changes = {name: tree.pop(name) for name in RECIPE_TABLES if name in tree}
+    recipe_changes = {name: tree.pop(name) for name in RECIPE_KEYS if name in tree}
     if isinstance(tree.get("protocol"), str):
         tree["protocol"] = {"name": tree["protocol"]}
     if isinstance(tree.get("spark"), dict):
         tree["spark"] = dict(_flatten(tree["spark"], "spark"))
     study = _validate(Study, tree, f"the options and {study_file}" if study_file else "the options")
-    name = study.recipe or DEFAULT_RECIPE
-    recipe = _validate(Recipe, _merge(_read_recipe(name, locate), recipe_changes), f"recipe {name}")
-    if study.stream:
-        blocks = {key: block.model_copy(update={"stream": study.stream}) for key, block in recipe.features.items()}
-        recipe = recipe.model_copy(update={"features": blocks})
-    return study, recipe
+    default = _PAPER_RECIPE if study.stream else _DEFAULT_RECIPES.get(job, _PAPER_RECIPE)
+    names = [name for given in study.recipe for name in _recipe_names(given)] or [default]
+    recipes = [
+        _as_studied(_validate(Recipe, _merge(_read_recipe(name, locate), recipe_changes), f"recipe {name}"), study)
+        for name in dict.fromkeys(names)
+    ]
+    _check_together(job, recipes)
+    return study, recipes
+
+
+def _recipe_names(given: str) -> list[str]:
+    """Commas part built-in names, but may belong to a path."""
+    names = [name.strip() for name in given.split(",")]
+    return names if set(names) & set(built_in_recipes()) else [given]
+
+
+def _as_studied(recipe: Recipe, study: Study) -> Recipe:
+    blocks = {}
+    for name, block in recipe.features.items():
+        changes: dict[str, str] = {"weighting": study.weighting} if study.weighting else {}
+        if study.stream and block is recipe.first_block:
+            changes["stream"] = study.stream
+        blocks[name] = block.model_copy(update=changes)
+    return recipe.model_copy(update={"features": blocks})
+
+
+def _check_together(job: str, recipes: list[Recipe]) -> None:
+    names = [recipe.name for recipe in recipes]
+    if len(recipes) > 1 and job != "evaluate":
+        raise InputError(f"`{job}` takes one recipe, not {listing(names)}. Only `evaluate` compares several.")
+    if len(set(names)) < len(names):
+        raise InputError(f"Two of the recipes {listing(names)} have one name. Set `name` in their files.")
+    if len({recipe.annotator for recipe in recipes}) > 1:
+        raise InputError("Recipes that are compared share their annotation. Give them one annotator with --set.")
 
 
 def built_in_recipes() -> list[str]:
@@ -44,13 +75,18 @@ def built_in_recipes() -> list[str]:
 
 
 def _read_recipe(name: str, locate: Locate) -> Tree:
-    if name in built_in_recipes():
-        return tomllib.loads((files("nli_spark.recipes") / f"{name}.toml").read_text("utf-8"))
-    if not locate(name).exists():
-        raise InputError(
-            f"There is no recipe {name!r}. Give the path of a TOML file, or one of {listing(built_in_recipes(), 20)}."
-        )
-    return {"name": PurePosixPath(name).stem} | _read_toml(locate(name))
+    known = built_in_recipes()
+    if name in known:
+        tree = tomllib.loads((files("nli_spark.recipes") / f"{name}.toml").read_text("utf-8"))
+    elif locate(name).exists():
+        tree = {"name": PurePosixPath(name).stem} | _read_toml(locate(name))
+    else:
+        raise InputError(f"There is no recipe {name!r}. Give the path of a TOML file, or one of {listing(known, 20)}.")
+    if (base := tree.pop("extends", None)) is None:
+        return tree
+    if base not in known:
+        raise InputError(f"The recipe {name} extends {base!r}. Name a built-in one: {listing(known, 20)}.")
+    return _merge(_read_recipe(base, locate), tree)
 
 
 def _read_study(path: str, locate: Locate) -> Tree:
@@ -65,9 +101,10 @@ def _read_study(path: str, locate: Locate) -> Tree:
         return str(location.parent / value) if isinstance(value, str) and is_relative(value) else value
 
     tree = _read_toml(location)
-    paths = ["corpus", "test", "out", "model", "scratch", "cache"]
-    if tree.get("recipe") not in built_in_recipes():
-        paths.append("recipe")
+    paths = ["corpus", "test", "out", "model", "scratch", "cache", "split"]
+    if "recipe" in tree:
+        given = tree["recipe"] if isinstance(tree["recipe"], list) else [tree["recipe"]]
+        tree["recipe"] = [name if name in built_in_recipes() else anchored(name) for name in given]
     if isinstance(tree.get("protocol"), str):
         tree["protocol"] = {"name": tree["protocol"]}
     return tree | {key: anchored(tree[key]) for key in paths if key in tree}

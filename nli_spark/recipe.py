@@ -1,19 +1,42 @@
 """What a recipe can say: which features to take, and how to learn from them."""
 
-from typing import Literal, Self
+from typing import Any, Literal, Self, get_args
 
-from pydantic import Field, PositiveFloat, PositiveInt, model_validator
+from pydantic import Field, PositiveFloat, PositiveInt, field_validator, model_validator
 
-from nli_spark.settings import Section, StreamName
+from nli_spark.errors import listing, nearest
+from nli_spark.settings import Names, Prior, Section, StreamName, Weighting
+
+FamilyName = Literal[
+    "ngrams",
+    "sentence-length", "word-length", "document-length", "type-token-ratio",
+    "coarse-pos-unigrams", "coarse-pos-bigrams", "fine-pos-unigrams", "fine-pos-bigrams",
+    "verbal-chunks", "lexical-density",
+    "dependency-unigrams", "dependency-tree-bigrams", "dependency-linear-bigrams",
+    "pos-triples", "lexical-triples", "pos-subtrees", "lexical-subtrees",
+    "tree-depth", "complement-chains", "root-pos", "verb-arity", "subordination", "link-length",
+    "level", "prompt",
+]  # fmt: skip
+
+# Two of Cimino et al.'s families are n-grams, and so are mined like any others.
+_NGRAM_FAMILIES: dict[str, dict[str, Any]] = {
+    "word-ngrams": {"family": "ngrams", "stream": "token", "n_min": 1, "n_max": 2},
+    "character-bigrams": {"family": "ngrams", "stream": "char", "n_min": 2, "n_max": 2},
+}
+DIGEST_LENGTH = 12
+_NGRAM_KEYS = {"stream", "n_min", "n_max"}
 
 
-class NgramFeatures(Section):
-    family: Literal["ngrams"] = "ngrams"
+class Block(Section):
+    """One family of features in one encoding."""
+
+    family: FamilyName = "ngrams"
     stream: StreamName = "word"
     n_min: PositiveInt = 1
     n_max: PositiveInt = 2
     min_df: PositiveInt = 2
-    weighting: Literal["binary"] = "binary"
+    weighting: Weighting = "binary"
+    bins: int = Field(default=5, ge=2)
 
     @model_validator(mode="after")
     def _is_a_range(self) -> Self:
@@ -21,12 +44,30 @@ class NgramFeatures(Section):
             raise ValueError(f"n_min ({self.n_min}) is above n_max ({self.n_max})")
         return self
 
+    @property
+    def source(self) -> str:
+        """The stream or family that is extracted for it. Blocks with one source share that work."""
+        return self.stream if self.family == "ngrams" else self.family
+
 
 class Learner(Section):
-    kind: Literal["linear-svm"] = "linear-svm"
+    kind: Literal["linear-svm", "maxent", "polynomial-svm"] = "linear-svm"
     C: PositiveFloat = 1.0
     max_iter: PositiveInt = 1000
     tol: PositiveFloat = 1e-4
+    degree: PositiveInt = 2
+    balanced: bool = False
+    probabilities: bool = False
+
+
+class Component(Section):
+    features: Names = Field(default_factory=list)  # none means all
+    learner: Learner = Learner()
+
+
+class Ensemble(Section):
+    method: Literal["vote", "stack"]
+    components: list[Component] = Field(min_length=2)
 
 
 class AnnotatorChoice(Section):
@@ -42,15 +83,54 @@ class AnnotatorChoice(Section):
 
 class Recipe(Section):
     name: str
-    features: dict[str, NgramFeatures] = Field(min_length=1)
-    learner: Learner = Learner()
+    features: dict[str, Block] = Field(min_length=1)
+    learner: Learner = Learner()  # in an ensemble that stacks, the one on top
+    ensemble: Ensemble | None = None
+    inner_folds: int = Field(default=5, ge=2)
+    prior: Prior = "training"
     annotator: AnnotatorChoice = AnnotatorChoice()
+    chosen_on: list[str] = Field(default_factory=list)  # the start of the digest of each text that `select` used
+
+    @field_validator("features", mode="before")
+    @classmethod
+    def _named_after_families(cls, blocks: Any) -> Any:
+        if not isinstance(blocks, dict):
+            return blocks
+        return {name: _with_family(name, keys) if isinstance(keys, dict) else keys for name, keys in blocks.items()}
+
+    @field_validator("ensemble")
+    @classmethod
+    def _uses_known_blocks(cls, ensemble: Ensemble | None, context: Any) -> Ensemble | None:
+        if ensemble and (blocks := context.data.get("features")):
+            used = {name for component in ensemble.components for name in component.features or blocks}
+            if unknown := sorted(used - blocks.keys()):
+                raise ValueError(f"a component names {listing(unknown)}, which is not under [features]")
+            if unused := sorted(blocks.keys() - used):
+                raise ValueError(f"no component uses the features {listing(unused)}")
+        return ensemble
 
     @property
-    def streams(self) -> set[str]:
-        return {block.stream for block in self.features.values()}
+    def components(self) -> list[Component]:
+        given = self.ensemble.components if self.ensemble else [Component(learner=self.learner)]
+        return [Component(features=one.features or [*self.features], learner=one.learner) for one in given]
 
     @property
-    def first_block(self) -> NgramFeatures:
+    def gives_probabilities(self) -> bool:
+        if self.ensemble:
+            return self.ensemble.method == "stack"
+        return self.learner.probabilities or self.learner.kind == "maxent"
+
+    @property
+    def first_block(self) -> Block:
         """The block that stands for the recipe in jobs that mine one stream at a time."""
-        return next(iter(self.features.values()))
+        return next((block for block in self.features.values() if block.family == "ngrams"), Block())
+
+
+def _with_family(name: str, keys: dict[str, Any]) -> dict[str, Any]:
+    """A block that names no family is of the family that it is named after, or else holds n-grams."""
+    known = [*get_args(FamilyName), *_NGRAM_FAMILIES]
+    family = keys.get("family", name if name in known or not _NGRAM_KEYS & keys.keys() else "ngrams")
+    if family not in known:
+        raise ValueError(f"there is no family {family!r} (did you mean {nearest(str(family), known)!r}?)")
+    preset = _NGRAM_FAMILIES.get(family, {"family": family})
+    return preset | keys | {"family": preset["family"]}

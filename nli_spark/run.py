@@ -42,7 +42,8 @@ class Run:
         self.more_properties: Callable[[Mapping[str, str]], dict[str, str]] = lambda chosen: {}
         # A study file at a Hadoop URI needs Spark before its own properties can be read.
         self._properties = {key: str(value) for key, value in overrides.items() if key.startswith("spark.")}
-        self.study, self.recipe = configure(study_file, overrides, self.locate)
+        self.study, self.recipes = configure(job, study_file, overrides, self.locate)
+        self.recipe = self.recipes[0]
         self._properties = self.study.spark
 
     @property
@@ -67,6 +68,7 @@ class Run:
             "created": datetime.now(UTC).isoformat(timespec="seconds"),
             "seed": self.study.seed,
             "recipe": self.recipe.model_dump(),
+            **({"other_recipes": [one.model_dump() for one in self.recipes[1:]]} if len(self.recipes) > 1 else {}),
             "study": self.study.model_dump(exclude={"spark", "out", "model", "overwrite", "scratch", "cache"}),
             "annotator": annotator.record() if annotator else None,
             "data": data,

@@ -35,7 +35,9 @@ def _as_sources(value: Any) -> Any:
     return [{"path": item} if isinstance(item, str) else item for item in _as_list(value)]
 
 
-StreamName = Literal["word", "pos", "ocpos"]
+StreamName = Literal["word", "pos", "ocpos", "token", "char"]
+Weighting = Literal["binary", "frequency", "tfidf", "binary-idf"]
+Prior = Literal["training", "halfway", "equal"] | dict[str, PositiveFloat]
 LayerName = Literal["tags", "lemmas", "heads", "relations"]
 ProtocolName = Literal["auto", "random", "share", "kfold", "fold", "split", "test", "prompt"]
 Names = Annotated[list[str], BeforeValidator(_split_at_commas)]
@@ -149,6 +151,15 @@ class Train(Section):
     include_test: bool = False
 
 
+class Profile(Section):
+    include_test: bool = False
+
+
+class Select(Section):
+    test_share: float = Field(default=0.15, gt=0, lt=1)
+    dev_share: float = Field(default=0.15, gt=0, lt=1)
+
+
 class Study(Section):
     title: str = ""
     corpus: Sources = []
@@ -158,8 +169,10 @@ class Study(Section):
     overwrite: bool = False
     scratch: str | None = Field(default=None, min_length=1)
     cache: str | None = Field(default=None, min_length=1)
-    recipe: str | None = None
+    split: str | None = Field(default=None, min_length=1)
+    recipe: Values = []
     stream: StreamName | None = None
+    weighting: Weighting | None = None
     seed: int = Field(default=0, ge=0, lt=2**32)
     read: Reading = Reading()
     limits: Limits = Limits()
@@ -170,5 +183,7 @@ class Study(Section):
     mining: Mining = Mining()
     sweep: Sweep = Sweep()
     train: Train = Train()
+    profile: Profile = Profile()
+    select: Select = Select()
     annotate: Annotate = Annotate()
     spark: dict[str, str] = {}

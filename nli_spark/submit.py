@@ -77,7 +77,7 @@ def _for_spark_nlp(job: list[str], chosen: dict[str, str]) -> dict[str, str]:
     """Reads the job's settings as the job will, unless that takes Spark."""
     given = cli.jobs.commands[job[0]].make_context(job[0], job[1:]).params
     given.pop("as_json", None)
-    if any(is_remote(given[name] or "") for name in ("study", "recipe")):
+    if any(map(is_remote, [given["study"] or "", *given["recipe"]])):
         return {}
     study_file = given.pop("study")
     with open_run(job[0], to_overrides(given), study_file=study_file) as run:

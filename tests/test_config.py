@@ -6,7 +6,8 @@ from nli_spark.storage import locate
 
 
 def configured(overrides=None, study=None):
-    return configure(study and str(study), overrides or {}, lambda path: locate(path, None))
+    study, (recipe,) = configure("evaluate", study and str(study), overrides or {}, lambda path: locate(path, None))
+    return study, recipe
 
 
 def test_flags_win_over_the_study_which_wins_over_the_recipe(tmp_path):
@@ -39,6 +40,8 @@ def test_a_recipe_saved_on_windows_reads_the_same(tmp_path):
         ({"features.ngrams.n_min": 3}, r"n_min \(3\) is above n_max"),
         ({"protocol.name": "loo"}, "'kfold'.*not 'loo'"),
         ({"ngrams.min_df": 1}, "set max_n"),
+        ({"features.tree-dept.bins": 3}, "no family 'tree-dept'.*'tree-depth'"),
+        ({"recipe": "cimino2013", "features.verbal-chunks.weighting": "log"}, "'tfidf'.*not 'log'"),
         ({"recipe": "bykh"}, "no recipe 'bykh'.*'bykh2012'"),
     ],
 )

@@ -17,9 +17,10 @@ def main(run: Run) -> Outcome:
         evaluation = evaluate(run, load_corpus(run, read_inputs(run, with_test=True), labelled=True))
         write_evaluation(run, evaluation, draft)
     results = evaluation.results
+    compared = results.get("recipes")
     return Outcome(
-        f"Recipe {run.recipe.name}. Protocol: {results['protocol']['description']}.",
-        [views.headline(results), views.per_l1(results)],
+        ("" if compared else f"Recipe {run.recipe.name}. ") + f"Protocol: {results['protocol']['description']}.",
+        [views.side_by_side(compared)] if compared else [views.headline(results), views.per_l1(results)],
         f"{run.study.out}; open report.html there",
     )
 

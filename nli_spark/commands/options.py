@@ -37,9 +37,11 @@ def corpus(metavar: str = "CORPUS...") -> Decorator:
 
 out_folder = option("--out", "out", "DIR", "The folder to write.")
 test = option("--test", "test", "CORPUS", "A separate corpus to score on.", multiple=True)
-stream = option("--stream", "stream", "NAME", "Take the recipe's n-grams from word, pos or ocpos.")
+stream = option("--stream", "stream", "NAME", "Take the recipe's first n-grams from word, pos, ocpos, token or char.")
 shared = together(
-    option("--recipe", "recipe", "NAME_OR_FILE", "Features and learner.  [default: bykh2012]"),
+    option(
+        "--recipe", "recipe", "NAME_OR_FILE", "Features and learner. Repeat it for evaluate to compare.", multiple=True
+    ),
     option("--study", "study", "FILE", "A TOML file that can hold any of these options."),
     option(
         "--protocol",
@@ -56,6 +58,7 @@ shared = together(
         "Keep only rows with this value. Repeat it for more.",
         multiple=True,
     ),
+    option("--split", "split", "FILE", "A split that `select` saved, to use in place of the corpus's own."),
     option("--seed", "seed", "N", "Seeds the splits and the solver.  [default: 0]"),
     option("--scratch", "scratch", "URI", "Where to keep working data. A cluster needs a shared place."),
     option("--cache", "cache", "URI", "Where to keep annotation.  [default: ~/.cache/nli-spark/annotations]"),

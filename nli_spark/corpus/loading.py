@@ -18,6 +18,7 @@ from nli_spark.corpus.labels import Labeller
 from nli_spark.corpus.pairs import SECOND_HALF
 from nli_spark.corpus.reading import Input
 from nli_spark.corpus.schema import FILE_ORDER
+from nli_spark.corpus.split_file import with_saved_split
 from nli_spark.corpus.survey import CATALOGUED, make_catalog, survey
 from nli_spark.errors import InputError
 from nli_spark.rows import DriverRows, Rows, SparkRows
@@ -25,6 +26,8 @@ from nli_spark.run import Run
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame, SparkSession
+
+_JOINED = {"words": " ", "text": "\n\n", "conllu": "\n\n"}
 
 
 @dataclass(frozen=True)
@@ -74,19 +77,26 @@ class Corpus:
         tables = [some.rows_in_use(spark, source).collect(["words"]) for source in self.rows]
         return [text.split() for table in tables for text in table["words"].to_pylist()]
 
-    def frame(self, spark: SparkSession, column: str) -> DataFrame:
-        """`doc` with one text column of the rows. A merged document's halves are joined by a space."""
+    def frame(self, spark: SparkSession, *columns: str) -> DataFrame:
+        """`doc` with these columns of the rows. A merged document has both texts, and the first one's metadata."""
         from pyspark.sql import functions as F
 
         sources = [
-            rows.to_frame(spark, ["key", column]).withColumn("source", F.lit(name)) for name, rows in self.rows.items()
+            rows.to_frame(spark, ["key", *columns]).withColumn("source", F.lit(name))
+            for name, rows in self.rows.items()
         ]
         halves = F.broadcast(spark.createDataFrame(self.halves()))
         texts = reduce(lambda left, right: left.unionByName(right), sources).join(halves, ["source", "key"], "inner")
         if not self.catalog.has("second_key"):
-            return texts.select("doc", column)
-        in_order = F.sort_array(F.collect_list(F.struct("half", column)))[column]
-        return texts.groupBy("doc").agg(F.trim(F.array_join(in_order, " ")).alias(column))
+            return texts.select("doc", *columns)
+        both = texts.groupBy("doc").agg(F.sort_array(F.collect_list(F.struct("half", *columns))).alias("both"))
+        merged = {
+            name: F.trim(F.array_join(F.col("both")[name], _JOINED[name]))
+            if name in _JOINED
+            else F.col("both")[0][name]
+            for name in columns
+        }
+        return both.withColumns(merged).drop("both")
 
 
 def load_corpus(run: Run, inputs: list[Input], *, labelled: bool) -> Corpus:
@@ -106,6 +116,8 @@ def load_corpus(run: Run, inputs: list[Input], *, labelled: bool) -> Corpus:
         catalogs.append(sieve.by_everything(catalog, source.filter, labelled=labelled))
         require_documents(catalogs[-1], source.origin, run.journal)
     catalog = sieve.by_everything(Catalog.concatenate(catalogs), run.study.filter, labelled=labelled)
+    if run.study.split:
+        catalog = with_saved_split(catalog, run.locate(run.study.split))
     for is_test in sorted({source.is_test for source in inputs}):
         origins = ", ".join(source.origin for source in inputs if source.is_test == is_test)
         require_documents(catalog.take(catalog["is_test"] == is_test), origins, run.journal)

@@ -1,35 +1,84 @@
-"""Extracts every block of features that a recipe names."""
+"""Extracts, once, every stream and family that some block of features reads."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
-import numpy as np
-from scipy import sparse
-
+from nli_spark import progress
 from nli_spark.annotation.annotating import annotate_corpus
 from nli_spark.annotator import Annotator
 from nli_spark.corpus.loading import Corpus
+from nli_spark.errors import InputError
+from nli_spark.features.counting import AppliedFamilies, count_in
+from nli_spark.features.encoding import NEEDS_COUNTS, Raw
+from nli_spark.features.families import FAMILIES, metadata
 from nli_spark.features.mining import MinedStream, mine_stream
+from nli_spark.features.sources import layers_for
 from nli_spark.features.table import FeatureTable
+from nli_spark.features.vectors import assemble, collect_matrix
+from nli_spark.ngrams.vocabulary import Vocabulary
+from nli_spark.recipe import Block
 from nli_spark.run import Run
-from nli_spark.text.streams import layers_of
+
+NO_FEATURES = "No n-gram of the wanted lengths recurs in the training texts. Add essays, or lower min_df or n_min."
 
 
 @dataclass(frozen=True)
 class Extracted:
-    table: FeatureTable
-    streams: dict[str, MinedStream]  # by block
-    lengths: np.ndarray  # each column's n
+    """The features stay in Spark until `table` is asked for."""
+
+    rows: int
+    streams: dict[str, MinedStream]
+    counted_streams: set[str]  # those for which presence is not enough
+    families: AppliedFamilies | None
     annotator: Annotator | None
 
+    @cached_property
+    def vocabularies(self) -> dict[str, Vocabulary]:
+        of_streams = {name: stream.vocabulary for name, stream in self.streams.items()}
+        return of_streams | (self.families.vocabularies if self.families else {})
 
-def extract(run: Run, corpus: Corpus) -> Extracted:
-    corpus = annotate_corpus(run, corpus, layers_of(run.recipe.streams))
-    streams, matrices, min_df, lengths = {}, [], [], []
-    for name, block in run.recipe.features.items():
-        stream = streams[name] = mine_stream(run, corpus, block.stream, min_df=block.min_df, max_n=block.n_max)
-        columns, counts = stream.columns(block.n_min, block.n_max), stream.mined.counts
-        matrices.append(stream.matrix()[:, columns])
-        min_df.append(np.full(matrices[-1].shape[1], block.min_df, np.int32))
-        lengths.append(np.repeat(np.arange(1, len(counts) + 1), counts)[columns])
-    table = FeatureTable(sparse.hstack(matrices, format="csr"), np.concatenate(min_df))
-    return Extracted(table, streams, np.concatenate(lengths), corpus.annotator)
+    @cached_property
+    def table(self) -> FeatureTable:
+        progress.detail("Assembling vectors")
+        sources: dict[str, Raw] = {}
+        for name, stream in self.streams.items():
+            is_counted = name in self.counted_streams
+            frame = (
+                count_in(stream.documents, stream.vocabulary, " ") if is_counted else assemble(stream.mined.postings)
+            )
+            sources[name] = collect_matrix(frame, (self.rows, sum(stream.mined.counts)))
+        if self.families:
+            sources |= self.families.measures()
+        if self.families and (vocabularies := self.families.vocabularies):
+            start, counts = 0, collect_matrix(self.families.counts(), (self.rows, sum(map(len, vocabularies.values()))))
+            for name, vocabulary in vocabularies.items():
+                sources[name], start = counts[:, start : start + len(vocabulary)], start + len(vocabulary)
+        return FeatureTable(sources, {name: stream.mined.counts for name, stream in self.streams.items()})
+
+
+def extract(run: Run, corpus: Corpus, blocks: Sequence[Block]) -> Extracted:
+    _check_metadata(run, corpus, blocks)
+    corpus = annotate_corpus(run, corpus, layers_for(blocks))
+    streams: dict[str, MinedStream] = {}
+    for name in dict.fromkeys(block.stream for block in blocks if block.family == "ngrams"):
+        readers = [block for block in blocks if block.source == name]
+        min_df, max_n = min(block.min_df for block in readers), max(block.n_max for block in readers)
+        streams[name] = mine_stream(run, corpus, name, min_df=min_df, max_n=max_n)
+    families = None
+    if others := [block for block in blocks if block.family != "ngrams"]:
+        wanted = {block.source: FAMILIES[block.source] for block in others}
+        families = AppliedFamilies.to(run, corpus, wanted, min(block.min_df for block in others))
+    elif not any(sum(streams[block.stream].mined.counts[block.n_min - 1 :]) for block in blocks):
+        raise InputError(NO_FEATURES)
+    counted = {block.source for block in blocks if block.weighting in NEEDS_COUNTS}
+    return Extracted(len(corpus.catalog), streams, counted, families, corpus.annotator)
+
+
+def _check_metadata(run: Run, corpus: Corpus, blocks: Sequence[Block]) -> None:
+    for name in sorted({block.family for block in blocks} & metadata.FAMILIES.keys()):
+        if not corpus.catalog.has(name):
+            raise InputError(f"The recipe uses the {name}, and no document has one. Try --column {name}=NAME.")
+        run.journal.warn(
+            f"The {name} is a feature here. It can leak the label, and says nothing of an essay's language."
+        )

@@ -1,21 +1,21 @@
 """Runs the miner on one stream of a corpus."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from pyspark.sql import DataFrame
-from scipy import sparse
 
 from nli_spark import progress
 from nli_spark.corpus.catalog import Catalog
 from nli_spark.corpus.loading import Corpus
 from nli_spark.errors import InputError, listing, plural
-from nli_spark.features.vectors import assemble, collect_matrix
 from nli_spark.ngrams.copies import LONG, TooMuchCopiedError, heaviest, long_ngrams_in
 from nli_spark.ngrams.miner import Mined, mine
 from nli_spark.ngrams.vocabulary import Vocabulary
+from nli_spark.rows import SparkRows
 from nli_spark.run import Run
 from nli_spark.text.streams import STREAMS
 
@@ -24,16 +24,8 @@ from nli_spark.text.streams import STREAMS
 class MinedStream:
     documents: DataFrame  # doc, tokens
     mined: Mined
-    rows: int
 
-    def columns(self, n_min: int, n_max: int) -> slice:
-        """Where the n-grams of these lengths are."""
-        return slice(sum(self.mined.counts[: n_min - 1]), sum(self.mined.counts[:n_max]))
-
-    def matrix(self) -> sparse.csr_array:
-        progress.detail("Assembling vectors")
-        return collect_matrix(assemble(self.mined.postings), (self.rows, sum(self.mined.counts)))
-
+    @cached_property
     def vocabulary(self) -> Vocabulary:
         ngrams = self.mined.ngrams.select("index", "prefix", "last", "token").toArrow().sort_by("index")
         tokens = ngrams["token"].drop_null().to_pylist()
@@ -58,21 +50,21 @@ def mine_stream(run: Run, corpus: Corpus, stream: str, *, min_df: int, max_n: in
             f"{listing(catalog['id'][error.docs], 4)}. Remove the copies, keep to {LONG} tokens with --max-n, "
             "or raise limits.copied_ngrams with --set."
         ) from None
-    return MinedStream(documents, mined, len(catalog))
+    return MinedStream(documents, mined)
 
 
 def _tokens(run: Run, corpus: Corpus, stream: str) -> DataFrame:
     """(doc, tokens), with the tokens joined by spaces."""
     if stream == "word":  # made already, when the corpus was surveyed
         return corpus.frame(run.spark, "words").withColumnRenamed("words", "tokens")
-    schema = pa.schema([("key", pa.string()), ("tokens", pa.string())])
+    schema = pa.schema([("doc", pa.int32()), ("tokens", pa.string())])
 
     def tokenise(documents: pa.RecordBatch) -> pa.RecordBatch:
         tokens = pc.binary_join(STREAMS[stream].tokens(documents), " ")
-        return pa.RecordBatch.from_arrays([documents["key"], tokens], schema=schema)
+        return pa.RecordBatch.from_arrays([documents["doc"], tokens], schema=schema)
 
-    rows = {name: corpus.rows_in_use(run.spark, name).map(tokenise, schema) for name in corpus.rows}
-    return run.workspace.cut(replace(corpus, rows=rows).frame(run.spark, "tokens"))
+    documents = corpus.frame(run.spark, "id", "conllu" if STREAMS[stream].layers else "text")
+    return run.workspace.cut(SparkRows(documents).map(tokenise, schema).frame)
 
 
 def _check_identical_texts(catalog: Catalog, min_df: int, max_n: int | None, limit: int) -> None:

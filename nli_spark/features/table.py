@@ -1,23 +1,30 @@
-"""A corpus's features as one matrix, from which each fit takes its own rows and columns."""
+"""A corpus's raw features, from which each fit takes its own rows and learns its own encoding."""
 
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import sparse
+
+from nli_spark.features.encoding import Counts, Encoder, Raw, learn_counts, learn_measures
+from nli_spark.recipe import Block
 
 
 @dataclass(frozen=True)
 class FeatureTable:
-    matrix: sparse.csr_array
-    min_df: np.ndarray  # for each column
+    sources: dict[str, Raw]  # by stream or family
+    sizes: dict[str, list[int]]  # for a stream, how many of its columns are n-grams of length 1, 2, ...
 
-    def recurring_in(self, train: np.ndarray) -> np.ndarray:
-        """Which columns mining the training rows alone would find. No other row has a say."""
-        return np.bincount(self.matrix[train].indices, minlength=self.matrix.shape[1]) >= self.min_df
+    def rows(self, source: str, rows: np.ndarray) -> Raw:
+        return self.sources[source][rows]
 
-    def for_training(self, train: np.ndarray, candidates: slice) -> np.ndarray:
-        """The columns of one fit, in order."""
-        return np.arange(self.matrix.shape[1])[candidates][self.recurring_in(train)[candidates]]
+    def widths(self, encoder: Encoder) -> list[int]:
+        """How many features of each length an encoder gives. Only n-grams have more than one length."""
+        if not (isinstance(encoder, Counts) and encoder.source in self.sizes):
+            return [encoder.width]
+        return np.diff(encoder.columns.searchsorted(np.cumsum([0, *self.sizes[encoder.source]]))).tolist()
 
-    def take(self, rows: np.ndarray, columns: np.ndarray) -> sparse.csr_array:
-        return self.matrix[rows][:, columns].astype(np.float64)
+    def learn(self, block: Block, training_rows: Raw) -> Encoder:
+        """Keeps the columns that extracting from the training rows alone would find. No other row has a say."""
+        if isinstance(training_rows, np.ndarray):
+            return learn_measures(block, training_rows)
+        df = np.bincount(training_rows.indices, minlength=training_rows.shape[1])
+        return learn_counts(block, df, training_rows.shape[0], self.sizes.get(block.source))

@@ -1,4 +1,4 @@
-"""Binary sparse vectors: assembled in Spark, and handed on to Spark ML or SciPy."""
+"""Sparse vectors: assembled in Spark, and handed on to Spark ML or SciPy."""
 
 from __future__ import annotations
 
@@ -32,11 +32,15 @@ def assemble(postings: DataFrame) -> DataFrame:
 
 
 def collect_matrix(vectors: DataFrame, shape: tuple[int, int]) -> sparse.csr_array:
+    """From (doc, indices), and `counts` unless all are 1."""
     table = vectors.toArrow().sort_by("doc")
     lengths = np.zeros(shape[0], np.int64)
     indices = table["indices"].combine_chunks()
     lengths[table["doc"].to_numpy()] = indices.value_lengths().to_numpy()
-    return _binary_matrix(indices.flatten().to_numpy(), lengths, shape[1], np.int8)
+    matrix = _binary_matrix(indices.flatten().to_numpy(), lengths, shape[1], np.int8)
+    if "counts" in table.column_names:
+        matrix.data = np.array(table["counts"].combine_chunks().flatten())
+    return matrix
 
 
 def with_ml_vectors(rows: DataFrame, size: int) -> DataFrame:

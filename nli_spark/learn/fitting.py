@@ -1,10 +1,10 @@
-"""Runs independent fits as Spark tasks over a matrix that is broadcast once."""
+"""Runs independent fits as Spark tasks over a table of features that is broadcast once."""
 
 from __future__ import annotations
 
 import gc
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cache
 from importlib import import_module
 from typing import TYPE_CHECKING
@@ -13,106 +13,118 @@ import numpy as np
 
 from nli_spark import progress
 from nli_spark.errors import plural
+from nli_spark.features.encoding import Encoder, Raw, encode
 from nli_spark.features.table import FeatureTable
-from nli_spark.learn.liblinear import classes_to_fit, fit_separator, for_every_class
-from nli_spark.recipe import Learner
+from nli_spark.learn.learners import Solution, classes_to_fit, join_separators, separator, solve
+from nli_spark.learn.scorers import Scorer
+from nli_spark.recipe import Block, Learner
 
 if TYPE_CHECKING:
     from nli_spark.run import Run
 
 
 @dataclass(frozen=True)
-class Fit:
-    """One split with one setting. A fit with no test sets returns its weights instead of scores."""
+class Classifier:
+    encoders: list[Encoder]
+    scorer: Scorer
 
+    def scores(self, sources: Mapping[str, Raw]) -> np.ndarray:
+        return self.scorer.scores(encode(self.encoders, sources))
+
+
+@dataclass(frozen=True)
+class Fit:
+    """One learner on some blocks and rows. A fit with no test sets returns its classifier instead of scores."""
+
+    blocks: tuple[Block, ...]
+    learner: Learner
     train: np.ndarray
     tests: dict[str, np.ndarray] = field(default_factory=dict)
-    candidates: slice = field(default_factory=lambda: slice(None))
 
 
 @dataclass(frozen=True)
 class Fitted:
-    """The last axis of each array runs over `classes`."""
+    """The last axis of all scores runs over `classes`, which are those of the training rows."""
 
     classes: np.ndarray
-    intercepts: np.ndarray
-    weights: np.ndarray
     scores: dict[str, np.ndarray]
+    widths: list[list[int]]  # how many features of each length each block gave
     converged: bool
+    classifier: Classifier | None
 
     def predicted(self, test_set: str) -> np.ndarray:
         return self.classes[self.scores[test_set].argmax(axis=1)]
 
 
 def run_fits(run: Run, table: FeatureTable, targets: np.ndarray, fits: Sequence[Fit]) -> list[Fitted]:
-    """Each fit is a task; with fewer fits than cores, each class of each fit is."""
-    context, learner, seed = run.spark.sparkContext, run.recipe.learner, run.study.seed
-    classes = [np.unique(targets[fit.train]) for fit in fits]
-    by_class = len(fits) < run.workspace.cores
-    tasks = [
-        (number, chosen)
-        for number, wanted in enumerate(map(classes_to_fit, classes))
-        for chosen in np.split(wanted, len(wanted) if by_class else 1)
-    ]
+    """Each fit is a task. With fewer fits than cores, each class of a linear SVM that is to be kept is one."""
+    context, seed = run.spark.sparkContext, run.study.seed
+
+    def parts(fit: Fit) -> Sequence[int | None]:
+        is_divisible = fit.learner.kind == "linear-svm" and not fit.tests and len(fits) < run.workspace.cores
+        return classes_to_fit(len(np.unique(targets[fit.train]))) if is_divisible else [None]
+
+    tasks = [(number, part) for number, fit in enumerate(fits) for part in parts(fit)]
     shared, finished = context.broadcast((table, targets)), context.accumulator(0)
 
-    def run_task(task: tuple[Fit, np.ndarray]) -> Fitted:
-        _load_solver()
-        fitted = _fit_classes(*shared.value, *task, learner, seed)
+    def run_task(task: tuple[Fit, int | None]) -> Fitted:
+        _load_solvers()
+        fitted = fit_here(*shared.value, *task, seed)
         finished.add(1)
         return fitted
 
     try:
         with progress.counting("Fitting", len(tasks), lambda: finished.value):
-            work = context.parallelize([(fits[number], chosen) for number, chosen in tasks], len(tasks))
+            work = context.parallelize([(fits[number], part) for number, part in tasks], len(tasks))
             results = work.map(run_task).collect()
     finally:
         shared.destroy()
     pieces: list[list[Fitted]] = [[] for _ in fits]
     for (number, _), result in zip(tasks, results, strict=True):
         pieces[number].append(result)
-    return list(map(_join_classes, classes, pieces))
+    return [whole[0] if parts(fit) == [None] else _join_classes(whole) for fit, whole in zip(fits, pieces, strict=True)]
+
+
+def fit_here(table: FeatureTable, targets: np.ndarray, fit: Fit, only_class: int | None, seed: int) -> Fitted:
+    classes, numbers = np.unique(targets[fit.train], return_inverse=True)
+    sources = {block.source: table.rows(block.source, fit.train) for block in fit.blocks}
+    encoders = [table.learn(block, sources[block.source]) for block in fit.blocks]
+    features = encode(encoders, sources)
+    del sources
+    if only_class is None or not features.shape[1]:
+        solution = solve(features, numbers, fit.learner, seed)
+    else:
+        solution = separator(features, numbers, only_class, fit.learner, seed)
+    classifier = Classifier(encoders, solution.scorer)
+    scores = {
+        name: classifier.scores({block.source: table.rows(block.source, rows) for block in fit.blocks})
+        for name, rows in fit.tests.items()
+    }
+    widths = list(map(table.widths, encoders))
+    return Fitted(classes, scores, widths, solution.converged, None if fit.tests else classifier)
 
 
 def warn_if_unconverged(run: Run, fitted: Sequence[Fitted]) -> int:
     unconverged = sum(not one.converged for one in fitted)
     if unconverged:
         run.journal.warn(
-            f"{unconverged:,} of {plural(len(fitted), 'fit')} stopped at the limit of "
-            f"{plural(run.recipe.learner.max_iter, 'iteration')} before converging, so scores may be slightly "
-            "off. To avoid that, raise learner.max_iter or lower learner.C with --set."
+            f"{unconverged:,} of {plural(len(fitted), 'fit')} stopped at the limit of iterations before converging, "
+            "so scores may be slightly off. To avoid that, raise the learner's max_iter or lower its C."
         )
     return unconverged
 
 
 @cache
-def _load_solver() -> None:
+def _load_solvers() -> None:
     """A worker collects garbage after each task. Walking scikit-learn's objects takes longer than a small fit."""
     import_module("sklearn.svm")
     gc.freeze()
 
 
-def _fit_classes(
-    table: FeatureTable, targets: np.ndarray, fit: Fit, classes: np.ndarray, learner: Learner, seed: int
-) -> Fitted:
-    columns = table.for_training(fit.train, fit.candidates)
-    features = table.take(fit.train, columns)
-    separators = [fit_separator(features, targets[fit.train] == one, learner, seed) for one in classes]
-    weights = np.column_stack([one.weights for one in separators])
-    intercepts = np.array([one.intercept for one in separators])
-    scores = {name: table.take(rows, columns) @ weights + intercepts for name, rows in fit.tests.items()}
-    converged = all(one.converged for one in separators)
-    return Fitted(classes, intercepts, weights[:0] if fit.tests else weights, scores, converged)
-
-
-def _join_classes(classes: np.ndarray, pieces: list[Fitted]) -> Fitted:
-    def joined(arrays: list[np.ndarray]) -> np.ndarray:
-        return for_every_class(np.concatenate(arrays, axis=-1))
-
-    return Fitted(
-        classes,
-        joined([piece.intercepts for piece in pieces]),
-        joined([piece.weights for piece in pieces]),
-        {name: joined([piece.scores[name] for piece in pieces]) for name in pieces[0].scores},
-        all(piece.converged for piece in pieces),
-    )
+def _join_classes(pieces: list[Fitted]) -> Fitted:
+    if not sum(map(sum, pieces[0].widths)):
+        return pieces[0]
+    classifiers = [piece.classifier for piece in pieces if piece.classifier]
+    joined = join_separators([Solution(classifier.scorer) for classifier in classifiers])
+    converged = all(piece.converged for piece in pieces)
+    return replace(pieces[0], converged=converged, classifier=replace(classifiers[0], scorer=joined.scorer))

@@ -1,19 +1,23 @@
 """A trained model, and the one routine by which it scores documents."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
-from scipy import sparse
 
 from nli_spark.annotation.in_process import annotate_batch
 from nli_spark.annotator import Annotator
 from nli_spark.corpus.schema import DOCUMENTS
+from nli_spark.features.encoding import Raw
+from nli_spark.features.sources import raw_features
+from nli_spark.learn.calibration import prior_shift, softmax
+from nli_spark.learn.fitting import Classifier
+from nli_spark.learn.heads import Head
 from nli_spark.ngrams.vocabulary import Vocabulary
 from nli_spark.recipe import Recipe
-from nli_spark.text.streams import STREAMS
+from nli_spark.text.words import words
 
 
 class Prediction(NamedTuple):
@@ -23,15 +27,26 @@ class Prediction(NamedTuple):
     scores: dict[str, float]
 
 
+@dataclass(frozen=True)
+class Learned:
+    """All that training finds."""
+
+    vocabularies: dict[str, Vocabulary]  # by stream or family
+    classifiers: list[Classifier]
+    head: Head
+    shares: np.ndarray  # of each label among the training texts
+
+    def scores(self, sources: Mapping[str, Raw]) -> np.ndarray:
+        return self.head.scores([classifier.scores(sources) for classifier in self.classifiers])
+
+
 @dataclass(frozen=True, eq=False)
 class Model:
     """Only `labels`, `record` and `predict` are public."""
 
     labels: list[str]
     recipe: Recipe = field(repr=False)
-    vocabularies: dict[str, Vocabulary] = field(repr=False)  # by block, in the recipe's order
-    weights: np.ndarray = field(repr=False)  # features × labels
-    intercepts: np.ndarray = field(repr=False)
+    learned: Learned = field(repr=False)
     record: dict[str, Any] = field(repr=False)
     annotator: Annotator | None = field(default=None, repr=False)
 
@@ -46,24 +61,18 @@ class Model:
             for label, row in zip(self.choose(scores), scores.tolist(), strict=True)
         ]
 
+    def features(self, documents: pa.RecordBatch) -> dict[str, Raw]:
+        sources = (block.source for block in self.recipe.features.values())
+        return raw_features(sources, self.learned.vocabularies, documents)
+
     def score(self, documents: pa.RecordBatch) -> tuple[np.ndarray, np.ndarray]:
         """Scores, documents × labels, and lengths in words. A text with no words scores NaN."""
-        streams = {name: STREAMS[name].tokens(documents) for name in self.recipe.streams | {"word"}}
-        blocks = []
-        for name, block in self.recipe.features.items():
-            vocabulary = self.vocabularies[name]
-            blocks.append(vocabulary.find(streams[block.stream])[:, vocabulary.first_of_length(block.n_min) :])
-        scores = sparse.hstack(blocks, format="csr") @ self.weights + self.intercepts
-        lengths = streams["word"].value_lengths().to_numpy()
+        scores = self.learned.scores(self.features(documents))
+        if self.recipe.gives_probabilities:
+            scores = softmax(scores + prior_shift(self.recipe.prior, self.learned.shares, self.labels))
+        lengths = np.array([len(words(text)) for text in documents["text"].to_pylist()], np.int64)
         scores[lengths == 0] = np.nan
         return scores, lengths
 
     def choose(self, scores: np.ndarray) -> list[str | None]:
         return [None if np.isnan(row[0]) else self.labels[row.argmax()] for row in scores]
-
-    def width(self) -> int:
-        """How many features the vocabularies give. N-grams below `n_min` are there only as prefixes."""
-        return sum(
-            len(self.vocabularies[name]) - self.vocabularies[name].first_of_length(block.n_min)
-            for name, block in self.recipe.features.items()
-        )

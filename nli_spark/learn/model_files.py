@@ -10,24 +10,23 @@ import numpy as np
 from nli_spark import __version__
 from nli_spark.annotator import Annotator
 from nli_spark.errors import InputError
+from nli_spark.features.sources import layers_for
+from nli_spark.learn import parts
 from nli_spark.learn.model import Model
-from nli_spark.ngrams.vocabulary import Vocabulary
 from nli_spark.publish import Draft, json_bytes
 from nli_spark.recipe import Recipe
 from nli_spark.storage import Location
-from nli_spark.text.streams import layers_of
 
 MARKER = "model.json"
 FORMAT = "nli-spark-model"
 FORMAT_VERSION = 1
+_PARTS = "parts.json"
 
 
 def write_model(model: Model, draft: Draft) -> None:
-    contents = {"weights.npy": _npy(model.weights), "intercepts.npy": _npy(model.intercepts)}
-    # Blocks go by number, since a name from a recipe must not become part of a path.
-    for number, vocabulary in enumerate(model.vocabularies.values()):
-        contents[f"block-{number}-tokens.json"] = json_bytes(vocabulary.tokens)
-        contents[f"block-{number}-ngrams.npy"] = _npy(np.column_stack([vocabulary.prefix, vocabulary.last]))
+    arrays: dict[str, np.ndarray] = {}
+    contents = {_PARTS: json.dumps(parts.pack(model.learned, arrays), ensure_ascii=False).encode()}
+    contents |= {name: _npy(array) for name, array in arrays.items()}
     checksums = {name: _sha256(data) for name, data in contents.items()}
     # A new folder for new contents lets one rename of the marker replace a model that is in use.
     folder = f"data-{_sha256(json_bytes([checksums, model.record]))[:16]}"
@@ -70,21 +69,14 @@ def _read(location: Location) -> Model:
         return np.load(io.BytesIO(checked(name)), allow_pickle=False)
 
     recipe = Recipe.model_validate(record["recipe"])
-    vocabularies = {
-        name: Vocabulary(json.loads(checked(f"block-{number}-tokens.json")), *array(f"block-{number}-ngrams.npy").T)
-        for number, name in enumerate(recipe.features)
-    }
-    annotator = Annotator.from_record(record["annotator"]) if layers_of(recipe.streams) else None
-    model = Model(
-        record["labels"], recipe, vocabularies, array("weights.npy"), array("intercepts.npy"), record, annotator
-    )
-    fits_together = (
-        all(vocabulary.is_consistent() for vocabulary in vocabularies.values())
+    learned = json.loads(checked(_PARTS), object_hook=lambda packed: parts.unpack(packed, array))
+    annotator = Annotator.from_record(record["annotator"]) if layers_for(recipe.features.values()) else None
+    model = Model(record["labels"], recipe, learned, record, annotator)
+    if not (
+        all(vocabulary.is_consistent() for vocabulary in learned.vocabularies.values())
         and all(isinstance(label, str) for label in model.labels)
-        and model.weights.shape == (model.width(), len(set(model.labels)))
-        and model.intercepts.shape == (len(model.labels),)
-    )
-    if not fits_together:
+        and learned.shares.shape == (len(set(model.labels)),) == (len(model.labels),)
+    ):
         raise _damaged(location, "its parts do not fit together")
     return model
 

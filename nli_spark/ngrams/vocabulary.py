@@ -21,6 +21,10 @@ class Vocabulary:
     prefix: np.ndarray
     last: np.ndarray
 
+    @staticmethod
+    def of_items(items: list[str]) -> Vocabulary:
+        return Vocabulary(items, np.full(len(items), -1, np.int32), np.arange(len(items), dtype=np.int32))
+
     def __len__(self) -> int:
         return len(self.prefix)
 
@@ -42,13 +46,6 @@ class Vocabulary:
             and np.all(np.diff(self._keys) > 0)
         )
 
-    def first_of_length(self, n: int) -> int:
-        """The index at which n-grams of this length start."""
-        start = 0
-        for _ in range(n - 1):
-            start = int(np.searchsorted(self.prefix, start))
-        return start
-
     def spell(self, index: int) -> str:
         backwards = []
         while index >= 0:
@@ -57,7 +54,7 @@ class Vocabulary:
         return " ".join(reversed(backwards))
 
     def find(self, documents: pa.ListArray) -> sparse.csr_array:
-        """A binary matrix that says which n-grams each list of tokens holds."""
+        """How many times each list of tokens holds each n-gram."""
         token = pc.index_in(documents.flatten(), self._token_set).fill_null(-1).to_numpy()
         row = np.repeat(np.arange(len(documents)), documents.value_lengths().to_numpy())
         # An unknown token after each document keeps n-grams from running into the next.
@@ -76,6 +73,4 @@ class Vocabulary:
             rows.append(row[end])
             columns.append(gram)
         found = np.concatenate(rows), np.concatenate(columns)
-        matrix = sparse.csr_array((np.ones(len(found[0])), found), shape=(len(documents), len(self)))
-        matrix.data[:] = 1
-        return matrix
+        return sparse.csr_array((np.ones(len(found[0]), np.int32), found), shape=(len(documents), len(self)))

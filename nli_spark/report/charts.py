@@ -16,7 +16,7 @@ def evaluation_charts(results: dict[str, Any]) -> list[Chart]:
     lengths = sorted({int(n) for split in splits for n in split["features_by_n"]})
     counts = [fmean(split["features_by_n"].get(str(n), 0) for split in splits) for n in lengths]
     numbers = list(range(1, len(splits) + 1))
-    return [
+    charts = [
         Chart(
             "features",
             "Recurring n-grams in the training rows, as a mean over splits.",
@@ -40,6 +40,7 @@ def evaluation_charts(results: dict[str, Any]) -> list[Chart]:
             [split["split"] for split in splits],
         ),
     ]
+    return charts if lengths and len(splits[0]["features_by_block"]) == 1 else charts[1:]
 
 
 def sweep_charts(sweep: Sweep) -> list[Chart]:

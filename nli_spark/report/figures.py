@@ -2,12 +2,15 @@
 
 import io
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from itertools import cycle
 from typing import Any
 
+INK = "#12436d"
 _STYLES = [
-    ("#12436d", "o", "-"),
+    (INK, "o", "-"),
     ("#d4610f", "s", "--"),
     ("#28a197", "^", "-."),
     ("#801650", "D", ":"),
@@ -43,14 +46,29 @@ class Chart:
     ticks: list[str] | None = None  # names for x = 1, 2, ...
 
 
-def draw(chart: Chart, title: str, formats: tuple[str, ...] = ("svg",)) -> dict[str, bytes]:
+@contextmanager
+def drawing(width: float, height: float) -> Iterator[Any]:
     import matplotlib
     from matplotlib.figure import Figure
-    from matplotlib.ticker import MaxNLocator
 
     # A glyph that the font lacks would otherwise be reported once for each character.
     with matplotlib.rc_context(_RC), warnings.catch_warnings(action="ignore"):
-        figure = Figure(figsize=(5.4, 3.6), layout="constrained")
+        yield Figure(figsize=(width, height), layout="constrained")
+
+
+def saved(figure: Any, formats: tuple[str, ...]) -> dict[str, bytes]:
+    drawn = {}
+    for kind in formats:
+        buffer = io.BytesIO()
+        figure.savefig(buffer, format=kind, metadata={"Date" if kind == "svg" else "CreationDate": None})
+        drawn[kind] = buffer.getvalue()
+    return drawn
+
+
+def draw(chart: Chart, title: str, formats: tuple[str, ...] = ("svg",)) -> dict[str, bytes]:
+    from matplotlib.ticker import MaxNLocator
+
+    with drawing(5.4, 3.6) as figure:
         axes = figure.subplots()
         for curve, (colour, marker, dashes) in zip(chart.curves, cycle(_STYLES)):
             style: dict[str, Any] = {
@@ -73,9 +91,4 @@ def draw(chart: Chart, title: str, formats: tuple[str, ...] = ("svg",)) -> dict[
             axes.set_xticks(range(1, len(chart.ticks) + 1), chart.ticks)
         axes.grid(axis="y", color="#e3e3e3")
         figure.legend(loc="outside lower center", ncols=3, frameon=False, fontsize=8.5, handlelength=3)
-        drawn = {}
-        for kind in formats:
-            buffer = io.BytesIO()
-            figure.savefig(buffer, format=kind, metadata={"Date" if kind == "svg" else "CreationDate": None})
-            drawn[kind] = buffer.getvalue()
-        return drawn
+        return saved(figure, formats)

@@ -1,6 +1,7 @@
 """The small tables that the terminal and the HTML report both show."""
 
 from dataclasses import dataclass
+from statistics import fmean
 from typing import Any
 
 
@@ -49,6 +50,47 @@ def per_split(scores: dict[str, Any]) -> View:
         for one in scores["splits"]
     ]
     return View("Scores by split (%)", ["Split", "Trained on", "Tested", "Features", "Accuracy", "Macro-F1"], rows)
+
+
+def per_block(scores: dict[str, Any]) -> View:
+    splits = [split["features_by_block"] for split in scores["splits"]]
+    rows = [[name, f"{fmean(split[name] for split in splits):,.0f}"] for name in splits[0]]
+    return View("Features (mean over splits)", ["Block", "Features"], rows)
+
+
+def side_by_side(by_recipe: dict[str, Any]) -> View:
+    """As Table 2 of Cimino et al. 2013."""
+    header, *rows = side_by_side_grid(by_recipe)
+    shown = [[name, *map(percent, scores)] for name, *scores in rows]
+    return View(
+        "Recipes side by side, with each L1's F-measure (%)", ["Recipe", "Accuracy", "Macro-F1", *header[3:]], shown
+    )
+
+
+def side_by_side_grid(by_recipe: dict[str, Any]) -> list[list[Any]]:
+    rows = [
+        [name, one["accuracy"], one["macro_f1"], *(scores["f1"] for scores in one["per_l1"].values())]
+        for name, one in by_recipe.items()
+    ]
+    return [["recipe", "accuracy", "macro_f1", *next(iter(by_recipe.values()))["labels"]], *rows]
+
+
+def disabled(rounds: list[dict[str, Any]]) -> View:
+    rows = [
+        [str(row["round"]), row["left_out"] or "none", *_selection_scores(row)]
+        for row in rounds
+        if row["decision"] in ("start", "disabled")
+    ]
+    return View("Development scores (%)", ["Round", "Disabled", "Dev", "Internal", "Score"], rows, 2)
+
+
+def selection_round(number: int, tried: list[dict[str, Any]]) -> View:
+    rows = [[row["left_out"], row["decision"], *_selection_scores(row)] for row in tried]
+    return View(f"Round {number} (%)", ["Left out", "Decision", "Dev", "Internal", "Score"], rows, 2)
+
+
+def _selection_scores(row: dict[str, Any]) -> list[str]:
+    return [percent(row[key]) for key in ("dev_accuracy", "internal_accuracy", "score")]
 
 
 def ngram_counts(counts: list[int], shown: int = 10) -> View:

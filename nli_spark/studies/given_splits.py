@@ -5,6 +5,7 @@ import numpy as np
 from nli_spark.corpus.catalog import Catalog
 from nli_spark.corpus.schema import SPLITS
 from nli_spark.errors import InputError, listing
+from nli_spark.journal import Journal
 from nli_spark.studies.splits import CROSS_CORPUS, SAME_CORPUS, Split
 
 
@@ -15,6 +16,15 @@ def sides(catalog: Catalog) -> np.ndarray:
             f"The column 'split' holds {listing(unknown)}. Use train, dev and test, or ignore it with --column split=."
         )
     return catalog["split"]
+
+
+def without_test_rows(catalog: Catalog, journal: Journal, were_not: str) -> Catalog:
+    is_test = sides(catalog) == "test"
+    if not is_test.any():
+        return catalog
+    journal.note(f"Rows whose split is 'test' were not {were_not}.")
+    is_copy = catalog.copies_of(is_test)[~is_test]
+    return catalog.drop(is_test, "test split", journal).drop(is_copy, "copy of a test text", journal)
 
 
 def by_fold_column(catalog: Catalog) -> list[Split]:

@@ -34,6 +34,16 @@ class Plan:
         """Each document's L1, as its place in `labels`."""
         return np.unique(self.catalog["l1"], return_inverse=True)[1]
 
+    @property
+    def test_set(self) -> str:
+        """The name of the first, which in an evaluation is the only one."""
+        return next(iter(self.splits[0].tests))
+
+    @cached_property
+    def tested(self) -> np.ndarray:
+        """That test set's rows, split after split."""
+        return np.concatenate([split.tests[self.test_set] for split in self.splits])
+
     def assignments(self) -> list[dict[str, str]]:
         return [
             {"split": split.name, "side": side, "source": source, "id": name}

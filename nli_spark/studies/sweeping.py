@@ -8,15 +8,16 @@ import numpy as np
 from nli_spark.annotation.annotating import annotate_corpus, find_fitting_annotator
 from nli_spark.corpus.loading import Corpus
 from nli_spark.errors import InputError
+from nli_spark.features.encoding import NEEDS_COUNTS
+from nli_spark.features.extraction import NO_FEATURES, Extracted
 from nli_spark.features.mining import mine_stream
-from nli_spark.features.table import FeatureTable
 from nli_spark.learn.fitting import Fit, Fitted, run_fits, warn_if_unconverged
+from nli_spark.recipe import Block
 from nli_spark.run import Run
 from nli_spark.studies import metrics
 from nli_spark.studies.protocols import Plan, plan_sweep
 from nli_spark.studies.scoring import confusions, summarise, warn_of_leaks
-from nli_spark.studies.training import NO_FEATURES
-from nli_spark.text.streams import STREAMS, layers_of
+from nli_spark.text.streams import PAPER_STREAMS, layers_of
 
 Row = dict[str, Any]
 
@@ -76,7 +77,7 @@ def _streams(run: Run, corpus: Corpus) -> tuple[list[str], Corpus]:
     if chosen := list(dict.fromkeys(run.study.sweep.streams)):
         return [*chosen], annotate_corpus(run, corpus, layers_of(chosen))
     if annotator := find_fitting_annotator(run, corpus):
-        return list(STREAMS), annotate_corpus(run, corpus, layers_of(STREAMS), annotator)
+        return PAPER_STREAMS, annotate_corpus(run, corpus, layers_of(PAPER_STREAMS), annotator)
     run.journal.note(
         "Only the stream 'word' was run, as no spaCy pipeline for the texts' language is installed. For 'pos' and "
         "'ocpos', install one: `nli-spark setup` does so for English."
@@ -112,13 +113,18 @@ def _summarise(plan: Plan, settings: list[_Setting]) -> tuple[dict[str, Row], li
 
 
 def _sweep_stream(run: Run, corpus: Corpus, plan: Plan, name: str) -> list[_Setting]:
-    min_df, wanted = run.recipe.first_block.min_df, run.study.sweep
-    stream = mine_stream(run, corpus, name, min_df=min_df, max_n=None if wanted.every_length else wanted.max_n)
-    matrix = stream.matrix()
-    table = FeatureTable(matrix, np.full(matrix.shape[1], min_df, np.int32))
-    lengths = np.repeat(np.arange(1, len(stream.mined.counts) + 1), stream.mined.counts)
+    block, wanted = run.recipe.first_block, run.study.sweep
+    stream = mine_stream(run, corpus, name, min_df=block.min_df, max_n=None if wanted.every_length else wanted.max_n)
+    counted = {name} if block.weighting in NEEDS_COUNTS else set()
+    table = Extracted(len(plan.catalog), {name: stream}, counted, None, None).table
+
+    def within(n_min: int, n_max: int) -> Block:
+        return block.model_copy(update={"stream": name, "n_min": n_min, "n_max": n_max})
+
     # counts[split][n] is the number of n-grams that recur in that split's training rows.
-    counts = [np.bincount(lengths[table.recurring_in(split.train)], minlength=1) for split in plan.splits]
+    whole = within(1, len(stream.mined.counts))
+    encoders = (table.learn(whole, table.rows(name, split.train)) for split in plan.splits)
+    counts = [np.array([0, *filter(None, table.widths(encoder))]) for encoder in encoders]
     longest = max(len(counts[0]) - 1, min(max(map(len, counts)) - 1, wanted.max_n))
     ranges = [(n, n) for n in range(1, longest + 1) if wanted.single_n or n == 1]
     ranges += [(1, n) for n in range(2, longest + 1)]
@@ -132,7 +138,10 @@ def _sweep_stream(run: Run, corpus: Corpus, plan: Plan, name: str) -> list[_Sett
     keys = sorted({key for span in ranges for key in needed(*span)}, key=lambda key: (key[1], -key[2], key[0]))
     if not keys:
         return []
-    fits = [Fit(plan.splits[split].train, plan.splits[split].tests, stream.columns(*span)) for split, *span in keys]
+    fits = [
+        Fit((within(*span),), run.recipe.learner, plan.splits[split].train, plan.splits[split].tests)
+        for split, *span in keys
+    ]
     fitted = dict(zip(keys, run_fits(run, table, plan.targets, fits), strict=True))
     return [
         _Setting(

@@ -2,45 +2,32 @@
 
 import numpy as np
 
-from nli_spark.corpus.catalog import Catalog
 from nli_spark.corpus.filters import require_two_labels
 from nli_spark.corpus.loading import Corpus
 from nli_spark.errors import InputError, listing
-from nli_spark.features.extraction import extract
-from nli_spark.learn.fitting import Fit, run_fits, warn_if_unconverged
-from nli_spark.learn.model import Model
+from nli_spark.learn.calibration import prior_shares
+from nli_spark.learn.model import Learned, Model
 from nli_spark.run import Run
-from nli_spark.studies.given_splits import sides
+from nli_spark.studies.given_splits import without_test_rows
+from nli_spark.studies.learning import feature_counts, learn, problem
 from nli_spark.studies.prediction import RESERVED_COLUMNS
-
-NO_FEATURES = "No n-gram of the wanted lengths recurs in the training texts. Add essays, or lower min_df or n_min."
 
 
 def train(run: Run, corpus: Corpus) -> Model:
-    catalog = corpus.catalog if run.study.train.include_test else _without_test_rows(run, corpus.catalog)
+    catalog, recipe = corpus.catalog, run.recipe
+    if not run.study.train.include_test:
+        catalog = without_test_rows(catalog, run.journal, "trained on. --set train.include_test=true uses them")
     require_two_labels(catalog)
-    labels, targets = np.unique(catalog["l1"], return_inverse=True)
+    labels = list(catalog.counts("l1"))
     if reserved := [label for label in labels if label.lower() in RESERVED_COLUMNS]:
         raise InputError(f"The L1 {listing(reserved)} has the name of a column that `predict` writes. Rename it.")
-    extracted = extract(run, corpus.only(catalog))
-    if not extracted.table.matrix.shape[1]:
-        raise InputError(NO_FEATURES)
-    (fitted,) = run_fits(run, extracted.table, targets, [Fit(np.arange(len(catalog)))])
-    unconverged = warn_if_unconverged(run, [fitted])
-    vocabularies = {name: stream.vocabulary() for name, stream in extracted.streams.items()}
+    prior_shares(recipe.prior, np.ones(len(labels)), labels)  # refuses a bad prior before the work
+    learning = learn(run, corpus.only(catalog), [recipe], [problem(catalog, np.arange(len(catalog)))])
+    ((trained,),), extracted = learning.trained, learning.extracted
     record = run.record(corpus.only(catalog).describe(), extracted.annotator) | {
-        "features": len(fitted.weights),
-        "unconverged_fits": unconverged,
+        "features": sum(map(sum, feature_counts(recipe, trained).values())),
+        "unconverged_fits": learning.unconverged,
     }
-    return Model(
-        labels.tolist(), run.recipe, vocabularies, fitted.weights, fitted.intercepts, record, extracted.annotator
-    )
-
-
-def _without_test_rows(run: Run, catalog: Catalog) -> Catalog:
-    is_test = sides(catalog) == "test"
-    if not is_test.any():
-        return catalog
-    run.journal.note("Rows whose split is 'test' were not trained on. --set train.include_test=true uses them.")
-    is_copy = catalog.copies_of(is_test)[~is_test]
-    return catalog.drop(is_test, "test split", run.journal).drop(is_copy, "copy of a test text", run.journal)
+    classifiers = [fitted.classifier for fitted in trained.components if fitted.classifier]
+    learned = Learned(extracted.vocabularies, classifiers, trained.head, trained.shares)
+    return Model(labels, recipe, learned, record, extracted.annotator)

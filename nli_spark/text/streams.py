@@ -1,7 +1,8 @@
 """Streams: the ways to turn a document into the sequence of tokens that n-grams are taken from.
 
 `word`, `pos` and `ocpos` are the three degrees of abstraction in Bykh & Meurers 2012, section 4. The
-last two read the annotation of the original text, and drop punctuation afterwards.
+last two read the annotation of the original text, and drop punctuation afterwards. `token` and `char` keep
+case and punctuation.
 """
 
 from collections.abc import Callable, Iterable
@@ -9,10 +10,12 @@ from dataclasses import dataclass
 from functools import lru_cache, partial
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from nli_spark.errors import InputError
 from nli_spark.text.conllu import NONE, sentences
 from nli_spark.text.words import words
+from nli_spark.text.written import characters_in, tokens_in
 
 TOKENS = pa.list_(pa.string())
 
@@ -34,6 +37,16 @@ class Stream:
 
 def _word_stream(documents: pa.RecordBatch) -> pa.ListArray:
     return pa.array([words(text) for text in documents["text"].to_pylist()], TOKENS)
+
+
+def _token_stream(documents: pa.RecordBatch) -> pa.ListArray:
+    texts = documents["text"].to_pylist()
+    return pa.array([[token for chunk in text.split() for token in tokens_in(chunk)] for text in texts], TOKENS)
+
+
+def _character_stream(documents: pa.RecordBatch) -> pa.ListArray:
+    spaced = [" ".join("".join(map(characters_in, text.split()))) for text in documents["text"].to_pylist()]
+    return pc.split_pattern(pa.array(spaced, pa.string()), " ")
 
 
 def _tag_stream(documents: pa.RecordBatch, *, every_class: bool) -> pa.ListArray:
@@ -66,7 +79,10 @@ STREAMS = {
     "word": Stream(_word_stream),
     "pos": Stream(partial(_tag_stream, every_class=True), frozenset({"tags"})),
     "ocpos": Stream(partial(_tag_stream, every_class=False), frozenset({"tags"})),
+    "token": Stream(_token_stream),
+    "char": Stream(_character_stream),
 }
+PAPER_STREAMS = ["word", "pos", "ocpos"]
 
 
 def layers_of(streams: Iterable[str]) -> frozenset[str]:

@@ -11,7 +11,7 @@ import regex
 
 _APOSTROPHES = regex.compile("[’‘‛ʼ′＇´`]")
 # Soft hyphens, joiners and direction marks are invisible parts of a word. A zero-width space ends one.
-_INVISIBLE = regex.compile(r"[\p{Default_Ignorable_Code_Point}--\u200b]", regex.V1)
+INVISIBLE = regex.compile(r"[\p{Default_Ignorable_Code_Point}--\u200b]", regex.V1)
 # Compatibility normalisation would turn symbols such as ™ and № into letters.
 _SYMBOLS = regex.compile(r"\p{So}")
 
@@ -19,7 +19,7 @@ _SYMBOLS = regex.compile(r"\p{So}")
 _ALONE = r"[[\p{Han}\p{Hiragana}]&&[\p{L}\p{N}]]"
 _LETTER = rf"[\p{{L}}\p{{N}}--{_ALONE}]"
 _RUN = rf"{_LETTER}[{_LETTER}\p{{M}}]*"
-_WORD = regex.compile(rf"{_RUN}(?:'{_RUN})*|{_ALONE}\p{{M}}*", regex.V1)
+WORD = regex.compile(rf"{_RUN}(?:'{_RUN})*|{_ALONE}\p{{M}}*", regex.V1)
 
 
 def words(text: str) -> list[str]:
@@ -31,7 +31,7 @@ def words(text: str) -> list[str]:
 def _words_in(chunk: str) -> list[str]:
     chunk = _APOSTROPHES.sub("'", chunk)
     if not chunk.isascii():
-        chunk = unicodedata.normalize("NFKC", _SYMBOLS.sub(" ", _INVISIBLE.sub("", chunk)))
+        chunk = unicodedata.normalize("NFKC", _SYMBOLS.sub(" ", INVISIBLE.sub("", chunk)))
         # Lower-casing İ would leave a combining dot that no typed word has.
         chunk = unicodedata.normalize("NFC", chunk.replace("İ", "i").lower())
-    return _WORD.findall(chunk.lower())
+    return WORD.findall(chunk.lower())

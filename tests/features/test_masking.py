@@ -7,16 +7,18 @@ from nli_spark.run import open_run
 
 
 def test_masking_per_split_equals_mining_each_training_set_alone(spark, essays, jsonl):
-    with open_run("test", {"corpus": jsonl(essays), "features.ngrams.n_max": 5}, spark=spark) as run:
-        corpus = load_corpus(run, read_inputs(run), labelled=True)
-        whole = extract(run, corpus)
-        spell = whole.streams["ngrams"].vocabulary().spell
+    settings = {"corpus": jsonl(essays), "recipe": "bykh2012", "features.ngrams.n_max": 5}
+    with open_run("test", settings, spark=spark) as run:
+        corpus, block = load_corpus(run, read_inputs(run), labelled=True), run.recipe.first_block
+        whole = extract(run, corpus, [block])
         for seed in range(3):
             train = np.sort(np.random.default_rng(seed).choice(len(essays), 40, replace=False))
-            columns = whole.table.for_training(train, slice(None))
-            alone = extract(run, corpus.only(corpus.catalog.take(train)))
-            vocabulary = alone.streams["ngrams"].vocabulary()
+            rows = whole.table.rows("word", train)
+            encoder = whole.table.learn(block, rows)
+            alone = extract(run, corpus.only(corpus.catalog.take(train)), [block])
+            vocabulary = alone.vocabularies["word"]
 
-            assert 0 < len(columns) < whole.table.matrix.shape[1]
-            assert list(map(spell, columns)) == list(map(vocabulary.spell, range(len(vocabulary))))
-            assert (whole.table.take(train, columns) != alone.table.matrix).nnz == 0
+            assert 0 < encoder.width < rows.shape[1]
+            spelled = list(map(whole.vocabularies["word"].spell, encoder.columns))
+            assert spelled == list(map(vocabulary.spell, range(len(vocabulary))))
+            assert (encoder.encode(rows) != alone.table.sources["word"]).nnz == 0

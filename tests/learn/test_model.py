@@ -52,16 +52,18 @@ def test_spark_gives_the_answers_that_the_driver_does(spark, saved, essays):
 @pytest.mark.parametrize("classes", [2, 5])
 def test_a_task_for_each_class_gives_the_weights_of_a_task_for_the_fit(spark, essays, jsonl, classes):
     with open_run("test", {"corpus": jsonl(essays), "recipe": "bykh2012"}, spark=spark) as run:
-        table = extract(run, load_corpus(run, read_inputs(run), labelled=True)).table
-        targets, fit = np.arange(len(essays)) % classes, Fit(np.arange(len(essays)))
+        blocks = (run.recipe.first_block,)
+        table = extract(run, load_corpus(run, read_inputs(run), labelled=True), blocks).table
+        targets, fit = np.arange(len(essays)) % classes, Fit(blocks, run.recipe.learner, np.arange(len(essays)))
         (by_class,), (whole, _) = (run_fits(run, table, targets, [fit] * count) for count in (1, 2))
-    assert by_class.weights.shape == (table.matrix.shape[1], classes)
-    assert np.array_equal(by_class.weights, whole.weights)
+    assert by_class.classifier.scorer.weights.shape == (table.sources["word"].shape[1], classes)
+    assert np.array_equal(by_class.classifier.scorer.weights, whole.classifier.scorer.weights)
 
 
-@pytest.mark.parametrize("name", ["weights.npy", "intercepts.npy", "block-0-tokens.json", "block-0-ngrams.npy"])
+@pytest.mark.parametrize("name", ["*-weights.npy", "*-prefix.npy", "parts.json"])
 def test_a_changed_or_missing_file_is_named(copy, name):
     file = next(copy.rglob(name))
+    name = file.name
     file.write_bytes(file.read_bytes()[:-1] + b"\x01")
     with pytest.raises(nli_spark.InputError, match=f"damaged: {name} does not match"):
         nli_spark.load_model(copy)

@@ -37,8 +37,8 @@ def test_a_planted_trigram_is_found_and_classifies_where_shorter_ngrams_cannot(s
 
     settings = {"features.ngrams.n_min": 3, "features.ngrams.n_max": 3}
     model = nli_spark.train(spark, documents, settings=settings, **BYKH)
-    vocabulary = model.vocabularies["ngrams"]
-    strongest = vocabulary.first_of_length(3) + np.argsort(model.weights[:, 0])[-2:]
+    vocabulary, (classifier,) = model.learned.vocabularies["word"], model.learned.classifiers
+    strongest = classifier.encoders[0].columns[np.argsort(classifier.scorer.weights[:, 0])[-2:]]
     assert set(map(vocabulary.spell, strongest)) == {"a m b", "c m d"}
     assert [answer.label for answer in model.predict(["e a m b", "c m b f"])] == ["x", "y"]
 

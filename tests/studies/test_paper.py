@@ -31,7 +31,9 @@ def names(folder, suffix):
 
 
 def test_the_files_hold_the_papers_sampling():
-    first, second = (configure(str(study), {}, lambda path: locate(path, None))[0] for study in (FIRST, SECOND))
+    first, second = (
+        configure("sweep", str(study), {}, lambda path: locate(path, None))[0] for study in (FIRST, SECOND)
+    )
     assert (len(first.filter.labels), first.filter.min_words, first.filter.max_words) == (7, 500, 1000)
     assert [(one.protocol.splits, one.protocol.train_size, one.protocol.test_size) for one in (first, second)] == [
         (10, 70, 25),

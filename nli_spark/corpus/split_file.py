@@ -1,0 +1,43 @@
+"""A saved split, which takes the place of a corpus's columns `split` and `fold`."""
+
+import json
+
+import numpy as np
+
+from nli_spark.corpus.catalog import Catalog
+from nli_spark.corpus.schema import SPLITS
+from nli_spark.errors import InputError
+from nli_spark.publish import json_bytes
+from nli_spark.storage import Location
+
+FORMAT = "nli-spark-split"
+FORMAT_VERSION = 1
+
+
+def split_bytes(catalog: Catalog) -> bytes:
+    sides: dict[str, dict[str, str]] = {}
+    for source, name, side in zip(catalog["source"], catalog["id"], catalog["split"], strict=True):
+        sides.setdefault(source, {})[name] = side
+    return json_bytes({"format": FORMAT, "format_version": FORMAT_VERSION, "sources": sides})
+
+
+def with_saved_split(catalog: Catalog, file: Location) -> Catalog:
+    """A document that the file does not list has no split."""
+    if not file.exists() or file.is_dir():
+        raise InputError(f"There is no file at {file}. Check the path.")
+    try:
+        record = json.loads(file.read_bytes())
+        if record["format"] != FORMAT:
+            raise ValueError
+        is_newer = record["format_version"] > FORMAT_VERSION
+        names = [] if is_newer else zip(catalog["source"], catalog["id"], strict=True)
+        sides = [record["sources"].get(source, {}).get(name, "") for source, name in names]
+        if not set(sides) <= {"", *SPLITS.values()}:
+            raise ValueError
+    except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
+        raise InputError(f"{file} is not a split as `select` writes it. Give its split.json.") from None
+    if is_newer:
+        raise InputError(f"{file} has format version {record['format_version']}. Upgrade nli-spark to read it.")
+    if not any(sides):
+        raise InputError(f"{file} lists none of these documents. Give the corpus as it was given to `select`.")
+    return catalog.with_columns(split=np.array(sides, object), fold="")

@@ -1,0 +1,105 @@
+"""From raw counts and measures to what a learner sees. Whatever is learned here comes from training rows alone."""
+
+import warnings
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import TypeAlias
+
+import numpy as np
+from scipy import sparse
+
+from nli_spark.recipe import Block
+
+Raw: TypeAlias = sparse.csr_array | np.ndarray  # counts, or measures
+
+NEEDS_COUNTS = ("frequency", "tfidf")
+_USES_IDF = ("tfidf", "binary-idf")
+# An outlier among the measures may not outweigh all else.
+MOST_DEVIATIONS = 3
+
+
+@dataclass(frozen=True)
+class Counts:
+    """All weightings but `binary` scale the block to unit Euclidean length."""
+
+    source: str
+    weighting: str
+    columns: np.ndarray
+    idf: np.ndarray  # empty where the weighting has none
+
+    @property
+    def width(self) -> int:
+        return len(self.columns)
+
+    def encode(self, raw: Raw) -> sparse.csr_array:
+        kept = raw if self.width == raw.shape[1] else raw[:, self.columns]
+        assert isinstance(kept, sparse.csr_array)
+        values = kept.data.astype(np.float32) if self.weighting in NEEDS_COUNTS else np.ones(kept.nnz, np.float32)
+        if self.weighting in _USES_IDF:
+            values *= self.idf[kept.indices]
+        if self.weighting != "binary" and kept.nnz:
+            sizes = np.diff(kept.indptr)
+            squares = np.add.reduceat(values**2, kept.indptr[:-1][sizes > 0])
+            values /= np.repeat(np.sqrt(squares), sizes[sizes > 0])
+        return sparse.csr_array((values, kept.indices, kept.indptr), kept.shape)
+
+
+@dataclass(frozen=True)
+class Bins:
+    """One column for each bin of each measure. A value on an edge is in the lower bin; an undefined one in none."""
+
+    source: str
+    edges: np.ndarray  # measures × (bins - 1)
+
+    @property
+    def width(self) -> int:
+        return self.edges.size + len(self.edges)
+
+    def encode(self, raw: Raw) -> sparse.csr_array:
+        row, measure = np.nonzero(~np.isnan(raw))
+        column = measure * (self.edges.shape[1] + 1) + (raw[row, measure, None] > self.edges[measure]).sum(axis=1)
+        return sparse.csr_array((np.ones(len(row), np.float32), (row, column)), (raw.shape[0], self.width))
+
+
+@dataclass(frozen=True)
+class Scaled:
+    """Standard scores, shrunk so that the block has about unit length. An undefined measure counts as the mean."""
+
+    source: str
+    means: np.ndarray
+    deviations: np.ndarray
+
+    @property
+    def width(self) -> int:
+        return len(self.means)
+
+    def encode(self, raw: Raw) -> sparse.csr_array:
+        scores = np.nan_to_num((raw - self.means) / self.deviations).clip(-MOST_DEVIATIONS, MOST_DEVIATIONS)
+        return sparse.csr_array((scores / np.sqrt(self.width)).astype(np.float32))
+
+
+Encoder = Counts | Bins | Scaled
+
+
+def learn_counts(block: Block, df: np.ndarray, documents: int, sizes: list[int] | None) -> Counts:
+    """idf = 1 + ln((1 + documents) / (1 + df)), as in scikit-learn."""
+    start, end = (sum(sizes[: block.n_min - 1]), sum(sizes[: block.n_max])) if sizes is not None else (0, len(df))
+    columns = (start + np.flatnonzero(df[start:end] >= block.min_df)).astype(np.int32)
+    idf = 1 + np.log((1 + documents) / (1 + df[columns])) if block.weighting in _USES_IDF else np.zeros(0)
+    return Counts(block.source, block.weighting, columns, idf.astype(np.float32))
+
+
+def learn_measures(block: Block, measures: np.ndarray) -> Bins | Scaled:
+    with warnings.catch_warnings(action="ignore"):  # a measure may be undefined in every row
+        if block.weighting == "binary":
+            return Bins(block.source, np.nanquantile(measures, np.arange(1, block.bins) / block.bins, axis=0).T)
+        deviations = np.nanstd(measures, axis=0)
+        return Scaled(block.source, np.nanmean(measures, axis=0), np.where(deviations > 1e-9, deviations, np.inf))
+
+
+def encode(encoders: Sequence[Encoder], sources: Mapping[str, Raw]) -> sparse.csr_array:
+    blocks = [encoder.encode(sources[encoder.source]) for encoder in encoders]
+    matrix = blocks[0] if len(blocks) == 1 else sparse.hstack(blocks, format="csr")
+    # LIBLINEAR takes 32-bit indices only.
+    indices, starts = (one.astype(np.int32, copy=False) for one in (matrix.indices, matrix.indptr))
+    return sparse.csr_array((matrix.data, indices, starts), matrix.shape)

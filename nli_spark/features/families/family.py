@@ -1,0 +1,38 @@
+"""The two kinds of family: one lists things to count, and the other takes measurements."""
+
+import math
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+
+from nli_spark.text.essay import Essay
+
+TAGGED = frozenset({"tags"})
+PARSED = frozenset({"tags", "heads", "relations"})
+
+
+@dataclass(frozen=True)
+class Counted:
+    items: Callable[[Essay], Iterable[str]]
+    layers: frozenset[str] = frozenset()
+
+
+@dataclass(frozen=True)
+class Measured:
+    """A measure that an essay does not define, such as the mean of nothing, is NaN."""
+
+    names: Sequence[str]
+    measure: Callable[[Essay], Sequence[float]]
+    layers: frozenset[str] = frozenset()
+
+
+def mean(values: Sequence[float]) -> float:
+    return sum(values) / len(values) if values else math.nan
+
+
+def shares(values: Sequence[int], steps: range) -> list[float]:
+    """The share of the values at each step. The last step takes all above it too."""
+    return [mean([min(value, steps[-1]) == step for value in values]) for step in steps]
+
+
+def step_names(prefix: str, steps: range) -> list[str]:
+    return [f"{prefix}_{step}" + ("_or_more" if step == steps[-1] else "") for step in steps]

@@ -1,0 +1,48 @@
+"""Morpho-syntactic features (section 2.2).
+
+None looks at sentence boundaries, which a tagger alone does not give. Punctuation stands in for them.
+"""
+
+from collections.abc import Iterator
+from itertools import groupby, pairwise
+
+from nli_spark.features.families.family import TAGGED, Counted, Measured, mean
+from nli_spark.text.conllu import NONE, Token
+from nli_spark.text.essay import Essay, is_word
+
+_VERBS = {"VERB", "AUX"}
+_CONTENT = {"NOUN", "PROPN", "VERB", "ADJ", "ADV"}
+
+
+def coarse_tags(essay: Essay) -> list[str]:
+    return [token.coarse for token in essay.tagged]
+
+
+def fine_tags(essay: Essay) -> list[str]:
+    return list(map(_fine, essay.tagged))
+
+
+def verbal_chunks(essay: Essay) -> Iterator[str]:
+    # "not" is a particle among the coarse tags, and an adverb among Penn's.
+    for _, run in groupby(essay.tagged, lambda token: token.coarse in (*_VERBS, "ADV") or token.fine == "RB"):
+        tokens = list(run)
+        if any(token.coarse in _VERBS for token in tokens):
+            yield " ".join(map(_fine, tokens))
+
+
+def lexical_density(essay: Essay) -> list[float]:
+    return [mean([token.coarse in _CONTENT for token in essay.tagged if is_word(token)])]
+
+
+def _fine(token: Token) -> str:
+    return token.coarse if token.fine == NONE else token.fine
+
+
+FAMILIES: dict[str, Counted | Measured] = {
+    "coarse-pos-unigrams": Counted(coarse_tags, TAGGED),
+    "coarse-pos-bigrams": Counted(lambda essay: map(" ".join, pairwise(coarse_tags(essay))), TAGGED),
+    "fine-pos-unigrams": Counted(fine_tags, TAGGED),
+    "fine-pos-bigrams": Counted(lambda essay: map(" ".join, pairwise(fine_tags(essay))), TAGGED),
+    "verbal-chunks": Counted(verbal_chunks, TAGGED),
+    "lexical-density": Measured(["lexical_density"], lexical_density, TAGGED),
+}

@@ -1,0 +1,96 @@
+"""Measures of tree shape (section 2.3). They are taken on trees of words with content words as heads."""
+
+from collections.abc import Callable, Iterator
+
+from nli_spark.features.families.family import PARSED, Counted, Measured, mean, shares, step_names
+from nli_spark.text.essay import Essay
+from nli_spark.text.trees import Node, top_down
+
+_NOMINAL = {"NOUN", "PROPN", "PRON", "NUM"}
+_CHAIN_DEPTHS = range(1, 5)
+_CLAUSE_DEPTHS = range(1, 4)
+_ARITIES = range(7)
+
+
+def tree_depth(essay: Essay) -> list[float]:
+    return [mean([max(_links_above(tree, lambda node: True).values()) for tree in essay.content_trees])]
+
+
+def complement_chains(essay: Essay) -> list[float]:
+    def is_link(node: Node) -> bool:
+        return bool(node.head and node.head.token.coarse in _NOMINAL and node.relation in essay.scheme.noun_modifiers)
+
+    depths = []
+    for tree in essay.content_trees:
+        below = dict.fromkeys(tree, 0)
+        for node in reversed(top_down(tree)):
+            if node.head and is_link(node):
+                below[node.head] = max(below[node.head], below[node] + 1)
+        depths += [depth for node, depth in below.items() if depth and not is_link(node)]
+    return [mean(depths), *shares(depths, _CHAIN_DEPTHS)]
+
+
+def root_tags(essay: Essay) -> Iterator[str]:
+    return (node.token.coarse for tree in essay.content_trees for node in tree if not node.head)
+
+
+def verb_arity(essay: Essay) -> list[float]:
+    arities = [
+        sum(child.relation not in essay.scheme.not_arguments for child in node.children)
+        for tree in essay.content_trees
+        for node in tree
+        if node.token.coarse == "VERB"
+    ]
+    return [mean(arities), *shares(arities, _ARITIES)]
+
+
+def subordination(essay: Essay) -> list[float]:
+    def is_embedded(node: Node) -> bool:
+        return node.relation in essay.scheme.subordinate and _is_predicate(node)
+
+    is_subordinate, depths = [], []
+    for tree in essay.content_trees:
+        level = _links_above(tree, is_embedded)
+        clauses = [
+            node for node in tree if is_embedded(node) or not node.head or node.relation in ("conj", "parataxis")
+        ]
+        is_subordinate += [level[node] > 0 for node in clauses if _is_predicate(node)]
+        deepest = dict(level)
+        for node in reversed(top_down(tree)):
+            if node.head:
+                deepest[node.head] = max(deepest[node.head], deepest[node])
+        depths += [deepest[node] for node in tree if is_embedded(node) and level[node] == 1]
+    return [mean(is_subordinate), mean(depths), *shares(depths, _CLAUSE_DEPTHS)]
+
+
+def link_length(essay: Essay) -> list[float]:
+    lengths = [[abs(node.place - node.head.place) - 1 for node in tree if node.head] for tree in essay.content_trees]
+    return [mean([length for links in lengths for length in links]), mean([max(links) for links in lengths if links])]
+
+
+def _is_predicate(node: Node) -> bool:
+    return node.token.coarse in ("VERB", "AUX") or any(child.relation == "cop" for child in node.children)
+
+
+def _links_above(tree: list[Node], counts: Callable[[Node], bool]) -> dict[Node, int]:
+    """For each node, how many of the links on the way down to it count."""
+    links: dict[Node, int] = {}
+    for node in top_down(tree):
+        links[node] = links[node.head] + counts(node) if node.head else 0
+    return links
+
+
+FAMILIES: dict[str, Counted | Measured] = {
+    "tree-depth": Measured(["tree_depth"], tree_depth, PARSED),
+    "complement-chains": Measured(
+        ["complement_chain_depth", *step_names("complement_chains_of", _CHAIN_DEPTHS)], complement_chains, PARSED
+    ),
+    "root-pos": Counted(root_tags, PARSED),
+    "verb-arity": Measured(["verb_arity", *step_names("verbs_of_arity", _ARITIES)], verb_arity, PARSED),
+    "subordination": Measured(
+        ["subordinate_clauses", "subordinate_chain_depth", *step_names("subordinate_chains_of", _CLAUSE_DEPTHS)],
+        subordination,
+        PARSED,
+    ),
+    "link-length": Measured(["link_length", "longest_link_length"], link_length, PARSED),
+}

@@ -1,0 +1,48 @@
+"""What a batch of documents yields for each stream or family. Training and prediction both come through here."""
+
+from collections.abc import Iterable, Mapping
+
+import numpy as np
+import pyarrow as pa
+
+from nli_spark.features.encoding import Raw
+from nli_spark.features.families import FAMILIES
+from nli_spark.features.families.family import Counted, Measured
+from nli_spark.ngrams.vocabulary import Vocabulary
+from nli_spark.recipe import Block
+from nli_spark.text.essay import Essay
+from nli_spark.text.streams import STREAMS, TOKENS
+
+
+def layers_for(blocks: Iterable[Block]) -> frozenset[str]:
+    return frozenset(layer for block in blocks for layer in (STREAMS | FAMILIES)[block.source].layers)
+
+
+def is_measured(source: str) -> bool:
+    return isinstance(FAMILIES.get(source), Measured)
+
+
+def apply_families(families: Mapping[str, Counted | Measured], documents: pa.RecordBatch) -> dict[str, list[list]]:
+    """Each family's items or measures for each document. One essay's trees are held at a time."""
+    found: dict[str, list[list]] = {name: [] for name in families}
+    for essay in Essay.each_in(documents):
+        for name, family in families.items():
+            found[name].append(list(family.items(essay) if isinstance(family, Counted) else family.measure(essay)))
+    return found
+
+
+def raw_features(
+    sources: Iterable[str], vocabularies: Mapping[str, Vocabulary], documents: pa.RecordBatch
+) -> dict[str, Raw]:
+    names = list(dict.fromkeys(sources))
+    families = {name: FAMILIES[name] for name in names if name in FAMILIES}
+    raw: dict[str, Raw] = {
+        name: vocabularies[name].find(STREAMS[name].tokens(documents)) for name in names if name in STREAMS
+    }
+    for name, rows in apply_families(families, documents).items() if families else ():
+        family = families[name]
+        if isinstance(family, Measured):
+            raw[name] = np.array(rows, float).reshape(len(rows), len(family.names))
+        else:
+            raw[name] = vocabularies[name].find(pa.array(rows, TOKENS))
+    return raw

@@ -1,0 +1,49 @@
+"""How the scores of a recipe's components become its own: alone, by vote, or by stacking (Cimino et al., 4.1)."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+
+from nli_spark.learn.calibration import Calibration, softmax
+from nli_spark.learn.scorers import Scorer
+
+
+@dataclass(frozen=True)
+class Single:
+    calibration: Calibration | None
+
+    def scores(self, components: Sequence[np.ndarray]) -> np.ndarray:
+        (scores,) = components
+        return self.calibration.logits(scores) if self.calibration else scores
+
+
+@dataclass(frozen=True)
+class Vote:
+    """A class scores its votes, and a fraction of one that is greater the better its best voter is."""
+
+    ranks: np.ndarray  # 0 for the component that did best
+
+    def scores(self, components: Sequence[np.ndarray]) -> np.ndarray:
+        votes = np.array([np.eye(scores.shape[1])[scores.argmax(axis=1)] for scores in components])
+        return votes.sum(axis=0) + (votes * 0.5 ** (1 + self.ranks[:, None, None])).max(axis=0)
+
+
+@dataclass(frozen=True)
+class Stack:
+    calibrations: list[Calibration]  # of the components
+    stacker: Scorer
+    calibration: Calibration
+
+    def scores(self, components: Sequence[np.ndarray]) -> np.ndarray:
+        return self.calibration.logits(self.stacker.scores(side_by_side(self.calibrations, components)))
+
+
+Head = Single | Vote | Stack
+
+
+def side_by_side(calibrations: Sequence[Calibration], components: Sequence[np.ndarray]) -> sparse.csr_array:
+    """Every component's probability for every class."""
+    pairs = zip(calibrations, components, strict=True)
+    return sparse.csr_array(np.hstack([softmax(calibration.logits(scores)) for calibration, scores in pairs]))

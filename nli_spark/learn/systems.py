@@ -1,0 +1,126 @@
+"""Trains whole recipes: plans every fit that they need, runs each once, and learns what goes on top."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from nli_spark.learn.calibration import Calibration, learn_calibration
+from nli_spark.learn.fitting import Fit, Fitted
+from nli_spark.learn.folds import deal, gather
+from nli_spark.learn.heads import Head, Single, Stack, Vote, side_by_side
+from nli_spark.learn.learners import class_weights, solve
+from nli_spark.recipe import Component, Learner, Recipe
+
+if TYPE_CHECKING:
+    from scipy import sparse
+
+_HELD_OUT = "held-out"
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    """Rows to learn from and rows to score. `groups` and `is_dev` run over the training rows."""
+
+    train: np.ndarray
+    groups: np.ndarray
+    is_dev: np.ndarray
+    tests: dict[str, np.ndarray] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Trained:
+    """One recipe on one problem. The last axis of its scores runs over `classes`."""
+
+    components: list[Fitted]
+    head: Head
+    shares: np.ndarray
+
+    @property
+    def classes(self) -> np.ndarray:
+        return self.components[0].classes
+
+    def scores(self, test_set: str) -> np.ndarray:
+        return self.head.scores([component.scores[test_set] for component in self.components])
+
+
+class Trainer:
+    def __init__(self, targets: np.ndarray, seed: int) -> None:
+        self.targets, self.seed = targets, seed
+        self._fits: dict[Hashable, Fit] = {}
+        self.fitted: dict[Hashable, Fitted] = {}
+        self._folds: dict[Hashable, list[np.ndarray]] = {}
+
+    def train(
+        self, recipes: Sequence[Recipe], problems: Sequence[Problem], run_fits: Callable[[list[Fit]], list[Fitted]]
+    ) -> list[list[Trained]]:
+        """By recipe, and then by problem. Recipes that share a component share its fits."""
+        plans = [
+            [[self._plan(recipe, component, problem) for component in recipe.components] for problem in problems]
+            for recipe in recipes
+        ]
+        self.fitted = dict(zip(self._fits, run_fits(list(self._fits.values())), strict=True))
+        return [
+            [self._assemble(recipe, problem, keys) for problem, keys in zip(problems, plan, strict=True)]
+            for recipe, plan in zip(recipes, plans, strict=True)
+        ]
+
+    def _plan(self, recipe: Recipe, component: Component, problem: Problem) -> list[Hashable]:
+        """The keys of a component's fit on all the training rows, and then of those on its inner folds."""
+        blocks = tuple(recipe.features[name] for name in component.features)
+        learner = component.learner.model_copy(update={"probabilities": False})
+        fits = {(0, 0): Fit(blocks, learner, problem.train, problem.tests)}
+        if recipe.ensemble or component.learner.probabilities:
+            for number, rows in enumerate(self._inner_folds(recipe, problem)):
+                held_out = {_HELD_OUT: problem.train[rows]}
+                fits[recipe.inner_folds, number] = Fit(blocks, learner, np.delete(problem.train, rows), held_out)
+        keyed: dict[Hashable, Fit] = {(problem, blocks, learner, fold): fit for fold, fit in fits.items()}
+        self._fits |= keyed
+        return list(keyed)
+
+    def _inner_folds(self, recipe: Recipe, problem: Problem) -> list[np.ndarray]:
+        if (key := (problem, recipe.inner_folds)) not in self._folds:
+            self._folds[key] = deal(self.targets[problem.train], problem.groups, recipe.inner_folds, self.seed)
+        return self._folds[key]
+
+    def _assemble(self, recipe: Recipe, problem: Problem, keys: list[list[Hashable]]) -> Trained:
+        classes, targets = np.unique(self.targets[problem.train], return_inverse=True)
+
+        def held_out(inner: list[Hashable]) -> np.ndarray:
+            fitted = [self.fitted[key] for key in inner]
+            scored = [(classes.searchsorted(one.classes), one.scores[_HELD_OUT]) for one in fitted]
+            return gather(self._inner_folds(recipe, problem), scored, len(classes))
+
+        scores = [held_out(inner) if inner else np.zeros(0) for _, *inner in keys]
+        head: Head
+        if not recipe.ensemble:
+            head = Single(_calibrate(recipe.learner, scores[0], targets) if recipe.gives_probabilities else None)
+        elif recipe.ensemble.method == "vote":
+            judged = problem.is_dev if problem.is_dev.any() else slice(None)
+            errors = [(one.argmax(axis=1) != targets)[judged].sum() for one in scores]
+            head = Vote(np.argsort(np.argsort(errors, kind="stable")))
+        else:
+            pairs = zip(recipe.components, scores, strict=True)
+            calibrations = [_calibrate(component.learner, one, targets) for component, one in pairs]
+            features, folds = side_by_side(calibrations, scores), self._inner_folds(recipe, problem)
+            stacked = gather(folds, [self._stack(recipe, features, targets, rows) for rows in folds], len(classes))
+            stacker = solve(features, targets, recipe.learner, self.seed).scorer
+            head = Stack(calibrations, stacker, learn_calibration(stacked, targets))
+        return Trained([self.fitted[whole] for whole, *_ in keys], head, np.bincount(targets) / len(targets))
+
+    def _stack(
+        self, recipe: Recipe, features: sparse.csr_array, targets: np.ndarray, rows: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The classes of a stacker that is fitted without these rows, and its scores for them."""
+        others = np.delete(np.arange(len(targets)), rows)
+        classes, numbers = np.unique(targets[others], return_inverse=True)
+        return classes, solve(features[others], numbers, recipe.learner, self.seed).scorer.scores(features[rows])
+
+
+def _calibrate(learner: Learner, held_out: np.ndarray, targets: np.ndarray) -> Calibration:
+    if learner.kind == "maxent" and not learner.probabilities:  # it has probabilities of its own
+        return Calibration(1.0, -np.log(class_weights(targets, learner)))
+    return learn_calibration(held_out, targets)

@@ -1,0 +1,80 @@
+"""What a profile's report says in tables."""
+
+import math
+from statistics import StatisticsError, correlation
+
+from nli_spark.report.panels import PANELS
+from nli_spark.report.views import View
+from nli_spark.studies.profiling import Profile, Row
+
+MOST_EFFECTS = 5
+
+
+def figure(value: float | None) -> str:
+    if value is None or math.isnan(value):
+        return "–"
+    return f"{value:,.{3 if abs(value) < 1 else 2 if abs(value) < 100 else 0}f}"
+
+
+def means(profile: Profile, *, only_panels: bool = False) -> View:
+    by_measure: dict[str, list[Row]] = {}
+    for row in profile.measures:
+        by_measure.setdefault(row["measure"], []).append(row)
+    labels = [row["l1"] for row in next(iter(by_measure.values()))]
+    rows = [
+        [_title(name), *(figure(row["mean"]) + ("" if only_panels else _range(row)) for row in by_measure[name])]
+        for name in (PANELS if only_panels else by_measure)
+    ]
+    return View("Means" if only_panels else "Means, with 95% intervals", ["Measure", *labels], rows)
+
+
+def effects(profile: Profile) -> View:
+    """For each L1, the largest effects whose interval does not hold 0."""
+    clear = [row for row in profile.measures if _excludes_zero(row["effect_low"], row["effect_high"]) and row["effect"]]
+    rows = []
+    for label in profile.distances:
+        own = sorted((row for row in clear if row["l1"] == label), key=lambda row: -abs(row["effect"]))
+        rows += [
+            [
+                label,
+                _title(row["measure"]),
+                f"{row['effect']:+.2f} [{row['effect_low']:+.2f}, {row['effect_high']:+.2f}]",
+            ]
+            for row in own[:MOST_EFFECTS]
+        ] or [[label, "none stands out", ""]]
+    return View("What sets each L1 apart from the others", ["L1", "Measure", "Cohen's d, with 95% interval"], rows, 2)
+
+
+def resemblance(profile: Profile) -> View:
+    rows = [
+        [label, min((other for other in apart if other != label), key=apart.__getitem__)]
+        + ["" if other == label else f"{distance:.2f}" for other, distance in apart.items()]
+        for label, apart in profile.distances.items()
+    ]
+    return View("Distances between profiles (standard deviations)", ["L1", "Nearest", *profile.distances], rows, 2)
+
+
+def stability(profile: Profile) -> View:
+    rows = []
+    for label in dict.fromkeys(row["l1"] for row in profile.stability):
+        own = [row for row in profile.stability if row["l1"] == label and row["difference_low"] is not None]
+        differ = sum(_excludes_zero(row["difference_low"], row["difference_high"]) for row in own)
+        pairs = [(row["effect_1"], row["effect_2"]) for row in own if None not in (row["effect_1"], row["effect_2"])]
+        try:
+            agreement = f"{correlation([one for one, _ in pairs], [other for _, other in pairs]):.2f}"
+        except StatisticsError:
+            agreement = "–"
+        rows.append([label, f"{differ} of {len(own)}" if own else "too few authors", agreement])
+    return View(f"Stability between {profile.halves}", ["L1", "Means that differ", "Correlation of effects"], rows)
+
+
+def _excludes_zero(low: float | None, high: float | None) -> bool:
+    return low is not None and high is not None and low * high > 0
+
+
+def _range(row: Row) -> str:
+    return "" if row["low"] is None else f" [{figure(row['low'])}, {figure(row['high'])}]"
+
+
+def _title(measure: str) -> str:
+    return measure.replace("_", " ").capitalize()

@@ -1,0 +1,77 @@
+"""One document as the feature families see it. Each view of it is made on first use."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, fields
+from functools import cached_property
+
+import pyarrow as pa
+
+from nli_spark.errors import InputError
+from nli_spark.text.conllu import NONE, Token, sentences
+from nli_spark.text.schemes import Scheme, scheme_of
+from nli_spark.text.trees import Node, NotATreeError, as_tree, keep_only, with_content_heads
+from nli_spark.text.words import words
+
+
+def is_word(token: Token) -> bool:
+    return token.coarse != "PUNCT" and bool(words(token.form))
+
+
+@dataclass(frozen=True)
+class Essay:
+    id: str | None = None
+    text: str | None = None
+    conllu: str | None = None
+    level: str | None = None
+    prompt: str | None = None
+
+    @staticmethod
+    def each_in(documents: pa.RecordBatch) -> Iterator[Essay]:
+        return (Essay(**row) for row in documents.select(ESSAY_COLUMNS).to_pylist())
+
+    @cached_property
+    def words(self) -> list[str]:
+        return words(self.text or "")
+
+    @cached_property
+    def sentences(self) -> list[list[Token]]:
+        return sentences(self.conllu or "")
+
+    @cached_property
+    def tagged(self) -> list[Token]:
+        tokens = [token for sentence in self.sentences for token in sentence]
+        if tokens and all(token.coarse == NONE for token in tokens):
+            raise self._refused("lacks the layer 'tags'. Fill in UPOS")
+        return tokens
+
+    @cached_property
+    def trees(self) -> list[list[Node]]:
+        """As parsed, with punctuation."""
+        return self._new_trees()
+
+    @cached_property
+    def scheme(self) -> Scheme:
+        return scheme_of([token.relation for token in self.tagged], self.id or "a document")
+
+    @cached_property
+    def content_trees(self) -> list[list[Node]]:
+        """Words alone, with the heads that Universal Dependencies would choose and no subtypes of relations."""
+        trees = (keep_only(with_content_heads(tree, self.scheme), is_word) for tree in self._new_trees())
+        return [tree for tree in trees if tree]
+
+    def _new_trees(self) -> list[list[Node]]:
+        for layer, column in (("heads", "head"), ("relations", "relation")):
+            if any(getattr(token, column) == NONE for token in self.tagged):
+                raise self._refused(f"lacks the layer {layer!r}. Fill in HEAD and DEPREL")
+        try:
+            return [as_tree(sentence) for sentence in self.sentences]
+        except NotATreeError as error:
+            raise self._refused(f"has heads that run in a circle at the word {error.args[0]!r}. Correct them") from None
+
+    def _refused(self, fault: str) -> InputError:
+        return InputError(f"The CoNLL-U of {self.id or 'a document'!r} {fault}.")
+
+
+ESSAY_COLUMNS = [field.name for field in fields(Essay)]

@@ -1,0 +1,74 @@
+"""All that differs between schemes of dependency labels: one table for each."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from nli_spark.errors import InputError, listing
+
+# A treebank may add a label or two of its own.
+MOST_UNKNOWN = 0.1
+
+
+@dataclass(frozen=True)
+class Scheme:
+    """The sets of labels apply once content words are heads. Subtypes, as in `acl:relcl`, are ignored."""
+
+    name: str
+    labels: frozenset[str]
+    noun_modifiers: frozenset[str]
+    subordinate: frozenset[str]
+    not_arguments: frozenset[str]
+    # A dependent with one of these labels takes the place of its head, which gets the label given here.
+    promoted: dict[str, str] = field(default_factory=dict)
+    chains_conjuncts: bool = False
+
+
+def _labels(names: str) -> frozenset[str]:
+    return frozenset(names.split())
+
+
+UNIVERSAL = Scheme(
+    "Universal Dependencies",
+    labels=_labels(
+        "acl advcl advmod amod appos aux case cc ccomp clf compound conj cop csubj dep det discourse dislocated expl "
+        "fixed flat goeswith iobj list mark nmod nsubj nummod obj obl orphan parataxis punct reparandum root "
+        "vocative xcomp"
+    ),
+    noun_modifiers=_labels("nmod amod compound"),
+    subordinate=_labels("acl advcl ccomp csubj xcomp"),
+    not_arguments=_labels("aux case cc compound conj cop discourse fixed goeswith mark parataxis punct reparandum"),
+)
+
+SPACY_ENGLISH = Scheme(
+    "spaCy's English labels",
+    labels=_labels(
+        "acl acomp advcl advmod agent amod appos attr aux auxpass case cc ccomp compound conj csubj csubjpass dative "
+        "dep det dobj expl intj mark meta neg nmod npadvmod nsubj nsubjpass nummod oprd parataxis pcomp pobj poss "
+        "preconj predet prep prt punct quantmod relcl root xcomp"
+    ),
+    noun_modifiers=_labels("nmod amod compound prep poss"),
+    subordinate=_labels("acl advcl ccomp csubj csubjpass pcomp relcl xcomp"),
+    not_arguments=_labels("aux auxpass case cc compound conj cop intj mark parataxis preconj prt punct"),
+    promoted={"pobj": "case", "pcomp": "mark", "attr": "cop", "acomp": "cop"},
+    chains_conjuncts=True,
+)
+
+SCHEMES = (UNIVERSAL, SPACY_ENGLISH)
+
+
+def main_type(relation: str) -> str:
+    return relation.partition(":")[0].lower()
+
+
+def scheme_of(relations: Sequence[str], document: str) -> Scheme:
+    """The scheme that has most of a document's labels."""
+    counts = Counter(map(main_type, relations))
+    scheme = max(SCHEMES, key=lambda scheme: sum(counts[label] for label in scheme.labels))
+    unknown = [label for label, _ in counts.most_common() if label not in scheme.labels]
+    if sum(counts[label] for label in unknown) > MOST_UNKNOWN * len(relations):
+        raise InputError(
+            f"The relations of {document!r}, such as {listing(unknown, 3)}, are of an unknown scheme. Measures of "
+            f"tree shape need {' or '.join(scheme.name for scheme in SCHEMES)}: use such a parser, or other families."
+        )
+    return scheme

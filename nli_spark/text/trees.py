@@ -1,0 +1,102 @@
+"""Dependency trees, and the changes that make those of two schemes comparable."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from nli_spark.text.conllu import Token
+from nli_spark.text.schemes import Scheme, main_type
+
+
+class NotATreeError(Exception):
+    pass
+
+
+@dataclass(eq=False, slots=True)
+class Node:
+    token: Token
+    place: int
+    relation: str
+    head: Node | None = field(default=None, repr=False)
+    children: list[Node] = field(default_factory=list, repr=False)
+
+    def attach(self, head: Node | None) -> None:
+        if self.head:
+            self.head.children.remove(self)
+        self.head = head
+        if head:
+            head.children.append(self)
+
+
+def as_tree(sentence: list[Token]) -> list[Node]:
+    """The nodes, in the order of the sentence."""
+    tree = [Node(token, place, token.relation) for place, token in enumerate(sentence)]
+    for node in tree:
+        if head := int(node.token.head):
+            node.attach(tree[head - 1])
+    if len(reached := top_down(tree)) < len(tree):
+        raise NotATreeError(next(node.token.form for node in tree if node not in reached))
+    return tree
+
+
+def top_down(tree: list[Node]) -> list[Node]:
+    """Each node comes after its head."""
+    order = [node for node in tree if not node.head]
+    for node in order:
+        order.extend(node.children)
+    return order
+
+
+def with_content_heads(tree: list[Node], scheme: Scheme) -> list[Node]:
+    """Changes the tree in place, so that a preposition or copula depends on its complement."""
+    for node in tree:
+        node.relation = main_type(node.relation)
+    # Deepest first, so that in "out of town" both prepositions end up under the noun.
+    for node in reversed(top_down(tree)) if scheme.promoted else ():
+        if complement := next((child for child in node.children if _is_promoted(child, node, scheme)), None):
+            _promote(complement, node, scheme)
+    if scheme.chains_conjuncts:
+        _flatten_conjuncts(tree)
+    return tree
+
+
+def keep_only(tree: list[Node], is_kept: Callable[[Token], bool]) -> list[Node]:
+    """Changes the tree in place. A dropped node's dependents go to its head."""
+    kept: list[Node] = []
+    for node in tree:
+        if is_kept(node.token):
+            node.place = len(kept)
+            kept.append(node)
+        else:
+            for child in list(node.children):
+                child.attach(node.head)
+            node.attach(None)
+    return kept
+
+
+def _is_promoted(child: Node, head: Node, scheme: Scheme) -> bool:
+    if scheme.promoted.get(child.relation) == "cop":  # "seems odd" and "there is a cat" keep their verb as head
+        return head.token.coarse == "AUX" and all(other.relation != "expl" for other in head.children)
+    return child.relation in scheme.promoted
+
+
+def _promote(complement: Node, head: Node, scheme: Scheme) -> None:
+    label = scheme.promoted[complement.relation]
+    is_clause = complement.relation in scheme.subordinate and head.relation != "conj"
+    complement.attach(head.head)
+    for child in list(head.children):
+        child.attach(complement)
+    head.attach(complement)
+    complement.relation, head.relation = complement.relation if is_clause else head.relation, label
+
+
+def _flatten_conjuncts(tree: list[Node]) -> None:
+    """Every conjunct goes under the first, and a conjunction under the conjunct that follows it."""
+    for node in tree:
+        if node.relation == "cc" and node.head:
+            later = [other for other in node.head.children if other.relation == "conj" and other.place > node.place]
+            node.attach(min(later, key=lambda other: other.place, default=node.head))
+    for node in top_down(tree):
+        if node.relation == "conj" and node.head and node.head.relation == "conj":
+            node.attach(node.head.head)

@@ -1,0 +1,31 @@
+"""Tokens and characters as written, with case and punctuation.
+
+Stored models depend on this output. A change to it needs a new stream name or model format version.
+"""
+
+import unicodedata
+from functools import lru_cache
+
+import regex
+
+from nli_spark.text.words import INVISIBLE, WORD
+
+# Stands for any white space, so that a token never holds any and the place of a line break does not matter.
+SPACE = "␣"
+
+_TOKEN = regex.compile(rf"{WORD.pattern}|\X", regex.V1)
+_STRAIGHT = str.maketrans("’‘“”", "''\"\"")
+
+
+@lru_cache(maxsize=200_000)
+def tokens_in(chunk: str) -> list[str]:
+    """The words and marks in a stretch of text that has no white space."""
+    return _TOKEN.findall(_normalised(chunk))
+
+
+def characters_in(chunk: str) -> str:
+    return _normalised(chunk) + SPACE
+
+
+def _normalised(chunk: str) -> str:
+    return chunk if chunk.isascii() else unicodedata.normalize("NFC", INVISIBLE.sub("", chunk)).translate(_STRAIGHT)

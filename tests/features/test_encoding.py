@@ -1,0 +1,40 @@
+import numpy as np
+import pytest
+from scipy import sparse
+from sklearn.feature_extraction.text import TfidfTransformer
+
+from nli_spark.features.table import FeatureTable
+from nli_spark.recipe import Block
+
+COUNTS = np.array([[3, 0, 4, 1], [1, 2, 0, 0], [0, 1, 1, 0], [5, 0, 0, 9]])
+MEASURES = np.array([[1.0], [2.0], [3.0], [np.nan], [1000.0]])
+
+
+def encoded(raw, train, **block):
+    table = FeatureTable({"root-pos": raw}, {})
+    encoder = table.learn(Block(family="root-pos", **block), table.rows("root-pos", np.arange(train)))
+    return encoder.encode(raw).toarray()
+
+
+@pytest.mark.parametrize(
+    ("weighting", "is_binary", "transformer"),
+    [
+        ("binary", True, TfidfTransformer(use_idf=False, norm=None)),
+        ("frequency", False, TfidfTransformer(use_idf=False)),
+        ("tfidf", False, TfidfTransformer()),
+        ("binary-idf", True, TfidfTransformer()),
+    ],
+)
+def test_counts_are_weighted_as_in_scikit_learn_from_the_training_rows(weighting, is_binary, transformer):
+    kept = (COUNTS.clip(0, 1) if is_binary else COUNTS)[:, :3]  # the last column is in one training row only
+    expected = transformer.fit(kept[:3]).transform(kept).toarray()
+    assert encoded(sparse.csr_array(COUNTS), 3, weighting=weighting) == pytest.approx(expected)
+
+
+def test_a_measure_is_binned_at_the_training_rows_quantiles():
+    assert encoded(MEASURES, 4, bins=2).tolist() == [[1, 0], [1, 0], [0, 1], [0, 0], [0, 1]]
+
+
+def test_a_measure_is_scaled_by_the_training_rows_and_an_outlier_is_bounded():
+    step = 1 / np.std([1, 2, 3])
+    assert encoded(MEASURES, 4, weighting="tfidf").ravel() == pytest.approx([-step, 0, step, 0, 3])

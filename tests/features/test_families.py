@@ -1,0 +1,147 @@
+import math
+from typing import get_args
+
+import pytest
+
+from nli_spark.errors import InputError
+from nli_spark.features.families import FAMILIES
+from nli_spark.features.families.family import Counted
+from nli_spark.recipe import FamilyName
+from nli_spark.text.conllu import Token, to_conllu
+from nli_spark.text.essay import Essay
+
+# Form, coarse tag, fine tag; head and relation in Universal Dependencies; the same in spaCy's English labels.
+LONG = """
+    The      DET    DT     2 det        2 det
+    friend   NOUN   NN     7 nsubj      7 nsubj
+    of       ADP    IN     6 case       2 prep
+    my       PRON   PRP$   6 nmod:poss  6 poss
+    old      ADJ    JJ     6 amod       6 amod
+    teacher  NOUN   NN     2 nmod       3 pobj
+    said     VERB   VBD    0 root       0 ROOT
+    that     SCONJ  IN    10 mark      10 mark
+    she      PRON   PRP   10 nsubj     10 nsubj
+    wanted   VERB   VBD    7 ccomp      7 ccomp
+    to       PART   TO    12 mark      12 aux
+    leave    VERB   VB    10 xcomp     10 xcomp
+    .        PUNCT  .      7 punct      7 punct
+"""
+COPULA = """
+    It       PRON   PRP    4 nsubj      2 nsubj
+    is       AUX    VBZ    4 cop        0 ROOT
+    not      PART   RB     4 advmod     2 neg
+    cheap    ADJ    JJ     0 root       2 acomp
+    .        PUNCT  .      4 punct      2 punct
+"""
+SHORT = """
+    Go       VERB   VB     0 root       0 ROOT
+    to       ADP    IN     3 case       1 prep
+    bed      NOUN   NN     1 obl        2 pobj
+"""
+LIST = """
+    Eat      VERB   VB     0 root       0 ROOT
+    figs     NOUN   NNS    1 obj        1 dobj
+    ,        PUNCT  ,      4 punct      2 punct
+    nuts     NOUN   NNS    2 conj       2 conj
+    and      CCONJ  CC     6 cc         4 cc
+    peas     NOUN   NNS    2 conj       4 conj
+"""
+
+
+def essay(*tables, scheme="ud"):
+    sentences = [[line.split() for line in table.strip().splitlines()] for table in tables]
+    at = 3 if scheme == "ud" else 5
+    conllu = to_conllu([Token(row[0], "_", *row[1:3], *row[at : at + 2]) for row in rows] for rows in sentences)
+    return Essay("essay", " ".join(row[0] for rows in sentences for row in rows), conllu, "B1", "travel")
+
+
+def applied(name, essay):
+    family = FAMILIES[name]
+    return list(family.items(essay) if isinstance(family, Counted) else family.measure(essay))
+
+
+WITHOUT_RELATIONS = {
+    "sentence-length": [(4 + 3) / 2],
+    "word-length": [(2 + 2 + 3 + 5 + 2 + 2 + 3) / 7],
+    "document-length": [7],
+    "coarse-pos-unigrams": ["PRON", "AUX", "PART", "ADJ", "PUNCT", "VERB", "ADP", "NOUN"],
+    "coarse-pos-bigrams": ["PRON AUX", "AUX PART", "PART ADJ", "ADJ PUNCT", "PUNCT VERB", "VERB ADP", "ADP NOUN"],
+    "fine-pos-unigrams": ["PRP", "VBZ", "RB", "JJ", ".", "VB", "IN", "NN"],
+    "fine-pos-bigrams": ["PRP VBZ", "VBZ RB", "RB JJ", "JJ .", ". VB", "VB IN", "IN NN"],
+    "verbal-chunks": ["VBZ RB", "VB"],  # "is not" and "Go"
+    "lexical-density": [3 / 7],  # cheap, go, bed
+    "level": ["B1"],
+    "prompt": ["travel"],
+}
+# Of "Go to bed", in Universal Dependencies and in spaCy's labels.
+BY_SCHEME = {
+    "dependency-unigrams": (["root", "case", "obl"], ["ROOT", "prep", "pobj"]),
+    "dependency-linear-bigrams": (["root case", "case obl"], ["ROOT prep", "prep pobj"]),
+    "dependency-tree-bigrams": (["obl case", "root obl"], ["ROOT prep", "prep pobj"]),
+    "pos-triples": (["NOUN <case ADP", "VERB obl> NOUN"], ["VERB prep> ADP", "ADP pobj> NOUN"]),
+    "lexical-triples": (["bed <case to", "go obl> bed"], ["go prep> to", "to pobj> bed"]),
+    "pos-subtrees": (["VERB obl> NOUN <case ADP"], ["VERB prep> ADP pobj> NOUN"]),
+    "lexical-subtrees": (["go obl> bed <case to"], ["go prep> to pobj> bed"]),
+}
+# Of LONG and COPULA, the same in either scheme.
+SHAPES = {
+    # said → friend → teacher → my, and cheap → it
+    "tree-depth": [(3 + 1) / 2],
+    # One chain, friend → teacher → old. Then the shares of depths 1 to 4.
+    "complement-chains": [2, 0, 1, 0, 0],
+    "root-pos": ["VERB", "ADJ"],
+    # said (friend, wanted), wanted (she, leave), leave (). Then the shares of arities 0 to 6.
+    "verb-arity": [4 / 3, 1 / 3, 0, 2 / 3, 0, 0, 0, 0],
+    # Of said, wanted, leave and cheap, two are subordinate, in one chain. Then the shares of depths 1 to 3.
+    "subordination": [2 / 4, 2, 0, 1, 0],
+    # Words between each word and its head: 0 4 2 1 0 3 1 0 2 0 1, and 2 1 0.
+    "link-length": [(14 + 3) / (11 + 3), (4 + 2) / 2],
+}
+
+
+def test_every_family_can_be_named_in_a_recipe_and_has_a_worked_example():
+    assert set(FAMILIES) == set(get_args(FamilyName)) - {"ngrams"}
+    assert set(FAMILIES) == {*WITHOUT_RELATIONS, *BY_SCHEME, *SHAPES, "type-token-ratio"}
+
+
+@pytest.mark.parametrize("name", WITHOUT_RELATIONS)
+def test_a_family_that_reads_no_relations(name):
+    assert applied(name, essay(COPULA, SHORT)) == pytest.approx(WITHOUT_RELATIONS[name])
+
+
+@pytest.mark.parametrize("name", BY_SCHEME)
+def test_a_counted_family_keeps_its_parsers_labels(name):
+    assert tuple(applied(name, essay(SHORT, scheme=scheme)) for scheme in ("ud", "spacy")) == BY_SCHEME[name]
+
+
+@pytest.mark.parametrize("scheme", ["ud", "spacy"])
+@pytest.mark.parametrize("name", SHAPES)
+def test_a_measure_of_tree_shape(name, scheme):
+    assert applied(name, essay(LONG, COPULA, scheme=scheme)) == pytest.approx(SHAPES[name])
+
+
+@pytest.mark.parametrize("scheme", ["ud", "spacy"])
+def test_a_list_is_no_deeper_for_being_longer(scheme):
+    assert applied("tree-depth", essay(LIST, scheme=scheme)) == [3]  # eat → figs → peas → and
+
+
+def test_the_type_token_ratio_reads_the_first_fifty_words_and_needs_them_all():
+    assert applied("type-token-ratio", Essay(text="One two, one. " * 17 + "more new words")) == [2 / 50]
+    assert math.isnan(applied("type-token-ratio", Essay(text="word " * 49))[0])
+
+
+def test_the_mean_of_nothing_is_undefined_and_not_zero():
+    assert all(map(math.isnan, applied("complement-chains", essay(SHORT))))
+
+
+@pytest.mark.parametrize(
+    ("table", "message"),
+    [
+        ("Er PRON PPER 2 sb\nsieht VERB VVFIN 0 ROOT\nsie PRON PPER 2 oa", "such as 'sb', 'oa', are of an unknown"),
+        ("a NOUN NN 2 nmod\nb NOUN NN 1 nmod", "heads that run in a circle"),
+        ("a NOUN NN _ _", "lacks the layer 'heads'"),
+    ],
+)
+def test_trees_that_cannot_be_measured_are_refused(table, message):
+    with pytest.raises(InputError, match=message):
+        applied("tree-depth", essay(table))

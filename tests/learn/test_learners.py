@@ -1,0 +1,67 @@
+import numpy as np
+import pytest
+from scipy import sparse
+from sklearn.linear_model import LogisticRegression
+from sklearn.multiclass import OneVsRestClassifier
+from sklearn.svm import SVC
+
+from nli_spark.learn.calibration import learn_calibration, softmax
+from nli_spark.learn.folds import deal
+from nli_spark.learn.gram import products
+from nli_spark.learn.heads import Vote
+from nli_spark.learn.learners import solve
+from nli_spark.recipe import Learner
+
+
+def planted(classes, rows=90):
+    random = np.random.default_rng(0)
+    targets = np.arange(rows) % classes
+    rates = random.random((classes, 200)) ** 6
+    return sparse.csr_array((random.random((rows, 200)) < rates[targets]).astype(float)), targets
+
+
+def test_products_equal_the_plain_product():
+    features, _ = planted(3)
+    assert np.array_equal(products(features, features), (features @ features.T).toarray())
+    assert np.array_equal(products(features[:7], features), (features[:7] @ features.T).toarray())
+
+
+@pytest.mark.parametrize("classes", [2, 4])
+def test_maxent_gives_scikit_learns_probabilities(classes):
+    features, targets = planted(classes)
+    found = softmax(solve(features, targets, Learner(kind="maxent", C=0.1, tol=1e-8), 0).scorer.scores(features))
+    expected = LogisticRegression(C=0.1, tol=1e-10).fit(features, targets).predict_proba(features)
+    assert found == pytest.approx(expected, abs=1e-4)
+
+
+def test_the_polynomial_svm_gives_libsvms_scores():
+    features, targets = planted(3)
+    found = solve(features[:60], targets[:60], Learner(kind="polynomial-svm", degree=3), 0).scorer.scores(features)
+    svm = SVC(kernel="poly", degree=3, coef0=1, gamma=60 / features[:60].sum())
+    expected = OneVsRestClassifier(svm).fit(features[:60].toarray(), targets[:60]).decision_function(features.toarray())
+    assert found == pytest.approx(expected, abs=1e-2)
+
+
+def test_calibration_recovers_planted_probabilities():
+    random = np.random.default_rng(0)
+    scores = random.normal(size=(5000, 3))
+    truth = softmax(2 * scores + [1, 0, -1])
+    targets = (random.random((5000, 1)) > truth.cumsum(axis=1)).sum(axis=1)
+    assert softmax(learn_calibration(scores, targets).logits(scores)) == pytest.approx(truth, abs=0.05)
+
+
+def test_the_majority_wins_a_vote_and_the_best_component_breaks_a_tie():
+    def winner(votes, ranks):
+        return Vote(np.array(ranks)).scores([np.eye(3)[[vote]] for vote in votes]).argmax()
+
+    assert winner([0, 1, 1, 2], ranks=[0, 3, 2, 1]) == 1
+    assert winner([0, 0, 1, 1], ranks=[1, 2, 3, 0]) == 1
+    assert winner([0, 0, 1, 1], ranks=[0, 3, 2, 1]) == 0
+
+
+def test_inner_folds_keep_an_author_together_and_share_out_each_class():
+    authors = np.arange(60) // 3
+    folds = deal(authors % 2, authors, 5, seed=0)
+    assert sorted(np.concatenate(folds)) == list(range(60))
+    assert sum(len(set(authors[rows])) for rows in folds) == 20
+    assert [np.bincount(authors[rows] % 2).tolist() for rows in folds] == [[6, 6]] * 5

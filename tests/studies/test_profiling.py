@@ -1,0 +1,50 @@
+import numpy as np
+import pytest
+
+from tests.helpers import read_csv
+
+# For each L1, each author's number of sentences, of three words each.
+SENTENCES = {"brief": [1, 2, 3, 2], "wordy": [7, 9, 8, 12]}
+
+
+def corpus(essays_per_author):
+    return [
+        {
+            "l1": label,
+            "author": f"{label}{author}",
+            "text": f"We saw {label}{author}x{number}. " + "The cat slept. " * (count - 1),
+        }
+        for label, counts in SENTENCES.items()
+        for author, count in enumerate(counts)
+        for number in range(essays_per_author)
+    ]
+
+
+@pytest.fixture
+def profile(cli, jsonl, tmp_path):
+    def run(rows, out="out"):
+        assert cli("profile", jsonl(rows), "--out", out)[0] == 0
+        return {
+            row["l1"]: row for row in read_csv(tmp_path / out / "profile.csv") if row["measure"] == "document_length"
+        }
+
+    return run
+
+
+def test_means_and_effects_are_right_and_more_essays_by_the_same_authors_narrow_no_interval(profile, tmp_path):
+    one, five = profile(corpus(1), "one"), profile(corpus(5), "five")
+    brief, wordy = (3 * np.array(counts) for counts in SENTENCES.values())
+    assert float(one["wordy"]["mean"]) == 27
+    assert float(one["wordy"]["effect"]) == pytest.approx(
+        (27 - 6) / np.sqrt((brief.var(ddof=1) + wordy.var(ddof=1)) / 2)
+    )
+    widths = [float(found["wordy"]["high"]) - float(found["wordy"]["low"]) for found in (one, five)]
+    assert widths[1] == pytest.approx(widths[0], rel=0.15)
+    assert widths[0] > 5
+    assert len(read_csv(tmp_path / "five" / "essays.csv")) == 40
+
+
+def test_unlabelled_texts_are_measured_without_comparisons(profile, tmp_path):
+    found = profile([{"text": row["text"]} for row in corpus(1)])
+    assert (float(found["all"]["mean"]), found["all"]["effect"]) == (16.5, "")
+    assert not (tmp_path / "out" / "distances.csv").exists()
