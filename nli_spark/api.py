@@ -27,7 +27,7 @@ from nli_spark.run import Run, open_run
 from nli_spark.session import is_local
 from nli_spark.storage import Location, locate
 from nli_spark.studies import evaluation, sweeping, training
-from nli_spark.studies.prediction import annotated_for, score_column, score_rows
+from nli_spark.studies.prediction import annotated_for, answer_columns, score_rows
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame, SparkSession
@@ -119,14 +119,15 @@ def train(
             return model
 
 
-def predict(spark: SparkSession, documents: DataFrame, model: Model | Path) -> DataFrame:
-    """A lazy frame of `id`, `predicted` and one score for each label, with a row for each document."""
+def predict(spark: SparkSession, documents: DataFrame, model: Model | Path, *, settings: Settings = None) -> DataFrame:
+    """A lazy frame with the columns that the job `predict` writes, and a row for each document."""
     if not isinstance(model, Model):
         model = load_model(model, spark=spark)
-    with _open("predict", spark, None, {}) as run:
+    with _open("predict", spark, settings, {}) as run:
+        model = model.deciding(run.study)
         scored = score_rows(annotated_for(run, frame_input(run, documents), model, lazily=True), model)
-    scores = [score_column(number) for number in range(len(model.labels))]
-    return scored.to_frame(spark, ["id", "predicted", *scores]).toDF("id", "predicted", *model.labels)
+    columns = answer_columns(model)
+    return scored.to_frame(spark, ["id", *columns.values()]).toDF("id", *columns)
 
 
 def load_model(path: Path, *, spark: SparkSession | None = None) -> Model:

@@ -63,6 +63,10 @@ def ngrams(**given: Any) -> None:
 @options.out_folder
 @options.test
 @options.stream
+@options.prior
+@options.min_confidence
+@options.mask_names
+@option("--topic-control", "evaluate.topic_control", None, "Also mask names and hold prompts out.", is_flag=True)
 @options.shared
 def evaluate(**given: Any) -> None:
     """Score a recipe, or several side by side, under one protocol.
@@ -89,6 +93,8 @@ def sweep(**given: Any) -> None:
 @options.corpus()
 @option("--model", "model", "DIR", "The model folder to write.")
 @options.stream
+@options.prior
+@options.mask_names
 @options.shared
 def train(**given: Any) -> None:
     """Fit one model and save it."""
@@ -99,6 +105,9 @@ def train(**given: Any) -> None:
 @options.corpus("INPUT...")
 @option("--model", "model", "DIR", "A folder that `train` wrote.")
 @option("--out", "out", "FILE", "The .csv, .jsonl or .parquet file to write.")
+@option("--explain", "predict.explain", None, "Also write a page, beside FILE, that marks the evidence.", is_flag=True)
+@options.prior
+@options.min_confidence
 @options.shared
 def predict(**given: Any) -> None:
     """Tell the L1 of each text with a saved model."""

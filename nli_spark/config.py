@@ -13,8 +13,8 @@ from nli_spark.recipe import Recipe
 from nli_spark.settings import Study
 from nli_spark.storage import Location, is_relative
 
-RECIPE_KEYS = ["features", "learner", "ensemble", "inner_folds", "prior", "annotator"]
-_DEFAULT_RECIPES = {"select": "cimino2013-all"}
+RECIPE_KEYS = ["features", "learner", "ensemble", "inner_folds", "mask_names", "annotator"]
+_DEFAULT_RECIPES = {"select": "cimino2013-all"} | dict.fromkeys(["evaluate", "train", "retrain"], "best")
 _PAPER_RECIPE = "bykh2012"
 
 Tree = dict[str, Any]
@@ -40,7 +40,13 @@ def configure(
         for name in dict.fromkeys(names)
     ]
     _check_together(job, recipes)
+    if job in ("evaluate", "train", "retrain") and (study.prior or study.min_confidence):
+        recipes[0].require_probabilities("--prior" if study.prior else "--min-confidence")
     return study, recipes
+
+
+def validated_study(tree: Tree) -> Study:
+    return _validate(Study, tree, "the options")
 
 
 def _recipe_names(given: str) -> list[str]:
@@ -56,7 +62,7 @@ def _as_studied(recipe: Recipe, study: Study) -> Recipe:
         if study.stream and block is recipe.first_block:
             changes["stream"] = study.stream
         blocks[name] = block.model_copy(update=changes)
-    return recipe.model_copy(update={"features": blocks})
+    return recipe.model_copy(update={"features": blocks} | ({"prior": study.prior} if study.prior else {}))
 
 
 def _check_together(job: str, recipes: list[Recipe]) -> None:

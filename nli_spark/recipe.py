@@ -4,7 +4,7 @@ from typing import Any, Literal, Self, get_args
 
 from pydantic import Field, PositiveFloat, PositiveInt, field_validator, model_validator
 
-from nli_spark.errors import listing, nearest
+from nli_spark.errors import InputError, listing, nearest
 from nli_spark.settings import Names, Prior, Section, StreamName, Weighting
 
 FamilyName = Literal[
@@ -51,13 +51,20 @@ class Block(Section):
 
 
 class Learner(Section):
-    kind: Literal["linear-svm", "maxent", "polynomial-svm"] = "linear-svm"
+    kind: Literal["linear-svm", "maxent", "polynomial-svm", "ridge"] = "linear-svm"
     C: PositiveFloat = 1.0
+    C_factors: tuple[PositiveFloat, ...] = Field(default=(1.0,), min_length=1)  # ridge tries C times each
+    ridge_rows: PositiveInt = 15_000  # its Gram matrix and that matrix's factor then take 1.8 GB
     max_iter: PositiveInt = 1000
     tol: PositiveFloat = 1e-4
     degree: PositiveInt = 2
     balanced: bool = False
     probabilities: bool = False
+
+    @property
+    def without_gram_matrix(self) -> Self:
+        """The linear SVM's loss is that of ridge regression for every row inside the margin."""
+        return self.model_copy(update={"kind": "linear-svm", "balanced": True}) if self.kind == "ridge" else self
 
 
 class Component(Section):
@@ -88,6 +95,7 @@ class Recipe(Section):
     ensemble: Ensemble | None = None
     inner_folds: int = Field(default=5, ge=2)
     prior: Prior = "training"
+    mask_names: bool = False
     annotator: AnnotatorChoice = AnnotatorChoice()
     chosen_on: list[str] = Field(default_factory=list)  # the start of the digest of each text that `select` used
 
@@ -119,6 +127,13 @@ class Recipe(Section):
         if self.ensemble:
             return self.ensemble.method == "stack"
         return self.learner.probabilities or self.learner.kind == "maxent"
+
+    def require_probabilities(self, option: str) -> None:
+        if not self.gives_probabilities:
+            raise InputError(
+                f"{option} needs probabilities, and the recipe {self.name} gives none. Use the recipe best, or train "
+                "with --set learner.probabilities=true."
+            )
 
     @property
     def first_block(self) -> Block:

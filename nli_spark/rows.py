@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame, SparkSession
@@ -40,6 +41,9 @@ class DriverRows:
     def to_frame(self, spark: SparkSession, columns: list[str]) -> DataFrame:
         return spark.createDataFrame(self.table.select(columns))
 
+    def with_keys(self, keys: pa.Array) -> DriverRows:
+        return DriverRows(self.table.filter(pc.is_in(self.table["key"], keys)))
+
     def head(self, column: str, count: int) -> list[Any]:
         return self.table[column][:count].to_pylist()
 
@@ -59,6 +63,10 @@ class SparkRows:
 
     def to_frame(self, spark: SparkSession, columns: list[str]) -> DataFrame:
         return self.frame.select(columns)
+
+    def with_keys(self, keys: pa.Array) -> SparkRows:
+        wanted = self.frame.sparkSession.createDataFrame(pa.table({"key": keys}))
+        return SparkRows(self.frame.join(wanted.hint("broadcast"), "key", "left_semi").select(self.frame.columns))
 
     def head(self, column: str, count: int) -> list[Any]:
         return [row[0] for row in self.frame.select(column).take(count)]

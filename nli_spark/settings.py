@@ -1,6 +1,8 @@
 """What a study file, the flags and `--set` can say. docs/settings.md describes each key."""
 
 import codecs
+import math
+from contextlib import suppress
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
@@ -35,9 +37,20 @@ def _as_sources(value: Any) -> Any:
     return [{"path": item} if isinstance(item, str) else item for item in _as_list(value)]
 
 
+def _as_prior(value: Any) -> Any:
+    if value in ("training", "halfway", "equal"):
+        return value
+    with suppress(ValueError, TypeError, AttributeError):
+        pairs = value.items() if isinstance(value, dict) else (pair.rsplit("=", 1) for pair in value.split(","))
+        weights = {label.strip(): float(weight) for label, weight in pairs}
+        if all(0 < weight < math.inf for weight in weights.values()):
+            return weights
+    raise ValueError("give training, halfway, equal, or weights above 0 such as German=2,French=1")
+
+
 StreamName = Literal["word", "pos", "ocpos", "token", "char"]
 Weighting = Literal["binary", "frequency", "tfidf", "binary-idf"]
-Prior = Literal["training", "halfway", "equal"] | dict[str, PositiveFloat]
+Prior = Annotated[Literal["training", "halfway", "equal"] | dict[str, PositiveFloat], BeforeValidator(_as_prior)]
 LayerName = Literal["tags", "lemmas", "heads", "relations"]
 ProtocolName = Literal["auto", "random", "share", "kfold", "fold", "split", "test", "prompt"]
 Names = Annotated[list[str], BeforeValidator(_split_at_commas)]
@@ -151,6 +164,15 @@ class Train(Section):
     include_test: bool = False
 
 
+class Predict(Section):
+    explain: bool = False
+    explained_texts: PositiveInt = 50
+
+
+class Evaluate(Section):
+    topic_control: bool = False
+
+
 class Profile(Section):
     include_test: bool = False
 
@@ -173,6 +195,8 @@ class Study(Section):
     recipe: Values = []
     stream: StreamName | None = None
     weighting: Weighting | None = None
+    prior: Prior | None = None
+    min_confidence: float = Field(default=0, ge=0, le=1)
     seed: int = Field(default=0, ge=0, lt=2**32)
     read: Reading = Reading()
     limits: Limits = Limits()
@@ -183,6 +207,8 @@ class Study(Section):
     mining: Mining = Mining()
     sweep: Sweep = Sweep()
     train: Train = Train()
+    predict: Predict = Predict()
+    evaluate: Evaluate = Evaluate()
     profile: Profile = Profile()
     select: Select = Select()
     annotate: Annotate = Annotate()

@@ -51,7 +51,7 @@ def find_fitting_annotator(run: Run, corpus: Corpus) -> Annotator | None:
     """As `choose_annotator`; but where nothing was asked for, any installed pipeline in the texts' language."""
     if not run.recipe.annotator.is_open or any(corpus.annotators.values()):
         return choose_annotator(run, corpus)
-    sample = corpus.sample_words(run.spark)
+    sample = corpus.sample_words()
     for model in sorted(spacy_pipeline.installed_models(), key=lambda model: model != DEFAULT_MODEL):
         annotator = spacy_pipeline.describe(model, pretokenized=False)
         if "tags" in annotator.layers and foreign_share(sample, annotator.language, unknown=1) <= MOST_FOREIGN:
@@ -68,8 +68,8 @@ def annotate_corpus(run: Run, corpus: Corpus, layers: frozenset[str], annotator:
     if not lacking:
         return replace(corpus, annotator=replace(annotator, layers=layers))
     engine = Engine.start(run, annotator, layers)
-    warn_if_foreign(run, annotator, corpus.sample_words(run.spark))
-    annotated = engine.annotate({name: corpus.rows_in_use(run.spark, name) for name in lacking}, SURVEYED)
+    warn_if_foreign(run, annotator, corpus.sample_words())
+    annotated = engine.annotate({name: corpus.rows_in_use(name) for name in lacking}, SURVEYED)
     annotators = corpus.annotators | dict.fromkeys(lacking, engine.annotator)
     return replace(corpus, rows=corpus.rows | annotated, annotators=annotators, annotator=engine.annotator)
 

@@ -31,7 +31,7 @@ def main(run: Run) -> Outcome:
             model = train(run, corpus)
             write_model(model, model_draft)
         unseen = _saved_input(run, draft, "synthetic-new", synthetic_essays(1, seed + 1, "synthetic-new"))
-        predictions = predict.predict(run, [unseen], model)
+        predictions = predict.predict(run, [unseen], model).table
         draft.write("predictions.csv", WRITERS[".csv"](predictions))
     columns = unseen.rows.collect()["l1"], predictions["predicted"]
     answers = [

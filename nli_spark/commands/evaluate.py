@@ -18,9 +18,14 @@ def main(run: Run) -> Outcome:
         write_evaluation(run, evaluation, draft)
     results = evaluation.results
     compared = results.get("recipes")
+    if compared:
+        summary, shown = "", [views.side_by_side(compared), views.paired_tests(compared)]
+    else:
+        prior = f", with the prior {results['prior']}" if "prior" in results else ""
+        summary, shown = f"Recipe {run.recipe.name}{prior}. ", [views.headline(results), views.per_l1(results)]
     return Outcome(
-        ("" if compared else f"Recipe {run.recipe.name}. ") + f"Protocol: {results['protocol']['description']}.",
-        [views.side_by_side(compared)] if compared else [views.headline(results), views.per_l1(results)],
+        f"{summary}Protocol: {results['protocol']['description']}.",
+        [*shown, *views.on_request(results)],
         f"{run.study.out}; open report.html there",
     )
 

@@ -7,6 +7,7 @@ from nli_spark.annotation.annotating import annotate_corpus
 from nli_spark.commands.outcome import RUN_FORMAT, Outcome, output_folder
 from nli_spark.corpus.loading import load_corpus
 from nli_spark.corpus.reading import Input, read_inputs
+from nli_spark.features.extraction import without_names
 from nli_spark.features.mining import mine_stream
 from nli_spark.features.vectors import assemble, with_ml_vectors
 from nli_spark.ngrams.spelling import spell
@@ -31,6 +32,7 @@ def write_ngrams(run: Run, inputs: list[Input], draft: Draft) -> list[int]:
     wanted = _wanted(run)
     corpus = load_corpus(run, inputs, labelled=False)
     corpus = annotate_corpus(run, corpus, layers_of([wanted.stream]))
+    corpus = without_names(corpus) if run.recipe.mask_names else corpus
     stream = mine_stream(run, corpus, wanted.stream, min_df=wanted.min_df, max_n=wanted.max_n)
     counts = stream.mined.counts
     documents = corpus.numbers(run.spark, *corpus.catalog.names(), "l1")

@@ -38,6 +38,9 @@ def corpus(metavar: str = "CORPUS...") -> Decorator:
 out_folder = option("--out", "out", "DIR", "The folder to write.")
 test = option("--test", "test", "CORPUS", "A separate corpus to score on.", multiple=True)
 stream = option("--stream", "stream", "NAME", "Take the recipe's first n-grams from word, pos, ocpos, token or char.")
+prior = option("--prior", "prior", "NAME", "training, halfway, equal, or weights such as German=2,French=1.")
+min_confidence = option("--min-confidence", "min_confidence", "P", "Give no answer below this probability.")
+mask_names = option("--mask-names", "mask_names", None, "Hide names of people, places and languages.", is_flag=True)
 shared = together(
     option(
         "--recipe", "recipe", "NAME_OR_FILE", "Features and learner. Repeat it for evaluate to compare.", multiple=True

@@ -1,6 +1,8 @@
 """The job `predict`."""
 
 from collections import Counter
+from contextlib import nullcontext
+from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
@@ -15,13 +17,23 @@ from nli_spark.corpus.schema import FILE_ORDER
 from nli_spark.corpus.survey import make_catalog
 from nli_spark.errors import InputError, listing, plural
 from nli_spark.journal import Journal
-from nli_spark.learn.model import Model
+from nli_spark.learn.calibration import describe_prior
+from nli_spark.learn.explanation import Explanation, explain, require_linear
+from nli_spark.learn.model import FLAGS, Model
 from nli_spark.learn.model_files import read_model
 from nli_spark.publish import publish_file
 from nli_spark.report import views
 from nli_spark.report.tables import WRITERS
+from nli_spark.rows import Rows
 from nli_spark.run import Run
-from nli_spark.studies.prediction import CARRIED, annotated_for, score_column, score_rows
+from nli_spark.studies.prediction import CARRIED, annotated_for, answer_columns, score_rows
+
+
+@dataclass(frozen=True)
+class Answers:
+    table: pa.Table  # one row for each document, in the input's order
+    catalog: Catalog
+    rows: dict[str, Rows]
 
 
 def main(run: Run) -> Outcome:
@@ -31,22 +43,38 @@ def main(run: Run) -> Outcome:
     inputs = [run.locate(source.path).uri for source in run.study.corpus]
     if target.exists() and any(f"{target.uri}/".startswith(f"{uri}/") for uri in inputs):
         raise InputError(f"{target} is the input, or is in its folder. Choose another path for --out.")
-    model = read_model(run.locate(required(run.study.model, "--model")))
-    with publish_file(target, overwrite=run.study.overwrite) as file:
-        predictions = predict(run, read_inputs(run), model)
-        file.write_bytes(WRITERS[target.suffix](predictions))
-    return Outcome(f"Scored {plural(len(predictions), 'text')}.", [describe(predictions)], str(target))
+    model = read_model(run.locate(required(run.study.model, "--model"))).deciding(run.study)
+    page = target.parent / f"{target.name.rpartition('.')[0]}.html"
+    explaining, overwrite = run.study.predict.explain, run.study.overwrite
+    if explaining:
+        require_linear(model)
+    with (
+        publish_file(target, overwrite=overwrite) as file,
+        publish_file(page, overwrite=overwrite) if explaining else nullcontext() as page_file,
+    ):
+        answers = predict(run, read_inputs(run), model)
+        file.write_bytes(WRITERS[target.suffix](answers.table))
+        if page_file:
+            from nli_spark.report.pages import explanation_page
+
+            page_file.write_bytes(explanation_page(model, _explain(run, model, answers), run.journal))
+    prior = f", with the prior {describe_prior(model.recipe.prior)}" if model.recipe.gives_probabilities else ""
+    return Outcome(
+        f"Scored {plural(len(answers.table), 'text')}{prior}.",
+        [describe(answers.table)],
+        f"{target} and {page}" if explaining else str(target),
+    )
 
 
-def predict(run: Run, inputs: list[Input], model: Model) -> pa.Table:
-    """One row for each document, in the input's order."""
+def predict(run: Run, inputs: list[Input], model: Model) -> Answers:
     labeller = Labeller(run.study.l1, Journal())  # labels matter here only to --labels
     sieve = Sieve(labeller, run.study.seed, run.journal)
     tables: list[pa.Table] = []
-    catalogs = []
+    catalogs, rows = [], {}
     for source in inputs:
         progress.detail(f"Scoring {source.origin}")
-        scored = score_rows(annotated_for(run, source, model), model).collect().sort_by(FILE_ORDER)
+        rows[source.name] = annotated_for(run, source, model)
+        scored = score_rows(rows[source.name], model).collect().sort_by(FILE_ORDER)
         catalog = make_catalog(run, source, scored.select([*CARRIED, "length"]), labeller)
         catalog = catalog.with_columns(number=sum(map(len, tables)) + np.arange(len(catalog)))
         catalogs.append(sieve.by_length(sieve.by_label(catalog, source.filter), source.filter))
@@ -54,15 +82,35 @@ def predict(run: Run, inputs: list[Input], model: Model) -> pa.Table:
     catalog = sieve.by_length(sieve.by_label(Catalog.concatenate(catalogs), run.study.filter), run.study.filter)
     require_documents(catalog, ", ".join(source.origin for source in inputs), run.journal)
     table = pa.concat_tables(tables).take(catalog["number"])
-    if unanswered := table["predicted"].null_count:
-        run.journal.note(f"No answer for {plural(unanswered, 'text')} with no words.")
-    scores = {label: table[score_column(number)] for number, label in enumerate(model.labels)}
+    if empty := int((catalog["length"] == 0).sum()):
+        run.journal.note(f"No answer for {plural(empty, 'text')} with no words.")
+    for flag, meaning in FLAGS.items():
+        if len(ids := catalog["id"][np.array([flag in flags for flags in table["flags"].to_pylist()])]):
+            run.journal.note(f"Flagged {plural(len(ids), 'text')} as {flag}, for {meaning}: {listing(ids, 3)}.")
+    columns = {name: table[column] for name, column in answer_columns(model).items()}
     sources = {"source": catalog["source"]} if len(inputs) > 1 else {}
-    return pa.table({"id": catalog["id"], "predicted": table["predicted"], **scores, **sources})
+    return Answers(pa.table({"id": catalog["id"], **columns, **sources}), catalog, rows)
+
+
+def _explain(run: Run, model: Model, answers: Answers) -> list[Explanation]:
+    worded, most = np.flatnonzero(answers.catalog["length"] > 0), run.study.predict.explained_texts
+    if len(worded) > most:
+        run.journal.note(f"The page explains the first {most:,} texts. --set predict.explained_texts=N changes that.")
+    first, explanations = answers.catalog.take(worded[:most]), []
+    for source, rows in answers.rows.items():
+        own = first.take(first["source"] == source)
+        table = rows.with_keys(pa.array(own["key"], pa.string())).collect().sort_by(FILE_ORDER)
+        explanations += [
+            explain(model, name, table.slice(row, 1).to_batches()[0]) for row, name in enumerate(own["id"])
+        ]
+    return explanations
 
 
 def describe(predictions: pa.Table) -> views.View:
-    ids, answers = predictions["id"].to_pylist(), predictions["predicted"].fill_null("–").to_pylist()
-    if len(ids) <= 10:
-        return views.View("Predictions", ["Id", "L1"], [list(pair) for pair in zip(ids, answers, strict=True)], 2)
-    return views.label_counts("Predictions", dict(Counter(answers).most_common()))
+    answers = predictions["predicted"].fill_null("–").to_pylist()
+    if len(answers) > 10:
+        return views.label_counts("Predictions", dict(Counter(answers).most_common()))
+    columns = {"Id": predictions["id"].to_pylist(), "L1": answers}
+    if "confidence" in predictions.column_names:
+        columns["Confidence (%)"] = list(map(views.percent, predictions["confidence"].to_pylist()))
+    return views.View("Predictions", list(columns), list(map(list, zip(*columns.values(), strict=True))), 2)

@@ -15,7 +15,7 @@ def main(run: Run) -> Outcome:
         corpus = load_corpus(run, read_inputs(run), labelled=False)
         if not all(corpus.annotators.values()):
             raise InputError("An annotator is trained on a treebank. Give .conllu files.")
-        documents = [corpus.rows_in_use(run.spark, name).collect(["conllu"])["conllu"] for name in corpus.rows]
+        documents = [corpus.rows_in_use(name).collect(["conllu"])["conllu"] for name in corpus.rows]
         treebank = [one for source in documents for conllu in source.to_pylist() for one in sentences(conllu or "")]
         pipeline = train_pipeline(run, treebank, frozenset(run.study.annotate.layers) or LAYERS)
         pipeline.write().overwrite().save(draft.folder.uri)

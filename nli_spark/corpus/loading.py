@@ -21,7 +21,7 @@ from nli_spark.corpus.schema import FILE_ORDER
 from nli_spark.corpus.split_file import with_saved_split
 from nli_spark.corpus.survey import CATALOGUED, make_catalog, survey
 from nli_spark.errors import InputError
-from nli_spark.rows import DriverRows, Rows, SparkRows
+from nli_spark.rows import Rows
 from nli_spark.run import Run
 
 if TYPE_CHECKING:
@@ -63,19 +63,21 @@ class Corpus:
             }
         )
 
-    def rows_in_use(self, spark: SparkSession, source: str) -> Rows:
+    def rows_in_use(self, source: str) -> Rows:
         """A source's rows, without those that the catalog has dropped."""
-        rows, halves = self.rows[source], self.halves()
-        keys = halves.filter(pc.field("source") == source).select(["key"])
-        if isinstance(rows, DriverRows):
-            return DriverRows(rows.table.filter(pc.is_in(rows.table["key"], keys["key"].combine_chunks())))
-        return SparkRows(rows.frame.join(spark.createDataFrame(keys).hint("broadcast"), "key", "left_semi"))
+        return self.rows[source].with_keys(self.halves().filter(pc.field("source") == source)["key"].combine_chunks())
 
-    def sample_words(self, spark: SparkSession, most: int = 200) -> list[list[str]]:
+    def sample_words(self, most: int = 200) -> list[list[str]]:
         """The words of some documents, spread evenly over the catalog."""
         some = self.only(self.catalog.take(np.arange(0, len(self.catalog), 1 + len(self.catalog) // most)))
-        tables = [some.rows_in_use(spark, source).collect(["words"]) for source in self.rows]
+        tables = [some.rows_in_use(source).collect(["words"]) for source in self.rows]
         return [text.split() for table in tables for text in table["words"].to_pylist()]
+
+    def texts(self, spark: SparkSession, docs: list[int]) -> dict[int, tuple[str, str | None]]:
+        """The text and annotation of a few documents."""
+        some = self.only(self.catalog.take(np.array(docs, int)))
+        some = replace(some, rows={source: some.rows_in_use(source) for source in self.rows})
+        return {docs[row["doc"]]: (row["text"], row["conllu"]) for row in some.frame(spark, "text", "conllu").collect()}
 
     def frame(self, spark: SparkSession, *columns: str) -> DataFrame:
         """`doc` with these columns of the rows. A merged document has both texts, and the first one's metadata."""

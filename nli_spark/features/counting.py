@@ -16,6 +16,7 @@ from nli_spark.corpus.loading import Corpus
 from nli_spark.errors import plural
 from nli_spark.features.families.family import Counted, Measured
 from nli_spark.features.sources import apply_families
+from nli_spark.features.vectors import find_in, split_tokens
 from nli_spark.ngrams.vocabulary import Vocabulary
 from nli_spark.rows import SparkRows
 from nli_spark.run import Run
@@ -27,7 +28,6 @@ if TYPE_CHECKING:
 # All families' items travel as one string. Each starts with a letter that stands for its family.
 _BETWEEN_ITEMS = "\n"
 _APPLIED = pa.schema([("doc", pa.int32()), ("tokens", pa.string()), ("measures", pa.list_(pa.float64()))])
-COUNTS = pa.schema([("doc", pa.int32()), ("indices", pa.list_(pa.int32())), ("counts", pa.list_(pa.int32()))])
 
 
 @dataclass(frozen=True)
@@ -69,20 +69,8 @@ class AppliedFamilies:
         }
 
     def counts(self) -> DataFrame:
-        return count_in(self.frame.drop("measures"), Vocabulary.of_items(self._recurring), _BETWEEN_ITEMS)
-
-
-def count_in(documents: DataFrame, vocabulary: Vocabulary, separator: str) -> DataFrame:
-    """(doc, tokens) to (doc, indices, counts)."""
-    shared = documents.sparkSession.sparkContext.broadcast(vocabulary)
-
-    def count(batch: pa.RecordBatch) -> pa.RecordBatch:
-        found = shared.value.find(pc.split_pattern(batch["tokens"], separator))
-        starts = found.indptr.astype(np.int32)
-        lists = (pa.ListArray.from_arrays(starts, one.astype(np.int32)) for one in (found.indices, found.data))
-        return pa.RecordBatch.from_arrays([batch["doc"], *lists], schema=COUNTS)
-
-    return SparkRows(documents).map(count, COUNTS).frame
+        vocabulary = Vocabulary.of_items(self._recurring)
+        return find_in(self.frame.drop("measures"), vocabulary, partial(split_tokens, _BETWEEN_ITEMS), counted=True)
 
 
 def _letter(number: int) -> str:

@@ -1,24 +1,25 @@
 """Extracts, once, every stream and family that some block of features reads."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from nli_spark import progress
 from nli_spark.annotation.annotating import annotate_corpus
-from nli_spark.annotator import Annotator
 from nli_spark.corpus.loading import Corpus
+from nli_spark.corpus.survey import SURVEYED
 from nli_spark.errors import InputError
-from nli_spark.features.counting import AppliedFamilies, count_in
+from nli_spark.features.counting import AppliedFamilies
 from nli_spark.features.encoding import NEEDS_COUNTS, Raw
 from nli_spark.features.families import FAMILIES, metadata
-from nli_spark.features.mining import MinedStream, mine_stream
+from nli_spark.features.mining import CountedCharacters, MinedStream, find_ngrams
 from nli_spark.features.sources import layers_for
 from nli_spark.features.table import FeatureTable
-from nli_spark.features.vectors import assemble, collect_matrix
+from nli_spark.features.vectors import collect_matrix
 from nli_spark.ngrams.vocabulary import Vocabulary
 from nli_spark.recipe import Block
 from nli_spark.run import Run
+from nli_spark.text.names import mask_names
 
 NO_FEATURES = "No n-gram of the wanted lengths recurs in the training texts. Add essays, or lower min_df or n_min."
 
@@ -27,11 +28,10 @@ NO_FEATURES = "No n-gram of the wanted lengths recurs in the training texts. Add
 class Extracted:
     """The features stay in Spark until `table` is asked for."""
 
-    rows: int
-    streams: dict[str, MinedStream]
+    corpus: Corpus  # annotated and masked, as the features saw it
+    streams: dict[str, MinedStream | CountedCharacters]
     counted_streams: set[str]  # those for which presence is not enough
     families: AppliedFamilies | None
-    annotator: Annotator | None
 
     @cached_property
     def vocabularies(self) -> dict[str, Vocabulary]:
@@ -42,37 +42,41 @@ class Extracted:
     def table(self) -> FeatureTable:
         progress.detail("Assembling vectors")
         sources: dict[str, Raw] = {}
+        rows = len(self.corpus.catalog)
         for name, stream in self.streams.items():
-            is_counted = name in self.counted_streams
-            frame = (
-                count_in(stream.documents, stream.vocabulary, " ") if is_counted else assemble(stream.mined.postings)
-            )
-            sources[name] = collect_matrix(frame, (self.rows, sum(stream.mined.counts)))
+            vectors = stream.vectors(counted=name in self.counted_streams)
+            sources[name] = collect_matrix(vectors, (rows, sum(stream.sizes)))
         if self.families:
             sources |= self.families.measures()
         if self.families and (vocabularies := self.families.vocabularies):
-            start, counts = 0, collect_matrix(self.families.counts(), (self.rows, sum(map(len, vocabularies.values()))))
+            start, counts = 0, collect_matrix(self.families.counts(), (rows, sum(map(len, vocabularies.values()))))
             for name, vocabulary in vocabularies.items():
                 sources[name], start = counts[:, start : start + len(vocabulary)], start + len(vocabulary)
-        return FeatureTable(sources, {name: stream.mined.counts for name, stream in self.streams.items()})
+        return FeatureTable(sources, {name: stream.sizes for name, stream in self.streams.items()})
 
 
-def extract(run: Run, corpus: Corpus, blocks: Sequence[Block]) -> Extracted:
+def extract(run: Run, corpus: Corpus, blocks: Sequence[Block], *, masked: bool = False) -> Extracted:
     _check_metadata(run, corpus, blocks)
     corpus = annotate_corpus(run, corpus, layers_for(blocks))
-    streams: dict[str, MinedStream] = {}
+    corpus = without_names(corpus) if masked else corpus
+    streams: dict[str, MinedStream | CountedCharacters] = {}
     for name in dict.fromkeys(block.stream for block in blocks if block.family == "ngrams"):
         readers = [block for block in blocks if block.source == name]
         min_df, max_n = min(block.min_df for block in readers), max(block.n_max for block in readers)
-        streams[name] = mine_stream(run, corpus, name, min_df=min_df, max_n=max_n)
+        streams[name] = find_ngrams(run, corpus, name, min_df=min_df, max_n=max_n)
     families = None
     if others := [block for block in blocks if block.family != "ngrams"]:
         wanted = {block.source: FAMILIES[block.source] for block in others}
         families = AppliedFamilies.to(run, corpus, wanted, min(block.min_df for block in others))
-    elif not any(sum(streams[block.stream].mined.counts[block.n_min - 1 :]) for block in blocks):
+    elif not any(sum(streams[block.stream].sizes[block.n_min - 1 :]) for block in blocks):
         raise InputError(NO_FEATURES)
     counted = {block.source for block in blocks if block.weighting in NEEDS_COUNTS}
-    return Extracted(len(corpus.catalog), streams, counted, families, corpus.annotator)
+    return Extracted(corpus, streams, counted, families)
+
+
+def without_names(corpus: Corpus) -> Corpus:
+    """For after annotation, so that a parser sees the real words."""
+    return replace(corpus, rows={name: rows.map(mask_names, SURVEYED) for name, rows in corpus.rows.items()})
 
 
 def _check_metadata(run: Run, corpus: Corpus, blocks: Sequence[Block]) -> None:

@@ -1,7 +1,7 @@
 """Runs the miner on one stream of a corpus."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 import pyarrow as pa
@@ -12,12 +12,16 @@ from nli_spark import progress
 from nli_spark.corpus.catalog import Catalog
 from nli_spark.corpus.loading import Corpus
 from nli_spark.errors import InputError, listing, plural
+from nli_spark.features.characters import LONGEST_COUNTED, recurring_characters
+from nli_spark.features.vectors import assemble, find_in, split_tokens
 from nli_spark.ngrams.copies import LONG, TooMuchCopiedError, heaviest, long_ngrams_in
 from nli_spark.ngrams.miner import Mined, mine
 from nli_spark.ngrams.vocabulary import Vocabulary
 from nli_spark.rows import SparkRows
 from nli_spark.run import Run
 from nli_spark.text.streams import STREAMS
+
+CHARACTERS_PER_WORD = 6
 
 
 @dataclass(frozen=True)
@@ -31,6 +35,38 @@ class MinedStream:
         tokens = ngrams["token"].drop_null().to_pylist()
         return Vocabulary(tokens, np.array(ngrams["prefix"]), np.array(ngrams["last"]))
 
+    @property
+    def sizes(self) -> list[int]:
+        return self.mined.counts
+
+    def vectors(self, *, counted: bool) -> DataFrame:
+        if counted:
+            return find_in(self.documents, self.vocabulary, partial(split_tokens, " "), counted=True)
+        return assemble(self.mined.postings)
+
+
+@dataclass(frozen=True)
+class CountedCharacters:
+    documents: DataFrame  # doc, text
+    vocabulary: Vocabulary
+    entries: int
+
+    @property
+    def sizes(self) -> list[int]:
+        return self.vocabulary.sizes
+
+    def vectors(self, *, counted: bool) -> DataFrame:
+        return find_in(self.documents, self.vocabulary, STREAMS["char"].tokens, counted=counted)
+
+
+def find_ngrams(run: Run, corpus: Corpus, stream: str, *, min_df: int, max_n: int) -> MinedStream | CountedCharacters:
+    if stream != "char" or max_n > LONGEST_COUNTED:
+        return mine_stream(run, corpus, stream, min_df=min_df, max_n=max_n)
+    progress.stage(f"Counting character n-grams in {plural(len(corpus.catalog), 'document')}")
+    run.workspace.size_for(int(corpus.catalog["length"].sum()))
+    texts = corpus.frame(run.spark, "text").repartition(run.workspace.partitions, "doc")
+    return CountedCharacters(texts, *recurring_characters(texts, min_df, max_n))
+
 
 def mine_stream(run: Run, corpus: Corpus, stream: str, *, min_df: int, max_n: int | None) -> MinedStream:
     catalog, limit = corpus.catalog, run.study.limits.copied_ngrams
@@ -40,6 +76,7 @@ def mine_stream(run: Run, corpus: Corpus, stream: str, *, min_df: int, max_n: in
         workspace = run.workspace
         progress.stage(f"Mining {stream} n-grams in {plural(len(catalog), 'document')}, {plural(length, 'word')}")
         documents = _tokens(run, corpus, stream)
+        length *= CHARACTERS_PER_WORD if stream == "char" else 1
         finish_below = run.study.mining.finish_below
         mined = mine(
             workspace, documents, length, min_df=min_df, max_n=max_n, finish_below=finish_below, copied_limit=limit

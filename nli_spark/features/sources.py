@@ -32,12 +32,15 @@ def apply_families(families: Mapping[str, Counted | Measured], documents: pa.Rec
 
 
 def raw_features(
-    sources: Iterable[str], vocabularies: Mapping[str, Vocabulary], documents: pa.RecordBatch
+    sources: Iterable[str], vocabularies: Mapping[str, Vocabulary], documents: pa.RecordBatch, words: pa.ListArray
 ) -> dict[str, Raw]:
+    """`words` is the documents' stream of that name, which every caller needs anyway."""
     names = list(dict.fromkeys(sources))
     families = {name: FAMILIES[name] for name in names if name in FAMILIES}
     raw: dict[str, Raw] = {
-        name: vocabularies[name].find(STREAMS[name].tokens(documents)) for name in names if name in STREAMS
+        name: vocabularies[name].find(words if name == "word" else STREAMS[name].tokens(documents))
+        for name in names
+        if name in STREAMS
     }
     for name, rows in apply_families(families, documents).items() if families else ():
         family = families[name]

@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from scipy import sparse
 
 from nli_spark.errors import InputError
+from nli_spark.ngrams.vocabulary import Vocabulary
+from nli_spark.rows import SparkRows
 from nli_spark.storage import Location
 
 if TYPE_CHECKING:
@@ -29,6 +32,26 @@ def assemble(postings: DataFrame) -> DataFrame:
 
     # Each row is sorted and no two overlap, so it is enough to put the rows in order.
     return postings.groupBy("doc").agg(F.flatten(F.sort_array(F.collect_list("indices"))).alias("indices"))
+
+
+def find_in(
+    documents: DataFrame, vocabulary: Vocabulary, tokens: Callable[[pa.RecordBatch], pa.ListArray], *, counted: bool
+) -> DataFrame:
+    """One row of (doc, sorted indices) for each document, and with `counted` their `counts`."""
+    shared = documents.sparkSession.sparkContext.broadcast(vocabulary)
+    names = ["indices", "counts"] if counted else ["indices"]
+    schema = pa.schema([("doc", pa.int32()), *((name, pa.list_(pa.int32())) for name in names)])
+
+    def find(batch: pa.RecordBatch) -> pa.RecordBatch:
+        found = shared.value.find(tokens(batch))
+        lists = [pa.ListArray.from_arrays(found.indptr, one) for one in (found.indices, found.data)[: len(names)]]
+        return pa.RecordBatch.from_arrays([batch["doc"], *lists], schema=schema)
+
+    return SparkRows(documents).map(find, schema).frame
+
+
+def split_tokens(separator: str, documents: pa.RecordBatch) -> pa.ListArray:
+    return pc.split_pattern(documents["tokens"], separator)
 
 
 def collect_matrix(vectors: DataFrame, shape: tuple[int, int]) -> sparse.csr_array:

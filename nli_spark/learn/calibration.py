@@ -29,6 +29,10 @@ def softmax(logits: np.ndarray) -> np.ndarray:
     return powers / powers.sum(axis=1, keepdims=True)
 
 
+def log_loss(logits: np.ndarray, targets: np.ndarray) -> float:
+    return float(-np.log(softmax(logits)[np.arange(len(targets)), targets] + 1e-300).mean())
+
+
 def learn_calibration(held_out: np.ndarray, targets: np.ndarray) -> Calibration:
     """Platt scaling for several classes, on scores of rows that the scorer had not seen.
 
@@ -55,6 +59,10 @@ def learn_calibration(held_out: np.ndarray, targets: np.ndarray) -> Calibration:
 def prior_shift(prior: Prior, shares: np.ndarray, labels: Sequence[str]) -> np.ndarray:
     """What to add to logits that assume the training shares, for them to assume this prior."""
     return np.log(prior_shares(prior, shares, labels) / shares)
+
+
+def describe_prior(prior: Prior) -> str:
+    return prior if isinstance(prior, str) else ",".join(f"{label}={weight:g}" for label, weight in prior.items())
 
 
 def prior_shares(prior: Prior, shares: np.ndarray, labels: Sequence[str]) -> np.ndarray:

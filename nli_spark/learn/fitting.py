@@ -40,6 +40,7 @@ class Fit:
     learner: Learner
     train: np.ndarray
     tests: dict[str, np.ndarray] = field(default_factory=dict)
+    groups: np.ndarray | None = None  # of the training rows, for a learner that holds some out by itself
 
 
 @dataclass(frozen=True)
@@ -51,6 +52,8 @@ class Fitted:
     widths: list[list[int]]  # how many features of each length each block gave
     converged: bool
     classifier: Classifier | None
+    held_out: np.ndarray | None = None
+    chosen_C: float | None = None
 
     def predicted(self, test_set: str) -> np.ndarray:
         return self.classes[self.scores[test_set].argmax(axis=1)]
@@ -68,7 +71,7 @@ def run_fits(run: Run, table: FeatureTable, targets: np.ndarray, fits: Sequence[
     shared, finished = context.broadcast((table, targets)), context.accumulator(0)
 
     def run_task(task: tuple[Fit, int | None]) -> Fitted:
-        _load_solvers()
+        _load_solvers("scipy.optimize" if task[0].learner.kind == "ridge" else "sklearn.svm")
         fitted = fit_here(*shared.value, *task, seed)
         finished.add(1)
         return fitted
@@ -92,7 +95,7 @@ def fit_here(table: FeatureTable, targets: np.ndarray, fit: Fit, only_class: int
     features = encode(encoders, sources)
     del sources
     if only_class is None or not features.shape[1]:
-        solution = solve(features, numbers, fit.learner, seed)
+        solution = solve(features, numbers, fit.learner, seed, fit.groups)
     else:
         solution = separator(features, numbers, only_class, fit.learner, seed)
     classifier = Classifier(encoders, solution.scorer)
@@ -101,7 +104,8 @@ def fit_here(table: FeatureTable, targets: np.ndarray, fit: Fit, only_class: int
         for name, rows in fit.tests.items()
     }
     widths = list(map(table.widths, encoders))
-    return Fitted(classes, scores, widths, solution.converged, None if fit.tests else classifier)
+    kept = None if fit.tests else classifier
+    return Fitted(classes, scores, widths, solution.converged, kept, solution.held_out, solution.chosen_C)
 
 
 def warn_if_unconverged(run: Run, fitted: Sequence[Fitted]) -> int:
@@ -115,9 +119,9 @@ def warn_if_unconverged(run: Run, fitted: Sequence[Fitted]) -> int:
 
 
 @cache
-def _load_solvers() -> None:
+def _load_solvers(module: str) -> None:
     """A worker collects garbage after each task. Walking scikit-learn's objects takes longer than a small fit."""
-    import_module("sklearn.svm")
+    import_module(module)
     gc.freeze()
 
 

@@ -9,6 +9,7 @@ from scipy import sparse
 
 from nli_spark.errors import InputError
 from nli_spark.learn.gram import products
+from nli_spark.learn.ridge import fit_ridge
 from nli_spark.learn.scorers import Linear, Polynomial, Scorer, polynomial_kernel
 from nli_spark.recipe import Learner
 
@@ -20,10 +21,20 @@ MOST_POLYNOMIAL_ROWS = 20_000
 class Solution:
     scorer: Scorer
     converged: bool = True
+    held_out: np.ndarray | None = None  # only ridge has these without more fits
+    chosen_C: float | None = None
 
 
-def solve(features: sparse.csr_array, targets: np.ndarray, learner: Learner, seed: int) -> Solution:
+def solve(
+    features: sparse.csr_array, targets: np.ndarray, learner: Learner, seed: int, groups: np.ndarray | None = None
+) -> Solution:
     classes = int(targets.max()) + 1
+    if learner.kind == "ridge" and len(targets) <= learner.ridge_rows:
+        choices, weights = [learner.C * factor for factor in learner.C_factors], class_weights(targets, learner)
+        groups = np.arange(len(targets)) if groups is None else groups
+        ridge = fit_ridge(features, targets, groups, choices, weights[targets])
+        return Solution(ridge.scorer, True, ridge.held_out, ridge.C)
+    learner = learner.without_gram_matrix
     if classes == 1 or not features.shape[1]:
         # With nothing to go on, the best constant score is the mean of the targets, ±1.
         return Solution(Linear(np.zeros((features.shape[1], classes)), 2 * np.bincount(targets) / len(targets) - 1))

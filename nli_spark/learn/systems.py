@@ -72,8 +72,10 @@ class Trainer:
         """The keys of a component's fit on all the training rows, and then of those on its inner folds."""
         blocks = tuple(recipe.features[name] for name in component.features)
         learner = component.learner.model_copy(update={"probabilities": False})
-        fits = {(0, 0): Fit(blocks, learner, problem.train, problem.tests)}
-        if recipe.ensemble or component.learner.probabilities:
+        if len(problem.train) > learner.ridge_rows:
+            learner = learner.without_gram_matrix
+        fits = {(0, 0): Fit(blocks, learner, problem.train, problem.tests, problem.groups)}
+        if (recipe.ensemble or component.learner.probabilities) and learner.kind != "ridge":
             for number, rows in enumerate(self._inner_folds(recipe, problem)):
                 held_out = {_HELD_OUT: problem.train[rows]}
                 fits[recipe.inner_folds, number] = Fit(blocks, learner, np.delete(problem.train, rows), held_out)
@@ -89,12 +91,15 @@ class Trainer:
     def _assemble(self, recipe: Recipe, problem: Problem, keys: list[list[Hashable]]) -> Trained:
         classes, targets = np.unique(self.targets[problem.train], return_inverse=True)
 
-        def held_out(inner: list[Hashable]) -> np.ndarray:
+        def held_out(whole: Hashable, *inner: Hashable) -> np.ndarray:
+            if not inner:
+                own = self.fitted[whole].held_out
+                return np.zeros(0) if own is None else own
             fitted = [self.fitted[key] for key in inner]
             scored = [(classes.searchsorted(one.classes), one.scores[_HELD_OUT]) for one in fitted]
             return gather(self._inner_folds(recipe, problem), scored, len(classes))
 
-        scores = [held_out(inner) if inner else np.zeros(0) for _, *inner in keys]
+        scores = [held_out(*fits) for fits in keys]
         head: Head
         if not recipe.ensemble:
             head = Single(_calibrate(recipe.learner, scores[0], targets) if recipe.gives_probabilities else None)

@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from scipy import sparse
 
-from nli_spark.ngrams.keys import pack
+from nli_spark.ngrams.keys import pack, unpack
 
 
 @dataclass(frozen=True)
@@ -33,8 +33,8 @@ class Vocabulary:
         return pack(self.prefix, self.last)
 
     @cached_property
-    def _token_set(self) -> pa.Array:
-        return pa.array(self.tokens, pa.string())
+    def _token_index(self) -> dict[str, int]:
+        return {token: index for index, token in enumerate(self.tokens)}
 
     def is_consistent(self) -> bool:
         unigrams = len(self.tokens)
@@ -53,24 +53,42 @@ class Vocabulary:
             index = self.prefix[index]
         return " ".join(reversed(backwards))
 
+    @cached_property
+    def sizes(self) -> list[int]:
+        """How many n-grams have length 1, 2, ... Those of one length have the n-grams before them as prefixes."""
+        ends = [0]
+        while ends[-1] < len(self):
+            ends.append(int(self.prefix.searchsorted(ends[-1])))
+        return np.diff(ends).tolist()
+
     def find(self, documents: pa.ListArray) -> sparse.csr_array:
         """How many times each list of tokens holds each n-gram."""
-        token = pc.index_in(documents.flatten(), self._token_set).fill_null(-1).to_numpy()
         row = np.repeat(np.arange(len(documents)), documents.value_lengths().to_numpy())
-        # An unknown token after each document keeps n-grams from running into the next.
-        ends = np.cumsum(documents.value_lengths().to_numpy())
-        token, row = np.insert(token, ends, -1), np.insert(row, ends, -1)
+        found = np.concatenate([pack(row[start], gram) for start, gram in self.occurrences(documents)])
+        found.sort()
+        firsts = np.flatnonzero(np.diff(found, prepend=-1))
+        rows, columns = unpack(found[firsts])
+        starts = rows.searchsorted(np.arange(len(documents) + 1)).astype(np.int32)
+        counts = np.diff(firsts, append=len(found)).astype(np.int32)
+        return sparse.csr_array((counts, columns, starts), (len(documents), len(self)))
 
-        end = np.flatnonzero(token >= 0)
-        gram = token[end]
-        rows, columns = [row[end]], [gram]
-        while len(end):
-            end += 1
-            key = pack(gram, token[end])  # -1 for an unknown token, which no stored key is
-            gram = np.minimum(np.searchsorted(self._keys, key), len(self) - 1)
-            known = self._keys[gram] == key
-            end, gram = end[known], gram[known]
-            rows.append(row[end])
-            columns.append(gram)
-        found = np.concatenate(rows), np.concatenate(columns)
-        return sparse.csr_array((np.ones(len(found[0]), np.int32), found), shape=(len(documents), len(self)))
+    def occurrences(self, documents: pa.ListArray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """For n = 1, 2, ...: where n-grams start among all the documents' tokens, and which they are."""
+        encoded = documents.flatten().dictionary_encode()
+        indices = np.array([self._token_index.get(one, -1) for one in encoded.dictionary.to_pylist()], np.int32)
+        token = indices[encoded.indices.to_numpy()]
+        following = np.roll(token, -1)
+        lengths = documents.value_lengths().to_numpy()
+        following[np.cumsum(lengths)[lengths > 0] - 1] = -1  # no n-gram runs into the next document
+
+        start = np.flatnonzero(token >= 0)
+        gram = token[start]
+        yield start, gram
+        for n in range(1, len(self.sizes)):
+            # Each distinct key is looked up once. An unknown token makes it -1, which no stored key is.
+            keys = pa.array(pack(gram, following[start + n - 1])).dictionary_encode()
+            distinct = keys.dictionary.to_numpy()
+            found = np.minimum(self._keys.searchsorted(distinct), len(self) - 1)
+            gram = np.where(self._keys[found] == distinct, found, -1)[keys.indices.to_numpy()]
+            start, gram = start[gram >= 0], gram[gram >= 0]
+            yield start, gram

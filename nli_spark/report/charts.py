@@ -9,6 +9,8 @@ from nli_spark.studies.sweeping import Sweep
 
 ACCURACY = "Accuracy (%)"
 BARS = " Bars show one sample standard deviation."
+_RELIABILITY = "Reliability: how often answers are right, in ten spans of confidence. A span may hold few texts."
+_COVERAGE = "Accuracy against coverage, when only the most confident texts get an answer."
 
 
 def evaluation_charts(results: dict[str, Any]) -> list[Chart]:
@@ -41,6 +43,21 @@ def evaluation_charts(results: dict[str, Any]) -> list[Chart]:
         ),
     ]
     return charts if lengths and len(splits[0]["features_by_block"]) == 1 else charts[1:]
+
+
+def confidence_charts(results: dict[str, Any]) -> list[Chart]:
+    if "calibration" not in results:
+        return []
+
+    def curve(key: str, x: str) -> list[Curve]:
+        rows = results["calibration"][key]
+        return [Curve(results["recipe"], [100 * row[x] for row in rows], [100 * row["accuracy"] for row in rows])]
+
+    reliability, coverage = curve("reliability", "confidence"), curve("coverage", "coverage")
+    return [
+        Chart("reliability", _RELIABILITY, "Confidence (%)", ACCURACY, reliability, diagonal="perfect calibration"),
+        Chart("coverage", _COVERAGE, "Texts answered (%)", ACCURACY, coverage, _baselines(results)),
+    ]
 
 
 def sweep_charts(sweep: Sweep) -> list[Chart]:

@@ -2,7 +2,7 @@
 
 import io
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from itertools import cycle
@@ -30,7 +30,7 @@ _RC: dict[Any, Any] = {
 @dataclass(frozen=True)
 class Curve:
     label: str
-    x: list[int]
+    x: Sequence[float]
     y: list[float]
     sd: list[float] | None = None
 
@@ -44,6 +44,7 @@ class Chart:
     curves: list[Curve]
     baselines: dict[str, float] = field(default_factory=dict)
     ticks: list[str] | None = None  # names for x = 1, 2, ...
+    diagonal: str = ""  # the label of the line y = x, from 0 to 100
 
 
 @contextmanager
@@ -81,6 +82,8 @@ def draw(chart: Chart, title: str, formats: tuple[str, ...] = ("svg",)) -> dict[
             axes.errorbar(curve.x, curve.y, curve.sd, label=curve.label, capsize=2.5, elinewidth=0.8, **style)
         for (label, level), dashes in zip(chart.baselines.items(), cycle([(0, (1, 2)), (0, (4, 4))])):
             axes.axhline(level, color="#707070", linewidth=1, linestyle=dashes, label=label)
+        if chart.diagonal:
+            axes.plot([0, 100], [0, 100], color="#707070", linewidth=1, linestyle=(0, (1, 2)), label=chart.diagonal)
         axes.set(xlabel=chart.x_label, ylabel=chart.y_label)
         axes.set_title(title, loc="left", fontsize=9, color="#555555")
         axes.set_ylim(0, 102 if chart.baselines else None)

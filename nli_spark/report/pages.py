@@ -5,10 +5,14 @@ from base64 import b64encode
 from typing import Any
 
 from nli_spark.journal import Journal
+from nli_spark.learn.calibration import describe_prior
+from nli_spark.learn.explanation import Explanation
+from nli_spark.learn.model import FLAGS, Model
 from nli_spark.report import profile_tables, views
-from nli_spark.report.charts import evaluation_charts, sweep_charts
+from nli_spark.report.charts import confidence_charts, evaluation_charts, sweep_charts
 from nli_spark.report.figures import draw
 from nli_spark.report.latex import latex_bytes
+from nli_spark.report.marking import passages
 from nli_spark.report.panels import draw_panels
 from nli_spark.report.sweep_tables import settings, sweep_tables
 from nli_spark.report.tables import grid_as_csv, rows_as_csv
@@ -26,7 +30,17 @@ def evaluation_files(evaluation: Evaluation, journal: Journal) -> dict[str, byte
         header, *rows = views.side_by_side_grid(results["recipes"])
         files["tables/recipes.csv"] = grid_as_csv(header, rows)
         files["tables/recipes.tex"] = latex_bytes(views.side_by_side(results["recipes"]), title)
-    return files | {"report.html": _render("evaluation", evaluation.record, journal, figures=figures, scores=results)}
+    if evaluation.evidence:
+        files["evidence.csv"] = rows_as_csv([one.figures for one in evaluation.evidence])
+        files["evidence.html"] = _render("evidence", evaluation.record, journal, evidence=evaluation.evidence)
+    trust = [_figure(chart.caption, draw(chart, title)["svg"]) for chart in confidence_charts(results)]
+    values = {"figures": figures, "trust": trust, "scores": results, "has_evidence": bool(evaluation.evidence)}
+    return files | {"report.html": _render("evaluation", evaluation.record, journal, **values)}
+
+
+def explanation_page(model: Model, explanations: list[Explanation], journal: Journal) -> bytes:
+    values = {"model": model, "prior": describe_prior(model.recipe.prior), "passages": passages, "flags": FLAGS}
+    return _render("explanation", model.record, journal, explanations=explanations, **values)
 
 
 def profile_files(profile: Profile, journal: Journal) -> dict[str, bytes]:

@@ -4,6 +4,8 @@ from dataclasses import dataclass
 from statistics import fmean
 from typing import Any
 
+_HEADLINES = {"accuracy": "Accuracy", "macro_f1": "Macro-F1"}
+
 
 @dataclass(frozen=True)
 class View:
@@ -22,13 +24,52 @@ def span(setting: dict[str, Any]) -> str:
     return str(high) if low == high else f"[{low}, {high}]"
 
 
+def bounds(scores: dict[str, Any], key: str) -> str:
+    return " to ".join(map(percent, scores["intervals"][key]))
+
+
 def headline(scores: dict[str, Any]) -> View:
     rows = [
-        [title, percent(scores[key]), *map(percent, scores["over_splits"][key].values())]
-        for key, title in (("accuracy", "Accuracy"), ("macro_f1", "Macro-F1"))
+        [title, percent(scores[key]), bounds(scores, key), *map(percent, scores["over_splits"][key].values())]
+        for key, title in _HEADLINES.items()
     ]
-    rows += [[f"{name.title()} baseline", percent(value), "", ""] for name, value in scores["baselines"].items()]
-    return View("Scores (%)", ["", "Pooled", "Mean", "SD"], rows)
+    if "top2_accuracy" in scores:
+        rows.append(["Top-2 accuracy", percent(scores["top2_accuracy"]), bounds(scores, "top2_accuracy"), "", ""])
+    rows += [[f"{name.title()} baseline", percent(value), "", "", ""] for name, value in scores["baselines"].items()]
+    return View("Scores (%)", ["", "Pooled", "95% interval", "Mean", "SD"], rows)
+
+
+def abstention(scores: dict[str, Any]) -> View:
+    row = [percent(scores["abstention"][key]) for key in ("min_confidence", "coverage", "accuracy")]
+    return View("With abstention (%)", ["Least confidence", "Answered", "Accuracy of those"], [row], 0)
+
+
+def topic_control(scores: dict[str, Any]) -> View:
+    rows = [
+        ["masked" if row["names_masked"] else "kept", "held out" if row["prompts_held_out"] else "shared"]
+        + [f"{percent(row[key])} ({bounds(row, key)})" for key in _HEADLINES]
+        for row in scores["topic_control"]
+    ]
+    return View("Topic control (%, with 95% intervals)", ["Names", "Prompts", *_HEADLINES.values()], rows, 2)
+
+
+def paired_tests(by_recipe: dict[str, Any]) -> View:
+    def against(test: dict[str, Any]) -> list[str]:
+        low, high = (f"{100 * end:+.1f}" for end in test["interval"])
+        return [f"{100 * test['difference']:+.1f} ({low} to {high})", f"{max(test['p'], 0.001):.3f}"]
+
+    first, *others = by_recipe
+    rows = [
+        [name, *(cell for key in _HEADLINES for cell in against(by_recipe[name]["against_first"][key]))]
+        for name in others
+    ]
+    return View(f"Against {first} (points, with 95% intervals)", ["Recipe", "Accuracy", "p", "Macro-F1", "p"], rows)
+
+
+def on_request(scores: dict[str, Any]) -> list[View]:
+    return [
+        view(scores) for key, view in (("abstention", abstention), ("topic_control", topic_control)) if key in scores
+    ]
 
 
 def per_l1(scores: dict[str, Any]) -> View:
@@ -61,7 +102,14 @@ def per_block(scores: dict[str, Any]) -> View:
 def side_by_side(by_recipe: dict[str, Any]) -> View:
     """As Table 2 of Cimino et al. 2013."""
     header, *rows = side_by_side_grid(by_recipe)
-    shown = [[name, *map(percent, scores)] for name, *scores in rows]
+    shown = [
+        [
+            name,
+            *(f"{percent(by_recipe[name][key])} ({bounds(by_recipe[name], key)})" for key in _HEADLINES),
+            *map(percent, scores[2:]),
+        ]
+        for name, *scores in rows
+    ]
     return View(
         "Recipes side by side, with each L1's F-measure (%)", ["Recipe", "Accuracy", "Macro-F1", *header[3:]], shown
     )

@@ -7,15 +7,18 @@ import numpy as np
 
 from nli_spark.corpus.loading import Corpus
 from nli_spark.errors import plural
-from nli_spark.learn.calibration import prior_shift, softmax
+from nli_spark.learn.calibration import describe_prior, prior_shares
 from nli_spark.learn.systems import Trained
 from nli_spark.recipe import DIGEST_LENGTH, Recipe
 from nli_spark.run import Run
-from nli_spark.studies import metrics
+from nli_spark.studies import confidence, metrics
+from nli_spark.studies.evidence import Evidence, find_evidence
 from nli_spark.studies.learning import feature_counts, learn, problem
 from nli_spark.studies.protocols import Plan, plan_evaluation
-from nli_spark.studies.scoring import summarise, warn_of_leaks
+from nli_spark.studies.scoring import label_scores, summarise, warn_of_leaks
+from nli_spark.studies.significance import intervals, paired_test, resampled_scores
 from nli_spark.studies.splits import CROSS_CORPUS
+from nli_spark.studies.topic import topic_control
 
 
 @dataclass(frozen=True)
@@ -28,40 +31,60 @@ class Evaluation:
     predictions: list[dict[str, Any]] = field(repr=False)
     splits: list[dict[str, str]] = field(repr=False)
     record: dict[str, Any] = field(repr=False)
+    evidence: list[Evidence] = field(repr=False)
 
 
 def evaluate(run: Run, corpus: Corpus) -> Evaluation:
     plan = plan_evaluation(corpus.catalog, run.study.protocol, run.study.seed, run.journal)
     warn_of_leaks(run, corpus, plan)
     _warn_if_chosen_on_test_texts(run, plan)
-    problems = [problem(plan.catalog, split.train, split.tests) for split in plan.splits]
-    learning = learn(run, corpus.only(plan.catalog), run.recipes, problems)
-    scores, by_recipe = {}, {}
+    for recipe in run.recipes:
+        prior_shares(recipe.prior, np.ones(len(plan.labels)), plan.labels)  # refuses a bad prior before the work
+    used, problems = corpus.only(plan.catalog), [problem(plan.catalog, one.train, one.tests) for one in plan.splits]
+    topic = {"topic_control": topic_control(run, used, plan)} if run.study.evaluate.topic_control else {}
+    learning = learn(run, used, run.recipes, problems)
+    scores, draws, by_recipe = {}, {}, {}
     for recipe, trained in zip(run.recipes, learning.trained, strict=True):
-        scores[recipe.name] = np.vstack([_scores(plan, recipe, one) for one in trained])
-        by_recipe[recipe.name] = _results(plan, recipe, trained, scores[recipe.name])
-    results: dict[str, Any] = by_recipe[run.recipe.name] | {
-        "protocol": {"name": plan.protocol, "description": plan.description},
-        "unconverged_fits": learning.unconverged,
-    }
+        name, first = recipe.name, run.recipe.name
+        scores[name] = label_scores(plan, recipe, trained)
+        ranks = np.argsort(-scores[name], axis=1, kind="stable")
+        in_top_two = (ranks[:, :2] == plan.targets[plan.tested, None]).any(axis=1)
+        draws[name] = resampled_scores(plan, plan.tested, ranks[:, 0], top2_accuracy=in_top_two)
+        found = _results(plan, recipe, trained, scores[name]) | _confidence(run, plan, recipe, trained, scores[name])
+        by_recipe[name] = found | {"top2_accuracy": float(in_top_two.mean()), "intervals": intervals(draws[name])}
+        if name != first:
+            gaps = {key: found[key] - by_recipe[first][key] for key in ("accuracy", "macro_f1")}
+            by_recipe[name]["against_first"] = paired_test(draws[name], draws[first], gaps)
+    results: dict[str, Any] = (
+        by_recipe[run.recipe.name]
+        | topic
+        | {
+            "protocol": {"name": plan.protocol, "description": plan.description},
+            "unconverged_fits": learning.unconverged,
+        }
+    )
     if len(by_recipe) > 1:
         results["recipes"] = by_recipe
-    record = run.record(corpus.describe(), learning.extracted.annotator)
-    predictions = _predictions(plan, scores)
-    return Evaluation(results["accuracy"], results["macro_f1"], results, predictions, plan.assignments(), record)
+    evidence = find_evidence(run, learning.extracted, run.recipe, plan)
+    record = run.record(corpus.describe(), learning.extracted.corpus.annotator)
+    predictions, splits = _predictions(plan, scores, run.recipe), plan.assignments()
+    return Evaluation(results["accuracy"], results["macro_f1"], results, predictions, splits, record, evidence)
 
 
-def _scores(plan: Plan, recipe: Recipe, trained: Trained) -> np.ndarray:
-    """For every label, as a saved model would give them. One that was not taught cannot be the answer."""
-    taught = trained.scores(plan.test_set)
-    scores = np.full((len(taught), len(plan.labels)), -np.inf)
-    scores[:, trained.classes] = taught
+def _confidence(run: Run, plan: Plan, recipe: Recipe, trained: list[Trained], scores: np.ndarray) -> dict[str, Any]:
     if not recipe.gives_probabilities:
-        return scores
-    scores[:, trained.classes] += prior_shift(
-        recipe.prior, trained.shares, [plan.labels[one] for one in trained.classes]
-    )
-    return softmax(scores)
+        return {}
+    truth, by_shares = plan.targets[plan.tested], recipe.model_copy(update={"prior": "training"})
+    floor = run.study.min_confidence
+    return {
+        "prior": describe_prior(recipe.prior),
+        "calibration": {
+            "ece": confidence.calibration_error(scores, truth),
+            "ece_with_training_prior": confidence.calibration_error(label_scores(plan, by_shares, trained), truth),
+            "reliability": confidence.reliability(scores, truth),
+            "coverage": confidence.coverage_curve(scores, truth),
+        },
+    } | ({"abstention": confidence.coverage(scores, truth, floor)} if floor else {})
 
 
 def _results(plan: Plan, recipe: Recipe, trained: list[Trained], scores: np.ndarray) -> dict[str, Any]:
@@ -79,6 +102,7 @@ def _results(plan: Plan, recipe: Recipe, trained: list[Trained], scores: np.ndar
                 "features": sum(map(sum, counts.values())),
                 "features_by_block": {name: sum(widths) for name, widths in counts.items()},
                 "features_by_n": _by_length(recipe, counts),
+                "chosen_C": one.components[0].chosen_C,
                 "accuracy": metrics.accuracy(matrix),
                 "macro_f1": metrics.macro_f1(matrix),
             }
@@ -92,7 +116,7 @@ def _by_length(recipe: Recipe, counts: dict[str, list[int]]) -> dict[str, int]:
     return {str(n): width for n, width in enumerate(widths, start=1) if width}
 
 
-def _predictions(plan: Plan, scores: dict[str, np.ndarray]) -> list[dict[str, Any]]:
+def _predictions(plan: Plan, scores: dict[str, np.ndarray], recipe: Recipe) -> list[dict[str, Any]]:
     tested, labels = plan.catalog.take(plan.tested), np.array(plan.labels, object)
     first, *others = scores
     columns = {
@@ -104,6 +128,9 @@ def _predictions(plan: Plan, scores: dict[str, np.ndarray]) -> list[dict[str, An
     if "source" in plan.catalog.take(plan.catalog["is_test"] == (plan.test_set == CROSS_CORPUS)).names():
         columns["source"] = tested["source"]
     columns |= {f"predicted_{name}": labels[scores[name].argmax(axis=1)] for name in others}
+    if recipe.gives_probabilities:
+        columns["confidence"] = scores[first].max(axis=1).tolist()
+        columns |= {f"p_{label}": column.tolist() for label, column in zip(labels, scores[first].T, strict=True)}
     return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
 
 

@@ -34,6 +34,10 @@ class Plan:
         """Each document's L1, as its place in `labels`."""
         return np.unique(self.catalog["l1"], return_inverse=True)[1]
 
+    @cached_property
+    def groups(self) -> np.ndarray:
+        return independent_groups(self.catalog)
+
     @property
     def test_set(self) -> str:
         """The name of the first, which in an evaluation is the only one."""

@@ -6,7 +6,10 @@ from typing import Any
 import numpy as np
 
 from nli_spark.corpus.loading import Corpus
+from nli_spark.learn.calibration import prior_shift, softmax
 from nli_spark.learn.fitting import Fitted
+from nli_spark.learn.systems import Trained
+from nli_spark.recipe import Recipe
 from nli_spark.run import Run
 from nli_spark.studies import metrics
 from nli_spark.studies.audit import audit_splits
@@ -17,6 +20,18 @@ def warn_of_leaks(run: Run, corpus: Corpus, plan: Plan) -> None:
     splits = [(split.train, np.concatenate(list(split.tests.values()))) for split in plan.splits]
     for finding in audit_splits(corpus.only(plan.catalog), splits):
         run.journal.warn(finding.message)
+
+
+def label_scores(plan: Plan, recipe: Recipe, trained: Sequence[Trained]) -> np.ndarray:
+    """Tested rows × labels, as saved models would give them. A label that was not taught cannot be the answer."""
+    splits = []
+    for one in trained:
+        taught = one.scores(plan.test_set)
+        if recipe.gives_probabilities:
+            taught = taught + prior_shift(recipe.prior, one.shares, [plan.labels[number] for number in one.classes])
+        splits.append(np.full((len(taught), len(plan.labels)), -np.inf))
+        splits[-1][:, one.classes] = taught
+    return softmax(np.vstack(splits)) if recipe.gives_probabilities else np.vstack(splits)
 
 
 def confusions(plan: Plan, fitted: Sequence[Fitted], test_set: str) -> list[np.ndarray]:

@@ -47,7 +47,7 @@ def select(run: Run, corpus: Corpus) -> Selection:
     dev, training = (np.flatnonzero(catalog["split"] == side) for side in ("dev", "train"))
     internal = _set_aside(catalog, training, INTERNAL_SHARE, run.study.seed)
     train, tests = np.setdiff1d(training, internal), {"dev": dev, "internal": internal}
-    extracted = extract(run, corpus.only(catalog), list(recipe.features.values()))
+    extracted = extract(run, corpus.only(catalog), list(recipe.features.values()), masked=recipe.mask_names)
     targets = np.unique(catalog["l1"], return_inverse=True)[1]
     every_fit: list[Fitted] = []
 
@@ -72,7 +72,7 @@ def select(run: Run, corpus: Corpus) -> Selection:
         "dev": len(dev),
         "test": split.counts("split").get("test", 0),
     }
-    record = run.record(corpus.only(catalog).describe(), extracted.annotator)
+    record = run.record(corpus.only(catalog).describe(), extracted.corpus.annotator)
     return Selection(recipe.model_copy(update=changes), rounds, split, sizes, record)
 
 

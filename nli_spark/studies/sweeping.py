@@ -9,7 +9,7 @@ from nli_spark.annotation.annotating import annotate_corpus, find_fitting_annota
 from nli_spark.corpus.loading import Corpus
 from nli_spark.errors import InputError
 from nli_spark.features.encoding import NEEDS_COUNTS
-from nli_spark.features.extraction import NO_FEATURES, Extracted
+from nli_spark.features.extraction import NO_FEATURES, Extracted, without_names
 from nli_spark.features.mining import mine_stream
 from nli_spark.learn.fitting import Fit, Fitted, run_fits, warn_if_unconverged
 from nli_spark.recipe import Block
@@ -17,6 +17,7 @@ from nli_spark.run import Run
 from nli_spark.studies import metrics
 from nli_spark.studies.protocols import Plan, plan_sweep
 from nli_spark.studies.scoring import confusions, summarise, warn_of_leaks
+from nli_spark.studies.significance import intervals, resampled_scores
 from nli_spark.text.streams import PAPER_STREAMS, layers_of
 
 Row = dict[str, Any]
@@ -47,6 +48,7 @@ def sweep(run: Run, corpus: Corpus) -> Sweep:
     plan = plan_sweep(corpus.catalog, run.study.protocol, run.study.seed, run.journal)
     warn_of_leaks(run, corpus, plan)
     streams, used = _streams(run, corpus.only(plan.catalog))
+    used = without_names(used) if run.recipe.mask_names else used
     settings = [one for stream in streams for one in _sweep_stream(run, used, plan, stream)]
     if not settings:
         raise InputError(NO_FEATURES)
@@ -101,7 +103,10 @@ def _summarise(plan: Plan, settings: list[_Setting]) -> tuple[dict[str, Row], li
     best, summary = {}, []
     for test_set in plan.splits[0].tests:
         scored = [setting.key | summarise(plan, confusions(plan, setting.fitted, test_set)) for setting in settings]
-        best[test_set] = min(scored, key=lambda one: rank(one["over_splits"]["accuracy"]["mean"], one))
+        top = min(scored, key=lambda one: rank(one["over_splits"]["accuracy"]["mean"], one))
+        answers = [fit.predicted(test_set) for fit in settings[scored.index(top)].fitted[: len(plan.splits)]]
+        tested = np.concatenate([split.tests[test_set] for split in plan.splits])
+        best[test_set] = top | {"intervals": intervals(resampled_scores(plan, tested, np.concatenate(answers)))}
         for setting, scores in zip(settings, scored, strict=True):
             spreads = {
                 f"{name}_{kind}": value for name, both in scores["over_splits"].items() for kind, value in both.items()
@@ -116,7 +121,7 @@ def _sweep_stream(run: Run, corpus: Corpus, plan: Plan, name: str) -> list[_Sett
     block, wanted = run.recipe.first_block, run.study.sweep
     stream = mine_stream(run, corpus, name, min_df=block.min_df, max_n=None if wanted.every_length else wanted.max_n)
     counted = {name} if block.weighting in NEEDS_COUNTS else set()
-    table = Extracted(len(plan.catalog), {name: stream}, counted, None, None).table
+    table = Extracted(corpus, {name: stream}, counted, None).table
 
     def within(n_min: int, n_max: int) -> Block:
         return block.model_copy(update={"stream": name, "n_min": n_min, "n_max": n_max})

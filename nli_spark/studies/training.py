@@ -24,10 +24,11 @@ def train(run: Run, corpus: Corpus) -> Model:
     prior_shares(recipe.prior, np.ones(len(labels)), labels)  # refuses a bad prior before the work
     learning = learn(run, corpus.only(catalog), [recipe], [problem(catalog, np.arange(len(catalog)))])
     ((trained,),), extracted = learning.trained, learning.extracted
-    record = run.record(corpus.only(catalog).describe(), extracted.annotator) | {
+    record = run.record(corpus.only(catalog).describe(), extracted.corpus.annotator) | {
         "features": sum(map(sum, feature_counts(recipe, trained).values())),
+        "chosen_C": trained.components[0].chosen_C,
         "unconverged_fits": learning.unconverged,
     }
     classifiers = [fitted.classifier for fitted in trained.components if fitted.classifier]
     learned = Learned(extracted.vocabularies, classifiers, trained.head, trained.shares)
-    return Model(labels, recipe, learned, record, extracted.annotator)
+    return Model(labels, recipe, learned, record, extracted.corpus.annotator)

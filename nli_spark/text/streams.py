@@ -46,7 +46,8 @@ def _token_stream(documents: pa.RecordBatch) -> pa.ListArray:
 
 def _character_stream(documents: pa.RecordBatch) -> pa.ListArray:
     spaced = [" ".join("".join(map(characters_in, text.split()))) for text in documents["text"].to_pylist()]
-    return pc.split_pattern(pa.array(spaced, pa.string()), " ")
+    lists = pc.split_pattern(pa.array(spaced, pa.string()), " ")
+    return lists if all(spaced) else pc.if_else(list(map(bool, spaced)), lists, pa.scalar([], TOKENS))
 
 
 def _tag_stream(documents: pa.RecordBatch, *, every_class: bool) -> pa.ListArray:
@@ -55,13 +56,13 @@ def _tag_stream(documents: pa.RecordBatch, *, every_class: bool) -> pa.ListArray
         tokens = [token for sentence in sentences(conllu or "") for token in sentence]
         if tokens and all(token.fine == token.coarse == NONE for token in tokens):
             raise InputError(f"The CoNLL-U of {name or 'a document'!r} lacks the layer 'tags'. Fill in UPOS or XPOS.")
-        items = (_item(token.form, token.coarse, token.fine, every_class) for token in tokens)
+        items = (tag_item(token.form, token.coarse, token.fine, every_class) for token in tokens)
         streams.append([item for item in items if item])
     return pa.array(streams, TOKENS)
 
 
 @lru_cache(maxsize=200_000)
-def _item(form: str, coarse: str, fine: str, every_class: bool) -> str | None:
+def tag_item(form: str, coarse: str, fine: str, every_class: bool) -> str | None:
     parts = words(form)
     if not parts or form in _BRACKETS:
         return None

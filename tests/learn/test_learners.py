@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 from scipy import sparse
-from sklearn.linear_model import LogisticRegression
+from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.multiclass import OneVsRestClassifier
 from sklearn.svm import SVC
 
@@ -65,3 +65,18 @@ def test_inner_folds_keep_an_author_together_and_share_out_each_class():
     assert sorted(np.concatenate(folds)) == list(range(60))
     assert sum(len(set(authors[rows])) for rows in folds) == 20
     assert [np.bincount(authors[rows] % 2).tolist() for rows in folds] == [[6, 6]] * 5
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+def test_ridge_and_its_held_out_scores_equal_plain_fits_with_and_without_each_author(classes):
+    features, targets = planted(classes, rows=30)
+    authors, truth = np.arange(30) % 7, np.eye(classes)[targets]
+    with_ones = np.column_stack([features.toarray(), np.ones(30)])
+
+    def plain(train):
+        return Ridge(alpha=1 / (2 * 0.1), fit_intercept=False).fit(with_ones[train], truth[train]).predict(with_ones)
+
+    found = solve(features, targets, Learner(kind="ridge", C=0.1), 0, authors)
+    assert found.scorer.scores(features) == pytest.approx(plain(authors >= 0))
+    for author in range(7):
+        assert found.held_out[authors == author] == pytest.approx(plain(authors != author)[authors == author])

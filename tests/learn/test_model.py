@@ -34,7 +34,7 @@ def test_a_model_answers_the_same_in_a_fresh_process_with_no_jvm(saved, essays, 
     script = "import json, sys, nli_spark; print(json.dumps(nli_spark.load_model(sys.argv[1]).predict(sys.argv[2:])))"
     answers = json.loads(without_java("-c", script, folder, *texts).stdout)
     assert answers == list(map(list, model.predict(texts)))
-    assert [label for label, _ in answers] == [essays[0]["l1"], essays[-1]["l1"], None]
+    assert [label for label, *_ in answers] == [essays[0]["l1"], essays[-1]["l1"], None]
 
 
 def test_spark_gives_the_answers_that_the_driver_does(spark, saved, essays):
@@ -43,7 +43,7 @@ def test_spark_gives_the_answers_that_the_driver_does(spark, saved, essays):
     found = nli_spark.predict(spark, spark.createDataFrame(texts.items(), "id string, text string"), folder)
     rows = [
         (name, label, *map(scores.get, model.labels))
-        for name, (label, scores) in zip(texts, model.predict(texts.values()), strict=True)
+        for name, (label, scores, _) in zip(texts, model.predict(texts.values()), strict=True)
     ]
     assert found.columns == ["id", "predicted", *model.labels]
     assert_df_equality(found, spark.createDataFrame(rows, found.schema), ignore_row_order=True)

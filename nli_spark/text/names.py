@@ -1,0 +1,88 @@
+"""Masks names of people, places and languages, with no annotator. docs/confidence.md gives the rules and limits.
+
+Stored models depend on these rules. A change to them needs a new setting or model format version.
+"""
+
+import unicodedata
+from functools import cache, lru_cache
+
+import pyarrow as pa
+import regex
+
+from nli_spark.text.words import words
+
+MASK = "Name"
+
+_WORD = regex.compile(r"\p{L}[\p{L}\p{M}]*")
+_INSIDE_A_SENTENCE = regex.compile(r"(?<=[\p{L}\p{N},] +)\p{Lu}\p{Ll}[\p{L}\p{M}]*")
+_AFTER_A_TITLE = regex.compile(
+    r"(?<=\b(?:(?:Mr|Mrs|Ms|Dr|Prof|Sra?|Sig|Mme)\.|Herrn?|Frau|Liebe[r]?|Hallo|heiße|heißt|Name ist) +)\p{Lu}\p{Ll}+"
+)
+# German gives every noun a capital, so there a capital is no sign of a name.
+_GERMAN = {"der", "das", "und", "ich", "ist", "nicht", "ein", "eine", "sie", "zu", "mit", "für", "wir"}
+_LEAST_GERMAN = 0.05
+_LOCALES = "en de es it fr pt nl cs pl sv nb da fi ro ca tr ru"
+_ENDINGS = ("", "a", "e", "i", "o", "as", "es", "os", "en", "er", "em", "s")
+
+
+def mask_names(documents: pa.RecordBatch) -> pa.RecordBatch:
+    """Masks `text`, and keeps `conllu` and `words` in step with it."""
+    texts = documents["text"].to_pylist()
+    names = list(map(names_in, texts))
+    masked = list(map(_without, texts, names))
+    columns = {"text": masked, "conllu": list(map(_conllu_without, documents["conllu"].to_pylist(), names))}
+    if "words" in documents.schema.names:
+        columns["words"] = [" ".join(words(text)) for text in masked]
+    for name, values in columns.items():
+        documents = documents.set_column(documents.schema.get_field_index(name), name, pa.array(values, pa.string()))
+    return documents
+
+
+def names_in(text: str) -> set[str]:
+    found = _WORD.findall(text)
+    distinct = set(found)
+    names = set(filter(_is_listed, distinct))
+    is_german = sum(word.lower() in _GERMAN for word in found) > _LEAST_GERMAN * len(found)
+    capitals = _AFTER_A_TITLE.findall(text) + ([] if is_german else _INSIDE_A_SENTENCE.findall(text))
+    return names | {word for word in capitals if word.lower() not in distinct}
+
+
+def _without(text: str, names: set[str]) -> str:
+    return _WORD.sub(lambda word: MASK if word[0] in names else word[0], text) if names else text
+
+
+def _conllu_without(conllu: str | None, names: set[str]) -> str | None:
+    if not conllu:
+        return conllu
+    rows = (line.split("\t") for line in conllu.split("\n"))
+    return "\n".join("\t".join([row[0], *(_without(cell, names) for cell in row[1:3]), *row[3:]]) for row in rows)
+
+
+@lru_cache(maxsize=200_000)
+def _is_listed(word: str) -> bool:
+    languages, places = _gazetteer()
+    return _plain(word) in languages or (word[0].isupper() and _plain(word) in places)
+
+
+@cache
+def _gazetteer() -> tuple[set[str], set[str]]:
+    """From the Unicode CLDR: the official languages of countries, inflected; countries and their main cities."""
+    from babel import Locale
+    from babel.languages import get_official_languages
+
+    countries = map(str, Locale("en").territories)
+    codes = {code.partition("_")[0] for country in countries for code in get_official_languages(country, de_facto=True)}
+    languages, places = set(), set()
+    for locale in map(Locale, _LOCALES.split()):
+        # Many short names, such as "ewe" and "como", are also everyday words.
+        for name in (_plain(locale.languages.get(code, "")) for code in codes):
+            languages |= {name.rstrip("aeio") + ending for ending in _ENDINGS} if len(name) > 5 else set()
+            places.add(name)
+        places |= set(map(_plain, locale.territories.values()))
+        zones = locale.time_zones.items()
+        places |= {_plain(zone.get("city") or key.rpartition("/")[2]) for key, zone in zones}
+    return languages, {place for place in places if len(place) > 3}
+
+
+def _plain(word: str) -> str:
+    return "".join(char for char in unicodedata.normalize("NFD", word.lower()) if not unicodedata.combining(char))

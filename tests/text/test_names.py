@@ -1,0 +1,33 @@
+import pyarrow as pa
+import pytest
+
+from nli_spark.corpus.schema import DOCUMENTS
+from nli_spark.text.names import mask_names
+
+
+def masked(**document):
+    return mask_names(pa.RecordBatch.from_pylist([document], DOCUMENTS)).to_pylist()[0]
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        (
+            "Tokyo is big. There I speak japanese with Yuki. Yuki's well.",
+            "Name is big. There I speak Name with Name. Name's well.",
+        ),
+        ("The dog saw a Dog on TV. Cats ran.", "The dog saw a Dog on TV. Cats ran."),
+        ("Mi abuela es japonesa, como mi tía de Osaka.", "Mi abuela es Name, como mi tía de Name."),
+        (
+            "Liebe Ilka, ich habe eine Wohnung in Polen und lerne Russisch.",
+            "Liebe Name, ich habe eine Wohnung in Name und lerne Name.",
+        ),
+    ],
+)
+def test_people_places_and_languages_are_masked_and_other_capitals_are_not(text, expected):
+    assert masked(text=text)["text"] == expected
+
+
+def test_annotation_keeps_its_tags_and_loses_the_name():
+    line = "1\t{0}\t{0}\tPROPN\tNNP\t_\t0\troot\t_\t_"
+    assert masked(text="Japan", conllu=line.format("Japan"))["conllu"] == line.format("Name")
