@@ -93,8 +93,12 @@ def learn_measures(block: Block, measures: np.ndarray) -> Bins | Scaled:
     with warnings.catch_warnings(action="ignore"):  # a measure may be undefined in every row
         if block.weighting == "binary":
             return Bins(block.source, np.nanquantile(measures, np.arange(1, block.bins) / block.bins, axis=0).T)
-        deviations = np.nanstd(measures, axis=0)
-        return Scaled(block.source, np.nanmean(measures, axis=0), np.where(deviations > 1e-9, deviations, np.inf))
+        return learn_scaling(block.source, measures)
+
+
+def learn_scaling(source: str, measures: np.ndarray) -> Scaled:
+    deviations = np.nanstd(measures, axis=0)
+    return Scaled(source, np.nanmean(measures, axis=0), np.where(deviations > 1e-9, deviations, np.inf))
 
 
 def encode(encoders: Sequence[Encoder], sources: Mapping[str, Raw]) -> sparse.csr_array:

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import sparse
 
+from nli_spark.features.encoding import Scaled
 from nli_spark.learn.calibration import Calibration, softmax
 from nli_spark.learn.scorers import Scorer
 
@@ -33,17 +33,19 @@ class Vote:
 @dataclass(frozen=True)
 class Stack:
     calibrations: list[Calibration]  # of the components
+    scaling: Scaled  # weak components' probabilities vary too little for a kernel to see
     stacker: Scorer
     calibration: Calibration
 
     def scores(self, components: Sequence[np.ndarray]) -> np.ndarray:
-        return self.calibration.logits(self.stacker.scores(side_by_side(self.calibrations, components)))
+        features = self.scaling.encode(side_by_side(self.calibrations, components))
+        return self.calibration.logits(self.stacker.scores(features))
 
 
 Head = Single | Vote | Stack
 
 
-def side_by_side(calibrations: Sequence[Calibration], components: Sequence[np.ndarray]) -> sparse.csr_array:
+def side_by_side(calibrations: Sequence[Calibration], components: Sequence[np.ndarray]) -> np.ndarray:
     """Every component's probability for every class."""
     pairs = zip(calibrations, components, strict=True)
-    return sparse.csr_array(np.hstack([softmax(calibration.logits(scores)) for calibration, scores in pairs]))
+    return np.hstack([softmax(calibration.logits(scores)) for calibration, scores in pairs])

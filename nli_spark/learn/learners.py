@@ -109,7 +109,8 @@ def _polynomial_svm(features: sparse.csr_array, targets: np.ndarray, learner: Le
     fitted = classes_to_fit(int(targets.max()) + 1)
     coefficients, intercepts = np.zeros((len(targets), len(fitted))), np.zeros(len(fitted))
     for column, one in enumerate(fitted):
-        weight = {True: class_weights(targets, learner)[one], False: 1.0}
+        # With the plain hinge, a small class that is hard to tell gets a constant score unless both sides weigh alike.
+        weight = "balanced" if learner.balanced else None
         svm = SVC(C=learner.C, kernel="precomputed", class_weight=weight).fit(kernel, targets == one)
         coefficients[svm.support_, column], intercepts[column] = svm.dual_coef_[0], svm.intercept_[0]
     support = np.flatnonzero(coefficients.any(axis=1))

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from nli_spark.features.encoding import learn_scaling
 from nli_spark.learn.calibration import Calibration, learn_calibration
 from nli_spark.learn.fitting import Fit, Fitted
 from nli_spark.learn.folds import deal, gather
@@ -110,10 +111,11 @@ class Trainer:
         else:
             pairs = zip(recipe.components, scores, strict=True)
             calibrations = [_calibrate(component.learner, one, targets) for component, one in pairs]
-            features, folds = side_by_side(calibrations, scores), self._inner_folds(recipe, problem)
+            scaling = learn_scaling("probabilities", probabilities := side_by_side(calibrations, scores))
+            features, folds = scaling.encode(probabilities), self._inner_folds(recipe, problem)
             stacked = gather(folds, [self._stack(recipe, features, targets, rows) for rows in folds], len(classes))
             stacker = solve(features, targets, recipe.learner, self.seed).scorer
-            head = Stack(calibrations, stacker, learn_calibration(stacked, targets))
+            head = Stack(calibrations, scaling, stacker, learn_calibration(stacked, targets))
         return Trained([self.fitted[whole] for whole, *_ in keys], head, np.bincount(targets) / len(targets))
 
     def _stack(

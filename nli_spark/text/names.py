@@ -68,19 +68,20 @@ def _is_listed(word: str) -> bool:
 def _gazetteer() -> tuple[set[str], set[str]]:
     """From the Unicode CLDR: the official languages of countries, inflected; countries and their main cities."""
     from babel import Locale
+    from babel.core import get_global
     from babel.languages import get_official_languages
 
     countries = map(str, Locale("en").territories)
     codes = {code.partition("_")[0] for country in countries for code in get_official_languages(country, de_facto=True)}
-    languages, places = set(), set()
+    languages: set[str] = set()
+    places = {_plain(zone.rpartition("/")[2]) for zone in get_global("zone_territories")}
     for locale in map(Locale, _LOCALES.split()):
         # Many short names, such as "ewe" and "como", are also everyday words.
         for name in (_plain(locale.languages.get(code, "")) for code in codes):
             languages |= {name.rstrip("aeio") + ending for ending in _ENDINGS} if len(name) > 5 else set()
             places.add(name)
         places |= set(map(_plain, locale.territories.values()))
-        zones = locale.time_zones.items()
-        places |= {_plain(zone.get("city") or key.rpartition("/")[2]) for key, zone in zones}
+        places |= {_plain(zone.get("city", "")) for zone in locale.time_zones.values()}
     return languages, {place for place in places if len(place) > 3}
 
 

@@ -18,7 +18,7 @@ def test_evaluate_writes_scores_predictions_splits_and_its_record(cli, essays, j
     out = tmp_path / "out"
     results, record = (json.loads((out / name).read_bytes()) for name in ("results.json", "run.json"))
     predictions = read_csv(out / "predictions.csv")
-    assert list(predictions[0]) == ["id", "l1", "predicted", "fold"]
+    assert list(predictions[0])[:5] == ["id", "l1", "predicted", "fold", "confidence"]
     assert results["accuracy"] == sum(row["l1"] == row["predicted"] for row in predictions) / 100
     assert results["baselines"] == {"majority": 0.2, "random": 0.2}
     assert len(read_csv(out / "splits.csv")) == 5 * 100

@@ -5,6 +5,7 @@ from hypothesis import Phase, example, given, settings
 from hypothesis import strategies as st
 
 from nli_spark.features.mining import MinedStream
+from nli_spark.features.vectors import collect_matrix
 from nli_spark.ngrams.finish import Finish
 from nli_spark.ngrams.miner import mine
 from nli_spark.ngrams.spelling import spell
@@ -35,7 +36,11 @@ def mined(workspace, texts, finish_below, min_df=2, max_n=None, partitions=1):
     found = mine(
         workspace, documents, length, min_df=min_df, max_n=max_n, finish_below=finish_below, copied_limit=10**9
     )
-    return MinedStream(documents, found, len(texts))
+    return MinedStream(documents, found)
+
+
+def matrix_of(stream, texts):
+    return collect_matrix(stream.vectors(counted=False), (len(texts), sum(stream.sizes)))
 
 
 def assert_exact(stream, texts, min_df=2, max_n=None):
@@ -45,12 +50,12 @@ def assert_exact(stream, texts, min_df=2, max_n=None):
         (index, len(gram), " ".join(gram), len({doc for doc, _ in places}), places[0])
         for index, (gram, places) in enumerate(expected.items())
     ]
-    matrix = stream.matrix()
+    matrix = matrix_of(stream, texts)
     assert matrix.has_sorted_indices
     assert matrix.toarray().tolist() == [
         [int(any(place[0] == doc for place in places)) for places in expected.values()] for doc in range(len(texts))
     ]
-    assert list(map(stream.vocabulary().spell, range(len(expected)))) == list(map(" ".join, expected))
+    assert list(map(stream.vocabulary.spell, range(len(expected)))) == list(map(" ".join, expected))
 
 
 @pytest.mark.parametrize("route", ["joins all the way", "joins, then one task", "one task"])
@@ -91,7 +96,7 @@ def test_no_ngram_crosses_a_documents_end_or_recurs_within_one(workspace, finish
 @pytest.mark.parametrize("texts", [[[], []], [["a"], ["b"]]])
 def test_a_corpus_in_which_nothing_recurs_has_no_ngrams(workspace, finish_below, texts):
     stream = mined(workspace, texts, finish_below)
-    assert (stream.mined.counts, stream.matrix().shape) == ([], (2, 0))
+    assert (stream.mined.counts, matrix_of(stream, texts).shape) == ([], (2, 0))
 
 
 def test_the_output_is_the_same_for_any_number_of_partitions(workspace, essays, monkeypatch):
@@ -102,7 +107,7 @@ def test_the_output_is_the_same_for_any_number_of_partitions(workspace, essays, 
     joined = mined(workspace, texts, JOINS_ONLY, max_n=3, partitions=3)
     assert workspace.partitions > 4
     assert_df_equality(joined.mined.ngrams, one_task.mined.ngrams, ignore_row_order=True, ignore_nullable=True)
-    assert (joined.matrix() != one_task.matrix()).nnz == 0
+    assert (matrix_of(joined, texts) != matrix_of(one_task, texts)).nnz == 0
 
 
 def test_a_long_copied_passage_is_mined_to_its_end_and_spelled_up_to_30_tokens(workspace):
@@ -115,8 +120,8 @@ def test_a_long_copied_passage_is_mined_to_its_end_and_spelled_up_to_30_tokens(w
 
 def test_a_vocabulary_finds_in_new_texts_just_the_ngrams_that_they_hold(workspace, essays):
     texts = [essay["text"].lower().split() for essay in essays]
-    vocabulary = mined(workspace, texts[:30], ONE_TASK, max_n=6).vocabulary()
+    vocabulary = mined(workspace, texts[:30], ONE_TASK, max_n=6).vocabulary
     new = [*texts[28:34], [], ["unknown"], texts[0][:3], texts[0][3:6]]
     spellings = [f" {vocabulary.spell(index)} " for index in range(len(vocabulary))]
     expected = [[float(spelling in f" {' '.join(text)} ") for spelling in spellings] for text in new]
-    assert vocabulary.find(pa.array(new)).toarray().tolist() == expected
+    assert vocabulary.find(pa.array(new)).toarray().clip(max=1).tolist() == expected

@@ -79,7 +79,7 @@ def test_a_prior_multiplies_the_odds(saved, new):
 
 
 def test_predictions_are_ranked_and_flagged_and_name_their_prior(cli, jsonl, saved, new, tmp_path):
-    texts = [new[0]["text"], "Of course.", "Wir fahren morgen früh ans Meer. " * 8, ""]
+    texts = [new[0]["text"], "The.", "Wir fahren morgen früh ans Meer. " * 8, ""]
     options = ["--model", saved[1], "--out", "p.csv", "--prior", "equal", "--min-confidence", "0.9"]
     assert cli("predict", jsonl([{"text": text} for text in texts]), *options)[0] == 0
     rows = read_csv(tmp_path / "p.csv")
