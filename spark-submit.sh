@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Usage: ./spark-submit.sh [spark-submit options] JOB [job options]
+# Usage: ./spark-submit.sh [spark-submit options] [--env PACKED_ENVIRONMENT] JOB [job options]
 # Runs jobs/JOB.py under the real spark-submit: that of $SPARK_HOME if it is set, else PySpark's own.
 set -euo pipefail
 

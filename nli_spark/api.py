@@ -13,6 +13,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from nli_spark.cluster import on_a_cluster, prepare_executors
 from nli_spark.commands.evaluate import write_evaluation
 from nli_spark.commands.outcome import output_folder
 from nli_spark.commands.sweep import write_sweep
@@ -21,10 +22,10 @@ from nli_spark.corpus.reading import frame_input
 from nli_spark.errors import InputError
 from nli_spark.features.vectors import Vectors, read_vectors
 from nli_spark.learn.model import Model
-from nli_spark.learn.model_files import MARKER, read_model, write_model
+from nli_spark.learn.model_files import MARKER, write_model
 from nli_spark.publish import publish_folder
+from nli_spark.registry.store import open_model
 from nli_spark.run import Run, open_run
-from nli_spark.session import is_local
 from nli_spark.storage import Location, locate
 from nli_spark.studies import evaluation, sweeping, training
 from nli_spark.studies.prediction import annotated_for, answer_columns, score_rows
@@ -131,8 +132,8 @@ def predict(spark: SparkSession, documents: DataFrame, model: Model | Path, *, s
 
 
 def load_model(path: Path, *, spark: SparkSession | None = None) -> Model:
-    """Open a model folder. Only a Hadoop URI needs `spark`."""
-    return read_model(_locate(path, spark))
+    """Open a model folder, or a registry's serving model. Only a Hadoop URI needs `spark`."""
+    return open_model(_locate(path, spark))
 
 
 def load_vectors(path: Path, *, spark: SparkSession | None = None) -> Vectors:
@@ -148,10 +149,11 @@ def _open(job: str, spark: SparkSession, settings: Settings, given: dict[str, An
     overrides = {key: _plain(value) for key, value in merged.items()}
     context = spark.sparkContext
     python = context.pythonExec
-    if is_local(str(context.master)) and "PYSPARK_PYTHON" not in os.environ:
+    if not on_a_cluster(spark) and "PYSPARK_PYTHON" not in os.environ:
         context.pythonExec = sys.executable  # the `python3` on the PATH may lack this package
     try:
         with open_run(job, overrides, spark=spark) as run:
+            prepare_executors(spark, run.journal)
             yield run
     finally:
         context.pythonExec = python

@@ -20,6 +20,9 @@ from nli_spark.commands.options import option
 from nli_spark.errors import InputError
 from nli_spark.session import interrupt
 
+# Commands that are not for spark-submit.
+TOOLS = {"setup", "pack-env"}
+
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
 @click.version_option(__version__, prog_name="nli-spark")
@@ -39,7 +42,7 @@ def demo(**given: Any) -> None:
 
 @jobs.command(epilog="Example: nli-spark inspect essays.xlsx --column l1='home language'")
 @options.corpus()
-@click.option("--json", "as_json", is_flag=True, help="Print nothing but JSON.")
+@options.as_json
 @options.shared
 def inspect(as_json: bool, **given: Any) -> None:
     """Show what a corpus holds, and the ways in which its labels could leak."""
@@ -103,7 +106,7 @@ def train(**given: Any) -> None:
 
 @jobs.command(epilog="Example: nli-spark predict new.jsonl --model model --out predictions.csv")
 @options.corpus("INPUT...")
-@option("--model", "model", "DIR", "A folder that `train` wrote.")
+@option("--model", "model", "DIR", "A folder that `train` wrote, or a registry.")
 @option("--out", "out", "FILE", "The .csv, .jsonl or .parquet file to write.")
 @option("--explain", "predict.explain", None, "Also write a page, beside FILE, that marks the evidence.", is_flag=True)
 @options.prior
@@ -151,6 +154,71 @@ def train_annotator(**given: Any) -> None:
     _run("train-annotator", given)
 
 
+@jobs.command(epilog="Example: nli-spark retrain essays/ --registry registry")
+@options.corpus()
+@options.registry
+@option("--held-out", "retrain.held_out", "SHARE", "Of the authors. A registry keeps its first.  [default: 0.15]")
+@option("--margin", "retrain.margin", "SHARE", "The loss of macro-F1 that is put up with.  [default: 0.02]")
+@option("--force", "retrain.force", None, "Promote the candidate even if it is worse.", is_flag=True)
+@options.prior
+@options.mask_names
+@options.shared
+def retrain(**given: Any) -> int:
+    """Train a new version, and serve it unless it is worse.
+
+    The exit status is 3 if it is not promoted. With the same data and recipe, the last decision is repeated.
+    """
+    return _run("retrain", given)
+
+
+@jobs.command(epilog="Example: nli-spark versions --registry registry")
+@options.registry
+@options.as_json
+@options.study
+def versions(as_json: bool, **given: Any) -> None:
+    """List a registry's versions."""
+    _run("versions", given, as_json)
+
+
+@jobs.command(epilog="Example: nli-spark rollback --registry registry")
+@options.registry
+@option("--to", "rollback.to", "VERSION", "The version to serve.  [default: the one that served before]")
+@options.study
+def rollback(**given: Any) -> None:
+    """Serve an earlier version, and hold it until `release`."""
+    _run("rollback", given)
+
+
+@jobs.command(epilog="Example: nli-spark release --registry registry")
+@options.registry
+@options.study
+def release(**given: Any) -> None:
+    """End a rollback's hold, so that `retrain` may promote again."""
+    _run("release", given)
+
+
+@jobs.command(epilog="Example: nli-spark prune --registry registry --keep 10")
+@options.registry
+@option("--keep", "prune.keep", "N", "How many of the newest versions to keep.  [default: 5]")
+@options.study
+def prune(**given: Any) -> None:
+    """Delete old versions, but never the one serving."""
+    _run("prune", given)
+
+
+@jobs.command(epilog="Example: nli-spark pack-env --out environment.tar.gz")
+@click.option("--out", metavar="FILE", required=True, help="The .tar.gz file to write.")
+@click.option("--overwrite", is_flag=True, help="Replace an earlier output.")
+def pack_env(out: str, overwrite: bool) -> None:
+    """Pack Python, its packages and spaCy's pipelines for `spark-submit.sh --env`."""
+    from nli_spark.commands.terminal import showing_progress
+    from nli_spark.packing import pack_environment
+
+    with showing_progress():
+        pack_environment(out, overwrite=overwrite)
+    click.echo(f"Wrote {out}.")
+
+
 @jobs.command(epilog="Example: nli-spark setup")
 def setup() -> None:
     """Install spaCy's English pipeline, and fetch Java if this machine has none that Spark runs on."""
@@ -163,7 +231,7 @@ def setup() -> None:
         ensure_default_model()
 
 
-def _run(job: str, given: dict[str, Any], as_json: bool = False) -> None:
+def _run(job: str, given: dict[str, Any], as_json: bool = False) -> int:
     from nli_spark.commands.jars import extra_properties
     from nli_spark.commands.terminal import show, showing_progress
     from nli_spark.run import open_run
@@ -176,6 +244,7 @@ def _run(job: str, given: dict[str, Any], as_json: bool = False) -> None:
         click.echo(json.dumps(outcome.data, indent=2))
     else:
         show(run.study.title, outcome, run.journal)
+    return outcome.status
 
 
 def main(arguments: list[str] | None = None) -> NoReturn:
@@ -216,6 +285,8 @@ def _explain(error: Exception) -> str:
     text = str(error).strip()
     if "OutOfMemoryError" in text or isinstance(error, MemoryError):
         return "Out of memory. Give Spark more, as in --set spark.driver.memory=8g, or mine shorter n-grams."
+    if "No space left on device" in text:
+        return "A disk is full. Free some space where the output and --scratch are, and run this again."
     lines = text.splitlines() or [""]
     cause = lines[-1] if "Traceback" in text else " ".join(lines[:2])
     return f"{type(error).__name__}: {cause.strip()} (NLI_SPARK_DEBUG=1 shows the traceback)"

@@ -10,7 +10,7 @@ from pydantic import BaseModel, ValidationError
 
 from nli_spark.errors import InputError, listing, nearest
 from nli_spark.recipe import Recipe
-from nli_spark.settings import Study
+from nli_spark.settings import PLACES, Study
 from nli_spark.storage import Location, is_relative
 
 RECIPE_KEYS = ["features", "learner", "ensemble", "inner_folds", "mask_names", "annotator"]
@@ -23,9 +23,12 @@ Validated = TypeVar("Validated", bound=BaseModel)
 
 
 def configure(
-    job: str, study_file: str | None, overrides: Mapping[str, Any], locate: Locate
+    job: str, study_file: str | None, overrides: Mapping[str, Any], locate: Locate, last: Recipe | None = None
 ) -> tuple[Study, list[Recipe]]:
-    """Overrides, whose keys may be dotted, win over the study file, which wins over the recipes."""
+    """Overrides, whose keys may be dotted, win over the study file, which wins over the recipes.
+
+    `last` takes the place of the job's default recipe.
+    """
     tree = _merge(_read_study(study_file, locate) if study_file else {}, _nest(overrides))
     recipe_changes = {name: tree.pop(name) for name in RECIPE_KEYS if name in tree}
     if isinstance(tree.get("protocol"), str):
@@ -34,10 +37,15 @@ def configure(
         tree["spark"] = dict(_flatten(tree["spark"], "spark"))
     study = _validate(Study, tree, f"the options and {study_file}" if study_file else "the options")
     default = _PAPER_RECIPE if study.stream else _DEFAULT_RECIPES.get(job, _PAPER_RECIPE)
-    names = [name for given in study.recipe for name in _recipe_names(given)] or [default]
+    names = recipe_names(study) or [default]
+    trees = (
+        {last.name: last.model_dump()}
+        if last and not study.recipe
+        else {name: _read_recipe(name, locate) for name in names}
+    )
     recipes = [
-        _as_studied(_validate(Recipe, _merge(_read_recipe(name, locate), recipe_changes), f"recipe {name}"), study)
-        for name in dict.fromkeys(names)
+        _as_studied(_validate(Recipe, _merge(given, recipe_changes), f"recipe {name}"), study)
+        for name, given in trees.items()
     ]
     _check_together(job, recipes)
     if job in ("evaluate", "train", "retrain") and (study.prior or study.min_confidence):
@@ -49,10 +57,12 @@ def validated_study(tree: Tree) -> Study:
     return _validate(Study, tree, "the options")
 
 
-def _recipe_names(given: str) -> list[str]:
+def recipe_names(study: Study) -> list[str]:
     """Commas part built-in names, but may belong to a path."""
-    names = [name.strip() for name in given.split(",")]
-    return names if set(names) & set(built_in_recipes()) else [given]
+    parted = {given: [name.strip() for name in given.split(",")] for given in study.recipe}
+    return [
+        name for given, names in parted.items() for name in (names if {*names} & {*built_in_recipes()} else [given])
+    ]
 
 
 def _as_studied(recipe: Recipe, study: Study) -> Recipe:
@@ -107,7 +117,7 @@ def _read_study(path: str, locate: Locate) -> Tree:
         return str(location.parent / value) if isinstance(value, str) and is_relative(value) else value
 
     tree = _read_toml(location)
-    paths = ["corpus", "test", "out", "model", "scratch", "cache", "split"]
+    paths = ["corpus", "test", "split", *PLACES]
     if "recipe" in tree:
         given = tree["recipe"] if isinstance(tree["recipe"], list) else [tree["recipe"]]
         tree["recipe"] = [name if name in built_in_recipes() else anchored(name) for name in given]

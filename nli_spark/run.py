@@ -7,16 +7,19 @@ import platform
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from datetime import UTC, datetime
-from functools import cached_property
+from functools import cached_property, partial
 from importlib.metadata import PackageNotFoundError, version
 from typing import TYPE_CHECKING, Any
 
 from nli_spark import __version__, progress, storage
 from nli_spark.annotator import Annotator
+from nli_spark.cluster import prepare_executors
 from nli_spark.config import configure
 from nli_spark.errors import readable_spark_errors
 from nli_spark.journal import Journal
+from nli_spark.recipe import Recipe
 from nli_spark.session import start_session, under_spark_submit
+from nli_spark.settings import PLACES
 from nli_spark.workspace import Workspace, open_workspace
 
 if TYPE_CHECKING:
@@ -42,9 +45,17 @@ class Run:
         self.more_properties: Callable[[Mapping[str, str]], dict[str, str]] = lambda chosen: {}
         # A study file at a Hadoop URI needs Spark before its own properties can be read.
         self._properties = {key: str(value) for key, value in overrides.items() if key.startswith("spark.")}
-        self.study, self.recipes = configure(job, study_file, overrides, self.locate)
-        self.recipe = self.recipes[0]
+        self._configure = partial(configure, job, study_file, overrides, self.locate)
+        self.study, self.recipes = self._configure()
         self._properties = self.study.spark
+
+    @property
+    def recipe(self) -> Recipe:
+        return self.recipes[0]
+
+    def default_to(self, recipe: Recipe | None) -> None:
+        """Use this recipe, with any overrides, unless the study names one."""
+        self.study, self.recipes = self._configure(recipe)
 
     @property
     def spark(self) -> SparkSession:
@@ -56,6 +67,7 @@ class Run:
 
     @cached_property
     def workspace(self) -> Workspace:
+        prepare_executors(self.spark, self.journal)
         return self._cleanup.enter_context(open_workspace(self.spark, self.study.scratch))
 
     def locate(self, path: str | os.PathLike[str]) -> storage.Location:
@@ -69,7 +81,7 @@ class Run:
             "seed": self.study.seed,
             "recipe": self.recipe.model_dump(),
             **({"other_recipes": [one.model_dump() for one in self.recipes[1:]]} if len(self.recipes) > 1 else {}),
-            "study": self.study.model_dump(exclude={"spark", "out", "model", "overwrite", "scratch", "cache"}),
+            "study": self.study.model_dump(exclude={"spark", "overwrite", *PLACES}),
             "annotator": annotator.record() if annotator else None,
             "data": data,
             "versions": {"nli-spark": __version__, "python": platform.python_version()}

@@ -18,6 +18,9 @@ from pydantic import (
     model_validator,
 )
 
+# The keys of a study that say where a job writes, or finds what an earlier one wrote.
+PLACES = ["out", "model", "registry", "scratch", "cache"]
+
 
 class Section(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True, allow_inf_nan=False)
@@ -147,6 +150,11 @@ class Mining(Section):
     finish_below: NonNegativeInt = 5_000_000
 
 
+class Fitting(Section):
+    engine: Literal["auto", "liblinear", "spark-ml"] = "auto"
+    broadcast_mb: PositiveFloat = 800
+
+
 class Sweep(Section):
     streams: Annotated[list[StreamName], BeforeValidator(_split_at_commas)] = []
     max_n: PositiveInt = 10
@@ -182,12 +190,27 @@ class Select(Section):
     dev_share: float = Field(default=0.15, gt=0, lt=1)
 
 
+class Retrain(Section):
+    held_out: float | None = Field(default=None, gt=0, lt=1)  # the registry's, and for a new one 0.15
+    margin: float = Field(default=0.02, ge=0, lt=1)
+    force: bool = False
+
+
+class Rollback(Section):
+    to: str | None = None
+
+
+class Prune(Section):
+    keep: NonNegativeInt = 5
+
+
 class Study(Section):
     title: str = ""
     corpus: Sources = []
     test: Sources = []
     out: str | None = Field(default=None, min_length=1)
     model: str | None = Field(default=None, min_length=1)
+    registry: str | None = Field(default=None, min_length=1)
     overwrite: bool = False
     scratch: str | None = Field(default=None, min_length=1)
     cache: str | None = Field(default=None, min_length=1)
@@ -205,6 +228,7 @@ class Study(Section):
     protocol: Protocol = Protocol()
     ngrams: Ngrams = Ngrams()
     mining: Mining = Mining()
+    fitting: Fitting = Fitting()
     sweep: Sweep = Sweep()
     train: Train = Train()
     predict: Predict = Predict()
@@ -212,4 +236,7 @@ class Study(Section):
     profile: Profile = Profile()
     select: Select = Select()
     annotate: Annotate = Annotate()
+    retrain: Retrain = Retrain()
+    rollback: Rollback = Rollback()
+    prune: Prune = Prune()
     spark: dict[str, str] = {}

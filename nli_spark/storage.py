@@ -26,12 +26,16 @@ if TYPE_CHECKING:
 _URI = re.compile(r"[A-Za-z][A-Za-z0-9+.-]+:/")
 
 
+def is_uri(path: str) -> bool:
+    return bool(_URI.match(path))
+
+
 def is_remote(path: str) -> bool:
-    return bool(_URI.match(path)) and not path.startswith("file:/")
+    return is_uri(path) and not path.startswith("file:/")
 
 
 def is_relative(path: str) -> bool:
-    return not (_URI.match(path) or path.startswith(("/", "~")))
+    return not (is_uri(path) or path.startswith(("/", "~")))
 
 
 def locate(path: str | os.PathLike[str], connect: Callable[[], SparkSession]) -> Location:
@@ -87,6 +91,10 @@ class Location(ABC):
         """The size of every file below this folder, by its relative path, in sorted order."""
 
     @abstractmethod
+    def names(self) -> list[str]:
+        """The files and folders directly in this folder, in sorted order."""
+
+    @abstractmethod
     def read_bytes(self) -> bytes: ...
 
     @abstractmethod
@@ -103,6 +111,10 @@ class Location(ABC):
     @abstractmethod
     def move_to(self, target: Location) -> None:
         """Rename within one file system, replacing a file that is at the target."""
+
+    @abstractmethod
+    def move_if_absent(self, target: Location) -> bool:
+        """Rename a file unless the target exists. On POSIX and HDFS, only one of two rivals can succeed."""
 
     @abstractmethod
     def remove(self) -> None:
@@ -148,6 +160,9 @@ class LocalLocation(Location):
     def files(self) -> dict[str, int]:
         return dict(sorted(_sizes_below(self.path, "", {self.path.resolve()}))) if self.is_dir() else {}
 
+    def names(self) -> list[str]:
+        return sorted(entry.name for entry in self.path.iterdir()) if self.is_dir() else []
+
     def head(self, size: int) -> bytes:
         with self.path.open("rb") as file:
             return file.read(size)
@@ -170,6 +185,15 @@ class LocalLocation(Location):
         target.parent.make_folder()
         self.path.replace(str(target))
 
+    def move_if_absent(self, target: Location) -> bool:
+        target.parent.make_folder()
+        try:
+            os.link(self.path, str(target))
+        except FileExistsError:
+            return False
+        self.path.unlink()
+        return True
+
     def remove(self) -> None:
         if self.path.is_dir() and not self.path.is_symlink():
             shutil.rmtree(self.path, ignore_errors=True)
@@ -183,10 +207,11 @@ class LocalLocation(Location):
 
 def _sizes_below(folder: Path, prefix: str, ancestors: set[Path]) -> Iterator[tuple[str, int]]:
     for entry in list(os.scandir(folder)):
-        if entry.is_file():
-            yield prefix + entry.name, entry.stat().st_size
-        elif entry.is_dir() and (real := Path(entry).resolve()) not in ancestors:  # a link may lead back up
-            yield from _sizes_below(real, f"{prefix}{entry.name}/", ancestors | {real})
+        with suppress(FileNotFoundError):  # another run may be tidying up in a shared cache
+            if entry.is_file():
+                yield prefix + entry.name, entry.stat().st_size
+            elif entry.is_dir() and (real := Path(entry).resolve()) not in ancestors:  # a link may lead back up
+                yield from _sizes_below(real, f"{prefix}{entry.name}/", ancestors | {real})
 
 
 class HadoopLocation(Location):
@@ -247,6 +272,9 @@ class HadoopLocation(Location):
             sizes[posixpath.relpath(status.getPath().toUri().getPath(), root)] = status.getLen()
         return dict(sorted(sizes.items()))
 
+    def names(self) -> list[str]:
+        return sorted(one.getPath().getName() for one in self._fs.listStatus(self._path)) if self.is_dir() else []
+
     def head(self, size: int) -> bytes:
         stream = self._fs.open(self._path)
         try:
@@ -276,6 +304,13 @@ class HadoopLocation(Location):
             self._fs.delete(destination, False)
         if not self._fs.rename(self._path, destination):
             raise OSError(f"could not rename {self} to {target}")
+
+    def move_if_absent(self, target: Location) -> bool:
+        target.parent.make_folder()
+        moved = not target.exists() and self._fs.rename(self._path, self._hadoop_path(target.uri))
+        if not moved and not target.exists():
+            raise OSError(f"could not rename {self} to {target}")
+        return moved
 
     def remove(self) -> None:
         self._fs.delete(self._path, True)

@@ -11,8 +11,8 @@ from itertools import count
 from typing import TYPE_CHECKING
 from uuid import uuid4
 
+from nli_spark.cluster import on_a_cluster, require_shared
 from nli_spark.errors import InputError
-from nli_spark.session import is_local
 from nli_spark.storage import Location, locate
 
 if TYPE_CHECKING:
@@ -63,6 +63,12 @@ class Workspace:
         part = (frame[column].cast("long") * self.partitions / max(count, 1)).cast("int")
         return frame.repartitionById(self.partitions, part).sortWithinPartitions(column)
 
+    def write(self, frame: DataFrame, folder: Location) -> None:
+        """Write Parquet that is to last."""
+        folder.parent.make_folder()
+        require_shared(self.spark, folder.parent, "the output")
+        frame.write.parquet(folder.uri)
+
     def cut(self, frame: DataFrame) -> DataFrame:
         """Compute a frame once, and forget how.
 
@@ -77,7 +83,7 @@ class Workspace:
 @contextmanager
 def open_workspace(spark: SparkSession, scratch: str | None) -> Iterator[Workspace]:
     """Scratch data goes in a new folder under `scratch`, and is removed however the block ends."""
-    if scratch is None and not is_local(str(spark.sparkContext.master)):
+    if scratch is None and on_a_cluster(spark):
         raise InputError("On a cluster, executors need shared scratch space. Pass --scratch with its URI.")
     folder = locate(scratch or tempfile.gettempdir(), lambda: spark) / f"nli-spark-{uuid4().hex}"
     try:
@@ -86,6 +92,7 @@ def open_workspace(spark: SparkSession, scratch: str | None) -> Iterator[Workspa
         raise InputError(f"Cannot write in {folder.parent} ({error.strerror}). Change --scratch.") from None
     before = {key: spark.conf.get(key, None) for key in [*SQL_SETTINGS, SHUFFLE_PARTITIONS]}
     try:
+        require_shared(spark, folder, "the scratch space")
         for key, value in SQL_SETTINGS.items():
             spark.conf.set(key, value)
         workspace = Workspace(spark, folder)

@@ -2,7 +2,7 @@ import ast
 from pathlib import Path
 
 PACKAGE = Path(__file__).parents[1] / "nli_spark"
-FOLDERS = ["text", "corpus", "annotation", "ngrams", "features", "learn", "studies", "report", "commands"]
+FOLDERS = ["text", "corpus", "annotation", "ngrams", "features", "learn", "registry", "studies", "report", "commands"]
 ENTRY_POINTS = ["api", "cli", "submit", "__init__", "__main__"]
 
 

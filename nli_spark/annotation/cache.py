@@ -19,10 +19,10 @@ from pyspark.sql import functions as F
 
 from nli_spark import progress
 from nli_spark.annotator import Annotator
+from nli_spark.cluster import on_a_cluster, require_shared
 from nli_spark.errors import InputError, plural
 from nli_spark.home import home
 from nli_spark.run import Run
-from nli_spark.session import is_local
 from nli_spark.storage import Location
 
 VERSION = "v1"
@@ -66,6 +66,7 @@ class Cache:
                 target.parent.make_folder()
             except OSError as error:
                 raise InputError(f"Cannot write in {target.parent} ({error.strerror}). Change --cache.") from None
+            require_shared(workspace.spark, target.parent, "the cache")
             annotate(spread).write.parquet(target.uri)
 
     def _known(self) -> DataFrame:
@@ -85,7 +86,7 @@ class Cache:
         run = self.run
         if run.study.cache:
             root = run.locate(run.study.cache)
-        elif is_local(str(run.spark.sparkContext.master)):
+        elif not on_a_cluster(run.spark):
             root = run.locate(home() / "annotations")
         else:
             run.journal.note("Annotation is not kept after this run. Pass --cache with a shared URI to keep it.")

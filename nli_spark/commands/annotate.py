@@ -31,7 +31,7 @@ def main(run: Run) -> Outcome:
         corpus = annotate_corpus(run, corpus, layers or frozenset({"tags"}), annotator)
         progress.stage("Writing the corpus")
         documents = _documents(run, corpus)
-        documents.withColumnRenamed("conllu", ANNOTATION).write.parquet((draft.folder / stored.DOCUMENTS_FOLDER).uri)
+        run.workspace.write(documents.withColumnRenamed("conllu", ANNOTATION), draft.folder / stored.DOCUMENTS_FOLDER)
         if run.study.annotate.conllu:
             draft.write("corpus.conllu", "".join(_as_conllu(documents)).encode())
         made_by = replace(corpus.annotator or annotator, layers=layers | {"tags"})

@@ -17,11 +17,14 @@ def extra_properties(run: Run, chosen: Mapping[str, str]) -> dict[str, str]:
 
 
 def _needs_spark_nlp(run: Run) -> bool:
-    """A model at a Hadoop URI cannot be read this early; its user gets the message that names --packages."""
-    if run.job == "predict" and run.study.model and not is_remote(run.study.model):
-        with suppress(OSError, ValueError, KeyError, TypeError):  # `predict` will say what is wrong with the model
-            return (
-                json.loads((run.locate(run.study.model) / "model.json").read_bytes())["annotator"]["kind"]
-                == "spark-nlp"
-            )
+    """What is at a Hadoop URI cannot be read this early; its user gets the message that names --packages."""
+    stored = {"predict": run.study.model, "retrain": run.study.registry}.get(run.job)
+    if stored and not is_remote(stored):
+        from nli_spark.learn.model_files import MARKER
+        from nli_spark.registry.store import model_folder
+
+        with suppress(OSError, ValueError, KeyError, TypeError):  # the job will say what is wrong with it
+            record = json.loads((model_folder(run.locate(stored)) / MARKER).read_bytes())
+            if record["annotator"]["kind"] == "spark-nlp":
+                return True
     return run.job == "train-annotator" or run.recipe.annotator.kind == "spark-nlp"

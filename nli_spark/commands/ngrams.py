@@ -41,12 +41,12 @@ def write_ngrams(run: Run, inputs: list[Input], draft: Draft) -> list[int]:
     spelled = spell(stream.mined.ngrams, stream.documents).join(F.broadcast(documents), "doc", "inner")
     example = [F.col(name).alias(f"example_{name}") for name in [*corpus.catalog.names(), "position"]]
     ngrams = run.workspace.in_order(spelled.select("index", "n", "ngram", "df", *example), "index", sum(counts))
-    ngrams.write.parquet((draft.folder / NGRAMS).uri)
+    run.workspace.write(ngrams, draft.folder / NGRAMS)
 
     progress.stage(f"Writing {VECTORS}")
     vectors = documents.join(assemble(stream.mined.postings), "doc", "left")
     vectors = run.workspace.in_order(vectors, "doc", len(corpus.catalog)).drop("doc")
-    with_ml_vectors(vectors, sum(counts)).write.parquet((draft.folder / VECTORS).uri)
+    run.workspace.write(with_ml_vectors(vectors, sum(counts)), draft.folder / VECTORS)
 
     rows = [{"n": n, "ngrams": count, "cumulative": sum(counts[:n])} for n, count in enumerate(counts, start=1)]
     draft.write("counts.csv", csv_bytes(rows, ["n", "ngrams", "cumulative"]))

@@ -41,18 +41,26 @@ stream = option("--stream", "stream", "NAME", "Take the recipe's first n-grams f
 prior = option("--prior", "prior", "NAME", "training, halfway, equal, or weights such as German=2,French=1.")
 min_confidence = option("--min-confidence", "min_confidence", "P", "Give no answer below this probability.")
 mask_names = option("--mask-names", "mask_names", None, "Hide names of people, places and languages.", is_flag=True)
+engine = option(
+    "--engine", "fitting.engine", "NAME", "liblinear, spark-ml, or auto to choose by size.  [default: auto]"
+)
+registry = option("--registry", "registry", "DIR", "The folder that `retrain` keeps its versions in.")
+as_json = click.option("--json", "as_json", is_flag=True, help="Print nothing but JSON.")
+study = together(
+    option("--study", "study", "FILE", "A TOML file that can hold any of these options."),
+    option("--set", "set", "KEY=VALUE", "Any key of a study or recipe, such as learner.C=0.1.", multiple=True),
+)
 shared = together(
     option(
         "--recipe", "recipe", "NAME_OR_FILE", "Features and learner. Repeat it for evaluate to compare.", multiple=True
     ),
-    option("--study", "study", "FILE", "A TOML file that can hold any of these options."),
+    study,
     option(
         "--protocol",
         "protocol.name",
         "NAME",
         "How evaluate and sweep split: random, share, kfold, fold, split, test or prompt.",
     ),
-    option("--set", "set", "KEY=VALUE", "Any key of a study or recipe, such as learner.C=0.1.", multiple=True),
     option("--labels", "filter.labels", "A,B,C", "Keep only these L1s."),
     option(
         "--where",
@@ -62,6 +70,7 @@ shared = together(
         multiple=True,
     ),
     option("--split", "split", "FILE", "A split that `select` saved, to use in place of the corpus's own."),
+    engine,
     option("--seed", "seed", "N", "Seeds the splits and the solver.  [default: 0]"),
     option("--scratch", "scratch", "URI", "Where to keep working data. A cluster needs a shared place."),
     option("--cache", "cache", "URI", "Where to keep annotation.  [default: ~/.cache/nli-spark/annotations]"),

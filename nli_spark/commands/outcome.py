@@ -6,6 +6,7 @@ from typing import Any
 
 from nli_spark.errors import InputError
 from nli_spark.publish import Draft, publish_folder
+from nli_spark.registry.store import Registry
 from nli_spark.report.views import View
 from nli_spark.run import Run
 
@@ -19,12 +20,19 @@ class Outcome:
     views: list[View] = field(default_factory=list)
     written: str = ""
     data: dict[str, Any] = field(default_factory=dict)  # what --json prints instead
+    status: int = 0
 
 
 def required(value: str | None, option: str) -> str:
     if not value:
         raise InputError(f"The option {option} is missing. Give it a path.")
     return value
+
+
+def existing_registry(run: Run) -> Registry:
+    registry = Registry(run.locate(required(run.study.registry, "--registry")))
+    registry.require()
+    return registry
 
 
 def output_folder(run: Run) -> AbstractContextManager[Draft]:

@@ -20,8 +20,8 @@ from nli_spark.journal import Journal
 from nli_spark.learn.calibration import describe_prior
 from nli_spark.learn.explanation import Explanation, explain, require_linear
 from nli_spark.learn.model import FLAGS, Model
-from nli_spark.learn.model_files import read_model
 from nli_spark.publish import publish_file
+from nli_spark.registry.store import open_model
 from nli_spark.report import views
 from nli_spark.report.tables import WRITERS
 from nli_spark.rows import Rows
@@ -43,7 +43,7 @@ def main(run: Run) -> Outcome:
     inputs = [run.locate(source.path).uri for source in run.study.corpus]
     if target.exists() and any(f"{target.uri}/".startswith(f"{uri}/") for uri in inputs):
         raise InputError(f"{target} is the input, or is in its folder. Choose another path for --out.")
-    model = read_model(run.locate(required(run.study.model, "--model"))).deciding(run.study)
+    model = open_model(run.locate(required(run.study.model, "--model"))).deciding(run.study)
     page = target.parent / f"{target.name.rpartition('.')[0]}.html"
     explaining, overwrite = run.study.predict.explain, run.study.overwrite
     if explaining:

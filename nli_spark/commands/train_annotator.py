@@ -2,6 +2,7 @@
 
 from nli_spark.annotation.spark_nlp_training import train_pipeline
 from nli_spark.annotator import LAYERS
+from nli_spark.cluster import require_shared
 from nli_spark.commands.outcome import RUN_FORMAT, Outcome, output_folder
 from nli_spark.corpus.loading import load_corpus
 from nli_spark.corpus.reading import read_inputs
@@ -18,6 +19,7 @@ def main(run: Run) -> Outcome:
         documents = [corpus.rows_in_use(name).collect(["conllu"])["conllu"] for name in corpus.rows]
         treebank = [one for source in documents for conllu in source.to_pylist() for one in sentences(conllu or "")]
         pipeline = train_pipeline(run, treebank, frozenset(run.study.annotate.layers) or LAYERS)
+        require_shared(run.spark, draft.folder, "the output")
         pipeline.write().overwrite().save(draft.folder.uri)
         draft.record = RUN_FORMAT | run.record(corpus.describe())
     usage = f"--set annotator.kind=spark-nlp --set annotator.model={run.study.out}"

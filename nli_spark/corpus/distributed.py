@@ -20,6 +20,7 @@ from pyspark.sql import Column, DataFrame, Window
 from pyspark.sql import functions as F
 from pyspark.sql.pandas.types import from_arrow_schema
 
+from nli_spark.cluster import require_shared
 from nli_spark.corpus.conform import Document, conform, conform_part, read_part
 from nli_spark.corpus.formats import json_text, parquet
 from nli_spark.corpus.parts import Layout, Listing, Part, ReadOptions, reading
@@ -36,6 +37,7 @@ SparkRow = dict[str, Any]
 
 
 def read_on_executors(workspace: Workspace, files: Listing, layout: Layout, options: ReadOptions) -> DataFrame:
+    require_shared(workspace.spark, files.root / layout.parts[0].name, "the corpus")
     groups: dict[tuple[Callable[[_Files], DataFrame], str], list[Part]] = defaultdict(list)
     for part in layout.parts:
         is_lines = part.parse is json_text.parse and part.name.lower().endswith((".jsonl", ".ndjson"))

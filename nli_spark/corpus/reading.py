@@ -104,6 +104,8 @@ def _account_for_files(run: Run, path: str, files: Listing, layout: Layout) -> N
 
 
 def _suits_the_driver(run: Run, files: Listing, layout: Layout) -> bool:
+    if run.study.fitting.engine == "spark-ml":
+        return False
     size = sum(
         files.sizes[part.name] * (PARQUET_COMPRESSION if part.parse is parquet.parse else 1) for part in layout.parts
     )

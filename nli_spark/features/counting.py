@@ -52,12 +52,19 @@ class AppliedFamilies:
         return dict(zip(widths, np.hsplit(values, np.cumsum([*widths.values()])[:-1]), strict=True))
 
     @cached_property
-    def _recurring(self) -> list[str]:
+    def _frequencies(self) -> pa.Table:
         from pyspark.sql import functions as F
 
         items = self.frame.select(F.explode(F.array_distinct(F.split("tokens", _BETWEEN_ITEMS))).alias("item"))
-        recurring = items.groupBy("item").count().where(F.col("count") >= self.min_df).select("item")
-        return sorted(filter(None, recurring.toArrow()["item"].to_pylist()))
+        return items.groupBy("item").count().where(F.col("count") >= self.min_df).toArrow()
+
+    @cached_property
+    def _recurring(self) -> list[str]:
+        return sorted(filter(None, self._frequencies["item"].to_pylist()))
+
+    @property
+    def entries(self) -> int:
+        return pc.sum(self._frequencies["count"]).as_py() or 0
 
     @cached_property
     def vocabularies(self) -> dict[str, Vocabulary]:

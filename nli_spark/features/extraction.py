@@ -14,8 +14,9 @@ from nli_spark.features.encoding import NEEDS_COUNTS, Raw
 from nli_spark.features.families import FAMILIES, metadata
 from nli_spark.features.mining import CountedCharacters, MinedStream, find_ngrams
 from nli_spark.features.sources import layers_for
+from nli_spark.features.spark_table import SparkTable
 from nli_spark.features.table import FeatureTable
-from nli_spark.features.vectors import collect_matrix
+from nli_spark.features.vectors import Part, by_source, collect_matrix
 from nli_spark.ngrams.vocabulary import Vocabulary
 from nli_spark.recipe import Block
 from nli_spark.run import Run
@@ -28,6 +29,7 @@ NO_FEATURES = "No n-gram of the wanted lengths recurs in the training texts. Add
 class Extracted:
     """The features stay in Spark until `table` is asked for."""
 
+    run: Run
     corpus: Corpus  # annotated and masked, as the features saw it
     streams: dict[str, MinedStream | CountedCharacters]
     counted_streams: set[str]  # those for which presence is not enough
@@ -39,20 +41,37 @@ class Extracted:
         return of_streams | (self.families.vocabularies if self.families else {})
 
     @cached_property
-    def table(self) -> FeatureTable:
+    def table(self) -> FeatureTable | SparkTable:
+        is_broadcast = self._is_broadcast()
         progress.detail("Assembling vectors")
-        sources: dict[str, Raw] = {}
-        rows = len(self.corpus.catalog)
-        for name, stream in self.streams.items():
-            vectors = stream.vectors(counted=name in self.counted_streams)
-            sources[name] = collect_matrix(vectors, (rows, sum(stream.sizes)))
-        if self.families:
-            sources |= self.families.measures()
+        rows, sizes = len(self.corpus.catalog), {name: stream.sizes for name, stream in self.streams.items()}
+        parts = [
+            Part(stream.vectors(counted=name in self.counted_streams), {name: sum(stream.sizes)})
+            for name, stream in self.streams.items()
+        ]
+        measures = self.families.measures() if self.families else {}
         if self.families and (vocabularies := self.families.vocabularies):
-            start, counts = 0, collect_matrix(self.families.counts(), (rows, sum(map(len, vocabularies.values()))))
-            for name, vocabulary in vocabularies.items():
-                sources[name], start = counts[:, start : start + len(vocabulary)], start + len(vocabulary)
-        return FeatureTable(sources, {name: stream.sizes for name, stream in self.streams.items()})
+            parts.append(Part(self.families.counts(), {name: len(one) for name, one in vocabularies.items()}))
+        if not is_broadcast:
+            return SparkTable.of(self.run.workspace, rows, sizes, parts, measures)
+        sources: dict[str, Raw] = dict(measures)
+        for frame, widths in parts:
+            sources |= by_source(collect_matrix(frame, (rows, sum(widths.values()))), widths)
+        return FeatureTable(sizes, sources)
+
+    def _is_broadcast(self) -> bool:
+        fitting = self.run.study.fitting
+        if fitting.engine != "auto":
+            return fitting.engine == "liblinear"
+        # An entry is a column's number, and a byte or a count.
+        size = sum(one.entries * (8 if name in self.counted_streams else 5) for name, one in self.streams.items())
+        megabytes = (size + (8 * self.families.entries if self.families else 0)) / 2**20
+        fits, limit = megabytes <= fitting.broadcast_mb, f"fitting.broadcast_mb ({fitting.broadcast_mb:g})"
+        choice = f"within {limit}, so it is broadcast" if fits else f"over {limit}, so Spark ML fits it"
+        progress.stage(message := f"The matrix takes {megabytes:,.1f} MB: {choice}")
+        if not fits:
+            self.run.journal.note(f"{message}.")
+        return fits
 
 
 def extract(run: Run, corpus: Corpus, blocks: Sequence[Block], *, masked: bool = False) -> Extracted:
@@ -71,7 +90,7 @@ def extract(run: Run, corpus: Corpus, blocks: Sequence[Block], *, masked: bool =
     elif not any(sum(streams[block.stream].sizes[block.n_min - 1 :]) for block in blocks):
         raise InputError(NO_FEATURES)
     counted = {block.source for block in blocks if block.weighting in NEEDS_COUNTS}
-    return Extracted(corpus, streams, counted, families)
+    return Extracted(run, corpus, streams, counted, families)
 
 
 def without_names(corpus: Corpus) -> Corpus:

@@ -39,6 +39,10 @@ class MinedStream:
     def sizes(self) -> list[int]:
         return self.mined.counts
 
+    @property
+    def entries(self) -> int:
+        return self.mined.entries
+
     def vectors(self, *, counted: bool) -> DataFrame:
         if counted:
             return find_in(self.documents, self.vocabulary, partial(split_tokens, " "), counted=True)

@@ -26,6 +26,13 @@ class Vectors(NamedTuple):
     labels: list[str | None]
 
 
+class Part(NamedTuple):
+    """Sources side by side, as (doc, indices), and `counts` unless all are 1. A document with nothing may be absent."""
+
+    frame: DataFrame
+    widths: dict[str, int]
+
+
 def assemble(postings: DataFrame) -> DataFrame:
     """One row of (doc, sorted indices) for each document that has any n-gram."""
     from pyspark.sql import functions as F
@@ -55,15 +62,36 @@ def split_tokens(separator: str, documents: pa.RecordBatch) -> pa.ListArray:
 
 
 def collect_matrix(vectors: DataFrame, shape: tuple[int, int]) -> sparse.csr_array:
-    """From (doc, indices), and `counts` unless all are 1."""
-    table = vectors.toArrow().sort_by("doc")
-    lengths = np.zeros(shape[0], np.int64)
-    indices = table["indices"].combine_chunks()
-    lengths[table["doc"].to_numpy()] = indices.value_lengths().to_numpy()
-    matrix = _binary_matrix(indices.flatten().to_numpy(), lengths, shape[1], np.int8)
-    if "counts" in table.column_names:
-        matrix.data = np.array(table["counts"].combine_chunks().flatten())
-    return matrix
+    """From a part's frame."""
+    table = vectors.toArrow()
+    row_of = np.full(shape[0], -1)
+    row_of[table["doc"].to_numpy()] = np.arange(len(table))
+    table = table.drop_columns("doc").take(pa.array(row_of, mask=row_of < 0))
+    return as_matrix(shape[1], *(column.combine_chunks() for column in table.columns))
+
+
+def as_matrix(width: int, indices: pa.ListArray, counts: pa.ListArray | None = None) -> sparse.csr_array:
+    """A null list is an empty row."""
+    flat, lengths = np.array(indices.flatten()), indices.value_lengths().fill_null(0).to_numpy()
+    values = np.ones(len(flat), np.int8) if counts is None else np.array(counts.flatten())
+    # LIBLINEAR takes 32-bit indices only.
+    starts = np.append(0, np.cumsum(lengths)).astype(np.int32)
+    return sparse.csr_array((values, flat, starts), (len(lengths), width))
+
+
+def by_source(matrix: sparse.csr_array, widths: dict[str, int]) -> dict[str, sparse.csr_array]:
+    if len(widths) == 1:
+        return dict.fromkeys(widths, matrix)
+    ends = np.cumsum([*widths.values()])
+    return {name: matrix[:, end - width : end] for (name, width), end in zip(widths.items(), ends, strict=True)}
+
+
+def as_ml_vectors(matrix: sparse.csr_array) -> pa.StructArray:
+    """In the layout of Spark ML's vector type, where the type 0 means sparse."""
+    rows, starts = matrix.shape[0], matrix.indptr.astype(np.int32)
+    lists = (pa.ListArray.from_arrays(starts, one) for one in (matrix.indices, matrix.data.astype(float)))
+    fields = [np.zeros(rows, np.int8), np.full(rows, matrix.shape[1], np.int32), *lists]
+    return pa.StructArray.from_arrays(fields, ["type", "size", "indices", "values"])
 
 
 def with_ml_vectors(rows: DataFrame, size: int) -> DataFrame:
@@ -96,12 +124,5 @@ def read_vectors(folder: Location) -> Vectors:
         vectors = table["features"].combine_chunks()
     except (pa.ArrowException, KeyError):
         raise InputError(f"There are no vectors at {folder}. Give a folder that `ngrams` wrote.") from None
-    indices, size = vectors.field("indices"), vectors.field("size")[0].as_py()
-    matrix = _binary_matrix(indices.flatten().to_numpy(), indices.value_lengths().to_numpy(), size, np.float64)
+    matrix = as_matrix(vectors.field("size")[0].as_py(), vectors.field("indices")).astype(np.float64)
     return Vectors(matrix, table["id"].to_pylist(), table["l1"].to_pylist())
-
-
-def _binary_matrix(indices: np.ndarray, lengths: np.ndarray, width: int, dtype: type) -> sparse.csr_array:
-    # LIBLINEAR takes 32-bit indices only.
-    starts = np.append(0, np.cumsum(lengths)).astype(np.int32 if len(indices) < 2**31 else np.int64)
-    return sparse.csr_array((np.ones(len(indices), dtype), np.array(indices), starts), (len(lengths), width))

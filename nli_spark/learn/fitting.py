@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import gc
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Sequence
+from dataclasses import replace
 from functools import cache
 from importlib import import_module
 from typing import TYPE_CHECKING
@@ -13,54 +13,22 @@ import numpy as np
 
 from nli_spark import progress
 from nli_spark.errors import plural
-from nli_spark.features.encoding import Encoder, Raw, encode
+from nli_spark.features.encoding import encode
+from nli_spark.features.spark_table import SparkTable
 from nli_spark.features.table import FeatureTable
+from nli_spark.learn.fits import Classifier, Fit, Fitted
 from nli_spark.learn.learners import Solution, classes_to_fit, join_separators, separator, solve
-from nli_spark.learn.scorers import Scorer
-from nli_spark.recipe import Block, Learner
 
 if TYPE_CHECKING:
     from nli_spark.run import Run
 
 
-@dataclass(frozen=True)
-class Classifier:
-    encoders: list[Encoder]
-    scorer: Scorer
-
-    def scores(self, sources: Mapping[str, Raw]) -> np.ndarray:
-        return self.scorer.scores(encode(self.encoders, sources))
-
-
-@dataclass(frozen=True)
-class Fit:
-    """One learner on some blocks and rows. A fit with no test sets returns its classifier instead of scores."""
-
-    blocks: tuple[Block, ...]
-    learner: Learner
-    train: np.ndarray
-    tests: dict[str, np.ndarray] = field(default_factory=dict)
-    groups: np.ndarray | None = None  # of the training rows, for a learner that holds some out by itself
-
-
-@dataclass(frozen=True)
-class Fitted:
-    """The last axis of all scores runs over `classes`, which are those of the training rows."""
-
-    classes: np.ndarray
-    scores: dict[str, np.ndarray]
-    widths: list[list[int]]  # how many features of each length each block gave
-    converged: bool
-    classifier: Classifier | None
-    held_out: np.ndarray | None = None
-    chosen_C: float | None = None
-
-    def predicted(self, test_set: str) -> np.ndarray:
-        return self.classes[self.scores[test_set].argmax(axis=1)]
-
-
-def run_fits(run: Run, table: FeatureTable, targets: np.ndarray, fits: Sequence[Fit]) -> list[Fitted]:
+def run_fits(run: Run, table: FeatureTable | SparkTable, targets: np.ndarray, fits: Sequence[Fit]) -> list[Fitted]:
     """Each fit is a task. With fewer fits than cores, each class of a linear SVM that is to be kept is one."""
+    if isinstance(table, SparkTable):
+        from nli_spark.learn.spark_ml import run_spark_ml_fits
+
+        return run_spark_ml_fits(table, targets, fits)
     context, seed = run.spark.sparkContext, run.study.seed
 
     def parts(fit: Fit) -> Sequence[int | None]:

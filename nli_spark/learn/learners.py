@@ -36,13 +36,18 @@ def solve(
         return Solution(ridge.scorer, True, ridge.held_out, ridge.C)
     learner = learner.without_gram_matrix
     if classes == 1 or not features.shape[1]:
-        # With nothing to go on, the best constant score is the mean of the targets, ±1.
-        return Solution(Linear(np.zeros((features.shape[1], classes)), 2 * np.bincount(targets) / len(targets) - 1))
+        return constant(features.shape[1], targets)
     if learner.kind == "maxent":
         return _maxent(features, targets, learner)
     if learner.kind == "polynomial-svm":
         return _polynomial_svm(features, targets, learner)
     return join_separators([separator(features, targets, one, learner, seed) for one in classes_to_fit(classes)])
+
+
+def constant(width: int, targets: np.ndarray) -> Solution:
+    """With nothing to go on, the best score is the mean of the targets, ±1."""
+    sizes = np.bincount(targets)
+    return Solution(Linear(np.zeros((width, len(sizes))), 2 * sizes / len(targets) - 1))
 
 
 def classes_to_fit(classes: int) -> range:

@@ -16,7 +16,7 @@ from nli_spark.corpus.schema import DOCUMENTS
 from nli_spark.features.encoding import Raw
 from nli_spark.features.sources import raw_features
 from nli_spark.learn.calibration import prior_shares, prior_shift, softmax
-from nli_spark.learn.fitting import Classifier
+from nli_spark.learn.fits import Classifier
 from nli_spark.learn.heads import Head
 from nli_spark.ngrams.vocabulary import Vocabulary
 from nli_spark.recipe import Recipe

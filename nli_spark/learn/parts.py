@@ -9,7 +9,7 @@ from scipy import sparse
 
 from nli_spark.features.encoding import Bins, Counts, Scaled
 from nli_spark.learn.calibration import Calibration
-from nli_spark.learn.fitting import Classifier
+from nli_spark.learn.fits import Classifier
 from nli_spark.learn.heads import Single, Stack, Vote
 from nli_spark.learn.model import Learned
 from nli_spark.learn.scorers import Linear, Polynomial

@@ -10,7 +10,7 @@ import numpy as np
 
 from nli_spark.features.encoding import learn_scaling
 from nli_spark.learn.calibration import Calibration, learn_calibration
-from nli_spark.learn.fitting import Fit, Fitted
+from nli_spark.learn.fits import Fit, Fitted
 from nli_spark.learn.folds import deal, gather
 from nli_spark.learn.heads import Head, Single, Stack, Vote, side_by_side
 from nli_spark.learn.learners import class_weights, solve
@@ -49,8 +49,8 @@ class Trained:
 
 
 class Trainer:
-    def __init__(self, targets: np.ndarray, seed: int) -> None:
-        self.targets, self.seed = targets, seed
+    def __init__(self, targets: np.ndarray, seed: int, *, in_memory: bool = True) -> None:
+        self.targets, self.seed, self.in_memory = targets, seed, in_memory
         self._fits: dict[Hashable, Fit] = {}
         self.fitted: dict[Hashable, Fitted] = {}
         self._folds: dict[Hashable, list[np.ndarray]] = {}
@@ -73,7 +73,7 @@ class Trainer:
         """The keys of a component's fit on all the training rows, and then of those on its inner folds."""
         blocks = tuple(recipe.features[name] for name in component.features)
         learner = component.learner.model_copy(update={"probabilities": False})
-        if len(problem.train) > learner.ridge_rows:
+        if len(problem.train) > learner.ridge_rows or not self.in_memory:
             learner = learner.without_gram_matrix
         fits = {(0, 0): Fit(blocks, learner, problem.train, problem.tests, problem.groups)}
         if (recipe.ensemble or component.learner.probabilities) and learner.kind != "ridge":

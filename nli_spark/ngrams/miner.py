@@ -32,6 +32,7 @@ class Mined:
     ngrams: DataFrame  # NGRAM_COLUMNS, where `doc` and `position` are the first occurrence; `token` if n is 1
     postings: DataFrame  # doc, indices: a document's n-grams, sorted, in a row for each span of lengths
     counts: list[int]  # how many n-grams have length 1, 2, ...
+    entries: int  # the sum of their document frequencies
 
 
 @dataclass(frozen=True)
@@ -39,6 +40,7 @@ class _Recurring:
     ngrams: DataFrame  # key, index, df, place
     count: int
     occurrences: int
+    entries: int
 
 
 def mine(
@@ -55,7 +57,7 @@ def mine(
 
     Once a level has fewer than `finish_below` occurrences, one task does the rest.
     """
-    level, occurrences, copied = documents.where(F.col("tokens") != ""), length, 0
+    level, occurrences, copied, entries = documents.where(F.col("tokens") != ""), length, 0, 0
     ngrams: list[DataFrame] = []
     postings: list[DataFrame] = []
     counts: list[int] = []
@@ -67,12 +69,14 @@ def mine(
             rest = workspace.cut(level.repartition(1).mapInArrow(finish, from_arrow_schema(FINISHED)))
             ngrams.append(rest.where(F.col("index").isNotNull()).drop("indices"))
             postings.append(rest.where(F.col("index").isNull()).select("doc", "indices"))
-            sizes = {row["n"]: row["count"] for row in ngrams[-1].groupBy("n").count().collect()}
+            levels = ngrams[-1].groupBy("n").agg(F.count("*"), F.sum("df")).collect()
+            sizes = {length: count for length, count, _ in levels}
             if REFUSED in sizes:
                 raise TooMuchCopiedError(
                     [row["doc"] for row in rest.where(F.col("n") == REFUSED).sort("index").collect()]
                 )
             counts += [sizes[length] for length in sorted(sizes)]
+            entries += sum(df for *_, df in levels)
             break
         if n == 1:
             spread = workspace.cut(level.repartition(workspace.partitions, "doc"))
@@ -88,7 +92,7 @@ def mine(
         ngrams.append(_describe(found.ngrams, n, prefix, last))
         postings.append(level.groupBy("doc").agg(F.sort_array(F.collect_set("index")).alias("indices")))
         counts.append(found.count)
-        occurrences = found.occurrences
+        occurrences, entries = found.occurrences, entries + found.entries
         copied += occurrences if n > LONG else 0
         if copied > copied_limit:
             most = level.groupBy("doc").count().sort(F.desc("count"), "doc").take(MOST_NAMED)
@@ -96,7 +100,7 @@ def mine(
         progress.stage(f"Joined level {n}: {plural(found.count, 'recurring n-gram')}")
     counts = [count for count in counts if count]
     progress.stage(f"Mined {plural(sum(counts), 'recurring n-gram')}, the longest of {plural(len(counts), 'token')}")
-    return Mined(_union(ngrams), _union(postings), counts)
+    return Mined(_union(ngrams), _union(postings), counts, entries)
 
 
 def _extend(level: DataFrame, partitions: int) -> DataFrame:
@@ -117,7 +121,8 @@ def _recurring(
         F.min(_pack("doc", "position")).alias("place"),
     )
     kept = workspace.cut(counted.where(F.col("df") >= min_df).withColumn("range", key_range))
-    sizes = sorted(kept.groupBy("range").agg(F.count("*").alias("keys"), F.sum("occurrences").alias("all")).collect())
+    totals = [F.count("*").alias("keys"), *(F.sum(name).alias(name) for name in ("occurrences", "df"))]
+    sizes = sorted(kept.groupBy("range").agg(*totals).collect())
     *starts, end = accumulate((size["keys"] for size in sizes), initial=first_index)
     if end > MOST_NGRAMS:
         raise InputError("There are more n-grams than a vector has room for. Raise --min-df, or set --max-n.")
@@ -130,7 +135,11 @@ def _recurring(
     numbered = kept.join(F.broadcast(workspace.spark.createDataFrame(pa.table(ranges))), "range", "inner").select(
         "key", (F.col("start") + rank).alias("index"), "df", "place"
     )
-    return _Recurring(workspace.cut(numbered), end - first_index, sum(size["all"] for size in sizes))
+    return _Recurring(
+        workspace.cut(numbered),
+        end - first_index,
+        *(sum(size[name] for size in sizes) for name in ("occurrences", "df")),
+    )
 
 
 def _describe(ngrams: DataFrame, n: int, prefix: Column, last: Column) -> DataFrame:

@@ -11,6 +11,7 @@ import numpy as np
 from scipy import sparse
 
 from nli_spark.features.extraction import Extracted
+from nli_spark.features.table import FeatureTable
 from nli_spark.ngrams.vocabulary import Vocabulary
 from nli_spark.recipe import Recipe
 from nli_spark.run import Run
@@ -34,10 +35,13 @@ def find_evidence(run: Run, extracted: Extracted, recipe: Recipe, plan: Plan) ->
     blocks = [block for block in recipe.features.values() if block.family == "ngrams"]
     if not blocks:
         return []
+    if not isinstance(table := extracted.table, FeatureTable):
+        run.journal.note("There is no evidence page, as the vectors stayed in Spark. Evaluate a sample to get one.")
+        return []
     block = min(blocks, key=lambda block: block.stream == "char")
     rows = np.unique(np.concatenate([split.train for split in plan.splits]))
-    raw, vocabulary = extracted.table.rows(block.stream, rows), extracted.vocabularies[block.stream]
-    encoder: Any = extracted.table.learn(block.model_copy(update={"weighting": "binary"}), raw)
+    raw, vocabulary = table.rows(block.stream, rows), extracted.vocabularies[block.stream]
+    encoder: Any = table.learn(block.model_copy(update={"weighting": "binary"}), raw)
     present, catalog, groups = encoder.encode(raw).tocsc(), plan.catalog.take(rows), plan.groups[rows]
     weights = 1 / np.bincount(groups)[groups]
 

@@ -9,7 +9,9 @@ import numpy as np
 from nli_spark.corpus.catalog import Catalog
 from nli_spark.corpus.loading import Corpus
 from nli_spark.features.extraction import Extracted, extract
-from nli_spark.learn.fitting import Fitted, run_fits, warn_if_unconverged
+from nli_spark.features.table import FeatureTable
+from nli_spark.learn.fits import Fitted
+from nli_spark.learn.fitting import run_fits, warn_if_unconverged
 from nli_spark.learn.systems import Problem, Trained, Trainer
 from nli_spark.recipe import Recipe
 from nli_spark.run import Run
@@ -43,7 +45,7 @@ def learn(run: Run, corpus: Corpus, recipes: Sequence[Recipe], problems: Sequenc
         alike = [recipe for recipe in recipes if recipe.mask_names == masked]
         blocks = [block for recipe in alike for block in recipe.features.values()]
         extractions.append(extracted := extract(run, corpus, blocks, masked=masked))
-        trainer = Trainer(targets, run.study.seed)
+        trainer = Trainer(targets, run.study.seed, in_memory=isinstance(extracted.table, FeatureTable))
         results = trainer.train(alike, problems, partial(run_fits, run, extracted.table, targets))
         trained |= {recipe.name: result for recipe, result in zip(alike, results, strict=True)}
         fitted += trainer.fitted.values()

@@ -17,14 +17,14 @@ def accuracy(matrix: np.ndarray) -> float:
 
 def macro_f1(matrix: np.ndarray) -> float:
     """The mean over L1s that are true or predicted at least once, as in scikit-learn."""
-    return float(_f1(matrix)[matrix.sum(axis=0) + matrix.sum(axis=1) > 0].mean())
+    return float(f1(matrix)[matrix.sum(axis=0) + matrix.sum(axis=1) > 0].mean())
 
 
 def per_label(matrix: np.ndarray, labels: list[str]) -> dict[str, dict[str, Any]]:
     """A precision or recall with nothing to divide by is 0."""
-    right, support, f1 = matrix.diagonal(), matrix.sum(axis=1), _f1(matrix)
+    right, support = matrix.diagonal(), matrix.sum(axis=1)
     precision, recall = right / np.maximum(matrix.sum(axis=0), 1), right / np.maximum(support, 1)
-    columns = {"precision": precision, "recall": recall, "f1": f1, "support": support}
+    columns = {"precision": precision, "recall": recall, "f1": f1(matrix), "support": support}
     return {label: {name: values[row].item() for name, values in columns.items()} for row, label in enumerate(labels)}
 
 
@@ -33,5 +33,5 @@ def spread(scores: Sequence[float]) -> dict[str, Any]:
     return {"mean": statistics.fmean(scores), "sd": statistics.stdev(scores) if len(scores) > 1 else None}
 
 
-def _f1(matrix: np.ndarray) -> np.ndarray:
+def f1(matrix: np.ndarray) -> np.ndarray:
     return 2 * matrix.diagonal() / np.maximum(matrix.sum(axis=0) + matrix.sum(axis=1), 1)

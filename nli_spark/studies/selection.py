@@ -13,7 +13,8 @@ from nli_spark.corpus.filters import require_two_labels
 from nli_spark.corpus.loading import Corpus
 from nli_spark.errors import InputError
 from nli_spark.features.extraction import extract
-from nli_spark.learn.fitting import Fit, Fitted, run_fits, warn_if_unconverged
+from nli_spark.learn.fits import Fit, Fitted
+from nli_spark.learn.fitting import run_fits, warn_if_unconverged
 from nli_spark.recipe import DIGEST_LENGTH, Recipe
 from nli_spark.run import Run
 from nli_spark.studies.given_splits import sides, without_test_rows

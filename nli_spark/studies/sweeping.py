@@ -11,7 +11,8 @@ from nli_spark.errors import InputError
 from nli_spark.features.encoding import NEEDS_COUNTS
 from nli_spark.features.extraction import NO_FEATURES, Extracted, without_names
 from nli_spark.features.mining import mine_stream
-from nli_spark.learn.fitting import Fit, Fitted, run_fits, warn_if_unconverged
+from nli_spark.learn.fits import Fit, Fitted
+from nli_spark.learn.fitting import run_fits, warn_if_unconverged
 from nli_spark.recipe import Block
 from nli_spark.run import Run
 from nli_spark.studies import metrics
@@ -121,14 +122,14 @@ def _sweep_stream(run: Run, corpus: Corpus, plan: Plan, name: str) -> list[_Sett
     block, wanted = run.recipe.first_block, run.study.sweep
     stream = mine_stream(run, corpus, name, min_df=block.min_df, max_n=None if wanted.every_length else wanted.max_n)
     counted = {name} if block.weighting in NEEDS_COUNTS else set()
-    table = Extracted(corpus, {name: stream}, counted, None).table
+    table = Extracted(run, corpus, {name: stream}, counted, None).table
 
     def within(n_min: int, n_max: int) -> Block:
         return block.model_copy(update={"stream": name, "n_min": n_min, "n_max": n_max})
 
     # counts[split][n] is the number of n-grams that recur in that split's training rows.
     whole = within(1, len(stream.mined.counts))
-    encoders = (table.learn(whole, table.rows(name, split.train)) for split in plan.splits)
+    encoders = (table.learn_on(whole, split.train) for split in plan.splits)
     counts = [np.array([0, *filter(None, table.widths(encoder))]) for encoder in encoders]
     longest = max(len(counts[0]) - 1, min(max(map(len, counts)) - 1, wanted.max_n))
     ranges = [(n, n) for n in range(1, longest + 1) if wanted.single_n or n == 1]

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from nli_spark.corpus.catalog import Catalog
 from nli_spark.corpus.filters import require_two_labels
 from nli_spark.corpus.loading import Corpus
 from nli_spark.errors import InputError, listing
@@ -13,10 +14,14 @@ from nli_spark.studies.learning import feature_counts, learn, problem
 from nli_spark.studies.prediction import RESERVED_COLUMNS
 
 
-def train(run: Run, corpus: Corpus) -> Model:
-    catalog, recipe = corpus.catalog, run.recipe
+def trainable(run: Run, catalog: Catalog) -> Catalog:
     if not run.study.train.include_test:
         catalog = without_test_rows(catalog, run.journal, "trained on. --set train.include_test=true uses them")
+    return catalog
+
+
+def train(run: Run, corpus: Corpus) -> Model:
+    catalog, recipe = trainable(run, corpus.catalog), run.recipe
     require_two_labels(catalog)
     labels = list(catalog.counts("l1"))
     if reserved := [label for label in labels if label.lower() in RESERVED_COLUMNS]:

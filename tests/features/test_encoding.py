@@ -11,7 +11,7 @@ MEASURES = np.array([[1.0], [2.0], [3.0], [np.nan], [1000.0]])
 
 
 def encoded(raw, train, **block):
-    table = FeatureTable({"root-pos": raw}, {})
+    table = FeatureTable({}, {"root-pos": raw})
     encoder = table.learn(Block(family="root-pos", **block), table.rows("root-pos", np.arange(train)))
     return encoder.encode(raw).toarray()
 

@@ -9,7 +9,8 @@ import nli_spark
 from nli_spark.corpus.loading import load_corpus
 from nli_spark.corpus.reading import read_inputs
 from nli_spark.features.extraction import extract
-from nli_spark.learn.fitting import Fit, run_fits
+from nli_spark.learn.fits import Fit
+from nli_spark.learn.fitting import run_fits
 from nli_spark.run import open_run
 
 

@@ -1,0 +1,10 @@
+"""The command `prune`."""
+
+from nli_spark.commands.outcome import Outcome, existing_registry
+from nli_spark.errors import plural
+from nli_spark.registry.upkeep import prune
+from nli_spark.run import Run
+
+
+def main(run: Run) -> Outcome:
+    return Outcome(f"Deleted {plural(len(prune(existing_registry(run), run.study.prune.keep)), 'version')}.")

@@ -1,0 +1,10 @@
+"""The command `rollback`."""
+
+from nli_spark.commands.outcome import Outcome, existing_registry
+from nli_spark.registry.upkeep import roll_back
+from nli_spark.run import Run
+
+
+def main(run: Run) -> Outcome:
+    state = roll_back(existing_registry(run), run.study.rollback.to)
+    return Outcome(f"Version {state.serving} serves. `retrain` promotes nothing until `release`.")

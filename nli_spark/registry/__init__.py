@@ -1,0 +1,1 @@
+"""The versions that `retrain` keeps, and which of them serves. docs/registry.md gives the format."""

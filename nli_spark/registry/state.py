@@ -1,0 +1,51 @@
+"""All that a registry knows at one moment. The names of these fields are the stored format."""
+
+from typing import Any, Literal, Self
+
+from pydantic import BaseModel
+
+from nli_spark.recipe import Recipe
+
+Decision = Literal["promoted", "forced", "rejected", "held"]
+
+
+class Version(BaseModel, frozen=True):
+    name: str
+    created: str
+    recipe: str
+    documents: int
+    macro_f1: float  # on its own held-out texts
+    decision: Decision
+
+
+class LastRun(BaseModel, frozen=True):
+    key: str  # of its data, recipe and seed
+    version: str
+    decision: Decision
+    reasons: list[str]
+    recipe: Recipe
+    held_out: float
+
+    @property
+    def is_promoted(self) -> bool:
+        return self.decision in ("promoted", "forced")
+
+
+class State(BaseModel, frozen=True):
+    number: int = 0  # of the log entry that holds it
+    versions: list[Version] = []
+    served: list[str] = []  # the serving version comes last
+    benchmark: str | None = None  # the last promoted version that lost nothing
+    hold: bool = False
+    last: LastRun | None = None
+
+    @property
+    def serving(self) -> str | None:
+        return self.served[-1] if self.served else None
+
+    @property
+    def names(self) -> list[str]:
+        return [version.name for version in self.versions]
+
+    def but(self, **changes: Any) -> Self:
+        return self.model_copy(update=changes)

@@ -1,0 +1,134 @@
+"""A registry's files.
+
+Nothing in it is ever rewritten. A change is the next numbered file of the log, which holds the whole new state and
+is created only if it is absent. So there is no lock for a dead run to leave, and of two rivals one must look again.
+"""
+
+import json
+import re
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Any
+from uuid import uuid4
+
+from nli_spark import __version__
+from nli_spark.errors import InputError
+from nli_spark.learn.model import Model
+from nli_spark.learn.model_files import read_model
+from nli_spark.publish import json_bytes
+from nli_spark.registry.state import State
+from nli_spark.storage import Location
+
+MARKER = "registry.json"
+FORMAT = "nli-spark-registry"
+FORMAT_VERSION = 1
+LOG, VERSIONS, DRAFTS = "log", "versions", "tmp"
+_ENTRY = re.compile(r"\d{8}\.json")
+_STAMP = "%Y%m%d-%H%M%S"
+
+
+def now() -> str:
+    return datetime.now(UTC).isoformat(timespec="seconds")
+
+
+def new_name() -> str:
+    return f"{datetime.now(UTC):{_STAMP}}-{uuid4().hex[:6]}"
+
+
+def age_in_days(name: str) -> int:
+    """0 for a name that is not ours."""
+    with suppress(ValueError):
+        return (datetime.now(UTC) - datetime.strptime(name.rpartition("-")[0], _STAMP).replace(tzinfo=UTC)).days
+    return 0
+
+
+@dataclass(frozen=True)
+class Registry:
+    root: Location
+
+    def exists(self) -> bool:
+        return self.root.is_dir() and (self.root / MARKER).exists()
+
+    def require(self) -> None:
+        if not self.exists():
+            raise InputError(f"There is no registry at {self.root}. Give a folder that `retrain` wrote.")
+
+    def check_place(self) -> None:
+        """The names are read first, since another run may be creating the registry."""
+        is_taken = set(self.root.names()) - {DRAFTS, "lost+found"} or (self.root.exists() and not self.root.is_dir())
+        if is_taken and not self.exists():
+            raise InputError(f"{self.root} is in use, and is no registry. Give a new or empty folder.")
+
+    def create(self) -> None:
+        if not self.exists():
+            self._add(self.root / MARKER, {"format": FORMAT, "format_version": FORMAT_VERSION})
+
+    def version(self, name: str) -> Location:
+        return self.root / VERSIONS / name
+
+    def model(self, name: str) -> Location:
+        return self.version(name) / "model"
+
+    def entry(self, number: int) -> Location:
+        return self.root / LOG / f"{number:08}.json"
+
+    def state(self) -> State:
+        if not self.exists():
+            return State()
+        file = self.root / MARKER
+        try:
+            if (version := json.loads(file.read_bytes())["format_version"]) <= FORMAT_VERSION:
+                if not (entries := list(filter(_ENTRY.fullmatch, (self.root / LOG).names()))):
+                    return State()
+                file = self.root / LOG / entries[-1]
+                state = State.model_validate(json.loads(file.read_bytes())["state"])
+                return state.but(number=int(entries[-1].removesuffix(".json")))
+        except (ValueError, KeyError, TypeError):
+            raise InputError(f"{file} is not as it was written. Restore it from a backup.") from None
+        raise InputError(
+            f"The registry at {self.root} has format version {version}, and nli-spark {__version__} reads up to "
+            f"{FORMAT_VERSION}. Upgrade nli-spark."
+        )
+
+    def append(self, state: State, record: dict[str, Any]) -> bool:
+        """False if the registry has changed since this state, or the one that it was made from, was read."""
+        entry = record | {"recorded": now(), "state": state.model_dump(mode="json", exclude={"number"})}
+        return self._add(self.entry(state.number + 1), entry)
+
+    def update(self, change: Callable[[State], State], record: dict[str, Any]) -> tuple[State, State]:
+        """The state before and after."""
+        while True:
+            before = self.state()
+            if self.append(after := change(before), record):
+                return before, after
+
+    def _add(self, target: Location, content: dict[str, Any]) -> bool:
+        draft = self.root / DRAFTS / new_name()
+        try:
+            draft.write_bytes(json_bytes(content))
+            return draft.move_if_absent(target)
+        finally:
+            draft.remove()
+
+
+def model_folder(location: Location) -> Location:
+    """The location itself, unless it is a registry."""
+    registry = Registry(location)
+    if not registry.exists():
+        return location
+    if not (serving := registry.state().serving):
+        raise InputError(f"The registry at {location} has no model yet. Run `retrain`.")
+    return registry.model(serving)
+
+
+def open_model(location: Location) -> Model:
+    while True:
+        folder = model_folder(location)
+        try:
+            return read_model(folder)
+        except Exception:
+            # It may have been replaced, and then pruned, while it was being read.
+            if model_folder(location).uri == folder.uri:
+                raise

@@ -1,0 +1,1 @@
+"""`spark-submit.sh [spark-submit options] JOB ...`"""

@@ -1,0 +1,105 @@
+"""Real servers on the loopback, each stopped by its process id."""
+
+import json
+import os
+import shutil
+import socket
+import subprocess
+import sys
+import time
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import psutil
+import pyspark
+
+from nli_spark.home import fetched
+from nli_spark.java import ensure_java
+
+PROJECT = Path(__file__).parents[2]
+SPARK_HOME = Path(pyspark.__file__).parent
+LOOPBACK = {"SPARK_LOCAL_IP": "127.0.0.1", "AWS_EC2_METADATA_DISABLED": "true"}
+_POM = """<project><modelVersion>4.0.0</modelVersion><groupId>t</groupId><artifactId>t</artifactId><version>1</version>
+<dependencies>
+<dependency><groupId>org.apache.hadoop</groupId><artifactId>hadoop-client-minicluster</artifactId>
+<version>{}</version></dependency>
+<dependency><groupId>org.mockito</groupId><artifactId>mockito-core</artifactId><version>4.11.0</version></dependency>
+</dependencies></project>"""
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+def java():
+    ensure_java()
+    return f"{os.environ['JAVA_HOME']}/bin/java" if "JAVA_HOME" in os.environ else shutil.which("java")
+
+
+def kill_tree(process):
+    with suppress(psutil.NoSuchProcess):
+        for one in [process, *process.children(recursive=True)]:
+            with suppress(psutil.NoSuchProcess):
+                one.kill()
+    process.wait()
+
+
+def listening_hosts(process):
+    sockets = (found for one in [process, *process.children(recursive=True)] for found in one.net_connections())
+    return {found.laddr.ip.removeprefix("::ffff:") for found in sockets if found.status == "LISTEN"}
+
+
+@contextmanager
+def service(command, log, ready, **environment):
+    """Runs until the block ends. It is ready once its log has those words."""
+    with log.open("w") as output:
+        process = psutil.Popen(
+            list(map(str, command)),
+            stdout=output,
+            stderr=output,
+            cwd=log.parent,
+            env=os.environ | LOOPBACK | environment,
+        )
+    try:
+        deadline = time.monotonic() + 180
+        while ready not in log.read_text():
+            assert process.poll() is None and time.monotonic() < deadline, log.read_text()[-4000:]
+            time.sleep(0.3)
+        assert listening_hosts(process) == {"127.0.0.1"}
+        yield process
+    finally:
+        kill_tree(process)
+
+
+def minicluster_jars():
+    """Of the Hadoop version that PySpark has."""
+    version = next(SPARK_HOME.glob("jars/hadoop-client-api-*.jar")).stem.rpartition("-")[2]
+
+    def resolve(folder):
+        (folder / "pom.xml").write_text(_POM.format(version))
+        subprocess.run(
+            ["mvn", "-B", "-q", "dependency:copy-dependencies", "-DoutputDirectory=."], cwd=folder, check=True
+        )
+
+    return fetched(f"hadoop-minicluster-{version}", resolve)
+
+
+def submit(*words, on_line=lambda line: None, **environment):
+    """Runs spark-submit.sh to its end, and gives its status and output."""
+    variables = os.environ | LOOPBACK | {"NLI_SPARK_PYTHON": sys.executable} | environment
+    command, lines = [str(PROJECT / "spark-submit.sh"), *map(str, words)], []
+    process = psutil.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, env=variables)
+    try:
+        for line in process.stdout:
+            lines.append(line)
+            on_line(line)
+        return process.wait(), "".join(lines)
+    finally:
+        kill_tree(process)
+
+
+def events(folder):
+    """Those of the newest application."""
+    return list(map(json.loads, max(folder.glob("app-*")).read_text().splitlines()))

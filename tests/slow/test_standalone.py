@@ -1,0 +1,141 @@
+"""A real master and two workers, whose Python has no nli-spark but the one that is shipped."""
+
+import json
+import sys
+import sysconfig
+import time
+from contextlib import ExitStack
+from types import SimpleNamespace
+
+import pytest
+
+from tests.slow.services import SPARK_HOME, events, free_port, java, service, submit
+
+pytestmark = pytest.mark.slow
+
+# Joins for the first levels, and reading on the executors, as for a large corpus.
+AS_IF_LARGE = ["--set", "read.driver_mb=0", "--set", "mining.finish_below=700000"]
+SWEEP = ["--stream", "word", "--max-n", "3", "--set", "protocol.splits=4"]
+
+
+def python_without_site(path, *more):
+    """-S skips the .pth file through which this checkout is installed."""
+    path.write_text(f'#!/bin/sh\nPYTHONPATH="{":".join(["$PYTHONPATH", *more])}" exec {sys.executable} -S "$@"\n')
+    path.chmod(0o755)
+    return path
+
+
+@pytest.fixture(scope="module")
+def cluster(tmp_path_factory):
+    folder, port = tmp_path_factory.mktemp("standalone"), free_port()
+    java()
+    (folder / "events").mkdir()
+    master, launch = f"spark://127.0.0.1:{port}", SPARK_HOME / "bin" / "spark-class"
+    variables = {
+        "SPARK_HOME": str(SPARK_HOME),
+        "SPARK_MASTER_OPTS": "-Dspark.master.rest.enabled=false",
+        "PYTHONPATH": "",
+    }
+    with ExitStack() as stack:
+
+        def start(kind, name, ready, *words):
+            command = [launch, f"org.apache.spark.deploy.{kind}", "--host", "127.0.0.1", "--webui-port", 0, *words]
+            return stack.enter_context(service(command, folder / f"{name}.log", ready, **variables))
+
+        start("master.Master", "master", "New state: ALIVE", "--port", port)
+        workers = [
+            start("worker.Worker", name, "Successfully registered", "-c", 1, "-m", "2g", "-d", folder / name, master)
+            for name in ("first", "second")
+        ]
+        properties = {
+            "spark.master": master,
+            "spark.driver.host": "127.0.0.1",
+            "spark.ui.enabled": "false",
+            "spark.cores.max": 2,
+            "spark.scheduler.minRegisteredResourcesRatio": 1,
+            "spark.pyspark.python": python_without_site(folder / "python", sysconfig.get_path("purelib")),
+            "spark.eventLog.enabled": "true",
+            "spark.eventLog.dir": (folder / "events").as_uri(),
+            "spark.eventLog.compress": "false",
+            "spark.eventLog.rolling.enabled": "false",
+        }
+        (folder / "spark.conf").write_text("".join(f"{key} {value}\n" for key, value in properties.items()))
+
+        def run(*job, expect=0, **more):
+            status, output = submit("--properties-file", folder / "spark.conf", *job, "--scratch", folder, **more)
+            assert status == expect, output[-4000:]
+            return output
+
+        yield SimpleNamespace(run=run, workers=workers, events=lambda: events(folder / "events"))
+
+
+def executors_with_work(cluster):
+    """Apart from the checks at the start, which are the first two stages."""
+    ended = (one for one in cluster.events() if one["Event"] == "SparkListenerTaskEnd" and one["Stage ID"] > 2)
+    return {one["Task Info"]["Executor ID"] for one in ended}
+
+
+def learned(model):
+    return json.loads((model / "model.json").read_bytes())["sha256"]
+
+
+def test_smoke_a_model_from_the_cluster_equals_a_local_one(cluster, cli, essays, jsonl, tmp_path):
+    corpus = jsonl(essays)
+    cluster.run("train", corpus, "--model", tmp_path / "cluster", "--recipe", "bykh2012", *AS_IF_LARGE)
+    assert len(executors_with_work(cluster)) == 2
+    assert cli("train", corpus, "--model", "local", "--recipe", "bykh2012")[0] == 0
+    assert learned(tmp_path / "cluster") == learned(tmp_path / "local")
+
+
+@pytest.mark.parametrize("python", ["bare", "absent"])
+def test_executors_that_cannot_do_the_work_are_refused_with_the_remedy(cluster, essays, jsonl, tmp_path, python):
+    python_without_site(tmp_path / "bare")
+    job = ["train", jsonl(essays), "--model", tmp_path / "model"]
+    output = cluster.run("--conf", f"spark.pyspark.python={tmp_path / python}", *job, expect=2)
+    assert {"bare": "lacks 'numpy'", "absent": "cannot start"}[python] in output
+    assert "nli-spark pack-env" in output
+
+
+@pytest.fixture(scope="module")
+def cows(corpora, tmp_path_factory):
+    """The table, and a folder with what local mode makes of it."""
+    table, folder = corpora / "tables" / "cows-l1.jsonl", tmp_path_factory.mktemp("local")
+    for job in jobs(table, folder).values():
+        assert submit(*job)[0] == 0
+    return table, folder
+
+
+def jobs(table, folder):
+    return {
+        "sweep": ["sweep", table, "--out", folder / "sweep", *SWEEP],
+        "train": ["train", table, "--model", folder / "model"],
+        "predict": ["predict", table, "--model", folder / "model", "--out", folder / "answers.csv"],
+        "retrain": ["retrain", table, "--registry", folder / "registry", "--recipe", "bykh2012"],
+    }
+
+
+def test_four_jobs_give_the_local_results_with_tasks_on_both_workers(cluster, cows, tmp_path):
+    table, local = cows
+    for job in jobs(table, tmp_path).values():
+        cluster.run(*job, *AS_IF_LARGE)
+        assert len(executors_with_work(cluster)) == 2, job[0]
+    assert (tmp_path / "sweep/results.csv").read_bytes() == (local / "sweep/results.csv").read_bytes()
+    assert learned(tmp_path / "model") == learned(local / "model")
+    assert (tmp_path / "answers.csv").read_bytes() == (local / "answers.csv").read_bytes()
+    assert learned(*tmp_path.glob("registry/versions/*/model")) == learned(*local.glob("registry/versions/*/model"))
+
+
+@pytest.mark.parametrize("stage", ["Joined level 1", "Fitting: 0 of"])
+def test_the_loss_of_an_executor_changes_no_result(cluster, cows, tmp_path, stage):
+    table, local = cows
+
+    def kill_one(line):
+        if stage in line:
+            time.sleep(1)
+            (executor,) = cluster.workers[0].children()
+            executor.kill()
+
+    cluster.run(*jobs(table, tmp_path)["sweep"], *AS_IF_LARGE, on_line=kill_one)
+    reasons = [one["Task End Reason"]["Reason"] for one in cluster.events() if one["Event"] == "SparkListenerTaskEnd"]
+    assert {"ExecutorLostFailure", "FetchFailed", "Resubmitted"} & set(reasons)
+    assert (tmp_path / "sweep/results.csv").read_bytes() == (local / "sweep/results.csv").read_bytes()
