@@ -4,7 +4,7 @@ LIBLINEAR minimises |w|²/2 + C × the summed loss, and Spark ML regParam × |w|
 regParam is 1 / (C × the rows' total weight), with no standardisation. Spark ML's hinge loss is not squared.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 import pyarrow as pa
@@ -13,6 +13,7 @@ from pyspark.ml.linalg import VectorUDT
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql.types import DoubleType, StructField, StructType
+from scipy import sparse
 
 from nli_spark import progress
 from nli_spark.errors import InputError
@@ -25,6 +26,7 @@ from nli_spark.learn.scorers import Linear
 from nli_spark.recipe import Learner
 
 _EXAMPLES = StructType([StructField("label", DoubleType()), StructField("features", VectorUDT())])
+_BALLAST_VALUE, _BALLAST_VARIANCE = 1e7, 0.1
 
 
 def run_spark_ml_fits(table: SparkTable, targets: np.ndarray, fits: Sequence[Fit]) -> list[Fitted]:
@@ -48,7 +50,7 @@ def _fit(table: SparkTable, targets: np.ndarray, fit: Fit) -> Fitted:
         solution = constant(width, numbers)
     else:
         examples = _examples(table, fit.train, classes.searchsorted(targets), encoders)
-        solution = (_maxent if learner.kind == "maxent" else _svm)(examples, numbers, learner)
+        solution = (_maxent if learner.kind == "maxent" else _svm)(examples, width, numbers, learner)
     classifier = Classifier(encoders, solution.scorer)
     scores = {name: _scores(table, rows, classifier) for name, rows in fit.tests.items()}
     widths = list(map(table.widths, encoders))
@@ -64,6 +66,22 @@ def _examples(table: SparkTable, rows: np.ndarray, labels: np.ndarray, encoders:
     return table.map(rows, convert, _EXAMPLES)
 
 
+def _with_ballast(examples: DataFrame, width: int, total_weight: float) -> DataFrame:
+    """Adds a row that raises every column's variance, and weighs too little to move the solution.
+
+    Even with standardisation off, Spark ML's solver works on columns divided by their deviation. That blows rare
+    n-grams up, and it then needs thousands of iterations rather than about a hundred.
+    """
+
+    def row(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        features = as_ml_vectors(sparse.csr_array(np.full((1, width), _BALLAST_VALUE)))
+        return (pa.record_batch({"label": [0.0], "features": features}) for _ in batches)
+
+    ballast = examples.sparkSession.range(1, numPartitions=1).mapInArrow(row, _EXAMPLES)
+    weight = _BALLAST_VARIANCE * total_weight / _BALLAST_VALUE**2
+    return examples.unionByName(ballast.withColumn("weight", F.lit(weight)))
+
+
 def _options(learner: Learner, total_weight: float) -> dict:
     return {
         "regParam": 1 / (learner.C * total_weight),
@@ -74,24 +92,27 @@ def _options(learner: Learner, total_weight: float) -> dict:
     }
 
 
-def _svm(examples: DataFrame, targets: np.ndarray, learner: Learner) -> Solution:
+def _svm(examples: DataFrame, width: int, targets: np.ndarray, learner: Learner) -> Solution:
     weights, lines = class_weights(targets, learner).tolist(), []
     for one in classes_to_fit(len(weights)):
         is_it = F.col("label") == one
         weight = F.when(is_it, weights[one]).otherwise(1.0)
         binary = examples.select("features", is_it.cast("double").alias("label"), weight.alias("weight"))
-        model = LinearSVC(**_options(learner, np.where(targets == one, weights[one], 1).sum())).fit(binary)
+        total = float(np.where(targets == one, weights[one], 1).sum())
+        model = LinearSVC(**_options(learner, total)).fit(_with_ballast(binary, width, total))
         line = Linear(model.coefficients.toArray()[:, None], np.array([model.intercept]))
         lines.append(Solution(line, model.summary().totalIterations < learner.max_iter))
     return join_separators(lines)
 
 
-def _maxent(examples: DataFrame, targets: np.ndarray, learner: Learner) -> Solution:
+def _maxent(examples: DataFrame, width: int, targets: np.ndarray, learner: Learner) -> Solution:
     weights = class_weights(targets, learner)
     weighted = examples.withColumn("weight", F.lit(weights.tolist())[F.col("label").cast("int")])
     # For two classes scikit-learn penalises the difference of their weights, which costs twice as much.
-    total = weights[targets].sum() / (2 if len(weights) == 2 else 1)
-    model = LogisticRegression(family="multinomial", **_options(learner, total)).fit(weighted)
+    total = float(weights[targets].sum()) / (2 if len(weights) == 2 else 1)
+    model = LogisticRegression(family="multinomial", **_options(learner, total)).fit(
+        _with_ballast(weighted, width, total)
+    )
     scorer = Linear(model.coefficientMatrix.toArray().T, model.interceptVector.toArray())
     return Solution(scorer, model.summary.totalIterations < learner.max_iter)
 
