@@ -288,7 +288,8 @@ def _explain(error: Exception) -> str:
     if "No space left on device" in text:
         return "A disk is full. Free some space where the output and --scratch are, and run this again."
     lines = text.splitlines() or [""]
-    cause = lines[-1] if "Traceback" in text else " ".join(lines[:2])
+    deepest = [line for line in lines if line.startswith("Caused by: ")][-1:]
+    cause = lines[-1] if "Traceback" in text else " ".join([*lines[:2], *deepest])
     return f"{type(error).__name__}: {cause.strip()} (NLI_SPARK_DEBUG=1 shows the traceback)"
 
 

@@ -21,7 +21,7 @@ from nli_spark.java import ensure_java
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
 
-_LOG_CONFIG = Path(__file__).with_name("log4j2.properties")
+_LOG_CONFIG = Path(__file__).absolute().with_name("log4j2.properties")  # on an executor, __file__ is relative
 
 LOCAL_PROPERTIES = {
     "spark.master": "local[*]",

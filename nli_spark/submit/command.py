@@ -20,6 +20,7 @@ _UNPACKED = "environment"
 _CLUSTER_PROPERTIES = {
     "spark.driver.maxResultSize": "0",
     "spark.ui.showConsoleProgress": "false",
+    "spark.log.level": "WARN",
     # A second attempt would only repeat bad input or a rejection.
     "spark.yarn.maxAppAttempts": "1",
 }

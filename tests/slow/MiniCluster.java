@@ -9,6 +9,11 @@ import org.apache.hadoop.yarn.server.MiniYARNCluster;
 /** Starts HDFS and YARN on the loopback, and writes conf/ for their clients into the working folder. */
 public class MiniCluster {
     public static void main(String[] arguments) throws Exception {
+        // Hadoop's own threads would keep a failed start running.
+        Thread.currentThread().setUncaughtExceptionHandler((thread, error) -> {
+            error.printStackTrace();
+            Runtime.getRuntime().halt(1);
+        });
         Configuration conf = new YarnConfiguration();
         conf.set("yarn.resourcemanager.bind-host", "127.0.0.1");
         conf.set("yarn.nodemanager.bind-host", "127.0.0.1");
@@ -22,6 +27,9 @@ public class MiniCluster {
         MiniDFSCluster hdfs = new MiniDFSCluster.Builder(conf, new File("hdfs").getAbsoluteFile()).build();
         hdfs.waitActive();
         conf.set("fs.defaultFS", hdfs.getURI().toString());
+
+        // HDFS has put a class of its own tests there, which Spark does not have.
+        conf.unset("net.topology.node.switch.mapping.impl");
 
         MiniYARNCluster yarn = new MiniYARNCluster("yarn", 1, 1, 1);
         yarn.init(conf);

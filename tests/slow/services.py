@@ -20,11 +20,14 @@ PROJECT = Path(__file__).parents[2]
 SPARK_HOME = Path(pyspark.__file__).parent
 LOOPBACK = {"SPARK_LOCAL_IP": "127.0.0.1", "AWS_EC2_METADATA_DISABLED": "true"}
 _POM = """<project><modelVersion>4.0.0</modelVersion><groupId>t</groupId><artifactId>t</artifactId><version>1</version>
-<dependencies>
-<dependency><groupId>org.apache.hadoop</groupId><artifactId>hadoop-client-minicluster</artifactId>
-<version>{}</version></dependency>
-<dependency><groupId>org.mockito</groupId><artifactId>mockito-core</artifactId><version>4.11.0</version></dependency>
-</dependencies></project>"""
+<dependencies>{}</dependencies></project>"""
+_DEPENDENCY = "<dependency><groupId>{}</groupId><artifactId>{}</artifactId><version>{}</version></dependency>"
+# The mini-cluster uses these, and does not declare them.
+_UNDECLARED = [
+    "org.mockito:mockito-core:4.11.0",
+    "org.bouncycastle:bcpkix-jdk18on:1.78.1",
+    "org.glassfish.jaxb:jaxb-runtime:2.3.9",
+]
 
 
 def free_port():
@@ -78,7 +81,8 @@ def minicluster_jars():
     version = next(SPARK_HOME.glob("jars/hadoop-client-api-*.jar")).stem.rpartition("-")[2]
 
     def resolve(folder):
-        (folder / "pom.xml").write_text(_POM.format(version))
+        wanted = [f"org.apache.hadoop:hadoop-client-minicluster:{version}", *_UNDECLARED]
+        (folder / "pom.xml").write_text(_POM.format("".join(_DEPENDENCY.format(*one.split(":")) for one in wanted)))
         subprocess.run(
             ["mvn", "-B", "-q", "dependency:copy-dependencies", "-DoutputDirectory=."], cwd=folder, check=True
         )

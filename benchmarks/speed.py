@@ -1,0 +1,91 @@
+"""Times nli-spark and its peers as whole processes, in turn, and checks that their results agree."""
+
+import argparse
+import shutil
+import sys
+import tempfile
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from statistics import median
+
+import pyarrow.parquet as pq
+
+from benchmarks import agreement
+from benchmarks.measure import NLI_SPARK, Measured, measure
+
+_BY_PROMPT = ["--recipe", "bykh2012", "--column", "l1=prompt", "--set", "l1.map=false"]
+_SWEEP = [
+    *("--stream", "word", "--max-n", "5", "--protocol", "random", "--set", "sweep.single_n=false"),
+    *("--set", "protocol.train_size=150", "--set", "protocol.test_size=50", "--set", "filter.min_per_l1=300"),
+]
+
+
+@dataclass(frozen=True)
+class Contest:
+    """Both commands end where their output's path is to follow."""
+
+    ours: list[str | Path]
+    peer: list[str | Path]
+    agree: Callable[[Path, Path], str]
+    file: str = ""  # where our job writes one file rather than a folder
+
+
+def contests(table: Path, work: Path) -> dict[str, Contest]:
+    def predict(source: Path) -> Contest:
+        ours: list[str | Path] = ["predict", source, "--model", work / "train/ours", "--out"]
+        return Contest(ours, ["predict", source, work / "train/peer"], agreement.predict, "predictions.csv")
+
+    (essay := work / "essay.txt").write_text(pq.read_table(table)["text"][0].as_py())
+    return {
+        "ngrams": Contest(["ngrams", table, "--out"], ["count_vectorizer", table], agreement.count_vectorizer),
+        "ngrams-5": Contest(["ngrams", table, "--max-n", "5", "--out"], ["spark_ml", table], agreement.spark_ml),
+        "sweep": Contest(
+            ["sweep", table, *_BY_PROMPT, *_SWEEP, "--out"],
+            ["sweep", table, work / "sweep/ours/splits.csv"],
+            agreement.sweep,
+        ),
+        "train": Contest(
+            ["train", table, *_BY_PROMPT, "--set", "features.ngrams.n_max=5", "--model"],
+            ["train", table],
+            agreement.train,
+        ),
+        "predict": predict(table),
+        "predict-one": predict(essay),
+    }
+
+
+def hold(contest: Contest, folder: Path, runs: int) -> str:
+    ours, peer = folder / "ours", folder / "peer"
+    pairs = []
+    for _ in range(runs):
+        shutil.rmtree(folder, ignore_errors=True)
+        peer.mkdir(parents=True)
+        first = measure(*NLI_SPARK, *contest.ours, ours / contest.file)
+        pairs.append((first, measure(sys.executable, "-m", "benchmarks.peers", *contest.peer, peer)))
+    (our_time, our_cell), (peer_time, peer_cell) = map(_summary, zip(*pairs, strict=True))
+    return f"{our_cell} | {peer_cell} | {peer_time / our_time:.2f} | {contest.agree(ours, peer)}"
+
+
+def _summary(runs: tuple[Measured, ...]) -> tuple[float, str]:
+    seconds = median(run.seconds for run in runs)
+    return seconds, f"{seconds:.1f} s, {max(run.gigabytes for run in runs):.2f} GB"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("table", type=Path, help="a Parquet file with id, text and prompt")
+    parser.add_argument("--runs", type=int, default=3)
+    parser.add_argument("--only", nargs="+", help="names from the first column; the two of predict need train")
+    arguments = parser.parse_args()
+    if not arguments.table.is_file():
+        parser.error(f"there is no table at {arguments.table}")
+    print("| Work | nli-spark | Peer | Ratio | Agreement |\n|---|---|---|---|---|", flush=True)
+    with tempfile.TemporaryDirectory() as work:
+        for name, contest in contests(arguments.table, Path(work)).items():
+            if name in (arguments.only or [name]):
+                print(f"| {name} | {hold(contest, Path(work, name), arguments.runs)} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()
