@@ -1,7 +1,8 @@
 PYTHON ?= $(shell command -v python3.11 || command -v python3)
 BIN := .venv/bin
+TABLE ?= $(or $(NLI_SPARK_CORPORA),../shared/corpora)/tables/toefl11-size.parquet
 
-.PHONY: setup demo test test-slow lint
+.PHONY: setup demo test test-slow lint bench bench-growth
 
 setup: .venv/.installed
 	@$(BIN)/nli-spark setup
@@ -14,6 +15,12 @@ test: setup
 
 test-slow: setup
 	$(BIN)/pytest -m slow $(ONLY)
+
+bench: setup
+	$(BIN)/python -m benchmarks.speed "$(TABLE)" $(ONLY)
+
+bench-growth: setup
+	$(BIN)/python -m benchmarks.growth "$(TABLE)" $(ONLY)
 
 lint: .venv/.installed
 	$(BIN)/ruff check .

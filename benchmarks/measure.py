@@ -17,6 +17,7 @@ NLI_SPARK = [sys.executable, "-m", "nli_spark"]
 class Measured:
     seconds: float
     gigabytes: float  # the peak of the tree's summed resident memory, sampled five times a second
+    driver_gigabytes: float  # the same for the first process alone
     status: int
     output: str
 
@@ -25,7 +26,7 @@ class Measured:
 
 
 def measure(*command: str | Path, expect: int | None = 0) -> Measured:
-    started, peak = monotonic(), 0
+    started, peak, own_peak = monotonic(), 0, 0
     with tempfile.TemporaryFile("w+") as output:
         process = psutil.Popen(list(map(str, command)), stdout=output, stderr=subprocess.STDOUT)
         while True:
@@ -34,9 +35,10 @@ def measure(*command: str | Path, expect: int | None = 0) -> Measured:
                 break
             except psutil.TimeoutExpired:
                 with suppress(psutil.Error):
-                    peak = max(peak, sum(one.memory_info().rss for one in [process, *process.children(recursive=True)]))
+                    sizes = [one.memory_info().rss for one in [process, *process.children(recursive=True)]]
+                    peak, own_peak = max(peak, sum(sizes)), max(own_peak, sizes[0])
         output.seek(0)
-        measured = Measured(monotonic() - started, peak / 1e9, status, output.read())
+        measured = Measured(monotonic() - started, peak / 1e9, own_peak / 1e9, status, output.read())
     if expect not in (None, status):
         raise SystemExit(f"{' '.join(map(str, command))} exited with {status}:\n{measured.output}")
     return measured

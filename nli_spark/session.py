@@ -30,7 +30,8 @@ LOCAL_PROPERTIES = {
     "spark.driver.memory": "4g",
     "spark.driver.maxResultSize": "0",
     "spark.driver.defaultJavaOptions": (
-        f"-XX:+UseParallelGC -XX:MaxNewSize=512m -Dlog4j2.configurationFile={_LOG_CONFIG.as_uri()}"
+        "-XX:+UseParallelGC -XX:MaxNewSize=512m -XX:+UseTransparentHugePages "
+        f"-Dlog4j2.configurationFile={_LOG_CONFIG.as_uri()}"
     ),
     "spark.python.daemon.module": "nli_spark.daemon",
     "spark.ui.enabled": "false",

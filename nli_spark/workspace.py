@@ -18,7 +18,7 @@ from nli_spark.storage import Location, locate
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame, SparkSession
 
-ROWS_PER_PARTITION = 2_000_000
+ROWS_PER_PARTITION = 1_000_000
 
 # Set while a job runs and then put back, so that a caller's session behaves like our own.
 SQL_SETTINGS = {
@@ -67,7 +67,7 @@ class Workspace:
         """Write Parquet that is to last."""
         folder.parent.make_folder()
         require_shared(self.spark, folder.parent, "the output")
-        frame.write.parquet(folder.uri)
+        frame.write.options(**_QUICK_PARQUET).parquet(folder.uri)
 
     def cut(self, frame: DataFrame) -> DataFrame:
         """Compute a frame once, and forget how.

@@ -25,6 +25,8 @@ if TYPE_CHECKING:
 
 # Roughly how much smaller essays are in Parquet than as text.
 PARQUET_COMPRESSION = 4
+# On the driver `predict` needs no JVM, and scores this much more before starting one would pay.
+MORE_FOR_PREDICT = 2
 # Each file that the driver fetches from Hadoop costs several calls into the JVM.
 MOST_REMOTE_FILES = 20
 
@@ -109,7 +111,8 @@ def _suits_the_driver(run: Run, files: Listing, layout: Layout) -> bool:
     size = sum(
         files.sizes[part.name] * (PARQUET_COMPRESSION if part.parse is parquet.parse else 1) for part in layout.parts
     )
-    return size <= run.study.read.driver_mb * 2**20 and (files.root.is_local or len(layout.parts) <= MOST_REMOTE_FILES)
+    most = run.study.read.driver_mb * 2**20 * (MORE_FOR_PREDICT if run.job == "predict" else 1)
+    return size <= most and (files.root.is_local or len(layout.parts) <= MOST_REMOTE_FILES)
 
 
 def _read_on_driver(files: Listing, layout: Layout, options: ReadOptions) -> pa.Table:

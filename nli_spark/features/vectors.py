@@ -97,23 +97,16 @@ def as_ml_vectors(matrix: sparse.csr_array) -> pa.StructArray:
 def with_ml_vectors(rows: DataFrame, size: int) -> DataFrame:
     """Replace the column `indices`, where null means none, by `features`, a Spark ML vector."""
     from pyspark.ml.linalg import VectorUDT
-    from pyspark.sql import functions as F
     from pyspark.sql.types import StructField, StructType
 
-    def unchanged(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-        yield from batches
+    def convert(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        for batch in batches:
+            vectors = as_ml_vectors(as_matrix(size, batch["indices"]))
+            yield batch.drop_columns("indices").append_column("features", vectors)
 
-    indices = F.coalesce("indices", F.array().cast("array<int>"))
-    vector = F.struct(
-        F.lit(0).cast("byte").alias("type"),  # Spark ML's mark for a sparse vector
-        F.lit(size).alias("size"),
-        indices.alias("indices"),
-        F.array_repeat(F.lit(1.0), F.size(indices)).alias("values"),
-    )
-    others = rows.drop("indices").schema.fields
     # SQL cannot cast a struct to the vector type, but a batch that comes back from Python is taken as one.
-    typed = StructType([*others, StructField("features", VectorUDT())])
-    return rows.withColumn("features", vector).drop("indices").mapInArrow(unchanged, typed)
+    typed = StructType([*rows.drop("indices").schema.fields, StructField("features", VectorUDT())])
+    return rows.mapInArrow(convert, typed)
 
 
 def read_vectors(folder: Location) -> Vectors:

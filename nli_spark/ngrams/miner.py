@@ -79,14 +79,15 @@ def mine(
             entries += sum(df for *_, df in levels)
             break
         if n == 1:
-            spread = workspace.cut(level.repartition(workspace.partitions, "doc"))
+            spread = level.repartition(workspace.partitions, "doc")
             candidates = spread.select("doc", F.posexplode(F.split("tokens", " ")).alias("position", "key"))
-            prefix, last, key_range = F.lit(-1), F.col("index"), F.substring("key", 1, 1)
+            # Tokens are few, so each partition of documents counts its own before the shuffle.
+            to_count, prefix, last, key_range = candidates, F.lit(-1), F.col("index"), F.substring("key", 1, 1)
         else:
             candidates = workspace.cut(_extend(level, workspace.partitions))
-            prefix, last = _high("key"), _low("key")
+            to_count, prefix, last = candidates.repartition(workspace.partitions, "key"), _high("key"), _low("key")
             key_range = F.floor((prefix - sum(counts[:-1])) / (1 + counts[-1] // KEY_RANGES))
-        found = _recurring(workspace, candidates, key_range, sum(counts), min_df)
+        found = _recurring(workspace, to_count, key_range, sum(counts), min_df)
         survivors = candidates.join(found.ngrams.select("key", "index").hint("shuffle_hash"), "key", "inner")
         level = workspace.cut(survivors.select("doc", "position", "index", last.alias("last")))
         ngrams.append(_describe(found.ngrams, n, prefix, last))
@@ -105,9 +106,11 @@ def mine(
 
 def _extend(level: DataFrame, partitions: int) -> DataFrame:
     """The self-join: every (n+1)-gram whose first and last n tokens both recur."""
-    level = level.repartition(partitions, "doc")
-    following = level.select("doc", (F.col("position") - 1).alias("position"), "last")
-    joined = level.drop("last").join(following.hint("shuffle_hash"), ["doc", "position"], "inner")
+    # Only if both sides read the same columns do they share one shuffle.
+    level = level.select("doc", "position", _pack("index", "last").alias("both")).repartition(partitions, "doc")
+    leading = level.select("doc", "position", _high("both").alias("index"))
+    following = level.select("doc", (F.col("position") - 1).alias("position"), _low("both").alias("last"))
+    joined = leading.join(following.hint("shuffle_hash"), ["doc", "position"], "inner")
     return joined.select("doc", "position", _pack("index", "last").alias("key"))
 
 
@@ -115,10 +118,9 @@ def _recurring(
     workspace: Workspace, candidates: DataFrame, key_range: Column, first_index: int, min_df: int
 ) -> _Recurring:
     """The document-frequency filter, and an index for each key that passes it."""
-    counted = candidates.groupBy("key").agg(
-        F.count_distinct("doc").alias("df"),
-        F.count("*").alias("occurrences"),
-        F.min(_pack("doc", "position")).alias("place"),
+    in_documents = candidates.groupBy("key", "doc").agg(F.count("*").alias("uses"), F.min("position").alias("first"))
+    counted = in_documents.groupBy("key").agg(
+        F.count("*").alias("df"), F.sum("uses").alias("occurrences"), F.min(_pack("doc", "first")).alias("place")
     )
     kept = workspace.cut(counted.where(F.col("df") >= min_df).withColumn("range", key_range))
     totals = [F.count("*").alias("keys"), *(F.sum(name).alias(name) for name in ("occurrences", "df"))]
