@@ -24,6 +24,8 @@ ROWS_PER_PARTITION = 1_000_000
 SQL_SETTINGS = {
     # Lets a join on (document, position) use a partitioning by document alone.
     "spark.sql.requireAllClusterKeysForCoPartition": "false",
+    # It would add different null checks to the two sides of a self-join, which then could not share a shuffle.
+    "spark.sql.constraintPropagation.enabled": "false",
     "spark.sql.objectHashAggregate.sortBased.fallbackThreshold": "100000",
     "spark.sql.execution.arrow.maxRecordsPerBatch": "100000",
     "spark.sql.execution.arrow.maxBytesPerBatch": "16m",
