@@ -18,10 +18,6 @@ def layers_for(blocks: Iterable[Block]) -> frozenset[str]:
     return frozenset(layer for block in blocks for layer in (STREAMS | FAMILIES)[block.source].layers)
 
 
-def is_measured(source: str) -> bool:
-    return isinstance(FAMILIES.get(source), Measured)
-
-
 def apply_families(families: Mapping[str, Counted | Measured], documents: pa.RecordBatch) -> dict[str, list[list]]:
     """Each family's items or measures for each document. One essay's trees are held at a time."""
     found: dict[str, list[list]] = {name: [] for name in families}

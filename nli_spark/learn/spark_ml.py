@@ -50,7 +50,8 @@ def _fit(table: SparkTable, targets: np.ndarray, fit: Fit) -> Fitted:
         solution = constant(width, numbers)
     else:
         examples = _examples(table, fit.train, classes.searchsorted(targets), encoders)
-        solution = (_maxent if learner.kind == "maxent" else _svm)(examples, width, numbers, learner)
+        is_maxent = learner.kind == "maxent"
+        solution = _maxent(examples, numbers, learner) if is_maxent else _svm(examples, width, numbers, learner)
     classifier = Classifier(encoders, solution.scorer)
     scores = {name: _scores(table, rows, classifier) for name, rows in fit.tests.items()}
     widths = list(map(table.widths, encoders))
@@ -70,7 +71,8 @@ def _with_ballast(examples: DataFrame, width: int, total_weight: float) -> DataF
     """Adds a row that raises every column's variance, and weighs too little to move the solution.
 
     Even with standardisation off, Spark ML's solver works on columns divided by their deviation. That blows rare
-    n-grams up, and it then needs thousands of iterations rather than about a hundred.
+    n-grams up, and it then needs thousands of iterations rather than about a hundred. It is for the SVM alone:
+    in logistic regression this row's loss would overflow.
     """
 
     def row(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
@@ -105,14 +107,12 @@ def _svm(examples: DataFrame, width: int, targets: np.ndarray, learner: Learner)
     return join_separators(lines)
 
 
-def _maxent(examples: DataFrame, width: int, targets: np.ndarray, learner: Learner) -> Solution:
+def _maxent(examples: DataFrame, targets: np.ndarray, learner: Learner) -> Solution:
     weights = class_weights(targets, learner)
     weighted = examples.withColumn("weight", F.lit(weights.tolist())[F.col("label").cast("int")])
     # For two classes scikit-learn penalises the difference of their weights, which costs twice as much.
     total = float(weights[targets].sum()) / (2 if len(weights) == 2 else 1)
-    model = LogisticRegression(family="multinomial", **_options(learner, total)).fit(
-        _with_ballast(weighted, width, total)
-    )
+    model = LogisticRegression(family="multinomial", **_options(learner, total)).fit(weighted)
     scorer = Linear(model.coefficientMatrix.toArray().T, model.interceptVector.toArray())
     return Solution(scorer, model.summary.totalIterations < learner.max_iter)
 

@@ -28,7 +28,8 @@ def test_evaluate_writes_scores_predictions_splits_and_its_record(cli, essays, j
         100,
     )
     report = (out / "report.html").read_text()
-    assert {source[:10] for source in re.findall(r'(?:src|href)="([^"]*)', report)} == {"data:image"}
+    assert {source[:10] for source in re.findall(r'src="([^"]*)', report)} == {"data:image"}
+    assert set(re.findall(r'href="([^"]*)', report)) == {"evidence.html"}
 
 
 def test_sweep_scores_each_n_and_each_interval_on_both_test_sets(cli, essays, jsonl, tmp_path):
