@@ -57,8 +57,8 @@ def test_kill_9_just_after_the_promotion_leaves_it_done(cli, grown):
 
 
 _ON_A_SMALL_DISK = """set -e
-cp -r registry saved; mount -t tmpfs -o size=$(($(du -sk saved | cut -f1) + $ROOM))k tmpfs registry
-cp -r saved/. registry
+cp -r registry saved; mount -t tmpfs tmpfs registry; cp -r saved/. registry
+mount -o remount,size=$(($(du -sk registry | cut -f1) + $ROOM))k registry
 "$@" && exit 1
 cp -r registry when-full
 mount -o remount,size=100m registry
@@ -67,7 +67,7 @@ cp -r registry afterwards
 """
 
 
-@pytest.mark.parametrize("kilobytes", [4, 100])  # too few for the held-out texts, and for the model
+@pytest.mark.parametrize("kilobytes", [4, 56])  # too few for the held-out texts, and for the model
 def test_a_full_disk(grown, kilobytes):
     if not shutil.which("unshare") or subprocess.run(["unshare", "-rm", "true"], check=False).returncode:
         pytest.skip("a small disk is made in a mount namespace, and this machine gives none")

@@ -131,11 +131,13 @@ def test_the_loss_of_an_executor_changes_no_result(cluster, cows, tmp_path, stag
 
     def kill_one(line):
         if stage in line:
-            time.sleep(1)
             (executor,) = cluster.workers[0].children()
+            executor.suspend()  # so that it dies with a task in hand, and not between two stages
+            time.sleep(10)
             executor.kill()
 
-    cluster.run(*jobs(table, tmp_path)["sweep"], *AS_IF_LARGE, on_line=kill_one)
+    # The sweep mines only its samples, which are too few words to be joined otherwise.
+    cluster.run(*jobs(table, tmp_path)["sweep"], *AS_IF_LARGE, "--set", "mining.finish_below=0", on_line=kill_one)
     reasons = [one["Task End Reason"]["Reason"] for one in cluster.events() if one["Event"] == "SparkListenerTaskEnd"]
     assert {"ExecutorLostFailure", "FetchFailed", "Resubmitted"} & set(reasons)
     assert (tmp_path / "sweep/results.csv").read_bytes() == (local / "sweep/results.csv").read_bytes()
