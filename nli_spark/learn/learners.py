@@ -9,6 +9,7 @@ from scipy import sparse
 
 from nli_spark.errors import InputError
 from nli_spark.learn.gram import products
+from nli_spark.learn.merging import Merged, merge_identical_columns
 from nli_spark.learn.ridge import fit_ridge
 from nli_spark.learn.scorers import Linear, Polynomial, Scorer, polynomial_kernel
 from nli_spark.recipe import Learner
@@ -41,7 +42,8 @@ def solve(
         return _maxent(features, targets, learner)
     if learner.kind == "polynomial-svm":
         return _polynomial_svm(features, targets, learner)
-    return join_separators([separator(features, targets, one, learner, seed) for one in classes_to_fit(classes)])
+    merged = merge_identical_columns(features)
+    return join_separators([separator(merged, targets, one, learner, seed) for one in classes_to_fit(classes)])
 
 
 def constant(width: int, targets: np.ndarray) -> Solution:
@@ -55,7 +57,7 @@ def classes_to_fit(classes: int) -> range:
     return range(classes == 2, classes)
 
 
-def separator(features: sparse.csr_array, targets: np.ndarray, one: int, learner: Learner, seed: int) -> Solution:
+def separator(merged: Merged, targets: np.ndarray, one: int, learner: Learner, seed: int) -> Solution:
     """LIBLINEAR's L2-regularised squared-hinge SVM for one class against the rest.
 
     Every class starts from the same seed, so it does not matter which task fits which.
@@ -63,10 +65,14 @@ def separator(features: sparse.csr_array, targets: np.ndarray, one: int, learner
     from sklearn.svm import LinearSVC
 
     weight = {True: class_weights(targets, learner)[one], False: 1.0}
-    svm = LinearSVC(C=learner.C, max_iter=learner.max_iter, tol=learner.tol, class_weight=weight, random_state=seed)
+    dual = len(targets) < len(merged.column_of)  # scikit-learn's own choice of solver for the unmerged columns
+    svm = LinearSVC(
+        C=learner.C, dual=dual, max_iter=learner.max_iter, tol=learner.tol, class_weight=weight, random_state=seed
+    )
     with warnings.catch_warnings(action="ignore"):  # fits that do not converge are counted, and reported once
-        svm.fit(features, targets == one)
-    return Solution(Linear(svm.coef_.T, svm.intercept_), svm.n_iter_ < learner.max_iter)
+        svm.fit(merged.features, targets == one)
+    weights = merged.original_weights(svm.coef_[0])
+    return Solution(Linear(weights[:, None], svm.intercept_), svm.n_iter_ < learner.max_iter)
 
 
 def join_separators(solutions: Sequence[Solution]) -> Solution:
