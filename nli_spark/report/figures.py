@@ -87,7 +87,7 @@ def draw(chart: Chart, title: str, formats: tuple[str, ...] = ("svg",)) -> dict[
         axes.set(xlabel=chart.x_label, ylabel=chart.y_label)
         axes.set_title(title, loc="left", fontsize=9, color="#555555")
         axes.set_ylim(0, 102 if chart.baselines else None)
-        axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+        axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1, steps=[1, 2, 5, 10]))
         axes.yaxis.set_major_locator(MaxNLocator(6, integer=True, steps=[1, 2, 5, 10]))
         axes.yaxis.set_major_formatter("{x:,.0f}")
         if chart.ticks and len(chart.ticks) <= 12:
