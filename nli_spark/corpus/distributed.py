@@ -100,7 +100,7 @@ class _Files:
             F.col("_metadata.file_block_start").alias("block"),
             # Used only to order the lines of one block, which holds on recomputation too.
             F.monotonically_increasing_id().alias("order"),
-            F.when(F.length(line) <= longest, line).alias("line"),
+            F.when(F.octet_length("value") <= longest, line).alias("line"),
         )
         number = F.row_number().over(Window.partitionBy("file").orderBy("block", "order"))
         rows = lines.select("file", number.alias("row"), "line").repartition(self._tasks(), "file", "row")
