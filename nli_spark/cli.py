@@ -3,7 +3,6 @@
 import io
 import json
 import os
-import signal
 import sys
 import traceback
 from collections.abc import Iterator
@@ -18,7 +17,7 @@ from nli_spark import __version__
 from nli_spark.commands import options
 from nli_spark.commands.options import option
 from nli_spark.errors import InputError
-from nli_spark.session import interrupt
+from nli_spark.interrupts import ending_on_signals
 
 # Commands that are not for spark-submit.
 TOOLS = {"setup", "pack-env"}
@@ -248,12 +247,9 @@ def _run(job: str, given: dict[str, Any], as_json: bool = False) -> int:
 
 
 def main(arguments: list[str] | None = None) -> NoReturn:
-    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-        if signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
-            signal.signal(number, interrupt)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # cron's locale may have no letters for a label
-    with reporting_errors():
+    with reporting_errors(), ending_on_signals():
         status = jobs.main(arguments, "nli-spark", standalone_mode=False)
     sys.exit(status)
 
@@ -273,7 +269,7 @@ def reporting_errors() -> Iterator[None]:
         )
     except InputError as error:
         _fail(str(error), 2)
-    except click.Abort:
+    except (click.Abort, KeyboardInterrupt):
         _fail("Interrupted.", 1)
     except Exception as error:
         if os.environ.get("NLI_SPARK_DEBUG"):

@@ -9,16 +9,16 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from threading import Thread
-from types import FrameType
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import TYPE_CHECKING, Any
 
 from nli_spark.errors import InputError
+from nli_spark.interrupts import holding_signals
 from nli_spark.java import ensure_java
 
 if TYPE_CHECKING:
+    from pyspark import SparkContext
     from pyspark.sql import SparkSession
 
 _LOG_CONFIG = Path(__file__).absolute().with_name("log4j2.properties")  # on an executor, __file__ is relative
@@ -60,46 +60,51 @@ def under_spark_submit() -> bool:
 @contextmanager
 def start_session(properties: Mapping[str, str]) -> Iterator[SparkSession]:
     """Under spark-submit, join the JVM that it started. Otherwise start one, and end it afterwards."""
-    from pyspark import SparkConf
+    from pyspark import SparkConf, SparkContext
     from pyspark.sql import SparkSession
 
-    # PySpark logs a failed query as JSON, and Py4J an interrupted call, before the exception arrives.
-    for name in ("DataFrameQueryContextLogger", "SQLQueryContextLogger", "py4j"):
-        logging.getLogger(name).disabled = True
-    logging.getLogger().addFilter(lambda record: "py4j" not in record.pathname)
-    on_ctrl_c = signal.getsignal(signal.SIGINT)
-    gateway = None
-    if not under_spark_submit():
-        ensure_java()
-        if is_local(properties.get("spark.master", "local")):
-            os.environ.update(local_environment())
-            properties = {**LOCAL_PROPERTIES, **properties}
-        gateway = _launch_jvm(SparkConf(loadDefaults=False).setAll(list(properties.items())))
-    try:
+    _silence_early_reports()
+    with ExitStack() as cleanup:
+        if not under_spark_submit():
+            ensure_java()
+            if is_local(properties.get("spark.master", "local")):
+                os.environ.update(local_environment())
+                properties = {**LOCAL_PROPERTIES, **properties}
+            with holding_signals():  # PySpark gives no hold on the JVM until it is up
+                gateway = _launch_jvm(SparkConf(loadDefaults=False).setAll(list(properties.items())))
+                cleanup.callback(_end_jvm, gateway.proc)
         # Recording each call's source line for error messages costs several round trips to the JVM.
-        options: dict[str, Any] = {"spark.python.sql.dataFrameDebugging.enabled": "false", **properties}
-        spark = SparkSession.builder.appName("nli-spark").config(map=options).getOrCreate()
+        options: dict[str, Any] = {
+            "spark.app.name": "nli-spark",
+            "spark.python.sql.dataFrameDebugging.enabled": "false",
+            **properties,
+        }
+        on_ctrl_c = signal.getsignal(signal.SIGINT)
+        context = SparkContext.getOrCreate(SparkConf().setAll(list(options.items())))
         signal.signal(signal.SIGINT, on_ctrl_c)  # PySpark's own handler breaks the call that it interrupts
-        try:
-            yield spark
-        finally:
-            with suppress(Exception):  # a JVM that has died must not hide why the job failed
-                spark.stop()
-    finally:
-        if gateway:
-            gateway.proc.stdin.close()  # the JVM exits when its input ends
-            with suppress(subprocess.TimeoutExpired):
-                gateway.proc.wait(10)
+        cleanup.callback(_stop, context)
+        spark = SparkSession.builder.config(map=options).getOrCreate()
+        cleanup.callback(_stop, spark)
+        yield spark
 
 
-def interrupt(number: int, frame: FrameType | None) -> NoReturn:
-    """A signal handler. It cancels Spark's tasks and then unwinds, so that scratch data and drafts are removed."""
-    if context := getattr(getattr(sys.modules.get("pyspark"), "SparkContext", None), "_active_spark_context", None):
-        # This thread's connection to the JVM may be in the middle of a call.
-        cancel = Thread(target=context.cancelAllJobs, daemon=True)
-        cancel.start()
-        cancel.join(5)
-    raise KeyboardInterrupt
+def _silence_early_reports() -> None:
+    """PySpark logs a failed query as JSON, and Py4J an interrupted call, before the exception arrives."""
+    for name in ("DataFrameQueryContextLogger", "SQLQueryContextLogger"):
+        logging.getLogger(name).disabled = True
+    logging.getLogger("py4j").propagate = False  # `disabled` would not reach the loggers below it
+    logging.getLogger().addFilter(lambda record: "py4j" not in record.pathname)
+
+
+def _stop(spark: SparkSession | SparkContext) -> None:
+    with suppress(Exception):  # a JVM that has died must not hide why the job failed
+        spark.stop()
+
+
+def _end_jvm(process: Any) -> None:
+    process.stdin.close()  # the JVM exits when its input ends
+    with suppress(subprocess.TimeoutExpired):
+        process.wait(10)
 
 
 def _launch_jvm(conf: Any) -> Any:
