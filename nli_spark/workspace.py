@@ -13,6 +13,7 @@ from uuid import uuid4
 
 from nli_spark.cluster import on_a_cluster, require_shared
 from nli_spark.errors import InputError
+from nli_spark.interrupts import holding_signals
 from nli_spark.storage import Location, locate
 
 if TYPE_CHECKING:
@@ -88,11 +89,11 @@ def open_workspace(spark: SparkSession, scratch: str | None) -> Iterator[Workspa
     if scratch is None and on_a_cluster(spark):
         raise InputError("On a cluster, executors need shared scratch space. Pass --scratch with its URI.")
     folder = locate(scratch or tempfile.gettempdir(), lambda: spark) / f"nli-spark-{uuid4().hex}"
+    before = {key: spark.conf.get(key, None) for key in [*SQL_SETTINGS, SHUFFLE_PARTITIONS]}
     try:
         folder.make_folder()
     except OSError as error:
         raise InputError(f"Cannot write in {folder.parent} ({error.strerror}). Change --scratch.") from None
-    before = {key: spark.conf.get(key, None) for key in [*SQL_SETTINGS, SHUFFLE_PARTITIONS]}
     try:
         require_shared(spark, folder, "the scratch space")
         for key, value in SQL_SETTINGS.items():
@@ -101,6 +102,7 @@ def open_workspace(spark: SparkSession, scratch: str | None) -> Iterator[Workspa
         workspace.size_for(0)
         yield workspace
     finally:
-        folder.remove()
+        with holding_signals():
+            folder.remove()
         for key, old in before.items():
             spark.conf.unset(key) if old is None else spark.conf.set(key, old)
