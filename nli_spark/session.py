@@ -23,6 +23,12 @@ if TYPE_CHECKING:
 
 _LOG_CONFIG = Path(__file__).absolute().with_name("log4j2.properties")  # on an executor, __file__ is relative
 
+# Fifteen times HotSpot's own. Otherwise its optimising compiler spends a core on code that a job runs only briefly.
+_COMPILE_LATER = (
+    "-XX:Tier4InvocationThreshold=75000 -XX:Tier4MinInvocationThreshold=9000 "
+    "-XX:Tier4CompileThreshold=225000 -XX:Tier4BackEdgeThreshold=600000"
+)
+
 LOCAL_PROPERTIES = {
     "spark.master": "local[*]",
     "spark.driver.host": "127.0.0.1",
@@ -30,7 +36,7 @@ LOCAL_PROPERTIES = {
     "spark.driver.memory": "4g",
     "spark.driver.maxResultSize": "0",
     "spark.driver.defaultJavaOptions": (
-        "-XX:+UseParallelGC -XX:MaxNewSize=512m -XX:+UseTransparentHugePages "
+        f"-XX:+UseParallelGC -XX:MaxNewSize=512m -XX:+UseTransparentHugePages {_COMPILE_LATER} "
         f"-Dlog4j2.configurationFile={_LOG_CONFIG.as_uri()}"
     ),
     "spark.python.daemon.module": "nli_spark.daemon",
