@@ -6,7 +6,7 @@ import numpy as np
 
 from nli_spark.corpus.catalog import Catalog
 from nli_spark.corpus.schema import SPLITS
-from nli_spark.errors import InputError
+from nli_spark.errors import InputError, listing
 from nli_spark.publish import json_bytes
 from nli_spark.storage import Location
 
@@ -32,12 +32,15 @@ def with_saved_split(catalog: Catalog, file: Location) -> Catalog:
         is_newer = record["format_version"] > FORMAT_VERSION
         names = [] if is_newer else zip(catalog["source"], catalog["id"], strict=True)
         sides = [record["sources"].get(source, {}).get(name, "") for source, name in names]
-        if not set(sides) <= {"", *SPLITS.values()}:
-            raise ValueError
+        unknown = sorted(set(sides) - {"", *SPLITS.values()}, key=str)
+    except json.JSONDecodeError as error:
+        raise InputError(f"{file} is not JSON at line {error.lineno}. Give split.json as `select` wrote it.") from None
     except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
         raise InputError(f"{file} is not a split as `select` writes it. Give its split.json.") from None
     if is_newer:
         raise InputError(f"{file} has format version {record['format_version']}. Upgrade nli-spark to read it.")
+    if unknown:
+        raise InputError(f"{file} has the side {listing(unknown)}. Write train, dev or test.")
     if not any(sides):
         raise InputError(f"{file} lists none of these documents. Give the corpus as it was given to `select`.")
     return catalog.with_columns(split=np.array(sides, object), fold="")

@@ -1,0 +1,43 @@
+import pytest
+
+from nli_spark.corpus.loading import load_corpus
+from nli_spark.corpus.reading import read_inputs
+from nli_spark.errors import InputError
+from nli_spark.run import open_run
+
+VERSION_1 = """{
+  "format": "nli-spark-split",
+  "format_version": 1,
+  "sources": {"corpus": {"007": "dev", "a": "train", "é": "test"}}
+}"""
+
+
+@pytest.fixture
+def sides(jsonl, tmp_path):
+    def read(saved, encoding="utf-8"):
+        (tmp_path / "split.json").write_text(saved, encoding)
+        corpus = jsonl([{"id": name, "text": "some words", "split": "train"} for name in ("007", "a", "b", "é")])
+        with open_run("evaluate", {"corpus": [corpus], "split": str(tmp_path / "split.json")}) as run:
+            return list(load_corpus(run, read_inputs(run), labelled=False).catalog["split"])
+
+    return read
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_a_saved_split_replaces_the_column(sides, encoding):
+    assert sides(VERSION_1, encoding) == ["dev", "train", "", "test"]
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "cause"),
+    [
+        ('"test"}', '"test",}', "is not JSON at line 4"),
+        ('"dev"', '"holdout"', "has the side 'holdout'"),
+        ('"format_version": 1', '"format_version": 2', "has format version 2"),
+        ('"corpus"', '"other"', "lists none of these documents"),
+        ("nli-spark-split", "nli-spark-model", "is not a split"),
+    ],
+)
+def test_a_faulty_split_is_refused_with_its_cause(sides, old, new, cause):
+    with pytest.raises(InputError, match=cause):
+        sides(VERSION_1.replace(old, new))
