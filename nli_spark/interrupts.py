@@ -5,7 +5,8 @@ from __future__ import annotations
 import os
 import signal
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from concurrent.futures import Future, wait
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from select import select
@@ -23,6 +24,7 @@ _PATIENCE_SECONDS = 10
 class _State:
     received: int | None = None
     holding: bool = False
+    other_calls: Sequence[Future[None]] = ()
 
 
 _state = _State()
@@ -69,6 +71,17 @@ def holding_signals() -> Iterator[None]:
         raise KeyboardInterrupt
 
 
+def wait_for_calls(calls: Sequence[Future[None]]) -> None:
+    """Wait for other threads' calls to Spark. A signal cancels their jobs as it would this thread's."""
+    _state.other_calls = calls
+    try:
+        wait(calls)
+    finally:
+        _state.other_calls = ()
+    for call in calls:
+        call.result()
+
+
 def _interrupt(number: int, frame: FrameType | None) -> None:
     if not _state.received:
         _state.received = number
@@ -85,7 +98,7 @@ def _interrupt(number: int, frame: FrameType | None) -> None:
 
 
 def _bring_to_rest(context: Any, awaited: list[SocketIO]) -> None:
-    """Cancel jobs until the call in progress is answered and no task runs.
+    """Cancel jobs until the calls in progress are answered and no task runs.
 
     One cancellation is not enough: a query may be between two jobs, and a cancelled task runs on for a moment. Either
     would write again in a folder that has just been removed.
@@ -95,6 +108,7 @@ def _bring_to_rest(context: Any, awaited: list[SocketIO]) -> None:
         running_tasks = context._jsc.sc().taskScheduler().taskIdToTaskSetManager()
         while monotonic() < deadline:
             context.cancelAllJobs()
-            if select(awaited, [], [], 0)[0] == awaited and running_tasks.isEmpty():
+            answered = select(awaited, [], [], 0)[0] == awaited and all(call.done() for call in _state.other_calls)
+            if answered and running_tasks.isEmpty():
                 return
             sleep(0.05)

@@ -5,15 +5,16 @@ from __future__ import annotations
 import math
 import tempfile
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from itertools import count
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 from uuid import uuid4
 
 from nli_spark.cluster import on_a_cluster, require_shared
 from nli_spark.errors import InputError
-from nli_spark.interrupts import holding_signals
+from nli_spark.interrupts import holding_signals, wait_for_calls
 from nli_spark.storage import Location, locate
 
 if TYPE_CHECKING:
@@ -71,6 +72,18 @@ class Workspace:
         folder.parent.make_folder()
         require_shared(self.spark, folder.parent, "the output")
         frame.write.options(**_QUICK_PARQUET).parquet(folder.uri)
+
+    def write_together(self, *outputs: tuple[DataFrame, Location]) -> None:
+        """The tasks of one write use the cores that another leaves idle between its stages."""
+        from pyspark import inheritable_thread_target
+
+        def writer() -> Any:
+            # Each thread needs its own copy of the caller's job group. Without pinned threads, there is none to copy.
+            inheriting: Any = inheritable_thread_target(self.spark)
+            return inheriting(self.write) if callable(inheriting) else self.write
+
+        with ThreadPoolExecutor() as pool:
+            wait_for_calls([pool.submit(writer(), *output) for output in outputs])
 
     def cut(self, frame: DataFrame) -> DataFrame:
         """Compute a frame once, and forget how.

@@ -11,7 +11,7 @@ from contextlib import contextmanager
 import psutil
 import pytest
 
-from nli_spark.interrupts import ending_on_signals, holding_signals
+from nli_spark.interrupts import ending_on_signals, holding_signals, wait_for_calls
 
 
 def wait_for(found):
@@ -77,6 +77,19 @@ def test_no_task_writes_once_the_interrupt_is_raised(spark, tmp_path):
     assert spark.range(3).count() == 3
     time.sleep(0.2)
     assert trace.read_text() == written
+
+
+def test_a_signal_cancels_a_job_that_another_thread_has_yet_to_start(spark):
+    def late_job():
+        time.sleep(0.2)
+        os.kill(os.getpid(), signal.SIGTERM)
+        time.sleep(0.5)
+        spark.sparkContext.parallelize([60], 1).foreach(time.sleep)
+
+    with ThreadPoolExecutor() as pool, pytest.raises(KeyboardInterrupt), ending_on_signals():
+        call = pool.submit(late_job)
+        wait_for_calls([call])
+    assert "cancelled" in str(call.exception())
 
 
 def test_a_signal_inside_a_finaliser_is_not_lost():

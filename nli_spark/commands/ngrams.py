@@ -37,16 +37,14 @@ def write_ngrams(run: Run, inputs: list[Input], draft: Draft) -> list[int]:
     counts = stream.mined.counts
     documents = corpus.numbers(run.spark, *corpus.catalog.names(), "l1")
 
-    progress.stage(f"Writing {NGRAMS}")
+    progress.stage(f"Writing {NGRAMS} and {VECTORS}")
     spelled = spell(stream.mined.ngrams, stream.documents).join(F.broadcast(documents), "doc", "inner")
     example = [F.col(name).alias(f"example_{name}") for name in [*corpus.catalog.names(), "position"]]
     ngrams = run.workspace.in_order(spelled.select("index", "n", "ngram", "df", *example), "index", sum(counts))
-    run.workspace.write(ngrams, draft.folder / NGRAMS)
-
-    progress.stage(f"Writing {VECTORS}")
     vectors = documents.join(assemble(stream.mined.postings), "doc", "left")
     vectors = run.workspace.in_order(vectors, "doc", len(corpus.catalog)).drop("doc")
-    run.workspace.write(with_ml_vectors(vectors, sum(counts)), draft.folder / VECTORS)
+    vectors = with_ml_vectors(vectors, sum(counts))
+    run.workspace.write_together((ngrams, draft.folder / NGRAMS), (vectors, draft.folder / VECTORS))
 
     rows = [{"n": n, "ngrams": count, "cumulative": sum(counts[:n])} for n, count in enumerate(counts, start=1)]
     draft.write("counts.csv", csv_bytes(rows, ["n", "ngrams", "cumulative"]))
