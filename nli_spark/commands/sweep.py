@@ -21,11 +21,8 @@ def main(run: Run) -> Outcome:
 
 
 def describe(swept: Sweep) -> str:
-    baselines = next(iter(swept.best.values()))["baselines"]
-    return (
-        f"Protocol: {swept.record['protocol']['description']}. Baselines: "
-        f"majority {views.percent(baselines['majority'])}%, random {views.percent(baselines['random'])}%."
-    )
+    baselines = ", ".join(f"{name} {views.percent(level)}%" for name, level in views.baselines(swept.best).items())
+    return f"Protocol: {swept.record['protocol']['description']}. Baselines: {baselines}."
 
 
 def main_views(swept: Sweep) -> list[views.View]:

@@ -4,6 +4,7 @@ from itertools import accumulate
 from statistics import fmean
 from typing import Any
 
+from nli_spark.report import views
 from nli_spark.report.figures import Chart, Curve
 from nli_spark.studies.sweeping import Sweep
 
@@ -38,7 +39,7 @@ def evaluation_charts(results: dict[str, Any]) -> list[Chart]:
                 Curve(label, numbers, [100 * split[key] for split in splits])
                 for key, label in (("accuracy", "accuracy"), ("macro_f1", "macro-F1"))
             ],
-            _baselines(results),
+            _baselines(results["baselines"]),
             [split["split"] for split in splits],
         ),
     ]
@@ -56,7 +57,7 @@ def confidence_charts(results: dict[str, Any]) -> list[Chart]:
     reliability, coverage = curve("reliability", "confidence"), curve("coverage", "coverage")
     return [
         Chart("reliability", _RELIABILITY, "Confidence (%)", ACCURACY, reliability, diagonal="perfect calibration"),
-        Chart("coverage", _COVERAGE, "Texts answered (%)", ACCURACY, coverage, _baselines(results)),
+        Chart("coverage", _COVERAGE, "Texts answered (%)", ACCURACY, coverage, _baselines(results["baselines"])),
     ]
 
 
@@ -64,7 +65,7 @@ def sweep_charts(sweep: Sweep) -> list[Chart]:
     charts = _by_length(sweep.first, "first-", "on the first split") if sweep.first else []
     charts += _by_length(sweep, "", "as a mean over splits")
     if len(sweep.best) > 1:
-        baselines = _baselines(next(iter(sweep.best.values())))
+        baselines = _baselines(views.baselines(sweep.best))
         for stream in dict.fromkeys(row["stream"] for row in sweep.summary):
             rows = [row for row in sweep.summary if row["n_min"] == 1 and row["stream"] == stream]
             caption = f"Mean accuracy of the stream {stream} within and across corpora.{BARS}"
@@ -74,7 +75,7 @@ def sweep_charts(sweep: Sweep) -> list[Chart]:
 
 
 def _by_length(sweep: Sweep, prefix: str, over: str) -> list[Chart]:
-    test_set, best = next(iter(sweep.best.items()))
+    test_set, baselines = next(iter(sweep.best)), _baselines(views.baselines(sweep.best))
     kinds = {"interval": ("[1, n]", [row for row in sweep.summary if row["n_min"] == 1])}
     if sweep.record["study"]["sweep"]["single_n"]:
         kinds = {"single": ("n", [row for row in sweep.summary if row["n_min"] == row["n_max"]])} | kinds
@@ -87,7 +88,7 @@ def _by_length(sweep: Sweep, prefix: str, over: str) -> list[Chart]:
         # With two test sets, bars would hide the curves; each stream has a chart of its own for them.
         scored = _curves(rows, "accuracy_mean", 100, "accuracy_sd" if len(sweep.best) == 1 else "")
         caption = f"Accuracy for each {axis}, {over}.{BARS if scored[0].sd else ''}"
-        accuracies.append(Chart(f"{prefix}accuracy-{name}", caption, axis, ACCURACY, scored, _baselines(best)))
+        accuracies.append(Chart(f"{prefix}accuracy-{name}", caption, axis, ACCURACY, scored, baselines))
     return features + accuracies
 
 
@@ -107,6 +108,8 @@ def _curves(rows: list[dict[str, Any]], value: str, scale: float, sd: str = "") 
     ]
 
 
-def _baselines(scores: dict[str, Any]) -> dict[str, float]:
-    majority, random = (100 * scores["baselines"][name] for name in ("majority", "random"))
-    return {"random baseline": random} | ({} if abs(majority - random) < 0.05 else {"majority baseline": majority})
+def _baselines(levels: dict[str, float]) -> dict[str, float]:
+    """The lines to draw, in %. One that would lie on the random baseline is left out."""
+    random = 100 * levels["random"]
+    apart = {f"{name} baseline": 100 * level for name, level in levels.items() if abs(100 * level - random) >= 0.05}
+    return {"random baseline": random} | apart

@@ -80,7 +80,7 @@ def draw(chart: Chart, title: str, formats: tuple[str, ...] = ("svg",)) -> dict[
             }
             style["markevery"] = 1 + len(curve.x) // 40
             axes.errorbar(curve.x, curve.y, curve.sd, label=curve.label, capsize=2.5, elinewidth=0.8, **style)
-        for (label, level), dashes in zip(chart.baselines.items(), cycle([(0, (1, 2)), (0, (4, 4))])):
+        for (label, level), dashes in zip(chart.baselines.items(), cycle([(0, (1, 2)), (0, (4, 4)), "dashdot"])):
             axes.axhline(level, color="#707070", linewidth=1, linestyle=dashes, label=label)
         if chart.diagonal:
             axes.plot([0, 100], [0, 100], color="#707070", linewidth=1, linestyle=(0, (1, 2)), label=chart.diagonal)

@@ -28,6 +28,13 @@ def bounds(scores: dict[str, Any], key: str) -> str:
     return " to ".join(map(percent, scores["intervals"][key]))
 
 
+def baselines(by_test_set: dict[str, dict[str, Any]]) -> dict[str, float]:
+    """The majority baseline, named by test set where they differ in it, and then the random one."""
+    first = next(iter(by_test_set.values()))["baselines"]
+    majorities = {f"{name} majority": scores["baselines"]["majority"] for name, scores in by_test_set.items()}
+    return first if len(set(map(percent, majorities.values()))) == 1 else majorities | {"random": first["random"]}
+
+
 def headline(scores: dict[str, Any]) -> View:
     rows = [
         [title, percent(scores[key]), bounds(scores, key), *map(percent, scores["over_splits"][key].values())]

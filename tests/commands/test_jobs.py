@@ -103,3 +103,14 @@ def test_the_demo_says_everywhere_that_it_is_synthetic(cli, tmp_path):
     assert len(nli_spark.load_model(out / "model").labels) == len(read_csv(out / "predictions.csv")) == 5
     files = [out / "report.html", out / "predictions.csv", out / "run.json", *out.glob("figures/*.svg")]
     assert all("synthetic" in text.lower() for text in [shown, *(file.read_text() for file in files)])
+
+
+def test_a_sweep_gives_each_test_set_its_own_majority_baseline(cli, essays, jsonl, tmp_path):
+    # Training is balanced, so its majority is the first L1: a fifth of one test set, and half of the other.
+    two_l1s = [one for one in synthetic_essays(4, seed=3, prefix="other") if one["l1"] <= "synthetic-B"]
+    options = ["--max-n", "2", "--stream", "word", "--set", "protocol.splits=2"]
+    status, shown, _ = cli("sweep", jsonl(essays), "--test", jsonl(two_l1s, "other.jsonl"), "--out", "out", *options)
+    assert status == 0
+    assert "same-corpus majority 20.0%, cross-corpus majority 50.0%, random 20.0%" in " ".join(shown.split())
+    for chart in ("accuracy-interval", "cross-corpus-word"):
+        assert "cross-corpus majority baseline" in (tmp_path / "out" / "figures" / f"{chart}.svg").read_text()
