@@ -1,0 +1,55 @@
+"""What users stored with a release opens, whole, and gives the same answers."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+import nli_spark
+
+
+def lines(name):
+    return list(map(json.loads, Path(name).read_text().splitlines()))
+
+
+def assert_same_answers(found, expected):
+    """Columns may be added."""
+    for ours, theirs in zip(lines(found), lines(expected), strict=True):
+        assert {key: ours[key] for key in theirs} == pytest.approx(theirs, abs=1e-5)
+
+
+@pytest.mark.parametrize("model", ["linear", "best", "ensemble", "registry"])
+def test_a_model_gives_its_answers_again(cli, model):
+    assert cli("predict", "new.jsonl", "--model", model, "--out", "again.jsonl")[0] == 0
+    assert_same_answers("again.jsonl", f"{model}.jsonl")
+    answers = nli_spark.load_model(model).predict([row["text"] for row in lines("new.jsonl")])
+    assert [answer.label for answer in answers] == [row["predicted"] for row in lines(f"{model}.jsonl")]
+
+
+def test_training_again_gives_the_released_model(cli):
+    assert cli("train", "essays.jsonl", "--model", "retrained", "--recipe", "bykh2012")[0] == 0
+    assert cli("predict", "new.jsonl", "--model", "retrained", "--out", "again.jsonl")[0] == 0
+    assert_same_answers("again.jsonl", "linear.jsonl")
+
+
+def test_an_annotated_corpus_opens_whole_and_is_not_parsed_again(cli):
+    status, shown, _ = cli("predict", "annotated", "--model", "ensemble", "--out", "again.jsonl")
+    assert (status, "Annotated" in shown) == (0, False)
+    assert_same_answers("again.jsonl", "annotated.jsonl")
+    assert cli("annotate", "annotated", "--out", "copy", "--conllu")[0] == 0
+    assert Path("copy/corpus.conllu").read_text() == Path("annotated/corpus.conllu").read_text()
+
+
+def test_a_registry_knows_its_data_judges_on_its_frozen_texts_and_rolls_back(cli, jsonl):
+    first = json.loads(cli("versions", "--registry", "registry", "--json")[1])["serving"]
+    assert "nothing was trained" in cli("retrain", "essays.jsonl", "--registry", "registry")[1]
+
+    grown = jsonl(lines("essays.jsonl") + lines("new.jsonl"), "grown.jsonl")
+    assert cli("retrain", grown, "--registry", "registry", "--force")[0] == 0
+    oldest, *_, newest = (json.loads(entry.read_bytes()) for entry in sorted(Path("registry/log").iterdir()))
+    (frozen,) = (one for one in newest["comparisons"] if one["texts"] == "frozen")
+    assert (frozen["version"], frozen["macro_f1"]) == (first, oldest["macro_f1"])
+
+    assert cli("rollback", "--registry", "registry")[0] == 0
+    assert cli("predict", "new.jsonl", "--model", "registry", "--out", "again.jsonl")[0] == 0
+    assert_same_answers("again.jsonl", "registry.jsonl")
