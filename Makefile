@@ -1,6 +1,7 @@
 PYTHON ?= $(shell command -v python3.11 || command -v python3)
 BIN := .venv/bin
-TABLE ?= $(or $(NLI_SPARK_CORPORA),../shared/corpora)/tables/toefl11-size.parquet
+TABLES := $(or $(NLI_SPARK_CORPORA),../shared/corpora)/tables
+TABLE ?= $(TABLES)/toefl11-size.parquet
 
 .PHONY: setup demo test test-slow lint bench bench-growth
 
@@ -18,6 +19,7 @@ test-slow: setup
 
 bench: setup
 	$(BIN)/python -m benchmarks.speed "$(TABLE)" $(ONLY)
+	$(BIN)/python -m benchmarks.accuracy "$(TABLES)"/*.jsonl
 
 bench-growth: setup
 	$(BIN)/python -m benchmarks.growth "$(TABLE)" $(ONLY)

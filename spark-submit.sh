@@ -12,5 +12,5 @@ fi
 
 export PYTHONPATH=$project${PYTHONPATH:+:$PYTHONPATH}
 # Java prints this banner at every start of Spark, and has no switch for it.
-exec "$python" -m nli_spark.submit "$project" "$@" \
+exec "$python" -m nli_spark.cli.submit "$project" "$@" \
     2> >(trap '' INT; grep --line-buffered -v '^WARNING: Using incubator modules' >&2)

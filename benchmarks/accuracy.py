@@ -15,7 +15,7 @@ def main() -> None:
     parser.add_argument("tables", type=Path, nargs="+", help="JSON Lines files")
     parser.add_argument("--recipe", choices=["best", "bykh2012"], default="best")
     arguments, scores = parser.parse_args(), []
-    print(f"| Table | `{arguments.recipe}` | Script | Our time | Script's time | ECE |\n|---|---|---|---|---|---|")
+    print(f"| Table | `{arguments.recipe}` | Script | Ours | The script's | Ratio | ECE |\n" + "|---" * 7 + "|")
     for table in arguments.tables:
         with tempfile.TemporaryDirectory() as out:
             ours = measure(*NLI_SPARK, "evaluate", table, "--recipe", arguments.recipe, "--out", out)
@@ -24,10 +24,10 @@ def main() -> None:
         scores.append([results["accuracy"], results["macro_f1"], *json.loads(script.output.splitlines()[-1])])
         error = f"{results['calibration']['ece_with_training_prior']:.3f}" if "calibration" in results else ""
         print(
-            f"| `{table.stem}` | {_pairs(scores[-1])} | {ours.seconds:.0f} s | {script.seconds:.0f} s | {error} |",
+            f"| `{table.stem}` | {_pairs(scores[-1])} | {ours} | {script} | {script.seconds / ours.seconds:.2f} | {error} |",
             flush=True,
         )
-    print(f"| Mean | {_pairs(list(map(fmean, zip(*scores, strict=True))))} | | | |")
+    print(f"| Mean | {_pairs(list(map(fmean, zip(*scores, strict=True))))} | | | | |")
 
 
 def _pairs(scores: list[float]) -> str:

@@ -64,5 +64,22 @@ def predict(ours: Path, theirs: Path) -> str:
     return _require(share >= LEAST_SHARED_ANSWERS, f"{share:.2%} of {len(first):,} answers equal")
 
 
+def runners(local: Path, spark: Path) -> str:
+    """Whatever the job was, its tables and arrays are the same on both."""
+
+    def contents(folder: Path) -> list[object]:
+        files = sorted(
+            (path for kind in ("csv", "npy") for path in folder.rglob(f"*.{kind}")), key=lambda one: one.name
+        )
+        tables = (pq.read_table(path).combine_chunks() for path in sorted(folder.glob("*.parquet")))
+        return [*(path.read_bytes() for path in files), *(table.columns for table in tables)]
+
+    markers = [path for path in (spark / "run.json", spark / "model.json") if path.exists()]
+    joined = [json.loads(marker.read_bytes())["joined_levels"] for marker in markers]
+    return _require(contents(local) == contents(spark), "the runners' outputs equal") + "".join(
+        f", with {levels} levels joined" for levels in joined
+    )
+
+
 def _rows(path: Path, by: str = "split") -> list[dict[str, str]]:
     return sorted(csv.DictReader(path.read_text().splitlines()), key=lambda row: row[by])

@@ -1,4 +1,4 @@
-"""Measures `ngrams` and `train` on 1, 3 and 10 times a table, with the default heap, and Spark ML on the largest."""
+"""Measures `ngrams` and `train` on Spark, with the default heap, on 1 and 10 times a table."""
 
 import argparse
 import json
@@ -8,11 +8,12 @@ from pathlib import Path
 from benchmarks.enlarge import enlarge
 from benchmarks.measure import NLI_SPARK, measure
 
-TIMES = (1, 3, 10)
+TIMES = (1, 10)
 _TRAIN = ["train", "--recipe", "bykh2012", "--column", "l1=language"]
 JOBS = {
     "ngrams": (["ngrams", "--out"], TIMES),
     "train": ([*_TRAIN, "--model"], TIMES),
+    "best": (["train", "--recipe", "best", "--column", "l1=language", "--model"], TIMES),
     "spark-ml": ([*_TRAIN, "--engine", "spark-ml", "--model"], TIMES[-1:]),
 }
 
@@ -22,7 +23,7 @@ def run(job: list[str], table: Path) -> tuple[float, str]:
     with tempfile.TemporaryDirectory() as work:
         log = {"enabled": "true", "dir": Path(work).as_uri(), "compress": "false", "rolling.enabled": "false"}
         logging = [word for key, value in log.items() for word in ("--set", f"spark.eventLog.{key}={value}")]
-        measured = measure(*NLI_SPARK, *job, out := Path(work, "out"), table, *logging)
+        measured = measure(*NLI_SPARK, *job, out := Path(work, "out"), table, "--runner", "spark", *logging)
         events = map(json.loads, next(Path(work).glob("local-*")).read_text().splitlines())
         tasks = [event["Task Metrics"] for event in events if "Task Metrics" in event]
         if (counts := out / "counts.csv").exists():

@@ -44,8 +44,8 @@ def spark_ml(table: str, out: str) -> None:
     from pyspark.sql import SparkSession
     from pyspark.sql import functions as F
 
-    from nli_spark.java import ensure_java
-    from nli_spark.session import local_environment
+    from nli_spark.runners.spark.java import ensure_java
+    from nli_spark.runners.spark.session import local_environment
 
     ensure_java()
     os.environ.update(local_environment())

@@ -10,10 +10,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from benchmarks.measure import NLI_SPARK, measure
-from nli_spark.corpus.loading import load_corpus
+from nli_spark.commands.run import open_run
 from nli_spark.corpus.named.toefl11 import CODES
-from nli_spark.corpus.reading import read_inputs
-from nli_spark.run import open_run
 
 ESSAYS = 12_100
 
@@ -38,13 +36,13 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         for corpus in write_both(parser.parse_args().table, Path(folder)):
             whole = measure(*NLI_SPARK, "inspect", corpus)
-            with open_run("read", {"corpus": str(corpus), "read.driver_mb": 1000}) as run:
+            with open_run("inspect", {"corpus": str(corpus)}) as run:
                 started = monotonic()
-                inputs = read_inputs(run)
+                inputs = run.inputs()
                 parsed = monotonic() - started
-                load_corpus(run, inputs, labelled=True)
+                run.corpus(inputs, labelled=True)
                 loaded = monotonic() - started
-            print(f"{corpus.name}: inspect {whole}; on the driver, parsed in {parsed:.1f} s, loaded in {loaded:.1f} s")
+            print(f"{corpus.name}: inspect {whole}; parsed in {parsed:.1f} s, loaded in {loaded:.1f} s")
 
 
 if __name__ == "__main__":

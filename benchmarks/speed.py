@@ -1,4 +1,4 @@
-"""Times nli-spark and its peers as whole processes, in turn, and checks that their results agree."""
+"""Times nli-spark on each runner and its peers as whole processes, in turn, and checks that their results agree."""
 
 import argparse
 import shutil
@@ -14,6 +14,7 @@ import pyarrow.parquet as pq
 from benchmarks import agreement
 from benchmarks.measure import NLI_SPARK, Measured, measure
 
+RUNNERS = ("local", "spark")
 _BY_PROMPT = ["--recipe", "bykh2012", "--column", "l1=prompt", "--set", "l1.map=false"]
 _SWEEP = [
     *("--stream", "word", "--max-n", "5", "--protocol", "random", "--set", "sweep.single_n=false"),
@@ -33,7 +34,7 @@ class Contest:
 
 def contests(table: Path, work: Path) -> dict[str, Contest]:
     def predict(source: Path) -> Contest:
-        ours: list[str | Path] = ["predict", source, "--model", work / "train/ours", "--out"]
+        ours: list[str | Path] = ["predict", source, "--model", work / "train/local", "--out"]
         return Contest(ours, ["predict", source, work / "train/peer"], agreement.predict, "predictions.csv")
 
     (essay := work / "essay.txt").write_text(pq.read_table(table)["text"][0].as_py())
@@ -42,7 +43,7 @@ def contests(table: Path, work: Path) -> dict[str, Contest]:
         "ngrams-5": Contest(["ngrams", table, "--max-n", "5", "--out"], ["spark_ml", table], agreement.spark_ml),
         "sweep": Contest(
             ["sweep", table, *_BY_PROMPT, *_SWEEP, "--out"],
-            ["sweep", table, work / "sweep/ours/splits.csv"],
+            ["sweep", table, work / "sweep/local/splits.csv"],
             agreement.sweep,
         ),
         "train": Contest(
@@ -56,15 +57,16 @@ def contests(table: Path, work: Path) -> dict[str, Contest]:
 
 
 def hold(contest: Contest, folder: Path, runs: int) -> str:
-    ours, peer = folder / "ours", folder / "peer"
-    pairs = []
+    rounds = []
     for _ in range(runs):
         shutil.rmtree(folder, ignore_errors=True)
-        peer.mkdir(parents=True)
-        first = measure(*NLI_SPARK, *contest.ours, ours / contest.file)
-        pairs.append((first, measure(sys.executable, "-m", "benchmarks.peers", *contest.peer, peer)))
-    (our_time, our_cell), (peer_time, peer_cell) = map(_summary, zip(*pairs, strict=True))
-    return f"{our_cell} | {peer_cell} | {peer_time / our_time:.2f} | {contest.agree(ours, peer)}"
+        (folder / "peer").mkdir(parents=True)
+        ours = [measure(*NLI_SPARK, *contest.ours, folder / name / contest.file, "--runner", name) for name in RUNNERS]
+        rounds.append([measure(sys.executable, "-m", "benchmarks.peers", *contest.peer, folder / "peer"), *ours])
+    (peer_time, peer_cell), *timed = map(_summary, zip(*rounds, strict=True))
+    cells = " | ".join(f"{cell} | {peer_time / seconds:.2f}" for seconds, cell in timed)
+    same = agreement.runners(*(folder / name for name in RUNNERS))
+    return f"{peer_cell} | {cells} | {contest.agree(folder / 'local', folder / 'peer')}; {same}"
 
 
 def _summary(runs: tuple[Measured, ...]) -> tuple[float, str]:
@@ -75,12 +77,12 @@ def _summary(runs: tuple[Measured, ...]) -> tuple[float, str]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("table", type=Path, help="a Parquet file with id, text and prompt")
-    parser.add_argument("--runs", type=int, default=3)
+    parser.add_argument("--runs", type=int, default=1)
     parser.add_argument("--only", nargs="+", help="names from the first column; the two of predict need train")
     arguments = parser.parse_args()
     if not arguments.table.is_file():
         parser.error(f"there is no table at {arguments.table}")
-    print("| Work | nli-spark | Peer | Ratio | Agreement |\n|---|---|---|---|---|", flush=True)
+    print("| Work | Peer | Local | Ratio | Spark | Ratio | Agreement |\n" + "|---" * 7 + "|", flush=True)
     with tempfile.TemporaryDirectory() as work:
         for name, contest in contests(arguments.table, Path(work)).items():
             if name in (arguments.only or [name]):

@@ -1,9 +1,9 @@
 """The error that users are meant to see, and help with wording it."""
 
-import re
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
 from difflib import get_close_matches
+
+DAMAGED_PARQUET = "this is not a whole Parquet file. Export or copy it again."
 
 
 class InputError(ValueError):
@@ -11,10 +11,6 @@ class InputError(ValueError):
 
     def __init__(self, message: str) -> None:
         super().__init__(" ".join(message.splitlines()))
-
-
-class SparkError(RuntimeError):
-    """A failure inside Spark, with Spark's own account of it."""
 
 
 def listing(items: Iterable[object], most: int = 5) -> str:
@@ -30,23 +26,3 @@ def nearest(word: str, choices: Iterable[str]) -> str:
 
 def plural(count: int, noun: str) -> str:
     return f"{count:,} {noun}" + ("" if count == 1 else "s")
-
-
-@contextmanager
-def readable_spark_errors() -> Iterator[None]:
-    """Raise again an InputError that Spark has wrapped in a task's traceback.
-
-    Any other error from the JVM is put into words here, since it cannot be once the JVM has stopped.
-    """
-    try:
-        yield
-    except Exception as error:
-        if not type(error).__module__.startswith(("py4j", "pyspark")):
-            raise
-        try:
-            text = str(error)
-        except Exception:
-            text = "Spark's JVM has stopped. It may have run out of memory."
-        if wrapped := re.search(r"nli_spark\.errors\.InputError: (.+)", text):
-            raise InputError(wrapped[1]) from None
-        raise SparkError(text) from None

@@ -2,14 +2,21 @@ import json
 import os
 import subprocess
 import sys
+from contextlib import ExitStack
+from functools import partial
+from importlib import import_module
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import HealthCheck, settings
 
+from nli_spark.commands.run import open_run
 from nli_spark.corpus.synthetic import synthetic_essays
-from nli_spark.home import home
-from nli_spark.session import start_session
+from nli_spark.models.model_files import MARKER, write_model
+from nli_spark.runners.spark.session import Connection
+from nli_spark.storage.home import home
+from nli_spark.storage.publish import publish_folder
 
 PROJECT = Path(__file__).parents[1]
 
@@ -48,8 +55,8 @@ def spark(mounted, tmp_path_factory):
         # Tests run many short queries, which never repay the optimising compiler.
         "spark.driver.extraJavaOptions": "-XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=256m",
     }
-    with start_session(properties) as session:
-        yield session
+    with ExitStack() as cleanup:
+        yield Connection(cleanup, properties).spark
 
 
 @pytest.fixture(scope="session")
@@ -78,13 +85,50 @@ def jsonl(tmp_path):
 
 
 @pytest.fixture
-def cli(spark, monkeypatch, capsys, tmp_path):
-    """Runs the command line in this process, on the tests' session. Gives (status, stdout, stderr)."""
-    from functools import partial
+def shared_session(request, monkeypatch):
+    """A job that turns to Spark gets the tests' session, which starts only then."""
+    start = Connection.start
 
-    from nli_spark import cli, run
+    def share(connection):
+        if "spark.local.dir" in connection.properties:  # the tests' session itself
+            return start(connection)
+        connection.session = request.getfixturevalue("spark")
+        return None
 
-    monkeypatch.setattr(run, "open_run", partial(run.open_run, spark=spark))
+    monkeypatch.setattr(Connection, "start", share)
+
+
+@pytest.fixture(params=["local", "spark"])
+def runner(request):
+    """The options that put a job on each runner. On Spark, even a small input is read by the executors."""
+    return ["--runner", request.param, *["--set", "read.driver_mb=0"] * (request.param == "spark")]
+
+
+@pytest.fixture(scope="session")
+def local(tmp_path_factory):
+    """`evaluate`, `sweep` and `train` on lists of documents, with the API's results and no JVM."""
+
+    def call(job, documents, *, test=None, out=None, settings=None, **more):
+        folder, given = tmp_path_factory.mktemp(job), {**(settings or {}), **more}
+        for name, rows in {"corpus": documents, "test": test}.items():
+            if rows:
+                (folder / f"{name}.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
+                given[name] = str(folder / f"{name}.jsonl")
+        with open_run(job, given) as run:
+            result = getattr(import_module(f"nli_spark.commands.{job}"), job)(run, run.corpus(labelled=True))
+            if out:
+                with publish_folder(run.locate(out), MARKER, overwrite=False) as draft:
+                    write_model(result, draft)
+        return result
+
+    return SimpleNamespace(**{job: partial(call, job) for job in ("evaluate", "sweep", "train")})
+
+
+@pytest.fixture
+def cli(shared_session, monkeypatch, capsys, tmp_path):
+    """Runs the command line in this process. Gives (status, stdout, stderr)."""
+    from nli_spark import cli
+
     monkeypatch.chdir(tmp_path)
 
     def call(*arguments):
@@ -97,10 +141,13 @@ def cli(spark, monkeypatch, capsys, tmp_path):
 
 @pytest.fixture
 def without_java(tmp_path):
-    """Runs Python in a fresh process, where starting a JVM is an error."""
+    """Runs Python in a fresh process, where there is no Java and importing PySpark is an error."""
+    (tmp_path / "no-spark").mkdir()
+    for name in ("pyspark", "py4j"):
+        (tmp_path / "no-spark" / f"{name}.py").write_text(f"raise SystemExit('{name} was imported')")
 
     def call(*arguments):
-        environment = os.environ | {"SPARK_HOME": str(tmp_path / "no-spark")}
+        environment = os.environ | {"PYTHONPATH": str(tmp_path / "no-spark"), "PATH": "", "JAVA_HOME": ""}
         command = [sys.executable, *map(str, arguments)]
         return subprocess.run(command, env=environment, capture_output=True, text=True, cwd=tmp_path, check=False)
 

@@ -5,7 +5,18 @@ from pathlib import Path
 
 import numpy as np
 
+from nli_spark.commands.run import NAMES
 from nli_spark.corpus.catalog import Catalog
+from nli_spark.models.learners import solve
+from nli_spark.models.learners.solution import Examples
+from nli_spark.settings.loading import configure
+from nli_spark.storage.locations import locate
+
+ON_EXECUTORS = ["--runner", "spark", "--set", "read.driver_mb=0"]
+
+
+def configured(job, overrides=None, study=None):
+    return configure(job, study and str(study), overrides or {}, lambda path: locate(path, None), NAMES)
 
 
 def brute_force(documents, min_df=2, max_n=None):
@@ -30,6 +41,10 @@ def catalog_of(rows):
         source=np.where(is_test, "test", "corpus").astype(object),
         digest=np.array([sha1(row.get("text", row["id"]).encode()).hexdigest() for row in rows], object),
     )
+
+
+def solved(features, targets, learner, groups=None):
+    return solve(Examples(features, targets, np.arange(len(targets)) if groups is None else groups), learner, 0)
 
 
 def read_csv(path):

@@ -2,9 +2,8 @@ import re
 import shlex
 from pathlib import Path
 
-from nli_spark.config import configure
 from nli_spark.report.tables import rows_as_csv
-from nli_spark.storage import locate
+from tests.helpers import configured
 
 PROJECT = Path(__file__).parents[1]
 
@@ -36,7 +35,5 @@ def test_the_readmes_commands_for_your_own_corpus_run(cli, essays, tmp_path):
 def test_the_recipe_and_study_examples_are_valid(tmp_path):
     for name, text in zip(["recipe", "study"], blocks("docs/settings.md", "toml"), strict=False):
         (tmp_path / name).write_text(text)
-    study, (recipe,) = configure(
-        "evaluate", str(tmp_path / "study"), {"recipe": str(tmp_path / "recipe")}, lambda path: locate(path, None)
-    )
+    study, (recipe,), *_ = configured("evaluate", {"recipe": str(tmp_path / "recipe")}, tmp_path / "study")
     assert (study.protocol.name, recipe.first_block.n_max, recipe.learner.C) == ("random", 3, 0.1)

@@ -1,21 +1,49 @@
+"""The layout of docs/architecture.md, checked on the source."""
+
 import ast
+import re
 from pathlib import Path
 
 PACKAGE = Path(__file__).parents[1] / "nli_spark"
-FOLDERS = ["text", "corpus", "annotation", "ngrams", "features", "learn", "registry", "studies", "report", "commands"]
-ENTRY_POINTS = ["api", "cli", "submit", "__init__", "__main__"]
+ORDER = [
+    "errors", "feedback", "settings", "storage", "text", "ngrams", "runners", "corpus", "annotation", "features",
+    "models", "evaluation", "analysis", "registry", "report", "commands", "api", "cli", "__init__", "__main__",
+]  # fmt: skip
+MODULES = {path.relative_to(PACKAGE).as_posix(): path.read_text("utf-8") for path in PACKAGE.rglob("*.py")}
 
 
 def layer(name):
-    return FOLDERS.index(name) if name in FOLDERS else len(FOLDERS) if name in ENTRY_POINTS else -1
+    return ORDER.index(re.split(r"[/.]", name)[0])
 
 
-def test_imports_point_one_way():
-    upward = [
-        (str(path.relative_to(PACKAGE)), node.module)
-        for path in PACKAGE.rglob("*.py")
-        for node in ast.walk(ast.parse(path.read_bytes()))
-        if isinstance(node, ast.ImportFrom) and node.module.startswith("nli_spark.")
-        if layer(node.module.split(".")[1]) > layer(path.relative_to(PACKAGE).parts[0].removesuffix(".py"))
-    ]
-    assert upward == []
+def imports(name):
+    for node in ast.walk(ast.parse(MODULES[name])):
+        if isinstance(node, ast.ImportFrom):
+            yield from (f"{node.module}.{one.name}" for one in node.names)
+        elif isinstance(node, ast.Import):
+            yield from (one.name for one in node.names)
+
+
+def test_a_folder_imports_only_those_above_it():
+    ours = [(name, one.removeprefix("nli_spark.")) for name in MODULES for one in imports(name) if "nli_spark." in one]
+    assert [(name, one) for name, one in ours if one != "__version__" and layer(one) > layer(name)] == []
+
+
+def test_only_three_modules_lie_loose():
+    assert sorted(name for name in MODULES if "/" not in name) == ["__init__.py", "__main__.py", "errors.py"]
+
+
+def test_only_the_spark_runner_spark_nlp_and_the_api_import_pyspark():
+    importing = [name for name in MODULES if any(one.startswith(("pyspark", "py4j")) for one in imports(name))]
+    assert importing
+    assert [name for name in importing if not name.startswith(("runners/spark/", "annotation/spark_nlp", "api/"))] == []
+
+
+def test_nothing_between_the_settings_and_the_commands_takes_the_whole_study():
+    between = [name for name in MODULES if layer("settings") < layer(name) < layer("commands")]
+    assert [name for name in between if re.search(r"\bStudy\b", MODULES[name])] == []
+
+
+def test_nothing_outside_the_runners_asks_which_one_it_has():
+    asks = re.compile(r"isinstance\(.*(Runner|Rows)\b|runner(\.name)? (==|!=|in|not in|is) [(\[\"]|under_spark_submit")
+    assert [name for name in MODULES if not name.startswith("runners/") and asks.search(MODULES[name])] == []

@@ -14,81 +14,69 @@ from uuid import uuid4
 
 import numpy as np
 import pyarrow as pa
-from pyspark.sql import DataFrame
-from pyspark.sql import functions as F
+import pyarrow.compute as pc
 
-from nli_spark import progress
-from nli_spark.annotator import Annotator
-from nli_spark.cluster import on_a_cluster, require_shared
 from nli_spark.errors import InputError, plural
-from nli_spark.home import home
-from nli_spark.run import Run
-from nli_spark.storage import Location
+from nli_spark.feedback import progress
+from nli_spark.feedback.journal import Journal
+from nli_spark.runners.interface import Rows, Runner
+from nli_spark.storage.locations import Location
+from nli_spark.text.annotator import Annotator
 
 VERSION = "v1"
-SCHEMA = "hash string, conllu string"
+ANNOTATED = pa.schema([("hash", pa.string()), ("conllu", pa.string())])
+_SIZED = pa.schema([("hash", pa.string()), ("size", pa.int32())])
 # About half a minute of parsing.
 CHARACTERS_PER_TASK = 1_200_000
 
 
 @dataclass(frozen=True)
 class Cache:
-    run: Run
+    root: Location
     annotator: Annotator
+    runner: Runner
+    journal: Journal
 
-    def annotate(self, texts: DataFrame, annotate: Callable[[DataFrame], DataFrame]) -> DataFrame:
+    def annotate(self, texts: Rows, annotate: Callable[[Rows], Rows]) -> Rows:
         """(hash, text) to (hash, conllu), calling `annotate` only on what is not yet known."""
-        missing = texts.join(self._known().select("hash"), "hash", "left_anti")
-        sizes = missing.select("hash", F.length("text").alias("size")).distinct().toArrow().sort_by("hash")
-        if len(sizes):
-            self._fill(texts, sizes, annotate)
-        self.run.journal.note(
-            f"Annotated {plural(len(sizes), 'text')} with {self.annotator}; any others were in the cache."
+        sizes = texts.map(_sized, _SIZED).collect().group_by(_SIZED.names).aggregate([]).sort_by("hash")
+        wanted = sizes.select(["hash"])
+        known = self._known(wanted).select("hash").collect()["hash"].combine_chunks()
+        if len(missing := sizes.filter(pc.invert(pc.is_in(sizes["hash"], known)))):
+            self._fill(texts, missing, annotate)
+        self.journal.note(
+            f"Annotated {plural(len(missing), 'text')} with {self.annotator}; any others were in the cache."
         )
-        wanted = F.broadcast(texts.select("hash"))
-        return self._known().join(wanted, "hash", "left_semi").dropDuplicates(["hash"])
+        return self._known(wanted)
 
-    def _fill(self, texts: DataFrame, sizes: pa.Table, annotate: Callable[[DataFrame], DataFrame]) -> None:
-        workspace, ends = self.run.workspace, np.cumsum(sizes["size"].to_numpy() + 1)
-        cores = workspace.cores
-        rounds = math.ceil(ends[-1] / CHARACTERS_PER_TASK / cores)
+    def _fill(self, texts: Rows, sizes: pa.Table, annotate: Callable[[Rows], Rows]) -> None:
+        runner, cores, ends = self.runner, self.runner.cores, np.cumsum(sizes["size"].to_numpy() + 1)
+        tasks = math.ceil(ends[-1] / CHARACTERS_PER_TASK / cores) * cores
         # Every task gets as many characters as any other, so that no core waits at the end of a round.
-        task = ((ends - 1) * rounds * cores // ends[-1]).astype(np.int32)
-        tasks = workspace.spark.createDataFrame(pa.table({"hash": sizes["hash"], "task": task}))
-        planned = texts.dropDuplicates(["hash"]).join(F.broadcast(tasks), "hash", "inner")
-        planned = workspace.cut(workspace.in_order(planned, "task", rounds * cores))
-        for first in range(0, rounds * cores, cores):
-            progress.stage(f"Annotating: {int((task < first).sum()):,} of {plural(len(task), 'text')}")
-            these = planned.where(F.col("task").between(first, first + cores - 1))
-            spread = these.repartitionById(cores, F.col("task") - first).select("hash", "text")
-            target = self._folder() / "+".join(sorted(self.annotator.layers)) / uuid4().hex
-            try:
-                target.parent.make_folder()
-            except OSError as error:
-                raise InputError(f"Cannot write in {target.parent} ({error.strerror}). Change --cache.") from None
-            require_shared(workspace.spark, target.parent, "the cache")
-            annotate(spread).write.parquet(target.uri)
-
-    def _known(self) -> DataFrame:
-        """Annotation with more layers serves as well as that with just ours."""
-        folder, spark = self._folder(), self.run.spark
-        rounds = [name.rpartition("/")[0] for name in folder.files() if name.endswith("/_SUCCESS")]
-        usable = [
-            (folder / name).pattern
-            for name in rounds
-            if self.annotator.layers <= set(name.partition("/")[0].split("+"))
-        ]
-        return (
-            spark.read.schema(SCHEMA).parquet(*usable) if usable else spark.range(0).selectExpr("'' hash", "'' conllu")
+        task = (ends - 1) * tasks // ends[-1]
+        planned = (
+            runner.spread(runner.rows(pa.table({"hash": sizes["hash"], "task": task}))).lookup(texts, "hash").keep()
         )
+        folder = self._folder / "+".join(sorted(self.annotator.layers))
+        try:
+            folder.make_folder()
+        except OSError as error:
+            raise InputError(f"Cannot write in {folder} ({error.strerror}). Change --cache.") from None
+        for first in range(0, tasks, cores):
+            progress.stage(f"Annotating: {int((task < first).sum()):,} of {plural(len(task), 'text')}")
+            these = planned.lookup(pa.table({"task": first + np.arange(cores), "core": np.arange(cores)}), "task")
+            runner.write((annotate(these.in_order("core", cores, cores).select("hash", "text")), folder / uuid4().hex))
 
+    def _known(self, wanted: pa.Table) -> Rows:
+        """Annotation with more layers serves as well as that with just ours."""
+        rounds = [name.rpartition("/")[0] for name in self._folder.files() if name.endswith("/_SUCCESS")]
+        usable = [name for name in rounds if self.annotator.layers <= set(name.partition("/")[0].split("+"))]
+        return self.runner.read_parquet([self._folder / name for name in usable], ANNOTATED, wanted)
+
+    @property
     def _folder(self) -> Location:
-        run = self.run
-        if run.study.cache:
-            root = run.locate(run.study.cache)
-        elif not on_a_cluster(run.spark):
-            root = run.locate(home() / "annotations")
-        else:
-            run.journal.note("Annotation is not kept after this run. Pass --cache with a shared URI to keep it.")
-            root = run.workspace.scratch
-        return root / VERSION / hashlib.sha256(json.dumps(self.annotator.identity).encode()).hexdigest()[:16]
+        return self.root / VERSION / hashlib.sha256(json.dumps(self.annotator.identity).encode()).hexdigest()[:16]
+
+
+def _sized(texts: pa.RecordBatch) -> pa.RecordBatch:
+    return pa.RecordBatch.from_arrays([texts["hash"], pc.utf8_length(texts["text"])], schema=_SIZED)

@@ -2,7 +2,7 @@
 
 import hashlib
 
-from nli_spark.storage import Location
+from nli_spark.storage.locations import Location
 
 
 def folder_fingerprint(folder: Location) -> str:

@@ -3,8 +3,8 @@
 import pyarrow as pa
 
 from nli_spark.annotation.spacy_pipeline import SpacyAnnotate
-from nli_spark.annotator import Annotator
 from nli_spark.errors import InputError
+from nli_spark.text.annotator import Annotator
 from nli_spark.text.conllu import split_text
 
 NEEDS_CONLLU = (

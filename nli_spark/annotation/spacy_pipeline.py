@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import Any
 
 from nli_spark.annotation.fingerprint import folder_fingerprint
-from nli_spark.annotator import Annotator
 from nli_spark.errors import InputError
-from nli_spark.storage import LocalLocation
+from nli_spark.storage.locations import LocalLocation
+from nli_spark.text.annotator import Annotator
 from nli_spark.text.conllu import NONE, Token, to_conllu
 
 DEFAULT_MODEL = "en_core_web_sm"

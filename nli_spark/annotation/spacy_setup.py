@@ -6,9 +6,9 @@ from importlib.util import find_spec
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from nli_spark import conda
 from nli_spark.annotation.spacy_pipeline import DEFAULT_MODEL
 from nli_spark.errors import InputError
+from nli_spark.storage import conda
 
 _REMEDY = f"Install it with `python -m spacy download {DEFAULT_MODEL}`."
 

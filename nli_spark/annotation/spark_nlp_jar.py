@@ -9,10 +9,10 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from nli_spark import progress
 from nli_spark.errors import InputError
-from nli_spark.home import fetched
-from nli_spark.java import ensure_java
+from nli_spark.feedback import progress
+from nli_spark.runners.spark.java import ensure_java
+from nli_spark.storage.home import fetched
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession

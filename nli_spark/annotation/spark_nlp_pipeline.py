@@ -9,15 +9,17 @@ from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
+from nli_spark.annotation.cache import ANNOTATED
 from nli_spark.annotation.fingerprint import folder_fingerprint
 from nli_spark.annotation.spark_nlp_jar import require_jar
-from nli_spark.annotator import Annotator
 from nli_spark.errors import InputError
-from nli_spark.run import Run
+from nli_spark.runners.interface import Rows, Runner
+from nli_spark.storage.locations import locate
+from nli_spark.text.annotator import Annotator
 from nli_spark.text.conllu import NONE, Token, to_conllu
 
 if TYPE_CHECKING:
-    from pyspark.sql import DataFrame
+    from nli_spark.runners.spark.runner import SparkRunner
 
 _LAYER_OF_TYPE = {"pos": "tags", "dependency": "heads", "labeled_dependency": "relations"}
 _COARSE_TAGS = {
@@ -32,15 +34,17 @@ Annotations = list[dict[str, Any]]
 class SparkNlpPipeline:
     annotator: Annotator
     stages: list[Any]
+    runner: SparkRunner
 
     @staticmethod
-    def load(run: Run, model: str, language: str, *, pretokenized: bool) -> SparkNlpPipeline:
+    def load(runner: Runner, model: str, language: str, pretokenized: bool) -> SparkNlpPipeline:
         """`model` is a saved pipeline's folder, or else the name of a pretrained one."""
-        require_jar(run.spark)
+        spark = runner.spark("Spark NLP")
+        require_jar(spark.session)
         from pyspark.ml import PipelineModel
         from sparknlp.pretrained import PretrainedPipeline
 
-        folder = run.locate(model)
+        folder = locate(model, spark.connection.locate)
         if not folder.is_dir() and "/" in model:
             raise InputError(f"There is no Spark NLP pipeline at {model}. Make one with `nli-spark train-annotator`.")
         try:
@@ -56,9 +60,9 @@ class SparkNlpPipeline:
             cause = (str(getattr(error, "java_exception", error)).splitlines() or [""])[0]
             raise InputError(f"Spark NLP could not load the pipeline {model!r} ({cause}). Check its name.") from None
         layers = frozenset(filter(None, map(_layer, stages)))
-        return SparkNlpPipeline(Annotator("spark-nlp", model, version, language, pretokenized, layers), stages)
+        return SparkNlpPipeline(Annotator("spark-nlp", model, version, language, pretokenized, layers), stages, spark)
 
-    def annotate(self, texts: DataFrame, layers: frozenset[str]) -> DataFrame:
+    def annotate(self, layers: frozenset[str], texts: Rows) -> Rows:
         """(hash, text) to (hash, conllu)."""
         from pyspark.sql import functions as F
 
@@ -68,7 +72,8 @@ class SparkNlpPipeline:
             if stage.hasParam("inputCols") and stage.getOutputCol() in needed:
                 needed |= set(stage.getInputCols())
         stages = [stage for stage in self.stages if stage.hasParam("outputCol") and stage.getOutputCol() in needed]
-        frame = texts.withColumnRenamed("text", stages[0].getInputCol())
+        spread = self.runner.spread(texts)
+        frame = spread.frame.withColumnRenamed("text", stages[0].getInputCol())
         for stage in stages:
             frame = (_keeping_splits(stage) if self.annotator.pretokenized else stage).transform(frame)
 
@@ -86,7 +91,7 @@ class SparkNlpPipeline:
                 conllu = [as_conllu(row[0], list(zip(kinds[1:], row[1:], strict=True))) for row in rows]
                 yield pa.record_batch({"hash": batch["hash"], "conllu": pa.array(conllu, pa.string())})
 
-        return frame.select("hash", *slim).mapInArrow(convert, "hash string, conllu string")
+        return spread.of(frame.select("hash", *slim)).then(convert, ANNOTATED)
 
 
 def as_conllu(tokens: Annotations, layers: list[tuple[str | None, Annotations]]) -> str:

@@ -1,31 +1,33 @@
 """Trains a Spark NLP pipeline on a treebank."""
 
-from typing import Any
-
-from nli_spark import progress
 from nli_spark.annotation.spark_nlp_jar import require_jar
 from nli_spark.errors import InputError
-from nli_spark.run import Run
+from nli_spark.feedback import progress
+from nli_spark.runners.interface import Runner
+from nli_spark.runners.spark.cluster import require_shared
+from nli_spark.settings.study import Annotate
+from nli_spark.storage.locations import Location
+from nli_spark.text.annotator import LAYERS
 from nli_spark.text.conllu import NONE, Token, to_conllu
 
 
-def train_pipeline(run: Run, treebank: list[list[Token]], layers: frozenset[str]) -> Any:
-    """A PipelineModel with each of these layers that the treebank has."""
+def train_pipeline(runner: Runner, treebank: list[list[Token]], wanted: Annotate, folder: Location) -> None:
+    """Saves a PipelineModel with each of the wanted layers that the treebank has."""
+    spark, layers, iterations = runner.spark("Spark NLP"), frozenset(wanted.layers) or LAYERS, wanted.iterations
     given = {name for name in Token._fields if any(getattr(token, name) != NONE for one in treebank for token in one)}
     if not given & {"fine", "coarse"}:
         raise InputError("The treebank lacks the layer 'tags'. Give CoNLL-U with UPOS or XPOS.")
-    require_jar(run.spark)
+    require_jar(spark.session)
     from pyspark.ml import Pipeline
     from sparknlp import annotator as nlp
     from sparknlp.base import DocumentAssembler
     from sparknlp.training import CoNLLU
 
     # Spark NLP's readers are given plain sentences, with no multiword tokens or empty nodes.
-    file = run.workspace.scratch / "treebank.conllu"
+    file = spark.workspace.scratch / "treebank.conllu"
     file.write_bytes("".join(_sentence(number, tokens) for number, tokens in enumerate(treebank)).encode())
     path = file.uri.removeprefix("file:")
-    gold = CoNLLU().readDataset(run.spark, path)
-    iterations = run.study.annotate.iterations
+    gold = CoNLLU().readDataset(spark.session, path)
 
     stages = [
         DocumentAssembler().setInputCol("text").setOutputCol("document"),
@@ -52,7 +54,9 @@ def train_pipeline(run: Run, treebank: list[list[Token]], layers: frozenset[str]
         progress.stage("Training the parser")
     stages += [parser.setConllU(path).setNumberOfIterations(iterations) for parser in parsers]
     # The parsers read the file themselves, so the frame serves only to check the columns.
-    return Pipeline(stages=stages).fit(run.spark.createDataFrame([("",)], "text string"))
+    pipeline = Pipeline(stages=stages).fit(spark.session.createDataFrame([("",)], "text string"))
+    require_shared(spark.session, folder, "the output")
+    pipeline.write().overwrite().save(folder.uri)
 
 
 def _sentence(number: int, tokens: list[Token]) -> str:

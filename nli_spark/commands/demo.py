@@ -4,19 +4,16 @@ import pyarrow as pa
 
 from nli_spark.commands import predict, sweep
 from nli_spark.commands.outcome import Outcome, output_folder
+from nli_spark.commands.run import Run
+from nli_spark.commands.train import train
 from nli_spark.corpus.conform import conform
-from nli_spark.corpus.loading import load_corpus
-from nli_spark.corpus.reading import Input, read_options
+from nli_spark.corpus.reading import Input
 from nli_spark.corpus.schema import DOCUMENTS
 from nli_spark.corpus.synthetic import synthetic_essays
-from nli_spark.learn.model_files import MARKER, write_model
-from nli_spark.publish import Draft, publish_folder
+from nli_spark.models.model_files import MARKER, write_model
 from nli_spark.report import views
 from nli_spark.report.tables import WRITERS
-from nli_spark.rows import DriverRows
-from nli_spark.run import Run
-from nli_spark.studies.sweeping import sweep as run_sweep
-from nli_spark.studies.training import train
+from nli_spark.storage.publish import Draft, publish_folder
 
 
 def main(run: Run) -> Outcome:
@@ -24,8 +21,8 @@ def main(run: Run) -> Outcome:
     seed = run.study.seed
     with output_folder(run) as draft:
         sample = _saved_input(run, draft, "synthetic-sample", synthetic_essays(120, seed))
-        corpus = load_corpus(run, [sample], labelled=True)
-        swept = run_sweep(run, corpus)
+        corpus = run.corpus([sample], labelled=True)
+        swept = sweep.sweep(run, corpus)
         sweep.write_sweep(run, swept, draft)
         with publish_folder(draft.folder / "model", MARKER, overwrite=False) as model_draft:
             model = train(run, corpus)
@@ -51,5 +48,6 @@ def main(run: Run) -> Outcome:
 def _saved_input(run: Run, draft: Draft, name: str, essays: list[dict[str, str]]) -> Input:
     """The essays are kept with the results, as an example of the input format."""
     draft.write(f"{name}.jsonl", WRITERS[".jsonl"](pa.Table.from_pylist(essays)))
-    documents = conform(name, enumerate(essays, start=1), read_options(run))
-    return Input("corpus", "the synthetic sample", DriverRows(pa.Table.from_pylist(list(documents), DOCUMENTS)))
+    documents = conform(name, enumerate(essays, start=1), run.read_options())
+    rows = run.runner.rows(pa.Table.from_pylist(list(documents), DOCUMENTS))
+    return Input("corpus", "the synthetic sample", rows, run.study.limits, size=rows.collect().nbytes)

@@ -1,20 +1,25 @@
 """The job `evaluate`."""
 
-from nli_spark import progress
+from dataclasses import replace
+
+from nli_spark.analysis.audit import warn_of_leaks
+from nli_spark.analysis.evidence import find_evidence
 from nli_spark.commands.outcome import RUN_FORMAT, Outcome, output_folder
-from nli_spark.corpus.loading import load_corpus
-from nli_spark.corpus.reading import read_inputs
-from nli_spark.publish import Draft, json_bytes
+from nli_spark.commands.run import Run
+from nli_spark.corpus.loading import Corpus
+from nli_spark.evaluation.comparison import Evaluation, check_recipes, compare
+from nli_spark.evaluation.protocols import plan_evaluation
+from nli_spark.evaluation.topic import topic_control
+from nli_spark.feedback import progress
 from nli_spark.report import views
 from nli_spark.report.pages import evaluation_files
 from nli_spark.report.tables import rows_as_csv
-from nli_spark.run import Run
-from nli_spark.studies.evaluation import Evaluation, evaluate
+from nli_spark.storage.publish import Draft, json_bytes
 
 
 def main(run: Run) -> Outcome:
     with output_folder(run) as draft:
-        evaluation = evaluate(run, load_corpus(run, read_inputs(run, with_test=True), labelled=True))
+        evaluation = evaluate(run, run.corpus(labelled=True))
         write_evaluation(run, evaluation, draft)
     results = evaluation.results
     compared = results.get("recipes")
@@ -28,6 +33,20 @@ def main(run: Run) -> Outcome:
         [*shown, *views.on_request(results)],
         f"{run.study.out}; open report.html there",
     )
+
+
+def evaluate(run: Run, corpus: Corpus) -> Evaluation:
+    study, trainer = run.study, run.trainer()
+    plan = plan_evaluation(corpus.catalog, study.protocol, study.seed, run.journal)
+    warn_of_leaks(corpus.only(plan.catalog), plan.splits, run.journal)
+    check_recipes(plan, run.recipes, run.journal)
+    used = run.annotated(corpus.only(plan.catalog), run.recipes)
+    topic = {"topic_control": topic_control(used, plan, run.recipe, trainer)} if study.evaluate.topic_control else {}
+    extracted, fitted = trainer.fit_recipes(used, run.recipes, plan.problems())
+    found, fits = compare(plan, run.recipes, fitted, study.min_confidence), trainer.account()
+    evidence = find_evidence(extracted, run.recipe, plan, run.journal)
+    record = run.record(corpus.describe(), used.annotator) | fits
+    return replace(found, results=found.results | topic | fits, record=record, evidence=evidence)
 
 
 def write_evaluation(run: Run, evaluation: Evaluation, draft: Draft) -> None:

@@ -4,14 +4,12 @@ from typing import Any
 
 import numpy as np
 
+from nli_spark.analysis.audit import audit_corpus
 from nli_spark.commands.outcome import Outcome
-from nli_spark.corpus.loading import load_corpus
-from nli_spark.corpus.reading import read_inputs
+from nli_spark.commands.run import Run
 from nli_spark.errors import plural
 from nli_spark.report import views
 from nli_spark.report.views import View
-from nli_spark.run import Run
-from nli_spark.studies.audit import audit_corpus
 
 MOST_ROWS_SHOWN = 20
 _COUNTED = {
@@ -24,7 +22,7 @@ _COUNTED = {
 
 
 def main(run: Run) -> Outcome:
-    corpus = load_corpus(run, read_inputs(run, with_test=True), labelled=False)
+    corpus = run.corpus(labelled=False)
     catalog = corpus.catalog
     findings, shortcuts = audit_corpus(corpus, run.study.seed)
     for finding in findings:
@@ -40,7 +38,7 @@ def main(run: Run) -> Outcome:
         "shortcuts": shortcuts,
         "audit": {finding.kind: finding.details for finding in findings},
     }
-    return Outcome(_summary(facts), _views(facts), data=facts | run.journal.record())
+    return Outcome(_summary(facts), _views(facts), data=facts | {"runner": run.runner.name} | run.journal.record())
 
 
 def _summary(facts: dict[str, Any]) -> str:

@@ -1,21 +1,17 @@
 """The job `ngrams`."""
 
-from pyspark.sql import functions as F
-
-from nli_spark import progress
-from nli_spark.annotation.annotating import annotate_corpus
+from nli_spark.commands.demands import wanted_ngrams
 from nli_spark.commands.outcome import RUN_FORMAT, Outcome, output_folder
-from nli_spark.corpus.loading import load_corpus
-from nli_spark.corpus.reading import Input, read_inputs
-from nli_spark.features.extraction import without_names
+from nli_spark.commands.run import Run
+from nli_spark.corpus.loading import Corpus
 from nli_spark.features.mining import mine_stream
-from nli_spark.features.vectors import assemble, with_ml_vectors
-from nli_spark.ngrams.spelling import spell
-from nli_spark.publish import Draft
+from nli_spark.features.preparing import prepare
+from nli_spark.features.vectors import document_vectors, spelled_ngrams
+from nli_spark.feedback import progress
+from nli_spark.ngrams.recurrence import Recurrence
 from nli_spark.report import views
 from nli_spark.report.tables import csv_bytes
-from nli_spark.run import Run
-from nli_spark.settings import Ngrams
+from nli_spark.storage.publish import Draft
 from nli_spark.text.streams import layers_of
 
 NGRAMS = "ngrams.parquet"
@@ -24,38 +20,25 @@ VECTORS = "vectors.parquet"
 
 def main(run: Run) -> Outcome:
     with output_folder(run) as draft:
-        counts = write_ngrams(run, read_inputs(run), draft)
+        counts = write_ngrams(run, run.corpus(labelled=False), draft)
     return Outcome(views=[views.ngram_counts(counts)], written=str(run.study.out))
 
 
-def write_ngrams(run: Run, inputs: list[Input], draft: Draft) -> list[int]:
-    wanted = _wanted(run)
-    corpus = load_corpus(run, inputs, labelled=False)
-    corpus = annotate_corpus(run, corpus, layers_of([wanted.stream]))
-    corpus = without_names(corpus) if run.recipe.mask_names else corpus
-    stream = mine_stream(run, corpus, wanted.stream, min_df=wanted.min_df, max_n=wanted.max_n)
-    counts = stream.mined.counts
-    documents = corpus.numbers(run.spark, *corpus.catalog.names(), "l1")
+def write_ngrams(run: Run, corpus: Corpus, draft: Draft) -> list[int]:
+    wanted, catalog = wanted_ngrams(run), corpus.catalog
+    corpus = run.annotation.of_corpus(corpus, layers_of([wanted.stream]))
+    corpus = corpus.without_names() if run.recipe.mask_names else corpus
+    tokens = prepare(corpus, [wanted.stream], {}).select("doc", tokens=wanted.stream)
+    mined = mine_stream(
+        corpus, tokens, wanted.stream, Recurrence(wanted.min_df, wanted.max_n, run.study.limits.copied_ngrams)
+    )
 
     progress.stage(f"Writing {NGRAMS} and {VECTORS}")
-    spelled = spell(stream.mined.ngrams, stream.documents).join(F.broadcast(documents), "doc", "inner")
-    example = [F.col(name).alias(f"example_{name}") for name in [*corpus.catalog.names(), "position"]]
-    ngrams = run.workspace.in_order(spelled.select("index", "n", "ngram", "df", *example), "index", sum(counts))
-    vectors = documents.join(assemble(stream.mined.postings), "doc", "left")
-    vectors = run.workspace.in_order(vectors, "doc", len(corpus.catalog)).drop("doc")
-    vectors = with_ml_vectors(vectors, sum(counts))
-    run.workspace.write_together((ngrams, draft.folder / NGRAMS), (vectors, draft.folder / VECTORS))
-
+    ngrams = spelled_ngrams(mined, tokens, catalog.to_table(*catalog.names()))
+    vectors = document_vectors(mined, tokens, catalog.to_table(*catalog.names(), "l1"))
+    run.runner.write((ngrams, draft.folder / NGRAMS), (vectors, draft.folder / VECTORS))
+    counts = mined.counts
     rows = [{"n": n, "ngrams": count, "cumulative": sum(counts[:n])} for n, count in enumerate(counts, start=1)]
     draft.write("counts.csv", csv_bytes(rows, ["n", "ngrams", "cumulative"]))
     draft.record = RUN_FORMAT | run.record(corpus.describe(), corpus.annotator) | {"ngrams": wanted.model_dump()}
     return counts
-
-
-def _wanted(run: Run) -> Ngrams:
-    """A recipe that the user names supplies whatever the job's own options leave open."""
-    if not run.study.recipe:
-        return run.study.ngrams
-    block = run.recipe.first_block
-    from_recipe = {"stream": block.stream, "min_df": block.min_df, "max_n": block.n_max}
-    return Ngrams.model_validate(from_recipe | run.study.ngrams.model_dump(exclude_unset=True))

@@ -4,11 +4,11 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from typing import Any
 
+from nli_spark.commands.run import Run
 from nli_spark.errors import InputError
-from nli_spark.publish import Draft, publish_folder
 from nli_spark.registry.store import Registry
 from nli_spark.report.views import View
-from nli_spark.run import Run
+from nli_spark.storage.publish import Draft, publish_folder
 
 RUN_MARKER = "run.json"
 RUN_FORMAT = {"format": "nli-spark-run", "format_version": 1}

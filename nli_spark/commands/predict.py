@@ -7,26 +7,26 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
-from nli_spark import progress
 from nli_spark.commands.outcome import Outcome, required
+from nli_spark.commands.run import Run
 from nli_spark.corpus.catalog import Catalog
 from nli_spark.corpus.filters import Sieve, require_documents
 from nli_spark.corpus.labels import Labeller
-from nli_spark.corpus.reading import Input, read_inputs
+from nli_spark.corpus.reading import Input
 from nli_spark.corpus.schema import FILE_ORDER
 from nli_spark.corpus.survey import make_catalog
 from nli_spark.errors import InputError, listing, plural
-from nli_spark.journal import Journal
-from nli_spark.learn.calibration import describe_prior
-from nli_spark.learn.explanation import Explanation, explain, require_linear
-from nli_spark.learn.model import FLAGS, Model
-from nli_spark.publish import publish_file
+from nli_spark.feedback import progress
+from nli_spark.feedback.journal import Journal
+from nli_spark.models.calibration import describe_prior
+from nli_spark.models.explanation import Explanation, explain, require_linear
+from nli_spark.models.model import FLAGS, Model
+from nli_spark.models.prediction import CARRIED, answer_columns, score_rows
 from nli_spark.registry.store import open_model
 from nli_spark.report import views
 from nli_spark.report.tables import WRITERS
-from nli_spark.rows import Rows
-from nli_spark.run import Run
-from nli_spark.studies.prediction import CARRIED, annotated_for, answer_columns, score_rows
+from nli_spark.runners.interface import Rows
+from nli_spark.storage.publish import publish_file
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,7 @@ def main(run: Run) -> Outcome:
     inputs = [run.locate(source.path).uri for source in run.study.corpus]
     if target.exists() and any(f"{target.uri}/".startswith(f"{uri}/") for uri in inputs):
         raise InputError(f"{target} is the input, or is in its folder. Choose another path for --out.")
-    model = open_model(run.locate(required(run.study.model, "--model"))).deciding(run.study)
+    model = open_model(run.locate(required(run.study.model, "--model"))).deciding(run.study.decision)
     page = target.parent / f"{target.name.rpartition('.')[0]}.html"
     explaining, overwrite = run.study.predict.explain, run.study.overwrite
     if explaining:
@@ -52,7 +52,7 @@ def main(run: Run) -> Outcome:
         publish_file(target, overwrite=overwrite) as file,
         publish_file(page, overwrite=overwrite) if explaining else nullcontext() as page_file,
     ):
-        answers = predict(run, read_inputs(run), model)
+        answers = predict(run, run.inputs(), model)
         file.write_bytes(WRITERS[target.suffix](answers.table))
         if page_file:
             from nli_spark.report.pages import explanation_page
@@ -73,9 +73,9 @@ def predict(run: Run, inputs: list[Input], model: Model) -> Answers:
     catalogs, rows = [], {}
     for source in inputs:
         progress.detail(f"Scoring {source.origin}")
-        rows[source.name] = annotated_for(run, source, model)
+        rows[source.name] = run.annotation.for_model(source, model.annotator)
         scored = score_rows(rows[source.name], model).collect().sort_by(FILE_ORDER)
-        catalog = make_catalog(run, source, scored.select([*CARRIED, "length"]), labeller)
+        catalog = make_catalog(source, scored.select([*CARRIED, "length"]), labeller)
         catalog = catalog.with_columns(number=sum(map(len, tables)) + np.arange(len(catalog)))
         catalogs.append(sieve.by_length(sieve.by_label(catalog, source.filter), source.filter))
         tables.append(scored)
@@ -99,7 +99,7 @@ def _explain(run: Run, model: Model, answers: Answers) -> list[Explanation]:
     first, explanations = answers.catalog.take(worded[:most]), []
     for source, rows in answers.rows.items():
         own = first.take(first["source"] == source)
-        table = rows.with_keys(pa.array(own["key"], pa.string())).collect().sort_by(FILE_ORDER)
+        table = rows.lookup(own.to_table("key"), "key").collect().sort_by(FILE_ORDER)
         explanations += [
             explain(model, name, table.slice(row, 1).to_batches()[0]) for row, name in enumerate(own["id"])
         ]

@@ -1,19 +1,29 @@
 """The job `profile`."""
 
-from nli_spark import progress
+from dataclasses import replace
+
+from nli_spark.analysis.profiling import profile
 from nli_spark.commands.outcome import RUN_FORMAT, Outcome, output_folder
-from nli_spark.corpus.loading import load_corpus
-from nli_spark.corpus.reading import read_inputs
+from nli_spark.commands.run import Run
+from nli_spark.corpus.filters import require_documents
+from nli_spark.corpus.sides import without_test_rows
 from nli_spark.errors import plural
+from nli_spark.features.families.family import PARSED
+from nli_spark.feedback import progress
 from nli_spark.report import profile_tables
 from nli_spark.report.pages import profile_files
-from nli_spark.run import Run
-from nli_spark.studies.profiling import profile
 
 
 def main(run: Run) -> Outcome:
     with output_folder(run) as draft:
-        found = profile(run, load_corpus(run, read_inputs(run), labelled=False))
+        corpus, journal = run.corpus(labelled=False), run.journal
+        catalog = corpus.catalog.drop(corpus.catalog["length"] == 0, "empty text", journal)
+        if not run.study.profile.include_test:
+            catalog = without_test_rows(catalog, journal, "profiled. --set profile.include_test=true uses them")
+        require_documents(catalog, "the corpus", journal)
+        corpus = run.annotation.of_corpus(corpus.only(catalog), PARSED)
+        found = profile(corpus, run.study.seed, journal)
+        found = replace(found, record=run.record(corpus.describe(), corpus.annotator))
         progress.stage("Writing the report")
         for name, data in profile_files(found, run.journal).items():
             draft.write(name, data)

@@ -1,9 +1,9 @@
 """The command `prune`."""
 
 from nli_spark.commands.outcome import Outcome, existing_registry
+from nli_spark.commands.run import Run
 from nli_spark.errors import plural
 from nli_spark.registry.upkeep import prune
-from nli_spark.run import Run
 
 
 def main(run: Run) -> Outcome:

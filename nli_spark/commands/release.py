@@ -1,8 +1,8 @@
 """The command `release`."""
 
 from nli_spark.commands.outcome import Outcome, existing_registry
+from nli_spark.commands.run import Run
 from nli_spark.registry.upkeep import release
-from nli_spark.run import Run
 
 
 def main(run: Run) -> Outcome:

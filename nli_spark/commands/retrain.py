@@ -1,11 +1,11 @@
 """The job `retrain`."""
 
 from nli_spark.commands.outcome import Outcome, required
+from nli_spark.commands.retraining import retrain
+from nli_spark.commands.run import Run
+from nli_spark.registry.gate import Comparison
 from nli_spark.registry.store import Registry
 from nli_spark.report.views import View, percent
-from nli_spark.run import Run
-from nli_spark.studies.gate import Comparison
-from nli_spark.studies.retraining import retrain
 
 NOT_PROMOTED = 3
 _DECISIONS = {

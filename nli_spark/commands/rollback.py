@@ -1,8 +1,8 @@
 """The command `rollback`."""
 
 from nli_spark.commands.outcome import Outcome, existing_registry
+from nli_spark.commands.run import Run
 from nli_spark.registry.upkeep import roll_back
-from nli_spark.run import Run
 
 
 def main(run: Run) -> Outcome:

@@ -1,23 +1,49 @@
 """The job `sweep`."""
 
-from nli_spark import progress
+from dataclasses import replace
+
+from nli_spark.analysis.audit import warn_of_leaks
 from nli_spark.commands.outcome import RUN_FORMAT, Outcome, output_folder
-from nli_spark.corpus.loading import load_corpus
-from nli_spark.corpus.reading import read_inputs
-from nli_spark.publish import Draft, json_bytes
+from nli_spark.commands.run import Run
+from nli_spark.corpus.loading import Corpus
+from nli_spark.evaluation.protocols import plan_sweep
+from nli_spark.evaluation.sweeping import Sweep, sweep_streams
+from nli_spark.feedback import progress
 from nli_spark.report import views
 from nli_spark.report.pages import sweep_files
 from nli_spark.report.sweep_tables import sweep_tables
 from nli_spark.report.tables import rows_as_csv
-from nli_spark.run import Run
-from nli_spark.studies.sweeping import Sweep, sweep
+from nli_spark.storage.publish import Draft, json_bytes
+from nli_spark.text.streams import PAPER_STREAMS, layers_of
 
 
 def main(run: Run) -> Outcome:
     with output_folder(run) as draft:
-        swept = sweep(run, load_corpus(run, read_inputs(run, with_test=True), labelled=True))
+        swept = sweep(run, run.corpus(labelled=True))
         write_sweep(run, swept, draft)
     return Outcome(describe(swept), main_views(swept), f"{run.study.out}; open report.html there")
+
+
+def sweep(run: Run, corpus: Corpus) -> Sweep:
+    plan = plan_sweep(corpus.catalog, run.study.protocol, run.study.seed, run.journal)
+    warn_of_leaks(corpus.only(plan.catalog), plan.splits, run.journal)
+    streams, used = _streams(run, corpus.only(plan.catalog))
+    swept = sweep_streams(used, plan, streams, run.recipe, run.study.sweep, run.trainer())
+    record = run.record(corpus.describe(), used.annotator) | swept.record
+    return replace(swept, record=record, first=swept.first and replace(swept.first, record=record))
+
+
+def _streams(run: Run, corpus: Corpus) -> tuple[list[str], Corpus]:
+    """The streams to run, and the corpus with the annotation that they need."""
+    if chosen := list(dict.fromkeys(run.study.sweep.streams)):
+        return chosen, run.annotation.of_corpus(corpus, layers_of(chosen))
+    if annotator := run.annotation.fitting_annotator(corpus):
+        return PAPER_STREAMS, run.annotation.of_corpus(corpus, layers_of(PAPER_STREAMS), annotator)
+    run.journal.note(
+        "Only the stream 'word' was run, as no spaCy pipeline for the texts' language is installed. For 'pos' and "
+        "'ocpos', install one: `nli-spark setup` does so for English."
+    )
+    return ["word"], corpus
 
 
 def describe(swept: Sweep) -> str:

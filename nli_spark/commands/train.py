@@ -1,23 +1,42 @@
 """The job `train`."""
 
+from dataclasses import replace
+
 from nli_spark.commands.outcome import Outcome, required
-from nli_spark.corpus.loading import load_corpus
-from nli_spark.corpus.reading import read_inputs
+from nli_spark.commands.run import Run
+from nli_spark.corpus.loading import Corpus
+from nli_spark.corpus.sides import without_test_rows
 from nli_spark.errors import plural
-from nli_spark.learn.model_files import MARKER, write_model
-from nli_spark.publish import publish_folder
+from nli_spark.models.model import Model
+from nli_spark.models.model_files import MARKER, write_model
+from nli_spark.models.training import require_trainable
 from nli_spark.report import views
-from nli_spark.run import Run
-from nli_spark.studies.training import train
+from nli_spark.storage.publish import publish_folder
 
 
 def main(run: Run) -> Outcome:
     target = run.locate(required(run.study.model, "--model"))
     with publish_folder(target, MARKER, overwrite=run.study.overwrite) as draft:
-        model = train(run, load_corpus(run, read_inputs(run), labelled=True))
+        model = train(run, run.corpus(labelled=True))
         write_model(model, draft)
+    features = plural(model.record["features"], "feature")
     return Outcome(
-        f"Recipe {run.recipe.name}, with {plural(model.record['features'], 'feature')}.",
+        f"Recipe {run.recipe.name}, with {features}. Learner: {model.record['learner']}.",
         [views.label_counts("Trained on", model.record["data"]["labels"])],
         str(target),
     )
+
+
+def trainable(run: Run, corpus: Corpus) -> Corpus:
+    if run.study.train.include_test:
+        return corpus
+    return corpus.only(
+        without_test_rows(corpus.catalog, run.journal, "trained on. --set train.include_test=true uses them")
+    )
+
+
+def train(run: Run, corpus: Corpus) -> Model:
+    corpus = trainable(run, corpus)
+    require_trainable(corpus.catalog, run.recipe)
+    model = run.trainer().train(run.annotated(corpus, [run.recipe]), run.recipe)
+    return replace(model, record=run.record(corpus.describe(), model.annotator) | model.record)

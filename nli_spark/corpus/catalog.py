@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 
 from nli_spark.corpus.schema import METADATA
-from nli_spark.journal import Journal
+from nli_spark.feedback.journal import Journal
 
 
 @dataclass(frozen=True)
@@ -66,6 +66,10 @@ class Catalog:
     def names(self) -> list[str]:
         """The columns that tell these documents apart in an output."""
         return ["id", "source"] if len(self.counts("source")) > 1 else ["id"]
+
+    def to_table(self, *names: str) -> pa.Table:
+        """These text columns, with null for a missing value."""
+        return pa.table({name: pa.array(self[name], pa.string(), mask=self[name] == "") for name in names})
 
     def counts(self, name: str) -> dict[str, int]:
         return dict(sorted(Counter(value for value in self[name] if value).items()))

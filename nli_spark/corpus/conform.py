@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from nli_spark.corpus.columns import plain
-from nli_spark.corpus.parts import Part, ReadOptions, Record
+from nli_spark.corpus.files import CorpusFile, ReadOptions, Record
 from nli_spark.corpus.schema import SPLITS, TOO_LONG
 from nli_spark.errors import InputError
 
@@ -16,17 +16,17 @@ Document = dict[str, Any]
 _LFS_POINTER = b"version https://git-lfs"
 
 
-def read_part(part: Part, data: bytes, options: ReadOptions) -> Iterator[Document]:
+def read_part(part: CorpusFile, data: bytes, options: ReadOptions) -> Iterator[Document]:
     if data.startswith(_LFS_POINTER):
         raise InputError("this is a Git LFS pointer, not the data. Run `git lfs pull` in its repository.")
     return conform_part(part, part.parse(data, options.for_part(part)), options)
 
 
-def conform_part(part: Part, records: Iterable[Record], options: ReadOptions) -> Iterator[Document]:
+def conform_part(part: CorpusFile, records: Iterable[Record], options: ReadOptions) -> Iterator[Document]:
     return conform(part.name, ((row, _merged(cells, part)) for row, cells in records), options)
 
 
-def _merged(cells: dict[str, Any], part: Part) -> dict[str, Any]:
+def _merged(cells: dict[str, Any], part: CorpusFile) -> dict[str, Any]:
     """What a file's name or index says wins, unless it is blank, or is an id for one of the file's several texts."""
     own = {plain(name): name for name in cells}
     merged = dict(cells)

@@ -1,6 +1,7 @@
 """Chooses the documents that a job works on. Each one that is left out is counted under a reason."""
 
 from collections import Counter
+from collections.abc import Collection
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,8 +10,8 @@ from nli_spark.corpus.catalog import Catalog
 from nli_spark.corpus.labels import Labeller
 from nli_spark.corpus.pairs import merge_pairs
 from nli_spark.errors import InputError, listing
-from nli_spark.journal import Journal
-from nli_spark.settings import Filters
+from nli_spark.feedback.journal import Journal
+from nli_spark.settings.study import Filters
 
 
 @dataclass(frozen=True)
@@ -24,13 +25,16 @@ class Sieve:
             catalog = catalog.drop(catalog["excluded"] == reason, reason, self.journal)
         if not filters.labels or not len(catalog):
             return catalog
-        present = catalog.counts("l1")
+        wanted = self.wanted_labels(filters, catalog.counts("l1"))
+        return catalog.drop(~catalog.among("l1", wanted), "L1 not in --labels", self.journal)
+
+    def wanted_labels(self, filters: Filters, present: Collection[str]) -> list[str | None]:
         wanted = {alias: self.labeller.resolve(alias, present) for alias in filters.labels}
         if unknown := [alias for alias, label in wanted.items() if label not in present]:
             raise InputError(
                 f"No document has the L1 {listing(unknown)}. Choose --labels from: {listing(present, 20) or 'none'}."
             )
-        return catalog.drop(~catalog.among("l1", wanted.values()), "L1 not in --labels", self.journal)
+        return list(wanted.values())
 
     def by_length(self, catalog: Catalog, filters: Filters) -> Catalog:
         catalog = catalog.drop(catalog["length"] < filters.min_words, f"under {filters.min_words} words", self.journal)

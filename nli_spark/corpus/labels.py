@@ -2,13 +2,13 @@
 
 import re
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 
 from nli_spark.corpus.languages import language_coded, language_named, language_of
 from nli_spark.errors import listing, plural
-from nli_spark.journal import Journal
-from nli_spark.settings import L1
+from nli_spark.feedback.journal import Journal
+from nli_spark.settings.study import L1
 
 _CODE = re.compile(r"[A-Za-z]{2,3}")
 
@@ -42,7 +42,7 @@ class Labeller:
         self.mappings[source] = {label: name for label, name in names.items() if label != name}
         return names
 
-    def resolve(self, alias: str, present: Mapping[str, int]) -> str | None:
+    def resolve(self, alias: str, present: Collection[str]) -> str | None:
         """The L1 that a name or code from the user stands for."""
         aliases = {self._standard(name): name for name in present}
         for mapping in self.mappings.values():

@@ -3,10 +3,10 @@
 import re
 
 from nli_spark.corpus import stored, tables, texts
+from nli_spark.corpus.files import Layout, Listing, ReadOptions, reading
 from nli_spark.corpus.named import fce, icle, icnale, merlin, pelic, toefl11
-from nli_spark.corpus.parts import Layout, Listing, ReadOptions, reading
 from nli_spark.errors import InputError, listing
-from nli_spark.storage import Location
+from nli_spark.storage.locations import Location
 
 # In the order in which they are tried.
 FORMATS = {

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from nli_spark.corpus.columns import plain
+from nli_spark.corpus.files import Listing, ReadOptions, reading
 from nli_spark.corpus.formats import delimited, json_text, workbook
-from nli_spark.corpus.parts import Listing, ReadOptions, reading
 from nli_spark.errors import InputError, plural
 from nli_spark.errors import listing as quoted
 

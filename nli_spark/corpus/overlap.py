@@ -21,7 +21,7 @@ NEAR = 0.5
 MOST_SHINGLES = 5_000_000
 
 _HASHES = pa.list_(pa.int64())
-_SKETCHED = pa.schema([("key", pa.string()), ("shingles", _HASHES), ("passages", _HASHES)])
+_SKETCHED = pa.schema([("doc", pa.int32()), ("shingles", _HASHES), ("passages", _HASHES)])
 _MIX = np.uint64(0x9E3779B97F4A7C15)
 
 
@@ -42,21 +42,13 @@ def find_overlap(corpus: Corpus) -> Overlap:
     identical = np.column_stack([original, rows])[original != rows]
 
     one_in = 1 + int(catalog["length"].sum()) // MOST_SHINGLES
-    halves = corpus.halves()
-    doc_of = dict(
-        zip(
-            zip(halves["source"].to_pylist(), halves["key"].to_pylist(), strict=True),
-            halves["doc"].to_pylist(),
-            strict=True,
-        )
-    )
-    sketches, docs = [], []
-    for name, source in corpus.rows.items():
-        sketches.append(source.map(partial(_sketch, one_in), _SKETCHED).collect())
-        docs += [doc_of.get((name, key), -1) for key in sketches[-1]["key"].to_pylist()]
-    doc = np.array(docs)
-    wanted = (doc >= 0) & (original[doc] == doc)
-    sketch, doc = pa.concat_tables(sketches).filter(wanted), doc[wanted]
+    sketches = [
+        source.select("key", "words").lookup(corpus.halves(name), "key").map(partial(_sketch, one_in), _SKETCHED)
+        for name, source in corpus.rows.items()
+    ]
+    sketch = pa.concat_tables(one.collect() for one in sketches)
+    doc = sketch["doc"].to_numpy()
+    sketch, doc = sketch.filter(wanted := original[doc] == doc), doc[wanted].astype(np.int64)
 
     pairs, shared, sizes = _shared(doc, sketch["shingles"], len(catalog))
     near = pairs[shared >= NEAR * sizes[pairs].max(axis=1, initial=0)]
@@ -74,7 +66,7 @@ def _sketch(one_in: int, documents: pa.RecordBatch) -> pa.RecordBatch:
         short = _runs(text, SHINGLE, 1)
         for found, hashes in ((shingles, short), (passages, _runs(short, PASSAGE // SHINGLE, SHINGLE))):
             found.append(hashes[(hashes >> np.uint64(40)) % np.uint64(one_in) == 0].view(np.int64))
-    return pa.RecordBatch.from_arrays([documents["key"], shingles, passages], schema=_SKETCHED)
+    return pa.RecordBatch.from_arrays([documents["doc"], shingles, passages], schema=_SKETCHED)
 
 
 def _runs(values: np.ndarray, count: int, step: int) -> np.ndarray:

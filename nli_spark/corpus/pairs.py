@@ -6,7 +6,7 @@ import numpy as np
 
 from nli_spark.corpus.catalog import Catalog
 from nli_spark.errors import plural
-from nli_spark.journal import Journal
+from nli_spark.feedback.journal import Journal
 
 # What a merged document keeps of its second half, as `second_key` and so on.
 SECOND_HALF = ("key", "author", "digest")

@@ -1,34 +1,30 @@
-"""Reads each source of a study: a small one on the driver, a large one on the executors."""
+"""Finds the files of each source of a study, and has a runner read them."""
 
-from __future__ import annotations
-
-from collections.abc import Mapping
+import math
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from functools import partial
+from typing import Any, Literal
 
 import pyarrow as pa
 
-from nli_spark import progress
-from nli_spark.annotator import Annotator
-from nli_spark.corpus.conform import read_part
-from nli_spark.corpus.formats import parquet
+from nli_spark.corpus.conform import Document, conform, conform_part, read_part
+from nli_spark.corpus.files import CorpusFile, Layout, Listing, ReadOptions, Record, reading
+from nli_spark.corpus.formats import json_text, parquet
 from nli_spark.corpus.layouts import find_layout, list_files
-from nli_spark.corpus.parts import Layout, Listing, ReadOptions, reading, stem
 from nli_spark.corpus.schema import DOCUMENTS
+from nli_spark.corpus.sizes import usual_size
 from nli_spark.errors import InputError, listing, plural
-from nli_spark.rows import DriverRows, Rows, SparkRows
-from nli_spark.run import Run
-from nli_spark.settings import FileOptions, Filters, Source
+from nli_spark.feedback import progress
+from nli_spark.feedback.journal import Journal
+from nli_spark.runners.interface import Rows, Runner
+from nli_spark.settings.study import Filters, Limits, Source
+from nli_spark.storage.locations import Location
+from nli_spark.text.annotator import Annotator
 
-if TYPE_CHECKING:
-    from pyspark.sql import DataFrame
-
-# Roughly how much smaller essays are in Parquet than as text.
-PARQUET_COMPRESSION = 4
-# On the driver `predict` needs no JVM, and scores this much more before starting one would pay.
-MORE_FOR_PREDICT = 2
-# Each file that the driver fetches from Hadoop costs several calls into the JVM.
-MOST_REMOTE_FILES = 20
+# JSON spends up to 12 bytes on a character, and a line has other cells besides its text.
+LINE_BYTES_PER_CHARACTER = 16
 
 
 @dataclass(frozen=True)
@@ -38,87 +34,101 @@ class Input:
     name: str
     origin: str
     rows: Rows
+    limits: Limits
     is_test: bool = False
     format: str = "table"
     codes: Mapping[str, str] | None = None
     label: str | None = None
     filter: Filters = field(default_factory=Filters)
     annotator: Annotator | None = None
+    size: float = math.inf  # about how many bytes of text it has, where that is known
 
 
-def read_inputs(run: Run, *, with_test: bool = False) -> list[Input]:
-    if not run.study.corpus:
-        raise InputError("No corpus was given. Name one after the job, or in a study file.")
-    inputs: list[Input] = []
-    for role, sources in (("corpus", run.study.corpus), ("test", run.study.test if with_test else [])):
-        for source in sources:
-            name = source.name or (role if len(sources) == 1 else stem(run.locate(source.path).name))
-            while name in [earlier.name for earlier in inputs]:
-                name += "+"
-            inputs.append(_read(run, source, name, is_test=role == "test"))
-    return inputs
+@dataclass(frozen=True)
+class FoundSource:
+    """A source whose files are known, and are not yet read."""
+
+    source: Source
+    options: ReadOptions
+    format: str
+    files: Listing
+    layout: Layout
+
+    def read(self, runner: Runner, name: str, *, is_test: bool) -> Input:
+        source, layout, root = self.source, self.layout, self.files.root
+        progress.detail(f"Reading {source.path}")
+        sizes = {part.name: usual_size(part, self.files) for part in layout.parts}
+        parser = _Parser(str(root), {part.name: part for part in layout.parts}, self.options)
+        read = name, source.path, runner.read(root, sizes, parser), self.options.limits, is_test, self.format
+        return Input(*read, layout.codes, source.label, source.filter, layout.annotator, sum(sizes.values()))
 
 
-def frame_input(run: Run, frame: DataFrame, *, is_test: bool = False) -> Input:
-    from nli_spark.corpus.distributed import conform_frame
-
-    name, origin = ("test", "the test DataFrame") if is_test else ("corpus", "the DataFrame")
-    return Input(name, origin, SparkRows(conform_frame(frame, origin, read_options(run))), is_test)
-
-
-def read_options(run: Run, source: Source | None = None) -> ReadOptions:
-    """What a source sets wins over `[read]`. Its `where` and the study's both hold."""
-    keys = set(FileOptions.model_fields)
-    shared = run.study.read.model_dump(include=keys)
-    own = source.model_dump(include=keys, exclude_unset=True) if source else {}
-    file = FileOptions.model_validate(shared | own | {"columns": shared["columns"] | own.get("columns", {})})
-    where = [*run.study.filter.where.items(), *(source.filter.where.items() if source else ())]
-    return ReadOptions(file, run.study.limits, tuple(where))
-
-
-def _read(run: Run, source: Source, name: str, *, is_test: bool) -> Input:
-    progress.detail(f"Reading {source.path}")
-    location, options = run.locate(source.path), read_options(run, source)
+def find_source(source: Source, location: Location, options: ReadOptions, journal: Journal) -> FoundSource:
+    progress.detail(f"Listing {source.path}")
     files = list_files(location)
     format_name, layout = find_layout(location, files, options)
-    _account_for_files(run, source.path, files, layout)
-    rows: Rows
-    if _suits_the_driver(run, files, layout):
-        rows = DriverRows(_read_on_driver(files, layout, options))
-    else:
-        from nli_spark.corpus.distributed import read_on_executors
-
-        rows = SparkRows(read_on_executors(run.workspace, files, layout, options))
-    return Input(
-        name, source.path, rows, is_test, format_name, layout.codes, source.label, source.filter, layout.annotator
-    )
-
-
-def _account_for_files(run: Run, path: str, files: Listing, layout: Layout) -> None:
     for note in layout.notes:
-        run.journal.note(note)
+        journal.note(note)
     if unread := sorted(files.sizes.keys() - {part.name for part in layout.parts} - set(layout.indexes)):
-        run.journal.note(f"Did not read {plural(len(unread), 'other file')} in {path}: {listing(unread, 3)}.")
-    if layout.absent:
-        run.journal.warn(
-            f"The index of {path} lists {plural(len(layout.absent), 'text')} with no file: {listing(layout.absent, 3)}."
+        journal.note(f"Did not read {plural(len(unread), 'other file')} in {source.path}: {listing(unread, 3)}.")
+    if absent := layout.absent:
+        journal.warn(
+            f"The index of {source.path} lists {plural(len(absent), 'text')} with no file: {listing(absent, 3)}."
         )
+    return FoundSource(source, options, format_name, files, layout)
 
 
-def _suits_the_driver(run: Run, files: Listing, layout: Layout) -> bool:
-    if run.study.fitting.engine == "spark-ml":
-        return False
-    size = sum(
-        files.sizes[part.name] * (PARQUET_COMPRESSION if part.parse is parquet.parse else 1) for part in layout.parts
-    )
-    most = run.study.read.driver_mb * 2**20 * (MORE_FOR_PREDICT if run.job == "predict" else 1)
-    return size <= most and (files.root.is_local or len(layout.parts) <= MOST_REMOTE_FILES)
+def frame_input(
+    columns: Sequence[str], cells: Callable[[list[str]], Rows], options: ReadOptions, *, is_test: bool = False
+) -> Input:
+    """A caller's DataFrame. `cells` gives some of its columns as one struct. Its rows have no place, so `row` is 0."""
+    name, origin = ("test", "the test DataFrame") if is_test else ("corpus", "the DataFrame")
+    with reading(origin):
+        resolved = options.columns.resolve(columns)
+        if "id" not in resolved.fields:
+            raise InputError("there is no column 'id', and a DataFrame's rows have no fixed order. Add one.")
+    rows = cells(resolved.needed).map(partial(_conform_cells, origin, options), DOCUMENTS)
+    return Input(name, origin, rows, options.limits, is_test)
 
 
-def _read_on_driver(files: Listing, layout: Layout, options: ReadOptions) -> pa.Table:
-    documents: list[dict[str, object]] = []
-    for part in layout.parts:
-        location = files.root / part.name
-        with reading(str(location), options.file.encoding):
-            documents.extend(read_part(part, location.read_bytes(), options))
-    return pa.Table.from_pylist(documents, DOCUMENTS)
+def _conform_cells(origin: str, options: ReadOptions, batch: pa.RecordBatch) -> pa.RecordBatch:
+    with reading(origin):
+        documents = conform("", ((0, cells) for cells in batch["cells"].to_pylist()), options)
+        return pa.RecordBatch.from_pylist(list(documents), DOCUMENTS)
+
+
+@dataclass(frozen=True)
+class _Parser:
+    root: str
+    files: dict[str, CorpusFile]
+    options: ReadOptions
+
+    @property
+    def schema(self) -> pa.Schema:
+        return DOCUMENTS
+
+    @property
+    def longest_line(self) -> int:
+        return LINE_BYTES_PER_CHARACTER * self.options.limits.text_chars
+
+    def naming(self, name: str) -> AbstractContextManager[None]:
+        return reading(f"{self.root}/{name}".removeprefix("./").removesuffix("/"), self.options.file.encoding)
+
+    def divides_into(self, name: str) -> Literal["lines", "parquet rows"] | None:
+        parse = self.files[name].parse
+        is_lines = parse is json_text.parse and name.lower().endswith((".jsonl", ".ndjson"))
+        if is_lines and self.options.file.encoding == "utf-8":
+            return "lines"
+        return "parquet rows" if parse is parquet.parse else None
+
+    def whole(self, name: str, data: bytes) -> Iterator[Document]:
+        return read_part(self.files[name], data, self.options)
+
+    def lines(self, name: str, lines: Iterable[tuple[int, bytes | None]]) -> Iterator[dict[str, Any]]:
+        return self.rows(name, json_text.parse_lines(lines, self.options))
+
+    def columns(self, name: str, present: list[str]) -> list[str]:
+        return self.options.for_part(self.files[name]).columns.resolve(present).needed
+
+    def rows(self, name: str, rows: Iterable[Record]) -> Iterator[Document]:
+        return conform_part(self.files[name], rows, self.options)

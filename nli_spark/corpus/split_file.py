@@ -7,8 +7,8 @@ import numpy as np
 from nli_spark.corpus.catalog import Catalog
 from nli_spark.corpus.schema import SPLITS
 from nli_spark.errors import InputError, listing
-from nli_spark.publish import json_bytes
-from nli_spark.storage import Location
+from nli_spark.storage.locations import Location
+from nli_spark.storage.publish import json_bytes
 
 FORMAT = "nli-spark-split"
 FORMAT_VERSION = 1

@@ -3,10 +3,10 @@
 import json
 
 from nli_spark import __version__
-from nli_spark.annotator import Annotator
+from nli_spark.corpus.files import CorpusFile, Layout, Listing, ReadOptions
 from nli_spark.corpus.formats import parquet
-from nli_spark.corpus.parts import Layout, Listing, Part, ReadOptions
 from nli_spark.errors import InputError
+from nli_spark.text.annotator import Annotator
 
 MARKER = "annotated.json"
 FORMAT = "nli-spark-annotated-corpus"
@@ -36,5 +36,5 @@ def layout(listing: Listing, options: ReadOptions) -> Layout:
     if not set(names) <= listing.sizes.keys():
         raise damaged
     return Layout(
-        [Part(name, parquet.parse) for name in names], indexes=[MARKER, *record["files"]], annotator=annotator
+        [CorpusFile(name, parquet.parse) for name in names], indexes=[MARKER, *record["files"]], annotator=annotator
     )

@@ -5,17 +5,18 @@ from hashlib import blake2b
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from nli_spark.corpus.catalog import Catalog
 from nli_spark.corpus.labels import Labeller
 from nli_spark.corpus.reading import Input
 from nli_spark.corpus.schema import DOCUMENTS, TOO_LONG
 from nli_spark.errors import InputError, listing
-from nli_spark.rows import Rows, SparkRows
-from nli_spark.run import Run
-from nli_spark.text.words import words
+from nli_spark.runners.interface import Rows
+from nli_spark.settings.study import Limits
+from nli_spark.text.streams import STREAMS
 
-# `words` are joined by spaces, since the JVM moves one string far faster than a list of them.
+# `words` are joined by spaces.
 # `checksum` is of the text as given. `digest` is of its words, so texts that differ only in case,
 # spacing or punctuation share it.
 SURVEYED = pa.schema(
@@ -24,22 +25,17 @@ SURVEYED = pa.schema(
 CATALOGUED = [name for name in SURVEYED.names if name not in ("text", "words", "conllu")]
 
 
-def survey(run: Run, source: Input) -> Rows:
-    rows = source.rows.map(_measure, SURVEYED)
-    return SparkRows(run.workspace.cut(rows.frame)) if isinstance(rows, SparkRows) else rows
+def survey(source: Input) -> Rows:
+    return source.rows.map(_measure, SURVEYED).keep()
 
 
-def make_catalog(run: Run, source: Input, table: pa.Table, labeller: Labeller) -> Catalog:
+def make_catalog(source: Input, table: pa.Table, labeller: Labeller) -> Catalog:
     """Check a source's rows, which are in the order of its files, and settle their ids and labels."""
     catalog = Catalog.from_table(table)
     if not len(catalog):
         raise InputError(f"There are no documents in {source.origin}. Check that it is the right one.")
     catalog = _with_ids(catalog, source.origin)
-    if (too_long := catalog["excluded"] == TOO_LONG).any():
-        raise InputError(
-            f"In {source.origin}, the text of {listing(catalog['id'][too_long])} is over the limit of "
-            f"{run.study.limits.text_chars:,} characters. Split or remove it, or raise limits.text_chars with --set."
-        )
+    require_within_limit(source.origin, source.limits, catalog["id"][catalog["excluded"] == TOO_LONG].tolist())
     if source.label:
         catalog = catalog.with_columns(l1=source.label)
     # Labels are judged on the rows that --where keeps, which may be one clean part of a mixed table.
@@ -47,6 +43,14 @@ def make_catalog(run: Run, source: Input, table: pa.Table, labeller: Labeller) -
     names = labeller.names_for(source.name, source.origin, counts, {} if source.label else source.codes)
     labels = np.array([names.get(label, label) for label in catalog["l1"]], object)
     return catalog.with_columns(l1=labels, source=source.name, is_test=source.is_test)
+
+
+def require_within_limit(origin: str, limits: Limits, too_long: list[str]) -> None:
+    if too_long:
+        raise InputError(
+            f"In {origin}, the text of {listing(too_long)} is over the limit of "
+            f"{limits.text_chars:,} characters. Split or remove it, or raise limits.text_chars with --set."
+        )
 
 
 def _with_ids(catalog: Catalog, origin: str) -> Catalog:
@@ -68,12 +72,11 @@ def _with_ids(catalog: Catalog, origin: str) -> Catalog:
 
 
 def _measure(documents: pa.RecordBatch) -> pa.RecordBatch:
-    texts = documents["text"].to_pylist()
-    tokens = [words(text) for text in texts]
-    joined = [" ".join(one) for one in tokens]
-    added = [joined, list(map(len, tokens)), list(map(_hash, texts)), list(map(_hash, joined))]
+    joined = STREAMS["word"].joined(documents)
+    lengths = pc.if_else(pc.equal(joined, ""), 0, pc.add(pc.count_substring(joined, " "), 1))
+    added = [joined, lengths, _hashes(documents["text"]), _hashes(joined)]
     return pa.RecordBatch.from_arrays([*documents.columns, *added], schema=SURVEYED)
 
 
-def _hash(text: str) -> str:
-    return blake2b(text.encode(), digest_size=16).hexdigest()
+def _hashes(texts: pa.StringArray) -> list[str]:
+    return [blake2b(text, digest_size=16).hexdigest() for text in texts.cast(pa.binary()).to_pylist()]

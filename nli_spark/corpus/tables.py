@@ -3,8 +3,8 @@
 from pathlib import PurePosixPath
 from urllib.parse import unquote
 
+from nli_spark.corpus.files import CorpusFile, Layout, Listing, Parser, ReadOptions
 from nli_spark.corpus.formats import delimited, json_text, parquet, workbook
-from nli_spark.corpus.parts import Layout, Listing, Parser, Part, ReadOptions
 
 PARSERS: dict[str, Parser] = {
     **dict.fromkeys([".csv", ".tsv", ".tab"], delimited.parse),
@@ -22,7 +22,7 @@ def layout(listing: Listing, options: ReadOptions) -> Layout:
     # Excel saves tab-separated tables as .txt, and those come here by --format table.
     names = listing.ending_in(*PARSERS) or listing.ending_in(".txt")
     parsers = (PARSERS.get(PurePosixPath(name).suffix.lower(), delimited.parse) for name in names)
-    return Layout([Part(name, parse, _partition(name)) for name, parse in zip(names, parsers, strict=True)])
+    return Layout([CorpusFile(name, parse, _partition(name)) for name, parse in zip(names, parsers, strict=True)])
 
 
 def _partition(name: str) -> dict[str, str | None]:

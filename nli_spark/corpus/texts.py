@@ -3,14 +3,14 @@
 import posixpath
 from dataclasses import replace
 
-from nli_spark.annotator import GIVEN
 from nli_spark.corpus.columns import plain
+from nli_spark.corpus.files import CorpusFile, Layout, Listing, Parser, ReadOptions, reading
 from nli_spark.corpus.formats import conllu, plain_text
 from nli_spark.corpus.metadata import find_metadata
-from nli_spark.corpus.parts import Layout, Listing, Parser, Part, ReadOptions, reading
 from nli_spark.corpus.schema import SPLITS
 from nli_spark.corpus.tables import PARSERS
 from nli_spark.errors import InputError
+from nli_spark.text.annotator import GIVEN
 
 
 def recognises(listing: Listing) -> bool:
@@ -31,7 +31,7 @@ def _layout(listing: Listing, texts: list[str], parse: Parser, options: ReadOpti
     skipped = len(shared.split("/")) - (not deeper) if shared else 0
     if metadata := find_metadata(listing, texts, options):
         parts = [
-            Part(name, parse, _described(cells, _from_folders(name, skipped), options))
+            CorpusFile(name, parse, _described(cells, _from_folders(name, skipped), options))
             for name, cells in metadata.rows.items()
         ]
         return Layout(parts, indexes=metadata.tables, absent=metadata.absent, notes=metadata.notes)
@@ -40,7 +40,7 @@ def _layout(listing: Listing, texts: list[str], parse: Parser, options: ReadOpti
             f"{listing.root} holds text files and the table {tables[0]}, which names none of them. "
             "Add a column of file names, or choose with --format texts or --format table."
         )
-    return Layout([Part(name, parse, _from_folders(name, skipped)) for name in texts])
+    return Layout([CorpusFile(name, parse, _from_folders(name, skipped)) for name in texts])
 
 
 def _described(row: dict[str, object], by_path: dict[str, str | None], options: ReadOptions) -> dict[str, object]:

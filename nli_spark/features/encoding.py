@@ -8,7 +8,7 @@ from typing import TypeAlias
 import numpy as np
 from scipy import sparse
 
-from nli_spark.recipe import Block
+from nli_spark.settings.recipe import Block
 
 Raw: TypeAlias = sparse.csr_array | np.ndarray  # counts, or measures
 

@@ -1,4 +1,4 @@
-"""What a batch of documents yields for each stream or family. Training and prediction both come through here."""
+"""What a batch of documents yields for each stream or family."""
 
 from collections.abc import Iterable, Mapping
 
@@ -7,9 +7,9 @@ import pyarrow as pa
 
 from nli_spark.features.encoding import Raw
 from nli_spark.features.families import FAMILIES
-from nli_spark.features.families.family import Counted, Measured
+from nli_spark.features.families.family import Counted, Family, Measured
 from nli_spark.ngrams.vocabulary import Vocabulary
-from nli_spark.recipe import Block
+from nli_spark.settings.recipe import Block
 from nli_spark.text.essay import Essay
 from nli_spark.text.streams import STREAMS, TOKENS
 
@@ -18,10 +18,10 @@ def layers_for(blocks: Iterable[Block]) -> frozenset[str]:
     return frozenset(layer for block in blocks for layer in (STREAMS | FAMILIES)[block.source].layers)
 
 
-def apply_families(families: Mapping[str, Counted | Measured], documents: pa.RecordBatch) -> dict[str, list[list]]:
+def apply_families(families: Mapping[str, Family], documents: pa.RecordBatch) -> dict[str, list[list]]:
     """Each family's items or measures for each document. One essay's trees are held at a time."""
     found: dict[str, list[list]] = {name: [] for name in families}
-    for essay in Essay.each_in(documents):
+    for essay in Essay.each_in(documents) if families else ():
         for name, family in families.items():
             found[name].append(list(family.items(essay) if isinstance(family, Counted) else family.measure(essay)))
     return found
@@ -38,7 +38,7 @@ def raw_features(
         for name in names
         if name in STREAMS
     }
-    for name, rows in apply_families(families, documents).items() if families else ():
+    for name, rows in apply_families(families, documents).items():
         family = families[name]
         if isinstance(family, Measured):
             raw[name] = np.array(rows, float).reshape(len(rows), len(family.names))

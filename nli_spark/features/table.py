@@ -1,20 +1,33 @@
 """A corpus's raw features, from which each fit takes its own rows and learns its own encoding."""
 
+from __future__ import annotations
+
 from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
+import pyarrow as pa
+from scipy import sparse
 
 from nli_spark.features.encoding import Counts, Encoder, Raw, learn_counts, learn_measures
-from nli_spark.recipe import Block
+from nli_spark.runners.columns import opened
+from nli_spark.runners.interface import Rows
+from nli_spark.settings.recipe import Block
+
+# A shard is a parcel of some documents' numbers, and their raw features by stream or family.
+SHARDS = pa.schema([("shard", pa.binary())])
+ShardFunction = Callable[[np.ndarray, dict[str, Raw]], Iterable[pa.RecordBatch]]
 
 
 @dataclass(frozen=True)
 class Table(ABC):
     sizes: dict[str, list[int]]  # for a stream, how many of its columns are n-grams of length 1, 2, ...
+    entries: int
 
     @abstractmethod
-    def learn_on(self, block: Block, rows: np.ndarray) -> Encoder:
+    def learn_on(self, blocks: Sequence[Block], rows: np.ndarray) -> list[Encoder]:
         """Keeps the columns that extracting from these rows alone would find. No other row has a say."""
 
     def widths(self, encoder: Encoder) -> list[int]:
@@ -26,18 +39,75 @@ class Table(ABC):
 
 @dataclass(frozen=True)
 class FeatureTable(Table):
-    """In memory, to be broadcast."""
+    """In memory, for every task to have whole."""
 
     sources: dict[str, Raw]  # by stream or family
+
+    @staticmethod
+    def of_shards(sizes: dict[str, list[int]], shards: Rows) -> FeatureTable:
+        docs, pieces = zip(*opened(shards.collect()["shard"]), strict=True)
+        order, sources = np.argsort(np.concatenate(docs)), {}
+        for name in list(pieces[0]):
+            own = [piece.pop(name) for piece in pieces]
+            stacked = np.vstack(own) if isinstance(own[0], np.ndarray) else sparse.vstack(own, format="csr")
+            del own
+            sources[name] = stacked if (np.diff(order) > 0).all() else stacked[order]
+        return FeatureTable(sizes, sum(raw.size for raw in sources.values()), sources)
 
     def rows(self, source: str, rows: np.ndarray) -> Raw:
         return self.sources[source][rows]
 
-    def learn_on(self, block: Block, rows: np.ndarray) -> Encoder:
-        return self.learn(block, self.rows(block.source, rows))
+    def learn_on(self, blocks: Sequence[Block], rows: np.ndarray) -> list[Encoder]:
+        return [self.learn(block, self.rows(block.source, rows)) for block in blocks]
 
     def learn(self, block: Block, training_rows: Raw) -> Encoder:
         if isinstance(training_rows, np.ndarray):
             return learn_measures(block, training_rows)
-        df = np.bincount(training_rows.indices, minlength=training_rows.shape[1])
-        return learn_counts(block, df, training_rows.shape[0], self.sizes.get(block.source))
+        return learn_counts(block, _frequencies(training_rows), training_rows.shape[0], self.sizes.get(block.source))
+
+
+@dataclass(frozen=True)
+class ShardedTable(Table):
+    """Too large for one task, and so left where the runner keeps it."""
+
+    shards: Rows
+    columns: dict[str, int]  # how many each source of counts has
+    measures: dict[str, np.ndarray]  # a few numbers for each document
+
+    def learn_on(self, blocks: Sequence[Block], rows: np.ndarray) -> list[Encoder]:
+        columns, df = self.columns, {}
+
+        def count(batch: pa.RecordBatch) -> np.ndarray:
+            totals = np.zeros(sum(columns.values()), np.int32)
+            for _, sources in _among(rows, batch):
+                totals += np.concatenate([_frequencies(sources[name]) for name in columns])
+            return totals
+
+        if columns:
+            df = dict(zip(columns, np.split(self.shards.total(count), np.cumsum([*columns.values()])), strict=False))
+        return [
+            learn_counts(block, df[block.source], len(rows), self.sizes.get(block.source))
+            if block.source in df
+            else learn_measures(block, self.measures[block.source][rows])
+            for block in blocks
+        ]
+
+    def map(self, rows: np.ndarray, function: ShardFunction, schema: pa.Schema) -> Rows:
+        """Calls `function` on some of these rows at a time, with their numbers and raw features."""
+        return self.shards.map(partial(_apply, rows, function, schema), schema)
+
+
+def _frequencies(counts: Raw) -> np.ndarray:
+    assert isinstance(counts, sparse.csr_array)
+    return np.bincount(counts.indices, minlength=counts.shape[1])
+
+
+def _among(rows: np.ndarray, batch: pa.RecordBatch) -> Iterator[tuple[np.ndarray, dict[str, Raw]]]:
+    for docs, sources in opened(batch["shard"]):
+        if (wanted := np.isin(docs, rows)).any():
+            yield docs[wanted], sources if wanted.all() else {name: raw[wanted] for name, raw in sources.items()}
+
+
+def _apply(rows: np.ndarray, function: ShardFunction, schema: pa.Schema, batch: pa.RecordBatch) -> pa.RecordBatch:
+    results = [result for shard in _among(rows, batch) for result in function(*shard)]
+    return pa.concat_batches(results) if results else pa.RecordBatch.from_pylist([], schema)

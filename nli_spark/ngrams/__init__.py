@@ -1,1 +1,1 @@
-"""The recurring n-gram miner."""
+"""Recurring n-grams in NumPy: their keys, the recurrence that finds them, and a vocabulary of them."""

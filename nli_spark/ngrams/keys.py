@@ -16,3 +16,10 @@ def pack(high: np.ndarray, low: np.ndarray) -> np.ndarray:
 
 def unpack(packed: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return (packed >> HALF).astype(np.int32), (packed & LOW).astype(np.int32)
+
+
+def changes(values: np.ndarray) -> np.ndarray:
+    """Which values start a run of equal ones."""
+    starts = np.ones(len(values), bool)
+    np.not_equal(values[1:], values[:-1], out=starts[1:])
+    return starts

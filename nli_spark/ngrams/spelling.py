@@ -1,15 +1,17 @@
 """Spells mined n-grams out, by looking each one up where it first occurs."""
 
-from pyspark.sql import DataFrame
-from pyspark.sql import functions as F
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 # Two copies of an L-word text share L²/2 n-grams, whose spellings would hold L³/6 words.
 LONGEST_SPELLED = 30
 
 
-def spell(ngrams: DataFrame, documents: DataFrame) -> DataFrame:
-    """Add `ngram`, given (doc, tokens). It is null above LONGEST_SPELLED tokens."""
-    spelling = F.array_join(F.slice("tokens", F.col("position") + 1, F.col("n")), " ")
-    lists = documents.select("doc", F.split("tokens", " ").alias("tokens"))
-    joined = ngrams.join(lists.hint("shuffle_hash"), "doc", "inner")
-    return joined.withColumn("ngram", F.when(F.col("n") <= LONGEST_SPELLED, spelling)).drop("tokens")
+def spell(tokens: pa.Array, starts: np.ndarray, lengths: np.ndarray) -> pa.Array:
+    """These runs of tokens, joined by spaces. One of more than LONGEST_SPELLED is null."""
+    is_long = lengths > LONGEST_SPELLED
+    lengths = np.where(is_long, 0, lengths)
+    ends = np.append(0, np.cumsum(lengths))
+    taken = tokens.take(np.arange(ends[-1]) + np.repeat(starts - ends[:-1], lengths)).cast(pa.string())
+    return pc.binary_join(pa.ListArray.from_arrays(ends.astype(np.int32), taken, mask=pa.array(is_long)), " ")

@@ -15,11 +15,11 @@ from uuid import uuid4
 
 from nli_spark import __version__
 from nli_spark.errors import InputError
-from nli_spark.learn.model import Model
-from nli_spark.learn.model_files import read_model
-from nli_spark.publish import json_bytes
+from nli_spark.models.model import Model
+from nli_spark.models.model_files import read_model
 from nli_spark.registry.state import State
-from nli_spark.storage import Location
+from nli_spark.storage.locations import Location
+from nli_spark.storage.publish import json_bytes
 
 MARKER = "registry.json"
 FORMAT = "nli-spark-registry"

@@ -4,9 +4,9 @@ from itertools import accumulate
 from statistics import fmean
 from typing import Any
 
+from nli_spark.evaluation.sweeping import Sweep
 from nli_spark.report import views
 from nli_spark.report.figures import Chart, Curve
-from nli_spark.studies.sweeping import Sweep
 
 ACCURACY = "Accuracy (%)"
 BARS = " Bars show one sample standard deviation."

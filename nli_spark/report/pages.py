@@ -4,10 +4,14 @@ import json
 from base64 import b64encode
 from typing import Any
 
-from nli_spark.journal import Journal
-from nli_spark.learn.calibration import describe_prior
-from nli_spark.learn.explanation import Explanation
-from nli_spark.learn.model import FLAGS, Model
+from nli_spark.analysis.profiling import Profile
+from nli_spark.analysis.selection import Selection
+from nli_spark.evaluation.comparison import Evaluation
+from nli_spark.evaluation.sweeping import Sweep
+from nli_spark.feedback.journal import Journal
+from nli_spark.models.calibration import describe_prior
+from nli_spark.models.explanation import Explanation
+from nli_spark.models.model import FLAGS, Model
 from nli_spark.report import profile_tables, views
 from nli_spark.report.charts import confidence_charts, evaluation_charts, sweep_charts
 from nli_spark.report.figures import draw
@@ -16,10 +20,6 @@ from nli_spark.report.marking import passages
 from nli_spark.report.panels import draw_panels
 from nli_spark.report.sweep_tables import settings, sweep_tables
 from nli_spark.report.tables import grid_as_csv, rows_as_csv
-from nli_spark.studies.evaluation import Evaluation
-from nli_spark.studies.profiling import Profile
-from nli_spark.studies.selection import Selection
-from nli_spark.studies.sweeping import Sweep
 
 
 def evaluation_files(evaluation: Evaluation, journal: Journal) -> dict[str, bytes]:

@@ -3,9 +3,9 @@
 import math
 from statistics import StatisticsError, correlation
 
+from nli_spark.analysis.profiling import Profile, Row
 from nli_spark.report.panels import PANELS
 from nli_spark.report.views import View
-from nli_spark.studies.profiling import Profile, Row
 
 MOST_EFFECTS = 5
 

@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 from typing import Any
 
+from nli_spark.evaluation.splits import CROSS_CORPUS, SAME_CORPUS
+from nli_spark.evaluation.sweeping import Row, Sweep, rank
 from nli_spark.report.views import View, percent, span
-from nli_spark.studies.splits import CROSS_CORPUS, SAME_CORPUS
-from nli_spark.studies.sweeping import Row, Sweep, rank
 
 
 @dataclass(frozen=True)

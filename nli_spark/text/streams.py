@@ -9,12 +9,13 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import lru_cache, partial
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from nli_spark.errors import InputError
 from nli_spark.text.conllu import NONE, sentences
-from nli_spark.text.words import words
+from nli_spark.text.words import words, words_in
 from nli_spark.text.written import characters_in, tokens_in
 
 TOKENS = pa.list_(pa.string())
@@ -31,34 +32,42 @@ _BRACKETS = {"-LRB-", "-RRB-", "-LSB-", "-RSB-", "-LCB-", "-RCB-"}
 
 @dataclass(frozen=True)
 class Stream:
-    tokens: Callable[[pa.RecordBatch], pa.ListArray]
+    joined: Callable[[pa.RecordBatch], pa.StringArray]  # each document's tokens, with a space between
     layers: frozenset[str] = frozenset()  # of annotation, which is then in the batch's column `conllu`
 
-
-def _word_stream(documents: pa.RecordBatch) -> pa.ListArray:
-    return pa.array([words(text) for text in documents["text"].to_pylist()], TOKENS)
-
-
-def _token_stream(documents: pa.RecordBatch) -> pa.ListArray:
-    texts = documents["text"].to_pylist()
-    return pa.array([[token for chunk in text.split() for token in tokens_in(chunk)] for text in texts], TOKENS)
+    def tokens(self, documents: pa.RecordBatch) -> pa.ListArray:
+        return split_tokens(self.joined(documents))
 
 
-def _character_stream(documents: pa.RecordBatch) -> pa.ListArray:
-    spaced = [" ".join("".join(map(characters_in, text.split()))) for text in documents["text"].to_pylist()]
-    lists = pc.split_pattern(pa.array(spaced, pa.string()), " ")
-    return lists if all(spaced) else pc.if_else(list(map(bool, spaced)), lists, pa.scalar([], TOKENS))
+def split_tokens(joined: pa.Array, separator: str = " ") -> pa.ListArray:
+    """Tokens travel joined, since the JVM moves one string far faster than a list of them."""
+    lists = pc.split_pattern(joined, separator)
+    is_empty = pc.equal(joined, "")
+    return pc.if_else(is_empty, pa.scalar([], lists.type), lists) if is_empty.true_count else lists
 
 
-def _tag_stream(documents: pa.RecordBatch, *, every_class: bool) -> pa.ListArray:
+def _by_chunk(tokens_of: Callable[[str], Iterable[str]], documents: pa.RecordBatch) -> pa.StringArray:
+    """Most of what stands between spaces is repeated, so Python sees only each distinct chunk."""
+    chunks = pc.utf8_split_whitespace(documents["text"])
+    encoded = chunks.flatten().dictionary_encode()
+    distinct = pa.array(
+        [" ".join(tokens_of(one)) if one else "" for one in encoded.dictionary.to_pylist()], pa.string()
+    )
+    chunk = encoded.indices.to_numpy()
+    has_tokens = (pc.binary_length(distinct).to_numpy() > 0)[chunk]
+    ends = np.append(0, np.cumsum(has_tokens))[chunks.offsets.to_numpy()].astype(np.int32)
+    return pc.binary_join(pa.ListArray.from_arrays(ends, distinct.take(chunk[has_tokens])), " ")
+
+
+def _tag_stream(documents: pa.RecordBatch, *, every_class: bool) -> pa.StringArray:
     streams = []
     for name, conllu in zip(documents["id"].to_pylist(), documents["conllu"].to_pylist(), strict=True):
         tokens = [token for sentence in sentences(conllu or "") for token in sentence]
         if tokens and all(token.fine == token.coarse == NONE for token in tokens):
             raise InputError(f"The CoNLL-U of {name or 'a document'!r} lacks the layer 'tags'. Fill in UPOS or XPOS.")
         items = (tag_item(token.form, token.coarse, token.fine, every_class) for token in tokens)
-        streams.append([item for item in items if item])
-    return pa.array(streams, TOKENS)
+        streams.append(" ".join(filter(None, items)))
+    return pa.array(streams, pa.string())
 
 
 @lru_cache(maxsize=200_000)
@@ -77,11 +86,11 @@ def tag_item(form: str, coarse: str, fine: str, every_class: bool) -> str | None
 
 
 STREAMS = {
-    "word": Stream(_word_stream),
+    "word": Stream(partial(_by_chunk, words_in)),
     "pos": Stream(partial(_tag_stream, every_class=True), frozenset({"tags"})),
     "ocpos": Stream(partial(_tag_stream, every_class=False), frozenset({"tags"})),
-    "token": Stream(_token_stream),
-    "char": Stream(_character_stream),
+    "token": Stream(partial(_by_chunk, tokens_in)),
+    "char": Stream(partial(_by_chunk, characters_in)),
 }
 PAPER_STREAMS = ["word", "pos", "ocpos"]
 

@@ -23,12 +23,12 @@ WORD = regex.compile(rf"{_RUN}(?:'{_RUN})*|{_ALONE}\p{{M}}*", regex.V1)
 
 
 def words(text: str) -> list[str]:
-    return list(chain.from_iterable(map(_words_in, text.split())))
+    return list(chain.from_iterable(map(words_in, text.split())))
 
 
 # Most of what stands between spaces has been seen before, so the cache spares nearly all matching.
 @lru_cache(maxsize=200_000)
-def _words_in(chunk: str) -> list[str]:
+def words_in(chunk: str) -> list[str]:
     chunk = _APOSTROPHES.sub("'", chunk)
     if not chunk.isascii():
         chunk = unicodedata.normalize("NFKC", _SYMBOLS.sub(" ", INVISIBLE.sub("", chunk)))

@@ -6,9 +6,9 @@ import spacy
 import nli_spark
 from benchmarks.tagging import tag_accuracy
 from nli_spark.annotation.spacy_pipeline import DEFAULT_MODEL, SpacyAnnotate, _load, describe
-from nli_spark.annotator import LAYERS
+from nli_spark.text.annotator import LAYERS
 from nli_spark.text.conllu import Token, sentences
-from tests.helpers import assert_refused, read_csv
+from tests.helpers import ON_EXECUTORS, assert_refused, read_csv
 
 TAGS = frozenset({"tags"})
 SPANISH = (
@@ -48,15 +48,16 @@ def test_only_the_needed_components_run_and_the_vocabulary_does_not_grow():
     assert len(nlp.vocab.strings) == before
 
 
-def test_nothing_is_parsed_twice_and_an_interrupted_run_resumes(cli, jsonl, by_grammar, tmp_path, monkeypatch):
+def test_nothing_is_parsed_twice_and_an_interrupted_run_resumes(cli, jsonl, by_grammar, tmp_path, monkeypatch, runner):
     monkeypatch.setattr("nli_spark.annotation.cache.CHARACTERS_PER_TASK", 100)
+    monkeypatch.setattr("joblib.cpu_count", lambda: 2)
     corpus = jsonl([*by_grammar, by_grammar[0] | {"id": "copy"}, {"id": "blank", "text": ""}])
-    assert "Annotated 13 texts" in cli("annotate", corpus, "--out", "one", "--cache", "cache", "--conllu")[1]
+    assert "Annotated 13 texts" in cli("annotate", corpus, "--out", "one", "--cache", "cache", "--conllu", *runner)[1]
     assert "Annotated 0 texts" in cli("ngrams", corpus, "--stream", "pos", "--out", "pos", "--cache", "cache")[1]
 
     rounds = list((tmp_path / "cache").rglob("_SUCCESS"))
     rounds[0].unlink()  # as if the run had died while it wrote this round
-    shown = cli("annotate", corpus, "--out", "two", "--cache", "cache", "--conllu")[1]
+    shown = cli("annotate", corpus, "--out", "two", "--cache", "cache", "--conllu", *runner)[1]
     assert len(rounds) == 2
     assert any(f"Annotated {count} texts" in shown for count in range(5, 9))
     assert (tmp_path / "one" / "corpus.conllu").read_text() == (tmp_path / "two" / "corpus.conllu").read_text()
@@ -77,7 +78,7 @@ def test_a_model_predicts_with_its_own_annotator_wherever_it_runs(
         ).returncode
         == 0
     )
-    assert cli("predict", "new.jsonl", "--model", "model", "--out", "q.csv", "--set", "read.driver_mb=0")[0] == 0
+    assert cli("predict", "new.jsonl", "--model", "model", "--out", "q.csv", *ON_EXECUTORS)[0] == 0
     assert [row["predicted"] for row in read_csv(tmp_path / "p.csv")] == ["past", "future"]
     assert read_csv(tmp_path / "q.csv") == read_csv(tmp_path / "p.csv")
     model = nli_spark.load_model(tmp_path / "model")

@@ -24,7 +24,7 @@ def test_without_maven_spark_resolves_it_beside_the_users_own_packages(monkeypat
     assert "spark.jars.packages" not in spark_nlp_jar.properties({"spark.jars": "/opt/spark-nlp-assembly.jar"})
 
 
-def test_a_session_without_the_jar_gets_the_remedy(cli, jsonl, by_grammar):
+def test_a_session_without_the_jar_gets_the_remedy(spark, cli, jsonl, by_grammar):
     choice = ["--set", "annotator.kind=spark-nlp", "--set", "annotator.model=./pipeline"]
     assert_refused(cli("annotate", jsonl(by_grammar), "--out", "out", *choice), "--packages com.johnsnowlabs.nlp:")
 

@@ -7,7 +7,6 @@ def document(name, l1="x", text=None):
     return {"id": name, "text": text or f"essay {name}", "l1": l1}
 
 
-@pytest.mark.parametrize("where", ["driver", "executors"])
 @pytest.mark.parametrize(
     ("rows", "phrases"),
     [
@@ -22,9 +21,8 @@ def document(name, l1="x", text=None):
         ([document("1", ["x", "y"])], ["'l1'", "several values"]),
     ],
 )
-def test_a_bad_corpus_gets_one_line_and_leaves_nothing(cli, jsonl, tmp_path, where, rows, phrases):
-    limit = "read.driver_mb=" + ("0" if where == "executors" else "1")
-    assert_refused(cli("evaluate", jsonl(rows), "--out", "out", "--set", limit, "--scratch", "."), *phrases)
+def test_a_bad_corpus_gets_one_line_and_leaves_nothing(cli, jsonl, tmp_path, runner, rows, phrases):
+    assert_refused(cli("evaluate", jsonl(rows), "--out", "out", *runner, "--scratch", "."), *phrases)
     assert [path.name for path in tmp_path.iterdir()] == ["corpus.jsonl"]
 
 
@@ -58,8 +56,7 @@ def test_bad_usage_gets_one_line_and_leaves_nothing(cli, essays, jsonl, tmp_path
     assert [path.name for path in tmp_path.iterdir()] == ["corpus.jsonl"]
 
 
-@pytest.mark.parametrize("limit", ["0", "1"])
-def test_a_cut_off_parquet_file_is_named(cli, tmp_path, limit):
+def test_a_cut_off_parquet_file_is_named(cli, tmp_path, runner):
     (tmp_path / "cut.parquet").write_bytes(b"PAR1 and no more of it")
-    outcome = cli("ngrams", "cut.parquet", "--out", "out", "--set", f"read.driver_mb={limit}")
+    outcome = cli("ngrams", "cut.parquet", "--out", "out", *runner)
     assert_refused(outcome, "cut.parquet", "not a whole Parquet file")

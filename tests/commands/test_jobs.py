@@ -6,7 +6,7 @@ import pytest
 
 import nli_spark
 from nli_spark.corpus.synthetic import synthetic_essays
-from tests.helpers import read_csv
+from tests.helpers import ON_EXECUTORS, read_csv
 
 
 def test_evaluate_writes_scores_predictions_splits_and_its_record(cli, essays, jsonl, tmp_path):
@@ -65,7 +65,7 @@ def test_predict_gives_the_same_rows_in_every_format_with_or_without_spark(cli, 
     new = jsonl([{"id": "z", "text": essays[0]["text"]}, {"id": "007", "text": ""}, *essays[50:53]], "new.jsonl")
     alone = without_java("-m", "nli_spark", "predict", new, "--model", "model", "--out", "p.jsonl")
     assert alone.returncode == 0, alone.stderr
-    assert cli("predict", new, "--model", "model", "--out", "p.parquet", "--set", "read.driver_mb=0")[0] == 0
+    assert cli("predict", new, "--model", "model", "--out", "p.parquet", *ON_EXECUTORS)[0] == 0
     assert cli("predict", new, "--model", "model", "--out", "p.csv")[0] == 0
 
     rows = [json.loads(line) for line in (tmp_path / "p.jsonl").read_text().splitlines()]

@@ -1,8 +1,6 @@
 import pytest
 
-from nli_spark.corpus.loading import load_corpus
-from nli_spark.corpus.reading import read_inputs
-from nli_spark.run import open_run
+from nli_spark.commands.run import open_run
 
 
 @pytest.fixture
@@ -20,14 +18,14 @@ def folder(tmp_path):
 
 
 @pytest.fixture
-def read(request):
+def read(shared_session):
     """Loads a corpus as every job does. Gives its documents, without empty fields, and sets `read.journal`."""
 
     def load(corpus, settings=None, on_executors=False):
-        spark = request.getfixturevalue("spark") if on_executors else None
-        given = {"corpus": corpus if isinstance(corpus, list) else str(corpus), "read.driver_mb": 0 if spark else 32}
-        with open_run("test", given | (settings or {}), spark=spark) as run:
-            loaded = load_corpus(run, read_inputs(run), labelled=False)
+        given = {"corpus": corpus if isinstance(corpus, list) else str(corpus)}
+        given |= {"runner": "spark", "read.driver_mb": 0} if on_executors else {}
+        with open_run("inspect", given | (settings or {})) as run:
+            loaded = run.corpus(labelled=False)
             texts = {
                 (name, row["key"]): row["text"]
                 for name, rows in loaded.rows.items()

@@ -9,8 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from nli_spark.errors import InputError
-from nli_spark.ngrams.copies import LONG, long_ngrams_in
-from nli_spark.ngrams.finish import REFUSED, Finish
+from nli_spark.ngrams.copies import LONG, TooMuchCopiedError, long_ngrams_in
+from nli_spark.ngrams.recurrence import Recurrence, unigram_candidates
 from tests.helpers import assert_refused, brute_force
 
 
@@ -58,11 +58,11 @@ def test_nesting_up_to_the_limit_is_read(folder, read):
     ],
     ids=["identical", "near copies", "one word repeated"],
 )
-def test_copied_text_past_the_limit_names_its_documents(cli, jsonl, texts):
+def test_copied_text_past_the_limit_names_its_documents(cli, jsonl, texts, runner):
     corpus = jsonl(
         [{"id": "bystander", "text": "0 1 la"}, *({"id": f"copy{n}", "text": text} for n, text in enumerate(texts))]
     )
-    limit = ["--set", "limits.copied_ngrams=10000"]
+    limit = ["--set", "limits.copied_ngrams=10000", *runner[:2]]
     outcome = cli("ngrams", corpus, "--out", "out", *limit)
     assert_refused(outcome, "'copy0'", "'copy1'", "limits.copied_ngrams")
     assert "bystander" not in outcome[2]
@@ -73,10 +73,14 @@ def test_copied_text_past_the_limit_names_its_documents(cli, jsonl, texts):
 def test_the_forecast_refuses_exactly_what_is_past_the_limit(spans, period):
     texts = [[f"w{word % period}" for word in range(start, start + length)] for start, length in spans]
     occurrences = sum(len(places) for gram, places in brute_force(texts).items() if len(gram) > LONG)
-    batch = pa.record_batch({"doc": range(len(texts)), "tokens": list(map(" ".join, texts))})
+    documents = pa.table({"doc": range(len(texts)), "tokens": list(map(" ".join, texts))})
 
     def is_refused(limit):
-        return any(REFUSED in found["n"].to_pylist() for found in Finish(0, 0, 2, None, limit)([batch]))
+        try:
+            list(Recurrence(2, None, limit).levels(unigram_candidates(documents)))
+        except TooMuchCopiedError:
+            return True
+        return False
 
     assert not is_refused(occurrences)
     assert not occurrences or is_refused(occurrences - 1)

@@ -1,9 +1,7 @@
 import pytest
 
-from nli_spark.corpus.loading import load_corpus
-from nli_spark.corpus.reading import read_inputs
+from nli_spark.commands.run import open_run
 from nli_spark.errors import InputError
-from nli_spark.run import open_run
 
 VERSION_1 = """{
   "format": "nli-spark-split",
@@ -18,7 +16,7 @@ def sides(jsonl, tmp_path):
         (tmp_path / "split.json").write_text(saved, encoding)
         corpus = jsonl([{"id": name, "text": "some words", "split": "train"} for name in ("007", "a", "b", "é")])
         with open_run("evaluate", {"corpus": [corpus], "split": str(tmp_path / "split.json")}) as run:
-            return list(load_corpus(run, read_inputs(run), labelled=False).catalog["split"])
+            return list(run.corpus(labelled=False).catalog["split"])
 
     return read
 

@@ -4,14 +4,14 @@ from scipy import sparse
 from sklearn.feature_extraction.text import TfidfTransformer
 
 from nli_spark.features.table import FeatureTable
-from nli_spark.recipe import Block
+from nli_spark.settings.recipe import Block
 
 COUNTS = np.array([[3, 0, 4, 1], [1, 2, 0, 0], [0, 1, 1, 0], [5, 0, 0, 9]])
 MEASURES = np.array([[1.0], [2.0], [3.0], [np.nan], [1000.0]])
 
 
 def encoded(raw, train, **block):
-    table = FeatureTable({}, {"root-pos": raw})
+    table = FeatureTable({}, raw.size, {"root-pos": raw})
     encoder = table.learn(Block(family="root-pos", **block), table.rows("root-pos", np.arange(train)))
     return encoder.encode(raw).toarray()
 

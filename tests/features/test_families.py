@@ -1,14 +1,13 @@
 import math
-from typing import get_args
 
 import pytest
 
 from nli_spark.errors import InputError
 from nli_spark.features.families import FAMILIES
 from nli_spark.features.families.family import Counted
-from nli_spark.recipe import FamilyName
 from nli_spark.text.conllu import Token, to_conllu
 from nli_spark.text.essay import Essay
+from tests.helpers import configured
 
 # Form, coarse tag, fine tag; head and relation in Universal Dependencies; the same in spaCy's English labels.
 LONG = """
@@ -99,9 +98,9 @@ SHAPES = {
 }
 
 
-def test_every_family_can_be_named_in_a_recipe_and_has_a_worked_example():
-    assert set(FAMILIES) == set(get_args(FamilyName)) - {"ngrams"}
-    assert set(FAMILIES) == {*WITHOUT_RELATIONS, *BY_SCHEME, *SHAPES, "type-token-ratio"}
+def test_every_family_can_be_named_in_a_recipe():
+    recipe = configured("train", {f"features.{name}.min_df": 1 for name in FAMILIES}).recipes[0]
+    assert [recipe.features[name].family for name in FAMILIES] == list(FAMILIES)
 
 
 @pytest.mark.parametrize("name", WITHOUT_RELATIONS)

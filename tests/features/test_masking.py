@@ -1,21 +1,19 @@
 import numpy as np
 
-from nli_spark.corpus.loading import load_corpus
-from nli_spark.corpus.reading import read_inputs
+from nli_spark.commands.run import open_run
 from nli_spark.features.extraction import extract
-from nli_spark.run import open_run
 
 
-def test_masking_per_split_equals_mining_each_training_set_alone(spark, essays, jsonl):
+def test_masking_per_split_equals_mining_each_training_set_alone(essays, jsonl):
     settings = {"corpus": jsonl(essays), "recipe": "bykh2012", "features.ngrams.n_max": 5}
-    with open_run("test", settings, spark=spark) as run:
-        corpus, block = load_corpus(run, read_inputs(run), labelled=True), run.recipe.first_block
-        whole = extract(run, corpus, [block])
+    with open_run("train", settings) as run:
+        corpus, block = run.corpus(labelled=True), run.recipe.first_block
+        whole = extract(corpus, [block], run.study.limits)
         for seed in range(3):
             train = np.sort(np.random.default_rng(seed).choice(len(essays), 40, replace=False))
             rows = whole.table.rows("word", train)
             encoder = whole.table.learn(block, rows)
-            alone = extract(run, corpus.only(corpus.catalog.take(train)), [block])
+            alone = extract(corpus.only(corpus.catalog.take(train)), [block], run.study.limits)
             vocabulary = alone.vocabularies["word"]
 
             assert 0 < encoder.width < rows.shape[1]

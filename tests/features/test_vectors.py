@@ -1,3 +1,4 @@
+import pyarrow.parquet as pq
 import pytest
 from chispa import assert_df_equality
 from pyspark.ml.classification import LinearSVC
@@ -5,15 +6,23 @@ from pyspark.ml.linalg import SparseVector
 from pyspark.sql import functions as F
 
 import nli_spark
+from nli_spark.commands import ngrams
+from nli_spark.commands.run import open_run
 from tests.helpers import read_csv
 
 DOCUMENTS = [("b", "The cat sat.", "x"), ("a", "A dog; the CAT!", "y"), ("c", "", None), ("d", "dog", "y")]
 
 
-@pytest.fixture(scope="module")
-def out(spark, tmp_path_factory):
+@pytest.fixture(scope="module", params=["local", "spark"])
+def out(request, spark, tmp_path_factory):
     folder = tmp_path_factory.mktemp("ngrams") / "my [results] 1"
-    nli_spark.mine_ngrams(spark, spark.createDataFrame(DOCUMENTS, "id string, text string, l1 string"), out=folder)
+    documents = spark.createDataFrame(DOCUMENTS, "id string, text string, l1 string")
+    if request.param == "spark":
+        nli_spark.mine_ngrams(spark, documents, out=folder)
+    else:
+        pq.write_table(documents.toArrow(), corpus := folder.with_name("corpus.parquet"))
+        with open_run("ngrams", {"corpus": str(corpus), "out": str(folder)}) as run:
+            ngrams.main(run)
     return folder.rename(folder.with_name("plain"))
 
 

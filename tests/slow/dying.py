@@ -6,7 +6,8 @@ import signal
 import sys
 from pathlib import Path
 
-from nli_spark import cli, progress
+from nli_spark import cli
+from nli_spark.feedback import progress
 
 when, *arguments = sys.argv[1:]
 

@@ -13,8 +13,8 @@ from pathlib import Path
 import psutil
 import pyspark
 
-from nli_spark.home import fetched
-from nli_spark.java import ensure_java
+from nli_spark.runners.spark.java import ensure_java
+from nli_spark.storage.home import fetched
 
 PROJECT = Path(__file__).parents[2]
 SPARK_HOME = Path(pyspark.__file__).parent

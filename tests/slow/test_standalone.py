@@ -14,7 +14,7 @@ from tests.slow.services import SPARK_HOME, events, free_port, java, service, su
 pytestmark = pytest.mark.slow
 
 # Joins for the first levels, and reading on the executors, as for a large corpus.
-AS_IF_LARGE = ["--set", "read.driver_mb=0", "--set", "mining.finish_below=700000"]
+AS_IF_LARGE = ["--set", "read.driver_mb=0", "--set", "mining.finish_below=400000"]
 SWEEP = ["--stream", "word", "--max-n", "3", "--set", "protocol.splits=4"]
 
 
@@ -79,7 +79,7 @@ def learned(model):
     return json.loads((model / "model.json").read_bytes())["sha256"]
 
 
-def test_smoke_a_model_from_the_cluster_equals_a_local_one(cluster, cli, essays, jsonl, tmp_path):
+def test_smoke_a_model_from_the_cluster_equals_the_local_runners(cluster, cli, essays, jsonl, tmp_path):
     corpus = jsonl(essays)
     cluster.run("train", corpus, "--model", tmp_path / "cluster", "--recipe", "bykh2012", *AS_IF_LARGE)
     assert len(executors_with_work(cluster)) == 2

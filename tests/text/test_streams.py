@@ -4,6 +4,8 @@ import pytest
 from nli_spark.errors import InputError
 from nli_spark.text.conllu import Token, to_conllu
 from nli_spark.text.streams import STREAMS
+from nli_spark.text.words import words
+from nli_spark.text.written import SPACE
 
 
 def stream(name, tagged):
@@ -36,3 +38,13 @@ def test_another_tag_set_is_read_by_its_coarse_tags():
 def test_annotation_without_tags_is_refused_by_name():
     with pytest.raises(InputError, match="'a' lacks the layer 'tags'"):
         stream("pos", "dog/_/_")
+
+
+def test_every_white_space_ends_a_chunk_and_nothing_else_does():
+    characters = [chr(code) for code in range(0x11000) if not 0xD800 <= code < 0xE000]
+    texts = pa.record_batch({"text": [f" a{one}b{one}" for one in characters]})
+    assert STREAMS["word"].tokens(texts).to_pylist() == list(map(words, texts["text"].to_pylist()))
+    spaces = [one.count(SPACE) for one in STREAMS["char"].joined(texts).to_pylist()]
+    assert [one for one, count in zip(characters, spaces, strict=True) if count == 2] == [
+        *filter(str.isspace, characters)
+    ]

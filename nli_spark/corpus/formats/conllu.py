@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from nli_spark.corpus.parts import ReadOptions, Record
+from nli_spark.corpus.files import ReadOptions, Record
 from nli_spark.corpus.schema import ANNOTATION
 from nli_spark.errors import InputError
 from nli_spark.text.conllu import surface

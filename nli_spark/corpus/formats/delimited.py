@@ -6,8 +6,8 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from typing import Final
 
+from nli_spark.corpus.files import ReadOptions, Record
 from nli_spark.corpus.formats.grid import HEADER_WITHIN, Grid, Row, best_header, filled, find_grid
-from nli_spark.corpus.parts import ReadOptions, Record
 from nli_spark.errors import InputError
 
 SEPARATORS = ",;\t|"

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from itertools import islice
 
 from nli_spark.corpus.columns import Columns
-from nli_spark.corpus.parts import Record
+from nli_spark.corpus.files import Record
 from nli_spark.errors import InputError
 
 Row = tuple[int, list[str]]

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from nli_spark.corpus.parts import ReadOptions, Record
+from nli_spark.corpus.files import ReadOptions, Record
 from nli_spark.errors import InputError
 
 _SPACE = re.compile(r"[\s\ufeff]*")

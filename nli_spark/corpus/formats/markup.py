@@ -5,7 +5,7 @@ from typing import IO
 from xml.etree.ElementTree import Element
 from xml.parsers import expat
 
-from nli_spark.corpus.parts import ReadOptions
+from nli_spark.corpus.files import ReadOptions
 from nli_spark.errors import InputError
 
 

@@ -1,6 +1,6 @@
 """A file that is one text."""
 
-from nli_spark.corpus.parts import ReadOptions, Record
+from nli_spark.corpus.files import ReadOptions, Record
 
 
 def parse(data: bytes, options: ReadOptions) -> list[Record]:

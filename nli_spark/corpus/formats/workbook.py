@@ -7,9 +7,9 @@ import zipfile
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+from nli_spark.corpus.files import ReadOptions, Record
 from nli_spark.corpus.formats.grid import Grid, Row, find_grid
 from nli_spark.corpus.formats.markup import check_nesting
-from nli_spark.corpus.parts import ReadOptions, Record
 from nli_spark.errors import InputError, listing
 
 # A sheet may claim 16,384 columns for every row while it holds next to nothing.

@@ -5,9 +5,9 @@ from collections import Counter
 from collections.abc import Iterator
 from xml.etree.ElementTree import Element
 
+from nli_spark.corpus.files import CorpusFile, Layout, Listing, ReadOptions, Record, stem
 from nli_spark.corpus.formats import json_text
 from nli_spark.corpus.formats.markup import parse_xml
-from nli_spark.corpus.parts import Layout, Listing, Part, ReadOptions, Record, stem
 from nli_spark.errors import InputError
 
 _JSON = (".json", ".jsonl")
@@ -22,10 +22,10 @@ def recognises(listing: Listing) -> bool:
 def layout(listing: Listing, options: ReadOptions) -> Layout:
     # outliers/ holds scripts that were scrambled on purpose.
     scripts = [name for name in listing.ending_in(".xml") if "outliers" not in name.lower().split("/")]
-    parts = [Part(name, parse_script) for name in scripts]
+    parts = [CorpusFile(name, parse_script) for name in scripts]
     for name in [] if scripts else listing.ending_in(*_JSON):
         split = re.search(r"(?<![a-z])(train|dev|test)(?![a-z])", stem(name).lower())
-        parts.append(Part(name, parse_answers, {"split": split and split[1]}))
+        parts.append(CorpusFile(name, parse_answers, {"split": split and split[1]}))
     return Layout(parts, codes={})
 
 

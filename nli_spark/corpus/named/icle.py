@@ -3,8 +3,8 @@
 import re
 
 from nli_spark.corpus.columns import plain
+from nli_spark.corpus.files import CorpusFile, Layout, Listing, ReadOptions, Record, stem
 from nli_spark.corpus.metadata import find_metadata
-from nli_spark.corpus.parts import Layout, Listing, Part, ReadOptions, Record, stem
 
 CODES = {
     "BG": "Bulgarian", "CN": "Chinese", "CZ": "Czech", "DB": "Dutch", "DN": "Dutch", "FIN": "Finnish",
@@ -38,7 +38,7 @@ def layout(listing: Listing, options: ReadOptions) -> Layout:
             for column, value in row.items()
             if value and plain(column) in (*_COLUMNS, "l1")
         }
-        parts.append(Part(name, parse, cells | {"id": stem(name)}))
+        parts.append(CorpusFile(name, parse, cells | {"id": stem(name)}))
     if metadata:
         return Layout(parts, CODES, metadata.tables)
     note = (

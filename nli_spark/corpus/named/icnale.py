@@ -2,8 +2,8 @@
 
 import re
 
+from nli_spark.corpus.files import CorpusFile, Layout, Listing, ReadOptions, stem
 from nli_spark.corpus.formats import plain_text
-from nli_spark.corpus.parts import Layout, Listing, Part, ReadOptions, stem
 
 # ICNALE records a region. One with several languages, or with another region's, keeps its own name.
 CODES = {
@@ -20,11 +20,11 @@ def recognises(listing: Listing) -> bool:
 
 
 def layout(listing: Listing, options: ReadOptions) -> Layout:
-    essays: dict[tuple[str, str, str], Part] = {}
+    essays: dict[tuple[str, str, str], CorpusFile] = {}
     for name in listing.sizes:
         if (match := _NAME.search(name)) and not _REWORKED.search(f"{listing.root.name}/{name}"):
             region, task, student, band = map(str.upper, match.groups())
             cells = {"id": stem(name), "l1": region, "author": f"{region}_{student}", "prompt": task, "level": band}
-            essays.setdefault((region, task, student), Part(name, plain_text.parse, cells))
+            essays.setdefault((region, task, student), CorpusFile(name, plain_text.parse, cells))
     note = "ICNALE's labels stand for regions. Each essay was read once, and never from a merged or tagged folder."
     return Layout(list(essays.values()), CODES, notes=[note])

@@ -2,7 +2,7 @@
 
 import re
 
-from nli_spark.corpus.parts import Layout, Listing, Part, ReadOptions, Record, stem
+from nli_spark.corpus.files import CorpusFile, Layout, Listing, ReadOptions, Record, stem
 from nli_spark.errors import InputError
 
 _FIELDS = {"author": "Author ID", "l1": "Mother tongue", "prompt": "Task", "level": "Overall CEFR rating"}
@@ -20,7 +20,7 @@ def recognises(listing: Listing) -> bool:
 
 def layout(listing: Listing, options: ReadOptions) -> Layout:
     return Layout(
-        [Part(name, parse, {"id": stem(name)}) for name in _released(listing) or listing.ending_in(".txt")], {}
+        [CorpusFile(name, parse, {"id": stem(name)}) for name in _released(listing) or listing.ending_in(".txt")], {}
     )
 
 

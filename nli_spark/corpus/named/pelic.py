@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
+from nli_spark.corpus.files import CorpusFile, Layout, Listing, ReadOptions, Record, stem
 from nli_spark.corpus.formats import delimited
-from nli_spark.corpus.parts import Layout, Listing, Part, ReadOptions, Record, stem
 from nli_spark.errors import InputError
 
 _COLUMNS = {"id": "answer_id", "author": "anon_id", "prompt": "question_id", "level": "level_id"}
@@ -19,7 +19,9 @@ def recognises(listing: Listing) -> bool:
 
 def layout(listing: Listing, options: ReadOptions) -> Layout:
     note = "PELIC holds revisions and short exercises: consider --where version=1 and --set filter.min_words=100."
-    return Layout([Part(name, parse) for name in _compiled(listing) or listing.ending_in(".csv")], {}, notes=[note])
+    return Layout(
+        [CorpusFile(name, parse) for name in _compiled(listing) or listing.ending_in(".csv")], {}, notes=[note]
+    )
 
 
 def _compiled(listing: Listing) -> list[str]:

@@ -5,9 +5,9 @@ import re
 from collections.abc import Iterator
 
 from nli_spark.corpus.columns import plain
+from nli_spark.corpus.files import CorpusFile, Layout, Listing, ReadOptions, reading, stem
 from nli_spark.corpus.formats import delimited, plain_text
 from nli_spark.corpus.formats.grid import filled
-from nli_spark.corpus.parts import Layout, Listing, Part, ReadOptions, reading, stem
 from nli_spark.errors import InputError
 
 CODES = {
@@ -47,7 +47,7 @@ def layout(listing: Listing, options: ReadOptions) -> Layout:
     if not texts:
         raise InputError(f"{listing.root} has no texts in a folder {chosen!r}. Check the path and read.toefl11_texts.")
     parts = [
-        Part(name, plain_text.parse, {"id": key, "author": key} | _NOT_KNOWN | known.get(key, {}))
+        CorpusFile(name, plain_text.parse, {"id": key, "author": key} | _NOT_KNOWN | known.get(key, {}))
         for key, name in texts.items()
     ]
     indexes += [name for version in versions.values() if version is not texts for name in version.values()]

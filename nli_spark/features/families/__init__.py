@@ -1,14 +1,19 @@
 """The feature families of Cimino et al. 2013, section 2. docs/features.md defines each one."""
 
-from nli_spark.features.families import dependencies, lexical, metadata, morphology, syntax, tag_shares
-from nli_spark.features.families.family import Counted, Measured
+from importlib import import_module
 
-FAMILIES: dict[str, Counted | Measured] = {
-    **lexical.FAMILIES,
-    **morphology.FAMILIES,
-    **dependencies.FAMILIES,
-    **syntax.FAMILIES,
-    **metadata.FAMILIES,
+from nli_spark.features.families import tag_shares
+from nli_spark.features.families.family import Family, Measured
+
+# Each of these modules has a dict FAMILIES. To add a family, write its module and name it here.
+_MODULES = [
+    "lexical",
+    "morphology",
+    "dependencies",
+    "syntax",
+    "metadata",
+]
+FAMILIES: dict[str, Family] = {
+    name: family for module in _MODULES for name, family in import_module(f"{__name__}.{module}").FAMILIES.items()
 }
-
 PROFILE = {name: family for name, family in FAMILIES.items() if isinstance(family, Measured)} | tag_shares.MEASURES

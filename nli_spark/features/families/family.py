@@ -25,6 +25,9 @@ class Measured:
     layers: frozenset[str] = frozenset()
 
 
+Family = Counted | Measured
+
+
 def mean(values: Sequence[float]) -> float:
     return sum(values) / len(values) if values else math.nan
 

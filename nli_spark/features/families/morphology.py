@@ -6,7 +6,7 @@ None looks at sentence boundaries, which a tagger alone does not give. Punctuati
 from collections.abc import Iterator
 from itertools import groupby, pairwise
 
-from nli_spark.features.families.family import TAGGED, Counted, Measured, mean
+from nli_spark.features.families.family import TAGGED, Counted, Family, Measured, mean
 from nli_spark.text.conllu import NONE, Token
 from nli_spark.text.essay import Essay, is_word
 
@@ -38,7 +38,7 @@ def _fine(token: Token) -> str:
     return token.coarse if token.fine == NONE else token.fine
 
 
-FAMILIES: dict[str, Counted | Measured] = {
+FAMILIES: dict[str, Family] = {
     "coarse-pos-unigrams": Counted(coarse_tags, TAGGED),
     "coarse-pos-bigrams": Counted(lambda essay: map(" ".join, pairwise(coarse_tags(essay))), TAGGED),
     "fine-pos-unigrams": Counted(fine_tags, TAGGED),

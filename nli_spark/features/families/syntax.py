@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 
-from nli_spark.features.families.family import PARSED, Counted, Measured, mean, shares, step_names
+from nli_spark.features.families.family import PARSED, Counted, Family, Measured, mean, shares, step_names
 from nli_spark.text.essay import Essay
 from nli_spark.text.trees import Node, top_down
 
@@ -80,7 +80,7 @@ def _links_above(tree: list[Node], counts: Callable[[Node], bool]) -> dict[Node,
     return links
 
 
-FAMILIES: dict[str, Counted | Measured] = {
+FAMILIES: dict[str, Family] = {
     "tree-depth": Measured(["tree_depth"], tree_depth, PARSED),
     "complement-chains": Measured(
         ["complement_chain_depth", *step_names("complement_chains_of", _CHAIN_DEPTHS)], complement_chains, PARSED

@@ -1,0 +1,126 @@
+"""Chooses feature families by leaving one out at a time (Cimino et al. 2013, section 4.2)."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from fractions import Fraction
+from typing import Any
+
+import numpy as np
+
+from nli_spark.corpus.catalog import Catalog
+from nli_spark.corpus.groups import independent_groups
+from nli_spark.corpus.loading import Corpus
+from nli_spark.corpus.sides import sides
+from nli_spark.errors import InputError
+from nli_spark.evaluation.splits import SAME_CORPUS, Sampler
+from nli_spark.feedback import progress
+from nli_spark.feedback.journal import Journal
+from nli_spark.models.fits import Fit, FitResult
+from nli_spark.models.training import Trainer, problem
+from nli_spark.settings.recipe import DIGEST_LENGTH, Recipe
+from nli_spark.settings.study import Select
+
+INTERNAL_SHARE = 0.1
+
+# Accuracy on the development set and on the internal one. They are exact, so that a tie is a tie.
+Accuracies = tuple[Fraction, Fraction]
+
+
+@dataclass(frozen=True)
+class Selection:
+    recipe: Recipe
+    rounds: list[dict[str, Any]]
+    split: Catalog
+    sizes: dict[str, int]
+    record: dict[str, Any]
+
+
+def require_choices(recipe: Recipe) -> None:
+    if recipe.ensemble or len(recipe.features) < 2:
+        raise InputError(
+            "`select` needs a recipe with one learner and several blocks of features, such as cimino2013-all."
+        )
+
+
+def select(corpus: Corpus, split: Catalog, recipe: Recipe, trainer: Trainer) -> Selection:
+    """The corpus has the train and dev rows of `split`, with the annotation that the recipe needs."""
+    catalog = corpus.catalog
+    dev, training = (np.flatnonzero(catalog["split"] == side) for side in ("dev", "train"))
+    internal = _set_aside(catalog, training, INTERNAL_SHARE, trainer.seed)
+    train, tests = np.setdiff1d(training, internal), {"dev": dev, "internal": internal}
+    blocks, groups = list(recipe.features.values()), problem(catalog, train).groups
+    extracted = trainer.extract(corpus, blocks, masked=recipe.mask_names)
+    extracted.require_features(blocks)
+    targets = np.unique(catalog["l1"], return_inverse=True)[1]
+
+    def score(configurations: Sequence[list[str]]) -> list[Accuracies]:
+        chosen = (tuple(map(recipe.features.__getitem__, names)) for names in configurations)
+        fitted = trainer.fit(extracted, [Fit(blocks, recipe.learner, train, tests, groups) for blocks in chosen])
+        return [(accuracy(one, "dev"), accuracy(one, "internal")) for one in fitted]
+
+    def accuracy(fitted: FitResult, name: str) -> Fraction:
+        return Fraction(int((fitted.predicted(name) == targets[tests[name]]).sum()), len(tests[name]))
+
+    kept, rounds = leave_one_out(list(recipe.features), score)
+    changes = {
+        "name": f"{recipe.name}-selected",
+        "features": {name: recipe.features[name] for name in kept},
+        "chosen_on": sorted({*recipe.chosen_on, *(digest[:DIGEST_LENGTH] for digest in catalog["digest"])}),
+    }
+    sizes = {
+        "train": len(train),
+        "internal": len(internal),
+        "dev": len(dev),
+        "test": split.counts("split").get("test", 0),
+    }
+    return Selection(recipe.model_copy(update=changes), rounds, split, sizes, trainer.account())
+
+
+def leave_one_out(
+    families: list[str], score: Callable[[Sequence[list[str]]], list[Accuracies]]
+) -> tuple[list[str], list[dict[str, Any]]]:
+    """The families that stay, and a row for each configuration tried. Of equally good ones the first wins."""
+    (best,) = score([families])
+    rows, undecided = [_row(0, "", best, "start")], list(families)
+    while undecided and len(families) > 1:
+        number = rows[-1]["round"] + 1
+        configurations = [[name for name in families if name != left_out] for left_out in undecided]
+        scores = dict(zip(undecided, score(configurations), strict=True))
+        helped = [name for name in undecided if sum(scores[name]) > sum(best)]
+        disabled = max(helped, key=lambda name: sum(scores[name]), default=None)
+        for name in undecided:
+            decision = "disabled" if name == disabled else "open" if name in helped else "frozen"
+            rows.append(_row(number, name, scores[name], decision))
+        progress.stage(f"Round {number}: " + (f"disabled {disabled}" if disabled else "no removal helps"))
+        if disabled is None:
+            break
+        best = scores[disabled]
+        families, undecided = ([name for name in names if name != disabled] for names in (families, helped))
+    return families, rows
+
+
+def _row(number: int, left_out: str, accuracies: Accuracies, decision: str) -> dict[str, Any]:
+    dev, internal = map(float, accuracies)
+    scores = {"dev_accuracy": dev, "internal_accuracy": internal, "score": (dev + internal) / 2}
+    return {"round": number, "left_out": left_out, **scores, "decision": decision}
+
+
+def with_three_sides(catalog: Catalog, wanted: Select, seed: int, journal: Journal) -> Catalog:
+    side = sides(catalog).copy()
+    shares = {} if "dev" in side else {"dev": wanted.dev_share}
+    if not catalog.has("split"):
+        side[:], shares = "train", {"test": wanted.test_share} | shares
+    if "train" not in side:
+        raise InputError("No labelled document has 'train' in the column 'split'. Ignore it with --column split=.")
+    for name, share in shares.items():
+        side[_set_aside(catalog, np.flatnonzero(side == "train"), share, seed)] = name
+    if shares:
+        journal.note(f"Set authors aside for {' and '.join(shares)}. The split is saved in split.json.")
+    return catalog.with_columns(split=side).drop(side == "", "no split", journal)
+
+
+def _set_aside(catalog: Catalog, rows: np.ndarray, share: float, seed: int) -> np.ndarray:
+    """About this share of each L1 among the rows, by whole authors."""
+    part = catalog.take(rows)
+    sampler = Sampler(np.arange(len(part)), part["l1"], independent_groups(part), seed)
+    return rows[sampler.shares(1, share, fixed_test=True)[0].tests[SAME_CORPUS]]

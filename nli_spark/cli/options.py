@@ -1,0 +1,112 @@
+"""The command line's options. Each is a short way to write a key of a study file."""
+
+import tomllib
+from collections.abc import Callable
+from typing import Any
+
+import click
+
+from nli_spark.errors import InputError
+
+Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
+
+
+def option(flag: str, key: str, metavar: str | None, text: str, **more: Any) -> Decorator:
+    # Click wants an identifier, so `a.b` travels as `a__b`.
+    return click.option(flag, key.replace(".", "__"), metavar=metavar, help=text, default=None, **more)
+
+
+def together(*decorators: Decorator) -> Decorator:
+    def decorate(function: Callable[..., Any]) -> Callable[..., Any]:
+        for decorator in reversed(decorators):
+            function = decorator(function)
+        return function
+
+    return decorate
+
+
+def corpus(metavar: str = "CORPUS...") -> Decorator:
+    formats = "toefl11, icle, icnale, fce, pelic, merlin, table or texts"
+    return together(
+        click.argument("corpus", metavar=metavar, nargs=-1),
+        option("--format", "read.format", "NAME", f"One of {formats}.  [default: from the files]"),
+        option("--column", "column", "FIELD=NAME", "Which column holds a field, as in text=essay.", multiple=True),
+        option("--encoding", "read.encoding", "NAME", "The encoding of text files.  [default: utf-8]"),
+    )
+
+
+out_folder = option("--out", "out", "DIR", "The folder to write.")
+test = option("--test", "test", "CORPUS", "A separate corpus to score on.", multiple=True)
+stream = option("--stream", "stream", "NAME", "Take the recipe's first n-grams from word, pos, ocpos, token or char.")
+prior = option("--prior", "prior", "NAME", "training, halfway, equal, or weights such as German=2,French=1.")
+min_confidence = option("--min-confidence", "min_confidence", "P", "Give no answer below this probability.")
+mask_names = option("--mask-names", "mask_names", None, "Hide names of people, places and languages.", is_flag=True)
+engine = option(
+    "--engine", "fitting.engine", "NAME", "liblinear, spark-ml, or auto to choose by size.  [default: auto]"
+)
+registry = option("--registry", "registry", "DIR", "The folder that `retrain` keeps its versions in.")
+as_json = click.option("--json", "as_json", is_flag=True, help="Print nothing but JSON.")
+study = together(
+    option("--study", "study", "FILE", "A TOML file that can hold any of these options."),
+    option("--set", "set", "KEY=VALUE", "Any key of a study or recipe, such as learner.C=0.1.", multiple=True),
+)
+shared = together(
+    option(
+        "--recipe", "recipe", "NAME_OR_FILE", "Features and learner. Repeat it for evaluate to compare.", multiple=True
+    ),
+    study,
+    option(
+        "--protocol",
+        "protocol.name",
+        "NAME",
+        "How evaluate and sweep split: random, share, kfold, fold, split, test or prompt.",
+    ),
+    option("--labels", "filter.labels", "A,B,C", "Keep only these L1s."),
+    option(
+        "--where",
+        "where",
+        "COLUMN=VALUE",
+        "Keep only rows with this value. Repeat it for more.",
+        multiple=True,
+    ),
+    option("--split", "split", "FILE", "A split that `select` saved, to use in place of the corpus's own."),
+    option("--runner", "runner", "NAME", "local, spark, or auto to choose by the job and its size.  [default: auto]"),
+    engine,
+    option("--seed", "seed", "N", "Seeds the splits and the solver.  [default: 0]"),
+    option("--scratch", "scratch", "URI", "Where to keep working data. A cluster needs a shared place."),
+    option("--cache", "cache", "URI", "Where to keep annotation.  [default: ~/.cache/nli-spark/annotations]"),
+    option("--overwrite", "overwrite", None, "Replace an earlier output.", is_flag=True),
+)
+
+
+def to_overrides(given: dict[str, Any]) -> dict[str, Any]:
+    """Click's values as dotted keys. What was not given is left to the study file."""
+    overrides = {key: _typed(key, value) for key, value in _pairs("--set", given.pop("set", None))}
+    where: dict[str, list[str]] = {}
+    for column, value in _pairs("--where", given.pop("where", None)):
+        where.setdefault(column, []).append(value)
+    given["filter__where"] = where or None
+    given["read__columns"] = {
+        field.lower(): name for field, name in _pairs("--column", given.pop("column", None))
+    } or None
+    return overrides | {key.replace("__", "."): value for key, value in given.items() if value not in (None, ())}
+
+
+def _pairs(flag: str, assignments: tuple[str, ...] | None) -> list[tuple[str, str]]:
+    pairs = []
+    for assignment in assignments or ():
+        key, sign, value = assignment.partition("=")
+        if not sign or not key.strip():
+            raise InputError(f"{flag} {assignment!r} is not of the form name=value. Write it with an equals sign.")
+        pairs.append((key.strip(), value.strip()))
+    return pairs
+
+
+def _typed(key: str, value: str) -> Any:
+    """Validation turns text into a number or a truth value where one is due, so only lists need parsing."""
+    if key.startswith("spark.") or not value.startswith(("[", "{", '"')):
+        return value
+    try:
+        return tomllib.loads(f"value = {value}")["value"]
+    except tomllib.TOMLDecodeError:
+        raise InputError(f'The value in --set {key}={value} is not TOML. Write a list as ["a", "b"].') from None

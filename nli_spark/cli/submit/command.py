@@ -1,0 +1,96 @@
+"""Builds the spark-submit command."""
+
+import os
+import sys
+from itertools import pairwise
+from pathlib import Path
+
+from nli_spark import cli
+from nli_spark.cli.options import to_overrides
+from nli_spark.cli.submit.options import as_options, chosen_properties, take
+from nli_spark.cli.submit.shipping import require_cluster_mode, ship_settings
+from nli_spark.commands.demands import extra_properties
+from nli_spark.commands.run import open_run
+from nli_spark.errors import InputError
+from nli_spark.runners.spark.cluster import package_archive
+from nli_spark.runners.spark.session import LOCAL_PROPERTIES, is_local, local_environment, spark_home
+from nli_spark.settings.paths import is_remote, is_uri
+
+_UNPACKED = "environment"
+_CLUSTER_PROPERTIES = {
+    "spark.driver.maxResultSize": "0",
+    "spark.ui.showConsoleProgress": "false",
+    "spark.log.level": "WARN",
+    # A second attempt would only repeat bad input or a rejection.
+    "spark.yarn.maxAppAttempts": "1",
+}
+
+
+def command(project: Path, options: list[str], job: list[str]) -> tuple[list[str], dict[str, str]]:
+    """The command, and what to add to its environment."""
+    archives, options = take("--env", options)
+    # `--set spark.*` must reach spark-submit, since the JVM is running by the time the job reads it.
+    options += [
+        word
+        for flag, value in pairwise(job)
+        if flag == "--set" and value.startswith("spark.")
+        for word in ("--conf", value)
+    ]
+    chosen = chosen_properties(options)
+    master, driver_is_here = chosen.get("spark.master", "local"), chosen.get("spark.submit.deployMode") != "cluster"
+    if not driver_is_here:
+        require_cluster_mode(master)
+    added, files, job = _for_job(job, chosen, driver_is_here)
+    lists = {"spark.files": files}
+    if is_local(master):
+        defaults, environment = LOCAL_PROPERTIES, local_environment()
+    else:
+        defaults, environment = dict(_CLUSTER_PROPERTIES), {}
+        if driver_is_here:
+            environment["PYSPARK_DRIVER_PYTHON"] = os.environ.get("PYSPARK_DRIVER_PYTHON", sys.executable)
+            defaults["spark.pyspark.driver.python"] = environment["PYSPARK_DRIVER_PYTHON"]
+        else:
+            lists["spark.submit.pyFiles"] = [package_archive().as_uri()]
+            # YARN hands this on, and a machine with another checkout at the same path would run that one.
+            others = [entry for entry in os.environ.get("PYTHONPATH", "").split(os.pathsep) if entry != str(project)]
+            environment["PYTHONPATH"] = os.pathsep.join(others)
+        if archives:
+            lists["spark.archives"] = [f"{_archive_uri(archives[-1])}#{_UNPACKED}"]
+            added["spark.pyspark.python"] = f"./{_UNPACKED}/bin/python"
+    added |= {key: ",".join(filter(None, [chosen.get(key), *more])) for key, more in lists.items() if more}
+    return (
+        [
+            str(spark_home() / "bin" / "spark-submit"),
+            *as_options({key: value for key, value in defaults.items() if key not in chosen}),
+            *options,
+            *as_options(added),  # last, since these lists include the user's own
+            str(_entry_point(project, job[0])),
+            *job[1:],
+        ],
+        environment,
+    )
+
+
+def _archive_uri(path: str) -> str:
+    if not is_uri(path) and not Path(path).is_file():
+        raise InputError(f"There is no packed environment at {path}. Make one with `nli-spark pack-env`.")
+    return path if is_uri(path) else Path(path).absolute().as_uri()
+
+
+def _entry_point(project: Path, job: str) -> Path:
+    """spark-submit puts jobs/ first on Python's path, where inspect.py would hide the standard library's."""
+    name = job.replace("-", "_") + ("_job" if job in sys.stdlib_module_names else "")
+    return project / "jobs" / f"{name}.py"
+
+
+def _for_job(
+    job: list[str], chosen: dict[str, str], driver_is_here: bool
+) -> tuple[dict[str, str], list[str], list[str]]:
+    """Its properties, files and arguments. Reads its settings as it will, unless that takes Spark."""
+    given = cli.jobs.commands[job[0]].make_context(job[0], job[1:]).params
+    given.pop("as_json", None)
+    study_file = given.pop("study")
+    if any(map(is_remote, [study_file or "", *given.get("recipe", [])])):
+        return {}, [], job
+    with open_run(job[0], to_overrides(given), study_file=study_file) as run:
+        return extra_properties(run, chosen), *(([], job) if driver_is_here else ship_settings(run, study_file, job))

@@ -1,0 +1,43 @@
+"""What has to travel with a job whose driver runs on the cluster."""
+
+from pathlib import Path
+
+from nli_spark.cli.submit.options import take
+from nli_spark.commands.run import Run
+from nli_spark.errors import InputError, listing
+from nli_spark.settings.loading import built_in_recipes, recipe_names
+from nli_spark.settings.paths import is_remote, is_uri
+
+
+def require_cluster_mode(master: str) -> None:
+    if master != "yarn" and not master.startswith("k8s://"):
+        kind = "Standalone" if master.startswith("spark://") else "Local"
+        raise InputError(
+            f"{kind} Spark has no cluster deploy mode for Python. Use --deploy-mode client, or YARN or Kubernetes."
+        )
+
+
+def ship_settings(run: Run, study_file: str | None, job: list[str]) -> tuple[list[str], list[str]]:
+    """The local files that hold the job's settings, and its arguments as they read beside the shipped copies."""
+    study = run.study
+    if plain := [place for place in study.places if not is_uri(place)]:
+        raise InputError(
+            f"In cluster deploy mode the driver runs on another machine, and cannot reach {listing(plain)}. Use a "
+            "URI such as hdfs:///..., or file:///... for a folder that every machine mounts."
+        )
+    files: dict[str, str] = {}
+
+    def shipped(path: str) -> str:
+        if is_remote(path):
+            return path
+        file = Path(str(run.locate(path))).absolute()
+        if files.setdefault(file.name, file.as_uri()) != file.as_uri():
+            raise InputError(f"Two files that are to be shipped have the name {file.name}. Rename one.")
+        return file.name
+
+    job = take("--recipe", job)[1]
+    for name in recipe_names(study):
+        job += ["--recipe", name if name in built_in_recipes() else shipped(name)]
+    for flag, path in (("--study", study_file), ("--split", study.split)):
+        job += [flag, shipped(path)] if path else []  # of two values, the last wins
+    return list(files.values()), job

@@ -1,0 +1,57 @@
+"""`predict` for a caller's DataFrame: the job's limits and filters, row by row, so that the result stays lazy."""
+
+from collections.abc import Collection
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from nli_spark.commands.run import Run
+from nli_spark.corpus.filters import Sieve
+from nli_spark.corpus.labels import Labeller
+from nli_spark.corpus.reading import Input
+from nli_spark.corpus.schema import DOCUMENTS, TOO_LONG
+from nli_spark.corpus.survey import require_within_limit
+from nli_spark.feedback.journal import Journal
+from nli_spark.models.model import Model
+from nli_spark.models.prediction import score_rows
+from nli_spark.runners.interface import Rows
+from nli_spark.settings.study import Filters, Limits
+from nli_spark.text.words import words
+
+_LABELS = pa.schema([("l1", pa.string()), ("documents", pa.int64())])
+
+
+def predict_lazily(run: Run, source: Input, model: Model, *, is_streaming: bool) -> Rows:
+    """Unless the rows are a stream, they are read once beforehand, so that bad input is refused at once."""
+    filters, rows = run.study.filter, source.rows.map(partial(_admitted, source.origin, source.limits), DOCUMENTS)
+    counted = [] if is_streaming else rows.map(_labels, _LABELS).sum_by("l1", "documents").to_pylist()
+    typed = None
+    if filters.labels:
+        labeller = Labeller(run.study.l1, Journal())
+        names = labeller.names_for(source.name, source.origin, {one["l1"]: one["documents"] for one in counted}, None)
+        wanted = Sieve(labeller, run.study.seed, run.journal).wanted_labels(filters, set(names.values()))
+        typed = [label for label, name in names.items() if name in wanted]
+    if typed is not None or filters.min_words or filters.max_words:
+        rows = rows.map(partial(_filtered, filters, typed), DOCUMENTS)
+    return score_rows(run.annotation.for_model(replace(source, rows=rows), model.annotator, lazily=True), model)
+
+
+def _admitted(origin: str, limits: Limits, documents: pa.RecordBatch) -> pa.RecordBatch:
+    require_within_limit(origin, limits, documents["id"].filter(pc.equal(documents["excluded"], TOO_LONG)).to_pylist())
+    return documents.filter(documents["excluded"].is_null())
+
+
+def _labels(documents: pa.RecordBatch) -> pa.RecordBatch:
+    return pa.RecordBatch.from_arrays(documents["l1"].drop_null().value_counts().flatten(), schema=_LABELS)
+
+
+def _filtered(filters: Filters, labels: Collection[str] | None, documents: pa.RecordBatch) -> pa.RecordBatch:
+    kept = [
+        filters.min_words <= len(words(row["text"])) <= (filters.max_words or np.inf)
+        and (labels is None or row["l1"] in labels)
+        for row in documents.select(["text", "l1"]).to_pylist()
+    ]
+    return documents.filter(pa.array(kept, pa.bool_()))

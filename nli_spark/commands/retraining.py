@@ -1,0 +1,141 @@
+"""One scheduled run: whether to train, whether to promote, and the record of it."""
+
+import hashlib
+import json
+from contextlib import suppress
+from dataclasses import asdict, dataclass
+from functools import cached_property, partial
+from time import monotonic
+from typing import Any
+
+from nli_spark.commands.run import Run
+from nli_spark.commands.train import train, trainable
+from nli_spark.corpus.loading import Corpus
+from nli_spark.errors import InputError
+from nli_spark.feedback import progress
+from nli_spark.registry.candidate import Candidate, Verdict
+from nli_spark.registry.state import Decision, LastRun, State, Version
+from nli_spark.registry.store import Registry, new_name, now
+
+HELD_OUT = 0.15
+
+
+@dataclass(frozen=True)
+class Retrained:
+    state: State
+    last: LastRun
+    verdict: Verdict | None  # None if the last decision is repeated
+
+
+def retrain(run: Run, registry: Registry) -> Retrained:
+    registry.check_place()
+    last = registry.state().last
+    run.default_to(last.recipe if last else None)
+    attempt = _Attempt(run, registry)
+    try:
+        return attempt.decide(trainable(run, run.corpus(labelled=True)))
+    except BaseException as error:
+        with suppress(Exception):  # the disk may be full
+            attempt.remove_unused_version()
+            if registry.exists():
+                cause = str(error).strip().partition("\n")[0] or type(error).__name__
+                registry.update(lambda state: state, attempt.record(None, "failed") | {"reasons": [cause]})
+        raise
+
+
+class _Attempt:
+    def __init__(self, run: Run, registry: Registry) -> None:
+        self.run, self.registry = run, registry
+        self.name = new_name()
+        self._started, self._clock = now(), monotonic()
+        self._rest: Corpus | None = None
+        self._training_seconds = 0.0
+
+    @cached_property
+    def own(self) -> Candidate:
+        return self._candidate(self.name)
+
+    def _candidate(self, name: str) -> Candidate:
+        return Candidate(self.registry, name, self.run.annotation, self.run.journal)
+
+    def decide(self, corpus: Corpus) -> Retrained:
+        """Goes round again if another run records something first."""
+        run = self.run
+        inputs = [corpus.describe()["fingerprint"], run.recipe.model_dump(mode="json"), run.study.seed]
+        key = hashlib.sha256(json.dumps(inputs, sort_keys=True).encode()).hexdigest()
+        while True:
+            state = self.registry.state()
+            share, same = self._share(state), state.last if state.last and state.last.key == key else None
+            if same and not self._is_reopened(state, same):
+                done, record = Retrained(state, same, None), self.record(corpus, same.decision)
+            else:
+                kept = same and same.version in state.names
+                candidate = self._candidate(same.version) if same and kept else self._trained(corpus, share, state)
+                done, record = self._judge(corpus, candidate, state, key, share)
+            progress.stage("Recording the decision")
+            about = {"version": done.last.version, "reasons": done.last.reasons, "repeated": not done.verdict}
+            if self.registry.append(done.state, record | about):
+                self.remove_unused_version()
+                return done
+
+    def _share(self, state: State) -> float:
+        given = self.run.study.retrain.held_out
+        if state.last and given not in (None, state.last.held_out):
+            raise InputError(
+                f"This registry holds out {state.last.held_out:g} of the authors, and another share would test its "
+                "models on texts that they have seen. Leave --held-out out, or start a new registry."
+            )
+        return state.last.held_out if state.last else given or HELD_OUT
+
+    def _is_reopened(self, state: State, last: LastRun) -> bool:
+        """Only an operator can do that: by --force, or by releasing the hold that alone kept a candidate back."""
+        wanted = self.run.study.retrain.force or last.decision == "held"
+        return wanted and not state.hold and last.version != state.serving
+
+    def _trained(self, corpus: Corpus, share: float, state: State) -> Candidate:
+        started = monotonic()
+        self._rest = self._rest or self.own.hold_out(corpus, share)
+        self.own.train(self._rest, state, partial(train, self.run))
+        self._training_seconds += monotonic() - started
+        return self.own
+
+    def _judge(
+        self, corpus: Corpus, candidate: Candidate, state: State, key: str, share: float
+    ) -> tuple[Retrained, dict[str, Any]]:
+        verdict, name, recipe = candidate.judge(state, self.run.study.retrain.margin), candidate.name, self.run.recipe
+        decision: Decision = "promoted"
+        if verdict.reasons:
+            decision = "forced" if self.run.study.retrain.force and not state.hold else "rejected"
+        elif state.hold:
+            decision = "held"
+        last = LastRun(key=key, version=name, decision=decision, reasons=verdict.reasons, recipe=recipe, held_out=share)
+        trained = candidate.model(name).record
+        version = Version(
+            name=name,
+            created=trained["created"],
+            recipe=recipe.name,
+            documents=trained["data"]["documents"],
+            macro_f1=verdict.macro_f1,
+            decision=decision,
+        )
+        state = state.but(versions=[*(one for one in state.versions if one.name != name), version], last=last)
+        if last.is_promoted:
+            # The benchmark stays until it is equalled, so that small losses cannot add up.
+            has_lost = any(one.loss > 0 for one in verdict.comparisons if one.version == state.benchmark)
+            benchmark = state.benchmark if has_lost and decision == "promoted" else name
+            state = state.but(served=[*(one for one in state.served if one != name), name], benchmark=benchmark)
+        return Retrained(state, last, verdict), self.record(corpus, decision) | {
+            "trained_on": {key: trained["data"][key] for key in ("documents", "tokens", "labels")},
+            "macro_f1": verdict.macro_f1,
+            "comparisons": list(map(asdict, verdict.comparisons)),
+            "drift": verdict.drift,
+        }
+
+    def record(self, corpus: Corpus | None, decision: str) -> dict[str, Any]:
+        seconds = {"in_all": round(monotonic() - self._clock, 1), "training": round(self._training_seconds, 1)}
+        data = corpus.describe() if corpus else {}
+        return {"decision": decision, "started": self._started, "seconds": seconds} | self.run.record(data)
+
+    def remove_unused_version(self) -> None:
+        if self.name not in self.registry.state().names:
+            self.registry.version(self.name).remove()

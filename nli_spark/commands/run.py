@@ -1,0 +1,175 @@
+"""One run of one job. It reads the settings, and hands each step below only what that step uses."""
+
+from __future__ import annotations
+
+import os
+import platform
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from datetime import UTC, datetime
+from functools import cached_property, partial
+from importlib.metadata import PackageNotFoundError, version
+from typing import TYPE_CHECKING, Any
+
+from nli_spark import __version__
+from nli_spark.annotation.annotating import Annotation
+from nli_spark.commands.demands import demands, extra_properties
+from nli_spark.corpus.files import ReadOptions, stem
+from nli_spark.corpus.filters import Sieve
+from nli_spark.corpus.labels import Labeller
+from nli_spark.corpus.layouts import FORMATS
+from nli_spark.corpus.loading import Corpus, load_corpus
+from nli_spark.corpus.reading import FoundSource, Input, find_source
+from nli_spark.corpus.split_file import with_saved_split
+from nli_spark.errors import InputError
+from nli_spark.features.extraction import check_metadata
+from nli_spark.features.families import FAMILIES
+from nli_spark.features.sources import layers_for
+from nli_spark.feedback.journal import Journal
+from nli_spark.models.learners import LEARNERS
+from nli_spark.models.training import Trainer
+from nli_spark.runners.choice import choose_runner
+from nli_spark.runners.interface import Runner
+from nli_spark.runners.spark.session import Connection, readable_spark_errors
+from nli_spark.settings.loading import Names, configure
+from nli_spark.settings.recipe import Recipe
+from nli_spark.settings.study import PLACES, Source
+from nli_spark.storage.locations import Location, locate
+from nli_spark.text.annotator import Annotator
+from nli_spark.text.streams import STREAMS
+
+if TYPE_CHECKING:
+    from nli_spark.runners.spark.session import SparkSession
+
+NAMES: Names = {"streams": STREAMS, "families": FAMILIES, "learners": LEARNERS, "formats": ["auto", *FORMATS]}
+_RECORDED_PACKAGES = ("pyspark", "pyarrow", "numpy", "scipy", "scikit-learn", "regex")
+_TAKE_A_TEST_CORPUS = ("inspect", "evaluate", "sweep")
+# `predict` needs no scratch space for what the driver reads, and so lets it read this many times more.
+_MORE_FOR_PREDICT = 2
+
+
+class Run:
+    def __init__(
+        self,
+        job: str,
+        study_file: str | None,
+        overrides: Mapping[str, Any],
+        spark: SparkSession | None,
+        cleanup: ExitStack,
+    ) -> None:
+        self.job, self.journal, self.has_frames = job, Journal(), spark is not None
+        # A study file at a Hadoop URI needs Spark before its own properties can be read.
+        properties = {key: str(value) for key, value in overrides.items() if key.startswith("spark.")}
+        self.connection = Connection(cleanup, properties, spark)
+        self._configure = partial(configure, job, study_file, overrides, self.locate, NAMES)
+        self.default_to(None)
+        self.connection.properties = self.study.spark
+        self.connection.more_properties = partial(extra_properties, self)
+        self._runner_reason = ""
+
+    def default_to(self, recipe: Recipe | None) -> None:
+        """Use this recipe, with any overrides, unless the study names one. It comes before any work."""
+        self.study, self.recipes, self.given, self.journal.warnings = self._configure(recipe)
+
+    @property
+    def recipe(self) -> Recipe:
+        return self.recipes[0]
+
+    def locate(self, path: str | os.PathLike[str]) -> Location:
+        return locate(path, self.connection.locate)
+
+    @cached_property
+    def runner(self) -> Runner:
+        runner, self._runner_reason = choose_runner(
+            demands(self), self._spark_runner, self.journal, self.connection.cleanup
+        )
+        return runner
+
+    def _spark_runner(self) -> Runner:
+        from nli_spark.runners.spark.runner import SparkRunner
+
+        study = self.study
+        if self.job not in ("inspect", "predict"):  # on a small input, those two never need the JVM
+            self.connection.start()
+        driver_mb = study.read.driver_mb * (_MORE_FOR_PREDICT if self.job == "predict" else 1)
+        return SparkRunner(self.connection, study.scratch, driver_mb, study.mining, study.fitting, self.journal)
+
+    @cached_property
+    def annotation(self) -> Annotation:
+        cache = self.locate(self.study.cache) if self.study.cache else None
+        return Annotation(self.recipe.annotator, cache, self.runner, self.journal)
+
+    def trainer(self) -> Trainer:
+        return Trainer(self.study.seed, self.study.limits, self.journal)
+
+    def read_options(self, source: Source | None = None) -> ReadOptions:
+        return ReadOptions.of(self.study.read, self.study.limits, self.study.filter, source)
+
+    @cached_property
+    def sources(self) -> dict[str, tuple[FoundSource, bool]]:
+        """By name, each with whether it is a test corpus."""
+        found: dict[str, tuple[FoundSource, bool]] = {}
+        tests = self.study.test if self.job in _TAKE_A_TEST_CORPUS else []
+        for role, sources in (("corpus", self.study.corpus), ("test", tests)):
+            for source in sources:
+                location = self.locate(source.path)
+                name = source.name or (role if len(sources) == 1 else stem(location.name))
+                while name in found:
+                    name += "+"
+                found[name] = find_source(source, location, self.read_options(source), self.journal), role == "test"
+        return found
+
+    def inputs(self) -> list[Input]:
+        if not self.study.corpus:
+            raise InputError("No corpus was given. Name one after the job, or in a study file.")
+        return [source.read(self.runner, name, is_test=is_test) for name, (source, is_test) in self.sources.items()]
+
+    def corpus(self, inputs: list[Input] | None = None, *, labelled: bool) -> Corpus:
+        """Of these inputs, or else of the study's. With `labelled`, only documents that have words and an L1."""
+        sieve = Sieve(Labeller(self.study.l1, self.journal), self.study.seed, self.journal)
+        corpus = load_corpus(inputs or self.inputs(), self.runner, sieve, self.study.filter, labelled=labelled)
+        return (
+            corpus.only(with_saved_split(corpus.catalog, self.locate(self.study.split))) if self.study.split else corpus
+        )
+
+    def annotated(self, corpus: Corpus, recipes: Sequence[Recipe]) -> Corpus:
+        """With all that these recipes read."""
+        blocks = [block for recipe in recipes for block in recipe.features.values()]
+        check_metadata(corpus.catalog, blocks, self.journal)
+        return self.annotation.of_corpus(corpus, layers_for(blocks))
+
+    def record(self, data: dict[str, Any], annotator: Annotator | None = None) -> dict[str, Any]:
+        """What is needed to run this again. Spark's properties stay out, as they can hold secrets."""
+        session, runner = self.connection.session, self.runner if self._runner_reason else None
+        return {
+            "job": self.job,
+            "created": datetime.now(UTC).isoformat(timespec="seconds"),
+            "seed": self.study.seed,
+            "recipe": self.recipe.model_dump(),
+            **({"other_recipes": [one.model_dump() for one in self.recipes[1:]]} if len(self.recipes) > 1 else {}),
+            "study": self.study.model_dump(exclude={"spark", "overwrite", *PLACES}),
+            "annotator": annotator.record() if annotator else None,
+            "data": data,
+            "runner": runner and runner.name,
+            "runner_reason": self._runner_reason,
+            "joined_levels": runner.joined_levels if runner else 0,
+            "versions": {"nli-spark": __version__, "python": platform.python_version()}
+            | {name: _installed_version(name) for name in _RECORDED_PACKAGES}
+            | ({"spark": session.version} if session else {}),
+        } | self.journal.record()
+
+
+@contextmanager
+def open_run(
+    job: str, overrides: Mapping[str, Any], *, study_file: str | None = None, spark: SparkSession | None = None
+) -> Iterator[Run]:
+    """Without `spark`, a session is started if one is needed, and stopped at the end."""
+    with ExitStack() as cleanup, readable_spark_errors():
+        yield Run(job, study_file, overrides, spark, cleanup)
+
+
+def _installed_version(package: str) -> str | None:
+    try:
+        return version(package)
+    except PackageNotFoundError:  # a cluster's PySpark comes as a zip file with no metadata
+        return None

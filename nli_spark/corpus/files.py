@@ -1,0 +1,120 @@
+"""What a reader is given and what it gives back."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import PurePosixPath
+from typing import Any
+
+from nli_spark.corpus.columns import Columns, plain
+from nli_spark.errors import InputError
+from nli_spark.settings.study import FileOptions, Filters, Limits, Source
+from nli_spark.storage.locations import Location
+from nli_spark.text.annotator import Annotator
+
+# A row's number in its file, and its cells by column name.
+Record = tuple[int, dict[str, Any]]
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    file: FileOptions = field(default_factory=FileOptions)
+    limits: Limits = field(default_factory=Limits)
+    where: tuple[tuple[str, list[str]], ...] = ()  # a row must have one of the values in each column
+
+    @staticmethod
+    def of(shared: FileOptions, limits: Limits, filters: Filters, source: Source | None = None) -> "ReadOptions":
+        """What a source sets wins over `[read]`. Its `where` and the study's both hold."""
+        keys = set(FileOptions.model_fields)
+        own = source.model_dump(include=keys, exclude_unset=True) if source else {}
+        merged = shared.model_dump(include=keys) | own | {"columns": shared.columns | own.get("columns", {})}
+        where = [*filters.where.items(), *(source.filter.where.items() if source else ())]
+        return ReadOptions(FileOptions.model_validate(merged), limits, tuple(where))
+
+    @cached_property
+    def columns(self) -> Columns:
+        return Columns(dict(self.file.columns.items()), [column for column, _ in self.where])
+
+    def for_part(self, part: "CorpusFile") -> "ReadOptions":
+        """What a parser is to look for in the file itself."""
+        if not (part.cells and (self.where or self.file.columns)):
+            return self
+        known = set(map(plain, part.cells))
+        columns = {field: name for field, name in self.file.columns.items() if plain(name) not in known}
+        where = tuple(test for test in self.where if plain(test[0]) not in known)
+        return ReadOptions(self.file.model_copy(update={"columns": columns}), self.limits, where)
+
+    def decode(self, data: bytes) -> str:
+        """The text, with one kind of line end."""
+        text = data.decode(self.file.encoding).removeprefix("\ufeff")
+        if text[:200].count("\0") > min(len(text), 200) / 4:
+            raise UnicodeError  # UTF-16 without a byte-order mark is valid UTF-8, but is not that text
+        return text.replace("\r\n", "\n").replace("\r", "\n")
+
+    def far_too_long(self, line: int) -> InputError:
+        return InputError(
+            f"line {line} is far over the limit of {self.limits.text_chars:,} characters for a text. "
+            "Split it, or raise limits.text_chars with --set."
+        )
+
+
+# A parser's InputError need not name the file: its caller does.
+Parser = Callable[[bytes, ReadOptions], Iterable[Record]]
+
+
+@dataclass(frozen=True)
+class CorpusFile:
+    """One file of a corpus, by its path below the root. `cells` are known from its name or from an index."""
+
+    name: str
+    parse: Parser
+    cells: Mapping[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Layout:
+    parts: list[CorpusFile]
+    codes: Mapping[str, str] | None = None  # a named corpus's own codes for L1s; None for a generic one
+    indexes: list[str] = field(default_factory=list)  # files that were read for `cells`
+    absent: list[str] = field(default_factory=list)  # texts that an index lists and the folder lacks
+    notes: list[str] = field(default_factory=list)
+    annotator: Annotator | None = None  # if the documents come annotated
+
+
+@dataclass(frozen=True)
+class Listing:
+    """The files that a path holds, with their sizes."""
+
+    root: Location
+    sizes: dict[str, int]
+
+    def ending_in(self, *suffixes: str) -> list[str]:
+        return [name for name in self.sizes if name.lower().endswith(suffixes)]
+
+    def beginnings(self, *suffixes: str) -> Iterator[bytes]:
+        """The starts of a few such files, spread over the listing."""
+        names = self.ending_in(*suffixes)
+        for name in names[:: len(names) // 3 + 1]:
+            with reading(str(self.root / name)):
+                yield (self.root / name).head(2**16)
+
+
+def stem(name: str) -> str:
+    return PurePosixPath(name).stem
+
+
+@contextmanager
+def reading(path: str, encoding: str = "utf-8") -> Iterator[None]:
+    """Put the file's name on whatever goes wrong with it."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+    except UnicodeError:
+        raise InputError(
+            f"{path}: the text is not {encoding.upper()}. Name its encoding with --encoding (such as cp1252 or "
+            "utf-16), or save it as UTF-8."
+        ) from None
+    except OSError as error:
+        raise InputError(f"{path}: cannot be read ({error.strerror or error}).") from None

@@ -1,0 +1,26 @@
+"""The column `split`, which puts a document on the side train, dev or test."""
+
+import numpy as np
+
+from nli_spark.corpus.catalog import Catalog
+from nli_spark.corpus.schema import SPLITS
+from nli_spark.errors import InputError, listing
+from nli_spark.feedback.journal import Journal
+
+
+def sides(catalog: Catalog) -> np.ndarray:
+    """Each document's `split`, as train, dev, test or the empty string."""
+    if unknown := [value for value in catalog.counts("split") if value not in SPLITS]:
+        raise InputError(
+            f"The column 'split' holds {listing(unknown)}. Use train, dev and test, or ignore it with --column split=."
+        )
+    return catalog["split"]
+
+
+def without_test_rows(catalog: Catalog, journal: Journal, were_not: str) -> Catalog:
+    is_test = sides(catalog) == "test"
+    if not is_test.any():
+        return catalog
+    journal.note(f"Rows whose split is 'test' were not {were_not}.")
+    is_copy = catalog.copies_of(is_test)[~is_test]
+    return catalog.drop(is_test, "test split", journal).drop(is_copy, "copy of a test text", journal)

@@ -1,0 +1,44 @@
+"""How many bytes of text a source holds, judged before it is read."""
+
+from contextlib import suppress
+from pathlib import PurePosixPath
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from nli_spark.corpus.files import CorpusFile, Layout, Listing, ReadOptions
+from nli_spark.errors import InputError
+
+# About how many bytes of essays one byte of such a file holds.
+_USUAL_RATIOS = {".parquet": 4, ".xlsx": 4}
+_BYTES_PER_ANNOTATED_BYTE = 6
+# No one machine takes more, so counting stops here.
+_PLENTY = 2**33
+
+
+def usual_size(file: CorpusFile, files: Listing) -> int:
+    return files.sizes[file.name] * _USUAL_RATIOS.get(_suffix(file), 1)
+
+
+def text_bytes(files: Listing, layout: Layout, options: ReadOptions) -> int:
+    """For local files. Repetitive texts can shrink a thousandfold in Parquet, so there they are counted."""
+    total = 0
+    for file in layout.parts:
+        size = usual_size(file, files)
+        if _suffix(file) == ".parquet" and total + size < _PLENTY:
+            with suppress(InputError, pa.ArrowException, OSError):  # reading it will say what is wrong
+                size = _counted(pq.ParquetFile(str(files.root / file.name)), options.for_part(file))
+        total += size // _BYTES_PER_ANNOTATED_BYTE if _suffix(file) == ".conllu" else size
+    return total
+
+
+def _counted(file: pq.ParquetFile, options: ReadOptions) -> int:
+    size, text = 0, options.columns.resolve(file.schema_arrow.names).fields["text"]
+    for batch in file.iter_batches(256, columns=[text]):
+        if (size := size + batch[0].cast(pa.large_binary()).nbytes) > _PLENTY:
+            break
+    return size
+
+
+def _suffix(file: CorpusFile) -> str:
+    return PurePosixPath(file.name).suffix.lower()

@@ -1,0 +1,1 @@
+"""Splits, protocols, metrics, significance and the sweep."""

@@ -1,0 +1,134 @@
+"""One recipe, or several side by side, under one protocol."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from nli_spark.errors import plural
+from nli_spark.evaluation import confidence, metrics
+from nli_spark.evaluation.protocols import Plan
+from nli_spark.evaluation.scoring import label_scores, summarise
+from nli_spark.evaluation.significance import intervals, paired_test, resampled_scores
+from nli_spark.evaluation.splits import CROSS_CORPUS
+from nli_spark.feedback.journal import Journal
+from nli_spark.models.calibration import describe_prior, prior_shares
+from nli_spark.models.systems import RecipeResult
+from nli_spark.models.training import feature_counts
+from nli_spark.settings.recipe import DIGEST_LENGTH, Recipe
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """`results`, `predictions` and `splits` hold what the files of those names do. Scores are the first recipe's."""
+
+    accuracy: float
+    macro_f1: float
+    results: dict[str, Any] = field(repr=False)
+    predictions: list[dict[str, Any]] = field(repr=False)
+    splits: list[dict[str, str]] = field(repr=False)
+    record: dict[str, Any] = field(default_factory=dict, repr=False)
+    evidence: list[Any] = field(default_factory=list, repr=False)
+
+
+def check_recipes(plan: Plan, recipes: Sequence[Recipe], journal: Journal) -> None:
+    """Refuses a bad prior before the work, and warns of a recipe that has seen the test texts."""
+    tested = plan.catalog["digest"][np.unique(plan.tested)]
+    for recipe in recipes:
+        prior_shares(recipe.prior, np.ones(len(plan.labels)), plan.labels)
+        chosen_on = set(recipe.chosen_on)
+        if seen := sum(digest[:DIGEST_LENGTH] in chosen_on for digest in tested):
+            journal.warn(
+                f"The recipe {recipe.name} was chosen on {seen:,} of the {plural(len(tested), 'test text')}, so this "
+                "is a development score. Test on the rows that `select` left out: pass its split.json to --split."
+            )
+
+
+def compare(
+    plan: Plan, recipes: Sequence[Recipe], fitted: list[list[RecipeResult]], min_confidence: float
+) -> Evaluation:
+    """`fitted` is by recipe, and then by split."""
+    scores, draws, by_recipe = {}, {}, {}
+    for recipe, trained in zip(recipes, fitted, strict=True):
+        name, first = recipe.name, recipes[0].name
+        scores[name] = label_scores(plan, recipe, trained)
+        ranks = np.argsort(-scores[name], axis=1, kind="stable")
+        in_top_two = (ranks[:, :2] == plan.targets[plan.tested, None]).any(axis=1)
+        draws[name] = resampled_scores(plan, plan.tested, ranks[:, 0], top2_accuracy=in_top_two)
+        found = _results(plan, recipe, trained, scores[name]) | _confidence(
+            plan, recipe, trained, scores[name], min_confidence
+        )
+        by_recipe[name] = found | {"top2_accuracy": float(in_top_two.mean()), "intervals": intervals(draws[name])}
+        if name != first:
+            gaps = {key: found[key] - by_recipe[first][key] for key in ("accuracy", "macro_f1")}
+            by_recipe[name]["against_first"] = paired_test(draws[name], draws[first], gaps)
+    results: dict[str, Any] = by_recipe[first] | {"protocol": {"name": plan.protocol, "description": plan.description}}
+    if len(by_recipe) > 1:
+        results["recipes"] = by_recipe
+    predictions = _predictions(plan, scores, recipes[0])
+    return Evaluation(results["accuracy"], results["macro_f1"], results, predictions, plan.assignments())
+
+
+def _confidence(
+    plan: Plan, recipe: Recipe, trained: list[RecipeResult], scores: np.ndarray, floor: float
+) -> dict[str, Any]:
+    if not recipe.gives_probabilities:
+        return {}
+    truth, by_shares = plan.targets[plan.tested], recipe.model_copy(update={"prior": "training"})
+    return {
+        "prior": describe_prior(recipe.prior),
+        "calibration": {
+            "ece": confidence.calibration_error(scores, truth),
+            "ece_with_training_prior": confidence.calibration_error(label_scores(plan, by_shares, trained), truth),
+            "reliability": confidence.reliability(scores, truth),
+            "coverage": confidence.coverage_curve(scores, truth),
+        },
+    } | ({"abstention": confidence.coverage(scores, truth, floor)} if floor else {})
+
+
+def _results(plan: Plan, recipe: Recipe, trained: list[RecipeResult], scores: np.ndarray) -> dict[str, Any]:
+    ends = np.cumsum([len(split.tests[plan.test_set]) for split in plan.splits])
+    per_split, matrices = [], []
+    for split, one, answers in zip(plan.splits, trained, np.split(scores.argmax(axis=1), ends[:-1]), strict=True):
+        matrix = metrics.confusion(plan.targets[split.tests[plan.test_set]], answers, len(plan.labels))
+        counts = feature_counts(recipe, one)
+        matrices.append(matrix)
+        per_split.append(
+            {
+                "split": split.name,
+                "train": len(split.train),
+                "test": len(answers),
+                "features": sum(map(sum, counts.values())),
+                "features_by_block": {name: sum(widths) for name, widths in counts.items()},
+                "features_by_n": _by_length(recipe, counts),
+                "chosen_C": one.components[0].chosen_C,
+                "accuracy": metrics.accuracy(matrix),
+                "macro_f1": metrics.macro_f1(matrix),
+            }
+        )
+    return summarise(plan, matrices) | {"recipe": recipe.name, "splits": per_split}
+
+
+def _by_length(recipe: Recipe, counts: dict[str, list[int]]) -> dict[str, int]:
+    """Of the recipe's first block of n-grams."""
+    widths = next((counts[name] for name, block in recipe.features.items() if block.family == "ngrams"), [])
+    return {str(n): width for n, width in enumerate(widths, start=1) if width}
+
+
+def _predictions(plan: Plan, scores: dict[str, np.ndarray], recipe: Recipe) -> list[dict[str, Any]]:
+    tested, labels = plan.catalog.take(plan.tested), np.array(plan.labels, object)
+    first, *others = scores
+    columns = {
+        "id": tested["id"],
+        "l1": tested["l1"],
+        "predicted": labels[scores[first].argmax(axis=1)],
+        "fold": [split.name for split in plan.splits for _ in split.tests[plan.test_set]],
+    }
+    if "source" in plan.catalog.take(plan.catalog["is_test"] == (plan.test_set == CROSS_CORPUS)).names():
+        columns["source"] = tested["source"]
+    columns |= {f"predicted_{name}": labels[scores[name].argmax(axis=1)] for name in others}
+    if recipe.gives_probabilities:
+        columns["confidence"] = scores[first].max(axis=1).tolist()
+        columns |= {f"p_{label}": column.tolist() for label, column in zip(labels, scores[first].T, strict=True)}
+    return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]

@@ -1,0 +1,224 @@
+"""Chooses a protocol, makes its splits, and sees that no test text is also a training text."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from nli_spark.corpus.catalog import Catalog
+from nli_spark.corpus.filters import require_two_labels
+from nli_spark.corpus.groups import independent_groups
+from nli_spark.errors import InputError, listing, plural
+from nli_spark.evaluation import given_splits
+from nli_spark.evaluation.prompts import by_prompt, note_shared_prompts
+from nli_spark.evaluation.splits import CROSS_CORPUS, Sampler, Split, TooFewEssays
+from nli_spark.feedback.journal import Journal
+from nli_spark.models.systems import Problem
+from nli_spark.models.training import problem
+from nli_spark.settings.effects import no_effect
+from nli_spark.settings.study import Protocol
+
+# The keys of `[protocol]` that each one reads.
+_KEYS = {
+    "random": ["splits", "train_size", "test_size"],
+    "share": ["splits", "test_share"],
+    "kfold": ["folds"],
+    "prompt": ["folds"],
+    "split": ["score"],
+}
+
+
+@dataclass(frozen=True)
+class Plan:
+    """Splits over a catalog that holds just the documents they use."""
+
+    protocol: str
+    description: str
+    catalog: Catalog
+    splits: list[Split]
+
+    @cached_property
+    def labels(self) -> list[str]:
+        return list(self.catalog.counts("l1"))
+
+    @cached_property
+    def targets(self) -> np.ndarray:
+        """Each document's L1, as its place in `labels`."""
+        return np.unique(self.catalog["l1"], return_inverse=True)[1]
+
+    @cached_property
+    def groups(self) -> np.ndarray:
+        return independent_groups(self.catalog)
+
+    @property
+    def test_set(self) -> str:
+        """The name of the first, which in an evaluation is the only one."""
+        return next(iter(self.splits[0].tests))
+
+    @cached_property
+    def tested(self) -> np.ndarray:
+        """That test set's rows, split after split."""
+        return np.concatenate([split.tests[self.test_set] for split in self.splits])
+
+    def problems(self) -> list[Problem]:
+        return [problem(self.catalog, split.train, split.tests) for split in self.splits]
+
+    def assignments(self) -> list[dict[str, str]]:
+        return [
+            {"split": split.name, "side": side, "source": source, "id": name}
+            for split in self.splits
+            for side, rows in {"train": split.train, **split.tests}.items()
+            for source, name in zip(self.catalog["source"][rows], self.catalog["id"][rows], strict=True)
+        ]
+
+
+def plan_evaluation(catalog: Catalog, protocol: Protocol, seed: int, journal: Journal) -> Plan:
+    name: str = protocol.name
+    if catalog["is_test"].any():
+        if name not in ("auto", "test"):
+            raise InputError(f"--protocol {name} would not use the test corpus. Leave out one of the two.")
+        name = "test"
+    elif name == "auto":
+        name = next((column for column in ("fold", "split") if catalog.has(column)), "kfold")
+    return _plan(name, catalog, protocol, seed, journal)
+
+
+def plan_sweep(catalog: Catalog, protocol: Protocol, seed: int, journal: Journal) -> Plan:
+    if protocol.name != "auto":
+        return _plan(protocol.name, catalog, protocol, seed, journal)
+    try:
+        # A rehearsal, so that an attempt which fails leaves nothing in the journal.
+        _plan("random", catalog, protocol, seed, Journal())
+    except TooFewEssays:
+        if {"train_size", "test_size"} & protocol.model_fields_set:
+            raise
+        journal.note(
+            f"Not every L1 has enough essays for the paper's {protocol.train_size} training and "
+            f"{protocol.test_size} test essays, so each split is a stratified share of what there is."
+        )
+        return _plan("share", catalog, protocol, seed, journal)
+    return _plan("random", catalog, protocol, seed, journal)
+
+
+def _plan(name: str, catalog: Catalog, protocol: Protocol, seed: int, journal: Journal) -> Plan:
+    if name in ("fold", "split", "prompt") and catalog.has(name):
+        catalog = catalog.drop((catalog[name] == "") & ~catalog["is_test"], f"no {name}", journal)
+    require_two_labels(catalog.take(~catalog["is_test"]))
+    if catalog["is_test"].any():
+        catalog = _reconcile_corpora(catalog, journal)
+    description, splits = _make_splits(name, catalog, protocol, seed)
+    if idle := sorted(protocol.model_fields_set - {"name", *_KEYS.get(name, [])}):
+        journal.warn(no_effect([f"protocol.{key}" for key in idle], f"on the protocol {name!r}"))
+    if name != "test" and catalog["is_test"].any():
+        other_corpus = {CROSS_CORPUS: np.flatnonzero(catalog["is_test"])}
+        splits = [replace(split, tests=split.tests | other_corpus) for split in splits]
+        description += ", each also scored on the test corpus"
+    if name in ("fold", "split"):
+        splits = _without_copies(splits, catalog, journal)
+    _check_sides(splits, catalog, journal)
+    used = np.unique(np.concatenate([rows for split in splits for rows in (split.train, *split.tests.values())]))
+    journal.drop("not drawn for any split", len(catalog) - len(used))
+    renumbered = [
+        Split(
+            split.name,
+            used.searchsorted(split.train),
+            {key: used.searchsorted(rows) for key, rows in split.tests.items()},
+        )
+        for split in splits
+    ]
+    if catalog["is_test"].any():
+        note_shared_prompts(catalog.take(used), journal)
+    return Plan(name, description, catalog.take(used), renumbered)
+
+
+def _make_splits(name: str, catalog: Catalog, protocol: Protocol, seed: int) -> tuple[str, list[Split]]:
+    if name == "test":
+        return "trained on the corpus, scored on the test corpus", given_splits.by_test_corpus(catalog)
+    # The main corpus comes first in the catalog, so its rows keep their numbers.
+    main = catalog.take(~catalog["is_test"])
+    if name == "fold":
+        splits = given_splits.by_fold_column(main)
+        return f"the {len(splits)} folds of the column 'fold'", splits
+    if name == "split":
+        fitted_on = "train and dev" if protocol.score == "test" else "train"
+        description = f"the column 'split': fitted on {fitted_on}, scored on {protocol.score}"
+        return description, given_splits.by_split_column(main, protocol.score)
+    if name == "prompt":
+        splits = by_prompt(main, protocol.folds if "folds" in protocol.model_fields_set else None)
+        return f"{len(splits)} folds that each hold out whole prompts, and their authors' other essays", splits
+    sampler = Sampler(np.arange(len(main)), main["l1"], independent_groups(main), seed)
+    grouped = "grouped by author" if main.has("author") else "not grouped, as no author is known (see --column)"
+    if name == "kfold":
+        return f"{protocol.folds} stratified folds, {grouped}", sampler.folds(protocol.folds)
+    # Section 7 of the paper holds both test sets fixed when it compares corpora.
+    fixed_test = len(main) < len(catalog)
+    if name == "random":
+        description = (
+            f"{plural(protocol.splits, 'random sample')} of {protocol.train_size} training and "
+            f"{protocol.test_size} test essays per L1, {grouped}"
+        )
+        return description, sampler.samples(
+            protocol.splits, protocol.train_size, protocol.test_size, fixed_test=fixed_test
+        )
+    description = (
+        f"{plural(protocol.splits, 'random split')} that test about {protocol.test_share:.0%} of each L1, {grouped}"
+    )
+    return description, sampler.shares(protocol.splits, protocol.test_share, fixed_test=fixed_test)
+
+
+def _reconcile_corpora(catalog: Catalog, journal: Journal) -> Catalog:
+    is_test = catalog["is_test"]
+    copied = ~is_test & catalog.copies_of(is_test)
+    catalog = catalog.drop(copied, "copy of a test text", journal)
+    is_test = catalog["is_test"]
+    if is_test.all():
+        raise InputError("Every training text is also in the test corpus. Test on other texts.")
+    require_two_labels(catalog.take(~is_test))
+    taught, tested = set(catalog["l1"][~is_test]), set(catalog["l1"][is_test])
+    if not taught & tested:
+        raise InputError(
+            f"The corpora share no L1: training has {listing(sorted(taught))}, and test has "
+            f"{listing(sorted(tested))}. Give them the same labels."
+        )
+    if untaught := sorted(tested - taught):
+        journal.warn(f"Only the test corpus has the L1 {listing(untaught, 20)}; those essays are not scored.")
+    if untested := sorted(taught - tested):
+        journal.warn(f"The test corpus lacks the L1 {listing(untested, 20)}, which the model can still answer.")
+    return catalog.drop(catalog.among("l1", untaught), "L1 only in the test corpus", journal)
+
+
+def _without_copies(splits: list[Split], catalog: Catalog, journal: Journal) -> list[Split]:
+    cleaned, copies = [], set()
+    for split in splits:
+        tested = np.concatenate(list(split.tests.values()))
+        is_copy = catalog.copies_of(tested)[split.train]
+        copies.update(split.train[is_copy])
+        cleaned.append(replace(split, train=split.train[~is_copy]))
+    if copies:
+        journal.note(f"Kept {plural(len(copies), 'text')} out of training wherever an identical text is tested.")
+    return cleaned
+
+
+def _check_sides(splits: list[Split], catalog: Catalog, journal: Journal) -> None:
+    authors: set[str] = set()
+    untaught: set[str] = set()
+    for split in splits:
+        require_two_labels(catalog.take(split.train))
+        tested = np.concatenate(list(split.tests.values()))
+        untaught |= set(catalog["l1"][tested]) - set(catalog["l1"][split.train])
+        # Two sources' authors are different people; but a test corpus is often a part cut from the main one.
+        trained = set(zip(catalog["source"][split.train], catalog["author"][split.train], strict=True))
+        names = {name for _, name in trained} - {""}
+        for row in tested:
+            name = catalog["author"][row]
+            if name in names and (catalog["is_test"][row] or (catalog["source"][row], name) in trained):
+                authors.add(name)
+    if authors:
+        journal.warn(
+            f"The same author name is on both sides of a given split for {listing(sorted(authors), 3)}. "
+            "If it is the same person, the score is too high."
+        )
+    if untaught:
+        journal.warn(
+            f"A split tests the L1 {listing(sorted(untaught))} without training on it; those essays count as errors."
+        )

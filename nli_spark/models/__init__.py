@@ -1,0 +1,1 @@
+"""Learners, calibration, ensembles, and the model with its files."""

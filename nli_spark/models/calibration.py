@@ -1,0 +1,79 @@
+"""From scores to probabilities."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from nli_spark.errors import InputError, listing
+from nli_spark.settings.study import Prior
+
+_POWERS = {"training": 1.0, "halfway": 0.5, "equal": 0.0}
+
+
+@dataclass(frozen=True)
+class Calibration:
+    """The softmax of `scale * scores + offsets` is the probability of each class, given the training shares."""
+
+    scale: float
+    offsets: np.ndarray
+
+    def logits(self, scores: np.ndarray) -> np.ndarray:
+        return self.scale * scores + self.offsets
+
+
+def softmax(logits: np.ndarray) -> np.ndarray:
+    powers = np.exp(logits - logits.max(axis=1, keepdims=True))
+    return powers / powers.sum(axis=1, keepdims=True)
+
+
+def calibrated_loss(held_out: np.ndarray, targets: np.ndarray) -> float:
+    """The log loss of held-out scores, once they are calibrated."""
+    probabilities = softmax(learn_calibration(held_out, targets).logits(held_out))
+    return float(-np.nanmean(np.log(probabilities[np.arange(len(targets)), targets] + 1e-300)))
+
+
+def learn_calibration(held_out: np.ndarray, targets: np.ndarray) -> Calibration:
+    """Platt scaling for several classes, on scores of rows that the scorer had not seen. Others have NaN.
+
+    A standard normal prior on the offsets and on the scale's logarithm keeps a few rows from making it sure.
+    """
+    from scipy.optimize import minimize
+
+    shares, is_held = np.log(np.bincount(targets) / len(targets)), ~np.isnan(held_out[:, 0])
+    held_out, targets = held_out[is_held], targets[is_held]
+    spread = float((held_out - held_out.mean(axis=0)).std()) or 1.0
+    scores, truth = (held_out - held_out.mean(axis=0)) / spread, np.eye(held_out.shape[1])[targets]
+
+    def loss(values: np.ndarray) -> tuple[float, np.ndarray]:
+        scale = np.exp(values[0])
+        probabilities = softmax(scale * scores + shares + values[1:])
+        errors = probabilities - truth
+        value = -np.log((probabilities * truth).sum(axis=1) + 1e-300).sum() + values @ values / 2
+        return value, np.append(scale * (errors * scores).sum(), errors.sum(axis=0)) + values
+
+    best = minimize(loss, np.zeros(1 + len(shares)), jac=True, method="L-BFGS-B").x
+    scale = float(np.exp(best[0])) / spread
+    return Calibration(scale, shares + best[1:] - scale * held_out.mean(axis=0))
+
+
+def prior_shift(prior: Prior, shares: np.ndarray, labels: Sequence[str]) -> np.ndarray:
+    """What to add to logits that assume the training shares, for them to assume this prior."""
+    return np.log(prior_shares(prior, shares, labels) / shares)
+
+
+def describe_prior(prior: Prior) -> str:
+    return prior if isinstance(prior, str) else ",".join(f"{label}={weight:g}" for label, weight in prior.items())
+
+
+def prior_shares(prior: Prior, shares: np.ndarray, labels: Sequence[str]) -> np.ndarray:
+    if isinstance(prior, str):
+        weights = shares ** _POWERS[prior]
+    else:
+        given = {label.casefold(): weight for label, weight in prior.items()}
+        if missing := [label for label in labels if label.casefold() not in given]:
+            raise InputError(f"The prior gives no weight to {listing(missing, 20)}. Give one to every L1.")
+        weights = np.array([given[label.casefold()] for label in labels])
+    return weights / weights.sum()

@@ -1,0 +1,45 @@
+"""Inner products of sparse rows."""
+
+from itertools import pairwise
+
+import numpy as np
+from scipy import sparse
+
+# A sparse product costs the square of a column's frequency, and a dense one far less for each pair of rows.
+DENSE_SHARE = 0.06
+_CELLS_AT_ONCE = 2**24
+# So few rows share few rare columns, and are quicker to multiply as a dense block than as a sparse one.
+_ROWS_AT_ONCE = 16
+_BANDS = 4
+
+
+def products(left: sparse.csr_array, right: sparse.csr_array) -> np.ndarray:
+    """`left @ right.T` as a dense array. Frequent columns go through BLAS."""
+    is_dense = np.bincount(right.indices, minlength=right.shape[1]) > DENSE_SHARE * right.shape[0]
+    result = np.zeros((left.shape[0], right.shape[0]), np.result_type(left.dtype, right.dtype))
+    rare_right = right[:, ~is_dense]
+    if left is right:  # each band of rows needs only the rows up to its own end, and gives the others their share
+        ends = np.linspace(0, len(result), _BANDS + 1).astype(int)
+        for start, end in pairwise(ends):
+            _fill(result[start:end, :end], rare_right[start:end], rare_right[:end])
+            result[:start, start:end] = result[start:end, :start].T
+    else:
+        _fill(result, left[:, ~is_dense], rare_right)
+    del rare_right
+
+    step = max(1, _CELLS_AT_ONCE // max(*result.shape, 1))
+    frequent_right = right[:, is_dense].tocsc()
+    frequent_left = frequent_right if left is right else left[:, is_dense].tocsc()
+    for start in range(0, frequent_right.shape[1], step):
+        block = frequent_right[:, start : start + step].toarray()
+        result += (block if left is right else frequent_left[:, start : start + step].toarray()) @ block.T
+    return result
+
+
+def _fill(result: np.ndarray, left: sparse.csr_array, right: sparse.csr_array) -> None:
+    by_column = right.tocsc()
+    for start in range(0, left.shape[0], _ROWS_AT_ONCE):
+        rows = left[start : start + _ROWS_AT_ONCE]
+        columns, within = np.unique(rows.indices, return_inverse=True)
+        block = sparse.csr_array((rows.data, within, rows.indptr), (rows.shape[0], len(columns))).T.toarray(order="C")
+        result[start : start + _ROWS_AT_ONCE] = (by_column[:, columns] @ block).T

@@ -1,0 +1,51 @@
+"""How the scores of a recipe's components become its own: alone, by vote, or by stacking (Cimino et al., 4.1)."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from nli_spark.features.encoding import Scaled
+from nli_spark.models.calibration import Calibration, softmax
+from nli_spark.models.scorers import Scorer
+
+
+@dataclass(frozen=True)
+class Single:
+    calibration: Calibration | None
+
+    def scores(self, components: Sequence[np.ndarray]) -> np.ndarray:
+        (scores,) = components
+        return self.calibration.logits(scores) if self.calibration else scores
+
+
+@dataclass(frozen=True)
+class Vote:
+    """A class scores its votes, and a fraction of one that is greater the better its best voter is."""
+
+    ranks: np.ndarray  # 0 for the component that did best
+
+    def scores(self, components: Sequence[np.ndarray]) -> np.ndarray:
+        votes = np.array([np.eye(scores.shape[1])[scores.argmax(axis=1)] for scores in components])
+        return votes.sum(axis=0) + (votes * 0.5 ** (1 + self.ranks[:, None, None])).max(axis=0)
+
+
+@dataclass(frozen=True)
+class Stack:
+    calibrations: list[Calibration]  # of the components
+    scaling: Scaled  # weak components' probabilities vary too little for a kernel to see
+    stacker: Scorer
+    calibration: Calibration
+
+    def scores(self, components: Sequence[np.ndarray]) -> np.ndarray:
+        features = self.scaling.encode(side_by_side(self.calibrations, components))
+        return self.calibration.logits(self.stacker.scores(features))
+
+
+Head = Single | Vote | Stack
+
+
+def side_by_side(calibrations: Sequence[Calibration], components: Sequence[np.ndarray]) -> np.ndarray:
+    """Every component's probability for every class."""
+    pairs = zip(calibrations, components, strict=True)
+    return np.hstack([softmax(calibration.logits(scores)) for calibration, scores in pairs])

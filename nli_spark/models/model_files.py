@@ -1,0 +1,95 @@
+"""The model folder: JSON and NumPy arrays, as docs/model-format.md describes."""
+
+import hashlib
+import io
+import json
+from typing import Any
+
+import numpy as np
+
+from nli_spark import __version__
+from nli_spark.errors import InputError
+from nli_spark.features.sources import layers_for
+from nli_spark.models import parts
+from nli_spark.models.model import Model
+from nli_spark.settings.recipe import Recipe
+from nli_spark.storage.locations import Location
+from nli_spark.storage.publish import Draft, json_bytes
+from nli_spark.text.annotator import Annotator
+
+MARKER = "model.json"
+FORMAT = "nli-spark-model"
+FORMAT_VERSION = 1
+_PARTS = "parts.json"
+
+
+def write_model(model: Model, draft: Draft) -> None:
+    arrays: dict[str, np.ndarray] = {}
+    contents = {_PARTS: json.dumps(parts.pack(model.learned, arrays), ensure_ascii=False).encode()}
+    contents |= {name: _npy(array) for name, array in arrays.items()}
+    checksums = {name: _sha256(data) for name, data in contents.items()}
+    # A new folder for new contents lets one rename of the marker replace a model that is in use.
+    folder = f"data-{_sha256(json_bytes([checksums, model.record]))[:16]}"
+    for name, data in contents.items():
+        draft.write(f"{folder}/{name}", data)
+    header = {"format": FORMAT, "format_version": FORMAT_VERSION, "labels": model.labels}
+    draft.record = header | model.record | {"folder": folder, "sha256": checksums}
+
+
+def read_model(location: Location) -> Model:
+    if not location.is_dir() or not (location / MARKER).exists():
+        raise InputError(f"There is no model at {location}: no {MARKER} is in it. Give a folder that `train` wrote.")
+    try:
+        return _read(location)
+    except InputError:
+        raise
+    except (ValueError, KeyError, TypeError, IndexError, AttributeError, EOFError, RecursionError):
+        raise _damaged(location, f"{MARKER} is not as it was written") from None
+
+
+def _read(location: Location) -> Model:
+    record = json.loads((location / MARKER).read_bytes())
+    if record["format"] != FORMAT:
+        raise ValueError
+    if record["format_version"] > FORMAT_VERSION:
+        raise InputError(
+            f"The model at {location} has format version {record['format_version']}, and nli-spark "
+            f"{__version__} reads up to {FORMAT_VERSION}. Upgrade nli-spark."
+        )
+
+    def checked(name: str) -> bytes:
+        file = location / record["folder"] / name
+        if not file.exists():
+            raise _damaged(location, f"{name} is missing")
+        if _sha256(data := file.read_bytes()) != record["sha256"][name]:
+            raise _damaged(location, f"{name} does not match its checksum")
+        return data
+
+    def array(name: str) -> Any:
+        return np.load(io.BytesIO(checked(name)), allow_pickle=False)
+
+    recipe = Recipe.model_validate(record["recipe"])
+    learned = json.loads(checked(_PARTS), object_hook=lambda packed: parts.unpack(packed, array))
+    annotator = Annotator.from_record(record["annotator"]) if layers_for(recipe.features.values()) else None
+    model = Model(record["labels"], recipe, learned, record, annotator)
+    if not (
+        all(vocabulary.is_consistent() for vocabulary in learned.vocabularies.values())
+        and all(isinstance(label, str) for label in model.labels)
+        and learned.shares.shape == (len(set(model.labels)),) == (len(model.labels),)
+    ):
+        raise _damaged(location, "its parts do not fit together")
+    return model
+
+
+def _damaged(location: Location, cause: str) -> InputError:
+    return InputError(f"The model at {location} is damaged: {cause}. Restore it, or train it again.")
+
+
+def _npy(array: np.ndarray) -> bytes:
+    buffer = io.BytesIO()
+    np.save(buffer, np.ascontiguousarray(array), allow_pickle=False)
+    return buffer.getvalue()
+
+
+def _sha256(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()

@@ -1,0 +1,66 @@
+"""A model's learned parts as JSON and arrays. The names here, and those of the fields, are the stored format."""
+
+from collections.abc import Callable
+from dataclasses import fields
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from nli_spark.features.encoding import Bins, Counts, Scaled
+from nli_spark.models.calibration import Calibration
+from nli_spark.models.fits import Classifier
+from nli_spark.models.heads import Single, Stack, Vote
+from nli_spark.models.model import Parameters
+from nli_spark.models.scorers import Linear, Polynomial
+from nli_spark.ngrams.vocabulary import Vocabulary
+
+_PARTS: dict[str, Any] = {
+    "learned": Parameters,
+    "vocabulary": Vocabulary,
+    "classifier": Classifier,
+    "counts": Counts,
+    "bins": Bins,
+    "scaled": Scaled,
+    "linear": Linear,
+    "polynomial": Polynomial,
+    "calibration": Calibration,
+    "single": Single,
+    "vote": Vote,
+    "stack": Stack,
+}
+_NAMES = {kind: name for name, kind in _PARTS.items()}
+
+
+def pack(value: Any, arrays: dict[str, np.ndarray], field: str = "") -> Any:
+    """Each array goes into `arrays`, under the file name that stands for it in the result."""
+    if isinstance(value, np.ndarray):
+        name = f"{len(arrays)}-{field}.npy"
+        arrays[name] = value
+        return {"part": "array", "file": name}
+    if isinstance(value, sparse.csr_array):
+        inner = {name: getattr(value, name) for name in ("data", "indices", "indptr", "shape")}
+        return {"part": "sparse"} | pack(inner, arrays)
+    if type(value) in _NAMES:
+        inner = {one.name: getattr(value, one.name) for one in fields(value)}
+        return {"part": _NAMES[type(value)]} | pack(inner, arrays)
+    if isinstance(value, dict):
+        return {name: pack(item, arrays, name) for name, item in value.items()}
+    if isinstance(value, list) and value and not isinstance(value[0], str):
+        return [pack(item, arrays, field) for item in value]
+    return value
+
+
+def unpack(packed: dict[str, Any], array: Callable[[str], np.ndarray]) -> Any:
+    """For `json.loads` to call on each object, innermost first."""
+    match packed.pop("part", None):
+        case None:
+            return packed
+        case "array":
+            return array(packed["file"])
+        case "sparse":
+            matrix = sparse.csr_array((packed["data"], packed["indices"], packed["indptr"]), tuple(packed["shape"]))
+            matrix.check_format()
+            return matrix
+        case name:
+            return _PARTS[name](**packed)

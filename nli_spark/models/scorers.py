@@ -1,0 +1,42 @@
+"""What a learner leaves behind: a function from features to a score for each class."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+
+from nli_spark.models.gram import products
+
+
+@dataclass(frozen=True)
+class Linear:
+    weights: np.ndarray  # features × classes
+    intercepts: np.ndarray
+
+    def scores(self, features: sparse.csr_array) -> np.ndarray:
+        return features @ self.weights + self.intercepts
+
+
+@dataclass(frozen=True)
+class Polynomial:
+    """An SVM with the kernel (1 + gamma x·y) ^ degree."""
+
+    vectors: sparse.csr_array
+    coefficients: np.ndarray  # vectors × classes
+    intercepts: np.ndarray
+    gamma: float
+    degree: int
+
+    def scores(self, features: sparse.csr_array) -> np.ndarray:
+        kernel = polynomial_kernel(products(features, self.vectors), self.gamma, self.degree)
+        return kernel @ self.coefficients + self.intercepts
+
+
+Scorer = Linear | Polynomial
+
+
+def polynomial_kernel(inner_products: np.ndarray, gamma: float, degree: int) -> np.ndarray:
+    kernel = inner_products.astype(np.float64)
+    kernel *= gamma
+    kernel += 1
+    return np.power(kernel, degree, out=kernel)

@@ -1,0 +1,46 @@
+"""Recurring character n-grams for a recipe. Nearly every short one recurs, so joins would prune nothing.
+
+Each batch of documents counts its own n-grams, and one frequency filter over the sums gives what the miner would.
+"""
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from nli_spark.ngrams.keys import changes, pack, unpack
+from nli_spark.ngrams.vocabulary import Vocabulary
+from nli_spark.text.streams import split_tokens
+
+# A longer range is left to the miner, which prunes it.
+LONGEST_COUNTED = 10
+FREQUENCIES = pa.schema([("item", pa.string()), ("df", pa.int64())])
+
+
+def count_characters(max_n: int, batch: pa.RecordBatch) -> pa.RecordBatch:
+    """The document frequency of each n-gram in the column `tokens`."""
+    documents = split_tokens(batch["tokens"])
+    characters = documents.flatten().dictionary_encode()
+    character, lengths = characters.indices.to_numpy(), documents.value_lengths().to_numpy()
+    doc, end = np.repeat(np.arange(len(documents)), lengths), np.repeat(np.cumsum(lengths), lengths)
+    start, gram, spelled = np.arange(len(character)), character, [characters.dictionary]
+    frequencies = []
+    for n in range(1, max_n + 1):
+        if n > 1:
+            fits = start + n <= end[start]
+            start = start[fits]
+            keys = pa.array(pack(gram[fits], character[start + n - 1])).dictionary_encode()
+            prefix, last = unpack(keys.dictionary.to_numpy())
+            spelled.append(pc.binary_join_element_wise(spelled[-1].take(prefix), spelled[0].take(last), ""))
+            gram = keys.indices.to_numpy()
+        pairs = np.sort(pack(gram, doc[start]))
+        frequencies.append(np.bincount(unpack(pairs[changes(pairs)])[0], minlength=len(spelled[-1])))
+    return pa.RecordBatch.from_arrays([pa.concat_arrays(spelled), np.concatenate(frequencies)], schema=FREQUENCIES)
+
+
+def character_vocabulary(recurring: pa.ChunkedArray) -> Vocabulary:
+    found = pa.table({"n": pc.utf8_length(recurring), "ngram": recurring})
+    ngrams = found.sort_by([("n", "ascending"), ("ngram", "ascending")])["ngram"].combine_chunks()
+    prefix, last = (
+        np.array(pc.index_in(pc.utf8_slice_codeunits(ngrams, *ends), ngrams).fill_null(-1)) for ends in ((0, -1), (-1,))
+    )
+    return Vocabulary(ngrams[: int((prefix < 0).sum())].to_pylist(), prefix, last)

@@ -1,0 +1,130 @@
+"""Finds the n-grams that occur in at least `min_df` documents (Bykh & Meurers 2012, sections 4 and 5).
+
+Level n holds the occurrences of recurring n-grams. Both halves of a recurring n-gram recur, so level n+1 is level n
+joined to itself at the next position, filtered by document frequency.
+
+An n-gram's index is its rank by length and then by its tokens. That depends on the data alone, so a lost partition
+is rebuilt the same, and the n-grams of any subset of the documents keep their order.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from nli_spark.ngrams.copies import LONG, TooMuchCopiedError, certain_to_come, heaviest
+from nli_spark.ngrams.keys import changes, pack, unpack
+from nli_spark.text.streams import split_tokens
+
+# `doc` and `position` are the first occurrence, and only a unigram has a `token`.
+NGRAMS = pa.schema(
+    [
+        *((name, pa.int32()) for name in ("index", "n", "prefix", "last", "df", "doc", "position")),
+        ("token", pa.string()),
+    ]
+)
+_FORECAST_AT = (4, 8, 16, LONG)
+
+
+class Level(NamedTuple):
+    """Occurrences, in order of place."""
+
+    place: np.ndarray
+    gram: np.ndarray  # the n-gram's index
+    last: np.ndarray  # its last token's
+
+
+class Candidates(NamedTuple):
+    """Occurrences of n-grams that may recur, in order of place. A unigram's key is its place among `tokens`."""
+
+    n: int
+    place: np.ndarray
+    key: np.ndarray
+    tokens: pa.Array | None = None
+
+
+class Recurring(NamedTuple):
+    """What passes the document-frequency filter."""
+
+    ngrams: pa.RecordBatch
+    uses: np.ndarray  # how often each n-gram occurs
+    level: Level
+
+
+@dataclass(frozen=True)
+class Recurrence:
+    min_df: int
+    max_n: int | None
+    copied_limit: int
+
+    def levels(self, candidates: Candidates, first_index: int = 0) -> Iterator[Recurring]:
+        """The level of these candidates, and every one above it."""
+        copied, below = 0, None
+        while len((found := frequency_filter(candidates, first_index, self.min_df)).ngrams):
+            n, level = candidates.n, found.level
+            copied += len(level.place) if n > LONG else 0
+            if n in _FORECAST_AT and below is not None:
+                is_forced = found.uses == below[found.ngrams["prefix"].to_numpy() - (first_index - len(below))]
+                starts, coming = certain_to_come(level.place, is_forced[level.gram - first_index], n, self.max_n)
+                if coming.sum() > self.copied_limit:
+                    raise TooMuchCopiedError(heaviest(unpack(starts)[0], coming))
+            if copied > self.copied_limit:
+                raise TooMuchCopiedError(heaviest(unpack(level.place)[0]))
+            yield found
+            if n == self.max_n:
+                return
+            candidates, first_index, below = self_join(level, n), first_index + len(found.ngrams), found.uses
+
+
+def unigram_candidates(documents: pa.Table) -> Candidates:
+    """Of (doc, tokens)."""
+    documents = documents.sort_by("doc")
+    lists = split_tokens(documents["tokens"].cast(pa.large_string()).combine_chunks())
+    encoded = lists.flatten().dictionary_encode()
+    order = pc.sort_indices(encoded.dictionary).to_numpy()
+    place = places(documents["doc"].to_numpy(), lists.value_lengths().to_numpy())
+    return Candidates(1, place, np.argsort(order)[encoded.indices.to_numpy()], encoded.dictionary.take(order))
+
+
+def places(docs: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+    """Of every token of these documents."""
+    return pack(np.repeat(docs, lengths), np.arange(lengths.sum()) - np.repeat(np.cumsum(lengths) - lengths, lengths))
+
+
+def self_join(level: Level, n: int) -> Candidates:
+    """In order of place, an occurrence's partner can only be the next row."""
+    joined = np.flatnonzero(level.place[1:] == level.place[:-1] + 1)
+    return Candidates(n + 1, level.place[joined], pack(level.gram[joined], level.last[joined + 1]))
+
+
+def frequency_filter(candidates: Candidates, first_index: int, min_df: int) -> Recurring:
+    n, place, key, tokens = candidates
+    order = _stable_order(key)
+    starts_ngram = changes(key[order])
+    candidate = np.cumsum(starts_ngram, dtype=np.int32) - 1
+    df = np.bincount(candidate[starts_ngram | changes(unpack(place)[0][order])])
+    recurs = df >= min_df
+    index = np.where(recurs, first_index - 1 + np.cumsum(recurs), -1).astype(np.int32)
+    gram = np.empty(len(key), np.int32)
+    gram[order] = index[candidate]
+    first, survives = order[starts_ngram][recurs], gram >= 0
+
+    prefix, last = unpack(key[first]) if tokens is None else (np.full(len(first), -1), index[recurs])
+    spelled = pa.nulls(len(first), pa.string()) if tokens is None else tokens.take(key[first])
+    columns = [index[recurs], np.full(len(first), n), prefix, last, df[recurs], *unpack(place[first]), spelled]
+    level = Level(place[survives], gram[survives], unpack(key[survives])[1] if tokens is None else gram[survives])
+    return Recurring(pa.RecordBatch.from_arrays(columns, schema=NGRAMS), np.bincount(candidate)[recurs], level)
+
+
+def _stable_order(key: np.ndarray) -> np.ndarray:
+    """Sorts by key, leaving each n-gram's occurrences in order of place.
+
+    Two plain sorts of (half a key, row) are several times as fast as NumPy's stable argsort.
+    """
+    high, low = unpack(key)
+    rows = np.arange(len(key))
+    order = unpack(np.sort(pack(low, rows)))[1]
+    return order[unpack(np.sort(pack(high[order], rows)))[1]] if high.any() else order

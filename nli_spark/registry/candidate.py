@@ -1,0 +1,101 @@
+"""A version that `retrain` trains, and measures against those that have served."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from nli_spark.annotation.annotating import Annotation
+from nli_spark.corpus.loading import Corpus
+from nli_spark.errors import InputError, listing, plural
+from nli_spark.feedback import progress
+from nli_spark.feedback.journal import Journal
+from nli_spark.models.model import Model
+from nli_spark.models.model_files import MARKER, read_model, write_model
+from nli_spark.registry.drift import drift
+from nli_spark.registry.gate import AnswerKey, Comparison
+from nli_spark.registry.held_out import Frozen, freeze, is_held_out, resembles
+from nli_spark.registry.state import State
+from nli_spark.registry.store import Registry
+from nli_spark.storage.publish import publish_folder
+
+
+@dataclass(frozen=True)
+class Verdict:
+    macro_f1: float
+    comparisons: list[Comparison]
+    reasons: list[str]  # not to promote it
+    drift: dict[str, Any] | None
+
+
+class Candidate:
+    def __init__(self, registry: Registry, name: str, annotation: Annotation, journal: Journal) -> None:
+        self.registry, self.name, self.journal = registry, name, journal
+        self._frozen = cache(lambda version: Frozen.read(annotation.runner, registry.version(version)))
+        self.model = cache(lambda version: read_model(registry.model(version)))
+        self._answers = cache(lambda version, texts: self._frozen(texts).answers(self.model(version), annotation))
+        self._left_out: np.ndarray | None = None
+
+    def hold_out(self, corpus: Corpus, share: float) -> Corpus:
+        """Freezes today's held-out texts, and gives the rest."""
+        held = is_held_out(corpus.catalog, share)
+        if not held.any() or held.all():
+            raise InputError(
+                f"A share of {share:g} holds out {'all' if held.any() else 'none'} of these few authors. "
+                "Add essays, or change --held-out."
+            )
+        progress.stage(f"Holding out {held.sum():,} of {plural(len(held), 'document')}")
+        self.registry.create()
+        freeze(corpus.only(corpus.catalog.take(held)), self.registry.version(self.name))
+        return corpus.only(corpus.catalog.drop(held, "held out", self.journal))
+
+    def train(self, rest: Corpus, state: State, train: Callable[[Corpus], Model]) -> None:
+        """Called again if another run has changed the state. That seldom changes what may be trained on."""
+        progress.stage("Looking for copies of held-out texts")
+        copies = resembles(rest, [self._frozen(name) for name in [self.name, *_references(state)]])
+        if self._left_out is not None and not (copies & ~self._left_out).any():
+            return
+        reason, self._left_out = "copy or near copy of a held-out text", copies
+        self.journal.dropped.pop(reason, None)
+        model = train(rest.only(rest.catalog.drop(copies, reason, self.journal)))
+        progress.stage(f"Saving version {self.name}")
+        with publish_folder(self.registry.model(self.name), MARKER, overwrite=True) as draft:
+            write_model(model, draft)
+        # From here on the model is the saved one, so that it is its files that are judged.
+        self.model.cache_clear()
+        self._answers.cache_clear()
+
+    def judge(self, state: State, least_margin: float) -> Verdict:
+        progress.stage("Scoring the held-out texts")
+        score = AnswerKey(self._frozen(self.name).catalog).macro_f1(self._answers(self.name, self.name))
+        if not state.serving:
+            return Verdict(score, [], [], None)
+        try:
+            serving: Model = self.model(state.serving)
+            comparisons = [
+                self._compare(role, version, texts, least_margin)
+                for version, role in _references(state).items()
+                for texts in (self.name, version)
+            ]
+        except InputError as error:
+            return Verdict(score, [], [f"It cannot be compared with the versions that served. {error}"], None)
+        drifted = drift(serving, self.model(self.name))
+        lost = [f"It has lost the L1 {listing(drifted['labels']['lost'])}."] if drifted["labels"]["lost"] else []
+        return Verdict(score, comparisons, [*lost, *(str(one) for one in comparisons if one.fails)], drifted)
+
+    def _compare(self, role: str, version: str, texts: str, least_margin: float) -> Comparison:
+        key = AnswerKey(self._frozen(texts).catalog)
+        ours, theirs = self._answers(self.name, texts), self._answers(version, texts)
+        margin = key.margin(ours, theirs, least_margin)
+        kind = "today" if texts == self.name else "frozen"
+        return Comparison(role, version, kind, len(ours), key.macro_f1(theirs), key.macro_f1(ours), margin)
+
+
+def _references(state: State) -> dict[str, str]:
+    if not state.serving:
+        return {}
+    return {state.serving: "serving"} | {
+        name: "benchmark" for name in [state.benchmark] if name and name != state.serving
+    }

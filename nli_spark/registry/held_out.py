@@ -1,0 +1,81 @@
+"""The texts on which `retrain` judges models: which they are, their frozen copy, and what must not be trained on."""
+
+import json
+from dataclasses import dataclass, replace
+from hashlib import sha256
+
+import numpy as np
+import pyarrow as pa
+
+from nli_spark.annotation.annotating import Annotation
+from nli_spark.corpus.catalog import Catalog
+from nli_spark.corpus.loading import Corpus
+from nli_spark.corpus.overlap import find_overlap
+from nli_spark.corpus.reading import Input
+from nli_spark.corpus.schema import DOCUMENTS, FIELDS
+from nli_spark.corpus.survey import CATALOGUED, survey
+from nli_spark.models.model import Model
+from nli_spark.models.prediction import score_rows
+from nli_spark.runners.interface import Rows, Runner
+from nli_spark.settings.study import Limits
+from nli_spark.storage.locations import Location
+from nli_spark.storage.publish import json_bytes
+from nli_spark.text.annotator import Annotator
+
+_TEXTS, _ANNOTATOR = "held-out.parquet", "held-out.json"
+_STORED = pa.schema([("doc", pa.int32()), *map(DOCUMENTS.field, FIELDS)])
+
+
+def is_held_out(catalog: Catalog, share: float) -> np.ndarray:
+    """Depends on the author or text alone, and not on the seed or source. Stored registries rely on this hash."""
+
+    def falls_below(name: str) -> bool:
+        return bool(name) and int.from_bytes(sha256(name.encode()).digest()[:8]) < share * 2**64
+
+    rows = zip(*(catalog[name] for name in ("author", "digest", "second_author", "second_digest")), strict=True)
+    return np.array([falls_below(row[0] or row[1]) or falls_below(row[2] or row[3]) for row in rows])
+
+
+def freeze(corpus: Corpus, folder: Location) -> None:
+    corpus.runner.write((corpus.described("text", "conllu"), folder / _TEXTS))
+    annotator, *others = {corpus.annotators[source] for source in corpus.catalog.counts("source")}
+    (folder / _ANNOTATOR).write_bytes(
+        json_bytes({"annotator": annotator.record() if annotator and not others else None})
+    )
+
+
+@dataclass(frozen=True)
+class Frozen:
+    source: Input
+    surveyed: Rows
+    catalog: Catalog
+
+    @staticmethod
+    def read(runner: Runner, folder: Location) -> "Frozen":
+        rows = runner.read_parquet([folder / _TEXTS], _STORED).map(_as_documents, DOCUMENTS)
+        stored = json.loads((folder / _ANNOTATOR).read_bytes())["annotator"]
+        source = Input(folder.uri, str(folder), rows, Limits(), annotator=stored and Annotator.from_record(stored))
+        surveyed = survey(source)
+        catalog = Catalog.from_table(surveyed.select(*CATALOGUED).collect().sort_by("row"))
+        unmerged = dict.fromkeys(["second_key", "second_author", "second_digest"], "")
+        return Frozen(source, surveyed, catalog.with_columns(source=source.name, **unmerged))
+
+    def answers(self, model: Model, annotation: Annotation) -> np.ndarray:
+        scored = score_rows(annotation.for_model(self.source, model.annotator), model).select("row", "predicted")
+        return scored.collect().sort_by("row")["predicted"].fill_null("").to_numpy()
+
+
+def _as_documents(stored: pa.RecordBatch) -> pa.RecordBatch:
+    blank, doc = [""] * len(stored), stored["doc"]
+    added = {"file": blank, "row": doc.cast(pa.int64()), "key": doc.cast(pa.string()), "excluded": blank}
+    return pa.RecordBatch.from_pydict(added | {name: stored[name] for name in FIELDS}, DOCUMENTS)
+
+
+def resembles(corpus: Corpus, sets: list[Frozen]) -> np.ndarray:
+    """Which documents are copies or near copies of a text in these sets."""
+    # The sets go first, since a text is paired with the first that it overlaps.
+    both = Catalog.concatenate([*(one.catalog for one in sets), corpus.catalog])
+    rows = corpus.rows | {one.source.name: one.surveyed for one in sets}
+    frozen = len(both) - len(corpus.catalog)
+    near = find_overlap(replace(corpus, catalog=both, rows=rows)).near
+    return both.copies_of(np.append(np.arange(frozen), near[near.min(axis=1) < frozen]))[frozen:]

@@ -1,0 +1,1 @@
+"""Where work runs. Nothing outside this folder asks which runner it has."""

@@ -1,0 +1,74 @@
+"""Chooses the runner, and says why."""
+
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+
+from nli_spark.errors import InputError
+from nli_spark.feedback import progress
+from nli_spark.feedback.journal import Journal
+from nli_spark.runners.interface import Runner
+from nli_spark.runners.local.runner import LocalRunner
+from nli_spark.runners.local.workers import Workers
+from nli_spark.runners.memory import MB, Footprint, free_memory
+from nli_spark.runners.spark.session import under_spark_submit
+from nli_spark.settings.effects import no_effect, under
+
+_ENTRIES_THAT_NEED_WORKERS = 1_000_000
+_SPARKS_SETTINGS = ["spark", "mining", "fitting.broadcast_mb", "read.driver_mb"]
+
+
+@dataclass(frozen=True)
+class Demands:
+    """What a job asks of its runner."""
+
+    wanted: str  # --runner
+    given: Sequence[str]  # the keys of all the settings that were given
+    only_on_spark: Sequence[str]  # what in it cannot be done without Spark
+    better_on_spark: Sequence[str]  # what else `auto` takes for a wish to use it
+    footprint: Callable[[], Footprint]
+    modules: Sequence[str]  # slow to import, and sure to be needed by its fits
+    memory_mb: float | None
+    scratch: str | None
+
+
+def choose_runner(
+    demands: Demands, spark: Callable[[], Runner], journal: Journal, cleanup: ExitStack
+) -> tuple[Runner, str]:
+    """The runner, and the reason for it."""
+    if demands.wanted == "local" and demands.only_on_spark:
+        raise InputError(f"The local runner cannot take {demands.only_on_spark[0]}. Leave out --runner local.")
+    reason = _reason_for_spark(demands)
+    runner, reason = (spark(), reason) if reason else _by_size(demands, spark, journal, cleanup)
+    progress.announce(f"Runner: {runner.name}, since {reason}")
+    return runner, reason
+
+
+def _reason_for_spark(demands: Demands) -> str | None:
+    if demands.wanted != "auto":
+        return "it was asked for" if demands.wanted == "spark" else None
+    if under_spark_submit():
+        return "this is under spark-submit"
+    needs = [*demands.only_on_spark, *demands.better_on_spark]
+    return f"the job has {needs[0]}" if needs else None
+
+
+def _by_size(demands: Demands, spark: Callable[[], Runner], journal: Journal, cleanup: ExitStack) -> tuple[Runner, str]:
+    from joblib import cpu_count
+
+    footprint, memory = demands.footprint(), demands.memory_mb * MB if demands.memory_mb else free_memory()
+    workers = min(footprint.workers_within(memory), cpu_count())
+    needed = footprint.job + max(workers, 1) * footprint.worker
+    sizes = f"the job may take {needed / 2**30:,.1f} GB of memory, and {memory / 2**30:,.1f} GB are free"
+    if workers < 1 and demands.wanted == "auto":
+        return spark(), sizes
+    if workers < 1:
+        journal.warn(f"The local runner was asked for, though {sizes}.")
+    if idle := under(demands.given, _SPARKS_SETTINGS):
+        journal.warn(no_effect(idle, "on the local runner"))
+    reason = sizes if demands.wanted == "auto" else "it was asked for"
+    pool = Workers(max(workers, 1), demands.scratch)
+    cleanup.callback(pool.stop)
+    if footprint.entries > _ENTRIES_THAT_NEED_WORKERS:
+        pool.start(*demands.modules)
+    return LocalRunner(pool), reason

@@ -1,0 +1,154 @@
+"""What a job may ask of the place where it runs. Work on documents is a plain function over Arrow batches."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager
+from itertools import islice
+from typing import TYPE_CHECKING, Any, Literal, Protocol, TypeVar
+
+import numpy as np
+import pyarrow as pa
+
+from nli_spark.storage.locations import Location
+
+if TYPE_CHECKING:
+    from nli_spark.ngrams.recurrence import Recurrence
+    from nli_spark.runners.mined import Mined
+    from nli_spark.runners.spark.runner import SparkRunner
+
+BatchFunction = Callable[[pa.RecordBatch], pa.RecordBatch]
+RangeFunction = Callable[[pa.Table], Iterable[pa.RecordBatch]]
+Task = TypeVar("Task")
+Result = TypeVar("Result")
+# Few enough that their tokens are cheap to hold as Python strings.
+DOCUMENTS_PER_CALL = 500
+
+
+class Rows(ABC):
+    """A table, in memory or in Spark. Its rows are in no set order, except after `in_order` or `map_ranges`."""
+
+    @abstractmethod
+    def map(self, function: BatchFunction, schema: pa.Schema, per_call: int = DOCUMENTS_PER_CALL) -> Rows: ...
+
+    @abstractmethod
+    def map_ranges(self, column: str, count: int, function: RangeFunction, schema: pa.Schema, parts: int = 0) -> Rows:
+        """The column runs from 0 up to `count`. Each call gets all the rows of one range of it."""
+
+    @abstractmethod
+    def in_order(self, column: str, count: int, parts: int = 0) -> Rows:
+        """Sorted by a column that runs from 0 up to `count`, and spread evenly."""
+
+    @abstractmethod
+    def select(self, *columns: str, **renamed: str) -> Rows: ...
+
+    @abstractmethod
+    def lookup(self, other: Rows | pa.Table, key: str) -> Rows:
+        """The rows whose key `other` has, with its columns. A table is small, and has each key once."""
+
+    @abstractmethod
+    def union(self, *others: Rows) -> Rows:
+        """A column that some of them lack is null there."""
+
+    @abstractmethod
+    def sum_by(self, key: str, value: str, at_least: int = 0) -> pa.Table:
+        """The two columns, with a row for each key whose values add up to that much."""
+
+    @abstractmethod
+    def total(self, function: Callable[[pa.RecordBatch], np.ndarray]) -> np.ndarray:
+        """The sum of the arrays that the batches give."""
+
+    @abstractmethod
+    def keep(self) -> Rows:
+        """Computed once, for rows that are to be read several times."""
+
+    @abstractmethod
+    def collect(self) -> pa.Table: ...
+
+    @abstractmethod
+    def head(self, count: int) -> pa.Table: ...
+
+    @abstractmethod
+    def each(self) -> Iterator[dict[str, Any]]:
+        """Row by row, for more than should be held at once."""
+
+
+class Parser(Protocol):
+    """Turns files, by their names below a root, into rows. A runner may divide a file where `divides_into` lets it."""
+
+    @property
+    def schema(self) -> pa.Schema: ...
+
+    @property
+    def longest_line(self) -> int: ...
+
+    def naming(self, name: str) -> AbstractContextManager[None]:
+        """Puts the file's name on whatever goes wrong with it."""
+
+    def divides_into(self, name: str) -> Literal["lines", "parquet rows"] | None: ...
+
+    def whole(self, name: str, data: bytes) -> Iterable[dict[str, Any]]: ...
+
+    def lines(self, name: str, lines: Iterable[tuple[int, bytes | None]]) -> Iterable[dict[str, Any]]:
+        """None stands for a line that is longer than `longest_line`."""
+
+    def columns(self, name: str, present: list[str]) -> list[str]:
+        """Those of a Parquet file that `rows` needs."""
+
+    def rows(self, name: str, rows: Iterable[tuple[int, dict[str, Any]]]) -> Iterable[dict[str, Any]]: ...
+
+
+class Runner(ABC):
+    name: str
+    joined_levels = 0  # how many levels of n-grams it has joined as DataFrames
+
+    @property
+    @abstractmethod
+    def cores(self) -> int: ...
+
+    @abstractmethod
+    def read(self, root: Location, sizes: dict[str, int], parser: Parser) -> Rows:
+        """`sizes` are those of the files' text. A small input may stay in this process until it is spread."""
+
+    @abstractmethod
+    def rows(self, table: pa.Table) -> Rows:
+        """A table of this process, which stays here until it is spread."""
+
+    @abstractmethod
+    def spread(self, rows: Rows) -> Rows:
+        """The rows where all the cores can work on them, and where they can meet other spread rows."""
+
+    @abstractmethod
+    def read_parquet(self, folders: Sequence[Location], schema: pa.Schema, keys: pa.Table | None = None) -> Rows:
+        """Folders that `write` made. With `keys`, only the rows that have one of that table's values."""
+
+    @abstractmethod
+    def write(self, *outputs: tuple[Rows, Location]) -> None:
+        """Each as a folder of Parquet files, whose last file is `_SUCCESS`."""
+
+    @abstractmethod
+    def mine(self, documents: Rows, length: int, recurrence: Recurrence) -> Mined:
+        """Mine (doc, tokens), where `tokens` are joined by single spaces and number about `length` in all."""
+
+    @abstractmethod
+    def shares_matrix(self, megabytes: float) -> bool:
+        """Whether every task can have a matrix of this size whole."""
+
+    @abstractmethod
+    def run_tasks(self, what: str, work: Callable[[Task], Result], tasks: Sequence[Task], entries: int) -> list[Result]:
+        """Independent tasks, over about so many matrix entries in all. Each worker gets `work` once, and keeps it."""
+
+    @abstractmethod
+    def cache_folder(self) -> Location:
+        """Where annotation is kept if the user names no place."""
+
+    @abstractmethod
+    def spark(self, purpose: str) -> SparkRunner:
+        """For what is Spark's by nature. Any other runner refuses."""
+
+
+def in_batches(rows: Iterable[dict[str, Any]], schema: pa.Schema) -> Iterator[pa.RecordBatch]:
+    remaining = iter(rows)
+    while some := list(islice(remaining, DOCUMENTS_PER_CALL)):
+        yield pa.RecordBatch.from_pylist(some, schema)

@@ -1,0 +1,114 @@
+"""Ends a command-line run on Ctrl-C or a termination signal, with Spark at rest before anything is cleaned up."""
+
+from __future__ import annotations
+
+import os
+import signal
+import sys
+from collections.abc import Iterator, Sequence
+from concurrent.futures import Future, wait
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from select import select
+from socket import SocketIO
+from threading import Thread, Timer
+from time import monotonic, sleep
+from types import FrameType
+from typing import Any
+
+_SIGNALS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
+_PATIENCE_SECONDS = 10
+
+
+@dataclass
+class _State:
+    received: int | None = None
+    holding: bool = False
+    other_calls: Sequence[Future[None]] = ()
+
+
+_state = _State()
+
+
+@contextmanager
+def ending_on_signals() -> Iterator[None]:
+    """A signal becomes a KeyboardInterrupt. A second one does not wait for Spark."""
+    heeded = [number for number in _SIGNALS if signal.getsignal(number) != signal.SIG_IGN]  # as under nohup
+    before = {number: signal.signal(number, _interrupt) for number in heeded}
+    report_unraisable = sys.unraisablehook
+
+    def signal_again(unraisable: sys.UnraisableHookArgs) -> None:
+        # Python drops what a finaliser raises, and Py4J runs one for every Java object.
+        if unraisable.exc_type is KeyboardInterrupt and (number := _state.received):
+            _state.received = None
+            Timer(0.05, os.kill, (os.getpid(), number)).start()
+        else:
+            report_unraisable(unraisable)
+
+    sys.unraisablehook = signal_again
+    try:
+        yield
+    except Exception:
+        if _state.received:  # a call that is cut short may fail in its own words
+            raise KeyboardInterrupt from None
+        raise
+    finally:
+        _state.received = None
+        sys.unraisablehook = report_unraisable
+        for number, handler in before.items():
+            signal.signal(number, handler)
+
+
+@contextmanager
+def holding_signals() -> Iterator[None]:
+    """Put off a first signal until the block ends, for work that cannot be undone halfway."""
+    _state.holding = True
+    try:
+        yield
+    finally:
+        _state.holding = False
+    if _state.received:
+        raise KeyboardInterrupt
+
+
+def wait_for_calls(calls: Sequence[Future[None]]) -> None:
+    """Wait for other threads' calls to Spark. A signal cancels their jobs as it would this thread's."""
+    _state.other_calls = calls
+    try:
+        wait(calls)
+    finally:
+        _state.other_calls = ()
+    for call in calls:
+        call.result()
+
+
+def _interrupt(number: int, frame: FrameType | None) -> None:
+    if not _state.received:
+        _state.received = number
+        if _state.holding:
+            return
+        if context := getattr(getattr(sys.modules.get("pyspark"), "SparkContext", None), "_active_spark_context", None):
+            reader = frame.f_locals.get("self") if frame else None
+            awaited = [reader] if isinstance(reader, SocketIO) else []
+            # This thread's connection to the JVM may be in the middle of a call.
+            cancel = Thread(target=_bring_to_rest, args=(context, awaited), daemon=True)
+            cancel.start()
+            cancel.join(_PATIENCE_SECONDS)
+    raise KeyboardInterrupt
+
+
+def _bring_to_rest(context: Any, awaited: list[SocketIO]) -> None:
+    """Cancel jobs until the calls in progress are answered and no task runs.
+
+    One cancellation is not enough: a query may be between two jobs, and a cancelled task runs on for a moment. Either
+    would write again in a folder that has just been removed.
+    """
+    deadline = monotonic() + _PATIENCE_SECONDS
+    with suppress(Exception):  # Spark may be starting, stopping or dead
+        running_tasks = context._jsc.sc().taskScheduler().taskIdToTaskSetManager()
+        while monotonic() < deadline:
+            context.cancelAllJobs()
+            answered = select(awaited, [], [], 0)[0] == awaited and all(call.done() for call in _state.other_calls)
+            if answered and running_tasks.isEmpty():
+                return
+            sleep(0.05)

@@ -1,0 +1,74 @@
+"""The runner for a corpus that fits in one machine's memory."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, NoReturn
+
+import pyarrow as pa
+
+from nli_spark.errors import InputError
+from nli_spark.feedback import progress
+from nli_spark.ngrams.recurrence import Recurrence, unigram_candidates
+from nli_spark.runners.interface import Parser, Result, Rows, Runner, Task, in_batches
+from nli_spark.runners.local.parquet import read_folder, write_folder
+from nli_spark.runners.local.rows import LocalRows
+from nli_spark.runners.local.workers import Workers
+from nli_spark.runners.mined import FOUND, TOTALS, Mined, found_rows
+from nli_spark.storage.home import home
+from nli_spark.storage.locations import LocalLocation, Location
+
+# A rough pace of any learner, to tell whether starting the workers would pay.
+_ENTRIES_PER_SECOND = 2_000_000
+
+
+@dataclass
+class LocalRunner(Runner):
+    workers: Workers
+    name = "local"
+
+    @property
+    def cores(self) -> int:
+        return self.workers.count
+
+    def read(self, root: Location, sizes: dict[str, int], parser: Parser) -> Rows:
+        def parsed() -> Iterator[dict[str, Any]]:
+            for name in sizes:
+                with parser.naming(name):
+                    yield from parser.whole(name, (root / name).read_bytes())
+
+        return self.rows(pa.Table.from_batches(in_batches(parsed(), parser.schema), parser.schema))
+
+    def rows(self, table: pa.Table) -> Rows:
+        return LocalRows(table, self.workers)
+
+    def spread(self, rows: Rows) -> Rows:
+        return rows
+
+    def read_parquet(self, folders: Sequence[Location], schema: pa.Schema, keys: pa.Table | None = None) -> Rows:
+        files = (self.rows(table.cast(schema)) for folder in folders for table in read_folder(folder, schema.names))
+        wanted = (file if keys is None else file.lookup(keys, *keys.column_names) for file in files)
+        return self.rows(schema.empty_table()).union(*wanted)
+
+    def write(self, *outputs: tuple[Rows, Location]) -> None:
+        for rows, folder in outputs:
+            write_folder(rows.collect(), folder)
+
+    def mine(self, documents: Rows, length: int, recurrence: Recurrence) -> Mined:
+        found = pa.Table.from_batches(found_rows(recurrence.levels(unigram_candidates(documents.collect()))), FOUND)
+        return Mined(LocalRows(found), LocalRows(found), found.select(TOTALS).drop_null().to_pylist())
+
+    def shares_matrix(self, megabytes: float) -> bool:
+        return True
+
+    def run_tasks(self, what: str, work: Callable[[Task], Result], tasks: Sequence[Task], entries: int) -> list[Result]:
+        results: list[Result] = []
+        is_shared = len(tasks) > 1 and self.workers.are_worth(entries / _ENTRIES_PER_SECOND)
+        with progress.counting(what, len(tasks), lambda: len(results)):
+            results.extend(self.workers.run(work, tasks) if is_shared else map(work, tasks))
+        return results
+
+    def cache_folder(self) -> Location:
+        return LocalLocation(home() / "annotations")
+
+    def spark(self, purpose: str) -> NoReturn:
+        raise InputError(f"{purpose} needs Spark. Pass --runner spark.")

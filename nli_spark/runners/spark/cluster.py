@@ -1,0 +1,121 @@
+"""Gets executors on other machines ready, and says what is wrong with them before any work starts."""
+
+from __future__ import annotations
+
+import hashlib
+import io
+import os
+import re
+import sys
+import zipfile
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from importlib.metadata import version
+from pathlib import Path
+from typing import TYPE_CHECKING, TypeVar
+from uuid import uuid4
+
+from nli_spark.errors import InputError, listing
+from nli_spark.feedback import progress
+from nli_spark.feedback.journal import Journal
+from nli_spark.runners.spark.session import is_local
+from nli_spark.storage.home import home
+from nli_spark.storage.locations import Location
+
+if TYPE_CHECKING:
+    from pyspark.sql import SparkSession
+
+# What tasks import, by module and by package.
+NEEDED = {name: name for name in ["numpy", "scipy", "pyarrow", "pandas", "regex", "pydantic", "babel", "spacy"]} | {
+    "sklearn": "scikit-learn",
+    "iso639": "iso639-lang",
+    "openpyxl": "openpyxl",
+    "defusedxml": "defusedxml",
+}
+_REMEDY = (
+    "Ship an environment (`nli-spark pack-env`, then `spark-submit.sh --env FILE`), or set spark.pyspark.python to "
+    "one that every machine has."
+)
+_PACKAGE = Path(__file__).parents[2]
+_prepared: set[str] = set()
+
+Answer = TypeVar("Answer")
+
+
+def on_a_cluster(spark: SparkSession) -> bool:
+    return not is_local(str(spark.sparkContext.master))
+
+
+@contextmanager
+def with_our_python(spark: SparkSession) -> Iterator[None]:
+    """For a caller's local session, whose workers would run the `python3` on the PATH. That may lack this package."""
+    context = spark.sparkContext
+    python = context.pythonExec
+    if not on_a_cluster(spark) and "PYSPARK_PYTHON" not in os.environ:
+        context.pythonExec = sys.executable
+    try:
+        yield
+    finally:
+        context.pythonExec = python
+
+
+def package_archive() -> Path:
+    """This package as a zip file. It is named after its contents, so runs can share it."""
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w") as archive:
+        for path in sorted([_PACKAGE, *_PACKAGE.rglob("*")]):
+            if "__pycache__" not in path.parts:
+                name = path.relative_to(_PACKAGE.parent).as_posix() + "/" * path.is_dir()
+                archive.writestr(zipfile.ZipInfo(name), b"" if path.is_dir() else path.read_bytes())
+    target = home() / "packages" / f"nli_spark-{hashlib.sha256(buffer.getvalue()).hexdigest()[:16]}.zip"
+    if not target.exists():
+        target.parent.mkdir(parents=True, exist_ok=True)
+        (draft := target.with_name(uuid4().hex)).write_bytes(buffer.getvalue())
+        draft.replace(target)
+    return target
+
+
+def prepare_executors(spark: SparkSession, journal: Journal) -> None:
+    context = spark.sparkContext
+    if not on_a_cluster(spark) or context.applicationId in _prepared:
+        return
+    progress.stage("Checking the executors")
+    if _PACKAGE.is_dir():  # otherwise it is a zip file that spark-submit has shipped
+        context.addPyFile(str(package_archive()))
+    needed = dict(NEEDED)
+
+    def versions() -> dict[str, str]:
+        from importlib import metadata, util
+
+        return {package: metadata.version(package) for module, package in needed.items() if util.find_spec(module)}
+
+    found = _ask_executors(spark, versions)
+    if missing := [package for package in NEEDED.values() if any(package not in one for one in found)]:
+        raise InputError(f"The executors' Python ({context.pythonExec}) lacks {listing(missing, 12)}. {_REMEDY}")
+    if other := sorted({f"{name} {one[name]}" for one in found for name in one if one[name] != version(name)}):
+        journal.warn(f"Executors have other versions than the driver, which can change results: {listing(other)}.")
+    _prepared.add(context.applicationId)
+
+
+def require_shared(spark: SparkSession, location: Location, what: str) -> None:
+    """A plain path works on a cluster only if every machine has mounted it."""
+    if location.is_local and on_a_cluster(spark):
+        path = location.uri.removeprefix("file:")
+        if not all(_ask_executors(spark, lambda: os.access(path, os.F_OK))):
+            raise InputError(
+                f"The executors cannot see {what} at {location}. Use a URI that all machines share, such as hdfs://."
+            )
+
+
+def _ask_executors(spark: SparkSession, question: Callable[[], Answer]) -> list[Answer]:
+    """One task for each core. `question` must be a nested function, which travels whole and needs no import."""
+    context = spark.sparkContext
+    try:
+        return context.parallelize(range(context.defaultParallelism)).map(lambda _: question()).collect()
+    except Exception as error:
+        if found := re.search(r"Python in worker has different version:? \(?(\d+)[., ]+(\d+)", str(error)):
+            ours = f"{sys.version_info.major}.{sys.version_info.minor}"
+            raise InputError(f"Executors run Python {found[1]}.{found[2]}, and the driver {ours}. {_REMEDY}") from None
+        if re.search("Cannot run program|Error from python worker|PYTHON_DAEMON", str(error)):
+            raise InputError(f"The executors cannot start {context.pythonExec}. {_REMEDY}") from None
+        raise

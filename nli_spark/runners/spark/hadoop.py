@@ -1,0 +1,119 @@
+"""A location behind a Hadoop URI. It goes through the session's file system, and so has the session's credentials."""
+
+from __future__ import annotations
+
+import posixpath
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+from urllib.parse import urlsplit
+
+from py4j.protocol import Py4JError
+from pyspark.errors import PySparkException
+from pyspark.sql import SparkSession
+
+from nli_spark.errors import InputError
+from nli_spark.storage.locations import Location
+
+
+class HadoopLocation(Location):
+    is_local = False
+
+    def __init__(self, uri: str, spark: SparkSession, file_system: Any = None) -> None:
+        self._uri, self._spark = uri.rstrip("/") if urlsplit(uri).path.strip("/") else uri, spark
+        try:
+            self._fs = file_system or self._path.getFileSystem(spark._jsc.hadoopConfiguration())
+        except (Py4JError, PySparkException) as error:
+            cause = str(getattr(error, "java_exception", error)).splitlines()[0]
+            raise InputError(
+                f"Spark cannot open {uri} ({cause}). Check the URI, and that Spark has its connector."
+            ) from None
+
+    def __str__(self) -> str:
+        return self._uri
+
+    def __truediv__(self, name: str) -> HadoopLocation:
+        return HadoopLocation(posixpath.join(self._uri, name), self._spark, self._fs)
+
+    def _hadoop_path(self, uri: str) -> Any:
+        jvm: Any = self._spark._jvm
+        return getattr(jvm, "org.apache.hadoop.fs.Path")(uri)
+
+    @property
+    def _path(self) -> Any:
+        return self._hadoop_path(self._uri)
+
+    @property
+    def uri(self) -> str:
+        return self._uri
+
+    @property
+    def parent(self) -> HadoopLocation:
+        return HadoopLocation((self._path.getParent() or self._path).toString(), self._spark, self._fs)
+
+    def exists(self) -> bool:
+        return self._fs.exists(self._path)
+
+    def is_dir(self) -> bool:
+        return self._fs.isDirectory(self._path)
+
+    def size(self) -> int:
+        return self._fs.getFileStatus(self._path).getLen()
+
+    def files(self) -> dict[str, int]:
+        if not self.is_dir():
+            return {}
+        root = self._fs.makeQualified(self._path).toUri().getPath()
+        sizes = {}
+        found = self._fs.listFiles(self._path, True)
+        while found.hasNext():
+            status = found.next()
+            sizes[posixpath.relpath(status.getPath().toUri().getPath(), root)] = status.getLen()
+        return dict(sorted(sizes.items()))
+
+    def names(self) -> list[str]:
+        return sorted(one.getPath().getName() for one in self._fs.listStatus(self._path)) if self.is_dir() else []
+
+    def head(self, size: int) -> bytes:
+        stream = self._fs.open(self._path)
+        try:
+            return bytes(stream.readNBytes(size))
+        finally:
+            stream.close()
+
+    # Bytes pass through a local file, since Py4J would send them as Base64 text.
+    def read_bytes(self) -> bytes:
+        with TemporaryDirectory() as folder:
+            self._fs.copyToLocalFile(False, self._path, self._hadoop_path(f"file:{folder}/copy"), True)
+            return Path(folder, "copy").read_bytes()
+
+    def write_bytes(self, data: bytes) -> None:
+        with TemporaryDirectory() as folder:
+            Path(folder, "copy").write_bytes(data)
+            self._fs.copyFromLocalFile(False, True, self._hadoop_path(f"file:{folder}/copy"), self._path)
+
+    def make_folder(self) -> None:
+        if not self.is_dir():
+            self._fs.mkdirs(self._path)
+
+    def move_to(self, target: Location) -> None:
+        target.parent.make_folder()
+        destination = self._hadoop_path(target.uri)
+        if target.exists():
+            self._fs.delete(destination, False)
+        if not self._fs.rename(self._path, destination):
+            raise OSError(f"could not rename {self} to {target}")
+
+    def move_if_absent(self, target: Location) -> bool:
+        target.parent.make_folder()
+        moved = not target.exists() and self._fs.rename(self._path, self._hadoop_path(target.uri))
+        if not moved and not target.exists():
+            raise OSError(f"could not rename {self} to {target}")
+        return moved
+
+    def remove(self) -> None:
+        self._fs.delete(self._path, True)
+
+    def remove_if_empty(self) -> None:
+        if self.is_dir() and not len(self._fs.listStatus(self._path)):
+            self._fs.delete(self._path, False)

@@ -1,0 +1,40 @@
+"""Packs this Python environment, with an interpreter, for machines that have neither."""
+
+import sys
+import sysconfig
+import tarfile
+from pathlib import Path
+
+from nli_spark.errors import InputError
+from nli_spark.feedback import progress
+from nli_spark.settings.paths import is_uri
+from nli_spark.storage import conda
+from nli_spark.storage.home import fetched
+from nli_spark.storage.locations import LocalLocation
+from nli_spark.storage.publish import publish_file
+
+# Spark brings the first two, and the package is shipped with each job.
+_LEFT_OUT = ("pyspark", "py4j", "nli_spark", "__editable__")
+
+
+def pack_environment(out: str, *, overwrite: bool) -> None:
+    if is_uri(out) or not out.endswith((".tar.gz", ".tgz")):
+        raise InputError(f"Cannot write {out}. Give a local path that ends in .tar.gz, by which Spark knows to unpack.")
+    with publish_file(LocalLocation(Path(out)), overwrite=overwrite) as file:
+        _pack(Path(str(file)))
+
+
+def _pack(target: Path) -> None:
+    """The interpreter is conda-forge's, which runs from any folder. A virtual environment's does not."""
+    python = f"{sys.version_info.major}.{sys.version_info.minor}"
+    remedy = "Pack the environment with conda-pack instead."
+    interpreter = fetched(f"python-{python}", lambda folder: conda.install(f"python={python}", folder, remedy))
+    site = f"lib/python{python}/site-packages"
+    progress.stage(f"Packing {sys.prefix}")
+    with tarfile.open(target, "w:gz", compresslevel=1) as archive:
+        for name in ("bin", "lib"):
+            archive.add(interpreter / name, name, filter=lambda entry: None if entry.name == site else entry)
+        for folder in sorted({Path(sysconfig.get_path(kind)).resolve() for kind in ("purelib", "platlib")}):
+            for entry in sorted(folder.iterdir()):
+                if not entry.name.startswith(_LEFT_OUT):
+                    archive.add(entry.resolve(), f"{site}/{entry.name}")

@@ -1,0 +1,136 @@
+"""Runs a parser on the executors, for files that the driver should not hold.
+
+Spark splits Parquet and JSON Lines files among tasks. Any other file is parsed whole by one task.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from itertools import groupby
+from operator import itemgetter
+from pathlib import Path
+from typing import Any
+from urllib.parse import unquote
+
+import pyarrow as pa
+from pyspark.sql import Column, DataFrame, Window
+from pyspark.sql import functions as F
+
+from nli_spark.errors import DAMAGED_PARQUET, InputError
+from nli_spark.runners.interface import Parser, in_batches
+from nli_spark.runners.spark.cluster import require_shared
+from nli_spark.runners.spark.rows import SparkRows
+from nli_spark.runners.spark.workspace import Workspace
+from nli_spark.storage.locations import Location
+
+BYTES_PER_TASK = 2**26
+Row = dict[str, Any]
+
+
+def read_on_executors(workspace: Workspace, root: Location, sizes: dict[str, int], parser: Parser) -> SparkRows:
+    require_shared(workspace.spark, root / next(iter(sizes)), "the corpus")
+    ways = {"parquet rows": _Files.parquet, "lines": _Files.lines, None: _Files.whole}
+    groups: dict[tuple[Callable[[_Files], SparkRows], str], dict[str, int]] = defaultdict(dict)
+    for name, size in sizes.items():
+        read = ways[parser.divides_into(name)]
+        groups[read, _dataset(name) if read is _Files.parquet else ""][name] = size
+    first, *others = (read(_Files(workspace, root, files, parser)) for (read, _), files in groups.items())
+    return first.union(*others) if others else first
+
+
+def cells(columns: list[str]) -> Column:
+    return F.struct(*("`" + name.replace("`", "``") + "`" for name in columns)).alias("cells")
+
+
+def _dataset(name: str) -> str:
+    """Parquet files are taken to share their columns only where they are the parts of one table."""
+    *folders, file = name.split("/")
+    return "/".join(folder for folder in folders if "=" not in folder) if file.startswith("part-") else name
+
+
+@dataclass(frozen=True)
+class _Files:
+    workspace: Workspace
+    root: Location
+    sizes: dict[str, int]
+    parser: Parser
+
+    def parquet(self) -> SparkRows:
+        parser, first = self.parser, next(iter(self.sizes))
+        with parser.naming(first if len(self.sizes) == 1 else _dataset(first)):
+            try:
+                frame = self.workspace.spark.read.parquet(*self._patterns(), mergeSchema=True)
+            except Exception as error:
+                if "CANNOT_READ_FILE_FOOTER" in str(error):
+                    raise InputError(DAMAGED_PARQUET) from None
+                if "CANNOT_MERGE" in str(error):
+                    raise InputError("a column has different types in different parts. Write them again.") from None
+                raise
+            needed = cells(parser.columns(first, frame.columns))
+        rows = frame.select(_file_column(), (F.col("_metadata.row_index") + 1).alias("row"), needed)
+        return self._parse(rows, lambda name, found: parser.rows(name, map(itemgetter("row", "cells"), found)))
+
+    def lines(self) -> SparkRows:
+        parser = self.parser
+        lines = self.workspace.spark.read.text(self._patterns()).select(
+            _file_column(),
+            F.col("_metadata.file_block_start").alias("block"),
+            # Used only to order the lines of one block, which holds on recomputation too.
+            F.monotonically_increasing_id().alias("order"),
+            F.when(F.octet_length("value") <= parser.longest_line, F.col("value").cast("binary")).alias("line"),
+        )
+        number = F.row_number().over(Window.partitionBy("file").orderBy("block", "order"))
+        rows = lines.select("file", number.alias("row"), "line").repartition(self._tasks(), "file", "row")
+        return self._parse(
+            rows.sortWithinPartitions("file", "row"),
+            lambda name, found: parser.lines(name, map(itemgetter("row", "line"), found)),
+        )
+
+    def whole(self) -> SparkRows:
+        spark, parser = self.workspace.spark, self.parser
+        if self.root.is_local:
+            # Hadoop takes far longer to list and open small local files than Python does.
+            paths = list(map(self._path, self.sizes))
+            uris = pa.table({"file": ["file:" + path.replace("%", "%25") for path in paths], "path": paths})
+            rows = spark.createDataFrame(uris).repartition(self._tasks(), "file")
+        else:
+            rows = spark.read.format("binaryFile").load(self._patterns()).select(_file_column(), "content")
+
+        def parse(name: str, found: Iterable[Row]) -> Iterable[Row]:
+            (row,) = found
+            return parser.whole(name, row["content"] if "content" in row else Path(row["path"]).read_bytes())
+
+        return self._parse(rows, parse)
+
+    def _tasks(self) -> int:
+        cores = self.workspace.cores
+        return cores * (1 + sum(self.sizes.values()) // (BYTES_PER_TASK * cores))
+
+    def _patterns(self) -> list[str]:
+        if hidden := [name for name in self.sizes if name.rpartition("/")[2].startswith("_")]:
+            raise InputError(f"Spark passes over {hidden[0]}, as its name starts with '_'. Rename it.")
+        return [(self.root / name).pattern for name in self.sizes]
+
+    def _path(self, name: str) -> str:
+        return _path_of((self.root / name).uri)
+
+    def _parse(self, rows: DataFrame, parse: Callable[[str, Iterable[Row]], Iterable[Row]]) -> SparkRows:
+        names, parser = {self._path(name): name for name in self.sizes}, self.parser
+
+        def parsed(batches: Iterable[pa.RecordBatch]) -> Iterator[Row]:
+            for batch in batches:
+                for uri, found in groupby(batch.to_pylist(), itemgetter("file")):
+                    with parser.naming(name := names[unquote(_path_of(uri))]):
+                        yield from parse(name, found)
+
+        step = lambda batches: in_batches(parsed(batches), parser.schema)  # noqa: E731
+        return SparkRows(self.workspace, rows).then(step, parser.schema)
+
+
+def _file_column() -> Column:
+    return F.col("_metadata.file_path").alias("file")
+
+
+def _path_of(uri: str) -> str:
+    path = uri.partition(":")[2]
+    return "/" + path[2:].partition("/")[2] if path.startswith("//") else path

@@ -1,0 +1,129 @@
+"""Rows as a DataFrame."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from functools import cached_property, partial, reduce
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+from pyspark.sql.pandas.types import from_arrow_schema
+from pyspark.sql.types import StructField, StructType
+
+from nli_spark.runners.columns import ML_VECTOR, opened, parcel
+from nli_spark.runners.interface import DOCUMENTS_PER_CALL, BatchFunction, RangeFunction, Rows
+from nli_spark.runners.spark.workspace import Workspace
+
+Step = Callable[[Iterable[pa.RecordBatch]], Iterable[pa.RecordBatch]]
+_TOTAL = pa.schema([("total", pa.binary())])
+
+
+@dataclass(frozen=True)
+class SparkRows(Rows):
+    """Python steps that follow one another run as one, so that their rows do not go back to the JVM in between."""
+
+    workspace: Workspace
+    source: DataFrame
+    steps: tuple[Step, ...] = ()
+    schema: pa.Schema | None = None
+
+    @cached_property
+    def frame(self) -> DataFrame:
+        return self.source.mapInArrow(partial(_run, self.steps), _typed(self.schema)) if self.steps else self.source
+
+    def then(self, step: Step, schema: pa.Schema) -> SparkRows:
+        """`step` gets all the batches of a partition."""
+        return SparkRows(self.workspace, self.source, (*self.steps, step), schema)
+
+    def of(self, frame: DataFrame) -> SparkRows:
+        return SparkRows(self.workspace, frame)
+
+    def map(self, function: BatchFunction, schema: pa.Schema, per_call: int = DOCUMENTS_PER_CALL) -> SparkRows:
+        return self.then(partial(_each_batch, function, per_call), schema)
+
+    def map_partitions(self, function: RangeFunction, schema: pa.Schema) -> SparkRows:
+        return self.then(partial(_whole_partition, function), schema)
+
+    def map_ranges(
+        self, column: str, count: int, function: RangeFunction, schema: pa.Schema, parts: int = 0
+    ) -> SparkRows:
+        return self.of(self._by_range(column, count, parts)).map_partitions(function, schema)
+
+    def in_order(self, column: str, count: int, parts: int = 0) -> SparkRows:
+        return self.of(self._by_range(column, count, parts).sortWithinPartitions(column))
+
+    def _by_range(self, column: str, count: int, parts: int) -> DataFrame:
+        """The column's span is known, which spares the sampling pass of `repartitionByRange`."""
+        parts = parts or self.workspace.partitions
+        part = (F.col(column).cast("long") * parts / max(count, 1)).cast("int")
+        return self.frame.where(F.col(column).isNotNull()).repartitionById(parts, part)
+
+    def select(self, *columns: str, **renamed: str) -> SparkRows:
+        return self.of(self.frame.select(*columns, *(F.col(old).alias(new) for new, old in renamed.items())))
+
+    def lookup(self, other: Rows | pa.Table, key: str) -> SparkRows:
+        if isinstance(other, Rows):
+            right = _frame(other).dropDuplicates([key])
+        else:
+            right = F.broadcast(self.workspace.frame_of(other))
+        return self.of(self.frame.join(right, key, "inner").select(*self.frame.columns, *right.drop(key).columns))
+
+    def union(self, *others: Rows) -> SparkRows:
+        frames = map(_frame, [self, *others])
+        return self.of(reduce(lambda left, right: left.unionByName(right, allowMissingColumns=True), frames))
+
+    def sum_by(self, key: str, value: str, at_least: int = 0) -> pa.Table:
+        return self.frame.groupBy(key).agg(F.sum(value).alias(value)).where(F.col(value) >= at_least).toArrow()
+
+    def total(self, function: Callable[[pa.RecordBatch], np.ndarray]) -> np.ndarray:
+        sums = self.of(self.frame.coalesce(self.workspace.cores)).then(partial(_add_up, function), _TOTAL)
+        return np.asarray(sum(opened(sums.collect()["total"])))
+
+    def keep(self) -> SparkRows:
+        return self.of(self.workspace.cut(self.frame))
+
+    def collect(self) -> pa.Table:
+        return self.frame.toArrow()
+
+    def head(self, count: int) -> pa.Table:
+        return self.frame.limit(count).toArrow()
+
+    def each(self) -> Iterator[dict[str, Any]]:
+        return (row.asDict() for row in self.frame.toLocalIterator())
+
+
+def _frame(rows: Rows) -> DataFrame:
+    assert isinstance(rows, SparkRows), "rows must be spread before they meet others"
+    return rows.frame
+
+
+def _typed(schema: pa.Schema) -> StructType:
+    """SQL cannot cast a struct to the vector type, but a batch that comes back from Python is taken as one."""
+    fields = from_arrow_schema(schema).fields
+    if ML_VECTOR in schema.types:
+        from pyspark.ml.linalg import VectorUDT
+
+        place = schema.types.index(ML_VECTOR)
+        fields[place] = StructField(fields[place].name, VectorUDT())
+    return StructType(fields)
+
+
+def _run(steps: tuple[Step, ...], batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    return iter(reduce(lambda given, step: step(given), steps, batches))
+
+
+def _each_batch(function: BatchFunction, size: int, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    return (function(batch.slice(start, size)) for batch in batches for start in range(0, len(batch), size))
+
+
+def _whole_partition(function: RangeFunction, batches: Iterable[pa.RecordBatch]) -> Iterable[pa.RecordBatch]:
+    filled = [batch for batch in batches if len(batch)]
+    return function(pa.Table.from_batches(filled)) if filled else []
+
+
+def _add_up(function: Callable[[pa.RecordBatch], Any], batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    yield pa.RecordBatch.from_arrays([[parcel(sum(map(function, batches)))]], schema=_TOTAL)

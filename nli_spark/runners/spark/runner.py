@@ -1,0 +1,121 @@
+"""The runner for whatever outgrows one machine."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import pyarrow as pa
+from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql.pandas.types import from_arrow_schema
+
+from nli_spark.feedback import progress
+from nli_spark.feedback.journal import Journal
+from nli_spark.ngrams.recurrence import Recurrence
+from nli_spark.runners.interface import Parser, Result, Rows, Runner, Task
+from nli_spark.runners.local.rows import LocalRows
+from nli_spark.runners.local.runner import LocalRunner
+from nli_spark.runners.local.workers import Workers
+from nli_spark.runners.mined import Mined
+from nli_spark.runners.spark import self_joins
+from nli_spark.runners.spark.cluster import on_a_cluster, prepare_executors
+from nli_spark.runners.spark.reading import cells, read_on_executors
+from nli_spark.runners.spark.rows import SparkRows
+from nli_spark.runners.spark.session import Connection
+from nli_spark.runners.spark.workspace import Workspace, open_workspace
+from nli_spark.settings.study import Fitting, Mining
+from nli_spark.storage.locations import Location
+
+# Each file that the driver fetches from Hadoop costs several calls into the JVM.
+MOST_REMOTE_FILES = 20
+_DRIVER = LocalRunner(Workers())
+
+
+@dataclass
+class SparkRunner(Runner):
+    connection: Connection
+    scratch: str | None
+    driver_mb: float
+    mining: Mining
+    fitting: Fitting
+    journal: Journal
+    name = "spark"
+
+    @property
+    def session(self) -> SparkSession:
+        return self.connection.spark
+
+    @cached_property
+    def workspace(self) -> Workspace:
+        prepare_executors(self.session, self.journal)
+        return self.connection.cleanup.enter_context(open_workspace(self.session, self.scratch))
+
+    @property
+    def cores(self) -> int:
+        return self.workspace.cores
+
+    def read(self, root: Location, sizes: dict[str, int], parser: Parser) -> Rows:
+        is_small = sum(sizes.values()) <= self.driver_mb * 2**20 and (root.is_local or len(sizes) <= MOST_REMOTE_FILES)
+        if is_small and self.fitting.engine != "spark-ml":
+            return _DRIVER.read(root, sizes, parser)
+        return read_on_executors(self.workspace, root, sizes, parser)
+
+    def rows(self, table: pa.Table) -> Rows:
+        return LocalRows(table)
+
+    def cells_of(self, frame: DataFrame, columns: list[str]) -> SparkRows:
+        """These columns of a caller's frame, as the one struct `cells`, in which any name is allowed."""
+        return SparkRows(self.workspace, frame.select(cells(columns)))
+
+    def spread(self, rows: Rows) -> SparkRows:
+        return (
+            rows if isinstance(rows, SparkRows) else SparkRows(self.workspace, self.workspace.frame_of(rows.collect()))
+        )
+
+    def read_parquet(self, folders: Sequence[Location], schema: pa.Schema, keys: pa.Table | None = None) -> Rows:
+        if not folders:
+            return self.spread(self.rows(schema.empty_table()))
+        frame = self.session.read.schema(from_arrow_schema(schema)).parquet(*(folder.pattern for folder in folders))
+        rows = SparkRows(self.workspace, frame)
+        return rows if keys is None else rows.lookup(keys, *keys.column_names)
+
+    def write(self, *outputs: tuple[Rows, Location]) -> None:
+        self.workspace.write_together(*((self.spread(rows).frame, folder) for rows, folder in outputs))
+
+    def mine(self, documents: Rows, length: int, recurrence: Recurrence) -> Mined:
+        mined, joined = self_joins.mine(self.spread(documents), length, recurrence, self.mining.finish_below)
+        self.joined_levels += joined
+        return mined
+
+    def shares_matrix(self, megabytes: float) -> bool:
+        if self.fitting.engine != "auto":
+            return self.fitting.engine == "liblinear"
+        fits, limit = megabytes <= self.fitting.broadcast_mb, f"fitting.broadcast_mb ({self.fitting.broadcast_mb:g})"
+        choice = f"within {limit}, so it is broadcast" if fits else f"over {limit}, so it stays on the executors"
+        progress.stage(message := f"The matrix takes {megabytes:,.1f} MB: {choice}")
+        if not fits:
+            self.journal.note(f"{message}.")
+        return fits
+
+    def run_tasks(self, what: str, work: Callable[[Task], Result], tasks: Sequence[Task], entries: int) -> list[Result]:
+        context = self.workspace.spark.sparkContext
+        shared, finished = context.broadcast(work), context.accumulator(0)
+
+        def run(task: Task) -> Result:
+            result = shared.value(task)
+            finished.add(1)
+            return result
+
+        try:
+            with progress.counting(what, len(tasks), lambda: finished.value):
+                return context.parallelize(tasks, len(tasks)).map(run).collect()
+        finally:
+            shared.destroy()
+
+    def cache_folder(self) -> Location:
+        if not on_a_cluster(self.session):
+            return _DRIVER.cache_folder()
+        self.journal.note("Annotation is not kept after this run. Pass --cache with a shared URI to keep it.")
+        return self.workspace.scratch
+
+    def spark(self, purpose: str) -> "SparkRunner":
+        return self

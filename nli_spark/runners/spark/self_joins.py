@@ -1,0 +1,203 @@
+"""The recurrence as DataFrame jobs. Each large level is joined to itself, and one task mines the small ones.
+
+A level is kept as a row for each document and partition, with lists of occurrences. So only those few rows are
+shuffled before the join, and its two sides share that shuffle.
+"""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import accumulate
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyspark.sql import Column, DataFrame
+from pyspark.sql import functions as F
+
+from nli_spark.errors import InputError, plural
+from nli_spark.feedback import progress
+from nli_spark.ngrams.copies import LONG, MOST_NAMED, TooMuchCopiedError
+from nli_spark.ngrams.keys import HALF, LOW, MOST_NGRAMS, pack, unpack
+from nli_spark.ngrams.recurrence import (
+    NGRAMS,
+    Candidates,
+    Level,
+    Recurrence,
+    frequency_filter,
+    places,
+    self_join,
+    unigram_candidates,
+)
+from nli_spark.runners.mined import FOUND, TOTALS, Mined, document_rows, found_batch, found_rows, ngram_rows
+from nli_spark.runners.spark.rows import SparkRows
+from nli_spark.text.streams import split_tokens
+
+# Copied passages make hundreds of levels that hardly shrink, and a round of jobs for each would take many minutes.
+# So a level that keeps this share of the one below goes to one task even at this many times `finish_below`.
+_STALLED_SHARE, _STALLED_TIMES = 0.9, 20
+_REFUSED = -1  # the `n` of a row whose `index` names the documents that passed the limit on copied text
+_COUNTED = pa.schema([("token", pa.string()), *((name, pa.int64()) for name in ("df", "uses", "place"))])
+_DOCUMENTS_AT_ONCE = 4000
+# A hash table of this many rows stays in the processor's cache, and dies before the JVM has to move it.
+_ROWS_PER_JOIN = 200_000
+# Ranges of prefixes are known without sampling, which runs the join twice. But they cannot divide a common token.
+_MOST_RANGES_BY_PREFIX = 16
+Totals = list[dict[str, int]]
+
+
+@dataclass(frozen=True)
+class _Level:
+    rows: SparkRows  # of FOUND
+    totals: Totals
+    bounds: list[int]  # the first index of each partition but the first
+
+    def total(self, name: str) -> int:
+        return sum(one[name] for one in self.totals)
+
+
+def mine(documents: SparkRows, length: int, recurrence: Recurrence, finish_below: int) -> tuple[Mined, int]:
+    """What was found, and how many levels were joined."""
+    documents.workspace.size_for(length)
+    if length < finish_below:
+        whole = _finish(documents, 0, 0, recurrence)
+        return Mined(whole.rows, whole.rows, whole.totals), 0
+    unigrams, level = _unigrams(documents, recurrence.min_df)
+    levels, below, joined, copied = [level], math.inf, 0, 0
+    while (size := level.total("occurrences")) and (n := joined + 1) != recurrence.max_n:
+        first_index = sum(one.total("count") for one in levels)
+        if size < finish_below * (_STALLED_TIMES if n > 2 and size > _STALLED_SHARE * below else 1):
+            rest = replace(recurrence, copied_limit=recurrence.copied_limit - copied)
+            levels.append(_finish(documents.of(_occurrences(level.rows.frame)), n, first_index, rest))
+            break
+        levels.append(level := _next_level(level, n, first_index, recurrence.min_df))
+        below, joined, copied = size, n, copied + level.total("occurrences") * (n >= LONG)
+        progress.stage(f"Joined level {n}: {plural(level.total('count'), f'recurring {n + 1}-gram')}")
+        if copied > recurrence.copied_limit:
+            most = _occurrences(level.rows.frame).groupBy("doc").count().sort(F.desc("count"), "doc").take(MOST_NAMED)
+            raise TooMuchCopiedError([row["doc"] for row in most])
+    first, *later = (one.rows for one in levels)
+    return Mined(unigrams.union(*later), first.union(*later), [total for one in levels for total in one.totals]), joined
+
+
+def _unigrams(documents: SparkRows, min_df: int) -> tuple[SparkRows, _Level]:
+    """Tokens are few and some are very common, so each batch counts its own, and the driver numbers them."""
+    counted = documents.map(_count_tokens, _COUNTED, _DOCUMENTS_AT_ONCE).frame.groupBy("token")
+    sums = counted.agg(F.sum("df").alias("df"), F.sum("uses").alias("uses"), F.min("place").alias("place"))
+    found = sums.where(F.col("df") >= min_df).toArrow().sort_by("token")
+    index, tokens, uses = np.arange(len(found)), found["token"].combine_chunks(), found["uses"].to_numpy()
+    columns = [index, index * 0 + 1, index * 0 - 1, index, found["df"].to_numpy(), *unpack(found["place"].to_numpy())]
+    parcels = pa.Table.from_batches(
+        ngram_rows(pa.RecordBatch.from_arrays([*columns, tokens], schema=NGRAMS), uses), FOUND
+    )
+    rows, partitions = (
+        documents.map(partial(_number_tokens, tokens), FOUND, _DOCUMENTS_AT_ONCE),
+        documents.workspace.partitions,
+    )
+    bounds = np.cumsum(uses).searchsorted(uses.sum() * np.arange(1, partitions) / partitions)
+    level = _Level(rows, parcels.select(TOTALS).to_pylist(), bounds.tolist())
+    return documents.of(documents.workspace.frame_of(parcels)), level
+
+
+def _next_level(level: _Level, n: int, first_index: int, min_df: int) -> _Level:
+    """The self-join gives every (n+1)-gram whose first and last n tokens both recur, and the filter follows."""
+    workspace, partitions = level.rows.workspace, len(level.bounds) + 1
+    waves = math.ceil(level.total("occurrences") / _ROWS_PER_JOIN / workspace.cores)
+    occurrences = _occurrences(level.rows.frame, waves * workspace.cores)
+    leading = occurrences.select("doc", "position", _high("both").alias("index"))
+    following = occurrences.select("doc", (F.col("position") - 1).alias("position"), _low("both").alias("last"))
+    joined = leading.join(following.hint("shuffle_hash"), ["doc", "position"], "inner")
+    candidates = joined.select(_pack("doc", "position").alias("place"), _pack("index", "last").alias("key"))
+
+    # Each partition has a range of keys, and ranks its own. The partitions before it then give its offset.
+    if partitions > _MOST_RANGES_BY_PREFIX:
+        ranges = candidates.repartitionByRange(partitions, "key")
+    else:
+        part = sum(((_high("key") >= bound).cast("int") for bound in level.bounds), F.lit(0))
+        ranges = candidates.repartitionById(partitions, part)
+    filtered = level.rows.of(ranges).map_partitions(partial(_filter, n + 1, min_df), FOUND).frame
+    kept = workspace.cut(filtered.withColumn("part", F.spark_partition_id()))
+    totals = _totals(kept, "part")
+    counts = np.bincount([one["part"] for one in totals], [one["count"] for one in totals], partitions)
+    *offsets, end = accumulate(map(int, counts), initial=first_index)
+    if end > MOST_NGRAMS:
+        raise InputError("There are more n-grams than a vector has room for. Raise --min-df, or set --max-n.")
+    return _Level(
+        level.rows.of(kept.withColumn("offset", F.lit(offsets)[F.col("part")]).drop("part")), totals, offsets[1:]
+    )
+
+
+def _occurrences(level: DataFrame, partitions: int = 0) -> DataFrame:
+    """(doc, position, both). Only if both sides of the join read the same columns do they share one shuffle."""
+    lists = level.where(F.col("doc").isNotNull()).select("doc", "offset", "position", "index", "last")
+    lists = lists.repartition(partitions, "doc") if partitions else lists
+    flat = lists.select("*", F.posexplode("index").alias("row", "own"))
+    both = F.shiftleft((F.col("offset") + F.col("own")).cast("long"), HALF) + F.col("last")[F.col("row")]
+    return flat.select("doc", F.col("position")[F.col("row")].alias("position"), both.alias("both"))
+
+
+def _finish(rows: SparkRows, n: int, first_index: int, recurrence: Recurrence) -> _Level:
+    """Every level above n, given the occurrences of level n. Level 0 is the documents."""
+    task = partial(_mine_the_rest, n, first_index, recurrence)
+    kept = rows.of(rows.frame.repartition(1)).map_partitions(task, FOUND).keep()
+    totals = _totals(kept.frame, "index")
+    if refused := [one["index"] for one in totals if one["n"] == _REFUSED]:
+        raise TooMuchCopiedError(*refused)  # type: ignore[arg-type]
+    return _Level(kept, totals, [])
+
+
+def _totals(found: DataFrame, also: str) -> Totals:
+    return [row.asDict() for row in found.where(F.col("n").isNotNull()).select(*TOTALS, also).collect()]
+
+
+def _count_tokens(documents: pa.RecordBatch) -> pa.RecordBatch:
+    ngrams, uses, _ = frequency_filter(unigram_candidates(pa.table(documents)), 0, 1)
+    first = pack(ngrams["doc"].to_numpy(), ngrams["position"].to_numpy())
+    return pa.RecordBatch.from_arrays([ngrams["token"], ngrams["df"], uses, first], schema=_COUNTED)
+
+
+def _number_tokens(tokens: pa.Array, documents: pa.RecordBatch) -> pa.RecordBatch:
+    lists = split_tokens(documents["tokens"])
+    found = pc.index_in(lists.flatten(), tokens)
+    place = places(documents["doc"].to_numpy(), lists.value_lengths().to_numpy())[np.asarray(found.is_valid())]
+    index = found.drop_null().to_numpy()
+    return pa.concat_batches([found_batch(doc=[]), *_level_rows(Level(place, index, index))])
+
+
+def _filter(n: int, min_df: int, candidates: pa.Table) -> Iterator[pa.RecordBatch]:
+    place, key = (column.to_numpy() for column in candidates.columns)
+    order = np.argsort(place)
+    ngrams, uses, level = frequency_filter(Candidates(n, place[order], key[order]), 0, min_df)
+    yield from ngram_rows(ngrams, uses)
+    yield from _level_rows(level)
+
+
+def _level_rows(level: Level) -> Iterator[pa.RecordBatch]:
+    doc, position = unpack(level.place)
+    return document_rows(doc, index=level.gram, position=position, last=level.last)
+
+
+def _mine_the_rest(n: int, first_index: int, recurrence: Recurrence, rows: pa.Table) -> Iterator[pa.RecordBatch]:
+    if n:
+        place = pack(rows["doc"].to_numpy(), rows["position"].to_numpy())
+        order = np.argsort(place)
+        candidates = self_join(Level(place[order], *unpack(rows["both"].to_numpy()[order])), n)
+    else:
+        candidates = unigram_candidates(rows)
+    try:
+        yield from found_rows(recurrence.levels(candidates, first_index))
+    except TooMuchCopiedError as error:
+        yield found_batch(n=[_REFUSED], index=[error.docs])
+
+
+def _pack(high: str, low: str) -> Column:
+    return F.shiftleft(F.col(high).cast("long"), HALF) + F.col(low)
+
+
+def _high(packed: str) -> Column:
+    return F.shiftright(packed, HALF).cast("int")
+
+
+def _low(packed: str) -> Column:
+    return F.col(packed).bitwiseAND(LOW).cast("int")

@@ -1,0 +1,208 @@
+"""Starts a Spark session on first use. Importing this module does not import PySpark."""
+
+from __future__ import annotations
+
+import logging
+import os
+import re
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from nli_spark.errors import InputError
+from nli_spark.feedback import progress
+from nli_spark.runners.spark.java import ensure_java
+from nli_spark.storage.locations import Location
+
+if TYPE_CHECKING:
+    from pyspark import SparkContext
+    from pyspark.sql import SparkSession as SparkSession
+
+_LOG_CONFIG = Path(__file__).absolute().with_name("log4j2.properties")  # on an executor, __file__ is relative
+
+# Higher thresholds than HotSpot's own, and less inlining. Otherwise it spends a core on compiling code that a job
+# runs only briefly.
+_COMPILE_LESS = (
+    "-XX:Tier3InvocationThreshold=2000 -XX:Tier3MinInvocationThreshold=1000 -XX:Tier3CompileThreshold=8000 "
+    "-XX:Tier4InvocationThreshold=75000 -XX:Tier4MinInvocationThreshold=9000 -XX:Tier4CompileThreshold=225000 "
+    "-XX:Tier4BackEdgeThreshold=600000 -XX:MaxInlineLevel=6 -XX:FreqInlineSize=120 -XX:InlineSmallCode=1000"
+)
+# A heap and a class space that start small grow by one full collection after another.
+_COLLECT_LESS = (
+    "-XX:+UseParallelGC -XX:MaxNewSize=512m -XX:InitialRAMPercentage=10 -XX:MetaspaceSize=256m "
+    "-XX:+UseTransparentHugePages"
+)
+LOCAL_PROPERTIES = {
+    "spark.master": "local[*]",
+    "spark.driver.host": "127.0.0.1",
+    "spark.driver.bindAddress": "127.0.0.1",
+    "spark.driver.memory": "4g",
+    "spark.driver.maxResultSize": "0",
+    "spark.driver.defaultJavaOptions": (
+        f"{_COLLECT_LESS} {_COMPILE_LESS} -Dlog4j2.configurationFile={_LOG_CONFIG.as_uri()}"
+    ),
+    "spark.python.daemon.module": "nli_spark.runners.spark.daemon",
+    "spark.ui.enabled": "false",
+    "spark.ui.showConsoleProgress": "false",
+}
+
+
+class SparkError(RuntimeError):
+    """A failure inside Spark, with Spark's own account of it."""
+
+
+@dataclass
+class Connection:
+    """The caller's session, or one of our own that lasts until `cleanup` ends."""
+
+    cleanup: ExitStack
+    properties: Mapping[str, str]
+    session: SparkSession | None = None
+    # Asked only if a JVM is to be started, since resolving a jar is slow.
+    more_properties: Callable[[Mapping[str, str]], dict[str, str]] = lambda chosen: {}
+
+    _starting: Future[SparkSession] | None = None
+
+    def start(self) -> None:
+        """Returns at once, so that the driver can read while the JVM starts."""
+        if self.session is None and self._starting is None:
+            more = {} if under_spark_submit() else self.more_properties(self.properties)
+            # Closing the pool waits for the start, since PySpark gives no hold on the JVM until it is up.
+            started = self.cleanup.enter_context(ExitStack())
+            pool = self.cleanup.enter_context(ThreadPoolExecutor(1))
+            self._starting = pool.submit(started.enter_context, start_session({**self.properties, **more}))
+
+    @property
+    def spark(self) -> SparkSession:
+        if self.session is None:
+            progress.detail("Starting Spark")
+            self.start()
+        if self.session is None and self._starting:
+            # The JVM keeps an active session for each thread, and `getOrCreate` sets this one's.
+            self.session = self._starting.result().builder.getOrCreate()
+        assert self.session
+        return self.session
+
+    def locate(self, uri: str) -> Location:
+        from nli_spark.runners.spark.hadoop import HadoopLocation
+
+        return HadoopLocation(uri, self.spark)
+
+
+def spark_home() -> Path:
+    from pyspark.find_spark_home import _find_spark_home
+
+    return Path(_find_spark_home())
+
+
+def local_environment() -> dict[str, str]:
+    """Variables for a JVM on this machine: it stays on the loopback, and its workers run our Python."""
+    return {
+        "SPARK_LOCAL_IP": "127.0.0.1",
+        "PYSPARK_PYTHON": sys.executable,
+        "PYSPARK_DRIVER_PYTHON": sys.executable,
+        "AWS_EC2_METADATA_DISABLED": "true",
+    }
+
+
+def is_local(master: str) -> bool:
+    return master == "local" or master.startswith("local[")
+
+
+def under_spark_submit() -> bool:
+    return "PYSPARK_GATEWAY_PORT" in os.environ
+
+
+@contextmanager
+def start_session(properties: Mapping[str, str]) -> Iterator[SparkSession]:
+    """Under spark-submit, join the JVM that it started. Otherwise start one, and end it afterwards.
+
+    Off the main thread, PySpark does not install its handler of Ctrl-C, which breaks the call that it interrupts.
+    """
+    from pyspark import SparkConf, SparkContext
+    from pyspark.sql import SparkSession
+
+    _silence_early_reports()
+    with ExitStack() as cleanup:
+        if not under_spark_submit():
+            ensure_java()
+            if is_local(properties.get("spark.master", "local")):
+                os.environ.update(local_environment())
+                properties = {**LOCAL_PROPERTIES, **properties}
+            gateway = _launch_jvm(SparkConf(loadDefaults=False).setAll(list(properties.items())))
+            cleanup.callback(_end_jvm, gateway.proc)
+        # Recording each call's source line for error messages costs several round trips to the JVM.
+        options: dict[str, Any] = {
+            "spark.app.name": "nli-spark",
+            "spark.python.sql.dataFrameDebugging.enabled": "false",
+            **properties,
+        }
+        context = SparkContext.getOrCreate(SparkConf().setAll(list(options.items())))
+        cleanup.callback(_stop, context)
+        spark = SparkSession.builder.config(map=options).getOrCreate()
+        cleanup.callback(_stop, spark)
+        yield spark
+
+
+def _silence_early_reports() -> None:
+    """PySpark logs a failed query as JSON, and Py4J an interrupted call, before the exception arrives."""
+    for name in ("DataFrameQueryContextLogger", "SQLQueryContextLogger"):
+        logging.getLogger(name).disabled = True
+    logging.getLogger("py4j").propagate = False  # `disabled` would not reach the loggers below it
+    logging.getLogger().addFilter(lambda record: "py4j" not in record.pathname)
+
+
+def _stop(spark: SparkSession | SparkContext) -> None:
+    with suppress(Exception):  # a JVM that has died must not hide why the job failed
+        spark.stop()
+
+
+def _end_jvm(process: Any) -> None:
+    process.stdin.close()  # the JVM exits when its input ends
+    with suppress(subprocess.TimeoutExpired):
+        process.wait(10)
+
+
+def _launch_jvm(conf: Any) -> Any:
+    from pyspark import SparkContext
+    from pyspark.errors import PySparkRuntimeError
+    from pyspark.java_gateway import launch_gateway
+
+    # The JVM and the workers print banners and tracebacks that no log setting silences.
+    with tempfile.TemporaryFile() as output:
+        quiet = {} if conf.contains("spark.log.level") else {"stderr": output, "stdout": output}
+        try:
+            gateway = launch_gateway(conf, popen_kwargs=quiet)
+        except PySparkRuntimeError:
+            output.seek(0)
+            lines = output.read().decode(errors="replace").splitlines()
+            cause = " ".join([line for line in lines if not line.startswith(("WARNING", "\t"))][:3])
+            raise InputError(f"Spark did not start ({cause}). Check the spark.* settings.") from None
+    SparkContext._ensure_initialized(gateway=gateway)
+    return gateway
+
+
+@contextmanager
+def readable_spark_errors() -> Iterator[None]:
+    """Raise again an InputError that Spark has wrapped in a task's traceback.
+
+    Any other error from the JVM is put into words here, since it cannot be once the JVM has stopped.
+    """
+    try:
+        yield
+    except Exception as error:
+        if not type(error).__module__.startswith(("py4j", "pyspark")):
+            raise
+        try:
+            text = str(error)
+        except Exception:
+            text = "Spark's JVM has stopped. It may have run out of memory."
+        if wrapped := re.search(r"nli_spark\.errors\.InputError: (.+)", text):
+            raise InputError(wrapped[1]) from None
+        raise SparkError(text) from None

@@ -1,0 +1,31 @@
+"""What a path in the settings looks like, and what reading a settings file asks of the place that it names."""
+
+import re
+from typing import Protocol
+
+_URI = re.compile(r"[A-Za-z][A-Za-z0-9+.-]+:/")
+
+
+def is_uri(path: str) -> bool:
+    return bool(_URI.match(path))
+
+
+def is_remote(path: str) -> bool:
+    return is_uri(path) and not path.startswith("file:/")
+
+
+def is_relative(path: str) -> bool:
+    return not (is_uri(path) or path.startswith(("/", "~")))
+
+
+class Place(Protocol):
+    @property
+    def parent(self) -> "Place": ...
+
+    def __truediv__(self, name: str) -> "Place": ...
+
+    def exists(self) -> bool: ...
+
+    def is_dir(self) -> bool: ...
+
+    def read_bytes(self) -> bytes: ...

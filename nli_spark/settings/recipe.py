@@ -1,0 +1,137 @@
+"""What a recipe can say: which features to take, and how to learn from them."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field, PositiveFloat, PositiveInt, ValidationInfo, field_validator, model_validator
+
+from nli_spark.errors import InputError, listing, nearest
+from nli_spark.settings.study import Names, Prior, Section, StreamName, Weighting, registered
+
+# Two of Cimino et al.'s families are n-grams, and so are mined like any others.
+_NGRAM_FAMILIES: dict[str, dict[str, Any]] = {
+    "word-ngrams": {"family": "ngrams", "stream": "token", "n_min": 1, "n_max": 2},
+    "character-bigrams": {"family": "ngrams", "stream": "char", "n_min": 2, "n_max": 2},
+}
+DIGEST_LENGTH = 12
+_NGRAM_KEYS = {"stream", "n_min", "n_max"}
+
+
+class Block(Section):
+    """One family of features in one encoding."""
+
+    family: str = "ngrams"
+    stream: StreamName = "word"
+    n_min: PositiveInt = 1
+    n_max: PositiveInt = 2
+    min_df: PositiveInt = 2
+    weighting: Weighting = "binary"
+    bins: int = Field(default=5, ge=2)
+
+    @model_validator(mode="after")
+    def _is_a_range(self) -> Self:
+        if self.n_min > self.n_max:
+            raise ValueError(f"n_min ({self.n_min}) is above n_max ({self.n_max})")
+        return self
+
+    @property
+    def source(self) -> str:
+        """The stream or family that is extracted for it. Blocks with one source share that work."""
+        return self.stream if self.family == "ngrams" else self.family
+
+
+class Learner(Section):
+    kind: Annotated[str, registered("learners")] = "linear-svm"
+    C: PositiveFloat = 1.0
+    C_factors: tuple[PositiveFloat, ...] = Field(default=(1.0,), min_length=1)  # ridge tries C times each
+    ridge_rows: PositiveInt = 15_000  # its Gram matrix and that matrix's factor then take 1.8 GB
+    max_iter: PositiveInt = 1000
+    tol: PositiveFloat = 1e-4
+    degree: PositiveInt = 2
+    balanced: bool = False
+    probabilities: bool = False
+
+
+class Component(Section):
+    features: Names = Field(default_factory=list)  # none means all
+    learner: Learner = Learner()
+
+
+class Ensemble(Section):
+    method: Literal["vote", "stack"]
+    components: list[Component] = Field(min_length=2)
+
+
+class AnnotatorChoice(Section):
+    kind: Literal["auto", "spacy", "spark-nlp", "conllu"] = "auto"
+    model: str | None = None
+    language: str = Field(default="en", pattern="^[a-z]{2,3}$")  # Spark NLP's; a spaCy pipeline knows its own
+    pretokenized: bool = False
+
+    @property
+    def is_open(self) -> bool:
+        return self.kind == "auto" and not self.model and not self.pretokenized
+
+
+class Recipe(Section):
+    name: str
+    features: dict[str, Block] = Field(min_length=1)
+    learner: Learner = Learner()  # in an ensemble that stacks, the one on top
+    ensemble: Ensemble | None = None
+    inner_folds: int = Field(default=5, ge=2)
+    prior: Prior = "training"
+    mask_names: bool = False
+    annotator: AnnotatorChoice = AnnotatorChoice()
+    chosen_on: list[str] = Field(default_factory=list)  # the start of the digest of each text that `select` used
+
+    @field_validator("features", mode="before")
+    @classmethod
+    def _named_after_families(cls, blocks: Any, info: ValidationInfo) -> Any:
+        if not isinstance(blocks, dict) or not info.context:
+            return blocks
+        known = ["ngrams", *info.context["families"], *_NGRAM_FAMILIES]
+        return {
+            name: _with_family(name, keys, known) if isinstance(keys, dict) else keys for name, keys in blocks.items()
+        }
+
+    @field_validator("ensemble")
+    @classmethod
+    def _uses_known_blocks(cls, ensemble: Ensemble | None, context: Any) -> Ensemble | None:
+        if ensemble and (blocks := context.data.get("features")):
+            used = {name for component in ensemble.components for name in component.features or blocks}
+            if unknown := sorted(used - blocks.keys()):
+                raise ValueError(f"a component names {listing(unknown)}, which is not under [features]")
+            if unused := sorted(blocks.keys() - used):
+                raise ValueError(f"no component uses the features {listing(unused)}")
+        return ensemble
+
+    @property
+    def components(self) -> list[Component]:
+        given = self.ensemble.components if self.ensemble else [Component(learner=self.learner)]
+        return [Component(features=one.features or [*self.features], learner=one.learner) for one in given]
+
+    @property
+    def gives_probabilities(self) -> bool:
+        if self.ensemble:
+            return self.ensemble.method == "stack"
+        return self.learner.probabilities or self.learner.kind == "maxent"
+
+    def require_probabilities(self, option: str) -> None:
+        if not self.gives_probabilities:
+            raise InputError(
+                f"{option} needs probabilities, and the recipe {self.name} gives none. Use the recipe best, or train "
+                "with --set learner.probabilities=true."
+            )
+
+    @property
+    def first_block(self) -> Block:
+        """The block that stands for the recipe in jobs that mine one stream at a time."""
+        return next((block for block in self.features.values() if block.family == "ngrams"), Block())
+
+
+def _with_family(name: str, keys: dict[str, Any], known: list[str]) -> dict[str, Any]:
+    """A block that names no family is of the family that it is named after, or else holds n-grams."""
+    family = keys.get("family", name if name in known or not _NGRAM_KEYS & keys.keys() else "ngrams")
+    if family not in known:
+        raise ValueError(f"there is no family {family!r} (did you mean {nearest(str(family), known)!r}?)")
+    preset = _NGRAM_FAMILIES.get(family, {"family": family})
+    return preset | keys | {"family": preset["family"]}

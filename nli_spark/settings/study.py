@@ -1,0 +1,274 @@
+"""What a study file, the flags and `--set` can say. docs/settings.md describes each key."""
+
+import codecs
+import math
+from contextlib import suppress
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
+
+from nli_spark.errors import listing
+
+# The keys of a study that say where a job writes, or finds what an earlier one wrote.
+PLACES = ["out", "model", "registry", "scratch", "cache"]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True, allow_inf_nan=False)
+
+
+def _as_list(value: Any) -> Any:
+    return value if isinstance(value, list | tuple) else [value]
+
+
+def _split_at_commas(value: Any) -> Any:
+    if isinstance(value, str):
+        return [item.strip() for item in value.split(",") if item.strip()]
+    return _as_list(value)
+
+
+def _as_sources(value: Any) -> Any:
+    return [{"path": item} if isinstance(item, str) else item for item in _as_list(value)]
+
+
+def _as_prior(value: Any) -> Any:
+    if value in ("training", "halfway", "equal"):
+        return value
+    with suppress(ValueError, TypeError, AttributeError):
+        pairs = value.items() if isinstance(value, dict) else (pair.rsplit("=", 1) for pair in value.split(","))
+        weights = {label.strip(): float(weight) for label, weight in pairs}
+        if all(0 < weight < math.inf for weight in weights.values()):
+            return weights
+    raise ValueError("give training, halfway, equal, or weights above 0 such as German=2,French=1")
+
+
+def registered(kind: str) -> AfterValidator:
+    """The folders below register their own names, which come as the context. Stored settings are read without."""
+
+    def check(name: str, info: ValidationInfo) -> str:
+        if info.context and name not in info.context[kind]:
+            raise ValueError(f"input should be one of {listing(info.context[kind], 20)}")
+        return name
+
+    return AfterValidator(check)
+
+
+StreamName = Annotated[str, registered("streams")]
+Weighting = Literal["binary", "frequency", "tfidf", "binary-idf"]
+Prior = Annotated[Literal["training", "halfway", "equal"] | dict[str, PositiveFloat], BeforeValidator(_as_prior)]
+LayerName = Literal["tags", "lemmas", "heads", "relations"]
+ProtocolName = Literal["auto", "random", "share", "kfold", "fold", "split", "test", "prompt"]
+Names = Annotated[list[str], BeforeValidator(_split_at_commas)]
+Values = Annotated[list[str], BeforeValidator(_as_list)]
+
+
+FormatName = Annotated[str, registered("formats")]
+FieldName = Literal["id", "text", "l1", "author", "prompt", "level", "split", "fold", "l2"]
+
+
+class FileOptions(Section):
+    """How to read one source. `[read]` gives these for all sources."""
+
+    format: FormatName = "auto"
+    columns: dict[FieldName, str] = {}
+    encoding: str = "utf-8"
+    quotes: bool = True
+    sheet: str | None = None
+    toefl11_texts: Literal["original", "tokenized"] | None = None
+
+    @field_validator("encoding")
+    @classmethod
+    def _is_known(cls, name: str) -> str:
+        try:
+            "a".encode(name)
+        except LookupError:
+            raise ValueError("give a name such as utf-8, utf-16, cp1252 or latin-1") from None
+        return codecs.lookup(name).name
+
+
+class Reading(FileOptions):
+    driver_mb: NonNegativeFloat = 64
+
+
+class Limits(Section):
+    text_chars: PositiveInt = 1_000_000
+    nesting: int = Field(default=100, ge=2, le=500)
+    workbook_mb: PositiveFloat = 500
+    copied_ngrams: PositiveInt = 30_000_000
+    memory_mb: PositiveFloat | None = None  # for the local runner; by default, what is free
+
+
+class L1(Section):
+    map: bool = True
+    merge: dict[str, str] = {}
+
+
+class Filters(Section):
+    labels: Names = []
+    where: dict[str, Values] = {}
+    merge_pairs: bool = False
+    merge_under: PositiveInt | None = None
+    min_words: NonNegativeInt = 0
+    max_words: PositiveInt | None = None
+    min_per_l1: NonNegativeInt = 0
+    sample: PositiveInt | None = None
+    balance: bool = False
+
+
+class Source(FileOptions):
+    path: str = Field(min_length=1)
+    name: str | None = Field(default=None, min_length=1)
+    label: str | None = Field(default=None, min_length=1)
+    filter: Filters = Filters()
+
+
+Sources = Annotated[list[Source], BeforeValidator(_as_sources)]
+
+
+class Protocol(Section):
+    name: ProtocolName = "auto"
+    # Bykh & Meurers 2012, section 3: ten samples of 70 training and 25 test essays per L1.
+    splits: PositiveInt = 10
+    train_size: PositiveInt = 70
+    test_size: PositiveInt = 25
+    test_share: float = Field(default=25 / 95, gt=0, lt=1)
+    folds: int = Field(default=5, ge=2)
+    score: Literal["test", "dev"] = "test"
+
+
+class Ngrams(Section):
+    stream: StreamName = "word"
+    min_df: PositiveInt = 2
+    max_n: PositiveInt | None = None
+
+    @model_validator(mode="after")
+    def _is_bounded(self) -> Self:
+        if self.min_df == 1 and self.max_n is None:
+            raise ValueError("min_df = 1 keeps every passage of every text, so set max_n too")
+        return self
+
+
+class Mining(Section):
+    # One task needs about 120 bytes for each occurrence.
+    finish_below: NonNegativeInt = 250_000
+
+
+class Fitting(Section):
+    engine: Literal["auto", "liblinear", "spark-ml"] = "auto"
+    broadcast_mb: PositiveFloat = 800
+
+
+class Sweep(Section):
+    streams: Annotated[list[StreamName], BeforeValidator(_split_at_commas)] = []
+    max_n: PositiveInt = 10
+    every_length: bool = False
+    single_n: bool = True
+
+
+class Annotate(Section):
+    layers: Annotated[list[LayerName], BeforeValidator(_split_at_commas)] = []
+    conllu: bool = False
+    iterations: PositiveInt = 5
+
+
+class Train(Section):
+    include_test: bool = False
+
+
+class Predict(Section):
+    explain: bool = False
+    explained_texts: PositiveInt = 50
+
+
+class Evaluate(Section):
+    topic_control: bool = False
+
+
+class Profile(Section):
+    include_test: bool = False
+
+
+class Select(Section):
+    test_share: float = Field(default=0.15, gt=0, lt=1)
+    dev_share: float = Field(default=0.15, gt=0, lt=1)
+
+
+class Retrain(Section):
+    held_out: float | None = Field(default=None, gt=0, lt=1)  # the registry's, and for a new one 0.15
+    margin: float = Field(default=0.02, ge=0, lt=1)
+    force: bool = False
+
+
+class Rollback(Section):
+    to: str | None = None
+
+
+class Prune(Section):
+    keep: NonNegativeInt = 5
+
+
+class Decision(Section):
+    """How a model's probabilities become an answer."""
+
+    prior: Prior | None = None
+    min_confidence: float = Field(default=0, ge=0, le=1)
+
+
+class Study(Decision):
+    title: str = ""
+    corpus: Sources = []
+    test: Sources = []
+    out: str | None = Field(default=None, min_length=1)
+    model: str | None = Field(default=None, min_length=1)
+    registry: str | None = Field(default=None, min_length=1)
+    overwrite: bool = False
+    scratch: str | None = Field(default=None, min_length=1)
+    cache: str | None = Field(default=None, min_length=1)
+    split: str | None = Field(default=None, min_length=1)
+    runner: Literal["auto", "local", "spark"] = "auto"
+    recipe: Values = []
+    stream: StreamName | None = None
+    weighting: Weighting | None = None
+    seed: int = Field(default=0, ge=0, lt=2**32)
+    read: Reading = Reading()
+    limits: Limits = Limits()
+    l1: L1 = L1()
+    filter: Filters = Filters()
+    protocol: Protocol = Protocol()
+    ngrams: Ngrams = Ngrams()
+    mining: Mining = Mining()
+    fitting: Fitting = Fitting()
+    sweep: Sweep = Sweep()
+    train: Train = Train()
+    predict: Predict = Predict()
+    evaluate: Evaluate = Evaluate()
+    profile: Profile = Profile()
+    select: Select = Select()
+    annotate: Annotate = Annotate()
+    retrain: Retrain = Retrain()
+    rollback: Rollback = Rollback()
+    prune: Prune = Prune()
+    spark: dict[str, str] = {}
+
+    @property
+    def decision(self) -> Decision:
+        return Decision(prior=self.prior, min_confidence=self.min_confidence)
+
+    @property
+    def places(self) -> list[str]:
+        """Where the corpora are, where the job writes, and where it finds what an earlier one wrote."""
+        paths = [*(source.path for source in [*self.corpus, *self.test]), *(getattr(self, key) for key in PLACES)]
+        return [path for path in paths if path]

@@ -1,0 +1,1 @@
+"""Where things are kept, and how an output appears whole or not at all."""

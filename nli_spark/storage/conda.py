@@ -1,0 +1,43 @@
+"""Fetches from conda-forge what PyPI does not have."""
+
+import asyncio
+from collections.abc import Coroutine
+from pathlib import Path
+from typing import Any
+
+from nli_spark.errors import InputError
+from nli_spark.feedback import progress
+
+CHANNELS = ["conda-forge"]
+
+
+def install(spec: str, prefix: Path, remedy: str) -> None:
+    """Install a program with all that it needs."""
+    import rattler
+
+    async def work() -> None:
+        records = await rattler.solve(CHANNELS, [spec], virtual_packages=rattler.VirtualPackage.detect())
+        await rattler.install(records, target_prefix=prefix, show_progress=False)
+
+    _fetch(work(), spec, remedy)
+
+
+def unpack(spec: str, folder: Path, remedy: str) -> None:
+    """Unpack one platform-independent package, and nothing that it needs."""
+    from rattler import Client, Gateway
+    from rattler.package_streaming import download_and_extract
+
+    async def work() -> None:
+        found = await Gateway().query(CHANNELS, ["noarch"], [spec], recursive=False)
+        newest = max((record for records in found for record in records), key=lambda record: record.version)
+        await download_and_extract(Client(), newest.url, folder, newest.sha256)
+
+    _fetch(work(), spec, remedy)
+
+
+def _fetch(work: Coroutine[Any, Any, None], spec: str, remedy: str) -> None:
+    progress.stage(f"Fetching {spec} from conda-forge")
+    try:
+        asyncio.run(work)
+    except Exception as error:  # rattler's errors share no base class
+        raise InputError(f"Could not fetch {spec} from conda-forge ({error}). {remedy}") from None

@@ -1,0 +1,191 @@
+"""Files and folders. A plain path or a ``file:`` URI is handled here, and any other URI by the Spark runner."""
+
+from __future__ import annotations
+
+import os
+import posixpath
+import re
+import shutil
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from pathlib import Path
+from urllib.parse import unquote, urlsplit
+
+from nli_spark.settings.paths import is_remote
+
+
+def locate(path: str | os.PathLike[str], remote: Callable[[str], Location]) -> Location:
+    """`remote` is called only for a path that needs Hadoop."""
+    text = os.fspath(path)
+    if text.startswith("file:/"):
+        literal = text.removeprefix("file:").removeprefix(f"//{urlsplit(text).netloc}")
+        return LocalLocation(Path(unquote(literal)))
+    return remote(text) if is_remote(text) else LocalLocation(Path(text).expanduser())
+
+
+class Location(ABC):
+    """A file or folder, which need not exist."""
+
+    is_local: bool
+
+    @property
+    @abstractmethod
+    def uri(self) -> str:
+        """The absolute name under which Spark writes here."""
+
+    @property
+    def pattern(self) -> str:
+        """The name under which Spark reads from here: its readers take every path for a glob."""
+        return re.sub(r"[\\*?\[\]{}]", r"\\\g<0>", self.uri)
+
+    @property
+    def name(self) -> str:
+        return posixpath.basename(self.uri)
+
+    @property
+    def suffix(self) -> str:
+        return posixpath.splitext(self.name)[1].lower()
+
+    @property
+    @abstractmethod
+    def parent(self) -> Location: ...
+
+    @abstractmethod
+    def __truediv__(self, name: str) -> Location: ...
+
+    @abstractmethod
+    def exists(self) -> bool: ...
+
+    @abstractmethod
+    def is_dir(self) -> bool: ...
+
+    @abstractmethod
+    def size(self) -> int: ...
+
+    @abstractmethod
+    def files(self) -> dict[str, int]:
+        """The size of every file below this folder, by its relative path, in sorted order."""
+
+    @abstractmethod
+    def names(self) -> list[str]:
+        """The files and folders directly in this folder, in sorted order."""
+
+    @abstractmethod
+    def read_bytes(self) -> bytes: ...
+
+    @abstractmethod
+    def head(self, size: int) -> bytes:
+        """The first bytes of a file."""
+
+    @abstractmethod
+    def write_bytes(self, data: bytes) -> None:
+        """Write a file, and any folders that lead to it."""
+
+    @abstractmethod
+    def make_folder(self) -> None: ...
+
+    @abstractmethod
+    def move_to(self, target: Location) -> None:
+        """Rename within one file system, replacing a file that is at the target."""
+
+    @abstractmethod
+    def move_if_absent(self, target: Location) -> bool:
+        """Rename a file unless the target exists. On POSIX and HDFS, only one of two rivals can succeed."""
+
+    @abstractmethod
+    def remove(self) -> None:
+        """Remove a file, or a folder with all that it holds, if it is there."""
+
+    @abstractmethod
+    def remove_if_empty(self) -> None: ...
+
+
+class LocalLocation(Location):
+    is_local = True
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+
+    def __str__(self) -> str:
+        return str(self.path)
+
+    def __truediv__(self, name: str) -> LocalLocation:
+        return LocalLocation(self.path / name)
+
+    @property
+    def uri(self) -> str:
+        return f"file:{self.path.resolve()}"
+
+    @property
+    def name(self) -> str:
+        return self.path.name if self.path.name not in ("", "..") else super().name
+
+    @property
+    def parent(self) -> LocalLocation:
+        return LocalLocation(self.path.parent)
+
+    def exists(self) -> bool:
+        return self.path.exists()
+
+    def is_dir(self) -> bool:
+        return self.path.is_dir()
+
+    def size(self) -> int:
+        return self.path.stat().st_size
+
+    def files(self) -> dict[str, int]:
+        return dict(sorted(_sizes_below(self.path, "", {self.path.resolve()}))) if self.is_dir() else {}
+
+    def names(self) -> list[str]:
+        return sorted(entry.name for entry in self.path.iterdir()) if self.is_dir() else []
+
+    def head(self, size: int) -> bytes:
+        with self.path.open("rb") as file:
+            return file.read(size)
+
+    def read_bytes(self) -> bytes:
+        return self.path.read_bytes()
+
+    def write_bytes(self, data: bytes) -> None:
+        self.parent.make_folder()
+        with self.path.open("wb") as file:
+            file.write(data)
+            file.flush()
+            # Otherwise a power cut could keep a marker and lose the data that it vouches for.
+            os.fsync(file.fileno())
+
+    def make_folder(self) -> None:
+        self.path.mkdir(parents=True, exist_ok=True)
+
+    def move_to(self, target: Location) -> None:
+        target.parent.make_folder()
+        self.path.replace(str(target))
+
+    def move_if_absent(self, target: Location) -> bool:
+        target.parent.make_folder()
+        try:
+            os.link(self.path, str(target))
+        except FileExistsError:
+            return False
+        self.path.unlink()
+        return True
+
+    def remove(self) -> None:
+        if self.path.is_dir() and not self.path.is_symlink():
+            shutil.rmtree(self.path, ignore_errors=True)
+        else:
+            self.path.unlink(missing_ok=True)
+
+    def remove_if_empty(self) -> None:
+        with suppress(OSError):
+            self.path.rmdir()
+
+
+def _sizes_below(folder: Path, prefix: str, ancestors: set[Path]) -> Iterator[tuple[str, int]]:
+    for entry in list(os.scandir(folder)):
+        with suppress(FileNotFoundError):  # another run may be tidying up in a shared cache
+            if entry.is_file():
+                yield prefix + entry.name, entry.stat().st_size
+            elif entry.is_dir() and (real := Path(entry).resolve()) not in ancestors:  # a link may lead back up
+                yield from _sizes_below(real, f"{prefix}{entry.name}/", ancestors | {real})

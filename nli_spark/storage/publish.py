@@ -1,0 +1,120 @@
+"""Makes outputs appear whole or not at all, and replaces only files that we wrote.
+
+A folder is built under a hidden name and then moved into place. Its marker, a JSON file that lists
+every other file, comes last: that is what makes it a result on a store without an atomic rename.
+"""
+
+import json
+import posixpath
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any
+from uuid import uuid4
+
+from nli_spark.errors import InputError, listing
+from nli_spark.storage.locations import Location
+
+STAGING_PREFIX = ".nli-spark-partial-"
+
+
+def json_bytes(value: Any) -> bytes:
+    return (json.dumps(value, indent=2, ensure_ascii=False, allow_nan=False) + "\n").encode()
+
+
+@dataclass
+class Draft:
+    """A folder being written, and what its marker will say."""
+
+    folder: Location
+    record: dict[str, Any] = field(default_factory=dict)
+
+    def write(self, name: str, data: bytes) -> None:
+        (self.folder / name).write_bytes(data)
+
+
+@contextmanager
+def publish_folder(target: Location, marker: str, *, overwrite: bool) -> Iterator[Draft]:
+    """Refuse a target that is in the way at once; publish the draft if the block succeeds."""
+    _check_folder(target, overwrite)
+    with _staging(target) as staging:
+        draft = Draft(staging)
+        yield draft
+        _check_folder(target, overwrite)
+        names = list(staging.files())
+        draft.write(marker, json_bytes(draft.record | {"complete": True, "files": names}))
+        if target.is_local and not target.exists():
+            staging.move_to(target)
+        else:
+            _move_files(draft, names, target, marker)
+
+
+@contextmanager
+def publish_file(target: Location, *, overwrite: bool) -> Iterator[Location]:
+    """Yield a place to write; what is written there becomes the target if the block succeeds."""
+    if target.is_dir():
+        raise InputError(f"{target} is a folder, and this output is one file. Give a file name.")
+    if target.exists() and not overwrite:
+        raise InputError(f"{target} exists already. Choose another path, or pass --overwrite.")
+    with _staging(target.parent) as staging:
+        yield staging / "file"
+        (staging / "file").move_to(target)
+
+
+def _check_folder(target: Location, overwrite: bool) -> None:
+    if target.exists() and not target.is_dir():
+        raise InputError(f"{target} is a file, and this output is a folder. Choose another path.")
+    if not overwrite and any(not name.startswith(STAGING_PREFIX) for name in target.files()):
+        raise InputError(f"{target} exists already. Choose another path, or pass --overwrite.")
+
+
+@contextmanager
+def _staging(target: Location) -> Iterator[Location]:
+    # The nearest folder that exists is on the target's file system, and a failure leaves no new parent.
+    home = target
+    while not home.exists() and home.parent.uri != home.uri:
+        home = home.parent
+    staging = home / f"{STAGING_PREFIX}{uuid4().hex}"
+    try:
+        staging.make_folder()
+    except OSError as error:
+        raise InputError(f"Cannot write in {home} ({error.strerror}). Choose another path.") from None
+    try:
+        yield staging
+    finally:
+        staging.remove()
+
+
+def _move_files(draft: Draft, names: list[str], target: Location, marker: str) -> None:
+    present = set(target.files())
+    ours = _listed_in(target / marker, present) if marker in present else set()
+    wanted = {marker, *names, *(folder for name in names for folder in _folders_above(name))}
+    if foreign := sorted((present - ours) & wanted):
+        raise InputError(
+            f"{target} holds {listing(foreign)}, which nli-spark has no record of writing. "
+            "Move that away, or choose another path."
+        )
+    if ours.intersection(names):
+        # The old result is about to be broken into: say so, and keep our claim on both sets of files.
+        draft.write("interim", json_bytes({"complete": False, "files": sorted(ours.union(names))}))
+        (draft.folder / "interim").move_to(target / marker)
+    for name in [*names, marker]:
+        (draft.folder / name).move_to(target / name)
+    for name in sorted(ours - wanted):
+        (target / name).remove()
+        for folder in _folders_above(name):
+            (target / folder).remove_if_empty()
+
+
+def _listed_in(marker: Location, present: set[str]) -> set[str]:
+    """The marker and the files that it lists. Only files found in the folder count, so `..` cannot."""
+    try:
+        record = json.loads(marker.read_bytes())
+        return {marker.name} | present.intersection(record["files"]) if "complete" in record else set()
+    except (ValueError, KeyError, TypeError):
+        return set()
+
+
+def _folders_above(name: str) -> Iterator[str]:
+    while name := posixpath.dirname(name):
+        yield name

@@ -1,0 +1,34 @@
+import pytest
+
+import nli_spark
+
+ROWS = [
+    ("a", "one two three", "GER", "x"),
+    ("b", "one", "de", "x"),
+    ("c", "one two three four", "French", "x"),
+    ("d", "one two three", "GER", "y"),
+]
+
+
+@pytest.fixture(scope="module")
+def predicted(spark, local, essays):
+    model = local.train(essays, recipe="bykh2012")
+    documents = spark.createDataFrame(ROWS, "id string, text string, l1 string, course string")
+    return lambda settings: nli_spark.predict(spark, documents, model, settings=settings)
+
+
+@pytest.mark.parametrize(
+    ("settings", "ids"),
+    [
+        ({"filter.where.course": "x"}, "abc"),
+        ({"filter.labels": "German", "filter.min_words": 2}, "ad"),
+        ({"filter.max_words": 3, "limits.text_chars": 18}, "abd"),
+    ],
+)
+def test_it_keeps_the_rows_that_the_job_would(predicted, settings, ids):
+    assert sorted(row.id for row in predicted(settings).collect()) == list(ids)
+
+
+def test_it_refuses_a_text_past_the_limit_at_once(predicted):
+    with pytest.raises(nli_spark.InputError, match="text of 'c' is over the limit of 17"):
+        predicted({"limits.text_chars": 17})

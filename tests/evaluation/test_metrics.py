@@ -1,0 +1,23 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from sklearn.metrics import accuracy_score, f1_score, precision_recall_fscore_support
+
+from nli_spark.evaluation import metrics
+
+
+@pytest.mark.filterwarnings("ignore:A single label")
+@given(st.lists(st.tuples(st.integers(0, 3), st.integers(0, 3)), min_size=1, max_size=30))
+def test_scores_equal_those_of_scikit_learn(pairs):
+    truth, predicted = np.array(pairs).T
+    matrix = metrics.confusion(truth, predicted, 4)
+    assert metrics.accuracy(matrix) == pytest.approx(accuracy_score(truth, predicted))
+    assert metrics.macro_f1(matrix) == pytest.approx(f1_score(truth, predicted, average="macro"))
+    expected = np.array(precision_recall_fscore_support(truth, predicted, labels=range(4), zero_division=0)).T
+    assert np.allclose([list(one.values()) for one in metrics.per_label(matrix, list("abcd")).values()], expected)
+
+
+def test_the_deviation_is_that_of_a_sample():
+    assert metrics.spread([0.2, 0.4, 0.6]) == pytest.approx({"mean": 0.4, "sd": 0.2})
+    assert metrics.spread([0.5]) == {"mean": 0.5, "sd": None}

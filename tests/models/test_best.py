@@ -1,0 +1,174 @@
+import json
+import random
+import re
+from collections import Counter
+
+import numpy as np
+import pyarrow as pa
+import pytest
+
+import nli_spark
+from nli_spark.corpus.schema import DOCUMENTS
+from nli_spark.corpus.synthetic import LABELS, synthetic_essays
+from nli_spark.evaluation import confidence
+from nli_spark.models.explanation import explain
+from nli_spark.models.learners import ridge
+from tests.helpers import assert_refused, read_csv
+
+PLANTED = "Kindly revert <b>soonest"
+
+
+def with_pattern(essays):
+    """Every essay of the first L1 has the planted words after one of its sentences."""
+    return [
+        essay | {"text": essay["text"].replace(". ", f". {PLANTED} ", 1)} if essay["l1"] == LABELS[0] else essay
+        for essay in essays
+    ]
+
+
+@pytest.fixture(scope="module")
+def saved(local, essays, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("best") / "model"
+    return local.train(with_pattern(essays), out=folder), folder
+
+
+@pytest.fixture(scope="module")
+def new():
+    return with_pattern(synthetic_essays(4, seed=9, prefix="new"))
+
+
+def test_it_is_the_default_and_scores_at_chance_on_shuffled_labels(local):
+    essays = synthetic_essays(100, seed=1)
+    labels = random.Random(0).sample([essay["l1"] for essay in essays], len(essays))
+    found = local.evaluate([one | {"l1": l1} for one, l1 in zip(essays, labels, strict=True)])
+    assert found.results["recipe"] == "best"
+    assert found.accuracy == pytest.approx(0.2, abs=0.055)  # three standard errors
+    assert max(row["confidence"] for row in found.predictions) < 0.4
+
+
+def test_a_test_text_or_label_changes_no_other_texts_scores_which_are_the_saved_models(local, essays, saved, new):
+    def scores(test):
+        found = local.evaluate(with_pattern(essays), test=test)
+        return [[row[f"p_{label}"] for label in LABELS] for row in found.predictions]
+
+    before = scores(new)
+    after = scores([new[0] | {"text": f"{new[5]['text']} Zzyzx!"}, new[1] | {"l1": LABELS[3]}, *new[2:]])
+    assert (after[0] != before[0], after[1:]) == (True, before[1:])
+    answers = saved[0].predict([essay["text"] for essay in new])
+    assert np.array(before) == pytest.approx(np.array([[one.scores[label] for label in LABELS] for one in answers]))
+
+
+def test_above_its_size_limit_it_is_solved_iteratively_and_says_so(local, essays, saved, new):
+    model = local.train(with_pattern(essays), settings={"learner.ridge_rows": 50})
+    assert (saved[0].record["learner"], model.record["learner"][:16]) == ("ridge (exact)", "ridge (iterative")
+    assert any("solved iteratively" in note for note in model.record["notes"])
+    answers = model.predict([essay["text"] for essay in new])
+    assert [one.label for one in answers[:4]] == [LABELS[0]] * 4
+    assert sum(answers[0].scores.values()) == pytest.approx(1)
+
+
+def test_an_l1_with_one_author_can_be_the_answer(local, essays, new):
+    rows = [essay | {"author": essay["l1"]} for essay in with_pattern(essays)[10:60]]
+    assert local.train(rows).predict([new[0]["text"]])[0].label == LABELS[0]
+
+
+def test_a_prior_multiplies_the_odds(saved, new):
+    weights = dict.fromkeys(LABELS, 1) | {LABELS[1]: 3}
+    equal, mine = (saved[0].predict([new[9]["text"]], prior=prior)[0].scores for prior in ("equal", weights))
+    assert mine[LABELS[1]] / mine[LABELS[2]] == pytest.approx(3 * equal[LABELS[1]] / equal[LABELS[2]])
+    with pytest.raises(nli_spark.InputError, match="no weight to 'synthetic-B'"):
+        saved[0].predict(["text"], prior={LABELS[0]: 1})
+
+
+def test_predictions_are_ranked_and_flagged_and_name_their_prior(cli, jsonl, saved, new, tmp_path):
+    texts = [new[0]["text"], "The.", "Wir fahren morgen früh ans Meer. " * 8, ""]
+    options = ["--model", saved[1], "--out", "p.csv", "--prior", "equal", "--min-confidence", "0.9"]
+    assert cli("predict", jsonl([{"text": text} for text in texts]), *options)[0] == 0
+    rows = read_csv(tmp_path / "p.csv")
+    assert [(row["predicted"], row["flags"]) for row in rows] == [
+        (LABELS[0], ""), ("", "short unsure"), ("", "unknown unsure"), ("", "short"),
+    ]  # fmt: skip
+    assert rows[0]["ranking"].split(" > ") == sorted(LABELS, key=lambda label: -float(rows[0][label]))
+    assert (rows[0]["confidence"], rows[0]["prior"]) == (rows[0][LABELS[0]], "equal")
+
+
+def test_a_planted_pattern_tops_its_evidence_and_recipes_are_compared_in_pairs(cli, jsonl, essays, tmp_path):
+    (tmp_path / "twin.toml").write_text('extends = "best"')
+    (tmp_path / "weak.toml").write_text("features.document-length = {}")
+    recipes = ["--recipe", "best", "--recipe", "twin.toml", "--recipe", "weak.toml"]
+    assert cli("evaluate", jsonl(with_pattern(essays)), *recipes, "--min-confidence", "0.8", "--out", "out")[0] == 0
+    top = read_csv(tmp_path / "out" / "evidence.csv")[0]
+    assert (top["l1"], top["rate"], top["rate_in_rest"], top["authors"]) == (LABELS[0], "1.0", "0.0", "10")
+    assert top["ngram"] in ". Kindly revert < b > soonest"
+    assert "&lt;b&gt;soonest" in (tmp_path / "out" / "evidence.html").read_text()
+
+    results = json.loads((tmp_path / "out" / "results.json").read_bytes())
+    low, high = results["intervals"]["accuracy"]
+    assert low < results["accuracy"] < high
+    twin, weak = (results["recipes"][name]["against_first"]["accuracy"] for name in ("twin", "weak"))
+    assert (twin, weak["p"] < 0.01) == ({"difference": 0, "interval": [0, 0], "p": 1}, True)
+    confidences = [float(row["confidence"]) for row in read_csv(tmp_path / "out" / "predictions.csv")]
+    assert results["abstention"]["coverage"] == sum(one >= 0.8 for one in confidences) / len(essays)
+
+
+def test_a_planted_pattern_is_marked_in_the_essay(cli, jsonl, saved, new, tmp_path):
+    assert cli("predict", jsonl(new[:1]), "--model", saved[1], "--out", "p.csv", "--explain")[0] == 0
+    marks = re.findall(r'<mark class="strength-2" title="(.*?)">(.*?)</mark>', (tmp_path / "p.html").read_text())
+    assert "Kindly revert &lt;b&gt;soonest" in max(marks, key=lambda mark: float(mark[0]))[1]
+
+
+def test_contributions_add_up_to_the_score(saved, new):
+    model, text = saved[0], new[0]["text"]
+    first, second = explain(model, "essay", pa.RecordBatch.from_pylist([{"text": text}], DOCUMENTS)).cases
+    for case in (first, second):
+        assert case.by_chunk.sum() + case.other_features + case.constant == pytest.approx(case.linear_score, abs=1e-5)
+    calibration, places = model.learned.head.calibration, [model.labels.index(one.label) for one in (first, second)]
+    log_odds = calibration.scale * (first.linear_score - second.linear_score) - np.diff(calibration.offsets[places])[0]
+    assert np.log(first.score / second.score) == pytest.approx(log_odds, abs=1e-4)
+
+
+def test_topic_control_shows_a_score_that_rests_on_names(cli, jsonl, tmp_path):
+    cities = {"xx": "Tokyo", "yy": "Paris"}
+    rows = [
+        {
+            "l1": label,
+            "prompt": f"p{number % 2}",
+            "text": f"We live in {city} at number {number} q{place * 50 + number}",
+        }
+        for place, (label, city) in enumerate(cities.items())
+        for number in range(20)
+    ]
+    assert cli("evaluate", jsonl(rows), "--recipe", "bykh2012", "--topic-control", "--out", "out")[0] == 0
+    table = json.loads((tmp_path / "out" / "results.json").read_bytes())["topic_control"]
+    assert [(row["names_masked"], row["prompts_held_out"], row["accuracy"] > 0.7) for row in table] == [
+        (False, False, True), (False, True, True), (True, False, False), (True, True, False),
+    ]  # fmt: skip
+
+
+def test_a_masked_model_masks_what_it_scores(local, essays):
+    model = local.train(essays, settings={"mask_names": True})
+    first, second = model.predict(["We often ask for Tokyo.", "We often ask for Amsterdam."])
+    assert first == second
+
+
+def test_a_model_without_probabilities_cannot_abstain(cli, jsonl, essays):
+    assert cli("train", jsonl(essays), "--recipe", "bykh2012", "--model", "m")[0] == 0
+    outcome = cli("predict", jsonl(essays), "--model", "m", "--out", "p.csv", "--min-confidence", "0.5")
+    assert_refused(outcome, "--min-confidence needs probabilities")
+
+
+def test_the_calibration_error_of_a_worked_example():
+    probabilities = np.array([[0.95, 0.05], [0.95, 0.05], [0.35, 0.65], [0.35, 0.65]])
+    # Both of the first two are right, 0.05 above their confidence; one of the last two is, 0.15 below.
+    assert confidence.calibration_error(probabilities, np.array([0, 0, 1, 0])) == pytest.approx((0.05 + 0.15) / 2)
+
+
+@pytest.mark.parametrize("job", [["sweep", "--stream", "word", "--max-n", "1"], ["select"]], ids=lambda job: job[0])
+def test_every_job_has_ridge_hold_out_whole_authors(cli, jsonl, essays, monkeypatch, job):
+    sizes, fit = [], ridge.fit
+    monkeypatch.setattr(ridge, "fit", lambda *given: sizes.extend(Counter(given[0].groups).values()) or fit(*given))
+    assert (
+        cli(job[0], jsonl(essays), *job[1:], "--recipe", "best", "--out", "out", "--set", "limits.memory_mb=700")[0]
+        == 0
+    )
+    assert set(sizes) == {2}  # each author wrote two essays

@@ -1,0 +1,53 @@
+import json
+
+import pytest
+
+import nli_spark
+from nli_spark.corpus.synthetic import synthetic_essays
+from tests.helpers import read_csv
+
+QUICK = {"inner_folds": 2}
+
+
+@pytest.fixture(scope="module")
+def split_essays():
+    return [
+        essay | {"split": "test" if place % 10 < 2 else "train"} for place, essay in enumerate(synthetic_essays(10, 0))
+    ]
+
+
+@pytest.fixture(scope="module")
+def stacked(local, split_essays, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("ensemble") / "model"
+    documents = split_essays
+    return local.train(documents, recipe="cimino2013", out=folder, settings=QUICK), folder
+
+
+def test_a_saved_ensemble_gives_the_same_probabilities(stacked, split_essays):
+    model, folder = stacked
+    texts = [essay["text"] for essay in split_essays[:3]]
+    answers = nli_spark.load_model(folder).predict(texts)
+    assert answers == model.predict(texts)
+    assert [sum(answer.scores.values()) for answer in answers] == pytest.approx([1, 1, 1])
+
+
+def test_changing_the_test_rows_does_not_change_an_ensemble(local, stacked, split_essays, tmp_path):
+    changed = [
+        essay | {"text": essay["text"][::-1], "l1": "synthetic-A"} if essay["split"] == "test" else essay
+        for essay in split_essays
+    ]
+    local.train(changed, recipe="cimino2013", out=tmp_path / "other", settings=QUICK)
+    first, second = (json.loads((one / "model.json").read_bytes()) for one in (stacked[1], tmp_path / "other"))
+    assert first["sha256"] == second["sha256"]
+
+
+def test_recipes_are_set_side_by_side_and_answer_as_their_saved_models_do(cli, jsonl, stacked, split_essays, tmp_path):
+    names = ["cimino2013", "cimino2013-vote", "cimino2013-lexical"]
+    options = ["--recipe", ",".join(names), "--set", "inner_folds=2", "--out", "out"]
+    assert cli("evaluate", jsonl(split_essays), *options)[0] == 0
+    table = read_csv(tmp_path / "out" / "tables" / "recipes.csv")
+    assert [row["recipe"] for row in table] == names
+    assert set(stacked[0].labels) < table[0].keys()
+    answers = stacked[0].predict([essay["text"] for essay in split_essays if essay["split"] == "test"])
+    predictions = read_csv(tmp_path / "out" / "predictions.csv")
+    assert [row["predicted"] for row in predictions] == [answer.label for answer in answers]

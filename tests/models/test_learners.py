@@ -1,0 +1,104 @@
+import numpy as np
+import pytest
+from scipy import sparse
+from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.multiclass import OneVsRestClassifier
+from sklearn.svm import SVC
+
+from nli_spark.models.calibration import learn_calibration, softmax
+from nli_spark.models.folds import deal
+from nli_spark.models.gram import products
+from nli_spark.models.heads import Vote
+from nli_spark.models.learners.solution import class_weights
+from nli_spark.settings.recipe import Learner
+from tests.helpers import solved
+
+
+def planted(classes, rows=90):
+    random = np.random.default_rng(0)
+    targets = np.arange(rows) % classes
+    rates = random.random((classes, 200)) ** 6
+    return sparse.csr_array((random.random((rows, 200)) < rates[targets]).astype(float)), targets
+
+
+def test_products_equal_the_plain_product():
+    features, _ = planted(3)
+    assert np.array_equal(products(features, features), (features @ features.T).toarray())
+    assert np.array_equal(products(features[:7], features), (features[:7] @ features.T).toarray())
+
+
+@pytest.mark.parametrize("classes", [2, 4])
+def test_maxent_gives_scikit_learns_probabilities(classes):
+    features, targets = planted(classes)
+    found = softmax(solved(features, targets, Learner(kind="maxent", C=0.1, tol=1e-8)).scorer.scores(features))
+    expected = LogisticRegression(C=0.1, tol=1e-10).fit(features, targets).predict_proba(features)
+    assert found == pytest.approx(expected, abs=1e-4)
+
+
+def test_the_polynomial_svm_gives_libsvms_scores():
+    features, targets = planted(3)
+    found = solved(features[:60], targets[:60], Learner(kind="polynomial-svm", degree=3)).scorer.scores(features)
+    svm = SVC(kernel="poly", degree=3, coef0=1, gamma=60 / features[:60].sum())
+    expected = OneVsRestClassifier(svm).fit(features[:60].toarray(), targets[:60]).decision_function(features.toarray())
+    assert found == pytest.approx(expected, abs=1e-2)
+
+
+def test_calibration_recovers_planted_probabilities():
+    random = np.random.default_rng(0)
+    scores = random.normal(size=(5000, 3))
+    truth = softmax(2 * scores + [1, 0, -1])
+    targets = (random.random((5000, 1)) > truth.cumsum(axis=1)).sum(axis=1)
+    assert softmax(learn_calibration(scores, targets).logits(scores)) == pytest.approx(truth, abs=0.05)
+
+
+def test_the_majority_wins_a_vote_and_the_best_component_breaks_a_tie():
+    def winner(votes, ranks):
+        return Vote(np.array(ranks)).scores([np.eye(3)[[vote]] for vote in votes]).argmax()
+
+    assert winner([0, 1, 1, 2], ranks=[0, 3, 2, 1]) == 1
+    assert winner([0, 0, 1, 1], ranks=[1, 2, 3, 0]) == 1
+    assert winner([0, 0, 1, 1], ranks=[0, 3, 2, 1]) == 0
+
+
+def test_inner_folds_keep_an_author_together_and_share_out_each_class():
+    authors = np.arange(60) // 3
+    folds = deal(authors % 2, authors, 5, seed=0)
+    assert sorted(np.concatenate(folds)) == list(range(60))
+    assert sum(len(set(authors[rows])) for rows in folds) == 20
+    assert [np.bincount(authors[rows] % 2).tolist() for rows in folds] == [[6, 6]] * 5
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+def test_ridge_and_its_held_out_scores_equal_plain_fits_with_and_without_each_author(classes):
+    features, targets = planted(classes, rows=30)
+    authors, truth = np.arange(30) % 7, np.eye(classes)[targets]
+    with_ones = np.column_stack([features.toarray(), np.ones(30)])
+
+    def plain(train):
+        return Ridge(alpha=1 / (2 * 0.1), fit_intercept=False).fit(with_ones[train], truth[train]).predict(with_ones)
+
+    found = solved(features, targets, Learner(kind="ridge", C=0.1), authors)
+    assert found.scorer.scores(features) == pytest.approx(plain(authors >= 0))
+    for author in range(7):
+        assert found.held_out[authors == author] == pytest.approx(plain(authors != author)[authors == author])
+
+
+@pytest.mark.parametrize("balanced", [False, True])
+@pytest.mark.parametrize("factors", [(1,), (16, 1, 4)])
+def test_iterative_ridge_gives_plain_fits_with_and_without_its_held_out_authors(monkeypatch, balanced, factors):
+    monkeypatch.setattr("nli_spark.models.learners.iterative_ridge.TOLERANCE", 1e-9)
+    features, targets = (one[:-8] for one in planted(3, rows=60))
+    targets[:6], authors = 0, np.arange(len(targets)) // 2
+    learner = Learner(kind="ridge", C=0.01, C_factors=factors, ridge_rows=1, balanced=balanced)
+    found = solved(features, targets, learner, authors)
+    with_ones, is_held = np.column_stack([features.toarray(), np.ones(len(targets))]), ~np.isnan(found.held_out[:, 0])
+    weights = class_weights(targets, learner)[targets]
+
+    def plain(train):
+        ridge = Ridge(alpha=1 / (2 * found.chosen_C), fit_intercept=False)
+        return ridge.fit(with_ones[train], np.eye(3)[targets[train]], weights[train]).predict(with_ones)
+
+    assert (found.converged, set(authors[is_held]) & set(authors[~is_held])) == (True, set())
+    assert is_held.mean() == pytest.approx(0.2, abs=0.05)
+    assert found.scorer.scores(features) == pytest.approx(plain(authors >= 0), abs=1e-6)
+    assert found.held_out[is_held] == pytest.approx(plain(~is_held)[is_held], abs=1e-6)

@@ -1,0 +1,64 @@
+import os
+import signal
+import subprocess
+import sys
+import time
+
+import psutil
+import pyarrow as pa
+import pytest
+
+from nli_spark.errors import InputError
+from nli_spark.runners.local.rows import LocalRows
+from nli_spark.runners.local.workers import Workers
+
+SCHEMA = pa.schema([("number", pa.int64()), ("process", pa.int64())])
+
+
+@pytest.fixture
+def workers(tmp_path):
+    started = Workers(2, str(tmp_path))
+    yield started
+    started.stop()
+
+
+@pytest.mark.parametrize(("seconds", "is_shared"), [(0, False), (0.25, True)])
+def test_only_slow_work_goes_to_the_workers_and_rows_keep_their_order(workers, tmp_path, seconds, is_shared):
+    def stamp(batch):
+        time.sleep(seconds)
+        return batch.append_column("process", [os.getpid()] * len(batch))
+
+    found = LocalRows(pa.table({"number": range(40)}), workers).map(stamp, SCHEMA, 2).collect()
+    assert found["number"].to_pylist() == list(range(40))
+    assert (set(found["process"].to_pylist()) != {os.getpid()}, list(tmp_path.iterdir())) == (is_shared, [])
+
+
+def test_a_workers_refusal_arrives_as_it_was_worded(workers):
+    def refuse(task):
+        raise InputError(f"Task {task} is bad.")
+
+    with pytest.raises(InputError, match=r"^Task 0 is bad\.$"):
+        list(workers.run(refuse, [0]))
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
+def test_workers_end_with_their_job_and_say_nothing(tmp_path, number):
+    script = """if True:
+        import time
+        from contextlib import ExitStack
+        from nli_spark.cli import reporting_errors
+        from nli_spark.runners.interrupts import ending_on_signals
+        from nli_spark.runners.local.workers import Workers
+        with reporting_errors(), ending_on_signals(), ExitStack() as cleanup:
+            cleanup.callback((workers := Workers(2, ".")).stop)
+            list(workers.run(lambda _: (print(flush=True), time.sleep(600)), [0, 1]))
+    """
+    options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True, "start_new_session": True}
+    heed = lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)  # noqa: E731
+    with psutil.Popen([sys.executable, "-c", script], cwd=tmp_path, preexec_fn=heed, **options) as job:
+        assert job.stdout.read(2) == "\n\n"
+        # A terminal sends Ctrl-C to the whole group.
+        os.killpg(job.pid, number) if number == signal.SIGINT else job.kill()
+        errors = job.communicate(timeout=60)[1]  # the pipes close only once every worker has ended
+    if number == signal.SIGINT:
+        assert (errors, list(tmp_path.iterdir())) == ("nli-spark: Interrupted.\n", [])

@@ -1,0 +1,48 @@
+import pytest
+
+from nli_spark.cli import TOOLS, jobs
+from tests.helpers import configured
+
+
+@pytest.mark.parametrize(
+    ("job", "settings", "phrase"),
+    [
+        (
+            "train",
+            {"recipe": "cimino2013-vote", "learner.C": 2},
+            "'learner.C' has no effect on the recipe cimino2013-v",
+        ),
+        ("train", {"protocol.folds": 3, "out": "x"}, "'protocol.folds', 'out' have no effect on `train`"),
+        ("train", {"learner.degree": 3}, "'learner.degree' has no effect on the recipe best"),
+        ("train", {"recipe": "cimino2013", "features.lexical-density.n_max": 3}, "n_max' has no effect"),
+        ("predict", {"recipe": "best", "filter.sample": 3}, "'recipe', 'filter.sample' have no effect on `predict`"),
+        ("sweep", {"features.ngrams.n_max": 4, "features.ngrams.min_df": 3}, "setting 'features.ngrams.n_max' has"),
+        ("evaluate", {"stream": "pos"}, "the recipe is bykh2012 and not best"),
+    ],
+)
+def test_a_setting_that_does_nothing_or_more_than_it_says_is_named(job, settings, phrase):
+    (warning,) = configured(job, settings).warnings
+    assert phrase in warning
+
+
+@pytest.mark.parametrize(
+    ("job", "settings"),
+    [
+        ("train", {"recipe": "cimino2013", "learner.C": 2, "learner.degree": 3, "inner_folds": 3}),
+        ("sweep", {"recipe": "cimino2013-vote", "learner.C": 2}),
+        ("evaluate", {"recipe": "cimino2013-vote,best", "learner.C": 2}),
+        ("evaluate", {"stream": "pos", "recipe": "bykh2012"}),
+        ("ngrams", {"recipe": "best", "features.tokens.n_max": 3}),
+    ],
+)
+def test_a_setting_that_is_read_gets_no_warning(job, settings):
+    assert configured(job, settings).warnings == []
+
+
+def test_every_job_says_what_it_reads():
+    assert [configured(job, {"title": "x"}).warnings for job in jobs.commands.keys() - TOOLS] == [[]] * 16
+
+
+def test_a_key_of_another_protocol_is_named_once_the_protocol_is_known(local, essays):
+    found = local.evaluate(essays, recipe="bykh2012", settings={"protocol.splits": 3, "protocol.folds": 2})
+    assert found.record["warnings"][0] == "The setting 'protocol.splits' has no effect on the protocol 'kfold'."

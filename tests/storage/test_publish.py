@@ -1,0 +1,77 @@
+import json
+
+import pytest
+
+from nli_spark.errors import InputError
+from nli_spark.runners.spark.hadoop import HadoopLocation
+from nli_spark.storage.locations import locate
+from nli_spark.storage.publish import publish_file, publish_folder
+
+
+@pytest.fixture(params=["local", "hadoop"])
+def home(request, tmp_path, mounted):
+    if request.param == "local":
+        return locate(tmp_path, None)
+    (mounted / tmp_path.name).mkdir()
+    return locate(
+        f"viewfs://test/data/{tmp_path.name}", lambda uri: HadoopLocation(uri, request.getfixturevalue("spark"))
+    )
+
+
+def publish(target, files, overwrite=False):
+    with publish_folder(target, "run.json", overwrite=overwrite) as draft:
+        for name, data in files.items():
+            draft.write(name, data)
+
+
+def contents(folder):
+    return {name: (folder / name).read_bytes() for name in folder.files() if name != "run.json"}
+
+
+def test_a_folder_appears_with_a_marker_that_lists_its_files(home):
+    publish(home / "new [1]/out", {"a": b"1", "sub/b": b"2"})
+    assert list(home.files()) == ["new [1]/out/a", "new [1]/out/run.json", "new [1]/out/sub/b"]
+    assert json.loads((home / "new [1]/out/run.json").read_bytes()) == {"complete": True, "files": ["a", "sub/b"]}
+
+
+def test_a_failure_leaves_nothing_new_and_keeps_the_old(home):
+    publish(home / "old", {"a": b"1"})
+    for name in ("old", "new/out"):
+        with pytest.raises(TypeError):
+            publish(home / name, {"a": b"2", "b": None}, overwrite=True)
+    assert contents(home / "old") == {"a": b"1"}
+    assert not (home / "new").exists()
+
+
+def test_overwriting_must_be_asked_for_and_removes_only_what_we_wrote(home):
+    publish(home / "out", {"a": b"1", "stale/b": b"1", "figures/c": b"1"})
+    (home / "out/figures/mine.txt").write_bytes(b"keep")
+    with pytest.raises(InputError, match="--overwrite"):
+        publish(home / "out", {"a": b"2"})
+    publish(home / "out", {"a": b"2"}, overwrite=True)
+    assert contents(home / "out") == {"a": b"2", "figures/mine.txt": b"keep"}
+    assert not (home / "out/stale").exists()
+
+
+@pytest.mark.parametrize("name", ["report.html", "run.json", "figures"])
+def test_someone_elses_file_with_one_of_our_names_is_not_replaced(home, name):
+    (home / name).write_bytes(b"{}")
+    with pytest.raises(InputError, match="no record of writing"):
+        publish(home, {"report.html": b"ours", "figures/a": b"ours"}, overwrite=True)
+    assert home.files() == {name: 2}
+
+
+def test_a_marker_cannot_claim_files_outside_its_folder(home):
+    (home / "precious").write_bytes(b"keep")
+    (home / "out/run.json").write_bytes(b'{"complete": true, "files": ["../precious"]}')
+    publish(home / "out", {"a": b"1"}, overwrite=True)
+    assert (home / "precious").read_bytes() == b"keep"
+
+
+def test_a_file_is_replaced_only_on_request(home):
+    for data, overwrite in ((b"1", False), (b"2", True)):
+        with publish_file(home / "out.csv", overwrite=overwrite) as file:
+            file.write_bytes(data)
+    with pytest.raises(InputError, match="--overwrite"), publish_file(home / "out.csv", overwrite=False):
+        pass
+    assert contents(home) == {"out.csv": b"2"}
