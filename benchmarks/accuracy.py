@@ -22,9 +22,10 @@ def main() -> None:
             results = json.loads(Path(out, "results.json").read_bytes())
         script = measure(sys.executable, "-m", "benchmarks.scripts", arguments.recipe, table)
         scores.append([results["accuracy"], results["macro_f1"], *json.loads(script.output.splitlines()[-1])])
+        ratio = script.seconds / ours.seconds
         error = f"{results['calibration']['ece_with_training_prior']:.3f}" if "calibration" in results else ""
         print(
-            f"| `{table.stem}` | {_pairs(scores[-1])} | {ours} | {script} | {script.seconds / ours.seconds:.2f} | {error} |",
+            f"| `{table.stem}` | {_pairs(scores[-1])} | {ours} | {script} | {ratio:.2f} | {error} |",
             flush=True,
         )
     print(f"| Mean | {_pairs(list(map(fmean, zip(*scores, strict=True))))} | | | | |")
