@@ -1,7 +1,7 @@
 """The Python API. Each function takes the caller's session, and leaves it running and as it was.
 
 `settings` holds any keys of a study or recipe, dotted or nested, as `--set` does. Bad input raises
-InputError. Progress goes to the logger `nli_spark.feedback.progress`, and warnings to `nli_spark`.
+InputError. Progress goes to the logger `nli_spark.progress`, and warnings to `nli_spark`.
 """
 
 from __future__ import annotations

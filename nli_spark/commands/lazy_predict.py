@@ -28,14 +28,13 @@ def predict_lazily(run: Run, source: Input, model: Model, *, is_streaming: bool)
     """Unless the rows are a stream, they are read once beforehand, so that bad input is refused at once."""
     filters, rows = run.study.filter, source.rows.map(partial(_admitted, source.origin, source.limits), DOCUMENTS)
     counted = [] if is_streaming else rows.map(_labels, _LABELS).sum_by("l1", "documents").to_pylist()
-    typed = None
-    if filters.labels:
-        labeller = Labeller(run.study.l1, Journal())
+    labeller, wanted = Labeller(run.study.l1, Journal()), filters.labels
+    if wanted and not is_streaming:  # a stream's labels are not yet known, so they are matched one by one
         names = labeller.names_for(source.name, source.origin, {one["l1"]: one["documents"] for one in counted}, None)
-        wanted = Sieve(labeller, run.study.seed, run.journal).wanted_labels(filters, set(names.values()))
-        typed = [label for label, name in names.items() if name in wanted]
-    if typed is not None or filters.min_words or filters.max_words:
-        rows = rows.map(partial(_filtered, filters, typed), DOCUMENTS)
+        chosen = Sieve(labeller, run.study.seed, run.journal).wanted_labels(filters, set(names.values()))
+        wanted = [label for label, name in names.items() if name in chosen]
+    if wanted or filters.min_words or filters.max_words:
+        rows = rows.map(partial(_filtered, filters, labeller, set(map(labeller.standard, wanted))), DOCUMENTS)
     return score_rows(run.annotation.for_model(replace(source, rows=rows), model.annotator, lazily=True), model)
 
 
@@ -48,10 +47,12 @@ def _labels(documents: pa.RecordBatch) -> pa.RecordBatch:
     return pa.RecordBatch.from_arrays(documents["l1"].drop_null().value_counts().flatten(), schema=_LABELS)
 
 
-def _filtered(filters: Filters, labels: Collection[str] | None, documents: pa.RecordBatch) -> pa.RecordBatch:
+def _filtered(
+    filters: Filters, labeller: Labeller, labels: Collection[str], documents: pa.RecordBatch
+) -> pa.RecordBatch:
     kept = [
         filters.min_words <= len(words(row["text"])) <= (filters.max_words or np.inf)
-        and (labels is None or row["l1"] in labels)
+        and (not labels or labeller.standard(row["l1"] or "") in labels)
         for row in documents.select(["text", "l1"]).to_pylist()
     ]
     return documents.filter(pa.array(kept, pa.bool_()))

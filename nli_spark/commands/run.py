@@ -31,6 +31,7 @@ from nli_spark.models.training import Trainer
 from nli_spark.runners.choice import choose_runner
 from nli_spark.runners.interface import Runner
 from nli_spark.runners.spark.session import Connection, readable_spark_errors
+from nli_spark.settings.effects import no_effect, under
 from nli_spark.settings.loading import Names, configure
 from nli_spark.settings.recipe import Recipe
 from nli_spark.settings.study import PLACES, Source
@@ -136,7 +137,9 @@ class Run:
         """With all that these recipes read."""
         blocks = [block for recipe in recipes for block in recipe.features.values()]
         check_metadata(corpus.catalog, blocks, self.journal)
-        return self.annotation.of_corpus(corpus, layers_for(blocks))
+        if not (layers := layers_for(blocks)) and (idle := under(self.given, ["annotator", "cache"])):
+            self.journal.warn(no_effect(idle, "on a recipe that needs no annotation"))
+        return self.annotation.of_corpus(corpus, layers)
 
     def record(self, data: dict[str, Any], annotator: Annotator | None = None) -> dict[str, Any]:
         """What is needed to run this again. Spark's properties stay out, as they can hold secrets."""

@@ -37,19 +37,19 @@ class Labeller:
                     f"In {origin}, the L1 of {plural(odd.total(), 'document')} is no well-known language and is kept "
                     f"as typed: {shown}. Choose L1s with --labels."
                 )
-        merges = {self._standard(old): self._standard_name(new) for old, new in self.settings.merge.items()}
-        names = {label: merges.get(self._standard(name), name) for label, name in names.items()}
+        merges = {self.standard(old): self._standard_name(new) for old, new in self.settings.merge.items()}
+        names = {label: merges.get(self.standard(name), name) for label, name in names.items()}
         self.mappings[source] = {label: name for label, name in names.items() if label != name}
         return names
 
     def resolve(self, alias: str, present: Collection[str]) -> str | None:
         """The L1 that a name or code from the user stands for."""
-        aliases = {self._standard(name): name for name in present}
+        aliases = {self.standard(name): name for name in present}
         for mapping in self.mappings.values():
-            aliases = {self._standard(typed): name for typed, name in mapping.items()} | aliases
+            aliases = {self.standard(typed): name for typed, name in mapping.items()} | aliases
             aliases |= {typed.casefold(): name for typed, name in mapping.items()}
         aliases |= {name.casefold(): name for name in present}
-        return alias if alias in present else aliases.get(alias.casefold()) or aliases.get(self._standard(alias))
+        return alias if alias in present else aliases.get(alias.casefold()) or aliases.get(self.standard(alias))
 
     def _languages(self, origin: str, counts: Mapping[str, int], codes: Mapping[str, str] | None) -> dict[str, str]:
         languages = {label: name for label in counts if (name := language_named(label))}
@@ -73,5 +73,5 @@ class Labeller:
     def _standard_name(self, label: str) -> str:
         return (self.settings.map and language_of(label)) or label
 
-    def _standard(self, label: str) -> str:
+    def standard(self, label: str) -> str:
         return self._standard_name(label).casefold()

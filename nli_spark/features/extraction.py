@@ -14,7 +14,8 @@ from nli_spark.features.encoding import NEEDS_COUNTS, Raw
 from nli_spark.features.families import FAMILIES, metadata
 from nli_spark.features.families.family import Counted
 from nli_spark.features.mining import recurring_items, recurring_ngrams
-from nli_spark.features.preparing import BETWEEN_ITEMS, as_measures, measures_in, prepare
+from nli_spark.features.preparing import as_measures, measures_in, prepare
+from nli_spark.features.sources import BETWEEN_ITEMS
 from nli_spark.features.table import SHARDS, FeatureTable, ShardedTable
 from nli_spark.feedback import progress
 from nli_spark.feedback.journal import Journal

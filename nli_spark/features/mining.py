@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from nli_spark.corpus.catalog import Catalog
 from nli_spark.corpus.loading import Corpus
 from nli_spark.errors import InputError, listing, plural
-from nli_spark.features.preparing import BETWEEN_ITEMS
+from nli_spark.features.sources import BETWEEN_ITEMS
 from nli_spark.feedback import progress
 from nli_spark.ngrams.characters import FREQUENCIES, LONGEST_COUNTED, character_vocabulary, count_characters
 from nli_spark.ngrams.copies import LONG, TooMuchCopiedError, heaviest, long_ngrams_in

@@ -10,13 +10,11 @@ import pyarrow.compute as pc
 from nli_spark.corpus.loading import Corpus
 from nli_spark.errors import plural
 from nli_spark.features.families.family import Counted, Family
-from nli_spark.features.sources import apply_families
+from nli_spark.features.sources import BETWEEN_ITEMS, apply_families
 from nli_spark.feedback import progress
 from nli_spark.runners.interface import Rows
 from nli_spark.text.essay import ESSAY_COLUMNS
 from nli_spark.text.streams import STREAMS, layers_of
-
-BETWEEN_ITEMS = "\n"
 
 
 def prepare(corpus: Corpus, streams: Sequence[str], families: Mapping[str, Family]) -> Rows:

@@ -13,6 +13,9 @@ from nli_spark.settings.recipe import Block
 from nli_spark.text.essay import Essay
 from nli_spark.text.streams import STREAMS, TOKENS
 
+# Items travel joined by this, so none may hold it.
+BETWEEN_ITEMS = "\n"
+
 
 def layers_for(blocks: Iterable[Block]) -> frozenset[str]:
     return frozenset(layer for block in blocks for layer in (STREAMS | FAMILIES)[block.source].layers)
@@ -23,7 +26,10 @@ def apply_families(families: Mapping[str, Family], documents: pa.RecordBatch) ->
     found: dict[str, list[list]] = {name: [] for name in families}
     for essay in Essay.each_in(documents) if families else ():
         for name, family in families.items():
-            found[name].append(list(family.items(essay) if isinstance(family, Counted) else family.measure(essay)))
+            if isinstance(family, Counted):
+                found[name].append([item.replace(BETWEEN_ITEMS, "␤") for item in family.items(essay) if item])
+            else:
+                found[name].append(list(family.measure(essay)))
     return found
 
 

@@ -42,16 +42,18 @@ def learn_calibration(held_out: np.ndarray, targets: np.ndarray) -> Calibration:
     """
     from scipy.optimize import minimize
 
-    shares, is_held = np.log(np.bincount(targets) / len(targets)), ~np.isnan(held_out[:, 0])
-    held_out, targets = held_out[is_held], targets[is_held]
+    sizes, is_held = np.bincount(targets), ~np.isnan(held_out[:, 0])
+    shares, held_out, targets = np.log(sizes / len(targets)), held_out[is_held], targets[is_held]
+    # Each class weighs what it does among all the rows, however many of its own were held out.
+    weights = sizes[targets] / np.bincount(targets)[targets] * is_held.mean()
     spread = float((held_out - held_out.mean(axis=0)).std()) or 1.0
     scores, truth = (held_out - held_out.mean(axis=0)) / spread, np.eye(held_out.shape[1])[targets]
 
     def loss(values: np.ndarray) -> tuple[float, np.ndarray]:
         scale = np.exp(values[0])
         probabilities = softmax(scale * scores + shares + values[1:])
-        errors = probabilities - truth
-        value = -np.log((probabilities * truth).sum(axis=1) + 1e-300).sum() + values @ values / 2
+        errors = (probabilities - truth) * weights[:, None]
+        value = -(weights * np.log((probabilities * truth).sum(axis=1) + 1e-300)).sum() + values @ values / 2
         return value, np.append(scale * (errors * scores).sum(), errors.sum(axis=0)) + values
 
     best = minimize(loss, np.zeros(1 + len(shares)), jac=True, method="L-BFGS-B").x

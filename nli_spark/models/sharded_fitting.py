@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import pairwise
 
 import numpy as np
 import pyarrow as pa
@@ -22,6 +23,8 @@ from nli_spark.runners.columns import ml_vectors, opened, parcel
 from nli_spark.runners.interface import Rows, Runner
 
 ENTRIES_PER_SLAB = 4_000_000
+# The JVM copies a parcel several times in each pass. Large ones would make it spend half the time collecting them.
+_ENTRIES_PER_PARCEL = 200_000
 _SLABS = pa.schema([("slab", pa.int32()), ("columns", pa.binary())])
 _PARCELS = pa.schema([("parcel", pa.binary())])
 
@@ -75,8 +78,8 @@ class _Slabs:
 
     def weights(self, dual: np.ndarray) -> np.ndarray:
         weights = np.zeros((self.width, dual.shape[1]), np.float32)
-        for slab, own in opened(self.slabs.map(partial(_weights, dual), _PARCELS, per_call=1).collect()["parcel"]):
-            weights[slab :: self.count] = own
+        for slab, start, own in opened(self.slabs.map(partial(_weights, dual), _PARCELS).collect()["parcel"]):
+            weights[slab :: self.count][start : start + len(own)] = own
         return weights
 
 
@@ -96,16 +99,19 @@ def _stack(pieces: pa.Table) -> Iterator[pa.RecordBatch]:
     for slab in np.unique(pieces["slab"].to_numpy()):
         places, matrices = zip(*opened(pieces["columns"].filter(pieces["slab"].to_numpy() == slab)), strict=True)
         columns = sparse.vstack(matrices, format="csr")[np.argsort(np.concatenate(places))].tocsc()
-        yield pa.RecordBatch.from_arrays([[slab], [parcel(Columns(columns))]], schema=_SLABS)
+        starts = np.unique([0, *columns.indptr.searchsorted(np.arange(0, columns.nnz, _ENTRIES_PER_PARCEL))])
+        for start, end in pairwise([*starts, columns.shape[1]]):
+            yield pa.RecordBatch.from_arrays([[slab], [parcel((start, Columns(columns[:, start:end])))]], schema=_SLABS)
 
 
 def _gram_times(dual: np.ndarray, slabs: pa.RecordBatch) -> np.ndarray:
-    return np.asarray(sum(columns.gram_times(dual).astype(float) for columns in opened(slabs["columns"])))
+    return np.asarray(sum(columns.gram_times(dual) for _, columns in opened(slabs["columns"])), float)
 
 
-def _weights(dual: np.ndarray, slab: pa.RecordBatch) -> pa.RecordBatch:
-    (columns,) = opened(slab["columns"])
-    return pa.RecordBatch.from_arrays([[parcel((slab["slab"][0].as_py(), columns.weights(dual)))]], schema=_PARCELS)
+def _weights(dual: np.ndarray, slabs: pa.RecordBatch) -> pa.RecordBatch:
+    pieces = zip(slabs["slab"].to_pylist(), opened(slabs["columns"]), strict=True)
+    parcels = [parcel((slab, start, columns.weights(dual))) for slab, (start, columns) in pieces]
+    return pa.RecordBatch.from_arrays([parcels], schema=_PARCELS)
 
 
 def _with_spark_ml(

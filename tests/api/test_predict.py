@@ -32,3 +32,11 @@ def test_it_keeps_the_rows_that_the_job_would(predicted, settings, ids):
 def test_it_refuses_a_text_past_the_limit_at_once(predicted):
     with pytest.raises(nli_spark.InputError, match="text of 'c' is over the limit of 17"):
         predicted({"limits.text_chars": 17})
+
+
+def test_a_stream_is_filtered_as_it_comes(spark, local, essays, jsonl, tmp_path):
+    jsonl([dict(zip(["id", "text", "l1"], row, strict=False)) for row in ROWS], "in/rows.jsonl")
+    stream = spark.readStream.schema("id string, text string, l1 string").json(str(tmp_path / "in"))
+    scored = nli_spark.predict(spark, stream, local.train(essays, recipe="bykh2012"), settings={"filter.labels": "de"})
+    scored.writeStream.format("memory").queryName("scored").trigger(availableNow=True).start().awaitTermination()
+    assert sorted(row.id for row in spark.table("scored").collect()) == ["a", "b", "d"]

@@ -144,3 +144,10 @@ def test_the_mean_of_nothing_is_undefined_and_not_zero():
 def test_trees_that_cannot_be_measured_are_refused(table, message):
     with pytest.raises(InputError, match=message):
         applied("tree-depth", essay(table))
+
+
+def test_an_item_with_a_line_break_is_the_same_in_training_and_in_prediction(local, monkeypatch):
+    monkeypatch.setitem(FAMILIES, "breaks", Counted(lambda essay: [f"{essay.text[0]}\n{essay.text[0]}"]))
+    essays = [{"text": f"{label} {number}", "l1": label * 4} for label in "ab" for number in range(5)]
+    model = local.train(essays, recipe="bykh2012", settings={"features.breaks.min_df": 2, "features.ngrams.min_df": 9})
+    assert [answer.label for answer in model.predict(["a", "b"])] == ["aaaa", "bbbb"]

@@ -102,3 +102,15 @@ def test_iterative_ridge_gives_plain_fits_with_and_without_its_held_out_authors(
     assert is_held.mean() == pytest.approx(0.2, abs=0.05)
     assert found.scorer.scores(features) == pytest.approx(plain(authors >= 0), abs=1e-6)
     assert found.held_out[is_held] == pytest.approx(plain(~is_held)[is_held], abs=1e-6)
+
+
+def test_iterative_ridge_holds_out_an_author_of_every_class_and_calibrates_to_the_training_shares():
+    features, targets = planted(6, rows=120)
+    found = solved(features, targets, Learner(kind="ridge", ridge_rows=1), np.arange(120) % 12)  # two authors each
+    is_held = ~np.isnan(found.held_out[:, 0])
+    assert np.bincount(targets[is_held]).tolist() == [10] * 6
+
+    no_signal = np.where((is_held | (targets == 0))[:, None], np.zeros((120, 6)), np.nan)
+    assert softmax(learn_calibration(no_signal, targets).logits(np.zeros((1, 6))))[0] == pytest.approx(
+        [1 / 6] * 6, abs=1e-3
+    )

@@ -7,6 +7,8 @@ import pytest
 from nli_spark.commands.run import open_run
 from tests.helpers import assert_refused
 
+pytestmark = pytest.mark.usefixtures("shared_session")
+
 
 def chosen(job, corpus, **settings):
     with open_run(job, {"corpus": str(corpus), **settings}) as run:

@@ -44,14 +44,14 @@ class Columns:
         return self.values @ self.weights(dual)
 
     def weights(self, dual: np.ndarray) -> np.ndarray:
-        return self.values.T @ dual.astype(self.values.dtype)
+        return self.values.T @ dual.astype(self.values.dtype, copy=False)
 
 
 def fit_iteratively(matrix: Matrix, targets: np.ndarray, groups: np.ndarray, learner: Learner, seed: int) -> Solution:
     def gram_times(dual: np.ndarray) -> np.ndarray:
         return matrix.gram_times(dual) + dual.sum(axis=0)  # the intercept, penalised as in LIBLINEAR
 
-    is_held = np.isin(np.arange(len(targets)), deal(targets, groups, _SHARES, seed)[0])
+    is_held = _held_out(targets, groups, seed)
     truth, roots = np.eye(targets.max() + 1)[targets], np.sqrt(class_weights(targets, learner)[targets])
     # A row's weight goes on both sides of the Gram matrix, and a weight of 0 holds it out.
     scale = np.repeat(np.column_stack([roots * ~is_held, roots]), truth.shape[1], axis=1)
@@ -66,6 +66,17 @@ def fit_iteratively(matrix: Matrix, targets: np.ndarray, groups: np.ndarray, lea
     best = int(np.argmin([calibrated_loss(scores, targets) for scores in held_out]))
     line = Linear(matrix.weights(with_all[best]), with_all[best].sum(axis=0))
     return Solution(line, NAME, converged, held_out[best], float(choices[best]))
+
+
+def _held_out(targets: np.ndarray, groups: np.ndarray, seed: int) -> np.ndarray:
+    """One fold, with an author of each class that it lacks. Calibration would learn that such a class never occurs."""
+    first, *others = deal(targets, groups, _SHARES, seed)
+    is_held = np.isin(np.arange(len(targets)), first)
+    for rows in others:
+        for one in np.setdiff1d(targets[rows], targets[is_held]):
+            author = groups == groups[rows[targets[rows] == one][0]]
+            is_held |= author & (targets[~author] == one).any()
+    return is_held
 
 
 def _conjugate_gradients(
