@@ -33,11 +33,23 @@ def brute_force(documents, min_df=2, max_n=None):
 def catalog_of(rows):
     """A catalog of dicts with `id` and any other fields. Without `text`, each document is unlike all others."""
     rows = sorted(rows, key=lambda row: (row.get("is_test", False), row["id"]))
-    names = ["id", "l1", "author", "prompt", "level", "split", "fold", "second_author", "second_digest"]
+    names = [
+        "id",
+        "l1",
+        "author",
+        "prompt",
+        "level",
+        "split",
+        "fold",
+        "second_author",
+        "second_person",
+        "second_digest",
+    ]
     columns = {name: np.array([row.get(name, "") for row in rows], object) for name in names}
     is_test = np.array([row.get("is_test", False) for row in rows])
     return Catalog(columns).with_columns(
         is_test=is_test,
+        person=columns["author"],
         source=np.where(is_test, "test", "corpus").astype(object),
         digest=np.array([sha1(row.get("text", row["id"]).encode()).hexdigest() for row in rows], object),
     )

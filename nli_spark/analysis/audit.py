@@ -3,14 +3,14 @@
 import math
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
+from nli_spark.analysis.findings import Finding
+from nli_spark.analysis.text_audit import TRAITS, signs_in, text_findings
 from nli_spark.corpus.catalog import Catalog
 from nli_spark.corpus.groups import independent_groups
-from nli_spark.corpus.loading import Corpus
+from nli_spark.corpus.loading import WHERE_IS_THE_L1, Corpus
 from nli_spark.corpus.overlap import NEAR, PASSAGE, Overlap, find_overlap
 from nli_spark.errors import listing, plural
 from nli_spark.evaluation.splits import Split
@@ -20,35 +20,40 @@ from nli_spark.feedback.journal import Journal
 SMALL_CLASS = 10
 LENGTH_BINS = 10
 FOLDS = 5
-# A shortcut is reported when it beats the majority baseline by this much, and by two standard errors.
+# A shortcut must beat the baseline by this much, and by two standard errors; a trait, as one of several, by three.
 MARGIN = 0.03
 
+_REMEDIES = {
+    "prompt": "--protocol prompt holds prompts out",
+    "length": "filter.min_words and filter.max_words keep texts of like length",
+}
+Traits = dict[str, np.ndarray]
 TrainAndTest = tuple[np.ndarray, np.ndarray]
-
-
-@dataclass(frozen=True)
-class Finding:
-    kind: str
-    message: str
-    details: Any
-    is_warning: bool = True
 
 
 def audit_corpus(corpus: Corpus, seed: int) -> tuple[list[Finding], dict[str, float]]:
     """Everything that `inspect` reports, and the accuracies of the shortcuts."""
     progress.detail("Auditing")
     catalog = corpus.catalog
-    labelled = catalog.take((catalog["l1"] != "") & (catalog["length"] > 0))
-    shortcuts = shortcut_accuracies(labelled, _folds(labelled, seed))
-    findings = [*_copies(catalog, find_overlap(corpus), ""), *_authors(catalog), *_classes(labelled)]
-    return findings + _shortcuts(shortcuts, len(labelled)), shortcuts
+    is_labelled, signs = (catalog["l1"] != "") & (catalog["length"] > 0), signs_in(corpus)
+    labelled = catalog.take(is_labelled)
+    shortcuts, leaks = _shortcuts(labelled, _folds(labelled, seed), {name: signs[name][is_labelled] for name in TRAITS})
+    findings = [*text_findings(corpus, signs), *_copies(catalog, find_overlap(corpus), ""), *_authors(catalog)]
+    unlabelled = [] if catalog.has("l1") else [Finding("no_labels", f"No L1 is known. {WHERE_IS_THE_L1}", None, False)]
+    return [*findings, *_classes(labelled), *leaks, *unlabelled], shortcuts
+
+
+def warn_of_texts(corpus: Corpus, journal: Journal) -> None:
+    """For a report that has no splits."""
+    for finding in text_findings(corpus, signs_in(corpus)):
+        journal.warn(finding.message)
 
 
 def warn_of_leaks(corpus: Corpus, planned: Sequence[Split], journal: Journal) -> None:
     """Of what bears on a score over these splits."""
     progress.detail("Auditing")
     splits = [(split.train, np.concatenate(list(split.tests.values()))) for split in planned]
-    catalog, overlap = corpus.catalog, find_overlap(corpus)
+    catalog, overlap, signs = corpus.catalog, find_overlap(corpus), signs_in(corpus)
 
     def across(pairs: np.ndarray) -> np.ndarray:
         crosses = np.zeros(len(pairs), bool)
@@ -57,26 +62,27 @@ def warn_of_leaks(corpus: Corpus, planned: Sequence[Split], journal: Journal) ->
         return pairs[crosses]
 
     crossing = Overlap(overlap.identical[:0], across(overlap.near), across(overlap.passages))
-    tested = len(np.unique(np.concatenate([test for _, test in splits])))
     findings = [
+        *text_findings(corpus, signs),
         *_copies(catalog, crossing, " across a split"),
         *(finding for finding in _authors(catalog) if finding.kind == "authors_with_several_labels"),
         *_classes(catalog.take(~catalog["is_test"])),
-        *_shortcuts(shortcut_accuracies(catalog, splits), tested),
+        *_shortcuts(catalog, splits, {name: signs[name] for name in TRAITS})[1],
     ]
     for finding in findings:
         journal.warn(finding.message)
 
 
-def shortcut_accuracies(catalog: Catalog, splits: Sequence[TrainAndTest]) -> dict[str, float]:
-    """Pooled accuracy of answering the commonest training L1: overall, for the prompt, and for the length's decile."""
+def shortcut_accuracies(catalog: Catalog, splits: Sequence[TrainAndTest], traits: Traits) -> dict[str, float]:
+    """Pooled accuracy of answering the commonest training L1: overall, and by prompt, decile of length or trait."""
     right: Counter[str] = Counter()
     labels, targets = np.unique(catalog["l1"], return_inverse=True)
     prompts = np.unique(catalog["prompt"], return_inverse=True)[1]
     for train, test in splits:
         edges = np.quantile(catalog["length"][train], np.arange(1, LENGTH_BINS) / LENGTH_BINS)
         cues = {"majority": np.zeros(len(catalog), int), "length": np.digitize(catalog["length"], edges)}
-        for name, cue in (cues | ({"prompt": prompts} if catalog.has("prompt") else {})).items():
+        for name, cue in (cues | ({"prompt": prompts} if catalog.has("prompt") else {}) | traits).items():
+            cue = cue.astype(int)
             votes = np.zeros((cue.max() + 1, len(labels)))
             np.add.at(votes, (cue[train], targets[train]), 1)
             # Overall shares break ties, and answer for a value that training never saw.
@@ -97,19 +103,34 @@ def _folds(catalog: Catalog, seed: int) -> list[TrainAndTest]:
     return [(np.flatnonzero(~test), np.flatnonzero(test)) for test in tests if not test.all()]
 
 
-def _shortcuts(accuracies: dict[str, float], tested: int) -> list[Finding]:
-    majority = accuracies.get("majority", 0)
-    margin = max(MARGIN, 2 * math.sqrt(majority * (1 - majority) / max(tested, 1)))
-    return [
-        Finding(
-            f"{cue}_leak",
-            f"The {cue} alone reaches {accuracy:.1%} accuracy, against {majority:.1%} for the majority baseline, "
-            f"so a model can score by learning the {cue} and not the L1.",
-            accuracy,
+def _shortcuts(
+    catalog: Catalog, splits: Sequence[TrainAndTest], traits: Traits
+) -> tuple[dict[str, float], list[Finding]]:
+    """The accuracies of the baseline, the length and the prompt, and a finding for each cue that earns one.
+
+    Across folds of whole authors the training majority can score below chance. So a cue must beat the best constant
+    answer, and by more than so many independent authors allow for.
+    """
+    if not (accuracies := shortcut_accuracies(catalog, splits, traits)):
+        return {}, []
+    tested = np.concatenate([test for _, test in splits])
+    baseline = max(accuracies["majority"], max(catalog.take(tested).counts("l1").values()) / len(tested))
+    authors = len(set(independent_groups(catalog)[tested]))
+    error = math.sqrt(baseline * (1 - baseline) / authors)
+    findings = []
+    for cue, accuracy in accuracies.items():
+        if accuracy <= baseline + max(MARGIN, (3 if cue in TRAITS else 2) * error):
+            continue
+        subject = f"The format ({TRAITS[cue]})" if cue in TRAITS else f"The {cue}"
+        remedy = _REMEDIES.get(
+            cue, "Bring all the texts into one format, or use a recipe of words alone, such as bykh2012"
         )
-        for cue, accuracy in accuracies.items()
-        if accuracy > majority + margin
-    ]
+        message = (
+            f"{subject} alone reaches {accuracy:.1%} accuracy, against {baseline:.1%} for the commonest L1, so "
+            f"a model can score by learning that and not the L1. {remedy}."
+        )
+        findings.append(Finding(f"{cue}_leak", message, accuracy))
+    return {cue: accuracy for cue, accuracy in accuracies.items() if cue not in TRAITS}, findings
 
 
 def _copies(catalog: Catalog, overlap: Overlap, where: str) -> list[Finding]:
@@ -131,7 +152,7 @@ def _copies(catalog: Catalog, overlap: Overlap, where: str) -> list[Finding]:
 def _authors(catalog: Catalog) -> list[Finding]:
     works = defaultdict(list)
     for row in np.flatnonzero(catalog["author"] != ""):
-        works[catalog["source"][row], catalog["author"][row]].append(row)
+        works[catalog["person"][row], catalog["author"][row]].append(row)
     prolific = {author: rows for author, rows in works.items() if len(rows) > 1}
     findings = []
     if prolific:
@@ -142,7 +163,8 @@ def _authors(catalog: Catalog) -> list[Finding]:
         findings.append(Finding("authors_with_several_texts", message, len(prolific), is_warning=False))
     elif not works:
         message = (
-            "No author is known, so one person's texts can fall on both sides of a split. See --column author=NAME."
+            "No author is known, so one person's texts can fall on both sides of a split. See --column author=NAME, "
+            "or for folders --path-pattern."
         )
         findings.append(Finding("no_authors", message, None, is_warning=False))
     problems = {

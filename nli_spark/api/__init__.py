@@ -163,8 +163,8 @@ def _plain(value: Any) -> Any:
 
 
 def _input(run: Run, frame: DataFrame, *, is_test: bool = False) -> Input:
-    cells = partial(run.runner.spark("A DataFrame").cells_of, frame)
-    return frame_input(frame.columns, cells, run.read_options(), is_test=is_test)
+    runner = run.runner.spark("A DataFrame")
+    return frame_input(runner.columns_of(frame), partial(runner.cells_of, frame), run.read_options(), is_test=is_test)
 
 
 def _labelled(run: Run, documents: DataFrame, test: DataFrame | None) -> Corpus:

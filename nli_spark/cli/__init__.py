@@ -8,6 +8,8 @@ import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib import import_module
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any, NoReturn
 
 import click
@@ -105,14 +107,18 @@ def train(**given: Any) -> None:
 @jobs.command(epilog="Example: nli-spark predict new.jsonl --model model --out predictions.csv")
 @options.corpus("INPUT...")
 @option("--model", "model", "DIR", "A folder that `train` wrote, or a registry.")
-@option("--out", "out", "FILE", "The .csv, .jsonl or .parquet file to write.")
+@option("--out", "out", "FILE", "The .csv, .jsonl or .parquet file to write.  [default: print the answers]")
 @option("--explain", "predict.explain", None, "Also write a page, beside FILE, that marks the evidence.", is_flag=True)
 @options.prior
 @options.min_confidence
 @options.shared
 def predict(**given: Any) -> None:
-    """Tell the L1 of each text with a saved model."""
-    _run("predict", given)
+    """Tell the L1 of each text with a saved model. The INPUT - is standard input."""
+    with TemporaryDirectory(prefix="nli-spark-") as folder:
+        if "-" in given["corpus"]:
+            (piped := Path(folder, "stdin.txt")).write_bytes(sys.stdin.buffer.read())
+            given["corpus"] = tuple(str(piped) if path == "-" else path for path in given["corpus"])
+        _run("predict", given)
 
 
 @jobs.command(epilog="Example: nli-spark profile essays.jsonl --out profile")

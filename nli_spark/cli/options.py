@@ -31,6 +31,7 @@ def corpus(metavar: str = "CORPUS...") -> Decorator:
         click.argument("corpus", metavar=metavar, nargs=-1),
         option("--format", "read.format", "NAME", f"One of {formats}.  [default: from the files]"),
         option("--column", "column", "FIELD=NAME", "Which column holds a field, as in text=essay.", multiple=True),
+        option("--path-pattern", "read.path_pattern", "PATTERN", "What paths hold, as in '{l1}/{author}_*'."),
         option("--encoding", "read.encoding", "NAME", "The encoding of text files.  [default: utf-8]"),
     )
 
@@ -104,7 +105,8 @@ def _pairs(flag: str, assignments: tuple[str, ...] | None) -> list[tuple[str, st
 
 def _typed(key: str, value: str) -> Any:
     """Validation turns text into a number or a truth value where one is due, so only lists need parsing."""
-    if key.startswith("spark.") or not value.startswith(("[", "{", '"')):
+    is_pattern = key in ("read.path_pattern", "read.remove") and not value.startswith(('["', "['"))
+    if key.startswith("spark.") or is_pattern or not value.startswith(("[", "{", '"')):
         return value
     try:
         return tomllib.loads(f"value = {value}")["value"]

@@ -3,8 +3,6 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-import numpy as np
-
 from nli_spark.commands.outcome import Outcome, required
 from nli_spark.commands.run import Run
 from nli_spark.corpus import stored
@@ -43,12 +41,8 @@ def main(run: Run) -> Outcome:
 
 def _documents(corpus: Corpus) -> Rows:
     catalog = corpus.catalog
-    if len(corpus.rows) > 1:  # the stored corpus is one source, so its ids and authors must carry theirs
-        named = {
-            name: np.where(catalog[name] == "", "", catalog["source"] + "/" + catalog[name])
-            for name in ("id", "author")
-        }
-        catalog = catalog.with_columns(**named)
+    if len(corpus.rows) > 1:  # the stored corpus is one source, so its ids and authors must stay apart by themselves
+        catalog = catalog.with_columns(id=catalog["source"] + "/" + catalog["id"], author=catalog["person"])
     documents = corpus.only(catalog).described("text", "conllu")
     return documents.select("id", "text", *METADATA, **{ANNOTATION: "conllu"})
 

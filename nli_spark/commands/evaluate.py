@@ -37,7 +37,9 @@ def main(run: Run) -> Outcome:
 
 def evaluate(run: Run, corpus: Corpus) -> Evaluation:
     study, trainer = run.study, run.trainer()
-    plan = plan_evaluation(corpus.catalog, study.protocol, study.seed, run.journal)
+    plan = plan_evaluation(
+        corpus.catalog, study.protocol, study.seed, run.journal, include_test=study.train.include_test
+    )
     warn_of_leaks(corpus.only(plan.catalog), plan.splits, run.journal)
     check_recipes(plan, run.recipes, run.journal)
     used = run.annotated(corpus.only(plan.catalog), run.recipes)

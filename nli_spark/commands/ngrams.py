@@ -26,6 +26,11 @@ def main(run: Run) -> Outcome:
 
 def write_ngrams(run: Run, corpus: Corpus, draft: Draft) -> list[int]:
     wanted, catalog = wanted_ngrams(run), corpus.catalog
+    if "test" in catalog.counts("split"):
+        run.journal.warn(
+            "Rows whose split is 'test' were mined too, so these n-grams are not fit to train on. For that, pass "
+            "--where split=train --where split=dev."
+        )
     corpus = run.annotation.of_corpus(corpus, layers_of([wanted.stream]))
     corpus = corpus.without_names() if run.recipe.mask_names else corpus
     tokens = prepare(corpus, [wanted.stream], {}).select("doc", tokens=wanted.stream)

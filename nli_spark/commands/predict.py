@@ -37,13 +37,17 @@ class Answers:
 
 
 def main(run: Run) -> Outcome:
+    if not (run.study.out or run.study.predict.explain):
+        model = _model(run)
+        table = predict(run, run.inputs(), model).table
+        return Outcome(_summary(table, model), [describe(table, most=len(table))])
     target = run.locate(required(run.study.out, "--out"))
     if target.suffix not in WRITERS:
         raise InputError(f"Cannot tell which format to write {target} in. End it in one of {listing(WRITERS)}.")
     inputs = [run.locate(source.path).uri for source in run.study.corpus]
     if target.exists() and any(f"{target.uri}/".startswith(f"{uri}/") for uri in inputs):
         raise InputError(f"{target} is the input, or is in its folder. Choose another path for --out.")
-    model = open_model(run.locate(required(run.study.model, "--model"))).deciding(run.study.decision)
+    model = _model(run)
     page = target.parent / f"{target.name.rpartition('.')[0]}.html"
     explaining, overwrite = run.study.predict.explain, run.study.overwrite
     if explaining:
@@ -58,12 +62,17 @@ def main(run: Run) -> Outcome:
             from nli_spark.report.pages import explanation_page
 
             page_file.write_bytes(explanation_page(model, _explain(run, model, answers), run.journal))
+    written = f"{target} and {page}" if explaining else str(target)
+    return Outcome(_summary(answers.table, model), [describe(answers.table)], written)
+
+
+def _model(run: Run) -> Model:
+    return open_model(run.locate(required(run.study.model, "--model"))).deciding(run.study.decision)
+
+
+def _summary(answers: pa.Table, model: Model) -> str:
     prior = f", with the prior {describe_prior(model.recipe.prior)}" if model.recipe.gives_probabilities else ""
-    return Outcome(
-        f"Scored {plural(len(answers.table), 'text')}{prior}.",
-        [describe(answers.table)],
-        f"{target} and {page}" if explaining else str(target),
-    )
+    return f"Scored {plural(len(answers), 'text')}{prior}."
 
 
 def predict(run: Run, inputs: list[Input], model: Model) -> Answers:
@@ -75,7 +84,7 @@ def predict(run: Run, inputs: list[Input], model: Model) -> Answers:
         progress.detail(f"Scoring {source.origin}")
         rows[source.name] = run.annotation.for_model(source, model.annotator)
         scored = score_rows(rows[source.name], model).collect().sort_by(FILE_ORDER)
-        catalog = make_catalog(source, scored.select([*CARRIED, "length"]), labeller)
+        catalog = make_catalog(source, scored.select([*CARRIED, "length"]), labeller, run.journal)
         catalog = catalog.with_columns(number=sum(map(len, tables)) + np.arange(len(catalog)))
         catalogs.append(sieve.by_length(sieve.by_label(catalog, source.filter), source.filter))
         tables.append(scored)
@@ -106,9 +115,9 @@ def _explain(run: Run, model: Model, answers: Answers) -> list[Explanation]:
     return explanations
 
 
-def describe(predictions: pa.Table) -> views.View:
+def describe(predictions: pa.Table, most: int = 10) -> views.View:
     answers = predictions["predicted"].fill_null("–").to_pylist()
-    if len(answers) > 10:
+    if len(answers) > most:
         return views.label_counts("Predictions", dict(Counter(answers).most_common()))
     columns = {"Id": predictions["id"].to_pylist(), "L1": answers}
     if "confidence" in predictions.column_names:

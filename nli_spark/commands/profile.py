@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from nli_spark.analysis.audit import warn_of_texts
 from nli_spark.analysis.profiling import profile
 from nli_spark.commands.outcome import RUN_FORMAT, Outcome, output_folder
 from nli_spark.commands.run import Run
@@ -21,6 +22,7 @@ def main(run: Run) -> Outcome:
         if not run.study.profile.include_test:
             catalog = without_test_rows(catalog, journal, "profiled. --set profile.include_test=true uses them")
         require_documents(catalog, "the corpus", journal)
+        warn_of_texts(corpus.only(catalog), journal)
         corpus = run.annotation.of_corpus(corpus.only(catalog), PARSED)
         found = profile(corpus, run.study.seed, journal)
         found = replace(found, record=run.record(corpus.describe(), corpus.annotator))

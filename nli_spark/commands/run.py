@@ -19,6 +19,7 @@ from nli_spark.corpus.filters import Sieve
 from nli_spark.corpus.labels import Labeller
 from nli_spark.corpus.layouts import FORMATS
 from nli_spark.corpus.loading import Corpus, load_corpus
+from nli_spark.corpus.paths import splits_named
 from nli_spark.corpus.reading import FoundSource, Input, find_source
 from nli_spark.corpus.split_file import with_saved_split
 from nli_spark.errors import InputError
@@ -112,12 +113,17 @@ class Run:
         found: dict[str, tuple[FoundSource, bool]] = {}
         tests = self.study.test if self.job in _TAKE_A_TEST_CORPUS else []
         for role, sources in (("corpus", self.study.corpus), ("test", tests)):
-            for source in sources:
+            # Files such as train.csv and test.csv are a split, whether they are named one by one or by their folder.
+            sides = splits_named([self.locate(source.path).name for source in sources]) if sources[1:] else [None]
+            for source, side in zip(sources, sides, strict=False):
                 location = self.locate(source.path)
                 name = source.name or (role if len(sources) == 1 else stem(location.name))
                 while name in found:
                     name += "+"
-                found[name] = find_source(source, location, self.read_options(source), self.journal), role == "test"
+                found[name] = (
+                    find_source(source, location, self.read_options(source), self.journal, side),
+                    role == "test",
+                )
         return found
 
     def inputs(self) -> list[Input]:
@@ -128,7 +134,14 @@ class Run:
     def corpus(self, inputs: list[Input] | None = None, *, labelled: bool) -> Corpus:
         """Of these inputs, or else of the study's. With `labelled`, only documents that have words and an L1."""
         sieve = Sieve(Labeller(self.study.l1, self.journal), self.study.seed, self.journal)
-        corpus = load_corpus(inputs or self.inputs(), self.runner, sieve, self.study.filter, labelled=labelled)
+        corpus = load_corpus(
+            inputs or self.inputs(),
+            self.runner,
+            sieve,
+            self.study.filter,
+            labelled=labelled,
+            unrelated=self.study.read.unrelated_sources,
+        )
         return (
             corpus.only(with_saved_split(corpus.catalog, self.locate(self.study.split))) if self.study.split else corpus
         )

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import tomli_w
 
+from nli_spark.analysis.audit import warn_of_texts
 from nli_spark.analysis.selection import Selection, require_choices, select, with_three_sides
 from nli_spark.commands.outcome import RUN_FORMAT, Outcome, output_folder
 from nli_spark.commands.run import Run
@@ -38,6 +39,7 @@ def _select(run: Run) -> Selection:
     split = with_three_sides(corpus.catalog, run.study.select, run.study.seed, run.journal)
     catalog = without_test_rows(split, run.journal, "used")
     require_two_labels(catalog)
+    warn_of_texts(corpus.only(catalog), run.journal)
     corpus = run.annotated(corpus.only(catalog), [run.recipe])
     selection = select(corpus, split, run.recipe, run.trainer())
     return replace(selection, record=run.record(corpus.describe(), corpus.annotator) | selection.record)

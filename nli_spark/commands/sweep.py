@@ -25,7 +25,9 @@ def main(run: Run) -> Outcome:
 
 
 def sweep(run: Run, corpus: Corpus) -> Sweep:
-    plan = plan_sweep(corpus.catalog, run.study.protocol, run.study.seed, run.journal)
+    plan = plan_sweep(
+        corpus.catalog, run.study.protocol, run.study.seed, run.journal, include_test=run.study.train.include_test
+    )
     warn_of_leaks(corpus.only(plan.catalog), plan.splits, run.journal)
     streams, used = _streams(run, corpus.only(plan.catalog))
     swept = sweep_streams(used, plan, streams, run.recipe, run.study.sweep, run.trainer())

@@ -5,7 +5,7 @@ from dataclasses import replace
 from nli_spark.commands.outcome import Outcome, required
 from nli_spark.commands.run import Run
 from nli_spark.corpus.loading import Corpus
-from nli_spark.corpus.sides import without_test_rows
+from nli_spark.corpus.sides import sides, without_test_rows
 from nli_spark.errors import plural
 from nli_spark.models.model import Model
 from nli_spark.models.model_files import MARKER, write_model
@@ -30,6 +30,7 @@ def main(run: Run) -> Outcome:
 def trainable(run: Run, corpus: Corpus) -> Corpus:
     if run.study.train.include_test:
         return corpus
+    sides(corpus.catalog)  # a side that is not known might be a test set
     return corpus.only(
         without_test_rows(corpus.catalog, run.journal, "trained on. --set train.include_test=true uses them")
     )

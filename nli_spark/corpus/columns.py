@@ -6,8 +6,9 @@ import unicodedata
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
+from typing import Any
 
-from nli_spark.corpus.schema import ANNOTATION
+from nli_spark.corpus.schema import ANNOTATION, REMARKS
 from nli_spark.errors import InputError, listing
 
 # For each field, ranks of usual names. A better rank wins; two columns of one rank are ambiguous.
@@ -18,11 +19,13 @@ _USUAL_NAMES = {
         "l1",
         "native language, mother tongue, first language, l1 language, native lang, native tongue",
         "label",
+        "labels, native, nl",
     ],
     "author": [
         "author",
         "author id, learner id, student id, writer id, participant id, candidate id, test taker id",
         "learner, student, writer, participant, candidate",
+        "user id, user name, user, speaker id, speaker, subject id, person id, anon id",
     ],
     "prompt": ["prompt", "prompt id, essay prompt", "topic", "task"],
     "level": ["level", "cefr, cefr level", "proficiency, proficiency level", "score level"],
@@ -40,7 +43,24 @@ def plain(name: str) -> str:
 
 
 _RANKS = {field: [set(map(plain, rank.split(","))) for rank in ranks] for field, ranks in _USUAL_NAMES.items()}
-_EVERY_USUAL_NAME = {name for ranks in _RANKS.values() for rank in ranks for name in rank}
+
+
+_FIELD_NAMED = {name: field for field, ranks in _RANKS.items() for rank in ranks for name in rank}
+# Objects whose members are as good as columns of the record itself.
+_OPEN_OBJECTS = ("data", "meta", "metadata", "info", "attributes")
+# A table with both `user_id` and `username` is not ambiguous: either will do.
+_LOOSE_NAMES = _RANKS["author"][-1]
+_SENTENCE = re.compile(r"sent(?:ence)?(?:id|index|idx|no|nr|num|number)")
+_DOCUMENT = re.compile(r"(?:doc|document|essay|text)id")
+
+
+class NoTextColumn(InputError):
+    pass
+
+
+def field_named(name: str) -> str | None:
+    """The field for which this is a usual name."""
+    return _FIELD_NAMED.get(plain(name))
 
 
 @dataclass(frozen=True)
@@ -49,10 +69,11 @@ class Resolved:
 
     fields: dict[str, str]
     where: list[str]
+    of_sentences: tuple[str, ...] = ()  # where each row is a sentence, the columns of its document and its number
 
     @property
     def needed(self) -> list[str]:
-        return list(dict.fromkeys([*self.fields.values(), *self.where]))
+        return list(dict.fromkeys([*self.fields.values(), *self.where, *self.of_sentences]))
 
 
 @dataclass(frozen=True)
@@ -67,13 +88,21 @@ class Columns:
     def unfiltered(self) -> "Columns":
         return Columns(self.chosen, [])
 
+    @cached_property
+    def places(self) -> set[str]:
+        """The columns that the user has named by their place, from 1."""
+        return {name for name in [*self.chosen.values(), *self.filtered] if name.isdecimal()}
+
+    @cached_property
+    def named(self) -> set[str]:
+        return {plain(name) for name in [*self.chosen.values(), *self.filtered] if name and name not in self.places}
+
     def familiarity(self, cells: Iterable[str]) -> int:
         """How many of these cells read as names of columns that we could use."""
-        known = _EVERY_USUAL_NAME | {plain(name) for name in [*self.chosen.values(), *self.filtered] if name}
-        return len({plain(cell) for cell in cells if len(cell) < 200} & known)
+        return len({plain(cell) for cell in cells if len(cell) < 1000} & (_FIELD_NAMED.keys() | self.named))
 
     def resolve(self, names: Sequence[str]) -> Resolved:
-        if (key := tuple(filter(None, names))) not in self._resolved:
+        if (key := tuple(name for name in names if name and name != REMARKS)) not in self._resolved:
             self._resolved[key] = self._resolve(key)
         return self._resolved[key]
 
@@ -82,15 +111,20 @@ class Columns:
         for field, ranks in _RANKS.items():
             # Where the user says that `id` is the author, it cannot be the id too.
             free = [name for name in names if field != "id" or name not in fields.values()]
-            found = next(filter(None, ([name for name in free if plain(name) in rank] for rank in ranks)), [])
+            nested = [(name, name.rpartition(".")[2]) for name in free if name.rpartition(".")[0] in _OPEN_OBJECTS]
+            spellings = [[(name, name) for name in free], nested]
+            matches = ([name for name, own in one if plain(own) in rank] for one in spellings for rank in ranks)
+            found = next(filter(None, matches), [])
             if field in self.chosen or not found:
                 continue
+            if len(found) > 1 and plain(found[0]) in _LOOSE_NAMES:
+                found = found[:1]
             if len(found) > 1:
                 remedy = f"Choose with --column {field}=NAME" if len(set(found)) > 1 else "Rename one"
                 raise InputError(f"the columns {listing(found)} could each be the {field}. {remedy}.")
             fields[field] = found[0]
         if "text" not in fields:
-            raise InputError(
+            raise NoTextColumn(
                 f"there is no column 'text', only {listing(names, 12) or 'none'}. Name it with --column text=NAME."
             )
         in_file = set(map(plain, names))
@@ -98,7 +132,10 @@ class Columns:
             fields[plain(name)] if plain(name) in fields.keys() - in_file else self._named(name, names, "--where")
             for name in self.filtered
         ]
-        return Resolved(fields, where)
+        numbering = [
+            next((name for name in names if kind.fullmatch(plain(name))), "") for kind in (_DOCUMENT, _SENTENCE)
+        ]
+        return Resolved(fields, where, tuple(numbering) if all(numbering) else ())
 
     @staticmethod
     def _named(wanted: str, names: Sequence[str], option: str) -> str:
@@ -108,3 +145,18 @@ class Columns:
         if len(found) > 1:
             raise InputError(f"there are {len(found)} columns named {wanted!r}. Rename one.")
         return found[0]
+
+
+def with_dotted_names(cells: dict[str, Any], columns: Columns, prefix: str = "") -> dict[str, Any]:
+    """Adds each member of an object as `object.member`, and an item of a list as `list.0` if the user names it."""
+    found = cells if not prefix else {prefix + str(name): value for name, value in cells.items()}
+    for name, value in list(found.items()):
+        if isinstance(value, dict):
+            found = with_dotted_names(value, columns, f"{name}.") | found
+        elif isinstance(value, list) and any(
+            one.startswith(f"{name}.") for one in [*columns.chosen.values(), *columns.filtered]
+        ):
+            found = (
+                with_dotted_names({str(place): item for place, item in enumerate(value)}, columns, f"{name}.") | found
+            )
+    return found

@@ -6,9 +6,11 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from nli_spark.corpus.columns import plain
+from nli_spark.corpus.cleaning import cleaned
+from nli_spark.corpus.columns import field_named, plain, with_dotted_names
 from nli_spark.corpus.files import CorpusFile, ReadOptions, Record
-from nli_spark.corpus.schema import SPLITS, TOO_LONG
+from nli_spark.corpus.languages import language_of
+from nli_spark.corpus.schema import REMARKS, SPLITS, TOO_LONG
 from nli_spark.errors import InputError
 
 Document = dict[str, Any]
@@ -23,23 +25,38 @@ def read_part(part: CorpusFile, data: bytes, options: ReadOptions) -> Iterator[D
 
 
 def conform_part(part: CorpusFile, records: Iterable[Record], options: ReadOptions) -> Iterator[Document]:
-    return conform(part.name, ((row, _merged(cells, part)) for row, cells in records), options)
+    filled = [(row, cells) for row, cells in records if cells]
+    numbers = range(1, len(filled) + 1) if len(filled) > 1 else [0] * len(filled)
+    merged = ((row, _merged(cells, part, number)) for (row, cells), number in zip(filled, numbers, strict=True))
+    return conform(part.name, merged, options)
 
 
-def _merged(cells: dict[str, Any], part: CorpusFile) -> dict[str, Any]:
-    """What a file's name or index says wins, unless it is blank, or is an id for one of the file's several texts."""
-    own = {plain(name): name for name in cells}
-    merged = dict(cells)
+def _merged(cells: dict[str, Any], part: CorpusFile, number: int) -> dict[str, Any]:
+    """What an index or a pattern says wins, unless it is blank or an id. A guess only fills a gap.
+
+    `number` tells the file's texts apart, if it has several.
+    """
+    if not (part.cells or part.guesses):
+        return cells
+    own, merged = {plain(name): name for name in cells}, dict(cells)
     for name, value in part.cells.items():
         if plain(name) not in own:
             merged[name] = value
         elif value is not None and name != "id":
             merged[own[plain(name)]] = value
+    for field, guess in part.guesses.items():
+        columns = [name for name in merged if (plain(name) if field == "id" else field_named(name)) == field]
+        if not (given := next(filter(None, map(merged.get, columns)), None)):
+            merged[next(iter(columns), field)] = guess
+        elif field == "l1" and language_of(guess or "") not in (None, language_of(str(given))):
+            merged[REMARKS] = f"{merged.get(REMARKS, '')} other-l1"
+    if number and "id" not in own and merged.get("id"):
+        merged["id"] = f"{merged['id']}:{number}"
     return merged
 
 
 def conform(file: str, records: Iterable[Record], options: ReadOptions) -> Iterator[Document]:
-    records = _with_one_spelling([(row, cells) for row, cells in records if cells])
+    records = _with_one_spelling([(row, with_dotted_names(cells, options.columns)) for row, cells in records if cells])
     if not records:
         return
     columns = options.columns.resolve(list({name: None for _, cells in records for name in cells}))
@@ -59,6 +76,13 @@ def conform(file: str, records: Iterable[Record], options: ReadOptions) -> Itera
         if split := document.get("split"):
             document["split"] = SPLITS.get(split.lower(), split)
         text = values[columns.fields["text"]].replace("\r\n", "\n").replace("\r", "\n").strip()
+        remarks = [cells.get(REMARKS) or ""]
+        if columns.of_sentences and columns.fields.get("author") != columns.of_sentences[0]:
+            remarks.append("sentences")
+        if "conllu" not in columns.fields and len(text) <= options.limits.text_chars:  # a parse is of the text as it is
+            text, had_markup = cleaned(text, options.file)
+            remarks += ["markup"] * had_markup
+        document["remarks"] = " ".join(remarks).strip() or None
         failed = (reason for column, reason, allowed in tests if _tidy(values[column]).casefold() not in allowed)
         excluded = next(failed, TOO_LONG if len(text) > options.limits.text_chars else None)
         if "conllu" in columns.fields and not excluded:
@@ -90,9 +114,14 @@ def _as_text(value: Any, column: str, row: int) -> str:
     if isinstance(value, str):
         # JSON can spell half of a surrogate pair, which no UTF-8 holds.
         return value if value.isascii() else value.encode(errors="replace").decode()
+    if isinstance(value, list) and len(value) < 2:
+        return _as_text(value[0], column, row) if value else ""
     if isinstance(value, list | dict):
-        place = f" of row {row}" if row else ""
-        raise InputError(f"column {column!r}{place} holds several values. Make it one plain value.")
+        place, inner = f" of row {row}" if row else "", next(iter(value), "") if isinstance(value, dict) else "0"
+        raise InputError(
+            f"column {column!r}{place} holds several values. Make it one plain value, or name one with dots, as in "
+            f"--column {field_named(column) or 'FIELD'}={column}.{inner}."
+        )
     if isinstance(value, float):  # a column of integers with a gap comes out of pandas as floats
         return "" if math.isnan(value) else str(int(value) if value.is_integer() else value)
     return "" if value is None else str(value).lower() if isinstance(value, bool) else str(value)

@@ -10,7 +10,6 @@ from typing import Any
 from nli_spark.corpus.columns import Columns, plain
 from nli_spark.errors import InputError
 from nli_spark.settings.study import FileOptions, Filters, Limits, Source
-from nli_spark.storage.locations import Location
 from nli_spark.text.annotator import Annotator
 
 # A row's number in its file, and its cells by column name.
@@ -38,9 +37,9 @@ class ReadOptions:
 
     def for_part(self, part: "CorpusFile") -> "ReadOptions":
         """What a parser is to look for in the file itself."""
-        if not (part.cells and (self.where or self.file.columns)):
+        if not ((part.cells or part.guesses) and (self.where or self.file.columns)):
             return self
-        known = set(map(plain, part.cells))
+        known = set(map(plain, [*part.cells, *part.guesses]))
         columns = {field: name for field, name in self.file.columns.items() if plain(name) not in known}
         where = tuple(test for test in self.where if plain(test[0]) not in known)
         return ReadOptions(self.file.model_copy(update={"columns": columns}), self.limits, where)
@@ -51,6 +50,12 @@ class ReadOptions:
         if text[:200].count("\0") > min(len(text), 200) / 4:
             raise UnicodeError  # UTF-16 without a byte-order mark is valid UTF-8, but is not that text
         return text.replace("\r\n", "\n").replace("\r", "\n")
+
+    def glance(self, start: bytes) -> str:
+        """The start of a file, well enough to tell its kind. It may end in the middle of a character."""
+        return (
+            start.decode(self.file.encoding, "replace").removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+        )
 
     def far_too_long(self, line: int) -> InputError:
         return InputError(
@@ -70,6 +75,8 @@ class CorpusFile:
     name: str
     parse: Parser
     cells: Mapping[str, Any] = field(default_factory=dict)
+    guesses: Mapping[str, Any] = field(default_factory=dict)  # by field, for where nothing else gives one
+    is_indivisible: bool = False
 
 
 @dataclass(frozen=True)
@@ -79,25 +86,8 @@ class Layout:
     indexes: list[str] = field(default_factory=list)  # files that were read for `cells`
     absent: list[str] = field(default_factory=list)  # texts that an index lists and the folder lacks
     notes: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
     annotator: Annotator | None = None  # if the documents come annotated
-
-
-@dataclass(frozen=True)
-class Listing:
-    """The files that a path holds, with their sizes."""
-
-    root: Location
-    sizes: dict[str, int]
-
-    def ending_in(self, *suffixes: str) -> list[str]:
-        return [name for name in self.sizes if name.lower().endswith(suffixes)]
-
-    def beginnings(self, *suffixes: str) -> Iterator[bytes]:
-        """The starts of a few such files, spread over the listing."""
-        names = self.ending_in(*suffixes)
-        for name in names[:: len(names) // 3 + 1]:
-            with reading(str(self.root / name)):
-                yield (self.root / name).head(2**16)
 
 
 def stem(name: str) -> str:

@@ -12,8 +12,8 @@ def independent_groups(catalog: Catalog) -> np.ndarray:
     first_with: dict[tuple[str, ...], int] = {}
     links = []
     for half in ("", "second_"):
-        columns = catalog["source"], catalog[f"{half}author"], catalog[f"{half}digest"]
-        for row, (source, author, digest) in enumerate(zip(*columns, strict=True)):
-            links += [(row, first_with.setdefault(key, row)) for key in ((source, author), (digest,)) if key[-1]]
+        for kind in ("person", "digest"):
+            rows = enumerate(catalog[half + kind])
+            links += [(row, first_with.setdefault((kind, value), row)) for row, value in rows if value]
     graph = sparse.coo_array((np.ones(len(links)), tuple(np.array(links).T)), (len(catalog), len(catalog)))
     return connected_components(graph, directed=False)[1]

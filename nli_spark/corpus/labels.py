@@ -1,6 +1,7 @@
 """Gives each L1 one name, however its sources spell it."""
 
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
@@ -11,6 +12,14 @@ from nli_spark.feedback.journal import Journal
 from nli_spark.settings.study import L1
 
 _CODE = re.compile(r"[A-Za-z]{2,3}")
+
+_WRAPPED = re.compile(r"""\[?\s*(["']?)([^\[\]"']*)\1\s*\]?""")
+
+
+def _bare(label: str) -> str:
+    """Without a closing full stop, the brackets and quotes of a list of one, or letters of another width."""
+    label = unicodedata.normalize("NFKC", label)
+    return (wrapped[2] if (wrapped := _WRAPPED.fullmatch(label)) else label).rstrip(".,;!。 ").strip()
 
 
 @dataclass
@@ -26,11 +35,22 @@ class Labeller:
         """`codes` is a named corpus's own table. If it is empty, the corpus uses ISO codes or names."""
         names = {label: label for label in counts}
         if self.settings.map:
-            languages = self._languages(origin, counts, codes)
+            names = {label: bare for label in counts if (bare := _bare(label))}
+            names = {label: bare for label, bare in names.items() if not self._is_missing(label, set(names.values()))}
+            if missing := [label for label in counts if label not in names]:
+                self.journal.note(
+                    f"In {origin}, {listing(missing)} was taken to mean no L1, for "
+                    f"{plural(sum(map(counts.__getitem__, missing)), 'document')}. --set l1.missing= keeps it as one."
+                )
+            bare_counts: Counter[str] = Counter()
+            for label, bare in names.items():
+                bare_counts[bare] += counts[label]
+            languages = self._languages(origin, bare_counts, codes)
             # Of labels that differ only in case, the commonest spelling stands for all.
-            for label in sorted(counts, key=lambda label: (-counts[label], label)):
-                names[label] = languages.get(label) or self._spellings.setdefault(label.casefold(), label)
-            odd = Counter({label: count for label, count in counts.items() if label not in languages})
+            for bare in sorted(bare_counts, key=lambda bare: (-bare_counts[bare], bare)):
+                self._spellings.setdefault(bare.casefold(), bare)
+            names = {label: languages.get(bare) or self._spellings[bare.casefold()] for label, bare in names.items()}
+            odd = Counter({bare: count for bare, count in bare_counts.items() if bare not in languages})
             if odd and odd.total() < sum(counts.values()) / 2:
                 shown = listing((f"{label} ({count:,})" for label, count in odd.most_common()), 20)
                 self.journal.warn(
@@ -40,7 +60,7 @@ class Labeller:
         merges = {self.standard(old): self._standard_name(new) for old, new in self.settings.merge.items()}
         names = {label: merges.get(self.standard(name), name) for label, name in names.items()}
         self.mappings[source] = {label: name for label, name in names.items() if label != name}
-        return names
+        return dict.fromkeys(counts, "") | names
 
     def resolve(self, alias: str, present: Collection[str]) -> str | None:
         """The L1 that a name or code from the user stands for."""
@@ -51,10 +71,16 @@ class Labeller:
         aliases |= {name.casefold(): name for name in present}
         return alias if alias in present else aliases.get(alias.casefold()) or aliases.get(self.standard(alias))
 
+    def _is_missing(self, label: str, labels: set[str]) -> bool:
+        is_a_sign = labels <= {"-1", "1", "+1"}  # two classes, as for an SVM
+        return (
+            not is_a_sign
+            and {label.casefold(), _bare(label).casefold()} & {*map(str.casefold, self.settings.missing)} != set()
+        )
+
     def _languages(self, origin: str, counts: Mapping[str, int], codes: Mapping[str, str] | None) -> dict[str, str]:
         languages = {label: name for label in counts if (name := language_named(label))}
-        # "NA" is how R writes a missing value, and says nothing of the other labels.
-        short = [label for label in counts if label not in languages and _CODE.fullmatch(label) and label != "NA"]
+        short = [label for label in counts if label not in languages and _CODE.fullmatch(label)]
         if codes:
             if unknown := [label for label in counts if label not in languages and label.upper() not in codes]:
                 self.journal.note(f"The code {listing(unknown)} in {origin} is not known, and is kept as the label.")

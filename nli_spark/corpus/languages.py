@@ -14,7 +14,8 @@ _USUAL_NAMES = {
     "el": "Greek", "cmn": "Mandarin", "yue": "Cantonese", "pa": "Punjabi", "ps": "Pashto", "ky": "Kyrgyz",
     "ug": "Uyghur",
 }  # fmt: skip
-_MORE_NAMES = {"farsi": "Persian", "slovene": "Slovenian"}
+_MORE_NAMES = {"farsi": "Persian", "slovene": "Slovenian", "setswana": "Tswana"}
+_MORE_NAMES |= {f"chinese-{name.lower()}": name for name in ("Cantonese", "Mandarin")}  # as in ICLE
 
 
 def language_named(label: str) -> str | None:

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from nli_spark.corpus.authors import with_persons
 from nli_spark.corpus.catalog import Catalog
 from nli_spark.corpus.filters import Sieve, require_documents
 from nli_spark.corpus.pairs import SECOND_HALF
@@ -25,6 +26,9 @@ from nli_spark.settings.study import Filters
 from nli_spark.text.annotator import Annotator
 from nli_spark.text.names import mask_names
 
+WHERE_IS_THE_L1 = (
+    "Name its column with --column l1=NAME, or its place in folder or file names with --path-pattern, as in '{l1}_*'."
+)
 _JOINED = {"words": " ", "text": "\n\n", "conllu": "\n\n"}
 
 
@@ -92,21 +96,25 @@ class Corpus:
         return self.documents(*columns).lookup(about, "doc").in_order("doc", len(about))
 
 
-def load_corpus(inputs: list[Input], runner: Runner, sieve: Sieve, filters: Filters, *, labelled: bool) -> Corpus:
+def load_corpus(
+    inputs: list[Input], runner: Runner, sieve: Sieve, filters: Filters, *, labelled: bool, unrelated: bool
+) -> Corpus:
     """With `labelled`, keep only documents that have both words and an L1."""
     rows, catalogs, sources = {}, [], []
-    for source in sorted(inputs, key=lambda source: (source.is_test, source.name)):
+    inputs = sorted(inputs, key=lambda source: (source.is_test, source.name))
+    for source in inputs:
         progress.detail(f"Tokenising {source.origin}")
         rows[source.name] = survey(source)
         table = rows[source.name].select(*CATALOGUED).collect().sort_by(FILE_ORDER)
-        catalog = make_catalog(source, table, sieve.labeller)
+        catalog = make_catalog(source, table, sieve.labeller, sieve.journal)
         if labelled and not catalog.has("l1"):
-            raise InputError(f"No document in {source.origin} has an L1. Name its column with --column l1=NAME.")
+            raise InputError(f"No document in {source.origin} has an L1. {WHERE_IS_THE_L1}")
         read = {"name": source.name, "path": source.origin, "format": source.format, "documents": len(catalog)}
         sources.append(read | {"label_mapping": sieve.labeller.mappings[source.name]})
-        catalog = _in_lasting_order(catalog).with_columns(**{f"second_{name}": "" for name in SECOND_HALF})
-        catalogs.append(sieve.by_everything(catalog, source.filter, labelled=labelled))
-        require_documents(catalogs[-1], source.origin, sieve.journal)
+        catalogs.append(_in_lasting_order(catalog).with_columns(**{f"second_{name}": "" for name in SECOND_HALF}))
+    for place, catalog in enumerate(with_persons(catalogs, sieve.journal, unrelated=unrelated)):
+        catalogs[place] = sieve.by_everything(catalog, inputs[place].filter, labelled=labelled)
+        require_documents(catalogs[place], inputs[place].origin, sieve.journal)
     catalog = sieve.by_everything(Catalog.concatenate(catalogs), filters, labelled=labelled)
     for is_test in sorted({source.is_test for source in inputs}):
         origins = ", ".join(source.origin for source in inputs if source.is_test == is_test)

@@ -1,18 +1,23 @@
 """Finds the table that describes a folder of texts, and matches its rows to their files."""
 
+import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any
 
 from nli_spark.corpus.columns import plain
-from nli_spark.corpus.files import Listing, ReadOptions, reading
+from nli_spark.corpus.files import ReadOptions, Record
 from nli_spark.corpus.formats import delimited, json_text, workbook
+from nli_spark.corpus.formats.grid import Grid, by_place, no_header
+from nli_spark.corpus.listing import Listing
 from nli_spark.errors import InputError, plural
 from nli_spark.errors import listing as quoted
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx", ".json", ".jsonl")
 
+_SUFFIX = re.compile(r"\.(?:txt|conllu|docx|xml|m2|html?)$")
 Cells = dict[str, Any]
 
 
@@ -25,7 +30,7 @@ class Metadata:
 
 
 def find_metadata(listing: Listing, texts: list[str], options: ReadOptions) -> Metadata | None:
-    """A row may name its text by path or by file name, with or without `.txt`, in any column."""
+    """A row may name its text by path or by file name, with or without its suffix, in any column."""
     by_name = {_bare(name): name for name in texts}
     short = Counter(path.rpartition("/")[2] for path in by_name)
     by_name = {
@@ -35,8 +40,8 @@ def find_metadata(listing: Listing, texts: list[str], options: ReadOptions) -> M
     found: dict[str, Cells] = {}
     tables, absent, notes = [], [], []
     for table in listing.ending_in(*TABLE_SUFFIXES):
-        with reading(str(listing.root / table), options.file.encoding):
-            rows = list(_rows((listing.root / table).read_bytes(), table, options))
+        with listing.open(table, options.file.encoding) as file:
+            rows = list(_rows(file.read(), table, options, by_name))
             named = {column: [by_name.get(_bare(row.get(column))) for row in rows] for column in (rows or [{}])[0]}
             if not (key := _naming_column(named, options)):
                 continue
@@ -70,21 +75,23 @@ def _naming_column(named: dict[str, list[str | None]], options: ReadOptions) -> 
 
 
 def _bare(name: object) -> str:
-    return (
-        str(name or "")
-        .strip()
-        .replace("\\", "/")
-        .casefold()
-        .removeprefix("./")
-        .removesuffix(".conllu")
-        .removesuffix(".txt")
-    )
+    return _SUFFIX.sub("", str(name or "").strip().replace("\\", "/").casefold().removeprefix("./"))
 
 
-def _rows(data: bytes, name: str, options: ReadOptions) -> Iterator[Cells]:
+def _rows(data: bytes, name: str, options: ReadOptions, files: Collection[str]) -> Iterator[Cells]:
+    def records(grid: Grid) -> Iterable[Record]:
+        if grid.has_header and any(_bare(cell) in files and not cell.isdecimal() for cell in grid.header):
+            grid = Grid(by_place(grid.header), chain([(1, grid.header)], grid.rows), has_header=False)
+        if not grid.has_header and not options.columns.places:
+            first = next(grid.rows)[1]
+            if any(_bare(cell) in files for cell in first):
+                raise no_header(first, "--column l1=2")
+        return grid.records([column for column in grid.header if column]) if any(grid.header) else []
+
     if name.lower().endswith((".json", ".jsonl")):
-        records = json_text.parse(data, options)
+        found = json_text.parse(data, options)
+    elif name.lower().endswith(".xlsx"):
+        found = records(workbook.grid(data, options))
     else:
-        grid = (workbook if name.lower().endswith(".xlsx") else delimited).grid(data, options)
-        records = grid.records([column for column in grid.header if column]) if any(grid.header) else []
-    return (cells for _, cells in records)
+        found = delimited.in_either_quoting(data, options, records)
+    return (cells for _, cells in found)

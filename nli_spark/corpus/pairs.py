@@ -9,7 +9,7 @@ from nli_spark.errors import plural
 from nli_spark.feedback.journal import Journal
 
 # What a merged document keeps of its second half, as `second_key` and so on.
-SECOND_HALF = ("key", "author", "digest")
+SECOND_HALF = ("key", "author", "person", "digest")
 
 
 def merge_pairs(catalog: Catalog, under: int | None, seed: int, journal: Journal) -> Catalog:

@@ -1,18 +1,24 @@
 """Finds the files of each source of a study, and has a runner read them."""
 
+import io
 import math
+import posixpath
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager
-from dataclasses import dataclass, field
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, Literal
 
 import pyarrow as pa
 
+from nli_spark.corpus.columns import NoTextColumn
 from nli_spark.corpus.conform import Document, conform, conform_part, read_part
-from nli_spark.corpus.files import CorpusFile, Layout, Listing, ReadOptions, Record, reading
+from nli_spark.corpus.containers import chunks, decompressed, members, unpacking
+from nli_spark.corpus.files import CorpusFile, Layout, ReadOptions, Record, reading
 from nli_spark.corpus.formats import json_text, parquet
-from nli_spark.corpus.layouts import find_layout, list_files
+from nli_spark.corpus.layouts import find_layout
+from nli_spark.corpus.listing import Listing, list_files
 from nli_spark.corpus.schema import DOCUMENTS
 from nli_spark.corpus.sizes import usual_size
 from nli_spark.errors import InputError, listing, plural
@@ -57,20 +63,39 @@ class FoundSource:
     def read(self, runner: Runner, name: str, *, is_test: bool) -> Input:
         source, layout, root = self.source, self.layout, self.files.root
         progress.detail(f"Reading {source.path}")
-        sizes = {part.name: usual_size(part, self.files) for part in layout.parts}
-        parser = _Parser(str(root), {part.name: part for part in layout.parts}, self.options)
+        sizes: Counter[str] = Counter()
+        stored: dict[str, dict[str | None, CorpusFile]] = defaultdict(dict)
+        for part in layout.parts:
+            outer, inner = self.files.packed.get(part.name, (part.name, None))
+            stored[outer][inner] = part
+            sizes[outer] += usual_size(part, self.files)
+        parser = _Parser(str(root), dict(stored), self.options)
         read = name, source.path, runner.read(root, sizes, parser), self.options.limits, is_test, self.format
         return Input(*read, layout.codes, source.label, source.filter, layout.annotator, sum(sizes.values()))
 
 
-def find_source(source: Source, location: Location, options: ReadOptions, journal: Journal) -> FoundSource:
+def find_source(
+    source: Source, location: Location, options: ReadOptions, journal: Journal, side: str | None
+) -> FoundSource:
+    """`side` is the split that its name stands for, if it is one of several sources."""
     progress.detail(f"Listing {source.path}")
-    files = list_files(location)
-    format_name, layout = find_layout(location, files, options)
+    format_name, files, layout = find_layout(location, list_files(location, options.limits), options)
+    if side:
+        journal.note(f"Took the split {side!r} from the name of {source.path}. --column split= ignores it.")
+        layout = replace(layout, parts=[replace(one, guesses={"split": side, **one.guesses}) for one in layout.parts])
     for note in layout.notes:
         journal.note(note)
     if unread := sorted(files.sizes.keys() - {part.name for part in layout.parts} - set(layout.indexes)):
-        journal.note(f"Did not read {plural(len(unread), 'other file')} in {source.path}: {listing(unread, 3)}.")
+        # One that lies in a folder of texts is likely to be a text too.
+        folders = {posixpath.dirname(part.name) for part in layout.parts if format_name == "texts"} - {""}
+        missed = [name for name in unread if posixpath.dirname(name) in folders and not layout.annotator]
+        examples = listing(missed or unread, 3)
+        remedy = " If they are essays, save them as .txt or .docx." * bool(missed)
+        (journal.warn if missed else journal.note)(
+            f"Did not read {plural(len(unread), 'other file')} in {source.path}: {examples}.{remedy}"
+        )
+    for warning in layout.warnings:
+        journal.warn(warning)
     if absent := layout.absent:
         journal.warn(
             f"The index of {source.path} lists {plural(len(absent), 'text')} with no file: {listing(absent, 3)}."
@@ -100,7 +125,7 @@ def _conform_cells(origin: str, options: ReadOptions, batch: pa.RecordBatch) -> 
 @dataclass(frozen=True)
 class _Parser:
     root: str
-    files: dict[str, CorpusFile]
+    files: dict[str, dict[str | None, CorpusFile]]  # by what is stored, then by name within an archive
     options: ReadOptions
 
     @property
@@ -115,20 +140,43 @@ class _Parser:
         return reading(f"{self.root}/{name}".removeprefix("./").removesuffix("/"), self.options.file.encoding)
 
     def divides_into(self, name: str) -> Literal["lines", "parquet rows"] | None:
-        parse = self.files[name].parse
-        is_lines = parse is json_text.parse and name.lower().endswith((".jsonl", ".ndjson"))
+        part = self.files[name].get(None)
+        if not part or part.name != name or part.is_indivisible:
+            return None
+        is_lines = part.parse is json_text.parse and name.lower().endswith((".jsonl", ".ndjson"))
         if is_lines and self.options.file.encoding == "utf-8":
             return "lines"
-        return "parquet rows" if parse is parquet.parse else None
+        return "parquet rows" if part.parse is parquet.parse else None
 
     def whole(self, name: str, data: bytes) -> Iterator[Document]:
-        return read_part(self.files[name], data, self.options)
+        inside, limits = self.files[name], self.options.limits
+        with unpacking(), self._among_others():
+            if part := inside.get(None):
+                unpacked = data if part.name == name else b"".join(chunks(decompressed(name, io.BytesIO(data)), limits))
+                yield from read_part(part, unpacked, self.options)
+                return
+            for path, _, opener in members(name, io.BytesIO(data), limits):
+                if path in inside:
+                    with reading(path, self.options.file.encoding), self._among_others():
+                        yield from read_part(inside[path], opener().read(), self.options)
 
     def lines(self, name: str, lines: Iterable[tuple[int, bytes | None]]) -> Iterator[dict[str, Any]]:
         return self.rows(name, json_text.parse_lines(lines, self.options))
 
     def columns(self, name: str, present: list[str]) -> list[str]:
-        return self.options.for_part(self.files[name]).columns.resolve(present).needed
+        with self._among_others():
+            return self.options.for_part(self.files[name][None]).columns.resolve(present).needed
 
     def rows(self, name: str, rows: Iterable[Record]) -> Iterator[Document]:
-        return conform_part(self.files[name], rows, self.options)
+        with self._among_others():
+            yield from conform_part(self.files[name][None], rows, self.options)
+
+    @contextmanager
+    def _among_others(self) -> Iterator[None]:
+        try:
+            yield
+        except NoTextColumn as error:
+            remedy = (
+                " If the texts are in another table, join them into one row for each essay, or name only that file."
+            )
+            raise InputError(str(error) + remedy * (sum(map(len, self.files.values())) > 1)) from None

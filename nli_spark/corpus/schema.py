@@ -6,14 +6,20 @@ METADATA = ["l1", "author", "prompt", "level", "split", "fold", "l2"]
 FIELDS = ["id", "text", *METADATA, "conllu"]
 
 # `file` and `row` say where a document stood, and `key` tells it from all others of its source.
-# `excluded` is the reason why it is to be left out, if there is one.
+# `excluded` is the reason why it is to be left out, if there is one. `remarks` are keys of remarks.py, with spaces.
 DOCUMENTS = pa.schema(
-    [("file", pa.string()), ("row", pa.int64()), *((name, pa.string()) for name in ["key", *FIELDS, "excluded"])]
+    [
+        ("file", pa.string()),
+        ("row", pa.int64()),
+        *((name, pa.string()) for name in ["key", *FIELDS, "excluded", "remarks"]),
+    ]
 )
 TOO_LONG = "too long"
 FILE_ORDER = [("file", "ascending"), ("row", "ascending")]
 # The column under which our own readers and stored corpora give `conllu`.
 ANNOTATION = "annotation_conllu"
+# The cell in which a parser leaves a remark.
+REMARKS = "\0remarks"
 
 SPLITS = {
     **dict.fromkeys(["train", "training"], "train"),

@@ -18,9 +18,10 @@ def sides(catalog: Catalog) -> np.ndarray:
 
 
 def without_test_rows(catalog: Catalog, journal: Journal, were_not: str) -> Catalog:
-    is_test = sides(catalog) == "test"
+    """The one rule: no job fits, chooses or compares on these rows. A test corpus is scored whole."""
+    is_test = (catalog["split"] == "test") & ~catalog["is_test"]
     if not is_test.any():
         return catalog
     journal.note(f"Rows whose split is 'test' were not {were_not}.")
-    is_copy = catalog.copies_of(is_test)[~is_test]
+    is_copy = (catalog.copies_of(is_test) & ~catalog["is_test"])[~is_test]
     return catalog.drop(is_test, "test split", journal).drop(is_copy, "copy of a test text", journal)

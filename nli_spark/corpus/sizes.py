@@ -6,7 +6,9 @@ from pathlib import PurePosixPath
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from nli_spark.corpus.files import CorpusFile, Layout, Listing, ReadOptions
+from nli_spark.corpus.files import CorpusFile, Layout, ReadOptions
+from nli_spark.corpus.formats.parquet import dotted_names
+from nli_spark.corpus.listing import Listing
 from nli_spark.errors import InputError
 
 # About how many bytes of essays one byte of such a file holds.
@@ -26,16 +28,19 @@ def text_bytes(files: Listing, layout: Layout, options: ReadOptions) -> int:
     for file in layout.parts:
         size = usual_size(file, files)
         if _suffix(file) == ".parquet" and total + size < _PLENTY:
-            with suppress(InputError, pa.ArrowException, OSError):  # reading it will say what is wrong
-                size = _counted(pq.ParquetFile(str(files.root / file.name)), options.for_part(file))
+            # Reading it will say what is wrong.
+            with suppress(InputError, pa.ArrowException), files.open(file.name) as opened:
+                size = _counted(pq.ParquetFile(opened), options.for_part(file))
         total += size // _BYTES_PER_ANNOTATED_BYTE if _suffix(file) == ".conllu" else size
     return total
 
 
 def _counted(file: pq.ParquetFile, options: ReadOptions) -> int:
-    size, text = 0, options.columns.resolve(file.schema_arrow.names).fields["text"]
+    size, text = 0, options.columns.resolve(dotted_names(file.schema_arrow)).fields["text"]
     for batch in file.iter_batches(256, columns=[text]):
-        if (size := size + batch[0].cast(pa.large_binary()).nbytes) > _PLENTY:
+        if (
+            size := size + (batch[0].dictionary_decode() if pa.types.is_dictionary(batch[0].type) else batch).nbytes
+        ) > _PLENTY:
             break
     return size
 

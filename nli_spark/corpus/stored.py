@@ -3,8 +3,9 @@
 import json
 
 from nli_spark import __version__
-from nli_spark.corpus.files import CorpusFile, Layout, Listing, ReadOptions
+from nli_spark.corpus.files import CorpusFile, Layout, ReadOptions
 from nli_spark.corpus.formats import parquet
+from nli_spark.corpus.listing import Listing
 from nli_spark.errors import InputError
 from nli_spark.text.annotator import Annotator
 
@@ -21,7 +22,8 @@ def recognises(listing: Listing) -> bool:
 def layout(listing: Listing, options: ReadOptions) -> Layout:
     damaged = InputError(f"The annotated corpus at {listing.root} is not whole. Run `annotate` again.")
     try:
-        record = json.loads((listing.root / MARKER).read_bytes())
+        with listing.open(MARKER) as file:
+            record = json.load(file)
         version = int(record["format_version"])
         if version <= FORMAT_VERSION:
             annotator = Annotator.from_record(record["annotator"])

@@ -10,8 +10,10 @@ import pyarrow.compute as pc
 from nli_spark.corpus.catalog import Catalog
 from nli_spark.corpus.labels import Labeller
 from nli_spark.corpus.reading import Input
+from nli_spark.corpus.remarks import report_remarks
 from nli_spark.corpus.schema import DOCUMENTS, TOO_LONG
 from nli_spark.errors import InputError, listing
+from nli_spark.feedback.journal import Journal
 from nli_spark.runners.interface import Rows
 from nli_spark.settings.study import Limits
 from nli_spark.text.streams import STREAMS
@@ -29,13 +31,14 @@ def survey(source: Input) -> Rows:
     return source.rows.map(_measure, SURVEYED).keep()
 
 
-def make_catalog(source: Input, table: pa.Table, labeller: Labeller) -> Catalog:
+def make_catalog(source: Input, table: pa.Table, labeller: Labeller, journal: Journal) -> Catalog:
     """Check a source's rows, which are in the order of its files, and settle their ids and labels."""
     catalog = Catalog.from_table(table)
     if not len(catalog):
         raise InputError(f"There are no documents in {source.origin}. Check that it is the right one.")
     catalog = _with_ids(catalog, source.origin)
     require_within_limit(source.origin, source.limits, catalog["id"][catalog["excluded"] == TOO_LONG].tolist())
+    report_remarks(catalog.take(catalog["excluded"] == ""), source.origin, journal)
     if source.label:
         catalog = catalog.with_columns(l1=source.label)
     # Labels are judged on the rows that --where keeps, which may be one clean part of a mixed table.

@@ -1,17 +1,27 @@
 """Generic corpora: tables that hold the texts."""
 
-from pathlib import PurePosixPath
-from urllib.parse import unquote
+import posixpath
+import re
+from contextlib import suppress
 
-from nli_spark.corpus.files import CorpusFile, Layout, Listing, Parser, ReadOptions
-from nli_spark.corpus.formats import delimited, json_text, parquet, workbook
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from nli_spark.corpus.columns import field_named
+from nli_spark.corpus.files import CorpusFile, Layout, Parser, ReadOptions
+from nli_spark.corpus.formats import delimited, fasttext, json_text, parquet, workbook
+from nli_spark.corpus.listing import Listing
+from nli_spark.corpus.paths import read_paths
 
 PARSERS: dict[str, Parser] = {
     **dict.fromkeys([".csv", ".tsv", ".tab"], delimited.parse),
     **dict.fromkeys([".json", ".jsonl", ".ndjson"], json_text.parse),
     ".xlsx": workbook.parse,
     ".parquet": parquet.parse,
+    **dict.fromkeys([".arrow", ".feather"], parquet.parse_arrow),
+    **dict.fromkeys([".train", ".valid", ".test", ".ft"], fasttext.parse),
 }
+_FEWEST_ROWS = 3
 
 
 def recognises(listing: Listing) -> bool:
@@ -19,13 +29,50 @@ def recognises(listing: Listing) -> bool:
 
 
 def layout(listing: Listing, options: ReadOptions) -> Layout:
-    # Excel saves tab-separated tables as .txt, and those come here by --format table.
-    names = listing.ending_in(*PARSERS) or listing.ending_in(".txt")
-    parsers = (PARSERS.get(PurePosixPath(name).suffix.lower(), delimited.parse) for name in names)
-    return Layout([CorpusFile(name, parse, _partition(name)) for name, parse in zip(names, parsers, strict=True)])
+    # Hugging Face keeps a state.json beside the Arrow files of a data set.
+    names = listing.ending_in(".arrow") or listing.ending_in(*PARSERS)
+    if not names and options.file.format == "table":
+        names = listing.ending_in(".txt") or list(listing.sizes)
+        return in_text_files(listing, names, options) or _layout(
+            listing, dict.fromkeys(names, delimited.parse), options
+        )
+    return _layout(listing, {name: PARSERS[posixpath.splitext(name)[1].lower()] for name in names}, options)
 
 
-def _partition(name: str) -> dict[str, str | None]:
-    """Spark's partitionBy takes a column out of the files, and names their folders `column=value`."""
-    pairs = (unquote(folder).split("=", 1) for folder in name.split("/")[:-1] if "=" in folder)
-    return {column: None if value == "__HIVE_DEFAULT_PARTITION__" else value for column, value in pairs}
+def in_text_files(listing: Listing, names: list[str], options: ReadOptions) -> Layout | None:
+    """Excel saves a table as .txt, Hadoop gives its parts no suffix, and fastText's files have any."""
+    plain = [name for name in names if name.lower().endswith(".txt") or "." not in posixpath.basename(name)]
+    parsers = {_parser_for(options.glance(start), options) for start in listing.beginnings_of(plain) if start.strip()}
+    if len(parsers) != 1 or not (parse := parsers.pop()) or plain != names:
+        return None
+    return _layout(listing, dict.fromkeys(names, parse), options)
+
+
+def _parser_for(start: str, options: ReadOptions) -> Parser | None:
+    lines = [line.strip() for line in start.split("\n") if line.strip()] or [""]
+    if fasttext.recognises(start):
+        return fasttext.parse
+    if re.match(r'\{\s*"[^"]+"\s*:', lines[0]):
+        return json_text.parse
+    cells = [cell.strip('" ') for cell in re.split(f"[{delimited.SEPARATORS}]", lines[0][:2000])]
+    has_header = options.columns.familiarity(cells) > 1 and ("text" in map(field_named, cells) or options.file.columns)
+    tabs = {line.count("\t") for line in lines[: max(_FEWEST_ROWS, len(lines) - 1)]}  # the last line may be cut short
+    # Numbered lines of an essay have one tab each too, but only a number before it.
+    has_rows = (
+        len(lines) >= _FEWEST_ROWS and len(tabs) == 1 and tabs != {0} and not re.match(r"[\d\W]+\t[^\t]*$", lines[0])
+    )
+    return delimited.parse if has_header or has_rows else None
+
+
+def _layout(listing: Listing, parsers: dict[str, Parser], options: ReadOptions) -> Layout:
+    paths = read_paths(list(parsers), options.file.path_pattern, are_texts=False)
+    named = _has_class_names(listing, [name for name, parse in parsers.items() if parse is parquet.parse])
+    files = [CorpusFile(name, parse, paths.stated[name], paths.guessed[name], named) for name, parse in parsers.items()]
+    return Layout(files, indexes=listing.ending_in("state.json") * bool(listing.ending_in(".arrow")), notes=paths.notes)
+
+
+def _has_class_names(listing: Listing, names: list[str]) -> bool:
+    for name in names[:1]:
+        with listing.open(name) as file, suppress(pa.ArrowException, OSError):  # reading it will say what is wrong
+            return bool(parquet.class_names(pq.read_schema(file)))
+    return False

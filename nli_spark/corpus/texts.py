@@ -1,61 +1,85 @@
-"""Generic corpora: text or CoNLL-U files, labelled by a metadata table or by their folders."""
+"""Generic corpora: a file for each text, or CoNLL-U, described by a table, by the files or by their paths."""
 
 import posixpath
+import re
 from dataclasses import replace
 
-from nli_spark.corpus.columns import plain
-from nli_spark.corpus.files import CorpusFile, Layout, Listing, Parser, ReadOptions, reading
-from nli_spark.corpus.formats import conllu, plain_text
+from nli_spark.corpus import tables
+from nli_spark.corpus.columns import field_named
+from nli_spark.corpus.containers import ARCHIVE
+from nli_spark.corpus.files import CorpusFile, Layout, Parser, ReadOptions
+from nli_spark.corpus.formats import conllu, m2, plain_text, tei, word
+from nli_spark.corpus.listing import Listing
 from nli_spark.corpus.metadata import find_metadata
-from nli_spark.corpus.schema import SPLITS
-from nli_spark.corpus.tables import PARSERS
+from nli_spark.corpus.paths import read_paths
 from nli_spark.errors import InputError
 from nli_spark.text.annotator import GIVEN
 
+PARSERS: dict[str, Parser] = {
+    **dict.fromkeys([".txt", ".text", ".html", ".htm"], plain_text.parse),
+    ".docx": word.parse,
+    ".m2": m2.parse,
+    ".conllu": conllu.parse,
+    ".xml": tei.parse,
+}
+_SUFFIX = re.compile(r"\.[a-z]{1,8}$|\.mp[34]$", re.IGNORECASE)
+
 
 def recognises(listing: Listing) -> bool:
-    return bool(listing.ending_in(".txt", ".conllu"))
+    return bool(_with_suffixes(listing) or (_without_suffixes(listing) and not tables.recognises(listing)))
 
 
 def layout(listing: Listing, options: ReadOptions) -> Layout:
+    texts = _with_suffixes(listing)
+    # Beside texts of a known kind, a file with no suffix is one only if it is in a folder of texts.
+    folders = {posixpath.dirname(name) for name in texts} - {""}
+    texts += [name for name in _without_suffixes(listing) if not texts or posixpath.dirname(name) in folders]
+    if not texts and len(listing.sizes) == 1:
+        texts = [name for name in listing.sizes if not ARCHIVE.search(name)]
     if treebanks := listing.ending_in(".conllu"):
-        return replace(_layout(listing, treebanks, conllu.parse, options), annotator=GIVEN)
-    texts = listing.ending_in(".txt") or (list(listing.sizes) if len(listing.sizes) == 1 else [])
-    return _layout(listing, texts, plain_text.parse, options)
+        return replace(_layout(listing, treebanks, options), annotator=GIVEN)
+    if options.file.format == "auto" and (as_tables := tables.in_text_files(listing, texts, options)):
+        return as_tables
+    return _layout(listing, sorted(texts), options)
 
 
-def _layout(listing: Listing, texts: list[str], parse: Parser, options: ReadOptions) -> Layout:
-    # Folders that all the texts share say nothing, unless there are no others.
-    shared = posixpath.commonpath([posixpath.dirname(name) for name in texts]) if texts else ""
-    deeper = any(posixpath.dirname(name) != shared for name in texts)
-    skipped = len(shared.split("/")) - (not deeper) if shared else 0
-    if metadata := find_metadata(listing, texts, options):
-        parts = [
-            CorpusFile(name, parse, _described(cells, _from_folders(name, skipped), options))
-            for name, cells in metadata.rows.items()
-        ]
-        return Layout(parts, indexes=metadata.tables, absent=metadata.absent, notes=metadata.notes)
-    if options.file.format == "auto" and (tables := listing.ending_in(*PARSERS)):
+def _with_suffixes(listing: Listing) -> list[str]:
+    is_tei = any(map(tei.recognises, listing.beginnings(".xml")))
+    return listing.ending_in(*(suffix for suffix in PARSERS if is_tei or suffix != ".xml"))
+
+
+def _without_suffixes(listing: Listing) -> list[str]:
+    return [name for name in listing.sizes if not (_SUFFIX.search(name) or name.lower().endswith(tuple(PARSERS)))]
+
+
+def _layout(listing: Listing, texts: list[str], options: ReadOptions) -> Layout:
+    metadata = find_metadata(listing, texts, options)
+    columns = next(iter(metadata.rows.values())) if metadata else {}
+    has_l1 = bool(columns) and ("l1" in options.file.columns or "l1" in map(field_named, columns))
+    paths = read_paths(texts, options.file.path_pattern, are_texts=True, has_l1=has_l1)
+    if not metadata and options.file.format == "auto" and (beside := listing.ending_in(*tables.PARSERS)):
         raise InputError(
-            f"{listing.root} holds text files and the table {tables[0]}, which names none of them. "
+            f"{listing.root} holds text files and the table {beside[0]}, which names none of them. "
             "Add a column of file names, or choose with --format texts or --format table."
         )
-    return Layout([CorpusFile(name, parse, _from_folders(name, skipped)) for name in texts])
+    starts = listing.beginnings_of([name for name in texts if _parser(name) is plain_text.parse])
+    is_m2 = any(m2.recognises(options.glance(start)) for start in starts)
+    files = []
+    for name in texts:
+        # The file is the text, whatever the table calls by that name.
+        row = {
+            column: value
+            for column, value in (metadata.rows[name] if metadata else {}).items()
+            if column.lower() != "text"
+        }
+        row = {column: value for column, value in row.items() if value or field_named(column) != "id"}
+        own_name = posixpath.splitext(name)[0] if name.lower().endswith(tuple(PARSERS)) else name
+        parse = m2.parse if is_m2 and _parser(name) is plain_text.parse else _parser(name)
+        files.append(CorpusFile(name, parse, row | paths.stated[name], {"id": own_name} | paths.guessed[name]))
+    if metadata:
+        return Layout(files, None, metadata.tables, metadata.absent, [*metadata.notes, *paths.notes])
+    return Layout(files, notes=paths.notes, warnings=paths.warnings)
 
 
-def _described(row: dict[str, object], by_path: dict[str, str | None], options: ReadOptions) -> dict[str, object]:
-    """A table's row, with the path's word on any field for which it has no column."""
-    # The file is the text, whatever the table calls by that name.
-    cells = {column: value for column, value in row.items() if plain(column) != "text"}
-    with reading("the metadata table"):
-        fields = options.columns.unfiltered.resolve([*cells, "text"]).fields
-    column = next((column for column in cells if plain(column) == "id"), "id")
-    cells[column] = cells.get(column) or by_path["id"]
-    return cells | {field: by_path[field] for field in ("l1", "split") if field not in fields}
-
-
-def _from_folders(name: str, skipped: int) -> dict[str, str | None]:
-    folders = name.split("/")[skipped:-1]
-    split = next((folder for folder in folders[:2] if folder.lower() in SPLITS), None)
-    label = next((folder for folder in folders if folder != split), None)
-    return {"id": posixpath.splitext(name)[0], "l1": label, "split": split}
+def _parser(name: str) -> Parser:
+    return PARSERS.get(posixpath.splitext(name)[1].lower(), plain_text.parse)

@@ -8,6 +8,7 @@ import numpy as np
 from nli_spark.corpus.catalog import Catalog
 from nli_spark.corpus.filters import require_two_labels
 from nli_spark.corpus.groups import independent_groups
+from nli_spark.corpus.sides import without_test_rows
 from nli_spark.errors import InputError, listing, plural
 from nli_spark.evaluation import given_splits
 from nli_spark.evaluation.prompts import by_prompt, note_shared_prompts
@@ -72,7 +73,9 @@ class Plan:
         ]
 
 
-def plan_evaluation(catalog: Catalog, protocol: Protocol, seed: int, journal: Journal) -> Plan:
+def plan_evaluation(
+    catalog: Catalog, protocol: Protocol, seed: int, journal: Journal, *, include_test: bool = False
+) -> Plan:
     name: str = protocol.name
     if catalog["is_test"].any():
         if name not in ("auto", "test"):
@@ -80,10 +83,13 @@ def plan_evaluation(catalog: Catalog, protocol: Protocol, seed: int, journal: Jo
         name = "test"
     elif name == "auto":
         name = next((column for column in ("fold", "split") if catalog.has(column)), "kfold")
-    return _plan(name, catalog, protocol, seed, journal)
+    return _plan(name, _usable(name, catalog, include_test, journal), protocol, seed, journal)
 
 
-def plan_sweep(catalog: Catalog, protocol: Protocol, seed: int, journal: Journal) -> Plan:
+def plan_sweep(
+    catalog: Catalog, protocol: Protocol, seed: int, journal: Journal, *, include_test: bool = False
+) -> Plan:
+    catalog = _usable(protocol.name, catalog, include_test, journal)
     if protocol.name != "auto":
         return _plan(protocol.name, catalog, protocol, seed, journal)
     try:
@@ -98,6 +104,15 @@ def plan_sweep(catalog: Catalog, protocol: Protocol, seed: int, journal: Journal
         )
         return _plan("share", catalog, protocol, seed, journal)
     return _plan("random", catalog, protocol, seed, journal)
+
+
+def _usable(protocol: str, catalog: Catalog, include_test: bool, journal: Journal) -> Catalog:
+    """Only the protocol that keeps to the column `split` has a use for its test rows."""
+    if protocol == "split" or include_test:
+        return catalog
+    return without_test_rows(
+        catalog, journal, "used. --protocol split scores them, and --set train.include_test=true mixes them in"
+    )
 
 
 def _plan(name: str, catalog: Catalog, protocol: Protocol, seed: int, journal: Journal) -> Plan:
@@ -206,13 +221,13 @@ def _check_sides(splits: list[Split], catalog: Catalog, journal: Journal) -> Non
         require_two_labels(catalog.take(split.train))
         tested = np.concatenate(list(split.tests.values()))
         untaught |= set(catalog["l1"][tested]) - set(catalog["l1"][split.train])
-        # Two sources' authors are different people; but a test corpus is often a part cut from the main one.
-        trained = set(zip(catalog["source"][split.train], catalog["author"][split.train], strict=True))
-        names = {name for _, name in trained} - {""}
-        for row in tested:
-            name = catalog["author"][row]
-            if name in names and (catalog["is_test"][row] or (catalog["source"][row], name) in trained):
-                authors.add(name)
+        # A test corpus is often a part cut from the main one, so there even the same name is worth a warning.
+        persons, names = (set(catalog[column][split.train]) - {""} for column in ("person", "author"))
+        authors |= {
+            catalog["author"][row]
+            for row in tested
+            if catalog["person"][row] in persons or (catalog["is_test"][row] and catalog["author"][row] in names)
+        }
     if authors:
         journal.warn(
             f"The same author name is on both sides of a given split for {listing(sorted(authors), 3)}. "

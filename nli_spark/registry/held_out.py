@@ -11,6 +11,7 @@ from nli_spark.annotation.annotating import Annotation
 from nli_spark.corpus.catalog import Catalog
 from nli_spark.corpus.loading import Corpus
 from nli_spark.corpus.overlap import find_overlap
+from nli_spark.corpus.pairs import SECOND_HALF
 from nli_spark.corpus.reading import Input
 from nli_spark.corpus.schema import DOCUMENTS, FIELDS
 from nli_spark.corpus.survey import CATALOGUED, survey
@@ -57,8 +58,8 @@ class Frozen:
         source = Input(folder.uri, str(folder), rows, Limits(), annotator=stored and Annotator.from_record(stored))
         surveyed = survey(source)
         catalog = Catalog.from_table(surveyed.select(*CATALOGUED).collect().sort_by("row"))
-        unmerged = dict.fromkeys(["second_key", "second_author", "second_digest"], "")
-        return Frozen(source, surveyed, catalog.with_columns(source=source.name, **unmerged))
+        unmerged = dict.fromkeys([f"second_{name}" for name in SECOND_HALF], "")
+        return Frozen(source, surveyed, catalog.with_columns(source=source.name, person=catalog["author"], **unmerged))
 
     def answers(self, model: Model, annotation: Annotation) -> np.ndarray:
         scored = score_rows(annotation.for_model(self.source, model.annotator), model).select("row", "predicted")
@@ -67,7 +68,13 @@ class Frozen:
 
 def _as_documents(stored: pa.RecordBatch) -> pa.RecordBatch:
     blank, doc = [""] * len(stored), stored["doc"]
-    added = {"file": blank, "row": doc.cast(pa.int64()), "key": doc.cast(pa.string()), "excluded": blank}
+    added = {
+        "file": blank,
+        "row": doc.cast(pa.int64()),
+        "key": doc.cast(pa.string()),
+        "excluded": blank,
+        "remarks": blank,
+    }
     return pa.RecordBatch.from_pydict(added | {name: stored[name] for name in FIELDS}, DOCUMENTS)
 
 

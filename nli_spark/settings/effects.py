@@ -20,9 +20,9 @@ _READ_BY = {
     "train-annotator": f"{_READING} {_WRITING} annotate.layers annotate.iterations",
     "profile": f"{_ANNOTATING} {_WRITING} profile",
     "ngrams": f"{_MINING} {_WRITING} ngrams",
-    "sweep": f"{_FITTING} {_WRITING} test protocol sweep",
+    "sweep": f"{_FITTING} {_WRITING} test protocol sweep train",
     "select": f"{_FITTING} {_WRITING} features stream select prior inner_folds",
-    "evaluate": f"{_TRAINING} {_WRITING} test protocol evaluate min_confidence",
+    "evaluate": f"{_TRAINING} {_WRITING} test protocol evaluate min_confidence train",
     "train": f"{_TRAINING} model overwrite train",
     "retrain": f"{_TRAINING} registry train retrain",
     "predict": f"{_ANY} {_WRITING} corpus read limits l1 scratch cache model predict prior min_confidence "

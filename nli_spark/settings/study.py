@@ -2,6 +2,7 @@
 
 import codecs
 import math
+import re
 from contextlib import suppress
 from typing import Annotated, Any, Literal, Self
 
@@ -88,6 +89,19 @@ class FileOptions(Section):
     quotes: bool = True
     sheet: str | None = None
     toefl11_texts: Literal["original", "tokenized"] | None = None
+    path_pattern: str | None = None
+    markup: Literal["auto", "strip", "keep"] = "auto"
+    remove: Values = []
+
+    @field_validator("remove")
+    @classmethod
+    def _are_patterns(cls, patterns: list[str]) -> list[str]:
+        for pattern in patterns:
+            try:
+                re.compile(pattern)
+            except re.error as error:
+                raise ValueError(f"give a regular expression ({error})") from None
+        return patterns
 
     @field_validator("encoding")
     @classmethod
@@ -101,12 +115,14 @@ class FileOptions(Section):
 
 class Reading(FileOptions):
     driver_mb: NonNegativeFloat = 64
+    unrelated_sources: bool = False
 
 
 class Limits(Section):
     text_chars: PositiveInt = 1_000_000
     nesting: int = Field(default=100, ge=2, le=500)
     workbook_mb: PositiveFloat = 500
+    unpacked_mb: PositiveFloat = 1000
     copied_ngrams: PositiveInt = 30_000_000
     memory_mb: PositiveFloat | None = None  # for the local runner; by default, what is free
 
@@ -114,6 +130,7 @@ class Limits(Section):
 class L1(Section):
     map: bool = True
     merge: dict[str, str] = {}
+    missing: Names = _split_at_commas(r"-1, -99, -100, -999, NA, N/A, #N/A, <NA>, NaN, null, None, \N, ?, -")
 
 
 class Filters(Section):

@@ -10,6 +10,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
+from typing import IO
 from urllib.parse import unquote, urlsplit
 
 from nli_spark.settings.paths import is_remote
@@ -75,8 +76,8 @@ class Location(ABC):
     def read_bytes(self) -> bytes: ...
 
     @abstractmethod
-    def head(self, size: int) -> bytes:
-        """The first bytes of a file."""
+    def open(self) -> IO[bytes]:
+        """For reading a part of a file."""
 
     @abstractmethod
     def write_bytes(self, data: bytes) -> None:
@@ -140,9 +141,8 @@ class LocalLocation(Location):
     def names(self) -> list[str]:
         return sorted(entry.name for entry in self.path.iterdir()) if self.is_dir() else []
 
-    def head(self, size: int) -> bytes:
-        with self.path.open("rb") as file:
-            return file.read(size)
+    def open(self) -> IO[bytes]:
+        return self.path.open("rb")
 
     def read_bytes(self) -> bytes:
         return self.path.read_bytes()

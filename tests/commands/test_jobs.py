@@ -1,3 +1,4 @@
+import io
 import json
 import re
 
@@ -114,3 +115,10 @@ def test_a_sweep_gives_each_test_set_its_own_majority_baseline(cli, essays, json
     assert "same-corpus majority 20.0%, cross-corpus majority 50.0%, random 20.0%" in " ".join(shown.split())
     for chart in ("accuracy-interval", "cross-corpus-word"):
         assert "cross-corpus majority baseline" in (tmp_path / "out" / "figures" / f"{chart}.svg").read_text()
+
+
+def test_predict_reads_standard_input_and_prints_its_answer(cli, essays, jsonl, monkeypatch):
+    assert cli("train", jsonl(essays), "--model", "model")[0] == 0
+    monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(essays[-1]["text"].encode())))
+    status, shown, _ = cli("predict", "-", "--model", "model")
+    assert (status, bool(re.search(rf"stdin +{essays[-1]['l1']} ", shown))) == (0, True)

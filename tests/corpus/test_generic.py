@@ -154,7 +154,8 @@ def test_another_encoding_is_never_guessed_and_can_be_named(folder, read, name, 
         ({"a.xlsx": workbook(SHEET, SHEET)}, "read.sheet"),
         ({"a.xlsx": b"not a workbook"}, "not a whole .xlsx"),
         ({"a.csv": CSV, "b.txt": "stray"}, "--format texts or --format table"),
-        ({"a.docx": b"PK"}, "Found no corpus"),
+        ({"a.docx": b"PK"}, "not a whole .docx"),
+        ({"a.pdf": b"%PDF"}, "Found no corpus.*as .docx or .txt"),
     ],
 )
 def test_an_ambiguous_file_is_refused_with_the_cause(folder, read, files, message):

@@ -18,7 +18,9 @@ def labelled(jsonl):
     ("typed", "expected"),
     [
         ("GER DEU de german fre", "German German German German French"),
-        ("no el Farsi NA", "Norwegian Greek Persian NA"),
+        ("no el Farsi", "Norwegian Greek Persian"),
+        ("German. ＧＥＲＭＡＮ ['French'] Chinese-Mandarin", "German German French Mandarin"),
+        ("-1 1", "-1 1"),
         ("Mandarin cmn zh Chinese", "Mandarin Mandarin Chinese Chinese"),
         ("CHN JPN KOR", "CHN JPN KOR"),
         ("SW FR IT", "SW FR IT"),
@@ -91,3 +93,10 @@ def test_several_corpora_keep_their_ids_apart_in_the_outputs(cli, essays, jsonl,
     second = [essay | {"id": first["id"]} for first, essay in zip(essays[::2], essays[1::2], strict=True)]
     assert cli("evaluate", jsonl(essays[::2], "a.jsonl"), jsonl(second, "b.jsonl"), "--out", "out")[0] == 0
     assert len({(row["source"], row["id"]) for row in read_csv(tmp_path / "out" / "predictions.csv")}) == len(essays)
+
+
+def test_a_code_for_no_label_is_none_unless_the_user_keeps_it(read, labelled):
+    corpus = labelled("-1", "0", "1", "n/a")
+    assert [one.get("l1") for one in read(corpus)] == [None, "0", "1", None]
+    assert "no L1, for 2 documents" in read.journal.notes[0]
+    assert [one["l1"] for one in read(corpus, {"l1.missing": ""})] == ["-1", "0", "1", "n/a"]

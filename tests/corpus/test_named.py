@@ -126,12 +126,13 @@ SCRIPT = """<?xml version="1.0" encoding="UTF-8"?>
 
 def test_fce_xml_gives_what_the_learner_wrote(folder, read_anywhere):
     files = {"dataset/0100_2000_6/doc1.xml": SCRIPT, "outliers/doc9.xml": SCRIPT.replace("TR1", "TR9")}
+    files["prompts/0100_2000_6.xml"] = "<xml><exam><q>Write home.</q></exam></xml>"
     assert read_anywhere(folder(files)) == [
         {
             "id": "TR1*0100-1",
             "author": "TR1*0100",
             "l1": "Catalan",
-            "prompt": "1",
+            "prompt": "0100_2000_6/1",
             "text": "I goed to sea & swam.\nVery nise was!",
         }
     ]

@@ -1,43 +1,121 @@
-"""CoNLL-U files. `# newdoc` starts a document, and the comments that come with it are its columns."""
+"""CoNLL-U files. The comments that come with a document's first sentence are its columns.
+
+`# newdoc` starts a document. In a file with none, sentences belong together by a document's id in their comments,
+by the first part of their own ids, or else until their L1 or author changes.
+"""
 
 import re
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import accumulate, pairwise
 
+from nli_spark.corpus.columns import field_named, plain
 from nli_spark.corpus.files import ReadOptions, Record
-from nli_spark.corpus.schema import ANNOTATION
+from nli_spark.corpus.schema import ANNOTATION, REMARKS
 from nli_spark.errors import InputError
 from nli_spark.text.conllu import surface
 
-_COMMENT = re.compile(r"#\s*(?:meta::)?([^=]*?)\s*(?:=\s*(.*?))?\s*")
-_OF_A_SENTENCE = re.compile(r"text|sent_id|newpar|text_.*|newpar id")
+_COMMENT = re.compile(r"#\s*(?:meta::)?([^=:]*?)\s*(?:[=:]\s*(.*?))?\s*")
+_OF_A_SENTENCE = re.compile(r"text|sent_id|newpar|text_(?!id).*|newpar id")
 _NUMBER = re.compile(r"[0-9]+([-.][0-9]+)?")
-
+_SENTENCE_ID = re.compile(r"(.+?)(?:[-_.:]p\d+)?(?:[-_.:#/]s?|s)\d+")
+_DOCUMENT_IDS = ("docid", "documentid", "essayid", "textid")
+_L1_OF_A_TOKEN = re.compile(r"[\t|]L1=([^|\t]+)[^\t]*$")
 Line = tuple[int, str]
 
 
+@dataclass
+class _Sentence:
+    row: int
+    starts_document: bool = False
+    cells: dict[str, str] = field(default_factory=dict)
+    sent_id: str = ""
+    lines: list[tuple[str, bool]] = field(default_factory=list)  # each with whether it is one of the cells
+
+    def said(self, wanted: str) -> str:
+        return next((value for key, value in self.cells.items() if field_named(key) == wanted), "")
+
+
 def parse(data: bytes, options: ReadOptions) -> Iterator[Record]:
-    documents: list[tuple[int, dict[str, Any], list[str]]] = []
-    for lines in _blocks(options.decode(data)):
-        kept, tokens = [], [line for line in lines if not line[1].startswith("#")]
+    sentences = list(_sentences(options.decode(data)))
+    of_the_file: dict[str, str] = {}
+    # Comments above the first `# newdoc` are about the file.
+    while (
+        sentences[1:]
+        and not (sentences[0].starts_document or _has_tokens(sentences[0]))
+        and any(one.starts_document for one in sentences)
+    ):
+        of_the_file |= {key: value for key, value in sentences.pop(0).cells.items() if field_named(key) in ("l1", "l2")}
+    keys, remark = _documents_of(sentences)
+    documents: dict[str | int, list[_Sentence]] = {}
+    for key, sentence in zip(keys, sentences, strict=True):
+        documents.setdefault(key, []).append(sentence)
+    for key, own in documents.items():
+        if len(labels := {one.said("l1") for one in own} - {""}) > 1:
+            raise InputError(
+                f"the document at line {own[0].row} has the L1s {' and '.join(sorted(labels))}. Put `# newdoc` before "
+                "each document."
+            )
+        first = next((place for place, one in enumerate(own) if _has_tokens(one)), len(own))
+        cells = {name: value for one in own[: first + 1] for name, value in one.cells.items()}
+        cells |= {} if not labels or any(field_named(name) == "l1" for name in cells) else {"l1": labels.pop()}
+        cells = {
+            name: value for name, value in of_the_file.items() if field_named(name) not in map(field_named, cells)
+        } | cells
+        blocks = [
+            "\n".join(line for line, is_cell in one.lines if not (is_cell and place == first))
+            for place, one in enumerate(own)
+            if _has_tokens(one)
+        ]
+        cells |= ({"id": key} if isinstance(key, str) else {}) | ({REMARKS: remark} if remark else {})
+        yield own[0].row, cells | {"text": "\n".join(map(surface, blocks)), ANNOTATION: "\n\n".join(blocks)}
+
+
+def _has_tokens(sentence: _Sentence) -> bool:
+    return any(not line.startswith("#") for line, _ in sentence.lines)
+
+
+def _documents_of(sentences: list[_Sentence]) -> tuple[Sequence[str | int], str]:
+    """Each sentence's document, by its id or a number, and a remark if that had to be worked out."""
+    if any(one.starts_document for one in sentences):
+        return list(accumulate(int(one.starts_document) for one in sentences)), ""
+    stated = (next((value for key, value in one.cells.items() if plain(key) in _DOCUMENT_IDS), "") for one in sentences)
+    prefixes = (found[1] if (found := _SENTENCE_ID.fullmatch(one.sent_id)) else "" for one in sentences)
+    for given in (stated, prefixes):
+        ids = _carried_on(given)
+        if len(set(ids) - {""}) > 1:
+            return [one or next(filter(None, ids)) for one in ids], "by-sentence-id"
+    writers = _carried_on(one.said("l1") + one.said("author") for one in sentences)
+    runs = list(accumulate((int(one not in ("", other)) for one, other in pairwise(writers)), initial=0))
+    return runs[: len(sentences)], "by-metadata" if runs[-1] else ""
+
+
+def _carried_on(values: Iterable[str]) -> list[str]:
+    """A sentence that says nothing goes with the one before it."""
+    return list(accumulate(values, lambda before, own: own or before, initial=""))[1:]
+
+
+def _sentences(text: str) -> Iterator[_Sentence]:
+    """Comments with no tokens below them count as a sentence too."""
+    for lines in _blocks(text):
+        _check([line for line in lines if not line[1].startswith("#")])
+        sentence = _Sentence(lines[0][0])
         for number, line in lines:
             key, value = comment.groups() if (comment := _COMMENT.fullmatch(line)) else ("", None)
-            if not documents or key in ("newdoc", "newdoc id", "newdoc_id"):
-                documents.append((number, {}, []))
             if key.startswith("newdoc"):
-                documents[-1][1].update({"id": value} if value else {})
-            elif key and value is not None and not documents[-1][2] and not _OF_A_SENTENCE.fullmatch(key):
-                documents[-1][1][key] = value
-            else:
-                kept.append(line)
-        if tokens:
-            _check(tokens)
-            documents[-1][2].append("\n".join(kept))
-    # Comments above the first `# newdoc` are about the file.
-    for row, cells, blocks in (
-        documents[1:] if len(documents) > 1 and not documents[0][2] and "id" not in documents[0][1] else documents
-    ):
-        yield row, cells | {"text": "\n".join(map(surface, blocks)), ANNOTATION: "\n\n".join(blocks)}
+                if number > sentence.row and (sentence.starts_document or sentence.cells):
+                    yield sentence
+                    sentence = _Sentence(number)
+                sentence.starts_document = True
+                sentence.cells |= {"id": value} if value else {}
+                continue
+            if is_cell := bool(key and value is not None and not _OF_A_SENTENCE.fullmatch(key)):
+                sentence.cells[key] = value or ""
+            elif label := not comment and "L1=" in line and _L1_OF_A_TOKEN.search(line):
+                sentence.cells |= {} if sentence.said("l1") else {"l1": label[1]}
+            sentence.sent_id = value or "" if key == "sent_id" else sentence.sent_id
+            sentence.lines.append((line, is_cell))
+        yield sentence
 
 
 def _blocks(text: str) -> Iterator[list[Line]]:

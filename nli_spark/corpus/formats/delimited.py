@@ -2,8 +2,10 @@
 
 import csv
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
+from dataclasses import replace
+from itertools import islice
 from typing import Final
 
 from nli_spark.corpus.files import ReadOptions, Record
@@ -11,28 +13,46 @@ from nli_spark.corpus.formats.grid import HEADER_WITHIN, Grid, Row, best_header,
 from nli_spark.errors import InputError
 
 SEPARATORS = ",;\t|"
+_QUOTED_AND_SPACED = re.compile(r'"[^"\n]*"(?: "[^"\n]*")+\n')  # R's default
+_ROW_NAMES = re.compile(r'".*"\n"|[^\t\n]+\t.*\n\d+\t')
 
 
 def parse(data: bytes, options: ReadOptions) -> Iterable[Record]:
-    table = grid(data, options)
-    return table.records(options.columns.resolve(table.header).needed) if table.header else []
+    return in_either_quoting(data, options, lambda table: table.documents(options.columns))
 
 
-def grid(data: bytes, options: ReadOptions) -> Grid:
+def in_either_quoting(data: bytes, options: ReadOptions, read: Callable[[Grid], Iterable[Record]]) -> Iterable[Record]:
+    """Spark and R write a quote inside a cell as \\", which is tried where the standard's "" gives no table."""
     text = options.decode(data)
+    if not options.file.quotes or '\\"' not in text:
+        return read(_grid(text, options))
+    try:
+        return list(read(_grid(text, options)))
+    except InputError:
+        return read(_grid(re.sub(r'\\(["\\])', lambda found: '""' if found[1] == '"' else "\\", text), options))
 
-    def merit(separator: str) -> tuple[int, int, bool]:
+
+def _grid(text: str, options: ReadOptions) -> Grid:
+    def merit(separator: str) -> tuple[int, bool, int, bool]:
         top: list[Row] = []
         with suppress(InputError):  # the right separator's errors come up again below
-            for row in filled(rows(text[: 2**20], separator, options)):
-                top.append(row)
-                if len(top) == HEADER_WITHIN:
-                    break
+            top.extend(islice(filled(rows(text[: 2**20], separator, options)), HEADER_WITHIN))
         names, place = best_header(top, options.columns)
-        width = len(top[place][1]) if top else 0
-        return names, width, all(len(cells) <= width for _, cells in top[place:])
+        width, widths = len(top[place][1]) if top else 0, {len(cells) for _, cells in top[place:]}
+        # With no header to go by, the separator is the one that gives every row as many cells.
+        return names, not names and widths == {width} and width > 1, width, max(widths, default=0) <= width
 
-    return find_grid(rows(text, max(SEPARATORS, key=merit), options), options.columns)
+    is_spaced = _QUOTED_AND_SPACED.match(text)
+    separator = " " if is_spaced else max(SEPARATORS, key=merit)
+    table = find_grid(rows(text, separator, options), options.columns)
+    return _without_row_names(table) if _ROW_NAMES.match(text) else table
+
+
+def _without_row_names(table: Grid) -> Grid:
+    """R's write.table starts each row with its name, for which the header has no cell."""
+    found = list(table.rows)
+    is_named = all(len(cells) == len(table.header) + 1 for _, cells in found) and any(cells[-1] for _, cells in found)
+    return replace(table, rows=((number, cells[is_named:]) for number, cells in found))
 
 
 def rows(text: str, separator: str, options: ReadOptions) -> Iterator[Row]:

@@ -1,22 +1,32 @@
 """Rows of cells under a header, as CSV files and spreadsheets have them."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import islice
+from itertools import chain, islice
 
-from nli_spark.corpus.columns import Columns
+from nli_spark.corpus.columns import Columns, field_named, plain
 from nli_spark.corpus.files import Record
-from nli_spark.errors import InputError
+from nli_spark.errors import InputError, listing
 
 Row = tuple[int, list[str]]
-
 HEADER_WITHIN = 20  # rows that are not empty
+_WORDS_OF_A_TEXT = 6
 
 
 @dataclass(frozen=True)
 class Grid:
+    """With no header row, the columns are named by their places, from 1."""
+
     header: list[str]
     rows: Iterator[Row]
+    has_header: bool = True
+
+    def documents(self, columns: Columns) -> Iterable[Record]:
+        if not self.header:
+            return []
+        if not self.has_header and not columns.places:
+            raise no_header(next(self.rows)[1], "--column text=2 --column l1=1")
+        return self.records(columns.resolve(self.header).needed)
 
     def records(self, wanted: Sequence[str]) -> Iterator[Record]:
         places = {name: self.header.index(name) for name in wanted}
@@ -36,19 +46,53 @@ class Grid:
                 yield number, {name: cells[place] for name, place in places.items()}
 
 
+def no_header(first: Sequence[str], example: str) -> InputError:
+    return InputError(
+        f"there is no header row: the first is {listing(first, 8)}. Name columns by their places, as in {example}, "
+        "or add a header. If this is no table, pass --format texts."
+    )
+
+
+def by_place(cells: Sequence[str]) -> list[str]:
+    return [str(place) for place in range(1, len(cells) + 1)]
+
+
 def filled(rows: Iterator[Row]) -> Iterator[Row]:
     return (row for row in rows if any(cell.strip() for cell in row[1]))
 
 
 def best_header(rows: Sequence[Row], columns: Columns) -> tuple[int, int]:
     """(How many usual names it has, its place) for the likeliest header. Rows above it are titles."""
-    scores = [columns.familiarity(cells) for _, cells in rows]
+    scores = [0 if _is_data(cells, columns) else columns.familiarity(cells) for _, cells in rows]
     return max(scores, default=0), scores.index(max(scores)) if scores else 0
 
 
 def find_grid(rows: Iterator[Row], columns: Columns) -> Grid:
     rows = filled(rows)
-    top = list(islice(rows, HEADER_WITHIN))
-    _, place = best_header(top, columns)
-    header = [cell.strip().lstrip("\ufeff") for cell in top[place][1]] if top else []
-    return Grid(header, (row for part in (top[place + 1 :], rows) for row in part))
+    if not (top := list(islice(rows, HEADER_WITHIN))):
+        return Grid([], rows)
+    names, place = best_header(top, columns)
+    header = [cell.strip().lstrip("\ufeff") for cell in top[place][1]]
+    is_numbered = header in (list(map(str, range(start, start + len(header)))) for start in (0, 1))  # as by pandas
+    if not names and not is_numbered and (columns.places or _is_data(header, columns)):
+        return Grid(by_place(header), chain(top, rows), has_header=False)
+    # Qualtrics puts the questions' wording, and then their ids, under the header.
+    below = top[place + 1 :]
+    more = [count for count, (_, cells) in enumerate(below[:2], start=1) if cells[0].startswith('{"ImportId"')]
+    more += [1] if below and _is_header_again(below[0][1], header) else []
+    names_by_place = [
+        str(place) if str(place) in columns.places else name for place, name in enumerate(header, start=1)
+    ]
+    return Grid(header if is_numbered else names_by_place, chain(below[max(more, default=0) :], rows))
+
+
+def _is_data(cells: Sequence[str], columns: Columns) -> bool:
+    """A row with a text in it is no header for the one cell that says "essay"; but a form's questions are long too."""
+    has_text = any(len(cell.split()) >= _WORDS_OF_A_TEXT and not cell.rstrip().endswith(("?", ":")) for cell in cells)
+    is_named = any(plain(cell) in columns.named for cell in cells if len(cell) < 1000)
+    return has_text and not is_named and len({field_named(cell) for cell in cells if len(cell) < 200} - {None}) < 2
+
+
+def _is_header_again(cells: Sequence[str], header: Sequence[str]) -> bool:
+    alike = sum(bool(name) and plain(cell[:200]) == plain(name) for cell, name in zip(cells, header, strict=False))
+    return alike > 1

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+from nli_spark.corpus.columns import with_dotted_names
 from nli_spark.corpus.files import ReadOptions, Record
 from nli_spark.errors import InputError
 
@@ -84,6 +85,10 @@ def _records_in(value: Any, options: ReadOptions) -> list[Any]:
         return value if isinstance(value, list) else [value]
     if _has_text(value, options):
         return [value]
+    if isinstance(value.get("columns"), list) and isinstance(value.get("data"), list):  # pandas: orient="split"
+        if any(not isinstance(row, list) or len(row) != len(value["columns"]) for row in value["data"]):
+            raise InputError("a row under 'data' has not one value for each of the 'columns'. Correct it.")
+        return [dict(zip(map(str, value["columns"]), row, strict=True)) for row in value["data"]]
     members, has_fields = list(value.values()), options.columns.familiarity(value)
     if has_fields and all(isinstance(member, dict) for member in members):  # pandas: {"text": {"0": ...}}
         rows = {row: None for member in members for row in member}
@@ -106,6 +111,7 @@ def _holds_records(member: Any, options: ReadOptions) -> bool:
 
 def _has_text(record: dict[str, Any], options: ReadOptions) -> bool:
     try:
+        record = with_dotted_names(record, options.columns)
         return isinstance(record[options.columns.unfiltered.resolve(list(record)).fields["text"]], str)
     except InputError:
         return False

@@ -1,6 +1,7 @@
 """XML, with no entities of its own and no nesting past the limit."""
 
 import io
+import zipfile
 from typing import IO
 from xml.etree.ElementTree import Element
 from xml.parsers import expat
@@ -43,3 +44,19 @@ def check_nesting(file: IO[bytes], options: ReadOptions, encoding: str | None = 
     parser = expat.ParserCreate(encoding)
     parser.StartElementHandler, parser.EndElementHandler, parser.EntityDeclHandler = enter, leave, refuse_entity
     parser.ParseFile(file)
+
+
+def check_package(data: bytes, options: ReadOptions) -> None:
+    """A workbook or a Word document, which is a zip archive of XML."""
+    with zipfile.ZipFile(io.BytesIO(data)) as archive:
+        # zipfile never unpacks more than a member declares.
+        megabytes = sum(member.file_size for member in archive.infolist()) / 2**20
+        if megabytes > options.limits.workbook_mb:
+            raise InputError(
+                f"it unpacks to {megabytes:,.0f} MB, over the limit of {options.limits.workbook_mb:,g}. "
+                "Save it as CSV or text, or raise limits.workbook_mb with --set."
+            )
+        for name in archive.namelist():
+            if name.endswith(".xml"):
+                with archive.open(name) as member:
+                    check_nesting(member, options)

@@ -1,6 +1,9 @@
-"""Parquet."""
+"""Parquet, and Arrow's own files as Hugging Face saves them."""
 
+import json
 from collections.abc import Iterable
+from contextlib import suppress
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -12,7 +15,51 @@ from nli_spark.errors import DAMAGED_PARQUET, InputError
 def parse(data: bytes, options: ReadOptions) -> Iterable[Record]:
     try:
         file = pq.ParquetFile(pa.BufferReader(data))
-        table = file.read(options.columns.resolve(file.schema_arrow.names).needed)
+        needed = options.columns.resolve(dotted_names(file.schema_arrow)).needed
+        return _records(file.read(list(dict.fromkeys(_top(name, file.schema_arrow) for name in needed))), needed)
     except (pa.ArrowException, OSError):
         raise InputError(DAMAGED_PARQUET) from None
-    return enumerate(table.to_pylist(), start=1)
+
+
+def parse_arrow(data: bytes, options: ReadOptions) -> Iterable[Record]:
+    try:
+        table = (pa.ipc.open_file if data.startswith(b"ARROW1") else pa.ipc.open_stream)(data).read_all()
+    except (pa.ArrowException, OSError):
+        raise InputError("this is not a whole Arrow file. Export or copy it again.") from None
+    return _records(table, options.columns.resolve(dotted_names(table.schema)).needed)
+
+
+def dotted_names(fields: Iterable[pa.Field]) -> list[str]:
+    return [
+        name
+        for one in fields
+        for name in [one.name, *(f"{one.name}.{inner}" for inner in dotted_names(one.type if _is_struct(one) else []))]
+    ]
+
+
+def class_names(schema: pa.Schema) -> dict[str, list[str]]:
+    """Hugging Face stores a class as a number, and the names in the schema."""
+    with suppress(TypeError, KeyError, ValueError, AttributeError):
+        features = json.loads(schema.metadata[b"huggingface"])["info"]["features"]
+        return {name: one["names"] for name, one in features.items() if isinstance(one, dict) and "names" in one}
+    return {}
+
+
+def _records(table: pa.Table, needed: list[str]) -> Iterable[Record]:
+    classes = class_names(table.schema)
+    columns: dict[str, list[Any]] = {}
+    while not columns.keys() >= set(needed):
+        columns |= {name: table[name].to_pylist() for name in needed if name in table.column_names}
+        table = table.flatten()
+    for name in classes.keys() & columns.keys():
+        names = dict(enumerate(classes[name]))
+        columns[name] = [names.get(value, value) for value in columns[name]]
+    return enumerate((dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)), start=1)
+
+
+def _is_struct(field: pa.Field) -> bool:
+    return pa.types.is_struct(field.type)
+
+
+def _top(name: str, schema: pa.Schema) -> str:
+    return name if name in schema.names else next(top for top in schema.names if name.startswith(f"{top}."))

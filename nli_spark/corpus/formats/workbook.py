@@ -4,12 +4,13 @@ import io
 import re
 import warnings
 import zipfile
+from bisect import bisect
 from collections.abc import Iterable, Iterator
 from typing import Any
 
 from nli_spark.corpus.files import ReadOptions, Record
 from nli_spark.corpus.formats.grid import Grid, Row, find_grid
-from nli_spark.corpus.formats.markup import check_nesting
+from nli_spark.corpus.formats.markup import check_package
 from nli_spark.errors import InputError, listing
 
 # A sheet may claim 16,384 columns for every row while it holds next to nothing.
@@ -17,13 +18,12 @@ WIDEST = 256
 
 
 def parse(data: bytes, options: ReadOptions) -> Iterable[Record]:
-    table = grid(data, options)
-    return table.records(options.columns.resolve(table.header).needed) if table.header else []
+    return grid(data, options).documents(options.columns)
 
 
 def grid(data: bytes, options: ReadOptions) -> Grid:
     try:
-        _check_limits(data, options)
+        check_package(data, options)
         with warnings.catch_warnings(action="ignore"):  # about styles and extensions, which are not read
             sheets = {name: find_grid(iter(rows), options.columns) for name, rows in _sheets(data)}
     except InputError:
@@ -48,32 +48,31 @@ def _has_texts(sheet: Grid, options: ReadOptions) -> bool:
         return False
 
 
-def _check_limits(data: bytes, options: ReadOptions) -> None:
-    with zipfile.ZipFile(io.BytesIO(data)) as archive:
-        # zipfile never unpacks more than a member declares.
-        megabytes = sum(member.file_size for member in archive.infolist()) / 2**20
-        if megabytes > options.limits.workbook_mb:
-            raise InputError(
-                f"the workbook unpacks to {megabytes:,.0f} MB, over the limit of {options.limits.workbook_mb:,g}. "
-                "Save it as CSV, or raise limits.workbook_mb with --set."
-            )
-        for name in archive.namelist():
-            if name.endswith(".xml"):
-                with archive.open(name) as member:
-                    check_nesting(member, options)
-
-
 def _sheets(data: bytes) -> Iterator[tuple[str, list[Row]]]:
     from openpyxl import load_workbook
 
     typed, computed = (load_workbook(io.BytesIO(data), read_only=True, data_only=flag) for flag in (False, True))
+    archive = zipfile.ZipFile(io.BytesIO(data))
     for sheet in typed.worksheets:
         rows = dict(_rows(sheet))
         if any(cell.startswith("=") for cells in rows.values() for cell in cells):
             # A formula that was never computed is kept as the text that it is.
             for number, values in _rows(computed[sheet.title]):
                 rows[number] = [value or cell for value, cell in zip(values, rows[number], strict=True)]
+        _fill_merged(rows, archive.read(sheet._worksheet_path))
         yield sheet.title, list(rows.items())
+
+
+def _fill_merged(rows: dict[int, list[str]], sheet: bytes) -> None:
+    """A cell that is merged downwards holds its value only in the first row. Read-only openpyxl does not list them."""
+    from openpyxl.utils import range_boundaries
+
+    numbers = list(rows)
+    for span in re.findall(rb'<(?:\w+:)?mergeCell [^>]*?ref="([A-Z]+\d+:[A-Z]+\d+)"', sheet):
+        column, first, _, last = range_boundaries(span.decode())
+        if first in rows and column <= WIDEST:
+            for number in numbers[bisect(numbers, first) : bisect(numbers, last)]:
+                rows[number][column - 1] = rows[first][column - 1]
 
 
 def _rows(sheet: Any) -> Iterator[Row]:

@@ -3,33 +3,49 @@
 import re
 from collections import Counter
 from collections.abc import Iterator
+from functools import partial
 from xml.etree.ElementTree import Element
 
-from nli_spark.corpus.files import CorpusFile, Layout, Listing, ReadOptions, Record, stem
+from nli_spark.corpus.files import CorpusFile, Layout, ReadOptions, Record, stem
 from nli_spark.corpus.formats import json_text
 from nli_spark.corpus.formats.markup import parse_xml
+from nli_spark.corpus.listing import Listing
 from nli_spark.errors import InputError
 
 _JSON = (".json", ".jsonl")
+_SITTING = re.compile(r"(\d+_\d{4}_\d+)/[^/]*$")
 
 
 def recognises(listing: Listing) -> bool:
-    return any(b"<learner" in start for start in listing.beginnings(".xml")) or any(
+    return any(b"<learner" in start for start in listing.beginnings_of(_scripts(listing))) or any(
         b'"script-s"' in start and b'"edits"' in start for start in listing.beginnings(*_JSON)
     )
 
 
 def layout(listing: Listing, options: ReadOptions) -> Layout:
-    # outliers/ holds scripts that were scrambled on purpose.
-    scripts = [name for name in listing.ending_in(".xml") if "outliers" not in name.lower().split("/")]
-    parts = [CorpusFile(name, parse_script) for name in scripts]
+    scripts = _scripts(listing)
+    sittings = (_SITTING.search(f"{listing.root.name}/{name}") for name in scripts)
+    parts = [
+        CorpusFile(name, partial(parse_script, one and one[1])) for name, one in zip(scripts, sittings, strict=True)
+    ]
     for name in [] if scripts else listing.ending_in(*_JSON):
         split = re.search(r"(?<![a-z])(train|dev|test)(?![a-z])", stem(name).lower())
         parts.append(CorpusFile(name, parse_answers, {"split": split and split[1]}))
     return Layout(parts, codes={})
 
 
-def parse_script(data: bytes, options: ReadOptions) -> Iterator[Record]:
+def _scripts(listing: Listing) -> list[str]:
+    """outliers/ holds scripts that were scrambled on purpose, and prompts/ the questions."""
+    return [name for name in listing.ending_in(".xml") if not {"outliers", "prompts"} & {*name.lower().split("/")}]
+
+
+def _prompt(sitting: str | None, candidate: str, question: object) -> str | None:
+    """Each sitting has its own questions. A candidate's id ends in the sitting, too."""
+    sitting = sitting or "_".join(candidate.split("*")[1:])
+    return "/".join(filter(None, [sitting, str(question).strip()])) if question else None
+
+
+def parse_script(sitting: str | None, data: bytes, options: ReadOptions) -> Iterator[Record]:
     learner = parse_xml(data, options)
     head = learner.find("head")
     if head is None or not (candidate := head.get("sortkey")):
@@ -41,7 +57,7 @@ def parse_script(data: bytes, options: ReadOptions) -> Iterator[Record]:
                 "text": "\n".join("".join(_as_written(part)).strip() for part in answer.iterfind("coded_answer/p")),
                 "l1": head.findtext(".//personnel/language"),
                 "author": candidate,
-                "prompt": answer.findtext("question_number"),
+                "prompt": _prompt(sitting, candidate, answer.findtext("question_number")),
                 "exam_score": answer.findtext("exam_score"),
             }  # fmt: skip
 
@@ -60,4 +76,5 @@ def parse_answers(data: bytes, options: ReadOptions) -> Iterator[Record]:
     for row, cells in json_text.parse(data, options):
         candidate = str(cells.get("id", ""))
         answers[candidate] += 1
-        yield row, cells | {"id": f"{candidate}-{answers[candidate]}", "author": candidate, "prompt": cells.get("q")}
+        prompt = _prompt(None, candidate, cells.get("q"))
+        yield row, cells | {"id": f"{candidate}-{answers[candidate]}", "author": candidate, "prompt": prompt}

@@ -3,13 +3,15 @@
 import re
 
 from nli_spark.corpus.columns import plain
-from nli_spark.corpus.files import CorpusFile, Layout, Listing, ReadOptions, Record, stem
+from nli_spark.corpus.files import CorpusFile, Layout, ReadOptions, Record, stem
+from nli_spark.corpus.listing import Listing
 from nli_spark.corpus.metadata import find_metadata
 
 CODES = {
     "BG": "Bulgarian", "CN": "Chinese", "CZ": "Czech", "DB": "Dutch", "DN": "Dutch", "FIN": "Finnish",
     "FR": "French", "GE": "German", "IT": "Italian", "PO": "Polish", "RU": "Russian", "MOSC": "Russian",
-    "SP": "Spanish", "SW": "Swedish", "FSW": "Swedish",
+    "SP": "Spanish", "SW": "Swedish", "FSW": "Swedish", "JP": "Japanese", "NO": "Norwegian", "TR": "Turkish",
+    "TS": "Tswana",
 }  # fmt: skip
 
 _TAG = re.compile(r"<\s*ICLE[-\s]*([A-Z]*)[^<>\n]*>?", re.IGNORECASE)

@@ -2,8 +2,9 @@
 
 import re
 
-from nli_spark.corpus.files import CorpusFile, Layout, Listing, ReadOptions, stem
+from nli_spark.corpus.files import CorpusFile, Layout, ReadOptions, stem
 from nli_spark.corpus.formats import plain_text
+from nli_spark.corpus.listing import Listing
 
 # ICNALE records a region. One with several languages, or with another region's, keeps its own name.
 CODES = {

@@ -2,7 +2,8 @@
 
 import re
 
-from nli_spark.corpus.files import CorpusFile, Layout, Listing, ReadOptions, Record, stem
+from nli_spark.corpus.files import CorpusFile, Layout, ReadOptions, Record, stem
+from nli_spark.corpus.listing import Listing
 from nli_spark.errors import InputError
 
 _FIELDS = {"author": "Author ID", "l1": "Mother tongue", "prompt": "Task", "level": "Overall CEFR rating"}

@@ -1,9 +1,11 @@
 """PELIC, from PELIC_compiled.csv."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
-from nli_spark.corpus.files import CorpusFile, Layout, Listing, ReadOptions, Record, stem
+from nli_spark.corpus.files import CorpusFile, Layout, ReadOptions, Record, stem
 from nli_spark.corpus.formats import delimited
+from nli_spark.corpus.formats.grid import Grid
+from nli_spark.corpus.listing import Listing
 from nli_spark.errors import InputError
 
 _COLUMNS = {"id": "answer_id", "author": "anon_id", "prompt": "question_id", "level": "level_id"}
@@ -28,8 +30,11 @@ def _compiled(listing: Listing) -> list[str]:
     return [name for name in listing.ending_in(".csv") if stem(name).lower() == "pelic_compiled"]
 
 
-def parse(data: bytes, options: ReadOptions) -> Iterator[Record]:
-    grid = delimited.grid(data, options)
+def parse(data: bytes, options: ReadOptions) -> Iterable[Record]:
+    return delimited.in_either_quoting(data, options, _answers)
+
+
+def _answers(grid: Grid) -> Iterator[Record]:
     if missing := [column for column in _COLUMNS.values() if column not in grid.header]:
         raise InputError(f"this is not PELIC_compiled.csv: it has no column {missing[0]!r}. Try --format table.")
     for row, cells in grid.records([column for column in grid.header if column not in _ANNOTATION]):

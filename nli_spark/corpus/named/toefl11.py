@@ -5,9 +5,10 @@ import re
 from collections.abc import Iterator
 
 from nli_spark.corpus.columns import plain
-from nli_spark.corpus.files import CorpusFile, Layout, Listing, ReadOptions, reading, stem
+from nli_spark.corpus.files import CorpusFile, Layout, ReadOptions, stem
 from nli_spark.corpus.formats import delimited, plain_text
 from nli_spark.corpus.formats.grid import filled
+from nli_spark.corpus.listing import Listing
 from nli_spark.errors import InputError
 
 CODES = {
@@ -25,7 +26,7 @@ _NOT_KNOWN = {"l1": None, "prompt": None, "level": None, "split": None}
 
 def recognises(listing: Listing) -> bool:
     indexes = filter(_INDEX.search, listing.sizes) if any(map(_TEXT.search, listing.sizes)) else []
-    return any(_PROMPT_OR_CODE.search((listing.root / index).head(4096)) for index in indexes)
+    return any(_PROMPT_OR_CODE.search(start) for index in indexes for start in listing.beginnings_of([index]))
 
 
 def layout(listing: Listing, options: ReadOptions) -> Layout:
@@ -34,8 +35,8 @@ def layout(listing: Listing, options: ReadOptions) -> Layout:
     indexes = sorted(filter(_INDEX.search, listing.sizes), key=lambda name: stem(name).lower() == "index")
     for index in indexes:
         split = (_INDEX.findall(index)[0] or "").lower()
-        with reading(str(listing.root / index), options.file.encoding):
-            for name, cells in _index_rows(options.decode((listing.root / index).read_bytes()), options):
+        with listing.open(index, options.file.encoding) as file:
+            for name, cells in _index_rows(options.decode(file.read()), options):
                 known.setdefault(name, {}).update(cells | ({"split": split} if split else {}))
 
     versions: dict[str, dict[str, str]] = {"original": {}, "tokenized": {}}

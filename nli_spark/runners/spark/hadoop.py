@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import io
 import posixpath
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import IO, Any
 from urllib.parse import urlsplit
 
 from py4j.protocol import Py4JError
@@ -74,12 +75,8 @@ class HadoopLocation(Location):
     def names(self) -> list[str]:
         return sorted(one.getPath().getName() for one in self._fs.listStatus(self._path)) if self.is_dir() else []
 
-    def head(self, size: int) -> bytes:
-        stream = self._fs.open(self._path)
-        try:
-            return bytes(stream.readNBytes(size))
-        finally:
-            stream.close()
+    def open(self) -> IO[bytes]:
+        return io.BufferedReader(_Stream(self._fs.open(self._path), self.size()), 2**16)
 
     # Bytes pass through a local file, since Py4J would send them as Base64 text.
     def read_bytes(self) -> bytes:
@@ -117,3 +114,28 @@ class HadoopLocation(Location):
     def remove_if_empty(self) -> None:
         if self.is_dir() and not len(self._fs.listStatus(self._path)):
             self._fs.delete(self._path, False)
+
+
+class _Stream(io.RawIOBase):
+    def __init__(self, stream: Any, size: int) -> None:
+        self._stream, self._size = stream, size
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        data = self._stream.readNBytes(len(buffer))
+        buffer[: len(data)] = data
+        return len(data)
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        self._stream.seek(place := min(max(0, offset + (0, self._stream.getPos(), self._size)[whence]), self._size))
+        return place
+
+    def close(self) -> None:
+        if not self.closed:
+            self._stream.close()
+        super().close()

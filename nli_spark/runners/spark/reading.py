@@ -15,6 +15,7 @@ from urllib.parse import unquote
 import pyarrow as pa
 from pyspark.sql import Column, DataFrame, Window
 from pyspark.sql import functions as F
+from pyspark.sql.types import StructType
 
 from nli_spark.errors import DAMAGED_PARQUET, InputError
 from nli_spark.runners.interface import Parser, in_batches
@@ -38,8 +39,19 @@ def read_on_executors(workspace: Workspace, root: Location, sizes: dict[str, int
     return first.union(*others) if others else first
 
 
-def cells(columns: list[str]) -> Column:
-    return F.struct(*("`" + name.replace("`", "``") + "`" for name in columns)).alias("cells")
+def dotted_columns(fields: StructType, path: tuple[str, ...] = ()) -> dict[str, Column]:
+    """Every column, and every field of a struct under its name with dots."""
+    found = {}
+    for one in fields:
+        here = (*path, one.name)
+        found[".".join(here)] = F.col(".".join("`" + name.replace("`", "``") + "`" for name in here))
+        found |= dotted_columns(one.dataType, here) if isinstance(one.dataType, StructType) else {}
+    return found
+
+
+def cells(frame: DataFrame, names: list[str]) -> Column:
+    columns = dotted_columns(frame.schema)
+    return F.struct(*(columns[name].alias(name) for name in names)).alias("cells")
 
 
 def _dataset(name: str) -> str:
@@ -66,7 +78,7 @@ class _Files:
                 if "CANNOT_MERGE" in str(error):
                     raise InputError("a column has different types in different parts. Write them again.") from None
                 raise
-            needed = cells(parser.columns(first, frame.columns))
+            needed = cells(frame, parser.columns(first, list(dotted_columns(frame.schema))))
         rows = frame.select(_file_column(), (F.col("_metadata.row_index") + 1).alias("row"), needed)
         return self._parse(rows, lambda name, found: parser.rows(name, map(itemgetter("row", "cells"), found)))
 

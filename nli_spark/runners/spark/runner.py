@@ -18,7 +18,7 @@ from nli_spark.runners.local.workers import Workers
 from nli_spark.runners.mined import Mined
 from nli_spark.runners.spark import self_joins
 from nli_spark.runners.spark.cluster import on_a_cluster, prepare_executors
-from nli_spark.runners.spark.reading import cells, read_on_executors
+from nli_spark.runners.spark.reading import cells, dotted_columns, read_on_executors
 from nli_spark.runners.spark.rows import SparkRows
 from nli_spark.runners.spark.session import Connection
 from nli_spark.runners.spark.workspace import Workspace, open_workspace
@@ -62,9 +62,12 @@ class SparkRunner(Runner):
     def rows(self, table: pa.Table) -> Rows:
         return LocalRows(table)
 
+    def columns_of(self, frame: DataFrame) -> list[str]:
+        return list(dotted_columns(frame.schema))
+
     def cells_of(self, frame: DataFrame, columns: list[str]) -> SparkRows:
         """These columns of a caller's frame, as the one struct `cells`, in which any name is allowed."""
-        return SparkRows(self.workspace, frame.select(cells(columns)))
+        return SparkRows(self.workspace, frame.select(cells(frame, columns)))
 
     def spread(self, rows: Rows) -> SparkRows:
         return (

@@ -1,0 +1,12 @@
+"""One thing that an audit has found."""
+
+from dataclasses import dataclass
+from typing import Any
+
+
+@dataclass(frozen=True)
+class Finding:
+    kind: str
+    message: str
+    details: Any
+    is_warning: bool = True

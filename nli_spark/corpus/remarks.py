@@ -1,0 +1,38 @@
+"""What the readers have to say of single documents. They may run on executors, so it travels with the rows."""
+
+from collections import defaultdict
+
+from nli_spark.corpus.catalog import Catalog
+from nli_spark.errors import InputError, listing, plural
+from nli_spark.feedback.journal import Journal
+
+_KEEP = "--set read.markup=keep leaves"
+_NOTES = {
+    "header": f"Took the header lines off {{texts}}, and read the metadata in them. {_KEEP} them.",
+    "markup": f"Took markup, such as HTML or XML tags and any corrections in them, out of {{texts}}. {_KEEP} it.",
+    "tracked": "Read {texts} as they were before their tracked changes. To have those, accept them in Word.",
+    "by-sentence-id": "Told {texts} apart by their sentences' ids or comments, as the CoNLL-U has no `# newdoc`.",
+}
+_WARNINGS = {
+    "other-l1": "The L1 stated in {texts} is not that of their path, and was kept. To go by the path, pass "
+    "--path-pattern, as in '{{l1}}/*', with --column l1=l1.",
+    "by-metadata": "The CoNLL-U does not say where documents start, so {texts} were cut where the L1 or author "
+    "changes. Put `# newdoc` before each.",
+    "sentences": "Each row of {texts} seems to be a sentence, so one essay can fall on both sides of a split. Join "
+    "them into one row for each essay, or name the essay's column with --column author=NAME.",
+}
+
+
+def report_remarks(catalog: Catalog, origin: str, journal: Journal) -> None:
+    ids = defaultdict(list)
+    for name, remarks in zip(catalog["id"], catalog["remarks"], strict=True):
+        for remark in remarks.split():
+            ids[remark].append(name)
+    if 0 < len(ids.get("sentences", [])) < len(catalog) and len(catalog.counts("file")) > 1:
+        raise InputError(
+            f"{origin} holds a table of sentences beside other tables. Name only the file that has one row for each "
+            "essay, or join them into one."
+        )
+    for remark, names in ids.items():
+        texts = f"{plural(len(names), 'text')} ({listing(names, 1)})"
+        (journal.note if remark in _NOTES else journal.warn)((_NOTES | _WARNINGS)[remark].format(texts=texts))

@@ -1,0 +1,230 @@
+"""Each kind of corpus gives the same three essays, on both runners. The texts are our own."""
+
+import bz2
+import gzip
+import io
+import json
+import lzma
+import tarfile
+import zipfile
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from docx import Document
+from docx.oxml import OxmlElement
+from openpyxl import Workbook
+
+from nli_spark.errors import InputError
+
+ESSAYS = [
+    ("German", 'We "must" the early train take, always.'),
+    ("German", "He has a café in the old town."),
+    ("Polish", "In winter is very cold in my city."),
+]
+ROWS = [{"l1": l1, "text": text} for l1, text in ESSAYS]
+LINES = "".join(json.dumps(row) + "\n" for row in ROWS).encode()
+
+
+def table(row, header="", quote='""'):
+    rows = (row.format(n=number, l1=l1, text=text.replace('"', quote)) for number, (l1, text) in enumerate(ESSAYS, 1))
+    return header + "\n".join(rows) + "\n"
+
+
+def files(name, content="{text}", make=str):
+    numbered = enumerate(ESSAYS, 1)
+    return {name.format(n=n, l1=l1): make(content.format(n=n, l1=l1, text=text)) for n, (l1, text) in numbered}
+
+
+def saved(write):
+    write(buffer := io.BytesIO())
+    return buffer.getvalue()
+
+
+def zipped(contents):
+    def write(buffer):
+        with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED) as archive:
+            for name, data in contents.items():
+                archive.writestr(name, data)
+
+    return saved(write)
+
+
+def tarred(contents, kind=tarfile.REGTYPE):
+    def write(buffer):
+        with tarfile.open(fileobj=buffer, mode="w:gz") as archive:
+            for name, text in contents.items():
+                entry = tarfile.TarInfo(name)
+                entry.size, entry.type = len(text.encode()), kind
+                archive.addfile(entry, io.BytesIO(text.encode()))
+
+    return saved(write)
+
+
+def corrected_in_word(text):
+    """The last word is struck out, and another put in, as tracked changes."""
+    document, (start, _, last) = Document(), text.rpartition(" ")
+    paragraph = document.add_paragraph(f"{start} ")
+    for change, kind, words in (("w:del", "w:delText", last), ("w:ins", "w:t", "better")):
+        element, run, inner = map(OxmlElement, (change, "w:r", kind))
+        inner.text = words
+        run.append(inner)
+        element.append(run)
+        paragraph._p.append(element)
+    return saved(document.save)
+
+
+def merged_labels():
+    book = Workbook()
+    for row in [["Essay", "Mother tongue"], *([text, l1] for l1, text in ESSAYS)]:
+        book.active.append(row)
+    book.active.merge_cells("B2:B3")
+    return saved(book.save)
+
+
+def hugging_face(write):
+    features = {"info": {"features": {"label": {"names": ["Polish", "German"], "_type": "ClassLabel"}}}}
+    rows = pa.table(
+        {"text": [text for _, text in ESSAYS], "label": [1, 1, 0]}, metadata={"huggingface": json.dumps(features)}
+    )
+    return saved(lambda buffer: write(rows, buffer))
+
+
+def as_stream(rows, buffer):
+    with pa.ipc.new_stream(buffer, rows.schema) as writer:
+        writer.write_table(rows)
+
+
+def treebank(comments):
+    def sentences(number, l1, text):
+        for part, words in enumerate([text.split()[:3], text.split()[3:]], start=1):
+            tokens = "".join(f"{place}\t{word}\t_\tX\t_\t_\t_\t_\t_\t_\n" for place, word in enumerate(words, start=1))
+            yield comments(part).format(n=number, part=part, l1=l1) + tokens
+
+    return "\n".join(one for number, essay in enumerate(ESSAYS) for one in sentences(number, *essay))
+
+
+TEI = """<TEI xmlns="http://www.tei-c.org/ns/1.0"><teiHeader><title>About {l1}</title>
+<note type="mother-tongue">{l1}</note></teiHeader><text><body>
+<p><choice><sic>{text}</sic><corr>Better.</corr></choice><note>Good</note></p></body></text></TEI>"""
+KINDS = {
+    "bzip2 lines": {"part-0.jsonl.bz2": bz2.compress(LINES)},
+    "xz beside its contents": {"a.jsonl.xz": lzma.compress(LINES), "a.jsonl": LINES},
+    "zstd": {"a.jsonl.zst": pa.compress(LINES, "zstd", asbytes=True)},
+    "gzipped texts": files("{l1}/{n}.txt.gz", make=lambda text: gzip.compress(text.encode())),
+    "a Mac's zip": {"a.zip": zipped(files("corpus/{l1}/{n}.txt") | {"__MACOSX/corpus/._1.txt": "junk"})},
+    "a zip for each L1": {
+        f"{l1}.zip": zipped({name: text for name, text in files("{l1}{n}.txt").items() if l1 in name})
+        for l1 in ("German", "Polish")
+    },
+    "a tarball with an index": {
+        "a.tar.gz": tarred(files("./t/{n}.txt") | {"index.csv": table("{n}.txt,{l1}", "file,l1\n")})
+    },
+    "tracked changes": files("{l1}/{n}.docx", make=corrected_in_word),
+    "numbered files": files("{l1}/essay.00{n}"),
+    "L1 below a year": files("202{n}/{l1}/a.txt"),
+    "L1 at a name's end": files("s{n}-{l1}.txt"),
+    "column=value": files("native language={l1}/{n}.txt"),
+    "front matter": files("batch/{n}.txt", "---\nNative language: {l1}\nAge: 20\n---\n{text}"),
+    "header elements": files("{n}.txt", "<l1>{l1}</l1>\n<age>20</age>\n{text}"),
+    "corrections in tags": files("{l1}/{n}.txt", "<NS type='R'><i>{text}</i><c>Better.</c></NS>"),
+    "a page": files("{l1}/{n}.html", "<html><head><title>{l1}</title></head><body><p>{text}&nbsp;</p></body></html>"),
+    "a TEI corpus": {"a.xml": "<teiCorpus>" + "".join(files("{n}", TEI).values()) + "</teiCorpus>"},
+    "M2 as .txt": files("{l1}/{n}.txt", "S {text}\nA 0 1|||R:OTHER|||Better|||REQUIRED|||-NONE-|||0\n"),
+    "R's spaces": {"a.csv": table('"r{n}" "{l1}" "{text}"', '"l1" "text"\n', '\\"')},
+    "Spark's quotes": {"part-0.csv": table('{l1};"{text}"', "l1;text\n", '\\"')},
+    "older Qualtrics": {
+        "a.csv": table('x,R{n},{l1},"{text}"', "EndDate,ResponseId,L1,Essay\nEnd Date,Response ID,Language?,Write\n")
+    },
+    "Excel's text": {"a.txt": table('"{text}"\t{l1}', "Essay\tFirst language\n")},
+    "fastText": {"a.train": table("__label__{l1} {text}", quote='"')},
+    "merged cells": {"a.xlsx": merged_labels()},
+    "pandas' split": {"a.json": json.dumps({"columns": ["l1", "text"], "data": ESSAYS})},
+    "doccano": {"a.jsonl": "\n".join(json.dumps({"text": text, "meta": {}, "labels": [l1]}) for l1, text in ESSAYS)},
+    "a struct": {
+        "a.parquet": saved(lambda file: pq.write_table(pa.Table.from_pylist([{"data": row} for row in ROWS]), file))
+    },
+    "class numbers": {"data/train-00000-of-00001.parquet": hugging_face(pq.write_table)},
+    "a saved data set": {"data-0.arrow": hugging_face(as_stream), "state.json": "{}", "dataset_info.json": "{}"},
+    "a document's id on each sentence": {"a.conllu": treebank(lambda _: "# doc_id = d{n}\n# meta::L1 = {l1}\n")},
+    "sentence ids": {"a.conllu": treebank(lambda _: "# sent_id = essay_{n}_s{part}\n# L1: {l1}\n")},
+    "newdoc alone": {"b/a.conllu": treebank(lambda part: "# newdoc\n# mother_tongue = {l1}\n" * (part == 1))},
+}
+
+
+def essays_in(documents):
+    return sorted((one.get("l1"), " ".join(one["text"].split())) for one in documents)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_the_essays_and_their_l1s_are_found(folder, read, kind):
+    root = folder(KINDS[kind])
+    found = read(root)
+    assert essays_in(found) == sorted(ESSAYS)
+    assert read(root, on_executors=True) == found
+
+
+def test_an_archive_is_read_at_a_hadoop_uri(mounted, read):
+    (mounted / "essays.zip").write_bytes(zipped(files("{l1}/{n}.txt")))
+    assert essays_in(read("viewfs://test/data/essays.zip", on_executors=True)) == sorted(ESSAYS)
+
+
+NESTED = [{"body": {"raw": text}, "notes": [{"choices": [l1]}]} for l1, text in ESSAYS]
+
+
+@pytest.mark.parametrize(
+    ("contents", "refusal", "remedy"),
+    [
+        (
+            {"a.csv": table('{l1},essay,"{text}"')},
+            "no header row.*--column text=2",
+            {"read.columns": {"text": "3", "l1": "1"}},
+        ),
+        (
+            files("e{n}.txt") | {"i.csv": table("e{n}.txt,{l1}")},
+            "no header row.*--column l1=2",
+            {"read.columns.l1": "2"},
+        ),
+        (
+            {"a.json": json.dumps(NESTED)},
+            "--column text=body.raw",
+            {"read.columns": {"text": "body.raw", "l1": "notes.0.choices"}},
+        ),
+        ({"a.jsonl.gz": gzip.compress(LINES)}, "limits.unpacked_mb", {"limits.unpacked_mb": 1}),
+    ],
+)
+def test_the_remedy_that_a_refusal_names_works(folder, read, contents, refusal, remedy):
+    with pytest.raises(InputError, match=refusal):
+        read(folder(contents), {"limits.unpacked_mb": 1e-5})
+    assert essays_in(read(folder(contents), remedy)) == sorted(ESSAYS)
+
+
+@pytest.mark.parametrize(
+    ("contents", "message"),
+    [
+        ({"a.zip": zipped({"a.txt": " " * 2**21})}, "more than the limit of 1 MB"),
+        ({"a.tgz": tarred({"a.txt": " " * 2**21})}, "more than the limit of 1 MB"),
+        ({"a.zip": zipped({"x/../../a.txt": "Hi"})}, "points outside"),
+        ({"a.tgz": tarred({"/a.txt": "Hi"})}, "points outside"),
+        ({"a.tgz": tarred({"a.txt": ""}, tarfile.SYMTYPE)}, "is a link"),
+        ({"a.zip": zipped({"a.txt": "Hi"})[:-9]}, "cannot be unpacked"),
+        ({"a.jsonl.gz": gzip.compress(LINES)[:-20]}, "cannot be unpacked"),
+        ({"t/metadata/v1.metadata.json": "{}", "t/data/a.jsonl": LINES}, "Iceberg"),
+        ({"a.jsonl": LINES, "b.csv": "essay_id,sent_no,text\n1,1,We must.\n"}, "table of sentences beside"),
+        ({"a.jsonl": LINES, "writers.csv": "id,l1\n1,German\n"}, "join them into one row for each essay"),
+        ({"a.xml": "<essays><essay>Hi</essay></essays>", "b.xml": "<essays/>"}, "only TEI and FCE"),
+        ({"a.conllu": "# newdoc\n" + treebank(lambda _: "# l1 = {l1}\n")}, "L1s German and Polish"),
+    ],
+)
+def test_what_cannot_be_read_rightly_is_refused_by_name_and_nothing_is_written(folder, read, contents, message):
+    root = folder(contents)
+    with pytest.raises(InputError, match=message):
+        read(root, {"limits.unpacked_mb": 1})
+    assert {path for path in root.parent.rglob("*") if path.is_file()} == {root / name for name in contents}
+
+
+@pytest.mark.parametrize(
+    "text", ["Subject: my room\nDear Sir,", "Student: I think that it is so\nWhy?", "I <name> am 2 < 3"]
+)
+def test_what_only_looks_like_a_header_or_markup_is_the_learners(folder, read, text):
+    assert read(folder({"a.txt": text}))[0]["text"] == text
