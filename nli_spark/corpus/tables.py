@@ -10,6 +10,7 @@ import pyarrow.parquet as pq
 from nli_spark.corpus.columns import field_named
 from nli_spark.corpus.files import CorpusFile, Layout, Parser, ReadOptions
 from nli_spark.corpus.formats import delimited, fasttext, json_text, parquet, workbook
+from nli_spark.corpus.formats.grid import HEADER_WITHIN
 from nli_spark.corpus.listing import Listing
 from nli_spark.corpus.paths import read_paths
 
@@ -54,14 +55,20 @@ def _parser_for(start: str, options: ReadOptions) -> Parser | None:
         return fasttext.parse
     if re.match(r'\{\s*"[^"]+"\s*:', lines[0]):
         return json_text.parse
-    cells = [cell.strip('" ') for cell in re.split(f"[{delimited.SEPARATORS}]", lines[0][:2000])]
-    has_header = options.columns.familiarity(cells) > 1 and ("text" in map(field_named, cells) or options.file.columns)
+    # Under a title only tabs make a header, since any sentence may have commas.
+    headers = [lines[0], *(line for line in lines[1:HEADER_WITHIN] if "\t" in line)]
+    has_header = any(_is_header(line, options) for line in headers)
     tabs = {line.count("\t") for line in lines[: max(_FEWEST_ROWS, len(lines) - 1)]}  # the last line may be cut short
     # Numbered lines of an essay have one tab each too, but only a number before it.
     has_rows = (
         len(lines) >= _FEWEST_ROWS and len(tabs) == 1 and tabs != {0} and not re.match(r"[\d\W]+\t[^\t]*$", lines[0])
     )
     return delimited.parse if has_header or has_rows else None
+
+
+def _is_header(line: str, options: ReadOptions) -> bool:
+    cells = [cell.strip('" ') for cell in re.split(f"[{delimited.SEPARATORS}]", line[:2000])]
+    return options.columns.familiarity(cells) > 1 and ("text" in map(field_named, cells) or bool(options.file.columns))
 
 
 def _layout(listing: Listing, parsers: dict[str, Parser], options: ReadOptions) -> Layout:

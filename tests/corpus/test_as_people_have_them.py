@@ -132,6 +132,9 @@ KINDS = {
     "a TEI corpus": {"a.xml": "<teiCorpus>" + "".join(files("{n}", TEI).values()) + "</teiCorpus>"},
     "M2 as .txt": files("{l1}/{n}.txt", "S {text}\nA 0 1|||R:OTHER|||Better|||REQUIRED|||-NONE-|||0\n"),
     "R's spaces": {"a.csv": table('"r{n}" "{l1}" "{text}"', '"l1" "text"\n', '\\"')},
+    "R's empty last column": {"a.tsv": table('"{n}"\t"{l1}"\t"{text}"\t""', '"l1"\t"text"\t"notes"\n')},
+    "rows that end in a tab": {"a.tsv": table('{n}\t{l1}\t"{text}"\t', "id\tl1\ttext\n")},
+    "Excel's text under a title": {"a.txt": table('"{text}"\t{l1}', "Spring term\n\nEssay\tFirst language\n")},
     "Spark's quotes": {"part-0.csv": table('{l1};"{text}"', "l1;text\n", '\\"')},
     "older Qualtrics": {
         "a.csv": table('x,R{n},{l1},"{text}"', "EndDate,ResponseId,L1,Essay\nEnd Date,Response ID,Language?,Write\n")

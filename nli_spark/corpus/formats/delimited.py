@@ -45,14 +45,17 @@ def _grid(text: str, options: ReadOptions) -> Grid:
     is_spaced = _QUOTED_AND_SPACED.match(text)
     separator = " " if is_spaced else max(SEPARATORS, key=merit)
     table = find_grid(rows(text, separator, options), options.columns)
-    return _without_row_names(table) if _ROW_NAMES.match(text) else table
+    if not _ROW_NAMES.match(text):
+        return table
+    return _without_row_names(table, text.rstrip("\n").endswith(separator) and all(table.header[-1:]))
 
 
-def _without_row_names(table: Grid) -> Grid:
+def _without_row_names(table: Grid, rows_end_in_separator: bool) -> Grid:
     """R's write.table starts each row with its name, for which the header has no cell."""
     found = list(table.rows)
-    is_named = all(len(cells) == len(table.header) + 1 for _, cells in found) and any(cells[-1] for _, cells in found)
-    return replace(table, rows=((number, cells[is_named:]) for number, cells in found))
+    is_wider = all(len(cells) == len(table.header) + 1 for _, cells in found)
+    is_named = is_wider and (not rows_end_in_separator or any(cells[-1] for _, cells in found))
+    return replace(table, rows=filled((number, cells[is_named:]) for number, cells in found))
 
 
 def rows(text: str, separator: str, options: ReadOptions) -> Iterator[Row]:
