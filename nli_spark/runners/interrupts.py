@@ -8,7 +8,7 @@ import sys
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, wait
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from select import select
 from socket import SocketIO
 from threading import Thread, Timer
@@ -25,6 +25,7 @@ class _State:
     received: int | None = None
     holding: bool = False
     other_calls: Sequence[Future[None]] = ()
+    contexts: list[Any] = field(default_factory=list)
 
 
 _state = _State()
@@ -39,7 +40,8 @@ def ending_on_signals() -> Iterator[None]:
 
     def signal_again(unraisable: sys.UnraisableHookArgs) -> None:
         # Python drops what a finaliser raises, and Py4J runs one for every Java object.
-        if unraisable.exc_type is KeyboardInterrupt and (number := _state.received):
+        if unraisable.exc_type is KeyboardInterrupt and _state.received:
+            number = _state.received
             _state.received = None
             Timer(0.05, os.kill, (os.getpid(), number)).start()
         else:
@@ -71,6 +73,16 @@ def holding_signals() -> Iterator[None]:
         raise KeyboardInterrupt
 
 
+@contextmanager
+def cancelling_on_signals(context: Any) -> Iterator[None]:
+    """Hand over the SparkContext whose jobs a signal is to cancel."""
+    _state.contexts.append(context)
+    try:
+        yield
+    finally:
+        _state.contexts.remove(context)
+
+
 def wait_for_calls(calls: Sequence[Future[None]]) -> None:
     """Wait for other threads' calls to Spark. A signal cancels their jobs as it would this thread's."""
     _state.other_calls = calls
@@ -87,11 +99,11 @@ def _interrupt(number: int, frame: FrameType | None) -> None:
         _state.received = number
         if _state.holding:
             return
-        if context := getattr(getattr(sys.modules.get("pyspark"), "SparkContext", None), "_active_spark_context", None):
+        if _state.contexts:
             reader = frame.f_locals.get("self") if frame else None
             awaited = [reader] if isinstance(reader, SocketIO) else []
             # This thread's connection to the JVM may be in the middle of a call.
-            cancel = Thread(target=_bring_to_rest, args=(context, awaited), daemon=True)
+            cancel = Thread(target=_bring_to_rest, args=(_state.contexts[-1], awaited), daemon=True)
             cancel.start()
             cancel.join(_PATIENCE_SECONDS)
     raise KeyboardInterrupt
@@ -105,10 +117,18 @@ def _bring_to_rest(context: Any, awaited: list[SocketIO]) -> None:
     """
     deadline = monotonic() + _PATIENCE_SECONDS
     with suppress(Exception):  # Spark may be starting, stopping or dead
-        running_tasks = context._jsc.sc().taskScheduler().taskIdToTaskSetManager()
+        tracker = context.statusTracker()
+        ended = set(tracker.getJobIdsForGroup()) - set(tracker.getActiveJobsIds())
         while monotonic() < deadline:
             context.cancelAllJobs()
             answered = select(awaited, [], [], 0)[0] == awaited and all(call.done() for call in _state.other_calls)
-            if answered and running_tasks.isEmpty():
+            sleep(0.05)  # the tracker hears of everything a moment late
+            if answered and not any(_is_running(tracker, job) for job in set(tracker.getJobIdsForGroup()) - ended):
                 return
-            sleep(0.05)
+
+
+def _is_running(tracker: Any, job_id: int) -> bool:
+    """A cancelled job has failed at once, but its stages count their tasks until those really end."""
+    job = tracker.getJobInfo(job_id)
+    stages = filter(None, map(tracker.getStageInfo, job.stageIds))
+    return job.status == "RUNNING" or any(stage.numActiveTasks for stage in stages)

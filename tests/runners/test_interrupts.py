@@ -79,6 +79,14 @@ def test_no_task_writes_once_the_interrupt_is_raised(spark, tmp_path):
     assert trace.read_text() == written
 
 
+def test_the_wait_ends_as_soon_as_spark_is_at_rest(spark):
+    spark.range(1).collect()
+    with pytest.raises(KeyboardInterrupt), ending_on_signals():
+        sent = time.monotonic()
+        signal.raise_signal(signal.SIGTERM)
+    assert time.monotonic() - sent < 5
+
+
 def test_a_signal_cancels_a_job_that_another_thread_has_yet_to_start(spark):
     def late_job():
         time.sleep(0.2)

@@ -16,6 +16,7 @@ from typing import TYPE_CHECKING, Any
 
 from nli_spark.errors import InputError
 from nli_spark.feedback import progress
+from nli_spark.runners.interrupts import cancelling_on_signals
 from nli_spark.runners.spark.installed import require_matching_pyspark, require_supported
 from nli_spark.runners.spark.java import ensure_java
 from nli_spark.storage.locations import Location
@@ -67,13 +68,17 @@ class Connection:
 
     def start(self) -> None:
         """Returns at once, so that the driver can read while the JVM starts."""
-        if self.session is None and self._starting is None and (running := running_session()):
+        if self.session or self._starting:
+            return
+        if running := running_session():
             from nli_spark.runners.spark.cluster import with_our_python
 
             require_supported(running.version)
             self.cleanup.enter_context(with_our_python(running))
+            if not is_connect(running):
+                self.cleanup.enter_context(cancelling_on_signals(running.sparkContext))
             self.session = running
-        if self.session is None and self._starting is None:
+        else:
             more = {} if under_spark_submit() else self.more_properties(self.properties)
             # Closing the pool waits for the start, since PySpark gives no hold on the JVM until it is up.
             started = self.cleanup.enter_context(ExitStack())
@@ -162,6 +167,7 @@ def start_session(properties: Mapping[str, str]) -> Iterator[SparkSession]:
         require_supported(context.version)
         spark = SparkSession.builder.config(map=options).getOrCreate()
         cleanup.callback(_stop, spark)
+        cleanup.enter_context(cancelling_on_signals(context))
         yield spark
 
 
