@@ -1,19 +1,30 @@
-"""The other cores of this machine. They are processes, since LIBLINEAR has one random generator for each."""
+"""The other cores of this machine. They are processes, since LIBLINEAR has one random generator for each.
 
-import math
+They are loky's processes, which do not run the user's script again, and each has its own pipe. loky's pool would
+replace a worker that holds a matrix, and the standard one can hang if a worker is killed in the middle of a message.
+"""
+
 import os
 import pickle
 import signal
 import tempfile
+import traceback
 from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures.process import BrokenProcessPool
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import lru_cache, partial
 from importlib import import_module
+from multiprocessing.connection import Connection
 from pathlib import Path
+from queue import SimpleQueue
 from threading import Thread
 from time import sleep
 from typing import Any
+
+import cloudpickle
+import psutil
 
 from nli_spark.errors import InputError
 from nli_spark.runners.interface import Result, Task
@@ -28,36 +39,63 @@ _ONE_THREAD = dict.fromkeys(
 class Workers:
     count: int = 1
     scratch: str | None = None
-    _pool: Any = None
+    _processes: list[Any] = field(default_factory=list)
 
     def are_worth(self, seconds: float) -> bool:
         """Whether work that would take so long here is done sooner by them."""
-        return seconds - seconds / self.count > (_SECONDS_TO_HAND_OVER if self._pool else _SECONDS_TO_START)
+        return seconds - seconds / self.count > (_SECONDS_TO_HAND_OVER if self._processes else _SECONDS_TO_START)
 
     def start(self, *modules: str) -> None:
         """Returns at once. They import these modules while this process goes on."""
-        from joblib.externals.loky import ProcessPoolExecutor
+        from joblib.externals.loky.backend import get_context
 
-        if self.count > 1 and not self._pool:
-            settings = {"initializer": _begin, "initargs": (os.getpid(), modules), "env": _ONE_THREAD}
-            self._pool = ProcessPoolExecutor(self.count, **settings)
-            self._pool.submit(int)
+        if self.count == 1 or self._processes:
+            return
+        context = get_context("loky")
+        self._idle: SimpleQueue[Connection] = SimpleQueue()
+        for _ in range(self.count):
+            ours, theirs = context.Pipe()
+            with theirs:  # only the worker keeps this end, so the pipe closes if it dies
+                arguments = (theirs, os.getpid(), modules)
+                process = context.Process(target=_serve, args=arguments, env=_ONE_THREAD, daemon=True)
+                process.start()
+            self._processes.append(process)
+            self._idle.put(ours)
 
     def stop(self) -> None:
-        if self._pool:
-            self._pool.shutdown(kill_workers=True)
+        for process in self._processes:
+            if process.is_alive():
+                with suppress(psutil.NoSuchProcess):
+                    worker = psutil.Process(process.pid)
+                    for member in [worker, *worker.children(recursive=True)]:
+                        member.kill()
+                process.join()
 
     def run(self, work: Callable[[Task], Result], tasks: Iterable[Task]) -> Iterator[Result]:
         """In order. `work` may be large, so it goes through a file, which each worker reads once."""
-        import cloudpickle
-
         self.start()
         with self._folder() as folder:
-            with (file := Path(folder, "work")).open("wb") as output:
+            file = Path(folder, "work")
+            with file.open("wb") as output:
                 cloudpickle.dump(work, output)
-            pending = [self._pool.submit(partial(_do, file), task) for task in tasks][::-1]
-            while pending:
-                yield pending.pop().result()
+            threads = ThreadPoolExecutor(self.count)
+            results = threads.map(partial(self._ask, file), tasks)
+            threads.shutdown(wait=False)  # or a failure or Ctrl-C would wait for the tasks in progress
+            yield from results
+
+    def _ask(self, file: Path, task: Any) -> Any:
+        request = cloudpickle.dumps((file, task))
+        pipe = self._idle.get()
+        try:
+            pipe.send_bytes(request)
+            outcome, trace = pipe.recv()
+        except (EOFError, OSError):
+            raise BrokenProcessPool("A worker was killed, perhaps for want of memory.") from None
+        finally:
+            self._idle.put(pipe)
+        if trace:
+            raise outcome from RuntimeError(f"In a worker:\n{trace}")
+        return outcome
 
     def _folder(self) -> tempfile.TemporaryDirectory[str]:
         try:
@@ -67,8 +105,13 @@ class Workers:
             raise InputError(f"Cannot write in {self.scratch} ({error.strerror}). Change --scratch.") from None
 
 
-def _do(file: Path, task: Any) -> Any:
-    return _work_in(file)(task)
+def _answer(request: bytes) -> bytes:
+    """A task's result and no traceback, or else its error with one."""
+    try:
+        file, task = pickle.loads(request)
+        return cloudpickle.dumps((_work_in(file)(task), None))
+    except Exception as error:
+        return cloudpickle.dumps((error, traceback.format_exc()))
 
 
 @lru_cache(maxsize=1)
@@ -77,9 +120,8 @@ def _work_in(file: Path) -> Callable[[Any], Any]:
         return pickle.load(stream)
 
 
-def _begin(parent: int, modules: tuple[str, ...]) -> None:
+def _serve(pipe: Connection, parent: int, modules: tuple[str, ...]) -> None:
     """Leave Ctrl-C to the job, and end with it even if it is killed."""
-    from joblib.externals.loky import process_executor
 
     def watch() -> None:
         while os.getppid() == parent:
@@ -88,7 +130,9 @@ def _begin(parent: int, modules: tuple[str, ...]) -> None:
 
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     Thread(target=watch, daemon=True).start()
-    process_executor._MAX_MEMORY_LEAK_SIZE = math.inf  # or a worker that holds a matrix is replaced between tasks
     for name in modules:
         with suppress(ImportError):  # the task that needs it will say so
             import_module(name)
+    with suppress(EOFError, OSError):  # the job has ended
+        while True:
+            pipe.send_bytes(_answer(pipe.recv_bytes()))

@@ -3,6 +3,7 @@ import signal
 import subprocess
 import sys
 import time
+from concurrent.futures.process import BrokenProcessPool
 
 import psutil
 import pyarrow as pa
@@ -41,6 +42,49 @@ def test_a_workers_refusal_arrives_as_it_was_worded(workers):
         list(workers.run(refuse, [0]))
 
 
+def test_a_killed_worker_breaks_the_pool(workers):
+    with pytest.raises(BrokenProcessPool):
+        list(workers.run(lambda _: os.kill(os.getpid(), signal.SIGKILL), range(5)))
+
+
+def test_a_worker_that_holds_a_large_matrix_is_not_replaced(workers):
+    def hold(_):
+        if not hasattr(sys, "held"):
+            sys.held = b"x" * 350_000_000
+        time.sleep(0.6)
+        return os.getpid()
+
+    first = set(workers.run(lambda _: time.sleep(0.2) or os.getpid(), range(4)))
+    assert set(workers.run(hold, range(6))) == first
+
+
+def test_a_script_needs_no_guard_and_its_workers_have_one_blas_thread(tmp_path):
+    (tmp_path / "script.py").write_text("""if True:
+        import numpy, threadpoolctl
+        from nli_spark.runners.local.workers import Workers
+        print("once", flush=True)
+        threads = lambda: numpy.ones(1) @ [max(pool["num_threads"] for pool in threadpoolctl.threadpool_info())]
+        print(*Workers(2).run(lambda task: task(), [threads, threads]))
+    """)
+    environment = os.environ | {"OPENBLAS_NUM_THREADS": "2"}
+    done = subprocess.run([sys.executable, tmp_path / "script.py"], env=environment, capture_output=True, timeout=60)
+    assert (done.stdout, done.stderr) == (b"once\n1.0 1.0\n", b"")
+
+
+def test_stopping_kills_busy_workers_and_what_they_started(workers):
+    def work(task):
+        if task:
+            time.sleep(600)
+        return os.getpid(), subprocess.Popen([sys.executable, "-c", "import time; time.sleep(600)"]).pid
+
+    results = workers.run(work, [0, 1, 1])
+    processes = [psutil.Process(pid) for pid in next(results)]
+    workers.stop()
+    with pytest.raises(BrokenProcessPool):
+        next(results)
+    assert psutil.wait_procs(processes, timeout=10)[1] == []
+
+
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
 def test_workers_end_with_their_job_and_say_nothing(tmp_path, number):
     script = """if True:
@@ -50,7 +94,8 @@ def test_workers_end_with_their_job_and_say_nothing(tmp_path, number):
         from nli_spark.runners.interrupts import ending_on_signals
         from nli_spark.runners.local.workers import Workers
         with reporting_errors(), ending_on_signals(), ExitStack() as cleanup:
-            cleanup.callback((workers := Workers(2, ".")).stop)
+            workers = Workers(2, ".")
+            cleanup.callback(workers.stop)
             list(workers.run(lambda _: (print(flush=True), time.sleep(600)), [0, 1]))
     """
     options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True, "start_new_session": True}
@@ -58,7 +103,8 @@ def test_workers_end_with_their_job_and_say_nothing(tmp_path, number):
     with psutil.Popen([sys.executable, "-c", script], cwd=tmp_path, preexec_fn=heed, **options) as job:
         assert job.stdout.read(2) == "\n\n"
         # A terminal sends Ctrl-C to the whole group.
-        os.killpg(job.pid, number) if number == signal.SIGINT else job.kill()
+        send = os.killpg if number == signal.SIGINT else os.kill
+        send(job.pid, number)
         errors = job.communicate(timeout=60)[1]  # the pipes close only once every worker has ended
     if number == signal.SIGINT:
         assert (errors, list(tmp_path.iterdir())) == ("nli-spark: Interrupted.\n", [])
