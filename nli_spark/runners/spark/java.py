@@ -10,8 +10,6 @@ from nli_spark.runners.spark.installed import installed, release
 from nli_spark.storage import conda
 from nli_spark.storage.home import fetched
 
-_FOR_SPARK_3, _FOR_SPARK_4 = (8, 11, 17), range(17, 22)
-
 
 def ensure_java() -> None:
     """Leave the environment such that Spark's launcher starts a supported Java."""
@@ -19,7 +17,8 @@ def ensure_java() -> None:
     if home and _is_supported(Path(home, "bin", "java")):
         return
     os.environ.pop("JAVA_HOME", None)
-    if (on_path := shutil.which("java")) and _is_supported(Path(on_path)):
+    on_path = shutil.which("java")
+    if on_path and _is_supported(Path(on_path)):
         return
     remedy = "Install Java 17, and set JAVA_HOME."
     prefix = fetched("java-17", lambda folder: conda.install(["openjdk=17"], folder, remedy))
@@ -32,5 +31,11 @@ def _is_supported(java: Path) -> bool:
     except OSError:
         return False
     version = re.search(r'version "(?:1\.)?(\d+)', answer.stderr)
-    supported = _FOR_SPARK_3 if release(installed().spark) < (4, 0) else _FOR_SPARK_4
-    return version is not None and int(version[1]) in supported
+    return version is not None and int(version[1]) in _supported_javas()
+
+
+def _supported_javas() -> list[int]:
+    spark = release(installed().spark)
+    if spark < (4, 0):
+        return [8, 11, 17]
+    return [17, 18, 19, 20, 21] if spark < (4, 2) else [17, 18, 19, 20, 21, 25]

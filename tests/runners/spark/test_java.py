@@ -1,11 +1,8 @@
 import os
 
-import pyspark
 import pytest
 
 from nli_spark.runners.spark.java import ensure_java
-
-IS_SPARK_4 = pyspark.__version__.startswith("4")
 
 
 def java_home(folder, version):
@@ -18,9 +15,24 @@ def java_home(folder, version):
 
 
 @pytest.mark.parametrize(
-    ("version", "kept"), [("17.0.9", True), ("21", IS_SPARK_4), ("1.8.0_392", not IS_SPARK_4), ("25.0.1", False)]
+    ("spark", "version", "kept"),
+    [
+        ("3.5.10", "1.8.0_392", True),
+        ("3.5.10", "17.0.9", True),
+        ("3.5.10", "21", False),
+        ("4.0.0", "1.8.0_392", False),
+        ("4.0.0", "21", True),
+        ("4.1.2", "25.0.3", False),
+        ("4.2.0", "25.0.3", True),
+        ("4.3.0", "17.0.9", True),
+        ("4.3.0", "24", False),
+        ("4.3.0", "26", False),
+    ],
 )
-def test_a_java_that_spark_cannot_use_gives_way_to_the_fetched_one(monkeypatch, tmp_path, version, kept):
+def test_a_java_that_spark_cannot_use_gives_way_to_the_fetched_one(monkeypatch, tmp_path, spark, version, kept):
+    (tmp_path / "jars").mkdir()
+    (tmp_path / "jars" / f"spark-core_2.13-{spark}.jar").touch()
+    monkeypatch.setenv("SPARK_HOME", str(tmp_path))
     fetched = java_home(tmp_path / "java-17" / "lib" / "jvm", "17")
     (tmp_path / "java-17" / ".complete").touch()
     theirs = java_home(tmp_path / "theirs", version)
