@@ -1,20 +1,68 @@
 """The user's folder for what nli-spark fetches or caches."""
 
+import atexit
 import os
+import shutil
 from collections.abc import Callable
+from functools import cache
 from pathlib import Path
+from tempfile import TemporaryFile, mkdtemp
+from uuid import uuid4
+
+from nli_spark.errors import InputError
+
+_REMEDY = "Set NLI_SPARK_HOME to a folder that you can write in."
 
 
 def home() -> Path:
-    default = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "nli-spark"
-    return Path(os.environ.get("NLI_SPARK_HOME") or default)
+    if chosen := os.environ.get("NLI_SPARK_HOME"):
+        return Path(chosen)
+    try:
+        return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "nli-spark"
+    except RuntimeError:
+        raise InputError(f"This user has no home folder. {_REMEDY}") from None
 
 
 def fetched(name: str, fetch: Callable[[Path], None]) -> Path:
     """A folder that `fetch` has filled. It is called again unless it once ran to its end."""
     folder = home() / name
-    if not (folder / ".complete").exists():
+    try:
+        if (folder / ".complete").exists():
+            return folder
         folder.mkdir(parents=True, exist_ok=True)
-        fetch(folder)
-        (folder / ".complete").touch()
+        TemporaryFile(dir=folder).close()  # the folder may be there, and read-only
+    except OSError as error:
+        raise InputError(f"Cannot keep {name} in {folder.parent} ({error.strerror}). {_REMEDY}") from None
+    fetch(folder)
+    (folder / ".complete").touch()
     return folder
+
+
+def kept_file(name: str, write: Callable[[Path], object]) -> Path:
+    """A file that `write` has filled, in a folder that only its owner can read. `name` must tell its contents.
+
+    It outlives the job, for Spark to read later. Where there is no home to write in, it lasts as long as this process.
+    """
+    try:
+        return _write_once(home() / name, write)
+    except (InputError, OSError):
+        return _write_once(_temporary_home() / name, write)
+
+
+def _write_once(file: Path, write: Callable[[Path], object]) -> Path:
+    if not file.exists():
+        file.parent.mkdir(0o700, parents=True, exist_ok=True)
+        draft = file.with_name(uuid4().hex)
+        try:
+            write(draft)
+            draft.replace(file)
+        finally:
+            draft.unlink(missing_ok=True)
+    return file
+
+
+@cache
+def _temporary_home() -> Path:
+    folder = mkdtemp(prefix="nli-spark-")
+    atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    return Path(folder)

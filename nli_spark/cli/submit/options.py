@@ -5,11 +5,10 @@ import re
 from hashlib import sha256
 from itertools import pairwise
 from pathlib import Path
-from uuid import uuid4
 
 from nli_spark.errors import InputError
 from nli_spark.runners.spark.installed import spark_home
-from nli_spark.storage.home import home
+from nli_spark.storage.home import kept_file
 
 # Every other option of spark-submit is followed by a value.
 _SWITCHES = {"--verbose", "-v", "--supervise", "--load-spark-defaults"}
@@ -63,9 +62,8 @@ def over_site_defaults(options: list[str]) -> list[str]:
         return options
     # Of two lines with one key, the later wins. Either file may hold secrets, so only its owner can read this one.
     both = b"\n\n".join(file.read_bytes() for file in [*_site_defaults(), Path(given[-1])])
-    (folder := home() / "properties").mkdir(0o700, parents=True, exist_ok=True)
-    (draft := folder / uuid4().hex).write_bytes(both)
-    return [*others, "--properties-file", str(draft.replace(folder / f"{sha256(both).hexdigest()[:16]}.conf"))]
+    merged = kept_file(f"properties/{sha256(both).hexdigest()[:16]}.conf", lambda file: file.write_bytes(both))
+    return [*others, "--properties-file", str(merged)]
 
 
 def _site_defaults() -> list[Path]:

@@ -14,14 +14,13 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from importlib.metadata import version
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
-from uuid import uuid4
 
 from nli_spark.errors import InputError, listing
 from nli_spark.feedback import progress
 from nli_spark.feedback.journal import Journal
 from nli_spark.runners.spark.borrowing import borrowed
 from nli_spark.runners.spark.session import is_connect, is_local
-from nli_spark.storage.home import home
+from nli_spark.storage.home import kept_file
 from nli_spark.storage.locations import Location
 
 if TYPE_CHECKING:
@@ -92,12 +91,8 @@ def package_archive() -> Path:
             if "__pycache__" not in path.parts:
                 name = path.relative_to(_PACKAGE.parent).as_posix() + "/" * path.is_dir()
                 archive.writestr(zipfile.ZipInfo(name), b"" if path.is_dir() else path.read_bytes())
-    target = home() / "packages" / f"nli_spark-{hashlib.sha256(buffer.getvalue()).hexdigest()[:16]}.zip"
-    if not target.exists():
-        target.parent.mkdir(parents=True, exist_ok=True)
-        (draft := target.with_name(uuid4().hex)).write_bytes(buffer.getvalue())
-        draft.replace(target)
-    return target
+    digest = hashlib.sha256(buffer.getvalue()).hexdigest()[:16]
+    return kept_file(f"packages/nli_spark-{digest}.zip", lambda file: file.write_bytes(buffer.getvalue()))
 
 
 def prepare_executors(spark: SparkSession, journal: Journal) -> None:

@@ -4,14 +4,13 @@ import tarfile
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from uuid import uuid4
 
 from pyspark.sql import SparkSession
 
 from nli_spark.feedback import progress
 from nli_spark.runners.spark.cluster import application_id, on_a_cluster
 from nli_spark.runners.spark.session import is_connect
-from nli_spark.storage.home import home
+from nli_spark.storage.home import kept_file
 
 _shipped: set[tuple[str, str]] = set()
 
@@ -19,23 +18,23 @@ _shipped: set[tuple[str, str]] = set()
 def ship(spark: SparkSession, files: list[Path], name: str) -> Callable[[], Path]:
     if not on_a_cluster(spark):
         return partial(Path, files[0].parent)
-    if (key := (application_id(spark), name)) not in _shipped:
+    key = (application_id(spark), name)
+    if key not in _shipped:
         progress.stage(f"Sending {name} to the executors")
-        archive = f"{_archive(files, name)}#{name}"
-        spark.addArtifacts(archive, archive=True) if is_connect(spark) else spark.sparkContext.addArchive(archive)
+        # It outlives the run, since an executor that starts later fetches it from here.
+        archive = kept_file(f"packages/{name}.tar", partial(_pack, files))
+        if is_connect(spark):
+            spark.addArtifacts(f"{archive}#{name}", archive=True)
+        else:
+            spark.sparkContext.addArchive(f"{archive}#{name}")
         _shipped.add(key)
     return partial(_on_this_executor, name)
 
 
-def _archive(files: list[Path], name: str) -> Path:
-    """It outlives the run, since an executor that starts later fetches it from here."""
-    if not (target := home() / "packages" / f"{name}.tar").exists():
-        target.parent.mkdir(parents=True, exist_ok=True)
-        with tarfile.open(draft := target.with_name(uuid4().hex), "w", dereference=True) as archive:
-            for file in files:
-                archive.add(file, file.name)
-        draft.replace(target)
-    return target
+def _pack(files: list[Path], target: Path) -> None:
+    with tarfile.open(target, "w", dereference=True) as archive:
+        for file in files:
+            archive.add(file, file.name)
 
 
 def _on_this_executor(name: str) -> Path:
