@@ -18,4 +18,5 @@ def foreign_share(texts: list[list[str]], language: str, *, unknown: float) -> f
     judged = [text for text in texts if len(text) >= SHORTEST_JUDGED] or [[word for text in texts for word in text]]
     if language in _UNJUDGED or len(judged[0]) < SHORTEST_JUDGED:
         return unknown
-    return sum(sum(word in function_words for word in text) < LEAST_SHARE * len(text) for text in judged) / len(judged)
+    foreign = [text for text in judged if sum(word in function_words for word in text) < LEAST_SHARE * len(text)]
+    return len(foreign) / len(judged)

@@ -20,10 +20,11 @@ from nli_spark.storage.home import fetched
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
 
+_KRYO = {"spark.serializer": "org.apache.spark.serializer.KryoSerializer", "spark.kryoserializer.buffer.max": "2000m"}
 # Without the native libraries for deep learning, which the tagger does not use.
 _POM = """<project><modelVersion>4.0.0</modelVersion>
 <groupId>nli-spark</groupId><artifactId>jars</artifactId><version>1</version><dependencies><dependency>
-<groupId>{}</groupId><artifactId>{}</artifactId><version>{}</version><exclusions>
+<groupId>{group}</groupId><artifactId>{artifact}</artifactId><version>{number}</version><exclusions>
 <exclusion><groupId>com.johnsnowlabs.nlp</groupId><artifactId>*</artifactId></exclusion>
 <exclusion><groupId>com.microsoft.onnxruntime</groupId><artifactId>*</artifactId></exclusion>
 </exclusions></dependency></dependencies></project>
@@ -43,23 +44,22 @@ def coordinate() -> str:
         raise InputError(
             f"Spark NLP {found} does not run on Spark {build.spark}. Run `pip install spark-nlp=={wanted}`."
         )
-    own_build = "-spark400" if build.spark == "4.0.0" else ""
-    return f"com.johnsnowlabs.nlp:spark-nlp{own_build}_{build.scala}:{found}"
+    variant = "-spark400" if build.spark == "4.0.0" else ""
+    return f"com.johnsnowlabs.nlp:spark-nlp{variant}_{build.scala}:{found}"
 
 
 def properties(chosen: Mapping[str, str]) -> dict[str, str]:
     """What to add to the user's Spark properties. Maven follows their mirrors; without it, Spark's Ivy resolves."""
-    added = {
-        "spark.serializer": "org.apache.spark.serializer.KryoSerializer",
-        "spark.kryoserializer.buffer.max": "2000m",
-    }
-    added = {key: value for key, value in added.items() if key not in chosen}
+    added = {key: value for key, value in _KRYO.items() if key not in chosen}
     if any("spark-nlp" in chosen.get(key, "") for key in ("spark.jars", "spark.jars.packages")):
         return added
-    key, values = "spark.jars.packages", [coordinate()]
     if shutil.which("mvn"):
         folder = fetched(coordinate().replace(":", "-"), _resolve_with_maven)
-        key, values = "spark.jars", [jar.as_uri() for jar in sorted(folder.glob("*.jar"))]
+        key = "spark.jars"
+        values = [jar.as_uri() for jar in sorted(folder.glob("*.jar"))]
+    else:
+        key = "spark.jars.packages"
+        values = [coordinate()]
     return added | {key: ",".join(filter(None, [chosen.get(key), *values]))}
 
 
@@ -80,11 +80,11 @@ def require_jar(spark: SparkSession) -> None:
 def _resolve_with_maven(folder: Path) -> None:
     progress.stage(f"Resolving {coordinate()} with Maven")
     ensure_java()
-    (folder / "pom.xml").write_text(_POM.format(*coordinate().split(":")))
+    group, artifact, number = coordinate().split(":")
+    (folder / "pom.xml").write_text(_POM.format(group=group, artifact=artifact, number=number))
     goal = ["dependency:copy-dependencies", "-DincludeScope=runtime", "-DoutputDirectory=."]
-    done = subprocess.run(
-        ["mvn", "--batch-mode", "--quiet", *goal], cwd=folder, capture_output=True, text=True, check=False
-    )
+    command = ["mvn", "--batch-mode", "--quiet", *goal]
+    done = subprocess.run(command, cwd=folder, capture_output=True, text=True, check=False)
     if done.returncode:
         # The clause that names the artifact's fate, up to where Maven names the repository.
         found = re.search(r"Could not (?:find|transfer) artifact \S+|\S+ was not found", done.stdout)

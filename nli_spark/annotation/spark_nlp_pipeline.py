@@ -50,13 +50,12 @@ class SparkNlpPipeline:
             raise InputError(f"There is no Spark NLP pipeline at {model}. Make one with `nli-spark train-annotator`.")
         try:
             if folder.is_dir():
-                model, version, stages = (
-                    folder.uri,
-                    f"pipeline+{folder_fingerprint(folder)}",
-                    PipelineModel.load(folder.uri).stages,
-                )
+                model = folder.uri
+                version = f"pipeline+{folder_fingerprint(folder)}"
+                stages = PipelineModel.load(folder.uri).stages
             else:
-                version, stages = f"{model}-{language}", PretrainedPipeline(model, language).model.stages
+                version = f"{model}-{language}"
+                stages = PretrainedPipeline(model, language).model.stages
         except Exception as error:
             cause = (str(getattr(error, "java_exception", error)).splitlines() or [""])[0]
             raise InputError(f"Spark NLP could not load the pipeline {model!r} ({cause}). Check its name.") from None
@@ -79,17 +78,16 @@ class SparkNlpPipeline:
             frame = (_keeping_splits(stage) if self.annotator.pretokenized else stage).transform(frame)
 
         tokens = next(stage for stage in stages if _type(stage) == "token")
-        columns = [tokens, *wanted]
-        kinds = ["tokens", *map(_layer, wanted)]
+        kinds = list(map(_layer, wanted))
         slim = [
-            F.transform(stage.getOutputCol(), lambda one: one.dropFields("embeddings")).alias(f"layer_{number}")
-            for number, stage in enumerate(columns)
+            F.transform(stage.getOutputCol(), lambda found: found.dropFields("embeddings")).alias(f"layer_{number}")
+            for number, stage in enumerate([tokens, *wanted])
         ]
 
         def convert(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
             for batch in batches:
                 rows = zip(*(column.to_pylist() for column in batch.columns[1:]), strict=True)
-                conllu = [as_conllu(row[0], list(zip(kinds[1:], row[1:], strict=True))) for row in rows]
+                conllu = [as_conllu(words, list(zip(kinds, found, strict=True))) for words, *found in rows]
                 yield pa.record_batch({"hash": batch["hash"], "conllu": pa.array(conllu, pa.string())})
 
         return spread.of(frame.select("hash", *slim)).then(convert, ANNOTATED)
@@ -100,16 +98,15 @@ def as_conllu(tokens: Annotations, layers: list[tuple[str | None, Annotations]])
     cells: dict[int, dict[str, str]] = {token["begin"]: {} for token in tokens}
     for layer, found in layers:
         # A pipeline does not say which tag set a tagger has.
-        is_coarse = all(one["result"] in _COARSE_TAGS for one in found)
+        is_coarse = all(annotation["result"] in _COARSE_TAGS for annotation in found)
         name = {"lemmas": "lemma", "heads": "head"}.get(layer or "", "coarse" if is_coarse else "fine")
-        for one in found:
-            value = dict(one["metadata"]).get("head", NONE) if layer == "heads" else one["result"]
-            cells.get(one["begin"], {})[name] = "_".join(value.split())
+        for annotation in found:
+            value = dict(annotation["metadata"]).get("head", NONE) if layer == "heads" else annotation["result"]
+            cells.get(annotation["begin"], {})[name] = "_".join(value.split())
 
     def converted(token: dict[str, Any]) -> Token:
-        return Token(
-            "_".join(token["result"].split()), **cells[token["begin"]], space_after=token["end"] + 1 not in cells
-        )
+        form = "_".join(token["result"].split())
+        return Token(form, **cells[token["begin"]], space_after=token["end"] + 1 not in cells)
 
     by_sentence = groupby(tokens, lambda token: dict(token["metadata"]).get("sentence"))
     return to_conllu(list(map(converted, sentence)) for _, sentence in by_sentence)

@@ -19,14 +19,16 @@ _BY_DEFAULT = ["tags", "lemmas"]
 
 def train_pipeline(runner: Runner, treebank: list[list[Token]], wanted: Annotate, folder: Location) -> None:
     """Saves a PipelineModel with each of the wanted layers that the treebank has."""
-    spark, layers = runner.spark("Spark NLP"), wanted.layers or _BY_DEFAULT
-    given = {name for name in Token._fields if any(getattr(token, name) != NONE for one in treebank for token in one)}
+    spark = runner.spark("Spark NLP")
+    layers = wanted.layers or _BY_DEFAULT
+    words = [token for sentence in treebank for token in sentence]
+    given = {name for name in Token._fields if any(getattr(token, name) != NONE for token in words)}
     if "relations" in layers:
         raise InputError(NO_RELATIONS)
     if not (taggers := [name for name in ("fine", "coarse") if name in given]):
         raise InputError("The treebank lacks the layer 'tags'. Give CoNLL-U with UPOS or XPOS.")
     require_jar(spark.session)
-    _require_heap(spark.session, sum(map(len, treebank)))
+    _require_heap(spark.session, len(words))
     require_shared(spark.session, folder, "the output")
     from pyspark.ml import Pipeline
     from sparknlp import annotator as nlp
@@ -67,7 +69,8 @@ def train_pipeline(runner: Runner, treebank: list[list[Token]], wanted: Annotate
 def _require_heap(session: Any, tokens: int) -> None:
     """The tagger is trained on the driver, and Spark hangs if its scheduler runs out of memory there."""
     heap = session._jvm.java.lang.Runtime.getRuntime().maxMemory()
-    if heap < (needed := tokens * _HEAP_PER_TOKEN):
+    needed = tokens * _HEAP_PER_TOKEN
+    if heap < needed:
         raise InputError(
             f"Training on {tokens:,} tokens needs a larger driver than {heap / 2**30:.1f} GB. Pass --driver-memory "
             f"{2 + needed // 2**30}g to spark-submit, or set spark.driver.memory."
@@ -76,10 +79,8 @@ def _require_heap(session: Any, tokens: int) -> None:
 
 def _sentence(number: int, tokens: list[Token], tags: str) -> str:
     """Plain, with no multiword tokens or empty nodes, as Spark NLP's readers need it."""
-    spaced = [
-        one._replace(
-            form="_".join(one.form.split()), coarse=getattr(one, tags), fine=getattr(one, tags), space_after=True
-        )
-        for one in tokens
-    ]
+    spaced = []
+    for token in tokens:
+        tag = getattr(token, tags)
+        spaced.append(token._replace(form="_".join(token.form.split()), coarse=tag, fine=tag, space_after=True))
     return f"# sent_id = {number}\n# text = {' '.join(token.form for token in spaced)}\n{to_conllu([spaced])}\n\n"

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from rich import box
 from rich.cells import cell_len
 from rich.console import Console
-from rich.table import Column, Table
+from rich.table import Table
 from rich.text import Text
 
 from nli_spark.feedback.display import printable
@@ -40,17 +40,19 @@ def show(title: str, outcome: Outcome, journal: Journal) -> None:
         say(line)
     for warning in journal.warnings:
         say(f"Warning: {warning}", "yellow")
-    say(outcome.written and f"Wrote {outcome.written}.", "green")
+    if outcome.written:
+        say(f"Wrote {outcome.written}.", "green")
 
 
 def _fitting(view: View, width: int) -> Iterator[list[int]]:
     """The columns, in as many tables as keep every number whole. Each table repeats the first column."""
     widths = [max(cell_len(cell) for cell in column) + _GAP for column in zip(view.header, *view.rows, strict=True)]
-    # Text may be folded instead.
-    widths[: view.text_columns] = [min(one, width // (2 * view.text_columns)) for one in widths[: view.text_columns]]
+    for place in range(min(view.text_columns, len(widths))):  # text may be folded instead
+        widths[place] = min(widths[place], width // (2 * view.text_columns))
     places = [0]
     for place in range(1, len(widths)):
-        if len(places) > max(1, view.text_columns) and sum(widths[one] for one in [*places, place]) - _GAP > width:
+        needed = sum(widths[shown] for shown in places) + widths[place] - _GAP
+        if len(places) > max(1, view.text_columns) and needed > width:
             yield places
             places = [0]
         places.append(place)
@@ -58,13 +60,12 @@ def _fitting(view: View, width: int) -> Iterator[list[int]]:
 
 
 def _table(view: View, places: list[int]) -> Table:
-    columns = [
-        Column(Text(printable(view.header[place])), justify="left", overflow="fold")
-        if place < view.text_columns
-        else Column(Text(printable(view.header[place])), justify="right", no_wrap=True)
-        for place in places
-    ]
-    table = Table(*columns, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    for place in places:
+        if place < view.text_columns:
+            table.add_column(Text(printable(view.header[place])), justify="left", overflow="fold")
+        else:
+            table.add_column(Text(printable(view.header[place])), justify="right", no_wrap=True)
     for row in view.rows:
         table.add_row(*(Text(printable(row[place])) for place in places))
     return table

@@ -21,7 +21,8 @@ def printable(text: str) -> str:
 @contextmanager
 def showing_progress() -> Iterator[None]:
     """A spinner on a terminal; in a log, one line for each stage."""
-    console, started = Console(stderr=True), monotonic()
+    console = Console(stderr=True)
+    started = monotonic()
 
     def show(level: int, message: str) -> None:
         if spinner and level < progress.LASTING:
@@ -47,7 +48,8 @@ def showing_progress_to_a_person() -> AbstractContextManager[None]:
 @contextmanager
 def _in_a_cell() -> Iterator[None]:
     """One line, which is cleared at the end."""
-    line, started = sys.modules["IPython"].display.display({"text/plain": ""}, raw=True, display_id=True), monotonic()
+    line = sys.modules["IPython"].display.display({"text/plain": ""}, raw=True, display_id=True)
+    started = monotonic()
 
     def show(_: int, message: str) -> None:
         line.update({"text/plain": f"[{monotonic() - started:3.0f} s] {printable(message)}"}, raw=True)

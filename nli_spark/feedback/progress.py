@@ -37,7 +37,7 @@ def listening(listener: Listener) -> Iterator[None]:
 
 def _report(level: int, message: str) -> None:
     logger.log(level, message)
-    for listener in _listeners[-1:]:
+    for listener in _listeners[-1:]:  # only the innermost
         listener(level, message)
 
 

@@ -8,13 +8,10 @@ import numpy as np
 import pyarrow as pa
 from scipy import sparse
 
-_VECTOR_FIELDS = [
-    pa.field("type", pa.int8(), nullable=False),  # 0 means sparse
-    pa.field("size", pa.int32()),
-    pa.field("indices", pa.list_(pa.field("element", pa.int32(), nullable=False))),
-    pa.field("values", pa.list_(pa.field("element", pa.float64(), nullable=False))),
-]
-ML_VECTOR = pa.struct(_VECTOR_FIELDS)
+_INDICES = pa.list_(pa.field("element", pa.int32(), nullable=False))
+_VALUES = pa.list_(pa.field("element", pa.float64(), nullable=False))
+_TYPE = pa.field("type", pa.int8(), nullable=False)  # 0 means sparse
+ML_VECTOR = pa.struct([_TYPE, ("size", pa.int32()), ("indices", _INDICES), ("values", _VALUES)])
 
 
 def parcel(value: Any) -> bytes:
@@ -30,11 +27,9 @@ def opened(parcels: pa.Array | pa.ChunkedArray) -> Iterator[Any]:
 
 
 def ml_vectors(matrix: sparse.csr_array) -> pa.StructArray:
-    rows, starts = matrix.shape[0], matrix.indptr.astype(np.int32)
-    cells = matrix.indices.astype(np.int32, copy=False), matrix.data.astype(float, copy=False)
-    lists = (
-        pa.ListArray.from_arrays(starts, one, type=field.type)
-        for one, field in zip(cells, _VECTOR_FIELDS[2:], strict=True)
-    )
-    arrays = [pa.array(np.zeros(rows, np.int8)), pa.array(np.full(rows, matrix.shape[1], np.int32)), *lists]
-    return pa.StructArray.from_arrays(arrays, fields=_VECTOR_FIELDS)
+    rows, width = matrix.shape
+    starts = matrix.indptr.astype(np.int32)
+    indices = pa.ListArray.from_arrays(starts, matrix.indices.astype(np.int32, copy=False), type=_INDICES)
+    values = pa.ListArray.from_arrays(starts, matrix.data.astype(float, copy=False), type=_VALUES)
+    arrays = [pa.array(np.zeros(rows, np.int8)), pa.array(np.full(rows, width, np.int32)), indices, values]
+    return pa.StructArray.from_arrays(arrays, fields=list(ML_VECTOR))

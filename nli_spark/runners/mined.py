@@ -41,14 +41,14 @@ class Mined:
     def counts(self) -> list[int]:
         """How many n-grams have length 1, 2, ..."""
         counts: Counter[int] = Counter()
-        for one in self.totals:
-            counts[one["n"]] += one["count"]
+        for total in self.totals:
+            counts[total["n"]] += total["count"]
         return [counts[n] for n in sorted(counts)]
 
     @property
     def entries(self) -> int:
         """The sum of their document frequencies."""
-        return sum(one["entries"] for one in self.totals)
+        return sum(total["entries"] for total in self.totals)
 
     def ngrams(self) -> Rows:
         return self.parcels.select("offset", "ngrams").map(_ngrams_in, NGRAMS, per_call=100_000)
@@ -78,8 +78,13 @@ def ngram_rows(ngrams: pa.RecordBatch, uses: np.ndarray) -> Iterator[pa.RecordBa
     for start in range(0, len(ngrams), _NGRAMS_PER_PARCEL):
         rows = np.arange(start, min(start + _NGRAMS_PER_PARCEL, len(ngrams)))
         some = ngrams.take(rows)  # a slice would be pickled with the whole of its batch
-        totals = some["n"][0].as_py(), len(some), pc.sum(some["df"]).as_py(), int(uses[rows].sum())
-        yield found_batch(ngrams=[parcel(some)], **{name: [total] for name, total in zip(TOTALS, totals, strict=True)})
+        yield found_batch(
+            ngrams=[parcel(some)],
+            n=[some["n"][0].as_py()],
+            count=[len(some)],
+            entries=[pc.sum(some["df"]).as_py()],
+            occurrences=[int(uses[rows].sum())],
+        )
 
 
 def document_rows(doc: np.ndarray, **columns: np.ndarray) -> Iterator[pa.RecordBatch]:
@@ -95,7 +100,7 @@ def document_rows(doc: np.ndarray, **columns: np.ndarray) -> Iterator[pa.RecordB
 def found_batch(**columns: Any) -> pa.RecordBatch:
     rows = len(next(iter(columns.values())))
     columns["offset"] = np.zeros(rows, np.int32)
-    return pa.RecordBatch.from_arrays([columns.get(one.name, pa.nulls(rows, one.type)) for one in FOUND], schema=FOUND)
+    return pa.record_batch([columns.get(field.name, pa.nulls(rows, field.type)) for field in FOUND], schema=FOUND)
 
 
 def _ngrams_in(batch: pa.RecordBatch) -> pa.RecordBatch:

@@ -218,5 +218,7 @@ def _sizes_below(folder: Path, prefix: str, ancestors: set[Path]) -> Iterator[tu
         with suppress(FileNotFoundError):  # another run may be tidying up in a shared cache
             if entry.is_file():
                 yield prefix + entry.name, entry.stat().st_size
-            elif entry.is_dir() and (real := Path(entry).resolve()) not in ancestors:  # a link may lead back up
-                yield from _sizes_below(real, f"{prefix}{entry.name}/", ancestors | {real})
+            elif entry.is_dir():
+                real = Path(entry).resolve()
+                if real not in ancestors:  # a link may lead back up
+                    yield from _sizes_below(real, f"{prefix}{entry.name}/", ancestors | {real})

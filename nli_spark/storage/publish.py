@@ -73,10 +73,10 @@ def _check_folder(target: Location, overwrite: bool) -> None:
 
 
 def _spare(inputs: Sequence[Location], target: Location, marker: str) -> None:
-    inside = [one for one in inputs if target.holds(one)]
-    if inside and marker in (present := set(target.files())):
-        replaced = [target / name for name in _listed_in(target / marker, present)]
-        if lost := [one for one in inside if any(map(one.holds, replaced))]:
+    inside = [source for source in inputs if target.holds(source)]
+    if inside:
+        replaced = [target / name for name in _listed_in(target / marker, set(target.files()))]
+        if lost := [source for source in inside if any(map(source.holds, replaced))]:
             raise InputError(f"--overwrite would delete {lost[0]}, which this job reads. Write somewhere else.")
 
 
@@ -95,13 +95,14 @@ def _staging(target: Location) -> Iterator[Location]:
         yield staging
     finally:
         staging.remove()
-        for folder in [] if target.is_local else absent:
-            folder.remove_if_empty()
+        if not target.is_local:
+            for folder in absent:
+                folder.remove_if_empty()
 
 
 def _move_files(draft: Draft, names: list[str], target: Location, marker: str) -> None:
     present = set(target.files())
-    ours = _listed_in(target / marker, present) if marker in present else set()
+    ours = _listed_in(target / marker, present)
     wanted = {marker, *names, *(folder for name in names for folder in _folders_above(name))}
     if foreign := sorted((present - ours) & wanted):
         raise InputError(
@@ -122,6 +123,8 @@ def _move_files(draft: Draft, names: list[str], target: Location, marker: str) -
 
 def _listed_in(marker: Location, present: set[str]) -> set[str]:
     """The marker and the files that it lists. Only files found in the folder count, so `..` cannot."""
+    if marker.name not in present:
+        return set()
     try:
         record = json.loads(marker.read_bytes())
         return {marker.name} | present.intersection(record["files"]) if "complete" in record else set()

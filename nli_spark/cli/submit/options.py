@@ -26,7 +26,8 @@ _FLAG_PROPERTIES = {
 
 def split_at_job(arguments: list[str]) -> tuple[list[str], list[str]]:
     """Spark's options, each apart from its value, and then the job with its own arguments."""
-    options, rest = [], list(arguments)
+    options = []
+    rest = list(arguments)
     while rest and rest[0].startswith("-") and rest[0] not in ("-h", "--help", "--version"):
         flag = rest.pop(0)
         options += flag.split("=", 1)
@@ -37,7 +38,9 @@ def split_at_job(arguments: list[str]) -> tuple[list[str], list[str]]:
 
 def take(flag: str, words: list[str]) -> tuple[list[str], list[str]]:
     """The values that a flag is given, and the words without it."""
-    values, others, rest = [], [], iter(words)
+    values = []
+    others = []
+    rest = iter(words)
     for word in rest:
         if word == flag or word.startswith(f"{flag}="):
             values.append(word.partition("=")[2] or next(rest, ""))

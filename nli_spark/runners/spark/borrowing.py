@@ -15,7 +15,8 @@ def borrowed(key: Hashable, change: Callable[[], AbstractContextManager[None]]) 
     """The first thread to come makes the change, and the last to leave undoes it."""
     with _lock:
         if not _users[key]:
-            (stack := ExitStack()).enter_context(change())
+            stack = ExitStack()
+            stack.enter_context(change())
             _changes[key] = stack
         _users[key] += 1
     try:

@@ -27,12 +27,8 @@ if TYPE_CHECKING:
     from pyspark.sql import SparkSession
 
 # What tasks import, by module and by package.
-NEEDED = {name: name for name in ["numpy", "scipy", "pyarrow", "pandas", "regex", "pydantic", "babel", "spacy"]} | {
-    "sklearn": "scikit-learn",
-    "iso639": "iso639-lang",
-    "openpyxl": "openpyxl",
-    "defusedxml": "defusedxml",
-}
+NEEDED = {name: name for name in ["numpy", "scipy", "pyarrow", "pandas", "regex", "pydantic", "babel", "spacy"]}
+NEEDED |= {"sklearn": "scikit-learn", "iso639": "iso639-lang", "openpyxl": "openpyxl", "defusedxml": "defusedxml"}
 _REMEDY = (
     "Ship an environment (`nli-spark pack-env`, then `spark-submit.sh --env FILE`), or set spark.pyspark.python to "
     "one that every machine has."
@@ -74,7 +70,8 @@ def with_our_python(spark: SparkSession) -> AbstractContextManager[None]:
 
     @contextmanager
     def change() -> Iterator[None]:
-        python, context.pythonExec = context.pythonExec, sys.executable
+        python = context.pythonExec
+        context.pythonExec = sys.executable
         try:
             yield
         finally:
@@ -88,35 +85,39 @@ def package_archive() -> Path:
     buffer = io.BytesIO()
     with zipfile.ZipFile(buffer, "w") as archive:
         for path in sorted([_PACKAGE, *_PACKAGE.rglob("*")]):
-            if "__pycache__" not in path.parts:
-                name = path.relative_to(_PACKAGE.parent).as_posix() + "/" * path.is_dir()
-                archive.writestr(zipfile.ZipInfo(name), b"" if path.is_dir() else path.read_bytes())
+            if "__pycache__" in path.parts:
+                continue
+            name = path.relative_to(_PACKAGE.parent).as_posix()
+            if path.is_dir():
+                archive.writestr(zipfile.ZipInfo(f"{name}/"), b"")
+            else:
+                archive.writestr(zipfile.ZipInfo(name), path.read_bytes())
     digest = hashlib.sha256(buffer.getvalue()).hexdigest()[:16]
     return kept_file(f"packages/nli_spark-{digest}.zip", lambda file: file.write_bytes(buffer.getvalue()))
 
 
 def prepare_executors(spark: SparkSession, journal: Journal) -> None:
-    if not on_a_cluster(spark):
-        return
-    if (application := application_id(spark)) in _prepared:
+    if not on_a_cluster(spark) or application_id(spark) in _prepared:
         return
     progress.stage("Checking the executors")
     if _PACKAGE.is_dir():  # otherwise it is a zip file that spark-submit has shipped
-        archive = str(package_archive())
-        spark.addArtifacts(archive, pyfile=True) if is_connect(spark) else spark.sparkContext.addPyFile(archive)
-    needed = dict(NEEDED)
+        if is_connect(spark):
+            spark.addArtifacts(str(package_archive()), pyfile=True)
+        else:
+            spark.sparkContext.addPyFile(str(package_archive()))
 
     def versions() -> dict[str, str]:
         from importlib import metadata, util
 
-        return {package: metadata.version(package) for module, package in needed.items() if util.find_spec(module)}
+        return {package: metadata.version(package) for module, package in NEEDED.items() if util.find_spec(module)}
 
-    found = _ask_executors(spark, versions)
-    if missing := [package for package in NEEDED.values() if any(package not in one for one in found)]:
+    answers = _ask_executors(spark, versions)
+    if missing := [package for package in NEEDED.values() if any(package not in found for found in answers)]:
         raise InputError(f"The executors' Python ({_python(spark)}) lacks {listing(missing, 12)}. {_REMEDY}")
-    if other := sorted({f"{name} {one[name]}" for one in found for name in one if one[name] != version(name)}):
+    theirs = {pair for found in answers for pair in found.items()}
+    if other := sorted(f"{package} {number}" for package, number in theirs if number != version(package)):
         journal.warn(f"Executors have other versions than the driver, which can change results: {listing(other)}.")
-    _prepared.add(application)
+    _prepared.add(application_id(spark))
 
 
 def require_shared(spark: SparkSession, location: Location, what: str) -> None:

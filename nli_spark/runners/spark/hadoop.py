@@ -42,7 +42,8 @@ class HadoopLocation(Location):
     is_local = False
 
     def __init__(self, uri: str, spark: SparkSession, file_system: Any = None) -> None:
-        self._uri, self._spark = uri.rstrip("/") if urlsplit(uri).path.strip("/") else uri, spark
+        self._uri = uri.rstrip("/") if urlsplit(uri).path.strip("/") else uri
+        self._spark = spark
         try:
             self._fs = file_system or self._path.getFileSystem(spark._jsc.hadoopConfiguration())
         except (Py4JError, PySparkException) as error:
@@ -58,8 +59,7 @@ class HadoopLocation(Location):
         return HadoopLocation(posixpath.join(self._uri, name), self._spark, self._fs)
 
     def _hadoop_path(self, uri: str) -> Any:
-        jvm: Any = self._spark._jvm
-        return getattr(jvm, "org.apache.hadoop.fs.Path")(uri)
+        return getattr(self._spark._jvm, "org.apache.hadoop.fs.Path")(uri)
 
     @property
     def _path(self) -> Any:
@@ -99,7 +99,7 @@ class HadoopLocation(Location):
 
     @_as_os_error
     def names(self) -> list[str]:
-        return sorted(one.getPath().getName() for one in self._fs.listStatus(self._path)) if self.is_dir() else []
+        return sorted(entry.getPath().getName() for entry in self._fs.listStatus(self._path)) if self.is_dir() else []
 
     @_as_os_error
     def open(self) -> IO[bytes]:
@@ -168,7 +168,9 @@ class HadoopLocation(Location):
 
 class _Stream(io.RawIOBase):
     def __init__(self, stream: Any, size: int, jvm: Any) -> None:
-        self._stream, self._size, self._helper = stream, size, getattr(jvm, "org.apache.commons.io.IOUtils")
+        self._stream = stream
+        self._size = size
+        self._helper = getattr(jvm, "org.apache.commons.io.IOUtils")
 
     def readable(self) -> bool:
         return True
@@ -182,7 +184,9 @@ class _Stream(io.RawIOBase):
         return len(data)
 
     def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
-        self._stream.seek(place := min(max(0, offset + (0, self._stream.getPos(), self._size)[whence]), self._size))
+        origin = {io.SEEK_SET: 0, io.SEEK_CUR: self._stream.getPos(), io.SEEK_END: self._size}[whence]
+        place = min(max(0, origin + offset), self._size)
+        self._stream.seek(place)
         return place
 
     def close(self) -> None:

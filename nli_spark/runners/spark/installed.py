@@ -6,8 +6,6 @@ from typing import NamedTuple
 
 from nli_spark.errors import InputError
 
-OLDEST, FIRST_UNKNOWN = (3, 5), (5, 0)
-
 
 class Build(NamedTuple):
     spark: str
@@ -36,7 +34,7 @@ def installed() -> Build:
 
 
 def require_supported(version: str) -> None:
-    if not OLDEST <= release(version) < FIRST_UNKNOWN:
+    if not (3, 5) <= release(version) < (5, 0):
         raise InputError(
             f"nli-spark runs on Spark 3.5 to 4.x, and this is {version}. Use one of those, or --runner local."
         )
@@ -46,7 +44,8 @@ def require_matching_pyspark() -> None:
     """For a JVM that we start. With two versions, it would fail later and name neither."""
     import pyspark
 
-    require_supported(version := installed().spark)
+    version = installed().spark
+    require_supported(version)
     if release(version) != release(pyspark.__version__):
         raise InputError(
             f"SPARK_HOME has Spark {version}, and Python has PySpark {pyspark.__version__}. Use spark-submit.sh, "

@@ -43,10 +43,11 @@ def read_on_executors(workspace: Workspace, root: Location, sizes: dict[str, int
 def dotted_columns(fields: StructType, path: tuple[str, ...] = ()) -> dict[str, Column]:
     """Every column, and every field of a struct under its name with dots."""
     found = {}
-    for one in fields:
-        here = (*path, one.name)
+    for field in fields:
+        here = (*path, field.name)
         found[".".join(here)] = F.col(".".join("`" + name.replace("`", "``") + "`" for name in here))
-        found |= dotted_columns(one.dataType, here) if isinstance(one.dataType, StructType) else {}
+        if isinstance(field.dataType, StructType):
+            found |= dotted_columns(field.dataType, here)
     return found
 
 
@@ -69,7 +70,8 @@ class _Files:
     parser: Parser
 
     def parquet(self) -> SparkRows:
-        parser, first = self.parser, next(iter(self.sizes))
+        parser = self.parser
+        first = next(iter(self.sizes))
         with parser.naming(first if len(self.sizes) == 1 else _dataset(first)):
             try:
                 frame = self.workspace.spark.read.parquet(*self._patterns(), mergeSchema=True)
@@ -100,14 +102,15 @@ class _Files:
         )
 
     def whole(self) -> SparkRows:
-        spark, parser = self.workspace.spark, self.parser
+        parser = self.parser
         if self.root.is_local:
             # Hadoop takes far longer to list and open small local files than Python does.
             paths = list(map(self._path, self.sizes))
             uris = pa.table({"file": ["file:" + path.replace("%", "%25") for path in paths], "path": paths})
-            rows = from_arrow(spark, uris).repartition(self._tasks(), "file")
+            rows = from_arrow(self.workspace.spark, uris).repartition(self._tasks(), "file")
         else:
-            rows = spark.read.format("binaryFile").load(self._patterns()).select(_file_column(), "content")
+            files = self.workspace.spark.read.format("binaryFile").load(self._patterns())
+            rows = files.select(_file_column(), "content")
 
         def parse(name: str, found: Iterable[Row]) -> Iterable[Row]:
             (row,) = found
@@ -128,16 +131,18 @@ class _Files:
         return _path_of((self.root / name).uri)
 
     def _parse(self, rows: DataFrame, parse: Callable[[str, Iterable[Row]], Iterable[Row]]) -> SparkRows:
-        names, parser = {self._path(name): name for name in self.sizes}, self.parser
+        parser = self.parser  # `self` holds the session, which cannot go to a task
+        names = {self._path(name): name for name in self.sizes}
 
         def parsed(batches: Iterable[pa.RecordBatch]) -> Iterator[Row]:
             for batch in batches:
                 for uri, found in groupby(batch.to_pylist(), itemgetter("file")):
-                    with parser.naming(name := names[unquote(_path_of(uri))]):
+                    name = names[unquote(_path_of(uri))]
+                    with parser.naming(name):
                         yield from parse(name, found)
 
-        step = lambda batches: in_batches(parsed(batches), parser.schema)  # noqa: E731
-        return SparkRows(self.workspace, rows).then(step, parser.schema)
+        schema = parser.schema
+        return SparkRows(self.workspace, rows).then(lambda batches: in_batches(parsed(batches), schema), schema)
 
 
 def _file_column() -> Column:

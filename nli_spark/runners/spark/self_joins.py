@@ -37,7 +37,8 @@ from nli_spark.text.streams import split_tokens
 
 # Copied passages make hundreds of levels that hardly shrink, and a round of jobs for each would take many minutes.
 # So a level that keeps this share of the one below goes to one task even at this many times `finish_below`.
-_STALLED_SHARE, _STALLED_TIMES = 0.9, 20
+_STALLED_SHARE = 0.9
+_STALLED_TIMES = 20
 _REFUSED = -1  # the `n` of a row whose `index` names the documents that passed the limit on copied text
 _COUNTED = pa.schema([("token", pa.string()), *((name, pa.int64()) for name in ("df", "uses", "place"))])
 _DOCUMENTS_AT_ONCE = 4000
@@ -55,7 +56,7 @@ class _Level:
     bounds: list[int]  # the first index of each partition but the first
 
     def total(self, name: str) -> int:
-        return sum(one[name] for one in self.totals)
+        return sum(total[name] for total in self.totals)
 
 
 def mine(documents: SparkRows, length: int, recurrence: Recurrence, finish_below: int) -> tuple[Mined, int]:
@@ -65,21 +66,30 @@ def mine(documents: SparkRows, length: int, recurrence: Recurrence, finish_below
         whole = _finish(documents, 0, 0, recurrence)
         return Mined(whole.rows, whole.rows, whole.totals), 0
     unigrams, level = _unigrams(documents, recurrence.min_df)
-    levels, below, joined, copied = [level], math.inf, 0, 0
-    while (size := level.total("occurrences")) and (n := joined + 1) != recurrence.max_n:
-        first_index = sum(one.total("count") for one in levels)
+    levels = [level]
+    below = math.inf  # the size of the level before
+    copied = joined = 0
+    while level.total("occurrences") and len(levels) != recurrence.max_n:
+        n = len(levels)
+        size = level.total("occurrences")
+        first_index = sum(earlier.total("count") for earlier in levels)
         if size < finish_below * (_STALLED_TIMES if n > 2 and size > _STALLED_SHARE * below else 1):
             rest = replace(recurrence, copied_limit=recurrence.copied_limit - copied)
             levels.append(_finish(documents.of(_occurrences(level.rows.frame)), n, first_index, rest))
             break
-        levels.append(level := _next_level(level, n, first_index, recurrence.min_df))
-        below, joined, copied = size, n, copied + level.total("occurrences") * (n >= LONG)
+        level = _next_level(level, n, first_index, recurrence.min_df)
+        levels.append(level)
+        below = size
+        joined += 1
+        if n >= LONG:
+            copied += level.total("occurrences")
         progress.stage(f"Joined level {n}: {plural(level.total('count'), f'recurring {n + 1}-gram')}")
         if copied > recurrence.copied_limit:
             most = _occurrences(level.rows.frame).groupBy("doc").count().sort(F.desc("count"), "doc").take(MOST_NAMED)
             raise TooMuchCopiedError([row["doc"] for row in most])
-    first, *later = (one.rows for one in levels)
-    return Mined(unigrams.union(*later), first.union(*later), [total for one in levels for total in one.totals]), joined
+    first, *later = (level.rows for level in levels)
+    totals = [total for level in levels for total in level.totals]
+    return Mined(unigrams.union(*later), first.union(*later), totals), joined
 
 
 def _unigrams(documents: SparkRows, min_df: int) -> tuple[SparkRows, _Level]:
@@ -87,15 +97,15 @@ def _unigrams(documents: SparkRows, min_df: int) -> tuple[SparkRows, _Level]:
     counted = documents.map(_count_tokens, _COUNTED, _DOCUMENTS_AT_ONCE).frame.groupBy("token")
     sums = counted.agg(F.sum("df").alias("df"), F.sum("uses").alias("uses"), F.min("place").alias("place"))
     found = to_arrow(sums.where(F.col("df") >= min_df)).sort_by("token")
-    index, tokens, uses = np.arange(len(found)), found["token"].combine_chunks(), found["uses"].to_numpy()
-    columns = [index, index * 0 + 1, index * 0 - 1, index, found["df"].to_numpy(), *unpack(found["place"].to_numpy())]
-    parcels = pa.Table.from_batches(
-        ngram_rows(pa.RecordBatch.from_arrays([*columns, tokens], schema=NGRAMS), uses), FOUND
-    )
-    rows, partitions = (
-        documents.map(partial(_number_tokens, tokens), FOUND, _DOCUMENTS_AT_ONCE),
-        documents.workspace.partitions,
-    )
+    index = np.arange(len(found))
+    tokens = found["token"].combine_chunks()
+    uses = found["uses"].to_numpy()
+    doc, position = unpack(found["place"].to_numpy())
+    ones = np.ones_like(index)
+    columns = [index, ones, -ones, index, found["df"].to_numpy(), doc, position, tokens]
+    parcels = pa.Table.from_batches(ngram_rows(pa.record_batch(columns, schema=NGRAMS), uses), FOUND)
+    rows = documents.map(partial(_number_tokens, tokens), FOUND, _DOCUMENTS_AT_ONCE)
+    partitions = documents.workspace.partitions
     bounds = np.cumsum(uses).searchsorted(uses.sum() * np.arange(1, partitions) / partitions)
     level = _Level(rows, parcels.select(TOTALS).to_pylist(), bounds.tolist())
     return documents.of(documents.workspace.frame_of(parcels)), level
@@ -103,7 +113,8 @@ def _unigrams(documents: SparkRows, min_df: int) -> tuple[SparkRows, _Level]:
 
 def _next_level(level: _Level, n: int, first_index: int, min_df: int) -> _Level:
     """The self-join gives every (n+1)-gram whose first and last n tokens both recur, and the filter follows."""
-    workspace, partitions = level.rows.workspace, len(level.bounds) + 1
+    workspace = level.rows.workspace
+    partitions = len(level.bounds) + 1
     waves = math.ceil(level.total("occurrences") / _ROWS_PER_JOIN / workspace.cores)
     occurrences = _occurrences(level.rows.frame, waves * workspace.cores)
     leading = occurrences.select("doc", "position", _high("both").alias("index"))
@@ -120,21 +131,20 @@ def _next_level(level: _Level, n: int, first_index: int, min_df: int) -> _Level:
     filtered = level.rows.of(ranges).map_partitions(partial(_filter, n + 1, min_df), FOUND).frame
     kept = workspace.cut(filtered.withColumn("part", F.spark_partition_id()))
     totals = _totals(kept, "part")
-    counts = np.bincount([one["part"] for one in totals], [one["count"] for one in totals], partitions)
+    counts = np.bincount([total["part"] for total in totals], [total["count"] for total in totals], partitions)
     *offsets, end = accumulate(map(int, counts), initial=first_index)
     if end > MOST_NGRAMS:
         raise InputError("There are more n-grams than a vector has room for. Raise --min-df, or set --max-n.")
-    return _Level(
-        level.rows.of(kept.withColumn("offset", F.lit(offsets)[F.col("part")]).drop("part")), totals, offsets[1:]
-    )
+    shifted = kept.withColumn("offset", F.lit(offsets)[F.col("part")]).drop("part")
+    return _Level(level.rows.of(shifted), totals, offsets[1:])
 
 
 def _occurrences(level: DataFrame, partitions: int = 0) -> DataFrame:
     """(doc, position, both). Only if both sides of the join read the same columns do they share one shuffle."""
     lists = level.where(F.col("doc").isNotNull()).select("doc", "offset", "position", "index", "last")
     lists = lists.repartition(partitions, "doc") if partitions else lists
-    flat = lists.select("*", F.posexplode("index").alias("row", "own"))
-    both = F.shiftleft((F.col("offset") + F.col("own")).cast("long"), HALF) + F.col("last")[F.col("row")]
+    flat = lists.select("*", F.posexplode("index").alias("row", "gram"))
+    both = F.shiftleft((F.col("offset") + F.col("gram")).cast("long"), HALF) + F.col("last")[F.col("row")]
     return flat.select("doc", F.col("position")[F.col("row")].alias("position"), both.alias("both"))
 
 
@@ -143,8 +153,8 @@ def _finish(rows: SparkRows, n: int, first_index: int, recurrence: Recurrence) -
     task = partial(_mine_the_rest, n, first_index, recurrence)
     kept = rows.of(rows.frame.repartition(1)).map_partitions(task, FOUND).keep()
     totals = _totals(kept.frame, "index")
-    if refused := [one["index"] for one in totals if one["n"] == _REFUSED]:
-        raise TooMuchCopiedError(*refused)  # type: ignore[arg-type]
+    if refused := [total["index"] for total in totals if total["n"] == _REFUSED]:
+        raise TooMuchCopiedError(refused[0])  # type: ignore[arg-type]
     return _Level(kept, totals, [])
 
 
@@ -183,7 +193,8 @@ def _mine_the_rest(n: int, first_index: int, recurrence: Recurrence, rows: pa.Ta
     if n:
         place = pack(rows["doc"].to_numpy(), rows["position"].to_numpy())
         order = np.argsort(place)
-        candidates = self_join(Level(place[order], *unpack(rows["both"].to_numpy()[order])), n)
+        gram, last = unpack(rows["both"].to_numpy()[order])
+        candidates = self_join(Level(place[order], gram, last), n)
     else:
         candidates = unigram_candidates(rows)
     try:
