@@ -8,6 +8,7 @@ from typing import Any
 
 from nli_spark.errors import InputError
 from nli_spark.feedback import progress
+from nli_spark.storage.home import home
 
 CHANNELS = ["conda-forge"]
 
@@ -16,9 +17,12 @@ def install(specs: list[str], prefix: Path, remedy: str) -> None:
     """Install a program with all that it needs."""
     import rattler
 
+    cache = home() / "conda"  # rattler's own is in ~/.cache, which may be out of reach
+
     async def work() -> None:
-        records = await rattler.solve(CHANNELS, specs, virtual_packages=rattler.VirtualPackage.detect())
-        await rattler.install(records, target_prefix=prefix, show_progress=False)
+        machine = rattler.VirtualPackage.detect()
+        records = await rattler.solve(CHANNELS, specs, rattler.Gateway(cache / "index"), virtual_packages=machine)
+        await rattler.install(records, target_prefix=prefix, cache_dir=cache / "packages", show_progress=False)
 
     _fetch(work(), specs[0], remedy)
 
@@ -29,7 +33,7 @@ def unpack(spec: str, folder: Path, remedy: str) -> None:
     from rattler.package_streaming import download_and_extract
 
     async def work() -> None:
-        found = await Gateway().query(CHANNELS, ["noarch"], [spec], recursive=False)
+        found = await Gateway(folder / ".index").query(CHANNELS, ["noarch"], [spec], recursive=False)
         newest = max((record for records in found for record in records), key=lambda record: record.version)
         await download_and_extract(Client(), newest.url, folder, newest.sha256)
 
