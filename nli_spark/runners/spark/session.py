@@ -7,6 +7,7 @@ import os
 import subprocess
 import sys
 import tempfile
+import warnings
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
@@ -147,6 +148,8 @@ def start_session(properties: Mapping[str, str]) -> Iterator[SparkSession]:
     from pyspark.sql import SparkSession
 
     _silence_early_reports()
+    # Later PySparks say this at each use of Arrow, though all that we use of them works.
+    warnings.filterwarnings("ignore", "PySpark does not yet fully support pandas", FutureWarning)
     with ExitStack() as cleanup:
         if not under_spark_submit():
             require_matching_pyspark()
