@@ -40,35 +40,36 @@ def parse(data: bytes, options: ReadOptions) -> Iterator[Record]:
     sentences = list(_sentences(options.decode(data)))
     of_the_file: dict[str, str] = {}
     # Comments above the first `# newdoc` are about the file.
-    while (
-        sentences[1:]
-        and not (sentences[0].starts_document or _has_tokens(sentences[0]))
-        and any(one.starts_document for one in sentences)
-    ):
+    has_newdoc = any(sentence.starts_document for sentence in sentences)
+    while has_newdoc and not (sentences[0].starts_document or _has_tokens(sentences[0])):
         of_the_file |= {key: value for key, value in sentences.pop(0).cells.items() if field_named(key) in ("l1", "l2")}
     keys, remark = _documents_of(sentences)
     documents: dict[str | int, list[_Sentence]] = {}
     for key, sentence in zip(keys, sentences, strict=True):
         documents.setdefault(key, []).append(sentence)
-    for key, own in documents.items():
-        if len(labels := {one.said("l1") for one in own} - {""}) > 1:
+    for key, document in documents.items():
+        labels = {sentence.said("l1") for sentence in document} - {""}
+        if len(labels) > 1:
             raise InputError(
-                f"the document at line {own[0].row} has the L1s {' and '.join(sorted(labels))}. Put `# newdoc` before "
-                "each document."
+                f"the document at line {document[0].row} has the L1s {' and '.join(sorted(labels))}. Put `# newdoc` "
+                "before each document."
             )
-        first = next((place for place, one in enumerate(own) if _has_tokens(one)), len(own))
-        cells = {name: value for one in own[: first + 1] for name, value in one.cells.items()}
-        cells |= {} if not labels or any(field_named(name) == "l1" for name in cells) else {"l1": labels.pop()}
-        cells = {
-            name: value for name, value in of_the_file.items() if field_named(name) not in map(field_named, cells)
-        } | cells
+        first = next((place for place, sentence in enumerate(document) if _has_tokens(sentence)), len(document))
+        cells = {name: value for sentence in document[: first + 1] for name, value in sentence.cells.items()}
+        if labels and "l1" not in map(field_named, cells):
+            cells["l1"] = labels.pop()
+        stated = set(map(field_named, cells))
+        cells = {name: value for name, value in of_the_file.items() if field_named(name) not in stated} | cells
         blocks = [
-            "\n".join(line for line, is_cell in one.lines if not (is_cell and place == first))
-            for place, one in enumerate(own)
-            if _has_tokens(one)
+            "\n".join(line for line, is_cell in sentence.lines if not (is_cell and place == first))
+            for place, sentence in enumerate(document)
+            if _has_tokens(sentence)
         ]
-        cells |= ({"id": key} if isinstance(key, str) else {}) | ({REMARKS: remark} if remark else {})
-        yield own[0].row, cells | {"text": "\n".join(map(surface, blocks)), ANNOTATION: "\n\n".join(blocks)}
+        if isinstance(key, str):
+            cells["id"] = key
+        if remark:
+            cells[REMARKS] = remark
+        yield document[0].row, cells | {"text": "\n".join(map(surface, blocks)), ANNOTATION: "\n\n".join(blocks)}
 
 
 def _has_tokens(sentence: _Sentence) -> bool:
@@ -77,22 +78,29 @@ def _has_tokens(sentence: _Sentence) -> bool:
 
 def _documents_of(sentences: list[_Sentence]) -> tuple[Sequence[str | int], str]:
     """Each sentence's document, by its id or a number, and a remark if that had to be worked out."""
-    if any(one.starts_document for one in sentences):
-        return list(accumulate(int(one.starts_document) for one in sentences)), ""
-    stated = (next((value for key, value in one.cells.items() if plain(key) in _DOCUMENT_IDS), "") for one in sentences)
-    prefixes = (found[1] if (found := _SENTENCE_ID.fullmatch(one.sent_id)) else "" for one in sentences)
-    for given in (stated, prefixes):
-        ids = _carried_on(given)
+    if any(sentence.starts_document for sentence in sentences):
+        return list(accumulate(int(sentence.starts_document) for sentence in sentences)), ""
+    for id_in in (_stated_id, _id_prefix):
+        ids = _carried_on(map(id_in, sentences))
         if len(set(ids) - {""}) > 1:
-            return [one or next(filter(None, ids)) for one in ids], "by-sentence-id"
-    writers = _carried_on(one.said("l1") + one.said("author") for one in sentences)
-    runs = list(accumulate((int(one not in ("", other)) for one, other in pairwise(writers)), initial=0))
+            return [name or next(filter(None, ids)) for name in ids], "by-sentence-id"
+    writers = _carried_on(sentence.said("l1") + sentence.said("author") for sentence in sentences)
+    runs = list(accumulate((int(before not in ("", after)) for before, after in pairwise(writers)), initial=0))
     return runs[: len(sentences)], "by-metadata" if runs[-1] else ""
+
+
+def _stated_id(sentence: _Sentence) -> str:
+    return next((value for key, value in sentence.cells.items() if plain(key) in _DOCUMENT_IDS), "")
+
+
+def _id_prefix(sentence: _Sentence) -> str:
+    match = _SENTENCE_ID.fullmatch(sentence.sent_id)
+    return match[1] if match else ""
 
 
 def _carried_on(values: Iterable[str]) -> list[str]:
     """A sentence that says nothing goes with the one before it."""
-    return list(accumulate(values, lambda before, own: own or before, initial=""))[1:]
+    return list(accumulate(values, lambda before, value: value or before, initial=""))[1:]
 
 
 def _sentences(text: str) -> Iterator[_Sentence]:
@@ -101,19 +109,25 @@ def _sentences(text: str) -> Iterator[_Sentence]:
         _check([line for line in lines if not line[1].startswith("#")])
         sentence = _Sentence(lines[0][0])
         for number, line in lines:
-            key, value = comment.groups() if (comment := _COMMENT.fullmatch(line)) else ("", None)
+            comment = _COMMENT.fullmatch(line)
+            key, value = comment.groups() if comment else ("", None)
             if key.startswith("newdoc"):
                 if number > sentence.row and (sentence.starts_document or sentence.cells):
                     yield sentence
                     sentence = _Sentence(number)
                 sentence.starts_document = True
-                sentence.cells |= {"id": value} if value else {}
+                if value:
+                    sentence.cells["id"] = value
                 continue
-            if is_cell := bool(key and value is not None and not _OF_A_SENTENCE.fullmatch(key)):
+            is_cell = bool(key and value is not None and not _OF_A_SENTENCE.fullmatch(key))
+            if is_cell:
                 sentence.cells[key] = value or ""
-            elif label := not comment and "L1=" in line and _L1_OF_A_TOKEN.search(line):
-                sentence.cells |= {} if sentence.said("l1") else {"l1": label[1]}
-            sentence.sent_id = value or "" if key == "sent_id" else sentence.sent_id
+            elif key == "sent_id":
+                sentence.sent_id = value or ""
+            elif not comment and "L1=" in line:
+                label = _L1_OF_A_TOKEN.search(line)
+                if label and not sentence.said("l1"):
+                    sentence.cells["l1"] = label[1]
             sentence.lines.append((line, is_cell))
         yield sentence
 

@@ -38,12 +38,12 @@ def _grid(text: str, options: ReadOptions) -> Grid:
         with suppress(InputError):  # the right separator's errors come up again below
             top.extend(islice(filled(rows(text[: 2**20], separator, options)), HEADER_WITHIN))
         names, place = best_header(top, options.columns)
-        width, widths = len(top[place][1]) if top else 0, {len(cells) for _, cells in top[place:]}
+        width = len(top[place][1]) if top else 0
+        widths = {len(cells) for _, cells in top[place:]}
         # With no header to go by, the separator is the one that gives every row as many cells.
         return names, not names and widths == {width} and width > 1, width, max(widths, default=0) <= width
 
-    is_spaced = _QUOTED_AND_SPACED.match(text)
-    separator = " " if is_spaced else max(SEPARATORS, key=merit)
+    separator = " " if _QUOTED_AND_SPACED.match(text) else max(SEPARATORS, key=merit)
     table = find_grid(rows(text, separator, options), options.columns)
     if not _ROW_NAMES.match(text):
         return table
@@ -55,7 +55,7 @@ def _without_row_names(table: Grid, rows_end_in_separator: bool) -> Grid:
     found = list(table.rows)
     is_wider = all(len(cells) == len(table.header) + 1 for _, cells in found)
     is_named = is_wider and (not rows_end_in_separator or any(cells[-1] for _, cells in found))
-    return replace(table, rows=filled((number, cells[is_named:]) for number, cells in found))
+    return replace(table, rows=filled((number, cells[1:] if is_named else cells) for number, cells in found))
 
 
 def rows(text: str, separator: str, options: ReadOptions) -> Iterator[Row]:

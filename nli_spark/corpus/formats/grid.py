@@ -79,11 +79,11 @@ def find_grid(rows: Iterator[Row], columns: Columns) -> Grid:
     # Qualtrics puts the questions' wording, and then their ids, under the header.
     below = top[place + 1 :]
     more = [count for count, (_, cells) in enumerate(below[:2], start=1) if cells[0].startswith('{"ImportId"')]
-    more += [1] if below and _is_header_again(below[0][1], header) else []
-    names_by_place = [
-        str(place) if str(place) in columns.places else name for place, name in enumerate(header, start=1)
-    ]
-    return Grid(header if is_numbered else names_by_place, chain(below[max(more, default=0) :], rows))
+    if below and _is_header_again(below[0][1], header):
+        more.append(1)
+    if not is_numbered:
+        header = [str(place) if str(place) in columns.places else name for place, name in enumerate(header, start=1)]
+    return Grid(header, chain(below[max(more, default=0) :], rows))
 
 
 def _is_data(cells: Sequence[str], columns: Columns) -> bool:
@@ -94,5 +94,4 @@ def _is_data(cells: Sequence[str], columns: Columns) -> bool:
 
 
 def _is_header_again(cells: Sequence[str], header: Sequence[str]) -> bool:
-    alike = sum(bool(name) and plain(cell[:200]) == plain(name) for cell, name in zip(cells, header, strict=False))
-    return alike > 1
+    return sum(plain(cell[:200]) == plain(name) for cell, name in zip(cells, header, strict=False) if name) > 1

@@ -9,7 +9,7 @@ from nli_spark.corpus.columns import with_dotted_names
 from nli_spark.corpus.files import ReadOptions, Record
 from nli_spark.errors import InputError
 
-_SPACE = re.compile(r"[\s\ufeff]*")
+_NOT_SPACE = re.compile(r"[^\s\ufeff]")
 
 
 def parse(data: bytes, options: ReadOptions) -> Iterable[Record]:
@@ -27,11 +27,13 @@ def parse_lines(lines: Iterable[tuple[int, bytes | None]], options: ReadOptions)
         yield from _objects(_values(options.decode(line), number, options), "line")
 
 
-def _values(text: str, line: int, options: ReadOptions) -> Iterator[tuple[int, Any]]:
+def _values(text: str, first_line: int, options: ReadOptions) -> Iterator[tuple[int, Any]]:
     """Each top-level value, with the line on which it starts."""
-    first_line, start, end = line, 0, 0
-    while (blank := _SPACE.match(text, end)) and blank.end() < len(text):
-        line, start = line + text.count("\n", start, blank.end()), blank.end()
+    line = first_line
+    start = end = 0
+    while opening := _NOT_SPACE.search(text, end):
+        line += text.count("\n", start, opening.start())
+        start = opening.start()
         try:
             value, end = _DECODER.raw_decode(text, start)
         except json.JSONDecodeError as error:
@@ -65,10 +67,10 @@ _DECODER = json.JSONDecoder(
 def _is_deeper_than(value: Any, limit: int) -> bool:
     level = [value]
     for _ in range(limit + 1):
-        nested = [one for one in level if isinstance(one, list | dict)]
+        nested = [item for item in level if isinstance(item, list | dict)]
         if not nested:
             return False
-        level = [inner for one in nested for inner in (one.values() if isinstance(one, dict) else one)]
+        level = [inner for outer in nested for inner in (outer.values() if isinstance(outer, dict) else outer)]
     return True
 
 
@@ -89,7 +91,8 @@ def _records_in(value: Any, options: ReadOptions) -> list[Any]:
         if any(not isinstance(row, list) or len(row) != len(value["columns"]) for row in value["data"]):
             raise InputError("a row under 'data' has not one value for each of the 'columns'. Correct it.")
         return [dict(zip(map(str, value["columns"]), row, strict=True)) for row in value["data"]]
-    members, has_fields = list(value.values()), options.columns.familiarity(value)
+    members = list(value.values())
+    has_fields = options.columns.familiarity(value) > 0
     if has_fields and all(isinstance(member, dict) for member in members):  # pandas: {"text": {"0": ...}}
         rows = {row: None for member in members for row in member}
         return [{name: member.get(row) for name, member in value.items()} for row in rows]
@@ -106,7 +109,7 @@ def _records_in(value: Any, options: ReadOptions) -> list[Any]:
 
 
 def _holds_records(member: Any, options: ReadOptions) -> bool:
-    return isinstance(member, list) and any(isinstance(one, dict) and _has_text(one, options) for one in member)
+    return isinstance(member, list) and any(isinstance(item, dict) and _has_text(item, options) for item in member)
 
 
 def _has_text(record: dict[str, Any], options: ReadOptions) -> bool:

@@ -15,9 +15,12 @@ def parse_xml(data: bytes, options: ReadOptions) -> Element:
 
     try:
         # A file's own declaration holds unless the user has named an encoding.
-        source = data if options.file.encoding == "utf-8" else options.decode(data).encode()
-        check_nesting(io.BytesIO(source), options, None if source is data else "utf-8")
-        return ElementTree.fromstring(source if source is data else source.decode())
+        if options.file.encoding == "utf-8":
+            check_nesting(io.BytesIO(data), options)
+            return ElementTree.fromstring(data)
+        text = options.decode(data)
+        check_nesting(io.BytesIO(text.encode()), options, "utf-8")
+        return ElementTree.fromstring(text)
     except (expat.ExpatError, ElementTree.ParseError, DefusedXmlException) as error:
         raise InputError(f"this is not plain, well-formed XML ({error}). Correct it, or check --encoding.") from None
 
@@ -42,7 +45,9 @@ def check_nesting(file: IO[bytes], options: ReadOptions, encoding: str | None = 
         raise InputError("the XML declares entities, which can expand without limit. Write their text out.")
 
     parser = expat.ParserCreate(encoding)
-    parser.StartElementHandler, parser.EndElementHandler, parser.EntityDeclHandler = enter, leave, refuse_entity
+    parser.StartElementHandler = enter
+    parser.EndElementHandler = leave
+    parser.EntityDeclHandler = refuse_entity
     parser.ParseFile(file)
 
 

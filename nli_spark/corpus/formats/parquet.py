@@ -23,7 +23,8 @@ def parse(data: bytes, options: ReadOptions) -> Iterable[Record]:
 
 def parse_arrow(data: bytes, options: ReadOptions) -> Iterable[Record]:
     try:
-        table = (pa.ipc.open_file if data.startswith(b"ARROW1") else pa.ipc.open_stream)(data).read_all()
+        reader = pa.ipc.open_file(data) if data.startswith(b"ARROW1") else pa.ipc.open_stream(data)
+        table = reader.read_all()
     except (pa.ArrowException, OSError):
         raise InputError("this is not a whole Arrow file. Export or copy it again.") from None
     return table_records(table, options)
@@ -34,18 +35,19 @@ def table_records(table: pa.Table, options: ReadOptions) -> Iterable[Record]:
 
 
 def dotted_names(fields: Iterable[pa.Field]) -> list[str]:
-    return [
-        name
-        for one in fields
-        for name in [one.name, *(f"{one.name}.{inner}" for inner in dotted_names(one.type if _is_struct(one) else []))]
-    ]
+    names = []
+    for field in fields:
+        names.append(field.name)
+        if pa.types.is_struct(field.type):
+            names += [f"{field.name}.{inner}" for inner in dotted_names(field.type)]
+    return names
 
 
 def class_names(schema: pa.Schema) -> dict[str, list[str]]:
     """Hugging Face stores a class as a number, and the names in the schema."""
     with suppress(TypeError, KeyError, ValueError, AttributeError):
         features = json.loads(schema.metadata[b"huggingface"])["info"]["features"]
-        return {name: one["names"] for name, one in features.items() if isinstance(one, dict) and "names" in one}
+        return {name: kind["names"] for name, kind in features.items() if isinstance(kind, dict) and "names" in kind}
     return {}
 
 
@@ -59,10 +61,6 @@ def _records(table: pa.Table, needed: list[str]) -> Iterable[Record]:
         names = dict(enumerate(classes[name]))
         columns[name] = [names.get(value, value) for value in columns[name]]
     return enumerate((dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)), start=1)
-
-
-def _is_struct(field: pa.Field) -> bool:
-    return pa.types.is_struct(field.type)
 
 
 def _top(name: str, schema: pa.Schema) -> str:

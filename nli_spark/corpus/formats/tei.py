@@ -22,7 +22,7 @@ def recognises(start: bytes) -> bool:
 
 
 def parse(data: bytes, options: ReadOptions) -> Iterator[Record]:
-    documents = [one for one in parse_xml(data, options).iter() if _name(one) in ("tei", "tei.2")]
+    documents = [element for element in parse_xml(data, options).iter() if _name(element) in ("tei", "tei.2")]
     if not documents:
         raise InputError("this XML has no <TEI> element. Move it out of the folder.")
     for number, document in enumerate(documents, start=1):
@@ -40,16 +40,16 @@ def _metadata(header: Element) -> dict[str, str]:
         names = [element.get(attribute, "").lstrip("#") for attribute in _NAMING_ATTRIBUTES]
         is_native = _name(element) in ("langknown", "language") and _NATIVE & {name.lower() for name in names}
         field = "l1" if is_native else next(filter(None, map(field_named, [*names, _name(element)])), None)
-        value = " ".join("".join(element.itertext()).split()) or next(
-            filter(None, map(element.get, _CODE_ATTRIBUTES)), ""
-        )
+        code = next(filter(None, map(element.get, _CODE_ATTRIBUTES)), "")
+        value = " ".join("".join(element.itertext()).split()) or code
         if field in ("l1", "author", "prompt", "level", "l2") and value and _name(element) != "label":
             found.setdefault(field, []).append(value)
     return {field: ",".join(dict.fromkeys(values)) for field, values in found.items()}
 
 
 def _as_written(element: Element) -> Iterator[str]:
-    if (name := _name(element)) not in _LEFT_OUT:
+    name = _name(element)
+    if name not in _LEFT_OUT:
         # A line break in the file is only white space.
         yield ("\n" if name in BLOCKS else " " if name in ("w", "s") else "") + (element.text or "").replace("\n", " ")
         for child in element:

@@ -34,11 +34,12 @@ def grid(data: bytes, options: ReadOptions) -> Grid:
         if wanted not in sheets:
             raise InputError(f"there is no sheet {wanted!r}, only {listing(sheets)}. Correct read.sheet.")
         return sheets[wanted]
-    if len(usable := [name for name, sheet in sheets.items() if _has_texts(sheet, options)]) > 1:
+    usable = [name for name, sheet in sheets.items() if _has_texts(sheet, options)]
+    if len(usable) > 1:
         raise InputError(f"the sheets {listing(usable)} each hold texts. Choose with --set read.sheet=NAME.")
-    return (
-        sheets[usable[0]] if usable else max(sheets.values(), key=lambda one: options.columns.familiarity(one.header))
-    )
+    if usable:
+        return sheets[usable[0]]
+    return max(sheets.values(), key=lambda sheet: options.columns.familiarity(sheet.header))
 
 
 def _has_texts(sheet: Grid, options: ReadOptions) -> bool:
@@ -51,7 +52,8 @@ def _has_texts(sheet: Grid, options: ReadOptions) -> bool:
 def _sheets(data: bytes) -> Iterator[tuple[str, list[Row]]]:
     from openpyxl import load_workbook
 
-    typed, computed = (load_workbook(io.BytesIO(data), read_only=True, data_only=flag) for flag in (False, True))
+    typed = load_workbook(io.BytesIO(data), read_only=True, data_only=False)
+    computed = load_workbook(io.BytesIO(data), read_only=True, data_only=True)
     archive = zipfile.ZipFile(io.BytesIO(data))
     for sheet in typed.worksheets:
         rows = dict(_rows(sheet))

@@ -17,17 +17,17 @@ _SITTING = re.compile(r"(\d+_\d{4}_\d+)/[^/]*$")
 
 
 def recognises(listing: Listing) -> bool:
-    return any(b"<learner" in start for start in listing.beginnings_of(_scripts(listing))) or any(
-        b'"script-s"' in start and b'"edits"' in start for start in listing.beginnings(*_JSON)
-    )
+    if any(b"<learner" in start for start in listing.beginnings_of(_scripts(listing))):
+        return True
+    return any(b'"script-s"' in start and b'"edits"' in start for start in listing.beginnings(*_JSON))
 
 
 def layout(listing: Listing, options: ReadOptions) -> Layout:
     scripts = _scripts(listing)
-    sittings = (_SITTING.search(f"{listing.root.name}/{name}") for name in scripts)
-    parts = [
-        CorpusFile(name, partial(parse_script, one and one[1])) for name, one in zip(scripts, sittings, strict=True)
-    ]
+    parts = []
+    for name in scripts:
+        sitting = _SITTING.search(f"{listing.root.name}/{name}")
+        parts.append(CorpusFile(name, partial(parse_script, sitting and sitting[1])))
     for name in [] if scripts else listing.ending_in(*_JSON):
         split = re.search(r"(?<![a-z])(train|dev|test)(?![a-z])", stem(name).lower())
         parts.append(CorpusFile(name, parse_answers, {"split": split and split[1]}))
@@ -46,12 +46,13 @@ def _prompt(sitting: str | None, candidate: str, question: object) -> str | None
 
 
 def parse_script(sitting: str | None, data: bytes, options: ReadOptions) -> Iterator[Record]:
-    learner = parse_xml(data, options)
-    head = learner.find("head")
-    if head is None or not (candidate := head.get("sortkey")):
+    head = parse_xml(data, options).find("head")
+    if head is None or not head.get("sortkey"):
         raise InputError("this is not an FCE script: it has no <head sortkey=...>. Move it out of the folder.")
+    candidate = head.attrib["sortkey"]
     for number in (1, 2):
-        if (answer := head.find(f".//answer{number}")) is not None:
+        answer = head.find(f".//answer{number}")
+        if answer is not None:
             yield number, {
                 "id": f"{candidate}-{number}",
                 "text": "\n".join("".join(_as_written(part)).strip() for part in answer.iterfind("coded_answer/p")),

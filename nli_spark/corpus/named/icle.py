@@ -18,7 +18,7 @@ _TAG = re.compile(r"<\s*ICLE[-\s]*([A-Z]*)[^<>\n]*>?", re.IGNORECASE)
 _OTHER_FIRST_TAG = re.compile(r"\A\s*<([A-Z]{2})[^<>\n]*\d[^<>\n]*>")
 _EDITORIAL_MARK = re.compile(r"<[R*][^<>\n]*>")
 _FILE_NAME = re.compile(r"[A-Z]{4}\d{4}")
-_COLUMNS = {"nativelanguage": "l1", "llanguage": "l1", "title": "prompt"}
+_COLUMNS = {"l1": "l1", "nativelanguage": "l1", "llanguage": "l1", "title": "prompt"}
 
 
 def recognises(listing: Listing) -> bool:
@@ -35,11 +35,7 @@ def layout(listing: Listing, options: ReadOptions) -> Layout:
         row = metadata.rows[name] if metadata else {}
         cells = {column: value for column, value in row.items() if plain(column) not in ("id", "text", "l1", "prompt")}
         # An empty cell leaves the tag's code in place.
-        cells |= {
-            _COLUMNS.get(plain(column), "l1"): value
-            for column, value in row.items()
-            if value and plain(column) in (*_COLUMNS, "l1")
-        }
+        cells |= {_COLUMNS[plain(key)]: value for key, value in row.items() if value and plain(key) in _COLUMNS}
         parts.append(CorpusFile(name, parse, cells | {"id": stem(name)}))
     if metadata:
         return Layout(parts, CODES, metadata.tables)

@@ -23,7 +23,8 @@ def recognises(listing: Listing) -> bool:
 def layout(listing: Listing, options: ReadOptions) -> Layout:
     essays: dict[tuple[str, str, str], CorpusFile] = {}
     for name in listing.sizes:
-        if (match := _NAME.search(name)) and not _REWORKED.search(f"{listing.root.name}/{name}"):
+        match = _NAME.search(name)
+        if match and not _REWORKED.search(f"{listing.root.name}/{name}"):
             region, task, student, band = map(str.upper, match.groups())
             cells = {"id": stem(name), "l1": region, "author": f"{region}_{student}", "prompt": task, "level": band}
             essays.setdefault((region, task, student), CorpusFile(name, plain_text.parse, cells))

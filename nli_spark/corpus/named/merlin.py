@@ -14,15 +14,14 @@ _TEXT_ENDS = re.compile(r"^(?:-{8,}\s*)?(?:Target hypothesis \d|No target hypoth
 
 
 def recognises(listing: Listing) -> bool:
-    return bool(_released(listing)) or any(
-        b"Mother tongue:" in start and b"Learner text:" in start for start in listing.beginnings(".txt")
-    )
+    if _released(listing):
+        return True
+    return any(b"Mother tongue:" in start and b"Learner text:" in start for start in listing.beginnings(".txt"))
 
 
 def layout(listing: Listing, options: ReadOptions) -> Layout:
-    return Layout(
-        [CorpusFile(name, parse, {"id": stem(name)}) for name in _released(listing) or listing.ending_in(".txt")], {}
-    )
+    texts = _released(listing) or listing.ending_in(".txt")
+    return Layout([CorpusFile(name, parse, {"id": stem(name)}) for name in texts], codes={})
 
 
 def _released(listing: Listing) -> list[str]:

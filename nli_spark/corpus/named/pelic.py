@@ -21,9 +21,8 @@ def recognises(listing: Listing) -> bool:
 
 def layout(listing: Listing, options: ReadOptions) -> Layout:
     note = "PELIC holds revisions and short exercises: consider --where version=1 and --set filter.min_words=100."
-    return Layout(
-        [CorpusFile(name, parse) for name in _compiled(listing) or listing.ending_in(".csv")], {}, notes=[note]
-    )
+    tables = _compiled(listing) or listing.ending_in(".csv")
+    return Layout([CorpusFile(name, parse) for name in tables], codes={}, notes=[note])
 
 
 def _compiled(listing: Listing) -> list[str]:

@@ -62,10 +62,7 @@ def _index_rows(text: str, options: ReadOptions) -> Iterator[tuple[str, dict[str
         if plain(name) in ("filename", "testtakerid"):
             continue
         # The 2017 files give the speech prompt and then the essay's, which replaces it here.
-        yield (
-            name.strip().removesuffix(".txt"),
-            {_field_of(cell.strip()): cell.strip() for cell in cells if cell.strip()},
-        )
+        yield name.strip().removesuffix(".txt"), {_field_of(cell): cell for cell in map(str.strip, cells) if cell}
 
 
 def _field_of(cell: str) -> str:
