@@ -21,8 +21,8 @@ def with_persons(catalogs: Sequence[Catalog], journal: Journal, *, unrelated: bo
         for author, label in zip(catalog["author"], catalog["l1"], strict=True):
             if author:
                 labels[author][number] |= {label} - {""}
-    shared = {author: [*filter(None, own.values())] for author, own in labels.items() if len(own) > 1}
-    agreeing = sum(len(own) < 2 or any(one & other for one, other in combinations(own, 2)) for own in shared.values())
+    shared = [list(filter(None, by_source.values())) for by_source in labels.values() if len(by_source) > 1]
+    agreeing = sum(len(l1s) < 2 or any(first & second for first, second in combinations(l1s, 2)) for l1s in shared)
     are_alike = not unrelated and 2 * agreeing >= len(shared)
     if agreeing and not unrelated:
         journal.note(

@@ -30,7 +30,7 @@ class Catalog:
 
     @staticmethod
     def concatenate(catalogs: list[Catalog]) -> Catalog:
-        return Catalog({name: np.concatenate([one[name] for one in catalogs]) for name in catalogs[0].columns})
+        return Catalog({name: np.concatenate([part[name] for part in catalogs]) for name in catalogs[0].columns})
 
     def __len__(self) -> int:
         return len(self["id"])

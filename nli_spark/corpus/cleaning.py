@@ -18,7 +18,8 @@ _PLAIN = re.compile(rf"[#@%*]*\s*{_KEY_AND_VALUE}")
 _RULE = re.compile(
     r"[-=*_]{3,}|<\s*(?:end|begin|start)[ _]?(?:of )?header\s*>|</?(?:header|meta|metadata)>", re.IGNORECASE
 )
-_MOST_HEADER_LINES, _WORDS_OF_A_NAME = 60, 3
+_MOST_HEADER_LINES = 60
+_WORDS_OF_A_NAME = 3
 
 
 def split_header(text: str) -> tuple[dict[str, str], str]:
@@ -26,7 +27,9 @@ def split_header(text: str) -> tuple[dict[str, str], str]:
 
     A letter may open with "Subject: ...", so lines with no brackets are a header only if one names the L1 or author.
     """
-    lines, end, is_header = text.lstrip().split("\n", _MOST_HEADER_LINES), 0, False
+    lines = text.lstrip().split("\n", _MOST_HEADER_LINES)
+    end = 0
+    is_header = False
     cells: dict[str, str] = {}
     for number, line in enumerate(map(str.strip, lines[:-1]), start=1):
         if bracketed := _IN_BRACKETS.fullmatch(line):
@@ -48,7 +51,8 @@ def split_header(text: str) -> tuple[dict[str, str], str]:
             continue
         if field_named(key) == "text":  # "Text: Dear Sir" starts the essay
             return (cells, "\n".join([value, *lines[number:]])) if is_header else ({}, text)
-        cells[key], end = value.strip("\"' "), number
+        cells[key] = value.strip("\"' ")
+        end = number
     return (cells, "\n".join(lines[end:])) if is_header else ({}, text)
 
 
@@ -84,13 +88,19 @@ class _Stripper(HTMLParser):
         self.open: list[str] = []
 
     def handle_starttag(self, tag: str, attrs: object) -> None:
-        self.open += [tag] * (tag in self.dropped)
-        self.pieces += ["\n"] * (tag in BLOCKS)
+        if tag in self.dropped:
+            self.open.append(tag)
+        if tag in BLOCKS:
+            self.pieces.append("\n")
 
     def handle_endtag(self, tag: str) -> None:
         if tag in self.open:
             self.open.remove(tag)
-        self.pieces += ["\n"] * (tag in BLOCKS) + [" "] * (tag in ("s", "w"))
+        if tag in BLOCKS:
+            self.pieces.append("\n")
+        elif tag in ("s", "w"):
+            self.pieces.append(" ")
 
     def handle_data(self, data: str) -> None:
-        self.pieces += [] if self.open else [data]
+        if not self.open:
+            self.pieces.append(data)

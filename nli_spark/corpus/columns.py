@@ -43,8 +43,6 @@ def plain(name: str) -> str:
 
 
 _RANKS = {field: [set(map(plain, rank.split(","))) for rank in ranks] for field, ranks in _USUAL_NAMES.items()}
-
-
 _FIELD_NAMED = {name: field for field, ranks in _RANKS.items() for rank in ranks for name in rank}
 # Objects whose members are as good as columns of the record itself.
 _OPEN_OBJECTS = ("data", "meta", "metadata", "info", "attributes")
@@ -52,8 +50,6 @@ _OPEN_OBJECTS = ("data", "meta", "metadata", "info", "attributes")
 _LOOSE_NAMES = _RANKS["author"][-1]
 _SENTENCE = re.compile(r"sent(?:ence)?(?:id|index|idx|no|nr|num|number)")
 _DOCUMENT = re.compile(r"(?:doc|document|essay|text)id")
-
-
 EVERY_COLUMN = "\0all"
 
 
@@ -86,30 +82,33 @@ class Columns:
     filtered: list[str]  # by --where
     kept: tuple[str, ...] = ()  # beside the fields
     text_names: tuple[str, ...] = ()  # for a table whose main column is no essay
-    _resolved: dict[tuple[str, ...], Resolved] = dataclasses.field(
-        default_factory=dict
-    )  # small files share their columns
+    # Small files share their columns.
+    _resolved: dict[tuple[str, ...], Resolved] = dataclasses.field(default_factory=dict)
 
     @cached_property
     def unfiltered(self) -> "Columns":
         return Columns(self.chosen, [], (), self.text_names)
 
     @cached_property
+    def asked_for(self) -> list[str]:
+        return [*self.chosen.values(), *self.filtered]
+
+    @cached_property
     def places(self) -> set[str]:
         """The columns that the user has named by their place, from 1."""
-        return {name for name in [*self.chosen.values(), *self.filtered] if name.isdecimal()}
+        return {name for name in self.asked_for if name.isdecimal()}
 
     @cached_property
     def named(self) -> set[str]:
-        names = [*self.chosen.values(), *self.filtered, *self.text_names]
-        return {plain(name) for name in names if name and name not in self.places}
+        return {plain(name) for name in [*self.asked_for, *self.text_names] if name and name not in self.places}
 
     def familiarity(self, cells: Iterable[str]) -> int:
         """How many of these cells read as names of columns that we could use."""
         return len({plain(cell) for cell in cells if len(cell) < 1000} & (_FIELD_NAMED.keys() | self.named))
 
     def resolve(self, names: Sequence[str]) -> Resolved:
-        if (key := tuple(name for name in names if name and name != REMARKS)) not in self._resolved:
+        key = tuple(name for name in names if name and name != REMARKS)
+        if key not in self._resolved:
             self._resolved[key] = self._resolve(key)
         return self._resolved[key]
 
@@ -117,17 +116,17 @@ class Columns:
         fields = {field: self._named(name, names, "--column") for field, name in self.chosen.items() if name}
         own_text = {"text": [{plain(name)} for name in self.text_names]} if self.text_names else {}
         for field, ranks in (_RANKS | own_text).items():
+            if field in self.chosen:
+                continue
             # Where the user says that `id` is the author, it cannot be the id too.
             free = [name for name in names if field != "id" or name not in fields.values()]
-            nested = [(name, name.rpartition(".")[2]) for name in free if name.rpartition(".")[0] in _OPEN_OBJECTS]
-            spellings = [[(name, name) for name in free], nested]
-            matches = ([name for name, own in one if plain(own) in rank] for one in spellings for rank in ranks)
-            found = next(filter(None, matches), [])
-            if field in self.chosen or not found:
+            nested = [name for name in free if name.rpartition(".")[0] in _OPEN_OBJECTS]
+            at_top = ([name for name in free if plain(name) in rank] for rank in ranks)
+            inside = ([name for name in nested if plain(name.rpartition(".")[2]) in rank] for rank in ranks)
+            found = next(filter(None, at_top), None) or next(filter(None, inside), None)
+            if not found:
                 continue
-            if len(found) > 1 and plain(found[0]) in _LOOSE_NAMES:
-                found = found[:1]
-            if len(found) > 1:
+            if len(found) > 1 and plain(found[0]) not in _LOOSE_NAMES:
                 remedy = f"Choose with --column {field}=NAME" if len(set(found)) > 1 else "Rename one"
                 raise InputError(f"the columns {listing(found)} could each be the {field}. {remedy}.")
             fields[field] = found[0]
@@ -148,7 +147,7 @@ class Columns:
     def _extras(self, names: Sequence[str], fields: dict[str, str]) -> dict[str, str]:
         if EVERY_COLUMN in self.kept:
             others = [name for name in names if name not in fields.values() and name not in _RANKS]
-            return {name: name for name in others if not any(one.startswith(f"{name}.") for one in names)}
+            return {name: name for name in others if not any(inner.startswith(f"{name}.") for inner in names)}
         extras = {
             name: fields[name] if name in fields else self._named(name, names, "the recipe, or add the column")
             for name in self.kept
@@ -171,14 +170,10 @@ class Columns:
 
 def with_dotted_names(cells: dict[str, Any], columns: Columns, prefix: str = "") -> dict[str, Any]:
     """Adds each member of an object as `object.member`, and an item of a list as `list.0` if the user names it."""
-    found = cells if not prefix else {prefix + str(name): value for name, value in cells.items()}
+    found = {prefix + str(name): value for name, value in cells.items()} if prefix else cells
     for name, value in list(found.items()):
+        if isinstance(value, list) and any(asked.startswith(f"{name}.") for asked in columns.asked_for):
+            value = dict(enumerate(value))
         if isinstance(value, dict):
             found = with_dotted_names(value, columns, f"{name}.") | found
-        elif isinstance(value, list) and any(
-            one.startswith(f"{name}.") for one in [*columns.chosen.values(), *columns.filtered]
-        ):
-            found = (
-                with_dotted_names({str(place): item for place, item in enumerate(value)}, columns, f"{name}.") | found
-            )
     return found

@@ -9,6 +9,7 @@ import zipfile
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import IO, Any
 
 import pyarrow as pa
@@ -38,20 +39,24 @@ def chunks(stream: IO[bytes], limits: Limits) -> Iterator[bytes]:
     """A compressed file does not say its true size, so it is counted as it comes."""
     size = 0
     while chunk := stream.read(_CHUNK):
-        _check(size := size + len(chunk), limits)
+        size += len(chunk)
+        _check(size, limits)
         yield chunk
 
 
 def members(name: str, file: IO[bytes], limits: Limits) -> Iterator[Member]:
     """Neither library unpacks more of a member than its header declares."""
-    size, seen = 0, set()
-    for path, length, is_plain, opener in (_in_zip if name.lower().endswith(".zip") else _in_tar)(file):
+    size = 0
+    seen = set()
+    for path, length, is_plain, opener in _in_zip(file) if name.lower().endswith(".zip") else _in_tar(file):
         parts = [part for part in re.split(r"[/\\]", path) if part not in ("", ".")]
         if ".." in parts or re.match(r"[/\\]|[A-Za-z]:", path) or is_plain is False:
             raise InputError(f"the entry {listing([path])} is a link, or points outside the archive. Pack it again.")
-        _check(size := size + length + _TAR_HEADER, limits)
+        size += length + _TAR_HEADER
+        _check(size, limits)
         if is_plain:
-            if (inside := "/".join(parts)) in seen:
+            inside = "/".join(parts)
+            if inside in seen:
                 raise InputError(f"the archive holds {listing([inside])} twice. Pack it again.")
             seen.add(inside)
             yield inside, length, opener
@@ -72,14 +77,14 @@ def _in_zip(file: IO[bytes]) -> Iterator[tuple[str, int, bool | None, Callable[[
         if entry.flag_bits & 1:
             raise InputError("the archive has a password. Unpack it, and give the folder.")
         is_plain = None if entry.filename.endswith(("/", "\\")) else entry.external_attr >> 28 != 0o12
-        yield entry.filename, entry.file_size, is_plain, lambda entry=entry: archive.open(entry)  # type: ignore[misc]
+        yield entry.filename, entry.file_size, is_plain, partial(archive.open, entry)
 
 
 def _in_tar(file: IO[bytes]) -> Iterator[tuple[str, int, bool | None, Callable[[], Any]]]:
     archive = tarfile.open(fileobj=file)  # noqa: SIM115  # the caller closes the file under it
     for entry in archive:
         is_plain = None if entry.isdir() else entry.isfile()
-        yield entry.name, entry.size, is_plain, lambda entry=entry: archive.extractfile(entry)  # type: ignore[misc]
+        yield entry.name, entry.size, is_plain, partial(archive.extractfile, entry)
 
 
 def _check(size: int, limits: Limits) -> None:

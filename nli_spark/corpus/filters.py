@@ -65,9 +65,7 @@ class Sieve:
             rows = np.flatnonzero([other == side for other in sides] & ~kept)
             sizes = Counter(catalog["l1"][rows])
             most = min([filters.sample or len(rows), *(sizes.values() if filters.balance else [])])
-            if filters.sample and (
-                short := [f"{label} ({size})" for label, size in sizes.items() if size < filters.sample]
-            ):
+            if short := [f"{label} ({size})" for label, size in sizes.items() if size < (filters.sample or 0)]:
                 self.journal.warn(f"There are too few essays for a sample of {filters.sample} of {listing(short)}.")
             shuffled = np.random.RandomState(self.seed).permutation(rows)
             for label in sizes:
@@ -84,9 +82,7 @@ def require_documents(catalog: Catalog, origin: str, journal: Journal) -> None:
 
 def require_two_labels(catalog: Catalog) -> None:
     labels = catalog.counts("l1")
-    if len(labels) < 2:
-        raise InputError(
-            f"The training documents have only one L1 ({listing(labels)}). Add essays with another."
-            if labels
-            else "There are no documents to train on. Check the data, its split and the filters."
-        )
+    if not labels:
+        raise InputError("There are no documents to train on. Check the data, its split and the filters.")
+    if len(labels) == 1:
+        raise InputError(f"The training documents have only one L1 ({listing(labels)}). Add essays with another.")

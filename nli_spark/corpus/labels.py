@@ -12,14 +12,14 @@ from nli_spark.feedback.journal import Journal
 from nli_spark.settings.study import L1
 
 _CODE = re.compile(r"[A-Za-z]{2,3}")
-
 _WRAPPED = re.compile(r"""\[?\s*(["']?)([^\[\]"']*)\1\s*\]?""")
 
 
 def _bare(label: str) -> str:
     """Without a closing full stop, the brackets and quotes of a list of one, or letters of another width."""
     label = unicodedata.normalize("NFKC", label)
-    return (wrapped[2] if (wrapped := _WRAPPED.fullmatch(label)) else label).rstrip(".,;!。 ").strip()
+    wrapped = _WRAPPED.fullmatch(label)
+    return (wrapped[2] if wrapped else label).rstrip(".,;!。 ").strip()
 
 
 @dataclass
@@ -74,15 +74,13 @@ class Labeller:
             aliases = {self.standard(typed): name for typed, name in mapping.items()} | aliases
             aliases |= {typed.casefold(): name for typed, name in mapping.items()}
         aliases |= {name.casefold(): name for name in present}
-        forms = (form for one in (alias, _bare(alias)) for form in (one.casefold(), self.standard(one)))
+        forms = (form for typed in (alias, _bare(alias)) for form in (typed.casefold(), self.standard(typed)))
         return alias if alias in present else next(filter(None, map(aliases.get, forms)), None)
 
     def _is_missing(self, label: str, labels: set[str]) -> bool:
         is_a_sign = labels <= {"-1", "1", "+1"}  # two classes, as for an SVM
-        return (
-            not is_a_sign
-            and {label.casefold(), _bare(label).casefold()} & {*map(str.casefold, self.settings.missing)} != set()
-        )
+        spellings = {label.casefold(), _bare(label).casefold()}
+        return not is_a_sign and any(word.casefold() in spellings for word in self.settings.missing)
 
     def _languages(self, origin: str, counts: Mapping[str, int], codes: Mapping[str, str] | None) -> dict[str, str]:
         languages = {label: name for label in counts if (name := language_named(label))}

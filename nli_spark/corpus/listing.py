@@ -61,32 +61,36 @@ class Listing:
 
     def with_archives_opened(self) -> "Listing":
         """Each stands for a folder of its name, unless it is all that there is."""
-        sizes, packed = dict(self.sizes), dict(self.packed)
+        sizes = dict(self.sizes)
+        packed = dict(self.packed)
         for name in filter(ARCHIVE.search, self.sizes):
             del sizes[name]
             folder = "" if len(self.sizes) == 1 else ARCHIVE.sub("/", name)
             with self.open(name) as file:
                 inside = {path: size for path, size, _ in members(name, file, self.limits)}
             for path in _data_among(inside, self.root / name):
-                sizes[folder + path], packed[folder + path] = inside[path], (name, path)
+                sizes[folder + path] = inside[path]
+                packed[folder + path] = (name, path)
         return replace(self, sizes=dict(sorted(sizes.items())), packed=packed)
 
 
 def list_files(location: Location, limits: Limits) -> Listing:
     with reading(str(location)):
-        exists, is_folder = location.exists(), location.is_dir()
-        found = location.files() if is_folder else {location.name: location.size()} if exists else {}
+        exists = location.exists()
     if not exists:
         raise InputError(f"There is nothing at {location}. Check the path.")
-    root, names = (location, _data_among(found, location)) if is_folder else (location.parent, list(found))
-    files = Listing(root, {}, limits)
-    for name in names:
+    with reading(str(location)):
+        is_folder = location.is_dir()
+        found = location.files() if is_folder else {location.name: location.size()}
+    files = Listing(location if is_folder else location.parent, {}, limits)
+    for name in _data_among(found, location) if is_folder else found:
         plain = name if ARCHIVE.search(name) else COMPRESSED.sub("", name)
         if plain in found or plain in files.sizes:  # it is not compressed, or lies beside its unpacked self
             files.sizes[name] = found[name]
             continue
-        files.packed[plain], files.sizes[plain] = (name, None), found[name] * _USUAL_COMPRESSION
-        if root.is_local:
+        files.packed[plain] = (name, None)
+        files.sizes[plain] = found[name] * _USUAL_COMPRESSION
+        if files.root.is_local:
             with files.open(plain) as stream:
                 files.sizes[plain] = sum(map(len, chunks(stream, limits)))
     return files

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import chain
+from posixpath import basename
 from typing import Any
 
 from nli_spark.corpus.columns import plain
@@ -31,11 +32,9 @@ class Metadata:
 
 def find_metadata(listing: Listing, texts: list[str], options: ReadOptions) -> Metadata | None:
     """A row may name its text by path or by file name, with or without its suffix, in any column."""
-    by_name = {_bare(name): name for name in texts}
-    short = Counter(path.rpartition("/")[2] for path in by_name)
-    by_name = {
-        path.rpartition("/")[2]: name for path, name in by_name.items() if short[path.rpartition("/")[2]] == 1
-    } | by_name
+    by_path = {_bare(name): name for name in texts}
+    namesakes = Counter(map(basename, by_path))
+    by_name = {basename(path): name for path, name in by_path.items() if namesakes[basename(path)] == 1} | by_path
 
     found: dict[str, Cells] = {}
     tables, absent, notes = [], [], []
@@ -47,8 +46,8 @@ def find_metadata(listing: Listing, texts: list[str], options: ReadOptions) -> M
                 continue
             tables.append(table)
             notes.append(f"Matched the texts to {table} by its column {key!r}.")
-            for row in rows:
-                if (name := by_name.get(_bare(row.get(key)))) is None:
+            for row, name in zip(rows, named[key], strict=True):
+                if name is None:
                     absent.append(str(row.get(key)))
                 elif found.setdefault(name, row) != row:
                     raise InputError(f"{quoted([name])} is described twice, in different ways. Remove one row.")
@@ -64,11 +63,9 @@ def _naming_column(named: dict[str, list[str | None]], options: ReadOptions) -> 
     """Given the file that each cell names, if any, the column that names the most."""
     chosen = [column for column in named if plain(column) == plain(options.file.columns.get("id") or "\0")]
     counts = {column: len(set(files) - {None}) for column, files in named.items()}
-    if not any(counts.values()):
+    if not (most := max(counts.values(), default=0)):
         return None
-    best = [column for column in chosen if counts[column]] or [
-        one for one in named if counts[one] == max(counts.values())
-    ]
+    best = [column for column in chosen if counts[column]] or [column for column in named if counts[column] == most]
     if any(named[column] != named[best[0]] for column in best):
         raise InputError(f"the columns {quoted(best)} could each name the files. Choose with --column id=NAME.")
     return best[0]

@@ -46,13 +46,13 @@ def find_overlap(corpus: Corpus) -> Overlap:
         source.select("key", "words").lookup(corpus.halves(name), "key").map(partial(_sketch, one_in), _SKETCHED)
         for name, source in corpus.rows.items()
     ]
-    sketch = pa.concat_tables(one.collect() for one in sketches)
+    sketch = pa.concat_tables(part.collect() for part in sketches)
     doc = sketch["doc"].to_numpy()
-    sketch, doc = sketch.filter(wanted := original[doc] == doc), doc[wanted].astype(np.int64)
+    sketch = sketch.filter(original[doc] == doc)
 
-    pairs, shared, sizes = _shared(doc, sketch["shingles"], len(catalog))
+    pairs, shared, sizes = _shared(sketch, "shingles", len(catalog))
     near = pairs[shared >= NEAR * sizes[pairs].max(axis=1, initial=0)]
-    passages = set(map(tuple, _shared(doc, sketch["passages"], len(catalog))[0])) - set(map(tuple, near))
+    passages = set(map(tuple, _shared(sketch, "passages", len(catalog))[0])) - set(map(tuple, near))
     return Overlap(identical, near, np.array(sorted(passages), int).reshape(-1, 2))
 
 
@@ -77,15 +77,15 @@ def _runs(values: np.ndarray, count: int, step: int) -> np.ndarray:
     return hashes
 
 
-def _shared(doc: np.ndarray, lists: pa.ChunkedArray, documents: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _shared(sketch: pa.Table, column: str, documents: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Pairs of documents, how many hashes each pair shares, and how many each document has."""
     bits = documents.bit_length()
+    doc = np.repeat(sketch["doc"].to_numpy(), pc.list_value_length(sketch[column]).to_numpy())
     # The document's number takes the place of the hash's lowest bits, so that one plain sort orders both.
-    packed = np.sort(
-        (pc.list_flatten(lists).to_numpy() >> bits << bits) | np.repeat(doc, pc.list_value_length(lists).to_numpy())
-    )
+    packed = np.sort((pc.list_flatten(sketch[column]).to_numpy() >> bits << bits) | doc)
     packed = packed[np.diff(packed, prepend=packed[:1] - 1) != 0]
-    holder, hashes = packed & ((1 << bits) - 1), packed >> bits
+    holder = packed & ((1 << bits) - 1)
+    hashes = packed >> bits
     is_first = np.diff(hashes, prepend=hashes[:1] - 1) != 0
     first = holder[is_first][np.cumsum(is_first) - 1]
     codes, shared = np.unique((first * documents + holder)[~is_first], return_counts=True)

@@ -4,6 +4,7 @@ import posixpath
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import zip_longest
 from urllib.parse import unquote
 
 from nli_spark.corpus.columns import field_named
@@ -55,10 +56,10 @@ def splits_named(paths: Sequence[str]) -> list[str | None]:
     """Each path's side. It takes two sides to make a split, or one folder that is called just that."""
     parts = [path.split("/") for path in paths]
     shared = len(posixpath.commonprefix(parts))
-    sides = [next(filter(None, map(split_named, own[shared:])), None) for own in parts]
+    sides = [next(filter(None, map(split_named, path[shared:])), None) for path in parts]
     if "train" in sides and len(set(sides) - {None}) > 1:
         return sides
-    return [next((SPLITS[part.lower()] for part in own if part.lower() in SPLITS), None) for own in parts]
+    return [next((SPLITS[part.lower()] for part in path if part.lower() in SPLITS), None) for path in parts]
 
 
 def _take(found: FromPaths, column: str, values: Sequence[str | None], origin: str) -> list[str]:
@@ -75,20 +76,18 @@ def _from_folders(found: FromPaths, *, has_split: bool, has_l1: bool) -> list[st
         [part for part in name.split("/")[:-1] if "=" not in part and not (has_split and split_named(part))]
         for name in names
     ]
-    levels = [[own[depth] if depth < len(own) else None for own in folders] for depth in range(max(map(len, folders)))]
+    levels = [list(level) for level in zip_longest(*folders)]
     # A folder that all the texts share says nothing, unless it names a language or there are no others.
     varied = [level for level in levels if len(set(level)) > 1]
     is_stated = any(field_named(column) == "l1" for cells in found.stated.values() for column in cells)
     if has_l1 and not is_stated:  # an index says what the texts are, and the folders may be of any kind
         return []
-    if is_stated:
-        labels, taken = None, []
-    else:
+    labels = None
+    taken = []
+    if not is_stated:
         in_names = _labels_in_file_names(names)
-        named = [level for level in varied if _are_languages(level)] or ([] if in_names else varied[:1])
-        labels = next(
-            iter(named or ([in_names] if in_names else [*filter(_are_languages, levels), *levels[-1:]])), None
-        )
+        likeliest = [*filter(_are_languages, varied), in_names, *varied, *filter(_are_languages, levels), *levels[-1:]]
+        labels = next(filter(None, likeliest), None)
         taken = _take(found, "l1", labels or [], "the file's name" if labels is in_names else "a folder's name")
     for level in (level for level in varied if level is not labels):
         values = set(filter(None, level))
@@ -121,13 +120,10 @@ def _labels_in_file_names(names: Sequence[str]) -> list[str | None] | None:
     """A part of the name, at one place in all of them, that is nearly always a language and not always the same."""
     parts = [re.findall(r"[^\W\d_]+", posixpath.splitext(posixpath.basename(name))[0]) for name in names]
     for place in (0, -1, 1, 2):
-        values = [own[place] if -len(own) <= place < len(own) else None for own in parts]
+        values = [words[place] if -len(words) <= place < len(words) else None for words in parts]
         # Many short words are also codes, so those count only in capitals or at the start.
-        known = [
-            one
-            for one in values
-            if one and (language_named(one) or (language_coded(one) and (one.isupper() or not place)))
-        ]
+        codes = {value for value in values if value and (value.isupper() or place == 0) and language_coded(value)}
+        known = [value for value in values if value and (value in codes or language_named(value))]
         if len(known) >= _MOST * len(values) and len(set(known)) > 1:
             return values
     return None
@@ -156,7 +152,7 @@ def _apply_pattern(found: FromPaths, pattern: str) -> None:
         )
     for name, match in matches.items():
         cells = dict(zip(columns, match.groups() if match else (), strict=True))
-        found.stated[name] |= cells | (
-            {"split": split_named(cells["split"]) or cells["split"]} if "split" in cells else {}
-        )
+        if "split" in cells:
+            cells["split"] = split_named(cells["split"]) or cells["split"]
+        found.stated[name] |= cells
     found.notes.append(f"From the paths, took {listing(columns)} by the pattern {pattern!r}.")

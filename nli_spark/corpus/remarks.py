@@ -35,4 +35,7 @@ def report_remarks(catalog: Catalog, origin: str, journal: Journal) -> None:
         )
     for remark, names in ids.items():
         texts = f"{plural(len(names), 'text')} ({listing(names, 1)})"
-        (journal.note if remark in _NOTES else journal.warn)((_NOTES | _WARNINGS)[remark].format(texts=texts))
+        if remark in _NOTES:
+            journal.note(_NOTES[remark].format(texts=texts))
+        else:
+            journal.warn(_WARNINGS[remark].format(texts=texts))

@@ -36,11 +36,11 @@ def text_bytes(files: Listing, layout: Layout, options: ReadOptions) -> int:
 
 
 def _counted(file: pq.ParquetFile, options: ReadOptions) -> int:
-    size, text = 0, options.columns.resolve(dotted_names(file.schema_arrow)).fields["text"]
+    text = options.columns.resolve(dotted_names(file.schema_arrow)).fields["text"]
+    size = 0
     for batch in file.iter_batches(256, columns=[text]):
-        if (
-            size := size + (batch[0].dictionary_decode() if pa.types.is_dictionary(batch[0].type) else batch).nbytes
-        ) > _PLENTY:
+        size += batch[0].dictionary_decode().nbytes if pa.types.is_dictionary(batch[0].type) else batch.nbytes
+        if size > _PLENTY:
             break
     return size
 

@@ -38,7 +38,8 @@ def synthetic_essays(per_label: int, seed: int, prefix: str = "synthetic") -> li
 
 
 def _sentence(generator: random.Random, habit: int, prompt: str) -> str:
-    phrases, choice = [], 0
+    phrases = []
+    choice = 0
     for place, slot in enumerate(_SLOTS):
         options = (slot or _TOPICS[prompt]).split("|")
         luck = generator.random()

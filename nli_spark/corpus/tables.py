@@ -34,9 +34,8 @@ def layout(listing: Listing, options: ReadOptions) -> Layout:
     names = listing.ending_in(".arrow") or listing.ending_in(*PARSERS)
     if not names and options.file.format == "table":
         names = listing.ending_in(".txt") or list(listing.sizes)
-        return in_text_files(listing, names, options) or _layout(
-            listing, dict.fromkeys(names, delimited.parse), options
-        )
+        parsers: dict[str, Parser] = dict.fromkeys(names, delimited.parse)
+        return in_text_files(listing, names, options) or _layout(listing, parsers, options)
     return _layout(listing, {name: PARSERS[posixpath.splitext(name)[1].lower()] for name in names}, options)
 
 
@@ -44,9 +43,8 @@ def in_text_files(listing: Listing, names: list[str], options: ReadOptions) -> L
     """Excel saves a table as .txt, Hadoop gives its parts no suffix, and fastText's files have any."""
     plain = [name for name in names if name.lower().endswith(".txt") or "." not in posixpath.basename(name)]
     parsers = {_parser_for(options.glance(start), options) for start in listing.beginnings_of(plain) if start.strip()}
-    if len(parsers) != 1 or not (parse := parsers.pop()) or plain != names:
-        return None
-    return _layout(listing, dict.fromkeys(names, parse), options)
+    parse = parsers.pop() if len(parsers) == 1 else None
+    return _layout(listing, dict.fromkeys(names, parse), options) if parse and plain == names else None
 
 
 def _parser_for(start: str, options: ReadOptions) -> Parser | None:
@@ -60,9 +58,8 @@ def _parser_for(start: str, options: ReadOptions) -> Parser | None:
     has_header = any(_is_header(line, options) for line in headers)
     tabs = {line.count("\t") for line in lines[: max(_FEWEST_ROWS, len(lines) - 1)]}  # the last line may be cut short
     # Numbered lines of an essay have one tab each too, but only a number before it.
-    has_rows = (
-        len(lines) >= _FEWEST_ROWS and len(tabs) == 1 and tabs != {0} and not re.match(r"[\d\W]+\t[^\t]*$", lines[0])
-    )
+    is_numbered = re.match(r"[\d\W]+\t[^\t]*$", lines[0])
+    has_rows = len(lines) >= _FEWEST_ROWS and len(tabs) == 1 and tabs != {0} and not is_numbered
     return delimited.parse if has_header or has_rows else None
 
 
@@ -73,13 +70,14 @@ def _is_header(line: str, options: ReadOptions) -> bool:
 
 def _layout(listing: Listing, parsers: dict[str, Parser], options: ReadOptions) -> Layout:
     paths = read_paths(list(parsers), options.file.path_pattern, are_texts=False)
-    named = _has_class_names(listing, [name for name, parse in parsers.items() if parse is parquet.parse])
+    parquets = [name for name, parse in parsers.items() if parse is parquet.parse]
+    named = bool(parquets) and _has_class_names(listing, parquets[0])
     files = [CorpusFile(name, parse, paths.stated[name], paths.guessed[name], named) for name, parse in parsers.items()]
-    return Layout(files, indexes=listing.ending_in("state.json") * bool(listing.ending_in(".arrow")), notes=paths.notes)
+    indexes = listing.ending_in("state.json") if listing.ending_in(".arrow") else []
+    return Layout(files, indexes=indexes, notes=paths.notes)
 
 
-def _has_class_names(listing: Listing, names: list[str]) -> bool:
-    for name in names[:1]:
-        with listing.open(name) as file, suppress(pa.ArrowException, OSError):  # reading it will say what is wrong
-            return bool(parquet.class_names(pq.read_schema(file)))
+def _has_class_names(listing: Listing, name: str) -> bool:
+    with listing.open(name) as file, suppress(pa.ArrowException, OSError):  # reading it will say what is wrong
+        return bool(parquet.class_names(pq.read_schema(file)))
     return False

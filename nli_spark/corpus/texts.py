@@ -38,9 +38,8 @@ def layout(listing: Listing, options: ReadOptions) -> Layout:
         texts = [name for name in listing.sizes if not ARCHIVE.search(name)]
     if treebanks := listing.ending_in(".conllu"):
         return replace(_layout(listing, treebanks, options), annotator=GIVEN)
-    if options.file.format == "auto" and (as_tables := tables.in_text_files(listing, texts, options)):
-        return as_tables
-    return _layout(listing, sorted(texts), options)
+    as_tables = tables.in_text_files(listing, texts, options) if options.file.format == "auto" else None
+    return as_tables or _layout(listing, sorted(texts), options)
 
 
 def _with_suffixes(listing: Listing) -> list[str]:
@@ -57,7 +56,8 @@ def _layout(listing: Listing, texts: list[str], options: ReadOptions) -> Layout:
     columns = next(iter(metadata.rows.values())) if metadata else {}
     has_l1 = bool(columns) and ("l1" in options.file.columns or "l1" in map(field_named, columns))
     paths = read_paths(texts, options.file.path_pattern, are_texts=True, has_l1=has_l1)
-    if not metadata and options.file.format == "auto" and (beside := listing.ending_in(*tables.PARSERS)):
+    beside = listing.ending_in(*tables.PARSERS)
+    if beside and not metadata and options.file.format == "auto":
         raise InputError(
             f"{listing.root} holds text files and the table {beside[0]}, which names none of them. "
             "Add a column of file names, or choose with --format texts or --format table."
@@ -66,18 +66,15 @@ def _layout(listing: Listing, texts: list[str], options: ReadOptions) -> Layout:
     is_m2 = any(m2.recognises(options.glance(start)) for start in starts)
     files = []
     for name in texts:
+        row = metadata.rows[name] if metadata else {}
         # The file is the text, whatever the table calls by that name.
-        row = {
-            column: value
-            for column, value in (metadata.rows[name] if metadata else {}).items()
-            if column.lower() != "text"
-        }
+        row = {column: value for column, value in row.items() if column.lower() != "text"}
         row = {column: value for column, value in row.items() if value or field_named(column) != "id"}
         own_name = posixpath.splitext(name)[0] if name.lower().endswith(tuple(PARSERS)) else name
         parse = m2.parse if is_m2 and _parser(name) is plain_text.parse else _parser(name)
         files.append(CorpusFile(name, parse, row | paths.stated[name], {"id": own_name} | paths.guessed[name]))
     if metadata:
-        return Layout(files, None, metadata.tables, metadata.absent, [*metadata.notes, *paths.notes])
+        return Layout(files, indexes=metadata.tables, absent=metadata.absent, notes=[*metadata.notes, *paths.notes])
     return Layout(files, notes=paths.notes, warnings=paths.warnings)
 
 
