@@ -20,9 +20,12 @@ def count_characters(max_n: int, batch: pa.RecordBatch) -> pa.RecordBatch:
     """The document frequency of each n-gram in the column `tokens`."""
     documents = split_tokens(batch["tokens"])
     characters = documents.flatten().dictionary_encode()
-    character, lengths = characters.indices.to_numpy(), documents.value_lengths().to_numpy()
-    doc, end = np.repeat(np.arange(len(documents)), lengths), np.repeat(np.cumsum(lengths), lengths)
-    start, gram, spelled = np.arange(len(character)), character, [characters.dictionary]
+    lengths = documents.value_lengths().to_numpy()
+    doc = np.repeat(np.arange(len(documents)), lengths)
+    end = np.repeat(np.cumsum(lengths), lengths)
+    gram = character = characters.indices.to_numpy()
+    start = np.arange(len(character))
+    spelled = [characters.dictionary]
     frequencies = []
     for n in range(1, max_n + 1):
         if n > 1:
@@ -40,7 +43,6 @@ def count_characters(max_n: int, batch: pa.RecordBatch) -> pa.RecordBatch:
 def character_vocabulary(recurring: pa.ChunkedArray) -> Vocabulary:
     found = pa.table({"n": pc.utf8_length(recurring), "ngram": recurring})
     ngrams = found.sort_by([("n", "ascending"), ("ngram", "ascending")])["ngram"].combine_chunks()
-    prefix, last = (
-        np.array(pc.index_in(pc.utf8_slice_codeunits(ngrams, *ends), ngrams).fill_null(-1)) for ends in ((0, -1), (-1,))
-    )
+    prefix = np.array(pc.index_in(pc.utf8_slice_codeunits(ngrams, 0, -1), ngrams).fill_null(-1))
+    last = np.array(pc.index_in(pc.utf8_slice_codeunits(ngrams, -1), ngrams).fill_null(-1))
     return Vocabulary(ngrams[: int((prefix < 0).sum())].to_pylist(), prefix, last)

@@ -38,4 +38,4 @@ def certain_to_come(place: np.ndarray, forced: np.ndarray, n: int, max_n: int | 
 
 def heaviest(doc: np.ndarray, weights: np.ndarray | None = None) -> list[int]:
     totals = np.bincount(doc, weights)
-    return [int(one) for one in np.argsort(-totals, kind="stable")[:MOST_NAMED] if totals[one]]
+    return [int(number) for number in np.argsort(-totals, kind="stable")[:MOST_NAMED] if totals[number]]

@@ -9,6 +9,7 @@ is rebuilt the same, and the n-grams of any subset of the documents keep their o
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import count
 from typing import NamedTuple
 
 import numpy as np
@@ -62,9 +63,13 @@ class Recurrence:
 
     def levels(self, candidates: Candidates, first_index: int = 0) -> Iterator[Recurring]:
         """The level of these candidates, and every one above it."""
-        copied, below = 0, None
-        while len((found := frequency_filter(candidates, first_index, self.min_df)).ngrams):
-            n, level = candidates.n, found.level
+        copied = 0
+        below = None  # how often each n-gram of the level below occurs
+        for n in count(candidates.n):
+            found = frequency_filter(candidates, first_index, self.min_df)
+            if not len(found.ngrams):
+                return
+            level = found.level
             copied += len(level.place) if n > LONG else 0
             if n in _FORECAST_AT and below is not None:
                 is_forced = found.uses == below[found.ngrams["prefix"].to_numpy() - (first_index - len(below))]
@@ -76,7 +81,9 @@ class Recurrence:
             yield found
             if n == self.max_n:
                 return
-            candidates, first_index, below = self_join(level, n), first_index + len(found.ngrams), found.uses
+            candidates = self_join(level, n)
+            first_index += len(found.ngrams)
+            below = found.uses
 
 
 def unigram_candidates(documents: pa.Table) -> Candidates:
@@ -114,11 +121,13 @@ def frequency_filter(candidates: Candidates, first_index: int, min_df: int) -> R
     index = np.where(recurs, first_index - 1 + np.cumsum(recurs), -1).astype(np.int32)
     gram = np.empty(len(key), np.int32)
     gram[order] = index[candidate]
-    first, survives = order[starts_ngram][recurs], gram >= 0
+    first = order[starts_ngram][recurs]
+    survives = gram >= 0
 
     prefix, last = unpack(key[first]) if tokens is None else (np.full(len(first), -1), index[recurs])
     spelled = pa.nulls(len(first), pa.string()) if tokens is None else tokens.take(key[first])
-    columns = [index[recurs], np.full(len(first), n), prefix, last, df[recurs], *unpack(place[first]), spelled]
+    doc, position = unpack(place[first])
+    columns = [index[recurs], np.full(len(first), n), prefix, last, df[recurs], doc, position, spelled]
     level = Level(place[survives], gram[survives], unpack(key[survives])[1] if tokens is None else gram[survives])
     return Recurring(pa.RecordBatch.from_arrays(columns, schema=NGRAMS), np.bincount(candidate)[recurs], level)
 

@@ -80,7 +80,7 @@ class Vocabulary:
     def occurrences(self, documents: pa.ListArray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """For n = 1, 2, ...: where n-grams start among all the documents' tokens, and which they are."""
         encoded = documents.flatten().dictionary_encode()
-        indices = np.array([self._token_index.get(one, -1) for one in encoded.dictionary.to_pylist()], np.int32)
+        indices = np.array([self._token_index.get(token, -1) for token in encoded.dictionary.to_pylist()], np.int32)
         token = indices[encoded.indices.to_numpy()]
         following = np.roll(token, -1)
         lengths = documents.value_lengths().to_numpy()

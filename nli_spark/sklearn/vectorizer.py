@@ -47,12 +47,18 @@ class RecurringNgramVectorizer(TransformerMixin, BaseEstimator):
         annotator: str = spacy_pipeline.DEFAULT_MODEL,
         dtype: Any = np.int64,
     ) -> None:
-        self.stream, self.ngram_range, self.min_df, self.binary = stream, ngram_range, min_df, binary
-        self.tokenizer, self.annotator, self.dtype = tokenizer, annotator, dtype
+        self.stream = stream
+        self.ngram_range = ngram_range
+        self.min_df = min_df
+        self.binary = binary
+        self.tokenizer = tokenizer
+        self.annotator = annotator
+        self.dtype = dtype
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.string, tags.input_tags.two_d_array = True, False
+        tags.input_tags.string = True
+        tags.input_tags.two_d_array = False
         return tags
 
     def fit(self, raw_documents: Any, y: Any = None) -> Self:
@@ -71,7 +77,8 @@ class RecurringNgramVectorizer(TransformerMixin, BaseEstimator):
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         check_is_fitted(self)
-        is_kept, names = self.columns_ >= 0, np.empty(self.columns_.max() + 1, object)
+        is_kept = self.columns_ >= 0
+        names = np.empty(self.columns_.max() + 1, object)
         names[self.columns_[is_kept]] = _spelled(self.ngrams_)[is_kept]
         return names
 
@@ -93,26 +100,29 @@ class RecurringNgramVectorizer(TransformerMixin, BaseEstimator):
             return pa.array([list(self.tokenizer(text)) for text in texts], TOKENS)
         if self.stream not in STREAMS:
             raise InputError(f"There is no stream {self.stream!r}. Choose one of {listing(STREAMS, 20)}.")
-        blank, stream = pa.nulls(len(texts), pa.string()), STREAMS[self.stream]
+        stream = STREAMS[self.stream]
+        blank = pa.nulls(len(texts), pa.string())
         documents = pa.record_batch({"id": blank, "text": pa.array(texts, pa.string()), "conllu": blank})
         if stream.layers:
-            (annotator := spacy_pipeline.describe(self.annotator, pretokenized=False)).require(stream.layers)
+            annotator = spacy_pipeline.describe(self.annotator, pretokenized=False)
+            annotator.require(stream.layers)
             documents = annotate_batch(replace(annotator, layers=stream.layers), AS_WRITTEN, documents)
         return stream.tokens(documents)
 
     def _mine(self, tokens: pa.ListArray) -> list[tuple[np.ndarray, np.ndarray]]:
         """Learns the n-grams, and gives the row and the n-gram of each occurrence, by length."""
-        (n_min, n_max), min_df = self.ngram_range, self._fewest(len(tokens))
+        min_df = self._fewest(len(tokens))
+        n_min, n_max = self.ngram_range
         if not 1 <= n_min <= (n_max if n_max is not None else n_min) or (min_df == 1 and n_max is None):
             raise InputError("ngram_range must be (low, high) with 1 ≤ low ≤ high. None as high needs min_df ≥ 2.")
+        if not len(tokens.flatten()):
+            raise InputError(NO_FEATURES)
+        recurrence = Recurrence(min_df, n_max, Limits().copied_ngrams)
         ngrams, found = [], []
         try:
-            recurrence = Recurrence(min_df, n_max, Limits().copied_ngrams)
-            for one in (
-                recurrence.levels(candidates_in(tokens, np.arange(len(tokens)))) if len(tokens.flatten()) else ()
-            ):
-                ngrams.append(one.ngrams)
-                found.append((unpack(one.level.place)[0], one.level.gram))
+            for recurring in recurrence.levels(candidates_in(tokens, np.arange(len(tokens)))):
+                ngrams.append(recurring.ngrams)
+                found.append((unpack(recurring.level.place)[0], recurring.level.gram))
         except TooMuchCopiedError as error:
             raise InputError(
                 f"Copied text yields too many long n-grams, most of them in the texts {listing(error.docs, 4)}. "
@@ -129,11 +139,11 @@ class RecurringNgramVectorizer(TransformerMixin, BaseEstimator):
         return found
 
     def _fewest(self, documents: int) -> int:
-        if not isinstance(self.min_df, Real) or not 0 < self.min_df <= (
-            math.inf if isinstance(self.min_df, Integral) else 1
-        ):
-            raise InputError(f"min_df must be a count of texts or a share of them, not {self.min_df!r}.")
-        return int(self.min_df) if isinstance(self.min_df, Integral) else max(1, math.ceil(self.min_df * documents))
+        if isinstance(self.min_df, Integral) and self.min_df > 0:
+            return int(self.min_df)
+        if isinstance(self.min_df, Real) and 0 < self.min_df <= 1:
+            return max(1, math.ceil(self.min_df * documents))
+        raise InputError(f"min_df must be a count of texts or a share of them, not {self.min_df!r}.")
 
     def _matrix(self, found: list[tuple[np.ndarray, np.ndarray]], rows: int) -> sparse.csr_matrix:
         cells = np.concatenate([pack(row, self.columns_[gram]) for row, gram in found])
@@ -141,12 +151,13 @@ class RecurringNgramVectorizer(TransformerMixin, BaseEstimator):
         firsts = np.flatnonzero(changes(cells))
         row, column = unpack(cells[firsts])
         values = np.ones(len(firsts)) if self.binary else np.diff(firsts, append=len(cells))
-        parts = values.astype(self.dtype), column, row.searchsorted(np.arange(rows + 1))
-        return sparse.csr_matrix(parts, (rows, self.columns_.max() + 1))
+        starts = row.searchsorted(np.arange(rows + 1))
+        return sparse.csr_matrix((values.astype(self.dtype), column, starts), (rows, self.columns_.max() + 1))
 
 
 def _spelled(ngrams: Vocabulary) -> np.ndarray:
-    names, spaced = np.empty(len(ngrams), object), np.array([f" {token}" for token in ngrams.tokens], object)
+    spaced = np.array([f" {token}" for token in ngrams.tokens], object)
+    names = np.empty(len(ngrams), object)
     names[: len(spaced)] = ngrams.tokens
     for start, end in pairwise(np.cumsum(ngrams.sizes)):
         names[start:end] = names[ngrams.prefix[start:end]] + spaced[ngrams.last[start:end]]
@@ -157,11 +168,13 @@ def _alphabetical(ngrams: Vocabulary) -> np.ndarray:
     """The n-grams in order of their spelling, which is each one followed by all that start with it."""
     if any(min(token, default=" ") <= " " for token in ngrams.tokens):  # such a token sorts unlike its words
         return np.argsort(_spelled(ngrams), kind="stable")
-    levels, prefix = list(pairwise(np.cumsum([0, *ngrams.sizes]))), ngrams.prefix
-    sizes, ranks = np.ones(len(ngrams), np.int64), np.zeros(len(ngrams), np.int64)
-    for start, end in levels[:0:-1]:
-        np.add.at(sizes, prefix[start:end], sizes[start:end])
+    levels = list(pairwise(np.cumsum([0, *ngrams.sizes])))
+    sizes = np.ones(len(ngrams), np.int64)  # how many n-grams start with each, itself included
+    for start, end in reversed(levels[1:]):
+        np.add.at(sizes, ngrams.prefix[start:end], sizes[start:end])
+    ranks = np.zeros(len(ngrams), np.int64)
     for start, end in levels:
-        before, own = np.cumsum(sizes[start:end]) - sizes[start:end], prefix[start:end]
-        ranks[start:end] = before + (ranks[own] + 1 - before[own.searchsorted(own)] if start else 0)
+        prefix = ngrams.prefix[start:end]
+        before = np.cumsum(sizes[start:end]) - sizes[start:end]
+        ranks[start:end] = before + (ranks[prefix] + 1 - before[prefix.searchsorted(prefix)] if start else 0)
     return np.argsort(ranks)

@@ -47,7 +47,8 @@ def _line(number: int, token: Token) -> str:
 
 def surface(block: str) -> str:
     """A sentence as it was written: its `# text` comment, or else its tokens with their spacing."""
-    pieces, covered = [], 0
+    pieces = []
+    covered = 0
     for line in block.split("\n"):
         if line.startswith("#"):
             key, _, value = line[1:].partition("=")

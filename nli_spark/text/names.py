@@ -91,7 +91,8 @@ def _gazetteer() -> tuple[set[str], set[str]]:
     for locale in map(Locale, _LOCALES.split()):
         # Many short names, such as "ewe" and "como", are also everyday words.
         for name in (_plain(locale.languages.get(code, "")) for code in codes):
-            languages |= {name.rstrip("aeio") + ending for ending in _ENDINGS} if len(name) > 5 else set()
+            if len(name) > 5:
+                languages |= {name.rstrip("aeio") + ending for ending in _ENDINGS}
             places.add(name)
         places |= set(map(_plain, locale.territories.values()))
         places |= {_plain(zone.get("city", "")) for zone in locale.time_zones.values()}

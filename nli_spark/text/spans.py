@@ -37,11 +37,14 @@ def located(stream: str, text: str, conllu: str | None) -> tuple[list[str], np.n
 
 def annotated_tokens(text: str, conllu: str | None) -> tuple[list[Token], np.ndarray]:
     """The annotation's tokens, and the number of the chunk that each is in."""
-    tokens, text = [token for sentence in sentences(conllu or "") for token in sentence], _folded(text.lstrip())
-    starts, start, end = [], 0, 0
+    tokens = [token for sentence in sentences(conllu or "") for token in sentence]
+    text = _folded(text.lstrip())
+    starts = []
+    start = end = 0
     for form in (_folded(token.form) for token in tokens):
         # A word such as the "de" of "del" may not be in the text. It goes with the word before it.
-        if (found := text.find(form, end, _WITHIN.match(text, end).end() + len(form))) >= 0:  # type: ignore[union-attr]
+        found = text.find(form, end, _WITHIN.match(text, end).end() + len(form))  # type: ignore[union-attr]
+        if found >= 0:
             start, end = found, found + len(form)
         starts.append(start)
     return tokens, np.searchsorted(list(accumulate(map(len, chunks(text)))), starts, side="right")

@@ -35,7 +35,8 @@ def as_tree(sentence: list[Token]) -> list[Node]:
     for node in tree:
         if head := int(node.token.head):
             node.attach(tree[head - 1])
-    if len(reached := top_down(tree)) < len(tree):
+    reached = top_down(tree)
+    if len(reached) < len(tree):
         raise NotATreeError(next(node.token.form for node in tree if node not in reached))
     return tree
 
@@ -52,10 +53,11 @@ def with_content_heads(tree: list[Node], scheme: Scheme) -> list[Node]:
     """Changes the tree in place, so that a preposition or copula depends on its complement."""
     for node in tree:
         node.relation = main_type(node.relation)
-    # Deepest first, so that in "out of town" both prepositions end up under the noun.
-    for node in reversed(top_down(tree)) if scheme.promoted else ():
-        if complement := next((child for child in node.children if _is_promoted(child, node, scheme)), None):
-            _promote(complement, node, scheme)
+    if scheme.promoted:
+        # Deepest first, so that in "out of town" both prepositions end up under the noun.
+        for node in reversed(top_down(tree)):
+            if complement := next((child for child in node.children if _is_promoted(child, node, scheme)), None):
+                _promote(complement, node, scheme)
     if scheme.chains_conjuncts:
         _flatten_conjuncts(tree)
     return tree
@@ -88,7 +90,9 @@ def _promote(complement: Node, head: Node, scheme: Scheme) -> None:
     for child in list(head.children):
         child.attach(complement)
     head.attach(complement)
-    complement.relation, head.relation = complement.relation if is_clause else head.relation, label
+    if not is_clause:
+        complement.relation = head.relation
+    head.relation = label
 
 
 def _flatten_conjuncts(tree: list[Node]) -> None:

@@ -25,7 +25,8 @@ _QUOTES = regex.compile(r",,|<<|>>|[\p{Quotation_Mark}″]+")
 _DASHES = regex.compile(r"[\p{Pd}−]+")
 _NOT_SYMBOLS = regex.compile(r"\P{So}+")
 _WIDE_MARKS = str.maketrans("。、\u200b", "., ")
-_SPACED_MARK, _ATTACHED_MARK = regex.compile(r"\w\s[.,]"), regex.compile(r"\w[.,]\s")
+_SPACED_MARK = regex.compile(r"\w\s[.,]")
+_ATTACHED_MARK = regex.compile(r"\w[.,]\s")
 
 
 def is_caseless(text: str) -> bool:
@@ -79,7 +80,8 @@ def _evened(chunk: str) -> str:
     if not chunk.isascii():
         # Compatibility normalisation would turn symbols such as ™ into letters.
         chunk = _NOT_SYMBOLS.sub(lambda run: unicodedata.normalize("NFKC", run[0]), chunk).translate(_WIDE_MARKS)
-    marks, pieces = "", []
+    marks = ""
+    pieces = []
     for token in (token for part in chunk.split() for token in tokens_in(part)):
         if WORD.fullmatch(token):
             pieces += [_plain(marks), " ", token]
