@@ -9,7 +9,7 @@ from statsmodels.stats.contingency_tables import StratifiedTable, Table2x2
 
 from nli_spark.analysis.controlled_effects import controlled_effects
 from nli_spark.analysis.controls import Strata
-from nli_spark.analysis.evidence.odds import Counts
+from nli_spark.analysis.evidence.odds import Usage
 from nli_spark.commands.evidence import evidence
 from nli_spark.commands.run import open_run
 from nli_spark.corpus.synthetic import synthetic_essays
@@ -84,7 +84,7 @@ def test_with_controls_the_figures_are_mantel_and_haenszels():
     stratum = chance.randint(5, size=400)
     is_own = chance.rand(400) < 0.2 + stratum / 10
     present = chance.rand(400, 20) < (0.1 + stratum / 20 + 0.2 * is_own)[:, None]
-    odds = Counts(sparse.csr_array(present.astype(np.float32)), Strata(["prompt"], each, each, stratum, 1)).odds(is_own)
+    odds = Usage(sparse.csr_array(present.astype(np.float32)), Strata(["prompt"], each, each, stratum, 1)).odds(is_own)
     for column, uses in enumerate(present.T):
         tables = [
             [[((stratum == one) & (is_own == side) & (uses == use)).sum() for use in (1, 0)] for side in (1, 0)]

@@ -8,7 +8,7 @@ import numpy as np
 
 from nli_spark.analysis.controls import Strata, firsts, q_values, stratify, summing
 from nli_spark.analysis.evidence.describing import Describer, Phrase
-from nli_spark.analysis.evidence.odds import Counts, Odds
+from nli_spark.analysis.evidence.odds import Odds, Usage
 from nli_spark.analysis.evidence.phrases import fold
 from nli_spark.features.extraction import Extracted
 from nli_spark.features.table import FeatureTable
@@ -53,7 +53,7 @@ def find_evidence(
     present = encoder.encode(raw)
     users = np.bincount((summing(strata.author) @ present).indices, minlength=present.shape[1])
     present, grams = present[:, users >= wanted.min_authors], encoder.columns[users >= wanted.min_authors]
-    counts, spell = Counts(present, strata), extracted.vocabularies[block.stream].spell
+    counts, spell = Usage(present, strata), extracted.vocabularies[block.stream].spell
     odds = [counts.odds(catalog["l1"] == label) for label in labels]
     p = np.array([one.p for one in odds])
     q, crude_q = q_values(p), q_values(np.array([one.uncontrolled_p for one in odds]))

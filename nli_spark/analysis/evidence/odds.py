@@ -1,12 +1,14 @@
 """Tests every n-gram for one L1 against the rest. docs/evidence.md gives the method."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy import sparse
 from scipy.special import chdtrc, gammaln, ndtri, xlogy
 
-from nli_spark.analysis.controls import Strata, firsts, numbered, summing
+from nli_spark.analysis.controls import Strata, firsts, summing
+from nli_spark.ngrams.keys import pack, unpack
 
 
 @dataclass(frozen=True)
@@ -25,7 +27,8 @@ class Odds:
 
     def figures(self, column: int) -> dict[str, float]:
         used, used_in_rest = self.authors[column], self.authors_in_rest[column]
-        ratio, reach = float(self.log_odds_ratio[column]), float(ndtri(0.975) * self.error[column])
+        ratio = float(self.log_odds_ratio[column])
+        reach = float(ndtri(0.975) * self.error[column])
         table = np.array([[used, self.l1_authors - used], [used_in_rest, self.rest_authors - used_in_rest]])
         expected = np.outer(table.sum(axis=1), table.sum(axis=0)) / table.sum()
         return {
@@ -42,72 +45,96 @@ class Odds:
         }
 
 
-class Counts:
+class Usage:
     """Who uses which n-gram, by author and by cell."""
 
     def __init__(self, present: sparse.csr_array, strata: Strata) -> None:
         self.strata = strata
-        self.by_author, self._by_cell = (summing(one) @ present > 0 for one in (strata.author, strata.cell))
+        self.by_author = summing(strata.author) @ present > 0
+        self._by_cell = summing(strata.cell) @ present > 0
         self._users = np.bincount(self.by_author.indices, minlength=present.shape[1])
 
     def odds(self, is_own: np.ndarray) -> Odds:
         """`is_own` says which texts are the L1's."""
         own_authors = is_own[firsts(self.strata.author)]
-        own, rest = int(own_authors.sum()), int((~own_authors).sum())
+        in_l1, in_rest = int(own_authors.sum()), int((~own_authors).sum())
         used = np.bincount(self.by_author[own_authors].indices, minlength=len(self._users))
-        table = np.array([used, own - used, self._users - used, rest - self._users + used], float)
+        used_in_rest = self._users - used
+        table = np.array([used, in_l1 - used, used_in_rest, in_rest - used_in_rest], float)
         table += 0.5 * (table == 0).any(axis=0)  # Haldane and Anscombe's correction
-        crude, error = np.log(table[0] * table[3] / (table[1] * table[2])), np.sqrt((1 / table).sum(axis=0))
-        ratio, p = crude, (exact := fisher(used, self._users, own, own + rest))
+        crude, error = _log_odds_ratio(table)
+        exact = fisher(used, self._users, in_l1, in_l1 + in_rest)
+        ratio, p = crude, exact
         if self.strata.controls:
             ratio, error, p = self._mantel_haenszel(is_own)
             # Its normal approximation is too bold for rare n-grams, so the exact test must hold too.
-            p = np.where(np.sign(ratio) == np.sign(used * rest - (self._users - used) * own), np.maximum(p, exact), 1)
-        return Odds(used, self._users - used, own, rest, ratio, error, p, crude, exact)
+            p = np.where(np.sign(ratio) == np.sign(used * in_rest - used_in_rest * in_l1), np.maximum(p, exact), 1)
+        return Odds(used, used_in_rest, in_l1, in_rest, ratio, error, p, crude, exact)
+
+    @cached_property
+    def _by_stratum(self) -> tuple[np.ndarray, np.ndarray, sparse.csc_array]:
+        """Each stratum and n-gram that occur together, and for each such pair a row of the cells that use it."""
+        uses = self._by_cell.tocoo()
+        stratum = self.strata.stratum[firsts(self.strata.cell)]
+        pairs, pair = np.unique(pack(stratum[uses.row], uses.col), return_inverse=True)
+        row, column = unpack(pairs)
+        return row, column, sparse.csc_array((np.ones(len(pair)), (pair, uses.row)), (len(pairs), len(stratum)))
 
     def _mantel_haenszel(self, is_own: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The log odds ratio, its standard error (Robins, Breslow and Greenland) and Cochran's test."""
-        cells, weights = firsts(self.strata.cell), self.strata.cell_weights
-        stratum, own, width = self.strata.stratum[cells], is_own[cells], len(self._users)
-        # One product counts both sides: the L1 in the real part, and the rest in the imaginary.
-        users = (summing(stratum, weights * np.where(own, 1, 1j)) @ self._by_cell).tocoo()
-        n1, n0, squares = (np.bincount(stratum, one)[users.row] for one in (weights * own, weights * ~own, weights**2))
+        cells = firsts(self.strata.cell)
+        stratum = self.strata.stratum[cells]
+        weights = self.strata.cell_weights
+        in_l1, in_rest = weights * is_own[cells], weights * ~is_own[cells]
+        row, column, users = self._by_stratum
+        n1, n0 = np.bincount(stratum, in_l1)[row], np.bincount(stratum, in_rest)[row]
         kept = (n1 > 0) & (n0 > 0)
-        a, c, n1, n0, squares = (one[kept] for one in (users.data.real, users.data.imag, n1, n0, squares))
-        b, d, n, column = (n1 - a).round(9), (n0 - c).round(9), n1 + n0, users.col[kept]
+        n1, n0 = n1[kept], n0[kept]
+        row, column = row[kept], column[kept]
+        a, c = (users @ in_l1)[kept], (users @ in_rest)[kept]
+        b, d = (n1 - a).round(9), (n0 - c).round(9)
+        n = n1 + n0
+        squares = np.bincount(stratum, weights**2)[row]
 
         def total(values: np.ndarray) -> np.ndarray:
-            return np.bincount(column, values, width).astype(float)
+            return np.bincount(column, values, len(self._users)).astype(float)
 
         excess = total(a - n1 * (a + c) / n)
         variance = total(n1 * n0 * (a + c) * (b + d) / (n**2 * (n - squares / n)))
         p = chdtrc(1, excess**2 / np.maximum(variance, 1e-9))
-        r, s, agree = a * d / n, b * c / n, (a + d) / n
+        r, s = a * d / n, b * c / n
+        agree = (a + d) / n
         big_r, big_s = total(r), total(s)
         with np.errstate(divide="ignore", invalid="ignore"):
             mixed = total(agree * s + (1 - agree) * r) / (big_r * big_s)
             error = np.sqrt((total(agree * r) / big_r**2 + mixed + total((1 - agree) * s) / big_s**2) / 2)
             ratio = np.log(big_r / big_s)
         # Where one side never shows it, the strata that tell anything are merged and corrected as a single table.
-        table = 0.5 + np.array([total(one * (r + s > 0)) for one in (a, b, c, d)])
-        merged = np.sign(big_r - big_s) * np.abs(np.log(table[0] * table[3] / (table[1] * table[2])))
+        merged, merged_error = _log_odds_ratio(0.5 + np.array([total(count * (r + s > 0)) for count in (a, b, c, d)]))
+        merged = np.sign(big_r - big_s) * np.abs(merged)
         is_finite = np.isfinite(ratio)
-        return np.where(is_finite, ratio, merged), np.where(is_finite, error, np.sqrt((1 / table).sum(axis=0))), p
+        return np.where(is_finite, ratio, merged), np.where(is_finite, error, merged_error), p
 
 
-def fisher(used: np.ndarray, users: np.ndarray, own: int, everyone: int) -> np.ndarray:
+def _log_odds_ratio(table: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """With its standard error."""
+    a, b, c, d = table
+    return np.log(a * d / (b * c)), np.sqrt((1 / table).sum(axis=0))
+
+
+def fisher(used: np.ndarray, users: np.ndarray, in_l1: int, everyone: int) -> np.ndarray:
     """The two-sided exact test. N-grams with as many users share one distribution, which makes it quick."""
 
     def log_choose(n: int, k: np.ndarray | int) -> np.ndarray:
         return gammaln(n + 1) - gammaln(k + 1) - gammaln(n - k + 1)
 
-    p, order = np.ones(len(used)), np.argsort(users, kind="stable")
-    for columns in np.split(order, firsts(numbered(users[order]))[1:]) if len(users) else ():
-        size = users[columns[0]]
-        possible = np.arange(max(0, size - everyone + own), min(size, own) + 1)
-        chances = np.exp(
-            log_choose(own, possible) + log_choose(everyone - own, size - possible) - log_choose(everyone, size)
-        )
+    p = np.ones(len(used))
+    order = np.argsort(users, kind="stable")
+    for size, start, count in zip(*np.unique(users[order], return_index=True, return_counts=True), strict=True):
+        columns = order[start : start + count]
+        possible = np.arange(max(0, size - everyone + in_l1), min(size, in_l1) + 1)
+        log_ways = log_choose(in_l1, possible) + log_choose(everyone - in_l1, size - possible)
+        chances = np.exp(log_ways - log_choose(everyone, size))
         rising = np.sort(chances)
         as_rare = rising.searchsorted(chances[used[columns] - possible[0]] * (1 + 1e-7), side="right")
         p[columns] = np.cumsum(rising)[as_rare - 1]
