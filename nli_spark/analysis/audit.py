@@ -27,6 +27,7 @@ _REMEDIES = {
     "prompt": "--protocol prompt holds prompts out",
     "level": "--where level=NAME keeps one level, and the report scores each",
     "length": "filter.min_words and filter.max_words keep texts of like length",
+    "format": "Bring all the texts into one format, or use a recipe of words alone, such as bykh2012",
 }
 Traits = dict[str, np.ndarray]
 TrainAndTest = tuple[np.ndarray, np.ndarray]
@@ -36,7 +37,8 @@ def audit_corpus(corpus: Corpus, seed: int) -> tuple[list[Finding], dict[str, fl
     """Everything that `inspect` reports, and the accuracies of the shortcuts."""
     progress.detail("Auditing")
     catalog = corpus.catalog
-    is_labelled, signs = (catalog["l1"] != "") & (catalog["length"] > 0), signs_in(corpus)
+    signs = signs_in(corpus)
+    is_labelled = (catalog["l1"] != "") & (catalog["length"] > 0)
     labelled = catalog.take(is_labelled)
     shortcuts, leaks = _shortcuts(labelled, _folds(labelled, seed), {name: signs[name][is_labelled] for name in TRAITS})
     findings = [*text_findings(corpus, signs), *_copies(catalog, find_overlap(corpus), ""), *_authors(catalog)]
@@ -54,7 +56,9 @@ def warn_of_leaks(corpus: Corpus, planned: Sequence[Split], journal: Journal) ->
     """Of what bears on a score over these splits."""
     progress.detail("Auditing")
     splits = [(split.train, np.concatenate(list(split.tests.values()))) for split in planned]
-    catalog, overlap, signs = corpus.catalog, find_overlap(corpus), signs_in(corpus)
+    catalog = corpus.catalog
+    overlap = find_overlap(corpus)
+    signs = signs_in(corpus)
 
     def across(pairs: np.ndarray) -> np.ndarray:
         crosses = np.zeros(len(pairs), bool)
@@ -78,9 +82,8 @@ def shortcut_accuracies(catalog: Catalog, splits: Sequence[TrainAndTest], traits
     """Pooled accuracy of answering the commonest training L1: overall, and by prompt, level, length or trait."""
     right: Counter[str] = Counter()
     labels, targets = np.unique(catalog["l1"], return_inverse=True)
-    given = {
-        name: np.unique(catalog[name], return_inverse=True)[1] for name in ("prompt", "level") if catalog.has(name)
-    }
+    known = filter(catalog.has, ("prompt", "level"))
+    given = {name: np.unique(catalog[name], return_inverse=True)[1] for name in known}
     for train, test in splits:
         edges = np.quantile(catalog["length"][train], np.arange(1, LENGTH_BINS) / LENGTH_BINS)
         cues = {"majority": np.zeros(len(catalog), int), "length": np.digitize(catalog["length"], edges)}
@@ -125,9 +128,7 @@ def _shortcuts(
         if accuracy <= baseline + max(MARGIN, (3 if cue in TRAITS else 2) * error):
             continue
         subject = f"The format ({TRAITS[cue]})" if cue in TRAITS else f"The {cue}"
-        remedy = _REMEDIES.get(
-            cue, "Bring all the texts into one format, or use a recipe of words alone, such as bykh2012"
-        )
+        remedy = _REMEDIES["format" if cue in TRAITS else cue]
         message = (
             f"{subject} alone reaches {accuracy:.1%} accuracy, against {baseline:.1%} for the commonest L1, so "
             f"a model can score by learning that and not the L1. {remedy}."
@@ -190,10 +191,12 @@ def _classes(catalog: Catalog) -> list[Finding]:
         )
         findings.append(Finding("small_classes", message, small))
     homes = Counter(label for label, _ in set(zip(catalog["l1"], catalog["source"], strict=True)))
-    if len(catalog.counts("source")) > 1 and (confined := sorted(label for label in homes if homes[label] == 1)):
+    confined = sorted(label for label in homes if homes[label] == 1)
+    if confined and len(catalog.counts("source")) > 1:
         message = f"The L1 {listing(confined)} comes from one corpus only, so a model can score by learning the corpus."
         findings.append(Finding("label_is_source", message, confined))
-    if len(languages := catalog.counts("l2")) > 1:
+    languages = catalog.counts("l2")
+    if len(languages) > 1:
         message = (
             f"The texts are in several languages ({listing(languages)}), which can give the L1 away. "
             "Choose with --where l2=NAME."

@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -64,12 +65,11 @@ class Query:
     def lines(self, text: str, conllu: str | None) -> Iterator[Line]:
         tests = [re.compile(".*".join(map(re.escape, item.split("*")))).fullmatch for item in self.items]
         if self.stream:
-            return _lines(tests, text, *located(self.stream, text, conllu))
+            items, chunk_of = located(self.stream, text, conllu)
+            return _lines(tests, text, items, chunk_of)
         tokens, chunk_of = annotated_tokens(text, conllu)
-        is_word = [bool(tag_item(one.form, one.coarse, one.fine, True)) for one in tokens]
-        readings = [
-            ("'".join(words(one.form)), one.fine, one.coarse) for one, kept in zip(tokens, is_word, strict=True) if kept
-        ]
+        is_word = [bool(tag_item(token.form, token.coarse, token.fine, True)) for token in tokens]
+        readings = [("'".join(words(token.form)), token.fine, token.coarse) for token in compress(tokens, is_word)]
         return _lines([partial(_any_reading, test) for test in tests], text, readings, chunk_of[is_word])
 
 
@@ -84,19 +84,21 @@ def concordance(corpus: Corpus, query: Query) -> Concordance:
     catalog = corpus.catalog.with_columns(l1=np.where(corpus.catalog["l1"] == "", NO_L1, corpus.catalog["l1"]))
     hits = corpus.documents("text", "conllu").map(partial(_hits, query), _HITS).collect()
     hits = hits.sort_by([("doc", "ascending"), ("chunk", "ascending"), ("match", "ascending")])
-    docs, authors = hits["doc"].to_numpy(), independent_groups(catalog)
-    counts, rates = np.bincount(docs, minlength=len(catalog)), []
+    docs = hits["doc"].to_numpy()
+    counts = np.bincount(docs, minlength=len(catalog))
+    authors = independent_groups(catalog)
+    rates = []
     for label, size in catalog.counts("l1").items():
-        own = catalog["l1"] == label
+        is_own = catalog["l1"] == label
         rates.append(
             {
                 "l1": label,
-                "hits": int(counts[own].sum()),
-                "per_10000_words": 1e4 * counts[own].sum() / max(catalog["length"][own].sum(), 1),
-                "texts": int((counts[own] > 0).sum()),
+                "hits": int(counts[is_own].sum()),
+                "per_10000_words": 1e4 * counts[is_own].sum() / max(catalog["length"][is_own].sum(), 1),
+                "texts": int((counts[is_own] > 0).sum()),
                 "l1_texts": size,
-                "authors": len(set(authors[own & (counts > 0)])),
-                "l1_authors": len(set(authors[own])),
+                "authors": len(set(authors[is_own & (counts > 0)])),
+                "l1_authors": len(set(authors[is_own])),
             }
         )
     lines = catalog.take(docs).to_table(*catalog.names(), "l1", "author", "prompt")
@@ -112,13 +114,14 @@ def lines_of(ngram: list[str], text: str, tokens: list[str], chunk_of: np.ndarra
 def _lines(
     tests: Sequence[Callable[[Any], Any]], text: str, tokens: Sequence[Any], chunk_of: np.ndarray
 ) -> Iterator[Line]:
-    starts, pieces = list(range(len(tokens) - len(tests) + 1)), text.split()
+    pieces = text.split()
+    starts = list(range(len(tokens) - len(tests) + 1))
     for step, test in enumerate(tests):
         starts = [start for start in starts if test(tokens[start + step])]
     for start in starts:
         first, end = int(chunk_of[start]), chunk_of[start + len(tests) - 1] + 1
-        parts = pieces[max(0, first - _CHUNKS_AROUND) : first], pieces[first:end], pieces[end : end + _CHUNKS_AROUND]
-        yield Line(first, *map(" ".join, parts))
+        before, after = pieces[max(0, first - _CHUNKS_AROUND) : first], pieces[end : end + _CHUNKS_AROUND]
+        yield Line(first, " ".join(before), " ".join(pieces[first:end]), " ".join(after))
 
 
 def _words(part: str) -> list[str]:

@@ -51,14 +51,16 @@ def stratify(catalog: Catalog, wanted: Collection[str]) -> Strata:
     cell = numbered(author, stratum)
     sizes = np.log(np.bincount(cell, catalog["length"]))[cell]
     if "length" in wanted and _differs(sizes - means_by(stratum, sizes)[stratum], author, label):
-        controls, stratum = [*controls, "length"], numbered(stratum, sizes // np.log(_BAND))
+        controls.append("length")
+        stratum = numbered(stratum, sizes // np.log(_BAND))
     labels_in = np.bincount(stratum[firsts(numbered(stratum, label))])
     return Strata(controls, author, cell, stratum, float((labels_in[stratum] > 1).mean()))
 
 
 def q_values(p: np.ndarray) -> np.ndarray:
     """Benjamini and Hochberg's, over the whole array."""
-    order, q = np.argsort(-p, axis=None), np.empty(p.size)
+    order = np.argsort(-p, axis=None)
+    q = np.empty(p.size)
     q[order] = np.minimum.accumulate(p.ravel()[order] * p.size / np.arange(p.size, 0, -1))
     return q.reshape(p.shape)
 
@@ -87,8 +89,10 @@ def summing(numbers: np.ndarray, weights: np.ndarray | None = None) -> sparse.cs
 
 def _differs(values: np.ndarray, author: np.ndarray, label: np.ndarray) -> bool:
     """One-way analysis of variance on the authors' means."""
-    values, label = means_by(author, values), label[firsts(author)]
-    fitted, between, within = means_by(label, values)[label], label.max(), len(label) - label.max() - 1
+    values = means_by(author, values)
+    label = label[firsts(author)]
+    fitted = means_by(label, values)[label]
+    between, within = label.max(), len(label) - label.max() - 1  # degrees of freedom
     if not (between and within and np.ptp(fitted) > 1e-9):
         return False
     ratio = (fitted.var() / between) / ((values - fitted).var() / within + 1e-300)

@@ -62,18 +62,20 @@ TRAITS = {
     "quote_style": "having curly quotes",
     "spaced_marks": "having a space before every full stop",
 }
-_TRAIT_PATTERNS = {
-    "line_breaks": r"\n",
-    "blank_lines": r"\n\s*\n",
-    "quote_style": "[‘’“”„]",
-}
+_TRAIT_PATTERNS = {"line_breaks": r"\n", "blank_lines": r"\n\s*\n", "quote_style": "[‘’“”„]"}
 _SIGNS = pa.schema(
     [("doc", pa.int32()), ("edges", pa.string()), *((name, pa.bool_()) for name in [*_SEQUENCES, *TRAITS])]
 )
-_EDGE_LINES, _WORDS_OF_A_HEADER = 8, 8
+_PAIR_OR_TAG = re.compile(r"^\W*\w+(?: \w+)?\s*[:=]\s*\w+|[<\[(][^<>\[\]()]*[>\])]")
+_HEADER = re.compile(r"[:=<\[(|_\t]|^\W*[\w-]+\W*$")
+_EDGE_LINES = 8
+_WORDS_OF_A_HEADER = 8
 # A sequence is reported if it is in this share of all the texts, or of one L1's and far rarer in the rest.
-_COMMON_SHARE, _TIMES_AS_OFTEN, _CHANCE = 0.1, 4, 0.001
-_TIMES_THE_MEDIAN, _LONG_TEXT = 20, 1000
+_COMMON_SHARE = 0.1
+_TIMES_AS_OFTEN = 4
+_CHANCE = 0.001
+_TIMES_THE_MEDIAN = 20
+_LONG_TEXT = 1000
 _FEW_LABELS = 4
 
 
@@ -83,7 +85,7 @@ def signs_in(corpus: Corpus) -> dict[str, np.ndarray]:
         rows.select("key", "text").lookup(corpus.halves(name).filter(pc.field("half") == 0), "key").map(_signs, _SIGNS)
         for name, rows in corpus.rows.items()
     ]
-    table = pa.concat_tables(one.collect() for one in tables).sort_by("doc")
+    table = pa.concat_tables(part.collect() for part in tables).sort_by("doc")
     return {name: table[name].to_numpy() for name in table.column_names}
 
 
@@ -94,46 +96,42 @@ def text_findings(corpus: Corpus, signs: dict[str, np.ndarray]) -> list[Finding]
 
 def _signs(documents: pa.RecordBatch) -> pa.RecordBatch:
     text = documents["text"]
-    patterns = {name: one.pattern for name, one in _SEQUENCES.items()} | _TRAIT_PATTERNS
+    patterns = {name: sequence.pattern for name, sequence in _SEQUENCES.items()} | _TRAIT_PATTERNS
     found = {name: pc.match_substring_regex(text, pattern) for name, pattern in patterns.items()}
     start = pc.utf8_slice_codeunits(text, 0, 300)
-    upper, lower = (pc.count_substring_regex(start, pattern) for pattern in (r"\p{Lu}", r"\p{Ll}"))
-    found |= {"capitals": pc.greater(upper, lower), "lower_case": pc.invert(pc.match_substring_regex(text, r"\p{Lu}"))}
-    found["spaced_marks"] = pc.and_not(
-        pc.match_substring(text, " ."), pc.match_substring_regex(text, r"\p{Ll}{3}\.(?:\s|$)")
-    )
-    return pa.RecordBatch.from_pydict(
-        {"doc": documents["doc"], "edges": list(map(_edges, text.to_pylist()))} | found, _SIGNS
-    )
+    upper, lower = pc.count_substring_regex(start, r"\p{Lu}"), pc.count_substring_regex(start, r"\p{Ll}")
+    found["capitals"] = pc.greater(upper, lower)
+    found["lower_case"] = pc.invert(pc.match_substring_regex(text, r"\p{Lu}"))
+    has_attached_stop = pc.match_substring_regex(text, r"\p{Ll}{3}\.(?:\s|$)")
+    found["spaced_marks"] = pc.and_not(pc.match_substring(text, " ."), has_attached_stop)
+    edges = list(map(_edges, text.to_pylist()))
+    return pa.RecordBatch.from_pydict({"doc": documents["doc"], "edges": edges} | found, _SIGNS)
 
 
 def _edges(text: str) -> str:
     """What, near its start or end, looks like a header: a short line that is no sentence, or a tag."""
     lines = [*text[:1000].split("\n")[:_EDGE_LINES], *text[-300:].split("\n")[1:][-2:]]
-    pieces = [
-        piece
-        for line in lines
-        for piece in [line, *re.findall(r"^\W*\w+(?: \w+)?\s*[:=]\s*\w+|[<\[(][^<>\[\]()]*[>\])]", line)]
-    ]
-    is_header = re.compile(r"[:=<\[(|_\t]|^\W*[\w-]+\W*$").search
-    return "\n".join(one for one in pieces if len(one.split()) <= _WORDS_OF_A_HEADER and is_header(one))
+    pieces = [piece for line in lines for piece in [line, *_PAIR_OR_TAG.findall(line)]]
+    return "\n".join(piece for piece in pieces if len(piece.split()) <= _WORDS_OF_A_HEADER and _HEADER.search(piece))
 
 
 def _own_labels(corpus: Corpus, edges: np.ndarray) -> Iterator[Finding]:
-    catalog, holds = corpus.catalog, np.zeros(len(edges), bool)
+    catalog = corpus.catalog
+    holds = np.zeros(len(edges), bool)
     for label, size in catalog.counts("l1").items():
         typed = {old for source in corpus.sources for old, new in source["label_mapping"].items() if new == label}
+        spellings = [name for name in {label, *typed} if len(name) > 1]
         # A short code is a word in many a text, so it counts only as it was typed.
-        names = [
-            re.escape(name) if len(name) < 4 else f"(?i:{re.escape(name)})" for name in {label, *typed} if len(name) > 1
-        ]
+        names = [re.escape(name) if len(name) < 4 else f"(?i:{re.escape(name)})" for name in spellings]
         pattern = re.compile(rf"(?<![^\W_])(?:{'|'.join(names) or '(?!)'})(?![^\W_])")
-        has, own = np.array([bool(lines and pattern.search(lines)) for lines in edges]), catalog["l1"] == label
-        holds |= has & own if has[own].sum() >= max(2, _COMMON_SHARE * size) and _is_commoner(has, own) else False
+        has = np.array([bool(lines and pattern.search(lines)) for lines in edges])
+        is_own = catalog["l1"] == label
+        if has[is_own].sum() >= max(2, _COMMON_SHARE * size) and _is_commoner(has, is_own):
+            holds |= has & is_own
     if holds.any():
         first = holds.argmax()
         lines = edges[first].split("\n")
-        line = next((one for one in lines if catalog["l1"][first].lower() in one.lower()), lines[0])
+        line = next((line for line in lines if catalog["l1"][first].lower() in line.lower()), lines[0])
         yield Finding(
             "label_in_text",
             f"Found {plural(int(holds.sum()), 'text')} with their own L1 in a header-like line, which gives the "
@@ -147,35 +145,34 @@ def _sequences(catalog: Catalog, signs: dict[str, np.ndarray]) -> Iterator[Findi
     labels = catalog.counts("l1")
     for kind, sequence in _SEQUENCES.items():
         has = signs[kind]
-        owners = [
-            label
-            for label in (labels if has.any() else ())
-            if has[own := catalog["l1"] == label].mean() >= _COMMON_SHARE and _is_beyond_chance(has, own, len(labels))
-        ]
+        owners = [label for label in labels if has.any() and _is_typical(has, catalog["l1"] == label, len(labels))]
         if owners or has.mean() >= _COMMON_SHARE:
             where = f", mostly of the L1 {listing(owners)}, which a model can tell by that" if owners else ""
-            count, ids = plural(int(has.sum()), "text"), catalog["id"][has].tolist()
+            ids = catalog["id"][has].tolist()
+            count = plural(len(ids), "text")
             yield Finding(kind, f"Found {sequence.what} in {count}{where}: {listing(ids, 2)}. {sequence.remedy}.", ids)
 
 
-def _is_commoner(has: np.ndarray, own: np.ndarray) -> bool:
-    return bool(own.all() or has[own].mean() > _TIMES_AS_OFTEN * has[~own].mean())
+def _is_commoner(has: np.ndarray, is_own: np.ndarray) -> bool:
+    return bool(is_own.all() or has[is_own].mean() > _TIMES_AS_OFTEN * has[~is_own].mean())
 
 
-def _is_beyond_chance(has: np.ndarray, own: np.ndarray, tests: int) -> bool:
-    return _is_commoner(has, own) and bdtrc(has[own].sum() - 1, has.sum(), own.mean()) < _CHANCE / tests
+def _is_typical(has: np.ndarray, is_own: np.ndarray, tests: int) -> bool:
+    is_beyond_chance = bdtrc(has[is_own].sum() - 1, has.sum(), is_own.mean()) < _CHANCE / tests
+    return has[is_own].mean() >= _COMMON_SHARE and _is_commoner(has, is_own) and is_beyond_chance
 
 
 def _giants(catalog: Catalog) -> Iterator[Finding]:
     lengths = catalog["length"]
     usual = np.quantile(lengths[lengths > 0], 0.5, method="lower") if lengths.any() else 0
-    if len(ids := catalog["id"][lengths > max(_LONG_TEXT, _TIMES_THE_MEDIAN * usual)]):
+    longest = max(_LONG_TEXT, _TIMES_THE_MEDIAN * int(usual))
+    if ids := catalog["id"][lengths > longest].tolist():
         yield Finding(
             "giant_texts",
             f"The text of {listing(ids, 3)} is over {_TIMES_THE_MEDIAN} times as long as the median of "
             f"{plural(int(usual), 'word')}, and may be many texts in one. Split it, or leave it out with --set "
-            f"filter.max_words={max(_LONG_TEXT, _TIMES_THE_MEDIAN * int(usual))}.",
-            ids.tolist(),
+            f"filter.max_words={longest}.",
+            ids,
         )
 
 
@@ -183,7 +180,7 @@ def _odd_labels(catalog: Catalog) -> Iterator[Finding]:
     labelled = catalog.take(catalog["l1"] != "")
     odd = [label for label in labelled.counts("l1") if not language_of(label)]
     is_most = 2 * len(odd) > len(labelled.counts("l1"))
-    are_numbered = is_most and len(odd) > 2 * _FEW_LABELS and all(re.search(r"\d\d|[^\W\d]\d", one) for one in odd)
+    are_numbered = is_most and len(odd) > 2 * _FEW_LABELS and all(re.search(r"\d\d|[^\W\d]\d", label) for label in odd)
     kinds = {
         "the names of splits": is_most and all(map(split_named, odd)),
         "file names": is_most and all(re.search(r"\.[a-z]{2,6}$", label) for label in odd),

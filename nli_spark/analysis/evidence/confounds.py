@@ -18,22 +18,24 @@ REASONS = {
     "controls": "not shown once like is compared with like",
 }
 _TITLE_WORDS = 12
-_FEW_PROMPTS, _SHARE_IN_FEW, _TIMES_AS_OFTEN = 3, 0.8, 5
+_FEW_PROMPTS = 3
+_SHARE_IN_FEW = 0.8
+_TIMES_AS_OFTEN = 5
 _names_in = lru_cache(maxsize=1000)(lambda text: {word for name in names_in(recased(text)) for word in words(name)})
 
 
 def is_name(ngram: str, examples: Sequence[tuple[Line, str]]) -> bool:
     """Each example is a line, with its whole text."""
-    own = set(words(ngram))
-    if MASK in ngram.split(" ") or any(is_listed(word.capitalize()) for word in own):
+    its_words = set(words(ngram))
+    if MASK in ngram.split(" ") or any(is_listed(word.capitalize()) for word in its_words):
         return True
-    return _most([bool(own & _names_in(text)) for _, text in examples], 0.5)
+    return _most([bool(its_words & _names_in(text)) for _, text in examples], 0.5)
 
 
 def is_title(ngram: str, examples: Sequence[tuple[Line, str]], prompts: Sequence[str], *, is_topic: bool) -> bool:
     """It is in a prompt's own wording, on a short first line, or is a long or topical start of the text."""
     spelled = f" {' '.join(words(ngram))} "
-    if is_topic and spelled.count(" ") > 2 and any(spelled in f" {' '.join(words(one))} " for one in prompts):
+    if is_topic and spelled.count(" ") > 2 and any(spelled in f" {' '.join(words(prompt))} " for prompt in prompts):
         return True
 
     def opens(line: Line, text: str) -> bool:
@@ -42,7 +44,7 @@ def is_title(ngram: str, examples: Sequence[tuple[Line, str]], prompts: Sequence
             return line.chunk < len(first.split())
         return line.chunk < _TITLE_WORDS and (is_topic or len(line.match.split()) > 2)
 
-    return _most([opens(*example) for example in examples], 0.75)
+    return _most([opens(line, text) for line, text in examples], 0.75)
 
 
 def is_tied_to_prompts(prompts: np.ndarray, uses: np.ndarray) -> bool:
@@ -50,7 +52,8 @@ def is_tied_to_prompts(prompts: np.ndarray, uses: np.ndarray) -> bool:
     sizes, used = Counter(prompts), Counter(prompts[uses])
     inside = among = 0
     for prompt in sorted(used, key=lambda prompt: (-used[prompt], prompt))[:_FEW_PROMPTS]:
-        inside, among = inside + used[prompt], among + sizes[prompt]
+        inside += used[prompt]
+        among += sizes[prompt]
         if inside >= _SHARE_IN_FEW * used.total():
             # One use is granted to the other prompts, so that a handful of texts proves nothing.
             return inside * (len(prompts) - among) >= _TIMES_AS_OFTEN * among * max(used.total() - inside, 1)

@@ -16,8 +16,8 @@ def fold(ngrams: Sequence[str], users: sparse.csc_array) -> dict[int, list[int]]
     both = (users.T.astype(np.float32) @ users.astype(np.float32)).toarray()
     links = both >= _SAME_USERS * (both.diagonal() + both.diagonal()[:, None] - both)
     tokens = [ngram.split(" ") for ngram in ngrams]
-    for one, other in zip(*np.nonzero(links), strict=True):
-        links[one, other] = _holds(ngrams[one], ngrams[other]) or _runs_into(tokens[one], tokens[other])
+    for first, second in zip(*np.nonzero(links), strict=True):
+        links[first, second] = _holds(ngrams[first], ngrams[second]) or _runs_into(tokens[first], tokens[second])
     component = connected_components(links, directed=False)[1]
     heads: dict[int, int] = {}  # by component
     phrases: dict[int, list[int]] = {}
