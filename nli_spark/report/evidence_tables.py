@@ -20,39 +20,42 @@ _RISKS = {
 
 
 def summary(evidence: Evidence) -> str:
-    passed = sum(not one.figures["set_apart"] for one in evidence.phrases)
-    apart, wanted = len(evidence.phrases) - passed, evidence.wanted
-    controlled = (
-        f"controlled for {' and '.join(evidence.strata.controls)}" if evidence.strata.controls else "with no control"
-    )
+    passed = sum(not phrase.figures["set_apart"] for phrase in evidence.phrases)
+    apart = len(evidence.phrases) - passed
+    controls = evidence.strata.controls
+    controlled = f"controlled for {' and '.join(controls)}" if controls else "with no control"
     sentences = [
         f"Of {plural(evidence.tests, 'test')}, by author and {controlled}, "
-        + (f"{plural(passed, 'phrase')} passed" if passed else "nothing passed")
-        + f" at q ≤ {wanted.q:g}"
-        + (f", and {apart:,} more {'was' if apart == 1 else 'were'} set apart." if apart else "."),
-        *["That shows too few authors or too small a difference, and not that there is none."] * (not passed),
-        *[f"Only each L1's {wanted.most:,} strongest n-grams were looked at (evidence.most)."] * evidence.is_cut_short,
-        *(risk for control, risk in _RISKS.items() if passed and control not in evidence.strata.controls),
+        f"{plural(passed, 'phrase') if passed else 'nothing'} passed at q ≤ {evidence.wanted.q:g}"
+        + (f", and {apart:,} more {'was' if apart == 1 else 'were'} set apart." if apart else ".")
     ]
+    if not passed:
+        sentences.append("That shows too few authors or too small a difference, and not that there is none.")
+    if evidence.is_cut_short:
+        sentences.append(f"Only each L1's {evidence.wanted.most:,} strongest n-grams were looked at (evidence.most).")
+    sentences += [risk for control, risk in _RISKS.items() if passed and control not in controls]
     return " ".join([*sentences, evidence.strata.caveat]).strip()
 
 
 def examples(evidence: Evidence) -> list[list[Any]]:
     return [
-        [one.figures["l1"], one.figures["ngram"], name, *line[1:]]
-        for one in evidence.phrases
-        for name, line in one.lines
+        [phrase.figures["l1"], phrase.figures["ngram"], name, line.before, line.match, line.after]
+        for phrase in evidence.phrases
+        for name, line in phrase.lines
     ]
 
 
 def passing(evidence: Evidence, label: str, use: str) -> list[Phrase]:
-    return [one for one in _of(evidence, label) if one.figures["use"] == use and not one.figures["set_apart"]]
+    passed = (phrase for phrase in _of(evidence, label) if not phrase.figures["set_apart"])
+    return [phrase for phrase in passed if phrase.figures["use"] == use]
 
 
 def set_apart(evidence: Evidence, label: str) -> list[Phrase]:
     """Names, titles and topics come before what merely fails the controls."""
-    apart = [one for one in _of(evidence, label) if one.figures["set_apart"]]
-    return sorted(apart, key=lambda one: (one.figures["set_apart"] == "controls", one.figures["uncontrolled_q"]))
+    apart = [phrase for phrase in _of(evidence, label) if phrase.figures["set_apart"]]
+    return sorted(
+        apart, key=lambda phrase: (phrase.figures["set_apart"] == "controls", phrase.figures["uncontrolled_q"])
+    )
 
 
 def ratio(figures: dict[str, Any]) -> str:
@@ -65,12 +68,12 @@ def spread(figures: dict[str, Any]) -> str:
 
 def briefly(evidence: Evidence) -> list[View]:
     rows = [
-        [one["l1"], one["ngram"], *_shares(one), f"{one['log_odds_ratio']:+.2f}", probability(one["q"])]
-        for one in _top(evidence, _IN_A_TERMINAL)
+        [row["l1"], row["ngram"], *_shares(row), f"{row['log_odds_ratio']:+.2f}", probability(row["q"])]
+        for row in _top(evidence, _IN_A_TERMINAL)
     ]
     header = ["L1", "Phrase", "In L1", "In rest", "Log OR", "q"]
     apart = [
-        [label, ", ".join(one.figures["ngram"] for one in found[:_IN_A_PAPER])]
+        [label, ", ".join(phrase.figures["ngram"] for phrase in found[:_IN_A_PAPER])]
         for label in evidence.labels
         if (found := set_apart(evidence, label))
     ]
@@ -83,8 +86,8 @@ def briefly(evidence: Evidence) -> list[View]:
 
 def for_a_paper(evidence: Evidence) -> View:
     rows = [
-        [one["l1"], one["ngram"], *_shares(one), ratio(one), probability(one["q"]), spread(one)]
-        for one in _top(evidence, _IN_A_PAPER)
+        [row["l1"], row["ngram"], *_shares(row), ratio(row), probability(row["q"]), spread(row)]
+        for row in _top(evidence, _IN_A_PAPER)
     ]
     header = ["L1", "Phrase", "In L1", "In rest", "Log odds ratio (95%)", "q", "Prompts"]
     return View("Over-use and under-use (% of authors), and the prompts in which each holds", header, rows, 2)
@@ -93,13 +96,14 @@ def for_a_paper(evidence: Evidence) -> View:
 def rates(by_l1: list[dict[str, Any]]) -> View:
     rows = [
         [
-            one["l1"],
-            f"{one['hits']:,}",
-            f"{one['per_10000_words']:,.1f}",
-            *(f"{one[key]:,} of {one[f'l1_{key}']:,}" for key in ("texts", "authors")),
-            percent(one["authors"] / one["l1_authors"]),
+            rate["l1"],
+            f"{rate['hits']:,}",
+            f"{rate['per_10000_words']:,.1f}",
+            f"{rate['texts']:,} of {rate['l1_texts']:,}",
+            f"{rate['authors']:,} of {rate['l1_authors']:,}",
+            percent(rate["authors"] / rate["l1_authors"]),
         ]
-        for one in by_l1
+        for rate in by_l1
     ]
     return View("Rates", ["L1", "Hits", "Per 10,000 words", "Texts", "Authors", "%"], rows)
 
@@ -112,22 +116,22 @@ def in_context(lines: pa.Table, most: int) -> View:
         turn[labels == label] = np.random.RandomState(0).permutation((labels == label).sum())
     shown = lines.take(np.sort(np.argsort(turn, kind="stable")[:most])).sort_by("l1").to_pylist()
     rows = [
-        [one["l1"], one["before"][-_CONTEXT:].rjust(_CONTEXT), f"[{one['match']}] {one['after']}"[: _CONTEXT + 10]]
-        for one in shown
+        [line["l1"], line["before"][-_CONTEXT:].rjust(_CONTEXT), f"[{line['match']}] {line['after']}"[: _CONTEXT + 10]]
+        for line in shown
     ]
     return View(f"{len(rows):,} of {plural(len(lines), 'line')}", ["L1", "", "In context"], rows, 3)
 
 
 def _of(evidence: Evidence, label: str) -> list[Phrase]:
-    return [one for one in evidence.phrases if one.figures["l1"] == label]
+    return [phrase for phrase in evidence.phrases if phrase.figures["l1"] == label]
 
 
 def _top(evidence: Evidence, most: int) -> list[dict[str, Any]]:
     return [
-        one.figures
+        phrase.figures
         for label in evidence.labels
         for use in ("over", "under")
-        for one in passing(evidence, label, use)[:most]
+        for phrase in passing(evidence, label, use)[:most]
     ]
 
 

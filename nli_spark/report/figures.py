@@ -67,10 +67,9 @@ def drawing(width: float, height: float) -> Iterator[Any]:
 def saved(figure: Any, formats: tuple[str, ...]) -> dict[str, bytes]:
     drawn = {}
     for kind in formats:
+        buffer = io.BytesIO()
         with _styled():
-            figure.savefig(
-                buffer := io.BytesIO(), format=kind, metadata={"Date" if kind == "svg" else "CreationDate": None}
-            )
+            figure.savefig(buffer, format=kind, metadata={"Date" if kind == "svg" else "CreationDate": None})
         drawn[kind] = buffer.getvalue()
     return drawn
 
@@ -81,12 +80,7 @@ def draw(chart: Chart, title: str) -> Any:
     with drawing(5.4, 3.6) as figure:
         axes = figure.subplots()
         for curve, (colour, marker, dashes) in zip(chart.curves, cycle(_STYLES)):
-            style: dict[str, Any] = {
-                "color": colour,
-                "marker": marker,
-                "linestyle": dashes,
-                "markersize": 4.5,
-            }
+            style: dict[str, Any] = {"color": colour, "marker": marker, "linestyle": dashes, "markersize": 4.5}
             style["markevery"] = 1 + len(curve.x) // 40
             axes.errorbar(curve.x, curve.y, curve.sd, label=curve.label, capsize=2.5, elinewidth=0.8, **style)
         for (label, level), dashes in zip(chart.baselines.items(), cycle([(0, (1, 2)), (0, (4, 4)), "dashdot"])):

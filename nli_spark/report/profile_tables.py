@@ -34,16 +34,12 @@ def effects(profile: Profile) -> View:
     clear = [row for row in profile.measures if row["q"] is not None and row["q"] <= MOST_Q]
     rows = []
     for label in profile.distances:
-        own = sorted((row for row in clear if row["l1"] == label), key=lambda row: -abs(row["controlled_effect"]))
-        rows += [
-            [
-                label,
-                _title(row["measure"]),
-                f"{row['controlled_effect']:+.2f} [{row['controlled_low']:+.2f}, {row['controlled_high']:+.2f}]",
-                probability(row["q"]),
-            ]
-            for row in own[:MOST_EFFECTS]
-        ] or [[label, "none stands out", "", ""]]
+        largest = sorted((row for row in clear if row["l1"] == label), key=lambda row: -abs(row["controlled_effect"]))
+        for row in largest[:MOST_EFFECTS]:
+            effect = f"{row['controlled_effect']:+.2f} [{row['controlled_low']:+.2f}, {row['controlled_high']:+.2f}]"
+            rows.append([label, _title(row["measure"]), effect, probability(row["q"])])
+        if not largest:
+            rows.append([label, "none stands out", "", ""])
     controlled = f", controlled for {' and '.join(profile.controls)}" if profile.controls else ""
     return View(f"What sets each L1 apart{controlled}", ["L1", "Measure", "Effect (95%)", "q"], rows, 2)
 
@@ -60,14 +56,14 @@ def resemblance(profile: Profile) -> View:
 def stability(profile: Profile) -> View:
     rows = []
     for label in dict.fromkeys(row["l1"] for row in profile.stability):
-        own = [row for row in profile.stability if row["l1"] == label and row["difference_low"] is not None]
-        differ = sum(_excludes_zero(row["difference_low"], row["difference_high"]) for row in own)
-        pairs = [(row["effect_1"], row["effect_2"]) for row in own if None not in (row["effect_1"], row["effect_2"])]
+        tested = [row for row in profile.stability if row["l1"] == label and row["difference_low"] is not None]
+        differ = sum(_excludes_zero(row["difference_low"], row["difference_high"]) for row in tested)
+        pairs = [(row["effect_1"], row["effect_2"]) for row in tested if None not in (row["effect_1"], row["effect_2"])]
         try:
-            agreement = f"{correlation([one for one, _ in pairs], [other for _, other in pairs]):.2f}"
+            agreement = f"{correlation([first for first, _ in pairs], [second for _, second in pairs]):.2f}"
         except StatisticsError:
             agreement = "–"
-        rows.append([label, f"{differ} of {len(own)}" if own else "too few authors", agreement])
+        rows.append([label, f"{differ} of {len(tested)}" if tested else "too few authors", agreement])
     return View(f"Stability between {profile.halves}", ["L1", "Means that differ", "Correlation of effects"], rows)
 
 
