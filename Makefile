@@ -6,7 +6,13 @@ TABLE ?= $(TABLES)/toefl11-size.parquet
 # The oldest and the newest, beside the version in constraints.txt.
 OTHER_SPARKS ?= 3.5.10 4.3.0
 
-.PHONY: setup demo docs test test-slow test-matrix test-other-sparks lint bench bench-growth
+# The newest, beside the version in constraints.txt.
+OTHER_PANDAS ?= 3.1.2
+PYTEST := $(BIN)/pytest --numprocesses=logical --maxprocesses=4
+QUICK := not (spark or process or corpora or lm or slow)
+INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
+
+.PHONY: setup demo docs quick test test-lm test-slow test-matrix test-other-sparks test-other-pandas lint bench bench-growth
 
 setup: .venv/.installed
 	@$(BIN)/nli-spark setup
@@ -17,19 +23,28 @@ demo: setup
 docs: .venv/.installed
 	$(BIN)/python -m docs.reference.generate
 
-test: setup
-	$(BIN)/pytest
+quick: setup
+	$(PYTEST) -m '$(QUICK)' $(ONLY)
 
-test-slow: setup
+test: setup
+	$(PYTEST) $(ONLY)
+
+test-lm: setup .venv/.lm-installed
+	$(PYTEST) -m 'lm and not slow' $(ONLY)
+
+test-slow: setup .venv/.lm-installed
 	$(BIN)/pytest -m slow $(ONLY)
 
 test-matrix: test-other-sparks
-	$(BIN)/pytest -m 'spark and not slow' $(ONLY)
+	$(PYTEST) -m 'spark and not (slow or lm)' $(ONLY)
 
 test-other-sparks: setup $(OTHER_SPARKS:%=.venv/spark-%/.installed)
 	for spark in $(OTHER_SPARKS); do \
-		PYTHONPATH="$(CURDIR)/.venv/spark-$$spark" $(BIN)/pytest -m 'spark and not slow' $(ONLY) || exit; \
+		PYTHONPATH="$(CURDIR)/.venv/spark-$$spark" $(PYTEST) -m 'spark and not (slow or lm)' $(ONLY) || exit; \
 	done
+
+test-other-pandas: setup .venv/pandas-$(OTHER_PANDAS)/.installed
+	PYTHONPATH="$(CURDIR)/.venv/pandas-$(OTHER_PANDAS)" $(PYTEST) -m '$(QUICK)' $(ONLY)
 
 bench: setup
 	$(BIN)/python -m benchmarks.speed "$(TABLE)" $(ONLY)
@@ -46,10 +61,18 @@ lint: .venv/.installed
 .venv/.installed: pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "nli-spark needs Python 3.11 or later: make PYTHON=/path/to/python3.11")'
 	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt --editable '.[dev,lm,spark-nlp]'
+	$(INSTALL) --constraint constraints.txt --editable '.[dev,spark-nlp]'
 	touch $@
 
-# A folder that goes before the environment on Python's path.
+.venv/.lm-installed: .venv/.installed
+	$(INSTALL) --constraint constraints.txt --editable '.[lm]'
+	touch $@
+
+# Folders that go before the environment on Python's path.
+.venv/pandas-%/.installed: | .venv/.installed
+	$(INSTALL) --upgrade --no-deps --target $(@D) pandas==$*
+	touch $@
+
 .venv/spark-%/.installed: | .venv/.installed
-	$(BIN)/python -m pip install --quiet --disable-pip-version-check --upgrade --target $(@D) pyspark==$* $(if $(filter 3.%,$*),spark-nlp==5.5.3)
+	$(INSTALL) --upgrade --target $(@D) pyspark==$* $(if $(filter 3.%,$*),spark-nlp==5.5.3)
 	touch $@

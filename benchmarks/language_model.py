@@ -18,8 +18,7 @@ import pandas as pd
 import nli_spark
 from benchmarks.measure import NLI_SPARK, measure
 from nli_spark.language_models import weights
-from nli_spark.language_models.reader import Reader
-from nli_spark.language_models.runtime import python_with_torch
+from nli_spark.language_models.reader import reader_of
 
 TEXTS, WORDS = 60, 400
 MANY, SHORTENED = 12_000, 40
@@ -61,10 +60,9 @@ def scores(*tables: str) -> None:
 def speed(table: str) -> None:
     texts = shortened(pd.read_json(table, lines=True)["text"][:TEXTS], WORDS).tolist()
     model = weights.find(weights.ENGLISH)
-    assert model.folder
-    command = [*python_with_torch(), PLAIN_LOOP, str(model.folder()), str(model.layer)]
+    command = [sys.executable, "-c", PLAIN_LOOP, str(model.path), str(model.layer)]
     plain = float(subprocess.run(command, input=json.dumps(texts), capture_output=True, text=True, check=True).stdout)
-    reader, began = Reader(model), monotonic()
+    reader, began = reader_of(model), monotonic()
     reader.pooled(texts)
     ours, tokens = monotonic() - began, sum(len(ends) for _, ends in reader.tokens(texts))
     print(f"{model}: plain loop {tokens / plain:,.0f} tokens/s, family {tokens / ours:,.0f}, {plain / ours:.2f}x")

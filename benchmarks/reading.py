@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from benchmarks.measure import NLI_SPARK, measure
+from nli_spark.commands import inspect
 from nli_spark.commands.run import open_run
 from nli_spark.corpus.named.toefl11 import CODES
 
@@ -36,7 +37,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         for corpus in write_both(parser.parse_args().table, Path(folder)):
             whole = measure(*NLI_SPARK, "inspect", corpus)
-            with open_run("inspect", {"corpus": str(corpus)}) as run:
+            with open_run(inspect.JOB, {"corpus": str(corpus)}) as run:
                 started = monotonic()
                 inputs = run.inputs()
                 parsed = monotonic() - started

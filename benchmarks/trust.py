@@ -13,8 +13,7 @@ from pathlib import Path
 
 import numpy as np
 
-from nli_spark.commands.run import open_run
-from nli_spark.commands.train import train
+import nli_spark
 from nli_spark.models.model import Model
 
 RETYPINGS: dict[str, Callable[[str], str]] = {
@@ -28,8 +27,7 @@ RETYPINGS: dict[str, Callable[[str], str]] = {
 
 
 def trained(table: Path, folds: list[str]) -> Model:
-    with open_run("train", {"corpus": str(table), "filter.where.fold": folds}) as run:
-        return train(run, run.corpus(labelled=True))
+    return nli_spark.train(table, settings={"filter.where.fold": folds})
 
 
 def answers(model: Model, texts: list[str]) -> list[str]:
@@ -41,8 +39,7 @@ def unfamiliar(model: Model, texts: list[str]) -> list[bool]:
 
 
 def texts_of(corpus: str) -> list[str]:
-    with open_run("inspect", {"corpus": corpus}) as run:
-        return [text for source in run.inputs() for text in source.rows.collect()["text"].to_pylist()]
+    return nli_spark.read_corpus(corpus)["text"].tolist()
 
 
 def measure(table: Path, foreign: list[str]) -> None:

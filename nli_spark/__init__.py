@@ -15,6 +15,7 @@ if TYPE_CHECKING:
         explain,
         inspect,
         load_model,
+        load_results,
         load_vectors,
         mine_ngrams,
         predict,
@@ -24,7 +25,7 @@ if TYPE_CHECKING:
         train,
     )
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = [
     "InputError",
     "evaluate",
@@ -32,6 +33,7 @@ __all__ = [
     "explain",
     "inspect",
     "load_model",
+    "load_results",
     "load_vectors",
     "mine_ngrams",
     "predict",

@@ -1,6 +1,6 @@
 """The error that users are meant to see, and help with wording it."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
 
 DAMAGED_PARQUET = "this is not a whole Parquet file. Export or copy it again."
@@ -22,6 +22,10 @@ def listing(items: Iterable[object], most: int = 5) -> str:
     names = [str(item) for item in items]
     shown = ", ".join(repr(name if len(name) <= 60 else name[:57] + "...") for name in names[:most])
     return shown + (f" and {len(names) - most:,} more" if len(names) > most else "")
+
+
+def in_words(items: Sequence[str], between: str = ", ") -> str:
+    return f"{between.join(items[:-1])}{between.rstrip(', ')} and {items[-1]}" if items[1:] else "".join(items)
 
 
 def nearest(word: str, choices: Iterable[str]) -> str:

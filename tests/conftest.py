@@ -3,21 +3,15 @@ import os
 import subprocess
 import sys
 from contextlib import ExitStack
-from functools import partial
-from importlib import import_module
 from pathlib import Path
-from types import SimpleNamespace
 
 import pytest
 from hypothesis import HealthCheck, settings
 from threadpoolctl import threadpool_limits
 
-from nli_spark.commands.run import open_run
 from nli_spark.corpus.synthetic import synthetic_essays
-from nli_spark.models.model_files import MARKER, write_model
 from nli_spark.runners.spark.session import Connection
 from nli_spark.storage.home import home
-from nli_spark.storage.publish import publish_folder
 
 PROJECT = Path(__file__).parents[1]
 
@@ -27,12 +21,29 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+MARKS_OF_FIXTURES = {"spark": "spark", "without_java": "process", "corpora": "corpora", "pretrained": "lm"}
+
+
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     for item in items:
-        on_spark = getattr(item, "callspec", None) and item.callspec.params.get("runner") == "spark"
-        if on_spark or "spark" in item.fixturenames or item.path.name in ("test_same_results.py", "test_submit.py"):
-            item.add_marker("spark")
+        for fixture in MARKS_OF_FIXTURES.keys() & item.fixturenames:
+            item.add_marker(MARKS_OF_FIXTURES[fixture])
+
+
+@pytest.fixture(autouse=True)
+def no_spark_without_its_marker(request, monkeypatch):
+    """Or the version matrix would miss the test, and `make quick` would be slow."""
+    if not (request.node.get_closest_marker("spark") or request.node.get_closest_marker("slow")):
+        monkeypatch.setattr(Connection, "start", lambda _: pytest.fail("This test starts Spark. Mark it `spark`."))
+        monkeypatch.setenv("SPARK_SUBMIT_OPTS", "-XX:+ThisTestNeedsTheMarkerSpark")  # stops a subprocess's JVM
+
+
+@pytest.fixture(autouse=True)
+def no_figures_without_their_marker(request, monkeypatch):
+    """Drawing takes longer than all the rest of a small job."""
+    if not request.node.get_closest_marker("figures"):
+        monkeypatch.setattr("nli_spark.report.pages._draw", lambda *_: [])
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -102,8 +113,10 @@ def jsonl(tmp_path):
 
 
 @pytest.fixture
-def shared_session(request, monkeypatch):
+def shared_session(request, monkeypatch, no_spark_without_its_marker):
     """A job that turns to Spark gets the tests' session, which starts only then."""
+    if not (request.node.get_closest_marker("spark") or request.node.get_closest_marker("slow")):
+        return
     start = Connection.start
 
     def share(connection):
@@ -115,30 +128,10 @@ def shared_session(request, monkeypatch):
     monkeypatch.setattr(Connection, "start", share)
 
 
-@pytest.fixture(params=["local", "spark"])
+@pytest.fixture(params=["local", pytest.param("spark", marks=pytest.mark.spark)])
 def runner(request):
     """The options that put a job on each runner. On Spark, even a small input is read by the executors."""
     return ["--runner", request.param, *["--set", "read.driver_mb=0"] * (request.param == "spark")]
-
-
-@pytest.fixture(scope="session")
-def local(tmp_path_factory):
-    """`evaluate`, `sweep` and `train` on lists of documents, with the API's results and no JVM."""
-
-    def call(job, documents, *, test=None, out=None, settings=None, **more):
-        folder, given = tmp_path_factory.mktemp(job), {**(settings or {}), **more}
-        for name, rows in {"corpus": documents, "test": test}.items():
-            if rows:
-                (folder / f"{name}.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
-                given[name] = str(folder / f"{name}.jsonl")
-        with open_run(job, given) as run:
-            result = getattr(import_module(f"nli_spark.commands.{job}"), job)(run, run.corpus(labelled=True))
-            if out:
-                with publish_folder(run.locate(out), MARKER, overwrite=False) as draft:
-                    write_model(result, draft)
-        return result
-
-    return SimpleNamespace(**{job: partial(call, job) for job in ("evaluate", "sweep", "train")})
 
 
 @pytest.fixture

@@ -1,23 +1,36 @@
 import csv
+import json
 from collections import defaultdict
 from hashlib import sha1
 from pathlib import Path
 
 import numpy as np
+import pytest
 
-from nli_spark.commands.run import NAMES
+from nli_spark.commands.configuring import configure, idle_settings
+from nli_spark.commands.job import job_named
+from nli_spark.commands.run import open_run
 from nli_spark.corpus.catalog import Catalog
-from nli_spark.models.learners import solve
+from nli_spark.features.matrix import Matrix, SparsePart
+from nli_spark.models.learners import LEARNERS
 from nli_spark.models.learners.solution import Examples
-from nli_spark.settings.loading import configure
-from nli_spark.storage.locations import locate
+from nli_spark.storage.locations import local
 
 SMALL_LANGUAGE_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
 ON_EXECUTORS = ["--runner", "spark", "--set", "read.driver_mb=0"]
+HERE_AND_ON_EXECUTORS = [False, pytest.param(True, marks=pytest.mark.spark)]
 
 
 def configured(job, overrides=None, study=None):
-    return configure(job, study and str(study), overrides or {}, lambda path: locate(path, None), NAMES)
+    return configure(job_named(job), overrides or {}, study and str(study), local)
+
+
+def warnings_of(job, overrides):
+    return list(idle_settings(job_named(job), configured(job, overrides)))
+
+
+def running(job, overrides):
+    return open_run(job_named(job), overrides)
 
 
 def brute_force(documents, min_df=2, max_n=None):
@@ -56,13 +69,33 @@ def catalog_of(rows):
     )
 
 
+def learner_of(kind, **keys):
+    return LEARNERS[kind](kind=kind, **keys)
+
+
+def as_matrix(features):
+    return Matrix([SparsePart(features)])
+
+
 def solved(features, targets, learner, groups=None):
-    return solve(Examples([features], targets, np.arange(len(targets)) if groups is None else groups), learner, 0)
+    return learner.solve(
+        Examples(as_matrix(features), targets, np.arange(len(targets)) if groups is None else groups), 0
+    )
 
 
 def read_csv(path):
     with Path(path).open(encoding="utf-8", newline="") as file:
         return list(csv.DictReader(file))
+
+
+def json_lines(path):
+    return list(map(json.loads, Path(path).read_text().splitlines()))
+
+
+def assert_same_answers(found, expected, tolerance=1e-5):
+    """Of two files. Columns may be added."""
+    for ours, theirs in zip(json_lines(found), json_lines(expected), strict=True):
+        assert {key: ours[key] for key in theirs} == pytest.approx(theirs, abs=tolerance)
 
 
 def assert_refused(outcome, *phrases):

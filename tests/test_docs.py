@@ -73,6 +73,7 @@ def test_the_tutorial_runs_on_synthetic_essays_in_its_corpuss_layout(cli, essays
     assert len(pd.read_csv("answers.csv")) == 20
 
 
+@pytest.mark.slow
 def test_the_tutorial_shows_what_its_corpus_gives(cli, corpora):
     Path("cowsl2h").symlink_to(corpora / "cowsl2h")
     printed = " ".join(follow_the_tutorial(cli).split())
@@ -87,8 +88,9 @@ def test_the_tutorial_shows_what_its_corpus_gives(cli, corpora):
 def test_the_recipe_and_study_examples_are_valid(tmp_path):
     for name, text in zip(["recipe", "study"], blocks("docs/recipes.md", "toml"), strict=True):
         (tmp_path / name).write_text(text)
-    study, (recipe,), *_ = configured("evaluate", {"recipe": str(tmp_path / "recipe")}, tmp_path / "study")
-    assert (study.protocol.name, recipe.first_block.n_max, recipe.learner.C) == ("random", 3, 0.1)
+    settings = configured("evaluate", {"recipe": str(tmp_path / "recipe")}, tmp_path / "study")
+    study, recipe = settings.study, settings.recipe
+    assert (study.protocol.name, recipe.first_ngrams.n_max, recipe.learner.C) == ("random", 3, 0.1)
 
 
 @pytest.mark.parametrize("page", PAGES)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 PACKAGE = Path(__file__).parents[1] / "nli_spark"
 ORDER = [
-    "errors", "feedback", "settings", "storage", "text", "ngrams", "runners", "corpus", "annotation",
+    "errors", "feedback", "settings", "storage", "text", "ngrams", "runners", "cache", "corpus", "annotation",
     "language_models", "features", "models", "evaluation", "analysis", "registry", "report", "commands", "api", "ml",
     "sklearn", "cli", "__init__", "__main__",
 ]  # fmt: skip

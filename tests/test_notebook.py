@@ -1,9 +1,11 @@
 from pathlib import Path
 
 import nbformat
+import pytest
 from nbclient import NotebookClient
 
 
+@pytest.mark.process
 def test_the_example_notebook_runs_and_shows_its_results(tmp_path):
     notebook = nbformat.read(Path(__file__).parents[1] / "examples/own-feature.ipynb", 4)
     NotebookClient(notebook, resources={"metadata": {"path": tmp_path}}).execute()  # its kernel binds to loopback

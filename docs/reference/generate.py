@@ -11,19 +11,27 @@ from typing import Any, Literal, get_args, get_origin
 import click
 from pydantic import BaseModel
 
-from nli_spark.cli import jobs
+from nli_spark.cli import commands as command_line
+from nli_spark.features.blocks import KINDS
+from nli_spark.features.blocks.block import Block
 from nli_spark.models.model import Model
-from nli_spark.settings.recipe import Block, Recipe
+from nli_spark.models.recipe import Recipe
 from nli_spark.settings.study import Source, Study
 
 _NOTICE = "<!-- `make docs` writes this page from the code. -->"
-_FILLED_IN = {"features", "features.NAME.columns", "features.NAME.own", "features.NAME.function"}
+_FILLED_IN = {
+    "features",
+    "features.NAME.columns",
+    "features.NAME.own",
+    "features.NAME.function",
+    "features.NAME.chosen",
+}
 _KEYS = {"column": "read.columns", "where": "filter.where"}
 _DEFAULTS = {"even_typing": True}  # recipe files start from it
 
 
 def _options() -> Iterator[tuple[str, click.Option]]:
-    for job, command in jobs.commands.items():
+    for job, command in command_line.commands.items():
         yield from ((job, one) for one in command.params if isinstance(one, click.Option))
 
 
@@ -57,7 +65,7 @@ def commands() -> str:
     return (
         f"# Commands\n\n{_NOTICE}\n\n`nli-spark JOB --help` explains a job's flags, and [settings](settings.md) "
         "gives the key that each one sets.\n\n"
-        + _table(["Job", "Does", "Flags"], [row(*pair) for pair in jobs.commands.items()])
+        + _table(["Job", "Does", "Flags"], [row(*pair) for pair in command_line.commands.items()])
         + f"\n\n† Also {' '.join(map(_flag, shared))}.\n"
     )
 
@@ -108,7 +116,10 @@ def settings() -> str:
     parts = {
         "Studies": list(_settings(Study)),
         corpora: list(_settings(Source, only=Source.__annotations__)),
-        recipes: [*_settings(Block, "features.NAME."), *_settings(Recipe)],
+        recipes: [
+            *{row[0]: row for kind in [Block, *KINDS] for row in _settings(kind, "features.NAME.")}.values(),
+            *_settings(Recipe),
+        ],
     }
     tables = "\n\n".join(f"## {title}\n\n{_table(header, rows)}" for title, rows in parts.items())
     return (

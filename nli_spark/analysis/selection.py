@@ -13,12 +13,11 @@ from nli_spark.corpus.loading import Corpus
 from nli_spark.corpus.sides import sides
 from nli_spark.errors import InputError
 from nli_spark.evaluation.splits import SAME_CORPUS, Sampler
-from nli_spark.features.sources import preparation_for
 from nli_spark.feedback import progress
 from nli_spark.feedback.journal import Journal
 from nli_spark.models.fits import Fit, FitResult
+from nli_spark.models.recipe import DIGEST_LENGTH, Recipe
 from nli_spark.models.training import Trainer, problem
-from nli_spark.settings.recipe import DIGEST_LENGTH, Recipe
 from nli_spark.settings.study import Select
 
 INTERNAL_SHARE = 0.1
@@ -48,16 +47,17 @@ def select(corpus: Corpus, split: Catalog, recipe: Recipe, trainer: Trainer) -> 
     catalog = corpus.catalog
     dev, training = (np.flatnonzero(catalog["split"] == side) for side in ("dev", "train"))
     internal = _set_aside(catalog, training, INTERNAL_SHARE, trainer.seed)
-    train, tests = np.setdiff1d(training, internal), {"dev": dev, "internal": internal}
-    blocks, groups = list(recipe.features.values()), problem(catalog, train).groups
-    extracted = trainer.extract(corpus, blocks, preparation_for(recipe))
-    extracted.require_features(blocks)
-    targets = np.unique(catalog["l1"], return_inverse=True)[1]
+    train = np.setdiff1d(training, internal)
+    tests = {"dev": dev, "internal": internal}
+    groups = problem(catalog, train).groups
+    extracted = trainer.extract(corpus, recipe.blocks, recipe.preparation())
+    extracted.require_features(recipe.blocks)
+    targets = extracted.table.targets
 
     def score(configurations: Sequence[list[str]]) -> list[Accuracies]:
-        chosen = (tuple(map(recipe.features.__getitem__, names)) for names in configurations)
-        fitted = trainer.fit(extracted, [Fit(blocks, recipe.learner, train, tests, groups) for blocks in chosen])
-        return [(accuracy(one, "dev"), accuracy(one, "internal")) for one in fitted]
+        chosen = (tuple(recipe.features[name] for name in names) for names in configurations)
+        results = trainer.fit(extracted, [Fit(blocks, recipe.learner, train, tests, groups) for blocks in chosen])
+        return [(accuracy(result, "dev"), accuracy(result, "internal")) for result in results]
 
     def accuracy(fitted: FitResult, name: str) -> Fraction:
         return Fraction(int((fitted.predicted(name) == targets[tests[name]]).sum()), len(tests[name]))
@@ -82,7 +82,8 @@ def leave_one_out(
 ) -> tuple[list[str], list[dict[str, Any]]]:
     """The families that stay, and a row for each configuration tried. Of equally good ones the first wins."""
     (best,) = score([families])
-    rows, undecided = [_row(0, "", best, "start")], list(families)
+    rows = [_row(0, "", best, "start")]
+    undecided = list(families)
     while undecided and len(families) > 1:
         number = rows[-1]["round"] + 1
         configurations = [[name for name in families if name != left_out] for left_out in undecided]
@@ -96,7 +97,8 @@ def leave_one_out(
         if disabled is None:
             break
         best = scores[disabled]
-        families, undecided = ([name for name in names if name != disabled] for names in (families, helped))
+        families = [name for name in families if name != disabled]
+        undecided = [name for name in helped if name != disabled]
     return families, rows
 
 
@@ -110,7 +112,8 @@ def with_three_sides(catalog: Catalog, wanted: Select, seed: int, journal: Journ
     side = sides(catalog).copy()
     shares = {} if "dev" in side else {"dev": wanted.dev_share}
     if not catalog.has("split"):
-        side[:], shares = "train", {"test": wanted.test_share} | shares
+        side[:] = "train"
+        shares = {"test": wanted.test_share} | shares
     if "train" not in side:
         raise InputError("No labelled document has 'train' in the column 'split'. Ignore it with --column split=.")
     for name, share in shares.items():

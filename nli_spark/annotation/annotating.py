@@ -9,11 +9,11 @@ from functools import cached_property, lru_cache, partial
 import pyarrow as pa
 
 from nli_spark.annotation import spacy_pipeline
-from nli_spark.annotation.cache import ANNOTATED, annotate_once
-from nli_spark.annotation.in_process import NEEDS_CONLLU, annotate_batch, annotator_inputs
+from nli_spark.annotation.in_process import ANNOTATED, NEEDS_CONLLU, annotate_batch, annotator_inputs
 from nli_spark.annotation.language import foreign_share
-from nli_spark.annotation.spacy_pipeline import DEFAULT_MODEL, SpacyAnnotate
+from nli_spark.annotation.spacy_pipeline import DEFAULT_MODEL
 from nli_spark.annotation.spark_nlp_pipeline import SparkNlpPipeline
+from nli_spark.cache.rounds import Cache, SlowWork, text_hash
 from nli_spark.corpus.loading import Corpus
 from nli_spark.corpus.reading import Input
 from nli_spark.corpus.schema import DOCUMENTS
@@ -21,9 +21,7 @@ from nli_spark.corpus.survey import SURVEYED
 from nli_spark.errors import InputError, plural
 from nli_spark.feedback.journal import Journal
 from nli_spark.runners.interface import Rows, Runner
-from nli_spark.runners.rounds import text_hash
-from nli_spark.settings.recipe import AnnotatorChoice
-from nli_spark.storage.locations import Location
+from nli_spark.settings.study import AnnotatorChoice
 from nli_spark.text.annotator import GIVEN, Annotator
 from nli_spark.text.preparation import AS_WRITTEN, Preparation
 from nli_spark.text.schemes import require_known_labels
@@ -34,14 +32,16 @@ MOST_FOREIGN = 0.2
 # Texts to score that have fewer bytes than this are annotated at once, and are not kept in the cache.
 MOST_UNCACHED = 500_000
 # Parsing is slow, so small batches keep the cores equally busy.
-_TEXTS_PER_CALL = 50
+TEXTS_PER_CALL = 50
+# About half a minute of parsing.
+CHARACTERS_PER_TASK = 1_200_000
 Annotate = Callable[[Rows], Rows]  # from (hash, text) to (hash, conllu)
 
 
 @dataclass(frozen=True)
 class Annotation:
     choice: AnnotatorChoice
-    cache: Location | None
+    cache: Cache
     runner: Runner
     journal: Journal
 
@@ -52,7 +52,8 @@ class Annotation:
 
     def annotator_for(self, corpus: Corpus) -> Annotator:
         """The recipe's; or, where it leaves that open, the one that the corpus was annotated with, or else spaCy."""
-        wanted, stored = self.choice, next(filter(None, corpus.annotators.values()), None)
+        wanted = self.choice
+        stored = next(filter(None, corpus.annotators.values()), None)
         if wanted.kind == "conllu":
             return GIVEN
         if wanted.is_open and stored:
@@ -91,66 +92,57 @@ class Annotation:
         """Only documents that are in the catalog are annotated."""
         if not layers:
             return corpus
-        annotator = annotator or self.annotator_for(corpus)
-        lacking = [name for name, stored in corpus.annotators.items() if not _serves(stored, annotator, layers)]
+        wanted = replace(annotator or self.annotator_for(corpus), layers=layers)
+        stored = [found for found in corpus.annotators.values() if found and found.covers(wanted)]
+        if stored and not stored[0].serves(wanted):  # it was parsed too, and so any other text must be
+            wanted = replace(wanted, layers=stored[0].layers)
+        lacking = [name for name, found in corpus.annotators.items() if not (found and found.serves(wanted))]
         if not lacking:
-            return replace(corpus, annotator=replace(annotator, layers=layers))
-        annotator, annotate = self._start(annotator, layers, corpus.sample_words())
-        annotated = self._cached(
-            annotator, annotate, [corpus.rows_in_use(name) for name in lacking], SURVEYED, preparation
-        )
+            return replace(corpus, annotator=wanted)
+
+        annotator, annotate = self._start(wanted, corpus.sample_words())
+        sources = [corpus.rows_in_use(name) for name in lacking]
+        annotated = self._cached(annotator, annotate, sources, SURVEYED, preparation)
         rows = corpus.rows | dict(zip(lacking, annotated, strict=True))
         annotators = corpus.annotators | dict.fromkeys(lacking, annotator)
         return replace(corpus, rows=rows, annotators=annotators, annotator=annotator)
 
-    def for_model(
-        self,
-        source: Input,
-        wanted: Annotator | None,
-        preparation: Preparation,
-        *,
-        lazily: bool = False,
-        is_stream: bool = False,
-    ) -> Rows:
-        """The source's rows, with annotation by a model's own annotator if it has one.
-
-        With `lazily`, the rows may not depend on the run's scratch space, and so bypass the cache.
-        """
+    def of_input(self, source: Input, wanted: Annotator, preparation: Preparation, *, lazily: bool) -> Rows:
+        """For a model. With `lazily`, the rows may not depend on the run's scratch space, and so bypass the cache."""
         rows = source.rows
-        if wanted is None or _serves(source.annotator, wanted, wanted.layers):
-            return rows
-        if is_stream and wanted.kind == "spark-nlp":
+        if source.is_piecemeal and wanted.kind == "spark-nlp":
             raise InputError("A model that needs Spark NLP cannot score a stream. Call predict in foreachBatch.")
-        sample = [] if is_stream else list(map(words, rows.select("text").head(200)["text"].to_pylist()))
-        annotator, annotate = self._start(wanted, wanted.layers, sample)
+        sample = [] if source.is_piecemeal else rows.select("text").head(200)["text"].to_pylist()
+        annotator, annotate = self._start(wanted, list(map(words, sample)))
         if annotator.kind == "spacy" and (lazily or source.size <= MOST_UNCACHED):
-            return rows.map(partial(annotate_batch, annotator, preparation), DOCUMENTS, _TEXTS_PER_CALL)
+            return rows.map(partial(annotate_batch, annotator, preparation), DOCUMENTS, TEXTS_PER_CALL)
         if not lazily:
             return self._cached(annotator, annotate, [rows], DOCUMENTS, preparation)[0]
-        known = annotate(rows.map(preparation.before_annotation, DOCUMENTS).select("text", hash="key")).select(
-            "conllu", key="hash"
-        )
-        return _with_conllu(rows, known, "key", DOCUMENTS)
+        texts = rows.map(preparation.before_annotation, DOCUMENTS).select("text", hash="key")
+        return _with_conllu(rows, annotate(texts).select("conllu", key="hash"), "key", DOCUMENTS)
 
-    def _start(self, wanted: Annotator, layers: frozenset[str], sample: list[list[str]]) -> tuple[Annotator, Annotate]:
+    def _start(self, wanted: Annotator, sample: list[list[str]]) -> tuple[Annotator, Annotate]:
         """The annotator as it is here, with the layers that it is to make, and a function that runs it."""
         if wanted.kind == "conllu":
             raise InputError(NEEDS_CONLLU)
         model = self.choice.model or wanted.model
+        layers = wanted.layers | {"tags"}
         if wanted.kind == "spark-nlp":
             pipeline = self._spark_nlp(model, wanted.language, wanted.pretokenized)
-            found, annotate = pipeline.annotator, partial(pipeline.annotate, layers)
+            found = pipeline.annotator
+            annotate = partial(pipeline.annotate, layers)
         else:
             found = spacy_pipeline.describe(model, pretokenized=wanted.pretokenized)
-            annotate = partial(_with_spacy, SpacyAnnotate(found, layers))
+            annotate = partial(_with_spacy, replace(found, layers=layers))
         wanted.require_same(found)
-        found.require(layers)
-        if (share := foreign_share(sample, wanted.language, unknown=0)) > MOST_FOREIGN:
+        found.require(wanted.layers)
+        share = foreign_share(sample, wanted.language, unknown=0)
+        if share > MOST_FOREIGN:
             self.journal.warn(
                 f"About {share:.0%} of the texts are plainly not in the language of {wanted.model} "
                 f"({wanted.language}), so their tags mean little. Choose a pipeline with --set annotator.model=NAME."
             )
-        return replace(found, layers=layers | {"tags"}), annotate
+        return replace(found, layers=layers), annotate
 
     def _cached(
         self, annotator: Annotator, annotate: Annotate, sources: list[Rows], schema: pa.Schema, preparation: Preparation
@@ -159,14 +151,17 @@ class Annotation:
         prepare = partial(_prepare, preparation, annotator.pretokenized, prepared)
         sources = [self.runner.spread(rows.map(prepare, prepared)).keep() for rows in sources]
         texts = sources[0].union(*sources[1:]).select("hash", text="input")
-        known, new = annotate_once(texts, annotate, annotator, self.cache or self.runner.cache_folder(), self.runner)
+        cores = self.runner.cores
+
+        def run(some: Rows) -> Rows:
+            return annotate(some.in_order("core", cores, cores).select("hash", "text")).select("hash", value="conllu")
+
+        layers = sorted(spacy_pipeline.layers_run(annotator.layers) if annotator.kind == "spacy" else annotator.layers)
+        name = f"{annotator} {' '.join(layers)}"
+        work = SlowWork(name, [annotator.identity, layers], run, pa.string(), CHARACTERS_PER_TASK, "Annotating")
+        known, new = self.cache.results(work, texts)
         self.journal.note(f"Annotated {plural(new, 'text')} with {annotator}; any others were in the cache.")
-        return [_with_conllu(rows, known, "hash", schema).keep() for rows in sources]
-
-
-def _serves(stored: Annotator | None, wanted: Annotator, layers: frozenset[str]) -> bool:
-    """Where the user says that the annotation is given, it may have come from anywhere."""
-    return stored is not None and layers <= stored.layers and wanted.identity in (GIVEN.identity, stored.identity)
+        return [_with_conllu(rows, known.select("hash", conllu="value"), "hash", schema).keep() for rows in sources]
 
 
 def _with_conllu(rows: Rows, known: Rows, key: str, schema: pa.Schema) -> Rows:
@@ -182,8 +177,10 @@ def _prepare(
     return pa.RecordBatch.from_arrays([*documents.select(schema.names[:-2]).columns, hashes, inputs], schema=schema)
 
 
-def _with_spacy(annotate: SpacyAnnotate, texts: Rows) -> Rows:
+def _with_spacy(annotator: Annotator, texts: Rows) -> Rows:
     def convert(batch: pa.RecordBatch) -> pa.RecordBatch:
-        return pa.RecordBatch.from_arrays([batch["hash"], annotate(batch["text"].to_pylist())], schema=ANNOTATED)
+        return pa.record_batch(
+            [batch["hash"], spacy_pipeline.annotate(annotator, batch["text"].to_pylist())], ANNOTATED
+        )
 
-    return texts.map(convert, ANNOTATED, _TEXTS_PER_CALL)
+    return texts.map(convert, ANNOTATED, TEXTS_PER_CALL)

@@ -2,12 +2,13 @@
 
 import pyarrow as pa
 
-from nli_spark.annotation.spacy_pipeline import SpacyAnnotate
+from nli_spark.annotation import spacy_pipeline
 from nli_spark.errors import InputError
 from nli_spark.text.annotator import Annotator
 from nli_spark.text.conllu import split_text
 from nli_spark.text.preparation import Preparation
 
+ANNOTATED = pa.schema([("hash", pa.string()), ("conllu", pa.string())])
 NEEDS_CONLLU = (
     "This needs annotation from your own parser, and some texts have none. Give every input as CoNLL-U from that "
     "parser, or train with --set annotator.kind=spacy."
@@ -26,5 +27,5 @@ def annotate_batch(annotator: Annotator, preparation: Preparation, documents: pa
     if annotator.kind != "spacy":
         raise InputError("This model's annotator, Spark NLP, needs the JVM. Use nli_spark.predict with a session.")
     texts = annotator_inputs(preparation.before_annotation(documents), pretokenized=annotator.pretokenized)
-    conllu = pa.array(SpacyAnnotate(annotator, annotator.layers)(texts), pa.string())
+    conllu = pa.array(spacy_pipeline.annotate(annotator, texts), pa.string())
     return documents.set_column(documents.schema.get_field_index("conllu"), "conllu", conllu)

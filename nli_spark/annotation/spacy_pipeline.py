@@ -3,15 +3,15 @@
 import gc
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
-from functools import cache
+from dataclasses import replace
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
 from nli_spark.annotation.fingerprint import folder_fingerprint
 from nli_spark.errors import InputError
 from nli_spark.storage.locations import LocalLocation
-from nli_spark.text.annotator import Annotator
+from nli_spark.text.annotator import LAYERS, Annotator, parses
 from nli_spark.text.conllu import NONE, Token, to_conllu
 
 DEFAULT_MODEL = "en_core_web_sm"
@@ -44,7 +44,8 @@ def describe(model: str, *, pretokenized: bool) -> Annotator:
     meta = util.load_meta(folder / "meta.json")
     version = f"{meta['lang']}_{meta['name']}-{meta['version']}"
     if not util.is_package(model):  # a folder can be trained anew under the same version
-        model, version = str(folder), f"{version}+{folder_fingerprint(LocalLocation(folder))}"
+        model = str(folder)
+        version += f"+{folder_fingerprint(LocalLocation(folder))}"
     layers = {layer for factory in _factories(folder).values() for layer in _GIVES.get(factory, ())}
     return Annotator("spacy", model, version, meta["lang"], pretokenized, frozenset(layers))
 
@@ -60,34 +61,36 @@ def relations_of(model: str) -> list[str]:
     ]
 
 
-@dataclass(frozen=True)
-class SpacyAnnotate:
-    """Turns texts into CoNLL-U, running only the components that `layers` need."""
+def layers_run(layers: frozenset[str]) -> frozenset[str]:
+    """A lemmatiser reads the tags. Beside a parser it costs little, and then one parse serves every job."""
+    return LAYERS if parses(layers) else layers | {"tags"}
 
-    annotator: Annotator
-    layers: frozenset[str]
 
-    def __call__(self, texts: list[str]) -> list[str]:
-        nlp = _load(self.annotator, self.layers)
-        found: list[list[list[Token]]] = [[] for _ in texts]
-        # Otherwise the vocabulary keeps every new word for as long as the worker lives.
-        with nlp.memory_zone():
-            pieces = ((piece, number) for number, text in enumerate(texts) for piece in self._pieces(nlp, text))
-            for doc, number in nlp.pipe(pieces, as_tuples=True, batch_size=PARAGRAPHS_PER_BATCH):
-                spans = doc.sents if doc.has_annotation("SENT_START") else [doc[:]]
-                found[number] += [[_token(token, span.start) for token in span] for span in spans]
-        return list(map(to_conllu, found))
+def annotate(annotator: Annotator, texts: list[str]) -> list[str]:
+    """Turns texts into CoNLL-U, running only the components that its layers need."""
+    nlp = _load(replace(annotator, layers=layers_run(annotator.layers)))
+    found: list[list[list[Token]]] = [[] for _ in texts]
+    # Otherwise the vocabulary keeps every new word for as long as the worker lives.
+    with nlp.memory_zone():
+        cut = partial(_given_sentences, nlp) if annotator.pretokenized else _paragraphs
+        pieces = ((piece, number) for number, text in enumerate(texts) for piece in cut(text))
+        for doc, number in nlp.pipe(pieces, as_tuples=True, batch_size=PARAGRAPHS_PER_BATCH):
+            spans = doc.sents if doc.has_annotation("SENT_START") else [doc[:]]
+            found[number] += [[_token(token, span.start) for token in span] for span in spans]
+    return list(map(to_conllu, found))
 
-    def _pieces(self, nlp: Any, text: str) -> Iterator[Any]:
-        from spacy.tokens import Doc
 
-        if self.annotator.pretokenized:
-            for tokens in filter(None, map(str.split, text.split("\n"))):
-                yield Doc(nlp.vocab, tokens, sent_starts=[place == 0 for place in range(len(tokens))])
-        else:
-            # spaCy would make a token of any white space but a single blank.
-            for paragraph in re.split(r"\n\s*\n", text):
-                yield from _PIECE.findall(" ".join(paragraph.split()))
+def _given_sentences(nlp: Any, text: str) -> Iterator[Any]:
+    from spacy.tokens import Doc
+
+    for tokens in filter(None, map(str.split, text.split("\n"))):
+        yield Doc(nlp.vocab, tokens, sent_starts=[place == 0 for place in range(len(tokens))])
+
+
+def _paragraphs(text: str) -> Iterator[str]:
+    """spaCy would make a token of any white space but a single blank."""
+    for paragraph in re.split(r"\n\s*\n", text):
+        yield from _PIECE.findall(" ".join(paragraph.split()))
 
 
 def _token(token: Any, start: int) -> Token:
@@ -99,7 +102,7 @@ def _token(token: Any, start: int) -> Token:
 
 
 @cache
-def _load(annotator: Annotator, layers: frozenset[str]) -> Any:
+def _load(annotator: Annotator) -> Any:
     """Once for each worker process."""
     import spacy
 
@@ -107,8 +110,7 @@ def _load(annotator: Annotator, layers: frozenset[str]) -> Any:
     unneeded = [
         name
         for name, factory in _factories(_data_folder(annotator.model)).items()
-        # A lemmatiser reads the tags, so they are always made.
-        if factory in _NEVER_NEEDED or (factory in _GIVES and not _GIVES[factory] & (layers | {"tags"}))
+        if factory in _NEVER_NEEDED or (factory in _GIVES and not _GIVES[factory] & annotator.layers)
     ]
     nlp = spacy.load(annotator.model, exclude=unneeded)
     nlp("Lookup tables that load on first use must do so outside a memory zone.")

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
-from nli_spark.annotation.cache import ANNOTATED
 from nli_spark.annotation.fingerprint import folder_fingerprint
+from nli_spark.annotation.in_process import ANNOTATED
 from nli_spark.annotation.spark_nlp_jar import require_jar
 from nli_spark.errors import InputError
 from nli_spark.runners.interface import Rows, Runner

@@ -14,7 +14,7 @@ from nli_spark.analysis.evidence.describing import COLUMNS
 from nli_spark.commands import evaluate as evaluate_job
 from nli_spark.commands import profile as profile_job
 from nli_spark.commands import sweep as sweep_job
-from nli_spark.commands.outcome import Outcome
+from nli_spark.commands.job import Outcome
 from nli_spark.corpus.in_memory import HeldTable
 from nli_spark.errors import InputError, listing
 from nli_spark.evaluation import comparison, sweeping
@@ -64,8 +64,8 @@ class Result:
 
     @classmethod
     def _of(cls, found: Any, journal: Journal, table: HeldTable | None = None) -> Self:
-        own = {one.name: getattr(found, one.name) for one in fields(found)}
-        return cls(**own, _journal=journal, _origin=Origin.of(table))
+        members = {member.name: getattr(found, member.name) for member in fields(found)}
+        return cls(**members, _journal=journal, _origin=Origin.of(table))
 
     @property
     def warnings(self) -> list[str]:
@@ -83,7 +83,8 @@ class Result:
     def figure(self, name: str | None = None) -> Figure:
         """A new Matplotlib figure, to restyle or save. With no name it is the first of `figures`."""
         drawers = self._drawers()
-        if (name := name or next(iter(drawers), "")) not in drawers:
+        name = name or next(iter(drawers), "")
+        if name not in drawers:
             raise InputError(f"There is no figure {name!r}. This result has {listing(drawers, 20) or 'none'}.")
         return drawers[name]()
 
@@ -95,9 +96,8 @@ class Result:
 
     def __str__(self) -> str:
         outcome = self._outcome()
-        tables = (
-            f"{one.title}\n{pd.DataFrame(one.rows, columns=one.header).to_string(index=False)}" for one in outcome.views
-        )
+        frames = ((view.title, pd.DataFrame(view.rows, columns=view.header)) for view in outcome.views)
+        tables = (f"{title}\n{frame.to_string(index=False)}" for title, frame in frames)
         return "\n\n".join([outcome.summary, *tables])
 
     def _repr_html_(self) -> str:
@@ -113,19 +113,20 @@ class Evaluation(Result, comparison.Evaluation):
 
     @cached_property
     def tables(self) -> dict[str, pd.DataFrame]:
-        return _frames(evaluation_tables(self.results))
+        return _frames(evaluation_tables(self.scores))
 
     @property
     def methods(self) -> str:
         """Sentences for a paper's methods section."""
-        return methods.as_text(methods.of_evaluation(self.record, self.results))
+        return methods.as_text(methods.of_evaluation(self.record, self.scores))
 
     def _drawers(self) -> Drawers:
-        own = {"scores": partial(draw_scores, self.results), "confusion": partial(draw_confusion, self.results)}
-        return own | _charts([*evaluation_charts(self.results), *confidence_charts(self.results)], self.record)
+        scores = self.scores
+        drawers: Drawers = {"scores": partial(draw_scores, scores), "confusion": partial(draw_confusion, scores)}
+        return drawers | _charts([*evaluation_charts(scores), *confidence_charts(scores)], self.record)
 
     def _outcome(self) -> Outcome:
-        return evaluate_job.describe(self.results)
+        return evaluate_job.describe(self.scores)
 
 
 @dataclass(frozen=True)
@@ -170,12 +171,12 @@ class Profile(Result, profiling.Profile):
 class Evidence(Result, evidence.Evidence):
     def to_frame(self) -> pd.DataFrame:
         """A row for each phrase that passed or was set apart."""
-        return pd.DataFrame([one.figures for one in self.phrases], columns=COLUMNS)
+        return pd.DataFrame([phrase.figures for phrase in self.phrases], columns=COLUMNS)
 
     @cached_property
     def tables(self) -> dict[str, pd.DataFrame]:
         examples = pd.DataFrame(evidence_tables.examples(self), columns=evidence_tables.EXAMPLE_COLUMNS)
-        return {"examples": examples, "tested": pd.DataFrame({key: list(one) for key, one in self.tested.items()})}
+        return {"examples": examples, "tested": pd.DataFrame({key: list(cells) for key, cells in self.tested.items()})}
 
     def _outcome(self) -> Outcome:
         return Outcome(evidence_tables.summary(self), evidence_tables.briefly(self))
@@ -201,6 +202,15 @@ class Inspection(Result):
 
 
 @dataclass(frozen=True)
+class SavedRun(Result):
+    record: dict[str, Any] = field(repr=False)
+    tables: dict[str, pd.DataFrame] = field(repr=False)  # its CSV files
+
+    def _outcome(self) -> Outcome:
+        return Outcome(f"A run of `{self.record['job']}`, with the tables {listing(self.tables, 20)}.")
+
+
+@dataclass(frozen=True)
 class Explanations(Result):
     _model: Model
     _found: list[Explanation] = field(repr=False)
@@ -208,25 +218,19 @@ class Explanations(Result):
     def to_frame(self) -> pd.DataFrame:
         """A row for each word, with what it adds to the margin of the likeliest L1 over the runner-up."""
         rows = [
-            (one.id, place, chunk.rstrip(), added, *(case.label for case in one.cases))
-            for one in self._found
-            for place, (chunk, added) in enumerate(zip(one.chunks, one.margin.by_chunk.tolist(), strict=True))
+            (text.id, place, chunk.rstrip(), added, text.cases[0].label, text.cases[1].label)
+            for text in self._found
+            for place, (chunk, added) in enumerate(zip(text.chunks, text.margin.by_chunk.tolist(), strict=True))
         ]
         return self._origin.frame(pd.DataFrame(rows, columns=["id", "position", "word", "adds", "for", "against"]))
 
     @cached_property
     def tables(self) -> dict[str, pd.DataFrame]:
-        rows = [
-            (
-                one.id,
-                *(case.label for case in one.cases),
-                margin.total,
-                margin.by_chunk.sum(),
-                margin.other_features,
-                margin.constant,
-            )
-            for one, margin in ((one, one.margin) for one in self._found)
-        ]
+        rows = []
+        for text in self._found:
+            margin = text.margin
+            parts = [margin.total, margin.by_chunk.sum(), margin.other_features, margin.constant]
+            rows.append([text.id, text.cases[0].label, text.cases[1].label, *parts])
         columns = ["id", "for", "against", "margin", "words", "other_features", "constant"]
         return {"margins": self._origin.frame(pd.DataFrame(rows, columns=columns))}
 

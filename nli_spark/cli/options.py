@@ -17,6 +17,10 @@ def option(flag: str, key: str, metavar: str | None, text: str, **more: Any) -> 
     return click.option(flag, key.replace(".", "__"), metavar=metavar, help=text, default=None, **more)
 
 
+def switch(flag: str, key: str, text: str) -> Decorator:
+    return option(flag, key, None, text, is_flag=True)
+
+
 def together(*decorators: Decorator) -> Decorator:
     def decorate(function: Callable[..., Any]) -> Callable[..., Any]:
         for decorator in reversed(decorators):
@@ -38,18 +42,26 @@ def corpus(metavar: str = "CORPUS...") -> Decorator:
 
 
 out_folder = option("--out", "out", "DIR", "The folder to write.")
+corpus_to_folder = together(corpus(), out_folder)
 test = option("--test", "test", "CORPUS", "A separate corpus to score on.", multiple=True)
 stream = option("--stream", "stream", "NAME", "Take the recipe's first n-grams from another stream, such as pos.")
 prior = option("--prior", "prior", "NAME", "training, halfway, equal, or weights such as German=2,French=1.")
-min_confidence = option("--min-confidence", "min_confidence", "P", "Give no answer below this probability.")
-coverage = option("--coverage", "coverage", "P", "Also give the fewest L1s that hold the true one this often.")
+deciding = together(
+    prior,
+    option("--min-confidence", "min_confidence", "P", "Give no answer below this probability."),
+    option("--coverage", "coverage", "P", "Also give the fewest L1s that hold the true one this often."),
+)
 controls = option("--controls", "controls", "A,B", "Of prompt, level and length, or none.  [default: all that apply]")
-mask_names = option("--mask-names", "mask_names", None, "Hide names of people, places and languages.", is_flag=True)
+mask_names = switch("--mask-names", "mask_names", "Hide names of people, places and languages.")
 language_model = option(
     "--language-model", "language_model", "NAME", "The pretrained model of best-lm: a name on the hub, or a folder."
 )
-engine = option(
-    "--engine", "fitting.engine", "NAME", "liblinear, spark-ml, or auto to choose by size.  [default: auto]"
+training = together(prior, mask_names, language_model)
+cache = option(
+    "--cache", "cache", "URI", "Where to keep slow work on texts.  [default: ~/.cache/nli-spark/annotations]"
+)
+prune_cache = option(
+    "--prune", "prune.cache_days", "[DAYS]", "Delete what is older than 30 days, or DAYS.", is_flag=False, flag_value=30
 )
 registry = option("--registry", "registry", "DIR", "The folder that `retrain` keeps its versions in.")
 as_json = click.option("--json", "as_json", is_flag=True, help="Print nothing but JSON.")
@@ -69,20 +81,14 @@ shared = together(
         "How evaluate and sweep split: random, share, kfold, fold, split, test or prompt.",
     ),
     option("--labels", "filter.labels", "A,B,C", "Keep only these L1s."),
-    option(
-        "--where",
-        "where",
-        "COLUMN=VALUE",
-        "Keep only rows with this value. Repeat it for more.",
-        multiple=True,
-    ),
+    option("--where", "where", "COLUMN=VALUE", "Keep only rows with this value. Repeat it for more.", multiple=True),
     option("--split", "split", "FILE", "A split that `select` saved, to use in place of the corpus's own."),
     option("--runner", "runner", "NAME", "local, spark, or auto to choose by the job and its size.  [default: auto]"),
-    engine,
+    option("--engine", "fitting.engine", "NAME", "liblinear, spark-ml, or auto to choose by size.  [default: auto]"),
     option("--seed", "seed", "N", "Seeds the splits and the solver.  [default: 0]"),
     option("--scratch", "scratch", "URI", "Where to keep working data. A cluster needs a shared place."),
-    option("--cache", "cache", "URI", "Where to keep slow work on texts.  [default: ~/.cache/nli-spark/annotations]"),
-    option("--overwrite", "overwrite", None, "Replace an earlier output.", is_flag=True),
+    cache,
+    switch("--overwrite", "overwrite", "Replace an earlier output."),
 )
 
 

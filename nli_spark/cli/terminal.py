@@ -14,7 +14,7 @@ from rich.text import Text
 from nli_spark.feedback.display import printable
 
 if TYPE_CHECKING:
-    from nli_spark.commands.outcome import Outcome
+    from nli_spark.commands.job import Outcome
     from nli_spark.feedback.journal import Journal
     from nli_spark.report.views import View
 

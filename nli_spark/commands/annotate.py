@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from nli_spark.commands.outcome import Outcome, output_folder
+from nli_spark.commands.job import ANNOTATING, WRITING, Job, Outcome, Work
+from nli_spark.commands.outputs import output_folder
 from nli_spark.commands.run import Run
 from nli_spark.corpus import stored
 from nli_spark.corpus.loading import Corpus
@@ -28,9 +29,10 @@ def main(run: Run) -> Outcome:
         run.runner.write((documents, draft.folder / stored.DOCUMENTS_FOLDER))
         if run.study.annotate.conllu:
             draft.write("corpus.conllu", "".join(_as_conllu(documents)).encode())
-        made_by = replace(corpus.annotator or annotator, layers=layers | {"tags"})
+        made_by = corpus.annotator or annotator
+        made_by = replace(made_by, layers=made_by.layers | {"tags"})
         header = {"format": stored.FORMAT, "format_version": stored.FORMAT_VERSION}
-        draft.record = header | run.record(corpus.describe()) | {"annotator": made_by.record()}
+        draft.record = header | run.record(corpus, made_by)
     summary = (
         f"Stored {plural(len(corpus.catalog), 'document')} with {', '.join(sorted(made_by.layers))} from {made_by}."
     )
@@ -50,7 +52,11 @@ def _as_conllu(documents: Rows) -> Iterator[str]:
         yield f"# newdoc id = {row['id']}\n"
         yield from (f"# {name} = {row[name]}\n" for name in METADATA if row[name])
         for number, block in enumerate(filter(None, (row[ANNOTATION] or "").split("\n\n")), start=1):
-            own = "" if block.startswith("#") else f"# sent_id = {row['id']}-{number}\n# text = {surface(block)}\n"
-            yield f"{own}{block}\n\n"
+            comments = "" if block.startswith("#") else f"# sent_id = {row['id']}-{number}\n# text = {surface(block)}\n"
+            yield f"{comments}{block}\n\n"
         if not row[ANNOTATION]:
             yield "\n"
+
+
+_KEYS = [*ANNOTATING, *WRITING, "annotate.layers", "annotate.conllu"]
+JOB = Job("annotate", main, _KEYS, lambda settings: Work(annotates=True))

@@ -3,7 +3,8 @@
 from contextlib import nullcontext
 
 from nli_spark.analysis.concordance import Query, concordance
-from nli_spark.commands.outcome import Outcome, output_table
+from nli_spark.commands.job import ANNOTATING, WRITING, Job, Outcome
+from nli_spark.commands.outputs import output_table
 from nli_spark.commands.run import Run
 from nli_spark.errors import plural
 from nli_spark.report import evidence_tables
@@ -13,7 +14,8 @@ from nli_spark.storage.publish import publish_file
 
 def main(run: Run) -> Outcome:
     wanted = run.study.concordance
-    query, target = Query.parse(wanted.query, wanted.stream), output_table(run) if run.study.out else None
+    query = Query.parse(wanted.query, wanted.stream)
+    target = output_table(run) if run.study.out else None
     with publish_file(target, overwrite=run.study.overwrite) if target else nullcontext() as file:
         found = concordance(run.annotation.of_corpus(run.corpus(labelled=False), query.layers), query)
         if file and target:
@@ -25,3 +27,6 @@ def main(run: Run) -> Outcome:
         [evidence_tables.rates(found.rates), *lines],
         str(target or ""),
     )
+
+
+JOB = Job("concordance", main, [*ANNOTATING, *WRITING, "concordance"])

@@ -1,104 +1,82 @@
-"""Tells, before any work, what a run will ask of its runner and of the JVM."""
-
-from __future__ import annotations
+"""Tells, before any work, what a run will ask of its runner and of the JVM. docs/runners.md gives the formula."""
 
 import json
 from collections.abc import Mapping
 from contextlib import suppress
-from functools import partial
-from typing import TYPE_CHECKING
 
 from nli_spark.annotation.spark_nlp_jar import properties
-from nli_spark.corpus.sizes import text_bytes
-from nli_spark.features.sources import layers_for
-from nli_spark.models.fitting import solver_of
+from nli_spark.commands.job import Configuration, Work
+from nli_spark.features.blocks.block import Block, layers_for
+from nli_spark.feedback.journal import Journal
 from nli_spark.models.model_files import MARKER
-from nli_spark.ngrams.keys import MOST_NGRAMS
+from nli_spark.ngrams.characters import LONGEST_COUNTED
 from nli_spark.registry.store import model_folder
-from nli_spark.runners.choice import Demands
-from nli_spark.runners.memory import Footprint, footprint
+from nli_spark.runners.memory import MB, Footprint
 from nli_spark.settings.effects import under
 from nli_spark.settings.paths import is_remote
-from nli_spark.settings.recipe import Block, Learner
-from nli_spark.settings.study import Evidence, Ngrams
-from nli_spark.text.streams import PAPER_STREAMS
+from nli_spark.storage.locations import local
+from nli_spark.text.streams import CHARACTER_STREAMS
 
-if TYPE_CHECKING:
-    from nli_spark.commands.run import Run
+_PROCESS, _ANNOTATOR, _NETWORK = 300 * MB, 600 * MB, 1500 * MB
+# Bytes for each byte of text.
+_READING, _ANNOTATION, _MINING_WORDS, _MINING_CHARACTERS = 15, 40, 40, 200
+# Bytes for each entry of the matrix: once for the job, and once for each fit that is running.
+_TABLE, _FIT = 20, 50
+# Bytes in a text. Their number is not yet known, so for the Gram matrix it is put high.
+_SHORT_TEXT, _USUAL_TEXT = 500, 1000
 
 
-def demands(run: Run) -> Demands:
-    study = run.study
-    must = {
-        "a Spark DataFrame": run.has_frames,
+def only_on_spark(settings: Configuration, *, has_session: bool) -> list[str]:
+    study = settings.study
+    reasons = {
+        "a Spark DataFrame": has_session,
         "a Hadoop URI": any(map(is_remote, [*study.places, study.split or ""])),
         "--engine spark-ml": study.fitting.engine == "spark-ml",
     }
-    should = {
-        "a settings file at a Hadoop URI": run.connection.session is not None,
-        "the Spark NLP annotator": _needs_spark_nlp(run),
-    } | {f"the setting {key}": True for key in under(run.given, ["spark"])}
-    # PyArrow imports pandas on first use.
-    modules = ["pandas", "nli_spark.models.fitting", *(solver_of(one) for one in _mined_and_fitted(run)[1])]
-    only, better = ([reason for reason, holds in kind.items() if holds] for kind in (must, should))
-    return Demands(
-        study.runner, run.given, only, better, partial(_footprint, run), modules, study.limits.memory_mb, study.scratch
+    return [reason for reason, holds in reasons.items() if holds]
+
+
+def better_on_spark(settings: Configuration, work: Work) -> list[str]:
+    reasons = {
+        "a settings file at a Hadoop URI": any(map(is_remote, settings.files)),
+        "the Spark NLP annotator": _needs_spark_nlp(settings, work),
+        **{f"the setting {key}": True for key in under(settings.given, ["spark"])},
+    }
+    return [reason for reason, holds in reasons.items() if holds]
+
+
+def extra_properties(settings: Configuration, work: Work, chosen: Mapping[str, str]) -> dict[str, str]:
+    return properties(chosen) if _needs_spark_nlp(settings, work) else {}
+
+
+def footprint(work: Work, text_bytes: int, *, is_annotated: bool) -> Footprint:
+    reading, process = _READING, _PROCESS
+    if is_annotated or work.annotates or layers_for(work.blocks) or _stored_annotator(work):
+        reading, process = _READING + _ANNOTATION, _PROCESS + _ANNOTATOR
+    mining = max(map(_mining_bytes, work.blocks), default=0)
+    entries = text_bytes * sum(block.entries_per_byte for block in work.blocks) if work.learners else 0
+    kernel_rows = min(
+        text_bytes // _SHORT_TEXT, max((learner.most_kernel_rows for learner in work.learners), default=0)
     )
+    dense = sum(block.bytes_per_text for block in work.blocks) * (text_bytes // _USUAL_TEXT)
+    dense_fit = dense * (2 if all(learner.takes_parts for learner in work.learners) else _FIT)
+    networks = _NETWORK * sum(block.is_cached for block in work.blocks)
+    job = _PROCESS + text_bytes * (reading + mining) + entries * _TABLE + max(networks, 3 * dense)
+    return Footprint(job, process + entries * _FIT + 12 * kernel_rows**2 + dense_fit, entries)
 
 
-def extra_properties(run: Run, chosen: Mapping[str, str]) -> dict[str, str]:
-    return properties(chosen) if _needs_spark_nlp(run) else {}
+def _mining_bytes(block: Block) -> int:
+    return _MINING_CHARACTERS if block.source in CHARACTER_STREAMS and block.n_max > LONGEST_COUNTED else _MINING_WORDS
 
 
-def wanted_ngrams(run: Run) -> Ngrams:
-    """A recipe that the user names supplies whatever the options of `ngrams` leave open."""
-    if not run.study.recipe:
-        return run.study.ngrams
-    block = run.recipe.first_block
-    from_recipe = {"stream": block.stream, "min_df": block.min_df, "max_n": block.n_max}
-    return Ngrams.model_validate(from_recipe | run.study.ngrams.model_dump(exclude_unset=True))
+def _needs_spark_nlp(settings: Configuration, work: Work) -> bool:
+    return work.needs_spark_nlp or "spark-nlp" in (settings.recipe.annotator.kind, _stored_annotator(work))
 
 
-def evidence_block(wanted: Evidence) -> Block:
-    return Block(stream=wanted.stream, n_max=wanted.max_n, min_df=wanted.min_authors)
-
-
-def _footprint(run: Run) -> Footprint:
-    sources = [source for source, _ in run.sources.values()]
-    blocks, learners = _mined_and_fitted(run)
-    annotates = run.job in ("annotate", "profile") or bool(layers_for(blocks) or _stored_annotator(run))
-    size = sum(text_bytes(source.files, source.layout, source.options) for source in sources)
-    size += sum(table.documents["text"].nbytes for table in run.tables.values())
-    return footprint(size, blocks, learners, annotates=annotates or any(one.layout.annotator for one in sources))
-
-
-def _mined_and_fitted(run: Run) -> tuple[list[Block], list[Learner]]:
-    if run.job == "ngrams":
-        wanted = wanted_ngrams(run)
-        return [Block(stream=wanted.stream, n_max=wanted.max_n or MOST_NGRAMS)], []
-    if run.job == "evidence":
-        return [evidence_block(run.study.evidence)], []
-    if run.job == "sweep":
-        sweep = run.study.sweep
-        longest = MOST_NGRAMS if sweep.every_length else sweep.max_n
-        return [Block(stream=name, n_max=longest) for name in sweep.streams or PAPER_STREAMS], [run.recipe.learner]
-    recipes = run.recipes if run.job in ("evaluate", "train", "retrain", "select", "demo") else []
-    blocks = dict.fromkeys(block for recipe in recipes for block in recipe.features.values())
-    return list(blocks), [recipe.learner for recipe in recipes] + [
-        part.learner for recipe in recipes for part in recipe.components
-    ]
-
-
-def _needs_spark_nlp(run: Run) -> bool:
-    return run.job == "train-annotator" or "spark-nlp" in (run.recipe.annotator.kind, _stored_annotator(run))
-
-
-def _stored_annotator(run: Run) -> str | None:
+def _stored_annotator(work: Work) -> str | None:
     """What is at a Hadoop URI cannot be read this early; its user gets the message that names --packages."""
-    stored = {"predict": run.study.model, "retrain": run.study.registry}.get(run.job)
-    if stored and not is_remote(stored):
+    if work.model_at and not is_remote(work.model_at):
         with suppress(OSError, ValueError, KeyError, TypeError):  # the job will say what is wrong with it
-            return json.loads((model_folder(run.locate(stored), run.journal) / MARKER).read_bytes())["annotator"][
-                "kind"
-            ]
+            marker = model_folder(local(work.model_at), Journal()) / MARKER
+            return json.loads(marker.read_bytes())["annotator"]["kind"]
     return None

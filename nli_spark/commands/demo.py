@@ -3,7 +3,8 @@
 import pyarrow as pa
 
 from nli_spark.commands import predict, sweep
-from nli_spark.commands.outcome import Outcome, output_folder
+from nli_spark.commands.job import TRAINING, WRITING, Job, Outcome, fitting_recipes
+from nli_spark.commands.outputs import output_folder
 from nli_spark.commands.run import Run
 from nli_spark.commands.train import train
 from nli_spark.corpus.conform import conform
@@ -30,17 +31,11 @@ def main(run: Run) -> Outcome:
         unseen = _saved_input(run, draft, "synthetic-new", synthetic_essays(1, seed + 1, "synthetic-new"))
         predictions = predict.predict(run, [unseen], model).table
         draft.write("predictions.csv", WRITERS[".csv"](predictions))
-    columns = unseen.rows.collect()["l1"], predictions["predicted"]
-    answers = [
-        [name.as_py(), *(column[row].as_py() or "–" for column in columns)]
-        for row, name in enumerate(predictions["id"])
-    ]
+    rows = zip(predictions["id"], unseen.rows.collect()["l1"], predictions["predicted"], strict=True)
+    answers = [[cell.as_py() or "–" for cell in row] for row in rows]
     return Outcome(
         sweep.describe(swept),
-        [
-            *sweep.main_views(swept),
-            views.View("New synthetic essays", ["Id", "L1", "Predicted"], answers, 3),
-        ],
+        [*sweep.main_views(swept), views.View("New synthetic essays", ["Id", "L1", "Predicted"], answers, 3)],
         f"{run.study.out}; open report.html there",
     )
 
@@ -51,3 +46,8 @@ def _saved_input(run: Run, draft: Draft, name: str, essays: list[dict[str, str]]
     documents = conform(name, enumerate(essays, start=1), run.read_options())
     rows = run.runner.rows(pa.Table.from_pylist(list(documents), DOCUMENTS))
     return Input("corpus", "the synthetic sample", rows, run.study.limits, size=rows.collect().nbytes)
+
+
+_NOT_READ = ["corpus", "read", "split", "language_model"]
+_KEYS = [key for key in [*TRAINING, *WRITING, "protocol", "sweep"] if key not in _NOT_READ]
+JOB = Job("demo", main, _KEYS, fitting_recipes)

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from nli_spark.analysis.audit import audit_corpus
-from nli_spark.commands.outcome import Outcome
+from nli_spark.commands.job import READING, Job, Outcome
 from nli_spark.commands.run import Run
 from nli_spark.corpus.loading import Corpus
 from nli_spark.errors import plural
@@ -70,3 +70,6 @@ def _views(facts: dict[str, Any]) -> list[View]:
         rows = [[names[cue], views.percent(accuracy)] for cue, accuracy in facts["shortcuts"].items()]
         shown.append(View("Without reading the words (cross-validated)", ["", "Accuracy (%)"], rows))
     return shown
+
+
+JOB = Job("inspect", main, [*READING, "test"], is_light=True)

@@ -7,7 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
-from nli_spark.commands.outcome import Outcome, output_table, required, unless_read
+from nli_spark.commands.job import RUNNING, WRITING, Job, Outcome, Work
+from nli_spark.commands.outputs import output_table, unless_read
 from nli_spark.commands.run import Run
 from nli_spark.corpus.authors import with_persons
 from nli_spark.corpus.catalog import Catalog
@@ -19,16 +20,16 @@ from nli_spark.corpus.survey import make_catalog
 from nli_spark.errors import InputError, listing, plural
 from nli_spark.feedback import progress
 from nli_spark.feedback.journal import Journal
+from nli_spark.models.answers import answer_batch, answer_columns, require_free, scored_in
 from nli_spark.models.calibration import describe_prior
 from nli_spark.models.explanation import Explanation, explain, require_linear
 from nli_spark.models.model import FLAGS, Model, Scored
 from nli_spark.models.pooling import pool
-from nli_spark.models.prediction import CARRIED, answer_batch, answer_columns, require_free, score_rows, scored_in
-from nli_spark.registry.store import open_model
+from nli_spark.models.predictor import CARRIED, Predictor
 from nli_spark.report import views
+from nli_spark.report.pages import explanation_page
 from nli_spark.report.tables import WRITERS
 from nli_spark.runners.interface import Rows
-from nli_spark.settings.effects import no_effect
 from nli_spark.storage.publish import publish_file
 
 _FEWEST_FOR_MISFIT, _SHARE_FOR_MISFIT = 5, 0.25
@@ -42,14 +43,14 @@ class Answers:
 
 
 def main(run: Run) -> Outcome:
-    if not (run.study.out or run.study.predict.explain):
-        model = _model(run)
+    explaining, overwrite = run.study.predict.explain, run.study.overwrite
+    target = output_table(run) if run.study.out or explaining else None
+    model = run.model
+    if not target:
         table = predict(run, run.inputs(), model).table
         return Outcome(_summary(run, table, model), [describe(table, most=len(table))])
-    target = output_table(run)
-    model = _model(run)
+
     page = target.parent / f"{target.name.rpartition('.')[0]}.html"
-    explaining, overwrite = run.study.predict.explain, run.study.overwrite
     if explaining:
         require_linear(model)
         unless_read(run, page)
@@ -60,23 +61,9 @@ def main(run: Run) -> Outcome:
         answers = predict(run, run.inputs(), model)
         file.write_bytes(WRITERS[target.suffix](answers.table))
         if page_file:
-            from nli_spark.report.pages import explanation_page
-
             page_file.write_bytes(explanation_page(model, explanations(run, model, answers), run.journal))
     written = f"{target} and {page}" if explaining else str(target)
     return Outcome(_summary(run, answers.table, model), [describe(answers.table)], written)
-
-
-def _model(run: Run) -> Model:
-    return ready(run, open_model(run.locate(required(run.study.model, "--model")), run.journal))
-
-
-def ready(run: Run, model: Model) -> Model:
-    """Sets the model's decision by the run, and the run's columns by the model. It comes before any reading."""
-    run.kept = model.recipe.columns
-    if run.study.language_model and not model.language_models:
-        run.journal.warn(no_effect(["language_model"], f"on the recipe {model.recipe.name}"))
-    return model.deciding(run.study.decision).located(run.study.language_model)
 
 
 def _summary(run: Run, answers: pa.Table, model: Model) -> str:
@@ -85,35 +72,50 @@ def _summary(run: Run, answers: pa.Table, model: Model) -> str:
 
 
 def predict(run: Run, inputs: list[Input], model: Model) -> Answers:
-    labeller = Labeller(run.study.l1, Journal())  # labels matter here only to --labels
-    sieve = Sieve(labeller, run.study.seed, run.journal)
-    tables: list[pa.Table] = []
-    catalogs, rows, by_author = [], {}, run.study.predict.by == "author"
+    by_author = run.study.predict.by == "author"
     wanted = answer_columns(model, with_flags=run.study.predict.flags)
-    require_free(model, ["author", "texts"] * by_author)
+    if by_author:
+        require_free(model, ["author", "texts"])
+    predictor = Predictor(model, run.journal, run.annotation)
+    rows, tables = {}, []
     for source in inputs:
         progress.detail(f"Scoring {source.origin}")
-        rows[source.name] = run.rows_for(source, model)
-        scored = score_rows(rows[source.name], model).collect().sort_by(FILE_ORDER)
-        catalog = make_catalog(source, scored.select([*CARRIED, "length"]), labeller, run.journal)
-        catalog = catalog.with_columns(number=sum(map(len, tables)) + np.arange(len(catalog)))
-        catalogs.append(sieve.by_length(sieve.by_label(catalog, source.filter), source.filter))
-        tables.append(scored)
-    if by_author:
-        catalogs = with_persons(catalogs, run.journal, unrelated=run.study.read.unrelated_sources)
-    catalog = sieve.by_length(sieve.by_label(Catalog.concatenate(catalogs), run.study.filter), run.study.filter)
-    require_documents(catalog, ", ".join(source.origin for source in inputs), run.journal)
+        rows[source.name] = predictor.prepare(source)
+        tables.append(predictor.score(rows[source.name]).collect().sort_by(FILE_ORDER))
+    catalog = _kept(run, inputs, tables)
     table = pa.concat_tables(tables).take(catalog["number"])
-    scores = scored_in(table, model)
-    _report_flags(scores, catalog["id"], "flags" in wanted, run.journal)
-    named, about = catalog, {}
+    scored = scored_in(table, model)
+    _report_flags(scored, catalog["id"], "flags" in wanted, run.journal)
+
+    named = catalog
+    about = {}
     if by_author:
         authors, named = _authors(catalog, run.journal)
-        table = answer_batch(model, pool(model, scores, authors))
+        table = answer_batch(model, pool(model, scored, authors))
         about = {"author": named.to_table("author")["author"], "texts": np.bincount(authors)}
+    if len(inputs) > 1:
+        about["source"] = named["source"]
     columns = {name: table[column] for name, column in wanted.items()}
-    sources = {"source": named["source"]} if len(inputs) > 1 else {}
-    return Answers(pa.table({"id": named["id"], **columns, **about, **sources}), catalog, rows)
+    return Answers(pa.table({"id": named["id"], **columns, **about}), catalog, rows)
+
+
+def _kept(run: Run, inputs: list[Input], tables: list[pa.Table]) -> Catalog:
+    """The documents that the filters leave, each with its `number` among the rows of all the tables."""
+    study = run.study
+    labeller = Labeller(study.l1, Journal())  # labels matter here only to --labels
+    sieve = Sieve(labeller, study.seed, run.journal)
+    catalogs = []
+    first = 0
+    for source, table in zip(inputs, tables, strict=True):
+        catalog = make_catalog(source, table.select([*CARRIED, "length"]), labeller, run.journal)
+        catalog = catalog.with_columns(number=first + np.arange(len(table)))
+        catalogs.append(sieve.by_length(sieve.by_label(catalog, source.filter), source.filter))
+        first += len(table)
+    if study.predict.by == "author":
+        catalogs = with_persons(catalogs, run.journal, unrelated=study.read.unrelated_sources)
+    catalog = sieve.by_length(sieve.by_label(Catalog.concatenate(catalogs), study.filter), study.filter)
+    require_documents(catalog, ", ".join(source.origin for source in inputs), run.journal)
+    return catalog
 
 
 def _authors(catalog: Catalog, journal: Journal) -> tuple[np.ndarray, Catalog]:
@@ -132,11 +134,13 @@ def _report_flags(scored: Scored, ids: np.ndarray, are_written: bool, journal: J
     if empty := int((scored.lengths == 0).sum()):
         journal.note(f"No answer for {plural(empty, 'text')} with no words.")
     for flag, meaning in FLAGS.items():
-        if len(flagged := ids[scored.raised[flag]]):
+        flagged = ids[scored.raised[flag]]
+        if len(flagged):
             journal.note(f"Flagged {plural(len(flagged), 'text')} as {flag}, for {meaning}: {listing(flagged, 3)}.")
             if not are_written:
                 journal.note("--flags adds each text's flags to the output.")
-    if (count := int(scored.raised["unfamiliar"].sum())) >= max(_FEWEST_FOR_MISFIT, _SHARE_FOR_MISFIT * len(ids)):
+    count = int(scored.raised["unfamiliar"].sum())
+    if count >= max(_FEWEST_FOR_MISFIT, _SHARE_FOR_MISFIT * len(ids)):
         journal.warn(
             f"The model does not fit this data: {count:,} of {plural(len(ids), 'text')} are unfamiliar, against about "
             "1 in 20 of texts like its own. Trust none of these answers, and train on texts of this kind."
@@ -144,14 +148,16 @@ def _report_flags(scored: Scored, ids: np.ndarray, are_written: bool, journal: J
 
 
 def explanations(run: Run, model: Model, answers: Answers) -> list[Explanation]:
-    worded, most = np.flatnonzero(answers.catalog["length"] > 0), run.study.predict.explained_texts
+    worded = np.flatnonzero(answers.catalog["length"] > 0)
+    most = run.study.predict.explained_texts
     if len(worded) > most:
         run.journal.note(f"The page explains the first {most:,} texts. --set predict.explained_texts=N changes that.")
-    first, found = answers.catalog.take(worded[:most]), []
+    first = answers.catalog.take(worded[:most])
+    found = []
     for source, rows in answers.rows.items():
-        own = first.take(first["source"] == source)
-        table = rows.lookup(own.to_table("key"), "key").collect().sort_by(FILE_ORDER)
-        found += [explain(model, name, table.slice(row, 1).to_batches()[0]) for row, name in enumerate(own["id"])]
+        shown = first.take(first["source"] == source)
+        table = rows.lookup(shown.to_table("key"), "key").collect().sort_by(FILE_ORDER)
+        found += [explain(model, name, table.slice(row, 1).to_batches()[0]) for row, name in enumerate(shown["id"])]
     return found
 
 
@@ -169,3 +175,9 @@ def describe(predictions: pa.Table, most: int = 10) -> views.View:
     if "confidence" in predictions.column_names:
         columns["Confidence (%)"] = list(map(views.percent, predictions["confidence"].to_pylist()))
     return views.View("Predictions", list(columns), list(map(list, zip(*columns.values(), strict=True))), texts)
+
+
+_KEYS = [*RUNNING, *WRITING, "corpus", "read", "limits", "l1", "cache", "annotator.model", "language_model"]
+_KEYS += ["model", "predict", "prior", "min_confidence", "coverage"]
+_KEYS += ["filter.where", "filter.labels", "filter.min_words", "filter.max_words"]
+JOB = Job("predict", main, _KEYS, lambda settings: Work(model_at=settings.study.model), uses_model=True, is_light=True)

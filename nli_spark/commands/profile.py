@@ -5,11 +5,12 @@ from dataclasses import replace
 from nli_spark.analysis import profiling
 from nli_spark.analysis.audit import warn_of_texts
 from nli_spark.analysis.profiling import Profile
-from nli_spark.commands.outcome import RUN_FORMAT, Outcome, output_folder
+from nli_spark.commands.job import ANNOTATING, WRITING, Job, Outcome, Work
+from nli_spark.commands.outputs import output_folder, write_run
 from nli_spark.commands.run import Run
 from nli_spark.corpus.filters import require_documents
 from nli_spark.corpus.loading import Corpus
-from nli_spark.corpus.sides import without_test_rows
+from nli_spark.corpus.sides import learnable
 from nli_spark.errors import plural
 from nli_spark.features.families.family import PARSED
 from nli_spark.feedback import progress
@@ -28,14 +29,14 @@ def main(run: Run) -> Outcome:
 def profile(run: Run, corpus: Corpus) -> Profile:
     journal = run.journal
     catalog = corpus.catalog.drop(corpus.catalog["length"] == 0, "empty text", journal)
-    if not run.study.profile.include_test:
-        catalog = without_test_rows(catalog, journal, "profiled. --set profile.include_test=true uses them")
+    were_not = "profiled. --set profile.include_test=true uses them"
+    catalog = learnable(catalog, journal, include_test=run.study.profile.include_test, were_not=were_not)
     require_documents(catalog, "the corpus", journal)
     warn_of_texts(corpus.only(catalog), journal)
     run.annotation.require_known_scheme(corpus)
     corpus = run.annotation.of_corpus(corpus.only(catalog), PARSED)
     found = profiling.profile(corpus, run.study.controls, run.study.seed, journal)
-    return replace(found, record=run.record(corpus.describe(), corpus.annotator))
+    return replace(found, record=run.record(corpus, corpus.annotator))
 
 
 def describe(found: Profile) -> Outcome:
@@ -47,6 +48,7 @@ def describe(found: Profile) -> Outcome:
 
 def write_profile(run: Run, found: Profile, draft: Draft) -> None:
     progress.stage("Writing the report")
-    for name, data in profile_files(found, run.journal).items():
-        draft.write(name, data)
-    draft.record = RUN_FORMAT | found.record
+    write_run(draft, profile_files(found, run.journal), found.record)
+
+
+JOB = Job("profile", main, [*ANNOTATING, *WRITING, "profile", "controls"], lambda settings: Work(annotates=True))

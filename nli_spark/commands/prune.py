@@ -1,6 +1,7 @@
 """The command `prune`."""
 
-from nli_spark.commands.outcome import Outcome, existing_registry
+from nli_spark.commands.job import ANY, Job, Outcome
+from nli_spark.commands.outputs import existing_registry
 from nli_spark.commands.run import Run
 from nli_spark.errors import plural
 from nli_spark.registry.upkeep import prune
@@ -8,3 +9,6 @@ from nli_spark.registry.upkeep import prune
 
 def main(run: Run) -> Outcome:
     return Outcome(f"Deleted {plural(len(prune(existing_registry(run), run.study.prune.keep)), 'version')}.")
+
+
+JOB = Job("prune", main, [*ANY, "registry", "prune.keep"])

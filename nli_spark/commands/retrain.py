@@ -1,8 +1,13 @@
 """The job `retrain`."""
 
-from nli_spark.commands.outcome import Outcome, required
+from dataclasses import replace
+
+from nli_spark.commands.job import TRAINING, Configuration, Job, Outcome, Work, fitting_recipes
 from nli_spark.commands.retraining import retrain
 from nli_spark.commands.run import Run
+from nli_spark.errors import InputError
+from nli_spark.models.model_files import read_model
+from nli_spark.models.recipe import Recipe
 from nli_spark.registry.gate import Comparison
 from nli_spark.registry.store import Registry
 from nli_spark.report.views import View, percent
@@ -18,7 +23,7 @@ _DECISIONS = {
 
 
 def main(run: Run) -> Outcome:
-    registry = Registry(run.locate(required(run.study.registry, "--registry")), run.journal)
+    registry = Registry(run.place("registry"), run.journal)
     done = retrain(run, registry)
     last, verdict, state = done.last, done.verdict, done.state
     sentences = [
@@ -41,11 +46,32 @@ def main(run: Run) -> Outcome:
 def _view(comparisons: list[Comparison]) -> View:
     rows = [
         [
-            one.against,
-            one.texts,
-            f"{one.documents:,}",
-            *map(percent, [one.macro_f1, one.candidate_macro_f1, one.margin]),
+            row.against,
+            row.texts,
+            f"{row.documents:,}",
+            *map(percent, [row.macro_f1, row.candidate_macro_f1, row.margin]),
         ]
-        for one in comparisons
+        for row in comparisons
     ]
     return View("Macro-F1 (%)", ["Against", "Texts", "Essays", "Theirs", "Candidate", "Margin"], rows, 2)
+
+
+def _serving_recipe(run: Run) -> Recipe | None:
+    registry = Registry(run.place("registry"), run.journal)
+    state = registry.state()
+    if not state.serving:
+        return None
+    if state.last and state.last.version == state.serving:
+        return state.last.recipe
+    try:
+        return read_model(registry.model(state.serving)).recipe
+    except InputError as error:
+        raise InputError(f"The serving version's recipe cannot be read, so name one with --recipe. {error}") from None
+
+
+def _work(settings: Configuration) -> Work:
+    return replace(fitting_recipes(settings), model_at=settings.study.registry)
+
+
+_KEYS = [*TRAINING, "registry", "train", "retrain"]
+JOB = Job("retrain", main, _KEYS, _work, recipe="best", stored_recipe=_serving_recipe)

@@ -11,12 +11,12 @@ from nli_spark.commands.train import train, trainable
 from nli_spark.corpus.loading import Corpus
 from nli_spark.errors import InputError
 from nli_spark.feedback import progress
-from nli_spark.models.model_files import read_model
+from nli_spark.models.recipe import Recipe
 from nli_spark.registry.candidate import Candidate, Verdict
 from nli_spark.registry.fingerprint import run_key
 from nli_spark.registry.state import Decision, LastRun, State, Version
-from nli_spark.registry.store import Registry, new_name, now
-from nli_spark.settings.recipe import Recipe
+from nli_spark.registry.store import Registry, now
+from nli_spark.storage.names import new_name
 
 HELD_OUT = 0.15
 
@@ -29,15 +29,12 @@ class Retrained:
 
     @property
     def decision(self) -> str:
-        return (
-            "rolled-back" if self.last.is_promoted and self.last.version != self.state.serving else self.last.decision
-        )
+        is_undone = self.last.is_promoted and self.last.version != self.state.serving
+        return "rolled-back" if is_undone else self.last.decision
 
 
 def retrain(run: Run, registry: Registry) -> Retrained:
     registry.check_place()
-    if not run.study.recipe:
-        run.default_to(_serving_recipe(registry))
     attempt = _Attempt(run, registry)
     try:
         return attempt.decide(trainable(run, run.corpus(labelled=True)))
@@ -50,48 +47,43 @@ def retrain(run: Run, registry: Registry) -> Retrained:
         raise
 
 
-def _serving_recipe(registry: Registry) -> Recipe | None:
-    state = registry.state()
-    if not state.serving:
-        return None
-    if state.last and state.last.version == state.serving:
-        return state.last.recipe
-    try:
-        return read_model(registry.model(state.serving)).recipe
-    except InputError as error:
-        raise InputError(f"The serving version's recipe cannot be read, so name one with --recipe. {error}") from None
-
-
 class _Attempt:
     def __init__(self, run: Run, registry: Registry) -> None:
         self.run, self.registry = run, registry
         self.name = new_name()
-        self._started, self._clock = now(), monotonic()
+        self._started = now()
+        self._clock = monotonic()
+        self._settled: list[Recipe] = []
         self._rest: Corpus | None = None
         self._training_seconds = 0.0
 
     @cached_property
-    def own(self) -> Candidate:
+    def new(self) -> Candidate:
         return self._candidate(self.name)
 
     def _candidate(self, name: str) -> Candidate:
-        return Candidate(self.registry, name, self.run.runner, self.run.rows_for, self.run.journal)
+        return Candidate(self.registry, name, self.run.annotation, self.run.journal)
 
     def decide(self, corpus: Corpus) -> Retrained:
         """Goes round again if another run records something first."""
         run = self.run
-        key = run_key(corpus, run.recipe, run.study.seed, run.annotation, run.reading)
+        self._settled = run.settled_recipes(corpus)
+        (recipe,) = self._settled
+        key = run_key(corpus, recipe, run.study.seed, run.annotation, run.study.fitting)
         while True:
             state = self.registry.state()
-            share, same = self._share(state), state.last if state.last and state.last.key == key else None
+            share = self._share(state)
+            same = state.last if state.last and state.last.key == key else None
             if same and same.version in state.names and not self._is_whole(same.version):
                 same = None
             if same and not self._is_reopened(state, same):
                 done = Retrained(state, same, None)
                 record = self.record(corpus, done.decision)
             else:
-                kept = same and same.version in state.names
-                candidate = self._candidate(same.version) if same and kept else self._trained(corpus, share, state)
+                if same and same.version in state.names:
+                    candidate = self._candidate(same.version)
+                else:
+                    candidate = self._trained(corpus, recipe, share, state)
                 done, record = self._judge(corpus, candidate, state, key, share)
             progress.stage("Recording the decision")
             about = {"version": done.last.version, "reasons": done.last.reasons, "repeated": not done.verdict}
@@ -123,18 +115,19 @@ class _Attempt:
             return False
         return True
 
-    def _trained(self, corpus: Corpus, share: float, state: State) -> Candidate:
+    def _trained(self, corpus: Corpus, recipe: Recipe, share: float, state: State) -> Candidate:
         started = monotonic()
-        self._rest = self._rest or self.own.hold_out(corpus, share)
-        self.own.train(self._rest, state, partial(train, self.run))
+        self._rest = self._rest or self.new.hold_out(corpus, share)
+        self.new.train(self._rest, state, partial(train, self.run, recipe=recipe))
         self._training_seconds += monotonic() - started
-        return self.own
+        return self.new
 
     def _judge(
         self, corpus: Corpus, candidate: Candidate, state: State, key: str, share: float
     ) -> tuple[Retrained, dict[str, Any]]:
         margin = self.run.study.retrain.margin
-        verdict, name, recipe = candidate.judge(state, margin), candidate.name, self.run.recipe
+        verdict = candidate.judge(state, margin)
+        name, recipe = candidate.name, self.run.recipe
         decision: Decision = "promoted"
         if verdict.reasons:
             decision = "forced" if self.run.study.retrain.force and not state.hold else "rejected"
@@ -159,12 +152,14 @@ class _Attempt:
             macro_f1=verdict.macro_f1,
             decision=decision,
         )
-        state = state.but(versions=[*(one for one in state.versions if one.name != name), version], last=last)
+        state = state.but(versions=[*(kept for kept in state.versions if kept.name != name), version], last=last)
         if last.is_promoted:
             # The benchmark stays until it is equalled, so that small losses cannot add up.
-            has_lost = any(one.loss > 0 for one in verdict.comparisons if one.version == state.benchmark)
+            has_lost = any(found.loss > 0 for found in verdict.comparisons if found.version == state.benchmark)
             benchmark = state.benchmark if has_lost and decision == "promoted" else name
-            state = state.but(served=[*(one for one in state.served if one != name), name], benchmark=benchmark)
+            state = state.but(
+                served=[*(served for served in state.served if served != name), name], benchmark=benchmark
+            )
         return Retrained(state, last, verdict), self.record(corpus, decision) | {
             "trained_on": {key: trained["data"][key] for key in ("documents", "tokens", "labels")},
             "macro_f1": verdict.macro_f1,
@@ -174,8 +169,9 @@ class _Attempt:
 
     def record(self, corpus: Corpus | None, decision: str) -> dict[str, Any]:
         seconds = {"in_all": round(monotonic() - self._clock, 1), "training": round(self._training_seconds, 1)}
-        data = corpus.describe() if corpus else {}
-        return {"decision": decision, "started": self._started, "seconds": seconds} | self.run.record(data)
+        return {"decision": decision, "started": self._started, "seconds": seconds} | self.run.record(
+            corpus, recipes=self._settled
+        )
 
     def remove_unused_version(self) -> None:
         if self.name not in self.registry.state().names:

@@ -1,6 +1,7 @@
 """The command `rollback`."""
 
-from nli_spark.commands.outcome import Outcome, existing_registry
+from nli_spark.commands.job import ANY, Job, Outcome
+from nli_spark.commands.outputs import existing_registry
 from nli_spark.commands.run import Run
 from nli_spark.registry.upkeep import roll_back
 
@@ -8,3 +9,6 @@ from nli_spark.registry.upkeep import roll_back
 def main(run: Run) -> Outcome:
     state = roll_back(existing_registry(run), run.study.rollback.to)
     return Outcome(f"Version {state.serving} serves. `retrain` promotes nothing until `release`.")
+
+
+JOB = Job("rollback", main, [*ANY, "registry", "rollback"])

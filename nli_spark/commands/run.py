@@ -1,4 +1,4 @@
-"""One run of one job. It reads the settings, and hands each step below only what that step uses."""
+"""One run of one job. It does not change once it is open, and hands each step below only what that step uses."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import os
 import platform
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import replace
+from dataclasses import asdict, dataclass, field, replace
 from datetime import UTC, datetime
 from functools import cached_property, partial
 from importlib.metadata import PackageNotFoundError, version
@@ -14,245 +14,266 @@ from typing import TYPE_CHECKING, Any
 
 from nli_spark import __version__
 from nli_spark.annotation.annotating import Annotation
-from nli_spark.commands.demands import demands, extra_properties
+from nli_spark.cache.rounds import Cache
+from nli_spark.commands import demands
+from nli_spark.commands.configuring import configure, idle_settings
+from nli_spark.commands.job import Configuration, Job, Work
 from nli_spark.corpus.files import ReadOptions, stem
 from nli_spark.corpus.filters import Sieve
-from nli_spark.corpus.in_memory import HeldTable
+from nli_spark.corpus.in_memory import HeldTable, as_table
 from nli_spark.corpus.labels import Labeller
-from nli_spark.corpus.layouts import FORMATS
 from nli_spark.corpus.loading import Corpus, load_corpus
 from nli_spark.corpus.paths import splits_named
-from nli_spark.corpus.reading import FoundSource, Input, find_source
-from nli_spark.corpus.schema import DOCUMENTS
+from nli_spark.corpus.reading import FoundSource, Input, find_source, frame_input
+from nli_spark.corpus.sizes import text_bytes
 from nli_spark.corpus.split_file import with_saved_split
 from nli_spark.errors import InputError
-from nli_spark.features.extraction import check_metadata
-from nli_spark.features.families import FAMILIES, syntax
-from nli_spark.features.sources import layers_for, preparation_for
+from nli_spark.features.blocks.language_model import LanguageModelBlock
 from nli_spark.feedback.journal import Journal
-from nli_spark.language_models.reading import Reading
-from nli_spark.language_models.weights import Pretrained
-from nli_spark.models.learners import LEARNERS
+from nli_spark.models import predictor
 from nli_spark.models.model import Model
+from nli_spark.models.recipe import Recipe
 from nli_spark.models.training import Trainer
-from nli_spark.runners.choice import choose_runner
-from nli_spark.runners.interface import Rows, Runner
+from nli_spark.registry.store import open_model
+from nli_spark.runners.choice import Demands, choose_runner
+from nli_spark.runners.interface import Runner
+from nli_spark.runners.memory import Footprint
 from nli_spark.runners.spark.failures import readable_spark_errors
 from nli_spark.runners.spark.session import Connection, is_connect
 from nli_spark.settings.effects import no_effect, under
-from nli_spark.settings.loading import Names, built_in_recipes, configure, recipe_names
-from nli_spark.settings.recipe import Recipe
-from nli_spark.settings.study import PLACES, Source
+from nli_spark.settings.loading import Tree, merge
+from nli_spark.settings.study import PLACES, Source, Study
 from nli_spark.storage.locations import Location, locate
 from nli_spark.text.annotator import Annotator
-from nli_spark.text.streams import STREAMS
 
 if TYPE_CHECKING:
     from nli_spark.runners.spark.session import SparkSession
 
-NAMES: Names = {"streams": STREAMS, "families": FAMILIES, "learners": LEARNERS, "formats": ["auto", *FORMATS]}
 _RECORDED_PACKAGES = ("pyspark", "pyarrow", "numpy", "scipy", "scikit-learn", "regex")
-_USE_COLUMNS = ("evaluate", "train", "retrain", "select")
-_TAKE_A_TEST_CORPUS = ("inspect", "evaluate", "sweep")
-# `predict` needs no scratch space for what the driver reads, and so lets it read this many times more.
-_MORE_FOR_PREDICT = 2
+_ORIGINS = {"corpus": "the table", "test": "the test table"}
 
 
+@dataclass(frozen=True)
+class Handed:
+    """What a caller in Python has in memory, in place of paths. Tables and frames go by `corpus` or `test`."""
+
+    spark: SparkSession | None = None
+    tables: Mapping[str, Any] = field(default_factory=dict)
+    frames: Mapping[str, Any] = field(default_factory=dict)  # Spark's
+    recipes: Mapping[str, Tree] = field(default_factory=dict)
+    model: Model | None = None
+
+
+@dataclass(frozen=True)
 class Run:
-    def __init__(
-        self,
-        job: str,
-        study_file: str | None,
-        overrides: Mapping[str, Any],
-        spark: SparkSession | None,
-        cleanup: ExitStack,
-        written: Mapping[str, dict[str, Any]] | None = None,
-    ) -> None:
-        self.job, self.journal, self.has_frames = job, Journal(), spark is not None
-        # A study file at a Hadoop URI needs Spark before its own properties can be read.
-        properties = {key: str(value) for key, value in overrides.items() if key.startswith("spark.")}
-        self.connection = Connection(cleanup, properties, spark)
-        self._configure = partial(configure, job, study_file, overrides, self.locate, NAMES, written=written)
-        self._written = written or {}
-        self.tables: dict[str, HeldTable] = {}  # `corpus` and `test`, where a caller holds them in memory
-        self.answers: dict[str, Any] = {}  # other systems', by name: each a path or a table
-        self._of_settings: list[str] = []
-        self._language_models: dict[str, Pretrained] = {}
-        self._study_file = study_file
-        self.default_to(None)
-        self.connection.properties = self.study.spark
-        self.connection.more_properties = partial(extra_properties, self)
-        self._runner_reason = ""
+    job: Job
+    settings: Configuration
+    handed: Handed
+    connection: Connection
+    journal: Journal
 
-    def default_to(self, recipe: Recipe | None) -> None:
-        """Use this recipe, with any overrides, unless the study names one. It comes before any work."""
-        self.study, self.recipes, self.given, warnings = self._configure(recipe)
-        self.journal.warnings = [*warnings, *(one for one in self.journal.warnings if one not in self._of_settings)]
-        self._of_settings = warnings
-        # Columns to read beside the fields. A job that scores with a model sets them before it reads.
-        self.kept = [name for recipe in self.recipes for name in recipe.columns] if self.job in _USE_COLUMNS else []
+    @property
+    def study(self) -> Study:
+        return self.settings.study
 
     @property
     def recipe(self) -> Recipe:
-        return self.recipes[0]
+        return self.settings.recipe
+
+    @cached_property
+    def work(self) -> Work:
+        return self.job.work(self.settings)
 
     def locate(self, path: str | os.PathLike[str]) -> Location:
         return locate(path, self.connection.locate)
 
+    def place(self, key: str) -> Location:
+        """One of the study's PLACES that the job cannot do without."""
+        if not getattr(self.study, key):
+            raise InputError(f"The option --{key} is missing. Give it a path.")
+        return self.locate(getattr(self.study, key))
+
     def files_read(self) -> list[Location]:
         """The files and folders that the settings name as input."""
         study = self.study
-        recipes = [name for name in recipe_names(study) if name not in [*built_in_recipes(), *self._written]]
-        paths = [*(one.path for one in [*study.corpus, *study.test]), *recipes, study.split, self._study_file]
-        models = [
-            self.recipe.annotator.model,
-            *(block.model for one in self.recipes for block in one.features.values()),
-        ]
-        return [self.locate(path) for path in [*paths, *study.evaluate.predictions, *models] if path]
+        paths = [source.path for source in [*study.corpus, *study.test]]
+        paths += [block.model for block in self.work.blocks if isinstance(block, LanguageModelBlock)]
+        others = [*self.settings.files, study.split, *study.evaluate.predictions, self.recipe.annotator.model]
+        return [self.locate(path) for path in [*paths, *others] if path]
+
+    @property
+    def runner(self) -> Runner:
+        return self._runner_and_reason[0]
 
     @cached_property
-    def runner(self) -> Runner:
-        runner, self._runner_reason = choose_runner(
-            demands(self), self._spark_runner, self.journal, self.connection.cleanup
+    def _runner_and_reason(self) -> tuple[Runner, str]:
+        wanted = Demands(
+            wanted=self.study.runner,
+            given=self.settings.given,
+            only_on_spark=demands.only_on_spark(self.settings, has_session=self.handed.spark is not None),
+            better_on_spark=demands.better_on_spark(self.settings, self.work),
+            footprint=self._footprint,
+            # PyArrow imports pandas on first use.
+            modules=["pandas", "nli_spark.models.training", *(learner.solver for learner in self.work.learners)],
+            memory_mb=self.study.limits.memory_mb,
+            scratch=self.study.scratch,
         )
-        return runner
+        return choose_runner(wanted, self._spark_runner, self.journal, self.connection.cleanup)
+
+    def _footprint(self) -> Footprint:
+        sources = self.sources.values()
+        size = sum(text_bytes(source.files, source.layout, source.options) for source in sources)
+        size += sum(table.documents["text"].nbytes for table in self.tables.values())
+        return demands.footprint(self.work, size, is_annotated=any(source.layout.annotator for source in sources))
 
     def _spark_runner(self) -> Runner:
         from nli_spark.runners.spark.connect import ConnectRunner
         from nli_spark.runners.spark.runner import SparkRunner
 
         study = self.study
-        if self.job not in ("inspect", "predict"):  # on a small input, those two never need the JVM
+        if not self.job.is_light:
             self.connection.start()
-        driver_mb = study.read.driver_mb * (_MORE_FOR_PREDICT if self.job == "predict" else 1)
+        driver_mb = 2 * study.read.driver_mb if self.job.is_light else study.read.driver_mb
         kind = ConnectRunner if is_connect(self.connection.session) else SparkRunner
         return kind(self.connection, study.scratch, driver_mb, study.mining, study.fitting, self.journal)
 
     @cached_property
     def annotation(self) -> Annotation:
-        return Annotation(self.recipe.annotator, self._cache, self.runner, self.journal)
-
-    @cached_property
-    def reading(self) -> Reading:
-        return Reading(self._language_models, self._cache, self.runner, self.journal)
-
-    @property
-    def _cache(self) -> Location | None:
-        return self.locate(self.study.cache) if self.study.cache else None
-
-    def rows_for(self, source: Input, model: Model) -> Rows:
-        """With all that the model reads."""
-        rows, pretrained = self.annotation.for_model(source, model.annotator, model.preparation), model.language_models
-        return self.reading.with_vectors(rows, DOCUMENTS, pretrained, model.preparation).keep() if pretrained else rows
+        cache = Cache(self.locate(self.study.cache) if self.study.cache else None, self.runner, self.journal)
+        return Annotation(self.recipe.annotator, cache, self.runner, self.journal)
 
     @cached_property
     def labeller(self) -> Labeller:
         return Labeller(self.study.l1, self.journal, bool(self.study.filter.labels))
 
     def trainer(self) -> Trainer:
-        return Trainer(self.study.seed, self.study.limits, self.journal, self.reading)
+        return Trainer(self.study.seed, self.study.limits, self.annotation, self.journal)
+
+    @cached_property
+    def model(self) -> Model:
+        """For a job that uses one. It decides as the study says."""
+        model = self.handed.model or open_model(self.place("model"), self.journal)
+        if self.study.language_model and not model.recipe.blocks_of(LanguageModelBlock):
+            self.journal.warn(no_effect(["language_model"], f"on the recipe {model.recipe.name}"))
+        return model.deciding(self.study.decision).located(self.study.language_model)
 
     def read_options(self, source: Source | None = None) -> ReadOptions:
         options = ReadOptions.of(self.study.read, self.study.limits, self.study.filter, source)
-        return replace(options, kept=tuple(dict.fromkeys(self.kept)))
+        if self.job.uses_model:
+            return predictor.read_options(self.model, options)
+        return replace(options, kept=self.work.columns)
 
     @cached_property
-    def sources(self) -> dict[str, tuple[FoundSource, bool]]:
-        """By name, each with whether it is a test corpus."""
-        found: dict[str, tuple[FoundSource, bool]] = {}
-        tests = self.study.test if self.job in _TAKE_A_TEST_CORPUS else []
-        for role, sources in (("corpus", self.study.corpus), ("test", tests)):
+    def tables(self) -> dict[str, HeldTable]:
+        given = self.handed.tables.items()
+        return {role: HeldTable(as_table(data), self.read_options(), _ORIGINS[role]) for role, data in given}
+
+    @cached_property
+    def sources(self) -> dict[str, FoundSource]:
+        found: dict[str, FoundSource] = {}
+        for role, sources in (("corpus", self.study.corpus), ("test", self.study.test)):
+            if role not in self.job.reads:
+                continue
+            locations = [self.locate(source.path) for source in sources]
             # Files such as train.csv and test.csv are a split, whether they are named one by one or by their folder.
-            sides = splits_named([self.locate(source.path).name for source in sources]) if sources[1:] else [None]
-            for source, side in zip(sources, sides, strict=False):
-                location = self.locate(source.path)
+            names = [location.name for location in locations]
+            sides = splits_named(names) if len(names) > 1 else [None] * len(names)
+            for source, location, side in zip(sources, locations, sides, strict=True):
                 name = source.name or (role if len(sources) == 1 else stem(location.name))
                 while name in found:
                     name += "+"
-                found[name] = (
-                    find_source(source, location, self.read_options(source), self.journal, side),
-                    role == "test",
-                )
+                options = self.read_options(source)
+                found[name] = find_source(source, location, options, self.journal, side, is_test=role == "test")
         return found
 
     def inputs(self) -> list[Input]:
-        if not (self.study.corpus or "corpus" in self.tables):
+        if not (self.study.corpus or "corpus" in {**self.handed.tables, **self.handed.frames}):
             raise InputError("No corpus was given. Name one after the job, or in a study file.")
-        return self.other_inputs()
-
-    def other_inputs(self) -> list[Input]:
-        """All but a caller's Spark DataFrames."""
-        held = {name: (table, name == "test") for name, table in self.tables.items()}
-        sources: dict[str, tuple[FoundSource | HeldTable, bool]] = {**held, **self.sources}
-        return [source.read(self.runner, name, is_test=is_test) for name, (source, is_test) in sources.items()]
+        inputs = []
+        for role, frame in self.handed.frames.items():
+            spark = self.runner.spark("A DataFrame")
+            cells = partial(spark.cells_of, frame)
+            source = frame_input(spark.columns_of(frame), cells, self.read_options(), is_test=role == "test")
+            inputs.append(replace(source, is_piecemeal=frame.isStreaming))
+        inputs += [table.read(self.runner, role, is_test=role == "test") for role, table in self.tables.items()]
+        return inputs + [source.read(self.runner, name) for name, source in self.sources.items()]
 
     def corpus(self, inputs: list[Input] | None = None, *, labelled: bool) -> Corpus:
-        """Of these inputs, or else of the study's. With `labelled`, only documents that have words and an L1."""
-        sieve = Sieve(self.labeller, self.study.seed, self.journal)
-        corpus = load_corpus(
-            inputs or self.inputs(),
-            self.runner,
-            sieve,
-            self.study.filter,
-            labelled=labelled,
-            unrelated=self.study.read.unrelated_sources,
-        )
-        return (
-            corpus.only(with_saved_split(corpus.catalog, self.locate(self.study.split))) if self.study.split else corpus
-        )
+        """Of these inputs, or else of the run's own. With `labelled`, only documents that have words and an L1."""
+        study = self.study
+        sieve = Sieve(self.labeller, study.seed, self.journal)
+        inputs = inputs or self.inputs()
+        unrelated = study.read.unrelated_sources
+        corpus = load_corpus(inputs, self.runner, sieve, study.filter, labelled=labelled, unrelated=unrelated)
+        return corpus.only(with_saved_split(corpus.catalog, self.locate(study.split))) if study.split else corpus
 
-    def annotated(self, corpus: Corpus, recipes: Sequence[Recipe]) -> Corpus:
-        """With all that these recipes read."""
-        blocks = [block for recipe in recipes for block in recipe.features.values()]
-        check_metadata(corpus.catalog, blocks, self.journal)
-        idle = under(self.given, ["annotator", *["cache"] * (not self.reading.models_for(corpus, blocks))])
-        if not (layers := layers_for(blocks)) and idle:
+    def settled_recipes(self, corpus: Corpus) -> list[Recipe]:
+        """Checked against the corpus, and with all that depends on it filled in."""
+        recipes = self.settings.recipes
+        caches_blocks = any(block.is_cached for block in self.work.blocks)
+        idle = under(self.settings.given, ["annotator"] if caches_blocks else ["annotator", "cache"])
+        if idle and not any(recipe.layers for recipe in recipes):
             self.journal.warn(no_effect(idle, "on a recipe that needs no annotation"))
-        if layers and len({recipe.even_typing for recipe in recipes}) > 1:
-            raise InputError("Recipes that are compared share their annotation. Give them one even_typing with --set.")
-        if any(block.family in syntax.FAMILIES for block in blocks):
-            self.annotation.require_known_scheme(corpus)
-        return self.annotation.of_corpus(corpus, layers, preparation=preparation_for(recipes[0], blocks))
+        return [
+            recipe.with_blocks(lambda block: block.settled(corpus, self.annotation, self.journal)) for recipe in recipes
+        ]
 
-    def record(self, data: dict[str, Any], annotator: Annotator | None = None) -> dict[str, Any]:
-        """What is needed to run this again. Spark's properties stay out, as they can hold secrets."""
-        session, runner = self.connection.session, self.runner if self._runner_reason else None
-        pretrained = {source: one.record() for source, one in self._language_models.items()}
-        return {
-            "job": self.job,
+    def record(
+        self, corpus: Corpus | None, annotator: Annotator | None = None, recipes: Sequence[Recipe] = ()
+    ) -> dict[str, Any]:
+        """What is needed to run this again. Spark's properties stay out, as they can hold secrets.
+
+        `recipes` are those that were fitted, once settled. A run that failed may have no corpus, and so no runner.
+        """
+        first, *others = self.settings.recipes
+        record: dict[str, Any] = {
+            "job": self.job.name,
             "created": datetime.now(UTC).isoformat(timespec="seconds"),
             "seed": self.study.seed,
-            "recipe": self.recipe.model_dump(),
-            **({"other_recipes": [one.model_dump() for one in self.recipes[1:]]} if len(self.recipes) > 1 else {}),
+            "recipe": first.model_dump(),
             "study": self.study.model_dump(exclude={"spark", "overwrite", *PLACES}),
             "annotator": annotator.record() if annotator else None,
-            **({"language_models": pretrained} if pretrained else {}),
-            "data": data,
-            "runner": runner and runner.name,
-            "runner_reason": self._runner_reason,
-            "joined_levels": runner.joined_levels if runner else 0,
-            "versions": {"nli-spark": __version__, "python": platform.python_version()}
-            | {name: _installed_version(name) for name in _RECORDED_PACKAGES}
-            | ({"spark": session.version} if session else {}),
-        } | self.journal.record()
+            "data": corpus.describe() if corpus else {},
+            "cleaning": asdict(corpus.cleaning) if corpus else None,
+            "runner": corpus.runner.name if corpus else None,
+            "runner_reason": self._runner_and_reason[1] if corpus else "",
+            "joined_levels": corpus.runner.joined_levels if corpus else 0,
+            "versions": _versions(self.connection.session),
+        }
+        if others:
+            record["other_recipes"] = [recipe.model_dump() for recipe in others]
+        for recipe in recipes:
+            for name, block in recipe.features.items():
+                record = merge(record, block.record(name))
+        return record | self.journal.record()
 
 
 @contextmanager
 def open_run(
-    job: str,
-    overrides: Mapping[str, Any],
-    *,
-    study_file: str | None = None,
-    spark: SparkSession | None = None,
-    written: Mapping[str, dict[str, Any]] | None = None,
+    job: Job, overrides: Mapping[str, Any], study_file: str | None = None, handed: Handed | None = None
 ) -> Iterator[Run]:
-    """Without `spark`, a session is started if one is needed, and stopped at the end."""
+    """Unless it is handed a session, one is started if it is needed, and stopped at the end."""
+    handed = handed or Handed()
     with ExitStack() as cleanup, readable_spark_errors():
-        yield Run(job, study_file, overrides, spark, cleanup, written)
+        # A study file at a Hadoop URI needs Spark before its own properties can be read.
+        properties = {key: str(value) for key, value in overrides.items() if key.startswith("spark.")}
+        connection = Connection(cleanup, properties, handed.spark)
+        configured = partial(configure, job, overrides, study_file, partial(locate, remote=connection.locate))
+        run = Run(job, configured(written=handed.recipes), handed, connection, Journal())
+        connection.properties = run.study.spark
+        connection.more_properties = partial(demands.extra_properties, run.settings, run.work)
+        if job.stored_recipe and not run.study.recipe:
+            run = replace(run, settings=configured(stored=job.stored_recipe(run)))
+        for warning in idle_settings(job, run.settings):
+            run.journal.warn(warning)
+        yield run
 
 
-def _installed_version(package: str) -> str | None:
-    try:
-        return version(package)
-    except PackageNotFoundError:  # a cluster's PySpark comes as a zip file with no metadata
-        return None
+def _versions(session: SparkSession | None) -> dict[str, str | None]:
+    versions: dict[str, str | None] = {"nli-spark": __version__, "python": platform.python_version()}
+    for package in _RECORDED_PACKAGES:
+        try:
+            versions[package] = version(package)
+        except PackageNotFoundError:  # a cluster's PySpark comes as a zip file with no metadata
+            versions[package] = None
+    return versions | {"spark": session.version} if session else versions

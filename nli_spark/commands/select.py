@@ -6,10 +6,11 @@ import tomli_w
 
 from nli_spark.analysis.audit import warn_of_texts
 from nli_spark.analysis.selection import Selection, require_choices, select, with_three_sides
-from nli_spark.commands.outcome import RUN_FORMAT, Outcome, output_folder
+from nli_spark.commands.job import ALL_BLOCKS, FITTING, WRITING, Configuration, Job, Outcome, Work, fitting_recipes
+from nli_spark.commands.outputs import output_folder, write_run
 from nli_spark.commands.run import Run
 from nli_spark.corpus.filters import require_two_labels
-from nli_spark.corpus.sides import without_test_rows
+from nli_spark.corpus.sides import learnable
 from nli_spark.corpus.split_file import split_bytes
 from nli_spark.report import views
 from nli_spark.report.pages import selection_page
@@ -20,11 +21,13 @@ def main(run: Run) -> Outcome:
     with output_folder(run) as draft:
         selection = _select(run)
         recipe = selection.recipe.model_dump(exclude_unset=True, exclude_none=True)
-        draft.write("recipe.toml", tomli_w.dumps(recipe).encode())
-        draft.write("split.json", split_bytes(selection.split))
-        draft.write("rounds.csv", rows_as_csv(selection.rounds))
-        draft.write("report.html", selection_page(selection, run.journal))
-        draft.record = RUN_FORMAT | selection.record
+        files = {
+            "recipe.toml": tomli_w.dumps(recipe).encode(),
+            "split.json": split_bytes(selection.split),
+            "rounds.csv": rows_as_csv(selection.rounds),
+            "report.html": selection_page(selection, run.journal),
+        }
+        write_run(draft, files, selection.record)
     out = run.study.out
     return Outcome(
         f"Kept {', '.join(selection.recipe.features)}.",
@@ -37,9 +40,21 @@ def _select(run: Run) -> Selection:
     require_choices(run.recipe)
     corpus = run.corpus(labelled=True)
     split = with_three_sides(corpus.catalog, run.study.select, run.study.seed, run.journal)
-    catalog = without_test_rows(split, run.journal, "used")
-    require_two_labels(catalog)
-    warn_of_texts(corpus.only(catalog), run.journal)
-    corpus = run.annotated(corpus.only(catalog), [run.recipe])
-    selection = select(corpus, split, run.recipe, run.trainer())
-    return replace(selection, record=run.record(corpus.describe(), corpus.annotator) | selection.record)
+    corpus = corpus.only(learnable(split, run.journal, include_test=False, were_not="used"))
+    require_two_labels(corpus.catalog)
+    warn_of_texts(corpus, run.journal)
+    (recipe,) = run.settled_recipes(corpus)
+    corpus = run.annotation.of_corpus(corpus, recipe.layers, preparation=recipe.preparation())
+    selection = select(corpus, split, recipe, run.trainer())
+    if run.study.prior:
+        run.journal.note("The recipe that was written keeps the prior, for the jobs that use it.")
+    return replace(selection, record=run.record(corpus, corpus.annotator, [recipe]) | selection.record)
+
+
+def _work(settings: Configuration) -> Work:
+    """It judges by the learner's plain scores, so nothing about probabilities has a say."""
+    learner = settings.recipe.learner
+    return replace(fitting_recipes(settings), keys=[f"learner.{key}" for key in ["kind", *learner.reads]])
+
+
+JOB = Job("select", main, [*FITTING, *ALL_BLOCKS, *WRITING, "select"], _work, recipe="cimino2013-all")

@@ -3,11 +3,12 @@
 from dataclasses import replace
 
 from nli_spark.analysis.audit import warn_of_leaks
-from nli_spark.commands.outcome import RUN_FORMAT, Outcome, output_folder
+from nli_spark.commands.job import FITTING, WRITING, Configuration, Job, Outcome, Work, keys_of_first_ngrams
+from nli_spark.commands.outputs import output_folder, write_run
 from nli_spark.commands.run import Run
 from nli_spark.corpus.loading import Corpus
 from nli_spark.evaluation.protocols import plan_sweep
-from nli_spark.evaluation.sweeping import Sweep, sweep_streams
+from nli_spark.evaluation.sweeping import Sweep, sweep_streams, swept_blocks
 from nli_spark.feedback import progress
 from nli_spark.report import views
 from nli_spark.report.pages import sweep_files
@@ -31,7 +32,7 @@ def sweep(run: Run, corpus: Corpus) -> Sweep:
     warn_of_leaks(corpus.only(plan.catalog), plan.splits, run.journal)
     streams, used = _streams(run, corpus.only(plan.catalog))
     swept = sweep_streams(used, plan, streams, run.recipe, run.study.sweep, run.trainer())
-    record = run.record(corpus.describe(), used.annotator) | swept.record
+    record = run.record(corpus, used.annotator) | swept.record
     return replace(swept, record=record, first=swept.first and replace(swept.first, record=record))
 
 
@@ -49,7 +50,7 @@ def _streams(run: Run, corpus: Corpus) -> tuple[list[str], Corpus]:
 
 
 def describe(swept: Sweep) -> str:
-    baselines = ", ".join(f"{name} {views.percent(level)}%" for name, level in views.baselines(swept.best).items())
+    baselines = ", ".join(f"{name} {views.percent(level)}%" for name, level in views.baselines(swept.scores).items())
     return f"Protocol: {swept.record['protocol']['description']}. Baselines: {baselines}."
 
 
@@ -59,9 +60,16 @@ def main_views(swept: Sweep) -> list[views.View]:
 
 def write_sweep(run: Run, swept: Sweep, draft: Draft) -> None:
     progress.stage("Writing the report")
-    for name, rows in {"results": swept.results, "summary": swept.summary, "splits": swept.splits}.items():
-        draft.write(f"{name}.csv", rows_as_csv(rows))
-    draft.write("best.json", json_bytes(swept.best))
-    for name, data in sweep_files(swept, run.journal).items():
-        draft.write(name, data)
-    draft.record = RUN_FORMAT | swept.record
+    tables = {"results.csv": swept.results, "summary.csv": swept.summary, "splits.csv": swept.splits}
+    files = {name: rows_as_csv(rows) for name, rows in tables.items()} | {"best.json": json_bytes(swept.best)}
+    write_run(draft, files | sweep_files(swept, run.journal), swept.record)
+
+
+def _work(settings: Configuration) -> Work:
+    recipe, wanted = settings.recipe, settings.study.sweep
+    keys = [f"learner.{key}" for key in ["kind", *recipe.learner.reads]]
+    keys += keys_of_first_ngrams(recipe, "min_df", "weighting")
+    return Work(swept_blocks(wanted.streams or PAPER_STREAMS, recipe, wanted), [recipe.learner], keys=keys)
+
+
+JOB = Job("sweep", main, [*FITTING, *WRITING, "test", "protocol", "sweep", "train"], _work)

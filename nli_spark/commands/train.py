@@ -2,14 +2,15 @@
 
 from dataclasses import replace
 
-from nli_spark.commands.outcome import Outcome, model_output
+from nli_spark.commands.job import TRAINING, Job, Outcome, fitting_recipes
+from nli_spark.commands.outputs import model_output
 from nli_spark.commands.run import Run
 from nli_spark.corpus.loading import Corpus
-from nli_spark.corpus.sides import sides, without_test_rows
+from nli_spark.corpus.sides import learnable, sides
 from nli_spark.errors import plural
 from nli_spark.models.model import Model
 from nli_spark.models.model_files import write_model
-from nli_spark.models.own_functions import fingerprints
+from nli_spark.models.recipe import Recipe
 from nli_spark.models.training import require_trainable
 from nli_spark.report import views
 from nli_spark.text.names import name_list
@@ -28,18 +29,21 @@ def main(run: Run) -> Outcome:
 
 
 def trainable(run: Run, corpus: Corpus) -> Corpus:
-    if run.study.train.include_test:
-        return corpus
-    sides(corpus.catalog)  # a side that is not known might be a test set
-    return corpus.only(
-        without_test_rows(corpus.catalog, run.journal, "trained on. --set train.include_test=true uses them")
-    )
+    include_test = run.study.train.include_test
+    if not include_test:
+        sides(corpus.catalog)  # refuses a side that is not known, which might be a test set
+    were_not = "trained on. --set train.include_test=true uses them"
+    return corpus.only(learnable(corpus.catalog, run.journal, include_test=include_test, were_not=were_not))
 
 
-def train(run: Run, corpus: Corpus) -> Model:
+def train(run: Run, corpus: Corpus, recipe: Recipe | None = None) -> Model:
+    """`recipe` is the run's, if that has been settled already."""
     corpus = trainable(run, corpus)
     require_trainable(corpus.catalog, run.recipe)
-    model = run.trainer().train(run.annotated(corpus, [run.recipe]), run.recipe)
-    names = {"name_list": name_list()} if run.recipe.mask_names else {}
-    functions = {"functions": found} if (found := fingerprints(run.recipe)) else {}
-    return replace(model, record=run.record(corpus.describe(), model.annotator) | model.record | names | functions)
+    recipe = recipe or run.settled_recipes(corpus)[0]
+    model = run.trainer().train(corpus, recipe)
+    record = run.record(corpus, model.annotator, [recipe]) | model.record
+    return replace(model, record=record | {"name_list": name_list()} if recipe.mask_names else record)
+
+
+JOB = Job("train", main, [*TRAINING, "model", "overwrite", "train"], fitting_recipes, recipe="best")

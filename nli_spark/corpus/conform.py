@@ -39,19 +39,21 @@ def _merged(cells: dict[str, Any], part: CorpusFile, number: int) -> dict[str, A
     """
     if not (part.cells or part.guesses):
         return cells
-    own, merged = {plain(name): name for name in cells}, dict(cells)
+    spellings = {plain(name): name for name in cells}
+    merged = dict(cells)
     for name, value in part.cells.items():
-        if plain(name) not in own:
+        if plain(name) not in spellings:
             merged[name] = value
         elif value is not None and name != "id":
-            merged[own[plain(name)]] = value
+            merged[spellings[plain(name)]] = value
     for field, guess in part.guesses.items():
         columns = [name for name in merged if (plain(name) if field == "id" else field_named(name)) == field]
-        if not (given := next(filter(None, map(merged.get, columns)), None)):
+        given = next(filter(None, map(merged.get, columns)), None)
+        if not given:
             merged[next(iter(columns), field)] = guess
         elif field == "l1" and language_of(guess or "") not in (None, language_of(str(given))):
             merged[REMARKS] = f"{merged.get(REMARKS, '')} other-l1"
-    if number and "id" not in own and merged.get("id"):
+    if number and "id" not in spellings and merged.get("id"):
         merged["id"] = f"{merged['id']}:{number}"
     return merged
 
@@ -83,7 +85,8 @@ def conform(file: str, records: Iterable[Record], options: ReadOptions) -> Itera
             remarks.append("sentences")
         if "conllu" not in columns.fields and len(text) <= options.limits.text_chars:  # a parse is of the text as it is
             text, had_markup = cleaned(text, options.file)
-            remarks += ["markup"] * had_markup
+            if had_markup:
+                remarks.append("markup")
         document["remarks"] = " ".join(remarks).strip() or None
         failed = (reason for column, reason, allowed in tests if _tidy(values[column]).casefold() not in allowed)
         excluded = next(failed, TOO_LONG if len(text) > options.limits.text_chars else None)
@@ -127,7 +130,8 @@ def _as_text(value: Any, column: str, row: int) -> str:
     if isinstance(value, list) and len(value) < 2:
         return _as_text(value[0], column, row) if value else ""
     if isinstance(value, list | dict):
-        place, inner = f" of row {row}" if row else "", next(iter(value), "") if isinstance(value, dict) else "0"
+        place = f" of row {row}" if row else ""
+        inner = next(iter(value), "") if isinstance(value, dict) else "0"
         raise InputError(
             f"column {column!r}{place} holds several values. Make it one plain value, or name one with dots, as in "
             f"--column {field_named(column) or 'FIELD'}={column}.{inner}."

@@ -1,6 +1,6 @@
 """What a reader is given and what it gives back."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -17,6 +17,34 @@ Record = tuple[int, dict[str, Any]]
 
 
 @dataclass(frozen=True)
+class Cleaning:
+    """What was cut from texts as they were read. A model does the same to those that it scores."""
+
+    markup: str = "auto"
+    remove: tuple[str, ...] = ()
+
+    @staticmethod
+    def common(sources: Sequence["Cleaning"]) -> "Cleaning":
+        """Cuts what any of them does."""
+        markups = {source.markup for source in sources}
+        patterns = dict.fromkeys(pattern for source in sources for pattern in source.remove)
+        return Cleaning(markups.pop() if len(markups) == 1 else "auto", tuple(patterns))
+
+    @staticmethod
+    def recorded_in(record: Mapping[str, Any]) -> "Cleaning":
+        """Of a model or an annotated corpus. Earlier releases kept it only among the run's settings, if at all."""
+        if "cleaning" in record:
+            return Cleaning(record["cleaning"]["markup"], tuple(record["cleaning"]["remove"]))
+        defaults = {"markup": "auto", "remove": []}
+        shared = defaults | record["study"]["read"]
+        by_source = [
+            shared | {key: source[key] for key in defaults if source.get(key, defaults[key]) != defaults[key]}
+            for source in record["study"]["corpus"]
+        ]
+        return Cleaning.common([Cleaning(keys["markup"], tuple(keys["remove"])) for keys in by_source or [shared]])
+
+
+@dataclass(frozen=True)
 class ReadOptions:
     file: FileOptions = field(default_factory=FileOptions)
     limits: Limits = field(default_factory=Limits)
@@ -28,8 +56,9 @@ class ReadOptions:
     def of(shared: FileOptions, limits: Limits, filters: Filters, source: Source | None = None) -> "ReadOptions":
         """What a source sets wins over `[read]`. Its `where` and the study's both hold."""
         keys = set(FileOptions.model_fields)
-        own = source.model_dump(include=keys, exclude_unset=True) if source else {}
-        merged = shared.model_dump(include=keys) | own | {"columns": shared.columns | own.get("columns", {})}
+        merged = shared.model_dump(include=keys, exclude_unset=True)
+        if source:
+            merged |= source.model_dump(include=keys, exclude_unset=True) | {"columns": shared.columns | source.columns}
         where = [*filters.where.items(), *(source.filter.where.items() if source else ())]
         return ReadOptions(FileOptions.model_validate(merged), limits, tuple(where))
 
@@ -38,6 +67,10 @@ class ReadOptions:
         return Columns(
             dict(self.file.columns.items()), [column for column, _ in self.where], self.kept, self.text_names
         )
+
+    @property
+    def cleaning(self) -> Cleaning:
+        return Cleaning(self.file.markup, tuple(self.file.remove))
 
     def for_part(self, part: "CorpusFile") -> "ReadOptions":
         """What a parser is to look for in the file itself."""
@@ -93,6 +126,7 @@ class Layout:
     notes: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     annotator: Annotator | None = None  # if the documents come annotated
+    cleaning: Cleaning = field(default_factory=Cleaning)  # of such documents, before that
 
 
 def stem(name: str) -> str:

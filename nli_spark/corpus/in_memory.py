@@ -40,7 +40,7 @@ class HeldTable:
     def places(self) -> dict[str, int]:
         """Each document's row, from 0, by the id that it has or will be given."""
         rows = self.documents.select(["id", "row", "excluded"]).to_pylist()
-        return {one["id"] or f"row-{one['row']}": one["row"] - 1 for one in rows if not one["excluded"]}
+        return {row["id"] or f"row-{row['row']}": row["row"] - 1 for row in rows if not row["excluded"]}
 
     @property
     def index(self) -> pd.Index:
@@ -50,7 +50,8 @@ class HeldTable:
 
     def read(self, runner: Runner, name: str, *, is_test: bool) -> Input:
         rows = runner.rows(self.documents)
-        return Input(name, self.origin, rows, self.options.limits, is_test, size=self.documents["text"].nbytes)
+        size = self.documents["text"].nbytes
+        return Input(name, self.origin, rows, self.options.limits, is_test, size=size, cleaning=self.options.cleaning)
 
     def _frame_records(self) -> Iterator[Record]:
         """Not through Arrow, which refuses mixed columns and lone surrogates."""
@@ -79,7 +80,7 @@ def as_table(data: Any) -> pd.DataFrame | pa.Table:
         is_table = pa.types.is_struct(column.type)
         return pa.Table.from_struct_array(column) if is_table else pa.table({"text": column})
     if isinstance(data, Mapping):
-        if not all(isinstance(one, list | tuple | np.ndarray | pd.Series) for one in data.values()):
+        if not all(isinstance(cells, list | tuple | np.ndarray | pd.Series) for cells in data.values()):
             raise InputError("A dict must hold a list for each column. Of a dict of tables, give one table.")
         if len(set(map(len, data.values()))) > 1:
             raise InputError("The lists in this dict differ in length. Give each a value for every text.")

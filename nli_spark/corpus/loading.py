@@ -14,6 +14,7 @@ import pyarrow as pa
 
 from nli_spark.corpus.authors import with_persons
 from nli_spark.corpus.catalog import Catalog
+from nli_spark.corpus.files import Cleaning
 from nli_spark.corpus.filters import Sieve, require_documents
 from nli_spark.corpus.pairs import SECOND_HALF
 from nli_spark.corpus.reading import Input
@@ -21,7 +22,7 @@ from nli_spark.corpus.schema import FILE_ORDER, METADATA
 from nli_spark.corpus.survey import CATALOGUED, SURVEYED, make_catalog, survey
 from nli_spark.errors import InputError
 from nli_spark.feedback import progress
-from nli_spark.runners.interface import BatchFunction, Rows, Runner, in_batches
+from nli_spark.runners.interface import Rows, Runner, in_batches
 from nli_spark.settings.study import Filters
 from nli_spark.text.annotator import Annotator
 
@@ -40,14 +41,11 @@ class Corpus:
     rows: dict[str, Rows]
     sources: list[dict[str, Any]]  # what was read from each
     annotators: dict[str, Annotator | None]  # what made each source's `conllu`
+    cleaning: Cleaning  # of all but a test corpus
     annotator: Annotator | None = None  # the one that all sources share, once a job has asked for annotation
 
     def only(self, catalog: Catalog) -> Corpus:
         return replace(self, catalog=catalog)
-
-    def mapped(self, change: BatchFunction) -> Corpus:
-        """With its texts changed, as by a Preparation."""
-        return replace(self, rows={name: rows.map(change, SURVEYED) for name, rows in self.rows.items()})
 
     def describe(self) -> dict[str, Any]:
         return self.catalog.describe() | {"sources": self.sources}
@@ -118,7 +116,8 @@ def load_corpus(
     for is_test in sorted({source.is_test for source in inputs}):
         origins = ", ".join(source.origin for source in inputs if source.is_test == is_test)
         require_documents(catalog.take(catalog["is_test"] == is_test), origins, sieve.journal)
-    return Corpus(catalog, runner, rows, sources, {source.name: source.annotator for source in inputs})
+    cleaning = Cleaning.common([source.cleaning for source in inputs if not source.is_test])
+    return Corpus(catalog, runner, rows, sources, {source.name: source.annotator for source in inputs}, cleaning)
 
 
 def _in_lasting_order(catalog: Catalog) -> Catalog:
@@ -130,7 +129,7 @@ def _in_lasting_order(catalog: Catalog) -> Catalog:
 def _merged(schema: pa.Schema, texts: pa.Table) -> Iterator[pa.RecordBatch]:
     def merge(halves: list[dict[str, Any]]) -> dict[str, Any]:
         joined = _JOINED.keys() & schema.names
-        return halves[0] | {name: _JOINED[name].join(filter(None, (one[name] for one in halves))) for name in joined}
+        return halves[0] | {name: _JOINED[name].join(filter(None, (half[name] for half in halves))) for name in joined}
 
     rows = texts.sort_by([("doc", "ascending"), ("half", "ascending")]).to_pylist()
     return in_batches((merge(list(halves)) for _, halves in groupby(rows, itemgetter("doc"))), schema)

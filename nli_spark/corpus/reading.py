@@ -15,7 +15,7 @@ import pyarrow as pa
 from nli_spark.corpus.columns import NoTextColumn
 from nli_spark.corpus.conform import Document, conform, conform_part, read_part
 from nli_spark.corpus.containers import chunks, decompressed, members, unpacking
-from nli_spark.corpus.files import CorpusFile, Layout, ReadOptions, Record, reading
+from nli_spark.corpus.files import Cleaning, CorpusFile, Layout, ReadOptions, Record, reading
 from nli_spark.corpus.formats import json_text, parquet
 from nli_spark.corpus.layouts import find_layout
 from nli_spark.corpus.listing import Listing, list_files
@@ -48,6 +48,8 @@ class Input:
     filter: Filters = field(default_factory=Filters)
     annotator: Annotator | None = None
     size: float = math.inf  # about how many bytes of text it has, where that is known
+    cleaning: Cleaning = field(default_factory=Cleaning)
+    is_piecemeal: bool = False  # whether it can be seen only batch by batch, as a stream can
 
 
 @dataclass(frozen=True)
@@ -59,9 +61,10 @@ class FoundSource:
     format: str
     files: Listing
     layout: Layout
+    is_test: bool
 
-    def read(self, runner: Runner, name: str, *, is_test: bool) -> Input:
-        source, layout, root = self.source, self.layout, self.files.root
+    def read(self, runner: Runner, name: str) -> Input:
+        source, layout = self.source, self.layout
         progress.detail(f"Reading {source.path}")
         sizes: Counter[str] = Counter()
         stored: dict[str, dict[str | None, CorpusFile]] = defaultdict(dict)
@@ -69,38 +72,51 @@ class FoundSource:
             outer, inner = self.files.packed.get(part.name, (part.name, None))
             stored[outer][inner] = part
             sizes[outer] += usual_size(part, self.files)
-        parser = _Parser(str(root), dict(stored), self.options)
-        read = name, source.path, runner.read(root, sizes, parser), self.options.limits, is_test, self.format
-        return Input(*read, layout.codes, source.label, source.filter, layout.annotator, sum(sizes.values()))
+        return Input(
+            name,
+            source.path,
+            runner.read(self.files.root, sizes, _Parser(str(self.files.root), dict(stored), self.options)),
+            self.options.limits,
+            self.is_test,
+            format=self.format,
+            codes=layout.codes,
+            label=source.label,
+            filter=source.filter,
+            annotator=layout.annotator,
+            size=sum(sizes.values()),
+            cleaning=layout.cleaning if layout.annotator else self.options.cleaning,
+        )
 
 
 def find_source(
-    source: Source, location: Location, options: ReadOptions, journal: Journal, side: str | None
+    source: Source, location: Location, options: ReadOptions, journal: Journal, side: str | None, *, is_test: bool
 ) -> FoundSource:
     """`side` is the split that its name stands for, if it is one of several sources."""
     progress.detail(f"Listing {source.path}")
     format_name, files, layout = find_layout(location, list_files(location, options.limits), options)
     if side:
         journal.note(f"Took the split {side!r} from the name of {source.path}. --column split= ignores it.")
-        layout = replace(layout, parts=[replace(one, guesses={"split": side, **one.guesses}) for one in layout.parts])
+        layout = replace(
+            layout, parts=[replace(part, guesses={"split": side, **part.guesses}) for part in layout.parts]
+        )
     for note in layout.notes:
         journal.note(note)
     if unread := sorted(files.sizes.keys() - {part.name for part in layout.parts} - set(layout.indexes)):
         # One that lies in a folder of texts is likely to be a text too.
         folders = {posixpath.dirname(part.name) for part in layout.parts if format_name == "texts"} - {""}
         missed = [name for name in unread if posixpath.dirname(name) in folders and not layout.annotator]
-        examples = listing(missed or unread, 3)
-        remedy = " If they are essays, save them as .txt or .docx." * bool(missed)
-        (journal.warn if missed else journal.note)(
-            f"Did not read {plural(len(unread), 'other file')} in {source.path}: {examples}.{remedy}"
-        )
+        message = f"Did not read {plural(len(unread), 'other file')} in {source.path}: {listing(missed or unread, 3)}."
+        if missed:
+            journal.warn(f"{message} If they are essays, save them as .txt or .docx.")
+        else:
+            journal.note(message)
     for warning in layout.warnings:
         journal.warn(warning)
     if absent := layout.absent:
         journal.warn(
             f"The index of {source.path} lists {plural(len(absent), 'text')} with no file: {listing(absent, 3)}."
         )
-    return FoundSource(source, options, format_name, files, layout)
+    return FoundSource(source, options, format_name, files, layout, is_test)
 
 
 def frame_input(
@@ -113,7 +129,7 @@ def frame_input(
         if "id" not in resolved.fields:
             raise InputError("there is no column 'id', and a DataFrame's rows have no fixed order. Add one.")
     rows = cells(resolved.needed).map(partial(_conform_cells, origin, options), DOCUMENTS)
-    return Input(name, origin, rows, options.limits, is_test)
+    return Input(name, origin, rows, options.limits, is_test, cleaning=options.cleaning)
 
 
 def _conform_cells(origin: str, options: ReadOptions, batch: pa.RecordBatch) -> pa.RecordBatch:
@@ -149,7 +165,8 @@ class _Parser:
         return "parquet rows" if part.parse is parquet.parse else None
 
     def whole(self, name: str, data: bytes) -> Iterator[Document]:
-        inside, limits = self.files[name], self.options.limits
+        inside = self.files[name]
+        limits = self.options.limits
         with unpacking(), self._among_others():
             if part := inside.get(None):
                 unpacked = data if part.name == name else b"".join(chunks(decompressed(name, io.BytesIO(data)), limits))
@@ -176,7 +193,9 @@ class _Parser:
         try:
             yield
         except NoTextColumn as error:
-            remedy = (
-                " If the texts are in another table, join them into one row for each essay, or name only that file."
-            )
-            raise InputError(str(error) + remedy * (sum(map(len, self.files.values())) > 1)) from None
+            if sum(map(len, self.files.values())) == 1:
+                raise
+            raise InputError(
+                f"{error} If the texts are in another table, join them into one row for each essay, or name only that "
+                "file."
+            ) from None

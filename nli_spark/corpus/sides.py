@@ -17,10 +17,17 @@ def sides(catalog: Catalog) -> np.ndarray:
     return catalog["split"]
 
 
-def without_test_rows(catalog: Catalog, journal: Journal, were_not: str) -> Catalog:
-    """The one rule: no job fits, chooses or compares on these rows. A test corpus is scored whole."""
-    is_test = (catalog["split"] == "test") & ~catalog["is_test"]
-    if not is_test.any():
+def is_for_testing(catalog: Catalog) -> np.ndarray:
+    return catalog["is_test"] | (catalog["split"] == "test")
+
+
+def learnable(catalog: Catalog, journal: Journal, *, include_test: bool, were_not: str) -> Catalog:
+    """The one rule: no job fits, chooses or compares on rows whose split is `test`, or on their copies, unless asked.
+
+    A test corpus stays, since it is scored whole.
+    """
+    is_test = is_for_testing(catalog) & ~catalog["is_test"]
+    if include_test or not is_test.any():
         return catalog
     journal.note(f"Rows whose split is 'test' were not {were_not}.")
     is_copy = (catalog.copies_of(is_test) & ~catalog["is_test"])[~is_test]

@@ -3,7 +3,7 @@
 import json
 
 from nli_spark import __version__
-from nli_spark.corpus.files import CorpusFile, Layout, ReadOptions
+from nli_spark.corpus.files import Cleaning, CorpusFile, Layout, ReadOptions
 from nli_spark.corpus.formats import parquet
 from nli_spark.corpus.listing import Listing
 from nli_spark.errors import InputError
@@ -27,6 +27,7 @@ def layout(listing: Listing, options: ReadOptions) -> Layout:
         version = int(record["format_version"])
         if version <= FORMAT_VERSION:
             annotator = Annotator.from_record(record["annotator"])
+            cleaning = Cleaning.recorded_in(record)
             names = [name for name in record["files"] if name.endswith(".parquet")]
     except (ValueError, KeyError, TypeError):
         raise damaged from None
@@ -37,6 +38,5 @@ def layout(listing: Listing, options: ReadOptions) -> Layout:
         )
     if not set(names) <= listing.sizes.keys():
         raise damaged
-    return Layout(
-        [CorpusFile(name, parquet.parse) for name in names], indexes=[MARKER, *record["files"]], annotator=annotator
-    )
+    parts = [CorpusFile(name, parquet.parse) for name in names]
+    return Layout(parts, indexes=[MARKER, *record["files"]], annotator=annotator, cleaning=cleaning)

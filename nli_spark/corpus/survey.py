@@ -57,11 +57,13 @@ def require_within_limit(origin: str, limits: Limits, too_long: list[str]) -> No
 
 
 def _with_ids(catalog: Catalog, origin: str) -> Catalog:
-    ids, missing = catalog["id"].copy(), catalog["id"] == ""
+    ids = catalog["id"].copy()
+    missing = ids == ""
     if (missing & (catalog["row"] == 0)).any():
         raise InputError(f"A row of {origin} has no id. Give every document one.")
     # Documents are counted rather than lines, so that a title or an empty row changes no id.
-    several_files, seen = len(set(catalog["file"])) > 1, Counter[str]()
+    several_files = len(set(catalog["file"])) > 1
+    seen: Counter[str] = Counter()
     for place, file in enumerate(catalog["file"] if missing.any() else []):
         seen[file] += 1
         if missing[place]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -10,17 +11,18 @@ from nli_spark.errors import InputError, plural
 from nli_spark.evaluation import confidence, metrics
 from nli_spark.evaluation.breakdown import breakdown
 from nli_spark.evaluation.protocols import Plan
-from nli_spark.evaluation.scoring import label_scores, summarise
-from nli_spark.evaluation.significance import f1_intervals, intervals, paired_test, resampled_scores
+from nli_spark.evaluation.results import HEADLINES, Calibrated, Candidates, ProtocolUsed, Results, SplitScores, System
+from nli_spark.evaluation.scoring import label_scores, shift_of, summarise
+from nli_spark.evaluation.significance import Draws, paired_test, resampled_scores
 from nli_spark.evaluation.splits import CROSS_CORPUS
+from nli_spark.features.blocks.ngrams import MinedBlock
 from nli_spark.feedback.journal import Journal
-from nli_spark.models.calibration import describe_prior, prior_shares, prior_shift
+from nli_spark.models.answers import spell_candidates
+from nli_spark.models.calibration import describe_prior, prior_shares
 from nli_spark.models.held_out_answers import candidates
-from nli_spark.models.model import NO_HELD_OUT_ANSWERS
-from nli_spark.models.prediction import spell_candidates
-from nli_spark.models.systems import RecipeResult
-from nli_spark.models.training import feature_counts
-from nli_spark.settings.recipe import DIGEST_LENGTH, Recipe
+from nli_spark.models.model import NO_HELD_OUT_ANSWERS, ranked
+from nli_spark.models.recipe import DIGEST_LENGTH, Recipe
+from nli_spark.models.training import Fitted, feature_counts
 from nli_spark.settings.study import Decision
 
 
@@ -30,11 +32,15 @@ class Evaluation:
 
     accuracy: float
     macro_f1: float
-    results: dict[str, Any] = field(repr=False)
+    scores: Results = field(repr=False)
     predictions: list[dict[str, Any]] = field(repr=False)
     splits: list[dict[str, str]] = field(repr=False)
-    record: dict[str, Any] = field(default_factory=dict, repr=False)
+    record: dict[str, Any] = field(repr=False)
     evidence: Any = field(default=None, repr=False)
+
+    @cached_property
+    def results(self) -> dict[str, Any]:
+        return self.scores.as_json()
 
 
 def check_recipes(plan: Plan, recipes: Sequence[Recipe], journal: Journal) -> None:
@@ -51,134 +57,111 @@ def check_recipes(plan: Plan, recipes: Sequence[Recipe], journal: Journal) -> No
 
 
 def compare(
-    plan: Plan,
-    recipes: Sequence[Recipe],
-    fitted: list[list[RecipeResult]],
-    decision: Decision,
-    outside: Mapping[str, np.ndarray],
-) -> Evaluation:
-    """`fitted` is by recipe, and then by split. `outside` has other systems' answers for the tested rows."""
-    scores, draws, by_recipe = {}, {}, {}
-    for recipe, trained in zip(recipes, fitted, strict=True):
-        name, first = recipe.name, recipes[0].name
-        scores[name] = label_scores(plan, recipe, trained)
-        ranks = np.argsort(-scores[name], axis=1, kind="stable")
-        in_top_two = (ranks[:, :2] == plan.targets[plan.tested, None]).any(axis=1)
-        draws[name] = resampled_scores(plan, plan.tested, ranks[:, 0], top2_accuracy=in_top_two)
-        found = _results(plan, recipe, trained, scores[name]) | _confidence(
-            plan, recipe, trained, scores[name], decision.min_confidence
-        )
-        by_recipe[name] = found | {"top2_accuracy": float(in_top_two.mean())}
-    for name, answers in outside.items():
-        draws[name] = resampled_scores(plan, plan.tested, answers)
-        by_recipe[name] = summarise(plan, _matrices(plan, answers)) | {"recipe": name, "made_elsewhere": True}
-    for name, found in by_recipe.items():
-        found |= {"intervals": intervals(draws[name]), "f1_intervals": f1_intervals(draws[name], plan.labels)}
-        if name != first:
-            gaps = {key: found[key] - by_recipe[first][key] for key in ("accuracy", "macro_f1")}
-            found["against_first"] = paired_test(draws[name], draws[first], gaps)
-    results: dict[str, Any] = by_recipe[first] | {"protocol": {"name": plan.protocol, "description": plan.description}}
-    if len(by_recipe) > 1:
-        results["recipes"] = by_recipe
-    results["by"] = breakdown(plan, scores[first].argmax(axis=1))
-    sets = _candidates(plan, recipes[0], fitted[0], scores[first], decision.coverage) if decision.coverage else None
-    if sets is not None:
-        covered = float(sets[np.arange(len(sets)), plan.targets[plan.tested]].mean())
-        results["candidates"] = {
-            "coverage": decision.coverage,
-            "covered": covered,
-            "mean_size": float(sets.sum(axis=1).mean()),
+    plan: Plan, fitted: Sequence[Fitted], outside: Mapping[str, np.ndarray], decision: Decision
+) -> tuple[Results, list[dict[str, Any]]]:
+    """Also gives the predictions. `outside` has other systems' answers for the tested rows."""
+    first = fitted[0]
+    scores = {each.recipe.name: label_scores(plan, each.recipe, each.results) for each in fitted}
+    answers = {name: by_label.argmax(axis=1) for name, by_label in scores.items()} | dict(outside)
+    judged = [_of_recipe(plan, each, scores[each.recipe.name], decision.min_confidence) for each in fitted]
+    judged += [_of_outsider(plan, name, given) for name, given in outside.items()]
+
+    baseline, baseline_draws = judged[0]
+    systems = {baseline.recipe: baseline}
+    for system, draws in judged[1:]:
+        tests = {
+            key: paired_test(draws.scores[key] - baseline_draws.scores[key], system.score(key) - baseline.score(key))
+            for key in HEADLINES
         }
-    predictions = _predictions(plan, scores, outside, recipes[0], sets)
-    return Evaluation(results["accuracy"], results["macro_f1"], results, predictions, plan.assignments())
+        systems[system.recipe] = system.model_copy(update={"against_first": tests})
+
+    more: dict[str, Any] = {"recipes": systems} if len(systems) > 1 else {}
+    columns = _predictions(plan, answers, scores[baseline.recipe] if first.recipe.gives_probabilities else None)
+    if decision.coverage:
+        sets = _candidate_sets(plan, first, scores[baseline.recipe], decision.coverage)
+        covered = sets[np.arange(len(sets)), plan.targets[plan.tested]].mean()
+        more["candidates"] = Candidates(coverage=decision.coverage, covered=covered, mean_size=sets.sum(axis=1).mean())
+        columns["candidates"] = spell_candidates(plan.labels, scores[baseline.recipe], sets)
+    protocol = ProtocolUsed(name=plan.protocol, description=plan.description)
+    results = Results(**baseline.as_json(), protocol=protocol, by=breakdown(plan, answers[baseline.recipe]), **more)
+    return results, [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
 
 
-def _candidates(
-    plan: Plan, recipe: Recipe, trained: list[RecipeResult], scores: np.ndarray, coverage: float
-) -> np.ndarray:
+def _of_recipe(plan: Plan, fitted: Fitted, scores: np.ndarray, min_confidence: float) -> tuple[System, Draws]:
+    recipe, truth = fitted.recipe, plan.targets[plan.tested]
+    ranks = ranked(scores)
+    in_top_two = (ranks[:, :2] == truth[:, None]).any(axis=1)
+    draws = resampled_scores(plan, plan.tested, ranks[:, 0], top2_accuracy=in_top_two)
+    matrices = _matrices(plan, ranks[:, 0])
+    more: dict[str, Any] = {"top2_accuracy": in_top_two.mean(), "splits": _by_split(plan, fitted, matrices)}
+    if recipe.gives_probabilities:
+        by_shares = label_scores(plan, recipe.model_copy(update={"prior": "training"}), fitted.results)
+        more["prior"] = describe_prior(recipe.prior)
+        more["calibration"] = Calibrated(
+            ece=confidence.calibration_error(scores, truth),
+            ece_with_training_prior=confidence.calibration_error(by_shares, truth),
+            log_loss=confidence.log_loss(scores, truth),
+            reliability=confidence.reliability(scores, truth),
+            coverage=confidence.coverage_curve(scores, truth),
+        )
+        if min_confidence:
+            more["abstention"] = confidence.abstention(scores, truth, min_confidence)
+    return System(**summarise(plan, matrices, draws).as_json(), recipe=recipe.name, **more), draws
+
+
+def _of_outsider(plan: Plan, name: str, answers: np.ndarray) -> tuple[System, Draws]:
+    draws = resampled_scores(plan, plan.tested, answers)
+    return System(**summarise(plan, _matrices(plan, answers), draws).as_json(), recipe=name, made_elsewhere=True), draws
+
+
+def _candidate_sets(plan: Plan, fitted: Fitted, scores: np.ndarray, coverage: float) -> np.ndarray:
     """Each split's sets rest on its own training authors."""
     floors = []
-    for split, one in zip(plan.splits, trained, strict=True):
-        if not one.held_out:
+    for result in fitted.results:
+        if not result.held_out:
             raise InputError(NO_HELD_OUT_ANSWERS)
-        shift = prior_shift(recipe.prior, one.shares, [plan.labels[number] for number in one.classes])
-        floors += [one.held_out.floor(coverage, shift)] * len(split.tests[plan.test_set])
-    return candidates(scores, np.array(floors)[:, None]) & (scores > 0)
-
-
-def _confidence(
-    plan: Plan, recipe: Recipe, trained: list[RecipeResult], scores: np.ndarray, floor: float
-) -> dict[str, Any]:
-    if not recipe.gives_probabilities:
-        return {}
-    truth, by_shares = plan.targets[plan.tested], recipe.model_copy(update={"prior": "training"})
-    return {
-        "prior": describe_prior(recipe.prior),
-        "calibration": {
-            "ece": confidence.calibration_error(scores, truth),
-            "ece_with_training_prior": confidence.calibration_error(label_scores(plan, by_shares, trained), truth),
-            "log_loss": confidence.log_loss(scores, truth),
-            "reliability": confidence.reliability(scores, truth),
-            "coverage": confidence.coverage_curve(scores, truth),
-        },
-    } | ({"abstention": confidence.coverage(scores, truth, floor)} if floor else {})
+        floors.append(result.held_out.floor(coverage, shift_of(plan, fitted.recipe, result)))
+    return candidates(scores, np.array(floors)[plan.split_of_tested, None]) & (scores > 0)
 
 
 def _matrices(plan: Plan, answers: np.ndarray) -> list[np.ndarray]:
     """One for each split, all of one shape."""
-    split = np.repeat(np.arange(len(plan.splits)), [len(one.tests[plan.test_set]) for one in plan.splits])
-    truth, classes = plan.targets[plan.tested], len(plan.labels)
-    return [metrics.confusion(truth, answers, classes, split == one).astype(int) for one in range(len(plan.splits))]
+    truth = plan.targets[plan.tested]
+    in_each = (plan.split_of_tested == number for number in range(len(plan.splits)))
+    return [metrics.confusion(truth, answers, len(plan.labels), rows).astype(int) for rows in in_each]
 
 
-def _results(plan: Plan, recipe: Recipe, trained: list[RecipeResult], scores: np.ndarray) -> dict[str, Any]:
-    per_split, matrices = [], _matrices(plan, scores.argmax(axis=1))
-    for split, one, matrix in zip(plan.splits, trained, matrices, strict=True):
-        counts = feature_counts(recipe, one)
-        per_split.append(
-            {
-                "split": split.name,
-                "train": len(split.train),
-                "test": int(matrix.sum()),
-                "features": sum(map(sum, counts.values())),
-                "features_by_block": {name: sum(widths) for name, widths in counts.items()},
-                "features_by_n": _by_length(recipe, counts),
-                "chosen_C": one.components[0].chosen_C,
-                "accuracy": metrics.accuracy(matrix),
-                "macro_f1": metrics.macro_f1(matrix),
-            }
+def _by_split(plan: Plan, fitted: Fitted, matrices: list[np.ndarray]) -> list[SplitScores]:
+    first_mined = next(iter(fitted.recipe.blocks_of(MinedBlock)), "")
+    found = []
+    for split, result, matrix in zip(plan.splits, fitted.results, matrices, strict=True):
+        counts = feature_counts(fitted.recipe, result)
+        scores = SplitScores(
+            split=split.name,
+            train=len(split.train),
+            test=int(matrix.sum()),
+            features=sum(map(sum, counts.values())),
+            features_by_block={name: sum(widths) for name, widths in counts.items()},
+            features_by_n={str(n): width for n, width in enumerate(counts.get(first_mined, []), start=1) if width},
+            chosen_C=result.components[0].chosen_C,
+            accuracy=metrics.accuracy(matrix),
+            macro_f1=metrics.macro_f1(matrix),
         )
-    return summarise(plan, matrices) | {"recipe": recipe.name, "splits": per_split}
+        found.append(scores)
+    return found
 
 
-def _by_length(recipe: Recipe, counts: dict[str, list[int]]) -> dict[str, int]:
-    """Of the recipe's first block of n-grams."""
-    widths = next((counts[name] for name, block in recipe.features.items() if block.family == "ngrams"), [])
-    return {str(n): width for n, width in enumerate(widths, start=1) if width}
-
-
-def _predictions(
-    plan: Plan,
-    scores: dict[str, np.ndarray],
-    outside: Mapping[str, np.ndarray],
-    recipe: Recipe,
-    sets: np.ndarray | None,
-) -> list[dict[str, Any]]:
-    tested, labels = plan.catalog.take(plan.tested), np.array(plan.labels, object)
-    first, *others = scores
-    columns = {
-        "id": tested["id"],
-        "l1": tested["l1"],
-        "predicted": labels[scores[first].argmax(axis=1)],
-        "fold": [split.name for split in plan.splits for _ in split.tests[plan.test_set]],
-    }
+def _predictions(plan: Plan, answers: Mapping[str, np.ndarray], probabilities: np.ndarray | None) -> dict[str, Any]:
+    """The columns of predictions.csv. `answers` are by system, and `probabilities` the first one's."""
+    tested = plan.catalog.take(plan.tested)
+    labels = np.array([*plan.labels, None], object)
+    first, *others = answers
+    folds = [plan.splits[number].name for number in plan.split_of_tested]
+    columns = {"id": tested["id"], "l1": tested["l1"], "predicted": labels[answers[first]], "fold": folds}
     if "source" in plan.catalog.take(plan.catalog["is_test"] == (plan.test_set == CROSS_CORPUS)).names():
         columns["source"] = tested["source"]
-    columns |= {f"predicted_{name}": labels[scores[name].argmax(axis=1)] for name in others}
-    columns |= {f"predicted_{name}": np.array([*labels, None], object)[answers] for name, answers in outside.items()}
-    if recipe.gives_probabilities:
-        columns["confidence"] = scores[first].max(axis=1).tolist()
-        columns |= {f"p_{label}": column.tolist() for label, column in zip(labels, scores[first].T, strict=True)}
-    if sets is not None:
-        columns["candidates"] = spell_candidates(plan.labels, scores[first], sets)
-    return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+    columns |= {f"predicted_{name}": labels[answers[name]] for name in others}
+    if probabilities is not None:
+        columns["confidence"] = probabilities.max(axis=1).tolist()
+        columns |= {f"p_{label}": column for label, column in zip(plan.labels, probabilities.T.tolist(), strict=True)}
+    return columns

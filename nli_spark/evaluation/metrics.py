@@ -5,9 +5,10 @@ It has one more column where a system gives answers that are none of the L1s.
 
 import statistics
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
+
+from nli_spark.evaluation.results import LabelScores, Spread
 
 
 def confusion(truth: np.ndarray, predicted: np.ndarray, classes: int, weights: np.ndarray | None = None) -> np.ndarray:
@@ -24,17 +25,23 @@ def macro_f1(matrix: np.ndarray) -> float:
     return float(f1(matrix)[_answered(matrix) + matrix.sum(axis=1) > 0].mean())
 
 
-def per_label(matrix: np.ndarray, labels: list[str]) -> dict[str, dict[str, Any]]:
+def per_label(matrix: np.ndarray, labels: list[str]) -> dict[str, LabelScores]:
     """A precision or recall with nothing to divide by is 0."""
-    right, support = matrix.diagonal(), matrix.sum(axis=1)
-    precision, recall = right / np.maximum(_answered(matrix), 1), right / np.maximum(support, 1)
-    columns = {"precision": precision, "recall": recall, "f1": f1(matrix), "support": support}
-    return {label: {name: values[row].item() for name, values in columns.items()} for row, label in enumerate(labels)}
+    support = matrix.sum(axis=1)
+    precision = matrix.diagonal() / np.maximum(_answered(matrix), 1)
+    recall = matrix.diagonal() / np.maximum(support, 1)
+    return {
+        label: LabelScores(precision=precision[row], recall=recall[row], f1=score, support=int(support[row]))
+        for row, (label, score) in enumerate(zip(labels, f1(matrix), strict=True))
+    }
 
 
-def spread(scores: Sequence[float]) -> dict[str, Any]:
-    """The mean, and the sample standard deviation, which one score does not have."""
-    return {"mean": statistics.fmean(scores), "sd": statistics.stdev(scores) if len(scores) > 1 else None}
+def over_splits(matrices: Sequence[np.ndarray]) -> dict[str, Spread]:
+    return {"accuracy": spread(list(map(accuracy, matrices))), "macro_f1": spread(list(map(macro_f1, matrices)))}
+
+
+def spread(scores: Sequence[float]) -> Spread:
+    return Spread(mean=statistics.fmean(scores), sd=statistics.stdev(scores) if len(scores) > 1 else None)
 
 
 def f1(matrix: np.ndarray) -> np.ndarray:

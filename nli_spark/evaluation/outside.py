@@ -21,30 +21,31 @@ def match_answers(
     """For each tested row, its answer's place among the plan's labels, or one past them for any other answer."""
     matched = _matching_rows(plan, origin, rows, journal)
     truth = plan.catalog["l1"][plan.tested]
-    stated = {one["l1"]: resolve(one["l1"]) for one in matched if one["l1"]}
-    if others := [one["id"] for one, l1 in zip(matched, truth, strict=True) if stated.get(one["l1"]) not in (None, l1)]:
+    stated = {row["l1"]: resolve(row["l1"]) for row in matched if row["l1"]}
+    if others := [row["id"] for row, l1 in zip(matched, truth, strict=True) if stated.get(row["l1"]) not in (None, l1)]:
         raise InputError(
             f"{origin} gives {plural(len(others), 'text')} another true L1 than the corpus does: {listing(others, 3)}. "
             "Check that its ids stand for the same texts."
         )
-    names = {answer: resolve(answer) if answer else None for answer in {one["text"] for one in matched}}
+    names = {answer: resolve(answer) if answer else None for answer in {row["text"] for row in matched}}
     if not any(names.values()):
         raise InputError(
             f"No answer in {origin} is an L1 of the corpus: it has {listing(sorted(names))}, and the corpus "
             f"{listing(plan.labels)}. Give the L1s by name."
         )
-    if odd := [one["text"] for one in matched if not names[one["text"]]]:
+    if odd := [row["text"] for row in matched if not names[row["text"]]]:
         journal.warn(
             f"In {origin}, the answer for {plural(len(odd), 'text')} is empty or no L1 of the corpus, and counts as "
             f"an error: {listing(sorted(set(odd)))}."
         )
     places = {label: place for place, label in enumerate([*plan.labels, None])}
-    return np.array([places[names[one["text"]]] for one in matched])
+    return np.array([places[names[row["text"]]] for row in matched])
 
 
 def _matching_rows(plan: Plan, origin: str, rows: Sequence[Row], journal: Journal) -> list[Row]:
     tested = plan.catalog.take(np.unique(plan.tested))
-    if len(known := set(tested["id"])) < len(tested):
+    known = set(tested["id"])
+    if len(known) < len(tested):
         raise InputError(f"The corpora share ids, so {origin} cannot be matched to them. Give each text its own id.")
     by_id: dict[str, list[Row]] = defaultdict(list)
     for row in rows:
@@ -61,7 +62,7 @@ def _matching_rows(plan: Plan, origin: str, rows: Sequence[Row], journal: Journa
             f"{origin} also has {plural(len(untested), 'text')} that this protocol does not test, and that were not "
             f"scored: {listing(untested, 3)}."
         )
-    folds = [split.name for split in plan.splits for _ in split.tests[plan.test_set]]
+    folds = [plan.splits[number].name for number in plan.split_of_tested]
     matched = [
         _of_fold(by_id[name], fold, origin) for name, fold in zip(plan.catalog["id"][plan.tested], folds, strict=True)
     ]
@@ -74,9 +75,10 @@ def _matching_rows(plan: Plan, origin: str, rows: Sequence[Row], journal: Journa
 
 
 def _of_fold(rows: list[Row], fold: str, origin: str) -> Row:
-    if len(own := [row for row in rows if row["fold"] == fold or len(rows) == 1]) != 1:
+    fitting = [row for row in rows if row["fold"] == fold or len(rows) == 1]
+    if len(fitting) != 1:
         raise InputError(
             f"{origin} has {len(rows):,} rows for {rows[0]['id']!r}. Keep one, or name each one's split in a column "
             "'fold', as in our predictions.csv."
         )
-    return own[0]
+    return fitting[0]

@@ -1,38 +1,31 @@
 """Fits a recipe again with something withheld: most of the authors, or one whole L1."""
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
 from nli_spark.errors import InputError
 from nli_spark.evaluation.protocols import Plan
+from nli_spark.evaluation.results import CurvePoint, UnseenL1
 from nli_spark.evaluation.scoring import label_scores
-from nli_spark.evaluation.significance import headline_scores
+from nli_spark.evaluation.significance import headline
 from nli_spark.evaluation.splits import SAME_CORPUS, Split
-from nli_spark.features.extraction import Extracted
-from nli_spark.models.systems import RecipeResult
-from nli_spark.models.training import Trainer
-from nli_spark.settings.recipe import Recipe
+from nli_spark.models.training import Fitted, Trainer
 
 CONFIDENT = 0.8
 _SHARES = (1 / 8, 1 / 4, 1 / 2)
 
 
-def learning_curve(
-    extracted: Extracted, plan: Plan, recipe: Recipe, whole: list[RecipeResult], trainer: Trainer
-) -> list[dict[str, Any]]:
+def learning_curve(plan: Plan, whole: Fitted, trainer: Trainer) -> list[CurvePoint]:
     """Every point is scored on the same texts, and trains on the authors of the one before and on more."""
-    plans = [
-        replace(plan, splits=[_thinned(plan, one, share, trainer.seed) for one in plan.splits]) for share in _SHARES
-    ]
-    (fitted,) = trainer.fit_extracted(extracted, [recipe], [problem for one in plans for problem in one.problems()])
-    each, fitted = len(plan.splits), [*fitted, *whole]
-    return [
-        {"share": share, "training_texts": float(np.mean([len(split.train) for split in one.splits]))}
-        | headline_scores(one, label_scores(one, recipe, fitted[place * each :][:each]).argmax(axis=1))
-        for place, (share, one) in enumerate(zip([*_SHARES, 1.0], [*plans, plan], strict=True))
-    ]
+    points = []
+    for share in [*_SHARES, 1.0]:
+        thinned = replace(plan, splits=[_thinned(plan, split, share, trainer.seed) for split in plan.splits])
+        fitted = whole if share == 1 else trainer.fit_extracted(whole.extracted, [whole.recipe], thinned.problems())[0]
+        scores = headline(thinned, label_scores(thinned, whole.recipe, fitted.results).argmax(axis=1))
+        size = float(np.mean([len(split.train) for split in thinned.splits]))
+        points.append(CurvePoint(**scores.as_json(), share=share, training_texts=size))
+    return points
 
 
 def require_three_labels(plan: Plan) -> None:
@@ -40,43 +33,41 @@ def require_three_labels(plan: Plan) -> None:
         raise InputError("--unseen-l1s needs three L1s or more, since two must be left to learn from. Leave it out.")
 
 
-def unseen_l1s(
-    extracted: Extracted, plan: Plan, recipe: Recipe, whole: list[RecipeResult], trainer: Trainer, floor: float
-) -> list[dict[str, Any]]:
+def unseen_l1s(plan: Plan, whole: Fitted, trainer: Trainer, floor: float) -> list[UnseenL1]:
     """For each L1, how often its texts get a confident answer from a model of the others, and from the usual ones."""
-    tested, trained = np.unique(plan.tested), np.unique(np.concatenate([split.train for split in plan.splits]))
+    tested, trained = np.unique(plan.tested), plan.trained
     splits = []
     for number in np.unique(plan.targets[tested]):
-        own = tested[plan.targets[tested] == number]
-        others = trained[(plan.targets[trained] != number) & ~np.isin(plan.groups[trained], plan.groups[own])]
-        splits.append(Split(plan.labels[number], others, {SAME_CORPUS: own}))
+        of_l1 = tested[plan.targets[tested] == number]
+        others = trained[(plan.targets[trained] != number) & ~np.isin(plan.groups[trained], plan.groups[of_l1])]
+        splits.append(Split(plan.labels[number], others, {SAME_CORPUS: of_l1}))
     without = replace(plan, splits=splits)
-    (fitted,) = trainer.fit_extracted(extracted, [recipe], without.problems())
-    untaught, taught = label_scores(without, recipe, fitted), label_scores(plan, recipe, whole)
-    rows = []
-    for split in splits:
-        scores = untaught[plan.catalog["l1"][without.tested] == split.name]
+    (fitted,) = trainer.fit_extracted(whole.extracted, [whole.recipe], without.problems())
+    untaught = label_scores(without, whole.recipe, fitted.results)
+    taught = label_scores(plan, whole.recipe, whole.results)
+
+    def of(label: str) -> UnseenL1:
+        scores = untaught[plan.catalog["l1"][without.tested] == label]
         answers = np.bincount(scores.argmax(axis=1))
-        rows.append(
-            {
-                "l1": split.name,
-                "texts": len(scores),
-                "min_confidence": floor,
-                "confident": float((scores.max(axis=1) >= floor).mean()),
-                "confident_when_taught": float(
-                    (taught[plan.catalog["l1"][plan.tested] == split.name].max(axis=1) >= floor).mean()
-                ),
-                "taken_for": plan.labels[answers.argmax()],
-                "taken_for_share": float(answers.max() / len(scores)),
-            }
+        return UnseenL1(
+            l1=label,
+            texts=len(scores),
+            min_confidence=floor,
+            confident=(scores.max(axis=1) >= floor).mean(),
+            confident_when_taught=(taught[plan.catalog["l1"][plan.tested] == label].max(axis=1) >= floor).mean(),
+            taken_for=plan.labels[answers.argmax()],
+            taken_for_share=answers.max() / len(scores),
         )
-    return rows
+
+    return [of(split.name) for split in splits]
 
 
 def _thinned(plan: Plan, split: Split, share: float, seed: int) -> Split:
     """That share of each L1's training authors, but at least two."""
-    rank, kept = np.random.RandomState(seed).permutation(plan.groups.max() + 1)[plan.groups[split.train]], []
-    for number in np.unique(targets := plan.targets[split.train]):
+    rank = np.random.RandomState(seed).permutation(plan.groups.max() + 1)[plan.groups[split.train]]
+    targets = plan.targets[split.train]
+    kept = []
+    for number in np.unique(targets):
         authors = np.unique(rank[targets == number])
         kept.append(split.train[(targets == number) & np.isin(rank, authors[: max(2, round(share * len(authors)))])])
     return replace(split, train=np.sort(np.concatenate(kept)))

@@ -11,28 +11,44 @@ from nli_spark.feedback.journal import Journal
 MOST_FOLDS = 10
 
 
-def by_prompt(catalog: Catalog, folds: int | None) -> list[Split]:
-    """A fold for each prompt, or prompts dealt into folds of like size. A tested author is not trained on."""
-    sizes = catalog.counts("prompt")
-    if len(sizes) < 2:
-        raise InputError(
-            "The protocol 'prompt' needs two prompts or more. Name their column with --column prompt=NAME."
-        )
+def by_prompt(catalog: Catalog, trained: np.ndarray, tested: np.ndarray, folds: int | None) -> list[Split]:
+    """A fold for each prompt of the rows `tested`, or those prompts dealt into folds of like size.
+
+    Each trains on the rows `trained` that have another prompt, and another author.
+    """
+    sizes = catalog.take(np.unique(tested)).counts("prompt")
     dealt: list[list[str]] = [[] for _ in range(min(len(sizes), folds or MOST_FOLDS))]
     for prompt in sorted(sizes, key=lambda prompt: -sizes[prompt]):
-        min(dealt, key=lambda prompts: sum(map(sizes.__getitem__, prompts))).append(prompt)
-    groups, splits = independent_groups(catalog), []
+        min(dealt, key=lambda prompts: sum(sizes[name] for name in prompts)).append(prompt)
+
+    groups = independent_groups(catalog)
+    if catalog["is_test"].any():  # two corpora may spell a prompt differently
+        spellings = np.array([prompt.casefold() for prompt in catalog["prompt"]], object)
+    else:
+        spellings = catalog["prompt"]
+    spelled = catalog.with_columns(prompt=spellings)
+    splits = []
     for number, prompts in enumerate(sorted(dealt), start=1):
-        tested = catalog.among("prompt", prompts)
-        train = np.flatnonzero(~np.isin(groups, groups[tested]))
+        test = np.intersect1d(tested, np.flatnonzero(catalog.among("prompt", prompts)))
+        is_barred = spelled.among("prompt", ["", *spellings[test]]) | np.isin(groups, groups[test])
+        train = np.setdiff1d(trained, np.flatnonzero(is_barred))
         if len(set(catalog["l1"][train])) < 2:
             raise InputError(
                 f"Too few essays are left to train on without the prompt {listing(prompts)} and its authors. "
                 "If every author wrote on every prompt, ignore authors with --column author= (no name)."
             )
-        name = prompts[0] if len(dealt) == len(sizes) else str(number)
-        splits.append(Split(name, train, {SAME_CORPUS: np.flatnonzero(tested)}))
+        splits.append(Split(prompts[0] if len(dealt) == len(sizes) else str(number), train, {SAME_CORPUS: test}))
     return splits
+
+
+def why_prompts_stay(catalog: Catalog, trained: np.ndarray, tested: np.ndarray) -> str:
+    """Why `by_prompt` would show nothing, if that is so."""
+    taught, asked = ({prompt.casefold() for prompt in catalog["prompt"][rows] if prompt} for rows in (trained, tested))
+    if len(taught) < 2:
+        return "the corpus does not name two"
+    if not asked:
+        return "the test texts name none"
+    return "" if taught & asked else "no test text has a prompt of the training texts"
 
 
 def note_shared_prompts(catalog: Catalog, journal: Journal) -> None:

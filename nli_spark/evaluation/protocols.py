@@ -8,7 +8,7 @@ import numpy as np
 from nli_spark.corpus.catalog import Catalog
 from nli_spark.corpus.filters import require_two_labels
 from nli_spark.corpus.groups import independent_groups
-from nli_spark.corpus.sides import without_test_rows
+from nli_spark.corpus.sides import learnable
 from nli_spark.errors import InputError, listing, plural
 from nli_spark.evaluation import given_splits
 from nli_spark.evaluation.prompts import by_prompt, note_shared_prompts
@@ -61,6 +61,15 @@ class Plan:
         """That test set's rows, split after split."""
         return np.concatenate([split.tests[self.test_set] for split in self.splits])
 
+    @cached_property
+    def split_of_tested(self) -> np.ndarray:
+        return np.repeat(np.arange(len(self.splits)), [len(split.tests[self.test_set]) for split in self.splits])
+
+    @cached_property
+    def trained(self) -> np.ndarray:
+        """The rows that some split learns from. Whatever else an evaluation learns comes from these alone."""
+        return np.unique(np.concatenate([split.train for split in self.splits]))
+
     def problems(self) -> list[Problem]:
         return [problem(self.catalog, split.train, split.tests) for split in self.splits]
 
@@ -108,11 +117,8 @@ def plan_sweep(
 
 def _usable(protocol: str, catalog: Catalog, include_test: bool, journal: Journal) -> Catalog:
     """Only the protocol that keeps to the column `split` has a use for its test rows."""
-    if protocol == "split" or include_test:
-        return catalog
-    return without_test_rows(
-        catalog, journal, "used. --protocol split scores them, and --set train.include_test=true mixes them in"
-    )
+    were_not = "used. --protocol split scores them, and --set train.include_test=true mixes them in"
+    return learnable(catalog, journal, include_test=include_test or protocol == "split", were_not=were_not)
 
 
 def _plan(name: str, catalog: Catalog, protocol: Protocol, seed: int, journal: Journal) -> Plan:
@@ -133,14 +139,10 @@ def _plan(name: str, catalog: Catalog, protocol: Protocol, seed: int, journal: J
     _check_sides(splits, catalog, journal)
     used = np.unique(np.concatenate([rows for split in splits for rows in (split.train, *split.tests.values())]))
     journal.drop("not drawn for any split", len(catalog) - len(used))
-    renumbered = [
-        Split(
-            split.name,
-            used.searchsorted(split.train),
-            {key: used.searchsorted(rows) for key, rows in split.tests.items()},
-        )
-        for split in splits
-    ]
+    renumbered = []
+    for split in splits:
+        tests = {test_set: used.searchsorted(rows) for test_set, rows in split.tests.items()}
+        renumbered.append(Split(split.name, used.searchsorted(split.train), tests))
     if catalog["is_test"].any():
         note_shared_prompts(catalog.take(used), journal)
     return Plan(name, description, catalog.take(used), renumbered)
@@ -151,6 +153,7 @@ def _make_splits(name: str, catalog: Catalog, protocol: Protocol, seed: int) -> 
         return "trained on the corpus, scored on the test corpus", given_splits.by_test_corpus(catalog)
     # The main corpus comes first in the catalog, so its rows keep their numbers.
     main = catalog.take(~catalog["is_test"])
+    rows = np.arange(len(main))
     if name == "fold":
         splits = given_splits.by_fold_column(main)
         return f"the {len(splits)} folds of the column 'fold'", splits
@@ -159,9 +162,13 @@ def _make_splits(name: str, catalog: Catalog, protocol: Protocol, seed: int) -> 
         description = f"the column 'split': fitted on {fitted_on}, scored on {protocol.score}"
         return description, given_splits.by_split_column(main, protocol.score)
     if name == "prompt":
-        splits = by_prompt(main, protocol.folds if "folds" in protocol.model_fields_set else None)
+        if len(main.counts("prompt")) < 2:
+            raise InputError(
+                "The protocol 'prompt' needs two prompts or more. Name their column with --column prompt=NAME."
+            )
+        splits = by_prompt(main, rows, rows, protocol.folds if "folds" in protocol.model_fields_set else None)
         return f"{len(splits)} folds that each hold out whole prompts, and their authors' other essays", splits
-    sampler = Sampler(np.arange(len(main)), main["l1"], independent_groups(main), seed)
+    sampler = Sampler(rows, main["l1"], independent_groups(main), seed)
     grouped = "grouped by author" if main.has("author") else "not grouped, as no author is known (see --column)"
     if name == "kfold":
         return f"{protocol.folds} stratified folds, {grouped}", sampler.folds(protocol.folds)
@@ -189,7 +196,8 @@ def _reconcile_corpora(catalog: Catalog, journal: Journal) -> Catalog:
     if is_test.all():
         raise InputError("Every training text is also in the test corpus. Test on other texts.")
     require_two_labels(catalog.take(~is_test))
-    taught, tested = set(catalog["l1"][~is_test]), set(catalog["l1"][is_test])
+    taught = set(catalog["l1"][~is_test])
+    tested = set(catalog["l1"][is_test])
     if not taught & tested:
         raise InputError(
             f"The corpora share no L1: training has {listing(sorted(taught))}, and test has "

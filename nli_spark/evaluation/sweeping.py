@@ -1,7 +1,8 @@
 """Every stream, each n and each [1, n], on every split (Bykh & Meurers 2012, sections 6 and 7)."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -10,15 +11,17 @@ from nli_spark.corpus.loading import Corpus
 from nli_spark.errors import InputError
 from nli_spark.evaluation import metrics
 from nli_spark.evaluation.protocols import Plan
-from nli_spark.evaluation.scoring import confusions, summarise
-from nli_spark.evaluation.significance import f1_intervals, intervals, resampled_scores
-from nli_spark.features.extraction import NO_FEATURES, Extracted
-from nli_spark.features.sources import preparation_for
+from nli_spark.evaluation.results import BestSetting
+from nli_spark.evaluation.scoring import summarise
+from nli_spark.evaluation.significance import resampled_scores
+from nli_spark.features.blocks.ngrams import NgramBlock
+from nli_spark.features.mining import NO_FEATURES
 from nli_spark.models.fits import Fit, FitResult
-from nli_spark.models.training import Trainer
+from nli_spark.models.learners.learner import Learner
+from nli_spark.models.recipe import Recipe
+from nli_spark.models.training import Extracted, Trainer
 from nli_spark.ngrams.keys import MOST_NGRAMS
 from nli_spark.settings import study
-from nli_spark.settings.recipe import Block, Learner, Recipe
 
 Row = dict[str, Any]
 
@@ -27,12 +30,17 @@ Row = dict[str, Any]
 class Sweep:
     """`results`, `summary` and `splits` hold the rows of the CSV files of those names."""
 
-    best: dict[str, Row] = field(repr=False)  # for each test set, its best setting's scores
+    scores: dict[str, BestSetting] = field(repr=False)  # by test set
     results: list[Row] = field(repr=False)
     summary: list[Row] = field(repr=False)
     splits: list[dict[str, str]] = field(repr=False)
     record: Row = field(repr=False)
     first: "Sweep | None" = field(default=None, repr=False)  # with sweep.every_length, the first split alone
+
+    @cached_property
+    def best(self) -> dict[str, Row]:
+        """What best.json holds."""
+        return {test_set: scores.as_json() for test_set, scores in self.scores.items()}
 
 
 @dataclass(frozen=True)
@@ -43,16 +51,26 @@ class _Setting:
     features: list[int]
     fitted: list[FitResult]
 
+    def confusions(self, plan: Plan, test_set: str) -> list[np.ndarray]:
+        return [
+            metrics.confusion(plan.targets[split.tests[test_set]], fit.predicted(test_set), len(plan.labels))
+            for split, fit in zip(plan.splits, self.fitted, strict=False)
+        ]
+
+
+def swept_blocks(streams: Sequence[str], recipe: Recipe, wanted: study.Sweep) -> list[NgramBlock]:
+    """For each stream, all the lengths that are swept."""
+    lengths = {"n_min": 1, "n_max": MOST_NGRAMS if wanted.every_length else wanted.max_n}
+    return [recipe.first_ngrams.model_copy(update={"stream": stream, **lengths}) for stream in streams]
+
 
 def sweep_streams(
     corpus: Corpus, plan: Plan, streams: Sequence[str], recipe: Recipe, wanted: study.Sweep, trainer: Trainer
 ) -> Sweep:
     """The corpus is the plan's, with the annotation that the streams need."""
     settings = []
-    for stream in streams:
-        longest = MOST_NGRAMS if wanted.every_length else wanted.max_n
-        whole = recipe.first_block.model_copy(update={"stream": stream, "n_min": 1, "n_max": longest})
-        extracted = trainer.extract(corpus, [whole], preparation_for(recipe, [whole]))
+    for whole in swept_blocks(streams, recipe, wanted):
+        extracted = trainer.extract(corpus, [whole], recipe.preparation([whole]))
         settings += _sweep_stream(extracted, plan, whole, recipe.learner, wanted, trainer)
     if not settings:
         raise InputError(NO_FEATURES)
@@ -60,17 +78,17 @@ def sweep_streams(
     on_every_split = [setting for setting in settings if len(setting.fitted) == len(plan.splits)]
     first = None
     if wanted.every_length:
-        alone = [_Setting(one.key, one.features[:1], one.fitted[:1]) for one in settings if one.features[0]]
-        first_plan = Plan(plan.protocol, plan.description, plan.catalog, plan.splits[:1])
+        alone = [setting for setting in settings if setting.features[0]]
+        first_plan = replace(plan, splits=plan.splits[:1])
         best, summary = _summarise(first_plan, alone)
         first = Sweep(best, _results(first_plan, alone), summary, first_plan.assignments(), record)
     best, summary = _summarise(plan, on_every_split)
     return Sweep(best, _results(plan, settings), summary, plan.assignments(), record, first)
 
 
-def rank(accuracy: float, setting: Row) -> tuple[float, int, int]:
-    """Sorts the best setting first. Ties go to the lowest n, as in the paper's footnote 2."""
-    return -round(accuracy, 12), setting["n_max"], -setting["n_min"]
+def rank(row: Row) -> tuple[float, int, int]:
+    """Sorts the summary's best row first. Ties go to the lowest n, as in the paper's footnote 2."""
+    return -round(row["accuracy_mean"], 12), row["n_max"], -row["n_min"]
 
 
 def _results(plan: Plan, settings: list[_Setting]) -> list[Row]:
@@ -80,36 +98,38 @@ def _results(plan: Plan, settings: list[_Setting]) -> list[Row]:
         for test_set in plan.splits[0].tests
         for setting in settings
         for split, features, matrix in zip(
-            plan.splits, setting.features, confusions(plan, setting.fitted, test_set), strict=False
+            plan.splits, setting.features, setting.confusions(plan, test_set), strict=False
         )
     ]
 
 
-def _summarise(plan: Plan, settings: list[_Setting]) -> tuple[dict[str, Row], list[Row]]:
-    best, summary = {}, []
+def _summarise(plan: Plan, settings: list[_Setting]) -> tuple[dict[str, BestSetting], list[Row]]:
+    best = {}
+    summary = []
+    splits = len(plan.splits)
     for test_set in plan.splits[0].tests:
-        scored = [setting.key | summarise(plan, confusions(plan, setting.fitted, test_set)) for setting in settings]
-        top = min(scored, key=lambda one: rank(one["over_splits"]["accuracy"]["mean"], one))
-        answers = [fit.predicted(test_set) for fit in settings[scored.index(top)].fitted[: len(plan.splits)]]
-        tested = np.concatenate([split.tests[test_set] for split in plan.splits])
-        draws = resampled_scores(plan, tested, np.concatenate(answers))
-        best[test_set] = top | {"intervals": intervals(draws), "f1_intervals": f1_intervals(draws, plan.labels)}
-        for setting, scores in zip(settings, scored, strict=True):
-            spreads = {
-                f"{name}_{kind}": value for name, both in scores["over_splits"].items() for kind, value in both.items()
-            }
-            summary.append(
-                setting.key | {"test_set": test_set, "features_mean": float(np.mean(setting.features))} | spreads
-            )
+        rows = []
+        for setting in settings:
+            row = setting.key | {"test_set": test_set, "features_mean": float(np.mean(setting.features[:splits]))}
+            for name, spread in metrics.over_splits(setting.confusions(plan, test_set)).items():
+                row |= {f"{name}_mean": spread.mean, f"{name}_sd": spread.sd}
+            rows.append(row)
+        summary += rows
+        top = settings[rows.index(min(rows, key=rank))]
+        answers = np.concatenate([fit.predicted(test_set) for fit in top.fitted[:splits]])
+        draws = resampled_scores(plan, np.concatenate([split.tests[test_set] for split in plan.splits]), answers)
+        best[test_set] = BestSetting(**top.key, **summarise(plan, top.confusions(plan, test_set), draws).as_json())
     return best, summary
 
 
 def _sweep_stream(
-    extracted: Extracted, plan: Plan, whole: Block, learner: Learner, wanted: study.Sweep, trainer: Trainer
+    extracted: Extracted, plan: Plan, whole: NgramBlock, learner: Learner, wanted: study.Sweep, trainer: Trainer
 ) -> list[_Setting]:
-    table, problems = extracted.table, plan.problems()
-    # counts[split][n] is the number of n-grams that recur in that split's training rows.
-    counts = [np.array([0, *filter(None, table.widths(*table.learn_on([whole], one.train)))]) for one in problems]
+    problems = plan.problems()
+    counts = []  # counts[split][n] is the number of n-grams that recur in that split's training rows
+    for problem in problems:
+        (encoder,) = extracted.table.learn([whole], problem.train)
+        counts.append(np.array([0, *filter(None, extracted.table.widths(whole, encoder))]))
     longest = max(len(counts[0]) - 1, min(max(map(len, counts)) - 1, wanted.max_n))
     ranges = [(n, n) for n in range(1, longest + 1) if wanted.single_n or n == 1]
     ranges += [(1, n) for n in range(2, longest + 1)]
@@ -123,10 +143,10 @@ def _sweep_stream(
     keys = sorted({key for span in ranges for key in needed(*span)}, key=lambda key: (key[1], -key[2], key[0]))
     if not keys:
         return []
-    fits = [
-        Fit((whole.model_copy(update={"n_min": low, "n_max": high}),), learner, one.train, one.tests, one.groups)
-        for one, low, high in ((problems[split], low, high) for split, low, high in keys)
-    ]
+    fits = []
+    for split, n_min, n_max in keys:
+        block = whole.model_copy(update={"n_min": n_min, "n_max": n_max})
+        fits.append(Fit((block,), learner, problems[split].train, problems[split].tests, problems[split].groups))
     fitted = dict(zip(keys, trainer.fit(extracted, fits), strict=True))
     return [
         _Setting(

@@ -1,35 +1,34 @@
 """How much of a score is left without names, and on prompts that were not trained on."""
 
 from dataclasses import replace
-from typing import Any
 
-import numpy as np
-
-from nli_spark.corpus.loading import Corpus
-from nli_spark.evaluation.prompts import by_prompt
+from nli_spark.evaluation.prompts import by_prompt, why_prompts_stay
 from nli_spark.evaluation.protocols import Plan
+from nli_spark.evaluation.results import TopicControl
 from nli_spark.evaluation.scoring import label_scores
-from nli_spark.evaluation.significance import headline_scores
-from nli_spark.evaluation.splits import SAME_CORPUS, Split
-from nli_spark.models.training import Trainer
-from nli_spark.settings.recipe import Recipe
+from nli_spark.evaluation.significance import headline
+from nli_spark.models.training import Fitted, Trainer
 
 
-def topic_control(corpus: Corpus, plan: Plan, recipe: Recipe, trainer: Trainer) -> list[dict[str, Any]]:
-    plans = {False: plan}
-    rows = np.flatnonzero((plan.catalog["prompt"] != "") & ~plan.catalog["is_test"])
-    if len(plan.catalog.take(rows).counts("prompt")) < 2:
-        trainer.journal.note("Prompts were not held out, as the corpus does not name two.")
+def topic_control(plan: Plan, fitted: Fitted, trainer: Trainer) -> list[TopicControl]:
+    """It trains on no row that the plan does not, and scores no other."""
+    plans = {plan.protocol == "prompt": plan}  # by whether prompts are held out
+    if reason := why_prompts_stay(plan.catalog, plan.trained, plan.tested):
+        trainer.journal.note(f"Prompts were not held out, as {reason}.")
     elif plan.protocol != "prompt":
-        splits = by_prompt(plan.catalog.take(rows), None)
-        held_out = [Split(one.name, rows[one.train], {SAME_CORPUS: rows[one.tests[SAME_CORPUS]]}) for one in splits]
-        plans[True] = replace(plan, splits=held_out)
-    recipes = [recipe.model_copy(update={"name": str(masked), "mask_names": masked}) for masked in (False, True)]
-    problems = [problem for one in plans.values() for problem in one.problems()]
+        plans[True] = replace(plan, splits=by_prompt(plan.catalog, plan.trained, plan.tested, None))
+
     table = []
-    for recipe, trained in zip(recipes, trainer.fit_recipes(corpus, recipes, problems)[1], strict=True):
-        for by_prompts, one in plans.items():
-            fits = trained[len(plan.splits) :] if by_prompts else trained[: len(plan.splits)]
-            about = {"names_masked": recipe.mask_names, "prompts_held_out": by_prompts or plan.protocol == "prompt"}
-            table.append(about | headline_scores(one, label_scores(one, recipe, fits).argmax(axis=1)))
+    for masked in (False, True):
+        recipe = fitted.recipe.model_copy(update={"mask_names": masked})
+        is_as_fitted = recipe == fitted.recipe
+        corpus = fitted.extracted.corpus
+        extracted = fitted.extracted if is_as_fitted else trainer.extract(corpus, recipe.blocks, recipe.preparation())
+        for held_out, varied in plans.items():
+            if is_as_fitted and varied is plan:
+                results = fitted.results
+            else:
+                results = trainer.fit_extracted(extracted, [recipe], varied.problems())[0].results
+            scores = headline(varied, label_scores(varied, recipe, results).argmax(axis=1))
+            table.append(TopicControl(**scores.as_json(), names_masked=masked, prompts_held_out=held_out))
     return table

@@ -1,108 +1,108 @@
-"""Extracts, once, every stream and family that some block of features reads."""
+"""Runs blocks over texts: over a whole corpus for training, and over one batch for prediction."""
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 
-import numpy as np
 import pyarrow as pa
 
-from nli_spark.corpus.catalog import Catalog
+from nli_spark.cache.rounds import Cache, text_hash
 from nli_spark.corpus.loading import Corpus
-from nli_spark.errors import InputError, listing
-from nli_spark.features.encoding import NEEDS_COUNTS, Raw
-from nli_spark.features.families import metadata
-from nli_spark.features.families.family import Counted
-from nli_spark.features.mining import recurring_items, recurring_ngrams
-from nli_spark.features.preparing import measures_in, prepare
-from nli_spark.features.sources import BETWEEN_ITEMS, as_measures, sources_of
-from nli_spark.features.table import SHARDS, FeatureTable, ShardedTable
+from nli_spark.errors import plural
+from nli_spark.features.blocks.block import Block, by_source
+from nli_spark.features.encoding import NEEDS_COUNTS
+from nli_spark.features.mining import Recurs
+from nli_spark.features.texts import Texts
+from nli_spark.features.values import Values
 from nli_spark.feedback import progress
-from nli_spark.feedback.journal import Journal
-from nli_spark.language_models.pooling import WIDTH, as_records
-from nli_spark.ngrams.recurrence import Recurrence
 from nli_spark.ngrams.vocabulary import Vocabulary
 from nli_spark.runners.columns import parcel
 from nli_spark.runners.interface import Rows
-from nli_spark.settings.recipe import Block
 from nli_spark.settings.study import Limits
-from nli_spark.text.preparation import Preparation
-from nli_spark.text.streams import Stream, split_tokens
+from nli_spark.text.preparation import AS_WRITTEN, Preparation
 
-NO_FEATURES = "No n-gram of the wanted lengths recurs in the training texts. Add essays, or lower min_df or n_min."
+# A shard is a parcel of some documents' numbers, and their values by source.
+_SHARDS = pa.schema([("shard", pa.binary())])
+_DOC = pa.field("doc", pa.int32())
 
 
 @dataclass(frozen=True)
-class Extracted:
-    corpus: Corpus  # as it was written
-    preparation: Preparation
+class Extraction:
     vocabularies: dict[str, Vocabulary]
-    table: FeatureTable | ShardedTable
-
-    def require_features(self, blocks: Sequence[Block]) -> None:
-        if all(one.family == "ngrams" and not self.table.sizes[one.source][one.n_min - 1 :] for one in blocks):
-            raise InputError(NO_FEATURES)
+    shards: Rows  # not yet computed, on a runner that is lazy
+    entries: int  # in all the values
+    megabytes: float
 
 
 def extract(
-    corpus: Corpus,
-    blocks: Sequence[Block],
-    preparation: Preparation,
-    limits: Limits,
-    pooled: Callable[[], Rows] | None = None,
-) -> Extracted:
-    """The corpus has the annotation that the blocks need, and `pooled` gives the vectors of their language models."""
-    sources = sources_of(blocks)
-    streams = [name for name, source in sources.items() if isinstance(source, Stream)]
-    families = {name: source for name, source in sources.items() if name not in streams}
-    prepared, recurring = prepare(corpus, sources, preparation), {}
-    for name in streams:
-        readers = [block for block in blocks if block.source == name]
-        wanted = min(block.min_df for block in readers), max(block.n_max for block in readers)
-        recurring[name] = recurring_ngrams(corpus, prepared, name, Recurrence(*wanted, limits.copied_ngrams))
-    listed = [name for name, family in families.items() if isinstance(family, Counted)]
-    recurring |= recurring_items(
-        prepared, listed, min((one.min_df for one in blocks if one.source in families), default=1)
-    )
+    corpus: Corpus, blocks: Sequence[Block], preparation: Preparation, limits: Limits, cache: Cache
+) -> Extraction:
+    """The corpus has the annotation that the blocks need."""
+    sources = by_source(blocks)
+    columns = extracted_columns(corpus, [block for block in sources.values() if not block.is_cached], preparation)
+    recurring: dict[str, Recurs] = {}
+    for kind in dict.fromkeys(type(block) for block in blocks):
+        recurring |= kind.vocabularies([block for block in blocks if type(block) is kind], corpus, columns, limits)
+    if any(block.is_cached for block in blocks):
+        cached = with_cached_columns(corpus.documents("text", "conllu"), pa.schema([_DOC]), blocks, preparation, cache)
+        columns = columns.lookup(cached, "doc").in_order("doc", len(corpus.catalog))
 
     progress.detail("Assembling vectors")
-    vocabularies = {name: one.vocabulary for name, one in recurring.items()}
-    counted = {block.source for block in blocks if block.weighting in NEEDS_COUNTS}
-    joined = prepared.lookup(pooled(), "doc").in_order("doc", len(corpus.catalog)) if pooled else prepared
-    shards = joined.map(partial(_shard, vocabularies, streams, counted), SHARDS)
-    del joined
-    dense = WIDTH * len(corpus.catalog) * len({block.source for block in blocks if block.is_language_model})
-    sizes = {name: vocabularies[name].sizes for name in streams}
-    # An entry is a column's number, and a byte or a count.
-    size = dense + sum(one.entries * (8 if name in counted else 5) for name, one in recurring.items())
-    if corpus.runner.shares_matrix(size / 2**20):
-        return Extracted(corpus, preparation, vocabularies, FeatureTable.of_shards(sizes, shards))
-    measures = measures_in(prepared, [name for name in families if name not in listed])
-    columns = {name: len(vocabulary) for name, vocabulary in vocabularies.items()}
-    entries = dense + sum(one.entries for one in recurring.values())
-    return Extracted(corpus, preparation, vocabularies, ShardedTable(sizes, entries, shards.keep(), columns, measures))
+    vocabularies = {source: found.vocabulary for source, found in recurring.items()}
+    size = len(corpus.catalog) * sum(block.bytes_per_text for block in sources.values())
+    entries = size  # a dense entry is one byte
+    for source, found in recurring.items():
+        entries += found.entries
+        # An entry is a column's number, and a count or a byte.
+        size += found.entries * (8 if sources[source].weighting in NEEDS_COUNTS else 5)
+    return Extraction(vocabularies, columns.map(partial(_shard, blocks, vocabularies), _SHARDS), entries, size / 2**20)
 
 
-def check_metadata(catalog: Catalog, blocks: Sequence[Block], journal: Journal) -> None:
-    for name in sorted({block.family for block in blocks} & metadata.FAMILIES.keys()):
-        if not catalog.has(name):
-            raise InputError(f"The recipe uses the {name}, and no document has one. Try --column {name}=NAME.")
-        journal.warn(f"The {name} is a feature here. It can leak the label, and says nothing of an essay's language.")
-    if columns := sorted({name for block in blocks for name in block.columns}):
-        if catalog.has("second_key"):
-            raise InputError(f"A merged pair has two values of the column {listing(columns)}. Leave out the merging.")
-        journal.note(f"Features come from the column {listing(columns)}. See that none gives the L1 away.")
+def extracted_columns(corpus: Corpus, blocks: Sequence[Block], preparation: Preparation = AS_WRITTEN) -> Rows:
+    """`doc`, and a column for each block, whose sources differ."""
+    if [block.source for block in blocks] == ["word"] and preparation == AS_WRITTEN:  # the survey made these
+        return corpus.documents("words").select("doc", word="words")
+    progress.stage(f"Extracting features from {plural(len(corpus.catalog), 'document')}")
+    schema = pa.schema([_DOC, *((block.source, block.column_type) for block in blocks)])
+    inputs = dict.fromkeys([*preparation.inputs, *(name for block in blocks for name in block.inputs)])
+
+    def columns(documents: pa.RecordBatch) -> pa.RecordBatch:
+        texts = Texts(documents, preparation)
+        return pa.record_batch([documents["doc"], *(block.extract(texts) for block in blocks)], schema)
+
+    per_call = min((block.texts_per_call for block in blocks), default=Block.texts_per_call)
+    return corpus.documents(*inputs).in_order("doc", len(corpus.catalog)).map(columns, schema, per_call).keep()
 
 
-def _shard(
-    vocabularies: Mapping[str, Vocabulary], streams: Collection[str], counted: Collection[str], prepared: pa.RecordBatch
-) -> pa.RecordBatch:
-    sources: dict[str, Raw] = {}
-    for name in prepared.schema.names[1:]:
-        if name not in vocabularies:
-            sources[name] = (as_records if prepared[name].type == pa.binary() else as_measures)(prepared[name])
-            continue
-        found = vocabularies[name].find(split_tokens(prepared[name], " " if name in streams else BETWEEN_ITEMS))
-        found.data = found.data if name in counted else np.ones(found.nnz, np.int8)
-        sources[name] = found
-    return pa.RecordBatch.from_arrays([[parcel((prepared["doc"].to_numpy(), sources))]], schema=SHARDS)
+def with_cached_columns(
+    rows: Rows, kept: pa.Schema, blocks: Sequence[Block], preparation: Preparation, cache: Cache
+) -> Rows:
+    """The columns of `kept`, and one for each source that is cached."""
+    schema = pa.schema([*kept, ("hash", pa.string()), ("input", pa.string())])
+
+    def with_input(documents: pa.RecordBatch) -> pa.RecordBatch:
+        texts = preparation(documents)["text"].fill_null("").to_pylist()
+        return pa.record_batch([*documents.select(kept.names).columns, list(map(text_hash, texts)), texts], schema)
+
+    rows = cache.runner.spread(rows.map(with_input, schema)).keep()
+    joined = rows.select(*kept.names, "hash")
+    cached = by_source(block for block in blocks if block.is_cached)
+    for source, block in cached.items():
+        known = block.through_cache(rows.select("hash", text="input"), cache)
+        joined = joined.lookup(known.select("hash", **{source: "value"}), "hash")
+    return joined.select(*kept.names, *cached)
+
+
+def values_of(texts: Texts, blocks: Sequence[Block], vocabularies: Mapping[str, Vocabulary]) -> dict[str, Values]:
+    """By source, for one batch."""
+    values = {}
+    for source, block in by_source(blocks).items():
+        is_filled_in = block.is_cached and source in texts.documents.schema.names
+        column = texts.documents[source] if is_filled_in else block.extract(texts)
+        values[source] = block.values(column, vocabularies.get(source))
+    return values
+
+
+def _shard(blocks: Sequence[Block], vocabularies: Mapping[str, Vocabulary], columns: pa.RecordBatch) -> pa.RecordBatch:
+    values = {name: block.values(columns[name], vocabularies.get(name)) for name, block in by_source(blocks).items()}
+    return pa.record_batch([[parcel((columns["doc"].to_numpy(), values))]], _SHARDS)

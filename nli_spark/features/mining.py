@@ -11,7 +11,6 @@ import pyarrow.compute as pc
 from nli_spark.corpus.catalog import Catalog
 from nli_spark.corpus.loading import Corpus
 from nli_spark.errors import InputError, listing, plural
-from nli_spark.features.sources import BETWEEN_ITEMS
 from nli_spark.feedback import progress
 from nli_spark.ngrams.characters import FREQUENCIES, LONGEST_COUNTED, character_vocabulary, count_characters
 from nli_spark.ngrams.copies import LONG, TooMuchCopiedError, heaviest, long_ngrams_in
@@ -21,6 +20,9 @@ from nli_spark.runners.interface import Rows
 from nli_spark.runners.mined import Mined
 from nli_spark.text.streams import CHARACTER_STREAMS
 
+NO_FEATURES = "No n-gram of the wanted lengths recurs in the training texts. Add essays, or lower min_df or n_min."
+# Items travel joined by this, so none may hold it.
+BETWEEN_ITEMS = "\n"
 CHARACTERS_PER_WORD = 6
 # The larger a batch, the fewer times the same item is counted and sent.
 _DOCUMENTS_AT_ONCE = 2000
@@ -31,8 +33,8 @@ class Recurs(NamedTuple):
     entries: int  # the sum of the document frequencies
 
 
-def recurring_ngrams(corpus: Corpus, prepared: Rows, stream: str, recurrence: Recurrence) -> Recurs:
-    tokens = prepared.select("doc", tokens=stream)
+def recurring_ngrams(corpus: Corpus, extracted: Rows, stream: str, recurrence: Recurrence) -> Recurs:
+    tokens = extracted.select("doc", tokens=stream)
     if stream not in CHARACTER_STREAMS or not recurrence.max_n or recurrence.max_n > LONGEST_COUNTED:
         mined = mine_stream(corpus, tokens, stream, recurrence)
         return Recurs(mined.vocabulary(), mined.entries)
@@ -42,27 +44,26 @@ def recurring_ngrams(corpus: Corpus, prepared: Rows, stream: str, recurrence: Re
     return Recurs(character_vocabulary(found["item"]), pc.sum(found["df"]).as_py() or 0)
 
 
-def recurring_items(prepared: Rows, families: Sequence[str], min_df: int) -> dict[str, Recurs]:
+def recurring_items(extracted: Rows, families: Sequence[str], min_df: int) -> dict[str, Recurs]:
     """Items need no join: one frequency filter finds those of all the families."""
-    if not families:
-        return {}
-    found = prepared.select(*families).map(_count_items, FREQUENCIES, _DOCUMENTS_AT_ONCE).sum_by("item", "df", min_df)
+    found = extracted.select(*families).map(_count_items, FREQUENCIES, _DOCUMENTS_AT_ONCE).sum_by("item", "df", min_df)
     recurring = {}
     for name in families:
-        own = found.filter(pc.starts_with(found["item"], mark := name + BETWEEN_ITEMS)).sort_by("item")
-        items = pc.utf8_slice_codeunits(own["item"], len(mark)).to_pylist()
-        recurring[name] = Recurs(Vocabulary.of_items(items), pc.sum(own["df"]).as_py() or 0)
+        mark = name + BETWEEN_ITEMS
+        of_family = found.filter(pc.starts_with(found["item"], mark)).sort_by("item")
+        items = pc.utf8_slice_codeunits(of_family["item"], len(mark)).to_pylist()
+        recurring[name] = Recurs(Vocabulary.of_items(items), pc.sum(of_family["df"]).as_py() or 0)
     return recurring
 
 
 def mine_stream(corpus: Corpus, tokens: Rows, stream: str, recurrence: Recurrence) -> Mined:
-    catalog, length = corpus.catalog, int(corpus.catalog["length"].sum())
+    catalog = corpus.catalog
+    words = int(catalog["length"].sum())
+    length = words * CHARACTERS_PER_WORD if stream in CHARACTER_STREAMS else words
     try:
         _check_identical_texts(catalog, recurrence)
-        progress.stage(f"Mining {stream} n-grams in {plural(len(catalog), 'document')}, {plural(length, 'word')}")
-        mined = corpus.runner.mine(
-            tokens, length * (CHARACTERS_PER_WORD if stream in CHARACTER_STREAMS else 1), recurrence
-        )
+        progress.stage(f"Mining {stream} n-grams in {plural(len(catalog), 'document')}, {plural(words, 'word')}")
+        mined = corpus.runner.mine(tokens, length, recurrence)
     except TooMuchCopiedError as error:
         raise InputError(
             f"Copied text would yield over {recurrence.copied_limit:,} long n-grams, most of them in "

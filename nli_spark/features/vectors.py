@@ -31,8 +31,8 @@ class Vectors(NamedTuple):
 def spelled_ngrams(mined: Mined, documents: Rows, names: pa.Table) -> Rows:
     """In order of index. `documents` are (doc, tokens), and `names` has a row for each."""
     examples = [(f"example_{name}", pa.string()) for name in names.column_names]
-    numbers = [(name, pa.int32()) for name in ("index", "n", "df", "example_position")]
-    schema = pa.schema([*numbers[:2], ("ngram", pa.string()), numbers[2], *examples, numbers[3]])
+    described = [("index", pa.int32()), ("n", pa.int32()), ("ngram", pa.string()), ("df", pa.int32())]
+    schema = pa.schema([*described, *examples, ("example_position", pa.int32())])
     both = mined.ngrams().select("index", "n", "df", "doc", "position").union(documents)
     return both.map_ranges("doc", len(names), partial(_spelled, names, schema), schema).in_order(
         "index", sum(mined.counts)
@@ -53,29 +53,30 @@ def read_vectors(folder: Location) -> Vectors:
     except (pa.ArrowException, KeyError):
         raise InputError(f"There are no vectors at {folder}. Give a folder that `ngrams` wrote.") from None
     lists = vectors.field("indices")
-    columns, starts = np.array(lists.flatten()), np.array(lists.offsets)
+    columns = np.array(lists.flatten())
     shape = len(table), vectors.field("size")[0].as_py()
-    matrix = sparse.csr_array((np.ones(len(columns)), columns, starts - starts[0]), shape)
+    matrix = sparse.csr_array(
+        (np.ones(len(columns)), columns, np.array(lists.offsets) - lists.offsets[0].as_py()), shape
+    )
     return Vectors(matrix, table["id"].to_pylist(), table["l1"].to_pylist())
 
 
 def _spelled(names: pa.Table, schema: pa.Schema, rows: pa.Table) -> Iterator[pa.RecordBatch]:
     is_document = rows["tokens"].is_valid()
-    documents, ngrams = (
-        rows.filter(is_document).sort_by("doc"),
-        rows.drop_columns("tokens").filter(pc.invert(is_document)),
-    )
+    documents = rows.filter(is_document).sort_by("doc")
+    ngrams = rows.drop_columns("tokens").filter(pc.invert(is_document))
     lists = split_tokens(documents["tokens"].cast(pa.large_string()).combine_chunks())
-    docs, tokens, starts = documents["doc"].to_numpy(), lists.values, lists.offsets.to_numpy()
+    docs = documents["doc"].to_numpy()
     for some in ngrams.combine_chunks().to_batches(_NGRAMS_AT_ONCE):
         doc, position, n = (some[name].to_numpy() for name in ("doc", "position", "n"))
-        spelled = spell(tokens, starts[docs.searchsorted(doc)] + position, n)
+        spelled = spell(lists.values, lists.offsets.to_numpy()[docs.searchsorted(doc)] + position, n)
         examples = [column.combine_chunks() for column in names.take(doc).columns]
         yield pa.RecordBatch.from_arrays([some["index"], n, spelled, some["df"], *examples, position], schema=schema)
 
 
 def _vectors(names: pa.Table, width: int, schema: pa.Schema, rows: pa.Table) -> Iterator[pa.RecordBatch]:
-    docs, postings = np.unique(rows["doc"].to_numpy()), rows.drop_null()
+    docs = np.unique(rows["doc"].to_numpy())
+    postings = rows.drop_null()
     lengths = pc.list_value_length(postings["index"]).to_numpy()
     doc, offset = (np.repeat(postings[name].to_numpy(), lengths) for name in ("doc", "offset"))
     pairs = np.sort(pack(doc, offset + pc.list_flatten(postings["index"]).to_numpy()))

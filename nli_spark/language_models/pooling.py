@@ -37,8 +37,9 @@ def _without_bursts(units: np.ndarray) -> np.ndarray:
 
 
 def pool(tokens: np.ndarray) -> bytes:
-    """The sum of the directions' outer products, sketched, as one POOLED record."""
-    vector, pooled = _sketch(tokens.shape[1]) @ (tokens.T @ tokens).ravel(), np.zeros((), POOLED)
+    """The sum of the directions' outer products, sketched, as a single POOLED record."""
+    vector = _sketch(tokens.shape[1]) @ (tokens.T @ tokens).ravel()
+    pooled = np.zeros((), POOLED)
     pooled["step"] = np.abs(vector).max() / _MOST_STEPS
     pooled["values"] = np.rint(vector / (pooled["step"] or 1))
     return pooled.tobytes()
@@ -60,6 +61,7 @@ def _sketch(size: int) -> sparse.csr_array:
     """Adds the cells of a symmetric matrix's upper half into WIDTH sums. Random signs keep inner products unbiased."""
     row, column = np.triu_indices(size)
     random = np.random.RandomState(0)  # NumPy never changes this generator's numbers
-    places, signs = random.permutation(len(row)) % WIDTH, random.choice([-1, 1], len(row))
+    places = random.permutation(len(row)) % WIDTH
+    signs = random.choice([-1, 1], len(row))
     values = (signs * np.where(row == column, 1, np.sqrt(2))).astype(np.float32)
     return sparse.csr_array((values, (places, row * size + column)), (WIDTH, size * size))

@@ -1,56 +1,95 @@
-"""Reads texts with a pretrained model, which a process loads once."""
+"""From texts to their pooled vectors, with a network that a process loads once."""
 
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from itertools import groupby
+from functools import cache, partial
 from threading import Lock
 
 import numpy as np
 import pyarrow as pa
 from threadpoolctl import threadpool_limits
 
-from nli_spark.language_models.pooling import directions, pool
-from nli_spark.language_models.runtime import Process
-from nli_spark.language_models.weights import Pretrained
+from nli_spark.cache.rounds import Cache, SlowWork
+from nli_spark.errors import InputError, plural
+from nli_spark.language_models import pooling
+from nli_spark.language_models.weights import Pretrained, require_extra
+from nli_spark.runners.interface import Rows, slices_by_size
 
+# Half a minute, or a minute, on one core.
+CHARACTERS_PER_TASK = 120_000
 # Enough to keep every thread busy, and few enough that their states take some tens of megabytes.
 _CHARACTERS_PER_CALL = 40_000
-_limiting = Lock()  # two callers would each put back the other's limit
+_VECTORS = pa.schema([("hash", pa.string()), ("value", pa.binary())])
+_PRECISION = pa.schema([("precision", pa.string())])
+# Two callers would each put back the other's limits on threads.
+_pooling, _reading = Lock(), Lock()
 
 
 class Reader:
-    def __init__(self, model: Pretrained) -> None:
-        folder = model.located().folder
-        assert folder
-        self.process = Process(model.name, folder(), model.layer)
-        self._deviations = self.process.call("reference").std(axis=0) + 1e-6
+    def __init__(self, model: Pretrained, precision: str) -> None:
+        from nli_spark.language_models.network import Network
+
+        folder = model.located().path
+        try:
+            self._network = Network(folder, model.layer, precision)
+            self._deviations = self._network.reference().std(axis=0) + 1e-6
+        except Exception as error:  # the library refuses a model in many ways
+            cause = str(error).strip().partition("\n")[0].rstrip(".") or type(error).__name__
+            raise InputError(f"The language model {model.name} cannot be run: {cause}. Name another.") from None
 
     def tokens(self, texts: list[str]) -> list[tuple[np.ndarray, np.ndarray]]:
         """For each text, its tokens' directions and where each token ends."""
-        return [(directions(states, self._deviations), ends) for states, ends in self.process.call("read", texts)]
+        with _reading:
+            read = self._network.read(texts)
+        return [(pooling.directions(states, self._deviations), ends) for states, ends in read]
 
     def pooled(self, texts: list[str]) -> pa.Array:
-        def pool_some(some: list[str]) -> list[bytes]:
-            return [pool(tokens) for tokens, _ in self.tokens(some)]
+        def pool_some(some: slice) -> list[bytes]:
+            return [pooling.pool(tokens) for tokens, _ in self.tokens(texts[some])]
 
-        calls = zip(np.cumsum(list(map(len, texts))) // _CHARACTERS_PER_CALL, texts, strict=True)
-        batches = [[text for _, text in own] for _, own in groupby(calls, lambda pair: pair[0])]
-        # One batch is pooled here while the network reads the next, on cores that BLAS must leave to it.
-        with _limiting, threadpool_limits(1), ThreadPoolExecutor(2) as threads:
-            return pa.array([one for batch in threads.map(pool_some, batches) for one in batch], pa.binary())
-
-
-_readers: dict[Pretrained, Reader] = {}
-_starting = Lock()
+        # One batch is pooled while the network reads the next, on cores that BLAS must leave to it.
+        with _pooling, threadpool_limits(1, "blas"), ThreadPoolExecutor(2) as threads:
+            batches = threads.map(pool_some, slices_by_size(list(map(len, texts)), _CHARACTERS_PER_CALL))
+            return pa.array([vector for batch in batches for vector in batch], pa.binary())
 
 
-def reader_of(model: Pretrained) -> Reader:
-    with _starting:
-        if model not in _readers or not _readers[model].process.is_alive:
-            _readers[model] = Reader(model)
-        return _readers[model]
+_loaded = cache(Reader)
 
 
-def release_readers() -> None:
-    """Frees the networks' memory, for the fits that follow."""
-    with _starting:
-        _readers.clear()
+def reader_of(model: Pretrained, precision: str | None = None) -> Reader:
+    with _reading:
+        return _loaded(model, precision or _precision_here())
+
+
+def cached_vectors(model: Pretrained, texts: Rows, cache: Cache) -> Rows:
+    """From (hash, text) to (hash, value)."""
+    runner = cache.runner
+    # One worker chooses for all, since the driver may be another kind of machine.
+    question = runner.spread(runner.rows(pa.table({"precision": [""]})))
+    answer = question.map(lambda _: pa.record_batch([[_precision_here()]], _PRECISION), _PRECISION)
+    precision = answer.collect()["precision"][0].as_py()
+
+    def run(some: Rows) -> Rows:
+        # Locally this is one call, whose one copy of the weights serves every core.
+        pool = partial(_pooled, model.shared(runner.share), precision)
+        return some.map_ranges("core", runner.cores, pool, _VECTORS, runner.cores)
+
+    name = f"{model.name.rpartition('/')[2]} layer {model.layer} {precision}"
+    key = [pooling.VERSION, model.sha256, model.layer, precision]
+    work = SlowWork(name, key, run, pa.binary(), CHARACTERS_PER_TASK, f"Reading with {model.name}")
+    known, new = cache.results(work, texts)
+    _loaded.cache_clear()  # frees the network's memory, for the fits that follow
+    cache.journal.note(f"Ran {model} on {plural(new, 'text')}; any others were in the cache.")
+    return known
+
+
+def _precision_here() -> str:
+    require_extra()
+    from nli_spark.language_models.network import quickest_precision
+
+    return quickest_precision()
+
+
+def _pooled(model: Pretrained, precision: str, texts: pa.Table) -> Iterator[pa.RecordBatch]:
+    vectors = reader_of(model, precision).pooled(texts["text"].to_pylist())
+    yield pa.record_batch([texts["hash"].combine_chunks(), vectors], _VECTORS)

@@ -7,21 +7,25 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import lru_cache, partial
+from importlib.metadata import version
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 from nli_spark.errors import InputError
 from nli_spark.feedback import progress
-from nli_spark.language_models.runtime import ensure_torch, require_extra
+from nli_spark.runners.interface import Share
+from nli_spark.settings.study import as_list
 
 ENGLISH, MULTILINGUAL = "FacebookAI/roberta-base", "FacebookAI/xlm-roberta-base"
 # The layers above it turn towards the task that the model was trained on.
 _DEPTH = 0.75
 _CONFIG, _CARD, _WEIGHTS = "config.json", "README.md", "model*.safetensors"
-_FILES = [_CONFIG, _CARD, _WEIGHTS, "model.safetensors.index.json", "tokenizer*", "special_tokens_map.json"]
-_FILES += ["vocab.*", "merges.txt", "*piece*.model"]
+# A tokeniser's own file, or else those of WordPiece, BPE or SentencePiece.
+_VOCABULARIES = ["tokenizer.json", "vocab.*", "*.model", "*.spm"]
+_FILES = [_CONFIG, _CARD, _WEIGHTS, "model.safetensors.index.json", *_VOCABULARIES, "tokenizer*", "merges.txt"]
+_FILES += ["bpe.codes", "special_tokens_map.json", "added_tokens.json"]
 _HUB_NAME = re.compile(r"(\w[\w.-]*/)?\w[\w.-]*(@[\w./-]+)?")
-Share = Callable[[list[Path], str], Callable[[], Path]]  # as `Runner.share`
 
 
 @dataclass(frozen=True)
@@ -36,18 +40,22 @@ class Pretrained:
     def __str__(self) -> str:
         return f"{self.name} (layer {self.layer})"
 
+    @property
+    def path(self) -> Path:
+        assert self.folder
+        return self.folder()
+
     def record(self) -> dict[str, Any]:
         return {"name": self.name, "revision": self.revision, "sha256": self.sha256, "layer": self.layer}
 
     def shared(self, share: Share) -> "Pretrained":
         """For the workers, which get its files from this process and need no network."""
-        folder = self.located().folder
-        assert folder
-        return replace(self, folder=share(_files_in(folder()), f"language-model-{self.sha256[:16]}"))
+        files = {file for pattern in _FILES for file in self.located().path.glob(pattern)}
+        return replace(self, folder=share(sorted(files), f"language-model-{self.sha256[:16]}"))
 
     def located(self, elsewhere: str | None = None) -> "Pretrained":
         """These very weights, under their own name or another."""
-        if self.folder and not elsewhere and _is_whole(self.folder()) and _checksum(self.folder()) == self.sha256:
+        if self.folder and not elsewhere and _has_weights(self.path) and _checksum(self.path) == self.sha256:
             return self
         found = find(elsewhere or (f"{self.name}@{self.revision}" if self.revision else self.name))
         if found.sha256 != self.sha256:
@@ -58,11 +66,24 @@ class Pretrained:
         return replace(self, folder=found.folder)
 
 
+def require_extra() -> None:
+    if not (find_spec("torch") and find_spec("transformers")):
+        raise InputError(
+            "A language model needs the extra `lm`, on every executor too. Install it, in a clone, with: "
+            "pip install '.[lm]'"
+        )
+    if tuple(map(int, version("torch").split(".")[:2])) < (2, 6):  # transformers would say that there is none
+        raise InputError(
+            f"A language model needs PyTorch 2.6, and this is {version('torch')}. Run pip install -U torch."
+        )
+
+
 def find(name: str, layer: int | None = None) -> Pretrained:
     """`name` is a folder, or else a name on the hub, with any revision after an @."""
     require_extra()
     revision = None
-    if (folder := Path(name).expanduser().absolute()).is_dir():
+    folder = Path(name).expanduser().absolute()
+    if folder.is_dir():
         name = str(folder)
     elif _HUB_NAME.fullmatch(name):
         name, _, wanted = name.partition("@")
@@ -70,7 +91,7 @@ def find(name: str, layer: int | None = None) -> Pretrained:
         revision = folder.name
     else:
         raise InputError(f"There is no folder at {name}. Give the language model's folder with --language-model.")
-    if not _is_whole(folder):
+    if not _has_weights(folder):
         raise InputError(
             f"The language model {name} has no {_CONFIG} or no weights as safetensors. Other formats can run code, "
             "and are not loaded. Name another."
@@ -78,36 +99,32 @@ def find(name: str, layer: int | None = None) -> Pretrained:
     depth = _depth(name, folder)
     if (layer or 1) > depth:
         raise InputError(f"The language model {name} has {depth} layers, so it has no layer {layer}. Name a lower one.")
-    ensure_torch()
     return Pretrained(name, revision, _checksum(folder), layer or max(1, round(_DEPTH * depth)), partial(Path, folder))
-
-
-def _files_in(folder: Path) -> list[Path]:
-    return sorted({file for pattern in _FILES for file in folder.glob(pattern)})
 
 
 def languages(model: Pretrained) -> list[str]:
     """As its model card lists them, if it has one."""
     from huggingface_hub import metadata_load
 
-    assert model.folder
     listed = {ENGLISH: "en", MULTILINGUAL: "multilingual"}.get(model.name)
     with suppress(Exception):  # a card is free text
-        listed = listed or (metadata_load(model.folder() / _CARD) or {}).get("language")
-    return list(map(str, listed)) if isinstance(listed, list) else [str(listed)] * bool(listed)
+        listed = listed or (metadata_load(model.path / _CARD) or {}).get("language")
+    return [str(language) for language in as_list(listed) if language]
 
 
 def _from_hub(name: str, revision: str | None) -> Path:
     """A cached copy comes first, so that a rerun needs no network and meets the same weights."""
     from huggingface_hub import snapshot_download
 
-    download = partial(snapshot_download, name, revision=revision, allow_patterns=_FILES)
     with suppress(OSError):
-        if _is_whole(folder := Path(download(local_files_only=True))):
+        folder = Path(snapshot_download(name, revision=revision, allow_patterns=_FILES, local_files_only=True))
+        if _has_weights(folder) and _has_tokeniser(folder):
             return folder
+        if _has_weights(folder):  # another program fetched no more than it needed
+            revision = folder.name
     progress.announce(f"Fetching {name} from the Hugging Face hub")
     try:
-        return Path(download())
+        return Path(snapshot_download(name, revision=revision, allow_patterns=_FILES))
     except Exception as error:  # those of the hub and of its HTTP client share no base class
         raise InputError(
             f"The language model {name} is no folder, is not cached, and cannot be fetched ({type(error).__name__}). "
@@ -116,8 +133,12 @@ def _from_hub(name: str, revision: str | None) -> Path:
         ) from None
 
 
-def _is_whole(folder: Path) -> bool:
+def _has_weights(folder: Path) -> bool:
     return (folder / _CONFIG).is_file() and any(folder.glob(_WEIGHTS))
+
+
+def _has_tokeniser(folder: Path) -> bool:
+    return any(any(folder.glob(pattern)) for pattern in _VOCABULARIES)
 
 
 def _depth(name: str, folder: Path) -> int:

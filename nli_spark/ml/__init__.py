@@ -42,9 +42,8 @@ class _Shared(HasLabelCol, HasPredictionCol, HasProbabilityCol, HasRawPrediction
 
     def setParams(self, **params: Any) -> Any:
         if unknown := [name for name in params if not self.hasParam(name)]:
-            raise InputError(
-                f"There is no parameter {listing(unknown)}. There are {listing((one.name for one in self.params), 20)}."
-            )
+            known = listing((param.name for param in self.params), 20)
+            raise InputError(f"There is no parameter {listing(unknown)}. There are {known}.")
         return self._set(**params)
 
 
@@ -56,14 +55,15 @@ class NativeLanguageEstimator(_Shared, ml.Estimator, DefaultParamsReadable, Defa
 
     def _fit(self, dataset: DataFrame) -> NativeLanguageModel:
         named = {"text": self.textCol, "l1": self.labelCol, "author": self.authorCol}
-        columns = {field: name for field, param in named.items() if (name := self.getOrDefault(param))}
+        columns = {field: self.getOrDefault(param) for field, param in named.items() if self.getOrDefault(param)}
         if absent := [name for name in columns.values() if name not in dataset.columns]:
             raise InputError(f"The DataFrame has no column {listing(absent)}. It has {listing(dataset.columns, 12)}.")
         is_indexed = isinstance(dataset.schema[columns["l1"]].dataType, NumericType)
         settings = {f"read.columns.{field}": name for field, name in columns.items()} | self.getOrDefault(self.settings)
         documents = dataset if "id" in dataset.columns else _with_ids(dataset, list(columns.values()))
         model = api.train(dataset.sparkSession, documents, recipe=self.getOrDefault(self.recipe), settings=settings)
-        if is_indexed and (others := [label for label in model.labels if not label.isdecimal()]):
+        others = [label for label in model.labels if not label.isdecimal()]
+        if is_indexed and others:
             raise InputError(f"Numeric labels must be 0, 1, 2 and so on, not {listing(others)}. Use a StringIndexer.")
         return self._copyValues(NativeLanguageModel(model)).setParams(indexedLabels=is_indexed)
 

@@ -9,6 +9,7 @@ from pyspark.ml.util import DefaultParamsReader, DefaultParamsWriter
 
 from nli_spark.api import load_model
 from nli_spark.errors import InputError
+from nli_spark.features.blocks.own import OwnBlock
 from nli_spark.models.model_files import MARKER, write_model
 from nli_spark.runners.spark.versions import from_arrow, to_arrow
 from nli_spark.storage.locations import LocalLocation, as_pattern
@@ -21,10 +22,11 @@ _BYTES_PER_ROW = 2**20
 class ModelWriter(DefaultParamsWriter):
     def saveImpl(self, path: str) -> None:
         stage: Any = self.instance
-        if any(block.own for block in stage.model.recipe.features.values()):
+        if any(block.own for block in stage.model.recipe.blocks_of(OwnBlock).values()):
             raise InputError("A stage cannot store a Python function. Save the model with nli_spark.train(out=...).")
         with TemporaryDirectory() as name:
-            with publish_folder(folder := LocalLocation(Path(name)), MARKER, overwrite=False) as draft:
+            folder = LocalLocation(Path(name))
+            with publish_folder(folder, MARKER, overwrite=False) as draft:
                 write_model(stage.model, draft)
             files = {file: (folder / file).read_bytes() for file in folder.files()}
         rows = [
@@ -43,9 +45,11 @@ class ModelReader(DefaultParamsReader):
         rows = to_arrow(self.sparkSession.read.parquet(as_pattern(f"{path}/{_FILES}"))).sort_by("start").to_pylist()
         with TemporaryDirectory() as folder:
             for row in rows:
-                if (name := PurePosixPath(row["file"])).is_absolute() or ".." in name.parts:
+                name = PurePosixPath(row["file"])
+                if name.is_absolute() or ".." in name.parts:
                     raise InputError(f"The stage at {path} is damaged: it names the file {name}. Save it again.")
-                (file := Path(folder, name)).parent.mkdir(parents=True, exist_ok=True)
+                file = Path(folder, name)
+                file.parent.mkdir(parents=True, exist_ok=True)
                 with file.open("ab") as output:
                     output.write(row["data"])
             stage.model = load_model(folder)

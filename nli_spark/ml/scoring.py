@@ -1,25 +1,32 @@
-"""Scores one column of a DataFrame, and leaves the others in the JVM."""
+"""Scores the columns of a DataFrame that a model reads, and leaves the others in the JVM."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 import pandas as pd
-from pyspark.ml.functions import array_to_vector
-from pyspark.sql import DataFrame
+from pyspark.ml.functions import array_to_vector, vector_to_array
+from pyspark.ml.linalg import VectorUDT
+from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
-from nli_spark.commands.lazy_predict import text_scorer
-from nli_spark.commands.run import open_run
+from nli_spark.commands import predict
+from nli_spark.commands.run import Handed, open_run
+from nli_spark.corpus.columns import Columns
+from nli_spark.corpus.files import ReadOptions, reading
 from nli_spark.errors import InputError, listing
+from nli_spark.features.blocks.own import OwnBlock
 from nli_spark.models.model import Model
-from nli_spark.runners.interface import DOCUMENTS_PER_CALL
+from nli_spark.models.predictor import Predictor
 from nli_spark.runners.spark.cluster import prepare_executors, with_our_python
 from nli_spark.runners.spark.shipped_files import ship
+from nli_spark.settings.loading import nest
+from nli_spark.settings.study import FieldName
 
 # The estimator's settings that bear on scoring. Its filters chose training rows, and a stage must answer every row.
-_FOR_SCORING = ("prior", "min_confidence", "limits", "read.markup", "read.remove", "language_model")
+_FOR_SCORING = ("prior", "min_confidence", "limits", "read", "language_model")
 _ANSWER = "_nli_spark_answer"
 
 
@@ -28,25 +35,31 @@ def with_answers(
 ) -> DataFrame:
     """`outputs` name the answer, the vector and the flags. With numbers for labels, no answer is NaN."""
     _check(dataset, text, outputs, model)
-    spark, labels = dataset.sparkSession, model.labels
-    places = list(map(int, labels)) if is_indexed else list(range(len(labels)))
-    absent = 0 if model.recipe.gives_probabilities else -np.inf
-    with open_run("predict", {key: settings[key] for key in settings if key.startswith(_FOR_SCORING)}) as run:
+    spark = dataset.sparkSession
+    tree = nest(settings)
+    overrides = {key: tree[key] for key in _FOR_SCORING if key in tree} | {"read.columns.text": text}
+    with open_run(predict.JOB, overrides, handed=Handed(model=model)) as run:
         prepare_executors(spark, run.journal)
-        score = text_scorer(run, model.located(run.study.language_model).shared(partial(ship, spark)))
+        predictor = Predictor(run.model.shared(partial(ship, spark)))
+        options = run.read_options()
+    inputs = _inputs(dataset, options, model)
+    options = replace(options, file=options.file.model_copy(update={"columns": {}}))
+    places = list(map(int, model.labels)) if is_indexed else list(range(len(model.labels)))
+    absent = 0 if model.recipe.gives_probabilities else -np.inf
+    names = list(inputs)
 
-    def answer(texts: pd.Series) -> pd.DataFrame:
-        rows: list[tuple] = []
-        for start in range(0, len(texts), DOCUMENTS_PER_CALL):
-            scored = score([one if isinstance(one, str) else None for one in texts[start : start + DOCUMENTS_PER_CALL]])
-            vectors = np.full((len(scored.answers), max(places) + 1), absent, float)
-            vectors[:, places] = scored.scores
-            rows += zip(scored.answers, vectors.tolist(), map(" ".join, scored.flags), strict=True)
-        return pd.DataFrame(rows, columns=["label", "vector", "flags"])
+    def answer(*columns: pd.Series) -> pd.DataFrame:
+        scored = predictor.answer_table(
+            pd.DataFrame(dict(zip(names, columns, strict=True))), options, is_piecemeal=True
+        )
+        vectors = np.full((len(scored.answers), max(places) + 1), absent, float)
+        vectors[:, places] = scored.scores
+        flags = list(map(" ".join, scored.flags))
+        return pd.DataFrame({"label": scored.answers, "vector": vectors.tolist(), "flags": flags}, dtype=object)
 
     with with_our_python(spark):
         udf = F.pandas_udf(answer, "label string, vector array<double>, flags string")  # type: ignore[call-overload]
-        answered = dataset.withColumn(_ANSWER, udf(F.col(f"`{text}`").cast("string")))
+        answered = dataset.withColumn(_ANSWER, udf(*inputs.values()))
     label, vector, flags = (F.col(_ANSWER)[name] for name in ("label", "vector", "flags"))
     nan = F.lit(float("nan"))  # pandas hands NaN over as null
     values = [
@@ -54,9 +67,24 @@ def with_answers(
         array_to_vector(F.array(*(F.coalesce(vector[place], nan) for place in range(max(places) + 1)))),
         flags,
     ]
-    return answered.withColumns({name: value for name, value in zip(outputs, values, strict=True) if name}).drop(
-        _ANSWER
-    )
+    added = {name: value for name, value in zip(outputs, values, strict=True) if name}
+    return answered.withColumns(added).drop(_ANSWER)
+
+
+def _inputs(dataset: DataFrame, options: ReadOptions, model: Model) -> dict[str, Column]:
+    """The columns that the model reads, by the names that it knows them under."""
+    fields = ["text", *(name for block in model.recipe.blocks for name in block.needed_fields)]
+    if any(block.own for block in model.recipe.blocks_of(OwnBlock).values()):  # a function may read any of these
+        fields += ["id", "level", "prompt"]
+    chosen = {name: options.file.columns.get(name) if name in fields else "" for name in get_args(FieldName)}
+    with reading("the DataFrame"):
+        columns = Columns({name: column for name, column in chosen.items() if column is not None}, [], options.kept)
+        resolved = columns.resolve(dataset.columns)
+    inputs = {}
+    for name, column in (resolved.extras | resolved.fields).items():
+        is_vector = isinstance(dataset.schema[column].dataType, VectorUDT)
+        inputs[name] = vector_to_array(dataset[f"`{column}`"]) if is_vector else dataset[f"`{column}`"]
+    return inputs | {"text": inputs["text"].cast("string")}
 
 
 def _check(dataset: DataFrame, text: str, outputs: list[str], model: Model) -> None:
@@ -64,9 +92,5 @@ def _check(dataset: DataFrame, text: str, outputs: list[str], model: Model) -> N
         raise InputError(f"The DataFrame has no column {text!r}. Set textCol to one of {listing(dataset.columns, 12)}.")
     if taken := [name for name in outputs if name.lower() in map(str.lower, dataset.columns)]:
         raise InputError(f"The DataFrame has a column {listing(taken)} already. Drop it, or name another output.")
-    if columns := model.recipe.columns:
-        raise InputError(
-            f"This stage reads texts alone, and the model needs {listing(columns)}. Use nli_spark.predict."
-        )
     if model.annotator and model.annotator.kind != "spacy":
         raise InputError(f"This stage cannot annotate with {model.annotator}. Use nli_spark.predict.")

@@ -42,23 +42,26 @@ def learn_calibration(held_out: np.ndarray, targets: np.ndarray) -> Calibration:
     """
     from scipy.optimize import minimize
 
-    sizes, is_held = np.bincount(targets), ~np.isnan(held_out[:, 0])
-    shares, held_out, targets = np.log(sizes / len(targets)), held_out[is_held], targets[is_held]
+    sizes = np.bincount(targets)
+    log_shares = np.log(sizes / len(targets))
+    is_held = ~np.isnan(held_out[:, 0])
+    held_out, targets = held_out[is_held], targets[is_held]
     # Each class weighs what it does among all the rows, however many of its own were held out.
     weights = sizes[targets] / np.bincount(targets)[targets] * is_held.mean()
     spread = float((held_out - held_out.mean(axis=0)).std()) or 1.0
-    scores, truth = (held_out - held_out.mean(axis=0)) / spread, np.eye(held_out.shape[1])[targets]
+    scores = (held_out - held_out.mean(axis=0)) / spread
+    truth = np.eye(held_out.shape[1])[targets]
 
     def loss(values: np.ndarray) -> tuple[float, np.ndarray]:
         scale = np.exp(values[0])
-        probabilities = softmax(scale * scores + shares + values[1:])
+        probabilities = softmax(scale * scores + log_shares + values[1:])
         errors = (probabilities - truth) * weights[:, None]
         value = -(weights * np.log((probabilities * truth).sum(axis=1) + 1e-300)).sum() + values @ values / 2
         return value, np.append(scale * (errors * scores).sum(), errors.sum(axis=0)) + values
 
-    best = minimize(loss, np.zeros(1 + len(shares)), jac=True, method="L-BFGS-B").x
+    best = minimize(loss, np.zeros(1 + len(sizes)), jac=True, method="L-BFGS-B").x
     scale = float(np.exp(best[0])) / spread
-    return Calibration(scale, shares + best[1:] - scale * held_out.mean(axis=0))
+    return Calibration(scale, log_shares + best[1:] - scale * held_out.mean(axis=0))
 
 
 def prior_shift(prior: Prior, shares: np.ndarray, labels: Sequence[str]) -> np.ndarray:

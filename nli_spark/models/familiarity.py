@@ -39,17 +39,18 @@ class Wording:
         self, words: pa.ListArray, counts: sparse.csr_array, is_known: np.ndarray, rates: np.ndarray
     ) -> np.ndarray:
         """Texts × the signs of _TAILS. A text of under two words has NaN."""
-        lengths, entries = words.value_lengths().to_numpy().astype(float), counts.tocoo()
+        lengths = words.value_lengths().to_numpy().astype(float)
+        entries = counts.tocoo()
         is_known_pair = is_known[entries.col] & (entries.col >= self.vocabulary.sizes[0])
         letters = np.bincount(words.value_parent_indices(), pc.utf8_length(words.flatten()), len(words))
-        used, n = counts[:, self.common].toarray().astype(float), lengths[:, None]
+        used = counts[:, self.common].toarray().astype(float)
+        n = lengths[:, None]
         with np.errstate(invalid="ignore", divide="ignore"):
             pairs = np.bincount(entries.row, entries.data * is_known_pair, len(words)) / (lengths - 1)
             # An unbiased estimate of the squared difference in rate, so that it does not grow as texts get shorter.
             squares = used * (used - 1) / (n * (n - 1)) - 2 * rates * used / n + rates**2
-            return np.where(
-                n > 1, np.column_stack([pairs, (squares / self.variances).mean(axis=1), letters / lengths]), np.nan
-            )
+            signs = np.column_stack([pairs, (squares / self.variances).mean(axis=1), letters / lengths])
+        return np.where(n > 1, signs, np.nan)
 
 
 @dataclass(frozen=True)
@@ -63,7 +64,8 @@ class Familiarity:
     bounds: np.ndarray  # signs × (least, most), in standard deviations
 
     def is_unfamiliar(self, words: pa.ListArray) -> np.ndarray:
-        wording, lengths = self.wording, words.value_lengths().to_numpy()
+        wording = self.wording
+        lengths = words.value_lengths().to_numpy()
         signs = wording.signs(words, wording.vocabulary.find(words), wording.is_known, wording.rates)
         scores = _standard(signs - self.centres, self.noise, np.maximum(lengths, self.shortest))
         is_outside = ((scores < self.bounds[:, 0]) | (scores > self.bounds[:, 1])).any(axis=1)
@@ -73,13 +75,18 @@ class Familiarity:
 def learn_familiarity(joined_words: pa.Array, groups: np.ndarray) -> Familiarity | None:
     """Each text is measured against the other authors' texts alone, as a new text will be."""
     is_measured = pc.match_substring(joined_words, " ").to_numpy(zero_copy_only=False)
-    joined_words, author = joined_words.filter(is_measured), np.unique(groups[is_measured], return_inverse=True)[1]
-    if len(author) < FEWEST_TEXTS or len((vocabulary := _words_and_pairs(joined_words)).sizes) < 2:
+    joined_words = joined_words.filter(is_measured)
+    author = np.unique(groups[is_measured], return_inverse=True)[1]
+    if len(author) < FEWEST_TEXTS:
+        return None
+    vocabulary = _words_and_pairs(joined_words)
+    if len(vocabulary.sizes) < 2:
         return None
     if author.max() < _FEWEST_AUTHORS:
         author = np.arange(len(author))
     words = split_tokens(joined_words)
-    counts, lengths = vocabulary.find(words), words.value_lengths().to_numpy()
+    counts = vocabulary.find(words)
+    lengths = words.value_lengths().to_numpy()
     by_author = sparse.csr_array((np.ones(len(author), np.int32), (author, np.arange(len(author))))) @ counts
     authors = np.bincount(by_author.indices, minlength=len(vocabulary))
     common = np.argsort(-authors[: vocabulary.sizes[0]], kind="stable")[:_COMMON_WORDS]
@@ -87,9 +94,8 @@ def learn_familiarity(joined_words: pa.Array, groups: np.ndarray) -> Familiarity
     rates = used.sum(axis=0) / lengths.sum()
     variances = lengths @ (used / lengths[:, None] - rates) ** 2 / lengths.sum() + 1e-12
     wording = Wording(vocabulary, authors >= _FEWEST_AUTHORS, common, rates, variances)
-    others = (used.sum(axis=0) - by_author[:, common].toarray()) / (lengths.sum() - np.bincount(author, lengths))[
-        :, None
-    ]
+    words_of_others = lengths.sum() - np.bincount(author, lengths)
+    others = (used.sum(axis=0) - by_author[:, common].toarray()) / words_of_others[:, None]
     return _held_out_range(wording, wording.signs(words, counts, authors > _FEWEST_AUTHORS, others[author]), lengths)
 
 
@@ -97,7 +103,8 @@ def _held_out_range(wording: Wording, signs: np.ndarray, lengths: np.ndarray) ->
     from scipy.optimize import nnls
 
     shortest = float(np.quantile(lengths, _SHORTEST_SHARE, method="lower"))
-    lengths, centres = np.maximum(lengths, shortest), np.average(signs, axis=0, weights=lengths)
+    centres = np.average(signs, axis=0, weights=lengths)
+    lengths = np.maximum(lengths, shortest)
     # Long texts weigh more in the fit, as they say most about what varies however long a text is.
     terms = np.column_stack([lengths, np.ones(len(lengths))])
     noise = np.array([nnls(terms, lengths * gaps**2)[0] for gaps in (signs - centres).T]).T
@@ -105,7 +112,7 @@ def _held_out_range(wording: Wording, signs: np.ndarray, lengths: np.ndarray) ->
     usual = noise[0] + noise[1] / np.quantile(lengths, 0.9)
     noise[0] = np.maximum(noise[0], usual / 2) + 1e-12
     scores = _standard(signs - centres, noise, lengths)
-    bounds = [_bounds(own, *tails) for own, tails in zip(scores.T, _TAILS.values(), strict=True)]
+    bounds = [_bounds(of_sign, below, above) for of_sign, (below, above) in zip(scores.T, _TAILS.values(), strict=True)]
     return Familiarity(wording, shortest, centres, noise, np.array(bounds))
 
 
@@ -122,6 +129,5 @@ def _standard(gaps: np.ndarray, noise: np.ndarray, lengths: np.ndarray) -> np.nd
 def _bounds(scores: np.ndarray, below: float, above: float) -> tuple[float, float]:
     """The quantiles, or those of a normal distribution where they are wider, as they are among few texts."""
     least, most = scores.mean() + (scores.std() + 1e-6) * ndtri([below, 1 - above])
-    return min(least, np.quantile(scores, below, method="lower")), max(
-        most, np.quantile(scores, 1 - above, method="higher")
-    )
+    least = min(least, np.quantile(scores, below, method="lower"))
+    return least, max(most, np.quantile(scores, 1 - above, method="higher"))

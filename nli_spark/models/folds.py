@@ -9,11 +9,12 @@ def deal(targets: np.ndarray, groups: np.ndarray, count: int, seed: int) -> list
     """The rows of each fold. Groups go, largest first, to the fold that has least of their class."""
     _, first, group, sizes = np.unique(groups, return_index=True, return_inverse=True, return_counts=True)
     shuffled = np.random.RandomState(seed).permutation(len(sizes))
-    held, fold_of = np.zeros((targets.max() + 1, count)), np.zeros(len(sizes), int)
-    for one in shuffled[np.argsort(-sizes[shuffled], kind="stable")]:
-        own = held[targets[first[one]]]
-        fold_of[one] = np.argmin(own + held.sum(axis=0) / (1 + len(targets)))
-        own[fold_of[one]] += sizes[one]
+    held = np.zeros((targets.max() + 1, count))  # classes × folds
+    fold_of = np.zeros(len(sizes), int)
+    for dealt in shuffled[np.argsort(-sizes[shuffled], kind="stable")]:
+        target = targets[first[dealt]]
+        fold_of[dealt] = np.argmin(held[target] + held.sum(axis=0) / (1 + len(targets)))
+        held[target, fold_of[dealt]] += sizes[dealt]
     folds = [np.flatnonzero(fold_of[group] == number) for number in np.unique(fold_of)]
     # Where one author wrote everything, single texts are the only thing to hold out.
     return folds if len(folds) > 1 else deal(targets, np.arange(len(targets)), count, seed)

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from nli_spark.features.encoding import Scaled
+from nli_spark.features.matrix import Matrix
+from nli_spark.features.values import Measures
 from nli_spark.models.calibration import Calibration, softmax
 from nli_spark.models.scorers import Scorer
 
@@ -38,8 +40,8 @@ class Stack:
     calibration: Calibration
 
     def scores(self, components: Sequence[np.ndarray]) -> np.ndarray:
-        features = self.scaling.encode(side_by_side(self.calibrations, components))
-        return self.calibration.logits(self.stacker.scores(features))
+        matrix = Matrix([self.scaling.encode(Measures(side_by_side(self.calibrations, components)))])
+        return self.calibration.logits(self.stacker.scores(matrix))
 
 
 Head = Single | Vote | Stack

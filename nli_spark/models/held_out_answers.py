@@ -23,7 +23,8 @@ class HeldOutAnswers:
         rows = np.flatnonzero(~np.isnan(logits[:, 0]))
         authors = np.unique(groups[rows] * logits.shape[1] + targets[rows], return_inverse=True)[1]
         drawn = np.argsort(np.random.RandomState(0).permutation(len(rows))[authors], kind="stable")[:MOST_TEXTS]
-        rows, authors = rows[drawn], np.unique(authors[drawn], return_inverse=True)[1]
+        rows = rows[drawn]
+        authors = np.unique(authors[drawn], return_inverse=True)[1]
         return HeldOutAnswers(logits[rows].astype(np.float32), targets[rows].astype(np.int32), authors.astype(np.int32))
 
     def floor(self, coverage: float, shift: np.ndarray) -> float:

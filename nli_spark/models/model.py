@@ -1,4 +1,4 @@
-"""A trained model, and the one routine by which it scores documents."""
+"""A trained model, and how it scores a batch that predictor.py has prepared."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
@@ -9,24 +9,26 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from nli_spark.annotation.in_process import annotate_batch
+from nli_spark.corpus.files import Cleaning, ReadOptions
 from nli_spark.corpus.in_memory import as_texts
-from nli_spark.corpus.schema import DOCUMENTS
 from nli_spark.errors import InputError
-from nli_spark.features.encoding import Raw
-from nli_spark.features.sources import Texts, preparation_for, raw_features
-from nli_spark.language_models.weights import Pretrained, Share
+from nli_spark.features.blocks.language_model import LanguageModelBlock
+from nli_spark.features.extraction import values_of
+from nli_spark.features.texts import Texts
+from nli_spark.features.values import Values
 from nli_spark.models.calibration import prior_shares, prior_shift, softmax
 from nli_spark.models.familiarity import Familiarity
 from nli_spark.models.fits import Classifier
 from nli_spark.models.heads import Head
 from nli_spark.models.held_out_answers import HeldOutAnswers, candidates
+from nli_spark.models.recipe import Recipe
 from nli_spark.ngrams.vocabulary import Vocabulary
-from nli_spark.settings.loading import validated_decision
-from nli_spark.settings.recipe import Recipe
+from nli_spark.runners.interface import Share
+from nli_spark.settings.loading import validate
 from nli_spark.settings.study import Decision, Prior
 from nli_spark.text.annotator import Annotator
 from nli_spark.text.preparation import Preparation
+from nli_spark.text.streams import split_tokens
 from nli_spark.text.typing_habits import is_oddly_typed
 
 FEWEST_WORDS = 30
@@ -68,7 +70,7 @@ class Scored(NamedTuple):
 class Parameters:
     """All that training finds."""
 
-    vocabularies: dict[str, Vocabulary]  # by stream or family
+    vocabularies: dict[str, Vocabulary]  # by source
     classifiers: list[Classifier]
     head: Head
     shares: np.ndarray  # of each label among the training texts
@@ -80,8 +82,8 @@ class Parameters:
         streams = (self.vocabularies[name] for name in ("word", "token") if name in self.vocabularies)
         return {token.lower() for vocabulary in streams for token in vocabulary.tokens}
 
-    def scores(self, sources: Mapping[str, Raw]) -> np.ndarray:
-        return self.head.scores([classifier.scores(sources) for classifier in self.classifiers])
+    def scores(self, by_source: Mapping[str, Values]) -> np.ndarray:
+        return self.head.scores([classifier.scores(by_source) for classifier in self.classifiers])
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,29 +95,33 @@ class Model:
     learned: Parameters = field(repr=False)
     record: dict[str, Any] = field(repr=False)
     annotator: Annotator | None = field(default=None, repr=False)
-    language_models: dict[str, Pretrained] = field(default_factory=dict, repr=False)  # by source
     decision: Decision = field(default_factory=Decision, repr=False)
 
     def predict(
         self, texts: Iterable[str | None], *, prior: Prior | None = None, min_confidence: float = 0
     ) -> list[Prediction]:
         """Score texts in this process, with no JVM. The highest score gives the label."""
-        documents = pa.RecordBatch.from_pylist([{"text": text} for text in as_texts(texts)], DOCUMENTS)
-        model = self.deciding(validated_decision({"prior": prior, "min_confidence": min_confidence}))
-        scored = model.score(
-            annotate_batch(self.annotator, self.preparation, documents) if self.annotator else documents
-        )
-        return [
-            Prediction(label, {self.labels[one]: float(row[one]) for one in ranked(row) if length}, flags)
-            for row, length, label, flags in zip(
-                scored.scores, scored.lengths, scored.answers, scored.flags, strict=True
-            )
-        ]
+        from nli_spark.models.predictor import Predictor  # which needs this class
+
+        decision = validate(Decision, {"prior": prior, "min_confidence": min_confidence}, "the options")
+        table = pa.table({"text": pa.array(as_texts(texts), pa.large_string())})
+        scored = Predictor(self.deciding(decision)).answer_table(table, ReadOptions())
+        predictions = []
+        for label, scores, flags in zip(scored.answers, scored.scores, scored.flags, strict=True):
+            places = [] if np.isnan(scores).all() else list(ranked(scores))  # an empty text has no scores
+            by_label = {self.labels[place]: float(scores[place]) for place in places}
+            predictions.append(Prediction(label, by_label, flags))
+        return predictions
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if isinstance(state["recipe"], dict):  # see settings/recipe.py
+            state["recipe"] = Recipe.stored(state["recipe"], state["record"])
+        self.__dict__.update(state)
 
     def deciding(self, decision: Decision) -> "Model":
         """The same model, with this prior, least confidence and coverage."""
-        if decision.options:
-            self.recipe.require_probabilities(decision.options[0])
+        for key in decision.asked:
+            self.recipe.require_probabilities(key)
         if decision.coverage and not self.learned.held_out:
             raise InputError(NO_HELD_OUT_ANSWERS)
         recipe = self.recipe.model_copy(update={"prior": decision.prior or self.recipe.prior})
@@ -124,33 +130,45 @@ class Model:
 
     def located(self, elsewhere: str | None = None) -> "Model":
         """With the weights of its language models found and checked. `elsewhere` has those of the first."""
-        first = self.recipe.first_language_model
-        moved = first and self.language_models[first.source].sha256
-        found = {
-            source: one.located(elsewhere if one.sha256 == moved else None)
-            for source, one in self.language_models.items()
-        }
-        return replace(self, language_models=found) if found else self
+        blocks = self.recipe.blocks_of(LanguageModelBlock)
+        first_checksum = next((block.pretrained.sha256 for block in blocks.values()), None)
+        for name, block in blocks.items():
+            folder = elsewhere if block.pretrained.sha256 == first_checksum else None
+            blocks[name] = block.using(block.pretrained.located(folder))
+        return replace(self, recipe=self.recipe.replacing(blocks))
 
     def shared(self, share: Share) -> "Model":
-        """For workers that are to run its language models themselves."""
-        return replace(self, language_models={name: one.shared(share) for name, one in self.language_models.items()})
+        """For workers that are to do without the cache."""
+        return replace(self, recipe=self.recipe.with_blocks(lambda block: block.shared(share)))
+
+    @property
+    def cleaning(self) -> Cleaning:
+        return Cleaning.recorded_in(self.record)
 
     @property
     def preparation(self) -> Preparation:
-        return preparation_for(self.recipe)
+        return self.recipe.preparation()
+
+    def can_read(self, stored: Annotator | None) -> bool:
+        """Whether annotation that a corpus comes with is what the model learned from."""
+        if not (stored and self.annotator):
+            return False
+        # Before format 3, a model of an annotated corpus did not note whether that had been parsed.
+        is_unsure = "cleaning" not in self.record and self.record["data"]["sources"][0]["format"] == "annotated"
+        return stored.covers(self.annotator) if is_unsure else stored.serves(self.annotator)
 
     @property
     def prior_shift(self) -> np.ndarray:
         return prior_shift(self.recipe.prior, self.learned.shares, self.labels)
 
-    def features(self, texts: Texts) -> dict[str, Raw]:
-        pooled = {source: texts.pooled(source, one) for source, one in self.language_models.items()}
-        return raw_features(self.recipe.features.values(), self.learned.vocabularies, texts) | pooled
+    def values_of(self, texts: Texts) -> dict[str, Values]:
+        return values_of(texts, self.recipe.blocks, self.learned.vocabularies)
 
     def score(self, documents: pa.RecordBatch) -> Scored:
-        texts, familiarity = Texts(documents, self.preparation), self.learned.familiarity
-        words, scores = texts.words, self.learned.scores(self.features(texts))
+        texts = Texts(documents, self.preparation)
+        words = split_tokens(texts.joined_words)
+        familiarity = self.learned.familiarity
+        scores = self.learned.scores(self.values_of(texts))
         if self.recipe.gives_probabilities:
             scores = softmax(scores + self.prior_shift)
         lengths = words.value_lengths().to_numpy().astype(np.int64)
@@ -171,21 +189,23 @@ class Model:
         self, scores: np.ndarray, lengths: np.ndarray, raised: dict[str, np.ndarray], held_out: HeldOutAnswers | None
     ) -> Scored:
         unsure = (scores.max(axis=1) < self.decision.min_confidence) & self.recipe.gives_probabilities
-        is_judged, sets = self.can_judge(lengths, raised), None
+        is_judged = self.can_judge(lengths, raised)
         pairs = zip(scores.argmax(axis=1), is_judged & ~unsure, strict=True)
-        answers = [self.labels[one] if is_answered else None for one, is_answered in pairs]
+        answers = [self.labels[best] if is_answered else None for best, is_answered in pairs]
+        sets = None
         if self.decision.coverage and held_out:
             sets = candidates(scores, held_out.floor(self.decision.coverage, self.prior_shift)) & is_judged[:, None]
         return Scored(scores, lengths, raised | {"unsure": unsure}, answers, sets)
 
     def _misleading_typing(self, documents: pa.RecordBatch) -> np.ndarray:
-        if self.recipe.even_typing or all(block.source == "word" for block in self.recipe.features.values()):
+        if self.recipe.even_typing or all(block.source == "word" for block in self.recipe.blocks):
             return np.zeros(len(documents), bool)
         return np.array(list(map(is_oddly_typed, documents["text"].to_pylist())), bool)
 
     def _unknown_words(self, words: pa.ListArray) -> np.ndarray:
         """How many of each text's words are in none of the model's n-grams. A model without words knows no better."""
-        if not (known := self.learned.words):
+        known = self.learned.words
+        if not known:
             return np.zeros(len(words))
         encoded = words.flatten().dictionary_encode()
         is_unknown = np.array([word not in known for word in encoded.dictionary.to_pylist()], bool)

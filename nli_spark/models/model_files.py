@@ -9,12 +9,10 @@ import numpy as np
 
 from nli_spark import __version__
 from nli_spark.errors import InputError
-from nli_spark.features.sources import layers_for
 from nli_spark.feedback.journal import Journal
-from nli_spark.language_models.weights import Pretrained
 from nli_spark.models import parts
 from nli_spark.models.model import Model
-from nli_spark.settings.recipe import Recipe
+from nli_spark.models.recipe import Recipe
 from nli_spark.storage.locations import Location
 from nli_spark.storage.publish import Draft, json_bytes
 from nli_spark.text.annotator import Annotator
@@ -22,7 +20,7 @@ from nli_spark.text.names import name_list
 
 MARKER = "model.json"
 FORMAT = "nli-spark-model"
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 _PARTS = "parts.json"
 
 
@@ -65,7 +63,8 @@ def _read(location: Location) -> Model:
         file = location / record["folder"] / name
         if not file.exists():
             raise _damaged(location, f"{name} is missing")
-        if _sha256(data := file.read_bytes()) != record["sha256"][name]:
+        data = file.read_bytes()
+        if _sha256(data) != record["sha256"][name]:
             raise _damaged(location, f"{name} does not match its checksum")
         return data
 
@@ -77,12 +76,10 @@ def _read(location: Location) -> Model:
     # Version 1 has no such checksum, but names the labels a second time.
     if record["labels"] != list(record["data"]["labels"]):
         raise _damaged(location, f"the labels in {MARKER} are not those that it was trained on")
-    recipe = Recipe.model_validate(record["recipe"])
+    recipe = Recipe.stored(record["recipe"], record)
     learned = json.loads(checked(_PARTS), object_hook=lambda packed: parts.unpack(packed, array))
-    annotator = Annotator.from_record(record["annotator"]) if layers_for(recipe.features.values()) else None
-    sources = [block.source for block in recipe.features.values() if block.is_language_model]
-    pretrained = {source: Pretrained(**record["language_models"][source]) for source in sources}
-    model = Model(record["labels"], recipe, learned, record, annotator, pretrained)
+    annotator = Annotator.from_record(record["annotator"]) if recipe.layers else None
+    model = Model(record["labels"], recipe, learned, record, annotator)
     if not (
         all(vocabulary.is_consistent() for vocabulary in learned.vocabularies.values())
         and all(isinstance(label, str) for label in model.labels)
@@ -93,16 +90,17 @@ def _read(location: Location) -> Model:
 
 
 def warn_of_other_names(record: dict[str, Any], journal: Journal) -> None:
-    if (stored := record.get("name_list")) and stored["sha256"] != (found := name_list())["sha256"]:
+    stored = record.get("name_list")
+    if stored and stored["sha256"] != name_list()["sha256"]:
         journal.warn(
-            f"The model masks names with the list of Babel {stored['babel']}, and that of {found['babel']} differs, "
-            "so some answers may too. Install that version, or train again."
+            f"The model masks names with the list of Babel {stored['babel']}, and that of {name_list()['babel']} "
+            "differs, so some answers may too. Install that version, or train again."
         )
 
 
 def _meaning(record: dict[str, Any]) -> str:
     """Of what gives the arrays their meaning."""
-    meant = [record[key] for key in ("labels", "recipe", "language_models") if key in record]
+    meant = [record[key] for key in ("labels", "recipe", "language_models", "cleaning") if key in record]
     return _sha256(json.dumps(meant, sort_keys=True).encode())
 
 

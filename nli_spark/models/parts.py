@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from nli_spark.features.dense import Centred
-from nli_spark.features.encoding import Bins, Counts, Scaled
+from nli_spark.features.blocks import KINDS
 from nli_spark.models.calibration import Calibration
 from nli_spark.models.familiarity import Familiarity, Wording
 from nli_spark.models.fits import Classifier
 from nli_spark.models.heads import Single, Stack, Vote
 from nli_spark.models.held_out_answers import HeldOutAnswers
+from nli_spark.models.learners import LEARNERS
 from nli_spark.models.model import Parameters
 from nli_spark.models.scorers import Linear, Polynomial
 from nli_spark.ngrams.vocabulary import Vocabulary
@@ -22,12 +22,10 @@ _PARTS: dict[str, Any] = {
     "learned": Parameters,
     "vocabulary": Vocabulary,
     "classifier": Classifier,
-    "counts": Counts,
-    "bins": Bins,
-    "scaled": Scaled,
-    "centred": Centred,
+    **{name: encoder for kind in KINDS for name, encoder in kind.encoders.items()},
     "linear": Linear,
     "polynomial": Polynomial,
+    **{name: scorer for learner in LEARNERS.values() for name, scorer in learner.scorers.items()},
     "calibration": Calibration,
     "single": Single,
     "vote": Vote,
@@ -49,7 +47,7 @@ def pack(value: Any, arrays: dict[str, np.ndarray], field: str = "") -> Any:
         inner = {name: getattr(value, name) for name in ("data", "indices", "indptr", "shape")}
         return {"part": "sparse"} | pack(inner, arrays)
     if type(value) in _NAMES:
-        inner = {one.name: getattr(value, one.name) for one in fields(value)}
+        inner = {member.name: getattr(value, member.name) for member in fields(value)}
         return {"part": _NAMES[type(value)]} | pack(inner, arrays)
     if isinstance(value, dict):
         return {name: pack(item, arrays, name) for name, item in value.items()}

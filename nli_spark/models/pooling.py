@@ -11,17 +11,20 @@ _OF_MOST_TEXTS = ("unknown", "unfamiliar", "typing")
 
 def pool(model: Model, scored: Scored, authors: np.ndarray) -> Scored:
     """`authors` number the texts' authors from 0. A text that could not be judged has no say, unless all are such."""
-    count, is_judged = authors.max() + 1, model.can_judge(scored.lengths, scored.raised)
-    counts = (scored.lengths > 0) & (is_judged | (np.bincount(authors, is_judged) == 0)[authors])
-    present, numbers = np.unique(authors[counts], return_inverse=True)
-    scores, held_out = np.full((count, len(model.labels)), np.nan), model.learned.held_out
-    likeness = held_out.likeness(model.learned.shares) if held_out else 1.0
+    count = authors.max() + 1
+    is_judged = model.can_judge(scored.lengths, scored.raised)
+    has_say = (scored.lengths > 0) & (is_judged | (np.bincount(authors, is_judged) == 0)[authors])
+    present, numbers = np.unique(authors[has_say], return_inverse=True)
+    held_out, shares = model.learned.held_out, model.learned.shares
+    likeness = held_out.likeness(shares) if held_out else 1.0
+    scores = np.full((count, len(model.labels)), np.nan)
     if len(present) and model.recipe.gives_probabilities:
-        prior = prior_shares(model.recipe.prior, model.learned.shares, model.labels)
-        scores[present] = softmax(pooled(np.log(scored.scores[counts] + 1e-300), numbers, prior, likeness))
+        prior = prior_shares(model.recipe.prior, shares, model.labels)
+        scores[present] = softmax(pooled(np.log(scored.scores[has_say] + 1e-300), numbers, prior, likeness))
     elif len(present):
-        scores[present] = pooled(scored.scores[counts], numbers, np.ones(len(model.labels)), 1)
-    lengths, texts = (np.bincount(authors, values, count) for values in (scored.lengths * counts, counts))
-    raised = {flag: 2 * np.bincount(authors, scored.raised[flag] & counts, count) > texts for flag in _OF_MOST_TEXTS}
-    by_author = held_out and held_out.by_author(model.learned.shares, likeness)
-    return model.decide(scores, lengths.astype(np.int64), raised | {"short": lengths < FEWEST_WORDS}, by_author)
+        scores[present] = pooled(scored.scores[has_say], numbers, np.ones(len(model.labels)), 1)
+    lengths = np.bincount(authors, scored.lengths * has_say, count).astype(np.int64)
+    texts = np.bincount(authors, has_say, count)
+    raised = {flag: 2 * np.bincount(authors, scored.raised[flag] & has_say, count) > texts for flag in _OF_MOST_TEXTS}
+    by_author = held_out.by_author(shares, likeness) if held_out else None
+    return model.decide(scores, lengths, raised | {"short": lengths < FEWEST_WORDS}, by_author)

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from nli_spark.models.gram import products
+from nli_spark.features.gram import products
+from nli_spark.features.matrix import Matrix
 
 
 @dataclass(frozen=True)
@@ -13,8 +14,8 @@ class Linear:
     weights: np.ndarray  # features × classes
     intercepts: np.ndarray
 
-    def scores(self, features: sparse.csr_array) -> np.ndarray:
-        return features @ self.weights + self.intercepts
+    def scores(self, matrix: Matrix) -> np.ndarray:
+        return matrix.times(self.weights) + self.intercepts
 
 
 @dataclass(frozen=True)
@@ -27,8 +28,8 @@ class Polynomial:
     gamma: float
     degree: int
 
-    def scores(self, features: sparse.csr_array) -> np.ndarray:
-        kernel = polynomial_kernel(products(features, self.vectors), self.gamma, self.degree)
+    def scores(self, matrix: Matrix) -> np.ndarray:
+        kernel = polynomial_kernel(products(matrix.tocsr(), self.vectors), self.gamma, self.degree)
         return kernel @ self.coefficients + self.intercepts
 
 

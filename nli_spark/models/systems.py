@@ -7,15 +7,19 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from nli_spark.features.encoding import learn_scaling
+from nli_spark.features.encoding import Scaled
+from nli_spark.features.matrix import Matrix
+from nli_spark.features.values import Measures
 from nli_spark.models.calibration import Calibration, learn_calibration
 from nli_spark.models.fits import Fit, FitResult
 from nli_spark.models.folds import deal, gather
 from nli_spark.models.heads import Head, Single, Stack, Vote, side_by_side
 from nli_spark.models.held_out_answers import HeldOutAnswers
-from nli_spark.models.learners import solve
-from nli_spark.models.learners.solution import Examples, class_weights
-from nli_spark.settings.recipe import Component, Learner, Recipe
+from nli_spark.models.learners.learner import Learner
+from nli_spark.models.learners.solution import Examples
+from nli_spark.models.recipe import Component, Recipe
+from nli_spark.models.scorers import Scorer
+from nli_spark.models.table import FeatureTable
 
 _HELD_OUT = "held-out"
 
@@ -47,94 +51,115 @@ class RecipeResult:
         return self.head.scores([component.scores[test_set] for component in self.components])
 
 
+@dataclass(frozen=True)
+class _Plan:
+    """The keys of one component's fits."""
+
+    whole: Hashable  # on all the training rows
+    inner: list[Hashable]  # each without one inner fold, if held-out scores are to come from those
+
+
+@dataclass
 class Planner:
-    def __init__(self, targets: np.ndarray, seed: int, *, in_memory: bool = True) -> None:
-        self.targets, self.seed, self.in_memory = targets, seed, in_memory
-        self._fits: dict[Hashable, Fit] = {}
-        self.fitted: dict[Hashable, FitResult] = {}
-        self._folds: dict[Hashable, list[np.ndarray]] = {}
+    table: FeatureTable
+    seed: int
+    _fits: dict[Hashable, Fit] = field(default_factory=dict)
+    _fitted: dict[Hashable, FitResult] = field(default_factory=dict)
+    _folds: dict[Hashable, list[np.ndarray]] = field(default_factory=dict)
 
     def train(
         self, recipes: Sequence[Recipe], problems: Sequence[Problem], run_fits: Callable[[list[Fit]], list[FitResult]]
     ) -> list[list[RecipeResult]]:
         """By recipe, and then by problem. Recipes that share a component share its fits."""
-        plans = [
-            [[self._plan(recipe, component, problem) for component in recipe.components] for problem in problems]
+        plans = {
+            (recipe.name, problem): [self._plan(recipe, component, problem) for component in recipe.components]
             for recipe in recipes
-        ]
-        self.fitted = dict(zip(self._fits, run_fits(list(self._fits.values())), strict=True))
+            for problem in problems
+        }
+        self._fitted = dict(zip(self._fits, run_fits(list(self._fits.values())), strict=True))
         return [
-            [self._assemble(recipe, problem, keys) for problem, keys in zip(problems, plan, strict=True)]
-            for recipe, plan in zip(recipes, plans, strict=True)
+            [self._assemble(recipe, problem, plans[recipe.name, problem]) for problem in problems] for recipe in recipes
         ]
 
-    def _plan(self, recipe: Recipe, component: Component, problem: Problem) -> list[Hashable]:
-        """The keys of a component's fit on all the training rows, and then of those on its inner folds."""
+    def _plan(self, recipe: Recipe, component: Component, problem: Problem) -> _Plan:
         blocks = tuple(recipe.features[name] for name in component.features)
+        # Recipes that differ only in calibration share the fit.
         learner = component.learner.model_copy(update={"probabilities": False})
-        # Ridge holds rows out by itself: all of them if it is exact, and otherwise too few for an ensemble.
-        is_exact = self.in_memory and len(problem.train) <= learner.ridge_rows
-        holds_out = learner.kind == "ridge" and (is_exact or not recipe.ensemble)
-        fits = {(0, 0): Fit(blocks, learner, problem.train, problem.tests, problem.groups)}
-        if (recipe.ensemble or component.learner.probabilities) and not holds_out:
+        plan = _Plan((problem, blocks, learner), [])
+        self._fits[plan.whole] = Fit(blocks, learner, problem.train, problem.tests, problem.groups)
+        # A calibration can do with held-out scores for some of the rows. An ensemble needs them for all.
+        holds_out = learner.holds_out(len(problem.train), is_sharded=self.table.is_sharded)
+        combines_without_all = recipe.ensemble and holds_out != "all"
+        calibrates_without_any = component.learner.probabilities and holds_out == "none"
+        if combines_without_all or calibrates_without_any:
             for number, rows in enumerate(self._inner_folds(recipe, problem)):
-                held_out = {_HELD_OUT: problem.train[rows]}
+                key = plan.whole, recipe.inner_folds, number
                 train, groups = np.delete(problem.train, rows), np.delete(problem.groups, rows)
-                fits[recipe.inner_folds, number] = Fit(blocks, learner, train, held_out, groups)
-        keyed: dict[Hashable, Fit] = {(problem, blocks, learner, fold): fit for fold, fit in fits.items()}
-        self._fits |= keyed
-        return list(keyed)
+                self._fits[key] = Fit(blocks, learner, train, {_HELD_OUT: problem.train[rows]}, groups)
+                plan.inner.append(key)
+        return plan
 
     def _inner_folds(self, recipe: Recipe, problem: Problem) -> list[np.ndarray]:
-        if (key := (problem, recipe.inner_folds)) not in self._folds:
-            self._folds[key] = deal(self.targets[problem.train], problem.groups, recipe.inner_folds, self.seed)
+        key = problem, recipe.inner_folds
+        if key not in self._folds:
+            self._folds[key] = deal(self.table.targets[problem.train], problem.groups, recipe.inner_folds, self.seed)
         return self._folds[key]
 
-    def _assemble(self, recipe: Recipe, problem: Problem, keys: list[list[Hashable]]) -> RecipeResult:
-        classes, targets = np.unique(self.targets[problem.train], return_inverse=True)
-
-        def held_out(whole: Hashable, *inner: Hashable) -> np.ndarray:
-            if not inner:
-                own = self.fitted[whole].held_out
-                return np.zeros(0) if own is None else own
-            fitted = [self.fitted[key] for key in inner]
-            scored = [(classes.searchsorted(one.classes), one.scores[_HELD_OUT]) for one in fitted]
-            return gather(self._inner_folds(recipe, problem), scored, len(classes))
-
-        scores = [held_out(*fits) for fits in keys]
+    def _assemble(self, recipe: Recipe, problem: Problem, plans: list[_Plan]) -> RecipeResult:
+        targets = np.unique(self.table.targets[problem.train], return_inverse=True)[1]
+        scores = [self._held_out_scores(recipe, problem, plan) for plan in plans]
         head: Head
-        logits = None
+        logits = None  # the recipe's own, for rows that it has not seen
         if not recipe.ensemble:
-            head = Single(_calibrate(recipe.learner, scores[0], targets) if recipe.gives_probabilities else None)
-            logits = head.scores(scores) if head.calibration and len(scores[0]) else None
+            head = Single(_calibration(recipe.learner, scores[0], targets) if recipe.gives_probabilities else None)
+            has_held_out_scores = len(scores[0]) > 0
+            if head.calibration and has_held_out_scores:
+                logits = head.scores(scores)
         elif recipe.ensemble.method == "vote":
             judged = problem.is_dev if problem.is_dev.any() else slice(None)
-            errors = [(one.argmax(axis=1) != targets)[judged].sum() for one in scores]
+            errors = [(held_out.argmax(axis=1) != targets)[judged].sum() for held_out in scores]
             head = Vote(np.argsort(np.argsort(errors, kind="stable")))
         else:
-            pairs = zip(recipe.components, scores, strict=True)
-            calibrations = [_calibrate(component.learner, one, targets) for component, one in pairs]
-            scaling = learn_scaling("probabilities", probabilities := side_by_side(calibrations, scores))
-            features, folds = scaling.encode(probabilities), self._inner_folds(recipe, problem)
-            examples = Examples([features], targets, problem.groups)
-            stacked = gather(folds, [self._stack(recipe, examples, rows) for rows in folds], len(classes))
-            stacker = solve(examples, recipe.learner, self.seed).scorer
-            head = Stack(calibrations, scaling, stacker, learn_calibration(stacked, targets))
-            logits = head.calibration.logits(stacked)
+            head, logits = self._stack(recipe, problem, scores, targets)
         answers = None if logits is None else HeldOutAnswers.of(logits, targets, problem.groups)
-        return RecipeResult(
-            [self.fitted[whole] for whole, *_ in keys], head, np.bincount(targets) / len(targets), answers
-        )
+        components = [self._fitted[plan.whole] for plan in plans]
+        return RecipeResult(components, head, np.bincount(targets) / len(targets), answers)
 
-    def _stack(self, recipe: Recipe, examples: Examples, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The classes of a stacker that is fitted without these rows, and its scores for them."""
-        others = np.delete(np.arange(len(examples.targets)), rows)
-        classes, numbers = np.unique(examples.targets[others], return_inverse=True)
-        rest = Examples([examples.features[others]], numbers, examples.groups[others])
-        return classes, solve(rest, recipe.learner, self.seed).scorer.scores(examples.features[rows])
+    def _held_out_scores(self, recipe: Recipe, problem: Problem, plan: _Plan) -> np.ndarray:
+        """One component's, for the training rows. They are empty if there are none."""
+        whole = self._fitted[plan.whole]
+        if not plan.inner:
+            return np.zeros(0) if whole.held_out is None else whole.held_out
+        inner = [self._fitted[key] for key in plan.inner]
+        scored = [(whole.classes.searchsorted(fit.classes), fit.scores[_HELD_OUT]) for fit in inner]
+        return gather(self._inner_folds(recipe, problem), scored, len(whole.classes))
+
+    def _stack(
+        self, recipe: Recipe, problem: Problem, scores: list[np.ndarray], targets: np.ndarray
+    ) -> tuple[Stack, np.ndarray]:
+        """Learned from the components' held-out scores. Also gives its own logits for rows that it did not see."""
+        pairs = zip(recipe.components, scores, strict=True)
+        calibrations = [_calibration(component.learner, held_out, targets) for component, held_out in pairs]
+        probabilities = Measures(side_by_side(calibrations, scores))
+        scaling = Scaled.learn("probabilities", probabilities.numbers)
+
+        def matrix_of(rows: np.ndarray) -> Matrix:
+            return Matrix([scaling.encode(probabilities.take(rows))])
+
+        def fit_on(rows: np.ndarray) -> Scorer:
+            numbers = np.unique(targets[rows], return_inverse=True)[1]
+            return recipe.learner.solve(Examples(matrix_of(rows), numbers, problem.groups[rows]), self.seed).scorer
+
+        every_row = np.arange(len(targets))
+        folds = self._inner_folds(recipe, problem)
+        scored = []
+        for rows in folds:
+            others = np.delete(every_row, rows)
+            scored.append((np.unique(targets[others]), fit_on(others).scores(matrix_of(rows))))
+        held_out = gather(folds, scored, targets.max() + 1)
+        calibration = learn_calibration(held_out, targets)
+        return Stack(calibrations, scaling, fit_on(every_row), calibration), calibration.logits(held_out)
 
 
-def _calibrate(learner: Learner, held_out: np.ndarray, targets: np.ndarray) -> Calibration:
-    if learner.kind == "maxent" and not learner.probabilities:  # it has probabilities of its own
-        return Calibration(1.0, -np.log(class_weights(targets, learner)))
-    return learn_calibration(held_out, targets)
+def _calibration(learner: Learner, held_out: np.ndarray, targets: np.ndarray) -> Calibration:
+    return learner.own_calibration(targets) or learn_calibration(held_out, targets)

@@ -1,5 +1,6 @@
 """Trains recipes on rows of a corpus, for every job that learns."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import partial
@@ -7,96 +8,126 @@ from typing import Any
 
 import numpy as np
 
+from nli_spark.annotation.annotating import Annotation
 from nli_spark.corpus.catalog import Catalog
 from nli_spark.corpus.filters import require_two_labels
 from nli_spark.corpus.groups import independent_groups
 from nli_spark.corpus.loading import Corpus
 from nli_spark.errors import InputError, listing, plural
-from nli_spark.features.extraction import Extracted, extract
-from nli_spark.features.sources import preparation_for
-from nli_spark.features.table import FeatureTable
+from nli_spark.features.blocks.block import Block, layers_for
+from nli_spark.features.blocks.ngrams import MinedBlock, NgramBlock
+from nli_spark.features.extraction import extract, extracted_columns
+from nli_spark.features.mining import NO_FEATURES
 from nli_spark.feedback import progress
 from nli_spark.feedback.journal import Journal
-from nli_spark.language_models.reading import Reading
+from nli_spark.models.answers import RESERVED_COLUMNS
 from nli_spark.models.calibration import prior_shares
 from nli_spark.models.familiarity import MOST_TEXTS, Familiarity, learn_familiarity
 from nli_spark.models.fits import Fit, FitResult
-from nli_spark.models.fitting import run_fits
-from nli_spark.models.learners import iterative_ridge
 from nli_spark.models.model import Model, Parameters
-from nli_spark.models.prediction import RESERVED_COLUMNS
-from nli_spark.models.sharded_fitting import run_sharded_fits
+from nli_spark.models.recipe import Recipe
+from nli_spark.models.sharded_table import ShardedTable
 from nli_spark.models.systems import Planner, Problem, RecipeResult
-from nli_spark.settings.recipe import Block, Recipe
+from nli_spark.models.table import FeatureTable
+from nli_spark.models.whole_table import WholeTable, gathered
+from nli_spark.ngrams.vocabulary import Vocabulary
 from nli_spark.settings.study import Limits
-from nli_spark.text.preparation import Preparation
+from nli_spark.text.annotator import parses
+from nli_spark.text.preparation import AS_WRITTEN, Preparation
+
+
+@dataclass(frozen=True)
+class Extracted:
+    corpus: Corpus  # as it was written, with the annotation that the blocks read
+    preparation: Preparation
+    vocabularies: dict[str, Vocabulary]
+    table: FeatureTable
+
+    def require_features(self, blocks: Sequence[Block]) -> None:
+        sizes = self.table.sizes
+        if all(isinstance(block, MinedBlock) and len(sizes[block.source]) < block.n_min for block in blocks):
+            raise InputError(NO_FEATURES)
+
+
+@dataclass(frozen=True)
+class Fitted:
+    """One recipe on several problems."""
+
+    recipe: Recipe
+    extracted: Extracted
+    results: list[RecipeResult]
 
 
 @dataclass
 class Trainer:
-    """Every corpus that it is given has the annotation that its recipes need."""
+    """The blocks that it is given have been settled."""
 
     seed: int
     limits: Limits
+    annotation: Annotation
     journal: Journal
-    reading: Reading
     _outcomes: list[tuple[str, bool]] = field(default_factory=list)  # each fit's learner, and whether it converged
 
     def extract(self, corpus: Corpus, blocks: Sequence[Block], preparation: Preparation) -> Extracted:
-        models = self.reading.models_for(corpus, blocks)
-        pooled = partial(self.reading.of_corpus, corpus, models, preparation) if models else None
-        return extract(corpus, blocks, preparation, self.limits, pooled)
+        corpus = self.annotation.of_corpus(corpus, layers_for(blocks), preparation=preparation)
+        found = extract(corpus, blocks, preparation, self.limits, self.annotation.cache)
+        targets = np.unique(corpus.catalog["l1"], return_inverse=True)[1]
+        sizes = {source: vocabulary.sizes for source, vocabulary in found.vocabularies.items()}
+        table: FeatureTable
+        if corpus.runner.shares_matrix(found.megabytes):
+            table = WholeTable(targets, sizes, found.entries, gathered(found.shards))
+        else:
+            table = ShardedTable(targets, sizes, found.entries, found.shards.keep())
+        return Extracted(corpus, preparation, found.vocabularies, table)
 
     def fit(self, extracted: Extracted, fits: Sequence[Fit]) -> list[FitResult]:
-        runner, table = extracted.corpus.runner, extracted.table
-        targets = np.unique(extracted.corpus.catalog["l1"], return_inverse=True)[1]
-        if isinstance(table, FeatureTable):
-            results = run_fits(runner, table, targets, fits, self.seed)
-        else:
-            results = run_sharded_fits(runner, table, targets, fits, self.seed)
-        self._outcomes += [(one.learner, one.converged) for one in results]
-        progress.stage(f"Fitted {', '.join(sorted({one.learner for one in results} - {''})) or 'constants'}")
-        if any(one.learner == iterative_ridge.NAME for one in results):
-            self.journal.note(
-                "Past learner.ridge_rows or fitting.broadcast_mb, and with --engine spark-ml, ridge is solved "
-                "iteratively. So it was here, with C and the probabilities from one held-out fifth of the authors."
-            )
+        results = extracted.table.fit(fits, extracted.corpus.runner, self.seed)
+        for result in results:
+            self._outcomes.append((result.learner, result.converged))
+            if result.note:
+                self.journal.note(result.note)
+        progress.stage(f"Fitted {', '.join(sorted({result.learner for result in results} - {''})) or 'constants'}")
         return results
 
-    def fit_recipes(
-        self, corpus: Corpus, recipes: Sequence[Recipe], problems: Sequence[Problem]
-    ) -> tuple[Extracted, list[list[RecipeResult]]]:
-        """The first recipe's features, and results by recipe and then by problem."""
-        results: dict[str, list[RecipeResult]] = {}
-        extractions = []
-        for preparation in dict.fromkeys(map(preparation_for, recipes)):
-            alike = [recipe for recipe in recipes if preparation_for(recipe) == preparation]
-            blocks = [block for recipe in alike for block in recipe.features.values()]
-            extractions.append(extracted := self.extract(corpus, blocks, preparation))
+    def fit_recipes(self, corpus: Corpus, recipes: Sequence[Recipe], problems: Sequence[Problem]) -> list[Fitted]:
+        """Recipes share their work, as far as each still gets what it would alone."""
+        alike = defaultdict(list)
+        for recipe in recipes:
+            alike[recipe.preparation(), parses(recipe.layers)].append(recipe)
+        by_name: dict[str, Fitted] = {}
+        for (preparation, _), group in alike.items():
+            blocks = [block for recipe in group for block in recipe.blocks]
+            extracted = self.extract(corpus, blocks, preparation)
             extracted.require_features(blocks)
-            own = self.fit_extracted(extracted, alike, problems)
-            results |= {recipe.name: result for recipe, result in zip(alike, own, strict=True)}
-        return extractions[0], [results[recipe.name] for recipe in recipes]
+            by_name |= {fitted.recipe.name: fitted for fitted in self.fit_extracted(extracted, group, problems)}
+        for fitted in by_name.values():
+            if not any(feature_total(fitted.recipe, result) for result in fitted.results):
+                raise InputError(f"The recipe {fitted.recipe.name} finds no feature in these texts. Lower its min_df.")
+        return [by_name[recipe.name] for recipe in recipes]
 
     def fit_extracted(
         self, extracted: Extracted, recipes: Sequence[Recipe], problems: Sequence[Problem]
-    ) -> list[list[RecipeResult]]:
-        targets = np.unique(extracted.corpus.catalog["l1"], return_inverse=True)[1]
-        planner = Planner(targets, self.seed, in_memory=isinstance(extracted.table, FeatureTable))
-        return planner.train(recipes, problems, partial(self.fit, extracted))
+    ) -> list[Fitted]:
+        by_recipe = Planner(extracted.table, self.seed).train(recipes, problems, partial(self.fit, extracted))
+        return [Fitted(recipe, extracted, results) for recipe, results in zip(recipes, by_recipe, strict=True)]
 
     def train(self, corpus: Corpus, recipe: Recipe) -> Model:
         """One model of the whole corpus. Its record says only what was fitted."""
-        catalog = corpus.catalog
-        whole = problem(catalog, np.arange(len(catalog)))
-        extracted, ((result,),) = self.fit_recipes(corpus, [recipe], [whole])
-        features = sum(map(sum, feature_counts(recipe, result).values()))
-        record = {"features": features, "chosen_C": result.components[0].chosen_C} | self.account()
-        classifiers = [one.classifier for one in result.components if one.classifier]
-        familiar = _familiarity(extracted, whole.groups, self.seed)
-        learned = Parameters(extracted.vocabularies, classifiers, result.head, result.shares, result.held_out, familiar)
-        pretrained = self.reading.models_for(corpus, recipe.features.values())
-        return Model(list(catalog.counts("l1")), recipe, learned, record, corpus.annotator, pretrained)
+        whole = problem(corpus.catalog, np.arange(len(corpus.catalog)))
+        (fitted,) = self.fit_recipes(corpus, [recipe], [whole])
+        extracted = fitted.extracted
+        result = fitted.results[0]
+        learned = Parameters(
+            vocabularies=extracted.vocabularies,
+            classifiers=[component.classifier for component in result.components if component.classifier],
+            head=result.head,
+            shares=result.shares,
+            held_out=result.held_out,
+            familiarity=_familiarity(extracted, whole.groups, self.seed),
+        )
+        record = {"features": feature_total(recipe, result), "chosen_C": result.components[0].chosen_C} | self.account()
+        labels = list(corpus.catalog.counts("l1"))
+        return Model(labels, recipe, learned, record, extracted.corpus.annotator)
 
     def account(self) -> dict[str, Any]:
         """Of all the fits so far. It warns of any that did not converge."""
@@ -111,12 +142,11 @@ class Trainer:
 
 
 def _familiarity(extracted: Extracted, groups: np.ndarray, seed: int) -> Familiarity | None:
-    corpus, preparation = extracted.corpus, extracted.preparation
+    corpus = extracted.corpus
+    preparation = extracted.preparation if extracted.preparation.masks_names else AS_WRITTEN  # words ignore typing
     drawn = np.sort(np.random.RandomState(seed).permutation(len(groups))[:MOST_TEXTS])
-    columns = ["words", *["text", "conllu"] * preparation.masks_names]
-    sample = corpus.only(corpus.catalog.take(drawn)).documents(*columns).collect().sort_by("doc")
-    (batch,) = sample.combine_chunks().to_batches()
-    return learn_familiarity((preparation(batch) if preparation.masks_names else batch)["words"], groups[drawn])
+    sample = extracted_columns(corpus.only(corpus.catalog.take(drawn)), [NgramBlock()], preparation).collect()
+    return learn_familiarity(sample.sort_by("doc")["word"].combine_chunks(), groups[drawn])
 
 
 def require_trainable(catalog: Catalog, recipe: Recipe) -> None:
@@ -134,9 +164,14 @@ def problem(catalog: Catalog, train: np.ndarray, tests: dict[str, np.ndarray] | 
     groups = independent_groups(taught)
     for label in taught.counts("l1"):
         # Holding out an L1's only author would teach the calibration never to give that answer.
-        if len(set(groups[rows := np.flatnonzero(taught["l1"] == label)])) == 1:
+        rows = np.flatnonzero(taught["l1"] == label)
+        if len(set(groups[rows])) == 1:
             groups[rows] = len(taught) + rows
     return Problem(train, groups, taught["split"] == "dev", tests or {})
+
+
+def feature_total(recipe: Recipe, result: RecipeResult) -> int:
+    return sum(map(sum, feature_counts(recipe, result).values()))
 
 
 def feature_counts(recipe: Recipe, result: RecipeResult) -> dict[str, list[int]]:

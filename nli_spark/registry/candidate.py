@@ -8,18 +8,19 @@ from typing import Any
 
 import numpy as np
 
+from nli_spark.annotation.annotating import Annotation
 from nli_spark.corpus.loading import Corpus
 from nli_spark.errors import InputError, listing, plural
 from nli_spark.feedback import progress
 from nli_spark.feedback.journal import Journal
 from nli_spark.models.model import Model
 from nli_spark.models.model_files import MARKER, read_model, write_model
+from nli_spark.models.predictor import Predictor
 from nli_spark.registry.drift import drift
 from nli_spark.registry.gate import FEWEST_TO_JUDGE, WEAK_MARGIN, AnswerKey, Comparison
-from nli_spark.registry.held_out import Frozen, RowsFor, freeze, is_held_out, resembles
+from nli_spark.registry.held_out import Frozen, freeze, is_held_out, resembles
 from nli_spark.registry.state import State
 from nli_spark.registry.store import Registry
-from nli_spark.runners.interface import Runner
 from nli_spark.storage.publish import publish_folder
 
 
@@ -33,11 +34,13 @@ class Verdict:
 
 
 class Candidate:
-    def __init__(self, registry: Registry, name: str, runner: Runner, rows_for: RowsFor, journal: Journal) -> None:
+    def __init__(self, registry: Registry, name: str, annotation: Annotation, journal: Journal) -> None:
         self.registry, self.name, self.journal = registry, name, journal
-        self._frozen = cache(lambda version: Frozen.read(runner, registry.version(version)))
+        self._frozen = cache(lambda version: Frozen.read(annotation.runner, registry.version(version)))
         self.model = cache(lambda version: read_model(registry.model(version)))
-        self._answers = cache(lambda version, texts: self._frozen(texts).answers(self.model(version), rows_for))
+        self._answers = cache(
+            lambda version, texts: self._frozen(texts).answers(Predictor(self.model(version), journal, annotation))
+        )
         self._left_out: np.ndarray | None = None
 
     def hold_out(self, corpus: Corpus, share: float) -> Corpus:
@@ -63,7 +66,8 @@ class Candidate:
         copies = resembles(rest, sets)
         if self._left_out is not None and not (copies & ~self._left_out).any():
             return
-        reason, self._left_out = "copy or near copy of a held-out text", copies
+        self._left_out = copies
+        reason = "copy or near copy of a held-out text"
         self.journal.dropped.pop(reason, None)
         model = train(rest.only(rest.catalog.drop(copies, reason, self.journal)))
         progress.stage(f"Saving version {self.name}")
@@ -89,17 +93,20 @@ class Candidate:
         except InputError as error:
             reason = f"It cannot be compared with the versions that served. {error} Or pass --force to promote it."
             return Verdict(score, [], [reason], None, was_compared=False)
-        if (widest := max(one.margin for one in comparisons)) > max(least_margin, WEAK_MARGIN):
+        widest = max(comparison.margin for comparison in comparisons)
+        if widest > max(least_margin, WEAK_MARGIN):
             self.journal.warn(
                 f"The gate is weak: with so few held-out authors, a loss of up to {100 * widest:.1f} points passes as "
                 "chance. Check the new version yourself, or add essays."
             )
         drifted = drift(serving, self.model(self.name))
         lost = [f"It has lost the L1 {listing(drifted['labels']['lost'])}."] if drifted["labels"]["lost"] else []
-        return Verdict(score, comparisons, [*lost, *(str(one) for one in comparisons if one.fails)], drifted)
+        failed = [str(comparison) for comparison in comparisons if comparison.fails]
+        return Verdict(score, comparisons, [*lost, *failed], drifted)
 
     def _warn_of_blind_spots(self) -> None:
-        held, taught = self._frozen(self.name).catalog.counts("l1"), self.model(self.name).labels
+        held = self._frozen(self.name).catalog.counts("l1")
+        taught = self.model(self.name).labels
         if untaught := [label for label in held if label not in taught]:
             self.journal.warn(
                 f"Every author of the L1 {listing(untaught)} is held out, so this version never gives that answer. "
@@ -119,8 +126,8 @@ class Candidate:
 
 
 def _references(state: State) -> dict[str, str]:
-    if not state.serving:
-        return {}
-    return {state.serving: "serving"} | {
-        name: "benchmark" for name in [state.benchmark] if name and name != state.serving
-    }
+    """By version, its role."""
+    roles = {state.serving: "serving"} if state.serving else {}
+    if state.serving and state.benchmark:
+        roles.setdefault(state.benchmark, "benchmark")
+    return roles

@@ -6,7 +6,7 @@ from nli_spark.models.model import Model
 
 
 def drift(before: Model, after: Model) -> dict[str, Any]:
-    old, new = (dict(zip(one.labels, one.learned.shares.tolist(), strict=True)) for one in (before, after))
+    old, new = (dict(zip(model.labels, model.learned.shares.tolist(), strict=True)) for model in (before, after))
     changes = {label: new.get(label, 0) - old.get(label, 0) for label in sorted(old | new)}
     shared = sorted(before.learned.vocabularies.keys() & after.learned.vocabularies.keys())
     return {
@@ -16,11 +16,13 @@ def drift(before: Model, after: Model) -> dict[str, Any]:
             "change_of_share": changes,
             "total_variation": sum(map(abs, changes.values())) / 2,
         },
-        "vocabulary": {
-            name: _turnover(*(set(one.learned.vocabularies[name].tokens) for one in (before, after))) for name in shared
-        },
+        "vocabulary": {name: _turnover(_tokens(before, name), _tokens(after, name)) for name in shared},
         "features": {"before": before.record["features"], "after": after.record["features"]},
     }
+
+
+def _tokens(model: Model, source: str) -> set[str]:
+    return set(model.learned.vocabularies[source].tokens)
 
 
 def _turnover(old: set[str], new: set[str]) -> dict[str, float]:

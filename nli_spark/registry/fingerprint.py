@@ -9,20 +9,22 @@ import pyarrow as pa
 
 from nli_spark.annotation.annotating import Annotation
 from nli_spark.corpus.loading import Corpus
-from nli_spark.features.sources import layers_for
-from nli_spark.language_models.reading import Reading
-from nli_spark.settings.recipe import Recipe
+from nli_spark.features.blocks.block import columns_for
+from nli_spark.models.recipe import Recipe
+from nli_spark.settings.study import Fitting
 
 
-def run_key(corpus: Corpus, recipe: Recipe, seed: int, annotation: Annotation, reading: Reading) -> str:
-    """Stored registries rely on the first three parts."""
+def run_key(corpus: Corpus, recipe: Recipe, seed: int, annotation: Annotation, fitting: Fitting) -> str:
+    """Stored registries rely on these parts, so a new one may count only where it is set."""
     inputs: list[Any] = [corpus.describe()["fingerprint"], recipe.identity(), seed]
-    if layers_for(recipe.features.values()):
+    if recipe.layers:
         given = corpus.documents("text", "conllu").total(_digests)
         inputs += [annotation.annotator_for(corpus).identity, given.tolist()]
-    if recipe.columns:
+    if columns_for(recipe.blocks):
         inputs.append(corpus.documents("text", "extras").total(_digests).tolist())
-    inputs += [one.sha256 for one in reading.models_for(corpus, recipe.features.values()).values()]
+    inputs += {block.source: block.checksum for block in recipe.blocks if block.checksum}.values()
+    if solver := fitting.model_dump(exclude_defaults=True):
+        inputs.append(solver)
     return sha256(json.dumps(inputs, sort_keys=True).encode()).hexdigest()
 
 

@@ -1,7 +1,6 @@
 """The texts on which `retrain` judges models: which they are, their frozen copy, and what must not be trained on."""
 
 import json
-from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from hashlib import sha256
@@ -18,8 +17,7 @@ from nli_spark.corpus.reading import Input
 from nli_spark.corpus.schema import DOCUMENTS, FIELDS
 from nli_spark.corpus.survey import CATALOGUED, survey
 from nli_spark.errors import InputError
-from nli_spark.models.model import Model
-from nli_spark.models.prediction import score_rows
+from nli_spark.models.predictor import Predictor
 from nli_spark.runners.interface import Rows, Runner
 from nli_spark.runners.local.parquet import is_part
 from nli_spark.settings.study import Limits
@@ -30,7 +28,6 @@ from nli_spark.text.annotator import Annotator
 _TEXTS, _ANNOTATOR = "held-out.parquet", "held-out.json"
 _STORED = pa.schema([("doc", pa.int32()), *map(DOCUMENTS.field, FIELDS)])
 _WITH_EXTRAS = _STORED.append(DOCUMENTS.field("extras"))
-RowsFor = Callable[[Input, Model], Rows]  # with all that the model reads
 
 
 def is_held_out(catalog: Catalog, share: float) -> np.ndarray:
@@ -52,12 +49,14 @@ def freeze(corpus: Corpus, folder: Location) -> None:
 
 def check_frozen(folder: Location) -> None:
     """With part of them gone, the gate would judge on fewer texts and not say so."""
-    file, found = folder / _ANNOTATOR, 0
+    file = folder / _ANNOTATOR
+    found = 0
     with suppress(OSError, ValueError, KeyError, TypeError):
         record = json.loads(file.read_bytes())
         expected = dict(record).get("documents")  # the first release did not count them
         for name in filter(is_part, (folder / _TEXTS).files()):
-            with (file := folder / _TEXTS / name).open() as data:
+            file = folder / _TEXTS / name
+            with file.open() as data:
                 found += pq.read_metadata(data).num_rows
         file = folder / _TEXTS
         if found and expected in (None, found):
@@ -75,25 +74,28 @@ class Frozen:
     def read(runner: Runner, folder: Location) -> "Frozen":
         check_frozen(folder)
         record = json.loads((folder / _ANNOTATOR).read_bytes())
-        schema, stored = _WITH_EXTRAS if record.get("extras") else _STORED, record["annotator"]
-        rows = runner.read_parquet([folder / _TEXTS], schema).map(_as_documents, DOCUMENTS)
+        stored = record["annotator"]
+        rows = runner.read_parquet(folder / _TEXTS, _WITH_EXTRAS if record.get("extras") else _STORED).map(
+            _as_documents, DOCUMENTS
+        )
         source = Input(folder.uri, str(folder), rows, Limits(), annotator=stored and Annotator.from_record(stored))
         surveyed = survey(source)
         catalog = Catalog.from_table(surveyed.select(*CATALOGUED).collect().sort_by("row"))
         unmerged = dict.fromkeys([f"second_{name}" for name in SECOND_HALF], "")
         return Frozen(source, surveyed, catalog.with_columns(source=source.name, person=catalog["author"], **unmerged))
 
-    def answers(self, model: Model, rows_for: RowsFor) -> np.ndarray:
-        scored = score_rows(rows_for(self.source, model), model).select("row", "likeliest")
+    def answers(self, predictor: Predictor) -> np.ndarray:
+        """The texts were cleaned before they were frozen."""
+        scored = predictor.answer(replace(self.source, cleaning=predictor.model.cleaning)).select("row", "likeliest")
         return scored.collect().sort_by("row")["likeliest"].fill_null("").to_numpy()
 
 
 def _as_documents(stored: pa.RecordBatch) -> pa.RecordBatch:
-    blank, doc = [""] * len(stored), stored["doc"]
+    blank = [""] * len(stored)
     added = {
         "file": blank,
-        "row": doc.cast(pa.int64()),
-        "key": doc.cast(pa.string()),
+        "row": stored["doc"].cast(pa.int64()),
+        "key": stored["doc"].cast(pa.string()),
         "excluded": blank,
         "remarks": blank,
         "extras": [None] * len(stored),
@@ -104,8 +106,8 @@ def _as_documents(stored: pa.RecordBatch) -> pa.RecordBatch:
 def resembles(corpus: Corpus, sets: list[Frozen]) -> np.ndarray:
     """Which documents are copies or near copies of a text in these sets."""
     # The sets go first, since a text is paired with the first that it overlaps.
-    both = Catalog.concatenate([*(one.catalog for one in sets), corpus.catalog])
-    rows = corpus.rows | {one.source.name: one.surveyed for one in sets}
+    both = Catalog.concatenate([*(held.catalog for held in sets), corpus.catalog])
+    rows = corpus.rows | {held.source.name: held.surveyed for held in sets}
     frozen = len(both) - len(corpus.catalog)
     near = find_overlap(replace(corpus, catalog=both, rows=rows)).near
     return both.copies_of(np.append(np.arange(frozen), near[near.min(axis=1) < frozen]))[frozen:]

@@ -4,7 +4,7 @@ from typing import Any, Literal, Self
 
 from pydantic import BaseModel
 
-from nli_spark.settings.recipe import Recipe
+from nli_spark.models.recipe import Recipe
 from nli_spark.settings.study import Retrain
 
 Decision = Literal["promoted", "forced", "rejected", "held"]

@@ -12,7 +12,6 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from time import sleep
 from typing import Any
-from uuid import uuid4
 
 from nli_spark import __version__
 from nli_spark.errors import InputError
@@ -23,6 +22,7 @@ from nli_spark.models.own_functions import Functions, with_functions
 from nli_spark.registry.held_out import check_frozen
 from nli_spark.registry.state import State
 from nli_spark.storage.locations import Location
+from nli_spark.storage.names import new_name
 from nli_spark.storage.publish import json_bytes
 
 MARKER = "registry.json"
@@ -32,22 +32,10 @@ _HEADER = {"format": FORMAT, "format_version": FORMAT_VERSION}
 _SECONDS_TO_FILL = 1  # without hard links, a new entry is empty for a moment
 LOG, VERSIONS, DRAFTS = "log", "versions", "tmp"
 _ENTRY = re.compile(r"\d{8}\.json")
-_STAMP = "%Y%m%d-%H%M%S"
 
 
 def now() -> str:
     return datetime.now(UTC).isoformat(timespec="seconds")
-
-
-def new_name() -> str:
-    return f"{datetime.now(UTC):{_STAMP}}-{uuid4().hex[:6]}"
-
-
-def age_in_days(name: str) -> int:
-    """0 for a name that is not ours."""
-    with suppress(ValueError):
-        return (datetime.now(UTC) - datetime.strptime(name.rpartition("-")[0], _STAMP).replace(tzinfo=UTC)).days
-    return 0
 
 
 @dataclass(frozen=True)
@@ -97,7 +85,8 @@ class Registry:
     def _check_format(self) -> None:
         file = self.root / MARKER
         try:
-            is_newer = (version := json.loads(file.read_bytes())["format_version"]) > FORMAT_VERSION
+            version = json.loads(file.read_bytes())["format_version"]
+            is_newer = version > FORMAT_VERSION
         except (ValueError, KeyError, TypeError):
             raise InputError(f"{file} is damaged. Restore it. It held {json.dumps(_HEADER)}.") from None
         if is_newer:
@@ -132,7 +121,8 @@ class Registry:
         """The state before and after."""
         while True:
             before = self.state()
-            if self.append(after := change(before), record):
+            after = change(before)
+            if self.append(after, record):
                 return before, after
 
     def _add(self, target: Location, content: dict[str, Any]) -> bool:

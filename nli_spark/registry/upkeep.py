@@ -3,7 +3,8 @@
 from nli_spark.errors import InputError, listing
 from nli_spark.models.model_files import read_model
 from nli_spark.registry.state import State
-from nli_spark.registry.store import DRAFTS, VERSIONS, Registry, age_in_days
+from nli_spark.registry.store import DRAFTS, VERSIONS, Registry
+from nli_spark.storage.names import age_in_days
 
 # What the log does not know belongs to a run that is still going, or to one that died.
 DAYS_UNTIL_DEAD = 7

@@ -7,5 +7,6 @@ from matplotlib.figure import Figure
 
 class CellFigure(Figure):
     def _repr_png_(self) -> bytes:
-        self.savefig(buffer := io.BytesIO(), format="png", dpi=110)
+        buffer = io.BytesIO()
+        self.savefig(buffer, format="png", dpi=110)
         return buffer.getvalue()

@@ -1,135 +1,122 @@
 """An evaluation's tables, each with data for CSV and a view for people."""
 
+from collections.abc import Sequence
 from typing import Any
 
+from nli_spark.evaluation.results import HEADLINES, Headline, KindOfText, Record, Results
 from nli_spark.report import views
 from nli_spark.report.views import Table, View, percent
 
 _MOST_ROWS = 25
-Results = dict[str, Any]
+_NAMES = {False: "kept", True: "masked"}
+_PROMPTS = {False: "shared", True: "held out"}
 
 
 def evaluation_tables(results: Results) -> dict[str, Table]:
     by_l1 = [
-        {"l1": label, **one} | dict(zip(("f1_low", "f1_high"), results["f1_intervals"][label], strict=True))
-        for label, one in results["per_l1"].items()
+        {"l1": label, **results.per_l1[label].as_json(), "f1_low": low, "f1_high": high}
+        for label, (low, high) in results.f1_intervals.items()
     ]
     headlines = [
-        {"score": key, "value": results[key], "low": low, "high": high}
-        for key, (low, high) in results["intervals"].items()
+        {"score": key, "value": results.score(key), "low": low, "high": high}
+        for key, (low, high) in results.intervals.items()
     ]
     tables = {
         "scores": Table.of(views.headline(results), headlines),
         "by-l1": Table.of(views.per_l1(results), by_l1),
         "confusion": views.confusion(results, "Confusion matrix, summed over splits (rows are true L1s)"),
-        "by-split": Table.of(views.per_split(results), list(map(_flat, results["splits"]))),
+        "by-split": _table(views.per_split(results), results.splits),
     }
-    if "recipes" in results:
-        header, *rows = views.side_by_side_grid(results["recipes"])
-        tables["recipes"] = Table(views.side_by_side(results["recipes"]), header, rows)
+    if results.recipes:
+        tables["recipes"] = views.side_by_side(results.recipes)
         tests = [
-            {"recipe": name, "score": key, "difference": test["difference"], "p": test["p"]}
-            | dict(zip(("low", "high"), test["interval"], strict=True))
-            for name, one in results["recipes"].items()
-            for key, test in one.get("against_first", {}).items()
+            {"recipe": name, "score": key, "difference": test.difference, "p": test.p}
+            | {"low": test.interval[0], "high": test.interval[1]}
+            for name, system in results.recipes.items()
+            for key, test in system.against_first.items()
         ]
-        tables["paired-tests"] = Table.of(views.paired_tests(results["recipes"]), tests)
+        tables["paired-tests"] = Table.of(views.paired_tests(results.recipes), tests)
     return tables | breakdowns(results) | on_request(results)
 
 
 def breakdowns(results: Results) -> dict[str, Table]:
-    return {f"by-{name}": Table.of(_breakdown(name, rows), rows) for name, rows in results["by"].items()}
+    return {f"by-{name}": _table(_breakdown(name, rows), rows) for name, rows in results.by.items()}
 
 
 def on_request(results: Results) -> dict[str, Table]:
-    makers = {
-        "abstention": _abstention,
-        "candidates": _candidates,
-        "topic_control": _topic_control,
-        "unseen_l1s": _unseen_l1s,
-        "learning_curve": _learning_curve,
-    }
-    found = {
-        key: results[key] if isinstance(results[key], list) else [results[key]] for key in makers if key in results
-    }
-    return {key.replace("_", "-"): Table.of(makers[key](rows), list(map(_flat, rows))) for key, rows in found.items()}
+    tables = {}
+    if answered := results.abstention:
+        shown = [[percent(answered.min_confidence), percent(answered.coverage), percent(answered.accuracy)]]
+        header = ["Least confidence", "Answered", "Accuracy of those"]
+        tables["abstention"] = _table(View("With abstention (%)", header, shown, 0), [answered])
+    if sets := results.candidates:
+        shown = [[percent(sets.coverage), percent(sets.covered), f"{sets.mean_size:.2f}"]]
+        header = ["Wanted (%)", "Hold the true L1 (%)", "Mean size"]
+        tables["candidates"] = _table(View("Sets of candidates", header, shown, 0), [sets])
+    if controls := results.topic_control:
+        shown = [
+            [_NAMES[row.names_masked], _PROMPTS[row.prompts_held_out], *views.with_bounds(row)] for row in controls
+        ]
+        header = ["Names", "Prompts", "Accuracy", "Macro-F1"]
+        tables["topic-control"] = _table(View("Topic control (%, with 95% intervals)", header, shown, 2), controls)
+    if unseen := results.unseen_l1s:
+        shown = [
+            [
+                row.l1,
+                f"{row.taken_for} ({percent(row.taken_for_share)})",
+                percent(row.confident),
+                percent(row.confident_when_taught),
+            ]
+            for row in unseen
+        ]
+        title = f"Answers with a confidence of {unseen[0].min_confidence:g} or more, for an L1 held out (%)"
+        header = ["L1", "Most often taken for", "Never taught", "Taught"]
+        tables["unseen-l1s"] = _table(View(title, header, shown, 2), unseen)
+    if points := results.learning_curve:
+        shown = [[f"{point.training_texts:,.0f}", *views.with_bounds(point)] for point in points]
+        header = ["Training texts", "Accuracy", "Macro-F1"]
+        tables["learning-curve"] = _table(View("Learning curve (%, with 95% intervals)", header, shown, 0), points)
+    return tables
 
 
 def prompts_held_out(results: Results) -> str:
     """The sentence that goes beside the headline score."""
-    if results["protocol"]["name"] == "prompt" or "prompt" not in results["by"]:
+    if results.protocol.name == "prompt" or "prompt" not in results.by:
         return ""
-    for row in results.get("topic_control", []):
-        if row["prompts_held_out"] and not row["names_masked"]:
-            accuracy, macro_f1 = percent(row["accuracy"]), percent(row["macro_f1"])
-            return f"With prompts held out, accuracy is {accuracy}% and macro-F1 {macro_f1}%."
-    return "Topic may help this score. --topic-control also gives it with prompts held out."
-
-
-def _flat(row: dict[str, Any]) -> dict[str, Any]:
-    ends = {
-        f"{key}_{end}": value
-        for key, both in row.get("intervals", {}).items()
-        for end, value in zip(("low", "high"), both, strict=True)
-    }
-    return {key: value for key, value in row.items() if not isinstance(value, dict)} | ends
-
-
-def _breakdown(name: str, rows: list[dict[str, Any]]) -> View:
-    largest = sorted(rows, key=lambda row: -row["texts"])[:_MOST_ROWS]
-    shown = [
-        [
-            row[name] if len(row[name]) <= 40 else row[name][:37] + "...",
-            f"{row['texts']:,}",
-            percent(row["accuracy"]),
-            "–" if row["low"] is None else f"{percent(row['low'])} to {percent(row['high'])}",
-            *(percent(row[key]) for key in ("macro_f1", "commonest_l1_share")),
-        ]
-        for row in rows
-        if row in largest
-    ]
-    title = f"Scores by {name} (%)" + (
-        f", for the {_MOST_ROWS} largest of {len(rows):,}" if len(rows) > _MOST_ROWS else ""
+    for row in results.topic_control:
+        if row.prompts_held_out and not row.names_masked:
+            return f"With prompts held out, accuracy is {percent(row.accuracy)}% and macro-F1 {percent(row.macro_f1)}%."
+    return (
+        ""
+        if results.topic_control
+        else "Topic may help this score. --topic-control also gives it with prompts held out."
     )
+
+
+def _table(view: View, records: Sequence[Record]) -> Table:
+    return Table.of(view, list(map(_flat, records)))
+
+
+def _flat(record: Record) -> dict[str, Any]:
+    """Its plain fields. Any headline scores come last, with the ends of their intervals."""
+    row = {key: value for key, value in record.as_json().items() if not isinstance(value, dict)}
+    if isinstance(record, Headline):
+        for key in HEADLINES:
+            row[key] = row.pop(key)
+        for key, (low, high) in record.intervals.items():
+            row |= {f"{key}_low": low, f"{key}_high": high}
+    return row
+
+
+def _breakdown(name: str, rows: list[KindOfText]) -> View:
+    largest = sorted(rows, key=lambda row: -row.texts)[:_MOST_ROWS]
+    shown = []
+    for row in (row for row in rows if row in largest):
+        kind = getattr(row, name)
+        interval = "–" if row.low is None else views.bounds([row.low, row.high])
+        scores = [percent(row.accuracy), interval, percent(row.macro_f1), percent(row.commonest_l1_share)]
+        shown.append([kind if len(kind) <= 40 else f"{kind[:37]}...", f"{row.texts:,}", *scores])
+    which = f", for the {_MOST_ROWS} largest of {len(rows):,}" if len(rows) > _MOST_ROWS else ""
     heading = "Words" if name == "length" else name.title()
-    return View(title, [heading, "Tested", "Accuracy", "95% interval", "Macro-F1", "Commonest L1"], shown)
-
-
-def _abstention(rows: list[dict[str, Any]]) -> View:
-    shown = [[percent(row[key]) for key in ("min_confidence", "coverage", "accuracy")] for row in rows]
-    return View("With abstention (%)", ["Least confidence", "Answered", "Accuracy of those"], shown, 0)
-
-
-def _candidates(rows: list[dict[str, Any]]) -> View:
-    shown = [[percent(row["coverage"]), percent(row["covered"]), f"{row['mean_size']:.2f}"] for row in rows]
-    return View("Sets of candidates", ["Wanted (%)", "Hold the true L1 (%)", "Mean size"], shown, 0)
-
-
-def _topic_control(rows: list[dict[str, Any]]) -> View:
-    shown = [
-        [
-            "masked" if row["names_masked"] else "kept",
-            "held out" if row["prompts_held_out"] else "shared",
-            *views.with_bounds(row),
-        ]
-        for row in rows
-    ]
-    return View("Topic control (%, with 95% intervals)", ["Names", "Prompts", "Accuracy", "Macro-F1"], shown, 2)
-
-
-def _unseen_l1s(rows: list[dict[str, Any]]) -> View:
-    shown = [
-        [
-            row["l1"],
-            f"{row['taken_for']} ({percent(row['taken_for_share'])})",
-            *(percent(row[key]) for key in ("confident", "confident_when_taught")),
-        ]
-        for row in rows
-    ]
-    title = f"Answers with a confidence of {rows[0]['min_confidence']:g} or more, for an L1 held out (%)"
-    return View(title, ["L1", "Most often taken for", "Never taught", "Taught"], shown, 2)
-
-
-def _learning_curve(rows: list[dict[str, Any]]) -> View:
-    shown = [[f"{row['training_texts']:,.0f}", *views.with_bounds(row)] for row in rows]
-    return View("Learning curve (%, with 95% intervals)", ["Training texts", "Accuracy", "Macro-F1"], shown, 0)
+    header = [heading, "Tested", "Accuracy", "95% interval", "Macro-F1", "Commonest L1"]
+    return View(f"Scores by {name} (%){which}", header, shown)

@@ -3,12 +3,14 @@
 from typing import Any
 
 from nli_spark.analysis.evidence import Evidence
-from nli_spark.errors import plural
+from nli_spark.errors import in_words, plural
 from nli_spark.evaluation.resampling import DRAWS
-from nli_spark.features.sources import preparation_for
-from nli_spark.report.recipe_prose import in_words, learner_name, preparation, recipe_sentences, stream_name
-from nli_spark.report.views import percent
-from nli_spark.settings.recipe import Block, Recipe
+from nli_spark.evaluation.results import HEADLINES, Results
+from nli_spark.features.blocks.ngrams import MinedBlock, NgramBlock
+from nli_spark.models.recipe import Recipe
+from nli_spark.report.recipe_prose import preparation_sentences, recipe_sentences
+from nli_spark.report.views import bounds, percent
+from nli_spark.text.streams import STREAMS
 
 Record = dict[str, Any]
 # By how the text cites them.
@@ -32,39 +34,35 @@ _FITTED = "Vocabulary, weights and all else that is learned came from each split
 _INTERVALS = f"Intervals are 95% percentile intervals from {DRAWS:,} bootstrap samples of the tested authors."
 
 
-def of_evaluation(record: Record, results: Record) -> list[str]:
+def of_evaluation(record: Record, results: Results) -> list[str]:
     """Paragraphs, and then references."""
-    recipes = [Recipe.model_validate(one) for one in [record["recipe"], *record.get("other_recipes", [])]]
-    systems, prepared = results.get("recipes", {recipes[0].name: results}), list(map(preparation_for, recipes))
-    described = [
-        " ".join([*recipe_sentences(one, record, record["learner"]), *preparation(how.evens_typing, how.masks_names)])
-        for one, how in zip(recipes, prepared, strict=True)
-    ]
-    has_ngrams = any(block.family == "ngrams" for one in recipes for block in one.features.values())
-    scoring = [
-        *[_RECURRING] * has_ngrams,
-        _protocol(record, results["protocol"]),
-        _FITTED,
-        *(f"The answers of “{name}” were made elsewhere." for name, one in systems.items() if "made_elsewhere" in one),
-        "Scores are pooled over all test texts.",
-        _INTERVALS,
-        *["Each system was tested against the first, two-sided, on the same samples."] * (len(systems) > 1),
-        *(_scores(name, one) for name, one in systems.items()),
-        f"Always answering the commonest training L1 scored {percent(results['baselines']['majority'])}%.",
-    ]
+    recipes = [Recipe.stored(keys, record) for keys in [record["recipe"], *record.get("other_recipes", [])]]
+    described = [" ".join(recipe_sentences(recipe, record["learner"])) for recipe in recipes]
+    scoring = [_RECURRING] if any(recipe.blocks_of(MinedBlock) for recipe in recipes) else []
+    scoring += [_protocol(record, results.protocol.description), _FITTED]
+    outsiders = [name for name, system in results.systems.items() if system.made_elsewhere]
+    scoring += [f"The answers of “{name}” were made elsewhere." for name in outsiders]
+    scoring += ["Scores are pooled over all test texts.", _INTERVALS]
+    if results.recipes:
+        scoring.append("Each system was tested against the first, two-sided, on the same samples.")
+    for name, system in results.systems.items():
+        accuracy, f1 = (f"{percent(system.score(key))}% ({bounds(system.intervals[key])})" for key in HEADLINES)
+        scoring.append(f"“{name}” reached an accuracy of {accuracy} and a macro-F1 of {f1}.")
+    scoring.append(f"Always answering the commonest training L1 scored {percent(results.baselines['majority'])}%.")
     return _completed(record, [*described, " ".join(scoring)])
 
 
 def of_sweep(record: Record, summary: list[Record]) -> list[str]:
-    recipe, streams = Recipe.model_validate(record["recipe"]), list(dict.fromkeys(row["stream"] for row in summary))
-    block, prepared = recipe.first_block, preparation_for(recipe, [Block(stream=stream) for stream in streams])
+    recipe = Recipe.model_validate(record["recipe"])
+    streams = list(dict.fromkeys(row["stream"] for row in summary))
+    block = recipe.first_ngrams
     sentences = [
-        f"We took n-grams of {in_words(list(map(stream_name, streams)), '; ')} that occur in at least {block.min_df} "
-        f"training texts (Bykh & Meurers 2012), with the weighting “{block.weighting}”, for n up to "
-        f"{max(row['n_max'] for row in summary)}.",
-        *preparation(prepared.evens_typing, prepared.masks_names),
-        f"The classifier was {learner_name(recipe.learner, record['learner'])}.",
-        _protocol(record, record["protocol"]),
+        f"We took n-grams of {in_words([STREAMS[stream].in_words for stream in streams], '; ')} that occur in at "
+        f"least {block.min_df} training texts (Bykh & Meurers 2012), with the weighting “{block.weighting}”, for n up "
+        f"to {max(row['n_max'] for row in summary)}.",
+        *preparation_sentences(recipe.preparation([NgramBlock(stream=stream) for stream in streams])),
+        f"The classifier was {recipe.learner.in_words(record['learner'])}.",
+        _protocol(record, record["protocol"]["description"]),
         _FITTED,
         "The best n was chosen on the test scores, so its score is optimistic.",
         _INTERVALS,
@@ -74,7 +72,7 @@ def of_sweep(record: Record, summary: list[Record]) -> list[str]:
 
 def of_evidence(record: Record, evidence: Evidence) -> list[str]:
     wanted, controls = evidence.wanted, evidence.strata.controls
-    prepared = preparation_for(Recipe.model_validate(record["recipe"]), [Block(stream=wanted.stream)])
+    prepared = Recipe.model_validate(record["recipe"]).preparation([NgramBlock(stream=wanted.stream)])
     test = (
         f"Odds ratios were pooled over strata of {in_words(list(controls))} (Mantel & Haenszel 1959), and p is the "
         "larger of that test's and Fisher's exact test's."
@@ -82,9 +80,10 @@ def of_evidence(record: Record, evidence: Evidence) -> list[str]:
         else "We used Fisher's exact test and Woolf's interval for the odds ratio, with no control."
     )
     sentences = [
-        *preparation(prepared.evens_typing, prepared.masks_names),
-        f"For each n-gram of up to {wanted.max_n} {stream_name(wanted.stream)} that at least {wanted.min_authors} "
-        "authors used, we compared the share of each L1's authors who used it with that of all other authors.",
+        *preparation_sentences(prepared),
+        f"For each n-gram of up to {wanted.max_n} {STREAMS[wanted.stream].in_words} that at least "
+        f"{wanted.min_authors} authors used, we compared the share of each L1's authors who used it with that of all "
+        "other authors.",
         test,
         f"We held the false discovery rate over all {plural(evidence.tests, 'test')} at {wanted.q:g} "
         "(Benjamini & Hochberg 1995), joined overlapping n-grams into phrases, and set apart by rule those that look "
@@ -97,16 +96,8 @@ def as_text(paragraphs: list[str]) -> str:
     return "\n\n".join(paragraphs) + "\n"
 
 
-def _protocol(record: Record, protocol: Record) -> str:
-    return f"The protocol was: {protocol['description'].replace(' (see --column)', '')} (seed {record['seed']})."
-
-
-def _scores(name: str, results: Record) -> str:
-    def with_interval(key: str) -> str:
-        low, high = map(percent, results["intervals"][key])
-        return f"{percent(results[key])}% ({low} to {high})"
-
-    return f"“{name}” reached an accuracy of {with_interval('accuracy')} and a macro-F1 of {with_interval('macro_f1')}."
+def _protocol(record: Record, description: str) -> str:
+    return f"The protocol was: {description.replace(' (see --column)', '')} (seed {record['seed']})."
 
 
 def _completed(record: Record, paragraphs: list[str]) -> list[str]:
@@ -121,25 +112,21 @@ def _data(record: Record) -> str:
     dropped = "; ".join(f"{reason}: {count:,}" for reason, count in record["dropped"].items())
     dropped = dropped.replace("not in --labels", "not studied")
     read = sum(source["documents"] for source in data["sources"])
+    unused = f" Of the {read:,} texts that were read, some were not used ({dropped})." if dropped else ""
     return (
         f"The data were {plural(data['documents'], 'text')} of {plural(data['tokens'], 'word')} in all, with the first "
-        f"languages {labels}."
-        + f" Of the {read:,} texts that were read, some were not used ({dropped})."
-        * bool(dropped)
+        f"languages {labels}.{unused}"
     )
 
 
 def _software(record: Record) -> str:
     versions, annotator = record["versions"], record["annotator"]
     tools = [f"Python {versions['python']}", f"NumPy {versions['numpy']}", f"SciPy {versions['scipy']}"]
-    tools += [f"scikit-learn {versions['scikit-learn']} (Pedregosa et al. 2011)"]
-    tools += [f"Apache Spark {versions['spark']}"] if "spark" in versions else []
-    made_by = (
-        "the corpus"
-        if annotator and annotator["kind"] == "conllu"
-        else annotator and "{kind} {version}".format(**annotator)
-    )
-    return (
-        f"We ran nli-spark {versions['nli-spark']} with {in_words(tools)}."
-        + f" Annotation came from {made_by}." * bool(annotator)
-    )
+    tools.append(f"scikit-learn {versions['scikit-learn']} (Pedregosa et al. 2011)")
+    if "spark" in versions:
+        tools.append(f"Apache Spark {versions['spark']}")
+    ran = f"We ran nli-spark {versions['nli-spark']} with {in_words(tools)}."
+    if not annotator:
+        return ran
+    made_by = "the corpus" if annotator["kind"] == "conllu" else f"{annotator['kind']} {annotator['version']}"
+    return f"{ran} Annotation came from {made_by}."

@@ -2,6 +2,7 @@
 
 import json
 from base64 import b64encode
+from functools import cache
 from typing import Any
 
 from nli_spark.analysis.evidence import Evidence
@@ -28,9 +29,10 @@ _PHRASES_SHOWN = 15
 
 
 def evaluation_files(evaluation: Evaluation, journal: Journal) -> dict[str, bytes]:
-    record, results, evidence = evaluation.record, evaluation.results, evaluation.evidence
+    record, results, evidence = evaluation.record, evaluation.scores, evaluation.evidence
     files = _table_files(evaluation_tables.evaluation_tables(results), record)
-    figures, trust = (_draw(charts(results), record, files) for charts in (evaluation_charts, confidence_charts))
+    figures = _draw(evaluation_charts(results), record, files)
+    trust = _draw(confidence_charts(results), record, files)
     if evidence:
         page = _render("evidence", record, journal, **_evidence_values(evidence))
         files |= {"evidence.csv": _phrases(evidence), "evidence.html": page}
@@ -92,7 +94,7 @@ def sweep_files(sweep: Sweep, journal: Journal) -> dict[str, bytes]:
 
 
 def _phrases(evidence: Evidence) -> bytes:
-    return csv_bytes([one.figures for one in evidence.phrases], COLUMNS)
+    return csv_bytes([phrase.figures for phrase in evidence.phrases], COLUMNS)
 
 
 def _evidence_values(evidence: Evidence) -> dict[str, Any]:
@@ -107,10 +109,11 @@ def _report(
 
 
 def _table_files(tables: dict[str, views.Table], record: dict[str, Any]) -> dict[str, bytes]:
-    files = {f"tables/{name}.csv": grid_as_csv(table.header, table.rows) for name, table in tables.items()}
-    return files | {
-        f"tables/{name}.tex": latex_bytes(one.view, record["study"]["title"]) for name, one in tables.items()
-    }
+    files = {}
+    for name, table in tables.items():
+        files[f"tables/{name}.csv"] = grid_as_csv(table.header, table.rows)
+        files[f"tables/{name}.tex"] = latex_bytes(table.view, record["study"]["title"])
+    return files
 
 
 def _draw(charts: list[Chart], record: dict[str, Any], files: dict[str, bytes]) -> list[dict[str, str]]:
@@ -134,6 +137,7 @@ def _render(template: str, record: dict[str, Any], journal: Journal, **values: A
     return _template(template).render(record=record, journal=journal, recipe=recipe, **values).encode()
 
 
+@cache
 def _template(name: str) -> Any:
     from jinja2 import Environment, PackageLoader, StrictUndefined
 

@@ -4,28 +4,30 @@ from typing import Any
 
 import numpy as np
 
+from nli_spark.evaluation.results import HEADLINES, Results, Scores
 from nli_spark.report.figures import INK, drawing
 
 
-def draw_scores(results: dict[str, Any]) -> Any:
+def draw_scores(results: Results) -> Any:
     """Each system's accuracy and macro-F1, with their intervals."""
-    systems = results.get("recipes") or {results["recipe"]: results}
+    systems = results.systems
     with drawing(6.4, 1.1 + 0.4 * len(systems)) as figure:
         grid = figure.subplots(1, 2, sharey=True)
-        for axes, (key, title) in zip(grid, {"accuracy": "Accuracy", "macro_f1": "Macro-F1"}.items(), strict=True):
-            for place, one in enumerate(systems.values()):
-                axes.plot(100 * np.array(one["intervals"][key]), [place, place], color=INK, linewidth=1.2)
-                axes.plot(100 * one[key], place, "o", color=INK)
+        for axes, (key, title) in zip(grid, HEADLINES.items(), strict=True):
+            for place, system in enumerate(systems.values()):
+                axes.plot(100 * np.array(system.intervals[key]), [place, place], color=INK, linewidth=1.2)
+                axes.plot(100 * system.score(key), place, "o", color=INK)
             axes.set_yticks(range(len(systems)), list(systems))
             axes.set(xlabel=f"{title} (%), 95% interval", ylim=(len(systems) - 0.4, -0.6))
             axes.grid(color="#e3e3e3")
         return figure
 
 
-def draw_confusion(scores: dict[str, Any]) -> Any:
+def draw_confusion(scores: Scores) -> Any:
     """Shaded by the share of each row."""
-    counts, labels = np.array(scores["confusion"]), scores["labels"]
-    shares, side = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1), 2 + 0.45 * len(labels)
+    counts, labels = np.array(scores.confusion), scores.labels
+    shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
+    side = 2 + 0.45 * len(labels)
     with drawing(side, side) as figure:
         axes = figure.subplots()
         axes.imshow(shares, cmap="Blues", vmin=0, vmax=1)

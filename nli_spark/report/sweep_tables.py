@@ -1,5 +1,6 @@
 """A sweep's tables, which are those of Bykh & Meurers 2012. Each has data for CSV and a view for people."""
 
+from nli_spark.evaluation.results import BestSetting
 from nli_spark.evaluation.splits import CROSS_CORPUS, SAME_CORPUS
 from nli_spark.evaluation.sweeping import Row, Sweep, rank
 from nli_spark.report.views import Table, View, confusion, percent, span
@@ -7,19 +8,19 @@ from nli_spark.report.views import Table, View, confusion, percent, span
 
 def sweep_tables(sweep: Sweep) -> dict[str, Table]:
     tables = {"best": best_settings(sweep, "Best settings (mean over splits, %)")}
-    if {SAME_CORPUS, CROSS_CORPUS} <= sweep.best.keys():
+    if {SAME_CORPUS, CROSS_CORPUS} <= sweep.scores.keys():
         tables["drop"] = _drop(sweep)
     if sweep.first:
         tables["first-best"] = best_settings(sweep.first, "Best settings on the first split, of any length (%)")
-        tables["first-confusion"] = _confusion(next(iter(sweep.first.best.values())), "on the first split")
-    for test_set, scores in sweep.best.items():
+        tables["first-confusion"] = _confusion(next(iter(sweep.first.scores.values())), "on the first split")
+    for test_set, scores in sweep.scores.items():
         tables[f"confusion-{test_set}"] = _confusion(scores, f"{test_set}, summed over splits")
     return tables
 
 
 def settings(title: str, summary: list[Row]) -> View:
     rows = [
-        [row["stream"], row["test_set"], span(row), f"{row['features_mean']:,.0f}"]
+        [row["stream"], row["test_set"], span(row["n_min"], row["n_max"]), f"{row['features_mean']:,.0f}"]
         + [percent(row[key]) for key in ("accuracy_mean", "accuracy_sd", "macro_f1_mean")]
         for row in summary
     ]
@@ -33,7 +34,8 @@ def best_settings(sweep: Sweep, title: str) -> Table:
         rows = _rows_of(sweep, stream, test_set)
         best.append(_best([row for row in rows if row["n_min"] == 1]))
         single = _best([row for row in rows if row["n_min"] == row["n_max"]])
-        best += [single] if sweep.record["study"]["sweep"]["single_n"] and single is not best[-1] else []
+        if sweep.record["study"]["sweep"]["single_n"] and single is not best[-1]:
+            best.append(single)
     return Table.of(settings(title, best), best)
 
 
@@ -53,8 +55,9 @@ def _drop(sweep: Sweep) -> Table:
     return Table(view, ["stream", "same_corpus", "cross_corpus", "drop"], rows)
 
 
-def _confusion(scores: Row, where: str) -> Table:
-    return confusion(scores, f"Confusion matrix of {scores['stream']}, n = {span(scores)}, {where} (rows are true L1s)")
+def _confusion(scores: BestSetting, where: str) -> Table:
+    setting = f"{scores.stream}, n = {span(scores.n_min, scores.n_max)}"
+    return confusion(scores, f"Confusion matrix of {setting}, {where} (rows are true L1s)")
 
 
 def _rows_of(sweep: Sweep, stream: str, test_set: str) -> list[Row]:
@@ -62,4 +65,4 @@ def _rows_of(sweep: Sweep, stream: str, test_set: str) -> list[Row]:
 
 
 def _best(rows: list[Row]) -> Row:
-    return min(rows, key=lambda row: rank(row["accuracy_mean"], row))
+    return min(rows, key=rank)

@@ -1,10 +1,11 @@
 """The small tables that the terminal and the HTML report both show."""
 
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from statistics import fmean
 from typing import Any
 
-_HEADLINES = {"accuracy": "Accuracy", "macro_f1": "Macro-F1"}
+from nli_spark.evaluation.results import HEADLINES, Headline, PairedTest, Scores, System
 
 
 @dataclass(frozen=True)
@@ -36,111 +37,98 @@ def percent(fraction: float | None) -> str:
     return "–" if fraction is None else f"{100 * fraction:.1f}"
 
 
-def span(setting: dict[str, Any]) -> str:
-    low, high = setting["n_min"], setting["n_max"]
-    return str(high) if low == high else f"[{low}, {high}]"
+def span(n_min: int, n_max: int) -> str:
+    return str(n_max) if n_min == n_max else f"[{n_min}, {n_max}]"
 
 
-def bounds(scores: dict[str, Any], key: str) -> str:
-    return " to ".join(map(percent, scores["intervals"][key]))
+def bounds(interval: Iterable[float | None]) -> str:
+    return " to ".join(map(percent, interval))
 
 
-def with_bounds(scores: dict[str, Any]) -> list[str]:
-    return [f"{percent(scores[key])} ({bounds(scores, key)})" for key in _HEADLINES]
+def with_bounds(scores: Headline) -> list[str]:
+    return [f"{percent(scores.score(key))} ({bounds(scores.intervals[key])})" for key in HEADLINES]
 
 
-def confusion(scores: dict[str, Any], title: str) -> Table:
-    rows = [[label, *counts] for label, counts in zip(scores["labels"], scores["confusion"], strict=True)]
-    return Table(
-        View(title, ["", *scores["labels"]], [list(map(str, row)) for row in rows]), ["l1", *scores["labels"]], rows
-    )
+def confusion(scores: Scores, title: str) -> Table:
+    rows: list[list[Any]] = [[label, *counts] for label, counts in zip(scores.labels, scores.confusion, strict=True)]
+    return Table(View(title, ["", *scores.labels], [list(map(str, row)) for row in rows]), ["l1", *scores.labels], rows)
 
 
-def baselines(by_test_set: dict[str, dict[str, Any]]) -> dict[str, float]:
+def baselines(by_test_set: Mapping[str, Scores]) -> dict[str, float]:
     """The majority baseline, named by test set where they differ in it, and then the random one."""
-    first = next(iter(by_test_set.values()))["baselines"]
-    majorities = {f"{name} majority": scores["baselines"]["majority"] for name, scores in by_test_set.items()}
+    first = next(iter(by_test_set.values())).baselines
+    majorities = {f"{name} majority": scores.baselines["majority"] for name, scores in by_test_set.items()}
     return first if len(set(map(percent, majorities.values()))) == 1 else majorities | {"random": first["random"]}
 
 
-def headline(scores: dict[str, Any]) -> View:
+def headline(scores: Scores) -> View:
     rows = [
-        [title, percent(scores[key]), bounds(scores, key), *map(percent, scores["over_splits"][key].values())]
-        for key, title in _HEADLINES.items()
+        [
+            HEADLINES[key],
+            percent(scores.score(key)),
+            bounds(scores.intervals[key]),
+            percent(spread.mean),
+            percent(spread.sd),
+        ]
+        for key, spread in scores.over_splits.items()
     ]
-    if "top2_accuracy" in scores:
-        rows.append(["Top-2 accuracy", percent(scores["top2_accuracy"]), bounds(scores, "top2_accuracy"), "", ""])
-    rows += [[f"{name.title()} baseline", percent(value), "", "", ""] for name, value in scores["baselines"].items()]
+    if scores.top2_accuracy is not None:
+        rows.append(
+            ["Top-2 accuracy", percent(scores.top2_accuracy), bounds(scores.intervals["top2_accuracy"]), "", ""]
+        )
+    rows += [[f"{name.title()} baseline", percent(value), "", "", ""] for name, value in scores.baselines.items()]
     return View("Scores (%)", ["", "Pooled", "95% interval", "Mean", "SD"], rows)
 
 
-def paired_tests(by_recipe: dict[str, Any]) -> View:
-    def against(test: dict[str, Any]) -> list[str]:
-        low, high = (f"{100 * end:+.1f}" for end in test["interval"])
-        return [f"{100 * test['difference']:+.1f} ({low} to {high})", f"{max(test['p'], 0.001):.3f}"]
+def paired_tests(systems: dict[str, System]) -> View:
+    def cells(test: PairedTest) -> list[str]:
+        low, high = (f"{100 * end:+.1f}" for end in test.interval)
+        return [f"{100 * test.difference:+.1f} ({low} to {high})", f"{max(test.p, 0.001):.3f}"]
 
-    first, *others = by_recipe
-    rows = [
-        [name, *(cell for key in _HEADLINES for cell in against(by_recipe[name]["against_first"][key]))]
-        for name in others
-    ]
+    first, *others = systems
+    rows = [[name, *(cell for key in HEADLINES for cell in cells(systems[name].against_first[key]))] for name in others]
     return View(f"Against {first} (points, with 95% intervals)", ["Recipe", "Accuracy", "p", "Macro-F1", "p"], rows)
 
 
-def per_l1(scores: dict[str, Any]) -> View:
+def per_l1(scores: Scores) -> View:
     rows = [
-        [
-            label,
-            *(percent(one[key]) for key in ("precision", "recall", "f1")),
-            " to ".join(map(percent, scores["f1_intervals"][label])),
-            f"{one['support']:,}",
-        ]
-        for label, one in scores["per_l1"].items()
+        [label, *map(percent, [l1.precision, l1.recall, l1.f1]), bounds(scores.f1_intervals[label]), f"{l1.support:,}"]
+        for label, l1 in scores.per_l1.items()
     ]
     return View("Scores by L1 (%)", ["L1", "Precision", "Recall", "F1", "Its 95% interval", "Tested"], rows)
 
 
-def per_split(scores: dict[str, Any]) -> View:
+def per_split(system: System) -> View:
     rows = [
         [
-            one["split"],
-            *(f"{one[key]:,}" for key in ("train", "test", "features")),
-            percent(one["accuracy"]),
-            percent(one["macro_f1"]),
+            row.split,
+            f"{row.train:,}",
+            f"{row.test:,}",
+            f"{row.features:,}",
+            percent(row.accuracy),
+            percent(row.macro_f1),
         ]
-        for one in scores["splits"]
+        for row in system.splits
     ]
     return View("Scores by split", ["Split", "Trained on", "Tested", "Features", "Accuracy (%)", "Macro-F1 (%)"], rows)
 
 
-def per_block(scores: dict[str, Any]) -> View:
-    splits = [split["features_by_block"] for split in scores["splits"]]
+def per_block(system: System) -> View:
+    splits = [split.features_by_block for split in system.splits]
     rows = [[name, f"{fmean(split[name] for split in splits):,.0f}"] for name in splits[0]]
     return View("Features (mean over splits)", ["Block", "Features"], rows)
 
 
-def side_by_side(by_recipe: dict[str, Any]) -> View:
+def side_by_side(systems: dict[str, System]) -> Table:
     """As Table 2 of Cimino et al. 2013."""
-    header, *rows = side_by_side_grid(by_recipe)
-    shown = [
-        [
-            name,
-            *with_bounds(by_recipe[name]),
-            *map(percent, scores[2:]),
-        ]
-        for name, *scores in rows
-    ]
-    return View(
-        "Recipes side by side, with each L1's F-measure (%)", ["Recipe", "Accuracy", "Macro-F1", *header[3:]], shown
-    )
-
-
-def side_by_side_grid(by_recipe: dict[str, Any]) -> list[list[Any]]:
-    rows = [
-        [name, one["accuracy"], one["macro_f1"], *(scores["f1"] for scores in one["per_l1"].values())]
-        for name, one in by_recipe.items()
-    ]
-    return [["recipe", "accuracy", "macro_f1", *next(iter(by_recipe.values()))["labels"]], *rows]
+    labels = next(iter(systems.values())).labels
+    shown, rows = [], []
+    for name, system in systems.items():
+        by_l1 = [l1.f1 for l1 in system.per_l1.values()]
+        shown.append([name, *with_bounds(system), *map(percent, by_l1)])
+        rows.append([name, system.accuracy, system.macro_f1, *by_l1])
+    title = "Recipes side by side, with each L1's F-measure (%)"
+    return Table(View(title, ["Recipe", *HEADLINES.values(), *labels], shown), ["recipe", *HEADLINES, *labels], rows)
 
 
 def disabled(rounds: list[dict[str, Any]]) -> View:

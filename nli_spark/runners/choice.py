@@ -39,7 +39,10 @@ def choose_runner(
     if demands.wanted == "local" and demands.only_on_spark:
         raise InputError(f"The local runner cannot take {demands.only_on_spark[0]}. Leave out --runner local.")
     reason = _reason_for_spark(demands)
-    runner, reason = (spark(), reason) if reason else _by_size(demands, spark, journal, cleanup)
+    if reason:
+        runner = spark()
+    else:
+        runner, reason = _by_size(demands, spark, journal, cleanup)
     progress.announce(f"Runner: {runner.name}, since {reason}")
     return runner, reason
 
@@ -56,7 +59,8 @@ def _reason_for_spark(demands: Demands) -> str | None:
 def _by_size(demands: Demands, spark: Callable[[], Runner], journal: Journal, cleanup: ExitStack) -> tuple[Runner, str]:
     from joblib import cpu_count
 
-    footprint, memory = demands.footprint(), demands.memory_mb * MB if demands.memory_mb else free_memory()
+    footprint = demands.footprint()
+    memory = demands.memory_mb * MB if demands.memory_mb else free_memory()
     workers = min(footprint.workers_within(memory), cpu_count())
     needed = footprint.job + max(workers, 1) * footprint.worker
     sizes = f"the job may take {needed / 2**30:,.1f} GB of memory, and {memory / 2**30:,.1f} GB are free"

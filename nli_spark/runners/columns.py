@@ -12,6 +12,7 @@ _INDICES = pa.list_(pa.field("element", pa.int32(), nullable=False))
 _VALUES = pa.list_(pa.field("element", pa.float64(), nullable=False))
 _TYPE = pa.field("type", pa.int8(), nullable=False)  # 0 means sparse
 ML_VECTOR = pa.struct([_TYPE, ("size", pa.int32()), ("indices", _INDICES), ("values", _VALUES)])
+ML_EXAMPLES = pa.schema([("label", pa.float64()), ("features", ML_VECTOR)])
 
 
 def parcel(value: Any) -> bytes:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
-from itertools import islice
+from itertools import islice, pairwise
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Protocol, TypeVar
 
@@ -21,10 +21,12 @@ if TYPE_CHECKING:
 
 BatchFunction = Callable[[pa.RecordBatch], pa.RecordBatch]
 RangeFunction = Callable[[pa.Table], Iterable[pa.RecordBatch]]
+Share = Callable[[list[Path], str], Callable[[], Path]]  # as `Runner.share`
 Task = TypeVar("Task")
 Result = TypeVar("Result")
 # Few enough that their tokens are cheap to hold as Python strings.
 DOCUMENTS_PER_CALL = 500
+BYTES_PER_ENTRY_GROUP = 2**18
 
 
 class Rows(ABC):
@@ -57,8 +59,8 @@ class Rows(ABC):
         """The two columns, with a row for each key whose values add up to that much."""
 
     @abstractmethod
-    def total(self, function: Callable[[pa.RecordBatch], np.ndarray]) -> np.ndarray:
-        """The sum of the arrays that the batches give."""
+    def total(self, function: Callable[[pa.RecordBatch], Any]) -> Any:
+        """What the batches give, added up with `sum`."""
 
     @abstractmethod
     def keep(self) -> Rows:
@@ -121,12 +123,20 @@ class Runner(ABC):
         """The rows where all the cores can work on them, and where they can meet other spread rows."""
 
     @abstractmethod
-    def read_parquet(self, folders: Sequence[Location], schema: pa.Schema, keys: pa.Table | None = None) -> Rows:
-        """Folders that `write` made. With `keys`, only the rows that have one of that table's values."""
+    def read_parquet(self, folder: Location, schema: pa.Schema) -> Rows:
+        """A folder that `write` made."""
 
     @abstractmethod
     def write(self, *outputs: tuple[Rows, Location]) -> None:
         """Each as a folder of Parquet files, whose last file is `_SUCCESS`."""
+
+    @abstractmethod
+    def write_entries(self, rows: Rows, folder: Location) -> None:
+        """As `write`, but in small groups of rows, so that a few can be read without the others."""
+
+    @abstractmethod
+    def read_entries(self, folders: Sequence[Location], schema: pa.Schema, keys: pa.Table) -> Rows:
+        """The rows that have one of that table's values. Whatever is too damaged to be read is left out."""
 
     @abstractmethod
     def mine(self, documents: Rows, length: int, recurrence: Recurrence) -> Mined:
@@ -146,11 +156,17 @@ class Runner(ABC):
 
     @abstractmethod
     def cache_folder(self) -> Location:
-        """Where annotation is kept if the user names no place."""
+        """Where the cache is if the user names no place."""
 
     @abstractmethod
     def spark(self, purpose: str) -> SparkRunner:
         """For what is Spark's by nature. Any other runner refuses."""
+
+
+def slices_by_size(sizes: Sequence[int] | np.ndarray, most: int) -> list[slice]:
+    """Runs of neighbours. Apart from its first item, none is larger than `most`."""
+    starts = np.unique(np.cumsum(sizes) // most, return_index=True)[1].tolist()
+    return [slice(start, end) for start, end in pairwise([*starts, len(sizes)])]
 
 
 def in_batches(rows: Iterable[dict[str, Any]], schema: pa.Schema) -> Iterator[pa.RecordBatch]:

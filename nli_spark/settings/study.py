@@ -31,6 +31,11 @@ class Section(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True, allow_inf_nan=False)
 
 
+def unless_empty(default: Any) -> Any:
+    """A key that is left out of a record while it is empty, so that fingerprints from before it was added hold."""
+    return Field(default=default, exclude_if=lambda value: not value)
+
+
 def as_list(value: Any) -> Any:
     return value if isinstance(value, list | tuple) else [value]
 
@@ -57,7 +62,7 @@ def _as_prior(value: Any) -> Any:
 
 
 def registered(kind: str) -> AfterValidator:
-    """The folders below register their own names, which come as the context. Stored settings are read without."""
+    """The names that the folders below know come as the context. Stored settings are read without."""
 
     def check(name: str, info: ValidationInfo) -> str:
         if info.context and name not in info.context[kind]:
@@ -203,6 +208,17 @@ class Annotate(Section):
     iterations: PositiveInt = 5  #: For `train-annotator`
 
 
+class AnnotatorChoice(Section):
+    kind: Literal["auto", "spacy", "spark-nlp", "conllu"] = "auto"  #: `auto` is the corpus's, or else spaCy
+    model: str | None = None  #: A pipeline's name or folder; by default `en_core_web_sm`
+    language: str = Field(default="en", pattern="^[a-z]{2,3}$")  #: Spark NLP's; a spaCy pipeline knows its own
+    pretokenized: bool = False  #: Keep the given sentences and tokens
+
+    @property
+    def is_open(self) -> bool:
+        return self.kind == "auto" and not self.model and not self.pretokenized
+
+
 class Train(Section):
     include_test: bool = False  #: Learn from rows whose split is `test` too
 
@@ -257,6 +273,7 @@ class Rollback(Section):
 
 class Prune(Section):
     keep: NonNegativeInt = 5
+    cache_days: NonNegativeFloat | None = None
 
 
 class Decision(Section):
@@ -267,9 +284,9 @@ class Decision(Section):
     coverage: float | None = Field(default=None, gt=0, lt=1)
 
     @property
-    def options(self) -> list[str]:
-        """Those that were given. Each needs probabilities."""
-        return [f"--{key.replace('_', '-')}" for key in Decision.model_fields if getattr(self, key)]
+    def asked(self) -> list[str]:
+        """The keys that were given. Each needs probabilities."""
+        return [key for key in Decision.model_fields if getattr(self, key)]
 
 
 class Study(Decision):

@@ -10,14 +10,13 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, column_or_1d
 
 from nli_spark.api.calls import Recipe, Settings, calling
-from nli_spark.commands.predict import ready
-from nli_spark.commands.train import train
+from nli_spark.commands import predict, train
 from nli_spark.corpus.conform import as_category
-from nli_spark.corpus.schema import TOO_LONG
-from nli_spark.corpus.survey import require_within_limit
 from nli_spark.errors import InputError
+from nli_spark.features.blocks.own import OwnBlock
+from nli_spark.models.answers import scored_in
 from nli_spark.models.calibration import softmax
-from nli_spark.models.prediction import score_rows, scored_in
+from nli_spark.models.predictor import Predictor
 from nli_spark.settings.effects import under
 from nli_spark.sklearn.tables import as_corpus
 
@@ -44,21 +43,23 @@ class NativeLanguageClassifier(ClassifierMixin, BaseEstimator):
     def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
         if y is None:
             raise InputError("This classifier requires y to be passed, but the target y is None.")
-        if pd.isna(y := column_or_1d(y, warn=True)).any():
+        y = column_or_1d(y, warn=True)
+        if pd.isna(y).any():
             raise InputError("y has missing values. Leave out the texts that have no L1.")
         check_classification_targets(y)
         frame, columns = as_corpus(X, y, groups)
         given: dict[str, Any] = {"recipe": self.recipe, "columns": columns, "l1.map": False}
-        with calling("train", None, frame, self.settings, quietly=True, **given) as call:
-            if filters := under(call.run.given, ["filter", "l1.merge"]):
+        with calling(train.JOB, None, frame, self.settings, quietly=True, **given) as run:
+            if filters := under(run.settings.given, ["filter", "l1.merge"]):
                 raise InputError(f"scikit-learn chooses the rows and classes, so {filters[0]} cannot be set here.")
-            model = train(call.run, call.corpus(labelled=True))
+            model = train.train(run, run.corpus(labelled=True))
         classes = np.unique(y)
-        places = {as_category(one): place for place, one in enumerate(classes.tolist())}
+        places = {as_category(value): place for place, value in enumerate(classes.tolist())}
         if len(places) < len(classes):
             raise InputError("Two classes differ only in white space. Spell them alike.")
-        self.model_, self.classes_, self._places = model, classes, [places[label] for label in model.labels]
-        self._reading = call.run.study.model_dump(include={"read", "limits", "cache"}, exclude_unset=True)
+        self.model_, self.classes_ = model, classes
+        self._places = [places[label] for label in model.labels]
+        self._reading = run.study.model_dump(include={"read", "limits", "cache"}, exclude_unset=True)
         self._reading["read"]["columns"] |= {"id": "", "l1": "", "author": ""}
         return self
 
@@ -69,8 +70,8 @@ class NativeLanguageClassifier(ClassifierMixin, BaseEstimator):
     def _gives_probabilities(self) -> bool:
         if hasattr(self, "model_"):
             return self.model_.recipe.gives_probabilities
-        with calling("train", None, [], self.settings, quietly=True, recipe=self.recipe) as call:
-            return call.run.recipe.gives_probabilities
+        with calling(train.JOB, None, [], self.settings, quietly=True, recipe=self.recipe) as run:
+            return run.recipe.gives_probabilities
 
     @available_if(_gives_probabilities)
     def predict_proba(self, X: Any) -> np.ndarray:
@@ -84,24 +85,18 @@ class NativeLanguageClassifier(ClassifierMixin, BaseEstimator):
 
     def _scores(self, X: Any) -> np.ndarray:
         check_is_fitted(self)
-        (frame, _), model = as_corpus(X), self.model_
-        reading = self._reading
-        if any(block.own for block in model.recipe.features.values()):  # a function may look an essay up by its id
+        model, reading = self.model_, self._reading
+        if model.recipe.blocks_of(OwnBlock):  # a function may look an essay up by its id
             columns = {field: name for field, name in reading["read"]["columns"].items() if field != "id"}
             reading = reading | {"read": reading["read"] | {"columns": columns}}
-        with calling("predict", None, frame, reading, quietly=True) as call:
-            ready(call.run, model)
-            (source,) = call.inputs()
-            answers = score_rows(call.run.rows_for(source, model), model)
-            table = answers.collect().sort_by("row")
-        too_long = [
-            one["row"] - 1 for one in table.select(["row", "excluded"]).to_pylist() if one["excluded"] == TOO_LONG
-        ]
-        require_within_limit("X", source.limits, too_long)
-        own, are_probabilities = scored_in(table, model).scores, model.recipe.gives_probabilities
+        with calling(predict.JOB, None, as_corpus(X)[0], reading, using=model, quietly=True) as run:
+            (source,) = run.inputs()
+            answers = Predictor(run.model, run.journal, run.annotation).answer(source).collect().sort_by("row")
+        by_label = scored_in(answers, model).scores
+        are_probabilities = model.recipe.gives_probabilities
         prior = softmax(np.log(model.learned.shares)[None] + model.prior_shift)
-        own[np.isnan(own[:, 0])] = prior if are_probabilities else 2 * prior - 1
+        by_label[np.isnan(by_label[:, 0])] = prior if are_probabilities else 2 * prior - 1
         # A class whose training texts all lacked words cannot be the answer.
-        scores = np.full((len(own), len(self.classes_)), 0.0 if are_probabilities else -np.inf)
-        scores[:, self._places] = own
+        scores = np.full((len(by_label), len(self.classes_)), 0.0 if are_probabilities else -np.inf)
+        scores[:, self._places] = by_label
         return scores

@@ -7,6 +7,7 @@ import numpy as np
 from sklearn.model_selection import BaseCrossValidator
 
 from nli_spark.api.calls import calling
+from nli_spark.commands import evaluate
 from nli_spark.errors import InputError, NotTextsError
 from nli_spark.evaluation.protocols import plan_evaluation
 from nli_spark.sklearn.tables import as_corpus
@@ -36,17 +37,16 @@ class AuthorKFold(BaseCrossValidator):
         except NotTextsError:
             raise InputError("The folds need the texts. Pass cv=list(AuthorKFold().split(texts, y, groups)).") from None
         settings = {"protocol": {"name": "kfold", "folds": self.n_splits}, "seed": self.random_state}
-        with calling(
-            "evaluate", None, frame, settings, columns=columns, quietly=True, runner="local", recipe="bykh2012"
-        ) as call:
-            run, catalog = call.run, call.corpus(labelled=True).catalog
+        settings |= {"runner": "local", "recipe": "bykh2012"}
+        with calling(evaluate.JOB, None, frame, settings, columns=columns, quietly=True) as run:
+            catalog = run.corpus(labelled=True).catalog
             plan = plan_evaluation(catalog, run.study.protocol, run.study.seed, run.journal)
         fold = np.full(len(frame), -1)
         for number, split in enumerate(plan.splits):
             fold[plan.catalog["row"][split.tests[plan.test_set]] - 1] = number
         # `evaluate` leaves out a text with no words or no L1. Here it goes with its author.
         authors = run.tables["corpus"].documents["author"].to_pylist()
-        of_author = {author: own for author, own in zip(authors, fold, strict=True) if author and own >= 0}
+        of_author = {author: number for author, number in zip(authors, fold, strict=True) if author and number >= 0}
         for row in np.flatnonzero(fold < 0):
             fold[row] = of_author.setdefault(authors[row] or row, row % len(plan.splits))
         for number in range(len(plan.splits)):

@@ -17,10 +17,13 @@ _GIVEN = {"l1": "nli-spark y", "author": "nli-spark groups"}
 def as_corpus(X: Any, y: Any = None, groups: Any = None) -> tuple[pd.DataFrame, dict[str, str]]:
     """Also gives its columns. The caller has chosen the rows, so a column `split` or `fold` has no say."""
     table = as_table(X)
-    frame, columns = table.to_pandas() if isinstance(table, pa.Table) else table, {"split": "", "fold": ""}
+    frame = table.to_pandas() if isinstance(table, pa.Table) else table
+    columns = {"split": "", "fold": ""}
     for field, values in {"l1": y, "author": groups}.items():
         if values is not None:
-            if len(values := column_or_1d(np.asarray(values, object), warn=True)) != len(frame):
+            values = column_or_1d(np.asarray(values, object), warn=True)
+            if len(values) != len(frame):
                 raise InputError(f"There are {len(frame):,} texts and {len(values):,} values for their {field}.")
-            frame, columns[field] = frame.assign(**{_GIVEN[field]: values}), _GIVEN[field]
+            frame = frame.assign(**{_GIVEN[field]: values})
+            columns[field] = _GIVEN[field]
     return frame, columns

@@ -17,7 +17,7 @@ from nli_spark.annotation import spacy_pipeline
 from nli_spark.annotation.in_process import annotate_batch
 from nli_spark.corpus.in_memory import as_texts
 from nli_spark.errors import InputError, listing
-from nli_spark.features.extraction import NO_FEATURES
+from nli_spark.features.mining import NO_FEATURES
 from nli_spark.ngrams.copies import LONG, TooMuchCopiedError
 from nli_spark.ngrams.keys import changes, pack, unpack
 from nli_spark.ngrams.recurrence import NGRAMS, Recurrence, candidates_in

@@ -23,6 +23,10 @@ def home() -> Path:
         raise InputError(f"This user has no home folder. {_REMEDY}") from None
 
 
+def default_cache() -> Path:
+    return home() / "annotations"
+
+
 def fetched(name: str, fetch: Callable[[Path], None]) -> Path:
     """A folder that `fetch` has filled. It is called again unless it once ran to its end."""
     folder = home() / name

@@ -19,10 +19,14 @@ from nli_spark.settings.paths import is_remote
 def locate(path: str | os.PathLike[str], remote: Callable[[str], Location]) -> Location:
     """`remote` is called only for a path that needs Hadoop."""
     text = os.fspath(path)
-    if text.startswith("file:/"):
-        literal = text.removeprefix("file:").removeprefix(f"//{urlsplit(text).netloc}")
+    return remote(text) if is_remote(text) else local(text)
+
+
+def local(path: str) -> LocalLocation:
+    if path.startswith("file:/"):
+        literal = path.removeprefix("file:").removeprefix(f"//{urlsplit(path).netloc}")
         return LocalLocation(Path(unquote(literal)))
-    return remote(text) if is_remote(text) else LocalLocation(Path(text).expanduser())
+    return LocalLocation(Path(path).expanduser())
 
 
 def as_pattern(uri: str) -> str:

@@ -6,10 +6,16 @@ from typing import Any, Self
 from nli_spark.errors import InputError, listing
 
 LAYERS = frozenset({"tags", "lemmas", "heads", "relations"})
+_PARSE = frozenset({"heads", "relations"})
 NO_RELATIONS = (
     "Spark NLP gives no layer 'relations', which `profile` and the families of dependencies and tree shape need. Use "
     "spaCy or CoNLL-U for those, or a recipe such as cimino2013-lex-morph."
 )
+
+
+def parses(layers: frozenset[str]) -> bool:
+    """spaCy's coarse tags and lemmas depend on whether its parser has run."""
+    return bool(layers & _PARSE)
 
 
 @dataclass(frozen=True)
@@ -28,6 +34,14 @@ class Annotator:
     def identity(self) -> tuple[str, str, bool]:
         """What decides its output. `version` covers the model's name or contents, so a folder may move."""
         return self.kind, self.version, self.pretokenized
+
+    def covers(self, wanted: "Annotator") -> bool:
+        """Where the user says that the annotation is given, it may have come from anywhere."""
+        return wanted.layers <= self.layers and wanted.identity in (GIVEN.identity, self.identity)
+
+    def serves(self, wanted: "Annotator") -> bool:
+        """Whether its annotation holds just what the other would make."""
+        return self.covers(wanted) and (wanted.kind != "spacy" or parses(self.layers) == parses(wanted.layers))
 
     def record(self) -> dict[str, Any]:
         return asdict(self) | {"layers": sorted(self.layers)}

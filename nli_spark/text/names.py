@@ -11,8 +11,6 @@ from hashlib import sha256
 import pyarrow as pa
 import regex
 
-from nli_spark.text.words import words
-
 MASK = "Name"
 
 _WORD = regex.compile(r"\p{L}[\p{L}\p{M}]*")
@@ -28,11 +26,9 @@ _ENDINGS = ("", "a", "e", "i", "o", "as", "es", "os", "en", "er", "em", "s")
 
 
 def mask_names(documents: pa.RecordBatch) -> pa.RecordBatch:
-    """Masks `text`, and keeps `conllu` and `words` in step with it."""
+    """Masks `text`, and keeps `conllu` in step with it."""
     pairs = list(map(masked, documents["text"].to_pylist(), documents["conllu"].to_pylist()))
     columns = {"text": [text for text, _ in pairs], "conllu": [conllu for _, conllu in pairs]}
-    if "words" in documents.schema.names:
-        columns["words"] = [" ".join(words(text)) for text, _ in pairs]
     for name, values in columns.items():
         documents = documents.set_column(documents.schema.get_field_index(name), name, pa.array(values, pa.string()))
     return documents

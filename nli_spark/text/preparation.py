@@ -19,6 +19,11 @@ class Preparation:
     def __bool__(self) -> bool:
         return self.evens_typing or self.masks_names
 
+    @property
+    def inputs(self) -> list[str]:
+        """The columns of the documents that it reads."""
+        return ["text", "conllu"] if self.masks_names else ["text"]
+
     def before_annotation(self, documents: pa.RecordBatch) -> pa.RecordBatch:
         """A tagger is misled by capitals, but needs the real words and the line breaks."""
         return _with_texts(documents, list(map(recased, _texts(documents)))) if self.evens_typing else documents
@@ -31,7 +36,9 @@ class Preparation:
     def located(self, stream: str, text: str, conllu: str | None) -> tuple[list[str], np.ndarray]:
         """A stream's tokens in the prepared text, and the chunk of the text as written that each comes from."""
         if STREAMS[stream].layers or not self.evens_typing:
-            return located(stream, *(masked(text, conllu) if self.masks_names else (text, conllu)))
+            if self.masks_names:
+                text, conllu = masked(text, conllu)
+            return located(stream, text, conllu)
         prepared, origins = self.with_origins(text)
         tokens, chunk_of = located(stream, prepared, None)
         return tokens, origins[chunk_of]
@@ -41,8 +48,11 @@ class Preparation:
         origins = np.arange(len(text.split()))
         if self.evens_typing:
             pieces = evened_chunks(text)
-            text, origins = "".join(pieces), np.repeat(origins, [piece.count(" ") for piece in pieces])
-            text, origins = text.lstrip(), origins if text.startswith(" ") else np.append(0, origins)  # a mark is first
+            text = "".join(pieces)
+            origins = np.repeat(origins, [piece.count(" ") for piece in pieces])
+            if not text.startswith(" "):  # a mark comes first
+                origins = np.append(0, origins)
+            text = text.lstrip()
         return masked(text, None)[0] if self.masks_names else text, origins
 
 

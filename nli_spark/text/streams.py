@@ -37,10 +37,10 @@ _BRACKETS = {"-LRB-", "-RRB-", "-LSB-", "-RSB-", "-LCB-", "-RCB-"}
 
 @dataclass(frozen=True)
 class Stream:
+    in_words: str  # for a methods section
     joined: Callable[[pa.RecordBatch], pa.StringArray]  # each document's tokens, with a space between
     layers: frozenset[str] = frozenset()  # of annotation, which is then in the batch's column `conllu`
     item: Callable[[Token], str | None] | None = None  # what it makes of each annotated token
-    is_own: bool = False
 
     def tokens(self, documents: pa.RecordBatch) -> pa.ListArray:
         return split_tokens(self.joined(documents))
@@ -57,17 +57,15 @@ def _by_chunk(tokens_of: Callable[[str], Iterable[str]], documents: pa.RecordBat
     """Most of what stands between spaces is repeated, so Python sees only each distinct chunk."""
     chunks = pc.utf8_split_whitespace(documents["text"])
     encoded = chunks.flatten().dictionary_encode()
-    distinct = pa.array(
-        [" ".join(tokens_of(one)) if one else "" for one in encoded.dictionary.to_pylist()], pa.string()
-    )
+    distinct = pa.array([chunk and " ".join(tokens_of(chunk)) for chunk in encoded.dictionary.to_pylist()], pa.string())
     chunk = encoded.indices.to_numpy()
     has_tokens = (pc.binary_length(distinct).to_numpy() > 0)[chunk]
     ends = np.append(0, np.cumsum(has_tokens))[chunks.offsets.to_numpy()].astype(np.int32)
     return pc.binary_join(pa.ListArray.from_arrays(ends, distinct.take(chunk[has_tokens])), " ")
 
 
-def _annotated(item: Callable[[Token], str | None], *layers: str) -> Stream:
-    return Stream(partial(_of_annotation, item, "lemmas" in layers), frozenset(layers), item)
+def _annotated(in_words: str, item: Callable[[Token], str | None], layer: str) -> Stream:
+    return Stream(in_words, partial(_of_annotation, item, layer == "lemmas"), frozenset([layer]), item)
 
 
 def _of_annotation(
@@ -114,14 +112,14 @@ def tag_item(form: str, coarse: str, fine: str, every_class: bool) -> str | None
 
 
 STREAMS = {
-    "word": Stream(partial(_by_chunk, words_in)),
-    "pos": _annotated(partial(_tag, True), "tags"),
-    "ocpos": _annotated(partial(_tag, False), "tags"),
-    "lemma": _annotated(_lemma, "lemmas"),
-    "function-words": _annotated(_function_word, "tags"),
-    "token": Stream(partial(_by_chunk, tokens_in)),
-    "char": Stream(partial(_by_chunk, characters_in)),
-    "char-lower": Stream(partial(_by_chunk, caseless_characters_in)),
+    "word": Stream("lower-cased words", partial(_by_chunk, words_in)),
+    "pos": _annotated("part-of-speech tags", partial(_tag, True), "tags"),
+    "ocpos": _annotated("words, with open-class words replaced by their tags", partial(_tag, False), "tags"),
+    "lemma": _annotated("lemmas", _lemma, "lemmas"),
+    "function-words": _annotated("function words, with all other words masked", _function_word, "tags"),
+    "token": Stream("words with their case and punctuation", partial(_by_chunk, tokens_in)),
+    "char": Stream("characters", partial(_by_chunk, characters_in)),
+    "char-lower": Stream("lower-cased characters", partial(_by_chunk, caseless_characters_in)),
 }
 CHARACTER_STREAMS = ("char", "char-lower")
 PAPER_STREAMS = ["word", "pos", "ocpos"]

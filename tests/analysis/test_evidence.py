@@ -11,9 +11,8 @@ from nli_spark.analysis.controlled_effects import controlled_effects
 from nli_spark.analysis.controls import Strata
 from nli_spark.analysis.evidence.odds import Usage
 from nli_spark.commands.evidence import evidence
-from nli_spark.commands.run import open_run
 from nli_spark.corpus.synthetic import synthetic_essays
-from tests.helpers import assert_refused, read_csv
+from tests.helpers import assert_refused, read_csv, running
 
 PROMPTS = ["sea", "town", "work", "sport"]
 
@@ -100,7 +99,7 @@ def test_shuffled_labels_pass_nothing(jsonl, planted):
     def passes(seed):
         labels = random.Random(seed).sample([one["l1"] for one in planted], len(planted))
         path = jsonl([one | {"l1": label} for one, label in zip(planted, labels, strict=True)])
-        with open_run("evidence", {"corpus": path}) as run:
+        with running("evidence", {"corpus": path}) as run:
             return evidence(run, run.corpus(labelled=True))[0].tested["q"].min() <= 0.05
 
     assert sum(map(passes, range(10))) <= 1

@@ -1,11 +1,13 @@
 import json
+from dataclasses import replace
 
 import pytest
 import spacy
 
 import nli_spark
 from benchmarks.tagging import tag_accuracy
-from nli_spark.annotation.spacy_pipeline import DEFAULT_MODEL, SpacyAnnotate, _load, describe
+from nli_spark.annotation import spacy_pipeline
+from nli_spark.annotation.spacy_pipeline import DEFAULT_MODEL, _load, describe
 from nli_spark.text.annotator import LAYERS
 from nli_spark.text.conllu import Token, sentences
 from tests.helpers import ON_EXECUTORS, assert_refused, read_csv
@@ -18,7 +20,9 @@ SPANISH = (
 
 
 def annotate(text, layers=LAYERS, pretokenized=False):
-    return sentences(SpacyAnnotate(describe(DEFAULT_MODEL, pretokenized=pretokenized), layers)([text])[0])
+    return sentences(
+        spacy_pipeline.annotate(replace(describe(DEFAULT_MODEL, pretokenized=pretokenized), layers=layers), [text])[0]
+    )
 
 
 def test_every_layer_is_there_and_white_space_is_no_token():
@@ -41,7 +45,7 @@ def test_given_splits_are_kept():
 
 
 def test_only_the_needed_components_run_and_the_vocabulary_does_not_grow():
-    nlp = _load(describe(DEFAULT_MODEL, pretokenized=False), TAGS)
+    nlp = _load(replace(describe(DEFAULT_MODEL, pretokenized=False), layers=TAGS))
     before = len(nlp.vocab.strings)
     annotate(" ".join(f"blorp{number}" for number in range(500)), TAGS)
     assert nlp.pipe_names == ["tok2vec", "tagger", "attribute_ruler"]
@@ -49,13 +53,13 @@ def test_only_the_needed_components_run_and_the_vocabulary_does_not_grow():
 
 
 def test_nothing_is_parsed_twice_and_an_interrupted_run_resumes(cli, jsonl, by_grammar, tmp_path, monkeypatch, runner):
-    monkeypatch.setattr("nli_spark.annotation.cache.CHARACTERS_PER_TASK", 100)
+    monkeypatch.setattr("nli_spark.annotation.annotating.CHARACTERS_PER_TASK", 100)
     monkeypatch.setattr("joblib.cpu_count", lambda: 2)
     corpus = jsonl([*by_grammar, by_grammar[0] | {"id": "copy"}, {"id": "blank", "text": ""}])
     assert "Annotated 13 texts" in cli("annotate", corpus, "--out", "one", "--cache", "cache", "--conllu", *runner)[1]
-    assert "Annotated 0 texts" in cli("ngrams", corpus, "--stream", "pos", "--out", "pos", "--cache", "cache")[1]
+    assert "Annotated 0 texts" in cli("profile", corpus, "--out", "profile", "--cache", "cache")[1]
 
-    rounds = list((tmp_path / "cache").rglob("_SUCCESS"))
+    rounds = list((tmp_path / "cache").rglob("_index.gz"))
     rounds[0].unlink()  # as if the run had died while it wrote this round
     shown = cli("annotate", corpus, "--out", "two", "--cache", "cache", "--conllu", *runner)[1]
     assert len(rounds) == 2

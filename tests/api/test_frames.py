@@ -131,6 +131,7 @@ def test_the_docstrings_examples_run(spark, essays, tmp_path, monkeypatch):
     pd.DataFrame(essays[::2]).to_csv("essays.csv", index=False)
     names = {one.__name__: one for one in (TfidfVectorizer, cross_val_score, make_pipeline, LinearSVC, nli_spark)}
     names |= vars(nli_spark.sklearn) | {"spark": spark, "documents": spark.createDataFrame(essays[::5])}
+    nli_spark.evaluate(essays, recipe="bykh2012", out="results")
     first = ["read_corpus", "train", "mine_ngrams"]
     public = [getattr(nli_spark, name) for name in dict.fromkeys([*first, *nli_spark.__all__]) if name != "InputError"]
     for one in [*public, *(names[name] for name in nli_spark.sklearn.__all__)]:

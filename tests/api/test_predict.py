@@ -11,8 +11,8 @@ ROWS = [
 
 
 @pytest.fixture(scope="module")
-def predicted(spark, local, essays):
-    model = local.train(essays, recipe="bykh2012")
+def predicted(spark, essays):
+    model = nli_spark.train(essays, recipe="bykh2012")
     documents = spark.createDataFrame(ROWS, "id string, text string, l1 string, course string")
     return lambda settings: nli_spark.predict(spark, documents, model, settings=settings)
 
@@ -34,9 +34,11 @@ def test_it_refuses_a_text_past_the_limit_at_once(predicted):
         predicted({"limits.text_chars": 17})
 
 
-def test_a_stream_is_filtered_as_it_comes(spark, local, essays, jsonl, tmp_path):
+def test_a_stream_is_filtered_as_it_comes(spark, essays, jsonl, tmp_path):
     jsonl([dict(zip(["id", "text", "l1"], row, strict=False)) for row in ROWS], "in/rows.jsonl")
     stream = spark.readStream.schema("id string, text string, l1 string").json(str(tmp_path / "in"))
-    scored = nli_spark.predict(spark, stream, local.train(essays, recipe="bykh2012"), settings={"filter.labels": "de"})
+    scored = nli_spark.predict(
+        spark, stream, nli_spark.train(essays, recipe="bykh2012"), settings={"filter.labels": "de"}
+    )
     scored.writeStream.format("memory").queryName("scored").trigger(availableNow=True).start().awaitTermination()
     assert sorted(row.id for row in spark.table("scored").collect()) == ["a", "b", "d"]

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from nli_spark import InputError
-from nli_spark.cli import TOOLS, jobs
+from nli_spark.cli import JOBS
 from nli_spark.cli.submit.command import command
 from nli_spark.cli.submit.options import chosen_properties, split_at_job
 from tests.helpers import read_csv
@@ -21,10 +21,14 @@ def submit(monkeypatch, tmp_path):
     return lambda *words: subprocess.run([script, *words], cwd=tmp_path, capture_output=True, text=True, check=False)
 
 
-def test_every_job_has_an_entry_point():
-    names = {path.stem for path in (PROJECT / "jobs").glob("*.py")}
-    assert {name.removesuffix("_job").replace("_", "-") for name in names} == set(jobs.commands) - TOOLS
-    assert not names & sys.stdlib_module_names
+def test_each_entry_point_runs_the_job_that_it_is_named_after():
+    files = {path.stem: path.read_text() for path in (PROJECT / "jobs").glob("*.py")}
+    assert not files.keys() & sys.stdlib_module_names
+    del files["any_job"]
+    assert len(files) == 18
+    for name, program in files.items():
+        job = name.removesuffix("_job").replace("_", "-")
+        assert job in JOBS and f'main(["{job}", ' in program
 
 
 def test_the_job_is_the_first_word_that_is_no_option_or_value():
@@ -82,6 +86,7 @@ def test_each_properties_file_makes_a_command(name):
     )
 
 
+@pytest.mark.spark
 def test_a_job_runs_under_the_real_spark_submit_without_its_log(submit, essays, jsonl, tmp_path):
     done = submit("--driver-memory", "1g", "evaluate", jsonl(essays), "--out", "my results")
     assert (done.returncode, done.stderr) == (0, "")
@@ -91,6 +96,7 @@ def test_a_job_runs_under_the_real_spark_submit_without_its_log(submit, essays, 
     assert len(read_csv(tmp_path / "my results" / "predictions.csv")) == len(essays)
 
 
+@pytest.mark.spark
 def test_bad_input_keeps_its_one_line_and_status(submit):
     done = submit("train", "absent.jsonl", "--model", "m")
     assert (done.returncode, done.stdout + done.stderr) == (

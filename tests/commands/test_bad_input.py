@@ -43,7 +43,7 @@ def test_a_bad_corpus_gets_one_line_and_leaves_nothing(cli, jsonl, tmp_path, run
         ("evaluate corpus.jsonl --out out --protocol fold", "needs a column 'fold'"),
         ("evaluate corpus.jsonl --out out --test corpus.jsonl", "also in the test corpus"),
         ("evaluate corpus.jsonl --out out --frobnicate", "--help"),
-        ("evaluate nonesuch://host/corpus.jsonl --out out", "cannot open"),
+        pytest.param("evaluate nonesuch://host/corpus.jsonl --out out", "cannot open", marks=pytest.mark.spark),
         ("predict corpus.jsonl --model . --out p.csv", "no model"),
         ("predict corpus.jsonl --model . --out p.xls", "'.csv'"),
         ("predict . --model . --out corpus.jsonl --overwrite", "is in its folder"),

@@ -10,6 +10,7 @@ from nli_spark.corpus.synthetic import synthetic_essays
 from tests.helpers import ON_EXECUTORS, read_csv
 
 
+@pytest.mark.figures
 def test_evaluate_writes_scores_predictions_splits_and_its_record(cli, essays, jsonl, tmp_path):
     corpus = jsonl([*essays, {"id": "blank", "text": " ", "l1": "synthetic-A"}, {"id": "unlabelled", "text": "Hi"}])
     status, shown, _ = cli("evaluate", corpus, "--out", "out", "--seed", "7")
@@ -61,6 +62,7 @@ def test_sweep_scores_each_n_and_each_interval_on_both_test_sets(cli, essays, js
     assert "Confusion matrix" in (tmp_path / "out" / "report.html").read_text()
 
 
+@pytest.mark.spark
 def test_predict_gives_the_same_rows_in_every_format_with_or_without_spark(cli, essays, jsonl, tmp_path, without_java):
     assert cli("train", jsonl(essays), "--model", "model")[0] == 0
     new = jsonl([{"id": "z", "text": essays[0]["text"]}, {"id": "007", "text": ""}, *essays[50:53]], "new.jsonl")
@@ -85,6 +87,7 @@ def test_train_leaves_test_rows_out_unless_asked(cli, essays, jsonl, tmp_path, o
     assert ("were not trained on" in shown) == (documents == 80)
 
 
+@pytest.mark.spark
 def test_every_path_may_be_a_hadoop_uri(cli, essays, mounted, jsonl, tmp_path):
     home, uri = mounted / "uris", "viewfs://test/data/uris"
     jsonl(essays, home / "corpus.jsonl")
@@ -106,6 +109,7 @@ def test_the_demo_says_everywhere_that_it_is_synthetic(cli, tmp_path):
     assert all("synthetic" in text.lower() for text in [shown, *(file.read_text() for file in files)])
 
 
+@pytest.mark.figures
 def test_a_sweep_gives_each_test_set_its_own_majority_baseline(cli, essays, jsonl, tmp_path):
     # Training is balanced, so its majority is the first L1: a fifth of one test set, and half of the other.
     two_l1s = [one for one in synthetic_essays(4, seed=3, prefix="other") if one["l1"] <= "synthetic-B"]

@@ -1,6 +1,6 @@
 import pytest
 
-from nli_spark.commands.run import open_run
+from tests.helpers import running
 
 
 @pytest.fixture
@@ -24,7 +24,7 @@ def read(shared_session):
     def load(corpus, settings=None, on_executors=False):
         given = {"corpus": corpus if isinstance(corpus, list) else str(corpus)}
         given |= {"runner": "spark", "read.driver_mb": 0} if on_executors else {}
-        with open_run("inspect", given | (settings or {})) as run:
+        with running("inspect", given | (settings or {})) as run:
             loaded = run.corpus(labelled=False)
             texts = {
                 (name, row["key"]): row["text"]

@@ -161,12 +161,17 @@ def essays_in(documents):
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_the_essays_and_their_l1s_are_found(folder, read, kind):
+    assert essays_in(read(folder(KINDS[kind]))) == sorted(ESSAYS)
+
+
+@pytest.mark.spark
+@pytest.mark.parametrize("kind", KINDS)
+def test_the_executors_find_the_same(folder, read, kind):
     root = folder(KINDS[kind])
-    found = read(root)
-    assert essays_in(found) == sorted(ESSAYS)
-    assert read(root, on_executors=True) == found
+    assert read(root, on_executors=True) == read(root)
 
 
+@pytest.mark.spark
 def test_an_archive_is_read_at_a_hadoop_uri(mounted, read):
     (mounted / "essays.zip").write_bytes(zipped(files("{l1}/{n}.txt")))
     assert essays_in(read("viewfs://test/data/essays.zip", on_executors=True)) == sorted(ESSAYS)

@@ -7,6 +7,7 @@ import pytest
 from openpyxl import Workbook
 
 from nli_spark.errors import InputError
+from tests.helpers import HERE_AND_ON_EXECUTORS
 
 EXPECTED = [
     {"id": "007", "l1": "no", "text": 'She said "hi"; then,\nleft the café.'},
@@ -70,10 +71,12 @@ def test_files_as_people_save_them_read_as_a_clean_one(folder, read, name):
 
 
 @pytest.mark.parametrize("name", ["titled.csv", "book.xlsx", "array.json", "lines.jsonl", "table.parquet"])
+@pytest.mark.spark
 def test_the_executors_read_what_the_driver_does(folder, read, name):
     assert read(folder({name: FORMS[name]}), AS_TYPED, on_executors=True) == EXPECTED
 
 
+@pytest.mark.spark
 def test_the_executors_read_whole_files_from_hadoop(mounted, read):
     (mounted / "whole [1]" / "de").mkdir(parents=True)
     (mounted / "whole [1]" / "de" / "a 1%.txt").write_text("Hello")
@@ -82,7 +85,7 @@ def test_the_executors_read_whole_files_from_hadoop(mounted, read):
     ]
 
 
-@pytest.mark.parametrize("on_executors", [False, True])
+@pytest.mark.parametrize("on_executors", HERE_AND_ON_EXECUTORS)
 def test_a_missing_id_is_made_from_the_rows_place(folder, read, on_executors):
     root = folder(
         {
@@ -167,7 +170,7 @@ def test_quotes_can_be_plain_text(folder, read):
     assert read(folder({"a.tsv": 'text\tl1\n"Hi" he said\tx\n'}), {"read.quotes": False})[0]["text"] == '"Hi" he said'
 
 
-@pytest.mark.parametrize("on_executors", [False, True])
+@pytest.mark.parametrize("on_executors", HERE_AND_ON_EXECUTORS)
 def test_partition_folders_supply_their_columns(folder, read, on_executors):
     parts = {
         f"split={split}/year=2020/part-0.parquet": parquet([{"id": split, "text": "Hi"}])
@@ -179,6 +182,7 @@ def test_partition_folders_supply_their_columns(folder, read, on_executors):
     ]
 
 
+@pytest.mark.spark
 def test_parquet_files_may_differ_in_their_columns_on_the_executors_too(folder, read):
     root = folder(
         {"a.parquet": parquet([{"id": 1, "essay": "One"}]), "b.parquet": parquet([{"id": "b", "text": "Two"}])}

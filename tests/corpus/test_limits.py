@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from nli_spark.errors import InputError
 from nli_spark.ngrams.copies import LONG, TooMuchCopiedError, long_ngrams_in
 from nli_spark.ngrams.recurrence import Recurrence, unigram_candidates
-from tests.helpers import assert_refused, brute_force
+from tests.helpers import HERE_AND_ON_EXECUTORS, assert_refused, brute_force
 
 
 def archive(content):
@@ -21,7 +21,7 @@ def archive(content):
     return buffer.getvalue()
 
 
-@pytest.mark.parametrize("on_executors", [False, True])
+@pytest.mark.parametrize("on_executors", HERE_AND_ON_EXECUTORS)
 def test_a_text_past_the_limit_is_named(read, jsonl, on_executors):
     corpus = jsonl([{"id": "fine", "text": "x" * 50}, {"id": "huge", "text": "x" * 51}])
     with pytest.raises(InputError, match=r"text of 'huge' is over the limit of 50 .*limits.text_chars"):

@@ -7,7 +7,7 @@ import pytest
 from nli_spark.errors import InputError
 
 
-@pytest.fixture(params=["driver", "executors"])
+@pytest.fixture(params=["driver", pytest.param("executors", marks=pytest.mark.spark)])
 def read_anywhere(request, read):
     return lambda path, settings=None: read(path, settings, request.param == "executors")
 

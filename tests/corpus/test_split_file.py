@@ -1,7 +1,7 @@
 import pytest
 
-from nli_spark.commands.run import open_run
 from nli_spark.errors import InputError
+from tests.helpers import running
 
 VERSION_1 = """{
   "format": "nli-spark-split",
@@ -15,7 +15,7 @@ def sides(jsonl, tmp_path):
     def read(saved, encoding="utf-8"):
         (tmp_path / "split.json").write_text(saved, encoding)
         corpus = jsonl([{"id": name, "text": "some words", "split": "train"} for name in ("007", "a", "b", "é")])
-        with open_run("evaluate", {"corpus": [corpus], "split": str(tmp_path / "split.json")}) as run:
+        with running("evaluate", {"corpus": [corpus], "split": str(tmp_path / "split.json")}) as run:
             return list(run.corpus(labelled=False).catalog["split"])
 
     return read

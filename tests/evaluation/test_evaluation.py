@@ -14,7 +14,7 @@ from nli_spark.text.words import words
 BYKH = {"recipe": "bykh2012"}
 
 
-def test_a_planted_trigram_is_found_and_classifies_where_shorter_ngrams_cannot(local):
+def test_a_planted_trigram_is_found_and_classifies_where_shorter_ngrams_cannot():
     # Both L1s have the same unigrams and bigrams.
     planted = {"x": "a m b . c m d", "y": "a m d . c m b"}
     generator = random.Random(0)
@@ -28,31 +28,31 @@ def test_a_planted_trigram_is_found_and_classifies_where_shorter_ngrams_cannot(l
         for number in range(60)
     ]
     documents = [dict(zip(["id", "text", "l1"], row, strict=True)) for row in rows]
-    swept = local.sweep(documents, settings={"sweep.max_n": 3, "sweep.streams": "word", "protocol.splits": 3})
+    swept = nli_spark.sweep(documents, settings={"sweep.max_n": 3, "sweep.streams": "word", "protocol.splits": 3})
     accuracy = {(row["n_min"], row["n_max"]): row["accuracy_mean"] for row in swept.summary}
     assert accuracy[3, 3] == 1
     assert accuracy[1, 1] < 0.7
 
     settings = {"features.ngrams.n_min": 3, "features.ngrams.n_max": 3}
-    model = local.train(documents, settings=settings, **BYKH)
+    model = nli_spark.train(documents, settings=settings, **BYKH)
     vocabulary, (classifier,) = model.learned.vocabularies["word"], model.learned.classifiers
     strongest = classifier.encoders[0].columns[np.argsort(classifier.scorer.weights[:, 0])[-2:]]
     assert set(map(vocabulary.spell, strongest)) == {"a m b", "c m d"}
     assert [answer.label for answer in model.predict(["e a m b", "c m b f"])] == ["x", "y"]
 
 
-def test_shuffled_labels_score_at_chance(local):
+def test_shuffled_labels_score_at_chance():
     essays = synthetic_essays(100, seed=1)
     labels = random.Random(0).sample([essay["l1"] for essay in essays], len(essays))
     shuffled = [essay | {"l1": label} for essay, label in zip(essays, labels, strict=True)]
-    true, chance = (local.evaluate(one, **BYKH) for one in (essays, shuffled))
+    true, chance = (nli_spark.evaluate(one, **BYKH) for one in (essays, shuffled))
     assert true.accuracy > 0.8
     assert chance.accuracy == pytest.approx(0.2, abs=0.055)  # three standard errors
 
 
-def test_answers_equal_a_scikit_learn_pipeline_that_never_saw_the_test_texts(local, essays):
+def test_answers_equal_a_scikit_learn_pipeline_that_never_saw_the_test_texts(essays):
     new = synthetic_essays(10, seed=5, prefix="new")
-    found = local.evaluate(essays, test=new, **BYKH)
+    found = nli_spark.evaluate(essays, test=new, **BYKH)
     vectorizer = CountVectorizer(binary=True, min_df=2, ngram_range=(1, 2), tokenizer=words, token_pattern=None)
     pipeline = make_pipeline(vectorizer, LinearSVC(random_state=0))
     pipeline.fit([essay["text"] for essay in essays], [essay["l1"] for essay in essays])
@@ -67,8 +67,8 @@ def test_neither_row_order_nor_partitioning_changes_a_result(spark, essays):
     assert first.record["data"] == second.record["data"]
 
 
-def test_fits_that_do_not_converge_are_counted_and_reported_once(local, essays):
-    found = local.evaluate(essays, settings={"learner.max_iter": 1}, **BYKH)
+def test_fits_that_do_not_converge_are_counted_and_reported_once(essays):
+    found = nli_spark.evaluate(essays, settings={"learner.max_iter": 1}, **BYKH)
     assert found.results["unconverged_fits"] == 5
     assert [warning[:20] for warning in found.record["warnings"]] == ["5 of 5 fits stopped "]
 

@@ -42,6 +42,7 @@ def test_the_files_hold_the_papers_sampling():
     ]
 
 
+@pytest.mark.figures
 def test_the_first_study_takes_one_sample_to_its_longest_ngram(cli, essays, jsonl, tmp_path):
     assert cli("sweep", jsonl(essays), "--study", FIRST, "--out", "out", *SMALL, "--set", "filter.min_words=1")[0] == 0
     out = tmp_path / "out"
@@ -64,6 +65,7 @@ def test_the_first_study_takes_one_sample_to_its_longest_ngram(cli, essays, json
     )
 
 
+@pytest.mark.figures
 def test_the_second_study_draws_its_other_test_set_from_single_l1_corpora(cli, essays, jsonl, tmp_path):
     study = SECOND.read_text().replace("sample = 70", "sample = 3").replace("corpora/icle", jsonl(essays))
     others = synthetic_essays(8, seed=3, prefix="other")

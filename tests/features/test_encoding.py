@@ -3,17 +3,20 @@ import pytest
 from scipy import sparse
 from sklearn.feature_extraction.text import TfidfTransformer
 
-from nli_spark.features.table import FeatureTable
-from nli_spark.settings.recipe import Block
+from nli_spark.features.blocks.families import CountedFamily, MeasuredFamily
+from nli_spark.features.values import Measures, Occurrences
 
 COUNTS = np.array([[3, 0, 4, 1], [1, 2, 0, 0], [0, 1, 1, 0], [5, 0, 0, 9]])
 MEASURES = np.array([[1.0], [2.0], [3.0], [np.nan], [1000.0]])
 
 
-def encoded(raw, train, **block):
-    table = FeatureTable({}, raw.size, {"root-pos": raw})
-    encoder = table.learn(Block(family="root-pos", **block), table.rows("root-pos", np.arange(train)))
-    return encoder.encode(raw).toarray()
+def encoded(raw, train, **keys):
+    if sparse.issparse(raw):
+        block, values = CountedFamily(family="root-pos", **keys), Occurrences(raw)
+    else:
+        block, values = MeasuredFamily(family="tree-depth", **keys), Measures(raw)
+    encoder = block.learn(values.take(np.arange(train)).tally(), train, [raw.shape[1]])
+    return encoder.encode(values).tocsr().toarray()
 
 
 @pytest.mark.parametrize(

@@ -2,8 +2,9 @@ import math
 
 import pytest
 
+import nli_spark
 from nli_spark.errors import InputError
-from nli_spark.features.families import FAMILIES
+from nli_spark.features.families import COUNTED, FAMILIES
 from nli_spark.features.families.family import Counted
 from nli_spark.text.conllu import Token, to_conllu
 from nli_spark.text.essay import Essay
@@ -146,8 +147,11 @@ def test_trees_that_cannot_be_measured_are_refused(table, message):
         applied("tree-depth", essay(table))
 
 
-def test_an_item_with_a_line_break_is_the_same_in_training_and_in_prediction(local, monkeypatch):
-    monkeypatch.setitem(FAMILIES, "breaks", Counted(lambda essay: [f"{essay.text[0]}\n{essay.text[0]}"]))
+def test_an_item_with_a_line_break_is_the_same_in_training_and_in_prediction(monkeypatch):
+    for registry in (FAMILIES, COUNTED):
+        monkeypatch.setitem(registry, "breaks", Counted(lambda essay: [f"{essay.text[0]}\n{essay.text[0]}"]))
     essays = [{"text": f"{label} {number}", "l1": label * 4} for label in "ab" for number in range(5)]
-    model = local.train(essays, recipe="bykh2012", settings={"features.breaks.min_df": 2, "features.ngrams.min_df": 9})
+    model = nli_spark.train(
+        essays, recipe="bykh2012", settings={"features.breaks.min_df": 2, "features.ngrams.min_df": 9}
+    )
     assert [answer.label for answer in model.predict(["a", "b"])] == ["aaaa", "bbbb"]

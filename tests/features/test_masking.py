@@ -1,23 +1,23 @@
 import numpy as np
 
-from nli_spark.commands.run import open_run
-from nli_spark.features.extraction import extract
+from nli_spark.features.values import Occurrences
 from nli_spark.text.preparation import AS_WRITTEN
+from tests.helpers import running
 
 
 def test_masking_per_split_equals_mining_each_training_set_alone(essays, jsonl):
     settings = {"corpus": jsonl(essays), "recipe": "bykh2012", "features.ngrams.n_max": 5}
-    with open_run("train", settings) as run:
-        corpus, block = run.corpus(labelled=True), run.recipe.first_block
-        whole = extract(corpus, [block], AS_WRITTEN, run.study.limits)
+    with running("train", settings) as run:
+        corpus, block, trainer = run.corpus(labelled=True), run.recipe.first_ngrams, run.trainer()
+        whole = trainer.extract(corpus, [block], AS_WRITTEN)
         for seed in range(3):
             train = np.sort(np.random.default_rng(seed).choice(len(essays), 40, replace=False))
-            rows = whole.table.rows("word", train)
-            encoder = whole.table.learn(block, rows)
-            alone = extract(corpus.only(corpus.catalog.take(train)), [block], AS_WRITTEN, run.study.limits)
+            counts = whole.table.counts("word", train)
+            (encoder,) = whole.table.learn([block], train)
+            alone = trainer.extract(corpus.only(corpus.catalog.take(train)), [block], AS_WRITTEN)
             vocabulary = alone.vocabularies["word"]
 
-            assert 0 < encoder.width < rows.shape[1]
+            assert 0 < encoder.width < counts.shape[1]
             spelled = list(map(whole.vocabularies["word"].spell, encoder.columns))
             assert spelled == list(map(vocabulary.spell, range(len(vocabulary))))
-            assert (encoder.encode(rows) != alone.table.sources["word"]).nnz == 0
+            assert (encoder.encode(Occurrences(counts)).tocsr() != alone.table.counts("word", np.arange(40))).nnz == 0

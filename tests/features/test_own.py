@@ -171,5 +171,7 @@ def test_sparks_own_vectors_are_numbers(spark, frame):
         "synthetic-A",
         "synthetic-D",
     ]
-    with pytest.raises(nli_spark.InputError, match="reads texts alone"):
-        NativeLanguageModel(model).transform(given)
+    assert [row.prediction for row in NativeLanguageModel(model).transform(given).sort("id").collect()] == [
+        "synthetic-A",
+        "synthetic-D",
+    ]

@@ -7,9 +7,8 @@ from pyspark.sql import functions as F
 
 import nli_spark
 from nli_spark.commands import ngrams
-from nli_spark.commands.run import open_run
 from nli_spark.runners.spark.versions import to_arrow
-from tests.helpers import read_csv
+from tests.helpers import read_csv, running
 
 DOCUMENTS = [("b", "The cat sat.", "x"), ("a", "A dog; the CAT!", "y"), ("c", "", None), ("d", "dog", "y")]
 
@@ -22,7 +21,7 @@ def out(request, spark, tmp_path_factory):
         nli_spark.mine_ngrams(spark, documents, out=folder)
     else:
         pq.write_table(to_arrow(documents), corpus := folder.with_name("corpus.parquet"))
-        with open_run("ngrams", {"corpus": str(corpus), "out": str(folder)}) as run:
+        with running("ngrams", {"corpus": str(corpus), "out": str(folder)}) as run:
             ngrams.main(run)
     return folder.rename(folder.with_name("plain"))
 

@@ -1,4 +1,5 @@
 import json
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pandas as pd
@@ -48,11 +49,11 @@ def test_a_test_text_changes_nothing_that_is_fitted(few, with_lm, monkeypatch):
 
 
 def test_no_text_is_read_twice_and_an_interrupted_run_resumes(few, with_lm, tmp_path, monkeypatch):
-    monkeypatch.setattr("nli_spark.language_models.reading.CHARACTERS_PER_TASK", 3000)
+    monkeypatch.setattr("nli_spark.language_models.reader.CHARACTERS_PER_TASK", 3000)
     call = also(with_lm, cache=str(tmp_path))
     assert texts_run(nli_spark.train(few[:30], **call).record) == [30]
     assert texts_run(nli_spark.evaluate(few[:24], **also(call, protocol={"folds": 2})).record) == [0]
-    next(tmp_path.rglob("_SUCCESS")).unlink()  # as if a run had died while it wrote this round
+    next(tmp_path.rglob("_index.gz")).unlink()  # as if a run had died while it wrote this round
     assert 10 < texts_run(nli_spark.train(few, **call).record)[0] < 40
 
 
@@ -103,3 +104,18 @@ def test_spark_gives_the_local_answers(spark, trained, few, with_lm, tmp_path):
     assert texts_run(model.record) == [len(few)]
     lazily = nli_spark.predict(frame, model).toPandas().sort_values("id", ignore_index=True)
     pd.testing.assert_frame_equal(lazily, nli_spark.predict(few, trained[0]), atol=1e-4)
+
+
+def test_vectors_of_another_precision_are_not_taken_from_the_cache(few, with_lm, tmp_path, monkeypatch):
+    for precision, new in (("float32", 16), ("bfloat16", 16), ("float32", 0)):
+        monkeypatch.setattr("nli_spark.language_models.network.quickest_precision", lambda chosen=precision: chosen)
+        assert texts_run(nli_spark.train(few[:16], **also(with_lm, cache=str(tmp_path))).record) == [new]
+
+
+def test_the_callers_pytorch_keeps_its_threads(trained):
+    import torch
+
+    torch.set_num_threads(3)
+    trained[0].predict(["One text."])
+    with ThreadPoolExecutor(1) as thread:
+        assert (torch.get_num_threads(), thread.submit(torch.get_num_threads).result()) == (3, 3)

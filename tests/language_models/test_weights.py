@@ -1,11 +1,12 @@
 import json
 import shutil
+from fnmatch import fnmatch
 
 import pytest
 
 import nli_spark
 from nli_spark import InputError
-from nli_spark.language_models import runtime, weights
+from nli_spark.language_models import weights
 from nli_spark.language_models.reader import Reader
 
 
@@ -51,16 +52,17 @@ def test_a_repositorys_code_is_not_run(copy, tmp_path):
     (copy / "own.py").write_text(f"open({str(tmp_path / 'ran')!r}, 'w')")
     reconfigure(copy, model_type="own", auto_map={"AutoConfig": "own.Config", "AutoModel": "own.Model"})
     with pytest.raises(InputError, match="cannot be run"):
-        Reader(weights.find(str(copy)))
+        Reader(weights.find(str(copy)), "float32")
     assert not (tmp_path / "ran").exists()
 
 
 def test_layers_that_the_weights_lack_are_not_filled_at_random(copy):
     reconfigure(copy, num_hidden_layers=12)
     with pytest.raises(InputError, match=r"its weights lack encoder\.layer\.6"):
-        Reader(weights.find(str(copy)))
+        Reader(weights.find(str(copy)), "float32")
 
 
+@pytest.mark.lm
 def test_with_no_network_and_no_copy_it_says_how_to_get_one(monkeypatch, tmp_path):
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path))
@@ -69,7 +71,7 @@ def test_with_no_network_and_no_copy_it_says_how_to_get_one(monkeypatch, tmp_pat
 
 
 def test_without_the_extra_one_line_says_what_to_install(monkeypatch, few):
-    monkeypatch.setattr(runtime, "find_spec", lambda name: None)
+    monkeypatch.setattr(weights, "find_spec", lambda name: None)
     with pytest.raises(InputError, match=r"pip install '\.\[lm\]'"):
         nli_spark.train(few, recipe="best-lm")
 
@@ -84,3 +86,50 @@ def test_another_tokeniser_counts_as_other_weights(trained, copy):
     (copy / "tokenizer_config.json").write_text('{"do_lower_case": false}')
     with pytest.raises(InputError, match="other weights"):
         nli_spark.load_model(trained[1], language_model=copy)
+
+
+def test_a_hub_cache_with_weights_and_no_tokeniser_is_completed(pretrained, tmp_path, monkeypatch):
+    from huggingface_hub import snapshot_download
+
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path))
+    snapshot_download(pretrained.name, allow_patterns=["config.json", "model.safetensors"])
+    assert weights.find(pretrained.name).sha256 == pretrained.sha256
+
+
+def test_the_files_of_sentencepiece_and_bpe_tokenisers_are_fetched():
+    names = [
+        "spiece.model",
+        "sentencepiece.bpe.model",
+        "spm.model",
+        "source.spm",
+        "bpe.codes",
+        "merges.txt",
+        "vocab.txt",
+    ]
+    assert [name for name in names if not any(fnmatch(name, pattern) for pattern in weights._FILES)] == []
+
+
+def tiny(kind, folder):
+    """Replaces the folder's network with one of random weights."""
+    import transformers
+
+    small = {"vocab_size": 30522, "hidden_size": 8, "num_hidden_layers": 2, "num_attention_heads": 2}
+    if kind == "T5":
+        model = transformers.T5EncoderModel(transformers.T5Config(**small, d_kv=4, d_ff=8))
+    else:
+        config = getattr(transformers, f"{kind}Config")(**small, intermediate_size=8, max_position_embeddings=40)
+        model = transformers.AutoModel.from_config(config)
+    model.save_pretrained(folder)
+
+
+@pytest.mark.parametrize("kind", ["T5", "Bert", "Roberta"])
+def test_an_encoder_only_t5_and_networks_with_few_positions_read_a_long_text(copy, kind):
+    tiny(kind, copy)
+    ((tokens, _),) = Reader(weights.find(str(copy)), "float32").tokens(["yes " * 532])  # 14 windows of 38
+    assert tokens.shape == (532, 8)
+
+
+def test_a_pytorch_that_transformers_would_turn_off_is_named(pretrained, monkeypatch):
+    monkeypatch.setattr(weights, "version", lambda _: "2.5.1+cpu")
+    with pytest.raises(InputError, match=r"needs PyTorch 2\.6, and this is 2\.5\.1"):
+        weights.find(pretrained.name)

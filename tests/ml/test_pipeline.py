@@ -58,8 +58,8 @@ def test_a_cross_validator_finds_the_better_settings_with_indexed_labels_and_no_
 
 
 @pytest.mark.parametrize("stream", ["word", "pos"])
-def test_a_stream_is_scored_by_the_stage_and_by_predict(spark, local, essays, jsonl, tmp_path, stream):
-    model = local.train(essays[::4], recipe="bykh2012", stream=stream)
+def test_a_stream_is_scored_by_the_stage_and_by_predict(spark, essays, jsonl, tmp_path, stream):
+    model = nli_spark.train(essays[::4], recipe="bykh2012", settings={"stream": stream})
     jsonl(NEW[:10], "arriving/first.jsonl")
     arriving = spark.readStream.schema("id string, text string").json(str(tmp_path / "arriving"))
     expected = {

@@ -23,9 +23,9 @@ def with_pattern(essays):
 
 
 @pytest.fixture(scope="module")
-def saved(local, essays, tmp_path_factory):
+def saved(essays, tmp_path_factory):
     folder = tmp_path_factory.mktemp("best") / "model"
-    return local.train(with_pattern(essays), out=folder), folder
+    return nli_spark.train(with_pattern(essays), out=folder), folder
 
 
 @pytest.fixture(scope="module")
@@ -33,18 +33,18 @@ def new():
     return with_pattern(synthetic_essays(4, seed=9, prefix="new"))
 
 
-def test_it_is_the_default_and_scores_at_chance_on_shuffled_labels(local):
+def test_it_is_the_default_and_scores_at_chance_on_shuffled_labels():
     essays = synthetic_essays(100, seed=1)
     labels = random.Random(0).sample([essay["l1"] for essay in essays], len(essays))
-    found = local.evaluate([one | {"l1": l1} for one, l1 in zip(essays, labels, strict=True)])
+    found = nli_spark.evaluate([one | {"l1": l1} for one, l1 in zip(essays, labels, strict=True)])
     assert found.results["recipe"] == "best"
     assert found.accuracy == pytest.approx(0.2, abs=0.055)  # three standard errors
     assert max(row["confidence"] for row in found.predictions) < 0.4
 
 
-def test_a_test_text_or_label_changes_no_other_texts_scores_which_are_the_saved_models(local, essays, saved, new):
+def test_a_test_text_or_label_changes_no_other_texts_scores_which_are_the_saved_models(essays, saved, new):
     def scores(test):
-        found = local.evaluate(with_pattern(essays), test=test)
+        found = nli_spark.evaluate(with_pattern(essays), test=test)
         return [[row[f"p_{label}"] for label in LABELS] for row in found.predictions]
 
     before = scores(new)
@@ -54,8 +54,8 @@ def test_a_test_text_or_label_changes_no_other_texts_scores_which_are_the_saved_
     assert np.array(before) == pytest.approx(np.array([[one.scores[label] for label in LABELS] for one in answers]))
 
 
-def test_above_its_size_limit_it_is_solved_iteratively_and_says_so(local, essays, saved, new):
-    model = local.train(with_pattern(essays), settings={"learner.ridge_rows": 50})
+def test_above_its_size_limit_it_is_solved_iteratively_and_says_so(essays, saved, new):
+    model = nli_spark.train(with_pattern(essays), settings={"learner.ridge_rows": 50})
     assert (saved[0].record["learner"], model.record["learner"][:16]) == ("ridge (exact)", "ridge (iterative")
     assert any("solved iteratively" in note for note in model.record["notes"])
     answers = model.predict([essay["text"] for essay in new])
@@ -63,9 +63,9 @@ def test_above_its_size_limit_it_is_solved_iteratively_and_says_so(local, essays
     assert sum(answers[0].scores.values()) == pytest.approx(1)
 
 
-def test_an_l1_with_one_author_can_be_the_answer(local, essays, new):
+def test_an_l1_with_one_author_can_be_the_answer(essays, new):
     rows = [essay | {"author": essay["l1"]} for essay in with_pattern(essays)[10:60]]
-    assert local.train(rows).predict([new[0]["text"]])[0].label == LABELS[0]
+    assert nli_spark.train(rows).predict([new[0]["text"]])[0].label == LABELS[0]
 
 
 def test_a_prior_multiplies_the_odds(saved, new):
@@ -125,8 +125,8 @@ def test_topic_control_shows_a_score_that_rests_on_names(cli, jsonl, tmp_path):
     ]  # fmt: skip
 
 
-def test_a_masked_model_masks_what_it_scores(local, essays):
-    model = local.train(essays, settings={"mask_names": True})
+def test_a_masked_model_masks_what_it_scores(essays):
+    model = nli_spark.train(essays, settings={"mask_names": True})
     first, second = model.predict(["We often ask for Tokyo.", "We often ask for Amsterdam."])
     assert first == second
 
@@ -145,8 +145,13 @@ def test_the_calibration_error_of_a_worked_example():
 
 @pytest.mark.parametrize("job", [["sweep", "--stream", "word", "--max-n", "1"], ["select"]], ids=lambda job: job[0])
 def test_every_job_has_ridge_hold_out_whole_authors(cli, jsonl, essays, monkeypatch, job):
-    sizes, fit = [], ridge.fit
-    monkeypatch.setattr(ridge, "fit", lambda *given: sizes.extend(Counter(given[0].groups).values()) or fit(*given))
+    sizes, fit = [], ridge.Ridge.fit
+
+    def counting_fit(learner, examples, seed):
+        sizes.extend(Counter(examples.groups).values())
+        return fit(learner, examples, seed)
+
+    monkeypatch.setattr(ridge.Ridge, "fit", counting_fit)
     assert (
         cli(job[0], jsonl(essays), *job[1:], "--recipe", "best", "--out", "out", "--set", "limits.memory_mb=700")[0]
         == 0

@@ -1,4 +1,5 @@
 import json
+import random
 
 import pytest
 
@@ -17,10 +18,10 @@ def split_essays():
 
 
 @pytest.fixture(scope="module")
-def stacked(local, split_essays, tmp_path_factory):
+def stacked(split_essays, tmp_path_factory):
     folder = tmp_path_factory.mktemp("ensemble") / "model"
     documents = split_essays
-    return local.train(documents, recipe="cimino2013", out=folder, settings=QUICK), folder
+    return nli_spark.train(documents, recipe="cimino2013", out=folder, settings=QUICK), folder
 
 
 def test_a_saved_ensemble_gives_the_same_probabilities(stacked, split_essays):
@@ -31,12 +32,12 @@ def test_a_saved_ensemble_gives_the_same_probabilities(stacked, split_essays):
     assert [sum(answer.scores.values()) for answer in answers] == pytest.approx([1, 1, 1])
 
 
-def test_changing_the_test_rows_does_not_change_an_ensemble(local, stacked, split_essays, tmp_path):
+def test_changing_the_test_rows_does_not_change_an_ensemble(stacked, split_essays, tmp_path):
     changed = [
         essay | {"text": essay["text"][::-1], "l1": "synthetic-A"} if essay["split"] == "test" else essay
         for essay in split_essays
     ]
-    local.train(changed, recipe="cimino2013", out=tmp_path / "other", settings=QUICK)
+    nli_spark.train(changed, recipe="cimino2013", out=tmp_path / "other", settings=QUICK)
     first, second = (json.loads((one / "model.json").read_bytes()) for one in (stacked[1], tmp_path / "other"))
     assert first["sha256"] == second["sha256"]
 
@@ -51,3 +52,19 @@ def test_recipes_are_set_side_by_side_and_answer_as_their_saved_models_do(cli, j
     answers = stacked[0].predict([essay["text"] for essay in split_essays if essay["split"] == "test"])
     predictions = read_csv(tmp_path / "out" / "predictions.csv")
     assert [row["predicted"] for row in predictions] == [answer.label for answer in answers]
+
+
+def test_a_stacker_learns_only_from_scores_for_authors_whom_its_components_never_saw():
+    """Labels are random, and each author has words of their own, so a component knows any author that it has seen."""
+    generator = random.Random(0)
+    labels = [generator.choice("xy") for _ in range(60)]
+    essays = [
+        {"text": f"name{author} town{author} essay{author}x{number}", "author": str(author), "l1": labels[author]}
+        for author in range(60)
+        for number in range(3)
+    ]
+    components = [{"learner": {"kind": "linear-svm"}}, {"learner": {"kind": "maxent"}}]
+    recipe = {"extends": "bykh2012", "ensemble": {"method": "stack", "components": components}}
+    model = nli_spark.train(essays, recipe=recipe | {"learner": {"kind": "maxent"}})
+    held_out = model.learned.held_out
+    assert (held_out.logits.argmax(axis=1) == held_out.targets).mean() < 0.8

@@ -6,6 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
+import nli_spark
 from nli_spark.corpus.schema import DOCUMENTS
 from nli_spark.models.explanation import explain
 
@@ -14,8 +15,8 @@ PLANTED = "Kindly revert <b>soonest"
 
 @pytest.mark.parametrize("masked", [False, True])
 @pytest.mark.parametrize("recipe", ["best", "bykh2012"])
-def test_the_words_and_the_constant_add_up_to_the_score_and_to_the_margin(local, essays, recipe, masked):
-    model = local.train(essays, recipe=recipe, settings={"mask_names": masked})
+def test_the_words_and_the_constant_add_up_to_the_score_and_to_the_margin(essays, recipe, masked):
+    model = nli_spark.train(essays, recipe=recipe, settings={"mask_names": masked})
     text = f"« {essays[3]['text']} » , SAID TOM OF THE BIG CITY in Paris ,really !"
     found = explain(model, "essay", pa.RecordBatch.from_pylist([{"text": text}], DOCUMENTS))
     first, second = list(model.predict([text])[0].scores.values())[:2]

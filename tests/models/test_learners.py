@@ -5,13 +5,11 @@ from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.multiclass import OneVsRestClassifier
 from sklearn.svm import SVC
 
+from nli_spark.features.gram import products
 from nli_spark.models.calibration import learn_calibration, softmax
 from nli_spark.models.folds import deal
-from nli_spark.models.gram import products
 from nli_spark.models.heads import Vote
-from nli_spark.models.learners.solution import class_weights
-from nli_spark.settings.recipe import Learner
-from tests.helpers import solved
+from tests.helpers import as_matrix, learner_of, solved
 
 
 def planted(classes, rows=90):
@@ -30,14 +28,16 @@ def test_products_equal_the_plain_product():
 @pytest.mark.parametrize("classes", [2, 4])
 def test_maxent_gives_scikit_learns_probabilities(classes):
     features, targets = planted(classes)
-    found = softmax(solved(features, targets, Learner(kind="maxent", C=0.1, tol=1e-8)).scorer.scores(features))
+    found = softmax(solved(features, targets, learner_of("maxent", C=0.1, tol=1e-8)).scorer.scores(as_matrix(features)))
     expected = LogisticRegression(C=0.1, tol=1e-10).fit(features, targets).predict_proba(features)
     assert found == pytest.approx(expected, abs=1e-4)
 
 
 def test_the_polynomial_svm_gives_libsvms_scores():
     features, targets = planted(3)
-    found = solved(features[:60], targets[:60], Learner(kind="polynomial-svm", degree=3)).scorer.scores(features)
+    found = solved(features[:60], targets[:60], learner_of("polynomial-svm", degree=3)).scorer.scores(
+        as_matrix(features)
+    )
     svm = SVC(kernel="poly", degree=3, coef0=1, gamma=60 / features[:60].sum())
     expected = OneVsRestClassifier(svm).fit(features[:60].toarray(), targets[:60]).decision_function(features.toarray())
     assert found == pytest.approx(expected, abs=1e-2)
@@ -77,8 +77,8 @@ def test_ridge_and_its_held_out_scores_equal_plain_fits_with_and_without_each_au
     def plain(train):
         return Ridge(alpha=1 / (2 * 0.1), fit_intercept=False).fit(with_ones[train], truth[train]).predict(with_ones)
 
-    found = solved(features, targets, Learner(kind="ridge", C=0.1), authors)
-    assert found.scorer.scores(features) == pytest.approx(plain(authors >= 0))
+    found = solved(features, targets, learner_of("ridge", C=0.1), authors)
+    assert found.scorer.scores(as_matrix(features)) == pytest.approx(plain(authors >= 0))
     for author in range(7):
         assert found.held_out[authors == author] == pytest.approx(plain(authors != author)[authors == author])
 
@@ -89,10 +89,10 @@ def test_iterative_ridge_gives_plain_fits_with_and_without_its_held_out_authors(
     monkeypatch.setattr("nli_spark.models.learners.iterative_ridge.TOLERANCE", 1e-9)
     features, targets = (one[:-8] for one in planted(3, rows=60))
     targets[:6], authors = 0, np.arange(len(targets)) // 2
-    learner = Learner(kind="ridge", C=0.01, C_factors=factors, ridge_rows=1, balanced=balanced)
+    learner = learner_of("ridge", C=0.01, C_factors=factors, ridge_rows=1, balanced=balanced)
     found = solved(features, targets, learner, authors)
     with_ones, is_held = np.column_stack([features.toarray(), np.ones(len(targets))]), ~np.isnan(found.held_out[:, 0])
-    weights = class_weights(targets, learner)[targets]
+    weights = learner.class_weights(targets)[targets]
 
     def plain(train):
         ridge = Ridge(alpha=1 / (2 * found.chosen_C), fit_intercept=False)
@@ -100,13 +100,13 @@ def test_iterative_ridge_gives_plain_fits_with_and_without_its_held_out_authors(
 
     assert (found.converged, set(authors[is_held]) & set(authors[~is_held])) == (True, set())
     assert is_held.mean() == pytest.approx(0.2, abs=0.05)
-    assert found.scorer.scores(features) == pytest.approx(plain(authors >= 0), abs=1e-6)
+    assert found.scorer.scores(as_matrix(features)) == pytest.approx(plain(authors >= 0), abs=1e-6)
     assert found.held_out[is_held] == pytest.approx(plain(~is_held)[is_held], abs=1e-6)
 
 
 def test_iterative_ridge_holds_out_an_author_of_every_class_and_calibrates_to_the_training_shares():
     features, targets = planted(6, rows=120)
-    found = solved(features, targets, Learner(kind="ridge", ridge_rows=1), np.arange(120) % 12)  # two authors each
+    found = solved(features, targets, learner_of("ridge", ridge_rows=1), np.arange(120) % 12)  # two authors each
     is_held = ~np.isnan(found.held_out[:, 0])
     assert np.bincount(targets[is_held]).tolist() == [10] * 6
 

@@ -4,8 +4,7 @@ from scipy import sparse
 from sklearn.svm import LinearSVC
 
 from nli_spark.models.learners.merging import merge_identical_columns
-from nli_spark.settings.recipe import Learner
-from tests.helpers import solved
+from tests.helpers import learner_of, solved
 
 
 def test_identical_columns_become_one_that_is_scaled_by_the_root_of_their_number():
@@ -24,7 +23,7 @@ def test_the_weights_are_those_of_liblinear_on_the_unmerged_columns(distinct, wi
     generator = np.random.default_rng(0)
     features = sparse.csr_array((generator.random((60, distinct)) < 0.2)[:, generator.integers(distinct, size=width)])
     features, targets = features.astype(float), np.arange(60) % 3
-    scorer = solved(features, targets, Learner(kind="linear-svm", C=0.1)).scorer
+    scorer = solved(features, targets, learner_of("linear-svm", C=0.1)).scorer
     for one in range(3):
         svm = LinearSVC(C=0.1, random_state=0).fit(features, targets == one)
         assert scorer.weights[:, one] == pytest.approx(svm.coef_[0], abs=1e-9)

@@ -1,24 +1,23 @@
 import json
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pytest
 from chispa import assert_df_equality
 
 import nli_spark
-from nli_spark.commands.run import open_run
-from nli_spark.features.extraction import extract
 from nli_spark.models.fits import Fit
-from nli_spark.models.fitting import run_fits
 from nli_spark.runners.local.runner import LocalRunner
 from nli_spark.runners.local.workers import Workers
 from nli_spark.text.preparation import AS_WRITTEN
+from tests.helpers import running
 
 
 @pytest.fixture(scope="module")
-def saved(local, essays, tmp_path_factory):
+def saved(essays, tmp_path_factory):
     folder = tmp_path_factory.mktemp("model") / "model"
-    return local.train(essays, recipe="bykh2012", out=folder), folder
+    return nli_spark.train(essays, recipe="bykh2012", out=folder), folder
 
 
 @pytest.fixture
@@ -53,12 +52,14 @@ def test_spark_gives_the_answers_that_the_driver_does(spark, saved, essays):
 
 @pytest.mark.parametrize("classes", [2, 5])
 def test_a_task_for_each_class_gives_the_weights_of_a_task_for_the_fit(essays, jsonl, classes):
-    with open_run("train", {"corpus": jsonl(essays), "recipe": "bykh2012"}) as run:
-        blocks, rows = (run.recipe.first_block,), np.arange(len(essays))
-        table = extract(run.corpus(labelled=True), blocks, AS_WRITTEN, run.study.limits).table
+    with running("train", {"corpus": jsonl(essays), "recipe": "bykh2012"}) as run:
+        blocks, rows = (run.recipe.first_ngrams,), np.arange(len(essays))
+        table = replace(
+            run.trainer().extract(run.corpus(labelled=True), blocks, AS_WRITTEN).table, targets=rows % classes
+        )
     fit, runner = Fit(blocks, run.recipe.learner, rows, {}, rows), LocalRunner(Workers(2))
-    (by_class,), (whole, _) = (run_fits(runner, table, rows % classes, [fit] * count, 0) for count in (1, 2))
-    assert by_class.classifier.scorer.weights.shape == (table.sources["word"].shape[1], classes)
+    (by_class,), (whole, _) = (table.fit([fit] * count, runner, 0) for count in (1, 2))
+    assert by_class.classifier.scorer.weights.shape == (table.counts("word", rows).shape[1], classes)
     assert np.array_equal(by_class.classifier.scorer.weights, whole.classifier.scorer.weights)
 
 

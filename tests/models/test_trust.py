@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+import nli_spark
 from nli_spark.corpus.synthetic import LABELS, synthetic_essays
 from nli_spark.models.held_out_answers import HeldOutAnswers
 from tests.helpers import assert_refused, read_csv
@@ -15,9 +16,9 @@ GERMAN = "Wir fahren morgen früh mit unseren Kindern ans Meer und bleiben eine 
 
 
 @pytest.fixture(scope="module")
-def saved(local, tmp_path_factory):
+def saved(tmp_path_factory):
     folder = tmp_path_factory.mktemp("trust") / "model"
-    return local.train(synthetic_essays(40, seed=3), out=folder), folder
+    return nli_spark.train(synthetic_essays(40, seed=3), out=folder), folder
 
 
 @pytest.fixture(scope="module")
@@ -29,13 +30,11 @@ def scrambled(text):
     return " ".join(random.Random(0).sample(text.lower().split(), len(text.split())))
 
 
-def test_capitals_in_one_l1s_training_texts_do_not_decide_unless_typing_is_kept_and_then_are_flagged(
-    local, essays, new
-):
+def test_capitals_in_one_l1s_training_texts_do_not_decide_unless_typing_is_kept_and_then_are_flagged(essays, new):
     rows = [one | {"text": one["text"].upper()} if place < 5 else one for place, one in enumerate(essays)]
     texts = [one["text"] for one in new[::10]]
     even, kept = (
-        local.train(rows, settings={"even_typing": value, "features.characters.stream": "char"})
+        nli_spark.train(rows, settings={"even_typing": value, "features.characters.stream": "char"})
         for value in (True, False)
     )
     assert [one.label for one in even.predict(map(str.upper, texts))] == [one.label for one in even.predict(texts)]
@@ -43,8 +42,8 @@ def test_capitals_in_one_l1s_training_texts_do_not_decide_unless_typing_is_kept_
     assert not any("typing" in one.flags for one in kept.predict(texts))
 
 
-def test_a_tagger_sees_a_text_in_capitals_in_sentence_case(local, essays):
-    model = local.train(essays[::4], recipe="bykh2012", stream="pos")
+def test_a_tagger_sees_a_text_in_capitals_in_sentence_case(essays):
+    model = nli_spark.train(essays[::4], recipe="bykh2012", settings={"stream": "pos"})
     written, capitals = model.predict([essays[0]["text"], essays[0]["text"].upper()])
     assert capitals.scores == pytest.approx(written.scores)
 
@@ -131,6 +130,7 @@ def test_pooling_needs_authors(cli, jsonl, saved):
     assert_refused(outcome, "--column author=NAME")
 
 
+@pytest.mark.figures
 def test_evaluate_gives_the_tables_of_a_paper_within_80_columns(cli, jsonl, essays, monkeypatch):
     monkeypatch.setenv("COLUMNS", "80")
     rows = [one | {"level": "AB"[place % 2]} for place, one in enumerate(essays)]

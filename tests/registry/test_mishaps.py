@@ -150,3 +150,8 @@ def test_overwrite_does_not_delete_what_the_job_reads(cli, jsonl):
         assert_refused(cli("annotate", corpus, "--out", "stored", "--overwrite"), "which this job reads")
     assert Path("stored/corpus.conllu").exists()
     assert cli("annotate", jsonl(FIRST[:3], "stored/mine.jsonl"), "--out", "stored", "--overwrite")[0] == 0
+
+
+def test_another_engine_trains_again(retrain):
+    assert retrain(FIRST, "--engine", "liblinear")[1]["repeated"] is False
+    assert retrain(FIRST, "--engine", "liblinear")[1]["repeated"] is True

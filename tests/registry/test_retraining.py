@@ -109,6 +109,7 @@ def test_a_folder_that_is_no_registry_or_a_newer_one_is_refused(retrain, cli, js
     assert_refused(cli("predict", jsonl(FIRST), "--model", "registry", "--out", "a.csv"), "Upgrade")
 
 
+@pytest.mark.spark
 def test_a_registry_works_at_a_hadoop_uri(cli, jsonl):
     where = "viewfs://test/data/registry"
     assert cli("retrain", jsonl(FIRST), "--registry", where, "--recipe", "bykh2012")[0] == 0

@@ -1,3 +1,10 @@
+"""Each zip file holds what one release wrote from synthetic essays, and its interface, in `interface.json`.
+
+Models were trained on essays.jsonl, and NAME.jsonl holds the answers of the model NAME for new.jsonl. In 9cdc7b9,
+`annotated` is new.jsonl as `annotate` stored it. In 263b74e it is essays.jsonl, and `network` is a tiny BERT with
+random weights.
+"""
+
 import json
 import shutil
 from pathlib import Path
@@ -5,12 +12,26 @@ from pathlib import Path
 import pytest
 
 
-@pytest.fixture(autouse=True)
-def released(tmp_path):
-    """Unpacks what release 9cdc7b9 wrote from synthetic essays, and gives its flags, calls, settings and recipes.
+@pytest.fixture
+def unpack(tmp_path, monkeypatch):
+    def into_the_working_folder(release):
+        monkeypatch.chdir(tmp_path)
+        shutil.unpack_archive(Path(__file__).with_name(f"{release}.zip"), tmp_path)
+        return json.loads((tmp_path / "interface.json").read_bytes())
 
-    The models `linear`, `best` and `ensemble`, and `registry`, were trained on essays.jsonl. NAME.jsonl holds their
-    answers for new.jsonl, and `annotated` is that file as `annotate` stored it.
-    """
-    shutil.unpack_archive(Path(__file__).with_name("9cdc7b9.zip"), tmp_path)
-    return json.loads((tmp_path / "interface.json").read_bytes())
+    return into_the_working_folder
+
+
+@pytest.fixture(params=["9cdc7b9", "263b74e"])
+def released(unpack, request):
+    return unpack(request.param)
+
+
+@pytest.fixture
+def first(unpack):
+    return unpack("9cdc7b9")
+
+
+@pytest.fixture
+def second(unpack):
+    return unpack("263b74e")

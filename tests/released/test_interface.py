@@ -7,7 +7,7 @@ from pathlib import Path
 import tomli_w
 
 import nli_spark
-from nli_spark.cli import jobs
+from nli_spark.cli import commands
 
 
 def given(tree):
@@ -19,7 +19,7 @@ def given(tree):
 
 def test_every_job_keeps_its_flags(released):
     for job, flags in released["flags"].items():
-        assert set(flags) <= {flag for option in jobs.commands[job].params for flag in option.opts}, job
+        assert set(flags) <= {flag for option in commands.commands[job].params for flag in option.opts}, job
 
 
 def test_every_call_takes_its_arguments_by_place_and_by_name(released):
@@ -43,7 +43,7 @@ def test_every_recipe_is_there_by_name_and_is_taken_as_a_file(cli, released):
         assert [cli("inspect", "new.jsonl", "--recipe", one)[0] for one in (name, "recipe.toml")] == [0, 0]
 
 
-def test_the_calls_give_what_they_did(spark, tmp_path):
+def test_the_calls_give_what_they_did(first, spark, tmp_path):
     essays, new = (spark.read.json(str(tmp_path / name)) for name in ("essays.jsonl", "new.jsonl"))
     expected = list(map(json.loads, (tmp_path / "linear.jsonl").read_text().splitlines()))
 

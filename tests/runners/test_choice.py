@@ -4,15 +4,14 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from nli_spark.commands.run import open_run
-from tests.helpers import assert_refused
+from tests.helpers import assert_refused, running
 
 pytestmark = pytest.mark.usefixtures("shared_session")
 
 
 def chosen(job, corpus, **settings):
-    with open_run(job, {"corpus": str(corpus), **settings}) as run:
-        return run.runner.name, run.record({})["runner_reason"]
+    with running(job, {"corpus": str(corpus), **settings}) as run:
+        return run.runner.name, run._runner_and_reason[1]
 
 
 @pytest.mark.parametrize(
@@ -27,11 +26,13 @@ def chosen(job, corpus, **settings):
         ({"scratch": "hdfs:///tmp"}, "spark", "a Hadoop URI"),
     ],
 )
+@pytest.mark.spark
 def test_auto_is_local_unless_something_calls_for_spark(essays, jsonl, settings, name, reason):
     found = chosen("train", jsonl(essays), **settings)
     assert (found[0], reason in found[1]) == (name, True)
 
 
+@pytest.mark.spark
 def test_the_estimate_grows_with_the_job_and_sees_through_compression(tmp_path):
     pq.write_table(pa.table({"text": ["word " * 20_000] * 1000}), corpus := tmp_path / "100-mb.parquet")
     assert corpus.stat().st_size < 100_000
@@ -42,7 +43,7 @@ def test_the_estimate_grows_with_the_job_and_sees_through_compression(tmp_path):
 def test_fewer_workers_are_used_where_memory_is_short(essays, jsonl, monkeypatch):
     monkeypatch.setattr("joblib.cpu_count", lambda: 64)
     for memory, cores in ((1400, 3), (100_000, 64)):
-        with open_run("train", {"corpus": jsonl(essays), "limits.memory_mb": memory}) as run:
+        with running("train", {"corpus": jsonl(essays), "limits.memory_mb": memory}) as run:
             assert run.runner.cores == cores
 
 

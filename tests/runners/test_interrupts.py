@@ -50,6 +50,7 @@ def while_the_jvm_starts(job):
 
 
 @pytest.mark.parametrize("moment", [while_the_jvm_starts, while_joining])
+@pytest.mark.spark
 def test_ctrl_c_gives_one_line_and_leaves_nothing(essays, jsonl, tmp_path, moment):
     with mining(jsonl(essays), tmp_path) as job:
         moment(job)

@@ -9,6 +9,8 @@ import pytest
 from nli_spark.corpus.synthetic import synthetic_essays
 from tests.helpers import ON_EXECUTORS
 
+pytestmark = pytest.mark.spark
+
 FAMILIES = "--recipe cimino2013-lex-morph --set features.word-length.bins=3"
 JOBS = {
     "inspect": "inspect corpus.jsonl --json",

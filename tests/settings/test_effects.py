@@ -1,7 +1,8 @@
 import pytest
 
-from nli_spark.cli import TOOLS, jobs
-from tests.helpers import configured
+import nli_spark
+from nli_spark.cli.jobs import JOBS
+from tests.helpers import warnings_of
 
 
 @pytest.mark.parametrize(
@@ -17,11 +18,16 @@ from tests.helpers import configured
         ("train", {"recipe": "cimino2013", "features.lexical-density.n_max": 3}, "n_max' has no effect"),
         ("predict", {"recipe": "best", "filter.sample": 3}, "'recipe', 'filter.sample' have no effect on `predict`"),
         ("sweep", {"features.ngrams.n_max": 4, "features.ngrams.min_df": 3}, "setting 'features.ngrams.n_max' has"),
+        ("select", {"prior": "equal", "inner_folds": 3}, "'prior', 'inner_folds' have no effect on `select`"),
+        ("evidence", {"recipe": "cimino2013"}, "features and learner of the recipe cimino2013 have no effect"),
+        ("profile", {"recipe": "best"}, "takes only `annotator` from it"),
+        ("train", {"features.tokens.layer": 3}, "'features.tokens.layer' has no effect"),
+        ("train", {"features.word-length.min_df": 3}, "'features.word-length.min_df' has no effect"),
         ("evaluate", {"stream": "pos"}, "the recipe is bykh2012 and not best"),
     ],
 )
 def test_a_setting_that_does_nothing_or_more_than_it_says_is_named(job, settings, phrase):
-    (warning,) = configured(job, settings).warnings
+    (warning,) = warnings_of(job, settings)
     assert phrase in warning
 
 
@@ -36,13 +42,13 @@ def test_a_setting_that_does_nothing_or_more_than_it_says_is_named(job, settings
     ],
 )
 def test_a_setting_that_is_read_gets_no_warning(job, settings):
-    assert configured(job, settings).warnings == []
+    assert warnings_of(job, settings) == []
 
 
 def test_every_job_says_what_it_reads():
-    assert [configured(job, {"title": "x"}).warnings for job in jobs.commands.keys() - TOOLS] == [[]] * 18
+    assert [warnings_of(job, {"title": "x"}) for job in JOBS] == [[]] * len(JOBS)
 
 
-def test_a_key_of_another_protocol_is_named_once_the_protocol_is_known(local, essays):
-    found = local.evaluate(essays, recipe="bykh2012", settings={"protocol.splits": 3, "protocol.folds": 2})
+def test_a_key_of_another_protocol_is_named_once_the_protocol_is_known(essays):
+    found = nli_spark.evaluate(essays, recipe="bykh2012", settings={"protocol.splits": 3, "protocol.folds": 2})
     assert found.record["warnings"][0] == "The setting 'protocol.splits' has no effect on the protocol 'kfold'."

@@ -5,8 +5,8 @@ from tests import helpers
 
 
 def configured(overrides=None, study=None):
-    study, (recipe,), *_ = helpers.configured("evaluate", overrides, study)
-    return study, recipe
+    settings = helpers.configured("evaluate", overrides, study)
+    return settings.study, settings.recipe
 
 
 def test_flags_win_over_the_study_which_wins_over_the_recipe(tmp_path):

@@ -13,6 +13,7 @@ from tests.slow.services import SPARK_HOME, free_port, java, python_without_site
 pytestmark = pytest.mark.slow
 
 
+@pytest.mark.lm
 def test_the_api_gives_the_results_of_a_classic_session(essays, jsonl, tmp_path):
     def results(name, *remote):
         command = [sys.executable, Path(__file__).with_name("api_calls.py"), corpus, tmp_path / name, *remote]

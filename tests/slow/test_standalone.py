@@ -154,6 +154,7 @@ def test_spark_nlp_trains_and_annotates_on_the_cluster(cluster, corpora, tmp_pat
     assert results["accuracy"] > results["baselines"]["majority"] + 0.1
 
 
+@pytest.mark.lm
 def test_executors_get_a_language_models_weights_from_the_driver(cluster, cli, essays, jsonl, tmp_path):
     train = ["train", jsonl(essays), "--recipe", "best-lm", "--language-model", SMALL_LANGUAGE_MODEL]
     assert cli(*train, "--model", "local")[0] == 0

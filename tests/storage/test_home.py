@@ -64,6 +64,7 @@ def test_a_file_in_the_home_is_written_once(monkeypatch, tmp_path):
     assert kept_file("folder/file", Path.touch) == kept_file("folder/file", pytest.fail) == tmp_path / "folder/file"
 
 
+@pytest.mark.process
 def test_a_file_without_a_home_ends_with_its_process(monkeypatch, tmp_path):
     (tmp_path / "file").touch()
     monkeypatch.setenv("NLI_SPARK_HOME", str(tmp_path / "file" / "home"))

@@ -8,7 +8,7 @@ from nli_spark.storage.locations import locate
 from nli_spark.storage.publish import publish_file, publish_folder
 
 
-@pytest.fixture(params=["local", "hadoop"])
+@pytest.fixture(params=["local", pytest.param("hadoop", marks=pytest.mark.spark)])
 def home(request, tmp_path, mounted):
     if request.param == "local":
         return locate(tmp_path, None)

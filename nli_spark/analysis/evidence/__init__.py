@@ -10,12 +10,12 @@ from nli_spark.analysis.controls import Strata, firsts, q_values, stratify, summ
 from nli_spark.analysis.evidence.describing import Describer, Phrase
 from nli_spark.analysis.evidence.odds import Odds, Usage
 from nli_spark.analysis.evidence.phrases import fold
-from nli_spark.features.extraction import Extracted
-from nli_spark.features.table import FeatureTable
+from nli_spark.features.blocks.ngrams import NgramBlock
+from nli_spark.features.values import Occurrences
 from nli_spark.feedback import progress
+from nli_spark.models.training import Extracted
 from nli_spark.ngrams.vocabulary import Vocabulary
 from nli_spark.settings import study
-from nli_spark.settings.recipe import Block
 
 
 @dataclass(frozen=True)
@@ -42,48 +42,48 @@ class _Spelled:
 
 
 def find_evidence(
-    extracted: Extracted, block: Block, rows: np.ndarray, wanted: study.Evidence, controls: Collection[str]
+    extracted: Extracted, block: NgramBlock, rows: np.ndarray, wanted: study.Evidence, controls: Collection[str]
 ) -> Evidence:
-    """Among these rows of the extracted corpus, whose table is in memory."""
+    """Among these rows of the extracted corpus. It may raise TooManyCounts."""
     progress.stage("Weighing the evidence")
-    table, catalog = extracted.table, extracted.corpus.catalog.take(rows)
-    assert isinstance(table, FeatureTable)
-    raw, strata, labels = table.rows(block.stream, rows), stratify(catalog, controls), catalog.counts("l1")
-    encoder: Any = table.learn(block.model_copy(update={"weighting": "binary"}), raw)
-    present = encoder.encode(raw)
-    users = np.bincount((summing(strata.author) @ present).indices, minlength=present.shape[1])
-    present, grams = present[:, users >= wanted.min_authors], encoder.columns[users >= wanted.min_authors]
-    counts, spell = Usage(present, strata), extracted.vocabularies[block.stream].spell
-    odds = [counts.odds(catalog["l1"] == label) for label in labels]
-    p = np.array([one.p for one in odds])
-    q, crude_q = q_values(p), q_values(np.array([one.uncontrolled_p for one in odds]))
-    describe, by_author = (
-        Describer(extracted, block.stream, rows, present.tocsc(), strata.author),
-        counts.by_author.tocsc(),
-    )
+    catalog = extracted.corpus.catalog.take(rows)
+    labels = list(catalog.counts("l1"))
+    strata = stratify(catalog, controls)
+    vocabulary = extracted.vocabularies[block.stream]
+    occurrences = Occurrences(extracted.table.counts(block.stream, rows))
+    encoder = block.model_copy(update={"weighting": "binary"}).learn(occurrences.tally(), len(rows), vocabulary.sizes)
+    present = encoder.encode(occurrences).values
+    is_used = np.bincount((summing(strata.author) @ present).indices, minlength=encoder.width) >= wanted.min_authors
+    present, grams = present[:, is_used], encoder.columns[is_used]
+
+    usage = Usage(present, strata)
+    by_label = [usage.odds(catalog["l1"] == label) for label in labels]
+    p = np.array([odds.p for odds in by_label])
+    q = q_values(p)
+    crude_q = q_values(np.array([odds.uncontrolled_p for odds in by_label]))
+    by_author = usage.by_author.tocsc()
     found = []
-    for label, one, own_q, own_crude_q in zip(labels, odds, q, crude_q, strict=True):
-        for use, columns in _strongest(one, grams, own_q <= wanted.q, own_crude_q <= wanted.q, wanted.most):
-            ngrams = [spell(gram) for gram in grams[columns]]
+    for number, (label, odds) in enumerate(zip(labels, by_label, strict=True)):
+        for use, columns in _strongest(odds, grams, q[number] <= wanted.q, crude_q[number] <= wanted.q, wanted.most):
+            ngrams = [vocabulary.spell(gram) for gram in grams[columns]]
             side = (catalog["l1"] == label) == (use == "over")
             for head, pieces in fold(ngrams, by_author[:, columns][side[firsts(strata.author)]]).items():
                 column = columns[head]
                 named = {"l1": label, "stream": block.stream, "ngram": ngrams[head], "use": use}
-                tested = {"q": float(own_q[column]), "uncontrolled_q": float(own_crude_q[column])}
+                tested = {"q": float(q[number, column]), "uncontrolled_q": float(crude_q[number, column])}
                 folded = {"pieces": " | ".join(ngrams[piece] for piece in pieces)}
-                found.append((named | one.figures(column) | tested | folded, column, side))
-    everything = {
-        "l1": np.repeat(list(labels), len(grams)),
-        "ngram": _Spelled(extracted.vocabularies[block.stream], grams, len(labels)),
-        **{
-            key: np.ravel([getattr(one, key) for one in odds])
-            for key in ("authors", "authors_in_rest", "log_odds_ratio")
-        },
-        "p": p.ravel(),
-        "q": q.ravel(),
+                found.append((named | odds.figures(column) | tested | folded, column, side))
+
+    everything: dict[str, Any] = {
+        "l1": np.repeat(labels, len(grams)),
+        "ngram": _Spelled(vocabulary, grams, len(labels)),
     }
+    for key in ("authors", "authors_in_rest", "log_odds_ratio"):
+        everything[key] = np.ravel([getattr(odds, key) for odds in by_label])
+    everything |= {"p": p.ravel(), "q": q.ravel()}
     is_cut_short = bool(((q <= wanted.q).sum(axis=1) > wanted.most).any())
-    return Evidence(describe(found, wanted.q), list(labels), strata, wanted, p.size, is_cut_short, everything)
+    phrases = Describer(extracted, block.stream, rows, present.tocsc(), strata.author)(found, wanted.q)
+    return Evidence(phrases, labels, strata, wanted, p.size, is_cut_short, everything)
 
 
 def _strongest(
@@ -96,4 +96,6 @@ def _strongest(
         ranked.append(columns[np.lexsort((-grams[columns], np.log(p[columns] + 1e-300).round(6)))][:most])
     columns = np.concatenate(ranked)
     is_over = (odds.authors * odds.rest_authors > odds.authors_in_rest * odds.l1_authors)[columns]
-    yield from ((use, own) for use, own in (("over", columns[is_over]), ("under", columns[~is_over])) if len(own))
+    for use, is_so in (("over", is_over), ("under", ~is_over)):
+        if is_so.any():
+            yield use, columns[is_so]

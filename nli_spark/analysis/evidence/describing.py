@@ -10,7 +10,7 @@ from scipy import sparse
 from nli_spark.analysis.concordance import Line, lines_of
 from nli_spark.analysis.controls import firsts, numbered
 from nli_spark.analysis.evidence import confounds
-from nli_spark.features.extraction import Extracted
+from nli_spark.models.training import Extracted
 
 COLUMNS = [
     "l1", "stream", "ngram", "g2", "rate", "rate_in_rest", "essays", "authors", "prompts", "use", "set_apart",
@@ -33,9 +33,10 @@ class Describer:
     def __init__(
         self, extracted: Extracted, stream: str, rows: np.ndarray, present: sparse.csc_array, author: np.ndarray
     ) -> None:
-        self.extracted, self.stream, self.rows, self.present = extracted, stream, rows, present
-        self.catalog, self.author = extracted.corpus.catalog.take(rows), author
-        self.prompts, self.prompt = list(self.catalog.counts("prompt")), numbered(self.catalog["prompt"])
+        self.extracted, self.stream, self.rows, self.present, self.author = extracted, stream, rows, present, author
+        self.catalog = extracted.corpus.catalog.take(rows)
+        self.prompts = list(self.catalog.counts("prompt"))
+        self.prompt = numbered(self.catalog["prompt"])
         self.is_own = cache(lambda label: self.catalog["l1"] == label)
         self.has_prompt = self.catalog["prompt"] != ""
 
@@ -47,15 +48,16 @@ class Describer:
         located = cache(lambda row: self.extracted.preparation.located(self.stream, *texts[self.rows[row]]))
         phrases = []
         for (figures, column, side), rows in zip(found, examples, strict=True):
-            ngram, uses, own = figures["ngram"], self._uses(column), [texts[self.rows[row]][0] for row in rows]
-            lines = [next(lines_of(ngram.split(" "), text, *located(row))) for row, text in zip(rows, own, strict=True)]
-            reason = self._reason(ngram, list(zip(lines, own, strict=True)), uses, side)
+            ngram, uses = figures["ngram"], self._uses(column)
+            written = {row: texts[self.rows[row]][0] for row in rows}
+            lines = [next(lines_of(ngram.split(" "), text, *located(row))) for row, text in written.items()]
+            reason = self._reason(ngram, list(zip(lines, written.values(), strict=True)), uses, side)
             reason = reason or ("controls" if figures["q"] > most_q else "")
             figures |= self._spread(uses, self.is_own(figures["l1"]), figures["use"]) | {"set_apart": reason}
             phrases.append(
                 Phrase({key: figures[key] for key in COLUMNS}, list(zip(self.catalog["id"][rows], lines, strict=True)))
             )
-        return sorted(phrases, key=lambda one: (one.figures["l1"], bool(one.figures["set_apart"])))
+        return sorted(phrases, key=lambda phrase: (phrase.figures["l1"], bool(phrase.figures["set_apart"])))
 
     def _uses(self, column: int) -> np.ndarray:
         uses = np.zeros(len(self.rows), bool)
@@ -78,12 +80,12 @@ class Describer:
         return "topic" if is_topic else ""
 
     def _spread(self, uses: np.ndarray, is_own: np.ndarray, use: str) -> dict[str, Any]:
-        own, rest, used, used_in_rest = (
+        in_l1, rest, used, used_in_rest = (
             np.bincount(self.prompt, rows & self.has_prompt)
             for rows in (is_own, ~is_own, uses & is_own, uses & ~is_own)
         )
-        compared = np.minimum(own, rest) >= _FEWEST_IN_A_PROMPT
-        leans = (used * rest - used_in_rest * own) * (1 if use == "over" else -1) > 0
+        compared = np.minimum(in_l1, rest) >= _FEWEST_IN_A_PROMPT
+        leans = (used * rest - used_in_rest * in_l1) * (1 if use == "over" else -1) > 0
         return {
             "rate": float(uses[is_own].mean()),
             "rate_in_rest": float(uses[~is_own].mean()),

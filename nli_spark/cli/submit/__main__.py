@@ -10,7 +10,7 @@ from nli_spark.runners.spark.java import ensure_java
 
 project, *arguments = sys.argv[1:]
 options, job = split_at_job(arguments)
-if not job or job[0] not in cli.jobs.commands.keys() - cli.TOOLS or {"-h", "--help"} & set(job):
+if not job or job[0] not in cli.JOBS or {"-h", "--help"} & set(job):
     cli.main(job)  # help and usage errors need no JVM
 with cli.reporting_errors():
     require_supported(installed().spark)

@@ -5,19 +5,21 @@ import sys
 from pathlib import Path
 
 from nli_spark import cli
-from nli_spark.cli.options import to_overrides
 from nli_spark.cli.submit.options import as_options, chosen_properties, over_site_defaults, take
 from nli_spark.cli.submit.shipping import require_cluster_mode, ship_settings
+from nli_spark.commands.configuring import configure
 from nli_spark.commands.demands import extra_properties
-from nli_spark.commands.run import open_run
+from nli_spark.commands.job import job_named
 from nli_spark.errors import InputError
 from nli_spark.runners.spark.cluster import package_archive
 from nli_spark.runners.spark.installed import spark_home
 from nli_spark.runners.spark.session import LOCAL_PROPERTIES, is_local, local_environment
 from nli_spark.settings.paths import is_remote, is_uri
+from nli_spark.storage.locations import Location, local
 
 _UNPACKED = "environment"
 _CLUSTER_PROPERTIES = {
+    "spark.app.name": "nli-spark",
     "spark.driver.maxResultSize": "0",
     "spark.ui.showConsoleProgress": "false",
     "spark.log.level": "WARN",
@@ -34,7 +36,8 @@ def command(project: Path, options: list[str], job: list[str]) -> tuple[list[str
         word for value in take("--set", job)[0] if value.startswith("spark.") for word in ("--conf", value)
     ]
     chosen = chosen_properties(options)
-    master, driver_is_here = chosen.get("spark.master", "local"), chosen.get("spark.submit.deployMode") != "cluster"
+    master = chosen.get("spark.master", "local")
+    driver_is_here = chosen.get("spark.submit.deployMode") != "cluster"
     if not driver_is_here:
         require_cluster_mode(master)
     added, files, job = _for_job(job, chosen, driver_is_here)
@@ -55,17 +58,15 @@ def command(project: Path, options: list[str], job: list[str]) -> tuple[list[str
             lists["spark.archives"] = [f"{_archive_uri(archives[-1])}#{_UNPACKED}"]
             added["spark.pyspark.python"] = f"./{_UNPACKED}/bin/python"
     added |= {key: ",".join(filter(None, [chosen.get(key), *more])) for key, more in lists.items() if more}
-    return (
-        [
-            str(spark_home() / "bin" / "spark-submit"),
-            *as_options({key: value for key, value in defaults.items() if key not in chosen}),
-            *options,
-            *as_options(added),  # last, since these lists include the user's own
-            str(_entry_point(project, job[0])),
-            *job[1:],
-        ],
-        environment,
-    )
+    unset = {key: value for key, value in defaults.items() if key not in chosen}
+    # What is added comes last, since those lists include the user's own.
+    options = [*as_options(unset), *options, *as_options(added)]
+    return [
+        str(spark_home() / "bin" / "spark-submit"),
+        *options,
+        str(project / "jobs" / "any_job.py"),
+        *job,
+    ], environment
 
 
 def _archive_uri(path: str) -> str:
@@ -74,20 +75,24 @@ def _archive_uri(path: str) -> str:
     return path if is_uri(path) else Path(path).absolute().as_uri()
 
 
-def _entry_point(project: Path, job: str) -> Path:
-    """spark-submit puts jobs/ first on Python's path, where inspect.py would hide the standard library's."""
-    name = job.replace("-", "_") + ("_job" if job in sys.stdlib_module_names else "")
-    return project / "jobs" / f"{name}.py"
-
-
 def _for_job(
     job: list[str], chosen: dict[str, str], driver_is_here: bool
 ) -> tuple[dict[str, str], list[str], list[str]]:
     """Its properties, files and arguments. Reads its settings as it will, unless that takes Spark."""
-    given = cli.jobs.commands[job[0]].make_context(job[0], job[1:]).params
+    name, *arguments = job
+    given = cli.commands.commands[name].make_context(name, arguments).params
     given.pop("as_json", None)
     study_file = given.pop("study")
     if any(map(is_remote, [study_file or "", *given.get("recipe", [])])):
         return {}, [], job
-    with open_run(job[0], to_overrides(given), study_file=study_file) as run:
-        return extra_properties(run, chosen), *(([], job) if driver_is_here else ship_settings(run, study_file, job))
+    declared = job_named(name)
+    settings = configure(declared, cli.overrides_of(name, given), study_file, _on_this_machine)
+    added = extra_properties(settings, declared.work(settings), chosen)
+    files, job = ([], job) if driver_is_here else ship_settings(settings.study, study_file, job)
+    return added, files, job
+
+
+def _on_this_machine(path: str) -> Location:
+    if is_remote(path):
+        raise InputError(f"The recipe {path} cannot be read before Spark starts. Name it with --recipe.")
+    return local(path)

@@ -1,12 +1,11 @@
 """What has to travel with a job whose driver runs on the cluster."""
 
-from pathlib import Path
-
 from nli_spark.cli.submit.options import take
-from nli_spark.commands.run import Run
 from nli_spark.errors import InputError, listing
 from nli_spark.settings.loading import built_in_recipes, recipe_names
 from nli_spark.settings.paths import is_remote, is_uri
+from nli_spark.settings.study import Study
+from nli_spark.storage.locations import local
 
 
 def require_cluster_mode(master: str) -> None:
@@ -17,9 +16,8 @@ def require_cluster_mode(master: str) -> None:
         )
 
 
-def ship_settings(run: Run, study_file: str | None, job: list[str]) -> tuple[list[str], list[str]]:
+def ship_settings(study: Study, study_file: str | None, job: list[str]) -> tuple[list[str], list[str]]:
     """The local files that hold the job's settings, and its arguments as they read beside the shipped copies."""
-    study = run.study
     if plain := [place for place in study.places if not is_uri(place)]:
         raise InputError(
             f"In cluster deploy mode the driver runs on another machine, and cannot reach {listing(plain)}. Use a "
@@ -30,7 +28,7 @@ def ship_settings(run: Run, study_file: str | None, job: list[str]) -> tuple[lis
     def shipped(path: str) -> str:
         if is_remote(path):
             return path
-        file = Path(str(run.locate(path))).absolute()
+        file = local(path).path.absolute()
         if files.setdefault(file.name, file.as_uri()) != file.as_uri():
             raise InputError(f"Two files that are to be shipped have the name {file.name}. Rename one.")
         return file.name

@@ -3,7 +3,7 @@
 from importlib import import_module
 
 from nli_spark.features.families import tag_shares
-from nli_spark.features.families.family import Family, Measured
+from nli_spark.features.families.family import Counted, Family, Measured
 
 # Each of these modules has a dict FAMILIES. To add a family, write its module and name it here.
 _MODULES = [
@@ -16,4 +16,6 @@ _MODULES = [
 FAMILIES: dict[str, Family] = {
     name: family for module in _MODULES for name, family in import_module(f"{__name__}.{module}").FAMILIES.items()
 }
-PROFILE = {name: family for name, family in FAMILIES.items() if isinstance(family, Measured)} | tag_shares.MEASURES
+COUNTED = {name: family for name, family in FAMILIES.items() if isinstance(family, Counted)}
+MEASURED = {name: family for name, family in FAMILIES.items() if isinstance(family, Measured)}
+PROFILE = MEASURED | tag_shares.MEASURES

@@ -21,7 +21,7 @@ def tree_bigrams(essay: Essay) -> Iterator[str]:
 
 
 def linear_bigrams(essay: Essay) -> Iterator[str]:
-    return (f"{one.relation} {other.relation}" for tree in essay.trees for one, other in pairwise(tree))
+    return (f"{left.relation} {right.relation}" for tree in essay.trees for left, right in pairwise(tree))
 
 
 def triples(name: Naming, essay: Essay) -> Iterator[str]:
@@ -34,7 +34,8 @@ def triples(name: Naming, essay: Essay) -> Iterator[str]:
 def subtrees(name: Naming, essay: Essay) -> Iterator[str]:
     for tree in essay.trees:
         for node in tree:
-            if (head := node.head) and (top := head.head):
+            if node.head and node.head.head:
+                head, top = node.head, node.head.head
                 yield f"{name(top.token)} {_link(top, head)} {name(head.token)} {_link(head, node)} {name(node.token)}"
 
 

@@ -14,7 +14,6 @@ PARSED = frozenset({"tags", "heads", "relations"})
 class Counted:
     items: Callable[[Essay], Iterable[str]]
     layers: frozenset[str] = frozenset()
-    is_own: bool = False
 
 
 @dataclass(frozen=True)
@@ -24,7 +23,6 @@ class Measured:
     names: Sequence[str]
     measure: Callable[[Essay], Sequence[float]]
     layers: frozenset[str] = frozenset()
-    is_own: bool = False
 
 
 Family = Counted | Measured

@@ -26,7 +26,7 @@ _ROOTS = ["VERB", "NOUN", "ADJ"]
 
 def _shares(tags: Iterable[str], wanted: Iterable[str]) -> Sequence[float]:
     found = list(tags)
-    return [mean([tag == one for tag in found]) for one in wanted]
+    return [mean([tag == counted for tag in found]) for counted in wanted]
 
 
 def _of_words(essay: Essay) -> Sequence[float]:

@@ -1,20 +1,37 @@
 """Multinomial logistic regression. Newton's method needs a third of the memory of L-BFGS."""
 
 import warnings
+from typing import ClassVar
 
-from sklearn.linear_model import LogisticRegression
-
-from nli_spark.models.learners.solution import Examples, Solution, class_weights, for_every_class
+from nli_spark.models.learners.learner import Learner
+from nli_spark.models.learners.sharded import ShardedExamples
+from nli_spark.models.learners.solution import Examples, Solution, for_every_class
 from nli_spark.models.scorers import Linear
-from nli_spark.settings.recipe import Learner
 
 
-def fit(examples: Examples, learner: Learner, seed: int) -> Solution:
-    features, targets = examples.features, examples.targets
-    model = LogisticRegression(C=learner.C, solver="newton-cg", max_iter=learner.max_iter, tol=learner.tol)
-    with warnings.catch_warnings(action="ignore"):
-        model.fit(features, targets, class_weights(targets, learner)[targets].astype(features.dtype))
-    # For two classes it gives the log-odds, which are the difference between the two scores.
-    share = 0.5 if len(model.coef_) == 1 else 1
-    scorer = Linear(for_every_class(share * model.coef_.T), for_every_class(share * model.intercept_.astype(float)))
-    return Solution(scorer, "maxent (Newton's method)", model.n_iter_.max() < learner.max_iter)
+class MaxEnt(Learner):
+    reads: ClassVar = {"C", "max_iter", "tol", "balanced"}
+    has_probabilities = True
+    fits_shards = True
+
+    def fit(self, examples: Examples, seed: int) -> Solution:
+        from sklearn.linear_model import LogisticRegression
+
+        features, targets = examples.matrix.tocsr(), examples.targets
+        model = LogisticRegression(C=self.C, solver="newton-cg", max_iter=self.max_iter, tol=self.tol)
+        with warnings.catch_warnings(action="ignore"):
+            model.fit(features, targets, self.class_weights(targets)[targets].astype(features.dtype))
+        # For two classes it gives the log-odds, which are the difference between the two scores.
+        share = 0.5 if len(model.coef_) == 1 else 1
+        line = Linear(for_every_class(share * model.coef_.T), for_every_class(share * model.intercept_.astype(float)))
+        return Solution(line, "maxent (Newton's method)", model.n_iter_.max() < self.max_iter)
+
+    def fit_shards(self, examples: ShardedExamples, seed: int) -> Solution:
+        from nli_spark.runners.spark.spark_ml import logistic_regression
+
+        weights = self.class_weights(examples.targets)
+        lines = logistic_regression(examples.for_spark_ml(), examples.targets, weights, self)
+        return Solution(Linear(lines.weights, lines.intercepts), "maxent (Spark ML)", lines.converged)
+
+    def name_in_words(self, solvers: str) -> str:
+        return "multinomial logistic regression"

@@ -30,7 +30,8 @@ def merge_identical_columns(features: sparse.csr_array) -> Merged:
 
     leads = leader == columns
     column_of = (np.cumsum(leads) - 1)[leader]
-    scales, kept = np.sqrt(np.bincount(column_of)), features[:, np.flatnonzero(leads)]
+    scales = np.sqrt(np.bincount(column_of))
+    kept = features[:, np.flatnonzero(leads)]
     values = scales[kept.indices]
     values *= kept.data
     return Merged(sparse.csr_array((values, kept.indices, kept.indptr), kept.shape), column_of, scales)

@@ -1,36 +1,48 @@
 """LIBSVM with a polynomial kernel, one class against the rest. Gamma is 1 over the rows' mean squared length."""
 
+from typing import ClassVar
+
 import numpy as np
-from sklearn.svm import SVC
 
 from nli_spark.errors import InputError
-from nli_spark.models.gram import products
+from nli_spark.features.gram import products
+from nli_spark.models.learners.learner import Learner
 from nli_spark.models.learners.solution import Examples, Solution, classes_to_fit, for_every_class
 from nli_spark.models.scorers import Polynomial, polynomial_kernel
-from nli_spark.settings.recipe import Learner
-
-# Its kernel matrix then takes 3.2 GB.
-MOST_ROWS = 20_000
 
 
-def fit(examples: Examples, learner: Learner, seed: int) -> Solution:
-    features, targets = examples.features, examples.targets
-    if len(targets) > MOST_ROWS:
-        raise InputError(
-            f"A polynomial SVM takes at most {MOST_ROWS:,} training texts, not {len(targets):,}. "
-            "Use --set learner.kind=maxent or linear-svm."
-        )
-    kernel = products(features, features)
-    gamma = 1 / (float(kernel.diagonal().mean()) or 1)
-    kernel = polynomial_kernel(kernel, gamma, learner.degree)
-    fitted = classes_to_fit(targets)
-    coefficients, intercepts = np.zeros((len(targets), len(fitted))), np.zeros(len(fitted))
-    for column, one in enumerate(fitted):
+class PolynomialSvm(Learner):
+    reads: ClassVar = {"C", "degree", "balanced"}
+
+    @property
+    def most_kernel_rows(self) -> int:
+        return 20_000  # the kernel matrix then takes 3.2 GB
+
+    def fit(self, examples: Examples, seed: int) -> Solution:
+        from sklearn.svm import SVC
+
+        features, targets = examples.matrix.tocsr(), examples.targets
+        if len(targets) > self.most_kernel_rows:
+            raise InputError(
+                f"A polynomial SVM takes at most {self.most_kernel_rows:,} training texts, not {len(targets):,}. "
+                "Use --set learner.kind=maxent or linear-svm."
+            )
+        kernel = products(features, features)
+        gamma = 1 / (float(kernel.diagonal().mean()) or 1)
+        kernel = polynomial_kernel(kernel, gamma, self.degree)
         # With the plain hinge, a small class that is hard to tell gets a constant score unless both sides weigh alike.
-        weight = "balanced" if learner.balanced else None
-        svm = SVC(C=learner.C, kernel="precomputed", class_weight=weight).fit(kernel, targets == one)
-        coefficients[svm.support_, column], intercepts[column] = svm.dual_coef_[0], svm.intercept_[0]
-    support = np.flatnonzero(coefficients.any(axis=1))
-    coefficients, intercepts = for_every_class(coefficients[support]), for_every_class(intercepts)
-    scorer = Polynomial(features[support], coefficients, intercepts, gamma, learner.degree)
-    return Solution(scorer, "polynomial-svm (LIBSVM)")
+        weight = "balanced" if self.balanced else None
+        fitted = classes_to_fit(targets)
+        coefficients = np.zeros((len(targets), len(fitted)))
+        intercepts = np.zeros(len(fitted))
+        for column, target in enumerate(fitted):
+            svm = SVC(C=self.C, kernel="precomputed", class_weight=weight).fit(kernel, targets == target)
+            coefficients[svm.support_, column] = svm.dual_coef_[0]
+            intercepts[column] = svm.intercept_[0]
+        support = np.flatnonzero(coefficients.any(axis=1))
+        coefficients = for_every_class(coefficients[support])
+        scorer = Polynomial(features[support], coefficients, for_every_class(intercepts), gamma, self.degree)
+        return Solution(scorer, "polynomial-svm (LIBSVM)")
+
+    def name_in_words(self, solvers: str) -> str:
+        return f"an SVM with a polynomial kernel of degree {self.degree}"

@@ -1,30 +1,19 @@
 """What a learner is given and what it gives back."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
-from scipy import sparse
 
-from nli_spark.features.encoding import Part, whole
+from nli_spark.features.matrix import Matrix
 from nli_spark.models.scorers import Linear, Scorer
-from nli_spark.settings.recipe import Learner
 
 
 @dataclass(frozen=True)
 class Examples:
-    parts: list[Part]
-    targets: np.ndarray
+    matrix: Matrix
+    targets: np.ndarray  # classes, numbered from 0
     groups: np.ndarray  # rows that are held out together, if the learner holds any out
-
-    @property
-    def width(self) -> int:
-        return sum(part.shape[1] for part in self.parts)
-
-    @cached_property
-    def features(self) -> sparse.csr_array:
-        """For the learners that cannot take it in parts. A dense part grows eightfold."""
-        return whole(self.parts)
 
 
 @dataclass(frozen=True)
@@ -32,8 +21,9 @@ class Solution:
     scorer: Scorer
     learner: str  # the one that was really used, for the log and the record
     converged: bool = True
-    held_out: np.ndarray | None = None  # only ridge has these without more fits; NaN for a row that never was
+    held_out: np.ndarray | None = None  # see `Learner.holds_out`. NaN for a row that never was
     chosen_C: float | None = None
+    note: str = ""  # for the user
 
 
 def constant(width: int, targets: np.ndarray) -> Solution:
@@ -44,7 +34,7 @@ def constant(width: int, targets: np.ndarray) -> Solution:
 
 def classes_to_fit(targets: np.ndarray) -> range:
     """Of two classes only the second needs a separator: the first one's is its negative."""
-    return range(int(targets.max() == 1), targets.max() + 1)
+    return range(1, 2) if targets.max() == 1 else range(targets.max() + 1)
 
 
 def for_every_class(stacked: np.ndarray) -> np.ndarray:
@@ -52,6 +42,10 @@ def for_every_class(stacked: np.ndarray) -> np.ndarray:
     return np.concatenate([-stacked, stacked], axis=-1) if stacked.shape[-1] == 1 else stacked
 
 
-def class_weights(targets: np.ndarray, learner: Learner) -> np.ndarray:
-    sizes = np.bincount(targets)
-    return sizes.mean() / sizes if learner.balanced else np.ones(len(sizes))
+def join_separators(solutions: Sequence[Solution]) -> Solution:
+    """One linear solution for each of `classes_to_fit`."""
+    lines = [solution.scorer for solution in solutions if isinstance(solution.scorer, Linear)]
+    weights = for_every_class(np.hstack([line.weights for line in lines]))
+    intercepts = for_every_class(np.hstack([line.intercepts for line in lines]))
+    converged = all(solution.converged for solution in solutions)
+    return Solution(Linear(weights, intercepts), solutions[0].learner, converged)

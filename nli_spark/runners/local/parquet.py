@@ -2,9 +2,11 @@
 
 import json
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from nli_spark.runners.columns import ML_VECTOR
@@ -13,13 +15,13 @@ from nli_spark.storage.locations import Location
 _SPARKS_SCHEMA = "org.apache.spark.sql.parquet.row.metadata"
 _SPARKS_TYPES = {pa.string(): "string", pa.int8(): "byte", pa.int32(): "integer", pa.float64(): "double"}
 _VECTOR_CLASSES = {"class": "org.apache.spark.ml.linalg.VectorUDT", "pyClass": "pyspark.ml.linalg.VectorUDT"}
-_BYTES_PER_ROW_GROUP = 2**25
 
 
-def write_folder(table: pa.Table, folder: Location) -> None:
+def write_folder(table: pa.Table, folder: Location, bytes_per_group: int = 2**25) -> None:
     if ML_VECTOR in table.schema.types:  # only this tells Spark a vector from any other struct
         table = table.replace_schema_metadata({_SPARKS_SCHEMA: json.dumps(_as_spark_type(pa.struct(table.schema)))})
-    file, rows = pa.BufferOutputStream(), 1 + len(table) * _BYTES_PER_ROW_GROUP // (1 + table.nbytes)
+    file = pa.BufferOutputStream()
+    rows = 1 + len(table) * bytes_per_group // (1 + table.nbytes)
     pq.write_table(table, file, row_group_size=rows, use_dictionary=["features.values.list.element"])
     (folder / "part-00000.parquet").write_bytes(file.getvalue())
     (folder / "_SUCCESS").write_bytes(b"")
@@ -28,6 +30,22 @@ def write_folder(table: pa.Table, folder: Location) -> None:
 def read_folder(folder: Location, columns: list[str] | None = None) -> Iterator[pa.Table]:
     for name in filter(is_part, folder.files()):
         yield pq.ParquetFile(pa.BufferReader((folder / name).read_bytes())).read(columns)
+
+
+def read_groups(file: Location, schema: pa.Schema, keys: pa.Table) -> Iterator[pa.Table]:
+    """The rows with these keys, from only the groups that hold them. Damage can raise nearly any error."""
+    (key,) = keys.column_names
+    with suppress(Exception), file.open() as data:
+        parquet = pq.ParquetFile(data)
+        is_wanted = pc.is_in(parquet.read([key])[key], keys[key].combine_chunks()).to_numpy()
+        end = 0
+        for group in range(parquet.num_row_groups):
+            start, end = end, end + parquet.metadata.row_group(group).num_rows
+            if is_wanted[start:end].any():
+                with suppress(Exception):
+                    rows = parquet.read_row_group(group, schema.names).cast(schema)
+                    rows.validate(full=True)
+                    yield rows.filter(is_wanted[start:end])
 
 
 def is_part(name: str) -> bool:
@@ -39,8 +57,8 @@ def _as_spark_type(kind: pa.DataType, *, is_vector: bool = True) -> Any:
         return {"type": "udt", **_VECTOR_CLASSES, "sqlType": _as_spark_type(kind, is_vector=False)}
     if pa.types.is_struct(kind):
         fields = [
-            {"name": one.name, "type": _as_spark_type(one.type), "nullable": one.nullable, "metadata": {}}
-            for one in kind
+            {"name": field.name, "type": _as_spark_type(field.type), "nullable": field.nullable, "metadata": {}}
+            for field in kind
         ]
         return {"type": "struct", "fields": fields}
     if pa.types.is_list(kind):

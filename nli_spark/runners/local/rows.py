@@ -28,11 +28,15 @@ class LocalRows(Rows):
 
     def map(self, function: BatchFunction, schema: pa.Schema, per_call: int = DOCUMENTS_PER_CALL) -> LocalRows:
         """The clock decides only where a batch is worked on, and never what is in it."""
-        batches, left, results, began = self._batches(per_call), len(self.table), [], monotonic()
+        batches = self._batches(per_call)
+        results: list[pa.RecordBatch] = []
+        left = len(self.table)
+        began = monotonic()
         for batch in batches:
-            started, left = monotonic(), left - len(batch)
+            started = monotonic()
             results.append(function(batch))
             now = monotonic()
+            left -= len(batch)
             is_paced = len(results) > 1 and now - began > _TRIAL_SECONDS  # the first call also fills caches
             if is_paced and self.workers.are_worth((now - started) * left / len(batch)):
                 results += self.workers.run(function, batches)
@@ -40,11 +44,14 @@ class LocalRows(Rows):
 
     def _batches(self, per_call: int) -> Iterator[pa.RecordBatch]:
         """Small at first, for the trial. Each is a copy, since a slice would be pickled with its whole table."""
-        start, size = 0, _FIRST_BATCH
+        is_alone = self.workers.count == 1
+        most = per_call if is_alone else min(per_call, math.ceil(len(self.table) / 8))
+        size = most if is_alone else min(most, _FIRST_BATCH)
+        start = 0
         while start < len(self.table):
-            size = min(size, per_call, math.ceil(len(self.table) / 8))
             yield pa.concat_batches(self.table.slice(start, size).to_batches())
-            start, size = start + size, 2 * size
+            start += size
+            size = min(most, 2 * size)
 
     def map_ranges(
         self, column: str, count: int, function: RangeFunction, schema: pa.Schema, parts: int = 0
@@ -76,8 +83,8 @@ class LocalRows(Rows):
         sums = self.table.group_by(key).aggregate([(value, "sum")]).rename_columns({f"{value}_sum": value})
         return sums.filter(pc.field(value) >= at_least)
 
-    def total(self, function: Callable[[pa.RecordBatch], np.ndarray]) -> np.ndarray:
-        return np.asarray(sum(map(function, self.table.to_batches())))
+    def total(self, function: Callable[[pa.RecordBatch], Any]) -> Any:
+        return sum(map(function, self.table.to_batches()))
 
     def keep(self) -> LocalRows:
         return self
@@ -96,7 +103,7 @@ def _take(table: pa.Table, rows: np.ndarray) -> pa.Table:
     """Arrow joins a column's chunks to take from it, and a plain string column holds at most 2 GB."""
     if table.nbytes < 2**31 - 1:
         return table.take(rows)
-    wide = pa.schema(one.with_type(_WIDE.get(one.type, one.type)) for one in table.schema)
+    wide = pa.schema(column.with_type(_WIDE.get(column.type, column.type)) for column in table.schema)
     whole = table.cast(wide).combine_chunks()
     parts = np.array_split(rows, math.ceil(table.nbytes / 2**26))
     return pa.concat_tables(whole.take(part).cast(table.schema) for part in parts)

@@ -11,12 +11,12 @@ import pyarrow as pa
 from nli_spark.errors import InputError
 from nli_spark.feedback import progress
 from nli_spark.ngrams.recurrence import Recurrence, unigram_candidates
-from nli_spark.runners.interface import Parser, Result, Rows, Runner, Task, in_batches
-from nli_spark.runners.local.parquet import read_folder, write_folder
+from nli_spark.runners.interface import BYTES_PER_ENTRY_GROUP, Parser, Result, Rows, Runner, Task, in_batches
+from nli_spark.runners.local.parquet import is_part, read_folder, read_groups, write_folder
 from nli_spark.runners.local.rows import LocalRows
 from nli_spark.runners.local.workers import Workers
 from nli_spark.runners.mined import FOUND, TOTALS, Mined, found_rows
-from nli_spark.storage.home import home
+from nli_spark.storage.home import default_cache
 from nli_spark.storage.locations import LocalLocation, Location
 
 # A rough pace of any learner, to tell whether starting the workers would pay.
@@ -46,14 +46,20 @@ class LocalRunner(Runner):
     def spread(self, rows: Rows) -> Rows:
         return rows
 
-    def read_parquet(self, folders: Sequence[Location], schema: pa.Schema, keys: pa.Table | None = None) -> Rows:
-        files = (self.rows(table.cast(schema)) for folder in folders for table in read_folder(folder, schema.names))
-        wanted = (file if keys is None else file.lookup(keys, *keys.column_names) for file in files)
-        return self.rows(schema.empty_table()).union(*wanted)
+    def read_parquet(self, folder: Location, schema: pa.Schema) -> Rows:
+        return self.rows(pa.concat_tables(table.cast(schema) for table in read_folder(folder, schema.names)))
 
     def write(self, *outputs: tuple[Rows, Location]) -> None:
         for rows, folder in outputs:
             write_folder(rows.collect(), folder)
+
+    def write_entries(self, rows: Rows, folder: Location) -> None:
+        write_folder(rows.collect(), folder, BYTES_PER_ENTRY_GROUP)
+
+    def read_entries(self, folders: Sequence[Location], schema: pa.Schema, keys: pa.Table) -> Rows:
+        files = [folder / name for folder in folders for name in filter(is_part, folder.files())]
+        groups = [group for file in files for group in read_groups(file, schema, keys)]
+        return self.rows(pa.concat_tables([schema.empty_table(), *groups]))
 
     def mine(self, documents: Rows, length: int, recurrence: Recurrence) -> Mined:
         found = pa.Table.from_batches(found_rows(recurrence.levels(unigram_candidates(documents.collect()))), FOUND)
@@ -73,7 +79,7 @@ class LocalRunner(Runner):
         return partial(Path, files[0].parent)
 
     def cache_folder(self) -> Location:
-        return LocalLocation(home() / "annotations")
+        return LocalLocation(default_cache())
 
     def spark(self, purpose: str) -> NoReturn:
         raise InputError(f"{purpose} needs Spark. Pass --runner spark.")

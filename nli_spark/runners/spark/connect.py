@@ -31,8 +31,14 @@ class ConnectRunner(SparkRunner):
     def read(self, root: Location, sizes: dict[str, int], parser: Parser) -> Rows:
         return self.rows(self._client.read(root, sizes, parser).collect())
 
-    def read_parquet(self, folders: Sequence[Location], schema: pa.Schema, keys: pa.Table | None = None) -> Rows:
-        return self.spread(self._client.read_parquet(folders, schema, keys))
+    def read_parquet(self, folder: Location, schema: pa.Schema) -> Rows:
+        return self.spread(self._client.read_parquet(folder, schema))
+
+    def read_entries(self, folders: Sequence[Location], schema: pa.Schema, keys: pa.Table) -> Rows:
+        return self.spread(self._client.read_entries(folders, schema, keys))
+
+    def write_entries(self, rows: Rows, folder: Location) -> None:
+        self._client.write_entries(rows, folder)
 
     def write(self, *outputs: tuple[Rows, Location]) -> None:
         self._client.write(*outputs)

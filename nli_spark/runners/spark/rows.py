@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from functools import cached_property, partial, reduce
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
@@ -80,9 +79,9 @@ class SparkRows(Rows):
     def sum_by(self, key: str, value: str, at_least: int = 0) -> pa.Table:
         return to_arrow(self.frame.groupBy(key).agg(F.sum(value).alias(value)).where(F.col(value) >= at_least))
 
-    def total(self, function: Callable[[pa.RecordBatch], np.ndarray]) -> np.ndarray:
+    def total(self, function: Callable[[pa.RecordBatch], Any]) -> Any:
         sums = self.of(self.frame.coalesce(self.workspace.cores)).then(partial(_add_up, function), _TOTAL)
-        return np.asarray(sum(opened(sums.collect()["total"])))
+        return sum(opened(sums.collect()["total"]))
 
     def keep(self) -> SparkRows:
         return self.of(self.workspace.cut(self.frame))

@@ -23,7 +23,7 @@ from nli_spark.runners.spark.reading import cells, dotted_columns, read_on_execu
 from nli_spark.runners.spark.rows import SparkRows
 from nli_spark.runners.spark.session import Connection
 from nli_spark.runners.spark.shipped_files import ship
-from nli_spark.runners.spark.workspace import Workspace, open_workspace
+from nli_spark.runners.spark.workspace import SMALL_GROUPS, Workspace, open_workspace
 from nli_spark.settings.study import Fitting, Mining
 from nli_spark.storage.locations import Location
 
@@ -76,15 +76,21 @@ class SparkRunner(Runner):
             rows if isinstance(rows, SparkRows) else SparkRows(self.workspace, self.workspace.frame_of(rows.collect()))
         )
 
-    def read_parquet(self, folders: Sequence[Location], schema: pa.Schema, keys: pa.Table | None = None) -> Rows:
-        if not folders:
-            return self.spread(self.rows(schema.empty_table()))
-        frame = self.session.read.schema(from_arrow_schema(schema)).parquet(*(folder.pattern for folder in folders))
-        rows = SparkRows(self.workspace, frame)
-        return rows if keys is None else rows.lookup(keys, *keys.column_names)
+    def read_parquet(self, folder: Location, schema: pa.Schema) -> Rows:
+        return SparkRows(self.workspace, self.session.read.schema(from_arrow_schema(schema)).parquet(folder.pattern))
 
     def write(self, *outputs: tuple[Rows, Location]) -> None:
         self.workspace.write_together(*((self.spread(rows).frame, folder) for rows, folder in outputs))
+
+    def write_entries(self, rows: Rows, folder: Location) -> None:
+        self.workspace.write_together((self.spread(rows).frame, folder), options=SMALL_GROUPS)
+
+    def read_entries(self, folders: Sequence[Location], schema: pa.Schema, keys: pa.Table) -> Rows:
+        if not folders:
+            return self.spread(self.rows(schema.empty_table()))
+        reader = self.session.read.schema(from_arrow_schema(schema)).option("ignoreCorruptFiles", "true")
+        frame = reader.parquet(*(folder.pattern for folder in folders))
+        return SparkRows(self.workspace, frame).lookup(keys, *keys.column_names)
 
     def mine(self, documents: Rows, length: int, recurrence: Recurrence) -> Mined:
         mined, joined = self_joins.mine(self.spread(documents), length, recurrence, self.mining.finish_below)
@@ -94,16 +100,19 @@ class SparkRunner(Runner):
     def shares_matrix(self, megabytes: float) -> bool:
         if self.fitting.engine != "auto":
             return self.fitting.engine == "liblinear"
-        fits, limit = megabytes <= self.fitting.broadcast_mb, f"fitting.broadcast_mb ({self.fitting.broadcast_mb:g})"
+        fits = megabytes <= self.fitting.broadcast_mb
+        limit = f"fitting.broadcast_mb ({self.fitting.broadcast_mb:g})"
         choice = f"within {limit}, so it is broadcast" if fits else f"over {limit}, so it stays on the executors"
-        progress.stage(message := f"The matrix takes {megabytes:,.1f} MB: {choice}")
+        message = f"The matrix takes {megabytes:,.1f} MB: {choice}"
+        progress.stage(message)
         if not fits:
             self.journal.note(f"{message}.")
         return fits
 
     def run_tasks(self, what: str, work: Callable[[Task], Result], tasks: Sequence[Task], entries: int) -> list[Result]:
         context = self.workspace.spark.sparkContext
-        shared, finished = context.broadcast(work), context.accumulator(0)
+        shared = context.broadcast(work)
+        finished = context.accumulator(0)
 
         def run(task: Task) -> Result:
             result = shared.value(task)

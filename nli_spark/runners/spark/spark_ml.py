@@ -4,7 +4,7 @@ LIBLINEAR minimises |w|²/2 + C × the summed loss, and Spark ML regParam × |w|
 regParam is 1 / (C × the rows' total weight), with no standardisation. Spark ML's hinge loss is not squared.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -13,33 +13,39 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 from scipy import sparse
 
-from nli_spark.runners.columns import ML_VECTOR, ml_vectors
+from nli_spark.runners.columns import ML_EXAMPLES, ml_vectors
 from nli_spark.runners.spark.rows import SparkRows
-from nli_spark.settings.recipe import Learner
+from nli_spark.settings.learner import LearnerKeys
 
-EXAMPLES = pa.schema([("label", pa.float64()), ("features", ML_VECTOR)])
 _BALLAST_VALUE, _BALLAST_VARIANCE = 1e7, 0.1
-# Weights (features × scores), intercepts, and whether the solver converged.
-Lines = tuple[np.ndarray, np.ndarray, bool]
 
 
-def separate(examples: SparkRows, width: int, targets: np.ndarray, one: int, weight: float, learner: Learner) -> Lines:
+class Lines(NamedTuple):
+    weights: np.ndarray  # features × scores
+    intercepts: np.ndarray
+    converged: bool
+
+
+def separate(
+    examples: SparkRows, width: int, targets: np.ndarray, target: int, weight: float, learner: LearnerKeys
+) -> Lines:
     """One class, whose rows have this weight, against the rest."""
-    is_it, total = F.col("label") == one, float(np.where(targets == one, weight, 1).sum())
+    is_it = F.col("label") == target
+    total = float(np.where(targets == target, weight, 1).sum())
     weights = F.when(is_it, weight).otherwise(1.0).alias("weight")
     binary = examples.frame.select("features", is_it.cast("double").alias("label"), weights)
     model = LinearSVC(**_options(learner, total)).fit(binary.unionByName(_ballast(examples, width, total)))
     converged = model.summary().totalIterations < learner.max_iter
-    return model.coefficients.toArray()[:, None], np.array([model.intercept]), converged
+    return Lines(model.coefficients.toArray()[:, None], np.array([model.intercept]), converged)
 
 
-def logistic_regression(examples: SparkRows, targets: np.ndarray, weights: np.ndarray, learner: Learner) -> Lines:
+def logistic_regression(examples: SparkRows, targets: np.ndarray, weights: np.ndarray, learner: LearnerKeys) -> Lines:
     weighted = examples.frame.withColumn("weight", F.lit(weights.tolist())[F.col("label").cast("int")])
     # For two classes scikit-learn penalises the difference of their weights, which costs twice as much.
     total = float(weights[targets].sum()) / (2 if len(weights) == 2 else 1)
     model = LogisticRegression(family="multinomial", **_options(learner, total)).fit(weighted)
     converged = model.summary.totalIterations < learner.max_iter
-    return model.coefficientMatrix.toArray().T, model.interceptVector.toArray(), converged
+    return Lines(model.coefficientMatrix.toArray().T, model.interceptVector.toArray(), converged)
 
 
 def _ballast(examples: SparkRows, width: int, total_weight: float) -> DataFrame:
@@ -52,13 +58,13 @@ def _ballast(examples: SparkRows, width: int, total_weight: float) -> DataFrame:
 
     def row(_: pa.RecordBatch) -> pa.RecordBatch:
         features = ml_vectors(sparse.csr_array(np.full((1, width), _BALLAST_VALUE)))
-        return pa.RecordBatch.from_arrays([[0.0], features], schema=EXAMPLES)
+        return pa.RecordBatch.from_arrays([[0.0], features], schema=ML_EXAMPLES)
 
-    ballast = examples.of(examples.workspace.spark.range(1, numPartitions=1)).map(row, EXAMPLES).frame
+    ballast = examples.of(examples.workspace.spark.range(1, numPartitions=1)).map(row, ML_EXAMPLES).frame
     return ballast.withColumn("weight", F.lit(_BALLAST_VARIANCE * total_weight / _BALLAST_VALUE**2))
 
 
-def _options(learner: Learner, total_weight: float) -> dict[str, Any]:
+def _options(learner: LearnerKeys, total_weight: float) -> dict[str, Any]:
     return {
         "regParam": 1 / (learner.C * total_weight),
         "standardization": False,

@@ -14,6 +14,7 @@ import pyarrow as pa
 from pyspark.sql import DataFrame, SparkSession
 
 from nli_spark.errors import InputError
+from nli_spark.runners.interface import BYTES_PER_ENTRY_GROUP
 from nli_spark.runners.interrupts import holding_signals, wait_for_calls
 from nli_spark.runners.spark.borrowing import borrowed
 from nli_spark.runners.spark.cluster import on_a_cluster, require_shared, usable_cores
@@ -39,10 +40,10 @@ SQL_SETTINGS = {
     "spark.sql.legacy.parquet.nanosAsLong": "true",
 }
 _QUICK_PARQUET = {"parquet.enable.dictionary": "false", "parquet.block.size": str(16 * 2**20)}
-# A row of scratch data may be a parcel of many megabytes, so a row group must be able to end after any row.
-_SCRATCH_PARQUET = _QUICK_PARQUET | {
-    "parquet.page.size.row.check.min": "1",
-    "parquet.page.size.check.estimate": "false",
+# A row may be a parcel of many megabytes, so a row group must be able to end after any row.
+_LARGE_ROWS = _QUICK_PARQUET | {"parquet.page.size.row.check.min": "1", "parquet.page.size.check.estimate": "false"}
+SMALL_GROUPS = _LARGE_ROWS | {"parquet.block.size": str(BYTES_PER_ENTRY_GROUP)}
+_SCRATCH_PARQUET = _LARGE_ROWS | {
     "parquet.column.statistics.enabled": "false",
     "parquet.page.write-checksum.enabled": "false",
     "compression": "none",
@@ -87,15 +88,19 @@ class Workspace:
         batches = table.combine_chunks().to_batches(math.ceil(len(table) / self.cores) or None)
         return from_arrow(self.spark, pa.Table.from_batches(batches) if len(table) else table.schema.empty_table())
 
-    def write_together(self, *outputs: tuple[DataFrame, Location]) -> None:
+    def write_together(self, *outputs: tuple[DataFrame, Location], options: dict[str, str] = _QUICK_PARQUET) -> None:
         """The tasks of one write use the cores that another leaves idle between its stages."""
         with ThreadPoolExecutor() as pool:
-            wait_for_calls([pool.submit(in_callers_job_group(self.spark, self._write), *output) for output in outputs])
+            calls = [
+                pool.submit(in_callers_job_group(self.spark, self._write), frame, folder, options)
+                for frame, folder in outputs
+            ]
+            wait_for_calls(calls)
 
-    def _write(self, frame: DataFrame, folder: Location) -> None:
+    def _write(self, frame: DataFrame, folder: Location, options: dict[str, str]) -> None:
         folder.parent.make_folder()
         require_shared(self.spark, folder.parent, "the folder to write in")
-        frame.write.options(**_QUICK_PARQUET).parquet(folder.uri)
+        frame.write.options(**options).parquet(folder.uri)
         if not (folder / "_SUCCESS").exists():  # a cluster may be set to write none
             (folder / "_SUCCESS").write_bytes(b"")
 
@@ -126,7 +131,7 @@ def _our_settings(spark: SparkSession) -> Iterator[None]:
     with ExitStack() as undo:
         for key in [*settings, SHUFFLE_PARTITIONS]:
             old = spark.conf.get(key, None)
-            undo.callback(spark.conf.unset, key) if old is None else undo.callback(spark.conf.set, key, old)
+            undo.callback(partial(spark.conf.unset, key) if old is None else partial(spark.conf.set, key, old))
         for key, value in settings.items():
             spark.conf.set(key, value)
         yield

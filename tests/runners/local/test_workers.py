@@ -13,6 +13,8 @@ from nli_spark.errors import InputError
 from nli_spark.runners.local.rows import LocalRows
 from nli_spark.runners.local.workers import Workers
 
+pytestmark = pytest.mark.process
+
 SCHEMA = pa.schema([("number", pa.int64()), ("process", pa.int64())])
 
 

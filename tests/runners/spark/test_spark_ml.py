@@ -5,6 +5,8 @@ import nli_spark
 from nli_spark.corpus.synthetic import synthetic_essays
 from tests.helpers import assert_refused
 
+pytestmark = pytest.mark.spark
+
 NEW = synthetic_essays(10, seed=5)
 BLOCKS = {
     "features.ngrams.weighting": "tfidf",
@@ -66,12 +68,21 @@ def test_a_polynomial_svm_is_refused_with_what_would_work(cli, essays, jsonl):
     assert_refused(cli("train", jsonl(essays), "--model", "m", *options), "cannot fit a polynomial", "bykh2012")
 
 
-def test_best_on_the_executors_is_the_iterative_ridge_of_one_task(spark, local, essays, monkeypatch):
-    monkeypatch.setattr("nli_spark.models.sharded_fitting.ENTRIES_PER_SLAB", 30_000)
+def test_best_on_the_executors_is_the_iterative_ridge_of_one_task(spark, essays, monkeypatch):
+    monkeypatch.setattr("nli_spark.models.learners.sharded.ENTRIES_PER_SLAB", 30_000)
     monkeypatch.setattr("nli_spark.models.learners.iterative_ridge.TOLERANCE", 1e-3)
     some, texts = essays[::2], [essay["text"] for essay in NEW]
     sharded = nli_spark.train(spark, spark.createDataFrame(some), settings={"fitting.broadcast_mb": 0.001})
-    whole = local.train(some, settings={"learner.ridge_rows": 1})
+    whole = nli_spark.train(some, settings={"learner.ridge_rows": 1})
     assert sharded.record["learner"] == whole.record["learner"]
     for ours, theirs in zip(sharded.predict(texts), whole.predict(texts), strict=True):
         assert ours.scores == pytest.approx(theirs.scores, abs=0.01)
+
+
+def test_the_evidence_is_the_same_when_the_vectors_stay_on_the_executors(spark, essays, monkeypatch):
+    sharded = {"fitting.broadcast_mb": 0.001, "evidence.max_n": 2}
+    here = nli_spark.evidence(essays, settings={"evidence.max_n": 2}).tables["tested"]
+    assert nli_spark.evidence(spark.createDataFrame(essays), settings=sharded).tables["tested"].equals(here)
+    monkeypatch.setattr("nli_spark.models.sharded_table.MOST_COLLECTED", 10)
+    with pytest.raises(nli_spark.InputError, match="too many for one process"):
+        nli_spark.evidence(spark.createDataFrame(essays), settings=sharded)

@@ -82,6 +82,7 @@ def test_annotation_needs_no_success_marker_from_spark(spark, cli, essays, jsonl
     assert Path("out/corpus.conllu").read_text().count("# newdoc") == 3
 
 
+@pytest.mark.process
 def test_the_package_imports_where_there_is_no_sighup():
     missing = [name for name in ("SIGHUP", "SIGKILL", "SIGUSR1") if hasattr(signal, name)]
     removal = f"import signal, psutil, joblib; [delattr(signal, name) for name in {missing}]"

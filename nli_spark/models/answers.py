@@ -1,19 +1,14 @@
-"""Scores documents with a model, wherever they are."""
-
-from collections.abc import Iterable
+"""A model's answers as the columns of a table."""
 
 import numpy as np
 import pyarrow as pa
 
-from nli_spark.corpus.schema import DOCUMENTS
 from nli_spark.errors import InputError, listing
 from nli_spark.models.calibration import describe_prior
 from nli_spark.models.model import FLAGS, Model, Scored, ranked
-from nli_spark.runners.interface import Rows
 
 CONFIDENCE = ["confidence", "ranking", "flags", "prior"]
 RESERVED_COLUMNS = ("id", "source", "predicted", *CONFIDENCE)
-CARRIED = [name for name in DOCUMENTS.names if name not in ("text", "conllu", "extras")]
 
 
 def _score_column(number: int) -> str:
@@ -24,8 +19,13 @@ def _score_column(number: int) -> str:
 def answer_columns(model: Model, *, with_flags: bool = False) -> dict[str, str]:
     """The columns of `answer_batch` that users get, by the names that they get them under."""
     scores = {label: _score_column(number) for number, label in enumerate(model.labels)}
-    more = CONFIDENCE if model.recipe.gives_probabilities else ["flags"] * with_flags
-    more = [*more, *["candidates"] * bool(model.decision.coverage)]
+    more = []
+    if model.recipe.gives_probabilities:
+        more += CONFIDENCE
+    elif with_flags:
+        more.append("flags")
+    if model.decision.coverage:
+        more.append("candidates")
     require_free(model, more)
     return {"predicted": "predicted", **scores} | {name: name for name in more}
 
@@ -44,48 +44,34 @@ def answer_schema(model: Model) -> pa.Schema:
 
 
 def answer_batch(model: Model, scored: Scored) -> pa.RecordBatch:
-    labels, order, is_empty = np.array(model.labels, object), ranked(scored.scores), scored.lengths == 0
-
-    def unless_empty(values: Iterable[str]) -> pa.Array:
-        return pa.array(np.array(list(values), object), pa.string(), mask=is_empty)
-
-    sets = (
-        [None] * len(order)
-        if scored.candidates is None
-        else spell_candidates(model.labels, scored.scores, scored.candidates)
-    )
-    numbers = [pa.array(column, mask=is_empty) for column in (*scored.scores.T, scored.scores.max(axis=1))]
-    texts = [
-        scored.answers,
-        unless_empty(labels[order[:, 0]]),
-        unless_empty(map(" > ".join, labels[order])),
-        list(map(" ".join, scored.flags)),
-        [describe_prior(model.recipe.prior)] * len(order),
-        sets,
-    ]
-    return pa.RecordBatch.from_arrays([scored.lengths, *numbers, *texts], schema=answer_schema(model))
+    order = ranked(scored.scores)
+    ranking = np.array(model.labels, object)[order]
+    is_empty = scored.lengths == 0
+    columns = {
+        "length": scored.lengths,
+        **{_score_column(number): pa.array(scores, mask=is_empty) for number, scores in enumerate(scored.scores.T)},
+        "confidence": pa.array(scored.scores.max(axis=1), mask=is_empty),
+        "predicted": scored.answers,
+        "likeliest": pa.array(ranking[:, 0], pa.string(), mask=is_empty),
+        "ranking": pa.array(list(map(" > ".join, ranking)), pa.string(), mask=is_empty),
+        "flags": list(map(" ".join, scored.flags)),
+        "prior": [describe_prior(model.recipe.prior)] * len(order),
+        "candidates": [None] * len(order),
+    }
+    if scored.candidates is not None:
+        columns["candidates"] = spell_candidates(model.labels, scored.scores, scored.candidates)
+    return pa.RecordBatch.from_pydict(columns, answer_schema(model))
 
 
 def spell_candidates(labels: list[str], scores: np.ndarray, sets: np.ndarray) -> list[str | None]:
     """Likeliest first."""
     pairs = zip(ranked(scores), sets, strict=True)
-    return ["|".join(labels[one] for one in order if chosen[one]) or None for order, chosen in pairs]
+    return ["|".join(labels[place] for place in order if chosen[place]) or None for order, chosen in pairs]
 
 
 def scored_in(answers: pa.Table, model: Model) -> Scored:
     """The inverse of `answer_batch`, but for the candidates."""
     scores = np.column_stack([answers[_score_column(number)].to_numpy() for number in range(len(model.labels))])
     flags = [text.split() for text in answers["flags"].to_pylist()]
-    raised = {flag: np.array([flag in own for own in flags], bool) for flag in FLAGS}
+    raised = {flag: np.array([flag in of_text for of_text in flags], bool) for flag in FLAGS}
     return Scored(scores, answers["length"].to_numpy(), raised, answers["predicted"].to_pylist(), None)
-
-
-def score_rows(rows: Rows, model: Model) -> Rows:
-    """Replace `text` by the columns of `answer_batch`."""
-    schema = pa.schema([*map(DOCUMENTS.field, CARRIED), *answer_schema(model)])
-
-    def score(documents: pa.RecordBatch) -> pa.RecordBatch:
-        answers = answer_batch(model, model.score(documents))
-        return pa.RecordBatch.from_arrays([*documents.select(CARRIED).columns, *answers.columns], schema=schema)
-
-    return rows.map(score, schema)

@@ -1,4 +1,4 @@
-"""What users stored with a release opens, whole, and gives the same answers."""
+"""What users stored with release 9cdc7b9 opens, whole, and gives the same answers."""
 
 import json
 from pathlib import Path
@@ -6,24 +6,17 @@ from pathlib import Path
 import pytest
 
 import nli_spark
+from tests.helpers import assert_same_answers, json_lines
 
-
-def lines(name):
-    return list(map(json.loads, Path(name).read_text().splitlines()))
-
-
-def assert_same_answers(found, expected):
-    """Columns may be added."""
-    for ours, theirs in zip(lines(found), lines(expected), strict=True):
-        assert {key: ours[key] for key in theirs} == pytest.approx(theirs, abs=1e-5)
+pytestmark = pytest.mark.usefixtures("first")
 
 
 @pytest.mark.parametrize("model", ["linear", "best", "ensemble", "registry"])
 def test_a_model_gives_its_answers_again(cli, model):
     assert cli("predict", "new.jsonl", "--model", model, "--out", "again.jsonl")[0] == 0
     assert_same_answers("again.jsonl", f"{model}.jsonl")
-    answers = nli_spark.load_model(model).predict([row["text"] for row in lines("new.jsonl")])
-    assert [answer.label for answer in answers] == [row["predicted"] for row in lines(f"{model}.jsonl")]
+    answers = nli_spark.load_model(model).predict([row["text"] for row in json_lines("new.jsonl")])
+    assert [answer.label for answer in answers] == [row["predicted"] for row in json_lines(f"{model}.jsonl")]
 
 
 def test_training_again_gives_the_released_model(cli):
@@ -44,7 +37,7 @@ def test_a_registry_knows_its_data_judges_on_its_frozen_texts_and_rolls_back(cli
     first = json.loads(cli("versions", "--registry", "registry", "--json")[1])["serving"]
     assert "nothing was trained" in cli("retrain", "essays.jsonl", "--registry", "registry")[1]
 
-    grown = jsonl(lines("essays.jsonl") + lines("new.jsonl"), "grown.jsonl")
+    grown = jsonl(json_lines("essays.jsonl") + json_lines("new.jsonl"), "grown.jsonl")
     assert cli("retrain", grown, "--registry", "registry", "--force")[0] == 0
     oldest, *_, newest = (json.loads(entry.read_bytes()) for entry in sorted(Path("registry/log").iterdir()))
     (frozen,) = (one for one in newest["comparisons"] if one["texts"] == "frozen")

@@ -1,15 +1,9 @@
 """Inner products of rows."""
 
-from collections.abc import Iterator
-from functools import reduce
-from itertools import chain, pairwise
-from operator import iadd
+from itertools import pairwise
 
 import numpy as np
 from scipy import sparse
-
-from nli_spark.features.dense import DenseBlock
-from nli_spark.features.encoding import Part
 
 # A sparse product costs the square of a column's frequency, and a dense one far less for each pair of rows.
 DENSE_SHARE = 0.06
@@ -17,15 +11,6 @@ _CELLS_AT_ONCE = 2**24
 # So few rows share few rare columns, and are quicker to multiply as a dense block than as a sparse one.
 _ROWS_AT_ONCE = 16
 _BANDS = 4
-
-
-def gram_matrix(parts: list[Part]) -> np.ndarray:
-    def of_part(part: Part) -> Iterator[np.ndarray]:
-        return (
-            (slab @ slab.T for slab in part.slabs()) if isinstance(part, DenseBlock) else iter([products(part, part)])
-        )
-
-    return reduce(iadd, chain.from_iterable(map(of_part, parts)))
 
 
 def products(left: sparse.csr_array, right: sparse.csr_array) -> np.ndarray:

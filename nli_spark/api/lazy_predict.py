@@ -1,0 +1,65 @@
+"""`predict` for a caller's DataFrame: the job's limits and filters, row by row, so that the result stays lazy."""
+
+from collections.abc import Collection
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from nli_spark.commands.run import Run
+from nli_spark.corpus.filters import Sieve
+from nli_spark.corpus.labels import Labeller
+from nli_spark.corpus.schema import DOCUMENTS, TOO_LONG
+from nli_spark.errors import InputError
+from nli_spark.feedback.journal import Journal
+from nli_spark.models.answers import answer_columns
+from nli_spark.models.predictor import Predictor
+from nli_spark.settings.study import Filters
+from nli_spark.text.words import words
+
+_LABELS = pa.schema([("l1", pa.string()), ("documents", pa.int64())])
+
+
+def predict_lazily(run: Run) -> Any:
+    """Unless the rows are a stream, they are read once beforehand, so that bad input is refused at once."""
+    if run.study.predict.by == "author":
+        raise InputError("A lazy DataFrame cannot be pooled by author. Use the job: nli-spark predict --by author.")
+    (source,) = run.inputs()
+    predictor = Predictor(run.model.shared(run.runner.share), run.journal, run.annotation)
+    columns = answer_columns(run.model, with_flags=run.study.predict.flags)
+    filters = run.study.filter
+    labeller = Labeller(run.study.l1, Journal())
+    wanted = filters.labels  # a stream's labels are not yet known, so they are matched one by one
+    if not source.is_piecemeal:
+        counted = predictor.checked(source).map(_labels, _LABELS).sum_by("l1", "documents").to_pylist()
+        if wanted:
+            counts = {row["l1"]: row["documents"] for row in counted}
+            names = labeller.names_for(source.name, source.origin, counts, None)
+            chosen = Sieve(labeller, run.study.seed, run.journal).wanted_labels(filters, set(names.values()))
+            wanted = [label for label, name in names.items() if name in chosen]
+
+    rows = source.rows.map(partial(_filtered, filters, labeller, set(map(labeller.standard, wanted))), DOCUMENTS)
+    scored = predictor.score(predictor.prepare(replace(source, rows=rows), lazily=True))
+    return run.runner.spark("A DataFrame").spread(scored).frame.select("id", *columns.values()).toDF("id", *columns)
+
+
+def _labels(documents: pa.RecordBatch) -> pa.RecordBatch:
+    labels = documents["l1"].filter(documents["excluded"].is_null())
+    return pa.RecordBatch.from_arrays(labels.drop_null().value_counts().flatten(), schema=_LABELS)
+
+
+def _filtered(
+    filters: Filters, labeller: Labeller, labels: Collection[str], documents: pa.RecordBatch
+) -> pa.RecordBatch:
+    def is_kept(row: dict[str, Any]) -> bool:
+        if row["excluded"]:
+            return row["excluded"] == TOO_LONG  # for the predictor to refuse
+        if labels and labeller.standard(row["l1"] or "") not in labels:
+            return False
+        has_bounds = filters.min_words or filters.max_words
+        return not has_bounds or filters.min_words <= len(words(row["text"])) <= (filters.max_words or np.inf)
+
+    rows = documents.select(["text", "l1", "excluded"]).to_pylist()
+    return documents.filter(pa.array(map(is_kept, rows), pa.bool_()))

@@ -1,0 +1,203 @@
+"""The jobs of the command line. To add one, write commands/NAME.py, and give its help and flags here.
+
+A job's module is imported only when it runs, so that `--help` is quick.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from nli_spark.cli import options
+from nli_spark.cli.options import Decorator, option, switch
+
+Overrides = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Command:
+    help: str
+    example: str  # what follows the job's name
+    flags: list[Decorator]
+    adjust: Callable[[Overrides], Overrides] = dict
+    is_plain: bool = False  # whether it takes only --study and --set of the flags that jobs share
+
+
+def _demo(given: Overrides) -> Overrides:
+    return {"out": "nli-spark-demo"} | given | {"title": "Synthetic sample", "sweep.streams": "word"}
+
+
+def _query_last(given: Overrides) -> Overrides:
+    *corpus, query = given.pop("corpus", [None])
+    return given | {key: value for key, value in {"corpus": corpus, "concordance.query": query}.items() if value}
+
+
+JOBS = {
+    "demo": Command(
+        "Sweep, train and predict on a synthetic sample.",
+        "--out demo",
+        [option("--out", "out", "DIR", "The folder to write.  [default: nli-spark-demo]")],
+        _demo,
+    ),
+    "inspect": Command(
+        "Show what a corpus holds, and the ways in which its labels could leak.",
+        "essays.xlsx --column l1='home language'",
+        [options.corpus(), options.as_json],
+    ),
+    "ngrams": Command(
+        "Mine recurring n-grams, and write them with each document's vector.",
+        "essays.jsonl --out ngrams --max-n 5",
+        [
+            options.corpus_to_folder,
+            option("--stream", "ngrams.stream", "NAME", options.STREAMS),
+            option("--min-df", "ngrams.min_df", "N", "The fewest documents that an n-gram must be in.  [default: 2]"),
+            option("--max-n", "ngrams.max_n", "N", "The greatest length.  [default: none]"),
+        ],
+    ),
+    "evaluate": Command(
+        "Score a recipe, or several side by side, under one protocol.\n\nWith no protocol named it uses --test, else "
+        "the column `fold`, else the column `split`, else five stratified folds grouped by author.",
+        "essays.jsonl --out results",
+        [
+            options.corpus_to_folder,
+            options.test,
+            options.stream,
+            options.deciding,
+            options.mask_names,
+            options.language_model,
+            options.controls,
+            option(
+                "--predictions", "evaluate.predictions", "FILE", "Another system's answers, to compare.", multiple=True
+            ),
+            switch("--unseen-l1s", "evaluate.unseen_l1s", "Also hold out each L1 in turn."),
+            switch("--learning-curve", "evaluate.learning_curve", "Also train on fewer authors."),
+            switch("--topic-control", "evaluate.topic_control", "Also mask names and hold prompts out."),
+        ],
+    ),
+    "sweep": Command(
+        "Score each n and each [1, n] over random splits.",
+        "essays.jsonl --out sweep --max-n 5",
+        [
+            options.corpus_to_folder,
+            options.test,
+            option("--max-n", "sweep.max_n", "N", "The greatest length.  [default: 10]"),
+            option("--stream", "sweep.streams", "A,B", "Any streams.  [default: word, pos, ocpos]"),
+        ],
+    ),
+    "train": Command(
+        "Fit one model and save it.",
+        "essays.jsonl --model model",
+        [
+            options.corpus(),
+            option("--model", "model", "DIR", "The model folder to write."),
+            options.stream,
+            options.training,
+        ],
+    ),
+    "predict": Command(
+        "Tell the L1 of each text with a saved model. The INPUT - is standard input.",
+        "new.jsonl --model model --out predictions.csv",
+        [
+            options.corpus("INPUT..."),
+            option("--model", "model", "DIR", "A folder that `train` wrote, or a registry."),
+            option("--out", "out", "FILE", "The .csv, .jsonl or .parquet file to write.  [default: print the answers]"),
+            switch("--explain", "predict.explain", "Also write a page, beside FILE, that shades the evidence."),
+            option(
+                "--by", "predict.by", "text|author", "One answer for each text, or for each author.  [default: text]"
+            ),
+            switch("--flags", "predict.flags", "Write `flags` for a model without probabilities too."),
+            options.deciding,
+            options.language_model,
+        ],
+    ),
+    "evidence": Command(
+        "Test what each L1 over-uses and under-uses. Name a pair with --labels.",
+        "essays.jsonl --out evidence --labels German,French",
+        [
+            options.corpus_to_folder,
+            option("--stream", "evidence.stream", "NAME", options.STREAMS),
+            option("--max-n", "evidence.max_n", "N", "The greatest length.  [default: 4]"),
+            options.controls,
+            options.mask_names,
+        ],
+    ),
+    "concordance": Command(
+        'Show a phrase in context, with its rate in each L1.\n\nQUERY holds words and tags, such as "very JJ" or '
+        '"DET NOUN". A * stands for any letters, or for any one word.',
+        'essays.jsonl "depend* of"',
+        [
+            options.corpus("CORPUS... QUERY"),
+            option("--stream", "concordance.stream", "NAME", "The stream to match.  [default: words, and any tags]"),
+            option("--lines", "concordance.lines", "N", "How many lines to print.  [default: 20]"),
+            option("--out", "out", "FILE", "A .csv, .jsonl or .parquet file for every line."),
+        ],
+        _query_last,
+    ),
+    "profile": Command(
+        "Measure the language of each L1's essays, and of each essay.",
+        "essays.jsonl --out profile",
+        [options.corpus_to_folder, options.controls],
+    ),
+    "select": Command(
+        "Choose feature families, and write them as a recipe.",
+        "essays.jsonl --out selection",
+        [options.corpus_to_folder, options.language_model],
+    ),
+    "annotate": Command(
+        "Tag and parse a corpus once, and store it for the other jobs.",
+        "essays.jsonl --out annotated",
+        [options.corpus_to_folder, switch("--conllu", "annotate.conllu", "Also write it as one CoNLL-U file.")],
+    ),
+    "train-annotator": Command(
+        "Train a Spark NLP pipeline on CoNLL-U files.",
+        "en_ewt-ud-train.conllu --out pipeline",
+        [options.corpus("TREEBANK..."), options.out_folder],
+    ),
+    "retrain": Command(
+        "Train a new version, and serve it unless it is worse.\n\nThe exit status is 3 if it is not promoted. With the "
+        "same data and recipe, the last decision is repeated.",
+        "essays/ --registry registry",
+        [
+            options.corpus(),
+            options.registry,
+            option(
+                "--held-out",
+                "retrain.held_out",
+                "SHARE",
+                "Of the authors. A registry keeps its first.  [default: 0.15]",
+            ),
+            option("--margin", "retrain.margin", "SHARE", "The loss of macro-F1 that is put up with.  [default: 0.02]"),
+            switch("--force", "retrain.force", "Promote the candidate even if it is worse."),
+            options.training,
+        ],
+    ),
+    "versions": Command(
+        "List a registry's versions.", "--registry registry", [options.registry, options.as_json], is_plain=True
+    ),
+    "rollback": Command(
+        "Serve an earlier version, and hold it until `release`.",
+        "--registry registry",
+        [
+            options.registry,
+            option("--to", "rollback.to", "VERSION", "The version to serve.  [default: the one that served before]"),
+        ],
+        is_plain=True,
+    ),
+    "release": Command(
+        "End a rollback's hold, so that `retrain` may promote again.",
+        "--registry registry",
+        [options.registry],
+        is_plain=True,
+    ),
+    "prune": Command(
+        "Delete old versions, but never the one serving.",
+        "--registry registry --keep 10",
+        [
+            options.registry,
+            option("--keep", "prune.keep", "N", "How many of the newest versions to keep.  [default: 5]"),
+        ],
+        is_plain=True,
+    ),
+    "cache": Command(
+        "Show the size of the cache, or prune it.", "--prune 30", [options.cache, options.prune_cache], is_plain=True
+    ),
+}

@@ -1,0 +1,143 @@
+"""From a study file and overrides to one job's settings, with a warning for each that will have no effect."""
+
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from nli_spark.commands.job import PAPER_RECIPE, Configuration, Job
+from nli_spark.corpus.layouts import FORMATS
+from nli_spark.errors import InputError, in_words, listing
+from nli_spark.features.blocks.language_model import LanguageModelBlock
+from nli_spark.features.blocks.ngrams import NgramBlock
+from nli_spark.features.blocks.own import OwnBlock
+from nli_spark.models.recipe import Recipe
+from nli_spark.settings import loading
+from nli_spark.settings.effects import no_effect, under
+from nli_spark.settings.loading import Locate, Tree
+from nli_spark.settings.study import Study
+from nli_spark.text.streams import STREAMS
+
+_RECIPE_KEYS = ["features", "learner", "ensemble", "inner_folds", "mask_names", "even_typing", "annotator"]
+_NAMES = {"streams": STREAMS, "formats": ["auto", *FORMATS]}
+
+
+def configure(
+    job: Job,
+    overrides: Mapping[str, Any],
+    study_file: str | None,
+    locate: Locate,
+    *,
+    written: Mapping[str, Tree] | None = None,
+    stored: Recipe | None = None,
+) -> Configuration:
+    """Overrides, whose keys may be dotted, win over the study file, which wins over the recipes.
+
+    `written` has recipes that were given as dicts, under the names by which the overrides list them. `stored` takes
+    the place of the job's default recipe.
+    """
+    tree = loading.merge(loading.read_study(study_file, locate) if study_file else {}, loading.nest(overrides))
+    given = [key for name, value in tree.items() for key, _ in loading.flatten(value, name)]
+    changes = {name: tree.pop(name) for name in _RECIPE_KEYS if name in tree}
+    if isinstance(tree.get("protocol"), str):
+        tree["protocol"] = {"name": tree["protocol"]}
+    if isinstance(tree.get("spark"), dict):
+        tree["spark"] = dict(loading.flatten(tree["spark"], "spark"))
+    origin = f"the options and {study_file}" if study_file else "the options"
+    study = loading.validate(Study, tree, origin, _NAMES, beside=Recipe)
+
+    names = loading.recipe_names(study)
+    if stored:
+        trees = {stored.name: stored.model_dump()}
+    else:
+        default = PAPER_RECIPE if study.stream else job.recipe
+        trees = {name: loading.read_recipe(name, locate, written or {}) for name in names or [default]}
+    recipes = []
+    for name, keys in trees.items():
+        changed = loading.merge(keys, _meant_for(keys, changes, list(trees.values())))
+        recipes.append(_as_studied(loading.validate(Recipe, changed, f"recipe {name}", _NAMES, beside=Study), study))
+    _check(job, study, recipes)
+    files = [name for name in names if name not in [*loading.built_in_recipes(), *(written or {})]]
+    return Configuration(study, recipes, given, [*files, study_file] if study_file else files)
+
+
+def _meant_for(recipe: Tree, changes: Tree, compared: list[Tree]) -> Tree:
+    """A change to one recipe's block must not add that block to the recipes that it is compared with."""
+    if not all(isinstance(tree.get("features"), dict) for tree in [changes, *compared]):
+        return changes
+    of_others = {name for tree in compared for name in tree["features"]} - recipe["features"].keys()
+    return changes | {"features": {name: keys for name, keys in changes["features"].items() if name not in of_others}}
+
+
+def _as_studied(recipe: Recipe, study: Study) -> Recipe:
+    """With the study's keys that stand for the recipe's own."""
+    changes = {name: {"weighting": str(study.weighting)} if study.weighting else {} for name in recipe.features}
+    ngram_blocks = list(recipe.blocks_of(NgramBlock))
+    if study.stream and ngram_blocks:
+        changes[ngram_blocks[0]]["stream"] = study.stream
+    for place, (name, block) in enumerate(recipe.blocks_of(LanguageModelBlock).items()):
+        model = study.language_model if study.language_model and place == 0 else block.model
+        if model:  # a rerun may start in another folder
+            changes[name]["model"] = str(Path(model).absolute()) if Path(model).is_dir() else model
+    recipe = recipe.replacing({name: block.model_copy(update=changes[name]) for name, block in recipe.features.items()})
+    return recipe.model_copy(update={"prior": study.prior}) if study.prior else recipe
+
+
+def _check(job: Job, study: Study, recipes: list[Recipe]) -> None:
+    names = [recipe.name for recipe in recipes]
+    if len(recipes) > 1 and not job.compares_recipes:
+        raise InputError(f"`{job.name}` takes one recipe, not {listing(names)}. Only `evaluate` compares several.")
+    if len(set(names)) < len(names):
+        raise InputError(f"Two of the recipes {listing(names)} have one name. Set `name` in each.")
+    if len({recipe.annotator for recipe in recipes}) > 1:
+        raise InputError("Recipes that are compared share their annotator. Give them one with --set.")
+    for recipe in recipes:
+        if lacking := [name for name, block in recipe.blocks_of(OwnBlock).items() if block.own and not block.function]:
+            raise InputError(f"The features {listing(lacking)} come from a function. Give the recipe in Python.")
+    if not job.uses_model:
+        for key in under(study.asked, job.reads):
+            recipes[0].require_probabilities(key)
+
+
+def idle_settings(job: Job, settings: Configuration) -> Iterator[str]:
+    """A warning for each reason why some of the given keys do nothing."""
+    study, recipes = settings.study, settings.recipes
+    reads = [*job.reads, *job.work(settings).keys]
+    read = under(settings.given, reads)
+    if unread := [key for key in settings.given if key not in read]:
+        yield no_effect(unread, f"on `{job.name}`")
+    if "recipe" in read and not under(reads, ["features"]):
+        taken = in_words([f"`{key}`" for key in _RECIPE_KEYS if key in reads])
+        yield (
+            f"The features and learner of the recipe {settings.recipe.name} have no effect on `{job.name}`, which "
+            f"takes only {taken} from it."
+        )
+    if "features" not in job.reads:
+        return
+    if idle := [key for key in read if not any(_is_read(key, recipe) for recipe in recipes)]:
+        where = f"on the recipe {', '.join(recipe.name for recipe in recipes)}"
+        if settings.recipe.ensemble and under(idle, ["learner"]):
+            where += ", whose components each name their own learner under `ensemble.components`"
+        yield no_effect(idle, where)
+    if study.stream and not study.recipe and settings.recipe.name == PAPER_RECIPE and job.recipe != PAPER_RECIPE:
+        yield (
+            f"With --stream and no --recipe, the recipe is {PAPER_RECIPE} and not {job.recipe}. Pass --recipe "
+            f"{job.recipe} to keep that one, or --recipe {PAPER_RECIPE} to say that you mean this."
+        )
+
+
+def _is_read(key: str, recipe: Recipe) -> bool:
+    learner, ensemble = recipe.learner, recipe.ensemble
+    match key.split("."):
+        case ["learner", name] if ensemble:
+            return ensemble.method == "stack" and name in learner.keys_read - {"probabilities"}
+        case ["learner", name]:
+            return name in learner.keys_read
+        case ["inner_folds"]:
+            return bool(ensemble) or (learner.probabilities and learner.holds_out(0, is_sharded=False) == "none")
+        case ["features", block, name]:
+            return block in recipe.features and name in recipe.features[block].keys_read
+        case ["stream"]:
+            return bool(recipe.blocks_of(NgramBlock))
+        case ["language_model"]:
+            return bool(recipe.blocks_of(LanguageModelBlock))
+    return True

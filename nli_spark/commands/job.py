@@ -1,0 +1,98 @@
+"""What a job says of itself. Each module of a job has one `JOB`, and nothing else asks for a job's name."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from nli_spark.features.blocks.block import Block, columns_for
+from nli_spark.models.learners.learner import Learner
+from nli_spark.models.recipe import Recipe
+from nli_spark.report.views import View
+from nli_spark.settings.study import Study
+
+if TYPE_CHECKING:
+    from nli_spark.commands.run import Run
+
+PAPER_RECIPE = "bykh2012"
+# Keys of the settings, in the groups that jobs read them in. A key stands for all that are under it.
+ANY = ["title", "spark"]
+RUNNING = [*ANY, "runner", "fitting.engine", "scratch"]
+READING = [*RUNNING, "corpus", "read", "limits", "l1", "filter", "split", "seed"]
+ANNOTATING = [*READING, "recipe", "annotator", "cache"]
+MINING = [*ANNOTATING, "mask_names", "mining"]
+FITTING = [*MINING, "weighting", "fitting", "even_typing"]
+ALL_BLOCKS = ["features", "stream", "language_model"]
+TRAINING = [*FITTING, *ALL_BLOCKS, "learner", "ensemble", "inner_folds", "prior"]
+WRITING = ["out", "overwrite"]
+
+
+@dataclass(frozen=True)
+class Configuration:
+    study: Study
+    recipes: list[Recipe]
+    given: list[str]  # the dotted keys that the user set
+    files: list[str]  # that the settings came from
+
+    @property
+    def recipe(self) -> Recipe:
+        return self.recipes[0]
+
+
+@dataclass(frozen=True)
+class Work:
+    """What a job will do with some settings. The runner is chosen by it, before anything is read."""
+
+    blocks: Sequence[Block] = ()  # that it extracts
+    learners: Sequence[Learner] = ()  # that it fits on them
+    columns: tuple[str, ...] = ()  # that it reads beside the fields
+    annotates: bool = False  # whatever its blocks need
+    needs_spark_nlp: bool = False
+    model_at: str | None = None  # a stored model or registry whose annotator it will run
+    keys: Sequence[str] = ()  # that it reads with these settings, beside its job's
+
+
+def fitting_recipes(settings: Configuration) -> Work:
+    blocks = list(dict.fromkeys(block for recipe in settings.recipes for block in recipe.blocks))
+    learners = [recipe.learner for recipe in settings.recipes]
+    learners += [component.learner for recipe in settings.recipes for component in recipe.components]
+    return Work(blocks, learners, columns_for(blocks))
+
+
+def keys_of_first_ngrams(recipe: Recipe, *keys: str) -> list[str]:
+    return [
+        f"features.{name}.{key}"
+        for name, block in recipe.features.items()
+        if block is recipe.first_ngrams
+        for key in keys
+    ]
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """What a job hands to the terminal."""
+
+    summary: str = ""
+    views: list[View] = field(default_factory=list)
+    written: str = ""
+    data: dict[str, Any] = field(default_factory=dict)  # what --json prints instead
+    status: int = 0
+
+
+@dataclass(frozen=True)
+class Job:
+    name: str
+    main: Callable[[Run], Outcome]
+    reads: Sequence[str]  # keys of the settings. A user who sets any other is told that it has no effect
+    work: Callable[[Configuration], Work] = lambda settings: Work()
+    recipe: str = PAPER_RECIPE  # if the user names none
+    stored_recipe: Callable[[Run], Recipe | None] | None = None  # goes before that one
+    compares_recipes: bool = False
+    uses_model: bool = False  # whether it reads its input for a stored model
+    is_light: bool = False  # whether a small input needs neither the JVM nor scratch space
+
+
+def job_named(name: str) -> Job:
+    return import_module(f"nli_spark.commands.{name.replace('-', '_')}").JOB

@@ -1,0 +1,51 @@
+"""Blocks of the families in features/families/."""
+
+from collections.abc import Iterable, Sequence
+from typing import Self
+
+from nli_spark.annotation.annotating import Annotation
+from nli_spark.corpus.loading import Corpus
+from nli_spark.errors import InputError
+from nli_spark.features.blocks.block import Block
+from nli_spark.features.blocks.per_essay import CountedBlock, MeasuredBlock
+from nli_spark.features.families import COUNTED, FAMILIES, MEASURED, metadata, syntax
+from nli_spark.features.texts import Texts
+from nli_spark.feedback.journal import Journal
+
+
+class _FamilyBlock(Block):
+    @property
+    def needed_layers(self) -> frozenset[str]:
+        return FAMILIES[self.family].layers
+
+    @property
+    def needed_fields(self) -> Sequence[str]:
+        return [self.family] if self.family in metadata.FAMILIES else []
+
+    def settled(self, corpus: Corpus, annotation: Annotation, journal: Journal) -> Self:
+        for name in self.needed_fields:
+            if not corpus.catalog.has(name):
+                raise InputError(f"The recipe uses the {name}, and no document has one. Try --column {name}=NAME.")
+            journal.warn(
+                f"The {name} is a feature here. It can leak the label, and says nothing of an essay's language."
+            )
+        if self.family in syntax.FAMILIES:
+            annotation.require_known_scheme(corpus)
+        return self
+
+    def in_words(self, name: str) -> str:
+        return f"the family {self.family} (Cimino et al. 2013)"
+
+
+class CountedFamily(_FamilyBlock, CountedBlock):
+    families = COUNTED.keys()
+
+    def items(self, texts: Texts) -> Iterable[Iterable[str]]:
+        return map(COUNTED[self.family].items, texts.essays)
+
+
+class MeasuredFamily(_FamilyBlock, MeasuredBlock):
+    families = MEASURED.keys()
+
+    def measures(self, texts: Texts) -> Iterable[Sequence[float]]:
+        return map(MEASURED[self.family].measure, texts.essays)

@@ -1,0 +1,99 @@
+"""The block of a frozen language model's pooled states. docs/language-models.md gives the method."""
+
+import re
+from collections.abc import Mapping
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import pyarrow as pa
+from pydantic import Field, InstanceOf, PositiveFloat, PositiveInt
+
+from nli_spark.annotation.annotating import Annotation
+from nli_spark.cache.rounds import Cache
+from nli_spark.corpus.loading import Corpus
+from nli_spark.features.blocks.block import Attribution, Block, source_name
+from nli_spark.features.dense import Centred, Pooled
+from nli_spark.features.texts import Texts
+from nli_spark.feedback.journal import Journal
+from nli_spark.language_models.choice import choose
+from nli_spark.language_models.pooling import WIDTH, as_records, by_token
+from nli_spark.language_models.reader import cached_vectors, reader_of
+from nli_spark.language_models.weights import Pretrained
+from nli_spark.ngrams.vocabulary import Vocabulary
+from nli_spark.runners.interface import Rows, Share
+from nli_spark.settings.study import unless_empty
+
+
+class LanguageModelBlock(Block):
+    model: str = unless_empty("")  #: A language model; by default, one for the texts' language
+    layer: PositiveInt | None = unless_empty(None)  #: The language model's; by default, at three quarters of its depth
+    weight: PositiveFloat | None = unless_empty(None)  #: The squared length of a language model's block; by default 1
+    chosen: InstanceOf[Pretrained] | None = Field(default=None, exclude=True)  # once it is settled or restored
+
+    families = ("language-model",)
+    column_type = pa.binary()
+    encoders: ClassVar = {"centred": Centred}
+    is_cached = True
+    bytes_per_text = WIDTH
+
+    @property
+    def pretrained(self) -> Pretrained:
+        assert self.chosen
+        return self.chosen
+
+    def using(self, pretrained: Pretrained) -> Self:
+        return self.model_copy(update={"chosen": pretrained})
+
+    @property
+    def source(self) -> str:
+        return source_name(self.family, (self.model, self.layer)) if self.model or self.layer else self.family
+
+    def settled(self, corpus: Corpus, annotation: Annotation, journal: Journal) -> Self:
+        return self if self.chosen else self.using(choose(self.model, self.layer, corpus, journal))
+
+    def extract(self, texts: Texts) -> pa.Array:
+        return reader_of(self.pretrained).pooled(texts.prepared["text"].fill_null("").to_pylist())
+
+    def through_cache(self, texts: Rows, cache: Cache) -> Rows:
+        return cached_vectors(self.pretrained, texts, cache)
+
+    def values(self, column: pa.Array, vocabulary: Vocabulary | None) -> Pooled:
+        return Pooled(as_records(column))
+
+    def learn(self, tally: np.ndarray, rows: int, sizes: list[int]) -> Centred:
+        return Centred(self.source, (tally / rows).astype(np.float32), self.weight or 1.0)
+
+    def attribute(
+        self, text: Texts, values: Pooled, encoder: Centred, weights: np.ndarray, vocabulary: Vocabulary | None
+    ) -> Attribution:
+        """Each token adds its own term, and an even share of what the mean and the rounding take away."""
+        written = text.documents["text"][0].as_py()
+        prepared, origins = text.preparation.with_origins(written)
+        ((tokens, ends),) = reader_of(self.pretrained).tokens([prepared])
+        by_chunk = np.zeros((len(written.split()), weights.shape[1]))
+        if len(tokens):
+            row = encoder.encode(values)
+            terms = by_token(tokens, row.scales[0] * weights)
+            rest = row.times(weights.astype(float))[0] - terms.sum(axis=0, dtype=float)
+            starts = [chunk.start() for chunk in re.finditer(r"\S+", prepared)]
+            chunk_of = (np.searchsorted(starts, ends - 1, side="right") - 1).clip(0)
+            np.add.at(by_chunk, origins[chunk_of], terms + rest / len(tokens))
+        return Attribution(by_chunk)
+
+    def in_words(self, name: str) -> str:
+        model = self.pretrained
+        version = f"revision {model.revision[:12]}" if model.revision else f"checksum {model.sha256[:12]}"
+        return f"second-order pooled token states from layer {model.layer} of the frozen {model.name} ({version})"
+
+    def record(self, name: str) -> dict[str, dict[str, Any]]:
+        return {"language_models": {self.source: self.chosen.record()}} if self.chosen else {}
+
+    @property
+    def checksum(self) -> str:
+        return self.pretrained.sha256
+
+    def restored(self, record: Mapping[str, Any]) -> Self:
+        return self.using(Pretrained(**record["language_models"][self.source]))
+
+    def shared(self, share: Share) -> Self:
+        return self.using(self.pretrained.shared(share))

@@ -1,0 +1,116 @@
+"""Blocks of the n-grams that recur in a stream of tokens."""
+
+from collections.abc import Sequence
+from typing import Self
+
+import numpy as np
+import pyarrow as pa
+from pydantic import model_validator
+
+from nli_spark.corpus.loading import Corpus
+from nli_spark.features.blocks.block import Attribution
+from nli_spark.features.blocks.per_essay import VocabularyBlock
+from nli_spark.features.encoding import Counts
+from nli_spark.features.mining import Recurs, recurring_ngrams
+from nli_spark.features.texts import Texts
+from nli_spark.features.values import Occurrences
+from nli_spark.ngrams.recurrence import Recurrence
+from nli_spark.ngrams.vocabulary import Vocabulary
+from nli_spark.runners.interface import DOCUMENTS_PER_CALL, Rows
+from nli_spark.settings.study import Limits
+from nli_spark.text.streams import CHARACTER_STREAMS, STREAMS, TOKENS
+
+_WEIGHTINGS = {
+    "binary": "binary",
+    "frequency": "counts at unit length",
+    "tfidf": "tf-idf at unit length",
+    "binary-idf": "idf-weighted presence at unit length",
+}
+
+
+class MinedBlock(VocabularyBlock):
+    """Of any tokens that `extract` gives."""
+
+    families = ("ngrams",)
+    separator = " "
+
+    @model_validator(mode="after")
+    def _is_a_range(self) -> Self:
+        if self.n_min > self.n_max:
+            raise ValueError(f"n_min ({self.n_min}) is above n_max ({self.n_max})")
+        return self
+
+    @property
+    def keys_read(self) -> set[str]:
+        return super().keys_read | {"stream", "n_min", "n_max"}
+
+    @property
+    def entries_per_byte(self) -> float:
+        """A text has about a word for five bytes. Few n-grams of more than 4 words, 10 tags or 20 characters recur."""
+        if self.stream in CHARACTER_STREAMS:
+            return 0.55 * min(self.n_max, 20)
+        return 0.15 * min(self.n_max, 4 if self.stream in ("word", "token") else 10)
+
+    @classmethod
+    def vocabularies(cls, blocks: Sequence[Self], corpus: Corpus, extracted: Rows, limits: Limits) -> dict[str, Recurs]:
+        found = {}
+        for source in dict.fromkeys(block.source for block in blocks):
+            min_df = min(block.min_df for block in blocks if block.source == source)
+            max_n = max(block.n_max for block in blocks if block.source == source)
+            found[source] = recurring_ngrams(corpus, extracted, source, Recurrence(min_df, max_n, limits.copied_ngrams))
+        return found
+
+    def span(self, sizes: list[int]) -> tuple[int, int]:
+        return sum(sizes[: self.n_min - 1]), sum(sizes[: self.n_max])
+
+    def widths(self, encoder: Counts, sizes: list[int]) -> list[int]:
+        return np.diff(encoder.columns.searchsorted(np.cumsum([0, *sizes]))).tolist()
+
+
+class NgramBlock(MinedBlock):
+    """Of a built-in stream."""
+
+    texts_per_call = DOCUMENTS_PER_CALL
+
+    @property
+    def source(self) -> str:
+        return self.stream
+
+    @property
+    def needed_layers(self) -> frozenset[str]:
+        return STREAMS[self.stream].layers
+
+    @property
+    def inputs(self) -> Sequence[str]:
+        return ["id", "text", "conllu"] if self.needed_layers else ["text"]
+
+    def extract(self, texts: Texts) -> pa.Array:
+        return texts.joined_words if self.stream == "word" else STREAMS[self.stream].joined(texts.prepared)
+
+    def attribute(
+        self, text: Texts, values: Occurrences, encoder: Counts, weights: np.ndarray, vocabulary: Vocabulary | None
+    ) -> Attribution:
+        """Shares out what each n-gram adds evenly among its occurrences, and then among their tokens."""
+        assert vocabulary is not None
+        row = encoder.encode(values).values
+        terms = row.data[:, None].astype(float) * weights[row.indices]
+        added = dict(zip(encoder.columns[row.indices].tolist(), terms, strict=True))
+        (document,) = text.documents.select(["text", "conllu"]).to_pylist()
+        tokens, chunk_of = text.preparation.located(self.stream, document["text"], document["conllu"])
+        by_chunk = np.zeros((len(document["text"].split()), weights.shape[1]))
+        nothing = np.zeros(weights.shape[1])
+        for n, (starts, grams) in enumerate(vocabulary.occurrences(pa.array([tokens], TOKENS)), start=1):
+            distinct, which, counts = np.unique(grams, return_inverse=True, return_counts=True)
+            of_each = np.reshape([added.get(gram, nothing) for gram in distinct.tolist()], (-1, len(nothing)))
+            for step in range(n):
+                np.add.at(by_chunk, chunk_of[starts + step], (of_each / counts[:, None] / n)[which])
+        if self.stream in CHARACTER_STREAMS:
+            return Attribution(by_chunk)
+        return Attribution(by_chunk, by_ngram={vocabulary.spell(gram): term for gram, term in added.items()})
+
+    def in_words(self, name: str) -> str:
+        span = f"{self.n_min}" if self.n_min == self.n_max else f"{self.n_min}- to {self.n_max}"
+        return (
+            f"{span}-grams of {STREAMS[self.stream].in_words} that occur in at least {self.min_df} training texts "
+            f"({_WEIGHTINGS[self.weighting]})"
+        )

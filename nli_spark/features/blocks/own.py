@@ -1,0 +1,176 @@
+"""Blocks that the user supplies: columns of the table, or a function of an essay."""
+
+import json
+import math
+from abc import abstractmethod
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from hashlib import sha256
+from itertools import chain
+from typing import Any, Self
+
+import numpy as np
+import pyarrow as pa
+from pydantic import Field, model_validator
+
+from nli_spark.annotation.annotating import Annotation
+from nli_spark.corpus.loading import Corpus
+from nli_spark.errors import InputError, listing
+from nli_spark.features import cells
+from nli_spark.features.blocks.block import Block, source_name
+from nli_spark.features.blocks.ngrams import MinedBlock
+from nli_spark.features.blocks.per_essay import CountedBlock, MeasuredBlock
+from nli_spark.features.texts import Texts
+from nli_spark.feedback.journal import Journal
+from nli_spark.settings.study import LayerName, unless_empty
+from nli_spark.text.essay import Essay
+
+_PROBE = Essay(
+    "probe",
+    'In 2010 I have moved to a new city, because my sister lives there.\n\nIs it "better"? Well, I don\'t know: the '
+    "people are VERY friendly (most of them), but the rooms are expensive!",
+)
+
+
+class OwnBlock(Block):
+    columns: tuple[str, ...] = unless_empty(())
+    own: str = unless_empty("")  # the function's name, "BLOCK in RECIPE". The function is never stored
+    function: Callable[[Any], Any] | None = Field(default=None, exclude=True)
+    layers: tuple[LayerName, ...] = unless_empty(())  #: The annotation that a function of yours reads
+
+    @model_validator(mode="after")
+    def _has_a_source(self) -> Self:
+        if not (self.columns or self.own):
+            raise ValueError(f"give {self.family} the names of columns, or a function")
+        return self
+
+    @property
+    def keys_read(self) -> set[str]:
+        spelled_out = super().keys_read | {self.family}  # a user writes `numbers = ...`
+        return spelled_out if self.own else spelled_out - {"layers"}
+
+    @property
+    def source(self) -> str:
+        return source_name(self.family, (self.own, self.columns))
+
+    @property
+    def needed_layers(self) -> frozenset[str]:
+        return frozenset(self.layers if self.own else ())
+
+    @property
+    def needed_columns(self) -> Sequence[str]:
+        return self.columns
+
+    def settled(self, corpus: Corpus, annotation: Annotation, journal: Journal) -> Self:
+        if self.columns:
+            named = listing(self.columns)
+            if corpus.catalog.has("second_key"):
+                raise InputError(f"A merged pair has two values of the column {named}. Leave out the merging.")
+            journal.note(f"Features come from the column {named}. See that none gives the L1 away.")
+        return self
+
+    def in_words(self, name: str) -> str:
+        return f"our own features “{name}”"
+
+    def record(self, name: str) -> dict[str, dict[str, Any]]:
+        return {"functions": {name: self.fingerprint()}} if self.function else {}
+
+    def fingerprint(self) -> str | None:
+        """Of what its function gives for one sample text. Stored models depend on this."""
+        try:
+            return sha256(json.dumps(self.sample(_PROBE)).encode()).hexdigest()[:16]
+        except Exception:  # it may need annotation, or know only the user's own essays
+            return None
+
+    @abstractmethod
+    def sample(self, essay: Essay) -> list[str]: ...
+
+    def read(self, essay: Essay, convert: Callable[[Any], list], wanted: str) -> dict[str, list]:
+        """The converted value of its function, or of each of its columns."""
+        found = {}
+        for name, value in self._given(essay).items():
+            try:
+                found[name] = convert(value)
+            except (TypeError, ValueError):
+                subject = essay.id or (essay.text or "")[:30]
+                raise InputError(f"The feature {name!r} of {subject!r} is {value!r:.60}. Make it {wanted}.") from None
+        return found
+
+    def _given(self, essay: Essay) -> dict[str, Any]:
+        if not essay.text:
+            return dict.fromkeys(self.columns or [self.own])
+        if self.function:
+            # Annotation that another block asked for would be missing once that block is left out.
+            seen = essay if self.layers else replace(essay, conllu=None)
+            return {self.own: self.function(_BareText(seen) if essay.id is None else seen)}
+        extras = json.loads(essay.extras or "{}")
+        if absent := [name for name in self.columns if name not in extras]:
+            raise InputError(f"The recipe takes the column {absent[0]!r} as a feature, and these texts lack it.")
+        return {name: extras[name] for name in self.columns}
+
+
+class OwnNumbers(OwnBlock, MeasuredBlock):
+    families = ("numbers",)
+
+    def measures(self, texts: Texts) -> Iterable[Sequence[float]]:
+        return map(self._numbers, texts.essays_as_typed)
+
+    def _numbers(self, essay: Essay) -> list[float]:
+        """An empty list stands for a vector that is missing, whatever its length would be."""
+        found = list(self.read(essay, cells.as_numbers, "a number or a list of numbers").values())
+        if len(found) == 1 or not essay.text:
+            return found[0]
+        return [number for numbers in found for number in numbers or [math.nan]]
+
+    def sample(self, essay: Essay) -> list[str]:
+        return [f"{number:.4g}" for number in self._numbers(essay)]
+
+    @property
+    def subject(self) -> str:
+        return listing(self.columns or [self.own])
+
+    def edges(self, numbers: np.ndarray) -> np.ndarray:
+        """Below the highest value, or in a column of mostly ones the zeros would share their bin."""
+        return np.minimum(super().edges(numbers), np.nextafter(np.nanmax(numbers, axis=0), -np.inf))
+
+
+class OwnCategories(OwnBlock, CountedBlock):
+    families = ("categories",)
+
+    def items(self, texts: Texts) -> Iterable[Iterable[str]]:
+        return map(self._categories, texts.essays_as_typed)
+
+    def _categories(self, essay: Essay) -> list[str]:
+        wanted = "a text or a list of texts"
+        if not self.columns:
+            return self.read(essay, cells.as_items, wanted)[self.own]
+        by_column = self.read(essay, cells.as_categories, wanted)
+        return [f"{name}={category}" for name, categories in by_column.items() for category in categories]
+
+    def sample(self, essay: Essay) -> list[str]:
+        return sorted(self._categories(essay))
+
+
+class OwnStream(OwnBlock, MinedBlock):
+    @classmethod
+    def takes(cls, keys: Mapping[str, Any]) -> bool:
+        return super().takes(keys) and bool(keys.get("own") or keys.get("columns"))
+
+    def extract(self, texts: Texts) -> pa.Array:
+        found = (self.read(essay, cells.as_tokens, "a list of tokens") for essay in texts.essays_as_typed)
+        return pa.array([" ".join(chain.from_iterable(by_name.values())) for by_name in found], self.column_type)
+
+    def sample(self, essay: Essay) -> list[str]:
+        return self.read(essay, cells.as_items, "a list of tokens")[self.own]
+
+
+@dataclass(frozen=True)
+class _BareText:
+    """An essay that came without its table. A function that took None for its id would be wrong with no sign."""
+
+    essay: Essay
+
+    def __getattr__(self, name: str) -> Any:
+        if name in ("id", "prompt", "level"):
+            raise InputError(f"A function reads essay.{name}, which a bare text lacks. Give nli_spark.predict a table.")
+        return getattr(self.essay, name)

@@ -1,0 +1,105 @@
+"""What a learner sees: a matrix whose columns come in parts, each held in the way that suits it."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property, reduce
+from itertools import groupby
+from operator import iadd
+from typing import Protocol, Self
+
+import numpy as np
+from scipy import sparse
+
+from nli_spark.errors import InputError
+from nli_spark.features.gram import products
+
+
+class Part(Protocol):
+    """Some columns X of a matrix."""
+
+    @property
+    def width(self) -> int: ...
+
+    @classmethod
+    def joined(cls, neighbours: list[Self]) -> list[Self]:
+        """Parts that stand side by side, as few as they are best multiplied in."""
+
+    def times(self, weights: np.ndarray) -> np.ndarray:
+        """X weights"""
+
+    def weights(self, dual: np.ndarray) -> np.ndarray:
+        """Xᵀ dual"""
+
+    def gram_times(self, dual: np.ndarray) -> np.ndarray:
+        """X Xᵀ dual, for a solver that asks many times."""
+
+    def grams(self) -> Iterator[np.ndarray]:
+        """Terms that add up to X Xᵀ."""
+
+    def tocsr(self) -> sparse.csr_array: ...
+
+
+@dataclass(frozen=True)
+class SparsePart:
+    values: sparse.csr_array
+
+    @property
+    def width(self) -> int:
+        return self.values.shape[1]
+
+    @classmethod
+    def joined(cls, neighbours: list[Self]) -> list[Self]:
+        return [cls(_side_by_side(neighbours))]
+
+    def times(self, weights: np.ndarray) -> np.ndarray:
+        return self.values @ weights
+
+    def weights(self, dual: np.ndarray) -> np.ndarray:
+        return self.values.T @ dual
+
+    def gram_times(self, dual: np.ndarray) -> np.ndarray:
+        return self._by_column @ (self._by_column.T @ dual.astype(self.values.dtype, copy=False))
+
+    @cached_property
+    def _by_column(self) -> sparse.csc_array:
+        return self.values.tocsc()
+
+    def grams(self) -> Iterator[np.ndarray]:
+        yield products(self.values, self.values)
+
+    def tocsr(self) -> sparse.csr_array:
+        return self.values
+
+
+class Matrix:
+    def __init__(self, parts: Iterable[Part]) -> None:
+        runs = (list(neighbours) for _, neighbours in groupby(parts, type))
+        self.parts = [part for run in runs for part in run[0].joined(run)]
+        self.width = sum(part.width for part in self.parts)
+
+    def times(self, weights: np.ndarray) -> np.ndarray:
+        pieces = np.split(weights, np.cumsum([part.width for part in self.parts[:-1]], dtype=int))
+        return np.asarray(sum(part.times(piece) for part, piece in zip(self.parts, pieces, strict=True)))
+
+    def weights(self, dual: np.ndarray) -> np.ndarray:
+        return np.vstack([part.weights(dual) for part in self.parts])
+
+    def gram_times(self, dual: np.ndarray) -> np.ndarray:
+        return np.asarray(sum(part.gram_times(dual) for part in self.parts))
+
+    def gram(self) -> np.ndarray:
+        return reduce(iadd, (term for part in self.parts for term in part.grams()))
+
+    def tocsr(self) -> sparse.csr_array:
+        """For the learners that cannot take it in parts. A dense part grows eightfold."""
+        return _side_by_side(self.parts)
+
+
+def _side_by_side(parts: Sequence[Part]) -> sparse.csr_array:
+    matrix = parts[0].tocsr() if len(parts) == 1 else sparse.hstack([part.tocsr() for part in parts], format="csr")
+    if matrix.nnz >= 2**31:  # LIBLINEAR takes 32-bit indices only
+        raise InputError(
+            f"The matrix has {matrix.nnz:,} entries, which is too many for one fit. Pass --engine spark-ml."
+        )
+    indices = matrix.indices.astype(np.int32, copy=False)
+    return sparse.csr_array((matrix.data, indices, matrix.indptr.astype(np.int32, copy=False)), matrix.shape)

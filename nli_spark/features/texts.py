@@ -1,0 +1,33 @@
+"""A batch of documents, in each form that a block may read. Each form is made on first use."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import pyarrow as pa
+
+from nli_spark.text.essay import Essay
+from nli_spark.text.preparation import Preparation
+from nli_spark.text.streams import STREAMS
+
+
+@dataclass(frozen=True)
+class Texts:
+    documents: pa.RecordBatch
+    preparation: Preparation
+
+    @cached_property
+    def prepared(self) -> pa.RecordBatch:
+        return self.preparation(self.documents)
+
+    @cached_property
+    def joined_words(self) -> pa.StringArray:
+        return STREAMS["word"].joined(self.prepared)
+
+    @cached_property
+    def essays(self) -> list[Essay]:
+        return list(Essay.each_in(self.prepared))
+
+    @cached_property
+    def essays_as_typed(self) -> list[Essay]:
+        """For the user's own functions, which may look at line breaks or capitals."""
+        return list(Essay.each_in(replace(self.preparation, evens_typing=False)(self.documents)))

@@ -1,0 +1,139 @@
+"""From texts to answers. Every way in comes through here: jobs, calls, estimators, stages and the registry's gate.
+
+`read_options`   texts are cleaned as the training texts were, and keep the columns that the model reads
+`prepare`        what the model cannot score is refused, and the rest is annotated
+`score`          in batches of a bounded size
+"""
+
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from nli_spark.annotation.annotating import TEXTS_PER_CALL, Annotation
+from nli_spark.annotation.in_process import annotate_batch
+from nli_spark.corpus.files import ReadOptions
+from nli_spark.corpus.in_memory import HeldTable
+from nli_spark.corpus.reading import Input
+from nli_spark.corpus.schema import DOCUMENTS, TOO_LONG
+from nli_spark.corpus.survey import require_within_limit
+from nli_spark.errors import InputError, listing, plural
+from nli_spark.features.blocks.block import columns_for
+from nli_spark.features.extraction import with_cached_columns
+from nli_spark.feedback.journal import Journal
+from nli_spark.models.answers import answer_batch, answer_schema, scored_in
+from nli_spark.models.model import Model, Scored
+from nli_spark.runners.interface import Rows, slices_by_size
+from nli_spark.runners.local.runner import LocalRunner
+from nli_spark.runners.local.workers import Workers
+from nli_spark.settings.study import Limits
+
+# Scoring takes about 200 bytes for each.
+BYTES_PER_BATCH = 500_000
+# What an answer keeps of its document.
+CARRIED = [name for name in DOCUMENTS.names if name not in ("text", "conllu", "extras")]
+
+
+def read_options(model: Model, given: ReadOptions) -> ReadOptions:
+    """What the user sets replaces the model's own, so that nothing is cut twice."""
+    as_trained = {"markup": model.cleaning.markup, "remove": list(model.cleaning.remove)}
+    file = given.file.model_copy(update=as_trained | given.file.model_dump(include={*as_trained}, exclude_unset=True))
+    limits = given.limits
+    if "text_chars" not in limits.model_fields_set:
+        longest = max(limits.text_chars, model.record["study"]["limits"]["text_chars"])
+        limits = limits.model_copy(update={"text_chars": longest})
+    return replace(given, file=file, limits=limits, kept=columns_for(model.recipe.blocks))
+
+
+@dataclass(frozen=True)
+class Predictor:
+    model: Model
+    journal: Journal = field(default_factory=Journal)
+    annotation: Annotation | None = None  # a run's, with its cache. Without it, all is done batch by batch
+
+    def answer(self, source: Input) -> Rows:
+        return self.score(self.prepare(source))
+
+    def answer_table(self, cells: Any, options: ReadOptions, *, is_piecemeal: bool = False) -> Scored:
+        """For a pandas or Arrow table: in this process, and in the table's order."""
+        table = HeldTable(cells, read_options(self.model, options), "the texts")
+        source = table.read(LocalRunner(Workers()), "corpus", is_test=False)
+        return scored_in(self.answer(replace(source, is_piecemeal=is_piecemeal)).collect(), self.model)
+
+    def prepare(self, source: Input, *, lazily: bool = False) -> Rows:
+        """With all that the model reads. With `lazily`, the rows may outlive the run."""
+        model = self.model
+        rows = self.checked(source)
+        if model.annotator and not model.can_read(source.annotator):
+            if self.annotation:
+                checked = replace(source, rows=rows)
+                rows = self.annotation.of_input(checked, model.annotator, model.preparation, lazily=lazily)
+            else:
+                rows = rows.map(partial(annotate_batch, model.annotator, model.preparation), DOCUMENTS, TEXTS_PER_CALL)
+        if self.annotation and not lazily and any(block.is_cached for block in model.recipe.blocks):
+            cache = self.annotation.cache
+            rows = with_cached_columns(rows, DOCUMENTS, model.recipe.blocks, model.preparation, cache).keep()
+        return rows
+
+    def score(self, prepared: Rows) -> Rows:
+        """The columns of CARRIED and of `answer_batch`."""
+        schema = pa.schema([*map(DOCUMENTS.field, CARRIED), *answer_schema(self.model)])
+        return prepared.map(partial(_answers, self.model, schema), schema)
+
+    def checked(self, source: Input) -> Rows:
+        fields = sorted({name for block in self.model.recipe.blocks for name in block.needed_fields})
+        if fields and not source.is_piecemeal:
+            zeros = np.zeros(1 + len(fields), int)  # the total of no rows is a plain 0
+            texts, *having = zeros + source.rows.total(partial(_counts, fields))
+            for name, count in zip(fields, having, strict=True):
+                _require_field(source.origin, name, texts, count)
+                if count < texts:
+                    self.journal.warn(
+                        f"The model reads each text's {name}, which {plural(texts - count, 'text')} lack."
+                    )
+        if self.model.cleaning.remove and source.cleaning.remove == self.model.cleaning.remove:
+            self.journal.note(
+                f"What matches {listing(source.cleaning.remove)} was cut from each text, as in training. "
+                "--set read.remove= leaves it."
+            )
+        elif source.annotator and set(self.model.cleaning.remove) - set(source.cleaning.remove):
+            self.journal.warn(
+                f"What matches {listing(self.model.cleaning.remove)} was cut from the training texts, and cannot be "
+                f"from the annotated ones of {source.origin}. Annotate them with that read.remove."
+            )
+        in_each_batch = fields if source.is_piecemeal else []
+        return source.rows.map(partial(_admit, source.origin, source.limits, in_each_batch), DOCUMENTS)
+
+
+def _counts(fields: list[str], documents: pa.RecordBatch) -> np.ndarray:
+    """How many have a text, and then how many of those have each field."""
+    texts = documents.filter(pc.not_equal(documents["text"], ""))
+    return np.array([len(texts), *(len(texts) - texts[name].null_count for name in fields)])
+
+
+def _require_field(origin: str, name: str, texts: int, having: int) -> None:
+    if texts and not having:
+        raise InputError(
+            f"The model reads each text's {name}, and there is none in {origin}. Give a table with that column, and "
+            f"name it with --column {name}=NAME if need be."
+        )
+
+
+def _admit(origin: str, limits: Limits, fields: list[str], documents: pa.RecordBatch) -> pa.RecordBatch:
+    too_long = documents.filter(pc.equal(documents["excluded"], TOO_LONG)).to_pylist()
+    require_within_limit(origin, limits, [row["id"] or f"{row['file']} row {row['row']}".strip() for row in too_long])
+    texts, *having = _counts(fields, documents)
+    for name, count in zip(fields, having, strict=True):
+        _require_field(origin, name, texts, count)
+    return documents
+
+
+def _answers(model: Model, schema: pa.Schema, documents: pa.RecordBatch) -> pa.RecordBatch:
+    if not len(documents):
+        return pa.RecordBatch.from_pylist([], schema)
+    batches = slices_by_size(pc.binary_length(documents["text"]).to_numpy(), BYTES_PER_BATCH)
+    answers = pa.concat_batches([answer_batch(model, model.score(documents[rows])) for rows in batches])
+    return pa.record_batch([*documents.select(CARRIED).columns, *answers.columns], schema)

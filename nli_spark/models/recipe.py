@@ -1,0 +1,138 @@
+"""What a recipe can say: which features to take, and how to learn from them."""
+
+from collections.abc import Callable, Mapping
+from typing import Annotated, Any, Literal, Self, TypeVar
+
+from pydantic import BeforeValidator, Field, SerializeAsAny, TypeAdapter, ValidationInfo, field_validator
+
+from nli_spark.errors import InputError, listing
+from nli_spark.features.blocks import kind_and_keys
+from nli_spark.features.blocks.block import Block, layers_for
+from nli_spark.features.blocks.ngrams import NgramBlock
+from nli_spark.models.learners import LEARNERS
+from nli_spark.models.learners.learner import Learner
+from nli_spark.settings.learner import LearnerKeys
+from nli_spark.settings.study import AnnotatorChoice, Names, Prior, Section
+from nli_spark.text.preparation import Preparation
+
+DIGEST_LENGTH = 12
+
+Kind = TypeVar("Kind", bound=Block)
+
+
+def _learner(keys: Any) -> Any:
+    if not isinstance(keys, dict):
+        return keys
+    kind = str(keys.get("kind", LearnerKeys().kind))
+    if kind not in LEARNERS:
+        raise ValueError(f"its kind should be one of {listing(LEARNERS, 20)}, not {kind!r}")
+    # Keys of other learners are left out, so that --set can change the kind.
+    foreign = {key for other in LEARNERS.values() for key in other.model_fields} - LEARNERS[kind].model_fields.keys()
+    return LEARNERS[kind].model_validate({key: value for key, value in keys.items() if key not in foreign})
+
+
+AnyLearner = Annotated[SerializeAsAny[Learner], BeforeValidator(_learner), Field(validate_default=True)]
+
+
+class Component(Section):
+    features: Names = Field(default_factory=list)  # none means all
+    learner: AnyLearner = Field(default_factory=dict)  # type: ignore[assignment]
+
+
+class Ensemble(Section):
+    method: Literal["vote", "stack"]  #: How its components are combined
+    components: list[Component] = Field(min_length=2)  #: Tables with `features` (names of blocks) and a `learner`
+
+
+class Recipe(Section):
+    name: str  #: By default, that of its file
+    features: dict[str, SerializeAsAny[Block]] = Field(min_length=1)
+    learner: AnyLearner = Field(default_factory=dict)  # type: ignore[assignment]  # in a stack, the one on top
+    ensemble: Ensemble | None = None
+    inner_folds: int = Field(default=5, ge=2)  #: For calibration and ensembles
+    prior: Prior = "training"  #: As the study's `prior`, which overrides it
+    mask_names: bool = False
+    # `read_recipe` turns it on, so this default is that of the first stored recipes.
+    even_typing: bool = False  #: Even out capitals, quotes and spacing. Off only in a stored recipe without the key
+    annotator: AnnotatorChoice = AnnotatorChoice()
+    #: Written by `select`: the start of the digest of each text that it used
+    chosen_on: list[str] = Field(default_factory=list)
+
+    @field_validator("features", mode="before")
+    @classmethod
+    def _each_of_its_kind(cls, given: Any, info: ValidationInfo) -> Any:
+        if not isinstance(given, dict):
+            return given
+        blocks = dict(given)
+        for name, keys in given.items():
+            if isinstance(keys, dict):
+                kind, keys = kind_and_keys(name, keys, str(info.data.get("name")))
+                # Validated under its name, so that an error gives the whole key.
+                blocks |= TypeAdapter(dict[str, kind]).validate_python({name: keys}, context=info.context)  # type: ignore[valid-type]
+        return blocks
+
+    @field_validator("ensemble")
+    @classmethod
+    def _uses_known_blocks(cls, ensemble: Ensemble | None, info: ValidationInfo) -> Ensemble | None:
+        blocks = info.data.get("features")
+        if ensemble and blocks:
+            used = {name for component in ensemble.components for name in component.features or blocks}
+            if unknown := sorted(used - blocks.keys()):
+                raise ValueError(f"a component names {listing(unknown)}, which is not under [features]")
+            if unused := sorted(blocks.keys() - used):
+                raise ValueError(f"no component uses the features {listing(unused)}")
+        return ensemble
+
+    @classmethod
+    def stored(cls, keys: Mapping[str, Any], record: Mapping[str, Any]) -> Self:
+        """As the run with this record used it."""
+        return cls.model_validate(keys).with_blocks(lambda block: block.restored(record))
+
+    def identity(self) -> dict[str, Any]:
+        """For fingerprints. A key that the first stored recipes lack counts only where it is set."""
+        return self.model_dump(mode="json", exclude=None if self.even_typing else {"even_typing"})
+
+    @property
+    def blocks(self) -> list[Block]:
+        return list(self.features.values())
+
+    def blocks_of(self, kind: type[Kind]) -> dict[str, Kind]:
+        return {name: block for name, block in self.features.items() if isinstance(block, kind)}
+
+    def with_blocks(self, change: Callable[[Block], Block]) -> Self:
+        return self.replacing({name: change(block) for name, block in self.features.items()})
+
+    def replacing(self, blocks: Mapping[str, Block]) -> Self:
+        return self.model_copy(update={"features": {**self.features, **blocks}})
+
+    @property
+    def first_ngrams(self) -> NgramBlock:
+        """The block that stands for the recipe in jobs that mine one stream at a time."""
+        return next(iter(self.blocks_of(NgramBlock).values()), NgramBlock())
+
+    @property
+    def layers(self) -> frozenset[str]:
+        return layers_for(self.blocks)
+
+    def preparation(self, blocks: list[Block] | None = None) -> Preparation:
+        """For its blocks, or for these in their place. The stream `word` is blind to typing as it is."""
+        sees_typing = any(block.source != "word" for block in blocks or self.blocks)
+        return Preparation(self.even_typing and sees_typing, self.mask_names)
+
+    @property
+    def components(self) -> list[Component]:
+        given = self.ensemble.components if self.ensemble else [Component(learner=self.learner)]
+        return [Component(features=part.features or [*self.features], learner=part.learner) for part in given]
+
+    @property
+    def gives_probabilities(self) -> bool:
+        if self.ensemble:
+            return self.ensemble.method == "stack"
+        return self.learner.probabilities or self.learner.has_probabilities
+
+    def require_probabilities(self, key: str) -> None:
+        if not self.gives_probabilities:
+            raise InputError(
+                f"--{key.replace('_', '-')} needs probabilities, and the recipe {self.name} gives none. Use the recipe "
+                "best, or train with --set learner.probabilities=true."
+            )

@@ -1,0 +1,70 @@
+"""A corpus's values, from which each fit takes its own rows and learns its own encoding."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+from scipy import sparse
+
+from nli_spark.errors import InputError
+from nli_spark.features.blocks.block import Block
+from nli_spark.features.encoding import Encoder
+from nli_spark.models.fits import Classifier, Fit, FitResult
+from nli_spark.models.learners.solution import Solution
+from nli_spark.runners.interface import Runner
+
+
+class TooManyCounts(InputError):
+    pass
+
+
+@dataclass(frozen=True)
+class FeatureTable(ABC):
+    targets: np.ndarray  # each row's L1, as a number
+    sizes: dict[str, list[int]]  # of each source's vocabulary, by length
+    entries: int
+
+    is_sharded: ClassVar[bool]
+
+    @abstractmethod
+    def fit(self, fits: Sequence[Fit], runner: Runner, seed: int) -> list[FitResult]: ...
+
+    @abstractmethod
+    def counts(self, source: str, rows: np.ndarray) -> sparse.csr_array:
+        """In this process, for a source that has a vocabulary. It may raise TooManyCounts."""
+
+    @abstractmethod
+    def tallies(self, sources: set[str], rows: np.ndarray) -> Mapping[str, Any]: ...
+
+    @abstractmethod
+    def scores(self, classifier: Classifier, rows: np.ndarray) -> np.ndarray: ...
+
+    def learn(self, blocks: Sequence[Block], rows: np.ndarray) -> list[Encoder]:
+        """Keeps the columns that extracting from these rows alone would find. No other row has a say."""
+        return self.encoders_from(blocks, self.tallies({block.source for block in blocks}, rows), len(rows))
+
+    def encoders_from(self, blocks: Sequence[Block], tallies: Mapping[str, Any], rows: int) -> list[Encoder]:
+        return [block.learn(tallies[block.source], rows, self.sizes.get(block.source, [])) for block in blocks]
+
+    def widths(self, block: Block, encoder: Encoder) -> list[int]:
+        return block.widths(encoder, self.sizes.get(block.source, []))
+
+    def targets_of(self, fit: Fit) -> np.ndarray:
+        """The training rows' classes, numbered from 0."""
+        return np.unique(self.targets[fit.train], return_inverse=True)[1]
+
+    def result(self, fit: Fit, encoders: list[Encoder], solution: Solution) -> FitResult:
+        classifier = Classifier(encoders, solution.scorer)
+        return FitResult(
+            classes=np.unique(self.targets[fit.train]),
+            scores={name: self.scores(classifier, rows) for name, rows in fit.tests.items()},
+            widths=list(map(self.widths, fit.blocks, encoders)),
+            classifier=None if fit.tests else classifier,
+            learner=solution.learner,
+            converged=solution.converged,
+            held_out=solution.held_out,
+            chosen_C=solution.chosen_C,
+            note=solution.note,
+        )

@@ -1,0 +1,115 @@
+"""A table in memory. Each worker gets it once, and independent fits run as tasks."""
+
+import gc
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import cache
+from importlib import import_module
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from nli_spark.features.encoding import Encoder, encode
+from nli_spark.features.values import Occurrences, Values
+from nli_spark.models.fits import Classifier, Fit, FitResult
+from nli_spark.models.learners.solution import Examples, Solution, classes_to_fit, join_separators
+from nli_spark.models.table import FeatureTable
+from nli_spark.runners.columns import opened
+from nli_spark.runners.interface import Rows, Runner
+
+
+class _Task(NamedTuple):
+    number: int  # of the fit
+    fit: Fit
+    target: int | None  # the one class to separate, if the fit is not done whole
+
+
+@dataclass(frozen=True)
+class WholeTable(FeatureTable):
+    by_source: dict[str, Values]
+
+    is_sharded = False
+
+    def fit(self, fits: Sequence[Fit], runner: Runner, seed: int) -> list[FitResult]:
+        """Each fit is a task. With fewer fits than cores, each class of one that is to be kept may be a task."""
+        tasks: list[_Task] = []
+        for number, fit in enumerate(fits):
+            is_divided = fit.learner.fits_by_class and not fit.tests and len(fits) < runner.cores
+            targets = classes_to_fit(self.targets_of(fit)) if is_divided else [None]
+            tasks += [_Task(number, fit, target) for target in targets]
+        entries = self.entries * sum(len(task.fit.train) for task in tasks) // len(self.targets)
+        by_fit: list[list[tuple[_Task, FitResult]]] = [[] for _ in fits]
+        for task, result in zip(tasks, runner.run_tasks("Fitting", _Fitter(self, seed), tasks, entries), strict=True):
+            by_fit[task.number].append((task, result))
+        return list(map(_joined, by_fit))
+
+    def counts(self, source: str, rows: np.ndarray) -> sparse.csr_array:
+        values = self.by_source[source]
+        assert isinstance(values, Occurrences)
+        return values.counts[rows]
+
+    def tallies(self, sources: set[str], rows: np.ndarray) -> dict[str, Any]:
+        return {source: values.tally() for source, values in self.take(sources, rows).items()}
+
+    def scores(self, classifier: Classifier, rows: np.ndarray) -> np.ndarray:
+        return classifier.scores(self.take((encoder.source for encoder in classifier.encoders), rows))
+
+    def take(self, sources: Iterable[str], rows: np.ndarray) -> dict[str, Values]:
+        return {source: self.by_source[source].take(rows) for source in set(sources)}
+
+
+def gathered(shards: Rows) -> dict[str, Values]:
+    """In order of document."""
+    docs, pieces = zip(*opened(shards.collect()["shard"]), strict=True)
+    order = np.argsort(np.concatenate(docs))
+    by_source = {}
+    for source in list(pieces[0]):
+        stacked = type(pieces[0][source]).stack([piece.pop(source) for piece in pieces])  # `pop` frees them
+        by_source[source] = stacked if (np.diff(order) > 0).all() else stacked.take(order)
+    return by_source
+
+
+@dataclass
+class _Fitter:
+    """A worker keeps it from task to task, so the classes of a fit share what they start from."""
+
+    table: WholeTable
+    seed: int
+    _begun: tuple[int, list[Encoder], Callable[[int], Solution]] | None = None
+
+    def __call__(self, task: _Task) -> FitResult:
+        fit = task.fit
+        _load(fit.learner.solver)
+        if not (self._begun and self._begun[0] == task.number):
+            encoders, examples = self._encoded(fit)
+            if task.target is None or not fit.learner.can_learn(examples.targets, examples.matrix.width):
+                return self.table.result(fit, encoders, fit.learner.solve(examples, self.seed))
+            self._begun = task.number, encoders, fit.learner.by_class(examples, self.seed)
+            del examples
+        _, encoders, separate = self._begun
+        assert task.target is not None
+        return self.table.result(fit, encoders, separate(task.target))
+
+    def _encoded(self, fit: Fit) -> tuple[list[Encoder], Examples]:
+        taken = self.table.take((block.source for block in fit.blocks), fit.train)
+        tallies = {source: values.tally() for source, values in taken.items()}
+        encoders = self.table.encoders_from(fit.blocks, tallies, len(fit.train))
+        return encoders, Examples(encode(encoders, taken), self.table.targets_of(fit), fit.groups)
+
+
+@cache
+def _load(module: str) -> None:
+    """A worker collects garbage after each task. Walking scikit-learn's objects takes longer than a small fit."""
+    import_module(module)
+    gc.freeze()
+
+
+def _joined(pieces: list[tuple[_Task, FitResult]]) -> FitResult:
+    task, first = pieces[0]
+    if task.target is None or not first.learner:  # a constant has no learner, and scores every class already
+        return first
+    classifiers = [result.classifier for _, result in pieces if result.classifier]
+    scorer = join_separators([Solution(classifier.scorer, "") for classifier in classifiers]).scorer
+    converged = all(result.converged for _, result in pieces)
+    return replace(first, converged=converged, classifier=replace(classifiers[0], scorer=scorer))
