@@ -31,6 +31,11 @@ def pytest_collection_modifyitems(items):
             item.add_marker(MARKS_OF_FIXTURES[fixture])
 
 
+def pytest_make_parametrize_id(val, argname):
+    """Every worker must collect the same ids, and the bytes of an archive hold the time."""
+    return argname if isinstance(val, bytes) else None
+
+
 @pytest.fixture(autouse=True)
 def no_spark_without_its_marker(request, monkeypatch):
     """Or the version matrix would miss the test, and `make quick` would be slow."""

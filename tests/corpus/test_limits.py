@@ -38,7 +38,7 @@ def test_a_text_past_the_limit_is_named(read, jsonl, on_executors):
         ("a.xlsx", archive("<a>" * 200), "limits.nesting"),
         ("a.xlsx", archive(" " * 2**21), "unpacks to 2 MB.*limits.workbook_mb"),
     ],
-    ids=lambda value: value[:12],
+    ids=lambda value: value[:12] if isinstance(value, str) else None,
 )
 def test_a_file_past_a_limit_is_named(folder, read, name, content, message):
     with pytest.raises(InputError, match=f"{name}: .*{message}"):
