@@ -67,11 +67,12 @@ print(len(n.predict(essays, model)))
 
 def test_missing_and_broken_texts_keep_their_rows(model, frame):
     text = frame["text"].iloc[0]
-    texts = pd.Series([text, None, np.nan, pd.NA, "", text + " \ud83d"], index=[5, 5, 3, 2, 1, 0])
+    texts = pd.Series([text, None, np.nan, pd.NA, "", text + " \ud83d"], index=[5, 5, 3, 2, 1, 0], dtype=object)
     found = nli_spark.predict(texts, model)
     assert found.index.equals(texts.index)
     assert found["predicted"].notna().tolist() == [True, False, False, False, False, True]
-    assert [one.label for one in model.predict(texts)] == found["predicted"].tolist()
+    labels = [None if pd.isna(label) else label for label in found["predicted"]]  # pandas 3 has NaN for None
+    assert [answer.label for answer in model.predict(texts)] == labels
 
 
 @pytest.mark.parametrize(
