@@ -57,7 +57,9 @@ def configure(
         recipes.append(_as_studied(loading.validate(Recipe, changed, f"recipe {name}", _NAMES, beside=Study), study))
     _check(job, study, recipes)
     files = [name for name in names if name not in [*loading.built_in_recipes(), *(written or {})]]
-    return Configuration(study, recipes, given, [*files, study_file] if study_file else files)
+    had = {name for keys in trees.values() for name in keys.get("features") or {}}
+    added = [name for name in recipes[0].features if name not in had]
+    return Configuration(study, recipes, given, [*files, study_file] if study_file else files, added)
 
 
 def _meant_for(recipe: Tree, changes: Tree, compared: list[Tree]) -> Tree:
@@ -118,6 +120,15 @@ def idle_settings(job: Job, settings: Configuration) -> Iterator[str]:
         if settings.recipe.ensemble and under(idle, ["learner"]):
             where += ", whose components each name their own learner under `ensemble.components`"
         yield no_effect(idle, where)
+    for name in settings.added_blocks:
+        is_meant = under(settings.given, [f"features.{name}.family", f"features.{name}.stream"])
+        block = settings.recipe.features[name]
+        if isinstance(block, NgramBlock) and block.stream == "word" and not is_meant:
+            others = listing([other for other in settings.recipe.features if other != name])
+            yield (
+                f"The recipe {settings.recipe.name} has no block {name!r}, so one of word n-grams was added beside "
+                f"{others}. Check the name, or set features.{name}.stream=word to say that you mean this."
+            )
     if study.stream and not study.recipe and settings.recipe.name == PAPER_RECIPE and job.recipe != PAPER_RECIPE:
         yield (
             f"With --stream and no --recipe, the recipe is {PAPER_RECIPE} and not {job.recipe}. Pass --recipe "

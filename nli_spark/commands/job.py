@@ -35,6 +35,7 @@ class Configuration:
     recipes: list[Recipe]
     given: list[str]  # the dotted keys that the user set
     files: list[str]  # that the settings came from
+    added_blocks: list[str]  # that the user's keys name, and no recipe had
 
     @property
     def recipe(self) -> Recipe:

@@ -1,6 +1,7 @@
 """The job `sweep`."""
 
 from dataclasses import replace
+from functools import partial
 
 from nli_spark.analysis.audit import warn_of_leaks
 from nli_spark.commands.job import FITTING, WRITING, Configuration, Job, Outcome, Work, keys_of_first_ngrams
@@ -38,10 +39,11 @@ def sweep(run: Run, corpus: Corpus) -> Sweep:
 
 def _streams(run: Run, corpus: Corpus) -> tuple[list[str], Corpus]:
     """The streams to run, and the corpus with the annotation that they need."""
+    annotated = partial(run.annotation.of_corpus, corpus, preparation=run.recipe.preparation(list(run.work.blocks)))
     if chosen := list(dict.fromkeys(run.study.sweep.streams)):
-        return chosen, run.annotation.of_corpus(corpus, layers_of(chosen))
+        return chosen, annotated(layers_of(chosen))
     if annotator := run.annotation.fitting_annotator(corpus):
-        return PAPER_STREAMS, run.annotation.of_corpus(corpus, layers_of(PAPER_STREAMS), annotator)
+        return PAPER_STREAMS, annotated(layers_of(PAPER_STREAMS), annotator)
     run.journal.note(
         "Only the stream 'word' was run, as no spaCy pipeline for the texts' language is installed. For 'pos' and "
         "'ocpos', install one: `nli-spark setup` does so for English."

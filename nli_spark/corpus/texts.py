@@ -74,7 +74,8 @@ def _layout(listing: Listing, texts: list[str], options: ReadOptions) -> Layout:
         parse = m2.parse if is_m2 and _parser(name) is plain_text.parse else _parser(name)
         files.append(CorpusFile(name, parse, row | paths.stated[name], {"id": own_name} | paths.guessed[name]))
     if metadata:
-        return Layout(files, indexes=metadata.tables, absent=metadata.absent, notes=[*metadata.notes, *paths.notes])
+        notes = [*metadata.notes, *paths.notes]
+        return Layout(files, indexes=metadata.tables, absent=metadata.absent, notes=notes, warnings=paths.warnings)
     return Layout(files, notes=paths.notes, warnings=paths.warnings)
 
 

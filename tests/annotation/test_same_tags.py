@@ -45,3 +45,9 @@ def test_a_model_gets_the_tags_that_it_learned_from_whether_or_not_its_input_is_
         nli_spark.predict(path, model).set_index("id")["x"].to_dict() for path in ("corpus.jsonl", "parsed")
     )
     assert plain == parsed
+
+
+def test_a_sweep_tags_a_text_in_capitals_as_an_evaluation_does(essays):
+    shouted = [essay | {"text": essay["text"].upper()} for essay in essays]
+    settings = {"protocol": {"name": "kfold", "folds": 2}, "sweep": {"streams": ["pos"], "max_n": 3}}
+    assert nli_spark.sweep(shouted, settings=settings).results == nli_spark.sweep(essays, settings=settings).results

@@ -48,3 +48,10 @@ def test_a_files_own_l1_wins_over_its_folders_with_a_warning_and_a_pattern_over_
     assert [one["l1"] for one in read(root)] == ["Greek", "Greek"]
     assert "is not that of their path" in read.journal.warnings[0]
     assert [one["l1"] for one in read(root, {"read.path_pattern": "{l1}/*"})] == ["Dutch", "Greek"]
+
+
+def test_unused_folders_are_named_beside_a_table_of_metadata_too(folder, read):
+    files = {f"{l1}/{name}/{l1}-{name}.txt": l1 + name for l1 in ("Dutch", "Greek") for name in ("one", "two")}
+    levels = "".join(f"{path.rpartition('/')[2]},B1\n" for path in files)
+    assert {essay["level"] for essay in read(folder(files | {"metadata.csv": f"file,level\n{levels}"}))} == {"B1"}
+    assert "'one', 'two' were not used" in read.journal.warnings[0]

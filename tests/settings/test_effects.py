@@ -24,6 +24,7 @@ from tests.helpers import warnings_of
         ("train", {"features.tokens.layer": 3}, "'features.tokens.layer' has no effect"),
         ("train", {"features.word-length.min_df": 3}, "'features.word-length.min_df' has no effect"),
         ("evaluate", {"stream": "pos"}, "the recipe is bykh2012 and not best"),
+        ("train", {"recipe": "bykh2012", "features.ngram.n_max": 3}, "no block 'ngram', so one of word n-grams was"),
     ],
 )
 def test_a_setting_that_does_nothing_or_more_than_it_says_is_named(job, settings, phrase):
@@ -39,6 +40,7 @@ def test_a_setting_that_does_nothing_or_more_than_it_says_is_named(job, settings
         ("evaluate", {"recipe": "cimino2013-vote,best", "learner.C": 2}),
         ("evaluate", {"stream": "pos", "recipe": "bykh2012"}),
         ("ngrams", {"recipe": "best", "features.tokens.n_max": 3}),
+        ("train", {"features.more.stream": "word"}),
     ],
 )
 def test_a_setting_that_is_read_gets_no_warning(job, settings):
