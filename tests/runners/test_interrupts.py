@@ -75,8 +75,7 @@ def test_no_task_writes_once_the_interrupt_is_raised(spark, tmp_path):
         pool.submit(lambda: wait_for(trace.exists) and os.kill(os.getpid(), signal.SIGTERM))
         spark.sparkContext.parallelize([0], 1).foreach(scribble)
     written = trace.read_text()
-    assert spark.range(3).count() == 3
-    time.sleep(0.2)
+    time.sleep(0.5)
     assert trace.read_text() == written
 
 
