@@ -45,7 +45,7 @@ def brute_force(documents, min_df=2, max_n=None):
 
 
 def catalog_of(rows):
-    """A catalog of dicts with `id` and any other fields. Without `text`, each document is unlike all others."""
+    """A catalog of dicts with `id` and any other fields. Each text counts as long, and by default is unlike all."""
     rows = sorted(rows, key=lambda row: (row.get("is_test", False), row["id"]))
     names = [
         "id",
@@ -58,14 +58,17 @@ def catalog_of(rows):
         "second_author",
         "second_person",
         "second_digest",
+        "second_lineage",
     ]
     columns = {name: np.array([row.get(name, "") for row in rows], object) for name in names}
     is_test = np.array([row.get("is_test", False) for row in rows])
+    digests = np.array([sha1(row.get("text", row["id"]).encode()).hexdigest() for row in rows], object)
     return Catalog(columns).with_columns(
         is_test=is_test,
         person=columns["author"],
         source=np.where(is_test, "test", "corpus").astype(object),
-        digest=np.array([sha1(row.get("text", row["id"]).encode()).hexdigest() for row in rows], object),
+        digest=digests,
+        lineage=digests,
     )
 
 

@@ -10,8 +10,9 @@ from nli_spark.analysis.findings import Finding
 from nli_spark.analysis.text_audit import TRAITS, signs_in, text_findings
 from nli_spark.corpus.catalog import Catalog
 from nli_spark.corpus.groups import independent_groups
+from nli_spark.corpus.levels import levels_of
 from nli_spark.corpus.loading import WHERE_IS_THE_L1, Corpus
-from nli_spark.corpus.overlap import NEAR, PASSAGE, Overlap, find_overlap
+from nli_spark.corpus.overlap import PASSAGE, Overlap, find_overlap
 from nli_spark.errors import listing, plural
 from nli_spark.evaluation.splits import Split
 from nli_spark.feedback import progress
@@ -29,6 +30,9 @@ _REMEDIES = {
     "length": "filter.min_words and filter.max_words keep texts of like length",
     "format": "Bring all the texts into one format, or use a recipe of words alone, such as bykh2012",
 }
+_SEVERAL_L1S = (
+    "If ids count within each L1, pass --set read.author_ids=per-l1; if one stands for nobody, read.no_author=NAME."
+)
 Traits = dict[str, np.ndarray]
 TrainAndTest = tuple[np.ndarray, np.ndarray]
 
@@ -40,7 +44,7 @@ def audit_corpus(corpus: Corpus, seed: int) -> tuple[list[Finding], dict[str, fl
     signs = signs_in(corpus)
     is_labelled = (catalog["l1"] != "") & (catalog["length"] > 0)
     labelled = catalog.take(is_labelled)
-    shortcuts, leaks = _shortcuts(labelled, _folds(labelled, seed), {name: signs[name][is_labelled] for name in TRAITS})
+    shortcuts, leaks = shortcuts_in(labelled, seed, {name: signs[name][is_labelled] for name in TRAITS})
     findings = [*text_findings(corpus, signs), *_copies(catalog, find_overlap(corpus), ""), *_authors(catalog)]
     unlabelled = [] if catalog.has("l1") else [Finding("no_labels", f"No L1 is known. {WHERE_IS_THE_L1}", None, False)]
     return [*findings, *_classes(labelled), *leaks, *unlabelled], shortcuts
@@ -66,7 +70,8 @@ def warn_of_leaks(corpus: Corpus, planned: Sequence[Split], journal: Journal) ->
             crosses |= np.isin(pairs, train).any(axis=1) & np.isin(pairs, test).any(axis=1)
         return pairs[crosses]
 
-    crossing = Overlap(overlap.identical[:0], across(overlap.near), across(overlap.passages))
+    # No split has copies or drafts on both sides.
+    crossing = Overlap(overlap.identical[:0], overlap.near[:0], across(overlap.passages))
     findings = [
         *text_findings(corpus, signs),
         *_copies(catalog, crossing, " across a split"),
@@ -82,8 +87,8 @@ def shortcut_accuracies(catalog: Catalog, splits: Sequence[TrainAndTest], traits
     """Pooled accuracy of answering the commonest training L1: overall, and by prompt, level, length or trait."""
     right: Counter[str] = Counter()
     labels, targets = np.unique(catalog["l1"], return_inverse=True)
-    known = filter(catalog.has, ("prompt", "level"))
-    given = {name: np.unique(catalog[name], return_inverse=True)[1] for name in known}
+    given = {"prompt": catalog.numbers("prompt"), "level": levels_of(catalog)[1]}
+    given = {name: values for name, values in given.items() if catalog.has(name)}
     for train, test in splits:
         edges = np.quantile(catalog["length"][train], np.arange(1, LENGTH_BINS) / LENGTH_BINS)
         cues = {"majority": np.zeros(len(catalog), int), "length": np.digitize(catalog["length"], edges)}
@@ -95,6 +100,10 @@ def shortcut_accuracies(catalog: Catalog, splits: Sequence[TrainAndTest], traits
             answers = (votes + votes.sum(axis=0) / (len(train) + 1)).argmax(axis=1)
             right[name] += int((answers[cue[test]] == targets[test]).sum())
     return {name: count / sum(len(test) for _, test in splits) for name, count in right.items()}
+
+
+def shortcuts_in(catalog: Catalog, seed: int, traits: Traits) -> tuple[dict[str, float], list[Finding]]:
+    return _shortcuts(catalog, _folds(catalog, seed), traits)
 
 
 def _folds(catalog: Catalog, seed: int) -> list[TrainAndTest]:
@@ -121,7 +130,8 @@ def _shortcuts(
         return {}, []
     tested = np.concatenate([test for _, test in splits])
     baseline = max(accuracies["majority"], max(catalog.take(tested).counts("l1").values()) / len(tested))
-    authors = len(set(independent_groups(catalog)[tested]))
+    sizes = np.bincount(independent_groups(catalog)[np.unique(tested)])
+    authors = sizes.sum() ** 2 / (sizes @ sizes)  # fewer, where some wrote far more than others
     error = math.sqrt(baseline * (1 - baseline) / authors)
     findings = []
     for cue, accuracy in accuracies.items():
@@ -140,7 +150,7 @@ def _shortcuts(
 def _copies(catalog: Catalog, overlap: Overlap, where: str) -> list[Finding]:
     kinds = {
         "duplicates": (overlap.identical, "with the same words"),
-        "near_duplicates": (overlap.near, f"that are near copies (at least {NEAR:.0%} shared)"),
+        "near_duplicates": (overlap.near, "that are drafts or near copies"),
         "shared_passages": (overlap.passages, f"that share a passage of {PASSAGE} words or more"),
     }
     findings = []
@@ -155,7 +165,7 @@ def _copies(catalog: Catalog, overlap: Overlap, where: str) -> list[Finding]:
 
 def _authors(catalog: Catalog) -> list[Finding]:
     works = defaultdict(list)
-    for row in np.flatnonzero(catalog["author"] != ""):
+    for row in np.flatnonzero(catalog["person"] != ""):
         works[catalog["person"][row], catalog["author"][row]].append(row)
     prolific = {author: rows for author, rows in works.items() if len(rows) > 1}
     findings = []
@@ -172,13 +182,14 @@ def _authors(catalog: Catalog) -> list[Finding]:
         )
         findings.append(Finding("no_authors", message, None, is_warning=False))
     problems = {
-        "l1": ("authors_with_several_labels", "with more than one L1"),
-        "split": ("authors_across_split", "on both sides of the given split"),
-        "fold": ("authors_across_folds", "in more than one of the given folds"),
+        "l1": ("authors_with_several_labels", "with more than one L1", _SEVERAL_L1S),
+        "split": ("authors_across_split", "on both sides of the given split", ""),
+        "fold": ("authors_across_folds", "in more than one of the given folds", ""),
     }
-    for column, (kind, what) in problems.items():
+    for column, (kind, what, remedy) in problems.items():
         if names := sorted(name for (_, name), rows in prolific.items() if len(set(catalog[column][rows]) - {""}) > 1):
-            findings.append(Finding(kind, f"Found {plural(len(names), 'author')} {what}: {listing(names, 3)}.", names))
+            message = f"Found {plural(len(names), 'author')} {what}: {listing(names, 3)}. {remedy}"
+            findings.append(Finding(kind, message.strip(), names))
     return findings
 
 

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from nli_spark.corpus.groups import independent_groups
+from nli_spark.corpus.groups import authors_of
 from nli_spark.corpus.loading import Corpus
 from nli_spark.errors import InputError
 from nli_spark.text.spans import annotated_tokens, located
@@ -86,7 +86,7 @@ def concordance(corpus: Corpus, query: Query) -> Concordance:
     hits = hits.sort_by([("doc", "ascending"), ("chunk", "ascending"), ("match", "ascending")])
     docs = hits["doc"].to_numpy()
     counts = np.bincount(docs, minlength=len(catalog))
-    authors = independent_groups(catalog)
+    authors = authors_of(catalog)
     rates = []
     for label, size in catalog.counts("l1").items():
         is_own = catalog["l1"] == label

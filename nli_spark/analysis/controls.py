@@ -4,16 +4,18 @@ from collections.abc import Collection
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import sparse
 from scipy.special import fdtrc
 
 from nli_spark.corpus.catalog import Catalog
-from nli_spark.corpus.groups import independent_groups
+from nli_spark.corpus.groups import authors_of
+from nli_spark.corpus.levels import levels_of, note_on_bands
 
 # Texts in one band of length differ by less than this factor.
 _BAND = 1.4
 _LENGTHS_DIFFER = 0.05
 _LEAST_COMPARED = 0.5
+_THIN = 5
+NOT_BORROWED = "Copies of another author's text are no independent evidence, so {} did not count."
 
 
 @dataclass(frozen=True)
@@ -25,15 +27,22 @@ class Strata:
     cell: np.ndarray
     stratum: np.ndarray
     compared: float  # the share of texts whose stratum has another L1 too
+    note: str = ""
 
     @property
     def caveat(self) -> str:
-        if self.compared >= _LEAST_COMPARED or not self.controls:
-            return ""
-        return (
-            f"Only {self.compared:.0%} of the texts share their {' and '.join(self.controls)} with a text of another "
-            "L1, so little can pass. --controls takes fewer, at the risk of mistaking topic for habit."
-        )
+        controls = " and ".join(self.controls)
+        remedy = "--controls takes fewer, at the risk of mistaking topic for habit."
+        if controls and self.compared < _LEAST_COMPARED:
+            shared = f"Only {self.compared:.0%} of the texts share their {controls} with a text of another L1"
+            return f"{shared}, so little can pass. {remedy}"
+        authors = np.median(np.bincount(self.stratum[firsts(self.cell)])[self.stratum])
+        if controls and authors < _THIN:
+            return (
+                f"The strata are thin: most texts share their {controls} with under {_THIN} authors, so differences "
+                f"are harder to show. {remedy}"
+            )
+        return ""
 
     @property
     def cell_weights(self) -> np.ndarray:
@@ -46,15 +55,17 @@ def stratify(catalog: Catalog, wanted: Collection[str]) -> Strata:
     """Every text has an L1 and words. Length is a control only where the L1s differ in it."""
     controls = [name for name in ("prompt", "level") if name in wanted and len(set(catalog[name])) > 1]
     label = numbered(catalog["l1"])
-    author = numbered(independent_groups(catalog), label)
-    stratum = numbered(np.zeros(len(catalog), int), *(catalog[name] for name in controls))
+    author = numbered(authors_of(catalog), label)
+    values = {"prompt": catalog["prompt"], "level": levels_of(catalog)[1]}
+    stratum = numbered(np.zeros(len(catalog), int), *(values[name] for name in controls))
     cell = numbered(author, stratum)
     sizes = np.log(np.bincount(cell, catalog["length"]))[cell]
     if "length" in wanted and _differs(sizes - means_by(stratum, sizes)[stratum], author, label):
         controls.append("length")
         stratum = numbered(stratum, sizes // np.log(_BAND))
     labels_in = np.bincount(stratum[firsts(numbered(stratum, label))])
-    return Strata(controls, author, cell, stratum, float((labels_in[stratum] > 1).mean()))
+    note = note_on_bands(catalog) if "level" in controls else ""
+    return Strata(controls, author, cell, stratum, float((labels_in[stratum] > 1).mean()), note)
 
 
 def q_values(p: np.ndarray) -> np.ndarray:
@@ -79,12 +90,6 @@ def firsts(numbers: np.ndarray) -> np.ndarray:
 
 def means_by(numbers: np.ndarray, values: np.ndarray) -> np.ndarray:
     return np.bincount(numbers, values) / np.bincount(numbers)
-
-
-def summing(numbers: np.ndarray, weights: np.ndarray | None = None) -> sparse.csr_array:
-    """The matrix that adds up the rows of each number."""
-    weights = np.ones(len(numbers), np.float32) if weights is None else weights
-    return sparse.csr_array((weights, (numbers, np.arange(len(numbers)))))
 
 
 def _differs(values: np.ndarray, author: np.ndarray, label: np.ndarray) -> bool:

@@ -62,7 +62,7 @@ def read_corpus(documents: Any, *, columns: ColumnNames = None, settings: Settin
 
     >>> essays = nli_spark.read_corpus("essays.csv", settings={"filter.min_words": 20})
     """
-    job = replace(inspect_job.JOB, work=lambda settings: Work(columns=(EVERY_COLUMN,)))
+    job = replace(inspect_job.JOB, work=lambda settings: Work(columns=(EVERY_COLUMN,)), groups_texts=False)
     with calling(job, None, documents, settings, columns=columns) as run:
         corpus = run.corpus(labelled=False)
         rows = corpus.described("text", "extras").collect().sort_by("doc")

@@ -59,4 +59,4 @@ def _as_conllu(documents: Rows) -> Iterator[str]:
 
 
 _KEYS = [*ANNOTATING, *WRITING, "annotate.layers", "annotate.conllu"]
-JOB = Job("annotate", main, _KEYS, lambda settings: Work(annotates=True))
+JOB = Job("annotate", main, _KEYS, lambda settings: Work(annotates=True), groups_texts=False)

@@ -16,12 +16,13 @@ from nli_spark.evaluation.probes import CONFIDENT, learning_curve, require_three
 from nli_spark.evaluation.protocols import Plan, plan_evaluation
 from nli_spark.evaluation.results import Results
 from nli_spark.evaluation.topic import topic_control
+from nli_spark.evaluation.unfamiliar import unfamiliar_share
 from nli_spark.features.blocks.ngrams import NgramBlock
 from nli_spark.feedback import progress
 from nli_spark.models.table import TooManyCounts
 from nli_spark.models.training import Fitted
 from nli_spark.report import views
-from nli_spark.report.evaluation_tables import on_request, prompts_held_out
+from nli_spark.report.evaluation_tables import against_baselines, on_request, prompts_held_out
 from nli_spark.report.pages import evaluation_files
 from nli_spark.report.tables import rows_as_csv
 from nli_spark.storage.publish import Draft, json_bytes
@@ -38,7 +39,8 @@ def main(run: Run) -> Outcome:
 
 
 def describe(results: Results) -> Outcome:
-    summary = f"Protocol: {results.protocol.description}. {prompts_held_out(results)}".strip()
+    summary = f"Protocol: {results.protocol.description}. {against_baselines(results)} {prompts_held_out(results)}"
+    summary = summary.strip()
     if results.recipes:
         shown = [views.side_by_side(results.recipes).view, views.paired_tests(results.recipes)]
     else:
@@ -67,6 +69,9 @@ def evaluate(run: Run, corpus: Corpus, other_systems: Mapping[str, Any]) -> Eval
     fitted = trainer.fit_recipes(used, recipes, plan.problems())
     results, predictions = compare(plan, fitted, outside, study.decision)
     more: dict[str, Any] = {}
+    if plan.protocol == "test":
+        extracted = fitted[0].extracted
+        more["unfamiliar"] = unfamiliar_share(extracted.corpus, plan, extracted.preparation, study.seed, run.journal)
     if wanted.topic_control:
         more["topic_control"] = topic_control(plan, fitted[0], trainer)
     if wanted.unseen_l1s:

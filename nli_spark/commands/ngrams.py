@@ -83,4 +83,4 @@ def _work(settings: Configuration) -> Work:
     return Work([block], keys=keys if settings.study.recipe else [])
 
 
-JOB = Job("ngrams", main, [*MINING, *WRITING, "ngrams"], _work)
+JOB = Job("ngrams", main, [*MINING, *WRITING, "ngrams"], _work, groups_texts=False)

@@ -23,7 +23,8 @@ from nli_spark.feedback.journal import Journal
 from nli_spark.models.answers import answer_batch, answer_columns, require_free, scored_in
 from nli_spark.models.calibration import describe_prior
 from nli_spark.models.explanation import Explanation, explain, require_linear
-from nli_spark.models.model import FLAGS, Model, Scored
+from nli_spark.models.familiarity import misfit
+from nli_spark.models.model import CAUSES, FLAGS, Model, Scored
 from nli_spark.models.pooling import pool
 from nli_spark.models.predictor import CARRIED, Predictor
 from nli_spark.report import views
@@ -31,8 +32,6 @@ from nli_spark.report.pages import explanation_page
 from nli_spark.report.tables import WRITERS
 from nli_spark.runners.interface import Rows
 from nli_spark.storage.publish import publish_file
-
-_FEWEST_FOR_MISFIT, _SHARE_FOR_MISFIT = 5, 0.25
 
 
 @dataclass(frozen=True)
@@ -85,7 +84,7 @@ def predict(run: Run, inputs: list[Input], model: Model) -> Answers:
     catalog = _kept(run, inputs, tables)
     table = pa.concat_tables(tables).take(catalog["number"])
     scored = scored_in(table, model)
-    _report_flags(scored, catalog["id"], "flags" in wanted, run.journal)
+    _report_flags(model, scored, catalog["id"], "flags" in wanted, run.journal)
 
     named = catalog
     about = {}
@@ -112,7 +111,7 @@ def _kept(run: Run, inputs: list[Input], tables: list[pa.Table]) -> Catalog:
         catalogs.append(sieve.by_length(sieve.by_label(catalog, source.filter), source.filter))
         first += len(table)
     if study.predict.by == "author":
-        catalogs = with_persons(catalogs, run.journal, unrelated=study.read.unrelated_sources)
+        catalogs = with_persons(catalogs, study.read, run.journal)
     catalog = sieve.by_length(sieve.by_label(Catalog.concatenate(catalogs), study.filter), study.filter)
     require_documents(catalog, ", ".join(source.origin for source in inputs), run.journal)
     return catalog
@@ -120,17 +119,20 @@ def _kept(run: Run, inputs: list[Input], tables: list[pa.Table]) -> Catalog:
 
 def _authors(catalog: Catalog, journal: Journal) -> tuple[np.ndarray, Catalog]:
     """Each text's author as a number, in order of appearance, and a row for each author with their name as its id."""
-    if not catalog.has("author"):
+    if not catalog.has("person"):
         raise InputError("--by author needs authors, and no text has one. Name their column with --column author=NAME.")
-    if anonymous := int((catalog["author"] == "").sum()):
+    if anonymous := int((catalog["person"] == "").sum()):
         journal.note(f"No author is known for {plural(anonymous, 'text')}, each of which has its own answer.")
     numbers: dict[str | int, int] = {}
     authors = np.array([numbers.setdefault(name or row, len(numbers)) for row, name in enumerate(catalog["person"])])
     first = catalog.take(np.unique(authors, return_index=True)[1])
-    return authors, first.with_columns(id=np.where(first["author"] == "", first["id"], first["author"]))
+    named = first.take(first["person"] != "")
+    are_distinct = len({*zip(named["source"], named["author"], strict=True)}) == len(named)
+    names = first["author" if are_distinct else "person"]
+    return authors, first.with_columns(id=np.where(first["person"] == "", first["id"], names))
 
 
-def _report_flags(scored: Scored, ids: np.ndarray, are_written: bool, journal: Journal) -> None:
+def _report_flags(model: Model, scored: Scored, ids: np.ndarray, are_written: bool, journal: Journal) -> None:
     if empty := int((scored.lengths == 0).sum()):
         journal.note(f"No answer for {plural(empty, 'text')} with no words.")
     for flag, meaning in FLAGS.items():
@@ -139,11 +141,13 @@ def _report_flags(scored: Scored, ids: np.ndarray, are_written: bool, journal: J
             journal.note(f"Flagged {plural(len(flagged), 'text')} as {flag}, for {meaning}: {listing(flagged, 3)}.")
             if not are_written:
                 journal.note("--flags adds each text's flags to the output.")
-    count = int(scored.raised["unfamiliar"].sum())
-    if count >= max(_FEWEST_FOR_MISFIT, _SHARE_FOR_MISFIT * len(ids)):
+    is_unjudged = ~model.can_judge(scored.lengths, scored.raised) & (scored.lengths > 0)
+    for is_foreign, cause in CAUSES.items():
+        if len(named := ids[is_unjudged & (scored.raised["foreign"] == is_foreign)]):
+            journal.note(f"No answer for {plural(len(named), 'text')} with {cause}: {listing(named, 3)}.")
+    if found := misfit(int(scored.raised["unfamiliar"].sum()), len(ids)):
         journal.warn(
-            f"The model does not fit this data: {count:,} of {plural(len(ids), 'text')} are unfamiliar, against about "
-            "1 in 20 of texts like its own. Trust none of these answers, and train on texts of this kind."
+            f"The model does not fit this data: {found}. Trust none of these answers, and train on texts of this kind."
         )
 
 

@@ -62,7 +62,7 @@ class _Attempt:
         return self._candidate(self.name)
 
     def _candidate(self, name: str) -> Candidate:
-        return Candidate(self.registry, name, self.run.annotation, self.run.journal)
+        return Candidate(self.registry, name, self.run.annotation, self.run.study.read, self.run.journal)
 
     def decide(self, corpus: Corpus) -> Retrained:
         """Goes round again if another run records something first."""

@@ -18,6 +18,7 @@ from nli_spark.cache.rounds import Cache
 from nli_spark.commands import demands
 from nli_spark.commands.configuring import configure, idle_settings
 from nli_spark.commands.job import Configuration, Job, Work
+from nli_spark.corpus.drafts import with_drafts
 from nli_spark.corpus.files import ReadOptions, stem
 from nli_spark.corpus.filters import Sieve
 from nli_spark.corpus.in_memory import HeldTable, as_table
@@ -195,7 +196,9 @@ class Run:
             cells = partial(spark.cells_of, frame)
             source = frame_input(spark.columns_of(frame), cells, self.read_options(), is_test=role == "test")
             inputs.append(replace(source, is_piecemeal=frame.isStreaming))
-        inputs += [table.read(self.runner, role, is_test=role == "test") for role, table in self.tables.items()]
+        for role, table in self.tables.items():
+            source = table.read(self.runner, role, is_test=role == "test")
+            inputs.append(replace(source, may_repeat_rows=self.job.takes_resamples))
         return inputs + [source.read(self.runner, name) for name, source in self.sources.items()]
 
     def corpus(self, inputs: list[Input] | None = None, *, labelled: bool) -> Corpus:
@@ -203,8 +206,9 @@ class Run:
         study = self.study
         sieve = Sieve(self.labeller, study.seed, self.journal)
         inputs = inputs or self.inputs()
-        unrelated = study.read.unrelated_sources
-        corpus = load_corpus(inputs, self.runner, sieve, study.filter, labelled=labelled, unrelated=unrelated)
+        corpus = load_corpus(inputs, self.runner, sieve, study.filter, study.read, labelled=labelled)
+        if self.job.groups_texts:
+            corpus = with_drafts(corpus, self.journal)
         return corpus.only(with_saved_split(corpus.catalog, self.locate(study.split))) if study.split else corpus
 
     def settled_recipes(self, corpus: Corpus) -> list[Recipe]:

@@ -10,6 +10,7 @@ from nli_spark.commands.run import Run
 from nli_spark.corpus.loading import Corpus
 from nli_spark.evaluation.protocols import plan_sweep
 from nli_spark.evaluation.sweeping import Sweep, sweep_streams, swept_blocks
+from nli_spark.evaluation.unfamiliar import unfamiliar_share
 from nli_spark.feedback import progress
 from nli_spark.report import views
 from nli_spark.report.pages import sweep_files
@@ -32,6 +33,7 @@ def sweep(run: Run, corpus: Corpus) -> Sweep:
     )
     warn_of_leaks(corpus.only(plan.catalog), plan.splits, run.journal)
     streams, used = _streams(run, corpus.only(plan.catalog))
+    unfamiliar_share(used, plan, run.recipe.preparation(), run.study.seed, run.journal)
     swept = sweep_streams(used, plan, streams, run.recipe, run.study.sweep, run.trainer())
     record = run.record(corpus, used.annotator) | swept.record
     return replace(swept, record=record, first=swept.first and replace(swept.first, record=record))

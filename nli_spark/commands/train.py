@@ -5,6 +5,7 @@ from dataclasses import replace
 from nli_spark.commands.job import TRAINING, Job, Outcome, fitting_recipes
 from nli_spark.commands.outputs import model_output
 from nli_spark.commands.run import Run
+from nli_spark.corpus.groups import warn_of_large_group
 from nli_spark.corpus.loading import Corpus
 from nli_spark.corpus.sides import learnable, sides
 from nli_spark.errors import plural
@@ -40,10 +41,13 @@ def train(run: Run, corpus: Corpus, recipe: Recipe | None = None) -> Model:
     """`recipe` is the run's, if that has been settled already."""
     corpus = trainable(run, corpus)
     require_trainable(corpus.catalog, run.recipe)
+    warn_of_large_group(corpus.catalog, 1 / run.recipe.inner_folds, run.journal)
     recipe = recipe or run.settled_recipes(corpus)[0]
     model = run.trainer().train(corpus, recipe)
     record = run.record(corpus, model.annotator, [recipe]) | model.record
     return replace(model, record=record | {"name_list": name_list()} if recipe.mask_names else record)
 
 
-JOB = Job("train", main, [*TRAINING, "model", "overwrite", "train"], fitting_recipes, recipe="best")
+JOB = Job(
+    "train", main, [*TRAINING, "model", "overwrite", "train"], fitting_recipes, recipe="best", takes_resamples=True
+)

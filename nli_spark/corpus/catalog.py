@@ -59,9 +59,20 @@ class Catalog:
         return np.fromiter((value in wanted for value in self[name]), bool, len(self))
 
     def copies_of(self, rows: np.ndarray) -> np.ndarray:
-        """Which documents are identical to one of these rows, themselves included, or share a merged half with one."""
-        digests = {*self["digest"][rows], *self["second_digest"][rows]} - {""}
-        return self.among("digest", digests) | self.among("second_digest", digests)
+        """Which documents have a text of one of these rows, however short, or a draft of it."""
+        return self._sharing("digest", rows) | self.drafts_of(rows)
+
+    def drafts_of(self, rows: np.ndarray) -> np.ndarray:
+        """Which documents have a long text of one of these rows, or a draft of it."""
+        return self._sharing("lineage", rows)
+
+    def _sharing(self, name: str, rows: np.ndarray) -> np.ndarray:
+        values = {*self[name][rows], *self[f"second_{name}"][rows]} - {""}
+        return self.among(name, values) | self.among(f"second_{name}", values)
+
+    def numbers(self, name: str) -> np.ndarray:
+        """A number from 0 for each value of a text column, in order of appearance. `np.unique` is far slower."""
+        return pa.array(self[name], pa.large_string()).dictionary_encode().indices.to_numpy().astype(np.int64)
 
     def names(self) -> list[str]:
         """The columns that tell these documents apart in an output."""
@@ -81,9 +92,11 @@ class Catalog:
         columns = [own_ids, *(self[name] for name in ["is_test", *METADATA, "checksum"])]
         for row in sorted(zip(*(column.tolist() for column in columns), strict=True)):
             fingerprint.update(json.dumps(row).encode())
-        return {
-            "fingerprint": fingerprint.hexdigest(),
-            "documents": len(self),
-            "tokens": int(self["length"].sum()),
-            "labels": self.counts("l1"),
-        }
+        described = {"fingerprint": fingerprint.hexdigest()} | self._size()
+        if self["is_test"].any():
+            sides = {"training": ~self["is_test"], "test": self["is_test"]}
+            described["corpora"] = {name: self.take(rows)._size() for name, rows in sides.items()}
+        return described
+
+    def _size(self) -> dict[str, Any]:
+        return {"documents": len(self), "tokens": int(self["length"].sum()), "labels": self.counts("l1")}

@@ -1,19 +1,92 @@
-"""Which documents must stay on one side of a split."""
+"""Which texts come from one hand, and which must stay on one side of a split. docs/independence.md gives the rules."""
 
 import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
 from nli_spark.corpus.catalog import Catalog
+from nli_spark.errors import listing, plural
+from nli_spark.feedback.journal import Journal
+
+# More people than this who share a text have a stock text in common, and nothing else.
+MOST_JOINED = 5
+_TIMES_THE_USUAL_SIZE = 3
+
+
+def authors_of(catalog: Catalog) -> np.ndarray:
+    """A number for each document's author. Known, different authors stay different.
+
+    A text with no known author is by the author of its copies and drafts.
+    """
+    return _joined(catalog, *_author_links(catalog))
 
 
 def independent_groups(catalog: Catalog) -> np.ndarray:
-    """A group number for each document. A chain of shared authors and identical texts makes one group."""
-    first_with: dict[tuple[str, ...], int] = {}
-    links = []
-    for half in ("", "second_"):
-        for kind in ("person", "digest"):
-            rows = enumerate(catalog[half + kind])
-            links += [(row, first_with.setdefault((kind, value), row)) for row, value in rows if value]
-    graph = sparse.coo_array((np.ones(len(links)), tuple(np.array(links).T)), (len(catalog), len(catalog)))
+    """As `authors_of`, but a few authors who share a long text, or a merged document, are one group."""
+    links = [*_author_links(catalog), _links(catalog, "person", "second_person")]
+    by_author = _joined(catalog, *links)
+    by_copy = _joined(catalog, *links, _links(catalog, "lineage", "second_lineage"))
+    authors_joined = np.bincount(by_copy[np.unique(by_author, return_index=True)[1]])
+    is_too_large = authors_joined[by_copy] > MOST_JOINED
+    return _in_order_of_appearance(np.where(is_too_large, len(catalog) + by_author, by_copy))
+
+
+def is_borrowed(catalog: Catalog) -> np.ndarray:
+    """Which documents are a long text that another author has in an earlier one."""
+    _, first, text = np.unique(catalog.numbers("digest"), return_index=True, return_inverse=True)
+    author = authors_of(catalog)
+    return (catalog["lineage"] != "") & (author != author[first[text]])
+
+
+def warn_of_large_group(catalog: Catalog, share: float, journal: Journal) -> None:
+    """`share` of the texts, and of each L1's, are meant to be held out at a time."""
+    groups, labels = independent_groups(catalog), catalog.numbers("l1")
+    sizes = np.bincount(groups)
+    of_its_l1 = sparse.coo_array((1 / np.bincount(labels)[labels], (groups, labels))).tocsr().max(axis=1).toarray()
+    is_large = (sizes > 1.25 * share * len(catalog)) | (of_its_l1.ravel() > max(2 * share, 0.5))
+    is_large &= sizes >= _TIMES_THE_USUAL_SIZE * np.median(sizes)
+    if not is_large.any():
+        return
+    members = catalog.take(groups == np.argmax(sizes * is_large))
+    label, count = max(members.counts("l1").items(), key=lambda pair: pair[1])
+    names = members.take(members["person"] != "").counts("author")
+    who = (
+        f"by the author {listing(names, 3)}" if names else f"of copies and drafts, such as {listing(members['id'], 1)}"
+    )
+    remedy = "If that name stands for no author, pass --set read.no_author=NAME." if names else "Remove the copies."
+    journal.warn(
+        f"One group {who} has {len(members):,} of the {plural(len(catalog), 'text')}, and {count:,} of the "
+        f"{catalog.counts('l1')[label]:,} with the L1 {label!r}. It stays on one side, so the folds are uneven and "
+        f"not stratified, and scores and probabilities depend on that one group. {remedy}"
+    )
+
+
+def _author_links(catalog: Catalog) -> list[np.ndarray]:
+    is_known = catalog["person"] != ""
+    anonymous = np.flatnonzero(~is_known)
+    # Many people write the same few words, so a short text that is often there is no copy.
+    text = catalog.take(anonymous).numbers("digest")
+    copies = anonymous[np.bincount(text)[text] <= MOST_JOINED]
+    by_text = copies[_links(catalog.take(copies), "digest", "second_digest")]
+    known_first = np.argsort(~is_known, kind="stable")
+    by_lineage = known_first[_links(catalog.take(known_first), "lineage", "second_lineage")]
+    return [_links(catalog, "person"), by_text, by_lineage[~is_known[by_lineage[:, 0]]]]
+
+
+def _links(catalog: Catalog, *columns: str) -> np.ndarray:
+    """Pairs each row with the first that has one of its values in one of these columns."""
+    values = Catalog({"value": np.column_stack([catalog[name] for name in columns]).ravel()})
+    places = np.flatnonzero(values["value"] != "")
+    _, first, number = np.unique(values.take(places).numbers("value"), return_index=True, return_inverse=True)
+    return np.column_stack([places, places[first[number]]]) // len(columns)
+
+
+def _joined(catalog: Catalog, *links: np.ndarray) -> np.ndarray:
+    pairs = np.vstack(links)
+    graph = sparse.coo_array((np.ones(len(pairs)), (pairs[:, 0], pairs[:, 1])), (len(catalog), len(catalog)))
     return connected_components(graph, directed=False)[1]
+
+
+def _in_order_of_appearance(groups: np.ndarray) -> np.ndarray:
+    _, first, number = np.unique(groups, return_index=True, return_inverse=True)
+    return np.argsort(np.argsort(first))[number]

@@ -28,6 +28,7 @@ class Labeller:
     journal: Journal
     are_chosen: bool = False  # whether --labels names the L1s to keep
     mappings: dict[str, dict[str, str]] = field(default_factory=dict)  # by source: as typed, to the name used
+    merged: dict[str, dict[str, str]] = field(default_factory=dict)  # the same, for what `l1.merge` changed
     _spellings: dict[str, str] = field(default_factory=dict)
 
     def names_for(
@@ -55,7 +56,9 @@ class Labeller:
             if odd and odd.total() < sum(counts.values()) / 2:
                 self._report_odd(origin, odd)
         merges = {self.standard(old): self._standard_name(new) for old, new in self.settings.merge.items()}
-        names = {label: merges.get(self.standard(name), name) for label, name in names.items()}
+        merged = {name: merges.get(self.standard(name), name) for name in names.values()}
+        names = {label: merged[name] for label, name in names.items()}
+        self.merged[source] = {old: new for old, new in sorted(merged.items()) if old != new}
         self.mappings[source] = {label: name for label, name in names.items() if label != name}
         return dict.fromkeys(counts, "") | names
 

@@ -16,14 +16,14 @@ from nli_spark.corpus.authors import with_persons
 from nli_spark.corpus.catalog import Catalog
 from nli_spark.corpus.files import Cleaning
 from nli_spark.corpus.filters import Sieve, require_documents
-from nli_spark.corpus.pairs import SECOND_HALF
+from nli_spark.corpus.pairs import unmerged
 from nli_spark.corpus.reading import Input
 from nli_spark.corpus.schema import FILE_ORDER, METADATA
 from nli_spark.corpus.survey import CATALOGUED, SURVEYED, make_catalog, survey
 from nli_spark.errors import InputError
 from nli_spark.feedback import progress
 from nli_spark.runners.interface import Rows, Runner, in_batches
-from nli_spark.settings.study import Filters
+from nli_spark.settings.study import Filters, Reading
 from nli_spark.text.annotator import Annotator
 
 WHERE_IS_THE_L1 = (
@@ -94,7 +94,7 @@ class Corpus:
 
 
 def load_corpus(
-    inputs: list[Input], runner: Runner, sieve: Sieve, filters: Filters, *, labelled: bool, unrelated: bool
+    inputs: list[Input], runner: Runner, sieve: Sieve, filters: Filters, reading: Reading, *, labelled: bool
 ) -> Corpus:
     """With `labelled`, keep only documents that have both words and an L1."""
     rows, catalogs, sources = {}, [], []
@@ -106,10 +106,17 @@ def load_corpus(
         catalog = make_catalog(source, table, sieve.labeller, sieve.journal)
         if labelled and not catalog.has("l1"):
             raise InputError(f"No document in {source.origin} has an L1. {WHERE_IS_THE_L1}")
-        read = {"name": source.name, "path": source.origin, "format": source.format, "documents": len(catalog)}
-        sources.append(read | {"label_mapping": sieve.labeller.mappings[source.name]})
-        catalogs.append(_in_lasting_order(catalog).with_columns(**{f"second_{name}": "" for name in SECOND_HALF}))
-    for place, catalog in enumerate(with_persons(catalogs, sieve.journal, unrelated=unrelated)):
+        read: dict[str, Any] = {
+            "name": source.name,
+            "path": source.origin,
+            "format": source.format,
+            "documents": len(catalog),
+        }
+        read["label_mapping"] = sieve.labeller.mappings[source.name]
+        merged = sieve.labeller.merged[source.name]
+        sources.append(read | {"merged_labels": merged} if merged else read)
+        catalogs.append(unmerged(_in_lasting_order(catalog)))
+    for place, catalog in enumerate(with_persons(catalogs, reading, sieve.journal)):
         catalogs[place] = sieve.by_everything(catalog, inputs[place].filter, labelled=labelled)
         require_documents(catalogs[place], inputs[place].origin, sieve.journal)
     catalog = sieve.by_everything(Catalog.concatenate(catalogs), filters, labelled=labelled)

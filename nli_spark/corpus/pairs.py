@@ -9,7 +9,11 @@ from nli_spark.errors import plural
 from nli_spark.feedback.journal import Journal
 
 # What a merged document keeps of its second half, as `second_key` and so on.
-SECOND_HALF = ("key", "author", "person", "digest")
+SECOND_HALF = ("key", "author", "person", "digest", "lineage")
+
+
+def unmerged(catalog: Catalog) -> Catalog:
+    return catalog.with_columns(**{f"second_{name}": "" for name in SECOND_HALF})
 
 
 def merge_pairs(catalog: Catalog, under: int | None, seed: int, journal: Journal) -> Catalog:
@@ -19,7 +23,7 @@ def merge_pairs(catalog: Catalog, under: int | None, seed: int, journal: Journal
     waiting = list(np.random.RandomState(seed).permutation(np.flatnonzero(short)))
     pairs: list[tuple[int, int]] = []
     # An author then has one text at most with a stranger's, so pairs cannot chain everyone into one group.
-    for shared in (["source", "l1", "split", "fold", "author"], ["source", "l1", "split", "fold"]):
+    for shared in (["source", "l1", "split", "fold", "person"], ["source", "l1", "split", "fold"]):
         alike = defaultdict(list)
         for row in waiting:
             alike[tuple(catalog[name][row] for name in shared)].append(row)

@@ -50,6 +50,7 @@ class Input:
     size: float = math.inf  # about how many bytes of text it has, where that is known
     cleaning: Cleaning = field(default_factory=Cleaning)
     is_piecemeal: bool = False  # whether it can be seen only batch by batch, as a stream can
+    may_repeat_rows: bool = False  # ids and all
 
 
 @dataclass(frozen=True)

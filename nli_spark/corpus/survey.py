@@ -12,7 +12,7 @@ from nli_spark.corpus.labels import Labeller
 from nli_spark.corpus.reading import Input
 from nli_spark.corpus.remarks import report_remarks
 from nli_spark.corpus.schema import DOCUMENTS, TOO_LONG
-from nli_spark.errors import InputError, listing
+from nli_spark.errors import InputError, listing, plural
 from nli_spark.feedback.journal import Journal
 from nli_spark.runners.interface import Rows
 from nli_spark.settings.study import Limits
@@ -20,10 +20,11 @@ from nli_spark.text.streams import STREAMS
 
 # `words` are joined by spaces.
 # `checksum` is of the text as given. `digest` is of its words, so texts that differ only in case,
-# spacing or punctuation share it.
-SURVEYED = pa.schema(
-    [*DOCUMENTS, ("words", pa.string()), ("length", pa.int64()), ("checksum", pa.string()), ("digest", pa.string())]
-)
+# spacing or punctuation share it. `lineage` is the digest of a long text, until drafts.py gives its drafts the same.
+_HASHES = [(name, pa.string()) for name in ("checksum", "digest", "lineage")]
+SURVEYED = pa.schema([*DOCUMENTS, ("words", pa.string()), ("length", pa.int64()), *_HASHES])
+# Two people can write the same shorter text by chance.
+LONG = 20
 CATALOGUED = [name for name in SURVEYED.names if name not in ("text", "words", "conllu", "extras")]
 
 
@@ -37,6 +38,7 @@ def make_catalog(source: Input, table: pa.Table, labeller: Labeller, journal: Jo
     if not len(catalog):
         raise InputError(f"There are no documents in {source.origin}. Check that it is the right one.")
     catalog = _with_ids(catalog, source.origin)
+    _require_own_ids(catalog.take(catalog["excluded"] == ""), source, journal)
     require_within_limit(source.origin, source.limits, catalog["id"][catalog["excluded"] == TOO_LONG].tolist())
     report_remarks(catalog.take(catalog["excluded"] == ""), source.origin, journal)
     if source.label:
@@ -68,18 +70,31 @@ def _with_ids(catalog: Catalog, origin: str) -> Catalog:
         seen[file] += 1
         if missing[place]:
             ids[place] = f"{file}:row-{seen[file]}" if several_files else f"row-{seen[file]}"
-    if repeated := sorted(name for name, count in Counter(ids[catalog["excluded"] == ""]).items() if count > 1):
-        raise InputError(
-            f"Ids are repeated in {origin}: {listing(repeated)}. If that column names authors, pass "
-            "--column author=NAME; to number the rows instead, pass --column id= with no name."
-        )
     return catalog.with_columns(id=ids, has_own_id=~missing)
+
+
+def _require_own_ids(catalog: Catalog, source: Input, journal: Journal) -> None:
+    repeated = [name for name, count in catalog.counts("id").items() if count > 1]
+    if not repeated:
+        return
+    if source.may_repeat_rows and len({*zip(catalog["id"], catalog["checksum"], strict=True)}) == len({*catalog["id"]}):
+        journal.note(
+            f"In {source.origin}, {plural(len(repeated), 'text')} came more than once under one id, as in a sample "
+            "drawn with replacement. Each time counts."
+        )
+        return
+    raise InputError(
+        f"Ids are repeated in {source.origin}: {listing(repeated)}. If that column names authors, pass "
+        "--column author=NAME; to number the rows instead, pass --column id= with no name."
+    )
 
 
 def _measure(documents: pa.RecordBatch) -> pa.RecordBatch:
     joined = STREAMS["word"].joined(documents)
     lengths = pc.if_else(pc.equal(joined, ""), 0, pc.add(pc.count_substring(joined, " "), 1))
-    added = [joined, lengths, _hashes(documents["text"]), _hashes(joined)]
+    digests = _hashes(joined)
+    lineages = pc.if_else(pc.greater_equal(lengths, LONG), pa.array(digests, pa.string()), "")
+    added = [joined, lengths, _hashes(documents["text"]), digests, lineages]
     return pa.RecordBatch.from_arrays([*documents.columns, *added], schema=SURVEYED)
 
 

@@ -2,10 +2,12 @@
 
 import numpy as np
 
+from nli_spark.corpus.groups import authors_of
+from nli_spark.corpus.levels import bands, levels_of
 from nli_spark.evaluation import metrics
 from nli_spark.evaluation.protocols import Plan
-from nli_spark.evaluation.resampling import interval, resampled_weights
 from nli_spark.evaluation.results import KindOfText
+from nli_spark.inference.shares import by_author, share_of
 
 _LENGTH_BANDS = 4
 
@@ -13,38 +15,33 @@ _LENGTH_BANDS = 4
 def breakdown(plan: Plan, answers: np.ndarray) -> dict[str, list[KindOfText]]:
     """`answers` run over the plan's tested rows. A column with one value gives nothing."""
     tested = plan.catalog.take(plan.tested)
-    columns = {name: np.unique(tested[name], return_inverse=True) for name in ("level", "prompt")}
-    columns["length"] = _bands(tested["length"])
-    columns = {name: (values, numbers) for name, (values, numbers) in columns.items() if len(values) > 1}
-    truth, groups = plan.targets[plan.tested], plan.groups[plan.tested]
-    draws: dict[str, list[np.ndarray]] = {name: [] for name in columns}
-    with np.errstate(invalid="ignore"):  # a draw may lack a value
-        for weights in resampled_weights(groups, 0):
-            for name, (_, numbers) in columns.items():
-                draws[name].append(np.bincount(numbers, weights * (truth == answers)) / np.bincount(numbers, weights))
+    prompts, prompt = np.unique(tested["prompt"], return_inverse=True)
+    columns = {
+        "level": levels_of(tested),
+        "prompt": (list(prompts), prompt),
+        "length": bands(tested["length"], _LENGTH_BANDS),
+    }
+    return {name: _kinds(plan, answers, name, *column) for name, column in columns.items() if len(column[0]) > 1}
 
-    found: dict[str, list[KindOfText]] = {name: [] for name in columns}
-    for name, (values, numbers) in columns.items():
-        for number, (low, high) in enumerate(interval(np.array(draws[name])).T):
-            rows = numbers == number
-            matrix = metrics.confusion(truth[rows], answers[rows], len(plan.labels))
-            authors = len(set(groups[rows]))
-            scores = KindOfText(
-                **{name: values[number] or "(none)"},
-                texts=int(rows.sum()),
-                authors=authors,
-                accuracy=metrics.accuracy(matrix),
-                low=low if authors > 1 else None,
-                high=high if authors > 1 else None,
-                macro_f1=metrics.macro_f1(matrix),
-                commonest_l1_share=matrix.sum(axis=1).max() / rows.sum(),
-            )
-            found[name].append(scores)
+
+def _kinds(plan: Plan, answers: np.ndarray, name: str, values: list[str], kind: np.ndarray) -> list[KindOfText]:
+    truth = plan.targets[plan.tested]
+    accuracy = share_of(truth == answers, plan.groups[plan.tested], kind)
+    authors = np.bincount(by_author(authors_of(plan.catalog)[plan.tested], kind, len(values)).indices)
+    found = []
+    members = np.split(np.argsort(kind, kind="stable"), np.cumsum(np.bincount(kind))[:-1])
+    for number, rows in enumerate(members):
+        matrix = metrics.confusion(truth[rows], answers[rows], len(plan.labels))
+        has_interval = authors[number] > 1
+        scores = KindOfText(
+            **{name: values[number] or "(none)"},
+            texts=len(rows),
+            authors=authors[number],
+            accuracy=metrics.accuracy(matrix),
+            low=accuracy.low[number] if has_interval else None,
+            high=accuracy.high[number] if has_interval else None,
+            macro_f1=metrics.macro_f1(matrix),
+            commonest_l1_share=matrix.sum(axis=1).max() / len(rows),
+        )
+        found.append(scores)
     return found
-
-
-def _bands(lengths: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    edges = np.quantile(lengths, np.arange(1, _LENGTH_BANDS) / _LENGTH_BANDS, method="lower")
-    numbers = np.unique(edges.searchsorted(lengths), return_inverse=True)[1]
-    bands = (lengths[numbers == number] for number in range(numbers.max() + 1))
-    return np.array([f"{band.min()} to {band.max()}" for band in bands], object), numbers

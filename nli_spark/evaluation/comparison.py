@@ -11,12 +11,13 @@ from nli_spark.errors import InputError, plural
 from nli_spark.evaluation import confidence, metrics
 from nli_spark.evaluation.breakdown import breakdown
 from nli_spark.evaluation.protocols import Plan
-from nli_spark.evaluation.results import HEADLINES, Calibrated, Candidates, ProtocolUsed, Results, SplitScores, System
+from nli_spark.evaluation.results import Calibrated, Candidates, ProtocolUsed, Results, SplitScores, System
 from nli_spark.evaluation.scoring import label_scores, shift_of, summarise
-from nli_spark.evaluation.significance import Draws, paired_test, resampled_scores
+from nli_spark.evaluation.significance import interval_of, paired_tests
 from nli_spark.evaluation.splits import CROSS_CORPUS
 from nli_spark.features.blocks.ngrams import MinedBlock
 from nli_spark.feedback.journal import Journal
+from nli_spark.inference.shares import share_of
 from nli_spark.models.answers import spell_candidates
 from nli_spark.models.calibration import describe_prior, prior_shares
 from nli_spark.models.held_out_answers import candidates
@@ -66,13 +67,10 @@ def compare(
     judged = [_of_recipe(plan, each, scores[each.recipe.name], decision.min_confidence) for each in fitted]
     judged += [_of_outsider(plan, name, given) for name, given in outside.items()]
 
-    baseline, baseline_draws = judged[0]
+    baseline = judged[0]
     systems = {baseline.recipe: baseline}
-    for system, draws in judged[1:]:
-        tests = {
-            key: paired_test(draws.scores[key] - baseline_draws.scores[key], system.score(key) - baseline.score(key))
-            for key in HEADLINES
-        }
+    for system in judged[1:]:
+        tests = paired_tests(plan.answered(answers[system.recipe]), plan.answered(answers[baseline.recipe]))
         systems[system.recipe] = system.model_copy(update={"against_first": tests})
 
     more: dict[str, Any] = {"recipes": systems} if len(systems) > 1 else {}
@@ -87,13 +85,15 @@ def compare(
     return results, [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
 
 
-def _of_recipe(plan: Plan, fitted: Fitted, scores: np.ndarray, min_confidence: float) -> tuple[System, Draws]:
+def _of_recipe(plan: Plan, fitted: Fitted, scores: np.ndarray, min_confidence: float) -> System:
     recipe, truth = fitted.recipe, plan.targets[plan.tested]
     ranks = ranked(scores)
     in_top_two = (ranks[:, :2] == truth[:, None]).any(axis=1)
-    draws = resampled_scores(plan, plan.tested, ranks[:, 0], top2_accuracy=in_top_two)
     matrices = _matrices(plan, ranks[:, 0])
-    more: dict[str, Any] = {"top2_accuracy": in_top_two.mean(), "splits": _by_split(plan, fitted, matrices)}
+    summary = summarise(plan, matrices, plan.answered(ranks[:, 0]))
+    top_two = share_of(in_top_two, plan.groups[plan.tested])
+    more: dict[str, Any] = {"top2_accuracy": top_two.value[0], "splits": _by_split(plan, fitted, matrices)}
+    more["intervals"] = summary.intervals | {"top2_accuracy": interval_of(top_two)}
     if recipe.gives_probabilities:
         by_shares = label_scores(plan, recipe.model_copy(update={"prior": "training"}), fitted.results)
         more["prior"] = describe_prior(recipe.prior)
@@ -106,12 +106,12 @@ def _of_recipe(plan: Plan, fitted: Fitted, scores: np.ndarray, min_confidence: f
         )
         if min_confidence:
             more["abstention"] = confidence.abstention(scores, truth, min_confidence)
-    return System(**summarise(plan, matrices, draws).as_json(), recipe=recipe.name, **more), draws
+    return System(**summary.as_json() | more, recipe=recipe.name)
 
 
-def _of_outsider(plan: Plan, name: str, answers: np.ndarray) -> tuple[System, Draws]:
-    draws = resampled_scores(plan, plan.tested, answers)
-    return System(**summarise(plan, _matrices(plan, answers), draws).as_json(), recipe=name, made_elsewhere=True), draws
+def _of_outsider(plan: Plan, name: str, answers: np.ndarray) -> System:
+    summary = summarise(plan, _matrices(plan, answers), plan.answered(answers))
+    return System(**summary.as_json(), recipe=name, made_elsewhere=True)
 
 
 def _candidate_sets(plan: Plan, fitted: Fitted, scores: np.ndarray, coverage: float) -> np.ndarray:

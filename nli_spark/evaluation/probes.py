@@ -8,7 +8,6 @@ from nli_spark.errors import InputError
 from nli_spark.evaluation.protocols import Plan
 from nli_spark.evaluation.results import CurvePoint, UnseenL1
 from nli_spark.evaluation.scoring import label_scores
-from nli_spark.evaluation.significance import headline
 from nli_spark.evaluation.splits import SAME_CORPUS, Split
 from nli_spark.models.training import Fitted, Trainer
 
@@ -22,7 +21,7 @@ def learning_curve(plan: Plan, whole: Fitted, trainer: Trainer) -> list[CurvePoi
     for share in [*_SHARES, 1.0]:
         thinned = replace(plan, splits=[_thinned(plan, split, share, trainer.seed) for split in plan.splits])
         fitted = whole if share == 1 else trainer.fit_extracted(whole.extracted, [whole.recipe], thinned.problems())[0]
-        scores = headline(thinned, label_scores(thinned, whole.recipe, fitted.results).argmax(axis=1))
+        scores = thinned.answered(label_scores(thinned, whole.recipe, fitted.results).argmax(axis=1)).headline()
         size = float(np.mean([len(split.train) for split in thinned.splits]))
         points.append(CurvePoint(**scores.as_json(), share=share, training_texts=size))
     return points

@@ -7,11 +7,12 @@ import numpy as np
 
 from nli_spark.corpus.catalog import Catalog
 from nli_spark.corpus.filters import require_two_labels
-from nli_spark.corpus.groups import independent_groups
+from nli_spark.corpus.groups import independent_groups, warn_of_large_group
 from nli_spark.corpus.sides import learnable
 from nli_spark.errors import InputError, listing, plural
 from nli_spark.evaluation import given_splits
 from nli_spark.evaluation.prompts import by_prompt, note_shared_prompts
+from nli_spark.evaluation.significance import Answered
 from nli_spark.evaluation.splits import CROSS_CORPUS, Sampler, Split, TooFewEssays
 from nli_spark.feedback.journal import Journal
 from nli_spark.models.systems import Problem
@@ -69,6 +70,11 @@ class Plan:
     def trained(self) -> np.ndarray:
         """The rows that some split learns from. Whatever else an evaluation learns comes from these alone."""
         return np.unique(np.concatenate([split.train for split in self.splits]))
+
+    def answered(self, answers: np.ndarray, test_set: str | None = None) -> Answered:
+        """`answers` run over a test set's rows, split after split."""
+        rows = np.concatenate([split.tests[test_set or self.test_set] for split in self.splits])
+        return Answered(self.targets[rows], answers, self.groups[rows], len(self.labels))
 
     def problems(self) -> list[Problem]:
         return [problem(self.catalog, split.train, split.tests) for split in self.splits]
@@ -134,8 +140,10 @@ def _plan(name: str, catalog: Catalog, protocol: Protocol, seed: int, journal: J
         other_corpus = {CROSS_CORPUS: np.flatnonzero(catalog["is_test"])}
         splits = [replace(split, tests=split.tests | other_corpus) for split in splits]
         description += ", each also scored on the test corpus"
-    if name in ("fold", "split"):
-        splits = _without_copies(splits, catalog, journal)
+    if name in ("kfold", "share", "random"):
+        share = 1 / protocol.folds if name == "kfold" else protocol.test_share
+        warn_of_large_group(catalog.take(~catalog["is_test"]), share, journal)
+    splits = _without_copies(splits, catalog, journal, are_given=name in ("fold", "split"))
     _check_sides(splits, catalog, journal)
     used = np.unique(np.concatenate([rows for split in splits for rows in (split.train, *split.tests.values())]))
     journal.drop("not drawn for any split", len(catalog) - len(used))
@@ -169,7 +177,7 @@ def _make_splits(name: str, catalog: Catalog, protocol: Protocol, seed: int) -> 
         splits = by_prompt(main, rows, rows, protocol.folds if "folds" in protocol.model_fields_set else None)
         return f"{len(splits)} folds that each hold out whole prompts, and their authors' other essays", splits
     sampler = Sampler(rows, main["l1"], independent_groups(main), seed)
-    grouped = "grouped by author" if main.has("author") else "not grouped, as no author is known (see --column)"
+    grouped = "grouped by author" if main.has("person") else "not grouped, as no author is known (see --column)"
     if name == "kfold":
         return f"{protocol.folds} stratified folds, {grouped}", sampler.folds(protocol.folds)
     # Section 7 of the paper holds both test sets fixed when it compares corpora.
@@ -210,15 +218,16 @@ def _reconcile_corpora(catalog: Catalog, journal: Journal) -> Catalog:
     return catalog.drop(catalog.among("l1", untaught), "L1 only in the test corpus", journal)
 
 
-def _without_copies(splits: list[Split], catalog: Catalog, journal: Journal) -> list[Split]:
+def _without_copies(splits: list[Split], catalog: Catalog, journal: Journal, *, are_given: bool) -> list[Split]:
+    """In our own splits, only a text that many authors share can be on both sides."""
     cleaned, copies = [], set()
     for split in splits:
         tested = np.concatenate(list(split.tests.values()))
-        is_copy = catalog.copies_of(tested)[split.train]
+        is_copy = (catalog.copies_of(tested) if are_given else catalog.drafts_of(tested))[split.train]
         copies.update(split.train[is_copy])
         cleaned.append(replace(split, train=split.train[~is_copy]))
     if copies:
-        journal.note(f"Kept {plural(len(copies), 'text')} out of training wherever an identical text is tested.")
+        journal.note(f"Kept {plural(len(copies), 'text')} out of training wherever a copy or draft is tested.")
     return cleaned
 
 
@@ -230,7 +239,8 @@ def _check_sides(splits: list[Split], catalog: Catalog, journal: Journal) -> Non
         tested = np.concatenate(list(split.tests.values()))
         untaught |= set(catalog["l1"][tested]) - set(catalog["l1"][split.train])
         # A test corpus is often a part cut from the main one, so there even the same name is worth a warning.
-        persons, names = (set(catalog[column][split.train]) - {""} for column in ("person", "author"))
+        known = split.train[catalog["person"][split.train] != ""]
+        persons, names = set(catalog["person"][known]), set(catalog["author"][known])
         authors |= {
             catalog["author"][row]
             for row in tested

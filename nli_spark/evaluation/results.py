@@ -46,6 +46,11 @@ class Scores(Headline, frozen=True):
     confusion: list[list[int]]
     top2_accuracy: float | None = None
 
+    @property
+    def constant_baseline(self) -> float:
+        """The better of always giving the commonest training L1, and the commonest tested one."""
+        return max(self.baselines["majority"], self.baselines.get("tested_majority", 0))
+
 
 class BestSetting(Scores, frozen=True):
     stream: str
@@ -159,6 +164,7 @@ class Results(System, frozen=True):
     topic_control: list[TopicControl] = []
     unseen_l1s: list[UnseenL1] = []
     learning_curve: list[CurvePoint] = []
+    unfamiliar: float | None = None  # the share of a test corpus's texts
     learner: str = ""
     unconverged_fits: int = 0
 

@@ -6,9 +6,8 @@ import numpy as np
 
 from nli_spark.evaluation import metrics
 from nli_spark.evaluation.protocols import Plan
-from nli_spark.evaluation.resampling import interval
 from nli_spark.evaluation.results import Scores
-from nli_spark.evaluation.significance import Draws
+from nli_spark.evaluation.significance import Answered, interval_of
 from nli_spark.models.calibration import prior_shift, softmax
 from nli_spark.models.recipe import Recipe
 from nli_spark.models.systems import RecipeResult
@@ -30,20 +29,24 @@ def shift_of(plan: Plan, recipe: Recipe, result: RecipeResult) -> np.ndarray:
     return prior_shift(recipe.prior, result.shares, [plan.labels[number] for number in result.classes])
 
 
-def summarise(plan: Plan, matrices: list[np.ndarray], draws: Draws) -> Scores:
+def summarise(plan: Plan, matrices: list[np.ndarray], answered: Answered) -> Scores:
     """From each split's confusion matrix."""
     pooled = np.sum(matrices, axis=0)
     # The majority is that of the training rows, since a baseline may not see the test labels either.
     guesses = [np.bincount(plan.targets[split.train]).argmax() for split in plan.splits]
     majority = sum(matrix[guess].sum() for matrix, guess in zip(matrices, guesses, strict=True)) / pooled.sum()
+    baselines = {"majority": majority, "random": 1 / len(plan.labels)}
+    commonest_tested = pooled.sum(axis=1).max() / pooled.sum()
+    if commonest_tested > majority:
+        baselines["tested_majority"] = commonest_tested
     return Scores(
         accuracy=metrics.accuracy(pooled),
         macro_f1=metrics.macro_f1(pooled),
-        intervals=draws.intervals,
+        intervals=answered.headline().intervals,
         over_splits=metrics.over_splits(matrices),
-        baselines={"majority": majority, "random": 1 / len(plan.labels)},
+        baselines=baselines,
         labels=plan.labels,
         per_l1=metrics.per_label(pooled, plan.labels),
-        f1_intervals=dict(zip(plan.labels, interval(draws.f1).T.tolist(), strict=True)),
+        f1_intervals={label: interval_of(answered.f1, place) for place, label in enumerate(plan.labels)},
         confusion=pooled.tolist(),
     )

@@ -1,47 +1,106 @@
-"""Intervals for scores, and a paired test of two systems, from resampling the tested authors."""
+"""A system's scores with their intervals, and the paired test of two. All come from counts by author."""
+
+from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property, partial
 
 import numpy as np
+from scipy import sparse
+from scipy.special import stdtrit
 
-from nli_spark.evaluation import metrics
-from nli_spark.evaluation.protocols import Plan
-from nli_spark.evaluation.resampling import DRAWS, interval, resampled_weights
 from nli_spark.evaluation.results import Headline, Interval, PairedTest
+from nli_spark.inference.shares import TAIL, Shares, by_author, reach_of_sum, share_of
+from nli_spark.inference.swaps import Swaps, swapped
 
 
 @dataclass(frozen=True)
-class Draws:
-    """They depend on the rows alone, and so those of two systems come in pairs."""
+class Answered:
+    """Each array runs over the tested texts. An answer past the last L1 is none of them."""
 
-    scores: dict[str, np.ndarray]
-    f1: np.ndarray  # draws × labels
+    truth: np.ndarray
+    answers: np.ndarray
+    authors: np.ndarray  # numbers from 0
+    labels: int
+
+    @cached_property
+    def right(self) -> sparse.csr_array:
+        """Authors × L1s, as are `true` and `given`."""
+        return by_author(self.authors, self.truth, self.labels, self.answers == self.truth)
+
+    @cached_property
+    def true(self) -> sparse.csr_array:
+        return by_author(self.authors, self.truth, self.labels)
+
+    @cached_property
+    def given(self) -> sparse.csr_array:
+        return by_author(self.authors, self.answers, self.labels, self.answers < self.labels)
+
+    @cached_property
+    def accuracy(self) -> Shares:
+        return share_of(self.answers == self.truth, self.authors)
+
+    @cached_property
+    def f1(self) -> Shares:
+        """F1 rises with a share: that of the right answers among the texts that have the L1 or are given it."""
+        share = Shares.of(self.right, self.true + self.given - self.right)
+        value = 2 * self.right.sum(axis=0) / np.maximum((self.true + self.given).sum(axis=0), 1)
+        low, high = (2 * end / (1 + end) for end in (share.low, share.high))
+        high = np.where(self.true.sum(axis=0) > 0, high, 1)  # nothing is known of an L1 that no tested text has
+        pulls = sparse.csr_array(share.pulls.multiply(2 / (1 + share.value) ** 2))
+        return Shares(value, low, high, share.texts, share.authors, pulls)
 
     @property
-    def intervals(self) -> dict[str, Interval]:
-        return {name: tuple(interval(values)) for name, values in self.scores.items()}
+    def f1_weights(self) -> np.ndarray:
+        """Macro-F1 is the mean over the L1s that are true or given at least once."""
+        return (self.f1.texts > 0) / (self.f1.texts > 0).sum()
+
+    def headline(self) -> Headline:
+        f1, weights = self.f1, self.f1_weights
+        macro = weights @ f1.value
+        can_vary = weights * (self.true.sum(axis=0) > 0)
+        below, above = (reach_of_sum(can_vary * (end - f1.value), f1.pulls) for end in (f1.low, f1.high))
+        intervals = {"accuracy": interval_of(self.accuracy), "macro_f1": (max(macro - below, 0), min(macro + above, 1))}
+        return Headline(accuracy=self.accuracy.value[0], macro_f1=macro, intervals=intervals)
 
 
-def resampled_scores(plan: Plan, tested: np.ndarray, answers: np.ndarray, **hits: np.ndarray) -> Draws:
-    """Accuracy, macro-F1 and the mean of each of `hits`."""
-    truth = plan.targets[tested]
-    found, by_label = [], []
-    for weights in resampled_weights(plan.groups[tested], 0):
-        matrix = metrics.confusion(truth, answers, len(plan.labels), weights)
-        shares = (weights @ hit / weights.sum() for hit in hits.values())
-        found.append([metrics.accuracy(matrix), metrics.macro_f1(matrix), *shares])
-        by_label.append(metrics.f1(matrix))
-    return Draws(dict(zip(["accuracy", "macro_f1", *hits], np.array(found).T, strict=True)), np.array(by_label))
+def interval_of(shares: Shares, place: int = 0) -> Interval:
+    return float(shares.low[place]), float(shares.high[place])
 
 
-def headline(plan: Plan, answers: np.ndarray) -> Headline:
-    """Of answers for the plan's tested rows."""
-    matrix = metrics.confusion(plan.targets[plan.tested], answers, len(plan.labels))
-    intervals = resampled_scores(plan, plan.tested, answers).intervals
-    return Headline(accuracy=metrics.accuracy(matrix), macro_f1=metrics.macro_f1(matrix), intervals=intervals)
+def paired_tests(ours: Answered, theirs: Answered) -> dict[str, PairedTest]:
+    """By score: ours less theirs, on the same texts."""
+    tested = np.ones(1)
+    accuracy = swapped(_hits(ours), _hits(theirs), lambda hits: hits[:, 0] / len(ours.truth))
+    f1_pulls = ours.f1.pulls @ ours.f1_weights - theirs.f1.pulls @ theirs.f1_weights
+    return {
+        "accuracy": _test(accuracy, (ours.accuracy.pulls - theirs.accuracy.pulls) @ tested, ours.accuracy),
+        "macro_f1": _test(swapped_macro_f1(ours, theirs), f1_pulls, Shares.of(ours.true, ours.true)),
+    }
 
 
-def paired_test(differences: np.ndarray, observed: float) -> PairedTest:
-    """p is two-sided: the share of draws that are at least as far from the observed difference as 0 is."""
-    as_far = int((np.abs(differences - observed) >= abs(observed) - 1e-12).sum())
-    return PairedTest(difference=observed, interval=tuple(interval(differences)), p=(as_far + 1) / (DRAWS + 1))
+def swapped_macro_f1(ours: Answered, theirs: Answered) -> Swaps:
+    first, second = (sparse.hstack([system.right, system.given], "csr") for system in (ours, theirs))
+    return swapped(first, second, partial(_macro_f1, ours.true.sum(axis=0)))
+
+
+def _hits(system: Answered) -> sparse.csr_array:
+    return sparse.csr_array(system.right.sum(axis=1)[:, None])
+
+
+def _macro_f1(true: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    right, given = np.hsplit(counts, 2)
+    return (2 * right / np.maximum(true + given, 1)).sum(axis=1) / (true + given > 0).sum(axis=1)
+
+
+def _test(swaps: Swaps, pulls: np.ndarray, parts: Shares) -> PairedTest:
+    """`parts` are the sets of texts over which the score is a mean: all of them, or each L1's."""
+    texts, authors = parts.texts[parts.texts > 0], parts.authors[parts.texts > 0]
+    # Where few authors' answers differ, their spread says too little. So one more is granted to each system.
+    granted = 2 * np.mean(1 / (texts * authors)) / len(texts) ** 2
+    freedom = max(len(authors) ** 2 / (1 / authors).sum() - 1, 1)
+    reach = stdtrit(freedom, 1 - TAIL) * np.sqrt(pulls @ pulls + granted)
+    low, high = max(swaps.observed - reach, -1), min(swaps.observed + reach, 1)
+    if swaps.p > 2 * TAIL:
+        low, high = min(low, 0), max(high, 0)
+    return PairedTest(difference=swaps.observed, interval=(low, high), p=swaps.p)

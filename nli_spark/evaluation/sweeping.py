@@ -13,7 +13,6 @@ from nli_spark.evaluation import metrics
 from nli_spark.evaluation.protocols import Plan
 from nli_spark.evaluation.results import BestSetting
 from nli_spark.evaluation.scoring import summarise
-from nli_spark.evaluation.significance import resampled_scores
 from nli_spark.features.blocks.ngrams import NgramBlock
 from nli_spark.features.mining import NO_FEATURES
 from nli_spark.models.fits import Fit, FitResult
@@ -117,8 +116,8 @@ def _summarise(plan: Plan, settings: list[_Setting]) -> tuple[dict[str, BestSett
         summary += rows
         top = settings[rows.index(min(rows, key=rank))]
         answers = np.concatenate([fit.predicted(test_set) for fit in top.fitted[:splits]])
-        draws = resampled_scores(plan, np.concatenate([split.tests[test_set] for split in plan.splits]), answers)
-        best[test_set] = BestSetting(**top.key, **summarise(plan, top.confusions(plan, test_set), draws).as_json())
+        scores = summarise(plan, top.confusions(plan, test_set), plan.answered(answers, test_set))
+        best[test_set] = BestSetting(**top.key, **scores.as_json())
     return best, summary
 
 

@@ -6,7 +6,6 @@ from nli_spark.evaluation.prompts import by_prompt, why_prompts_stay
 from nli_spark.evaluation.protocols import Plan
 from nli_spark.evaluation.results import TopicControl
 from nli_spark.evaluation.scoring import label_scores
-from nli_spark.evaluation.significance import headline
 from nli_spark.models.training import Fitted, Trainer
 
 
@@ -29,6 +28,6 @@ def topic_control(plan: Plan, fitted: Fitted, trainer: Trainer) -> list[TopicCon
                 results = fitted.results
             else:
                 results = trainer.fit_extracted(extracted, [recipe], varied.problems())[0].results
-            scores = headline(varied, label_scores(varied, recipe, results).argmax(axis=1))
+            scores = varied.answered(label_scores(varied, recipe, results).argmax(axis=1)).headline()
             table.append(TopicControl(**scores.as_json(), names_masked=masked, prompts_held_out=held_out))
     return table

@@ -40,7 +40,8 @@ def require_free(model: Model, columns: list[str]) -> None:
 def answer_schema(model: Model) -> pa.Schema:
     numbers = [*map(_score_column, range(len(model.labels))), "confidence"]
     texts = ["predicted", "likeliest", "ranking", "flags", "prior", "candidates"]
-    return pa.schema({"length": pa.int64()} | dict.fromkeys(numbers, pa.float64()) | dict.fromkeys(texts, pa.string()))
+    about = {"length": pa.int64(), "foreign": pa.bool_()}
+    return pa.schema(about | dict.fromkeys(numbers, pa.float64()) | dict.fromkeys(texts, pa.string()))
 
 
 def answer_batch(model: Model, scored: Scored) -> pa.RecordBatch:
@@ -49,6 +50,7 @@ def answer_batch(model: Model, scored: Scored) -> pa.RecordBatch:
     is_empty = scored.lengths == 0
     columns = {
         "length": scored.lengths,
+        "foreign": scored.raised["foreign"],
         **{_score_column(number): pa.array(scores, mask=is_empty) for number, scores in enumerate(scored.scores.T)},
         "confidence": pa.array(scored.scores.max(axis=1), mask=is_empty),
         "predicted": scored.answers,
@@ -74,4 +76,5 @@ def scored_in(answers: pa.Table, model: Model) -> Scored:
     scores = np.column_stack([answers[_score_column(number)].to_numpy() for number in range(len(model.labels))])
     flags = [text.split() for text in answers["flags"].to_pylist()]
     raised = {flag: np.array([flag in of_text for of_text in flags], bool) for flag in FLAGS}
+    raised["foreign"] = answers["foreign"].to_numpy()
     return Scored(scores, answers["length"].to_numpy(), raised, answers["predicted"].to_pylist(), None)

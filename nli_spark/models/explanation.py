@@ -11,7 +11,7 @@ from nli_spark.features.blocks.block import by_source
 from nli_spark.features.encoding import encode
 from nli_spark.features.texts import Texts
 from nli_spark.models.heads import Single
-from nli_spark.models.model import Model, ranked
+from nli_spark.models.model import CAUSES, Model, ranked
 from nli_spark.models.scorers import Linear
 from nli_spark.text.spans import chunks
 
@@ -53,6 +53,7 @@ class Explanation:
     is_answered: bool
     cases: list[Case]  # for the top L1 and the runner-up
     margin: Margin
+    cause: str = ""  # why its words cannot be judged
 
 
 def require_linear(model: Model) -> None:
@@ -109,4 +110,6 @@ def explain(model: Model, name: str, document: pa.RecordBatch) -> Explanation:
         other_features=float(scale * (unplaced[top] - unplaced[second])),
         constant=offsets[top] - offsets[second],
     )
-    return Explanation(name, pieces, scored.flags[0], scored.answers[0] is not None, [case(top), case(second)], margin)
+    cause = "" if model.can_judge(scored.lengths, scored.raised)[0] else CAUSES[bool(scored.raised["foreign"][0])]
+    is_answered = scored.answers[0] is not None
+    return Explanation(name, pieces, scored.flags[0], is_answered, [case(top), case(second)], margin, cause)

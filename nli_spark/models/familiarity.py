@@ -8,6 +8,7 @@ import pyarrow.compute as pc
 from scipy import sparse
 from scipy.special import ndtri
 
+from nli_spark.errors import plural
 from nli_spark.ngrams.keys import MOST_NGRAMS
 from nli_spark.ngrams.recurrence import NGRAMS, Recurrence, unigram_candidates
 from nli_spark.ngrams.vocabulary import Vocabulary
@@ -23,6 +24,9 @@ _TAILS = {
     "word length": (0.01, 0.005),
 }
 _SHORTEST_SHARE = 0.02
+_FEWEST_FOR_MISFIT, _SHARE_FOR_MISFIT = 5, 0.25
+# Prose in the model's language, whatever its subject, has this much of the usual share of the commonest words.
+_LEAST_COMMON_WORDS = 0.33
 
 
 @dataclass(frozen=True)
@@ -70,6 +74,18 @@ class Familiarity:
         scores = _standard(signs - self.centres, self.noise, np.maximum(lengths, self.shortest))
         is_outside = ((scores < self.bounds[:, 0]) | (scores > self.bounds[:, 1])).any(axis=1)
         return is_outside | ((lengths > 0) & (2 * lengths < self.shortest))
+
+    def has_common_words(self, words: pa.ListArray) -> np.ndarray:
+        wording = self.wording
+        used = wording.vocabulary.find(words)[:, wording.common].sum(axis=1)
+        return used >= _LEAST_COMMON_WORDS * wording.rates.sum() * words.value_lengths().to_numpy()
+
+
+def misfit(unfamiliar: int, texts: int) -> str:
+    """Part of a warning, if so many unfamiliar texts earn one."""
+    if unfamiliar < max(_FEWEST_FOR_MISFIT, _SHARE_FOR_MISFIT * texts):
+        return ""
+    return f"{unfamiliar:,} of {plural(texts, 'text')} are unfamiliar, against about 1 in 20 of texts like its own"
 
 
 def learn_familiarity(joined_words: pa.Array, groups: np.ndarray) -> Familiarity | None:

@@ -35,10 +35,15 @@ FEWEST_WORDS = 30
 MOST_UNKNOWN = 0.5
 FLAGS = {
     "short": f"under {FEWEST_WORDS} words",
-    "unknown": "words that are mostly unknown to the model, as in another language",
+    "unknown": "words that are mostly unknown to the model",
     "unfamiliar": "wording unlike that of the training texts, where the model's confidence cannot be trusted",
     "typing": "capitals or spacing that can mislead this model, unless it is trained again with even_typing",
     "unsure": "a confidence below --min-confidence, and so no answer",
+}
+# Why a text of unknown words gets no answer, by whether it is `foreign`.
+CAUSES = {
+    True: "hardly any of the training texts' commonest words, as in another language or a list",
+    False: "the training texts' language but words that they lack, as on a specialised subject",
 }
 NO_HELD_OUT_ANSWERS = (
     "--coverage needs the answers for held-out authors, which this model lacks. Train it again, with the recipe best "
@@ -47,7 +52,7 @@ NO_HELD_OUT_ANSWERS = (
 
 
 class Prediction(NamedTuple):
-    """`scores` are ranked. `label` is None for a text that is `unsure`, in another language, or without words."""
+    """`scores` are ranked. `label` is None for a text that is `unsure`, of unknown words, or without any."""
 
     label: str | None
     scores: dict[str, float]
@@ -57,7 +62,7 @@ class Prediction(NamedTuple):
 class Scored(NamedTuple):
     scores: np.ndarray  # documents × labels; NaN for a text with no words
     lengths: np.ndarray  # in words
-    raised: dict[str, np.ndarray]  # by flag
+    raised: dict[str, np.ndarray]  # by flag, and for `foreign`, which is not written as one
     answers: list[str | None]
     candidates: np.ndarray | None  # documents × labels, if a coverage is wanted
 
@@ -179,10 +184,13 @@ class Model:
             "unfamiliar": familiarity.is_unfamiliar(words) if familiarity else np.zeros(len(words), bool),
             "typing": self._misleading_typing(documents),
         }
+        raised["foreign"] = ~self.can_judge(lengths, raised) & (lengths > 0)
+        if familiarity and raised["foreign"].any():
+            raised["foreign"] &= ~familiarity.has_common_words(words)
         return self.decide(scores, lengths, raised, self.learned.held_out)
 
     def can_judge(self, lengths: np.ndarray, raised: dict[str, np.ndarray]) -> np.ndarray:
-        """A small model knows few words of any text, so only an unfamiliar one is taken for another language."""
+        """A small model knows few words of any text, so only an unfamiliar one goes without an answer."""
         return (lengths > 0) & ~(raised["unknown"] & raised["unfamiliar"] & ~raised["short"])
 
     def decide(

@@ -6,7 +6,7 @@ from nli_spark.models.calibration import prior_shares, softmax
 from nli_spark.models.held_out_answers import pooled
 from nli_spark.models.model import FEWEST_WORDS, Model, Scored
 
-_OF_MOST_TEXTS = ("unknown", "unfamiliar", "typing")
+_OF_MOST_TEXTS = ("unknown", "unfamiliar", "typing", "foreign")
 
 
 def pool(model: Model, scored: Scored, authors: np.ndarray) -> Scored:

@@ -33,7 +33,7 @@ from nli_spark.models.whole_table import WholeTable, gathered
 from nli_spark.ngrams.vocabulary import Vocabulary
 from nli_spark.settings.study import Limits
 from nli_spark.text.annotator import parses
-from nli_spark.text.preparation import AS_WRITTEN, Preparation
+from nli_spark.text.preparation import Preparation
 
 
 @dataclass(frozen=True)
@@ -123,7 +123,7 @@ class Trainer:
             head=result.head,
             shares=result.shares,
             held_out=result.held_out,
-            familiarity=_familiarity(extracted, whole.groups, self.seed),
+            familiarity=familiarity_of(extracted.corpus, extracted.preparation, whole.groups, self.seed),
         )
         record = {"features": feature_total(recipe, result), "chosen_C": result.components[0].chosen_C} | self.account()
         labels = list(corpus.catalog.counts("l1"))
@@ -141,11 +141,9 @@ class Trainer:
         return {"learner": ", ".join(learners), "unconverged_fits": unconverged}
 
 
-def _familiarity(extracted: Extracted, groups: np.ndarray, seed: int) -> Familiarity | None:
-    corpus = extracted.corpus
-    preparation = extracted.preparation if extracted.preparation.masks_names else AS_WRITTEN  # words ignore typing
+def familiarity_of(corpus: Corpus, preparation: Preparation, groups: np.ndarray, seed: int) -> Familiarity | None:
     drawn = np.sort(np.random.RandomState(seed).permutation(len(groups))[:MOST_TEXTS])
-    sample = extracted_columns(corpus.only(corpus.catalog.take(drawn)), [NgramBlock()], preparation).collect()
+    sample = extracted_columns(corpus.only(corpus.catalog.take(drawn)), [NgramBlock()], preparation.of_words).collect()
     return learn_familiarity(sample.sort_by("doc")["word"].combine_chunks(), groups[drawn])
 
 

@@ -21,6 +21,7 @@ from nli_spark.registry.gate import FEWEST_TO_JUDGE, WEAK_MARGIN, AnswerKey, Com
 from nli_spark.registry.held_out import Frozen, freeze, is_held_out, resembles
 from nli_spark.registry.state import State
 from nli_spark.registry.store import Registry
+from nli_spark.settings.study import Reading
 from nli_spark.storage.publish import publish_folder
 
 
@@ -34,9 +35,11 @@ class Verdict:
 
 
 class Candidate:
-    def __init__(self, registry: Registry, name: str, annotation: Annotation, journal: Journal) -> None:
+    def __init__(
+        self, registry: Registry, name: str, annotation: Annotation, reading: Reading, journal: Journal
+    ) -> None:
         self.registry, self.name, self.journal = registry, name, journal
-        self._frozen = cache(lambda version: Frozen.read(annotation.runner, registry.version(version)))
+        self._frozen = cache(lambda version: Frozen.read(annotation.runner, registry.version(version), reading))
         self.model = cache(lambda version: read_model(registry.model(version)))
         self._answers = cache(
             lambda version, texts: self._frozen(texts).answers(Predictor(self.model(version), journal, annotation))
@@ -121,6 +124,11 @@ class Candidate:
         key = AnswerKey(self._frozen(texts).catalog)
         ours, theirs = self._answers(self.name, texts), self._answers(version, texts)
         margin = key.margin(ours, theirs, least_margin)
+        if not key.can_tell_chance:
+            self.journal.warn(
+                "The gate is weak: under five authors are held out, too few to tell a loss from chance. So --margin "
+                "alone decides, and may reject a version that is no worse. Add essays."
+            )
         kind = "today" if texts == self.name else "frozen"
         return Comparison(role, version, kind, len(ours), key.macro_f1(theirs), key.macro_f1(ours), margin)
 

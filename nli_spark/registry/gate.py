@@ -6,11 +6,10 @@ import numpy as np
 
 from nli_spark.corpus.catalog import Catalog
 from nli_spark.corpus.groups import independent_groups
-from nli_spark.evaluation import metrics
-from nli_spark.evaluation.resampling import resampled_weights
+from nli_spark.evaluation.significance import Answered, swapped_macro_f1
 
-# A loss of fewer standard errors than this is not told from chance at the 5% level, one-sided.
-STANDARD_ERRORS = 1.645
+# A loss passes as chance unless its one-sided p is at most this.
+LEVEL = 0.05
 # A gate means little if its margin widens past this, or for an L1 with fewer held-out texts than this.
 WEAK_MARGIN, FEWEST_TO_JUDGE = 0.05, 5
 
@@ -48,19 +47,20 @@ class AnswerKey:
         self._labels, self._truth = np.unique(catalog["l1"], return_inverse=True)
         self._groups = independent_groups(catalog)
 
+    @property
+    def can_tell_chance(self) -> bool:
+        """With fewer authors, even a loss on every one of them has a p above the level."""
+        return bool(0.5 ** (self._groups.max() + 1) <= LEVEL)
+
     def macro_f1(self, answers: np.ndarray) -> float:
-        return self._score(self._cells(answers), None)
+        return float(self._answered(answers).f1.value.mean())
 
     def margin(self, ours: np.ndarray, theirs: np.ndarray, least: float) -> float:
-        first, second = self._cells(ours), self._cells(theirs)
-        gaps = [self._score(first, drawn) - self._score(second, drawn) for drawn in resampled_weights(self._groups, 0)]
-        return max(least, STANDARD_ERRORS * float(np.std(gaps)))
+        if not self.can_tell_chance:
+            return least
+        return max(least, round(swapped_macro_f1(self._answered(theirs), self._answered(ours)).reach(LEVEL), 12))
 
-    def _cells(self, answers: np.ndarray) -> np.ndarray:
-        """In a confusion matrix with one more class, for every other answer."""
+    def _answered(self, answers: np.ndarray) -> Answered:
         number = {label: place for place, label in enumerate(self._labels)}
-        return self._truth * (len(number) + 1) + [number.get(answer, len(number)) for answer in answers]
-
-    def _score(self, cells: np.ndarray, weights: np.ndarray | None) -> float:
-        matrix = np.bincount(cells, weights, (len(self._labels) + 1) ** 2).reshape(len(self._labels) + 1, -1)
-        return float(metrics.f1(matrix)[matrix.sum(axis=1) > 0].mean())
+        given = np.array([number.get(answer, len(number)) for answer in answers])
+        return Answered(self._truth, given, self._groups, len(number))

@@ -9,18 +9,20 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from nli_spark.corpus.authors import with_persons
 from nli_spark.corpus.catalog import Catalog
+from nli_spark.corpus.drafts import with_drafts
 from nli_spark.corpus.loading import Corpus
-from nli_spark.corpus.overlap import find_overlap
-from nli_spark.corpus.pairs import SECOND_HALF
+from nli_spark.corpus.pairs import unmerged
 from nli_spark.corpus.reading import Input
 from nli_spark.corpus.schema import DOCUMENTS, FIELDS
 from nli_spark.corpus.survey import CATALOGUED, survey
 from nli_spark.errors import InputError
+from nli_spark.feedback.journal import Journal
 from nli_spark.models.predictor import Predictor
 from nli_spark.runners.interface import Rows, Runner
 from nli_spark.runners.local.parquet import is_part
-from nli_spark.settings.study import Limits
+from nli_spark.settings.study import Limits, Reading
 from nli_spark.storage.locations import Location
 from nli_spark.storage.publish import json_bytes
 from nli_spark.text.annotator import Annotator
@@ -71,7 +73,7 @@ class Frozen:
     catalog: Catalog
 
     @staticmethod
-    def read(runner: Runner, folder: Location) -> "Frozen":
+    def read(runner: Runner, folder: Location, reading: Reading) -> "Frozen":
         check_frozen(folder)
         record = json.loads((folder / _ANNOTATOR).read_bytes())
         stored = record["annotator"]
@@ -81,8 +83,9 @@ class Frozen:
         source = Input(folder.uri, str(folder), rows, Limits(), annotator=stored and Annotator.from_record(stored))
         surveyed = survey(source)
         catalog = Catalog.from_table(surveyed.select(*CATALOGUED).collect().sort_by("row"))
-        unmerged = dict.fromkeys([f"second_{name}" for name in SECOND_HALF], "")
-        return Frozen(source, surveyed, catalog.with_columns(source=source.name, person=catalog["author"], **unmerged))
+        (catalog,) = with_persons([unmerged(catalog).with_columns(source=source.name)], reading, Journal())
+        alone = Corpus(catalog, runner, {source.name: surveyed}, [], {}, source.cleaning)
+        return Frozen(source, surveyed, with_drafts(alone, Journal()).catalog)
 
     def answers(self, predictor: Predictor) -> np.ndarray:
         """The texts were cleaned before they were frozen."""
@@ -104,10 +107,9 @@ def _as_documents(stored: pa.RecordBatch) -> pa.RecordBatch:
 
 
 def resembles(corpus: Corpus, sets: list[Frozen]) -> np.ndarray:
-    """Which documents are copies or near copies of a text in these sets."""
-    # The sets go first, since a text is paired with the first that it overlaps.
+    """Which documents are copies or drafts of a text in these sets."""
     both = Catalog.concatenate([*(held.catalog for held in sets), corpus.catalog])
     rows = corpus.rows | {held.source.name: held.surveyed for held in sets}
     frozen = len(both) - len(corpus.catalog)
-    near = find_overlap(replace(corpus, catalog=both, rows=rows)).near
-    return both.copies_of(np.append(np.arange(frozen), near[near.min(axis=1) < frozen]))[frozen:]
+    linked = with_drafts(replace(corpus, catalog=both, rows=rows), Journal()).catalog
+    return linked.copies_of(np.arange(frozen))[frozen:]

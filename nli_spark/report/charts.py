@@ -20,7 +20,7 @@ _COVERAGE = "Accuracy against coverage, when only the most confident texts get a
 
 def evaluation_charts(results: Results) -> list[Chart]:
     splits = results.splits
-    baselines = _baselines(results.baselines)
+    baselines = _baselines(views.baselines({"": results}))
     charts = []
     lengths = sorted({int(n) for split in splits for n in split.features_by_n})
     if lengths and len(splits[0].features_by_block) == 1:
@@ -51,7 +51,14 @@ def confidence_charts(results: Results) -> list[Chart]:
     coverage = Curve(results.recipe, [100 * row.coverage for row in cuts], [100 * (row.accuracy or 0) for row in cuts])
     return [
         Chart("reliability", _RELIABILITY, "Confidence (%)", ACCURACY, [reliability], diagonal="perfect calibration"),
-        Chart("coverage", _COVERAGE, "Texts answered (%)", ACCURACY, [coverage], _baselines(results.baselines)),
+        Chart(
+            "coverage",
+            _COVERAGE,
+            "Texts answered (%)",
+            ACCURACY,
+            [coverage],
+            _baselines(views.baselines({"": results})),
+        ),
     ]
 
 

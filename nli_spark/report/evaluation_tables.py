@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from nli_spark.evaluation.results import HEADLINES, Headline, KindOfText, Record, Results
+from nli_spark.evaluation.results import HEADLINES, Headline, KindOfText, Record, Results, Scores
 from nli_spark.report import views
 from nli_spark.report.views import Table, View, percent
 
@@ -79,6 +79,17 @@ def on_request(results: Results) -> dict[str, Table]:
     return tables
 
 
+def against_baselines(scores: Scores) -> str:
+    """What a constant answer scores, and whether the accuracy is clear of the better one."""
+    training, best = percent(scores.baselines["majority"]), percent(scores.constant_baseline)
+    said = f"Always answering the commonest training L1 scores {training}%"
+    said += "." if training == best else f", and the commonest tested L1 {best}%."
+    low, high = scores.intervals["accuracy"]
+    if low > scores.constant_baseline:
+        return said
+    return f"{said} The accuracy is not shown to be above {best}%: its interval is {views.bounds([low, high])}."
+
+
 def prompts_held_out(results: Results) -> str:
     """The sentence that goes beside the headline score."""
     if results.protocol.name == "prompt" or "prompt" not in results.by:
@@ -113,7 +124,7 @@ def _breakdown(name: str, rows: list[KindOfText]) -> View:
     shown = []
     for row in (row for row in rows if row in largest):
         kind = getattr(row, name)
-        interval = "–" if row.low is None else views.bounds([row.low, row.high])
+        interval = "one author" if row.low is None else views.bounds([row.low, row.high])
         scores = [percent(row.accuracy), interval, percent(row.macro_f1), percent(row.commonest_l1_share)]
         shown.append([kind if len(kind) <= 40 else f"{kind[:37]}...", f"{row.texts:,}", *scores])
     which = f", for the {_MOST_ROWS} largest of {len(rows):,}" if len(rows) > _MOST_ROWS else ""

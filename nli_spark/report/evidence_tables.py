@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from nli_spark.analysis.controls import NOT_BORROWED
 from nli_spark.analysis.evidence import Evidence
 from nli_spark.analysis.evidence.describing import Phrase
 from nli_spark.errors import plural
@@ -34,7 +35,9 @@ def summary(evidence: Evidence) -> str:
     if evidence.is_cut_short:
         sentences.append(f"Only each L1's {evidence.wanted.most:,} strongest n-grams were looked at (evidence.most).")
     sentences += [risk for control, risk in _RISKS.items() if passed and control not in controls]
-    return " ".join([*sentences, evidence.strata.caveat]).strip()
+    if evidence.borrowed:
+        sentences.append(NOT_BORROWED.format(plural(evidence.borrowed, "text")))
+    return " ".join(filter(None, [*sentences, evidence.strata.note, evidence.strata.caveat]))
 
 
 def examples(evidence: Evidence) -> list[list[Any]]:

@@ -1,13 +1,14 @@
 """The sentences that a paper's methods section needs for one run, with versions and references."""
 
+from collections import defaultdict
 from typing import Any
 
 from nli_spark.analysis.evidence import Evidence
 from nli_spark.errors import in_words, plural
-from nli_spark.evaluation.resampling import DRAWS
 from nli_spark.evaluation.results import HEADLINES, Results
 from nli_spark.features.blocks.ngrams import MinedBlock, NgramBlock
 from nli_spark.models.recipe import Recipe
+from nli_spark.report.evaluation_tables import against_baselines
 from nli_spark.report.recipe_prose import preparation_sentences, recipe_sentences
 from nli_spark.report.views import bounds, percent
 from nli_spark.text.streams import STREAMS
@@ -24,6 +25,8 @@ _REFERENCES = {
     "Innovative Use of NLP for Building Educational Applications.",
     "Fan et al. 2008": "Fan, R., Chang, K., Hsieh, C., Wang, X. and Lin, C. (2008). LIBLINEAR: a library for large "
     "linear classification. Journal of Machine Learning Research, 9, 1871–1874.",
+    "Korn & Graubard 1998": "Korn, E. L. and Graubard, B. I. (1998). Confidence intervals for proportions with small "
+    "expected number of positive counts estimated from survey data. Survey Methodology, 24(2), 193–201.",
     "Mantel & Haenszel 1959": "Mantel, N. and Haenszel, W. (1959). Statistical aspects of the analysis of data from "
     "retrospective studies of disease. Journal of the National Cancer Institute, 22(4), 719–748.",
     "Pedregosa et al. 2011": "Pedregosa, F. et al. (2011). Scikit-learn: machine learning in Python. Journal of "
@@ -31,7 +34,10 @@ _REFERENCES = {
 }
 _RECURRING = "N-grams were kept if they recurred across texts, after Bykh & Meurers 2012."
 _FITTED = "Vocabulary, weights and all else that is learned came from each split's training texts alone."
-_INTERVALS = f"Intervals are 95% percentile intervals from {DRAWS:,} bootstrap samples of the tested authors."
+_INTERVALS = (
+    "Intervals are 95% Clopper–Pearson intervals at the effective sample size, with a jackknife over the tested "
+    "authors (after Korn & Graubard 1998)."
+)
 
 
 def of_evaluation(record: Record, results: Results) -> list[str]:
@@ -44,11 +50,15 @@ def of_evaluation(record: Record, results: Results) -> list[str]:
     scoring += [f"The answers of “{name}” were made elsewhere." for name in outsiders]
     scoring += ["Scores are pooled over all test texts.", _INTERVALS]
     if results.recipes:
-        scoring.append("Each system was tested against the first, two-sided, on the same samples.")
+        scoring.append(
+            "Each system was compared with the first by a two-sided permutation test that swaps whole authors."
+        )
     for name, system in results.systems.items():
         accuracy, f1 = (f"{percent(system.score(key))}% ({bounds(system.intervals[key])})" for key in HEADLINES)
         scoring.append(f"“{name}” reached an accuracy of {accuracy} and a macro-F1 of {f1}.")
-    scoring.append(f"Always answering the commonest training L1 scored {percent(results.baselines['majority'])}%.")
+    scoring.append(against_baselines(results))
+    if results.unfamiliar:
+        scoring.append(f"Of the test texts, {percent(results.unfamiliar)}% were unlike the training texts in wording.")
     return _completed(record, [*described, " ".join(scoring)])
 
 
@@ -108,15 +118,25 @@ def _completed(record: Record, paragraphs: list[str]) -> list[str]:
 def _data(record: Record) -> str:
     """A corpus's own filters come before its count, and a protocol's after it."""
     data = record["data"]
-    labels = in_words([f"{label} ({count:,})" for label, count in data["labels"].items()])
     dropped = "; ".join(f"{reason}: {count:,}" for reason, count in record["dropped"].items())
     dropped = dropped.replace("not in --labels", "not studied")
     read = sum(source["documents"] for source in data["sources"])
-    unused = f" Of the {read:,} texts that were read, some were not used ({dropped})." if dropped else ""
-    return (
-        f"The data were {plural(data['documents'], 'text')} of {plural(data['tokens'], 'word')} in all, with the first "
-        f"languages {labels}.{unused}"
-    )
+    sentences = [f"The {name} data were {_size(part)}." for name, part in data.get("corpora", {}).items()]
+    sentences = sentences or [f"The data were {_size(data)}."]
+    merged = defaultdict(set)
+    for source in data["sources"]:
+        for old, new in source.get("merged_labels", {}).items():
+            merged[new].add(old)
+    sentences += [f"Texts labelled {in_words(sorted(old))} were counted as {new}." for new, old in merged.items()]
+    if dropped:
+        sentences.append(f"Of the {read:,} texts that were read, some were not used ({dropped}).")
+    return " ".join(sentences)
+
+
+def _size(data: Record) -> str:
+    labels = in_words([f"{label} ({count:,})" for label, count in data["labels"].items()])
+    texts, words = plural(data["documents"], "text"), plural(data["tokens"], "word")
+    return f"{texts} of {words} in all, with the first languages {labels}"
 
 
 def _software(record: Record) -> str:

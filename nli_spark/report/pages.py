@@ -74,7 +74,7 @@ def profile_files(profile: Profile, journal: Journal) -> dict[str, bytes]:
         files["stability.csv"] = rows_as_csv(profile.stability)
         tables["stability"] = profile_tables.stability(profile)
     files |= {f"tables/{name}.tex": latex_bytes(view, title) for name, view in tables.items()}
-    panels = _figure("Means over essays. Lines are 95% intervals, from resampling authors.", drawn["svg"])
+    panels = _figure("Means over essays. Lines are 95% intervals, which count authors as independent.", drawn["svg"])
     page = _render("profile", profile.record, journal, profile=profile, panels=panels, tables=tables)
     return files | {"report.html": page}
 

@@ -55,10 +55,23 @@ def confusion(scores: Scores, title: str) -> Table:
 
 
 def baselines(by_test_set: Mapping[str, Scores]) -> dict[str, float]:
-    """The majority baseline, named by test set where they differ in it, and then the random one."""
-    first = next(iter(by_test_set.values())).baselines
-    majorities = {f"{name} majority": scores.baselines["majority"] for name, scores in by_test_set.items()}
-    return first if len(set(map(percent, majorities.values()))) == 1 else majorities | {"random": first["random"]}
+    """By their names for people. The majority ones are named by test set where those differ in them."""
+    first, *others = map(_distinct_baselines, by_test_set.values())
+    if all(list(map(percent, other.values())) == list(map(percent, first.values())) for other in others):
+        return first
+    by_name = {
+        f"{test_set} {name}": value
+        for test_set, scores in by_test_set.items()
+        for name, value in _distinct_baselines(scores).items()
+        if name != "random"
+    }
+    return by_name | {"random": first["random"]}
+
+
+def _distinct_baselines(scores: Scores) -> dict[str, float]:
+    majority, best = scores.baselines["majority"], scores.constant_baseline
+    tested = {"tested majority": best} if percent(best) != percent(majority) else {}
+    return {"majority": majority, **tested, "random": scores.baselines["random"]}
 
 
 def headline(scores: Scores) -> View:
@@ -76,14 +89,15 @@ def headline(scores: Scores) -> View:
         rows.append(
             ["Top-2 accuracy", percent(scores.top2_accuracy), bounds(scores.intervals["top2_accuracy"]), "", ""]
         )
-    rows += [[f"{name.title()} baseline", percent(value), "", "", ""] for name, value in scores.baselines.items()]
+    for name, value in _distinct_baselines(scores).items():
+        rows.append([f"{name.capitalize()} baseline", percent(value), "", "", ""])
     return View("Scores (%)", ["", "Pooled", "95% interval", "Mean", "SD"], rows)
 
 
 def paired_tests(systems: dict[str, System]) -> View:
     def cells(test: PairedTest) -> list[str]:
         low, high = (f"{100 * end:+.1f}" for end in test.interval)
-        return [f"{100 * test.difference:+.1f} ({low} to {high})", f"{max(test.p, 0.001):.3f}"]
+        return [f"{100 * test.difference:+.1f} ({low} to {high})", probability(test.p)]
 
     first, *others = systems
     rows = [[name, *(cell for key in HEADLINES for cell in cells(systems[name].against_first[key]))] for name in others]

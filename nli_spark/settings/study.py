@@ -25,6 +25,7 @@ from nli_spark.errors import listing
 
 # The keys of a study that say where a job writes, or finds what an earlier one wrote.
 PLACES = ["out", "model", "registry", "scratch", "cache"]
+_MISSING = r"-1, -99, -100, -999, NA, N/A, #N/A, <NA>, NaN, null, None, \N, ?, -"
 
 
 class Section(BaseModel):
@@ -122,6 +123,11 @@ class FileOptions(Section):
 class Reading(FileOptions):
     driver_mb: NonNegativeFloat = 64  #: On Spark, the executors read an input above this size
     unrelated_sources: bool = False  #: One author id in two corpora is two people
+    author_ids: Literal["auto", "unique", "per-l1"] = "auto"  #: Whether one id under two L1s is one person or two
+    #: Names that stand for no known author, in any case and any brackets
+    no_author: Names = _split_at_commas(
+        f"{_MISSING}, deleted, removed, anonymous, anon, unknown, missing, guest, not reported, not available, n.a."
+    )
 
 
 class Limits(Section):
@@ -137,7 +143,7 @@ class L1(Section):
     map: bool = True  #: Give each language one name
     merge: dict[str, str] = {}  #: New names for L1s, by their old ones
     #: Labels that mean no L1
-    missing: Names = _split_at_commas(r"-1, -99, -100, -999, NA, N/A, #N/A, <NA>, NaN, null, None, \N, ?, -")
+    missing: Names = _split_at_commas(_MISSING)
 
 
 class Filters(Section):

@@ -18,7 +18,7 @@ from nli_spark.models.answers import scored_in
 from nli_spark.models.calibration import softmax
 from nli_spark.models.predictor import Predictor
 from nli_spark.settings.effects import under
-from nli_spark.sklearn.tables import as_corpus
+from nli_spark.sklearn.tables import as_corpus, settings_for
 
 
 class NativeLanguageClassifier(ClassifierMixin, BaseEstimator):
@@ -49,7 +49,8 @@ class NativeLanguageClassifier(ClassifierMixin, BaseEstimator):
         check_classification_targets(y)
         frame, columns = as_corpus(X, y, groups)
         given: dict[str, Any] = {"recipe": self.recipe, "columns": columns, "l1.map": False}
-        with calling(train.JOB, None, frame, self.settings, quietly=True, **given) as run:
+        settings = settings_for(None, groups) | dict(self.settings or {})
+        with calling(train.JOB, None, frame, settings, quietly=True, **given) as run:
             if filters := under(run.settings.given, ["filter", "l1.merge"]):
                 raise InputError(f"scikit-learn chooses the rows and classes, so {filters[0]} cannot be set here.")
             model = train.train(run, run.corpus(labelled=True))

@@ -9,9 +9,19 @@ from sklearn.utils.validation import column_or_1d
 
 from nli_spark.corpus.in_memory import as_table
 from nli_spark.errors import InputError
+from nli_spark.settings.study import Reading
 
 # Names that no column of the caller's will have.
 _GIVEN = {"l1": "nli-spark y", "author": "nli-spark groups"}
+
+
+def settings_for(y: Any, groups: Any) -> dict[str, Any]:
+    """Classes and groups that a caller passes are as scikit-learn takes them: -1 is one like any other."""
+    settings: dict[str, Any] = {} if y is None else {"l1.missing": []}
+    if groups is not None:
+        stand_ins = [name for name in Reading().no_author if not name.lstrip("-").isdigit()]
+        settings |= {"read.author_ids": "unique", "read.no_author": stand_ins}
+    return settings
 
 
 def as_corpus(X: Any, y: Any = None, groups: Any = None) -> tuple[pd.DataFrame, dict[str, str]]:

@@ -27,7 +27,8 @@ from nli_spark.text.preparation import AS_WRITTEN
 from nli_spark.text.streams import STREAMS, TOKENS
 
 
-class RecurringNgramVectorizer(TransformerMixin, BaseEstimator):
+# Its output is sparse, and so is never made a DataFrame, whatever `set_config` asks.
+class RecurringNgramVectorizer(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  # type: ignore[call-arg]
     """As `CountVectorizer(binary=True, min_df=2)`, with no upper limit on n unless `ngram_range` sets one.
 
     Tokens come from `stream`, or from `tokenizer`, a function of the text as it is. `annotator` names the spaCy

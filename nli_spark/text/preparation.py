@@ -24,6 +24,11 @@ class Preparation:
         """The columns of the documents that it reads."""
         return ["text", "conllu"] if self.masks_names else ["text"]
 
+    @property
+    def of_words(self) -> "Preparation":
+        """As much of it as can change the stream `word`, which is blind to typing."""
+        return self if self.masks_names else AS_WRITTEN
+
     def before_annotation(self, documents: pa.RecordBatch) -> pa.RecordBatch:
         """A tagger is misled by capitals, but needs the real words and the line breaks."""
         return _with_texts(documents, list(map(recased, _texts(documents)))) if self.evens_typing else documents

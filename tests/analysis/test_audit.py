@@ -78,10 +78,10 @@ def test_a_cue_that_gives_the_label_away_is_a_warning_here_and_in_evaluate(inspe
 
 
 @pytest.mark.parametrize(("copied", "is_warned"), [(2, False), (1, True)])
-def test_evaluate_warns_of_a_near_copy_only_across_its_split(cli, jsonl, copied, is_warned):
+def test_evaluate_keeps_a_near_copy_out_of_training_only_across_its_split(cli, jsonl, copied, is_warned):
     rows = [row | {"split": "train" if number % 10 not in (1, 4) else "test"} for number, row in enumerate(clean())]
     rows[copied]["text"] = rows[0]["text"] + " and more"
-    assert ("near copies" in cli("evaluate", jsonl(rows), "--out", "out")[1]) == is_warned
+    assert ("Kept 1 text out of training" in cli("evaluate", jsonl(rows), "--out", "out")[1]) == is_warned
 
 
 def test_inspect_needs_no_jvm_and_a_text_file_is_a_corpus(without_java, tmp_path):

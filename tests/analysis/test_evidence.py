@@ -7,8 +7,8 @@ from scipy import sparse, stats
 from statsmodels.api import OLS
 from statsmodels.stats.contingency_tables import StratifiedTable, Table2x2
 
-from nli_spark.analysis.controlled_effects import controlled_effects
 from nli_spark.analysis.controls import Strata
+from nli_spark.analysis.effects import Measured
 from nli_spark.analysis.evidence.odds import Usage
 from nli_spark.commands.evidence import evidence
 from nli_spark.corpus.synthetic import synthetic_essays
@@ -120,7 +120,10 @@ def test_a_profiles_effects_are_those_of_a_regression_within_strata():
     level = chance.randint(3, size=300)
     is_own = chance.rand(300) < 0.2 + level / 4
     values = np.column_stack([3.0 * level, is_own]) + chance.randn(300, 2)
-    found = controlled_effects(values, np.where(is_own, "a", "b"), Strata(["level"], each, each, level, 1))
+    by_l1 = Measured(values, np.where(is_own, "a", "b"), each).controlled_effects(
+        Strata(["level"], each, each, level, 1)
+    )
+    found = {name: rows[0] for name, rows in by_l1.items()}
     theirs = OLS(values[:, 1] / values[:, 1].std(), np.column_stack([is_own, np.eye(3)[level]])).fit(cov_type="HC1")
     ours = [found[f"controlled_{key}"][1] for key in ("effect", "low", "high")]
     assert ours == pytest.approx([theirs.params[0], *theirs.conf_int()[0]], abs=0.005)

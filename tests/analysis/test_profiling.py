@@ -4,7 +4,7 @@ import pytest
 from tests.helpers import read_csv
 
 # For each L1, each author's number of sentences, of three words each.
-SENTENCES = {"brief": [1, 2, 3, 2], "wordy": [7, 9, 8, 12]}
+SENTENCES = {"brief": [1, 2, 3, 2, 2], "wordy": [7, 9, 8, 11, 10]}
 
 
 def corpus(essays_per_author):
@@ -41,7 +41,7 @@ def test_means_and_effects_are_right_and_more_essays_by_the_same_authors_narrow_
     widths = [float(found["wordy"]["high"]) - float(found["wordy"]["low"]) for found in (one, five)]
     assert widths[1] == pytest.approx(widths[0], rel=0.15)
     assert widths[0] > 5
-    assert len(read_csv(tmp_path / "five" / "essays.csv")) == 40
+    assert len(read_csv(tmp_path / "five" / "essays.csv")) == 50
 
 
 def test_unlabelled_texts_are_measured_without_comparisons(profile, tmp_path):

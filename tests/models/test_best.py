@@ -102,7 +102,7 @@ def test_a_planted_pattern_tops_its_evidence_and_recipes_are_compared_in_pairs(c
     low, high = results["intervals"]["accuracy"]
     assert low < results["accuracy"] < high
     twin, weak = (results["recipes"][name]["against_first"]["accuracy"] for name in ("twin", "weak"))
-    assert (twin, weak["p"] < 0.01) == ({"difference": 0, "interval": [0, 0], "p": 1}, True)
+    assert (twin["difference"], twin["p"], weak["p"] < 0.01) == (0, 1, True)
     confidences = [float(row["confidence"]) for row in read_csv(tmp_path / "out" / "predictions.csv")]
     assert results["abstention"]["coverage"] == sum(one >= 0.8 for one in confidences) / len(essays)
 

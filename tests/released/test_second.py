@@ -2,6 +2,7 @@
 
 import json
 import pickle
+import re
 from pathlib import Path
 
 import numpy as np
@@ -140,7 +141,9 @@ def flattened(tree, key=""):
 def test_a_job_writes_the_files_that_it_did_and_the_old_ones_load(cli, job, folder, scores, options):
     assert cli(job, "essays.jsonl", "--out", "again", *options.split())[0] == 0
     old, new = (flattened(json.loads(Path(name, scores).read_bytes())) for name in (folder, "again"))
-    assert new == pytest.approx(old, abs=1e-4)
+    assert old.keys() <= new.keys()
+    kept = [key for key in old if not re.search(r"intervals?/|/(low|high|p)$", key)]  # those were corrected
+    assert [new[key] for key in kept] == pytest.approx([old[key] for key in kept], abs=1e-4)
     for table in Path(folder).rglob("*.csv"):
         again = Path("again", table.relative_to(folder))
         assert again.read_text().partition("\n")[0] == table.read_text().partition("\n")[0]

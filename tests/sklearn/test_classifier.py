@@ -1,9 +1,11 @@
 import pickle
+import warnings
 
 import numpy as np
 import pandas as pd
 import pytest
-from sklearn.model_selection import GridSearchCV, PredefinedSplit, cross_val_predict
+from sklearn import config_context
+from sklearn.model_selection import GridSearchCV, PredefinedSplit, cross_val_predict, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.svm import LinearSVC
 from sklearn.utils import estimator_checks
@@ -53,7 +55,7 @@ def test_the_splitter_gives_evaluates_folds(frame):
 
 
 def test_the_splitter_keeps_copies_and_authors_together(frame):
-    texts = frame["text"].mask(frame["id"].str.endswith("0"), "One and the same text.")
+    texts = frame["text"].mask(frame["id"].str.endswith("0"), frame["text"].iloc[0])
     for train, test in AuthorKFold(3).split(texts, frame["l1"], frame["author"]):
         assert set(texts.iloc[train]).isdisjoint(texts.iloc[test])
         assert set(frame["author"].iloc[train]).isdisjoint(frame["author"].iloc[test])
@@ -84,3 +86,48 @@ def test_classes_keep_their_type_and_order(frame):
 def test_only_a_recipe_with_probabilities_offers_them():
     assert not hasattr(NativeLanguageClassifier("bykh2012"), "predict_proba")
     assert hasattr(NativeLanguageClassifier("bykh2012"), "decision_function")
+
+
+def test_the_splitter_warns_when_it_knows_no_author(frame):
+    with pytest.warns(UserWarning, match="no groups"):
+        next(AuthorKFold().split(frame["text"], frame["l1"]))
+
+
+def test_a_nested_search_keeps_authors_apart_when_x_is_a_table(frame):
+    search = GridSearchCV(NativeLanguageClassifier("bykh2012"), {"recipe": ["bykh2012"]}, cv=AuthorKFold(2))
+    with warnings.catch_warnings(action="error", category=UserWarning):
+        assert len(cross_val_score(search, frame, frame["l1"], cv=AuthorKFold(2), error_score="raise")) == 2
+
+
+def test_to_the_splitter_minus_one_is_a_class_and_a_group_like_any_other(frame):
+    classes, groups = frame["l1"].factorize()[0] - 1, frame["author"].factorize()[0] - 1
+    for train, test in AuthorKFold().split(frame["text"], classes, groups):
+        assert np.bincount(classes[test] + 1).tolist() == [4] * 5
+        assert set(groups[train]).isdisjoint(groups[test])
+
+
+def test_groups_that_are_given_are_never_parted_by_class(frame):
+    groups = np.arange(len(frame)) % 10
+    for train, test in AuthorKFold(2).split(frame["text"], np.arange(len(frame)) // 50, groups):
+        assert set(groups[train]).isdisjoint(groups[test])
+
+
+def test_the_splitter_takes_any_kind_of_random_state(frame):
+    def first_test(random_state):
+        return next(AuthorKFold(random_state=random_state).split(frame))[1].tolist()
+
+    assert first_test(np.random.RandomState(1)) == first_test(np.random.RandomState(1)) != first_test(None)
+
+
+def test_a_table_resampled_with_replacement_is_fitted_and_split(frame):
+    drawn = frame.sample(frac=1, replace=True, random_state=0)
+    assert NativeLanguageClassifier().fit(drawn, drawn["l1"]).score(drawn, drawn["l1"]) > 0.9
+    for train, test in AuthorKFold(2).split(drawn):
+        assert (len(train) + len(test), set(drawn["id"].iloc[train]) & set(drawn["id"].iloc[test])) == (100, set())
+    with pytest.raises(nli_spark.InputError, match="Ids are repeated"):
+        NativeLanguageClassifier().fit(frame.assign(id="same"), frame["l1"])
+
+
+def test_the_vectoriser_stays_sparse_when_pandas_output_is_asked_for(frame):
+    with config_context(transform_output="pandas"):
+        assert RecurringNgramVectorizer().fit_transform(frame["text"]).format == "csr"

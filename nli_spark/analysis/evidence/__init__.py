@@ -6,13 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from nli_spark.analysis.controls import Strata, firsts, q_values, stratify, summing
+from nli_spark.analysis.controls import Strata, firsts, q_values, stratify
 from nli_spark.analysis.evidence.describing import Describer, Phrase
 from nli_spark.analysis.evidence.odds import Odds, Usage
 from nli_spark.analysis.evidence.phrases import fold
+from nli_spark.corpus.groups import is_borrowed
 from nli_spark.features.blocks.ngrams import NgramBlock
 from nli_spark.features.values import Occurrences
 from nli_spark.feedback import progress
+from nli_spark.inference.means import summing
 from nli_spark.models.training import Extracted
 from nli_spark.ngrams.vocabulary import Vocabulary
 from nli_spark.settings import study
@@ -27,6 +29,7 @@ class Evidence:
     tests: int
     is_cut_short: bool  # more passed than `wanted.most`
     tested: dict[str, Any] = field(repr=False)  # the columns of tested.csv
+    borrowed: int = 0  # texts that were left out as copies of another author's
 
 
 @dataclass(frozen=True)
@@ -46,6 +49,8 @@ def find_evidence(
 ) -> Evidence:
     """Among these rows of the extracted corpus. It may raise TooManyCounts."""
     progress.stage("Weighing the evidence")
+    borrowed = is_borrowed(extracted.corpus.catalog.take(rows))
+    rows = rows[~borrowed]
     catalog = extracted.corpus.catalog.take(rows)
     labels = list(catalog.counts("l1"))
     strata = stratify(catalog, controls)
@@ -83,7 +88,7 @@ def find_evidence(
     everything |= {"p": p.ravel(), "q": q.ravel()}
     is_cut_short = bool(((q <= wanted.q).sum(axis=1) > wanted.most).any())
     phrases = Describer(extracted, block.stream, rows, present.tocsc(), strata.author)(found, wanted.q)
-    return Evidence(phrases, labels, strata, wanted, p.size, is_cut_short, everything)
+    return Evidence(phrases, labels, strata, wanted, p.size, is_cut_short, everything, int(borrowed.sum()))
 
 
 def _strongest(

@@ -1,0 +1,192 @@
+"""Finds the texts that are drafts or near copies of one another. docs/independence.md gives the method.
+
+A small sketch of each text names a few partners, and only those are aligned with it. So the work is linear.
+"""
+
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from rapidfuzz.distance import LCSseq
+from scipy import sparse
+from scipy.sparse.csgraph import connected_components
+
+from nli_spark.corpus.groups import MOST_JOINED
+from nli_spark.corpus.loading import Corpus
+from nli_spark.corpus.shingles import hashed_words, shingles
+from nli_spark.errors import plural
+from nli_spark.feedback import progress
+from nli_spark.feedback.journal import Journal
+from nli_spark.runners.interface import Rows, in_batches, slices_by_size
+
+# The second shape survives where every third word is changed, as three words in a row would not.
+_SHAPES = [(0, 1), (0, 1, 3)]
+_HASHES_PER_SHAPE, _FEWEST_HASHES = 32, 32
+_PARTNERS = 3
+_FEWEST_SHARED = 4
+# Hashes pair all their holders, the rarest first, until so many pairs have been counted.
+_PAIRINGS_PER_TEXT, _LEAST_PAIRINGS = 200, 5_000_000
+# A hash of more texts than this is stock wording, such as a quoted prompt.
+_MOST_HOLDERS = 5
+_FEWEST_RARE_SHARED, _LEAST_RARE_SHARED = 8, 0.25
+# Shares of two texts' words that align.
+_ALIKE = 0.55
+_ALIKE_BESIDE_A_PASSAGE = 0.4
+_ALIKE_IN_ONE_PASSAGE = 2 / 3
+_NEARLY_THE_SAME = 0.9
+_LEAD = 0.15
+_WORDS_ALIGNED = 10_000
+_MOST_DRAFTS = 20
+
+_SKETCHES = pa.schema([("text", pa.int32()), ("hashes", pa.list_(pa.int32()))])
+_SIDES = pa.schema([("pair", pa.int32()), ("text", pa.int32()), ("words", pa.string())])
+_LIKENESS = pa.schema([("pair", pa.int32()), ("whole", pa.float64()), ("beside_a_passage", pa.float64())])
+
+
+def with_drafts(corpus: Corpus, journal: Journal) -> Corpus:
+    """A text's `lineage`, which its identical copies share already, becomes that of its drafts too."""
+    catalog = corpus.catalog
+    halves = {name: np.append(catalog[name], catalog[f"second_{name}"]) for name in ("lineage", "key", "person")}
+    halves["source"] = np.tile(catalog["source"], 2)
+    long = np.flatnonzero(halves["lineage"] != "")
+    lineages, first, text_of = np.unique(halves["lineage"][long], return_index=True, return_inverse=True)
+    if len(lineages) < 2:
+        return corpus
+    progress.detail("Looking for drafts")
+    texts = pa.table({name: pa.array(halves[name][long[first]], pa.string()) for name in ("source", "key")})
+    texts = texts.append_column("text", pa.array(np.arange(len(texts), dtype=np.int32)))
+    pairs = _drafts(corpus, texts)
+    graph = sparse.coo_array((np.ones(len(pairs)), (pairs[:, 0], pairs[:, 1])), (len(texts), len(texts)))
+    family = connected_components(graph, directed=False)[1]
+    eldest = np.unique(family, return_index=True)[1]
+    is_set_text = _are_set_texts(family, halves["person"][long[first]])[family]
+    if is_set_text.any():
+        journal.note(
+            f"{plural(int(is_set_text[text_of].sum()), 'text')} are nearly the same as too many others to be drafts, "
+            "as in a translation or a form. They were taken for independent texts."
+        )
+    halves["lineage"][long] = np.where(is_set_text, lineages, lineages[eldest[family]])[text_of]
+    lineage, second_lineage = np.split(halves["lineage"], 2)
+    return corpus.only(catalog.with_columns(lineage=lineage, second_lineage=second_lineage))
+
+
+def _are_set_texts(family: np.ndarray, persons: np.ndarray) -> np.ndarray:
+    """For each family of like texts, whether it has too many writers to come from one hand."""
+    known = {(number, person) for number, person in zip(family.tolist(), persons, strict=True) if person}
+    people = np.bincount([number for number, _ in known], minlength=family.max() + 1)
+    anonymous = np.bincount(family, persons == "")
+    return (people > MOST_JOINED) | (anonymous > np.clip(len(family) / 10, MOST_JOINED, _MOST_DRAFTS))
+
+
+def _drafts(corpus: Corpus, texts: pa.Table) -> np.ndarray:
+    """Pairs of these texts' numbers."""
+    sketches = _words_of(corpus, texts).map(_sketches, _SKETCHES).collect().sort_by("text")["hashes"]
+    pairs, share_rare_wording = _partners(sketches.combine_chunks())
+    if not len(pairs):
+        return pairs
+    likeness = _likeness(corpus, texts, pairs)
+    whole = likeness["whole"].to_numpy()
+    are_alike_throughout = (whole >= _ALIKE) & (likeness["beside_a_passage"].to_numpy() >= _ALIKE_BESIDE_A_PASSAGE)
+    # Texts that fill in one template are alike throughout too, but no more so than they are to others.
+    stand_out = (whole >= _runners_up(pairs, whole) + _LEAD) | (whole >= _NEARLY_THE_SAME)
+    return pairs[(share_rare_wording | stand_out) & (are_alike_throughout | (whole >= _ALIKE_IN_ONE_PASSAGE))]
+
+
+def _runners_up(pairs: np.ndarray, likeness: np.ndarray) -> np.ndarray:
+    """For each pair, how alike one of its texts is to its second closest partner: the lower of the two figures."""
+    texts, of_each = pairs.ravel(), np.repeat(likeness, 2)
+    order = np.lexsort((-of_each, texts))
+    is_second = _places(texts[order]) == 1
+    second = np.zeros(texts.max() + 1)
+    second[texts[order][is_second]] = of_each[order][is_second]
+    return second[pairs].min(axis=1)
+
+
+def _places(in_order: np.ndarray) -> np.ndarray:
+    """Each value's place among its equals, from 0."""
+    return np.arange(len(in_order)) - in_order.searchsorted(in_order)
+
+
+def _words_of(corpus: Corpus, texts: pa.Table) -> Rows:
+    first, *others = (
+        rows.select("key", "words").lookup(texts.filter(pc.field("source") == source).drop_columns("source"), "key")
+        for source, rows in corpus.rows.items()
+    )
+    return corpus.runner.spread(first).union(*map(corpus.runner.spread, others)) if others else first
+
+
+def _sketches(texts: pa.RecordBatch) -> pa.RecordBatch:
+    """The least hashes of each shape. Their high halves are all small, so the low ones are kept."""
+    sketches = []
+    for words in hashed_words(texts["words"]):
+        least = np.concatenate([np.unique(shingles(words, shape))[:_HASHES_PER_SHAPE] for shape in _SHAPES])
+        if len(least) < _FEWEST_HASHES:  # a few words over and over
+            least = least[:0]
+        sketches.append((least ^ (least >> np.uint64(29))).astype(np.int32))
+    return pa.record_batch([texts["text"], sketches], _SKETCHES)
+
+
+def _partners(sketches: pa.ListArray) -> tuple[np.ndarray, np.ndarray]:
+    """Pairs of texts to align, and whether each shares wording that few others have."""
+    hashes, column = np.unique(sketches.flatten().to_numpy(), return_inverse=True)
+    starts = sketches.offsets.to_numpy()
+    holds = sparse.csr_array((np.ones(len(column), np.int8), column, starts), (len(sketches), len(hashes)))
+    holders = np.bincount(column)
+    pairs = np.unique(np.sort(np.vstack(list(_closest(holds, holders))), axis=1), axis=0)
+    rare = holds[:, holders <= _MOST_HOLDERS]
+    shared = rare[pairs[:, 0]].multiply(rare[pairs[:, 1]]).sum(axis=1)
+    fewer = np.diff(rare.indptr)[pairs].min(axis=1)
+    return pairs, shared >= np.maximum(_LEAST_RARE_SHARED * fewer, _FEWEST_RARE_SHARED)
+
+
+def _closest(holds: sparse.csr_array, holders: np.ndarray) -> Iterator[np.ndarray]:
+    """Each text with the few that share most of its sketch."""
+    by_size = np.bincount(holders[holders > 1], minlength=1)
+    pairings = np.cumsum(by_size * np.arange(len(by_size), dtype=float) ** 2)
+    budget = _LEAST_PAIRINGS + _PAIRINGS_PER_TEXT * holds.shape[0]
+    is_used = (holders > 1) & (holders < pairings.searchsorted(budget))
+    holds = holds[:, is_used]
+    held_by = holds.T.tocsr()
+    for rows in slices_by_size(holds @ holders[is_used], _LEAST_PAIRINGS):
+        shared = (holds[rows] @ held_by).tocoo()
+        is_kept = (shared.data >= _FEWEST_SHARED) & (shared.row + rows.start != shared.col)
+        text, partner = shared.row[is_kept] + rows.start, shared.col[is_kept]
+        order = np.lexsort((partner, -shared.data[is_kept], text))
+        text, partner = text[order], partner[order]
+        yield np.column_stack([text, partner])[_places(text) < _PARTNERS]
+
+
+def _likeness(corpus: Corpus, texts: pa.Table, pairs: np.ndarray) -> pa.Table:
+    order = np.argsort(pairs, axis=None, kind="stable")
+    paired, starts = np.unique(pairs.ravel()[order], return_index=True)
+    pairs_of = pa.ListArray.from_arrays(np.append(starts, len(order)), (order // 2).astype(np.int32))
+    sides = _words_of(corpus, texts.take(paired).append_column("pairs", pairs_of)).map(_once_for_each_pair, _SIDES)
+    return sides.map_ranges("pair", len(pairs), _aligned, _LIKENESS).collect().sort_by("pair")
+
+
+def _once_for_each_pair(texts: pa.RecordBatch) -> pa.RecordBatch:
+    repeated = texts.take(pc.list_parent_indices(texts["pairs"]))
+    return pa.record_batch([texts["pairs"].flatten(), repeated["text"], repeated["words"]], _SIDES)
+
+
+def _aligned(sides: pa.Table) -> Iterator[pa.RecordBatch]:
+    batches = sides.sort_by([("pair", "ascending"), ("text", "ascending")]).to_batches(1000)
+    rows = (row for batch in batches for row in batch.to_pylist())
+    words = partial(str.split, sep=" ", maxsplit=_WORDS_ALIGNED)
+    found = (
+        {"pair": first["pair"]} | _shares_aligned(words(first["words"]), words(second["words"]))
+        for first, second in zip(rows, rows, strict=True)
+    )
+    return in_batches(found, _LIKENESS)
+
+
+def _shares_aligned(first: list[str], second: list[str]) -> dict[str, float]:
+    """Of all their words, and of those outside the longest passage that they share."""
+    length = (len(first) + len(second)) / 2
+    aligned = LCSseq.similarity(first, second)
+    if aligned < _ALIKE * length:
+        return {"whole": aligned / length, "beside_a_passage": 0}
+    passage = max(block.size for block in LCSseq.editops(first, second).as_matching_blocks())
+    return {"whole": aligned / length, "beside_a_passage": (aligned - passage) / max(length - passage, 1)}

@@ -1,0 +1,38 @@
+"""Whether the texts of a test corpus are like those that were learned from."""
+
+from functools import partial
+
+import numpy as np
+import pyarrow as pa
+
+from nli_spark.corpus.loading import Corpus
+from nli_spark.evaluation.protocols import Plan
+from nli_spark.features.blocks.ngrams import NgramBlock
+from nli_spark.features.extraction import extracted_columns
+from nli_spark.feedback.journal import Journal
+from nli_spark.models.familiarity import Familiarity, misfit
+from nli_spark.models.training import familiarity_of, problem
+from nli_spark.text.preparation import Preparation
+from nli_spark.text.streams import split_tokens
+
+
+def unfamiliar_share(corpus: Corpus, plan: Plan, preparation: Preparation, seed: int, journal: Journal) -> float | None:
+    """Of the test corpus, as a model of the plan's training rows would flag it. The corpus is the plan's."""
+    tested = corpus.only(plan.catalog.take(plan.catalog["is_test"]))
+    if not len(tested.catalog):
+        return None
+    taught = corpus.only(plan.catalog.take(plan.trained))
+    familiarity = familiarity_of(taught, preparation, problem(plan.catalog, plan.trained).groups, seed)
+    if not familiarity:
+        return None
+    count = extracted_columns(tested, [NgramBlock()], preparation.of_words).total(partial(_count, familiarity))
+    if found := misfit(count, len(tested.catalog)):
+        journal.warn(
+            f"The model does not fit the test corpus: {found}. The score says how it does outside its "
+            "domain, and its probabilities there mean little."
+        )
+    return count / len(tested.catalog)
+
+
+def _count(familiarity: Familiarity, documents: pa.RecordBatch) -> int:
+    return int(np.sum(familiarity.is_unfamiliar(split_tokens(documents["word"])))) if len(documents) else 0

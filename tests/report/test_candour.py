@@ -1,0 +1,84 @@
+"""A report says what would flatter its score."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import nli_spark
+from nli_spark.corpus.synthetic import LABELS, synthetic_essays
+
+
+@pytest.fixture(scope="module")
+def across(essays):
+    """Most training texts have the first L1, and most test texts the second. Their words are in reverse order."""
+    others = [row | {"text": " ".join(row["text"].split()[::-1])} for row in synthetic_essays(20, 1, "other")]
+    settings = {"l1.merge": {LABELS[2]: LABELS[0]}}
+    return nli_spark.evaluate(essays[:60], test=others[15:40], settings=settings)
+
+
+def test_both_constant_answers_are_given_and_the_higher_judges(across):
+    assert across.results["baselines"] == {"majority": 0.2, "tested_majority": 0.8, "random": 0.5}
+    for text in (str(across), across.methods):
+        assert "scores 20.0%, and the commonest tested L1 80.0%. The accuracy is not shown to be above 80.0%" in text
+    assert "Tested majority baseline" in str(across)
+
+
+def test_unfamiliar_test_texts_are_a_warning_and_familiar_ones_are_not(across, essays):
+    assert across.results["unfamiliar"] == 1
+    assert any("25 of 25 texts are unfamiliar" in warning for warning in across.warnings)
+    alike = nli_spark.evaluate(essays, test=synthetic_essays(8, 1, "other"), recipe="bykh2012")
+    assert (alike.results["unfamiliar"] < 0.25, "unfamiliar" in str(alike.warnings)) == (True, False)
+
+
+def test_the_methods_count_each_corpus_and_name_merged_l1s(across):
+    assert "The training data were 60 texts" in across.methods
+    assert "The test data were 25 texts" in across.methods
+    assert f"Texts labelled {LABELS[2]} were counted as {LABELS[0]}." in across.methods
+
+
+def test_no_interval_of_a_few_right_answers_lacks_width(essays):
+    rows = [
+        row | {"text": f"{row['text']} {(row['l1'] + ' ') * 9}", "level": f"L{n % 7}"} for n, row in enumerate(essays)
+    ]
+    results = nli_spark.evaluate(
+        rows[:40], recipe={"features": {"words": {"stream": "word", "weighting": "frequency"}}}
+    ).results
+    intervals = [*results["f1_intervals"].values(), *results["intervals"].values()]
+    intervals += [(row["low"], row["high"]) for rows in results["by"].values() for row in rows]
+    assert results["accuracy"] == 1
+    assert all(low < 0.9 and high == 1 for low, high in intervals)
+
+
+def test_a_score_with_many_values_is_put_into_bands_and_thin_strata_are_named(essays):
+    frame = pd.DataFrame(essays).assign(level=np.arange(100) % 25 + 0.5)
+    levels = [row["level"] for row in nli_spark.evaluate(frame, recipe="bykh2012").results["by"]["level"]]
+    assert levels == ["0.5 to 4.5", "5.5 to 9.5", "10.5 to 14.5", "15.5 to 19.5", "20.5 to 24.5"]
+    said = str(nli_spark.evidence(frame, settings={"controls": "level"}))
+    assert ("a number with 25 values" in said, "strata are thin" in said) == (True, False)
+    assert "strata are thin" in str(
+        nli_spark.evidence(frame.assign(level="L" + frame["level"].astype(str))[:75].assign(prompt="one"))
+    )
+
+
+@pytest.mark.parametrize(
+    ("text", "cause", "other"),
+    [
+        (
+            "Phosphorylation of the kinase in the cytosol activates a cascade of effectors, and the binding of ligands "
+            "to a receptor triggers endocytosis. Inhibitors of the pathway suppress proliferation in the epithelium, "
+            "and mutations in the promoter abolish transcription of the enzyme.",
+            "specialised subject",
+            "another language",
+        ),
+        (
+            "Gestern sind wir mit dem Zug nach Hause gefahren, weil es so stark geregnet hat. " * 3,
+            "another language",
+            "specialised",
+        ),
+    ],
+)
+def test_a_text_of_unknown_words_is_refused_for_its_true_cause(cli, jsonl, essays, tmp_path, text, cause, other):
+    nli_spark.train(essays, out=tmp_path / "model")
+    said = cli("predict", jsonl([{"text": text}]), "--model", "model", "--out", "answer.csv", "--explain")[1]
+    for shown in (" ".join(said.split()), (tmp_path / "answer.html").read_text()):
+        assert (cause in shown, other in shown) == (True, False)
