@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from nli_spark.api import (
         InputError,
+        concordance,
         evaluate,
         evidence,
         explain,
@@ -23,11 +24,13 @@ if TYPE_CHECKING:
         read_corpus,
         sweep,
         train,
+        weights,
     )
 
 __version__ = "0.3.0"
 __all__ = [
     "InputError",
+    "concordance",
     "evaluate",
     "evidence",
     "explain",
@@ -41,6 +44,7 @@ __all__ = [
     "read_corpus",
     "sweep",
     "train",
+    "weights",
 ]
 
 

@@ -13,6 +13,11 @@ import pyarrow as pa
 from nli_spark.corpus.groups import authors_of
 from nli_spark.corpus.loading import Corpus
 from nli_spark.errors import InputError
+from nli_spark.features.blocks.ngrams import NgramBlock
+from nli_spark.features.blocks.per_essay import Located, VocabularyBlock
+from nli_spark.features.texts import Texts
+from nli_spark.text.essay import ESSAY_COLUMNS
+from nli_spark.text.preparation import AS_WRITTEN
 from nli_spark.text.spans import annotated_tokens, located
 from nli_spark.text.streams import CHARACTER_STREAMS, TAGS, layers_of, tag_item
 from nli_spark.text.words import words
@@ -35,17 +40,21 @@ class Line(NamedTuple):
 
 @dataclass(frozen=True)
 class Query:
-    """With no stream, an item may be a word, a fine tag or a coarse one."""
+    """With no block, an item may be a word, a fine tag or a coarse one."""
 
     items: list[str]
     stream: str | None
+    block: VocabularyBlock | None
 
     @staticmethod
-    def parse(text: str, stream: str | None) -> "Query":
+    def parse(text: str, stream: str | None, block: VocabularyBlock | None) -> "Query":
+        """`block` is the one that `stream` names."""
         parts = text.split()
         if stream is None and not TAGS.intersection(parts):
-            stream = "word"
-        if stream == "token":
+            stream, block = "word", NgramBlock()
+        if block and block.separator != " ":  # its items are no sequence, and may hold spaces
+            parts = [" ".join(parts)] if parts else []
+        elif stream == "token":
             parts = [item.replace(_WILDCARD, "*") for part in parts for item in tokens_in(part.replace("*", _WILDCARD))]
         elif stream in CHARACTER_STREAMS:
             parts = located(stream, text, None)[0][:-1]
@@ -56,25 +65,28 @@ class Query:
                 "The query has no word or tag. Give it after the corpus, in quotes. "
                 "For punctuation, pass --stream token."
             )
-        return Query(parts, stream)
+        return Query(parts, stream, block)
 
     @property
     def layers(self) -> frozenset[str]:
-        return layers_of([self.stream or "pos"])
+        return self.block.needed_layers if self.block else layers_of(["pos"])
 
-    def lines(self, text: str, conllu: str | None) -> Iterator[Line]:
-        tests = [re.compile(".*".join(map(re.escape, item.split("*")))).fullmatch for item in self.items]
-        if self.stream:
-            items, chunk_of = located(self.stream, text, conllu)
-            return _lines(tests, text, items, chunk_of)
-        tokens, chunk_of = annotated_tokens(text, conllu)
-        is_word = [bool(tag_item(token.form, token.coarse, token.fine, True)) for token in tokens]
-        readings = [("'".join(words(token.form)), token.fine, token.coarse) for token in compress(tokens, is_word)]
-        return _lines([partial(_any_reading, test) for test in tests], text, readings, chunk_of[is_word])
+    def lines(self, document: pa.RecordBatch) -> Iterator[Line]:
+        matches = [re.compile(".*".join(map(re.escape, item.split("*")))).fullmatch for item in self.items]
+        tests = [partial(_any_reading, match) for match in matches]
+        if self.block:
+            pieces, tokens, piece_of = self.block.located(Texts(document, AS_WRITTEN))
+            return _lines(tests, pieces, list(map(self.block.spellings, tokens)), piece_of)
+        text = document["text"][0].as_py()
+        tagged, chunk_of = annotated_tokens(text, document["conllu"][0].as_py())
+        is_word = [bool(tag_item(token.form, token.coarse, token.fine, True)) for token in tagged]
+        readings = [("'".join(words(token.form)), token.fine, token.coarse) for token in compress(tagged, is_word)]
+        return _lines(tests, text.split(), readings, chunk_of[is_word])
 
 
 @dataclass(frozen=True)
 class Concordance:
+    query: Query
     rates: list[dict[str, Any]]
     lines: pa.Table  # id, l1, author, prompt, before, match, after
 
@@ -82,7 +94,7 @@ class Concordance:
 def concordance(corpus: Corpus, query: Query) -> Concordance:
     """The corpus has the annotation that the query needs."""
     catalog = corpus.catalog.with_columns(l1=np.where(corpus.catalog["l1"] == "", NO_L1, corpus.catalog["l1"]))
-    hits = corpus.documents("text", "conllu").map(partial(_hits, query), _HITS).collect()
+    hits = corpus.documents(*ESSAY_COLUMNS).map(partial(_hits, query), _HITS).collect()
     hits = hits.sort_by([("doc", "ascending"), ("chunk", "ascending"), ("match", "ascending")])
     docs = hits["doc"].to_numpy()
     counts = np.bincount(docs, minlength=len(catalog))
@@ -104,17 +116,16 @@ def concordance(corpus: Corpus, query: Query) -> Concordance:
     lines = catalog.take(docs).to_table(*catalog.names(), "l1", "author", "prompt")
     for name in ("before", "match", "after"):
         lines = lines.append_column(name, hits[name])
-    return Concordance(rates, lines)
+    return Concordance(query, rates, lines)
 
 
-def lines_of(ngram: list[str], text: str, tokens: list[str], chunk_of: np.ndarray) -> Iterator[Line]:
-    return _lines([token.__eq__ for token in ngram], text, tokens, chunk_of)
+def lines_of(ngram: list[str], text: Located) -> Iterator[Line]:
+    return _lines([token.__eq__ for token in ngram], text.pieces, text.tokens, text.piece_of)
 
 
 def _lines(
-    tests: Sequence[Callable[[Any], Any]], text: str, tokens: Sequence[Any], chunk_of: np.ndarray
+    tests: Sequence[Callable[[Any], Any]], pieces: list[str], tokens: Sequence[Any], chunk_of: np.ndarray
 ) -> Iterator[Line]:
-    pieces = text.split()
     starts = list(range(len(tokens) - len(tests) + 1))
     for step, test in enumerate(tests):
         starts = [start for start in starts if test(tokens[start + step])]
@@ -128,14 +139,14 @@ def _words(part: str) -> list[str]:
     return [word.replace(_WILDCARD, "*") for word in words(part.replace("*", _WILDCARD))]
 
 
-def _any_reading(test: Callable[[str], Any], readings: tuple[str, ...]) -> bool:
+def _any_reading(test: Callable[[str], Any], readings: Sequence[str]) -> bool:
     return any(map(test, readings))
 
 
 def _hits(query: Query, documents: pa.RecordBatch) -> pa.RecordBatch:
     found = [
-        {"doc": row["doc"]} | line._asdict()
-        for row in documents.to_pylist()
-        for line in query.lines(row["text"], row["conllu"])
+        {"doc": doc} | line._asdict()
+        for row, doc in enumerate(documents["doc"].to_pylist())
+        for line in query.lines(documents.slice(row, 1))
     ]
     return pa.RecordBatch.from_pylist(found, _HITS)

@@ -17,8 +17,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import pandas as pd
 
 from nli_spark.api import calls, results, saved
-from nli_spark.api.calls import Path, Recipe, Settings, calling, is_spark, optional_output, session_first
+from nli_spark.api.calls import Path, Recipe, Settings, Stream, calling, is_spark, optional_output, session_first
 from nli_spark.api.lazy_predict import predict_lazily
+from nli_spark.commands import concordance as concordance_job
 from nli_spark.commands import evaluate as evaluate_job
 from nli_spark.commands import evidence as evidence_job
 from nli_spark.commands import inspect as inspect_job
@@ -27,12 +28,14 @@ from nli_spark.commands import predict as predict_job
 from nli_spark.commands import profile as profile_job
 from nli_spark.commands import sweep as sweep_job
 from nli_spark.commands import train as train_job
+from nli_spark.commands import weights as weights_job
 from nli_spark.commands.job import Work
 from nli_spark.commands.ngrams import NGRAMS, VECTORS, ngram_tables, write_ngrams
 from nli_spark.commands.outputs import model_output, output_folder
 from nli_spark.commands.run import Run
 from nli_spark.corpus.columns import EVERY_COLUMN
 from nli_spark.corpus.schema import METADATA
+from nli_spark.corrections.edits import EDITS
 from nli_spark.errors import InputError
 from nli_spark.features.vectors import Vectors, read_vectors
 from nli_spark.feedback.journal import Journal
@@ -68,6 +71,8 @@ def read_corpus(documents: Any, *, columns: ColumnNames = None, settings: Settin
         rows = corpus.described("text", "extras").collect().sort_by("doc")
     catalog = corpus.catalog
     extras = pd.DataFrame([json.loads(cells or "{}") for cells in rows["extras"].to_pylist()])
+    if EDITS in extras and extras[EDITS].isna().all():  # a stored corpus always has that column
+        extras = extras.drop(columns=EDITS)
     for name in extras.select_dtypes(exclude=["number", "bool"]):  # a CSV file has only text
         with suppress(TypeError, ValueError):
             extras[name] = pd.to_numeric(extras[name])
@@ -196,24 +201,43 @@ def predict(
 
 
 def explain(
-    documents: Any, model: Model | Path, *, columns: ColumnNames = None, settings: Settings = None
+    documents: Any,
+    model: Model | Path,
+    *,
+    against: str | None = None,
+    columns: ColumnNames = None,
+    settings: Settings = None,
 ) -> results.Explanations:
     """Show what each word adds to a model's answer, for the first `predict.explained_texts` texts.
+
+    The answer is set against the L1 `against`, or else the runner-up.
 
     >>> nli_spark.explain(essays.head(2), model).to_frame()
     """
     model = _model(model, None)
     require_linear(model)
-    with calling(predict_job.JOB, None, documents, settings, using=model, columns=columns) as run:
+    given: dict[str, Any] = {"predict.against": against, "columns": columns}
+    with calling(predict_job.JOB, None, documents, settings, using=model, **given) as run:
         model = run.model
         found = predict_job.explanations(run, model, predict_job.predict(run, run.inputs(), model))
     return results.Explanations(model, found, _journal=run.journal, _origin=results.Origin.of(run.tables.get("corpus")))
 
 
+def weights(model: Model | Path, *, most: int | None = None) -> pd.DataFrame:
+    """List what weighs most for each L1 in a linear model, block by block.
+
+    >>> nli_spark.weights(model, most=5)
+    """
+    given: dict[str, Any] = {"weights.most": most}
+    with calling(weights_job.JOB, None, [], None, using=_model(model, None), **given) as run:
+        return pd.DataFrame(weights_job.weights(run))
+
+
 def evidence(
     documents: Any,
     *,
-    stream: str | None = None,
+    stream: Stream = None,
+    items: Sequence[str] | None = None,
     labels: Sequence[str] | None = None,
     out: Path | None = None,
     columns: ColumnNames = None,
@@ -221,14 +245,38 @@ def evidence(
 ) -> results.Evidence:
     """Test what each L1 over-uses and under-uses, among all L1s or those in `labels`.
 
+    `stream` is a name as `--stream` takes it, a function from an essay to its tokens, or a block of a recipe as a dict.
+    `items` are corrected as a family of their own.
+
     >>> nli_spark.evidence(essays).to_frame()
     """
-    given: dict[str, Any] = {"evidence.stream": stream, "filter.labels": labels, "out": out, "columns": columns}
+    given: dict[str, Any] = {"evidence.items": items, "filter.labels": labels, "out": out, "columns": columns}
+    given |= calls.naming(stream, "evidence.stream")
     with calling(evidence_job.JOB, None, documents, settings, **given) as run, optional_output(run) as draft:
         found, record = evidence_job.evidence(run, run.corpus(labelled=True))
         if draft:
             evidence_job.write_evidence(run, found, record, draft)
     return results.Evidence._of(found, run.journal)
+
+
+def concordance(
+    documents: Any,
+    query: str,
+    *,
+    stream: Stream = None,
+    out: Path | None = None,
+    columns: ColumnNames = None,
+    settings: Settings = None,
+) -> results.Concordance:
+    """Find a phrase or an error in its contexts, with its rate in each L1. `stream` is as for `evidence`.
+
+    >>> nli_spark.concordance(essays, "depend* on").to_frame()
+    """
+    given: dict[str, Any] = {"concordance.query": query, "out": out, "columns": columns}
+    given |= calls.naming(stream, "concordance.stream")
+    with calling(concordance_job.JOB, None, documents, settings, **given) as run:
+        found = concordance_job.concordance(run)
+    return results.Concordance(found.query, found.rates, found.lines, run.study.concordance.lines, _journal=run.journal)
 
 
 def profile(

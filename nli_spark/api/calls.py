@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import logging
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any
 
@@ -28,6 +28,7 @@ from nli_spark.storage.publish import Draft
 Path = str | os.PathLike[str]
 Settings = Mapping[str, Any] | None
 Recipe = Path | Mapping[str, Any]
+Stream = str | Callable[[Any], Any] | Mapping[str, Any] | None
 _IN_PYTHON = (
     "In Python, --column text=NAME is columns={'text': 'NAME'}, and --set KEY=VALUE is settings={'KEY': VALUE}. "
     "docs/reference/settings.md gives the key of every other flag."
@@ -76,6 +77,14 @@ def calling(
             error.add_note(_IN_PYTHON)
         raise
     log_warnings(run.journal)
+
+
+def naming(stream: Stream, key: str) -> dict[str, Any]:
+    """The settings by which that key names a stream. A function or a block goes into a recipe of its own."""
+    if stream is None or isinstance(stream, str):
+        return {key: stream}
+    block = stream if isinstance(stream, Mapping) else {"stream": stream}
+    return {key: "own", "recipe": {"features": {"own": dict(block)}}}
 
 
 def optional_output(run: Run) -> AbstractContextManager[Draft | None]:

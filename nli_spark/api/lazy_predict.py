@@ -11,7 +11,7 @@ import pyarrow as pa
 from nli_spark.commands.run import Run
 from nli_spark.corpus.filters import Sieve
 from nli_spark.corpus.labels import Labeller
-from nli_spark.corpus.schema import DOCUMENTS, TOO_LONG
+from nli_spark.corpus.schema import DOCUMENTS, TOO_LONG, UNCORRECTED
 from nli_spark.errors import InputError
 from nli_spark.feedback.journal import Journal
 from nli_spark.models.answers import answer_columns
@@ -55,7 +55,7 @@ def _filtered(
 ) -> pa.RecordBatch:
     def is_kept(row: dict[str, Any]) -> bool:
         if row["excluded"]:
-            return row["excluded"] == TOO_LONG  # for the predictor to refuse
+            return row["excluded"] in (TOO_LONG, UNCORRECTED)  # for the predictor to refuse
         if labels and labeller.standard(row["l1"] or "") not in labels:
             return False
         has_bounds = filters.min_words or filters.max_words

@@ -9,8 +9,9 @@ from typing import TYPE_CHECKING, Any, Self
 
 import pandas as pd
 
-from nli_spark.analysis import evidence, profiling
+from nli_spark.analysis import concordance, evidence, profiling
 from nli_spark.analysis.evidence.describing import COLUMNS
+from nli_spark.commands import concordance as concordance_job
 from nli_spark.commands import evaluate as evaluate_job
 from nli_spark.commands import profile as profile_job
 from nli_spark.commands import sweep as sweep_job
@@ -22,11 +23,12 @@ from nli_spark.feedback.journal import Journal
 from nli_spark.models.explanation import Explanation
 from nli_spark.models.model import Model
 from nli_spark.report import evidence_tables, methods, pages, views
-from nli_spark.report.charts import confidence_charts, evaluation_charts, sweep_charts
+from nli_spark.report.charts import confidence_charts, evaluation_charts, kind_charts, sweep_charts
 from nli_spark.report.evaluation_tables import evaluation_tables
 from nli_spark.report.figures import Chart, draw
+from nli_spark.report.heat_map import draw_overview
 from nli_spark.report.panels import draw_panels
-from nli_spark.report.score_figures import draw_confusion, draw_scores
+from nli_spark.report.score_figures import draw_confusion, draw_scores, draw_tree
 from nli_spark.report.sweep_tables import sweep_tables
 
 if TYPE_CHECKING:
@@ -123,7 +125,10 @@ class Evaluation(Result, comparison.Evaluation):
     def _drawers(self) -> Drawers:
         scores = self.scores
         drawers: Drawers = {"scores": partial(draw_scores, scores), "confusion": partial(draw_confusion, scores)}
-        return drawers | _charts([*evaluation_charts(scores), *confidence_charts(scores)], self.record)
+        if scores.tree:
+            drawers["tree"] = partial(draw_tree, scores.tree)
+        charts = [*evaluation_charts(scores), *kind_charts(scores), *confidence_charts(scores)]
+        return drawers | _charts(charts, self.record)
 
     def _outcome(self) -> Outcome:
         return evaluate_job.describe(self.scores)
@@ -178,8 +183,30 @@ class Evidence(Result, evidence.Evidence):
         examples = pd.DataFrame(evidence_tables.examples(self), columns=evidence_tables.EXAMPLE_COLUMNS)
         return {"examples": examples, "tested": pd.DataFrame({key: list(cells) for key, cells in self.tested.items()})}
 
+    def _drawers(self) -> Drawers:
+        return {"evidence": partial(draw_overview, self)} if self.overview.items else {}
+
     def _outcome(self) -> Outcome:
         return Outcome(evidence_tables.summary(self), evidence_tables.briefly(self))
+
+
+@dataclass(frozen=True, repr=False)
+class Concordance(Result, concordance.Concordance):
+    _most_shown: int
+
+    def __repr__(self) -> str:
+        return f"<{self._outcome().summary}>"
+
+    def to_frame(self) -> pd.DataFrame:
+        """Every line."""
+        return self.lines.to_pandas()
+
+    @cached_property
+    def tables(self) -> dict[str, pd.DataFrame]:
+        return {"rates": pd.DataFrame(self.rates)}
+
+    def _outcome(self) -> Outcome:
+        return concordance_job.describe(self, self._most_shown)
 
 
 @dataclass(frozen=True)
@@ -216,7 +243,7 @@ class Explanations(Result):
     _found: list[Explanation] = field(repr=False)
 
     def to_frame(self) -> pd.DataFrame:
-        """A row for each word, with what it adds to the margin of the likeliest L1 over the runner-up."""
+        """A row for each word, with what it adds to the margin of the likeliest L1 over the other."""
         rows = [
             (text.id, place, chunk.rstrip(), added, text.cases[0].label, text.cases[1].label)
             for text in self._found

@@ -19,6 +19,7 @@ from nli_spark.storage.locations import Location
 # Their cells stay text, even where they look like numbers.
 _NAMES = {"id", "source", "l1", "predicted", "candidates", "fold", "split", "side", "stream", "test_set", "ngram"}
 _NAMES |= {"author", "prompt", "level", "left_out", "before", "match", "after", "pieces", "recipe", "taken_for"}
+_NAMES |= {"gloss"}
 
 
 def load(folder: Location) -> results.Result:

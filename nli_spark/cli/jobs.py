@@ -71,6 +71,7 @@ JOBS = {
             switch("--unseen-l1s", "evaluate.unseen_l1s", "Also hold out each L1 in turn."),
             switch("--learning-curve", "evaluate.learning_curve", "Also train on fewer authors."),
             switch("--topic-control", "evaluate.topic_control", "Also mask names and hold prompts out."),
+            switch("--cut-texts", "evaluate.cut_texts", "Also score the texts cut to 50, 100, 200 and 400 words."),
         ],
     ),
     "sweep": Command(
@@ -101,6 +102,7 @@ JOBS = {
             option("--model", "model", "DIR", "A folder that `train` wrote, or a registry."),
             option("--out", "out", "FILE", "The .csv, .jsonl or .parquet file to write.  [default: print the answers]"),
             switch("--explain", "predict.explain", "Also write a page, beside FILE, that shades the evidence."),
+            option("--against", "predict.against", "L1", "Explain against this L1.  [default: the runner-up]"),
             option(
                 "--by", "predict.by", "text|author", "One answer for each text, or for each author.  [default: text]"
             ),
@@ -109,12 +111,26 @@ JOBS = {
             options.language_model,
         ],
     ),
+    "weights": Command(
+        "List what weighs most for each L1 in a model.",
+        "--model model",
+        [
+            option("--model", "model", "DIR", "A folder that `train` wrote, or a registry."),
+            option("--most", "weights.most", "N", "How many features for each L1 and block.  [default: 10]"),
+            option("--out", "out", "FILE", "A .csv, .jsonl or .parquet file for them, with their weights."),
+            switch("--overwrite", "overwrite", "Replace an earlier output."),
+        ],
+        is_plain=True,
+    ),
     "evidence": Command(
         "Test what each L1 over-uses and under-uses. Name a pair with --labels.",
         "essays.jsonl --out evidence --labels German,French",
         [
             options.corpus_to_folder,
-            option("--stream", "evidence.stream", "NAME", options.STREAMS),
+            option("--stream", "evidence.stream", "NAME", f"{options.COUNTED}  [default: word]"),
+            option(
+                "--item", "evidence.items", "TEXT", "An item to test in a list of your own. Repeat it.", multiple=True
+            ),
             option("--max-n", "evidence.max_n", "N", "The greatest length.  [default: 4]"),
             options.controls,
             options.mask_names,
@@ -126,7 +142,7 @@ JOBS = {
         'essays.jsonl "depend* of"',
         [
             options.corpus("CORPUS... QUERY"),
-            option("--stream", "concordance.stream", "NAME", "The stream to match.  [default: words, and any tags]"),
+            option("--stream", "concordance.stream", "NAME", f"{options.COUNTED}  [default: words and tags]"),
             option("--lines", "concordance.lines", "N", "How many lines to print.  [default: 20]"),
             option("--out", "out", "FILE", "A .csv, .jsonl or .parquet file for every line."),
         ],

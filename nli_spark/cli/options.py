@@ -9,6 +9,7 @@ import click
 from nli_spark.errors import InputError
 
 STREAMS = "word, token, char, char-lower, pos, ocpos, lemma or function-words.  [default: word]"
+COUNTED = "A stream such as word or pos; error or edit, of corrections; column:NAME; or a block of --recipe."
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 
 

@@ -1,18 +1,25 @@
 """The job `annotate`."""
 
+import json
 from collections.abc import Iterator
 from dataclasses import replace
+
+import pyarrow as pa
 
 from nli_spark.commands.job import ANNOTATING, WRITING, Job, Outcome, Work
 from nli_spark.commands.outputs import output_folder
 from nli_spark.commands.run import Run
 from nli_spark.corpus import stored
+from nli_spark.corpus.columns import ANY_CORRECTIONS
 from nli_spark.corpus.loading import Corpus
 from nli_spark.corpus.schema import ANNOTATION, METADATA
+from nli_spark.corrections.edits import EDITS
 from nli_spark.errors import InputError, plural
 from nli_spark.feedback import progress
 from nli_spark.runners.interface import Rows
 from nli_spark.text.conllu import surface
+
+_STORED = pa.schema(dict.fromkeys(["id", "text", *METADATA, ANNOTATION, EDITS], pa.string()))
 
 
 def main(run: Run) -> Outcome:
@@ -43,8 +50,12 @@ def _documents(corpus: Corpus) -> Rows:
     catalog = corpus.catalog
     if len(corpus.rows) > 1:  # the stored corpus is one source, so its ids and authors must stay apart by themselves
         catalog = catalog.with_columns(id=catalog["source"] + "/" + catalog["id"], author=catalog["person"])
-    documents = corpus.only(catalog).described("text", "conllu")
-    return documents.select("id", "text", *METADATA, **{ANNOTATION: "conllu"})
+    return corpus.only(catalog).described("text", "conllu", "extras").map(_as_stored, _STORED)
+
+
+def _as_stored(documents: pa.RecordBatch) -> pa.RecordBatch:
+    edits = [json.loads(extras or "{}").get(EDITS) for extras in documents["extras"].to_pylist()]
+    return pa.record_batch([*documents.select(["id", "text", *METADATA, "conllu"]).columns, edits], _STORED)
 
 
 def _as_conllu(documents: Rows) -> Iterator[str]:
@@ -59,4 +70,6 @@ def _as_conllu(documents: Rows) -> Iterator[str]:
 
 
 _KEYS = [*ANNOTATING, *WRITING, "annotate.layers", "annotate.conllu"]
-JOB = Job("annotate", main, _KEYS, lambda settings: Work(annotates=True), groups_texts=False)
+JOB = Job(
+    "annotate", main, _KEYS, lambda settings: Work(columns=(ANY_CORRECTIONS,), annotates=True), groups_texts=False
+)

@@ -12,6 +12,7 @@ from nli_spark.commands.outside_systems import outside_answers
 from nli_spark.commands.run import Run
 from nli_spark.corpus.loading import Corpus
 from nli_spark.evaluation.comparison import Evaluation, check_recipes, compare
+from nli_spark.evaluation.cut_texts import cut_scores
 from nli_spark.evaluation.probes import CONFIDENT, learning_curve, require_three_labels, unseen_l1s
 from nli_spark.evaluation.protocols import Plan, plan_evaluation
 from nli_spark.evaluation.results import Results
@@ -19,16 +20,18 @@ from nli_spark.evaluation.topic import topic_control
 from nli_spark.evaluation.unfamiliar import unfamiliar_share
 from nli_spark.features.blocks.ngrams import NgramBlock
 from nli_spark.feedback import progress
+from nli_spark.models.recipe import Recipe
 from nli_spark.models.table import TooManyCounts
 from nli_spark.models.training import Fitted
 from nli_spark.report import views
-from nli_spark.report.evaluation_tables import against_baselines, on_request, prompts_held_out
+from nli_spark.report.evaluation_tables import against_baselines, most_confused, on_request, prompts_held_out
 from nli_spark.report.pages import evaluation_files
 from nli_spark.report.tables import rows_as_csv
 from nli_spark.storage.publish import Draft, json_bytes
 from nli_spark.text.streams import CHARACTER_STREAMS
 
 _MOST_EVIDENCE = 60
+_FEW_L1S, _PAIRS_SHOWN = 3, 5
 
 
 def main(run: Run) -> Outcome:
@@ -47,6 +50,8 @@ def describe(results: Results) -> Outcome:
         prior = f", with the prior {results.prior}" if results.prior else ""
         summary = f"Recipe {results.recipe}{prior}. {summary}"
         shown = [views.headline(results), views.per_l1(results)]
+    if results.confused_pairs and len(results.labels) > _FEW_L1S:
+        shown.append(most_confused(results.confused_pairs[:_PAIRS_SHOWN]).view)
     return Outcome(summary, [*shown, *(table.view for table in on_request(results).values())])
 
 
@@ -66,7 +71,8 @@ def evaluate(run: Run, corpus: Corpus, other_systems: Mapping[str, Any]) -> Eval
 
     trainer = run.trainer()
     recipes = run.settled_recipes(used)
-    fitted = trainer.fit_recipes(used, recipes, plan.problems())
+    counted = _evidence_block(recipes[0])
+    fitted = trainer.fit_recipes(used, recipes, plan.problems(), also=counted)
     results, predictions = compare(plan, fitted, outside, study.decision)
     more: dict[str, Any] = {}
     if plan.protocol == "test":
@@ -78,7 +84,9 @@ def evaluate(run: Run, corpus: Corpus, other_systems: Mapping[str, Any]) -> Eval
         more["unseen_l1s"] = unseen_l1s(plan, fitted[0], trainer, study.min_confidence or CONFIDENT)
     if wanted.learning_curve:
         more["learning_curve"] = learning_curve(plan, fitted[0], trainer)
-    evidence = _evidence(run, fitted[0], plan)
+    if wanted.cut_texts or "cut_to" in wanted.model_fields_set:
+        more["cut_texts"] = cut_scores(plan, fitted[0], trainer, wanted.cut_to)
+    evidence = _evidence(run, fitted[0], counted, plan) if counted else None
 
     account = trainer.account()
     results = results.model_copy(update=more | account)
@@ -87,17 +95,18 @@ def evaluate(run: Run, corpus: Corpus, other_systems: Mapping[str, Any]) -> Eval
     return Evaluation(results.accuracy, results.macro_f1, results, predictions, plan.assignments(), record, evidence)
 
 
-def _evidence(run: Run, fitted: Fitted, plan: Plan) -> Evidence | None:
-    """From the recipe's first stream of words or tags, or else from its characters."""
-    blocks = fitted.recipe.blocks_of(NgramBlock).values()
-    if not blocks:
-        return None
-    block = min(blocks, key=lambda block: block.stream in CHARACTER_STREAMS)
+def _evidence_block(recipe: Recipe) -> NgramBlock | None:
+    """The recipe's first stream of words or tags, or else its characters; with counts, which rates need."""
+    blocks = sorted(recipe.blocks_of(NgramBlock).values(), key=lambda block: block.stream in CHARACTER_STREAMS)
+    return blocks[0].model_copy(update={"weighting": "frequency"}) if blocks else None
+
+
+def _evidence(run: Run, fitted: Fitted, block: NgramBlock, plan: Plan) -> Evidence | None:
     given = run.study.evidence
     most = given.most if "most" in given.model_fields_set else _MOST_EVIDENCE
     wanted = given.model_copy(update={"stream": block.stream, "max_n": block.n_max, "most": most})
     try:
-        return find_evidence(fitted.extracted, block, plan.trained, wanted, run.study.controls)
+        return find_evidence(fitted.extracted, block, plan.trained, wanted, run.study.controls, run.journal)
     except TooManyCounts as error:
         run.journal.note(f"There is no evidence page. {error}")
         return None
@@ -114,5 +123,5 @@ def write_evaluation(run: Run, evaluation: Evaluation, draft: Draft) -> None:
 
 
 _KEYS = [*TRAINING, *WRITING, "test", "protocol", "train", "evaluate", "min_confidence", "coverage", "controls"]
-_KEYS += ["evidence.min_authors", "evidence.q", "evidence.most"]
+_KEYS += ["evidence.min_authors", "evidence.q", "evidence.items", "evidence.most"]
 JOB = Job("evaluate", main, _KEYS, fitting_recipes, recipe="best", compares_recipes=True)

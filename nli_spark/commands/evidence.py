@@ -6,17 +6,17 @@ import numpy as np
 
 from nli_spark.analysis.audit import warn_of_texts
 from nli_spark.analysis.evidence import Evidence, find_evidence
-from nli_spark.commands.job import MINING, WRITING, Job, Outcome, Work
+from nli_spark.commands.job import MINING, WRITING, Configuration, Job, Outcome
 from nli_spark.commands.outputs import output_folder, write_run
 from nli_spark.commands.run import Run
+from nli_spark.commands.streams import block_named, work_on
 from nli_spark.corpus.filters import require_two_labels
 from nli_spark.corpus.loading import Corpus
 from nli_spark.corpus.sides import learnable
-from nli_spark.features.blocks.ngrams import NgramBlock
+from nli_spark.features.blocks.per_essay import VocabularyBlock
 from nli_spark.feedback import progress
 from nli_spark.report import evidence_tables
 from nli_spark.report.pages import evidence_files
-from nli_spark.settings import study
 from nli_spark.storage.publish import Draft
 
 
@@ -41,16 +41,18 @@ def evidence(run: Run, corpus: Corpus) -> tuple[Evidence, dict[str, Any]]:
     corpus = corpus.only(learnable(corpus.catalog, run.journal, include_test=wanted.include_test, were_not=were_not))
     require_two_labels(corpus.catalog)
     warn_of_texts(corpus, run.journal)
-    block = _block(wanted)
+    block = _block(run.settings).settled(corpus, run.annotation, run.journal)
     extracted = run.trainer().extract(corpus, [block], run.recipe.preparation([block]))
-    found = find_evidence(extracted, block, np.arange(len(corpus.catalog)), wanted, run.study.controls)
+    found = find_evidence(extracted, block, np.arange(len(corpus.catalog)), wanted, run.study.controls, run.journal)
     about = {"controls": found.strata.controls, "tests": found.tests}
     return found, run.record(corpus, extracted.corpus.annotator) | about
 
 
-def _block(wanted: study.Evidence) -> NgramBlock:
-    return NgramBlock(stream=wanted.stream, n_max=wanted.max_n, min_df=wanted.min_authors)
+def _block(settings: Configuration) -> VocabularyBlock:
+    wanted = settings.study.evidence
+    counting = {"n_min": 1, "n_max": wanted.max_n, "min_df": wanted.min_authors, "weighting": "frequency"}
+    return block_named(wanted.stream, settings).model_copy(update=counting)
 
 
 _KEYS = [*MINING, *WRITING, "even_typing", "fitting", "evidence", "controls"]
-JOB = Job("evidence", main, _KEYS, lambda settings: Work([_block(settings.study.evidence)]))
+JOB = Job("evidence", main, _KEYS, lambda settings: work_on(settings.study.evidence.stream, _block(settings), settings))

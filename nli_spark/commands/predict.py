@@ -42,7 +42,7 @@ class Answers:
 
 
 def main(run: Run) -> Outcome:
-    explaining, overwrite = run.study.predict.explain, run.study.overwrite
+    explaining, overwrite = run.study.predict.explain or bool(run.study.predict.against), run.study.overwrite
     target = output_table(run) if run.study.out or explaining else None
     model = run.model
     if not target:
@@ -52,6 +52,7 @@ def main(run: Run) -> Outcome:
     page = target.parent / f"{target.name.rpartition('.')[0]}.html"
     if explaining:
         require_linear(model)
+        _against(run, model)  # refuses an unknown L1 before the work
         unless_read(run, page)
     with (
         publish_file(target, overwrite=overwrite) as file,
@@ -157,12 +158,26 @@ def explanations(run: Run, model: Model, answers: Answers) -> list[Explanation]:
     if len(worded) > most:
         run.journal.note(f"The page explains the first {most:,} texts. --set predict.explained_texts=N changes that.")
     first = answers.catalog.take(worded[:most])
+    against = _against(run, model)
     found = []
     for source, rows in answers.rows.items():
         shown = first.take(first["source"] == source)
         table = rows.lookup(shown.to_table("key"), "key").collect().sort_by(FILE_ORDER)
-        found += [explain(model, name, table.slice(row, 1).to_batches()[0]) for row, name in enumerate(shown["id"])]
+        documents = (table.slice(row, 1).to_batches()[0] for row in range(len(table)))
+        found += [
+            explain(model, name, document, against) for name, document in zip(shown["id"], documents, strict=True)
+        ]
     return found
+
+
+def _against(run: Run, model: Model) -> str | None:
+    asked = run.study.predict.against
+    label = asked and run.labeller.resolve(asked, model.labels)
+    if asked and not label:
+        raise InputError(
+            f"The model does not know the L1 {asked!r}. Choose --against from {listing(model.labels, 20)}."
+        )
+    return label
 
 
 def describe(predictions: pa.Table, most: int = 10) -> views.View:

@@ -9,6 +9,7 @@ from functools import cached_property, lru_cache
 from typing import Any
 
 from nli_spark.corpus.schema import ANNOTATION, REMARKS
+from nli_spark.corrections.edits import EDITS
 from nli_spark.errors import InputError, listing
 
 # For each field, ranks of usual names. A better rank wins; two columns of one rank are ambiguous.
@@ -51,6 +52,10 @@ _LOOSE_NAMES = _RANKS["author"][-1]
 _SENTENCE = re.compile(r"sent(?:ence)?(?:id|index|idx|no|nr|num|number)")
 _DOCUMENT = re.compile(r"(?:doc|document|essay|text)id")
 EVERY_COLUMN = "\0all"
+# Asks for whichever column holds them. A table may have none.
+CORRECTIONS = "\0corrections"
+ANY_CORRECTIONS = "\0any corrections"  # the same, for a job that also takes texts without them
+_CORRECTED = ("corrected", "correctedtext", "correctedessay")
 
 
 class NoTextColumn(InputError):
@@ -114,6 +119,7 @@ class Columns:
 
     def _resolve(self, names: Sequence[str]) -> Resolved:
         fields = {field: self._named(name, names, "--column") for field, name in self.chosen.items() if name}
+        corrected = fields.pop("corrected", None)
         own_text = {"text": [{plain(name)} for name in self.text_names]} if self.text_names else {}
         for field, ranks in (_RANKS | own_text).items():
             if field in self.chosen:
@@ -142,7 +148,22 @@ class Columns:
         numbering = [
             next((name for name in names if kind.fullmatch(plain(name))), "") for kind in (_DOCUMENT, _SENTENCE)
         ]
-        return Resolved(fields, where, tuple(numbering) if all(numbering) else (), self._extras(names, fields))
+        extras = self._extras(names, fields)
+        if {CORRECTIONS, ANY_CORRECTIONS} & {*self.kept}:
+            extras |= {"corrected": corrected} if corrected else self._corrections(names)
+        elif corrected and EVERY_COLUMN in self.kept:
+            extras = {name: column for name, column in extras.items() if column != corrected} | {"corrected": corrected}
+        return Resolved(fields, where, tuple(numbering) if all(numbering) else (), extras)
+
+    def _corrections(self, names: Sequence[str]) -> dict[str, str]:
+        if EDITS in names:
+            return {EDITS: EDITS}
+        found = [name for name in names if plain(name) in _CORRECTED and "corrected" not in self.chosen]
+        if len(found) > 1:
+            raise InputError(
+                f"the columns {listing(found)} could each be the corrected text. Pass --column corrected=NAME."
+            )
+        return {"corrected": found[0]} if found else {}
 
     def _extras(self, names: Sequence[str], fields: dict[str, str]) -> dict[str, str]:
         if EVERY_COLUMN in self.kept:
@@ -151,6 +172,7 @@ class Columns:
         extras = {
             name: fields[name] if name in fields else self._named(name, names, "the recipe, or add the column")
             for name in self.kept
+            if name not in (CORRECTIONS, ANY_CORRECTIONS)
         }
         if fields.get("l1") in extras.values():
             raise InputError(

@@ -8,15 +8,18 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from nli_spark.corpus.cleaning import cleaned
-from nli_spark.corpus.columns import field_named, plain, with_dotted_names
+from nli_spark.corpus.columns import CORRECTIONS, field_named, plain, with_dotted_names
+from nli_spark.corpus.corrected import edits_of
 from nli_spark.corpus.files import CorpusFile, ReadOptions, Record
 from nli_spark.corpus.languages import language_of
-from nli_spark.corpus.schema import REMARKS, SPLITS, TOO_LONG
+from nli_spark.corpus.schema import REMARKS, SPLITS, TOO_LONG, UNCORRECTED
+from nli_spark.corrections.edits import EDITS, as_cell
 from nli_spark.errors import InputError
 
 Document = dict[str, Any]
 
 _LFS_POINTER = b"version https://git-lfs"
+_SELDOM_FAULTLESS = 500  # characters
 
 
 def read_part(part: CorpusFile, data: bytes, options: ReadOptions) -> Iterator[Document]:
@@ -87,14 +90,22 @@ def conform(file: str, records: Iterable[Record], options: ReadOptions) -> Itera
             text, had_markup = cleaned(text, options.file)
             if had_markup:
                 remarks.append("markup")
-        document["remarks"] = " ".join(remarks).strip() or None
         failed = (reason for column, reason, allowed in tests if _tidy(values[column]).casefold() not in allowed)
         excluded = next(failed, TOO_LONG if len(text) > options.limits.text_chars else None)
         if "conllu" in columns.fields and not excluded:
             document["conllu"] = values[columns.fields["conllu"]]
-        if columns.extras and not excluded:
-            extras = {name: cells.get(column) for name, column in columns.extras.items()}
+        extras = {} if excluded else {name: cells.get(column) for name, column in columns.extras.items()}
+        if text and not excluded and (options.wants_corrections or EDITS in extras):
+            given = {name: _as_text(extras.get(name), name, row) for name in (EDITS, "corrected")}
+            edits = edits_of(given, values[columns.fields["text"]], text, options)
+            extras[EDITS] = None if edits is None else as_cell(edits)
+            if edits is None and CORRECTIONS in options.kept:
+                excluded = UNCORRECTED
+            elif edits == [] and given["corrected"] and len(text) > _SELDOM_FAULTLESS:
+                remarks.append("unedited")
+        if extras and not excluded:
             document["extras"] = json.dumps(extras, default=str)
+        document["remarks"] = " ".join(remarks).strip() or None
         # A DataFrame's rows have no place.
         key = f"{row}.{on_row[row]}:{file}" if row else document.get("id")
         yield document | {"file": file, "row": row, "key": key, "text": "" if excluded else text, "excluded": excluded}

@@ -7,7 +7,7 @@ from functools import cached_property
 from pathlib import PurePosixPath
 from typing import Any
 
-from nli_spark.corpus.columns import Columns, plain
+from nli_spark.corpus.columns import ANY_CORRECTIONS, CORRECTIONS, Columns, plain
 from nli_spark.errors import InputError
 from nli_spark.settings.study import FileOptions, Filters, Limits, Source
 from nli_spark.text.annotator import Annotator
@@ -71,6 +71,10 @@ class ReadOptions:
     @property
     def cleaning(self) -> Cleaning:
         return Cleaning(self.file.markup, tuple(self.file.remove))
+
+    @property
+    def wants_corrections(self) -> bool:
+        return CORRECTIONS in self.kept or ANY_CORRECTIONS in self.kept
 
     def for_part(self, part: "CorpusFile") -> "ReadOptions":
         """What a parser is to look for in the file itself."""

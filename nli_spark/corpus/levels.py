@@ -20,7 +20,7 @@ def bands(values: np.ndarray, count: int) -> tuple[list[str], np.ndarray]:
 
 def levels_of(catalog: Catalog) -> tuple[list[str], np.ndarray]:
     """The levels in order, and each document's as its place among them. Numbers come before any that is not one."""
-    numbers = {level: number for level in catalog.counts("level") if (number := _number(level)) is not None}
+    numbers = {level: number for level in catalog.counts("level") if (number := as_number(level)) is not None}
     others = sorted(set(catalog["level"]) - numbers.keys())
     names = sorted(numbers, key=numbers.__getitem__)
     place = {level: number for number, level in enumerate(names)}
@@ -43,7 +43,7 @@ def note_on_bands(catalog: Catalog) -> str:
     )
 
 
-def _number(level: str) -> float | None:
+def as_number(level: str) -> float | None:
     try:
         number = float(level.replace(",", "."))
     except ValueError:

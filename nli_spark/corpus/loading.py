@@ -14,11 +14,12 @@ import pyarrow as pa
 
 from nli_spark.corpus.authors import with_persons
 from nli_spark.corpus.catalog import Catalog
+from nli_spark.corpus.corrected import WHERE_ARE_CORRECTIONS
 from nli_spark.corpus.files import Cleaning
 from nli_spark.corpus.filters import Sieve, require_documents
 from nli_spark.corpus.pairs import unmerged
 from nli_spark.corpus.reading import Input
-from nli_spark.corpus.schema import FILE_ORDER, METADATA
+from nli_spark.corpus.schema import FILE_ORDER, METADATA, UNCORRECTED
 from nli_spark.corpus.survey import CATALOGUED, SURVEYED, make_catalog, survey
 from nli_spark.errors import InputError
 from nli_spark.feedback import progress
@@ -104,6 +105,8 @@ def load_corpus(
         rows[source.name] = survey(source)
         table = rows[source.name].select(*CATALOGUED).collect().sort_by(FILE_ORDER)
         catalog = make_catalog(source, table, sieve.labeller, sieve.journal)
+        if UNCORRECTED in catalog.counts("excluded") and not catalog["length"].any():
+            raise InputError(f"No text in {source.origin} has corrections. {WHERE_ARE_CORRECTIONS}")
         if labelled and not catalog.has("l1"):
             raise InputError(f"No document in {source.origin} has an L1. {WHERE_IS_THE_L1}")
         read: dict[str, Any] = {

@@ -18,6 +18,8 @@ _WARNINGS = {
     "--path-pattern, as in '{{l1}}/*', with --column l1=l1.",
     "by-metadata": "The CoNLL-U does not say where documents start, so {texts} were cut where the L1 or author "
     "changes. Put `# newdoc` before each.",
+    "unedited": "The corrected text of {texts} is the same as the text. If they were never corrected, leave that cell "
+    "empty, or having been corrected can give the L1 away.",
     "sentences": "Each row of {texts} seems to be a sentence, so one essay can fall on both sides of a split. Join "
     "them into one row for each essay, or name the essay's column with --column author=NAME.",
 }

@@ -16,6 +16,7 @@ DOCUMENTS = pa.schema(
     ]
 )
 TOO_LONG = "too long"
+UNCORRECTED = "no corrections"
 FILE_ORDER = [("file", "ascending"), ("row", "ascending")]
 # The column under which our own readers and stored corpora give `conllu`.
 ANNOTATION = "annotation_conllu"

@@ -1,9 +1,11 @@
 """Scores for the texts of each level, prompt and length."""
 
+from typing import Any
+
 import numpy as np
 
 from nli_spark.corpus.groups import authors_of
-from nli_spark.corpus.levels import bands, levels_of
+from nli_spark.corpus.levels import as_number, bands, levels_of
 from nli_spark.evaluation import metrics
 from nli_spark.evaluation.protocols import Plan
 from nli_spark.evaluation.results import KindOfText
@@ -28,13 +30,17 @@ def _kinds(plan: Plan, answers: np.ndarray, name: str, values: list[str], kind: 
     truth = plan.targets[plan.tested]
     accuracy = share_of(truth == answers, plan.groups[plan.tested], kind)
     authors = np.bincount(by_author(authors_of(plan.catalog)[plan.tested], kind, len(values)).indices)
+    levels = np.array(list(map(as_number, plan.catalog["level"][plan.tested])) if name == "level" else [], float)
     found = []
     members = np.split(np.argsort(kind, kind="stable"), np.cumsum(np.bincount(kind))[:-1])
     for number, rows in enumerate(members):
         matrix = metrics.confusion(truth[rows], answers[rows], len(plan.labels))
         has_interval = authors[number] > 1
+        about: dict[str, Any] = {name: values[number] or "(none)"}
+        if not np.isnan(levels).all():
+            about["mean_level"] = None if np.isnan(levels[rows]).any() else levels[rows].mean()
         scores = KindOfText(
-            **{name: values[number] or "(none)"},
+            **about,
             texts=len(rows),
             authors=authors[number],
             accuracy=metrics.accuracy(matrix),

@@ -15,6 +15,7 @@ from nli_spark.evaluation.results import Calibrated, Candidates, ProtocolUsed, R
 from nli_spark.evaluation.scoring import label_scores, shift_of, summarise
 from nli_spark.evaluation.significance import interval_of, paired_tests
 from nli_spark.evaluation.splits import CROSS_CORPUS
+from nli_spark.evaluation.tree import confused_pairs, family_tree
 from nli_spark.features.blocks.ngrams import MinedBlock
 from nli_spark.feedback.journal import Journal
 from nli_spark.inference.shares import share_of
@@ -80,6 +81,10 @@ def compare(
         covered = sets[np.arange(len(sets)), plan.targets[plan.tested]].mean()
         more["candidates"] = Candidates(coverage=decision.coverage, covered=covered, mean_size=sets.sum(axis=1).mean())
         columns["candidates"] = spell_candidates(plan.labels, scores[baseline.recipe], sets)
+    with np.errstate(divide="ignore"):
+        additive = np.log(scores[baseline.recipe]) if first.recipe.gives_probabilities else scores[baseline.recipe]
+    if tree := family_tree(plan.labels, plan.targets[plan.tested], additive, plan.groups[plan.tested]):
+        more |= {"tree": tree, "confused_pairs": confused_pairs(plan.labels, np.array(baseline.confusion))}
     protocol = ProtocolUsed(name=plan.protocol, description=plan.description)
     results = Results(**baseline.as_json(), protocol=protocol, by=breakdown(plan, answers[baseline.recipe]), **more)
     return results, [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]

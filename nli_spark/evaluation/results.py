@@ -121,6 +121,7 @@ class KindOfText(Record, frozen=True):
     high: float | None
     macro_f1: float
     commonest_l1_share: float
+    mean_level: float | None = None  # where the level is a number
 
 
 class Candidates(Record, frozen=True):
@@ -149,6 +150,31 @@ class CurvePoint(Headline, frozen=True):
     training_texts: float
 
 
+class CutLength(Headline, frozen=True):
+    words: int
+    texts_cut: int  # the others were no longer than that
+
+
+class Branch(Record, frozen=True):
+    labels: list[str]
+    height: float
+    support: float  # the share of resampled trees that have just these L1s together
+
+
+class Tree(Record, frozen=True):
+    order: list[str]
+    branches: list[Branch]  # from the lowest to the root
+    newick: str
+
+
+class ConfusedPair(Record, frozen=True):
+    first: str
+    second: str
+    first_as_second: int
+    second_as_first: int
+    share: float
+
+
 class ProtocolUsed(Record, frozen=True):
     name: str
     description: str
@@ -164,6 +190,9 @@ class Results(System, frozen=True):
     topic_control: list[TopicControl] = []
     unseen_l1s: list[UnseenL1] = []
     learning_curve: list[CurvePoint] = []
+    cut_texts: list[CutLength] = []
+    tree: Tree | None = None
+    confused_pairs: list[ConfusedPair] = []
     unfamiliar: float | None = None  # the share of a test corpus's texts
     learner: str = ""
     unconverged_fits: int = 0

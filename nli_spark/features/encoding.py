@@ -10,8 +10,9 @@ from scipy import sparse
 from nli_spark.features.matrix import Matrix, Part, SparsePart
 from nli_spark.features.values import Measures, Occurrences, Values
 
-NEEDS_COUNTS = ("frequency", "tfidf")
-USES_IDF = ("tfidf", "binary-idf")
+TAKES_LOGS = ("log-frequency", "log-tfidf")
+NEEDS_COUNTS = ("frequency", "tfidf", *TAKES_LOGS)
+USES_IDF = ("tfidf", "binary-idf", "log-tfidf")
 # An outlier among the measures may not outweigh all else.
 MOST_DEVIATIONS = 3
 
@@ -38,6 +39,7 @@ class Counts:
     weighting: str
     columns: np.ndarray
     idf: np.ndarray  # empty where the weighting has none
+    weight: float = 1.0  # multiplies the squared length
 
     @property
     def width(self) -> int:
@@ -46,12 +48,16 @@ class Counts:
     def encode(self, values: Occurrences) -> SparsePart:
         kept = values.counts if self.width == values.counts.shape[1] else values.counts[:, self.columns]
         cells = kept.data.astype(np.float32) if self.weighting in NEEDS_COUNTS else np.ones(kept.nnz, np.float32)
+        if self.weighting in TAKES_LOGS:
+            cells = 1 + np.log(cells)
         if self.weighting in USES_IDF:
             cells *= self.idf[kept.indices]
         if self.weighting != "binary" and kept.nnz:
             sizes = np.diff(kept.indptr)
             squares = np.add.reduceat(cells**2, kept.indptr[:-1][sizes > 0])
             cells /= np.repeat(np.sqrt(squares), sizes[sizes > 0])
+        if self.weight != 1:
+            cells *= np.float32(np.sqrt(self.weight))
         return SparsePart(sparse.csr_array((cells, kept.indices, kept.indptr), kept.shape))
 
 

@@ -38,7 +38,7 @@ class Shares:
         with np.errstate(divide="ignore", invalid="ignore"):
             independent = np.fmin(value * (1 - value) / variance, total) * _trust(authors, total)
         independent = np.where(value * (1 - value) > 0, np.fmax(independent, authors), authors)
-        low, high = _clopper_pearson(value * independent, (1 - value) * independent)
+        low, high = clopper_pearson(value * independent, (1 - value) * independent)
         return Shares(value, low, high, total, authors, sparse.csr_array((pulls, (author, share)), texts.shape))
 
 
@@ -72,6 +72,6 @@ def _trust(authors: np.ndarray, texts: np.ndarray) -> np.ndarray:
     return (stdtrit(texts - 1, TAIL) / stdtrit(authors - 1, TAIL)) ** 2
 
 
-def _clopper_pearson(hits: np.ndarray, misses: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def clopper_pearson(hits: np.ndarray, misses: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     low = np.where(hits > 0, betaincinv(hits, misses + 1, TAIL), 0)
     return low, np.where(misses > 0, betaincinv(hits + 1, misses, 1 - TAIL), 1)

@@ -74,6 +74,8 @@ def with_answers(
 def _inputs(dataset: DataFrame, options: ReadOptions, model: Model) -> dict[str, Column]:
     """The columns that the model reads, by the names that it knows them under."""
     fields = ["text", *(name for block in model.recipe.blocks for name in block.needed_fields)]
+    if options.wants_corrections:
+        fields.append("corrected")
     if any(block.own for block in model.recipe.blocks_of(OwnBlock).values()):  # a function may read any of these
         fields += ["id", "level", "prompt"]
     chosen = {name: options.file.columns.get(name) if name in fields else "" for name in get_args(FieldName)}

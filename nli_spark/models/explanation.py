@@ -33,7 +33,7 @@ class Case:
 
 @dataclass(frozen=True)
 class Margin:
-    """The top L1's lead over the runner-up, which its parts add up to."""
+    """The top L1's lead over another, which its parts add up to."""
 
     unit: str
     by_chunk: np.ndarray
@@ -51,18 +51,19 @@ class Explanation:
     chunks: list[str]
     flags: list[str]
     is_answered: bool
-    cases: list[Case]  # for the top L1 and the runner-up
+    cases: list[Case]  # for the top L1 and the one that it is set against
     margin: Margin
-    cause: str = ""  # why its words cannot be judged
+    cause: str  # why its words cannot be judged, if that is so
+    is_against_runner_up: bool
 
 
-def require_linear(model: Model) -> None:
+def require_linear(model: Model, asked: str = "--explain") -> None:
     if not any(isinstance(classifier.scorer, Linear) for classifier in model.learned.classifiers):
-        raise InputError("--explain needs a model with a linear learner, such as one trained with the recipe best.")
+        raise InputError(f"{asked} needs a model with a linear learner, such as one trained with the recipe best.")
 
 
-def explain(model: Model, name: str, document: pa.RecordBatch) -> Explanation:
-    """An ensemble is explained by the mean of its linear components."""
+def explain(model: Model, name: str, document: pa.RecordBatch, against: str | None = None) -> Explanation:
+    """Against that L1, or else the runner-up. An ensemble is explained by the mean of its linear components."""
     text = Texts(document, model.preparation)
     pieces = chunks(document["text"][0].as_py())
     values = model.values_of(text)
@@ -99,7 +100,8 @@ def explain(model: Model, name: str, document: pa.RecordBatch) -> Explanation:
             ngrams=sorted(terms, key=lambda pair: -pair[1])[:MOST_NGRAMS],
         )
 
-    top, second = ranked(scored.scores[0])[:2]
+    top, runner_up = ranked(scored.scores[0])[:2]
+    second = model.labels.index(against) if against and against != model.labels[top] else runner_up
     head = model.learned.head
     calibration = head.calibration if isinstance(head, Single) else None
     scale = calibration.scale if calibration else 1.0
@@ -112,4 +114,6 @@ def explain(model: Model, name: str, document: pa.RecordBatch) -> Explanation:
     )
     cause = "" if model.can_judge(scored.lengths, scored.raised)[0] else CAUSES[bool(scored.raised["foreign"][0])]
     is_answered = scored.answers[0] is not None
-    return Explanation(name, pieces, scored.flags[0], is_answered, [case(top), case(second)], margin, cause)
+    return Explanation(
+        name, pieces, scored.flags[0], is_answered, [case(top), case(second)], margin, cause, second == runner_up
+    )

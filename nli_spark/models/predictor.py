@@ -15,10 +15,11 @@ import pyarrow.compute as pc
 
 from nli_spark.annotation.annotating import TEXTS_PER_CALL, Annotation
 from nli_spark.annotation.in_process import annotate_batch
+from nli_spark.corpus.corrected import WHERE_ARE_CORRECTIONS
 from nli_spark.corpus.files import ReadOptions
 from nli_spark.corpus.in_memory import HeldTable
 from nli_spark.corpus.reading import Input
-from nli_spark.corpus.schema import DOCUMENTS, TOO_LONG
+from nli_spark.corpus.schema import DOCUMENTS, TOO_LONG, UNCORRECTED
 from nli_spark.corpus.survey import require_within_limit
 from nli_spark.errors import InputError, listing, plural
 from nli_spark.features.blocks.block import columns_for
@@ -124,11 +125,20 @@ def _require_field(origin: str, name: str, texts: int, having: int) -> None:
 
 def _admit(origin: str, limits: Limits, fields: list[str], documents: pa.RecordBatch) -> pa.RecordBatch:
     too_long = documents.filter(pc.equal(documents["excluded"], TOO_LONG)).to_pylist()
-    require_within_limit(origin, limits, [row["id"] or f"{row['file']} row {row['row']}".strip() for row in too_long])
+    require_within_limit(origin, limits, list(map(_name, too_long)))
+    if uncorrected := documents.filter(pc.equal(documents["excluded"], UNCORRECTED)).to_pylist():
+        raise InputError(
+            f"The model reads each text's corrections, and in {origin} there are none that fit the text of "
+            f"{listing(map(_name, uncorrected), 3)}. {WHERE_ARE_CORRECTIONS}"
+        )
     texts, *having = _counts(fields, documents)
     for name, count in zip(fields, having, strict=True):
         _require_field(origin, name, texts, count)
     return documents
+
+
+def _name(document: dict[str, Any]) -> str:
+    return document["id"] or f"{document['file']} row {document['row']}".strip()
 
 
 def _answers(model: Model, schema: pa.Schema, documents: pa.RecordBatch) -> pa.RecordBatch:

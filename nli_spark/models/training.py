@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from functools import partial
 from typing import Any
 
@@ -89,15 +89,20 @@ class Trainer:
         progress.stage(f"Fitted {', '.join(sorted({result.learner for result in results} - {''})) or 'constants'}")
         return results
 
-    def fit_recipes(self, corpus: Corpus, recipes: Sequence[Recipe], problems: Sequence[Problem]) -> list[Fitted]:
-        """Recipes share their work, as far as each still gets what it would alone."""
+    def fit_recipes(
+        self, corpus: Corpus, recipes: Sequence[Recipe], problems: Sequence[Problem], also: Block | None = None
+    ) -> list[Fitted]:
+        """Recipes share their work, as far as each still gets what it would alone.
+
+        `also` is extracted with the first, and is not fitted.
+        """
         alike = defaultdict(list)
         for recipe in recipes:
             alike[recipe.preparation(), parses(recipe.layers)].append(recipe)
         by_name: dict[str, Fitted] = {}
         for (preparation, _), group in alike.items():
             blocks = [block for recipe in group for block in recipe.blocks]
-            extracted = self.extract(corpus, blocks, preparation)
+            extracted = self.extract(corpus, [*blocks, also] if also and recipes[0] in group else blocks, preparation)
             extracted.require_features(blocks)
             by_name |= {fitted.recipe.name: fitted for fitted in self.fit_extracted(extracted, group, problems)}
         for fitted in by_name.values():
@@ -115,19 +120,18 @@ class Trainer:
         """One model of the whole corpus. Its record says only what was fitted."""
         whole = problem(corpus.catalog, np.arange(len(corpus.catalog)))
         (fitted,) = self.fit_recipes(corpus, [recipe], [whole])
-        extracted = fitted.extracted
+        model = _model(fitted, whole)
         result = fitted.results[0]
-        learned = Parameters(
-            vocabularies=extracted.vocabularies,
-            classifiers=[component.classifier for component in result.components if component.classifier],
-            head=result.head,
-            shares=result.shares,
-            held_out=result.held_out,
-            familiarity=familiarity_of(extracted.corpus, extracted.preparation, whole.groups, self.seed),
+        learned = replace(
+            model.learned,
+            familiarity=familiarity_of(fitted.extracted.corpus, fitted.extracted.preparation, whole.groups, self.seed),
         )
         record = {"features": feature_total(recipe, result), "chosen_C": result.components[0].chosen_C} | self.account()
-        labels = list(corpus.catalog.counts("l1"))
-        return Model(labels, recipe, learned, record, extracted.corpus.annotator)
+        return replace(model, learned=learned, record=record)
+
+    def model_of(self, extracted: Extracted, recipe: Recipe, taught: Problem) -> Model:
+        """Of some rows, for scoring alone. The problem has no test set."""
+        return _model(self.fit_extracted(extracted, [recipe], [taught])[0], taught)
 
     def account(self) -> dict[str, Any]:
         """Of all the fits so far. It warns of any that did not converge."""
@@ -139,6 +143,15 @@ class Trainer:
             )
         learners = sorted({learner for learner, _ in self._outcomes} - {""})
         return {"learner": ", ".join(learners), "unconverged_fits": unconverged}
+
+
+def _model(fitted: Fitted, taught: Problem) -> Model:
+    (result,) = fitted.results
+    classifiers = [component.classifier for component in result.components if component.classifier]
+    learned = Parameters(fitted.extracted.vocabularies, classifiers, result.head, result.shares, result.held_out)
+    corpus = fitted.extracted.corpus
+    record = {"cleaning": asdict(corpus.cleaning)}
+    return Model(list(corpus.catalog.take(taught.train).counts("l1")), fitted.recipe, learned, record, corpus.annotator)
 
 
 def familiarity_of(corpus: Corpus, preparation: Preparation, groups: np.ndarray, seed: int) -> Familiarity | None:

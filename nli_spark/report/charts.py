@@ -5,7 +5,7 @@ from itertools import accumulate
 from statistics import fmean
 from typing import Any
 
-from nli_spark.evaluation.results import CurvePoint, Results, SplitScores
+from nli_spark.evaluation.results import Headline, Results, SplitScores
 from nli_spark.evaluation.sweeping import Sweep
 from nli_spark.report import views
 from nli_spark.report.figures import Chart, Curve
@@ -38,7 +38,26 @@ def evaluation_charts(results: Results) -> list[Chart]:
     return charts
 
 
-def _score_curves(x: Sequence[float], rows: Sequence[SplitScores | CurvePoint]) -> list[Curve]:
+def kind_charts(results: Results) -> list[Chart]:
+    charts = []
+    levels = [row for row in results.by.get("level", []) if row.mean_level is not None]
+    if len(levels) > 1:
+        x = [row.mean_level or 0 for row in levels]
+        reaches = [(100 * (row.accuracy - (row.low or 0)), 100 * ((row.high or 1) - row.accuracy)) for row in levels]
+        accuracy = Curve("accuracy", x, [100 * row.accuracy for row in levels], list(zip(*reaches, strict=True)))
+        commonest = Curve("commonest L1", x, [100 * row.commonest_l1_share for row in levels])
+        caption = "Accuracy by level, with 95% intervals, beside the share of the commonest L1 at each."
+        baselines = _baselines({"random": results.baselines["random"]})
+        charts.append(Chart("level", caption, "Level", ACCURACY, [accuracy, commonest], baselines))
+    if cuts := results.cut_texts:
+        curves = _score_curves([cut.words for cut in cuts], cuts)
+        caption = "Scores of the same models, with the test texts cut short."
+        baselines = _baselines(views.baselines({"": results}))
+        charts.append(Chart("cut-texts", caption, "Words kept", "Score (%)", curves, baselines))
+    return charts
+
+
+def _score_curves(x: Sequence[float], rows: Sequence[SplitScores | Headline]) -> list[Curve]:
     accuracy = Curve("accuracy", x, [100 * row.accuracy for row in rows])
     return [accuracy, Curve("macro-F1", x, [100 * row.macro_f1 for row in rows])]
 

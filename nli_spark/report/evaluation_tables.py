@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from nli_spark.evaluation.results import HEADLINES, Headline, KindOfText, Record, Results, Scores
+from nli_spark.evaluation.results import HEADLINES, ConfusedPair, Headline, KindOfText, Record, Results, Scores
 from nli_spark.report import views
 from nli_spark.report.views import Table, View, percent
 
@@ -24,9 +24,11 @@ def evaluation_tables(results: Results) -> dict[str, Table]:
     tables = {
         "scores": Table.of(views.headline(results), headlines),
         "by-l1": Table.of(views.per_l1(results), by_l1),
-        "confusion": views.confusion(results, "Confusion matrix, summed over splits (rows are true L1s)"),
+        "confusion": views.confusion(results, "Confusion matrix, summed over splits (rows are true L1s)", results.tree),
         "by-split": _table(views.per_split(results), results.splits),
     }
+    if results.confused_pairs:
+        tables["confused-pairs"] = most_confused(results.confused_pairs)
     if results.recipes:
         tables["recipes"] = views.side_by_side(results.recipes)
         tests = [
@@ -76,7 +78,32 @@ def on_request(results: Results) -> dict[str, Table]:
         shown = [[f"{point.training_texts:,.0f}", *views.with_bounds(point)] for point in points]
         header = ["Training texts", "Accuracy", "Macro-F1"]
         tables["learning-curve"] = _table(View("Learning curve (%, with 95% intervals)", header, shown, 0), points)
+    if cuts := results.cut_texts:
+        shown = [[f"{cut.words:,}", f"{cut.texts_cut:,}", *views.with_bounds(cut)] for cut in cuts]
+        header = ["Words", "Texts cut", "Accuracy", "Macro-F1"]
+        tables["cut-texts"] = _table(View("Test texts cut short (%, with 95% intervals)", header, shown, 0), cuts)
     return tables
+
+
+def most_confused(pairs: list[ConfusedPair]) -> Table:
+    shown = [
+        [pair.first, pair.second, f"{pair.first_as_second:,}", f"{pair.second_as_first:,}", percent(pair.share)]
+        for pair in pairs
+    ]
+    return _table(View("The most confused pairs", ["A", "B", "A as B", "B as A", "% of their texts"], shown, 2), pairs)
+
+
+def level_trend(results: Results) -> str:
+    levels = [row for row in results.by.get("level", []) if row.mean_level is not None]
+    if len(levels) < 2:
+        return ""
+    lowest, highest = levels[0], levels[-1]
+    are_apart = max(lowest.low or 0, highest.low or 0) > min(lowest.high or 1, highest.high or 1)
+    return (
+        f"Accuracy goes from {percent(lowest.accuracy)}% at the lowest level ({lowest.level}) to "
+        f"{percent(highest.accuracy)}% at the highest ({highest.level}). "
+        f"The two intervals {'are apart' if are_apart else 'overlap'}."
+    )
 
 
 def against_baselines(scores: Scores) -> str:

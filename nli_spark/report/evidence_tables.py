@@ -1,19 +1,20 @@
-"""What the evidence and a concordance say in tables."""
+"""What the evidence says in sentences and tables."""
 
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 
 from nli_spark.analysis.controls import NOT_BORROWED
 from nli_spark.analysis.evidence import Evidence
 from nli_spark.analysis.evidence.describing import Phrase
-from nli_spark.errors import plural
-from nli_spark.report.views import View, percent, probability
+from nli_spark.analysis.evidence.rates import FEWEST_AUTHORS
+from nli_spark.errors import in_words, plural
+from nli_spark.report.heat_map import times
+from nli_spark.report.views import View, probability
 
 EXAMPLE_COLUMNS = ["l1", "ngram", "id", "before", "match", "after"]
 _IN_A_TERMINAL, _IN_A_PAPER = 3, 5
-_CONTEXT = 26  # characters, so that a line fits in 80 columns
+_NOT_HABITS = ("name", "title", "topic")
 _RISKS = {
     "prompt": "Topic was not controlled for, so any of these may be topic.",
     "level": "Level was not controlled for, so any may show proficiency.",
@@ -21,23 +22,71 @@ _RISKS = {
 
 
 def summary(evidence: Evidence) -> str:
-    passed = sum(not phrase.figures["set_apart"] for phrase in evidence.phrases)
-    apart = len(evidence.phrases) - passed
+    passed, apart = len(of(evidence, "")), len(of(evidence, *_NOT_HABITS, "controls"))
     controls = evidence.strata.controls
-    controlled = f"controlled for {' and '.join(controls)}" if controls else "with no control"
+    controlled = f"controlled for {in_words(controls)}" if controls else "with no control"
+    noun = "phrase" if evidence.block.is_running_text else "item"
     sentences = [
         f"Of {plural(evidence.tests, 'test')}, by author and {controlled}, "
-        f"{plural(passed, 'phrase') if passed else 'nothing'} passed at q ≤ {evidence.wanted.q:g}"
+        f"{plural(passed, noun) if passed else 'nothing'} passed at q ≤ {evidence.wanted.q:g}"
         + (f", and {apart:,} more {'was' if apart == 1 else 'were'} set apart." if apart else ".")
     ]
     if not passed:
-        sentences.append("That shows too few authors or too small a difference, and not that there is none.")
+        sentences.append(_why_nothing_passed(evidence))
+    elif without := without_findings(evidence):
+        sentences.append(f"Nothing passed for {in_words(without)}.")
     if evidence.is_cut_short:
         sentences.append(f"Only each L1's {evidence.wanted.most:,} strongest n-grams were looked at (evidence.most).")
     sentences += [risk for control, risk in _RISKS.items() if passed and control not in controls]
     if evidence.borrowed:
         sentences.append(NOT_BORROWED.format(plural(evidence.borrowed, "text")))
     return " ".join(filter(None, [*sentences, evidence.strata.note, evidence.strata.caveat]))
+
+
+def _why_nothing_passed(evidence: Evidence) -> str:
+    authors = evidence.strata.author.max() + 1
+    if not evidence.tests:
+        needed = evidence.wanted.min_authors
+        return f"No item is used by {needed} of the {plural(authors, 'author')} (evidence.min_authors)."
+    if np.min(evidence.tested["q"]) <= evidence.wanted.q:
+        return "All that differs looks like names, titles or topic."
+    if any(phrase.figures["uncontrolled_q"] <= evidence.wanted.q for phrase in evidence.phrases):
+        controls = " or ".join(evidence.strata.controls)
+        return f"The L1s do differ, but that cannot be told from {controls}."
+    untested = f" Rates are tested only from {FEWEST_AUTHORS} authors on." if authors < FEWEST_AUTHORS else ""
+    return (
+        f"No difference is large enough for {plural(authors, 'author')} to show among so many tests, which does not "
+        f"mean that there is none.{untested} Items that you name beforehand with --item need less."
+    )
+
+
+def of(evidence: Evidence, *reasons: str, label: str | None = None) -> list[Phrase]:
+    """Those that are set apart for one of these reasons. The empty one is for those that pass."""
+    phrases = (phrase for phrase in evidence.phrases if label in (None, phrase.figures["l1"]))
+    return [phrase for phrase in phrases if phrase.figures["set_apart"] in reasons]
+
+
+def without_findings(evidence: Evidence) -> list[str]:
+    return [label for label in evidence.labels if not of(evidence, "", label=label)]
+
+
+def passing(evidence: Evidence, label: str, use: str) -> list[Phrase]:
+    return [phrase for phrase in of(evidence, "", label=label) if phrase.figures["use"] == use]
+
+
+def set_apart(evidence: Evidence, label: str) -> list[Phrase]:
+    """Names, titles and topics come before what merely fails the controls."""
+    return [*_by_crude_q(of(evidence, *_NOT_HABITS, label=label)), *_by_crude_q(of(evidence, "controls", label=label))]
+
+
+def candidates(evidence: Evidence) -> list[Phrase]:
+    """What did not pass of the user's list, and the nearest to passing for each L1 that has nothing."""
+    listed = [phrase for phrase in of(evidence, "candidate") if phrase.figures["family"] == "listed"]
+    nearest = []
+    for label in without_findings(evidence):
+        failed = [phrase for phrase in of(evidence, "candidate", "controls", label=label) if phrase not in listed]
+        nearest += sorted(failed, key=lambda phrase: (phrase.figures["q"], phrase.figures["p"]))[:_IN_A_TERMINAL]
+    return [*listed, *nearest]
 
 
 def examples(evidence: Evidence) -> list[list[Any]]:
@@ -48,21 +97,14 @@ def examples(evidence: Evidence) -> list[list[Any]]:
     ]
 
 
-def passing(evidence: Evidence, label: str, use: str) -> list[Phrase]:
-    passed = (phrase for phrase in _of(evidence, label) if not phrase.figures["set_apart"])
-    return [phrase for phrase in passed if phrase.figures["use"] == use]
-
-
-def set_apart(evidence: Evidence, label: str) -> list[Phrase]:
-    """Names, titles and topics come before what merely fails the controls."""
-    apart = [phrase for phrase in _of(evidence, label) if phrase.figures["set_apart"]]
-    return sorted(
-        apart, key=lambda phrase: (phrase.figures["set_apart"] == "controls", phrase.figures["uncontrolled_q"])
-    )
+def rate(per_1000_words: float) -> str:
+    return f"{per_1000_words:,.{1 if per_1000_words >= 10 else 2}f}"
 
 
 def ratio(figures: dict[str, Any]) -> str:
-    return f"{figures['log_odds_ratio']:+.2f} ({figures['low']:+.2f} to {figures['high']:+.2f})"
+    if figures["rate_ratio"] is None:
+        return "–"
+    return f"{times(figures['rate_ratio'])} ({times(figures['rate_ratio_low'])} to {times(figures['rate_ratio_high'])})"
 
 
 def spread(figures: dict[str, Any]) -> str:
@@ -70,76 +112,49 @@ def spread(figures: dict[str, Any]) -> str:
 
 
 def briefly(evidence: Evidence) -> list[View]:
-    rows = [
-        [row["l1"], row["ngram"], *_shares(row), f"{row['log_odds_ratio']:+.2f}", probability(row["q"])]
-        for row in _top(evidence, _IN_A_TERMINAL)
-    ]
-    header = ["L1", "Phrase", "In L1", "In rest", "Log OR", "q"]
-    apart = [
-        [label, ", ".join(phrase.figures["ngram"] for phrase in found[:_IN_A_PAPER])]
-        for label in evidence.labels
-        if (found := set_apart(evidence, label))
-    ]
+    def rows(phrases: list[Phrase]) -> list[list[str]]:
+        return [
+            [*_named_rates(each), times(each.figures["rate_ratio"]), probability(each.figures["q"])] for each in phrases
+        ]
+
+    def such_as(*reasons: str) -> list[list[str]]:
+        by_label = {label: _by_crude_q(of(evidence, *reasons, label=label)) for label in evidence.labels}
+        return [
+            [label, ", ".join(each.name for each in found[:_IN_A_PAPER])] for label, found in by_label.items() if found
+        ]
+
+    header = ["L1", "Item", "In L1", "In rest", "Ratio", "q"]
     shown = [
-        View("The strongest over-use and under-use (% of authors)", header, rows, 2),
-        View("Set apart as names, titles or topic", ["L1", "Such as"], apart, 2),
+        View("The strongest over-use and under-use (per 1,000 words)", header, rows(_top(evidence, _IN_A_TERMINAL)), 2),
+        View("Candidates, which did not pass (per 1,000 words)", header, rows(candidates(evidence)), 2),
+        View("Set apart as names, titles or topic", ["L1", "Such as"], such_as(*_NOT_HABITS), 2),
+        View("Would pass only without the controls", ["L1", "Such as"], such_as("controls"), 2),
     ]
     return [view for view in shown if view.rows]
 
 
 def for_a_paper(evidence: Evidence) -> View:
     rows = [
-        [row["l1"], row["ngram"], *_shares(row), ratio(row), probability(row["q"]), spread(row)]
-        for row in _top(evidence, _IN_A_PAPER)
+        [*_named_rates(phrase), ratio(phrase.figures), probability(phrase.figures["q"]), spread(phrase.figures)]
+        for phrase in _top(evidence, _IN_A_PAPER)
     ]
-    header = ["L1", "Phrase", "In L1", "In rest", "Log odds ratio (95%)", "q", "Prompts"]
-    return View("Over-use and under-use (% of authors), and the prompts in which each holds", header, rows, 2)
+    header = ["L1", "Item", "In L1", "In rest", "Ratio (95%)", "q", "Prompts"]
+    return View("Over-use and under-use (per 1,000 words), and the prompts in which each holds", header, rows, 2)
 
 
-def rates(by_l1: list[dict[str, Any]]) -> View:
-    rows = [
-        [
-            rate["l1"],
-            f"{rate['hits']:,}",
-            f"{rate['per_10000_words']:,.1f}",
-            f"{rate['texts']:,} of {rate['l1_texts']:,}",
-            f"{rate['authors']:,} of {rate['l1_authors']:,}",
-            percent(rate["authors"] / rate["l1_authors"]),
-        ]
-        for rate in by_l1
-    ]
-    return View("Rates", ["L1", "Hits", "Per 10,000 words", "Texts", "Authors", "%"], rows)
+def _by_crude_q(phrases: list[Phrase]) -> list[Phrase]:
+    return sorted(phrases, key=lambda phrase: phrase.figures["uncontrolled_q"])
 
 
-def in_context(lines: pa.Table, most: int) -> View:
-    """Each L1 takes its turn, with lines from all over its texts."""
-    labels = np.array(lines["l1"].to_pylist(), object)
-    turn = np.zeros(len(labels))
-    for label in set(labels):
-        turn[labels == label] = np.random.RandomState(0).permutation((labels == label).sum())
-    shown = lines.take(np.sort(np.argsort(turn, kind="stable")[:most])).sort_by("l1").to_pylist()
-    rows = [
-        [line["l1"], line["before"][-_CONTEXT:].rjust(_CONTEXT), f"[{line['match']}] {line['after']}"[: _CONTEXT + 10]]
-        for line in shown
-    ]
-    return View(f"{len(rows):,} of {plural(len(lines), 'line')}", ["L1", "", "In context"], rows, 3)
-
-
-def _of(evidence: Evidence, label: str) -> list[Phrase]:
-    return [phrase for phrase in evidence.phrases if phrase.figures["l1"] == label]
-
-
-def _top(evidence: Evidence, most: int) -> list[dict[str, Any]]:
+def _top(evidence: Evidence, most: int) -> list[Phrase]:
     return [
-        phrase.figures
+        phrase
         for label in evidence.labels
         for use in ("over", "under")
         for phrase in passing(evidence, label, use)[:most]
     ]
 
 
-def _shares(figures: dict[str, Any]) -> list[str]:
-    return [
-        percent(figures["authors"] / figures["l1_authors"]),
-        percent(figures["authors_in_rest"] / figures["rest_authors"]),
-    ]
+def _named_rates(phrase: Phrase) -> list[str]:
+    figures = phrase.figures
+    return [figures["l1"], phrase.name, rate(figures["per_1000_words"]), rate(figures["per_1000_words_in_rest"])]

@@ -32,7 +32,7 @@ class Curve:
     label: str
     x: Sequence[float]
     y: list[float]
-    sd: list[float] | None = None
+    sd: Sequence[Any] | None = None  # the bars: one length for each point, or all below and then all above
 
 
 @dataclass(frozen=True)

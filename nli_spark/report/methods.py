@@ -81,23 +81,24 @@ def of_sweep(record: Record, summary: list[Record]) -> list[str]:
 
 
 def of_evidence(record: Record, evidence: Evidence) -> list[str]:
-    wanted, controls = evidence.wanted, evidence.strata.controls
-    prepared = Recipe.model_validate(record["recipe"]).preparation([NgramBlock(stream=wanted.stream)])
+    wanted, block, controls = evidence.wanted, evidence.block, evidence.strata.controls
+    items = f"n-grams of up to {wanted.max_n} {block.unit}" if block.separator == " " else block.unit
     test = (
-        f"Odds ratios were pooled over strata of {in_words(list(controls))} (Mantel & Haenszel 1959), and p is the "
-        "larger of that test's and Fisher's exact test's."
+        f"Comparisons were made within strata of {in_words(list(controls))} (Mantel & Haenszel 1959); for a rare item, "
+        "p is the larger of that test's and Fisher's exact test's."
         if controls
-        else "We used Fisher's exact test and Woolf's interval for the odds ratio, with no control."
+        else "For a rare item we used Fisher's exact test. There was no control."
     )
+    families = in_words(sorted(set(evidence.tested["family"])))
     sentences = [
-        *preparation_sentences(prepared),
-        f"For each n-gram of up to {wanted.max_n} {STREAMS[wanted.stream].in_words} that at least "
-        f"{wanted.min_authors} authors used, we compared the share of each L1's authors who used it with that of all "
-        "other authors.",
+        *preparation_sentences(Recipe.model_validate(record["recipe"]).preparation([block])),
+        f"We compared each L1 with all others in the {items} that at least {wanted.min_authors} authors used.",
+        "A frequent item was tested by its rate per word, with a score test by author and a saddlepoint tail, and a "
+        "rare one by the share of authors who used it.",
         test,
-        f"We held the false discovery rate over all {plural(evidence.tests, 'test')} at {wanted.q:g} "
-        "(Benjamini & Hochberg 1995), joined overlapping n-grams into phrases, and set apart by rule those that look "
-        "like names, titles or topic.",
+        f"We held the false discovery rate at {wanted.q:g} (Benjamini & Hochberg 1995) within each family ({families}) "
+        f"of the {plural(evidence.tests, 'test')}, joined overlapping n-grams into phrases, and set apart by rule "
+        "those that look like names, titles or topic.",
     ]
     return _completed(record, [" ".join(sentences)])
 

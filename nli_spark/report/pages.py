@@ -2,8 +2,9 @@
 
 import json
 from base64 import b64encode
-from functools import cache
-from typing import Any
+from collections.abc import Callable
+from functools import cache, partial
+from typing import Any, NamedTuple
 
 from nli_spark.analysis.evidence import Evidence
 from nli_spark.analysis.evidence.confounds import REASONS
@@ -17,37 +18,54 @@ from nli_spark.models.calibration import describe_prior
 from nli_spark.models.explanation import Explanation
 from nli_spark.models.model import FLAGS, Model
 from nli_spark.report import evaluation_tables, evidence_tables, methods, profile_tables, views
-from nli_spark.report.charts import confidence_charts, evaluation_charts, sweep_charts
+from nli_spark.report.charts import confidence_charts, evaluation_charts, kind_charts, sweep_charts
 from nli_spark.report.figures import Chart, draw, saved
+from nli_spark.report.heat_map import CAPTION, draw_overview
 from nli_spark.report.latex import latex_bytes
 from nli_spark.report.marking import shaded
 from nli_spark.report.panels import draw_panels
+from nli_spark.report.score_figures import TREE_CAPTION, draw_confusion, draw_tree
 from nli_spark.report.sweep_tables import settings, sweep_tables
 from nli_spark.report.tables import csv_bytes, grid_as_csv, rows_as_csv
 
 _PHRASES_SHOWN = 15
 
 
+class Drawing(NamedTuple):
+    name: str
+    caption: str
+    draw: Callable[[], Any]
+
+
 def evaluation_files(evaluation: Evaluation, journal: Journal) -> dict[str, bytes]:
     record, results, evidence = evaluation.record, evaluation.scores, evaluation.evidence
     files = _table_files(evaluation_tables.evaluation_tables(results), record)
-    figures = _draw(evaluation_charts(results), record, files)
-    trust = _draw(confidence_charts(results), record, files)
+    values = {
+        "figures": _draw(_of_charts(evaluation_charts(results), record), files),
+        "kinds": _draw(_of_charts(kind_charts(results), record), files),
+        "trust": _draw(_of_charts(confidence_charts(results), record), files),
+        "tree": _draw([Drawing("tree", TREE_CAPTION, partial(draw_tree, results.tree))] if results.tree else [], files),
+    }
+    _draw([Drawing("confusion", "", partial(draw_confusion, results))], files)  # the page has it as a table
+    if results.tree:
+        files["tree.nwk"] = f"{results.tree.newick}\n".encode()
     if evidence:
-        page = _render("evidence", record, journal, **_evidence_values(evidence))
+        page = _render("evidence", record, journal, **_evidence_values(evidence, files))
         files |= {"evidence.csv": _phrases(evidence), "evidence.html": page}
-    values = {"figures": figures, "trust": trust, "scores": results, "has_evidence": bool(evidence)}
     written = methods.of_evaluation(record, results)
-    return files | _report("evaluation", record, journal, written, tables=evaluation_tables, **values)
+    about = {"scores": results, "has_evidence": bool(evidence), "tables": evaluation_tables}
+    return files | _report("evaluation", record, journal, written, **values, **about)
 
 
 def evidence_files(evidence: Evidence, record: dict[str, Any], journal: Journal) -> dict[str, bytes]:
-    return {
+    files = {
         "evidence.csv": _phrases(evidence),
         "examples.csv": grid_as_csv(evidence_tables.EXAMPLE_COLUMNS, evidence_tables.examples(evidence)),
         "tested.csv": grid_as_csv(list(evidence.tested), zip(*evidence.tested.values(), strict=True)),
         "tables/evidence.tex": latex_bytes(evidence_tables.for_a_paper(evidence), record["study"]["title"]),
-    } | _report("evidence", record, journal, methods.of_evidence(record, evidence), **_evidence_values(evidence))
+    }
+    values = _evidence_values(evidence, files)
+    return files | _report("evidence", record, journal, methods.of_evidence(record, evidence), **values)
 
 
 def explanation_page(model: Model, explanations: list[Explanation], journal: Journal) -> bytes:
@@ -86,7 +104,7 @@ def selection_page(selection: Selection, journal: Journal) -> bytes:
 def sweep_files(sweep: Sweep, journal: Journal) -> dict[str, bytes]:
     tables = sweep_tables(sweep)
     files = _table_files(tables, sweep.record)
-    figures = _draw(sweep_charts(sweep), sweep.record, files)
+    figures = _draw(_of_charts(sweep_charts(sweep), sweep.record), files)
     shown = [table.view for name, table in tables.items() if not name.startswith("confusion")]
     everything = settings("Mean over splits (%)", sweep.summary)
     values = {"figures": figures, "sweep": sweep, "tables": shown, "everything": everything}
@@ -97,8 +115,10 @@ def _phrases(evidence: Evidence) -> bytes:
     return csv_bytes([phrase.figures for phrase in evidence.phrases], COLUMNS)
 
 
-def _evidence_values(evidence: Evidence) -> dict[str, Any]:
-    return {"evidence": evidence, "tables": evidence_tables, "reasons": REASONS, "shown": _PHRASES_SHOWN}
+def _evidence_values(evidence: Evidence, files: dict[str, bytes]) -> dict[str, Any]:
+    drawings = [Drawing("evidence", CAPTION, partial(draw_overview, evidence))] if evidence.overview.items else []
+    about = {"tables": evidence_tables, "reasons": REASONS, "shown": _PHRASES_SHOWN}
+    return {"evidence": evidence, "overview": _draw(drawings, files)} | about
 
 
 def _report(
@@ -116,13 +136,17 @@ def _table_files(tables: dict[str, views.Table], record: dict[str, Any]) -> dict
     return files
 
 
-def _draw(charts: list[Chart], record: dict[str, Any], files: dict[str, bytes]) -> list[dict[str, str]]:
-    """Adds each chart to `files`, and gives them as a page shows them."""
+def _of_charts(charts: list[Chart], record: dict[str, Any]) -> list[Drawing]:
+    return [Drawing(chart.name, chart.caption, partial(draw, chart, record["study"]["title"])) for chart in charts]
+
+
+def _draw(drawings: list[Drawing], files: dict[str, bytes]) -> list[dict[str, str]]:
+    """Adds each to `files`, and gives them as a page shows them."""
     figures = []
-    for chart in charts:
-        drawn = saved(draw(chart, record["study"]["title"]), ("svg", "pdf"))
-        files |= {f"figures/{chart.name}.{kind}": data for kind, data in drawn.items()}
-        figures.append(_figure(chart.caption, drawn["svg"]))
+    for drawing in drawings:
+        drawn = saved(drawing.draw(), ("svg", "pdf"))
+        files |= {f"figures/{drawing.name}.{kind}": data for kind, data in drawn.items()}
+        figures.append(_figure(drawing.caption, drawn["svg"]))
     return figures
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from statistics import fmean
 from typing import Any
 
-from nli_spark.evaluation.results import HEADLINES, Headline, PairedTest, Scores, System
+from nli_spark.evaluation.results import HEADLINES, Headline, PairedTest, Scores, System, Tree
 
 
 @dataclass(frozen=True)
@@ -49,9 +49,20 @@ def with_bounds(scores: Headline) -> list[str]:
     return [f"{percent(scores.score(key))} ({bounds(scores.intervals[key])})" for key in HEADLINES]
 
 
-def confusion(scores: Scores, title: str) -> Table:
+def in_order(scores: Scores, tree: Tree | None = None) -> tuple[list[str], list[list[int]]]:
+    """The labels and the confusion matrix, with like L1s side by side. Any column for other answers stays last."""
+    labels = list(dict.fromkeys([*(tree.order if tree else []), *scores.labels]))
+    places = list(map(scores.labels.index, labels))
+    rows = (scores.confusion[place] for place in places)
+    return labels, [[*(row[place] for place in places), *row[len(labels) :]] for row in rows]
+
+
+def confusion(scores: Scores, title: str, tree: Tree | None = None) -> Table:
+    """Only the view follows the tree. Programs read the data, which stay in the order of `labels`."""
+    labels, matrix = in_order(scores, tree)
+    shown = [[label, *map(str, counts)] for label, counts in zip(labels, matrix, strict=True)]
     rows: list[list[Any]] = [[label, *counts] for label, counts in zip(scores.labels, scores.confusion, strict=True)]
-    return Table(View(title, ["", *scores.labels], [list(map(str, row)) for row in rows]), ["l1", *scores.labels], rows)
+    return Table(View(title, ["", *labels], shown), ["l1", *scores.labels], rows)
 
 
 def baselines(by_test_set: Mapping[str, Scores]) -> dict[str, float]:

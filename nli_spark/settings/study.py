@@ -25,6 +25,7 @@ from nli_spark.errors import listing
 
 # The keys of a study that say where a job writes, or finds what an earlier one wrote.
 PLACES = ["out", "model", "registry", "scratch", "cache"]
+_CUTS = [50, 100, 200, 400]
 _MISSING = r"-1, -99, -100, -999, NA, N/A, #N/A, <NA>, NaN, null, None, \N, ?, -"
 
 
@@ -74,7 +75,7 @@ def registered(kind: str) -> AfterValidator:
 
 
 StreamName = Annotated[str, registered("streams")]
-Weighting = Literal["binary", "frequency", "tfidf", "binary-idf"]
+Weighting = Literal["binary", "frequency", "tfidf", "binary-idf", "log-frequency", "log-tfidf"]
 Prior = Annotated[Literal["training", "halfway", "equal"] | dict[str, PositiveFloat], BeforeValidator(_as_prior)]
 LayerName = Literal["tags", "lemmas", "heads", "relations"]
 ProtocolName = Literal["auto", "random", "share", "kfold", "fold", "split", "test", "prompt"]
@@ -84,7 +85,7 @@ Values = Annotated[list[str], BeforeValidator(as_list)]
 
 
 FormatName = Annotated[str, registered("formats")]
-FieldName = Literal["id", "text", "l1", "author", "prompt", "level", "split", "fold", "l2"]
+FieldName = Literal["id", "text", "l1", "author", "prompt", "level", "split", "fold", "l2", "corrected"]
 
 
 class FileOptions(Section):
@@ -232,6 +233,7 @@ class Train(Section):
 class Predict(Section):
     explain: bool = False
     explained_texts: PositiveInt = 50  #: How many texts the page of `--explain` shows
+    against: str | None = None
     by: Literal["text", "author"] = "text"
     flags: bool = False
 
@@ -241,10 +243,14 @@ class Evaluate(Section):
     topic_control: bool = False
     unseen_l1s: bool = False
     learning_curve: bool = False
+    cut_texts: bool = False
+    #: The lengths for `cut_texts`, in words
+    cut_to: Annotated[list[PositiveInt], BeforeValidator(_split_at_commas), Field(min_length=1)] = _CUTS
 
 
 class Evidence(Section):
-    stream: StreamName = "word"
+    stream: str = Field(default="word", min_length=1)
+    items: Values = []  #: N-grams of your own choice, which are corrected as a family of their own
     max_n: PositiveInt = 4
     min_authors: int = Field(default=5, ge=2)  #: The fewest authors that an n-gram needs
     q: float = Field(default=0.05, gt=0, lt=1)  #: The false discovery rate
@@ -254,8 +260,12 @@ class Evidence(Section):
 
 class Concordance(Section):
     query: str = ""  #: The last argument of `concordance`
-    stream: StreamName | None = None
+    stream: str | None = Field(default=None, min_length=1)
     lines: NonNegativeInt = 20
+
+
+class Weights(Section):
+    most: PositiveInt = 10
 
 
 class Profile(Section):
@@ -327,6 +337,7 @@ class Study(Decision):
     evaluate: Evaluate = Evaluate()
     evidence: Evidence = Evidence()
     concordance: Concordance = Concordance()
+    weights: Weights = Weights()
     profile: Profile = Profile()
     select: Select = Select()
     annotate: Annotate = Annotate()

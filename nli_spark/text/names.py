@@ -36,7 +36,7 @@ def mask_names(documents: pa.RecordBatch) -> pa.RecordBatch:
 
 def masked(text: str, conllu: str | None) -> tuple[str, str | None]:
     names = names_in(text)
-    return _without(text, names), _conllu_without(conllu, names)
+    return without_names(text, names), _conllu_without(conllu, names)
 
 
 def names_in(text: str) -> set[str]:
@@ -48,7 +48,7 @@ def names_in(text: str) -> set[str]:
     return names | {word for word in capitals if word.lower() not in distinct}
 
 
-def _without(text: str, names: set[str]) -> str:
+def without_names(text: str, names: set[str]) -> str:
     return _WORD.sub(lambda word: MASK if word[0] in names else word[0], text) if names else text
 
 
@@ -56,7 +56,7 @@ def _conllu_without(conllu: str | None, names: set[str]) -> str | None:
     if not conllu:
         return conllu
     rows = (line.split("\t") for line in conllu.split("\n"))
-    return "\n".join("\t".join([row[0], *(_without(cell, names) for cell in row[1:3]), *row[3:]]) for row in rows)
+    return "\n".join("\t".join([row[0], *(without_names(cell, names) for cell in row[1:3]), *row[3:]]) for row in rows)
 
 
 @lru_cache(maxsize=200_000)

@@ -55,17 +55,19 @@ def test_a_habit_is_found_and_a_topic_a_name_and_a_title_are_set_apart(cli, json
     assert [about(word) for word in ("per", "whereby", "dolphins", "zorblat", "afar", "zounds")] == [
         [("over", "")], [("under", "")], [("over", "topic")], [("over", "name")], [("over", "title")], [],
     ]  # fmt: skip
-    habit, unused = (row for row in rows if not row["set_apart"])
+    habit, unused = (row for row in rows if not row["set_apart"] and float(row["q"]) < 0.01)
     assert (habit["ngram"], habit["prompts_agreeing"], unused["ngram"]) == ("as per my opinion", "4", "whereby")
     assert "<mark>as per my opinion" in Path("out/report.html").read_text()
 
 
 def test_without_controls_the_figures_are_scipys_and_statsmodels(cli, jsonl, planted):
     assert (
-        cli("evidence", jsonl(planted), "--out", "out", "--controls", "none", "--labels", "xx,yy", "--max-n", "1")[0]
+        cli("evidence", jsonl(planted), "--out", "out", "--controls", "none", "--labels", "xx,yy", "--max-n", "3")[0]
         == 0
     )
     tested = read_csv("out/tested.csv")
+    tested = [row for row in tested if row["family"] == "rare"]
+    assert tested
     for row in tested:
         table = [[int(row[key]), 100 - int(row[key])] for key in ("authors", "authors_in_rest")]
         assert float(row["p"]) == pytest.approx(stats.fisher_exact(table).pvalue)
@@ -112,7 +114,7 @@ def test_an_l1_that_only_writes_more_over_uses_nothing_and_the_job_says_so(cli, 
         {"l1": ["xx", "yy"][number % 2], "text": ". ".join(texts[number][:size])} for number, size in enumerate(sizes)
     ]
     assert "controlled for length, nothing passed" in cli("evidence", jsonl(rows), "--out", "a")[1]
-    assert "phrases passed" in cli("evidence", jsonl(rows), "--out", "b", "--controls", "none")[1]
+    assert "nothing passed" in cli("evidence", jsonl(rows), "--out", "b", "--controls", "none")[1]  # nor as rates
 
 
 def test_a_profiles_effects_are_those_of_a_regression_within_strata():

@@ -112,8 +112,10 @@ def test_a_notebooks_result_keeps_its_attributes_tables_and_figures(second, call
     texts = frame("new.jsonl" if call == "explain" else "essays.jsonl")
     result, expected = getattr(nli_spark, call)(texts, **arguments.get(call, {})), second["notebook"][call]
     assert set(expected["attributes"]) <= set(dir(result))
-    assert (list(result.to_frame()), result.figures) == (expected["columns"], expected["figures"])
-    assert {name: list(result.tables[name]) for name in expected["tables"]} == expected["tables"]
+    assert list(result.to_frame())[: len(expected["columns"])] == expected["columns"]
+    assert [name for name in result.figures if name in expected["figures"]] == expected["figures"]
+    kept = {name: list(result.tables[name])[: len(columns)] for name, columns in expected["tables"].items()}
+    assert kept == expected["tables"]
     if call == "explain":
         assert result.tables["margins"]["margin"].tolist() == pytest.approx(second["margins"], abs=1e-4)
 
@@ -146,6 +148,6 @@ def test_a_job_writes_the_files_that_it_did_and_the_old_ones_load(cli, job, fold
     assert [new[key] for key in kept] == pytest.approx([old[key] for key in kept], abs=1e-4)
     for table in Path(folder).rglob("*.csv"):
         again = Path("again", table.relative_to(folder))
-        assert again.read_text().partition("\n")[0] == table.read_text().partition("\n")[0]
-        assert len(read_csv(again)) == len(read_csv(table))
+        assert again.read_text().startswith(table.read_text().partition("\n")[0])
+        assert len(read_csv(again)) == len(read_csv(table)) or table.name == "evidence.csv"  # which has candidates now
     pd.testing.assert_frame_equal(*(nli_spark.load_results(name).to_frame() for name in (folder, "again")), atol=1e-4)

@@ -6,14 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from nli_spark.analysis.controls import Strata, firsts, q_values, stratify
+from nli_spark.analysis.controls import Strata, stratify
+from nli_spark.analysis.evidence.choosing import chosen_for
 from nli_spark.analysis.evidence.describing import Describer, Phrase
-from nli_spark.analysis.evidence.odds import Odds, Usage
-from nli_spark.analysis.evidence.phrases import fold
+from nli_spark.analysis.evidence.listed import listed_items
+from nli_spark.analysis.evidence.overview import Overview, overview_of
+from nli_spark.analysis.evidence.testing import Tested, tested_items
 from nli_spark.corpus.groups import is_borrowed
-from nli_spark.features.blocks.ngrams import NgramBlock
-from nli_spark.features.values import Occurrences
+from nli_spark.features.blocks.per_essay import VocabularyBlock
 from nli_spark.feedback import progress
+from nli_spark.feedback.journal import Journal
 from nli_spark.inference.means import summing
 from nli_spark.models.training import Extracted
 from nli_spark.ngrams.vocabulary import Vocabulary
@@ -29,7 +31,9 @@ class Evidence:
     tests: int
     is_cut_short: bool  # more passed than `wanted.most`
     tested: dict[str, Any] = field(repr=False)  # the columns of tested.csv
-    borrowed: int = 0  # texts that were left out as copies of another author's
+    block: VocabularyBlock = field(repr=False)
+    overview: Overview = field(repr=False)
+    borrowed: int  # texts that were left out as copies of another author's
 
 
 @dataclass(frozen=True)
@@ -45,62 +49,57 @@ class _Spelled:
 
 
 def find_evidence(
-    extracted: Extracted, block: NgramBlock, rows: np.ndarray, wanted: study.Evidence, controls: Collection[str]
+    extracted: Extracted,
+    block: VocabularyBlock,
+    rows: np.ndarray,
+    wanted: study.Evidence,
+    controls: Collection[str],
+    journal: Journal,
 ) -> Evidence:
-    """Among these rows of the extracted corpus. It may raise TooManyCounts."""
+    """Among these rows of a corpus that was extracted with the block's counts. It may raise TooManyCounts."""
     progress.stage("Weighing the evidence")
     borrowed = is_borrowed(extracted.corpus.catalog.take(rows))
     rows = rows[~borrowed]
     catalog = extracted.corpus.catalog.take(rows)
     labels = list(catalog.counts("l1"))
     strata = stratify(catalog, controls)
-    vocabulary = extracted.vocabularies[block.stream]
-    occurrences = Occurrences(extracted.table.counts(block.stream, rows))
-    encoder = block.model_copy(update={"weighting": "binary"}).learn(occurrences.tally(), len(rows), vocabulary.sizes)
-    present = encoder.encode(occurrences).values
-    is_used = np.bincount((summing(strata.author) @ present).indices, minlength=encoder.width) >= wanted.min_authors
-    present, grams = present[:, is_used], encoder.columns[is_used]
+    vocabulary = extracted.vocabularies[block.source]
+    counts = extracted.table.counts(block.source, rows)
+    users = np.bincount((summing(strata.author) @ counts).indices, minlength=len(vocabulary))
+    grams = np.arange(*block.span(vocabulary.sizes))
+    grams = grams[users[grams] >= max(wanted.min_authors, block.min_df)]
+    is_listed = listed_items(wanted, block, vocabulary, grams, journal)
+    tested = tested_items(catalog, counts[:, grams], strata, is_listed)
 
-    usage = Usage(present, strata)
-    by_label = [usage.odds(catalog["l1"] == label) for label in labels]
-    p = np.array([odds.p for odds in by_label])
-    q = q_values(p)
-    crude_q = q_values(np.array([odds.uncontrolled_p for odds in by_label]))
-    by_author = usage.by_author.tocsc()
-    found = []
-    for number, (label, odds) in enumerate(zip(labels, by_label, strict=True)):
-        for use, columns in _strongest(odds, grams, q[number] <= wanted.q, crude_q[number] <= wanted.q, wanted.most):
-            ngrams = [vocabulary.spell(gram) for gram in grams[columns]]
-            side = (catalog["l1"] == label) == (use == "over")
-            for head, pieces in fold(ngrams, by_author[:, columns][side[firsts(strata.author)]]).items():
-                column = columns[head]
-                named = {"l1": label, "stream": block.stream, "ngram": ngrams[head], "use": use}
-                tested = {"q": float(q[number, column]), "uncontrolled_q": float(crude_q[number, column])}
-                folded = {"pieces": " | ".join(ngrams[piece] for piece in pieces)}
-                found.append((named | odds.figures(column) | tested | folded, column, side))
+    def spell(item: int) -> str:
+        return vocabulary.spell(grams[item])
 
-    everything: dict[str, Any] = {
-        "l1": np.repeat(labels, len(grams)),
-        "ngram": _Spelled(vocabulary, grams, len(labels)),
-    }
+    chosen = [
+        list(chosen_for(tested, number, spell, wanted, are_phrases=block.separator == " "))
+        for number in range(len(labels))
+    ]
+    phrases = Describer(extracted, block, wanted.stream, rows, tested, spell)(chosen)
+    return Evidence(
+        phrases=phrases,
+        labels=labels,
+        strata=strata,
+        wanted=wanted,
+        tests=tested.controlled.p.size,
+        is_cut_short=bool(((tested.controlled.q <= wanted.q).sum(axis=1) > wanted.most).any()),
+        tested=_every_test(tested, labels, _Spelled(vocabulary, grams, len(labels))),
+        block=block,
+        overview=overview_of(phrases, tested, wanted.q),
+        borrowed=int(borrowed.sum()),
+    )
+
+
+def _every_test(tested: Tested, labels: list[str], ngrams: _Spelled) -> dict[str, Any]:
+    columns: dict[str, Any] = {"l1": np.repeat(labels, len(ngrams.grams)), "ngram": ngrams}
     for key in ("authors", "authors_in_rest", "log_odds_ratio"):
-        everything[key] = np.ravel([getattr(odds, key) for odds in by_label])
-    everything |= {"p": p.ravel(), "q": q.ravel()}
-    is_cut_short = bool(((q <= wanted.q).sum(axis=1) > wanted.most).any())
-    phrases = Describer(extracted, block.stream, rows, present.tocsc(), strata.author)(found, wanted.q)
-    return Evidence(phrases, labels, strata, wanted, p.size, is_cut_short, everything, int(borrowed.sum()))
-
-
-def _strongest(
-    odds: Odds, grams: np.ndarray, passes: np.ndarray, passes_uncontrolled: np.ndarray, most: int
-) -> Iterator[tuple[str, np.ndarray]]:
-    """Those that pass, and then those that would without the controls. Of equals, the longest comes first."""
-    ranked = []
-    for chosen, p in ((passes, odds.p), (passes_uncontrolled & ~passes, odds.uncontrolled_p)):
-        columns = np.flatnonzero(chosen)
-        ranked.append(columns[np.lexsort((-grams[columns], np.log(p[columns] + 1e-300).round(6)))][:most])
-    columns = np.concatenate(ranked)
-    is_over = (odds.authors * odds.rest_authors > odds.authors_in_rest * odds.l1_authors)[columns]
-    for use, is_so in (("over", is_over), ("under", ~is_over)):
-        if is_so.any():
-            yield use, columns[is_so]
+        columns[key] = np.ravel([getattr(odds, key) for odds in tested.odds])
+    columns |= {"p": tested.controlled.p.ravel(), "q": tested.controlled.q.ravel()}
+    return columns | {
+        "family": np.tile(tested.family, len(labels)),
+        "test": np.tile(np.where(tested.by_rate, "rate", "users"), len(labels)),
+        "use": np.where(tested.controlled.is_over, "over", "under").ravel(),
+    }

@@ -1,12 +1,12 @@
 """Tells where an n-gram sets an L1 apart for some reason other than how its speakers write."""
 
-from collections import Counter
 from collections.abc import Sequence
 from functools import lru_cache
 
 import numpy as np
 
 from nli_spark.analysis.concordance import Line
+from nli_spark.analysis.evidence.odds import fisher
 from nli_spark.text.names import MASK, is_listed, names_in
 from nli_spark.text.typing_habits import recased
 from nli_spark.text.words import words
@@ -16,11 +16,13 @@ REASONS = {
     "title": "a title or set opening, which may be copied",
     "topic": "tied to a few prompts",
     "controls": "not shown once like is compared with like",
+    "candidate": "the nearest to passing, which may well be chance",
 }
 _TITLE_WORDS = 12
 _FEW_PROMPTS = 3
 _SHARE_IN_FEW = 0.8
 _TIMES_AS_OFTEN = 5
+_TIMES_THE_OTHERS, _BEYOND_CHANCE = 2, 0.001
 _names_in = lru_cache(maxsize=1000)(lambda text: {word for name in names_in(recased(text)) for word in words(name)})
 
 
@@ -47,17 +49,29 @@ def is_title(ngram: str, examples: Sequence[tuple[Line, str]], prompts: Sequence
     return _most([opens(line, text) for line, text in examples], 0.75)
 
 
-def is_tied_to_prompts(prompts: np.ndarray, uses: np.ndarray) -> bool:
-    """Of the texts on the side that uses it more: whether a few prompts hold most uses, at a far higher rate."""
-    sizes, used = Counter(prompts), Counter(prompts[uses])
-    inside = among = 0
-    for prompt in sorted(used, key=lambda prompt: (-used[prompt], prompt))[:_FEW_PROMPTS]:
-        inside += used[prompt]
-        among += sizes[prompt]
-        if inside >= _SHARE_IN_FEW * used.total():
-            # One use is granted to the other prompts, so that a handful of texts proves nothing.
-            return inside * (len(prompts) - among) >= _TIMES_AS_OFTEN * among * max(used.total() - inside, 1)
-    return False
+def is_topic(prompts: np.ndarray, uses: np.ndarray, side: np.ndarray) -> bool:
+    """Whether the side that uses it more does so in a few prompts, and the others would too, for all that is known."""
+    is_in_few = np.isin(prompts, _few_prompts(prompts[side], uses[side]))
+    if not is_in_few.any():
+        return False
+    uses, side = uses[is_in_few], side[is_in_few]
+    p = fisher(np.array([(uses & side).sum()]), np.array([uses.sum()]), side.sum(), len(side))[0]
+    others_did_without = p <= _BEYOND_CHANCE and uses[side].mean() > _TIMES_THE_OTHERS * uses[~side].mean()
+    return not others_did_without
+
+
+def _few_prompts(prompts: np.ndarray, uses: np.ndarray) -> list[int]:
+    """Those that hold most uses, at a far higher rate than the rest, if there are such."""
+    sizes, used = np.bincount(prompts), np.bincount(prompts, uses)
+    leading = np.argsort(-used, kind="stable")[:_FEW_PROMPTS]
+    enough = np.flatnonzero(np.cumsum(used[leading]) >= max(_SHARE_IN_FEW * used.sum(), 1))
+    if not len(enough):
+        return []
+    few = leading[: enough[0] + 1]
+    inside, among = used[few].sum(), sizes[few].sum()
+    # One use is granted to the other prompts, so that a handful of texts proves nothing.
+    is_far_higher = inside * (len(prompts) - among) >= _TIMES_AS_OFTEN * among * max(used.sum() - inside, 1)
+    return few.tolist() if is_far_higher else []
 
 
 def _most(holds: Sequence[bool], share: float) -> bool:

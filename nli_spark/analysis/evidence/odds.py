@@ -40,7 +40,6 @@ class Odds:
             "log_odds_ratio": ratio,
             "low": ratio - reach,
             "high": ratio + reach,
-            "p": float(self.p[column]),
             "uncontrolled_log_odds_ratio": float(self.uncontrolled_log_odds_ratio[column]),
             "g2": float(2 * (xlogy(table, table) - xlogy(table, expected)).sum()),
         }
@@ -53,18 +52,18 @@ class Usage:
         self.strata = strata
         self.by_author = summing(strata.author) @ present > 0
         self._by_cell = summing(strata.cell) @ present > 0
-        self._users = np.bincount(self.by_author.indices, minlength=present.shape[1])
+        self.users = np.bincount(self.by_author.indices, minlength=present.shape[1])
 
     def odds(self, is_own: np.ndarray) -> Odds:
         """`is_own` says which texts are the L1's."""
         own_authors = is_own[firsts(self.strata.author)]
         in_l1, in_rest = int(own_authors.sum()), int((~own_authors).sum())
-        used = np.bincount(self.by_author[own_authors].indices, minlength=len(self._users))
-        used_in_rest = self._users - used
+        used = np.bincount(self.by_author[own_authors].indices, minlength=len(self.users))
+        used_in_rest = self.users - used
         table = np.array([used, in_l1 - used, used_in_rest, in_rest - used_in_rest], float)
         table += 0.5 * (table == 0).any(axis=0)  # Haldane and Anscombe's correction
         crude, error = _log_odds_ratio(table)
-        exact = fisher(used, self._users, in_l1, in_l1 + in_rest)
+        exact = fisher(used, self.users, in_l1, in_l1 + in_rest)
         ratio, p = crude, exact
         if self.strata.controls:
             ratio, error, p = self._mantel_haenszel(is_own)
@@ -98,7 +97,7 @@ class Usage:
         squares = np.bincount(stratum, weights**2)[row]
 
         def total(values: np.ndarray) -> np.ndarray:
-            return np.bincount(column, values, len(self._users)).astype(float)
+            return np.bincount(column, values, len(self.users)).astype(float)
 
         excess = total(a - n1 * (a + c) / n)
         variance = total(n1 * n0 * (a + c) * (b + d) / (n**2 * (n - squares / n)))

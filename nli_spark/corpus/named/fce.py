@@ -1,18 +1,22 @@
 """The CLC FCE scripts, as XML and as the JSON Lines of BEA-2019. An answer is a document."""
 
+import json
 import re
 from collections import Counter
 from collections.abc import Iterator
 from functools import partial
+from typing import Any
 from xml.etree.ElementTree import Element
 
 from nli_spark.corpus.files import CorpusFile, Layout, ReadOptions, Record, stem
 from nli_spark.corpus.formats import json_text
 from nli_spark.corpus.formats.markup import parse_xml
 from nli_spark.corpus.listing import Listing
+from nli_spark.corrections.edits import EDITS, Edit, as_cell, moved
 from nli_spark.errors import InputError
 
 _JSON = (".json", ".jsonl")
+_CLOSING_MARK = re.compile(r" *[.,;:!?)]")
 _SITTING = re.compile(r"(\d+_\d{4}_\d+)/[^/]*$")
 
 
@@ -53,23 +57,52 @@ def parse_script(sitting: str | None, data: bytes, options: ReadOptions) -> Iter
     for number in (1, 2):
         answer = head.find(f".//answer{number}")
         if answer is not None:
+            text, edits = _answer(answer)
             yield number, {
                 "id": f"{candidate}-{number}",
-                "text": "\n".join("".join(_as_written(part)).strip() for part in answer.iterfind("coded_answer/p")),
+                "text": text,
                 "l1": head.findtext(".//personnel/language"),
                 "author": candidate,
                 "prompt": _prompt(sitting, candidate, answer.findtext("question_number")),
                 "exam_score": answer.findtext("exam_score"),
+                "age": head.findtext(".//personnel/age"),
+                "overall_score": head.findtext(".//candidate/score"),
+                EDITS: as_cell(edits),
             }  # fmt: skip
 
 
-def _as_written(element: Element) -> Iterator[str]:
-    """Everything outside the corrections, which are the <c> subtrees."""
-    yield element.text or ""
+def _answer(answer: Element) -> tuple[str, list[Edit]]:
+    """The learner's text, in which no spacing shows where a correction was taken out."""
+    text = ""
+    edits: list[Edit] = []
+    for paragraph in answer.iterfind("coded_answer/p"):
+        text = _with_written(text, paragraph, edits) + "\n"
+    tidy = text
+    for edit in sorted(edits, key=lambda edit: -edit.start):
+        if edit.start == edit.end and _CLOSING_MARK.match(tidy, edit.start):
+            tidy = tidy[: edit.start].rstrip(" ") + tidy[edit.start :].lstrip(" ")
+    tidy = "\n".join(" ".join(line.split()) for line in tidy.split("\n")).strip()
+    return tidy, moved(edits, text, tidy)
+
+
+def _with_written(text: str, element: Element, edits: list[Edit]) -> str:
+    """Adds all that is outside the corrections, which are the <c> subtrees, to the text; and those to `edits`."""
+    start, place = len(text), len(edits)
+    text += element.text or ""
     for child in element:
-        if child.tag != "c":
-            yield from _as_written(child)
-        yield child.tail or ""
+        text = text if child.tag == "c" else _with_written(text, child, edits)
+        text += child.tail or ""
+    if element.tag == "NS":
+        corrections = element.findall("c")
+        is_corrected = bool(corrections) or element.find("i") is not None
+        correction = "".join(map(_as_corrected, corrections)) if is_corrected else None
+        edits.insert(place, Edit(start, len(text), correction, element.get("type")))
+    return text
+
+
+def _as_corrected(element: Element) -> str:
+    inside = (("" if child.tag == "i" else _as_corrected(child)) + (child.tail or "") for child in element)
+    return "".join([element.text or "", *inside])
 
 
 def parse_answers(data: bytes, options: ReadOptions) -> Iterator[Record]:
@@ -77,5 +110,16 @@ def parse_answers(data: bytes, options: ReadOptions) -> Iterator[Record]:
     for row, cells in json_text.parse(data, options):
         candidate = str(cells.get("id", ""))
         answers[candidate] += 1
-        prompt = _prompt(None, candidate, cells.get("q"))
-        yield row, cells | {"id": f"{candidate}-{answers[candidate]}", "author": candidate, "prompt": prompt}
+        known = {"id": f"{candidate}-{answers[candidate]}", "author": candidate}
+        known["prompt"] = _prompt(None, candidate, cells.get("q")) or ""
+        yield row, cells | known | {EDITS: _first_annotators(cells.get("edits"))}
+
+
+def _first_annotators(by_annotator: Any) -> str | None:
+    """Each annotator's are [start, end, correction, type]."""
+    match by_annotator:
+        case [[_, list(edits)], *_]:
+            return json.dumps(edits)
+        case []:
+            return as_cell([])
+    return None

@@ -3,7 +3,7 @@
 from typing import Any
 
 from nli_spark.errors import listing, nearest
-from nli_spark.features.blocks import families, language_model, ngrams, own
+from nli_spark.features.blocks import corrections, families, language_model, ngrams, own
 from nli_spark.features.blocks.block import Block
 from nli_spark.settings.study import as_list
 
@@ -16,6 +16,7 @@ KINDS: list[type[Block]] = [
     ngrams.NgramBlock,
     families.CountedFamily,
     families.MeasuredFamily,
+    corrections.CorrectionBlock,
     language_model.LanguageModelBlock,
 ]
 # Two of Cimino et al.'s families are n-grams, and so are mined like any others.

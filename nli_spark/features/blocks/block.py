@@ -132,6 +132,10 @@ class Block(Section):
         """For one text. `weights` are those of the encoder's columns."""
         return Attribution(unplaced=encoder.encode(values).times(weights.astype(float))[0])
 
+    def readable(self, feature: str) -> str:
+        """One of its n-grams or items, for a person."""
+        return feature
+
     def in_words(self, name: str) -> str:
         """For a methods section."""
         return f"the family {self.family}"

@@ -27,7 +27,7 @@ from nli_spark.settings.study import unless_empty
 class LanguageModelBlock(Block):
     model: str = unless_empty("")  #: A language model; by default, one for the texts' language
     layer: PositiveInt | None = unless_empty(None)  #: The language model's; by default, at three quarters of its depth
-    weight: PositiveFloat | None = unless_empty(None)  #: The squared length of a language model's block; by default 1
+    weight: PositiveFloat | None = unless_empty(None)  #: The squared length of the block; by default 1
     chosen: InstanceOf[Pretrained] | None = Field(default=None, exclude=True)  # once it is settled or restored
 
     families = ("language-model",)

@@ -9,7 +9,7 @@ from pydantic import model_validator
 
 from nli_spark.corpus.loading import Corpus
 from nli_spark.features.blocks.block import Attribution
-from nli_spark.features.blocks.per_essay import VocabularyBlock
+from nli_spark.features.blocks.per_essay import Located, VocabularyBlock
 from nli_spark.features.encoding import Counts
 from nli_spark.features.mining import Recurs, recurring_ngrams
 from nli_spark.features.texts import Texts
@@ -25,6 +25,8 @@ _WEIGHTINGS = {
     "frequency": "counts at unit length",
     "tfidf": "tf-idf at unit length",
     "binary-idf": "idf-weighted presence at unit length",
+    "log-frequency": "1 + log counts at unit length",
+    "log-tfidf": "tf-idf of 1 + log counts at unit length",
 }
 
 
@@ -71,6 +73,7 @@ class NgramBlock(MinedBlock):
     """Of a built-in stream."""
 
     texts_per_call = DOCUMENTS_PER_CALL
+    is_running_text = True
 
     @property
     def source(self) -> str:
@@ -87,6 +90,15 @@ class NgramBlock(MinedBlock):
     def extract(self, texts: Texts) -> pa.Array:
         return texts.joined_words if self.stream == "word" else STREAMS[self.stream].joined(texts.prepared)
 
+    def located(self, text: Texts) -> Located:
+        (document,) = text.documents.select(["text", "conllu"]).to_pylist()
+        tokens, chunk_of = text.preparation.located(self.stream, document["text"], document["conllu"])
+        return Located(document["text"].split(), tokens, chunk_of)
+
+    @property
+    def unit(self) -> str:
+        return STREAMS[self.stream].in_words
+
     def attribute(
         self, text: Texts, values: Occurrences, encoder: Counts, weights: np.ndarray, vocabulary: Vocabulary | None
     ) -> Attribution:
@@ -95,9 +107,8 @@ class NgramBlock(MinedBlock):
         row = encoder.encode(values).values
         terms = row.data[:, None].astype(float) * weights[row.indices]
         added = dict(zip(encoder.columns[row.indices].tolist(), terms, strict=True))
-        (document,) = text.documents.select(["text", "conllu"]).to_pylist()
-        tokens, chunk_of = text.preparation.located(self.stream, document["text"], document["conllu"])
-        by_chunk = np.zeros((len(document["text"].split()), weights.shape[1]))
+        pieces, tokens, chunk_of = self.located(text)
+        by_chunk = np.zeros((len(pieces), weights.shape[1]))
         nothing = np.zeros(weights.shape[1])
         for n, (starts, grams) in enumerate(vocabulary.occurrences(pa.array([tokens], TOKENS)), start=1):
             distinct, which, counts = np.unique(grams, return_inverse=True, return_counts=True)
@@ -107,6 +118,9 @@ class NgramBlock(MinedBlock):
         if self.stream in CHARACTER_STREAMS:
             return Attribution(by_chunk)
         return Attribution(by_chunk, by_ngram={vocabulary.spell(gram): term for gram, term in added.items()})
+
+    def readable(self, feature: str) -> str:
+        return feature.replace(" ", "") if self.stream in CHARACTER_STREAMS else feature
 
     def in_words(self, name: str) -> str:
         span = f"{self.n_min}" if self.n_min == self.n_max else f"{self.n_min}- to {self.n_max}"

@@ -72,6 +72,10 @@ class OwnBlock(Block):
     def in_words(self, name: str) -> str:
         return f"our own features “{name}”"
 
+    @property
+    def unit(self) -> str:
+        return f"items from the column {listing(self.columns)}" if self.columns else "items from a function of our own"
+
     def record(self, name: str) -> dict[str, dict[str, Any]]:
         return {"functions": {name: self.fingerprint()}} if self.function else {}
 
@@ -149,6 +153,9 @@ class OwnCategories(OwnBlock, CountedBlock):
 
     def sample(self, essay: Essay) -> list[str]:
         return sorted(self._categories(essay))
+
+    def spellings(self, item: str) -> Sequence[str]:
+        return [item, *(item.removeprefix(f"{name}=") for name in self.columns)]
 
 
 class OwnStream(OwnBlock, MinedBlock):

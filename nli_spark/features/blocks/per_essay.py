@@ -3,7 +3,7 @@
 import warnings
 from abc import abstractmethod
 from collections.abc import Iterable, Sequence
-from typing import ClassVar, Self
+from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
@@ -21,12 +21,21 @@ from nli_spark.settings.study import Limits
 from nli_spark.text.streams import split_tokens
 
 
+class Located(NamedTuple):
+    """One text for a person to read, and where a block's tokens or items are in it."""
+
+    pieces: list[str]
+    tokens: list[str]
+    piece_of: np.ndarray
+
+
 class VocabularyBlock(Block):
     """Counts what a vocabulary finds in each text's tokens or items, which `extract` gives joined."""
 
     column_type = pa.string()
     encoders: ClassVar = {"counts": Counts}
     separator: ClassVar[str]
+    is_running_text: ClassVar[bool] = False  # whether its tokens are the text's own, in their order
 
     @property
     def keys_read(self) -> set[str]:
@@ -38,6 +47,24 @@ class VocabularyBlock(Block):
         if self.weighting not in NEEDS_COUNTS:
             counts.data = np.ones(counts.nnz, np.int8)
         return Occurrences(counts)
+
+    def located(self, text: Texts) -> Located:
+        """By default the tokens stand for the text."""
+        (tokens,) = split_tokens(self.extract(text), self.separator).to_pylist()
+        return Located(tokens, tokens, np.arange(len(tokens)))
+
+    @property
+    def unit(self) -> str:
+        """What its tokens or items are, for a methods section."""
+        return f"items of {self.in_words(self.family)}"
+
+    def gloss(self, item: str) -> str:
+        """What a code means."""
+        return ""
+
+    def spellings(self, item: str) -> Sequence[str]:
+        """By which a query may ask for it."""
+        return [item]
 
     def span(self, sizes: list[int]) -> tuple[int, int]:
         """Where in the vocabulary its features start and end."""

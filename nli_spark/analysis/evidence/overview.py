@@ -1,0 +1,37 @@
+"""The strongest findings of every L1, each with its ratio in all the L1s."""
+
+from dataclasses import dataclass
+from itertools import chain, zip_longest
+
+import numpy as np
+
+from nli_spark.analysis.evidence.describing import Phrase
+from nli_spark.analysis.evidence.testing import Tested
+
+_MOST_ROWS, _MOST_FOR_AN_L1 = 42, 8
+
+
+@dataclass(frozen=True)
+class Overview:
+    items: list[str]
+    ratios: np.ndarray  # items × L1s
+    passes: np.ndarray
+
+
+def overview_of(phrases: list[Phrase], tested: Tested, most_q: float) -> Overview:
+    """Each L1 gives as many rows as fit, over-use and under-use in turn."""
+    labels = list(tested.catalog.counts("l1"))
+    each = min(max(_MOST_ROWS // len(labels), 1), _MOST_FOR_AN_L1)
+    names: dict[int, str] = {}
+    for label in labels:
+        passed = [phrase for phrase in phrases if phrase.figures["l1"] == label and not phrase.figures["set_apart"]]
+        by_use = ([phrase for phrase in passed if phrase.figures["use"] == use] for use in ("over", "under"))
+        in_turn = [phrase for phrase in chain(*zip_longest(*by_use)) if phrase and phrase.item not in names]
+        names |= {
+            phrase.item: phrase.name for phrase in sorted(in_turn[:each], key=lambda phrase: phrase.figures["use"])
+        }
+    items = np.array(list(names)[:_MOST_ROWS], int)
+    if not len(items):
+        return Overview([], np.zeros((0, len(labels))), np.zeros((0, len(labels)), bool))
+    ratios = np.column_stack([tested.ratios(label, items).rate_ratio for label in labels])
+    return Overview([names[item] for item in items], ratios, most_q >= tested.controlled.q[:, items].T)

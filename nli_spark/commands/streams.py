@@ -1,0 +1,39 @@
+"""What `--stream` names for `evidence` and `concordance`, as a block."""
+
+from collections.abc import Sequence
+
+from nli_spark.commands.job import Configuration, Work
+from nli_spark.errors import InputError, listing
+from nli_spark.features.blocks.block import columns_for
+from nli_spark.features.blocks.corrections import CorrectionBlock
+from nli_spark.features.blocks.ngrams import NgramBlock
+from nli_spark.features.blocks.own import OwnCategories
+from nli_spark.features.blocks.per_essay import VocabularyBlock
+from nli_spark.text.streams import STREAMS
+
+_OF_CORRECTIONS = ("error", "edit")
+_COLUMN = "column:"
+
+
+def block_named(name: str, settings: Configuration) -> VocabularyBlock:
+    if name in STREAMS:
+        return NgramBlock(stream=name)
+    if name in _OF_CORRECTIONS:
+        return CorrectionBlock(family=name)
+    if name.startswith(_COLUMN):
+        return OwnCategories(family="categories", columns=(name.removeprefix(_COLUMN),))
+    block = settings.recipe.features.get(name) if settings.study.recipe else None
+    if isinstance(block, VocabularyBlock):
+        return block
+    if block:
+        raise InputError(f"The block {name!r} holds measurements, and no items to count. `profile` compares measures.")
+    raise InputError(
+        f"There is no stream {name!r}. Give one of {listing([*STREAMS, *_OF_CORRECTIONS], 20)}, a column of your "
+        f"table as {_COLUMN}NAME, or a block of the recipe that --recipe names."
+    )
+
+
+def work_on(name: str, block: VocabularyBlock, settings: Configuration) -> Work:
+    is_of_recipe = settings.study.recipe and name in settings.recipe.features
+    keys: Sequence[str] = ["features"] if is_of_recipe else []
+    return Work([block], columns=columns_for([block]), keys=keys)

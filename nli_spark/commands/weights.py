@@ -1,0 +1,46 @@
+"""The job `weights`."""
+
+from itertools import groupby
+from operator import itemgetter
+from typing import Any
+
+import pyarrow as pa
+
+from nli_spark.commands.job import ANY, WRITING, Job, Outcome
+from nli_spark.commands.outputs import output_table
+from nli_spark.commands.run import Run
+from nli_spark.errors import InputError
+from nli_spark.models.weights import heaviest
+from nli_spark.registry.store import open_model
+from nli_spark.report.tables import WRITERS
+from nli_spark.report.views import View
+from nli_spark.storage.publish import publish_file
+
+_CAUTION = (
+    "These are what the model leans on, and may be topic or chance. `evidence` tests what an L1 really over-uses."
+)
+
+
+def main(run: Run) -> Outcome:
+    rows = weights(run)
+    if run.study.out:
+        target = output_table(run)
+        with publish_file(target, overwrite=run.study.overwrite) as file:
+            file.write_bytes(WRITERS[target.suffix](pa.Table.from_pylist(rows)))
+    shown = [
+        [label, block, " | ".join(row["feature"] for row in of_block)]
+        for (label, block), of_block in groupby(rows, itemgetter("l1", "block"))
+    ]
+    return Outcome(
+        _CAUTION, [View("What weighs most for each L1", ["L1", "Block", "Features"], shown, 3)], run.study.out or ""
+    )
+
+
+def weights(run: Run) -> list[dict[str, Any]]:
+    model = run.handed.model or open_model(run.place("model"), run.journal)
+    if not (rows := heaviest(model, run.study.weights.most)):
+        raise InputError(f"The recipe {model.recipe.name} has no n-grams or items whose weights could be listed.")
+    return rows
+
+
+JOB = Job("weights", main, [*ANY, *WRITING, "model", "weights"], is_light=True)

@@ -1,0 +1,68 @@
+"""The edits that turn a text into its corrected text."""
+
+from collections.abc import Iterator
+from itertools import product
+
+import regex
+from rapidfuzz.distance import Indel, Levenshtein
+
+from nli_spark.corrections.edits import Edit
+from nli_spark.text.words import WORD
+
+# A word or a mark, and the white space after it.
+_TOKEN = regex.compile(rf"({WORD.pattern}|\S)\s*", regex.V1)
+_ALIKE = 0.5
+_MOST_COMPARED = 400
+_SHORTEST_JUDGED, _LEAST_KEPT = 20, 0.3
+# Some tokens of the text, and those that take their place.
+Stretch = tuple[range, range]
+
+
+def aligned(text: str, corrected: str) -> list[Edit]:
+    """In order. Applying them gives the corrected text, so some change only white space."""
+    before, after = list(_TOKEN.finditer(text)), list(_TOKEN.finditer(corrected))
+    old_starts = [*(token.start() for token in before), len(text)]
+    new_starts = [*(token.start() for token in after), len(corrected)]
+    edits = [Edit(0, old_starts[0], corrected[: new_starts[0]])]
+    for taken, given in _stretches([token[1] for token in before], [token[1] for token in after]):
+        correction = corrected[new_starts[given.start] : new_starts[given.stop]]
+        edits.append(Edit(old_starts[taken.start], old_starts[taken.stop], correction))
+    return [edit for edit in edits if text[edit.start : edit.end] != edit.correction]
+
+
+def is_of_this_text(text: str, corrected: str) -> bool:
+    """False for a correction that stops early, or belongs to another row."""
+    old, new = _TOKEN.findall(text.casefold()), _TOKEN.findall(corrected.casefold())
+    return len(old) < _SHORTEST_JUDGED or Levenshtein.normalized_similarity(old, new) >= _LEAST_KEPT
+
+
+def _stretches(old: list[str], new: list[str]) -> Iterator[Stretch]:
+    old_done = new_done = 0
+    for same in Levenshtein.opcodes(old, new).as_matching_blocks():  # the last is empty, and at the ends
+        yield from _word_by_word(old, new, range(old_done, same.a), range(new_done, same.b))
+        old_done, new_done = same.a + same.size, same.b + same.size
+        yield from _one_for_one(range(same.a, old_done), range(same.b, new_done))
+
+
+def _word_by_word(old: list[str], new: list[str], taken: range, given: range) -> Iterator[Stretch]:
+    """Divides a stretch that differs, at its most alike pair of words."""
+    are_respaced = (
+        "".join(old[taken.start : taken.stop]).casefold() == "".join(new[given.start : given.stop]).casefold()
+    )
+    if not (taken and given) or len(taken) * len(given) > _MOST_COMPARED or (are_respaced and len(taken) != len(given)):
+        yield taken, given
+        return
+    likeness = {
+        (i, j): Indel.normalized_similarity(old[i].casefold(), new[j].casefold()) for i, j in product(taken, given)
+    }
+    i, j = max(likeness, key=likeness.__getitem__)
+    if likeness[i, j] < _ALIKE:
+        yield from _one_for_one(taken, given) if len(taken) == len(given) else [(taken, given)]
+        return
+    yield from _word_by_word(old, new, range(taken.start, i), range(given.start, j))
+    yield range(i, i + 1), range(j, j + 1)
+    yield from _word_by_word(old, new, range(i + 1, taken.stop), range(j + 1, given.stop))
+
+
+def _one_for_one(taken: range, given: range) -> Iterator[Stretch]:
+    return ((range(i, i + 1), range(j, j + 1)) for i, j in zip(taken, given, strict=True))

@@ -1,0 +1,142 @@
+"""Blocks of the errors that were corrected in a text. docs/corrections.md gives the method."""
+
+import json
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
+from typing import Self
+
+import numpy as np
+from pydantic import PositiveFloat
+from rapidfuzz.distance import Levenshtein
+
+from nli_spark.annotation.annotating import Annotation
+from nli_spark.corpus.columns import CORRECTIONS
+from nli_spark.corpus.corrected import WHERE_ARE_CORRECTIONS
+from nli_spark.corpus.loading import Corpus
+from nli_spark.corrections.edits import EDITS, in_cell
+from nli_spark.corrections.errors import NOTHING, Error, errors_in
+from nli_spark.corrections.glosses import gloss
+from nli_spark.errors import InputError
+from nli_spark.features.blocks.block import Attribution
+from nli_spark.features.blocks.per_essay import CountedBlock, Located
+from nli_spark.features.encoding import Counts
+from nli_spark.features.texts import Texts
+from nli_spark.features.values import Occurrences
+from nli_spark.feedback.journal import Journal
+from nli_spark.ngrams.vocabulary import Vocabulary
+from nli_spark.settings.study import unless_empty
+from nli_spark.text.names import names_in, without_names
+from nli_spark.text.spans import chunks
+from nli_spark.text.written import tokens_in
+
+
+def _parts(error: Error) -> Iterator[str]:
+    """Most edits are rare, and their parts are not."""
+    yield error.edit
+    for sign, side in (("-", error.wrong.lower()), ("+", error.right.lower())):
+        yield f"{error.type}: {sign}{side}"
+        yield from (sign + token for chunk in side.split() for token in tokens_in(chunk))
+    wrong, right = error.wrong.lower(), error.right.lower()
+    if wrong and right and Levenshtein.distance(wrong, right) <= 2 < len(right):
+        for step in Levenshtein.opcodes(wrong, right):
+            if step.tag != "equal":
+                yield f"letters: {wrong[step.src_start : step.src_end]} → {right[step.dest_start : step.dest_end]}"
+
+
+# By family: what it is in a methods section, and its items for one error.
+_FAMILIES: dict[str, tuple[str, Callable[[Error], Iterable[str]]]] = {
+    "error": ("types of corrected error", lambda error: [error.type]),
+    "edit": ("corrections", lambda error: [error.edit]),
+    "edit-parts": ("corrections, with the words and letters that they put in or take out", _parts),
+}
+
+
+class CorrectionBlock(CountedBlock):
+    weight: PositiveFloat | None = unless_empty(None)  #: The squared length of the block; by default 1
+
+    families = _FAMILIES.keys()
+
+    @property
+    def source(self) -> str:
+        return self.family
+
+    @property
+    def needed_columns(self) -> Sequence[str]:
+        return [CORRECTIONS]
+
+    def settled(self, corpus: Corpus, annotation: Annotation, journal: Journal) -> Self:
+        if corpus.catalog.has("second_key"):
+            raise InputError("A merged pair of texts has no corrections. Leave out the merging.")
+        journal.note("This uses each text's corrections, and so holds only for texts that are corrected the same way.")
+        return self
+
+    def items(self, texts: Texts) -> Iterable[Iterable[str]]:
+        return ([item for error in errors for item in self._items_of(error)] for errors in _errors_of_each(texts))
+
+    def _items_of(self, error: Error) -> Iterable[str]:
+        return _FAMILIES[self.family][1](error)
+
+    def learn(self, tally: np.ndarray, rows: int, sizes: list[int]) -> Counts:
+        return replace(super().learn(tally, rows, sizes), weight=self.weight or 1.0)
+
+    def located(self, text: Texts) -> Located:
+        """Each error is one piece, which shows its correction."""
+        written = text.documents["text"][0].as_py()
+        pieces: list[str] = []
+        found = []
+        done = 0
+        for error in next(_errors_of_each(text)):
+            pieces += written[done : error.start].split()
+            found += [(item, len(pieces)) for item in self._items_of(error)]
+            pieces.append(f"[{error.shown}]")
+            done = max(done, error.end)
+        places = np.array([place for _, place in found], int)
+        return Located([*pieces, *written[done:].split()], [item for item, _ in found], places)
+
+    def gloss(self, item: str) -> str:
+        return gloss(item) if self.family == "error" else ""
+
+    def spellings(self, item: str) -> Sequence[str]:
+        wrong, _, right = item.partition(" → ")
+        typed = [f"{wrong}>{right}", f"{wrong}->{right}", f"{wrong} > {right}", f"{wrong} -> {right}"]
+        return [item, self.gloss(item), wrong, right, *typed, *(each.replace(NOTHING, "").strip() for each in typed)]
+
+    def attribute(
+        self, text: Texts, values: Occurrences, encoder: Counts, weights: np.ndarray, vocabulary: Vocabulary | None
+    ) -> Attribution:
+        """Shares out what each item adds evenly among the errors that have it."""
+        assert vocabulary is not None
+        row = encoder.encode(values).values
+        terms = row.data[:, None].astype(float) * weights[row.indices]
+        added = dict(zip(map(vocabulary.spell, encoder.columns[row.indices]), terms, strict=True))
+        ends = np.cumsum([len(chunk) for chunk in chunks(text.documents["text"][0].as_py())])
+        places: dict[str, list[int]] = {item: [] for item in added}
+        for error in next(_errors_of_each(text)):
+            for item in self._items_of(error):
+                places.get(item, []).append(min(int(ends.searchsorted(error.start, "right")), len(ends) - 1))
+        by_chunk = np.zeros((len(ends), weights.shape[1]))
+        for item, term in added.items():
+            np.add.at(by_chunk, places[item], term / len(places[item]))
+        return Attribution(by_chunk, by_ngram=added)
+
+    @property
+    def unit(self) -> str:
+        return _FAMILIES[self.family][0]
+
+    def in_words(self, name: str) -> str:
+        return f"{self.unit}, from the corrected version of each text"
+
+
+def _errors_of_each(texts: Texts) -> Iterator[list[Error]]:
+    for row in texts.documents.select(["id", "text", "extras"]).to_pylist():
+        text, cell = row["text"] or "", json.loads(row["extras"] or "{}").get(EDITS)
+        if text and cell is None:
+            raise InputError(f"The text {row['id'] or text[:30]!r} has no corrections. {WHERE_ARE_CORRECTIONS}")
+        errors = list(errors_in(text, in_cell(cell or [], text)))
+        if texts.preparation.masks_names:
+            names = names_in(text) | names_in(" ".join(f"a {error.right}" for error in errors))
+            errors = [
+                error._replace(wrong=without_names(error.wrong, names), right=without_names(error.right, names))
+                for error in errors
+            ]
+        yield errors

@@ -1,0 +1,53 @@
+"""The whole of the evidence in one figure: items by L1s."""
+
+from typing import Any
+
+import numpy as np
+
+from nli_spark.analysis.evidence import Evidence
+from nli_spark.report.figures import drawing
+
+CAPTION = (
+    "Each L1's strongest findings, with their rates in every L1 as multiples of the other L1s' rates. Bold, boxed "
+    "figures pass. The faint ones may be chance."
+)
+_DARKEST = 4  # times, or a fourth
+_FAINT = 0.22
+_LONGEST_NAME = 34
+
+
+def draw_overview(evidence: Evidence) -> Any:
+    from matplotlib.patches import Rectangle
+
+    overview, labels = evidence.overview, evidence.labels
+    names = [name if len(name) <= _LONGEST_NAME else f"{name[: _LONGEST_NAME - 1]}…" for name in overview.items]
+    shades = np.log(overview.ratios.clip(1 / _DARKEST, _DARKEST)) / np.log(_DARKEST)
+    width = 1.6 + 0.075 * max(map(len, names)) + max(0.45 * len(labels), 2.4)
+    with drawing(width, 1.2 + 0.24 * len(names)) as figure:
+        axes = figure.subplots()
+        image = axes.imshow(shades, cmap="PuOr_r", vmin=-1.25, vmax=1.25, aspect="auto")
+        image.set_alpha(np.where(overview.passes, 1, _FAINT))
+        for (row, column), ratio in np.ndenumerate(overview.ratios):
+            passes = overview.passes[row, column]
+            colour = "#555555"
+            if passes:
+                colour = "white" if abs(shades[row, column]) > 0.75 else "black"
+            weight = "bold" if passes else "normal"
+            axes.text(column, row, times(ratio), ha="center", va="center", fontsize=7.5, color=colour, weight=weight)
+            if passes:
+                axes.add_patch(Rectangle((column - 0.47, row - 0.45), 0.94, 0.9, fill=False, linewidth=0.8))
+        axes.set_xticks(range(len(labels)), labels, rotation=45, ha="left", fontsize=9)
+        axes.set_yticks(range(len(names)), names, fontsize=9)
+        axes.tick_params(length=0, labeltop=True, labelbottom=False)
+        axes.spines[:].set_visible(False)
+        bar = figure.colorbar(image, shrink=min(1, 10 / len(names)), aspect=14)
+        bar.set_ticks([-1, -0.5, 0, 0.5, 1], labels=["¼", "½", "1", "2", "4"])
+        return figure
+
+
+def times(ratio: float | None) -> str:
+    if ratio is None or np.isnan(ratio):
+        return "–"
+    if np.isinf(ratio):
+        return "∞"
+    return f"{ratio:.2f}" if 0 < ratio < 10 else f"{ratio:.0f}"
