@@ -60,8 +60,8 @@ def _are_numbered_within_each_l1(catalog: Catalog) -> bool:
     smaller = sorted(by_l1.values(), key=len)[:-1]
     ids = sum(map(len, smaller))
     shared = sum(l1s_of[name] > 1 for names in smaller for name in names)
-    reached = sum(max(rank[numbers[name]] for name in names) for names in smaller)
-    return ids > 1 and shared >= _MOST * ids and ids >= _MOST * reached
+    places_up_to_their_highest = sum(max(rank[numbers[name]] for name in names) for names in smaller)
+    return ids > 1 and shared >= _MOST * ids and ids >= _MOST * places_up_to_their_highest
 
 
 def _with_l1(catalog: Catalog) -> np.ndarray:

@@ -33,7 +33,7 @@ class Catalog:
         return Catalog({name: np.concatenate([part[name] for part in catalogs]) for name in catalogs[0].columns})
 
     def __len__(self) -> int:
-        return len(self["id"])
+        return len(next(iter(self.columns.values())))
 
     def __getitem__(self, name: str) -> np.ndarray:
         return self.columns[name]

@@ -156,14 +156,15 @@ class Columns:
         return Resolved(fields, where, tuple(numbering) if all(numbering) else (), extras)
 
     def _corrections(self, names: Sequence[str]) -> dict[str, str]:
-        if EDITS in names:
-            return {EDITS: EDITS}
+        """A corrected text beside our own spans was added by the user, and so wins."""
         found = [name for name in names if plain(name) in _CORRECTED and "corrected" not in self.chosen]
         if len(found) > 1:
             raise InputError(
                 f"the columns {listing(found)} could each be the corrected text. Pass --column corrected=NAME."
             )
-        return {"corrected": found[0]} if found else {}
+        if found:
+            return {"corrected": found[0]}
+        return {EDITS: EDITS} if EDITS in names else {}
 
     def _extras(self, names: Sequence[str], fields: dict[str, str]) -> dict[str, str]:
         if EVERY_COLUMN in self.kept:

@@ -98,7 +98,7 @@ def conform(file: str, records: Iterable[Record], options: ReadOptions) -> Itera
         if text and not excluded and (options.wants_corrections or EDITS in extras):
             given = {name: _as_text(extras.get(name), name, row) for name in (EDITS, "corrected")}
             edits = edits_of(given, values[columns.fields["text"]], text, options)
-            extras[EDITS] = None if edits is None else as_cell(edits)
+            extras[EDITS] = None if edits is None else as_cell(edits, text)
             if edits is None and CORRECTIONS in options.kept:
                 excluded = UNCORRECTED
             elif edits == [] and given["corrected"] and len(text) > _SELDOM_FAULTLESS:

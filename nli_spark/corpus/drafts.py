@@ -4,7 +4,6 @@ A small sketch of each text names a few partners, and only those are aligned wit
 """
 
 from collections.abc import Iterator
-from functools import partial
 
 import numpy as np
 import pyarrow as pa
@@ -13,6 +12,7 @@ from rapidfuzz.distance import LCSseq
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
+from nli_spark.corpus.catalog import Catalog
 from nli_spark.corpus.groups import MOST_JOINED
 from nli_spark.corpus.loading import Corpus
 from nli_spark.corpus.shingles import hashed_words, shingles
@@ -36,40 +36,54 @@ _ALIKE = 0.55
 _ALIKE_BESIDE_A_PASSAGE = 0.4
 _ALIKE_IN_ONE_PASSAGE = 2 / 3
 _NEARLY_THE_SAME = 0.9
+_MOSTLY_CONTAINED = 0.8
 _LEAD = 0.15
 _WORDS_ALIGNED = 10_000
 _MOST_DRAFTS = 20
 
 _SKETCHES = pa.schema([("text", pa.int32()), ("hashes", pa.list_(pa.int32()))])
 _SIDES = pa.schema([("pair", pa.int32()), ("text", pa.int32()), ("words", pa.string())])
-_LIKENESS = pa.schema([("pair", pa.int32()), ("whole", pa.float64()), ("beside_a_passage", pa.float64())])
+_SHARES = ["whole", "beside_a_passage", "of_longer", "of_shorter"]
+_LIKENESS = pa.schema({"pair": pa.int32()} | dict.fromkeys(_SHARES, pa.float64()))
 
 
-def with_drafts(corpus: Corpus, journal: Journal) -> Corpus:
-    """A text's `lineage`, which its identical copies share already, becomes that of its drafts too."""
+def with_drafts(corpus: Corpus, journal: Journal, *, however_many: bool = False) -> Corpus:
+    """A text's `lineage`, which its identical copies share already, becomes that of its drafts too.
+
+    Unless `however_many` is set, too many like texts are a set text, and are not linked.
+    """
     catalog = corpus.catalog
-    halves = {name: np.append(catalog[name], catalog[f"second_{name}"]) for name in ("lineage", "key", "person")}
-    halves["source"] = np.tile(catalog["source"], 2)
+    # A merged document has two texts, and a short text has no lineage.
+    halves = Catalog(
+        {name: np.append(catalog[name], catalog[f"second_{name}"]) for name in ("lineage", "key", "person")}
+    )
+    halves = halves.with_columns(source=np.tile(catalog["source"], 2))
     long = np.flatnonzero(halves["lineage"] != "")
-    lineages, first, text_of = np.unique(halves["lineage"][long], return_index=True, return_inverse=True)
-    if len(lineages) < 2:
+    _, first, number_of_long = np.unique(halves["lineage"][long], return_index=True, return_inverse=True)
+    distinct = halves.take(long[first])
+    if len(distinct) < 2:
         return corpus
     progress.detail("Looking for drafts")
-    texts = pa.table({name: pa.array(halves[name][long[first]], pa.string()) for name in ("source", "key")})
-    texts = texts.append_column("text", pa.array(np.arange(len(texts), dtype=np.int32)))
-    pairs = _drafts(corpus, texts)
-    graph = sparse.coo_array((np.ones(len(pairs)), (pairs[:, 0], pairs[:, 1])), (len(texts), len(texts)))
-    family = connected_components(graph, directed=False)[1]
-    eldest = np.unique(family, return_index=True)[1]
-    is_set_text = _are_set_texts(family, halves["person"][long[first]])[family]
-    if is_set_text.any():
+    family = _families(corpus, distinct)
+    eldest = np.unique(family, return_index=True)[1][family]
+    is_set_text = _are_set_texts(family, distinct["person"])[family] & (not however_many)
+    if count := int(is_set_text[number_of_long].sum()):
         journal.note(
-            f"{plural(int(is_set_text[text_of].sum()), 'text')} are nearly the same as too many others to be drafts, "
-            "as in a translation or a form. They were taken for independent texts."
+            f"{plural(count, 'text')} are nearly the same as too many others to be drafts, as in a translation or a "
+            "form. They were taken for independent texts."
         )
-    halves["lineage"][long] = np.where(is_set_text, lineages, lineages[eldest[family]])[text_of]
-    lineage, second_lineage = np.split(halves["lineage"], 2)
-    return corpus.only(catalog.with_columns(lineage=lineage, second_lineage=second_lineage))
+    lineages = halves["lineage"]
+    lineages[long] = np.where(is_set_text, distinct["lineage"], distinct["lineage"][eldest])[number_of_long]
+    return corpus.only(catalog.with_columns(lineage=lineages[: len(catalog)], second_lineage=lineages[len(catalog) :]))
+
+
+def _families(corpus: Corpus, distinct: Catalog) -> np.ndarray:
+    """A number for each text, which its drafts share."""
+    count = len(distinct)
+    texts = distinct.to_table("source", "key").append_column("text", pa.array(np.arange(count, dtype=np.int32)))
+    pairs = _drafts(corpus, texts)
+    graph = sparse.coo_array((np.ones(len(pairs)), (pairs[:, 0], pairs[:, 1])), (count, count))
+    return connected_components(graph, directed=False)[1]
 
 
 def _are_set_texts(family: np.ndarray, persons: np.ndarray) -> np.ndarray:
@@ -77,7 +91,8 @@ def _are_set_texts(family: np.ndarray, persons: np.ndarray) -> np.ndarray:
     known = {(number, person) for number, person in zip(family.tolist(), persons, strict=True) if person}
     people = np.bincount([number for number, _ in known], minlength=family.max() + 1)
     anonymous = np.bincount(family, persons == "")
-    return (people > MOST_JOINED) | (anonymous > np.clip(len(family) / 10, MOST_JOINED, _MOST_DRAFTS))
+    fills_the_corpus = (anonymous > MOST_JOINED) & (anonymous > len(family) / 4)
+    return (people > MOST_JOINED) | (anonymous > _MOST_DRAFTS) | fills_the_corpus
 
 
 def _drafts(corpus: Corpus, texts: pa.Table) -> np.ndarray:
@@ -91,7 +106,11 @@ def _drafts(corpus: Corpus, texts: pa.Table) -> np.ndarray:
     are_alike_throughout = (whole >= _ALIKE) & (likeness["beside_a_passage"].to_numpy() >= _ALIKE_BESIDE_A_PASSAGE)
     # Texts that fill in one template are alike throughout too, but no more so than they are to others.
     stand_out = (whole >= _runners_up(pairs, whole) + _LEAD) | (whole >= _NEARLY_THE_SAME)
-    return pairs[(share_rare_wording | stand_out) & (are_alike_throughout | (whole >= _ALIKE_IN_ONE_PASSAGE))]
+    are_aligned = (share_rare_wording | stand_out) & (are_alike_throughout | (whole >= _ALIKE_IN_ONE_PASSAGE))
+    of_longer, of_shorter = likeness["of_longer"].to_numpy(), likeness["of_shorter"].to_numpy()
+    are_reordered = of_longer >= np.where(share_rare_wording, _ALIKE_IN_ONE_PASSAGE, _NEARLY_THE_SAME)
+    is_part = share_rare_wording & (of_shorter >= _MOSTLY_CONTAINED)
+    return pairs[are_aligned | are_reordered | is_part]
 
 
 def _runners_up(pairs: np.ndarray, likeness: np.ndarray) -> np.ndarray:
@@ -163,7 +182,7 @@ def _likeness(corpus: Corpus, texts: pa.Table, pairs: np.ndarray) -> pa.Table:
     paired, starts = np.unique(pairs.ravel()[order], return_index=True)
     pairs_of = pa.ListArray.from_arrays(np.append(starts, len(order)), (order // 2).astype(np.int32))
     sides = _words_of(corpus, texts.take(paired).append_column("pairs", pairs_of)).map(_once_for_each_pair, _SIDES)
-    return sides.map_ranges("pair", len(pairs), _aligned, _LIKENESS).collect().sort_by("pair")
+    return sides.map_ranges("pair", len(pairs), _compared, _LIKENESS).collect().sort_by("pair")
 
 
 def _once_for_each_pair(texts: pa.RecordBatch) -> pa.RecordBatch:
@@ -171,22 +190,25 @@ def _once_for_each_pair(texts: pa.RecordBatch) -> pa.RecordBatch:
     return pa.record_batch([texts["pairs"].flatten(), repeated["text"], repeated["words"]], _SIDES)
 
 
-def _aligned(sides: pa.Table) -> Iterator[pa.RecordBatch]:
+def _compared(sides: pa.Table) -> Iterator[pa.RecordBatch]:
     batches = sides.sort_by([("pair", "ascending"), ("text", "ascending")]).to_batches(1000)
     rows = (row for batch in batches for row in batch.to_pylist())
-    words = partial(str.split, sep=" ", maxsplit=_WORDS_ALIGNED)
-    found = (
-        {"pair": first["pair"]} | _shares_aligned(words(first["words"]), words(second["words"]))
-        for first, second in zip(rows, rows, strict=True)
-    )
+    # Each pair has two rows.
+    found = ({"pair": row["pair"]} | _shares(row["words"], next(rows)["words"]) for row in rows)
     return in_batches(found, _LIKENESS)
 
 
-def _shares_aligned(first: list[str], second: list[str]) -> dict[str, float]:
-    """Of all their words, and of those outside the longest passage that they share."""
+def _shares(first_words: str, second_words: str) -> dict[str, float]:
+    """Of their words that align, in all and outside their longest passage; and of triples that the other has too."""
+    first, second = (words.split(" ", _WORDS_ALIGNED) for words in (first_words, second_words))
     length = (len(first) + len(second)) / 2
     aligned = LCSseq.similarity(first, second)
-    if aligned < _ALIKE * length:
-        return {"whole": aligned / length, "beside_a_passage": 0}
-    passage = max(block.size for block in LCSseq.editops(first, second).as_matching_blocks())
-    return {"whole": aligned / length, "beside_a_passage": (aligned - passage) / max(length - passage, 1)}
+    beside_a_passage = 0.0
+    if aligned >= _ALIKE * length:
+        passage = max(block.size for block in LCSseq.editops(first, second).as_matching_blocks())
+        beside_a_passage = (aligned - passage) / max(length - passage, 1)
+    fewer, more = sorted((set(zip(words, words[1:], words[2:], strict=False)) for words in (first, second)), key=len)
+    shared = len(fewer & more)
+    return dict(
+        zip(_SHARES, [aligned / length, beside_a_passage, shared / len(more), shared / len(fewer)], strict=True)
+    )

@@ -66,19 +66,21 @@ def _author_links(catalog: Catalog) -> list[np.ndarray]:
     anonymous = np.flatnonzero(~is_known)
     # Many people write the same few words, so a short text that is often there is no copy.
     text = catalog.take(anonymous).numbers("digest")
-    copies = anonymous[np.bincount(text)[text] <= MOST_JOINED]
-    by_text = copies[_links(catalog.take(copies), "digest", "second_digest")]
-    known_first = np.argsort(~is_known, kind="stable")
-    by_lineage = known_first[_links(catalog.take(known_first), "lineage", "second_lineage")]
-    return [_links(catalog, "person"), by_text, by_lineage[~is_known[by_lineage[:, 0]]]]
+    seldom = anonymous[np.bincount(text)[text] <= MOST_JOINED]
+    # An anonymous text goes to the first in its lineage, who is a known author if there is one.
+    to_first = _links(catalog, "lineage", "second_lineage", among=np.argsort(~is_known, kind="stable"))
+    by_lineage = to_first[~is_known[to_first[:, 0]]]
+    return [_links(catalog, "person"), _links(catalog, "digest", "second_digest", among=seldom), by_lineage]
 
 
-def _links(catalog: Catalog, *columns: str) -> np.ndarray:
-    """Pairs each row with the first that has one of its values in one of these columns."""
-    values = Catalog({"value": np.column_stack([catalog[name] for name in columns]).ravel()})
-    places = np.flatnonzero(values["value"] != "")
-    _, first, number = np.unique(values.take(places).numbers("value"), return_index=True, return_inverse=True)
-    return np.column_stack([places, places[first[number]]]) // len(columns)
+def _links(catalog: Catalog, *columns: str, among: np.ndarray | None = None) -> np.ndarray:
+    """Pairs each of these rows with the first of them that has one of its values in one of the columns."""
+    among = np.arange(len(catalog)) if among is None else among
+    values = np.column_stack([catalog[name][among] for name in columns]).ravel()
+    cells = Catalog({"row": np.repeat(among, len(columns)), "value": values}).take(values != "")
+    number = cells.numbers("value")
+    first = np.unique(number, return_index=True)[1]
+    return np.column_stack([cells["row"], cells["row"][first[number]]])
 
 
 def _joined(catalog: Catalog, *links: np.ndarray) -> np.ndarray:

@@ -21,7 +21,7 @@ from nli_spark.corpus.pairs import unmerged
 from nli_spark.corpus.reading import Input
 from nli_spark.corpus.schema import FILE_ORDER, METADATA, UNCORRECTED
 from nli_spark.corpus.survey import CATALOGUED, SURVEYED, make_catalog, survey
-from nli_spark.errors import InputError
+from nli_spark.errors import InputError, listing
 from nli_spark.feedback import progress
 from nli_spark.runners.interface import Rows, Runner, in_batches
 from nli_spark.settings.study import Filters, Reading
@@ -105,8 +105,7 @@ def load_corpus(
         rows[source.name] = survey(source)
         table = rows[source.name].select(*CATALOGUED).collect().sort_by(FILE_ORDER)
         catalog = make_catalog(source, table, sieve.labeller, sieve.journal)
-        if UNCORRECTED in catalog.counts("excluded") and not catalog["length"].any():
-            raise InputError(f"No text in {source.origin} has corrections. {WHERE_ARE_CORRECTIONS}")
+        _check_corrections(catalog, source.origin, sieve)
         if labelled and not catalog.has("l1"):
             raise InputError(f"No document in {source.origin} has an L1. {WHERE_IS_THE_L1}")
         read: dict[str, Any] = {
@@ -128,6 +127,16 @@ def load_corpus(
         require_documents(catalog.take(catalog["is_test"] == is_test), origins, sieve.journal)
     cleaning = Cleaning.common([source.cleaning for source in inputs if not source.is_test])
     return Corpus(catalog, runner, rows, sources, {source.name: source.annotator for source in inputs}, cleaning)
+
+
+def _check_corrections(catalog: Catalog, origin: str, sieve: Sieve) -> None:
+    is_uncorrected = catalog["excluded"] == UNCORRECTED
+    if is_uncorrected.any() and not catalog["length"].any():
+        raise InputError(f"No text in {origin} has corrections. {WHERE_ARE_CORRECTIONS}")
+    kept = set(map(sieve.labeller.standard, catalog.take(catalog["excluded"] == "").counts("l1")))
+    lost = [label for label in catalog.take(is_uncorrected).counts("l1") if sieve.labeller.standard(label) not in kept]
+    if lost and not sieve.labeller.are_chosen:
+        sieve.journal.warn(f"In {origin}, no text with the L1 {listing(lost)} has corrections, so that L1 is left out.")
 
 
 def _in_lasting_order(catalog: Catalog) -> Catalog:

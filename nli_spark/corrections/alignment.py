@@ -13,7 +13,7 @@ from nli_spark.text.words import WORD
 _TOKEN = regex.compile(rf"({WORD.pattern}|\S)\s*", regex.V1)
 _ALIKE = 0.5
 _MOST_COMPARED = 400
-_SHORTEST_JUDGED, _LEAST_KEPT = 20, 0.3
+_FEW_TOKENS, _LEAST_KEPT, _LEAST_LENGTH = 20, 0.3, 0.6
 # Some tokens of the text, and those that take their place.
 Stretch = tuple[range, range]
 
@@ -33,7 +33,9 @@ def aligned(text: str, corrected: str) -> list[Edit]:
 def is_of_this_text(text: str, corrected: str) -> bool:
     """False for a correction that stops early, or belongs to another row."""
     old, new = _TOKEN.findall(text.casefold()), _TOKEN.findall(corrected.casefold())
-    return len(old) < _SHORTEST_JUDGED or Levenshtein.normalized_similarity(old, new) >= _LEAST_KEPT
+    if len(old) < _FEW_TOKENS:  # nearly all of them may be wrong, but not their letters
+        return Indel.normalized_similarity(text.casefold(), corrected.casefold()) >= _LEAST_KEPT
+    return len(new) >= _LEAST_LENGTH * len(old) and Levenshtein.normalized_similarity(old, new) >= _LEAST_KEPT
 
 
 def _stretches(old: list[str], new: list[str]) -> Iterator[Stretch]:

@@ -3,7 +3,8 @@
 import json
 from bisect import bisect_right
 from collections.abc import Iterable
-from typing import Any, NamedTuple
+from typing import NamedTuple
+from zlib import crc32
 
 from rapidfuzz.distance import Levenshtein
 
@@ -18,13 +19,18 @@ class Edit(NamedTuple):
     type: str | None = None  # as the corpus names it
 
 
-def as_cell(edits: Iterable[Edit]) -> str:
-    return json.dumps(list(edits), ensure_ascii=False)
+def as_cell(edits: Iterable[Edit], text: str) -> str:
+    """With a checksum, since spans mean nothing once their text has been changed."""
+    return json.dumps({"text": crc32(text.encode()), "edits": list(edits)}, ensure_ascii=False)
 
 
-def in_cell(cell: Any, text: str) -> list[Edit]:
+def in_cell(cell: str, text: str) -> list[Edit]:
     """In order of place. It raises ValueError or TypeError unless they are spans of that text."""
-    rows = json.loads(cell) if isinstance(cell, str) else cell
+    rows = json.loads(cell)
+    if isinstance(rows, dict):  # a corpus's own spans come as a bare list
+        if rows.get("text") != crc32(text.encode()):
+            raise ValueError
+        rows = rows.get("edits")
     edits = [Edit(int(start), int(end), *rest[:2]) for start, end, *rest in rows]
     for edit in edits:
         are_texts = isinstance(edit.correction, str | None) and isinstance(edit.type, str | None)

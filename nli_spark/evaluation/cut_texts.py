@@ -61,5 +61,6 @@ def _up_to(document: dict[str, Any], end: int) -> dict[str, str]:
     text = document["text"][:end].rstrip()
     extras = json.loads(document["extras"] or "{}")
     if extras.get(EDITS):
-        extras[EDITS] = as_cell(edit for edit in in_cell(extras[EDITS], document["text"]) if edit.end <= len(text))
+        kept = [edit for edit in in_cell(extras[EDITS], document["text"]) if edit.end <= len(text)]
+        extras[EDITS] = as_cell(kept, text)
     return {"text": text, "extras": json.dumps(extras)}

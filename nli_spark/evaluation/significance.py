@@ -70,12 +70,12 @@ def interval_of(shares: Shares, place: int = 0) -> Interval:
 
 def paired_tests(ours: Answered, theirs: Answered) -> dict[str, PairedTest]:
     """By score: ours less theirs, on the same texts."""
-    tested = np.ones(1)
+    by_l1 = Shares.of(ours.true, ours.true)  # for its counts of texts and authors
     accuracy = swapped(_hits(ours), _hits(theirs), lambda hits: hits[:, 0] / len(ours.truth))
     f1_pulls = ours.f1.pulls @ ours.f1_weights - theirs.f1.pulls @ theirs.f1_weights
     return {
-        "accuracy": _test(accuracy, (ours.accuracy.pulls - theirs.accuracy.pulls) @ tested, ours.accuracy),
-        "macro_f1": _test(swapped_macro_f1(ours, theirs), f1_pulls, Shares.of(ours.true, ours.true)),
+        "accuracy": _test(accuracy, (ours.accuracy.pulls - theirs.accuracy.pulls).sum(axis=1), ours.accuracy),
+        "macro_f1": _test(swapped_macro_f1(ours, theirs), f1_pulls, by_l1),
     }
 
 

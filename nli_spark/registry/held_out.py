@@ -111,5 +111,5 @@ def resembles(corpus: Corpus, sets: list[Frozen]) -> np.ndarray:
     both = Catalog.concatenate([*(held.catalog for held in sets), corpus.catalog])
     rows = corpus.rows | {held.source.name: held.surveyed for held in sets}
     frozen = len(both) - len(corpus.catalog)
-    linked = with_drafts(replace(corpus, catalog=both, rows=rows), Journal()).catalog
+    linked = with_drafts(replace(corpus, catalog=both, rows=rows), Journal(), however_many=True).catalog
     return linked.copies_of(np.arange(frozen))[frozen:]

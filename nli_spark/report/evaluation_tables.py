@@ -81,7 +81,8 @@ def on_request(results: Results) -> dict[str, Table]:
     if cuts := results.cut_texts:
         shown = [[f"{cut.words:,}", f"{cut.texts_cut:,}", *views.with_bounds(cut)] for cut in cuts]
         header = ["Words", "Texts cut", "Accuracy", "Macro-F1"]
-        tables["cut-texts"] = _table(View("Test texts cut short (%, with 95% intervals)", header, shown, 0), cuts)
+        title = f"{results.recipe}, with the test texts cut short (%, with 95% intervals)"
+        tables["cut-texts"] = _table(View(title, header, shown, 0), cuts)
     return tables
 
 

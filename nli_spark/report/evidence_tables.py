@@ -123,7 +123,7 @@ def briefly(evidence: Evidence) -> list[View]:
             [label, ", ".join(each.name for each in found[:_IN_A_PAPER])] for label, found in by_label.items() if found
         ]
 
-    header = ["L1", "Item", "In L1", "In rest", "Ratio", "q"]
+    header = ["L1", "Item", "In L1", "In rest", _ratio_heading(evidence), "q"]
     shown = [
         View("The strongest over-use and under-use (per 1,000 words)", header, rows(_top(evidence, _IN_A_TERMINAL)), 2),
         View("Candidates, which did not pass (per 1,000 words)", header, rows(candidates(evidence)), 2),
@@ -138,8 +138,12 @@ def for_a_paper(evidence: Evidence) -> View:
         [*_named_rates(phrase), ratio(phrase.figures), probability(phrase.figures["q"]), spread(phrase.figures)]
         for phrase in _top(evidence, _IN_A_PAPER)
     ]
-    header = ["L1", "Item", "In L1", "In rest", "Ratio (95%)", "q", "Prompts"]
+    header = ["L1", "Item", "In L1", "In rest", f"{_ratio_heading(evidence)} (95%)", "q", "Prompts"]
     return View("Over-use and under-use (per 1,000 words), and the prompts in which each holds", header, rows, 2)
+
+
+def _ratio_heading(evidence: Evidence) -> str:
+    return "Adjusted ratio" if set(evidence.strata.controls) - {"length"} else "Ratio"
 
 
 def _by_crude_q(phrases: list[Phrase]) -> list[Phrase]:

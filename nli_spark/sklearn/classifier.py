@@ -49,7 +49,7 @@ class NativeLanguageClassifier(ClassifierMixin, BaseEstimator):
         check_classification_targets(y)
         frame, columns = as_corpus(X, y, groups)
         given: dict[str, Any] = {"recipe": self.recipe, "columns": columns, "l1.map": False}
-        settings = settings_for(None, groups) | dict(self.settings or {})
+        settings = settings_for(y, groups) | dict(self.settings or {})
         with calling(train.JOB, None, frame, settings, quietly=True, **given) as run:
             if filters := under(run.settings.given, ["filter", "l1.merge"]):
                 raise InputError(f"scikit-learn chooses the rows and classes, so {filters[0]} cannot be set here.")

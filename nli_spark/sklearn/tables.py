@@ -17,7 +17,7 @@ _GIVEN = {"l1": "nli-spark y", "author": "nli-spark groups"}
 
 def settings_for(y: Any, groups: Any) -> dict[str, Any]:
     """Classes and groups that a caller passes are as scikit-learn takes them: -1 is one like any other."""
-    settings: dict[str, Any] = {} if y is None else {"l1.missing": []}
+    settings: dict[str, Any] = {} if y is None else {"l1.missing": [], "read.author_ids": "unique"}
     if groups is not None:
         stand_ins = [name for name in Reading().no_author if not name.lstrip("-").isdigit()]
         settings |= {"read.author_ids": "unique", "read.no_author": stand_ins}

@@ -1,5 +1,6 @@
 """Who counts as one hand. All texts are synthetic."""
 
+import json
 import random
 from collections import Counter
 
@@ -28,6 +29,10 @@ def revised(words, share, how):
     others = iter(prose(chance.random(), len(words)))
     if how == "every third":
         return [next(others) if place % 3 == 0 else word for place, word in enumerate(words)]
+    if how == "reordered":
+        return words[60:] + words[:60]
+    if how == "unfinished":
+        return words[: round((1 - share) * len(words))]
     if how == "the end":
         return words[: round((1 - share) * len(words))] + list(others)[: round(share * len(words))]
     edits = (
@@ -72,7 +77,10 @@ def test_a_concordance_counts_known_authors_whatever_they_share(cli, jsonl):
     assert "of 12 6 of 6 100.0" in " ".join(cli("concordance", jsonl(rows), "w0")[1].split())
 
 
-@pytest.mark.parametrize(("share", "how"), [(0.05, "edits"), (0.3, "edits"), (0.3, "the end"), (0.33, "every third")])
+@pytest.mark.parametrize(
+    ("share", "how"),
+    [(0.05, "edits"), (0.3, "edits"), (0.3, "the end"), (0.33, "every third"), (0, "reordered"), (0.5, "unfinished")],
+)
 def test_each_draft_is_with_its_essay_and_with_no_other(catalog, share, how):
     rows = [essay(2 * number, prose(number)) for number in range(100)]
     rows += [essay(2 * number + 1, revised(prose(number), share, how)) for number in range(100)]
@@ -150,3 +158,16 @@ def test_a_group_too_large_for_a_fold_is_named_with_a_remedy_that_works(job):
 
     assert "One group by the author 'gelöscht' has 30 of the 60 texts" in warnings()[0]
     assert warnings(**{"read.no_author": "gelöscht"}) == []
+
+
+def test_six_drafts_of_each_of_a_few_essays_are_linked(catalog):
+    rows = [essay(10 * number + draft, [*prose(number), f"draft{draft}"]) for number in range(9) for draft in range(6)]
+    assert len(set(independent_groups(catalog(rows)))) == 9
+
+
+def test_the_gate_trains_on_no_reordered_copy_of_a_held_out_text(cli, jsonl, tmp_path):
+    rows = [essay(number, prose(number), author=f"a{number}") for number in range(60)]
+    rows += [essay(100 + n, revised(prose(n), 0, "reordered"), author=f"b{n}") for n in range(60)]
+    assert cli("retrain", jsonl(rows), "--recipe", "bykh2012", "--registry", "registry")[0] == 0
+    dropped = json.loads(max((tmp_path / "registry/log").iterdir()).read_bytes())["dropped"]
+    assert dropped["copy or near copy of a held-out text"] > dropped["held out"] / 2

@@ -114,3 +114,26 @@ def test_an_fce_script_shows_no_trace_of_its_corrections_and_keeps_age_and_score
 def test_an_edit_can_be_asked_for_as_it_can_be_typed(query):
     rows = [{"text": "I went to cinema.", "corrected": "I went to the cinema."}]
     assert len(nli_spark.concordance(rows, query, stream="edit").lines) == 1
+
+
+def test_a_corrected_text_wins_over_spans_and_spans_of_a_changed_text_are_refused(tmp_path):
+    (tmp_path / "doc1.xml").write_text(FILES["doc1.xml"])
+    frame = nli_spark.read_corpus(tmp_path / "doc1.xml")
+    found = nli_spark.concordance(frame.assign(corrected=WRITTEN.replace("sea", "bed")), "*", stream="edit")
+    assert found.to_frame()["match"].tolist() == ["[sea → bed]"]
+    with pytest.raises(nli_spark.InputError, match="If the text was changed"):
+        nli_spark.concordance(frame.assign(text="Dear Sir, " + frame["text"]), "*", stream="edit")
+
+
+@pytest.mark.parametrize(
+    ("text", "corrected"), [("I was at the shop with my dog.", False), ("Go on. " * 40, "Go on. " * 20)]
+)
+def test_a_cell_that_is_no_correction_of_the_whole_text_is_none(text, corrected):
+    with pytest.raises(nli_spark.InputError, match="has corrections"):
+        nli_spark.concordance([{"text": text, "corrected": corrected}], "*", stream="edit")
+
+
+def test_no_space_shows_an_insertion_beside_a_mark(tmp_path):
+    script = FILES["doc1.xml"].replace("It was ", 'It "<NS><c>a</c></NS> dog" (<NS><c>so</c></NS> it) was ')
+    (tmp_path / "doc1.xml").write_text(script)
+    assert nli_spark.read_corpus(tmp_path)["text"][0].endswith('It "dog" (it) was nise.')

@@ -50,6 +50,7 @@ def test_having_been_corrected_cannot_give_the_label_away(corrected):
     rows = [row | {"l1": "zz"} for row in rows[:20]] + corrected[20:]
     model = nli_spark.train(rows, recipe="best-errors")
     assert (model.labels, model.record["dropped"]) == (["xx", "yy"], {"no corrections": 20})
+    assert "no text with the L1 'zz' has corrections" in model.record["warnings"][0]
     copied = [row | {"corrected": row["text"]} for row in corrected[:20]] + corrected[20:]
     assert "is the same as the text" in nli_spark.train(copied, recipe="best-errors").record["warnings"][0]
 

@@ -34,15 +34,10 @@ def chosen_for(
     doubts = np.where(passes, "", np.where(would_pass, "controls", "candidate"))
     is_over = np.where(would_pass, uncontrolled.is_over[number], controlled.is_over[number])
 
-    ranked = [_strongest(passes & ~is_listed, controlled.p[number], wanted.most)]
-    if not passes.any():
-        leading = np.argsort(controlled.p[number], kind="stable")[: wanted.most]
-        leading = leading[np.argsort(controlled.q[number, leading], kind="stable")]
-        leading = leading[~is_listed[leading] & (controlled.p[number, leading] < 1)][:_CANDIDATES]
-        ranked.append(leading)
-        would_pass[leading] = False
-    ranked.append(_strongest(would_pass & ~is_listed, uncontrolled.p[number], wanted.most))
-    items = np.concatenate(ranked)
+    passed = _strongest(passes & ~is_listed, controlled.p[number], wanted.most)
+    nearest = passed[:0] if passes.any() else _nearest(controlled.p[number], controlled.q[number], ~is_listed)
+    without_controls = _strongest(would_pass & ~is_listed, uncontrolled.p[number], wanted.most)
+    items = np.array(list(dict.fromkeys([*passed, *nearest, *without_controls])), int)
     for use, is_so in (("over", is_over), ("under", ~is_over)):
         for item in _strongest(is_listed & is_so, controlled.p[number], len(is_so)):
             yield Chosen(label, item, use, [], str(doubts[item]))
@@ -53,6 +48,11 @@ def chosen_for(
         phrases = fold(spelled, _usage(tested, of_use, side)) if are_phrases and spelled else alone
         for head, pieces in phrases.items():
             yield Chosen(label, of_use[head], use, [spelled[piece] for piece in pieces], str(doubts[of_use[head]]))
+
+
+def _nearest(p: np.ndarray, q: np.ndarray, is_wanted: np.ndarray) -> np.ndarray:
+    items = np.flatnonzero(is_wanted & (p < 1))
+    return items[np.lexsort((p[items], q[items]))][:_CANDIDATES]
 
 
 def _strongest(is_wanted: np.ndarray, p: np.ndarray, most: int) -> np.ndarray:

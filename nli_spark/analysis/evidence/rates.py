@@ -65,6 +65,7 @@ class Rates:
         spread = np.sqrt(chance * (1 - chance))
         # A residual is smaller than its count's true departure, since the count is part of its stratum's mean.
         growth = size / np.maximum(size - 1, 1)
+        # The variance is each cell's own, and then what one author's cells have in common.
         terms = summing(self.author, spread * growth) @ self._residuals
         of_cells = (spread**2 * growth) @ self._residuals**2
         between_cells = (terms**2).sum(axis=0) - (spread * growth) ** 2 @ self._residuals**2

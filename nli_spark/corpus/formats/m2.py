@@ -33,7 +33,8 @@ def parse(data: bytes, options: ReadOptions) -> list[Record]:
             except (ValueError, IndexError):
                 if options.wants_corrections:
                     raise InputError(f"line {number} is no edit of the sentence above it. Correct it.") from None
-    return [(1, {"text": "\n".join(sentences), EDITS: as_cell(edits[min(edits)]) if edits else None})]
+    text = "\n".join(sentences)
+    return [(1, {"text": text, EDITS: as_cell(edits[min(edits)], text) if edits else None})]
 
 
 def _edit(line: str, sentence: str, start: int) -> list[Edit]:

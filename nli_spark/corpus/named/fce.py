@@ -17,6 +17,7 @@ from nli_spark.errors import InputError
 
 _JSON = (".json", ".jsonl")
 _CLOSING_MARK = re.compile(r" *[.,;:!?)]")
+_OPENING_MARK = re.compile(r"""(?:\(|(?<!\S)["'“‘])\Z""")
 _SITTING = re.compile(r"(\d+_\d{4}_\d+)/[^/]*$")
 
 
@@ -67,7 +68,7 @@ def parse_script(sitting: str | None, data: bytes, options: ReadOptions) -> Iter
                 "exam_score": answer.findtext("exam_score"),
                 "age": head.findtext(".//personnel/age"),
                 "overall_score": head.findtext(".//candidate/score"),
-                EDITS: as_cell(edits),
+                EDITS: as_cell(edits, text),
             }  # fmt: skip
 
 
@@ -79,7 +80,8 @@ def _answer(answer: Element) -> tuple[str, list[Edit]]:
         text = _with_written(text, paragraph, edits) + "\n"
     tidy = text
     for edit in sorted(edits, key=lambda edit: -edit.start):
-        if edit.start == edit.end and _CLOSING_MARK.match(tidy, edit.start):
+        is_beside_a_mark = _CLOSING_MARK.match(tidy, edit.start) or _OPENING_MARK.search(tidy[: edit.start])
+        if edit.start == edit.end and is_beside_a_mark:
             tidy = tidy[: edit.start].rstrip(" ") + tidy[edit.start :].lstrip(" ")
     tidy = "\n".join(" ".join(line.split()) for line in tidy.split("\n")).strip()
     return tidy, moved(edits, text, tidy)
@@ -121,5 +123,5 @@ def _first_annotators(by_annotator: Any) -> str | None:
         case [[_, list(edits)], *_]:
             return json.dumps(edits)
         case []:
-            return as_cell([])
+            return "[]"
     return None
