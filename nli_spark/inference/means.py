@@ -104,7 +104,11 @@ def differences(
     part_of_effect = np.bincount(author, weights * contrast**2) / spread
     free = np.maximum(1 - part_of_stratum - tells * part_of_effect[author], _TINY)
     residuals = (values - (averaging @ values)[stratum] - np.outer(contrast, effect)) / np.sqrt(free)[:, None]
-    clustered = ((summing(author, weights * contrast) @ residuals) ** 2).sum(axis=0)
+    of_cells = ((summing(cell, weights * contrast) @ residuals) ** 2).sum(axis=0)
+    # What one author's cells have in common is shrunk by the means of both their strata.
+    pulls = weights * contrast / np.sqrt(np.maximum(1 - part_of_stratum, _TINY))
+    by_author, by_cell = (((summing(unit, pulls) @ residuals) ** 2).sum(axis=0) for unit in (author, cell))
+    clustered = of_cells + np.maximum(by_author - by_cell, 0)
 
     shows_spread = weights * (free > _TINY)  # not an author who is alone in a stratum
     weight_of = np.bincount(author, shows_spread)
