@@ -65,6 +65,7 @@ def test_the_tutorial_runs_on_synthetic_essays_in_its_corpuss_layout(cli, essays
         pd.DataFrame(essays).drop(columns="id").rename(columns={"author": "id", "text": "essay", "l1": "l1 language"})
     )
     rows["l1 language"] = [l1 for l1 in ("English", "Mandarin", "Spanish", "Other", "3") for _ in range(20)]
+    rows["corrected1"] = rows["essay"].str.replace(" of ", " of the ")
     rows["course"] = ["SPA 1", "SPA 2"] * 50
     (folder := Path("cowsl2h/csv")).mkdir(parents=True)
     rows[:80].to_csv(folder / "famous.F17.csv")

@@ -106,9 +106,7 @@ class CorrectionBlock(CountedBlock):
     ) -> Attribution:
         """Shares out what each item adds evenly among the errors that have it."""
         assert vocabulary is not None
-        row = encoder.encode(values).values
-        terms = row.data[:, None].astype(float) * weights[row.indices]
-        added = dict(zip(map(vocabulary.spell, encoder.columns[row.indices]), terms, strict=True))
+        added = {vocabulary.spell(item): term for item, term in self.terms(values, encoder, weights).items()}
         ends = np.cumsum([len(chunk) for chunk in chunks(text.documents["text"][0].as_py())])
         places: dict[str, list[int]] = {item: [] for item in added}
         for error in next(_errors_of_each(text)):

@@ -104,9 +104,7 @@ class NgramBlock(MinedBlock):
     ) -> Attribution:
         """Shares out what each n-gram adds evenly among its occurrences, and then among their tokens."""
         assert vocabulary is not None
-        row = encoder.encode(values).values
-        terms = row.data[:, None].astype(float) * weights[row.indices]
-        added = dict(zip(encoder.columns[row.indices].tolist(), terms, strict=True))
+        added = self.terms(values, encoder, weights)
         pieces, tokens, chunk_of = self.located(text)
         by_chunk = np.zeros((len(pieces), weights.shape[1]))
         nothing = np.zeros(weights.shape[1])

@@ -66,6 +66,13 @@ class VocabularyBlock(Block):
         """By which a query may ask for it."""
         return [item]
 
+    @staticmethod
+    def terms(values: Occurrences, encoder: Counts, weights: np.ndarray) -> dict[int, np.ndarray]:
+        """What each n-gram or item of one text adds to its scores, by its number in the vocabulary."""
+        row = encoder.encode(values).values
+        terms = row.data[:, None].astype(float) * weights[row.indices]
+        return dict(zip(encoder.columns[row.indices].tolist(), terms, strict=True))
+
     def span(self, sizes: list[int]) -> tuple[int, int]:
         """Where in the vocabulary its features start and end."""
         return 0, sum(sizes)
