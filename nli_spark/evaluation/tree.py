@@ -10,7 +10,7 @@ from scipy.spatial.distance import pdist
 from nli_spark.evaluation.results import Branch, ConfusedPair, Tree
 from nli_spark.inference.means import summing
 
-DRAWS = 500
+DRAWS = 200
 _FEWEST_L1S = 3
 _MOST_PAIRS = 10
 # Beyond this many, an L1's authors are drawn in bundles.

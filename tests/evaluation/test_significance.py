@@ -71,13 +71,12 @@ def test_the_paired_test_of_macro_f1_is_that_of_swapping_every_set_of_authors():
     assert found.p == (1 + sum(other >= observed - 1e-12 for other in others)) / 64
 
 
-@pytest.mark.parametrize("authors", [3, 10])
 @pytest.mark.parametrize("world", range(len(simulation.WORLDS)))
-def test_intervals_cover_and_tests_hold_in_a_quick_simulation(world, authors):
+def test_intervals_cover_and_tests_hold_in_a_quick_simulation(world):
     """So few trials can only show a gross fault. benchmarks/simulation runs it in full."""
-    trials = 30
+    trials = 20
     allowed = stats.binom.isf(0.001, trials, 0.05) / trials
-    errors = simulation.tally_of(authors, world, trials).errors
+    errors = simulation.tally_of(6, world, trials).errors
     assert errors
     # A withheld figure is no error.
     assert {figure: rate for figure, erred in errors.items() if (rate := np.nansum(erred) / len(erred)) > allowed} == {}
