@@ -137,3 +137,8 @@ def test_no_space_shows_an_insertion_beside_a_mark(tmp_path):
     script = FILES["doc1.xml"].replace("It was ", 'It "<NS><c>a</c></NS> dog" (<NS><c>so</c></NS> it) was ')
     (tmp_path / "doc1.xml").write_text(script)
     assert nli_spark.read_corpus(tmp_path)["text"][0].endswith('It "dog" (it) was nise.')
+
+
+def test_an_empty_answer_has_no_errors_whatever_its_spans_say(tmp_path):
+    (tmp_path / "fce.json").write_text(json.dumps(json.loads(FILES["fce.json"]) | {"text": ""}))
+    assert len(nli_spark.concordance(tmp_path, "*", stream="edit").lines) == 0

@@ -130,7 +130,7 @@ def _errors_of_each(texts: Texts) -> Iterator[list[Error]]:
         text, cell = row["text"] or "", json.loads(row["extras"] or "{}").get(EDITS)
         if text and cell is None:
             raise InputError(f"The text {row['id'] or text[:30]!r} has no corrections. {WHERE_ARE_CORRECTIONS}")
-        errors = list(errors_in(text, in_cell(cell or "[]", text)))
+        errors = list(errors_in(text, in_cell(cell, text))) if text else []
         if texts.preparation.masks_names:
             names = names_in(text) | names_in(" ".join(f"a {error.right}" for error in errors))
             errors = [
