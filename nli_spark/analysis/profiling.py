@@ -56,9 +56,10 @@ def profile(corpus: Corpus, controls: Collection[str], seed: int, journal: Journ
     if unlabelled := int((labels == "").sum()):
         journal.note(f"{unlabelled:,} of the texts have no L1. They are in essays.csv alone.")
     known = labels != ""
-    if borrowed := int(is_borrowed(catalog).sum()):
-        journal.note(NOT_BORROWED.format(plural(borrowed, "text")))
-        known &= ~is_borrowed(catalog)
+    borrowed = is_borrowed(catalog)
+    if borrowed.any():
+        journal.note(NOT_BORROWED.format(plural(int(borrowed.sum()), "text")))
+        known &= ~borrowed
     progress.stage("Comparing the L1s")
     with warnings.catch_warnings(action="ignore"):  # what is undefined is NaN, and is written as an empty cell
         texts = Measured(values, labels, authors_of(catalog)).take(known)

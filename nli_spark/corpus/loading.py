@@ -70,11 +70,6 @@ class Corpus:
         tables = [some.rows_in_use(source).select("words").collect() for source in self.rows]
         return [text.split() for table in tables for text in table["words"].to_pylist()]
 
-    def texts(self, docs: list[int]) -> dict[int, tuple[str, str | None]]:
-        """The text and annotation of a few documents."""
-        some = self.only(self.catalog.take(np.array(docs, int))).documents("text", "conllu")
-        return {docs[row["doc"]]: (row["text"], row["conllu"]) for row in some.collect().to_pylist()}
-
     def documents(self, *columns: str) -> Rows:
         """`doc` with these columns, spread. A merged document has both texts, and the first one's metadata."""
         first, *others = (
@@ -131,7 +126,9 @@ def load_corpus(
 
 def _check_corrections(catalog: Catalog, origin: str, sieve: Sieve) -> None:
     is_uncorrected = catalog["excluded"] == UNCORRECTED
-    if is_uncorrected.any() and not catalog["length"].any():
+    if not is_uncorrected.any():
+        return
+    if not catalog["length"].any():
         raise InputError(f"No text in {origin} has corrections. {WHERE_ARE_CORRECTIONS}")
     kept = set(map(sieve.labeller.standard, catalog.take(catalog["excluded"] == "").counts("l1")))
     lost = [label for label in catalog.take(is_uncorrected).counts("l1") if sieve.labeller.standard(label) not in kept]
