@@ -3,8 +3,6 @@
 import argparse
 import http.client
 import json
-import re
-import subprocess
 import tempfile
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
@@ -17,6 +15,7 @@ import numpy as np
 import psutil
 
 from benchmarks.measure import NLI_SPARK, measure
+from benchmarks.server import served
 
 
 class Request(NamedTuple):
@@ -68,15 +67,8 @@ def main() -> None:
             0.3: [*retrain, "1"],
             0.6: [*NLI_SPARK, "rollback", "--registry", registry],
         }
-        server = psutil.Popen(
-            [*NLI_SPARK, "serve", "--model", str(registry), "--port", "0"], stdout=subprocess.PIPE, text=True
-        )
-        try:
-            port = next(int(found[1]) for line in server.stdout if (found := re.search(r"http://[\d.]+:(\d+)", line)))
+        with served("--model", registry) as (server, port):
             report(*load(server, port, texts, arguments.clients, changes))
-        finally:
-            server.terminate()
-            server.wait()
 
 
 def load(
