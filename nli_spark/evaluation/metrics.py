@@ -21,8 +21,17 @@ def accuracy(matrix: np.ndarray) -> float:
 
 
 def macro_f1(matrix: np.ndarray) -> float:
-    """The mean over L1s that are true or predicted at least once, as in scikit-learn."""
-    return float(f1(matrix)[_answered(matrix) + matrix.sum(axis=1) > 0].mean())
+    return float(mean_f1(matrix.diagonal(), matrix.sum(axis=1), _answered(matrix)))
+
+
+def f1(right: np.ndarray, true: np.ndarray, given: np.ndarray) -> np.ndarray:
+    """From each L1's counts of right answers, of texts that have it, and of texts that are given it."""
+    return 2 * right / np.maximum(true + given, 1)
+
+
+def mean_f1(right: np.ndarray, true: np.ndarray, given: np.ndarray) -> np.ndarray:
+    """Over the L1s that are true or predicted at least once, as in scikit-learn. They run along the last axis."""
+    return f1(right, true, given).sum(axis=-1) / (true + given > 0).sum(axis=-1)
 
 
 def per_label(matrix: np.ndarray, labels: list[str]) -> dict[str, LabelScores]:
@@ -30,9 +39,10 @@ def per_label(matrix: np.ndarray, labels: list[str]) -> dict[str, LabelScores]:
     support = matrix.sum(axis=1)
     precision = matrix.diagonal() / np.maximum(_answered(matrix), 1)
     recall = matrix.diagonal() / np.maximum(support, 1)
+    scores = f1(matrix.diagonal(), support, _answered(matrix))
     return {
         label: LabelScores(precision=precision[row], recall=recall[row], f1=score, support=int(support[row]))
-        for row, (label, score) in enumerate(zip(labels, f1(matrix), strict=True))
+        for row, (label, score) in enumerate(zip(labels, scores, strict=True))
     }
 
 
@@ -42,10 +52,6 @@ def over_splits(matrices: Sequence[np.ndarray]) -> dict[str, Spread]:
 
 def spread(scores: Sequence[float]) -> Spread:
     return Spread(mean=statistics.fmean(scores), sd=statistics.stdev(scores) if len(scores) > 1 else None)
-
-
-def f1(matrix: np.ndarray) -> np.ndarray:
-    return 2 * matrix.diagonal() / np.maximum(_answered(matrix) + matrix.sum(axis=1), 1)
 
 
 def _answered(matrix: np.ndarray) -> np.ndarray:

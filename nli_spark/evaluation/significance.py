@@ -9,6 +9,7 @@ import numpy as np
 from scipy import sparse
 from scipy.special import stdtrit
 
+from nli_spark.evaluation import metrics
 from nli_spark.evaluation.results import Headline, Interval, PairedTest
 from nli_spark.inference.shares import TAIL, Shares, by_author, reach_of_sum, share_of
 from nli_spark.inference.swaps import Swaps, swapped
@@ -44,7 +45,7 @@ class Answered:
     def f1(self) -> Shares:
         """F1 rises with a share: that of the right answers among the texts that have the L1 or are given it."""
         share = Shares.of(self.right, self.true + self.given - self.right)
-        value = 2 * self.right.sum(axis=0) / np.maximum((self.true + self.given).sum(axis=0), 1)
+        value = metrics.f1(self.right.sum(axis=0), self.true.sum(axis=0), self.given.sum(axis=0))
         low, high = (2 * end / (1 + end) for end in (share.low, share.high))
         high = np.where(self.true.sum(axis=0) > 0, high, 1)  # nothing is known of an L1 that no tested text has
         pulls = sparse.csr_array(share.pulls.multiply(2 / (1 + share.value) ** 2))
@@ -90,7 +91,7 @@ def _hits(system: Answered) -> sparse.csr_array:
 
 def _macro_f1(true: np.ndarray, counts: np.ndarray) -> np.ndarray:
     right, given = np.hsplit(counts, 2)
-    return (2 * right / np.maximum(true + given, 1)).sum(axis=1) / (true + given > 0).sum(axis=1)
+    return metrics.mean_f1(right, true, given)
 
 
 def _test(swaps: Swaps, pulls: np.ndarray, parts: Shares) -> PairedTest:
