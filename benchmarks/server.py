@@ -16,10 +16,8 @@ def served(*options: str | Path) -> Iterator[tuple[psutil.Process, int]]:
     """The process and its port, once it listens."""
     server = psutil.Popen([*NLI_SPARK, "serve", *map(str, options), "--port", "0"], stdout=subprocess.PIPE, text=True)
     try:
-        yield (
-            server,
-            next(int(found[1]) for line in server.stdout if (found := re.search(r"http://[\d.]+:(\d+)", line))),
-        )
+        port = next(int(found[1]) for line in server.stdout if (found := re.search(r"http://[\d.]+:(\d+)", line)))
+        yield server, port
     finally:
         server.terminate()
         server.wait()
