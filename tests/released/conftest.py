@@ -2,7 +2,8 @@
 
 Models were trained on essays.jsonl, and NAME.jsonl holds the answers of the model NAME for new.jsonl. In 9cdc7b9,
 `annotated` is new.jsonl as `annotate` stored it. In 263b74e it is essays.jsonl, and `network` is a tiny BERT with
-random weights.
+random weights. In 4da5567 it is essays.jsonl too, and the answers are for varied.jsonl, whose texts differ in length.
+There `best` was trained on many.jsonl, and the registry on essays.jsonl and then on grown.jsonl.
 """
 
 import json
@@ -22,7 +23,7 @@ def unpack(tmp_path, monkeypatch):
     return into_the_working_folder
 
 
-@pytest.fixture(params=["9cdc7b9", "263b74e"])
+@pytest.fixture(params=["9cdc7b9", "263b74e", "4da5567"])
 def released(unpack, request):
     return unpack(request.param)
 
@@ -35,3 +36,8 @@ def first(unpack):
 @pytest.fixture
 def second(unpack):
     return unpack("263b74e")
+
+
+@pytest.fixture
+def third(unpack):
+    return unpack("4da5567")
