@@ -4,6 +4,7 @@ The names in ``__all__`` are the public API, with those of `nli_spark.sklearn` a
 Everything else may change between releases.
 """
 
+import os
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -27,7 +28,11 @@ if TYPE_CHECKING:
         weights,
     )
 
-__version__ = "0.3.0"
+# MLflow and the model hub read these when they are imported, and report their use unless told not to.
+os.environ.setdefault("MLFLOW_DISABLE_TELEMETRY", "true")
+os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+
+__version__ = "0.4.0"
 __all__ = [
     "InputError",
     "concordance",

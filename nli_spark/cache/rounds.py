@@ -120,6 +120,7 @@ class Cache:
     ) -> list[tuple[Location, set[str]]]:
         runner, cores = self.runner, self.runner.cores
         try:
+            shelf.parent.make_private_folder()  # annotation holds the learners' words
             shelf.make_folder()
         except OSError as error:
             raise InputError(f"Cannot write in {shelf} ({error.strerror}). Name another place with --cache.") from None

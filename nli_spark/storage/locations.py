@@ -118,6 +118,10 @@ class Location(ABC):
     def make_folder(self) -> None: ...
 
     @abstractmethod
+    def make_private_folder(self) -> None:
+        """Create a folder that only its owner can open. One that exists keeps its permissions."""
+
+    @abstractmethod
     def move_to(self, target: Location) -> None:
         """Rename within one file system, replacing a file that is at the target."""
 
@@ -191,6 +195,9 @@ class LocalLocation(Location):
 
     def make_folder(self) -> None:
         self.path.mkdir(parents=True, exist_ok=True)
+
+    def make_private_folder(self) -> None:
+        self.path.mkdir(0o700, parents=True, exist_ok=True)
 
     def move_to(self, target: Location) -> None:
         target.parent.make_folder()

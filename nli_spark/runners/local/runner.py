@@ -1,6 +1,7 @@
 """The runner for a corpus that fits in one machine's memory."""
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -86,7 +87,10 @@ class LocalRunner(Runner):
         return partial(Path, files[0].parent)
 
     def cache_folder(self) -> Location:
-        return LocalLocation(default_cache())
+        folder = default_cache()
+        with suppress(OSError):  # it may not exist yet
+            folder.chmod(0o700)  # earlier releases left it open to other users
+        return LocalLocation(folder)
 
     def spark(self, purpose: str) -> NoReturn:
         raise InputError(f"{purpose} needs Spark. Pass --runner spark.")

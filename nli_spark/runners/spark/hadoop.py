@@ -125,6 +125,13 @@ class HadoopLocation(Location):
             self._fs.mkdirs(self._path)
 
     @_as_os_error
+    def make_private_folder(self) -> None:
+        if not self.is_dir():
+            self.parent.make_folder()
+            permission = getattr(self._spark._jvm, "org.apache.hadoop.fs.permission.FsPermission")
+            self._fs.mkdirs(self._path, permission("700"))  # an object store ignores it
+
+    @_as_os_error
     def move_to(self, target: Location) -> None:
         target.parent.make_folder()
         destination = self._hadoop_path(target.uri)

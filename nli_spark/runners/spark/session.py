@@ -180,10 +180,18 @@ def start_session(properties: Mapping[str, str]) -> Iterator[SparkSession]:
         context = SparkContext.getOrCreate(SparkConf().setAll(list(options.items())))
         cleanup.callback(_stop, context)
         require_supported(context.version)
+        if is_local(str(context.master)):
+            _make_shuffle_files_private(context)
         spark = SparkSession.builder.config(map=options).getOrCreate()
         cleanup.callback(_stop, spark)
         cleanup.enter_context(cancelling_on_signals(context))
         yield spark
+
+
+def _make_shuffle_files_private(context: Any) -> None:
+    """Shuffle files hold the texts, and Spark lets every user of the machine read them."""
+    for folder in context._jsc.sc().env().blockManager().diskBlockManager().localDirs():
+        Path(folder.getPath()).chmod(0o700)
 
 
 def _silence_early_reports() -> None:

@@ -91,14 +91,14 @@ class Workspace:
 
     @cached_property
     def scratch(self) -> Location:
-        """A new folder, which is removed however the run ends."""
+        """A new private folder, which is removed however the run ends."""
         if self._scratch is None and on_a_cluster(self.spark):
             raise InputError("On a cluster, executors need shared scratch space. Pass --scratch with its URI.")
         root = locate(self._scratch or tempfile.gettempdir(), lambda uri: HadoopLocation(uri, self.spark))
         folder = root / f"nli-spark-{uuid4().hex}"
         self._cleanup.callback(_remove, folder)
         try:
-            folder.make_folder()
+            folder.make_private_folder()
         except OSError as error:
             raise InputError(f"Cannot write in {root} ({error.strerror}). Change --scratch.") from None
         require_shared(self.spark, folder, "the scratch space")
