@@ -1,4 +1,4 @@
-"""How answers stand up to typing habits, and how often texts are unfamiliar, out of fold.
+"""How answers stand up to typing habits and to short texts, and how often texts are unfamiliar, out of fold.
 
 python -m benchmarks.trust TABLE.jsonl... [--foreign CORPUS]...
 """
@@ -12,6 +12,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
 import nli_spark
 from nli_spark.models.model import Model
@@ -24,6 +25,7 @@ RETYPINGS: dict[str, Callable[[str], str]] = {
     "spacing": lambda text: re.sub(r"([.,;:!?])\s*", r" \1", text).replace(" ", "  "),
     "line breaks": lambda text: "\r\n".join(textwrap.wrap(text, 60, break_long_words=False)),
 }
+CUT_TO = [5, 20, 60, None]  # words
 
 
 def trained(table: Path, folds: list[str]) -> Model:
@@ -36,6 +38,16 @@ def answers(model: Model, texts: list[str]) -> list[str]:
 
 def unfamiliar(model: Model, texts: list[str]) -> list[bool]:
     return ["unfamiliar" in one.flags for one in model.predict(texts)]
+
+
+def cut_answers(model: Model, texts: list[str], truth: list[str], words: int | None) -> np.ndarray:
+    """Return each answered text's confidence, whether the answer is right, and whether its 90% set has the true one."""
+    cut = pd.DataFrame(
+        {"text": [re.sub(rf"(?s)^(\s*(?:\S+\s+){{{words}}}).*", r"\1", text) for text in texts] if words else texts}
+    )
+    found = nli_spark.predict(cut, model, settings={"coverage": 0.9}).assign(truth=truth).dropna(subset="confidence")
+    rows = zip(found["confidence"], found["predicted"], found["candidates"], found["truth"], strict=True)
+    return np.array([(confidence, answer == l1, l1 in candidates) for confidence, answer, candidates, l1 in rows])
 
 
 def texts_of(corpus: str) -> list[str]:
@@ -52,6 +64,8 @@ def measure(table: Path, foreign: list[str]) -> None:
         texts, truth = ([row[key] for row in rows if str(row["fold"]) == fold] for key in ("text", "l1"))
         found["truth"] += truth
         found["unfamiliar"] += unfamiliar(model, texts)
+        for words in CUT_TO:
+            found[f"cut to {words}"] += list(cut_answers(model, texts, truth, words))
         for name, retype in {"as written": str, **RETYPINGS}.items():
             found[name] += answers(model, list(map(retype, texts)))
     truth, written = found["truth"], np.array(found["as written"])
@@ -59,6 +73,12 @@ def measure(table: Path, foreign: list[str]) -> None:
     for name in RETYPINGS:
         kept = (np.array(found[name]) == truth).mean() / (written == truth).mean()
         print(f"  {name}: keeps {kept:.1%} of the accuracy, and changes {(written != found[name]).mean():.1%}")
+    for words in CUT_TO:
+        confidence, accuracy, coverage = np.mean(found[f"cut to {words}"], axis=0)
+        print(
+            f"  {words or 'all'} words: {len(found[f'cut to {words}']) / len(truth):.0%} answered, with confidence "
+            f"{confidence:.1%}, accuracy {accuracy:.1%} and coverage {coverage:.1%}"
+        )
     for corpus in foreign:
         flagged = unfamiliar(trained(table, folds), texts_of(corpus))
         print(f"  {Path(corpus).name}: {np.mean(flagged):.1%} of {len(flagged):,} texts are unfamiliar")

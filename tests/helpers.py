@@ -11,6 +11,7 @@ from nli_spark.commands.configuring import configure, idle_settings
 from nli_spark.commands.job import job_named
 from nli_spark.commands.run import open_run
 from nli_spark.corpus.catalog import Catalog
+from nli_spark.corpus.pairs import SECOND_HALF
 from nli_spark.corpus.strings import Strings
 from nli_spark.features.matrix import Matrix, SparsePart
 from nli_spark.models.learners import LEARNERS
@@ -48,27 +49,17 @@ def brute_force(documents, min_df=2, max_n=None):
 def catalog_of(rows):
     """A catalog of dicts with `id` and any other fields. Each text counts as long, and by default is unlike all."""
     rows = sorted(rows, key=lambda row: (row.get("is_test", False), row["id"]))
-    names = [
-        "id",
-        "l1",
-        "author",
-        "prompt",
-        "level",
-        "split",
-        "fold",
-        "second_author",
-        "second_person",
-        "second_digest",
-        "second_lineage",
-    ]
+    names = ["id", "l1", "author", "prompt", "level", "split", "fold", *(f"second_{name}" for name in SECOND_HALF)]
     columns = {name: Strings.of([row.get(name, "") for row in rows]) for name in names}
     is_test = np.array([row.get("is_test", False) for row in rows])
     digests = Strings.of([sha1(row.get("text", row["id"]).encode()).hexdigest() for row in rows])
     return Catalog(columns).with_columns(
         is_test=is_test,
         person=columns["author"],
+        author_id=columns["author"],
         source=Strings.of(np.where(is_test, "test", "corpus")),
         digest=digests,
+        digest_as_read=digests,
         lineage=digests,
     )
 

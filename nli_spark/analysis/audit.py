@@ -3,12 +3,14 @@
 import math
 from collections import Counter
 from collections.abc import Sequence
+from itertools import compress
 
 import numpy as np
 
 from nli_spark.analysis.findings import Finding
 from nli_spark.analysis.text_audit import TRAITS, signs_in, text_findings
 from nli_spark.corpus.catalog import Catalog, firsts, numbered
+from nli_spark.corpus.concentration import LEAST_SHARE, Authors, confined_to
 from nli_spark.corpus.groups import independent_groups
 from nli_spark.corpus.levels import levels_of
 from nli_spark.corpus.loading import WHERE_IS_THE_L1, Corpus
@@ -23,6 +25,7 @@ LENGTH_BINS = 10
 FOLDS = 5
 # A shortcut must beat the baseline by this much, and by two standard errors; a trait, as one of several, by three.
 MARGIN = 0.03
+_TIMES_AS_OFTEN, _CHANCE = 20, 0.001
 
 _REMEDIES = {
     "prompt": "--protocol prompt holds prompts out",
@@ -33,6 +36,7 @@ _REMEDIES = {
 _SEVERAL_L1S = (
     "If ids count within each L1, pass --set read.author_ids=per-l1; if one stands for nobody, read.no_author=NAME."
 )
+_LEFT_OUT = "Their texts are left out of training wherever they are tested."
 Traits = dict[str, np.ndarray]
 TrainAndTest = tuple[np.ndarray, np.ndarray]
 
@@ -45,19 +49,30 @@ def audit_corpus(corpus: Corpus, seed: int) -> tuple[list[Finding], dict[str, fl
     is_labelled = (catalog["l1"] != "") & (catalog["length"] > 0)
     labelled = catalog.take(is_labelled)
     shortcuts, leaks = shortcuts_in(labelled, seed, {name: signs[name][is_labelled] for name in TRAITS})
-    findings = [*text_findings(corpus, signs), *_copies(catalog, find_overlap(corpus), ""), *_authors(catalog)]
+    overlap = find_overlap(corpus)
+    findings = [*text_findings(corpus, signs, masks_names=False), *_confined_passages(catalog, overlap)]
+    findings += [*_copies(catalog, overlap, ""), *_authors(catalog)]
     unlabelled = [] if catalog.has("l1") else [Finding("no_labels", f"No L1 is known. {WHERE_IS_THE_L1}", None, False)]
     return [*findings, *_classes(labelled), *leaks, *unlabelled], shortcuts
 
 
-def warn_of_texts(corpus: Corpus, journal: Journal) -> None:
-    """For a report that has no splits."""
-    for finding in text_findings(corpus, signs_in(corpus)):
-        journal.warn(finding.message)
+def audit_texts(corpus: Corpus, journal: Journal, *, masks_names: bool) -> None:
+    """For a job that learns from all these texts: refuse what gives the L1 away, and warn of the rest."""
+    progress.detail("Auditing")
+    findings = text_findings(corpus, signs_in(corpus), masks_names=masks_names)
+    _report([*findings, *_confined_passages(corpus.catalog, find_overlap(corpus))], journal)
 
 
-def warn_of_leaks(corpus: Corpus, planned: Sequence[Split], journal: Journal) -> None:
-    """Of what bears on a score over these splits."""
+def _report(findings: Sequence[Finding], journal: Journal) -> None:
+    for finding in findings:
+        if finding.allowance:
+            journal.refuse(finding.allowance, finding.message)
+        else:
+            journal.warn(finding.message)
+
+
+def audit_splits(corpus: Corpus, planned: Sequence[Split], journal: Journal, *, masks_names: bool) -> None:
+    """As `audit_texts`, and with all else that bears on a score over these splits."""
     progress.detail("Auditing")
     splits = [(split.train, np.concatenate(list(split.tests.values()))) for split in planned]
     catalog = corpus.catalog
@@ -72,15 +87,16 @@ def warn_of_leaks(corpus: Corpus, planned: Sequence[Split], journal: Journal) ->
 
     # No split has copies or drafts on both sides.
     crossing = Overlap(overlap.identical[:0], overlap.near[:0], across(overlap.passages))
+    trained = np.unique(np.concatenate([train for train, _ in splits]))
     findings = [
-        *text_findings(corpus, signs),
+        *text_findings(corpus.only(catalog.take(trained)), signs.take(trained), masks_names=masks_names),
+        *_confined_passages(catalog, crossing),
         *_copies(catalog, crossing, " across a split"),
         *(finding for finding in _authors(catalog) if finding.kind == "authors_with_several_labels"),
         *_classes(catalog.take(~catalog["is_test"])),
         *_shortcuts(catalog, splits, {name: signs[name] for name in TRAITS})[1],
     ]
-    for finding in findings:
-        journal.warn(finding.message)
+    _report(findings, journal)
 
 
 def shortcut_accuracies(catalog: Catalog, splits: Sequence[TrainAndTest], traits: Traits) -> dict[str, float]:
@@ -163,9 +179,31 @@ def _copies(catalog: Catalog, overlap: Overlap, where: str) -> list[Finding]:
     return findings
 
 
+def _confined_passages(catalog: Catalog, overlap: Overlap) -> list[Finding]:
+    """Find boilerplate that could not be removed, because it is in the middle of a line."""
+    pairs = overlap.passages[(catalog["l1"] != "")[overlap.passages].all(axis=1)]
+    if not len(pairs):
+        return []
+    authors = Authors.of(catalog)
+    sizes, confined = authors.sizes, np.zeros(len(catalog), bool)
+    # Each text is paired with the first that has the passage.
+    for first, *others in (np.unique(some) for some in np.split(pairs, np.flatnonzero(np.diff(pairs[:, 0])) + 1)):
+        holders = np.array([first, *others])
+        confined[holders] |= confined_to(authors.count(holders), sizes, ratio=_TIMES_AS_OFTEN, level=_CHANCE).any()
+    owners = list(compress(authors.labels, authors.count(confined) >= LEAST_SHARE * sizes))
+    if not owners:
+        return []
+    ids = catalog["id"][confined].tolist()
+    message = (
+        f"Many authors of the L1 {listing(owners)}, and hardly anyone else, share a passage of {PASSAGE} words or "
+        f"more, which gives the answer away: see {listing(ids, 2)}. Cut it with a regular expression in read.remove."
+    )
+    return [Finding("passage_in_one_l1", message, ids, allowance="boilerplate")]
+
+
 def _authors(catalog: Catalog) -> list[Finding]:
     known = catalog.take(catalog["person"] != "")
-    author = known.numbers("person", "author")
+    author = known.numbers("person")
     works = np.bincount(author)
     prolific = int((works > 1).sum())
     findings = []
@@ -183,13 +221,13 @@ def _authors(catalog: Catalog) -> list[Finding]:
         findings.append(Finding("no_authors", message, None, is_warning=False))
     problems = {
         "l1": ("authors_with_several_labels", "with more than one L1", _SEVERAL_L1S),
-        "split": ("authors_across_split", "on both sides of the given split", ""),
-        "fold": ("authors_across_folds", "in more than one of the given folds", ""),
+        "split": ("authors_across_split", "on both sides of the given split", _LEFT_OUT),
+        "fold": ("authors_across_folds", "in more than one of the given folds", _LEFT_OUT),
     }
     for column, (kind, what, remedy) in problems.items():
         each_once = firsts(numbered(author, known[column]))
         has_several = np.bincount(author[each_once], known[column][each_once] != "") > 1
-        if names := sorted(known["author"][firsts(author)[has_several]]):
+        if names := sorted(known["author_id"][firsts(author)[has_several]]):
             message = f"Found {plural(len(names), 'author')} {what}: {listing(names, 3)}. {remedy}"
             findings.append(Finding(kind, message.strip(), names))
     return findings

@@ -10,3 +10,4 @@ class Finding:
     message: str
     details: Any
     is_warning: bool = True
+    allowance: str = ""  # if the jobs that learn refuse it, the value of `allow` that lets them go on

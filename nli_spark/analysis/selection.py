@@ -10,7 +10,7 @@ import numpy as np
 from nli_spark.corpus.catalog import Catalog
 from nli_spark.corpus.groups import independent_groups
 from nli_spark.corpus.loading import Corpus
-from nli_spark.corpus.sides import sides
+from nli_spark.corpus.sides import by_test_authors, note_shared_authors, sides
 from nli_spark.corpus.strings import Strings
 from nli_spark.errors import InputError
 from nli_spark.evaluation.splits import SAME_CORPUS, Sampler
@@ -47,6 +47,9 @@ def select(corpus: Corpus, split: Catalog, recipe: Recipe, trainer: Trainer) -> 
     """The corpus has the train and dev rows of `split`, with the annotation that the recipe needs."""
     catalog = corpus.catalog
     dev, training = (np.flatnonzero(catalog["split"] == side) for side in ("dev", "train"))
+    is_shared = by_test_authors(catalog, catalog["split"] == "dev", catalog["split"] == "train", trainer.journal)
+    note_shared_authors(catalog, is_shared, trainer.journal)
+    training = training[~(is_shared | catalog.copies_of(dev))[training]]
     internal = _set_aside(catalog, training, INTERNAL_SHARE, trainer.seed)
     train = np.setdiff1d(training, internal)
     tests = {"dev": dev, "internal": internal}

@@ -3,17 +3,19 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import compress
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from scipy.special import bdtrc
 
 from nli_spark.analysis.findings import Finding
 from nli_spark.corpus.catalog import Catalog
+from nli_spark.corpus.concentration import LEAST_SHARE, Authors, confined_to
 from nli_spark.corpus.languages import language_of
 from nli_spark.corpus.loading import Corpus
 from nli_spark.corpus.paths import split_named
+from nli_spark.corpus.prose import KINDS
 from nli_spark.corpus.strings import Strings
 from nli_spark.errors import listing, plural
 from nli_spark.text.placeholders import PLACEHOLDER
@@ -75,7 +77,7 @@ _TRAIT_PATTERNS = {"line_breaks": r"\n", "blank_lines": r"\n\s*\n", "quote_style
 _SIGNS = pa.schema(
     [("doc", pa.int32()), ("edges", pa.string()), *((name, pa.bool_()) for name in [*_SEQUENCES, *TRAITS])]
 )
-_PAIR_OR_TAG = re.compile(r"^\W*\w+(?: \w+)?\s*[:=]\s*\w+|[<\[(][^<>\[\]()]*[>\])]")
+_PAIR_OR_TAG = re.compile(r"^\W*\w+(?: \w+)?\s*[:=]\s*\w+|\b\w+\s*[:=]\s*\w+\W*$|[<\[(][^<>\[\]()]*[>\])]")
 _HEADER = re.compile(r"[:=<\[(|_\t]|^\W*[\w-]+\W*$")
 _EDGE_LINES = 8
 _WORDS_OF_A_HEADER = 8
@@ -97,15 +99,28 @@ def signs_in(corpus: Corpus) -> Catalog:
     return Catalog.from_table(pa.concat_tables(part.collect() for part in tables).sort_by("doc"))
 
 
-def text_findings(corpus: Corpus, signs: Catalog) -> list[Finding]:
+def text_findings(corpus: Corpus, signs: Catalog, *, masks_names: bool) -> list[Finding]:
     catalog = corpus.catalog
-    return [*_own_labels(corpus, signs["edges"]), *_sequences(catalog, signs), *_giants(catalog), *_odd_labels(catalog)]
+    authors = Authors.of(catalog)
+    # Masking gives placeholders and real names one spelling.
+    sequences = {kind: _SEQUENCES[kind] for kind in _SEQUENCES if not (masks_names and kind == "placeholders")}
+    return [
+        *_own_labels(corpus, signs["edges"], authors),
+        *_sequences(catalog, signs, sequences, authors),
+        *_confined_remarks(catalog, authors),
+        *_giants(catalog),
+        *_odd_labels(catalog),
+    ]
 
 
 def _signs(documents: pa.RecordBatch) -> pa.RecordBatch:
     text = documents["text"]
     patterns = {name: sequence.pattern for name, sequence in _SEQUENCES.items()} | _TRAIT_PATTERNS
     found = {name: pc.match_substring_regex(text, pattern) for name, pattern in patterns.items()}
+    if found["markup"].true_count:  # a placeholder such as <name> is no tag
+        found["markup"] = pc.match_substring_regex(
+            pc.replace_substring_regex(text, PLACEHOLDER, ""), patterns["markup"]
+        )
     start = pc.utf8_slice_codeunits(text, 0, 300)
     upper, lower = pc.count_substring_regex(start, r"\p{Lu}"), pc.count_substring_regex(start, r"\p{Ll}")
     found["capitals"] = pc.greater(upper, lower)
@@ -118,14 +133,15 @@ def _signs(documents: pa.RecordBatch) -> pa.RecordBatch:
 
 def _edges(text: str) -> str:
     """What, near its start or end, looks like a header: a short line that is no sentence, or a tag."""
-    lines = [*text[:1000].split("\n")[:_EDGE_LINES], *text[-300:].split("\n")[1:][-2:]]
+    lines = [*text[:1000].split("\n")[:_EDGE_LINES], *text[-300:].split("\n")[-2:]]
     pieces = [piece for line in lines for piece in [line, *_PAIR_OR_TAG.findall(line)]]
     return "\n".join(piece for piece in pieces if len(piece.split()) <= _WORDS_OF_A_HEADER and _HEADER.search(piece))
 
 
-def _own_labels(corpus: Corpus, edges: Strings) -> Iterator[Finding]:
+def _own_labels(corpus: Corpus, edges: Strings, authors: Authors) -> Iterator[Finding]:
     catalog = corpus.catalog
     holds = np.zeros(len(edges), bool)
+    is_beyond_chance = False
     headers = list(edges.counts())
     for label, size in catalog.counts("l1").items():
         typed = {old for source in corpus.sources for old, new in source["label_mapping"].items() if new == label}
@@ -137,6 +153,7 @@ def _own_labels(corpus: Corpus, edges: Strings) -> Iterator[Finding]:
         is_own = catalog["l1"] == label
         if has[is_own].sum() >= max(2, _COMMON_SHARE * size) and _is_commoner(has, is_own):
             holds |= has & is_own
+            is_beyond_chance |= label in _owners(has, authors)
     if holds.any():
         first = holds.argmax()
         lines = edges[first].split("\n")
@@ -147,28 +164,49 @@ def _own_labels(corpus: Corpus, edges: Strings) -> Iterator[Finding]:
             f"answer away: {listing([line])} in {listing([catalog['id'][first]])}. Take such lines out with a regular "
             r"expression, as in --set 'read.remove=\A.*' for the first line.",
             catalog["id"][holds].tolist(),
+            allowance="boilerplate" if is_beyond_chance else "",
         )
 
 
-def _sequences(catalog: Catalog, signs: Catalog) -> Iterator[Finding]:
-    labels = catalog.counts("l1")
-    for kind, sequence in _SEQUENCES.items():
+def _sequences(
+    catalog: Catalog, signs: Catalog, sequences: dict[str, _Sequence], authors: Authors
+) -> Iterator[Finding]:
+    for kind, sequence in sequences.items():
         has = signs[kind]
-        owners = [label for label in labels if has.any() and _is_typical(has, catalog["l1"] == label, len(labels))]
+        owners = _owners(has, authors)
         if owners or (sequence.harms_all and has.mean() >= _COMMON_SHARE):
             where = f", mostly of the L1 {listing(owners)}, which a model can tell by that" if owners else ""
             ids = catalog["id"][has].tolist()
-            count = plural(len(ids), "text")
-            yield Finding(kind, f"Found {sequence.what} in {count}{where}: {listing(ids, 2)}. {sequence.remedy}.", ids)
+            found = f"Found {sequence.what} in {plural(len(ids), 'text')}{where}: {listing(ids, 2)}."
+            yield Finding(kind, f"{found} {sequence.remedy}.", ids, allowance="artefacts" if owners else "")
+
+
+def _confined_remarks(catalog: Catalog, authors: Authors) -> Iterator[Finding]:
+    """Find what reading has warned of, where it is in some L1s only or has taken the place of the essays."""
+    cells = catalog["remarks"].counts()
+    kinds = {name: (f"seem to be {kind.what}", kind.remedy) for name, kind in KINDS.items()}
+    kinds["unedited"] = "have a corrected text that is the same as the text", "Leave that cell empty"
+    for name, (what, remedy) in kinds.items():
+        has = catalog.among("remarks", [cell for cell in cells if name in cell.split()])
+        owners = _owners(has, authors)
+        # A transcript with a short turn on each line can pass for a list.
+        if owners or (has.mean() > 0.5 and name not in ("rows", "unedited")):
+            whose = f"Many texts of the L1 {listing(owners)}, and few others," if owners else "Most of the texts"
+            ids = catalog["id"][has].tolist()
+            message = f"{whose} {what}: {listing(ids, 2)}. {remedy}."
+            yield Finding(name, message, ids, is_warning=bool(owners), allowance="artefacts")
+
+
+def _owners(has: np.ndarray, authors: Authors) -> list[str]:
+    """Return the L1s that these texts are typical of."""
+    is_labelled = np.array(authors.labels) != ""
+    counts, sizes = authors.count(has)[is_labelled], authors.sizes[is_labelled]
+    are_owners = confined_to(counts, sizes, ratio=_TIMES_AS_OFTEN, level=_CHANCE) & (counts >= LEAST_SHARE * sizes)
+    return list(compress(filter(None, authors.labels), are_owners))
 
 
 def _is_commoner(has: np.ndarray, is_own: np.ndarray) -> bool:
     return bool(is_own.all() or has[is_own].mean() > _TIMES_AS_OFTEN * has[~is_own].mean())
-
-
-def _is_typical(has: np.ndarray, is_own: np.ndarray, tests: int) -> bool:
-    is_beyond_chance = bdtrc(has[is_own].sum() - 1, has.sum(), is_own.mean()) < _CHANCE / tests
-    return has[is_own].mean() >= _COMMON_SHARE and _is_commoner(has, is_own) and is_beyond_chance
 
 
 def _giants(catalog: Catalog) -> Iterator[Finding]:
@@ -202,4 +240,5 @@ def _odd_labels(catalog: Catalog) -> Iterator[Finding]:
             f"The L1s look like {kind}: {listing(odd, 3)}. Name the right column with --column l1=NAME, or the right "
             "part of the path with --path-pattern.",
             odd,
+            allowance="odd-labels",
         )

@@ -140,9 +140,10 @@ class Annotation:
         found.require(wanted.layers)
         share = foreign_share(sample, wanted.language, unknown=0)
         if share > MOST_FOREIGN:
-            self.journal.warn(
+            self.journal.refuse(
+                "other-language",
                 f"About {share:.0%} of the texts are plainly not in the language of {wanted.model} "
-                f"({wanted.language}), so their tags mean little. Choose a pipeline with --set annotator.model=NAME."
+                f"({wanted.language}), so their tags mean little. Choose a pipeline with --set annotator.model=NAME.",
             )
         return replace(found, layers=layers), annotate
 

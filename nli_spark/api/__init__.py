@@ -10,7 +10,7 @@ from __future__ import annotations
 import json
 import os
 from collections.abc import Mapping, Sequence
-from contextlib import ExitStack, nullcontext, suppress
+from contextlib import ExitStack, nullcontext
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -36,6 +36,7 @@ from nli_spark.commands.outputs import model_output, output_folder
 from nli_spark.commands.run import Run
 from nli_spark.commands.tracking import log_evaluation, log_training
 from nli_spark.corpus.columns import EVERY_COLUMN
+from nli_spark.corpus.numbers import as_number, is_number
 from nli_spark.corpus.schema import METADATA
 from nli_spark.corpus.strings import Strings
 from nli_spark.corrections.edits import EDITS
@@ -77,8 +78,7 @@ def read_corpus(documents: Any, *, columns: ColumnNames = None, settings: Settin
     if EDITS in extras and extras[EDITS].isna().all():  # a stored corpus always has that column
         extras = extras.drop(columns=EDITS)
     for name in extras.select_dtypes(exclude=["number", "bool"]):  # a CSV file has only text
-        with suppress(TypeError, ValueError):
-            extras[name] = pd.to_numeric(extras[name])
+        extras[name] = _as_numbers(extras[name])
     frame = rows.select(["id", "text", *filter(catalog.has, METADATA)]).to_pandas()
     if len(corpus.rows) > 1:  # one table is one source, so its ids and authors must stay apart by themselves
         frame["id"] = Strings.joined("/", catalog["source"], catalog["id"]).tolist()
@@ -361,6 +361,15 @@ def load_vectors(path: Path, *, spark: SparkSession | None = None) -> Vectors:
     location = _locate(path, spark)
     inner = location / "vectors.parquet"
     return read_vectors(inner if inner.is_dir() else location)
+
+
+def _as_numbers(column: pd.Series) -> pd.Series:
+    """Convert a column whose cells are all numbers. One with a code such as `007`, or a long id, stays text."""
+    cells = column.fillna("").astype(str).str.strip()
+    is_missing = cells.str.lower().isin(["", "nan"])
+    if not all(is_number(cell) and abs(as_number(cell) or 0) < 2**53 for cell in cells[~is_missing].unique()):
+        return column
+    return pd.to_numeric(cells.str.replace(",", ".").mask(is_missing))
 
 
 def _model(model: Any, spark: SparkSession | None) -> Model:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from nli_spark.commands.answering import warn_of_untaught
 from nli_spark.commands.run import Run
 from nli_spark.corpus.filters import Sieve
 from nli_spark.corpus.labels import Labeller
@@ -34,11 +35,13 @@ def predict_lazily(run: Run) -> Any:
     wanted = filters.labels  # a stream's labels are not yet known, so they are matched one by one
     if not source.is_piecemeal:
         counted = predictor.checked(source).map(_labels, _LABELS).sum_by("l1", "documents").to_pylist()
+        counts = {row["l1"]: row["documents"] for row in counted}
+        names = labeller.names_for(source.name, source.origin, counts, None)
         if wanted:
-            counts = {row["l1"]: row["documents"] for row in counted}
-            names = labeller.names_for(source.name, source.origin, counts, None)
             chosen = Sieve(labeller, run.study.seed, run.journal).wanted_labels(filters, set(names.values()))
             wanted = [label for label, name in names.items() if name in chosen]
+        stated = {label: counts[label] for label in wanted or counts if names[label]}
+        warn_of_untaught(run.model, stated, labeller, run.journal)
 
     rows = source.rows.map(partial(_filtered, filters, labeller, set(map(labeller.standard, wanted))), DOCUMENTS)
     scored = predictor.score(predictor.prepare(replace(source, rows=rows), lazily=True))

@@ -1,5 +1,6 @@
 """The command line's options. Each is a short way to write a key of a study file."""
 
+import re
 import tomllib
 from collections.abc import Callable
 from typing import Any
@@ -84,7 +85,13 @@ shared = together(
         "How evaluate and sweep split: random, share, kfold, fold, split, test or prompt.",
     ),
     option("--labels", "filter.labels", "A,B,C", "Keep only these L1s."),
-    option("--where", "where", "COLUMN=VALUE", "Keep only rows with this value. Repeat it for more.", multiple=True),
+    option(
+        "--where",
+        "where",
+        "COLUMN=VALUE",
+        "Keep only rows with this value. Numbers also take >= and <=. Repeat it for more.",
+        multiple=True,
+    ),
     option("--split", "split", "FILE", "A split that `select` saved, to use in place of the corpus's own."),
     option("--runner", "runner", "NAME", "local, spark, or auto to choose by the job and its size.  [default: auto]"),
     option("--engine", "fitting.engine", "NAME", "liblinear, spark-ml, or auto to choose by size.  [default: auto]"),
@@ -100,6 +107,10 @@ def to_overrides(given: dict[str, Any]) -> dict[str, Any]:
     overrides = {key: _typed(key, value) for key, value in _pairs("--set", given.pop("set", None))}
     where: dict[str, list[str]] = {}
     for column, value in _pairs("--where", given.pop("where", None)):
+        if column.endswith((">", "<")):
+            if not re.fullmatch(r"[-+]?[0-9.,]+", value):
+                raise InputError(f"--where {column}={value} needs a number. Or give each value that you want to keep.")
+            column, value = column[:-1].strip(), f"{column[-1]}={value}"
         where.setdefault(column, []).append(value)
     given["filter__where"] = where or None
     given["read__columns"] = {

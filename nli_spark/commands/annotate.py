@@ -49,6 +49,8 @@ def main(run: Run) -> Outcome:
 
 def _documents(corpus: Corpus) -> Rows:
     catalog = corpus.catalog
+    # The column from which authors were inferred is not stored.
+    catalog = catalog.with_columns(author=catalog["author"].where(catalog["author"] != "", catalog["author_id"]))
     if len(corpus.rows) > 1:  # the stored corpus is one source, so its ids and authors must stay apart by themselves
         catalog = catalog.with_columns(
             id=Strings.joined("/", catalog["source"], catalog["id"]), author=catalog["person"]

@@ -1,6 +1,6 @@
 """From a run's inputs to its answers, which stay where the runner has them. This process holds only the catalog."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -15,7 +15,7 @@ from nli_spark.corpus.labels import Labeller
 from nli_spark.corpus.prose import with_kinds_remarked
 from nli_spark.corpus.reading import Input
 from nli_spark.corpus.schema import DOCUMENTS
-from nli_spark.corpus.survey import checked_catalog, in_file_order
+from nli_spark.corpus.survey import checked_catalog, columns_read, in_file_order
 from nli_spark.errors import listing, plural
 from nli_spark.feedback import progress
 from nli_spark.feedback.journal import Journal
@@ -55,10 +55,12 @@ def answer(run: Run, inputs: list[Input], model: Model, *, spread: bool = False)
         scored[source.name] = run.runner.spread(rows).keep() if spread else run.runner.rows(rows.collect())
     catalog = _kept(run, inputs, scored)
     _report_flags(model, catalog, "flags" in wanted, run.journal)
+    _note_text_column(model, catalog, run.journal)
+    warn_of_untaught(model, catalog.counts("l1"), run.labeller, run.journal)
 
     numbers, named = np.arange(len(catalog)), catalog
     if by_author:
-        require_authors(catalog, run.journal)
+        require_authors(catalog, run.study.read, run.journal)
         numbers = author_numbers(catalog)
         named = catalog.with_columns(id=author_names(catalog)).take(firsts(numbers))
     rows = _numbered(scored, catalog, numbers, answer_schema(model).names)
@@ -110,6 +112,33 @@ def _pooled(model: Model, answers: pa.Table) -> Iterator[pa.RecordBatch]:
     yield answer_batch(model, pool(model, scored_in(answers, model), authors)).append_column(
         "number", pa.array(numbers)
     )
+
+
+def warn_of_untaught(model: Model, stated: Mapping[str, int], labeller: Labeller, journal: Journal) -> None:
+    """Warn of the L1s that the input itself states, and that the model can never answer."""
+    aliases = [
+        *model.labels,
+        *(
+            typed
+            for source in model.record["data"]["sources"]
+            for typed, name in source["label_mapping"].items()
+            if name in model.labels
+        ),
+    ]
+    taught = set(map(labeller.standard, aliases))
+    if untaught := {label: texts for label, texts in stated.items() if labeller.standard(label) not in taught}:
+        journal.warn(
+            f"The input gives the L1 {listing(untaught)} for {plural(sum(untaught.values()), 'text')}. The model was "
+            f"never taught that L1, so it can only answer with one of its own {len(model.labels):,}."
+        )
+
+
+def _note_text_column(model: Model, catalog: Catalog, journal: Journal) -> None:
+    trained, read = model.columns["text"], columns_read(catalog).get("text", ["text"])
+    if trained and read == trained:
+        journal.note(f"Read the column {listing(read)}, as in training. --column text=NAME names another.")
+    elif trained and (catalog["row"] > 1).any():  # a file that is one text has no columns
+        journal.note(f"The model was trained on the column {listing(trained)}, and here read {listing(read)}.")
 
 
 def _report_flags(model: Model, catalog: Catalog, are_written: bool, journal: Journal) -> None:

@@ -49,8 +49,7 @@ def configure(
     if stored:
         trees = {stored.name: stored.model_dump()}
     else:
-        default = PAPER_RECIPE if study.stream else job.recipe
-        trees = {name: loading.read_recipe(name, locate, written or {}) for name in names or [default]}
+        trees = {name: loading.read_recipe(name, locate, written or {}) for name in names or [job.recipe]}
     recipes = []
     for name, keys in trees.items():
         changed = loading.changed_recipe(keys, _meant_for(keys, changes, list(trees.values())))
@@ -102,7 +101,7 @@ def _check(job: Job, study: Study, recipes: list[Recipe]) -> None:
 
 def idle_settings(job: Job, settings: Configuration) -> Iterator[str]:
     """A warning for each reason why some of the given keys do nothing."""
-    study, recipes = settings.study, settings.recipes
+    recipes = settings.recipes
     reads = [*job.reads, *job.work(settings).keys]
     read = under(settings.given, reads)
     if unread := [key for key in settings.given if key not in read]:
@@ -120,19 +119,26 @@ def idle_settings(job: Job, settings: Configuration) -> Iterator[str]:
         if settings.recipe.ensemble and under(idle, ["learner"]):
             where += ", whose components each name their own learner under `ensemble.components`"
         yield no_effect(idle, where)
+
+
+def require_clear_recipe(job: Job, settings: Configuration) -> None:
+    """Refuse the settings that would quietly give another recipe than the user had in mind."""
+    if "features" not in job.reads:
+        return
+    study, recipe = settings.study, settings.recipe
     for name in settings.added_blocks:
         is_meant = under(settings.given, [f"features.{name}.family", f"features.{name}.stream"])
-        block = settings.recipe.features[name]
+        block = recipe.features[name]
         if isinstance(block, NgramBlock) and block.stream == "word" and not is_meant:
-            others = listing([other for other in settings.recipe.features if other != name])
-            yield (
-                f"The recipe {settings.recipe.name} has no block {name!r}, so one of word n-grams was added beside "
-                f"{others}. Check the name, or set features.{name}.stream=word to say that you mean this."
+            others = listing([other for other in recipe.features if other != name])
+            raise InputError(
+                f"The recipe {recipe.name} has no block {name!r}, only {others}. Correct the name, or set "
+                f"features.{name}.stream=word to add a block of word n-grams."
             )
-    if study.stream and not study.recipe and settings.recipe.name == PAPER_RECIPE and job.recipe != PAPER_RECIPE:
-        yield (
-            f"With --stream and no --recipe, the recipe is {PAPER_RECIPE} and not {job.recipe}. Pass --recipe "
-            f"{job.recipe} to keep that one, or --recipe {PAPER_RECIPE} to say that you mean this."
+    if study.stream and STREAMS[study.stream].layers and not study.recipe and len(recipe.features) > 1:
+        raise InputError(
+            f"--stream {study.stream} changes only the first block of the recipe {recipe.name}, whose other blocks "
+            f"still read the words. Pass --recipe {PAPER_RECIPE} for that stream alone, or --recipe {recipe.name}."
         )
 
 

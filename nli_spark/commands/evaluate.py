@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from nli_spark.analysis.audit import warn_of_leaks
+from nli_spark.analysis.audit import audit_splits
 from nli_spark.analysis.evidence import Evidence, find_evidence
 from nli_spark.commands.job import TRAINING, WRITING, Configuration, Job, Outcome, Work, fitting_recipes
 from nli_spark.commands.outputs import output_folder, write_run
@@ -68,10 +68,10 @@ def evaluate(run: Run, corpus: Corpus, other_systems: Mapping[str, Any]) -> Eval
         corpus.catalog, study.protocol, study.seed, run.journal, include_test=study.train.include_test
     )
     if wanted.by == "author":
-        require_authors(plan.catalog.take(np.unique(plan.tested)), run.journal)
+        require_authors(plan.catalog.take(np.unique(plan.tested)), study.read, run.journal)
         plan = replace(plan, unit="author", description=f"{plan.description}, with one answer for each author")
     used = corpus.only(plan.catalog)
-    warn_of_leaks(used, plan.splits, run.journal)
+    audit_splits(used, plan.splits, run.journal, masks_names=run.settings.masks_names)
     check_recipes(plan, run.settings.recipes, run.journal)
     if wanted.unseen_l1s:
         run.recipe.require_probabilities("unseen_l1s")

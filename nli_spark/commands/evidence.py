@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from nli_spark.analysis.audit import warn_of_texts
+from nli_spark.analysis.audit import audit_texts
 from nli_spark.analysis.evidence import Evidence, find_evidence
 from nli_spark.commands.job import MINING, WRITING, Configuration, Job, Outcome, Work
 from nli_spark.commands.outputs import output_folder, write_run
@@ -41,7 +41,7 @@ def evidence(run: Run, corpus: Corpus) -> tuple[Evidence, dict[str, Any]]:
     were_not = "counted. --set evidence.include_test=true uses them"
     corpus = corpus.only(learnable(corpus.catalog, run.journal, include_test=wanted.include_test, were_not=were_not))
     require_two_labels(corpus.catalog)
-    warn_of_texts(corpus, run.journal)
+    audit_texts(corpus, run.journal, masks_names=run.settings.masks_names)
     block = _block(run.settings).settled(corpus, run.annotation, run.journal)
     extracted = run.trainer().extract(corpus, [block], run.recipe.preparation([block]), to_fit=False)
     found = find_evidence(extracted, block, np.arange(len(corpus.catalog)), wanted, run.study.controls, run.journal)

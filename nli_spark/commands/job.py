@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 PAPER_RECIPE = "bykh2012"
 # Keys of the settings, in the groups that jobs read them in. A key stands for all that are under it.
-ANY = ["title", "spark"]
+ANY = ["title", "spark", "allow"]
 RUNNING = [*ANY, "runner", "fitting.engine", "scratch"]
 READING = [*RUNNING, "corpus", "read", "limits", "l1", "filter", "split", "seed"]
 ANNOTATING = [*READING, "recipe", "annotator", "cache"]
@@ -40,6 +40,10 @@ class Configuration:
     @property
     def recipe(self) -> Recipe:
         return self.recipes[0]
+
+    @property
+    def masks_names(self) -> bool:
+        return all(recipe.mask_names for recipe in self.recipes)
 
 
 @dataclass(frozen=True)
@@ -104,7 +108,7 @@ class Job:
     compares_recipes: bool = False
     uses_model: bool = False  # whether it reads its input for a stored model
     is_light: bool = False  # whether a small input needs neither the JVM nor scratch space
-    groups_texts: bool = True  # whether it asks which texts come from one hand
+    groups_texts: bool = True  # whether it applies the safeguards of docs/leaks.md as it reads
     takes_resamples: bool = False  # whether a table in memory may repeat a row, id and all
 
 

@@ -2,15 +2,23 @@
 
 from typing import NamedTuple
 
+import numpy as np
+import pyarrow as pa
+
 from nli_spark.commands.job import MINING, WRITING, Configuration, Job, Outcome, Work, keys_of_first_ngrams
 from nli_spark.commands.outputs import output_folder, write_run
 from nli_spark.commands.run import Run
+from nli_spark.corpus.catalog import Catalog
+from nli_spark.corpus.drafts import with_drafts
 from nli_spark.corpus.loading import Corpus
+from nli_spark.corpus.sides import is_for_testing, learnable
+from nli_spark.errors import plural
 from nli_spark.features.blocks.ngrams import NgramBlock
 from nli_spark.features.extraction import extracted_columns
 from nli_spark.features.mining import mine_stream
-from nli_spark.features.vectors import document_vectors, spelled_ngrams
+from nli_spark.features.vectors import document_vectors, spelled_ngrams, with_postings_of
 from nli_spark.feedback import progress
+from nli_spark.feedback.journal import Journal
 from nli_spark.ngrams.keys import MOST_NGRAMS
 from nli_spark.ngrams.recurrence import Recurrence
 from nli_spark.report import views
@@ -40,21 +48,40 @@ def main(run: Run) -> Outcome:
 def ngram_tables(run: Run, corpus: Corpus) -> Tables:
     wanted = _wanted(run.settings)
     catalog = corpus.catalog
-    if "test" in catalog.counts("split"):
-        run.journal.warn(
-            "Rows whose split is 'test' were mined too, so these n-grams are not fit to train on. For that, pass "
-            "--where split=train --where split=dev."
-        )
     block = NgramBlock(stream=wanted.stream)
     corpus = run.annotation.of_corpus(corpus, block.needed_layers)
     columns = extracted_columns(corpus, [block], Preparation(masks_names=run.recipe.mask_names))
     tokens = columns.select("doc", tokens=wanted.stream)
     recurrence = Recurrence(wanted.min_df, wanted.max_n, run.study.limits.copied_ngrams)
-    mined = mine_stream(corpus, tokens, wanted.stream, recurrence)
+    is_mined = _is_mined(run, corpus)
+    mined = mine_stream(corpus, _of_documents(tokens, is_mined), wanted.stream, recurrence)
     progress.stage(f"Writing {NGRAMS} and {VECTORS}")
     ngrams = spelled_ngrams(mined, tokens, catalog.to_table(*catalog.names()))
+    if not is_mined.all():
+        mined = with_postings_of(_of_documents(tokens, ~is_mined), mined)
     vectors = document_vectors(mined, tokens, catalog.to_table(*catalog.names(), "l1"))
     return Tables(ngrams, vectors, mined.counts, corpus)
+
+
+def _is_mined(run: Run, corpus: Corpus) -> np.ndarray:
+    """Return a mask of the documents that `train` would learn from."""
+    if run.study.train.include_test or not is_for_testing(corpus.catalog).any():
+        return np.ones(len(corpus.catalog), bool)
+    quiet = Journal(allowed=run.journal.allowed)
+    catalog = with_drafts(corpus, quiet).catalog
+    catalog = Catalog(catalog.columns | {"doc": np.arange(len(catalog))})
+    mined = learnable(catalog, quiet, include_test=False, were_not="")
+    run.journal.note(
+        f"{plural(len(catalog) - len(mined), 'document')} have vectors but were not mined: the rows whose split is "
+        "'test', their copies and their authors' other texts. --set train.include_test=true mines them too."
+    )
+    return np.isin(catalog["doc"], mined["doc"])
+
+
+def _of_documents(rows: Rows, is_wanted: np.ndarray) -> Rows:
+    return (
+        rows if is_wanted.all() else rows.lookup(pa.table({"doc": np.flatnonzero(is_wanted).astype(np.int32)}), "doc")
+    )
 
 
 def write_ngrams(run: Run, corpus: Corpus, draft: Draft) -> list[int]:
@@ -83,4 +110,4 @@ def _work(settings: Configuration) -> Work:
     return Work([block], keys=keys if settings.study.recipe else [])
 
 
-JOB = Job("ngrams", main, [*MINING, *WRITING, "ngrams"], _work, groups_texts=False)
+JOB = Job("ngrams", main, [*MINING, *WRITING, "ngrams", "train"], _work, groups_texts=False)

@@ -99,7 +99,11 @@ def _record(run: Run, answers: Answers, written: pa.Table) -> dict[str, Any]:
 def _summary(run: Run, answers: pa.Table) -> str:
     recipe = run.model.recipe
     prior = f", with the prior {describe_prior(recipe.prior)}" if recipe.gives_probabilities else ""
-    return f"Scored {plural(len(answers), run.study.predict.by)}{prior}."
+    labels = run.model.labels
+    return (
+        f"Scored {plural(len(answers), run.study.predict.by)}{prior}. Every answer is one of the model's "
+        f"{len(labels):,} languages ({listing(labels, 12)}): it cannot recognise any other."
+    )
 
 
 def explanations(run: Run, model: Model, answers: Answers) -> list[Explanation]:

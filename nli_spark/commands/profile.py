@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from nli_spark.analysis import profiling
-from nli_spark.analysis.audit import warn_of_texts
+from nli_spark.analysis.audit import audit_texts
 from nli_spark.analysis.profiling import Profile
 from nli_spark.commands.job import ANNOTATING, WRITING, Job, Outcome, Work
 from nli_spark.commands.outputs import output_folder, write_run
@@ -32,7 +32,7 @@ def profile(run: Run, corpus: Corpus) -> Profile:
     were_not = "profiled. --set profile.include_test=true uses them"
     catalog = learnable(catalog, journal, include_test=run.study.profile.include_test, were_not=were_not)
     require_documents(catalog, "the corpus", journal)
-    warn_of_texts(corpus.only(catalog), journal)
+    audit_texts(corpus.only(catalog), journal, masks_names=False)
     run.annotation.require_known_scheme(corpus)
     corpus = run.annotation.of_corpus(corpus.only(catalog), PARSED)
     found = profiling.profile(corpus, run.study.controls, run.study.seed, journal)

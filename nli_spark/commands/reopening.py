@@ -14,6 +14,7 @@ from nli_spark.commands.run import Handed, Run, open_run
 from nli_spark.commands.streams import block_named, is_built_in
 from nli_spark.corpus.columns import CORRECTIONS
 from nli_spark.corpus.files import Cleaning
+from nli_spark.corpus.filters import NO_LANGUAGE
 from nli_spark.corpus.loading import Corpus
 from nli_spark.corpus.schema import UNCORRECTED
 from nli_spark.corpus.sides import learnable
@@ -27,7 +28,7 @@ from nli_spark.settings.paths import is_remote, is_uri
 from nli_spark.settings.study import Study
 from nli_spark.storage.locations import Location
 
-_AS_IT_WAS = {"corpus", "test", "read", "limits", "l1", "filter", "split", "seed", "controls", "evidence"}
+_AS_IT_WAS = {"corpus", "test", "read", "limits", "l1", "filter", "split", "seed", "controls", "evidence", "allow"}
 _REMEDY = "To see the texts, name the corpus after the command: nli-spark serve CORPUS --results FOLDER."
 
 
@@ -66,7 +67,11 @@ def _settings(run: Run, folder: Location, record: dict[str, Any], stream: str | 
     settings |= {
         key: record["recipe"][key] for key in ("mask_names", "even_typing", "annotator") if key in record["recipe"]
     }
-    return settings | {"cache": run.study.cache}
+    # The run has been made, so nothing is refused now, and nothing is removed that it kept.
+    allowed = {*settings.get("allow", []), "artefacts", "other-language"}
+    allowed |= set() if (record.get("cleaning") or {}).get("boilerplate") else {"boilerplate"}
+    allowed |= set() if NO_LANGUAGE in record["dropped"] else {"odd-labels"}
+    return settings | {"allow": sorted(allowed), "cache": run.study.cache}
 
 
 def _found(path: str, folder: Location) -> str:
@@ -119,4 +124,5 @@ def _readings(run: Run) -> Iterator[Corpus]:
     for labelled in (True, False):
         corpus = run.corpus(labelled=labelled)
         yield corpus
-        yield corpus.only(learnable(corpus.catalog, Journal(), include_test=False, were_not=""))
+        for allowed in (frozenset({"shared-authors"}), frozenset[str]()):
+            yield corpus.only(learnable(corpus.catalog, Journal(allowed=allowed), include_test=False, were_not=""))

@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 from dataclasses import asdict, dataclass
-from functools import cached_property, partial
+from functools import partial
 from time import monotonic
 from typing import Any
 
@@ -57,12 +57,8 @@ class _Attempt:
         self._rest: Corpus | None = None
         self._training_seconds = 0.0
 
-    @cached_property
-    def new(self) -> Candidate:
-        return self._candidate(self.name)
-
-    def _candidate(self, name: str) -> Candidate:
-        return Candidate(self.registry, name, self.run.annotation, self.run.study.read, self.run.journal)
+    def _candidate(self, name: str, corpus: Corpus) -> Candidate:
+        return Candidate(self.registry, name, corpus, self.run.annotation, self.run.study.read, self.run.journal)
 
     def decide(self, corpus: Corpus) -> Retrained:
         """Goes round again if another run records something first."""
@@ -70,6 +66,7 @@ class _Attempt:
         self._settled = run.settled_recipes(corpus)
         (recipe,) = self._settled
         key = run_key(corpus, recipe, run.study.seed, run.annotation, run.study.fitting)
+        new = self._candidate(self.name, corpus)
         while True:
             state = self.registry.state()
             share = self._share(state)
@@ -81,9 +78,9 @@ class _Attempt:
                 record = self.record(corpus, done.decision)
             else:
                 if same and same.version in state.names:
-                    candidate = self._candidate(same.version)
+                    candidate = self._candidate(same.version, corpus)
                 else:
-                    candidate = self._trained(corpus, recipe, share, state)
+                    candidate = self._trained(new, recipe, share, state)
                 done, record = self._judge(corpus, candidate, state, key, share)
             progress.stage("Recording the decision")
             about = {"version": done.last.version, "reasons": done.last.reasons, "repeated": not done.verdict}
@@ -115,18 +112,18 @@ class _Attempt:
             return False
         return True
 
-    def _trained(self, corpus: Corpus, recipe: Recipe, share: float, state: State) -> Candidate:
+    def _trained(self, new: Candidate, recipe: Recipe, share: float, state: State) -> Candidate:
         started = monotonic()
-        self._rest = self._rest or self.new.hold_out(corpus, share)
-        self.new.train(self._rest, state, partial(train, self.run, recipe=recipe))
+        self._rest = self._rest or new.hold_out(share)
+        new.train(self._rest, state, partial(train, self.run, recipe=recipe))
         self._training_seconds += monotonic() - started
-        return self.new
+        return new
 
     def _judge(
         self, corpus: Corpus, candidate: Candidate, state: State, key: str, share: float
     ) -> tuple[Retrained, dict[str, Any]]:
         margin = self.run.study.retrain.margin
-        verdict = candidate.judge(state, margin)
+        verdict = candidate.judge(state, share, margin)
         name, recipe = candidate.name, self.run.recipe
         decision: Decision = "promoted"
         if verdict.reasons:

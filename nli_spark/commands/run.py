@@ -16,7 +16,7 @@ from nli_spark import __version__
 from nli_spark.annotation.annotating import Annotation
 from nli_spark.cache.rounds import Cache
 from nli_spark.commands import demands
-from nli_spark.commands.configuring import configure, idle_settings
+from nli_spark.commands.configuring import configure, idle_settings, require_clear_recipe
 from nli_spark.commands.footprint import Extent, footprint, of_reading
 from nli_spark.commands.job import Configuration, Job, Work
 from nli_spark.corpus.chunks import in_chunks
@@ -27,6 +27,7 @@ from nli_spark.corpus.filters import Sieve
 from nli_spark.corpus.in_memory import HeldTable, as_table
 from nli_spark.corpus.labels import Labeller
 from nli_spark.corpus.loading import Corpus, load_corpus
+from nli_spark.corpus.overlap import with_shared_passages
 from nli_spark.corpus.paths import splits_named
 from nli_spark.corpus.reading import FoundSource, Input, find_source, frame_input
 from nli_spark.corpus.sizes import file_sizes
@@ -194,7 +195,7 @@ class Run:
         options = self.given_read_options(source)
         if self.job.uses_model:
             return predictor.read_options(self.model, options)
-        return replace(options, kept=self.work.columns)
+        return replace(options, kept=self.work.columns, finds_authors=True)
 
     @cached_property
     def tables(self) -> dict[str, HeldTable]:
@@ -252,7 +253,7 @@ class Run:
         if not any(sizes):
             return inputs
         if any(source.is_piecemeal for source in inputs):
-            self.journal.warn("A stream's texts cannot be joined into chunks, so each was scored by itself.")
+            self.journal.note("A stream's texts cannot be joined into chunks, so each was scored by itself.")
             return inputs
         if needed := sorted(set(self.read_options().kept) - {EVERY_COLUMN, ANY_CORRECTIONS}):
             what = "corrections" if CORRECTIONS in needed else f"one value of the column {listing(needed)}"
@@ -264,9 +265,13 @@ class Run:
         study = self.study
         sieve = Sieve(self.labeller, study.seed, self.journal)
         inputs = self.chunked(inputs or self.inputs())
-        corpus = load_corpus(inputs, self.runner, sieve, study.filter, study.read, labelled=labelled)
+        corpus = load_corpus(
+            inputs, self.runner, sieve, study.filter, study.read, labelled=labelled, guarded=self.job.groups_texts
+        )
         if self.job.groups_texts:
             corpus = with_drafts(corpus, self.journal)
+        if self.job.groups_texts and labelled:
+            corpus = with_shared_passages(corpus, self.journal)
         if not study.split:
             return corpus
         file = self.locate(study.split)
@@ -324,11 +329,13 @@ def open_run(
         properties = {key: str(value) for key, value in overrides.items() if key.startswith("spark.")}
         connection = Connection(cleanup, properties, handed.spark)
         configured = partial(configure, job, overrides, study_file, partial(locate, remote=connection.locate))
-        run = Run(job, configured(written=handed.recipes), handed, connection, Journal())
+        settings = configured(written=handed.recipes)
+        run = Run(job, settings, handed, connection, Journal(allowed=frozenset(settings.study.allow)))
         connection.properties = run.study.spark
         connection.more_properties = partial(demands.extra_properties, run.settings, run.work)
         if job.stored_recipe and not run.study.recipe:
             run = replace(run, settings=configured(stored=job.stored_recipe(run)))
+        require_clear_recipe(job, run.settings)
         for warning in idle_settings(job, run.settings):
             run.journal.warn(warning)
         if "mlflow" in job.reads:

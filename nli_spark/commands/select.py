@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import tomli_w
 
-from nli_spark.analysis.audit import warn_of_texts
+from nli_spark.analysis.audit import audit_texts
 from nli_spark.analysis.selection import Selection, require_choices, select, with_three_sides
 from nli_spark.commands.job import ALL_BLOCKS, FITTING, WRITING, Configuration, Job, Outcome, Work, fitting_recipes
 from nli_spark.commands.outputs import output_folder, write_run
@@ -42,7 +42,7 @@ def _select(run: Run) -> Selection:
     split = with_three_sides(corpus.catalog, run.study.select, run.study.seed, run.journal)
     corpus = corpus.only(learnable(split, run.journal, include_test=False, were_not="used"))
     require_two_labels(corpus.catalog)
-    warn_of_texts(corpus, run.journal)
+    audit_texts(corpus, run.journal, masks_names=run.settings.masks_names)
     (recipe,) = run.settled_recipes(corpus)
     corpus = run.annotation.of_corpus(corpus, recipe.layers, preparation=recipe.preparation())
     selection = select(corpus, split, recipe, run.trainer())

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from functools import partial
 
-from nli_spark.analysis.audit import warn_of_leaks
+from nli_spark.analysis.audit import audit_splits
 from nli_spark.commands.job import FITTING, WRITING, Configuration, Job, Outcome, Work, keys_of_first_ngrams
 from nli_spark.commands.outputs import output_folder, write_run
 from nli_spark.commands.run import Run
@@ -31,7 +31,7 @@ def sweep(run: Run, corpus: Corpus) -> Sweep:
     plan = plan_sweep(
         corpus.catalog, run.study.protocol, run.study.seed, run.journal, include_test=run.study.train.include_test
     )
-    warn_of_leaks(corpus.only(plan.catalog), plan.splits, run.journal)
+    audit_splits(corpus.only(plan.catalog), plan.splits, run.journal, masks_names=run.settings.masks_names)
     streams, used = _streams(run, corpus.only(plan.catalog))
     unfamiliar_share(used, plan, run.recipe.preparation(), run.study.seed, run.journal)
     swept = sweep_streams(used, plan, streams, run.recipe, run.study.sweep, run.trainer())

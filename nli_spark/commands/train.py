@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from nli_spark.analysis.audit import audit_texts
 from nli_spark.commands.job import TRAINING, Job, Outcome, training_one_model
 from nli_spark.commands.outputs import model_output
 from nli_spark.commands.run import Run
@@ -43,6 +44,7 @@ def train(run: Run, corpus: Corpus, recipe: Recipe | None = None) -> Model:
     """`recipe` is the run's, if that has been settled already."""
     corpus = trainable(run, corpus)
     require_trainable(corpus.catalog, run.recipe)
+    audit_texts(corpus, run.journal, masks_names=run.settings.masks_names)
     warn_of_large_group(corpus.catalog, 1 / run.recipe.inner_folds, run.journal)
     recipe = recipe or run.settled_recipes(corpus)[0]
     model = run.trainer().train(corpus, recipe)

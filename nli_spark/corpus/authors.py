@@ -16,55 +16,102 @@ from nli_spark.settings.study import Reading
 
 _NUMBERED = re.compile(r"\D*(\d{1,9})")
 _MOST = 0.75
+# A spreadsheet writes a long number so, and keeps only its first digits.
+_SCIENTIFIC = re.compile(r"(\d)(?:[.,](\d+))?[eE]\+(\d{1,2})")
+_INTEGER = re.compile(r"0*(\d+)(?:[.,]0)?")
 
 
 def with_persons(catalogs: Sequence[Catalog], reading: Reading, journal: Journal) -> list[Catalog]:
-    """Adds `person`, which is empty where no author is known. `author` stays as it was typed."""
-    catalogs = [without_stand_ins(catalog, reading.no_author, journal) for catalog in catalogs]
+    """Add `author_id` and `person`, which tells apart the people who share an id. `author` stays as it was typed."""
+    catalogs = with_author_ids(catalogs, reading.no_author, journal)
     within_l1 = reading.author_ids == "per-l1"
     if reading.author_ids == "auto" and any(map(_are_numbered_within_each_l1, catalogs)):
         within_l1 = True
-        journal.warn(
+        journal.note(
             "The authors seem to be numbered within each L1, so one id under two L1s was taken for different people. "
-            "Confirm that with --set read.author_ids=per-l1, or pass read.author_ids=unique if an id is one person."
+            "If an id is one person, pass --set read.author_ids=unique."
         )
     if within_l1:
         catalogs = [catalog.with_columns(person=_with_l1(catalog)) for catalog in catalogs]
     return _across_sources(catalogs, journal, unrelated=reading.unrelated_sources) if catalogs[1:] else catalogs
 
 
-def author_numbers(catalog: Catalog, *columns: str) -> np.ndarray:
-    """In order of appearance. A text with no known author has its own, as has one that differs in these columns."""
+def author_numbers(catalog: Catalog) -> np.ndarray:
+    """In order of appearance. A text with no known author has its own."""
     alone = np.where(catalog["person"] == "", np.arange(len(catalog)), -1)
-    return in_order_of_appearance(numbered(alone, catalog.numbers("person", *columns)))
+    return in_order_of_appearance(numbered(alone, catalog["person"]))
 
 
 def author_names(catalog: Catalog) -> Strings:
     """What stands for each text's author in an output: as it was typed if that tells them apart, or the text's id."""
     known = catalog.take(catalog["person"] != "").firsts("person")
-    are_distinct = len(known.firsts("source", "author")) == len(known)
-    return catalog["author" if are_distinct else "person"].where(catalog["person"] != "", catalog["id"])
+    are_distinct = len(known.firsts("source", "author_id")) == len(known)
+    return catalog["author_id" if are_distinct else "person"].where(catalog["person"] != "", catalog["id"])
 
 
-def require_authors(catalog: Catalog, journal: Journal) -> None:
-    if not catalog.has("person"):
+def require_authors(catalog: Catalog, reading: Reading, journal: Journal) -> None:
+    """Refuse to pool by author where the L1s, which a real prediction lacks, would decide whose texts are pooled."""
+    if not ((catalog["person"] != "") & (catalog["author"] != "")).any():
         raise InputError("--by author needs authors, and no text has one. Name their column with --column author=NAME.")
+    require_whole_ids(catalog)
+    ids = catalog.firsts("source", "author_id")
+    if reading.author_ids == "auto" and len(catalog.firsts("source", "person")) > len(ids):
+        raise InputError(
+            "--by author cannot tell whose texts to pool, as the same author ids occur under several L1s. Pass --set "
+            "read.author_ids=per-l1 if they count within each L1, or read.author_ids=unique if each is one person."
+        )
     if anonymous := int((catalog["person"] == "").sum()):
         journal.note(f"No author is known for {plural(anonymous, 'text')}, each of which has its own answer.")
 
 
-def without_stand_ins(catalog: Catalog, stand_ins: Sequence[str], journal: Journal) -> Catalog:
-    def bare(name: str) -> str:
-        return name.strip("[]()<>{}*_ ").casefold()
+def require_whole_ids(catalog: Catalog) -> None:
+    if rounded := [name for name in catalog.counts("author_id") if _SCIENTIFIC.fullmatch(author_key(name, set()))]:
+        raise InputError(
+            f"The author ids {listing(rounded, 3)} were rounded to scientific notation, as a spreadsheet does to long "
+            "numbers, so many people now share one. Export that column as text. If every text has a different "
+            "author, ignore it with --column author=."
+        )
 
-    meaning_nobody = set(map(bare, stand_ins))
-    found = {name: texts for name, texts in catalog.counts("author").items() if bare(name) in meaning_nobody}
-    if found:
+
+def stand_in_keys(stand_ins: Sequence[str]) -> set[str]:
+    return {_bare(name) for name in stand_ins}
+
+
+def author_key(name: str, stand_ins: set[str]) -> str:
+    """Return what all spellings of one id share, or the empty string for a name that stands for nobody."""
+    if _bare(name) in stand_ins:
+        return ""
+    if (number := _SCIENTIFIC.fullmatch(name)) and len(number[2] or "") == int(number[3]):  # it has all its digits
+        return number[1] + (number[2] or "")
+    return integer[1] if (integer := _INTEGER.fullmatch(name)) else name.casefold()
+
+
+def with_author_ids(catalogs: Sequence[Catalog], stand_ins: Sequence[str], journal: Journal) -> list[Catalog]:
+    """Add `author_id`, which has one spelling for each id and is empty for a stand-in, and `person` as its copy."""
+    texts = sum((Counter(catalog.counts("author")) for catalog in catalogs), Counter())
+    nobody = stand_in_keys(stand_ins)
+    by_key = {"": ""}
+    ids = {name: by_key.setdefault(author_key(name, nobody), name) for name in sorted(texts)}
+    if found := [name for name in ids if not ids[name]]:
         journal.note(
             f"The author {listing(found)} was taken to mean no known author, for "
-            f"{plural(sum(found.values()), 'text')}. --set read.no_author= keeps it as one person."
+            f"{plural(sum(map(texts.__getitem__, found)), 'text')}. --set read.no_author= keeps it as one person."
         )
-    return catalog.with_columns(person=catalog["author"].where(~catalog.among("author", found), ""))
+    if respelled := [name for name in ids if ids[name] not in ("", name)]:
+        journal.note(
+            f"Author ids that differ only in letter case or in zeros, such as {listing(respelled[:1])} and "
+            f"{listing([ids[respelled[0]]])}, were taken for one person."
+        )
+    columns = [catalog["author"] for catalog in catalogs]
+    if found or respelled:
+        columns = [column.renamed(lambda name: ids.get(name, "")) for column in columns]
+    return [
+        catalog.with_columns(author_id=column, person=column) for catalog, column in zip(catalogs, columns, strict=True)
+    ]
+
+
+def _bare(name: str) -> str:
+    return name.strip("[]()<>{}*_ ").casefold()
 
 
 def _are_numbered_within_each_l1(catalog: Catalog) -> bool:

@@ -66,13 +66,14 @@ class Catalog:
 
     def copies_of(self, rows: np.ndarray) -> np.ndarray:
         """Which documents have a text of one of these rows, however short, or a draft of it."""
-        return self._sharing("digest", rows) | self.drafts_of(rows)
+        return self.sharing("digest", rows) | self.drafts_of(rows)
 
     def drafts_of(self, rows: np.ndarray) -> np.ndarray:
         """Which documents have a long text of one of these rows, or a draft of it."""
-        return self._sharing("lineage", rows)
+        return self.sharing("lineage", rows)
 
-    def _sharing(self, name: str, rows: np.ndarray) -> np.ndarray:
+    def sharing(self, name: str, rows: np.ndarray) -> np.ndarray:
+        """Which documents have the value of one of these rows in this column."""
         halves = self.of_both_halves(name).codes.reshape(2, -1)
         first, second = np.isin(halves, halves[:, rows]) & (halves > 0)
         return first | second

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from nli_spark.corpus.authors import without_stand_ins
+from nli_spark.corpus.authors import with_author_ids
 from nli_spark.corpus.catalog import Catalog, firsts, in_order_of_appearance, numbered
 from nli_spark.corpus.drafts import with_drafts
 from nli_spark.corpus.files import Cleaning
@@ -43,7 +43,8 @@ def in_chunks(
     progress.detail("Joining texts into chunks")
     # What is only to be scored may have no scratch space to be kept in.
     rows = {source.name: survey(source) if to_learn_from else measured(source.rows) for source in inputs}
-    catalog = Catalog.concatenate([_catalog_of(source, rows[source.name], reading, journal) for source in inputs])
+    catalogs = [_catalog_of(source, rows[source.name], journal) for source in inputs]
+    catalog = unmerged(Catalog.concatenate(with_author_ids(catalogs, reading.no_author, journal)))
     if to_learn_from:
         catalog = _without_repeats(with_drafts(Corpus(catalog, runner, rows, [], {}, Cleaning()), journal).catalog)
         inputs = [replace(source, rows=rows[source.name].select(*DOCUMENTS.names)) for source in inputs]
@@ -63,12 +64,11 @@ def in_chunks(
     return chunked
 
 
-def _catalog_of(source: Input, surveyed: Rows, reading: Reading, journal: Journal) -> Catalog:
+def _catalog_of(source: Input, surveyed: Rows, journal: Journal) -> Catalog:
     catalog = with_ids(source, catalogued(surveyed), journal)
     if not catalog["row"].any():  # a DataFrame's rows have no order but that of their ids, in which 9 comes before 10
         catalog = catalog.take(np.lexsort((catalog["id"].codes, list(map(len, catalog["id"])))))
-    catalog = catalog.with_columns(source=source.name, is_test=source.is_test)
-    return unmerged(without_stand_ins(catalog, reading.no_author, journal))
+    return catalog.with_columns(source=source.name, is_test=source.is_test)
 
 
 def _without_repeats(catalog: Catalog) -> Catalog:

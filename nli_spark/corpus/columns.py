@@ -3,7 +3,7 @@
 import dataclasses
 import re
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import Any
@@ -67,6 +67,11 @@ def field_named(name: str) -> str | None:
     return _FIELD_NAMED.get(plain(name))
 
 
+def names_documents(name: str) -> bool:
+    """Tell whether this is a usual name for the column that says which essay a row belongs to."""
+    return bool(_DOCUMENT.fullmatch(plain(name)))
+
+
 @dataclass(frozen=True)
 class Resolved:
     """Names as the file has them."""
@@ -75,10 +80,15 @@ class Resolved:
     where: list[str]
     of_sentences: tuple[str, ...] = ()  # where each row is a sentence, the columns of its document and its number
     extras: dict[str, str] = dataclasses.field(default_factory=dict)  # by the name that each was asked for under
+    others: tuple[str, ...] = ()  # those that may group the texts that have no author
 
     @property
     def needed(self) -> list[str]:
         return list(dict.fromkeys([*self.fields.values(), *self.where, *self.of_sentences, *self.extras.values()]))
+
+    def to_read(self, simple: Container[str]) -> list[str]:
+        """Return the needed columns, and those of the others that hold simple values."""
+        return list(dict.fromkeys([*self.needed, *filter(simple.__contains__, self.others)]))
 
 
 @dataclass(frozen=True)
@@ -87,16 +97,19 @@ class Columns:
     filtered: list[str]  # by --where
     kept: tuple[str, ...] = ()  # beside the fields
     text_names: tuple[str, ...] = ()  # for a table whose main column is no essay
+    preferred: dict[str, list[str]] = dataclasses.field(default_factory=dict)  # by field, before its usual names
+    finds_authors: bool = False
     # Small files share their columns.
     _resolved: dict[tuple[str, ...], Resolved] = dataclasses.field(default_factory=dict)
 
     @cached_property
     def unfiltered(self) -> "Columns":
-        return Columns(self.chosen, [], (), self.text_names)
+        return Columns(self.chosen, [], (), self.text_names, self.preferred)
 
     @cached_property
     def of_the_text(self) -> "Columns":
-        return Columns({field: name for field, name in self.chosen.items() if field == "text"}, [], (), self.text_names)
+        chosen = {field: name for field, name in self.chosen.items() if field == "text"}
+        return Columns(chosen, [], (), self.text_names, self.preferred)
 
     @cached_property
     def asked_for(self) -> list[str]:
@@ -109,7 +122,8 @@ class Columns:
 
     @cached_property
     def named(self) -> set[str]:
-        return {plain(name) for name in [*self.asked_for, *self.text_names] if name and name not in self.places}
+        names = [*self.asked_for, *self.text_names, *self.preferred.get("text", [])]
+        return {plain(name) for name in names if name and not name.isdecimal()}
 
     def familiarity(self, cells: Iterable[str]) -> int:
         """How many of these cells read as names of columns that we could use."""
@@ -123,10 +137,14 @@ class Columns:
 
     def _resolve(self, names: Sequence[str]) -> Resolved:
         fields = {field: self._named(name, names, "--column") for field, name in self.chosen.items() if name}
+        for field, preferred in self.preferred.items():
+            present = [name for name in names if plain(name) in map(plain, preferred) and name not in fields.values()]
+            if present and field not in self.chosen:
+                fields[field] = present[0]
         corrected = fields.pop("corrected", None)
         own_text = {"text": [{plain(name)} for name in self.text_names]} if self.text_names else {}
         for field, ranks in (_RANKS | own_text).items():
-            if field in self.chosen:
+            if field in self.chosen or field in fields:
                 continue
             # Where the user says that `id` is the author, it cannot be the id too.
             free = [name for name in names if field != "id" or name not in fields.values()]
@@ -157,7 +175,13 @@ class Columns:
             extras |= {"corrected": corrected} if corrected else self._corrections(names)
         elif corrected and EVERY_COLUMN in self.kept:
             extras = {name: column for name, column in extras.items() if column != corrected} | {"corrected": corrected}
-        return Resolved(fields, where, tuple(numbering) if all(numbering) else (), extras)
+        return Resolved(fields, where, tuple(numbering) if all(numbering) else (), extras, self._others(names, fields))
+
+    def _others(self, names: Sequence[str], fields: dict[str, str]) -> tuple[str, ...]:
+        if not self.finds_authors or self.chosen.get("author") == "":
+            return ()
+        taken = {name for field, name in fields.items() if field != "id" or not names_documents(name)}
+        return tuple(name for name in names if name not in taken and ("author" not in fields or names_documents(name)))
 
     def _corrections(self, names: Sequence[str]) -> dict[str, str]:
         """A corrected text beside our own spans was added by the user, and so wins."""

@@ -14,6 +14,7 @@ from nli_spark.corpus.files import CorpusFile, ReadOptions, Record
 from nli_spark.corpus.languages import language_of
 from nli_spark.corpus.other_formats import require_text
 from nli_spark.corpus.schema import REMARKS, SPLITS, TOO_LONG, UNCORRECTED
+from nli_spark.corpus.where import Condition
 from nli_spark.corrections.edits import EDITS, as_cell
 from nli_spark.errors import InputError
 
@@ -21,6 +22,7 @@ Document = dict[str, Any]
 
 _LFS_POINTER = b"version https://git-lfs"
 _SELDOM_FAULTLESS = 500  # characters
+_LONGEST_ID = 200
 
 
 def read_part(part: CorpusFile, data: bytes, options: ReadOptions) -> Iterator[Document]:
@@ -69,10 +71,11 @@ def conform(file: str, records: Iterable[Record], options: ReadOptions) -> Itera
         return
     columns = options.columns.resolve(list({name: None for _, cells in records for name in cells}))
     tests = [
-        (column, f"--where {name}", {_tidy(value).casefold() for value in values})
+        (column, Condition.of(name, list(map(_tidy, values))))
         for column, (name, values) in zip(columns.where, options.where, strict=True)
     ]
     plain_columns = dict.fromkeys([*columns.fields.values(), *columns.where])
+    read_from = json.dumps({field: name for field, name in columns.fields.items() if name != field})
     on_row: Counter[int] = Counter()  # one line of JSON can hold several objects
     for row, cells in records:
         on_row[row] += 1
@@ -89,12 +92,18 @@ def conform(file: str, records: Iterable[Record], options: ReadOptions) -> Itera
         if split := document.get("split"):
             document["split"] = SPLITS.get(split.lower(), split)
         text = values[columns.fields["text"]].replace("\r\n", "\n").replace("\r", "\n").strip()
-        if columns.of_sentences and columns.fields.get("author") != columns.of_sentences[0]:
-            remarks.append("sentences")
+        if columns.of_sentences:
+            essay, sentence = (as_category(cells.get(column)) for column in columns.of_sentences)
+            if columns.fields.get("id") == columns.of_sentences[0]:
+                document["id"] = f"{essay}:{sentence}"
+            if columns.fields.get("author") != columns.of_sentences[0]:
+                remarks.append("sentences")
+        if others := {name: cell for name in columns.others if (cell := _as_id(cells.get(name)))}:
+            document["others"] = json.dumps(others)
         if "conllu" not in columns.fields and len(text) <= options.limits.text_chars:  # a parse is of the text as it is
             text, done = cleaned(text, options.file)
             remarks += done
-        failed = (reason for column, reason, allowed in tests if _tidy(values[column]).casefold() not in allowed)
+        failed = (f"--where {test.name}" for column, test in tests if not test.holds(_tidy(values[column])))
         excluded = next(failed, TOO_LONG if len(text) > options.limits.text_chars else None)
         if "conllu" in columns.fields and not excluded:
             document["conllu"] = values[columns.fields["conllu"]]
@@ -109,7 +118,7 @@ def conform(file: str, records: Iterable[Record], options: ReadOptions) -> Itera
                 remarks.append("unedited")
         if extras and not excluded:
             document["extras"] = json.dumps(extras, default=str)
-        document["remarks"] = " ".join(remarks).strip() or None
+        document |= {"remarks": " ".join(remarks).strip() or None, "columns": read_from}
         # A DataFrame's rows have no place.
         key = f"{row}.{on_row[row]}:{file}" if row else document.get("id")
         yield document | {"file": file, "row": row, "key": key, "text": "" if excluded else text, "excluded": excluded}
@@ -147,6 +156,11 @@ def _joined(items: list[Any], column: str, row: int) -> str:
 def as_category(value: Any) -> str:
     """The same for a cell however its file stores it."""
     return _tidy(_as_text(value, "", 0))
+
+
+def _as_id(value: Any) -> str:
+    is_simple = isinstance(value, int | float) or (isinstance(value, str) and len(value) <= _LONGEST_ID)
+    return as_category(value) if is_simple else ""
 
 
 def _tidy(value: str) -> str:

@@ -24,6 +24,7 @@ class Cleaning:
     remove: tuple[str, ...] = ()
     chunk_words: int = 0
     word_breaks: bool = False
+    boilerplate: tuple[str, ...] = ()  # the keys of boilerplate.py
 
     @staticmethod
     def common(sources: Sequence["Cleaning"]) -> "Cleaning":
@@ -39,7 +40,7 @@ class Cleaning:
         """Of a model or an annotated corpus. Earlier releases kept it only among the run's settings, if at all."""
         if "cleaning" in record:
             keys = record["cleaning"]
-            return Cleaning(**keys | {"remove": tuple(keys["remove"])})
+            return Cleaning(**keys | {name: tuple(keys.get(name, ())) for name in ("remove", "boilerplate")})
         defaults = {"markup": "auto", "remove": []}
         shared = defaults | record["study"]["read"]
         by_source = [
@@ -56,6 +57,8 @@ class ReadOptions:
     where: tuple[tuple[str, list[str]], ...] = ()  # a row must have one of the values in each column
     kept: tuple[str, ...] = ()
     text_names: tuple[str, ...] = ()
+    preferred_columns: dict[str, list[str]] = field(default_factory=dict)  # by field, those that a model was trained on
+    finds_authors: bool = False  # whether to keep the cells that author_columns.py looks at
 
     @staticmethod
     def of(shared: FileOptions, limits: Limits, filters: Filters, source: Source | None = None) -> "ReadOptions":
@@ -69,9 +72,9 @@ class ReadOptions:
 
     @cached_property
     def columns(self) -> Columns:
-        return Columns(
-            dict(self.file.columns.items()), [column for column, _ in self.where], self.kept, self.text_names
-        )
+        chosen: dict[str, str] = dict(self.file.columns.items())
+        filtered = [column for column, _ in self.where]
+        return Columns(chosen, filtered, self.kept, self.text_names, self.preferred_columns, self.finds_authors)
 
     @property
     def cleaning(self) -> Cleaning:

@@ -1,7 +1,7 @@
 """Chooses the documents that a job works on. Each one that is left out is counted under a reason."""
 
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,6 +12,8 @@ from nli_spark.corpus.pairs import merge_pairs
 from nli_spark.errors import InputError, listing
 from nli_spark.feedback.journal import Journal
 from nli_spark.settings.study import Filters
+
+NO_LANGUAGE = "label that is no language"
 
 
 @dataclass(frozen=True)
@@ -28,6 +30,22 @@ class Sieve:
         wanted = self.wanted_labels(filters, catalog.counts("l1"))
         catalog = catalog.drop(catalog["l1"] == "", "no L1", self.journal)
         return catalog.drop(~catalog.among("l1", wanted), "L1 not in --labels", self.journal)
+
+    def without_non_languages(self, catalog: Catalog, by_source: Mapping[str, Filters]) -> Catalog:
+        """Exclude the texts whose label, such as `Other`, is no L1, unless the user has chosen the labels."""
+        is_open = (catalog["excluded"] == "") & catalog.among(
+            "source", [name for name in by_source if not by_source[name].labels]
+        )
+        # A test corpus has no say in what is trained on, and its essays of an untaught L1 are not scored.
+        odd = self.labeller.non_languages(catalog["l1"][is_open & ~catalog["is_test"]].counts())
+        if not odd:
+            return catalog
+        self.journal.note(
+            f"The label {listing(odd)} names no language, unlike the others, so its texts were left out. To keep any, "
+            "list all the L1s with --labels, or pass --set allow=odd-labels."
+        )
+        is_odd = is_open & catalog.among("l1", odd)
+        return catalog.with_columns(excluded=catalog["excluded"].where(~is_odd, NO_LANGUAGE))
 
     def wanted_labels(self, filters: Filters, present: Collection[str]) -> list[str | None]:
         wanted = {alias: self.labeller.resolve(alias, present) for alias in filters.labels}

@@ -6,7 +6,8 @@ from collections import Counter
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 
-from nli_spark.corpus.languages import language_coded, language_named, language_of
+from nli_spark.corpus.languages import language_coded, language_named, language_of, may_be_language
+from nli_spark.corpus.numbers import comparison_key
 from nli_spark.errors import listing, plural
 from nli_spark.feedback.journal import Journal
 from nli_spark.settings.study import L1
@@ -29,6 +30,7 @@ class Labeller:
     are_chosen: bool = False  # whether --labels names the L1s to keep
     mappings: dict[str, dict[str, str]] = field(default_factory=dict)  # by source: as typed, to the name used
     merged: dict[str, dict[str, str]] = field(default_factory=dict)  # the same, for what `l1.merge` changed
+    _of_named_corpora: set[str] = field(default_factory=set)
     _spellings: dict[str, str] = field(default_factory=dict)
 
     def names_for(
@@ -48,10 +50,12 @@ class Labeller:
             for label, bare in names.items():
                 bare_counts[bare] += counts[label]
             languages = self._languages(origin, bare_counts, codes)
-            # Of labels that differ only in case, the commonest spelling stands for all.
+            # Of labels that differ only in case, or are one number, the commonest spelling stands for all.
             for bare in sorted(bare_counts, key=lambda bare: (-bare_counts[bare], bare)):
-                self._spellings.setdefault(bare.casefold(), bare)
-            names = {label: languages.get(bare) or self._spellings[bare.casefold()] for label, bare in names.items()}
+                self._spellings.setdefault(comparison_key(bare), bare)
+            names = {
+                label: languages.get(bare) or self._spellings[comparison_key(bare)] for label, bare in names.items()
+            }
             odd = Counter({bare: count for bare, count in bare_counts.items() if bare not in languages})
             if odd and odd.total() < sum(counts.values()) / 2:
                 self._report_odd(origin, odd)
@@ -64,11 +68,20 @@ class Labeller:
 
     def _report_odd(self, origin: str, odd: Counter[str]) -> None:
         shown = listing((f"{label} ({count:,})" for label, count in odd.most_common()), 3 if self.are_chosen else 20)
-        fact = f"In {origin}, the L1 of {plural(odd.total(), 'document')} is no well-known language"
-        if self.are_chosen:
-            self.journal.note(f"{fact}: {shown}.")
-        else:
-            self.journal.warn(f"{fact} and is kept as typed: {shown}. Choose L1s with --labels.")
+        self.journal.note(
+            f"In {origin}, the L1 of {plural(odd.total(), 'document')} is no well-known language: {shown}."
+        )
+
+    def non_languages(self, counts: Mapping[str, int]) -> list[str]:
+        """Return the labels, such as `Other`, that name no language in a corpus whose other labels do."""
+        if not self.settings.map or self.are_chosen or "odd-labels" in self.journal.allowed:
+            return []
+        known = [label for label in counts if language_named(label)]
+        is_most = 2 * len(known) >= len(counts) or 2 * sum(map(counts.__getitem__, known)) >= sum(counts.values())
+        if len(known) < 2 or not is_most:
+            return []
+        named = {*known, *self._of_named_corpora, *map(self._standard_name, self.settings.merge.values())}
+        return [label for label in counts if label not in named and not may_be_language(label)]
 
     def resolve(self, alias: str, present: Collection[str]) -> str | None:
         """The L1 that a name or code from the user stands for."""
@@ -81,14 +94,15 @@ class Labeller:
         return alias if alias in present else next(filter(None, map(aliases.get, forms)), None)
 
     def _is_missing(self, label: str, labels: set[str]) -> bool:
-        is_a_sign = labels <= {"-1", "1", "+1"}  # two classes, as for an SVM
-        spellings = {label.casefold(), _bare(label).casefold()}
-        return not is_a_sign and any(word.casefold() in spellings for word in self.settings.missing)
+        is_a_sign = set(map(comparison_key, labels)) <= {"-1", "1", "+1"}  # two classes, as for an SVM
+        spellings = {comparison_key(label), comparison_key(_bare(label))}
+        return not is_a_sign and any(comparison_key(word) in spellings for word in self.settings.missing)
 
     def _languages(self, origin: str, counts: Mapping[str, int], codes: Mapping[str, str] | None) -> dict[str, str]:
         languages = {label: name for label in counts if (name := language_named(label))}
         short = [label for label in counts if label not in languages and _CODE.fullmatch(label)]
         if codes:
+            self._of_named_corpora.update(codes.values())
             if unknown := [label for label in counts if label not in languages and label.upper() not in codes]:
                 self.journal.note(f"The code {listing(unknown)} in {origin} is not known, and is kept as the label.")
             return languages | {label: codes[label.upper()] for label in counts if label.upper() in codes}
@@ -107,4 +121,4 @@ class Labeller:
         return (self.settings.map and language_of(label)) or label
 
     def standard(self, label: str) -> str:
-        return self._standard_name(label).casefold()
+        return comparison_key(self._standard_name(label))

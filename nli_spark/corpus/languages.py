@@ -17,6 +17,9 @@ _USUAL_NAMES = {
 _MORE_NAMES = {"farsi": "Persian", "slovene": "Slovenian", "setswana": "Tswana"}
 _MORE_NAMES |= dict.fromkeys(["fula", "fulfulde"], "Fulani")
 _MORE_NAMES |= {f"chinese-{name.lower()}": name for name in ("Cantonese", "Mandarin")}  # as in ICLE
+# Usual labels that ISO 639 lacks.
+_ALSO_L1S = ["native", "flemish", "taiwanese", "hokkien", "shanghainese", "berber", "creole"]
+_NOT_ONE_LANGUAGE = {"and", "or", "not", "non", "no", "other", "more", "both", "bilingual"}
 
 
 def language_named(label: str) -> str | None:
@@ -29,6 +32,26 @@ def language_coded(label: str) -> str | None:
 
 def language_of(label: str) -> str | None:
     return language_named(label) or language_coded(label)
+
+
+def may_be_language(label: str) -> bool:
+    """Tell whether a label can name one language: a lesser-known one, a variety such as `Swiss German`, or a code."""
+    name = re.sub(r"\s*\(.*\)", "", label).casefold()
+    if re.fullmatch("[A-Z]{2,3}", label) or language_coded(label) or name in _all_names():
+        return True
+    parts = re.split(r"[\s_-]+", name)
+    if len(parts) < 2 or not all(map(str.isalpha, parts)) or _NOT_ONE_LANGUAGE.intersection(parts):
+        return False
+    return sum(bool(language_named(part)) for part in parts) == 1 or bool(language_coded(parts[0]) and len(parts) == 2)
+
+
+@cache
+def _all_names() -> set[str]:
+    from iso639 import iter_langs
+
+    return {
+        re.sub(r" \(.*\)", "", language.name).casefold() for language in iter_langs() if language.type() == "Living"
+    } | {*_tables()[0], *_ALSO_L1S}
 
 
 @cache

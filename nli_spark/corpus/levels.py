@@ -1,11 +1,11 @@
 """Puts a level that is a number with many values, such as an exam score, into bands."""
 
-import math
 from itertools import compress
 
 import numpy as np
 
 from nli_spark.corpus.catalog import Catalog
+from nli_spark.corpus.numbers import as_number
 
 _MOST_VALUES = 8
 _LEVEL_BANDS = 5
@@ -43,11 +43,3 @@ def note_on_bands(catalog: Catalog) -> str:
         f"The level is a number with {len(values - {''}):,} values, which would make thin strata. So it was put into "
         f"bands: {banded}."
     )
-
-
-def as_number(level: str) -> float | None:
-    try:
-        number = float(level.replace(",", "."))
-    except ValueError:
-        return None
-    return number if math.isfinite(number) else None

@@ -11,19 +11,26 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from nli_spark.corpus.authors import with_persons
+from nli_spark.corpus.author_columns import with_inferred_authors
+from nli_spark.corpus.authors import require_whole_ids, stand_in_keys, with_persons
+from nli_spark.corpus.boilerplate import Boilerplate, find_boilerplate
 from nli_spark.corpus.catalog import Catalog
+from nli_spark.corpus.concentration import Authors
 from nli_spark.corpus.corrected import WHERE_ARE_CORRECTIONS
 from nli_spark.corpus.files import Cleaning
 from nli_spark.corpus.filters import Sieve, require_documents
+from nli_spark.corpus.numbers import commonest_spellings
 from nli_spark.corpus.pairs import unmerged
 from nli_spark.corpus.reading import Input
-from nli_spark.corpus.schema import METADATA, UNCORRECTED
+from nli_spark.corpus.schema import DOCUMENTS, METADATA, UNCORRECTED
+from nli_spark.corpus.sides import is_for_testing
 from nli_spark.corpus.strings import Strings
-from nli_spark.corpus.survey import SURVEYED, catalogued, checked_catalog, survey
-from nli_spark.errors import InputError, listing
+from nli_spark.corpus.survey import SURVEYED, catalogued, checked_catalog, columns_read, measured, remeasured, survey
+from nli_spark.errors import InputError, listing, plural
 from nli_spark.feedback import progress
+from nli_spark.feedback.journal import Journal
 from nli_spark.runners.interface import Rows, Runner, in_batches
 from nli_spark.settings.study import Filters, Reading
 from nli_spark.text.annotator import Annotator
@@ -32,6 +39,8 @@ WHERE_IS_THE_L1 = (
     "Name its column with --column l1=NAME, or its place in folder or file names with --path-pattern, as in '{l1}_*'."
 )
 _JOINED = {"words": " ", "text": "\n\n", "conllu": "\n\n"}
+# A larger corpus is searched for boilerplate in a sample of its texts.
+_MOST_TEXTS_SEARCHED, _MOST_WORDS_SEARCHED = 20_000, 5_000_000
 
 
 @dataclass(frozen=True)
@@ -71,6 +80,14 @@ class Corpus:
         tables = [some.rows_in_use(source).select("words").collect() for source in self.rows]
         return [text.split() for table in tables for text in table["words"].to_pylist()]
 
+    def collected(self, *columns: str) -> pa.Table:
+        """Return these columns in this process, in the catalog's order. A merged document has its first text's."""
+        tables = [
+            rows.select("key", *columns).lookup(self.halves(source).filter(pc.field("half") == 0), "key").collect()
+            for source, rows in self.rows.items()
+        ]
+        return pa.concat_tables(tables, promote_options="permissive").sort_by("doc")
+
     def documents(self, *columns: str) -> Rows:
         """`doc` with these columns, spread. A merged document has both texts, and the first one's metadata."""
         first, *others = (
@@ -91,9 +108,16 @@ class Corpus:
 
 
 def load_corpus(
-    inputs: list[Input], runner: Runner, sieve: Sieve, filters: Filters, reading: Reading, *, labelled: bool
+    inputs: list[Input],
+    runner: Runner,
+    sieve: Sieve,
+    filters: Filters,
+    reading: Reading,
+    *,
+    labelled: bool,
+    guarded: bool,
 ) -> Corpus:
-    """With `labelled`, keep only documents that have both words and an L1."""
+    """With `labelled`, keep only documents that have both words and an L1. With `guarded`, prevent leaks."""
     rows, catalogs, sources = {}, [], []
     inputs = sorted(inputs, key=lambda source: (source.is_test, source.name))
     for source in inputs:
@@ -110,18 +134,70 @@ def load_corpus(
             "documents": len(catalog),
         }
         read["label_mapping"] = sieve.labeller.mappings[source.name]
+        read["columns"] = columns_read(catalog)
         merged = sieve.labeller.merged[source.name]
         sources.append(read | {"merged_labels": merged} if merged else read)
         catalogs.append(unmerged(_in_lasting_order(catalog)))
-    for place, catalog in enumerate(with_persons(catalogs, reading, sieve.journal)):
-        catalogs[place] = sieve.by_everything(catalog, inputs[place].filter, labelled=labelled)
-        require_documents(catalogs[place], inputs[place].origin, sieve.journal)
+    catalog = _with_numbers_spelled_alike(Catalog.concatenate(with_persons(catalogs, reading, sieve.journal)))
+    if labelled:
+        catalog = sieve.without_non_languages(catalog, {source.name: source.filter for source in inputs})
+    catalog = with_inferred_authors(catalog, rows, stand_in_keys(reading.no_author), sieve.journal)
+    cleaning = Cleaning.common([source.cleaning for source in inputs if not source.is_test])
+    corpus = Corpus(catalog, runner, rows, sources, {source.name: source.annotator for source in inputs}, cleaning)
+    if guarded:
+        require_whole_ids(catalog)
+    if guarded and "boilerplate" not in sieve.journal.allowed:
+        corpus = _without_boilerplate(corpus, _teaching(catalog, inputs, sieve, filters), sieve.journal)
+
+    catalogs = []
+    for source in inputs:
+        of_source = corpus.catalog.take(corpus.catalog["source"] == source.name)
+        catalogs.append(sieve.by_everything(of_source, source.filter, labelled=labelled))
+        require_documents(catalogs[-1], source.origin, sieve.journal)
     catalog = sieve.by_everything(Catalog.concatenate(catalogs), filters, labelled=labelled)
     for is_test in sorted({source.is_test for source in inputs}):
         origins = ", ".join(source.origin for source in inputs if source.is_test == is_test)
         require_documents(catalog.take(catalog["is_test"] == is_test), origins, sieve.journal)
-    cleaning = Cleaning.common([source.cleaning for source in inputs if not source.is_test])
-    return Corpus(catalog, runner, rows, sources, {source.name: source.annotator for source in inputs}, cleaning)
+    return corpus.only(catalog)
+
+
+def _teaching(catalog: Catalog, inputs: list[Input], sieve: Sieve, filters: Filters) -> Catalog:
+    """Return the texts in which to look for boilerplate: those of the chosen L1s, without test texts or copies."""
+    quiet = replace(sieve, journal=Journal())
+    by_source = [quiet.by_label(catalog.take(catalog["source"] == source.name), source.filter) for source in inputs]
+    chosen = quiet.by_label(Catalog.concatenate(by_source), filters)
+    chosen = chosen.take((chosen["l1"] != "") & (chosen["length"] > 0) & ~is_for_testing(chosen)).firsts("digest")
+    one_in = 1 + max(len(chosen) // _MOST_TEXTS_SEARCHED, int(chosen["length"].sum()) // _MOST_WORDS_SEARCHED)
+    return chosen.take(np.arange(0, len(chosen), one_in))  # they are in order of digest, which is as good as random
+
+
+def _without_boilerplate(corpus: Corpus, searched: Catalog, journal: Journal) -> Corpus:
+    if len(searched.counts("l1")) < 2:
+        return corpus
+    progress.detail("Looking for boilerplate")
+    texts = corpus.only(searched).collected("text")["text"].to_pylist()
+    keys = find_boilerplate(texts, Authors.of(searched))
+    if not keys:
+        return corpus
+    boilerplate = Boilerplate(keys)
+    rows = {
+        name: measured(of_source.select(*DOCUMENTS.names).map(boilerplate, DOCUMENTS)).keep()
+        for name, of_source in corpus.rows.items()
+    }
+    before = corpus.catalog
+    after = Catalog.concatenate([remeasured(before.take(before["source"] == name), rows[name]) for name in rows])
+    if (after["length"] > 0).sum() < (before["length"] > 0).sum() / 2:
+        raise InputError(
+            "Most of the texts consist only of lines that one L1's authors share word for word, such as "
+            f"{listing(boilerplate.commonest_in(texts), 2)}. Check that --column text=NAME names the essays. If they "
+            "are versions of a set text, as in a dictation, pass --set allow=boilerplate."
+        )
+    journal.note(
+        f"Removed boilerplate from {plural(int((before['checksum'] != after['checksum']).sum()), 'text')}: headings, "
+        "footers or other lines that many of one L1's authors share word for word, and that hardly anyone else has, "
+        f"such as {listing(boilerplate.commonest_in(texts), 3)}. --set allow=boilerplate keeps it."
+    )
+    return replace(corpus, catalog=after, rows=rows, cleaning=replace(corpus.cleaning, boilerplate=keys))
 
 
 def _check_corrections(catalog: Catalog, origin: str, sieve: Sieve) -> None:
@@ -133,7 +209,17 @@ def _check_corrections(catalog: Catalog, origin: str, sieve: Sieve) -> None:
     kept = set(map(sieve.labeller.standard, catalog.take(catalog["excluded"] == "").counts("l1")))
     lost = [label for label in catalog.take(is_uncorrected).counts("l1") if sieve.labeller.standard(label) not in kept]
     if lost and not sieve.labeller.are_chosen:
-        sieve.journal.warn(f"In {origin}, no text with the L1 {listing(lost)} has corrections, so that L1 is left out.")
+        sieve.journal.note(f"In {origin}, no text with the L1 {listing(lost)} has corrections, so that L1 is left out.")
+
+
+def _with_numbers_spelled_alike(catalog: Catalog) -> Catalog:
+    """Otherwise `3` and `3.0` would be two levels, or two folds."""
+
+    def respelled(column: Strings) -> Strings:
+        spellings = commonest_spellings(column.counts())
+        return column.renamed(lambda cell: spellings.get(cell, cell))
+
+    return catalog.with_columns(level=respelled(catalog["level"]), fold=respelled(catalog["fold"]))
 
 
 def _in_lasting_order(catalog: Catalog) -> Catalog:

@@ -10,7 +10,7 @@ from nli_spark.errors import plural
 from nli_spark.feedback.journal import Journal
 
 # What a merged document keeps of its second half, as `second_key` and so on.
-SECOND_HALF = ("key", "author", "person", "digest", "lineage")
+SECOND_HALF = ("key", "author_id", "person", "digest", "digest_as_read", "lineage")
 
 
 def unmerged(catalog: Catalog) -> Catalog:

@@ -18,6 +18,7 @@ _SPLIT_WORDS = SPLITS | dict.fromkeys(["eval", "evaluation", "heldout", "holdout
 _SPLIT_WORDS |= {word + more: side for word, side in _SPLIT_WORDS.items() for more in ("s", "set", "data")}
 _LEVEL = re.compile(r"(?:level[ _-]?)?(?:[ABC][12]\+?|low|medium|high|beginner|intermediate|advanced)", re.IGNORECASE)
 _MOST = 0.8
+_MANY_FOLDERS, _FEW_TEXTS = 10, 20
 _OTHER_WAY = "If that is wrong, state them with --path-pattern, as in '{split}/{l1}/{author}_*'."
 
 
@@ -116,10 +117,11 @@ def _are_languages(values: Sequence[str | None]) -> bool:
 
 
 def _are_authors(level: Sequence[str | None], labels: Sequence[str | None] | None, found: FromPaths) -> bool:
-    """An author is under one L1, whereas a prompt or a year is under several."""
+    """An author is under one L1, or is one of many folders with a few texts each. A prompt or a year is neither."""
     owners = labels or [str(cells) for cells in found.stated.values()]
     pairs = {(value, owner) for value, owner in zip(level, owners, strict=True) if value}
-    return len({value for value, _ in pairs}) >= _MOST * len(pairs)
+    values = {value for value, _ in pairs}
+    return len(values) >= _MOST * len(pairs) or (len(values) >= _MANY_FOLDERS and len(level) <= _FEW_TEXTS * len(pairs))
 
 
 def _labels_in_file_names(names: Sequence[str]) -> list[str | None] | None:

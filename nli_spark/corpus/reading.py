@@ -4,7 +4,7 @@ import io
 import math
 import posixpath
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -121,16 +121,20 @@ def find_source(
 
 
 def frame_input(
-    columns: Sequence[str], cells: Callable[[list[str]], Rows], options: ReadOptions, *, is_test: bool = False
+    columns: Mapping[str, bool], cells: Callable[[list[str]], Rows], options: ReadOptions, *, is_test: bool = False
 ) -> Input:
     """A caller's DataFrame. `cells` gives some of its columns as one struct. Its rows have no place, so `row` is 0."""
     name, origin = ("test", "the test DataFrame") if is_test else ("corpus", "the DataFrame")
     with reading(origin):
-        resolved = options.columns.resolve(columns)
+        resolved = options.columns.resolve(list(columns))
         if "id" not in resolved.fields:
             raise InputError("there is no column 'id', and a DataFrame's rows have no fixed order. Add one.")
-    rows = cells(resolved.needed).map(partial(_conform_cells, origin, options), DOCUMENTS)
+    rows = cells(resolved.to_read(_simple(columns))).map(partial(_conform_cells, origin, options), DOCUMENTS)
     return Input(name, origin, rows, options.limits, is_test, cleaning=options.cleaning)
+
+
+def _simple(columns: Mapping[str, bool]) -> list[str]:
+    return [name for name, is_simple in columns.items() if is_simple]
 
 
 def _conform_cells(origin: str, options: ReadOptions, batch: pa.RecordBatch) -> pa.RecordBatch:
@@ -181,9 +185,10 @@ class _Parser:
     def lines(self, name: str, lines: Iterable[tuple[int, bytes | None]]) -> Iterator[dict[str, Any]]:
         return self.rows(name, json_text.parse_lines(lines, self.options))
 
-    def columns(self, name: str, present: list[str]) -> list[str]:
+    def columns(self, name: str, present: Mapping[str, bool]) -> list[str]:
         with self._among_others():
-            return self.options.for_part(self.files[name][None]).columns.resolve(present).needed
+            columns = self.options.for_part(self.files[name][None]).columns
+            return columns.resolve(list(present)).to_read(_simple(present))
 
     def rows(self, name: str, rows: Iterable[Record]) -> Iterator[Document]:
         with self._among_others():

@@ -16,6 +16,8 @@ _NOTES = {
     "If you have set the words apart yourself, pass --set read.word_breaks=false.",
     "chat": "Took only the learner's turns from CHAT transcripts, for {texts}. --set read.speakers=CODE names others.",
     "tokens": "Joined the list of tokens or sentences that was given for each of {texts}.",
+    "sentences": "Each row of {texts} seems to be a sentence, so the rows of one essay are kept together, unless "
+    "--column author= turns that off.",
     "by-sentence-id": "Told {texts} apart by their sentences' ids or comments, as the CoNLL-U has no `# newdoc`.",
 }
 _WARNINGS = {
@@ -25,8 +27,6 @@ _WARNINGS = {
     "changes. Put `# newdoc` before each.",
     "unedited": "The corrected text of {texts} is the same as the text. If they were never corrected, leave that cell "
     "empty, or having been corrected can give the L1 away.",
-    "sentences": "Each row of {texts} seems to be a sentence, so one essay can fall on both sides of a split. Join "
-    "them into one row for each essay, or name the essay's column with --column author=NAME.",
 }
 
 

@@ -8,11 +8,13 @@ FIELDS = ["id", "text", *METADATA, "conllu"]
 # `file` and `row` say where a document stood, and `key` tells it from all others of its source.
 # `excluded` is the reason why it is to be left out, if there is one. `remarks` are keys of remarks.py, with spaces.
 # `extras` is a JSON object of any other columns that the job has asked for.
+# `others` is one of the short cells that no field uses, where an author may be among them.
+# `columns` is one of the names of the columns that the fields were read from.
 DOCUMENTS = pa.schema(
     [
         ("file", pa.string()),
         ("row", pa.int64()),
-        *((name, pa.string()) for name in ["key", *FIELDS, "excluded", "remarks", "extras"]),
+        *((name, pa.string()) for name in ["key", *FIELDS, "excluded", "remarks", "extras", "others", "columns"]),
     ]
 )
 TOO_LONG = "too long"

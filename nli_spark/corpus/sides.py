@@ -5,10 +5,11 @@ import numpy as np
 from nli_spark.corpus.catalog import Catalog
 from nli_spark.corpus.schema import SPLITS
 from nli_spark.corpus.strings import Strings
-from nli_spark.errors import InputError, listing
+from nli_spark.errors import InputError, listing, plural
 from nli_spark.feedback.journal import Journal
 
 COPY_OF_A_TEST_TEXT = "copy of a test text"
+BY_A_TEST_AUTHOR = "by the author of a test text"
 
 
 def sides(catalog: Catalog) -> Strings:
@@ -25,7 +26,7 @@ def is_for_testing(catalog: Catalog) -> np.ndarray:
 
 
 def learnable(catalog: Catalog, journal: Journal, *, include_test: bool, were_not: str) -> Catalog:
-    """The one rule: no job fits, chooses or compares on rows whose split is `test`, or on their copies, unless asked.
+    """No job fits, chooses or compares on rows whose split is `test`, their copies or their authors, unless asked.
 
     A test corpus stays, since it is scored whole.
     """
@@ -33,5 +34,51 @@ def learnable(catalog: Catalog, journal: Journal, *, include_test: bool, were_no
     if include_test or not is_test.any():
         return catalog
     journal.note(f"Rows whose split is 'test' were not {were_not}.")
-    is_copy = (catalog.copies_of(is_test) & ~catalog["is_test"])[~is_test]
-    return catalog.drop(is_test, "test split", journal).drop(is_copy, COPY_OF_A_TEST_TEXT, journal)
+    journal.drop("test split", int(is_test.sum()))
+    rest = without_leaks(catalog, is_test, ~is_for_testing(catalog), journal)
+    return rest.take(rest["is_test"] | ~is_for_testing(rest))
+
+
+def without_leaks(catalog: Catalog, is_tested: np.ndarray, is_trained: np.ndarray, journal: Journal) -> Catalog:
+    """Drop the training texts that are copies of the tested ones, or that have one of their authors."""
+    is_copy = is_trained & catalog.copies_of(is_tested)
+    is_by_author = by_test_authors(catalog, is_tested, is_trained & ~is_copy, journal)
+    journal.drop(COPY_OF_A_TEST_TEXT, int(is_copy.sum()))
+    journal.drop(BY_A_TEST_AUTHOR, int(is_by_author.sum()))
+    note_shared_authors(catalog, is_by_author, journal)
+    return catalog.take(~is_copy & ~is_by_author)
+
+
+def by_test_authors(catalog: Catalog, is_tested: np.ndarray, is_trained: np.ndarray, journal: Journal) -> np.ndarray:
+    """Return a mask of the training texts that must be left out because their authors are tested."""
+    is_shared = is_trained & catalog.sharing("person", is_tested)
+    if not is_shared.any():
+        return is_shared
+    if "shared-authors" in journal.allowed:
+        journal.warn("Some authors are on both sides of the given split, as allowed, so the score may be too high.")
+        return np.zeros(len(catalog), bool)
+    if len(catalog["l1"][is_trained & ~is_shared].counts()) < 2:
+        raise InputError(
+            f"{_on_both_sides(catalog, is_shared)}, and without their texts too little is left to train on. Split the "
+            f"texts by author, as --protocol kfold does. {_remedy(catalog)}"
+        )
+    return is_shared
+
+
+def note_shared_authors(catalog: Catalog, is_left_out: np.ndarray, journal: Journal) -> None:
+    if is_left_out.any():
+        journal.note(
+            f"{_on_both_sides(catalog, is_left_out)}, so {plural(int(is_left_out.sum()), 'text')} of theirs were "
+            f"left out of training. {_remedy(catalog)}"
+        )
+
+
+def _on_both_sides(catalog: Catalog, rows: np.ndarray) -> str:
+    names = catalog["author_id"][rows].counts()
+    return f"Some authors are on both sides of the given split{f' ({listing(names, 3)})' if names else ''}"
+
+
+def _remedy(catalog: Catalog) -> str:
+    unrelated = " If the corpora number their authors separately, pass --set read.unrelated_sources=true."
+    keep = "--set allow=shared-authors trains on them, for a published protocol that requires it."
+    return keep + (unrelated if catalog["is_test"].any() else "")

@@ -1,5 +1,8 @@
 """Tokenises each input once, and makes its catalog."""
 
+import json
+from collections import defaultdict
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -22,10 +25,10 @@ from nli_spark.text.streams import STREAMS
 # `checksum` is of the text as given. `digest` is of its words, so texts that differ only in case,
 # spacing or punctuation share it.
 _HASHES = [(name, pa.string()) for name in ("checksum", "digest")]
-SURVEYED = pa.schema([*DOCUMENTS, ("words", pa.string()), ("length", pa.int64()), *_HASHES])
+SURVEYED = pa.schema([*DOCUMENTS, ("words", pa.string()), ("length", pa.int64()), *_HASHES, ("has_others", pa.bool_())])
 # Two people can write the same shorter text by chance.
 LONG = 20
-_CATALOGUED = [name for name in SURVEYED.names if name not in ("text", "words", "conllu", "extras")]
+_CATALOGUED = [name for name in SURVEYED.names if name not in ("text", "words", "conllu", "extras", "others")]
 
 
 def survey(source: Input) -> Rows:
@@ -43,8 +46,21 @@ def in_file_order(rows: Rows) -> Catalog:
 
 
 def catalogued(surveyed: Rows) -> Catalog:
-    """`lineage` is the digest of a long text, until drafts.py gives its drafts the same."""
+    """`digest_as_read` stays as it is when boilerplate is removed."""
     catalog = in_file_order(surveyed.select(*_CATALOGUED))
+    return _with_lineage(catalog).with_columns(digest_as_read=catalog["digest"])
+
+
+def remeasured(catalog: Catalog, surveyed: Rows) -> Catalog:
+    """Update the lengths and hashes of one source's documents, after their texts have changed."""
+    places = pa.table({"key": catalog["key"].to_arrow(), "place": np.arange(len(catalog))})
+    measures = surveyed.select("key", "length", "checksum", "digest").lookup(places, "key").collect()
+    changed = Catalog.from_table(measures.sort_by("place").drop_columns(["key", "place"]))
+    return _with_lineage(Catalog(catalog.columns | changed.columns))
+
+
+def _with_lineage(catalog: Catalog) -> Catalog:
+    """`lineage` is the digest of a long text, until drafts.py gives its drafts the same."""
     return catalog.with_columns(lineage=catalog["digest"].where(catalog["length"] >= LONG, ""))
 
 
@@ -60,6 +76,15 @@ def checked_catalog(source: Input, catalog: Catalog, labeller: Labeller, journal
     names = labeller.names_for(source.name, source.origin, counts, {} if source.label else source.codes)
     labels = catalog["l1"].renamed(lambda label: names.get(label, label))
     return catalog.with_columns(l1=labels, source=source.name, is_test=source.is_test)
+
+
+def columns_read(catalog: Catalog) -> dict[str, list[str]]:
+    """Return, by field, the columns that it was read from, unless the column has the field's own name."""
+    found: dict[str, set[str]] = defaultdict(set)
+    for cell in catalog.counts("columns"):
+        for field, name in json.loads(cell).items():
+            found[field].add(name)
+    return {field: sorted(names) for field, names in sorted(found.items())}
 
 
 def require_within_limit(origin: str, limits: Limits, too_long: list[str]) -> None:
@@ -114,7 +139,7 @@ def _measure(documents: pa.RecordBatch) -> pa.RecordBatch:
     documents = with_kinds_remarked(documents)
     joined = STREAMS["word"].joined(documents)
     lengths = pc.if_else(pc.equal(joined, ""), 0, pc.add(pc.count_substring(joined, " "), 1))
-    added = [joined, lengths, _hashes(documents["text"]), _hashes(joined)]
+    added = [joined, lengths, _hashes(documents["text"]), _hashes(joined), documents["others"].is_valid()]
     return pa.RecordBatch.from_arrays([*documents.columns, *added], schema=SURVEYED)
 
 

@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 
 from nli_spark.corpus.groups import authors_of
-from nli_spark.corpus.levels import as_number, bands, levels_of
+from nli_spark.corpus.levels import bands, levels_of
+from nli_spark.corpus.numbers import as_number
 from nli_spark.evaluation import metrics
 from nli_spark.evaluation.plan import Plan
 from nli_spark.evaluation.results import KindOfText

@@ -23,7 +23,6 @@ from nli_spark.feedback.journal import Journal
 from nli_spark.inference.shares import share_of
 from nli_spark.models.answers import spell_candidates
 from nli_spark.models.calibration import describe_prior, prior_shares
-from nli_spark.models.held_out_answers import candidates
 from nli_spark.models.model import NO_HELD_OUT_ANSWERS, ranked
 from nli_spark.models.recipe import DIGEST_LENGTH, Recipe
 from nli_spark.models.training import Fitted, choices, feature_counts
@@ -56,15 +55,16 @@ class Evaluation:
 
 
 def check_recipes(plan: Plan, recipes: Sequence[Recipe], journal: Journal) -> None:
-    """Refuses a bad prior before the work, and warns of a recipe that has seen the test texts."""
+    """Refuses, before the work, a bad prior and a recipe that has seen the test texts."""
     tested = plan.catalog["digest"][np.unique(plan.tested)]
     for recipe in recipes:
         prior_shares(recipe.prior, np.ones(len(plan.labels)), plan.labels)
         chosen_on = set(recipe.chosen_on)
         if chosen_on and (seen := sum(digest[:DIGEST_LENGTH] in chosen_on for digest in tested)):
-            journal.warn(
+            journal.refuse(
+                "development-score",
                 f"The recipe {recipe.name} was chosen on {seen:,} of the {plural(len(tested), 'test text')}, so this "
-                "is a development score. Test on the rows that `select` left out: pass its split.json to --split."
+                "is a development score. Test on the rows that `select` left out: pass its split.json to --split.",
             )
 
 
@@ -133,15 +133,17 @@ def _of_outsider(plan: Plan, name: str, answers: np.ndarray) -> System:
 
 def _candidate_sets(plan: Plan, fitted: Fitted, scores: np.ndarray, coverage: float) -> np.ndarray:
     """Each split's sets rest on its own training authors."""
-    floors = []
-    for result in fitted.results:
+    sets = np.zeros(scores.shape, bool)
+    for number, result in enumerate(fitted.results):
         if not result.held_out:
             raise InputError(NO_HELD_OUT_ANSWERS)
         held_out = result.held_out
         if plan.unit == "author":
             held_out = held_out.by_author(result.shares, held_out.likeness(result.shares))
-        floors.append(held_out.floor(coverage, shift_of(plan, fitted.recipe, result)))
-    return candidates(scores, np.array(floors)[plan.split_of_case, None]) & (scores > 0)
+        cases = plan.split_of_case == number
+        is_short = plan.described_cases["length"][cases] < result.full_length
+        sets[cases] = held_out.candidates(scores[cases], coverage, shift_of(plan, fitted.recipe, result), is_short)
+    return sets & (scores > 0)
 
 
 def _matrices(plan: Plan, answers: np.ndarray) -> list[np.ndarray]:

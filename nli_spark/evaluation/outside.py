@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from nli_spark.corpus.catalog import firsts
+from nli_spark.corpus.catalog import firsts, numbered
+from nli_spark.corpus.strings import Strings
 from nli_spark.errors import InputError, listing, plural
 from nli_spark.evaluation.plan import Plan
 from nli_spark.feedback.journal import Journal
@@ -60,7 +61,7 @@ def _matching_rows(plan: Plan, origin: str, rows: Sequence[Row], journal: Journa
             f"Scores on different {plan.unit}s cannot be compared, so give an answer for each."
         )
     if untested := [name for name in by_id if name not in known]:
-        journal.warn(
+        journal.note(
             f"{origin} also has {plural(len(untested), plan.unit)} that this protocol does not test, and that were not "
             f"scored: {listing(untested, 3)}."
         )
@@ -70,9 +71,16 @@ def _matching_rows(plan: Plan, origin: str, rows: Sequence[Row], journal: Journa
     ]
     pairs = {(fold, row["fold"]) for fold, row in zip(folds, matched, strict=True) if row["fold"]}
     if len(pairs) > min(len({ours for ours, _ in pairs}), len({theirs for _, theirs in pairs})):
-        journal.warn(
-            f"The folds in {origin} are not this run's. If they let an author be on both sides, its score is too high."
-        )
+        their_folds = Strings.of([row["fold"] for row in matched])
+        groups = plan.groups[plan.cases]
+        if len(firsts(numbered(groups, their_folds))) > len(firsts(numbered(groups, plan.split_of_case))):
+            journal.refuse(
+                "other-folds",
+                f"The folds in {origin} put an author, or copies of a text, on both sides, so its score is too high. "
+                "Run that system on the folds in our splits.csv.",
+            )
+        else:
+            journal.note(f"The folds in {origin} are not this run's, but they keep each author on one side.")
     return matched
 
 

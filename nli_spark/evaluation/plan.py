@@ -45,7 +45,7 @@ class Plan:
     @cached_property
     def units(self) -> np.ndarray:
         """A number for each document, which those that are answered together share."""
-        return author_numbers(self.catalog, "l1") if self.unit == "author" else np.arange(len(self.catalog))
+        return author_numbers(self.catalog) if self.unit == "author" else np.arange(len(self.catalog))
 
     @property
     def test_set(self) -> str:
@@ -68,11 +68,17 @@ class Plan:
 
     @cached_property
     def _cases_by_split(self) -> list[np.ndarray]:
-        return [split.tests[self.test_set][firsts(self.cases_in(split))] for split in self.splits]
+        by_split = []
+        for split in self.splits:
+            rows, case = split.tests[self.test_set], self.cases_in(split)
+            with_l1 = numbered(case, self.targets[rows])
+            commonest_first = np.lexsort((-np.bincount(with_l1)[with_l1], case))
+            by_split.append(rows[commonest_first[firsts(case[commonest_first])]])
+        return by_split
 
     @cached_property
     def cases(self) -> np.ndarray:
-        """The first row of each, split after split."""
+        """A row of each, split after split. Where an author's texts differ in L1, it has the commonest."""
         return np.concatenate(self._cases_by_split)
 
     @cached_property

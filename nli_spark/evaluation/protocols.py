@@ -1,4 +1,4 @@
-"""Chooses a protocol, makes its splits, and sees that no test text is also a training text."""
+"""Chooses a protocol, makes its splits, and keeps the test texts and their authors out of training."""
 
 from dataclasses import replace
 
@@ -7,7 +7,7 @@ import numpy as np
 from nli_spark.corpus.catalog import Catalog
 from nli_spark.corpus.filters import require_two_labels
 from nli_spark.corpus.groups import independent_groups, warn_of_large_group
-from nli_spark.corpus.sides import COPY_OF_A_TEST_TEXT, learnable
+from nli_spark.corpus.sides import by_test_authors, learnable, note_shared_authors, without_leaks
 from nli_spark.errors import InputError, listing, plural
 from nli_spark.evaluation import given_splits
 from nli_spark.evaluation.plan import Plan
@@ -82,7 +82,7 @@ def _plan(name: str, catalog: Catalog, protocol: Protocol, seed: int, journal: J
     if name in ("kfold", "share", "random"):
         share = 1 / protocol.folds if name == "kfold" else protocol.test_share
         warn_of_large_group(catalog.take(~catalog["is_test"]), share, journal)
-    splits = _without_copies(splits, catalog, journal, are_given=name in ("fold", "split"))
+    splits = _without_leaks(splits, catalog, journal, are_given=name in ("fold", "split"))
     _check_sides(splits, catalog, journal)
     used = np.unique(np.concatenate([rows for split in splits for rows in (split.train, *split.tests.values())]))
     journal.drop("not drawn for any split", len(catalog) - len(used))
@@ -137,8 +137,7 @@ def _make_splits(name: str, catalog: Catalog, protocol: Protocol, seed: int) -> 
 
 def _reconcile_corpora(catalog: Catalog, journal: Journal) -> Catalog:
     is_test = catalog["is_test"]
-    copied = ~is_test & catalog.copies_of(is_test)
-    catalog = catalog.drop(copied, COPY_OF_A_TEST_TEXT, journal)
+    catalog = without_leaks(catalog, is_test, ~is_test, journal)
     is_test = catalog["is_test"]
     if is_test.all():
         raise InputError("Every training text is also in the test corpus. Test on other texts.")
@@ -157,36 +156,30 @@ def _reconcile_corpora(catalog: Catalog, journal: Journal) -> Catalog:
     return catalog.drop(catalog.among("l1", untaught), "L1 only in the test corpus", journal)
 
 
-def _without_copies(splits: list[Split], catalog: Catalog, journal: Journal, *, are_given: bool) -> list[Split]:
+def _without_leaks(splits: list[Split], catalog: Catalog, journal: Journal, *, are_given: bool) -> list[Split]:
     """In our own splits, only a text that many authors share can be on both sides."""
     cleaned = []
-    were_copies = np.zeros(len(catalog), bool)
+    were_copies, were_by_authors = np.zeros((2, len(catalog)), bool)
     for split in splits:
         tested = np.concatenate(list(split.tests.values()))
         is_copy = (catalog.copies_of(tested) if are_given else catalog.drafts_of(tested))[split.train]
         were_copies[split.train[is_copy]] = True
-        cleaned.append(replace(split, train=split.train[~is_copy]))
+        is_tested, is_trained = (np.isin(np.arange(len(catalog)), rows) for rows in (tested, split.train[~is_copy]))
+        is_by_author = by_test_authors(catalog, is_tested, is_trained, journal)
+        were_by_authors |= is_by_author
+        cleaned.append(replace(split, train=np.flatnonzero(is_trained & ~is_by_author)))
+    note_shared_authors(catalog, were_by_authors, journal)
     if copies := int(were_copies.sum()):
         journal.note(f"Kept {plural(copies, 'text')} out of training wherever a copy or draft is tested.")
     return cleaned
 
 
 def _check_sides(splits: list[Split], catalog: Catalog, journal: Journal) -> None:
-    authors: set[str] = set()
     untaught: set[str] = set()
     for split in splits:
         require_two_labels(catalog.take(split.train))
         tested = catalog.take(np.concatenate(list(split.tests.values())))
         untaught |= tested.counts("l1").keys() - catalog["l1"][split.train].counts()
-        # A test corpus is often a part cut from the main one, so there even the same name is worth a warning.
-        known = catalog.take(split.train[catalog["person"][split.train] != ""])
-        is_namesake = tested["is_test"] & tested.among("author", known.counts("author"))
-        authors |= tested["author"][tested.among("person", known.counts("person")) | is_namesake].counts().keys()
-    if authors:
-        journal.warn(
-            f"The same author name is on both sides of a given split for {listing(sorted(authors), 3)}. "
-            "If it is the same person, the score is too high."
-        )
     if untaught:
         journal.warn(
             f"A split tests the L1 {listing(sorted(untaught))} without training on it; those essays count as errors."

@@ -8,7 +8,7 @@ from nli_spark.evaluation import metrics
 from nli_spark.evaluation.plan import Plan
 from nli_spark.evaluation.results import Scores
 from nli_spark.evaluation.significance import Answered, interval_of
-from nli_spark.models.calibration import prior_shift, softmax
+from nli_spark.models.calibration import LengthDiscount, prior_shift, softmax
 from nli_spark.models.held_out_answers import likeness_of, pooled
 from nli_spark.models.recipe import Recipe
 from nli_spark.models.systems import RecipeResult
@@ -19,11 +19,15 @@ def label_scores(plan: Plan, recipe: Recipe, results: Sequence[RecipeResult]) ->
     scores = np.full((len(plan.cases), len(plan.labels)), 0.0 if recipe.gives_probabilities else -np.inf)
     for number, (split, result) in enumerate(zip(plan.splits, results, strict=True)):
         taught = result.scores(plan.test_set)
-        if plan.unit == "author":
-            prior = result.shares if recipe.gives_probabilities else np.ones(len(result.shares))
-            taught = pooled(taught, plan.cases_in(split), prior, likeness_of(result.held_out, result.shares))
+        lengths, cases = plan.catalog["length"][split.tests[plan.test_set]], plan.cases_in(split)
+        likeness = likeness_of(result.held_out, result.shares) if plan.unit == "author" else 1
         if recipe.gives_probabilities:
-            taught = softmax(taught + shift_of(plan, recipe, result))
+            labels = [plan.labels[number] for number in result.classes]
+            discount = LengthDiscount(result.full_length, recipe.prior, result.shares, labels)
+            evidence = pooled(discount.evidence(taught, lengths), cases, likeness)
+            taught = softmax(evidence + discount.log_prior(np.bincount(cases, lengths)))
+        else:
+            taught = pooled(taught, cases, likeness)
         scores[np.ix_(plan.split_of_case == number, result.classes)] = taught
     return scores
 

@@ -1,6 +1,7 @@
 """The two tables of the job `ngrams`: each n-gram spelled out, and each document's sparse vector."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
@@ -12,14 +13,16 @@ from scipy import sparse
 from nli_spark.errors import InputError
 from nli_spark.ngrams.keys import changes, pack, unpack
 from nli_spark.ngrams.spelling import spell
+from nli_spark.ngrams.vocabulary import Vocabulary
 from nli_spark.runners.columns import ML_VECTOR, ml_vectors
 from nli_spark.runners.interface import Rows, slices_of
 from nli_spark.runners.local.parquet import read_folder
-from nli_spark.runners.mined import Mined
+from nli_spark.runners.mined import FOUND, Mined
 from nli_spark.storage.locations import Location
 from nli_spark.text.streams import split_tokens
 
 _NGRAMS_AT_ONCE, _VECTORS_AT_ONCE = 100_000, 1000
+_POSTINGS = pa.schema(map(FOUND.field, ["doc", "offset", "index"]))
 
 
 class Vectors(NamedTuple):
@@ -44,6 +47,18 @@ def document_vectors(mined: Mined, documents: Rows, names: pa.Table) -> Rows:
     schema = names.schema.append(pa.field("features", ML_VECTOR))
     convert = partial(_vectors, names, sum(mined.counts), schema)
     return mined.postings().union(documents.select("doc")).map_ranges("doc", len(names), convert, schema)
+
+
+def with_postings_of(documents: Rows, mined: Mined) -> Mined:
+    """Look the mined n-grams up in more documents, which are (doc, tokens)."""
+    postings = documents.map(partial(_postings, mined.vocabulary()), _POSTINGS)
+    return replace(mined, documents=mined.postings().union(postings))
+
+
+def _postings(vocabulary: Vocabulary, documents: pa.RecordBatch) -> pa.RecordBatch:
+    counts = vocabulary.find(split_tokens(documents["tokens"]))
+    indices = pa.ListArray.from_arrays(counts.indptr.astype(np.int32), counts.indices.astype(np.int32))
+    return pa.record_batch([documents["doc"], np.zeros(len(documents), np.int32), indices], _POSTINGS)
 
 
 def read_vectors(folder: Location) -> Vectors:

@@ -4,7 +4,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 from typing import Any
 
-from nli_spark.errors import plural, printable
+from nli_spark.errors import InputError, plural, printable
 
 
 @dataclass
@@ -12,6 +12,7 @@ class Journal:
     notes: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     dropped: Counter[str] = field(default_factory=Counter)
+    allowed: frozenset[str] = frozenset()  # the setting `allow`
 
     def note(self, message: str) -> None:
         if printable(message) not in self.notes:
@@ -20,6 +21,12 @@ class Journal:
     def warn(self, message: str) -> None:
         if printable(message) not in self.warnings:
             self.warnings.append(printable(message))
+
+    def refuse(self, allowance: str, message: str) -> None:
+        """Stop a job whose result would be wrong. If the user has allowed that, only warn."""
+        if allowance not in self.allowed:
+            raise InputError(f"{message} To go on all the same, pass --set allow={allowance}.")
+        self.warn(message)
 
     def drop(self, reason: str, documents: int) -> None:
         if documents:

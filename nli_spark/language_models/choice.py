@@ -24,8 +24,9 @@ def choose(name: str, layer: int | None, corpus: Corpus, journal: Journal) -> Pr
         sample = corpus.sample_words()
         share = min(foreign_share(sample, language, unknown=0) for language in known)
         if share > MOST_FOREIGN:
-            journal.warn(
+            journal.refuse(
+                "other-language",
                 f"About {share:.0%} of the texts are plainly not in the language of {model.name} "
-                f"({listing(known)}). Pass --language-model {MULTILINGUAL}, or one for their language."
+                f"({listing(known)}). Pass --language-model {MULTILINGUAL}, or one for their language.",
             )
     return model

@@ -84,6 +84,8 @@ class NativeLanguageModel(_Shared, ml.Model, MLReadable, MLWritable):
         vector = self.probabilityCol if self.model.recipe.gives_probabilities else self.rawPredictionCol
         outputs = [self.getOrDefault(param) for param in (self.predictionCol, vector, self.flagsCol)]
         text, settings, is_indexed = map(self.getOrDefault, (self.textCol, self.settings, self.indexedLabels))
+        if not self.isSet(self.textCol):
+            text = next((name for name in self.model.columns["text"] if name in dataset.columns), text)
         return with_answers(dataset, text, outputs, self.model, settings, is_indexed=is_indexed)
 
     def write(self) -> ModelWriter:

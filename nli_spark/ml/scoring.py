@@ -26,7 +26,7 @@ from nli_spark.settings.loading import nest
 from nli_spark.settings.study import FieldName
 
 # The estimator's settings that bear on scoring. Its filters chose training rows, and a stage must answer every row.
-_FOR_SCORING = ("prior", "min_confidence", "limits", "read", "language_model")
+_FOR_SCORING = ("prior", "min_confidence", "limits", "read", "language_model", "allow")
 _ANSWER = "_nli_spark_answer"
 
 
@@ -80,7 +80,12 @@ def _inputs(dataset: DataFrame, options: ReadOptions, model: Model) -> dict[str,
         fields += ["id", "level", "prompt"]
     chosen = {name: options.file.columns.get(name) if name in fields else "" for name in get_args(FieldName)}
     with reading("the DataFrame"):
-        columns = Columns({name: column for name, column in chosen.items() if column is not None}, [], options.kept)
+        columns = Columns(
+            {name: column for name, column in chosen.items() if column is not None},
+            [],
+            options.kept,
+            preferred=model.columns,
+        )
         resolved = columns.resolve(dataset.columns)
     inputs = {}
     for name, column in (resolved.extras | resolved.fields).items():

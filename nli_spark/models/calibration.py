@@ -24,6 +24,42 @@ class Calibration:
         return self.scale * scores + self.offsets
 
 
+@dataclass(frozen=True)
+class LengthDiscount:
+    """Weakens the evidence of a text that is much shorter than the training texts. docs/confidence.md has the reason.
+
+    A text of n words keeps sqrt(n / full_length) of its evidence, which is its logits less the log training shares.
+    """
+
+    full_length: float  # a text of at least so many words keeps all its evidence
+    prior: Prior
+    shares: np.ndarray
+    labels: Sequence[str]
+
+    def factors(self, lengths: np.ndarray) -> np.ndarray:
+        """Return a column with the share of its evidence that each text keeps."""
+        kept = np.sqrt(np.minimum(lengths / self.full_length, 1)) if self.full_length else np.ones(len(lengths))
+        return kept[:, None]
+
+    def evidence(self, logits: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+        return self.factors(lengths) * (logits - np.log(self.shares))
+
+    def log_prior(self, lengths: np.ndarray) -> np.ndarray:
+        """The prior `halfway` helps rare L1s to be found and states no belief, so it fades with the evidence."""
+        log_prior = np.log(prior_shares(self.prior, self.shares, self.labels))
+        without_evidence = np.log(self.shares) if self.prior == "halfway" else log_prior
+        return log_prior + (1 - self.factors(lengths)) * (without_evidence - log_prior)
+
+    def logits(self, logits: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+        """Turn logits that assume whole texts and the training shares into those for these lengths and this prior."""
+        return self.evidence(logits, lengths) + self.log_prior(lengths)
+
+
+def full_length(training_lengths: np.ndarray) -> float:
+    """Return the length from which the calibration holds as it is. Held-out texts of such lengths are common."""
+    return 2 / 3 * float(np.median(training_lengths))
+
+
 def softmax(logits: np.ndarray) -> np.ndarray:
     powers = np.exp(logits - logits.max(axis=1, keepdims=True))
     return powers / powers.sum(axis=1, keepdims=True)

@@ -109,8 +109,10 @@ def explain(model: Model, name: str, document: pa.RecordBatch, against: str | No
     second = model.labels.index(against) if against and against != model.labels[top] else runner_up
     head = model.learned.head
     calibration = head.calibration if isinstance(head, Single) else None
-    scale = calibration.scale if calibration else 1.0
-    offsets = calibration.logits(constants) + model.prior_shift if calibration else constants
+    scale, offsets = 1.0, constants
+    if calibration:
+        scale = calibration.scale * model.discount.factors(scored.lengths).item()
+        (offsets,) = model.discount.logits(calibration.logits(constants), scored.lengths)
     margin = Margin(
         unit="log odds" if calibration else "linear score",
         by_chunk=scale * (by_chunk[:, top] - by_chunk[:, second]),

@@ -37,6 +37,18 @@ class HeldOutAnswers:
         misses = math.floor((1 - coverage) * (len(of_truth) + 1) - math.sqrt(coverage * (1 - coverage) * len(of_truth)))
         return float(of_truth[misses - 1]) if misses > 0 else 0.0
 
+    def candidates(
+        self, probabilities: np.ndarray, coverage: float, shift: np.ndarray, is_short: np.ndarray
+    ) -> np.ndarray:
+        """Return a mask of texts × labels, which says which L1s are in each text's set. The likeliest always is.
+
+        The floor holds for whole texts. A short text gets the likeliest L1s until their probabilities reach `coverage`.
+        """
+        descending = -np.sort(-probabilities, axis=1)
+        last = (descending.cumsum(axis=1)[:, :-1] < coverage).sum(axis=1)
+        floors = np.where(is_short, descending[np.arange(len(last)), last], self.floor(coverage, shift))
+        return probabilities >= np.minimum(floors, descending[:, 0])[:, None]
+
     def likeness(self, shares: np.ndarray) -> float:
         """How far an author's texts repeat one another's evidence: the value that best predicts held-out authors."""
 
@@ -49,7 +61,8 @@ class HeldOutAnswers:
 
     def by_author(self, shares: np.ndarray, likeness: float) -> "HeldOutAnswers":
         authors, first = np.unique(self.authors, return_index=True)
-        return HeldOutAnswers(pooled(self.logits, self.authors, shares, likeness), self.targets[first], authors)
+        logits = np.log(shares) + pooled(self.logits - np.log(shares), self.authors, likeness)
+        return HeldOutAnswers(logits, self.targets[first], authors)
 
 
 def likeness_of(held_out: HeldOutAnswers | None, shares: np.ndarray) -> float:
@@ -57,12 +70,6 @@ def likeness_of(held_out: HeldOutAnswers | None, shares: np.ndarray) -> float:
     return held_out.likeness(shares) if held_out else 1.0
 
 
-def pooled(logits: np.ndarray, authors: np.ndarray, prior: np.ndarray, likeness: float) -> np.ndarray:
-    """The prior once, and the evidence of n texts as that of n / (1 + (n - 1) likeness) independent ones."""
-    sums = summing(authors) @ (logits - np.log(prior))
-    return np.log(prior) + sums / (1 + (np.bincount(authors)[:, None] - 1) * likeness)
-
-
-def candidates(probabilities: np.ndarray, floor: float | np.ndarray) -> np.ndarray:
-    """Texts × labels: which are in the set. The likeliest always is."""
-    return probabilities >= np.minimum(floor, probabilities.max(axis=1, keepdims=True))
+def pooled(evidence: np.ndarray, authors: np.ndarray, likeness: float) -> np.ndarray:
+    """Add up each author's evidence. That of n texts counts as that of n / (1 + (n - 1) likeness) independent ones."""
+    return summing(authors) @ evidence / (1 + (np.bincount(authors)[:, None] - 1) * likeness)

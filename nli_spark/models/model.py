@@ -16,11 +16,11 @@ from nli_spark.features.blocks.language_model import LanguageModelBlock
 from nli_spark.features.extraction import values_of
 from nli_spark.features.texts import Texts
 from nli_spark.features.values import Values
-from nli_spark.models.calibration import prior_shares, prior_shift, softmax
+from nli_spark.models.calibration import LengthDiscount, prior_shares, prior_shift, softmax
 from nli_spark.models.familiarity import Familiarity
 from nli_spark.models.fits import Classifier
 from nli_spark.models.heads import Head
-from nli_spark.models.held_out_answers import HeldOutAnswers, candidates
+from nli_spark.models.held_out_answers import HeldOutAnswers
 from nli_spark.models.recipe import Recipe
 from nli_spark.ngrams.vocabulary import Vocabulary
 from nli_spark.runners.interface import Share
@@ -81,6 +81,7 @@ class Parameters:
     shares: np.ndarray  # of each label among the training texts
     held_out: HeldOutAnswers | None = None
     familiarity: Familiarity | None = None
+    full_length: float = 0  # as in `LengthDiscount`
 
     @cached_property
     def words(self) -> set[str]:
@@ -157,6 +158,22 @@ class Model:
         return Cleaning.recorded_in(self.record)
 
     @property
+    def columns(self) -> dict[str, list[str]]:
+        """By field, the columns that training read it from, where those do not have the field's own name."""
+        study = self.record.get("study", {})
+        given = [source.get("columns", {}) for source in [study.get("read", {}), *study.get("corpus", [])]]
+        read = [source.get("columns", {}) for source in self.record.get("data", {}).get("sources", [])]
+        found = {
+            name: [
+                *(chosen[name] for chosen in given if chosen.get(name)),
+                *(one for names in read for one in names.get(name, [])),
+            ]
+            for name in ("text", "l1", "prompt", "level", "corrected")
+        }
+        # A column that was named by its place says nothing about another table.
+        return {name: [one for one in dict.fromkeys(columns) if not one.isdecimal()] for name, columns in found.items()}
+
+    @property
     def preparation(self) -> Preparation:
         return replace(self.recipe.preparation(), masks_placeholders="cleaning" in self.record)
 
@@ -172,6 +189,10 @@ class Model:
     def prior_shift(self) -> np.ndarray:
         return prior_shift(self.recipe.prior, self.learned.shares, self.labels)
 
+    @property
+    def discount(self) -> LengthDiscount:
+        return LengthDiscount(self.learned.full_length, self.recipe.prior, self.learned.shares, self.labels)
+
     def values_of(self, texts: Texts) -> dict[str, Values]:
         return values_of(texts, self.recipe.blocks, self.learned.vocabularies)
 
@@ -180,9 +201,9 @@ class Model:
         words = split_tokens(texts.joined_words)
         familiarity = self.learned.familiarity
         scores = self.learned.scores(self.values_of(texts))
-        if self.recipe.gives_probabilities:
-            scores = softmax(scores + self.prior_shift)
         lengths = words.value_lengths().to_numpy().astype(np.int64)
+        if self.recipe.gives_probabilities:
+            scores = softmax(self.discount.logits(scores, lengths))
         scores[lengths == 0] = np.nan
         raised = {
             "short": lengths < FEWEST_WORDS,
@@ -208,7 +229,8 @@ class Model:
         answers = [self.labels[best] if is_answered else None for best, is_answered in pairs]
         sets = None
         if self.decision.coverage and held_out:
-            sets = candidates(scores, held_out.floor(self.decision.coverage, self.prior_shift)) & is_judged[:, None]
+            is_short = lengths < self.learned.full_length
+            sets = held_out.candidates(scores, self.decision.coverage, self.prior_shift, is_short) & is_judged[:, None]
         return Scored(scores, lengths, raised | {"unsure": unsure}, answers, sets)
 
     def flag_shares(self, lengths: np.ndarray, sample: pa.Array) -> dict[str, float]:

@@ -20,7 +20,7 @@ from nli_spark.text.names import name_list
 
 MARKER = "model.json"
 FORMAT = "nli-spark-model"
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 _PARTS = "parts.json"
 
 

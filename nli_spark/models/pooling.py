@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from nli_spark.models.calibration import prior_shares, softmax
+from nli_spark.models.calibration import softmax
 from nli_spark.models.held_out_answers import likeness_of, pooled
 from nli_spark.models.model import FEWEST_WORDS, Model, Scored
 
@@ -18,12 +18,13 @@ def pool(model: Model, scored: Scored, authors: np.ndarray) -> Scored:
     held_out, shares = model.learned.held_out, model.learned.shares
     likeness = likeness_of(held_out, shares)
     scores = np.full((count, len(model.labels)), np.nan)
-    if len(present) and model.recipe.gives_probabilities:
-        prior = prior_shares(model.recipe.prior, shares, model.labels)
-        scores[present] = softmax(pooled(np.log(scored.scores[has_say] + 1e-300), numbers, prior, likeness))
-    elif len(present):
-        scores[present] = pooled(scored.scores[has_say], numbers, np.ones(len(model.labels)), 1)
     lengths = np.bincount(authors, scored.lengths * has_say, count).astype(np.int64)
+    if len(present) and model.recipe.gives_probabilities:
+        log_prior = model.discount.log_prior
+        evidence = np.log(scored.scores[has_say] + 1e-300) - log_prior(scored.lengths[has_say])
+        scores[present] = softmax(pooled(evidence, numbers, likeness) + log_prior(lengths[present]))
+    elif len(present):
+        scores[present] = pooled(scored.scores[has_say], numbers, 1)
     texts = np.bincount(authors, has_say, count)
     raised = {flag: 2 * np.bincount(authors, scored.raised[flag] & has_say, count) > texts for flag in _OF_MOST_TEXTS}
     by_author = held_out.by_author(shares, likeness) if held_out else None

@@ -15,6 +15,7 @@ import pyarrow.compute as pc
 
 from nli_spark.annotation.annotating import TEXTS_PER_CALL, Annotation
 from nli_spark.annotation.in_process import annotate_batch
+from nli_spark.corpus.boilerplate import Boilerplate
 from nli_spark.corpus.corrected import WHERE_ARE_CORRECTIONS
 from nli_spark.corpus.files import ReadOptions
 from nli_spark.corpus.in_memory import HeldTable
@@ -35,7 +36,7 @@ from nli_spark.settings.study import Limits
 # Scoring takes about 200 bytes for each.
 BYTES_PER_BATCH = 500_000
 # What an answer keeps of its document.
-CARRIED = [name for name in DOCUMENTS.names if name not in ("text", "conllu", "extras")]
+CARRIED = [name for name in DOCUMENTS.names if name not in ("text", "conllu", "extras", "others")]
 
 
 def read_options(model: Model, given: ReadOptions) -> ReadOptions:
@@ -47,7 +48,8 @@ def read_options(model: Model, given: ReadOptions) -> ReadOptions:
     if "text_chars" not in limits.model_fields_set:
         longest = max(limits.text_chars, model.record["study"]["limits"]["text_chars"])
         limits = limits.model_copy(update={"text_chars": longest})
-    return replace(given, file=file, limits=limits, kept=columns_for(model.recipe.blocks))
+    kept = columns_for(model.recipe.blocks)
+    return replace(given, file=file, limits=limits, kept=kept, preferred_columns=model.columns)
 
 
 @dataclass(frozen=True)
@@ -109,8 +111,12 @@ class Predictor:
                 f"What matches {listing(self.model.cleaning.remove)} was cut from the training texts, and cannot be "
                 f"from the annotated ones of {source.origin}. Annotate them with that read.remove."
             )
+        rows = source.rows
+        if self.model.cleaning.boilerplate and "boilerplate" not in self.journal.allowed:
+            self.journal.note("Any boilerplate that was removed from the training texts was removed from these too.")
+            rows = rows.map(Boilerplate(self.model.cleaning.boilerplate), DOCUMENTS)
         in_each_batch = fields if source.is_piecemeal else []
-        return source.rows.map(partial(_admit, source.origin, source.limits, in_each_batch), DOCUMENTS)
+        return rows.map(partial(_admit, source.origin, source.limits, in_each_batch), DOCUMENTS)
 
 
 def _counts(fields: list[str], documents: pa.RecordBatch) -> np.ndarray:

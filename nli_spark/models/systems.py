@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from nli_spark.corpus.catalog import numbered
+from nli_spark.features.blocks.own import OwnBlock
 from nli_spark.features.encoding import Scaled
 from nli_spark.features.matrix import Matrix
 from nli_spark.features.values import Measures
@@ -33,6 +34,7 @@ class Problem:
     groups: np.ndarray
     is_dev: np.ndarray
     tests: dict[str, np.ndarray] = field(default_factory=dict)
+    full_length: float = 0  # as in `LengthDiscount`
 
 
 @dataclass(frozen=True)
@@ -43,6 +45,7 @@ class RecipeResult:
     head: Head
     shares: np.ndarray
     held_out: HeldOutAnswers | None  # where there are calibrated probabilities
+    full_length: float
 
     @property
     def classes(self) -> np.ndarray:
@@ -130,7 +133,12 @@ class Planner:
         rows = slice(None) if held is None else held
         answers = None if logits is None else HeldOutAnswers.of(logits, targets[rows], problem.groups[rows])
         components = [self._fitted[plan.whole] for plan in plans]
-        return RecipeResult(components, head, np.bincount(targets) / len(targets), answers)
+        reads_the_text = not all(
+            block.needed_fields or (isinstance(block, OwnBlock) and block.columns) for block in recipe.blocks
+        )
+        return RecipeResult(
+            components, head, np.bincount(targets) / len(targets), answers, problem.full_length if reads_the_text else 0
+        )
 
     def _held_out_scores(self, recipe: Recipe, problem: Problem, plan: _Plan) -> np.ndarray:
         """One component's, for the training rows. They are empty if there are none."""

@@ -22,7 +22,7 @@ from nli_spark.features.mining import NO_FEATURES
 from nli_spark.feedback import progress
 from nli_spark.feedback.journal import Journal
 from nli_spark.models.answers import RESERVED_COLUMNS
-from nli_spark.models.calibration import prior_shares
+from nli_spark.models.calibration import full_length, prior_shares
 from nli_spark.models.familiarity import MOST_TEXTS, Familiarity, learn_familiarity
 from nli_spark.models.fits import Fit, FitResult
 from nli_spark.models.model import Model, Parameters
@@ -152,7 +152,14 @@ class Trainer:
 def _model(fitted: Fitted, taught: Problem) -> Model:
     (result,) = fitted.results
     classifiers = [component.classifier for component in result.components if component.classifier]
-    learned = Parameters(fitted.extracted.vocabularies, classifiers, result.head, result.shares, result.held_out)
+    learned = Parameters(
+        fitted.extracted.vocabularies,
+        classifiers,
+        result.head,
+        result.shares,
+        result.held_out,
+        full_length=result.full_length,
+    )
     corpus = fitted.extracted.corpus
     record = {"cleaning": asdict(corpus.cleaning)}
     return Model(list(corpus.catalog.take(taught.train).counts("l1")), fitted.recipe, learned, record, corpus.annotator)
@@ -187,7 +194,7 @@ def problem(catalog: Catalog, train: np.ndarray, tests: dict[str, np.ndarray] | 
         rows = np.flatnonzero(taught["l1"] == label)
         if np.ptp(groups[rows]) == 0:
             groups[rows] = len(taught) + rows
-    return Problem(train, groups, taught["split"] == "dev", tests or {})
+    return Problem(train, groups, taught["split"] == "dev", tests or {}, full_length(taught["length"]))
 
 
 def choices(recipe: Recipe, result: RecipeResult) -> dict[str, Any]:

@@ -36,18 +36,22 @@ class Verdict:
 
 class Candidate:
     def __init__(
-        self, registry: Registry, name: str, annotation: Annotation, reading: Reading, journal: Journal
+        self, registry: Registry, name: str, corpus: Corpus, annotation: Annotation, reading: Reading, journal: Journal
     ) -> None:
         self.registry, self.name, self.journal = registry, name, journal
-        self._frozen = cache(lambda version: Frozen.read(annotation.runner, registry.version(version), reading))
+        self._corpus, boilerplate = corpus, corpus.cleaning.boilerplate
+        self._frozen = cache(
+            lambda version: Frozen.read(corpus.runner, registry.version(version), reading, boilerplate)
+        )
         self.model = cache(lambda version: read_model(registry.model(version)))
         self._answers = cache(
             lambda version, texts: self._frozen(texts).answers(Predictor(self.model(version), journal, annotation))
         )
         self._left_out: np.ndarray | None = None
 
-    def hold_out(self, corpus: Corpus, share: float) -> Corpus:
+    def hold_out(self, share: float) -> Corpus:
         """Freezes today's held-out texts, and gives the rest."""
+        corpus = self._corpus
         held = is_held_out(corpus.catalog, share)
         if not held.any() or held.all():
             raise InputError(
@@ -80,7 +84,7 @@ class Candidate:
         self.model.cache_clear()
         self._answers.cache_clear()
 
-    def judge(self, state: State, least_margin: float) -> Verdict:
+    def judge(self, state: State, share: float, least_margin: float) -> Verdict:
         progress.stage("Scoring the held-out texts")
         score = AnswerKey(self._frozen(self.name).catalog).macro_f1(self._answers(self.name, self.name))
         self._warn_of_blind_spots()
@@ -92,6 +96,7 @@ class Candidate:
                 self._compare(role, version, texts, least_margin)
                 for version, role in _references(state).items()
                 for texts in (self.name, version)
+                if texts == version or not self._may_have_seen_todays_texts(version, share)
             ]
         except InputError as error:
             reason = f"It cannot be compared with the versions that served. {error} Or pass --force to promote it."
@@ -106,6 +111,15 @@ class Candidate:
         lost = [f"It has lost the L1 {listing(drifted['labels']['lost'])}."] if drifted["labels"]["lost"] else []
         failed = [str(comparison) for comparison in comparisons if comparison.fails]
         return Verdict(score, comparisons, [*lost, *failed], drifted)
+
+    def _may_have_seen_todays_texts(self, version: str, share: float) -> bool:
+        """Before model format 4, texts were held out by the author as typed, even where that names nobody."""
+        catalog = self._corpus.catalog
+        is_older = self.model(version).record["format_version"] < 4
+        if is_older and (is_held_out(catalog, share) & ~is_held_out(catalog, share, "author")).any():
+            self.journal.note(f"Version {version} may have seen today's held-out texts, so only its own are compared.")
+            return True
+        return False
 
     def _warn_of_blind_spots(self) -> None:
         held = self._frozen(self.name).catalog.counts("l1")

@@ -10,9 +10,11 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from nli_spark.corpus.authors import with_persons
+from nli_spark.corpus.boilerplate import Boilerplate
 from nli_spark.corpus.catalog import Catalog
 from nli_spark.corpus.drafts import with_drafts
 from nli_spark.corpus.loading import Corpus
+from nli_spark.corpus.overlap import with_shared_passages
 from nli_spark.corpus.pairs import unmerged
 from nli_spark.corpus.reading import Input
 from nli_spark.corpus.schema import DOCUMENTS, FIELDS
@@ -33,17 +35,21 @@ _STORED = pa.schema([("doc", pa.int32()), *map(DOCUMENTS.field, FIELDS)])
 _WITH_EXTRAS = _STORED.append(DOCUMENTS.field("extras"))
 
 
-def is_held_out(catalog: Catalog, share: float) -> np.ndarray:
+def is_held_out(catalog: Catalog, share: float, author: str = "author_id") -> np.ndarray:
     """Depends on the author or text alone, and not on the seed or source. Stored registries rely on this hash."""
 
     def falls_below(name: str) -> bool:
         return bool(name) and int.from_bytes(sha256(name.encode()).digest()[:8]) < share * 2**64
 
-    rows = zip(*(catalog[name] for name in ("author", "digest", "second_author", "second_digest")), strict=True)
+    rows = zip(
+        *(catalog[name] for name in (author, "digest_as_read", "second_author_id", "second_digest_as_read")),
+        strict=True,
+    )
     return np.array([falls_below(row[0] or row[1]) or falls_below(row[2] or row[3]) for row in rows])
 
 
 def freeze(corpus: Corpus, folder: Location) -> None:
+    corpus = corpus.only(corpus.catalog.with_columns(author=corpus.catalog["author_id"]))
     corpus.runner.write((corpus.described("text", "conllu", "extras"), folder / _TEXTS))
     annotator, *others = {corpus.annotators[source] for source in corpus.catalog.counts("source")}
     record = {"annotator": annotator.record() if annotator and not others else None, "documents": len(corpus.catalog)}
@@ -74,7 +80,8 @@ class Frozen:
     catalog: Catalog
 
     @staticmethod
-    def read(runner: Runner, folder: Location, reading: Reading) -> "Frozen":
+    def read(runner: Runner, folder: Location, reading: Reading, boilerplate: tuple[str, ...]) -> "Frozen":
+        """Today's boilerplate is removed, or an older version that learned it could never be equalled."""
         check_frozen(folder)
         record = json.loads((folder / _ANNOTATOR).read_bytes())
         stored = record["annotator"]
@@ -83,6 +90,8 @@ class Frozen:
         )
         if reading.word_breaks and not record.get("word_breaks"):  # or their copies in the corpus would differ
             rows = rows.map(_with_word_breaks, DOCUMENTS)
+        if boilerplate:
+            rows = rows.map(Boilerplate(boilerplate), DOCUMENTS)
         source = Input(folder.uri, str(folder), rows, Limits(), annotator=stored and Annotator.from_record(stored))
         surveyed = survey(source)
         catalog = catalogued(surveyed)
@@ -104,7 +113,7 @@ def _as_documents(stored: pa.RecordBatch) -> pa.RecordBatch:
         "key": stored["doc"].cast(pa.string()),
         "excluded": blank,
         "remarks": blank,
-        "extras": [None] * len(stored),
+        **{name: [None] * len(stored) for name in ("extras", "others", "columns")},
     }
     return pa.RecordBatch.from_pydict(added | {name: stored[name] for name in stored.schema.names}, DOCUMENTS)
 
@@ -120,5 +129,5 @@ def resembles(corpus: Corpus, sets: list[Frozen]) -> np.ndarray:
     both = Catalog.concatenate([*(held.catalog for held in sets), corpus.catalog])
     rows = corpus.rows | {held.source.name: held.surveyed for held in sets}
     frozen = len(both) - len(corpus.catalog)
-    linked = with_drafts(replace(corpus, catalog=both, rows=rows), Journal(), however_many=True).catalog
-    return linked.copies_of(np.arange(frozen))[frozen:]
+    linked = with_drafts(replace(corpus, catalog=both, rows=rows), Journal(), however_many=True)
+    return with_shared_passages(linked, Journal()).catalog.copies_of(np.arange(frozen))[frozen:]

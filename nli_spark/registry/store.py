@@ -156,7 +156,7 @@ def open_model(location: Location, journal: Journal, functions: Functions | None
         else:
             warn_of_other_names(model.record, journal)
             model = model if folder is location else replace(model, registered_as=folder.parent.name)
-            return with_functions(model, functions or {}, journal)
+            return with_functions(model, functions or {})
 
 
 def registry_around(location: Location) -> Location | None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack
 from itertools import islice, pairwise
 from pathlib import Path
@@ -113,8 +113,8 @@ class Parser(Protocol):
     def lines(self, name: str, lines: Iterable[tuple[int, bytes | None]]) -> Iterable[dict[str, Any]]:
         """None stands for a line that is longer than `longest_line`."""
 
-    def columns(self, name: str, present: list[str]) -> list[str]:
-        """Those of a Parquet file that `rows` needs."""
+    def columns(self, name: str, present: Mapping[str, bool]) -> list[str]:
+        """Those of a Parquet file that `rows` needs. `present` says of each whether it holds strings or numbers."""
 
     def rows(self, name: str, rows: Iterable[tuple[int, dict[str, Any]]]) -> Iterable[dict[str, Any]]: ...
 

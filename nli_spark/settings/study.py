@@ -79,6 +79,9 @@ Weighting = Literal["binary", "frequency", "tfidf", "binary-idf", "log-frequency
 Prior = Annotated[Literal["training", "halfway", "equal"] | dict[str, PositiveFloat], BeforeValidator(_as_prior)]
 LayerName = Literal["tags", "lemmas", "heads", "relations"]
 ProtocolName = Literal["auto", "random", "share", "kfold", "fold", "split", "test", "prompt"]
+Allowance = Literal[
+    "shared-authors", "boilerplate", "artefacts", "odd-labels", "other-language", "development-score", "other-folds"
+]
 Names = Annotated[list[str], BeforeValidator(split_at_commas)]
 Controls = Annotated[list[Literal["prompt", "level", "length", "none"]], BeforeValidator(split_at_commas)]
 Values = Annotated[list[str], BeforeValidator(as_list)]
@@ -151,7 +154,7 @@ class L1(Section):
 
 class Filters(Section):
     labels: Names = []
-    where: dict[str, Values] = {}  #: By column, the values to keep
+    where: dict[str, Values] = {}  #: By column, the values to keep, or bounds such as `">=30"`
     merge_pairs: bool = False  #: Merge all texts in random pairs of one L1
     merge_under: PositiveInt | None = None  #: Merge only those under so many words
     chunk_words: NonNegativeInt | None = None  #: Join each author's texts into chunks of about so many words
@@ -339,6 +342,8 @@ class Study(Decision):
     weighting: Weighting | None = None  #: Sets the weighting of every block
     language_model: str | None = Field(default=None, min_length=1)
     controls: Controls = ["prompt", "level", "length"]
+    #: [Safeguards](../leaks.md#turning-a-safeguard-off) to turn off
+    allow: Annotated[list[Allowance], BeforeValidator(split_at_commas)] = []
     seed: int = Field(default=0, ge=0, lt=2**32)
     read: Reading = Reading()
     limits: Limits = Limits()

@@ -60,7 +60,7 @@ class NativeLanguageClassifier(ClassifierMixin, BaseEstimator):
             raise InputError("Two classes differ only in white space. Spell them alike.")
         self.model_, self.classes_ = model, classes
         self._places = [places[label] for label in model.labels]
-        self._reading = run.study.model_dump(include={"read", "limits", "cache"}, exclude_unset=True)
+        self._reading = run.study.model_dump(include={"read", "limits", "cache", "allow"}, exclude_unset=True)
         self._reading["read"]["columns"] |= {"id": "", "l1": "", "author": ""}
         return self
 

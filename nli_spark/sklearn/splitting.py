@@ -51,7 +51,7 @@ class AuthorKFold(BaseCrossValidator):
         if not isinstance(seed, Integral):
             seed = check_random_state(seed).randint(2**31)
         settings = {"protocol": {"name": "kfold", "folds": self.n_splits}, "seed": seed}
-        settings |= {"runner": "local", "recipe": "bykh2012"} | settings_for(y, groups)
+        settings |= {"runner": "local", "recipe": "bykh2012", "allow": "odd-labels"} | settings_for(y, groups)
         with calling(_JOB, None, frame, settings, columns=columns, quietly=True) as run:
             catalog = run.corpus(labelled=True).catalog
             plan = plan_evaluation(catalog, run.study.protocol, run.study.seed, run.journal)

@@ -70,7 +70,12 @@ def test_authors_small_classes_and_sources_are_audited(inspect, jsonl):
 @pytest.mark.parametrize("cue", ["prompt", "length"])
 def test_a_cue_that_gives_the_label_away_is_a_warning_here_and_in_evaluate(inspect, cli, jsonl, cue):
     rows = [
-        row | ({"prompt": row["l1"]} if cue == "prompt" else {"text": row["text"] + " more" * 50 * (row["l1"] == "x")})
+        row
+        | (
+            {"prompt": row["l1"]}
+            if cue == "prompt"
+            else {"text": row["text"] + f" {row['id']}" * 50 * (row["l1"] == "x")}
+        )
         for row in clean()
     ]
     assert inspect(jsonl(rows))["audit"][f"{cue}_leak"] == 1

@@ -46,7 +46,7 @@ def test_a_habit_is_found_and_a_topic_a_name_and_a_title_are_set_apart(cli, json
         planted[0] | {"id": f"tic{number}", "text": f"Well zounds {number} {planted[0]['text']}"}
         for number in range(30)
     ]
-    assert cli("evidence", jsonl(planted + tics), "--out", "out", *runner)[0] == 0
+    assert cli("evidence", jsonl(planted + tics), "--out", "out", "--set", "allow=boilerplate", *runner)[0] == 0
     rows = [row for row in read_csv("out/evidence.csv") if row["l1"] == "xx"]
 
     def about(word):

@@ -59,7 +59,7 @@ def test_a_name_of_one_prompt_says_nothing_of_an_l1_that_never_met_it():
 def test_a_habit_of_one_prompt_is_no_topic_where_others_answered_it_without():
     rows = corpus()
     for row in [row for row in rows if (row["l1"], row["prompt"]) == ("xx", "sea")][:19]:
-        row["text"] += " mentionned it"
+        row["text"] = row["text"].replace(" whale ", " whale mentionned it ", 1)
     assert any("mentionned" in phrase for phrase in findings(rows).index)
 
 

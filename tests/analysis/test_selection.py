@@ -5,7 +5,7 @@ from fractions import Fraction
 import pytest
 
 from nli_spark.analysis.selection import leave_one_out
-from tests.helpers import read_csv
+from tests.helpers import assert_refused, read_csv
 
 RECIPE = "[features]\nuseful = { n_max = 1 }\nprompt = {}\n"
 
@@ -42,14 +42,15 @@ def test_a_harmful_family_is_dropped_and_a_useful_one_kept_whatever_the_test_row
     assert select(changed, "second") == [recipe, rounds]
 
 
-def test_the_saved_split_gives_a_test_score_and_any_other_a_warning(select, cli, jsonl, tmp_path):
+def test_the_saved_split_gives_a_test_score_and_any_other_is_refused(select, cli, jsonl, tmp_path):
     rows = [row | {"split": None} for row in planted(1)]
     select(rows, "chosen")
     command = ["evaluate", jsonl(rows), "--recipe", "chosen/recipe.toml"]
     status, output, _ = cli(*command, "--split", "chosen/split.json", "--out", "fair")
     assert (status, "development score" in output) == (0, False)
     assert len(read_csv(tmp_path / "fair" / "predictions.csv")) == 30
-    assert "was chosen on 170 of the 200 test texts" in cli(*command, "--out", "unfair")[1]
+    assert_refused(cli(*command, "--out", "unfair"), "was chosen on 170 of the 200 test texts")
+    assert "development score" in cli(*command, "--out", "unfair", "--set", "allow=development-score")[1]
 
 
 def test_a_family_whose_removal_did_not_help_is_never_tried_again():

@@ -31,7 +31,6 @@ def test_a_clean_corpus_and_an_essay_about_its_own_language_raise_nothing(inspec
 @pytest.mark.parametrize(
     ("kind", "rows"),
     [
-        ("label_in_text", [row | {"text": f"lang={row['l1'].lower()}\n{row['text']}"} for row in CLEAN]),
         ("markup", in_dutch(lambda text: f"<essay n=1>{text}&nbsp;")),
         ("escapes", in_dutch(lambda text: text.replace(". ", ".\\n"))),
         ("arrow_corrections", in_dutch(lambda text: re.sub(r"(\w+)\.", r"{\1=>better}.", text))),

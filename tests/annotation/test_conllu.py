@@ -15,7 +15,8 @@ CONTRACTED = (
 @pytest.fixture
 def parsed(treebank, tmp_path):
     documents = (
-        f"# newdoc id = d{number}\n# L1 = {'xy'[number % 2]}\n" + f"{treebank[number % 2]}\n\n" * (1 + number)
+        f"# newdoc id = d{number}\n# L1 = {'xy'[number % 2]}\n# author = a{number}\n"
+        + f"{treebank[number % 2]}\n\n" * (1 + number)
         for number in range(12)
     )
     (tmp_path / "parsed.conllu").write_bytes(
@@ -30,7 +31,7 @@ def test_multiword_tokens_give_the_text_and_their_words_the_tokens():
 
 
 def test_a_users_own_parse_is_evaluated_with_no_annotator(cli, parsed, tmp_path):
-    assert cli("evaluate", parsed, "--stream", "ocpos", "--out", "out")[0] == 0
+    assert cli("evaluate", parsed, "--stream", "ocpos", "--recipe", "bykh2012", "--out", "out")[0] == 0
     assert json.loads((tmp_path / "out" / "run.json").read_bytes())["annotator"]["kind"] == "conllu"
     assert [row["predicted"] == row["l1"] for row in read_csv(tmp_path / "out" / "predictions.csv")] == [True] * 12
 
@@ -48,7 +49,7 @@ def test_conllu_survives_being_stored_and_written(cli, parsed, tmp_path):
 
 
 def test_a_model_of_given_annotation_says_why_it_cannot_score_plain_text(cli, parsed, tmp_path):
-    assert cli("train", parsed, "--stream", "pos", "--model", "model")[0] == 0
+    assert cli("train", parsed, "--stream", "pos", "--recipe", "bykh2012", "--model", "model")[0] == 0
     assert cli("predict", parsed, "--model", "model", "--out", "p.csv")[0] == 0
     (tmp_path / "plain.txt").write_text("The cats sleep.")
     assert_refused(cli("predict", "plain.txt", "--model", "model", "--out", "q.csv"), "CoNLL-U from that parser")

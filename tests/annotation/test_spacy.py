@@ -66,7 +66,7 @@ def test_nothing_is_parsed_twice_and_an_interrupted_run_resumes(cli, jsonl, by_g
     assert any(f"Annotated {count} texts" in shown for count in range(5, 9))
     assert (tmp_path / "one" / "corpus.conllu").read_text() == (tmp_path / "two" / "corpus.conllu").read_text()
 
-    shown = cli("evaluate", "one", "--stream", "pos", "--out", "scores", "--cache", "empty")[1]
+    shown = cli("evaluate", "one", "--stream", "pos", "--recipe", "bykh2012", "--out", "scores", "--cache", "empty")[1]
     assert "Annotated" not in shown
     assert json.loads((tmp_path / "scores" / "results.json").read_bytes())["accuracy"] == 1
 
@@ -112,7 +112,9 @@ def test_a_sweep_has_three_streams_in_english_and_says_why_not_in_another_langua
     assert "Only the stream 'word'" in cli("sweep", spanish, "--out", "es", *small)[1]
     streams = [{row["stream"] for row in read_csv(tmp_path / name / "results.csv")} for name in ("en", "es")]
     assert streams == [{"word", "pos", "ocpos"}, {"word"}]
-    assert "plainly not in the language" in cli("ngrams", spanish, "--stream", "pos", "--out", "forced")[1]
+    forced = ["ngrams", spanish, "--stream", "pos", "--out", "forced"]
+    assert_refused(cli(*forced), "plainly not in the language", "allow=other-language")
+    assert cli(*forced, "--set", "allow=other-language")[0] == 0
 
 
 @pytest.mark.parametrize(

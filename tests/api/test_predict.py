@@ -1,3 +1,4 @@
+import pandas as pd
 import pytest
 
 import nli_spark
@@ -42,3 +43,18 @@ def test_a_stream_is_filtered_as_it_comes(spark, essays, jsonl, tmp_path):
     )
     scored.writeStream.format("memory").queryName("scored").trigger(availableNow=True).start().awaitTermination()
     assert sorted(row.id for row in spark.table("scored").collect()) == ["a", "b", "d"]
+
+
+def test_a_model_reads_the_column_that_it_was_trained_on(essays, tmp_path):
+    frame = pd.DataFrame(essays).rename(columns={"text": "original"}).assign(text="An edited version.")
+    nli_spark.train(frame, columns={"text": "original"}, out=tmp_path / "model")
+    found = nli_spark.predict(frame, tmp_path / "model")
+    assert found.equals(nli_spark.predict(frame, tmp_path / "model", columns={"text": "original"}))
+    assert not found.equals(nli_spark.predict(frame, tmp_path / "model", columns={"text": "text"}))
+
+
+def test_predict_names_its_languages_and_any_stated_l1_that_it_was_never_taught(cli, jsonl, essays):
+    assert cli("train", jsonl(essays[:60]), "--model", "model")[0] == 0
+    shown = " ".join(cli("predict", jsonl(essays[50:70], "new.jsonl"), "--model", "model", "--out", "p.csv")[1].split())
+    assert "Every answer is one of the model's 3 languages" in shown
+    assert "gives the L1 'synthetic-D' for 10 texts" in shown

@@ -79,12 +79,15 @@ def test_predict_gives_the_same_rows_in_every_format_with_or_without_spark(cli, 
     ]
 
 
-@pytest.mark.parametrize(("options", "documents"), [([], 80), (["--set", "train.include_test=true"], 100)])
-def test_train_leaves_test_rows_out_unless_asked(cli, essays, jsonl, tmp_path, options, documents):
+@pytest.mark.parametrize(
+    ("options", "documents"),
+    [([], 60), (["--set", "allow=shared-authors"], 80), (["--set", "train.include_test=true"], 100)],
+)
+def test_train_leaves_test_rows_and_their_authors_out_unless_asked(cli, essays, jsonl, tmp_path, options, documents):
     rows = [essay | {"split": "train" if number % 5 else "test"} for number, essay in enumerate(essays)]
     _, shown, _ = cli("train", jsonl(rows), "--model", "model", *options)
     assert nli_spark.load_model(tmp_path / "model").record["data"]["documents"] == documents
-    assert ("were not trained on" in shown) == (documents == 80)
+    assert ("were not trained on" in shown) == (documents < 100)
 
 
 @pytest.mark.spark

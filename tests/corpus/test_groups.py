@@ -95,7 +95,9 @@ def test_essays_that_only_share_a_quoted_prompt_are_no_drafts(catalog, quoters, 
 
 def test_many_versions_of_a_set_text_are_independent():
     rows = [essay(number, [*prose("dictation"), "ab"[number % 2], f"slip{number}"]) for number in range(40)]
-    found = nli_spark.evaluate(rows, recipe="bykh2012")
+    with pytest.raises(nli_spark.InputError, match="as in a dictation"):
+        nli_spark.evaluate(rows, recipe="bykh2012")
+    found = nli_spark.evaluate(rows, recipe="bykh2012", settings={"allow": "boilerplate"})
     assert (found.accuracy, any("as in a translation or a form" in note for note in found.notes)) == (1, True)
 
 
@@ -145,7 +147,10 @@ def test_people_who_are_numbered_within_each_l1_are_told_apart(catalog, ids, set
 def test_answers_by_author_part_those_people_too(essays):
     frame = pd.DataFrame(essays)
     frame["author"] = frame["author"].str[-1].where(frame.index >= 4, "[deleted]")
-    found = nli_spark.predict(frame, nli_spark.train(essays), settings={"predict.by": "author"})
+    model = nli_spark.train(essays)
+    with pytest.raises(nli_spark.InputError, match="cannot tell whose texts to pool"):
+        nli_spark.predict(frame, model, settings={"predict.by": "author"})
+    found = nli_spark.predict(frame, model, settings={"predict.by": "author", "read.author_ids": "per-l1"})
     assert (len(found), found["id"].is_unique) == (52, True)
 
 

@@ -102,7 +102,16 @@ def test_a_code_for_no_label_is_none_unless_the_user_keeps_it(read, labelled):
     assert [one["l1"] for one in read(corpus, {"l1.missing": ""})] == ["-1", "0", "1", "n/a"]
 
 
-def test_odd_labels_are_a_warning_only_until_the_l1s_are_chosen(cli, jsonl):
-    corpus = jsonl([{"text": f"Essay {row}.", "l1": l1} for row, l1 in enumerate(["German", "French", "German", "3"])])
-    assert "Choose L1s with --labels" in " ".join("".join(cli("inspect", corpus)[1:]).split())
-    assert "Choose L1s" not in " ".join("".join(cli("inspect", corpus, "--labels", "German,French")[1:]).split())
+@pytest.mark.parametrize(
+    ("settings", "kept"),
+    [
+        ({}, []),
+        ({"filter.labels": ["German", "French", "Swiss German", "Tigrinya", "Other"]}, ["Other"]),
+        ({"allow": "odd-labels"}, ["4 or more", "Other"]),
+    ],
+)
+def test_a_label_that_names_no_language_is_not_trained_unless_asked(essays, settings, kept):
+    labels = ["German", "French", "German", "French", "Swiss German", "Tigrinya", "Other", "4 or more"]
+    rows = [{"text": essay["text"], "l1": labels[number % 8]} for number, essay in enumerate(essays)]
+    model = nli_spark.train(rows, settings=settings)
+    assert model.labels == sorted(["French", "German", "Swiss German", "Tigrinya", *kept])

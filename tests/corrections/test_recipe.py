@@ -50,9 +50,12 @@ def test_having_been_corrected_cannot_give_the_label_away(corrected):
     rows = [row | {"l1": "zz"} for row in rows[:20]] + corrected[20:]
     model = nli_spark.train(rows, recipe="best-errors")
     assert (model.labels, model.record["dropped"]) == (["xx", "yy"], {"no corrections": 20})
-    assert "no text with the L1 'zz' has corrections" in model.record["warnings"][0]
+    assert "no text with the L1 'zz' has corrections" in " ".join(model.record["notes"])
     copied = [row | {"corrected": row["text"]} for row in corrected[:20]] + corrected[20:]
     assert "is the same as the text" in nli_spark.train(copied, recipe="best-errors").record["warnings"][0]
+    of_one_l1 = [row | {"corrected": row["text"]} if row["l1"] == "xx" else row for row in corrected]
+    with pytest.raises(nli_spark.InputError, match=r"the L1 'xx'.* is the same as the text"):
+        nli_spark.train(of_one_l1, recipe="best-errors")
 
 
 def test_its_model_refuses_a_text_without_corrections(cli, jsonl, corrected):

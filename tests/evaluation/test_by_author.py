@@ -69,3 +69,8 @@ def test_a_slight_likeness_of_an_authors_many_posts_is_found():
     evidence = 0.02 * (2 * targets - 1) + 0.2 * noise
     held_out = HeldOutAnswers(np.column_stack([0 * evidence, evidence]), targets, authors)
     assert held_out.likeness(np.array([0.5, 0.5])) == pytest.approx(0.01, abs=0.006)
+
+
+def test_an_author_whose_texts_differ_in_l1_gets_one_answer(essays):
+    rows = [essay | {"author": f"writer {'abcdefghijklmnopqrst'[number % 20]}"} for number, essay in enumerate(essays)]
+    assert len(nli_spark.evaluate(rows, settings={"evaluate.by": "author"}).to_frame()) == 20

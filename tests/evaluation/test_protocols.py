@@ -95,10 +95,16 @@ def test_a_given_fold_never_trains_on_a_copy_of_its_test_text():
     assert sides(plan(documents))[0] == [["x002", "y001", "y002"], ["x000", "y000"]]
 
 
-def test_an_author_on_both_sides_of_a_given_split_is_a_warning():
+def test_an_author_on_both_sides_of_a_given_split_is_left_out_of_training():
+    documents = [row | {"fold": str(number // 2 % 2)} for number, row in enumerate(rows(8, works=2))]
+    documents[0]["fold"] = "1"
     journal = Journal()
-    plan([row | {"fold": row["id"][-1]} for row in rows(2)], journal=journal)
-    assert "both sides" in journal.warnings[0]
+    assert not any(set(train) & set(test) for train, test in sides(plan(documents, journal=journal), "author"))
+    assert "both sides" in journal.notes[0]
+    allowed = plan(documents, journal=Journal(allowed=frozenset({"shared-authors"})))
+    assert all(set(train) & set(test) for train, test in sides(allowed, "author"))
+    with pytest.raises(InputError, match="too little is left to train on"):
+        plan([row | {"fold": str(number % 2)} for number, row in enumerate(documents)])
 
 
 def test_a_test_corpus_loses_its_unknown_l1s_and_training_its_copies():

@@ -92,7 +92,7 @@ def test_a_feature_that_makes_no_sense_is_refused(frame, block, message):
         nli_spark.train(frame, recipe=with_block(**block))
 
 
-def test_a_model_asks_for_its_function_and_notices_another(cli, frame, tmp_path, caplog):
+def test_a_model_asks_for_its_function_and_refuses_another(cli, frame, tmp_path):
     def length(essay):
         return len(essay.words)
 
@@ -105,9 +105,8 @@ def test_a_model_asks_for_its_function_and_notices_another(cli, frame, tmp_path,
     loaded = nli_spark.load_model(tmp_path / "model", functions={"mine": length})
     assert loaded.predict(frame["text"]) == trained.predict(frame["text"])
     assert parts.pack(loaded.learned, {}) == parts.pack(trained.learned, {})
-    assert "other values" not in caplog.text
-    nli_spark.load_model(tmp_path / "model", functions={"mine": lambda essay: len(essay.text)})
-    assert "other values" in caplog.text
+    with pytest.raises(nli_spark.InputError, match="other values"):
+        nli_spark.load_model(tmp_path / "model", functions={"mine": lambda essay: len(essay.text)})
 
 
 @pytest.mark.parametrize(

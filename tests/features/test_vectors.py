@@ -56,3 +56,15 @@ def test_vectors_load_into_scipy_with_one_call(out):
 def test_a_folder_without_vectors_is_refused(tmp_path):
     with pytest.raises(nli_spark.InputError, match="no vectors"):
         nli_spark.load_vectors(tmp_path)
+
+
+def test_test_rows_get_vectors_but_are_not_mined(cli, jsonl, runner):
+    texts = {"a": "red fox", "b": "blue jay red fox", "c": "red fox", "d": "blue jay"}
+    rows = [
+        {"id": name, "text": f"{text} {name}", "split": "test" if name in "bd" else "train"}
+        for name, text in texts.items()
+    ]
+    assert cli("ngrams", jsonl(rows), "--out", "out", *runner)[0] == 0
+    vectors = nli_spark.load_vectors("out")
+    assert (list(vectors.ngrams), list(vectors.ids)) == (["fox", "red", "red fox"], list(texts))
+    assert vectors.matrix.sum(axis=1).tolist() == [3, 3, 3, 0]

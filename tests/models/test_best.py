@@ -11,7 +11,7 @@ from nli_spark.evaluation import confidence
 from nli_spark.models.learners import ridge
 from tests.helpers import assert_refused, read_csv
 
-PLANTED = "Kindly revert <b>soonest"
+PLANTED = "Kindly revert <b&soonest"
 
 
 def with_pattern(essays):
@@ -64,7 +64,7 @@ def test_above_its_size_limit_it_is_solved_iteratively_and_says_so(essays, saved
 
 
 def test_an_l1_with_one_author_can_be_the_answer(essays, new):
-    rows = [essay | {"author": essay["l1"]} for essay in with_pattern(essays)[10:60]]
+    rows = [essay | {"author": f"writer of {essay['l1']}"} for essay in with_pattern(essays)[10:60]]
     assert nli_spark.train(rows).predict([new[0]["text"]])[0].label == LABELS[0]
 
 
@@ -95,8 +95,8 @@ def test_a_planted_pattern_tops_its_evidence_and_recipes_are_compared_in_pairs(c
     assert cli("evaluate", jsonl(with_pattern(essays)), *recipes, "--min-confidence", "0.8", "--out", "out")[0] == 0
     top = read_csv(tmp_path / "out" / "evidence.csv")[0]
     assert (top["l1"], top["rate"], top["rate_in_rest"], top["authors"]) == (LABELS[0], "1.0", "0.0", "10")
-    assert top["ngram"] in ". Kindly revert < b > soonest"
-    assert "&lt;b&gt;soonest" in (tmp_path / "out" / "evidence.html").read_text()
+    assert top["ngram"] in ". Kindly revert < b & soonest"
+    assert "&lt;b&amp;soonest" in (tmp_path / "out" / "evidence.html").read_text()
 
     results = json.loads((tmp_path / "out" / "results.json").read_bytes())
     low, high = results["intervals"]["accuracy"]

@@ -10,7 +10,7 @@ import nli_spark
 from nli_spark.corpus.schema import DOCUMENTS
 from nli_spark.models.explanation import explain
 
-PLANTED = "Kindly revert <b>soonest"
+PLANTED = "Kindly revert <b&soonest"
 
 
 @pytest.mark.parametrize("masked", [False, True])

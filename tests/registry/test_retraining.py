@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+import nli_spark
 from nli_spark.registry.gate import AnswerKey
 from nli_spark.registry.held_out import is_held_out
 from nli_spark.registry.store import Registry
@@ -132,3 +133,11 @@ def test_the_margin_widens_only_for_a_set_that_is_too_small_to_tell():
 
     assert margin(20) > 0.05
     assert margin(4000) == 0.02
+
+
+def test_texts_whose_author_is_a_stand_in_are_held_out_one_by_one(cli, jsonl):
+    # The hash of this name falls into the held-out share.
+    rows = [essay | {"author": "deleted"} for essay in FIRST]
+    assert is_held_out(catalog_of(rows), 0.15).all()
+    assert cli("retrain", jsonl(rows), "--registry", "registry", "--recipe", "bykh2012")[0] == 0
+    assert 0.75 < nli_spark.load_model("registry").record["data"]["documents"] / len(rows) < 0.95

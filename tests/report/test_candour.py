@@ -38,7 +38,8 @@ def test_the_methods_count_each_corpus_and_name_merged_l1s(across):
 
 def test_no_interval_of_a_few_right_answers_lacks_width(essays):
     rows = [
-        row | {"text": f"{row['text']} {(row['l1'] + ' ') * 9}", "level": f"L{n % 7}"} for n, row in enumerate(essays)
+        row | {"text": row["text"].replace(". ", f" {row['l1']}. "), "level": f"L{n % 7}"}
+        for n, row in enumerate(essays)
     ]
     results = nli_spark.evaluate(
         rows[:40], recipe={"features": {"words": {"stream": "word", "weighting": "frequency"}}}

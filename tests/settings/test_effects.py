@@ -23,13 +23,24 @@ from tests.helpers import warnings_of
         ("profile", {"recipe": "best"}, "takes only `annotator` from it"),
         ("train", {"features.tokens.layer": 3}, "'features.tokens.layer' has no effect"),
         ("train", {"features.word-length.min_df": 3}, "'features.word-length.min_df' has no effect"),
-        ("evaluate", {"stream": "pos"}, "the recipe is bykh2012 and not best"),
-        ("train", {"recipe": "bykh2012", "features.ngram.n_max": 3}, "no block 'ngram', so one of word n-grams was"),
     ],
 )
 def test_a_setting_that_does_nothing_or_more_than_it_says_is_named(job, settings, phrase):
     (warning,) = warnings_of(job, settings)
     assert phrase in warning
+
+
+@pytest.mark.parametrize(
+    ("settings", "phrase"),
+    [({"stream": "pos"}, "Pass --recipe bykh2012"), ({"features.tokns.n_max": 3}, "no block 'tokns'")],
+)
+def test_a_setting_that_would_give_another_recipe_than_was_meant_is_refused(essays, settings, phrase):
+    with pytest.raises(nli_spark.InputError, match=phrase):
+        nli_spark.train(essays, settings=settings)
+
+
+def test_a_stream_of_words_keeps_the_default_recipe(essays):
+    assert nli_spark.train(essays, settings={"stream": "token"}).recipe.name == "best"
 
 
 @pytest.mark.parametrize(

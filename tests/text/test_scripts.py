@@ -56,7 +56,7 @@ def test_a_registry_knows_its_frozen_texts_once_their_words_are_set_apart(cli, j
     assert cli(*retrain, "--set", "read.word_breaks=false")[0] == 0
     with running("inspect", {"corpus": retrain[1]}) as run:
         (folder,) = Path("registry").rglob("held-out.json")
-        frozen = Frozen.read(run.runner, local(str(folder.parent)), run.study.read)
+        frozen = Frozen.read(run.runner, local(str(folder.parent)), run.study.read, ())
         assert resembles(run.corpus(labelled=True), [frozen]).sum() >= len(frozen.catalog) > 0
 
 

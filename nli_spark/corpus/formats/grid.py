@@ -26,10 +26,13 @@ class Grid:
             return []
         if not self.has_header and not columns.places:
             raise no_header(next(self.rows)[1], "--column text=2 --column l1=1")
-        return self.records(columns.resolve(self.header).needed)
+        resolved = columns.resolve(self.header)
+        return self.records(resolved.needed, resolved.others)
 
-    def records(self, wanted: Sequence[str]) -> Iterator[Record]:
-        places = {name: self.header.index(name) for name in wanted}
+    def records(self, wanted: Sequence[str], optional: Sequence[str] = ()) -> Iterator[Record]:
+        """A row may end before an optional column."""
+        places = {name: self.header.index(name) for name in [*wanted, *optional]}
+        last = max(places[name] for name in wanted)
         first: Row | None = None
         for number, cells in self.rows:
             first = first or (number, cells)
@@ -37,13 +40,13 @@ class Grid:
             is_ragged = len(cells) != len(first[1])
             if is_ragged and len(cells) == len(self.header):
                 number, cells = first
-            if is_ragged or any(map(str.strip, cells[len(self.header) :])) or len(cells) <= max(places.values()):
+            if is_ragged or any(map(str.strip, cells[len(self.header) :])) or len(cells) <= last:
                 raise InputError(
                     f"line {number} has {len(cells)} cells, and the header has {len(self.header)}. Put quotes "
                     "around a cell that holds a separator or a line break, and remove any notes below the table."
                 )
             if [cell.strip() for cell in cells[: len(self.header)]] != self.header:  # joined files repeat it
-                yield number, {name: cells[place] for name, place in places.items()}
+                yield number, {name: cells[place] for name, place in places.items() if place < len(cells)}
 
 
 def no_header(first: Sequence[str], example: str) -> InputError:

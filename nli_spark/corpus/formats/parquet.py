@@ -15,7 +15,7 @@ from nli_spark.errors import DAMAGED_PARQUET, InputError
 def parse(data: bytes, options: ReadOptions) -> Iterable[Record]:
     try:
         file = pq.ParquetFile(pa.BufferReader(data))
-        needed = options.columns.resolve(dotted_names(file.schema_arrow)).needed
+        needed = _to_read(file.schema_arrow, options)
         return _records(file.read(list(dict.fromkeys(_top(name, file.schema_arrow) for name in needed))), needed)
     except (pa.ArrowException, OSError):
         raise InputError(DAMAGED_PARQUET) from None
@@ -31,7 +31,15 @@ def parse_arrow(data: bytes, options: ReadOptions) -> Iterable[Record]:
 
 
 def table_records(table: pa.Table, options: ReadOptions) -> Iterable[Record]:
-    return _records(table, options.columns.resolve(dotted_names(table.schema)).needed)
+    return _records(table, _to_read(table.schema, options))
+
+
+def _to_read(schema: pa.Schema, options: ReadOptions) -> list[str]:
+    flat = schema.empty_table().flatten().schema
+    kinds = [pa.types.is_integer, pa.types.is_floating, pa.types.is_dictionary]
+    kinds += [pa.types.is_string, pa.types.is_large_string, pa.types.is_string_view]
+    simple = [column.name for column in flat if any(is_of_kind(column.type) for is_of_kind in kinds)]
+    return options.columns.resolve(dotted_names(schema)).to_read(simple)
 
 
 def dotted_names(fields: Iterable[pa.Field]) -> list[str]:

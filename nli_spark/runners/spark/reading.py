@@ -3,7 +3,7 @@
 Spark splits Parquet and JSON Lines files among tasks. Any other file is parsed whole by one task.
 """
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import groupby
@@ -15,7 +15,7 @@ from urllib.parse import unquote
 import pyarrow as pa
 from pyspark.sql import Column, DataFrame, Window
 from pyspark.sql import functions as F
-from pyspark.sql.types import StructType
+from pyspark.sql.types import DoubleType, FloatType, IntegralType, StringType, StructType
 
 from nli_spark.errors import DAMAGED_PARQUET, InputError
 from nli_spark.runners.interface import Parser, in_batches
@@ -51,6 +51,18 @@ def dotted_columns(fields: StructType, path: tuple[str, ...] = ()) -> dict[str, 
     return found
 
 
+def column_kinds(fields: StructType, prefix: str = "") -> dict[str, bool]:
+    """Say of each of `dotted_columns` whether it holds plain strings or numbers, under a name of its own."""
+    namesakes = Counter(field.name.lower() for field in fields)  # Spark cannot select a column that a join has doubled
+    kinds = {}
+    for field in fields:
+        is_simple = isinstance(field.dataType, StringType | IntegralType | FloatType | DoubleType)
+        kinds[prefix + field.name] = is_simple and namesakes[field.name.lower()] == 1
+        if isinstance(field.dataType, StructType):
+            kinds |= column_kinds(field.dataType, f"{prefix}{field.name}.")
+    return kinds
+
+
 def cells(frame: DataFrame, names: list[str]) -> Column:
     columns = dotted_columns(frame.schema)
     return F.struct(*(columns[name].alias(name) for name in names)).alias("cells")
@@ -81,7 +93,7 @@ class _Files:
                 if "CANNOT_MERGE" in str(error):
                     raise InputError("a column has different types in different parts. Write them again.") from None
                 raise
-            needed = cells(frame, parser.columns(first, list(dotted_columns(frame.schema))))
+            needed = cells(frame, parser.columns(first, column_kinds(frame.schema)))
         rows = frame.select(_file_column(), (F.col("_metadata.row_index") + 1).alias("row"), needed)
         return self._parse(rows, lambda name, found: parser.rows(name, map(itemgetter("row", "cells"), found)))
 

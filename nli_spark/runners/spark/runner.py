@@ -19,7 +19,7 @@ from nli_spark.runners.local.workers import Workers
 from nli_spark.runners.mined import Mined
 from nli_spark.runners.spark import self_joins
 from nli_spark.runners.spark.cluster import on_a_cluster, prepare_executors, require_shared
-from nli_spark.runners.spark.reading import cells, dotted_columns, read_on_executors
+from nli_spark.runners.spark.reading import cells, column_kinds, read_on_executors
 from nli_spark.runners.spark.rows import SparkRows
 from nli_spark.runners.spark.session import Connection
 from nli_spark.runners.spark.shipped_files import ship
@@ -68,8 +68,8 @@ class SparkRunner(Runner):
     def rows(self, table: pa.Table) -> Rows:
         return LocalRows(table)
 
-    def columns_of(self, frame: DataFrame) -> list[str]:
-        return list(dotted_columns(frame.schema))
+    def columns_of(self, frame: DataFrame) -> dict[str, bool]:
+        return column_kinds(frame.schema)
 
     def cells_of(self, frame: DataFrame, columns: list[str]) -> SparkRows:
         """These columns of a caller's frame, as the one struct `cells`, in which any name is allowed."""

@@ -1,0 +1,52 @@
+"""Tests whether something in the texts is confined to some L1s, and so would give the label away."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import bdtrc
+
+from nli_spark.corpus.catalog import Catalog, firsts, numbered
+from nli_spark.corpus.groups import authors_of
+
+# A giveaway that fewer of an L1's authors have moves a score by a few points at most.
+LEAST_SHARE = 0.1
+FEWEST_AUTHORS = 3
+
+
+@dataclass(frozen=True)
+class Authors:
+    """A corpus's authors. One who has two L1s counts once for each."""
+
+    labels: list[str]
+    of_text: np.ndarray  # each text's author, numbered from 0
+    l1: np.ndarray  # each author's L1, as a place in `labels`
+
+    @staticmethod
+    def of(catalog: Catalog) -> "Authors":
+        labels, targets = catalog["l1"].ranked()
+        of_text = numbered(authors_of(catalog), targets)
+        return Authors(labels, of_text, targets[firsts(of_text)])
+
+    @property
+    def sizes(self) -> np.ndarray:
+        return np.bincount(self.l1, minlength=len(self.labels))
+
+    def count(self, texts: np.ndarray) -> np.ndarray:
+        """Count the authors of these texts, for each L1."""
+        return np.bincount(self.l1[np.unique(self.of_text[texts])], minlength=len(self.labels))
+
+
+def confined_to(counts: np.ndarray, sizes: np.ndarray, *, ratio: float, level: float) -> np.ndarray:
+    """Return a mask of the L1s to which an item is confined, given how many of each L1's authors have it.
+
+    The candidates are the L1s in which most authors have it, and then each L1 alone. Its rate there must be `ratio`
+    times its rate elsewhere, with a binomial p below `level` after a Bonferroni correction for the choice of L1.
+    """
+    for are_owners in [counts > sizes / 2, *np.eye(len(sizes), dtype=bool)[counts >= FEWEST_AUTHORS]]:
+        if are_owners.all() or not are_owners.any():
+            continue
+        inside, owners = counts[are_owners].sum(), sizes[are_owners].sum()
+        is_rare_elsewhere = inside / owners >= ratio * (counts.sum() - inside) / (sizes.sum() - owners)
+        if is_rare_elsewhere and bdtrc(inside - 1, counts.sum(), owners / sizes.sum()) < level / len(sizes):
+            return are_owners
+    return np.zeros(len(sizes), bool)
