@@ -45,7 +45,7 @@ def cut_answers(model: Model, texts: list[str], truth: list[str], words: int | N
     cut = pd.DataFrame(
         {"text": [re.sub(rf"(?s)^(\s*(?:\S+\s+){{{words}}}).*", r"\1", text) for text in texts] if words else texts}
     )
-    found = nli_spark.predict(cut, model, settings={"coverage": 0.9}).assign(truth=truth).dropna(subset="confidence")
+    found = nli_spark.predict(cut, model, settings={"coverage": 0.9}).assign(truth=truth).dropna(subset="predicted")
     rows = zip(found["confidence"], found["predicted"], found["candidates"], found["truth"], strict=True)
     return np.array([(confidence, answer == l1, l1 in candidates) for confidence, answer, candidates, l1 in rows])
 

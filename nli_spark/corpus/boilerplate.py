@@ -36,7 +36,13 @@ _TIMES_AS_OFTEN, _LEVEL = 20, 0.02
 # A single word is weaker evidence than a whole line, so more of an L1's authors must have it.
 _LEAST_SHARE_OF_A_WORD = 0.25
 _NUMBER, _DIGITS = re.compile(r"\b\d+\b"), re.compile(r"\d+")
-_GREETING_ENDS = (",", "，", "،", "、")
+# A short line is a greeting if it ends in a comma, or has no number and one of these words.
+_GREETING = re.compile(
+    r".*[,，،、]\s*|\D*\b(?:dear|hello|hi|regards|sincerely|faithfully|wishes|thanks|thank you|bye"
+    r"|liebe[rs]?|hallo|geehrter?|gr(?:ü|ue?)(?:ß|ss)(?:en?)?|car[oa]|ciao|gentil[ei]|saluti|baci"
+    r"|querid[oa]s?|estimad[oa]s?|hola|saludos|atentamente|cher|chère|bonjour|salut|cordialement|ahoj|pozdravem)\b\D*",
+    re.IGNORECASE,
+)
 
 
 def find_boilerplate(texts: Sequence[str], authors: Authors) -> tuple[str, ...]:
@@ -144,7 +150,7 @@ def _keyed_lines(text: str) -> Iterator[tuple[str, list[str]]]:
     below = [number for number in filled[-_HEADING_LINES:] if body and number > body[-1]]
     for number, (line, size) in enumerate(zip(lines, sizes, strict=True)):
         keys = []
-        is_greeting = size < _SHORTEST_PASSAGE and line.rstrip().endswith(_GREETING_ENDS)
+        is_greeting = size < _SHORTEST_PASSAGE and _GREETING.fullmatch(line)
         if 0 < size <= _SHORT_LINE and len(filled) > 1 and not is_greeting:
             keys += ["line " + " ".join(line.casefold().split()), "line " + " ".join(_chunks(line))]
             if number in above or number in below:

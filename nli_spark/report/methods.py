@@ -128,6 +128,8 @@ def _data(record: Record) -> str:
     sentences = sentences or [f"The data were {_size(data)}."]
     if words := (record.get("cleaning") or {}).get("chunk_words"):
         sentences.append(f"Each is a chunk of about {words:,} words, joined in order from one author's texts.")
+    if (record.get("cleaning") or {}).get("boilerplate"):
+        sentences.append("Lines that were shared word for word by authors of one first language only were removed.")
     merged = defaultdict(set)
     for source in data["sources"]:
         for old, new in source.get("merged_labels", {}).items():

@@ -29,8 +29,8 @@ def test_a_heading_a_pasted_prompt_and_a_footer_go_and_the_essay_stays(essays, j
 
 @pytest.mark.parametrize(
     ("line", "label"),
-    [("Dear Sir or Madam,", "synthetic-A"), ("Essay for the final exam", None)],
-    ids=["a greeting", "a heading that all L1s have"],
+    [("Good morning,", "synthetic-A"), ("Distinti saluti", "synthetic-A"), ("Essay for the final exam", None)],
+    ids=["a greeting", "a closing formula", "a heading that all L1s have"],
 )
 def test_a_line_that_a_learner_composed_or_that_gives_nothing_away_stays(essays, jsonl, line, label):
     rows = changed(essays, lambda one: f"{line}\n{one['text']}", label)

@@ -123,7 +123,10 @@ def test_data_with_no_signal_scores_at_chance_or_is_refused(leak, protocol):
 
 @pytest.mark.parametrize(
     ("leak", "settings"),
-    [("none", {"protocol.name": "split", "allow": "shared-authors"}), ("a header", {"protocol.name": "kfold", "allow": "boilerplate"})],
+    [
+        ("none", {"protocol.name": "split", "allow": "shared-authors"}),
+        ("a header", {"protocol.name": "kfold", "allow": "boilerplate"}),
+    ],
 )
 def test_the_same_data_scores_high_without_its_safeguard(leak, settings):
     table = LEAKS[leak][0](essays())

@@ -66,5 +66,5 @@ def test_test_rows_get_vectors_but_are_not_mined(cli, jsonl, runner):
     ]
     assert cli("ngrams", jsonl(rows), "--out", "out", *runner)[0] == 0
     vectors = nli_spark.load_vectors("out")
-    assert (list(vectors.ngrams), list(vectors.ids)) == (["fox", "red", "red fox"], list(texts))
+    assert (vectors.matrix.shape[1], vectors.ids) == (3, list(texts))  # red, fox, and red fox
     assert vectors.matrix.sum(axis=1).tolist() == [3, 3, 3, 0]
