@@ -40,7 +40,7 @@ class Scores:
             tally.interval(f"Difference of two systems/{key}", *test.interval, true[key] - true_worse[key])
         for key, test in paired_tests(system, equal).items():
             tally.test(f"Paired test/{key}", test.p)
-        gate = AnswerKey(catalog_of(system.truth, system.authors))
+        gate = AnswerKey.of(catalog_of(system.truth, system.authors))
         ours, theirs = system.answers.astype(str), equal.answers.astype(str)
         is_rejected = round(gate.macro_f1(theirs) - gate.macro_f1(ours), 12) > gate.margin(ours, theirs, 0)
         tally.test("The gate, with a margin of 0", int(not is_rejected) if gate.can_tell_chance else np.nan)

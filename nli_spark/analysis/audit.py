@@ -3,14 +3,12 @@
 import math
 from collections import Counter
 from collections.abc import Sequence
-from itertools import compress
 
 import numpy as np
 
 from nli_spark.analysis.findings import Finding
 from nli_spark.analysis.text_audit import TRAITS, signs_in, text_findings
 from nli_spark.corpus.catalog import Catalog, firsts, numbered
-from nli_spark.corpus.concentration import LEAST_SHARE, Authors, confined_to
 from nli_spark.corpus.groups import independent_groups
 from nli_spark.corpus.levels import levels_of
 from nli_spark.corpus.loading import WHERE_IS_THE_L1, Corpus
@@ -25,7 +23,6 @@ LENGTH_BINS = 10
 FOLDS = 5
 # A shortcut must beat the baseline by this much, and by two standard errors; a trait, as one of several, by three.
 MARGIN = 0.03
-_TIMES_AS_OFTEN, _CHANCE = 20, 0.001
 
 _REMEDIES = {
     "prompt": "--protocol prompt holds prompts out",
@@ -50,7 +47,7 @@ def audit_corpus(corpus: Corpus, seed: int) -> tuple[list[Finding], dict[str, fl
     labelled = catalog.take(is_labelled)
     shortcuts, leaks = shortcuts_in(labelled, seed, {name: signs[name][is_labelled] for name in TRAITS})
     overlap = find_overlap(corpus)
-    findings = [*text_findings(corpus, signs, masks_names=False), *_confined_passages(catalog, overlap)]
+    findings = [*text_findings(corpus, signs, masks_names=False)]
     findings += [*_copies(catalog, overlap, ""), *_authors(catalog)]
     unlabelled = [] if catalog.has("l1") else [Finding("no_labels", f"No L1 is known. {WHERE_IS_THE_L1}", None, False)]
     return [*findings, *_classes(labelled), *leaks, *unlabelled], shortcuts
@@ -59,8 +56,7 @@ def audit_corpus(corpus: Corpus, seed: int) -> tuple[list[Finding], dict[str, fl
 def audit_texts(corpus: Corpus, journal: Journal, *, masks_names: bool) -> None:
     """For a job that learns from all these texts: refuse what gives the L1 away, and warn of the rest."""
     progress.detail("Auditing")
-    findings = text_findings(corpus, signs_in(corpus), masks_names=masks_names)
-    _report([*findings, *_confined_passages(corpus.catalog, find_overlap(corpus))], journal)
+    _report(text_findings(corpus, signs_in(corpus), masks_names=masks_names), journal)
 
 
 def _report(findings: Sequence[Finding], journal: Journal) -> None:
@@ -90,7 +86,6 @@ def audit_splits(corpus: Corpus, planned: Sequence[Split], journal: Journal, *, 
     trained = np.unique(np.concatenate([train for train, _ in splits]))
     findings = [
         *text_findings(corpus.only(catalog.take(trained)), signs.take(trained), masks_names=masks_names),
-        *_confined_passages(catalog, crossing),
         *_copies(catalog, crossing, " across a split"),
         *(finding for finding in _authors(catalog) if finding.kind == "authors_with_several_labels"),
         *_classes(catalog.take(~catalog["is_test"])),
@@ -177,28 +172,6 @@ def _copies(catalog: Catalog, overlap: Overlap, where: str) -> list[Finding]:
             message = f"Found {plural(len(ids), 'pair')} of texts{where} {what}, such as {listing(ids[0])}"
             findings.append(Finding(kind, message + (f"; in {conflicts:,} the L1s differ." if conflicts else "."), ids))
     return findings
-
-
-def _confined_passages(catalog: Catalog, overlap: Overlap) -> list[Finding]:
-    """Find boilerplate that could not be removed, because it is in the middle of a line."""
-    pairs = overlap.passages[(catalog["l1"] != "")[overlap.passages].all(axis=1)]
-    if not len(pairs):
-        return []
-    authors = Authors.of(catalog)
-    sizes, confined = authors.sizes, np.zeros(len(catalog), bool)
-    # Each text is paired with the first that has the passage.
-    for first, *others in (np.unique(some) for some in np.split(pairs, np.flatnonzero(np.diff(pairs[:, 0])) + 1)):
-        holders = np.array([first, *others])
-        confined[holders] |= confined_to(authors.count(holders), sizes, ratio=_TIMES_AS_OFTEN, level=_CHANCE).any()
-    owners = list(compress(authors.labels, authors.count(confined) >= LEAST_SHARE * sizes))
-    if not owners:
-        return []
-    ids = catalog["id"][confined].tolist()
-    message = (
-        f"Many authors of the L1 {listing(owners)}, and hardly anyone else, share a passage of {PASSAGE} words or "
-        f"more, which gives the answer away: see {listing(ids, 2)}. Cut it with a regular expression in read.remove."
-    )
-    return [Finding("passage_in_one_l1", message, ids, allowance="boilerplate")]
 
 
 def _authors(catalog: Catalog) -> list[Finding]:

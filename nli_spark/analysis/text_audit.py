@@ -18,7 +18,7 @@ from nli_spark.corpus.paths import split_named
 from nli_spark.corpus.prose import KINDS
 from nli_spark.corpus.strings import Strings
 from nli_spark.errors import listing, plural
-from nli_spark.text.placeholders import PLACEHOLDER
+from nli_spark.text.placeholders import PLACEHOLDER, STYLES
 
 
 @dataclass(frozen=True)
@@ -53,6 +53,12 @@ _SEQUENCES = {
         "--mask-names gives them and real names one mask",
         harms_all=False,
     ),
+    "asterisks": _Sequence(
+        "runs of asterisks, as from Markdown or an anonymiser,",
+        r"\*\*",
+        r"Take them out with --set 'read.remove=\*{2,}'",
+        harms_all=False,
+    ),
     "arrow_corrections": _Sequence(
         "inline corrections",
         rf"[{{\[][^{{}}\[\]\n]{{0,80}}{_ARROW}[^{{}}\[\]\n]{{0,80}}[}}\]]",
@@ -75,9 +81,14 @@ TRAITS = {
 }
 _TRAIT_PATTERNS = {"line_breaks": r"\n", "blank_lines": r"\n\s*\n", "quote_style": "[‘’“”„]"}
 _SIGNS = pa.schema(
-    [("doc", pa.int32()), ("edges", pa.string()), *((name, pa.bool_()) for name in [*_SEQUENCES, *TRAITS])]
+    [
+        ("doc", pa.int32()),
+        ("edges", pa.string()),
+        ("placeholder_style", pa.int8()),
+        *((name, pa.bool_()) for name in [*_SEQUENCES, *TRAITS]),
+    ]
 )
-_PAIR_OR_TAG = re.compile(r"^\W*\w+(?: \w+)?\s*[:=]\s*\w+|\b\w+\s*[:=]\s*\w+\W*$|[<\[(][^<>\[\]()]*[>\])]")
+_PAIR_OR_TAG = re.compile(r"\b\w+\s*[:=]\s*\w+|[<\[(][^<>\[\]()]*[>\])]")
 _HEADER = re.compile(r"[:=<\[(|_\t]|^\W*[\w-]+\W*$")
 _EDGE_LINES = 8
 _WORDS_OF_A_HEADER = 8
@@ -121,6 +132,10 @@ def _signs(documents: pa.RecordBatch) -> pa.RecordBatch:
         found["markup"] = pc.match_substring_regex(
             pc.replace_substring_regex(text, PLACEHOLDER, ""), patterns["markup"]
         )
+    style = np.zeros(len(text), np.int8)
+    for number, pattern in enumerate(STYLES if found["placeholders"].true_count else [], start=1):
+        style[pc.match_substring_regex(text, pattern).fill_null(False).to_numpy(zero_copy_only=False)] = number
+    found["placeholder_style"] = style
     start = pc.utf8_slice_codeunits(text, 0, 300)
     upper, lower = pc.count_substring_regex(start, r"\p{Lu}"), pc.count_substring_regex(start, r"\p{Ll}")
     found["capitals"] = pc.greater(upper, lower)
@@ -174,6 +189,11 @@ def _sequences(
     for kind, sequence in sequences.items():
         has = signs[kind]
         owners = _owners(has, authors)
+        if kind == "placeholders":  # each L1's texts may come from another anonymiser
+            styles = signs["placeholder_style"]
+            owners = sorted(
+                {*owners, *(l1 for style in np.unique(styles[has]) for l1 in _owners(styles == style, authors))}
+            )
         if owners or (sequence.harms_all and has.mean() >= _COMMON_SHARE):
             where = f", mostly of the L1 {listing(owners)}, which a model can tell by that" if owners else ""
             ids = catalog["id"][has].tolist()

@@ -135,7 +135,9 @@ def warn_of_untaught(model: Model, stated: Mapping[str, int], labeller: Labeller
 
 def _note_text_column(model: Model, catalog: Catalog, journal: Journal) -> None:
     trained, read = model.columns["text"], columns_read(catalog).get("text", ["text"])
-    if trained and read == trained:
+    if read == trained == ["text"]:
+        return
+    if read == trained:
         journal.note(f"Read the column {listing(read)}, as in training. --column text=NAME names another.")
     elif trained and (catalog["row"] > 1).any():  # a file that is one text has no columns
         journal.note(f"The model was trained on the column {listing(trained)}, and here read {listing(read)}.")

@@ -1,12 +1,13 @@
 """The job `retrain`."""
 
+from contextlib import suppress
 from dataclasses import replace
 
 from nli_spark.commands.job import TRAINING, Configuration, Job, Outcome, Work, training_one_model
 from nli_spark.commands.retraining import retrain
 from nli_spark.commands.run import Run
 from nli_spark.commands.tracking import log_retraining
-from nli_spark.errors import InputError
+from nli_spark.errors import InputError, listing
 from nli_spark.models.model_files import read_model
 from nli_spark.models.recipe import Recipe
 from nli_spark.registry.gate import Comparison
@@ -25,16 +26,26 @@ _DECISIONS = {
 
 def main(run: Run) -> Outcome:
     registry = Registry(run.place("registry"), run.journal)
+    is_new = not registry.exists()
     done = retrain(run, registry)
     log_retraining(run, registry, done)
     last, verdict, state = done.last, done.verdict, done.state
-    sentences = [
+    sentences = [f"There was no registry at {registry.root}, so one was created."] if is_new else []
+    sentences += [
         f"Recipe {run.recipe.name}, with a held-out macro-F1 of {percent(verdict.macro_f1)}%."
         if verdict
         else "The data and the recipe are unchanged, so nothing was trained.",
         f"Version {last.version} {_DECISIONS[done.decision]}",
         *last.reasons,
     ]
+    if verdict and verdict.drift and done.decision in ("promoted", "forced"):
+        for change, verb in (("added", "now also answers"), ("lost", "no longer answers")):
+            if labels := verdict.drift["labels"][change]:
+                sentences.append(f"The registry {verb} {listing(labels)}.")
+    if done.decision == "rejected" and last.was_compared:
+        sentences.append(
+            f"If the change is intended, {'`release` and then ' if state.hold else ''}--force promotes it."
+        )
     if state.serving != last.version or state.hold:
         sentences.append(f"Version {state.serving} serves{', on hold after a rollback' if state.hold else ''}.")
     return Outcome(
@@ -64,7 +75,8 @@ def _serving_recipe(run: Run) -> Recipe | None:
     if not state.serving:
         return None
     if state.last and state.last.version == state.serving:
-        return state.last.recipe
+        with suppress(ValueError):
+            return Recipe.model_validate(state.last.recipe)
     try:
         return read_model(registry.model(state.serving)).recipe
     except InputError as error:

@@ -1,7 +1,7 @@
 """One scheduled run: whether to train, whether to promote, and the record of it."""
 
 from contextlib import suppress
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import partial
 from time import monotonic
 from typing import Any
@@ -9,13 +9,18 @@ from typing import Any
 from nli_spark.commands.run import Run
 from nli_spark.commands.train import train, trainable
 from nli_spark.corpus.loading import Corpus
-from nli_spark.errors import InputError
+from nli_spark.errors import InputError, listing
 from nli_spark.feedback import progress
+from nli_spark.feedback.journal import Journal
 from nli_spark.models.recipe import Recipe
 from nli_spark.registry.candidate import Candidate, Verdict
+from nli_spark.registry.delivery import FEWEST_TEXTS, require_column
 from nli_spark.registry.fingerprint import run_key
+from nli_spark.registry.held_out import HoldOut
 from nli_spark.registry.state import Decision, LastRun, State, Version
 from nli_spark.registry.store import Registry, now
+from nli_spark.runners.interface import Rows
+from nli_spark.settings.study import Reading
 from nli_spark.storage.names import new_name
 
 HELD_OUT = 0.15
@@ -37,7 +42,7 @@ def retrain(run: Run, registry: Registry) -> Retrained:
     registry.check_place()
     attempt = _Attempt(run, registry)
     try:
-        return attempt.decide(trainable(run, run.corpus(labelled=True)))
+        return attempt.decide(_delivery(run))
     except BaseException as error:
         with suppress(Exception):  # the disk may be full
             attempt.remove_unused_version()
@@ -45,6 +50,28 @@ def retrain(run: Run, registry: Registry) -> Retrained:
                 cause = str(error).strip().partition("\n")[0] or type(error).__name__
                 registry.update(lambda state: state, attempt.record(None, "failed") | {"reasons": [cause]})
         raise
+
+
+def _delivery(run: Run) -> Corpus:
+    """Return the texts to learn from, without any L1 that is too small to learn."""
+    corpus = run.corpus(labelled=True)
+    require_column(corpus.sources, "l1", "column for the L1", run.journal)
+    corpus = trainable(run, corpus)
+    catalog = corpus.catalog
+    small = [label for label, texts in catalog.counts("l1").items() if texts < FEWEST_TEXTS]
+    if not small or "min_per_l1" in run.study.filter.model_fields_set:
+        return corpus
+    run.journal.note(
+        f"The L1 {listing(small)} has under {FEWEST_TEXTS} texts, too few to learn, and was left out. "
+        "--set filter.min_per_l1=1 keeps it."
+    )
+    return corpus.only(catalog.drop(catalog.among("l1", small), f"L1 with under {FEWEST_TEXTS} essays", run.journal))
+
+
+def _read_again(run: Run, reading: Reading) -> dict[str, Rows]:
+    settings = replace(run.settings, study=run.study.model_copy(update={"read": reading}))
+    again = replace(run, settings=settings, handed=replace(run.handed, runner=run.runner), journal=Journal())
+    return {source.name: source.rows for source in again.inputs()}
 
 
 class _Attempt:
@@ -58,7 +85,8 @@ class _Attempt:
         self._training_seconds = 0.0
 
     def _candidate(self, name: str, corpus: Corpus) -> Candidate:
-        return Candidate(self.registry, name, corpus, self.run.annotation, self.run.study.read, self.run.journal)
+        run = self.run
+        return Candidate(self.registry, name, corpus, run.annotation, run.study.read, partial(_read_again, run))
 
     def decide(self, corpus: Corpus) -> Retrained:
         """Goes round again if another run records something first."""
@@ -69,10 +97,12 @@ class _Attempt:
         new = self._candidate(self.name, corpus)
         while True:
             state = self.registry.state()
-            share = self._share(state)
+            rule = self._hold_out(state)
             same = state.last if state.last and state.last.key == key else None
             if same and same.version in state.names and not self._is_whole(same.version):
                 same = None
+            if state.serving and not same and not run.study.retrain.force:
+                new.require_same_authors(state.serving, rule)
             if same and not self._is_reopened(state, same):
                 done = Retrained(state, same, None)
                 record = self.record(corpus, done.decision)
@@ -80,22 +110,24 @@ class _Attempt:
                 if same and same.version in state.names:
                     candidate = self._candidate(same.version, corpus)
                 else:
-                    candidate = self._trained(new, recipe, share, state)
-                done, record = self._judge(corpus, candidate, state, key, share)
+                    candidate = self._trained(new, recipe, rule, state)
+                done, record = self._judge(corpus, candidate, state, key, rule)
             progress.stage("Recording the decision")
             about = {"version": done.last.version, "reasons": done.last.reasons, "repeated": not done.verdict}
             if self.registry.append(done.state, record | about):
                 self.remove_unused_version()
                 return done
 
-    def _share(self, state: State) -> float:
+    def _hold_out(self, state: State) -> HoldOut:
         given = self.run.study.retrain.held_out
         if state.last and given not in (None, state.last.held_out):
             raise InputError(
                 f"This registry holds out {state.last.held_out:g} of the authors, and another share would test its "
                 "models on texts that they have seen. Leave --held-out out, or start a new registry."
             )
-        return state.last.held_out if state.last else given or HELD_OUT
+        return (
+            HoldOut(state.last.held_out, state.last.normalises_ids) if state.last else HoldOut(given or HELD_OUT, True)
+        )
 
     def _is_reopened(self, state: State, last: LastRun) -> bool:
         """By --force, another margin, the end of a hold, or the chance that what was damaged has been restored."""
@@ -112,18 +144,18 @@ class _Attempt:
             return False
         return True
 
-    def _trained(self, new: Candidate, recipe: Recipe, share: float, state: State) -> Candidate:
+    def _trained(self, new: Candidate, recipe: Recipe, rule: HoldOut, state: State) -> Candidate:
         started = monotonic()
-        self._rest = self._rest or new.hold_out(share)
+        self._rest = self._rest or new.hold_out(rule)
         new.train(self._rest, state, partial(train, self.run, recipe=recipe))
         self._training_seconds += monotonic() - started
         return new
 
     def _judge(
-        self, corpus: Corpus, candidate: Candidate, state: State, key: str, share: float
+        self, corpus: Corpus, candidate: Candidate, state: State, key: str, rule: HoldOut
     ) -> tuple[Retrained, dict[str, Any]]:
         margin = self.run.study.retrain.margin
-        verdict = candidate.judge(state, share, margin)
+        verdict = candidate.judge(state, rule, margin)
         name, recipe = candidate.name, self.run.recipe
         decision: Decision = "promoted"
         if verdict.reasons:
@@ -135,8 +167,9 @@ class _Attempt:
             version=name,
             decision=decision,
             reasons=verdict.reasons,
-            recipe=recipe,
-            held_out=share,
+            recipe=recipe.model_dump(mode="json"),
+            held_out=rule.share,
+            normalises_ids=rule.normalises_ids,
             margin=margin,
             was_compared=verdict.was_compared,
         )

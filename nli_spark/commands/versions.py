@@ -10,7 +10,14 @@ def main(run: Run) -> Outcome:
     state = existing_registry(run).state()
     roles = {state.benchmark: "benchmark", state.serving: "serving"}
     rows = [
-        [kept.name, roles.get(kept.name, ""), kept.decision, kept.recipe, f"{kept.documents:,}", percent(kept.macro_f1)]
+        [
+            kept.name,
+            roles.get(kept.name, ""),
+            kept.decision,
+            kept.recipe,
+            f"{kept.documents:,}",
+            "" if kept.macro_f1 is None else percent(kept.macro_f1),
+        ]
         for kept in state.versions
     ]
     return Outcome(

@@ -1,18 +1,19 @@
 """Finds a column that behaves like an author id, in a table whose author column has no name that we know."""
 
 import json
+import re
 from collections.abc import Mapping
-from functools import partial
+from functools import partial, reduce
 from zlib import crc32
 
 import numpy as np
 import pyarrow as pa
 
-from nli_spark.corpus.authors import author_key
+from nli_spark.corpus.authors import are_numbered_within_each_l1, author_key, with_ids_within_each_l1
 from nli_spark.corpus.catalog import Catalog, firsts, numbered
-from nli_spark.corpus.columns import names_documents
+from nli_spark.corpus.columns import names_documents, names_people, plain
 from nli_spark.corpus.strings import Strings
-from nli_spark.errors import plural
+from nli_spark.errors import listing, plural
 from nli_spark.feedback.journal import Journal
 from nli_spark.runners.interface import Rows
 
@@ -20,45 +21,82 @@ _CELLS = pa.schema([("place", pa.int64()), ("column", pa.string()), ("value", pa
 # In a larger corpus, columns are judged on a sample of their values, each with all its texts.
 _MOST_TEXTS = 50_000
 _FOLDS = 5
-_FEW_TEXTS = 10
 _LEAST_PURITY = 0.8
+_START_OF_THE_ID = "id, up to its last part"
+_LAST_PART = re.compile(r"(?:[-_ ][^-_ ]*)$")
+_ATTRIBUTE = re.compile(
+    r"site|school|country|nation|city|town|region|class|course|group|teacher|universit|institut|^age"
+)
 
 
 def with_inferred_authors(catalog: Catalog, rows: Mapping[str, Rows], stand_ins: set[str], journal: Journal) -> Catalog:
-    """Group the texts that have no author by the likeliest column, if there is one. `author` stays empty."""
+    """Group the texts that have no author by the likeliest columns, if there are any. `author` stays empty."""
     is_anonymous = catalog["person"] == ""
     if not is_anonymous.any():
         return catalog
-    one_in = 1 + int(is_anonymous.sum()) // _MOST_TEXTS
+    one_in = 1 + len(catalog) // _MOST_TEXTS
     columns = _other_columns(catalog, rows, stand_ins, None, one_in)
     names = [name for name, values in columns.items() if _is_author_like(name, values, catalog, one_in)]
+    if names and one_in > 1:
+        columns = _other_columns(catalog, rows, stand_ins, names, 1)
+    if not names and one_in == 1:
+        columns[_START_OF_THE_ID] = catalog["id"].renamed(partial(_LAST_PART.sub, "")).where(catalog["has_own_id"], "")
+        names = [name for name in [_START_OF_THE_ID] if _is_author_like(name, columns[name], catalog, 1)]
     if not names:
         return catalog
-    if one_in > 1:
-        columns = _other_columns(catalog, rows, stand_ins, names, 1)
 
-    # Of a sentence's essay and that essay's writer, the writer is the one to group by.
-    chosen, *others = sorted(names, key=lambda name: (-_repeated_values(columns[name]), name))
-    for name in others:
-        if _is_fine_grained(columns[name], 1) and _is_nested(columns[chosen], columns[name]):
-            chosen = name
-    values = columns[chosen]
+    # Each file may have its own name for the column.
+    chosen = list(filter(names_people, names)) or [_coarsest(names, columns)]
+    chosen += [name for name in columns if name not in chosen and _continues(columns[chosen[0]], columns[name])]
+    values = reduce(lambda first, second: first.where(first != "", second), map(columns.__getitem__, chosen))
+    if not (values != "")[is_anonymous].any():
+        return catalog
     journal.note(
-        f"Grouped the texts by the column {chosen!r}, which behaves like an author id: it has "
+        f"Grouped the texts by the column {listing(chosen)}, which behaves like an author id: it has "
         f"{plural(len(values.counts()), 'value')}. --column author=NAME names the author column, and --column author= "
         "turns this off."
     )
-    inferred = {name: catalog[name].where(~is_anonymous, values) for name in ("person", "author_id")}
-    return catalog.with_columns(**inferred)
+    # A value stands for the author who has it as an id, or in this column.
+    named = catalog.take(~is_anonymous)
+    aliases = zip(
+        [*(author_key(name, set()) for name in named["author_id"]), *values[~is_anonymous]],
+        [*range(len(named))] * 2,
+        strict=True,
+    )
+    row_of = {alias: row for alias, row in aliases if alias}
+    inferred = {}
+    for name in ("person", "author_id"):
+        known = named[name].tolist()
+        inferred[name] = catalog[name].where(~is_anonymous, values.renamed(partial(_standing_for, row_of, known)))
+    catalog = catalog.with_columns(**inferred)
+    return with_ids_within_each_l1(catalog) if is_anonymous.all() and are_numbered_within_each_l1(catalog) else catalog
+
+
+def _continues(first: Strings, second: Strings) -> bool:
+    """Tell whether the second column has some of the first one's values, in rows where that is empty."""
+    return not ((first != "") & (second != "")).any() and len(first.counts().keys() & second.counts()) >= _FOLDS
+
+
+def _standing_for(row_of: dict[str, int], known: list[str], value: str) -> str:
+    return known[row_of[value]] if value in row_of else value
+
+
+def _coarsest(names: list[str], columns: dict[str, Strings]) -> str:
+    """Of a sentence's essay and that essay's writer, the writer is the one to group by."""
+    chosen, *others = sorted(names, key=lambda name: (-_repeated_values(columns[name]), name))
+    for name in others:
+        if not _ATTRIBUTE.search(plain(name)) and _is_nested(columns[chosen], columns[name]):
+            chosen = name
+    return chosen
 
 
 def _other_columns(
     catalog: Catalog, rows: Mapping[str, Rows], stand_ins: set[str], names: list[str] | None, one_in: int
 ) -> dict[str, Strings]:
-    """Return the columns that no field uses, or those of them that are named, for the texts with no author."""
+    """Return the columns that no field uses, or those of them that are named."""
     tables = []
     for source, documents in rows.items():
-        places = np.flatnonzero((catalog["source"] == source) & (catalog["person"] == "") & catalog["has_others"])
+        places = np.flatnonzero((catalog["source"] == source) & catalog["has_others"])
         if len(places):
             keys = pa.table({"key": catalog["key"][places].to_arrow(), "place": places})
             cells = partial(_cells, stand_ins, names, one_in)
@@ -89,6 +127,8 @@ def _is_author_like(name: str, values: Strings, catalog: Catalog, one_in: int) -
     """An author id has many values, and the texts that share one share their L1."""
     if names_documents(name):
         return _repeated_values(values) > 0
+    if names_people(name):
+        return len(values.counts()) * one_in >= _FOLDS
     is_known = (values != "") & (catalog["l1"] != "")
     values, l1 = values[is_known], numbered(catalog["l1"][is_known])
     if _repeated_values(values) < _FOLDS or not l1.any():
@@ -102,10 +142,10 @@ def _is_author_like(name: str, values: Strings, catalog: Catalog, one_in: int) -
         return False
 
     # Countries and sites also have one L1 each. Grouping by them is safe too, unless it leaves too little to train on.
-    values_by_l1 = np.bincount(l1[firsts(numbered(number, l1))])
+    values_by_l1, texts_by_l1 = np.bincount(l1[firsts(numbered(number, l1))]), np.bincount(l1)
     fills_the_folds = values_by_l1 * one_in >= _FOLDS
-    if _is_fine_grained(values, one_in):
-        return bool((fills_the_folds | (np.bincount(l1) <= _FEW_TEXTS * values_by_l1)).all())
+    if _is_fine_grained(values, one_in) and not _ATTRIBUTE.search(plain(name)):
+        return bool(texts_by_l1[fills_the_folds].sum() > len(l1) / 2)
     is_split_given = catalog.has("split") or catalog.has("fold") or catalog["is_test"].any()
     return bool(fills_the_folds.all()) and not is_split_given
 

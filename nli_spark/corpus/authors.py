@@ -18,21 +18,21 @@ _NUMBERED = re.compile(r"\D*(\d{1,9})")
 _MOST = 0.75
 # A spreadsheet writes a long number so, and keeps only its first digits.
 _SCIENTIFIC = re.compile(r"(\d)(?:[.,](\d+))?[eE]\+(\d{1,2})")
-_INTEGER = re.compile(r"0*(\d+)(?:[.,]0)?")
+_INTEGER, _LEADING_ZEROS = re.compile(r"(\d+)[.,]0"), re.compile(r"(?<!\d)0+(?=\d)")
 
 
 def with_persons(catalogs: Sequence[Catalog], reading: Reading, journal: Journal) -> list[Catalog]:
     """Add `author_id` and `person`, which tells apart the people who share an id. `author` stays as it was typed."""
     catalogs = with_author_ids(catalogs, reading.no_author, journal)
     within_l1 = reading.author_ids == "per-l1"
-    if reading.author_ids == "auto" and any(map(_are_numbered_within_each_l1, catalogs)):
+    if reading.author_ids == "auto" and any(map(are_numbered_within_each_l1, catalogs)):
         within_l1 = True
         journal.note(
             "The authors seem to be numbered within each L1, so one id under two L1s was taken for different people. "
             "If an id is one person, pass --set read.author_ids=unique."
         )
     if within_l1:
-        catalogs = [catalog.with_columns(person=_with_l1(catalog)) for catalog in catalogs]
+        catalogs = list(map(with_ids_within_each_l1, catalogs))
     return _across_sources(catalogs, journal, unrelated=reading.unrelated_sources) if catalogs[1:] else catalogs
 
 
@@ -83,7 +83,7 @@ def author_key(name: str, stand_ins: set[str]) -> str:
         return ""
     if (number := _SCIENTIFIC.fullmatch(name)) and len(number[2] or "") == int(number[3]):  # it has all its digits
         return number[1] + (number[2] or "")
-    return integer[1] if (integer := _INTEGER.fullmatch(name)) else name.casefold()
+    return _LEADING_ZEROS.sub("", integer[1] if (integer := _INTEGER.fullmatch(name)) else name.casefold())
 
 
 def with_author_ids(catalogs: Sequence[Catalog], stand_ins: Sequence[str], journal: Journal) -> list[Catalog]:
@@ -114,7 +114,7 @@ def _bare(name: str) -> str:
     return name.strip("[]()<>{}*_ ").casefold()
 
 
-def _are_numbered_within_each_l1(catalog: Catalog) -> bool:
+def are_numbered_within_each_l1(catalog: Catalog) -> bool:
     """Most ids of the smaller L1s are under another L1 too, and those L1s have most of the lowest numbers."""
     people = [(label, name) for label, name in _people(catalog) if label and name]
     l1s_of = Counter(name for _, name in people)
@@ -139,8 +139,9 @@ def _people(catalog: Catalog) -> Iterator[tuple[str, str]]:
     return zip(distinct["l1"], distinct["person"], strict=True)
 
 
-def _with_l1(catalog: Catalog) -> Strings:
-    return Strings.joined("/", catalog["l1"], catalog["person"]).where(catalog["person"] != "", "")
+def with_ids_within_each_l1(catalog: Catalog) -> Catalog:
+    person = Strings.joined("/", catalog["l1"], catalog["person"])
+    return catalog.with_columns(person=person.where(catalog["person"] != "", ""))
 
 
 def _across_sources(catalogs: Sequence[Catalog], journal: Journal, *, unrelated: bool) -> list[Catalog]:

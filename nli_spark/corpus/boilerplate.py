@@ -3,10 +3,11 @@
 Wording that many of one L1's authors share word for word, and that hardly anyone else has, was not composed by them.
 It is found and stored as keys, each of which is a kind and some words:
 
-    line   a whole short line, as it is or with any numbers in place of its own
-    word   a word in a short line above or below the body of a text, where names and dates vary around it
-    start  the opening words of a longer line
-    end    the closing words of a longer line
+    line     a whole short line, as it is or with any numbers in place of its own
+    word     a word in a heading or footer, where names and dates vary around it
+    start    the first few words of a text, where a heading may have lost its line break
+    end      its last few words
+    passage  twelve words in a row, anywhere
 
 Stored models hold such keys. A change to their meaning needs a new model format version.
 """
@@ -17,30 +18,36 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain, compress
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
+from scipy.ndimage import maximum_filter1d
+from scipy.special import bdtrc, pdtrc
 
 from nli_spark.corpus.concentration import FEWEST_AUTHORS, LEAST_SHARE, Authors, confined_to
+from nli_spark.corpus.shingles import hashed_words, shingles
 from nli_spark.corrections.edits import EDITS, as_cell, in_cell, moved
 from nli_spark.text.conllu import surface
 from nli_spark.text.words import words
 
-_SHORT_LINE = 12  # words
+_SHORT_LINE = _PASSAGE = 12  # words. Learners often compose the same shorter phrase
+_SHORTEST_EDGE = 3
 _HEADING_LINES = 8
-_SHORTEST_PASSAGE = 8  # words. Learners often compose the same shorter phrase
-# A passage goes on for as long as this share of the texts that have it agree on the next word.
-_AGREEMENT = 0.8
-_TIMES_AS_OFTEN, _LEVEL = 20, 0.02
-# A single word is weaker evidence than a whole line, so more of an L1's authors must have it.
-_LEAST_SHARE_OF_A_WORD = 0.25
+_TIMES_AS_OFTEN, _LEVEL = 8, 0.001
+# The share of an L1's authors who must have one key of a kind. A few words are weaker evidence than a whole line.
+_LEAST_SHARES = {"line": LEAST_SHARE, "passage": LEAST_SHARE, "word": 0.25, "start": 0.5, "end": 0.5}
+# Or the keys of many small classes count together, if so many authors have one, and chance would give far fewer.
+_LEAST_SHARE_TOGETHER, _TIMES_CHANCE = 0.4, 5
+# In running text they must also be most of what that L1's authors share, since composed phrases recur there too.
+_IN_RUNNING_TEXT, _MOST = ("start", "end", "passage"), 0.8
 _NUMBER, _DIGITS = re.compile(r"\b\d+\b"), re.compile(r"\d+")
-# A short line is a greeting if it ends in a comma, or has no number and one of these words.
-_GREETING = re.compile(
-    r".*[,，،、]\s*|\D*\b(?:dear|hello|hi|regards|sincerely|faithfully|wishes|thanks|thank you|bye"
-    r"|liebe[rs]?|hallo|geehrter?|gr(?:ü|ue?)(?:ß|ss)(?:en?)?|car[oa]|ciao|gentil[ei]|saluti|baci"
-    r"|querid[oa]s?|estimad[oa]s?|hola|saludos|atentamente|cher|chère|bonjour|salut|cordialement|ahoj|pozdravem)\b\D*",
+_SENTENCE_END = re.compile(r"[.!?。؟]\W*$")
+_GREETING_WORD = re.compile(
+    r"dear|hello|hi|regards|sincerely|faithfully|wishes|thanks?|bye|sirs?|madame?|friends?|teacher|all|everyone|best"
+    r"|liebe[rs]?|hallo|geehrter?|damen|herren|gr(?:ü|ue?)(?:ß|ss)(?:en?)?|car[oa]|ciao|gentil[ei]|signor[aei]|saluti|baci"
+    r"|querid[oa]s?|estimad[oa]s?|hola|saludos|atentamente|cher|chère|monsieur|bonjour|salut|cordialement|ahoj|pozdravem",
     re.IGNORECASE,
 )
 
@@ -48,28 +55,61 @@ _GREETING = re.compile(
 def find_boilerplate(texts: Sequence[str], authors: Authors) -> tuple[str, ...]:
     """Return the keys of the wording that is confined to some L1s. The texts are those that `authors` numbers."""
     holders: dict[str, list[int]] = defaultdict(list)
-    for number, text in enumerate(texts):
-        for key in {key for _, keys in _keyed_lines(text) for key in keys}:
+    for number, (text, passages) in enumerate(zip(texts, _shared_passages(texts), strict=True)):
+        for key in {*(key for _, keys in _keyed_lines(text) for key in keys), *_edge_keys(text), *passages}:
             holders[key].append(number)
+    found: list[str] = []
+    for kind in _LEAST_SHARES:
+        # The keys that the same texts have, such as those of one passage, are one piece of evidence.
+        keys: dict[tuple[int, ...], list[str]] = defaultdict(list)
+        for key, numbers in holders.items():
+            if len(numbers) >= FEWEST_AUTHORS and key.startswith(kind):
+                keys[tuple(numbers)].append(key)
+        found += chain.from_iterable(compress(keys.values(), _are_confined(list(map(np.array, keys)), authors, kind)))
+    return tuple(sorted(_without_overhang({key: len(holders[key]) for key in found}, texts)))
 
-    sizes = authors.sizes
-    owners: dict[str, np.ndarray] = {}
-    for key, numbers in holders.items():
-        if len(numbers) >= FEWEST_AUTHORS:
-            counts = authors.count(np.array(numbers))
-            are_owners = confined_to(counts, sizes, ratio=_TIMES_AS_OFTEN, level=_LEVEL)
-            if key.startswith("word "):
-                are_owners &= counts >= _LEAST_SHARE_OF_A_WORD * sizes
-            if are_owners.any():
-                owners[key] = are_owners
 
-    # An L1 may come from many small classes, each with a heading of its own. So an L1's keys are judged together.
-    found: set[str] = set()
-    for l1, size in enumerate(sizes):
-        keys = [key for key, are_owners in owners.items() if are_owners[l1]]
-        if keys and authors.count(np.concatenate([holders[key] for key in keys]))[l1] >= LEAST_SHARE * size:
-            found.update(keys)
-    return tuple(sorted(_extended(key, [texts[number] for number in holders[key]]) for key in found))
+def _without_overhang(holders: dict[str, int], texts: Sequence[str]) -> set[str]:
+    """Drop the keys that run on into the author's own words. Far fewer texts have those than the key beside them."""
+    kept = {key for key in holders if not key.startswith(_IN_RUNNING_TEXT)}
+    has_passages = any(key.startswith("passage") for key in holders)
+    for text in texts if len(kept) < len(holders) else []:
+        chunks, edges = _chunks(text) if has_passages else [], list(_edge_keys(text))
+        passages = [_passage_key(chunks, place) for place in range(len(chunks))]
+        for keys in (passages, *([key for key in edges if key.startswith(kind)] for kind in ("start", "end"))):
+            counts = np.array([holders.get(key, 0) for key in keys])
+            if counts.any():
+                kept.update(
+                    compress(keys, (counts > 0) & (counts >= _MOST * maximum_filter1d(counts, 2 * _PASSAGE - 1)))
+                )
+    return kept
+
+
+def _are_confined(holders: list[np.ndarray], authors: Authors, kind: str) -> np.ndarray:
+    """Return a mask of the keys that give an L1 away, given the texts that have each key of one kind."""
+    sizes, least_share = authors.sizes, _LEAST_SHARES[kind]
+    counts = np.array(list(map(authors.count, holders))).reshape(-1, len(sizes))
+    is_confined = np.zeros(len(counts), bool)
+    for key in np.flatnonzero((counts >= least_share * sizes).any(axis=1)):
+        are_owners = confined_to(counts[key], sizes, ratio=_TIMES_AS_OFTEN, level=_LEVEL)
+        is_confined[key] = (are_owners & (counts[key] >= least_share * sizes)).any()
+
+    totals = counts.sum(axis=1)
+    for l1, share in enumerate(sizes / sizes.sum()):
+        # A key is typical of this L1 if it has at least so many of the key's authors.
+        least = np.ceil(totals * _TIMES_AS_OFTEN * share / (_TIMES_AS_OFTEN * share + 1 - share)).clip(FEWEST_AUTHORS)
+        is_typical = counts[:, l1] >= least
+        by_chance, found = bdtrc(np.minimum(least - 1, totals), totals, share).sum(), is_typical.sum()
+        if not found or found < _TIMES_CHANCE * by_chance or pdtrc(found - 1, by_chance) > _LEVEL:
+            continue
+        if (
+            kind in _IN_RUNNING_TEXT
+            and counts[is_typical, l1].sum() < _MOST * counts[totals < sizes.sum() / 2, l1].sum()
+        ):
+            continue
+        if authors.count(np.concatenate(list(compress(holders, is_typical))))[l1] >= _LEAST_SHARE_TOGETHER * sizes[l1]:
+            is_confined |= is_typical
+    return is_confined
 
 
 @dataclass(frozen=True)
@@ -88,41 +128,31 @@ class Boilerplate:
         return documents
 
     def remove_from(self, text: str) -> str:
-        lines = [self._rest_of(line, keys) for line, keys in _keyed_lines(text)]
-        rest = "\n".join(line for line in lines if line is not None)
-        return text if rest == text else rest.strip()
+        rest = "\n".join(line for line, keys in _keyed_lines(text) if self._keys.isdisjoint(keys))
+        pieces = re.findall(r"\S+\s*", rest)
+        is_kept = np.ones(len(pieces), bool)
+        for key in self._keys.intersection(_edge_keys(rest)):
+            length = key.count(" ")
+            is_kept[slice(length) if key.startswith("start") else slice(-length, None)] = False
+        chunks = _chunks(rest) if self._first_words else []
+        for place, chunk in enumerate(chunks):
+            if chunk in self._first_words and _passage_key(chunks, place) in self._keys:
+                is_kept[place : place + _PASSAGE] = False
+        return text if rest == text and is_kept.all() else "".join(compress(pieces, is_kept)).strip()
 
     def commonest_in(self, texts: Sequence[str], most: int = 3) -> list[str]:
-        """Return a few examples of the lines that lose words."""
-        changed = Counter(
-            line.strip() for text in texts for line, keys in _keyed_lines(text) if self._rest_of(line, keys) != line
-        )
+        """Return the start of a few lines that lose words."""
+        pairs = ((text, self.remove_from(text)) for text in texts)
+        changed = Counter(line.strip() for text, rest in pairs for line in text.split("\n") if line.strip() not in rest)
         return [line for line, _ in changed.most_common(most)]
 
     @cached_property
-    def _by_short_key(self) -> dict[str, list[str]]:
-        """The words of each key, under the key that `_keyed_lines` gives for a line that has them."""
-        by_short_key = {}
-        for key in self.keys:
-            kind, *chunks = key.split(" ")
-            short = {"start": chunks[:_SHORTEST_PASSAGE], "end": chunks[-_SHORTEST_PASSAGE:]}.get(kind, chunks)
-            by_short_key[" ".join([kind, *short])] = chunks
-        return by_short_key
+    def _keys(self) -> frozenset[str]:
+        return frozenset(self.keys)
 
-    def _rest_of(self, line: str, keys: list[str]) -> str | None:
-        for key in filter(self._by_short_key.__contains__, keys):
-            chunks, passage = _chunks(line), self._by_short_key[key]
-            if key.startswith("start "):
-                rest = line.split(None, shared := _shared_length(chunks, passage))[shared:]
-            elif key.startswith("end "):
-                shared = _shared_length(chunks[::-1], passage[::-1])
-                rest = line.rsplit(None, shared)[: len(chunks) > shared]
-            else:
-                rest = []
-            if not rest:
-                return None
-            (line,) = rest
-        return line
+    @cached_property
+    def _first_words(self) -> set[str]:
+        return {key.split(" ")[1] for key in self.keys if key.startswith("passage")}
 
     def _cleaned(self, document: dict[str, Any]) -> dict[str, Any]:
         before = document["text"] or ""
@@ -141,50 +171,60 @@ class Boilerplate:
 
 
 def _keyed_lines(text: str) -> Iterator[tuple[str, list[str]]]:
-    """Yield each line with its keys."""
+    """Yield each line with its keys of the kinds `line` and `word`."""
     lines = text.split("\n")
-    sizes = [len(line.split(None, _SHORT_LINE)) for line in lines]
+    sizes = [len(line.split(None, 2 * _SHORT_LINE)) for line in lines]
     filled = [number for number, size in enumerate(sizes) if size]
-    body = [number for number in filled if sizes[number] > _SHORT_LINE]
-    above = [number for number in filled[:_HEADING_LINES] if body and number < body[0]]
-    below = [number for number in filled[-_HEADING_LINES:] if body and number > body[-1]]
+    at_the_edges, longest = {*filled[:_HEADING_LINES], *filled[-_HEADING_LINES:]}, max(sizes)
     for number, (line, size) in enumerate(zip(lines, sizes, strict=True)):
         keys = []
-        is_greeting = size < _SHORTEST_PASSAGE and _GREETING.fullmatch(line)
-        if 0 < size <= _SHORT_LINE and len(filled) > 1 and not is_greeting:
+        if 0 < size <= _SHORT_LINE and len(filled) > 1 and not _is_greeting(line):
             keys += ["line " + " ".join(line.casefold().split()), "line " + " ".join(_chunks(line))]
-            if number in above or number in below:
+            # A heading is neither a sentence nor a line of wrapped text.
+            if number in at_the_edges and size <= 0.6 * longest and not _SENTENCE_END.search(line):
                 keys += [f"word {spelling}" for word in words(line) for spelling in (word, _DIGITS.sub("#", word))]
-        if size > _SHORTEST_PASSAGE:
-            start = line.split(None, _SHORTEST_PASSAGE)[:_SHORTEST_PASSAGE]
-            end = line.rsplit(None, _SHORTEST_PASSAGE)[1:]
-            keys += [" ".join([kind, *_chunks(" ".join(part))]) for kind, part in (("start", start), ("end", end))]
         yield line, keys
 
 
-def _chunks(line: str) -> list[str]:
-    """Split a line at spaces, in lower case and with its numbers masked."""
-    return _NUMBER.sub("#", line.casefold()).split()
+def _edge_keys(text: str) -> Iterator[str]:
+    """Yield the keys of the kinds `start` and `end`, unless that end of the text is a short line."""
+    first, last = (
+        text.strip().partition("\n")[0].split(None, _SHORT_LINE),
+        text.strip().rpartition("\n")[2].rsplit(None, _SHORT_LINE),
+    )
+    for length in range(_SHORTEST_EDGE, _PASSAGE):
+        for kind, line, part in (("start", first, first[:length]), ("end", last, last[-length:])):
+            if len(line) > _SHORT_LINE:
+                yield " ".join([kind, *_chunks(" ".join(part))])
 
 
-def _extended(key: str, texts: list[str]) -> str:
-    """Extend the opening or closing words of a line to the whole passage that these texts share."""
-    kind = key.partition(" ")[0]
-    if kind not in ("start", "end"):
-        return key
-    step = 1 if kind == "start" else -1
-    lines = [_chunks(line)[::step] for text in texts for line, keys in _keyed_lines(text) if key in keys]
-    passage = lines[0][:_SHORTEST_PASSAGE]
-    while following := Counter(line[len(passage)] for line in lines if len(line) > len(passage)):
-        ((chunk, count),) = following.most_common(1)
-        if count < max(_AGREEMENT * len(lines), FEWEST_AUTHORS):
-            break
-        lines = [line for line in lines if line[len(passage) : len(passage) + 1] == [chunk]]
-        passage.append(chunk)
-    return " ".join([kind, *passage[::step]])
+def _shared_passages(texts: Sequence[str]) -> Iterator[list[str]]:
+    """Yield the keys of the kind `passage` for each text, if others have them too. Hashes find those quickly."""
+    joined = pa.array([" ".join(_chunks(text)) for text in texts], pa.large_string())
+    hashes = [shingles(hashed, range(_PASSAGE)) for hashed in hashed_words(joined)]
+    _, passage, uses = np.unique(np.concatenate(hashes), return_inverse=True, return_counts=True)
+    is_shared = np.split(uses[passage] >= FEWEST_AUTHORS, np.cumsum(list(map(len, hashes)))[:-1])
+    for text, mask in zip(texts, is_shared, strict=True):
+        chunks = _chunks(text) if mask.any() else []
+        yield [_passage_key(chunks, place) for place in np.flatnonzero(mask).tolist()]
 
 
-def _shared_length(chunks: list[str], passage: list[str]) -> int:
-    """Count the chunks with which both begin."""
-    differences = (place for place, pair in enumerate(zip(chunks, passage, strict=False)) if pair[0] != pair[1])
-    return next(differences, min(len(chunks), len(passage)))
+def _passage_key(chunks: list[str], place: int) -> str:
+    return " ".join(["passage", *chunks[place : place + _PASSAGE]])
+
+
+def _is_greeting(line: str) -> bool:
+    """Tell whether a line is a greeting or a closing formula that holds no name and no number."""
+    first, *others = re.findall(r"\w+", line) or [""]
+    if (
+        len(others) > 5
+        or _DIGITS.search(line)
+        or not all(word.islower() or _GREETING_WORD.fullmatch(word) for word in others)
+    ):
+        return False
+    return line.rstrip().endswith((",", "，", "،", "、")) or any(map(_GREETING_WORD.fullmatch, [first, *others]))
+
+
+def _chunks(text: str) -> list[str]:
+    """Split a text at spaces, in lower case and with its numbers masked."""
+    return _NUMBER.sub("#", text.casefold()).split()

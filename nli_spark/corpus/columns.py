@@ -51,6 +51,10 @@ _OPEN_OBJECTS = ("data", "meta", "metadata", "info", "attributes")
 _LOOSE_NAMES = _RANKS["author"][-1]
 _SENTENCE = re.compile(r"sent(?:ence)?(?:id|index|idx|no|nr|num|number)")
 _DOCUMENT = re.compile(r"(?:doc|document|essay|text)id")
+_PERSON = re.compile(
+    r"(?:anon(?:ymous|ymi[sz]ed)?)?(?:(?:author|learner|student|writer|participant|candidate|testtaker|user|speaker|person"
+    r"|informant|respondent|pupil|examinee)(?:id|uid|code|no|nr|num|number|name|key|ref|hash|pseudonym)?|pseudonym)"
+)
 EVERY_COLUMN = "\0all"
 # Asks for whichever column holds them. A table may have none.
 CORRECTIONS = "\0corrections"
@@ -70,6 +74,11 @@ def field_named(name: str) -> str | None:
 def names_documents(name: str) -> bool:
     """Tell whether this is a usual name for the column that says which essay a row belongs to."""
     return bool(_DOCUMENT.fullmatch(plain(name)))
+
+
+def names_people(name: str) -> bool:
+    """Tell whether a column's name says that it identifies people, as `learner_code` does."""
+    return bool(_PERSON.fullmatch(plain(name)))
 
 
 @dataclass(frozen=True)
@@ -181,7 +190,8 @@ class Columns:
         if not self.finds_authors or self.chosen.get("author") == "":
             return ()
         taken = {name for field, name in fields.items() if field != "id" or not names_documents(name)}
-        return tuple(name for name in names if name not in taken and ("author" not in fields or names_documents(name)))
+        free = [name for name in names if name not in taken]
+        return tuple(name for name in free if "author" not in fields or names_documents(name) or names_people(name))
 
     def _corrections(self, names: Sequence[str]) -> dict[str, str]:
         """A corrected text beside our own spans was added by the user, and so wins."""

@@ -75,7 +75,7 @@ def conform(file: str, records: Iterable[Record], options: ReadOptions) -> Itera
         for column, (name, values) in zip(columns.where, options.where, strict=True)
     ]
     plain_columns = dict.fromkeys([*columns.fields.values(), *columns.where])
-    read_from = json.dumps({field: name for field, name in columns.fields.items() if name != field})
+    read_from = json.dumps(columns.fields)
     on_row: Counter[int] = Counter()  # one line of JSON can hold several objects
     for row, cells in records:
         on_row[row] += 1

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 
-from nli_spark.corpus.languages import language_coded, language_named, language_of, may_be_language
+from nli_spark.corpus.languages import is_no_single_language, language_coded, language_named, language_of
 from nli_spark.corpus.numbers import comparison_key
 from nli_spark.errors import listing, plural
 from nli_spark.feedback.journal import Journal
@@ -77,11 +77,15 @@ class Labeller:
         if not self.settings.map or self.are_chosen or "odd-labels" in self.journal.allowed:
             return []
         known = [label for label in counts if language_named(label)]
-        is_most = 2 * len(known) >= len(counts) or 2 * sum(map(counts.__getitem__, known)) >= sum(counts.values())
-        if len(known) < 2 or not is_most:
-            return []
-        named = {*known, *self._of_named_corpora, *map(self._standard_name, self.settings.merge.values())}
-        return [label for label in counts if label not in named and not may_be_language(label)]
+        are_languages = len(known) > 1 and 2 * sum(map(counts.__getitem__, known)) >= sum(counts.values())
+        named = {*self._of_named_corpora, *map(self._standard_name, self.settings.merge.values())}
+        odd = [
+            label
+            for label in counts
+            if label not in named and (is_no_single_language(label) or (are_languages and _is_no_name(label)))
+        ]
+        # With fewer than two left, the task is something else, such as native against non-native.
+        return odd if len(counts) - len(odd) > 1 else []
 
     def resolve(self, alias: str, present: Collection[str]) -> str | None:
         """The L1 that a name or code from the user stands for."""
@@ -122,3 +126,7 @@ class Labeller:
 
     def standard(self, label: str) -> str:
         return comparison_key(self._standard_name(label))
+
+
+def _is_no_name(label: str) -> bool:
+    return any(map(str.isdigit, label)) or len(label.split()) > 3 or label.casefold() in ("yes", "no", "test")

@@ -17,9 +17,10 @@ _USUAL_NAMES = {
 _MORE_NAMES = {"farsi": "Persian", "slovene": "Slovenian", "setswana": "Tswana"}
 _MORE_NAMES |= dict.fromkeys(["fula", "fulfulde"], "Fulani")
 _MORE_NAMES |= {f"chinese-{name.lower()}": name for name in ("Cantonese", "Mandarin")}  # as in ICLE
-# Usual labels that ISO 639 lacks.
-_ALSO_L1S = ["native", "flemish", "taiwanese", "hokkien", "shanghainese", "berber", "creole"]
-_NOT_ONE_LANGUAGE = {"and", "or", "not", "non", "no", "other", "more", "both", "bilingual"}
+_NOT_ONE_LANGUAGE = re.compile(
+    r"\b(?:others?|more|both|bilingual|multilingual|multiple|mixed|various|misc|several|unknown|unspecified|none|not|non"
+    r"|andere|sonstige|autres?|otr[oa]s?|altr[oa])\b"
+)
 
 
 def language_named(label: str) -> str | None:
@@ -34,24 +35,11 @@ def language_of(label: str) -> str | None:
     return language_named(label) or language_coded(label)
 
 
-def may_be_language(label: str) -> bool:
-    """Tell whether a label can name one language: a lesser-known one, a variety such as `Swiss German`, or a code."""
+def is_no_single_language(label: str) -> bool:
+    """Tell whether a label says that it is none, as `Other` does, or lists several, as `Spanish and English` does."""
     name = re.sub(r"\s*\(.*\)", "", label).casefold()
-    if re.fullmatch("[A-Z]{2,3}", label) or language_coded(label) or name in _all_names():
-        return True
-    parts = re.split(r"[\s_-]+", name)
-    if len(parts) < 2 or not all(map(str.isalpha, parts)) or _NOT_ONE_LANGUAGE.intersection(parts):
-        return False
-    return sum(bool(language_named(part)) for part in parts) == 1 or bool(language_coded(parts[0]) and len(parts) == 2)
-
-
-@cache
-def _all_names() -> set[str]:
-    from iso639 import iter_langs
-
-    return {
-        re.sub(r" \(.*\)", "", language.name).casefold() for language in iter_langs() if language.type() == "Living"
-    } | {*_tables()[0], *_ALSO_L1S}
+    listed = {language_named(part.strip()) for part in re.split(r"[/,;&+]|\b(?:and|or)\b", name)}
+    return bool(_NOT_ONE_LANGUAGE.search(name)) or len(listed - {None}) > 1
 
 
 @cache

@@ -27,7 +27,16 @@ from nli_spark.corpus.reading import Input
 from nli_spark.corpus.schema import DOCUMENTS, METADATA, UNCORRECTED
 from nli_spark.corpus.sides import is_for_testing
 from nli_spark.corpus.strings import Strings
-from nli_spark.corpus.survey import SURVEYED, catalogued, checked_catalog, columns_read, measured, remeasured, survey
+from nli_spark.corpus.survey import (
+    SURVEYED,
+    catalogued,
+    checked_catalog,
+    columns_read,
+    measured,
+    remeasured,
+    survey,
+    tables_without,
+)
 from nli_spark.errors import InputError, listing, plural
 from nli_spark.feedback import progress
 from nli_spark.feedback.journal import Journal
@@ -135,6 +144,7 @@ def load_corpus(
         }
         read["label_mapping"] = sieve.labeller.mappings[source.name]
         read["columns"] = columns_read(catalog)
+        read["tables_without"] = {field: tables_without(catalog, field) for field in ("l1", "author")}
         merged = sieve.labeller.merged[source.name]
         sources.append(read | {"merged_labels": merged} if merged else read)
         catalogs.append(unmerged(_in_lasting_order(catalog)))

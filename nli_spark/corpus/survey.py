@@ -28,6 +28,7 @@ _HASHES = [(name, pa.string()) for name in ("checksum", "digest")]
 SURVEYED = pa.schema([*DOCUMENTS, ("words", pa.string()), ("length", pa.int64()), *_HASHES, ("has_others", pa.bool_())])
 # Two people can write the same shorter text by chance.
 LONG = 20
+_TABLES, _MOST_FILES_NAMED = (".csv", ".tsv", ".json", ".jsonl", ".parquet", ".xlsx"), 10
 _CATALOGUED = [name for name in SURVEYED.names if name not in ("text", "words", "conllu", "extras", "others")]
 
 
@@ -79,12 +80,19 @@ def checked_catalog(source: Input, catalog: Catalog, labeller: Labeller, journal
 
 
 def columns_read(catalog: Catalog) -> dict[str, list[str]]:
-    """Return, by field, the columns that it was read from, unless the column has the field's own name."""
+    """Return, by field, the columns that it was read from."""
     found: dict[str, set[str]] = defaultdict(set)
     for cell in catalog.counts("columns"):
         for field, name in json.loads(cell).items():
             found[field].add(name)
     return {field: sorted(names) for field, names in sorted(found.items())}
+
+
+def tables_without(catalog: Catalog, field: str) -> list[str]:
+    """Return the first few files that are tables, and in which no column was found for this field."""
+    lacking = catalog.among("columns", [cell for cell in catalog.counts("columns") if field not in json.loads(cell)])
+    files = catalog["file"][lacking].counts()
+    return [name for name, rows in files.items() if rows > 1 or name.lower().endswith(_TABLES)][:_MOST_FILES_NAMED]
 
 
 def require_within_limit(origin: str, limits: Limits, too_long: list[str]) -> None:

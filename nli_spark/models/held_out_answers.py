@@ -21,14 +21,16 @@ class HeldOutAnswers:
     logits: np.ndarray  # texts × classes, given the training shares
     targets: np.ndarray
     authors: np.ndarray  # numbers, which name nobody
+    rows: np.ndarray | None = None  # places among the training texts, which models before format 4 lack
 
     @staticmethod
-    def of(logits: np.ndarray, targets: np.ndarray, groups: np.ndarray) -> "HeldOutAnswers":
-        """Of very many, whole authors are drawn."""
+    def of(logits: np.ndarray, targets: np.ndarray, groups: np.ndarray, places: np.ndarray) -> "HeldOutAnswers":
+        """Subsample to `MOST_TEXTS` texts, keeping each author's texts together."""
         authors = numbered(groups, targets)
         rows = np.argsort(np.random.RandomState(0).permutation(len(logits))[authors], kind="stable")[:MOST_TEXTS]
         authors = numbered(authors[rows])
-        return HeldOutAnswers(logits[rows].astype(np.float32), targets[rows].astype(np.int32), authors.astype(np.int32))
+        numbers = (values.astype(np.int32) for values in (targets[rows], authors, places[rows]))
+        return HeldOutAnswers(logits[rows].astype(np.float32), *numbers)
 
     def floor(self, coverage: float, shift: np.ndarray) -> float:
         """The probability that the true L1 reaches that often (split conformal prediction). `shift` sets the prior."""

@@ -159,19 +159,17 @@ class Model:
 
     @property
     def columns(self) -> dict[str, list[str]]:
-        """By field, the columns that training read it from, where those do not have the field's own name."""
+        """By field, the columns that training read it from, as far as the record says."""
         study = self.record.get("study", {})
         given = [source.get("columns", {}) for source in [study.get("read", {}), *study.get("corpus", [])]]
         read = [source.get("columns", {}) for source in self.record.get("data", {}).get("sources", [])]
-        found = {
-            name: [
-                *(chosen[name] for chosen in given if chosen.get(name)),
-                *(one for names in read for one in names.get(name, [])),
-            ]
-            for name in ("text", "l1", "prompt", "level", "corrected")
-        }
-        # A column that was named by its place says nothing about another table.
-        return {name: [one for one in dict.fromkeys(columns) if not one.isdecimal()] for name, columns in found.items()}
+        columns = {}
+        for role in ("text", "l1", "prompt", "level", "corrected"):
+            names = [chosen[role] for chosen in given if chosen.get(role)]
+            names += [name for source in read for name in source.get(role, [])]
+            # A column that was named by its place says nothing about another table.
+            columns[role] = [name for name in dict.fromkeys(names) if not name.isdecimal()]
+        return columns
 
     @property
     def preparation(self) -> Preparation:

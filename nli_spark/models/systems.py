@@ -130,8 +130,8 @@ class Planner:
             head = Vote(np.argsort(np.argsort(errors, kind="stable")))
         else:
             head, logits = self._stack(recipe, problem, scores, targets)
-        rows = slice(None) if held is None else held
-        answers = None if logits is None else HeldOutAnswers.of(logits, targets[rows], problem.groups[rows])
+        rows = np.arange(len(targets))[slice(None) if held is None else held]
+        answers = None if logits is None else HeldOutAnswers.of(logits, targets[rows], problem.groups[rows], rows)
         components = [self._fitted[plan.whole] for plan in plans]
         reads_the_text = not all(
             block.needed_fields or (isinstance(block, OwnBlock) and block.columns) for block in recipe.blocks

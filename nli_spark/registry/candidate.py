@@ -1,8 +1,8 @@
 """A version that `retrain` trains, and measures against those that have served."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any
 
@@ -16,13 +16,25 @@ from nli_spark.feedback.journal import Journal
 from nli_spark.models.model import Model
 from nli_spark.models.model_files import MARKER, read_model, write_model
 from nli_spark.models.predictor import Predictor
+from nli_spark.registry.delivery import relabelled_texts, require_column, require_same_authors, shrunken_l1s
 from nli_spark.registry.drift import drift
-from nli_spark.registry.gate import FEWEST_TO_JUDGE, WEAK_MARGIN, AnswerKey, Comparison
-from nli_spark.registry.held_out import Frozen, freeze, is_held_out, resembles
+from nli_spark.registry.gate import (
+    FEWEST_TO_JUDGE,
+    LEVEL,
+    LEVEL_OF_A_SECOND_OPINION,
+    WEAK_MARGIN,
+    AnswerKey,
+    Comparison,
+)
+from nli_spark.registry.held_out import Frozen, HoldOut, freeze, resembles
 from nli_spark.registry.state import State
 from nli_spark.registry.store import Registry
+from nli_spark.registry.training_sample import TrainingSample
+from nli_spark.runners.interface import Rows
 from nli_spark.settings.study import Reading
 from nli_spark.storage.publish import publish_folder
+
+_FEWEST_PAIRED_AUTHORS = 20
 
 
 @dataclass(frozen=True)
@@ -36,26 +48,52 @@ class Verdict:
 
 class Candidate:
     def __init__(
-        self, registry: Registry, name: str, corpus: Corpus, annotation: Annotation, reading: Reading, journal: Journal
+        self,
+        registry: Registry,
+        name: str,
+        corpus: Corpus,
+        annotation: Annotation,
+        reading: Reading,
+        read_again: Callable[[Reading], dict[str, Rows]],
     ) -> None:
-        self.registry, self.name, self.journal = registry, name, journal
-        self._corpus, boilerplate = corpus, corpus.cleaning.boilerplate
+        """`read_again` gives the rows of each of the corpus's sources under other settings."""
+        self.registry, self.name, self.journal = registry, name, registry.journal
+        self._corpus, self._annotation, self._reading, self._read_again = corpus, annotation, reading, read_again
         self._frozen = cache(
-            lambda version: Frozen.read(corpus.runner, registry.version(version), reading, boilerplate)
+            lambda version: Frozen.read(corpus.runner, registry.version(version), reading, corpus.cleaning.boilerplate)
         )
         self.model = cache(lambda version: read_model(registry.model(version)))
-        self._answers = cache(
-            lambda version, texts: self._frozen(texts).answers(Predictor(self.model(version), journal, annotation))
-        )
+        self._answers = cache(lambda version, texts: self._frozen(texts).answers(self._predictor(version)))
         self._left_out: np.ndarray | None = None
 
-    def hold_out(self, share: float) -> Corpus:
+    def require_same_authors(self, serving: str, rule: HoldOut) -> None:
+        """Refuse a corpus whose authors are not those by which the serving version's texts were held out."""
+        try:
+            frozen, record = self._frozen(serving).catalog, self.model(serving).record
+        except InputError:  # `judge` names the damage
+            return
+        catalog = self._corpus.catalog
+        if record["format_version"] >= 4:
+            by_source = [source["columns"].get("author", []) for source in record["data"]["sources"]]
+            names = sorted(set().union(*by_source)) if all(by_source) else []
+        else:
+            names = ["author"] if (frozen["author"] != "").all() else []
+        if names:
+            require_column(
+                self._corpus.sources,
+                "author",
+                f"author column such as the serving version's {listing(names)}",
+                self.journal,
+            )
+        require_same_authors(frozen, catalog, rule.mask(catalog, _held_out_by(record)))
+
+    def hold_out(self, rule: HoldOut) -> Corpus:
         """Freezes today's held-out texts, and gives the rest."""
         corpus = self._corpus
-        held = is_held_out(corpus.catalog, share)
+        held = rule.mask(corpus.catalog)
         if not held.any() or held.all():
             raise InputError(
-                f"A share of {share:g} holds out {'all' if held.any() else 'none'} of these few authors. "
+                f"A share of {rule.share:g} holds out {'all' if held.any() else 'none'} of these few authors. "
                 "Add essays, or change --held-out."
             )
         progress.stage(f"Holding out {held.sum():,} of {plural(len(held), 'document')}")
@@ -76,50 +114,96 @@ class Candidate:
         self._left_out = copies
         reason = "copy or near copy of a held-out text"
         self.journal.dropped.pop(reason, None)
-        model = train(rest.only(rest.catalog.drop(copies, reason, self.journal)))
+        catalog = rest.catalog.drop(copies, reason, self.journal)
+        model = train(rest.only(catalog))
         progress.stage(f"Saving version {self.name}")
         with publish_folder(self.registry.model(self.name), MARKER, overwrite=True) as draft:
             write_model(model, draft)
+        TrainingSample.of(model, catalog).write(self.registry.version(self.name))
         # From here on the model is the saved one, so that it is its files that are judged.
         self.model.cache_clear()
         self._answers.cache_clear()
 
-    def judge(self, state: State, share: float, least_margin: float) -> Verdict:
+    def judge(self, state: State, rule: HoldOut, least_margin: float) -> Verdict:
         progress.stage("Scoring the held-out texts")
-        score = AnswerKey(self._frozen(self.name).catalog).macro_f1(self._answers(self.name, self.name))
+        score = AnswerKey.of(self._frozen(self.name).catalog).macro_f1(self._answers(self.name, self.name))
         self._warn_of_blind_spots()
         if not state.serving:
             return Verdict(score, [], [], None)
         try:
             serving: Model = self.model(state.serving)
             comparisons = [
-                self._compare(role, version, texts, least_margin)
+                comparison
                 for version, role in _references(state).items()
-                for texts in (self.name, version)
-                if texts == version or not self._may_have_seen_todays_texts(version, share)
+                for comparison in self._comparisons(role, version, rule, least_margin)
             ]
+            known = TrainingSample.read(self.registry.version(state.serving)).table
         except InputError as error:
             reason = f"It cannot be compared with the versions that served. {error} Or pass --force to promote it."
             return Verdict(score, [], [reason], None, was_compared=False)
-        widest = max(comparison.margin for comparison in comparisons)
-        if widest > max(least_margin, WEAK_MARGIN):
+        narrowest = min(comparison.margin for comparison in comparisons)
+        if narrowest > max(least_margin, WEAK_MARGIN):
             self.journal.warn(
-                f"The gate is weak: with so few held-out authors, a loss of up to {100 * widest:.1f} points passes as "
+                f"The gate is weak: with so few authors, a loss of up to {100 * narrowest:.1f} points passes as "
                 "chance. Check the new version yourself, or add essays."
             )
-        drifted = drift(serving, self.model(self.name))
-        lost = [f"It has lost the L1 {listing(drifted['labels']['lost'])}."] if drifted["labels"]["lost"] else []
-        failed = [str(comparison) for comparison in comparisons if comparison.fails]
-        return Verdict(score, comparisons, [*lost, *failed], drifted)
+        reasons = [
+            *shrunken_l1s(serving, self.model(self.name)),
+            *relabelled_texts(known, self._corpus.catalog, least_margin),
+        ]
+        reasons += [str(comparison) for comparison in comparisons if comparison.fails]
+        return Verdict(score, comparisons, reasons, drift(serving, self.model(self.name)))
 
-    def _may_have_seen_todays_texts(self, version: str, share: float) -> bool:
-        """Before model format 4, texts were held out by the author as typed, even where that names nobody."""
-        catalog = self._corpus.catalog
-        is_older = self.model(version).record["format_version"] < 4
-        if is_older and (is_held_out(catalog, share) & ~is_held_out(catalog, share, "author")).any():
-            self.journal.note(f"Version {version} may have seen today's held-out texts, so only its own are compared.")
-            return True
-        return False
+    def _predictor(self, version: str) -> Predictor:
+        return Predictor(self.model(version), Journal(), self._annotation)
+
+    def _comparisons(self, role: str, version: str, rule: HoldOut, least_margin: float) -> Iterator[Comparison]:
+        earlier, later = (TrainingSample.read(self.registry.version(name)) for name in (version, self.name))
+        paired = earlier.paired_with(later)
+        is_paired = paired["group"].nunique() >= _FEWEST_PAIRED_AUTHORS
+
+        def compare(texts: str, key: AnswerKey, ours: np.ndarray, theirs: np.ndarray) -> Comparison:
+            if not key.can_tell_chance:
+                self.journal.warn(
+                    "The gate is weak: under five authors are held out, too few to tell a loss from chance. So "
+                    "--margin alone decides, and may reject a version that is no worse. Add essays."
+                )
+            level = LEVEL_OF_A_SECOND_OPINION if is_paired and texts != "cross-validated" else LEVEL
+            margin = key.margin(ours, theirs, least_margin, level)
+            return Comparison(role, version, texts, len(ours), key.macro_f1(theirs), key.macro_f1(ours), margin)
+
+        if today := self._todays_texts_for(version, rule):
+            ours = self._answers(self.name, self.name)
+            yield compare("today", AnswerKey.of(today.catalog), ours, today.answers(self._predictor(version)))
+        key = AnswerKey.of(self._frozen(version).catalog)
+        yield compare("frozen", key, self._answers(self.name, version), self._answers(version, version))
+        if is_paired:
+            key = AnswerKey(paired["l1"].tolist(), paired["group"].to_numpy())
+            yield compare("cross-validated", key, paired["other_answer"].to_numpy(), paired["answer"].to_numpy())
+
+    def _todays_texts_for(self, version: str, rule: HoldOut) -> Frozen | None:
+        """Return today's held-out texts as that version was trained to read them, or None if it cannot be judged."""
+        corpus, model = self._corpus, self.model(version)
+        held = rule.mask(corpus.catalog)
+        if (held & ~rule.mask(corpus.catalog, _held_out_by(model.record))).any():
+            self.journal.note(f"Version {version} may have seen today's held-out texts, so it is not scored on them.")
+            return None
+        # What the user cuts today is no evidence, so no version gets it.
+        remove = tuple(dict.fromkeys([*corpus.cleaning.remove, *model.cleaning.remove]))
+        wanted = replace(
+            corpus.cleaning, markup=model.cleaning.markup, word_breaks=model.cleaning.word_breaks, remove=remove
+        )
+        if wanted == corpus.cleaning:
+            return self._frozen(self.name)
+        if corpus.cleaning.chunk_words:
+            self.journal.note(
+                f"Version {version} read its texts in another way, so it is not scored on today's chunks."
+            )
+            return None
+        remove = tuple(dict.fromkeys([*self._reading.remove, *model.cleaning.remove]))
+        changes = {"markup": wanted.markup, "word_breaks": wanted.word_breaks, "remove": list(remove)}
+        rows = self._read_again(self._reading.model_copy(update=changes))
+        return self._frozen(self.name).with_texts_of(replace(corpus, catalog=corpus.catalog.take(held), rows=rows))
 
     def _warn_of_blind_spots(self) -> None:
         held = self._frozen(self.name).catalog.counts("l1")
@@ -134,17 +218,10 @@ class Candidate:
                 f"The gate is weak for the L1 {listing(unseen)}: under {FEWEST_TO_JUDGE} texts of it are held out."
             )
 
-    def _compare(self, role: str, version: str, texts: str, least_margin: float) -> Comparison:
-        key = AnswerKey(self._frozen(texts).catalog)
-        ours, theirs = self._answers(self.name, texts), self._answers(version, texts)
-        margin = key.margin(ours, theirs, least_margin)
-        if not key.can_tell_chance:
-            self.journal.warn(
-                "The gate is weak: under five authors are held out, too few to tell a loss from chance. So --margin "
-                "alone decides, and may reject a version that is no worse. Add essays."
-            )
-        kind = "today" if texts == self.name else "frozen"
-        return Comparison(role, version, kind, len(ours), key.macro_f1(theirs), key.macro_f1(ours), margin)
+
+def _held_out_by(record: dict[str, Any]) -> str:
+    """Before model format 4, texts were held out by the author as typed, even where that names nobody."""
+    return "author_id" if record["format_version"] >= 4 else "author"
 
 
 def _references(state: State) -> dict[str, str]:

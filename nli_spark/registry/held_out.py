@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from nli_spark.corpus.authors import with_persons
+from nli_spark.corpus.authors import author_key, with_persons
 from nli_spark.corpus.boilerplate import Boilerplate
 from nli_spark.corpus.catalog import Catalog
 from nli_spark.corpus.drafts import with_drafts
@@ -35,17 +35,23 @@ _STORED = pa.schema([("doc", pa.int32()), *map(DOCUMENTS.field, FIELDS)])
 _WITH_EXTRAS = _STORED.append(DOCUMENTS.field("extras"))
 
 
-def is_held_out(catalog: Catalog, share: float, author: str = "author_id") -> np.ndarray:
-    """Depends on the author or text alone, and not on the seed or source. Stored registries rely on this hash."""
+@dataclass(frozen=True)
+class HoldOut:
+    """Which texts a registry holds out. That never changes, and depends on the author or text alone."""
 
-    def falls_below(name: str) -> bool:
-        return bool(name) and int.from_bytes(sha256(name.encode()).digest()[:8]) < share * 2**64
+    share: float
+    normalises_ids: bool  # False for a registry from before release 0.4, which hashes an id as it is spelled
 
-    rows = zip(
-        *(catalog[name] for name in (author, "digest_as_read", "second_author_id", "second_digest_as_read")),
-        strict=True,
-    )
-    return np.array([falls_below(row[0] or row[1]) or falls_below(row[2] or row[3]) for row in rows])
+    def mask(self, catalog: Catalog, column: str = "author_id") -> np.ndarray:
+        names = [catalog[column], catalog["second_author_id"]]
+        if self.normalises_ids:
+            names = [ids.renamed(lambda name: author_key(name, set())) for ids in names]
+        rows = zip(names[0], catalog["digest_as_read"], names[1], catalog["second_digest_as_read"], strict=True)
+        return np.array([self._holds(row[0] or row[1]) or self._holds(row[2] or row[3]) for row in rows])
+
+    def _holds(self, name: str) -> bool:
+        """Stored registries rely on this hash."""
+        return bool(name) and int.from_bytes(sha256(name.encode()).digest()[:8]) < self.share * 2**64
 
 
 def freeze(corpus: Corpus, folder: Location) -> None:
@@ -78,6 +84,7 @@ class Frozen:
     source: Input
     surveyed: Rows
     catalog: Catalog
+    as_stored: Input  # without the word breaks that `source` may have been given
 
     @staticmethod
     def read(runner: Runner, folder: Location, reading: Reading, boilerplate: tuple[str, ...]) -> "Frozen":
@@ -88,20 +95,30 @@ class Frozen:
         rows = runner.read_parquet(folder / _TEXTS, _WITH_EXTRAS if record.get("extras") else _STORED).map(
             _as_documents, DOCUMENTS
         )
-        if reading.word_breaks and not record.get("word_breaks"):  # or their copies in the corpus would differ
-            rows = rows.map(_with_word_breaks, DOCUMENTS)
         if boilerplate:
             rows = rows.map(Boilerplate(boilerplate), DOCUMENTS)
-        source = Input(folder.uri, str(folder), rows, Limits(), annotator=stored and Annotator.from_record(stored))
+        source = as_stored = Input(
+            folder.uri, str(folder), rows, Limits(), annotator=stored and Annotator.from_record(stored)
+        )
+        if reading.word_breaks and not record.get("word_breaks"):  # or their copies in the corpus would differ
+            source = replace(source, rows=rows.map(_with_word_breaks, DOCUMENTS))
         surveyed = survey(source)
         catalog = catalogued(surveyed)
         (catalog,) = with_persons([unmerged(catalog).with_columns(source=source.name)], reading, Journal())
         alone = Corpus(catalog, runner, {source.name: surveyed}, [], {}, source.cleaning)
-        return Frozen(source, surveyed, with_drafts(alone, Journal()).catalog)
+        return Frozen(source, surveyed, with_drafts(alone, Journal()).catalog, as_stored)
+
+    def with_texts_of(self, corpus: Corpus) -> "Frozen":
+        """Return these texts as another reading of the corpus has them."""
+        rows = corpus.described("text", "conllu", "extras").map(_as_documents, DOCUMENTS)
+        source = replace(self.source, rows=rows.map(Boilerplate(corpus.cleaning.boilerplate), DOCUMENTS))
+        return replace(self, source=source, as_stored=source)
 
     def answers(self, predictor: Predictor) -> np.ndarray:
         """The texts were cleaned before they were frozen."""
-        scored = predictor.answer(replace(self.source, cleaning=predictor.model.cleaning)).select("row", "likeliest")
+        cleaning = predictor.model.cleaning
+        source = replace(self.source if cleaning.word_breaks else self.as_stored, cleaning=cleaning)
+        scored = predictor.answer(source).select("row", "likeliest")
         return scored.collect().sort_by("row")["likeliest"].fill_null("").to_numpy()
 
 

@@ -4,7 +4,6 @@ from typing import Any, Literal, Self
 
 from pydantic import BaseModel
 
-from nli_spark.models.recipe import Recipe
 from nli_spark.settings.study import Retrain
 
 Decision = Literal["promoted", "forced", "rejected", "held"]
@@ -15,7 +14,7 @@ class Version(BaseModel, frozen=True):
     created: str
     recipe: str
     documents: int
-    macro_f1: float  # on its own held-out texts
+    macro_f1: float | None  # on its own held-out texts, unless the entry that recorded it was lost
     decision: Decision
 
 
@@ -24,8 +23,9 @@ class LastRun(BaseModel, frozen=True):
     version: str
     decision: Decision
     reasons: list[str]
-    recipe: Recipe
+    recipe: dict[str, Any]  # not validated here, so that a key from another release cannot hide the entry
     held_out: float
+    normalises_ids: bool = False  # as in `HoldOut`
     margin: float = Retrain().margin
     was_compared: bool = True  # False if an older version could not be scored
 

@@ -5,11 +5,13 @@ is created only if it is absent. So there is no lock for a dead run to leave, an
 """
 
 import json
+import random
 import re
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
+from hashlib import sha256
 from time import sleep
 from typing import Any
 
@@ -21,8 +23,9 @@ from nli_spark.models.model_files import read_model, warn_of_other_names
 from nli_spark.models.own_functions import Functions, with_functions
 from nli_spark.registry.held_out import check_frozen
 from nli_spark.registry.state import State
+from nli_spark.registry.training_sample import TrainingSample
 from nli_spark.storage.locations import Location
-from nli_spark.storage.names import new_name
+from nli_spark.storage.names import age_in_days, new_name
 from nli_spark.storage.publish import json_bytes
 
 MARKER = "registry.json"
@@ -30,6 +33,7 @@ FORMAT = "nli-spark-registry"
 FORMAT_VERSION = 1
 _HEADER = {"format": FORMAT, "format_version": FORMAT_VERSION}
 _SECONDS_TO_FILL = 1  # without hard links, a new entry is empty for a moment
+_DAYS_TO_WRITE = 5 / (24 * 60)  # an older draft belongs to a run that died
 LOG, VERSIONS, DRAFTS = "log", "versions", "tmp"
 _ENTRY = re.compile(r"\d{8}\.json")
 
@@ -57,7 +61,7 @@ class Registry:
             raise InputError(f"{self.root} is in use, and is no registry. Give a new or empty folder.")
 
     def create(self) -> None:
-        if not self.exists():
+        while not self.exists():
             self._add(self.root / MARKER, _HEADER)
 
     def version(self, name: str) -> Location:
@@ -69,18 +73,35 @@ class Registry:
     def entry(self, number: int) -> Location:
         return self.root / LOG / f"{number:08}.json"
 
-    def state(self) -> State:
+    def state(self, *, past_damage: bool = False) -> State:
+        """Return the state in the last entry. If that is damaged, only `past_damage` lets an earlier one count."""
         if not self.exists():
             return State()
         self._check_format()
         entries = list(filter(_ENTRY.fullmatch, (self.root / LOG).names()))
+        number = int(entries[-1].removesuffix(".json")) if entries else 0
         for name in reversed(entries):
             if state := self._state_in(self.root / LOG / name):
-                return state.but(number=int(entries[-1].removesuffix(".json")))
-        # A first run that died as it claimed its entry has left nothing to lose.
-        if any((self.root / LOG / name).size() for name in entries):
-            raise InputError(f"No entry in {self.root / LOG} can be read. Restore them, or start a new registry.")
-        return State(number=int(entries[-1].removesuffix(".json")) if entries else 0)
+                return state.but(number=number)
+            if not (past_damage or self._was_never_filled(name)):
+                raise InputError(
+                    f"{self.root / LOG / name} is empty or damaged, so it is not known which version serves. Restore "
+                    "it, or name the version with `rollback --to VERSION`. The folder `versions` has their names."
+                )
+        return State(number=number)
+
+    def identity(self) -> str:
+        """Return what tells this registry from another one at the same place."""
+        self.require()
+        return sha256(self.entry(1).read_bytes()).hexdigest()
+
+    def _was_never_filled(self, entry: str) -> bool:
+        """Without hard links, a run can die after it has claimed its entry. Its draft is then still there."""
+        is_first = entry == self.entry(1).name  # which can withdraw nothing
+        return not (self.root / LOG / entry).size() and (is_first or bool(self._drafts_of(entry)))
+
+    def _drafts_of(self, entry: str) -> list[str]:
+        return [name for name in (self.root / DRAFTS).names() if name.endswith(f".{entry}")]
 
     def _check_format(self) -> None:
         file = self.root / MARKER
@@ -101,37 +122,46 @@ class Registry:
         try:
             return State.model_validate(json.loads(entry.read_bytes())["state"])
         except (ValueError, KeyError, TypeError):
-            self.journal.warn(
-                f"{entry} is empty or damaged, so the entry before it counts, and any promotion or rollback in it is "
-                "lost. Restore it, or check `versions` and go on."
-            )
             return None
 
     def check_version(self, name: str) -> None:
         """Raises an InputError that names the file, if one is missing or damaged."""
         read_model(self.model(name))
         check_frozen(self.version(name))
+        TrainingSample.read(self.version(name))
 
     def append(self, state: State, record: dict[str, Any]) -> bool:
         """False if the registry has changed since this state, or the one that it was made from, was read."""
         entry = record | {"recorded": now(), "state": state.model_dump(mode="json", exclude={"number"})}
         return self._add(self.entry(state.number + 1), entry)
 
-    def update(self, change: Callable[[State], State], record: dict[str, Any]) -> tuple[State, State]:
+    def update(
+        self, change: Callable[[State], State], record: dict[str, Any], *, past_damage: bool = False
+    ) -> tuple[State, State]:
         """The state before and after."""
         while True:
-            before = self.state()
+            before = self.state(past_damage=past_damage)
             after = change(before)
             if self.append(after, record):
                 return before, after
 
     def _add(self, target: Location, content: dict[str, Any]) -> bool:
-        draft = self.root / DRAFTS / new_name()
+        draft = self.root / DRAFTS / f"{new_name()}.{target.name}"
         try:
             draft.write_bytes(json_bytes(content))
+            if not target.is_created_atomically and self._has_rival(draft.name, target.name):
+                return False
             return draft.move_if_absent(target)
         finally:
             draft.remove()
+
+    def _has_rival(self, draft: str, entry: str) -> bool:
+        """Each writer lists the drafts after writing its own, so of two rivals at least one sees the other."""
+        rivals = [name for name in self._drafts_of(entry) if name != draft and age_in_days(name) < _DAYS_TO_WRITE]
+        if rivals:
+            (self.root / DRAFTS / draft).remove()
+            sleep(random.uniform(0, 2 * _SECONDS_TO_FILL))
+        return bool(rivals)
 
 
 def model_folder(location: Location, journal: Journal) -> Location:

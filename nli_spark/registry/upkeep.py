@@ -2,7 +2,7 @@
 
 from nli_spark.errors import InputError, listing
 from nli_spark.models.model_files import read_model
-from nli_spark.registry.state import State
+from nli_spark.registry.state import State, Version
 from nli_spark.registry.store import DRAFTS, VERSIONS, Registry
 from nli_spark.storage.names import age_in_days
 
@@ -15,13 +15,18 @@ def roll_back(registry: Registry, to: str | None) -> State:
         if to is None and len(state.served) < 2:
             raise InputError("No version that served before this one is kept. Name one with --to.")
         name = to or state.served[-2]
-        if name not in state.names:
+        # A version that only a damaged entry listed is known by its folder.
+        if name not in state.names and name not in (registry.root / VERSIONS).names():
             raise InputError(f"There is no version {name!r}. The newest are {listing(state.names[::-1])}.")
-        read_model(registry.model(name))  # a damaged one must not come to serve
+        record = read_model(registry.model(name)).record  # a damaged one must not come to serve
+        if name not in state.names:
+            about = {"created": record["created"], "recipe": record["recipe"]["name"], "decision": "forced"}
+            found = Version(name=name, documents=record["data"]["documents"], macro_f1=None, **about)
+            state = state.but(versions=[*state.versions, found])
         earlier = state.served[: state.served.index(name)] if name in state.served else state.served
         return state.but(served=[*earlier, name], benchmark=name, hold=True)
 
-    return registry.update(change, {"job": "rollback"})[1]
+    return registry.update(change, {"job": "rollback"}, past_damage=to is not None)[1]
 
 
 def release(registry: Registry) -> bool:
@@ -30,17 +35,28 @@ def release(registry: Registry) -> bool:
 
 
 def prune(registry: Registry, keep: int) -> list[str]:
-    """The log forgets versions before their files go, so that nobody can roll back to half of one."""
+    """Keep the newest versions, as many of those that have served, and any that the gate or `rollback` needs."""
 
     def change(state: State) -> State:
-        kept = {state.serving, state.benchmark, *state.names[::-1][:keep]}
+        kept = {state.benchmark, *state.served[::-1][: max(keep, 2)], *state.names[::-1][:keep]}
         versions = [version for version in state.versions if version.name in kept]
         return state.but(versions=versions, served=[name for name in state.served if name in kept])
 
-    before, after = registry.update(change, {"job": "prune"})
-    pruned = [name for name in before.names if name not in after.names]
-    for folder in (registry.root / VERSIONS, registry.root / DRAFTS):
-        for name in folder.names():
+    def delete(before: State, after: State) -> list[str]:
+        pruned = [name for name in before.names if name not in after.names]
+        for name in (registry.root / VERSIONS).names():
             if name in pruned or (name not in after.names and age_in_days(name) >= DAYS_UNTIL_DEAD):
-                (folder / name).remove()
-    return pruned
+                registry.version(name).remove()
+        return pruned
+
+    # The log forgets versions before their files go, unless the disk has no room for its entry.
+    try:
+        before, after = registry.update(change, {"job": "prune"})
+    except OSError:
+        state = registry.state()
+        delete(state, change(state))
+        before, after = registry.update(change, {"job": "prune"})
+    for name in (registry.root / DRAFTS).names():
+        if age_in_days(name) >= DAYS_UNTIL_DEAD:
+            (registry.root / DRAFTS / name).remove()
+    return delete(before, after)

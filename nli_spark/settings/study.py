@@ -80,7 +80,14 @@ Prior = Annotated[Literal["training", "halfway", "equal"] | dict[str, PositiveFl
 LayerName = Literal["tags", "lemmas", "heads", "relations"]
 ProtocolName = Literal["auto", "random", "share", "kfold", "fold", "split", "test", "prompt"]
 Allowance = Literal[
-    "shared-authors", "boilerplate", "artefacts", "odd-labels", "other-language", "development-score", "other-folds"
+    "shared-authors",
+    "boilerplate",
+    "artefacts",
+    "odd-labels",
+    "other-language",
+    "development-score",
+    "other-folds",
+    "missing-columns",
 ]
 Names = Annotated[list[str], BeforeValidator(split_at_commas)]
 Controls = Annotated[list[Literal["prompt", "level", "length", "none"]], BeforeValidator(split_at_commas)]

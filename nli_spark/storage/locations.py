@@ -50,6 +50,11 @@ class Location(ABC):
     is_local: bool
 
     @property
+    def is_created_atomically(self) -> bool:
+        """Whether only one of two rivals can succeed in `move_if_absent` to this place."""
+        return True
+
+    @property
     @abstractmethod
     def uri(self) -> str:
         """The absolute name under which Spark writes here."""
@@ -119,7 +124,7 @@ class Location(ABC):
 
     @abstractmethod
     def make_private_folder(self) -> None:
-        """Create a folder that only its owner can open. One that exists keeps its permissions."""
+        """Create a folder that only its owner can open, or make one of ours so."""
 
     @abstractmethod
     def move_to(self, target: Location) -> None:
@@ -161,6 +166,9 @@ class LocalLocation(Location):
     def parent(self) -> LocalLocation:
         return LocalLocation(self.path.parent)
 
+    def holds(self, other: Location) -> bool:
+        return isinstance(other, LocalLocation) and other.path.resolve().is_relative_to(self.path.resolve())
+
     def resolved(self) -> LocalLocation:
         return LocalLocation(self.path.resolve())
 
@@ -198,6 +206,8 @@ class LocalLocation(Location):
 
     def make_private_folder(self) -> None:
         self.path.mkdir(0o700, parents=True, exist_ok=True)
+        with suppress(OSError):  # it may be another user's, or on a file system without permissions
+            self.path.chmod(0o700)
 
     def move_to(self, target: Location) -> None:
         target.parent.make_folder()
@@ -207,10 +217,11 @@ class LocalLocation(Location):
         target.parent.make_folder()
         try:
             os.link(self.path, str(target))
-        except FileExistsError:
-            return False
-        except OSError:  # no hard links, as on exFAT and many network mounts
-            return self._claim(target)
+        except OSError as error:
+            # On NFS, a link can be made and still be reported as failed: see link(2).
+            if not (target.exists() and self.path.samefile(str(target))):
+                # Without hard links, as on exFAT and many network mounts, the name is claimed first.
+                return not isinstance(error, FileExistsError) and self._claim(target)
         self.path.unlink()
         return True
 

@@ -11,16 +11,15 @@ _KINDS = (
 )
 _LABEL = rf"(?i:(?:[a-z]+[ _-]|first|last|full|user)?(?:{_KINDS})(?:[ _-][a-z]+)?[ _:-]?\d*)"
 # Both RE2 and `regex` read it.
-PLACEHOLDER = "|".join(
-    [
-        r"\B@[A-Z]{2,}\d+\b",
-        rf"\B@(?:{_KINDS.upper()})\b",
-        *(rf"{opening}+{_LABEL}{closing}+" for opening, closing in [("<", ">"), (r"\[", r"\]"), (r"\{", r"\}")]),
-        *(rf"{mark}+{_LABEL}{mark}+" for mark in (r"\*", "#", "%", "__")),
-        rf"\b(?:[A-Z]+_)*(?:{_KINDS.upper()})(?:_[A-Z]+)*_?\d+\b",
-        r"\bX{3,}\b",
-    ]
-)
+STYLES = [
+    r"\B@[A-Z]{2,}\d+\b",
+    rf"\B@(?:{_KINDS.upper()})\b",
+    *(rf"{opening}+{_LABEL}{closing}+" for opening, closing in [("<", ">"), (r"\[", r"\]"), (r"\{", r"\}")]),
+    *(rf"{mark}+{_LABEL}{mark}+" for mark in (r"\*", "#", "%", "__")),
+    rf"\b(?:[A-Z]+_)*(?:{_KINDS.upper()})(?:_[A-Z]+)*_?\d+\b",
+    r"\bX{3,}\b",
+]
+PLACEHOLDER = "|".join(STYLES)
 _PLACEHOLDER = regex.compile(PLACEHOLDER, regex.ASCII)
 _PART = regex.compile(r"\S+")
 

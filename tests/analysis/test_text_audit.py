@@ -50,7 +50,7 @@ def test_the_remedy_that_a_warning_names_gives_the_clean_corpus(inspect, kind, r
 @pytest.mark.parametrize(
     ("kind", "rows"),
     [
-        ("garbled_text", in_dutch(lambda text: f"{text} ¿Qué?".encode().decode("cp1252"))),
+        ("garbled_text", in_dutch(lambda text: text.replace(". ", ". ¿Qué? ", 1).encode().decode("cp1252"))),
         ("capitals_leak", in_dutch(str.upper)),
         ("line_breaks_leak", in_dutch(lambda text: text.replace(". ", ".\n"))),
         ("quote_style_leak", in_dutch(lambda text: f"“{text}”")),

@@ -4,8 +4,10 @@ import pandas as pd
 import pytest
 
 import nli_spark
-from nli_spark.corpus.boilerplate import Boilerplate
-from tests.helpers import HERE_AND_ON_EXECUTORS, running
+from nli_spark.corpus.boilerplate import Boilerplate, find_boilerplate
+from nli_spark.corpus.concentration import Authors
+from nli_spark.corpus.synthetic import synthetic_essays
+from tests.helpers import HERE_AND_ON_EXECUTORS, catalog_of, running
 
 
 def texts_as_read(rows, on_executors=False):
@@ -58,8 +60,24 @@ def test_a_model_removes_the_same_boilerplate_from_what_it_scores(essays, tmp_pa
     assert answers["confidence"].nunique() == 1
 
 
+@pytest.mark.parametrize("per_label", [10, 20, 40, 200])
+@pytest.mark.parametrize("seed", range(3))
+def test_formulaic_writing_is_no_boilerplate(per_label, seed):
+    rows = synthetic_essays(per_label, seed)
+    assert find_boilerplate([row["text"] for row in rows], Authors.of(catalog_of(rows))) == ()
+
+
+def test_texts_that_are_nothing_but_boilerplate_are_refused(essays):
+    rows = [
+        {"text": f"Class {essay['l1']}\n{essay['l1']} essay {number}", "l1": essay["l1"]}
+        for number, essay in enumerate(essays)
+    ]
+    with pytest.raises(nli_spark.InputError, match="consist only of lines"):
+        nli_spark.train(rows)
+
+
 def test_stored_keys_keep_their_meaning():
-    keys = ("line room #", "word vermeer", "start a b c d e f g h i j", "end s t u v w x y z")
+    keys = ("line room #", "word vermeer", "start a b c", "end x y z", "passage d e f g h i j k l m n #")
     body = "one two three four five six seven eight nine ten eleven twelve thirteen"
-    text = f"Room 12\nAnn, group Vermeer\na b c d e f g h i j {body} s t u v w x y z"
+    text = f"Room 12\nAnn, group Vermeer\na b c d e f g h i j k l m n 7 {body} x y z"
     assert Boilerplate(keys).remove_from(text) == body

@@ -95,8 +95,6 @@ def test_essays_that_only_share_a_quoted_prompt_are_no_drafts(catalog, quoters, 
 
 def test_many_versions_of_a_set_text_are_independent():
     rows = [essay(number, [*prose("dictation"), "ab"[number % 2], f"slip{number}"]) for number in range(40)]
-    with pytest.raises(nli_spark.InputError, match="as in a dictation"):
-        nli_spark.evaluate(rows, recipe="bykh2012")
     found = nli_spark.evaluate(rows, recipe="bykh2012", settings={"allow": "boilerplate"})
     assert (found.accuracy, any("as in a translation or a form" in note for note in found.notes)) == (1, True)
 

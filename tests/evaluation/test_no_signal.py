@@ -52,6 +52,16 @@ def in_the_middle(inserted):
 AUTHOR_LEAKS = {
     "none": (lambda table: table, None),
     "an author column by another name": (lambda table: table.rename(columns={"author": "learner_code"}), None),
+    "ids that count within each L1, under another name": (
+        lambda table: table.drop(columns="author").assign(learner_code=table.number // 3 + 1),
+        None,
+    ),
+    "an author column that is mostly empty": (
+        lambda table: table.assign(author=table.author.where(table.task == 1), participant_no=table.number),
+        None,
+    ),
+    "an author column whose name says nothing": (lambda table: table.rename(columns={"author": "v3"}), None),
+    "the author as a part of the id": (lambda table: table.drop(columns="author"), None),
     "a row for each sentence": (
         lambda table: table.rename(columns={"author": "doc_id"}).assign(sent_id=table.task).drop(columns="id"),
         None,
@@ -71,7 +81,7 @@ AUTHOR_LEAKS = {
     "a passage that each writer reuses": (
         lambda table: with_text(lambda row: f"{words(row.id, 60)} {words(row.author, 30)} {words(row.text, 60)}")(
             table
-        ).drop(columns="author"),
+        ).drop(columns=["author", "id"]),
         None,
     ),
 }
@@ -82,7 +92,17 @@ GIVEAWAYS = {
     "a pasted prompt": (with_text(lambda row: f"{words(row.l1, 25)} {row.text}"), None),
     "a site's footer": (in_dutch(lambda text: f"{text}\nPosted with the essay app. All rights reserved."), None),
     "a label inside a line": (with_text(lambda row: f"[{row.l1}] {row.text}"), "name their own L1|gives the answer"),
-    "a passage inside a line": (in_the_middle(words("passage", 45)), "passage"),
+    "a passage inside a line": (in_the_middle(words("passage", 15)), None),
+    "a heading that lost its line break": (with_text(lambda row: f"{words(row.l1, 3)}, room 4 {row.text}"), None),
+    "the headings of many small classes": (
+        with_text(lambda row: f"{words(row.id, 1)}, class of {words(row.number % 15, 1)}\n{row.text}"),
+        None,
+    ),
+    "a teacher's name in a greeting": (in_dutch(lambda text: f"Dear Mr Vermeer,\n{text}"), None),
+    "an anonymiser for each L1": (
+        with_text(lambda row: f"{row.text[:149]} {['[NAME]', '<name>', '@PERSON1'][row.number % 3]} {row.text[150:]}"),
+        "placeholders",
+    ),
     "placeholders": (in_the_middle("@PERSON1"), "placeholders"),
     "markup": (in_the_middle("<hl>"), "markup"),
     "garbled characters": (in_the_middle("donâ€™t"), "garbled"),
@@ -110,8 +130,15 @@ def evaluated(table, protocol):
     return nli_spark.evaluate(plain(table), test=test, recipe=QUICK, settings=settings)
 
 
-@pytest.mark.parametrize("protocol", ["kfold", "random", "share", "split", "fold", "prompt", "test"])
-@pytest.mark.parametrize("leak", LEAKS)
+@pytest.mark.parametrize(
+    ("leak", "protocol"),
+    # Every leak meets every protocol, and the quick tests take a third of those cases.
+    [
+        pytest.param(leak, protocol, marks=[pytest.mark.slow] if (row + column) % 3 else [])
+        for row, leak in enumerate(LEAKS)
+        for column, protocol in enumerate(["kfold", "random", "share", "split", "fold", "prompt", "test"])
+    ],
+)
 def test_data_with_no_signal_scores_at_chance_or_is_refused(leak, protocol):
     spoil, cause = LEAKS[leak]
     if cause:
@@ -151,6 +178,13 @@ def test_a_model_has_not_learned_a_giveaway(cli, leak, job):
 @pytest.mark.parametrize("column", ["age", "country", "site"])
 def test_a_column_that_describes_the_authors_causes_no_refusal(column):
     table = essays()
-    values = {"age": 18 + table.number % 20, "country": table.l1 + "land", "site": table.l1 + (table.task % 2).map(str)}
-    found = nli_spark.evaluate(plain(table).drop(columns="author").assign(**{column: values[column]}), recipe=QUICK)
+    table["split"] = (table.task == 0).map({True: "test", False: "train"})
+    values = {
+        "age": 18 + table.number % 20,
+        "country": table.l1 + "land",
+        "site": table.l1 + (table.number % 30).map(str),
+    }
+    found = nli_spark.evaluate(
+        plain(table).drop(columns=["author", "id"]).assign(**{column: values[column]}), recipe=QUICK
+    )
     assert not any("behaves like an author id" in note for note in found.notes)

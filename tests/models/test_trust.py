@@ -97,7 +97,7 @@ def test_sets_hold_the_true_l1_as_often_as_asked_under_any_prior(cli, jsonl, sav
 
 
 def test_too_few_held_out_texts_give_every_l1():
-    few = HeldOutAnswers.of(np.array([[2.0, 0], [0, 2], [1, 0]]), np.array([0, 1, 0]), np.arange(3))
+    few = HeldOutAnswers.of(np.array([[2.0, 0], [0, 2], [1, 0]]), np.array([0, 1, 0]), np.arange(3), np.arange(3))
     assert few.floor(0.9, np.zeros(2)) == 0
 
 
@@ -106,7 +106,9 @@ def test_texts_that_repeat_an_authors_evidence_are_not_counted_again():
 
     def likeness(noise):
         evidence = 2 * ((2 * targets.repeat(4) - 1) + noise * 2) / 4  # the true log odds of one text
-        answers = HeldOutAnswers.of(np.column_stack([0 * evidence, evidence]), targets.repeat(4), np.arange(8000) // 4)
+        answers = HeldOutAnswers.of(
+            np.column_stack([0 * evidence, evidence]), targets.repeat(4), np.arange(8000) // 4, np.arange(8000)
+        )
         return answers.likeness(np.array([0.5, 0.5]))
 
     assert likeness(random_state.randn(8000)) <= 0.05

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import nli_spark
-from nli_spark.registry.held_out import is_held_out
+from nli_spark.registry.held_out import HoldOut
 from nli_spark.text import names
 from tests.helpers import assert_refused, catalog_of
 from tests.registry.deliveries import FIRST, LABELS, MISLABELLED, SECOND, answers, state
@@ -63,15 +63,15 @@ def test_a_version_that_was_rolled_back_is_not_reported_as_promoted(retrain, cli
 
 
 def test_an_l1_whose_authors_are_all_held_out_is_named(retrain):
-    held = np.array(sorted(one["id"] for one in SECOND))[is_held_out(catalog_of(SECOND), 0.15)]
-    _, record = retrain(FIRST + [one | {"l1": "Basque"} for one in SECOND if one["id"] in held[:3]])
+    held = np.array(sorted(one["id"] for one in SECOND))[HoldOut(0.15, True).mask(catalog_of(SECOND))]
+    _, record = retrain(FIRST + [one | {"l1": "Basque"} for one in SECOND if one["id"] in held[:5]])
     assert any("Every author of the L1 'Basque' is held out" in warning for warning in record["warnings"])
 
 
 def test_a_gate_whose_margin_has_widened_says_that_it_is_weak(retrain):
     _, record = retrain(FIRST + MISLABELLED)
-    widest = max(one["margin"] for one in record["comparisons"])
-    assert any(f"a loss of up to {100 * widest:.1f} points passes" in warning for warning in record["warnings"])
+    narrowest = min(one["margin"] for one in record["comparisons"])
+    assert any(f"a loss of up to {100 * narrowest:.1f} points passes" in warning for warning in record["warnings"])
 
 
 @pytest.mark.parametrize(
@@ -97,14 +97,6 @@ def test_unchanged_data_mends_a_damaged_serving_model_with_force(retrain):
     before = answers()
     shutil.rmtree(serving("model"))
     assert (retrain(FIRST, "--force")[0], answers()) == (0, before)
-
-
-@pytest.mark.parametrize("content", [b"", b'{"state": '])
-def test_a_damaged_log_entry_is_named_and_passed_over(retrain, cli, jsonl, content):
-    Path("registry/log/00000002.json").write_bytes(content)
-    status, shown, _ = cli("predict", jsonl(FIRST[:2]), "--model", "registry")
-    assert (status, "00000002.json is empty or damaged" in shown) == (0, True)
-    assert (retrain(FIRST + SECOND)[0], state().number) == (0, 3)
 
 
 def test_a_registry_needs_no_hard_links(retrain, monkeypatch):

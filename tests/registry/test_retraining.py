@@ -7,7 +7,7 @@ import pytest
 
 import nli_spark
 from nli_spark.registry.gate import AnswerKey
-from nli_spark.registry.held_out import is_held_out
+from nli_spark.registry.held_out import HoldOut
 from nli_spark.registry.store import Registry
 from nli_spark.storage.locations import LocalLocation
 from tests.helpers import assert_refused, catalog_of
@@ -36,7 +36,7 @@ def test_a_good_delivery_is_promoted_and_a_rollback_restores_and_holds(retrain, 
     before = answers()
     status, record = retrain(FIRST + SECOND)
     assert (status, record["data"]["documents"]) == (0, len(FIRST + SECOND))
-    assert record["drift"]["features"]["after"] > record["drift"]["features"]["before"]
+    assert record["drift"]["features"]["after"] == nli_spark.load_model("registry").record["features"]
     assert answers() != before
 
     assert cli("rollback", "--registry", "registry")[0] == 0
@@ -69,7 +69,7 @@ def test_a_lost_l1_is_not_promoted_and_pruning_spares_the_serving_version(retrai
 def test_small_losses_cannot_add_up(retrain):
     def spoiled(share):
         order = random.Random(0)
-        kept = is_held_out(catalog_of(FIRST), 0.15)
+        kept = HoldOut(0.15, True).mask(catalog_of(FIRST))
         rows = zip(sorted(FIRST, key=lambda essay: essay["id"]), kept, strict=True)
         return [one | {"l1": LABELS[0]} if order.random() < share and not held else one for one, held in rows]
 
@@ -81,7 +81,7 @@ def test_small_losses_cannot_add_up(retrain):
 
 def test_copies_and_near_copies_of_held_out_texts_are_not_trained_on(retrain):
     by_id = sorted(FIRST, key=lambda essay: essay["id"])
-    held = is_held_out(catalog_of(FIRST), 0.15)
+    held = HoldOut(0.15, True).mask(catalog_of(FIRST))
     (one, two, gone), author = [by_id[row] for row in np.flatnonzero(held)[:3]], by_id[held.argmin()]["author"]
     texts = [one["text"].upper(), f"A new start. {two['text']}", gone["text"]]
     copies = [one | {"id": f"copy-{number}", "author": author, "text": text} for number, text in enumerate(texts)]
@@ -120,7 +120,9 @@ def test_a_registry_works_at_a_hadoop_uri(cli, jsonl):
 
 def test_the_held_out_authors_are_fixed_for_good():
     catalog = catalog_of([{"id": f"{number:04}", "author": f"author {number}"} for number in range(2000)])
-    held = is_held_out(catalog, 0.15)
+    held = HoldOut(0.15, True).mask(catalog)
+    respelled = catalog_of([{"id": f"{number:04}", "author": f"AUTHOR {number:05}"} for number in range(2000)])
+    assert HoldOut(0.15, True).mask(respelled).tolist() == HoldOut(0.15, False).mask(catalog).tolist() == held.tolist()
     assert held.mean() == pytest.approx(0.15, abs=0.02)
     assert np.flatnonzero(held)[:5].tolist() == [5, 6, 11, 24, 30]
 
@@ -128,7 +130,7 @@ def test_the_held_out_authors_are_fixed_for_good():
 def test_the_margin_widens_only_for_a_set_that_is_too_small_to_tell():
     def margin(size):
         truth = np.array(["A", "B"] * (size // 2))
-        key = AnswerKey(catalog_of([{"id": f"{row:05}", "l1": label} for row, label in enumerate(truth)]))
+        key = AnswerKey.of(catalog_of([{"id": f"{row:05}", "l1": label} for row, label in enumerate(truth)]))
         return key.margin(np.where(np.arange(size) % 10 < 2, "other", truth), truth, 0.02)
 
     assert margin(20) > 0.05
@@ -138,6 +140,6 @@ def test_the_margin_widens_only_for_a_set_that_is_too_small_to_tell():
 def test_texts_whose_author_is_a_stand_in_are_held_out_one_by_one(cli, jsonl):
     # The hash of this name falls into the held-out share.
     rows = [essay | {"author": "deleted"} for essay in FIRST]
-    assert is_held_out(catalog_of(rows), 0.15).all()
+    assert HoldOut(0.15, True).mask(catalog_of(rows)).all()
     assert cli("retrain", jsonl(rows), "--registry", "registry", "--recipe", "bykh2012")[0] == 0
     assert 0.75 < nli_spark.load_model("registry").record["data"]["documents"] / len(rows) < 0.95

@@ -6,6 +6,7 @@ import errno
 import io
 import posixpath
 from collections.abc import Callable
+from contextlib import suppress
 from functools import wraps
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -126,10 +127,11 @@ class HadoopLocation(Location):
 
     @_as_os_error
     def make_private_folder(self) -> None:
-        if not self.is_dir():
-            self.parent.make_folder()
-            permission = getattr(self._spark._jvm, "org.apache.hadoop.fs.permission.FsPermission")
-            self._fs.mkdirs(self._path, permission("700"))  # an object store ignores it
+        self.parent.make_folder()
+        permission = getattr(self._spark._jvm, "org.apache.hadoop.fs.permission.FsPermission")("700")
+        self._fs.mkdirs(self._path, permission)  # an object store ignores it
+        with suppress(Py4JJavaError, PySparkException):  # it may be another user's
+            self._fs.setPermission(self._path, permission)
 
     @_as_os_error
     def move_to(self, target: Location) -> None:
@@ -139,6 +141,10 @@ class HadoopLocation(Location):
             self._fs.delete(destination, False)
         if not self._fs.rename(self._path, destination):
             raise OSError(f"could not rename {self} to {target}")
+
+    @property
+    def is_created_atomically(self) -> bool:
+        return self.uri.startswith("hdfs:") or self._fs.hasPathCapability(self._path, _IF_ABSENT)
 
     @_as_os_error
     def move_if_absent(self, target: Location) -> bool:

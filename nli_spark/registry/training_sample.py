@@ -1,0 +1,61 @@
+"""What a version remembers of its training texts, so that the gate can compare two versions on them.
+
+Training scores each author's texts with a fit that has not seen that author. Those answers cover several times as
+many texts as the held-out set does.
+"""
+
+import json
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from nli_spark.corpus.catalog import Catalog
+from nli_spark.corpus.groups import independent_groups
+from nli_spark.errors import InputError
+from nli_spark.models.held_out_answers import MOST_TEXTS
+from nli_spark.models.model import Model
+from nli_spark.storage.locations import Location
+
+_FILE = "trained.json"
+_COLUMNS = ["digest", "l1", "group", "answer"]
+
+
+@dataclass(frozen=True)
+class TrainingSample:
+    """A row for each distinct text. `answer` is empty where the recipe has no cross-validated answers."""
+
+    table: pd.DataFrame
+
+    @staticmethod
+    def of(model: Model, catalog: Catalog) -> "TrainingSample":
+        """`catalog` has the texts that the model was trained on."""
+        held_out = model.learned.held_out
+        if held_out and held_out.rows is not None:
+            rows, answers = held_out.rows, np.array(model.labels)[(held_out.logits + model.prior_shift).argmax(axis=1)]
+        else:
+            rows = np.argsort(catalog["digest_as_read"].codes)[:MOST_TEXTS]
+            answers = np.full(len(rows), "")
+        columns = [catalog["digest_as_read"][rows].tolist(), catalog["l1"][rows].tolist()]
+        table = pd.DataFrame(dict(zip(_COLUMNS, [*columns, independent_groups(catalog)[rows], answers], strict=True)))
+        return TrainingSample(table.drop_duplicates("digest"))
+
+    @staticmethod
+    def read(folder: Location) -> "TrainingSample":
+        """A version from before release 0.4 has an empty sample."""
+        file = folder / _FILE
+        try:
+            stored = json.loads(file.read_bytes()) if file.exists() else {name: [] for name in _COLUMNS}
+            return TrainingSample(pd.DataFrame(stored)[_COLUMNS])
+        except (ValueError, KeyError, TypeError):
+            raise InputError(f"{file} is damaged. Restore it.") from None
+
+    def write(self, folder: Location) -> None:
+        (folder / _FILE).write_bytes(json.dumps(self.table.to_dict("list")).encode())
+
+    def paired_with(self, other: "TrainingSample") -> pd.DataFrame:
+        """Return the texts that both have answered, with this sample's labels and the column `other_answer`."""
+        answered, others = (sample.table[sample.table["answer"] != ""] for sample in (self, other))
+        if answered.empty or others.empty:  # an empty column has no type to join on
+            return answered[:0]
+        return answered.merge(others[["digest", "answer"]].rename(columns={"answer": "other_answer"}), on="digest")
