@@ -12,12 +12,14 @@ PYTEST := $(BIN)/pytest --numprocesses=logical --maxprocesses=4
 QUICK := not (spark or process or corpora or lm or slow)
 INSTALL ?= $(BIN)/python -m pip install --quiet --disable-pip-version-check
 
-.PHONY: setup demo docs quick test test-lm test-slow test-matrix test-other-sparks test-other-pandas lint bench bench-growth
+.PHONY: setup demo docs quick test test-lm test-slow test-matrix test-other-sparks test-other-pandas test-lowest lint bench bench-growth
 
 setup: .venv/.installed
 	@$(BIN)/nli-spark setup
 
-demo: setup
+# The demo needs no extra for development, some of which have no wheel for every platform.
+demo: .venv/.core-installed
+	@$(BIN)/nli-spark setup
 	$(BIN)/nli-spark demo --out out/demo --overwrite
 
 docs: .venv/.installed
@@ -46,6 +48,10 @@ test-other-sparks: setup $(OTHER_SPARKS:%=.venv/spark-%/.installed)
 test-other-pandas: setup .venv/pandas-$(OTHER_PANDAS)/.installed
 	PYTHONPATH="$(CURDIR)/.venv/pandas-$(OTHER_PANDAS)" $(PYTEST) -m '$(QUICK)' $(ONLY)
 
+test-lowest: .venv/lowest/.installed
+	@.venv/lowest/bin/nli-spark setup
+	.venv/lowest/bin/pytest --numprocesses=logical --maxprocesses=4 -m '$(QUICK)' $(ONLY)
+
 bench: setup
 	$(BIN)/python -m benchmarks.speed "$(TABLE)" $(ONLY)
 	$(BIN)/python -m benchmarks.accuracy "$(TABLES)"/*.jsonl
@@ -58,10 +64,22 @@ lint: .venv/.installed
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
-.venv/.installed: pyproject.toml constraints.txt
+.venv/.core-installed: pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "nli-spark needs Python 3.11 or later: make PYTHON=/path/to/python3.11")'
 	$(PYTHON) -m venv .venv
+	$(INSTALL) --constraint constraints.txt --editable '.[serve]'
+	touch $@
+
+.venv/.installed: .venv/.core-installed
 	$(INSTALL) --constraint constraints.txt --editable '.[dev,mlflow,serve,spark-nlp]'
+	touch $@
+
+# An environment of its own, with each lower bound in pyproject.toml as an exact version.
+.venv/lowest/.installed: pyproject.toml
+	$(PYTHON) -m venv --clear $(@D)
+	grep -oE '"[a-z][a-z0-9-]*>=[0-9.]+' pyproject.toml | sed 's/"//; s/>=/==/' | grep -v setuptools > $(@D)/constraints.txt
+	grep '^pyspark==' constraints.txt >> $(@D)/constraints.txt
+	$(@D)/bin/python -m pip install --quiet --disable-pip-version-check --constraint $(@D)/constraints.txt --editable '.[dev,mlflow,serve]'
 	touch $@
 
 .venv/.lm-installed: .venv/.installed

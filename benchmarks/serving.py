@@ -1,20 +1,25 @@
-"""Sends single essays to `nli-spark serve` from several clients, with a promotion and a rollback in the middle."""
+"""Sends single essays to `nli-spark serve` from several clients, with a promotion and a rollback in the middle.
+
+It then times single essays after six abandoned batches, and beside sixty concordance queries.
+"""
 
 import argparse
 import http.client
 import json
 import tempfile
 from collections import Counter
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import closing
 from itertools import groupby
 from pathlib import Path
 from time import monotonic, sleep
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import psutil
 
 from benchmarks.measure import NLI_SPARK, measure
+from benchmarks.pages import seconds_for
 from benchmarks.server import served
 
 
@@ -69,6 +74,50 @@ def main() -> None:
         }
         with served("--model", registry) as (server, port):
             report(*load(server, port, texts, arguments.clients, changes))
+        measure(*NLI_SPARK, "evidence", arguments.table, "--out", results := Path(work, "results"))
+        with served("--model", registry, "--results", results) as (server, port):
+            beside_careless_clients(server, port, essays)
+
+
+def sent(port: int, texts: list[str]) -> http.client.HTTPConnection:
+    connection = http.client.HTTPConnection("127.0.0.1", port)
+    body = json.dumps({"texts": texts}, ensure_ascii=False).encode()
+    connection.request("POST", "/predict", body, {"Content-Type": "application/json"})
+    return connection
+
+
+def seconds_to_answer(port: int, texts: list[str]) -> float:
+    started = monotonic()
+    with closing(sent(port, texts)) as connection:
+        if (status := connection.getresponse().status) != 200:
+            raise SystemExit(f"/predict was answered with {status}.")
+    return monotonic() - started
+
+
+def beside_careless_clients(server: psutil.Process, port: int, essays: list[str]) -> None:
+    query, batch = "/concordance?q=*&sort=right", [essay[:1500] for essay in essays[:1000]]
+    seconds_for(port, query)
+    while server.cpu_percent(1) > 10:  # it prepares the pages
+        pass
+    print(f"One batch of {len(batch):,} texts: {seconds_to_answer(port, batch):.2f} s")
+    abandoned = [sent(port, batch) for _ in range(6)]
+    sleep(0.5)
+    for connection in abandoned:
+        connection.close()
+    print(f"One essay after six abandoned batches: {seconds_to_answer(port, essays[:1]):.2f} s")
+
+    waits: list[float] = []
+    memory = [server.memory_info().rss]
+    with ThreadPoolExecutor(60) as pool:
+        queries = [pool.submit(seconds_for, port, query) for _ in range(60)]
+        while not waits or not all(query.done() for query in queries):
+            waits.append(seconds_to_answer(port, essays[:1]))
+            memory.append(server.memory_info().rss)
+            sleep(0.1)
+    print(
+        f"One essay beside sixty concordance queries: at most {max(waits):.2f} s. The queries took up to "
+        f"{max(query.result() for query in queries):.0f} s, and added {(max(memory) - memory[0]) / 1e9:.2f} GB"
+    )
 
 
 def load(
@@ -79,12 +128,14 @@ def load(
     memory: list[float] = []
     with ThreadPoolExecutor(clients + len(changes)) as pool:
         calls = [pool.submit(client, port, texts[first::clients], done) for first in range(clients)]
-        commands = []
+        commands: list[Future[Any]] = []
         for tenth in range(1, 11):
             while len(done) < tenth * len(texts) // 10 and not all(call.done() for call in calls):
                 sleep(0.1)
             memory.append(server.memory_info().rss / 1e9)
             if command := changes.get(tenth / 10):
+                for earlier in commands:  # with few requests, the rollback would overtake the promotion
+                    earlier.result()
                 commands.append(pool.submit(measure, *command))
         for call in calls:
             call.result()

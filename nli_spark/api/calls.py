@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import logging
 import os
+import signal
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
+from threading import current_thread, main_thread
 from typing import Any
 
 import numpy as np
@@ -20,8 +22,10 @@ from nli_spark.errors import InputError, listing
 from nli_spark.feedback.display import showing_progress_to_a_person
 from nli_spark.feedback.journal import Journal
 from nli_spark.models.model import Model
+from nli_spark.runners.interrupts import cancelling_on_signals, ending_on_signals
 from nli_spark.runners.spark.cluster import with_our_python
 from nli_spark.runners.spark.installed import require_supported
+from nli_spark.runners.spark.session import is_connect
 from nli_spark.settings.study import as_list
 from nli_spark.storage.publish import Draft
 
@@ -67,6 +71,8 @@ def calling(
         require_supported(spark.version)
     try:
         with (
+            ending_on_signals([signal.SIGINT]) if current_thread() is main_thread() else nullcontext(),
+            cancelling_on_signals(spark.sparkContext) if spark and not is_connect(spark) else nullcontext(),
             nullcontext() if quietly else showing_progress_to_a_person(),
             with_our_python(spark) if spark else nullcontext(),
             open_run(job, {key: _plain(value) for key, value in overrides.items()}, handed=handed) as run,

@@ -12,8 +12,15 @@ class _Pyfunc:
     model: Model
 
     def predict(self, model_input: Any, params: dict[str, Any] | None = None) -> Any:
-        """A table or a list of texts gives what `nli_spark.predict` does. A string is a text here, and never a path."""
-        return predict([model_input] if isinstance(model_input, str) else model_input, self.model, settings=params)
+        """Give what `nli_spark.predict` does, with `predicted` first, which is the column that a Spark UDF keeps."""
+        # MLflow has made a table of any input, and fills in the columns that a UDF was not given.
+        table = model_input.dropna(axis="columns", how="all").rename(columns={0: "text"})
+        if table.columns.empty and not model_input.columns.empty:
+            table = table.assign(text="")
+        if len(table) == 1 and isinstance(table.iloc[0, 0], list):  # as from {"text": ["One.", "Two."]}
+            table = table.explode(list(table.columns))
+        answers = predict(table, self.model, settings={key: value for key, value in (params or {}).items() if value})
+        return answers[["predicted", *answers.columns.drop("predicted")]]
 
 
 def _load_pyfunc(path: str) -> _Pyfunc:

@@ -109,7 +109,7 @@ def main(arguments: list[str] | None = None) -> NoReturn:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # cron's locale may have no letters for a label
     gc.set_threshold(_OBJECTS_PER_COLLECTION)
-    atexit.register(gc.freeze)  # or the last collection would walk them all again
+    atexit.register(_skip_the_last_collection)
     with reporting_errors(), ending_on_signals():
         status = commands.main(arguments, "nli-spark", standalone_mode=False)
     sys.exit(status)
@@ -153,3 +153,8 @@ def _fail(message: str, status: int) -> NoReturn:
 
     click.echo(f"nli-spark: {printable(message)}", err=True)
     sys.exit(status)
+
+
+def _skip_the_last_collection() -> None:
+    if "torch" not in sys.modules:  # see language_models/network.py
+        gc.freeze()

@@ -187,6 +187,11 @@ JOBS = {
                 "ADDRESS",
                 "Any but this machine's own needs NLI_SPARK_TOKEN.  [default: 127.0.0.1]",
             ),
+            option(
+                "--public-url", "serve.public_url", "URL", "The address at which a reverse proxy offers this server."
+            ),
+            option("--no-pages", "serve.pages", None, "Serve only the HTTP interface.", flag_value=False),
+            option("--log-level", "serve.log_level", "LEVEL", "debug, info, warning or error.  [default: info]"),
             options.deciding,
             options.language_model,
             options.cache,

@@ -28,7 +28,10 @@ def main(run: Run) -> Outcome:
     registry = Registry(run.place("registry"), run.journal)
     is_new = not registry.exists()
     done = retrain(run, registry)
-    log_retraining(run, registry, done)
+    try:
+        log_retraining(run, registry, done)
+    except Exception as error:  # the decision has been made, and the exit status must report it
+        run.journal.warn(f"The run could not be logged to MLflow: {error}")
     last, verdict, state = done.last, done.verdict, done.state
     sentences = [f"There was no registry at {registry.root}, so one was created."] if is_new else []
     sentences += [

@@ -19,27 +19,32 @@ def main(run: Run) -> Outcome:
     study, wanted = run.study, run.study.serve
     if not (study.model or wanted.results):
         raise InputError("There is nothing to serve. Give --model, --results or both.")
+    if wanted.results and not wanted.pages:
+        raise InputError("--results is only for the pages, which --no-pages turns off. Leave one of them out.")
     if any(map(is_remote, [*study.places, wanted.results or ""])):
         raise InputError("`serve` runs without Spark, so it reads no Hadoop URI. Mount the folder, or copy it here.")
     if not all(map(find_spec, ["fastapi", "uvicorn", "prometheus_client"])):
         raise InputError("`serve` needs an extra. In the project's folder, run: pip install '.[serve]'")
-    from nli_spark.serving.app import create_app, listening
-    from nli_spark.serving.following import Follower
+    from nli_spark.serving.app import create_app
     from nli_spark.serving.guard import is_loopback
+    from nli_spark.serving.reloading import ModelReloader
+    from nli_spark.serving.server import listening
 
     token = os.environ.get(TOKEN, "").strip()
     if len(token) < _SHORTEST_TOKEN and (token or not is_loopback(wanted.host)):
         raise InputError(
             f"To serve at {wanted.host}, put a secret of at least {_SHORTEST_TOKEN} characters in the variable {TOKEN}."
         )
-    follower = Follower(run.place("model"), lambda: _model(run), run.given_read_options()) if study.model else None
+    reloader = ModelReloader(run.place("model"), lambda: _model(run), run.given_read_options()) if study.model else None
     explored = explored_run(run) if wanted.results else None
     title = (
         study.title
         or (explored and explored.record["study"]["title"])
         or run.locate(wanted.results or study.model or "").name
     )
-    address, serve = listening(create_app(follower, explored, wanted, token, title), explored, wanted)
+    address, serve = listening(create_app(reloader, explored, wanted, token, title), explored, wanted)
+    if wanted.public_url and not token:
+        run.journal.note(f"No token is set, so whoever the proxy lets in at {wanted.public_url} can use this server.")
     return Outcome(f"Serving at {address} until you press Ctrl-C.", afterwards=serve)
 
 

@@ -1,5 +1,7 @@
 """A pretrained network, which gives each token of a text its state. Only this module imports PyTorch."""
 
+import atexit
+import gc
 import math
 import os
 from collections.abc import Iterator
@@ -24,15 +26,20 @@ _DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 WINDOWS_AT_ONCE = 1 if _DEVICE == "cpu" else 32
 # A repository's own code is never run, and neither is a pickle.
 _SAFELY = {"trust_remote_code": False, "local_files_only": True}
+# Triton, which PyTorch imports, reports as leaked any of its objects that are frozen at exit.
+atexit.register(gc.unfreeze)
 
 
 class Network:
-    def __init__(self, folder: Path, layer: int, precision: str) -> None:
+    def __init__(self, folder: Path, layer: int, precision: str, gpu: int | None = None) -> None:
+        self.device = torch.device(_DEVICE, gpu if _DEVICE == "cuda" else None)
         with _quietly():
             self.tokenizer = transformers.AutoTokenizer.from_pretrained(folder, **_SAFELY)
             if len(self.tokenizer) <= len(self.tokenizer.all_special_ids) + 1:
                 raise ValueError("its tokeniser's files are missing")
-            self.model = _lower_layers(folder, layer).to(_DEVICE, getattr(torch, precision)).eval()
+            if "offset_mapping" not in self.tokenizer("a", return_offsets_mapping=self.tokenizer.is_fast):
+                raise ValueError("its tokeniser does not say where each token is in the text")
+            self.model = _lower_layers(folder, layer).to(self.device, getattr(torch, precision)).eval()
         self.before, self.after = self._special_tokens()
         longest = min(MOST_TOKENS, self.tokenizer.model_max_length, _most_positions(self.model))
         self.window = longest - len(self.before) - len(self.after)
@@ -74,8 +81,8 @@ class Network:
     def _forward(self, windows: list[list[int]]) -> list[np.ndarray]:
         """Padding goes at the end and is masked, so any token will do for it."""
         framed = [torch.tensor(self.before + ids + self.after) for ids in windows]
-        ids = pad_sequence(framed, batch_first=True).to(_DEVICE)
-        mask = pad_sequence(list(map(torch.ones_like, framed)), batch_first=True).to(_DEVICE)
+        ids = pad_sequence(framed, batch_first=True).to(self.device)
+        mask = pad_sequence(list(map(torch.ones_like, framed)), batch_first=True).to(self.device)
         states = self.model(input_ids=ids, attention_mask=mask).last_hidden_state.float().cpu().numpy()
         return [row[len(self.before) :][: len(window)] for row, window in zip(states, windows, strict=True)]
 

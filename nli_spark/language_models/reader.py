@@ -1,5 +1,7 @@
 """From texts to their pooled vectors, with a network that a process loads once."""
 
+import os
+import sys
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache, partial
@@ -26,12 +28,12 @@ _pooling, _reading = Lock(), Lock()
 
 
 class Reader:
-    def __init__(self, model: Pretrained, precision: str) -> None:
+    def __init__(self, model: Pretrained, precision: str, gpu: int | None = None) -> None:
         from nli_spark.language_models.network import Network
 
         folder = model.located().path
         try:
-            self._network = Network(folder, model.layer, precision)
+            self._network = Network(folder, model.layer, precision, gpu)
             self._deviations = self._network.reference().std(axis=0) + 1e-6
         except Exception as error:  # the library refuses a model in many ways
             cause = str(error).strip().partition("\n")[0].rstrip(".") or type(error).__name__
@@ -58,7 +60,20 @@ _loaded = cache(Reader)
 
 def reader_of(model: Pretrained, precision: str | None = None) -> Reader:
     with _reading:
-        return _loaded(model, precision or _precision_here())
+        return _loaded(model, precision or _precision_here(), assigned_gpu())
+
+
+def assigned_gpu() -> int | None:
+    """Return the number of the GPU that Spark has assigned to this task, if this is a task and has one."""
+    spark = sys.modules.get("pyspark")
+    task = spark.TaskContext.get() if spark else None
+    gpus = task.resources().get("gpu") if task else None
+    if not (gpus and gpus.addresses):
+        return None
+    # CUDA numbers the devices that it is allowed to see from 0.
+    visible = os.environ.get("CUDA_VISIBLE_DEVICES", "").split(",")
+    address = gpus.addresses[0]
+    return visible.index(address) if address in visible else int(address) if address.isdecimal() else None
 
 
 def cached_vectors(model: Pretrained, texts: Rows, cache: Cache) -> Rows:

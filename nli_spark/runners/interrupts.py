@@ -1,7 +1,8 @@
-"""Ends a command-line run on Ctrl-C or a termination signal, with Spark at rest before anything is cleaned up."""
+"""Ends a run on Ctrl-C or a termination signal, with Spark at rest before anything is cleaned up."""
 
 from __future__ import annotations
 
+import logging
 import os
 import signal
 import sys
@@ -32,9 +33,9 @@ _state = _State()
 
 
 @contextmanager
-def ending_on_signals() -> Iterator[None]:
+def ending_on_signals(signals: Sequence[int] = _SIGNALS) -> Iterator[None]:
     """A signal becomes a KeyboardInterrupt. A second one does not wait for Spark."""
-    heeded = [number for number in _SIGNALS if signal.getsignal(number) != signal.SIG_IGN]  # as under nohup
+    heeded = [number for number in signals if signal.getsignal(number) not in (signal.SIG_IGN, None)]  # as under nohup
     before = {number: signal.signal(number, _interrupt) for number in heeded}
     report_unraisable = sys.unraisablehook
 
@@ -76,10 +77,19 @@ def holding_signals() -> Iterator[None]:
 @contextmanager
 def cancelling_on_signals(context: Any) -> Iterator[None]:
     """Hand over the SparkContext whose jobs a signal is to cancel."""
+
+    def is_wanted(record: logging.LogRecord) -> bool:
+        return not (_state.received and "py4j" in record.pathname)  # Py4J logs an interrupted call's traceback
+
+    loggers = [logging.getLogger(), logging.getLogger("py4j.clientserver")]
     _state.contexts.append(context)
+    for logger in loggers:
+        logger.addFilter(is_wanted)
     try:
         yield
     finally:
+        for logger in loggers:
+            logger.removeFilter(is_wanted)
         _state.contexts.remove(context)
 
 

@@ -1,15 +1,10 @@
-"""Puts the routes together, and serves them."""
+"""Puts the routes together."""
 
 import logging
-import socket
 import traceback
-from collections.abc import Callable
-from contextlib import suppress
 from importlib import resources
-from threading import Thread
 
-import uvicorn
-from fastapi import FastAPI, Request, Response
+from fastapi import Depends, FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse, RedirectResponse
 from starlette.exceptions import HTTPException
@@ -19,22 +14,24 @@ from nli_spark import __version__
 from nli_spark.errors import InputError, printable
 from nli_spark.serving import interface
 from nli_spark.serving.explored import Explored
-from nli_spark.serving.following import Follower
 from nli_spark.serving.guard import Guard
 from nli_spark.serving.later import NotYet
+from nli_spark.serving.load import OneAtATime
 from nli_spark.serving.pages import concordance, evidence, results, trying
+from nli_spark.serving.reloading import ModelReloader
 from nli_spark.serving.rendering import Pages
 from nli_spark.settings.study import Serve
 
 _STYLES = [("nli_spark.report", "templates/page.css"), ("nli_spark.serving", "static/site.css")]
-_SECONDS_TO_FINISH = 10
 
 
-def create_app(follower: Follower | None, explored: Explored | None, wanted: Serve, token: str, title: str) -> FastAPI:
-    shown = {"/try": "Try"} if follower else {}
+def create_app(
+    reloader: ModelReloader | None, explored: Explored | None, wanted: Serve, token: str, title: str
+) -> FastAPI:
+    shown = {"try": "Try"} if reloader and wanted.pages else {}
     if explored:
-        shown |= {"/results": "Results"} if explored.predictions else {}
-        shown |= {"/evidence": "Evidence", "/concordance": "Concordance"}
+        shown |= {"results": "Results"} if explored.predictions else {}
+        shown |= {"evidence": "Evidence", "concordance": "Concordance"}
     pages = Pages(title, shown)
     # The framework's own pages of documentation would fetch their scripts from the network, and its
     # traces would hold queries.
@@ -46,45 +43,30 @@ def create_app(follower: Follower | None, explored: Explored | None, wanted: Ser
         redoc_url=None,
         responses=interface.refusals(401, 403),
     )
-    app.include_router(interface.health_routes(follower))
-    if follower:
-        app.include_router(interface.model_routes(follower))
-        app.include_router(trying.routes(follower, pages), include_in_schema=False)
+    app.include_router(interface.health_routes(reloader))
+    app.state.refuse_waiting = lambda: None
+    if reloader:
+        router, batcher = interface.model_routes(reloader, wanted.queue_mb)
+        app.include_router(router)
+        app.state.refuse_waiting = batcher.close
+    if reloader and wanted.pages:
+        app.include_router(
+            trying.routes(reloader, pages), include_in_schema=False, dependencies=[Depends(OneAtATime())]
+        )
     if explored:
+        in_turn = [Depends(OneAtATime())]
         for router in (
             results.routes(explored, pages),
             evidence.routes(explored, pages),
             concordance.routes(explored, pages, wanted.query_seconds),
         ):
-            app.include_router(router, include_in_schema=False)
-    _add_fixed_files(app, first_page=next(iter(shown)))
+            app.include_router(router, include_in_schema=False, dependencies=in_turn)
+    if shown:
+        _add_fixed_files(app, first_page=next(iter(shown)))
     _add_refusals(app, pages)
     app.add_middleware(_KeepingTextOutOfTheLog)
-    app.add_middleware(Guard, token=token, megabytes=wanted.request_mb)
+    app.add_middleware(Guard, token=token, wanted=wanted)
     return app
-
-
-def listening(app: FastAPI, explored: Explored | None, wanted: Serve) -> tuple[str, Callable[[], None]]:
-    """The address, at which requests wait from now on, and a function that answers them until a signal ends it."""
-    is_v6 = ":" in wanted.host
-    try:
-        listener = socket.create_server((wanted.host, wanted.port), family=socket.AF_INET6 if is_v6 else socket.AF_INET)
-    except OSError as error:
-        raise InputError(
-            f"Cannot listen on {wanted.host}, port {wanted.port} ({error.strerror}). Choose another with --port."
-        ) from None
-    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    # An address may hold a query, which is text, so no request is logged.
-    config = uvicorn.Config(app, log_level="warning", access_log=False, timeout_graceful_shutdown=_SECONDS_TO_FINISH)
-
-    def serve() -> None:
-        if explored:
-            Thread(target=explored.prepare, daemon=True).start()
-        with listener, suppress(KeyboardInterrupt):
-            uvicorn.Server(config).run([listener])
-
-    host = f"[{wanted.host}]" if is_v6 else wanted.host
-    return f"http://{host}:{listener.getsockname()[1]}/", serve
 
 
 def _add_fixed_files(app: FastAPI, first_page: str) -> None:
@@ -100,10 +82,20 @@ def _add_refusals(app: FastAPI, pages: Pages) -> None:
         status, message, headers = 422, str(error), None
         if isinstance(error, HTTPException):
             status, message, headers = error.status_code, error.detail, error.headers
+        elif isinstance(error, RequestValidationError) and isinstance(error.body, bytes):
+            message = (
+                "The body was not read as JSON. Send the header `Content-Type: application/json`, as curl --json does."
+            )
         elif isinstance(error, RequestValidationError):  # whose own message would repeat the texts
             message = " ".join(f"{'.'.join(map(str, each['loc']))}: {each['msg']}." for each in error.errors()[:3])
-        if "text/html" in request.headers.get("accept", "") and request.url.path != "/predict":
-            return pages("refusal", request, status, message=message)
+        if (
+            pages.shown
+            and "text/html" in request.headers.get("accept", "")
+            and not request.url.path.endswith("/predict")
+        ):
+            page = pages("refusal", request, status, message=message)
+            page.headers.update(headers or {})
+            return page
         return JSONResponse({"detail": printable(message)}, status, headers)
 
     for kind in (InputError, HTTPException, RequestValidationError):

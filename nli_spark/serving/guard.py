@@ -1,17 +1,25 @@
-"""What every request must pass: its Host and Origin, any token, and a limit on its size."""
+"""What every request must pass: its Host and Origin, any token, and limits on its size and time."""
 
+import asyncio
+import math
 from base64 import b64decode
 from contextlib import suppress
 from dataclasses import dataclass
 from hmac import compare_digest
 from ipaddress import ip_address
-from urllib.parse import urlsplit
+from time import monotonic
+from urllib.parse import SplitResult, urlsplit
 
 from starlette.datastructures import Headers, MutableHeaders
 from starlette.exceptions import HTTPException
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from nli_spark.settings.study import Serve
+
+IS_AUTHORISED = "nli_spark.is_authorised"  # a key of the request's scope
+_PROXY = "Behind a reverse proxy, give its address with --public-url."
+_PROBES = ("/health", "/ready")
 _SAFE_HEADERS = {
     "Content-Security-Policy": "default-src 'self'; style-src 'self' 'unsafe-inline'; img-src 'self' data:; "
     "frame-ancestors 'none'; form-action 'self'; base-uri 'none'",
@@ -31,17 +39,33 @@ def is_loopback(host: str) -> bool:
 class Guard:
     app: ASGIApp
     token: str
-    megabytes: float
+    wanted: Serve
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
             await self.app(scope, receive, send)
             return
-        size = 0
+        headers, size, deadline = Headers(scope=scope), 0, monotonic() + self.wanted.request_seconds
+        # A proxy may strip its prefix or pass it on. The web server sends no body in answer to HEAD.
+        scope = {
+            **scope,
+            "root_path": urlsplit(self.wanted.public_url or "").path.rstrip("/"),
+            "method": "GET" if scope["method"] == "HEAD" else scope["method"],
+            IS_AUTHORISED: not self.token
+            or compare_digest(_token_in(headers.get("authorization", "")), self.token.encode()),
+        }
 
         async def limited() -> Message:
-            nonlocal size
-            message = await receive()
+            nonlocal size, deadline
+            try:
+                async with asyncio.timeout(None if deadline == math.inf else deadline - monotonic()):
+                    message = await receive()
+            except TimeoutError:
+                reason = (
+                    f"The request took over {self.wanted.request_seconds:g} seconds to arrive (serve.request_seconds)."
+                )
+                raise HTTPException(408, reason, {"Connection": "close"}) from None
+            deadline = deadline if message.get("more_body") else math.inf
             size += len(message.get("body", b""))
             self._check_size(size)
             return message
@@ -52,20 +76,23 @@ class Guard:
             await send(message)
 
         try:
-            self._check(Headers(scope=scope))
+            self._check(headers, scope[IS_AUTHORISED] or scope["path"].removeprefix(scope["root_path"]) in _PROBES)
         except HTTPException as refusal:
             await JSONResponse({"detail": refusal.detail}, refusal.status_code, refusal.headers)(scope, receive, safely)
         else:
             await self.app(scope, limited, safely)
 
-    def _check(self, headers: Headers) -> None:
-        host = headers.get("host", "")
+    def _check(self, headers: Headers, is_admitted: bool) -> None:
+        host, public = headers.get("host", ""), urlsplit(self.wanted.public_url or "")
         # A page elsewhere can point its own name at this machine, but cannot know the token.
-        if not self.token and not is_loopback(_name_in(host)):
-            raise HTTPException(403, "The Host is foreign. Ask for 127.0.0.1 or localhost, or serve with a token.")
-        if headers.get("origin", f"http://{host}") not in (f"http://{host}", f"https://{host}"):
-            raise HTTPException(403, "The Origin is foreign. No other site's page may call this server.")
-        if self.token and not compare_digest(_token_in(headers.get("authorization", "")), self.token.encode()):
+        if not (self.token or is_loopback(_name_in(host)) or _name_in(host) == public.hostname):
+            raise HTTPException(
+                403, f"The Host is foreign. Ask for 127.0.0.1 or localhost, or serve with a token. {_PROXY}"
+            )
+        own = [f"http://{host}", f"https://{host}", *([_origin_of(public)] if public.hostname else [])]
+        if headers.get("origin", own[0]) not in own:
+            raise HTTPException(403, f"The Origin is foreign. No other site's page may call this server. {_PROXY}")
+        if not is_admitted:
             raise HTTPException(
                 401,
                 "Give the token as `Authorization: Bearer TOKEN`, or in a browser as the password.",
@@ -75,10 +102,16 @@ class Guard:
             self._check_size(int(length))
 
     def _check_size(self, size: int) -> None:
-        if size > self.megabytes * 2**20:
+        if size > self.wanted.request_mb * 2**20:
             raise HTTPException(
-                413, f"The request is over {self.megabytes:g} MB. Send less at a time, or raise serve.request_mb."
+                413,
+                f"The request is over {self.wanted.request_mb:g} MB. Send less at a time, or raise serve.request_mb.",
             )
+
+
+def _origin_of(url: SplitResult) -> str:
+    """A browser leaves the scheme's usual port out."""
+    return f"{url.scheme}://{url.netloc.lower().removesuffix(':443' if url.scheme == 'https' else ':80')}"
 
 
 def _name_in(host: str) -> str:

@@ -6,14 +6,17 @@ from contextlib import asynccontextmanager
 from threading import Event, Thread
 from typing import Any, Literal
 
-from fastapi import APIRouter, FastAPI
+from fastapi import APIRouter, FastAPI, Request, Response
 from fastapi.responses import PlainTextResponse
 from pydantic import BaseModel, ConfigDict, Field
 
+from nli_spark.models.model import Model
 from nli_spark.serving.answers import Answer, answers_to
 from nli_spark.serving.batching import Batcher
-from nli_spark.serving.following import Follower
+from nli_spark.serving.guard import IS_AUTHORISED
+from nli_spark.serving.load import unless_abandoned
 from nli_spark.serving.metrics import Metrics
+from nli_spark.serving.reloading import ModelReloader
 
 MOST_TEXTS = 1000
 
@@ -30,9 +33,13 @@ class Answers(BaseModel):
 
 
 class Health(BaseModel):
-    status: Literal["ok", "stale"] = Field(description="`stale` if the version that should serve cannot be opened.")
-    model: str | None = Field(description="The version that answers, if a model is served.")
-    labels: list[str]
+    """Where a token is needed, a request without it gets only the status."""
+
+    status: Literal["ok", "stale"] = Field(
+        description="`stale` if the version that should serve is not known or cannot be opened."
+    )
+    model: str | None = Field(default=None, description="The version that answers, if a model is served.")
+    labels: list[str] = []
 
 
 class Refusal(BaseModel):
@@ -43,34 +50,42 @@ def refusals(*statuses: int) -> dict[int | str, dict[str, Any]]:
     return {status: {"model": Refusal} for status in statuses}
 
 
-def health_routes(follower: Follower | None) -> APIRouter:
+def health_routes(reloader: ModelReloader | None) -> APIRouter:
     router = APIRouter()
 
-    @router.get("/health")
-    async def health() -> Health:
-        if not follower:
-            return Health(status="ok", model=None, labels=[])
-        model = follower.model
-        return Health(status="stale" if follower.trouble else "ok", model=model.version, labels=model.labels)
+    @router.get("/health", response_model_exclude_unset=True)
+    async def health(request: Request) -> Health:
+        """For a liveness probe. The status code is 200 even where the model is stale."""
+        status: Literal["ok", "stale"] = "stale" if reloader and reloader.is_stale else "ok"
+        if not request.scope[IS_AUTHORISED]:
+            return Health(status=status)
+        model = reloader.model if reloader else None
+        return Health(status=status, model=model.version if model else None, labels=model.labels if model else [])
+
+    @router.get("/ready", response_model_exclude_unset=True, responses={503: {"model": Health}})
+    async def ready(request: Request, response: Response) -> Health:
+        """For a readiness probe. The status code is 503 where the model is stale."""
+        found = await health(request)
+        response.status_code = 200 if found.status == "ok" else 503
+        return found
 
     return router
 
 
-def model_routes(follower: Follower) -> APIRouter:
-    metrics = Metrics(follower)
+def model_routes(reloader: ModelReloader, queue_mb: float) -> tuple[APIRouter, Batcher]:
+    metrics = Metrics(reloader)
 
-    def score(texts: list[str]) -> list[tuple[str, Answer]]:
-        model = follower.model
-        answers = answers_to(model, texts, follower.options)
+    def score(model: Model, texts: list[str]) -> list[Answer]:
+        answers = answers_to(model, texts, reloader.options)
         metrics.count(model, answers)
-        return [(model.version, answer) for answer in answers]
+        return answers
 
-    batcher = Batcher(score)
+    batcher = Batcher(score, queue_mb * 1e6)
 
     @asynccontextmanager
     async def working(_: FastAPI) -> AsyncIterator[None]:
         stopped = Event()
-        Thread(target=follower.follow, args=[stopped], daemon=True).start()
+        Thread(target=reloader.follow, args=[stopped], daemon=True).start()
         scoring = asyncio.create_task(batcher.work())
         yield
         stopped.set()
@@ -78,16 +93,17 @@ def model_routes(follower: Follower) -> APIRouter:
 
     router = APIRouter(lifespan=working)
 
-    @router.post("/predict", responses=refusals(400, 413, 422))
-    async def predict(request: Texts) -> Answers:
+    @router.post("/predict", responses=refusals(400, 408, 413, 422, 503))
+    async def predict(body: Texts, request: Request) -> Answers:
         """Tell the L1 of each text. An answer is no ground for a decision about a person."""
+        model = reloader.model
         with metrics.seconds.time():
-            versions, answers = zip(*await batcher.answer(request.texts), strict=True)
-        return Answers(model=versions[0], answers=list(answers))
+            answers = await unless_abandoned(request, batcher.answer(model, body.texts))
+        return Answers(model=model.version, answers=answers)
 
     @router.get("/metrics", response_class=PlainTextResponse)
     async def prometheus() -> PlainTextResponse:
         """For Prometheus."""
         return PlainTextResponse(metrics.as_text(), media_type="text/plain; version=0.0.4")
 
-    return router
+    return router, batcher

@@ -9,12 +9,12 @@ from prometheus_client.core import GaugeMetricFamily, Metric
 from nli_spark.models.lineage import training_flags, training_labels
 from nli_spark.models.model import FLAGS, Model
 from nli_spark.serving.answers import Answer
-from nli_spark.serving.following import Follower
+from nli_spark.serving.reloading import ModelReloader
 
 
 class Metrics:
-    def __init__(self, follower: Follower) -> None:
-        self._follower = follower
+    def __init__(self, reloader: ModelReloader) -> None:
+        self._reloader = reloader
         self._registry = registry = CollectorRegistry()
         self._answers = Counter("nli_answers", "Texts scored, by their answer.", ["version", "l1"], registry=registry)
         self._flags = Counter("nli_flags", "Texts that raised a flag.", ["version", "flag"], registry=registry)
@@ -32,7 +32,7 @@ class Metrics:
                 self._tally[model.version, "flag", flag] += 1
 
     def collect(self) -> Iterator[Metric]:
-        model = self._follower.model
+        model = self._reloader.model
         by_label = {label: self._tally[model.version, "l1", label] for label in model.labels}
         answered = sum(by_label.values())
         texts = answered + self._tally[model.version, "l1", ""]
@@ -57,7 +57,7 @@ class Metrics:
             for value, share in shares.items():
                 gauge.add_metric([model.version, value], share)
             yield gauge
-        yield GaugeMetricFamily("nli_stale", "1 if another version should serve.", bool(self._follower.trouble))
+        yield GaugeMetricFamily("nli_stale", "1 if another version should serve.", self._reloader.is_stale)
 
     def as_text(self) -> bytes:
         return generate_latest(self._registry)

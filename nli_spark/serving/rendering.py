@@ -1,5 +1,6 @@
-"""Turns a template into a page. Everything is escaped, and a link is built from the page's own parameters."""
+"""Turns a template into a page. Everything is escaped, and links are relative, so that they work under any prefix."""
 
+import posixpath
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -24,12 +25,14 @@ class Pages:
         return templates("nli_spark.serving")
 
     def __call__(self, template: str, request: Request, status: int = 200, /, **values: Any) -> HTMLResponse:
-        def here(path: str = request.url.path, **changes: Any) -> str:
+        name = posixpath.basename(request.url.path)
+
+        def here(path: str = name, **changes: Any) -> str:
             """This view with other parameters, from its first page."""
             parameters = {**request.query_params, "page": None, **changes}
             return link(path, **parameters)
 
-        about = {"title": self.title, "pages": self.shown, "path": request.url.path, "here": here, "link": link}
+        about = {"title": self.title, "pages": self.shown, "path": name, "here": here, "link": link}
         page = self._templates.get_template(f"{template}.html").render(**about, **values)
         return HTMLResponse(page.encode(errors="replace"), status)
 

@@ -310,7 +310,12 @@ class Serve(Section):
     results: str | None = Field(default=None, min_length=1)
     host: str = Field(default="127.0.0.1", min_length=1)
     port: int = Field(default=8000, ge=0, le=65535)
+    public_url: str | None = Field(default=None, pattern=r"^https?://[^/?#@\s]+(/[^?#\s]*)?$")
+    pages: bool = True
+    log_level: Literal["debug", "info", "warning", "error"] = "info"
     request_mb: PositiveFloat = 2  #: The size of a request
+    request_seconds: PositiveFloat = 20  #: The time in which a request must arrive
+    queue_mb: PositiveFloat = 16  #: The texts that may wait to be scored, in millions of characters
     query_seconds: PositiveFloat = 5  #: The time that a query may take
 
 

@@ -2,22 +2,25 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from importlib import metadata
 from importlib.util import find_spec
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
 from nli_spark.errors import InputError
+from nli_spark.features.blocks.block import columns_for
+from nli_spark.models.answers import answer_columns
 from nli_spark.models.model import Model
 from nli_spark.models.model_files import MARKER, write_model
 from nli_spark.settings.loading import flatten
 from nli_spark.settings.study import Mlflow
+from nli_spark.storage.dependencies import installed_dependencies
 from nli_spark.storage.locations import local
 from nli_spark.storage.publish import json_bytes, publish_folder
 
 # Logged models name this module.
 _LOADER = "nli_spark.api.pyfunc"
+_USUAL_COLUMNS = ["id", "essay", "author", "prompt", "level", "corrected"]
 _NOT_IN_A_KEY = re.compile(r"[^\w\-. ]")
 _LONGEST_VALUE = 500
 
@@ -26,17 +29,34 @@ def require_store(wanted: Mlflow) -> None:
     """Before the work, so that none is lost to a wrong address."""
     if not wanted.uri:
         return
+    if wanted.uri.startswith("databricks") and not wanted.experiment.startswith("/"):
+        raise InputError(
+            f"Databricks names an experiment by a path. Pass --set mlflow.experiment=/Shared/{wanted.experiment}."
+        )
     if not find_spec("mlflow"):
         raise InputError("--mlflow needs an extra. In the project's folder, run: pip install '.[mlflow]'")
     import mlflow
 
     try:
-        mlflow.MlflowClient(wanted.uri).get_experiment_by_name(wanted.experiment)
+        _experiment(mlflow.MlflowClient(wanted.uri), wanted)
+    except InputError:
+        raise
     except Exception as error:  # each kind of store has its own
         cause = str(error).strip().partition("\n")[0][:200]
         raise InputError(
             f"MLflow cannot use its store ({cause}). Give --mlflow a URI such as sqlite:///mlflow.db."
         ) from None
+
+
+def _experiment(client: Any, wanted: Mlflow) -> str:
+    """Return the experiment's id, and create it if it is new."""
+    name = wanted.experiment
+    found = client.get_experiment_by_name(name)
+    if found and found.lifecycle_stage == "deleted":
+        raise InputError(
+            f"MLflow's experiment {name!r} was deleted. Restore it, or name another with --set mlflow.experiment=NAME."
+        )
+    return found.experiment_id if found else client.create_experiment(name)
 
 
 def log_run(
@@ -51,8 +71,7 @@ def log_run(
     import mlflow
 
     client = mlflow.MlflowClient(wanted.uri)
-    found = client.get_experiment_by_name(wanted.experiment)
-    experiment = found.experiment_id if found else client.create_experiment(wanted.experiment)
+    experiment = _experiment(client, wanted)
     about = {"job": record["job"], "fingerprint": record["data"].get("fingerprint", ""), **(tags or {})}
     run = client.create_run(experiment, tags=about, run_name=record["study"]["title"] or None).info.run_id
     settings = [*flatten(record["study"], "study"), *flatten(record["recipe"], "recipe")]
@@ -79,17 +98,47 @@ def _save(model: Model, folder: Path, target: Path) -> None:
         write_model(model, draft)
     package = str(Path(__file__).parents[1])
     mlflow.pyfunc.save_model(
-        str(target), _LOADER, data_path=str(folder), code_paths=[package], pip_requirements=_requirements(model)
+        str(target),
+        _LOADER,
+        data_path=str(folder),
+        code_paths=[package],
+        pip_requirements=_requirements(model),
+        signature=_signature(model),
     )
 
 
+def _signature(model: Model) -> Any:
+    """Every input is optional, since MLflow gives a list of texts the column 0 and drops any column not named here."""
+    from mlflow.models import ModelSignature
+    from mlflow.types.schema import AnyType, ColSpec, ParamSchema, ParamSpec, Schema
+
+    others = [
+        *(name for names in model.columns.values() for name in names),
+        *_USUAL_COLUMNS,
+        *columns_for(model.recipe.blocks),
+    ]
+    inputs = [ColSpec("string", name, required=False) for name in (0, "text")]
+    inputs += [
+        ColSpec(AnyType(), name, required=False)
+        for name in dict.fromkeys(others)
+        if name != "text" and name.isprintable()
+    ]
+    numbers = ["confidence"] * model.recipe.gives_probabilities + list(answer_columns(model).values())
+    outputs = [
+        ColSpec("string", "predicted", required=False),
+        *(ColSpec("double", name, required=False) for name in numbers),
+    ]
+    params = [
+        ParamSpec("prior", "string", ""),
+        *(ParamSpec(name, "double", 0.0) for name in ("min_confidence", "coverage")),
+    ]
+    return ModelSignature(Schema(inputs), Schema(outputs), ParamSchema(params))
+
+
 def _requirements(model: Model) -> Sequence[str]:
-    extras = ['extra == "lm"'] if any(block.is_cached for block in model.recipe.blocks) else []
-    try:
-        declared = [requirement.partition(";") for requirement in metadata.requires("nli-spark") or []]
-    except metadata.PackageNotFoundError:  # spark-submit ships the code alone
-        return []
-    return [name.strip() for name, _, condition in declared if condition.strip() in ("", *extras)]
+    """Pin the versions that trained the model. A local part, as in torch's `+cpu`, is on no index."""
+    found = installed_dependencies(["lm"] if any(block.is_cached for block in model.recipe.blocks) else [])
+    return [f"{name}=={version.partition('+')[0]}" if version else name for name, version in found.items()]
 
 
 def _key(name: str) -> str:

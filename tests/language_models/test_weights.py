@@ -1,5 +1,7 @@
 import json
 import shutil
+import subprocess
+import sys
 from fnmatch import fnmatch
 
 import pytest
@@ -7,7 +9,8 @@ import pytest
 import nli_spark
 from nli_spark import InputError
 from nli_spark.language_models import weights
-from nli_spark.language_models.reader import Reader
+from nli_spark.language_models.reader import Reader, assigned_gpu
+from tests.helpers import SMALL_LANGUAGE_MODEL
 
 
 @pytest.fixture
@@ -76,10 +79,11 @@ def test_without_the_extra_one_line_says_what_to_install(monkeypatch, few):
         nli_spark.train(few, recipe="best-lm")
 
 
-def test_texts_in_another_language_get_a_warning(few, with_lm):
+def test_texts_in_another_language_are_refused(few, with_lm):
     german = "Ich habe gestern mit meiner Schwester über unsere neue Wohnung gesprochen, weil sie sehr teuer ist. " * 2
     rows = [row | {"text": f"{german} {place}"} for place, row in enumerate(few)]
-    assert any("not in the language of" in one for one in nli_spark.train(rows, **with_lm).record["warnings"])
+    with pytest.raises(InputError, match="not in the language of"):
+        nli_spark.train(rows, **with_lm)
 
 
 def test_another_tokeniser_counts_as_other_weights(trained, copy):
@@ -133,3 +137,32 @@ def test_a_pytorch_that_transformers_would_turn_off_is_named(pretrained, monkeyp
     monkeypatch.setattr(weights, "version", lambda _: "2.5.1+cpu")
     with pytest.raises(InputError, match=r"needs PyTorch 2\.6, and this is 2\.5\.1"):
         weights.find(pretrained.name)
+
+
+def test_a_tokeniser_without_offsets_is_refused(copy):
+    for name in ("tokenizer.json", "special_tokens_map.json"):
+        (copy / name).unlink(missing_ok=True)
+    (copy / "tokenizer_config.json").write_text('{"tokenizer_class": "BertweetTokenizer"}')
+    (copy / "vocab.txt").write_text("".join(f"{letter} 1\n" for letter in "abcdefghij"))
+    (copy / "bpe.codes").write_text("a b 1\n")
+    with pytest.raises(InputError, match="does not say where each token is"):
+        Reader(weights.find(str(copy)), "float32")
+
+
+@pytest.mark.lm
+def test_a_run_ends_without_a_report_of_leaks(jsonl, essays, tmp_path):
+    command = [sys.executable, "-m", "nli_spark", "train", jsonl(essays[::4]), "--model", "model", "--cache", "cache"]
+    command += ["--recipe", "best-lm", "--language-model", SMALL_LANGUAGE_MODEL]
+    assert "leaked" not in subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True).stderr
+
+
+@pytest.mark.parametrize(("visible", "number"), [("", 3), ("2,3", 1)])
+def test_a_task_takes_the_gpu_that_spark_assigned_to_it(monkeypatch, visible, number):
+    from pyspark import TaskContext
+    from pyspark.resource import ResourceInformation
+
+    assert assigned_gpu() is None
+    monkeypatch.setattr(TaskContext, "_taskContext", None)
+    TaskContext._getOrCreate()._resources = {"gpu": ResourceInformation("gpu", ["3"])}  # as a worker does
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", visible)
+    assert assigned_gpu() == number

@@ -89,6 +89,34 @@ def test_no_task_writes_once_the_interrupt_is_raised(tmp_path):
     assert at_once == later
 
 
+def after_ctrl_c_in_a_call(essays, scratch):
+    from pyspark.sql import SparkSession
+
+    import nli_spark
+
+    def interrupt_while_spark_works():
+        wait_for(lambda: any(scratch.iterdir()) and spark.sparkContext.statusTracker().getActiveJobsIds())
+        os.kill(os.getpid(), signal.SIGINT)
+
+    options = {"spark.driver.bindAddress": "127.0.0.1", "spark.driver.host": "127.0.0.1", "spark.ui.enabled": "false"}
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    with (
+        SparkSession.builder.master("local[1]").config(map=options).getOrCreate() as spark,
+        ThreadPoolExecutor() as pool,
+    ):
+        before = spark.conf.get("spark.sql.constraintPropagation.enabled")
+        pool.submit(interrupt_while_spark_works)
+        with pytest.raises(KeyboardInterrupt):
+            nli_spark.train(spark.createDataFrame(essays), settings={"scratch": scratch, "mining.finish_below": 0})
+        return list(scratch.iterdir()), spark.conf.get("spark.sql.constraintPropagation.enabled") == before
+
+
+def test_ctrl_c_in_a_callers_session_is_raised_as_such_and_leaves_nothing(spark, essays, tmp_path):
+    # The fixture has found Java. The session that is interrupted is another, in a process of its own.
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+        assert process.submit(after_ctrl_c_in_a_call, essays, tmp_path).result() == ([], True)
+
+
 def test_the_wait_ends_as_soon_as_spark_is_at_rest(spark):
     spark.range(1).collect()
     with pytest.raises(KeyboardInterrupt), ending_on_signals():

@@ -9,7 +9,7 @@ import pytest
 
 import nli_spark
 from nli_spark.corpus.synthetic import synthetic_essays
-from tests.serving.hostile import ID, LABEL, TEXT
+from tests.serving.hostile import ID, KEEPING, LABEL, TEXT
 
 
 @pytest.fixture(scope="session")
@@ -27,8 +27,8 @@ def site(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.chdir(folder)
         patch.setattr("nli_spark.report.pages._draw", lambda *_: [])
-        nli_spark.evaluate("essays.jsonl", out="results")
-        nli_spark.train("essays.jsonl", out="model")
+        nli_spark.evaluate("essays.jsonl", out="results", settings=KEEPING)
+        nli_spark.train("essays.jsonl", out="model", settings=KEEPING)
     return folder
 
 

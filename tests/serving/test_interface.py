@@ -105,6 +105,7 @@ def test_a_registry_is_followed_with_no_request_lost_and_a_token_is_asked_for(cl
             for entry in (tmp_path / "registry" / "log").iterdir():
                 entry.write_text("damaged")
             wait_for(lambda: requests.get(f"{address}/health", headers=bearer).json()["status"] == "stale")
+            assert requests.get(f"{address}/ready").status_code == 503
         finally:
             stopped.set()
         asking.result()

@@ -1,13 +1,17 @@
 """Each page's main task, in a real browser."""
 
 import shutil
+import subprocess
+from time import sleep
 
 import pytest
+import requests
 from playwright.sync_api import expect, sync_playwright
 
 import nli_spark
 from tests.helpers import json_lines, read_csv
-from tests.serving.hostile import ID, LABEL, TEXT
+from tests.serving.hostile import ID, KEEPING, LABEL, TEXT
+from tests.slow.services import free_port
 
 pytestmark = pytest.mark.slow
 # These keep it from asking for anything but the pages.
@@ -88,7 +92,7 @@ def test_smoke_a_cell_lists_its_essays_by_keyboard_and_one_is_read(page, site):
 
 def test_smoke_an_item_of_a_pairs_evidence_leads_to_its_lines(page, site):
     pair = [LABEL, "synthetic-B"]
-    found = nli_spark.evidence(site / "essays.jsonl", labels=pair, stream="token").to_frame()
+    found = nli_spark.evidence(site / "essays.jsonl", labels=pair, stream="token", settings=KEEPING).to_frame()
     found = found[(found["l1"] == LABEL) & (found["set_apart"] == "")]
     strongest = found.loc[found["per_1000_words"].idxmax()]
     page.goto("/evidence")
@@ -106,7 +110,7 @@ def test_smoke_an_item_of_a_pairs_evidence_leads_to_its_lines(page, site):
 
 
 def test_smoke_a_query_is_answered_as_it_is_typed_and_sorted(page, site):
-    found = nli_spark.concordance(site / "essays.jsonl", "alert|depend*").to_frame()
+    found = nli_spark.concordance(site / "essays.jsonl", "alert|depend*", settings=KEEPING).to_frame()
     page.goto("/concordance")
     page.get_by_label("Query").fill("depend+")
     expect(page.get_by_role("alert")).to_contain_text("not understood")
@@ -120,3 +124,54 @@ def test_smoke_a_query_is_answered_as_it_is_typed_and_sorted(page, site):
     assert [line.lower().split()[:-4:-1] for line in page.locator(".before").all_inner_texts()] == expected
     page.get_by_label("Lines of").select_option(LABEL)
     expect(page.locator("#rows")).to_contain_text("<script>alert(3)")
+
+
+NGINX = """
+daemon off; master_process off; pid nginx.pid; error_log stderr; events {{}}
+http {{
+    access_log off; client_body_temp_path tmp; proxy_temp_path tmp;
+    fastcgi_temp_path tmp; uwsgi_temp_path tmp; scgi_temp_path tmp;
+    server {{
+        listen 127.0.0.1:{port};
+        location {prefix}/ {{ proxy_pass {target}; proxy_set_header Host $host; }}
+    }}
+}}
+"""
+
+
+@pytest.mark.parametrize(
+    ("prefix", "strips"), [("", True), ("/user/ann/proxy", True), ("/nli", False)], ids=["port", "smoke-prefix", "kept"]
+)
+def test_the_pages_work_through_nginx(browser, site, serving, tmp_path, prefix, strips):
+    if not (nginx := shutil.which("nginx") or shutil.which("nginx", path="/usr/sbin")):
+        pytest.skip("this needs nginx")
+    public = f"http://127.0.0.1:{(port := free_port())}{prefix}/"
+    with serving("--model", site / "model", "--results", site / "results", "--public-url", public) as (address, _):
+        (tmp_path / "nginx.conf").write_text(NGINX.format(port=port, prefix=prefix, target=address + "/" * strips))
+        with subprocess.Popen([nginx, "-p", tmp_path, "-c", "nginx.conf"]) as proxy:
+            try:
+                while not (tmp_path / "nginx.pid").exists() and proxy.poll() is None:
+                    sleep(0.05)
+                page, faults = browser.new_page(), []
+                page.on(
+                    "response", lambda one: (one.status < 400 and one.url.startswith(public)) or faults.append(one.url)
+                )
+                page.goto(public)
+                page.get_by_label("Or a file").set_input_files(
+                    {"name": "a.txt", "mimeType": "text/plain", "buffer": b"A text."}
+                )
+                expect(page.get_by_text("under 30 words")).to_be_visible()
+                for name in ("Results", "Evidence", "Concordance"):
+                    page.get_by_role("link", name=name, exact=True).click()
+                    expect(page.get_by_role("link", name=name, exact=True)).to_have_attribute("aria-current", "page")
+                page.get_by_label("Query").fill("depend*")
+                page.locator(".line a").first.click()
+                page.get_by_role("button", name="Try it with the served model").click()
+                expect(page.get_by_role("status")).to_contain_text("Answer")
+                assert faults == []
+                assert (
+                    requests.post(f"{public}try", {"text": "a"}, headers={"Origin": "http://127.0.0.1:1"}).status_code
+                    == 403
+                )
+            finally:
+                proxy.terminate()

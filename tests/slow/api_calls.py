@@ -8,6 +8,7 @@ import sys
 from contextlib import ExitStack
 from pathlib import Path
 
+import numpy as np
 from pyspark.ml import Pipeline, PipelineModel
 from pyspark.sql import SparkSession
 from pyspark.sql.functions import udf
@@ -16,8 +17,10 @@ import nli_spark
 from nli_spark.feedback.journal import Journal
 from nli_spark.ml import NativeLanguageEstimator
 from nli_spark.runners.spark.cluster import prepare_executors
+from nli_spark.runners.spark.rows import SparkRows
 from nli_spark.runners.spark.session import Connection
 from nli_spark.runners.spark.shipped_files import ship
+from nli_spark.runners.spark.workspace import open_workspace
 
 JOINING = {"mining.finish_below": 4000}
 
@@ -72,7 +75,7 @@ def every_level_joined(spark, documents, folder):
 
 
 def beyond_connect(spark, documents, folder):
-    spark_nlp = {"stream": "pos", "annotator": {"kind": "spark-nlp", "model": "x"}}
+    spark_nlp = {"stream": "pos", "recipe": "bykh2012", "annotator": {"kind": "spark-nlp", "model": "x"}}
     return [
         refusal(lambda: nli_spark.train(spark, documents, out="viewfs://test/data/model")),
         refusal(lambda: nli_spark.train(spark, documents, settings=spark_nlp)),
@@ -96,6 +99,15 @@ def shipping(spark, documents, folder):
         return str(error)
     names = udf(lambda _: [file.name for file in sent().iterdir()], "array<string>")
     return spark.range(1).select(names("id")).first()[0]
+
+
+def large_weights(spark, documents, folder):
+    """The sum of 160 MB of ones, as a task finds it."""
+    prepare_executors(spark, Journal())
+    with open_workspace(spark, folder) as workspace:
+        rows = SparkRows(workspace, spark.range(1, numPartitions=1))
+        with rows.sharing(np.ones(20_000_000)) as shared:
+            return rows.total(lambda _: shared().sum())
 
 
 def session_at(url, kind=None, *also_refused):

@@ -107,3 +107,7 @@ def test_a_server_that_takes_no_files_needs_this_very_package(server, results):
         assert "by addArtifacts, and its Python has another version" in results("words", *session)
     finally:
         shutil.rmtree(copy)
+
+
+def test_weights_that_outgrow_a_message_reach_the_tasks(server, results):
+    assert results("large_weights", server.url) == 20_000_000

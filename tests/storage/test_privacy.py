@@ -32,6 +32,12 @@ def test_a_default_cache_that_others_could_read_becomes_private(cli, jsonl, essa
     assert is_private(tmp_path / "annotations")
 
 
+def test_a_named_cache_that_others_could_read_becomes_private(cli, jsonl, essays, tmp_path):
+    (tmp_path / "cache" / "v2").mkdir(0o755, parents=True)
+    assert cli("annotate", jsonl(essays[:2]), "--out", "out", "--cache", "cache")[0] == 0
+    assert is_private(tmp_path / "cache" / "v2")
+
+
 def test_sparks_scratch_space_and_shuffle_files_are_private(spark, tmp_path, mounted):
     for scratch, folder in {str(tmp_path): tmp_path, "viewfs://test/data/private": mounted / "private"}.items():
         with open_workspace(spark, scratch) as workspace:

@@ -1,10 +1,11 @@
 import json
+from pathlib import PureWindowsPath
 
 import pytest
 
 from nli_spark.errors import InputError
 from nli_spark.runners.spark.hadoop import HadoopLocation
-from nli_spark.storage.locations import locate
+from nli_spark.storage.locations import LocalLocation, locate
 from nli_spark.storage.publish import publish_file, publish_folder
 
 
@@ -75,3 +76,12 @@ def test_a_file_is_replaced_only_on_request(home):
     with pytest.raises(InputError, match="--overwrite"), publish_file(home / "out.csv", overwrite=False):
         pass
     assert contents(home) == {"out.csv": b"2"}
+
+
+def test_a_folder_holds_what_lies_in_it_with_either_separator(tmp_path):
+    class OnWindows(PureWindowsPath):
+        def resolve(self):
+            return self
+
+    folder, inside, beside = (LocalLocation(OnWindows(path)) for path in (r"C:\out", r"c:\OUT\essays.csv", r"C:\out2"))
+    assert (folder.holds(inside), folder.holds(beside), inside.holds(folder)) == (True, False, False)

@@ -1,6 +1,9 @@
 import json
+import re
 import subprocess
 import sys
+from importlib.metadata import version
+from pathlib import Path
 
 import pandas as pd
 import pytest
@@ -40,4 +43,71 @@ def test_each_job_logs_a_run_and_the_model_gives_its_answers_in_a_fresh_process(
     texts = [essay["text"] for essay in essays[::20]]
     command = [sys.executable, "-c", LOAD, store, f"runs:/{runs['train'].info.run_id}/model", json.dumps(texts)]
     answers = pd.DataFrame(json.loads(subprocess.run(command, capture_output=True, check=True).stdout))
-    pd.testing.assert_frame_equal(answers.reset_index(drop=True), nli_spark.predict(texts, "model"), check_dtype=False)
+    pd.testing.assert_frame_equal(
+        answers.reset_index(drop=True), nli_spark.predict(texts, "model"), check_dtype=False, check_like=True
+    )
+
+
+@pytest.fixture
+def store(tmp_path, monkeypatch):
+    import mlflow
+
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", uri := f"sqlite:///{tmp_path}/mlflow.db")
+    monkeypatch.setattr(sys, "path", list(sys.path))  # loading a model adds its code
+    yield uri
+    mlflow.set_tracking_uri(None)
+
+
+@pytest.fixture
+def logged(cli, jsonl, essays, store):
+    return re.search(r"runs:/\w+/model", cli("train", jsonl(essays), "--model", "model", "--mlflow", store)[1])[0]
+
+
+@pytest.mark.slow
+def test_smoke_the_model_takes_every_usual_input_and_its_parameters(logged, essays):
+    import mlflow
+    from mlflow.pyfunc import scoring_server
+
+    model, texts = mlflow.pyfunc.load_model(logged), [essay["text"] for essay in essays[::20]]
+    expected = nli_spark.predict(texts, "model")["predicted"].tolist()
+    for given in (texts, {"text": texts}, pd.DataFrame({"id": range(5), "essay": texts})):
+        assert model.predict(given)["predicted"].tolist() == expected
+    assert model.predict(texts, params={"coverage": 0.9})["candidates"].notna().all()
+    for body in (
+        {"inputs": texts[0]},
+        {"inputs": texts[:1]},
+        {"inputs": {"text": texts[0]}},
+        {"dataframe_records": [{"text": texts[0]}]},
+    ):
+        answer = scoring_server.invocations(
+            json.dumps(body), "application/json", model, model.metadata.get_input_schema()
+        )
+        assert [row["predicted"] for row in json.loads(answer.response)["predictions"]] == expected[:1]
+    assert model.metadata.get_output_schema().input_names()[0] == "predicted"
+    assert f"numpy=={version('numpy')}" in Path(mlflow.pyfunc.get_model_dependencies(logged)).read_text().split()
+
+
+@pytest.mark.slow
+def test_the_model_is_a_spark_udf(logged, essays, spark):
+    import mlflow
+    from pyspark.sql.functions import struct
+
+    udf, documents = mlflow.pyfunc.spark_udf(spark, logged, result_type="string"), spark.createDataFrame(essays[::20])
+    expected = nli_spark.predict(essays[::20], "model")["predicted"].tolist()
+    assert [[row[0] for row in documents.select(udf(given)).collect()] for given in ("text", struct("id", "text"))] == [
+        expected
+    ] * 2
+
+
+@pytest.mark.slow
+def test_a_deleted_experiment_is_refused_before_anything_is_promoted(cli, jsonl, essays, store):
+    from mlflow import MlflowClient
+
+    client = MlflowClient(store)
+    client.delete_experiment(client.create_experiment("nli-spark"))
+    status, _, errors = cli("retrain", jsonl(essays), "--registry", "registry", "--mlflow", store)
+    assert (status, "was deleted" in errors, Path("registry").exists()) == (2, True, False)
+
+
+def test_databricks_needs_a_path_for_the_experiment(cli, jsonl, essays):
+    assert_refused(cli("train", jsonl(essays), "--model", "m", "--mlflow", "databricks"), "mlflow.experiment=/Shared/")

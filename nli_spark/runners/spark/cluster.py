@@ -11,7 +11,8 @@ import sys
 import zipfile
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
-from importlib.metadata import version
+from importlib.metadata import distributions
+from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
@@ -21,15 +22,13 @@ from nli_spark.feedback.journal import Journal
 from nli_spark.runners.spark.borrowing import borrowed
 from nli_spark.runners.spark.refusals import if_allowed, setting
 from nli_spark.runners.spark.session import is_connect, is_local
+from nli_spark.storage.dependencies import installed_dependencies
 from nli_spark.storage.home import kept_file
 from nli_spark.storage.locations import Location
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
 
-# What tasks import, by module and by package.
-NEEDED = {name: name for name in ["numpy", "scipy", "pyarrow", "pandas", "regex", "pydantic", "babel", "spacy"]}
-NEEDED |= {"sklearn": "scikit-learn", "iso639": "iso639-lang", "openpyxl": "openpyxl", "defusedxml": "defusedxml"}
 _REMEDY = (
     "Ship an environment (`nli-spark pack-env`, then `spark-submit.sh --env FILE`), or set spark.pyspark.python to "
     "one that every machine has."
@@ -93,6 +92,10 @@ def package_archive() -> Path:
                 archive.writestr(zipfile.ZipInfo(f"{name}/"), b"")
             else:
                 archive.writestr(zipfile.ZipInfo(name), path.read_bytes())
+        # A driver that gets the package as this file learns from here what the executors need.
+        for found in islice(distributions(name="nli-spark"), 1):
+            text = found.read_text("METADATA") or found.read_text("PKG-INFO") or ""
+            archive.writestr(zipfile.ZipInfo(f"nli_spark-{found.version}.dist-info/METADATA"), text)
     digest = hashlib.sha256(buffer.getvalue()).hexdigest()[:16]
     return kept_file(f"packages/nli_spark-{digest}.zip", lambda file: file.write_bytes(buffer.getvalue()))
 
@@ -107,16 +110,18 @@ def prepare_executors(spark: SparkSession, journal: Journal) -> None:
         else:
             spark.sparkContext.addPyFile(str(package_archive()))
 
-    def versions() -> dict[str, str]:
-        from importlib import metadata, util
+    ours = {package: number for package, number in installed_dependencies().items() if package != "pyspark"}
 
-        return {package: metadata.version(package) for module, package in NEEDED.items() if util.find_spec(module)}
+    def versions() -> dict[str, str]:
+        from importlib import metadata
+
+        return {package: found.version for package in ours for found in list(metadata.distributions(name=package))[:1]}
 
     answers = _ask_executors(spark, versions)
-    if missing := [package for package in NEEDED.values() if any(package not in found for found in answers)]:
+    if missing := [package for package in ours if any(package not in found for found in answers)]:
         raise InputError(f"The executors' Python ({_python(spark)}) lacks {listing(missing, 12)}. {_remedy(spark)}")
     theirs = {pair for found in answers for pair in found.items()}
-    if other := sorted(f"{package} {number}" for package, number in theirs if number != version(package)):
+    if other := sorted(f"{package} {number}" for package, number in theirs if number != ours[package]):
         journal.warn(f"Executors have other versions than the driver, which can change results: {listing(other)}.")
     _prepared.add(application_id(spark))
 

@@ -27,6 +27,7 @@ from nli_spark.runners.interface import (
 )
 from nli_spark.runners.spark.array_sums import array_sum
 from nli_spark.runners.spark.session import is_connect
+from nli_spark.runners.spark.shipped_files import sendable
 from nli_spark.runners.spark.stowing import stowed
 from nli_spark.runners.spark.versions import limits_bytes, to_arrow, to_partitions
 from nli_spark.runners.spark.workspace import Workspace
@@ -48,7 +49,9 @@ class SparkRows(Rows):
 
     @cached_property
     def frame(self) -> DataFrame:
-        return self.source.mapInArrow(partial(_run, self.steps), _typed(self.schema)) if self.steps else self.source
+        if not self.steps:
+            return self.source
+        return self.source.mapInArrow(sendable(self.workspace.spark, partial(_run, self.steps)), _typed(self.schema))
 
     def then(self, step: Step, schema: pa.Schema) -> SparkRows:
         """`step` gets all the batches of a partition."""

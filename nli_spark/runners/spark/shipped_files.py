@@ -1,10 +1,14 @@
-"""Sends a folder of the driver's to the executors, once for each application."""
+"""Sends files of the driver's to the executors: a folder, or a function that is too large for one message."""
 
 import tarfile
 from collections.abc import Callable
 from functools import partial
+from hashlib import sha256
 from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
 
+from pyspark import cloudpickle
 from pyspark.sql import SparkSession
 
 from nli_spark.errors import InputError
@@ -14,6 +18,7 @@ from nli_spark.runners.spark.refusals import WITHOUT_THE_SESSION, required
 from nli_spark.runners.spark.session import is_connect
 from nli_spark.storage.home import kept_file
 
+LARGEST_MESSAGE = 32 * 2**20  # one query may hold several functions
 _shipped: set[tuple[str, str]] = set()
 
 
@@ -32,6 +37,24 @@ def ship(spark: SparkSession, files: list[Path], name: str) -> Callable[[], Path
             spark.sparkContext.addArchive(f"{archive}#{name}")
         _shipped.add(key)
     return partial(_on_this_executor, name)
+
+
+def sendable(spark: SparkSession, function: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    """Spark Connect limits a message to 128 MB, so a function that holds large weights goes as a file."""
+    if not is_connect(spark) or len(data := cloudpickle.dumps(function)) <= LARGEST_MESSAGE:
+        return function
+    name = f"nli-spark-{sha256(data).hexdigest()[:16]}.pickle"
+    if (key := (application_id(spark), name)) not in _shipped:
+        with TemporaryDirectory() as folder, required("addArtifacts, by which large weights go to the executors"):
+            Path(folder, name).write_bytes(data)
+            spark.addArtifacts(str(Path(folder, name)), file=True)
+        _shipped.add(key)
+    return partial(_call_shipped, name)
+
+
+def _call_shipped(name: str, argument: Any) -> Any:
+    with _on_this_executor(name).open("rb") as file:
+        return cloudpickle.load(file)(argument)
 
 
 def _pack(files: list[Path], target: Path) -> None:

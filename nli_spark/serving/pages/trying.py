@@ -1,6 +1,7 @@
 """Try: one essay's answer, and the words behind it. The essay is in no address, and is not kept."""
 
 import posixpath
+from dataclasses import replace
 from urllib.parse import parse_qsl
 
 from fastapi import APIRouter, Request
@@ -15,19 +16,25 @@ from nli_spark.errors import InputError
 from nli_spark.models.explanation import explain, is_linear
 from nli_spark.models.predictor import Predictor
 from nli_spark.serving.answers import answers_to, source_of
-from nli_spark.serving.following import Follower
+from nli_spark.serving.reloading import ModelReloader
 from nli_spark.serving.rendering import Pages
+from nli_spark.settings.study import Limits
+
+# What suits one essay, unless the operator has set these limits.
+_LIMITS = {"text_chars": 100_000, "workbook_mb": 8, "unpacked_mb": 8}
 
 
-def routes(follower: Follower, pages: Pages) -> APIRouter:
+def routes(reloader: ModelReloader, pages: Pages) -> APIRouter:
     router = APIRouter()
+    given = reloader.options.limits.model_dump(exclude_unset=True)
+    options = replace(reloader.options, limits=Limits.model_validate(_LIMITS | given))
 
     def page(request: Request, text: str, against: str) -> HTMLResponse:
-        model = follower.model
-        answer = answers_to(model, [text], follower.options)[0] if text.strip() else None
+        model = reloader.model
+        answer = answers_to(model, [text], options)[0] if text.strip() else None
         explanations = []
         if answer and answer.scores and is_linear(model):
-            (document,) = Predictor(model).prepare(source_of(model, [text], follower.options)).collect().to_batches()
+            (document,) = Predictor(model).prepare(source_of(model, [text], options)).collect().to_batches()
             explanations = [explain(model, "Why", document, against if against in model.labels else None)]
         values = {"text": text, "against": against, "answer": answer, "explanations": explanations}
         return pages("try", request, model=model, suffixes=",".join(texts.PARSERS), **values)
@@ -43,7 +50,7 @@ def routes(follower: Follower, pages: Pages) -> APIRouter:
 
     @router.post("/try/file")
     async def uploaded(request: Request, name: str) -> dict[str, str]:
-        return {"text": await run_in_threadpool(_text_of, name, await request.body(), follower.options)}
+        return {"text": await run_in_threadpool(_text_of, name, await request.body(), options)}
 
     return router
 

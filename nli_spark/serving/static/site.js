@@ -21,7 +21,7 @@ function follow(form) {
     const sent = form.method === "post" ? { method: "POST", body: values } : {};
     live.ariaBusy = "true";
     try {
-      const response = await fetch(new URL(address, location.origin), { ...sent, signal, headers: { Accept: "text/html" } });
+      const response = await fetch(address, { ...sent, signal, headers: { Accept: "text/html" } });
       if (response.headers.get("content-type").includes("json")) {
         showTrouble((await response.json()).detail);
       } else {
@@ -39,7 +39,7 @@ function follow(form) {
 
   async function upload(input) {
     const [file] = input.files;
-    const address = new URL(`/try/file?${new URLSearchParams({ name: file.name })}`, location.origin);
+    const address = `try/file?${new URLSearchParams({ name: file.name })}`;
     const answer = await fetch(address, { method: "POST", body: file }).then(
       (response) => response.json(),
       () => ({ detail: "The file could not be sent. It may be too large." }),

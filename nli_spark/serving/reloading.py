@@ -4,6 +4,7 @@ import logging
 from collections.abc import Callable
 from dataclasses import dataclass
 from threading import Event
+from time import monotonic
 
 import pyarrow as pa
 
@@ -16,11 +17,12 @@ from nli_spark.registry.store import Registry
 from nli_spark.storage.locations import Location
 
 _SECONDS_BETWEEN_LOOKS = 0.5
+_SECONDS_UNTIL_HUNG = 120  # a lost network volume blocks, and raises no error
 logger = logging.getLogger("nli_spark")
 
 
 @dataclass
-class Follower:
+class ModelReloader:
     """A request takes `model` once, so that a change in the middle of it does no harm."""
 
     location: Location
@@ -29,20 +31,33 @@ class Follower:
     trouble: str = ""  # why the version that should serve does not
 
     def __post_init__(self) -> None:
+        self._registry = Registry(self.location, Journal())
+        is_registry = self._registry.exists()
         self.model = self._tried()
+        self._identity = self._registry.identity() if is_registry else None
+        self._last_look = monotonic()
+
+    @property
+    def is_stale(self) -> bool:
+        return bool(self.trouble or (self._identity and monotonic() - self._last_look > _SECONDS_UNTIL_HUNG))
 
     def follow(self, stopped: Event) -> None:
-        registry = Registry(self.location, Journal())
-        while not stopped.wait(_SECONDS_BETWEEN_LOOKS):
-            try:
-                if registry.state().serving not in (None, self.model.version):
-                    self.model = self._tried()
-                    logger.warning("Version %s answers from now on.", self.model.version)
-                self.trouble = ""
-            except Exception as error:  # the model in hand goes on answering
-                if str(error) != self.trouble:
-                    logger.warning("Version %s goes on answering: %s", self.model.version, error)
-                self.trouble = str(error)
+        while self._identity and not stopped.wait(_SECONDS_BETWEEN_LOOKS):
+            self.look()
+
+    def look(self) -> None:
+        """Open the version that serves, if it is another."""
+        try:
+            if self._registry.identity() != self._identity:
+                raise InputError(f"Another registry is now at {self.location}. Restart the server to use it.")
+            if self._registry.state().serving != self.model.version:
+                self.model = self._tried()
+                logger.info("Version %s answers from now on.", self.model.version)
+            self.trouble, self._last_look = "", monotonic()
+        except Exception as error:  # the model in hand goes on answering
+            if str(error) != self.trouble:
+                logger.warning("Version %s goes on answering: %s", self.model.version, error)
+            self.trouble = str(error)
 
     def _tried(self) -> Model:
         """A first answer is slow, and shows whether a text alone is enough for the model."""

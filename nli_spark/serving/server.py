@@ -1,0 +1,76 @@
+"""Runs the application in uvicorn, with its log and its timeouts."""
+
+import asyncio
+import logging
+import socket
+from collections.abc import Callable
+from contextlib import suppress
+from threading import Thread
+from time import monotonic
+from typing import Any
+
+import uvicorn
+from fastapi import FastAPI
+
+from nli_spark.errors import InputError
+from nli_spark.serving.explored import Explored
+from nli_spark.settings.study import Serve
+
+# At shutdown, texts that still wait after the first time get a 503, and all work ends after the second.
+_SECONDS_TO_DRAIN, _SECONDS_TO_FINISH = 3, 10
+
+
+def listening(app: FastAPI, explored: Explored | None, wanted: Serve) -> tuple[str, Callable[[], None]]:
+    """Return the address, at which requests wait from now on, and a function that answers them until a signal."""
+    is_v6 = ":" in wanted.host
+    try:
+        listener = socket.create_server((wanted.host, wanted.port), family=socket.AF_INET6 if is_v6 else socket.AF_INET)
+    except OSError as error:
+        raise InputError(
+            f"Cannot listen on {wanted.host}, port {wanted.port} ({error.strerror}). Choose another with --port."
+        ) from None
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+
+    def serve() -> None:
+        logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", datefmt="%Y-%m-%dT%H:%M:%S%z")
+        logging.getLogger("nli_spark").setLevel(wanted.log_level.upper())
+        logging.getLogger("nli_spark.progress").setLevel(
+            logging.DEBUG if wanted.log_level == "debug" else logging.ERROR
+        )
+        # An address may hold a query, which is text, so no request is logged.
+        config = uvicorn.Config(
+            app,
+            log_config=None,
+            log_level=wanted.log_level,
+            access_log=False,
+            timeout_graceful_shutdown=_SECONDS_TO_FINISH,
+        )
+        if explored:
+            Thread(target=explored.prepare, daemon=True).start()
+        with listener, suppress(KeyboardInterrupt):
+            _Server(config, wanted.request_seconds, app.state.refuse_waiting).run([listener])
+
+    host = f"[{wanted.host}]" if is_v6 else wanted.host
+    return f"http://{host}:{listener.getsockname()[1]}/", serve
+
+
+class _Server(uvicorn.Server):
+    def __init__(self, config: uvicorn.Config, request_seconds: float, refuse_waiting: Callable[[], None]) -> None:
+        super().__init__(config)
+        self._request_seconds, self._refuse_waiting = request_seconds, refuse_waiting
+        self._idle_since: dict[tuple[Any, Any], float] = {}
+
+    async def on_tick(self, counter: int) -> bool:
+        """Close the connections whose headers never end, for which uvicorn has no timeout."""
+        now = monotonic()
+        cycles = [(connection, getattr(connection, "cycle", None)) for connection in self.server_state.connections]
+        idle = [(connection, cycle) for connection, cycle in cycles if not cycle or cycle.response_complete]
+        self._idle_since = {key: self._idle_since.get(key, now) for key in idle}
+        for (connection, _), since in self._idle_since.items():
+            if now - since > self._request_seconds:
+                connection.shutdown()
+        return await super().on_tick(counter)
+
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        asyncio.get_running_loop().call_later(_SECONDS_TO_DRAIN, self._refuse_waiting)
+        await super().shutdown(sockets)
