@@ -13,7 +13,7 @@ import nli_spark
 from nli_spark.corpus.files import ReadOptions
 from nli_spark.corpus.synthetic import synthetic_essays
 from nli_spark.serving.app import create_app
-from nli_spark.serving.following import Follower
+from nli_spark.serving.reloading import ModelReloader
 from nli_spark.settings.study import Serve
 from nli_spark.sklearn import NativeLanguageClassifier
 from nli_spark.storage.locations import local
@@ -89,7 +89,7 @@ def ways(request, cli, jsonl):
         return [score for _, score in sorted(answer.scores.items())] or None
 
     def over_http(_, folder, row):
-        follower = Follower(local(str(folder)), lambda: nli_spark.load_model(folder), ReadOptions())
+        follower = ModelReloader(local(str(folder)), lambda: nli_spark.load_model(folder), ReadOptions())
         with TestClient(create_app(follower, None, Serve(), "", ""), "http://127.0.0.1") as client:
             found = client.post("/predict", json={"texts": [row["text"] or ""]}).json()
         if "detail" in found:
