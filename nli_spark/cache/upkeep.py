@@ -9,8 +9,7 @@ from nli_spark.storage.locations import Location
 from nli_spark.storage.names import age_in_days
 
 _ROUND = re.compile(rf"{LAYOUT}/([\w.-]+)-[0-9a-f]{{16}}/(\d{{8}}-\d{{6}}-[0-9a-f]+)(?=/)")
-_OF_EARLIER_RELEASES = re.compile(r"(language-models/)?v1/[0-9a-f]{16}(?=/)")
-EARLIER, UNFINISHED = "(earlier releases)", "(unfinished or damaged)"
+UNFINISHED = "(unfinished or damaged)"
 _DAYS_TO_FINISH = 1
 
 
@@ -27,19 +26,14 @@ class Round:
 
 
 def rounds_in(root: Location) -> list[Round]:
-    sizes: Counter[str] = Counter()
+    sizes: Counter[tuple[str, str, str]] = Counter()
     for name, size in root.files().items():
-        if found := _ROUND.match(name) or _OF_EARLIER_RELEASES.match(name):
-            sizes[found[0]] += size
+        if found := _ROUND.match(name):
+            sizes[found[0], found[1], found[2]] += size
     rounds = []
-    for name, size in sizes.items():
-        if found := _ROUND.match(f"{name}/"):
-            hashes = hashes_in(root / name) or []
-            rounds.append(
-                Round(root / name, found[1] if hashes else UNFINISHED, len(hashes), size, age_in_days(found[2]))
-            )
-        else:
-            rounds.append(Round(root / name, EARLIER, 0, size, float("inf")))
+    for (name, work, started), size in sizes.items():
+        hashes = hashes_in(root / name) or []
+        rounds.append(Round(root / name, work if hashes else UNFINISHED, len(hashes), size, age_in_days(started)))
     return rounds
 
 

@@ -120,11 +120,6 @@ class Model:
             predictions.append(Prediction(label, by_label, flags))
         return predictions
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        if isinstance(state["recipe"], dict):  # see settings/recipe.py
-            state["recipe"] = Recipe.stored(state["recipe"], state["record"])
-        self.__dict__.update(state)
-
     def deciding(self, decision: Decision) -> "Model":
         """The same model, with this prior, least confidence and coverage."""
         for key in decision.asked:

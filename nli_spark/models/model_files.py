@@ -3,6 +3,9 @@
 import hashlib
 import io
 import json
+from collections.abc import Mapping
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
@@ -13,8 +16,8 @@ from nli_spark.feedback.journal import Journal
 from nli_spark.models import parts
 from nli_spark.models.model import Model
 from nli_spark.models.recipe import Recipe
-from nli_spark.storage.locations import Location
-from nli_spark.storage.publish import Draft, json_bytes
+from nli_spark.storage.locations import LocalLocation, Location
+from nli_spark.storage.publish import Draft, json_bytes, publish_folder
 from nli_spark.text.annotator import Annotator
 from nli_spark.text.names import name_list
 
@@ -35,7 +38,7 @@ def write_model(model: Model, draft: Draft) -> None:
         draft.write(f"{folder}/{name}", data)
     header = {"format": FORMAT, "format_version": FORMAT_VERSION, "labels": model.labels}
     draft.record = header | model.record | {"folder": folder, "sha256": checksums}
-    draft.record["meaning_sha256"] = _meaning(draft.record)
+    draft.record["meaning_sha256"] = _checksum_of_settings(draft.record)
 
 
 def read_model(location: Location) -> Model:
@@ -47,6 +50,26 @@ def read_model(location: Location) -> Model:
         raise
     except (ValueError, KeyError, TypeError, IndexError, AttributeError, EOFError, RecursionError):
         raise _damaged(location, f"{MARKER} is not as it was written") from None
+
+
+def model_as_files(model: Model) -> dict[str, bytes]:
+    """Return the contents of the model's folder, by relative path."""
+    with TemporaryDirectory() as name:
+        folder = LocalLocation(Path(name))
+        with publish_folder(folder, MARKER, overwrite=False) as draft:
+            write_model(model, draft)
+        return {file: (folder / file).read_bytes() for file in folder.files()}
+
+
+def model_from_files(files: Mapping[str, bytes]) -> Model:
+    """Reverse `model_as_files`."""
+    with TemporaryDirectory() as name:
+        folder = LocalLocation(Path(name))
+        for file, data in files.items():
+            if not folder.holds(folder / file):
+                raise InputError(f"The stored model is damaged: it names the file {file}. Save it again.")
+            (folder / file).write_bytes(data)
+        return read_model(folder)
 
 
 def _read(location: Location) -> Model:
@@ -71,7 +94,7 @@ def _read(location: Location) -> Model:
     def array(name: str) -> Any:
         return np.load(io.BytesIO(checked(name)), allow_pickle=False)
 
-    if record["format_version"] > 1 and record["meaning_sha256"] != _meaning(record):
+    if record["format_version"] > 1 and record["meaning_sha256"] != _checksum_of_settings(record):
         raise _damaged(location, f"the labels or the recipe in {MARKER} do not match their checksum")
     # Version 1 has no such checksum, but names the labels a second time.
     if record["labels"] != list(record["data"]["labels"]):
@@ -98,8 +121,8 @@ def warn_of_other_names(record: dict[str, Any], journal: Journal) -> None:
         )
 
 
-def _meaning(record: dict[str, Any]) -> str:
-    """Of what gives the arrays their meaning."""
+def _checksum_of_settings(record: dict[str, Any]) -> str:
+    """Return a checksum of the labels, the recipe, the language models and the cleaning rules."""
     meant = [record[key] for key in ("labels", "recipe", "language_models", "cleaning") if key in record]
     return _sha256(json.dumps(meant, sort_keys=True).encode())
 

@@ -16,6 +16,9 @@ from nli_spark.errors import InputError
 from nli_spark.features.blocks.own import OwnBlock
 from nli_spark.models.answers import scored_in
 from nli_spark.models.calibration import softmax
+from nli_spark.models.model import Model
+from nli_spark.models.model_files import model_as_files, model_from_files
+from nli_spark.models.own_functions import with_functions
 from nli_spark.models.predictor import Predictor
 from nli_spark.settings.effects import under
 from nli_spark.sklearn.tables import as_corpus, settings_for
@@ -39,6 +42,20 @@ class NativeLanguageClassifier(ClassifierMixin, BaseEstimator):
         tags = super().__sklearn_tags__()
         tags.input_tags.string, tags.input_tags.two_d_array = True, False
         return tags
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Store the model in its own format, so that a pickle names no internal class."""
+        state = dict(super().__getstate__())
+        if model := state.get("model_"):
+            functions = {name: block.function for name, block in model.recipe.blocks_of(OwnBlock).items() if block.own}
+            state["model_"] = (model_as_files(model), functions)
+        return state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        if "model_" in state:
+            files, functions = state["model_"]
+            self.model_: Model = with_functions(model_from_files(files), functions)
 
     def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
         if y is None:

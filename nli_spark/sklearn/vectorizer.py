@@ -38,8 +38,6 @@ class RecurringNgramVectorizer(TransformerMixin, BaseEstimator, auto_wrap_output
     >>> make_pipeline(RecurringNgramVectorizer(ngram_range=(1, 3)), LinearSVC()).fit(essays["text"], essays["l1"])
     """
 
-    _breaks_words = False  # as one that an earlier release fitted
-
     def __init__(
         self,
         *,
@@ -65,13 +63,23 @@ class RecurringNgramVectorizer(TransformerMixin, BaseEstimator, auto_wrap_output
         tags.input_tags.two_d_array = False
         return tags
 
+    def __getstate__(self) -> dict[str, Any]:
+        """Store the n-grams as plain arrays, so that a pickle names no internal class."""
+        state = dict(super().__getstate__())
+        if ngrams := state.get("ngrams_"):
+            state["ngrams_"] = (ngrams.tokens, ngrams.prefix, ngrams.last)
+        return state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        if "ngrams_" in state:
+            self.ngrams_: Vocabulary = Vocabulary(*state["ngrams_"])
+
     def fit(self, raw_documents: Any, y: Any = None) -> Self:
-        self._breaks_words = True
         self._mine(self._tokens(raw_documents))
         return self
 
     def fit_transform(self, raw_documents: Any, y: Any = None) -> sparse.csr_matrix:
-        self._breaks_words = True
         tokens = self._tokens(raw_documents)
         return self._matrix(self._mine(tokens), len(tokens))
 
@@ -107,7 +115,7 @@ class RecurringNgramVectorizer(TransformerMixin, BaseEstimator, auto_wrap_output
         if self.stream not in STREAMS:
             raise InputError(f"There is no stream {self.stream!r}. Choose one of {listing(STREAMS, 20)}.")
         stream = STREAMS[self.stream]
-        texts = list(map(with_word_breaks, texts)) if self._breaks_words else texts
+        texts = list(map(with_word_breaks, texts))
         blank = pa.nulls(len(texts), pa.string())
         documents = pa.record_batch({"id": blank, "text": pa.array(texts, pa.string()), "conllu": blank})
         if stream.layers:

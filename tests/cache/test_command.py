@@ -3,14 +3,13 @@ from pathlib import Path
 
 import pytest
 
-EARLIER = ["v1/0123456789abcdef/tags/a/part-0.parquet", "language-models/v1/0123456789abcdef/layer-9/a/part-0.parquet"]
 NOT_OURS = ["notes.txt", "v1/thesis.docx", "v2/corpus/essays.csv"]
 
 
 @pytest.fixture
 def filled(cli, jsonl, essays):
     assert cli("ngrams", jsonl(essays[:7]), "--stream", "pos", "--out", "out", "--cache", "cache")[0] == 0
-    for name in [*EARLIER, *NOT_OURS]:
+    for name in NOT_OURS:
         Path("cache", name).parent.mkdir(parents=True, exist_ok=True)
         Path("cache", name).write_bytes(bytes(2**20))
     return next(Path("cache").rglob("_index.gz")).parent
@@ -25,11 +24,11 @@ def test_it_shows_what_is_kept_and_changes_nothing(cli, filled, monkeypatch):
     before = files()
     status, shown, _ = cli("cache", "--cache", "cache")
     assert (status, files()) == (0, before)
-    assert re.search(r"en_core_web_sm-\S+-tags +7 ", shown) and re.search(r"earlier releases\) +0 +2\.0", shown)
+    assert re.search(r"en_core_web_sm-\S+-tags +7 ", shown)
 
 
 def test_pruning_deletes_what_is_old_or_of_no_use(cli, filled):
-    assert "Deleted 2.0 MB" in cli("cache", "--cache", "cache", "--prune")[1]
+    assert (cli("cache", "--cache", "cache", "--prune")[0], filled.exists()) == (0, True)
     old = filled.rename(filled.with_name("20200101-000000-abcdef"))
     assert (cli("cache", "--cache", "cache", "--prune", "100000")[0], old.exists()) == (0, True)
     assert (cli("cache", "--prune", "--cache", "cache")[0], old.exists()) == (0, False)

@@ -1,3 +1,4 @@
+import io
 import pickle
 import warnings
 
@@ -131,3 +132,17 @@ def test_a_table_resampled_with_replacement_is_fitted_and_split(frame):
 def test_the_vectoriser_stays_sparse_when_pandas_output_is_asked_for(frame):
     with config_context(transform_output="pandas"):
         assert RecurringNgramVectorizer().fit_transform(frame["text"]).format == "csr"
+
+
+def test_a_pickle_names_only_public_classes(frame):
+    fitted = [NativeLanguageClassifier().fit(frame["text"], frame["l1"]), RecurringNgramVectorizer().fit(frame["text"])]
+    modules = []
+
+    class Recording(pickle.Unpickler):
+        def find_class(self, module, name):
+            modules.append(module)
+            return super().find_class(module, name)
+
+    classifier, _ = Recording(io.BytesIO(pickle.dumps(fitted))).load()
+    assert {module for module in modules if module.startswith("nli_spark")} == {"nli_spark.sklearn"}
+    np.testing.assert_array_equal(classifier.predict_proba(frame["text"]), fitted[0].predict_proba(frame["text"]))
