@@ -16,7 +16,7 @@ from tempfile import TemporaryDirectory
 import numpy as np
 import pandas as pd
 
-from nli_spark.commands.job import job_named
+from nli_spark.commands import retrain
 from nli_spark.commands.run import open_run
 from nli_spark.errors import InputError
 
@@ -47,10 +47,9 @@ def deliver(files: Files, registry: Path) -> str:
     with TemporaryDirectory() as folder:
         for number, table in enumerate(files):
             table.to_json(Path(folder, f"{number}.jsonl"), orient="records", lines=True)
-        job = job_named("retrain")
         try:
-            with open_run(job, {"corpus": folder, "registry": str(registry)}) as run:
-                return "rejected" if job.main(run).status else "promoted"
+            with open_run(retrain.JOB, {"corpus": folder, "registry": str(registry)}) as run:
+                return "rejected" if retrain.main(run).status else "promoted"
         except InputError:
             return "refused"
 

@@ -10,14 +10,14 @@ from __future__ import annotations
 import json
 import os
 from collections.abc import Mapping, Sequence
-from contextlib import ExitStack, nullcontext
+from contextlib import ExitStack
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import pandas as pd
 
 from nli_spark.api import calls, results, saved
-from nli_spark.api.calls import Path, Recipe, Settings, Stream, calling, is_spark, optional_output, session_first
+from nli_spark.api.calls import Path, Recipe, Settings, Stream, calling, is_spark, session_first
 from nli_spark.api.lazy_predict import predict_lazily
 from nli_spark.commands import concordance as concordance_job
 from nli_spark.commands import evaluate as evaluate_job
@@ -32,9 +32,8 @@ from nli_spark.commands import weights as weights_job
 from nli_spark.commands.answering import answer
 from nli_spark.commands.job import Work
 from nli_spark.commands.ngrams import NGRAMS, VECTORS, ngram_tables, write_ngrams
-from nli_spark.commands.outputs import model_output, output_folder
+from nli_spark.commands.outputs import output_folder
 from nli_spark.commands.run import Run
-from nli_spark.commands.tracking import log_evaluation, log_training
 from nli_spark.corpus.columns import EVERY_COLUMN
 from nli_spark.corpus.numbers import as_number, is_number
 from nli_spark.corpus.schema import METADATA
@@ -45,7 +44,6 @@ from nli_spark.features.vectors import Vectors, read_vectors
 from nli_spark.feedback.journal import Journal
 from nli_spark.models.explanation import require_linear
 from nli_spark.models.model import Model
-from nli_spark.models.model_files import write_model
 from nli_spark.models.own_functions import Functions
 from nli_spark.registry.store import open_model
 from nli_spark.runners.spark.cluster import require_shared
@@ -118,19 +116,12 @@ def evaluate(
     >>> nli_spark.evaluate(essays, recipe=["best", "bykh2012"]).tables["paired-tests"]
     """
     spark, documents = session_first(spark, documents)
-    with (
-        calling(
-            evaluate_job.JOB, spark, documents, settings, test=test, recipe=recipe, out=out, columns=columns
-        ) as run,
-        optional_output(run) as draft,
-    ):
-        corpus = run.corpus(labelled=True)
-        tested = run.tables.get("test" if corpus.catalog["is_test"].any() else "corpus")
-        found = evaluate_job.evaluate(run, corpus, calls.other_answers(predictions, tested))
-        if draft:
-            evaluate_job.write_evaluation(run, found, draft)
-    log_evaluation(run, found)
-    return results.Evaluation._of(found, run.journal, tested if run.study.evaluate.by == "text" else None)
+    with calling(
+        evaluate_job.JOB, spark, documents, settings, test=test, recipe=recipe, out=out, columns=columns
+    ) as run:
+        table = run.tables.get("test" if test is not None or run.study.test else "corpus")
+        found = evaluate_job.run_evaluate(run, calls.other_answers(predictions, table))
+    return results.Evaluation._of(found, run.journal, table if run.study.evaluate.by == "text" else None)
 
 
 def sweep(
@@ -148,14 +139,8 @@ def sweep(
     >>> nli_spark.sweep(essays, settings={"sweep.streams": "word", "sweep.max_n": 2}).figure()
     """
     spark, documents = session_first(spark, documents)
-    with (
-        calling(sweep_job.JOB, spark, documents, settings, test=test, recipe=recipe, out=out, columns=columns) as run,
-        optional_output(run) as draft,
-    ):
-        found = sweep_job.sweep(run, run.corpus(labelled=True))
-        if draft:
-            sweep_job.write_sweep(run, found, draft)
-    return results.Sweep._of(found, run.journal)
+    with calling(sweep_job.JOB, spark, documents, settings, test=test, recipe=recipe, out=out, columns=columns) as run:
+        return results.Sweep._of(sweep_job.run_sweep(run), run.journal)
 
 
 def train(
@@ -172,15 +157,8 @@ def train(
     >>> model = nli_spark.train(essays, out="model")
     """
     spark, documents = session_first(spark, documents)
-    with (
-        calling(train_job.JOB, spark, documents, settings, recipe=recipe, model=out, columns=columns) as run,
-        model_output(run) if run.study.model else nullcontext() as draft,
-    ):
-        model = train_job.train(run, run.corpus(labelled=True))
-        if draft:
-            write_model(model, draft)
-    log_training(run, model)
-    return model
+    with calling(train_job.JOB, spark, documents, settings, recipe=recipe, model=out, columns=columns) as run:
+        return train_job.run_train(run)
 
 
 def predict(
@@ -257,11 +235,8 @@ def evidence(
     """
     given: dict[str, Any] = {"evidence.items": items, "filter.labels": labels, "out": out, "columns": columns}
     given |= calls.naming(stream, "evidence.stream")
-    with calling(evidence_job.JOB, None, documents, settings, **given) as run, optional_output(run) as draft:
-        found, record = evidence_job.evidence(run, run.corpus(labelled=True))
-        if draft:
-            evidence_job.write_evidence(run, found, record, draft)
-    return results.Evidence._of(found, run.journal)
+    with calling(evidence_job.JOB, None, documents, settings, **given) as run:
+        return results.Evidence._of(evidence_job.run_evidence(run), run.journal)
 
 
 def concordance(
@@ -291,14 +266,8 @@ def profile(
 
     >>> nli_spark.profile(essays).figure()
     """
-    with (
-        calling(profile_job.JOB, None, documents, settings, out=out, columns=columns) as run,
-        optional_output(run) as draft,
-    ):
-        found = profile_job.profile(run, run.corpus(labelled=False))
-        if draft:
-            profile_job.write_profile(run, found, draft)
-    return results.Profile._of(found, run.journal, run.tables.get("corpus"))
+    with calling(profile_job.JOB, None, documents, settings, out=out, columns=columns) as run:
+        return results.Profile._of(profile_job.run_profile(run), run.journal, run.tables.get("corpus"))
 
 
 def mine_ngrams(

@@ -6,7 +6,7 @@ import logging
 import os
 import signal
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext
 from threading import current_thread, main_thread
 from typing import Any
 
@@ -14,7 +14,6 @@ import numpy as np
 import pandas as pd
 
 from nli_spark.commands.job import Job
-from nli_spark.commands.outputs import output_folder
 from nli_spark.commands.run import Handed, Run, open_run
 from nli_spark.corpus.files import stem
 from nli_spark.corpus.in_memory import HeldTable, as_table
@@ -23,11 +22,9 @@ from nli_spark.feedback.display import showing_progress_to_a_person
 from nli_spark.feedback.journal import Journal
 from nli_spark.models.model import Model
 from nli_spark.runners.interrupts import cancelling_on_signals, ending_on_signals
-from nli_spark.runners.spark.cluster import with_our_python
 from nli_spark.runners.spark.installed import require_supported
-from nli_spark.runners.spark.session import is_connect
+from nli_spark.runners.spark.session import is_connect, with_our_python
 from nli_spark.settings.study import as_list
-from nli_spark.storage.publish import Draft
 
 Path = str | os.PathLike[str]
 Settings = Mapping[str, Any] | None
@@ -91,10 +88,6 @@ def naming(stream: Stream, key: str) -> dict[str, Any]:
         return {key: stream}
     block = stream if isinstance(stream, Mapping) else {"stream": stream}
     return {key: "own", "recipe": {"features": {"own": dict(block)}}}
-
-
-def optional_output(run: Run) -> AbstractContextManager[Draft | None]:
-    return output_folder(run) if run.study.out else nullcontext()
 
 
 def session_first(*arguments: Any) -> Sequence[Any]:

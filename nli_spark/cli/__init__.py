@@ -36,7 +36,7 @@ def commands() -> None:
 
 def _run(name: str, /, study: str | None, as_json: bool = False, **given: Any) -> int:
     from nli_spark.cli.terminal import show
-    from nli_spark.commands.job import job_named
+    from nli_spark.commands.job import job_named, module_of
     from nli_spark.commands.run import open_run
     from nli_spark.feedback.display import showing_progress
 
@@ -46,7 +46,7 @@ def _run(name: str, /, study: str | None, as_json: bool = False, **given: Any) -
         showing_progress(),
         open_run(job, overrides, study) as run,
     ):
-        outcome = job.main(run)
+        outcome = module_of(name).main(run)
     if as_json:
         click.echo(json.dumps(outcome.data, indent=2))
     else:

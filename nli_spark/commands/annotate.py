@@ -75,6 +75,4 @@ def _as_conllu(documents: Rows) -> Iterator[str]:
 
 
 _KEYS = [*ANNOTATING, *WRITING, "annotate.layers", "annotate.conllu"]
-JOB = Job(
-    "annotate", main, _KEYS, lambda settings: Work(columns=(ANY_CORRECTIONS,), annotates=True), groups_texts=False
-)
+JOB = Job("annotate", _KEYS, lambda settings: Work(columns=(ANY_CORRECTIONS,), annotates=True), groups_texts=False)

@@ -29,4 +29,4 @@ def _megabytes(rounds: list[Round]) -> str:
     return f"{sum(found.size for found in rounds) / 2**20:,.1f}"
 
 
-JOB = Job("cache", main, [*ANY, "cache", "prune.cache_days"])
+JOB = Job("cache", [*ANY, "cache", "prune.cache_days"])

@@ -65,4 +65,4 @@ def _work(settings: Configuration) -> Work:
     return replace(work_on(name, block_named(name, settings), settings), blocks=()) if name else Work()
 
 
-JOB = Job("concordance", main, [*ANNOTATING, *WRITING, "concordance"], _work)
+JOB = Job("concordance", [*ANNOTATING, *WRITING, "concordance"], _work)

@@ -83,4 +83,4 @@ def _saved_input(run: Run, draft: Draft, name: str, essays: list[dict[str, str]]
 
 _NOT_READ = ["corpus", "read", "split", "language_model"]
 _KEYS = [key for key in [*TRAINING, *WRITING, "protocol", "sweep"] if key not in _NOT_READ]
-JOB = Job("demo", main, _KEYS, fitting_recipes)
+JOB = Job("demo", _KEYS, fitting_recipes)

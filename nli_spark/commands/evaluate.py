@@ -9,7 +9,7 @@ import numpy as np
 from nli_spark.analysis.audit import audit_splits
 from nli_spark.analysis.evidence import Evidence, find_evidence
 from nli_spark.commands.job import TRAINING, WRITING, Configuration, Job, Outcome, Work, fitting_recipes
-from nli_spark.commands.outputs import output_folder, write_run
+from nli_spark.commands.outputs import optional_output, write_run
 from nli_spark.commands.outside_systems import outside_answers
 from nli_spark.commands.run import Run
 from nli_spark.commands.tracking import log_evaluation
@@ -39,11 +39,19 @@ _MOST_EVIDENCE = 60
 _FEW_L1S, _PAIRS_SHOWN = 3, 5
 
 
-def main(run: Run) -> Outcome:
-    with output_folder(run) as draft:
-        evaluation = evaluate(run, run.corpus(labelled=True), {})
-        write_evaluation(run, evaluation, draft)
+def run_evaluate(run: Run, other_systems: Mapping[str, Any]) -> Evaluation:
+    """Run the job. `other_systems` are any answers from elsewhere, beside those that the study names."""
+    with optional_output(run) as draft:
+        evaluation = evaluate(run, run.corpus(labelled=True), other_systems)
+        if draft:
+            write_evaluation(run, evaluation, draft)
     log_evaluation(run, evaluation)
+    return evaluation
+
+
+def main(run: Run) -> Outcome:
+    run.place("out")
+    evaluation = run_evaluate(run, {})
     return replace(describe(evaluation.scores), written=f"{run.study.out}; open report.html there")
 
 
@@ -133,4 +141,4 @@ def _work(settings: Configuration) -> Work:
 
 _KEYS = [*TRAINING, *WRITING, "test", "protocol", "train", "evaluate", "min_confidence", "coverage", "controls"]
 _KEYS += ["evidence.min_authors", "evidence.q", "evidence.items", "evidence.most", "mlflow"]
-JOB = Job("evaluate", main, _KEYS, _work, recipe="best", compares_recipes=True)
+JOB = Job("evaluate", _KEYS, _work, recipe="best", compares_recipes=True)

@@ -8,7 +8,7 @@ import numpy as np
 from nli_spark.analysis.audit import audit_texts
 from nli_spark.analysis.evidence import Evidence, find_evidence
 from nli_spark.commands.job import MINING, WRITING, Configuration, Job, Outcome, Work
-from nli_spark.commands.outputs import output_folder, write_run
+from nli_spark.commands.outputs import optional_output, write_run
 from nli_spark.commands.run import Run
 from nli_spark.commands.streams import block_named, work_on
 from nli_spark.corpus.filters import require_two_labels
@@ -21,10 +21,17 @@ from nli_spark.report.pages import evidence_files
 from nli_spark.storage.publish import Draft
 
 
-def main(run: Run) -> Outcome:
-    with output_folder(run) as draft:
+def run_evidence(run: Run) -> Evidence:
+    with optional_output(run) as draft:
         found, record = evidence(run, run.corpus(labelled=True))
-        write_evidence(run, found, record, draft)
+        if draft:
+            write_evidence(run, found, record, draft)
+    return found
+
+
+def main(run: Run) -> Outcome:
+    run.place("out")
+    found = run_evidence(run)
     return Outcome(
         evidence_tables.summary(found), evidence_tables.briefly(found), f"{run.study.out}; open report.html there"
     )
@@ -60,4 +67,4 @@ def _work(settings: Configuration) -> Work:
 
 
 _KEYS = [*MINING, *WRITING, "even_typing", "fitting", "evidence", "controls"]
-JOB = Job("evidence", main, _KEYS, _work)
+JOB = Job("evidence", _KEYS, _work)

@@ -72,4 +72,4 @@ def _views(facts: dict[str, Any]) -> list[View]:
     return shown
 
 
-JOB = Job("inspect", main, [*READING, "test"], is_light=True)
+JOB = Job("inspect", [*READING, "test"], is_light=True)

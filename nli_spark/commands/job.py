@@ -5,16 +5,15 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from types import ModuleType
+from typing import Any
 
 from nli_spark.features.blocks.block import Block, columns_for
 from nli_spark.models.learners.learner import Learner
 from nli_spark.models.recipe import Recipe
 from nli_spark.report.views import View
 from nli_spark.settings.study import Study
-
-if TYPE_CHECKING:
-    from nli_spark.commands.run import Run
+from nli_spark.storage.locations import Location
 
 PAPER_RECIPE = "bykh2012"
 # Keys of the settings, in the groups that jobs read them in. A key stands for all that are under it.
@@ -100,11 +99,10 @@ class Outcome:
 @dataclass(frozen=True)
 class Job:
     name: str
-    main: Callable[[Run], Outcome]
     reads: Sequence[str]  # keys of the settings. A user who sets any other is told that it has no effect
     work: Callable[[Configuration], Work] = lambda settings: Work()
     recipe: str = PAPER_RECIPE  # if the user names none
-    stored_recipe: Callable[[Run], Recipe | None] | None = None  # goes before that one
+    stored_recipe: Callable[[Location], Recipe | None] | None = None  # finds one in the registry, which then wins
     compares_recipes: bool = False
     uses_model: bool = False  # whether it reads its input for a stored model
     is_light: bool = False  # whether a small input needs neither the JVM nor scratch space
@@ -112,5 +110,10 @@ class Job:
     takes_resamples: bool = False  # whether a table in memory may repeat a row, id and all
 
 
+def module_of(name: str) -> ModuleType:
+    """Import a job's module, which has its `JOB` and its `main(run)` for the command line."""
+    return import_module(f"nli_spark.commands.{name.replace('-', '_')}")
+
+
 def job_named(name: str) -> Job:
-    return import_module(f"nli_spark.commands.{name.replace('-', '_')}").JOB
+    return module_of(name).JOB

@@ -110,4 +110,4 @@ def _work(settings: Configuration) -> Work:
     return Work([block], keys=keys if settings.study.recipe else [])
 
 
-JOB = Job("ngrams", main, [*MINING, *WRITING, "ngrams", "train"], _work, groups_texts=False)
+JOB = Job("ngrams", [*MINING, *WRITING, "ngrams", "train"], _work, groups_texts=False)

@@ -1,7 +1,7 @@
 """Where jobs write, and where they may not."""
 
 from collections.abc import Mapping
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 from nli_spark.commands.run import Run
@@ -26,6 +26,11 @@ def output_folder(run: Run, marker: str = RUN_MARKER) -> AbstractContextManager[
     if root and (target.holds(root) or _is_in_own_folder(root, target)):
         raise InputError(f"{target} belongs to the registry at {root}. Choose another path for --out.")
     return publish_folder(target, marker, overwrite=run.study.overwrite, inputs=run.files_read())
+
+
+def optional_output(run: Run) -> AbstractContextManager[Draft | None]:
+    """Open the output folder if the settings name one. A call from Python need not."""
+    return output_folder(run) if run.study.out else nullcontext()
 
 
 def write_run(draft: Draft, files: Mapping[str, Contents], record: dict[str, Any]) -> None:

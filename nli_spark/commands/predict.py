@@ -153,4 +153,4 @@ def describe(predictions: pa.Table, most: int = _MOST_SHOWN) -> views.View:
 _KEYS = [*RUNNING, *WRITING, "corpus", "read", "limits", "l1", "cache", "annotator.model", "language_model"]
 _KEYS += ["model", "predict", "prior", "min_confidence", "coverage"]
 _KEYS += ["filter.where", "filter.labels", "filter.min_words", "filter.max_words", "filter.chunk_words"]
-JOB = Job("predict", main, _KEYS, lambda settings: Work(model_at=settings.study.model), uses_model=True, is_light=True)
+JOB = Job("predict", _KEYS, lambda settings: Work(model_at=settings.study.model), uses_model=True, is_light=True)

@@ -6,7 +6,7 @@ from nli_spark.analysis import profiling
 from nli_spark.analysis.audit import audit_texts
 from nli_spark.analysis.profiling import Profile
 from nli_spark.commands.job import ANNOTATING, WRITING, Job, Outcome, Work
-from nli_spark.commands.outputs import output_folder, write_run
+from nli_spark.commands.outputs import optional_output, write_run
 from nli_spark.commands.run import Run
 from nli_spark.corpus.filters import require_documents
 from nli_spark.corpus.loading import Corpus
@@ -19,10 +19,17 @@ from nli_spark.report.pages import profile_files
 from nli_spark.storage.publish import Draft
 
 
-def main(run: Run) -> Outcome:
-    with output_folder(run) as draft:
+def run_profile(run: Run) -> Profile:
+    with optional_output(run) as draft:
         found = profile(run, run.corpus(labelled=False))
-        write_profile(run, found, draft)
+        if draft:
+            write_profile(run, found, draft)
+    return found
+
+
+def main(run: Run) -> Outcome:
+    run.place("out")
+    found = run_profile(run)
     return replace(describe(found), written=f"{run.study.out}; open report.html there")
 
 
@@ -51,4 +58,4 @@ def write_profile(run: Run, found: Profile, draft: Draft) -> None:
     write_run(draft, profile_files(found, run.journal), found.record)
 
 
-JOB = Job("profile", main, [*ANNOTATING, *WRITING, "profile", "controls"], lambda settings: Work(annotates=True))
+JOB = Job("profile", [*ANNOTATING, *WRITING, "profile", "controls"], lambda settings: Work(annotates=True))

@@ -11,4 +11,4 @@ def main(run: Run) -> Outcome:
     return Outcome(f"Deleted {plural(len(prune(existing_registry(run), run.study.prune.keep)), 'version')}.")
 
 
-JOB = Job("prune", main, [*ANY, "registry", "prune.keep"])
+JOB = Job("prune", [*ANY, "registry", "prune.keep"])

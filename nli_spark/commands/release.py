@@ -10,4 +10,4 @@ def main(run: Run) -> Outcome:
     return Outcome("`retrain` may promote again." if release(existing_registry(run)) else "There was no hold.")
 
 
-JOB = Job("release", main, [*ANY, "registry"])
+JOB = Job("release", [*ANY, "registry"])

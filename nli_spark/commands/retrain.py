@@ -13,6 +13,7 @@ from nli_spark.models.recipe import Recipe
 from nli_spark.registry.gate import Comparison
 from nli_spark.registry.store import Registry
 from nli_spark.report.views import View, percent
+from nli_spark.storage.locations import Location
 
 NOT_PROMOTED = 3
 _DECISIONS = {
@@ -28,10 +29,13 @@ def main(run: Run) -> Outcome:
     registry = Registry(run.place("registry"), run.journal)
     is_new = not registry.exists()
     done = retrain(run, registry)
-    try:
-        log_retraining(run, registry, done)
-    except Exception as error:  # the decision has been made, and the exit status must report it
-        run.journal.warn(f"The run could not be logged to MLflow: {error}")
+    if run.study.mlflow.uri and done.verdict:  # a run that trained nothing is not logged
+        model, entry = read_model(registry.model(done.last.version)), registry.entry(done.state.number + 1)
+        tags = {"version": done.last.version, "decision": done.decision}
+        try:
+            log_retraining(run, model, done.verdict.macro_f1, entry, tags)
+        except Exception as error:  # the decision has been made, and the exit status must report it
+            run.journal.warn(f"The run could not be logged to MLflow: {error}")
     last, verdict, state = done.last, done.verdict, done.state
     sentences = [f"There was no registry at {registry.root}, so one was created."] if is_new else []
     sentences += [
@@ -72,8 +76,8 @@ def _view(comparisons: list[Comparison]) -> View:
     return View("Macro-F1 (%)", ["Against", "Texts", "Essays", "Theirs", "Candidate", "Margin"], rows, 2)
 
 
-def _serving_recipe(run: Run) -> Recipe | None:
-    registry = Registry(run.place("registry"), run.journal)
+def _serving_recipe(location: Location) -> Recipe | None:
+    registry = Registry(location)
     state = registry.state()
     if not state.serving:
         return None
@@ -91,4 +95,4 @@ def _work(settings: Configuration) -> Work:
 
 
 _KEYS = [*TRAINING, "registry", "train", "retrain", "mlflow"]
-JOB = Job("retrain", main, _KEYS, _work, recipe="best", stored_recipe=_serving_recipe)
+JOB = Job("retrain", _KEYS, _work, recipe="best", stored_recipe=_serving_recipe)

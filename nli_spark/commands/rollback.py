@@ -11,4 +11,4 @@ def main(run: Run) -> Outcome:
     return Outcome(f"Version {state.serving} serves. `retrain` promotes nothing until `release`.")
 
 
-JOB = Job("rollback", main, [*ANY, "registry", "rollback"])
+JOB = Job("rollback", [*ANY, "registry", "rollback"])

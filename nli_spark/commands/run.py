@@ -334,7 +334,7 @@ def open_run(
         connection.properties = run.study.spark
         connection.more_properties = partial(demands.extra_properties, run.settings, run.work)
         if job.stored_recipe and not run.study.recipe:
-            run = replace(run, settings=configured(stored=job.stored_recipe(run)))
+            run = replace(run, settings=configured(stored=job.stored_recipe(run.place("registry"))))
         require_clear_recipe(job, run.settings)
         for warning in idle_settings(job, run.settings):
             run.journal.warn(warning)

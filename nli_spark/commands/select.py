@@ -57,4 +57,4 @@ def _work(settings: Configuration) -> Work:
     return replace(fitting_recipes(settings), keys=[f"learner.{key}" for key in ["kind", *learner.reads]])
 
 
-JOB = Job("select", main, [*FITTING, *ALL_BLOCKS, *WRITING, "select"], _work, recipe="cimino2013-all")
+JOB = Job("select", [*FITTING, *ALL_BLOCKS, *WRITING, "select"], _work, recipe="cimino2013-all")

@@ -57,4 +57,4 @@ def _model(run: Run) -> Model:
 
 _KEYS = ["title", "serve", "model", "corpus", "read", "limits", "cache", "language_model"]
 _KEYS += ["prior", "min_confidence", "coverage"]
-JOB = Job("serve", main, _KEYS, uses_model=True, is_light=True)
+JOB = Job("serve", _KEYS, uses_model=True, is_light=True)

@@ -5,7 +5,7 @@ from functools import partial
 
 from nli_spark.analysis.audit import audit_splits
 from nli_spark.commands.job import FITTING, WRITING, Configuration, Job, Outcome, Work, keys_of_first_ngrams
-from nli_spark.commands.outputs import output_folder, write_run
+from nli_spark.commands.outputs import optional_output, write_run
 from nli_spark.commands.run import Run
 from nli_spark.corpus.loading import Corpus
 from nli_spark.evaluation.protocols import plan_sweep
@@ -20,10 +20,17 @@ from nli_spark.storage.publish import Draft, json_bytes
 from nli_spark.text.streams import PAPER_STREAMS, layers_of
 
 
-def main(run: Run) -> Outcome:
-    with output_folder(run) as draft:
+def run_sweep(run: Run) -> Sweep:
+    with optional_output(run) as draft:
         swept = sweep(run, run.corpus(labelled=True))
-        write_sweep(run, swept, draft)
+        if draft:
+            write_sweep(run, swept, draft)
+    return swept
+
+
+def main(run: Run) -> Outcome:
+    run.place("out")
+    swept = run_sweep(run)
     return Outcome(describe(swept), main_views(swept), f"{run.study.out}; open report.html there")
 
 
@@ -76,4 +83,4 @@ def _work(settings: Configuration) -> Work:
     return Work(swept_blocks(wanted.streams or PAPER_STREAMS, recipe, wanted), [recipe.learner], keys=keys)
 
 
-JOB = Job("sweep", main, [*FITTING, *WRITING, "test", "protocol", "sweep", "train"], _work)
+JOB = Job("sweep", [*FITTING, *WRITING, "test", "protocol", "sweep", "train"], _work)

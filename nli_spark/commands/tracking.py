@@ -1,19 +1,14 @@
 """What each job logs to MLflow, if the study names a store."""
 
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 from nli_spark.commands.run import Run
 from nli_spark.evaluation.comparison import Evaluation
 from nli_spark.models.model import Model
-from nli_spark.models.model_files import read_model
-from nli_spark.registry.store import Registry
 from nli_spark.report.pages import evaluation_files
+from nli_spark.storage.locations import Location
 from nli_spark.storage.publish import json_bytes
 from nli_spark.tracking.mlflow_runs import log_run
-
-if TYPE_CHECKING:
-    from nli_spark.commands.retraining import Retrained
 
 
 def log_training(run: Run, model: Model) -> None:
@@ -37,14 +32,9 @@ def log_evaluation(run: Run, evaluation: Evaluation) -> None:
     run.journal.note(log_run(run.study.mlflow, evaluation.record, scores, files))
 
 
-def log_retraining(run: Run, registry: Registry, done: "Retrained") -> None:
-    """A run that trained nothing is not logged."""
-    if not (run.study.mlflow.uri and done.verdict):
-        return
-    model = read_model(registry.model(done.last.version))
-    scores = _sizes(model) | {"macro_f1": done.verdict.macro_f1}
-    files = {"decision.json": registry.entry(done.state.number + 1).read_bytes()}
-    tags = {"version": done.last.version, "decision": done.decision}
+def log_retraining(run: Run, model: Model, macro_f1: float, entry: Location, tags: dict[str, str]) -> None:
+    scores = _sizes(model) | {"macro_f1": macro_f1}
+    files = {"decision.json": entry.read_bytes()}
     run.journal.note(log_run(run.study.mlflow, model.record, scores, files, model, tags))
 
 

@@ -1,5 +1,6 @@
 """The job `train`."""
 
+from contextlib import nullcontext
 from dataclasses import replace
 
 from nli_spark.analysis.audit import audit_texts
@@ -19,11 +20,18 @@ from nli_spark.report import views
 from nli_spark.text.names import name_list
 
 
-def main(run: Run) -> Outcome:
-    with model_output(run) as draft:
+def run_train(run: Run) -> Model:
+    with model_output(run) if run.study.model else nullcontext() as draft:
         model = train(run, run.corpus(labelled=True))
-        write_model(model, draft)
+        if draft:
+            write_model(model, draft)
     log_training(run, model)
+    return model
+
+
+def main(run: Run) -> Outcome:
+    run.place("model")
+    model = run_train(run)
     features = plural(model.record["features"], "feature")
     return Outcome(
         f"Recipe {run.recipe.name}, with {features}. Learner: {model.record['learner']}.",
@@ -54,7 +62,6 @@ def train(run: Run, corpus: Corpus, recipe: Recipe | None = None) -> Model:
 
 JOB = Job(
     "train",
-    main,
     [*TRAINING, "model", "overwrite", "train", "mlflow"],
     training_one_model,
     recipe="best",

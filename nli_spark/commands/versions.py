@@ -27,4 +27,4 @@ def main(run: Run) -> Outcome:
     )
 
 
-JOB = Job("versions", main, [*ANY, "registry"])
+JOB = Job("versions", [*ANY, "registry"])

@@ -43,4 +43,4 @@ def weights(run: Run) -> list[dict[str, Any]]:
     return rows
 
 
-JOB = Job("weights", main, [*ANY, *WRITING, "model", "weights"], is_light=True)
+JOB = Job("weights", [*ANY, *WRITING, "model", "weights"], is_light=True)

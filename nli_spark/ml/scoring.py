@@ -20,7 +20,8 @@ from nli_spark.errors import InputError, listing
 from nli_spark.features.blocks.own import OwnBlock
 from nli_spark.models.model import Model
 from nli_spark.models.predictor import Predictor
-from nli_spark.runners.spark.cluster import prepare_executors, with_our_python
+from nli_spark.runners.spark.cluster import prepare_executors
+from nli_spark.runners.spark.session import with_our_python
 from nli_spark.runners.spark.shipped_files import ship
 from nli_spark.settings.loading import nest
 from nli_spark.settings.study import FieldName

@@ -17,7 +17,6 @@ from nli_spark.storage.locations import Location
 if TYPE_CHECKING:
     from nli_spark.ngrams.recurrence import Recurrence
     from nli_spark.runners.mined import Mined
-    from nli_spark.runners.spark.runner import SparkRunner
 
 BatchFunction = Callable[[pa.RecordBatch], pa.RecordBatch]
 RangeFunction = Callable[[pa.Table], Iterable[pa.RecordBatch]]
@@ -180,7 +179,7 @@ class Runner(ABC):
         """Where the cache is if the user names no place."""
 
     @abstractmethod
-    def spark(self, purpose: str) -> SparkRunner:
+    def spark(self, purpose: str) -> Any:
         """For what is Spark's by nature. Any other runner refuses."""
 
 

@@ -9,8 +9,7 @@ import os
 import re
 import sys
 import zipfile
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from collections.abc import Callable
 from importlib.metadata import distributions
 from itertools import islice
 from pathlib import Path
@@ -19,9 +18,8 @@ from typing import TYPE_CHECKING, TypeVar
 from nli_spark.errors import InputError, listing
 from nli_spark.feedback import progress
 from nli_spark.feedback.journal import Journal
-from nli_spark.runners.spark.borrowing import borrowed
 from nli_spark.runners.spark.refusals import if_allowed, setting
-from nli_spark.runners.spark.session import is_connect, is_local
+from nli_spark.runners.spark.session import is_connect, on_a_cluster
 from nli_spark.storage.dependencies import installed_dependencies
 from nli_spark.storage.home import kept_file
 from nli_spark.storage.locations import Location
@@ -41,11 +39,6 @@ _prepared: set[str] = set()
 Answer = TypeVar("Answer")
 
 
-def on_a_cluster(spark: SparkSession) -> bool:
-    """Nothing tells where a Spark Connect server is, so it counts as one."""
-    return is_connect(spark) or not is_local(str(spark.sparkContext.master))
-
-
 def application_id(spark: SparkSession) -> str:
     return spark.session_id if is_connect(spark) else spark.sparkContext.applicationId  # type: ignore[attr-defined]
 
@@ -60,24 +53,6 @@ def usable_cores(spark: SparkSession) -> int:
         return present
     executors = int(setting(spark, "spark.dynamicAllocation.maxExecutors") or _MOST_AWAITED)
     return max(present, min(executors * int(setting(spark, "spark.executor.cores") or 1), _MOST_AWAITED))
-
-
-def with_our_python(spark: SparkSession) -> AbstractContextManager[None]:
-    """For a caller's local session, whose workers would run the `python3` on the PATH. That may lack this package."""
-    if on_a_cluster(spark) or "PYSPARK_PYTHON" in os.environ:
-        return nullcontext()
-    context = spark.sparkContext
-
-    @contextmanager
-    def change() -> Iterator[None]:
-        python = context.pythonExec
-        context.pythonExec = sys.executable
-        try:
-            yield
-        finally:
-            context.pythonExec = python
-
-    return borrowed(context, change)
 
 
 def package_archive() -> Path:

@@ -18,10 +18,10 @@ from nli_spark.runners.local.runner import LocalRunner
 from nli_spark.runners.local.workers import Workers
 from nli_spark.runners.mined import Mined
 from nli_spark.runners.spark import self_joins
-from nli_spark.runners.spark.cluster import on_a_cluster, prepare_executors, require_shared
+from nli_spark.runners.spark.cluster import prepare_executors, require_shared
 from nli_spark.runners.spark.reading import cells, column_kinds, read_on_executors
 from nli_spark.runners.spark.rows import SparkRows
-from nli_spark.runners.spark.session import Connection
+from nli_spark.runners.spark.session import Connection, on_a_cluster
 from nli_spark.runners.spark.shipped_files import ship
 from nli_spark.runners.spark.workspace import SMALL_GROUPS, Workspace, open_workspace
 from nli_spark.settings.study import Fitting, Mining

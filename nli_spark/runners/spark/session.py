@@ -10,7 +10,7 @@ import tempfile
 import warnings
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -19,6 +19,7 @@ from nli_spark.errors import InputError
 from nli_spark.feedback import progress
 from nli_spark.runners.interrupts import cancelling_on_signals
 from nli_spark.runners.memory import MB, LocalSpark, free_memory
+from nli_spark.runners.spark.borrowing import borrowed
 from nli_spark.runners.spark.installed import require_launcher, require_matching_pyspark, require_supported
 from nli_spark.runners.spark.java import ensure_java
 from nli_spark.storage.locations import Location
@@ -73,8 +74,6 @@ class Connection:
         if self.session or self._starting:
             return
         if running := running_session():
-            from nli_spark.runners.spark.cluster import with_our_python
-
             require_supported(running.version)
             self.cleanup.enter_context(with_our_python(running))
             if not is_connect(running):
@@ -138,6 +137,29 @@ def local_environment() -> dict[str, str]:
 
 def is_local(master: str) -> bool:
     return master == "local" or master.startswith("local[")
+
+
+def on_a_cluster(spark: SparkSession) -> bool:
+    """Nothing tells where a Spark Connect server is, so it counts as one."""
+    return is_connect(spark) or not is_local(str(spark.sparkContext.master))
+
+
+def with_our_python(spark: SparkSession) -> AbstractContextManager[None]:
+    """For a caller's local session, whose workers would run the `python3` on the PATH. That may lack this package."""
+    if on_a_cluster(spark) or "PYSPARK_PYTHON" in os.environ:
+        return nullcontext()
+    context = spark.sparkContext
+
+    @contextmanager
+    def change() -> Iterator[None]:
+        python = context.pythonExec
+        context.pythonExec = sys.executable
+        try:
+            yield
+        finally:
+            context.pythonExec = python
+
+    return borrowed(context, change)
 
 
 def is_connect(spark: object) -> bool:

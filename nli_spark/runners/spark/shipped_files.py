@@ -13,9 +13,9 @@ from pyspark.sql import SparkSession
 
 from nli_spark.errors import InputError
 from nli_spark.feedback import progress
-from nli_spark.runners.spark.cluster import application_id, on_a_cluster
+from nli_spark.runners.spark.cluster import application_id
 from nli_spark.runners.spark.refusals import WITHOUT_THE_SESSION, required
-from nli_spark.runners.spark.session import is_connect
+from nli_spark.runners.spark.session import is_connect, on_a_cluster
 from nli_spark.storage.home import kept_file
 
 LARGEST_MESSAGE = 32 * 2**20  # one query may hold several functions

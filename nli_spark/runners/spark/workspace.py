@@ -18,10 +18,10 @@ from nli_spark.errors import InputError
 from nli_spark.runners.interface import BYTES_PER_ENTRY_GROUP
 from nli_spark.runners.interrupts import holding_signals, wait_for_calls
 from nli_spark.runners.spark.borrowing import borrowed
-from nli_spark.runners.spark.cluster import on_a_cluster, require_shared, usable_cores
+from nli_spark.runners.spark.cluster import require_shared, usable_cores
 from nli_spark.runners.spark.hadoop import HadoopLocation
 from nli_spark.runners.spark.refusals import WITHOUT_THE_SESSION, if_allowed, required
-from nli_spark.runners.spark.session import is_connect
+from nli_spark.runners.spark.session import is_connect, on_a_cluster
 from nli_spark.runners.spark.versions import (
     RECORDS_PER_BATCH,
     batch_limits,
