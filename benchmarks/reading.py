@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 from benchmarks.measure import NLI_SPARK, measure
 from nli_spark.commands import inspect
 from nli_spark.commands.run import open_run
-from nli_spark.corpus.named.toefl11 import CODES
+from nli_spark.readers.named.toefl11 import CODES
 
 ESSAYS = 12_100
 

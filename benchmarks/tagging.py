@@ -5,9 +5,9 @@ import tempfile
 from pathlib import Path
 
 from benchmarks.measure import NLI_SPARK, measure
-from nli_spark.corpus.files import ReadOptions
-from nli_spark.corpus.formats import conllu
-from nli_spark.corpus.schema import ANNOTATION
+from nli_spark.readers.files import ReadOptions
+from nli_spark.readers.formats import conllu
+from nli_spark.readers.schema import ANNOTATION
 from nli_spark.text.conllu import Token, sentences
 
 

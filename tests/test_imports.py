@@ -6,9 +6,9 @@ from pathlib import Path
 
 PACKAGE = Path(__file__).parents[1] / "nli_spark"
 ORDER = [
-    "errors", "feedback", "inference", "settings", "storage", "text", "corrections", "ngrams", "runners", "cache",
+    "errors", "feedback", "inference", "settings", "storage", "text", "ngrams", "runners", "readers",
     "corpus", "annotation", "language_models", "features", "models", "evaluation", "analysis", "registry", "report",
-    "serving", "tracking", "commands", "api", "ml", "sklearn", "cli", "__init__", "__main__",
+    "serving", "commands", "api", "ml", "sklearn", "cli", "__init__", "__main__",
 ]  # fmt: skip
 MODULES = {path.relative_to(PACKAGE).as_posix(): path.read_text("utf-8") for path in PACKAGE.rglob("*.py")}
 

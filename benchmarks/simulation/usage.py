@@ -11,7 +11,7 @@ from nli_spark.analysis.controls import q_values, stratify
 from nli_spark.analysis.evidence.odds import Usage
 from nli_spark.analysis.evidence.rates import Rates, is_frequent
 from nli_spark.inference.means import summing
-from nli_spark.settings.study import Evidence
+from nli_spark.settings.study import EvidenceSettings
 
 _SHARES = np.geomspace(0.01, 0.7, 150)  # of the texts that have each item
 _LOG_ODDS_RATIO = 1.0
@@ -39,9 +39,9 @@ class Presence:
                 chances = expit(logit(_SHARES) + habits + topics + effect * is_own[:, None])
                 present = sparse.csr_array(random.random(chances.shape) < chances, dtype=np.float32)
                 users = (summing(strata.author) @ present > 0).sum(axis=0)
-                if not (users >= Evidence().min_authors).any():
+                if not (users >= EvidenceSettings().min_authors).any():
                     continue
-                odds = Usage(present[:, users >= Evidence().min_authors], strata).odds(is_own)
+                odds = Usage(present[:, users >= EvidenceSettings().min_authors], strata).odds(is_own)
                 reach = ndtri(0.975) * odds.error
                 low, high = odds.log_odds_ratio - reach, odds.log_odds_ratio + reach
                 tally.interval(f"Log odds ratio, {kind}/{effect}", low, high, effect)
@@ -72,7 +72,7 @@ class Frequency:
             for ratio in (1, _RATE_RATIO):
                 counts = sparse.csr_array(random.poisson(means * np.where(is_own, ratio, 1)[:, None]))
                 users = (summing(strata.author) @ counts > 0).sum(axis=0)
-                found = Rates.of(counts[:, users >= Evidence().min_authors], lengths, strata).ratios(is_own)
+                found = Rates.of(counts[:, users >= EvidenceSettings().min_authors], lengths, strata).ratios(is_own)
                 tally.interval(f"Ratio of rates, {kind}/{ratio}", found.rate_ratio_low, found.rate_ratio_high, ratio)
                 if ratio == 1 and is_frequent(users, everyone).any():
                     p = Rates.of(counts[:, is_frequent(users, everyone)], lengths, strata).p(is_own)[0]

@@ -6,8 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from nli_spark.analysis.findings import Finding
-from nli_spark.analysis.text_audit import TRAITS, signs_in, text_findings
+from nli_spark.analysis.text_audit import TRAITS, Finding, signs_in, text_findings
 from nli_spark.corpus.catalog import Catalog, firsts, numbered
 from nli_spark.corpus.groups import independent_groups
 from nli_spark.corpus.levels import levels_of

@@ -11,7 +11,7 @@ import pyarrow as pa
 from nli_spark.analysis.controls import NOT_BORROWED, stratify
 from nli_spark.analysis.effects import Measured
 from nli_spark.corpus.catalog import Catalog
-from nli_spark.corpus.groups import authors_of, independent_groups, is_borrowed
+from nli_spark.corpus.groups import authors_of, duplicates_another_author, independent_groups
 from nli_spark.corpus.loading import Corpus
 from nli_spark.errors import plural
 from nli_spark.features.families import PROFILE
@@ -20,7 +20,7 @@ from nli_spark.features.values import Measures
 from nli_spark.feedback import progress
 from nli_spark.feedback.journal import Journal
 from nli_spark.inference.means import FEWEST_VARYING
-from nli_spark.models.folds import deal
+from nli_spark.models.folds import stratified_group_folds
 from nli_spark.text.essay import ESSAY_COLUMNS, Essay
 
 MEASURES = [name for family in PROFILE.values() for name in family.names]
@@ -56,7 +56,7 @@ def profile(corpus: Corpus, controls: Collection[str], seed: int, journal: Journ
     if unlabelled := int((labels == "").sum()):
         journal.note(f"{unlabelled:,} of the texts have no L1. They are in essays.csv alone.")
     known = labels != ""
-    borrowed = is_borrowed(catalog)
+    borrowed = duplicates_another_author(catalog)
     if borrowed.any():
         journal.note(NOT_BORROWED.format(plural(int(borrowed.sum()), "text")))
         known &= ~borrowed
@@ -96,7 +96,9 @@ def _compare(catalog: Catalog, texts: Measured, controls: Collection[str], seed:
             halves = [catalog["split"] == side for side in ("train", "dev")]
         else:
             found["halves"] = "two random halves of the authors"
-            halves = deal(np.unique(texts.labels, return_inverse=True)[1], independent_groups(catalog), 2, seed)
+            halves = stratified_group_folds(
+                np.unique(texts.labels, return_inverse=True)[1], independent_groups(catalog), 2, seed
+            )
         found["stability"] = _stability(*map(texts.take, halves))
     return found
 

@@ -4,21 +4,53 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import compress
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from nli_spark.analysis.findings import Finding
 from nli_spark.corpus.catalog import Catalog
 from nli_spark.corpus.concentration import LEAST_SHARE, Authors, confined_to
-from nli_spark.corpus.languages import language_of
 from nli_spark.corpus.loading import Corpus
-from nli_spark.corpus.paths import split_named
-from nli_spark.corpus.prose import KINDS
 from nli_spark.corpus.strings import Strings
 from nli_spark.errors import listing, plural
+from nli_spark.readers.languages import language_of
+from nli_spark.readers.paths import split_named
+from nli_spark.readers.prose import KINDS
 from nli_spark.text.placeholders import PLACEHOLDER, STYLES
+
+_ARROW = "(=>|->|→)"
+# Each is true or false of a text, and should say nothing of its writer's L1.
+TRAITS = {
+    "capitals": "being typed in capitals",
+    "lower_case": "being typed with no capital",
+    "line_breaks": "having line breaks",
+    "blank_lines": "having empty lines",
+    "quote_style": "having curly quotes",
+    "spaced_marks": "having a space before every full stop",
+}
+_TRAIT_PATTERNS = {"line_breaks": r"\n", "blank_lines": r"\n\s*\n", "quote_style": "[‘’“”„]"}
+_PAIR_OR_TAG = re.compile(r"\b\w+\s*[:=]\s*\w+|[<\[(][^<>\[\]()]*[>\])]")
+_HEADER = re.compile(r"[:=<\[(|_\t]|^\W*[\w-]+\W*$")
+_EDGE_LINES = 8
+_WORDS_OF_A_HEADER = 8
+# A sequence is reported if it is in this share of all the texts, or of one L1's and far rarer in the rest.
+_COMMON_SHARE = 0.1
+_TIMES_AS_OFTEN = 4
+_CHANCE = 0.001
+_TIMES_THE_MEDIAN = 20
+_LONG_TEXT = 1000
+_FEW_LABELS = 4
+
+
+@dataclass(frozen=True)
+class Finding:
+    kind: str
+    message: str
+    details: Any
+    is_warning: bool = True
+    allowance: str = ""  # if the jobs that learn refuse it, the value of `allow` that lets them go on
 
 
 @dataclass(frozen=True)
@@ -29,7 +61,6 @@ class _Sequence:
     harms_all: bool = True  # or only where it is one L1's
 
 
-_ARROW = "(=>|->|→)"
 _SEQUENCES = {
     "garbled_text": _Sequence(
         "garbled characters, as from a wrong encoding,",
@@ -70,16 +101,6 @@ _SEQUENCES = {
         r"Keep the learner's words with --set 'read.remove=\[-?|-?\]|\{[^}]*\}(<[^>]*>)?'",
     ),
 }
-# Each is true or false of a text, and should say nothing of its writer's L1.
-TRAITS = {
-    "capitals": "being typed in capitals",
-    "lower_case": "being typed with no capital",
-    "line_breaks": "having line breaks",
-    "blank_lines": "having empty lines",
-    "quote_style": "having curly quotes",
-    "spaced_marks": "having a space before every full stop",
-}
-_TRAIT_PATTERNS = {"line_breaks": r"\n", "blank_lines": r"\n\s*\n", "quote_style": "[‘’“”„]"}
 _SIGNS = pa.schema(
     [
         ("doc", pa.int32()),
@@ -88,17 +109,6 @@ _SIGNS = pa.schema(
         *((name, pa.bool_()) for name in [*_SEQUENCES, *TRAITS]),
     ]
 )
-_PAIR_OR_TAG = re.compile(r"\b\w+\s*[:=]\s*\w+|[<\[(][^<>\[\]()]*[>\])]")
-_HEADER = re.compile(r"[:=<\[(|_\t]|^\W*[\w-]+\W*$")
-_EDGE_LINES = 8
-_WORDS_OF_A_HEADER = 8
-# A sequence is reported if it is in this share of all the texts, or of one L1's and far rarer in the rest.
-_COMMON_SHARE = 0.1
-_TIMES_AS_OFTEN = 4
-_CHANCE = 0.001
-_TIMES_THE_MEDIAN = 20
-_LONG_TEXT = 1000
-_FEW_LABELS = 4
 
 
 def signs_in(corpus: Corpus) -> Catalog:

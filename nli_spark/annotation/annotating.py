@@ -14,13 +14,13 @@ from nli_spark.annotation.in_process import ANNOTATED, NEEDS_CONLLU, annotate_ba
 from nli_spark.annotation.language import foreign_share
 from nli_spark.annotation.spacy_pipeline import DEFAULT_MODEL
 from nli_spark.annotation.spark_nlp_pipeline import SparkNlpPipeline
-from nli_spark.cache.rounds import Cache, SlowWork, text_hash
 from nli_spark.corpus.loading import Corpus
-from nli_spark.corpus.reading import Input
-from nli_spark.corpus.schema import DOCUMENTS
 from nli_spark.corpus.survey import SURVEYED
 from nli_spark.errors import InputError, plural
 from nli_spark.feedback.journal import Journal
+from nli_spark.readers.reading import Input
+from nli_spark.readers.schema import DOCUMENTS
+from nli_spark.runners.cache import Cache, SlowWork, text_hash
 from nli_spark.runners.interface import Rows, Runner, Share
 from nli_spark.settings.study import AnnotatorChoice
 from nli_spark.text.annotator import GIVEN, Annotator
@@ -111,9 +111,9 @@ class Annotation:
     def of_input(self, source: Input, wanted: Annotator, preparation: Preparation, *, lazily: bool) -> Rows:
         """For a model. With `lazily`, the rows may not depend on the run's scratch space, and so bypass the cache."""
         rows = source.rows
-        if source.is_piecemeal and wanted.kind == "spark-nlp":
+        if source.is_streaming and wanted.kind == "spark-nlp":
             raise InputError("A model that needs Spark NLP cannot score a stream. Call predict in foreachBatch.")
-        sample = [] if source.is_piecemeal else rows.select("text").head(200)["text"].to_pylist()
+        sample = [] if source.is_streaming else rows.select("text").head(200)["text"].to_pylist()
         annotator, annotate = self._start(wanted, list(map(words, sample)))
         if annotator.kind == "spacy" and (lazily or source.size <= MOST_UNCACHED):
             here = _shared(annotator, self.runner.share)

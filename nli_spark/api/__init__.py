@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import pandas as pd
 
-from nli_spark.api import calls, results, saved
+from nli_spark.api import calls, results
 from nli_spark.api.calls import Path, Recipe, Settings, Stream, calling, is_spark, session_first
 from nli_spark.api.lazy_predict import predict_lazily
 from nli_spark.commands import concordance as concordance_job
@@ -34,22 +34,22 @@ from nli_spark.commands.job import Work
 from nli_spark.commands.ngrams import NGRAMS, VECTORS, ngram_tables, write_ngrams
 from nli_spark.commands.outputs import output_folder
 from nli_spark.commands.run import Run
-from nli_spark.corpus.columns import EVERY_COLUMN
-from nli_spark.corpus.numbers import as_number, is_number
-from nli_spark.corpus.schema import METADATA
 from nli_spark.corpus.strings import Strings
-from nli_spark.corrections.edits import EDITS
 from nli_spark.errors import InputError
 from nli_spark.features.vectors import Vectors, read_vectors
 from nli_spark.feedback.journal import Journal
 from nli_spark.models.explanation import require_linear
 from nli_spark.models.model import Model
-from nli_spark.models.own_functions import Functions
+from nli_spark.models.model_files import Functions
+from nli_spark.readers.columns import EVERY_COLUMN
+from nli_spark.readers.numbers import as_number, is_number
+from nli_spark.readers.schema import METADATA
 from nli_spark.registry.store import open_model
 from nli_spark.runners.spark.cluster import require_shared
 from nli_spark.runners.spark.session import Connection, is_connect
 from nli_spark.settings.paths import is_remote
 from nli_spark.storage.locations import Location, as_pattern, locate
+from nli_spark.text.edits import EDITS
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame, SparkSession
@@ -67,7 +67,7 @@ def read_corpus(documents: Any, *, columns: ColumnNames = None, settings: Settin
 
     >>> essays = nli_spark.read_corpus("essays.csv", settings={"filter.min_words": 20})
     """
-    job = replace(inspect_job.JOB, work=lambda settings: Work(columns=(EVERY_COLUMN,)), groups_texts=False)
+    job = replace(inspect_job.JOB, work=lambda settings: Work(columns=(EVERY_COLUMN,)), prevents_leaks=False)
     with calling(job, None, documents, settings, columns=columns) as run:
         corpus = run.corpus(labelled=False)
         rows = corpus.described("text", "extras").collect().sort_by("doc")
@@ -319,7 +319,7 @@ def load_results(path: Path, *, spark: SparkSession | None = None) -> results.Re
 
     >>> nli_spark.load_results("results").figure("confusion")
     """
-    return saved.load(_locate(path, spark))
+    return results.load(_locate(path, spark))
 
 
 def load_vectors(path: Path, *, spark: SparkSession | None = None) -> Vectors:

@@ -14,13 +14,13 @@ import numpy as np
 import pandas as pd
 
 from nli_spark.commands.job import Job
-from nli_spark.commands.run import Handed, Run, open_run
-from nli_spark.corpus.files import stem
-from nli_spark.corpus.in_memory import HeldTable, as_table
+from nli_spark.commands.run import InMemoryInputs, Run, open_run
 from nli_spark.errors import InputError, listing
 from nli_spark.feedback.display import showing_progress_to_a_person
 from nli_spark.feedback.journal import Journal
 from nli_spark.models.model import Model
+from nli_spark.readers.files import stem
+from nli_spark.readers.in_memory import HeldTable, as_table
 from nli_spark.runners.interrupts import cancelling_on_signals, ending_on_signals
 from nli_spark.runners.spark.installed import require_supported
 from nli_spark.runners.spark.session import is_connect, with_our_python
@@ -63,7 +63,7 @@ def calling(
             overrides[role] = data
         elif data is not None:
             tables[role] = data
-    handed = Handed(spark, tables, frames, _named_recipes(overrides), using)
+    in_memory = InMemoryInputs(spark, tables, frames, _named_recipes(overrides), using)
     if spark:
         require_supported(spark.version)
     try:
@@ -72,7 +72,7 @@ def calling(
             cancelling_on_signals(spark.sparkContext) if spark and not is_connect(spark) else nullcontext(),
             nullcontext() if quietly else showing_progress_to_a_person(),
             with_our_python(spark) if spark else nullcontext(),
-            open_run(job, {key: _plain(value) for key, value in overrides.items()}, handed=handed) as run,
+            open_run(job, {key: _plain(value) for key, value in overrides.items()}, in_memory=in_memory) as run,
         ):
             yield run
     except InputError as error:

@@ -10,13 +10,13 @@ import pyarrow as pa
 
 from nli_spark.commands.answering import warn_of_untaught
 from nli_spark.commands.run import Run
-from nli_spark.corpus.filters import Sieve
+from nli_spark.corpus.filters import CorpusFilter
 from nli_spark.corpus.labels import Labeller
-from nli_spark.corpus.schema import DOCUMENTS, TOO_LONG, UNCORRECTED
 from nli_spark.errors import InputError
 from nli_spark.feedback.journal import Journal
 from nli_spark.models.answers import answer_columns
 from nli_spark.models.predictor import Predictor
+from nli_spark.readers.schema import DOCUMENTS, TOO_LONG, UNCORRECTED
 from nli_spark.settings.study import Filters
 from nli_spark.text.words import words
 
@@ -33,12 +33,12 @@ def predict_lazily(run: Run) -> Any:
     filters = run.study.filter
     labeller = Labeller(run.study.l1, Journal())
     wanted = filters.labels  # a stream's labels are not yet known, so they are matched one by one
-    if not source.is_piecemeal:
+    if not source.is_streaming:
         counted = predictor.checked(source).map(_labels, _LABELS).sum_by("l1", "documents").to_pylist()
         counts = {row["l1"]: row["documents"] for row in counted}
         names = labeller.names_for(source.name, source.origin, counts, None)
         if wanted:
-            chosen = Sieve(labeller, run.study.seed, run.journal).wanted_labels(filters, set(names.values()))
+            chosen = CorpusFilter(labeller, run.study.seed, run.journal).wanted_labels(filters, set(names.values()))
             wanted = [label for label, name in names.items() if name in chosen]
         stated = {label: counts[label] for label in wanted or counts if names[label]}
         warn_of_untaught(run.model, stated, labeller, run.journal)

@@ -1,7 +1,9 @@
-"""What the API's calls give: results that turn into DataFrames and figures, and that a notebook draws."""
+"""The results that the API returns, and how they are loaded from a job's folder."""
 
 from __future__ import annotations
 
+import json
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from functools import cached_property, partial
@@ -9,32 +11,45 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from nli_spark.analysis import concordance, evidence, profiling
 from nli_spark.analysis.evidence.describing import COLUMNS
+from nli_spark.api import results
 from nli_spark.commands import concordance as concordance_job
 from nli_spark.commands import evaluate as evaluate_job
 from nli_spark.commands import profile as profile_job
 from nli_spark.commands import sweep as sweep_job
 from nli_spark.commands.job import Outcome
-from nli_spark.corpus.in_memory import HeldTable
 from nli_spark.errors import InputError, listing, printable
 from nli_spark.evaluation import comparison, sweeping
+from nli_spark.evaluation.results import BestSetting, Results
 from nli_spark.feedback.journal import Journal
 from nli_spark.models.explanation import Explanation
 from nli_spark.models.model import Model
+from nli_spark.readers.in_memory import HeldTable
 from nli_spark.report import evidence_tables, methods, pages, views
-from nli_spark.report.charts import confidence_charts, evaluation_charts, kind_charts, sweep_charts
+from nli_spark.report.charts import (
+    confidence_charts,
+    draw_confusion,
+    draw_scores,
+    draw_tree,
+    evaluation_charts,
+    kind_charts,
+    sweep_charts,
+)
 from nli_spark.report.evaluation_tables import evaluation_tables
 from nli_spark.report.figures import Chart, draw
 from nli_spark.report.heat_map import draw_overview
 from nli_spark.report.panels import draw_panels
-from nli_spark.report.score_figures import draw_confusion, draw_scores, draw_tree
+from nli_spark.report.saved_runs import csv_rows, opened_run
 from nli_spark.report.sweep_tables import sweep_tables
+from nli_spark.storage.locations import Location
 from nli_spark.text.direction import in_a_column
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+
 
 Drawers = dict[str, Callable[[], "Figure"]]
 
@@ -289,3 +304,26 @@ def _frames(tables: Mapping[str, views.Table]) -> dict[str, pd.DataFrame]:
 
 def _charts(charts: Sequence[Chart], record: dict[str, Any]) -> Drawers:
     return {chart.name: partial(draw, chart, record["study"]["title"]) for chart in charts}
+
+
+def load(folder: Location) -> results.Result:
+    with opened_run(folder) as record:
+        return _result(folder, record)
+
+
+def _result(folder: Location, record: dict[str, Any]) -> results.Result:
+    journal = Journal(record["notes"], record["warnings"], Counter(record["dropped"]))
+    if "results.json" in record["files"]:
+        scores = Results.model_validate_json((folder / "results.json").read_bytes())
+        predictions, splits = csv_rows(folder / "predictions.csv"), csv_rows(folder / "splits.csv")
+        if len(predictions) != sum(split.test for split in scores.splits):
+            raise ValueError
+        tables = pa.Table.from_pylist(predictions), pa.Table.from_pylist(splits)
+        return results.Evaluation(scores.accuracy, scores.macro_f1, scores, *tables, record, _journal=journal)
+    if "best.json" in record["files"]:
+        best = {name: BestSetting(**keys) for name, keys in json.loads((folder / "best.json").read_bytes()).items()}
+        rows, summary, splits = (csv_rows(folder / f"{name}.csv") for name in ("results", "summary", "splits"))
+        return results.Sweep(best, rows, summary, splits, record, _journal=journal)
+    files = [name for name in record["files"] if name.endswith(".csv")]
+    frames = {name.removesuffix(".csv"): pd.DataFrame(csv_rows(folder / name)) for name in files}
+    return results.SavedRun(record, frames, _journal=journal)

@@ -9,16 +9,16 @@ import pyarrow as pa
 from nli_spark.commands.job import ANNOTATING, WRITING, Job, Outcome, Work
 from nli_spark.commands.outputs import output_folder
 from nli_spark.commands.run import Run
-from nli_spark.corpus import stored
-from nli_spark.corpus.columns import ANY_CORRECTIONS
 from nli_spark.corpus.loading import Corpus
-from nli_spark.corpus.schema import ANNOTATION, METADATA
 from nli_spark.corpus.strings import Strings
-from nli_spark.corrections.edits import EDITS
 from nli_spark.errors import InputError, plural
 from nli_spark.feedback import progress
+from nli_spark.readers import stored
+from nli_spark.readers.columns import ANY_CORRECTIONS
+from nli_spark.readers.schema import ANNOTATION, METADATA
 from nli_spark.runners.interface import Rows
 from nli_spark.text.conllu import surface
+from nli_spark.text.edits import EDITS
 
 _STORED = pa.schema(dict.fromkeys(["id", "text", *METADATA, ANNOTATION, EDITS], pa.string()))
 
@@ -75,4 +75,4 @@ def _as_conllu(documents: Rows) -> Iterator[str]:
 
 
 _KEYS = [*ANNOTATING, *WRITING, "annotate.layers", "annotate.conllu"]
-JOB = Job("annotate", _KEYS, lambda settings: Work(columns=(ANY_CORRECTIONS,), annotates=True), groups_texts=False)
+JOB = Job("annotate", _KEYS, lambda settings: Work(columns=(ANY_CORRECTIONS,), annotates=True), prevents_leaks=False)

@@ -10,11 +10,8 @@ import pyarrow as pa
 from nli_spark.commands.run import Run
 from nli_spark.corpus.authors import author_names, author_numbers, require_authors, with_persons
 from nli_spark.corpus.catalog import Catalog, firsts
-from nli_spark.corpus.filters import Sieve, require_documents
+from nli_spark.corpus.filters import CorpusFilter, require_documents
 from nli_spark.corpus.labels import Labeller
-from nli_spark.corpus.prose import with_kinds_remarked
-from nli_spark.corpus.reading import Input
-from nli_spark.corpus.schema import DOCUMENTS
 from nli_spark.corpus.survey import checked_catalog, columns_read, in_file_order
 from nli_spark.errors import listing, plural
 from nli_spark.feedback import progress
@@ -22,8 +19,10 @@ from nli_spark.feedback.journal import Journal
 from nli_spark.models.answers import answer_batch, answer_columns, answer_schema, raised_in, require_free, scored_in
 from nli_spark.models.familiarity import misfit
 from nli_spark.models.model import CAUSES, FLAGS, Model
-from nli_spark.models.pooling import pool
-from nli_spark.models.predictor import CARRIED, Predictor
+from nli_spark.models.predictor import CARRIED, Predictor, pool
+from nli_spark.readers.prose import with_kinds_remarked
+from nli_spark.readers.reading import Input
+from nli_spark.readers.schema import DOCUMENTS
 from nli_spark.runners.interface import Rows, parts_for
 
 
@@ -82,15 +81,15 @@ def _kept(run: Run, inputs: list[Input], scored: dict[str, Rows]) -> Catalog:
     """The documents that the filters leave."""
     study = run.study
     labeller = Labeller(study.l1, Journal())  # labels matter here only to --labels
-    sieve = Sieve(labeller, study.seed, run.journal)
+    corpus_filter = CorpusFilter(labeller, study.seed, run.journal)
     catalogs = []
     for source in inputs:
         catalog = in_file_order(scored[source.name].select(*CARRIED, "length", "flags", "foreign"))
         catalog = checked_catalog(source, catalog, labeller, run.journal)
-        catalogs.append(sieve.by_length(sieve.by_label(catalog, source.filter), source.filter))
+        catalogs.append(corpus_filter.by_length(corpus_filter.by_label(catalog, source.filter), source.filter))
     if study.predict.by == "author":
         catalogs = with_persons(catalogs, study.read, run.journal)
-    catalog = sieve.by_length(sieve.by_label(Catalog.concatenate(catalogs), study.filter), study.filter)
+    catalog = corpus_filter.by_length(corpus_filter.by_label(Catalog.concatenate(catalogs), study.filter), study.filter)
     require_documents(catalog, ", ".join(source.origin for source in inputs), run.journal)
     return catalog
 

@@ -2,10 +2,10 @@
 
 from collections import defaultdict
 
-from nli_spark.cache.upkeep import Round, prune, rounds_in
 from nli_spark.commands.job import ANY, Job, Outcome
 from nli_spark.commands.run import Run
 from nli_spark.report.views import View
+from nli_spark.runners.cache import Round, prune, rounds_in
 from nli_spark.storage.home import default_cache
 
 

@@ -37,7 +37,7 @@ def concordance(run: Run, *, every_line: bool = True) -> Concordance:
             file = outputs.enter_context(publish_file(output_table(run), overwrite=run.study.overwrite))
         corpus = run.corpus(labelled=False)
         if query.block:
-            query.block.settled(corpus, run.annotation, run.journal)
+            query.block.resolve_for_corpus(corpus, run.annotation, run.journal)
         hits = Hits.of(run.annotation.of_corpus(corpus, query.searched.layers), query)
         if not hits.counts.any():
             run.journal.warn(

@@ -5,12 +5,12 @@ from pathlib import Path
 from typing import Any
 
 from nli_spark.commands.job import PAPER_RECIPE, Configuration, Job
-from nli_spark.corpus.layouts import FORMATS
 from nli_spark.errors import InputError, in_words, listing
 from nli_spark.features.blocks.language_model import LanguageModelBlock
 from nli_spark.features.blocks.ngrams import NgramBlock
 from nli_spark.features.blocks.own import OwnBlock
 from nli_spark.models.recipe import Recipe
+from nli_spark.readers.layouts import FORMATS
 from nli_spark.settings import loading
 from nli_spark.settings.effects import no_effect, under
 from nli_spark.settings.loading import Locate, Tree

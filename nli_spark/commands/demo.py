@@ -10,16 +10,16 @@ from nli_spark.commands.answering import answer
 from nli_spark.commands.configuring import configure
 from nli_spark.commands.job import TRAINING, WRITING, Job, Outcome, fitting_recipes
 from nli_spark.commands.outputs import output_folder
-from nli_spark.commands.run import Handed, Run
+from nli_spark.commands.run import InMemoryInputs, Run
 from nli_spark.commands.train import JOB as TRAIN
 from nli_spark.commands.train import train
-from nli_spark.corpus.conform import conform
 from nli_spark.corpus.loading import Corpus
-from nli_spark.corpus.reading import Input
-from nli_spark.corpus.schema import DOCUMENTS
 from nli_spark.corpus.synthetic import synthetic_essays
 from nli_spark.feedback.journal import Journal
 from nli_spark.models.model_files import MARKER, write_model
+from nli_spark.readers.conform import conform
+from nli_spark.readers.reading import Input
+from nli_spark.readers.schema import DOCUMENTS
 from nli_spark.report import views
 from nli_spark.report.saved_runs import RUN_MARKER
 from nli_spark.report.tables import table_file
@@ -59,7 +59,7 @@ def _for_the_pages(run: Run, draft: Draft, corpus: Corpus) -> None:
     """An evaluation and a model of the default recipe, which gives probabilities."""
     given = {"corpus": f"{_SAMPLE}.jsonl", "title": run.study.title, "seed": run.study.seed}
     settings = configure(evaluate.JOB, given, None, run.locate)
-    best = Run(evaluate.JOB, settings, Handed(runner=run.runner), run.connection, Journal([_SYNTHETIC]))
+    best = Run(evaluate.JOB, settings, InMemoryInputs(runner=run.runner), run.connection, Journal([_SYNTHETIC]))
     with publish_folder(draft.folder / "results", RUN_MARKER, overwrite=False) as results:
         evaluate.write_evaluation(best, evaluate.evaluate(best, corpus, {}), results)
     with publish_folder(draft.folder / "best", MARKER, overwrite=False) as model:

@@ -10,33 +10,47 @@ from nli_spark.analysis.audit import audit_splits
 from nli_spark.analysis.evidence import Evidence, find_evidence
 from nli_spark.commands.job import TRAINING, WRITING, Configuration, Job, Outcome, Work, fitting_recipes
 from nli_spark.commands.outputs import optional_output, write_run
-from nli_spark.commands.outside_systems import outside_answers
 from nli_spark.commands.run import Run
 from nli_spark.commands.tracking import log_evaluation
 from nli_spark.corpus.authors import require_authors
 from nli_spark.corpus.loading import Corpus
+from nli_spark.errors import InputError
 from nli_spark.evaluation.comparison import Evaluation, check_recipes, compare
-from nli_spark.evaluation.cut_texts import cut_scores
+from nli_spark.evaluation.outside import ANSWER_COLUMNS, match_answers
 from nli_spark.evaluation.plan import Plan
-from nli_spark.evaluation.probes import CONFIDENT, learning_curve, require_three_labels, unseen_l1s
+from nli_spark.evaluation.probes import (
+    CONFIDENT,
+    cut_scores,
+    learning_curve,
+    require_three_labels,
+    topic_control,
+    unseen_l1s,
+)
 from nli_spark.evaluation.protocols import plan_evaluation
 from nli_spark.evaluation.results import Results
-from nli_spark.evaluation.topic import topic_control
 from nli_spark.evaluation.unfamiliar import unfamiliar_share
 from nli_spark.features.blocks.ngrams import NgramBlock
 from nli_spark.feedback import progress
+from nli_spark.feedback.journal import Journal
 from nli_spark.models.recipe import Recipe
 from nli_spark.models.training import Fitted
+from nli_spark.readers.files import ReadOptions, stem
+from nli_spark.readers.in_memory import HeldTable
+from nli_spark.readers.reading import find_source
 from nli_spark.report import views
 from nli_spark.report.evaluation_tables import against_baselines, most_confused, on_request, prompts_held_out
 from nli_spark.report.pages import evaluation_files
 from nli_spark.report.tables import table_file
+from nli_spark.settings.study import FileOptions, Source
 from nli_spark.storage.locations import Contents
 from nli_spark.storage.publish import Draft, json_bytes
 from nli_spark.text.streams import CHARACTER_STREAMS
 
 _MOST_EVIDENCE = 60
 _FEW_L1S, _PAIRS_SHOWN = 3, 5
+_KEYS = [*TRAINING, *WRITING, "test", "protocol", "train", "evaluate", "min_confidence", "coverage", "controls"]
+_KEYS += ["evidence.min_authors", "evidence.q", "evidence.items", "evidence.most", "mlflow"]
+_NOT_READ = dict.fromkeys(["author", "prompt", "level", "split", "l2"], "")
 
 
 def run_evaluate(run: Run, other_systems: Mapping[str, Any]) -> Evaluation:
@@ -87,7 +101,7 @@ def evaluate(run: Run, corpus: Corpus, other_systems: Mapping[str, Any]) -> Eval
     outside = outside_answers(run, plan, other_systems)
 
     trainer = run.trainer()
-    recipes = run.settled_recipes(used)
+    recipes = run.resolved_recipes(used)
     counted = _evidence_block(recipes[0])
     fitted = trainer.fit_recipes(used, recipes, plan.problems(), also=counted)
     results, predictions = compare(plan, fitted, outside, study.decision)
@@ -139,6 +153,31 @@ def _work(settings: Configuration) -> Work:
     return replace(fitting_recipes(settings), finds_evidence=True)
 
 
-_KEYS = [*TRAINING, *WRITING, "test", "protocol", "train", "evaluate", "min_confidence", "coverage", "controls"]
-_KEYS += ["evidence.min_authors", "evidence.q", "evidence.items", "evidence.most", "mlflow"]
 JOB = Job("evaluate", _KEYS, _work, recipe="best", compares_recipes=True)
+
+
+def outside_answers(run: Run, plan: Plan, handed: Mapping[str, Any]) -> dict[str, np.ndarray]:
+    """By system. Each of `handed` is a path or a table.
+
+    This comes before the training, so that a file that does not fit costs no time.
+    """
+    file = FileOptions.model_validate({"format": "table", "encoding": run.study.read.encoding, "columns": _NOT_READ})
+    options = ReadOptions(file, run.study.limits, text_names=ANSWER_COLUMNS)
+    found: dict[str, np.ndarray] = {}
+    given: list[tuple[str, Any]] = [(stem(run.locate(path).name), path) for path in run.study.evaluate.predictions]
+    for name, place in [*given, *handed.items()]:
+        if name in [*found, *(recipe.name for recipe in run.settings.recipes)]:
+            raise InputError(f"Two of the systems to compare are named {name!r}. Rename one, or its file.")
+        if isinstance(place, str):
+            source = find_source(Source(path=place), run.locate(place), options, Journal(), None, is_test=False)
+            read = source.read(run.runner, name)
+        else:
+            read = HeldTable(place, options, f"the table of {name}").read(run.runner, name, is_test=False)
+        rows = read.rows.select("id", "text", "fold", "l1").collect().to_pylist()
+        found[name] = match_answers(
+            plan, read.origin, rows, lambda answer: run.labeller.resolve(answer, plan.labels), run.journal
+        )
+        run.journal.note(
+            f"The answers of {name} were made elsewhere. Whether it saw a test text cannot be checked here."
+        )
+    return found

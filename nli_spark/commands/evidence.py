@@ -49,7 +49,7 @@ def evidence(run: Run, corpus: Corpus) -> tuple[Evidence, dict[str, Any]]:
     corpus = corpus.only(learnable(corpus.catalog, run.journal, include_test=wanted.include_test, were_not=were_not))
     require_two_labels(corpus.catalog)
     audit_texts(corpus, run.journal, masks_names=run.settings.masks_names)
-    block = _block(run.settings).settled(corpus, run.annotation, run.journal)
+    block = _block(run.settings).resolve_for_corpus(corpus, run.annotation, run.journal)
     extracted = run.trainer().extract(corpus, [block], run.recipe.preparation([block]), to_fit=False)
     found = find_evidence(extracted, block, np.arange(len(corpus.catalog)), wanted, run.study.controls, run.journal)
     about = {"controls": found.strata.controls, "tests": found.tests}

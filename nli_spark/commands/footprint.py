@@ -10,13 +10,13 @@ import pyarrow.compute as pc
 
 from nli_spark.commands.job import Work
 from nli_spark.corpus.overlap import MOST_PASSAGES, PASSAGE
-from nli_spark.corpus.sizes import FileSize
 from nli_spark.features.blocks.block import Block
 from nli_spark.features.blocks.ngrams import NgramBlock
 from nli_spark.models import parts
 from nli_spark.models.learners.iterative_ridge import CELLS_AT_ONCE
 from nli_spark.models.model import Model
 from nli_spark.ngrams.characters import LONGEST_COUNTED
+from nli_spark.readers.sizes import FileSize
 from nli_spark.runners.interface import BYTES_PER_CALL
 from nli_spark.runners.memory import MB, Footprint
 from nli_spark.text.streams import CHARACTER_STREAMS

@@ -106,7 +106,7 @@ class Job:
     compares_recipes: bool = False
     uses_model: bool = False  # whether it reads its input for a stored model
     is_light: bool = False  # whether a small input needs neither the JVM nor scratch space
-    groups_texts: bool = True  # whether it applies the safeguards of docs/leaks.md as it reads
+    prevents_leaks: bool = True  # whether it applies the safeguards of docs/leaks.md as it reads
     takes_resamples: bool = False  # whether a table in memory may repeat a row, id and all
 
 

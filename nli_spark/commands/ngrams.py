@@ -9,8 +9,8 @@ from nli_spark.commands.job import MINING, WRITING, Configuration, Job, Outcome,
 from nli_spark.commands.outputs import output_folder, write_run
 from nli_spark.commands.run import Run
 from nli_spark.corpus.catalog import Catalog
-from nli_spark.corpus.drafts import with_drafts
 from nli_spark.corpus.loading import Corpus
+from nli_spark.corpus.near_duplicates import with_drafts
 from nli_spark.corpus.sides import is_for_testing, learnable
 from nli_spark.errors import plural
 from nli_spark.features.blocks.ngrams import NgramBlock
@@ -110,4 +110,4 @@ def _work(settings: Configuration) -> Work:
     return Work([block], keys=keys if settings.study.recipe else [])
 
 
-JOB = Job("ngrams", [*MINING, *WRITING, "ngrams", "train"], _work, groups_texts=False)
+JOB = Job("ngrams", [*MINING, *WRITING, "ngrams", "train"], _work, prevents_leaks=False)

@@ -11,8 +11,6 @@ from nli_spark.commands.answering import Answers, answer
 from nli_spark.commands.job import RUNNING, WRITING, Job, Outcome, Work
 from nli_spark.commands.outputs import output_table, parquet_folder, unless_read, wants_parquet_folder, write_run
 from nli_spark.commands.run import Run
-from nli_spark.corpus.files import stem
-from nli_spark.corpus.schema import FILE_ORDER
 from nli_spark.corpus.strings import Strings
 from nli_spark.errors import InputError, listing, plural
 from nli_spark.feedback import progress
@@ -21,6 +19,8 @@ from nli_spark.models.calibration import describe_prior
 from nli_spark.models.explanation import Explanation, explain, require_linear
 from nli_spark.models.lineage import lineage
 from nli_spark.models.model import Model
+from nli_spark.readers.files import stem
+from nli_spark.readers.schema import FILE_ORDER
 from nli_spark.report import views
 from nli_spark.report.pages import explanation_page
 from nli_spark.report.saved_runs import RUN_FORMAT, RUN_MARKER

@@ -10,16 +10,16 @@ from nli_spark.analysis.evidence.describing import COLUMNS
 from nli_spark.analysis.search.reading import Searched
 from nli_spark.commands import evidence as evidence_job
 from nli_spark.commands.job import Configuration, Work
-from nli_spark.commands.run import Handed, Run, open_run
+from nli_spark.commands.run import InMemoryInputs, Run, open_run
 from nli_spark.commands.streams import block_named, is_built_in
-from nli_spark.corpus.columns import CORRECTIONS
-from nli_spark.corpus.files import Cleaning
 from nli_spark.corpus.filters import NO_LANGUAGE
 from nli_spark.corpus.loading import Corpus
-from nli_spark.corpus.schema import UNCORRECTED
 from nli_spark.corpus.sides import learnable
 from nli_spark.errors import InputError
 from nli_spark.feedback.journal import Journal
+from nli_spark.readers.columns import CORRECTIONS
+from nli_spark.readers.files import Cleaning
+from nli_spark.readers.schema import UNCORRECTED
 from nli_spark.report.saved_runs import csv_rows, opened_run
 from nli_spark.runners.local.runner import LocalRunner
 from nli_spark.runners.local.workers import Workers
@@ -98,7 +98,7 @@ def _reopened(record: dict[str, Any], settings: dict[str, Any]) -> Reopened:
 
     job = replace(evidence_job.JOB, reads=[*evidence_job.JOB.reads, "test"], work=work)
     # With no Spark and no worker, the run holds nothing that its end would free.
-    with open_run(job, settings, handed=Handed(runner=LocalRunner(Workers()))) as run:
+    with open_run(job, settings, in_memory=InMemoryInputs(runner=LocalRunner(Workers()))) as run:
         corpus = next(
             (each for each in _readings(run) if each.describe()["fingerprint"] == record["data"].get("fingerprint")),
             None,

@@ -1,20 +1,34 @@
-"""The job `retrain`."""
+"""The job `retrain`: whether to train, whether to promote, and the record of the decision."""
 
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import asdict, dataclass, replace
+from functools import partial
+from time import monotonic
+from typing import Any
 
 from nli_spark.commands.job import TRAINING, Configuration, Job, Outcome, Work, training_one_model
-from nli_spark.commands.retraining import retrain
 from nli_spark.commands.run import Run
 from nli_spark.commands.tracking import log_retraining
+from nli_spark.commands.train import train, trainable
+from nli_spark.corpus.loading import Corpus
 from nli_spark.errors import InputError, listing
+from nli_spark.feedback import progress
+from nli_spark.feedback.journal import Journal
 from nli_spark.models.model_files import read_model
 from nli_spark.models.recipe import Recipe
+from nli_spark.registry.candidate import Candidate, Verdict
+from nli_spark.registry.delivery import FEWEST_TEXTS, require_column, run_key
 from nli_spark.registry.gate import Comparison
-from nli_spark.registry.store import Registry
+from nli_spark.registry.held_out import HoldOut
+from nli_spark.registry.state import Decision, LastRun, State, Version
+from nli_spark.registry.store import Registry, now
 from nli_spark.report.views import View, percent
+from nli_spark.runners.interface import Rows
+from nli_spark.settings.study import Reading
 from nli_spark.storage.locations import Location
+from nli_spark.storage.names import new_name
 
+HELD_OUT = 0.15
 NOT_PROMOTED = 3
 _DECISIONS = {
     "promoted": "was promoted.",
@@ -23,6 +37,189 @@ _DECISIONS = {
     "held": "was not promoted, as a rollback holds. `release` ends that.",
     "rolled-back": "was rolled back, and stays so. After `release`, --force promotes it again.",
 }
+_KEYS = [*TRAINING, "registry", "train", "retrain", "mlflow"]
+
+
+@dataclass(frozen=True)
+class Retrained:
+    state: State
+    last: LastRun
+    verdict: Verdict | None  # None if the last decision is repeated
+
+    @property
+    def decision(self) -> str:
+        is_undone = self.last.is_promoted and self.last.version != self.state.serving
+        return "rolled-back" if is_undone else self.last.decision
+
+
+def retrain(run: Run, registry: Registry) -> Retrained:
+    registry.check_place()
+    attempt = _Attempt(run, registry)
+    try:
+        return attempt.decide(_delivery(run))
+    except BaseException as error:
+        with suppress(Exception):  # the disk may be full
+            attempt.remove_unused_version()
+            if registry.exists():
+                cause = str(error).strip().partition("\n")[0] or type(error).__name__
+                registry.update(lambda state: state, attempt.record(None, "failed") | {"reasons": [cause]})
+        raise
+
+
+def _delivery(run: Run) -> Corpus:
+    """Return the texts to learn from, without any L1 that is too small to learn."""
+    corpus = run.corpus(labelled=True)
+    require_column(corpus.sources, "l1", "column for the L1", run.journal)
+    corpus = trainable(run, corpus)
+    catalog = corpus.catalog
+    small = [label for label, texts in catalog.counts("l1").items() if texts < FEWEST_TEXTS]
+    if not small or "min_per_l1" in run.study.filter.model_fields_set:
+        return corpus
+    run.journal.note(
+        f"The L1 {listing(small)} has under {FEWEST_TEXTS} texts, too few to learn, and was left out. "
+        "--set filter.min_per_l1=1 keeps it."
+    )
+    return corpus.only(catalog.drop(catalog.among("l1", small), f"L1 with under {FEWEST_TEXTS} essays", run.journal))
+
+
+def _read_again(run: Run, reading: Reading) -> dict[str, Rows]:
+    settings = replace(run.settings, study=run.study.model_copy(update={"read": reading}))
+    again = replace(run, settings=settings, in_memory=replace(run.in_memory, runner=run.runner), journal=Journal())
+    return {source.name: source.rows for source in again.inputs()}
+
+
+class _Attempt:
+    def __init__(self, run: Run, registry: Registry) -> None:
+        self.run, self.registry = run, registry
+        self.name = new_name()
+        self._started = now()
+        self._clock = monotonic()
+        self._resolved: list[Recipe] = []
+        self._rest: Corpus | None = None
+        self._training_seconds = 0.0
+
+    def _candidate(self, name: str, corpus: Corpus) -> Candidate:
+        run = self.run
+        return Candidate(self.registry, name, corpus, run.annotation, run.study.read, partial(_read_again, run))
+
+    def decide(self, corpus: Corpus) -> Retrained:
+        """Goes round again if another run records something first."""
+        run = self.run
+        self._resolved = run.resolved_recipes(corpus)
+        (recipe,) = self._resolved
+        key = run_key(corpus, recipe, run.study.seed, run.annotation, run.study.fitting)
+        new = self._candidate(self.name, corpus)
+        while True:
+            state = self.registry.state()
+            rule = self._hold_out(state)
+            same = state.last if state.last and state.last.key == key else None
+            if same and same.version in state.names and not self._is_whole(same.version):
+                same = None
+            if state.serving and not same and not run.study.retrain.force:
+                new.require_same_authors(state.serving, rule)
+            if same and not self._is_reopened(state, same):
+                done = Retrained(state, same, None)
+                record = self.record(corpus, done.decision)
+            else:
+                if same and same.version in state.names:
+                    candidate = self._candidate(same.version, corpus)
+                else:
+                    candidate = self._trained(new, recipe, rule, state)
+                done, record = self._judge(corpus, candidate, state, key, rule)
+            progress.stage("Recording the decision")
+            about = {"version": done.last.version, "reasons": done.last.reasons, "repeated": not done.verdict}
+            if self.registry.append(done.state, record | about):
+                self.remove_unused_version()
+                return done
+
+    def _hold_out(self, state: State) -> HoldOut:
+        given = self.run.study.retrain.held_out
+        if state.last and given not in (None, state.last.held_out):
+            raise InputError(
+                f"This registry holds out {state.last.held_out:g} of the authors, and another share would test its "
+                "models on texts that they have seen. Leave --held-out out, or start a new registry."
+            )
+        return (
+            HoldOut(state.last.held_out, state.last.normalises_ids) if state.last else HoldOut(given or HELD_OUT, True)
+        )
+
+    def _is_reopened(self, state: State, last: LastRun) -> bool:
+        """By --force, another margin, the end of a hold, or the chance that what was damaged has been restored."""
+        wanted = self.run.study.retrain
+        is_asked = (wanted.force or last.decision == "held") and not state.hold
+        can_differ = not last.is_promoted and (wanted.margin != last.margin or not last.was_compared)
+        return (is_asked or can_differ) and last.version != state.serving
+
+    def _is_whole(self, version: str) -> bool:
+        try:
+            self.registry.check_version(version)
+        except InputError as error:
+            self.run.journal.warn(f"The last run's version is trained again. {error}")
+            return False
+        return True
+
+    def _trained(self, new: Candidate, recipe: Recipe, rule: HoldOut, state: State) -> Candidate:
+        started = monotonic()
+        self._rest = self._rest or new.hold_out(rule)
+        new.train(self._rest, state, partial(train, self.run, recipe=recipe))
+        self._training_seconds += monotonic() - started
+        return new
+
+    def _judge(
+        self, corpus: Corpus, candidate: Candidate, state: State, key: str, rule: HoldOut
+    ) -> tuple[Retrained, dict[str, Any]]:
+        margin = self.run.study.retrain.margin
+        verdict = candidate.judge(state, rule, margin)
+        name, recipe = candidate.name, self.run.recipe
+        decision: Decision = "promoted"
+        if verdict.reasons:
+            decision = "forced" if self.run.study.retrain.force and not state.hold else "rejected"
+        elif state.hold:
+            decision = "held"
+        last = LastRun(
+            key=key,
+            version=name,
+            decision=decision,
+            reasons=verdict.reasons,
+            recipe=recipe.model_dump(mode="json"),
+            held_out=rule.share,
+            normalises_ids=rule.normalises_ids,
+            margin=margin,
+            was_compared=verdict.was_compared,
+        )
+        trained = candidate.model(name).record
+        version = Version(
+            name=name,
+            created=trained["created"],
+            recipe=recipe.name,
+            documents=trained["data"]["documents"],
+            macro_f1=verdict.macro_f1,
+            decision=decision,
+        )
+        state = state.but(versions=[*(kept for kept in state.versions if kept.name != name), version], last=last)
+        if last.is_promoted:
+            # The benchmark stays until it is equalled, so that small losses cannot add up.
+            has_lost = any(found.loss > 0 for found in verdict.comparisons if found.version == state.benchmark)
+            benchmark = state.benchmark if has_lost and decision == "promoted" else name
+            state = state.but(
+                served=[*(served for served in state.served if served != name), name], benchmark=benchmark
+            )
+        return Retrained(state, last, verdict), self.record(corpus, decision) | {
+            "trained_on": {key: trained["data"][key] for key in ("documents", "tokens", "labels")},
+            "macro_f1": verdict.macro_f1,
+            "comparisons": list(map(asdict, verdict.comparisons)),
+            "drift": verdict.drift,
+        }
+
+    def record(self, corpus: Corpus | None, decision: str) -> dict[str, Any]:
+        seconds = {"in_all": round(monotonic() - self._clock, 1), "training": round(self._training_seconds, 1)}
+        return {"decision": decision, "started": self._started, "seconds": seconds} | self.run.record(
+            corpus, recipes=self._resolved
+        )
+
+    def remove_unused_version(self) -> None:
+        if self.name not in self.registry.state().names:
+            self.registry.version(self.name).remove()
 
 
 def main(run: Run) -> Outcome:
@@ -94,5 +291,4 @@ def _work(settings: Configuration) -> Work:
     return replace(training_one_model(settings), model_at=settings.study.registry)
 
 
-_KEYS = [*TRAINING, "registry", "train", "retrain", "mlflow"]
 JOB = Job("retrain", _KEYS, _work, recipe="best", stored_recipe=_serving_recipe)

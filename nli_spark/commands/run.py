@@ -14,23 +14,17 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from nli_spark import __version__
 from nli_spark.annotation.annotating import Annotation
-from nli_spark.cache.rounds import Cache
 from nli_spark.commands import demands
 from nli_spark.commands.configuring import configure, idle_settings, require_clear_recipe
 from nli_spark.commands.footprint import Extent, footprint, of_reading
 from nli_spark.commands.job import Configuration, Job, Work
+from nli_spark.commands.mlflow_runs import require_store
 from nli_spark.corpus.chunks import in_chunks
-from nli_spark.corpus.columns import ANY_CORRECTIONS, CORRECTIONS, EVERY_COLUMN
-from nli_spark.corpus.drafts import with_drafts
-from nli_spark.corpus.files import ReadOptions, stem
-from nli_spark.corpus.filters import Sieve
-from nli_spark.corpus.in_memory import HeldTable, as_table
+from nli_spark.corpus.filters import CorpusFilter
 from nli_spark.corpus.labels import Labeller
 from nli_spark.corpus.loading import Corpus, load_corpus
+from nli_spark.corpus.near_duplicates import with_drafts
 from nli_spark.corpus.overlap import with_shared_passages
-from nli_spark.corpus.paths import splits_named
-from nli_spark.corpus.reading import FoundSource, Input, find_source, frame_input
-from nli_spark.corpus.sizes import file_sizes
 from nli_spark.corpus.split_file import with_saved_split
 from nli_spark.errors import InputError, listing
 from nli_spark.features.blocks.language_model import LanguageModelBlock
@@ -39,7 +33,14 @@ from nli_spark.models import predictor
 from nli_spark.models.model import Model
 from nli_spark.models.recipe import Recipe
 from nli_spark.models.training import Trainer
+from nli_spark.readers.columns import ANY_CORRECTIONS, CORRECTIONS, EVERY_COLUMN
+from nli_spark.readers.files import ReadOptions, stem
+from nli_spark.readers.in_memory import HeldTable, as_table
+from nli_spark.readers.paths import splits_named
+from nli_spark.readers.reading import FoundSource, Input, find_source, frame_input
+from nli_spark.readers.sizes import file_sizes
 from nli_spark.registry.store import open_model
+from nli_spark.runners.cache import Cache
 from nli_spark.runners.choice import Demands, choose_runner
 from nli_spark.runners.interface import Runner
 from nli_spark.runners.local.runner import LocalRunner
@@ -52,7 +53,6 @@ from nli_spark.settings.loading import Tree, merge
 from nli_spark.settings.study import PLACES, Source, Study
 from nli_spark.storage.locations import Location, locate
 from nli_spark.text.annotator import Annotator
-from nli_spark.tracking.mlflow_runs import require_store
 
 if TYPE_CHECKING:
     from nli_spark.runners.spark.session import SparkSession
@@ -62,7 +62,7 @@ _ORIGINS = {"corpus": "the table", "test": "the test table"}
 
 
 @dataclass(frozen=True)
-class Handed:
+class InMemoryInputs:
     """What a caller in Python has in memory, in place of paths. Tables and frames go by `corpus` or `test`."""
 
     spark: SparkSession | None = None
@@ -83,7 +83,7 @@ class _Choice(NamedTuple):
 class Run:
     job: Job
     settings: Configuration
-    handed: Handed
+    in_memory: InMemoryInputs
     connection: Connection
     journal: Journal
 
@@ -123,12 +123,12 @@ class Run:
     @cached_property
     def _choice(self) -> _Choice:
         read: dict[str, Input] = {}
-        if self.handed.runner:
-            return _Choice(self.handed.runner, "it was given", read)
+        if self.in_memory.runner:
+            return _Choice(self.in_memory.runner, "it was given", read)
         wanted = Demands(
             wanted=self.study.runner,
             given=self.settings.given,
-            only_on_spark=demands.only_on_spark(self.settings, has_session=self.handed.spark is not None),
+            only_on_spark=demands.only_on_spark(self.settings, has_session=self.in_memory.spark is not None),
             better_on_spark=demands.better_on_spark(self.settings, self.work),
             footprint=partial(self._footprint, read),
             # PyArrow imports pandas on first use.
@@ -183,7 +183,7 @@ class Run:
 
     def open_model(self) -> Model:
         """For a job that uses one. It decides as the study says."""
-        model = self.handed.model or open_model(self.place("model"), self.journal)
+        model = self.in_memory.model or open_model(self.place("model"), self.journal)
         if self.study.language_model and not model.recipe.blocks_of(LanguageModelBlock):
             self.journal.warn(no_effect(["language_model"], f"on the recipe {model.recipe.name}"))
         return model.deciding(self.study.decision).located(self.study.language_model)
@@ -199,7 +199,7 @@ class Run:
 
     @cached_property
     def tables(self) -> dict[str, HeldTable]:
-        given = self.handed.tables.items()
+        given = self.in_memory.tables.items()
         return {role: HeldTable(as_table(data), self.read_options(), _ORIGINS[role]) for role, data in given}
 
     @cached_property
@@ -221,14 +221,14 @@ class Run:
         return found
 
     def inputs(self) -> list[Input]:
-        if not (self.study.corpus or "corpus" in {**self.handed.tables, **self.handed.frames}):
+        if not (self.study.corpus or "corpus" in {**self.in_memory.tables, **self.in_memory.frames}):
             raise InputError("No corpus was given. Name one after the job, or in a study file.")
         inputs = []
-        for role, frame in self.handed.frames.items():
+        for role, frame in self.in_memory.frames.items():
             spark = self.runner.spark("A DataFrame")
             cells = partial(spark.cells_of, frame)
             source = frame_input(spark.columns_of(frame), cells, self.read_options(), is_test=role == "test")
-            inputs.append(replace(source, is_piecemeal=frame.isStreaming))
+            inputs.append(replace(source, is_streaming=frame.isStreaming))
         for role, table in self.tables.items():
             source = table.read(self.runner, role, is_test=role == "test")
             inputs.append(replace(source, may_repeat_rows=self.job.takes_resamples))
@@ -252,7 +252,7 @@ class Run:
             sizes.append(0 if words == source.cleaning.chunk_words else words)
         if not any(sizes):
             return inputs
-        if any(source.is_piecemeal for source in inputs):
+        if any(source.is_streaming for source in inputs):
             self.journal.note("A stream's texts cannot be joined into chunks, so each was scored by itself.")
             return inputs
         if needed := sorted(set(self.read_options().kept) - {EVERY_COLUMN, ANY_CORRECTIONS}):
@@ -263,21 +263,27 @@ class Run:
     def corpus(self, inputs: list[Input] | None = None, *, labelled: bool) -> Corpus:
         """Of these inputs, or else of the run's own. With `labelled`, only documents that have words and an L1."""
         study = self.study
-        sieve = Sieve(self.labeller, study.seed, self.journal)
+        corpus_filter = CorpusFilter(self.labeller, study.seed, self.journal)
         inputs = self.chunked(inputs or self.inputs())
         corpus = load_corpus(
-            inputs, self.runner, sieve, study.filter, study.read, labelled=labelled, guarded=self.job.groups_texts
+            inputs,
+            self.runner,
+            corpus_filter,
+            study.filter,
+            study.read,
+            labelled=labelled,
+            guarded=self.job.prevents_leaks,
         )
-        if self.job.groups_texts:
+        if self.job.prevents_leaks:
             corpus = with_drafts(corpus, self.journal)
-        if self.job.groups_texts and labelled:
+        if self.job.prevents_leaks and labelled:
             corpus = with_shared_passages(corpus, self.journal)
         if not study.split:
             return corpus
         file = self.locate(study.split)
         return corpus.only(with_saved_split(corpus.catalog, file, are_chunks=corpus.cleaning.chunk_words > 0))
 
-    def settled_recipes(self, corpus: Corpus) -> list[Recipe]:
+    def resolved_recipes(self, corpus: Corpus) -> list[Recipe]:
         """Checked against the corpus, and with all that depends on it filled in."""
         recipes = self.settings.recipes
         caches_blocks = any(block.is_cached for block in self.work.blocks)
@@ -285,7 +291,8 @@ class Run:
         if idle and not any(recipe.layers for recipe in recipes):
             self.journal.warn(no_effect(idle, "on a recipe that needs no annotation"))
         return [
-            recipe.with_blocks(lambda block: block.settled(corpus, self.annotation, self.journal)) for recipe in recipes
+            recipe.with_blocks(lambda block: block.resolve_for_corpus(corpus, self.annotation, self.journal))
+            for recipe in recipes
         ]
 
     def record(
@@ -320,17 +327,17 @@ class Run:
 
 @contextmanager
 def open_run(
-    job: Job, overrides: Mapping[str, Any], study_file: str | None = None, handed: Handed | None = None
+    job: Job, overrides: Mapping[str, Any], study_file: str | None = None, in_memory: InMemoryInputs | None = None
 ) -> Iterator[Run]:
     """Unless it is handed a session, one is started if it is needed, and stopped at the end."""
-    handed = handed or Handed()
+    in_memory = in_memory or InMemoryInputs()
     with ExitStack() as cleanup, readable_spark_errors():
         # A study file at a Hadoop URI needs Spark before its own properties can be read.
         properties = {key: str(value) for key, value in overrides.items() if key.startswith("spark.")}
-        connection = Connection(cleanup, properties, handed.spark)
+        connection = Connection(cleanup, properties, in_memory.spark)
         configured = partial(configure, job, overrides, study_file, partial(locate, remote=connection.locate))
-        settings = configured(written=handed.recipes)
-        run = Run(job, settings, handed, connection, Journal(allowed=frozenset(settings.study.allow)))
+        settings = configured(written=in_memory.recipes)
+        run = Run(job, settings, in_memory, connection, Journal(allowed=frozenset(settings.study.allow)))
         connection.properties = run.study.spark
         connection.more_properties = partial(demands.extra_properties, run.settings, run.work)
         if job.stored_recipe and not run.study.recipe:

@@ -43,7 +43,7 @@ def _select(run: Run) -> Selection:
     corpus = corpus.only(learnable(split, run.journal, include_test=False, were_not="used"))
     require_two_labels(corpus.catalog)
     audit_texts(corpus, run.journal, masks_names=run.settings.masks_names)
-    (recipe,) = run.settled_recipes(corpus)
+    (recipe,) = run.resolved_recipes(corpus)
     corpus = run.annotation.of_corpus(corpus, recipe.layers, preparation=recipe.preparation())
     selection = select(corpus, split, recipe, run.trainer())
     if run.study.prior:

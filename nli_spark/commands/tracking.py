@@ -2,13 +2,13 @@
 
 from dataclasses import replace
 
+from nli_spark.commands.mlflow_runs import log_run
 from nli_spark.commands.run import Run
 from nli_spark.evaluation.comparison import Evaluation
 from nli_spark.models.model import Model
 from nli_spark.report.pages import evaluation_files
 from nli_spark.storage.locations import Location
 from nli_spark.storage.publish import json_bytes
-from nli_spark.tracking.mlflow_runs import log_run
 
 
 def log_training(run: Run, model: Model) -> None:

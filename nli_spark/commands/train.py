@@ -54,7 +54,7 @@ def train(run: Run, corpus: Corpus, recipe: Recipe | None = None) -> Model:
     require_trainable(corpus.catalog, run.recipe)
     audit_texts(corpus, run.journal, masks_names=run.settings.masks_names)
     warn_of_large_group(corpus.catalog, 1 / run.recipe.inner_folds, run.journal)
-    recipe = recipe or run.settled_recipes(corpus)[0]
+    recipe = recipe or run.resolved_recipes(corpus)[0]
     model = run.trainer().train(corpus, recipe)
     record = run.record(corpus, model.annotator, [recipe]) | model.record
     return replace(model, record=record | {"name_list": name_list()} if recipe.mask_names else record)

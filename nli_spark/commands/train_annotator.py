@@ -22,4 +22,4 @@ def main(run: Run) -> Outcome:
 
 
 _KEYS = [*READING, *WRITING, "annotate.layers", "annotate.iterations"]
-JOB = Job("train-annotator", _KEYS, lambda settings: Work(needs_spark_nlp=True), groups_texts=False)
+JOB = Job("train-annotator", _KEYS, lambda settings: Work(needs_spark_nlp=True), prevents_leaks=False)

@@ -11,10 +11,10 @@ import pyarrow as pa
 
 from nli_spark.corpus.authors import are_numbered_within_each_l1, author_key, with_ids_within_each_l1
 from nli_spark.corpus.catalog import Catalog, firsts, numbered
-from nli_spark.corpus.columns import names_documents, names_people, plain
 from nli_spark.corpus.strings import Strings
 from nli_spark.errors import listing, plural
 from nli_spark.feedback.journal import Journal
+from nli_spark.readers.columns import names_documents, names_people, plain
 from nli_spark.runners.interface import Rows
 
 _CELLS = pa.schema([("place", pa.int64()), ("column", pa.string()), ("value", pa.string())])

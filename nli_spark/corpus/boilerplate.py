@@ -28,8 +28,8 @@ from scipy.special import bdtrc, pdtrc
 
 from nli_spark.corpus.concentration import FEWEST_AUTHORS, LEAST_SHARE, Authors, confined_to
 from nli_spark.corpus.shingles import hashed_words, shingles
-from nli_spark.corrections.edits import EDITS, as_cell, in_cell, moved
 from nli_spark.text.conllu import surface
+from nli_spark.text.edits import EDITS, as_cell, in_cell, moved
 from nli_spark.text.words import words
 
 _SHORT_LINE = _PASSAGE = 12  # words. Learners often compose the same shorter phrase

@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from nli_spark.corpus.schema import METADATA
 from nli_spark.corpus.strings import Strings
 from nli_spark.feedback.journal import Journal
+from nli_spark.readers.schema import METADATA
 
 
 @dataclass(frozen=True)

@@ -11,17 +11,17 @@ import pyarrow as pa
 
 from nli_spark.corpus.authors import with_author_ids
 from nli_spark.corpus.catalog import Catalog, firsts, in_order_of_appearance, numbered
-from nli_spark.corpus.drafts import with_drafts
-from nli_spark.corpus.files import Cleaning
 from nli_spark.corpus.loading import Corpus
+from nli_spark.corpus.near_duplicates import with_drafts
 from nli_spark.corpus.pairs import unmerged
-from nli_spark.corpus.reading import Input
-from nli_spark.corpus.schema import DOCUMENTS
 from nli_spark.corpus.sides import COPY_OF_A_TEST_TEXT, is_for_testing
 from nli_spark.corpus.survey import catalogued, measured, survey, with_ids
 from nli_spark.errors import InputError, plural
 from nli_spark.feedback import progress
 from nli_spark.feedback.journal import Journal
+from nli_spark.readers.files import Cleaning
+from nli_spark.readers.reading import Input
+from nli_spark.readers.schema import DOCUMENTS
 from nli_spark.runners.interface import Rows, Runner, in_batches, parts_for
 from nli_spark.settings.study import Reading
 

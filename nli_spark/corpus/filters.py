@@ -17,7 +17,7 @@ NO_LANGUAGE = "label that is no language"
 
 
 @dataclass(frozen=True)
-class Sieve:
+class CorpusFilter:
     labeller: Labeller
     seed: int
     journal: Journal

@@ -31,7 +31,7 @@ def independent_groups(catalog: Catalog) -> np.ndarray:
     return in_order_of_appearance(np.where(is_too_large, len(catalog) + by_author, by_copy))
 
 
-def is_borrowed(catalog: Catalog) -> np.ndarray:
+def duplicates_another_author(catalog: Catalog) -> np.ndarray:
     """Which documents are a long text that another author has in an earlier one."""
     _, first, text = np.unique(catalog.numbers("digest"), return_index=True, return_inverse=True)
     author = authors_of(catalog)

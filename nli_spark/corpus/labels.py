@@ -6,10 +6,10 @@ from collections import Counter
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 
-from nli_spark.corpus.languages import is_no_single_language, language_coded, language_named, language_of
-from nli_spark.corpus.numbers import comparison_key
 from nli_spark.errors import listing, plural
 from nli_spark.feedback.journal import Journal
+from nli_spark.readers.languages import is_no_single_language, language_coded, language_named, language_of
+from nli_spark.readers.numbers import comparison_key
 from nli_spark.settings.study import L1
 
 _CODE = re.compile(r"[A-Za-z]{2,3}")

@@ -5,7 +5,7 @@ from itertools import compress
 import numpy as np
 
 from nli_spark.corpus.catalog import Catalog
-from nli_spark.corpus.numbers import as_number
+from nli_spark.readers.numbers import as_number
 
 _MOST_VALUES = 8
 _LEVEL_BANDS = 5

@@ -18,13 +18,8 @@ from nli_spark.corpus.authors import require_whole_ids, stand_in_keys, with_pers
 from nli_spark.corpus.boilerplate import Boilerplate, find_boilerplate
 from nli_spark.corpus.catalog import Catalog
 from nli_spark.corpus.concentration import Authors
-from nli_spark.corpus.corrected import WHERE_ARE_CORRECTIONS
-from nli_spark.corpus.files import Cleaning
-from nli_spark.corpus.filters import Sieve, require_documents
-from nli_spark.corpus.numbers import commonest_spellings
+from nli_spark.corpus.filters import CorpusFilter, require_documents
 from nli_spark.corpus.pairs import unmerged
-from nli_spark.corpus.reading import Input
-from nli_spark.corpus.schema import DOCUMENTS, METADATA, UNCORRECTED
 from nli_spark.corpus.sides import is_for_testing
 from nli_spark.corpus.strings import Strings
 from nli_spark.corpus.survey import (
@@ -40,6 +35,11 @@ from nli_spark.corpus.survey import (
 from nli_spark.errors import InputError, listing, plural
 from nli_spark.feedback import progress
 from nli_spark.feedback.journal import Journal
+from nli_spark.readers.corrected import WHERE_ARE_CORRECTIONS
+from nli_spark.readers.files import Cleaning
+from nli_spark.readers.numbers import commonest_spellings
+from nli_spark.readers.reading import Input
+from nli_spark.readers.schema import DOCUMENTS, METADATA, UNCORRECTED
 from nli_spark.runners.interface import Rows, Runner, in_batches
 from nli_spark.settings.study import Filters, Reading
 from nli_spark.text.annotator import Annotator
@@ -119,7 +119,7 @@ class Corpus:
 def load_corpus(
     inputs: list[Input],
     runner: Runner,
-    sieve: Sieve,
+    corpus_filter: CorpusFilter,
     filters: Filters,
     reading: Reading,
     *,
@@ -132,8 +132,8 @@ def load_corpus(
     for source in inputs:
         progress.detail(f"Tokenising {source.origin}")
         rows[source.name] = survey(source)
-        catalog = checked_catalog(source, catalogued(rows[source.name]), sieve.labeller, sieve.journal)
-        _check_corrections(catalog, source.origin, sieve)
+        catalog = checked_catalog(source, catalogued(rows[source.name]), corpus_filter.labeller, corpus_filter.journal)
+        _check_corrections(catalog, source.origin, corpus_filter)
         if labelled and not catalog.has("l1"):
             raise InputError(f"No document in {source.origin} has an L1. {WHERE_IS_THE_L1}")
         read: dict[str, Any] = {
@@ -142,38 +142,38 @@ def load_corpus(
             "format": source.format,
             "documents": len(catalog),
         }
-        read["label_mapping"] = sieve.labeller.mappings[source.name]
+        read["label_mapping"] = corpus_filter.labeller.mappings[source.name]
         read["columns"] = columns_read(catalog)
         read["tables_without"] = {field: tables_without(catalog, field) for field in ("l1", "author")}
-        merged = sieve.labeller.merged[source.name]
+        merged = corpus_filter.labeller.merged[source.name]
         sources.append(read | {"merged_labels": merged} if merged else read)
         catalogs.append(unmerged(_in_lasting_order(catalog)))
-    catalog = _with_numbers_spelled_alike(Catalog.concatenate(with_persons(catalogs, reading, sieve.journal)))
+    catalog = _with_numbers_spelled_alike(Catalog.concatenate(with_persons(catalogs, reading, corpus_filter.journal)))
     if labelled:
-        catalog = sieve.without_non_languages(catalog, {source.name: source.filter for source in inputs})
-    catalog = with_inferred_authors(catalog, rows, stand_in_keys(reading.no_author), sieve.journal)
+        catalog = corpus_filter.without_non_languages(catalog, {source.name: source.filter for source in inputs})
+    catalog = with_inferred_authors(catalog, rows, stand_in_keys(reading.no_author), corpus_filter.journal)
     cleaning = Cleaning.common([source.cleaning for source in inputs if not source.is_test])
     corpus = Corpus(catalog, runner, rows, sources, {source.name: source.annotator for source in inputs}, cleaning)
     if guarded:
         require_whole_ids(catalog)
-    if guarded and "boilerplate" not in sieve.journal.allowed:
-        corpus = _without_boilerplate(corpus, _teaching(catalog, inputs, sieve, filters), sieve.journal)
+    if guarded and "boilerplate" not in corpus_filter.journal.allowed:
+        corpus = _without_boilerplate(corpus, _teaching(catalog, inputs, corpus_filter, filters), corpus_filter.journal)
 
     catalogs = []
     for source in inputs:
         of_source = corpus.catalog.take(corpus.catalog["source"] == source.name)
-        catalogs.append(sieve.by_everything(of_source, source.filter, labelled=labelled))
-        require_documents(catalogs[-1], source.origin, sieve.journal)
-    catalog = sieve.by_everything(Catalog.concatenate(catalogs), filters, labelled=labelled)
+        catalogs.append(corpus_filter.by_everything(of_source, source.filter, labelled=labelled))
+        require_documents(catalogs[-1], source.origin, corpus_filter.journal)
+    catalog = corpus_filter.by_everything(Catalog.concatenate(catalogs), filters, labelled=labelled)
     for is_test in sorted({source.is_test for source in inputs}):
         origins = ", ".join(source.origin for source in inputs if source.is_test == is_test)
-        require_documents(catalog.take(catalog["is_test"] == is_test), origins, sieve.journal)
+        require_documents(catalog.take(catalog["is_test"] == is_test), origins, corpus_filter.journal)
     return corpus.only(catalog)
 
 
-def _teaching(catalog: Catalog, inputs: list[Input], sieve: Sieve, filters: Filters) -> Catalog:
+def _teaching(catalog: Catalog, inputs: list[Input], corpus_filter: CorpusFilter, filters: Filters) -> Catalog:
     """Return the texts in which to look for boilerplate: those of the chosen L1s, without test texts or copies."""
-    quiet = replace(sieve, journal=Journal())
+    quiet = replace(corpus_filter, journal=Journal())
     by_source = [quiet.by_label(catalog.take(catalog["source"] == source.name), source.filter) for source in inputs]
     chosen = quiet.by_label(Catalog.concatenate(by_source), filters)
     chosen = chosen.take((chosen["l1"] != "") & (chosen["length"] > 0) & ~is_for_testing(chosen)).firsts("digest")
@@ -210,16 +210,22 @@ def _without_boilerplate(corpus: Corpus, searched: Catalog, journal: Journal) ->
     return replace(corpus, catalog=after, rows=rows, cleaning=replace(corpus.cleaning, boilerplate=keys))
 
 
-def _check_corrections(catalog: Catalog, origin: str, sieve: Sieve) -> None:
+def _check_corrections(catalog: Catalog, origin: str, corpus_filter: CorpusFilter) -> None:
     is_uncorrected = catalog["excluded"] == UNCORRECTED
     if not is_uncorrected.any():
         return
     if not catalog["length"].any():
         raise InputError(f"No text in {origin} has corrections. {WHERE_ARE_CORRECTIONS}")
-    kept = set(map(sieve.labeller.standard, catalog.take(catalog["excluded"] == "").counts("l1")))
-    lost = [label for label in catalog.take(is_uncorrected).counts("l1") if sieve.labeller.standard(label) not in kept]
-    if lost and not sieve.labeller.are_chosen:
-        sieve.journal.note(f"In {origin}, no text with the L1 {listing(lost)} has corrections, so that L1 is left out.")
+    kept = set(map(corpus_filter.labeller.standard, catalog.take(catalog["excluded"] == "").counts("l1")))
+    lost = [
+        label
+        for label in catalog.take(is_uncorrected).counts("l1")
+        if corpus_filter.labeller.standard(label) not in kept
+    ]
+    if lost and not corpus_filter.labeller.are_chosen:
+        corpus_filter.journal.note(
+            f"In {origin}, no text with the L1 {listing(lost)} has corrections, so that L1 is left out."
+        )
 
 
 def _with_numbers_spelled_alike(catalog: Catalog) -> Catalog:

@@ -3,10 +3,10 @@
 import numpy as np
 
 from nli_spark.corpus.catalog import Catalog
-from nli_spark.corpus.schema import SPLITS
 from nli_spark.corpus.strings import Strings
 from nli_spark.errors import InputError, listing, plural
 from nli_spark.feedback.journal import Journal
+from nli_spark.readers.schema import SPLITS
 
 COPY_OF_A_TEST_TEXT = "copy of a test text"
 BY_A_TEST_AUTHOR = "by the author of a test text"

@@ -3,9 +3,9 @@
 import json
 
 from nli_spark.corpus.catalog import Catalog
-from nli_spark.corpus.schema import SPLITS
 from nli_spark.corpus.strings import Strings
 from nli_spark.errors import InputError, listing
+from nli_spark.readers.schema import SPLITS
 from nli_spark.storage.locations import Location
 from nli_spark.storage.publish import json_bytes
 

@@ -7,16 +7,15 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from nli_spark.cache.rounds import text_hash
 from nli_spark.corpus.catalog import Catalog, firsts
 from nli_spark.corpus.labels import Labeller
-from nli_spark.corpus.prose import with_kinds_remarked
-from nli_spark.corpus.reading import Input
-from nli_spark.corpus.remarks import report_remarks
-from nli_spark.corpus.schema import DOCUMENTS, TOO_LONG
 from nli_spark.corpus.strings import Strings
 from nli_spark.errors import InputError, listing, plural
 from nli_spark.feedback.journal import Journal
+from nli_spark.readers.prose import KINDS, with_kinds_remarked
+from nli_spark.readers.reading import Input
+from nli_spark.readers.schema import DOCUMENTS, TOO_LONG
+from nli_spark.runners.cache import text_hash
 from nli_spark.runners.interface import Rows
 from nli_spark.settings.study import Limits
 from nli_spark.text.streams import STREAMS
@@ -30,6 +29,27 @@ SURVEYED = pa.schema([*DOCUMENTS, ("words", pa.string()), ("length", pa.int64())
 LONG = 20
 _TABLES, _MOST_FILES_NAMED = (".csv", ".tsv", ".json", ".jsonl", ".parquet", ".xlsx"), 10
 _CATALOGUED = [name for name in SURVEYED.names if name not in ("text", "words", "conllu", "extras", "others")]
+_KEEP = "--set read.markup=keep leaves"
+_NOTES = {
+    "header": f"Took the header lines off {{texts}}, and read the metadata in them. {_KEEP} them.",
+    "markup": f"Took markup, such as HTML or XML tags and any corrections in them, out of {{texts}}. {_KEEP} it.",
+    "tracked": "Read {texts} as they were before their tracked changes. To have those, accept them in Word.",
+    "segmented": "Segmented {texts} into words with ICU's dictionaries, as their script has no spaces between words. "
+    "If you have set the words apart yourself, pass --set read.word_breaks=false.",
+    "chat": "Took only the learner's turns from CHAT transcripts, for {texts}. --set read.speakers=CODE names others.",
+    "tokens": "Joined the list of tokens or sentences that was given for each of {texts}.",
+    "sentences": "Each row of {texts} seems to be a sentence, so the rows of one essay are kept together, unless "
+    "--column author= turns that off.",
+    "by-sentence-id": "Told {texts} apart by their sentences' ids or comments, as the CoNLL-U has no `# newdoc`.",
+}
+_WARNINGS = {
+    "other-l1": "The L1 stated in {texts} is not that of their path, and was kept. To go by the path, pass "
+    "--path-pattern, as in '{{l1}}/*', with --column l1=l1.",
+    "by-metadata": "The CoNLL-U does not say where documents start, so {texts} were cut where the L1 or author "
+    "changes. Put `# newdoc` before each.",
+    "unedited": "The corrected text of {texts} is the same as the text. If they were never corrected, leave that cell "
+    "empty, or having been corrected can give the L1 away.",
+}
 
 
 def survey(source: Input) -> Rows:
@@ -153,3 +173,26 @@ def _measure(documents: pa.RecordBatch) -> pa.RecordBatch:
 
 def _hashes(texts: pa.StringArray) -> list[str]:
     return list(map(text_hash, texts.to_pylist()))
+
+
+def report_remarks(catalog: Catalog, origin: str, journal: Journal) -> None:
+    cells = catalog["remarks"][np.sort(firsts(catalog.numbers("remarks")))].tolist()
+    ids = {
+        remark: catalog["id"][catalog.among("remarks", [cell for cell in cells if remark in cell.split()])]
+        for remark in " ".join(cells).split()
+    }
+    if 0 < len(ids.get("sentences", [])) < len(catalog) and len(catalog.counts("file")) > 1:
+        raise InputError(
+            f"{origin} holds a table of sentences beside other tables. Name only the file that has one row for each "
+            "essay, or join them into one."
+        )
+    for remark, names in ids.items():
+        texts = f"{plural(len(names), 'text')} ({listing(names, 1)})"
+        if remark in _NOTES:
+            journal.note(_NOTES[remark].format(texts=texts))
+        elif remark in KINDS:
+            journal.warn(
+                f"What was read as {texts} seems to be no prose, but {KINDS[remark].what}. {KINDS[remark].remedy}."
+            )
+        else:
+            journal.warn(_WARNINGS[remark].format(texts=texts))

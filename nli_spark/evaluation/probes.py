@@ -1,15 +1,29 @@
-"""Fits a recipe again with something withheld: most of the authors, or one whole L1."""
+"""Further scores of `evaluate`: learning curves, unseen L1s, topic controls and cut texts."""
 
+import json
+from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
+from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from nli_spark.errors import InputError
 from nli_spark.evaluation.plan import Plan
-from nli_spark.evaluation.results import CurvePoint, UnseenL1
+from nli_spark.evaluation.prompts import by_prompt, why_prompts_stay
+from nli_spark.evaluation.results import CurvePoint, CutLength, TopicControl, UnseenL1
 from nli_spark.evaluation.scoring import label_scores
 from nli_spark.evaluation.splits import SAME_CORPUS, Split
+from nli_spark.feedback import progress
+from nli_spark.feedback.journal import Journal
+from nli_spark.models.answers import scored_in
+from nli_spark.models.predictor import Predictor, pool
 from nli_spark.models.training import Fitted, Trainer
+from nli_spark.readers.reading import Input
+from nli_spark.readers.schema import DOCUMENTS
+from nli_spark.text.edits import EDITS, as_cell, in_cell
+from nli_spark.text.words import WORD
 
 CONFIDENT = 0.8
 _SHARES = (1 / 8, 1 / 4, 1 / 2)
@@ -70,3 +84,71 @@ def _thinned(plan: Plan, split: Split, share: float, seed: int) -> Split:
         authors = np.unique(rank[targets == number])
         kept.append(split.train[(targets == number) & np.isin(rank, authors[: max(2, round(share * len(authors)))])])
     return replace(split, train=np.sort(np.concatenate(kept)))
+
+
+def topic_control(plan: Plan, fitted: Fitted, trainer: Trainer) -> list[TopicControl]:
+    """It trains on no row that the plan does not, and scores no other."""
+    plans = {plan.protocol == "prompt": plan}  # by whether prompts are held out
+    if reason := why_prompts_stay(plan.catalog, plan.trained, plan.tested):
+        trainer.journal.note(f"Prompts were not held out, as {reason}.")
+    elif plan.protocol != "prompt":
+        plans[True] = replace(plan, splits=by_prompt(plan.catalog, plan.trained, plan.tested, None))
+
+    table = []
+    for masked in (False, True):
+        recipe = fitted.recipe.model_copy(update={"mask_names": masked})
+        is_as_fitted = recipe == fitted.recipe
+        corpus = fitted.extracted.corpus
+        extracted = fitted.extracted if is_as_fitted else trainer.extract(corpus, recipe.blocks, recipe.preparation())
+        for held_out, varied in plans.items():
+            if is_as_fitted and varied is plan:
+                results = fitted.results
+            else:
+                results = trainer.fit_extracted(extracted, [recipe], varied.problems())[0].results
+            scores = varied.answered(label_scores(varied, recipe, results).argmax(axis=1)).headline()
+            table.append(TopicControl(**scores.as_json(), names_masked=masked, prompts_held_out=held_out))
+    return table
+
+
+def cut_scores(plan: Plan, whole: Fitted, trainer: Trainer, lengths: Sequence[int]) -> list[CutLength]:
+    """Each split's model is trained on whole texts, as for the main score. A shorter text stays as it is."""
+    corpus = whole.extracted.corpus
+    if corpus.annotator and corpus.annotator.kind == "conllu":
+        raise InputError("--cut-texts would have to annotate each cut text, and this corpus brings its own CoNLL-U.")
+    lengths = sorted(set(lengths))
+    answers: dict[int, list[int]] = {length: [] for length in lengths}
+    for split, problem in zip(plan.splits, plan.problems(), strict=True):
+        progress.stage(f"Scoring the cut texts of split {split.name}")
+        model = trainer.model_of(whole.extracted, whole.recipe, replace(problem, tests={}))
+        tested = corpus.only(plan.catalog.take(split.tests[plan.test_set])).described("text", "extras")
+        source = Input("cut", "the cut texts", tested.map(partial(_cut, lengths), DOCUMENTS), trainer.limits)
+        predictor = Predictor(model, Journal(), trainer.annotation)
+        table = predictor.answer(source).collect().sort_by("row")
+        for place, length in enumerate(lengths):
+            scored = scored_in(table.take(np.arange(place, len(table), len(lengths))), model)
+            if plan.unit == "author":
+                scored = pool(model, scored, plan.cases_in(split))
+            answers[length] += [plan.labels.index(model.labels[best]) for best in scored.scores.argmax(axis=1)]
+    natural = plan.catalog["length"][plan.tested]
+    scores = {length: plan.answered(np.array(given)).headline().as_json() for length, given in answers.items()}
+    return [CutLength(**scores[length], words=length, texts_cut=int((natural > length).sum())) for length in lengths]
+
+
+def _cut(lengths: list[int], documents: pa.RecordBatch) -> pa.RecordBatch:
+    rows = []
+    for document in documents.to_pylist():
+        starts = [word.start() for word in WORD.finditer(document["text"].replace("’", "'"))]
+        for place, length in enumerate(lengths):
+            row = document["doc"] * len(lengths) + place
+            shortened = _up_to(document, starts[length]) if length < len(starts) else {}
+            rows.append(document | shortened | {"file": "", "row": row, "key": str(row)})
+    return pa.RecordBatch.from_pylist(rows, DOCUMENTS)
+
+
+def _up_to(document: dict[str, Any], end: int) -> dict[str, str]:
+    text = document["text"][:end].rstrip()
+    extras = json.loads(document["extras"] or "{}")
+    if extras.get(EDITS):
+        kept = [edit for edit in in_cell(extras[EDITS], document["text"]) if edit.end <= len(text)]
+        extras[EDITS] = as_cell(kept, text)
+    return {"text": text, "extras": json.dumps(extras)}

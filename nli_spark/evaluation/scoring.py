@@ -3,12 +3,13 @@
 from collections.abc import Sequence
 
 import numpy as np
+from scipy.special import softmax
 
 from nli_spark.evaluation import metrics
 from nli_spark.evaluation.plan import Plan
 from nli_spark.evaluation.results import Scores
 from nli_spark.evaluation.significance import Answered, interval_of
-from nli_spark.models.calibration import LengthDiscount, prior_shift, softmax
+from nli_spark.models.calibration import LengthDiscount, prior_shift
 from nli_spark.models.held_out_answers import likeness_of, pooled
 from nli_spark.models.recipe import Recipe
 from nli_spark.models.systems import RecipeResult
@@ -25,7 +26,7 @@ def label_scores(plan: Plan, recipe: Recipe, results: Sequence[RecipeResult]) ->
             labels = [plan.labels[number] for number in result.classes]
             discount = LengthDiscount(result.full_length, recipe.prior, result.shares, labels)
             evidence = pooled(discount.evidence(taught, lengths), cases, likeness)
-            taught = softmax(evidence + discount.log_prior(np.bincount(cases, lengths)))
+            taught = softmax(evidence + discount.log_prior(np.bincount(cases, lengths)), axis=1)
         else:
             taught = pooled(taught, cases, likeness)
         scores[np.ix_(plan.split_of_case == number, result.classes)] = taught

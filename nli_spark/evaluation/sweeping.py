@@ -20,7 +20,7 @@ from nli_spark.models.learners.learner import Learner
 from nli_spark.models.recipe import Recipe
 from nli_spark.models.training import Extracted, Trainer
 from nli_spark.ngrams.keys import MOST_NGRAMS
-from nli_spark.settings import study
+from nli_spark.settings.study import SweepSettings
 
 Row = dict[str, Any]
 
@@ -57,14 +57,14 @@ class _Setting:
         ]
 
 
-def swept_blocks(streams: Sequence[str], recipe: Recipe, wanted: study.Sweep) -> list[NgramBlock]:
+def swept_blocks(streams: Sequence[str], recipe: Recipe, wanted: SweepSettings) -> list[NgramBlock]:
     """For each stream, all the lengths that are swept."""
     lengths = {"n_min": 1, "n_max": MOST_NGRAMS if wanted.every_length else wanted.max_n}
     return [recipe.first_ngrams.model_copy(update={"stream": stream, **lengths}) for stream in streams]
 
 
 def sweep_streams(
-    corpus: Corpus, plan: Plan, streams: Sequence[str], recipe: Recipe, wanted: study.Sweep, trainer: Trainer
+    corpus: Corpus, plan: Plan, streams: Sequence[str], recipe: Recipe, wanted: SweepSettings, trainer: Trainer
 ) -> Sweep:
     """The corpus is the plan's, with the annotation that the streams need."""
     settings = []
@@ -122,7 +122,7 @@ def _summarise(plan: Plan, settings: list[_Setting]) -> tuple[dict[str, BestSett
 
 
 def _sweep_stream(
-    extracted: Extracted, plan: Plan, whole: NgramBlock, learner: Learner, wanted: study.Sweep, trainer: Trainer
+    extracted: Extracted, plan: Plan, whole: NgramBlock, learner: Learner, wanted: SweepSettings, trainer: Trainer
 ) -> list[_Setting]:
     problems = plan.problems()
     counts = []  # counts[split][n] is the number of n-grams that recur in that split's training rows

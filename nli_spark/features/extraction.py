@@ -6,7 +6,6 @@ from functools import partial
 
 import pyarrow as pa
 
-from nli_spark.cache.rounds import Cache, text_hash
 from nli_spark.corpus.loading import Corpus
 from nli_spark.errors import plural
 from nli_spark.features.blocks.block import Block, by_source
@@ -16,7 +15,8 @@ from nli_spark.features.texts import Texts
 from nli_spark.features.values import Values
 from nli_spark.feedback import progress
 from nli_spark.ngrams.vocabulary import Vocabulary
-from nli_spark.runners.columns import parcel
+from nli_spark.runners.cache import Cache, text_hash
+from nli_spark.runners.columns import serialize
 from nli_spark.runners.interface import Rows
 from nli_spark.settings.study import Limits
 from nli_spark.text.preparation import AS_WRITTEN, Preparation
@@ -112,4 +112,4 @@ def values_of(texts: Texts, blocks: Sequence[Block], vocabularies: Mapping[str, 
 
 def _shard(blocks: Sequence[Block], vocabularies: Mapping[str, Vocabulary], columns: pa.RecordBatch) -> pa.RecordBatch:
     values = {name: block.values(columns[name], vocabularies.get(name)) for name, block in by_source(blocks).items()}
-    return pa.record_batch([[parcel((columns["doc"].to_numpy(), values))]], _SHARDS)
+    return pa.record_batch([[serialize((columns["doc"].to_numpy(), values))]], _SHARDS)

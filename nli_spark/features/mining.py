@@ -16,8 +16,7 @@ from nli_spark.ngrams.characters import FREQUENCIES, LONGEST_COUNTED, character_
 from nli_spark.ngrams.copies import LONG, TooMuchCopiedError, heaviest, long_ngrams_in
 from nli_spark.ngrams.recurrence import Recurrence
 from nli_spark.ngrams.vocabulary import Vocabulary
-from nli_spark.runners.interface import Rows
-from nli_spark.runners.mined import Mined
+from nli_spark.runners.interface import Mined, Rows
 from nli_spark.text.streams import CHARACTER_STREAMS
 
 NO_FEATURES = "No n-gram of the wanted lengths recurs in the training texts. Add essays, or lower min_df or n_min."

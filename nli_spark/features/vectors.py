@@ -12,12 +12,10 @@ from scipy import sparse
 
 from nli_spark.errors import InputError
 from nli_spark.ngrams.keys import changes, pack, unpack
-from nli_spark.ngrams.spelling import spell
-from nli_spark.ngrams.vocabulary import Vocabulary
+from nli_spark.ngrams.vocabulary import Vocabulary, spell
 from nli_spark.runners.columns import ML_VECTOR, ml_vectors
-from nli_spark.runners.interface import Rows, slices_of
+from nli_spark.runners.interface import FOUND, Mined, Rows, slices_of
 from nli_spark.runners.local.parquet import read_folder
-from nli_spark.runners.mined import FOUND, Mined
 from nli_spark.storage.locations import Location
 from nli_spark.text.streams import split_tokens
 

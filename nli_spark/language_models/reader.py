@@ -11,10 +11,10 @@ import numpy as np
 import pyarrow as pa
 from threadpoolctl import threadpool_limits
 
-from nli_spark.cache.rounds import Cache, SlowWork
 from nli_spark.errors import InputError, plural
 from nli_spark.language_models import pooling
 from nli_spark.language_models.weights import Pretrained, require_extra
+from nli_spark.runners.cache import Cache, SlowWork
 from nli_spark.runners.interface import Rows, slices_by_size
 
 # Half a minute, or a minute, on one core.

@@ -13,13 +13,13 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
 from nli_spark.commands import predict
-from nli_spark.commands.run import Handed, open_run
-from nli_spark.corpus.columns import Columns
-from nli_spark.corpus.files import ReadOptions, reading
+from nli_spark.commands.run import InMemoryInputs, open_run
 from nli_spark.errors import InputError, listing
 from nli_spark.features.blocks.own import OwnBlock
 from nli_spark.models.model import Model
 from nli_spark.models.predictor import Predictor
+from nli_spark.readers.columns import Columns
+from nli_spark.readers.files import ReadOptions, reading
 from nli_spark.runners.spark.cluster import prepare_executors
 from nli_spark.runners.spark.session import with_our_python
 from nli_spark.runners.spark.shipped_files import ship
@@ -39,7 +39,7 @@ def with_answers(
     spark = dataset.sparkSession
     tree = nest(settings)
     overrides = {key: tree[key] for key in _FOR_SCORING if key in tree} | {"read.columns.text": text}
-    with open_run(predict.JOB, overrides, handed=Handed(model=model)) as run:
+    with open_run(predict.JOB, overrides, in_memory=InMemoryInputs(model=model)) as run:
         prepare_executors(spark, run.journal)
         predictor = Predictor(run.model.shared(partial(ship, spark)))
         options = run.read_options()
@@ -51,7 +51,7 @@ def with_answers(
 
     def answer(*columns: pd.Series) -> pd.DataFrame:
         scored = predictor.answer_table(
-            pd.DataFrame(dict(zip(names, columns, strict=True))), options, is_piecemeal=True
+            pd.DataFrame(dict(zip(names, columns, strict=True))), options, is_streaming=True
         )
         vectors = np.full((len(scored.answers), max(places) + 1), absent, float)
         vectors[:, places] = scored.scores

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import softmax
 
 from nli_spark.errors import InputError, listing
 from nli_spark.settings.study import Prior
@@ -60,11 +61,6 @@ def full_length(training_lengths: np.ndarray) -> float:
     return 2 / 3 * float(np.median(training_lengths))
 
 
-def softmax(logits: np.ndarray) -> np.ndarray:
-    powers = np.exp(logits - logits.max(axis=1, keepdims=True))
-    return powers / powers.sum(axis=1, keepdims=True)
-
-
 def log_losses(probabilities: np.ndarray, truth: np.ndarray, least: float = 1e-300) -> np.ndarray:
     """Of each row, in nats. A lower probability counts as `least`."""
     return -np.log(probabilities[np.arange(len(truth)), truth].clip(least))
@@ -72,7 +68,7 @@ def log_losses(probabilities: np.ndarray, truth: np.ndarray, least: float = 1e-3
 
 def calibrated_loss(held_out: np.ndarray, targets: np.ndarray, rows: np.ndarray | None = None) -> float:
     """The log loss of held-out scores, once they are calibrated."""
-    probabilities = softmax(learn_calibration(held_out, targets, rows).logits(held_out))
+    probabilities = softmax(learn_calibration(held_out, targets, rows).logits(held_out), axis=1)
     truth = targets if rows is None else targets[rows]
     return float(log_losses(probabilities, truth).mean())
 
@@ -95,7 +91,7 @@ def learn_calibration(held_out: np.ndarray, targets: np.ndarray, rows: np.ndarra
 
     def loss(values: np.ndarray) -> tuple[float, np.ndarray]:
         scale = np.exp(values[0])
-        probabilities = softmax(scale * scores + log_shares + values[1:])
+        probabilities = softmax(scale * scores + log_shares + values[1:], axis=1)
         errors = (probabilities - truth) * weights[:, None]
         value = weights @ log_losses(probabilities, targets) + values @ values / 2
         return value, np.append(scale * (errors * scores).sum(), errors.sum(axis=0)) + values

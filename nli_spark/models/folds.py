@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 
-def deal(targets: np.ndarray, groups: np.ndarray, count: int, seed: int) -> list[np.ndarray]:
+def stratified_group_folds(targets: np.ndarray, groups: np.ndarray, count: int, seed: int) -> list[np.ndarray]:
     """The rows of each fold. Groups go, largest first, to the fold that has least of their class."""
     _, first, group, sizes = np.unique(groups, return_index=True, return_inverse=True, return_counts=True)
     shuffled = np.random.RandomState(seed).permutation(len(sizes))
@@ -17,7 +17,7 @@ def deal(targets: np.ndarray, groups: np.ndarray, count: int, seed: int) -> list
         held[target, fold_of[dealt]] += sizes[dealt]
     folds = [np.flatnonzero(fold_of[group] == number) for number in np.unique(fold_of)]
     # Where one author wrote everything, single texts are the only thing to hold out.
-    return folds if len(folds) > 1 else deal(targets, np.arange(len(targets)), count, seed)
+    return folds if len(folds) > 1 else stratified_group_folds(targets, np.arange(len(targets)), count, seed)
 
 
 def gather(folds: Sequence[np.ndarray], scored: Sequence[tuple[np.ndarray, np.ndarray]], width: int) -> np.ndarray:

@@ -4,11 +4,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import softmax
 
 from nli_spark.features.encoding import Scaled
 from nli_spark.features.matrix import Matrix
 from nli_spark.features.values import Measures
-from nli_spark.models.calibration import Calibration, softmax
+from nli_spark.models.calibration import Calibration
 from nli_spark.models.scorers import Scorer
 
 
@@ -50,4 +51,4 @@ Head = Single | Vote | Stack
 def side_by_side(calibrations: Sequence[Calibration], components: Sequence[np.ndarray]) -> np.ndarray:
     """Every component's probability for every class."""
     pairs = zip(calibrations, components, strict=True)
-    return np.hstack([softmax(calibration.logits(scores)) for calibration, scores in pairs])
+    return np.hstack([softmax(calibration.logits(scores), axis=1) for calibration, scores in pairs])

@@ -4,10 +4,11 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import softmax
 
 from nli_spark.corpus.catalog import numbered
 from nli_spark.inference.means import summing
-from nli_spark.models.calibration import log_losses, softmax
+from nli_spark.models.calibration import log_losses
 
 MOST_TEXTS = 10_000
 _LIKENESSES = np.linspace(1, 0, 21)
@@ -34,7 +35,7 @@ class HeldOutAnswers:
 
     def floor(self, coverage: float, shift: np.ndarray) -> float:
         """The probability that the true L1 reaches that often (split conformal prediction). `shift` sets the prior."""
-        of_truth = np.sort(softmax(self.logits + shift)[np.arange(len(self.targets)), self.targets])
+        of_truth = np.sort(softmax(self.logits + shift, axis=1)[np.arange(len(self.targets)), self.targets])
         # One standard error is kept in hand, since these same texts chose C and the calibration.
         misses = math.floor((1 - coverage) * (len(of_truth) + 1) - math.sqrt(coverage * (1 - coverage) * len(of_truth)))
         return float(of_truth[misses - 1]) if misses > 0 else 0.0
@@ -56,7 +57,7 @@ class HeldOutAnswers:
 
         def loss(likeness: float) -> float:
             by_author = self.by_author(shares, likeness)
-            return round(log_losses(softmax(by_author.logits), by_author.targets).mean(), 6)
+            return round(log_losses(softmax(by_author.logits, axis=1), by_author.targets).mean(), 6)
 
         has_many_texts = np.median(np.bincount(self.authors)) > _MANY_TEXTS
         return float(min([*_LIKENESSES, *_SLIGHT_LIKENESSES] if has_many_texts else _LIKENESSES, key=loss))

@@ -3,7 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
-from nli_spark.models.calibration import softmax
+from scipy.special import softmax
+
 from nli_spark.models.model import FLAGS, Model
 
 
@@ -20,7 +21,7 @@ def training_flags(model: Model) -> dict[str, float]:
     if not model.decision.min_confidence:
         shares["unsure"] = 0.0
     elif held_out:
-        confidence = softmax(held_out.logits + model.prior_shift).max(axis=1)
+        confidence = softmax(held_out.logits + model.prior_shift, axis=1).max(axis=1)
         shares["unsure"] = float((confidence < model.decision.min_confidence).mean())
     return shares
 

@@ -8,21 +8,22 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
+from scipy.special import softmax
 
-from nli_spark.corpus.files import Cleaning, ReadOptions
-from nli_spark.corpus.in_memory import as_texts
 from nli_spark.errors import InputError
 from nli_spark.features.blocks.language_model import LanguageModelBlock
 from nli_spark.features.extraction import values_of
 from nli_spark.features.texts import Texts
 from nli_spark.features.values import Values
-from nli_spark.models.calibration import LengthDiscount, prior_shares, prior_shift, softmax
+from nli_spark.models.calibration import LengthDiscount, prior_shares, prior_shift
 from nli_spark.models.familiarity import Familiarity
 from nli_spark.models.fits import Classifier
 from nli_spark.models.heads import Head
 from nli_spark.models.held_out_answers import HeldOutAnswers
 from nli_spark.models.recipe import Recipe
 from nli_spark.ngrams.vocabulary import Vocabulary
+from nli_spark.readers.files import Cleaning, ReadOptions
+from nli_spark.readers.in_memory import as_texts
 from nli_spark.runners.interface import Share
 from nli_spark.settings.loading import validate
 from nli_spark.settings.study import Decision, Prior
@@ -196,7 +197,7 @@ class Model:
         scores = self.learned.scores(self.values_of(texts))
         lengths = words.value_lengths().to_numpy().astype(np.int64)
         if self.recipe.gives_probabilities:
-            scores = softmax(self.discount.logits(scores, lengths))
+            scores = softmax(self.discount.logits(scores, lengths), axis=1)
         scores[lengths == 0] = np.nan
         raised = {
             "short": lengths < FEWEST_WORDS,

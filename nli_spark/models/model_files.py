@@ -3,7 +3,8 @@
 import hashlib
 import io
 import json
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -11,7 +12,8 @@ from typing import Any
 import numpy as np
 
 from nli_spark import __version__
-from nli_spark.errors import InputError
+from nli_spark.errors import InputError, listing
+from nli_spark.features.blocks.own import OwnBlock
 from nli_spark.feedback.journal import Journal
 from nli_spark.models import parts
 from nli_spark.models.model import Model
@@ -25,6 +27,7 @@ MARKER = "model.json"
 FORMAT = "nli-spark-model"
 FORMAT_VERSION = 4
 _PARTS = "parts.json"
+Functions = Mapping[str, Callable[[Any], Any]]
 
 
 def write_model(model: Model, draft: Draft) -> None:
@@ -139,3 +142,21 @@ def _npy(array: np.ndarray) -> bytes:
 
 def _sha256(data: bytes) -> str:
     return hashlib.sha256(data).hexdigest()
+
+
+def with_functions(model: Model, functions: Functions) -> Model:
+    needed = {name: block for name, block in model.recipe.blocks_of(OwnBlock).items() if block.own}
+    if lacking := [name for name in needed if not callable(functions.get(name))]:
+        raise InputError(
+            f"The model takes the features {listing(lacking)} from a Python function, which is not stored with it. "
+            f"Open it in Python: nli_spark.load_model(path, functions={{{lacking[0]!r}: your_function}})."
+        )
+    if idle := [name for name in functions if name not in needed]:
+        raise InputError(f"The model has no features {listing(idle)} that come from a function. Leave that out.")
+    bound = {name: block.model_copy(update={"function": functions[name]}) for name, block in needed.items()}
+    if changed := [name for name, block in bound.items() if block.fingerprint() != model.record["functions"][name]]:
+        raise InputError(
+            f"The function for {listing(changed)} gives other values than in training, so the answers would be wrong. "
+            "Give the same function, or train again."
+        )
+    return replace(model, recipe=model.recipe.replacing(bound))

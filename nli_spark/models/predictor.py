@@ -12,22 +12,24 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from scipy.special import softmax
 
 from nli_spark.annotation.annotating import TEXTS_PER_CALL, Annotation
 from nli_spark.annotation.in_process import annotate_batch
 from nli_spark.corpus.boilerplate import Boilerplate
-from nli_spark.corpus.corrected import WHERE_ARE_CORRECTIONS
-from nli_spark.corpus.files import ReadOptions
-from nli_spark.corpus.in_memory import HeldTable
-from nli_spark.corpus.reading import Input
-from nli_spark.corpus.schema import DOCUMENTS, TOO_LONG, UNCORRECTED
 from nli_spark.corpus.survey import require_within_limit
 from nli_spark.errors import InputError, listing, plural
 from nli_spark.features.blocks.block import columns_for
 from nli_spark.features.extraction import with_cached_columns
 from nli_spark.feedback.journal import Journal
 from nli_spark.models.answers import answer_batch, answer_schema, scored_in
-from nli_spark.models.model import Model, Scored
+from nli_spark.models.held_out_answers import likeness_of, pooled
+from nli_spark.models.model import FEWEST_WORDS, Model, Scored
+from nli_spark.readers.corrected import WHERE_ARE_CORRECTIONS
+from nli_spark.readers.files import ReadOptions
+from nli_spark.readers.in_memory import HeldTable
+from nli_spark.readers.reading import Input
+from nli_spark.readers.schema import DOCUMENTS, TOO_LONG, UNCORRECTED
 from nli_spark.runners.interface import Rows, slices_by_size
 from nli_spark.runners.local.runner import LocalRunner
 from nli_spark.runners.local.workers import Workers
@@ -37,6 +39,7 @@ from nli_spark.settings.study import Limits
 BYTES_PER_BATCH = 500_000
 # What an answer keeps of its document.
 CARRIED = [name for name in DOCUMENTS.names if name not in ("text", "conllu", "extras", "others")]
+_OF_MOST_TEXTS = ("unknown", "unfamiliar", "typing", "foreign")
 
 
 def read_options(model: Model, given: ReadOptions) -> ReadOptions:
@@ -61,9 +64,9 @@ class Predictor:
     def answer(self, source: Input) -> Rows:
         return self.score(self.prepare(source))
 
-    def answer_table(self, cells: Any, options: ReadOptions, *, is_piecemeal: bool = False) -> Scored:
+    def answer_table(self, cells: Any, options: ReadOptions, *, is_streaming: bool = False) -> Scored:
         """For a pandas or Arrow table: in this process, and in the table's order."""
-        source = replace(self.read(cells, options), is_piecemeal=is_piecemeal)
+        source = replace(self.read(cells, options), is_streaming=is_streaming)
         return scored_in(self.answer(source).collect(), self.model)
 
     def read(self, cells: Any, options: ReadOptions) -> Input:
@@ -92,7 +95,7 @@ class Predictor:
 
     def checked(self, source: Input) -> Rows:
         fields = sorted({name for block in self.model.recipe.blocks for name in block.needed_fields})
-        if fields and not source.is_piecemeal:
+        if fields and not source.is_streaming:
             zeros = np.zeros(1 + len(fields), int)  # the total of no rows is a plain 0
             texts, *having = zeros + source.rows.total(partial(_counts, fields))
             for name, count in zip(fields, having, strict=True):
@@ -115,7 +118,7 @@ class Predictor:
         if self.model.cleaning.boilerplate and "boilerplate" not in self.journal.allowed:
             self.journal.note("Any boilerplate that was removed from the training texts was removed from these too.")
             rows = rows.map(Boilerplate(self.model.cleaning.boilerplate), DOCUMENTS)
-        in_each_batch = fields if source.is_piecemeal else []
+        in_each_batch = fields if source.is_streaming else []
         return rows.map(partial(_admit, source.origin, source.limits, in_each_batch), DOCUMENTS)
 
 
@@ -157,3 +160,25 @@ def _answers(model: Model, schema: pa.Schema, documents: pa.RecordBatch) -> pa.R
     batches = slices_by_size(pc.binary_length(documents["text"]).to_numpy(), BYTES_PER_BATCH)
     answers = pa.concat_batches([answer_batch(model, model.score(documents[rows])) for rows in batches])
     return pa.record_batch([*documents.select(CARRIED).columns, *answers.columns], schema)
+
+
+def pool(model: Model, scored: Scored, authors: np.ndarray) -> Scored:
+    """`authors` number the texts' authors from 0. A text that could not be judged has no say, unless all are such."""
+    count = authors.max() + 1
+    is_judged = model.can_judge(scored.lengths, scored.raised)
+    has_say = (scored.lengths > 0) & (is_judged | (np.bincount(authors, is_judged) == 0)[authors])
+    present, numbers = np.unique(authors[has_say], return_inverse=True)
+    held_out, shares = model.learned.held_out, model.learned.shares
+    likeness = likeness_of(held_out, shares)
+    scores = np.full((count, len(model.labels)), np.nan)
+    lengths = np.bincount(authors, scored.lengths * has_say, count).astype(np.int64)
+    if len(present) and model.recipe.gives_probabilities:
+        log_prior = model.discount.log_prior
+        evidence = np.log(scored.scores[has_say] + 1e-300) - log_prior(scored.lengths[has_say])
+        scores[present] = softmax(pooled(evidence, numbers, likeness) + log_prior(lengths[present]), axis=1)
+    elif len(present):
+        scores[present] = pooled(scored.scores[has_say], numbers, 1)
+    texts = np.bincount(authors, has_say, count)
+    raised = {flag: 2 * np.bincount(authors, scored.raised[flag] & has_say, count) > texts for flag in _OF_MOST_TEXTS}
+    by_author = held_out.by_author(shares, likeness) if held_out else None
+    return model.decide(scores, lengths, raised | {"short": lengths < FEWEST_WORDS}, by_author)

@@ -17,7 +17,7 @@ from nli_spark.models.learners import LEARNERS
 from nli_spark.models.learners.sharded import OfSomeRows, ShardedExamples
 from nli_spark.models.learners.solution import constant
 from nli_spark.models.table import FeatureTable, OfColumns, column_sets
-from nli_spark.runners.columns import opened, parcel
+from nli_spark.runners.columns import deserialize, serialize
 from nli_spark.runners.interface import Result, Rows, Runner
 
 _PIECES = pa.schema([("set", pa.int32()), ("parcel", pa.binary())])
@@ -65,7 +65,7 @@ class ShardedTable(FeatureTable):
         count = groups.max() + 1
         pieces = self.shards.map(partial(_by_set, self._wanted(rows), source, group_of, sets), _PIECES, per_call=1)
         found = pieces.map_ranges("set", len(sets), partial(_over_sets, function, count, sets), _PARCELS, len(sets))
-        return list(opened(found.collect()["parcel"]))
+        return list(deserialize(found.collect()["parcel"]))
 
     def tallies(self, sources: set[str], rows: np.ndarray) -> dict[str, Any]:
         is_wanted = self._wanted(rows)
@@ -93,9 +93,11 @@ class ShardedTable(FeatureTable):
 
         def parcels(shards: pa.RecordBatch) -> pa.RecordBatch:
             taken = _among(is_wanted, sources, shards)
-            return pa.record_batch([[parcel((docs, function(values))) for docs, values in taken]], _PARCELS)
+            return pa.record_batch([[serialize((docs, function(values))) for docs, values in taken]], _PARCELS)
 
-        by_shard, pieces = zip(*opened(self.shards.map(parcels, _PARCELS, per_call=1).collect()["parcel"]), strict=True)
+        by_shard, pieces = zip(
+            *deserialize(self.shards.map(parcels, _PARCELS, per_call=1).collect()["parcel"]), strict=True
+        )
         docs = np.concatenate(by_shard)
         order = np.argsort(docs)
         return pieces, order[docs[order].searchsorted(rows)]
@@ -127,7 +129,7 @@ class _Tallies(dict[str, Any]):
 def _among(
     is_wanted: np.ndarray, sources: set[str], shards: pa.RecordBatch
 ) -> Iterator[tuple[np.ndarray, dict[str, Any]]]:
-    for docs, by_source in opened(shards["shard"]):
+    for docs, by_source in deserialize(shards["shard"]):
         wanted = np.flatnonzero(is_wanted[docs])
         if len(wanted) == len(docs):
             yield docs, by_source
@@ -147,7 +149,7 @@ def _by_set(
     groups = group_of[docs][entries.row]
     places, numbers = np.divmod(entries.col, len(sets))
     members = np.split(np.argsort(numbers), np.cumsum(np.bincount(numbers, minlength=len(sets)))[:-1])
-    pieces = [parcel((entries.data[some], groups[some], places[some])) for some in members]
+    pieces = [serialize((entries.data[some], groups[some], places[some])) for some in members]
     return pa.record_batch([np.arange(len(sets)), pieces], _PIECES)
 
 
@@ -155,7 +157,7 @@ def _over_sets(function: OfColumns[Any], groups: int, sets: list[range], pieces:
     numbers = pieces["set"].to_numpy()
     for number in np.unique(numbers):
         counts, rows, places = map(
-            np.concatenate, zip(*opened(pieces["parcel"].filter(numbers == number)), strict=True)
+            np.concatenate, zip(*deserialize(pieces["parcel"].filter(numbers == number)), strict=True)
         )
         summed = sparse.csr_array((counts.astype(float), (rows, places)), (groups, len(sets[number])))
-        yield pa.record_batch([[parcel(function(np.array(sets[number], int), summed))]], _PARCELS)
+        yield pa.record_batch([[serialize(function(np.array(sets[number], int), summed))]], _PARCELS)

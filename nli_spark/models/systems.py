@@ -14,7 +14,7 @@ from nli_spark.features.matrix import Matrix
 from nli_spark.features.values import Measures
 from nli_spark.models.calibration import Calibration, learn_calibration
 from nli_spark.models.fits import Fit, FitResult
-from nli_spark.models.folds import deal, gather
+from nli_spark.models.folds import gather, stratified_group_folds
 from nli_spark.models.heads import Head, Single, Stack, Vote, side_by_side
 from nli_spark.models.held_out_answers import HeldOutAnswers
 from nli_spark.models.learners.learner import Learner
@@ -107,7 +107,9 @@ class Planner:
     def _inner_folds(self, recipe: Recipe, problem: Problem) -> list[np.ndarray]:
         key = problem, recipe.inner_folds
         if key not in self._folds:
-            self._folds[key] = deal(self.table.targets[problem.train], problem.groups, recipe.inner_folds, self.seed)
+            self._folds[key] = stratified_group_folds(
+                self.table.targets[problem.train], problem.groups, recipe.inner_folds, self.seed
+            )
         return self._folds[key]
 
     def _assemble(self, recipe: Recipe, problem: Problem, plans: list[_Plan]) -> RecipeResult:

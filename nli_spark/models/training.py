@@ -82,7 +82,7 @@ class Trainer:
         if (to_fit or runner.keeps(found.megabytes * 2**20)) and runner.shares_matrix(found.megabytes):
             table = WholeTable(targets, sizes, found.entries, gathered(found.shards))
         else:
-            table = ShardedTable(targets, sizes, found.entries, found.shards.keep_parcels())
+            table = ShardedTable(targets, sizes, found.entries, found.shards.keep_serialized())
         return Extracted(corpus, preparation, found.vocabularies, table)
 
     def fit(self, extracted: Extracted, fits: Sequence[Fit]) -> list[FitResult]:

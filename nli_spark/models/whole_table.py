@@ -16,7 +16,7 @@ from nli_spark.inference.means import summing
 from nli_spark.models.fits import Classifier, Fit, FitResult
 from nli_spark.models.learners.solution import Examples, Solution, classes_to_fit, join_separators
 from nli_spark.models.table import FeatureTable, OfColumns, column_sets
-from nli_spark.runners.columns import opened
+from nli_spark.runners.columns import deserialize
 from nli_spark.runners.interface import Result, Rows, Runner
 
 
@@ -72,7 +72,7 @@ class WholeTable(FeatureTable):
 
 def gathered(shards: Rows) -> dict[str, Values]:
     """In order of document."""
-    docs, pieces = zip(*opened(shards.collect()["shard"]), strict=True)
+    docs, pieces = zip(*deserialize(shards.collect()["shard"]), strict=True)
     order = np.argsort(np.concatenate(docs))
     by_source = {}
     for source in list(pieces[0]):

@@ -8,9 +8,13 @@ from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from scipy import sparse
 
 from nli_spark.ngrams.keys import pack, unpack
+
+# Two copies of an L-word text share L²/2 n-grams, whose spellings would hold L³/6 words.
+LONGEST_SPELLED = 30
 
 
 @dataclass(frozen=True)
@@ -97,3 +101,12 @@ class Vocabulary:
             gram = np.where(self._keys[found] == distinct, found, -1)[keys.indices.to_numpy()]
             start, gram = start[gram >= 0], gram[gram >= 0]
             yield start, gram
+
+
+def spell(tokens: pa.Array, starts: np.ndarray, lengths: np.ndarray) -> pa.Array:
+    """These runs of tokens, joined by spaces. One of more than LONGEST_SPELLED is null."""
+    is_long = lengths > LONGEST_SPELLED
+    lengths = np.where(is_long, 0, lengths)
+    ends = np.append(0, np.cumsum(lengths))
+    taken = tokens.take(np.arange(ends[-1]) + np.repeat(starts - ends[:-1], lengths)).cast(pa.string())
+    return pc.binary_join(pa.ListArray.from_arrays(ends.astype(np.int32), taken, mask=pa.array(is_long)), " ")

@@ -16,8 +16,7 @@ from nli_spark.feedback.journal import Journal
 from nli_spark.models.model import Model
 from nli_spark.models.model_files import MARKER, read_model, write_model
 from nli_spark.models.predictor import Predictor
-from nli_spark.registry.delivery import relabelled_texts, require_column, require_same_authors, shrunken_l1s
-from nli_spark.registry.drift import drift
+from nli_spark.registry.delivery import drift, relabelled_texts, require_column, require_same_authors, shrunken_l1s
 from nli_spark.registry.gate import (
     FEWEST_TO_JUDGE,
     LEVEL,

@@ -1,15 +1,24 @@
-"""Checks of a delivery of data that need no scores: its columns, its authors, and the size and labels of each L1."""
+"""Compares a delivery of data with the last one: its fingerprint, columns, authors, labels and drift."""
 
+import json
 from collections.abc import Iterator
+from hashlib import sha256
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
+from nli_spark.annotation.annotating import Annotation
 from nli_spark.corpus.catalog import Catalog
+from nli_spark.corpus.loading import Corpus
 from nli_spark.errors import InputError, listing, plural
+from nli_spark.features.blocks.block import columns_for
 from nli_spark.feedback.journal import Journal
+from nli_spark.models.lineage import training_labels
 from nli_spark.models.model import Model
+from nli_spark.models.recipe import Recipe
+from nli_spark.settings.study import Fitting
 
 # `retrain` leaves out an L1 with fewer texts, and a version that has one may lose it.
 FEWEST_TEXTS = 5
@@ -59,3 +68,49 @@ def relabelled_texts(before: pd.DataFrame, catalog: Catalog, margin: float) -> I
     changed = sum(pair not in labelled for pair in zip(both["digest"], both["l1"], strict=True))
     if changed > max(max(_MOST_RELABELLED, margin) * len(both), 1):
         yield f"{changed:,} of {len(both):,} texts that the serving version was trained on now have another L1."
+
+
+def drift(before: Model, after: Model) -> dict[str, Any]:
+    old, new = training_labels(before), training_labels(after)
+    changes = {label: new.get(label, 0) - old.get(label, 0) for label in sorted(old | new)}
+    shared = sorted(before.learned.vocabularies.keys() & after.learned.vocabularies.keys())
+    return {
+        "labels": {
+            "added": sorted(new.keys() - old.keys()),
+            "lost": sorted(old.keys() - new.keys()),
+            "change_of_share": changes,
+            "total_variation": sum(map(abs, changes.values())) / 2,
+        },
+        "vocabulary": {name: _turnover(_tokens(before, name), _tokens(after, name)) for name in shared},
+        "features": {"before": before.record["features"], "after": after.record["features"]},
+    }
+
+
+def _tokens(model: Model, source: str) -> set[str]:
+    return set(model.learned.vocabularies[source].tokens)
+
+
+def _turnover(old: set[str], new: set[str]) -> dict[str, float]:
+    kept = len(old & new)
+    return {"kept": kept, "added": len(new) - kept, "lost": len(old) - kept, "jaccard": kept / (len(old | new) or 1)}
+
+
+def run_key(corpus: Corpus, recipe: Recipe, seed: int, annotation: Annotation, fitting: Fitting) -> str:
+    """Stored registries rely on these parts, so a new one may count only where it is set."""
+    inputs: list[Any] = [corpus.describe()["fingerprint"], recipe.identity(), seed]
+    if recipe.layers:
+        given = corpus.documents("text", "conllu").total(_digests)
+        inputs += [annotation.annotator_for(corpus).identity, given.tolist()]
+    if columns_for(recipe.blocks):
+        inputs.append(corpus.documents("text", "extras").total(_digests).tolist())
+    inputs += {block.source: block.checksum for block in recipe.blocks if block.checksum}.values()
+    if solver := fitting.model_dump(exclude_defaults=True):
+        inputs.append(solver)
+    return sha256(json.dumps(inputs, sort_keys=True).encode()).hexdigest()
+
+
+def _digests(documents: pa.RecordBatch) -> np.ndarray:
+    """A sum, which no order of the rows changes."""
+    pairs = zip(*documents.drop_columns("doc").to_pydict().values(), strict=True)
+    digests = b"".join(sha256(json.dumps(pair).encode()).digest() for pair in pairs)
+    return np.frombuffer(digests, "<u4").reshape(-1, 8).sum(axis=0, dtype=np.int64)

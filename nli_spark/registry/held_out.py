@@ -12,16 +12,16 @@ import pyarrow.parquet as pq
 from nli_spark.corpus.authors import author_key, with_persons
 from nli_spark.corpus.boilerplate import Boilerplate
 from nli_spark.corpus.catalog import Catalog
-from nli_spark.corpus.drafts import with_drafts
 from nli_spark.corpus.loading import Corpus
+from nli_spark.corpus.near_duplicates import with_drafts
 from nli_spark.corpus.overlap import with_shared_passages
 from nli_spark.corpus.pairs import unmerged
-from nli_spark.corpus.reading import Input
-from nli_spark.corpus.schema import DOCUMENTS, FIELDS
 from nli_spark.corpus.survey import catalogued, survey
 from nli_spark.errors import InputError
 from nli_spark.feedback.journal import Journal
 from nli_spark.models.predictor import Predictor
+from nli_spark.readers.reading import Input
+from nli_spark.readers.schema import DOCUMENTS, FIELDS
 from nli_spark.runners.interface import Rows, Runner
 from nli_spark.runners.local.parquet import is_part
 from nli_spark.settings.study import Limits, Reading

@@ -19,8 +19,7 @@ from nli_spark import __version__
 from nli_spark.errors import InputError
 from nli_spark.feedback.journal import Journal
 from nli_spark.models.model import Model
-from nli_spark.models.model_files import read_model, warn_of_other_names
-from nli_spark.models.own_functions import Functions, with_functions
+from nli_spark.models.model_files import Functions, read_model, warn_of_other_names, with_functions
 from nli_spark.registry.held_out import check_frozen
 from nli_spark.registry.state import State
 from nli_spark.registry.training_sample import TrainingSample

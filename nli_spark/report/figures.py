@@ -8,6 +8,8 @@ from dataclasses import dataclass, field
 from itertools import cycle
 from typing import Any
 
+from matplotlib.figure import Figure
+
 INK = "#12436d"
 _STYLES = [
     (INK, "o", "-"),
@@ -17,6 +19,15 @@ _STYLES = [
     ("#3d3d3d", "v", (0, (5, 1, 1, 1, 1, 1))),
     ("#a285d1", "X", (0, (8, 2))),
 ]
+
+
+class CellFigure(Figure):
+    def _repr_png_(self) -> bytes:
+        buffer = io.BytesIO()
+        self.savefig(buffer, format="png", dpi=110)
+        return buffer.getvalue()
+
+
 _RC: dict[Any, Any] = {
     "font.size": 10,
     "axes.spines.top": False,
@@ -58,7 +69,7 @@ def _styled() -> Iterator[None]:
 
 @contextmanager
 def drawing(width: float, height: float) -> Iterator[Any]:
-    from nli_spark.report.cell_figure import CellFigure
+    from nli_spark.report.figures import CellFigure
 
     with _styled():
         yield CellFigure(figsize=(width, height), layout="constrained")

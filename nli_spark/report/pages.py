@@ -6,6 +6,7 @@ from collections.abc import Callable
 from functools import cache, partial
 from typing import Any, NamedTuple
 
+import numpy as np
 import pyarrow as pa
 
 from nli_spark.analysis.evidence import Evidence
@@ -21,19 +22,29 @@ from nli_spark.models.calibration import describe_prior
 from nli_spark.models.explanation import Explanation
 from nli_spark.models.model import FLAGS, Model
 from nli_spark.report import evaluation_tables, evidence_tables, methods, profile_tables, views
-from nli_spark.report.charts import confidence_charts, evaluation_charts, kind_charts, sweep_charts
+from nli_spark.report.charts import (
+    TREE_CAPTION,
+    confidence_charts,
+    draw_confusion,
+    draw_tree,
+    evaluation_charts,
+    kind_charts,
+    sweep_charts,
+)
 from nli_spark.report.figures import Chart, draw, saved
 from nli_spark.report.heat_map import CAPTION, draw_overview
-from nli_spark.report.latex import latex_bytes
-from nli_spark.report.marking import most_shaded, shaded
 from nli_spark.report.panels import draw_panels
-from nli_spark.report.score_figures import TREE_CAPTION, draw_confusion, draw_tree
 from nli_spark.report.sweep_tables import settings, sweep_tables
-from nli_spark.report.tables import csv_bytes, grid_as_csv, rows_as_csv, table_file
+from nli_spark.report.tables import csv_bytes, grid_as_csv, latex_bytes, rows_as_csv, table_file
 from nli_spark.storage.locations import Contents
 from nli_spark.text.direction import is_right_to_left
 
 _PHRASES_SHOWN = 15
+# Of the chunks, so that one outlier does not leave all the others pale.
+_DARKEST_FROM = 0.97
+_DARKEST = 0.65
+_CHUNKS_ON_A_PAGE, _FEWEST_CHUNKS = 30_000, 1000
+_FOR, _AGAINST = "33, 113, 181", "230, 110, 15"
 
 
 class Drawing(NamedTuple):
@@ -189,3 +200,17 @@ def templates(*before: str) -> Any:
     environment.globals |= {"shaded": shaded, "most_shaded": most_shaded}
     environment.filters |= {"percent": views.percent, "thousands": "{:,}".format}
     return environment
+
+
+def most_shaded(texts: int) -> int:
+    """How many chunks of each text a page of so many shows. Each takes about 80 bytes."""
+    return max(_CHUNKS_ON_A_PAGE // texts, _FEWEST_CHUNKS)
+
+
+def shaded(chunks: list[str], added: np.ndarray) -> list[tuple[str, str, str, float]]:
+    """Each chunk's text, the white space after it, its colour and what it adds."""
+    depths = _DARKEST * np.minimum(np.abs(added) / (np.quantile(np.abs(added), _DARKEST_FROM) or np.inf), 1)
+    return [
+        (chunk.rstrip(), chunk[len(chunk.rstrip()) :], f"rgba({_FOR if value > 0 else _AGAINST}, {depth:.2f})", value)
+        for chunk, value, depth in zip(chunks, added.tolist(), depths, strict=True)
+    ]

@@ -15,7 +15,7 @@ ML_VECTOR = pa.struct([_TYPE, ("size", pa.int32()), ("indices", _INDICES), ("val
 ML_EXAMPLES = pa.schema([("label", pa.float64()), ("features", ML_VECTOR)])
 
 
-def parcel(value: Any) -> bytes:
+def serialize(value: Any) -> bytes:
     """Arrays that only Python reads travel as one cell, which the JVM moves far faster than their numbers.
 
     A parcel lives no longer than its run, and is never part of an output.
@@ -23,7 +23,7 @@ def parcel(value: Any) -> bytes:
     return pickle.dumps(value, pickle.HIGHEST_PROTOCOL)
 
 
-def opened(parcels: pa.Array | pa.ChunkedArray) -> Iterator[Any]:
+def deserialize(parcels: pa.Array | pa.ChunkedArray) -> Iterator[Any]:
     return (pickle.loads(cell.as_buffer()) for cell in parcels if cell.is_valid)
 
 

@@ -5,12 +5,12 @@ from collections.abc import Sequence
 import pyarrow as pa
 from pydantic import BaseModel, Field
 
-from nli_spark.corpus.files import ReadOptions
-from nli_spark.corpus.in_memory import as_texts
-from nli_spark.corpus.reading import Input
 from nli_spark.models.answers import answer_columns
 from nli_spark.models.model import FLAGS, Model
 from nli_spark.models.predictor import Predictor
+from nli_spark.readers.files import ReadOptions
+from nli_spark.readers.in_memory import as_texts
+from nli_spark.readers.reading import Input
 
 
 class Answer(BaseModel):

@@ -13,9 +13,8 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from nli_spark import __version__
 from nli_spark.errors import InputError, printable
 from nli_spark.serving import interface
-from nli_spark.serving.explored import Explored
+from nli_spark.serving.explored import Explored, NotYet
 from nli_spark.serving.guard import Guard
-from nli_spark.serving.later import NotYet
 from nli_spark.serving.load import OneAtATime
 from nli_spark.serving.pages import concordance, evidence, results, trying
 from nli_spark.serving.reloading import ModelReloader

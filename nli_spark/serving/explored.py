@@ -1,11 +1,12 @@
 """A run's folder, and the corpus that it was made from."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from concurrent.futures import Future, wait
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from itertools import combinations
-from typing import Any, NamedTuple
+from threading import Lock, Semaphore, Thread
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -14,11 +15,44 @@ from nli_spark.analysis.search.index import Index
 from nli_spark.analysis.search.reading import Searched
 from nli_spark.corpus.loading import Corpus
 from nli_spark.errors import InputError
-from nli_spark.serving.later import Later
 from nli_spark.text.essay import ESSAY_COLUMNS
 
+Result = TypeVar("Result")
+_PATIENCE = 0.3  # seconds, after which a page says that it is waiting
+_AT_ONCE = 2
 Figures = dict[str, Any]  # a row of evidence.csv
 _MOST_PAIRS_PREPARED = 3
+
+
+class NotYet(Exception):
+    """Its message says what is being done."""
+
+
+class Later:
+    def __init__(self) -> None:
+        self._futures: dict[Hashable, Future[Any]] = {}
+        self._lock, self._turns = Lock(), Semaphore(_AT_ONCE)
+
+    def start(self, key: Hashable, work: Callable[[], Result]) -> Future[Result]:
+        with self._lock:
+            if key not in self._futures:
+                self._futures[key] = Future()
+                # An executor's threads would keep the program from ending.
+                Thread(target=self._do, args=[work, self._futures[key]], daemon=True).start()
+            return self._futures[key]
+
+    def _do(self, work: Callable[[], Result], future: Future[Result]) -> None:
+        with self._turns:
+            try:
+                future.set_result(work())
+            except Exception as error:
+                future.set_exception(error)
+
+
+def if_ready(future: Future[Result], doing: str) -> Result:
+    if not wait([future], _PATIENCE).done:
+        raise NotYet(doing)
+    return future.result()
 
 
 class Reopened(NamedTuple):

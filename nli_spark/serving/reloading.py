@@ -8,11 +8,11 @@ from time import monotonic
 
 import pyarrow as pa
 
-from nli_spark.corpus.files import ReadOptions
 from nli_spark.errors import InputError
 from nli_spark.feedback.journal import Journal
 from nli_spark.models.model import Model
 from nli_spark.models.predictor import Predictor
+from nli_spark.readers.files import ReadOptions
 from nli_spark.registry.store import Registry
 from nli_spark.storage.locations import Location
 

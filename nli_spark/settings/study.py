@@ -215,7 +215,7 @@ class Fitting(Section):
     broadcast_mb: PositiveFloat = 800  #: A larger matrix stays on the executors
 
 
-class Sweep(Section):
+class SweepSettings(Section):
     streams: Annotated[list[StreamName], BeforeValidator(split_at_commas)] = []
     max_n: PositiveInt = 10
     every_length: bool = False  #: Take the first split to its longest n-gram
@@ -262,7 +262,7 @@ class Evaluate(Section):
     cut_to: Annotated[list[PositiveInt], BeforeValidator(split_at_commas), Field(min_length=1)] = _CUTS
 
 
-class Evidence(Section):
+class EvidenceSettings(Section):
     stream: str = Field(default="word", min_length=1)
     items: Values = []  #: N-grams of your own choice, which are corrected as a family of their own
     max_n: PositiveInt = 4
@@ -272,7 +272,7 @@ class Evidence(Section):
     include_test: bool = False  #: Count test rows too
 
 
-class Concordance(Section):
+class ConcordanceSettings(Section):
     query: str = ""  #: The last argument of `concordance`
     stream: str | None = Field(default=None, min_length=1)
     lines: NonNegativeInt = 20
@@ -282,7 +282,7 @@ class Weights(Section):
     most: PositiveInt = 10
 
 
-class Profile(Section):
+class ProfileSettings(Section):
     include_test: bool = False  #: Measure test rows too
 
 
@@ -365,14 +365,14 @@ class Study(Decision):
     ngrams: Ngrams = Ngrams()
     mining: Mining = Mining()
     fitting: Fitting = Fitting()
-    sweep: Sweep = Sweep()
+    sweep: SweepSettings = SweepSettings()
     train: Train = Train()
     predict: Predict = Predict()
     evaluate: Evaluate = Evaluate()
-    evidence: Evidence = Evidence()
-    concordance: Concordance = Concordance()
+    evidence: EvidenceSettings = EvidenceSettings()
+    concordance: ConcordanceSettings = ConcordanceSettings()
     weights: Weights = Weights()
-    profile: Profile = Profile()
+    profile: ProfileSettings = ProfileSettings()
     select: Select = Select()
     annotate: Annotate = Annotate()
     retrain: Retrain = Retrain()

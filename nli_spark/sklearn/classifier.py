@@ -4,6 +4,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
+from scipy.special import softmax
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import check_classification_targets
@@ -11,15 +12,13 @@ from sklearn.utils.validation import check_is_fitted, column_or_1d
 
 from nli_spark.api.calls import Recipe, Settings, calling
 from nli_spark.commands import predict, train
-from nli_spark.corpus.conform import as_category
 from nli_spark.errors import InputError
 from nli_spark.features.blocks.own import OwnBlock
 from nli_spark.models.answers import scored_in
-from nli_spark.models.calibration import softmax
 from nli_spark.models.model import Model
-from nli_spark.models.model_files import model_as_files, model_from_files
-from nli_spark.models.own_functions import with_functions
+from nli_spark.models.model_files import model_as_files, model_from_files, with_functions
 from nli_spark.models.predictor import Predictor
+from nli_spark.readers.conform import as_category
 from nli_spark.settings.effects import under
 from nli_spark.sklearn.tables import as_corpus, settings_for
 
@@ -112,7 +111,7 @@ class NativeLanguageClassifier(ClassifierMixin, BaseEstimator):
             answers = Predictor(run.model, run.journal, run.annotation).answer(source).collect().sort_by("row")
         by_label = scored_in(answers, model).scores
         are_probabilities = model.recipe.gives_probabilities
-        prior = softmax(np.log(model.learned.shares)[None] + model.prior_shift)
+        prior = softmax(np.log(model.learned.shares)[None] + model.prior_shift, axis=1)
         by_label[np.isnan(by_label[:, 0])] = prior if are_probabilities else 2 * prior - 1
         # A class whose training texts all lacked words cannot be the answer.
         scores = np.full((len(by_label), len(self.classes_)), 0.0 if are_probabilities else -np.inf)

@@ -7,8 +7,8 @@ import pandas as pd
 import pyarrow as pa
 from sklearn.utils.validation import column_or_1d
 
-from nli_spark.corpus.in_memory import as_table
 from nli_spark.errors import InputError
+from nli_spark.readers.in_memory import as_table
 from nli_spark.settings.study import Reading
 
 # Names that no column of the caller's will have.

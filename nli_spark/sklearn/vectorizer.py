@@ -15,13 +15,13 @@ from sklearn.utils.validation import check_is_fitted
 
 from nli_spark.annotation import spacy_pipeline
 from nli_spark.annotation.in_process import annotate_batch
-from nli_spark.corpus.in_memory import as_texts
 from nli_spark.errors import InputError, listing
 from nli_spark.features.mining import NO_FEATURES
 from nli_spark.ngrams.copies import LONG, TooMuchCopiedError
 from nli_spark.ngrams.keys import changes, pack, unpack
 from nli_spark.ngrams.recurrence import NGRAMS, Recurrence, candidates_in
 from nli_spark.ngrams.vocabulary import Vocabulary
+from nli_spark.readers.in_memory import as_texts
 from nli_spark.settings.study import Limits
 from nli_spark.text.preparation import AS_WRITTEN
 from nli_spark.text.streams import STREAMS, TOKENS

@@ -8,9 +8,9 @@ import pytest
 
 from nli_spark.annotation import spark_nlp_jar
 from nli_spark.annotation.spark_nlp_pipeline import as_conllu
-from nli_spark.corpus.schema import ANNOTATION
 from nli_spark.errors import InputError
 from nli_spark.features.families.family import PARSED
+from nli_spark.readers.schema import ANNOTATION
 from nli_spark.text.annotator import Annotator
 from nli_spark.text.conllu import Token, sentences
 from tests.helpers import assert_refused, read_csv

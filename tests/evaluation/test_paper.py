@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from nli_spark.corpus.synthetic import LABELS, synthetic_essays
-from nli_spark.report.latex import latex_bytes
+from nli_spark.report.tables import latex_bytes
 from nli_spark.report.views import View
 from tests.helpers import configured, read_csv
 

@@ -2,7 +2,7 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from nli_spark.features import dense
+from nli_spark.features.blocks import language_model
 from nli_spark.features.blocks.language_model import LanguageModelBlock
 from nli_spark.language_models.pooling import WIDTH, as_records, by_token, directions, pool
 from nli_spark.language_models.reader import reader_of
@@ -35,7 +35,11 @@ def test_the_tokens_terms_add_up_to_the_product_with_the_weights(texts):
 def test_piece_by_piece_the_dense_block_is_the_centred_matrix(texts, monkeypatch):
     monkeypatch.setattr(dense, "_CELLS_AT_ONCE", WIDTH)
     records, sketched = vectors(texts)
-    rows = LanguageModelBlock(weight=2).learn(dense.Pooled(records[:4]).tally(), 4, []).encode(dense.Pooled(records))
+    rows = (
+        LanguageModelBlock(weight=2)
+        .learn(language_model.Pooled(records[:4]).tally(), 4, [])
+        .encode(language_model.Pooled(records))
+    )
     centred = sketched - sketched[:4].mean(axis=0)
     expected = 2**0.5 * centred / np.linalg.norm(centred, axis=1, keepdims=True)
     np.testing.assert_allclose(rows.tocsr().toarray(), expected, atol=1e-6)

@@ -7,10 +7,10 @@ import pyarrow as pa
 import pytest
 
 import nli_spark
-from nli_spark.corpus.schema import DOCUMENTS
 from nli_spark.models import parts
 from nli_spark.models.explanation import explain
 from nli_spark.models.training import Trainer
+from nli_spark.readers.schema import DOCUMENTS
 
 
 def also(with_lm, **more):

@@ -12,7 +12,7 @@ from nli_spark.models.learners.exact_ridge import fit_exactly
 from nli_spark.models.learners.mixing import ScoredRows, mixed
 from nli_spark.models.learners.solution import Examples, Solution
 from nli_spark.models.scorers import Linear
-from nli_spark.report.recipe_prose import recipe_sentences
+from nli_spark.report.methods import recipe_sentences
 from tests.helpers import as_matrix, learner_of, solved
 
 

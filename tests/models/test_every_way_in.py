@@ -10,8 +10,8 @@ import pytest
 from fastapi.testclient import TestClient
 
 import nli_spark
-from nli_spark.corpus.files import ReadOptions
 from nli_spark.corpus.synthetic import synthetic_essays
+from nli_spark.readers.files import ReadOptions
 from nli_spark.serving.app import create_app
 from nli_spark.serving.reloading import ModelReloader
 from nli_spark.settings.study import Serve

@@ -7,8 +7,8 @@ import pyarrow as pa
 import pytest
 
 import nli_spark
-from nli_spark.corpus.schema import DOCUMENTS
 from nli_spark.models.explanation import explain
+from nli_spark.readers.schema import DOCUMENTS
 
 PLANTED = "Kindly revert <b&soonest"
 

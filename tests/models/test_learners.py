@@ -1,13 +1,14 @@
 import numpy as np
 import pytest
 from scipy import sparse
+from scipy.special import softmax
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.multiclass import OneVsRestClassifier
 from sklearn.svm import SVC
 
 from nli_spark.features.gram import products
-from nli_spark.models.calibration import learn_calibration, softmax
-from nli_spark.models.folds import deal
+from nli_spark.models.calibration import learn_calibration
+from nli_spark.models.folds import stratified_group_folds
 from nli_spark.models.heads import Vote
 from nli_spark.models.learners.iterative_ridge import held_out_rows
 from tests.helpers import as_matrix, learner_of, solved
@@ -29,7 +30,9 @@ def test_products_equal_the_plain_product():
 @pytest.mark.parametrize("classes", [2, 4])
 def test_maxent_gives_scikit_learns_probabilities(classes):
     features, targets = planted(classes)
-    found = softmax(solved(features, targets, learner_of("maxent", C=0.1, tol=1e-8)).scorer.scores(as_matrix(features)))
+    found = softmax(
+        solved(features, targets, learner_of("maxent", C=0.1, tol=1e-8)).scorer.scores(as_matrix(features)), axis=1
+    )
     expected = LogisticRegression(C=0.1, tol=1e-10).fit(features, targets).predict_proba(features)
     assert found == pytest.approx(expected, abs=1e-4)
 
@@ -47,9 +50,9 @@ def test_the_polynomial_svm_gives_libsvms_scores():
 def test_calibration_recovers_planted_probabilities():
     random = np.random.default_rng(0)
     scores = random.normal(size=(5000, 3))
-    truth = softmax(2 * scores + [1, 0, -1])
+    truth = softmax(2 * scores + [1, 0, -1], axis=1)
     targets = (random.random((5000, 1)) > truth.cumsum(axis=1)).sum(axis=1)
-    assert softmax(learn_calibration(scores, targets).logits(scores)) == pytest.approx(truth, abs=0.05)
+    assert softmax(learn_calibration(scores, targets).logits(scores), axis=1) == pytest.approx(truth, abs=0.05)
 
 
 def test_the_majority_wins_a_vote_and_the_best_component_breaks_a_tie():
@@ -63,7 +66,7 @@ def test_the_majority_wins_a_vote_and_the_best_component_breaks_a_tie():
 
 def test_inner_folds_keep_an_author_together_and_share_out_each_class():
     authors = np.arange(60) // 3
-    folds = deal(authors % 2, authors, 5, seed=0)
+    folds = stratified_group_folds(authors % 2, authors, 5, seed=0)
     assert sorted(np.concatenate(folds)) == list(range(60))
     assert sum(len(set(authors[rows])) for rows in folds) == 20
     assert [np.bincount(authors[rows] % 2).tolist() for rows in folds] == [[6, 6]] * 5
@@ -114,7 +117,7 @@ def test_iterative_ridge_holds_out_an_author_of_every_class_and_calibrates_to_th
 
     held = np.union1d(found.held_rows, np.flatnonzero(targets == 0))
     calibration = learn_calibration(np.zeros((len(held), 6)), targets, held)
-    assert softmax(calibration.logits(np.zeros((1, 6))))[0] == pytest.approx([1 / 6] * 6, abs=1e-3)
+    assert softmax(calibration.logits(np.zeros((1, 6))), axis=1)[0] == pytest.approx([1 / 6] * 6, abs=1e-3)
 
 
 def test_iterative_ridge_goes_on_to_a_higher_c_only_while_that_does_better():

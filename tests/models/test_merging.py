@@ -3,7 +3,7 @@ import pytest
 from scipy import sparse
 from sklearn.svm import LinearSVC
 
-from nli_spark.models.learners.merging import merge_identical_columns
+from nli_spark.models.learners.linear_svm import merge_identical_columns
 from tests.helpers import learner_of, solved
 
 

@@ -17,8 +17,8 @@ import requests
 from docx import Document
 from starlette.exceptions import HTTPException
 
-from nli_spark.corpus.files import ReadOptions
 from nli_spark.feedback.journal import Journal
+from nli_spark.readers.files import ReadOptions
 from nli_spark.registry.store import open_model
 from nli_spark.serving.batching import Batcher
 from nli_spark.serving.reloading import ModelReloader

@@ -1,7 +1,7 @@
 import pyarrow as pa
 import pytest
 
-from nli_spark.corpus.schema import DOCUMENTS
+from nli_spark.readers.schema import DOCUMENTS
 from nli_spark.text.names import mask_names
 
 

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 import nli_spark
 from nli_spark.registry.held_out import Frozen, resembles
-from nli_spark.report.latex import latex_bytes
+from nli_spark.report.tables import latex_bytes
 from nli_spark.report.views import View
 from nli_spark.sklearn import RecurringNgramVectorizer
 from nli_spark.storage.locations import local

@@ -13,14 +13,14 @@ from nli_spark.analysis.evidence.describing import Describer, Phrase
 from nli_spark.analysis.evidence.listed import listed_items
 from nli_spark.analysis.evidence.overview import Overview, overview_of
 from nli_spark.analysis.evidence.testing import FAMILIES, Outcomes, Shortlist, Tester, Tests
-from nli_spark.corpus.groups import is_borrowed
+from nli_spark.corpus.groups import duplicates_another_author
 from nli_spark.corpus.strings import Strings
 from nli_spark.features.blocks.per_essay import VocabularyBlock
 from nli_spark.feedback import progress
 from nli_spark.feedback.journal import Journal
 from nli_spark.models.training import Extracted
 from nli_spark.ngrams.vocabulary import Vocabulary
-from nli_spark.settings import study
+from nli_spark.settings.study import EvidenceSettings
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ class Evidence:
     phrases: list[Phrase] = field(repr=False)
     labels: list[str]
     strata: Strata = field(repr=False)
-    wanted: study.Evidence
+    wanted: EvidenceSettings
     tests: int
     is_cut_short: bool  # more passed than `wanted.most`
     every_test: "EveryTest" = field(repr=False)
@@ -76,13 +76,13 @@ def find_evidence(
     extracted: Extracted,
     block: VocabularyBlock,
     rows: np.ndarray,
-    wanted: study.Evidence,
+    wanted: EvidenceSettings,
     controls: Collection[str],
     journal: Journal,
 ) -> Evidence:
     """Among these rows of a corpus that was extracted with the block's counts."""
     progress.stage("Weighing the evidence")
-    borrowed = is_borrowed(extracted.corpus.catalog.take(rows))
+    borrowed = duplicates_another_author(extracted.corpus.catalog.take(rows))
     rows = rows[~borrowed]
     catalog = extracted.corpus.catalog.take(rows)
     strata = stratify(catalog, controls)

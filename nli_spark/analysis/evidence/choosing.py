@@ -1,17 +1,51 @@
 """Which of the tested items a reader is shown for one L1."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
+from scipy.sparse.csgraph import connected_components
 
-from nli_spark.analysis.evidence.phrases import fold
 from nli_spark.analysis.evidence.testing import Shortlist, Tests
 from nli_spark.inference.means import summing
-from nli_spark.settings import study
+from nli_spark.settings.study import EvidenceSettings
 
+# Two n-grams that overlap are one phrase if this share of the authors who use either use both.
+_SAME_USERS = 0.6
 _CANDIDATES = 3
+
+
+def fold(ngrams: Sequence[str], users: sparse.csc_array) -> dict[int, list[int]]:
+    """The strongest of each phrase, with its other pieces. The n-grams, and the columns, come strongest first."""
+    both = (users.T.astype(np.float32) @ users.astype(np.float32)).toarray()
+    links = both >= _SAME_USERS * (both.diagonal() + both.diagonal()[:, None] - both)
+    tokens = [ngram.split(" ") for ngram in ngrams]
+    for first, second in zip(*np.nonzero(links), strict=True):
+        links[first, second] = _holds(ngrams[first], ngrams[second]) or _runs_into(tokens[first], tokens[second])
+    component = connected_components(links, directed=False)[1]
+    heads: dict[int, int] = {}  # by component
+    phrases: dict[int, list[int]] = {}
+    known: dict[str, int] = {}  # the head of each n-gram in a head's own component
+    for place in range(len(ngrams)):
+        # "in my opinion" adds nothing to a stronger "my opinion".
+        parts = (" ".join(tokens[place][start:end]) for start, end in combinations(range(len(tokens[place]) + 1), 2))
+        head = heads.setdefault(component[place], min((known[part] for part in parts if part in known), default=place))
+        if head == place:
+            phrases[head] = []
+            known = {ngrams[piece]: head for piece in np.flatnonzero(component == component[head]).tolist()} | known
+        else:
+            phrases[head].append(place)
+    return phrases
+
+
+def _holds(whole: str, part: str) -> bool:
+    return f" {part} " in f" {whole} "
+
+
+def _runs_into(first: list[str], second: list[str]) -> bool:
+    return any(first[-size:] == second[:size] for size in range(1, min(len(first), len(second))))
 
 
 class Chosen(NamedTuple):
@@ -22,13 +56,13 @@ class Chosen(NamedTuple):
     doubt: str  # empty if it passed, and otherwise "controls" or "candidate"
 
 
-def worth_a_look(tests: Tests, wanted: study.Evidence) -> np.ndarray:
+def worth_a_look(tests: Tests, wanted: EvidenceSettings) -> np.ndarray:
     """The items that `chosen_for` may give for any L1."""
     for_each = (_found(tests, number, wanted) for number in range(len(tests.controlled.p)))
     return np.unique(np.concatenate([np.flatnonzero(tests.is_listed), *for_each]))
 
 
-def _found(tests: Tests, number: int, wanted: study.Evidence) -> np.ndarray:
+def _found(tests: Tests, number: int, wanted: EvidenceSettings) -> np.ndarray:
     """For the L1 of that number: those that pass, any candidates, and those that would pass without the controls."""
     controlled, is_open = tests.controlled, ~tests.is_listed
     passes, would_pass = _passing(tests, number, wanted)
@@ -38,14 +72,14 @@ def _found(tests: Tests, number: int, wanted: study.Evidence) -> np.ndarray:
     return np.array(list(dict.fromkeys([*passed, *nearest, *without_controls])), int)
 
 
-def _passing(tests: Tests, number: int, wanted: study.Evidence) -> tuple[np.ndarray, np.ndarray]:
+def _passing(tests: Tests, number: int, wanted: EvidenceSettings) -> tuple[np.ndarray, np.ndarray]:
     """Which pass, and which do so only without the controls."""
     passes = tests.controlled.q[number] <= wanted.q
     return passes, (tests.uncontrolled.q[number] <= wanted.q) & ~passes
 
 
 def chosen_for(
-    shortlist: Shortlist, number: int, spell: Callable[[int], str], wanted: study.Evidence, *, are_phrases: bool
+    shortlist: Shortlist, number: int, spell: Callable[[int], str], wanted: EvidenceSettings, *, are_phrases: bool
 ) -> Iterator[Chosen]:
     """For the L1 of that number: the listed items, and those that were found, joined into phrases."""
     tests, label = shortlist.tests, shortlist.labels[number]

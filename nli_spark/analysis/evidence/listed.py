@@ -7,11 +7,11 @@ from nli_spark.errors import listing, plural
 from nli_spark.features.blocks.per_essay import VocabularyBlock
 from nli_spark.feedback.journal import Journal
 from nli_spark.ngrams.vocabulary import Vocabulary
-from nli_spark.settings import study
+from nli_spark.settings.study import EvidenceSettings
 
 
 def listed_items(
-    wanted: study.Evidence, block: VocabularyBlock, vocabulary: Vocabulary, grams: np.ndarray, journal: Journal
+    wanted: EvidenceSettings, block: VocabularyBlock, vocabulary: Vocabulary, grams: np.ndarray, journal: Journal
 ) -> np.ndarray:
     """Which of these n-grams. An item is written as a concordance's query is, but with no wildcard."""
     is_listed = np.zeros(len(grams), bool)

@@ -15,7 +15,6 @@ import pyarrow as pa
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 
 from nli_spark.annotation.annotating import Annotation
-from nli_spark.cache.rounds import Cache
 from nli_spark.corpus.loading import Corpus
 from nli_spark.features.encoding import NEEDS_COUNTS, Encoder
 from nli_spark.features.mining import Recurs
@@ -23,6 +22,7 @@ from nli_spark.features.texts import Texts
 from nli_spark.features.values import Values
 from nli_spark.feedback.journal import Journal
 from nli_spark.ngrams.vocabulary import Vocabulary
+from nli_spark.runners.cache import Cache
 from nli_spark.runners.interface import Rows, Share
 from nli_spark.settings.study import Limits, Section, StreamName, Weighting, unless_empty
 from nli_spark.text.essay import ESSAY_COLUMNS
@@ -110,7 +110,7 @@ class Block(Section):
         """The same for its columns. A vocabulary grows more slowly than its corpus (Heaps' law)."""
         return characters**0.65
 
-    def settled(self, corpus: Corpus, annotation: Annotation, journal: Journal) -> Self:
+    def resolve_for_corpus(self, corpus: Corpus, annotation: Annotation, journal: Journal) -> Self:
         """Before any work: refuses a corpus that will not do, and fills in what depends on the corpus."""
         return self
 

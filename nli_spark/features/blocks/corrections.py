@@ -8,12 +8,7 @@ import numpy as np
 from rapidfuzz.distance import Levenshtein
 
 from nli_spark.annotation.annotating import Annotation
-from nli_spark.corpus.columns import CORRECTIONS
-from nli_spark.corpus.corrected import WHERE_ARE_CORRECTIONS
 from nli_spark.corpus.loading import Corpus
-from nli_spark.corrections.edits import EDITS, in_cell
-from nli_spark.corrections.errors import NOTHING, Error, errors_in
-from nli_spark.corrections.glosses import gloss
 from nli_spark.errors import InputError
 from nli_spark.features.blocks.block import Attribution, WeightedBlock
 from nli_spark.features.blocks.per_essay import CountedBlock, Located
@@ -22,6 +17,10 @@ from nli_spark.features.texts import Texts
 from nli_spark.features.values import Occurrences
 from nli_spark.feedback.journal import Journal
 from nli_spark.ngrams.vocabulary import Vocabulary
+from nli_spark.readers.columns import CORRECTIONS
+from nli_spark.readers.corrected import WHERE_ARE_CORRECTIONS
+from nli_spark.text.edits import EDITS, in_cell
+from nli_spark.text.error_types import NOTHING, Error, errors_in, gloss
 from nli_spark.text.names import names_in, without_names
 from nli_spark.text.spans import chunks
 from nli_spark.text.written import tokens_in
@@ -59,7 +58,7 @@ class CorrectionBlock(CountedBlock, WeightedBlock):
     def needed_columns(self) -> Sequence[str]:
         return [CORRECTIONS]
 
-    def settled(self, corpus: Corpus, annotation: Annotation, journal: Journal) -> Self:
+    def resolve_for_corpus(self, corpus: Corpus, annotation: Annotation, journal: Journal) -> Self:
         if corpus.catalog.has("second_key"):
             raise InputError("A merged pair of texts has no corrections. Leave out the merging.")
         journal.note("This uses each text's corrections, and so holds only for texts that are corrected the same way.")

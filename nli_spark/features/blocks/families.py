@@ -22,7 +22,7 @@ class _FamilyBlock(Block):
     def needed_fields(self) -> Sequence[str]:
         return [self.family] if self.family in metadata.FAMILIES else []
 
-    def settled(self, corpus: Corpus, annotation: Annotation, journal: Journal) -> Self:
+    def resolve_for_corpus(self, corpus: Corpus, annotation: Annotation, journal: Journal) -> Self:
         for name in self.needed_fields:
             if not corpus.catalog.has(name):
                 raise InputError(f"The recipe uses the {name}, and no document has one. Try --column {name}=NAME.")

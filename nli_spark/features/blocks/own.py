@@ -1,12 +1,16 @@
 """Blocks that the user supplies: columns of the table, or a function of an essay."""
 
+import ast
 import json
 import math
+import re
 from abc import abstractmethod
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence, Set
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from hashlib import sha256
 from itertools import chain
+from numbers import Real
 from typing import Any, Self
 
 import numpy as np
@@ -16,20 +20,24 @@ from pydantic import Field, model_validator
 from nli_spark.annotation.annotating import Annotation
 from nli_spark.corpus.loading import Corpus
 from nli_spark.errors import InputError, listing
-from nli_spark.features import cells
 from nli_spark.features.blocks.block import Block, source_name
 from nli_spark.features.blocks.ngrams import MinedBlock
 from nli_spark.features.blocks.per_essay import CountedBlock, MeasuredBlock
 from nli_spark.features.texts import Texts
 from nli_spark.feedback.journal import Journal
+from nli_spark.readers.conform import as_category
 from nli_spark.settings.study import LayerName, unless_empty
 from nli_spark.text.essay import Essay
+from nli_spark.text.written import SPACE
 
 _PROBE = Essay(
     "probe",
     'In 2010 I have moved to a new city, because my sister lives there.\n\nIs it "better"? Well, I don\'t know: the '
     "people are VERY friendly (most of them), but the rooms are expensive!",
 )
+_NUMBERS = dict.fromkeys(["", "na", "n/a", "#n/a", "<na>", "nan", "null", "none"], math.nan) | {"true": 1, "false": 0}
+_WHOLE = re.compile(r"0*(\d+)(?:\.0+)?")
+_VECTOR = re.compile(r"\[(.*)\]", re.DOTALL)
 
 
 class OwnBlock(Block):
@@ -61,7 +69,7 @@ class OwnBlock(Block):
     def needed_columns(self) -> Sequence[str]:
         return self.columns
 
-    def settled(self, corpus: Corpus, annotation: Annotation, journal: Journal) -> Self:
+    def resolve_for_corpus(self, corpus: Corpus, annotation: Annotation, journal: Journal) -> Self:
         if self.columns:
             named = listing(self.columns)
             if corpus.catalog.has("second_key"):
@@ -121,7 +129,7 @@ class OwnNumbers(OwnBlock, MeasuredBlock):
 
     def _numbers(self, essay: Essay) -> list[float]:
         """An empty list stands for a vector that is missing, whatever its length would be."""
-        found = list(self.read(essay, cells.as_numbers, "a number or a list of numbers").values())
+        found = list(self.read(essay, as_numbers, "a number or a list of numbers").values())
         if len(found) == 1 or not essay.text:
             return found[0]
         return [number for numbers in found for number in numbers or [math.nan]]
@@ -147,8 +155,8 @@ class OwnCategories(OwnBlock, CountedBlock):
     def _categories(self, essay: Essay) -> list[str]:
         wanted = "a text or a list of texts"
         if not self.columns:
-            return self.read(essay, cells.as_items, wanted)[self.own]
-        by_column = self.read(essay, cells.as_categories, wanted)
+            return self.read(essay, as_items, wanted)[self.own]
+        by_column = self.read(essay, as_categories, wanted)
         return [f"{name}={category}" for name, categories in by_column.items() for category in categories]
 
     def sample(self, essay: Essay) -> list[str]:
@@ -164,11 +172,11 @@ class OwnStream(OwnBlock, MinedBlock):
         return super().takes(keys) and bool(keys.get("own") or keys.get("columns"))
 
     def extract(self, texts: Texts) -> pa.Array:
-        found = (self.read(essay, cells.as_tokens, "a list of tokens") for essay in texts.essays_as_typed)
+        found = (self.read(essay, as_tokens, "a list of tokens") for essay in texts.essays_as_typed)
         return pa.array([" ".join(chain.from_iterable(by_name.values())) for by_name in found], self.column_type)
 
     def sample(self, essay: Essay) -> list[str]:
-        return self.read(essay, cells.as_items, "a list of tokens")[self.own]
+        return self.read(essay, as_items, "a list of tokens")[self.own]
 
 
 @dataclass(frozen=True)
@@ -181,3 +189,56 @@ class _BareText:
         if name in ("id", "prompt", "level"):
             raise InputError(f"A function reads essay.{name}, which a bare text lacks. Give nli_spark.predict a table.")
         return getattr(self.essay, name)
+
+
+def as_numbers(value: Any) -> list[float]:
+    """No numbers at all, if every one is missing."""
+    if isinstance(value, str):
+        vector = _VECTOR.fullmatch(value.strip())
+        value = vector[1].replace(",", " ").split() if vector else value
+    elif isinstance(value, Mapping) and value.keys() == {"type", "size", "indices", "values"}:  # Spark ML's vector
+        dense = np.zeros(value["size"] or len(value["values"]))
+        dense[slice(None) if value["indices"] is None else value["indices"]] = value["values"]
+        value = dense
+    if isinstance(value, Mapping | Set):  # nothing would keep their order from one essay to the next
+        raise TypeError
+    numbers = np.array(list(map(_as_number, _listed(value))), float)
+    if numbers.ndim > 1 or np.isinf(numbers).any():
+        raise ValueError
+    return [] if np.isnan(numbers).all() else numbers.tolist()
+
+
+def _as_number(cell: Any) -> Any:
+    return cell if isinstance(cell, Real) else _NUMBERS.get(str(cell).strip().lower(), cell)
+
+
+def as_items(value: Any) -> list[str]:
+    if isinstance(value, Mapping):
+        raise TypeError
+    items = (" ".join(map(str, item)) if isinstance(item, tuple) else item for item in _listed(value))
+    return list(filter(None, map(as_category, items)))
+
+
+def as_tokens(value: Any) -> list[str]:
+    if isinstance(value, str | Set):
+        raise TypeError
+    return [item.replace(" ", SPACE) for item in as_items(value)]
+
+
+def as_categories(cell: Any) -> list[str]:
+    """Alike from a DataFrame and from its CSV file, which holds a list as its Python text."""
+    if isinstance(cell, str) and _VECTOR.fullmatch(cell.strip()):
+        with suppress(ValueError, SyntaxError, MemoryError, RecursionError):
+            cell = ast.literal_eval(re.sub(r"'\s+'", "', '", cell.strip()))  # NumPy writes no commas
+    return list(map(_spelled, as_items(cell)))
+
+
+def _spelled(category: str) -> str:
+    """A CSV file may have True for true, and 1.0 or 01 for 1."""
+    if whole := _WHOLE.fullmatch(category):
+        return whole[1]
+    return category.lower() if category.lower() in ("true", "false") else category
+
+
+def _listed(value: Any) -> Iterable[Any]:
+    return value if isinstance(value, Iterable) and not isinstance(value, str) else [value]

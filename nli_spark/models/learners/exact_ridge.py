@@ -73,7 +73,7 @@ class _System:
         for number, factor in factors.items():
             for band in slices_of(len(gram), _ROWS_AT_ONCE):  # which spares one more whole array
                 gram[band] += factor * self.adjustable[number][band]
-        stranger = _stranger(gram, self.members) if self.levels else np.zeros(len(gram), gram.dtype)
+        stranger = _mean_kernel_to_other_authors(gram, self.members) if self.levels else np.zeros(len(gram), gram.dtype)
         gram[np.diag_indices_from(gram)] += 1 / (2 * C * self.row_weights)
         # It is symmetric, and its transpose is in the order in which LAPACK works in place.
         lower = linalg.cholesky(gram.T, lower=True, overwrite_a=True, check_finite=False)
@@ -103,7 +103,7 @@ def _by_size(groups: np.ndarray) -> Iterator[np.ndarray]:
             yield members[some]
 
 
-def _stranger(gram: np.ndarray, members: Sequence[np.ndarray]) -> np.ndarray:
+def _mean_kernel_to_other_authors(gram: np.ndarray, members: Sequence[np.ndarray]) -> np.ndarray:
     """Each row's mean product with the rows of other groups: what a new author's text is expected to give."""
     means = gram.sum(axis=1, dtype=float)
     for rows in members:

@@ -12,9 +12,9 @@ import numpy as np
 
 from nli_spark.feedback import progress
 from nli_spark.models.calibration import calibrated_loss
-from nli_spark.models.folds import deal
+from nli_spark.models.folds import stratified_group_folds
 from nli_spark.models.learners.learner import Learner
-from nli_spark.models.learners.slabs import Slab, Slabs
+from nli_spark.models.learners.row_blocks import RowBlock, RowBlocks
 from nli_spark.models.learners.solution import Chosen, Solution
 from nli_spark.models.scorers import Linear
 from nli_spark.runners.interface import slices_of
@@ -40,7 +40,7 @@ _ROWS_AT_ONCE = 2**14
 def held_out_rows(targets: np.ndarray, groups: np.ndarray, seed: int) -> np.ndarray:
     """One fold, with an author of each class that it lacks. Calibration would learn that such a class never occurs."""
     plenty = min(len(targets) // _ENOUGH_TEXTS, len(np.unique(groups)) // (_ENOUGH_AUTHORS * (targets.max() + 1)))
-    first, *others = deal(targets, groups, max(_SHARES, plenty), seed)
+    first, *others = stratified_group_folds(targets, groups, max(_SHARES, plenty), seed)
     is_held = np.isin(np.arange(len(targets)), first)
     for rows in others:
         for lacking in np.setdiff1d(targets[rows], targets[is_held]):
@@ -50,7 +50,7 @@ def held_out_rows(targets: np.ndarray, groups: np.ndarray, seed: int) -> np.ndar
     return is_held
 
 
-def fit_iteratively(slabs: Slabs, targets: np.ndarray, is_held: np.ndarray, learner: Learner) -> Solution:
+def fit_iteratively(slabs: RowBlocks, targets: np.ndarray, is_held: np.ndarray, learner: Learner) -> Solution:
     """Each fit starts from the last: the values of C without the held-out rows, and then the best with all rows."""
     class_weights = learner.class_weights(targets)
     held = np.flatnonzero(is_held)
@@ -88,7 +88,7 @@ class _Trial(NamedTuple):
 class _Loss:
     """The squared errors of some rows. The intercepts, penalised as in LIBLINEAR, follow from the weights."""
 
-    slabs: Slabs
+    slabs: RowBlocks
     class_weights: np.ndarray
     totals: np.ndarray  # what each class's rows weigh together
     counts_held: bool
@@ -160,11 +160,11 @@ def _penalty(C: float) -> float:
     return 1 / (2 * C)
 
 
-def _row_weights(class_weights: np.ndarray, counts_held: bool, slab: Slab) -> np.ndarray:
+def _row_weights(class_weights: np.ndarray, counts_held: bool, slab: RowBlock) -> np.ndarray:
     return (class_weights[slab.targets] * (counts_held | ~slab.is_held)).astype(np.float32)[:, None]
 
 
-def _moments(class_weights: np.ndarray, counts_held: bool, slab: Slab, _: np.ndarray) -> np.ndarray:
+def _moments(class_weights: np.ndarray, counts_held: bool, slab: RowBlock, _: np.ndarray) -> np.ndarray:
     rows = _row_weights(class_weights, counts_held, slab)
     return np.hstack([slab.matrix.weights(rows), slab.matrix.squared_weights(rows)]).astype(np.float32)
 
@@ -174,7 +174,7 @@ def _slope(
     counts_held: bool,
     intercepts: np.ndarray,
     classes: np.ndarray | None,
-    slab: Slab,
+    slab: RowBlock,
     weights: np.ndarray,
 ) -> np.ndarray:
     errors = slab.matrix.times(weights) + intercepts.astype(np.float32)

@@ -1,14 +1,20 @@
-"""LIBLINEAR's L2-regularised squared-hinge SVM, one class against the rest."""
+"""LIBLINEAR's L2-regularised squared-hinge SVM, one class against the rest.
+
+Under an L2 penalty, k identical columns share their weight equally. One column, times √k, gives the same solution.
+"""
+
+from __future__ import annotations
 
 import warnings
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import partial
 from typing import ClassVar
 
 import numpy as np
+from scipy import sparse
 
 from nli_spark.models.learners.learner import Learner
-from nli_spark.models.learners.merging import Merged, merge_identical_columns
 from nli_spark.models.learners.sharded import ShardedExamples
 from nli_spark.models.learners.solution import Examples, Solution, classes_to_fit, join_separators
 from nli_spark.models.scorers import Linear
@@ -57,3 +63,31 @@ class LinearSvm(Learner):
     def name_in_words(self, solvers: str) -> str:
         library = "Spark ML" if "Spark ML" in solvers else "LIBLINEAR, Fan et al. 2008"
         return f"a one-against-the-rest linear SVM ({library})"
+
+
+@dataclass(frozen=True)
+class Merged:
+    features: sparse.csr_array
+    column_of: np.ndarray  # for each original column
+    scales: np.ndarray  # for each merged one
+
+    def original_weights(self, weights: np.ndarray) -> np.ndarray:
+        return (weights / self.scales)[self.column_of]
+
+
+def merge_identical_columns(features: sparse.csr_array) -> Merged:
+    columns = np.arange(features.shape[1])
+    fingerprints = features.T @ np.random.default_rng(0).random(features.shape[0])
+    _, first, group = np.unique(fingerprints, return_index=True, return_inverse=True)
+    leader = first[group]
+    copies = np.flatnonzero(leader != columns)
+    only_alike = copies[(features[:, copies] != features[:, leader[copies]]).indices]
+    leader[only_alike] = only_alike
+
+    leads = leader == columns
+    column_of = (np.cumsum(leads) - 1)[leader]
+    scales = np.sqrt(np.bincount(column_of))
+    kept = features[:, np.flatnonzero(leads)]
+    values = scales[kept.indices]
+    values *= kept.data
+    return Merged(sparse.csr_array((values, kept.indices, kept.indptr), kept.shape), column_of, scales)

@@ -3,9 +3,10 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.special import softmax
 
 from nli_spark.inference.means import summing
-from nli_spark.models.calibration import calibrated_loss, learn_calibration, log_losses, softmax
+from nli_spark.models.calibration import calibrated_loss, learn_calibration, log_losses
 from nli_spark.models.learners.solution import Solution
 from nli_spark.models.scorers import Linear
 
@@ -70,7 +71,7 @@ class ScoredRows:
         is_true = np.eye(classes, dtype=bool)[self.truth]
 
         def loss(cells: np.ndarray) -> tuple[float, np.ndarray]:
-            probabilities = softmax(self.logits + self.standard @ cells.reshape(classes, classes))
+            probabilities = softmax(self.logits + self.standard @ cells.reshape(classes, classes), axis=1)
             value = log_losses(probabilities, self.truth).sum() + penalty * cells @ cells
             return value, (self.standard.T @ (probabilities - is_true)).ravel() + 2 * penalty * cells
 
@@ -83,7 +84,7 @@ class ScoredRows:
         scores' and the probabilities' own, so that it is diagonal along their axes and cheap for many classes.
         """
         logits = self.logits + self.standard @ matrix
-        probabilities = softmax(logits)
+        probabilities = softmax(logits, axis=1)
         covariance = np.diag(probabilities.mean(axis=0)) - probabilities.T @ probabilities / len(logits)
         of_scores, score_axes = np.linalg.eigh(self.standard.T @ self.standard)
         of_errors, error_axes = np.linalg.eigh(covariance)

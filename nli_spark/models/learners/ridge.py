@@ -9,8 +9,8 @@ from nli_spark.models.learners.exact_ridge import fit_exactly
 from nli_spark.models.learners.iterative_ridge import fit_iteratively, held_out_rows
 from nli_spark.models.learners.learner import Learner
 from nli_spark.models.learners.mixing import has_enough_authors, mixed
+from nli_spark.models.learners.row_blocks import OneSlab, RowBlock
 from nli_spark.models.learners.sharded import ShardedExamples
-from nli_spark.models.learners.slabs import OneSlab, Slab
 from nli_spark.models.learners.solution import Examples, Solution
 from nli_spark.settings.study import unless_empty
 
@@ -53,7 +53,7 @@ class Ridge(Learner):
             solution = fit_exactly(examples, self, levels=self.mixing and has_enough_authors(targets, groups))
         else:
             is_held = held_out_rows(targets, groups, seed)
-            solution = fit_iteratively(OneSlab(Slab(matrix.by_column(), targets, is_held)), targets, is_held, self)
+            solution = fit_iteratively(OneSlab(RowBlock(matrix.by_column(), targets, is_held)), targets, is_held, self)
         return mixed(solution, targets, groups) if self.mixing else solution
 
     def fit_shards(self, examples: ShardedExamples, seed: int) -> Solution:

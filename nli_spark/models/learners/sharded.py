@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 from scipy import sparse
 
-from nli_spark.models.learners.slabs import SLABS, SpreadSlabs, parcelled
+from nli_spark.models.learners.row_blocks import SLABS, SpreadSlabs, parcelled
 from nli_spark.runners.columns import ML_EXAMPLES, ml_vectors
 from nli_spark.runners.interface import Rows, Runner
 
@@ -34,7 +34,7 @@ class ShardedExamples:
 
     def in_slabs(self, is_held: np.ndarray, until: ExitStack) -> SpreadSlabs:
         small = self.targets.astype(np.min_scalar_type(self.targets.max()))  # it goes to every task
-        return SpreadSlabs(self.map(partial(parcelled, small, is_held), SLABS).keep_parcels(until), self.width)
+        return SpreadSlabs(self.map(partial(parcelled, small, is_held), SLABS).keep_serialized(until), self.width)
 
 
 def _labelled(targets: np.ndarray, places: np.ndarray, features: sparse.csr_array) -> pa.RecordBatch:

@@ -105,7 +105,7 @@ class LocalRows(Rows):
     def keep(self) -> LocalRows:
         return self
 
-    def keep_parcels(self, until: ExitStack | None = None) -> LocalRows:
+    def keep_serialized(self, until: ExitStack | None = None) -> LocalRows:
         return self
 
     def collect(self) -> pa.Table:

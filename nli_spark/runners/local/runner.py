@@ -13,11 +13,22 @@ from threadpoolctl import threadpool_limits
 from nli_spark.errors import InputError
 from nli_spark.feedback import progress
 from nli_spark.ngrams.recurrence import Recurrence, unigram_candidates
-from nli_spark.runners.interface import BYTES_PER_ENTRY_GROUP, Parser, Result, Rows, Runner, Task, in_batches
+from nli_spark.runners.interface import (
+    BYTES_PER_ENTRY_GROUP,
+    FOUND,
+    TOTALS,
+    Mined,
+    Parser,
+    Result,
+    Rows,
+    Runner,
+    Task,
+    found_rows,
+    in_batches,
+)
 from nli_spark.runners.local.parquet import is_part, read_folder, read_groups, write_folder
 from nli_spark.runners.local.rows import LocalRows
 from nli_spark.runners.local.workers import Workers
-from nli_spark.runners.mined import FOUND, TOTALS, Mined, found_rows
 from nli_spark.storage.home import default_cache
 from nli_spark.storage.locations import LocalLocation, Location
 

@@ -23,7 +23,7 @@ def _use_installed_pyspark() -> None:
 if __name__ == "__main__":
     _use_installed_pyspark()
     # Imported once here, and not by each forked worker. A missing one is for the task to report.
-    for name in ("pyspark.worker", "pandas", "nli_spark.runners.mined"):
+    for name in ("pyspark.worker", "pandas", "nli_spark.runners.interface"):
         with suppress(ImportError):
             import_module(name)
     # The daemon collects garbage after every task; this spares it the libraries' objects.

@@ -10,12 +10,13 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+from pyspark import TaskContext
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql.pandas.types import from_arrow_schema
 from pyspark.sql.types import StructField, StructType
 
-from nli_spark.runners.columns import ML_VECTOR, opened, parcel
+from nli_spark.runners.columns import ML_VECTOR, deserialize, serialize
 from nli_spark.runners.interface import (
     DOCUMENTS_PER_CALL,
     ArrayFunction,
@@ -24,11 +25,11 @@ from nli_spark.runners.interface import (
     Result,
     Rows,
     bounded,
+    slices_of,
 )
-from nli_spark.runners.spark.array_sums import array_sum
 from nli_spark.runners.spark.session import is_connect
 from nli_spark.runners.spark.shipped_files import sendable
-from nli_spark.runners.spark.stowing import stowed
+from nli_spark.runners.spark.spilling import spill_to_file
 from nli_spark.runners.spark.versions import limits_bytes, to_arrow, to_partitions
 from nli_spark.runners.spark.workspace import Workspace
 
@@ -36,6 +37,10 @@ Step = Callable[[Iterable[pa.RecordBatch]], Iterable[pa.RecordBatch]]
 # A larger table is shuffled, since a broadcast one takes several times its size in every heap.
 _MOST_BROADCAST = 2**26
 _TOTAL = pa.schema([("total", pa.binary())])
+_PIECES = pa.schema([("piece", pa.int32()), ("task", pa.int32()), ("cells", pa.binary())])
+_CELLS_PER_PIECE = 2**18
+# Up to so many bytes in all, the driver adds them up itself, which saves a shuffle.
+MOST_COLLECTED = 2**27
 
 
 @dataclass(frozen=True)
@@ -102,7 +107,7 @@ class SparkRows(Rows):
         # Fewer tasks give fewer terms. But unless batches are limited in bytes, a whole task's rows may make one.
         frame = self.frame.coalesce(self.workspace.cores) if limits_bytes(self.workspace.spark) else self.frame
         sums = self.of(frame).then(partial(_add_up, function), _TOTAL)
-        return sum(opened(sums.collect()["total"]))
+        return sum(deserialize(sums.collect()["total"]))
 
     def array_sum(self, function: ArrayFunction, given: np.ndarray) -> np.ndarray:
         return array_sum(self, function, given)
@@ -122,14 +127,14 @@ class SparkRows(Rows):
     def keep(self) -> SparkRows:
         return self.of(self.workspace.cut(self.frame))
 
-    def keep_parcels(self, until: ExitStack | None = None) -> SparkRows:
+    def keep_serialized(self, until: ExitStack | None = None) -> SparkRows:
         if is_connect(self.workspace.spark):
             return self.keep()
         folder = self.workspace.new_folder(until)
         rows = self
         if folder.is_local and self.schema:  # and so every machine has it
             (folder / "parcels").make_folder()
-            rows = self.map(partial(stowed, (folder / "parcels").uri.removeprefix("file:")), self.schema)
+            rows = self.map(partial(spill_to_file, (folder / "parcels").uri.removeprefix("file:")), self.schema)
         return self.of(self.workspace.cut(rows.frame, folder / "rows"))
 
     def collect(self) -> pa.Table:
@@ -173,4 +178,40 @@ def _whole_partition(function: RangeFunction, batches: Iterable[pa.RecordBatch])
 
 
 def _add_up(function: Callable[[pa.RecordBatch], Any], batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-    yield pa.RecordBatch.from_arrays([[parcel(sum(map(function, batches)))]], schema=_TOTAL)
+    yield pa.RecordBatch.from_arrays([[serialize(sum(map(function, batches)))]], schema=_TOTAL)
+
+
+def array_sum(rows: SparkRows, function: ArrayFunction, given: np.ndarray) -> np.ndarray:
+    """Terms are added in the order of their tasks, so that a second run rounds alike."""
+    tasks, dtype = rows.workspace.cores, given.dtype
+    pieces = list(slices_of(given.size, _CELLS_PER_PIECE))
+    with rows.sharing(given) as shared, rows.workspace.with_large_rows():
+        terms = rows.of(rows.frame.coalesce(tasks)).then(lambda batches: _cut(function, shared, batches), _PIECES)
+        if tasks * given.nbytes > MOST_COLLECTED:
+            terms = terms.map_ranges("piece", len(pieces), lambda some: _batches(_added(some, dtype)), _PIECES, tasks)
+        collected = terms.collect()
+    total = np.zeros(given.size, dtype)
+    for piece, cells in _added(collected, dtype):
+        total[pieces[piece]] = cells
+    return total.reshape(given.shape)
+
+
+def _cut(
+    function: ArrayFunction, given: Callable[[], np.ndarray], batches: Iterable[pa.RecordBatch]
+) -> Iterator[pa.RecordBatch]:
+    cells = function(batches, given()).ravel()
+    return _batches(enumerate(cells[piece] for piece in slices_of(len(cells), _CELLS_PER_PIECE)))
+
+
+def _batches(pieces: Iterable[tuple[int, np.ndarray]]) -> Iterator[pa.RecordBatch]:
+    task = TaskContext.get()
+    assert task
+    return (pa.record_batch([[piece], [task.partitionId()], [cells.tobytes()]], _PIECES) for piece, cells in pieces)
+
+
+def _added(terms: pa.Table, dtype: np.dtype) -> Iterator[tuple[int, np.ndarray]]:
+    piece = terms["piece"].to_numpy()
+    order = np.lexsort((terms["task"].to_numpy(), piece))
+    for number in np.unique(piece):
+        addends = (np.frombuffer(terms["cells"][row].as_buffer(), dtype) for row in order[piece[order] == number])
+        yield number, np.asarray(sum(addends))

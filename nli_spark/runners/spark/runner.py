@@ -12,11 +12,10 @@ from pyspark.sql.pandas.types import from_arrow_schema
 from nli_spark.feedback import progress
 from nli_spark.feedback.journal import Journal
 from nli_spark.ngrams.recurrence import Recurrence
-from nli_spark.runners.interface import Parser, Result, Rows, Runner, Task
+from nli_spark.runners.interface import Mined, Parser, Result, Rows, Runner, Task
 from nli_spark.runners.local.rows import LocalRows
 from nli_spark.runners.local.runner import LocalRunner
 from nli_spark.runners.local.workers import Workers
-from nli_spark.runners.mined import Mined
 from nli_spark.runners.spark import self_joins
 from nli_spark.runners.spark.cluster import prepare_executors, require_shared
 from nli_spark.runners.spark.reading import cells, column_kinds, read_on_executors

@@ -30,7 +30,7 @@ from nli_spark.ngrams.recurrence import (
     self_join,
     unigram_candidates,
 )
-from nli_spark.runners.mined import FOUND, TOTALS, Mined, document_rows, found_batch, found_rows, ngram_rows
+from nli_spark.runners.interface import FOUND, TOTALS, Mined, document_rows, found_batch, found_rows, ngram_rows
 from nli_spark.runners.spark.rows import SparkRows
 from nli_spark.runners.spark.versions import to_arrow, to_partitions
 from nli_spark.text.streams import split_tokens

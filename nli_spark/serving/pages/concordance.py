@@ -15,8 +15,7 @@ from nli_spark.analysis.search.query import Query
 from nli_spark.analysis.search.syntax import SYNTAX
 from nli_spark.errors import InputError
 from nli_spark.report import concordance_tables
-from nli_spark.serving.explored import Explored
-from nli_spark.serving.later import if_ready
+from nli_spark.serving.explored import Explored, if_ready
 from nli_spark.serving.rendering import Pages, Paging
 
 Typed = Annotated[str, Parameter(max_length=500)]

@@ -8,13 +8,13 @@ from fastapi import APIRouter, Request
 from fastapi.responses import HTMLResponse
 from starlette.concurrency import run_in_threadpool
 
-from nli_spark.corpus import texts
-from nli_spark.corpus.conform import read_part
-from nli_spark.corpus.files import CorpusFile, ReadOptions, reading
-from nli_spark.corpus.formats import plain_text
 from nli_spark.errors import InputError
 from nli_spark.models.explanation import explain, is_linear
 from nli_spark.models.predictor import Predictor
+from nli_spark.readers import texts
+from nli_spark.readers.conform import read_part
+from nli_spark.readers.files import CorpusFile, ReadOptions, reading
+from nli_spark.readers.formats import plain_text
 from nli_spark.serving.answers import answers_to, source_of
 from nli_spark.serving.reloading import ModelReloader
 from nli_spark.serving.rendering import Pages

@@ -72,7 +72,7 @@ def test_a_polynomial_svm_is_refused_with_what_would_work(cli, essays, jsonl):
 
 
 def test_best_on_the_executors_is_the_iterative_ridge_of_one_task(spark, essays, monkeypatch):
-    monkeypatch.setattr("nli_spark.runners.spark.array_sums.MOST_COLLECTED", 100_000)  # so both ways of adding run
+    monkeypatch.setattr("nli_spark.runners.spark.rows.MOST_COLLECTED", 100_000)  # so both ways of adding run
     monkeypatch.setattr("nli_spark.models.learners.iterative_ridge.TOLERANCE", 1e-3)
     some, texts = essays[::2], [essay["text"] for essay in NEW]
     sharded = nli_spark.train(spark, spark.createDataFrame(some), settings={"fitting.broadcast_mb": 0.001})

@@ -1,0 +1,117 @@
+"""Takes out of a text what is not the learner's words: header lines, markup, and corrections in markup."""
+
+import re
+from html.parser import HTMLParser
+
+from nli_spark.readers.columns import field_named
+from nli_spark.settings.study import FileOptions
+from nli_spark.text.word_breaks import is_unspaced, with_word_breaks
+
+# Elements whose contents a teacher, an editor or a program wrote.
+NOT_THE_LEARNERS = {"c", "corr", "correct", "correction", "ins", "reg", "tag", "note", "comment", "script", "style"}
+NOT_THE_LEARNERS |= {"teiheader", "header", "meta", "metadata", "expan", "supplied", "rt", "rp"}
+BLOCKS = {"p", "br", "div", "li", "tr", "td", "title", "head", "lb", "l", "doc", "text", "body", "blockquote"}
+BLOCKS |= {"th", "dt", "dd", "hr", "pre", "section", "article", "caption", "figcaption"}
+BLOCKS |= {f"h{level}" for level in range(1, 7)}
+_EVIDENT_MARKUP = re.compile(r"</[A-Za-z][\w.:-]*\s*>|<br\s*/?>", re.IGNORECASE)
+_KEY_AND_VALUE = r"([^\W\d][\w .()/'-]{0,40}?)\s*[:=\t]\s*(.{0,200}?)"
+_IN_BRACKETS = re.compile(rf"<{_KEY_AND_VALUE}>|\[{_KEY_AND_VALUE}\]|<(\w+)>([^<>]{{0,200}})</\5>")
+_PLAIN = re.compile(rf"[#@%*]*\s*{_KEY_AND_VALUE}")
+_RULE = re.compile(
+    r"[-=*_]{3,}|<\s*(?:end|begin|start)[ _]?(?:of )?header\s*>|</?(?:header|meta|metadata)>", re.IGNORECASE
+)
+_MOST_HEADER_LINES = 60
+_WORDS_OF_A_NAME = 3
+
+
+def split_header(text: str) -> tuple[dict[str, str], str]:
+    """The `key: value` lines at the top, and the rest.
+
+    A letter may open with "Subject: ...", so lines with no brackets are a header only if one names the L1 or author.
+    """
+    lines = text.lstrip().split("\n", _MOST_HEADER_LINES)
+    end = 0
+    is_header = False
+    cells: dict[str, str] = {}
+    for number, line in enumerate(map(str.strip, lines[:-1]), start=1):
+        if bracketed := _IN_BRACKETS.fullmatch(line):
+            key, value = [group for group in bracketed.groups() if group is not None]
+            if bracketed[5] and key.lower() in BLOCKS:
+                break
+            is_header |= bool(field_named(key)) or line.startswith(f"<{key}:")
+        elif _RULE.fullmatch(line):
+            end = number
+            if cells:
+                break
+            continue
+        elif plain := _PLAIN.fullmatch(line):
+            key, value = plain.groups()
+            is_header |= field_named(key) in ("l1", "author") and len(value.split()) <= _WORDS_OF_A_NAME
+        elif line or cells:
+            break
+        else:
+            continue
+        if field_named(key) == "text":  # "Text: Dear Sir" starts the essay
+            return (cells, "\n".join([value, *lines[number:]])) if is_header else ({}, text)
+        cells[key] = value.strip("\"' ")
+        end = number
+    return (cells, "\n".join(lines[end:])) if is_header else ({}, text)
+
+
+def cleaned(text: str, options: FileOptions) -> tuple[str, list[str]]:
+    """The text, and the remarks on what was done to it."""
+    text, had_markup = _without_markup(text, options)
+    remarks = ["markup"] if had_markup else []
+    if not options.word_breaks:
+        return text, remarks
+    return with_word_breaks(text), [*remarks, "segmented"] if is_unspaced(text) else remarks
+
+
+def _without_markup(text: str, options: FileOptions) -> tuple[str, bool]:
+    """A lone <name> may be a placeholder, or the learner's own."""
+    for pattern in options.remove:
+        text = re.sub(pattern, _gap, text).strip()
+    is_marked = options.markup == "strip" or (options.markup == "auto" and _EVIDENT_MARKUP.search(text))
+    if not is_marked or not ("<" in text or "&" in text):
+        return text, False
+    stripper = _Stripper(NOT_THE_LEARNERS | ({"head"} if "<html" in text.lower() else set()), text.lower())
+    stripper.feed(text)
+    stripper.close()
+    return tidy_lines("".join(stripper.pieces)), True
+
+
+def _gap(match: re.Match[str]) -> str:
+    """Taking something out from between two words must not make them one."""
+    around = match.string[max(0, match.start() - 1) : match.start()] + match.string[match.end() : match.end() + 1]
+    return " " if match[0] and len(around) == 2 and not any(map(str.isspace, around)) and around[1].isalnum() else ""
+
+
+def tidy_lines(text: str) -> str:
+    return "\n".join(filter(None, (" ".join(line.split()) for line in text.split("\n"))))
+
+
+class _Stripper(HTMLParser):
+    def __init__(self, dropped: set[str], text: str) -> None:
+        super().__init__()
+        # One that is never closed would take the rest of the essay with it.
+        self.dropped = {tag for tag in dropped if f"</{tag}>" in text}
+        self.pieces: list[str] = []
+        self.open: list[str] = []
+
+    def handle_starttag(self, tag: str, attrs: object) -> None:
+        if tag in self.dropped:
+            self.open.append(tag)
+        if tag in BLOCKS:
+            self.pieces.append("\n")
+
+    def handle_endtag(self, tag: str) -> None:
+        if tag in self.open:
+            self.open.remove(tag)
+        if tag in BLOCKS:
+            self.pieces.append("\n")
+        elif tag in ("s", "w"):
+            self.pieces.append(" ")
+
+    def handle_data(self, data: str) -> None:
+        if not self.open:
+            self.pieces.append(data)

@@ -1,0 +1,240 @@
+"""Decides which column holds which field."""
+
+import dataclasses
+import re
+import unicodedata
+from collections.abc import Container, Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from typing import Any
+
+from nli_spark.errors import InputError, listing
+from nli_spark.readers.schema import ANNOTATION, REMARKS
+from nli_spark.text.edits import EDITS
+
+# For each field, ranks of usual names. A better rank wins; two columns of one rank are ambiguous.
+_USUAL_NAMES = {
+    "id": ["id", "essay id, text id, doc id, document id, answer id", "file name, file"],
+    "text": ["text", "essay, essay text, full text, learner text, text body", "content, body, response, answer"],
+    "l1": [
+        "l1",
+        "native language, mother tongue, first language, l1 language, native lang, native tongue",
+        "label",
+        "labels, native, nl",
+    ],
+    "author": [
+        "author",
+        "author id, learner id, student id, writer id, participant id, candidate id, test taker id",
+        "learner, student, writer, participant, candidate",
+        "user id, user name, user, speaker id, speaker, subject id, person id, anon id",
+    ],
+    "prompt": ["prompt", "prompt id, essay prompt", "topic", "task"],
+    "level": ["level", "cefr, cefr level", "proficiency, proficiency level", "score level"],
+    "split": ["split"],
+    "fold": ["fold"],
+    "conllu": [ANNOTATION],
+    "l2": ["l2", "target language, test language"],
+}
+
+
+@lru_cache(maxsize=4096)
+def plain(name: str) -> str:
+    """A column's name without its letter case, spaces and separators."""
+    return re.sub(r"[\s_.\-\u200b\ufeff]", "", unicodedata.normalize("NFKC", name).casefold())
+
+
+_RANKS = {field: [set(map(plain, rank.split(","))) for rank in ranks] for field, ranks in _USUAL_NAMES.items()}
+_FIELD_NAMED = {name: field for field, ranks in _RANKS.items() for rank in ranks for name in rank}
+# Objects whose members are as good as columns of the record itself.
+_OPEN_OBJECTS = ("data", "meta", "metadata", "info", "attributes")
+# A table with both `user_id` and `username` is not ambiguous: either will do.
+_LOOSE_NAMES = _RANKS["author"][-1]
+_SENTENCE = re.compile(r"sent(?:ence)?(?:id|index|idx|no|nr|num|number)")
+_DOCUMENT = re.compile(r"(?:doc|document|essay|text)id")
+_PERSON = re.compile(
+    r"(?:anon(?:ymous|ymi[sz]ed)?)?(?:(?:author|learner|student|writer|participant|candidate|testtaker|user|speaker|person"
+    r"|informant|respondent|pupil|examinee)(?:id|uid|code|no|nr|num|number|name|key|ref|hash|pseudonym)?|pseudonym)"
+)
+EVERY_COLUMN = "\0all"
+# Asks for whichever column holds them. A table may have none.
+CORRECTIONS = "\0corrections"
+ANY_CORRECTIONS = "\0any corrections"  # the same, for a job that also takes texts without them
+_CORRECTED = ("corrected", "correctedtext", "correctedessay")
+
+
+class NoTextColumn(InputError):
+    pass
+
+
+def field_named(name: str) -> str | None:
+    """The field for which this is a usual name."""
+    return _FIELD_NAMED.get(plain(name))
+
+
+def names_documents(name: str) -> bool:
+    """Tell whether this is a usual name for the column that says which essay a row belongs to."""
+    return bool(_DOCUMENT.fullmatch(plain(name)))
+
+
+def names_people(name: str) -> bool:
+    """Tell whether a column's name says that it identifies people, as `learner_code` does."""
+    return bool(_PERSON.fullmatch(plain(name)))
+
+
+@dataclass(frozen=True)
+class Resolved:
+    """Names as the file has them."""
+
+    fields: dict[str, str]
+    where: list[str]
+    of_sentences: tuple[str, ...] = ()  # where each row is a sentence, the columns of its document and its number
+    extras: dict[str, str] = dataclasses.field(default_factory=dict)  # by the name that each was asked for under
+    others: tuple[str, ...] = ()  # those that may group the texts that have no author
+
+    @property
+    def needed(self) -> list[str]:
+        return list(dict.fromkeys([*self.fields.values(), *self.where, *self.of_sentences, *self.extras.values()]))
+
+    def to_read(self, simple: Container[str]) -> list[str]:
+        """Return the needed columns, and those of the others that hold simple values."""
+        return list(dict.fromkeys([*self.needed, *filter(simple.__contains__, self.others)]))
+
+
+@dataclass(frozen=True)
+class Columns:
+    chosen: dict[str, str]  # by --column; the empty name switches a field off
+    filtered: list[str]  # by --where
+    kept: tuple[str, ...] = ()  # beside the fields
+    text_names: tuple[str, ...] = ()  # for a table whose main column is no essay
+    preferred: dict[str, list[str]] = dataclasses.field(default_factory=dict)  # by field, before its usual names
+    finds_authors: bool = False
+    # Small files share their columns.
+    _resolved: dict[tuple[str, ...], Resolved] = dataclasses.field(default_factory=dict)
+
+    @cached_property
+    def unfiltered(self) -> "Columns":
+        return Columns(self.chosen, [], (), self.text_names, self.preferred)
+
+    @cached_property
+    def of_the_text(self) -> "Columns":
+        chosen = {field: name for field, name in self.chosen.items() if field == "text"}
+        return Columns(chosen, [], (), self.text_names, self.preferred)
+
+    @cached_property
+    def asked_for(self) -> list[str]:
+        return [*self.chosen.values(), *self.filtered]
+
+    @cached_property
+    def places(self) -> set[str]:
+        """The columns that the user has named by their place, from 1."""
+        return {name for name in self.asked_for if name.isdecimal()}
+
+    @cached_property
+    def named(self) -> set[str]:
+        names = [*self.asked_for, *self.text_names, *self.preferred.get("text", [])]
+        return {plain(name) for name in names if name and not name.isdecimal()}
+
+    def familiarity(self, cells: Iterable[str]) -> int:
+        """How many of these cells read as names of columns that we could use."""
+        return len({plain(cell) for cell in cells if len(cell) < 1000} & (_FIELD_NAMED.keys() | self.named))
+
+    def resolve(self, names: Sequence[str]) -> Resolved:
+        key = tuple(name for name in names if name and name != REMARKS)
+        if key not in self._resolved:
+            self._resolved[key] = self._resolve(key)
+        return self._resolved[key]
+
+    def _resolve(self, names: Sequence[str]) -> Resolved:
+        fields = {field: self._named(name, names, "--column") for field, name in self.chosen.items() if name}
+        for field, preferred in self.preferred.items():
+            present = [name for name in names if plain(name) in map(plain, preferred) and name not in fields.values()]
+            if present and field not in self.chosen:
+                fields[field] = present[0]
+        corrected = fields.pop("corrected", None)
+        own_text = {"text": [{plain(name)} for name in self.text_names]} if self.text_names else {}
+        for field, ranks in (_RANKS | own_text).items():
+            if field in self.chosen or field in fields:
+                continue
+            # Where the user says that `id` is the author, it cannot be the id too.
+            free = [name for name in names if field != "id" or name not in fields.values()]
+            nested = [name for name in free if name.rpartition(".")[0] in _OPEN_OBJECTS]
+            at_top = ([name for name in free if plain(name) in rank] for rank in ranks)
+            inside = ([name for name in nested if plain(name.rpartition(".")[2]) in rank] for rank in ranks)
+            found = next(filter(None, at_top), None) or next(filter(None, inside), None)
+            if not found:
+                continue
+            if len(found) > 1 and plain(found[0]) not in _LOOSE_NAMES:
+                remedy = f"Choose with --column {field}=NAME" if len(set(found)) > 1 else "Rename one"
+                raise InputError(f"the columns {listing(found)} could each be the {field}. {remedy}.")
+            fields[field] = found[0]
+        if "text" not in fields:
+            wanted = next(iter(self.text_names), "text")
+            remedy = "Rename one" if self.text_names else "Name it with --column text=NAME"
+            raise NoTextColumn(f"there is no column {wanted!r}, only {listing(names, 12) or 'none'}. {remedy}.")
+        in_file = set(map(plain, names))
+        where = [
+            fields[plain(name)] if plain(name) in fields.keys() - in_file else self._named(name, names, "--where")
+            for name in self.filtered
+        ]
+        numbering = [
+            next((name for name in names if kind.fullmatch(plain(name))), "") for kind in (_DOCUMENT, _SENTENCE)
+        ]
+        extras = self._extras(names, fields)
+        if {CORRECTIONS, ANY_CORRECTIONS} & {*self.kept}:
+            extras |= {"corrected": corrected} if corrected else self._corrections(names)
+        elif corrected and EVERY_COLUMN in self.kept:
+            extras = {name: column for name, column in extras.items() if column != corrected} | {"corrected": corrected}
+        return Resolved(fields, where, tuple(numbering) if all(numbering) else (), extras, self._others(names, fields))
+
+    def _others(self, names: Sequence[str], fields: dict[str, str]) -> tuple[str, ...]:
+        if not self.finds_authors or self.chosen.get("author") == "":
+            return ()
+        taken = {name for field, name in fields.items() if field != "id" or not names_documents(name)}
+        free = [name for name in names if name not in taken]
+        return tuple(name for name in free if "author" not in fields or names_documents(name) or names_people(name))
+
+    def _corrections(self, names: Sequence[str]) -> dict[str, str]:
+        """A corrected text beside our own spans was added by the user, and so wins."""
+        found = [name for name in names if plain(name) in _CORRECTED and "corrected" not in self.chosen]
+        if len(found) > 1:
+            raise InputError(
+                f"the columns {listing(found)} could each be the corrected text. Pass --column corrected=NAME."
+            )
+        if found:
+            return {"corrected": found[0]}
+        return {EDITS: EDITS} if EDITS in names else {}
+
+    def _extras(self, names: Sequence[str], fields: dict[str, str]) -> dict[str, str]:
+        if EVERY_COLUMN in self.kept:
+            others = [name for name in names if name not in fields.values() and name not in _RANKS]
+            return {name: name for name in others if not any(inner.startswith(f"{name}.") for inner in names)}
+        extras = {
+            name: fields[name] if name in fields else self._named(name, names, "the recipe, or add the column")
+            for name in self.kept
+            if name not in (CORRECTIONS, ANY_CORRECTIONS)
+        }
+        if fields.get("l1") in extras.values():
+            raise InputError(
+                f"the column {fields['l1']!r} holds the L1, and so cannot be a feature. Change the recipe."
+            )
+        return extras
+
+    @staticmethod
+    def _named(wanted: str, names: Sequence[str], option: str) -> str:
+        found = [name for name in names if name == wanted] or [name for name in names if plain(name) == plain(wanted)]
+        if not found:
+            raise InputError(f"there is no column {wanted!r}, only {listing(names, 30)}. Correct {option}.")
+        if len(found) > 1:
+            raise InputError(f"there are {len(found)} columns named {wanted!r}. Rename one.")
+        return found[0]
+
+
+def with_dotted_names(cells: dict[str, Any], columns: Columns, prefix: str = "") -> dict[str, Any]:
+    """Adds each member of an object as `object.member`, and an item of a list as `list.0` if the user names it."""
+    found = {prefix + str(name): value for name, value in cells.items()} if prefix else cells
+    for name, value in list(found.items()):
+        if isinstance(value, list) and any(asked.startswith(f"{name}.") for asked in columns.asked_for):
+            value = dict(enumerate(value))
+        if isinstance(value, dict):
+            found = with_dotted_names(value, columns, f"{name}.") | found
+    return found

@@ -1,0 +1,35 @@
+"""Gives a document its edits, from spans that a reader found or from a column that holds the corrected text."""
+
+from typing import Any
+
+from nli_spark.errors import InputError
+from nli_spark.readers.cleaning import cleaned
+from nli_spark.readers.columns import CORRECTIONS
+from nli_spark.readers.files import ReadOptions
+from nli_spark.text.edits import EDITS, Edit, aligned, in_cell, is_of_this_text, moved
+
+WHERE_ARE_CORRECTIONS = (
+    "Give FCE's XML or JSON, M2, or a table whose column `corrected` holds each corrected text; --column "
+    "corrected=NAME names another."
+)
+# What R, pandas and databases write for an empty cell.
+_EMPTY = {"", "NA", "N/A", "NaN", "nan", "null", "NULL", "None", "\\N"}
+
+
+def edits_of(cells: dict[str, Any], as_given: str, text: str, options: ReadOptions) -> list[Edit] | None:
+    """None for a text that was not corrected. `text` is what became of the cell `as_given`."""
+    if cells.get(EDITS) and cells[EDITS] not in _EMPTY:
+        try:
+            return moved(in_cell(cells[EDITS], as_given), as_given, text)
+        except (TypeError, ValueError):
+            if CORRECTIONS not in options.kept:  # the job can do without them
+                return None
+            raise InputError(
+                f"the edits of the text {text[:30]!r} are not spans of it. If the text was changed, give the corrected "
+                "text with --column corrected=NAME."
+            ) from None
+    corrected = (cells.get("corrected") or "").replace("\r\n", "\n").replace("\r", "\n").replace("\ufeff", "").strip()
+    if corrected in _EMPTY:
+        return None
+    corrected = cleaned(corrected, options.file)[0]
+    return aligned(text, corrected) if is_of_this_text(text, corrected) else None

@@ -1,0 +1,161 @@
+"""What a reader is given and what it gives back."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from pathlib import PurePosixPath
+from typing import Any
+
+from nli_spark.errors import InputError
+from nli_spark.readers.columns import ANY_CORRECTIONS, CORRECTIONS, Columns, plain
+from nli_spark.settings.study import FileOptions, Filters, Limits, Source
+from nli_spark.text.annotator import Annotator
+
+# A row's number in its file, and its cells by column name.
+Record = tuple[int, dict[str, Any]]
+
+
+@dataclass(frozen=True)
+class Cleaning:
+    """What was done to texts as they were read. A model does the same to those that it scores."""
+
+    markup: str = "auto"
+    remove: tuple[str, ...] = ()
+    chunk_words: int = 0
+    word_breaks: bool = False
+    boilerplate: tuple[str, ...] = ()  # the keys of boilerplate.py
+
+    @staticmethod
+    def common(sources: Sequence["Cleaning"]) -> "Cleaning":
+        """Cuts what any of them does."""
+        markups = {source.markup for source in sources}
+        patterns = dict.fromkeys(pattern for source in sources for pattern in source.remove)
+        chunk_words = max((source.chunk_words for source in sources), default=0)
+        word_breaks = any(source.word_breaks for source in sources)
+        return Cleaning(markups.pop() if len(markups) == 1 else "auto", tuple(patterns), chunk_words, word_breaks)
+
+    @staticmethod
+    def recorded_in(record: Mapping[str, Any]) -> "Cleaning":
+        """Of a model or an annotated corpus. Earlier releases kept it only among the run's settings, if at all."""
+        if "cleaning" in record:
+            keys = record["cleaning"]
+            return Cleaning(**keys | {name: tuple(keys.get(name, ())) for name in ("remove", "boilerplate")})
+        defaults = {"markup": "auto", "remove": []}
+        shared = defaults | record["study"]["read"]
+        by_source = [
+            shared | {key: source[key] for key in defaults if source.get(key, defaults[key]) != defaults[key]}
+            for source in record["study"]["corpus"]
+        ]
+        return Cleaning.common([Cleaning(keys["markup"], tuple(keys["remove"])) for keys in by_source or [shared]])
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    file: FileOptions = field(default_factory=FileOptions)
+    limits: Limits = field(default_factory=Limits)
+    where: tuple[tuple[str, list[str]], ...] = ()  # a row must have one of the values in each column
+    kept: tuple[str, ...] = ()
+    text_names: tuple[str, ...] = ()
+    preferred_columns: dict[str, list[str]] = field(default_factory=dict)  # by field, those that a model was trained on
+    finds_authors: bool = False  # whether to keep the cells that author_columns.py looks at
+
+    @staticmethod
+    def of(shared: FileOptions, limits: Limits, filters: Filters, source: Source | None = None) -> "ReadOptions":
+        """What a source sets wins over `[read]`. Its `where` and the study's both hold."""
+        keys = set(FileOptions.model_fields)
+        merged = shared.model_dump(include=keys, exclude_unset=True)
+        if source:
+            merged |= source.model_dump(include=keys, exclude_unset=True) | {"columns": shared.columns | source.columns}
+        where = [*filters.where.items(), *(source.filter.where.items() if source else ())]
+        return ReadOptions(FileOptions.model_validate(merged), limits, tuple(where))
+
+    @cached_property
+    def columns(self) -> Columns:
+        chosen: dict[str, str] = dict(self.file.columns.items())
+        filtered = [column for column, _ in self.where]
+        return Columns(chosen, filtered, self.kept, self.text_names, self.preferred_columns, self.finds_authors)
+
+    @property
+    def cleaning(self) -> Cleaning:
+        return Cleaning(self.file.markup, tuple(self.file.remove), word_breaks=self.file.word_breaks)
+
+    @property
+    def wants_corrections(self) -> bool:
+        return CORRECTIONS in self.kept or ANY_CORRECTIONS in self.kept
+
+    def for_part(self, part: "CorpusFile") -> "ReadOptions":
+        """What a parser is to look for in the file itself."""
+        if not ((part.cells or part.guesses) and (self.where or self.file.columns or self.kept)):
+            return self
+        known = set(map(plain, [*part.cells, *part.guesses]))
+        columns = {field: name for field, name in self.file.columns.items() if plain(name) not in known}
+        where = tuple(test for test in self.where if plain(test[0]) not in known)
+        kept = tuple(name for name in self.kept if plain(name) not in known)
+        return replace(self, file=self.file.model_copy(update={"columns": columns}), where=where, kept=kept)
+
+    def decode(self, data: bytes) -> str:
+        """The text, with one kind of line end."""
+        text = data.decode(self.file.encoding).removeprefix("\ufeff")
+        if text[:200].count("\0") > min(len(text), 200) / 4:
+            raise UnicodeError  # UTF-16 without a byte-order mark is valid UTF-8, but is not that text
+        return text.replace("\r\n", "\n").replace("\r", "\n")
+
+    def glance(self, start: bytes) -> str:
+        """The start of a file, well enough to tell its kind. It may end in the middle of a character."""
+        return (
+            start.decode(self.file.encoding, "replace").removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+        )
+
+    def far_too_long(self, line: int) -> InputError:
+        return InputError(
+            f"line {line} is far over the limit of {self.limits.text_chars:,} characters for a text. "
+            "Split it, or raise limits.text_chars with --set."
+        )
+
+
+# A parser's InputError need not name the file: its caller does.
+Parser = Callable[[bytes, ReadOptions], Iterable[Record]]
+
+
+@dataclass(frozen=True)
+class CorpusFile:
+    """One file of a corpus, by its path below the root. `cells` are known from its name or from an index."""
+
+    name: str
+    parse: Parser
+    cells: Mapping[str, Any] = field(default_factory=dict)
+    guesses: Mapping[str, Any] = field(default_factory=dict)  # by field, for where nothing else gives one
+    is_indivisible: bool = False
+
+
+@dataclass(frozen=True)
+class Layout:
+    parts: list[CorpusFile]
+    codes: Mapping[str, str] | None = None  # a named corpus's own codes for L1s; None for a generic one
+    indexes: list[str] = field(default_factory=list)  # files that were read for `cells`
+    absent: list[str] = field(default_factory=list)  # texts that an index lists and the folder lacks
+    notes: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+    annotator: Annotator | None = None  # if the documents come annotated
+    cleaning: Cleaning = field(default_factory=Cleaning)  # of such documents, before that
+
+
+def stem(name: str) -> str:
+    return PurePosixPath(name).stem
+
+
+@contextmanager
+def reading(path: str, encoding: str = "utf-8") -> Iterator[None]:
+    """Put the file's name on whatever goes wrong with it."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+    except UnicodeError:
+        raise InputError(
+            f"{path}: the text is not {encoding.upper()}. Name its encoding with --encoding (such as cp1252 or "
+            "utf-16), or save it as UTF-8."
+        ) from None
+    except OSError as error:
+        raise InputError(f"{path}: cannot be read ({error.strerror or error}).") from None

@@ -1,0 +1,159 @@
+"""CoNLL-U files. The comments that come with a document's first sentence are its columns.
+
+`# newdoc` starts a document. In a file with none, sentences belong together by a document's id in their comments,
+by the first part of their own ids, or else until their L1 or author changes.
+"""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import accumulate, pairwise
+
+from nli_spark.errors import InputError
+from nli_spark.readers.columns import field_named, plain
+from nli_spark.readers.files import ReadOptions, Record
+from nli_spark.readers.schema import ANNOTATION, REMARKS
+from nli_spark.text.conllu import surface
+
+_COMMENT = re.compile(r"#\s*(?:meta::)?([^=:]*?)\s*(?:[=:]\s*(.*?))?\s*")
+_OF_A_SENTENCE = re.compile(r"text|sent_id|newpar|text_(?!id).*|newpar id")
+_NUMBER = re.compile(r"[0-9]+([-.][0-9]+)?")
+_SENTENCE_ID = re.compile(r"(.+?)(?:[-_.:]p\d+)?(?:[-_.:#/]s?|s)\d+")
+_DOCUMENT_IDS = ("docid", "documentid", "essayid", "textid")
+_L1_OF_A_TOKEN = re.compile(r"[\t|]L1=([^|\t]+)[^\t]*$")
+Line = tuple[int, str]
+
+
+@dataclass
+class _Sentence:
+    row: int
+    starts_document: bool = False
+    cells: dict[str, str] = field(default_factory=dict)
+    sent_id: str = ""
+    lines: list[tuple[str, bool]] = field(default_factory=list)  # each with whether it is one of the cells
+
+    def said(self, wanted: str) -> str:
+        return next((value for key, value in self.cells.items() if field_named(key) == wanted), "")
+
+
+def parse(data: bytes, options: ReadOptions) -> Iterator[Record]:
+    sentences = list(_sentences(options.decode(data)))
+    of_the_file: dict[str, str] = {}
+    # Comments above the first `# newdoc` are about the file.
+    has_newdoc = any(sentence.starts_document for sentence in sentences)
+    while has_newdoc and not (sentences[0].starts_document or _has_tokens(sentences[0])):
+        of_the_file |= {key: value for key, value in sentences.pop(0).cells.items() if field_named(key) in ("l1", "l2")}
+    keys, remark = _documents_of(sentences)
+    documents: dict[str | int, list[_Sentence]] = {}
+    for key, sentence in zip(keys, sentences, strict=True):
+        documents.setdefault(key, []).append(sentence)
+    for key, document in documents.items():
+        labels = {sentence.said("l1") for sentence in document} - {""}
+        if len(labels) > 1:
+            raise InputError(
+                f"the document at line {document[0].row} has the L1s {' and '.join(sorted(labels))}. Put `# newdoc` "
+                "before each document."
+            )
+        first = next((place for place, sentence in enumerate(document) if _has_tokens(sentence)), len(document))
+        cells = {name: value for sentence in document[: first + 1] for name, value in sentence.cells.items()}
+        if labels and "l1" not in map(field_named, cells):
+            cells["l1"] = labels.pop()
+        stated = set(map(field_named, cells))
+        cells = {name: value for name, value in of_the_file.items() if field_named(name) not in stated} | cells
+        blocks = [
+            "\n".join(line for line, is_cell in sentence.lines if not (is_cell and place == first))
+            for place, sentence in enumerate(document)
+            if _has_tokens(sentence)
+        ]
+        if isinstance(key, str):
+            cells["id"] = key
+        if remark:
+            cells[REMARKS] = remark
+        yield document[0].row, cells | {"text": "\n".join(map(surface, blocks)), ANNOTATION: "\n\n".join(blocks)}
+
+
+def _has_tokens(sentence: _Sentence) -> bool:
+    return any(not line.startswith("#") for line, _ in sentence.lines)
+
+
+def _documents_of(sentences: list[_Sentence]) -> tuple[Sequence[str | int], str]:
+    """Each sentence's document, by its id or a number, and a remark if that had to be worked out."""
+    if any(sentence.starts_document for sentence in sentences):
+        return list(accumulate(int(sentence.starts_document) for sentence in sentences)), ""
+    for id_in in (_stated_id, _id_prefix):
+        ids = _carried_on(map(id_in, sentences))
+        if len(set(ids) - {""}) > 1:
+            return [name or next(filter(None, ids)) for name in ids], "by-sentence-id"
+    writers = _carried_on(sentence.said("l1") + sentence.said("author") for sentence in sentences)
+    runs = list(accumulate((int(before not in ("", after)) for before, after in pairwise(writers)), initial=0))
+    return runs[: len(sentences)], "by-metadata" if runs[-1] else ""
+
+
+def _stated_id(sentence: _Sentence) -> str:
+    return next((value for key, value in sentence.cells.items() if plain(key) in _DOCUMENT_IDS), "")
+
+
+def _id_prefix(sentence: _Sentence) -> str:
+    match = _SENTENCE_ID.fullmatch(sentence.sent_id)
+    return match[1] if match else ""
+
+
+def _carried_on(values: Iterable[str]) -> list[str]:
+    """A sentence that says nothing goes with the one before it."""
+    return list(accumulate(values, lambda before, value: value or before, initial=""))[1:]
+
+
+def _sentences(text: str) -> Iterator[_Sentence]:
+    """Comments with no tokens below them count as a sentence too."""
+    for lines in _blocks(text):
+        _check([line for line in lines if not line[1].startswith("#")])
+        sentence = _Sentence(lines[0][0])
+        for number, line in lines:
+            comment = _COMMENT.fullmatch(line)
+            key, value = comment.groups() if comment else ("", None)
+            if key.startswith("newdoc"):
+                if number > sentence.row and (sentence.starts_document or sentence.cells):
+                    yield sentence
+                    sentence = _Sentence(number)
+                sentence.starts_document = True
+                if value:
+                    sentence.cells["id"] = value
+                continue
+            is_cell = bool(key and value is not None and not _OF_A_SENTENCE.fullmatch(key))
+            if is_cell:
+                sentence.cells[key] = value or ""
+            elif key == "sent_id":
+                sentence.sent_id = value or ""
+            elif not comment and "L1=" in line:
+                label = _L1_OF_A_TOKEN.search(line)
+                if label and not sentence.said("l1"):
+                    sentence.cells["l1"] = label[1]
+            sentence.lines.append((line, is_cell))
+        yield sentence
+
+
+def _blocks(text: str) -> Iterator[list[Line]]:
+    block: list[Line] = []
+    for number, line in enumerate([*text.split("\n"), ""], start=1):
+        if line.strip():
+            block.append((number, line.strip()))
+        elif block:
+            yield block
+            block = []
+
+
+def _check(tokens: list[Line]) -> None:
+    words = []
+    for number, line in tokens:
+        cells = line.split("\t")
+        if len(cells) != 10 or not _NUMBER.fullmatch(cells[0]):
+            raise InputError(f"line {number} is not a number and nine more cells, with tabs between. Correct it.")
+        if cells[0].isdigit():
+            words.append((number, cells))
+    for place, (number, cells) in enumerate(words, start=1):
+        if int(cells[0]) != place:
+            raise InputError(
+                f"line {number} should be word {place} of its sentence. Is an empty line missing above it?"
+            )
+        if cells[6] != "_" and not (cells[6].isdecimal() and int(cells[6]) <= len(words)):
+            raise InputError(f"line {number} has the head {cells[6]!r}, which is no word of its sentence. Correct it.")

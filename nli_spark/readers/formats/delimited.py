@@ -1,0 +1,86 @@
+"""CSV and TSV. The separator is the one under which a header appears."""
+
+import csv
+import re
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from dataclasses import replace
+from itertools import islice
+from typing import Final
+
+from nli_spark.errors import InputError
+from nli_spark.readers.files import ReadOptions, Record
+from nli_spark.readers.formats.grid import HEADER_WITHIN, Grid, Row, best_header, filled, find_grid
+
+SEPARATORS = ",;\t|"
+_QUOTED_AND_SPACED = re.compile(r'"[^"\n]*"(?: "[^"\n]*")+\n')  # R's default
+_ROW_NAMES = re.compile(r'".*"\n"|[^\t\n]+\t.*\n\d+\t')
+
+
+def parse(data: bytes, options: ReadOptions) -> Iterable[Record]:
+    return in_either_quoting(data, options, lambda table: table.documents(options.columns))
+
+
+def in_either_quoting(data: bytes, options: ReadOptions, read: Callable[[Grid], Iterable[Record]]) -> Iterable[Record]:
+    """Spark and R write a quote inside a cell as \\", which is tried where the standard's "" gives no table."""
+    text = options.decode(data)
+    if not options.file.quotes or '\\"' not in text:
+        return read(_grid(text, options))
+    try:
+        return list(read(_grid(text, options)))
+    except InputError:
+        return read(_grid(re.sub(r'\\(["\\])', lambda found: '""' if found[1] == '"' else "\\", text), options))
+
+
+def _grid(text: str, options: ReadOptions) -> Grid:
+    def merit(separator: str) -> tuple[int, bool, int, bool]:
+        top: list[Row] = []
+        with suppress(InputError):  # the right separator's errors come up again below
+            top.extend(islice(filled(rows(text[: 2**20], separator, options)), HEADER_WITHIN))
+        names, place = best_header(top, options.columns)
+        width = len(top[place][1]) if top else 0
+        widths = {len(cells) for _, cells in top[place:]}
+        # With no header to go by, the separator is the one that gives every row as many cells.
+        return names, not names and widths == {width} and width > 1, width, max(widths, default=0) <= width
+
+    separator = " " if _QUOTED_AND_SPACED.match(text) else max(SEPARATORS, key=merit)
+    table = find_grid(rows(text, separator, options), options.columns)
+    if not _ROW_NAMES.match(text):
+        return table
+    return _without_row_names(table, text.rstrip("\n").endswith(separator) and all(table.header[-1:]))
+
+
+def _without_row_names(table: Grid, rows_end_in_separator: bool) -> Grid:
+    """R's write.table starts each row with its name, for which the header has no cell."""
+    found = list(table.rows)
+    is_wider = all(len(cells) == len(table.header) + 1 for _, cells in found)
+    is_named = is_wider and (not rows_end_in_separator or any(cells[-1] for _, cells in found))
+    return replace(table, rows=filled((number, cells[1:] if is_named else cells) for number, cells in found))
+
+
+def rows(text: str, separator: str, options: ReadOptions) -> Iterator[Row]:
+    """Each row, with the line on which it starts."""
+    # Up to this size a cell is read, so that the refusal of a long text can give its id.
+    csv.field_size_limit(max(csv.field_size_limit(), 16 * options.limits.text_chars))
+    quoting: Final = csv.QUOTE_MINIMAL if options.file.quotes else csv.QUOTE_NONE
+    lines = (line[0] for line in re.finditer(r".*\n|.+", text))
+    reader = csv.reader(lines, delimiter=separator, quoting=quoting, skipinitialspace=True, strict=True)
+    line = 1
+    try:
+        for cells in reader:
+            if separator == "\t" and any(_is_whole_rows(cell, len(cells)) for cell in cells):
+                raise csv.Error
+            yield line, cells
+            line = reader.line_num + 1
+    except csv.Error as error:
+        if "field limit" in str(error):
+            raise options.far_too_long(line) from None
+        raise InputError(
+            f'a quoted cell in the row at line {line} does not end where its quotes do. Write a quote inside it as "", '
+            "or pass --set read.quotes=false if quotes are plain text in this file."
+        ) from None
+
+
+def _is_whole_rows(cell: str, width: int) -> bool:
+    """In a TSV that quotes nothing, a text that opens with a quote swallows rows up to one that ends with one."""
+    return "\n" in cell and "\n\t" not in cell and 0 < cell.count("\t") == (width - 1) * cell.count("\n")

@@ -1,0 +1,100 @@
+"""Rows of cells under a header, as CSV files and spreadsheets have them."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import chain, islice
+
+from nli_spark.errors import InputError, listing
+from nli_spark.readers.columns import Columns, field_named, plain
+from nli_spark.readers.files import Record
+
+Row = tuple[int, list[str]]
+HEADER_WITHIN = 20  # rows that are not empty
+_WORDS_OF_A_TEXT = 6
+
+
+@dataclass(frozen=True)
+class Grid:
+    """With no header row, the columns are named by their places, from 1."""
+
+    header: list[str]
+    rows: Iterator[Row]
+    has_header: bool = True
+
+    def documents(self, columns: Columns) -> Iterable[Record]:
+        if not self.header:
+            return []
+        if not self.has_header and not columns.places:
+            raise no_header(next(self.rows)[1], "--column text=2 --column l1=1")
+        resolved = columns.resolve(self.header)
+        return self.records(resolved.needed, resolved.others)
+
+    def records(self, wanted: Sequence[str], optional: Sequence[str] = ()) -> Iterator[Record]:
+        """A row may end before an optional column."""
+        places = {name: self.header.index(name) for name in [*wanted, *optional]}
+        last = max(places[name] for name in wanted)
+        first: Row | None = None
+        for number, cells in self.rows:
+            first = first or (number, cells)
+            # Rows may all end in a separator, or all lack an empty last cell; but then they agree.
+            is_ragged = len(cells) != len(first[1])
+            if is_ragged and len(cells) == len(self.header):
+                number, cells = first
+            if is_ragged or any(map(str.strip, cells[len(self.header) :])) or len(cells) <= last:
+                raise InputError(
+                    f"line {number} has {len(cells)} cells, and the header has {len(self.header)}. Put quotes "
+                    "around a cell that holds a separator or a line break, and remove any notes below the table."
+                )
+            if [cell.strip() for cell in cells[: len(self.header)]] != self.header:  # joined files repeat it
+                yield number, {name: cells[place] for name, place in places.items() if place < len(cells)}
+
+
+def no_header(first: Sequence[str], example: str) -> InputError:
+    return InputError(
+        f"there is no header row: the first is {listing(first, 8)}. Name columns by their places, as in {example}, "
+        "or add a header. If this is no table, pass --format texts."
+    )
+
+
+def by_place(cells: Sequence[str]) -> list[str]:
+    return [str(place) for place in range(1, len(cells) + 1)]
+
+
+def filled(rows: Iterator[Row]) -> Iterator[Row]:
+    return (row for row in rows if any(cell.strip() for cell in row[1]))
+
+
+def best_header(rows: Sequence[Row], columns: Columns) -> tuple[int, int]:
+    """(How many usual names it has, its place) for the likeliest header. Rows above it are titles."""
+    scores = [0 if _is_data(cells, columns) else columns.familiarity(cells) for _, cells in rows]
+    return max(scores, default=0), scores.index(max(scores)) if scores else 0
+
+
+def find_grid(rows: Iterator[Row], columns: Columns) -> Grid:
+    rows = filled(rows)
+    if not (top := list(islice(rows, HEADER_WITHIN))):
+        return Grid([], rows)
+    names, place = best_header(top, columns)
+    header = [cell.strip().lstrip("\ufeff") for cell in top[place][1]]
+    is_numbered = header in (list(map(str, range(start, start + len(header)))) for start in (0, 1))  # as by pandas
+    if not names and not is_numbered and (columns.places or _is_data(header, columns)):
+        return Grid(by_place(header), chain(top, rows), has_header=False)
+    # Qualtrics puts the questions' wording, and then their ids, under the header.
+    below = top[place + 1 :]
+    more = [count for count, (_, cells) in enumerate(below[:2], start=1) if cells[0].startswith('{"ImportId"')]
+    if below and _is_header_again(below[0][1], header):
+        more.append(1)
+    if not is_numbered:
+        header = [str(place) if str(place) in columns.places else name for place, name in enumerate(header, start=1)]
+    return Grid(header, chain(below[max(more, default=0) :], rows))
+
+
+def _is_data(cells: Sequence[str], columns: Columns) -> bool:
+    """A row with a text in it is no header for the one cell that says "essay"; but a form's questions are long too."""
+    has_text = any(len(cell.split()) >= _WORDS_OF_A_TEXT and not cell.rstrip().endswith(("?", ":")) for cell in cells)
+    is_named = any(plain(cell) in columns.named for cell in cells if len(cell) < 1000)
+    return has_text and not is_named and len({field_named(cell) for cell in cells if len(cell) < 200} - {None}) < 2
+
+
+def _is_header_again(cells: Sequence[str], header: Sequence[str]) -> bool:
+    return sum(plain(cell[:200]) == plain(name) for cell, name in zip(cells, header, strict=False) if name) > 1

@@ -1,0 +1,93 @@
+"""XML, with no entities of its own and no nesting past the limit."""
+
+import io
+import re
+import zipfile
+from typing import IO
+from xml.etree.ElementTree import Element
+from xml.parsers import expat
+
+from nli_spark.errors import InputError
+from nli_spark.readers.files import ReadOptions
+
+# The parser itself knows no encoding of several bytes but Unicode's.
+_DECLARED = re.compile(rb"""<\?xml[^>]*encoding\s*=\s*["'](?!(?i:utf-(?:8|16)["']))([\w.:-]+)""")
+_STRICT = re.compile(rb"http://purl\.oclc\.org/ooxml/(\w+)/")
+
+
+def parse_xml(data: bytes, options: ReadOptions) -> Element:
+    from defusedxml import DefusedXmlException, ElementTree
+
+    try:
+        # A file's own declaration holds unless the user has named an encoding.
+        declared = _DECLARED.match(data)
+        if options.file.encoding == "utf-8" and not declared:
+            check_nesting(io.BytesIO(data), options)
+            return ElementTree.fromstring(data)
+        text = (
+            _as_declared(data, declared[1]) if declared and options.file.encoding == "utf-8" else options.decode(data)
+        )
+        check_nesting(io.BytesIO(text.encode()), options, "utf-8")
+        return ElementTree.fromstring(text)
+    except (expat.ExpatError, ElementTree.ParseError, DefusedXmlException) as error:
+        raise InputError(f"this is not plain, well-formed XML ({error}). Correct it, or check --encoding.") from None
+
+
+def _as_declared(data: bytes, encoding: bytes) -> str:
+    try:
+        return data.decode(encoding.decode())
+    except (LookupError, UnicodeError):
+        raise InputError(
+            f"the text is not in {encoding.decode()!r}, which it declares, or that is unknown. Name its encoding with "
+            "--encoding (such as cp932 or gb18030)."
+        ) from None
+
+
+def check_nesting(file: IO[bytes], options: ReadOptions, encoding: str | None = None) -> None:
+    depth = 0
+
+    def enter(*_: object) -> None:
+        nonlocal depth
+        depth += 1
+        if depth > options.limits.nesting:
+            raise InputError(
+                f"the XML nests more than {options.limits.nesting} levels deep. "
+                "Flatten it, or raise limits.nesting with --set."
+            )
+
+    def leave(*_: object) -> None:
+        nonlocal depth
+        depth -= 1
+
+    def refuse_entity(*_: object) -> None:
+        raise InputError("the XML declares entities, which can expand without limit. Write their text out.")
+
+    parser = expat.ParserCreate(encoding)
+    parser.StartElementHandler = enter
+    parser.EndElementHandler = leave
+    parser.EntityDeclHandler = refuse_entity
+    parser.ParseFile(file)
+
+
+def checked_package(data: bytes, options: ReadOptions) -> bytes:
+    """A workbook or a Word document, which is a zip archive of XML. A Strict one gets the usual namespaces."""
+    with zipfile.ZipFile(io.BytesIO(data)) as archive:
+        # zipfile never unpacks more than a member declares.
+        megabytes = sum(member.file_size for member in archive.infolist()) / 2**20
+        if megabytes > options.limits.workbook_mb:
+            raise InputError(
+                f"it unpacks to {megabytes:,.0f} MB, over the limit of {options.limits.workbook_mb:,g}. "
+                "Save it as CSV or text, or raise limits.workbook_mb with --set."
+            )
+        for name in archive.namelist():
+            if name.endswith(".xml"):
+                with archive.open(name) as member:
+                    check_nesting(member, options)
+        return _transitional(archive) if _STRICT.search(archive.read("_rels/.rels")) else data
+
+
+def _transitional(strict: zipfile.ZipFile) -> bytes:
+    with zipfile.ZipFile(buffer := io.BytesIO(), "w") as archive:
+        for name in strict.namelist():
+            archive.writestr(name, _STRICT.sub(rb"http://schemas.openxmlformats.org/\1/2006/", strict.read(name)))
+    return buffer.getvalue()

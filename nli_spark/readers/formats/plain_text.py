@@ -1,0 +1,14 @@
+"""A file that is one text, perhaps under header lines."""
+
+from nli_spark.readers.cleaning import split_header
+from nli_spark.readers.files import ReadOptions, Record
+from nli_spark.readers.schema import REMARKS
+
+
+def parse(data: bytes, options: ReadOptions) -> list[Record]:
+    return one_text(options.decode(data), options)
+
+
+def one_text(whole: str, options: ReadOptions) -> list[Record]:
+    cells, text = ({}, whole) if options.file.markup == "keep" else split_header(whole)
+    return [(1, cells | {"text": text} | ({REMARKS: "header"} if cells else {}))]

@@ -1,0 +1,60 @@
+"""TEI. Each <TEI> element is a document, whose header gives its metadata."""
+
+import re
+from collections.abc import Iterator
+from xml.etree.ElementTree import Element
+
+from nli_spark.readers.columns import field_named
+from nli_spark.readers.files import Record
+from nli_spark.readers.formats.running_text import NOT_THE_LEARNERS_IN_TEI, name_of, running_text
+from nli_spark.readers.languages import language_coded
+
+_NAMING_ATTRIBUTES = ("type", "subtype", "level", "name", "n", "role", "ana", "usage", "key")
+_CODE_ATTRIBUTES = ("tag", "ident", "value")
+_NATIVE = re.compile(r"l1|(?:native|first)(?: language| speaker)?|mother ?tongue", re.IGNORECASE)
+
+
+def recognises(start: bytes) -> bool:
+    return bool(re.search(rb"<(?:\w+:)?(?:TEI|teiCorpus)\b", start.replace(b"\0", b"")))
+
+
+def records(root: Element) -> list[Record]:
+    """None, if it is no TEI."""
+    documents = list(_documents(root, {}))
+    found = []
+    for number, (document, cells) in enumerate(documents, start=1):
+        own_id = document.get("{http://www.w3.org/XML/1998/namespace}id") if len(documents) > 1 else None
+        texts = (running_text(child, NOT_THE_LEARNERS_IN_TEI) for child in document if name_of(child) == "text")
+        found.append((number, cells | ({"id": own_id} if own_id else {}) | {"text": "\n".join(texts)}))
+    return found
+
+
+def _documents(element: Element, inherited: dict[str, str]) -> Iterator[tuple[Element, dict[str, str]]]:
+    """A corpus's header holds for its texts, where it gives one value. Its author is the compiler, though."""
+    header = next((child for child in element if name_of(child) == "teiheader"), None)
+    stated = _metadata(header) if header is not None else {}
+    if name_of(element) in ("tei", "tei.2"):
+        yield element, inherited | {field: ",".join(values) for field, values in stated.items()}
+        return
+    shared = {field: values[0] for field, values in stated.items() if len(values) == 1 and field != "author"}
+    for child in element:
+        yield from _documents(child, inherited | shared)
+
+
+def _metadata(header: Element) -> dict[str, list[str]]:
+    """An element holds a field if it, or one of its attributes, has a usual name for that field."""
+    found: dict[str, list[str]] = {}
+    for element in header.iter():
+        names = [element.get(attribute, "").lstrip("#") for attribute in _NAMING_ATTRIBUTES]
+        field = next(filter(None, map(field_named, [*names, name_of(element)])), None)
+        code = next(filter(None, map(element.get, _CODE_ATTRIBUTES)), "")
+        content = " ".join("".join(element.itertext()).split())
+        value = content or code
+        if name_of(element) in ("langknown", "language"):
+            # The code names the language, and the content is any remark on it.
+            says_native = bool(_NATIVE.fullmatch(content))
+            value = language_coded(code.partition("-")[0]) or (code if says_native else value)
+            field = "l1" if says_native or any(map(_NATIVE.fullmatch, names)) else field
+        if field in ("l1", "author", "prompt", "level", "l2") and value and name_of(element) != "label":
+            found.setdefault(field, []).append(value)
+    return {field: list(dict.fromkeys(values)) for field, values in found.items()}

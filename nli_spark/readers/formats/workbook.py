@@ -1,0 +1,96 @@
+"""Excel workbooks (.xlsx)."""
+
+import io
+import re
+import warnings
+import zipfile
+from bisect import bisect
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from nli_spark.errors import InputError, listing
+from nli_spark.readers.files import ReadOptions, Record
+from nli_spark.readers.formats.grid import Grid, Row, find_grid
+from nli_spark.readers.formats.markup import checked_package
+
+# A sheet may claim 16,384 columns for every row while it holds next to nothing.
+WIDEST = 256
+
+
+def parse(data: bytes, options: ReadOptions) -> Iterable[Record]:
+    return grid(data, options).documents(options.columns)
+
+
+def grid(data: bytes, options: ReadOptions) -> Grid:
+    try:
+        data = checked_package(data, options)
+        with warnings.catch_warnings(action="ignore"):  # about styles and extensions, which are not read
+            sheets = {name: find_grid(iter(rows), options.columns) for name, rows in _sheets(data)}
+    except InputError:
+        raise
+    except Exception:  # openpyxl raises whatever the damage leads to
+        raise InputError("this is not a whole .xlsx workbook, or it has a password. Save it again.") from None
+    if wanted := options.file.sheet:
+        if wanted not in sheets:
+            raise InputError(f"there is no sheet {wanted!r}, only {listing(sheets)}. Correct read.sheet.")
+        return sheets[wanted]
+    usable = [name for name, sheet in sheets.items() if _has_texts(sheet, options)]
+    if len(usable) > 1:
+        raise InputError(f"the sheets {listing(usable)} each hold texts. Choose with --set read.sheet=NAME.")
+    if usable:
+        return sheets[usable[0]]
+    return max(sheets.values(), key=lambda sheet: options.columns.familiarity(sheet.header))
+
+
+def _has_texts(sheet: Grid, options: ReadOptions) -> bool:
+    try:
+        return bool(options.columns.resolve(sheet.header))
+    except InputError:
+        return False
+
+
+def _sheets(data: bytes) -> Iterator[tuple[str, list[Row]]]:
+    from openpyxl import load_workbook
+
+    typed = load_workbook(io.BytesIO(data), read_only=True, data_only=False)
+    computed = load_workbook(io.BytesIO(data), read_only=True, data_only=True)
+    archive = zipfile.ZipFile(io.BytesIO(data))
+    for sheet in typed.worksheets:
+        rows = dict(_rows(sheet))
+        if any(cell.startswith("=") for cells in rows.values() for cell in cells):
+            # A formula that was never computed is kept as the text that it is.
+            for number, values in _rows(computed[sheet.title]):
+                rows[number] = [value or cell for value, cell in zip(values, rows[number], strict=True)]
+        _fill_merged(rows, archive.read(sheet._worksheet_path))
+        yield sheet.title, list(rows.items())
+
+
+def _fill_merged(rows: dict[int, list[str]], sheet: bytes) -> None:
+    """A cell that is merged downwards holds its value only in the first row. Read-only openpyxl does not list them."""
+    from openpyxl.utils import range_boundaries
+
+    numbers = list(rows)
+    for span in re.findall(rb'<(?:\w+:)?mergeCell [^>]*?ref="([A-Z]+\d+:[A-Z]+\d+)"', sheet):
+        column, first, _, last = range_boundaries(span.decode())
+        if first in rows and column <= WIDEST:
+            for number in numbers[bisect(numbers, first) : bisect(numbers, last)]:
+                rows[number][column - 1] = rows[first][column - 1]
+
+
+def _rows(sheet: Any) -> Iterator[Row]:
+    sheet.reset_dimensions()  # some programs record the wrong size
+    for number, cells in enumerate(sheet.iter_rows(max_col=WIDEST), start=1):
+        if any(cell.value is not None for cell in cells):
+            yield number, ["" if cell.value is None else _shown(cell) for cell in cells]
+
+
+def _shown(cell: Any) -> str:
+    from openpyxl.utils.escape import unescape
+
+    value = cell.value
+    if isinstance(value, bool):
+        return str(value).lower()
+    if isinstance(value, int | float) and float(value).is_integer():
+        # Excel keeps the zeros of 007 in the cell's format.
+        return str(int(value)).zfill(len(cell.number_format) if re.fullmatch("0+", cell.number_format) else 0)
+    return unescape(value) if isinstance(value, str) else str(value)

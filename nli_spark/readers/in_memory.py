@@ -1,0 +1,121 @@
+"""Corpora that a caller holds in memory: pandas, anything that exports Arrow, or plain lists."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pyarrow as pa
+
+from nli_spark.errors import InputError, NotTextsError
+from nli_spark.readers.conform import conform
+from nli_spark.readers.files import ReadOptions, Record, reading
+from nli_spark.readers.formats import parquet
+from nli_spark.readers.reading import Input
+from nli_spark.readers.schema import DOCUMENTS
+from nli_spark.runners.interface import Runner, in_batches
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+@dataclass(frozen=True, eq=False)
+class HeldTable:
+    cells: pd.DataFrame | pa.Table
+    options: ReadOptions
+    origin: str = "the table"
+
+    @cached_property
+    def documents(self) -> pa.Table:
+        is_arrow = isinstance(self.cells, pa.Table)
+        with reading(self.origin):
+            records = parquet.table_records(self.cells, self.options) if is_arrow else self._frame_records()
+            return pa.Table.from_batches(in_batches(conform("", records, self.options), DOCUMENTS), DOCUMENTS)
+
+    @cached_property
+    def places(self) -> dict[str, int]:
+        """Each document's row, from 0, by the id that it has or will be given."""
+        rows = self.documents.select(["id", "row", "excluded"]).to_pylist()
+        return {row["id"] or f"row-{row['row']}": row["row"] - 1 for row in rows if not row["excluded"]}
+
+    @property
+    def index(self) -> pd.Index:
+        import pandas as pd
+
+        return pd.RangeIndex(len(self.cells)) if isinstance(self.cells, pa.Table) else self.cells.index
+
+    def read(self, runner: Runner, name: str, *, is_test: bool) -> Input:
+        rows = runner.rows(self.documents)
+        size = self.documents["text"].nbytes
+        return Input(name, self.origin, rows, self.options.limits, is_test, size=size, cleaning=self.options.cleaning)
+
+    def _frame_records(self) -> Iterator[Record]:
+        """Not through Arrow, which refuses mixed columns and lone surrogates."""
+        frame = self.cells
+        levels = [name for name in frame.index.names if isinstance(name, str) and name not in frame.columns]
+        columns = [*((name, frame.index.get_level_values(name)) for name in levels), *frame.items()]
+        names = [str(name) for name, _ in columns]
+        if len(set(names)) < len(names):
+            raise InputError(f"there are several columns named {max(names, key=names.count)!r}. Rename one.")
+        rows = zip(*(map(_plain, column.tolist()) for _, column in columns), strict=True)
+        return enumerate((dict(zip(names, row, strict=True)) for row in rows), start=1)
+
+
+def as_table(data: Any) -> pd.DataFrame | pa.Table:
+    """Texts alone become the column `text`."""
+    import pandas as pd
+
+    if isinstance(data, pd.DataFrame | pa.Table):
+        return data
+    if hasattr(data, "with_format") and not isinstance(data, Mapping):  # a Hugging Face dataset
+        return data.with_format("arrow")[:]
+    if hasattr(data, "columns") and hasattr(data, "__arrow_c_stream__"):
+        return pa.table(data)
+    if hasattr(data, "__arrow_c_stream__") and not isinstance(data, pd.Series):
+        column = pa.chunked_array(data)
+        is_table = pa.types.is_struct(column.type)
+        return pa.Table.from_struct_array(column) if is_table else pa.table({"text": column})
+    if isinstance(data, Mapping):
+        if not all(isinstance(cells, list | tuple | np.ndarray | pd.Series) for cells in data.values()):
+            raise InputError("A dict must hold a list for each column. Of a dict of tables, give one table.")
+        if len(set(map(len, data.values()))) > 1:
+            raise InputError("The lists in this dict differ in length. Give each a value for every text.")
+        return pd.DataFrame(data)
+    if isinstance(data, Iterable) and not isinstance(data, str | bytes | pd.Series):
+        data = list(data)
+        if data and all(isinstance(row, Mapping) for row in data):
+            return pd.DataFrame(data, dtype=object)
+    return pd.DataFrame({"text": as_texts(data)}, data.index if isinstance(data, pd.Series) else None)
+
+
+def as_texts(texts: Any) -> list[str]:
+    """A missing value is an empty text."""
+    if isinstance(texts, str | bytes):
+        raise NotTextsError("This takes a list of texts, and was given one text. Put it in [...].")
+    if isinstance(texts, Mapping) or hasattr(texts, "columns") or hasattr(texts, "column_names"):
+        raise NotTextsError("This takes a list of texts, and was given a table. Give one column, as in frame['text'].")
+    if not isinstance(texts, Iterable):
+        raise NotTextsError(f"Expected texts, and got {type(texts).__name__}. Give a path, a table or a list of texts.")
+    found = []
+    for place, text in enumerate(map(_plain, texts)):
+        if not isinstance(text, str | bytes | None):
+            raise NotTextsError(f"Item {place} is {text!r:.40}, which is no text. Give a string for each essay.")
+        with reading(f"Item {place}"):
+            found.append(text.decode() if isinstance(text, bytes) else (text or "").encode(errors="replace").decode())
+    return found
+
+
+def _plain(value: Any) -> Any:
+    """As Python's own types, with None for every kind of missing value."""
+    if isinstance(value, str):
+        return value
+    if isinstance(value, pa.Scalar):
+        value = value.as_py()
+    if isinstance(value, np.ndarray | np.generic):
+        value = value.tolist()
+    is_missing = math.isnan(value) if isinstance(value, float) else type(value).__name__ in ("NAType", "NaTType")
+    return None if is_missing else list(value) if isinstance(value, tuple) else value

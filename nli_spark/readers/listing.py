@@ -1,0 +1,108 @@
+"""The files that a path holds, seen through any compression or archive."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from typing import IO
+
+from nli_spark.errors import InputError, listing
+from nli_spark.readers.containers import ARCHIVE, COMPRESSED, chunks, decompressed, members, unpacking
+from nli_spark.readers.files import reading
+from nli_spark.settings.study import Limits
+from nli_spark.storage.locations import Location
+
+# What systems, archivers, Spark and Excel leave in a folder, and the notes that come with a corpus.
+_NOT_DATA = re.compile(
+    r"(?:^|/)(?:\.|~\$|__MACOSX/|_temporary/|_[a-z_]*(?:SUCCESS|metadata|committed|started)[^/.]*$"
+    r"|(?:thumbs\.db|desktop\.ini|dataset_(?:infos?|dict)\.json|[^/]+\.run\.json)$"
+    r"|(?:[^/]*readme|licen[cs]e|changelog|copying|(?-i:[^/]*LICEN[CS]E))(?:\.[a-z]+)?$)",
+    re.IGNORECASE,
+)
+# Formats that keep old files beside the current ones, and a log that tells them apart.
+_VERSIONED_TABLES = {
+    "Delta": re.compile(r"(?:^|/)_delta_log/"),
+    "Iceberg": re.compile(r"(?:^|/)metadata/[^/]*\.metadata\.json$"),
+    "Hudi": re.compile(r"(?:^|/)\.hoodie/"),
+}
+_USUAL_COMPRESSION = 4
+
+
+@dataclass(frozen=True)
+class Listing:
+    root: Location
+    sizes: dict[str, int]  # by each file's name once unpacked
+    limits: Limits
+    # For a file that is packed: what it is in, and its name there unless that is only compressed.
+    packed: dict[str, tuple[str, str | None]] = field(default_factory=dict)
+
+    def ending_in(self, *suffixes: str) -> list[str]:
+        return [name for name in self.sizes if name.lower().endswith(suffixes)]
+
+    @contextmanager
+    def open(self, name: str, encoding: str = "utf-8") -> Iterator[IO[bytes]]:
+        """Whatever goes wrong in the block gets the file's name."""
+        outer, inner = self.packed.get(name, (name, None))
+        with reading(str(self.root / name), encoding), unpacking(), (self.root / outer).open() as file:
+            if inner:
+                yield next(opener() for path, _, opener in members(outer, file, self.limits) if path == inner)
+            else:
+                yield decompressed(outer, file) if name in self.packed else file
+
+    def beginnings(self, *suffixes: str) -> Iterator[bytes]:
+        """The starts of a few such files, spread over the listing."""
+        return self.beginnings_of(self.ending_in(*suffixes))
+
+    def beginnings_of(self, names: list[str]) -> Iterator[bytes]:
+        for name in names[:: len(names) // 3 + 1]:
+            with self.open(name) as file:
+                start = file.read(2**16)
+            yield start
+
+    def with_archives_opened(self) -> "Listing":
+        """Each stands for a folder of its name, unless it is all that there is."""
+        sizes = dict(self.sizes)
+        packed = dict(self.packed)
+        for name in filter(ARCHIVE.search, self.sizes):
+            del sizes[name]
+            folder = "" if len(self.sizes) == 1 else ARCHIVE.sub("/", name)
+            with self.open(name) as file:
+                inside = {path: size for path, size, _ in members(name, file, self.limits)}
+            for path in _data_among(inside, self.root / name):
+                sizes[folder + path] = inside[path]
+                packed[folder + path] = (name, path)
+        return replace(self, sizes=dict(sorted(sizes.items())), packed=packed)
+
+
+def list_files(location: Location, limits: Limits) -> Listing:
+    with reading(str(location)):
+        exists = location.exists()
+    if not exists:
+        raise InputError(f"There is nothing at {location}. Check the path.")
+    with reading(str(location)):
+        is_folder = location.is_dir()
+        found = location.files() if is_folder else {location.name: location.size()}
+    files = Listing(location if is_folder else location.parent, {}, limits)
+    for name in _data_among(found, location) if is_folder else found:
+        plain = name if ARCHIVE.search(name) else COMPRESSED.sub("", name)
+        if plain in found or plain in files.sizes:  # it is not compressed, or lies beside its unpacked self
+            files.sizes[name] = found[name]
+            continue
+        files.packed[plain] = (name, None)
+        files.sizes[plain] = found[name] * _USUAL_COMPRESSION
+        if files.root.is_local:
+            with files.open(plain) as stream:
+                files.sizes[plain] = sum(map(len, chunks(stream, limits)))
+    return files
+
+
+def _data_among(sizes: dict[str, int], location: Location) -> list[str]:
+    if garbled := [name for name in sizes if re.search("[\udc80-\udcff]", name)]:
+        raise InputError(f"The name of {listing(garbled)} in {location} is not UTF-8. Rename it.")
+    for kind, log in _VERSIONED_TABLES.items():
+        if any(map(log.search, sizes)):
+            raise InputError(
+                f"{location} holds a {kind} table, whose files include rows that were replaced. Write its current "
+                "rows to plain Parquet, or pass its DataFrame to the Python API."
+            )
+    return [name for name in sizes if not _NOT_DATA.search(name)]

@@ -1,0 +1,148 @@
+"""Finds the table that describes a folder of texts, and matches its rows to their files."""
+
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import chain
+from posixpath import basename
+from typing import Any
+
+from nli_spark.errors import InputError, plural
+from nli_spark.errors import listing as quoted
+from nli_spark.readers.columns import plain
+from nli_spark.readers.files import ReadOptions, Record
+from nli_spark.readers.formats import delimited, json_text, workbook
+from nli_spark.readers.formats.grid import Grid, by_place, no_header
+from nli_spark.readers.listing import Listing
+
+TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx", ".json", ".jsonl")
+
+_SUFFIX = re.compile(r"\.(?:txt|conllu|docx|xml|m2|cha|html?)$")
+_LIST_NAME = re.compile(r"label|meta|index|key|l1|lang|info|gold|class|list", re.IGNORECASE)
+_MOST_OPENED = 5
+Cells = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Metadata:
+    tables: list[str]
+    rows: dict[str, Cells]  # for every text; one that no row names has empty cells
+    absent: list[str]
+    notes: list[str]
+
+
+def lists_of_texts(listing: Listing, texts: list[str], options: ReadOptions) -> list[str]:
+    """Those that are tables about the others, since most of their lines name one.
+
+    Only a few are opened: those with the rarest shapes of path, as such a file is not named as the essays are.
+    """
+    shapes = {name: (name.count("/"), re.sub(r"\d+", "0", basename(name))) for name in texts}
+    depths, alike = Counter(depth for depth, _ in shapes.values()), Counter(shapes.values())
+    plain_files = [name for name in texts if name.lower().endswith(".txt") or "." not in basename(name)]
+    oddest = sorted(
+        plain_files, key=lambda name: (depths[shapes[name][0]], alike[shapes[name]], not _LIST_NAME.search(name))
+    )
+    names = {spelling for name in texts for spelling in (_bare(name), basename(_bare(name)))}
+    found = []
+    for name in oddest[:_MOST_OPENED] if texts[2:] else []:
+        (start,) = listing.beginnings_of([name])
+        rows = [re.split(r"[\t,;|]|\s+", line) for line in options.glance(start).split("\n") if line.strip()]
+        named = [next(iter(names & {_bare(cell.strip('":')) for cell in row[:2]}), "") for row in rows if len(row) < 30]
+        is_numbered_prose = all(name.isdecimal() for name in filter(None, named)) and max(map(len, rows), default=0) > 4
+        if len(set(named) - {""}) > max(len(rows) / 2, 1) and not is_numbered_prose:
+            found.append(name)
+    return found
+
+
+def find_metadata(
+    listing: Listing, texts: list[str], options: ReadOptions, lists: Sequence[str] = ()
+) -> Metadata | None:
+    """A row may name its text by path or by file name, with or without its suffix, in any column.
+
+    `lists` are tables whose suffix does not say so. Several tables may each give some columns.
+    """
+    by_path = {_bare(name): name for name in texts}
+    namesakes = Counter(map(basename, by_path))
+    by_name = {basename(path): name for path, name in by_path.items() if namesakes[basename(path)] == 1} | by_path
+
+    found: dict[str, Cells] = {}
+    tables, absent, notes = [], [], []
+    for table in [*listing.ending_in(*TABLE_SUFFIXES), *lists]:
+        with listing.open(table, options.file.encoding) as file:
+            rows = list(_rows(file.read(), table, options, by_name))
+            named = {column: [by_name.get(_bare(row.get(column))) for row in rows] for column in (rows or [{}])[0]}
+            key = _naming_column(named, options)
+            if not key and table in lists:
+                raise InputError("this seems to list the texts, and is no table. Save it as CSV with a header row.")
+            if not key:
+                continue
+            tables.append(table)
+            notes.append(f"Matched the texts to {table} by its column {key!r}.")
+            described: dict[str, Cells] = {}
+            for row, name in zip(rows, named[key], strict=True):
+                if name is None:
+                    absent.append(str(row.get(key)))
+                elif described.setdefault(name, row) != row:
+                    raise InputError(f"{quoted([name])} is described twice, in different ways. Remove one row.")
+            for name, row in described.items():
+                found[name] = _together(
+                    found.get(name, {}), row, key, f"{quoted(tables[:-1])} says of {quoted([name])}"
+                )
+    if not tables:
+        return None
+    if len(found) < len(texts):
+        notes.append(f"The metadata has no row for {plural(len(texts) - len(found), 'text')}.")
+    blank = dict.fromkeys(column for row in found.values() for column in row)
+    return Metadata(tables, {name: blank | found.get(name, {}) for name in texts}, absent, notes)
+
+
+def _together(known: Cells, row: Cells, key: str, said_elsewhere: str) -> Cells:
+    spellings = {plain(column): column for column in known}
+    cells = dict(known)
+    for column, value in row.items():
+        earlier = known.get(spellings.get(plain(column), ""))
+        if earlier and value and column != key and str(earlier).strip() != str(value).strip():
+            raise InputError(
+                f"its column {column!r} has {quoted([value])}, against the {quoted([earlier])} that {said_elsewhere}. "
+                "Correct one table, or rename the column in one."
+            )
+        cells[spellings.get(plain(column), column)] = earlier or value
+    return cells
+
+
+def _naming_column(named: dict[str, list[str | None]], options: ReadOptions) -> str | None:
+    """Given the file that each cell names, if any, the column that names the most."""
+    chosen = [column for column in named if plain(column) == plain(options.file.columns.get("id") or "\0")]
+    counts = {column: len(set(files) - {None}) for column, files in named.items()}
+    if not (most := max(counts.values(), default=0)):
+        return None
+    best = [column for column in chosen if counts[column]] or [column for column in named if counts[column] == most]
+    if any(named[column] != named[best[0]] for column in best):
+        raise InputError(f"the columns {quoted(best)} could each name the files. Choose with --column id=NAME.")
+    return best[0]
+
+
+def _bare(name: object) -> str:
+    composed = unicodedata.normalize("NFC", str(name or ""))  # a Mac stores its names decomposed
+    return _SUFFIX.sub("", composed.strip().replace("\\", "/").casefold().removeprefix("./"))
+
+
+def _rows(data: bytes, name: str, options: ReadOptions, files: Collection[str]) -> Iterator[Cells]:
+    def records(grid: Grid) -> Iterable[Record]:
+        if grid.has_header and any(_bare(cell) in files and not cell.isdecimal() for cell in grid.header):
+            grid = Grid(by_place(grid.header), chain([(1, grid.header)], grid.rows), has_header=False)
+        if not grid.has_header and not options.columns.places:
+            first = next(grid.rows)[1]
+            if any(_bare(cell) in files for cell in first):
+                raise no_header(first, "--column l1=2")
+        return grid.records([column for column in grid.header if column]) if any(grid.header) else []
+
+    if name.lower().endswith((".json", ".jsonl")):
+        found = json_text.parse(data, options)
+    elif name.lower().endswith(".xlsx"):
+        found = records(workbook.grid(data, options))
+    else:
+        found = delimited.in_either_quoting(data, options, records)
+    return (cells for _, cells in found)

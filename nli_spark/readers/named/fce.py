@@ -1,0 +1,128 @@
+"""The CLC FCE scripts, as XML and as the JSON Lines of BEA-2019. An answer is a document."""
+
+import json
+import re
+from collections import Counter
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+from xml.etree.ElementTree import Element
+
+from nli_spark.errors import InputError
+from nli_spark.readers.files import CorpusFile, Layout, ReadOptions, Record, stem
+from nli_spark.readers.formats import json_text
+from nli_spark.readers.formats.markup import parse_xml
+from nli_spark.readers.listing import Listing
+from nli_spark.text.edits import EDITS, Edit, as_cell, moved
+
+_SCRIPT = re.compile(rb"<learner\b[^>]*>\s*<head\b")
+_JSON = (".json", ".jsonl")
+_CLOSING_MARK = re.compile(r" *[.,;:!?)]")
+_OPENING_MARK = re.compile(r"""(?:\(|(?<!\S)["'“‘])\Z""")
+_SITTING = re.compile(r"(\d+_\d{4}_\d+)/[^/]*$")
+
+
+def recognises(listing: Listing) -> bool:
+    if any(_SCRIPT.search(start) for start in listing.beginnings_of(_scripts(listing))):
+        return True
+    return any(b'"script-s"' in start and b'"edits"' in start for start in listing.beginnings(*_JSON))
+
+
+def layout(listing: Listing, options: ReadOptions) -> Layout:
+    scripts = _scripts(listing)
+    parts = []
+    for name in scripts:
+        sitting = _SITTING.search(f"{listing.root.name}/{name}")
+        parts.append(CorpusFile(name, partial(parse_script, sitting and sitting[1])))
+    for name in [] if scripts else listing.ending_in(*_JSON):
+        split = re.search(r"(?<![a-z])(train|dev|test)(?![a-z])", stem(name).lower())
+        parts.append(CorpusFile(name, parse_answers, {"split": split and split[1]}))
+    return Layout(parts, codes={})
+
+
+def _scripts(listing: Listing) -> list[str]:
+    """outliers/ holds scripts that were scrambled on purpose, and prompts/ the questions."""
+    return [name for name in listing.ending_in(".xml") if not {"outliers", "prompts"} & {*name.lower().split("/")}]
+
+
+def _prompt(sitting: str | None, candidate: str, question: object) -> str | None:
+    """Each sitting has its own questions. A candidate's id ends in the sitting, too."""
+    sitting = sitting or "_".join(candidate.split("*")[1:])
+    return "/".join(filter(None, [sitting, str(question).strip()])) if question else None
+
+
+def parse_script(sitting: str | None, data: bytes, options: ReadOptions) -> Iterator[Record]:
+    head = parse_xml(data, options).find("head")
+    if head is None or not head.get("sortkey"):
+        raise InputError("this is not an FCE script: it has no <head sortkey=...>. Move it out of the folder.")
+    candidate = head.attrib["sortkey"]
+    for number in (1, 2):
+        answer = head.find(f".//answer{number}")
+        if answer is not None:
+            text, edits = _answer(answer)
+            yield number, {
+                "id": f"{candidate}-{number}",
+                "text": text,
+                "l1": head.findtext(".//personnel/language"),
+                "author": candidate,
+                "prompt": _prompt(sitting, candidate, answer.findtext("question_number")),
+                "exam_score": answer.findtext("exam_score"),
+                "age": head.findtext(".//personnel/age"),
+                "overall_score": head.findtext(".//candidate/score"),
+                EDITS: as_cell(edits, text),
+            }  # fmt: skip
+
+
+def _answer(answer: Element) -> tuple[str, list[Edit]]:
+    """The learner's text, in which no spacing shows where a correction was taken out."""
+    text = ""
+    edits: list[Edit] = []
+    for paragraph in answer.iterfind("coded_answer/p"):
+        text = _with_written(text, paragraph, edits) + "\n"
+    tidy = text
+    for edit in sorted(edits, key=lambda edit: -edit.start):
+        is_beside_a_mark = _CLOSING_MARK.match(tidy, edit.start) or _OPENING_MARK.search(tidy[: edit.start])
+        if edit.start == edit.end and is_beside_a_mark:
+            tidy = tidy[: edit.start].rstrip(" ") + tidy[edit.start :].lstrip(" ")
+    tidy = "\n".join(" ".join(line.split()) for line in tidy.split("\n")).strip()
+    return tidy, moved(edits, text, tidy)
+
+
+def _with_written(text: str, element: Element, edits: list[Edit]) -> str:
+    """Adds all that is outside the corrections, which are the <c> subtrees, to the text; and those to `edits`."""
+    start, place = len(text), len(edits)
+    text += element.text or ""
+    for child in element:
+        text = text if child.tag == "c" else _with_written(text, child, edits)
+        text += child.tail or ""
+    if element.tag == "NS":
+        corrections = element.findall("c")
+        is_corrected = bool(corrections) or element.find("i") is not None
+        correction = "".join(map(_as_corrected, corrections)) if is_corrected else None
+        edits.insert(place, Edit(start, len(text), correction, element.get("type")))
+    return text
+
+
+def _as_corrected(element: Element) -> str:
+    inside = (("" if child.tag == "i" else _as_corrected(child)) + (child.tail or "") for child in element)
+    return "".join([element.text or "", *inside])
+
+
+def parse_answers(data: bytes, options: ReadOptions) -> Iterator[Record]:
+    answers: Counter[str] = Counter()
+    for row, cells in json_text.parse(data, options):
+        candidate = str(cells.get("id", ""))
+        answers[candidate] += 1
+        known = {"id": f"{candidate}-{answers[candidate]}", "author": candidate}
+        known["prompt"] = _prompt(None, candidate, cells.get("q")) or ""
+        yield row, cells | known | {EDITS: _first_annotators(cells.get("edits"))}
+
+
+def _first_annotators(by_annotator: Any) -> str | None:
+    """Each annotator's are [start, end, correction, type]."""
+    match by_annotator:
+        case [[_, list(edits)], *_]:
+            return json.dumps(edits)
+        case []:
+            return "[]"
+    return None

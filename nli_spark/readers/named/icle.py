@@ -1,0 +1,52 @@
+"""ICLE v2 and v3: one text file for each essay, whose first line gives the label away."""
+
+import re
+
+from nli_spark.readers.columns import plain
+from nli_spark.readers.files import CorpusFile, Layout, ReadOptions, Record, stem
+from nli_spark.readers.listing import Listing
+from nli_spark.readers.metadata import find_metadata
+
+CODES = {
+    "BG": "Bulgarian", "CN": "Chinese", "CZ": "Czech", "DB": "Dutch", "DN": "Dutch", "FIN": "Finnish",
+    "FR": "French", "GE": "German", "IT": "Italian", "PO": "Polish", "RU": "Russian", "MOSC": "Russian",
+    "SP": "Spanish", "SW": "Swedish", "FSW": "Swedish", "JP": "Japanese", "NO": "Norwegian", "TR": "Turkish",
+    "TS": "Tswana",
+}  # fmt: skip
+
+_TAG = re.compile(r"<\s*ICLE[-\s]*([A-Z]*)[^<>\n]*>?", re.IGNORECASE)
+_OTHER_FIRST_TAG = re.compile(r"\A\s*<([A-Z]{2})[^<>\n]*\d[^<>\n]*>")
+_EDITORIAL_MARK = re.compile(r"<[R*][^<>\n]*>")
+_FILE_NAME = re.compile(r"[A-Z]{4}\d{4}")
+_COLUMNS = {"l1": "l1", "nativelanguage": "l1", "llanguage": "l1", "title": "prompt"}
+
+
+def recognises(listing: Listing) -> bool:
+    beginnings = [start[:200].replace(b"\0", b"").decode("latin-1") for start in listing.beginnings(".txt")]
+    named_so = all(_FILE_NAME.fullmatch(stem(name)) for name in listing.ending_in(".txt"))
+    return any(_TAG.search(start) or (named_so and _OTHER_FIRST_TAG.match(start.lstrip("ï»¿"))) for start in beginnings)
+
+
+def layout(listing: Listing, options: ReadOptions) -> Layout:
+    texts = listing.ending_in(".txt")
+    metadata = find_metadata(listing, texts, options)
+    parts = []
+    for name in texts:
+        row = metadata.rows[name] if metadata else {}
+        cells = {column: value for column, value in row.items() if plain(column) not in ("id", "text", "l1", "prompt")}
+        # An empty cell leaves the tag's code in place.
+        cells |= {_COLUMNS[plain(key)]: value for key, value in row.items() if value and plain(key) in _COLUMNS}
+        parts.append(CorpusFile(name, parse, cells | {"id": stem(name)}))
+    if metadata:
+        return Layout(parts, CODES, metadata.tables)
+    note = (
+        "ICLE's labels are from each essay's tag, which names a country. Put its metadata table in the folder for L1s."
+    )
+    return Layout(parts, CODES, notes=[note])
+
+
+def parse(data: bytes, options: ReadOptions) -> list[Record]:
+    text = options.decode(data)
+    tag = _TAG.search(text) or _OTHER_FIRST_TAG.match(text)
+    text = _EDITORIAL_MARK.sub(" ", _OTHER_FIRST_TAG.sub("", _TAG.sub("", text)))
+    return [(1, {"text": text, "l1": tag[1].upper() if tag else None, "prompt": None})]

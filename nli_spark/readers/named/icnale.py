@@ -1,0 +1,32 @@
+"""ICNALE Written Essays, where each file's name says all that is known of it."""
+
+import re
+
+from nli_spark.readers.files import CorpusFile, Layout, ReadOptions, stem
+from nli_spark.readers.formats import plain_text
+from nli_spark.readers.listing import Listing
+
+# ICNALE records a region. One with several languages, or with another region's, keeps its own name.
+CODES = {
+    "CHN": "Chinese", "JPN": "Japanese", "KOR": "Korean", "THA": "Thai", "IDN": "Indonesian", "ENS": "English",
+    "TWN": "Taiwan", "HKG": "Hong Kong", "PAK": "Pakistan", "PHL": "Philippines", "SIN": "Singapore",
+}  # fmt: skip
+
+_NAME = re.compile(r"(?:^|/)(?:WEP|WE|W)_([A-Z]{3})_(PTJ|SMK)\d?_(\d+)_([A-Z0-9]{2}(?:_\d)?)\.txt$", re.IGNORECASE)
+_REWORKED = re.compile(r"(?<!un)(?:merged|tagged)", re.IGNORECASE)
+
+
+def recognises(listing: Listing) -> bool:
+    return any(map(_NAME.search, listing.sizes))
+
+
+def layout(listing: Listing, options: ReadOptions) -> Layout:
+    essays: dict[tuple[str, str, str], CorpusFile] = {}
+    for name in listing.sizes:
+        match = _NAME.search(name)
+        if match and not _REWORKED.search(f"{listing.root.name}/{name}"):
+            region, task, student, band = map(str.upper, match.groups())
+            cells = {"id": stem(name), "l1": region, "author": f"{region}_{student}", "prompt": task, "level": band}
+            essays.setdefault((region, task, student), CorpusFile(name, plain_text.parse, cells))
+    note = "ICNALE's labels stand for regions. Each essay was read once, and never from a merged or tagged folder."
+    return Layout(list(essays.values()), CODES, notes=[note])

@@ -1,0 +1,40 @@
+"""PELIC, from PELIC_compiled.csv."""
+
+from collections.abc import Iterable, Iterator
+
+from nli_spark.errors import InputError
+from nli_spark.readers.files import CorpusFile, Layout, ReadOptions, Record, stem
+from nli_spark.readers.formats import delimited
+from nli_spark.readers.formats.grid import Grid
+from nli_spark.readers.listing import Listing
+
+_COLUMNS = {"id": "answer_id", "author": "anon_id", "prompt": "question_id", "level": "level_id"}
+_ANNOTATION = ("tokens", "tok_lem_POS")
+
+
+def recognises(listing: Listing) -> bool:
+    if _compiled(listing):
+        return True
+    headers = (start.partition(b"\n")[0] for start in listing.beginnings(".csv"))
+    return len(listing.sizes) == 1 and any(b"anon_id" in header and b"tok_lem_POS" in header for header in headers)
+
+
+def layout(listing: Listing, options: ReadOptions) -> Layout:
+    note = "PELIC holds revisions and short exercises: consider --where version=1 and --set filter.min_words=100."
+    tables = _compiled(listing) or listing.ending_in(".csv")
+    return Layout([CorpusFile(name, parse) for name in tables], codes={}, notes=[note])
+
+
+def _compiled(listing: Listing) -> list[str]:
+    return [name for name in listing.ending_in(".csv") if stem(name).lower() == "pelic_compiled"]
+
+
+def parse(data: bytes, options: ReadOptions) -> Iterable[Record]:
+    return delimited.in_either_quoting(data, options, _answers)
+
+
+def _answers(grid: Grid) -> Iterator[Record]:
+    if missing := [column for column in _COLUMNS.values() if column not in grid.header]:
+        raise InputError(f"this is not PELIC_compiled.csv: it has no column {missing[0]!r}. Try --format table.")
+    for row, cells in grid.records([column for column in grid.header if column not in _ANNOTATION]):
+        yield row, cells | {field: cells[column] for field, column in _COLUMNS.items()}

@@ -1,0 +1,90 @@
+"""Tells from the start of each text whether it is prose, and names what else it seems to be."""
+
+from typing import NamedTuple
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from nli_spark.readers.other_formats import AS_CONLLU
+
+_LOOKED_AT = 800  # characters
+# The patterns are compiled for each batch, and Unicode's classes or long counts would make that slow.
+_CHINESE = r"\x{3000}-\x{9fff}"  # where a line with no space is a sentence
+_CELL = rf"[^\s{_CHINESE}]+"
+_TAG = r"[A-Z][A-Za-z0-9$.:+-]*"
+_TAG_IN_CAPITALS = "(?:[A-Z][A-Z0-9$.:+-]*|[[:punct:]]+)"
+_MORE_CELLS = r"(?:\t\S+)*(?: \S+){0,2}"  # any more after spaces, and lines typed in capitals would fit
+_MARKS = "[[:punct:][:space:]]"
+_ANY_END = r"[^\n]*\z"
+
+
+class Kind(NamedTuple):
+    what: str
+    pattern: str  # for RE2
+    remedy: str
+
+
+def _only_lines_like(line: str, fewest: int) -> str:
+    """Tags and comments may stand among them."""
+    return rf"\A(?:(?:[<#][^\n]*\n+)*(?:{line})\n+){{{fewest},}}(?:[<#][^\n]*\n+)*{_ANY_END}"
+
+
+# The first that fits names a text. Each is known by its shape, and the last takes whatever has hardly a word.
+KINDS = {
+    "rtf": Kind("RTF codes", r"\{\\rtf\d|\\pard?\\[a-z]+\d", "Open them in a word processor, and save them as text"),
+    "latex": Kind("LaTeX source", r"\\documentclass|\\begin\{document\}", "Convert them to text, as with pandoc"),
+    "tiers": Kind(
+        "a transcript with several speakers or tiers",
+        r"(?m)^[*%][A-Za-z0-9]{3}:\t|(?:^\*[A-Z0-9]{3}: (?s:.*)){2}|(?:^(?i:interviewer|examiner|inv|int): (?s:.*)){2}",
+        "Keep only the learner's turns. CHAT is read as such from .cha files",
+    ),
+    "timed": Kind(
+        "subtitles or a timed transcript",
+        r"\d\d:\d\d[.,]\d{3} --> |ooTextFile",
+        "Save the learner's words as plain text",
+    ),
+    "tagged": Kind(
+        "words with a tagger's tags",
+        rf"(?:[^\s_/|]+[_/|](?:{_TAG}|[[:punct:]]+)(?:[_/|]\S+)?\s+){{6}}|(?:\([A-Z]{{1,5}} [^()]*){{3}}\)",
+        r"Give the untagged texts. For word_TAG or word/TAG, pass --set 'read.remove=[_/|]\S+'",
+    ),
+    "columns": Kind(
+        "a tagger's columns, with one token on each line",
+        _only_lines_like(rf"(?:\d+[\t ])?{_CELL}(?:[\t ]{_CELL})?[\t ]{_TAG_IN_CAPITALS}{_MORE_CELLS}", 8),
+        AS_CONLLU,
+    ),
+    "rows": Kind(
+        "a table or a list, such as one of labels",
+        _only_lines_like(rf"[^\s.!?{_CHINESE}]+|{_CELL}(?:[\t,;|][^\s,;|.!?]+(?: [^\s,;|.!?]+)?)+", 5),
+        "If it is no essay, move it away. If it is a table of essays, pass --format table",
+    ),
+    "code": Kind(
+        "a list or an object, as a program prints it",
+        r"""\A(?:[\[{(]|c\()[\s\[{(]*(?:"[^"\n]*"|'[^'\n]*')\s*[,:]\s*(?:["'\[{(]|\d)""",
+        "Export each essay as one string, with its tokens joined by spaces",
+    ),
+    "file-name": Kind(
+        "the name of a file",
+        r"\A[\w./\\ -]*\w\.(?:txt|docx?|pdf|rtf|xml|cha|wav|mp3)\z",
+        "Name the essays' column with --column text=NAME, or give the folder that holds this table and those files",
+    ),
+    "no-words": Kind(
+        "numbers or codes",
+        rf"\A{_MARKS}*(?:\d+{_MARKS}+){{15}}(?:\d|{_MARKS})*\z|\A[A-Za-z0-9+/=]{{100}}",
+        "Check that --column text=NAME names the essays",
+    ),
+}
+_ANY_KIND = "|".join(f"(?:{kind.pattern})" for kind in KINDS.values())
+
+
+def with_kinds_remarked(documents: pa.RecordBatch) -> pa.RecordBatch:
+    starts = pc.utf8_slice_codeunits(documents["text"].fill_null(""), 0, _LOOKED_AT)
+    is_odd = pc.match_substring_regex(starts, _ANY_KIND)
+    if not is_odd.true_count:
+        return documents
+    odd = starts.filter(is_odd)
+    fits = pc.make_struct(*(pc.match_substring_regex(odd, kind.pattern) for kind in KINDS.values()))
+    remarks = documents["remarks"].cast(pa.string())
+    added = pc.binary_join_element_wise(remarks.filter(is_odd).fill_null(""), pc.case_when(fits, *KINDS), " ")
+    place = documents.schema.get_field_index("remarks")
+    return documents.set_column(place, "remarks", pc.replace_with_mask(remarks, is_odd, added))

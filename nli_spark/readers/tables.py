@@ -1,0 +1,84 @@
+"""Generic corpora: tables that hold the texts."""
+
+import posixpath
+import re
+from contextlib import suppress
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from nli_spark.readers.columns import field_named
+from nli_spark.readers.files import CorpusFile, Layout, Parser, ReadOptions
+from nli_spark.readers.formats import delimited, fasttext, json_text, parquet, workbook
+from nli_spark.readers.formats.grid import HEADER_WITHIN
+from nli_spark.readers.listing import Listing
+from nli_spark.readers.other_formats import is_known
+from nli_spark.readers.paths import read_paths
+
+PARSERS: dict[str, Parser] = {
+    **dict.fromkeys([".csv", ".tsv", ".tab"], delimited.parse),
+    **dict.fromkeys([".json", ".jsonl", ".ndjson"], json_text.parse),
+    ".xlsx": workbook.parse,
+    ".parquet": parquet.parse,
+    **dict.fromkeys([".arrow", ".feather"], parquet.parse_arrow),
+    **dict.fromkeys([".train", ".valid", ".test", ".ft"], fasttext.parse),
+}
+_FEWEST_ROWS = 3
+
+
+def recognises(listing: Listing) -> bool:
+    return bool(listing.ending_in(*PARSERS))
+
+
+def layout(listing: Listing, options: ReadOptions) -> Layout:
+    # Hugging Face keeps a state.json beside the Arrow files of a data set.
+    names = listing.ending_in(".arrow") or listing.ending_in(*PARSERS)
+    if not names and options.file.format == "table":
+        names = listing.ending_in(".txt") or [name for name in listing.sizes if not is_known(name)]
+        parsers: dict[str, Parser] = dict.fromkeys(names, delimited.parse)
+        return in_text_files(listing, names, options) or _layout(listing, parsers, options)
+    return _layout(listing, {name: PARSERS[posixpath.splitext(name)[1].lower()] for name in names}, options)
+
+
+def in_text_files(listing: Listing, names: list[str], options: ReadOptions) -> Layout | None:
+    """Excel saves a table as .txt, Hadoop gives its parts no suffix, and fastText's files have any."""
+    plain = [name for name in names if name.lower().endswith(".txt") or "." not in posixpath.basename(name)]
+    parsers = {_parser_for(options.glance(start), options) for start in listing.beginnings_of(plain) if start.strip()}
+    parse = parsers.pop() if len(parsers) == 1 else None
+    return _layout(listing, dict.fromkeys(names, parse), options) if parse and plain == names else None
+
+
+def _parser_for(start: str, options: ReadOptions) -> Parser | None:
+    lines = [line.strip() for line in start.split("\n") if line.strip()] or [""]
+    if fasttext.recognises(start):
+        return fasttext.parse
+    if re.match(r'\{\s*"[^"]+"\s*:', lines[0]):
+        return json_text.parse
+    # Under a title only tabs make a header, since any sentence may have commas.
+    headers = [lines[0], *(line for line in lines[1:HEADER_WITHIN] if "\t" in line)]
+    has_header = any(_is_header(line, options) for line in headers)
+    tabs = {line.count("\t") for line in lines[: max(_FEWEST_ROWS, len(lines) - 1)]}  # the last line may be cut short
+    # Numbered lines of an essay have one tab each too, but only a number before it.
+    is_numbered = re.match(r"[\d\W]+\t[^\t]*$", lines[0])
+    has_rows = len(lines) >= _FEWEST_ROWS and len(tabs) == 1 and tabs != {0} and not is_numbered
+    return delimited.parse if has_header or has_rows else None
+
+
+def _is_header(line: str, options: ReadOptions) -> bool:
+    cells = [cell.strip('" ') for cell in re.split(f"[{delimited.SEPARATORS}]", line[:2000])]
+    return options.columns.familiarity(cells) > 1 and ("text" in map(field_named, cells) or bool(options.file.columns))
+
+
+def _layout(listing: Listing, parsers: dict[str, Parser], options: ReadOptions) -> Layout:
+    paths = read_paths(list(parsers), options.file.path_pattern, are_texts=False)
+    parquets = [name for name, parse in parsers.items() if parse is parquet.parse]
+    named = bool(parquets) and _has_class_names(listing, parquets[0])
+    files = [CorpusFile(name, parse, paths.stated[name], paths.guessed[name], named) for name, parse in parsers.items()]
+    indexes = listing.ending_in("state.json") if listing.ending_in(".arrow") else []
+    return Layout(files, indexes=indexes, notes=paths.notes)
+
+
+def _has_class_names(listing: Listing, name: str) -> bool:
+    with listing.open(name) as file, suppress(pa.ArrowException, OSError):  # reading it will say what is wrong
+        return bool(parquet.class_names(pq.read_schema(file)))
+    return False

@@ -1,0 +1,92 @@
+"""Generic corpora: a file for each text, or CoNLL-U, described by a table, by the files or by their paths."""
+
+import posixpath
+import re
+from dataclasses import replace
+
+from nli_spark.errors import InputError
+from nli_spark.readers import tables
+from nli_spark.readers.columns import field_named
+from nli_spark.readers.files import CorpusFile, Layout, Parser, ReadOptions
+from nli_spark.readers.formats import chat, conllu, m2, plain_text, tei, word, xml_table
+from nli_spark.readers.listing import Listing
+from nli_spark.readers.metadata import find_metadata, lists_of_texts
+from nli_spark.readers.other_formats import is_known
+from nli_spark.readers.paths import read_paths
+from nli_spark.text.annotator import GIVEN
+
+PARSERS: dict[str, Parser] = {
+    **dict.fromkeys([".txt", ".text", ".html", ".htm"], plain_text.parse),
+    ".docx": word.parse,
+    ".m2": m2.parse,
+    ".conllu": conllu.parse,
+    ".cha": chat.parse,
+    ".xml": xml_table.parse,
+}
+_SUFFIX = re.compile(r"\.[a-z]{1,8}$|\.mp[34]$", re.IGNORECASE)
+
+
+def recognises(listing: Listing) -> bool:
+    return bool(_with_suffixes(listing) or (_without_suffixes(listing) and not tables.recognises(listing)))
+
+
+def layout(listing: Listing, options: ReadOptions) -> Layout:
+    texts = _with_suffixes(listing)
+    # Beside texts of a known kind, a file with no suffix is one only if it is in a folder of texts.
+    folders = {posixpath.dirname(name) for name in texts} - {""}
+    texts += [name for name in _without_suffixes(listing) if not texts or posixpath.dirname(name) in folders]
+    if not texts:  # --format says that they are texts
+        beside = listing.ending_in(*tables.PARSERS) if len(listing.sizes) > 1 else []
+        texts = listing.ending_in(".xml") or [name for name in listing.sizes if not (is_known(name) or name in beside)]
+    if treebanks := listing.ending_in(".conllu"):
+        return replace(_layout(listing, treebanks, options), annotator=GIVEN)
+    as_tables = tables.in_text_files(listing, texts, options) if options.file.format == "auto" else None
+    return as_tables or _layout(listing, sorted(texts), options)
+
+
+def _with_suffixes(listing: Listing) -> list[str]:
+    """Other XML than TEI is often about a corpus, so it is read only if it is most of what there is."""
+    others, xml = listing.ending_in(*PARSERS.keys() - {".xml"}), listing.ending_in(".xml")
+    is_the_corpus = len(xml) > len(others) + len(listing.ending_in(*tables.PARSERS))
+    is_tei = any(map(tei.recognises, listing.beginnings_of(xml)))
+    return listing.ending_in(*PARSERS) if is_the_corpus or is_tei else others
+
+
+def _without_suffixes(listing: Listing) -> list[str]:
+    return [name for name in listing.sizes if not (_SUFFIX.search(name) or name.lower().endswith(tuple(PARSERS)))]
+
+
+def _layout(listing: Listing, texts: list[str], options: ReadOptions) -> Layout:
+    lists = lists_of_texts(listing, texts, options)
+    texts = [name for name in texts if name not in lists]
+    metadata = find_metadata(listing, texts, options, lists)
+    columns = next(iter(metadata.rows.values())) if metadata else {}
+    has_l1 = bool(columns) and ("l1" in options.file.columns or "l1" in map(field_named, columns))
+    has_metadata = all(_parser(name) in (xml_table.parse, chat.parse) for name in texts)
+    paths = read_paths(texts, options.file.path_pattern, are_texts=True, has_l1=has_l1, has_metadata=has_metadata)
+    beside = listing.ending_in(*tables.PARSERS)
+    if beside and not metadata and options.file.format == "auto":
+        raise InputError(
+            f"{listing.root} holds text files and the table {beside[0]}, which names none of them. "
+            "Add a column of file names, or choose with --format texts or --format table."
+        )
+    starts = listing.beginnings_of([name for name in texts if _parser(name) is plain_text.parse])
+    glanced = list(map(options.glance, starts))
+    renamed = next((kind.parse for kind in (m2, chat) if any(map(kind.recognises, glanced))), plain_text.parse)
+    files = []
+    for name in texts:
+        row = metadata.rows[name] if metadata else {}
+        # The file is the text, whatever the table calls by that name.
+        row = {column: value for column, value in row.items() if column.lower() != "text"}
+        row = {column: value for column, value in row.items() if value or field_named(column) != "id"}
+        own_name = posixpath.splitext(name)[0] if name.lower().endswith(tuple(PARSERS)) else name
+        parse = renamed if _parser(name) is plain_text.parse else _parser(name)
+        files.append(CorpusFile(name, parse, row | paths.stated[name], {"id": own_name} | paths.guessed[name]))
+    if metadata:
+        notes = [*metadata.notes, *paths.notes]
+        return Layout(files, indexes=metadata.tables, absent=metadata.absent, notes=notes, warnings=paths.warnings)
+    return Layout(files, notes=paths.notes, warnings=paths.warnings)
+
+
+def _parser(name: str) -> Parser:
+    return PARSERS.get(posixpath.splitext(name)[1].lower(), plain_text.parse)

@@ -1,0 +1,128 @@
+"""One correction, and a text's corrections as they travel in a cell."""
+
+import json
+from bisect import bisect_right
+from collections.abc import Iterable, Iterator
+from itertools import product
+from typing import NamedTuple
+from zlib import crc32
+
+import regex
+from rapidfuzz.distance import Indel, Levenshtein
+
+from nli_spark.text.words import WORD
+
+# The column under which our own readers, `read_corpus` and stored corpora give them, as JSON.
+EDITS = "annotation_edits"
+# A word or a mark, and the white space after it.
+_TOKEN = regex.compile(rf"({WORD.pattern}|\S)\s*", regex.V1)
+_ALIKE = 0.5
+_MOST_COMPARED = 400
+_FEW_TOKENS, _LEAST_KEPT, _LEAST_LENGTH = 20, 0.3, 0.6
+# Some tokens of the text, and those that take their place.
+Stretch = tuple[range, range]
+
+
+class Edit(NamedTuple):
+    start: int
+    end: int
+    correction: str | None  # None where an error was marked and not corrected
+    type: str | None = None  # as the corpus names it
+
+
+def as_cell(edits: Iterable[Edit], text: str) -> str:
+    """With a checksum, since spans mean nothing once their text has been changed."""
+    return json.dumps({"text": crc32(text.encode()), "edits": list(edits)}, ensure_ascii=False)
+
+
+def in_cell(cell: str, text: str) -> list[Edit]:
+    """In order of place. It raises ValueError or TypeError unless they are spans of that text."""
+    rows = json.loads(cell)
+    if isinstance(rows, dict):  # a corpus's own spans come as a bare list
+        if rows.get("text") != crc32(text.encode()):
+            raise ValueError
+        rows = rows.get("edits")
+    edits = [Edit(int(start), int(end), *rest[:2]) for start, end, *rest in rows]
+    for edit in edits:
+        are_texts = isinstance(edit.correction, str | None) and isinstance(edit.type, str | None)
+        if not (are_texts and 0 <= edit.start <= edit.end <= len(text)):
+            raise ValueError
+    return sorted(edits, key=lambda edit: edit.start)
+
+
+def applied(text: str, edits: Iterable[Edit]) -> str:
+    """An edit inside another is passed over."""
+    pieces = []
+    done = 0
+    for edit in edits:
+        if edit.correction is not None and edit.start >= done:
+            pieces += [text[done : edit.start], edit.correction]
+            done = edit.end
+    return "".join([*pieces, text[done:]])
+
+
+def moved(edits: list[Edit], before: str, after: str) -> list[Edit]:
+    """For a text that has been tidied. An edit goes if all its words have."""
+    if before == after or not edits:
+        return edits
+    kept = Levenshtein.opcodes(before, after).as_matching_blocks()
+    starts = [block.a for block in kept]
+
+    def place(position: int) -> int:
+        number = bisect_right(starts, position) - 1
+        return kept[number].b + min(position - kept[number].a, kept[number].size) if number >= 0 else 0
+
+    pairs = ((edit, edit._replace(start=place(edit.start), end=place(edit.end))) for edit in edits)
+    return [new for old, new in pairs if new.end > new.start or not before[old.start : old.end].strip()]
+
+
+def aligned(text: str, corrected: str) -> list[Edit]:
+    """In order. Applying them gives the corrected text, so some change only white space."""
+    before, after = list(_TOKEN.finditer(text)), list(_TOKEN.finditer(corrected))
+    old_starts = [*(token.start() for token in before), len(text)]
+    new_starts = [*(token.start() for token in after), len(corrected)]
+    edits = [Edit(0, old_starts[0], corrected[: new_starts[0]])]
+    for taken, given in _stretches([token[1] for token in before], [token[1] for token in after]):
+        correction = corrected[new_starts[given.start] : new_starts[given.stop]]
+        edits.append(Edit(old_starts[taken.start], old_starts[taken.stop], correction))
+    return [edit for edit in edits if text[edit.start : edit.end] != edit.correction]
+
+
+def is_of_this_text(text: str, corrected: str) -> bool:
+    """False for a correction that stops early, or belongs to another row."""
+    old, new = _TOKEN.findall(text.casefold()), _TOKEN.findall(corrected.casefold())
+    if len(old) < _FEW_TOKENS:  # nearly all of them may be wrong, but not their letters
+        return Indel.normalized_similarity(text.casefold(), corrected.casefold()) >= _LEAST_KEPT
+    return len(new) >= _LEAST_LENGTH * len(old) and Levenshtein.normalized_similarity(old, new) >= _LEAST_KEPT
+
+
+def _stretches(old: list[str], new: list[str]) -> Iterator[Stretch]:
+    old_done = new_done = 0
+    for same in Levenshtein.opcodes(old, new).as_matching_blocks():  # the last is empty, and at the ends
+        yield from _word_by_word(old, new, range(old_done, same.a), range(new_done, same.b))
+        old_done, new_done = same.a + same.size, same.b + same.size
+        yield from _one_for_one(range(same.a, old_done), range(same.b, new_done))
+
+
+def _word_by_word(old: list[str], new: list[str], taken: range, given: range) -> Iterator[Stretch]:
+    """Divides a stretch that differs, at its most alike pair of words."""
+    are_respaced = (
+        "".join(old[taken.start : taken.stop]).casefold() == "".join(new[given.start : given.stop]).casefold()
+    )
+    if not (taken and given) or len(taken) * len(given) > _MOST_COMPARED or (are_respaced and len(taken) != len(given)):
+        yield taken, given
+        return
+    likeness = {
+        (i, j): Indel.normalized_similarity(old[i].casefold(), new[j].casefold()) for i, j in product(taken, given)
+    }
+    i, j = max(likeness, key=likeness.__getitem__)
+    if likeness[i, j] < _ALIKE:
+        yield from _one_for_one(taken, given) if len(taken) == len(given) else [(taken, given)]
+        return
+    yield from _word_by_word(old, new, range(taken.start, i), range(given.start, j))
+    yield range(i, i + 1), range(j, j + 1)
+    yield from _word_by_word(old, new, range(i + 1, taken.stop), range(j + 1, given.stop))
+
+
+def _one_for_one(taken: range, given: range) -> Iterator[Stretch]:
+    return ((range(i, i + 1), range(j, j + 1)) for i, j in zip(taken, given, strict=True))

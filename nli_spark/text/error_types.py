@@ -1,0 +1,183 @@
+"""A text's edits as errors: what was written, what was meant, and of which type."""
+
+import unicodedata
+from collections.abc import Iterator, Mapping
+from functools import cache
+from itertools import groupby
+from typing import NamedTuple
+
+from rapidfuzz.distance import Indel, Postfix, Prefix
+
+from nli_spark.text.edits import Edit
+from nli_spark.text.words import INVISIBLE, words
+
+_CAMBRIDGE_WHOLE = {
+    "AS": "argument structure", "CE": "compound error", "CL": "collocation", "ID": "idiom", "L": "register",
+    "M": "missing words", "R": "replaced words", "S": "spelling", "SA": "American spelling", "SX": "confused spelling",
+    "TV": "verb tense", "U": "unnecessary words", "W": "word order", "X": "negation",
+}  # fmt: skip
+_CAMBRIDGE_KINDS = {
+    "M": "missing {}", "U": "unnecessary {}", "R": "replaced {}", "F": "{} form", "D": "{} derivation",
+    "I": "{} inflection", "AG": "{} agreement", "C": "{} countability",
+}  # fmt: skip
+_CAMBRIDGE_CLASSES = {
+    "A": "pronoun", "C": "conjunction", "D": "determiner", "J": "adjective", "N": "noun", "P": "punctuation",
+    "Q": "quantifier", "T": "preposition", "V": "verb", "Y": "adverb",
+}  # fmt: skip
+_ERRANT_KINDS = {"M": "missing", "U": "unnecessary", "R": "replaced"}
+_ERRANT_PARTS = {
+    "ADJ": "adjective", "ADV": "adverb", "CONJ": "conjunction", "CONTR": "contraction", "DET": "determiner",
+    "FORM": "form", "INFL": "inflection", "MORPH": "derivation", "NOUN": "noun", "NUM": "number", "ORTH": "orthography",
+    "OTHER": "words", "PART": "particle", "POSS": "possessive", "PREP": "preposition", "PRON": "pronoun",
+    "PUNCT": "punctuation", "SPELL": "spelling", "SVA": "agreement", "TENSE": "tense", "VERB": "verb",
+    "WO": "word order",
+}  # fmt: skip
+# A word of two classes is listed under its commoner one.
+_LISTS = {
+    "English": {
+        "determiner": "a an the this these those my your his her its our their some any no each every either neither "
+        "another much many several such",
+        "preposition": "of in to for with on at by from about into over after under between through during without "
+        "before among against around behind since until towards within across near above below along onto upon",
+        "pronoun": "i you he she it we they me him us them myself yourself himself herself itself ourselves themselves "
+        "who whom whose which what something anything nothing everything someone anyone everyone somebody nobody",
+        "conjunction": "and or but because if that although though while whereas unless whether nor than as when",
+        "auxiliary": "be am is are was were been being have has had do does did will would can could shall should may "
+        "might must don't doesn't didn't can't won't wouldn't couldn't isn't wasn't",
+    },
+    "Spanish": {
+        "determiner": "el la los las un una unos unas este esta estos estas ese esa esos esas aquel aquella mi mis tu "
+        "tus su sus nuestro nuestra nuestros nuestras cada algún alguna algunos algunas ningún ninguna",
+        "preposition": "a al de del en con por para sin sobre entre hasta desde hacia durante contra según tras ante",
+        "pronoun": "yo tú él ella nosotros nosotras vosotros ellos ellas usted ustedes me te se nos os le les lo mí ti "
+        "esto eso quien quienes cual cuales algo nada alguien nadie",
+        "conjunction": "y e o u pero sino que porque si aunque ni cuando mientras como pues",
+        "auxiliary": "ser soy eres es somos son era eran éramos fue fueron fui sido sea sería estar estoy estás está "
+        "estamos están estaba estaban estuvo estuve haber he has ha hemos han hay había habían hubo",
+    },
+    "German": {
+        "determiner": "der die das den dem des ein eine einen einem einer eines kein keine keinen keinem keiner mein "
+        "meine meinen meinem meiner dein deine deinen deinem deiner seine seinen seinem seiner ihre ihren ihrem ihrer "
+        "unser unsere unseren dieser diese dieses diesen diesem jeder jede jedes jeden",
+        "preposition": "in im ins an am auf aus bei beim mit nach von vom zu zum zur für durch gegen ohne um über "
+        "unter vor hinter neben zwischen seit bis wegen",
+        "pronoun": "ich du er sie es wir ihr mich dich sich uns euch mir dir ihm ihn ihnen man etwas nichts wer was",
+        "conjunction": "und oder aber sondern denn dass weil wenn ob obwohl als damit",
+        "auxiliary": "sein bin bist ist sind seid war waren haben habe hast hat habt hatte werden werde wirst wird "
+        "wurde würde kann kannst können muss musst müssen soll sollen will willst wollen möchte",
+    },
+    "Italian": {
+        "determiner": "il lo la i gli le un uno una questo questa questi queste quel quella mio mia miei mie tuo tua "
+        "suo sua nostro nostra vostro vostra ogni qualche",
+        "preposition": "di a da in con su per tra fra del della dei delle dello degli al alla ai alle dal dalla nel "
+        "nella nei nelle sul sulla senza",
+        "pronoun": "io tu lui lei noi voi loro mi ti si ci vi ne me te li chi cui qualcosa niente",
+        "conjunction": "e ed o ma che perché se quando mentre però come",
+        "auxiliary": "essere sono sei è siamo siete era erano stato stata sarà avere ho hai ha abbiamo avete hanno",
+    },
+    "French": {
+        "determiner": "le la les un une des ce cet cette ces mon ma mes ton ta tes son sa ses notre nos votre vos leur "
+        "leurs chaque",
+        "preposition": "à au aux de du en dans sur sous avec sans pour par chez vers entre pendant depuis contre",
+        "pronoun": "je tu il elle on nous vous ils elles me te se moi toi lui eux y qui dont cela ça rien",
+        "conjunction": "et ou mais que car si quand parce comme donc ni",
+        "auxiliary": "être suis es est sommes êtes sont était étaient été sera avoir ai as a avons avez ont avait",
+    },
+}
+_LEAST_SHARE = 0.15
+NOTHING, UNKNOWN = "∅", "?"
+_MISSPELT = 0.7
+_SHORTEST_STEM = 3
+
+
+def gloss(code: str) -> str:
+    """It is empty for a code of neither scheme."""
+    kind, *parts = code.split(":")
+    if parts and kind in _ERRANT_KINDS and set(parts) <= _ERRANT_PARTS.keys():
+        return " ".join([_ERRANT_KINDS[kind], *map(_ERRANT_PARTS.__getitem__, parts)])
+    if code not in _CAMBRIDGE_WHOLE and code[:-1] in _CAMBRIDGE_KINDS and code[-1] in _CAMBRIDGE_CLASSES:
+        return _CAMBRIDGE_KINDS[code[:-1]].format(_CAMBRIDGE_CLASSES[code[-1]])
+    return _CAMBRIDGE_WHOLE.get(code, "")
+
+
+def word_classes_for(text: str) -> Mapping[str, str]:
+    """By word, in the language whose lists hold most of the text's. It is empty for any other language."""
+    its_words = words(text)
+    known = {language: sum(word in _classes(language) for word in its_words) for language in _LISTS}
+    language = max(known, key=known.__getitem__)
+    return _classes(language) if known[language] > _LEAST_SHARE * len(its_words) else {}
+
+
+@cache
+def _classes(language: str) -> dict[str, str]:
+    return {word: name for name, listed in _LISTS[language].items() for word in listed.split()}
+
+
+class Error(NamedTuple):
+    start: int
+    end: int
+    wrong: str
+    right: str
+    type: str
+
+    @property
+    def shown(self) -> str:
+        return f"{self.wrong or NOTHING} → {self.right or NOTHING}"
+
+    @property
+    def edit(self) -> str:
+        """In lower case, unless the case is what was wrong."""
+        return self.shown if self.wrong.lower() == self.right.lower() else self.shown.lower()
+
+
+def errors_in(text: str, edits: list[Edit]) -> Iterator[Error]:
+    """A change of white space alone is none, nor is the capital that moves when the word before it comes or goes."""
+    classes = word_classes_for(text) if not all(edit.type for edit in edits) else {}
+    after_a_gap = -1
+    for edit in edits:
+        wrong = _tidy(text[edit.start : edit.end])
+        right = UNKNOWN if edit.correction is None else _tidy(edit.correction)
+        has_moved = not edit.type and edit.start == after_a_gap and wrong.lower() == right.lower()
+        after_a_gap = edit.end if bool(wrong) != bool(right) else -1
+        if wrong != right and not has_moved:
+            derived = "not corrected" if edit.correction is None else _derived_type(wrong, right, classes)
+            yield Error(edit.start, edit.end, wrong, right, edit.type or derived)
+
+
+def _tidy(passage: str) -> str:
+    return " ".join(unicodedata.normalize("NFC", INVISIBLE.sub("", passage)).replace("’", "'").split())
+
+
+def _derived_type(wrong: str, right: str, classes: Mapping[str, str]) -> str:
+    if not wrong:
+        return f"missing {_class_of(right, classes)}"
+    if not right:
+        return f"unnecessary {_class_of(wrong, classes)}"
+    if wrong.lower() == right.lower():
+        return "capitals"
+    wrong_class, right_class = _class_of(wrong, classes), _class_of(right, classes)
+    old, new = _bare_letters(wrong), _bare_letters(right)
+    if old and old == new:  # an accent, a doubled letter, a hyphen or a space
+        return "spelling"
+    if "words" in (wrong_class, right_class):
+        return "word order" if sorted(words(wrong)) == sorted(words(right)) else "replaced words"
+    if wrong_class in ("content word", "word"):
+        stem = Prefix.similarity(old, new)
+        ends_alike = Postfix.similarity(old[stem:], new[stem:]) > 1
+        if stem >= max(_SHORTEST_STEM, min(len(old), len(new)) / 2) and not ends_alike and right_class == wrong_class:
+            return "replaced ending"
+        if Indel.normalized_similarity(old, new) >= _MISSPELT:
+            return "spelling"
+    return f"replaced {right_class}"
+
+
+def _class_of(passage: str, classes: Mapping[str, str]) -> str:
+    found = words(passage)
+    if len(found) != 1:
+        return "words" if found else "punctuation"
+    return classes.get(found[0], "content word") if classes else "word"
+
+
+def _bare_letters(passage: str) -> str:
+    letters = filter(str.isalnum, unicodedata.normalize("NFD", passage.lower()))
+    return "".join(letter for letter, _ in groupby(letters))

@@ -1,1 +1,0 @@
-"""Logs runs and models to MLflow, when the user asks. It needs the extra `mlflow`."""
