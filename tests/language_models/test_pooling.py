@@ -33,7 +33,7 @@ def test_the_tokens_terms_add_up_to_the_product_with_the_weights(texts):
 
 
 def test_piece_by_piece_the_dense_block_is_the_centred_matrix(texts, monkeypatch):
-    monkeypatch.setattr(dense, "_CELLS_AT_ONCE", WIDTH)
+    monkeypatch.setattr(language_model, "_CELLS_AT_ONCE", WIDTH)
     records, sketched = vectors(texts)
     rows = (
         LanguageModelBlock(weight=2)
