@@ -24,7 +24,7 @@ from nli_spark.errors import InputError
 from nli_spark.runners.interrupts import ending_on_signals
 from nli_spark.runners.spark.failures import SparkError, cause_in
 
-# At Python's own 700, a tenth of a small job goes on walking the objects of imported modules.
+# At the default threshold of 700, a small job spends a tenth of its time scanning imported modules for garbage.
 _OBJECTS_PER_COLLECTION = 100_000
 
 
@@ -57,6 +57,7 @@ def _run(name: str, /, study: str | None, as_json: bool = False, **given: Any) -
 
 
 def overrides_of(name: str, given: dict[str, Any]) -> dict[str, Any]:
+    """Convert the parsed options of the job `name` to overrides with dotted keys."""
     return JOBS[name].adjust(options.to_overrides(given))
 
 
@@ -107,7 +108,7 @@ def setup(java: bool) -> None:
 
 def main(arguments: list[str] | None = None) -> NoReturn:
     if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")  # cron's locale may have no letters for a label
+        sys.stdout.reconfigure(errors="backslashreplace")  # cron's locale may be unable to encode a label
     gc.set_threshold(_OBJECTS_PER_COLLECTION)
     atexit.register(_skip_the_last_collection)
     with reporting_errors(), ending_on_signals():
@@ -117,7 +118,7 @@ def main(arguments: list[str] | None = None) -> NoReturn:
 
 @contextmanager
 def reporting_errors() -> Iterator[None]:
-    """Exit after one line: with 2 for bad input or usage, and 1 for anything else."""
+    """Report any error in one line, and exit with status 2 for bad input or usage and 1 for anything else."""
     try:
         yield
     except click.exceptions.NoArgsIsHelpError as error:

@@ -19,7 +19,7 @@ class Command:
     example: str  # what follows the job's name
     flags: list[Decorator]
     adjust: Callable[[Overrides], Overrides] = dict
-    is_plain: bool = False  # whether it takes only --study and --set of the flags that jobs share
+    is_plain: bool = False  # whether --study and --set are the only shared flags that it takes
 
 
 def _demo(given: Overrides) -> Overrides:

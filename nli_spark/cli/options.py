@@ -16,7 +16,7 @@ Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 
 
 def option(flag: str, key: str, metavar: str | None, text: str, **more: Any) -> Decorator:
-    # Click wants an identifier, so `a.b` travels as `a__b`.
+    # Click needs an identifier as the parameter name, so `a.b` is passed as `a__b`.
     return click.option(flag, key.replace(".", "__"), metavar=metavar, help=text, default=None, **more)
 
 
@@ -25,6 +25,8 @@ def switch(flag: str, key: str, text: str) -> Decorator:
 
 
 def together(*decorators: Decorator) -> Decorator:
+    """Combine several option decorators into one, keeping their order."""
+
     def decorate(function: Callable[..., Any]) -> Callable[..., Any]:
         for decorator in reversed(decorators):
             function = decorator(function)
@@ -103,8 +105,8 @@ shared = together(
 
 
 def to_overrides(given: dict[str, Any]) -> dict[str, Any]:
-    """Click's values as dotted keys. What was not given is left to the study file."""
-    overrides = {key: _typed(key, value) for key, value in _pairs("--set", given.pop("set", None))}
+    """Convert Click's values to dotted keys, omitting options that were not given so that the study file applies."""
+    overrides = {key: _parse_set_value(key, value) for key, value in _pairs("--set", given.pop("set", None))}
     where: dict[str, list[str]] = {}
     for column, value in _pairs("--where", given.pop("where", None)):
         if column.endswith((">", "<")):
@@ -129,8 +131,11 @@ def _pairs(flag: str, assignments: tuple[str, ...] | None) -> list[tuple[str, st
     return pairs
 
 
-def _typed(key: str, value: str) -> Any:
-    """Validation turns text into a number or a truth value where one is due, so only lists need parsing."""
+def _parse_set_value(key: str, value: str) -> Any:
+    """Parse a --set value as TOML if it is a list, table or quoted string, and otherwise return it unchanged.
+
+    Numbers and booleans need no parsing, because validation converts them later.
+    """
     is_pattern = key in ("read.path_pattern", "read.remove") and not value.startswith(('["', "['"))
     if key.startswith("spark.") or is_pattern or not value.startswith(("[", "{", '"')):
         return value

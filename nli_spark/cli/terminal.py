@@ -1,4 +1,4 @@
-"""A job's outcome on standard output."""
+"""Prints a job's outcome to standard output."""
 
 from __future__ import annotations
 
@@ -34,7 +34,7 @@ def show(title: str, outcome: Outcome, journal: Journal) -> None:
     for view in outcome.views:
         console.print()
         say(view.title, "bold")
-        for places in _fitting(view, console.width):
+        for places in _column_groups(view, console.width):
             console.print(_table(view, places))
     console.print()
     for line in journal.lines():
@@ -46,10 +46,13 @@ def show(title: str, outcome: Outcome, journal: Journal) -> None:
     say(outcome.next_step)
 
 
-def _fitting(view: View, width: int) -> Iterator[list[int]]:
-    """The columns, in as many tables as keep every number whole. Each table repeats the first column."""
+def _column_groups(view: View, width: int) -> Iterator[list[int]]:
+    """Yield groups of column indices, one for each table needed to fit `width` without truncating a number.
+
+    Every group repeats the first column.
+    """
     widths = [max(cell_len(cell) for cell in column) + _GAP for column in zip(view.header, *view.rows, strict=True)]
-    for place in range(min(view.text_columns, len(widths))):  # text may be folded instead
+    for place in range(min(view.text_columns, len(widths))):  # text columns can wrap, so they need less width
         widths[place] = min(widths[place], width // (2 * view.text_columns))
     places = [0]
     for place in range(1, len(widths)):

@@ -1,1 +1,1 @@
-"""Each job from its input to its published output."""
+"""The jobs, each implemented from reading its input to publishing its output."""

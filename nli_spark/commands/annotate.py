@@ -1,4 +1,4 @@
-"""The job `annotate`."""
+"""The `annotate` job, which tags and parses a corpus once and stores it for other jobs to read."""
 
 import json
 from collections.abc import Iterator
@@ -49,9 +49,9 @@ def main(run: Run) -> Outcome:
 
 def _documents(corpus: Corpus) -> Rows:
     catalog = corpus.catalog
-    # The column from which authors were inferred is not stored.
+    # Fill in the inferred authors, because the column that they came from is not stored.
     catalog = catalog.with_columns(author=catalog["author"].where(catalog["author"] != "", catalog["author_id"]))
-    if len(corpus.rows) > 1:  # the stored corpus is one source, so its ids and authors must stay apart by themselves
+    if len(corpus.rows) > 1:  # the sources are stored as one, so ids and authors must be unique across them
         catalog = catalog.with_columns(
             id=Strings.joined("/", catalog["source"], catalog["id"]), author=catalog["person"]
         )

@@ -1,4 +1,7 @@
-"""From a run's inputs to its answers, which stay where the runner has them. This process holds only the catalog."""
+"""Scores a run's inputs with a model.
+
+The predictions stay with the runner, and this process holds only the catalog.
+"""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
@@ -28,6 +31,8 @@ from nli_spark.runners.interface import Rows, parts_for
 
 @dataclass(frozen=True)
 class Answers:
+    """The predictions for a run's inputs, with the catalog and the prepared rows of the documents that were scored."""
+
     rows: Rows  # one for each document or author, in the input's order
     count: int
     catalog: Catalog
@@ -39,7 +44,10 @@ class Answers:
 
 
 def answer(run: Run, inputs: list[Input], model: Model, *, spread: bool = False) -> Answers:
-    """With `spread`, the scores do not come to this process, and so wait in scratch space."""
+    """Score the inputs with the model, and return one prediction for each document or author.
+
+    With `spread`, the scores are kept in scratch space and are not collected into this process.
+    """
     by_author = run.study.predict.by == "author"
     wanted = answer_columns(model, with_flags=run.study.predict.flags)
     if by_author:
@@ -52,7 +60,7 @@ def answer(run: Run, inputs: list[Input], model: Model, *, spread: bool = False)
         prepared[source.name] = predictor.prepare(replace(source, rows=source.rows.map(with_kinds_remarked, DOCUMENTS)))
         rows = predictor.score(prepared[source.name])
         scored[source.name] = run.runner.spread(rows).keep() if spread else run.runner.rows(rows.collect())
-    catalog = _kept(run, inputs, scored)
+    catalog = _filtered_catalog(run, inputs, scored)
     _report_flags(model, catalog, "flags" in wanted, run.journal)
     _note_text_column(model, catalog, run.journal)
     warn_of_untaught(model, catalog.counts("l1"), run.labeller, run.journal)
@@ -62,11 +70,11 @@ def answer(run: Run, inputs: list[Input], model: Model, *, spread: bool = False)
         require_authors(catalog, run.study.read, run.journal)
         numbers = author_numbers(catalog)
         named = catalog.with_columns(id=author_names(catalog)).take(firsts(numbers))
-    rows = _numbered(scored, catalog, numbers, answer_schema(model).names)
+    rows = _with_answer_numbers(scored, catalog, numbers, answer_schema(model).names)
     about = named.to_table("id").append_column("number", pa.array(np.arange(len(named))))
     if by_author:
         schema = answer_schema(model).append(about.field("number"))
-        rows = rows.map_ranges("number", len(named), partial(_pooled, model), schema, parts_for(len(catalog)))
+        rows = rows.map_ranges("number", len(named), partial(_pool_by_author, model), schema, parts_for(len(catalog)))
         about = about.append_column("author", named["author"].to_arrow())
         about = about.append_column("texts", pa.array(np.bincount(numbers)))
     if len(inputs) > 1:
@@ -77,8 +85,8 @@ def answer(run: Run, inputs: list[Input], model: Model, *, spread: bool = False)
     return Answers(ordered.select(**columns), len(named), catalog, prepared)
 
 
-def _kept(run: Run, inputs: list[Input], scored: dict[str, Rows]) -> Catalog:
-    """The documents that the filters leave."""
+def _filtered_catalog(run: Run, inputs: list[Input], scored: dict[str, Rows]) -> Catalog:
+    """Return the catalog of the documents that pass the label and length filters."""
     study = run.study
     labeller = Labeller(study.l1, Journal())  # labels matter here only to --labels
     corpus_filter = CorpusFilter(labeller, study.seed, run.journal)
@@ -94,8 +102,8 @@ def _kept(run: Run, inputs: list[Input], scored: dict[str, Rows]) -> Catalog:
     return catalog
 
 
-def _numbered(scored: dict[str, Rows], catalog: Catalog, numbers: np.ndarray, columns: list[str]) -> Rows:
-    """The catalog's documents, each with its `place` there, and the `number` of the answer that it goes into."""
+def _with_answer_numbers(scored: dict[str, Rows], catalog: Catalog, numbers: np.ndarray, columns: list[str]) -> Rows:
+    """Join each scored document to its `place` in the catalog and the `number` of the prediction it belongs to."""
     by_source = []
     for source, rows in scored.items():
         places = np.flatnonzero(catalog["source"] == source)
@@ -105,7 +113,8 @@ def _numbered(scored: dict[str, Rows], catalog: Catalog, numbers: np.ndarray, co
     return first.union(*others)
 
 
-def _pooled(model: Model, answers: pa.Table) -> Iterator[pa.RecordBatch]:
+def _pool_by_author(model: Model, answers: pa.Table) -> Iterator[pa.RecordBatch]:
+    """Pool the scores of each author's documents into one prediction."""
     answers = answers.drop_columns(["key", "likeliest", "ranking", "prior", "candidates"]).sort_by("place")
     numbers, authors = np.unique(answers["number"].to_numpy(), return_inverse=True)
     yield answer_batch(model, pool(model, scored_in(answers, model), authors)).append_column(
@@ -114,7 +123,7 @@ def _pooled(model: Model, answers: pa.Table) -> Iterator[pa.RecordBatch]:
 
 
 def warn_of_untaught(model: Model, stated: Mapping[str, int], labeller: Labeller, journal: Journal) -> None:
-    """Warn of the L1s that the input itself states, and that the model can never answer."""
+    """Warn about L1s that the input is labelled with but that the model was not trained on and cannot predict."""
     aliases = [
         *model.labels,
         *(
@@ -124,10 +133,10 @@ def warn_of_untaught(model: Model, stated: Mapping[str, int], labeller: Labeller
             if name in model.labels
         ),
     ]
-    taught = set(map(labeller.standard, aliases))
-    if untaught := {label: texts for label, texts in stated.items() if labeller.standard(label) not in taught}:
+    known = set(map(labeller.standard, aliases))
+    if unknown := {label: texts for label, texts in stated.items() if labeller.standard(label) not in known}:
         journal.warn(
-            f"The input gives the L1 {listing(untaught)} for {plural(sum(untaught.values()), 'text')}. The model was "
+            f"The input gives the L1 {listing(unknown)} for {plural(sum(unknown.values()), 'text')}. The model was "
             f"never taught that L1, so it can only answer with one of its own {len(model.labels):,}."
         )
 

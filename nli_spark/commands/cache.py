@@ -1,4 +1,4 @@
-"""The command `cache`."""
+"""The `cache` command, which reports the size of the cache and optionally prunes it."""
 
 from collections import defaultdict
 
@@ -17,7 +17,9 @@ def main(run: Run) -> Outcome:
     by_work = defaultdict(list)
     for found in rounds:
         by_work[found.work].append(found)
-    rows = [[work, f"{sum(found.texts for found in alike):,}", _megabytes(alike)] for work, alike in by_work.items()]
+    rows = [
+        [work, f"{sum(found.texts for found in entries):,}", _megabytes(entries)] for work, entries in by_work.items()
+    ]
     summary = f"{deleted}The cache at {root} holds {_megabytes(rounds)} MB."
     if not rounds:
         return Outcome(summary)

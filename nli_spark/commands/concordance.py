@@ -1,4 +1,4 @@
-"""The job `concordance`."""
+"""The `concordance` job, which shows a query's matches in context and their rate in each L1."""
 
 from contextlib import ExitStack
 from dataclasses import replace
@@ -22,7 +22,10 @@ def main(run: Run) -> Outcome:
 
 
 def concordance(run: Run, *, every_line: bool = True) -> Concordance:
-    """Also writes its lines, if the study names a place. Without `every_line`, it may hold only those to show."""
+    """Search the corpus for the query, and write the matching lines if the study names an output.
+
+    Without `every_line`, the result may hold only the sample of lines that will be displayed.
+    """
     wanted = run.study.concordance
     query = Query.parse(
         wanted.query, wanted.stream, block_named(wanted.stream, run.settings) if wanted.stream else None

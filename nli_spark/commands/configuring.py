@@ -1,4 +1,4 @@
-"""From a study file and overrides to one job's settings, with a warning for each that will have no effect."""
+"""Builds a job's configuration from a study file and overrides, and warns about settings that have no effect."""
 
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -30,10 +30,11 @@ def configure(
     written: Mapping[str, Tree] | None = None,
     stored: Recipe | None = None,
 ) -> Configuration:
-    """Overrides, whose keys may be dotted, win over the study file, which wins over the recipes.
+    """Merge and validate the settings of a job.
 
-    `written` has recipes that were given as dicts, under the names by which the overrides list them. `stored` takes
-    the place of the job's default recipe.
+    Overrides, whose keys may be dotted, take precedence over the study file, which takes precedence over the recipes.
+    `written` holds recipes that were given as dicts, under the names that the overrides use for them. `stored` replaces
+    the job's default recipe.
     """
     tree = loading.merge(loading.read_study(study_file, locate) if study_file else {}, loading.nest(overrides))
     given = [key for name, value in tree.items() for key, _ in loading.flatten(value, name)]
@@ -52,32 +53,37 @@ def configure(
         trees = {name: loading.read_recipe(name, locate, written or {}) for name in names or [job.recipe]}
     recipes = []
     for name, keys in trees.items():
-        changed = loading.changed_recipe(keys, _meant_for(keys, changes, list(trees.values())))
-        recipes.append(_as_studied(loading.validate(Recipe, changed, f"recipe {name}", _NAMES, beside=Study), study))
+        changed = loading.changed_recipe(keys, _changes_for_recipe(keys, changes, list(trees.values())))
+        recipes.append(
+            _apply_study_shorthands(loading.validate(Recipe, changed, f"recipe {name}", _NAMES, beside=Study), study)
+        )
     _check(job, study, recipes)
     files = [name for name in names if name not in [*loading.built_in_recipes(), *(written or {})]]
-    had = {name for keys in trees.values() for name in keys.get("features") or {}}
-    added = [name for name in recipes[0].features if name not in had]
+    existing_blocks = {name for keys in trees.values() for name in keys.get("features") or {}}
+    added = [name for name in recipes[0].features if name not in existing_blocks]
     return Configuration(study, recipes, given, [*files, study_file] if study_file else files, added)
 
 
-def _meant_for(recipe: Tree, changes: Tree, compared: list[Tree]) -> Tree:
-    """A change to one recipe's block must not add that block to the recipes that it is compared with."""
+def _changes_for_recipe(recipe: Tree, changes: Tree, compared: list[Tree]) -> Tree:
+    """Return the changes that apply to this recipe.
+
+    A change to one recipe's block must not add that block to the recipes that it is compared with.
+    """
     if not all(isinstance(tree.get("features"), dict) for tree in [changes, *compared]):
         return changes
     of_others = {name for tree in compared for name in tree["features"]} - recipe["features"].keys()
     return changes | {"features": {name: keys for name, keys in changes["features"].items() if name not in of_others}}
 
 
-def _as_studied(recipe: Recipe, study: Study) -> Recipe:
-    """With the study's keys that stand for the recipe's own."""
+def _apply_study_shorthands(recipe: Recipe, study: Study) -> Recipe:
+    """Apply the study's shorthand keys (`weighting`, `stream`, `language_model` and `prior`) to the recipe."""
     changes = {name: {"weighting": str(study.weighting)} if study.weighting else {} for name in recipe.features}
     ngram_blocks = list(recipe.blocks_of(NgramBlock))
     if study.stream and ngram_blocks:
         changes[ngram_blocks[0]]["stream"] = study.stream
     for place, (name, block) in enumerate(recipe.blocks_of(LanguageModelBlock).items()):
         model = study.language_model if study.language_model and place == 0 else block.model
-        if model:  # a rerun may start in another folder
+        if model:  # store a folder as an absolute path, since a rerun may have another working directory
             changes[name]["model"] = str(Path(model).absolute()) if Path(model).is_dir() else model
     recipe = recipe.replacing({name: block.model_copy(update=changes[name]) for name, block in recipe.features.items()})
     return recipe.model_copy(update={"prior": study.prior}) if study.prior else recipe
@@ -100,7 +106,7 @@ def _check(job: Job, study: Study, recipes: list[Recipe]) -> None:
 
 
 def idle_settings(job: Job, settings: Configuration) -> Iterator[str]:
-    """A warning for each reason why some of the given keys do nothing."""
+    """Yield one warning for each reason why some of the user's settings have no effect."""
     recipes = settings.recipes
     reads = [*job.reads, *job.work(settings).keys]
     read = under(settings.given, reads)
@@ -114,15 +120,15 @@ def idle_settings(job: Job, settings: Configuration) -> Iterator[str]:
         )
     if "features" not in job.reads:
         return
-    if idle := [key for key in read if not any(_is_read(key, recipe) for recipe in recipes)]:
+    if unused := [key for key in read if not any(_is_read(key, recipe) for recipe in recipes)]:
         where = f"on the recipe {', '.join(recipe.name for recipe in recipes)}"
-        if settings.recipe.ensemble and under(idle, ["learner"]):
+        if settings.recipe.ensemble and under(unused, ["learner"]):
             where += ", whose components each name their own learner under `ensemble.components`"
-        yield no_effect(idle, where)
+        yield no_effect(unused, where)
 
 
 def require_clear_recipe(job: Job, settings: Configuration) -> None:
-    """Refuse the settings that would quietly give another recipe than the user had in mind."""
+    """Reject settings that would silently produce a different recipe from the one the user intended."""
     if "features" not in job.reads:
         return
     study, recipe = settings.study, settings.recipe
@@ -143,6 +149,7 @@ def require_clear_recipe(job: Job, settings: Configuration) -> None:
 
 
 def _is_read(key: str, recipe: Recipe) -> bool:
+    """Return whether the setting `key` has any effect on this recipe."""
     learner, ensemble = recipe.learner, recipe.ensemble
     match key.split("."):
         case ["learner", name] if ensemble:

@@ -1,4 +1,4 @@
-"""Tells, before any work, what a run will ask of its runner and of the JVM."""
+"""Determines, before any work starts, what a run will require of its runner and of the JVM."""
 
 import json
 from collections.abc import Mapping
@@ -16,6 +16,7 @@ from nli_spark.storage.locations import local
 
 
 def only_on_spark(settings: Configuration, *, has_session: bool) -> list[str]:
+    """Return the reasons why the run cannot work without Spark."""
     study = settings.study
     reasons = {
         "a Spark DataFrame": has_session,
@@ -26,6 +27,7 @@ def only_on_spark(settings: Configuration, *, has_session: bool) -> list[str]:
 
 
 def better_on_spark(settings: Configuration, work: Work) -> list[str]:
+    """Return the reasons to prefer the Spark runner for this run."""
     reasons = {
         "a settings file at a Hadoop URI": any(map(is_remote, settings.files)),
         "the Spark NLP annotator": _needs_spark_nlp(settings, work),
@@ -35,10 +37,12 @@ def better_on_spark(settings: Configuration, work: Work) -> list[str]:
 
 
 def extra_properties(settings: Configuration, work: Work, chosen: Mapping[str, str]) -> dict[str, str]:
+    """Return the Spark properties that Spark NLP needs, if the run uses it. `chosen` has those already set."""
     return properties(chosen) if _needs_spark_nlp(settings, work) else {}
 
 
 def annotates(work: Work) -> bool:
+    """Return whether the work requires annotation, either directly or for its blocks or stored model."""
     return bool(work.annotates or layers_for(work.blocks) or _stored_annotator(work))
 
 
@@ -47,9 +51,13 @@ def _needs_spark_nlp(settings: Configuration, work: Work) -> bool:
 
 
 def _stored_annotator(work: Work) -> str | None:
-    """What is at a Hadoop URI cannot be read this early; its user gets the message that names --packages."""
+    """Return the kind of annotator that the stored model uses, or None if it has none or cannot be read.
+
+    A model at a Hadoop URI cannot be read before Spark starts. If it needs Spark NLP, the user later gets the error
+    message that mentions --packages.
+    """
     if work.model_at and not is_remote(work.model_at):
-        with suppress(OSError, ValueError, KeyError, TypeError):  # the job will say what is wrong with it
+        with suppress(OSError, ValueError, KeyError, TypeError):  # the job itself reports an unreadable model
             marker = model_folder(local(work.model_at), Journal()) / MARKER
             return json.loads(marker.read_bytes())["annotator"]["kind"]
     return None

@@ -1,4 +1,4 @@
-"""The job `demo`: `sweep`, `train`, `predict` and `evaluate` on a synthetic sample."""
+"""The `demo` job, which runs `sweep`, `train`, `predict` and `evaluate` on a synthetic sample."""
 
 import shlex
 from dataclasses import replace
@@ -43,7 +43,7 @@ def main(run: Run) -> Outcome:
         unseen = _saved_input(run, draft, "synthetic-new", synthetic_essays(1, seed + 1, "synthetic-new"))
         predictions = answer(run, [unseen], model).table
         draft.write("predictions.csv", table_file(predictions))
-        _for_the_pages(run, draft, corpus)
+        _write_outputs_for_serve(run, draft, corpus)
     rows = zip(predictions["id"], unseen.rows.collect()["l1"], predictions["predicted"], strict=True)
     answers = [[cell.as_py() or "–" for cell in row] for row in rows]
     pages = ["--model", f"{run.study.out}/best", "--results", f"{run.study.out}/results"]
@@ -55,8 +55,8 @@ def main(run: Run) -> Outcome:
     )
 
 
-def _for_the_pages(run: Run, draft: Draft, corpus: Corpus) -> None:
-    """An evaluation and a model of the default recipe, which gives probabilities."""
+def _write_outputs_for_serve(run: Run, draft: Draft, corpus: Corpus) -> None:
+    """Write an evaluation and a model for `serve` to show, using the default recipe, which gives probabilities."""
     given = {"corpus": f"{_SAMPLE}.jsonl", "title": run.study.title, "seed": run.study.seed}
     settings = configure(evaluate.JOB, given, None, run.locate)
     best = Run(evaluate.JOB, settings, InMemoryInputs(runner=run.runner), run.connection, Journal([_SYNTHETIC]))
@@ -67,7 +67,7 @@ def _for_the_pages(run: Run, draft: Draft, corpus: Corpus) -> None:
 
 
 def _saved_input(run: Run, draft: Draft, name: str, essays: list[dict[str, str]]) -> Input:
-    """The essays are kept with the results, as an example of the input format."""
+    """Return the essays as an input, and save them with the results as an example of the input format."""
     draft.write(f"{name}.jsonl", table_file(pa.Table.from_pylist(essays), ".jsonl"))
     documents = conform(name, enumerate(essays, start=1), run.read_options())
     rows = run.runner.rows(pa.Table.from_pylist(list(documents), DOCUMENTS))

@@ -1,4 +1,4 @@
-"""The job `evaluate`."""
+"""The `evaluate` job, which scores one or more recipes under an evaluation protocol."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -54,7 +54,10 @@ _NOT_READ = dict.fromkeys(["author", "prompt", "level", "split", "l2"], "")
 
 
 def run_evaluate(run: Run, other_systems: Mapping[str, Any]) -> Evaluation:
-    """Run the job. `other_systems` are any answers from elsewhere, beside those that the study names."""
+    """Evaluate the run's corpus, write the output folder if one is named, and log to MLflow if configured.
+
+    `other_systems` holds predictions from external systems, in addition to those that the study names.
+    """
     with optional_output(run) as draft:
         evaluation = evaluate(run, run.corpus(labelled=True), other_systems)
         if draft:
@@ -84,7 +87,10 @@ def describe(results: Results) -> Outcome:
 
 
 def evaluate(run: Run, corpus: Corpus, other_systems: Mapping[str, Any]) -> Evaluation:
-    """`other_systems` are answers from elsewhere, beside those that the study names."""
+    """Fit and score the run's recipes on the corpus, and run any extra analyses that the study requests.
+
+    `other_systems` holds predictions from external systems, in addition to those that the study names.
+    """
     study, wanted = run.study, run.study.evaluate
     plan = plan_evaluation(
         corpus.catalog, study.protocol, study.seed, run.journal, include_test=study.train.include_test
@@ -102,8 +108,8 @@ def evaluate(run: Run, corpus: Corpus, other_systems: Mapping[str, Any]) -> Eval
 
     trainer = run.trainer()
     recipes = run.resolved_recipes(used)
-    counted = _evidence_block(recipes[0])
-    fitted = trainer.fit_recipes(used, recipes, plan.problems(), also=counted)
+    evidence_block = _evidence_block(recipes[0])
+    fitted = trainer.fit_recipes(used, recipes, plan.problems(), also=evidence_block)
     results, predictions = compare(plan, fitted, outside, study.decision)
     more: dict[str, Any] = {}
     if plan.protocol == "test":
@@ -117,7 +123,7 @@ def evaluate(run: Run, corpus: Corpus, other_systems: Mapping[str, Any]) -> Eval
         more["learning_curve"] = learning_curve(plan, fitted[0], trainer)
     if wanted.cut_texts or "cut_to" in wanted.model_fields_set:
         more["cut_texts"] = cut_scores(plan, fitted[0], trainer, wanted.cut_to)
-    evidence = _evidence(run, fitted[0], counted, plan) if counted else None
+    evidence = _evidence(run, fitted[0], evidence_block, plan) if evidence_block else None
 
     account = trainer.account()
     results = results.model_copy(update=more | account)
@@ -127,7 +133,11 @@ def evaluate(run: Run, corpus: Corpus, other_systems: Mapping[str, Any]) -> Eval
 
 
 def _evidence_block(recipe: Recipe) -> NgramBlock | None:
-    """The recipe's first stream of words or tags, or else its characters; with counts, which rates need."""
+    """Return the n-gram block from which to compute evidence, or None if the recipe has none.
+
+    This is the recipe's first block of word or tag n-grams, or else its first of character n-grams. Its weighting is
+    set to frequency, because rates are computed from counts.
+    """
     blocks = sorted(recipe.blocks_of(NgramBlock).values(), key=lambda block: block.stream in CHARACTER_STREAMS)
     return blocks[0].model_copy(update={"weighting": "frequency"}) if blocks else None
 
@@ -157,9 +167,9 @@ JOB = Job("evaluate", _KEYS, _work, recipe="best", compares_recipes=True)
 
 
 def outside_answers(run: Run, plan: Plan, handed: Mapping[str, Any]) -> dict[str, np.ndarray]:
-    """By system. Each of `handed` is a path or a table.
+    """Read the predictions of external systems, match them to the test texts, and return them by system name.
 
-    This comes before the training, so that a file that does not fit costs no time.
+    Each value of `handed` is a path or a table. This runs before training, so that a mismatched file fails early.
     """
     file = FileOptions.model_validate({"format": "table", "encoding": run.study.read.encoding, "columns": _NOT_READ})
     options = ReadOptions(file, run.study.limits, text_names=ANSWER_COLUMNS)

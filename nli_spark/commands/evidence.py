@@ -1,4 +1,4 @@
-"""The job `evidence`."""
+"""The `evidence` job, which tests which items each L1 over-uses and under-uses."""
 
 from dataclasses import replace
 from typing import Any
@@ -43,7 +43,7 @@ def write_evidence(run: Run, found: Evidence, record: dict[str, Any], draft: Dra
 
 
 def evidence(run: Run, corpus: Corpus) -> tuple[Evidence, dict[str, Any]]:
-    """Also gives the run's record."""
+    """Test the corpus for over-used and under-used items, and return the evidence with the run's record."""
     wanted = run.study.evidence
     were_not = "counted. --set evidence.include_test=true uses them"
     corpus = corpus.only(learnable(corpus.catalog, run.journal, include_test=wanted.include_test, were_not=were_not))

@@ -1,4 +1,4 @@
-"""The job `inspect`: what was read, and what is wrong with it."""
+"""The `inspect` job, which summarises a corpus and reports the problems that the audit finds in it."""
 
 from typing import Any
 

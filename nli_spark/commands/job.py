@@ -1,4 +1,7 @@
-"""What a job says of itself. Each module of a job has one `JOB`, and nothing else asks for a job's name."""
+"""The types with which a job declares its settings, its work and its outcome.
+
+Each job's module defines one `JOB`. Other code reads that declaration and never branches on a job's name.
+"""
 
 from __future__ import annotations
 
@@ -16,7 +19,7 @@ from nli_spark.settings.study import Study
 from nli_spark.storage.locations import Location
 
 PAPER_RECIPE = "bykh2012"
-# Keys of the settings, in the groups that jobs read them in. A key stands for all that are under it.
+# Groups of settings keys that jobs read together. A key includes all of the keys nested under it.
 ANY = ["title", "spark", "allow"]
 RUNNING = [*ANY, "runner", "fitting.engine", "scratch"]
 READING = [*RUNNING, "corpus", "read", "limits", "l1", "filter", "split", "seed"]
@@ -30,11 +33,13 @@ WRITING = ["out", "overwrite"]
 
 @dataclass(frozen=True)
 class Configuration:
+    """The validated study and recipes of a run, and where their settings came from."""
+
     study: Study
     recipes: list[Recipe]
     given: list[str]  # the dotted keys that the user set
-    files: list[str]  # that the settings came from
-    added_blocks: list[str]  # that the user's keys name, and no recipe had
+    files: list[str]  # the study and recipe files that the settings came from
+    added_blocks: list[str]  # blocks that the user's keys introduce, which no recipe had
 
     @property
     def recipe(self) -> Recipe:
@@ -47,21 +52,22 @@ class Configuration:
 
 @dataclass(frozen=True)
 class Work:
-    """What a job will do with some settings. The runner is chosen by it."""
+    """A description of what a job will compute under given settings, which is used to choose the runner."""
 
-    blocks: Sequence[Block] = ()  # that it extracts
-    learners: Sequence[Learner] = ()  # that it fits on them
-    side_by_side: Sequence[Sequence[Block]] = ()  # the blocks of each matrix, unless it has one of each source
-    fits_alone: bool = False  # whether they make a single fit, which no worker can share
+    blocks: Sequence[Block] = ()  # the feature blocks that the job extracts
+    learners: Sequence[Learner] = ()  # the classifiers that it fits on those blocks
+    side_by_side: Sequence[Sequence[Block]] = ()  # each matrix's blocks; if empty, one block for each source
+    fits_alone: bool = False  # whether there is a single fit, which cannot be split among workers
     finds_evidence: bool = False
-    columns: tuple[str, ...] = ()  # that it reads beside the fields
-    annotates: bool = False  # whatever its blocks need
+    columns: tuple[str, ...] = ()  # input columns that it reads in addition to the standard fields
+    annotates: bool = False  # whether it annotates even if its blocks do not need it
     needs_spark_nlp: bool = False
     model_at: str | None = None  # a stored model or registry whose annotator it will run
-    keys: Sequence[str] = ()  # that it reads with these settings, beside its job's
+    keys: Sequence[str] = ()  # settings that it reads in this configuration, in addition to `Job.reads`
 
 
 def fitting_recipes(settings: Configuration) -> Work:
+    """Describe the work of fitting all of the configured recipes."""
     blocks = list(dict.fromkeys(block for recipe in settings.recipes for block in recipe.blocks))
     learners = [recipe.learner for recipe in settings.recipes]
     learners += [component.learner for recipe in settings.recipes for component in recipe.components]
@@ -69,12 +75,14 @@ def fitting_recipes(settings: Configuration) -> Work:
 
 
 def training_one_model(settings: Configuration) -> Work:
+    """Describe the work of training one model, which may be a single fit that cannot be parallelised."""
     learner = settings.recipe.learner
     is_shared = settings.recipe.ensemble or learner.calibrates_on_folds or learner.fits_by_class
     return replace(fitting_recipes(settings), fits_alone=not is_shared)
 
 
 def keys_of_first_ngrams(recipe: Recipe, *keys: str) -> list[str]:
+    """Return the full dotted names of these settings in the recipe's first n-gram block."""
     return [
         f"features.{name}.{key}"
         for name, block in recipe.features.items()
@@ -85,7 +93,7 @@ def keys_of_first_ngrams(recipe: Recipe, *keys: str) -> list[str]:
 
 @dataclass(frozen=True)
 class Outcome:
-    """What a job hands to the terminal."""
+    """The result of a job, as the command line displays it."""
 
     summary: str = ""
     views: list[View] = field(default_factory=list)
@@ -93,21 +101,23 @@ class Outcome:
     data: dict[str, Any] = field(default_factory=dict)  # what --json prints instead
     status: int = 0
     next_step: str = ""
-    afterwards: Callable[[], None] | None = None  # goes on once the rest has been shown
+    afterwards: Callable[[], None] | None = None  # called after the rest has been displayed
 
 
 @dataclass(frozen=True)
 class Job:
+    """The declaration of a job: which settings it reads, what work it does, and how it treats its input."""
+
     name: str
-    reads: Sequence[str]  # keys of the settings. A user who sets any other is told that it has no effect
+    reads: Sequence[str]  # settings keys. A user who sets any other key is warned that it has no effect
     work: Callable[[Configuration], Work] = lambda settings: Work()
-    recipe: str = PAPER_RECIPE  # if the user names none
-    stored_recipe: Callable[[Location], Recipe | None] | None = None  # finds one in the registry, which then wins
+    recipe: str = PAPER_RECIPE  # the default, used if the user names no recipe
+    stored_recipe: Callable[[Location], Recipe | None] | None = None  # finds a registry's recipe, used as the default
     compares_recipes: bool = False
     uses_model: bool = False  # whether it reads its input for a stored model
     is_light: bool = False  # whether a small input needs neither the JVM nor scratch space
     prevents_leaks: bool = True  # whether it applies the safeguards of docs/leaks.md as it reads
-    takes_resamples: bool = False  # whether a table in memory may repeat a row, id and all
+    takes_resamples: bool = False  # whether an in-memory table may repeat a row, including its id
 
 
 def module_of(name: str) -> ModuleType:

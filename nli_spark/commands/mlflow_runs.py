@@ -1,4 +1,4 @@
-"""One job as one run in MLflow."""
+"""Logs a job as one MLflow run."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -18,7 +18,7 @@ from nli_spark.storage.dependencies import installed_dependencies
 from nli_spark.storage.locations import local
 from nli_spark.storage.publish import json_bytes, publish_folder
 
-# Logged models name this module.
+# Logged models refer to this module by name, so it must not move.
 _LOADER = "nli_spark.api.pyfunc"
 _USUAL_COLUMNS = ["id", "essay", "author", "prompt", "level", "corrected"]
 _NOT_IN_A_KEY = re.compile(r"[^\w\-. ]")
@@ -26,7 +26,7 @@ _LONGEST_VALUE = 500
 
 
 def require_store(wanted: Mlflow) -> None:
-    """Before the work, so that none is lost to a wrong address."""
+    """Check that the MLflow store is usable before the job starts, so that no work is lost to a wrong URI."""
     if not wanted.uri:
         return
     if wanted.uri.startswith("databricks") and not wanted.experiment.startswith("/"):
@@ -41,7 +41,7 @@ def require_store(wanted: Mlflow) -> None:
         _experiment(mlflow.MlflowClient(wanted.uri), wanted)
     except InputError:
         raise
-    except Exception as error:  # each kind of store has its own
+    except Exception as error:  # each kind of store raises its own exception types
         cause = str(error).strip().partition("\n")[0][:200]
         raise InputError(
             f"MLflow cannot use its store ({cause}). Give --mlflow a URI such as sqlite:///mlflow.db."
@@ -67,7 +67,10 @@ def log_run(
     model: Model | None = None,
     tags: Mapping[str, str] | None = None,
 ) -> str:
-    """Gives a sentence that says where it went. The caller's own store and run are left as they were."""
+    """Log the settings, scores, files and model as a new MLflow run, and return a message that names the run.
+
+    The caller's own tracking URI and active run are left unchanged.
+    """
     import mlflow
 
     client = mlflow.MlflowClient(wanted.uri)
@@ -91,7 +94,7 @@ def log_run(
 
 
 def _save(model: Model, folder: Path, target: Path) -> None:
-    """nli-spark is on no package index, so its code goes with the model."""
+    """Save the model in MLflow's pyfunc format, bundling nli-spark's code because it is on no package index."""
     import mlflow.pyfunc
 
     with publish_folder(local(str(folder)), MARKER, overwrite=False) as draft:
@@ -108,7 +111,11 @@ def _save(model: Model, folder: Path, target: Path) -> None:
 
 
 def _signature(model: Model) -> Any:
-    """Every input is optional, since MLflow gives a list of texts the column 0 and drops any column not named here."""
+    """Build the model's MLflow signature.
+
+    Every input is optional, because MLflow puts a list of texts in a column named 0 and drops any column that the
+    signature does not name.
+    """
     from mlflow.models import ModelSignature
     from mlflow.types.schema import AnyType, ColSpec, ParamSchema, ParamSpec, Schema
 
@@ -136,7 +143,10 @@ def _signature(model: Model) -> Any:
 
 
 def _requirements(model: Model) -> Sequence[str]:
-    """Pin the versions that trained the model. A local part, as in torch's `+cpu`, is on no index."""
+    """Return pip requirements pinned to the versions that trained the model.
+
+    Local version suffixes, such as torch's `+cpu`, are removed because no package index has them.
+    """
     found = installed_dependencies(["lm"] if any(block.is_cached for block in model.recipe.blocks) else [])
     return [f"{name}=={version.partition('+')[0]}" if version else name for name, version in found.items()]
 

@@ -1,4 +1,4 @@
-"""The job `ngrams`."""
+"""The `ngrams` job, which mines recurring n-grams and writes them with each document's vector."""
 
 from typing import NamedTuple
 
@@ -35,7 +35,7 @@ VECTORS = "vectors.parquet"
 class Tables(NamedTuple):
     ngrams: Rows
     vectors: Rows
-    counts: list[int]  # by length
+    counts: list[int]  # the number of n-grams of each length
     corpus: Corpus
 
 
@@ -46,7 +46,8 @@ def main(run: Run) -> Outcome:
 
 
 def ngram_tables(run: Run, corpus: Corpus) -> Tables:
-    wanted = _wanted(run.settings)
+    """Mine the corpus's recurring n-grams, and return the tables of n-grams and document vectors."""
+    wanted = _ngram_settings(run.settings)
     catalog = corpus.catalog
     block = NgramBlock(stream=wanted.stream)
     corpus = run.annotation.of_corpus(corpus, block.needed_layers)
@@ -88,13 +89,13 @@ def write_ngrams(run: Run, corpus: Corpus, draft: Draft) -> list[int]:
     ngrams, vectors, counts, corpus = ngram_tables(run, corpus)
     run.runner.write((ngrams, draft.folder / NGRAMS), (vectors, draft.folder / VECTORS))
     rows = [{"n": n, "ngrams": count, "cumulative": sum(counts[:n])} for n, count in enumerate(counts, start=1)]
-    record = run.record(corpus, corpus.annotator) | {"ngrams": _wanted(run.settings).model_dump()}
+    record = run.record(corpus, corpus.annotator) | {"ngrams": _ngram_settings(run.settings).model_dump()}
     write_run(draft, {"counts.csv": csv_bytes(rows, ["n", "ngrams", "cumulative"])}, record)
     return counts
 
 
-def _wanted(settings: Configuration) -> Ngrams:
-    """A recipe that the user names supplies whatever the options of `ngrams` leave open."""
+def _ngram_settings(settings: Configuration) -> Ngrams:
+    """Return the `ngrams` settings, taking any unset values from the recipe if the user named one."""
     given = settings.study.ngrams
     if not settings.study.recipe:
         return given
@@ -104,7 +105,7 @@ def _wanted(settings: Configuration) -> Ngrams:
 
 
 def _work(settings: Configuration) -> Work:
-    wanted = _wanted(settings)
+    wanted = _ngram_settings(settings)
     keys = ["stream", *keys_of_first_ngrams(settings.recipe, "stream", "min_df", "n_max")]
     block = NgramBlock(stream=wanted.stream, n_max=wanted.max_n or MOST_NGRAMS)
     return Work([block], keys=keys if settings.study.recipe else [])

@@ -1,4 +1,4 @@
-"""Where jobs write, and where they may not."""
+"""Opens the outputs of jobs, and rejects paths that would overwrite an input or a registry."""
 
 from collections.abc import Mapping
 from contextlib import AbstractContextManager, nullcontext
@@ -21,6 +21,7 @@ def existing_registry(run: Run) -> Registry:
 
 
 def output_folder(run: Run, marker: str = RUN_MARKER) -> AbstractContextManager[Draft]:
+    """Open a draft of the --out folder, rejecting a path that belongs to a registry."""
     target = run.place("out")
     root = registry_around(target)
     if root and (target.holds(root) or _is_in_own_folder(root, target)):
@@ -29,11 +30,12 @@ def output_folder(run: Run, marker: str = RUN_MARKER) -> AbstractContextManager[
 
 
 def optional_output(run: Run) -> AbstractContextManager[Draft | None]:
-    """Open the output folder if the settings name one. A call from Python need not."""
+    """Open the output folder if the settings name one. It is optional for calls from Python."""
     return output_folder(run) if run.study.out else nullcontext()
 
 
 def write_run(draft: Draft, files: Mapping[str, Contents], record: dict[str, Any]) -> None:
+    """Write the files to the draft, and set the record that its marker file will hold."""
     for name, data in files.items():
         draft.write(name, data)
     draft.record = RUN_FORMAT | record
@@ -47,6 +49,7 @@ def model_output(run: Run) -> AbstractContextManager[Draft]:
 
 
 def output_table(run: Run) -> Location:
+    """Return the location of the --out table, after checking its format and that it is not an input."""
     target = run.place("out")
     if target.suffix not in WRITERS:
         raise InputError(f"Cannot tell which format to write {target} in. End it in one of {listing(WRITERS)}.")
@@ -58,19 +61,22 @@ def wants_parquet_folder(run: Run) -> bool:
 
 
 def parquet_folder(run: Run) -> AbstractContextManager[Draft]:
-    """For rows that the executors write. Readers of Parquet pass over the marker, for its underscore."""
-    _require_unread(run, run.place("out"))
+    """Open an output folder for Parquet files that the executors write.
+
+    The marker's name starts with an underscore so that Parquet readers skip it.
+    """
+    _require_not_input(run, run.place("out"))
     return output_folder(run, f"_{RUN_MARKER}")
 
 
 def unless_read(run: Run, file: Location) -> Location:
-    """The file, if writing it replaces nothing that the job reads."""
+    """Return the file, or raise an InputError if writing it would replace one of the job's inputs."""
     if file.exists():
-        _require_unread(run, file)
+        _require_not_input(run, file)
     return file
 
 
-def _require_unread(run: Run, target: Location) -> None:
+def _require_not_input(run: Run, target: Location) -> None:
     if any(read.holds(target) for read in run.files_read()):
         raise InputError(f"{target} is the input, or is in its folder. Choose another path for --out.")
 

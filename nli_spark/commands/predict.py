@@ -1,4 +1,4 @@
-"""The job `predict`."""
+"""The `predict` job, which predicts the L1 of each text or author with a saved model."""
 
 from collections import Counter
 from contextlib import ExitStack
@@ -43,12 +43,12 @@ def main(run: Run) -> Outcome:
     model = run.model
     if explaining:
         require_linear(model)
-        _against(run, model)  # refuses an unknown L1 before the work
+        _against(run, model)  # reject an unknown L1 before any scoring
         unless_read(run, page)
     with ExitStack() as outputs:
         page_file = outputs.enter_context(publish_file(page, overwrite=study.overwrite)) if explaining else None
-        into = _into_folder if wants_parquet_folder(run) else _into_file
-        answers, table = into(run, outputs)
+        predict_to_output = _predict_to_folder if wants_parquet_folder(run) else _predict_to_file
+        answers, table = predict_to_output(run, outputs)
         if page_file:
             page_file.write_bytes(explanation_page(model, explanations(run, model, answers), run.journal))
     return Outcome(_summary(run, table), [describe(table)], f"{target} and {page}" if explaining else str(target))
@@ -62,8 +62,8 @@ def _answers(run: Run, *, spread: bool = False) -> Answers:
     return answer(run, run.inputs(), model, spread=spread)
 
 
-def _into_file(run: Run, outputs: ExitStack) -> tuple[Answers, pa.Table]:
-    """The record arrives after the answers, and replaces any that earlier ones left."""
+def _predict_to_file(run: Run, outputs: ExitStack) -> tuple[Answers, pa.Table]:
+    """Write the predictions to a single file, and then the run's record, which replaces any earlier record."""
     target = output_table(run)
     record = outputs.enter_context(publish_file(target.parent / f"{target.name}.{RUN_MARKER}", overwrite=True))
     file = outputs.enter_context(publish_file(target, overwrite=run.study.overwrite))
@@ -74,8 +74,8 @@ def _into_file(run: Run, outputs: ExitStack) -> tuple[Answers, pa.Table]:
     return answers, table
 
 
-def _into_folder(run: Run, outputs: ExitStack) -> tuple[Answers, pa.Table]:
-    """Also gives what the summary shows."""
+def _predict_to_folder(run: Run, outputs: ExitStack) -> tuple[Answers, pa.Table]:
+    """Write the predictions as a Parquet folder, and return them with the table that the summary shows."""
     draft = outputs.enter_context(parquet_folder(run))
     answers = _answers(run, spread=True)
     progress.stage("Writing the answers")
@@ -107,11 +107,12 @@ def _summary(run: Run, answers: pa.Table) -> str:
 
 
 def explanations(run: Run, model: Model, answers: Answers) -> list[Explanation]:
-    worded = np.flatnonzero(answers.catalog["length"] > 0)
+    """Explain the predictions for the first `predict.explained_texts` texts that contain words."""
+    non_empty = np.flatnonzero(answers.catalog["length"] > 0)
     most = run.study.predict.explained_texts
-    if len(worded) > most:
+    if len(non_empty) > most:
         run.journal.note(f"The page explains the first {most:,} texts. --set predict.explained_texts=N changes that.")
-    first = answers.catalog.take(worded[:most])
+    first = answers.catalog.take(non_empty[:most])
     against = _against(run, model)
     found = []
     for source, rows in answers.prepared.items():

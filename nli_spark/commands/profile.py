@@ -1,4 +1,4 @@
-"""The job `profile`."""
+"""The `profile` job, which computes linguistic measures for each essay and compares them across L1s."""
 
 from dataclasses import replace
 

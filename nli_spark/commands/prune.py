@@ -1,4 +1,4 @@
-"""The command `prune`."""
+"""The `prune` command, which deletes old versions from a registry."""
 
 from nli_spark.commands.job import ANY, Job, Outcome
 from nli_spark.commands.outputs import existing_registry

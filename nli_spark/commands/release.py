@@ -1,4 +1,4 @@
-"""The command `release`."""
+"""The `release` command, which ends a rollback's hold so that `retrain` may promote again."""
 
 from nli_spark.commands.job import ANY, Job, Outcome
 from nli_spark.commands.outputs import existing_registry

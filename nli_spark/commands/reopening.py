@@ -1,4 +1,7 @@
-"""Opens a run's folder, and reads its corpus again as that run did. Only the very same texts are taken."""
+"""Loads a saved run for `serve`, and reads its corpus again with the settings that the run used.
+
+The corpus is accepted only if its fingerprint matches the one that the run recorded.
+"""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -28,32 +31,34 @@ from nli_spark.settings.paths import is_remote, is_uri
 from nli_spark.settings.study import Study
 from nli_spark.storage.locations import Location
 
-_AS_IT_WAS = {"corpus", "test", "read", "limits", "l1", "filter", "split", "seed", "controls", "evidence", "allow"}
+_RESTORED_KEYS = {"corpus", "test", "read", "limits", "l1", "filter", "split", "seed", "controls", "evidence", "allow"}
 _REMEDY = "To see the texts, name the corpus after the command: nli-spark serve CORPUS --results FOLDER."
 
 
 def explored_run(run: Run) -> Explored:
+    """Load the run that --results names. If its corpus cannot be read again, warn and return the run without it."""
     folder = run.locate(run.study.serve.results or "")
     with opened_run(folder) as record:
         predictions = csv_rows(folder / "predictions.csv") if "results.json" in record["files"] else []
         evidence = csv_rows(folder / "evidence.csv") if "evidence.csv" in record["files"] else None
-        # That of an earlier release has no rates, and a function of the user's is not here.
+        # Ignore evidence from an earlier release, which has no rates, or from a user's function, which is unavailable.
         if evidence and not (evidence[0].keys() >= set(COLUMNS) and is_built_in(evidence[0]["stream"])):
             evidence = None
         settings = _settings(run, folder, record, evidence[0]["stream"] if evidence else None)
     try:
-        return Explored(record, predictions, evidence, _reopened(record, settings))
+        return Explored(record, predictions, evidence, _reopen_corpus(record, settings))
     except InputError as error:
         run.journal.warn(why := f"{error} {_REMEDY}")
         return Explored(record, predictions, evidence, None, why)
 
 
 def _settings(run: Run, folder: Location, record: dict[str, Any], stream: str | None) -> dict[str, Any]:
-    settings = Study.model_validate(record["study"]).model_dump(include=_AS_IT_WAS, exclude_defaults=True)
+    """Rebuild the settings with which the saved run read its corpus."""
+    settings = Study.model_validate(record["study"]).model_dump(include=_RESTORED_KEYS, exclude_defaults=True)
     for source in [*settings.get("corpus", []), *settings.get("test", [])]:
-        source["path"] = _found(source["path"], folder)
+        source["path"] = _resolve_recorded_path(source["path"], folder)
     if "split" in settings:
-        settings["split"] = _found(settings["split"], folder)
+        settings["split"] = _resolve_recorded_path(settings["split"], folder)
     if given := [source.path for source in run.study.corpus]:
         recorded = settings.get("corpus", [])
         as_recorded = recorded if len(recorded) == len(given) else [{}] * len(given)
@@ -67,22 +72,25 @@ def _settings(run: Run, folder: Location, record: dict[str, Any], stream: str | 
     settings |= {
         key: record["recipe"][key] for key in ("mask_names", "even_typing", "annotator") if key in record["recipe"]
     }
-    # The run has been made, so nothing is refused now, and nothing is removed that it kept.
+    # The run has already succeeded, so the safeguards must not reject the corpus or remove anything that it kept.
     allowed = {*settings.get("allow", []), "artefacts", "other-language"}
     allowed |= set() if (record.get("cleaning") or {}).get("boilerplate") else {"boilerplate"}
     allowed |= set() if NO_LANGUAGE in record["dropped"] else {"odd-labels"}
     return settings | {"allow": sorted(allowed), "cache": run.study.cache}
 
 
-def _found(path: str, folder: Location) -> str:
-    """A relative path may be from where the run was started, which is often a folder above its results."""
+def _resolve_recorded_path(path: str, folder: Location) -> str:
+    """Resolve a recorded path, trying the working directory and then the results folder and its ancestors.
+
+    A relative path starts from where the run was launched, which is often an ancestor of its results folder.
+    """
     if is_uri(path):
         return path
     places = [path, *(str(above / path) for above in folder.resolved().upwards())]
     return next((place for place in places if Path(place).exists()), path)
 
 
-def _reopened(record: dict[str, Any], settings: dict[str, Any]) -> Reopened:
+def _reopen_corpus(record: dict[str, Any], settings: dict[str, Any]) -> Reopened:
     if not settings.get("corpus"):
         raise InputError("The run's corpus was given in memory.")
     if any(is_remote(source["path"]) for source in [*settings["corpus"], *settings.get("test", [])]):
@@ -97,10 +105,14 @@ def _reopened(record: dict[str, Any], settings: dict[str, Any]) -> Reopened:
         )
 
     job = replace(evidence_job.JOB, reads=[*evidence_job.JOB.reads, "test"], work=work)
-    # With no Spark and no worker, the run holds nothing that its end would free.
+    # The run stays usable after this block: with no Spark session or workers, closing it releases nothing.
     with open_run(job, settings, in_memory=InMemoryInputs(runner=LocalRunner(Workers()))) as run:
         corpus = next(
-            (each for each in _readings(run) if each.describe()["fingerprint"] == record["data"].get("fingerprint")),
+            (
+                each
+                for each in _candidate_corpora(run)
+                if each.describe()["fingerprint"] == record["data"].get("fingerprint")
+            ),
             None,
         )
     if corpus is None:
@@ -119,8 +131,8 @@ def _reopened(record: dict[str, Any], settings: dict[str, Any]) -> Reopened:
     return Reopened(corpus, partial(run.annotation.of_corpus, corpus), evidence, stream, items, searched_as)
 
 
-def _readings(run: Run) -> Iterator[Corpus]:
-    """Jobs differ in whether they keep texts with no L1, and those for testing."""
+def _candidate_corpora(run: Run) -> Iterator[Corpus]:
+    """Yield each subset of the corpus that a job may have used, since jobs differ on unlabelled and test texts."""
     for labelled in (True, False):
         corpus = run.corpus(labelled=labelled)
         yield corpus

@@ -1,4 +1,4 @@
-"""The job `retrain`: whether to train, whether to promote, and the record of the decision."""
+"""The `retrain` job, which decides whether to train a new version and promote it, and logs the decision."""
 
 from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
@@ -42,6 +42,8 @@ _KEYS = [*TRAINING, "registry", "train", "retrain", "mlflow"]
 
 @dataclass(frozen=True)
 class Retrained:
+    """The result of `retrain`: the registry's state, the run's decision and the gate's verdict."""
+
     state: State
     last: LastRun
     verdict: Verdict | None  # None if the last decision is repeated
@@ -53,10 +55,11 @@ class Retrained:
 
 
 def retrain(run: Run, registry: Registry) -> Retrained:
+    """Train and judge a new version if needed, and append the decision or the failure to the registry's log."""
     registry.check_place()
     attempt = _Attempt(run, registry)
     try:
-        return attempt.decide(_delivery(run))
+        return attempt.decide(_training_corpus(run))
     except BaseException as error:
         with suppress(Exception):  # the disk may be full
             attempt.remove_unused_version()
@@ -66,7 +69,7 @@ def retrain(run: Run, registry: Registry) -> Retrained:
         raise
 
 
-def _delivery(run: Run) -> Corpus:
+def _training_corpus(run: Run) -> Corpus:
     """Return the texts to learn from, without any L1 that is too small to learn."""
     corpus = run.corpus(labelled=True)
     require_column(corpus.sources, "l1", "column for the L1", run.journal)
@@ -83,6 +86,7 @@ def _delivery(run: Run) -> Corpus:
 
 
 def _read_again(run: Run, reading: Reading) -> dict[str, Rows]:
+    """Read the run's inputs again with different read settings, and return the rows of each source."""
     settings = replace(run.settings, study=run.study.model_copy(update={"read": reading}))
     again = replace(run, settings=settings, in_memory=replace(run.in_memory, runner=run.runner), journal=Journal())
     return {source.name: source.rows for source in again.inputs()}
@@ -95,7 +99,7 @@ class _Attempt:
         self._started = now()
         self._clock = monotonic()
         self._resolved: list[Recipe] = []
-        self._rest: Corpus | None = None
+        self._training_part: Corpus | None = None
         self._training_seconds = 0.0
 
     def _candidate(self, name: str, corpus: Corpus) -> Candidate:
@@ -103,7 +107,7 @@ class _Attempt:
         return Candidate(self.registry, name, corpus, run.annotation, run.study.read, partial(_read_again, run))
 
     def decide(self, corpus: Corpus) -> Retrained:
-        """Goes round again if another run records something first."""
+        """Train and judge a candidate if needed, and log the decision. Retry if another run logs an entry first."""
         run = self.run
         self._resolved = run.resolved_recipes(corpus)
         (recipe,) = self._resolved
@@ -113,11 +117,11 @@ class _Attempt:
             state = self.registry.state()
             rule = self._hold_out(state)
             same = state.last if state.last and state.last.key == key else None
-            if same and same.version in state.names and not self._is_whole(same.version):
+            if same and same.version in state.names and not self._is_intact(same.version):
                 same = None
             if state.serving and not same and not run.study.retrain.force:
                 new.require_same_authors(state.serving, rule)
-            if same and not self._is_reopened(state, same):
+            if same and not self._should_reconsider(state, same):
                 done = Retrained(state, same, None)
                 record = self.record(corpus, done.decision)
             else:
@@ -143,14 +147,18 @@ class _Attempt:
             HoldOut(state.last.held_out, state.last.normalises_ids) if state.last else HoldOut(given or HELD_OUT, True)
         )
 
-    def _is_reopened(self, state: State, last: LastRun) -> bool:
-        """By --force, another margin, the end of a hold, or the chance that what was damaged has been restored."""
+    def _should_reconsider(self, state: State, last: LastRun) -> bool:
+        """Return whether the last decision should be made again although the data and recipe are unchanged.
+
+        The possible causes are --force, a different margin, the end of a hold, or a failed comparison whose damaged
+        files may since have been restored.
+        """
         wanted = self.run.study.retrain
         is_asked = (wanted.force or last.decision == "held") and not state.hold
         can_differ = not last.is_promoted and (wanted.margin != last.margin or not last.was_compared)
         return (is_asked or can_differ) and last.version != state.serving
 
-    def _is_whole(self, version: str) -> bool:
+    def _is_intact(self, version: str) -> bool:
         try:
             self.registry.check_version(version)
         except InputError as error:
@@ -160,8 +168,8 @@ class _Attempt:
 
     def _trained(self, new: Candidate, recipe: Recipe, rule: HoldOut, state: State) -> Candidate:
         started = monotonic()
-        self._rest = self._rest or new.hold_out(rule)
-        new.train(self._rest, state, partial(train, self.run, recipe=recipe))
+        self._training_part = self._training_part or new.hold_out(rule)
+        new.train(self._training_part, state, partial(train, self.run, recipe=recipe))
         self._training_seconds += monotonic() - started
         return new
 
@@ -198,7 +206,7 @@ class _Attempt:
         )
         state = state.but(versions=[*(kept for kept in state.versions if kept.name != name), version], last=last)
         if last.is_promoted:
-            # The benchmark stays until it is equalled, so that small losses cannot add up.
+            # Keep the benchmark until a version scores at least as well, so that small losses cannot accumulate.
             has_lost = any(found.loss > 0 for found in verdict.comparisons if found.version == state.benchmark)
             benchmark = state.benchmark if has_lost and decision == "promoted" else name
             state = state.but(

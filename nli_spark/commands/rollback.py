@@ -1,4 +1,4 @@
-"""The command `rollback`."""
+"""The `rollback` command, which serves an earlier version and holds it until `release`."""
 
 from nli_spark.commands.job import ANY, Job, Outcome
 from nli_spark.commands.outputs import existing_registry

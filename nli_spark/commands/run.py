@@ -1,4 +1,7 @@
-"""One run of one job. It does not change once it is open, and hands each step below only what that step uses."""
+"""The context of one run of a job: its settings, runner, inputs and journal.
+
+A run is immutable once it is open, and passes each lower-level step only what that step needs.
+"""
 
 from __future__ import annotations
 
@@ -63,11 +66,11 @@ _ORIGINS = {"corpus": "the table", "test": "the test table"}
 
 @dataclass(frozen=True)
 class InMemoryInputs:
-    """What a caller in Python has in memory, in place of paths. Tables and frames go by `corpus` or `test`."""
+    """Objects that a Python caller supplies in place of paths. Tables and frames are keyed by `corpus` or `test`."""
 
     spark: SparkSession | None = None
     tables: Mapping[str, Any] = field(default_factory=dict)
-    frames: Mapping[str, Any] = field(default_factory=dict)  # Spark's
+    frames: Mapping[str, Any] = field(default_factory=dict)  # Spark DataFrames
     recipes: Mapping[str, Tree] = field(default_factory=dict)
     model: Model | None = None
     runner: Runner | None = None
@@ -76,7 +79,7 @@ class InMemoryInputs:
 class _Choice(NamedTuple):
     runner: Runner
     reason: str
-    read: dict[str, Input]  # the sources that were read for the choice, by name
+    read: dict[str, Input]  # the sources already read in order to choose the runner, by name
 
 
 @dataclass(frozen=True)
@@ -103,13 +106,13 @@ class Run:
         return locate(path, self.connection.locate)
 
     def place(self, key: str) -> Location:
-        """One of the study's PLACES that the job cannot do without."""
+        """Return the location for one of the study's PLACES, or raise an InputError if that option is missing."""
         if not getattr(self.study, key):
             raise InputError(f"The option --{key} is missing. Give it a path.")
         return self.locate(getattr(self.study, key))
 
     def files_read(self) -> list[Location]:
-        """The files and folders that the settings name as input."""
+        """Return the files and folders that the settings name as input."""
         study = self.study
         paths = [source.path for source in [*study.corpus, *study.test]]
         paths += [block.model for block in self.work.blocks if isinstance(block, LanguageModelBlock)]
@@ -140,7 +143,11 @@ class Run:
         return _Choice(runner, reason, {name: source for name, source in read.items() if runner.keeps(source.size)})
 
     def _footprint(self, read: dict[str, Input], memory: float) -> Footprint:
-        """Only reading tells how many texts and L1s there are. What it reads goes into `read`."""
+        """Estimate the job's memory on the local runner.
+
+        The numbers of texts and L1s are known only after reading, so the sources are read if they fit in `memory`, and
+        are stored in `read` for reuse.
+        """
         sources = self.sources.values()
         files = [size for source in sources for size in file_sizes(source.files, source.layout, source.options)]
         if (reading := of_reading(files)) > memory:
@@ -182,13 +189,14 @@ class Run:
         return self.open_model()
 
     def open_model(self) -> Model:
-        """For a job that uses one. It decides as the study says."""
+        """Load the job's model, and apply the study's decision settings and language model location to it."""
         model = self.in_memory.model or open_model(self.place("model"), self.journal)
         if self.study.language_model and not model.recipe.blocks_of(LanguageModelBlock):
             self.journal.warn(no_effect(["language_model"], f"on the recipe {model.recipe.name}"))
         return model.deciding(self.study.decision).located(self.study.language_model)
 
     def given_read_options(self, source: Source | None = None) -> ReadOptions:
+        """Return the read options from the settings alone, without adjustment for the job or its model."""
         return ReadOptions.of(self.study.read, self.study.limits, self.study.filter, source)
 
     def read_options(self, source: Source | None = None) -> ReadOptions:
@@ -240,7 +248,10 @@ class Run:
         return inputs
 
     def chunked(self, inputs: list[Input], model: Model | None = None) -> list[Input]:
-        """As the settings say, or else as the model's training texts were. Any other job's may be learned from."""
+        """Join texts into chunks of the size that the settings give, or else of the size the model was trained on.
+
+        Without a `model`, the chunks are prepared on the assumption that they may be trained on.
+        """
         sizes = []
         for source in inputs:
             given = (
@@ -261,7 +272,10 @@ class Run:
         return in_chunks(inputs, sizes, self.runner, self.study.read, self.journal, to_learn_from=not model)
 
     def corpus(self, inputs: list[Input] | None = None, *, labelled: bool) -> Corpus:
-        """Of these inputs, or else of the run's own. With `labelled`, only documents that have words and an L1."""
+        """Load and filter a corpus from `inputs`, or by default from the run's own inputs.
+
+        With `labelled`, keep only the documents that have words and an L1.
+        """
         study = self.study
         corpus_filter = CorpusFilter(self.labeller, study.seed, self.journal)
         inputs = self.chunked(inputs or self.inputs())
@@ -284,12 +298,12 @@ class Run:
         return corpus.only(with_saved_split(corpus.catalog, file, are_chunks=corpus.cleaning.chunk_words > 0))
 
     def resolved_recipes(self, corpus: Corpus) -> list[Recipe]:
-        """Checked against the corpus, and with all that depends on it filled in."""
+        """Return the recipes, checked against the corpus and with their corpus-dependent settings filled in."""
         recipes = self.settings.recipes
         caches_blocks = any(block.is_cached for block in self.work.blocks)
-        idle = under(self.settings.given, ["annotator"] if caches_blocks else ["annotator", "cache"])
-        if idle and not any(recipe.layers for recipe in recipes):
-            self.journal.warn(no_effect(idle, "on a recipe that needs no annotation"))
+        unused = under(self.settings.given, ["annotator"] if caches_blocks else ["annotator", "cache"])
+        if unused and not any(recipe.layers for recipe in recipes):
+            self.journal.warn(no_effect(unused, "on a recipe that needs no annotation"))
         return [
             recipe.with_blocks(lambda block: block.resolve_for_corpus(corpus, self.annotation, self.journal))
             for recipe in recipes
@@ -298,9 +312,10 @@ class Run:
     def record(
         self, corpus: Corpus | None, annotator: Annotator | None = None, recipes: Sequence[Recipe] = ()
     ) -> dict[str, Any]:
-        """What is needed to run this again. Spark's and MLflow's settings stay out, as they can hold secrets.
+        """Return the metadata needed to reproduce the run.
 
-        `recipes` are those that were fitted, once settled. A run that failed may have no corpus, and so no runner.
+        Spark's and MLflow's settings are left out, because they can hold secrets. `recipes` are the resolved recipes
+        that were fitted. A failed run may have no corpus, in which case no runner is recorded.
         """
         first, *others = self.settings.recipes
         record: dict[str, Any] = {
@@ -329,7 +344,10 @@ class Run:
 def open_run(
     job: Job, overrides: Mapping[str, Any], study_file: str | None = None, in_memory: InMemoryInputs | None = None
 ) -> Iterator[Run]:
-    """Unless it is handed a session, one is started if it is needed, and stopped at the end."""
+    """Configure a job and yield its run.
+
+    Unless the caller supplies a Spark session, one is started when it is first needed and stopped on exit.
+    """
     in_memory = in_memory or InMemoryInputs()
     with ExitStack() as cleanup, readable_spark_errors():
         # A study file at a Hadoop URI needs Spark before its own properties can be read.

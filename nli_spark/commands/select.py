@@ -1,4 +1,4 @@
-"""The job `select`."""
+"""The `select` job, which chooses feature families and writes them as a recipe."""
 
 from dataclasses import replace
 
@@ -52,7 +52,7 @@ def _select(run: Run) -> Selection:
 
 
 def _work(settings: Configuration) -> Work:
-    """It judges by the learner's plain scores, so nothing about probabilities has a say."""
+    """Describe the job's work. Selection uses the classifier's raw scores, so probability settings have no effect."""
     learner = settings.recipe.learner
     return replace(fitting_recipes(settings), keys=[f"learner.{key}" for key in ["kind", *learner.reads]])
 

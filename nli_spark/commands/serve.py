@@ -1,4 +1,4 @@
-"""The command `serve`."""
+"""The `serve` command, which serves a model over HTTP, with pages to try it and to explore a run."""
 
 import os
 from importlib.util import find_spec

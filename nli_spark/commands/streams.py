@@ -1,4 +1,4 @@
-"""What `--stream` names for `evidence` and `concordance`, as a block."""
+"""Resolves the `--stream` option of `evidence` and `concordance` to a feature block."""
 
 from collections.abc import Sequence
 
@@ -11,18 +11,20 @@ from nli_spark.features.blocks.own import OwnCategories
 from nli_spark.features.blocks.per_essay import VocabularyBlock
 from nli_spark.text.streams import STREAMS
 
-_OF_CORRECTIONS = ("error", "edit")
+_CORRECTION_STREAMS = ("error", "edit")
 _COLUMN = "column:"
 
 
 def is_built_in(name: str) -> bool:
-    return name in STREAMS or name in _OF_CORRECTIONS or name.startswith(_COLUMN)
+    """Return whether the stream name can be resolved without a recipe."""
+    return name in STREAMS or name in _CORRECTION_STREAMS or name.startswith(_COLUMN)
 
 
 def block_named(name: str, settings: Configuration) -> VocabularyBlock:
+    """Return the block for a token stream, a kind of correction, `column:NAME` or a block of the named recipe."""
     if name in STREAMS:
         return NgramBlock(stream=name)
-    if name in _OF_CORRECTIONS:
+    if name in _CORRECTION_STREAMS:
         return CorrectionBlock(family=name)
     if name.startswith(_COLUMN):
         return OwnCategories(family="categories", columns=(name.removeprefix(_COLUMN),))
@@ -32,12 +34,13 @@ def block_named(name: str, settings: Configuration) -> VocabularyBlock:
     if block:
         raise InputError(f"The block {name!r} holds measurements, and no items to count. `profile` compares measures.")
     raise InputError(
-        f"There is no stream {name!r}. Give one of {listing([*STREAMS, *_OF_CORRECTIONS], 20)}, a column of your "
+        f"There is no stream {name!r}. Give one of {listing([*STREAMS, *_CORRECTION_STREAMS], 20)}, a column of your "
         f"table as {_COLUMN}NAME, or a block of the recipe that --recipe names."
     )
 
 
 def work_on(name: str, block: VocabularyBlock, settings: Configuration) -> Work:
+    """Describe the work of extracting the block that the stream `name` resolved to."""
     is_of_recipe = settings.study.recipe and name in settings.recipe.features
     keys: Sequence[str] = ["features"] if is_of_recipe else []
     return Work([block], columns=columns_for([block]), keys=keys)

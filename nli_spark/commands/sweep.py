@@ -1,4 +1,4 @@
-"""The job `sweep`."""
+"""The `sweep` job, which scores each n-gram length n and each range [1, n] for each stream."""
 
 from dataclasses import replace
 from functools import partial
@@ -47,7 +47,7 @@ def sweep(run: Run, corpus: Corpus) -> Sweep:
 
 
 def _streams(run: Run, corpus: Corpus) -> tuple[list[str], Corpus]:
-    """The streams to run, and the corpus with the annotation that they need."""
+    """Return the streams to sweep, and the corpus with the annotation that they need."""
     annotated = partial(run.annotation.of_corpus, corpus, preparation=run.recipe.preparation(list(run.work.blocks)))
     if chosen := list(dict.fromkeys(run.study.sweep.streams)):
         return chosen, annotated(layers_of(chosen))

@@ -26,7 +26,7 @@ def log_evaluation(run: Run, evaluation: Evaluation) -> None:
         scores |= {"log_loss": results.calibration.log_loss, "ece": results.calibration.ece}
     for name, system in results.recipes.items():
         scores |= {f"accuracy.{name}": system.accuracy, f"macro_f1.{name}": system.macro_f1}
-    # The evidence quotes essays.
+    # Leave out the evidence, because it quotes the essays.
     files = evaluation_files(replace(evaluation, evidence=None), run.journal)
     files["results.json"] = json_bytes(evaluation.results)
     run.journal.note(log_run(run.study.mlflow, evaluation.record, scores, files))

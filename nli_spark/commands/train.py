@@ -1,4 +1,4 @@
-"""The job `train`."""
+"""The `train` job, which fits one model and saves it."""
 
 from contextlib import nullcontext
 from dataclasses import replace
@@ -41,15 +41,19 @@ def main(run: Run) -> Outcome:
 
 
 def trainable(run: Run, corpus: Corpus) -> Corpus:
+    """Return the part of the corpus that may be trained on, which excludes test texts unless configured otherwise."""
     include_test = run.study.train.include_test
     if not include_test:
-        sides(corpus.catalog)  # refuses a side that is not known, which might be a test set
+        sides(corpus.catalog)  # rejects an unknown `split` value, which might mark a test set
     were_not = "trained on. --set train.include_test=true uses them"
     return corpus.only(learnable(corpus.catalog, run.journal, include_test=include_test, were_not=were_not))
 
 
 def train(run: Run, corpus: Corpus, recipe: Recipe | None = None) -> Model:
-    """`recipe` is the run's, if that has been settled already."""
+    """Audit the corpus and train a model on it.
+
+    Pass `recipe` if the run's recipe has already been resolved against the corpus.
+    """
     corpus = trainable(run, corpus)
     require_trainable(corpus.catalog, run.recipe)
     audit_texts(corpus, run.journal, masks_names=run.settings.masks_names)

@@ -1,4 +1,4 @@
-"""The job `train-annotator`."""
+"""The `train-annotator` job, which trains a Spark NLP pipeline on a CoNLL-U treebank."""
 
 from nli_spark.annotation.spark_nlp_training import train_pipeline
 from nli_spark.commands.job import READING, WRITING, Job, Outcome, Work

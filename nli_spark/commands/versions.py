@@ -1,4 +1,4 @@
-"""The command `versions`."""
+"""The `versions` command, which lists the versions in a registry."""
 
 from nli_spark.commands.job import ANY, Job, Outcome
 from nli_spark.commands.outputs import existing_registry

@@ -1,4 +1,4 @@
-"""The job `weights`."""
+"""The `weights` job, which lists a model's highest-weighted features for each L1."""
 
 from itertools import groupby
 from operator import itemgetter

@@ -1,1 +1,4 @@
-"""The versions that `retrain` keeps, and which of them serves. docs/registry.md gives the format."""
+"""The model registry, which stores the versions that `retrain` trains and records which one is serving.
+
+docs/registry.md describes the format.
+"""

@@ -1,4 +1,4 @@
-"""A version that `retrain` trains, and measures against those that have served."""
+"""Trains a candidate version for `retrain`, and compares it with the serving and benchmark versions."""
 
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -38,14 +38,18 @@ _FEWEST_PAIRED_AUTHORS = 20
 
 @dataclass(frozen=True)
 class Verdict:
+    """A candidate's held-out score, its comparisons with earlier versions, and any reasons to reject it."""
+
     macro_f1: float
     comparisons: list[Comparison]
-    reasons: list[str]  # not to promote it
+    reasons: list[str]  # reasons not to promote the candidate
     drift: dict[str, Any] | None
     was_compared: bool = True
 
 
 class Candidate:
+    """A model version that is being considered for promotion."""
+
     def __init__(
         self,
         registry: Registry,
@@ -55,7 +59,7 @@ class Candidate:
         reading: Reading,
         read_again: Callable[[Reading], dict[str, Rows]],
     ) -> None:
-        """`read_again` gives the rows of each of the corpus's sources under other settings."""
+        """Set up the candidate. `read_again` returns the rows of each source under different read settings."""
         self.registry, self.name, self.journal = registry, name, registry.journal
         self._corpus, self._annotation, self._reading, self._read_again = corpus, annotation, reading, read_again
         self._frozen = cache(
@@ -66,10 +70,10 @@ class Candidate:
         self._left_out: np.ndarray | None = None
 
     def require_same_authors(self, serving: str, rule: HoldOut) -> None:
-        """Refuse a corpus whose authors are not those by which the serving version's texts were held out."""
+        """Reject a corpus whose author ids differ from those used to hold out the serving version's texts."""
         try:
             frozen, record = self._frozen(serving).catalog, self.model(serving).record
-        except InputError:  # `judge` names the damage
+        except InputError:  # `judge` reports the damaged files
             return
         catalog = self._corpus.catalog
         if record["format_version"] >= 4:
@@ -84,10 +88,10 @@ class Candidate:
                 f"author column such as the serving version's {listing(names)}",
                 self.journal,
             )
-        require_same_authors(frozen, catalog, rule.mask(catalog, _held_out_by(record)))
+        require_same_authors(frozen, catalog, rule.mask(catalog, _hold_out_column(record)))
 
     def hold_out(self, rule: HoldOut) -> Corpus:
-        """Freezes today's held-out texts, and gives the rest."""
+        """Save a frozen copy of this run's held-out texts, and return the rest of the corpus."""
         corpus = self._corpus
         held = rule.mask(corpus.catalog)
         if not held.any() or held.all():
@@ -101,11 +105,15 @@ class Candidate:
         return corpus.only(corpus.catalog.drop(held, "held out", self.journal))
 
     def train(self, rest: Corpus, state: State, train: Callable[[Corpus], Model]) -> None:
-        """Called again if another run has changed the state. That seldom changes what may be trained on."""
+        """Train and save the model on `rest`, leaving out copies and near-duplicates of held-out texts.
+
+        This is called again if another run changes the registry's state. It then retrains only if more texts have to be
+        left out, which is rare.
+        """
         progress.stage("Looking for copies of held-out texts")
         sets = [self._frozen(self.name)]
-        for name in _references(state):
-            with suppress(InputError):  # `judge` names the damage, and compares nothing
+        for name in _reference_versions(state):
+            with suppress(InputError):  # `judge` reports the damaged files and skips the comparisons
                 sets.append(self._frozen(name))
         copies = resembles(rest, sets)
         if self._left_out is not None and not (copies & ~self._left_out).any():
@@ -119,21 +127,22 @@ class Candidate:
         with publish_folder(self.registry.model(self.name), MARKER, overwrite=True) as draft:
             write_model(model, draft)
         TrainingSample.of(model, catalog).write(self.registry.version(self.name))
-        # From here on the model is the saved one, so that it is its files that are judged.
+        # Clear the caches so that the gate judges the model as loaded from its saved files.
         self.model.cache_clear()
         self._answers.cache_clear()
 
     def judge(self, state: State, rule: HoldOut, least_margin: float) -> Verdict:
+        """Score the candidate on its held-out texts, and compare it with the serving and benchmark versions."""
         progress.stage("Scoring the held-out texts")
         score = AnswerKey.of(self._frozen(self.name).catalog).macro_f1(self._answers(self.name, self.name))
-        self._warn_of_blind_spots()
+        self._warn_of_uncovered_l1s()
         if not state.serving:
             return Verdict(score, [], [], None)
         try:
             serving: Model = self.model(state.serving)
             comparisons = [
                 comparison
-                for version, role in _references(state).items()
+                for version, role in _reference_versions(state).items()
                 for comparison in self._comparisons(role, version, rule, least_margin)
             ]
             known = TrainingSample.read(self.registry.version(state.serving)).table
@@ -171,7 +180,7 @@ class Candidate:
             margin = key.margin(ours, theirs, least_margin, level)
             return Comparison(role, version, texts, len(ours), key.macro_f1(theirs), key.macro_f1(ours), margin)
 
-        if today := self._todays_texts_for(version, rule):
+        if today := self._current_held_out_for(version, rule):
             ours = self._answers(self.name, self.name)
             yield compare("today", AnswerKey.of(today.catalog), ours, today.answers(self._predictor(version)))
         key = AnswerKey.of(self._frozen(version).catalog)
@@ -180,14 +189,14 @@ class Candidate:
             key = AnswerKey(paired["l1"].tolist(), paired["group"].to_numpy())
             yield compare("cross-validated", key, paired["other_answer"].to_numpy(), paired["answer"].to_numpy())
 
-    def _todays_texts_for(self, version: str, rule: HoldOut) -> Frozen | None:
-        """Return today's held-out texts as that version was trained to read them, or None if it cannot be judged."""
+    def _current_held_out_for(self, version: str, rule: HoldOut) -> Frozen | None:
+        """Return this run's held-out texts cleaned as `version` expects, or None if it cannot be scored on them."""
         corpus, model = self._corpus, self.model(version)
         held = rule.mask(corpus.catalog)
-        if (held & ~rule.mask(corpus.catalog, _held_out_by(model.record))).any():
+        if (held & ~rule.mask(corpus.catalog, _hold_out_column(model.record))).any():
             self.journal.note(f"Version {version} may have seen today's held-out texts, so it is not scored on them.")
             return None
-        # What the user cuts today is no evidence, so no version gets it.
+        # Text that the user now removes is not valid evidence, so it is removed for every version.
         remove = tuple(dict.fromkeys([*corpus.cleaning.remove, *model.cleaning.remove]))
         wanted = replace(
             corpus.cleaning, markup=model.cleaning.markup, word_breaks=model.cleaning.word_breaks, remove=remove
@@ -204,27 +213,30 @@ class Candidate:
         rows = self._read_again(self._reading.model_copy(update=changes))
         return self._frozen(self.name).with_texts_of(replace(corpus, catalog=corpus.catalog.take(held), rows=rows))
 
-    def _warn_of_blind_spots(self) -> None:
+    def _warn_of_uncovered_l1s(self) -> None:
         held = self._frozen(self.name).catalog.counts("l1")
-        taught = self.model(self.name).labels
-        if untaught := [label for label in held if label not in taught]:
+        trained = self.model(self.name).labels
+        if untrained := [label for label in held if label not in trained]:
             self.journal.warn(
-                f"Every author of the L1 {listing(untaught)} is held out, so this version never gives that answer. "
+                f"Every author of the L1 {listing(untrained)} is held out, so this version never gives that answer. "
                 "Add essays by more of its authors."
             )
-        if unseen := [label for label in taught if held.get(label, 0) < FEWEST_TO_JUDGE]:
+        if scarce := [label for label in trained if held.get(label, 0) < FEWEST_TO_JUDGE]:
             self.journal.warn(
-                f"The gate is weak for the L1 {listing(unseen)}: under {FEWEST_TO_JUDGE} texts of it are held out."
+                f"The gate is weak for the L1 {listing(scarce)}: under {FEWEST_TO_JUDGE} texts of it are held out."
             )
 
 
-def _held_out_by(record: dict[str, Any]) -> str:
-    """Before model format 4, texts were held out by the author as typed, even where that names nobody."""
+def _hold_out_column(record: dict[str, Any]) -> str:
+    """Return the catalog column by which a model's texts were held out.
+
+    Before model format 4 this was the author as typed, even where that value identifies nobody.
+    """
     return "author_id" if record["format_version"] >= 4 else "author"
 
 
-def _references(state: State) -> dict[str, str]:
-    """By version, its role."""
+def _reference_versions(state: State) -> dict[str, str]:
+    """Map each version that a candidate is compared with to its role, "serving" or "benchmark"."""
     roles = {state.serving: "serving"} if state.serving else {}
     if state.serving and state.benchmark:
         roles.setdefault(state.benchmark, "benchmark")

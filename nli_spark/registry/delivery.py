@@ -1,4 +1,4 @@
-"""Compares a delivery of data with the last one: its fingerprint, columns, authors, labels and drift."""
+"""Compares new training data with the previous data: its fingerprint, columns, authors, labels and drift."""
 
 import json
 from collections.abc import Iterator
@@ -20,7 +20,7 @@ from nli_spark.models.model import Model
 from nli_spark.models.recipe import Recipe
 from nli_spark.settings.study import Fitting
 
-# `retrain` leaves out an L1 with fewer texts, and a version that has one may lose it.
+# `retrain` drops an L1 with fewer texts than this, and the gate does not reject a candidate for losing such an L1.
 FEWEST_TEXTS = 5
 _LEAST_KEPT = 0.5
 _MOST_RELABELLED = 0.05
@@ -28,7 +28,7 @@ _MOST_MOVED = 0.25
 
 
 def require_column(sources: list[dict[str, Any]], field: str, expected: str, journal: Journal) -> None:
-    """Refuse the tables in which no column was found for this field. `expected` says what the column should be."""
+    """Reject tables in which no column was found for `field`. `expected` describes that column in the message."""
     if files := [name for source in sources for name in source["tables_without"][field]]:
         journal.refuse(
             "missing-columns",
@@ -71,6 +71,7 @@ def relabelled_texts(before: pd.DataFrame, catalog: Catalog, margin: float) -> I
 
 
 def drift(before: Model, after: Model) -> dict[str, Any]:
+    """Summarise how the label distribution, vocabularies and number of features changed between two models."""
     old, new = training_labels(before), training_labels(after)
     changes = {label: new.get(label, 0) - old.get(label, 0) for label in sorted(old | new)}
     shared = sorted(before.learned.vocabularies.keys() & after.learned.vocabularies.keys())
@@ -96,7 +97,10 @@ def _turnover(old: set[str], new: set[str]) -> dict[str, float]:
 
 
 def run_key(corpus: Corpus, recipe: Recipe, seed: int, annotation: Annotation, fitting: Fitting) -> str:
-    """Stored registries rely on these parts, so a new one may count only where it is set."""
+    """Return a hash of the data, recipe, seed and solver settings, used to detect a run that repeats the last one.
+
+    Existing registries store this hash, so any new component must be included only when it is set.
+    """
     inputs: list[Any] = [corpus.describe()["fingerprint"], recipe.identity(), seed]
     if recipe.layers:
         given = corpus.documents("text", "conllu").total(_digests)
@@ -110,7 +114,7 @@ def run_key(corpus: Corpus, recipe: Recipe, seed: int, annotation: Annotation, f
 
 
 def _digests(documents: pa.RecordBatch) -> np.ndarray:
-    """A sum, which no order of the rows changes."""
+    """Return the sum of the rows' SHA-256 digests, which does not depend on the order of the rows."""
     pairs = zip(*documents.drop_columns("doc").to_pydict().values(), strict=True)
     digests = b"".join(sha256(json.dumps(pair).encode()).digest() for pair in pairs)
     return np.frombuffer(digests, "<u4").reshape(-1, 8).sum(axis=0, dtype=np.int64)

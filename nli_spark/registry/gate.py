@@ -1,4 +1,4 @@
-"""Whether a candidate is worse than a model that has served."""
+"""The promotion gate, which tests whether a candidate is worse than a version that has served."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,11 +9,12 @@ from nli_spark.corpus.catalog import Catalog, numbered
 from nli_spark.corpus.groups import independent_groups
 from nli_spark.evaluation.significance import Answered, swapped_macro_f1
 
-# A loss passes as chance unless its one-sided p is at most this.
+# A loss is attributed to chance unless its one-sided p-value is at most this.
 LEVEL = 0.05
-# Beside a comparison on the training texts, those on the few held-out ones would mostly add false alarms.
+# A stricter level for the small held-out sets when there is also a cross-validated comparison on the training texts.
+# At the usual level they would mostly add false alarms.
 LEVEL_OF_A_SECOND_OPINION = 0.01
-# A gate means little if its margin widens past this, or for an L1 with fewer held-out texts than this.
+# The gate is weak if its margin exceeds WEAK_MARGIN, or for an L1 with fewer than FEWEST_TO_JUDGE held-out texts.
 WEAK_MARGIN, FEWEST_TO_JUDGE = 0.05, 5
 _TEXTS = {
     "today": "today's held-out texts",
@@ -24,6 +25,8 @@ _TEXTS = {
 
 @dataclass(frozen=True)
 class Comparison:
+    """The macro-F1 of a candidate and an earlier version on one set of texts, and the loss that is tolerated."""
+
     against: str  # "serving" or "benchmark"
     version: str
     texts: str  # a key of `_TEXTS`
@@ -48,7 +51,10 @@ class Comparison:
 
 
 class AnswerKey:
-    """Macro-F1 here averages over the L1s that the texts have, so that every model is scored on the same ones."""
+    """The true labels and author groups of a set of texts, against which predictions are scored.
+
+    Macro-F1 averages over the L1s that these texts have, so that every model is scored on the same labels.
+    """
 
     def __init__(self, truth: Sequence[str], groups: np.ndarray) -> None:
         self._labels, self._truth = np.unique(list(truth), return_inverse=True)
@@ -60,13 +66,20 @@ class AnswerKey:
 
     @property
     def can_tell_chance(self) -> bool:
-        """With fewer authors, even a loss on every one of them has a p above the level."""
+        """Return whether there are enough authors for a loss to be statistically significant.
+
+        With too few, even a loss on every author has a p-value above `LEVEL`.
+        """
         return bool(0.5 ** (self._groups.max() + 1) <= LEVEL)
 
     def macro_f1(self, answers: np.ndarray) -> float:
         return float(self._answered(answers).f1.value.mean())
 
     def margin(self, ours: np.ndarray, theirs: np.ndarray, least: float, level: float = LEVEL) -> float:
+        """Return the largest loss of macro-F1 that a paired permutation test attributes to chance.
+
+        The result is never less than `least`.
+        """
         if not self.can_tell_chance:
             return least
         return max(least, round(swapped_macro_f1(self._answered(theirs), self._answered(ours)).reach(level), 12))

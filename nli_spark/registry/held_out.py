@@ -1,4 +1,8 @@
-"""The texts on which `retrain` judges models: which they are, their frozen copy, and what must not be trained on."""
+"""The held-out texts on which `retrain` evaluates models.
+
+This module selects them, stores a frozen copy with each version, and finds the duplicates of them that must be excluded
+from training.
+"""
 
 import json
 from contextlib import suppress
@@ -37,7 +41,10 @@ _WITH_EXTRAS = _STORED.append(DOCUMENTS.field("extras"))
 
 @dataclass(frozen=True)
 class HoldOut:
-    """Which texts a registry holds out. That never changes, and depends on the author or text alone."""
+    """The rule that selects a registry's held-out texts.
+
+    The rule never changes for a registry, and depends only on a hash of the author, or of the text if it has none.
+    """
 
     share: float
     normalises_ids: bool  # False for a registry from before release 0.4, which hashes an id as it is spelled
@@ -47,14 +54,15 @@ class HoldOut:
         if self.normalises_ids:
             names = [ids.renamed(lambda name: author_key(name, set())) for ids in names]
         rows = zip(names[0], catalog["digest_as_read"], names[1], catalog["second_digest_as_read"], strict=True)
-        return np.array([self._holds(row[0] or row[1]) or self._holds(row[2] or row[3]) for row in rows])
+        return np.array([self._is_held_out(row[0] or row[1]) or self._is_held_out(row[2] or row[3]) for row in rows])
 
-    def _holds(self, name: str) -> bool:
-        """Stored registries rely on this hash."""
+    def _is_held_out(self, name: str) -> bool:
+        """Return whether this author id or text digest is held out. Existing registries depend on this exact hash."""
         return bool(name) and int.from_bytes(sha256(name.encode()).digest()[:8]) < self.share * 2**64
 
 
 def freeze(corpus: Corpus, folder: Location) -> None:
+    """Save the corpus in a version's folder as that version's fixed held-out set."""
     corpus = corpus.only(corpus.catalog.with_columns(author=corpus.catalog["author_id"]))
     corpus.runner.write((corpus.described("text", "conllu", "extras"), folder / _TEXTS))
     annotator, *others = {corpus.annotators[source] for source in corpus.catalog.counts("source")}
@@ -63,7 +71,10 @@ def freeze(corpus: Corpus, folder: Location) -> None:
 
 
 def check_frozen(folder: Location) -> None:
-    """With part of them gone, the gate would judge on fewer texts and not say so."""
+    """Raise an InputError if a version's stored held-out texts are missing or incomplete.
+
+    Otherwise the gate would silently evaluate on fewer texts.
+    """
     file = folder / _ANNOTATOR
     found = 0
     with suppress(OSError, ValueError, KeyError, TypeError):
@@ -81,6 +92,8 @@ def check_frozen(folder: Location) -> None:
 
 @dataclass(frozen=True)
 class Frozen:
+    """The held-out texts that are stored with a version."""
+
     source: Input
     surveyed: Rows
     catalog: Catalog
@@ -88,7 +101,10 @@ class Frozen:
 
     @staticmethod
     def read(runner: Runner, folder: Location, reading: Reading, boilerplate: tuple[str, ...]) -> "Frozen":
-        """Today's boilerplate is removed, or an older version that learned it could never be equalled."""
+        """Load a version's held-out texts, and remove the current corpus's boilerplate from them.
+
+        If the boilerplate stayed, no candidate could match an older version that had learned to rely on it.
+        """
         check_frozen(folder)
         record = json.loads((folder / _ANNOTATOR).read_bytes())
         stored = record["annotator"]
@@ -100,7 +116,7 @@ class Frozen:
         source = as_stored = Input(
             folder.uri, str(folder), rows, Limits(), annotator=stored and Annotator.from_record(stored)
         )
-        if reading.word_breaks and not record.get("word_breaks"):  # or their copies in the corpus would differ
+        if reading.word_breaks and not record.get("word_breaks"):  # so that they match their copies in the corpus
             source = replace(source, rows=rows.map(_with_word_breaks, DOCUMENTS))
         surveyed = survey(source)
         catalog = catalogued(surveyed)
@@ -109,13 +125,13 @@ class Frozen:
         return Frozen(source, surveyed, with_drafts(alone, Journal()).catalog, as_stored)
 
     def with_texts_of(self, corpus: Corpus) -> "Frozen":
-        """Return these texts as another reading of the corpus has them."""
+        """Return this set with its texts taken from `corpus`, which has the same documents read with other settings."""
         rows = corpus.described("text", "conllu", "extras").map(_as_documents, DOCUMENTS)
         source = replace(self.source, rows=rows.map(Boilerplate(corpus.cleaning.boilerplate), DOCUMENTS))
         return replace(self, source=source, as_stored=source)
 
     def answers(self, predictor: Predictor) -> np.ndarray:
-        """The texts were cleaned before they were frozen."""
+        """Return the most likely L1 of each text. The texts were cleaned before they were stored."""
         cleaning = predictor.model.cleaning
         source = replace(self.source if cleaning.word_breaks else self.as_stored, cleaning=cleaning)
         scored = predictor.answer(source).select("row", "likeliest")
@@ -142,7 +158,7 @@ def _with_word_breaks(documents: pa.RecordBatch) -> pa.RecordBatch:
 
 
 def resembles(corpus: Corpus, sets: list[Frozen]) -> np.ndarray:
-    """Which documents are copies or drafts of a text in these sets."""
+    """Return a mask of the documents that are copies or near-duplicates of a text in these held-out sets."""
     both = Catalog.concatenate([*(held.catalog for held in sets), corpus.catalog])
     rows = corpus.rows | {held.source.name: held.surveyed for held in sets}
     frozen = len(both) - len(corpus.catalog)

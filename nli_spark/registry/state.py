@@ -1,4 +1,4 @@
-"""All that a registry knows at one moment. The names of these fields are the stored format."""
+"""A snapshot of a registry's state. The field names are part of the stored format."""
 
 from typing import Any, Literal, Self
 
@@ -19,11 +19,13 @@ class Version(BaseModel, frozen=True):
 
 
 class LastRun(BaseModel, frozen=True):
-    key: str  # of its data, annotation, recipe and seed
+    """The inputs and decision of the most recent `retrain` run."""
+
+    key: str  # a hash of the run's data, annotation, recipe and seed
     version: str
     decision: Decision
     reasons: list[str]
-    recipe: dict[str, Any]  # not validated here, so that a key from another release cannot hide the entry
+    recipe: dict[str, Any]  # not validated, so that a key from another release cannot make the entry unreadable
     held_out: float
     normalises_ids: bool = False  # as in `HoldOut`
     margin: float = Retrain().margin
@@ -35,10 +37,10 @@ class LastRun(BaseModel, frozen=True):
 
 
 class State(BaseModel, frozen=True):
-    number: int = 0  # of the log entry that holds it
+    number: int = 0  # the number of the log entry that holds this state
     versions: list[Version] = []
     served: list[str] = []  # the serving version comes last
-    benchmark: str | None = None  # the last promoted version that lost nothing
+    benchmark: str | None = None  # the last promoted version that scored no worse than the previous benchmark
     hold: bool = False
     last: LastRun | None = None
 
@@ -51,4 +53,5 @@ class State(BaseModel, frozen=True):
         return [version.name for version in self.versions]
 
     def but(self, **changes: Any) -> Self:
+        """Return a copy with the given fields changed."""
         return self.model_copy(update=changes)

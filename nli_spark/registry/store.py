@@ -1,7 +1,8 @@
-"""A registry's files.
+"""Reads and writes a registry's files.
 
-Nothing in it is ever rewritten. A change is the next numbered file of the log, which holds the whole new state and
-is created only if it is absent. So there is no lock for a dead run to leave, and of two rivals one must look again.
+No file is ever rewritten. Each change is appended as the next numbered log file, which holds the whole new state and is
+created only if it does not exist yet. There is therefore no lock for a crashed run to leave behind, and when two
+writers race, one of them has to read the state again and retry.
 """
 
 import json
@@ -32,7 +33,7 @@ FORMAT = "nli-spark-registry"
 FORMAT_VERSION = 1
 _HEADER = {"format": FORMAT, "format_version": FORMAT_VERSION}
 _SECONDS_TO_FILL = 1  # without hard links, a new entry is empty for a moment
-_DAYS_TO_WRITE = 5 / (24 * 60)  # an older draft belongs to a run that died
+_DAYS_TO_WRITE = 5 / (24 * 60)  # an older draft was left by a run that crashed
 LOG, VERSIONS, DRAFTS = "log", "versions", "tmp"
 _ENTRY = re.compile(r"\d{8}\.json")
 
@@ -54,7 +55,10 @@ class Registry:
             raise InputError(f"There is no registry at {self.root}. Give a folder that `retrain` wrote.")
 
     def check_place(self) -> None:
-        """The names are read first, since another run may be creating the registry."""
+        """Raise an InputError unless the root is a registry, an empty folder or a new path.
+
+        The folder is listed before the marker is checked, because another run may be creating the registry.
+        """
         is_taken = set(self.root.names()) - {DRAFTS, "lost+found"} or (self.root.exists() and not self.root.is_dir())
         if is_taken and not self.exists():
             raise InputError(f"{self.root} is in use, and is no registry. Give a new or empty folder.")
@@ -73,7 +77,10 @@ class Registry:
         return self.root / LOG / f"{number:08}.json"
 
     def state(self, *, past_damage: bool = False) -> State:
-        """Return the state in the last entry. If that is damaged, only `past_damage` lets an earlier one count."""
+        """Return the state in the last log entry.
+
+        If that entry is damaged, raise an InputError, or with `past_damage` fall back to an earlier entry.
+        """
         if not self.exists():
             return State()
         self._check_format()
@@ -90,13 +97,16 @@ class Registry:
         return State(number=number)
 
     def identity(self) -> str:
-        """Return what tells this registry from another one at the same place."""
+        """Return a hash that distinguishes this registry from any other that is created at the same path."""
         self.require()
         return sha256(self.entry(1).read_bytes()).hexdigest()
 
     def _was_never_filled(self, entry: str) -> bool:
-        """Without hard links, a run can die after it has claimed its entry. Its draft is then still there."""
-        is_first = entry == self.entry(1).name  # which can withdraw nothing
+        """Return whether a log entry is empty because its writer crashed, and not because it was damaged later.
+
+        Without hard links, a run can crash between claiming its entry and writing it, which leaves its draft behind.
+        """
+        is_first = entry == self.entry(1).name  # skipping it cannot bring back an outdated state
         return not (self.root / LOG / entry).size() and (is_first or bool(self._drafts_of(entry)))
 
     def _drafts_of(self, entry: str) -> list[str]:
@@ -124,20 +134,23 @@ class Registry:
             return None
 
     def check_version(self, name: str) -> None:
-        """Raises an InputError that names the file, if one is missing or damaged."""
+        """Raise an InputError that names the file if any of the version's files is missing or damaged."""
         read_model(self.model(name))
         check_frozen(self.version(name))
         TrainingSample.read(self.version(name))
 
     def append(self, state: State, record: dict[str, Any]) -> bool:
-        """False if the registry has changed since this state, or the one that it was made from, was read."""
+        """Write `state` as the next log entry, and return whether that succeeded.
+
+        It fails if the registry has changed since this state, or the one that it was derived from, was read.
+        """
         entry = record | {"recorded": now(), "state": state.model_dump(mode="json", exclude={"number"})}
         return self._add(self.entry(state.number + 1), entry)
 
     def update(
         self, change: Callable[[State], State], record: dict[str, Any], *, past_damage: bool = False
     ) -> tuple[State, State]:
-        """The state before and after."""
+        """Apply `change` to the current state, retrying on conflict, and return the states before and after."""
         while True:
             before = self.state(past_damage=past_damage)
             after = change(before)
@@ -148,23 +161,26 @@ class Registry:
         draft = self.root / DRAFTS / f"{new_name()}.{target.name}"
         try:
             draft.write_bytes(json_bytes(content))
-            if not target.is_created_atomically and self._has_rival(draft.name, target.name):
+            if not target.is_created_atomically and self._has_competing_writer(draft.name, target.name):
                 return False
             return draft.move_if_absent(target)
         finally:
             draft.remove()
 
-    def _has_rival(self, draft: str, entry: str) -> bool:
-        """Each writer lists the drafts after writing its own, so of two rivals at least one sees the other."""
-        rivals = [name for name in self._drafts_of(entry) if name != draft and age_in_days(name) < _DAYS_TO_WRITE]
-        if rivals:
+    def _has_competing_writer(self, draft: str, entry: str) -> bool:
+        """Return whether another writer is drafting the same entry. If so, remove our draft and wait a random time.
+
+        Each writer lists the drafts after writing its own, so at least one of two concurrent writers sees the other.
+        """
+        competing = [name for name in self._drafts_of(entry) if name != draft and age_in_days(name) < _DAYS_TO_WRITE]
+        if competing:
             (self.root / DRAFTS / draft).remove()
             sleep(random.uniform(0, 2 * _SECONDS_TO_FILL))
-        return bool(rivals)
+        return bool(competing)
 
 
 def model_folder(location: Location, journal: Journal) -> Location:
-    """The location itself, unless it is a registry."""
+    """Return the serving model's folder if the location is a registry, and otherwise the location itself."""
     registry = Registry(location, journal)
     if not registry.exists():
         return location
@@ -174,6 +190,7 @@ def model_folder(location: Location, journal: Journal) -> Location:
 
 
 def open_model(location: Location, journal: Journal, functions: Functions | None = None) -> Model:
+    """Load the model in a folder, or the serving model of a registry."""
     while True:
         folder = model_folder(location, journal)
         try:
@@ -189,6 +206,7 @@ def open_model(location: Location, journal: Journal, functions: Functions | None
 
 
 def registry_around(location: Location) -> Location | None:
-    with suppress(OSError):  # a store may let us see only our own prefix
+    """Return the root of the registry that contains this location, or None if there is none."""
+    with suppress(OSError):  # an object store may deny access above our own prefix
         return next((folder for folder in location.resolved().upwards() if Registry(folder).exists()), None)
     return None

@@ -1,7 +1,7 @@
-"""What a version remembers of its training texts, so that the gate can compare two versions on them.
+"""A stored sample of a version's training texts, on which the gate can compare two versions.
 
-Training scores each author's texts with a fit that has not seen that author. Those answers cover several times as
-many texts as the held-out set does.
+Training scores each author's texts with a fit that has not seen that author. These cross-validated predictions cover
+several times as many texts as the held-out set does.
 """
 
 import json
@@ -23,13 +23,13 @@ _COLUMNS = ["digest", "l1", "group", "answer"]
 
 @dataclass(frozen=True)
 class TrainingSample:
-    """A row for each distinct text. `answer` is empty where the recipe has no cross-validated answers."""
+    """A table with one row for each distinct text. `answer` is empty if there are no cross-validated predictions."""
 
     table: pd.DataFrame
 
     @staticmethod
     def of(model: Model, catalog: Catalog) -> "TrainingSample":
-        """`catalog` has the texts that the model was trained on."""
+        """Build the sample for a model from the catalog of the texts that it was trained on."""
         held_out = model.learned.held_out
         if held_out and held_out.rows is not None:
             rows, answers = held_out.rows, np.array(model.labels)[(held_out.logits + model.prior_shift).argmax(axis=1)]
@@ -42,7 +42,7 @@ class TrainingSample:
 
     @staticmethod
     def read(folder: Location) -> "TrainingSample":
-        """A version from before release 0.4 has an empty sample."""
+        """Read a version's sample, which is empty for a version from before release 0.4."""
         file = folder / _FILE
         try:
             stored = json.loads(file.read_bytes()) if file.exists() else {name: [] for name in _COLUMNS}
@@ -54,7 +54,7 @@ class TrainingSample:
         (folder / _FILE).write_bytes(json.dumps(self.table.to_dict("list")).encode())
 
     def paired_with(self, other: "TrainingSample") -> pd.DataFrame:
-        """Return the texts that both have answered, with this sample's labels and the column `other_answer`."""
+        """Return the texts that both samples have predictions for, with this sample's labels and `other_answer`."""
         answered, others = (sample.table[sample.table["answer"] != ""] for sample in (self, other))
         if answered.empty or others.empty:  # an empty column has no type to join on
             return answered[:0]

@@ -1,4 +1,4 @@
-"""What an operator can do to a registry."""
+"""Maintenance operations on a registry: rolling back, releasing a hold and pruning."""
 
 from nli_spark.errors import InputError, listing
 from nli_spark.models.model_files import read_model
@@ -6,19 +6,21 @@ from nli_spark.registry.state import State, Version
 from nli_spark.registry.store import DRAFTS, VERSIONS, Registry
 from nli_spark.storage.names import age_in_days
 
-# What the log does not know belongs to a run that is still going, or to one that died.
+# Files that the log does not list belong to a running or crashed run. After this many days it is presumed crashed.
 DAYS_UNTIL_DEAD = 7
 
 
 def roll_back(registry: Registry, to: str | None) -> State:
+    """Serve version `to`, or by default the previous one, and block promotions until `release`."""
+
     def change(state: State) -> State:
         if to is None and len(state.served) < 2:
             raise InputError("No version that served before this one is kept. Name one with --to.")
         name = to or state.served[-2]
-        # A version that only a damaged entry listed is known by its folder.
+        # A version that was listed only in a damaged log entry can still be found by its folder.
         if name not in state.names and name not in (registry.root / VERSIONS).names():
             raise InputError(f"There is no version {name!r}. The newest are {listing(state.names[::-1])}.")
-        record = read_model(registry.model(name)).record  # a damaged one must not come to serve
+        record = read_model(registry.model(name)).record  # raises, so that a damaged model is never served
         if name not in state.names:
             about = {"created": record["created"], "recipe": record["recipe"]["name"], "decision": "forced"}
             found = Version(name=name, documents=record["data"]["documents"], macro_f1=None, **about)
@@ -30,12 +32,16 @@ def roll_back(registry: Registry, to: str | None) -> State:
 
 
 def release(registry: Registry) -> bool:
-    """Whether there was a hold."""
+    """End any hold on promotions, and return whether there was one."""
     return registry.update(lambda state: state.but(hold=False), {"job": "release"})[0].hold
 
 
 def prune(registry: Registry, keep: int) -> list[str]:
-    """Keep the newest versions, as many of those that have served, and any that the gate or `rollback` needs."""
+    """Delete old versions, and return their names.
+
+    This keeps the `keep` newest versions, the `keep` that served most recently, and any that the gate or `rollback`
+    needs.
+    """
 
     def change(state: State) -> State:
         kept = {state.benchmark, *state.served[::-1][: max(keep, 2)], *state.names[::-1][:keep]}
@@ -49,7 +55,7 @@ def prune(registry: Registry, keep: int) -> list[str]:
                 registry.version(name).remove()
         return pruned
 
-    # The log forgets versions before their files go, unless the disk has no room for its entry.
+    # Remove versions from the log before deleting their files, unless the disk is too full to write the log entry.
     try:
         before, after = registry.update(change, {"job": "prune"})
     except OSError:

@@ -1,1 +1,1 @@
-"""`spark-submit.sh [spark-submit options] JOB ...`"""
+"""The implementation of `spark-submit.sh [spark-submit options] JOB ...`."""

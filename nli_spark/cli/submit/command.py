@@ -29,7 +29,7 @@ _CLUSTER_PROPERTIES = {
 
 
 def command(project: Path, options: list[str], job: list[str]) -> tuple[list[str], dict[str, str]]:
-    """The command, and what to add to its environment."""
+    """Return the spark-submit command line, and the variables to add to its environment."""
     archives, options = take("--env", options)
     # `--set spark.*` must reach spark-submit, since the JVM is running by the time the job reads it.
     options = over_site_defaults(options) + [
@@ -40,7 +40,7 @@ def command(project: Path, options: list[str], job: list[str]) -> tuple[list[str
     driver_is_here = chosen.get("spark.submit.deployMode") != "cluster"
     if not driver_is_here:
         require_cluster_mode(master)
-    added, files, job = _for_job(job, chosen, driver_is_here)
+    added, files, job = _job_requirements(job, chosen, driver_is_here)
     lists = {"spark.files": files}
     if is_local(master):
         defaults, environment = local_properties(), local_environment()
@@ -51,7 +51,7 @@ def command(project: Path, options: list[str], job: list[str]) -> tuple[list[str
             defaults["spark.pyspark.driver.python"] = environment["PYSPARK_DRIVER_PYTHON"]
         else:
             lists["spark.submit.pyFiles"] = [package_archive().as_uri()]
-            # YARN hands this on, and a machine with another checkout at the same path would run that one.
+            # YARN forwards PYTHONPATH, so a node with another checkout at the project's path would import that one.
             others = [entry for entry in os.environ.get("PYTHONPATH", "").split(os.pathsep) if entry != str(project)]
             environment["PYTHONPATH"] = os.pathsep.join(others)
         if archives:
@@ -59,7 +59,7 @@ def command(project: Path, options: list[str], job: list[str]) -> tuple[list[str
             added["spark.pyspark.python"] = f"./{_UNPACKED}/bin/python"
     added |= {key: ",".join(filter(None, [chosen.get(key), *more])) for key, more in lists.items() if more}
     unset = {key: value for key, value in defaults.items() if key not in chosen}
-    # What is added comes last, since those lists include the user's own.
+    # The added properties come last so that they take precedence. Their lists already include the user's values.
     options = [*as_options(unset), *options, *as_options(added)]
     return [
         str(spark_home() / "bin" / "spark-submit"),
@@ -75,10 +75,13 @@ def _archive_uri(path: str) -> str:
     return path if is_uri(path) else Path(path).absolute().as_uri()
 
 
-def _for_job(
+def _job_requirements(
     job: list[str], chosen: dict[str, str], driver_is_here: bool
 ) -> tuple[dict[str, str], list[str], list[str]]:
-    """Its properties, files and arguments. Reads its settings as it will, unless that takes Spark."""
+    """Return the Spark properties, the files to ship and the arguments for the job.
+
+    The settings are read in the same way as the job will read them, unless reading them requires Spark.
+    """
     name, *arguments = job
     given = cli.commands.commands[name].make_context(name, arguments).params
     given.pop("as_json", None)

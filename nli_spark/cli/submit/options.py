@@ -1,4 +1,4 @@
-"""Reads spark-submit's options as it will."""
+"""Parses spark-submit's options in the same way as spark-submit does."""
 
 import os
 import re
@@ -25,7 +25,10 @@ _FLAG_PROPERTIES = {
 
 
 def split_at_job(arguments: list[str]) -> tuple[list[str], list[str]]:
-    """Spark's options, each apart from its value, and then the job with its own arguments."""
+    """Split the arguments into Spark's options and the job with its own arguments.
+
+    A Spark option of the form `--flag=value` is returned as two words.
+    """
     options = []
     rest = list(arguments)
     while rest and rest[0].startswith("-") and rest[0] not in ("-h", "--help", "--version"):
@@ -37,7 +40,7 @@ def split_at_job(arguments: list[str]) -> tuple[list[str], list[str]]:
 
 
 def take(flag: str, words: list[str]) -> tuple[list[str], list[str]]:
-    """The values that a flag is given, and the words without it."""
+    """Return the values given for a flag, and the remaining words without that flag and its values."""
     values = []
     others = []
     rest = iter(words)
@@ -50,20 +53,26 @@ def take(flag: str, words: list[str]) -> tuple[list[str], list[str]]:
 
 
 def as_options(properties: dict[str, str]) -> list[str]:
-    """A flag wins over --conf, so a property that has a flag goes by it."""
+    """Convert properties to spark-submit options.
+
+    A property that has a dedicated flag is passed with that flag, because flags take precedence over --conf.
+    """
     flags = {key: flag for flag, key in _FLAG_PROPERTIES.items()}
     pairs = ((flags[key], value) if key in flags else ("--conf", f"{key}={value}") for key, value in properties.items())
     return [word for pair in pairs for word in pair]
 
 
 def over_site_defaults(options: list[str]) -> list[str]:
-    """Spark reads a properties file in place of spark-defaults.conf, which would drop the cluster's own settings."""
+    """Replace any --properties-file with a file that merges it over the cluster's spark-defaults.conf.
+
+    Spark reads a properties file instead of spark-defaults.conf, which would drop the cluster's own settings.
+    """
     given, others = take("--properties-file", options)
     if missing := [path for path in given if not Path(path).is_file()]:
         raise InputError(f"There is no properties file at {missing[0]}. Check the path.")
     if not (given and _site_defaults()):
         return options
-    # Of two lines with one key, the later wins. Either file may hold secrets, so only its owner can read this one.
+    # The later line for a key wins. Either file may hold secrets, so the merged file is readable only by its owner.
     both = b"\n\n".join(file.read_bytes() for file in [*_site_defaults(), Path(given[-1])])
     merged = kept_file(f"properties/{sha256(both).hexdigest()[:16]}.conf", lambda file: file.write_bytes(both))
     return [*others, "--properties-file", str(merged)]
@@ -75,7 +84,7 @@ def _site_defaults() -> list[Path]:
 
 
 def chosen_properties(options: list[str]) -> dict[str, str]:
-    """What the user has set: in a properties file, with --conf, or with a flag of its own."""
+    """Return the Spark properties that are set in a properties file, with --conf, or with a dedicated flag."""
     pairs = list(pairwise(options))
     files = [Path(value) for flag, value in pairs if flag == "--properties-file"][-1:] or _site_defaults()
     lines = [line for file in files for line in file.read_text("utf-8").splitlines()]

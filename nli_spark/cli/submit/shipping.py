@@ -1,4 +1,4 @@
-"""What has to travel with a job whose driver runs on the cluster."""
+"""Finds the files to ship with a job whose driver runs on the cluster."""
 
 from nli_spark.cli.submit.options import take
 from nli_spark.errors import InputError, listing
@@ -17,7 +17,7 @@ def require_cluster_mode(master: str) -> None:
 
 
 def ship_settings(study: Study, study_file: str | None, job: list[str]) -> tuple[list[str], list[str]]:
-    """The local files that hold the job's settings, and its arguments as they read beside the shipped copies."""
+    """Return the URIs of the local settings files, and the job's arguments rewritten to use the shipped copies."""
     if plain := [place for place in study.places if not is_uri(place)]:
         raise InputError(
             f"In cluster deploy mode the driver runs on another machine, and cannot reach {listing(plain)}. Use a "
