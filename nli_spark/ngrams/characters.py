@@ -1,6 +1,7 @@
-"""Recurring character n-grams for a recipe. Nearly every short one recurs, so joins would prune nothing.
+"""Finds recurring character n-grams for a recipe by direct counting.
 
-Each batch of documents counts its own n-grams, and one frequency filter over the sums gives what the miner would.
+Nearly every short character n-gram recurs, so the miner's joins would prune nothing. Instead each batch of documents
+counts its own n-grams, and one frequency filter over the sums gives the same result as the miner.
 """
 
 import numpy as np
@@ -17,7 +18,7 @@ FREQUENCIES = pa.schema([("item", pa.string()), ("df", pa.int64())])
 
 
 def count_characters(max_n: int, batch: pa.RecordBatch) -> pa.RecordBatch:
-    """The document frequency of each n-gram in the column `tokens`."""
+    """Return the document frequency of each character n-gram in the column `tokens`, for n up to `max_n`."""
     documents = split_tokens(batch["tokens"])
     characters = documents.flatten().dictionary_encode()
     lengths = documents.value_lengths().to_numpy()

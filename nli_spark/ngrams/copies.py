@@ -1,6 +1,6 @@
-"""Bounds the n-grams that copied text yields: two copies of an L-word passage share about L²/2.
+"""Limits the number of n-grams that duplicated text yields: two copies of an L-word passage share about L²/2.
 
-What counts against the limit is each occurrence of a recurring n-gram of more than LONG tokens.
+Each occurrence of a recurring n-gram of more than LONG tokens counts against the limit.
 """
 
 import numpy as np
@@ -10,13 +10,15 @@ MOST_NAMED = 10
 
 
 class TooMuchCopiedError(Exception):
+    """Raised when duplicated passages exceed the limit. `docs` are the documents that contribute the most."""
+
     def __init__(self, docs: list[int]) -> None:
         super().__init__(docs)
         self.docs = docs
 
 
 def long_ngrams_in(lengths: np.ndarray, max_n: int | None) -> np.ndarray:
-    """How many n-grams of more than LONG and at most `max_n` tokens a passage of each length holds."""
+    """Count the n-grams of more than LONG and at most `max_n` tokens in a passage of each length."""
 
     def longer_than(n: int) -> np.ndarray:
         starts = np.maximum(lengths.astype(np.int64) - n, 0)
@@ -26,10 +28,10 @@ def long_ngrams_in(lengths: np.ndarray, max_n: int | None) -> np.ndarray:
 
 
 def certain_to_come(place: np.ndarray, forced: np.ndarray, n: int, max_n: int | None) -> tuple[np.ndarray, np.ndarray]:
-    """Where passages start that are sure to recur whole, and how many long n-grams each holds.
+    """Return the starts of the passages that are certain to recur in full, and the number of long n-grams in each.
 
-    An occurrence at level n is `forced` if every occurrence of its prefix goes on as it does. A run of
-    those is a passage that all its documents share, which is known many levels before it is mined.
+    An occurrence at level n is `forced` if every occurrence of its prefix continues with the same token. A run of
+    forced occurrences is a passage that all its documents share, so it can be detected many levels before it is mined.
     """
     place = place[forced]
     starts = np.flatnonzero(np.diff(place, prepend=-2) != 1)
@@ -37,5 +39,6 @@ def certain_to_come(place: np.ndarray, forced: np.ndarray, n: int, max_n: int | 
 
 
 def heaviest(doc: np.ndarray, weights: np.ndarray | None = None) -> list[int]:
+    """Return up to MOST_NAMED documents with the largest total weight, or the most occurrences, largest first."""
     totals = np.bincount(doc, weights)
     return [int(number) for number in np.argsort(-totals, kind="stable")[:MOST_NAMED] if totals[number]]

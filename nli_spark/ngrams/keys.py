@@ -1,6 +1,6 @@
-"""Two 32-bit numbers in one 64-bit integer, which sorts as the pair does. Nothing is hashed.
+"""Packs two 32-bit integers into one 64-bit integer that sorts in the same order as the pair. Nothing is hashed.
 
-An n-gram's key is (its prefix's index, its last token's index). A place is (document, position).
+An n-gram's key is (its prefix's index, its last token's index). An occurrence's place is (document, position).
 """
 
 import numpy as np
@@ -19,7 +19,7 @@ def unpack(packed: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def changes(values: np.ndarray) -> np.ndarray:
-    """Which values start a run of equal ones."""
+    """Return a mask of the values that start a run of equal values."""
     starts = np.ones(len(values), bool)
     np.not_equal(values[1:], values[:-1], out=starts[1:])
     return starts

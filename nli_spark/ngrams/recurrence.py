@@ -31,15 +31,15 @@ _FORECAST_AT = (4, 8, 16, LONG)
 
 
 class Level(NamedTuple):
-    """Occurrences, in order of place."""
+    """The occurrences of the recurring n-grams of one length, sorted by place (document, position)."""
 
     place: np.ndarray
     gram: np.ndarray  # the n-gram's index
-    last: np.ndarray  # its last token's
+    last: np.ndarray  # the index of its last token
 
 
 class Candidates(NamedTuple):
-    """Occurrences of n-grams that may recur, in order of place. A unigram's key is its place among `tokens`."""
+    """Occurrences of n-grams that may recur, sorted by place. A unigram's key is its index in `tokens`."""
 
     n: int
     place: np.ndarray
@@ -48,7 +48,7 @@ class Candidates(NamedTuple):
 
 
 class Recurring(NamedTuple):
-    """What passes the document-frequency filter."""
+    """The n-grams that pass the document-frequency filter, and their occurrences."""
 
     ngrams: pa.RecordBatch
     uses: np.ndarray  # how often each n-gram occurs
@@ -57,12 +57,14 @@ class Recurring(NamedTuple):
 
 @dataclass(frozen=True)
 class Recurrence:
+    """The level-by-level n-gram miner, with its limits on document frequency, length and duplicated text."""
+
     min_df: int
     max_n: int | None
     copied_limit: int
 
     def levels(self, candidates: Candidates, first_index: int = 0) -> Iterator[Recurring]:
-        """The level of these candidates, and every one above it."""
+        """Yield the recurring n-grams among these candidates, and then those of each greater length."""
         copied = 0
         below = None  # how often each n-gram of the level below occurs
         for n in count(candidates.n):
@@ -87,13 +89,14 @@ class Recurrence:
 
 
 def unigram_candidates(documents: pa.Table) -> Candidates:
-    """Of (doc, tokens)."""
+    """Return the unigram candidates of a table with the columns `doc` and `tokens`."""
     documents = documents.sort_by("doc")
     lists = split_tokens(documents["tokens"].cast(pa.large_string()).combine_chunks())
     return candidates_in(lists, documents["doc"].to_numpy())
 
 
 def candidates_in(lists: pa.ListArray, docs: np.ndarray) -> Candidates:
+    """Return the unigram candidates of these token lists, whose document numbers are `docs`."""
     encoded = lists.flatten().dictionary_encode()
     order = pc.sort_indices(encoded.dictionary).to_numpy()
     place = places(docs, lists.value_lengths().to_numpy())
@@ -101,17 +104,21 @@ def candidates_in(lists: pa.ListArray, docs: np.ndarray) -> Candidates:
 
 
 def places(docs: np.ndarray, lengths: np.ndarray) -> np.ndarray:
-    """Of every token of these documents."""
+    """Return the packed (document, position) of every token in these documents."""
     return pack(np.repeat(docs, lengths), np.arange(lengths.sum()) - np.repeat(np.cumsum(lengths) - lengths, lengths))
 
 
 def self_join(level: Level, n: int) -> Candidates:
-    """In order of place, an occurrence's partner can only be the next row."""
+    """Join each occurrence to the one at the next position, giving the candidates of length n + 1.
+
+    The occurrences are sorted by place, so the match can only be the next row.
+    """
     joined = np.flatnonzero(level.place[1:] == level.place[:-1] + 1)
     return Candidates(n + 1, level.place[joined], pack(level.gram[joined], level.last[joined + 1]))
 
 
 def frequency_filter(candidates: Candidates, first_index: int, min_df: int) -> Recurring:
+    """Keep the candidates that occur in at least `min_df` documents, and number them from `first_index`."""
     n, place, key, tokens = candidates
     order = _stable_order(key)
     starts_ngram = changes(key[order])
@@ -133,7 +140,7 @@ def frequency_filter(candidates: Candidates, first_index: int, min_df: int) -> R
 
 
 def _stable_order(key: np.ndarray) -> np.ndarray:
-    """Sorts by key, leaving each n-gram's occurrences in order of place.
+    """Return the indices that sort by key, keeping each n-gram's occurrences in order of place.
 
     Two plain sorts of (half a key, row) are several times as fast as NumPy's stable argsort.
     """

@@ -19,7 +19,10 @@ LONGEST_SPELLED = 30
 
 @dataclass(frozen=True)
 class Vocabulary:
-    """N-gram i is n-gram `prefix[i]` (-1 for none) followed by `tokens[last[i]]`, in the miner's order."""
+    """An n-gram vocabulary, stored as a prefix tree in the miner's order.
+
+    N-gram i is n-gram `prefix[i]` (-1 for none) followed by `tokens[last[i]]`.
+    """
 
     tokens: list[str]
     prefix: np.ndarray
@@ -27,11 +30,12 @@ class Vocabulary:
 
     @staticmethod
     def of_items(items: list[str]) -> Vocabulary:
+        """Build a vocabulary in which each item is a unigram."""
         return Vocabulary(items, np.full(len(items), -1, np.int32), np.arange(len(items), dtype=np.int32))
 
     @staticmethod
     def of_ngrams(ngrams: pa.Table) -> Vocabulary:
-        """Of the miner's rows, in order of index."""
+        """Build a vocabulary from the miner's rows, which must be sorted by index."""
         return Vocabulary(ngrams["token"].drop_null().to_pylist(), np.array(ngrams["prefix"]), np.array(ngrams["last"]))
 
     def __len__(self) -> int:
@@ -56,6 +60,7 @@ class Vocabulary:
         )
 
     def spell(self, index: int) -> str:
+        """Return the tokens of an n-gram, joined by spaces."""
         backwards = []
         while index >= 0:
             backwards.append(self.tokens[self.last[index]])
@@ -64,14 +69,17 @@ class Vocabulary:
 
     @cached_property
     def sizes(self) -> list[int]:
-        """How many n-grams have length 1, 2, ... Those of one length have the n-grams before them as prefixes."""
+        """Return the number of n-grams of length 1, 2, ...
+
+        The boundaries can be found by binary search, because each length's prefixes are n-grams of the previous length.
+        """
         ends = [0]
         while ends[-1] < len(self):
             ends.append(int(self.prefix.searchsorted(ends[-1])))
         return np.diff(ends).tolist()
 
     def find(self, documents: pa.ListArray) -> sparse.csr_array:
-        """How many times each list of tokens holds each n-gram."""
+        """Return a sparse matrix of n-gram counts, with a row for each list of tokens."""
         row = np.repeat(np.arange(len(documents)), documents.value_lengths().to_numpy())
         found = np.concatenate([pack(row[start], gram) for start, gram in self.occurrences(documents)])
         found.sort()
@@ -82,7 +90,7 @@ class Vocabulary:
         return sparse.csr_array((counts, columns, starts), (len(documents), len(self)))
 
     def occurrences(self, documents: pa.ListArray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """For n = 1, 2, ...: where n-grams start among all the documents' tokens, and which they are."""
+        """Yield, for n = 1, 2, ..., the start offsets of the n-grams in the concatenated tokens, and their indices."""
         encoded = documents.flatten().dictionary_encode()
         indices = np.array([self._token_index.get(token, -1) for token in encoded.dictionary.to_pylist()], np.int32)
         token = indices[encoded.indices.to_numpy()]
@@ -104,7 +112,7 @@ class Vocabulary:
 
 
 def spell(tokens: pa.Array, starts: np.ndarray, lengths: np.ndarray) -> pa.Array:
-    """These runs of tokens, joined by spaces. One of more than LONGEST_SPELLED is null."""
+    """Return these spans of tokens, each joined by spaces. A span of more than LONGEST_SPELLED tokens is null."""
     is_long = lengths > LONGEST_SPELLED
     lengths = np.where(is_long, 0, lengths)
     ends = np.append(0, np.cumsum(lengths))

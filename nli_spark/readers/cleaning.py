@@ -1,4 +1,4 @@
-"""Takes out of a text what is not the learner's words: header lines, markup, and corrections in markup."""
+"""Removes everything that the learner did not write from a text: header lines, markup and marked-up corrections."""
 
 import re
 from html.parser import HTMLParser
@@ -20,16 +20,16 @@ _PLAIN = re.compile(rf"[#@%*]*\s*{_KEY_AND_VALUE}")
 _RULE = re.compile(
     r"[-=*_]{3,}|<\s*(?:end|begin|start)[ _]?(?:of )?header\s*>|</?(?:header|meta|metadata)>", re.IGNORECASE
 )
-_MOST_HEADER_LINES = 60
-_WORDS_OF_A_NAME = 3
+_MAX_HEADER_LINES = 60
+_MAX_NAME_WORDS = 3
 
 
 def split_header(text: str) -> tuple[dict[str, str], str]:
-    """The `key: value` lines at the top, and the rest.
+    """Split a text into its leading `key: value` lines, as a dict, and the remaining text.
 
     A letter may open with "Subject: ...", so lines with no brackets are a header only if one names the L1 or author.
     """
-    lines = text.lstrip().split("\n", _MOST_HEADER_LINES)
+    lines = text.lstrip().split("\n", _MAX_HEADER_LINES)
     end = 0
     is_header = False
     cells: dict[str, str] = {}
@@ -46,7 +46,7 @@ def split_header(text: str) -> tuple[dict[str, str], str]:
             continue
         elif plain := _PLAIN.fullmatch(line):
             key, value = plain.groups()
-            is_header |= field_named(key) in ("l1", "author") and len(value.split()) <= _WORDS_OF_A_NAME
+            is_header |= field_named(key) in ("l1", "author") and len(value.split()) <= _MAX_NAME_WORDS
         elif line or cells:
             break
         else:
@@ -59,7 +59,7 @@ def split_header(text: str) -> tuple[dict[str, str], str]:
 
 
 def cleaned(text: str, options: FileOptions) -> tuple[str, list[str]]:
-    """The text, and the remarks on what was done to it."""
+    """Return the cleaned text, and remarks that record what was done to it."""
     text, had_markup = _without_markup(text, options)
     remarks = ["markup"] if had_markup else []
     if not options.word_breaks:
@@ -68,32 +68,36 @@ def cleaned(text: str, options: FileOptions) -> tuple[str, list[str]]:
 
 
 def _without_markup(text: str, options: FileOptions) -> tuple[str, bool]:
-    """A lone <name> may be a placeholder, or the learner's own."""
+    """Apply the `remove` patterns and strip markup. Return the text and whether markup was stripped.
+
+    In auto mode a lone <name> does not count as markup, since it may be a placeholder or the learner's own writing.
+    """
     for pattern in options.remove:
-        text = re.sub(pattern, _gap, text).strip()
+        text = re.sub(pattern, _replacement, text).strip()
     is_marked = options.markup == "strip" or (options.markup == "auto" and _EVIDENT_MARKUP.search(text))
     if not is_marked or not ("<" in text or "&" in text):
         return text, False
-    stripper = _Stripper(NOT_THE_LEARNERS | ({"head"} if "<html" in text.lower() else set()), text.lower())
+    stripper = _MarkupStripper(NOT_THE_LEARNERS | ({"head"} if "<html" in text.lower() else set()), text.lower())
     stripper.feed(text)
     stripper.close()
     return tidy_lines("".join(stripper.pieces)), True
 
 
-def _gap(match: re.Match[str]) -> str:
-    """Taking something out from between two words must not make them one."""
+def _replacement(match: re.Match[str]) -> str:
+    """Return the replacement for a removed match: a space if two words would otherwise be joined, or else nothing."""
     around = match.string[max(0, match.start() - 1) : match.start()] + match.string[match.end() : match.end() + 1]
     return " " if match[0] and len(around) == 2 and not any(map(str.isspace, around)) and around[1].isalnum() else ""
 
 
 def tidy_lines(text: str) -> str:
+    """Collapse the white space within each line, and drop empty lines."""
     return "\n".join(filter(None, (" ".join(line.split()) for line in text.split("\n"))))
 
 
-class _Stripper(HTMLParser):
+class _MarkupStripper(HTMLParser):
     def __init__(self, dropped: set[str], text: str) -> None:
         super().__init__()
-        # One that is never closed would take the rest of the essay with it.
+        # Dropping an element that is never closed would drop the rest of the essay too.
         self.dropped = {tag for tag in dropped if f"</{tag}>" in text}
         self.pieces: list[str] = []
         self.open: list[str] = []

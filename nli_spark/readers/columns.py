@@ -12,7 +12,7 @@ from nli_spark.errors import InputError, listing
 from nli_spark.readers.schema import ANNOTATION, REMARKS
 from nli_spark.text.edits import EDITS
 
-# For each field, ranks of usual names. A better rank wins; two columns of one rank are ambiguous.
+# Each field's usual column names, in tiers of priority. Two columns in the same tier are ambiguous.
 _USUAL_NAMES = {
     "id": ["id", "essay id, text id, doc id, document id, answer id", "file name, file"],
     "text": ["text", "essay, essay text, full text, learner text, text body", "content, body, response, answer"],
@@ -39,16 +39,16 @@ _USUAL_NAMES = {
 
 @lru_cache(maxsize=4096)
 def plain(name: str) -> str:
-    """A column's name without its letter case, spaces and separators."""
+    """Normalise a column name for comparison, by case-folding it and removing spaces and separators."""
     return re.sub(r"[\s_.\-\u200b\ufeff]", "", unicodedata.normalize("NFKC", name).casefold())
 
 
 _RANKS = {field: [set(map(plain, rank.split(","))) for rank in ranks] for field, ranks in _USUAL_NAMES.items()}
 _FIELD_NAMED = {name: field for field, ranks in _RANKS.items() for rank in ranks for name in rank}
-# Objects whose members are as good as columns of the record itself.
-_OPEN_OBJECTS = ("data", "meta", "metadata", "info", "attributes")
+# Nested objects whose members are treated like top-level columns.
+_METADATA_OBJECTS = ("data", "meta", "metadata", "info", "attributes")
 # A table with both `user_id` and `username` is not ambiguous: either will do.
-_LOOSE_NAMES = _RANKS["author"][-1]
+_INTERCHANGEABLE_NAMES = _RANKS["author"][-1]
 _SENTENCE = re.compile(r"sent(?:ence)?(?:id|index|idx|no|nr|num|number)")
 _DOCUMENT = re.compile(r"(?:doc|document|essay|text)id")
 _PERSON = re.compile(
@@ -56,7 +56,7 @@ _PERSON = re.compile(
     r"|informant|respondent|pupil|examinee)(?:id|uid|code|no|nr|num|number|name|key|ref|hash|pseudonym)?|pseudonym)"
 )
 EVERY_COLUMN = "\0all"
-# Asks for whichever column holds them. A table may have none.
+# Requests whichever column holds the corrections. A table may have none.
 CORRECTIONS = "\0corrections"
 ANY_CORRECTIONS = "\0any corrections"  # the same, for a job that also takes texts without them
 _CORRECTED = ("corrected", "correctedtext", "correctedessay")
@@ -67,7 +67,7 @@ class NoTextColumn(InputError):
 
 
 def field_named(name: str) -> str | None:
-    """The field for which this is a usual name."""
+    """Return the schema field that a column of this name usually holds, or None."""
     return _FIELD_NAMED.get(plain(name))
 
 
@@ -83,13 +83,13 @@ def names_people(name: str) -> bool:
 
 @dataclass(frozen=True)
 class Resolved:
-    """Names as the file has them."""
+    """The columns to read from one table, named as the file spells them."""
 
     fields: dict[str, str]
     where: list[str]
-    of_sentences: tuple[str, ...] = ()  # where each row is a sentence, the columns of its document and its number
-    extras: dict[str, str] = dataclasses.field(default_factory=dict)  # by the name that each was asked for under
-    others: tuple[str, ...] = ()  # those that may group the texts that have no author
+    of_sentences: tuple[str, ...] = ()  # if each row is a sentence, the document id and sentence number columns
+    extras: dict[str, str] = dataclasses.field(default_factory=dict)  # keyed by the requested name
+    others: tuple[str, ...] = ()  # unused columns that might identify the author
 
     @property
     def needed(self) -> list[str]:
@@ -102,13 +102,15 @@ class Resolved:
 
 @dataclass(frozen=True)
 class Columns:
+    """The rules for mapping a table's columns to the fields of the document schema."""
+
     chosen: dict[str, str]  # by --column; the empty name switches a field off
     filtered: list[str]  # by --where
-    kept: tuple[str, ...] = ()  # beside the fields
+    kept: tuple[str, ...] = ()  # extra columns to keep besides the fields
     text_names: tuple[str, ...] = ()  # for a table whose main column is no essay
-    preferred: dict[str, list[str]] = dataclasses.field(default_factory=dict)  # by field, before its usual names
+    preferred: dict[str, list[str]] = dataclasses.field(default_factory=dict)  # by field; tried first
     finds_authors: bool = False
-    # Small files share their columns.
+    # A cache, because many small files have the same columns.
     _resolved: dict[tuple[str, ...], Resolved] = dataclasses.field(default_factory=dict)
 
     @cached_property
@@ -117,6 +119,7 @@ class Columns:
 
     @cached_property
     def of_the_text(self) -> "Columns":
+        """Return a copy that keeps only the user's choice of text column, with no filters or extra columns."""
         chosen = {field: name for field, name in self.chosen.items() if field == "text"}
         return Columns(chosen, [], (), self.text_names, self.preferred)
 
@@ -126,7 +129,7 @@ class Columns:
 
     @cached_property
     def places(self) -> set[str]:
-        """The columns that the user has named by their place, from 1."""
+        """Return the columns that the user specified by position, counting from 1."""
         return {name for name in self.asked_for if name.isdecimal()}
 
     @cached_property
@@ -135,7 +138,7 @@ class Columns:
         return {plain(name) for name in names if name and not name.isdecimal()}
 
     def familiarity(self, cells: Iterable[str]) -> int:
-        """How many of these cells read as names of columns that we could use."""
+        """Count the distinct cells that are usual column names, or names that the user asked for."""
         return len({plain(cell) for cell in cells if len(cell) < 1000} & (_FIELD_NAMED.keys() | self.named))
 
     def resolve(self, names: Sequence[str]) -> Resolved:
@@ -157,13 +160,13 @@ class Columns:
                 continue
             # Where the user says that `id` is the author, it cannot be the id too.
             free = [name for name in names if field != "id" or name not in fields.values()]
-            nested = [name for name in free if name.rpartition(".")[0] in _OPEN_OBJECTS]
+            nested = [name for name in free if name.rpartition(".")[0] in _METADATA_OBJECTS]
             at_top = ([name for name in free if plain(name) in rank] for rank in ranks)
             inside = ([name for name in nested if plain(name.rpartition(".")[2]) in rank] for rank in ranks)
             found = next(filter(None, at_top), None) or next(filter(None, inside), None)
             if not found:
                 continue
-            if len(found) > 1 and plain(found[0]) not in _LOOSE_NAMES:
+            if len(found) > 1 and plain(found[0]) not in _INTERCHANGEABLE_NAMES:
                 remedy = f"Choose with --column {field}=NAME" if len(set(found)) > 1 else "Rename one"
                 raise InputError(f"the columns {listing(found)} could each be the {field}. {remedy}.")
             fields[field] = found[0]
@@ -194,7 +197,7 @@ class Columns:
         return tuple(name for name in free if "author" not in fields or names_documents(name) or names_people(name))
 
     def _corrections(self, names: Sequence[str]) -> dict[str, str]:
-        """A corrected text beside our own spans was added by the user, and so wins."""
+        """Find the column of corrections. A corrected text was added by the user, so it overrides our stored edits."""
         found = [name for name in names if plain(name) in _CORRECTED and "corrected" not in self.chosen]
         if len(found) > 1:
             raise InputError(
@@ -230,7 +233,7 @@ class Columns:
 
 
 def with_dotted_names(cells: dict[str, Any], columns: Columns, prefix: str = "") -> dict[str, Any]:
-    """Adds each member of an object as `object.member`, and an item of a list as `list.0` if the user names it."""
+    """Add each member of a nested object as `object.member`, and list items as `list.0` if the user asks for one."""
     found = {prefix + str(name): value for name, value in cells.items()} if prefix else cells
     for name, value in list(found.items()):
         if isinstance(value, list) and any(asked.startswith(f"{name}.") for asked in columns.asked_for):

@@ -22,21 +22,21 @@ from nli_spark.text.edits import EDITS, as_cell
 BOUNDS = (">=", "<=")
 Document = dict[str, Any]
 _LFS_POINTER = b"version https://git-lfs"
-_SELDOM_FAULTLESS = 500  # characters
+_LONGEST_LIKELY_ERROR_FREE = 500  # characters
 _LONGEST_ID = 200
 
 
 @dataclass(frozen=True)
 class Condition:
-    """A cell must equal one of the values, if there are any, and be a number within all the bounds."""
+    """A --where filter: a cell must equal one of the values, if there are any, and be a number within the bounds."""
 
     name: str
     values: frozenset[str]
-    bounds: dict[str, float]  # by what the user wrote, such as ">=30"
+    bounds: dict[str, float]  # keyed by what the user wrote, such as ">=30"
 
     @staticmethod
     def of(name: str, given: Sequence[str]) -> "Condition":
-        numbers = {value: _to_compare(value[2:], name) for value in given if value.startswith(BOUNDS)}
+        numbers = {value: _unambiguous_number(value[2:], name) for value in given if value.startswith(BOUNDS)}
         bounds = {value: number for value, number in numbers.items() if number is not None}
         return Condition(name, frozenset(comparison_key(value) for value in given if value not in bounds), bounds)
 
@@ -44,14 +44,14 @@ class Condition:
         is_listed = comparison_key(cell) in self.values
         if not self.bounds:
             return is_listed
-        number = _to_compare(cell, self.name)
+        number = _unambiguous_number(cell, self.name)
         if number is None:
             return is_listed or cell in self.bounds  # a column of age groups may have the value ">=50"
         are_met = (number >= bound if sign[0] == ">" else number <= bound for sign, bound in self.bounds.items())
         return all(are_met) and (is_listed or not self.values)
 
 
-def _to_compare(cell: str, column: str) -> float | None:
+def _unambiguous_number(cell: str, column: str) -> float | None:
     if AMBIGUOUS_NUMBER.fullmatch(cell.strip()):
         raise InputError(
             f"--where {column} cannot compare {cell!r}, whose comma may be decimal or may mark thousands. Write such "
@@ -61,6 +61,7 @@ def _to_compare(cell: str, column: str) -> float | None:
 
 
 def read_part(part: CorpusFile, data: bytes, options: ReadOptions) -> Iterator[Document]:
+    """Parse the bytes of one corpus file into documents."""
     if data.startswith(_LFS_POINTER):
         raise InputError("this is a Git LFS pointer, not the data. Run `git lfs pull` in its repository.")
     require_text(part.name, data)
@@ -68,16 +69,20 @@ def read_part(part: CorpusFile, data: bytes, options: ReadOptions) -> Iterator[D
 
 
 def conform_part(part: CorpusFile, records: Iterable[Record], options: ReadOptions) -> Iterator[Document]:
+    """Convert one file's records to documents, adding the metadata from its path or from a metadata table."""
     filled = [(row, cells) for row, cells in records if cells]
     numbers = range(1, len(filled) + 1) if len(filled) > 1 else [0] * len(filled)
-    merged = ((row, _merged(cells, part, number)) for (row, cells), number in zip(filled, numbers, strict=True))
+    merged = (
+        (row, _with_file_metadata(cells, part, number)) for (row, cells), number in zip(filled, numbers, strict=True)
+    )
     return conform(part.name, merged, options)
 
 
-def _merged(cells: dict[str, Any], part: CorpusFile, number: int) -> dict[str, Any]:
-    """What an index or a pattern says wins, unless it is blank or an id. A guess only fills a gap.
+def _with_file_metadata(cells: dict[str, Any], part: CorpusFile, number: int) -> dict[str, Any]:
+    """Merge a record's cells with the metadata known about its file.
 
-    `number` tells the file's texts apart, if it has several.
+    A value from a metadata table or path pattern overrides the record's own, unless it is blank or an id. A guessed
+    value only fills a missing one. `number` distinguishes the texts of a file that has several, and is 0 otherwise.
     """
     if not (part.cells or part.guesses):
         return cells
@@ -101,12 +106,13 @@ def _merged(cells: dict[str, Any], part: CorpusFile, number: int) -> dict[str, A
 
 
 def conform(file: str, records: Iterable[Record], options: ReadOptions) -> Iterator[Document]:
-    records = _with_one_spelling([(row, with_dotted_names(cells, options.columns)) for row, cells in records if cells])
+    """Convert records to rows of the document schema, cleaning each text and flagging the rows to exclude."""
+    records = _unify_column_names([(row, with_dotted_names(cells, options.columns)) for row, cells in records if cells])
     if not records:
         return
     columns = options.columns.resolve(list({name: None for _, cells in records for name in cells}))
     tests = [
-        (column, Condition.of(name, list(map(_tidy, values))))
+        (column, Condition.of(name, list(map(_normalise_cell, values))))
         for column, (name, values) in zip(columns.where, options.where, strict=True)
     ]
     plain_columns = dict.fromkeys([*columns.fields.values(), *columns.where])
@@ -120,7 +126,7 @@ def conform(file: str, records: Iterable[Record], options: ReadOptions) -> Itera
             remarks.append("tokens")
         values = {column: _as_text(cells.get(column), column, row) for column in plain_columns}
         document: Document = {
-            field: _tidy(values[column]) or None
+            field: _normalise_cell(values[column]) or None
             for field, column in columns.fields.items()
             if field not in ("text", "conllu")
         }
@@ -135,10 +141,10 @@ def conform(file: str, records: Iterable[Record], options: ReadOptions) -> Itera
                 remarks.append("sentences")
         if others := {name: cell for name in columns.others if (cell := _as_id(cells.get(name)))}:
             document["others"] = json.dumps(others)
-        if "conllu" not in columns.fields and len(text) <= options.limits.text_chars:  # a parse is of the text as it is
+        if "conllu" not in columns.fields and len(text) <= options.limits.text_chars:  # a parsed text must not change
             text, done = cleaned(text, options.file)
             remarks += done
-        failed = (f"--where {test.name}" for column, test in tests if not test.holds(_tidy(values[column])))
+        failed = (f"--where {test.name}" for column, test in tests if not test.holds(_normalise_cell(values[column])))
         excluded = next(failed, TOO_LONG if len(text) > options.limits.text_chars else None)
         if "conllu" in columns.fields and not excluded:
             document["conllu"] = values[columns.fields["conllu"]]
@@ -149,18 +155,21 @@ def conform(file: str, records: Iterable[Record], options: ReadOptions) -> Itera
             extras[EDITS] = None if edits is None else as_cell(edits, text)
             if edits is None and CORRECTIONS in options.kept:
                 excluded = UNCORRECTED
-            elif edits == [] and corrections["corrected"] and len(text) > _SELDOM_FAULTLESS:
+            elif edits == [] and corrections["corrected"] and len(text) > _LONGEST_LIKELY_ERROR_FREE:
                 remarks.append("unedited")
         if extras and not excluded:
             document["extras"] = json.dumps(extras, default=str)
         document |= {"remarks": " ".join(remarks).strip() or None, "columns": read_from}
-        # A DataFrame's rows have no place.
+        # A Spark DataFrame's rows have no row number.
         key = f"{row}.{on_row[row]}:{file}" if row else document.get("id")
         yield document | {"file": file, "row": row, "key": key, "text": "" if excluded else text, "excluded": excluded}
 
 
-def _with_one_spelling(records: list[Record]) -> list[Record]:
-    """JSON objects of one file may spell a key differently. One that has both spellings has two columns."""
+def _unify_column_names(records: list[Record]) -> list[Record]:
+    """Unify column names that the JSON objects of one file spell differently.
+
+    An object that has both spellings keeps them as two columns.
+    """
     names = list({name: None for _, cells in records for name in cells})
     first = {plain(name): name for name in reversed(names)}
     if len(first) == len(names):
@@ -176,7 +185,10 @@ def _is_nested(items: list[Any]) -> bool:
 
 
 def _joined(items: list[Any], column: str, row: int) -> str:
-    """Tokens, sentences, or a list of tokens for each sentence. In a pair of a token and its tag, both would count."""
+    """Join a list of tokens, of sentences, or of tokenised sentences into one text.
+
+    Pairs of a token and its tag are rejected, because the tags would be counted as words.
+    """
     are_pairs = all(isinstance(item, list) and len(item) == 2 for item in items)
     if are_pairs or any(isinstance(item, dict) for item in items):
         raise InputError(
@@ -189,8 +201,8 @@ def _joined(items: list[Any], column: str, row: int) -> str:
 
 
 def as_category(value: Any) -> str:
-    """The same for a cell however its file stores it."""
-    return _tidy(_as_text(value, "", 0))
+    """Return a cell as a normalised string that is the same whichever type its file stored it in."""
+    return _normalise_cell(_as_text(value, "", 0))
 
 
 def _as_id(value: Any) -> str:
@@ -198,7 +210,7 @@ def _as_id(value: Any) -> str:
     return as_category(value) if is_simple else ""
 
 
-def _tidy(value: str) -> str:
+def _normalise_cell(value: str) -> str:
     return " ".join(unicodedata.normalize("NFC", value).replace("\u200b", "").replace("\ufeff", "").split())
 
 
@@ -206,7 +218,7 @@ def _as_text(value: Any, column: str, row: int) -> str:
     if isinstance(value, bytes):
         return value.decode()
     if isinstance(value, str):
-        # JSON can spell half of a surrogate pair, which no UTF-8 holds.
+        # JSON can contain a lone surrogate, which UTF-8 cannot encode.
         return value if value.isascii() else value.encode(errors="replace").decode()
     if isinstance(value, list) and len(value) < 2:
         return _as_text(value[0], column, row) if value else ""

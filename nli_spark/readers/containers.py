@@ -1,4 +1,4 @@
-"""Compressed files and archives. They are unpacked in memory, within a limit, and never on to a disk."""
+"""Unpacks compressed files and archives in memory, up to a size limit. Nothing is written to disk."""
 
 import bz2
 import gzip
@@ -27,7 +27,7 @@ ARCHIVE = re.compile(r"\.(?:zip|tar|tgz|tbz2?|txz|tzst|tar\.(?:gz|bz2|xz|zst))$"
 COMPRESSED = re.compile(rf"(?:{'|'.join(map(re.escape, _CODECS))})$", re.IGNORECASE)
 _CHUNK = 2**20
 _TAR_HEADER = 512
-# A member's name, its unpacked size, and a way to open it while its archive is open.
+# A member's name, its unpacked size, and a function that opens it while its archive is open.
 Member = tuple[str, int, Callable[[], Any]]
 
 
@@ -36,24 +36,30 @@ def decompressed(name: str, file: IO[bytes]) -> IO[bytes]:
 
 
 def chunks(stream: IO[bytes], limits: Limits) -> Iterator[bytes]:
-    """A compressed file does not say its true size, so it is counted as it comes."""
+    """Yield a stream's chunks and enforce the size limit, since a compressed file's true size is not known upfront."""
     size = 0
     while chunk := stream.read(_CHUNK):
         size += len(chunk)
-        _check(size, limits)
+        _check_size(size, limits)
         yield chunk
 
 
 def members(name: str, file: IO[bytes], limits: Limits) -> Iterator[Member]:
-    """Neither library unpacks more of a member than its header declares."""
+    """Yield the regular files of a zip or tar archive, rejecting links, unsafe paths and duplicates.
+
+    The size limit is checked against the headers, because neither zipfile nor tarfile unpacks more of a member than its
+    header declares.
+    """
     size = 0
     seen = set()
-    for path, length, is_plain, opener in _in_zip(file) if name.lower().endswith(".zip") else _in_tar(name, file):
+    for path, length, is_plain, opener in (
+        _zip_entries(file) if name.lower().endswith(".zip") else _tar_entries(name, file)
+    ):
         parts = [part for part in re.split(r"[/\\]", path) if part not in ("", ".")]
         if ".." in parts or re.match(r"[/\\]|[A-Za-z]:", path) or is_plain is False:
             raise InputError(f"the entry {listing([path])} is a link, or points outside the archive. Pack it again.")
         size += length + _TAR_HEADER
-        _check(size, limits)
+        _check_size(size, limits)
         if is_plain:
             inside = "/".join(parts)
             if inside in seen:
@@ -64,16 +70,17 @@ def members(name: str, file: IO[bytes], limits: Limits) -> Iterator[Member]:
 
 @contextmanager
 def unpacking() -> Iterator[None]:
+    """Convert archive and decompression errors into an InputError."""
     try:
         yield
     except (zipfile.BadZipFile, tarfile.TarError, lzma.LZMAError, zlib.error, EOFError, NotImplementedError) as error:
         raise InputError(f"this cannot be unpacked ({str(error).splitlines()[0]}). Fetch or pack it again.") from None
 
 
-def _in_zip(file: IO[bytes]) -> Iterator[tuple[str, int, bool | None, Callable[[], Any]]]:
-    """The third value is None for a folder, and False for a link."""
+def _zip_entries(file: IO[bytes]) -> Iterator[tuple[str, int, bool | None, Callable[[], Any]]]:
+    """Yield (path, size, is_plain, opener) for each entry. `is_plain` is None for a folder and False for a link."""
     try:
-        archive = zipfile.ZipFile(file, metadata_encoding="utf-8")  # a Mac does not set the flag that says so
+        archive = zipfile.ZipFile(file, metadata_encoding="utf-8")  # macOS does not set the UTF-8 flag
     except UnicodeDecodeError:
         archive = zipfile.ZipFile(file)
     for entry in archive.infolist():
@@ -83,20 +90,21 @@ def _in_zip(file: IO[bytes]) -> Iterator[tuple[str, int, bool | None, Callable[[
         yield entry.filename, entry.file_size, is_plain, partial(archive.open, entry)
 
 
-def _in_tar(name: str, file: IO[bytes]) -> Iterator[tuple[str, int, bool | None, Callable[[], Any]]]:
-    is_zstd = name.lower().endswith("zst")  # which tarfile knows only from Python 3.14
+def _tar_entries(name: str, file: IO[bytes]) -> Iterator[tuple[str, int, bool | None, Callable[[], Any]]]:
+    is_zstd = name.lower().endswith("zst")  # tarfile supports zstd only from Python 3.14
     stream = _CODECS[".zst"](file) if is_zstd else file
     archive = tarfile.open(fileobj=stream, mode="r|" if is_zstd else "r")  # noqa: SIM115  # the caller closes the file
     for entry in archive:
         is_plain = None if entry.isdir() else entry.isfile()
         yield entry.name, entry.size, is_plain, partial(archive.extractfile, entry)
-    # tarfile takes a missing or damaged header for the end, which is two blocks of zeros. It has read the first.
+    # tarfile treats a missing or damaged header as the end of the archive. A real end is two blocks of zeros,
+    # of which tarfile has read only the first.
     rest = archive.fileobj.read(_CHUNK) if archive.fileobj else b""
     if not rest or any(rest):
         raise tarfile.ReadError("it is cut short, damaged, or several archives joined")
 
 
-def _check(size: int, limits: Limits) -> None:
+def _check_size(size: int, limits: Limits) -> None:
     if size > limits.unpacked_mb * 2**20:
         raise InputError(
             f"it unpacks to more than the limit of {limits.unpacked_mb:,g} MB. Unpack it yourself, or raise "

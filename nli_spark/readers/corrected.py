@@ -1,4 +1,4 @@
-"""Gives a document its edits, from spans that a reader found or from a column that holds the corrected text."""
+"""Derives a document's edits from the spans that a reader found, or from a column that holds the corrected text."""
 
 from typing import Any
 
@@ -17,7 +17,10 @@ _EMPTY = {"", "NA", "N/A", "NaN", "nan", "null", "NULL", "None", "\\N"}
 
 
 def edits_of(cells: dict[str, Any], as_given: str, text: str, options: ReadOptions) -> list[Edit] | None:
-    """None for a text that was not corrected. `text` is what became of the cell `as_given`."""
+    """Return a text's edits, or None if it has no usable corrections.
+
+    `as_given` is the original cell, and `text` is that cell after cleaning. The edits' offsets refer to `text`.
+    """
     if cells.get(EDITS) and cells[EDITS] not in _EMPTY:
         try:
             return moved(in_cell(cells[EDITS], as_given), as_given, text)

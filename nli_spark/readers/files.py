@@ -1,4 +1,4 @@
-"""What a reader is given and what it gives back."""
+"""The types that all readers share: read options, corpus files and layouts."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -18,7 +18,7 @@ Record = tuple[int, dict[str, Any]]
 
 @dataclass(frozen=True)
 class Cleaning:
-    """What was done to texts as they were read. A model does the same to those that it scores."""
+    """The preprocessing that was applied to texts as they were read. A model applies it to the texts it scores."""
 
     markup: str = "auto"
     remove: tuple[str, ...] = ()
@@ -28,7 +28,7 @@ class Cleaning:
 
     @staticmethod
     def common(sources: Sequence["Cleaning"]) -> "Cleaning":
-        """Cuts what any of them does."""
+        """Combine the settings of several sources, so that the removal patterns of all of them apply."""
         markups = {source.markup for source in sources}
         patterns = dict.fromkeys(pattern for source in sources for pattern in source.remove)
         chunk_words = max((source.chunk_words for source in sources), default=0)
@@ -37,7 +37,10 @@ class Cleaning:
 
     @staticmethod
     def recorded_in(record: Mapping[str, Any]) -> "Cleaning":
-        """Of a model or an annotated corpus. Earlier releases kept it only among the run's settings, if at all."""
+        """Load the cleaning settings from the saved record of a model or an annotated corpus.
+
+        Earlier releases stored them only among the run's settings, if at all.
+        """
         if "cleaning" in record:
             keys = record["cleaning"]
             return Cleaning(**keys | {name: tuple(keys.get(name, ())) for name in ("remove", "boilerplate")})
@@ -57,12 +60,12 @@ class ReadOptions:
     where: tuple[tuple[str, list[str]], ...] = ()  # a row must have one of the values in each column
     kept: tuple[str, ...] = ()
     text_names: tuple[str, ...] = ()
-    preferred_columns: dict[str, list[str]] = field(default_factory=dict)  # by field, those that a model was trained on
+    preferred_columns: dict[str, list[str]] = field(default_factory=dict)  # by field, the columns a model trained on
     finds_authors: bool = False  # whether to keep the cells that author_columns.py looks at
 
     @staticmethod
     def of(shared: FileOptions, limits: Limits, filters: Filters, source: Source | None = None) -> "ReadOptions":
-        """What a source sets wins over `[read]`. Its `where` and the study's both hold."""
+        """Build a source's options. Its settings override `[read]`, and both its `where` and the study's apply."""
         keys = set(FileOptions.model_fields)
         merged = shared.model_dump(include=keys, exclude_unset=True)
         if source:
@@ -85,7 +88,7 @@ class ReadOptions:
         return CORRECTIONS in self.kept or ANY_CORRECTIONS in self.kept
 
     def for_part(self, part: "CorpusFile") -> "ReadOptions":
-        """What a parser is to look for in the file itself."""
+        """Return the options for parsing one file, without the columns that its path or metadata already supply."""
         if not ((part.cells or part.guesses) and (self.where or self.file.columns or self.kept)):
             return self
         known = set(map(plain, [*part.cells, *part.guesses]))
@@ -95,19 +98,20 @@ class ReadOptions:
         return replace(self, file=self.file.model_copy(update={"columns": columns}), where=where, kept=kept)
 
     def decode(self, data: bytes) -> str:
-        """The text, with one kind of line end."""
+        """Decode a file, removing any byte-order mark and normalising line endings."""
         text = data.decode(self.file.encoding).removeprefix("\ufeff")
         if text[:200].count("\0") > min(len(text), 200) / 4:
-            raise UnicodeError  # UTF-16 without a byte-order mark is valid UTF-8, but is not that text
+            raise UnicodeError  # UTF-16 without a byte-order mark can decode as UTF-8, but gives the wrong text
         return text.replace("\r\n", "\n").replace("\r", "\n")
 
     def glance(self, start: bytes) -> str:
-        """The start of a file, well enough to tell its kind. It may end in the middle of a character."""
+        """Decode the start of a file leniently, for format detection. It may end in the middle of a character."""
         return (
             start.decode(self.file.encoding, "replace").removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
         )
 
     def far_too_long(self, line: int) -> InputError:
+        """Return the error for a line that is too long to parse at all."""
         return InputError(
             f"line {line} is far over the limit of {self.limits.text_chars:,} characters for a text. "
             "Split it, or raise limits.text_chars with --set."
@@ -120,17 +124,19 @@ Parser = Callable[[bytes, ReadOptions], Iterable[Record]]
 
 @dataclass(frozen=True)
 class CorpusFile:
-    """One file of a corpus, by its path below the root. `cells` are known from its name or from an index."""
+    """One file of a corpus, named by its path below the root. `cells` come from its path or a metadata table."""
 
     name: str
     parse: Parser
     cells: Mapping[str, Any] = field(default_factory=dict)
-    guesses: Mapping[str, Any] = field(default_factory=dict)  # by field, for where nothing else gives one
+    guesses: Mapping[str, Any] = field(default_factory=dict)  # by field; used only where nothing else gives a value
     is_indivisible: bool = False
 
 
 @dataclass(frozen=True)
 class Layout:
+    """The files that make up a corpus, with what was learned about it while finding them."""
+
     parts: list[CorpusFile]
     codes: Mapping[str, str] | None = None  # a named corpus's own codes for L1s; None for a generic one
     indexes: list[str] = field(default_factory=list)  # files that were read for `cells`
@@ -138,7 +144,7 @@ class Layout:
     notes: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     annotator: Annotator | None = None  # if the documents come annotated
-    cleaning: Cleaning = field(default_factory=Cleaning)  # of such documents, before that
+    cleaning: Cleaning = field(default_factory=Cleaning)  # what was applied before they were annotated
 
 
 def stem(name: str) -> str:
@@ -147,7 +153,7 @@ def stem(name: str) -> str:
 
 @contextmanager
 def reading(path: str, encoding: str = "utf-8") -> Iterator[None]:
-    """Put the file's name on whatever goes wrong with it."""
+    """Re-raise input, decoding and I/O errors as an InputError that starts with the file's path."""
     try:
         yield
     except InputError as error:

@@ -25,6 +25,8 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, eq=False)
 class HeldTable:
+    """A pandas or Arrow table that the caller passed as a corpus."""
+
     cells: pd.DataFrame | pa.Table
     options: ReadOptions
     origin: str = "the table"
@@ -38,7 +40,7 @@ class HeldTable:
 
     @cached_property
     def places(self) -> dict[str, int]:
-        """Each document's row, from 0, by the id that it has or will be given."""
+        """Map each kept document's id, whether given or generated, to its zero-based row in the table."""
         rows = self.documents.select(["id", "row", "excluded"]).to_pylist()
         return {row["id"] or f"row-{row['row']}": row["row"] - 1 for row in rows if not row["excluded"]}
 
@@ -54,19 +56,19 @@ class HeldTable:
         return Input(name, self.origin, rows, self.options.limits, is_test, size=size, cleaning=self.options.cleaning)
 
     def _frame_records(self) -> Iterator[Record]:
-        """Not through Arrow, which refuses mixed columns and lone surrogates."""
+        """Yield a pandas frame's records without using Arrow, which rejects mixed columns and lone surrogates."""
         frame = self.cells
         levels = [name for name in frame.index.names if isinstance(name, str) and name not in frame.columns]
         columns = [*((name, frame.index.get_level_values(name)) for name in levels), *frame.items()]
         names = [str(name) for name, _ in columns]
         if len(set(names)) < len(names):
             raise InputError(f"there are several columns named {max(names, key=names.count)!r}. Rename one.")
-        rows = zip(*(map(_plain, column.tolist()) for _, column in columns), strict=True)
+        rows = zip(*(map(_to_python, column.tolist()) for _, column in columns), strict=True)
         return enumerate((dict(zip(names, row, strict=True)) for row in rows), start=1)
 
 
 def as_table(data: Any) -> pd.DataFrame | pa.Table:
-    """Texts alone become the column `text`."""
+    """Convert in-memory data to a pandas or Arrow table. A plain sequence of texts becomes the column `text`."""
     import pandas as pd
 
     if isinstance(data, pd.DataFrame | pa.Table):
@@ -93,7 +95,7 @@ def as_table(data: Any) -> pd.DataFrame | pa.Table:
 
 
 def as_texts(texts: Any) -> list[str]:
-    """A missing value is an empty text."""
+    """Validate an iterable of texts and return it as a list of strings. A missing value becomes an empty string."""
     if isinstance(texts, str | bytes):
         raise NotTextsError("This takes a list of texts, and was given one text. Put it in [...].")
     if isinstance(texts, Mapping) or hasattr(texts, "columns") or hasattr(texts, "column_names"):
@@ -101,7 +103,7 @@ def as_texts(texts: Any) -> list[str]:
     if not isinstance(texts, Iterable):
         raise NotTextsError(f"Expected texts, and got {type(texts).__name__}. Give a path, a table or a list of texts.")
     found = []
-    for place, text in enumerate(map(_plain, texts)):
+    for place, text in enumerate(map(_to_python, texts)):
         if not isinstance(text, str | bytes | None):
             raise NotTextsError(f"Item {place} is {text!r:.40}, which is no text. Give a string for each essay.")
         with reading(f"Item {place}"):
@@ -109,8 +111,8 @@ def as_texts(texts: Any) -> list[str]:
     return found
 
 
-def _plain(value: Any) -> Any:
-    """As Python's own types, with None for every kind of missing value."""
+def _to_python(value: Any) -> Any:
+    """Convert a value to a built-in Python type, with None for every kind of missing value."""
     if isinstance(value, str):
         return value
     if isinstance(value, pa.Scalar):

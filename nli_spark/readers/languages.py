@@ -1,4 +1,4 @@
-"""The English names of well-known languages, by their other names and their ISO 639 codes."""
+"""Looks up the English names of well-known languages by their alternative names and ISO 639 codes."""
 
 import re
 from functools import cache
@@ -24,19 +24,22 @@ _NOT_ONE_LANGUAGE = re.compile(
 
 
 def language_named(label: str) -> str | None:
+    """Return the standard English name for a language name, or None if it is not recognised."""
     return _tables()[0].get(label.casefold())
 
 
 def language_coded(label: str) -> str | None:
+    """Return the English name for the ISO 639 code of a well-known language, or None."""
     return _tables()[1].get(label.casefold())
 
 
 def language_of(label: str) -> str | None:
+    """Return the standard English name for a language name or code, or None if it is not recognised."""
     return language_named(label) or language_coded(label)
 
 
 def is_no_single_language(label: str) -> bool:
-    """Tell whether a label says that it is none, as `Other` does, or lists several, as `Spanish and English` does."""
+    """Tell whether a label is a catch-all, like `Other`, or lists several languages, like `Spanish and English`."""
     name = re.sub(r"\s*\(.*\)", "", label).casefold()
     listed = {language_named(part.strip()) for part in re.split(r"[/,;&+]|\b(?:and|or)\b", name)}
     return bool(_NOT_ONE_LANGUAGE.search(name)) or len(listed - {None}) > 1
@@ -46,7 +49,7 @@ def is_no_single_language(label: str) -> bool:
 def _tables() -> tuple[dict[str, str], dict[str, str]]:
     from iso639 import Lang, iter_langs
 
-    # A name is not as easily taken for something else as a code is.
+    # Names are less ambiguous than codes, so every language with an ISO 639-1 code is recognised by name.
     names = {language.name.casefold(): language.name for language in iter_langs() if language.pt1} | _MORE_NAMES
     codes: dict[str, str] = {}
     for code in _WELL_KNOWN.split():

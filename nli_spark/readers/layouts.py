@@ -23,11 +23,15 @@ FORMATS = {
     "texts": texts,
     "table": tables,
 }
-_CHECK = "Check the path and --format"
+_DEFAULT_REMEDY = "Check the path and --format"
 
 
 def find_layout(location: Location, files: Listing, options: ReadOptions) -> tuple[str, Listing, Layout]:
-    """Archives are opened only where there is nothing else, since one often lies beside its own contents."""
+    """Detect the corpus format, and return its name, the file listing and the layout.
+
+    Archives are opened only if no other corpus files are found, because an archive often sits beside its extracted
+    contents.
+    """
     if all(map(ARCHIVE.search, files.sizes)) or not any(reader.recognises(files) for reader in FORMATS.values()):
         files = files.with_archives_opened()
     name = options.file.format
@@ -36,7 +40,9 @@ def find_layout(location: Location, files: Listing, options: ReadOptions) -> tup
     layout = FORMATS[name].layout(files, options)
     if not layout.parts:
         suffixes = sorted({posixpath.splitext(file)[1].lower() for file in files.sizes})
-        remedy = remedy_for(suffixes) if suffixes and options.file.format in ("auto", "texts", "table") else _CHECK
+        remedy = (
+            remedy_for(suffixes) if suffixes and options.file.format in ("auto", "texts", "table") else _DEFAULT_REMEDY
+        )
         holding = f", only files that end in {listing(suffixes)}" if suffixes else ""
         kind = "" if options.file.format == "auto" else f" of the format {name!r}"
         raise InputError(f"Found no corpus{kind} at {location}{holding}. {remedy}.")

@@ -1,4 +1,4 @@
-"""The files that a path holds, seen through any compression or archive."""
+"""Lists and opens the files under a path, including compressed files and the members of archives."""
 
 import re
 from collections.abc import Iterator
@@ -12,14 +12,14 @@ from nli_spark.readers.files import reading
 from nli_spark.settings.study import Limits
 from nli_spark.storage.locations import Location
 
-# What systems, archivers, Spark and Excel leave in a folder, and the notes that come with a corpus.
+# Files that operating systems, archivers, Spark and Excel leave behind, and a corpus's README and licence.
 _NOT_DATA = re.compile(
     r"(?:^|/)(?:\.|~\$|__MACOSX/|_temporary/|_[a-z_]*(?:SUCCESS|metadata|committed|started)[^/.]*$"
     r"|(?:thumbs\.db|desktop\.ini|dataset_(?:infos?|dict)\.json|[^/]+\.run\.json)$"
     r"|(?:[^/]*readme|licen[cs]e|changelog|copying|(?-i:[^/]*LICEN[CS]E))(?:\.[a-z]+)?$)",
     re.IGNORECASE,
 )
-# Formats that keep old files beside the current ones, and a log that tells them apart.
+# Table formats that keep outdated files beside the current ones. Each is recognised by its transaction log.
 _VERSIONED_TABLES = {
     "Delta": re.compile(r"(?:^|/)_delta_log/"),
     "Iceberg": re.compile(r"(?:^|/)metadata/[^/]*\.metadata\.json$"),
@@ -30,10 +30,12 @@ _USUAL_COMPRESSION = 4
 
 @dataclass(frozen=True)
 class Listing:
+    """The data files under a root location, with their uncompressed names and sizes."""
+
     root: Location
     sizes: dict[str, int]  # by each file's name once unpacked
     limits: Limits
-    # For a file that is packed: what it is in, and its name there unless that is only compressed.
+    # Maps a packed file to its container and its path inside it. The path is None for a single compressed file.
     packed: dict[str, tuple[str, str | None]] = field(default_factory=dict)
 
     def ending_in(self, *suffixes: str) -> list[str]:
@@ -41,7 +43,7 @@ class Listing:
 
     @contextmanager
     def open(self, name: str, encoding: str = "utf-8") -> Iterator[IO[bytes]]:
-        """Whatever goes wrong in the block gets the file's name."""
+        """Open a file, unpacking it if necessary. Read errors raised inside the block are prefixed with its path."""
         outer, inner = self.packed.get(name, (name, None))
         with reading(str(self.root / name), encoding), unpacking(), (self.root / outer).open() as file:
             if inner:
@@ -50,17 +52,21 @@ class Listing:
                 yield decompressed(outer, file) if name in self.packed else file
 
     def beginnings(self, *suffixes: str) -> Iterator[bytes]:
-        """The starts of a few such files, spread over the listing."""
+        """Yield the first bytes of a few files with these suffixes, sampled evenly across the listing."""
         return self.beginnings_of(self.ending_in(*suffixes))
 
     def beginnings_of(self, names: list[str]) -> Iterator[bytes]:
+        """Yield the first 64 KiB of up to three of these files, sampled evenly."""
         for name in names[:: len(names) // 3 + 1]:
             with self.open(name) as file:
                 start = file.read(2**16)
             yield start
 
     def with_archives_opened(self) -> "Listing":
-        """Each stands for a folder of its name, unless it is all that there is."""
+        """Return a listing in which each archive is replaced by its members.
+
+        The members appear in a folder named after the archive, unless the archive is the only file.
+        """
         sizes = dict(self.sizes)
         packed = dict(self.packed)
         for name in filter(ARCHIVE.search, self.sizes):
@@ -68,7 +74,7 @@ class Listing:
             folder = "" if len(self.sizes) == 1 else ARCHIVE.sub("/", name)
             with self.open(name) as file:
                 inside = {path: size for path, size, _ in members(name, file, self.limits)}
-            for path in _data_among(inside, self.root / name):
+            for path in _data_files(inside, self.root / name):
                 sizes[folder + path] = inside[path]
                 packed[folder + path] = (name, path)
         return replace(self, sizes=dict(sorted(sizes.items())), packed=packed)
@@ -83,9 +89,9 @@ def list_files(location: Location, limits: Limits) -> Listing:
         is_folder = location.is_dir()
         found = location.files() if is_folder else {location.name: location.size()}
     files = Listing(location if is_folder else location.parent, {}, limits)
-    for name in _data_among(found, location) if is_folder else found:
+    for name in _data_files(found, location) if is_folder else found:
         plain = name if ARCHIVE.search(name) else COMPRESSED.sub("", name)
-        if plain in found or plain in files.sizes:  # it is not compressed, or lies beside its unpacked self
+        if plain in found or plain in files.sizes:  # it is not compressed, or a decompressed copy exists too
             files.sizes[name] = found[name]
             continue
         files.packed[plain] = (name, None)
@@ -96,7 +102,8 @@ def list_files(location: Location, limits: Limits) -> Listing:
     return files
 
 
-def _data_among(sizes: dict[str, int], location: Location) -> list[str]:
+def _data_files(sizes: dict[str, int], location: Location) -> list[str]:
+    """Return the names of the data files, rejecting non-UTF-8 names and Delta, Iceberg or Hudi tables."""
     if garbled := [name for name in sizes if re.search("[\udc80-\udcff]", name)]:
         raise InputError(f"The name of {listing(garbled)} in {location} is not UTF-8. Rename it.")
     for kind, log in _VERSIONED_TABLES.items():

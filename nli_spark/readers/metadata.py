@@ -21,22 +21,24 @@ TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx", ".json", ".jsonl")
 
 _SUFFIX = re.compile(r"\.(?:txt|conllu|docx|xml|m2|cha|html?)$")
 _LIST_NAME = re.compile(r"label|meta|index|key|l1|lang|info|gold|class|list", re.IGNORECASE)
-_MOST_OPENED = 5
+_MAX_FILES_OPENED = 5
 Cells = dict[str, Any]
 
 
 @dataclass(frozen=True)
 class Metadata:
+    """The rows of a corpus's metadata tables, matched to its text files."""
+
     tables: list[str]
-    rows: dict[str, Cells]  # for every text; one that no row names has empty cells
+    rows: dict[str, Cells]  # by text file; a text with no matching row has empty cells
     absent: list[str]
     notes: list[str]
 
 
 def lists_of_texts(listing: Listing, texts: list[str], options: ReadOptions) -> list[str]:
-    """Those that are tables about the others, since most of their lines name one.
+    """Return the text files that are really metadata tables, because most of their lines name another text.
 
-    Only a few are opened: those with the rarest shapes of path, as such a file is not named as the essays are.
+    Only the few files with the rarest path patterns are opened, since such a table is named unlike the essays.
     """
     shapes = {name: (name.count("/"), re.sub(r"\d+", "0", basename(name))) for name in texts}
     depths, alike = Counter(depth for depth, _ in shapes.values()), Counter(shapes.values())
@@ -44,12 +46,14 @@ def lists_of_texts(listing: Listing, texts: list[str], options: ReadOptions) -> 
     oddest = sorted(
         plain_files, key=lambda name: (depths[shapes[name][0]], alike[shapes[name]], not _LIST_NAME.search(name))
     )
-    names = {spelling for name in texts for spelling in (_bare(name), basename(_bare(name)))}
+    names = {spelling for name in texts for spelling in (_match_key(name), basename(_match_key(name)))}
     found = []
-    for name in oddest[:_MOST_OPENED] if texts[2:] else []:
+    for name in oddest[:_MAX_FILES_OPENED] if texts[2:] else []:
         (start,) = listing.beginnings_of([name])
         rows = [re.split(r"[\t,;|]|\s+", line) for line in options.glance(start).split("\n") if line.strip()]
-        named = [next(iter(names & {_bare(cell.strip('":')) for cell in row[:2]}), "") for row in rows if len(row) < 30]
+        named = [
+            next(iter(names & {_match_key(cell.strip('":')) for cell in row[:2]}), "") for row in rows if len(row) < 30
+        ]
         is_numbered_prose = all(name.isdecimal() for name in filter(None, named)) and max(map(len, rows), default=0) > 4
         if len(set(named) - {""}) > max(len(rows) / 2, 1) and not is_numbered_prose:
             found.append(name)
@@ -59,20 +63,21 @@ def lists_of_texts(listing: Listing, texts: list[str], options: ReadOptions) -> 
 def find_metadata(
     listing: Listing, texts: list[str], options: ReadOptions, lists: Sequence[str] = ()
 ) -> Metadata | None:
-    """A row may name its text by path or by file name, with or without its suffix, in any column.
+    """Match the rows of the metadata tables to the text files, or return None if no table names any of them.
 
-    `lists` are tables whose suffix does not say so. Several tables may each give some columns.
+    A row may name its text in any column, by path or by file name, with or without the suffix. `lists` are additional
+    tables that lack a table's suffix. The columns of several tables are merged.
     """
-    by_path = {_bare(name): name for name in texts}
-    namesakes = Counter(map(basename, by_path))
-    by_name = {basename(path): name for path, name in by_path.items() if namesakes[basename(path)] == 1} | by_path
+    by_path = {_match_key(name): name for name in texts}
+    name_counts = Counter(map(basename, by_path))
+    by_name = {basename(path): name for path, name in by_path.items() if name_counts[basename(path)] == 1} | by_path
 
     found: dict[str, Cells] = {}
     tables, absent, notes = [], [], []
     for table in [*listing.ending_in(*TABLE_SUFFIXES), *lists]:
         with listing.open(table, options.file.encoding) as file:
             rows = list(_rows(file.read(), table, options, by_name))
-            named = {column: [by_name.get(_bare(row.get(column))) for row in rows] for column in (rows or [{}])[0]}
+            named = {column: [by_name.get(_match_key(row.get(column))) for row in rows] for column in (rows or [{}])[0]}
             key = _naming_column(named, options)
             if not key and table in lists:
                 raise InputError("this seems to list the texts, and is no table. Save it as CSV with a header row.")
@@ -87,7 +92,7 @@ def find_metadata(
                 elif described.setdefault(name, row) != row:
                     raise InputError(f"{quoted([name])} is described twice, in different ways. Remove one row.")
             for name, row in described.items():
-                found[name] = _together(
+                found[name] = _merge_row(
                     found.get(name, {}), row, key, f"{quoted(tables[:-1])} says of {quoted([name])}"
                 )
     if not tables:
@@ -98,7 +103,8 @@ def find_metadata(
     return Metadata(tables, {name: blank | found.get(name, {}) for name in texts}, absent, notes)
 
 
-def _together(known: Cells, row: Cells, key: str, said_elsewhere: str) -> Cells:
+def _merge_row(known: Cells, row: Cells, key: str, said_elsewhere: str) -> Cells:
+    """Merge a row into the cells from earlier tables, raising an error if they conflict."""
     spellings = {plain(column): column for column in known}
     cells = dict(known)
     for column, value in row.items():
@@ -113,7 +119,10 @@ def _together(known: Cells, row: Cells, key: str, said_elsewhere: str) -> Cells:
 
 
 def _naming_column(named: dict[str, list[str | None]], options: ReadOptions) -> str | None:
-    """Given the file that each cell names, if any, the column that names the most."""
+    """Return the column that identifies the files, given the file (if any) that each cell names.
+
+    This is the user's id column if it names any file, and otherwise the column that names the most.
+    """
     chosen = [column for column in named if plain(column) == plain(options.file.columns.get("id") or "\0")]
     counts = {column: len(set(files) - {None}) for column, files in named.items()}
     if not (most := max(counts.values(), default=0)):
@@ -124,18 +133,19 @@ def _naming_column(named: dict[str, list[str | None]], options: ReadOptions) -> 
     return best[0]
 
 
-def _bare(name: object) -> str:
-    composed = unicodedata.normalize("NFC", str(name or ""))  # a Mac stores its names decomposed
+def _match_key(name: object) -> str:
+    """Normalise a file name for matching, ignoring its case, its suffix and the style of its slashes."""
+    composed = unicodedata.normalize("NFC", str(name or ""))  # macOS stores file names in NFD
     return _SUFFIX.sub("", composed.strip().replace("\\", "/").casefold().removeprefix("./"))
 
 
 def _rows(data: bytes, name: str, options: ReadOptions, files: Collection[str]) -> Iterator[Cells]:
     def records(grid: Grid) -> Iterable[Record]:
-        if grid.has_header and any(_bare(cell) in files and not cell.isdecimal() for cell in grid.header):
+        if grid.has_header and any(_match_key(cell) in files and not cell.isdecimal() for cell in grid.header):
             grid = Grid(by_place(grid.header), chain([(1, grid.header)], grid.rows), has_header=False)
         if not grid.has_header and not options.columns.places:
             first = next(grid.rows)[1]
-            if any(_bare(cell) in files for cell in first):
+            if any(_match_key(cell) in files for cell in first):
                 raise no_header(first, "--column l1=2")
         return grid.records([column for column in grid.header if column]) if any(grid.header) else []
 

@@ -16,7 +16,7 @@ def is_number(cell: str) -> bool:
 
 
 def comparison_key(cell: str) -> str:
-    """Return a string that equal cells share: a number's shortest spelling, or else the text in lower case."""
+    """Return a key that equal cells share: a number's canonical form, or else the case-folded text."""
     if not is_number(cell):
         return cell.casefold()
     spelled = f"{Decimal(cell.replace(',', '.')):f}"

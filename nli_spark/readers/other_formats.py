@@ -1,4 +1,4 @@
-"""Formats that are not read. Each is named, with a way to make it readable."""
+"""Recognises unsupported file formats, so that an error can name the format and say how to convert it."""
 
 import posixpath
 from collections.abc import Iterable
@@ -50,17 +50,22 @@ _UNKNOWN = (
 
 
 def remedy_for(suffixes: Iterable[str]) -> str:
+    """Return advice on how to make files with these suffixes readable."""
     known = (kind for suffix in suffixes for kind in _FORMATS if suffix in kind.suffixes.split())
     return next((f"That is {kind.name}, which is not read. {kind.remedy}" for kind in known), _UNKNOWN)
 
 
 def is_known(name: str) -> bool:
+    """Tell whether a file has the suffix of a known but unsupported format."""
     suffix = posixpath.splitext(name)[1].lower()
     return any(suffix in kind.suffixes.split() for kind in _FORMATS)
 
 
 def require_text(name: str, data: bytes) -> None:
-    """A file may have been renamed, and its codes would then count as words."""
+    """Raise an error if a file's first bytes show that it is not plain text.
+
+    The file may have been renamed, and its format's codes would otherwise be counted as words.
+    """
     start = data[:100].removeprefix(b"\xef\xbb\xbf").lstrip()
     kind = next((kind for kind in _FORMATS if start.startswith(kind.start)), None)
     if kind and not name.lower().endswith(_BINARY):

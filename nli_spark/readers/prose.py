@@ -1,4 +1,4 @@
-"""Tells from the start of each text whether it is prose, and names what else it seems to be."""
+"""Detects texts that are not prose, such as LaTeX source or tagger output, from their first characters."""
 
 from typing import NamedTuple
 
@@ -7,29 +7,31 @@ import pyarrow.compute as pc
 
 from nli_spark.readers.other_formats import AS_CONLLU
 
-_LOOKED_AT = 800  # characters
+_PREFIX_LENGTH = 800  # characters
 # The patterns are compiled for each batch, and Unicode's classes or long counts would make that slow.
 _CHINESE = r"\x{3000}-\x{9fff}"  # where a line with no space is a sentence
 _CELL = rf"[^\s{_CHINESE}]+"
 _TAG = r"[A-Z][A-Za-z0-9$.:+-]*"
 _TAG_IN_CAPITALS = "(?:[A-Z][A-Z0-9$.:+-]*|[[:punct:]]+)"
-_MORE_CELLS = r"(?:\t\S+)*(?: \S+){0,2}"  # any more after spaces, and lines typed in capitals would fit
+_MORE_CELLS = r"(?:\t\S+)*(?: \S+){0,2}"  # with more after spaces, all-capitals prose would match
 _MARKS = "[[:punct:][:space:]]"
 _ANY_END = r"[^\n]*\z"
 
 
 class Kind(NamedTuple):
+    """A kind of content that is not prose, with a pattern that detects it and advice for the user."""
+
     what: str
     pattern: str  # for RE2
     remedy: str
 
 
 def _only_lines_like(line: str, fewest: int) -> str:
-    """Tags and comments may stand among them."""
+    """Return a regex for a text of at least `fewest` lines that match `line`, with tag or comment lines allowed."""
     return rf"\A(?:(?:[<#][^\n]*\n+)*(?:{line})\n+){{{fewest},}}(?:[<#][^\n]*\n+)*{_ANY_END}"
 
 
-# The first that fits names a text. Each is known by its shape, and the last takes whatever has hardly a word.
+# A text gets the first kind whose pattern matches. The last kind catches texts that have almost no words.
 KINDS = {
     "rtf": Kind("RTF codes", r"\{\\rtf\d|\\pard?\\[a-z]+\d", "Open them in a word processor, and save them as text"),
     "latex": Kind("LaTeX source", r"\\documentclass|\\begin\{document\}", "Convert them to text, as with pandoc"),
@@ -78,7 +80,8 @@ _ANY_KIND = "|".join(f"(?:{kind.pattern})" for kind in KINDS.values())
 
 
 def with_kinds_remarked(documents: pa.RecordBatch) -> pa.RecordBatch:
-    starts = pc.utf8_slice_codeunits(documents["text"].fill_null(""), 0, _LOOKED_AT)
+    """Append the matching key of KINDS to the remarks of each document that does not look like prose."""
+    starts = pc.utf8_slice_codeunits(documents["text"].fill_null(""), 0, _PREFIX_LENGTH)
     is_odd = pc.match_substring_regex(starts, _ANY_KIND)
     if not is_odd.true_count:
         return documents

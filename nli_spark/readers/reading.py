@@ -49,13 +49,13 @@ class Input:
     annotator: Annotator | None = None
     size: float = math.inf  # about how many bytes of text it has, where that is known
     cleaning: Cleaning = field(default_factory=Cleaning)
-    is_streaming: bool = False  # whether it can be seen only batch by batch, as a stream can
-    may_repeat_rows: bool = False  # ids and all
+    is_streaming: bool = False  # whether its rows are available only one batch at a time
+    may_repeat_rows: bool = False  # whether a row may occur more than once, with the same id
 
 
 @dataclass(frozen=True)
 class FoundSource:
-    """A source whose files are known, and are not yet read."""
+    """A source whose files have been listed but not yet read."""
 
     source: Source
     options: ReadOptions
@@ -92,7 +92,10 @@ class FoundSource:
 def find_source(
     source: Source, location: Location, options: ReadOptions, journal: Journal, side: str | None, *, is_test: bool
 ) -> FoundSource:
-    """`side` is the split that its name stands for, if it is one of several sources."""
+    """List a source's files, detect their layout, and record the resulting notes and warnings in the journal.
+
+    `side` is the split that the source's name indicates, if it is one of several sources.
+    """
     progress.detail(f"Listing {source.path}")
     format_name, files, layout = find_layout(location, list_files(location, options.limits), options)
     if side:
@@ -103,7 +106,7 @@ def find_source(
     for note in layout.notes:
         journal.note(note)
     if unread := sorted(files.sizes.keys() - {part.name for part in layout.parts} - set(layout.indexes)):
-        # One that lies in a folder of texts is likely to be a text too.
+        # An unread file in a folder of texts is likely to be a text too.
         folders = {posixpath.dirname(part.name) for part in layout.parts if format_name == "texts"} - {""}
         missed = [name for name in unread if posixpath.dirname(name) in folders and not layout.annotator]
         message = f"Did not read {plural(len(unread), 'other file')} in {source.path}: {listing(missed or unread, 3)}."
@@ -123,17 +126,21 @@ def find_source(
 def frame_input(
     columns: Mapping[str, bool], cells: Callable[[list[str]], Rows], options: ReadOptions, *, is_test: bool = False
 ) -> Input:
-    """A caller's DataFrame. `cells` gives some of its columns as one struct. Its rows have no place, so `row` is 0."""
+    """Wrap a caller's Spark DataFrame as an Input.
+
+    `columns` says whether each column holds simple values, and `cells` selects the given columns as one struct. The
+    rows have no fixed order, so `row` is 0.
+    """
     name, origin = ("test", "the test DataFrame") if is_test else ("corpus", "the DataFrame")
     with reading(origin):
         resolved = options.columns.resolve(list(columns))
         if "id" not in resolved.fields:
             raise InputError("there is no column 'id', and a DataFrame's rows have no fixed order. Add one.")
-    rows = cells(resolved.to_read(_simple(columns))).map(partial(_conform_cells, origin, options), DOCUMENTS)
+    rows = cells(resolved.to_read(_simple_columns(columns))).map(partial(_conform_cells, origin, options), DOCUMENTS)
     return Input(name, origin, rows, options.limits, is_test, cleaning=options.cleaning)
 
 
-def _simple(columns: Mapping[str, bool]) -> list[str]:
+def _simple_columns(columns: Mapping[str, bool]) -> list[str]:
     return [name for name, is_simple in columns.items() if is_simple]
 
 
@@ -145,8 +152,10 @@ def _conform_cells(origin: str, options: ReadOptions, batch: pa.RecordBatch) -> 
 
 @dataclass(frozen=True)
 class _Parser:
+    """Parses a source's files for a runner: whole, by lines, or by Parquet rows."""
+
     root: str
-    files: dict[str, dict[str | None, CorpusFile]]  # by what is stored, then by name within an archive
+    files: dict[str, dict[str | None, CorpusFile]]  # by stored file name, then by path within an archive
     options: ReadOptions
 
     @property
@@ -172,30 +181,31 @@ class _Parser:
     def whole(self, name: str, data: bytes) -> Iterator[Document]:
         inside = self.files[name]
         limits = self.options.limits
-        with unpacking(), self._among_others():
+        with unpacking(), self._with_multi_file_hint():
             if part := inside.get(None):
                 unpacked = data if part.name == name else b"".join(chunks(decompressed(name, io.BytesIO(data)), limits))
                 yield from read_part(part, unpacked, self.options)
                 return
             for path, _, opener in members(name, io.BytesIO(data), limits):
                 if path in inside:
-                    with reading(path, self.options.file.encoding), self._among_others():
+                    with reading(path, self.options.file.encoding), self._with_multi_file_hint():
                         yield from read_part(inside[path], opener().read(), self.options)
 
     def lines(self, name: str, lines: Iterable[tuple[int, bytes | None]]) -> Iterator[dict[str, Any]]:
         return self.rows(name, json_text.parse_lines(lines, self.options))
 
     def columns(self, name: str, present: Mapping[str, bool]) -> list[str]:
-        with self._among_others():
+        with self._with_multi_file_hint():
             columns = self.options.for_part(self.files[name][None]).columns
-            return columns.resolve(list(present)).to_read(_simple(present))
+            return columns.resolve(list(present)).to_read(_simple_columns(present))
 
     def rows(self, name: str, rows: Iterable[Record]) -> Iterator[Document]:
-        with self._among_others():
+        with self._with_multi_file_hint():
             yield from conform_part(self.files[name][None], rows, self.options)
 
     @contextmanager
-    def _among_others(self) -> Iterator[None]:
+    def _with_multi_file_hint(self) -> Iterator[None]:
+        """Add a hint about joining tables to a missing text column error, if the source has several files."""
         try:
             yield
         except NoTextColumn as error:

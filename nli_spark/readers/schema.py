@@ -1,15 +1,15 @@
-"""The document schema, and what is kept beside it while a corpus is read."""
+"""The document schema, including the bookkeeping columns that are used while a corpus is read."""
 
 import pyarrow as pa
 
 METADATA = ["l1", "author", "prompt", "level", "split", "fold", "l2"]
 FIELDS = ["id", "text", *METADATA, "conllu"]
 
-# `file` and `row` say where a document stood, and `key` tells it from all others of its source.
-# `excluded` is the reason why it is to be left out, if there is one. `remarks` are keys of remarks.py, with spaces.
+# `file` and `row` say where a document came from, and `key` identifies it uniquely within its source.
+# `excluded` is the reason why it is to be left out, if there is one. `remarks` are space-separated keys of remarks.py.
 # `extras` is a JSON object of any other columns that the job has asked for.
-# `others` is one of the short cells that no field uses, where an author may be among them.
-# `columns` is one of the names of the columns that the fields were read from.
+# `others` is a JSON object of the short cells that no field uses, kept in case one of them identifies the author.
+# `columns` is a JSON object that maps each field to the column that it was read from.
 DOCUMENTS = pa.schema(
     [
         ("file", pa.string()),

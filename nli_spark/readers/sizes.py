@@ -1,4 +1,4 @@
-"""How large a source is, judged before it is read."""
+"""Estimates the size of a source before it is read."""
 
 from contextlib import suppress
 from pathlib import PurePosixPath
@@ -15,46 +15,52 @@ from nli_spark.readers.listing import Listing
 
 # About how many bytes of essays one byte of such a file holds.
 _USUAL_RATIOS = {".parquet": 4, ".xlsx": 4}
-_A_ROW_ON_EACH_LINE = (".csv", ".tsv", ".jsonl", ".ndjson")
-_USUAL_ROW = 500
-# How many bytes Python takes for each character of a string, by the first byte of the highest one in UTF-8.
+_LINE_BASED_SUFFIXES = (".csv", ".tsv", ".jsonl", ".ndjson")
+_TYPICAL_ROW_BYTES = 500
+# Bytes per character in a Python string, by the UTF-8 lead byte of its highest code point.
 _WIDTHS = [(0xF0, 4), (0xC4, 2), (0, 1)]
-# A smaller file is not looked into, and no one machine takes a larger one.
-_SMALL, _PLENTY = 2**22, 2**33
+# Line-based files below the first size are not scanned. Scanning stops at the second, too large for one machine.
+_SMALL, _SCAN_LIMIT = 2**22, 2**33
 
 
 class FileSize(NamedTuple):
-    """A file is parsed whole, so the largest decides what reading takes."""
+    """Size estimates for one file. Files are parsed whole, so the largest determines the memory needed to read."""
 
     text: int  # bytes, at most
     rows: int  # at most
-    width: int  # how many bytes Python may take for each of its characters
+    width: int  # bytes per character that Python may need for its text
     decoded: int  # bytes that its contents take while they are parsed
 
 
 def usual_size(file: CorpusFile, files: Listing) -> int:
+    """Estimate a file's bytes of text from its size and the typical compression ratio of its format."""
     return files.sizes[file.name] * _USUAL_RATIOS.get(_suffix(file), 1)
 
 
 def file_sizes(files: Listing, layout: Layout, options: ReadOptions) -> list[FileSize]:
-    """For local files. Repetitive texts can shrink a thousandfold in Parquet, so there they are counted."""
+    """Estimate the size of each local file of a corpus.
+
+    Parquet can compress repetitive texts a thousandfold, so its text column is measured rather than estimated.
+    """
     sizes: list[FileSize] = []
     total = 0
     for file in layout.parts:
         size = usual_size(file, files)
-        sizes.append(FileSize(size, 1 + size // _USUAL_ROW, 2, 6 * size))
-        is_lines = _suffix(file) in _A_ROW_ON_EACH_LINE and size > _SMALL
-        if (is_lines or _suffix(file) == ".parquet") and total + size < _PLENTY:
-            # Reading it will say what is wrong.
+        sizes.append(FileSize(size, 1 + size // _TYPICAL_ROW_BYTES, 2, 6 * size))
+        is_lines = _suffix(file) in _LINE_BASED_SUFFIXES and size > _SMALL
+        if (is_lines or _suffix(file) == ".parquet") and total + size < _SCAN_LIMIT:
+            # Any error is reported later, when the file is read.
             with suppress(InputError, pa.ArrowException), files.open(file.name) as opened:
-                sizes[-1] = _of_lines(opened) if is_lines else _of_parquet(opened, options.for_part(file), size)
+                sizes[-1] = (
+                    _measure_lines(opened) if is_lines else _measure_parquet(opened, options.for_part(file), size)
+                )
         total += sizes[-1].text
     return sizes
 
 
-def _of_lines(file: IO[bytes]) -> FileSize:
+def _measure_lines(file: IO[bytes]) -> FileSize:
     size = lines = highest = 0
-    is_copied = False  # to change its line ends
+    is_copied = False  # decoding copies the text to normalise line endings or remove a byte-order mark
     while chunk := file.read(2**20):
         size += len(chunk)
         lines += chunk.count(b"\n")
@@ -64,13 +70,13 @@ def _of_lines(file: IO[bytes]) -> FileSize:
     return FileSize(size, 1 + lines, width, size * (1 + width + max(width * is_copied, width // 2)))
 
 
-def _of_parquet(opened: IO[bytes], options: ReadOptions, usual: int) -> FileSize:
+def _measure_parquet(opened: IO[bytes], options: ReadOptions, usual: int) -> FileSize:
     file = pq.ParquetFile(opened)
     text = options.columns.resolve(dotted_names(file.schema_arrow)).fields["text"]
     size = 0
     for batch in file.iter_batches(256, columns=[text]):
         size += batch[0].dictionary_decode().nbytes if pa.types.is_dictionary(batch[0].type) else batch.nbytes
-        if size > _PLENTY:
+        if size > _SCAN_LIMIT:
             break
     return FileSize(size, file.metadata.num_rows, 2, usual // _USUAL_RATIOS[".parquet"] + 2 * size)
 

@@ -1,4 +1,4 @@
-"""Generic corpora: tables that hold the texts."""
+"""Reads generic corpora whose texts are stored in tables."""
 
 import posixpath
 import re
@@ -41,7 +41,10 @@ def layout(listing: Listing, options: ReadOptions) -> Layout:
 
 
 def in_text_files(listing: Listing, names: list[str], options: ReadOptions) -> Layout | None:
-    """Excel saves a table as .txt, Hadoop gives its parts no suffix, and fastText's files have any."""
+    """Return a table layout if these .txt or suffixless files all look like one table format, or else None.
+
+    Excel saves tables as .txt, Hadoop gives its part files no suffix, and fastText has no fixed suffix.
+    """
     plain = [name for name in names if name.lower().endswith(".txt") or "." not in posixpath.basename(name)]
     parsers = {_parser_for(options.glance(start), options) for start in listing.beginnings_of(plain) if start.strip()}
     parse = parsers.pop() if len(parsers) == 1 else None
@@ -54,7 +57,7 @@ def _parser_for(start: str, options: ReadOptions) -> Parser | None:
         return fasttext.parse
     if re.match(r'\{\s*"[^"]+"\s*:', lines[0]):
         return json_text.parse
-    # Under a title only tabs make a header, since any sentence may have commas.
+    # Below the first line, only a line with tabs can be a header, since any sentence may have commas.
     headers = [lines[0], *(line for line in lines[1:HEADER_WITHIN] if "\t" in line)]
     has_header = any(_is_header(line, options) for line in headers)
     tabs = {line.count("\t") for line in lines[: max(_FEWEST_ROWS, len(lines) - 1)]}  # the last line may be cut short
@@ -79,6 +82,6 @@ def _layout(listing: Listing, parsers: dict[str, Parser], options: ReadOptions) 
 
 
 def _has_class_names(listing: Listing, name: str) -> bool:
-    with listing.open(name) as file, suppress(pa.ArrowException, OSError):  # reading it will say what is wrong
+    with listing.open(name) as file, suppress(pa.ArrowException, OSError):  # errors are reported when it is read
         return bool(parquet.class_names(pq.read_schema(file)))
     return False

@@ -1,4 +1,4 @@
-"""Generic corpora: a file for each text, or CoNLL-U, described by a table, by the files or by their paths."""
+"""Reads generic corpora of text files or CoNLL-U, with metadata from a table, the files themselves or their paths."""
 
 import posixpath
 import re
@@ -32,7 +32,7 @@ def recognises(listing: Listing) -> bool:
 
 def layout(listing: Listing, options: ReadOptions) -> Layout:
     texts = _with_suffixes(listing)
-    # Beside texts of a known kind, a file with no suffix is one only if it is in a folder of texts.
+    # If some texts have a known suffix, a file with no suffix counts as a text only when it shares their subfolder.
     folders = {posixpath.dirname(name) for name in texts} - {""}
     texts += [name for name in _without_suffixes(listing) if not texts or posixpath.dirname(name) in folders]
     if not texts:  # --format says that they are texts
@@ -45,7 +45,10 @@ def layout(listing: Listing, options: ReadOptions) -> Layout:
 
 
 def _with_suffixes(listing: Listing) -> list[str]:
-    """Other XML than TEI is often about a corpus, so it is read only if it is most of what there is."""
+    """Return the files that have the suffix of a text format.
+
+    XML other than TEI often only describes a corpus, so it is included only if it makes up most of the files.
+    """
     others, xml = listing.ending_in(*PARSERS.keys() - {".xml"}), listing.ending_in(".xml")
     is_the_corpus = len(xml) > len(others) + len(listing.ending_in(*tables.PARSERS))
     is_tei = any(map(tei.recognises, listing.beginnings_of(xml)))
@@ -71,16 +74,16 @@ def _layout(listing: Listing, texts: list[str], options: ReadOptions) -> Layout:
             "Add a column of file names, or choose with --format texts or --format table."
         )
     starts = listing.beginnings_of([name for name in texts if _parser(name) is plain_text.parse])
-    glanced = list(map(options.glance, starts))
-    renamed = next((kind.parse for kind in (m2, chat) if any(map(kind.recognises, glanced))), plain_text.parse)
+    previews = list(map(options.glance, starts))
+    detected = next((kind.parse for kind in (m2, chat) if any(map(kind.recognises, previews))), plain_text.parse)
     files = []
     for name in texts:
         row = metadata.rows[name] if metadata else {}
-        # The file is the text, whatever the table calls by that name.
+        # The text comes from the file, so any `text` column in the metadata table is ignored.
         row = {column: value for column, value in row.items() if column.lower() != "text"}
         row = {column: value for column, value in row.items() if value or field_named(column) != "id"}
         own_name = posixpath.splitext(name)[0] if name.lower().endswith(tuple(PARSERS)) else name
-        parse = renamed if _parser(name) is plain_text.parse else _parser(name)
+        parse = detected if _parser(name) is plain_text.parse else _parser(name)
         files.append(CorpusFile(name, parse, row | paths.stated[name], {"id": own_name} | paths.guessed[name]))
     if metadata:
         notes = [*metadata.notes, *paths.notes]

@@ -1,4 +1,4 @@
-"""CHAT, in which TalkBank keeps transcripts of speech. All that one learner says in a file is a document."""
+"""CHAT, TalkBank's format for speech transcripts. All of one learner's turns in a file make one document."""
 
 import re
 from collections import defaultdict
@@ -9,13 +9,13 @@ from nli_spark.readers.files import ReadOptions, Record
 from nli_spark.readers.schema import REMARKS
 
 _LINE = re.compile(r"([@*%])([^:\n]*):?\s*(.*)")
-# A file's learners have the roles of the first rank that anyone has.
+# Learner roles in order of priority. The first set that matches any speaker in a file is used.
 _LEARNERS = [{"target_adult", "target_child"}, {"learner", "student", "participant", "subject", "informant"}]
 _NEVER_LEARNERS = {"investigator", "interviewer", "examiner", "teacher", "media", "environment"}
 _ID_FIELDS = ["l2", "corpus", "code", "age", "sex", "group", "ses", "role", "education", "custom"]
 # Times, codes in square brackets, pauses, and the repeated sounds of a stutter.
 _NOT_WORDS = re.compile(r"\x15[^\x15]*\x15|[•·]\d+_\d+[•·]|\[[^\]]*\]|\([\d.:]+\)|↫[^↫]*↫")
-# Fillers, fragments and events; what was not said; what was not understood; and signs that link turns.
+# Fillers, fragments and events; omitted words; unintelligible speech; and symbols that link turns.
 _NOT_SAID = re.compile(r"&.*|0\D*|(?:xxx?|yyy?|www)(?:@.*)?|\+[^.?!]*")
 _SIGNS_IN_A_WORD = re.compile(r"@.*|\$.*|[():^#<>‹›ˈˌʔ↑↓⌈⌉⌊⌋°∆∇⁎⁇◉▁▔☺∬∮§∙≈≋≡∾Ϋ\x01-\x04]")
 _MARKS = str.maketrans({"„": ",", "‡": ",", "_": " ", "+": " "} | dict.fromkeys("⇗↗→↘⇘∞", ""))
@@ -28,7 +28,7 @@ def recognises(text: str) -> bool:
 def parse(data: bytes, options: ReadOptions) -> Iterator[Record]:
     speakers: dict[str, dict[str, str]] = defaultdict(dict)
     turns: dict[str, list[str]] = defaultdict(list)
-    for line in re.sub(r"\n[\t ]+", " ", options.decode(data).strip()).split("\n"):  # an indented line goes on
+    for line in re.sub(r"\n[\t ]+", " ", options.decode(data).strip()).split("\n"):  # join continuation lines
         if not line.strip():
             continue
         if not (parts := _LINE.fullmatch(line)):
@@ -37,7 +37,7 @@ def parse(data: bytes, options: ReadOptions) -> Iterator[Record]:
         if sign == "*":
             turns[name].append(_as_spoken(value))
         elif sign == "@":
-            for code, cells in _of_speakers(name, value):
+            for code, cells in _speaker_metadata(name, value):
                 speakers[code] |= {column: cell for column, cell in cells.items() if cell}
     roles = {code: speakers[code].get("role", "").lower() for code in turns}
     for number, code in enumerate(_learners(roles, options), start=1):
@@ -46,7 +46,7 @@ def parse(data: bytes, options: ReadOptions) -> Iterator[Record]:
         yield number, about | {"text": text, REMARKS: "chat"}
 
 
-def _of_speakers(header: str, value: str) -> Iterator[tuple[str, dict[str, str]]]:
+def _speaker_metadata(header: str, value: str) -> Iterator[tuple[str, dict[str, str]]]:
     if header == "Participants":
         for code, *names in filter(None, map(str.split, value.split(","))):
             yield code, {"name": " ".join(names[:-1]), "role": "".join(names[-1:])}
@@ -58,7 +58,7 @@ def _of_speakers(header: str, value: str) -> Iterator[tuple[str, dict[str, str]]
 
 
 def _learners(roles: dict[str, str], options: ReadOptions) -> list[str]:
-    """`roles` are those of the people who speak."""
+    """Return the codes of the speakers who are learners. `roles` covers only the people who have a turn."""
     wanted = options.file.speakers
     others = [code for code, role in roles.items() if role not in _NEVER_LEARNERS]
     by_role = [[code for code in roles if roles[code] in rank] for rank in _LEARNERS]
@@ -72,7 +72,7 @@ def _learners(roles: dict[str, str], options: ReadOptions) -> list[str]:
 
 
 def _as_spoken(turn: str) -> str:
-    """With repetitions and errors, and without the transcriber's corrections."""
+    """Return a turn's words as spoken, keeping repetitions and errors but not the transcriber's corrections."""
     parts = re.sub(r"[<>](?<!\+<)", " ", _NOT_WORDS.sub(" ", turn)).split()
     said = [_SIGNS_IN_A_WORD.sub("", part) for part in parts if not _NOT_SAID.fullmatch(part)]
     # An utterance may end in a sign such as +/. for a break.

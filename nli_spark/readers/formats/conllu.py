@@ -1,7 +1,7 @@
-"""CoNLL-U files. The comments that come with a document's first sentence are its columns.
+"""CoNLL-U files. The comments on a document's first sentence are read as its columns.
 
-`# newdoc` starts a document. In a file with none, sentences belong together by a document's id in their comments,
-by the first part of their own ids, or else until their L1 or author changes.
+`# newdoc` starts a document. In a file with none, sentences are grouped by a document id in their comments, or by the
+prefix of their sentence ids, or else into runs with the same L1 and author.
 """
 
 import re
@@ -16,11 +16,11 @@ from nli_spark.readers.schema import ANNOTATION, REMARKS
 from nli_spark.text.conllu import surface
 
 _COMMENT = re.compile(r"#\s*(?:meta::)?([^=:]*?)\s*(?:[=:]\s*(.*?))?\s*")
-_OF_A_SENTENCE = re.compile(r"text|sent_id|newpar|text_(?!id).*|newpar id")
+_SENTENCE_LEVEL_KEY = re.compile(r"text|sent_id|newpar|text_(?!id).*|newpar id")
 _NUMBER = re.compile(r"[0-9]+([-.][0-9]+)?")
 _SENTENCE_ID = re.compile(r"(.+?)(?:[-_.:]p\d+)?(?:[-_.:#/]s?|s)\d+")
 _DOCUMENT_IDS = ("docid", "documentid", "essayid", "textid")
-_L1_OF_A_TOKEN = re.compile(r"[\t|]L1=([^|\t]+)[^\t]*$")
+_TOKEN_L1 = re.compile(r"[\t|]L1=([^|\t]+)[^\t]*$")
 Line = tuple[int, str]
 
 
@@ -30,7 +30,7 @@ class _Sentence:
     starts_document: bool = False
     cells: dict[str, str] = field(default_factory=dict)
     sent_id: str = ""
-    lines: list[tuple[str, bool]] = field(default_factory=list)  # each with whether it is one of the cells
+    lines: list[tuple[str, bool]] = field(default_factory=list)  # (line, whether it is a metadata comment)
 
     def said(self, wanted: str) -> str:
         return next((value for key, value in self.cells.items() if field_named(key) == wanted), "")
@@ -38,12 +38,12 @@ class _Sentence:
 
 def parse(data: bytes, options: ReadOptions) -> Iterator[Record]:
     sentences = list(_sentences(options.decode(data)))
-    of_the_file: dict[str, str] = {}
+    file_cells: dict[str, str] = {}
     # Comments above the first `# newdoc` are about the file.
     has_newdoc = any(sentence.starts_document for sentence in sentences)
     while has_newdoc and not (sentences[0].starts_document or _has_tokens(sentences[0])):
-        of_the_file |= {key: value for key, value in sentences.pop(0).cells.items() if field_named(key) in ("l1", "l2")}
-    keys, remark = _documents_of(sentences)
+        file_cells |= {key: value for key, value in sentences.pop(0).cells.items() if field_named(key) in ("l1", "l2")}
+    keys, remark = _document_keys(sentences)
     documents: dict[str | int, list[_Sentence]] = {}
     for key, sentence in zip(keys, sentences, strict=True):
         documents.setdefault(key, []).append(sentence)
@@ -59,7 +59,7 @@ def parse(data: bytes, options: ReadOptions) -> Iterator[Record]:
         if labels and "l1" not in map(field_named, cells):
             cells["l1"] = labels.pop()
         stated = set(map(field_named, cells))
-        cells = {name: value for name, value in of_the_file.items() if field_named(name) not in stated} | cells
+        cells = {name: value for name, value in file_cells.items() if field_named(name) not in stated} | cells
         blocks = [
             "\n".join(line for line, is_cell in sentence.lines if not (is_cell and place == first))
             for place, sentence in enumerate(document)
@@ -76,15 +76,15 @@ def _has_tokens(sentence: _Sentence) -> bool:
     return any(not line.startswith("#") for line, _ in sentence.lines)
 
 
-def _documents_of(sentences: list[_Sentence]) -> tuple[Sequence[str | int], str]:
-    """Each sentence's document, by its id or a number, and a remark if that had to be worked out."""
+def _document_keys(sentences: list[_Sentence]) -> tuple[Sequence[str | int], str]:
+    """Return each sentence's document id or number, and a remark if the grouping had to be inferred."""
     if any(sentence.starts_document for sentence in sentences):
         return list(accumulate(int(sentence.starts_document) for sentence in sentences)), ""
     for id_in in (_stated_id, _id_prefix):
-        ids = _carried_on(map(id_in, sentences))
+        ids = _forward_fill(map(id_in, sentences))
         if len(set(ids) - {""}) > 1:
             return [name or next(filter(None, ids)) for name in ids], "by-sentence-id"
-    writers = _carried_on(sentence.said("l1") + sentence.said("author") for sentence in sentences)
+    writers = _forward_fill(sentence.said("l1") + sentence.said("author") for sentence in sentences)
     runs = list(accumulate((int(before not in ("", after)) for before, after in pairwise(writers)), initial=0))
     return runs[: len(sentences)], "by-metadata" if runs[-1] else ""
 
@@ -98,13 +98,13 @@ def _id_prefix(sentence: _Sentence) -> str:
     return match[1] if match else ""
 
 
-def _carried_on(values: Iterable[str]) -> list[str]:
-    """A sentence that says nothing goes with the one before it."""
+def _forward_fill(values: Iterable[str]) -> list[str]:
+    """Replace each empty value with the last non-empty one before it."""
     return list(accumulate(values, lambda before, value: value or before, initial=""))[1:]
 
 
 def _sentences(text: str) -> Iterator[_Sentence]:
-    """Comments with no tokens below them count as a sentence too."""
+    """Yield the sentences of a file. A block of comments with no tokens counts as a sentence too."""
     for lines in _blocks(text):
         _check([line for line in lines if not line[1].startswith("#")])
         sentence = _Sentence(lines[0][0])
@@ -119,13 +119,13 @@ def _sentences(text: str) -> Iterator[_Sentence]:
                 if value:
                     sentence.cells["id"] = value
                 continue
-            is_cell = bool(key and value is not None and not _OF_A_SENTENCE.fullmatch(key))
+            is_cell = bool(key and value is not None and not _SENTENCE_LEVEL_KEY.fullmatch(key))
             if is_cell:
                 sentence.cells[key] = value or ""
             elif key == "sent_id":
                 sentence.sent_id = value or ""
             elif not comment and "L1=" in line:
-                label = _L1_OF_A_TOKEN.search(line)
+                label = _TOKEN_L1.search(line)
                 if label and not sentence.said("l1"):
                     sentence.cells["l1"] = label[1]
             sentence.lines.append((line, is_cell))

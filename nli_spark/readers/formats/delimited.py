@@ -1,4 +1,4 @@
-"""CSV and TSV. The separator is the one under which a header appears."""
+"""CSV and TSV. The separator is detected by trying each one and looking for a header row."""
 
 import csv
 import re
@@ -22,7 +22,10 @@ def parse(data: bytes, options: ReadOptions) -> Iterable[Record]:
 
 
 def in_either_quoting(data: bytes, options: ReadOptions, read: Callable[[Grid], Iterable[Record]]) -> Iterable[Record]:
-    """Spark and R write a quote inside a cell as \\", which is tried where the standard's "" gives no table."""
+    """Parse a delimited file and apply `read` to its grid, accepting either way of escaping quotes.
+
+    Spark and R escape a quote inside a cell as \\". That is tried if the standard "" does not give a valid table.
+    """
     text = options.decode(data)
     if not options.file.quotes or '\\"' not in text:
         return read(_grid(text, options))
@@ -33,17 +36,17 @@ def in_either_quoting(data: bytes, options: ReadOptions, read: Callable[[Grid], 
 
 
 def _grid(text: str, options: ReadOptions) -> Grid:
-    def merit(separator: str) -> tuple[int, bool, int, bool]:
+    def score(separator: str) -> tuple[int, bool, int, bool]:
         top: list[Row] = []
         with suppress(InputError):  # the right separator's errors come up again below
             top.extend(islice(filled(rows(text[: 2**20], separator, options)), HEADER_WITHIN))
         names, place = best_header(top, options.columns)
         width = len(top[place][1]) if top else 0
         widths = {len(cells) for _, cells in top[place:]}
-        # With no header to go by, the separator is the one that gives every row as many cells.
+        # If there is no header, prefer the separator that gives every row the same number of cells.
         return names, not names and widths == {width} and width > 1, width, max(widths, default=0) <= width
 
-    separator = " " if _QUOTED_AND_SPACED.match(text) else max(SEPARATORS, key=merit)
+    separator = " " if _QUOTED_AND_SPACED.match(text) else max(SEPARATORS, key=score)
     table = find_grid(rows(text, separator, options), options.columns)
     if not _ROW_NAMES.match(text):
         return table
@@ -51,7 +54,7 @@ def _grid(text: str, options: ReadOptions) -> Grid:
 
 
 def _without_row_names(table: Grid, rows_end_in_separator: bool) -> Grid:
-    """R's write.table starts each row with its name, for which the header has no cell."""
+    """Drop the row names that R's write.table puts at the start of each row, with no cell in the header."""
     found = list(table.rows)
     is_wider = all(len(cells) == len(table.header) + 1 for _, cells in found)
     is_named = is_wider and (not rows_end_in_separator or any(cells[-1] for _, cells in found))
@@ -59,8 +62,8 @@ def _without_row_names(table: Grid, rows_end_in_separator: bool) -> Grid:
 
 
 def rows(text: str, separator: str, options: ReadOptions) -> Iterator[Row]:
-    """Each row, with the line on which it starts."""
-    # Up to this size a cell is read, so that the refusal of a long text can give its id.
+    """Yield each row with the number of the line on which it starts."""
+    # Cells well over the text limit are still read, so that the message about a long text can give its id.
     csv.field_size_limit(max(csv.field_size_limit(), 16 * options.limits.text_chars))
     quoting: Final = csv.QUOTE_MINIMAL if options.file.quotes else csv.QUOTE_NONE
     lines = (line[0] for line in re.finditer(r".*\n|.+", text))
@@ -68,7 +71,7 @@ def rows(text: str, separator: str, options: ReadOptions) -> Iterator[Row]:
     line = 1
     try:
         for cells in reader:
-            if separator == "\t" and any(_is_whole_rows(cell, len(cells)) for cell in cells):
+            if separator == "\t" and any(_contains_whole_rows(cell, len(cells)) for cell in cells):
                 raise csv.Error
             yield line, cells
             line = reader.line_num + 1
@@ -81,6 +84,10 @@ def rows(text: str, separator: str, options: ReadOptions) -> Iterator[Row]:
         ) from None
 
 
-def _is_whole_rows(cell: str, width: int) -> bool:
-    """In a TSV that quotes nothing, a text that opens with a quote swallows rows up to one that ends with one."""
+def _contains_whole_rows(cell: str, width: int) -> bool:
+    """Tell whether a cell seems to contain whole rows of a TSV file.
+
+    In a TSV that does not use quoting, a text that starts with a quote absorbs the following rows, up to one that ends
+    with a quote.
+    """
     return "\n" in cell and "\n\t" not in cell and 0 < cell.count("\t") == (width - 1) * cell.count("\n")

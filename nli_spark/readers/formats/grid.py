@@ -1,4 +1,4 @@
-"""Rows of cells under a header, as CSV files and spreadsheets have them."""
+"""Finds the header and the data rows of a CSV file or a spreadsheet."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -10,12 +10,12 @@ from nli_spark.readers.files import Record
 
 Row = tuple[int, list[str]]
 HEADER_WITHIN = 20  # rows that are not empty
-_WORDS_OF_A_TEXT = 6
+_MIN_TEXT_WORDS = 6
 
 
 @dataclass(frozen=True)
 class Grid:
-    """With no header row, the columns are named by their places, from 1."""
+    """A table's header and data rows. If it has no header row, the columns are named by position, from 1."""
 
     header: list[str]
     rows: Iterator[Row]
@@ -30,13 +30,13 @@ class Grid:
         return self.records(resolved.needed, resolved.others)
 
     def records(self, wanted: Sequence[str], optional: Sequence[str] = ()) -> Iterator[Record]:
-        """A row may end before an optional column."""
+        """Yield each row's cells in the wanted and optional columns. A row may end before an optional column."""
         places = {name: self.header.index(name) for name in [*wanted, *optional]}
         last = max(places[name] for name in wanted)
         first: Row | None = None
         for number, cells in self.rows:
             first = first or (number, cells)
-            # Rows may all end in a separator, or all lack an empty last cell; but then they agree.
+            # Rows may have a trailing separator or omit an empty last cell, as long as they all do.
             is_ragged = len(cells) != len(first[1])
             if is_ragged and len(cells) == len(self.header):
                 number, cells = first
@@ -45,11 +45,12 @@ class Grid:
                     f"line {number} has {len(cells)} cells, and the header has {len(self.header)}. Put quotes "
                     "around a cell that holds a separator or a line break, and remove any notes below the table."
                 )
-            if [cell.strip() for cell in cells[: len(self.header)]] != self.header:  # joined files repeat it
+            if [cell.strip() for cell in cells[: len(self.header)]] != self.header:  # skip repeated headers
                 yield number, {name: cells[place] for name, place in places.items() if place < len(cells)}
 
 
 def no_header(first: Sequence[str], example: str) -> InputError:
+    """Return the error for a table that has no header row."""
     return InputError(
         f"there is no header row: the first is {listing(first, 8)}. Name columns by their places, as in {example}, "
         "or add a header. If this is no table, pass --format texts."
@@ -57,15 +58,17 @@ def no_header(first: Sequence[str], example: str) -> InputError:
 
 
 def by_place(cells: Sequence[str]) -> list[str]:
+    """Return the column names "1", "2", ... for a row of this width."""
     return [str(place) for place in range(1, len(cells) + 1)]
 
 
 def filled(rows: Iterator[Row]) -> Iterator[Row]:
+    """Return the rows that are not blank."""
     return (row for row in rows if any(cell.strip() for cell in row[1]))
 
 
 def best_header(rows: Sequence[Row], columns: Columns) -> tuple[int, int]:
-    """(How many usual names it has, its place) for the likeliest header. Rows above it are titles."""
+    """Return (number of recognised column names, index) for the likeliest header row. Rows above it are titles."""
     scores = [0 if _is_data(cells, columns) else columns.familiarity(cells) for _, cells in rows]
     return max(scores, default=0), scores.index(max(scores)) if scores else 0
 
@@ -82,7 +85,7 @@ def find_grid(rows: Iterator[Row], columns: Columns) -> Grid:
     # Qualtrics puts the questions' wording, and then their ids, under the header.
     below = top[place + 1 :]
     more = [count for count, (_, cells) in enumerate(below[:2], start=1) if cells[0].startswith('{"ImportId"')]
-    if below and _is_header_again(below[0][1], header):
+    if below and _repeats_header(below[0][1], header):
         more.append(1)
     if not is_numbered:
         header = [str(place) if str(place) in columns.places else name for place, name in enumerate(header, start=1)]
@@ -90,11 +93,15 @@ def find_grid(rows: Iterator[Row], columns: Columns) -> Grid:
 
 
 def _is_data(cells: Sequence[str], columns: Columns) -> bool:
-    """A row with a text in it is no header for the one cell that says "essay"; but a form's questions are long too."""
-    has_text = any(len(cell.split()) >= _WORDS_OF_A_TEXT and not cell.rstrip().endswith(("?", ":")) for cell in cells)
+    """Tell whether a row is data rather than a header.
+
+    A row that contains a long text is data even if one cell is a usual column name, such as "essay". Long cells that
+    end in "?" or ":" do not count, because a form's header holds its questions.
+    """
+    has_text = any(len(cell.split()) >= _MIN_TEXT_WORDS and not cell.rstrip().endswith(("?", ":")) for cell in cells)
     is_named = any(plain(cell) in columns.named for cell in cells if len(cell) < 1000)
     return has_text and not is_named and len({field_named(cell) for cell in cells if len(cell) < 200} - {None}) < 2
 
 
-def _is_header_again(cells: Sequence[str], header: Sequence[str]) -> bool:
+def _repeats_header(cells: Sequence[str], header: Sequence[str]) -> bool:
     return sum(plain(cell[:200]) == plain(name) for cell, name in zip(cells, header, strict=False) if name) > 1

@@ -1,4 +1,4 @@
-"""JSON and JSON Lines. People give either one either suffix, so one parser reads both."""
+"""JSON and JSON Lines. Their suffixes are often mixed up, so one parser reads both."""
 
 import json
 import re
@@ -20,7 +20,7 @@ def parse(data: bytes, options: ReadOptions) -> Iterable[Record]:
 
 
 def parse_lines(lines: Iterable[tuple[int, bytes | None]], options: ReadOptions) -> Iterator[Record]:
-    """For a file that Spark has split into lines. None stands for a line too long to pass on."""
+    """Parse the lines of a file that Spark has split. None stands for a line that was too long to pass on."""
     for number, line in lines:
         if line is None:
             raise options.far_too_long(number)
@@ -28,7 +28,7 @@ def parse_lines(lines: Iterable[tuple[int, bytes | None]], options: ReadOptions)
 
 
 def _values(text: str, first_line: int, options: ReadOptions) -> Iterator[tuple[int, Any]]:
-    """Each top-level value, with the line on which it starts."""
+    """Yield each top-level JSON value with the number of the line on which it starts."""
     line = first_line
     start = end = 0
     while opening := _NOT_SPACE.search(text, end):
@@ -82,7 +82,7 @@ def _too_deep(line: int, options: ReadOptions) -> InputError:
 
 
 def _records_in(value: Any, options: ReadOptions) -> list[Any]:
-    """The records of a file that holds one value."""
+    """Return the records of a file that holds a single JSON value."""
     if not isinstance(value, dict) or not value:
         return value if isinstance(value, list) else [value]
     if _has_text(value, options):

@@ -1,4 +1,4 @@
-"""M2, of error-correction corpora. An S line is a sentence as written, and the A lines below it are corrections."""
+"""The M2 format of error-correction corpora: an S line is an original sentence, and the A lines below are edits."""
 
 import re
 from collections import defaultdict
@@ -15,9 +15,9 @@ def recognises(start: str) -> bool:
 
 
 def parse(data: bytes, options: ReadOptions) -> list[Record]:
-    """The edits are those of the annotator with the lowest number."""
+    """Parse an M2 file as one document, with the edits of the lowest-numbered annotator."""
     sentences: list[str] = []
-    start = 0  # of the last sentence
+    start = 0  # character offset of the latest sentence
     edits: dict[tuple[int, str], list[Edit]] = defaultdict(list)
     for number, line in enumerate(map(str.strip, options.decode(data).split("\n")), start=1):
         kind = line.split()[0] if line else ""
@@ -38,7 +38,7 @@ def parse(data: bytes, options: ReadOptions) -> list[Record]:
 
 
 def _edit(line: str, sentence: str, start: int) -> list[Edit]:
-    """No edit, where the line says that the sentence needs none."""
+    """Parse an A line into a list of one edit, or an empty list if it marks the sentence as correct."""
     span, kind, corrections, *_ = line[2:].split("|||")
     first, end = map(int, span.split())
     if first < 0:

@@ -1,4 +1,4 @@
-"""XML, with no entities of its own and no nesting past the limit."""
+"""Parses XML safely, rejecting entity declarations and nesting beyond the limit."""
 
 import io
 import re
@@ -10,7 +10,7 @@ from xml.parsers import expat
 from nli_spark.errors import InputError
 from nli_spark.readers.files import ReadOptions
 
-# The parser itself knows no encoding of several bytes but Unicode's.
+# The only multi-byte encodings that expat supports are UTF-8 and UTF-16, so others are decoded first.
 _DECLARED = re.compile(rb"""<\?xml[^>]*encoding\s*=\s*["'](?!(?i:utf-(?:8|16)["']))([\w.:-]+)""")
 _STRICT = re.compile(rb"http://purl\.oclc\.org/ooxml/(\w+)/")
 
@@ -19,7 +19,7 @@ def parse_xml(data: bytes, options: ReadOptions) -> Element:
     from defusedxml import DefusedXmlException, ElementTree
 
     try:
-        # A file's own declaration holds unless the user has named an encoding.
+        # The file's encoding declaration applies unless the user has named an encoding.
         declared = _DECLARED.match(data)
         if options.file.encoding == "utf-8" and not declared:
             check_nesting(io.BytesIO(data), options)
@@ -70,7 +70,10 @@ def check_nesting(file: IO[bytes], options: ReadOptions, encoding: str | None = 
 
 
 def checked_package(data: bytes, options: ReadOptions) -> bytes:
-    """A workbook or a Word document, which is a zip archive of XML. A Strict one gets the usual namespaces."""
+    """Check the unpacked size and XML nesting of a .xlsx or .docx package, and return its bytes.
+
+    A Strict OOXML package is converted to the usual (Transitional) namespaces.
+    """
     with zipfile.ZipFile(io.BytesIO(data)) as archive:
         # zipfile never unpacks more than a member declares.
         megabytes = sum(member.file_size for member in archive.infolist()) / 2**20

@@ -16,7 +16,9 @@ def parse(data: bytes, options: ReadOptions) -> Iterable[Record]:
     try:
         file = pq.ParquetFile(pa.BufferReader(data))
         needed = _to_read(file.schema_arrow, options)
-        return _records(file.read(list(dict.fromkeys(_top(name, file.schema_arrow) for name in needed))), needed)
+        return _records(
+            file.read(list(dict.fromkeys(_top_level_column(name, file.schema_arrow) for name in needed))), needed
+        )
     except (pa.ArrowException, OSError):
         raise InputError(DAMAGED_PARQUET) from None
 
@@ -43,6 +45,7 @@ def _to_read(schema: pa.Schema, options: ReadOptions) -> list[str]:
 
 
 def dotted_names(fields: Iterable[pa.Field]) -> list[str]:
+    """Return the names of these fields, and of the members of nested structs as `struct.member`."""
     names = []
     for field in fields:
         names.append(field.name)
@@ -52,7 +55,7 @@ def dotted_names(fields: Iterable[pa.Field]) -> list[str]:
 
 
 def class_names(schema: pa.Schema) -> dict[str, list[str]]:
-    """Hugging Face stores a class as a number, and the names in the schema."""
+    """Return each column's class names from the schema metadata, since Hugging Face stores classes as integers."""
     with suppress(TypeError, KeyError, ValueError, AttributeError):
         features = json.loads(schema.metadata[b"huggingface"])["info"]["features"]
         return {name: kind["names"] for name, kind in features.items() if isinstance(kind, dict) and "names" in kind}
@@ -71,5 +74,5 @@ def _records(table: pa.Table, needed: list[str]) -> Iterable[Record]:
     return enumerate((dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)), start=1)
 
 
-def _top(name: str, schema: pa.Schema) -> str:
+def _top_level_column(name: str, schema: pa.Schema) -> str:
     return name if name in schema.names else next(top for top in schema.names if name.startswith(f"{top}."))

@@ -1,4 +1,4 @@
-"""A file that is one text, perhaps under header lines."""
+"""Plain text files that hold one text each, optionally below `key: value` header lines."""
 
 from nli_spark.readers.cleaning import split_header
 from nli_spark.readers.files import ReadOptions, Record
@@ -10,5 +10,6 @@ def parse(data: bytes, options: ReadOptions) -> list[Record]:
 
 
 def one_text(whole: str, options: ReadOptions) -> list[Record]:
+    """Return a single record for a text, with any header lines as its other cells."""
     cells, text = ({}, whole) if options.file.markup == "keep" else split_header(whole)
     return [(1, cells | {"text": text} | ({REMARKS: "header"} if cells else {}))]

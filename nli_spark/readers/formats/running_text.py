@@ -1,4 +1,4 @@
-"""The learner's words in an element of XML, by TEI's names for what is inside it."""
+"""Extracts the learner's words from an XML element, interpreting the tags inside it as TEI does."""
 
 import re
 from collections.abc import Collection, Iterator
@@ -16,46 +16,48 @@ _BLOCKS = BLOCKS | {
     *("opener", "closer", "salute", "signed", "dateline", "byline", "addrline", "postscript", "epigraph"),
     *("para", "paragraph", *(f"div{depth}" for depth in range(1, 8))),
 }
-_APART = {"w", "s", "tok", "token", "sentence", "gap", "space", "pause", "incident", "kinesic", "vocal"}
-# They hold alternatives, and white space between those is only layout.
+_SPACE_SEPARATED = {"w", "s", "tok", "token", "sentence", "gap", "space", "pause", "incident", "kinesic", "vocal"}
+# These elements hold alternatives, and the white space between those is only formatting.
 _ALTERNATIVES = {"choice", "subst", "app", "ruby"}
-_BY_ANOTHER = re.compile(r"teacher|tutor|instructor|correct|editor|annotat|examiner|rater|marker", re.IGNORECASE)
-_NO_BREAK = "\0"  # which no XML can hold
-_DIVIDED_WORD = re.compile(rf"[-\u00ad\u2010¬]?\s*{_NO_BREAK}[\s{_NO_BREAK}]*")
+_OTHER_ANNOTATOR = re.compile(r"teacher|tutor|instructor|correct|editor|annotat|examiner|rater|marker", re.IGNORECASE)
+_NO_BREAK = "\0"  # a safe marker, because XML cannot contain it
+_HYPHENATION = re.compile(rf"[-\u00ad\u2010¬]?\s*{_NO_BREAK}[\s{_NO_BREAK}]*")
 
 
 def name_of(element: Element) -> str:
+    """Return an element's tag in lower case, without its namespace."""
     return element.tag.rpartition("}")[2].lower()
 
 
 def running_text(element: Element, left_out: Collection[str]) -> str:
-    return tidy_lines(_DIVIDED_WORD.sub("", "".join(_inside(element, left_out))))
+    """Return an element's text with a line for each block, skipping the elements named in `left_out`."""
+    return tidy_lines(_HYPHENATION.sub("", "".join(_text_pieces(element, left_out))))
 
 
-def _inside(element: Element, left_out: Collection[str]) -> Iterator[str]:
+def _text_pieces(element: Element, left_out: Collection[str]) -> Iterator[str]:
     def flowing(text: str | None) -> str:
-        """A line break in the file is only white space."""
+        """Treat line breaks in the source as spaces, and strip the white space around alternatives."""
         return (text or "").strip() if name_of(element) in _ALTERNATIVES else (text or "").replace("\n", " ")
 
     yield flowing(element.text)
     for child in element:
-        yield _before(child)
+        yield _separator_before(child)
         if name_of(child) not in left_out and not _is_revised_away(child, element):
-            yield from _inside(child, left_out)
+            yield from _text_pieces(child, left_out)
             yield "\n" if name_of(child) in _BLOCKS and child.get("break") != "no" else ""
         yield flowing(child.tail)
 
 
-def _before(element: Element) -> str:
+def _separator_before(element: Element) -> str:
     if element.get("break") == "no":
         return _NO_BREAK
     if name_of(element) in _BLOCKS:
         return "\n"
-    return " " if name_of(element) in _APART else ""
+    return " " if name_of(element) in _SPACE_SEPARATED else ""
 
 
 def _is_revised_away(element: Element, parent: Element) -> bool:
-    """The text is what the writer left: without their own deletions, and without a teacher's additions."""
+    """Tell whether an element is the writer's own deletion or someone else's addition. Both are left out."""
     marked = [element, parent] if name_of(parent) == "subst" else [element]
-    is_anothers = any(_BY_ANOTHER.search(each.get(key, "")) for each in marked for key in ("hand", "resp"))
+    is_anothers = any(_OTHER_ANNOTATOR.search(each.get(key, "")) for each in marked for key in ("hand", "resp"))
     return name_of(element) == ("add" if is_anothers else "del")

@@ -19,7 +19,7 @@ def recognises(start: bytes) -> bool:
 
 
 def records(root: Element) -> list[Record]:
-    """None, if it is no TEI."""
+    """Return a record for each TEI document, or an empty list if the XML is not TEI."""
     documents = list(_documents(root, {}))
     found = []
     for number, (document, cells) in enumerate(documents, start=1):
@@ -30,7 +30,11 @@ def records(root: Element) -> list[Record]:
 
 
 def _documents(element: Element, inherited: dict[str, str]) -> Iterator[tuple[Element, dict[str, str]]]:
-    """A corpus's header holds for its texts, where it gives one value. Its author is the compiler, though."""
+    """Yield each <TEI> element with its metadata.
+
+    A document inherits the fields for which the corpus header gives a single value, except for the author, who is the
+    compiler of the corpus.
+    """
     header = next((child for child in element if name_of(child) == "teiheader"), None)
     stated = _metadata(header) if header is not None else {}
     if name_of(element) in ("tei", "tei.2"):
@@ -42,7 +46,10 @@ def _documents(element: Element, inherited: dict[str, str]) -> Iterator[tuple[El
 
 
 def _metadata(header: Element) -> dict[str, list[str]]:
-    """An element holds a field if it, or one of its attributes, has a usual name for that field."""
+    """Return the values of each field in a TEI header.
+
+    An element holds a field if its tag, or the value of one of its naming attributes, is a usual name for that field.
+    """
     found: dict[str, list[str]] = {}
     for element in header.iter():
         names = [element.get(attribute, "").lstrip("#") for attribute in _NAMING_ATTRIBUTES]

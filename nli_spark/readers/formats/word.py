@@ -1,4 +1,4 @@
-"""Word documents (.docx): the body's paragraphs, without comments, headers, footers or what is hidden."""
+"""Word documents (.docx): the body's paragraphs, without comments, headers, footers or hidden text."""
 
 import io
 from collections.abc import Iterator
@@ -11,10 +11,10 @@ from nli_spark.readers.formats.plain_text import one_text
 from nli_spark.readers.schema import REMARKS
 
 _CHARACTERS = {"tab": "\t", "ptab": "\t", "br": "\n", "cr": "\n", "noBreakHyphen": "-", "txbxContent": "\n"}
-# A tracked insertion is a teacher's correction, a text box is stored twice, and `rt` is a ruby's reading.
-_PASSED_OVER = {"ins", "moveTo", "Fallback", "pPr", "rt"}
+# A tracked insertion is a teacher's correction, a text box is stored twice, and `rt` is a ruby annotation.
+_SKIPPED_ELEMENTS = {"ins", "moveTo", "Fallback", "pPr", "rt"}
 _ON = "[not(@w:val = '0' or @w:val = 'false' or @w:val = 'off')]"
-# Word writes an unfilled field's prompt, and the heading of a list that it makes, in the language of its author.
+# Word generates placeholder text, and headings for contents and bibliographies, in the author's own language.
 _PLACEHOLDERS = f".//w:sdt[w:sdtPr/w:showingPlcHdr{_ON}]/w:sdtContent//w:t"
 _MADE_BY_WORD = ".//w:sdt[w:sdtPr//w:docPartGallery[@w:val = 'Table of Contents' or @w:val = 'Bibliographies']]"
 
@@ -33,7 +33,7 @@ def parse(data: bytes, options: ReadOptions) -> list[Record]:
         raise InputError("part of its text is an embedded file, such as HTML. Open it in Word, and save it again.")
     for unseen in [*body.xpath(f"{_PLACEHOLDERS} | {_MADE_BY_WORD}"), *_hidden_runs(body, hiding)]:
         unseen.clear()
-    ((row, cells),) = one_text("".join(_as_written(body)), options)
+    ((row, cells),) = one_text("".join(_original_text(body)), options)
     return [(row, cells | ({REMARKS: "tracked"} if body.xpath(".//w:ins | .//w:del") else {}))]
 
 
@@ -46,7 +46,7 @@ def _hiding_styles(styles: Any) -> set[str]:
 
 
 def _hidden_runs(body: Any, hiding: set[str]) -> list[Any]:
-    """A run's own setting wins over its style's, and its paragraph's."""
+    """Return the hidden runs. A run's own setting overrides its character style and its paragraph style."""
     hidden = body.xpath(f".//w:r[w:rPr/w:vanish{_ON}]")
     for run in body.xpath(".//w:r[not(w:rPr/w:vanish)]") if hiding else []:
         if hiding.intersection(run.xpath("w:rPr/w:rStyle/@w:val | ancestor::w:p[1]/w:pPr/w:pStyle/@w:val")):
@@ -54,10 +54,10 @@ def _hidden_runs(body: Any, hiding: set[str]) -> list[Any]:
     return hidden
 
 
-def _as_written(element: Any) -> Iterator[str]:
+def _original_text(element: Any) -> Iterator[str]:
     name = str(element.tag).rpartition("}")[2]
-    if name not in _PASSED_OVER:
+    if name not in _SKIPPED_ELEMENTS:
         yield (element.text or "") if name in ("t", "delText") else _CHARACTERS.get(name, "")
         for child in element:
-            yield from _as_written(child)
+            yield from _original_text(child)
         yield "\n" if name == "p" else ""

@@ -13,7 +13,7 @@ from nli_spark.readers.files import ReadOptions, Record
 from nli_spark.readers.formats.grid import Grid, Row, find_grid
 from nli_spark.readers.formats.markup import checked_package
 
-# A sheet may claim 16,384 columns for every row while it holds next to nothing.
+# Columns beyond this are not read, because a nearly empty sheet may declare 16,384 for every row.
 WIDEST = 256
 
 
@@ -22,6 +22,7 @@ def parse(data: bytes, options: ReadOptions) -> Iterable[Record]:
 
 
 def grid(data: bytes, options: ReadOptions) -> Grid:
+    """Return the grid of the sheet that the user chose, or else of the sheet that most likely holds the texts."""
     try:
         data = checked_package(data, options)
         with warnings.catch_warnings(action="ignore"):  # about styles and extensions, which are not read
@@ -66,7 +67,10 @@ def _sheets(data: bytes) -> Iterator[tuple[str, list[Row]]]:
 
 
 def _fill_merged(rows: dict[int, list[str]], sheet: bytes) -> None:
-    """A cell that is merged downwards holds its value only in the first row. Read-only openpyxl does not list them."""
+    """Copy the value of each vertically merged cell from its first row into the others.
+
+    The merged ranges are read from the sheet's XML, because openpyxl does not list them in read-only mode.
+    """
     from openpyxl.utils import range_boundaries
 
     numbers = list(rows)
@@ -81,10 +85,10 @@ def _rows(sheet: Any) -> Iterator[Row]:
     sheet.reset_dimensions()  # some programs record the wrong size
     for number, cells in enumerate(sheet.iter_rows(max_col=WIDEST), start=1):
         if any(cell.value is not None for cell in cells):
-            yield number, ["" if cell.value is None else _shown(cell) for cell in cells]
+            yield number, ["" if cell.value is None else _displayed_value(cell) for cell in cells]
 
 
-def _shown(cell: Any) -> str:
+def _displayed_value(cell: Any) -> str:
     from openpyxl.utils.escape import unescape
 
     value = cell.value

@@ -1,4 +1,4 @@
-"""XML. Unless it is TEI, it is a table: a row for each element that holds a text, with the others as its columns."""
+"""XML. Anything but TEI is read as a table: each element that holds a text is a row, and the others are columns."""
 
 from collections.abc import Iterable, Iterator
 from xml.etree.ElementTree import Element
@@ -11,7 +11,7 @@ from nli_spark.readers.formats.markup import parse_xml
 from nli_spark.readers.formats.running_text import running_text
 
 Cells = dict[str, str]
-# Such an element has its column's name in an attribute.
+# Elements with these tags give their column's name in an attribute.
 _GENERIC = ("meta", "field", "property", "attribute", "column", "item", "entry")
 
 
@@ -31,7 +31,10 @@ class _Table:
         self._texts |= {element for element in root.iter() if self._text in element.attrib}
 
     def rows(self, element: Element, inherited: Cells) -> Iterator[Cells]:
-        """What stands beside or above several texts holds for them all, but an id there is not theirs."""
+        """Yield a row for each text under `element`.
+
+        Metadata beside or above several texts applies to all of them, except for an id.
+        """
         cells = {name: value for name, value in inherited.items() if plain(name) != "id"}
         while True:
             cells |= _attributes(element, has_the_text=True)
@@ -47,7 +50,10 @@ class _Table:
             yield from self.rows(child, cells)
 
     def _columns(self, children: list[Element], parent: Element) -> Cells:
-        """Each goes by its own name, and by that with its parent's. One that is repeated gives a list."""
+        """Return the cells in these elements, each under both `name` and `parent.name`.
+
+        The values of a repeated element are joined with commas.
+        """
         found: dict[str, dict[str, None]] = {}
         for child in children:
             pairs = [pair for each in child.iter() for pair in _attributes(each, has_the_text=False).items()]
@@ -61,7 +67,7 @@ class _Table:
         return {name: ",".join(filter(None, values)) for name, values in found.items() if is_other[name]}
 
     def _cells(self, element: Element, parent: Element | None = None) -> Iterator[tuple[Element, Element]]:
-        """The elements that hold a value, each after its parent. The others only group them."""
+        """Yield (parent, element) for each element that holds a value, rather than only grouping other elements."""
         inside = [each for each in element.iter() if each is not element] if self._is_text(element) else []
         is_whole_text = bool(inside) and not any(map(self._is_text, inside))
         if is_whole_text or not len(element) or _has_words(element):

@@ -1,4 +1,4 @@
-"""The CLC FCE scripts, as XML and as the JSON Lines of BEA-2019. An answer is a document."""
+"""The CLC FCE scripts, as XML and as the JSON Lines of BEA-2019. Each answer is one document."""
 
 import json
 import re
@@ -41,12 +41,15 @@ def layout(listing: Listing, options: ReadOptions) -> Layout:
 
 
 def _scripts(listing: Listing) -> list[str]:
-    """outliers/ holds scripts that were scrambled on purpose, and prompts/ the questions."""
+    """Return the XML scripts, skipping outliers/ (scripts scrambled on purpose) and prompts/ (the questions)."""
     return [name for name in listing.ending_in(".xml") if not {"outliers", "prompts"} & {*name.lower().split("/")}]
 
 
 def _prompt(sitting: str | None, candidate: str, question: object) -> str | None:
-    """Each sitting has its own questions. A candidate's id ends in the sitting, too."""
+    """Return a prompt id made of the exam sitting and the question, since each sitting has its own questions.
+
+    If the sitting is not given, it is taken from the end of the candidate's id.
+    """
     sitting = sitting or "_".join(candidate.split("*")[1:])
     return "/".join(filter(None, [sitting, str(question).strip()])) if question else None
 
@@ -74,11 +77,11 @@ def parse_script(sitting: str | None, data: bytes, options: ReadOptions) -> Iter
 
 
 def _answer(answer: Element) -> tuple[str, list[Edit]]:
-    """The learner's text, in which no spacing shows where a correction was taken out."""
+    """Return the learner's text and its edits, with spacing normalised so that it does not reveal the corrections."""
     text = ""
     edits: list[Edit] = []
     for paragraph in answer.iterfind("coded_answer/p"):
-        text = _with_written(text, paragraph, edits) + "\n"
+        text = _append_learner_text(text, paragraph, edits) + "\n"
     tidy = text
     for edit in sorted(edits, key=lambda edit: -edit.start):
         is_beside_a_mark = _CLOSING_MARK.match(tidy, edit.start) or _OPENING_MARK.search(tidy[: edit.start])
@@ -88,12 +91,12 @@ def _answer(answer: Element) -> tuple[str, list[Edit]]:
     return tidy, moved(edits, text, tidy)
 
 
-def _with_written(text: str, element: Element, edits: list[Edit]) -> str:
-    """Adds all that is outside the corrections, which are the <c> subtrees, to the text; and those to `edits`."""
+def _append_learner_text(text: str, element: Element, edits: list[Edit]) -> str:
+    """Return `text` extended by the learner's words in `element`, and add its corrections (<c>) to `edits`."""
     start, place = len(text), len(edits)
     text += element.text or ""
     for child in element:
-        text = text if child.tag == "c" else _with_written(text, child, edits)
+        text = text if child.tag == "c" else _append_learner_text(text, child, edits)
         text += child.tail or ""
     if element.tag == "NS":
         corrections = element.findall("c")
@@ -115,11 +118,11 @@ def parse_answers(data: bytes, options: ReadOptions) -> Iterator[Record]:
         answers[candidate] += 1
         known = {"id": f"{candidate}-{answers[candidate]}", "author": candidate}
         known["prompt"] = _prompt(None, candidate, cells.get("q")) or ""
-        yield row, cells | known | {EDITS: _first_annotators(cells.get("edits"))}
+        yield row, cells | known | {EDITS: _first_annotator_edits(cells.get("edits"))}
 
 
-def _first_annotators(by_annotator: Any) -> str | None:
-    """Each annotator's are [start, end, correction, type]."""
+def _first_annotator_edits(by_annotator: Any) -> str | None:
+    """Return the first annotator's edits as JSON. Each edit is [start, end, correction, type]."""
     match by_annotator:
         case [[_, list(edits)], *_]:
             return json.dumps(edits)

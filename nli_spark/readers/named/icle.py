@@ -1,4 +1,4 @@
-"""ICLE v2 and v3: one text file for each essay, whose first line gives the label away."""
+"""ICLE v2 and v3: one text file for each essay. The tag on its first line reveals the label, and is removed."""
 
 import re
 
@@ -34,7 +34,7 @@ def layout(listing: Listing, options: ReadOptions) -> Layout:
     for name in texts:
         row = metadata.rows[name] if metadata else {}
         cells = {column: value for column, value in row.items() if plain(column) not in ("id", "text", "l1", "prompt")}
-        # An empty cell leaves the tag's code in place.
+        # If the metadata cell is empty, the code from the essay's tag is kept.
         cells |= {_COLUMNS[plain(key)]: value for key, value in row.items() if value and plain(key) in _COLUMNS}
         parts.append(CorpusFile(name, parse, cells | {"id": stem(name)}))
     if metadata:

@@ -1,4 +1,4 @@
-"""ICNALE Written Essays, where each file's name says all that is known of it."""
+"""ICNALE Written Essays, where all of an essay's metadata is in its file name."""
 
 import re
 
@@ -6,7 +6,7 @@ from nli_spark.readers.files import CorpusFile, Layout, ReadOptions, stem
 from nli_spark.readers.formats import plain_text
 from nli_spark.readers.listing import Listing
 
-# ICNALE records a region. One with several languages, or with another region's, keeps its own name.
+# ICNALE records regions, not L1s. A region that is multilingual, or shares another's language, keeps its own name.
 CODES = {
     "CHN": "Chinese", "JPN": "Japanese", "KOR": "Korean", "THA": "Thai", "IDN": "Indonesian", "ENS": "English",
     "TWN": "Taiwan", "HKG": "Hong Kong", "PAK": "Pakistan", "PHL": "Philippines", "SIN": "Singapore",

@@ -56,7 +56,10 @@ def layout(listing: Listing, options: ReadOptions) -> Layout:
 
 
 def _index_rows(text: str, options: ReadOptions) -> Iterator[tuple[str, dict[str, str]]]:
-    """Rows may lack a header or any cell, so each cell is known by its look."""
+    """Yield each essay's name and metadata from an index file.
+
+    The header and any cell may be missing, so each cell's field is inferred from its value.
+    """
     separator = max(delimited.SEPARATORS, key=text.count)
     for _, (name, *cells) in filled(delimited.rows(text, separator, options)):
         if plain(name) in ("filename", "testtakerid"):
