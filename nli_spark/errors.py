@@ -1,4 +1,4 @@
-"""The error that users are meant to see, and help with wording it."""
+"""The exception that is shown to users, and helpers for wording its messages."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -16,11 +16,14 @@ class InputError(ValueError):
 
 
 class NotTextsError(InputError, TypeError):
-    """Also a TypeError, since programs catch that for a bare string."""
+    """An input is not a collection of texts. It is also a TypeError, which programs catch for a bare string."""
 
 
 def printable(text: str) -> str:
-    """With escapes for what could drive a terminal, or reorder the rest of a line. Joiners are part of spelling."""
+    """Escape the characters that could control a terminal or reorder the rest of a line.
+
+    Zero-width joiners are left alone, because they are part of spelling.
+    """
     return _CONTROLS.sub(lambda control: repr(control[0])[1:-1], text)
 
 
@@ -37,12 +40,15 @@ def listing(items: Iterable[object], most: int = 5) -> str:
 
 
 def in_words(items: Sequence[str], between: str = ", ") -> str:
+    """Join the items as an English list, such as "a, b and c"."""
     return f"{between.join(items[:-1])}{between.rstrip(', ')} and {items[-1]}" if items[1:] else "".join(items)
 
 
 def nearest(word: str, choices: Iterable[str]) -> str:
+    """Return the choice whose spelling is most similar to the word."""
     return get_close_matches(word, list(choices), n=1, cutoff=0)[0]
 
 
 def plural(count: int, noun: str) -> str:
+    """Format a count with its noun, such as "1 text" or "2,000 texts"."""
     return f"{count:,} {noun}" + ("" if count == 1 else "s")

@@ -1,1 +1,1 @@
-"""What a job tells its user: progress while it runs, and a journal at the end."""
+"""Feedback to the user: progress while a job runs, and a journal of notes and warnings at the end."""

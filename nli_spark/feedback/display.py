@@ -1,4 +1,4 @@
-"""Shows progress: on standard error, or in a notebook's cell."""
+"""Displays progress on standard error or in a notebook cell."""
 
 import logging
 import sys
@@ -15,7 +15,7 @@ from nli_spark.feedback import progress
 
 @contextmanager
 def showing_progress() -> Iterator[None]:
-    """A spinner on a terminal; in a log, one line for each stage."""
+    """Show progress on standard error: a spinner on a terminal, and otherwise one line for each stage."""
     console = Console(stderr=True)
     started = monotonic()
 
@@ -31,18 +31,21 @@ def showing_progress() -> Iterator[None]:
 
 
 def showing_progress_to_a_person() -> AbstractContextManager[None]:
-    """For the API, which leaves a program's log to the logger."""
+    """Show the progress of an API call, but only from the main thread and in a notebook or on a terminal.
+
+    Elsewhere, progress goes only to the logger, which the calling program controls.
+    """
     if current_thread() is not main_thread():
         return nullcontext()
     shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
     if hasattr(shell, "kernel"):
-        return _in_a_cell()
+        return _showing_progress_in_notebook()
     return showing_progress() if sys.stderr and sys.stderr.isatty() else nullcontext()
 
 
 @contextmanager
-def _in_a_cell() -> Iterator[None]:
-    """One line, which is cleared at the end."""
+def _showing_progress_in_notebook() -> Iterator[None]:
+    """Show progress on one line of a notebook cell's output, and clear that line at the end."""
     line = sys.modules["IPython"].display.display({"text/plain": ""}, raw=True, display_id=True)
     started = monotonic()
 

@@ -1,4 +1,4 @@
-"""What a job has to tell its user besides the result. It is shown at the end, and saved."""
+"""A job's notes, warnings and counts of dropped documents, which are shown at the end and saved with the result."""
 
 from collections import Counter
 from dataclasses import dataclass, field
@@ -37,7 +37,7 @@ class Journal:
         return f"Left out {plural(self.dropped.total(), 'document')} ({reasons})." if reasons else ""
 
     def lines(self) -> list[str]:
-        """The notes, after the account of dropped documents."""
+        """Return the summary of dropped documents, if there are any, followed by the notes."""
         return [self.dropped_summary(), *self.notes] if self.dropped else self.notes
 
     def record(self) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""Reports what a job is doing, to the logger `nli_spark.progress` and to whatever shows it."""
+"""Reports a job's progress to the logger `nli_spark.progress` and to the listener that displays it."""
 
 import logging
 from collections.abc import Callable, Iterator
@@ -9,27 +9,28 @@ from nli_spark.errors import printable
 
 logger = logging.getLogger("nli_spark.progress")
 LASTING = logging.INFO + 1
-Listener = Callable[[int, str], None]  # of a level and a message
+Listener = Callable[[int, str], None]  # called with a logging level and a message
 _listeners: list[Listener] = []
 
 
 def announce(message: str) -> None:
-    """A line that stays, on a terminal too."""
+    """Report a message that stays visible, even on a terminal where a spinner replaces the others."""
     _report(LASTING, message)
 
 
 def stage(message: str) -> None:
-    """A step that is worth a line in a log."""
+    """Report a step that deserves a line in a log."""
     _report(logging.INFO, message)
 
 
 def detail(message: str) -> None:
-    """A step that is worth showing only while it lasts."""
+    """Report a minor step, which is shown only while it is in progress."""
     _report(logging.DEBUG, message)
 
 
 @contextmanager
 def listening(listener: Listener) -> Iterator[None]:
+    """Send progress messages to the listener within the block. If blocks are nested, the innermost gets them."""
     _listeners.append(listener)
     try:
         yield

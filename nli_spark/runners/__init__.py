@@ -1,1 +1,1 @@
-"""Where work runs. Nothing outside this folder asks which runner it has."""
+"""The runners, which execute a job locally or on Spark. Code outside this package never asks which one it has."""

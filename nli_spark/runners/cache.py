@@ -1,6 +1,7 @@
-"""Looks results up by each text's hash, and computes those that are missing or damaged.
+"""A cache of slow per-text results, keyed by each text's hash. Missing and damaged results are computed again.
 
-They are saved round by round, so an interrupted run resumes. Rounds never change, so runs can share them.
+Results are computed and saved in rounds, one folder each, so an interrupted run can resume. A saved round is never
+modified, so runs can share the cache.
 """
 
 import gzip
@@ -29,9 +30,9 @@ from nli_spark.storage.locations import Location
 from nli_spark.storage.names import age_in_days, new_name
 
 LAYOUT = "v2"
-# The hashes in a round. It is written last, and its name keeps Spark from taking it for Parquet.
+# The file that lists a round's hashes. It is written last, and its leading underscore makes Spark skip it.
 INDEX = "_index.gz"
-_SIZED = pa.schema([("hash", pa.string()), ("size", pa.int32())])
+_TEXT_LENGTHS = pa.schema([("hash", pa.string()), ("size", pa.int32())])
 _ROUND = re.compile(rf"{LAYOUT}/([\w.-]+)-[0-9a-f]{{16}}/(\d{{8}}-\d{{6}}-[0-9a-f]+)(?=/)")
 UNFINISHED = "(unfinished or damaged)"
 _DAYS_TO_FINISH = 1
@@ -42,7 +43,7 @@ def text_hash(text: str) -> str:
 
 
 def hashes_in(folder: Location) -> list[str] | None:
-    """Of a round, unless its index is damaged."""
+    """Return the text hashes that a round's index lists, or None if the index is missing, empty or damaged."""
     try:
         return gzip.decompress((folder / INDEX).read_bytes()).decode().split() or None
     except (OSError, EOFError, zlib.error):
@@ -51,9 +52,11 @@ def hashes_in(folder: Location) -> list[str] | None:
 
 @dataclass(frozen=True)
 class SlowWork:
-    name: str  # for people, in the name of its folder
-    key: Any  # all that decides a result, beside the text
-    run: Callable[[Rows], Rows]  # from (hash, text, core) to (hash, value)
+    """A slow per-text computation, such as annotation, whose results are cached."""
+
+    name: str  # a readable prefix for the name of its cache folder
+    key: Any  # everything besides the text that determines a result
+    run: Callable[[Rows], Rows]  # maps rows of (hash, text, core) to rows of (hash, value)
     value_type: pa.DataType
     characters_per_task: int
     doing: str
@@ -70,19 +73,25 @@ class SlowWork:
 
 @dataclass(frozen=True)
 class Cache:
-    place: Location | None  # if the user names one
+    place: Location | None  # None unless the user chose a location
     runner: Runner
     journal: Journal
 
     def results(self, work: SlowWork, texts: Rows) -> tuple[Rows, int]:
-        """From (hash, text) to (hash, value), and how many of those were new."""
+        """Return (hash, value) rows for the given (hash, text) rows, and how many results had to be computed."""
         shelf = (self.place or self.runner.cache_folder()) / LAYOUT / work.folder_name
-        sizes = texts.map(_sized, _SIZED).collect().group_by(_SIZED.names).aggregate([]).sort_by("hash")
+        sizes = (
+            texts.map(_text_lengths, _TEXT_LENGTHS)
+            .collect()
+            .group_by(_TEXT_LENGTHS.names)
+            .aggregate([])
+            .sort_by("hash")
+        )
         rounds = self._rounds_with(shelf, set(sizes["hash"].to_pylist()))
         known, intact = self._read(work, rounds)
         for folder, hashes in rounds:
             if damaged := hashes - intact:
-                self._report(folder, len(damaged))
+                self._warn_of_damage(folder, len(damaged))
 
         missing = sizes.filter(pc.invert(pc.is_in(sizes["hash"], pa.array(intact, pa.string()))))
         if not len(missing):
@@ -96,7 +105,10 @@ class Cache:
         return known.union(new), len(missing)
 
     def _rounds_with(self, shelf: Location, wanted: set[str]) -> list[tuple[Location, set[str]]]:
-        """Each round that lists some of these hashes, with those."""
+        """Return each round that lists any of the wanted hashes, together with those hashes.
+
+        A round whose index is damaged is deleted.
+        """
         rounds = []
         for folder in (shelf / name.removesuffix(f"/{INDEX}") for name in shelf.files() if name.endswith(INDEX)):
             listed = hashes_in(folder)
@@ -108,13 +120,13 @@ class Cache:
         return rounds
 
     def _read(self, work: SlowWork, rounds: list[tuple[Location, set[str]]]) -> tuple[Rows, set[str]]:
-        """The entries that match their checksums, and their hashes."""
+        """Return the entries whose checksums are valid, and the set of their hashes."""
         keys = pa.array({key for _, hashes in rounds for key in hashes}, pa.string())
         found = self.runner.read_entries([folder for folder, _ in rounds], work.stored, pa.table({"hash": keys}))
-        intact = found.map(_intact, work.stored).select("hash", "value").keep()
+        intact = found.map(_drop_corrupt_entries, work.stored).select("hash", "value").keep()
         return intact, set(intact.select("hash").collect()["hash"].to_pylist())
 
-    def _report(self, folder: Location, damaged: int) -> None:
+    def _warn_of_damage(self, folder: Location, damaged: int) -> None:
         parts = list(filter(is_part, folder.files()))
         place = folder / parts[0] if len(parts) == 1 else folder
         self.journal.warn(f"The cache is damaged at {place}, so the work on {plural(damaged, 'text')} was done again.")
@@ -124,28 +136,28 @@ class Cache:
     ) -> list[tuple[Location, set[str]]]:
         runner, cores = self.runner, self.runner.cores
         try:
-            shelf.parent.make_private_folder()  # annotation holds the learners' words
+            shelf.parent.make_private_folder()  # annotations contain the authors' words
             shelf.make_folder()
         except OSError as error:
             raise InputError(f"Cannot write in {shelf} ({error.strerror}). Name another place with --cache.") from None
         ends = np.cumsum(sizes["size"].to_numpy() + 1)
         tasks = math.ceil(ends[-1] / work.characters_per_task / cores) * cores
-        # Every task gets as many characters as any other, so that no core waits at the end of a round.
+        # All tasks get about the same number of characters, so that no core waits at the end of a round.
         task = (ends - 1) * tasks // ends[-1]
         plan = runner.spread(runner.rows(pa.table({"hash": sizes["hash"], "task": task})))
         planned = plan.lookup(texts, "hash").keep()
         rounds = []
-        firsts = np.unique(task // cores * cores).tolist()
+        first_tasks = np.unique(task // cores * cores).tolist()
         began = monotonic()
-        for done, first in enumerate(firsts):
+        for done, first in enumerate(first_tasks):
             message = f"{work.doing}: {int((task < first).sum()):,} of {plural(len(task), 'text')}"
-            # Rounds are of one size, so the first tells how long the rest will take.
-            minutes = round((monotonic() - began) / 60 * (len(firsts) - done) / done) if done else 0
+            # Rounds are equal in size, so the time of the first predicts that of the rest.
+            minutes = round((monotonic() - began) / 60 * (len(first_tasks) - done) / done) if done else 0
             report = progress.announce if minutes and done == 1 else progress.stage
             report(f"{message}; about {_duration(minutes)} left" if minutes else message)
-            these = planned.lookup(pa.table({"task": first + np.arange(cores), "core": np.arange(cores)}), "task")
+            round_texts = planned.lookup(pa.table({"task": first + np.arange(cores), "core": np.arange(cores)}), "task")
             folder = shelf / new_name()
-            runner.write_entries(work.run(these).map(partial(_sealed, work.stored), work.stored), folder)
+            runner.write_entries(work.run(round_texts).map(partial(_with_checksums, work.stored), work.stored), folder)
             hashes = sizes["hash"].filter(task // cores * cores == first).to_pylist()
             (folder / "_draft").write_bytes(gzip.compress("\n".join(hashes).encode()))
             (folder / "_draft").move_to(folder / INDEX)
@@ -157,27 +169,29 @@ def _duration(minutes: int) -> str:
     return plural(minutes, "minute") if minutes < 120 else plural(round(minutes / 60), "hour")
 
 
-def _sized(texts: pa.RecordBatch) -> pa.RecordBatch:
-    return pa.record_batch([texts["hash"], pc.utf8_length(texts["text"])], _SIZED)
+def _text_lengths(texts: pa.RecordBatch) -> pa.RecordBatch:
+    return pa.record_batch([texts["hash"], pc.utf8_length(texts["text"])], _TEXT_LENGTHS)
 
 
 def _checksums(entries: pa.RecordBatch) -> pa.Array:
-    """Each covers the hash too, so that a value cannot pass for another text's."""
+    """Return a CRC-32 of each entry. It covers the hash too, so a value cannot be mistaken for another text's."""
     keys, values = (entries[name].cast(pa.binary()).fill_null(b"") for name in ("hash", "value"))
     sums = [zlib.crc32(value.as_buffer(), zlib.crc32(key.as_buffer())) for key, value in zip(keys, values, strict=True)]
     return pa.array(sums, pa.int64())
 
 
-def _sealed(schema: pa.Schema, entries: pa.RecordBatch) -> pa.RecordBatch:
+def _with_checksums(schema: pa.Schema, entries: pa.RecordBatch) -> pa.RecordBatch:
     return pa.record_batch([entries["hash"], entries["value"], _checksums(entries)], schema)
 
 
-def _intact(entries: pa.RecordBatch) -> pa.RecordBatch:
+def _drop_corrupt_entries(entries: pa.RecordBatch) -> pa.RecordBatch:
     return entries.filter(pc.equal(entries["checksum"], _checksums(entries)))
 
 
 @dataclass(frozen=True)
 class Round:
+    """A summary of one saved batch of cache entries."""
+
     folder: Location
     work: str
     texts: int
@@ -189,6 +203,7 @@ class Round:
 
 
 def rounds_in(root: Location) -> list[Round]:
+    """Return a summary of every round in the cache at `root`."""
     sizes: Counter[tuple[str, str, str]] = Counter()
     for name, size in root.files().items():
         if found := _ROUND.match(name):
@@ -201,7 +216,7 @@ def rounds_in(root: Location) -> list[Round]:
 
 
 def prune(root: Location, days: float) -> list[Round]:
-    """Deletes what is that old, and what no job can use."""
+    """Delete and return the rounds that are at least `days` old, and unfinished or damaged ones over a day old."""
     due = [found for found in rounds_in(root) if found.is_due(days)]
     for found in due:
         found.folder.remove()

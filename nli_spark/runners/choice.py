@@ -1,4 +1,4 @@
-"""Chooses the runner, and says why."""
+"""Chooses between the local and Spark runners, and reports the reason."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -16,34 +16,34 @@ from nli_spark.runners.spark.session import running_session, under_spark_submit
 from nli_spark.settings.effects import no_effect, under
 
 _ENTRIES_THAT_NEED_WORKERS = 3_000_000
-_SPARKS_SETTINGS = ["spark", "mining", "fitting.broadcast_mb", "read.driver_mb"]
-# It is told whether this machine is too small for one task to have the whole matrix.
+_SPARK_ONLY_SETTINGS = ["spark", "mining", "fitting.broadcast_mb", "read.driver_mb"]
+# Its argument says whether this machine has too little memory for one task to hold the whole matrix.
 StartSpark = Callable[[bool], Runner]
 
 
 @dataclass(frozen=True)
 class Demands:
-    """What a job asks of its runner."""
+    """A job's requirements, from which its runner is chosen."""
 
     wanted: str  # --runner
     given: Sequence[str]  # the keys of all the settings that were given
-    only_on_spark: Sequence[str]  # what in it cannot be done without Spark
-    better_on_spark: Sequence[str]  # what else `auto` takes for a wish to use it
-    footprint: Callable[[float], Footprint]  # it reads the input, if that can be done within so many bytes
-    modules: Sequence[str]  # slow to import, and sure to be needed by its fits
+    only_on_spark: Sequence[str]  # the parts of the job that require Spark
+    better_on_spark: Sequence[str]  # other parts of the job that make `auto` choose Spark
+    footprint: Callable[[float], Footprint]  # estimates memory; reads the input if it fits in that many bytes
+    modules: Sequence[str]  # slow imports that its fits will need, which workers load in advance
     memory_mb: float | None
     scratch: str | None
 
 
 def choose_runner(demands: Demands, spark: StartSpark, journal: Journal, cleanup: ExitStack) -> tuple[Runner, str]:
-    """The runner, and the reason for it."""
+    """Return the runner for a job and the reason why it was chosen."""
     if demands.wanted == "local" and demands.only_on_spark:
         raise InputError(f"The local runner cannot take {demands.only_on_spark[0]}. Leave out --runner local.")
     reason = _reason_for_spark(demands)
     if reason:
         runner = spark(False)
     else:
-        runner, reason = _by_size(demands, spark, journal, cleanup)
+        runner, reason = _choose_by_memory(demands, spark, journal, cleanup)
     progress.announce(f"Runner: {runner.name}, since {reason}")
     return runner, reason
 
@@ -57,7 +57,7 @@ def _reason_for_spark(demands: Demands) -> str | None:
     return f"the job has {needs[0]}" if needs else None
 
 
-def _by_size(demands: Demands, spark: StartSpark, journal: Journal, cleanup: ExitStack) -> tuple[Runner, str]:
+def _choose_by_memory(demands: Demands, spark: StartSpark, journal: Journal, cleanup: ExitStack) -> tuple[Runner, str]:
     from joblib import cpu_count
 
     free = free_memory()
@@ -76,8 +76,8 @@ def _by_size(demands: Demands, spark: StartSpark, journal: Journal, cleanup: Exi
         return spark(footprint.alone > free), sizes
     if workers < 1:
         journal.warn(f"The local runner was asked for, though {sizes}.")
-    if idle := under(demands.given, _SPARKS_SETTINGS):
-        journal.warn(no_effect(idle, "on the local runner"))
+    if unused := under(demands.given, _SPARK_ONLY_SETTINGS):
+        journal.warn(no_effect(unused, "on the local runner"))
     reason = sizes if demands.wanted == "auto" else "it was asked for"
     pool = Workers(max(workers, 1), demands.scratch)
     cleanup.callback(pool.stop)

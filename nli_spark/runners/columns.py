@@ -1,4 +1,4 @@
-"""Two kinds of column that both runners know: parcels, and Spark ML's vectors."""
+"""Two column types that both runners support: serialized values in binary cells, and Spark ML vectors."""
 
 import pickle
 from collections.abc import Iterator
@@ -16,18 +16,21 @@ ML_EXAMPLES = pa.schema([("label", pa.float64()), ("features", ML_VECTOR)])
 
 
 def serialize(value: Any) -> bytes:
-    """Arrays that only Python reads travel as one cell, which the JVM moves far faster than their numbers.
+    """Pickle a value for storage in one binary cell.
 
-    A parcel lives no longer than its run, and is never part of an output.
+    This is for arrays that only Python reads: the JVM moves one cell far faster than their individual numbers. A
+    serialized value lives no longer than its run, and is never part of an output.
     """
     return pickle.dumps(value, pickle.HIGHEST_PROTOCOL)
 
 
 def deserialize(parcels: pa.Array | pa.ChunkedArray) -> Iterator[Any]:
+    """Yield the unpickled value of each non-null cell."""
     return (pickle.loads(cell.as_buffer()) for cell in parcels if cell.is_valid)
 
 
 def ml_vectors(matrix: sparse.csr_array) -> pa.StructArray:
+    """Convert the rows of a sparse matrix to an Arrow array of Spark ML sparse vectors."""
     rows, width = matrix.shape
     starts = matrix.indptr.astype(np.int32)
     indices = pa.ListArray.from_arrays(starts, matrix.indices.astype(np.int32, copy=False), type=_INDICES)

@@ -1,4 +1,4 @@
-"""What a job may ask of the place where it runs. Work on documents is a plain function over Arrow batches."""
+"""The interface between jobs and runners. Work on documents is expressed as plain functions over Arrow batches."""
 
 from __future__ import annotations
 
@@ -28,19 +28,20 @@ if TYPE_CHECKING:
 BatchFunction = Callable[[pa.RecordBatch], pa.RecordBatch]
 RangeFunction = Callable[[pa.Table], Iterable[pa.RecordBatch]]
 ArrayFunction = Callable[[Iterable[pa.RecordBatch], np.ndarray], np.ndarray]
-Share = Callable[[list[Path], str], Callable[[], Path]]  # as `Runner.share`
+Share = Callable[[list[Path], str], Callable[[], Path]]  # the signature of `Runner.share`
 Task = TypeVar("Task")
 Result = TypeVar("Result")
 Batch = TypeVar("Batch", pa.RecordBatch, pa.Table)
 # Few enough that their tokens are cheap to hold as Python strings.
 DOCUMENTS_PER_CALL = 500
-# And no more than this, unless it is one row. Counting its character n-grams takes 50 times as much.
+# The size limit of a batch, unless it is one row. Counting its character n-grams takes 50 times as much memory.
 BYTES_PER_CALL = 2**22
 _DOCUMENTS_PER_PART = 100_000
 BYTES_PER_ENTRY_GROUP = 2**18
 TOTALS = ["n", "count", "entries", "occurrences"]
-# A row has either a parcel of n-grams with their totals, or a document with the `index` of n-grams that it holds.
-# Where those are to be joined again, `position` and `last` run beside it. Every index is short of its `offset`.
+# The miner's output. A row holds either a serialized batch of n-grams with their totals, or a document with the
+# `index` of the n-grams that it contains. If that level is to be joined again, `position` and `last` are lists
+# parallel to `index`. Add the row's `offset` to an index to get the global one.
 FOUND = pa.schema(
     [
         ("offset", pa.int32()),
@@ -50,58 +51,67 @@ FOUND = pa.schema(
         *((name, pa.list_(pa.int32())) for name in ("index", "position", "last")),
     ]
 )
-_NGRAMS_PER_PARCEL = 250_000
+_NGRAMS_PER_CELL = 250_000
 _DOCUMENTS_PER_BATCH = 1000
 
 
 class Rows(ABC):
-    """A table, in memory or in Spark. Its rows are in no set order, except after `in_order` or `map_ranges`."""
+    """A table, in memory or in Spark. Row order is unspecified, except after `in_order` or `map_ranges`."""
 
     @abstractmethod
     def map(self, function: BatchFunction, schema: pa.Schema, per_call: int = DOCUMENTS_PER_CALL) -> Rows: ...
 
     @abstractmethod
     def map_ranges(self, column: str, count: int, function: RangeFunction, schema: pa.Schema, parts: int = 0) -> Rows:
-        """The column runs from 0 up to `count`. Each call gets all the rows of one range of it."""
+        """Partition the rows by ranges of `column`, and call `function` on all the rows of each range.
+
+        The column's values run from 0 up to `count`.
+        """
 
     @abstractmethod
     def in_order(self, column: str, count: int, parts: int = 0) -> Rows:
-        """Sorted by a column that runs from 0 up to `count`, and spread evenly."""
+        """Return the rows sorted by `column` and evenly partitioned. Its values run from 0 up to `count`."""
 
     @abstractmethod
     def select(self, *columns: str, **renamed: str) -> Rows: ...
 
     @abstractmethod
     def lookup(self, other: Rows | pa.Table, key: str) -> Rows:
-        """The rows whose key `other` has, with its columns. A table is small, and has each key once."""
+        """Inner-join with `other` on `key`, adding its columns. An Arrow table must be small and have unique keys."""
 
     @abstractmethod
     def union(self, *others: Rows) -> Rows:
-        """A column that some of them lack is null there."""
+        """Concatenate the rows. A column that some inputs lack is null in their rows."""
 
     @abstractmethod
     def sum_by(self, key: str, value: str, at_least: int = 0) -> pa.Table:
-        """The two columns, with a row for each key whose values add up to that much."""
+        """Sum `value` by `key`, and return those two columns for each key whose sum is at least `at_least`."""
 
     @abstractmethod
     def total(self, function: Callable[[pa.RecordBatch], Any]) -> Any:
-        """What the batches give, added up with `sum`."""
+        """Apply `function` to each batch, and return the `sum` of the results."""
 
     @abstractmethod
     def array_sum(self, function: ArrayFunction, given: np.ndarray) -> np.ndarray:
-        """For an array that may be large. The function makes another like it from some batches, and those are added."""
+        """Call `function` with each group of batches and the array `given`, and return the sum of the results.
+
+        Each result has the shape and dtype of `given`, which may be large.
+        """
 
     @abstractmethod
     def sharing(self, value: Result) -> AbstractContextManager[Callable[[], Result]]:
-        """Gives a large value to the functions that work on rows within the block, and frees it afterwards."""
+        """Broadcast a large value to the functions that process rows within the block, and free it afterwards."""
 
     @abstractmethod
     def keep(self) -> Rows:
-        """Computed once, for rows that are to be read several times."""
+        """Materialize the rows, so that they are computed once however often they are read."""
 
     @abstractmethod
     def keep_serialized(self, until: ExitStack | None = None) -> Rows:
-        """As `keep`, for rows that hold only parcels. Their room is freed when `until` closes, or with the run."""
+        """Materialize rows whose columns all hold serialized values.
+
+        Their storage is freed when `until` closes, or else at the end of the run.
+        """
 
     @abstractmethod
     def collect(self) -> pa.Table: ...
@@ -111,11 +121,11 @@ class Rows(ABC):
 
     @abstractmethod
     def each(self) -> Iterator[dict[str, Any]]:
-        """Row by row, for more than should be held at once."""
+        """Iterate over the rows one at a time, for tables that are too large to collect."""
 
 
 class Parser(Protocol):
-    """Turns files, by their names below a root, into rows. A runner may divide a file where `divides_into` lets it."""
+    """Parses files, named relative to a root, into rows. A runner may split a file where `divides_into` allows it."""
 
     @property
     def schema(self) -> pa.Schema: ...
@@ -124,17 +134,20 @@ class Parser(Protocol):
     def longest_line(self) -> int: ...
 
     def naming(self, name: str) -> AbstractContextManager[None]:
-        """Puts the file's name on whatever goes wrong with it."""
+        """Return a context that adds the file's name to errors raised while it is read."""
 
     def divides_into(self, name: str) -> Literal["lines", "parquet rows"] | None: ...
 
     def whole(self, name: str, data: bytes) -> Iterable[dict[str, Any]]: ...
 
     def lines(self, name: str, lines: Iterable[tuple[int, bytes | None]]) -> Iterable[dict[str, Any]]:
-        """None stands for a line that is longer than `longest_line`."""
+        """Parse numbered lines. None stands for a line that is longer than `longest_line`."""
 
     def columns(self, name: str, present: Mapping[str, bool]) -> list[str]:
-        """Those of a Parquet file that `rows` needs. `present` says of each whether it holds strings or numbers."""
+        """Return the columns of a Parquet file that `rows` needs.
+
+        `present` maps each of the file's columns to whether it holds plain strings or numbers.
+        """
 
     def rows(self, name: str, rows: Iterable[tuple[int, dict[str, Any]]]) -> Iterable[dict[str, Any]]: ...
 
@@ -149,68 +162,80 @@ class Runner(ABC):
 
     @abstractmethod
     def read(self, root: Location, sizes: dict[str, int], parser: Parser) -> Rows:
-        """`sizes` are those of the files' text. A small input may stay in this process until it is spread."""
+        """Parse the files below `root`. `sizes` maps each file's name to the size of its text.
+
+        A small input may stay in this process until `spread` is called.
+        """
 
     @abstractmethod
     def keeps(self, size: float) -> bool:
-        """Whether so many bytes may stay in this process."""
+        """Return whether data of this many bytes may stay in this process."""
 
     @abstractmethod
     def rows(self, table: pa.Table) -> Rows:
-        """A table of this process, which stays here until it is spread."""
+        """Wrap an Arrow table as rows, which stay in this process until `spread` is called."""
 
     @abstractmethod
     def spread(self, rows: Rows) -> Rows:
-        """The rows where all the cores can work on them, and where they can meet other spread rows."""
+        """Distribute the rows, so that all cores can process them and they can be combined with other such rows."""
 
     @abstractmethod
     def read_parquet(self, folder: Location, schema: pa.Schema) -> Rows:
-        """A folder that `write` made."""
+        """Read a Parquet folder that `write` created."""
 
     @abstractmethod
     def write(self, *outputs: tuple[Rows, Location]) -> None:
-        """Each into a new or empty folder, as Parquet files, whose last file is `_SUCCESS`."""
+        """Write each set of rows as Parquet files into its new or empty folder, with a `_SUCCESS` file last."""
 
     @abstractmethod
     def write_entries(self, rows: Rows, folder: Location) -> None:
-        """As `write`, but in small groups of rows, so that a few can be read without the others."""
+        """Write like `write`, but in small row groups, so that a few rows can be read without the others."""
 
     @abstractmethod
     def read_entries(self, folders: Sequence[Location], schema: pa.Schema, keys: pa.Table) -> Rows:
-        """The rows that have one of that table's values. Whatever is too damaged to be read is left out."""
+        """Read the rows whose key is in the one-column table `keys`, skipping data that is too damaged to read."""
 
     @abstractmethod
     def mine(self, documents: Rows, length: int, recurrence: Recurrence) -> Mined:
-        """Mine (doc, tokens), where `tokens` are joined by single spaces and number about `length` in all."""
+        """Mine the recurring n-grams from rows of (doc, tokens).
+
+        `tokens` are joined by single spaces, and `length` is roughly the total number of tokens.
+        """
 
     @abstractmethod
     def shares_matrix(self, megabytes: float) -> bool:
-        """Whether every task can have a matrix of this size whole."""
+        """Return whether every task can be given the whole of a matrix of this size."""
 
     @abstractmethod
     def run_tasks(self, what: str, work: Callable[[Task], Result], tasks: Sequence[Task], entries: int) -> list[Result]:
-        """Independent tasks, over about so many matrix entries in all. Each worker gets `work` once, and keeps it."""
+        """Apply `work` to independent tasks, which process about `entries` matrix entries in total.
+
+        Each worker receives `work` once and keeps it.
+        """
 
     @abstractmethod
     def share(self, files: list[Path], name: str) -> Callable[[], Path]:
-        """Gives a task the folder where its machine has these files of one folder. `name` stands for their contents."""
+        """Make files from one folder available to tasks. `name` must identify their contents.
+
+        Return a function that a task calls to get the folder that holds the files on its own machine.
+        """
 
     @abstractmethod
     def cache_folder(self) -> Location:
-        """Where the cache is if the user names no place."""
+        """Return the cache location to use if the user has not chosen one."""
 
     @abstractmethod
     def spark(self, purpose: str) -> Any:
-        """For what is Spark's by nature. Any other runner refuses."""
+        """Return the Spark runner, for work that only Spark can do. Any other runner raises an InputError."""
 
 
 def parts_for(documents: int) -> int:
-    """How many ranges it takes for each to fit in a task. For few documents it is 0, which lets the runner say."""
+    """Return how many partitions are needed for each to fit in a task, or 0 (the runner's choice) for few documents."""
     return 0 if documents < 2 * _DOCUMENTS_PER_PART else documents // _DOCUMENTS_PER_PART
 
 
 def bounded(batch: Batch) -> Iterator[Batch]:
-    """In slices that are small enough for one call."""
+    """Yield the batch in slices of at most BYTES_PER_CALL bytes. A single row is never split."""
     if len(batch) > 1 and batch.nbytes > BYTES_PER_CALL:
         yield from bounded(batch[: len(batch) // 2])
         yield from bounded(batch[len(batch) // 2 :])
@@ -223,26 +248,28 @@ def slices_of(count: int, step: int) -> Iterator[slice]:
 
 
 def slices_by_size(sizes: Sequence[int] | np.ndarray, most: int) -> list[slice]:
-    """Runs of neighbours. Apart from its first item, none is larger than `most`."""
+    """Split items into consecutive slices whose total size, apart from the first item, is at most `most`."""
     starts = np.unique(np.cumsum(sizes) // most, return_index=True)[1].tolist()
     return [slice(start, end) for start, end in pairwise([*starts, len(sizes)])]
 
 
 def in_batches(rows: Iterable[dict[str, Any]], schema: pa.Schema) -> Iterator[pa.RecordBatch]:
     remaining = iter(rows)
-    while some := list(islice(remaining, DOCUMENTS_PER_CALL)):
-        yield pa.RecordBatch.from_pylist(some, schema)
+    while chunk := list(islice(remaining, DOCUMENTS_PER_CALL)):
+        yield pa.RecordBatch.from_pylist(chunk, schema)
 
 
 @dataclass(frozen=True)
 class Mined:
-    parcels: Rows  # those rows of FOUND that have n-grams, perhaps among others
-    documents: Rows  # the same for documents
+    """The recurring n-grams that were mined, and the documents in which they occur."""
+
+    parcels: Rows  # the rows of FOUND that hold n-grams, possibly mixed with other rows
+    documents: Rows  # the rows of FOUND that hold documents, possibly mixed with other rows
     totals: list[dict[str, int]]
 
     @property
     def counts(self) -> list[int]:
-        """How many n-grams have length 1, 2, ..."""
+        """Return the number of n-grams of length 1, 2, and so on."""
         counts: Counter[int] = Counter()
         for total in self.totals:
             counts[total["n"]] += total["count"]
@@ -250,23 +277,23 @@ class Mined:
 
     @property
     def entries(self) -> int:
-        """The sum of their document frequencies."""
+        """Return the sum of the n-grams' document frequencies."""
         return sum(total["entries"] for total in self.totals)
 
     def ngrams(self) -> Rows:
-        return self.parcels.select("offset", "ngrams").map(_ngrams_in, NGRAMS, per_call=100_000)
+        return self.parcels.select("offset", "ngrams").map(_deserialize_ngrams, NGRAMS, per_call=100_000)
 
     def postings(self) -> Rows:
-        """A document may have several rows, and an index may be repeated."""
+        """Return the indices of each document's n-grams. A document may have several rows, and an index may repeat."""
         return self.documents.select("doc", "offset", "index")
 
     def vocabulary(self) -> Vocabulary:
         parcels = self.parcels.select("offset", "ngrams").collect().to_batches()
-        return Vocabulary.of_ngrams(pa.Table.from_batches(map(_ngrams_in, parcels), NGRAMS).sort_by("index"))
+        return Vocabulary.of_ngrams(pa.Table.from_batches(map(_deserialize_ngrams, parcels), NGRAMS).sort_by("index"))
 
 
 def found_rows(levels: Iterable[Recurring]) -> Iterator[pa.RecordBatch]:
-    """Of levels that are not to be joined again."""
+    """Yield FOUND rows for levels that will not be joined again, and so need no positions."""
     postings = [np.zeros(0, np.int64)]
     for ngrams, uses, level in levels:
         yield from ngram_rows(ngrams, uses)
@@ -278,20 +305,21 @@ def found_rows(levels: Iterable[Recurring]) -> Iterator[pa.RecordBatch]:
 
 
 def ngram_rows(ngrams: pa.RecordBatch, uses: np.ndarray) -> Iterator[pa.RecordBatch]:
-    for start in range(0, len(ngrams), _NGRAMS_PER_PARCEL):
-        rows = np.arange(start, min(start + _NGRAMS_PER_PARCEL, len(ngrams)))
-        some = ngrams.take(rows)  # a slice would be pickled with the whole of its batch
+    """Yield FOUND rows that each hold a serialized batch of the n-grams, with its totals."""
+    for start in range(0, len(ngrams), _NGRAMS_PER_CELL):
+        rows = np.arange(start, min(start + _NGRAMS_PER_CELL, len(ngrams)))
+        chunk = ngrams.take(rows)  # a slice would be pickled with the whole of its batch
         yield found_batch(
-            ngrams=[serialize(some)],
-            n=[some["n"][0].as_py()],
-            count=[len(some)],
-            entries=[pc.sum(some["df"]).as_py()],
+            ngrams=[serialize(chunk)],
+            n=[chunk["n"][0].as_py()],
+            count=[len(chunk)],
+            entries=[pc.sum(chunk["df"]).as_py()],
             occurrences=[int(uses[rows].sum())],
         )
 
 
 def document_rows(doc: np.ndarray, **columns: np.ndarray) -> Iterator[pa.RecordBatch]:
-    """One row for each run of a document's number."""
+    """Yield one FOUND row for each run of equal values in `doc`, with the other columns grouped into lists."""
     bounds = np.append(np.flatnonzero(changes(doc)), len(doc))
     for first in range(0, len(bounds) - 1, _DOCUMENTS_PER_BATCH):
         ends = bounds[first : first + _DOCUMENTS_PER_BATCH + 1]
@@ -301,12 +329,13 @@ def document_rows(doc: np.ndarray, **columns: np.ndarray) -> Iterator[pa.RecordB
 
 
 def found_batch(**columns: Any) -> pa.RecordBatch:
+    """Build a batch of the FOUND schema from these columns. The offset is 0, and missing columns are null."""
     rows = len(next(iter(columns.values())))
     columns["offset"] = np.zeros(rows, np.int32)
     return pa.record_batch([columns.get(field.name, pa.nulls(rows, field.type)) for field in FOUND], schema=FOUND)
 
 
-def _ngrams_in(batch: pa.RecordBatch) -> pa.RecordBatch:
+def _deserialize_ngrams(batch: pa.RecordBatch) -> pa.RecordBatch:
     batch = batch.drop_null()
     shifted = [
         ngrams.set_column(0, NGRAMS.field("index"), pc.add(ngrams["index"], offset))

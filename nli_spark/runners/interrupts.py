@@ -1,4 +1,4 @@
-"""Ends a run on Ctrl-C or a termination signal, with Spark at rest before anything is cleaned up."""
+"""Ends a run on Ctrl-C or a termination signal, waiting for Spark's tasks to stop before anything is cleaned up."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ from types import FrameType
 from typing import Any
 
 _SIGNALS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
-_PATIENCE_SECONDS = 10
+_CANCEL_TIMEOUT_SECONDS = 10
 
 
 @dataclass
@@ -34,13 +34,15 @@ _state = _State()
 
 @contextmanager
 def ending_on_signals(signals: Sequence[int] = _SIGNALS) -> Iterator[None]:
-    """A signal becomes a KeyboardInterrupt. A second one does not wait for Spark."""
-    heeded = [number for number in signals if signal.getsignal(number) not in (signal.SIG_IGN, None)]  # as under nohup
-    before = {number: signal.signal(number, _interrupt) for number in heeded}
+    """Turn the signals into KeyboardInterrupt within the block. A second signal does not wait for Spark."""
+    handled = [
+        number for number in signals if signal.getsignal(number) not in (signal.SIG_IGN, None)
+    ]  # e.g. under nohup
+    before = {number: signal.signal(number, _interrupt) for number in handled}
     report_unraisable = sys.unraisablehook
 
     def signal_again(unraisable: sys.UnraisableHookArgs) -> None:
-        # Python drops what a finaliser raises, and Py4J runs one for every Java object.
+        # Python discards exceptions raised in finalisers, and Py4J runs one for every Java object.
         if unraisable.exc_type is KeyboardInterrupt and _state.received:
             number = _state.received
             _state.received = None
@@ -52,7 +54,7 @@ def ending_on_signals(signals: Sequence[int] = _SIGNALS) -> Iterator[None]:
     try:
         yield
     except Exception:
-        if _state.received:  # a call that is cut short may fail in its own words
+        if _state.received:  # an interrupted call may raise some other exception
             raise KeyboardInterrupt from None
         raise
     finally:
@@ -64,7 +66,7 @@ def ending_on_signals(signals: Sequence[int] = _SIGNALS) -> Iterator[None]:
 
 @contextmanager
 def holding_signals() -> Iterator[None]:
-    """Put off a first signal until the block ends, for work that cannot be undone halfway."""
+    """Defer the first signal until the block ends, for work that must not be interrupted halfway."""
     _state.holding = True
     try:
         yield
@@ -76,7 +78,7 @@ def holding_signals() -> Iterator[None]:
 
 @contextmanager
 def cancelling_on_signals(context: Any) -> Iterator[None]:
-    """Hand over the SparkContext whose jobs a signal is to cancel."""
+    """Register a SparkContext so that a signal within the block cancels its jobs."""
 
     def is_wanted(record: logging.LogRecord) -> bool:
         return not (_state.received and "py4j" in record.pathname)  # Py4J logs an interrupted call's traceback
@@ -113,32 +115,35 @@ def _interrupt(number: int, frame: FrameType | None) -> None:
             reader = frame.f_locals.get("self") if frame else None
             awaited = [reader] if isinstance(reader, SocketIO) else []
             # This thread's connection to the JVM may be in the middle of a call.
-            cancel = Thread(target=_bring_to_rest, args=(_state.contexts[-1], awaited), daemon=True)
+            cancel = Thread(target=_cancel_jobs_and_wait, args=(_state.contexts[-1], awaited), daemon=True)
             cancel.start()
-            cancel.join(_PATIENCE_SECONDS)
+            cancel.join(_CANCEL_TIMEOUT_SECONDS)
     raise KeyboardInterrupt
 
 
-def _bring_to_rest(context: Any, awaited: list[SocketIO]) -> None:
-    """Cancel jobs until the calls in progress are answered and no task runs.
+def _cancel_jobs_and_wait(context: Any, awaited: list[SocketIO]) -> None:
+    """Cancel jobs repeatedly until the calls in progress have returned and no task is running.
 
-    One cancellation is not enough: a query may be between two jobs, and a cancelled task runs on for a moment. Either
-    would write again in a folder that has just been removed.
+    One cancellation is not enough: a query may be between two jobs, and a cancelled task keeps running for a moment.
+    Either could write again in a folder that has just been removed.
     """
-    deadline = monotonic() + _PATIENCE_SECONDS
+    deadline = monotonic() + _CANCEL_TIMEOUT_SECONDS
     with suppress(Exception):  # Spark may be starting, stopping or dead
         tracker = context.statusTracker()
         ended = set(tracker.getJobIdsForGroup()) - set(tracker.getActiveJobsIds())
         while monotonic() < deadline:
             context.cancelAllJobs()
             answered = select(awaited, [], [], 0)[0] == awaited and all(call.done() for call in _state.other_calls)
-            sleep(0.05)  # the tracker hears of everything a moment late
+            sleep(0.05)  # the status tracker lags slightly behind events
             if answered and not any(_is_running(tracker, job) for job in set(tracker.getJobIdsForGroup()) - ended):
                 return
 
 
 def _is_running(tracker: Any, job_id: int) -> bool:
-    """A cancelled job has failed at once, but its stages count their tasks until those really end."""
+    """Return whether a job is running or still has active tasks.
+
+    A cancelled job is marked as failed at once, but its stages count their tasks until those really end.
+    """
     job = tracker.getJobInfo(job_id)
     stages = filter(None, map(tracker.getStageInfo, job.stageIds))
     return job.status == "RUNNING" or any(stage.numActiveTasks for stage in stages)

@@ -1,1 +1,1 @@
-"""Where things are kept, and how an output appears whole or not at all."""
+"""File locations, the user's cache folder, and the atomic publishing of outputs."""

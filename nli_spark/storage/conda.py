@@ -1,4 +1,4 @@
-"""Fetches from conda-forge what PyPI does not have."""
+"""Downloads packages that are not on PyPI from conda-forge."""
 
 import asyncio
 from collections.abc import Coroutine
@@ -14,10 +14,10 @@ CHANNELS = ["conda-forge"]
 
 
 def install(specs: list[str], prefix: Path, remedy: str) -> None:
-    """Install a program with all that it needs."""
+    """Install packages and their dependencies into `prefix`."""
     import rattler
 
-    cache = home() / "conda"  # rattler's own is in ~/.cache, which may be out of reach
+    cache = home() / "conda"  # rattler's default cache is in ~/.cache, which may not be accessible
 
     async def work() -> None:
         machine = rattler.VirtualPackage.detect()
@@ -28,7 +28,7 @@ def install(specs: list[str], prefix: Path, remedy: str) -> None:
 
 
 def unpack(spec: str, folder: Path, remedy: str) -> None:
-    """Unpack one platform-independent package, and nothing that it needs."""
+    """Download and unpack one platform-independent package, without its dependencies."""
     from rattler import Client, Gateway
     from rattler.package_streaming import download_and_extract
 

@@ -1,4 +1,4 @@
-"""The user's folder for what nli-spark fetches or caches."""
+"""The per-user folder for nli-spark's downloads and caches."""
 
 import atexit
 import os
@@ -28,13 +28,13 @@ def default_cache() -> Path:
 
 
 def fetched(name: str, fetch: Callable[[Path], None]) -> Path:
-    """A folder that `fetch` has filled. It is called again unless it once ran to its end."""
+    """Return the named folder in the home folder, calling `fetch` to fill it unless an earlier call completed."""
     folder = home() / name
     try:
         if (folder / ".complete").exists():
             return folder
         folder.mkdir(parents=True, exist_ok=True)
-        TemporaryFile(dir=folder).close()  # the folder may be there, and read-only
+        TemporaryFile(dir=folder).close()  # the folder may exist but be read-only
     except OSError as error:
         raise InputError(f"Cannot keep {name} in {folder.parent} ({error.strerror}). {_REMEDY}") from None
     fetch(folder)
@@ -43,9 +43,10 @@ def fetched(name: str, fetch: Callable[[Path], None]) -> Path:
 
 
 def kept_file(name: str, write: Callable[[Path], object]) -> Path:
-    """A file that `write` has filled, in a folder that only its owner can read. `name` must tell its contents.
+    """Return the named file, calling `write` to create it if it is missing. `name` must identify the contents.
 
-    It outlives the job, for Spark to read later. Where there is no home to write in, it lasts as long as this process.
+    The file is in a folder that only its owner can read, and it outlives the job so that Spark can read it later. If
+    there is no writable home folder, the file is temporary and lasts as long as this process.
     """
     try:
         return _write_once(home() / name, write)

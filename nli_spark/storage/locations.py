@@ -15,11 +15,12 @@ from urllib.parse import unquote, urlsplit
 
 from nli_spark.settings.paths import is_remote
 
-# A function writes what is too large to hold whole.
+# Contents that are too large to hold in memory are given as a function that writes them.
 Contents = bytes | Callable[[IO[bytes]], None]
 
 
 def fill(file: IO[bytes], data: Contents) -> None:
+    """Write the contents, which are bytes or a writer function, to an open file."""
     if callable(data):
         data(file)
     else:
@@ -27,12 +28,13 @@ def fill(file: IO[bytes], data: Contents) -> None:
 
 
 def locate(path: str | os.PathLike[str], remote: Callable[[str], Location]) -> Location:
-    """`remote` is called only for a path that needs Hadoop."""
+    """Return the location of a path or URI. `remote` is called only for a URI that needs Hadoop."""
     text = os.fspath(path)
     return remote(text) if is_remote(text) else local(text)
 
 
 def local(path: str) -> LocalLocation:
+    """Return the local location of a plain path or a ``file:`` URI."""
     if path.startswith("file:/"):
         literal = path.removeprefix("file:").removeprefix(f"//{urlsplit(path).netloc}")
         return LocalLocation(Path(unquote(literal)))
@@ -40,7 +42,7 @@ def local(path: str) -> LocalLocation:
 
 
 def as_pattern(uri: str) -> str:
-    """The name under which Spark reads from there: its readers take every path for a glob."""
+    """Escape the glob characters in a URI, because Spark's readers treat every path as a glob pattern."""
     return re.sub(r"[\\*?\[\]{}]", r"\\\g<0>", uri)
 
 
@@ -51,13 +53,13 @@ class Location(ABC):
 
     @property
     def is_created_atomically(self) -> bool:
-        """Whether only one of two rivals can succeed in `move_if_absent` to this place."""
+        """Return whether at most one of several concurrent `move_if_absent` calls to this location can succeed."""
         return True
 
     @property
     @abstractmethod
     def uri(self) -> str:
-        """The absolute name under which Spark writes here."""
+        """Return the absolute URI, in the form that Spark's writers take."""
 
     @property
     def pattern(self) -> str:
@@ -79,13 +81,13 @@ class Location(ABC):
         return self
 
     def upwards(self) -> Iterator[Location]:
-        """This location, and each folder above it."""
+        """Yield this location and then each of its ancestors."""
         yield self
         if self.parent.uri != self.uri:
             yield from self.parent.upwards()
 
     def holds(self, other: Location) -> bool:
-        """Whether the other is this location, or lies in it."""
+        """Return whether `other` is this location or is inside it."""
         return f"{other.uri}/".startswith(f"{self.uri.rstrip('/')}/")
 
     @abstractmethod
@@ -102,29 +104,29 @@ class Location(ABC):
 
     @abstractmethod
     def files(self) -> dict[str, int]:
-        """The size of every file below this folder, by its relative path, in sorted order."""
+        """Return the size of every file below this folder, keyed by relative path, in sorted order."""
 
     @abstractmethod
     def names(self) -> list[str]:
-        """The files and folders directly in this folder, in sorted order."""
+        """Return the sorted names of the files and folders directly in this folder."""
 
     @abstractmethod
     def read_bytes(self) -> bytes: ...
 
     @abstractmethod
     def open(self) -> IO[bytes]:
-        """For reading a part of a file."""
+        """Open the file as a seekable binary stream, so that a part of it can be read."""
 
     @abstractmethod
     def write_bytes(self, data: Contents) -> None:
-        """Write a file, and any folders that lead to it."""
+        """Write the file, creating any missing parent folders."""
 
     @abstractmethod
     def make_folder(self) -> None: ...
 
     @abstractmethod
     def make_private_folder(self) -> None:
-        """Create a folder that only its owner can open, or make one of ours so."""
+        """Create a folder that only its owner can open. If it exists and we own it, restrict its permissions."""
 
     @abstractmethod
     def move_to(self, target: Location) -> None:
@@ -132,11 +134,14 @@ class Location(ABC):
 
     @abstractmethod
     def move_if_absent(self, target: Location) -> bool:
-        """Rename a file unless the target exists. Where the store allows it, only one of two rivals can succeed."""
+        """Rename a file unless the target exists, and return whether it was moved.
+
+        On a store that supports it, at most one of several concurrent calls can succeed.
+        """
 
     @abstractmethod
     def remove(self) -> None:
-        """Remove a file, or a folder with all that it holds, if it is there."""
+        """Remove the file, or the folder and its contents, if it exists."""
 
     @abstractmethod
     def remove_if_empty(self) -> None: ...
@@ -198,7 +203,7 @@ class LocalLocation(Location):
         with self.path.open("wb") as file:
             fill(file, data)
             file.flush()
-            # Otherwise a power cut could keep a marker and lose the data that it vouches for.
+            # Otherwise a power cut could keep a marker and lose the files that it lists.
             os.fsync(file.fileno())
 
     def make_folder(self) -> None:
@@ -226,7 +231,10 @@ class LocalLocation(Location):
         return True
 
     def _claim(self, target: Location) -> bool:
-        """The target is empty for a moment, which the registry's readers allow for."""
+        """Claim the target's name by creating an empty file, then move this file over it. Return False if it is taken.
+
+        The target is empty for a moment, which the registry's readers allow for.
+        """
         try:
             Path(str(target)).touch(exist_ok=False)
         except FileExistsError:
@@ -247,10 +255,10 @@ class LocalLocation(Location):
 
 def _sizes_below(folder: Path, prefix: str, ancestors: set[Path]) -> Iterator[tuple[str, int]]:
     for entry in list(os.scandir(folder)):
-        with suppress(FileNotFoundError):  # another run may be tidying up in a shared cache
+        with suppress(FileNotFoundError):  # another run may be deleting files from a shared cache
             if entry.is_file():
                 yield prefix + entry.name, entry.stat().st_size
             elif entry.is_dir():
                 real = Path(entry).resolve()
-                if real not in ancestors:  # a link may lead back up
+                if real not in ancestors:  # a symbolic link may form a cycle
                     yield from _sizes_below(real, f"{prefix}{entry.name}/", ancestors | {real})

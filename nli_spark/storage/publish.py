@@ -25,7 +25,7 @@ def json_bytes(value: Any) -> bytes:
 
 @dataclass
 class Draft:
-    """A folder being written, and what its marker will say."""
+    """An output folder that is being written, and the record that will be saved in its marker file."""
 
     folder: Location
     record: dict[str, Any] = field(default_factory=dict)
@@ -38,9 +38,12 @@ class Draft:
 def publish_folder(
     target: Location, marker: str, *, overwrite: bool, inputs: Sequence[Location] = ()
 ) -> Iterator[Draft]:
-    """Refuse a target that is in the way at once; publish the draft if the block succeeds."""
+    """Yield a draft folder to write in, and move it to the target if the block succeeds.
+
+    A target that may not be overwritten is refused before the block runs.
+    """
     _check_folder(target, overwrite)
-    _spare(inputs, target, marker)
+    _check_inputs_are_not_overwritten(inputs, target, marker)
     with _staging(target) as staging:
         draft = Draft(staging)
         yield draft
@@ -55,7 +58,7 @@ def publish_folder(
 
 @contextmanager
 def publish_file(target: Location, *, overwrite: bool) -> Iterator[Location]:
-    """Yield a place to write; what is written there becomes the target if the block succeeds."""
+    """Yield a temporary location to write a file to, and move that file to the target if the block succeeds."""
     if target.is_dir():
         raise InputError(f"{target} is a folder, and this output is one file. Give a file name.")
     if target.exists() and not overwrite:
@@ -72,7 +75,8 @@ def _check_folder(target: Location, overwrite: bool) -> None:
         raise InputError(f"{target} exists already. Choose another path, or pass --overwrite.")
 
 
-def _spare(inputs: Sequence[Location], target: Location, marker: str) -> None:
+def _check_inputs_are_not_overwritten(inputs: Sequence[Location], target: Location, marker: str) -> None:
+    """Raise an InputError if overwriting the target would delete one of the job's inputs."""
     inside = [source for source in inputs if target.holds(source)]
     if inside:
         replaced = [target / name for name in _listed_in(target / marker, set(target.files()))]
@@ -82,9 +86,9 @@ def _spare(inputs: Sequence[Location], target: Location, marker: str) -> None:
 
 @contextmanager
 def _staging(target: Location) -> Iterator[Location]:
-    """On the target's file system. A failure leaves no new folder."""
+    """Yield a hidden staging folder on the target's file system. A failure leaves no new folder behind."""
     absent = list(takewhile(lambda folder: not folder.exists(), target.upwards()))
-    # A local folder arrives by one rename. On a store, the folder above may be a bucket's root, and not ours to use.
+    # A local folder is moved by one rename. On an object store, the parent may be a bucket root that we may not use.
     home = absent[-1].parent if absent and target.is_local else target
     staging = home / f"{STAGING_PREFIX}{uuid4().hex}"
     try:
@@ -110,19 +114,19 @@ def _move_files(draft: Draft, names: list[str], target: Location, marker: str) -
             "Move that away, or choose another path."
         )
     if ours.intersection(names):
-        # The old result is about to be broken into: say so, and keep our claim on both sets of files.
+        # The old result is about to be partly overwritten: mark it incomplete, and list both sets of files as ours.
         draft.write("interim", json_bytes({"complete": False, "files": sorted(ours.union(names))}))
         (draft.folder / "interim").move_to(target / marker)
-        # Other programs read every part of a Parquet folder that has its flag. They must not see old beside new.
-        flags = set(filter(_is_flag, ours))
-        _remove_files([*flags, *(ours - wanted - flags)], target)
+        # Other programs read every part of a Parquet folder that has `_SUCCESS`. They must not mix old and new parts.
+        success_files = set(filter(_is_success_file, ours))
+        _remove_files([*success_files, *(ours - wanted - success_files)], target)
         ours &= wanted
-    for name in [*sorted(names, key=_is_flag), marker]:
+    for name in [*sorted(names, key=_is_success_file), marker]:
         (draft.folder / name).move_to(target / name)
     _remove_files(sorted(ours - wanted), target)
 
 
-def _is_flag(name: str) -> bool:
+def _is_success_file(name: str) -> bool:
     return posixpath.basename(name) == "_SUCCESS"
 
 
@@ -134,7 +138,10 @@ def _remove_files(names: list[str], target: Location) -> None:
 
 
 def _listed_in(marker: Location, present: set[str]) -> set[str]:
-    """The marker and the files that it lists. Only files found in the folder count, so `..` cannot."""
+    """Return the names of the marker and of the files that it lists.
+
+    Only names in `present` count, so a path with `..` cannot reach outside the folder.
+    """
     if marker.name not in present:
         return set()
     try:

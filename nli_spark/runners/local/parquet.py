@@ -1,4 +1,4 @@
-"""Folders of Parquet files as Spark writes them, so that either runner reads what the other wrote."""
+"""Reads and writes Parquet folders in Spark's layout, so that either runner can read what the other wrote."""
 
 import json
 from collections.abc import Iterator
@@ -12,14 +12,14 @@ import pyarrow.parquet as pq
 from nli_spark.runners.columns import ML_VECTOR
 from nli_spark.storage.locations import Location
 
-_SPARKS_SCHEMA = "org.apache.spark.sql.parquet.row.metadata"
-_SPARKS_TYPES = {pa.string(): "string", pa.int8(): "byte", pa.int32(): "integer", pa.float64(): "double"}
+_SPARK_SCHEMA_KEY = "org.apache.spark.sql.parquet.row.metadata"
+_SPARK_TYPES = {pa.string(): "string", pa.int8(): "byte", pa.int32(): "integer", pa.float64(): "double"}
 _VECTOR_CLASSES = {"class": "org.apache.spark.ml.linalg.VectorUDT", "pyClass": "pyspark.ml.linalg.VectorUDT"}
 
 
 def write_folder(table: pa.Table, folder: Location, bytes_per_group: int = 2**25) -> None:
-    if ML_VECTOR in table.schema.types:  # only this tells Spark a vector from any other struct
-        table = table.replace_schema_metadata({_SPARKS_SCHEMA: json.dumps(_as_spark_type(pa.struct(table.schema)))})
+    if ML_VECTOR in table.schema.types:  # Spark needs this metadata to tell a vector from a plain struct
+        table = table.replace_schema_metadata({_SPARK_SCHEMA_KEY: json.dumps(_as_spark_type(pa.struct(table.schema)))})
     file = pa.BufferOutputStream()
     rows = 1 + len(table) * bytes_per_group // (1 + table.nbytes)
     pq.write_table(table, file, row_group_size=rows, use_dictionary=["features.values.list.element"])
@@ -33,7 +33,10 @@ def read_folder(folder: Location, columns: list[str] | None = None) -> Iterator[
 
 
 def read_groups(file: Location, schema: pa.Schema, keys: pa.Table) -> Iterator[pa.Table]:
-    """The rows with these keys, from only the groups that hold them. Damage can raise nearly any error."""
+    """Yield the rows that have these keys, reading only the row groups that contain them.
+
+    Unreadable data is skipped. All exceptions are suppressed, because a damaged file can raise nearly any.
+    """
     (key,) = keys.column_names
     with suppress(Exception), file.open() as data:
         parquet = pq.ParquetFile(data)
@@ -49,6 +52,7 @@ def read_groups(file: Location, schema: pa.Schema, keys: pa.Table) -> Iterator[p
 
 
 def is_part(name: str) -> bool:
+    """Return whether the name is that of a Parquet part file."""
     return name.startswith("part-") and name.endswith(".parquet")
 
 
@@ -63,4 +67,4 @@ def _as_spark_type(kind: pa.DataType, *, is_vector: bool = True) -> Any:
         return {"type": "struct", "fields": fields}
     if pa.types.is_list(kind):
         return {"type": "array", "elementType": _as_spark_type(kind.value_type), "containsNull": False}
-    return _SPARKS_TYPES[kind]
+    return _SPARK_TYPES[kind]

@@ -1,4 +1,4 @@
-"""Rows as an Arrow table in this process."""
+"""The local implementation of `Rows`: an Arrow table in this process."""
 
 from __future__ import annotations
 
@@ -24,9 +24,9 @@ from nli_spark.runners.interface import (
 )
 from nli_spark.runners.local.workers import Workers
 
-_WIDE = {pa.string(): pa.large_string(), pa.binary(): pa.large_binary()}
+_LARGE_TYPES = {pa.string(): pa.large_string(), pa.binary(): pa.large_binary()}
 _FIRST_BATCH = 16
-# After this long, the pace of a function is known well enough to tell whether the workers would pay.
+# After this long, a function's speed is known well enough to tell whether worker processes would be faster.
 _TRIAL_SECONDS = 0.2
 
 
@@ -36,7 +36,10 @@ class LocalRows(Rows):
     workers: Workers = field(default_factory=Workers)
 
     def map(self, function: BatchFunction, schema: pa.Schema, per_call: int = DOCUMENTS_PER_CALL) -> LocalRows:
-        """The clock decides only where a batch is worked on, and never what is in it."""
+        """Apply the function in this process, and hand the remaining batches to workers if that would be faster.
+
+        Timing decides only where a batch is processed, and never which rows it contains.
+        """
         batches = self._batches(per_call)
         results: list[pa.RecordBatch] = []
         left = len(self.table)
@@ -46,22 +49,25 @@ class LocalRows(Rows):
             results.append(function(batch))
             now = monotonic()
             left -= len(batch)
-            is_paced = len(results) > 1 and now - began > _TRIAL_SECONDS  # the first call also fills caches
-            if is_paced and self.workers.are_worth((now - started) * left / len(batch)):
+            is_timed = len(results) > 1 and now - began > _TRIAL_SECONDS  # the first call also fills caches
+            if is_timed and self.workers.are_worth((now - started) * left / len(batch)):
                 results += self.workers.run(function, batches)
         return replace(self, table=pa.Table.from_batches(results, schema))
 
     def _batches(self, per_call: int) -> Iterator[pa.RecordBatch]:
-        """Small at first, for the trial. Each is a copy, since a slice would be pickled with its whole table."""
-        is_alone = self.workers.count == 1
-        most = per_call if is_alone else min(per_call, math.ceil(len(self.table) / 8))
-        size = most if is_alone else min(most, _FIRST_BATCH)
+        """Yield batches, which start small if there are workers, so that the function can be timed.
+
+        Each is a copy, because a slice would be pickled together with its whole table.
+        """
+        is_single_process = self.workers.count == 1
+        max_size = per_call if is_single_process else min(per_call, math.ceil(len(self.table) / 8))
+        size = max_size if is_single_process else min(max_size, _FIRST_BATCH)
         start = 0
         while start < len(self.table):
-            for some in bounded(self.table.slice(start, size)):
-                yield pa.concat_batches(some.to_batches())
+            for chunk in bounded(self.table.slice(start, size)):
+                yield pa.concat_batches(chunk.to_batches())
             start += size
-            size = min(most, 2 * size)
+            size = min(max_size, 2 * size)
 
     def map_ranges(
         self, column: str, count: int, function: RangeFunction, schema: pa.Schema, parts: int = 0
@@ -78,9 +84,9 @@ class LocalRows(Rows):
 
     def lookup(self, other: Rows | pa.Table, key: str) -> LocalRows:
         right = other.collect() if isinstance(other, Rows) else other
-        partner = pc.index_in(self.table[key], right[key].cast(self.table[key].type).combine_chunks())
-        table = self.table.filter(partner.is_valid()) if partner.null_count else self.table
-        added = _take(right.drop_columns(key), partner.drop_null().to_numpy())
+        match_index = pc.index_in(self.table[key], right[key].cast(self.table[key].type).combine_chunks())
+        table = self.table.filter(match_index.is_valid()) if match_index.null_count else self.table
+        added = _take(right.drop_columns(key), match_index.drop_null().to_numpy())
         for name in added.column_names:
             table = table.append_column(name, added[name])
         return replace(self, table=table)
@@ -119,10 +125,13 @@ class LocalRows(Rows):
 
 
 def _take(table: pa.Table, rows: np.ndarray) -> pa.Table:
-    """Arrow joins a column's chunks to take from it, and a plain string column holds at most 2 GB."""
+    """Take rows by index, even from a table of over 2 GB.
+
+    Arrow concatenates a column's chunks to take from it, and a plain string column holds at most 2 GB.
+    """
     if table.nbytes < 2**31 - 1:
         return table.take(rows)
-    wide = pa.schema(column.with_type(_WIDE.get(column.type, column.type)) for column in table.schema)
+    wide = pa.schema(column.with_type(_LARGE_TYPES.get(column.type, column.type)) for column in table.schema)
     whole = table.cast(wide).combine_chunks()
     parts = np.array_split(rows, math.ceil(table.nbytes / 2**26))
     return pa.concat_tables(whole.take(part).cast(table.schema) for part in parts)

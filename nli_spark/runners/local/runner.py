@@ -32,7 +32,7 @@ from nli_spark.runners.local.workers import Workers
 from nli_spark.storage.home import default_cache
 from nli_spark.storage.locations import LocalLocation, Location
 
-# A rough pace of any learner, to tell whether starting the workers would pay.
+# The rough training speed of any classifier, used to decide whether the workers are worth starting.
 _ENTRIES_PER_SECOND = 3_500_000
 _FEW_ENTRIES = 10_000_000
 
@@ -87,11 +87,11 @@ class LocalRunner(Runner):
 
     def run_tasks(self, what: str, work: Callable[[Task], Result], tasks: Sequence[Task], entries: int) -> list[Result]:
         results: list[Result] = []
-        is_shared = len(tasks) > 1 and self.workers.are_worth(entries / _ENTRIES_PER_SECOND)
+        use_workers = len(tasks) > 1 and self.workers.are_worth(entries / _ENTRIES_PER_SECOND)
         # On small matrices, the threads of NumPy's and SciPy's BLAS mostly wait for each other.
-        threads = None if is_shared or entries > _FEW_ENTRIES else 1
+        threads = None if use_workers or entries > _FEW_ENTRIES else 1
         with progress.counting(what, len(tasks), lambda: len(results)), threadpool_limits(threads, "blas"):
-            results.extend(self.workers.run(work, tasks) if is_shared else map(work, tasks))
+            results.extend(self.workers.run(work, tasks) if use_workers else map(work, tasks))
         return results
 
     def share(self, files: list[Path], name: str) -> Callable[[], Path]:

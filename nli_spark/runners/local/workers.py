@@ -1,7 +1,7 @@
-"""The other cores of this machine. They are processes, since LIBLINEAR has one random generator for each.
+"""A pool of worker processes on this machine. Threads would not do: LIBLINEAR has one random generator per process.
 
-They are loky's processes, which do not run the user's script again, and each has its own pipe. loky's pool would
-replace a worker that holds a matrix, and the standard one can hang if a worker is killed in the middle of a message.
+The processes are loky's, which do not run the user's script again, and each has its own pipe. loky's own pool would
+replace a worker that holds a matrix, and the standard library's can hang if a worker is killed in mid-message.
 """
 
 import os
@@ -43,11 +43,11 @@ class Workers:
     _processes: list[Any] = field(default_factory=list)
 
     def are_worth(self, seconds: float) -> bool:
-        """Whether work that would take so long here is done sooner by them."""
+        """Return whether the workers, overhead included, would speed up work that takes `seconds` in this process."""
         return seconds - seconds / self.count > (_SECONDS_TO_HAND_OVER if self._processes else _SECONDS_TO_START)
 
     def start(self, *modules: str) -> None:
-        """Returns at once. They import these modules while this process goes on."""
+        """Start the workers without waiting for them. They import these modules while this process continues."""
         from joblib.externals.loky.backend import get_context
 
         if self.count == 1 or self._processes:
@@ -73,18 +73,21 @@ class Workers:
                 process.join()
 
     def run(self, work: Callable[[Task], Result], tasks: Iterable[Task]) -> Iterator[Result]:
-        """In order. `work` may be large, so it goes through a file, which each worker reads once."""
+        """Yield the result of `work` for each task, in order.
+
+        `work` may be large, so it is passed through a file, which each worker reads once.
+        """
         self.start()
         with self._folder() as folder:
             file = Path(folder, "work")
             with file.open("wb") as output:
                 cloudpickle.dump(work, output)
             threads = ThreadPoolExecutor(self.count)
-            results = threads.map(partial(self._ask, file), tasks)
-            threads.shutdown(wait=False)  # or a failure or Ctrl-C would wait for the tasks in progress
+            results = threads.map(partial(self._run_on_worker, file), tasks)
+            threads.shutdown(wait=False)  # otherwise a failure or Ctrl-C would wait for the tasks in progress
             yield from results
 
-    def _ask(self, file: Path, task: Any) -> Any:
+    def _run_on_worker(self, file: Path, task: Any) -> Any:
         request = cloudpickle.dumps((file, task))
         pipe = self._idle.get()
         try:
@@ -106,23 +109,23 @@ class Workers:
             raise InputError(f"Cannot write in {self.scratch} ({error.strerror}). Change --scratch.") from None
 
 
-def _answer(request: bytes) -> bytes:
-    """A task's result and no traceback, or else its error with one."""
+def _handle_request(request: bytes) -> bytes:
+    """Run a pickled request, and return the pickle of (result, None) or of (exception, traceback)."""
     try:
         file, task = pickle.loads(request)
-        return cloudpickle.dumps((_work_in(file)(task), None))
+        return cloudpickle.dumps((_load_work(file)(task), None))
     except Exception as error:
         return cloudpickle.dumps((error, traceback.format_exc()))
 
 
 @lru_cache(maxsize=1)
-def _work_in(file: Path) -> Callable[[Any], Any]:
+def _load_work(file: Path) -> Callable[[Any], Any]:
     with file.open("rb") as stream:
         return pickle.load(stream)
 
 
 def _serve(pipe: Connection, parent: int, modules: tuple[str, ...]) -> None:
-    """Leave Ctrl-C to the job, and end with it even if it is killed."""
+    """Run a worker's request loop. It leaves Ctrl-C to the parent, and exits with the parent even if that is killed."""
 
     def watch() -> None:
         while os.getppid() == parent:
@@ -132,8 +135,8 @@ def _serve(pipe: Connection, parent: int, modules: tuple[str, ...]) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     Thread(target=watch, daemon=True).start()
     for name in modules:
-        with suppress(ImportError):  # the task that needs it will say so
+        with suppress(ImportError):  # the task that needs the module will report the error
             import_module(name)
     with suppress(EOFError, OSError):  # the job has ended
         while True:
-            pipe.send_bytes(_answer(pipe.recv_bytes()))
+            pipe.send_bytes(_handle_request(pipe.recv_bytes()))

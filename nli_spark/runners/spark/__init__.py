@@ -1,1 +1,1 @@
-"""The Spark runner, and all that it takes to start Spark and to ship code to it."""
+"""The Spark runner, and the code that starts Spark and ships this package to its executors."""

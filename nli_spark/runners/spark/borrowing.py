@@ -1,4 +1,4 @@
-"""Changes a caller's session for as long as any of our calls uses it."""
+"""Reference-counted changes to a caller's session, which last as long as any of our calls is using it."""
 
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterator
@@ -12,7 +12,7 @@ _changes: dict[Hashable, ExitStack] = {}
 
 @contextmanager
 def borrowed(key: Hashable, change: Callable[[], AbstractContextManager[None]]) -> Iterator[None]:
-    """The first thread to come makes the change, and the last to leave undoes it."""
+    """Apply `change` when the first thread enters a block with this key, and undo it when the last one leaves."""
     with _lock:
         if not _users[key]:
             stack = ExitStack()

@@ -1,4 +1,4 @@
-"""Gets executors on other machines ready, and says what is wrong with them before any work starts."""
+"""Prepares the executors of a cluster, and reports problems with them before any work starts."""
 
 from __future__ import annotations
 
@@ -32,8 +32,8 @@ _REMEDY = (
     "one that every machine has."
 )
 _PACKAGE = Path(__file__).parents[2]
-_MOST_PROBED = 10_000
-_MOST_AWAITED = 200  # Spark's own default number of shuffle partitions
+_MAX_PROBED_CORES = 10_000
+_MAX_DYNAMIC_CORES = 200  # Spark's own default number of shuffle partitions
 _prepared: set[str] = set()
 
 Answer = TypeVar("Answer")
@@ -44,19 +44,22 @@ def application_id(spark: SparkSession) -> str:
 
 
 def usable_cores(spark: SparkSession) -> int:
-    """With dynamic allocation, those that may come. Spark asks for executors only while tasks wait."""
+    """Return the number of executor cores, including those that dynamic allocation may add.
+
+    Those are counted because Spark requests executors only while tasks are waiting.
+    """
     if is_connect(spark):
-        present = spark.range(_MOST_PROBED).selectExpr("spark_partition_id()").distinct().count()
+        present = spark.range(_MAX_PROBED_CORES).selectExpr("spark_partition_id()").distinct().count()
     else:
         present = spark.sparkContext.defaultParallelism
     if str(setting(spark, "spark.dynamicAllocation.enabled")).lower() != "true":
         return present
-    executors = int(setting(spark, "spark.dynamicAllocation.maxExecutors") or _MOST_AWAITED)
-    return max(present, min(executors * int(setting(spark, "spark.executor.cores") or 1), _MOST_AWAITED))
+    executors = int(setting(spark, "spark.dynamicAllocation.maxExecutors") or _MAX_DYNAMIC_CORES)
+    return max(present, min(executors * int(setting(spark, "spark.executor.cores") or 1), _MAX_DYNAMIC_CORES))
 
 
 def package_archive() -> Path:
-    """This package as a zip file. It is named after its contents, so runs can share it."""
+    """Return this package as a zip file. Its name includes a hash of its contents, so runs can share it."""
     buffer = io.BytesIO()
     with zipfile.ZipFile(buffer, "w") as archive:
         for path in sorted([_PACKAGE, *_PACKAGE.rglob("*")]):
@@ -67,7 +70,7 @@ def package_archive() -> Path:
                 archive.writestr(zipfile.ZipInfo(f"{name}/"), b"")
             else:
                 archive.writestr(zipfile.ZipInfo(name), path.read_bytes())
-        # A driver that gets the package as this file learns from here what the executors need.
+        # A driver that runs from this zip file reads the executors' dependencies from this metadata.
         for found in islice(distributions(name="nli-spark"), 1):
             text = found.read_text("METADATA") or found.read_text("PKG-INFO") or ""
             archive.writestr(zipfile.ZipInfo(f"nli_spark-{found.version}.dist-info/METADATA"), text)
@@ -76,6 +79,7 @@ def package_archive() -> Path:
 
 
 def prepare_executors(spark: SparkSession, journal: Journal) -> None:
+    """Ship this package to a cluster's executors and check their dependencies, once for each application."""
     if not on_a_cluster(spark) or application_id(spark) in _prepared:
         return
     progress.stage("Checking the executors")
@@ -102,7 +106,10 @@ def prepare_executors(spark: SparkSession, journal: Journal) -> None:
 
 
 def _send_package(spark: SparkSession) -> None:
-    """A managed server may refuse the file, or take it and not hand it on. Its own copy will do if it is the same."""
+    """Send this package to a Spark Connect server, and check that its executors then have the same code.
+
+    A managed server may refuse the file, or accept it and not pass it on. An identical installed copy is enough.
+    """
 
     def checksum() -> str | None:
         from importlib import resources, util
@@ -130,7 +137,7 @@ def _send_package(spark: SparkSession) -> None:
 
 
 def require_shared(spark: SparkSession, location: Location, what: str) -> None:
-    """A plain path works on a cluster only if every machine has mounted it."""
+    """Raise an InputError if a cluster's executors cannot see a local path, which every machine must have mounted."""
     if location.is_local and on_a_cluster(spark):
         path = location.uri.removeprefix("file:")
         if not all(_ask_executors(spark, lambda: os.access(path, os.F_OK))):
@@ -140,7 +147,10 @@ def require_shared(spark: SparkSession, location: Location, what: str) -> None:
 
 
 def _ask_executors(spark: SparkSession, question: Callable[[], Answer]) -> list[Answer]:
-    """One task for each core. `question` must be a nested function, which travels whole and needs no import."""
+    """Run `question` in one task for each core, and return the answers.
+
+    It must be a nested function or a lambda, which is pickled by value and so needs no import of this package.
+    """
     from pyspark.sql.functions import udf
 
     tasks = None if is_connect(spark) else spark.sparkContext.defaultParallelism

@@ -16,7 +16,10 @@ from nli_spark.storage.locations import Location
 
 
 class ConnectRunner(SparkRunner):
-    """Files are the client's. So are the fits over a matrix that a classic session would broadcast."""
+    """A Spark runner that reads and writes files on the client.
+
+    The client also runs the fits whose matrix a classic session would broadcast.
+    """
 
     def __post_init__(self) -> None:
         if is_before(self.session, 4, 0):

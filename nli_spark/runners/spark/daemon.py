@@ -12,7 +12,10 @@ from pathlib import Path
 
 
 def _use_installed_pyspark() -> None:
-    """Only where the archives belong to the installed package, since another version would not do."""
+    """Remove Spark's zip archives from `sys.path`, so that the installed PySpark is imported.
+
+    This is done only if the archives belong to that installation, since another version would not work.
+    """
     archives = [Path(entry) for entry in sys.path if Path(entry).name == "pyspark.zip"]
     for home in (archive.parents[2] for archive in archives):
         if str(home.parent) in sys.path:
@@ -22,10 +25,10 @@ def _use_installed_pyspark() -> None:
 
 if __name__ == "__main__":
     _use_installed_pyspark()
-    # Imported once here, and not by each forked worker. A missing one is for the task to report.
+    # Import these once here instead of in each forked worker. If one is missing, the task will report it.
     for name in ("pyspark.worker", "pandas", "nli_spark.runners.interface"):
         with suppress(ImportError):
             import_module(name)
-    # The daemon collects garbage after every task; this spares it the libraries' objects.
+    # The daemon collects garbage after every task; freezing makes it skip the libraries' objects.
     gc.freeze()
     import_module("pyspark.daemon").manager()

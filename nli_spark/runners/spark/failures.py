@@ -1,4 +1,4 @@
-"""Puts Spark's failures into one line."""
+"""Summarises Spark's failures as one-line messages."""
 
 import re
 from collections.abc import Iterator
@@ -6,17 +6,17 @@ from contextlib import contextmanager
 
 from nli_spark.errors import InputError
 
-# In order of preference: what ran out, a worker's last words, and the JVM's deepest cause.
+# In order of preference: running out of memory or disk, a Python worker's exception, and the JVM's root cause.
 _CAUSES = [
     r"^.*?(OutOfMemoryError.*|No space left on device.*)",
     r"^((?:\w+\.)*\w+(?:Error|Exception): .+)(?:\n*\Z|\n+\s*at org\.apache\.spark\.api\.python)",
     r"^(?:Caused by)?: (.+)",
 ]
-_LONGEST = 400
+_MAX_MESSAGE_LENGTH = 400
 
 
 class SparkError(RuntimeError):
-    """A failure inside Spark. `details` has Spark's own account of it."""
+    """A failure inside Spark. `details` holds Spark's full error text."""
 
     def __init__(self, details: str) -> None:
         super().__init__(f"Spark failed: {cause_in(details)}")
@@ -24,16 +24,17 @@ class SparkError(RuntimeError):
 
 
 def cause_in(text: str) -> str:
+    """Extract the most informative line from the text of a Spark error."""
     found = next(filter(None, (re.findall(pattern, text, re.MULTILINE) for pattern in _CAUSES)), None)
     line = found[-1] if found else text.strip().partition("\n")[0]
-    return re.sub(r"^(?:[a-z]\w*\.)+(?=[A-Z])", "", line)[:_LONGEST]
+    return re.sub(r"^(?:[a-z]\w*\.)+(?=[A-Z])", "", line)[:_MAX_MESSAGE_LENGTH]
 
 
 @contextmanager
 def readable_spark_errors() -> Iterator[None]:
-    """Raise again an InputError that Spark has wrapped in a task's traceback.
+    """Re-raise an InputError that Spark has wrapped in a task's traceback, and any other Spark error as SparkError.
 
-    Any other error from the JVM is put into words here, since it cannot be once the JVM has stopped.
+    The error is converted to text here, because that is impossible once the JVM has stopped.
     """
     try:
         yield

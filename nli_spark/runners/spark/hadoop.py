@@ -1,4 +1,4 @@
-"""A location behind a Hadoop URI. It goes through the session's file system, and so has the session's credentials."""
+"""Locations at Hadoop URIs. They are accessed through the session's file system, and so with its credentials."""
 
 from __future__ import annotations
 
@@ -27,7 +27,7 @@ Method = TypeVar("Method", bound=Callable[..., Any])
 
 
 def _as_os_error(method: Method) -> Method:
-    """So that a store fails as a disk does, and not with a trace from the JVM."""
+    """Make a method raise OSError, as a local disk would, instead of an exception with a JVM stack trace."""
 
     @wraps(method)
     def call(location: HadoopLocation, *arguments: Any) -> Any:
@@ -104,7 +104,7 @@ class HadoopLocation(Location):
 
     @_as_os_error
     def open(self) -> IO[bytes]:
-        return io.BufferedReader(_Stream(self._fs.open(self._path), self.size(), self._spark._jvm), 2**16)
+        return io.BufferedReader(_HadoopInputStream(self._fs.open(self._path), self.size(), self._spark._jvm), 2**16)
 
     # Bytes pass through a local file, since Py4J would send them as Base64 text.
     @_as_os_error
@@ -165,7 +165,7 @@ class HadoopLocation(Location):
         except (Py4JJavaError, PySparkException):
             if not target.exists():
                 raise
-            # A request that is sent again after a lost reply is refused because of our own write.
+            # If a reply was lost and the request was retried, the file that exists may be our own write.
             return target.read_bytes() == data
         self.remove()
         return True
@@ -180,7 +180,7 @@ class HadoopLocation(Location):
             self._fs.delete(self._path, False)
 
 
-class _Stream(io.RawIOBase):
+class _HadoopInputStream(io.RawIOBase):
     def __init__(self, stream: Any, size: int, jvm: Any) -> None:
         self._stream = stream
         self._size = size

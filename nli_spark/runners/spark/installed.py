@@ -1,4 +1,4 @@
-"""Which Spark is installed, and whether we run on it. Importing this module does not import PySpark."""
+"""Detects the installed Spark, and checks that it is supported. Importing this module does not import PySpark."""
 
 import os
 import re
@@ -14,6 +14,8 @@ _ONLY_A_CLIENT = (
 
 
 class Build(NamedTuple):
+    """The Spark and Scala versions of an installation."""
+
     spark: str
     scala: str
 
@@ -28,7 +30,10 @@ def spark_home() -> Path:
 
 
 def require_launcher() -> None:
-    """Some packages bring PySpark's modules, and even a `spark-submit`, but no Spark."""
+    """Raise an InputError unless Spark's launcher is installed.
+
+    Some packages provide PySpark's modules, and even a `spark-submit`, but not Spark itself.
+    """
     if not (spark_home() / "bin" / "spark-class").exists():
         chosen = os.environ.get("SPARK_HOME")
         raise InputError(
@@ -37,12 +42,12 @@ def require_launcher() -> None:
 
 
 def release(version: str) -> tuple[int, ...]:
-    """Major and minor. A vendor may add to the rest, as in 3.5.5-amzn-1."""
+    """Return the major and minor version. The rest is ignored, since vendors add to it, as in 3.5.5-amzn-1."""
     return tuple(map(int, re.findall(r"\d+", version)[:2]))
 
 
 def installed() -> Build:
-    """By the name of Spark's own jar, since PySpark does not say which Scala it has."""
+    """Return the Spark and Scala versions from the name of Spark's core jar, as PySpark does not report Scala's."""
     import pyspark
 
     for jar in spark_home().glob("jars/spark-core_*.jar"):
@@ -59,7 +64,10 @@ def require_supported(version: str) -> None:
 
 
 def require_matching_pyspark() -> None:
-    """For a JVM that we start. With two versions, it would fail later and name neither."""
+    """Check that Spark is supported and matches PySpark's version, before we start a JVM.
+
+    A mismatch would otherwise fail later, with an error that names neither version.
+    """
     import pyspark
 
     version = installed().spark

@@ -12,7 +12,7 @@ from nli_spark.storage.home import fetched
 
 
 def ensure_java() -> None:
-    """Leave the environment such that Spark's launcher starts a supported Java."""
+    """Set up the environment so that Spark's launcher starts a supported Java, downloading one if necessary."""
     home = os.environ.get("JAVA_HOME")
     if home and _is_supported(Path(home, "bin", "java")):
         return

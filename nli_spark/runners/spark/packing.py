@@ -13,7 +13,7 @@ from nli_spark.storage.home import fetched
 from nli_spark.storage.locations import LocalLocation
 from nli_spark.storage.publish import publish_file
 
-# Spark brings the first two, and the package is shipped with each job.
+# Spark provides the first two, and this package is shipped with each job.
 _LEFT_OUT = ("pyspark", "py4j", "nli_spark", "__editable__")
 
 
@@ -25,7 +25,10 @@ def pack_environment(out: str, *, overwrite: bool) -> None:
 
 
 def _pack(target: Path) -> None:
-    """The interpreter is conda-forge's, which runs from any folder. A virtual environment's does not."""
+    """Archive the installed packages together with a Python interpreter from conda-forge.
+
+    That interpreter runs from any folder, unlike a virtual environment's.
+    """
     python = f"{sys.version_info.major}.{sys.version_info.minor}"
     remedy = "Pack the environment with conda-pack instead."
     interpreter = fetched(f"python-{python}", lambda folder: conda.install([f"python={python}"], folder, remedy))

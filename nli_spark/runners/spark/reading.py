@@ -31,17 +31,17 @@ Row = dict[str, Any]
 
 def read_on_executors(workspace: Workspace, root: Location, sizes: dict[str, int], parser: Parser) -> SparkRows:
     require_shared(workspace.spark, root / next(iter(sizes)), "the corpus")
-    ways = {"parquet rows": _Files.parquet, "lines": _Files.lines, None: _Files.whole}
+    readers = {"parquet rows": _Files.parquet, "lines": _Files.lines, None: _Files.whole}
     groups: dict[tuple[Callable[[_Files], SparkRows], str], dict[str, int]] = defaultdict(dict)
     for name, size in sizes.items():
-        read = ways[parser.divides_into(name)]
+        read = readers[parser.divides_into(name)]
         groups[read, _dataset(name) if read is _Files.parquet else ""][name] = size
     first, *others = (read(_Files(workspace, root, files, parser)) for (read, _), files in groups.items())
     return first.union(*others) if others else first
 
 
 def dotted_columns(fields: StructType, path: tuple[str, ...] = ()) -> dict[str, Column]:
-    """Every column, and every field of a struct under its name with dots."""
+    """Return every column and every nested struct field, keyed by its dotted name."""
     found = {}
     for field in fields:
         here = (*path, field.name)
@@ -52,24 +52,27 @@ def dotted_columns(fields: StructType, path: tuple[str, ...] = ()) -> dict[str, 
 
 
 def column_kinds(fields: StructType, prefix: str = "") -> dict[str, bool]:
-    """Say of each of `dotted_columns` whether it holds plain strings or numbers, under a name of its own."""
-    namesakes = Counter(field.name.lower() for field in fields)  # Spark cannot select a column that a join has doubled
+    """Map each name of `dotted_columns` to whether it holds plain strings or numbers and is unambiguous."""
+    name_counts = Counter(
+        field.name.lower() for field in fields
+    )  # Spark cannot select a column whose name is duplicated
     kinds = {}
     for field in fields:
         is_simple = isinstance(field.dataType, StringType | IntegralType | FloatType | DoubleType)
-        kinds[prefix + field.name] = is_simple and namesakes[field.name.lower()] == 1
+        kinds[prefix + field.name] = is_simple and name_counts[field.name.lower()] == 1
         if isinstance(field.dataType, StructType):
             kinds |= column_kinds(field.dataType, f"{prefix}{field.name}.")
     return kinds
 
 
 def cells(frame: DataFrame, names: list[str]) -> Column:
+    """Return a struct column named `cells` that holds the columns with these dotted names."""
     columns = dotted_columns(frame.schema)
     return F.struct(*(columns[name].alias(name) for name in names)).alias("cells")
 
 
 def _dataset(name: str) -> str:
-    """Parquet files are taken to share their columns only where they are the parts of one table."""
+    """Return the name of the table that a Parquet file belongs to. Only parts of one table are read together."""
     *folders, file = name.split("/")
     return "/".join(folder for folder in folders if "=" not in folder) if file.startswith("part-") else name
 
@@ -102,7 +105,7 @@ class _Files:
         lines = self.workspace.spark.read.text(self._patterns()).select(
             _file_column(),
             F.col("_metadata.file_block_start").alias("block"),
-            # Used only to order the lines of one block, which holds on recomputation too.
+            # Used only to order the lines within one block, and that order is the same if they are recomputed.
             F.monotonically_increasing_id().alias("order"),
             F.when(F.octet_length("value") <= parser.longest_line, F.col("value").cast("binary")).alias("line"),
         )
@@ -143,7 +146,7 @@ class _Files:
         return _path_of((self.root / name).uri)
 
     def _parse(self, rows: DataFrame, parse: Callable[[str, Iterable[Row]], Iterable[Row]]) -> SparkRows:
-        parser = self.parser  # `self` holds the session, which cannot go to a task
+        parser = self.parser  # `self` holds the session, which cannot be pickled for a task
         names = {self._path(name): name for name in self.sizes}
 
         def parsed(batches: Iterable[pa.RecordBatch]) -> Iterator[Row]:

@@ -1,4 +1,7 @@
-"""What a managed session will not do. A serverless one refuses most settings, even to read them, and all caching."""
+"""Handles operations that a managed Spark session refuses.
+
+A serverless session refuses all caching, and refuses to change or even read most settings.
+"""
 
 from __future__ import annotations
 
@@ -14,7 +17,7 @@ if TYPE_CHECKING:
     from pyspark.sql import SparkSession
 
 WITHOUT_THE_SESSION = "Use a cluster that is not serverless, or give a pandas table or a path, and no session."
-# Spark's name for the error, or gRPC's status. Only the start counts, as a failed task's own words may hold any name.
+# Spark's error class or gRPC's status. It is matched only at the start, as a failed task's message may contain any.
 _REFUSAL = re.compile(
     r"\[(CONFIG_NOT_AVAILABLE|CANNOT_MODIFY_\w*CONFIG|\w*NOT_SUPPORTED\w*|UNSUPPORTED_\w+|NOT_IMPLEMENTED)\b"
     r"|<\w+ of RPC that terminated with:\s+status = StatusCode\.(PERMISSION_DENIED|UNIMPLEMENTED)"
@@ -23,33 +26,37 @@ _REFUSAL = re.compile(
 
 @contextmanager
 def if_allowed(what: str) -> Iterator[None]:
-    """For what no result depends on. A refusal ends the block, and any other failure is raised."""
+    """Skip the rest of the block if the session refuses an operation in it. Any other failure is raised.
+
+    Use this only for operations that no result depends on.
+    """
     try:
         yield
     except Exception as error:
-        if not (reason := _reason(error)):
+        if not (reason := _refusal_reason(error)):
             raise
         progress.detail(f"Doing without {what}, which the session refuses ({reason})")
 
 
 @contextmanager
 def required(what: str) -> Iterator[None]:
+    """Raise an InputError that names `what` if the session refuses an operation in the block."""
     try:
         yield
     except Exception as error:
-        if not (reason := _reason(error)):
+        if not (reason := _refusal_reason(error)):
             raise
         raise InputError(f"This Spark session refuses {what} ({reason}). {WITHOUT_THE_SESSION}") from None
 
 
 def setting(spark: SparkSession, key: str) -> str | None:
-    """None if it is not set, or is kept from us."""
+    """Return a session setting, or None if it is unset or the session refuses to read it."""
     with if_allowed(key):
         return spark.conf.get(key, None)
     return None
 
 
-def _reason(error: Exception) -> str | None:
-    # An error from a JVM that has stopped cannot be put into words, and is no refusal.
+def _refusal_reason(error: Exception) -> str | None:
+    # A Py4J error is never a refusal, and cannot be converted to text if the JVM has stopped.
     found = None if type(error).__module__.startswith("py4j") else _REFUSAL.match(str(error))
     return found[1] or found[2] if found else None

@@ -1,4 +1,4 @@
-"""Rows as a DataFrame."""
+"""The Spark implementation of `Rows`: a DataFrame."""
 
 from __future__ import annotations
 
@@ -34,18 +34,18 @@ from nli_spark.runners.spark.versions import limits_bytes, to_arrow, to_partitio
 from nli_spark.runners.spark.workspace import Workspace
 
 Step = Callable[[Iterable[pa.RecordBatch]], Iterable[pa.RecordBatch]]
-# A larger table is shuffled, since a broadcast one takes several times its size in every heap.
-_MOST_BROADCAST = 2**26
+# A table of more bytes is joined by a shuffle, since a broadcast one takes several times its size in every heap.
+_MAX_BROADCAST_BYTES = 2**26
 _TOTAL = pa.schema([("total", pa.binary())])
 _PIECES = pa.schema([("piece", pa.int32()), ("task", pa.int32()), ("cells", pa.binary())])
 _CELLS_PER_PIECE = 2**18
-# Up to so many bytes in all, the driver adds them up itself, which saves a shuffle.
+# Partial sums of up to this many bytes in total are added on the driver, which saves a shuffle.
 MOST_COLLECTED = 2**27
 
 
 @dataclass(frozen=True)
 class SparkRows(Rows):
-    """Python steps that follow one another run as one, so that their rows do not go back to the JVM in between."""
+    """A DataFrame with pending Python steps, which are fused so that rows do not return to the JVM between them."""
 
     workspace: Workspace
     source: DataFrame
@@ -56,10 +56,12 @@ class SparkRows(Rows):
     def frame(self) -> DataFrame:
         if not self.steps:
             return self.source
-        return self.source.mapInArrow(sendable(self.workspace.spark, partial(_run, self.steps)), _typed(self.schema))
+        return self.source.mapInArrow(
+            sendable(self.workspace.spark, partial(_run_steps, self.steps)), _spark_schema(self.schema)
+        )
 
     def then(self, step: Step, schema: pa.Schema) -> SparkRows:
-        """`step` gets all the batches of a partition."""
+        """Append a step, which is called with all the batches of a partition."""
         return SparkRows(self.workspace, self.source, (*self.steps, step), schema)
 
     def of(self, frame: DataFrame) -> SparkRows:
@@ -80,7 +82,7 @@ class SparkRows(Rows):
         return self.of(self._by_range(column, count, parts).sortWithinPartitions(column))
 
     def _by_range(self, column: str, count: int, parts: int) -> DataFrame:
-        """The column's span is known, which spares the sampling pass of `repartitionByRange`."""
+        """Partition by equal ranges of the column. Its bounds are known, so `repartitionByRange` need not sample it."""
         parts = parts or self.workspace.partitions
         part = (F.col(column).cast("long") * parts / max(count, 1)).cast("int")
         return to_partitions(self.frame.where(F.col(column).isNotNull()), parts, part)
@@ -93,7 +95,7 @@ class SparkRows(Rows):
             right = _frame(other).dropDuplicates([key])
         else:
             right = self.workspace.frame_of(other)
-            right = F.broadcast(right) if other.nbytes <= _MOST_BROADCAST else right.hint("shuffle_hash")
+            right = F.broadcast(right) if other.nbytes <= _MAX_BROADCAST_BYTES else right.hint("shuffle_hash")
         return self.of(self.frame.join(right, key, "inner").select(*self.frame.columns, *right.drop(key).columns))
 
     def union(self, *others: Rows) -> SparkRows:
@@ -104,7 +106,7 @@ class SparkRows(Rows):
         return to_arrow(self.frame.groupBy(key).agg(F.sum(value).alias(value)).where(F.col(value) >= at_least))
 
     def total(self, function: Callable[[pa.RecordBatch], Any]) -> Any:
-        # Fewer tasks give fewer terms. But unless batches are limited in bytes, a whole task's rows may make one.
+        # Fewer tasks give fewer partial sums. But without a byte limit, all of a task's rows could form one batch.
         frame = self.frame.coalesce(self.workspace.cores) if limits_bytes(self.workspace.spark) else self.frame
         sums = self.of(frame).then(partial(_add_up, function), _TOTAL)
         return sum(deserialize(sums.collect()["total"]))
@@ -114,7 +116,10 @@ class SparkRows(Rows):
 
     @contextmanager
     def sharing(self, value: Result) -> Iterator[Callable[[], Result]]:
-        """PySpark would broadcast a large function by itself, but keep its file until the session ends."""
+        """Broadcast the value, and destroy it after the block.
+
+        PySpark would broadcast a large function by itself, but would keep its file until the session ends.
+        """
         if is_connect(self.workspace.spark):
             yield lambda: value
             return
@@ -132,7 +137,7 @@ class SparkRows(Rows):
             return self.keep()
         folder = self.workspace.new_folder(until)
         rows = self
-        if folder.is_local and self.schema:  # and so every machine has it
+        if folder.is_local and self.schema:  # a local scratch folder is mounted on every machine
             (folder / "parcels").make_folder()
             rows = self.map(partial(spill_to_file, (folder / "parcels").uri.removeprefix("file:")), self.schema)
         return self.of(self.workspace.cut(rows.frame, folder / "rows"))
@@ -152,8 +157,11 @@ def _frame(rows: Rows) -> DataFrame:
     return rows.frame
 
 
-def _typed(schema: pa.Schema) -> StructType:
-    """SQL cannot cast a struct to the vector type, but a batch that comes back from Python is taken as one."""
+def _spark_schema(schema: pa.Schema) -> StructType:
+    """Convert an Arrow schema to Spark's, declaring an ML_VECTOR column as a VectorUDT.
+
+    SQL cannot cast a struct to the vector type, but a batch that comes back from Python is accepted as one.
+    """
     fields = from_arrow_schema(schema).fields
     if ML_VECTOR in schema.types:
         from pyspark.ml.linalg import VectorUDT
@@ -163,18 +171,18 @@ def _typed(schema: pa.Schema) -> StructType:
     return StructType(fields)
 
 
-def _run(steps: tuple[Step, ...], batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+def _run_steps(steps: tuple[Step, ...], batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
     return iter(reduce(lambda given, step: step(given), steps, batches))
 
 
 def _each_batch(function: BatchFunction, size: int, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
     slices = (batch.slice(start, size) for batch in batches for start in range(0, len(batch), size))
-    return (function(some) for rows in slices for some in bounded(rows))
+    return (function(chunk) for rows in slices for chunk in bounded(rows))
 
 
 def _whole_partition(function: RangeFunction, batches: Iterable[pa.RecordBatch]) -> Iterable[pa.RecordBatch]:
-    filled = [batch for batch in batches if len(batch)]
-    return function(pa.Table.from_batches(filled)) if filled else []
+    non_empty = [batch for batch in batches if len(batch)]
+    return function(pa.Table.from_batches(non_empty)) if non_empty else []
 
 
 def _add_up(function: Callable[[pa.RecordBatch], Any], batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
@@ -182,34 +190,38 @@ def _add_up(function: Callable[[pa.RecordBatch], Any], batches: Iterable[pa.Reco
 
 
 def array_sum(rows: SparkRows, function: ArrayFunction, given: np.ndarray) -> np.ndarray:
-    """Terms are added in the order of their tasks, so that a second run rounds alike."""
+    """Implement `Rows.array_sum`. Partial sums are added in task order, so that rounding is reproducible."""
     tasks, dtype = rows.workspace.cores, given.dtype
     pieces = list(slices_of(given.size, _CELLS_PER_PIECE))
     with rows.sharing(given) as shared, rows.workspace.with_large_rows():
-        terms = rows.of(rows.frame.coalesce(tasks)).then(lambda batches: _cut(function, shared, batches), _PIECES)
+        terms = rows.of(rows.frame.coalesce(tasks)).then(
+            lambda batches: _partial_sum_pieces(function, shared, batches), _PIECES
+        )
         if tasks * given.nbytes > MOST_COLLECTED:
-            terms = terms.map_ranges("piece", len(pieces), lambda some: _batches(_added(some, dtype)), _PIECES, tasks)
+            terms = terms.map_ranges(
+                "piece", len(pieces), lambda chunk: _piece_batches(_sum_by_piece(chunk, dtype)), _PIECES, tasks
+            )
         collected = terms.collect()
     total = np.zeros(given.size, dtype)
-    for piece, cells in _added(collected, dtype):
+    for piece, cells in _sum_by_piece(collected, dtype):
         total[pieces[piece]] = cells
     return total.reshape(given.shape)
 
 
-def _cut(
+def _partial_sum_pieces(
     function: ArrayFunction, given: Callable[[], np.ndarray], batches: Iterable[pa.RecordBatch]
 ) -> Iterator[pa.RecordBatch]:
     cells = function(batches, given()).ravel()
-    return _batches(enumerate(cells[piece] for piece in slices_of(len(cells), _CELLS_PER_PIECE)))
+    return _piece_batches(enumerate(cells[piece] for piece in slices_of(len(cells), _CELLS_PER_PIECE)))
 
 
-def _batches(pieces: Iterable[tuple[int, np.ndarray]]) -> Iterator[pa.RecordBatch]:
+def _piece_batches(pieces: Iterable[tuple[int, np.ndarray]]) -> Iterator[pa.RecordBatch]:
     task = TaskContext.get()
     assert task
     return (pa.record_batch([[piece], [task.partitionId()], [cells.tobytes()]], _PIECES) for piece, cells in pieces)
 
 
-def _added(terms: pa.Table, dtype: np.dtype) -> Iterator[tuple[int, np.ndarray]]:
+def _sum_by_piece(terms: pa.Table, dtype: np.dtype) -> Iterator[tuple[int, np.ndarray]]:
     piece = terms["piece"].to_numpy()
     order = np.lexsort((terms["task"].to_numpy(), piece))
     for number in np.unique(piece):

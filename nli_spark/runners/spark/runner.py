@@ -1,4 +1,4 @@
-"""The runner for whatever outgrows one machine."""
+"""The Spark runner, for jobs that are too large for one machine."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -71,7 +71,7 @@ class SparkRunner(Runner):
         return column_kinds(frame.schema)
 
     def cells_of(self, frame: DataFrame, columns: list[str]) -> SparkRows:
-        """These columns of a caller's frame, as the one struct `cells`, in which any name is allowed."""
+        """Select these columns of a caller's DataFrame as one struct, `cells`, whose fields may have any names."""
         return SparkRows(self.workspace, frame.select(cells(frame, columns)))
 
     def spread(self, rows: Rows) -> SparkRows:

@@ -1,6 +1,6 @@
-"""The recurrence as DataFrame jobs. Each large level is joined to itself, and one task mines the small ones.
+"""Mines recurring n-grams with DataFrame jobs. Each large level is joined to itself; one task mines the small ones.
 
-A level is kept as a row for each document and partition, with lists of occurrences. So only those few rows are
+A level is stored as one row for each document and partition, with lists of occurrences. Only those few rows are
 shuffled before the join, and its two sides share that shuffle.
 """
 
@@ -36,22 +36,22 @@ from nli_spark.runners.spark.versions import to_arrow, to_partitions
 from nli_spark.text.streams import split_tokens
 
 # Copied passages make hundreds of levels that hardly shrink, and a round of jobs for each would take many minutes.
-# So a level that keeps this share of the one below goes to one task even at this many times `finish_below`.
+# So a level that keeps this share of the previous one goes to one task at up to this many times `finish_below`.
 _STALLED_SHARE = 0.9
-_STALLED_TIMES = 20
-_REFUSED = -1  # the `n` of a row whose `index` names the documents that passed the limit on copied text
+_STALLED_FACTOR = 20
+_TOO_MUCH_COPIED = -1  # the `n` of a row whose `index` lists the documents that exceeded the copied-text limit
 _COUNTED = pa.schema([("token", pa.string()), *((name, pa.int64()) for name in ("df", "uses", "place"))])
 _DOCUMENTS_AT_ONCE = 4000
-# A hash table of this many rows stays in the processor's cache, and dies before the JVM has to move it.
+# A hash table of this many rows stays in the processor's cache, and is freed before the garbage collector moves it.
 _ROWS_PER_JOIN = 200_000
-# Ranges of prefixes are known without sampling, which runs the join twice. But they cannot divide a common token.
+# Partitioning by prefix avoids sampling, which runs the join twice. But it cannot split a common token's n-grams.
 _MOST_RANGES_BY_PREFIX = 16
 Totals = list[dict[str, int]]
 
 
 @dataclass(frozen=True)
 class _Level:
-    rows: SparkRows  # of FOUND
+    rows: SparkRows  # with the schema FOUND
     totals: Totals
     bounds: list[int]  # the first index of each partition but the first
 
@@ -60,41 +60,46 @@ class _Level:
 
 
 def mine(documents: SparkRows, length: int, recurrence: Recurrence, finish_below: int) -> tuple[Mined, int]:
-    """What was found, and how many levels were joined."""
+    """Return the mined n-grams, and the number of levels that were joined as DataFrames."""
     documents.workspace.size_for(length)
     if length < finish_below:
-        whole = _finish(documents, 0, 0, recurrence)
+        whole = _finish_in_one_task(documents, 0, 0, recurrence)
         return Mined(whole.rows, whole.rows, whole.totals), 0
     unigrams, level = _unigrams(documents, recurrence.min_df)
     levels = [level]
-    below = math.inf  # the size of the level before
+    previous_size = math.inf  # the size of the previous level
     copied = joined = 0
     while level.total("occurrences") and len(levels) != recurrence.max_n:
         n = len(levels)
         size = level.total("occurrences")
         first_index = sum(earlier.total("count") for earlier in levels)
-        is_small = size < finish_below * (_STALLED_TIMES if n > 2 and size > _STALLED_SHARE * below else 1)
+        is_small = size < finish_below * (_STALLED_FACTOR if n > 2 and size > _STALLED_SHARE * previous_size else 1)
         if is_small or joined >= documents.workspace.most_joins:
             rest = replace(recurrence, copied_limit=recurrence.copied_limit - copied)
-            levels.append(_finish(documents.of(_occurrences(level.rows.frame)), n, first_index, rest))
+            levels.append(_finish_in_one_task(documents.of(_occurrences(level.rows.frame)), n, first_index, rest))
             break
         level = _next_level(level, n, first_index, recurrence.min_df)
         levels.append(level)
-        below = size
+        previous_size = size
         joined += 1
         if n >= LONG:
             copied += level.total("occurrences")
         progress.stage(f"Joined level {n}: {plural(level.total('count'), f'recurring {n + 1}-gram')}")
         if copied > recurrence.copied_limit:
-            most = _occurrences(level.rows.frame).groupBy("doc").count().sort(F.desc("count"), "doc").take(MOST_NAMED)
-            raise TooMuchCopiedError([row["doc"] for row in most])
+            most_copied = (
+                _occurrences(level.rows.frame).groupBy("doc").count().sort(F.desc("count"), "doc").take(MOST_NAMED)
+            )
+            raise TooMuchCopiedError([row["doc"] for row in most_copied])
     first, *later = (level.rows for level in levels)
     totals = [total for level in levels for total in level.totals]
     return Mined(unigrams.union(*later), first.union(*later), totals), joined
 
 
 def _unigrams(documents: SparkRows, min_df: int) -> tuple[SparkRows, _Level]:
-    """Tokens are few and some are very common, so each batch counts its own, and the driver numbers them."""
+    """Return the rows of the recurring tokens, and the level of their occurrences.
+
+    Distinct tokens are few and some are very common, so each batch counts its own and the driver assigns the indices.
+    """
     counted = documents.map(_count_tokens, _COUNTED, _DOCUMENTS_AT_ONCE).frame.groupBy("token")
     sums = counted.agg(F.sum("df").alias("df"), F.sum("uses").alias("uses"), F.min("place").alias("place"))
     found = to_arrow(sums.where(F.col("df") >= min_df)).sort_by("token")
@@ -113,7 +118,11 @@ def _unigrams(documents: SparkRows, min_df: int) -> tuple[SparkRows, _Level]:
 
 
 def _next_level(level: _Level, n: int, first_index: int, min_df: int) -> _Level:
-    """The self-join gives every (n+1)-gram whose first and last n tokens both recur, and the filter follows."""
+    """Compute level n+1 from level n.
+
+    The self-join gives every (n+1)-gram whose first and last n tokens both recur, and the frequency filter then keeps
+    those that recur themselves.
+    """
     workspace = level.rows.workspace
     partitions = len(level.bounds) + 1
     waves = math.ceil(level.total("occurrences") / _ROWS_PER_JOIN / workspace.cores)
@@ -123,7 +132,7 @@ def _next_level(level: _Level, n: int, first_index: int, min_df: int) -> _Level:
     joined = leading.join(following.hint("shuffle_hash"), ["doc", "position"], "inner")
     candidates = joined.select(_pack("doc", "position").alias("place"), _pack("index", "last").alias("key"))
 
-    # Each partition has a range of keys, and ranks its own. The partitions before it then give its offset.
+    # Each partition ranks its own range of keys. Its offset follows from the counts of the partitions before it.
     if partitions > _MOST_RANGES_BY_PREFIX:
         ranges = candidates.repartitionByRange(partitions, "key")
     else:
@@ -141,7 +150,10 @@ def _next_level(level: _Level, n: int, first_index: int, min_df: int) -> _Level:
 
 
 def _occurrences(level: DataFrame, partitions: int = 0) -> DataFrame:
-    """(doc, position, both). Only if both sides of the join read the same columns do they share one shuffle."""
+    """Explode a level into rows of (doc, position, both), where `both` packs the n-gram's index and its last token.
+
+    They are packed because the two sides of the join share one shuffle only if they read the same columns.
+    """
     lists = level.where(F.col("doc").isNotNull()).select("doc", "offset", "position", "index", "last")
     lists = lists.repartition(partitions, "doc") if partitions else lists
     flat = lists.select("*", F.posexplode("index").alias("row", "gram"))
@@ -149,12 +161,12 @@ def _occurrences(level: DataFrame, partitions: int = 0) -> DataFrame:
     return flat.select("doc", F.col("position")[F.col("row")].alias("position"), both.alias("both"))
 
 
-def _finish(rows: SparkRows, n: int, first_index: int, recurrence: Recurrence) -> _Level:
-    """Every level above n, given the occurrences of level n. Level 0 is the documents."""
+def _finish_in_one_task(rows: SparkRows, n: int, first_index: int, recurrence: Recurrence) -> _Level:
+    """Mine every level above n in one task, given the occurrences of level n. For n = 0, the rows are the documents."""
     task = partial(_mine_the_rest, n, first_index, recurrence)
     kept = rows.of(rows.frame.repartition(1)).map_partitions(task, FOUND).keep()
     totals = _totals(kept.frame, "index")
-    if refused := [total["index"] for total in totals if total["n"] == _REFUSED]:
+    if refused := [total["index"] for total in totals if total["n"] == _TOO_MUCH_COPIED]:
         raise TooMuchCopiedError(refused[0])  # type: ignore[arg-type]
     return _Level(kept, totals, [])
 
@@ -201,7 +213,7 @@ def _mine_the_rest(n: int, first_index: int, recurrence: Recurrence, rows: pa.Ta
     try:
         yield from found_rows(recurrence.levels(candidates, first_index))
     except TooMuchCopiedError as error:
-        yield found_batch(n=[_REFUSED], index=[error.docs])
+        yield found_batch(n=[_TOO_MUCH_COPIED], index=[error.docs])
 
 
 def _pack(high: str, low: str) -> Column:

@@ -32,13 +32,13 @@ _LOG_CONFIG = Path(__file__).absolute().with_name("log4j2.properties")  # on an 
 
 # Higher thresholds than HotSpot's own, and less inlining. Otherwise it spends a core on compiling code that a job
 # runs only briefly.
-_COMPILE_LESS = (
+_JIT_OPTIONS = (
     "-XX:Tier3InvocationThreshold=2000 -XX:Tier3MinInvocationThreshold=1000 -XX:Tier3CompileThreshold=8000 "
     "-XX:Tier4InvocationThreshold=75000 -XX:Tier4MinInvocationThreshold=9000 -XX:Tier4CompileThreshold=225000 "
     "-XX:Tier4BackEdgeThreshold=600000 -XX:MaxInlineLevel=6 -XX:FreqInlineSize=120 -XX:InlineSmallCode=1000"
 )
-# A heap and a class space that start small grow by one full collection after another.
-_COLLECT_LESS = (
+# If the heap and the metaspace start small, each step of their growth costs a full garbage collection.
+_GC_OPTIONS = (
     "-XX:+UseParallelGC -XX:MaxNewSize=512m -XX:InitialRAMPercentage=10 -XX:MetaspaceSize=256m "
     "-XX:+UseTransparentHugePages"
 )
@@ -47,7 +47,7 @@ _LOCAL_PROPERTIES = {
     "spark.driver.bindAddress": "127.0.0.1",
     "spark.driver.maxResultSize": "0",
     "spark.driver.defaultJavaOptions": (
-        f"{_COLLECT_LESS} {_COMPILE_LESS} -Dlog4j2.configurationFile={_LOG_CONFIG.as_uri()}"
+        f"{_GC_OPTIONS} {_JIT_OPTIONS} -Dlog4j2.configurationFile={_LOG_CONFIG.as_uri()}"
     ),
     "spark.python.daemon.module": "nli_spark.runners.spark.daemon",
     # The jobs choose their own partitions, and on one machine planning again after each stage costs more than it saves.
@@ -59,18 +59,18 @@ _LOCAL_PROPERTIES = {
 
 @dataclass
 class Connection:
-    """The caller's session, or one of our own that lasts until `cleanup` ends."""
+    """A lazily started Spark session: the caller's, or one of our own that lasts until `cleanup` closes."""
 
     cleanup: ExitStack
     properties: Mapping[str, str]
     session: SparkSession | None = None
-    # Asked only if a JVM is to be started, since resolving a jar is slow.
+    # Called only if a JVM is to be started, since resolving a jar is slow.
     more_properties: Callable[[Mapping[str, str]], dict[str, str]] = lambda chosen: {}
 
     _starting: Future[SparkSession] | None = None
 
     def start(self) -> None:
-        """Returns at once, so that the driver can read while the JVM starts."""
+        """Adopt a running session, or start one in the background so that the driver can read input meanwhile."""
         if self.session or self._starting:
             return
         if running := running_session():
@@ -81,7 +81,7 @@ class Connection:
             self.session = running
         else:
             more = {} if under_spark_submit() else self.more_properties(self.properties)
-            # Closing the pool waits for the start, since PySpark gives no hold on the JVM until it is up.
+            # Closing the pool waits for the start, since PySpark gives no handle on the JVM until it is up.
             started = self.cleanup.enter_context(ExitStack())
             pool = self.cleanup.enter_context(ThreadPoolExecutor(1))
             self._starting = pool.submit(started.enter_context, start_session({**self.properties, **more}))
@@ -109,7 +109,10 @@ class Connection:
 
 
 def running_session() -> SparkSession | None:
-    """One that a notebook has started. A process can have only one JVM, and that one is not ours to stop."""
+    """Return the session that is already running, such as a notebook's, or None.
+
+    A process can have only one JVM, and we must not stop one that we did not start.
+    """
     if "pyspark.sql" in sys.modules:
         with suppress(RuntimeError, sys.modules["pyspark.errors"].PySparkException):
             return sys.modules["pyspark.sql"].SparkSession.active()
@@ -117,7 +120,7 @@ def running_session() -> SparkSession | None:
 
 
 def local_properties() -> dict[str, str]:
-    """For a JVM on this machine. Where memory is short, it has a smaller heap and fewer cores."""
+    """Return the Spark properties for a local JVM, with a smaller heap and fewer cores if memory is short."""
     from joblib import cpu_count
 
     size = LocalSpark.within(free_memory(), cpu_count())
@@ -126,7 +129,7 @@ def local_properties() -> dict[str, str]:
 
 
 def local_environment() -> dict[str, str]:
-    """Variables for a JVM on this machine: it stays on the loopback, and its workers run our Python."""
+    """Return the environment variables that keep a local JVM on the loopback and make its workers run our Python."""
     return {
         "SPARK_LOCAL_IP": "127.0.0.1",
         "PYSPARK_PYTHON": sys.executable,
@@ -140,12 +143,15 @@ def is_local(master: str) -> bool:
 
 
 def on_a_cluster(spark: SparkSession) -> bool:
-    """Nothing tells where a Spark Connect server is, so it counts as one."""
+    """Return whether executors may be on other machines. Spark Connect counts, as its server could be anywhere."""
     return is_connect(spark) or not is_local(str(spark.sparkContext.master))
 
 
 def with_our_python(spark: SparkSession) -> AbstractContextManager[None]:
-    """For a caller's local session, whose workers would run the `python3` on the PATH. That may lack this package."""
+    """Make the workers of a caller's local session run our Python within the block.
+
+    They would otherwise run the `python3` on the PATH, which may lack this package.
+    """
     if on_a_cluster(spark) or "PYSPARK_PYTHON" in os.environ:
         return nullcontext()
     context = spark.sparkContext
@@ -172,17 +178,18 @@ def under_spark_submit() -> bool:
 
 @contextmanager
 def start_session(properties: Mapping[str, str]) -> Iterator[SparkSession]:
-    """Under spark-submit, join the JVM that it started. Otherwise start one, and end it afterwards.
+    """Yield a session in the JVM that spark-submit started, or else in a new JVM that is stopped afterwards.
 
-    Off the main thread, PySpark does not install its handler of Ctrl-C, which breaks the call that it interrupts.
+    When this runs off the main thread, PySpark does not install its Ctrl-C handler, which breaks the call that it
+    interrupts.
     """
     if not under_spark_submit():
         require_launcher()  # a client may lack these classes too
     from pyspark import SparkConf, SparkContext
     from pyspark.sql import SparkSession
 
-    _silence_early_reports()
-    # Later PySparks say this at each use of Arrow, though all that we use of them works.
+    _silence_duplicate_error_logs()
+    # Recent PySpark versions give this warning at each use of Arrow, though everything that we use works.
     warnings.filterwarnings("ignore", "PySpark does not yet fully support pandas", FutureWarning)
     with ExitStack() as cleanup:
         if not under_spark_submit():
@@ -211,13 +218,13 @@ def start_session(properties: Mapping[str, str]) -> Iterator[SparkSession]:
 
 
 def _make_shuffle_files_private(context: Any) -> None:
-    """Shuffle files hold the texts, and Spark lets every user of the machine read them."""
+    """Restrict Spark's local folders to their owner. Shuffle files hold the texts, and are otherwise world-readable."""
     for folder in context._jsc.sc().env().blockManager().diskBlockManager().localDirs():
         Path(folder.getPath()).chmod(0o700)
 
 
-def _silence_early_reports() -> None:
-    """PySpark logs a failed query as JSON, and Py4J an interrupted call, before the exception arrives."""
+def _silence_duplicate_error_logs() -> None:
+    """Silence PySpark's JSON log of a failed query and Py4J's of an interrupted call. Both precede the exception."""
     for name in ("DataFrameQueryContextLogger", "SQLQueryContextLogger"):
         logging.getLogger(name).disabled = True
     logging.getLogger("py4j").propagate = False  # `disabled` would not reach the loggers below it
@@ -232,7 +239,7 @@ def _stop(spark: SparkSession | SparkContext) -> None:
 def _end_jvm(process: Any) -> None:
     from pyspark import SparkContext
 
-    SparkContext._gateway = SparkContext._jvm = None  # or a later call in this process would turn to the dead one
+    SparkContext._gateway = SparkContext._jvm = None  # otherwise a later call would use the stopped JVM
     process.stdin.close()  # the JVM exits when its input ends
     with suppress(subprocess.TimeoutExpired):
         process.wait(10)

@@ -1,4 +1,4 @@
-"""Sends files of the driver's to the executors: a folder, or a function that is too large for one message."""
+"""Sends files from the driver to the executors: a folder, or a function that is too large for one message."""
 
 import tarfile
 from collections.abc import Callable
@@ -23,12 +23,13 @@ _shipped: set[tuple[str, str]] = set()
 
 
 def ship(spark: SparkSession, files: list[Path], name: str) -> Callable[[], Path]:
+    """Send files to the executors once, and return a function that gives a task their folder on its machine."""
     if not on_a_cluster(spark):
         return partial(Path, files[0].parent)
     key = (application_id(spark), name)
     if key not in _shipped:
         progress.stage(f"Sending {name} to the executors")
-        # It outlives the run, since an executor that starts later fetches it from here.
+        # The archive outlives the run, since an executor that starts later fetches it from here.
         archive = kept_file(f"packages/{name}.tar", partial(_pack, files))
         if is_connect(spark):
             with required(f"addArtifacts, by which {name} goes to the executors"):
@@ -40,7 +41,10 @@ def ship(spark: SparkSession, files: list[Path], name: str) -> Callable[[], Path
 
 
 def sendable(spark: SparkSession, function: Callable[[Any], Any]) -> Callable[[Any], Any]:
-    """Spark Connect limits a message to 128 MB, so a function that holds large weights goes as a file."""
+    """Return the function, or a small stand-in that loads it from a shipped file if it is too large to send.
+
+    Spark Connect limits a message to 128 MB, which a function that holds large weights can exceed.
+    """
     if not is_connect(spark) or len(data := cloudpickle.dumps(function)) <= LARGEST_MESSAGE:
         return function
     name = f"nli-spark-{sha256(data).hexdigest()[:16]}.pickle"

@@ -17,10 +17,12 @@ from nli_spark.runners.columns import ML_EXAMPLES, ml_vectors
 from nli_spark.runners.spark.rows import SparkRows
 from nli_spark.settings.learner import LearnerKeys
 
-_BALLAST_VALUE, _BALLAST_VARIANCE = 1e7, 0.1
+_CONDITIONING_VALUE, _CONDITIONING_VARIANCE = 1e7, 0.1
 
 
 class Lines(NamedTuple):
+    """The weights and intercepts of a fitted linear model, and whether its solver converged."""
+
     weights: np.ndarray  # features × scores
     intercepts: np.ndarray
     converged: bool
@@ -29,12 +31,12 @@ class Lines(NamedTuple):
 def separate(
     examples: SparkRows, width: int, targets: np.ndarray, target: int, weight: float, learner: LearnerKeys
 ) -> Lines:
-    """One class, whose rows have this weight, against the rest."""
-    is_it = F.col("label") == target
+    """Fit a linear SVM for the class `target` against the rest, giving that class's rows the weight `weight`."""
+    is_target = F.col("label") == target
     total = float(np.where(targets == target, weight, 1).sum())
-    weights = F.when(is_it, weight).otherwise(1.0).alias("weight")
-    binary = examples.frame.select("features", is_it.cast("double").alias("label"), weights)
-    model = LinearSVC(**_options(learner, total)).fit(binary.unionByName(_ballast(examples, width, total)))
+    weights = F.when(is_target, weight).otherwise(1.0).alias("weight")
+    binary = examples.frame.select("features", is_target.cast("double").alias("label"), weights)
+    model = LinearSVC(**_options(learner, total)).fit(binary.unionByName(_conditioning_row(examples, width, total)))
     converged = model.summary().totalIterations < learner.max_iter
     return Lines(model.coefficients.toArray()[:, None], np.array([model.intercept]), converged)
 
@@ -48,20 +50,20 @@ def logistic_regression(examples: SparkRows, targets: np.ndarray, weights: np.nd
     return Lines(model.coefficientMatrix.toArray().T, model.interceptVector.toArray(), converged)
 
 
-def _ballast(examples: SparkRows, width: int, total_weight: float) -> DataFrame:
-    """A row that raises every column's variance, and weighs too little to move the solution.
+def _conditioning_row(examples: SparkRows, width: int, total_weight: float) -> DataFrame:
+    """Return a synthetic row that raises every column's variance, and has too little weight to move the solution.
 
-    Even with standardisation off, Spark ML's solver works on columns divided by their deviation. That blows rare
-    n-grams up, and it then needs thousands of iterations rather than about a hundred. It is for the SVM alone:
-    in logistic regression this row's loss would overflow.
+    Even with standardisation off, Spark ML's solver divides each column by its standard deviation. That inflates rare
+    n-grams, and the solver then needs thousands of iterations rather than about a hundred. The row is for the SVM only:
+    in logistic regression its loss would overflow.
     """
 
     def row(_: pa.RecordBatch) -> pa.RecordBatch:
-        features = ml_vectors(sparse.csr_array(np.full((1, width), _BALLAST_VALUE)))
+        features = ml_vectors(sparse.csr_array(np.full((1, width), _CONDITIONING_VALUE)))
         return pa.RecordBatch.from_arrays([[0.0], features], schema=ML_EXAMPLES)
 
-    ballast = examples.of(examples.workspace.spark.range(1, numPartitions=1)).map(row, ML_EXAMPLES).frame
-    return ballast.withColumn("weight", F.lit(_BALLAST_VARIANCE * total_weight / _BALLAST_VALUE**2))
+    extra_row = examples.of(examples.workspace.spark.range(1, numPartitions=1)).map(row, ML_EXAMPLES).frame
+    return extra_row.withColumn("weight", F.lit(_CONDITIONING_VARIANCE * total_weight / _CONDITIONING_VALUE**2))
 
 
 def _options(learner: LearnerKeys, total_weight: float) -> dict[str, Any]:

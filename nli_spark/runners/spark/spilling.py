@@ -1,4 +1,7 @@
-"""Leaves large parcels in files that tasks open by themselves. The JVM would copy each several times in every pass."""
+"""Spills large serialized values to files that tasks open directly.
+
+Otherwise the JVM would copy each value several times in every pass.
+"""
 
 import pickle
 from pathlib import Path
@@ -12,8 +15,8 @@ from nli_spark.runners.columns import serialize
 LARGE = 2**16
 
 
-class _InFile:
-    """Once unpickled, it is what the file holds. So `opened` need not know of it."""
+class _FileReference:
+    """A reference that unpickles as the value in its file, so `deserialize` needs no special case for it."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -23,16 +26,19 @@ class _InFile:
 
 
 def spill_to_file(folder: str, parcels: pa.RecordBatch) -> pa.RecordBatch:
-    """Every column holds parcels. A task that is tried again leaves files that nothing names."""
+    """Write each large cell to a file in `folder`, and replace it with a reference to that file.
 
-    def stow(cell: pa.BinaryScalar) -> bytes:
+    Every column must hold serialized values. A retried task leaves unreferenced files behind.
+    """
+
+    def spill(cell: pa.BinaryScalar) -> bytes:
         if cell.as_buffer().size < LARGE:
             return cell.as_py()
         path = Path(folder, uuid4().hex)
         path.write_bytes(cell.as_buffer())
-        return serialize(_InFile(path))
+        return serialize(_FileReference(path))
 
-    return pa.record_batch([list(map(stow, column)) for column in parcels.columns], parcels.schema)
+    return pa.record_batch([list(map(spill, column)) for column in parcels.columns], parcels.schema)
 
 
 def _load(path: str) -> Any:

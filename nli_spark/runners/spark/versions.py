@@ -1,4 +1,4 @@
-"""All that the runner does differently from one version of Spark to another."""
+"""Everything that the runner does differently from one version of Spark to another."""
 
 from collections.abc import Callable
 from functools import cache
@@ -15,23 +15,24 @@ from pyspark.sql.pandas.types import from_arrow_schema, to_arrow_schema
 from nli_spark.runners.spark.installed import release
 
 RECORDS_PER_BATCH = "spark.sql.execution.arrow.maxRecordsPerBatch"
-_SPARKS_HASH_SEED = 42
+_SPARK_HASH_SEED = 42
 _releases: WeakKeyDictionary[SparkSession, tuple[int, ...]] = WeakKeyDictionary()
 
 
 def is_before(spark: SparkSession, *version: int) -> bool:
-    """Under Spark Connect, the client and the server may differ."""
+    """Return whether the client or the server is older than `version`. Under Spark Connect, the two may differ."""
     if spark not in _releases:
         _releases[spark] = min(release(spark.version), release(pyspark.__version__))
     return _releases[spark] < version
 
 
 def limits_bytes(spark: SparkSession) -> bool:
-    """Whether it can limit those of an Arrow batch."""
+    """Return whether this Spark can limit the size of an Arrow batch in bytes."""
     return not is_before(spark, 4, 0)
 
 
 def batch_limits(spark: SparkSession) -> dict[str, str]:
+    """Return the SQL settings that limit the size of Arrow batches on this version of Spark."""
     if limits_bytes(spark):
         return {RECORDS_PER_BATCH: "100000", "spark.sql.execution.arrow.maxBytesPerBatch": "16m"}
     return {RECORDS_PER_BATCH: "10000"}
@@ -49,7 +50,7 @@ def from_arrow(spark: SparkSession, table: pa.Table) -> DataFrame:
         return spark.createDataFrame([], from_arrow_schema(table.schema))
     if not is_before(spark, 4, 0):
         return spark.createDataFrame(table)
-    # Spark 3.5 takes Arrow only by way of pandas, which changes nulls and types. These are its calls below that.
+    # Spark 3.5 takes Arrow only by way of pandas, which changes nulls and types. So call its internals directly.
     from pyspark.sql.pandas.serializers import ArrowStreamSerializer
 
     jvm: Any = spark._jvm
@@ -61,7 +62,7 @@ def from_arrow(spark: SparkSession, table: pa.Table) -> DataFrame:
 
 
 def to_partitions(frame: DataFrame, count: int, number: Column) -> DataFrame:
-    """Each row goes to the partition of that number."""
+    """Repartition into `count` partitions, sending each row to the one whose id is the row's `number`."""
     if is_before(frame.sparkSession, 4, 1):
         return frame.repartition(count, F.lit(_hashed_to_each(count))[number % count])
     return frame.repartitionById(count, number)
@@ -69,17 +70,20 @@ def to_partitions(frame: DataFrame, count: int, number: Column) -> DataFrame:
 
 @cache
 def _hashed_to_each(count: int) -> list[int]:
-    """For each partition, an integer that Spark's hash sends there."""
+    """Return, for each partition, an integer that Spark's hash partitioner sends to it."""
     from sklearn.utils import murmurhash3_32
 
-    hashes = murmurhash3_32(np.arange(64 * count, dtype=np.int32), _SPARKS_HASH_SEED)
+    hashes = murmurhash3_32(np.arange(64 * count, dtype=np.int32), _SPARK_HASH_SEED)
     reached, firsts = np.unique(hashes % count, return_index=True)
     assert len(reached) == count
     return firsts.tolist()
 
 
 def in_callers_job_group(spark: SparkSession, function: Callable[..., None]) -> Callable[..., None]:
-    """For one other thread to call. Without pinned threads, there is no group to copy."""
+    """Wrap a function so that one other thread can run it in this thread's Spark job group.
+
+    Without pinned threads, there is no group to copy.
+    """
     if is_before(spark, 4, 0):
         return pyspark.inheritable_thread_target(function)
     inheriting: Any = pyspark.inheritable_thread_target(spark)

@@ -35,9 +35,9 @@ from nli_spark.storage.locations import Location, locate
 ROWS_PER_PARTITION = 2_000_000
 SHUFFLE_PARTITIONS = "spark.sql.shuffle.partitions"
 # Each self-join doubles the digits of a size estimate that is never reset, until planning a query takes hours.
-_MOST_JOINS_UNCACHED = 12
+_MAX_UNCACHED_JOINS = 12
 _PARTITIONS_PROBED = 7
-# Set while a job runs and then put back, so that a caller's session behaves like our own. A managed session may refuse
+# Set while a job runs and then restored, so that a caller's session behaves like our own. A managed session may refuse
 # any of them, so none may decide a result: each changes speed or memory, or whether a query fails.
 SQL_SETTINGS = {
     # Lets a join on (document, position) use a partitioning by document alone.
@@ -53,7 +53,7 @@ SQL_SETTINGS = {
     "spark.sql.legacy.parquet.nanosAsLong": "true",
 }
 _QUICK_PARQUET = {"parquet.enable.dictionary": "false", "parquet.block.size": str(16 * 2**20)}
-# A row may be a parcel of many megabytes, so a row group must be able to end after any row.
+# A row may hold a serialized value of many megabytes, so a row group must be able to end after any row.
 _LARGE_ROWS = _QUICK_PARQUET | {"parquet.page.size.row.check.min": "1", "parquet.page.size.check.estimate": "false"}
 SMALL_GROUPS = _LARGE_ROWS | {"parquet.block.size": str(BYTES_PER_ENTRY_GROUP)}
 _SCRATCH_PARQUET = _LARGE_ROWS | {
@@ -68,7 +68,7 @@ class Workspace:
     spark: SparkSession
     _scratch: str | None
     _cleanup: ExitStack
-    partitions: int = 0  # of a shuffle. The session's setting may be another thread's
+    partitions: int = 0  # shuffle partitions; another thread may change the session's own setting
     _may_cache: bool = True
     _names: Iterator[int] = field(default_factory=count)
 
@@ -78,20 +78,20 @@ class Workspace:
 
     @property
     def most_joins(self) -> float:
-        """How many self-joins may follow one another."""
-        return math.inf if self._may_cache else _MOST_JOINS_UNCACHED
+        """Return the maximum number of consecutive self-joins, which is finite only if the session refuses caching."""
+        return math.inf if self._may_cache else _MAX_UNCACHED_JOINS
 
     def size_for(self, rows: int) -> None:
         """Choose the number of shuffle partitions for frames of this many narrow rows."""
         waves = max(1, math.ceil(rows / ROWS_PER_PARTITION / self.cores))
         self.partitions = waves * self.cores
         with if_allowed(SHUFFLE_PARTITIONS):
-            self.spark.conf.get(SHUFFLE_PARTITIONS, None)  # what cannot be read could not be put back
+            self.spark.conf.get(SHUFFLE_PARTITIONS, None)  # a setting that cannot be read could not be restored
             self.spark.conf.set(SHUFFLE_PARTITIONS, str(self.partitions))
 
     @cached_property
     def scratch(self) -> Location:
-        """A new private folder, which is removed however the run ends."""
+        """Create a private scratch folder, which is removed however the run ends."""
         if self._scratch is None and on_a_cluster(self.spark):
             raise InputError("On a cluster, executors need shared scratch space. Pass --scratch with its URI.")
         root = locate(self._scratch or tempfile.gettempdir(), lambda uri: HadoopLocation(uri, self.spark))
@@ -106,7 +106,10 @@ class Workspace:
 
     @contextmanager
     def with_large_rows(self) -> Iterator[None]:
-        """Where a batch cannot be limited in bytes, it gets one row, or a long partition would outgrow Arrow."""
+        """Limit Arrow batches to one row within the block, if this Spark cannot limit them in bytes.
+
+        Otherwise a long partition of large rows could exceed Arrow's size limit.
+        """
         if limits_bytes(self.spark):
             yield
             return
@@ -117,12 +120,12 @@ class Workspace:
             self.spark.conf.set(RECORDS_PER_BATCH, batch_limits(self.spark)[RECORDS_PER_BATCH])
 
     def frame_of(self, table: pa.Table) -> DataFrame:
-        """With a partition for each core, unless it is tiny."""
+        """Convert an Arrow table to a DataFrame with one partition for each core, unless the table is tiny."""
         batches = table.combine_chunks().to_batches(math.ceil(len(table) / self.cores) or None)
         return from_arrow(self.spark, pa.Table.from_batches(batches) if len(table) else table.schema.empty_table())
 
     def write_together(self, *outputs: tuple[DataFrame, Location], options: dict[str, str] = _QUICK_PARQUET) -> None:
-        """The tasks of one write use the cores that another leaves idle between its stages."""
+        """Write the DataFrames concurrently, so that each uses the cores that another leaves idle between stages."""
         with ThreadPoolExecutor() as pool:
             calls = [
                 pool.submit(in_callers_job_group(self.spark, self._write), frame, folder, options)
@@ -134,14 +137,14 @@ class Workspace:
         folder.make_folder()
         require_shared(self.spark, folder, "the folder to write in")
         frame.write.options(**options).parquet(folder.uri, mode="append")
-        if not (folder / "_SUCCESS").exists():  # a cluster may be set to write none
+        if not (folder / "_SUCCESS").exists():  # a cluster may be configured not to write it
             (folder / "_SUCCESS").write_bytes(b"")
 
     def cut(self, frame: DataFrame, folder: Location | None = None) -> DataFrame:
-        """Compute a frame once, and forget how.
+        """Materialize a DataFrame and truncate its lineage.
 
-        A checkpoint would keep the optimiser's size estimate, which every self-join squares, and a
-        local one dies with its executor. Parquet in scratch space has neither fault.
+        A checkpoint would keep the optimiser's size estimate, which every self-join squares, and a local checkpoint is
+        lost with its executor. Parquet in scratch space has neither fault.
         """
         if is_connect(self.spark):
             return self._checkpoint(frame)
@@ -150,7 +153,10 @@ class Workspace:
         return self.spark.read.schema(frame.schema).parquet(folder.pattern)
 
     def _checkpoint(self, frame: DataFrame) -> DataFrame:
-        """For a client that could not remove scratch files. Once a frame is cached, its size replaces the estimate."""
+        """Truncate lineage with a local checkpoint, for a Spark Connect client, which cannot remove scratch files.
+
+        The frame is cached first if the session allows it, so that its real size replaces the optimiser's estimate.
+        """
         with ExitStack() as undo:
             if self._may_cache:
                 self._may_cache = _cache(frame, undo)
@@ -158,11 +164,11 @@ class Workspace:
                 return frame.localCheckpoint()
 
     def new_folder(self, until: ExitStack | None = None) -> Location:
-        """A name in scratch space. The folder is removed when `until` closes, or else with all the rest."""
+        """Return an unused location in scratch space, which is removed when `until` closes or else with the rest."""
         folder = self.scratch / f"frame-{next(self._names)}"
 
         def remove(failure: type[BaseException] | None, *_: object) -> None:
-            if not failure:  # tasks may still be at work in it
+            if not failure:  # after a failure, tasks may still be writing in it
                 folder.remove()
 
         if until:
@@ -174,14 +180,14 @@ class Workspace:
 def open_workspace(spark: SparkSession, scratch: str | None) -> Iterator[Workspace]:
     if is_connect(spark):
         _require_numbered_partitions(spark)
-    with borrowed(spark, partial(_our_settings, spark)), ExitStack() as cleanup:
+    with borrowed(spark, partial(_with_sql_settings, spark)), ExitStack() as cleanup:
         workspace = Workspace(spark, scratch, cleanup)
         workspace.size_for(0)
         yield workspace
 
 
 @contextmanager
-def _our_settings(spark: SparkSession) -> Iterator[None]:
+def _with_sql_settings(spark: SparkSession) -> Iterator[None]:
     settings: dict[str, str | None] = {**SQL_SETTINGS, **batch_limits(spark), SHUFFLE_PARTITIONS: None}
     with ExitStack() as undo:
         for key, value in settings.items():
@@ -189,11 +195,11 @@ def _our_settings(spark: SparkSession) -> Iterator[None]:
                 old = spark.conf.get(key, None)
                 if value is not None:
                     spark.conf.set(key, value)
-                undo.callback(_put_back, spark, key, old)
+                undo.callback(_restore_setting, spark, key, old)
         yield
 
 
-def _put_back(spark: SparkSession, key: str, value: str | None) -> None:
+def _restore_setting(spark: SparkSession, key: str, value: str | None) -> None:
     with if_allowed(key):
         if value is None:
             spark.conf.unset(key)
@@ -202,7 +208,7 @@ def _put_back(spark: SparkSession, key: str, value: str | None) -> None:
 
 
 def _cache(frame: DataFrame, undo: ExitStack) -> bool:
-    """Whether the session allowed it."""
+    """Persist and compute the frame, and return whether the session allowed that."""
     with if_allowed("persist"):
         undo.callback(frame.persist().unpersist)
         frame.count()
@@ -211,7 +217,10 @@ def _cache(frame: DataFrame, undo: ExitStack) -> bool:
 
 
 def _require_numbered_partitions(spark: SparkSession) -> None:
-    """N-grams are numbered partition by partition. An engine that hashes in another way would mix them up."""
+    """Check that `to_partitions` puts rows in the requested partitions on this session.
+
+    N-grams are numbered partition by partition, so an engine with a different hash function would mix them up.
+    """
     rows = to_partitions(spark.range(_PARTITIONS_PROBED), _PARTITIONS_PROBED, F.col("id").cast("int"))
     if any(wanted != found for wanted, found in rows.select("id", F.spark_partition_id()).collect()):
         raise InputError(f"This Spark session does not put rows in the partitions asked for. {WITHOUT_THE_SESSION}")
