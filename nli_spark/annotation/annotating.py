@@ -28,9 +28,9 @@ from nli_spark.text.preparation import AS_WRITTEN, Preparation
 from nli_spark.text.schemes import require_known_labels
 from nli_spark.text.words import words
 
-# Texts are not in a pipeline's language when more than this share of them plainly are not.
+# A pipeline does not suit a corpus if more than this share of the texts are clearly in another language.
 MOST_FOREIGN = 0.2
-# Texts to score that have fewer bytes than this are annotated at once, and are not kept in the cache.
+# An input to score of at most this many bytes is annotated directly, without the cache.
 MOST_UNCACHED = 500_000
 # Parsing is slow, so small batches keep the cores equally busy.
 TEXTS_PER_CALL = 50
@@ -41,6 +41,8 @@ Annotate = Callable[[Rows], Rows]  # from (hash, text) to (hash, conllu)
 
 @dataclass(frozen=True)
 class Annotation:
+    """Chooses and runs the annotator for a run, and caches its results."""
+
     choice: AnnotatorChoice
     cache: Cache
     runner: Runner
@@ -48,11 +50,11 @@ class Annotation:
 
     @cached_property
     def _spark_nlp(self) -> Callable[[str, str, bool], SparkNlpPipeline]:
-        """Loading a pipeline takes many seconds."""
+        """Return a memoised loader, since loading a pipeline takes many seconds."""
         return lru_cache(partial(SparkNlpPipeline.load, self.runner))
 
     def annotator_for(self, corpus: Corpus) -> Annotator:
-        """The recipe's; or, where it leaves that open, the one that the corpus was annotated with, or else spaCy."""
+        """Return the recipe's annotator. If it names none, return the one that annotated the corpus, or else spaCy."""
         wanted = self.choice
         stored = next(filter(None, corpus.annotators.values()), None)
         if wanted.kind == "conllu":
@@ -66,7 +68,10 @@ class Annotation:
         return self._spark_nlp(wanted.model, wanted.language, wanted.pretokenized).annotator
 
     def fitting_annotator(self, corpus: Corpus) -> Annotator | None:
-        """As `annotator_for`; but where nothing was asked for, any installed pipeline in the texts' language."""
+        """Return `annotator_for(corpus)` if an annotator was chosen or the corpus is already annotated.
+
+        Otherwise return an installed spaCy pipeline for the texts' language, or None if there is none.
+        """
         if not self.choice.is_open or any(corpus.annotators.values()):
             return self.annotator_for(corpus)
         sample = corpus.sample_words()
@@ -77,7 +82,7 @@ class Annotation:
         return None
 
     def require_known_scheme(self, corpus: Corpus) -> None:
-        """For measures of tree shape, before anything is parsed."""
+        """Check, before any parsing, that the tree-shape measures support the parser's dependency labels."""
         annotator = self.annotator_for(corpus)
         if annotator.kind == "spacy" and not all(corpus.annotators.values()):
             require_known_labels(spacy_pipeline.relations_of(annotator.model), annotator.model)
@@ -90,12 +95,12 @@ class Annotation:
         *,
         preparation: Preparation = AS_WRITTEN,
     ) -> Corpus:
-        """Only documents that are in the catalog are annotated."""
+        """Return the corpus with these annotation layers. Only the documents in the catalog are annotated."""
         if not layers:
             return corpus
         wanted = replace(annotator or self.annotator_for(corpus), layers=layers)
         stored = [found for found in corpus.annotators.values() if found and found.covers(wanted)]
-        if stored and not stored[0].serves(wanted):  # it was parsed too, and so any other text must be
+        if stored and not stored[0].serves(wanted):  # match whether the stored annotation was parsed
             wanted = replace(wanted, layers=stored[0].layers)
         lacking = [name for name, found in corpus.annotators.items() if not (found and found.serves(wanted))]
         if not lacking:
@@ -109,22 +114,27 @@ class Annotation:
         return replace(corpus, rows=rows, annotators=annotators, annotator=annotator)
 
     def of_input(self, source: Input, wanted: Annotator, preparation: Preparation, *, lazily: bool) -> Rows:
-        """For a model. With `lazily`, the rows may not depend on the run's scratch space, and so bypass the cache."""
+        """Annotate an input that a model will score.
+
+        With `lazily`, the rows must not depend on the run's scratch space, so they bypass the cache.
+        """
         rows = source.rows
         if source.is_streaming and wanted.kind == "spark-nlp":
             raise InputError("A model that needs Spark NLP cannot score a stream. Call predict in foreachBatch.")
         sample = [] if source.is_streaming else rows.select("text").head(200)["text"].to_pylist()
         annotator, annotate = self._start(wanted, list(map(words, sample)))
         if annotator.kind == "spacy" and (lazily or source.size <= MOST_UNCACHED):
-            here = _shared(annotator, self.runner.share)
-            return rows.map(lambda batch: annotate_batch(here(), preparation, batch), DOCUMENTS, TEXTS_PER_CALL)
+            local_annotator = _distribute(annotator, self.runner.share)
+            return rows.map(
+                lambda batch: annotate_batch(local_annotator(), preparation, batch), DOCUMENTS, TEXTS_PER_CALL
+            )
         if not lazily:
             return self._cached(annotator, annotate, [rows], DOCUMENTS, preparation)[0]
         texts = rows.map(preparation.before_annotation, DOCUMENTS).select("text", hash="key")
         return _with_conllu(rows, annotate(texts).select("conllu", key="hash"), "key", DOCUMENTS)
 
     def _start(self, wanted: Annotator, sample: list[list[str]]) -> tuple[Annotator, Annotate]:
-        """The annotator as it is here, with the layers that it is to make, and a function that runs it."""
+        """Return the installed annotator, with the layers that it must produce, and a function that runs it."""
         if wanted.kind == "conllu":
             raise InputError(NEEDS_CONLLU)
         model = self.choice.model or wanted.model
@@ -180,8 +190,11 @@ def _prepare(
     return pa.RecordBatch.from_arrays([*documents.select(schema.names[:-2]).columns, hashes, inputs], schema=schema)
 
 
-def _shared(annotator: Annotator, share: Share) -> Callable[[], Annotator]:
-    """Gives a task the spaCy pipeline as its machine has it. A folder is sent there, and a package is installed."""
+def _distribute(annotator: Annotator, share: Share) -> Callable[[], Annotator]:
+    """Return a function that gives a task the annotator, with a model path that is valid on its machine.
+
+    A pipeline in a folder is shipped to that machine. One in a package must be installed there already.
+    """
     folder = Path(annotator.model)
     if not folder.is_absolute():
         return lambda: annotator
@@ -190,9 +203,11 @@ def _shared(annotator: Annotator, share: Share) -> Callable[[], Annotator]:
 
 
 def _with_spacy(annotator: Annotator, share: Share, texts: Rows) -> Rows:
-    here = _shared(annotator, share)
+    local_annotator = _distribute(annotator, share)
 
     def convert(batch: pa.RecordBatch) -> pa.RecordBatch:
-        return pa.record_batch([batch["hash"], spacy_pipeline.annotate(here(), batch["text"].to_pylist())], ANNOTATED)
+        return pa.record_batch(
+            [batch["hash"], spacy_pipeline.annotate(local_annotator(), batch["text"].to_pylist())], ANNOTATED
+        )
 
     return texts.map(convert, ANNOTATED, TEXTS_PER_CALL)

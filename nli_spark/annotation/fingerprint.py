@@ -1,4 +1,4 @@
-"""Identifies a pipeline that is a folder, and so has no version to trust."""
+"""Fingerprints a pipeline that is stored as a folder, since its version number cannot be trusted."""
 
 import hashlib
 

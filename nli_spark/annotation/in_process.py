@@ -16,7 +16,7 @@ NEEDS_CONLLU = (
 
 
 def annotator_inputs(documents: pa.RecordBatch, *, pretokenized: bool) -> list[str]:
-    """Splits that are to be kept come from a document's CoNLL-U, if it has any."""
+    """Return the texts to annotate. With `pretokenized`, keep the tokenisation of any CoNLL-U that a document has."""
     pairs = zip(documents["text"].to_pylist(), documents["conllu"].to_pylist(), strict=True)
     return [split_text(conllu) if pretokenized and conllu else text for text, conllu in pairs]
 

@@ -1,22 +1,22 @@
-"""Tells whether texts are plainly not in a pipeline's language, by its function words."""
+"""Uses function words to detect texts that are clearly not in a pipeline's language."""
 
 from importlib import import_module
 
 # Function words make up about half of a text in their own language, and a tenth of one in another.
 LEAST_SHARE = 0.2
 SHORTEST_JUDGED = 20
-# The word tokeniser does not cut these as their lists of function words do.
-_UNJUDGED = {"zh", "ja", "ko", "th", "vi", "xx"}
+# These cannot be checked, as the word tokeniser segments them differently from their lists of function words.
+_UNCHECKED_LANGUAGES = {"zh", "ja", "ko", "th", "vi", "xx"}
 
 
 def foreign_share(texts: list[list[str]], language: str, *, unknown: float) -> float:
-    """The share of these texts that are plainly in another language, or `unknown` where that cannot be told."""
+    """Return the fraction of the texts that are clearly in another language, or `unknown` if it cannot be told."""
     try:
         function_words = import_module(f"spacy.lang.{language}.stop_words").STOP_WORDS
     except ImportError:
         return unknown
     judged = [text for text in texts if len(text) >= SHORTEST_JUDGED] or [[word for text in texts for word in text]]
-    if language in _UNJUDGED or len(judged[0]) < SHORTEST_JUDGED:
+    if language in _UNCHECKED_LANGUAGES or len(judged[0]) < SHORTEST_JUDGED:
         return unknown
     foreign = [text for text in judged if sum(word in function_words for word in text) < LEAST_SHARE * len(text)]
     return len(foreign) / len(judged)

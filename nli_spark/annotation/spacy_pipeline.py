@@ -16,7 +16,7 @@ from nli_spark.text.conllu import NONE, Token, to_conllu
 
 DEFAULT_MODEL = "en_core_web_sm"
 
-_GIVES = {
+_LAYERS_BY_FACTORY = {
     "tagger": {"tags"},
     "morphologizer": {"tags"},
     "lemmatizer": {"lemmas"},
@@ -24,9 +24,9 @@ _GIVES = {
     "parser": {"heads", "relations"},
 }
 _NEVER_NEEDED = {"ner", "beam_ner", "entity_ruler", "entity_linker", "textcat", "textcat_multilabel", "spancat"}
-# Small batches stay in the processor's cache, and are faster than spaCy's default as well as smaller.
+# Small batches fit in the CPU cache, so they are faster than spaCy's default and also use less memory.
 PARAGRAPHS_PER_BATCH = 8
-# The parser's memory grows with a paragraph, so an endless one is cut, after a sentence where it can be.
+# The parser's memory grows with paragraph length, so a very long one is split, at a sentence end if possible.
 _PIECE = re.compile(r".{1,20000}(?:$|(?<=[.!?]) )|.{1,20000} |.{1,20000}")
 
 
@@ -37,21 +37,21 @@ def installed_models() -> list[str]:
 
 
 def describe(model: str, *, pretokenized: bool) -> Annotator:
-    """Reads what a pipeline is, without loading its weights."""
+    """Describe a pipeline from its metadata, without loading its weights."""
     from spacy import util
 
     folder = _data_folder(model)
     meta = util.load_meta(folder / "meta.json")
     version = f"{meta['lang']}_{meta['name']}-{meta['version']}"
-    if not util.is_package(model):  # a folder can be trained anew under the same version
+    if not util.is_package(model):  # a pipeline in a folder can be retrained under the same version
         model = str(folder)
         version += f"+{folder_fingerprint(LocalLocation(folder))}"
-    layers = {layer for factory in _factories(folder).values() for layer in _GIVES.get(factory, ())}
+    layers = {layer for factory in _factories(folder).values() for layer in _LAYERS_BY_FACTORY.get(factory, ())}
     return Annotator("spacy", model, version, meta["lang"], pretokenized, frozenset(layers))
 
 
 def relations_of(model: str) -> list[str]:
-    """The labels that its parser can give."""
+    """Return the dependency labels that a pipeline's parser can assign."""
     from spacy import util
 
     folder = _data_folder(model)
@@ -62,12 +62,16 @@ def relations_of(model: str) -> list[str]:
 
 
 def layers_run(layers: frozenset[str]) -> frozenset[str]:
-    """A lemmatiser reads the tags. Beside a parser it costs little, and then one parse serves every job."""
+    """Return the layers to compute in order to provide these ones.
+
+    Tags are always included, since the lemmatiser reads them. If the parser runs, all layers are: the others add little
+    cost, and one cached parse then serves every job.
+    """
     return LAYERS if parses(layers) else layers | {"tags"}
 
 
 def annotate(annotator: Annotator, texts: list[str]) -> list[str]:
-    """Turns texts into CoNLL-U, running only the components that its layers need."""
+    """Turn texts into CoNLL-U, running only the components that the annotator's layers need."""
     nlp = _load(replace(annotator, layers=layers_run(annotator.layers)))
     found: list[list[list[Token]]] = [[] for _ in texts]
     # Otherwise the vocabulary keeps every new word for as long as the worker lives.
@@ -88,7 +92,7 @@ def _given_sentences(nlp: Any, text: str) -> Iterator[Any]:
 
 
 def _paragraphs(text: str) -> Iterator[str]:
-    """spaCy would make a token of any white space but a single blank."""
+    """Yield paragraphs with white space collapsed, since spaCy makes a token of any but a single space."""
     for paragraph in re.split(r"\n\s*\n", text):
         yield from _PIECE.findall(" ".join(paragraph.split()))
 
@@ -103,14 +107,15 @@ def _token(token: Any, start: int) -> Token:
 
 @cache
 def _load(annotator: Annotator) -> Any:
-    """Once for each worker process."""
+    """Load a pipeline without its unneeded components, once for each worker process."""
     import spacy
 
     annotator.require_same(describe(annotator.model, pretokenized=annotator.pretokenized))
     unneeded = [
         name
         for name, factory in _factories(_data_folder(annotator.model)).items()
-        if factory in _NEVER_NEEDED or (factory in _GIVES and not _GIVES[factory] & annotator.layers)
+        if factory in _NEVER_NEEDED
+        or (factory in _LAYERS_BY_FACTORY and not _LAYERS_BY_FACTORY[factory] & annotator.layers)
     ]
     nlp = spacy.load(annotator.model, exclude=unneeded)
     nlp("Lookup tables that load on first use must do so outside a memory zone.")

@@ -18,7 +18,7 @@ def ensure_default_model() -> None:
         return
     site = Path(sysconfig.get_path("purelib"))
     try:
-        # Unpacked beside its final place, so that each folder arrives whole.
+        # Unpack next to the destination, so that each folder can be moved into place atomically.
         with TemporaryDirectory(dir=site, prefix=".nli-spark-") as folder:
             conda.unpack(f"spacy-model-{DEFAULT_MODEL} 3.8.*", Path(folder), _REMEDY)
             for entry in sorted(Path(folder, "site-packages").iterdir(), key=lambda path: path.name == DEFAULT_MODEL):

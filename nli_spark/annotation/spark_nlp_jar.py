@@ -32,7 +32,7 @@ _POM = """<project><modelVersion>4.0.0</modelVersion>
 
 
 def coordinate() -> str:
-    """The artifact for the installed Spark and Scala, in the version of the installed Python package."""
+    """Return the Maven coordinate that matches the installed Spark, Scala and spark-nlp Python package."""
     build = installed()
     is_spark_4 = release(build.spark) >= (4, 0)
     wanted = "7.0.0" if is_spark_4 else "5.5.3"
@@ -49,7 +49,10 @@ def coordinate() -> str:
 
 
 def properties(chosen: Mapping[str, str]) -> dict[str, str]:
-    """What to add to the user's Spark properties. Maven follows their mirrors; without it, Spark's Ivy resolves."""
+    """Return the properties that Spark NLP needs in addition to the user's `chosen` ones.
+
+    Maven resolves the jars if it is installed, since it follows the user's mirrors. Otherwise Spark's Ivy does.
+    """
     added = {key: value for key, value in _KRYO.items() if key not in chosen}
     if any("spark-nlp" in chosen.get(key, "") for key in ("spark.jars", "spark.jars.packages")):
         return added
@@ -86,7 +89,7 @@ def _resolve_with_maven(folder: Path) -> None:
     command = ["mvn", "--batch-mode", "--quiet", *goal]
     done = subprocess.run(command, cwd=folder, capture_output=True, text=True, check=False)
     if done.returncode:
-        # The clause that names the artifact's fate, up to where Maven names the repository.
+        # Quote Maven's message about the artifact, but stop before it names the repository.
         found = re.search(r"Could not (?:find|transfer) artifact \S+|\S+ was not found", done.stdout)
         cause = found[0] if found else f"run `mvn package` in {folder} for the reason"
         raise InputError(

@@ -40,7 +40,7 @@ class SparkNlpPipeline:
 
     @staticmethod
     def load(runner: Runner, model: str, language: str, pretokenized: bool) -> SparkNlpPipeline:
-        """`model` is a saved pipeline's folder, or else the name of a pretrained one."""
+        """Load a pipeline. `model` is the folder of a saved pipeline, or else the name of a pretrained one."""
         spark = runner.spark("Spark NLP")
         require_jar(spark.session)
         from pyspark.ml import PipelineModel
@@ -66,7 +66,7 @@ class SparkNlpPipeline:
         return SparkNlpPipeline(Annotator("spark-nlp", model, version, language, pretokenized, layers), stages, spark)
 
     def annotate(self, layers: frozenset[str], texts: Rows) -> Rows:
-        """(hash, text) to (hash, conllu)."""
+        """Turn rows of (hash, text) into rows of (hash, conllu)."""
         from pyspark.sql import functions as F
 
         wanted = [stage for stage in self.stages if _layer(stage) in layers | {"tags"}]
@@ -78,7 +78,7 @@ class SparkNlpPipeline:
         spread = self.runner.spread(texts)
         frame = spread.frame.withColumnRenamed("text", stages[0].getInputCol())
         for stage in stages:
-            frame = (_keeping_splits(stage) if self.annotator.pretokenized else stage).transform(frame)
+            frame = (_for_pretokenized(stage) if self.annotator.pretokenized else stage).transform(frame)
 
         tokens = next(stage for stage in stages if _type(stage) == "token")
         kinds = list(map(_layer, wanted))
@@ -97,7 +97,7 @@ class SparkNlpPipeline:
 
 
 def as_conllu(tokens: Annotations, layers: list[tuple[str | None, Annotations]]) -> str:
-    """Annotations belong to the token at whose first character they begin."""
+    """Convert Spark NLP annotations to CoNLL-U, matching each to the token that begins at the same character."""
     cells: dict[int, dict[str, str]] = {token["begin"]: {} for token in tokens}
     for layer, found in layers:
         # A pipeline does not say which tag set a tagger has.
@@ -123,8 +123,8 @@ def _layer(stage: Any) -> str | None:
     return "lemmas" if type(stage).__name__ == "LemmatizerModel" else _LAYER_OF_TYPE.get(_type(stage) or "")
 
 
-def _keeping_splits(stage: Any) -> Any:
-    """In place of a stage that splits, one that splits only at line ends or only at spaces."""
+def _for_pretokenized(stage: Any) -> Any:
+    """Replace a sentence detector or tokeniser with one that splits only at line ends or only at spaces."""
     from sparknlp.annotator import RegexTokenizer, SentenceDetector
     from sparknlp.base import DocumentAssembler
 

@@ -1,4 +1,4 @@
-"""Where to split a sentence so that its tokens are like an English treebank's. This is Java's regex syntax."""
+"""A regular expression, in Java's syntax, that splits a sentence into tokens like those of an English treebank."""
 
 _ALONE = r"""[;!?()\[\]{}"“”„«»…$£€%/–—]"""
 _PREFIX = r"\b(?i:e|re|co|non|pre|anti|mis|semi|multi)"

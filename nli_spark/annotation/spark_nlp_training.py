@@ -14,13 +14,13 @@ from nli_spark.text.annotator import NO_RELATIONS
 from nli_spark.text.conllu import NONE, Token, to_conllu
 
 _HEAP_PER_TOKEN = 12_000  # bytes. EWT's 200,000 tokens fail in 1 GB and train in 4
-_BY_DEFAULT = ["tags", "lemmas"]
+_DEFAULT_LAYERS = ["tags", "lemmas"]
 
 
 def train_pipeline(runner: Runner, treebank: list[list[Token]], wanted: Annotate, folder: Location) -> None:
-    """Saves a PipelineModel with each of the wanted layers that the treebank has."""
+    """Train and save a PipelineModel with each of the wanted layers that the treebank has."""
     spark = runner.spark("Spark NLP")
-    layers = wanted.layers or _BY_DEFAULT
+    layers = wanted.layers or _DEFAULT_LAYERS
     words = [token for sentence in treebank for token in sentence]
     given = {name for name in Token._fields if any(getattr(token, name) != NONE for token in words)}
     if "relations" in layers:
@@ -35,16 +35,16 @@ def train_pipeline(runner: Runner, treebank: list[list[Token]], wanted: Annotate
     from sparknlp.base import DocumentAssembler
     from sparknlp.training import CoNLLU
 
-    def tagged_with(name: str) -> str:
-        """The tagger learns the UPOS column whichever one it is told to, so both columns get the wanted tags."""
+    def write_treebank(name: str) -> str:
+        """Write the treebank with these tags in both tag columns, as the tagger always learns from UPOS."""
         file = spark.workspace.scratch / f"{name}.conllu"
         file.write_bytes("".join(_sentence(number, tokens, name) for number, tokens in enumerate(treebank)).encode())
         return file.uri.removeprefix("file:")
 
-    paths = {name: tagged_with(name) for name in taggers}
+    paths = {name: write_treebank(name) for name in taggers}
     stages = [
         DocumentAssembler().setInputCol("text").setOutputCol("document"),
-        # It would take any "(word)" for the start of a list's item.
+        # List detection would take any "(word)" for the start of a list item.
         nlp.SentenceDetector().setDetectLists(False).setInputCols(["document"]).setOutputCol("sentence"),
         nlp.RegexTokenizer().setPattern(BETWEEN_TOKENS).setInputCols(["sentence"]).setOutputCol("token"),
     ]
@@ -67,7 +67,7 @@ def train_pipeline(runner: Runner, treebank: list[list[Token]], wanted: Annotate
 
 
 def _require_heap(session: Any, tokens: int) -> None:
-    """The tagger is trained on the driver, and Spark hangs if its scheduler runs out of memory there."""
+    """Check the driver's heap. The tagger is trained there, and Spark hangs if its scheduler runs out of memory."""
     heap = session._jvm.java.lang.Runtime.getRuntime().maxMemory()
     needed = tokens * _HEAP_PER_TOKEN
     if heap < needed:
@@ -78,7 +78,7 @@ def _require_heap(session: Any, tokens: int) -> None:
 
 
 def _sentence(number: int, tokens: list[Token], tags: str) -> str:
-    """Plain, with no multiword tokens or empty nodes, as Spark NLP's readers need it."""
+    """Format a sentence as CoNLL-U with no multiword tokens or empty nodes, as Spark NLP's readers require."""
     spaced = []
     for token in tokens:
         tag = getattr(token, tags)

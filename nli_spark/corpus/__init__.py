@@ -1,1 +1,1 @@
-"""Files to documents: reading, checking and filtering."""
+"""Builds a corpus from the rows that were read: labels, filters, the catalog, authors, duplicates and boilerplate."""

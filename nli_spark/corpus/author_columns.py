@@ -1,4 +1,4 @@
-"""Finds a column that behaves like an author id, in a table whose author column has no name that we know."""
+"""Finds a column that behaves like an author id, in a table where no column has a recognised author name."""
 
 import json
 import re
@@ -18,10 +18,10 @@ from nli_spark.readers.columns import names_documents, names_people, plain
 from nli_spark.runners.interface import Rows
 
 _CELLS = pa.schema([("place", pa.int64()), ("column", pa.string()), ("value", pa.string())])
-# In a larger corpus, columns are judged on a sample of their values, each with all its texts.
-_MOST_TEXTS = 50_000
+# In a larger corpus, columns are tested on a sample of their values, keeping all the texts of each sampled value.
+_MAX_TEXTS = 50_000
 _FOLDS = 5
-_LEAST_PURITY = 0.8
+_MIN_KAPPA = 0.8
 _START_OF_THE_ID = "id, up to its last part"
 _LAST_PART = re.compile(r"(?:[-_ ][^-_ ]*)$")
 _ATTRIBUTE = re.compile(
@@ -34,7 +34,7 @@ def with_inferred_authors(catalog: Catalog, rows: Mapping[str, Rows], stand_ins:
     is_anonymous = catalog["person"] == ""
     if not is_anonymous.any():
         return catalog
-    one_in = 1 + len(catalog) // _MOST_TEXTS
+    one_in = 1 + len(catalog) // _MAX_TEXTS
     columns = _other_columns(catalog, rows, stand_ins, None, one_in)
     names = [name for name, values in columns.items() if _is_author_like(name, values, catalog, one_in)]
     if names and one_in > 1:
@@ -47,7 +47,7 @@ def with_inferred_authors(catalog: Catalog, rows: Mapping[str, Rows], stand_ins:
 
     # Each file may have its own name for the column.
     chosen = list(filter(names_people, names)) or [_coarsest(names, columns)]
-    chosen += [name for name in columns if name not in chosen and _continues(columns[chosen[0]], columns[name])]
+    chosen += [name for name in columns if name not in chosen and _is_continuation(columns[chosen[0]], columns[name])]
     values = reduce(lambda first, second: first.where(first != "", second), map(columns.__getitem__, chosen))
     if not (values != "")[is_anonymous].any():
         return catalog
@@ -56,7 +56,7 @@ def with_inferred_authors(catalog: Catalog, rows: Mapping[str, Rows], stand_ins:
         f"{plural(len(values.counts()), 'value')}. --column author=NAME names the author column, and --column author= "
         "turns this off."
     )
-    # A value stands for the author who has it as an id, or in this column.
+    # Map a value to the known author who has it as their id, or who has it in this column.
     named = catalog.take(~is_anonymous)
     aliases = zip(
         [*(author_key(name, set()) for name in named["author_id"]), *values[~is_anonymous]],
@@ -67,22 +67,22 @@ def with_inferred_authors(catalog: Catalog, rows: Mapping[str, Rows], stand_ins:
     inferred = {}
     for name in ("person", "author_id"):
         known = named[name].tolist()
-        inferred[name] = catalog[name].where(~is_anonymous, values.renamed(partial(_standing_for, row_of, known)))
+        inferred[name] = catalog[name].where(~is_anonymous, values.renamed(partial(_resolve_alias, row_of, known)))
     catalog = catalog.with_columns(**inferred)
     return with_ids_within_each_l1(catalog) if is_anonymous.all() and are_numbered_within_each_l1(catalog) else catalog
 
 
-def _continues(first: Strings, second: Strings) -> bool:
-    """Tell whether the second column has some of the first one's values, in rows where that is empty."""
+def _is_continuation(first: Strings, second: Strings) -> bool:
+    """Return whether the two columns are never filled in the same row, yet have several values in common."""
     return not ((first != "") & (second != "")).any() and len(first.counts().keys() & second.counts()) >= _FOLDS
 
 
-def _standing_for(row_of: dict[str, int], known: list[str], value: str) -> str:
+def _resolve_alias(row_of: dict[str, int], known: list[str], value: str) -> str:
     return known[row_of[value]] if value in row_of else value
 
 
 def _coarsest(names: list[str], columns: dict[str, Strings]) -> str:
-    """Of a sentence's essay and that essay's writer, the writer is the one to group by."""
+    """Choose the coarsest of nested columns, such as the writer's id rather than the essay id of a sentence."""
     chosen, *others = sorted(names, key=lambda name: (-_repeated_values(columns[name]), name))
     for name in others:
         if not _ATTRIBUTE.search(plain(name)) and _is_nested(columns[chosen], columns[name]):
@@ -93,7 +93,7 @@ def _coarsest(names: list[str], columns: dict[str, Strings]) -> str:
 def _other_columns(
     catalog: Catalog, rows: Mapping[str, Rows], stand_ins: set[str], names: list[str] | None, one_in: int
 ) -> dict[str, Strings]:
-    """Return the columns that no field uses, or those of them that are named."""
+    """Return the columns that are not mapped to any field, restricted to `names` if it is given."""
     tables = []
     for source, documents in rows.items():
         places = np.flatnonzero((catalog["source"] == source) & catalog["has_others"])
@@ -124,7 +124,7 @@ def _cells(stand_ins: set[str], names: list[str] | None, one_in: int, documents:
 
 
 def _is_author_like(name: str, values: Strings, catalog: Catalog, one_in: int) -> bool:
-    """An author id has many values, and the texts that share one share their L1."""
+    """Return whether a column behaves like an author id: it has many values, and each value has mostly one L1."""
     if names_documents(name):
         return _repeated_values(values) > 0
     if names_people(name):
@@ -133,12 +133,12 @@ def _is_author_like(name: str, values: Strings, catalog: Catalog, one_in: int) -
     values, l1 = values[is_known], numbered(catalog["l1"][is_known])
     if _repeated_values(values) < _FOLDS or not l1.any():
         return False
-    # How far each text agrees with the first that has its value, beyond chance, as in Cohen's kappa.
+    # Measure how often a text has the L1 of the first text with its value, corrected for chance as in Cohen's kappa.
     number = numbered(values)
     first = firsts(number)[number]
     agreement = (l1 == l1[first])[first != np.arange(len(first))].mean()
     chance = ((np.bincount(l1) / len(l1)) ** 2).sum()
-    if (agreement - chance) / (1 - chance) < _LEAST_PURITY:
+    if (agreement - chance) / (1 - chance) < _MIN_KAPPA:
         return False
 
     # Countries and sites also have one L1 each. Grouping by them is safe too, unless it leaves too little to train on.
@@ -155,13 +155,13 @@ def _repeated_values(values: Strings) -> int:
 
 
 def _is_fine_grained(values: Strings, one_in: int) -> bool:
-    """Tell whether there are more values than texts for each."""
+    """Return whether the number of distinct values is at least the mean number of texts per value."""
     counts = np.bincount(values.codes)[1:]
     return bool(np.count_nonzero(counts) * one_in >= counts.sum() / np.count_nonzero(counts))
 
 
 def _is_nested(inner: Strings, outer: Strings) -> bool:
-    """Tell whether all the texts that share a value of the first column share one of the second."""
+    """Return whether all the texts that share a value of `inner` also share a value of `outer`."""
     is_known = inner != ""
     is_filled = bool((outer[is_known] != "").all())
     return is_filled and numbered(inner[is_known], outer[is_known]).max() == numbered(inner[is_known]).max()

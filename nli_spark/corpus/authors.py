@@ -1,4 +1,4 @@
-"""Tells which author ids are one person, and which are nobody."""
+"""Decides which author ids refer to the same person, and which are placeholders for an unknown author."""
 
 import re
 from collections import Counter, defaultdict
@@ -15,14 +15,17 @@ from nli_spark.feedback.journal import Journal
 from nli_spark.settings.study import Reading
 
 _NUMBERED = re.compile(r"\D*(\d{1,9})")
-_MOST = 0.75
-# A spreadsheet writes a long number so, and keeps only its first digits.
+_MIN_SHARE = 0.75
+# A spreadsheet writes a long number in scientific notation, and keeps only its first digits.
 _SCIENTIFIC = re.compile(r"(\d)(?:[.,](\d+))?[eE]\+(\d{1,2})")
 _INTEGER, _LEADING_ZEROS = re.compile(r"(\d+)[.,]0"), re.compile(r"(?<!\d)0+(?=\d)")
 
 
 def with_persons(catalogs: Sequence[Catalog], reading: Reading, journal: Journal) -> list[Catalog]:
-    """Add `author_id` and `person`, which tells apart the people who share an id. `author` stays as it was typed."""
+    """Add the columns `author_id` and `person`, and leave `author` as it was typed.
+
+    `person` distinguishes different people who share an id.
+    """
     catalogs = with_author_ids(catalogs, reading.no_author, journal)
     within_l1 = reading.author_ids == "per-l1"
     if reading.author_ids == "auto" and any(map(are_numbered_within_each_l1, catalogs)):
@@ -33,24 +36,31 @@ def with_persons(catalogs: Sequence[Catalog], reading: Reading, journal: Journal
         )
     if within_l1:
         catalogs = list(map(with_ids_within_each_l1, catalogs))
-    return _across_sources(catalogs, journal, unrelated=reading.unrelated_sources) if catalogs[1:] else catalogs
+    return _match_across_sources(catalogs, journal, unrelated=reading.unrelated_sources) if catalogs[1:] else catalogs
 
 
 def author_numbers(catalog: Catalog) -> np.ndarray:
-    """In order of appearance. A text with no known author has its own."""
+    """Number the authors in order of appearance. Each text with no known author gets a number of its own."""
     alone = np.where(catalog["person"] == "", np.arange(len(catalog)), -1)
     return in_order_of_appearance(numbered(alone, catalog["person"]))
 
 
 def author_names(catalog: Catalog) -> Strings:
-    """What stands for each text's author in an output: as it was typed if that tells them apart, or the text's id."""
+    """Return the name to show for each text's author in an output.
+
+    This is the author id if the ids tell the authors apart, and otherwise `person`. A text with no known author is
+    named by its own id.
+    """
     known = catalog.take(catalog["person"] != "").firsts("person")
     are_distinct = len(known.firsts("source", "author_id")) == len(known)
     return catalog["author_id" if are_distinct else "person"].where(catalog["person"] != "", catalog["id"])
 
 
 def require_authors(catalog: Catalog, reading: Reading, journal: Journal) -> None:
-    """Refuse to pool by author where the L1s, which a real prediction lacks, would decide whose texts are pooled."""
+    """Raise an error unless the texts can be pooled by author.
+
+    Pooling is also refused if the L1s, which are unknown in a real prediction, would decide whose texts are pooled.
+    """
     if not ((catalog["person"] != "") & (catalog["author"] != "")).any():
         raise InputError("--by author needs authors, and no text has one. Name their column with --column author=NAME.")
     require_whole_ids(catalog)
@@ -65,6 +75,7 @@ def require_authors(catalog: Catalog, reading: Reading, journal: Journal) -> Non
 
 
 def require_whole_ids(catalog: Catalog) -> None:
+    """Raise an error if any author ids were rounded to scientific notation."""
     if rounded := [name for name in catalog.counts("author_id") if _SCIENTIFIC.fullmatch(author_key(name, set()))]:
         raise InputError(
             f"The author ids {listing(rounded, 3)} were rounded to scientific notation, as a spreadsheet does to long "
@@ -74,11 +85,12 @@ def require_whole_ids(catalog: Catalog) -> None:
 
 
 def stand_in_keys(stand_ins: Sequence[str]) -> set[str]:
+    """Normalise the placeholder names that mean "no known author", for use with `author_key`."""
     return {_bare(name) for name in stand_ins}
 
 
 def author_key(name: str, stand_ins: set[str]) -> str:
-    """Return what all spellings of one id share, or the empty string for a name that stands for nobody."""
+    """Return a key shared by all spellings of one id, or the empty string for a placeholder in `stand_ins`."""
     if _bare(name) in stand_ins:
         return ""
     if (number := _SCIENTIFIC.fullmatch(name)) and len(number[2] or "") == int(number[3]):  # it has all its digits
@@ -87,11 +99,11 @@ def author_key(name: str, stand_ins: set[str]) -> str:
 
 
 def with_author_ids(catalogs: Sequence[Catalog], stand_ins: Sequence[str], journal: Journal) -> list[Catalog]:
-    """Add `author_id`, which has one spelling for each id and is empty for a stand-in, and `person` as its copy."""
+    """Add `author_id`, which has one spelling per id and is empty for a placeholder, and copy it to `person`."""
     texts = sum((Counter(catalog.counts("author")) for catalog in catalogs), Counter())
-    nobody = stand_in_keys(stand_ins)
+    placeholders = stand_in_keys(stand_ins)
     by_key = {"": ""}
-    ids = {name: by_key.setdefault(author_key(name, nobody), name) for name in sorted(texts)}
+    ids = {name: by_key.setdefault(author_key(name, placeholders), name) for name in sorted(texts)}
     if found := [name for name in ids if not ids[name]]:
         journal.note(
             f"The author {listing(found)} was taken to mean no known author, for "
@@ -115,7 +127,11 @@ def _bare(name: str) -> str:
 
 
 def are_numbered_within_each_l1(catalog: Catalog) -> bool:
-    """Most ids of the smaller L1s are under another L1 too, and those L1s have most of the lowest numbers."""
+    """Return whether the author numbering seems to restart for each L1.
+
+    It does if, in the L1s other than the largest, most ids also occur under another L1 and the ids cover most of the
+    lowest numbers.
+    """
     people = [(label, name) for label, name in _people(catalog) if label and name]
     l1s_of = Counter(name for _, name in people)
     matches = {name: _NUMBERED.fullmatch(name) for name in l1s_of}
@@ -130,24 +146,25 @@ def are_numbered_within_each_l1(catalog: Catalog) -> bool:
     ids = sum(map(len, smaller))
     shared = sum(l1s_of[name] > 1 for names in smaller for name in names)
     places_up_to_their_highest = sum(max(rank[numbers[name]] for name in names) for names in smaller)
-    return ids > 1 and shared >= _MOST * ids and ids >= _MOST * places_up_to_their_highest
+    return ids > 1 and shared >= _MIN_SHARE * ids and ids >= _MIN_SHARE * places_up_to_their_highest
 
 
 def _people(catalog: Catalog) -> Iterator[tuple[str, str]]:
-    """Each pair of an L1 and a person once."""
+    """Return the distinct pairs of L1 and person."""
     distinct = catalog.firsts("l1", "person")
     return zip(distinct["l1"], distinct["person"], strict=True)
 
 
 def with_ids_within_each_l1(catalog: Catalog) -> Catalog:
+    """Prefix `person` with the L1, so that one id under two L1s counts as two people."""
     person = Strings.joined("/", catalog["l1"], catalog["person"])
     return catalog.with_columns(person=person.where(catalog["person"] != "", ""))
 
 
-def _across_sources(catalogs: Sequence[Catalog], journal: Journal, *, unrelated: bool) -> list[Catalog]:
-    """The same id with the same L1 is one person, unless the sources are unrelated.
+def _match_across_sources(catalogs: Sequence[Catalog], journal: Journal, *, unrelated: bool) -> list[Catalog]:
+    """Treat the same id with the same L1 in several sources as one person, unless the sources are unrelated.
 
-    Where most shared ids agree in their L1, the sources number their authors alike, and the rest are slips.
+    If most shared ids agree in their L1, the sources are taken to use the same ids, and the disagreements to be errors.
     """
     labels: dict[str, dict[int, set[str]]] = defaultdict(lambda: defaultdict(set))  # by author, and then by source
     for number, catalog in enumerate(catalogs):

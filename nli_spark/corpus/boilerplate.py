@@ -1,4 +1,4 @@
-"""Finds and removes boilerplate that gives the L1 away, such as a class's heading, a pasted prompt or a site's footer.
+"""Finds and removes boilerplate that leaks the L1, such as a class's heading, a pasted prompt or a site's footer.
 
 Wording that many of one L1's authors share word for word, and that hardly anyone else has, was not composed by them.
 It is found and stored as keys, each of which is a kind and some words:
@@ -35,13 +35,14 @@ from nli_spark.text.words import words
 _SHORT_LINE = _PASSAGE = 12  # words. Learners often compose the same shorter phrase
 _SHORTEST_EDGE = 3
 _HEADING_LINES = 8
-_TIMES_AS_OFTEN, _LEVEL = 8, 0.001
+_MIN_RATE_RATIO, _ALPHA = 8, 0.001
 # The share of an L1's authors who must have one key of a kind. A few words are weaker evidence than a whole line.
 _LEAST_SHARES = {"line": LEAST_SHARE, "passage": LEAST_SHARE, "word": 0.25, "start": 0.5, "end": 0.5}
-# Or the keys of many small classes count together, if so many authors have one, and chance would give far fewer.
+# Rarer keys, as from many small school classes, count together if this share of an L1's authors have one of them,
+# and there are this many times more such keys than chance would give.
 _LEAST_SHARE_TOGETHER, _TIMES_CHANCE = 0.4, 5
-# In running text they must also be most of what that L1's authors share, since composed phrases recur there too.
-_IN_RUNNING_TEXT, _MOST = ("start", "end", "passage"), 0.8
+# In running text they must also make up most of that L1's shared wording, since ordinary phrases recur there too.
+_IN_RUNNING_TEXT, _MAJORITY = ("start", "end", "passage"), 0.8
 _NUMBER, _DIGITS = re.compile(r"\b\d+\b"), re.compile(r"\d+")
 _SENTENCE_END = re.compile(r"[.!?。؟]\W*$")
 _GREETING_WORD = re.compile(
@@ -53,14 +54,14 @@ _GREETING_WORD = re.compile(
 
 
 def find_boilerplate(texts: Sequence[str], authors: Authors) -> tuple[str, ...]:
-    """Return the keys of the wording that is confined to some L1s. The texts are those that `authors` numbers."""
+    """Return the keys of the wording that is confined to some L1s. `texts` must be in the row order of `authors`."""
     holders: dict[str, list[int]] = defaultdict(list)
     for number, (text, passages) in enumerate(zip(texts, _shared_passages(texts), strict=True)):
         for key in {*(key for _, keys in _keyed_lines(text) for key in keys), *_edge_keys(text), *passages}:
             holders[key].append(number)
     found: list[str] = []
     for kind in _LEAST_SHARES:
-        # The keys that the same texts have, such as those of one passage, are one piece of evidence.
+        # Keys that occur in exactly the same texts, such as those of one passage, are tested as one.
         keys: dict[tuple[int, ...], list[str]] = defaultdict(list)
         for key, numbers in holders.items():
             if len(numbers) >= FEWEST_AUTHORS and key.startswith(kind):
@@ -70,7 +71,7 @@ def find_boilerplate(texts: Sequence[str], authors: Authors) -> tuple[str, ...]:
 
 
 def _without_overhang(holders: dict[str, int], texts: Sequence[str]) -> set[str]:
-    """Drop the keys that run on into the author's own words. Far fewer texts have those than the key beside them."""
+    """Drop the keys that extend into the author's own words, which occur in fewer texts than a neighbouring key."""
     kept = {key for key in holders if not key.startswith(_IN_RUNNING_TEXT)}
     has_passages = any(key.startswith("passage") for key in holders)
     for text in texts if len(kept) < len(holders) else []:
@@ -80,31 +81,31 @@ def _without_overhang(holders: dict[str, int], texts: Sequence[str]) -> set[str]
             counts = np.array([holders.get(key, 0) for key in keys])
             if counts.any():
                 kept.update(
-                    compress(keys, (counts > 0) & (counts >= _MOST * maximum_filter1d(counts, 2 * _PASSAGE - 1)))
+                    compress(keys, (counts > 0) & (counts >= _MAJORITY * maximum_filter1d(counts, 2 * _PASSAGE - 1)))
                 )
     return kept
 
 
 def _are_confined(holders: list[np.ndarray], authors: Authors, kind: str) -> np.ndarray:
-    """Return a mask of the keys that give an L1 away, given the texts that have each key of one kind."""
+    """Return a mask of the keys of one kind that leak an L1. `holders` lists the texts that contain each key."""
     sizes, least_share = authors.sizes, _LEAST_SHARES[kind]
     counts = np.array(list(map(authors.count, holders))).reshape(-1, len(sizes))
     is_confined = np.zeros(len(counts), bool)
     for key in np.flatnonzero((counts >= least_share * sizes).any(axis=1)):
-        are_owners = confined_to(counts[key], sizes, ratio=_TIMES_AS_OFTEN, level=_LEVEL)
-        is_confined[key] = (are_owners & (counts[key] >= least_share * sizes)).any()
+        in_l1s = confined_to(counts[key], sizes, ratio=_MIN_RATE_RATIO, level=_ALPHA)
+        is_confined[key] = (in_l1s & (counts[key] >= least_share * sizes)).any()
 
     totals = counts.sum(axis=1)
     for l1, share in enumerate(sizes / sizes.sum()):
-        # A key is typical of this L1 if it has at least so many of the key's authors.
-        least = np.ceil(totals * _TIMES_AS_OFTEN * share / (_TIMES_AS_OFTEN * share + 1 - share)).clip(FEWEST_AUTHORS)
+        # A key is typical of this L1 if at least `least` of the key's authors have this L1.
+        least = np.ceil(totals * _MIN_RATE_RATIO * share / (_MIN_RATE_RATIO * share + 1 - share)).clip(FEWEST_AUTHORS)
         is_typical = counts[:, l1] >= least
         by_chance, found = bdtrc(np.minimum(least - 1, totals), totals, share).sum(), is_typical.sum()
-        if not found or found < _TIMES_CHANCE * by_chance or pdtrc(found - 1, by_chance) > _LEVEL:
+        if not found or found < _TIMES_CHANCE * by_chance or pdtrc(found - 1, by_chance) > _ALPHA:
             continue
         if (
             kind in _IN_RUNNING_TEXT
-            and counts[is_typical, l1].sum() < _MOST * counts[totals < sizes.sum() / 2, l1].sum()
+            and counts[is_typical, l1].sum() < _MAJORITY * counts[totals < sizes.sum() / 2, l1].sum()
         ):
             continue
         if authors.count(np.concatenate(list(compress(holders, is_typical))))[l1] >= _LEAST_SHARE_TOGETHER * sizes[l1]:
@@ -114,7 +115,7 @@ def _are_confined(holders: list[np.ndarray], authors: Authors, kind: str) -> np.
 
 @dataclass(frozen=True)
 class Boilerplate:
-    """Removes the wording that some keys stand for, from any text of any L1."""
+    """Removes the wording that matches the given keys from any text, whatever its L1."""
 
     keys: tuple[str, ...]
 
@@ -141,7 +142,7 @@ class Boilerplate:
         return text if rest == text and is_kept.all() else "".join(compress(pieces, is_kept)).strip()
 
     def commonest_in(self, texts: Sequence[str], most: int = 3) -> list[str]:
-        """Return the start of a few lines that lose words."""
+        """Return the most frequent of the lines from which boilerplate is removed."""
         pairs = ((text, self.remove_from(text)) for text in texts)
         changed = Counter(line.strip() for text, rest in pairs for line in text.split("\n") if line.strip() not in rest)
         return [line for line, _ in changed.most_common(most)]
@@ -163,7 +164,7 @@ class Boilerplate:
         if extras.get(EDITS):
             extras[EDITS] = as_cell(moved(in_cell(extras[EDITS], before), before, after), after)
         conllu = document["conllu"]
-        if conllu:  # a parse cannot be cut inside a sentence, so any sentence that lost a word goes
+        if conllu:  # a parse cannot be cut inside a sentence, so drop any sentence that lost a word
             letters = "".join(words(after))
             blocks = filter(None, conllu.split("\n\n"))
             conllu = "\n\n".join(block for block in blocks if "".join(words(surface(block))) in letters)
@@ -174,11 +175,11 @@ def _keyed_lines(text: str) -> Iterator[tuple[str, list[str]]]:
     """Yield each line with its keys of the kinds `line` and `word`."""
     lines = text.split("\n")
     sizes = [len(line.split(None, 2 * _SHORT_LINE)) for line in lines]
-    filled = [number for number, size in enumerate(sizes) if size]
-    at_the_edges, longest = {*filled[:_HEADING_LINES], *filled[-_HEADING_LINES:]}, max(sizes)
+    non_blank = [number for number, size in enumerate(sizes) if size]
+    at_the_edges, longest = {*non_blank[:_HEADING_LINES], *non_blank[-_HEADING_LINES:]}, max(sizes)
     for number, (line, size) in enumerate(zip(lines, sizes, strict=True)):
         keys = []
-        if 0 < size <= _SHORT_LINE and len(filled) > 1 and not _is_greeting(line):
+        if 0 < size <= _SHORT_LINE and len(non_blank) > 1 and not _is_greeting(line):
             keys += ["line " + " ".join(line.casefold().split()), "line " + " ".join(_chunks(line))]
             # A heading is neither a sentence nor a line of wrapped text.
             if number in at_the_edges and size <= 0.6 * longest and not _SENTENCE_END.search(line):
@@ -199,7 +200,7 @@ def _edge_keys(text: str) -> Iterator[str]:
 
 
 def _shared_passages(texts: Sequence[str]) -> Iterator[list[str]]:
-    """Yield the keys of the kind `passage` for each text, if others have them too. Hashes find those quickly."""
+    """Yield each text's keys of the kind `passage` that recur in the corpus. Hashing finds them quickly."""
     joined = pa.array([" ".join(_chunks(text)) for text in texts], pa.large_string())
     hashes = [shingles(hashed, range(_PASSAGE)) for hashed in hashed_words(joined)]
     _, passage, uses = np.unique(np.concatenate(hashes), return_inverse=True, return_counts=True)
@@ -214,7 +215,7 @@ def _passage_key(chunks: list[str], place: int) -> str:
 
 
 def _is_greeting(line: str) -> bool:
-    """Tell whether a line is a greeting or a closing formula that holds no name and no number."""
+    """Return whether a line is a greeting or a closing formula that contains no name and no number."""
     first, *others = re.findall(r"\w+", line) or [""]
     if (
         len(others) > 5
@@ -226,5 +227,5 @@ def _is_greeting(line: str) -> bool:
 
 
 def _chunks(text: str) -> list[str]:
-    """Split a text at spaces, in lower case and with its numbers masked."""
+    """Split a text at white space, after case-folding it and masking its numbers."""
     return _NUMBER.sub("#", text.casefold()).split()

@@ -1,4 +1,4 @@
-"""What the driver knows of each document: everything but its text."""
+"""The catalog: each document's metadata, length and hashes, but not its text, held in memory on the driver."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ from nli_spark.readers.schema import METADATA
 
 @dataclass(frozen=True)
 class Catalog:
-    """Columns of equal length, one row for each document. Each is `Strings`, or an array of numbers."""
+    """A table with one row for each document. Each column is `Strings` or a NumPy array."""
 
     columns: dict[str, Any]
 
@@ -42,7 +42,7 @@ class Catalog:
         return self.columns[name]
 
     def with_columns(self, **values: Any) -> Catalog:
-        """Set columns, each to a whole column or to one value throughout."""
+        """Return a copy with these columns set, each to a whole column or to a constant."""
 
         def column(value: Any) -> Strings | np.ndarray:
             if isinstance(value, Strings):
@@ -59,50 +59,51 @@ class Catalog:
         return self.take(~unwanted)
 
     def has(self, name: str) -> bool:
+        """Return whether any document has a value in this column."""
         return bool((self[name] != "").any())
 
     def among(self, name: str, values: Any) -> np.ndarray:
         return self[name].among(values)
 
     def copies_of(self, rows: np.ndarray) -> np.ndarray:
-        """Which documents have a text of one of these rows, however short, or a draft of it."""
+        """Return a mask of the documents that are copies, of any length, or near-duplicates of these rows."""
         return self.sharing("digest", rows) | self.drafts_of(rows)
 
     def drafts_of(self, rows: np.ndarray) -> np.ndarray:
-        """Which documents have a long text of one of these rows, or a draft of it."""
+        """Return a mask of the documents in the near-duplicate cluster of any of these rows. Short texts have none."""
         return self.sharing("lineage", rows)
 
     def sharing(self, name: str, rows: np.ndarray) -> np.ndarray:
-        """Which documents have the value of one of these rows in this column."""
+        """Return a mask of the documents that share a value in this column with any of these rows."""
         halves = self.of_both_halves(name).codes.reshape(2, -1)
         first, second = np.isin(halves, halves[:, rows]) & (halves > 0)
         return first | second
 
     def of_both_halves(self, name: str) -> Strings:
-        """The column, and after it what merged documents have there for their second text."""
+        """Return this column followed by `second_<name>`, its values for the second texts of merged documents."""
         return Strings.concatenate([self[name], self[f"second_{name}"]])
 
     def numbers(self, *names: str) -> np.ndarray:
-        """A number from 0 for each combination of these columns' values, in their sorted order."""
+        """Number the distinct combinations of these columns' values from 0, in sorted order."""
         return numbered(*(self[name] for name in names))
 
     def firsts(self, *names: str) -> Catalog:
-        """The first row with each combination of these columns' values."""
+        """Return the first row with each combination of these columns' values."""
         return self.take(firsts(self.numbers(*names)))
 
     def names(self) -> list[str]:
-        """The columns that tell these documents apart in an output."""
+        """Return the names of the columns that identify these documents in an output."""
         return ["id", "source"] if len(self.counts("source")) > 1 else ["id"]
 
     def to_table(self, *names: str) -> pa.Table:
-        """These text columns, with null for a missing value."""
+        """Return these string columns as an Arrow table, with null for a missing value."""
         return pa.table({name: self[name].to_arrow() for name in names})
 
     def counts(self, name: str) -> dict[str, int]:
         return self[name].counts()
 
     def describe(self) -> dict[str, Any]:
-        """The size of the data, and a fingerprint that no order of rows, file format or path changes."""
+        """Return the size of the data, and a fingerprint that is independent of row order, file format and path."""
         own = self.with_columns(id=self["id"].where(self["has_own_id"], ""))
         names = ["id", "is_test", *METADATA, "checksum"]
         order = np.lexsort([_sortable(own[name]) for name in reversed(names)])
@@ -121,7 +122,7 @@ class Catalog:
 
 
 def numbered(*columns: Strings | np.ndarray) -> np.ndarray:
-    """A number from 0 for each combination of values, in their sorted order."""
+    """Return a group number for each row: the rank, from 0, of its combination of values."""
     numbers, *others = (np.unique(_sortable(column), return_inverse=True)[1] for column in columns)
     for other in others:
         numbers = np.unique(numbers * len(other) + other, return_inverse=True)[1]
@@ -129,12 +130,12 @@ def numbered(*columns: Strings | np.ndarray) -> np.ndarray:
 
 
 def firsts(numbers: np.ndarray) -> np.ndarray:
-    """Where each number first stands."""
+    """Return the index of the first occurrence of each distinct number, in sorted order of the numbers."""
     return np.unique(numbers, return_index=True)[1]
 
 
 def in_order_of_appearance(numbers: np.ndarray) -> np.ndarray:
-    """The same groups, numbered from 0 as they come."""
+    """Renumber the groups from 0, in order of first appearance."""
     _, first, number = np.unique(numbers, return_index=True, return_inverse=True)
     return np.argsort(np.argsort(first))[number]
 

@@ -1,4 +1,4 @@
-"""Joins each author's texts, in order, into chunks of about so many words. docs/experiments.md gives the rules."""
+"""Joins each author's texts, in order, into chunks of a target length. docs/experiments.md gives the rules."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -25,9 +25,9 @@ from nli_spark.readers.schema import DOCUMENTS
 from nli_spark.runners.interface import Rows, Runner, in_batches, parts_for
 from nli_spark.settings.study import Reading
 
-# What the texts of a chunk share.
-_ALIKE = ["source", "person", "l1", "split", "fold", "l2"]
-_BETWEEN = {"text": "\n\n", "conllu": "\n\n", "remarks": " "}
+# The columns on which all the texts of a chunk must agree.
+_SHARED_COLUMNS = ["source", "person", "l1", "split", "fold", "l2"]
+_SEPARATORS = {"text": "\n\n", "conllu": "\n\n", "remarks": " "}
 
 
 def in_chunks(
@@ -39,9 +39,9 @@ def in_chunks(
     *,
     to_learn_from: bool,
 ) -> list[Input]:
-    """Each input has its size in words, where 0 leaves its texts apart."""
+    """Join the texts of each input into chunks. `sizes` has each input's chunk size in words, or 0 for no joining."""
     progress.detail("Joining texts into chunks")
-    # What is only to be scored may have no scratch space to be kept in.
+    # Inputs that are only scored are not persisted, since there may be no scratch space.
     rows = {source.name: survey(source) if to_learn_from else measured(source.rows) for source in inputs}
     catalogs = [_catalog_of(source, rows[source.name], journal) for source in inputs]
     catalog = unmerged(Catalog.concatenate(with_author_ids(catalogs, reading.no_author, journal)))
@@ -60,33 +60,39 @@ def in_chunks(
             journal.note(
                 f"No text in {source.origin} has an author, so none was joined into chunks of {words:,} words."
             )
-        chunked.append(_joined(source, texts, words, journal))
+        chunked.append(_chunked_input(source, texts, words, journal))
     return chunked
 
 
 def _catalog_of(source: Input, surveyed: Rows, journal: Journal) -> Catalog:
     catalog = with_ids(source, catalogued(surveyed), journal)
-    if not catalog["row"].any():  # a DataFrame's rows have no order but that of their ids, in which 9 comes before 10
+    if not catalog["row"].any():  # a DataFrame has no row order, so sort by id, with 9 before 10
         catalog = catalog.take(np.lexsort((catalog["id"].codes, list(map(len, catalog["id"])))))
     return catalog.with_columns(source=source.name, is_test=source.is_test)
 
 
 def _without_repeats(catalog: Catalog) -> Catalog:
-    """Inside a chunk, a copy or draft could no longer be found and kept to one side of a split."""
-    is_free = (catalog["excluded"] == "") & (catalog["length"] > 0)
-    is_test = is_free & is_for_testing(catalog)
-    is_copy = is_free & ~is_test & catalog.copies_of(is_test)
-    long = np.flatnonzero(is_free & ~is_test & ~is_copy & (catalog["lineage"] != ""))
-    text, writer = numbered(catalog["lineage"][long]), catalog.numbers(*_ALIKE)[long]
+    """Exclude the copies of test texts, and the long texts that repeat another author's, source's or split's.
+
+    Once inside a chunk, a copy or near-duplicate could no longer be found and kept on one side of a split.
+    """
+    is_usable = (catalog["excluded"] == "") & (catalog["length"] > 0)
+    is_test = is_usable & is_for_testing(catalog)
+    is_copy = is_usable & ~is_test & catalog.copies_of(is_test)
+    long = np.flatnonzero(is_usable & ~is_test & ~is_copy & (catalog["lineage"] != ""))
+    text, writer = numbered(catalog["lineage"][long]), catalog.numbers(*_SHARED_COLUMNS)[long]
     is_repeat = np.isin(np.arange(len(catalog)), long[writer != writer[firsts(text)[text]]])
     reasons = catalog["excluded"].where(~is_copy, COPY_OF_A_TEST_TEXT).where(~is_repeat, "repeat of a long text")
     return catalog.with_columns(excluded=reasons)
 
 
 def _chunk_numbers(catalog: Catalog, words: int) -> np.ndarray:
-    """An author's words are shared out evenly, so that no short remainder is left. A text is never divided."""
+    """Assign each text to a chunk, without dividing any text.
+
+    An author's words are spread evenly over their chunks, so that no short remainder is left.
+    """
     can_join = (catalog["person"] != "") & (catalog["excluded"] == "") & (catalog["length"] > 0) & (words > 0)
-    writer = numbered(np.where(can_join, -1, np.arange(len(catalog))), catalog.numbers(*_ALIKE))
+    writer = numbered(np.where(can_join, -1, np.arange(len(catalog))), catalog.numbers(*_SHARED_COLUMNS))
     totals = np.bincount(writer, catalog["length"])
     order = np.argsort(writer, kind="stable")
     ends = np.empty(len(catalog))
@@ -96,14 +102,14 @@ def _chunk_numbers(catalog: Catalog, words: int) -> np.ndarray:
     return in_order_of_appearance(numbered(writer, middles * chunks[writer] // np.maximum(totals, 1)[writer]))
 
 
-def _joined(source: Input, catalog: Catalog, words: int, journal: Journal) -> Input:
+def _chunked_input(source: Input, catalog: Catalog, words: int, journal: Journal) -> Input:
     chunk = _chunk_numbers(catalog, words)
     sizes = np.bincount(chunk)
     if (sizes > 1).any():
         texts, chunks = plural(int(sizes[sizes > 1].sum()), "text"), plural(int((sizes > 1).sum()), "chunk")
         journal.note(f"Joined {texts} of {source.origin}, author by author, into {chunks} of about {words:,} words.")
     names = catalog["id"]
-    if not (words or catalog["has_own_id"].all()):  # an id that is made up must not pass for the text's own
+    if not (words or catalog["has_own_id"].all()):  # a generated id must not be mistaken for a given one
         names = names.where(catalog["has_own_id"], "")
     about = {"key": catalog["key"], "name": names, "left_out": catalog["excluded"]}
     places = pa.table({name: column.to_arrow() for name, column in about.items()})
@@ -116,15 +122,16 @@ def _joined(source: Input, catalog: Catalog, words: int, journal: Journal) -> In
 def _chunks(texts: pa.Table) -> Iterator[pa.RecordBatch]:
     batches = texts.sort_by([("chunk", "ascending"), ("place", "ascending")]).to_batches(1000)
     rows = (row for batch in batches for row in batch.to_pylist())
-    return in_batches((_chunk(list(members)) for _, members in groupby(rows, itemgetter("chunk"))), DOCUMENTS)
+    return in_batches((_join_texts(list(members)) for _, members in groupby(rows, itemgetter("chunk"))), DOCUMENTS)
 
 
-def _chunk(texts: list[dict[str, Any]]) -> dict[str, Any]:
+def _join_texts(texts: list[dict[str, Any]]) -> dict[str, Any]:
     first = texts[0] | {"id": texts[0]["name"], "excluded": texts[0]["left_out"]}
     if len(texts) == 1:
         return first
     joined = {
-        name: between.join(filter(None, map(itemgetter(name), texts))) or None for name, between in _BETWEEN.items()
+        name: separator.join(filter(None, map(itemgetter(name), texts))) or None
+        for name, separator in _SEPARATORS.items()
     }
     mixed = {name: None for name in ("prompt", "level") if len(set(map(itemgetter(name), texts))) > 1}
     return first | joined | mixed | {"id": f"{first['id']}..{texts[-1]['name']}", "extras": None}

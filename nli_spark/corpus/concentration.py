@@ -1,4 +1,4 @@
-"""Tests whether something in the texts is confined to some L1s, and so would give the label away."""
+"""Tests whether something in the texts is confined to some L1s, and so would leak the label."""
 
 from dataclasses import dataclass
 
@@ -8,18 +8,18 @@ from scipy.special import bdtrc
 from nli_spark.corpus.catalog import Catalog, firsts, numbered
 from nli_spark.corpus.groups import authors_of
 
-# A giveaway that fewer of an L1's authors have moves a score by a few points at most.
+# A leak that affects a smaller share of an L1's authors changes a score by a few points at most.
 LEAST_SHARE = 0.1
 FEWEST_AUTHORS = 3
 
 
 @dataclass(frozen=True)
 class Authors:
-    """A corpus's authors. One who has two L1s counts once for each."""
+    """The authors of a corpus. An author with two L1s counts once for each."""
 
     labels: list[str]
     of_text: np.ndarray  # each text's author, numbered from 0
-    l1: np.ndarray  # each author's L1, as a place in `labels`
+    l1: np.ndarray  # each author's L1, as an index into `labels`
 
     @staticmethod
     def of(catalog: Catalog) -> "Authors":
@@ -42,11 +42,13 @@ def confined_to(counts: np.ndarray, sizes: np.ndarray, *, ratio: float, level: f
     The candidates are the L1s in which most authors have it, and then each L1 alone. Its rate there must be `ratio`
     times its rate elsewhere, with a binomial p below `level` after a Bonferroni correction for the choice of L1.
     """
-    for are_owners in [counts > sizes / 2, *np.eye(len(sizes), dtype=bool)[counts >= FEWEST_AUTHORS]]:
-        if are_owners.all() or not are_owners.any():
+    for is_candidate in [counts > sizes / 2, *np.eye(len(sizes), dtype=bool)[counts >= FEWEST_AUTHORS]]:
+        if is_candidate.all() or not is_candidate.any():
             continue
-        inside, owners = counts[are_owners].sum(), sizes[are_owners].sum()
-        is_rare_elsewhere = inside / owners >= ratio * (counts.sum() - inside) / (sizes.sum() - owners)
-        if is_rare_elsewhere and bdtrc(inside - 1, counts.sum(), owners / sizes.sum()) < level / len(sizes):
-            return are_owners
+        inside, candidate_authors = counts[is_candidate].sum(), sizes[is_candidate].sum()
+        is_rare_elsewhere = inside / candidate_authors >= ratio * (counts.sum() - inside) / (
+            sizes.sum() - candidate_authors
+        )
+        if is_rare_elsewhere and bdtrc(inside - 1, counts.sum(), candidate_authors / sizes.sum()) < level / len(sizes):
+            return is_candidate
     return np.zeros(len(sizes), bool)

@@ -18,6 +18,8 @@ NO_LANGUAGE = "label that is no language"
 
 @dataclass(frozen=True)
 class CorpusFilter:
+    """Applies the label, length and sampling filters to a catalog, and records what they drop in the journal."""
+
     labeller: Labeller
     seed: int
     journal: Journal
@@ -33,18 +35,18 @@ class CorpusFilter:
 
     def without_non_languages(self, catalog: Catalog, by_source: Mapping[str, Filters]) -> Catalog:
         """Exclude the texts whose label, such as `Other`, is no L1, unless the user has chosen the labels."""
-        is_open = (catalog["excluded"] == "") & catalog.among(
+        is_candidate = (catalog["excluded"] == "") & catalog.among(
             "source", [name for name in by_source if not by_source[name].labels]
         )
-        # A test corpus has no say in what is trained on, and its essays of an untaught L1 are not scored.
-        odd = self.labeller.non_languages(catalog["l1"][is_open & ~catalog["is_test"]].counts())
+        # A test corpus must not affect training, and its essays with an L1 unseen in training are not scored.
+        odd = self.labeller.non_languages(catalog["l1"][is_candidate & ~catalog["is_test"]].counts())
         if not odd:
             return catalog
         self.journal.note(
             f"The label {listing(odd)} names no language, unlike the others, so its texts were left out. To keep any, "
             "list all the L1s with --labels, or pass --set allow=odd-labels."
         )
-        is_odd = is_open & catalog.among("l1", odd)
+        is_odd = is_candidate & catalog.among("l1", odd)
         return catalog.with_columns(excluded=catalog["excluded"].where(~is_odd, NO_LANGUAGE))
 
     def wanted_labels(self, filters: Filters, present: Collection[str]) -> list[str | None]:
@@ -61,7 +63,7 @@ class CorpusFilter:
         return catalog.drop(catalog["length"] > longest, f"over {filters.max_words} words", self.journal)
 
     def by_everything(self, catalog: Catalog, filters: Filters, *, labelled: bool) -> Catalog:
-        """With `labelled`, keep only documents that have both words and an L1."""
+        """Apply all the filters. With `labelled`, keep only documents that have both words and an L1."""
         catalog = self.by_label(catalog, filters)
         if labelled:
             catalog = catalog.drop(catalog["length"] == 0, "empty text", self.journal)
@@ -69,14 +71,14 @@ class CorpusFilter:
         if filters.merge_pairs or filters.merge_under:
             catalog = merge_pairs(catalog, filters.merge_under, self.seed, self.journal)
         catalog = self.by_length(catalog, filters)
-        # A test corpus has no say in what is trained on, so sizes are those of the main one where it is here.
+        # A test corpus must not affect training, so its texts are counted only if the catalog has no others.
         sizes = catalog.take(~catalog["is_test"] | catalog["is_test"].all()).counts("l1")
         rare = [label for label, size in sizes.items() if size < filters.min_per_l1]
         catalog = catalog.drop(catalog.among("l1", rare), f"L1 with under {filters.min_per_l1} essays", self.journal)
         return self._sample(catalog, filters) if filters.sample or filters.balance else catalog
 
     def _sample(self, catalog: Catalog, filters: Filters) -> Catalog:
-        """The corpus and the test corpus are each sampled on their own, and so is each given split."""
+        """Sample or balance the L1s, separately for the main corpus, the test corpus and each given split."""
         kept = catalog["l1"] == ""
         sides = catalog.numbers("is_test", "split")
         for side in np.unique(sides):

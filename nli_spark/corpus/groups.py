@@ -1,4 +1,7 @@
-"""Which texts come from one hand, and which must stay on one side of a split. docs/independence.md gives the rules."""
+"""Decides which texts are treated as having the same author, and which must stay on one side of a split.
+
+docs/independence.md gives the rules.
+"""
 
 import numpy as np
 from scipy import sparse
@@ -8,42 +11,49 @@ from nli_spark.corpus.catalog import Catalog, in_order_of_appearance
 from nli_spark.errors import listing, plural
 from nli_spark.feedback.journal import Journal
 
-# More people than this who share a text have a stock text in common, and nothing else.
+# A text shared by more authors than this is taken to be a stock text, and does not link them.
 MOST_JOINED = 5
 _TIMES_THE_USUAL_SIZE = 3
 
 
 def authors_of(catalog: Catalog) -> np.ndarray:
-    """A number for each document's author. Known, different authors stay different.
+    """Return a number for each document's author. Two different known authors are never merged.
 
-    A text with no known author is by the author of its copies and drafts.
+    A text with no known author is assigned to the author of its copies and near-duplicates.
     """
-    return _joined(catalog, *_author_links(catalog))
+    return _component_numbers(catalog, *_author_links(catalog))
 
 
 def independent_groups(catalog: Catalog) -> np.ndarray:
-    """As `authors_of`, but a few authors who share a long text, or a merged document, are one group."""
+    """Return a group number for each document, such that a split must keep each group on one side.
+
+    The groups are those of `authors_of`, except that authors are merged if they share a merged document, or if a few of
+    them share a long text.
+    """
     links = [*_author_links(catalog), _links(catalog, "person")]
-    by_author = _joined(catalog, *links)
-    by_copy = _joined(catalog, *links, _links(catalog, "lineage"))
+    by_author = _component_numbers(catalog, *links)
+    by_copy = _component_numbers(catalog, *links, _links(catalog, "lineage"))
     authors_joined = np.bincount(by_copy[np.unique(by_author, return_index=True)[1]])
     is_too_large = authors_joined[by_copy] > MOST_JOINED
     return in_order_of_appearance(np.where(is_too_large, len(catalog) + by_author, by_copy))
 
 
 def duplicates_another_author(catalog: Catalog) -> np.ndarray:
-    """Which documents are a long text that another author has in an earlier one."""
+    """Return a mask of the long texts that are copies of an earlier document by a different author."""
     _, first, text = np.unique(catalog.numbers("digest"), return_index=True, return_inverse=True)
     author = authors_of(catalog)
     return (catalog["lineage"] != "") & (author != author[first[text]])
 
 
 def warn_of_large_group(catalog: Catalog, share: float, journal: Journal) -> None:
-    """`share` of the texts, and of each L1's, are meant to be held out at a time."""
+    """Warn if one group is too large for even, stratified splits.
+
+    `share` is the fraction of all texts, and of each L1's texts, that is meant to be held out at a time.
+    """
     groups, labels = independent_groups(catalog), catalog.numbers("l1")
     sizes = np.bincount(groups)
-    of_its_l1 = sparse.coo_array((1 / np.bincount(labels)[labels], (groups, labels))).tocsr().max(axis=1).toarray()
-    is_large = (sizes > 1.25 * share * len(catalog)) | (of_its_l1.ravel() > max(2 * share, 0.5))
+    share_of_l1 = sparse.coo_array((1 / np.bincount(labels)[labels], (groups, labels))).tocsr().max(axis=1).toarray()
+    is_large = (sizes > 1.25 * share * len(catalog)) | (share_of_l1.ravel() > max(2 * share, 0.5))
     is_large &= sizes >= _TIMES_THE_USUAL_SIZE * np.median(sizes)
     if not is_large.any():
         return
@@ -64,17 +74,20 @@ def warn_of_large_group(catalog: Catalog, share: float, journal: Journal) -> Non
 def _author_links(catalog: Catalog) -> list[np.ndarray]:
     is_known = catalog["person"] != ""
     anonymous = np.flatnonzero(~is_known)
-    # Many people write the same few words, so a short text that is often there is no copy.
+    # Many people write the same few words, so a text that occurs often is not linked by its digest.
     text = catalog["digest"].codes[anonymous]
-    seldom = anonymous[np.bincount(text)[text] <= MOST_JOINED]
-    # An anonymous text goes to the first in its lineage, who is a known author if there is one.
+    infrequent = anonymous[np.bincount(text)[text] <= MOST_JOINED]
+    # Link an anonymous text to the first text in its near-duplicate cluster, preferring one with a known author.
     to_first = _links(catalog, "lineage", np.argsort(~is_known, kind="stable"))
     by_lineage = to_first[~is_known[to_first[:, 0]]]
-    return [_links(catalog, "person", halves=1), _links(catalog, "digest", seldom), by_lineage]
+    return [_links(catalog, "person", halves=1), _links(catalog, "digest", infrequent), by_lineage]
 
 
 def _links(catalog: Catalog, column: str, among: np.ndarray | None = None, *, halves: int = 2) -> np.ndarray:
-    """Pairs each of these rows with the first of them that has its value, in one half of a document or in either."""
+    """Pair each row in `among` with the first of those rows that has the same value in `column`.
+
+    With `halves=1`, only the first text of a merged document is compared. With 2, both of its texts are.
+    """
     among = np.arange(len(catalog)) if among is None else among
     values = catalog.of_both_halves(column).codes.reshape(2, -1)[:halves, among].T.ravel()
     rows = np.repeat(among, halves)[values > 0]
@@ -82,7 +95,7 @@ def _links(catalog: Catalog, column: str, among: np.ndarray | None = None, *, ha
     return np.column_stack([rows, rows[first[number]]])
 
 
-def _joined(catalog: Catalog, *links: np.ndarray) -> np.ndarray:
+def _component_numbers(catalog: Catalog, *links: np.ndarray) -> np.ndarray:
     pairs = np.vstack(links)
     graph = sparse.coo_array((np.ones(len(pairs)), (pairs[:, 0], pairs[:, 1])), (len(catalog), len(catalog)))
     return connected_components(graph, directed=False)[1]

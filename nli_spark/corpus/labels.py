@@ -17,7 +17,7 @@ _WRAPPED = re.compile(r"""\[?\s*(["']?)([^\[\]"']*)\1\s*\]?""")
 
 
 def _bare(label: str) -> str:
-    """Without a closing full stop, the brackets and quotes of a list of one, or letters of another width."""
+    """Strip final punctuation and the brackets and quotes of a one-item list, and normalise full-width letters."""
     label = unicodedata.normalize("NFKC", label)
     wrapped = _WRAPPED.fullmatch(label)
     return (wrapped[2] if wrapped else label).rstrip(".,;!。 ").strip()
@@ -25,10 +25,12 @@ def _bare(label: str) -> str:
 
 @dataclass
 class Labeller:
+    """Maps the L1 labels of each source to standard names, and records the mappings."""
+
     settings: L1
     journal: Journal
     are_chosen: bool = False  # whether --labels names the L1s to keep
-    mappings: dict[str, dict[str, str]] = field(default_factory=dict)  # by source: as typed, to the name used
+    mappings: dict[str, dict[str, str]] = field(default_factory=dict)  # by source, from typed label to name used
     merged: dict[str, dict[str, str]] = field(default_factory=dict)  # the same, for what `l1.merge` changed
     _of_named_corpora: set[str] = field(default_factory=set)
     _spellings: dict[str, str] = field(default_factory=dict)
@@ -36,7 +38,11 @@ class Labeller:
     def names_for(
         self, source: str, origin: str, counts: Mapping[str, int], codes: Mapping[str, str] | None
     ) -> dict[str, str]:
-        """`codes` is a named corpus's own table. If it is empty, the corpus uses ISO codes or names."""
+        """Map each of a source's labels to the name to use, or to the empty string if it means a missing L1.
+
+        `codes` is a named corpus's own table of codes. If it is empty, the corpus uses ISO codes or names. If it is
+        None, short labels are read as ISO codes only if most labels are well-known languages.
+        """
         names = {label: label for label in counts}
         if self.settings.map:
             names = {label: bare for label in counts if (bare := _bare(label))}
@@ -50,7 +56,7 @@ class Labeller:
             for label, bare in names.items():
                 bare_counts[bare] += counts[label]
             languages = self._languages(origin, bare_counts, codes)
-            # Of labels that differ only in case, or are one number, the commonest spelling stands for all.
+            # Labels that differ only in case, or are the same number, all take the most frequent spelling.
             for bare in sorted(bare_counts, key=lambda bare: (-bare_counts[bare], bare)):
                 self._spellings.setdefault(comparison_key(bare), bare)
             names = {
@@ -82,13 +88,13 @@ class Labeller:
         odd = [
             label
             for label in counts
-            if label not in named and (is_no_single_language(label) or (are_languages and _is_no_name(label)))
+            if label not in named and (is_no_single_language(label) or (are_languages and _is_implausible_name(label)))
         ]
         # With fewer than two left, the task is something else, such as native against non-native.
         return odd if len(counts) - len(odd) > 1 else []
 
     def resolve(self, alias: str, present: Collection[str]) -> str | None:
-        """The L1 that a name or code from the user stands for."""
+        """Return the L1 that a name or code from the user refers to, or None if it matches none."""
         aliases = {self.standard(name): name for name in present}
         for mapping in self.mappings.values():
             aliases = {self.standard(typed): name for typed, name in mapping.items()} | aliases
@@ -98,9 +104,9 @@ class Labeller:
         return alias if alias in present else next(filter(None, map(aliases.get, forms)), None)
 
     def _is_missing(self, label: str, labels: set[str]) -> bool:
-        is_a_sign = set(map(comparison_key, labels)) <= {"-1", "1", "+1"}  # two classes, as for an SVM
+        are_signed_classes = set(map(comparison_key, labels)) <= {"-1", "1", "+1"}  # two classes, as for an SVM
         spellings = {comparison_key(label), comparison_key(_bare(label))}
-        return not is_a_sign and any(comparison_key(word) in spellings for word in self.settings.missing)
+        return not are_signed_classes and any(comparison_key(word) in spellings for word in self.settings.missing)
 
     def _languages(self, origin: str, counts: Mapping[str, int], codes: Mapping[str, str] | None) -> dict[str, str]:
         languages = {label: name for label in counts if (name := language_named(label))}
@@ -125,8 +131,9 @@ class Labeller:
         return (self.settings.map and language_of(label)) or label
 
     def standard(self, label: str) -> str:
+        """Return a key under which the different spellings of one L1 compare equal."""
         return comparison_key(self._standard_name(label))
 
 
-def _is_no_name(label: str) -> bool:
+def _is_implausible_name(label: str) -> bool:
     return any(map(str.isdigit, label)) or len(label.split()) > 3 or label.casefold() in ("yes", "no", "test")

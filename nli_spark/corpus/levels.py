@@ -1,4 +1,4 @@
-"""Puts a level that is a number with many values, such as an exam score, into bands."""
+"""Bins a numeric proficiency level with many values, such as an exam score, into bands."""
 
 from itertools import compress
 
@@ -7,12 +7,12 @@ import numpy as np
 from nli_spark.corpus.catalog import Catalog
 from nli_spark.readers.numbers import as_number
 
-_MOST_VALUES = 8
+_MAX_UNBINNED_VALUES = 8
 _LEVEL_BANDS = 5
 
 
 def bands(values: np.ndarray, count: int) -> tuple[list[str], np.ndarray]:
-    """The names of up to so many bands of like size, from the lowest, and each value's band."""
+    """Bin the values into at most `count` quantile bands. Return the names, lowest first, and each value's band."""
     edges = np.quantile(values, np.arange(1, count) / count, method="lower")
     numbers = np.unique(edges.searchsorted(values), return_inverse=True)[1]
     members = (values[numbers == number] for number in range(numbers.max() + 1))
@@ -20,21 +20,25 @@ def bands(values: np.ndarray, count: int) -> tuple[list[str], np.ndarray]:
 
 
 def levels_of(catalog: Catalog) -> tuple[list[str], np.ndarray]:
-    """The levels in order, and each document's as its place among them. Numbers come before any that is not one."""
+    """Return the sorted levels, and each document's index into them.
+
+    Numeric levels come before all others, and are binned into bands if there are many.
+    """
     levels, level_of = catalog["level"].ranked()
     values = np.array(list(map(as_number, levels)), float)
     is_number = ~np.isnan(values)
     order = np.argsort(values, kind="stable")  # NaN comes last
-    if is_number.sum() <= _MOST_VALUES:
+    if is_number.sum() <= _MAX_UNBINNED_VALUES:
         return [levels[place] for place in order], np.argsort(order)[level_of]
-    is_scored = is_number[level_of]
-    names, band = bands(values[level_of][is_scored], _LEVEL_BANDS)
+    has_numeric_level = is_number[level_of]
+    names, band = bands(values[level_of][has_numeric_level], _LEVEL_BANDS)
     places = len(names) - 1 + np.cumsum(~is_number)[level_of]
-    places[is_scored] = band
+    places[has_numeric_level] = band
     return [*names, *compress(levels, ~is_number)], places
 
 
 def note_on_bands(catalog: Catalog) -> str:
+    """Return a note that lists the bands, or the empty string if the levels were not binned."""
     values, names = set(catalog["level"].ranked()[0]), levels_of(catalog)[0]
     if len(names) == len(values):
         return ""

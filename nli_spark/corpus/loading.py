@@ -1,4 +1,4 @@
-"""From inputs to a corpus: checked, filtered, and numbered for the jobs that follow."""
+"""Loads inputs into a corpus that is validated, filtered and numbered for the jobs that follow."""
 
 from __future__ import annotations
 
@@ -47,31 +47,35 @@ from nli_spark.text.annotator import Annotator
 WHERE_IS_THE_L1 = (
     "Name its column with --column l1=NAME, or its place in folder or file names with --path-pattern, as in '{l1}_*'."
 )
-_JOINED = {"words": " ", "text": "\n\n", "conllu": "\n\n"}
+_SEPARATORS = {"words": " ", "text": "\n\n", "conllu": "\n\n"}
 # A larger corpus is searched for boilerplate in a sample of its texts.
 _MOST_TEXTS_SEARCHED, _MOST_WORDS_SEARCHED = 20_000, 5_000_000
 
 
 @dataclass(frozen=True)
 class Corpus:
-    """A document's number, `doc`, is its row in the catalog, which is in order of source and id."""
+    """A catalog, together with the rows of each source, which hold the texts.
+
+    A document's number, `doc`, is its row in the catalog, which is sorted by source and id.
+    """
 
     catalog: Catalog
     runner: Runner
     rows: dict[str, Rows]
-    sources: list[dict[str, Any]]  # what was read from each
-    annotators: dict[str, Annotator | None]  # what made each source's `conllu`
-    cleaning: Cleaning  # of all but a test corpus
+    sources: list[dict[str, Any]]  # a summary of what was read from each source
+    annotators: dict[str, Annotator | None]  # the annotator that produced each source's `conllu`
+    cleaning: Cleaning  # the cleaning applied to the sources other than a test corpus
     annotator: Annotator | None = None  # the one that all sources share, once a job has asked for annotation
 
     def only(self, catalog: Catalog) -> Corpus:
+        """Return this corpus with another catalog, usually a subset of its documents."""
         return replace(self, catalog=catalog)
 
     def describe(self) -> dict[str, Any]:
         return self.catalog.describe() | {"sources": self.sources}
 
     def halves(self, source: str) -> pa.Table:
-        """(key, doc, half) for each text in use, as it was read. Only a merged document has a second half."""
+        """Return (key, doc, half) for each original text in use. Only a merged document has a second half."""
         catalog = self.catalog
         first = np.flatnonzero(catalog["source"] == source).astype(np.int32)
         second = first[catalog["second_key"][first] != ""]
@@ -80,17 +84,17 @@ class Corpus:
         return pa.table({"key": keys, "doc": np.append(first, second), "half": half})
 
     def rows_in_use(self, source: str) -> Rows:
-        """A source's rows, without those that the catalog has dropped."""
+        """Return a source's rows, without those that were dropped from the catalog."""
         return self.rows[source].lookup(self.halves(source).select(["key"]), "key")
 
     def sample_words(self, most: int = 200) -> list[list[str]]:
-        """The words of some documents, spread evenly over the catalog."""
+        """Return the words of at most `most` documents, spaced evenly over the catalog."""
         some = self.only(self.catalog.take(np.arange(0, len(self.catalog), 1 + len(self.catalog) // most)))
         tables = [some.rows_in_use(source).select("words").collect() for source in self.rows]
         return [text.split() for table in tables for text in table["words"].to_pylist()]
 
     def collected(self, *columns: str) -> pa.Table:
-        """Return these columns in this process, in the catalog's order. A merged document has its first text's."""
+        """Collect these columns into this process, in catalog order. A merged document gives only its first text."""
         tables = [
             rows.select("key", *columns).lookup(self.halves(source).filter(pc.field("half") == 0), "key").collect()
             for source, rows in self.rows.items()
@@ -98,7 +102,10 @@ class Corpus:
         return pa.concat_tables(tables, promote_options="permissive").sort_by("doc")
 
     def documents(self, *columns: str) -> Rows:
-        """`doc` with these columns, spread. A merged document has both texts, and the first one's metadata."""
+        """Return `doc` and these columns, distributed over the runner.
+
+        A merged document has both its texts joined, and the metadata of the first.
+        """
         first, *others = (
             self.runner.spread(rows.select("key", *columns).lookup(self.halves(source), "key"))
             for source, rows in self.rows.items()
@@ -106,10 +113,10 @@ class Corpus:
         if not self.catalog.has("second_key"):
             return first.union(*others).select("doc", *columns)
         schema = pa.schema([("doc", pa.int32()), *map(SURVEYED.field, columns)])
-        return first.union(*others).map_ranges("doc", len(self.catalog), partial(_merged, schema), schema)
+        return first.union(*others).map_ranges("doc", len(self.catalog), partial(_merge_halves, schema), schema)
 
     def described(self, *columns: str) -> Rows:
-        """As `documents`, in order, and with each one's id and metadata as the catalog has them."""
+        """Return the rows of `documents` in catalog order, with each one's id and metadata from the catalog."""
         about = self.catalog.to_table("id", *METADATA).append_column(
             "doc", pa.array(np.arange(len(self.catalog), dtype=np.int32))
         )
@@ -126,7 +133,11 @@ def load_corpus(
     labelled: bool,
     guarded: bool,
 ) -> Corpus:
-    """With `labelled`, keep only documents that have both words and an L1. With `guarded`, prevent leaks."""
+    """Tokenise, validate and filter the inputs, and combine them into one corpus.
+
+    With `labelled`, keep only documents that have both words and an L1. With `guarded`, prevent leaks: reject rounded
+    author ids and remove boilerplate.
+    """
     rows, catalogs, sources = {}, [], []
     inputs = sorted(inputs, key=lambda source: (source.is_test, source.name))
     for source in inputs:
@@ -147,7 +158,7 @@ def load_corpus(
         read["tables_without"] = {field: tables_without(catalog, field) for field in ("l1", "author")}
         merged = corpus_filter.labeller.merged[source.name]
         sources.append(read | {"merged_labels": merged} if merged else read)
-        catalogs.append(unmerged(_in_lasting_order(catalog)))
+        catalogs.append(unmerged(_in_canonical_order(catalog)))
     catalog = _with_numbers_spelled_alike(Catalog.concatenate(with_persons(catalogs, reading, corpus_filter.journal)))
     if labelled:
         catalog = corpus_filter.without_non_languages(catalog, {source.name: source.filter for source in inputs})
@@ -157,7 +168,9 @@ def load_corpus(
     if guarded:
         require_whole_ids(catalog)
     if guarded and "boilerplate" not in corpus_filter.journal.allowed:
-        corpus = _without_boilerplate(corpus, _teaching(catalog, inputs, corpus_filter, filters), corpus_filter.journal)
+        corpus = _without_boilerplate(
+            corpus, _boilerplate_sample(catalog, inputs, corpus_filter, filters), corpus_filter.journal
+        )
 
     catalogs = []
     for source in inputs:
@@ -171,14 +184,16 @@ def load_corpus(
     return corpus.only(catalog)
 
 
-def _teaching(catalog: Catalog, inputs: list[Input], corpus_filter: CorpusFilter, filters: Filters) -> Catalog:
+def _boilerplate_sample(
+    catalog: Catalog, inputs: list[Input], corpus_filter: CorpusFilter, filters: Filters
+) -> Catalog:
     """Return the texts in which to look for boilerplate: those of the chosen L1s, without test texts or copies."""
     quiet = replace(corpus_filter, journal=Journal())
     by_source = [quiet.by_label(catalog.take(catalog["source"] == source.name), source.filter) for source in inputs]
     chosen = quiet.by_label(Catalog.concatenate(by_source), filters)
     chosen = chosen.take((chosen["l1"] != "") & (chosen["length"] > 0) & ~is_for_testing(chosen)).firsts("digest")
     one_in = 1 + max(len(chosen) // _MOST_TEXTS_SEARCHED, int(chosen["length"].sum()) // _MOST_WORDS_SEARCHED)
-    return chosen.take(np.arange(0, len(chosen), one_in))  # they are in order of digest, which is as good as random
+    return chosen.take(np.arange(0, len(chosen), one_in))  # sorted by digest, so this sample is effectively random
 
 
 def _without_boilerplate(corpus: Corpus, searched: Catalog, journal: Journal) -> Corpus:
@@ -229,7 +244,7 @@ def _check_corrections(catalog: Catalog, origin: str, corpus_filter: CorpusFilte
 
 
 def _with_numbers_spelled_alike(catalog: Catalog) -> Catalog:
-    """Otherwise `3` and `3.0` would be two levels, or two folds."""
+    """Give each number one spelling, so that `3` and `3.0` are not two levels or two folds."""
 
     def respelled(column: Strings) -> Strings:
         spellings = commonest_spellings(column.counts())
@@ -238,8 +253,8 @@ def _with_numbers_spelled_alike(catalog: Catalog) -> Catalog:
     return catalog.with_columns(level=respelled(catalog["level"]), fold=respelled(catalog["fold"]))
 
 
-def _in_lasting_order(catalog: Catalog) -> Catalog:
-    """By id; but by content where the id was made, or the order of the rows would decide the splits."""
+def _in_canonical_order(catalog: Catalog) -> Catalog:
+    """Sort by id, or by content where the id was generated, so that the row order cannot affect the splits."""
     order = catalog["id"]
     if not catalog["has_own_id"].all():
         content = Strings.joined("", catalog["checksum"], catalog["l1"], catalog["author"])
@@ -247,10 +262,12 @@ def _in_lasting_order(catalog: Catalog) -> Catalog:
     return catalog.take(np.argsort(order.codes, kind="stable"))
 
 
-def _merged(schema: pa.Schema, texts: pa.Table) -> Iterator[pa.RecordBatch]:
+def _merge_halves(schema: pa.Schema, texts: pa.Table) -> Iterator[pa.RecordBatch]:
     def merge(halves: list[dict[str, Any]]) -> dict[str, Any]:
-        joined = _JOINED.keys() & schema.names
-        return halves[0] | {name: _JOINED[name].join(filter(None, (half[name] for half in halves))) for name in joined}
+        joined = _SEPARATORS.keys() & schema.names
+        return halves[0] | {
+            name: _SEPARATORS[name].join(filter(None, (half[name] for half in halves))) for name in joined
+        }
 
     rows = texts.sort_by([("doc", "ascending"), ("half", "ascending")]).to_pylist()
     return in_batches((merge(list(halves)) for _, halves in groupby(rows, itemgetter("doc"))), schema)

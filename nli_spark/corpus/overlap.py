@@ -1,6 +1,6 @@
-"""Finds the texts that share a passage, to keep one writer's texts together and for the audit.
+"""Finds the texts that share a passage, for the audit and to keep one writer's texts together.
 
-Hashing is safe here, as it is not in the miner: a rare collision could only keep two more texts together.
+Unlike in the n-gram miner, hashing is safe here: a rare collision could only keep two more texts together.
 """
 
 from dataclasses import dataclass
@@ -21,17 +21,20 @@ from nli_spark.feedback import progress
 from nli_spark.feedback.journal import Journal
 
 PASSAGE = 40
-# Texts with no known author are kept together if they share this many words in a row, unless over so many texts do.
+# Anonymous texts that share a passage of this length are kept together, unless more than this many texts share it.
 _REUSED_PASSAGE, _MOST_TEXTS_OF_A_WRITER = 20, 20
 _SHINGLE = 5
-# A larger corpus is judged on a sample of its passages, chosen by hash and so the same in every text.
+# In a larger corpus, passages are sampled by hash, so that every text samples the same ones.
 MOST_PASSAGES = 5_000_000
-_SKETCHED = pa.schema([("doc", pa.int32()), ("passages", pa.list_(pa.int64()))])
+_PASSAGE_HASHES = pa.schema([("doc", pa.int32()), ("passages", pa.list_(pa.int64()))])
 
 
 @dataclass(frozen=True)
 class Overlap:
-    """Pairs of catalog rows. A text is paired with the first that it overlaps, not with all."""
+    """Pairs of catalog rows that are identical, are near-duplicates, or share a passage.
+
+    A text is paired only with the first text that it overlaps, not with all of them.
+    """
 
     identical: np.ndarray
     near: np.ndarray
@@ -42,20 +45,23 @@ def find_overlap(corpus: Corpus) -> Overlap:
     catalog = corpus.catalog
     rows = np.arange(len(catalog))
     text, lineage = catalog.numbers("digest"), catalog.numbers("lineage")
-    worded = rows[catalog["length"] > 0]
-    identical = with_first_holder(worded, text[worded])
+    non_empty = rows[catalog["length"] > 0]
+    identical = with_first_holder(non_empty, text[non_empty])
     long = np.setdiff1d(rows[catalog["lineage"] != ""], identical[:, 1])
 
-    holders, hashes = _passages(corpus, long, PASSAGE)
+    text_rows, hashes = _passages(corpus, long, PASSAGE)
     in_order = np.sort(hashes)
     is_shared = np.isin(hashes, in_order[1:][np.diff(in_order) == 0])
-    passages = with_first_holder(holders[is_shared], hashes[is_shared])
+    passages = with_first_holder(text_rows[is_shared], hashes[is_shared])
     are_related = lineage[passages[:, 0]] == lineage[passages[:, 1]]
     return Overlap(identical, with_first_holder(long, lineage[long]), passages[~are_related])
 
 
 def with_shared_passages(corpus: Corpus, journal: Journal) -> Corpus:
-    """Give a few texts with no known author one `lineage` if they share a passage, since one writer may reuse it."""
+    """Put small groups of anonymous texts that share a passage into one near-duplicate cluster (`lineage`).
+
+    They may be by one writer who reused the passage.
+    """
     catalog = corpus.catalog
     anonymous = np.flatnonzero((catalog["person"] == "") & (catalog["lineage"] != ""))
     if len(anonymous) < 2:
@@ -63,17 +69,17 @@ def with_shared_passages(corpus: Corpus, journal: Journal) -> Corpus:
     progress.detail("Looking for reused passages")
     most = min(_MOST_TEXTS_OF_A_WRITER, max(MOST_JOINED, len(catalog) // 4))
     lineage = catalog.numbers("lineage")
-    holders, hashes = _passages(corpus, anonymous, _REUSED_PASSAGE)
+    text_rows, hashes = _passages(corpus, anonymous, _REUSED_PASSAGE)
     _, passage, uses = np.unique(hashes, return_inverse=True, return_counts=True)
     is_repeated = uses[passage] > 1
-    places, holders, passage = np.flatnonzero(is_repeated), holders[is_repeated], passage[is_repeated]
-    texts = np.bincount(passage[firsts(numbered(passage, lineage[holders]))], minlength=len(uses))[passage]
+    places, text_rows, passage = np.flatnonzero(is_repeated), text_rows[is_repeated], passage[is_repeated]
+    texts = np.bincount(passage[firsts(numbered(passage, lineage[text_rows]))], minlength=len(uses))[passage]
 
-    # The end of a quoted prompt and the next word would pass for a rare passage, so its neighbours do not count.
-    places += _REUSED_PASSAGE * np.cumsum(np.diff(holders, prepend=-1) != 0)
+    # Ignore passages that overlap a common one: the end of a quoted prompt plus the next word would look rare.
+    places += _REUSED_PASSAGE * np.cumsum(np.diff(text_rows, prepend=-1) != 0)
     common = places[texts > most]
     is_near_common = common.searchsorted(places + _REUSED_PASSAGE) > common.searchsorted(places - _REUSED_PASSAGE)
-    pairs = with_first_holder(lineage[holders[~is_near_common]], passage[~is_near_common])
+    pairs = with_first_holder(lineage[text_rows[~is_near_common]], passage[~is_near_common])
     graph = sparse.coo_array((np.ones(len(pairs)), (pairs[:, 0], pairs[:, 1])), (len(catalog), len(catalog)))
     cluster = connected_components(graph, directed=False)[1]
     sizes = np.bincount(cluster)[cluster[lineage]]
@@ -90,24 +96,24 @@ def with_shared_passages(corpus: Corpus, journal: Journal) -> Corpus:
 
 
 def _passages(corpus: Corpus, rows: np.ndarray, length: int) -> tuple[np.ndarray, np.ndarray]:
-    """Return the row and the hash of each passage of so many words in these rows, in the order of each text."""
+    """Return the row and the hash of each passage of `length` words in these rows, in text order."""
     lengths = corpus.catalog["length"]
     one_in = 1 + int(lengths.sum()) // MOST_PASSAGES
     could_share = pc.field("doc").isin(pa.array(rows[lengths[rows] >= length], pa.int32()))
-    sketch = pa.concat_tables(
+    hashed = pa.concat_tables(
         source.select("key", "words")
         .lookup(corpus.halves(name).filter(could_share), "key")
-        .map(partial(_sketch, length, one_in), _SKETCHED)
+        .map(partial(_hash_passages, length, one_in), _PASSAGE_HASHES)
         .collect()
         for name, source in corpus.rows.items()
     )
-    holders = np.repeat(sketch["doc"].to_numpy(), pc.list_value_length(sketch["passages"]).to_numpy())
-    return holders, pc.list_flatten(sketch["passages"]).to_numpy()
+    text_rows = np.repeat(hashed["doc"].to_numpy(), pc.list_value_length(hashed["passages"]).to_numpy())
+    return text_rows, pc.list_flatten(hashed["passages"]).to_numpy()
 
 
-def _sketch(length: int, one_in: int, documents: pa.RecordBatch) -> pa.RecordBatch:
+def _hash_passages(length: int, one_in: int, documents: pa.RecordBatch) -> pa.RecordBatch:
     passages = []
     for words in hashed_words(documents["words"]):
         hashes = shingles(shingles(words, range(_SHINGLE)), range(0, length, _SHINGLE))
         passages.append(hashes[(hashes >> np.uint64(40)) % np.uint64(one_in) == 0].view(np.int64))
-    return pa.RecordBatch.from_arrays([documents["doc"], passages], schema=_SKETCHED)
+    return pa.RecordBatch.from_arrays([documents["doc"], passages], schema=_PASSAGE_HASHES)

@@ -9,28 +9,32 @@ from nli_spark.corpus.strings import Strings
 from nli_spark.errors import plural
 from nli_spark.feedback.journal import Journal
 
-# What a merged document keeps of its second half, as `second_key` and so on.
+# The columns that a merged document keeps from its second text, as `second_key` and so on.
 SECOND_HALF = ("key", "author_id", "person", "digest", "digest_as_read", "lineage")
 
 
 def unmerged(catalog: Catalog) -> Catalog:
+    """Add empty `second_*` columns, which mark every document as not merged."""
     return catalog.with_columns(**{f"second_{name}": "" for name in SECOND_HALF})
 
 
 def merge_pairs(catalog: Catalog, under: int | None, seed: int, journal: Journal) -> Catalog:
-    """Halves share their source, L1, split and fold, and their author wherever that can be had."""
+    """Merge texts in random pairs, and drop those left without a partner. `under` limits this to shorter texts.
+
+    The two texts of a pair have the same source, L1, split and fold, and the same author wherever possible.
+    """
     short = (catalog["second_key"] == "") & (catalog["length"] > 0) & (catalog["l1"] != "")
     short &= catalog["length"] < (under or np.inf)
-    waiting = list(np.random.RandomState(seed).permutation(np.flatnonzero(short)))
+    unpaired = list(np.random.RandomState(seed).permutation(np.flatnonzero(short)))
     pairs: list[tuple[int, int]] = []
-    # An author then has one text at most with a stranger's, so pairs cannot chain everyone into one group.
+    # Pair within authors first. At most one text of each is left over, so pairs cannot chain everyone into one group.
     for shared in (["source", "l1", "split", "fold", "person"], ["source", "l1", "split", "fold"]):
         kinds = catalog.numbers(*shared)
-        alike = defaultdict(list)
-        for row in waiting:
-            alike[kinds[row]].append(row)
-        pairs += [pair for rows in alike.values() for pair in zip(rows[::2], rows[1::2], strict=False)]
-        waiting = [rows[-1] for rows in alike.values() if len(rows) % 2]
+        rows_by_kind = defaultdict(list)
+        for row in unpaired:
+            rows_by_kind[kinds[row]].append(row)
+        pairs += [pair for rows in rows_by_kind.values() for pair in zip(rows[::2], rows[1::2], strict=False)]
+        unpaired = [rows[-1] for rows in rows_by_kind.values() if len(rows) % 2]
     first, second = np.array(pairs, int).reshape(-1, 2).T
 
     partners = np.arange(len(catalog))
@@ -46,5 +50,5 @@ def merge_pairs(catalog: Catalog, under: int | None, seed: int, journal: Journal
     )
     journal.note(f"Merged {plural(2 * len(pairs), 'text')} in pairs.")
     journal.drop("merged into another", len(pairs))
-    journal.drop("no partner to merge with", len(waiting))
-    return merged.take(np.setdiff1d(np.arange(len(catalog)), [*second, *waiting]).astype(int))
+    journal.drop("no partner to merge with", len(unpaired))
+    return merged.take(np.setdiff1d(np.arange(len(catalog)), [*second, *unpaired]).astype(int))

@@ -1,4 +1,4 @@
-"""The column `split`, which puts a document on the side train, dev or test."""
+"""Reads the column `split` (train, dev or test), and keeps test texts and their authors out of training."""
 
 import numpy as np
 
@@ -13,7 +13,7 @@ BY_A_TEST_AUTHOR = "by the author of a test text"
 
 
 def sides(catalog: Catalog) -> Strings:
-    """Each document's `split`, as train, dev, test or the empty string."""
+    """Return each document's `split` as train, dev, test or the empty string, and reject any other value."""
     if unknown := [value for value in catalog.counts("split") if value not in SPLITS]:
         raise InputError(
             f"The column 'split' holds {listing(unknown)}. Use train, dev and test, or ignore it with --column split=."
@@ -22,13 +22,15 @@ def sides(catalog: Catalog) -> Strings:
 
 
 def is_for_testing(catalog: Catalog) -> np.ndarray:
+    """Return a mask of the documents that are in a test corpus or whose split is `test`."""
     return catalog["is_test"] | (catalog["split"] == "test")
 
 
 def learnable(catalog: Catalog, journal: Journal, *, include_test: bool, were_not: str) -> Catalog:
-    """No job fits, chooses or compares on rows whose split is `test`, their copies or their authors, unless asked.
+    """Return the rows that a job may use to fit, select or compare models.
 
-    A test corpus stays, since it is scored whole.
+    Rows whose split is `test`, their copies and their authors' other texts are dropped, unless `include_test` is set. A
+    separate test corpus is kept, since it is scored whole. `were_not` completes the note "Rows ... were not".
     """
     is_test = is_for_testing(catalog) & ~catalog["is_test"]
     if include_test or not is_test.any():
@@ -40,7 +42,7 @@ def learnable(catalog: Catalog, journal: Journal, *, include_test: bool, were_no
 
 
 def without_leaks(catalog: Catalog, is_tested: np.ndarray, is_trained: np.ndarray, journal: Journal) -> Catalog:
-    """Drop the training texts that are copies of the tested ones, or that have one of their authors."""
+    """Drop the training texts that are copies of test texts, or that are by the author of a test text."""
     is_copy = is_trained & catalog.copies_of(is_tested)
     is_by_author = by_test_authors(catalog, is_tested, is_trained & ~is_copy, journal)
     journal.drop(COPY_OF_A_TEST_TEXT, int(is_copy.sum()))

@@ -14,6 +14,7 @@ FORMAT_VERSION = 1
 
 
 def split_bytes(catalog: Catalog) -> bytes:
+    """Serialize each document's split as JSON, by source and id."""
     sides: dict[str, dict[str, str]] = {}
     for source, name, side in zip(catalog["source"], catalog["id"], catalog["split"], strict=True):
         sides.setdefault(source, {})[name] = side
@@ -21,7 +22,11 @@ def split_bytes(catalog: Catalog) -> bytes:
 
 
 def with_saved_split(catalog: Catalog, file: Location, *, are_chunks: bool = False) -> Catalog:
-    """A document that the file does not list has no split. A chunk that it does not list might hold its test texts."""
+    """Set the column `split` from a saved file, and clear `fold`.
+
+    A document that the file does not list gets no split. With `are_chunks` that is an error, since an unlisted chunk
+    might contain test texts.
+    """
     if not file.exists() or file.is_dir():
         raise InputError(f"There is no file at {file}. Check the path.")
     try:

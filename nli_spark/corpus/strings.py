@@ -1,4 +1,4 @@
-"""A column of strings that takes a small number for each row. Python's own would take some 60 bytes."""
+"""A dictionary-encoded string column, with a small integer per row where a Python string takes about 60 bytes."""
 
 from __future__ import annotations
 
@@ -16,14 +16,14 @@ _ROWS_AT_ONCE = 10_000
 
 @dataclass(frozen=True, eq=False)
 class Strings:
-    """It is indexed and compared as an array is. A selection of its rows shares its `distinct`."""
+    """A string column that is indexed and compared like a NumPy array. A selection of rows shares its `distinct`."""
 
-    distinct: pa.Array  # in order, so the first is always the empty string, which stands for a missing value
-    codes: np.ndarray  # each row's place among those
+    distinct: pa.Array  # sorted, so the first is always the empty string, which marks a missing value
+    codes: np.ndarray  # each row's index into `distinct`
 
     @staticmethod
     def of(values: Any) -> Strings:
-        """From Arrow, NumPy or a list."""
+        """Build a column from an Arrow array, a NumPy array or a list."""
         column = values if isinstance(values, pa.Array | pa.ChunkedArray) else pa.array(values, _TYPE)
         filled = column.cast(_TYPE).fill_null("")
         chunks = filled.chunks if isinstance(filled, pa.ChunkedArray) else [filled]
@@ -46,7 +46,7 @@ class Strings:
 
     @staticmethod
     def joined(separator: str, *parts: Strings) -> Strings:
-        """Row by row."""
+        """Join the columns row by row, with `separator` between the values."""
         return Strings.of(pc.binary_join_element_wise(*(part.spelled() for part in parts), pa.scalar(separator, _TYPE)))
 
     def __len__(self) -> int:
@@ -77,37 +77,39 @@ class Strings:
         return np.asarray(self).tolist()
 
     def spelled(self) -> pa.Array:
+        """Decode to an Arrow array, with the empty string for a missing value."""
         return self.distinct.take(self.codes)
 
     def to_arrow(self) -> pa.Array:
-        """With null for a missing value."""
+        """Decode to an Arrow array, with null for a missing value."""
         return self.distinct.take(pa.array(self.codes, mask=self.codes == 0)).cast(pa.string())
 
     def to_dictionary(self) -> pa.DictionaryArray:
-        """As `to_arrow`, but with no string repeated."""
+        """Return a dictionary-encoded Arrow array, with null for a missing value."""
         return pa.DictionaryArray.from_arrays(pa.array(self.codes, mask=self.codes == 0), self.distinct, safe=False)
 
     def ranked(self) -> tuple[list[str], np.ndarray]:
-        """The values that some row has, in order, and each row's place among them."""
+        """Return the sorted values that occur in some row, and each row's index into them."""
         present, ranks = np.unique(self.codes, return_inverse=True)
         return self.distinct.take(present).to_pylist(), ranks
 
     def counts(self) -> dict[str, int]:
-        """In order, and without the missing value."""
+        """Count the rows with each value, in sorted order and without the missing value."""
         sizes = np.bincount(self.codes, minlength=1)
         present = 1 + np.flatnonzero(sizes[1:])
         return dict(zip(self.distinct.take(present).to_pylist(), sizes[present].tolist(), strict=True))
 
     def among(self, values: Iterable[str | None]) -> np.ndarray:
+        """Return a mask of the rows whose value is in `values`."""
         is_wanted = pc.is_in(self.distinct, pa.array(list(values), _TYPE))
         return is_wanted.to_numpy(zero_copy_only=False)[self.codes]
 
     def where(self, is_kept: np.ndarray, other: Strings | str) -> Strings:
-        """With the other's value in the rows that are not kept."""
+        """Keep the values where `is_kept` is true, and take the rest from `other`."""
         others = Strings.repeating(other, len(self)) if isinstance(other, str) else other
         return Strings.concatenate([self, others])[np.arange(len(self)) + len(self) * ~is_kept]
 
     def renamed(self, rename: Callable[[str], str]) -> Strings:
-        """It is asked once for each value."""
+        """Map the values through `rename`, which is called once for each distinct value."""
         names, ranks = self.ranked()
         return Strings.of(list(map(rename, names)))[ranks]

@@ -21,11 +21,11 @@ from nli_spark.settings.study import Limits
 from nli_spark.text.streams import STREAMS
 
 # `words` are joined by spaces.
-# `checksum` is of the text as given. `digest` is of its words, so texts that differ only in case,
+# `checksum` is a hash of the text as given. `digest` is a hash of its words, so texts that differ only in case,
 # spacing or punctuation share it.
 _HASHES = [(name, pa.string()) for name in ("checksum", "digest")]
 SURVEYED = pa.schema([*DOCUMENTS, ("words", pa.string()), ("length", pa.int64()), *_HASHES, ("has_others", pa.bool_())])
-# Two people can write the same shorter text by chance.
+# The fewest words in a "long" text. Two people can write the same shorter text by chance.
 LONG = 20
 _TABLES, _MOST_FILES_NAMED = (".csv", ".tsv", ".json", ".jsonl", ".parquet", ".xlsx"), 10
 _CATALOGUED = [name for name in SURVEYED.names if name not in ("text", "words", "conllu", "extras", "others")]
@@ -53,21 +53,24 @@ _WARNINGS = {
 
 
 def survey(source: Input) -> Rows:
+    """Tokenise and hash an input's documents, and persist the result."""
     return measured(source.rows).keep()
 
 
 def measured(documents: Rows) -> Rows:
+    """Add the columns of `SURVEYED`: each document's words, length and hashes."""
     return documents.map(_measure, SURVEYED)
 
 
 def in_file_order(rows: Rows) -> Catalog:
+    """Collect the rows into a catalog, sorted by file and row number."""
     catalog = Catalog.from_table(rows.collect())
     pa.default_memory_pool().release_unused()  # the table was several times as large
     return catalog.take(np.lexsort((catalog["row"], catalog["file"].codes)))
 
 
 def catalogued(surveyed: Rows) -> Catalog:
-    """`digest_as_read` stays as it is when boilerplate is removed."""
+    """Collect surveyed rows into a catalog. `digest_as_read` keeps the digest from before boilerplate removal."""
     catalog = in_file_order(surveyed.select(*_CATALOGUED))
     return _with_lineage(catalog).with_columns(digest_as_read=catalog["digest"])
 
@@ -81,12 +84,15 @@ def remeasured(catalog: Catalog, surveyed: Rows) -> Catalog:
 
 
 def _with_lineage(catalog: Catalog) -> Catalog:
-    """`lineage` is the digest of a long text, until drafts.py gives its drafts the same."""
+    """Add `lineage`, the id of a text's near-duplicate cluster, which is empty for a short text.
+
+    It starts as the text's digest. near_duplicates.py later gives all the texts of a cluster the same value.
+    """
     return catalog.with_columns(lineage=catalog["digest"].where(catalog["length"] >= LONG, ""))
 
 
 def checked_catalog(source: Input, catalog: Catalog, labeller: Labeller, journal: Journal) -> Catalog:
-    """Check a source's rows, which are in the order of its files, and settle their ids and labels."""
+    """Validate a source's rows, which must be in file order, and assign their final ids and labels."""
     catalog = with_ids(source, catalog, journal)
     require_within_limit(source.origin, source.limits, catalog["id"][catalog["excluded"] == TOO_LONG].tolist())
     report_remarks(catalog.take(catalog["excluded"] == ""), source.origin, journal)
@@ -100,7 +106,7 @@ def checked_catalog(source: Input, catalog: Catalog, labeller: Labeller, journal
 
 
 def columns_read(catalog: Catalog) -> dict[str, list[str]]:
-    """Return, by field, the columns that it was read from."""
+    """Return the names of the columns that each field was read from."""
     found: dict[str, set[str]] = defaultdict(set)
     for cell in catalog.counts("columns"):
         for field, name in json.loads(cell).items():
@@ -124,14 +130,15 @@ def require_within_limit(origin: str, limits: Limits, too_long: list[str]) -> No
 
 
 def with_ids(source: Input, catalog: Catalog, journal: Journal) -> Catalog:
+    """Generate any missing ids, and raise an error if there are no documents or an id is wrongly repeated."""
     if not len(catalog):
         raise InputError(f"There are no documents in {source.origin}. Check that it is the right one.")
-    catalog = _with_made_up_ids(catalog, source.origin)
-    _require_own_ids(catalog.take(catalog["excluded"] == ""), source, journal)
+    catalog = _with_generated_ids(catalog, source.origin)
+    _require_unique_ids(catalog.take(catalog["excluded"] == ""), source, journal)
     return catalog
 
 
-def _with_made_up_ids(catalog: Catalog, origin: str) -> Catalog:
+def _with_generated_ids(catalog: Catalog, origin: str) -> Catalog:
     missing = catalog["id"] == ""
     if not missing.any():
         return catalog.with_columns(has_own_id=True)
@@ -146,7 +153,7 @@ def _with_made_up_ids(catalog: Catalog, origin: str) -> Catalog:
     return catalog.with_columns(id=catalog["id"].where(~missing, made), has_own_id=~missing)
 
 
-def _require_own_ids(catalog: Catalog, source: Input, journal: Journal) -> None:
+def _require_unique_ids(catalog: Catalog, source: Input, journal: Journal) -> None:
     numbers = catalog.numbers("id")
     repeated = catalog["id"][firsts(numbers)[np.bincount(numbers) > 1]].tolist()
     if not repeated:
@@ -176,6 +183,7 @@ def _hashes(texts: pa.StringArray) -> list[str]:
 
 
 def report_remarks(catalog: Catalog, origin: str, journal: Journal) -> None:
+    """Turn the remarks that the readers attached to documents into notes, warnings or an error."""
     cells = catalog["remarks"][np.sort(firsts(catalog.numbers("remarks")))].tolist()
     ids = {
         remark: catalog["id"][catalog.among("remarks", [cell for cell in cells if remark in cell.split()])]

@@ -19,12 +19,15 @@ _SLOTS = [
     None,  # the topic's noun
     "every day|at the moment|in the end|for this reason|more and more|as a rule|at home|these days",
 ]
-# How often a writer reaches for their L1's habit in a slot, where otherwise any choice is as likely.
-_HABIT = 0.085
+# The probability that a writer uses their L1's preferred phrase in a slot, instead of a uniformly random one.
+_HABIT_PROBABILITY = 0.085
 
 
 def synthetic_essays(per_label: int, seed: int, prefix: str = "synthetic") -> list[dict[str, Any]]:
-    """Each author writes two essays. An L1 has a favourite phrase in each slot, and favourite pairs."""
+    """Generate `per_label` essays for each L1, two by each author.
+
+    Each L1 prefers one phrase in each slot of a sentence, and certain pairs of consecutive phrases.
+    """
     generator = random.Random(seed)
     essays = []
     for habit, label in enumerate(LABELS):
@@ -42,11 +45,11 @@ def _sentence(generator: random.Random, habit: int, prompt: str) -> str:
     choice = 0
     for place, slot in enumerate(_SLOTS):
         options = (slot or _TOPICS[prompt]).split("|")
-        luck = generator.random()
-        if slot and luck < _HABIT:
+        draw = generator.random()
+        if slot and draw < _HABIT_PROBABILITY:
             choice = habit + 3 * place
-        elif place and luck < 4 * _HABIT:
-            choice += habit + 1  # follows from the phrase before, so only longer n-grams can see it
+        elif place and draw < 4 * _HABIT_PROBABILITY:
+            choice += habit + 1  # depends on the previous phrase, so only longer n-grams can detect it
         else:
             choice = generator.randrange(len(options))
         phrases.append(options[choice % len(options)])

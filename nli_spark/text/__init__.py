@@ -1,1 +1,1 @@
-"""Text to tokens."""
+"""Tokenisation, text normalisation, and the data types for annotation and corrections."""

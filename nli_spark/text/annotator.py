@@ -1,4 +1,4 @@
-"""Says which annotator made an annotation, exactly enough to run the same one again."""
+"""Identifies the annotator that produced an annotation, precisely enough to run the same one again."""
 
 from dataclasses import asdict, dataclass, replace
 from typing import Any, Self
@@ -14,7 +14,7 @@ NO_RELATIONS = (
 
 
 def parses(layers: frozenset[str]) -> bool:
-    """spaCy's coarse tags and lemmas depend on whether its parser has run."""
+    """Return whether these layers need a parser. spaCy's coarse tags and lemmas depend on whether it has run."""
     return bool(layers & _PARSE)
 
 
@@ -32,15 +32,21 @@ class Annotator:
 
     @property
     def identity(self) -> tuple[str, str, bool]:
-        """What decides its output. `version` covers the model's name or contents, so a folder may move."""
+        """Return the fields that determine the output.
+
+        The path is not among them, so a model's folder may move: `version` covers the model's name or contents.
+        """
         return self.kind, self.version, self.pretokenized
 
     def covers(self, wanted: "Annotator") -> bool:
-        """Where the user says that the annotation is given, it may have come from anywhere."""
+        """Return whether this is the wanted annotator and has all the wanted layers.
+
+        If the user asks for the given CoNLL-U, any annotator matches.
+        """
         return wanted.layers <= self.layers and wanted.identity in (GIVEN.identity, self.identity)
 
     def serves(self, wanted: "Annotator") -> bool:
-        """Whether its annotation holds just what the other would make."""
+        """Return whether this annotator's output can be reused because `wanted` would produce the same values."""
         return self.covers(wanted) and (wanted.kind != "spacy" or parses(self.layers) == parses(wanted.layers))
 
     def record(self) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""The one schema of annotation. Whatever its source, a document's annotation is CoNLL-U text."""
+"""Reads and writes CoNLL-U, the format in which all annotation is stored, whatever its source."""
 
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
@@ -17,7 +17,7 @@ class Token(NamedTuple):
 
 
 def sentences(conllu: str) -> list[list[Token]]:
-    """Only syntactic words: the lines of multiword tokens (1-2) and empty nodes (1.1) are passed over."""
+    """Parse CoNLL-U into sentences of tokens, skipping multiword tokens (1-2) and empty nodes (1.1)."""
     found = []
     for block in conllu.split("\n\n"):
         rows = [line.split("\t") for line in block.split("\n")]
@@ -46,7 +46,7 @@ def _line(number: int, token: Token) -> str:
 
 
 def surface(block: str) -> str:
-    """A sentence as it was written: its `# text` comment, or else its tokens with their spacing."""
+    """Return a sentence's original text: its `# text` comment, or else its tokens with their spacing."""
     pieces = []
     covered = 0
     for line in block.split("\n"):
@@ -63,5 +63,5 @@ def surface(block: str) -> str:
 
 
 def split_text(conllu: str) -> str:
-    """A sentence on each line, with spaces between its tokens: the form of text that keeps its splits."""
+    """Return pretokenized text, with one sentence on each line and spaces between its tokens."""
     return "\n".join(" ".join("_".join(token.form.split()) for token in tokens) for tokens in sentences(conllu))

@@ -1,4 +1,4 @@
-"""Text that runs from right to left, among text that does not."""
+"""Displays right-to-left text within left-to-right output."""
 
 import unicodedata
 
@@ -9,7 +9,7 @@ _ISOLATE, _END_OF_ISOLATE = "\u2067", "\u2069"
 
 
 def is_right_to_left(text: str) -> bool:
-    """Whether most of its letters are."""
+    """Return whether most of the text's letters are written from right to left."""
     if text.isascii():
         return False
     directions = list(map(unicodedata.bidirectional, text))
@@ -17,5 +17,5 @@ def is_right_to_left(text: str) -> bool:
 
 
 def in_a_column(cell: str) -> str:
-    """For a terminal, which would otherwise let a right-to-left cell change places with the figures beside it."""
+    """Make a table cell printable, and isolate right-to-left text so a terminal cannot swap it with its neighbours."""
     return f"{_ISOLATE}{printable(cell)}{_END_OF_ISOLATE}" if is_right_to_left(cell) else printable(cell)

@@ -1,4 +1,4 @@
-"""One correction, and a text's corrections as they travel in a cell."""
+"""Corrections as character-span edits: their alignment, their application, and their serialization in a table cell."""
 
 import json
 from bisect import bisect_right
@@ -12,14 +12,14 @@ from rapidfuzz.distance import Indel, Levenshtein
 
 from nli_spark.text.words import WORD
 
-# The column under which our own readers, `read_corpus` and stored corpora give them, as JSON.
+# The column in which the built-in readers, `read_corpus` and stored corpora give a text's edits, as JSON.
 EDITS = "annotation_edits"
-# A word or a mark, and the white space after it.
+# A word or a punctuation mark, and the white space after it.
 _TOKEN = regex.compile(rf"({WORD.pattern}|\S)\s*", regex.V1)
-_ALIKE = 0.5
+_MIN_WORD_SIMILARITY = 0.5
 _MOST_COMPARED = 400
-_FEW_TOKENS, _LEAST_KEPT, _LEAST_LENGTH = 20, 0.3, 0.6
-# Some tokens of the text, and those that take their place.
+_FEW_TOKENS, _MIN_TEXT_SIMILARITY, _MIN_LENGTH_RATIO = 20, 0.3, 0.6
+# A range of the original tokens, and the range of corrected tokens that replaces it.
 Stretch = tuple[range, range]
 
 
@@ -31,12 +31,12 @@ class Edit(NamedTuple):
 
 
 def as_cell(edits: Iterable[Edit], text: str) -> str:
-    """With a checksum, since spans mean nothing once their text has been changed."""
+    """Serialize edits as JSON with a checksum of the text, since their spans are invalid if the text changes."""
     return json.dumps({"text": crc32(text.encode()), "edits": list(edits)}, ensure_ascii=False)
 
 
 def in_cell(cell: str, text: str) -> list[Edit]:
-    """In order of place. It raises ValueError or TypeError unless they are spans of that text."""
+    """Deserialize edits, sorted by position. Raise ValueError or TypeError unless they are valid spans of `text`."""
     rows = json.loads(cell)
     if isinstance(rows, dict):  # a corpus's own spans come as a bare list
         if rows.get("text") != crc32(text.encode()):
@@ -51,7 +51,7 @@ def in_cell(cell: str, text: str) -> list[Edit]:
 
 
 def applied(text: str, edits: Iterable[Edit]) -> str:
-    """An edit inside another is passed over."""
+    """Return the text with the edits applied. An edit that starts inside an earlier one is skipped."""
     pieces = []
     done = 0
     for edit in edits:
@@ -62,7 +62,7 @@ def applied(text: str, edits: Iterable[Edit]) -> str:
 
 
 def moved(edits: list[Edit], before: str, after: str) -> list[Edit]:
-    """For a text that has been tidied. An edit goes if all its words have."""
+    """Map the edits' spans from `before` to `after`, its cleaned version. Drop an edit whose words were all removed."""
     if before == after or not edits:
         return edits
     kept = Levenshtein.opcodes(before, after).as_matching_blocks()
@@ -77,26 +77,31 @@ def moved(edits: list[Edit], before: str, after: str) -> list[Edit]:
 
 
 def aligned(text: str, corrected: str) -> list[Edit]:
-    """In order. Applying them gives the corrected text, so some change only white space."""
+    """Align a text with its corrected version, and return the edits in order.
+
+    Applying them gives exactly the corrected text, so some of them change only white space.
+    """
     before, after = list(_TOKEN.finditer(text)), list(_TOKEN.finditer(corrected))
     old_starts = [*(token.start() for token in before), len(text)]
     new_starts = [*(token.start() for token in after), len(corrected)]
     edits = [Edit(0, old_starts[0], corrected[: new_starts[0]])]
-    for taken, given in _stretches([token[1] for token in before], [token[1] for token in after]):
+    for taken, given in _aligned_ranges([token[1] for token in before], [token[1] for token in after]):
         correction = corrected[new_starts[given.start] : new_starts[given.stop]]
         edits.append(Edit(old_starts[taken.start], old_starts[taken.stop], correction))
     return [edit for edit in edits if text[edit.start : edit.end] != edit.correction]
 
 
 def is_of_this_text(text: str, corrected: str) -> bool:
-    """False for a correction that stops early, or belongs to another row."""
+    """Return whether `corrected` is plausibly a correction of `text`, and not truncated or from another row."""
     old, new = _TOKEN.findall(text.casefold()), _TOKEN.findall(corrected.casefold())
-    if len(old) < _FEW_TOKENS:  # nearly all of them may be wrong, but not their letters
-        return Indel.normalized_similarity(text.casefold(), corrected.casefold()) >= _LEAST_KEPT
-    return len(new) >= _LEAST_LENGTH * len(old) and Levenshtein.normalized_similarity(old, new) >= _LEAST_KEPT
+    if len(old) < _FEW_TOKENS:  # nearly every word of a short text may be wrong, so compare characters
+        return Indel.normalized_similarity(text.casefold(), corrected.casefold()) >= _MIN_TEXT_SIMILARITY
+    return (
+        len(new) >= _MIN_LENGTH_RATIO * len(old) and Levenshtein.normalized_similarity(old, new) >= _MIN_TEXT_SIMILARITY
+    )
 
 
-def _stretches(old: list[str], new: list[str]) -> Iterator[Stretch]:
+def _aligned_ranges(old: list[str], new: list[str]) -> Iterator[Stretch]:
     old_done = new_done = 0
     for same in Levenshtein.opcodes(old, new).as_matching_blocks():  # the last is empty, and at the ends
         yield from _word_by_word(old, new, range(old_done, same.a), range(new_done, same.b))
@@ -105,18 +110,18 @@ def _stretches(old: list[str], new: list[str]) -> Iterator[Stretch]:
 
 
 def _word_by_word(old: list[str], new: list[str], taken: range, given: range) -> Iterator[Stretch]:
-    """Divides a stretch that differs, at its most alike pair of words."""
+    """Split a range of differing tokens recursively at its most similar pair of words."""
     are_respaced = (
         "".join(old[taken.start : taken.stop]).casefold() == "".join(new[given.start : given.stop]).casefold()
     )
     if not (taken and given) or len(taken) * len(given) > _MOST_COMPARED or (are_respaced and len(taken) != len(given)):
         yield taken, given
         return
-    likeness = {
+    similarity = {
         (i, j): Indel.normalized_similarity(old[i].casefold(), new[j].casefold()) for i, j in product(taken, given)
     }
-    i, j = max(likeness, key=likeness.__getitem__)
-    if likeness[i, j] < _ALIKE:
+    i, j = max(similarity, key=similarity.__getitem__)
+    if similarity[i, j] < _MIN_WORD_SIMILARITY:
         yield from _one_for_one(taken, given) if len(taken) == len(given) else [(taken, given)]
         return
     yield from _word_by_word(old, new, range(taken.start, i), range(given.start, j))

@@ -1,4 +1,4 @@
-"""A text's edits as errors: what was written, what was meant, and of which type."""
+"""Classifies a text's edits as errors, each with what was written, its correction and an error type."""
 
 import unicodedata
 from collections.abc import Iterator, Mapping
@@ -32,8 +32,8 @@ _ERRANT_PARTS = {
     "PUNCT": "punctuation", "SPELL": "spelling", "SVA": "agreement", "TENSE": "tense", "VERB": "verb",
     "WO": "word order",
 }  # fmt: skip
-# A word of two classes is listed under its commoner one.
-_LISTS = {
+# Function words by language and word class. A word in two classes is listed under the more common one.
+_FUNCTION_WORDS = {
     "English": {
         "determiner": "a an the this these those my your his her its our their some any no each every either neither "
         "another much many several such",
@@ -91,7 +91,7 @@ _SHORTEST_STEM = 3
 
 
 def gloss(code: str) -> str:
-    """It is empty for a code of neither scheme."""
+    """Describe a Cambridge or ERRANT error code in words. Return the empty string for any other code."""
     kind, *parts = code.split(":")
     if parts and kind in _ERRANT_KINDS and set(parts) <= _ERRANT_PARTS.keys():
         return " ".join([_ERRANT_KINDS[kind], *map(_ERRANT_PARTS.__getitem__, parts)])
@@ -101,16 +101,19 @@ def gloss(code: str) -> str:
 
 
 def word_classes_for(text: str) -> Mapping[str, str]:
-    """By word, in the language whose lists hold most of the text's. It is empty for any other language."""
-    its_words = words(text)
-    known = {language: sum(word in _classes(language) for word in its_words) for language in _LISTS}
+    """Map function words to their classes, in the language whose lists cover the most words of the text.
+
+    The mapping is empty if the text seems to be in none of the listed languages.
+    """
+    text_words = words(text)
+    known = {language: sum(word in _classes(language) for word in text_words) for language in _FUNCTION_WORDS}
     language = max(known, key=known.__getitem__)
-    return _classes(language) if known[language] > _LEAST_SHARE * len(its_words) else {}
+    return _classes(language) if known[language] > _LEAST_SHARE * len(text_words) else {}
 
 
 @cache
 def _classes(language: str) -> dict[str, str]:
-    return {word: name for name, listed in _LISTS[language].items() for word in listed.split()}
+    return {word: name for name, listed in _FUNCTION_WORDS[language].items() for word in listed.split()}
 
 
 class Error(NamedTuple):
@@ -126,20 +129,24 @@ class Error(NamedTuple):
 
     @property
     def edit(self) -> str:
-        """In lower case, unless the case is what was wrong."""
+        """Return `shown` in lower case, unless the error is one of capitalisation."""
         return self.shown if self.wrong.lower() == self.right.lower() else self.shown.lower()
 
 
 def errors_in(text: str, edits: list[Edit]) -> Iterator[Error]:
-    """A change of white space alone is none, nor is the capital that moves when the word before it comes or goes."""
+    """Yield an error for each edit, deriving its type if the corpus gives none.
+
+    Changes of white space alone are skipped. So is an untyped change of case directly after an insertion or deletion,
+    which only moves the capital.
+    """
     classes = word_classes_for(text) if not all(edit.type for edit in edits) else {}
-    after_a_gap = -1
+    gap_end = -1
     for edit in edits:
         wrong = _tidy(text[edit.start : edit.end])
         right = UNKNOWN if edit.correction is None else _tidy(edit.correction)
-        has_moved = not edit.type and edit.start == after_a_gap and wrong.lower() == right.lower()
-        after_a_gap = edit.end if bool(wrong) != bool(right) else -1
-        if wrong != right and not has_moved:
+        is_moved_capital = not edit.type and edit.start == gap_end and wrong.lower() == right.lower()
+        gap_end = edit.end if bool(wrong) != bool(right) else -1
+        if wrong != right and not is_moved_capital:
             derived = "not corrected" if edit.correction is None else _derived_type(wrong, right, classes)
             yield Error(edit.start, edit.end, wrong, right, edit.type or derived)
 

@@ -1,4 +1,4 @@
-"""One document as the feature families see it. Each view of it is made on first use."""
+"""One document as input to the feature families. Its words, tokens and trees are each computed on first use."""
 
 from __future__ import annotations
 
@@ -51,7 +51,7 @@ class Essay:
 
     @cached_property
     def trees(self) -> list[list[Node]]:
-        """As parsed, with punctuation."""
+        """Return the dependency trees as parsed, including punctuation."""
         return self._new_trees()
 
     @cached_property
@@ -60,7 +60,7 @@ class Essay:
 
     @cached_property
     def content_trees(self) -> list[list[Node]]:
-        """Words alone, with the heads that Universal Dependencies would choose and no subtypes of relations."""
+        """Return the trees without punctuation or relation subtypes, and with Universal Dependencies' heads."""
         trees = (keep_only(with_content_heads(tree, self.scheme), is_word) for tree in self._new_trees())
         return [tree for tree in trees if tree]
 

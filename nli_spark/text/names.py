@@ -18,7 +18,7 @@ _INSIDE_A_SENTENCE = regex.compile(r"(?<=[\p{L}\p{N},] +)\p{Lu}\p{Ll}[\p{L}\p{M}
 _AFTER_A_TITLE = regex.compile(
     r"(?<=\b(?:(?:Mr|Mrs|Ms|Dr|Prof|Sra?|Sig|Mme)\.|Herrn?|Frau|Liebe[r]?|Hallo|heiße|heißt|Name ist) +)\p{Lu}\p{Ll}+"
 )
-# German gives every noun a capital, so there a capital is no sign of a name.
+# German capitalises every noun, so in German a capital does not indicate a name.
 _GERMAN = {"der", "das", "und", "ich", "ist", "nicht", "ein", "eine", "sie", "zu", "mit", "für", "wir"}
 _LEAST_GERMAN = 0.05
 _LOCALES = "en de es it fr pt nl cs pl sv nb da fi ro ca tr ru"
@@ -26,7 +26,7 @@ _ENDINGS = ("", "a", "e", "i", "o", "as", "es", "os", "en", "er", "em", "s")
 
 
 def mask_names(documents: pa.RecordBatch) -> pa.RecordBatch:
-    """Masks `text`, and keeps `conllu` in step with it."""
+    """Mask the names in the column `text`, and the same names in `conllu`."""
     pairs = list(map(masked, documents["text"].to_pylist(), documents["conllu"].to_pylist()))
     columns = {"text": [text for text, _ in pairs], "conllu": [conllu for _, conllu in pairs]}
     for name, values in columns.items():
@@ -35,6 +35,7 @@ def mask_names(documents: pa.RecordBatch) -> pa.RecordBatch:
 
 
 def masked(text: str, conllu: str | None) -> tuple[str, str | None]:
+    """Return one text and its CoNLL-U with the names masked."""
     names = names_in(text)
     return without_names(text, names), _conllu_without(conllu, names)
 
@@ -61,12 +62,15 @@ def _conllu_without(conllu: str | None, names: set[str]) -> str | None:
 
 @lru_cache(maxsize=200_000)
 def is_listed(word: str) -> bool:
+    """Return whether a word is a language or a capitalised place name in the gazetteer."""
     languages, places = _gazetteer()
-    return _plain(word) in languages or (word[0].isupper() and _plain(word) in places)
+    return _without_case_or_accents(word) in languages or (
+        word[0].isupper() and _without_case_or_accents(word) in places
+    )
 
 
 def name_list() -> dict[str, str]:
-    """Which list is installed. It comes with Babel, and can change with it."""
+    """Return the Babel version and a checksum of the gazetteer, which comes from Babel and can change with it."""
     import babel
 
     lists = json.dumps(list(map(sorted, _gazetteer()))).encode()
@@ -75,7 +79,7 @@ def name_list() -> dict[str, str]:
 
 @cache
 def _gazetteer() -> tuple[set[str], set[str]]:
-    """From the Unicode CLDR: the official languages of countries, inflected; countries and their main cities."""
+    """Return the inflected names of official languages, and those of countries and main cities, from Unicode CLDR."""
     from babel import Locale
     from babel.core import get_global
     from babel.languages import get_official_languages
@@ -83,17 +87,17 @@ def _gazetteer() -> tuple[set[str], set[str]]:
     countries = map(str, Locale("en").territories)
     codes = {code.partition("_")[0] for country in countries for code in get_official_languages(country, de_facto=True)}
     languages: set[str] = set()
-    places = {_plain(zone.rpartition("/")[2]) for zone in get_global("zone_territories")}
+    places = {_without_case_or_accents(zone.rpartition("/")[2]) for zone in get_global("zone_territories")}
     for locale in map(Locale, _LOCALES.split()):
         # Many short names, such as "ewe" and "como", are also everyday words.
-        for name in (_plain(locale.languages.get(code, "")) for code in codes):
+        for name in (_without_case_or_accents(locale.languages.get(code, "")) for code in codes):
             if len(name) > 5:
                 languages |= {name.rstrip("aeio") + ending for ending in _ENDINGS}
             places.add(name)
-        places |= set(map(_plain, locale.territories.values()))
-        places |= {_plain(zone.get("city", "")) for zone in locale.time_zones.values()}
+        places |= set(map(_without_case_or_accents, locale.territories.values()))
+        places |= {_without_case_or_accents(zone.get("city", "")) for zone in locale.time_zones.values()}
     return languages, {place for place in places if len(place) > 3}
 
 
-def _plain(word: str) -> str:
+def _without_case_or_accents(word: str) -> str:
     return "".join(char for char in unicodedata.normalize("NFD", word.lower()) if not unicodedata.combining(char))

@@ -1,4 +1,4 @@
-"""What anonymisers put in place of names, such as @PERSON1, <name> or *CITY*.
+"""The placeholders that anonymisers substitute for names, such as @PERSON1, <name> or *CITY*.
 
 Models that mask names depend on this pattern. A change to it needs a new model format version.
 """
@@ -10,7 +10,7 @@ _KINDS = (
     "|date|birth|age|number|phone|e-?mail|url|user|redacted|removed|anon|anonymi[sz]ed|pseudonym"
 )
 _LABEL = rf"(?i:(?:[a-z]+[ _-]|first|last|full|user)?(?:{_KINDS})(?:[ _-][a-z]+)?[ _:-]?\d*)"
-# Both RE2 and `regex` read it.
+# These patterns must be valid in both RE2 and `regex`.
 STYLES = [
     r"\B@[A-Z]{2,}\d+\b",
     rf"\B@(?:{_KINDS.upper()})\b",
@@ -25,5 +25,5 @@ _PART = regex.compile(r"\S+")
 
 
 def without_placeholders(text: str, mask: str) -> str:
-    """One mask for each part between spaces, so that the rest of the text keeps its places."""
+    """Replace each space-separated part of a placeholder with `mask`, so that other words keep their positions."""
     return _PLACEHOLDER.sub(lambda found: _PART.sub(mask, found[0]), text)

@@ -1,4 +1,4 @@
-"""What a recipe does to a text before its features are taken, in training and prediction alike."""
+"""The preprocessing that a recipe applies to a text before feature extraction, in both training and prediction."""
 
 from dataclasses import dataclass
 
@@ -14,25 +14,30 @@ from nli_spark.text.typing_habits import evened, evened_chunks, recased
 
 @dataclass(frozen=True)
 class Preparation:
+    """Optional typing normalisation and name masking. It is false if it does neither."""
+
     evens_typing: bool = False
     masks_names: bool = False
-    masks_placeholders: bool = True  # along with the names. Models before format 3 do not
+    masks_placeholders: bool = True  # applies only with `masks_names`, and is off in models before format 3
 
     def __bool__(self) -> bool:
         return self.evens_typing or self.masks_names
 
     @property
     def inputs(self) -> list[str]:
-        """The columns of the documents that it reads."""
+        """Return the document columns that this preprocessing reads."""
         return ["text", "conllu"] if self.masks_names else ["text"]
 
     @property
     def of_words(self) -> "Preparation":
-        """As much of it as can change the stream `word`, which is blind to typing."""
+        """Return the preprocessing needed for the stream `word`, which typing normalisation alone does not change."""
         return self if self.masks_names else AS_WRITTEN
 
     def before_annotation(self, documents: pa.RecordBatch) -> pa.RecordBatch:
-        """A tagger is misled by capitals, but needs the real words and the line breaks."""
+        """Mask placeholders and fix capitalisation only, as a tagger needs the real words and the line breaks.
+
+        Unusual capitalisation would mislead it.
+        """
         documents = self._anonymised(documents)
         return _with_texts(documents, list(map(recased, _texts(documents)))) if self.evens_typing else documents
 
@@ -43,7 +48,7 @@ class Preparation:
         return mask_names(documents) if self.masks_names else documents
 
     def located(self, stream: str, text: str, conllu: str | None) -> tuple[list[str], np.ndarray]:
-        """A stream's tokens in the prepared text, and the chunk of the text as written that each comes from."""
+        """Return a stream's tokens in the prepared text, and the index of the original chunk that each comes from."""
         if STREAMS[stream].layers or not self.evens_typing:
             if self.masks_names:
                 text, conllu = masked(self._without_placeholders(text), conllu)
@@ -53,14 +58,14 @@ class Preparation:
         return tokens, origins[chunk_of]
 
     def with_origins(self, text: str) -> tuple[str, np.ndarray]:
-        """The prepared text, and for each of its chunks the one that it comes from."""
+        """Return the prepared text, and for each of its chunks the index of the original chunk that it comes from."""
         text = self._without_placeholders(text)
         origins = np.arange(len(chunks(text)))
         if self.evens_typing:
             pieces = evened_chunks(text)
             text = "".join(pieces)
             origins = np.repeat(origins, [piece.count(" ") for piece in pieces])
-            if not text.startswith(" "):  # a mark comes first
+            if not text.startswith(" "):  # the text starts with punctuation
                 origins = np.append(0, origins)
             text = text.lstrip()
         return masked(text, None)[0] if self.masks_names else text, origins
@@ -71,7 +76,7 @@ class Preparation:
         return _with_texts(documents, list(map(self._without_placeholders, _texts(documents))))
 
     def _without_placeholders(self, text: str) -> str:
-        """This comes first, since evening would take a placeholder apart."""
+        """Mask placeholders. This must precede typing normalisation, which would split them up."""
         return without_placeholders(text, MASK) if self.masks_names and self.masks_placeholders else text
 
 

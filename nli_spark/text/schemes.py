@@ -1,4 +1,4 @@
-"""All that differs between schemes of dependency labels: one table for each."""
+"""The supported dependency label schemes, each as one table of what is specific to it."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -12,7 +12,10 @@ MOST_UNKNOWN = 0.1
 
 @dataclass(frozen=True)
 class Scheme:
-    """The sets of labels apply once content words are heads. Subtypes, as in `acl:relcl`, are ignored."""
+    """A dependency label scheme.
+
+    The sets of labels apply after content words have been made heads. Subtypes, as in `acl:relcl`, are ignored.
+    """
 
     name: str
     labels: frozenset[str]
@@ -58,11 +61,12 @@ SCHEMES = (UNIVERSAL, SPACY_ENGLISH)
 
 
 def main_type(relation: str) -> str:
+    """Return a dependency label without its subtype, in lower case."""
     return relation.partition(":")[0].lower()
 
 
 def scheme_of(relations: Sequence[str], document: str, most_unknown: float = MOST_UNKNOWN) -> Scheme:
-    """The scheme that has most of a document's labels."""
+    """Return the scheme that covers the most of a document's labels, or raise an error if too many are unknown."""
     counts = Counter(map(main_type, relations))
     scheme = max(SCHEMES, key=lambda scheme: sum(counts[label] for label in scheme.labels))
     unknown = [label for label, _ in counts.most_common() if label not in scheme.labels]
@@ -75,5 +79,8 @@ def scheme_of(relations: Sequence[str], document: str, most_unknown: float = MOS
 
 
 def require_known_labels(labels: Sequence[str], parser: str) -> None:
-    """A parser's list has each label once, so rare ones count for more than they do in a text."""
+    """Raise an error unless a parser's labels belong to a known scheme.
+
+    The tolerance is higher than for a document, since the list has each label once and so overweights rare ones.
+    """
     scheme_of(labels, parser, most_unknown=0.5)

@@ -1,4 +1,4 @@
-"""Finds n-grams in a text as it was written, to the nearest chunk: a word with the marks that are attached to it."""
+"""Locates n-grams in the original text, to the nearest chunk: a word with its attached punctuation."""
 
 import re
 from collections.abc import Callable, Sequence
@@ -12,22 +12,25 @@ from nli_spark.text.streams import CHARACTER_STREAMS, STREAMS
 from nli_spark.text.words import ALONE, LETTER, words_in
 from nli_spark.text.written import caseless_characters_in, characters_in, tokens_in
 
-_IN_A_CHUNK: dict[str, Callable[[str], Sequence[str]]] = {
+_CHUNK_TOKENISERS: dict[str, Callable[[str], Sequence[str]]] = {
     "word": words_in,
     "token": tokens_in,
     "char": characters_in,
     "char-lower": caseless_characters_in,
 }
 _ANY_ALONE = regex.compile(ALONE, regex.V1)
-# Before a word's first letter, if that or the last word is such a character. Marks stay with the word before them.
+# Matches the start of a word if it or the previous word is an `ALONE` character. Punctuation stays on the left.
 _BESIDE_ALONE = regex.compile(
     rf"(?={ALONE})(?<=[\p{{L}}\p{{N}}][^\p{{L}}\p{{N}}]*)|(?={LETTER})(?<={ALONE}[^\p{{L}}\p{{N}}]*)", regex.V1
 )
-_WITHIN = re.compile(r"\s*.{0,20}", re.DOTALL)  # how far on a token is looked for
+_SEARCH_WINDOW = re.compile(r"\s*.{0,20}", re.DOTALL)  # how far ahead to search for a token
 
 
 def chunks(text: str) -> list[str]:
-    """Each with the white space that follows it. A Chinese or Japanese character needs none to end its chunk."""
+    """Split a text into chunks, each with its trailing white space.
+
+    A Chinese or Japanese character ends its chunk even if no white space follows.
+    """
     spaced = re.findall(r"\S+\s*", text)
     if text.isascii() or not _ANY_ALONE.search(text):
         return spaced
@@ -35,7 +38,7 @@ def chunks(text: str) -> list[str]:
 
 
 def located(stream: str, text: str, conllu: str | None) -> tuple[list[str], np.ndarray]:
-    """A stream's tokens, and the number of the chunk that each is in."""
+    """Return a stream's tokens, and the index of the chunk that contains each."""
     if not (item := STREAMS[stream].item):
         by_chunk = [_tokens_in(stream, chunk) for chunk in chunks(f"{text} ")]
         return list(chain.from_iterable(by_chunk)), np.repeat(np.arange(len(by_chunk)), list(map(len, by_chunk)))
@@ -45,14 +48,14 @@ def located(stream: str, text: str, conllu: str | None) -> tuple[list[str], np.n
 
 
 def annotated_tokens(text: str, conllu: str | None) -> tuple[list[Token], np.ndarray]:
-    """The annotation's tokens, and the number of the chunk that each is in."""
+    """Return the annotation's tokens, and the index of the chunk that contains each."""
     tokens = [token for sentence in sentences(conllu or "") for token in sentence]
     text = _folded(text.lstrip())
     starts = []
     start = end = 0
     for form in (_folded(token.form) for token in tokens):
-        # A word such as the "de" of "del" may not be in the text. It goes with the word before it.
-        found = text.find(form, end, _WITHIN.match(text, end).end() + len(form))  # type: ignore[union-attr]
+        # A word such as the "de" of "del" may not be in the text. It takes the previous word's position.
+        found = text.find(form, end, _SEARCH_WINDOW.match(text, end).end() + len(form))  # type: ignore[union-attr]
         if found >= 0:
             start, end = found, found + len(form)
         starts.append(start)
@@ -60,11 +63,11 @@ def annotated_tokens(text: str, conllu: str | None) -> tuple[list[Token], np.nda
 
 
 def _tokens_in(stream: str, chunk: str) -> Sequence[str]:
-    tokens = _IN_A_CHUNK[stream](chunk.rstrip())
+    tokens = _CHUNK_TOKENISERS[stream](chunk.rstrip())
     has_no_space = stream in CHARACTER_STREAMS and not chunk[-1].isspace()
     return tokens[:-1] if has_no_space else tokens
 
 
 def _folded(text: str) -> str:
-    """The annotator may have seen the text in another case."""
+    """Lower-case a text, since the annotator may have seen it with different capitalisation."""
     return text.replace("İ", "i").lower()

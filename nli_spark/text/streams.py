@@ -37,24 +37,24 @@ _BRACKETS = {"-LRB-", "-RRB-", "-LSB-", "-RSB-", "-LCB-", "-RCB-"}
 
 @dataclass(frozen=True)
 class Stream:
-    in_words: str  # for a methods section
+    in_words: str  # a description for the methods section
     joined: Callable[[pa.RecordBatch], pa.StringArray]  # each document's tokens, with a space between
-    layers: frozenset[str] = frozenset()  # of annotation, which is then in the batch's column `conllu`
-    item: Callable[[Token], str | None] | None = None  # what it makes of each annotated token
+    layers: frozenset[str] = frozenset()  # the annotation layers that it reads from the column `conllu`
+    item: Callable[[Token], str | None] | None = None  # maps an annotated token to a stream token
 
     def tokens(self, documents: pa.RecordBatch) -> pa.ListArray:
         return split_tokens(self.joined(documents))
 
 
 def split_tokens(joined: pa.Array, separator: str = " ") -> pa.ListArray:
-    """Tokens travel joined, since the JVM moves one string far faster than a list of them."""
+    """Split joined tokens into lists. They are kept joined because the JVM moves a string far faster than a list."""
     lists = pc.split_pattern(joined, separator)
     is_empty = pc.equal(joined, "")
     return pc.if_else(is_empty, pa.scalar([], lists.type), lists) if is_empty.true_count else lists
 
 
 def _by_chunk(tokens_of: Callable[[str], Iterable[str]], documents: pa.RecordBatch) -> pa.StringArray:
-    """Most of what stands between spaces is repeated, so Python sees only each distinct chunk."""
+    """Tokenise each document. Most space-separated chunks recur, so Python tokenises only the distinct ones."""
     chunks = pc.utf8_split_whitespace(documents["text"])
     encoded = chunks.flatten().dictionary_encode()
     distinct = pa.array([chunk and " ".join(tokens_of(chunk)) for chunk in encoded.dictionary.to_pylist()], pa.string())
@@ -98,6 +98,7 @@ def _function_word(token: Token) -> str | None:
 
 @lru_cache(maxsize=200_000)
 def tag_item(form: str, coarse: str, fine: str, every_class: bool) -> str | None:
+    """Return a token's tag, or its word if it is closed-class and `every_class` is false, or None for punctuation."""
     parts = words(form)
     if not parts or form in _BRACKETS:
         return None
@@ -126,4 +127,5 @@ PAPER_STREAMS = ["word", "pos", "ocpos"]
 
 
 def layers_of(streams: Iterable[str]) -> frozenset[str]:
+    """Return the annotation layers that these streams need."""
     return frozenset(layer for name in streams for layer in STREAMS[name].layers)

@@ -1,4 +1,4 @@
-"""Dependency trees, and the changes that make those of two schemes comparable."""
+"""Dependency trees, and the transformations that make trees from different label schemes comparable."""
 
 from __future__ import annotations
 
@@ -30,7 +30,7 @@ class Node:
 
 
 def as_tree(sentence: list[Token]) -> list[Node]:
-    """The nodes, in the order of the sentence."""
+    """Build a sentence's tree and return its nodes in sentence order. Raise NotATreeError if heads form a cycle."""
     tree = [Node(token, place, token.relation) for place, token in enumerate(sentence)]
     for node in tree:
         if head := int(node.token.head):
@@ -42,7 +42,7 @@ def as_tree(sentence: list[Token]) -> list[Node]:
 
 
 def top_down(tree: list[Node]) -> list[Node]:
-    """Each node comes after its head."""
+    """Return the nodes in breadth-first order, so that each comes after its head."""
     order = [node for node in tree if not node.head]
     for node in order:
         order.extend(node.children)
@@ -50,7 +50,7 @@ def top_down(tree: list[Node]) -> list[Node]:
 
 
 def with_content_heads(tree: list[Node], scheme: Scheme) -> list[Node]:
-    """Changes the tree in place, so that a preposition or copula depends on its complement."""
+    """Change the tree in place, so that a preposition or copula depends on its complement."""
     for node in tree:
         node.relation = main_type(node.relation)
     if scheme.promoted:
@@ -64,7 +64,7 @@ def with_content_heads(tree: list[Node], scheme: Scheme) -> list[Node]:
 
 
 def keep_only(tree: list[Node], is_kept: Callable[[Token], bool]) -> list[Node]:
-    """Changes the tree in place. A dropped node's dependents go to its head."""
+    """Remove the nodes that fail `is_kept`, in place, and attach their dependents to their heads. Return the rest."""
     kept: list[Node] = []
     for node in tree:
         if is_kept(node.token):
@@ -96,7 +96,7 @@ def _promote(complement: Node, head: Node, scheme: Scheme) -> None:
 
 
 def _flatten_conjuncts(tree: list[Node]) -> None:
-    """Every conjunct goes under the first, and a conjunction under the conjunct that follows it."""
+    """Attach every conjunct to the first one, and each conjunction to the conjunct that follows it."""
     for node in tree:
         if node.relation == "cc" and node.head:
             later = [other for other in node.head.children if other.relation == "conj" and other.place > node.place]

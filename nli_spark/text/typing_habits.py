@@ -1,4 +1,4 @@
-"""Evens out how a text was typed: its capitals, quotes, dashes, spacing and line breaks. Its words stay as they are.
+"""Normalises how a text was typed: its capitals, quotes, dashes, spacing and line breaks. Its words are unchanged.
 
 Stored models depend on these rules. A change to them needs a new setting or model format version.
 """
@@ -31,7 +31,7 @@ _ATTACHED_MARK = regex.compile(r"\w[.,]\s")
 
 
 def is_caseless(text: str) -> bool:
-    """Whether its capitals say nothing: it has none, or they start most of its words."""
+    """Return whether capitalisation is uninformative: the text is all in one case, or most words are capitalised."""
     if text.islower() or text.isupper():
         return True
     if not _FIVE_CAPITALISED.search(text):
@@ -41,24 +41,25 @@ def is_caseless(text: str) -> bool:
 
 
 def is_oddly_typed(text: str) -> bool:
-    """In a way that misleads a model which takes texts as they are."""
+    """Return whether a text's capitalisation or spacing would mislead a model that does not normalise typing."""
     return is_caseless(text) or len(_SPACED_MARK.findall(text)) > 1 + len(_ATTACHED_MARK.findall(text))
 
 
 def recased(text: str) -> str:
-    """A caseless text, or a passage in capitals, in sentence case."""
+    """Convert a caseless text, or any passage in capitals, to sentence case."""
     if is_caseless(text):
         return _sentence_case(text, text)
     return _PASSAGE_IN_CAPITALS.sub(lambda passage: _sentence_case(passage[0], text), text)
 
 
 def evened_chunks(text: str) -> list[str]:
-    """What each chunk becomes. A space stands before each word, and before nothing else."""
-    return [_evened(chunk.rstrip()) for chunk in chunks(recased(text))]
+    """Return the normalised form of each chunk, with a space before each word and nowhere else."""
+    return [_normalise_chunk(chunk.rstrip()) for chunk in chunks(recased(text))]
 
 
 def evened(text: str) -> str:
-    return "".join(map(_evened, recased(text).split())).lstrip()
+    """Return the text with its typing normalised."""
+    return "".join(map(_normalise_chunk, recased(text).split())).lstrip()
 
 
 def _sentence_case(passage: str, text: str) -> str:
@@ -67,7 +68,7 @@ def _sentence_case(passage: str, text: str) -> str:
 
 
 def _capital(letter: str) -> str:
-    return letter.upper() if letter.upper().lower() == letter else letter  # ß and ı would not come back
+    return letter.upper() if letter.upper().lower() == letter else letter  # ß and ı do not survive the round trip
 
 
 @lru_cache(maxsize=1)
@@ -76,7 +77,7 @@ def _is_english(text: str) -> bool:
 
 
 @lru_cache(maxsize=200_000)
-def _evened(chunk: str) -> str:
+def _normalise_chunk(chunk: str) -> str:
     chunk = APOSTROPHES.sub("'", chunk)
     if not chunk.isascii():
         # Compatibility normalisation would turn symbols such as ™ into letters.
@@ -85,12 +86,12 @@ def _evened(chunk: str) -> str:
     pieces = []
     for token in (token for part in chunk.split() for token in tokens_in(part)):
         if WORD.fullmatch(token):
-            pieces += [_plain(marks), " ", token]
+            pieces += [_normalise_punctuation(marks), " ", token]
             marks = ""
         else:
             marks += token
-    return "".join([*pieces, _plain(marks)])
+    return "".join([*pieces, _normalise_punctuation(marks)])
 
 
-def _plain(marks: str) -> str:
+def _normalise_punctuation(marks: str) -> str:
     return marks and _DASHES.sub("-", _QUOTES.sub('"', marks))

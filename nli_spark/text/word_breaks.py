@@ -1,21 +1,22 @@
-"""Makes white space say where words end, in texts where it does not. All later steps rely on that.
+"""Makes white space mark the word boundaries in texts where it does not. All later steps rely on this.
 
 Stored models depend on these rules. A change to them needs a new setting or model format version.
 """
 
 import regex
 
-# Thai, Lao, Khmer, Myanmar and their kin, whose words only a dictionary can find. Their spaces end clauses.
+# Thai, Lao, Khmer, Myanmar and similar scripts put spaces only between clauses, so segmenting needs a dictionary.
 _UNSPACED = regex.compile(r"\p{Line_Break=Complex_Context}{2,}")
 _DIVIDED = regex.compile(r"(?<=[\p{L}\p{M}])-?\u00ad-?\s+(?=\p{L})")
 
 
 def is_unspaced(text: str) -> bool:
+    """Return whether a text contains a script, such as Thai, that needs dictionary-based word segmentation."""
     return not text.isascii() and bool(_UNSPACED.search(text))
 
 
 def with_word_breaks(text: str) -> str:
-    """A word that a soft hyphen divided at a line's end is joined, and words with no space between get one."""
+    """Rejoin words split by a soft hyphen at a line end, and insert spaces between the words of unspaced scripts."""
     if "\u00ad" in text:
         text = _DIVIDED.sub("", text)
     return _UNSPACED.sub(_segmented, text) if is_unspaced(text) else text

@@ -26,9 +26,10 @@ def words(text: str) -> list[str]:
     return list(chain.from_iterable(map(words_in, text.split())))
 
 
-# Most of what stands between spaces has been seen before, so the cache spares nearly all matching.
+# Most space-separated chunks have been seen before, so the cache avoids nearly all regex matching.
 @lru_cache(maxsize=200_000)
 def words_in(chunk: str) -> list[str]:
+    """Return the normalised, lower-cased words in a chunk of text that has no white space."""
     chunk = APOSTROPHES.sub("'", chunk)
     if not chunk.isascii():
         chunk = unicodedata.normalize("NFKC", _SYMBOLS.sub(" ", INVISIBLE.sub("", chunk)))

@@ -10,7 +10,7 @@ import regex
 
 from nli_spark.text.words import INVISIBLE, WORD
 
-# Stands for any white space, so that a token never holds any and the place of a line break does not matter.
+# Replaces any white space, so that no token contains white space and the position of a line break does not matter.
 SPACE = "␣"
 
 _TOKEN = regex.compile(rf"{WORD.pattern}|\X", regex.V1)
@@ -19,7 +19,7 @@ _STRAIGHT = str.maketrans("’‘“”", "''\"\"")
 
 @lru_cache(maxsize=200_000)
 def tokens_in(chunk: str) -> list[str]:
-    """The words and marks in a stretch of text that has no white space."""
+    """Return the words and punctuation marks in a chunk of text that has no white space."""
     return _TOKEN.findall(_normalised(chunk))
 
 
