@@ -1,4 +1,4 @@
-"""One recipe, or several side by side, under one protocol."""
+"""Evaluates one recipe, or compares several systems, under one protocol."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -43,7 +43,10 @@ _LENGTH_BANDS = 4
 
 @dataclass(frozen=True)
 class Evaluation:
-    """`results`, `predictions` and `splits` hold what the files of those names do. Scores are the first recipe's."""
+    """The result of an evaluation. Its scores are those of the first recipe.
+
+    `results`, `predictions` and `splits` hold the contents of the files of those names.
+    """
 
     accuracy: float
     macro_f1: float
@@ -67,7 +70,7 @@ class Evaluation:
 
 
 def check_recipes(plan: Plan, recipes: Sequence[Recipe], journal: Journal) -> None:
-    """Refuses, before the work, a bad prior and a recipe that has seen the test texts."""
+    """Reject an invalid prior, or a recipe that was selected on the test texts, before any work starts."""
     tested = plan.catalog["digest"][np.unique(plan.tested)]
     for recipe in recipes:
         prior_shares(recipe.prior, np.ones(len(plan.labels)), plan.labels)
@@ -83,52 +86,57 @@ def check_recipes(plan: Plan, recipes: Sequence[Recipe], journal: Journal) -> No
 def compare(
     plan: Plan, fitted: Sequence[Fitted], outside: Mapping[str, np.ndarray], decision: Decision
 ) -> tuple[Results, pa.Table]:
-    """Also gives the predictions. `outside` has other systems' answers for the cases."""
+    """Score and compare all the systems, and return the results and the table of predictions.
+
+    `outside` maps each external system's name to its predictions for the cases.
+    """
     first = fitted[0]
     scores = {each.recipe.name: label_scores(plan, each.recipe, each.results) for each in fitted}
     answers = {name: by_label.argmax(axis=1) for name, by_label in scores.items()} | dict(outside)
-    judged = [_of_recipe(plan, each, scores[each.recipe.name], decision.min_confidence) for each in fitted]
-    judged += [_of_outsider(plan, name, given) for name, given in outside.items()]
+    scored = [_score_recipe(plan, each, scores[each.recipe.name], decision.min_confidence) for each in fitted]
+    scored += [_score_external(plan, name, given) for name, given in outside.items()]
 
-    baseline = judged[0]
+    baseline = scored[0]
     systems = {baseline.recipe: baseline}
-    for system in judged[1:]:
+    for system in scored[1:]:
         tests = paired_tests(plan.answered(answers[system.recipe]), plan.answered(answers[baseline.recipe]))
         systems[system.recipe] = system.model_copy(update={"against_first": tests})
 
-    more: dict[str, Any] = {"recipes": systems} if len(systems) > 1 else {}
+    optional: dict[str, Any] = {"recipes": systems} if len(systems) > 1 else {}
     columns = _predictions(plan, answers, scores[baseline.recipe] if first.recipe.gives_probabilities else None)
     if decision.coverage:
         sets = _candidate_sets(plan, first, scores[baseline.recipe], decision.coverage)
         covered = sets[np.arange(len(sets)), plan.truth].mean()
-        more["candidates"] = Candidates(coverage=decision.coverage, covered=covered, mean_size=sets.sum(axis=1).mean())
+        optional["candidates"] = Candidates(
+            coverage=decision.coverage, covered=covered, mean_size=sets.sum(axis=1).mean()
+        )
         columns["candidates"] = pa.array(spell_candidates(plan.labels, scores[baseline.recipe], sets), pa.string())
     with np.errstate(divide="ignore"):
         additive = np.log(scores[baseline.recipe]) if first.recipe.gives_probabilities else scores[baseline.recipe]
     if tree := family_tree(plan.labels, plan.truth, additive, plan.groups[plan.cases]):
-        more |= {"tree": tree, "confused_pairs": confused_pairs(plan.labels, np.array(baseline.confusion))}
+        optional |= {"tree": tree, "confused_pairs": confused_pairs(plan.labels, np.array(baseline.confusion))}
     if plan.unit != "text":
-        more["unit"] = plan.unit
+        optional["unit"] = plan.unit
     protocol = ProtocolUsed(name=plan.protocol, description=plan.description)
-    results = Results(**baseline.as_json(), protocol=protocol, by=breakdown(plan, answers[baseline.recipe]), **more)
+    results = Results(**baseline.as_json(), protocol=protocol, by=breakdown(plan, answers[baseline.recipe]), **optional)
     return results, pa.table(columns)
 
 
-def _of_recipe(plan: Plan, fitted: Fitted, scores: np.ndarray, min_confidence: float) -> System:
+def _score_recipe(plan: Plan, fitted: Fitted, scores: np.ndarray, min_confidence: float) -> System:
     recipe, truth = fitted.recipe, plan.truth
     ranks = ranked(scores)[:, :2].copy()  # which frees the rest
     in_top_two = (ranks == truth[:, None]).any(axis=1)
-    matrices = _matrices(plan, ranks[:, 0])
+    matrices = _confusion_matrices(plan, ranks[:, 0])
     summary = summarise(plan, matrices, plan.answered(ranks[:, 0]))
     top_two = share_of(in_top_two, plan.groups[plan.cases])
     more: dict[str, Any] = {"top2_accuracy": top_two.value[0], "splits": _by_split(plan, fitted, matrices)}
     more["intervals"] = summary.intervals | {"top2_accuracy": interval_of(top_two)}
     if recipe.gives_probabilities:
-        by_shares = label_scores(plan, recipe.model_copy(update={"prior": "training"}), fitted.results)
+        with_training_prior = label_scores(plan, recipe.model_copy(update={"prior": "training"}), fitted.results)
         more["prior"] = describe_prior(recipe.prior)
         more["calibration"] = Calibrated(
             ece=confidence.calibration_error(scores, truth),
-            ece_with_training_prior=confidence.calibration_error(by_shares, truth),
+            ece_with_training_prior=confidence.calibration_error(with_training_prior, truth),
             log_loss=confidence.log_loss(scores, truth),
             reliability=confidence.reliability(scores, truth),
             coverage=confidence.coverage_curve(scores, truth),
@@ -138,13 +146,13 @@ def _of_recipe(plan: Plan, fitted: Fitted, scores: np.ndarray, min_confidence: f
     return System(**summary.as_json() | more, recipe=recipe.name)
 
 
-def _of_outsider(plan: Plan, name: str, answers: np.ndarray) -> System:
-    summary = summarise(plan, _matrices(plan, answers), plan.answered(answers))
+def _score_external(plan: Plan, name: str, answers: np.ndarray) -> System:
+    summary = summarise(plan, _confusion_matrices(plan, answers), plan.answered(answers))
     return System(**summary.as_json(), recipe=name, made_elsewhere=True)
 
 
 def _candidate_sets(plan: Plan, fitted: Fitted, scores: np.ndarray, coverage: float) -> np.ndarray:
-    """Each split's sets rest on its own training authors."""
+    """Return a cases × labels mask of candidate L1s. Each split's sets are calibrated on its own training authors."""
     sets = np.zeros(scores.shape, bool)
     for number, result in enumerate(fitted.results):
         if not result.held_out:
@@ -158,8 +166,8 @@ def _candidate_sets(plan: Plan, fitted: Fitted, scores: np.ndarray, coverage: fl
     return sets & (scores > 0)
 
 
-def _matrices(plan: Plan, answers: np.ndarray) -> list[np.ndarray]:
-    """One for each split, all of one shape."""
+def _confusion_matrices(plan: Plan, answers: np.ndarray) -> list[np.ndarray]:
+    """Return one confusion matrix per split, all of the same shape."""
     truth = plan.truth
     in_each = (plan.split_of_case == number for number in range(len(plan.splits)))
     return [metrics.confusion(truth, answers, len(plan.labels), rows).astype(int) for rows in in_each]
@@ -186,7 +194,7 @@ def _by_split(plan: Plan, fitted: Fitted, matrices: list[np.ndarray]) -> list[Sp
 
 
 def _predictions(plan: Plan, answers: Mapping[str, np.ndarray], probabilities: np.ndarray | None) -> dict[str, Any]:
-    """The columns of predictions.csv. `answers` are by system, and `probabilities` the first one's."""
+    """Return the columns of predictions.csv. `answers` is keyed by system; `probabilities` are the first system's."""
     cases = plan.described_cases
     labels = Strings.of([*plan.labels, None])
     first, *others = answers
@@ -204,7 +212,10 @@ def _predictions(plan: Plan, answers: Mapping[str, np.ndarray], probabilities: n
 
 
 def breakdown(plan: Plan, answers: np.ndarray) -> dict[str, list[KindOfText]]:
-    """`answers` run over the plan's cases. A column with one value gives nothing."""
+    """Score the predictions by level, prompt and length band, skipping any column that has only one value.
+
+    `answers` has one prediction per case of the plan.
+    """
     tested = plan.described_cases
     prompts, prompt = tested["prompt"].ranked()
     columns = {
@@ -214,13 +225,13 @@ def breakdown(plan: Plan, answers: np.ndarray) -> dict[str, list[KindOfText]]:
     }
     authors = authors_of(plan.catalog)[plan.cases]
     return {
-        name: _kinds(plan, answers, authors, name, values, kind)
+        name: _subgroup_scores(plan, answers, authors, name, values, kind)
         for name, (values, kind) in columns.items()
         if len(values) > 1
     }
 
 
-def _kinds(
+def _subgroup_scores(
     plan: Plan, answers: np.ndarray, author: np.ndarray, name: str, values: list[str], kind: np.ndarray
 ) -> list[KindOfText]:
     truth = plan.truth

@@ -1,6 +1,6 @@
-"""Scores, all taken from a confusion matrix whose rows are true L1s and columns predicted ones.
+"""Classification metrics, computed from a confusion matrix with true L1s as rows and predicted L1s as columns.
 
-It has one more column where a system gives answers that are none of the L1s.
+The matrix has one extra column if a system makes predictions that are not among the L1s.
 """
 
 import statistics
@@ -21,25 +21,25 @@ def accuracy(matrix: np.ndarray) -> float:
 
 
 def macro_f1(matrix: np.ndarray) -> float:
-    return float(mean_f1(matrix.diagonal(), matrix.sum(axis=1), _answered(matrix)))
+    return float(mean_f1(matrix.diagonal(), matrix.sum(axis=1), _predicted_counts(matrix)))
 
 
 def f1(right: np.ndarray, true: np.ndarray, given: np.ndarray) -> np.ndarray:
-    """From each L1's counts of right answers, of texts that have it, and of texts that are given it."""
+    """Return each L1's F1 from its counts of correct predictions, true texts and predicted texts."""
     return 2 * right / np.maximum(true + given, 1)
 
 
 def mean_f1(right: np.ndarray, true: np.ndarray, given: np.ndarray) -> np.ndarray:
-    """Over the L1s that are true or predicted at least once, as in scikit-learn. They run along the last axis."""
+    """Average F1 along the last axis, over the L1s that are true or predicted at least once, as in scikit-learn."""
     return f1(right, true, given).sum(axis=-1) / (true + given > 0).sum(axis=-1)
 
 
 def per_label(matrix: np.ndarray, labels: list[str]) -> dict[str, LabelScores]:
-    """A precision or recall with nothing to divide by is 0."""
+    """Return each L1's precision, recall, F1 and support. A precision or recall with a zero denominator is 0."""
     support = matrix.sum(axis=1)
-    precision = matrix.diagonal() / np.maximum(_answered(matrix), 1)
+    precision = matrix.diagonal() / np.maximum(_predicted_counts(matrix), 1)
     recall = matrix.diagonal() / np.maximum(support, 1)
-    scores = f1(matrix.diagonal(), support, _answered(matrix))
+    scores = f1(matrix.diagonal(), support, _predicted_counts(matrix))
     return {
         label: LabelScores(precision=precision[row], recall=recall[row], f1=score, support=int(support[row]))
         for row, (label, score) in enumerate(zip(labels, scores, strict=True))
@@ -47,6 +47,7 @@ def per_label(matrix: np.ndarray, labels: list[str]) -> dict[str, LabelScores]:
 
 
 def over_splits(matrices: Sequence[np.ndarray]) -> dict[str, Spread]:
+    """Return the mean and standard deviation of accuracy and macro-F1, given one confusion matrix per split."""
     return {"accuracy": spread(list(map(accuracy, matrices))), "macro_f1": spread(list(map(macro_f1, matrices)))}
 
 
@@ -54,5 +55,5 @@ def spread(scores: Sequence[float]) -> Spread:
     return Spread(mean=statistics.fmean(scores), sd=statistics.stdev(scores) if len(scores) > 1 else None)
 
 
-def _answered(matrix: np.ndarray) -> np.ndarray:
+def _predicted_counts(matrix: np.ndarray) -> np.ndarray:
     return matrix.sum(axis=0)[: len(matrix)]

@@ -1,4 +1,4 @@
-"""Answers that another system gave, matched to the texts or authors that a plan tests."""
+"""Matches an external system's predictions to the texts or authors that a plan tests."""
 
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
@@ -12,15 +12,15 @@ from nli_spark.errors import InputError, listing, plural
 from nli_spark.evaluation.plan import Plan
 from nli_spark.feedback.journal import Journal
 
-# Never `l1` or `label`, which are as likely to hold the truth.
+# `l1` and `label` are excluded, since they are just as likely to hold the true label.
 ANSWER_COLUMNS = ("predicted", "prediction", "pred", "predicted_l1", "predicted_label", "y_pred", "l1_pred")
-Row = Mapping[str, Any]  # `id`, `text` for the answer, and `fold` and `l1`, which may be None
+Row = Mapping[str, Any]  # has `id`, `text` (the prediction), and `fold` and `l1`, which may be None
 
 
 def match_answers(
     plan: Plan, origin: str, rows: Sequence[Row], resolve: Callable[[str], str | None], journal: Journal
 ) -> np.ndarray:
-    """For each case, its answer's place among the plan's labels, or one past them for any other answer."""
+    """Return each case's predicted label as an index into `plan.labels`, or `len(plan.labels)` if it is not one."""
     matched = _matching_rows(plan, origin, rows, journal)
     truth = plan.described_cases["l1"]
     stated = {row["l1"]: resolve(row["l1"]) for row in matched if row["l1"]}
@@ -35,13 +35,13 @@ def match_answers(
             f"No answer in {origin} is an L1 of the corpus: it has {listing(sorted(names))}, and the corpus "
             f"{listing(plan.labels)}. Give the L1s by name."
         )
-    if odd := [row["text"] for row in matched if not names[row["text"]]]:
+    if bad := [row["text"] for row in matched if not names[row["text"]]]:
         journal.warn(
-            f"In {origin}, the answer for {plural(len(odd), 'text')} is empty or no L1 of the corpus, and counts as "
-            f"an error: {listing(sorted(set(odd)))}."
+            f"In {origin}, the answer for {plural(len(bad), 'text')} is empty or no L1 of the corpus, and counts as "
+            f"an error: {listing(sorted(set(bad)))}."
         )
-    places = {label: place for place, label in enumerate([*plan.labels, None])}
-    return np.array([places[names[row["text"]]] for row in matched])
+    indices = {label: place for place, label in enumerate([*plan.labels, None])}
+    return np.array([indices[names[row["text"]]] for row in matched])
 
 
 def _matching_rows(plan: Plan, origin: str, rows: Sequence[Row], journal: Journal) -> list[Row]:
@@ -53,11 +53,11 @@ def _matching_rows(plan: Plan, origin: str, rows: Sequence[Row], journal: Journa
     for row in rows:
         if not row["id"]:
             raise InputError(f"A row of {origin} has no id. Give it the column 'id', as in our predictions.csv.")
-        by_id[row["id"] if row["id"] in known else row["id"].removeprefix("'")].append(row)  # as our CSV guards it
-    if lacking := [name for name in tested["id"] if name not in by_id]:
+        by_id[row["id"] if row["id"] in known else row["id"].removeprefix("'")].append(row)  # undo our CSV escaping
+    if missing := [name for name in tested["id"] if name not in by_id]:
         wanted = plural(len(tested), f"tested {plan.unit}")
         raise InputError(
-            f"{origin} lacks {len(lacking):,} of the {wanted}: {listing(lacking, 3)}. "
+            f"{origin} lacks {len(missing):,} of the {wanted}: {listing(missing, 3)}. "
             f"Scores on different {plan.unit}s cannot be compared, so give an answer for each."
         )
     if untested := [name for name in by_id if name not in known]:
@@ -67,7 +67,7 @@ def _matching_rows(plan: Plan, origin: str, rows: Sequence[Row], journal: Journa
         )
     folds = plan.described_cases["split"].tolist()
     matched = [
-        _of_fold(by_id[name], fold, origin) for name, fold in zip(plan.described_cases["id"], folds, strict=True)
+        _row_for_fold(by_id[name], fold, origin) for name, fold in zip(plan.described_cases["id"], folds, strict=True)
     ]
     pairs = {(fold, row["fold"]) for fold, row in zip(folds, matched, strict=True) if row["fold"]}
     if len(pairs) > min(len({ours for ours, _ in pairs}), len({theirs for _, theirs in pairs})):
@@ -84,11 +84,11 @@ def _matching_rows(plan: Plan, origin: str, rows: Sequence[Row], journal: Journa
     return matched
 
 
-def _of_fold(rows: list[Row], fold: str, origin: str) -> Row:
-    fitting = [row for row in rows if row["fold"] == fold or len(rows) == 1]
-    if len(fitting) != 1:
+def _row_for_fold(rows: list[Row], fold: str, origin: str) -> Row:
+    matching = [row for row in rows if row["fold"] == fold or len(rows) == 1]
+    if len(matching) != 1:
         raise InputError(
             f"{origin} has {len(rows):,} rows for {rows[0]['id']!r}. Keep one, or name each one's split in a column "
             "'fold', as in our predictions.csv."
         )
-    return fitting[0]
+    return matching[0]

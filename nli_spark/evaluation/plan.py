@@ -1,4 +1,4 @@
-"""An evaluation's splits, and what its scores count."""
+"""The evaluation plan: its splits, and the unit (text or author) that its scores count."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -18,9 +18,9 @@ from nli_spark.models.training import problem
 
 @dataclass(frozen=True)
 class Plan:
-    """Splits over a catalog that holds just the documents they use.
+    """The splits of an evaluation, over a catalog that holds only the documents they use.
 
-    A case is what gets one answer: a text, or all the texts of an author, in one split that tests them.
+    A case is the unit that gets one prediction: a text, or all the texts of an author, in one split that tests them.
     """
 
     protocol: str
@@ -35,7 +35,7 @@ class Plan:
 
     @cached_property
     def targets(self) -> np.ndarray:
-        """Each document's L1, as its place in `labels`."""
+        """Return each document's L1 as an index into `labels`."""
         return self.catalog.numbers("l1")
 
     @cached_property
@@ -44,26 +44,26 @@ class Plan:
 
     @cached_property
     def units(self) -> np.ndarray:
-        """A number for each document, which those that are answered together share."""
+        """Return a number for each document, shared by documents that get a single prediction together."""
         return author_numbers(self.catalog) if self.unit == "author" else np.arange(len(self.catalog))
 
     @property
     def test_set(self) -> str:
-        """The name of the first, which in an evaluation is the only one."""
+        """Return the name of the first test set, which in `evaluate` is the only one."""
         return next(iter(self.splits[0].tests))
 
     @cached_property
     def tested(self) -> np.ndarray:
-        """That test set's rows, split after split."""
+        """Return the rows of the first test set, concatenated over the splits."""
         return np.concatenate([split.tests[self.test_set] for split in self.splits])
 
     @cached_property
     def trained(self) -> np.ndarray:
-        """The rows that some split learns from. Whatever else an evaluation learns comes from these alone."""
+        """Return the rows that any split trains on. Anything else that an evaluation learns must use only these."""
         return np.unique(np.concatenate([split.train for split in self.splits]))
 
     def cases_in(self, split: Split) -> np.ndarray:
-        """For each row that it tests, the number of its case there."""
+        """Return the case number, within the split, of each of its test rows."""
         return in_order_of_appearance(self.units[split.tests[self.test_set]])
 
     @cached_property
@@ -78,7 +78,10 @@ class Plan:
 
     @cached_property
     def cases(self) -> np.ndarray:
-        """A row of each, split after split. Where an author's texts differ in L1, it has the commonest."""
+        """Return a representative row for each case, concatenated over the splits.
+
+        If an author's texts differ in L1, the row has the commonest one.
+        """
         return np.concatenate(self._cases_by_split)
 
     @cached_property
@@ -91,7 +94,10 @@ class Plan:
 
     @cached_property
     def described_cases(self) -> Catalog:
-        """A row for each, with its `split` and `texts`. A prompt or level is one that all its texts share."""
+        """Return a catalog with one row per case, including its `split` and its number of `texts`.
+
+        A case has a prompt or level only if all its texts share it.
+        """
         names = Strings.of([split.name for split in self.splits])
         cases = self.catalog.take(self.cases).with_columns(split=names[self.split_of_case], texts=1)
         if self.unit == "text":
@@ -107,19 +113,19 @@ class Plan:
         return cases.with_columns(id=author_names(cases), texts=np.bincount(case), length=lengths, **shared)
 
     def answered(self, answers: np.ndarray, test_set: str | None = None) -> Answered:
-        """`answers` run over the cases, or over the rows of a test set that is named."""
+        """Pair predictions with true labels and groups. `answers` has one per case, or per row of `test_set`."""
         rows = np.concatenate([split.tests[test_set] for split in self.splits]) if test_set else self.cases
         return Answered(self.targets[rows], answers, self.groups[rows], len(self.labels))
 
     def commonest_trained(self, split: Split) -> int:
-        """The L1 that has most of its training texts, or authors."""
+        """Return the index of the L1 with the most training texts, or authors if those are the unit."""
         return int(np.bincount(self.targets[split.train][firsts(self.units[split.train])]).argmax())
 
     def problems(self) -> list[Problem]:
         return [problem(self.catalog, split.train, split.tests) for split in self.splits]
 
     def assignments(self) -> pa.Table:
-        """The rows of splits.csv."""
+        """Return the rows of splits.csv."""
         tables = []
         for split in self.splits:
             for side, rows in {"train": split.train, **split.tests}.items():

@@ -1,4 +1,4 @@
-"""Further scores of `evaluate`: learning curves, unseen L1s, topic controls and cut texts."""
+"""Optional analyses of `evaluate`: learning curves, unseen L1s, topic controls and truncated texts."""
 
 import json
 from collections.abc import Sequence
@@ -30,13 +30,13 @@ _SHARES = (1 / 8, 1 / 4, 1 / 2)
 
 
 def learning_curve(plan: Plan, whole: Fitted, trainer: Trainer) -> list[CurvePoint]:
-    """Every point is scored on the same texts, and trains on the authors of the one before and on more."""
+    """Score the recipe on nested, growing subsets of the training authors, always on the same test texts."""
     points = []
     for share in [*_SHARES, 1.0]:
-        thinned = replace(plan, splits=[_thinned(plan, split, share, trainer.seed) for split in plan.splits])
-        fitted = whole if share == 1 else trainer.fit_extracted(whole.extracted, [whole.recipe], thinned.problems())[0]
-        scores = thinned.answered(label_scores(thinned, whole.recipe, fitted.results).argmax(axis=1)).headline()
-        size = float(np.mean([len(split.train) for split in thinned.splits]))
+        subset = replace(plan, splits=[_subsample_training(plan, split, share, trainer.seed) for split in plan.splits])
+        fitted = whole if share == 1 else trainer.fit_extracted(whole.extracted, [whole.recipe], subset.problems())[0]
+        scores = subset.answered(label_scores(subset, whole.recipe, fitted.results).argmax(axis=1)).headline()
+        size = float(np.mean([len(split.train) for split in subset.splits]))
         points.append(CurvePoint(**scores.as_json(), share=share, training_texts=size))
     return points
 
@@ -47,27 +47,27 @@ def require_three_labels(plan: Plan) -> None:
 
 
 def unseen_l1s(plan: Plan, whole: Fitted, trainer: Trainer, floor: float) -> list[UnseenL1]:
-    """For each L1, how often its texts get a confident answer from a model of the others, and from the usual ones."""
+    """Measure how often each L1's texts get a confident prediction, with and without that L1 in training."""
     tested, trained = np.unique(plan.tested), plan.trained
     splits = []
     for number in np.unique(plan.targets[tested]):
         of_l1 = tested[plan.targets[tested] == number]
         others = trained[(plan.targets[trained] != number) & ~np.isin(plan.groups[trained], plan.groups[of_l1])]
         splits.append(Split(plan.labels[number], others, {SAME_CORPUS: of_l1}))
-    without = replace(plan, splits=splits)
-    (fitted,) = trainer.fit_extracted(whole.extracted, [whole.recipe], without.problems())
-    untaught = label_scores(without, whole.recipe, fitted.results)
-    taught = label_scores(plan, whole.recipe, whole.results)
+    leave_one_out = replace(plan, splits=splits)
+    (fitted,) = trainer.fit_extracted(whole.extracted, [whole.recipe], leave_one_out.problems())
+    unseen_scores = label_scores(leave_one_out, whole.recipe, fitted.results)
+    seen_scores = label_scores(plan, whole.recipe, whole.results)
 
     def of(label: str) -> UnseenL1:
-        scores = untaught[plan.catalog["l1"][without.cases] == label]
+        scores = unseen_scores[plan.catalog["l1"][leave_one_out.cases] == label]
         answers = np.bincount(scores.argmax(axis=1))
         return UnseenL1(
             l1=label,
             texts=len(scores),
             min_confidence=floor,
             confident=(scores.max(axis=1) >= floor).mean(),
-            confident_when_taught=(taught[plan.catalog["l1"][plan.cases] == label].max(axis=1) >= floor).mean(),
+            confident_when_taught=(seen_scores[plan.catalog["l1"][plan.cases] == label].max(axis=1) >= floor).mean(),
             taken_for=plan.labels[answers.argmax()],
             taken_for_share=answers.max() / len(scores),
         )
@@ -75,8 +75,8 @@ def unseen_l1s(plan: Plan, whole: Fitted, trainer: Trainer, floor: float) -> lis
     return [of(split.name) for split in splits]
 
 
-def _thinned(plan: Plan, split: Split, share: float, seed: int) -> Split:
-    """That share of each L1's training authors, but at least two."""
+def _subsample_training(plan: Plan, split: Split, share: float, seed: int) -> Split:
+    """Return the split with only `share` of each L1's training authors, keeping at least two."""
     rank = np.random.RandomState(seed).permutation(plan.groups.max() + 1)[plan.groups[split.train]]
     targets = plan.targets[split.train]
     kept = []
@@ -87,8 +87,11 @@ def _thinned(plan: Plan, split: Split, share: float, seed: int) -> Split:
 
 
 def topic_control(plan: Plan, fitted: Fitted, trainer: Trainer) -> list[TopicControl]:
-    """It trains on no row that the plan does not, and scores no other."""
-    plans = {plan.protocol == "prompt": plan}  # by whether prompts are held out
+    """Score the recipe with and without masking names, and with and without holding out prompts.
+
+    Only the plan's training rows are trained on, and only its test rows are scored.
+    """
+    plans = {plan.protocol == "prompt": plan}  # keyed by whether prompts are held out
     if reason := why_prompts_stay(plan.catalog, plan.trained, plan.tested):
         trainer.journal.note(f"Prompts were not held out, as {reason}.")
     elif plan.protocol != "prompt":
@@ -100,18 +103,21 @@ def topic_control(plan: Plan, fitted: Fitted, trainer: Trainer) -> list[TopicCon
         is_as_fitted = recipe == fitted.recipe
         corpus = fitted.extracted.corpus
         extracted = fitted.extracted if is_as_fitted else trainer.extract(corpus, recipe.blocks, recipe.preparation())
-        for held_out, varied in plans.items():
-            if is_as_fitted and varied is plan:
+        for held_out, variant in plans.items():
+            if is_as_fitted and variant is plan:
                 results = fitted.results
             else:
-                results = trainer.fit_extracted(extracted, [recipe], varied.problems())[0].results
-            scores = varied.answered(label_scores(varied, recipe, results).argmax(axis=1)).headline()
+                results = trainer.fit_extracted(extracted, [recipe], variant.problems())[0].results
+            scores = variant.answered(label_scores(variant, recipe, results).argmax(axis=1)).headline()
             table.append(TopicControl(**scores.as_json(), names_masked=masked, prompts_held_out=held_out))
     return table
 
 
 def cut_scores(plan: Plan, whole: Fitted, trainer: Trainer, lengths: Sequence[int]) -> list[CutLength]:
-    """Each split's model is trained on whole texts, as for the main score. A shorter text stays as it is."""
+    """Score the test texts truncated to each of `lengths` words. Shorter texts are left unchanged.
+
+    Each split's model is trained on whole texts, as for the main score.
+    """
     corpus = whole.extracted.corpus
     if corpus.annotator and corpus.annotator.kind == "conllu":
         raise InputError("--cut-texts would have to annotate each cut text, and this corpus brings its own CoNLL-U.")
@@ -121,7 +127,7 @@ def cut_scores(plan: Plan, whole: Fitted, trainer: Trainer, lengths: Sequence[in
         progress.stage(f"Scoring the cut texts of split {split.name}")
         model = trainer.model_of(whole.extracted, whole.recipe, replace(problem, tests={}))
         tested = corpus.only(plan.catalog.take(split.tests[plan.test_set])).described("text", "extras")
-        source = Input("cut", "the cut texts", tested.map(partial(_cut, lengths), DOCUMENTS), trainer.limits)
+        source = Input("cut", "the cut texts", tested.map(partial(_truncate_batch, lengths), DOCUMENTS), trainer.limits)
         predictor = Predictor(model, Journal(), trainer.annotation)
         table = predictor.answer(source).collect().sort_by("row")
         for place, length in enumerate(lengths):
@@ -129,23 +135,25 @@ def cut_scores(plan: Plan, whole: Fitted, trainer: Trainer, lengths: Sequence[in
             if plan.unit == "author":
                 scored = pool(model, scored, plan.cases_in(split))
             answers[length] += [plan.labels.index(model.labels[best]) for best in scored.scores.argmax(axis=1)]
-    natural = plan.catalog["length"][plan.tested]
+    full_lengths = plan.catalog["length"][plan.tested]
     scores = {length: plan.answered(np.array(given)).headline().as_json() for length, given in answers.items()}
-    return [CutLength(**scores[length], words=length, texts_cut=int((natural > length).sum())) for length in lengths]
+    return [
+        CutLength(**scores[length], words=length, texts_cut=int((full_lengths > length).sum())) for length in lengths
+    ]
 
 
-def _cut(lengths: list[int], documents: pa.RecordBatch) -> pa.RecordBatch:
+def _truncate_batch(lengths: list[int], documents: pa.RecordBatch) -> pa.RecordBatch:
     rows = []
     for document in documents.to_pylist():
         starts = [word.start() for word in WORD.finditer(document["text"].replace("’", "'"))]
         for place, length in enumerate(lengths):
             row = document["doc"] * len(lengths) + place
-            shortened = _up_to(document, starts[length]) if length < len(starts) else {}
+            shortened = _truncate(document, starts[length]) if length < len(starts) else {}
             rows.append(document | shortened | {"file": "", "row": row, "key": str(row)})
     return pa.RecordBatch.from_pylist(rows, DOCUMENTS)
 
 
-def _up_to(document: dict[str, Any], end: int) -> dict[str, str]:
+def _truncate(document: dict[str, Any], end: int) -> dict[str, str]:
     text = document["text"][:end].rstrip()
     extras = json.loads(document["extras"] or "{}")
     if extras.get(EDITS):

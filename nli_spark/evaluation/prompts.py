@@ -1,4 +1,4 @@
-"""Asks whether a model has learned the topic: within one corpus, or between two."""
+"""Checks whether a model has learned the topic, by holding out prompts or finding those that two corpora share."""
 
 import numpy as np
 
@@ -12,41 +12,43 @@ MOST_FOLDS = 10
 
 
 def by_prompt(catalog: Catalog, trained: np.ndarray, tested: np.ndarray, folds: int | None) -> list[Split]:
-    """A fold for each prompt of the rows `tested`, or those prompts dealt into folds of like size.
+    """Return one fold per prompt of the `tested` rows, or group the prompts into folds of similar size.
 
-    Each trains on the rows `trained` that have another prompt, and another author.
+    Each fold trains on the `trained` rows that have a different prompt and a different author.
     """
     sizes = catalog.take(np.unique(tested)).counts("prompt")
-    dealt: list[list[str]] = [[] for _ in range(min(len(sizes), folds or MOST_FOLDS))]
+    fold_prompts: list[list[str]] = [[] for _ in range(min(len(sizes), folds or MOST_FOLDS))]
     for prompt in sorted(sizes, key=lambda prompt: -sizes[prompt]):
-        min(dealt, key=lambda prompts: sum(sizes[name] for name in prompts)).append(prompt)
+        min(fold_prompts, key=lambda prompts: sum(sizes[name] for name in prompts)).append(prompt)
 
     groups = independent_groups(catalog)
     # Two corpora may spell a prompt differently.
     spellings = catalog["prompt"].renamed(str.casefold) if catalog["is_test"].any() else catalog["prompt"]
-    spelled = catalog.with_columns(prompt=spellings)
+    normalized = catalog.with_columns(prompt=spellings)
     splits = []
-    for number, prompts in enumerate(sorted(dealt), start=1):
+    for number, prompts in enumerate(sorted(fold_prompts), start=1):
         test = np.intersect1d(tested, np.flatnonzero(catalog.among("prompt", prompts)))
-        is_barred = spelled.among("prompt", ["", *spellings[test].counts()]) | np.isin(groups, groups[test])
-        train = np.setdiff1d(trained, np.flatnonzero(is_barred))
+        is_excluded = normalized.among("prompt", ["", *spellings[test].counts()]) | np.isin(groups, groups[test])
+        train = np.setdiff1d(trained, np.flatnonzero(is_excluded))
         if len(catalog["l1"][train].counts()) < 2:
             raise InputError(
                 f"Too few essays are left to train on without the prompt {listing(prompts)} and its authors. "
                 "If every author wrote on every prompt, ignore authors with --column author= (no name)."
             )
-        splits.append(Split(prompts[0] if len(dealt) == len(sizes) else str(number), train, {SAME_CORPUS: test}))
+        splits.append(Split(prompts[0] if len(fold_prompts) == len(sizes) else str(number), train, {SAME_CORPUS: test}))
     return splits
 
 
 def why_prompts_stay(catalog: Catalog, trained: np.ndarray, tested: np.ndarray) -> str:
-    """Why `by_prompt` would show nothing, if that is so."""
-    taught, asked = ({prompt.casefold() for prompt in catalog["prompt"][rows].counts()} for rows in (trained, tested))
-    if len(taught) < 2:
+    """Return the reason that holding out prompts would be uninformative, or an empty string if there is none."""
+    train_prompts, test_prompts = (
+        {prompt.casefold() for prompt in catalog["prompt"][rows].counts()} for rows in (trained, tested)
+    )
+    if len(train_prompts) < 2:
         return "the corpus does not name two"
-    if not asked:
+    if not test_prompts:
         return "the test texts name none"
-    return "" if taught & asked else "no test text has a prompt of the training texts"
+    return "" if train_prompts & test_prompts else "no test text has a prompt of the training texts"
 
 
 def note_shared_prompts(catalog: Catalog, journal: Journal) -> None:

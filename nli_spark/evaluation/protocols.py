@@ -17,7 +17,7 @@ from nli_spark.feedback.journal import Journal
 from nli_spark.settings.effects import no_effect
 from nli_spark.settings.study import Protocol
 
-# The keys of `[protocol]` that each one reads.
+# The keys of `[protocol]` that each protocol reads.
 _KEYS = {
     "random": ["splits", "train_size", "test_size"],
     "share": ["splits", "test_share"],
@@ -37,17 +37,17 @@ def plan_evaluation(
         name = "test"
     elif name == "auto":
         name = next((column for column in ("fold", "split") if catalog.has(column)), "kfold")
-    return _plan(name, _usable(name, catalog, include_test, journal), protocol, seed, journal)
+    return _plan(name, _usable_rows(name, catalog, include_test, journal), protocol, seed, journal)
 
 
 def plan_sweep(
     catalog: Catalog, protocol: Protocol, seed: int, journal: Journal, *, include_test: bool = False
 ) -> Plan:
-    catalog = _usable(protocol.name, catalog, include_test, journal)
+    catalog = _usable_rows(protocol.name, catalog, include_test, journal)
     if protocol.name != "auto":
         return _plan(protocol.name, catalog, protocol, seed, journal)
     try:
-        # A rehearsal, so that an attempt which fails leaves nothing in the journal.
+        # Do a dry run first, so that a failed attempt leaves nothing in the journal.
         _plan("random", catalog, protocol, seed, Journal())
     except TooFewEssays:
         if {"train_size", "test_size"} & protocol.model_fields_set:
@@ -60,8 +60,8 @@ def plan_sweep(
     return _plan("random", catalog, protocol, seed, journal)
 
 
-def _usable(protocol: str, catalog: Catalog, include_test: bool, journal: Journal) -> Catalog:
-    """Only the protocol that keeps to the column `split` has a use for its test rows."""
+def _usable_rows(protocol: str, catalog: Catalog, include_test: bool, journal: Journal) -> Catalog:
+    """Drop the rows whose `split` is test, unless the protocol is `split` or `include_test` is set."""
     were_not = "used. --protocol split scores them, and --set train.include_test=true mixes them in"
     return learnable(catalog, journal, include_test=include_test or protocol == "split", were_not=were_not)
 
@@ -73,8 +73,8 @@ def _plan(name: str, catalog: Catalog, protocol: Protocol, seed: int, journal: J
     if catalog["is_test"].any():
         catalog = _reconcile_corpora(catalog, journal)
     description, splits = _make_splits(name, catalog, protocol, seed)
-    if idle := sorted(protocol.model_fields_set - {"name", *_KEYS.get(name, [])}):
-        journal.warn(no_effect([f"protocol.{key}" for key in idle], f"on the protocol {name!r}"))
+    if unused_keys := sorted(protocol.model_fields_set - {"name", *_KEYS.get(name, [])}):
+        journal.warn(no_effect([f"protocol.{key}" for key in unused_keys], f"on the protocol {name!r}"))
     if name != "test" and catalog["is_test"].any():
         other_corpus = {CROSS_CORPUS: np.flatnonzero(catalog["is_test"])}
         splits = [replace(split, tests=split.tests | other_corpus) for split in splits]
@@ -142,22 +142,25 @@ def _reconcile_corpora(catalog: Catalog, journal: Journal) -> Catalog:
     if is_test.all():
         raise InputError("Every training text is also in the test corpus. Test on other texts.")
     require_two_labels(catalog.take(~is_test))
-    taught = set(catalog["l1"][~is_test].counts())
+    trained = set(catalog["l1"][~is_test].counts())
     tested = set(catalog["l1"][is_test].counts())
-    if not taught & tested:
+    if not trained & tested:
         raise InputError(
-            f"The corpora share no L1: training has {listing(sorted(taught))}, and test has "
+            f"The corpora share no L1: training has {listing(sorted(trained))}, and test has "
             f"{listing(sorted(tested))}. Give them the same labels."
         )
-    if untaught := sorted(tested - taught):
-        journal.warn(f"Only the test corpus has the L1 {listing(untaught, 20)}; those essays are not scored.")
-    if untested := sorted(taught - tested):
+    if untrained := sorted(tested - trained):
+        journal.warn(f"Only the test corpus has the L1 {listing(untrained, 20)}; those essays are not scored.")
+    if untested := sorted(trained - tested):
         journal.warn(f"The test corpus lacks the L1 {listing(untested, 20)}, which the model can still answer.")
-    return catalog.drop(catalog.among("l1", untaught), "L1 only in the test corpus", journal)
+    return catalog.drop(catalog.among("l1", untrained), "L1 only in the test corpus", journal)
 
 
 def _without_leaks(splits: list[Split], catalog: Catalog, journal: Journal, *, are_given: bool) -> list[Split]:
-    """In our own splits, only a text that many authors share can be on both sides."""
+    """Remove copies of test texts, and texts by test authors, from each split's training rows.
+
+    In generated splits, only a text that many authors share can be on both sides.
+    """
     cleaned = []
     were_copies, were_by_authors = np.zeros((2, len(catalog)), bool)
     for split in splits:
@@ -175,12 +178,12 @@ def _without_leaks(splits: list[Split], catalog: Catalog, journal: Journal, *, a
 
 
 def _check_sides(splits: list[Split], catalog: Catalog, journal: Journal) -> None:
-    untaught: set[str] = set()
+    untrained: set[str] = set()
     for split in splits:
         require_two_labels(catalog.take(split.train))
         tested = catalog.take(np.concatenate(list(split.tests.values())))
-        untaught |= tested.counts("l1").keys() - catalog["l1"][split.train].counts()
-    if untaught:
+        untrained |= tested.counts("l1").keys() - catalog["l1"][split.train].counts()
+    if untrained:
         journal.warn(
-            f"A split tests the L1 {listing(sorted(untaught))} without training on it; those essays count as errors."
+            f"A split tests the L1 {listing(sorted(untrained))} without training on it; those essays count as errors."
         )

@@ -1,4 +1,4 @@
-"""The scores that `evaluate` and `sweep` find. The names of these fields are the keys of results.json and best.json."""
+"""The result types of `evaluate` and `sweep`. Their field names are the keys of results.json and best.json."""
 
 from typing import Any
 
@@ -10,14 +10,16 @@ HEADLINES = {"accuracy": "Accuracy", "macro_f1": "Macro-F1"}
 
 class Record(BaseModel, frozen=True):
     def as_json(self) -> dict[str, Any]:
-        """A field that was never set has no key."""
+        """Return the fields as JSON data, omitting those that were never set."""
         return self.model_dump(mode="json", exclude_unset=True)
 
 
 class Headline(Record, frozen=True):
+    """Accuracy and macro-F1, with their confidence intervals."""
+
     accuracy: float
     macro_f1: float
-    intervals: dict[str, Interval]  # by the name of a score
+    intervals: dict[str, Interval]  # keyed by metric name
 
     def score(self, name: str) -> float:
         return float(getattr(self, name))
@@ -25,7 +27,7 @@ class Headline(Record, frozen=True):
 
 class Spread(Record, frozen=True):
     mean: float
-    sd: float | None  # of a sample, which one score does not have
+    sd: float | None  # the sample standard deviation; None for a single score
 
 
 class LabelScores(Record, frozen=True):
@@ -36,7 +38,7 @@ class LabelScores(Record, frozen=True):
 
 
 class Scores(Headline, frozen=True):
-    """Pooled over the splits."""
+    """A system's scores, pooled over the splits."""
 
     over_splits: dict[str, Spread]
     baselines: dict[str, float]
@@ -48,7 +50,7 @@ class Scores(Headline, frozen=True):
 
     @property
     def constant_baseline(self) -> float:
-        """The better of always giving the commonest training L1, and the commonest tested one."""
+        """Return the better accuracy of always predicting the commonest training L1 or the commonest test L1."""
         return max(self.baselines["majority"], self.baselines.get("tested_majority", 0))
 
 
@@ -99,7 +101,7 @@ class PairedTest(Record, frozen=True):
 
 
 class System(Scores, frozen=True):
-    """A recipe, or answers that were made elsewhere."""
+    """The scores of one system: a recipe, or an external system's predictions."""
 
     recipe: str
     made_elsewhere: bool = False
@@ -111,7 +113,7 @@ class System(Scores, frozen=True):
 
 
 class KindOfText(Record, frozen=True):
-    """The texts of one level, one prompt or one band of length. Only that one of the three is set."""
+    """The scores for one level, prompt or length band. Exactly one of those three fields is set."""
 
     level: str = ""
     prompt: str = ""
@@ -123,10 +125,12 @@ class KindOfText(Record, frozen=True):
     high: float | None
     macro_f1: float
     commonest_l1_share: float
-    mean_level: float | None = None  # where the level is a number
+    mean_level: float | None = None  # set if the level is numeric
 
 
 class Candidates(Record, frozen=True):
+    """The target coverage, observed coverage and mean size of the sets of candidate L1s."""
+
     coverage: float
     covered: float
     mean_size: float
@@ -154,13 +158,13 @@ class CurvePoint(Headline, frozen=True):
 
 class CutLength(Headline, frozen=True):
     words: int
-    texts_cut: int  # the others were no longer than that
+    texts_cut: int  # the other texts were already within `words`
 
 
 class Branch(Record, frozen=True):
     labels: list[str]
     height: float
-    support: float  # the share of resampled trees that have just these L1s together
+    support: float  # the share of resampled trees that have a cluster of exactly these L1s
 
 
 class Tree(Record, frozen=True):
@@ -183,11 +187,11 @@ class ProtocolUsed(Record, frozen=True):
 
 
 class Results(System, frozen=True):
-    """The first recipe's scores, and all else that was asked for."""
+    """The first recipe's scores, together with every other analysis that was requested."""
 
     protocol: ProtocolUsed
     unit: str = "text"  # or "author": what the scores count
-    recipes: dict[str, System] = {}  # where there are several systems
+    recipes: dict[str, System] = {}  # set if several systems are compared
     by: dict[str, list[KindOfText]]
     candidates: Candidates | None = None
     topic_control: list[TopicControl] = []
@@ -196,7 +200,7 @@ class Results(System, frozen=True):
     cut_texts: list[CutLength] = []
     tree: Tree | None = None
     confused_pairs: list[ConfusedPair] = []
-    unfamiliar: float | None = None  # the share of a test corpus's texts
+    unfamiliar: float | None = None  # the share of the test corpus that is flagged as out of domain
     learner: str = ""
     unconverged_fits: int = 0
 

@@ -1,4 +1,4 @@
-"""Compares one setting's fits, one for each split, with the truth."""
+"""Scores the fits of one configuration, one fit per split, against the true labels."""
 
 from collections.abc import Sequence
 
@@ -16,31 +16,35 @@ from nli_spark.models.systems import RecipeResult
 
 
 def label_scores(plan: Plan, recipe: Recipe, results: Sequence[RecipeResult]) -> np.ndarray:
-    """Cases × labels, as saved models would give them. A label that was not taught cannot be the answer."""
+    """Return a cases × labels array of scores, as saved models would give them.
+
+    A label that is absent from a split's training rows gets 0 or -inf, so that it is never predicted.
+    """
     scores = np.full((len(plan.cases), len(plan.labels)), 0.0 if recipe.gives_probabilities else -np.inf)
     for number, (split, result) in enumerate(zip(plan.splits, results, strict=True)):
-        taught = result.scores(plan.test_set)
+        split_scores = result.scores(plan.test_set)
         lengths, cases = plan.catalog["length"][split.tests[plan.test_set]], plan.cases_in(split)
         likeness = likeness_of(result.held_out, result.shares) if plan.unit == "author" else 1
         if recipe.gives_probabilities:
             labels = [plan.labels[number] for number in result.classes]
             discount = LengthDiscount(result.full_length, recipe.prior, result.shares, labels)
-            evidence = pooled(discount.evidence(taught, lengths), cases, likeness)
-            taught = softmax(evidence + discount.log_prior(np.bincount(cases, lengths)), axis=1)
+            evidence = pooled(discount.evidence(split_scores, lengths), cases, likeness)
+            split_scores = softmax(evidence + discount.log_prior(np.bincount(cases, lengths)), axis=1)
         else:
-            taught = pooled(taught, cases, likeness)
-        scores[np.ix_(plan.split_of_case == number, result.classes)] = taught
+            split_scores = pooled(split_scores, cases, likeness)
+        scores[np.ix_(plan.split_of_case == number, result.classes)] = split_scores
     return scores
 
 
 def shift_of(plan: Plan, recipe: Recipe, result: RecipeResult) -> np.ndarray:
+    """Return the shift in class scores that applies the recipe's prior to one fit."""
     return prior_shift(recipe.prior, result.shares, [plan.labels[number] for number in result.classes])
 
 
 def summarise(plan: Plan, matrices: list[np.ndarray], answered: Answered) -> Scores:
-    """From each split's confusion matrix."""
+    """Compute the pooled scores, intervals and baselines from each split's confusion matrix."""
     pooled = np.sum(matrices, axis=0)
-    # The majority is that of the training rows, since a baseline may not see the test labels either.
+    # The majority class comes from the training rows, since a baseline must not see the test labels either.
     guesses = list(map(plan.commonest_trained, plan.splits))
     majority = sum(matrix[guess].sum() for matrix, guess in zip(matrices, guesses, strict=True)) / pooled.sum()
     baselines = {"majority": majority, "random": 1 / len(plan.labels)}

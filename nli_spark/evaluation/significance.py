@@ -1,4 +1,4 @@
-"""A system's scores with their intervals, and the paired test of two. All come from counts by author."""
+"""Confidence intervals for a system's scores, and paired tests of two systems, computed from per-author counts."""
 
 from __future__ import annotations
 
@@ -17,7 +17,10 @@ from nli_spark.inference.swaps import Swaps, swapped
 
 @dataclass(frozen=True)
 class Answered:
-    """Each array runs over the tested texts. An answer past the last L1 is none of them."""
+    """One system's predictions, with the true label and author of each tested text.
+
+    A prediction that is past the last label index matches no L1.
+    """
 
     truth: np.ndarray
     answers: np.ndarray
@@ -26,15 +29,17 @@ class Answered:
 
     @cached_property
     def right(self) -> sparse.csr_array:
-        """Authors × L1s, as are `true` and `given`."""
+        """Return the authors × L1s counts of correct predictions."""
         return by_author(self.authors, self.truth, self.labels, self.answers == self.truth)
 
     @cached_property
     def true(self) -> sparse.csr_array:
+        """Return the authors × L1s counts of true labels."""
         return by_author(self.authors, self.truth, self.labels)
 
     @cached_property
     def given(self) -> sparse.csr_array:
+        """Return the authors × L1s counts of predicted labels."""
         return by_author(self.authors, self.answers, self.labels, self.answers < self.labels)
 
     @cached_property
@@ -43,7 +48,11 @@ class Answered:
 
     @cached_property
     def f1(self) -> Shares:
-        """F1 rises with a share: that of the right answers among the texts that have the L1 or are given it."""
+        """Return each L1's F1 with its interval.
+
+        F1 is the increasing function 2J / (1 + J) of the proportion J = TP / (TP + FP + FN), so its interval is mapped
+        from that of J.
+        """
         share = Shares.of(self.right, self.true + self.given - self.right)
         value = metrics.f1(self.right.sum(axis=0), self.true.sum(axis=0), self.given.sum(axis=0))
         low, high = (2 * end / (1 + end) for end in (share.low, share.high))
@@ -53,7 +62,7 @@ class Answered:
 
     @property
     def f1_weights(self) -> np.ndarray:
-        """Macro-F1 is the mean over the L1s that are true or given at least once."""
+        """Return each L1's weight in macro-F1, the mean over the L1s that are true or predicted at least once."""
         return (self.f1.texts > 0) / (self.f1.texts > 0).sum()
 
     def headline(self) -> Headline:
@@ -70,22 +79,23 @@ def interval_of(shares: Shares, place: int = 0) -> Interval:
 
 
 def paired_tests(ours: Answered, theirs: Answered) -> dict[str, PairedTest]:
-    """By score: ours less theirs, on the same texts."""
+    """Test the difference `ours` minus `theirs` on the same texts, and return the results keyed by metric."""
     by_l1 = Shares.of(ours.true, ours.true)  # for its counts of texts and authors
-    accuracy = swapped(_hits(ours), _hits(theirs), lambda hits: hits[:, 0] / len(ours.truth))
+    accuracy = swapped(_correct_by_author(ours), _correct_by_author(theirs), lambda hits: hits[:, 0] / len(ours.truth))
     f1_pulls = ours.f1.pulls @ ours.f1_weights - theirs.f1.pulls @ theirs.f1_weights
     return {
-        "accuracy": _test(accuracy, (ours.accuracy.pulls - theirs.accuracy.pulls).sum(axis=1), ours.accuracy),
-        "macro_f1": _test(swapped_macro_f1(ours, theirs), f1_pulls, by_l1),
+        "accuracy": _paired_test(accuracy, (ours.accuracy.pulls - theirs.accuracy.pulls).sum(axis=1), ours.accuracy),
+        "macro_f1": _paired_test(swapped_macro_f1(ours, theirs), f1_pulls, by_l1),
     }
 
 
 def swapped_macro_f1(ours: Answered, theirs: Answered) -> Swaps:
+    """Run a paired permutation test of macro-F1, which swaps each author's predictions between the systems."""
     first, second = (sparse.hstack([system.right, system.given], "csr") for system in (ours, theirs))
     return swapped(first, second, partial(_macro_f1, ours.true.sum(axis=0)))
 
 
-def _hits(system: Answered) -> sparse.csr_array:
+def _correct_by_author(system: Answered) -> sparse.csr_array:
     return sparse.csr_array(system.right.sum(axis=1)[:, None])
 
 
@@ -94,14 +104,17 @@ def _macro_f1(true: np.ndarray, counts: np.ndarray) -> np.ndarray:
     return metrics.mean_f1(right, true, given)
 
 
-def _test(swaps: Swaps, pulls: np.ndarray, parts: Shares) -> PairedTest:
-    """`parts` are the sets of texts over which the score is a mean: all of them, or each L1's."""
+def _paired_test(swaps: Swaps, pulls: np.ndarray, parts: Shares) -> PairedTest:
+    """Combine a permutation p-value with a jackknife t interval for the difference.
+
+    `parts` are the sets of texts that the score averages over: all the texts, or those of each L1.
+    """
     texts, authors = parts.texts[parts.texts > 0], parts.authors[parts.texts > 0]
-    # Where few authors' answers differ, their spread says too little. So one more is granted to each system.
-    granted = 2 * np.mean(1 / (texts * authors)) / len(texts) ** 2
-    freedom = max(len(authors) ** 2 / (1 / authors).sum() - 1, 1)
-    reach = stdtrit(freedom, 1 - TAIL) * np.sqrt(pulls @ pulls + granted)
-    low, high = max(swaps.observed - reach, -1), min(swaps.observed + reach, 1)
+    # The variance is unreliable when the systems differ on few authors, so add one pseudo-disagreement for each system.
+    extra_variance = 2 * np.mean(1 / (texts * authors)) / len(texts) ** 2
+    degrees_of_freedom = max(len(authors) ** 2 / (1 / authors).sum() - 1, 1)
+    half_width = stdtrit(degrees_of_freedom, 1 - TAIL) * np.sqrt(pulls @ pulls + extra_variance)
+    low, high = max(swaps.observed - half_width, -1), min(swaps.observed + half_width, 1)
     if swaps.p > 2 * TAIL:
         low, high = min(low, 0), max(high, 0)
     return PairedTest(difference=swaps.observed, interval=(low, high), p=swaps.p)

@@ -1,4 +1,4 @@
-"""A split, and the splits that we make ourselves. All keep a group of documents on one side."""
+"""The `Split` type and the generated splits, all of which keep each group of documents on one side."""
 
 import warnings
 from collections import Counter, defaultdict
@@ -16,7 +16,7 @@ CROSS_CORPUS = "cross-corpus"
 
 @dataclass(frozen=True)
 class Split:
-    """Rows of the catalog, in ascending order."""
+    """The training rows and the named test sets of one split, as ascending row numbers of the catalog."""
 
     name: str
     train: np.ndarray
@@ -28,21 +28,23 @@ class TooFewEssays(InputError):
 
 
 class Sampler:
-    """Draws from the given rows of a catalog, whose order is that of their ids."""
+    """A generator of grouped random splits over the given rows of a catalog, which is ordered by id."""
 
     def __init__(self, rows: np.ndarray, labels: np.ndarray, groups: np.ndarray, seed: int) -> None:
         self.rows, self.labels, self.groups, self.seed = rows, labels, groups, seed
         self.sizes = Counter(labels[rows])
 
     def samples(self, count: int, train_size: int, test_size: int, *, fixed_test: bool) -> list[Split]:
-        """The paper's protocol: so many training and test essays of each L1, drawn anew each time."""
+        """Draw `count` samples with fixed numbers of training and test essays per L1, as in the paper."""
         splits = []
         for number in range(1, count + 1):
-            test, rest = self._set_aside(dict.fromkeys(self.sizes, test_size), 0 if fixed_test else number, train_size)
-            train = self._first_of_each(
+            test, rest = self._hold_out(dict.fromkeys(self.sizes, test_size), 0 if fixed_test else number, train_size)
+            train = self._first_per_label(
                 self._random(number, 1).permutation(rest), dict.fromkeys(self.sizes, train_size)
             )
-            if short := sorted({*self._short_of(train, train_size), *self._short_of(test, test_size)}):
+            if short := sorted(
+                {*self._labels_with_fewer(train, train_size), *self._labels_with_fewer(test, test_size)}
+            ):
                 raise TooFewEssays(
                     f"Too few essays for {train_size} training and {test_size} test essays per L1, with no "
                     f"author on both sides: {self._sizes_of(short)}. Lower protocol.train_size and "
@@ -52,18 +54,19 @@ class Sampler:
         return splits
 
     def shares(self, count: int, test_share: float, *, fixed_test: bool) -> list[Split]:
-        """Stratified: about this share of each L1 is tested, and all the rest is trained on."""
+        """Draw `count` stratified splits that test about `test_share` of each L1 and train on the rest."""
         wanted = {label: max(1, round(size * test_share)) for label, size in self.sizes.items()}
         splits = []
         for number in range(1, count + 1):
-            _, train = self._set_aside(wanted, 0 if fixed_test else number, 1)
+            _, train = self._hold_out(wanted, 0 if fixed_test else number, 1)
             test = np.setdiff1d(self.rows, train)
-            if short := self._short_of(test, 1):
+            if short := self._labels_with_fewer(test, 1):
                 raise self._too_few_authors(short, "a training and a test set", 2)
             splits.append(Split(str(number), train, {SAME_CORPUS: test}))
         return splits
 
     def folds(self, count: int) -> list[Split]:
+        """Return stratified group folds."""
         from sklearn.model_selection import StratifiedGroupKFold
 
         labels, groups = self.labels[self.rows], self.groups[self.rows]
@@ -81,31 +84,36 @@ class Sampler:
             if len(test)
         ]
 
-    def _set_aside(self, wanted: dict[str, int], draw: int, reserve: int) -> tuple[np.ndarray, np.ndarray]:
-        """Test rows, and the rows of all groups that gave none. `reserve` of each L1 stay among the latter."""
+    def _hold_out(self, wanted: dict[str, int], draw: int, reserve: int) -> tuple[np.ndarray, np.ndarray]:
+        """Draw test rows by whole groups, and return them with the rows of all the groups that were not drawn.
+
+        At least `reserve` rows of each L1 stay in the groups that were not drawn.
+        """
         members = defaultdict(list)
         random = self._random(draw, 0)
         for row in self.rows:
             members[self.groups[row]].append(row)
         groups = list(members.values())
         taken: Counter[str] = Counter()
-        aside: list[int] = []
+        held_out: list[int] = []
         for group in map(groups.__getitem__, random.permutation(len(groups))):
-            brings = Counter(self.labels[group])
-            needed = any(taken[label] < wanted[label] for label in brings)
-            if needed and all(self.sizes[label] - taken[label] - brings[label] >= reserve for label in brings):
-                taken += brings
-                aside.extend(random.permutation(group))
-        return self._first_of_each(np.array(aside, int), wanted), np.setdiff1d(self.rows, aside)
+            group_counts = Counter(self.labels[group])
+            needed = any(taken[label] < wanted[label] for label in group_counts)
+            if needed and all(
+                self.sizes[label] - taken[label] - group_counts[label] >= reserve for label in group_counts
+            ):
+                taken += group_counts
+                held_out.extend(random.permutation(group))
+        return self._first_per_label(np.array(held_out, int), wanted), np.setdiff1d(self.rows, held_out)
 
-    def _first_of_each(self, rows: np.ndarray, wanted: dict[str, int]) -> np.ndarray:
+    def _first_per_label(self, rows: np.ndarray, wanted: dict[str, int]) -> np.ndarray:
         return np.sort(np.concatenate([rows[self.labels[rows] == label][:size] for label, size in wanted.items()]))
 
     def _random(self, draw: int, purpose: int) -> np.random.RandomState:
         # NumPy promises that this generator, unlike its newer ones, will never change its stream.
         return np.random.RandomState([self.seed, draw, purpose])
 
-    def _short_of(self, rows: np.ndarray, size: int) -> list[str]:
+    def _labels_with_fewer(self, rows: np.ndarray, size: int) -> list[str]:
         found = Counter(self.labels[rows])
         return sorted(label for label in self.sizes if found[label] < size)
 

@@ -1,4 +1,7 @@
-"""Every stream, each n and each [1, n], on every split (Bykh & Meurers 2012, sections 6 and 7)."""
+"""The n-gram sweep, which fits each stream, each n and each range [1, n] on every split.
+
+It follows Bykh & Meurers 2012, sections 6 and 7.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -27,7 +30,7 @@ Row = dict[str, Any]
 
 @dataclass(frozen=True)
 class Sweep:
-    """`results`, `summary` and `splits` hold the rows of the CSV files of those names."""
+    """The result of a sweep. `results`, `summary` and `splits` hold the rows of the CSV files of those names."""
 
     scores: dict[str, BestSetting] = field(repr=False)  # by test set
     results: list[Row] = field(repr=False)
@@ -38,13 +41,13 @@ class Sweep:
 
     @cached_property
     def best(self) -> dict[str, Row]:
-        """What best.json holds."""
+        """Return the contents of best.json."""
         return {test_set: scores.as_json() for test_set, scores in self.scores.items()}
 
 
 @dataclass(frozen=True)
 class _Setting:
-    """One range of lengths in one stream, with its feature count and fit on each split that it was run on."""
+    """One n-gram range of one stream, with its feature count and fit for each split that it was run on."""
 
     key: Row
     features: list[int]
@@ -58,7 +61,7 @@ class _Setting:
 
 
 def swept_blocks(streams: Sequence[str], recipe: Recipe, wanted: SweepSettings) -> list[NgramBlock]:
-    """For each stream, all the lengths that are swept."""
+    """Return one block per stream, covering all the n-gram lengths that are swept."""
     lengths = {"n_min": 1, "n_max": MOST_NGRAMS if wanted.every_length else wanted.max_n}
     return [recipe.first_ngrams.model_copy(update={"stream": stream, **lengths}) for stream in streams]
 
@@ -66,27 +69,27 @@ def swept_blocks(streams: Sequence[str], recipe: Recipe, wanted: SweepSettings) 
 def sweep_streams(
     corpus: Corpus, plan: Plan, streams: Sequence[str], recipe: Recipe, wanted: SweepSettings, trainer: Trainer
 ) -> Sweep:
-    """The corpus is the plan's, with the annotation that the streams need."""
+    """Run the sweep. `corpus` must match the plan's catalog and have the annotation that the streams need."""
     settings = []
-    for whole in swept_blocks(streams, recipe, wanted):
-        extracted = trainer.extract(corpus, [whole], recipe.preparation([whole]))
-        settings += _sweep_stream(extracted, plan, whole, recipe.learner, wanted, trainer)
+    for block in swept_blocks(streams, recipe, wanted):
+        extracted = trainer.extract(corpus, [block], recipe.preparation([block]))
+        settings += _sweep_stream(extracted, plan, block, recipe.learner, wanted, trainer)
     if not settings:
         raise InputError(NO_FEATURES)
     record = {"protocol": {"name": plan.protocol, "description": plan.description}} | trainer.account()
     on_every_split = [setting for setting in settings if len(setting.fitted) == len(plan.splits)]
     first = None
     if wanted.every_length:
-        alone = [setting for setting in settings if setting.features[0]]
+        on_first_split = [setting for setting in settings if setting.features[0]]
         first_plan = replace(plan, splits=plan.splits[:1])
-        best, summary = _summarise(first_plan, alone)
-        first = Sweep(best, _results(first_plan, alone), summary, first_plan.assignments().to_pylist(), record)
+        best, summary = _summarise(first_plan, on_first_split)
+        first = Sweep(best, _results(first_plan, on_first_split), summary, first_plan.assignments().to_pylist(), record)
     best, summary = _summarise(plan, on_every_split)
     return Sweep(best, _results(plan, settings), summary, plan.assignments().to_pylist(), record, first)
 
 
 def rank(row: Row) -> tuple[float, int, int]:
-    """Sorts the summary's best row first. Ties go to the lowest n, as in the paper's footnote 2."""
+    """Return a sort key that puts the best summary row first. Ties go to the lowest n (the paper's footnote 2)."""
     return -round(row["accuracy_mean"], 12), row["n_max"], -row["n_min"]
 
 
@@ -134,7 +137,7 @@ def _sweep_stream(
     ranges += [(1, n) for n in range(2, longest + 1)]
 
     def needed(n_min: int, n_max: int) -> list[tuple[int, int, int]]:
-        """The fit of a range on each split. Lengths that add no column are not fitted again."""
+        """Return the (split, n_min, n_max) fit for each split. Lengths that add no column reuse a shorter fit."""
         reached = [min(n_max, len(found) - 1) for found in (counts if n_max <= wanted.max_n else counts[:1])]
         return [(split, n_min, top) if n_min <= top else (split, 1, 0) for split, top in enumerate(reached)]
 

@@ -1,4 +1,4 @@
-"""Which L1s are alike, to judge by the scores that their texts get."""
+"""Hierarchical clustering of L1s by the scores that their texts receive, and the most confused pairs of L1s."""
 
 import re
 from collections import Counter
@@ -11,22 +11,25 @@ from nli_spark.evaluation.results import Branch, ConfusedPair, Tree
 from nli_spark.inference.means import summing
 
 DRAWS = 200
-_FEWEST_L1S = 3
-_MOST_PAIRS = 10
-# Beyond this many, an L1's authors are drawn in bundles.
-_MOST_DRAWN = 1000
+_MIN_L1S = 3
+_MAX_PAIRS = 10
+# If an L1 has more authors than this, the bootstrap resamples them in this many groups.
+_MAX_BOOTSTRAP_UNITS = 1000
 
 
 def family_tree(labels: list[str], truth: np.ndarray, scores: np.ndarray, authors: np.ndarray) -> Tree | None:
-    """`scores` are the tested texts × labels, on an additive scale. The tree is of the L1s that were tested."""
+    """Cluster the tested L1s by average linkage, with branch support from a bootstrap over authors.
+
+    `scores` is tested texts × labels, on an additive scale. The result is None if fewer than three L1s were tested.
+    """
     tested = np.unique(truth)
-    if len(tested) < _FEWEST_L1S:
+    if len(tested) < _MIN_L1S:
         return None
     standard = _standardised(scores, truth)
     random = np.random.RandomState(0)
     by_l1 = []
     for number in tested:
-        author = np.unique(authors[truth == number], return_inverse=True)[1] % _MOST_DRAWN
+        author = np.unique(authors[truth == number], return_inverse=True)[1] % _MAX_BOOTSTRAP_UNITS
         sums = summing(author) @ standard[truth == number]
         drawn = random.multinomial(len(sums), np.full(len(sums), 1 / len(sums)), DRAWS)
         by_l1.append(np.vstack([np.ones(len(sums)), drawn]) @ sums)
@@ -43,23 +46,26 @@ def family_tree(labels: list[str], truth: np.ndarray, scores: np.ndarray, author
 
 
 def confused_pairs(labels: list[str], confusion: np.ndarray) -> list[ConfusedPair]:
-    """By the share of both L1s' texts that are taken for the other."""
-    taken, sizes = confusion[:, : len(labels)], confusion.sum(axis=1)
+    """Return the most confused pairs of L1s, ranked by the share of their texts that are mistaken for the other."""
+    counts, sizes = confusion[:, : len(labels)], confusion.sum(axis=1)
     pairs = [
         ConfusedPair(
             first=labels[first],
             second=labels[second],
-            first_as_second=taken[first, second],
-            second_as_first=taken[second, first],
-            share=(taken[first, second] + taken[second, first]) / (sizes[first] + sizes[second]),
+            first_as_second=counts[first, second],
+            second_as_first=counts[second, first],
+            share=(counts[first, second] + counts[second, first]) / (sizes[first] + sizes[second]),
         )
-        for first, second in zip(*np.nonzero(np.triu(taken + taken.T, 1)), strict=True)
+        for first, second in zip(*np.nonzero(np.triu(counts + counts.T, 1)), strict=True)
     ]
-    return sorted(pairs, key=lambda pair: -pair.share)[:_MOST_PAIRS]
+    return sorted(pairs, key=lambda pair: -pair.share)[:_MAX_PAIRS]
 
 
 def _standardised(scores: np.ndarray, truth: np.ndarray) -> np.ndarray:
-    """Each L1's score counts alike, and so do each L1's texts. A score that a split could not give is average."""
+    """Standardize the scores so that every label's column, and every L1's set of texts, has equal weight.
+
+    A score that a split could not produce is treated as the mean.
+    """
     known = np.ma.masked_invalid(scores)
     known = known - known.mean(axis=1, keepdims=True)
     weights = 1 / np.bincount(truth)[truth]
@@ -72,7 +78,7 @@ def _distances(profiles: np.ndarray) -> np.ndarray:
 
 
 def _groups(merges: np.ndarray) -> list[frozenset[int]]:
-    """The leaves under each merge."""
+    """Return the set of leaves under each merge."""
     leaves = len(merges) + 1
     groups = [frozenset([leaf]) for leaf in range(leaves)]
     for first, second in merges[:, :2].astype(int).tolist():
@@ -81,7 +87,7 @@ def _groups(merges: np.ndarray) -> list[frozenset[int]]:
 
 
 def _newick(names: list[str], merges: np.ndarray, branches: list[Branch]) -> str:
-    """A branch's label is its support in %. The root has none."""
+    """Format the tree as Newick. Each branch except the root is labelled with its support in percent."""
     nodes = [
         name if re.fullmatch(r"[A-Za-z0-9.-]+", name) else "'{}'".format(name.replace("'", "''")) for name in names
     ]

@@ -1,4 +1,4 @@
-"""Whether the texts of a test corpus are like those that were learned from."""
+"""Checks whether the texts of a test corpus resemble the training texts."""
 
 from functools import partial
 
@@ -17,12 +17,15 @@ from nli_spark.text.streams import split_tokens
 
 
 def unfamiliar_share(corpus: Corpus, plan: Plan, preparation: Preparation, seed: int, journal: Journal) -> float | None:
-    """Of the test corpus, as a model of the plan's training rows would flag it. The corpus is the plan's."""
+    """Return the share of the test corpus that a model of the plan's training rows would flag as unfamiliar.
+
+    `corpus` must match the plan's catalog.
+    """
     tested = corpus.only(plan.catalog.take(plan.catalog["is_test"]))
     if not len(tested.catalog):
         return None
-    taught = corpus.only(plan.catalog.take(plan.trained))
-    familiarity = familiarity_of(taught, preparation, problem(plan.catalog, plan.trained).groups, seed)
+    training = corpus.only(plan.catalog.take(plan.trained))
+    familiarity = familiarity_of(training, preparation, problem(plan.catalog, plan.trained).groups, seed)
     if not familiarity:
         return None
     count = extracted_columns(tested, [NgramBlock()], preparation.of_words).total(partial(_count, familiarity))

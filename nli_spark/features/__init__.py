@@ -1,1 +1,1 @@
-"""Documents to sparse vectors."""
+"""Feature extraction, which turns documents into sparse vectors."""

@@ -1,4 +1,7 @@
-"""From values to columns of a matrix. An encoder is learned from training rows alone, and is stored with a model."""
+"""Encoders, which turn extracted feature values into columns of the feature matrix.
+
+An encoder is learned from the training rows only, and is stored with the model.
+"""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -13,7 +16,7 @@ from nli_spark.features.values import Measures, Occurrences, Values
 TAKES_LOGS = ("log-frequency", "log-tfidf")
 NEEDS_COUNTS = ("frequency", "tfidf", *TAKES_LOGS)
 USES_IDF = ("tfidf", "binary-idf", "log-tfidf")
-# An outlier among the measures may not outweigh all else.
+# Standard scores are clipped here, so that one outlier cannot outweigh all other features.
 MOST_DEVIATIONS = 3
 
 
@@ -33,13 +36,13 @@ def encode(encoders: Sequence[Encoder], by_source: Mapping[str, Values]) -> Matr
 
 @dataclass(frozen=True)
 class Counts:
-    """All weightings but `binary` scale the block to unit Euclidean length."""
+    """An encoder of item counts. All weightings except `binary` L2-normalize each row of the block."""
 
     source: str
     weighting: str
     columns: np.ndarray
-    idf: np.ndarray  # empty where the weighting has none
-    weight: float = 1.0  # multiplies the squared length
+    idf: np.ndarray  # empty if the weighting does not use idf
+    weight: float = 1.0  # multiplies the squared L2 norm
 
     @property
     def width(self) -> int:
@@ -63,7 +66,10 @@ class Counts:
 
 @dataclass(frozen=True)
 class Bins:
-    """One column for each bin of each measure. A value on an edge is in the lower bin; an undefined one in none."""
+    """An encoder that bins each measure and one-hot encodes the bin.
+
+    A value on a bin edge falls in the lower bin, and a NaN falls in none.
+    """
 
     source: str
     edges: np.ndarray  # measures × (bins - 1)
@@ -81,7 +87,7 @@ class Bins:
 
 @dataclass(frozen=True)
 class Scaled:
-    """Standard scores, shrunk so that the block has about unit length. An undefined measure counts as the mean."""
+    """An encoder that standardizes measures and scales the block to about unit norm. NaN is treated as the mean."""
 
     source: str
     means: np.ndarray

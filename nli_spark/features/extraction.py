@@ -1,4 +1,4 @@
-"""Runs blocks over texts: over a whole corpus for training, and over one batch for prediction."""
+"""Runs feature blocks over a whole corpus for training, or over one batch of texts for prediction."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -21,25 +21,27 @@ from nli_spark.runners.interface import Rows
 from nli_spark.settings.study import Limits
 from nli_spark.text.preparation import AS_WRITTEN, Preparation
 
-# A shard is a parcel of some documents' numbers, and their values by source.
+# A shard is a serialized pair: some document numbers, and those documents' values keyed by source.
 _SHARDS = pa.schema([("shard", pa.binary())])
-# Unless they are short, the limit on a call's bytes comes first. Work on a shard has a cost for each feature.
-_MOST_IN_A_SHARD = 25_000
+# Shards are large because each has an overhead per feature. Unless texts are short, a call's byte limit applies first.
+_MAX_DOCUMENTS_PER_SHARD = 25_000
 _DOC = pa.field("doc", pa.int32())
 
 
 @dataclass(frozen=True)
 class Extraction:
+    """The vocabularies and sharded feature values of a corpus, with their estimated size."""
+
     vocabularies: dict[str, Vocabulary]
-    shards: Rows  # not yet computed, on a runner that is lazy
-    entries: int  # in all the values
+    shards: Rows  # not yet computed if the runner is lazy
+    entries: int  # stored entries, summed over all sources
     megabytes: float
 
 
 def extract(
     corpus: Corpus, blocks: Sequence[Block], preparation: Preparation, limits: Limits, cache: Cache
 ) -> Extraction:
-    """The corpus has the annotation that the blocks need."""
+    """Extract the blocks' vocabularies and values. The corpus must already have the annotation that they need."""
     sources = by_source(blocks)
     columns = extracted_columns(corpus, [block for block in sources.values() if not block.is_cached], preparation)
     recurring: dict[str, Recurs] = {}
@@ -55,19 +57,19 @@ def extract(
     entries = size  # a dense entry is one byte
     for source, found in recurring.items():
         entries += found.entries
-        # An entry is a column's number, and a count or a byte.
+        # An entry is a 4-byte column index, plus a 4-byte count or a 1-byte presence flag.
         size += found.entries * (8 if sources[source].weighting in NEEDS_COUNTS else 5)
     return Extraction(
         vocabularies,
-        columns.map(partial(_shard, blocks, vocabularies), _SHARDS, _MOST_IN_A_SHARD),
+        columns.map(partial(_shard, blocks, vocabularies), _SHARDS, _MAX_DOCUMENTS_PER_SHARD),
         entries,
         size / 2**20,
     )
 
 
 def extracted_columns(corpus: Corpus, blocks: Sequence[Block], preparation: Preparation = AS_WRITTEN) -> Rows:
-    """`doc`, and a column for each block, whose sources differ."""
-    if [block.source for block in blocks] == ["word"] and preparation == AS_WRITTEN:  # the survey made these
+    """Return rows with `doc` and one extracted column per block. The blocks must have distinct sources."""
+    if [block.source for block in blocks] == ["word"] and preparation == AS_WRITTEN:  # tokenized by the survey
         return corpus.documents("words").select("doc", word="words")
     progress.stage(f"Extracting features from {plural(len(corpus.catalog), 'document')}")
     schema = pa.schema([_DOC, *((block.source, block.column_type) for block in blocks)])
@@ -84,7 +86,7 @@ def extracted_columns(corpus: Corpus, blocks: Sequence[Block], preparation: Prep
 def with_cached_columns(
     rows: Rows, kept: pa.Schema, blocks: Sequence[Block], preparation: Preparation, cache: Cache
 ) -> Rows:
-    """The columns of `kept`, and one for each source that is cached."""
+    """Return rows with the columns of `kept`, plus one column for each cached source."""
     schema = pa.schema([*kept, ("hash", pa.string()), ("input", pa.string())])
 
     def with_input(documents: pa.RecordBatch) -> pa.RecordBatch:
@@ -101,11 +103,11 @@ def with_cached_columns(
 
 
 def values_of(texts: Texts, blocks: Sequence[Block], vocabularies: Mapping[str, Vocabulary]) -> dict[str, Values]:
-    """By source, for one batch."""
+    """Return the feature values of one batch of texts, keyed by source."""
     values = {}
     for source, block in by_source(blocks).items():
-        is_filled_in = block.is_cached and source in texts.documents.schema.names
-        column = texts.documents[source] if is_filled_in else block.extract(texts)
+        is_precomputed = block.is_cached and source in texts.documents.schema.names
+        column = texts.documents[source] if is_precomputed else block.extract(texts)
         values[source] = block.values(column, vocabularies.get(source))
     return values
 

@@ -1,4 +1,4 @@
-"""Inner products of rows."""
+"""Inner products between the rows of sparse matrices, as needed for Gram matrices."""
 
 from itertools import pairwise
 
@@ -7,41 +7,42 @@ from scipy import sparse
 
 from nli_spark.runners.interface import slices_of
 
-# A sparse product costs the square of a column's frequency, and a dense one far less for each pair of rows.
+# Columns present in more than this share of the rows are multiplied densely. A sparse product is quadratic in a
+# column's frequency, and a dense one costs far less per pair of rows.
 DENSE_SHARE = 0.06
 _CELLS_AT_ONCE = 2**24
-# So few rows share few rare columns, and are quicker to multiply as a dense block than as a sparse one.
+# A batch this small uses few of the rare columns, so it is faster to multiply as a dense block than as a sparse one.
 _ROWS_AT_ONCE = 16
 _BANDS = 4
 
 
 def products(left: sparse.csr_array, right: sparse.csr_array) -> np.ndarray:
-    """`left @ right.T` as a dense array. Frequent columns go through BLAS."""
+    """Return `left @ right.T` as a dense array. Frequent columns are multiplied densely, with BLAS."""
     is_dense = np.bincount(right.indices, minlength=right.shape[1]) > DENSE_SHARE * right.shape[0]
     result = np.zeros((left.shape[0], right.shape[0]), np.result_type(left.dtype, right.dtype))
     rare_right = right[:, ~is_dense]
-    if left is right:  # each band of rows needs only the rows up to its own end, and gives the others their share
+    if left is right:  # the result is symmetric, so compute the lower triangle in bands of rows and mirror it
         ends = np.linspace(0, len(result), _BANDS + 1).astype(int)
         for start, end in pairwise(ends):
-            _fill(result[start:end, :end], rare_right[start:end], rare_right[:end])
+            _fill_products(result[start:end, :end], rare_right[start:end], rare_right[:end])
             result[:start, start:end] = result[start:end, :start].T
     else:
-        _fill(result, left[:, ~is_dense], rare_right)
+        _fill_products(result, left[:, ~is_dense], rare_right)
     del rare_right
 
     step = max(1, _CELLS_AT_ONCE // max(*result.shape, 1))
     frequent_right = right[:, is_dense].tocsc()
     frequent_left = frequent_right if left is right else left[:, is_dense].tocsc()
-    for some in slices_of(frequent_right.shape[1], step):
-        block = frequent_right[:, some].toarray()
-        result += (block if left is right else frequent_left[:, some].toarray()) @ block.T
+    for column_slice in slices_of(frequent_right.shape[1], step):
+        block = frequent_right[:, column_slice].toarray()
+        result += (block if left is right else frequent_left[:, column_slice].toarray()) @ block.T
     return result
 
 
-def _fill(result: np.ndarray, left: sparse.csr_array, right: sparse.csr_array) -> None:
+def _fill_products(result: np.ndarray, left: sparse.csr_array, right: sparse.csr_array) -> None:
     by_column = right.tocsc()
-    for some in slices_of(left.shape[0], _ROWS_AT_ONCE):
-        rows = left[some]
+    for row_slice in slices_of(left.shape[0], _ROWS_AT_ONCE):
+        rows = left[row_slice]
         columns, within = np.unique(rows.indices, return_inverse=True)
         block = sparse.csr_array((rows.data, within, rows.indptr), (rows.shape[0], len(columns))).T.toarray(order="C")
-        result[some] = (by_column[:, columns] @ block).T
+        result[row_slice] = (by_column[:, columns] @ block).T

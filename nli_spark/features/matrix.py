@@ -1,4 +1,4 @@
-"""What a learner sees: a matrix whose columns come in parts, each held in the way that suits it."""
+"""The feature matrix that classifiers see. Its columns are split into parts, each in a suitable storage format."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -13,7 +13,7 @@ from nli_spark.features.gram import products
 
 
 class Part(Protocol):
-    """Some columns X of a matrix."""
+    """A contiguous group of columns of the feature matrix, written X below."""
 
     @property
     def width(self) -> int: ...
@@ -23,24 +23,24 @@ class Part(Protocol):
 
     @classmethod
     def joined(cls, neighbours: list[Self]) -> list[Self]:
-        """Parts that stand side by side, as few as they are best multiplied in, many times over."""
+        """Merge adjacent parts where that makes repeated multiplication faster."""
 
     def times(self, weights: np.ndarray) -> np.ndarray:
-        """X weights"""
+        """Return X @ weights."""
 
     def weights(self, dual: np.ndarray) -> np.ndarray:
-        """Xᵀ dual"""
+        """Return Xᵀ @ dual, the primal weights for the given dual coefficients."""
 
     def squared_weights(self, dual: np.ndarray) -> np.ndarray:
-        """The same, with each cell of X squared."""
+        """Return (X ∘ X)ᵀ @ dual, which is `weights` with each entry of X squared."""
 
     def grams(self) -> Iterator[np.ndarray]:
-        """Terms that add up to X Xᵀ."""
+        """Yield terms that sum to the Gram matrix X Xᵀ."""
 
     def tocsr(self) -> sparse.csr_array: ...
 
     def by_column(self) -> Self:
-        """As it is best held for many products with arrays of few columns."""
+        """Return this part in the layout that is fastest for repeated products with arrays of few columns."""
 
 
 @dataclass(frozen=True)
@@ -57,7 +57,7 @@ class SparsePart:
 
     @classmethod
     def joined(cls, neighbours: list[Self]) -> list[Self]:
-        return [cls(_side_by_side(neighbours))] if len(neighbours) > 1 else neighbours
+        return [cls(_hstack(neighbours))] if len(neighbours) > 1 else neighbours
 
     def times(self, weights: np.ndarray) -> np.ndarray:
         return self.values @ weights
@@ -80,6 +80,8 @@ class SparsePart:
 
 
 class Matrix:
+    """A feature matrix made of horizontally stacked parts. Its methods mirror those of `Part`."""
+
     def __init__(self, parts: Iterable[Part]) -> None:
         self.parts = list(parts)
         self.width = sum(part.width for part in self.parts)
@@ -101,16 +103,16 @@ class Matrix:
         return Matrix(part.by_column() for run in runs for part in run[0].joined(run))
 
     def tocsr(self) -> sparse.csr_array:
-        """For the learners that cannot take it in parts. A dense part grows eightfold."""
-        return _side_by_side(self.parts)
+        """Return one CSR matrix, for classifiers that cannot use parts. A dense part grows eightfold in memory."""
+        return _hstack(self.parts)
 
 
 def split_by_width(weights: np.ndarray, widths: Sequence[int]) -> list[np.ndarray]:
-    """The weights of each of some blocks that stand side by side."""
+    """Split the rows of `weights` into one array per block, given the widths of consecutive blocks."""
     return np.split(weights, np.cumsum(widths[:-1], dtype=int))
 
 
-def _side_by_side(parts: Sequence[Part]) -> sparse.csr_array:
+def _hstack(parts: Sequence[Part]) -> sparse.csr_array:
     matrix = parts[0].tocsr() if len(parts) == 1 else sparse.hstack([part.tocsr() for part in parts], format="csr")
     if matrix.nnz >= 2**31:  # LIBLINEAR takes 32-bit indices only
         raise InputError(

@@ -1,4 +1,4 @@
-"""Finds what recurs in a corpus: the n-grams of a stream, or the items of families."""
+"""Builds vocabularies from what recurs in a corpus: the n-grams of a stream, or the items of feature families."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -20,7 +20,7 @@ from nli_spark.runners.interface import Mined, Rows
 from nli_spark.text.streams import CHARACTER_STREAMS
 
 NO_FEATURES = "No n-gram of the wanted lengths recurs in the training texts. Add essays, or lower min_df or n_min."
-# Items travel joined by this, so none may hold it.
+# A text's items are joined by this separator, so no item may contain it.
 BETWEEN_ITEMS = "\n"
 CHARACTERS_PER_WORD = 6
 # The larger a batch, the fewer times the same item is counted and sent.
@@ -28,6 +28,8 @@ _DOCUMENTS_AT_ONCE = 2000
 
 
 class Recurs(NamedTuple):
+    """A vocabulary of recurring n-grams or items, and the number of matrix entries that it produces."""
+
     vocabulary: Vocabulary
     entries: int  # the sum of the document frequencies
 
@@ -44,18 +46,19 @@ def recurring_ngrams(corpus: Corpus, extracted: Rows, stream: str, recurrence: R
 
 
 def recurring_items(extracted: Rows, families: Sequence[str], min_df: int) -> dict[str, Recurs]:
-    """Items need no join: one frequency filter finds those of all the families."""
+    """Return each family's vocabulary. Items need no self-join, so one frequency filter covers all families."""
     found = extracted.select(*families).map(_count_items, FREQUENCIES, _DOCUMENTS_AT_ONCE).sum_by("item", "df", min_df)
     recurring = {}
     for name in families:
-        mark = name + BETWEEN_ITEMS
-        of_family = found.filter(pc.starts_with(found["item"], mark)).sort_by("item")
-        items = pc.utf8_slice_codeunits(of_family["item"], len(mark)).to_pylist()
+        prefix = name + BETWEEN_ITEMS
+        of_family = found.filter(pc.starts_with(found["item"], prefix)).sort_by("item")
+        items = pc.utf8_slice_codeunits(of_family["item"], len(prefix)).to_pylist()
         recurring[name] = Recurs(Vocabulary.of_items(items), pc.sum(of_family["df"]).as_py() or 0)
     return recurring
 
 
 def mine_stream(corpus: Corpus, tokens: Rows, stream: str, recurrence: Recurrence) -> Mined:
+    """Mine the recurring n-grams of a token stream. Raise InputError if the corpus has too much copied text."""
     catalog = corpus.catalog
     words = int(catalog["length"].sum())
     length = words * CHARACTERS_PER_WORD if stream in CHARACTER_STREAMS else words
@@ -85,7 +88,7 @@ def _count_items(documents: pa.RecordBatch) -> pa.RecordBatch:
 
 
 def _check_identical_texts(catalog: Catalog, recurrence: Recurrence) -> None:
-    """Whole copies can be counted before any work is done."""
+    """Raise TooMuchCopiedError before mining if exact duplicates alone exceed the limit on long n-grams."""
     text = catalog.numbers("digest", "second_digest")
     long_ngrams = long_ngrams_in(catalog["length"], recurrence.max_n) * (np.bincount(text)[text] >= recurrence.min_df)
     if long_ngrams.sum() > recurrence.copied_limit:

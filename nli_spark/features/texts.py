@@ -1,4 +1,4 @@
-"""A batch of documents, in each form that a block may read. Each form is made on first use."""
+"""A batch of documents, with each representation that a block may read computed lazily."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -29,5 +29,5 @@ class Texts:
 
     @cached_property
     def essays_as_typed(self) -> list[Essay]:
-        """For the user's own functions, which may look at line breaks or capitals."""
+        """Return the essays without normalizing typing, since user functions may look at line breaks or capitals."""
         return list(Essay.each_in(replace(self.preparation, evens_typing=False)(self.documents)))

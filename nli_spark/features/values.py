@@ -1,4 +1,4 @@
-"""What one source gives for some texts, a row for each, before anything is learned from it."""
+"""The raw feature values of one source, with one row per text, before any encoder is fitted."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -21,12 +21,15 @@ class Values(Protocol):
     def stack(cls, pieces: Sequence[Self]) -> Self: ...
 
     def tally(self) -> Any:
-        """All that an encoder is learned from. With `+`, the tallies of two sets of rows give that of both."""
+        """Return the sufficient statistics for fitting an encoder.
+
+        Adding the tallies of two sets of rows with `+` gives the tally of both sets together.
+        """
 
 
 @dataclass(frozen=True)
 class Occurrences:
-    """How often each text has each item of a vocabulary."""
+    """A sparse matrix of how often each vocabulary item occurs in each text."""
 
     counts: sparse.csr_array
 
@@ -38,19 +41,19 @@ class Occurrences:
         return cls(sparse.vstack([piece.counts for piece in pieces], format="csr"))
 
     def tally(self) -> np.ndarray:
-        """Each item's document frequency."""
+        """Return each item's document frequency."""
         return np.bincount(self.counts.indices, minlength=self.counts.shape[1])
 
 
 @dataclass(frozen=True)
 class Measures:
-    """Texts × measures, with NaN for one that a text does not define."""
+    """A texts × measures array, with NaN where a measure is undefined for a text."""
 
     numbers: np.ndarray
 
     @classmethod
     def of(cls, lists: pa.Array | pa.ChunkedArray) -> Self:
-        """An empty list is a row of NaN."""
+        """Build the array from an Arrow column of lists. An empty list becomes a row of NaN."""
         lengths = pc.list_value_length(lists).to_numpy()
         numbers = np.full((len(lists), _common_width(lengths.tolist())), np.nan)
         numbers[lengths > 0] = pc.list_flatten(lists).to_numpy().reshape(np.count_nonzero(lengths), numbers.shape[1])
@@ -65,18 +68,21 @@ class Measures:
         return cls(np.vstack([piece.widened(width) for piece in pieces]))
 
     def tally(self) -> list[Self]:
-        """Quantiles need every row."""
+        """Return all the rows, since quantiles cannot be computed from a summary."""
         return [self]
 
     def widened(self, width: int) -> np.ndarray:
-        """Texts that all lack their numbers cannot tell how many there would be."""
+        """Return the numbers with `width` columns.
+
+        A batch in which every text lacks its numbers has no columns of its own, and is filled with NaN.
+        """
         rows, found = self.numbers.shape
-        _common_width([found, width])  # refuses another width
+        _common_width([found, width])  # raises if the widths differ
         return self.numbers if found else np.full((rows, width), np.nan)
 
 
 def _common_width(widths: Sequence[int]) -> int:
-    """Of some lists of measures, where 0 is that of a missing one."""
+    """Return the length shared by lists of measures, ignoring 0 (a missing list). Raise if the lengths differ."""
     distinct = sorted(set(widths) - {0})
     if len(distinct) > 1:
         raise InputError(

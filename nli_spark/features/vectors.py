@@ -1,4 +1,4 @@
-"""The two tables of the job `ngrams`: each n-gram spelled out, and each document's sparse vector."""
+"""The two output tables of the `ngrams` job: the text of each n-gram, and each document's sparse vector."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -30,25 +30,28 @@ class Vectors(NamedTuple):
 
 
 def spelled_ngrams(mined: Mined, documents: Rows, names: pa.Table) -> Rows:
-    """In order of index. `documents` are (doc, tokens), and `names` has a row for each."""
+    """Return a row per n-gram, ordered by index, with its text, document frequency and an example occurrence.
+
+    `documents` has the columns (doc, tokens), and `names` has one row per document.
+    """
     examples = [(f"example_{name}", pa.string()) for name in names.column_names]
     described = [("index", pa.int32()), ("n", pa.int32()), ("ngram", pa.string()), ("df", pa.int32())]
     schema = pa.schema([*described, *examples, ("example_position", pa.int32())])
     both = mined.ngrams().select("index", "n", "df", "doc", "position").union(documents)
-    return both.map_ranges("doc", len(names), partial(_spelled, names, schema), schema).in_order(
+    return both.map_ranges("doc", len(names), partial(_ngram_batches, names, schema), schema).in_order(
         "index", sum(mined.counts)
     )
 
 
 def document_vectors(mined: Mined, documents: Rows, names: pa.Table) -> Rows:
-    """In order of document: its row of `names`, and `features`."""
+    """Return a row per document, in order, with its columns from `names` and its sparse vector in `features`."""
     schema = names.schema.append(pa.field("features", ML_VECTOR))
-    convert = partial(_vectors, names, sum(mined.counts), schema)
+    convert = partial(_vector_batches, names, sum(mined.counts), schema)
     return mined.postings().union(documents.select("doc")).map_ranges("doc", len(names), convert, schema)
 
 
 def with_postings_of(documents: Rows, mined: Mined) -> Mined:
-    """Look the mined n-grams up in more documents, which are (doc, tokens)."""
+    """Return `mined` with added postings for more documents, which have the columns (doc, tokens)."""
     postings = documents.map(partial(_postings, mined.vocabulary()), _POSTINGS)
     return replace(mined, documents=mined.postings().union(postings))
 
@@ -74,20 +77,20 @@ def read_vectors(folder: Location) -> Vectors:
     return Vectors(matrix, table["id"].to_pylist(), table["l1"].to_pylist())
 
 
-def _spelled(names: pa.Table, schema: pa.Schema, rows: pa.Table) -> Iterator[pa.RecordBatch]:
+def _ngram_batches(names: pa.Table, schema: pa.Schema, rows: pa.Table) -> Iterator[pa.RecordBatch]:
     is_document = rows["tokens"].is_valid()
     documents = rows.filter(is_document).sort_by("doc")
     ngrams = rows.drop_columns("tokens").filter(pc.invert(is_document))
     lists = split_tokens(documents["tokens"].cast(pa.large_string()).combine_chunks())
     docs = documents["doc"].to_numpy()
-    for some in ngrams.combine_chunks().to_batches(_NGRAMS_AT_ONCE):
-        doc, position, n = (some[name].to_numpy() for name in ("doc", "position", "n"))
+    for batch in ngrams.combine_chunks().to_batches(_NGRAMS_AT_ONCE):
+        doc, position, n = (batch[name].to_numpy() for name in ("doc", "position", "n"))
         spelled = spell(lists.values, lists.offsets.to_numpy()[docs.searchsorted(doc)] + position, n)
         examples = [column.combine_chunks() for column in names.take(doc).columns]
-        yield pa.RecordBatch.from_arrays([some["index"], n, spelled, some["df"], *examples, position], schema=schema)
+        yield pa.RecordBatch.from_arrays([batch["index"], n, spelled, batch["df"], *examples, position], schema=schema)
 
 
-def _vectors(names: pa.Table, width: int, schema: pa.Schema, rows: pa.Table) -> Iterator[pa.RecordBatch]:
+def _vector_batches(names: pa.Table, width: int, schema: pa.Schema, rows: pa.Table) -> Iterator[pa.RecordBatch]:
     docs = np.unique(rows["doc"].to_numpy())
     postings = rows.drop_null()
     lengths = pc.list_value_length(postings["index"]).to_numpy()
@@ -96,6 +99,6 @@ def _vectors(names: pa.Table, width: int, schema: pa.Schema, rows: pa.Table) -> 
     doc, index = unpack(pairs[changes(pairs)])
     starts = np.append(doc.searchsorted(docs), len(doc))
     matrix = sparse.csr_array((np.ones(len(index), np.int8), index, starts), (len(docs), width))
-    for some in slices_of(len(docs), _VECTORS_AT_ONCE):
-        columns = [column.combine_chunks() for column in names.take(docs[some]).columns]
-        yield pa.RecordBatch.from_arrays([*columns, ml_vectors(matrix[some])], schema=schema)
+    for row_slice in slices_of(len(docs), _VECTORS_AT_ONCE):
+        columns = [column.combine_chunks() for column in names.take(docs[row_slice]).columns]
+        yield pa.RecordBatch.from_arrays([*columns, ml_vectors(matrix[row_slice])], schema=schema)

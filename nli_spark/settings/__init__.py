@@ -1,1 +1,1 @@
-"""What a user can ask for: recipes and studies, and their validation."""
+"""User settings: recipes, studies and their validation."""

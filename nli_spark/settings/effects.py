@@ -1,4 +1,4 @@
-"""Helps a job to say which of the given settings it will not read."""
+"""Helpers for warning about settings that a job will not read."""
 
 from collections.abc import Iterable, Sequence
 
@@ -6,11 +6,12 @@ from nli_spark.errors import listing
 
 
 def under(keys: Iterable[str], prefixes: Iterable[str]) -> list[str]:
-    """The keys that are one of these, or lie under one."""
+    """Return the dotted keys that equal one of the prefixes or are nested under one."""
     starts = tuple(f"{prefix}." for prefix in prefixes)
     return [key for key in keys if f"{key}.".startswith(starts)]
 
 
 def no_effect(keys: Sequence[str], where: str) -> str:
+    """Return the warning that these settings have no effect."""
     subject = f"setting {listing(keys)} has" if len(keys) == 1 else f"settings {listing(keys, 12)} have"
     return f"The {subject} no effect {where}."

@@ -1,4 +1,4 @@
-"""Settings as trees of keys: reading them from TOML, merging them, and validating them."""
+"""Reads settings from TOML as nested dicts, merges them and validates them."""
 
 import tomllib
 from collections.abc import Callable, Collection, Iterator, Mapping
@@ -14,12 +14,12 @@ from nli_spark.settings.study import PLACES, Study, as_list, split_at_commas
 
 Tree = dict[str, Any]
 Locate = Callable[[str], Place]
-Names = Mapping[str, Collection[str]]  # of the streams and formats that there are
+Names = Mapping[str, Collection[str]]  # the registered stream and format names
 Validated = TypeVar("Validated", bound=BaseModel)
 
 
 def recipe_names(study: Study) -> list[str]:
-    """Commas part built-in names, but may belong to a path."""
+    """Return the study's recipe names, splitting at commas only if a part is built in, as a path may have commas."""
     names = []
     for given in dict.fromkeys(study.recipe):
         parts = [part.strip() for part in given.split(",")]
@@ -51,7 +51,11 @@ def read_recipe(name: str, locate: Locate, written: Mapping[str, Tree]) -> Tree:
 
 
 def changed_recipe(base: Tree, changes: Tree) -> Tree:
-    """A new ensemble inherits only the blocks that it names, so a built-in recipe can gain one and break no file."""
+    """Merge changes into a base recipe.
+
+    A new ensemble inherits only the blocks that it names, so that adding a block to a built-in recipe does not break
+    the files that extend it.
+    """
     match changes.get("ensemble"), base.get("features"):
         case {"components": list(components)}, dict(blocks):
             named = [part.get("features") if isinstance(part, dict) else None for part in components]
@@ -62,7 +66,7 @@ def changed_recipe(base: Tree, changes: Tree) -> Tree:
 
 
 def read_study(path: str, locate: Locate) -> Tree:
-    """A study's relative paths start at its own folder, so that it runs from anywhere."""
+    """Read a study file, resolving relative paths against its folder so that it runs from any directory."""
     location = locate(path)
 
     def anchored(value: Any) -> Any:
@@ -102,9 +106,10 @@ def _read_toml(location: Place) -> Tree:
 
 
 def nest(dotted: Mapping[str, Any]) -> Tree:
+    """Convert dotted keys into nested dicts."""
     tree: Tree = {}
     for key, value in dotted.items():
-        # One Spark property can be the prefix of another, so theirs stay whole.
+        # Spark property names are not split, since one can be a prefix of another.
         for part in reversed(key.split(".", 1 if key.startswith("spark.") else -1)):
             value = {part: value}
         tree = merge(tree, value)
@@ -112,6 +117,7 @@ def nest(dotted: Mapping[str, Any]) -> Tree:
 
 
 def flatten(value: Any, key: str) -> Iterator[tuple[str, Any]]:
+    """Yield the (dotted key, value) pairs of nested dicts, with booleans as lowercase strings."""
     if isinstance(value, dict):
         for name, inner in value.items():
             yield from flatten(inner, f"{key}.{name}")
@@ -130,7 +136,10 @@ def merge(base: Tree, changes: Tree) -> Tree:
 def validate(
     model: type[Validated], tree: Tree, origin: str, names: Names | None = None, beside: type[BaseModel] = Study
 ) -> Validated:
-    """A key that is unknown at the top may be a misspelling of one of `beside`."""
+    """Validate `tree` against `model`, and raise a readable InputError for the first problem.
+
+    For an unknown top-level key, the suggested spelling may also be a key of `beside`.
+    """
     try:
         return model.model_validate(tree, context=names)
     except ValidationError as error:
@@ -149,7 +158,7 @@ def validate(
 
 
 def _section(annotation: Any) -> type[BaseModel] | None:
-    """The model that a field holds, be it alone, optional, in a list or in a dict."""
+    """Return the pydantic model in a field's annotation, whether it is bare, optional, or in a list or dict."""
     if isinstance(annotation, type) and issubclass(annotation, BaseModel):
         return annotation
     return next(filter(None, map(_section, get_args(annotation))), None)

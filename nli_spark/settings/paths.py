@@ -1,4 +1,4 @@
-"""What a path in the settings looks like, and what reading a settings file asks of the place that it names."""
+"""Helpers for classifying paths in settings, and the path interface that is needed to read a settings file."""
 
 import re
 from typing import Protocol

@@ -1,4 +1,7 @@
-"""What a study file, the flags and `--set` can say. A comment with `#:`, or its flag's help, documents a key."""
+"""The schema of the settings that a study file, the flags and `--set` can give.
+
+Each key is documented by a `#:` comment or by its flag's help text.
+"""
 
 import codecs
 import math
@@ -34,7 +37,7 @@ class Section(BaseModel):
 
 
 def unless_empty(default: Any) -> Any:
-    """A key that is left out of a record while it is empty, so that fingerprints from before it was added hold."""
+    """Return a field that is not serialized while empty, so that fingerprints that predate it stay valid."""
     return Field(default=default, exclude_if=lambda value: not value)
 
 
@@ -64,7 +67,11 @@ def _as_prior(value: Any) -> Any:
 
 
 def registered(kind: str) -> AfterValidator:
-    """The names that the folders below know come as the context. Stored settings are read without."""
+    """Return a validator that checks a name against the registered names of this kind.
+
+    Those names belong to packages that this one may not import, so they are passed as the validation context. Stored
+    settings are read without a context, and are not checked.
+    """
 
     def check(name: str, info: ValidationInfo) -> str:
         if info.context and name not in info.context[kind]:
@@ -99,7 +106,7 @@ FieldName = Literal["id", "text", "l1", "author", "prompt", "level", "split", "f
 
 
 class FileOptions(Section):
-    """How to read one source. `[read]` gives these for all sources."""
+    """Options for reading one source. `[read]` sets them for all sources."""
 
     format: FormatName = "auto"  #: `auto`, or a named corpus, `table`, `texts` or `annotated`
     columns: dict[FieldName, str] = {}  #: By field, the column that holds it
@@ -292,7 +299,7 @@ class Select(Section):
 
 
 class Retrain(Section):
-    held_out: float | None = Field(default=None, gt=0, lt=1)  # the registry's, and for a new one 0.15
+    held_out: float | None = Field(default=None, gt=0, lt=1)  # default: the registry's, or 0.15 if new
     margin: float = Field(default=0.02, ge=0, lt=1)
     force: bool = False
 
@@ -325,7 +332,7 @@ class Mlflow(Section):
 
 
 class Decision(Section):
-    """How a model's probabilities become an answer."""
+    """Settings for turning a model's probabilities into a prediction."""
 
     prior: Prior | None = None
     min_confidence: float = Field(default=0, ge=0, le=1)
@@ -333,7 +340,7 @@ class Decision(Section):
 
     @property
     def asked(self) -> list[str]:
-        """The keys that were given. Each needs probabilities."""
+        """Return the keys that were set, each of which requires probabilities."""
         return [key for key in Decision.model_fields if getattr(self, key)]
 
 
@@ -388,6 +395,6 @@ class Study(Decision):
 
     @property
     def places(self) -> list[str]:
-        """Where the corpora are, where the job writes, and where it finds what an earlier one wrote."""
+        """Return the paths of the corpora, of the job's outputs, and of earlier outputs that it reads."""
         paths = [*(source.path for source in [*self.corpus, *self.test]), *(getattr(self, key) for key in PLACES)]
         return [path for path in paths if path]

@@ -1,4 +1,4 @@
-"""The kinds of block. block.py says what one does."""
+"""The registry of feature block types. block.py describes their interface."""
 
 from typing import Any
 
@@ -7,8 +7,8 @@ from nli_spark.features.blocks import corrections, families, language_model, ngr
 from nli_spark.features.blocks.block import Block
 from nli_spark.settings.study import as_list
 
-# To add a kind, write its module and name its class here. A block is of the first kind that takes its keys, so
-# OwnStream stands before NgramBlock.
+# To add a block type, write its module and list its class here. The first class that accepts a block's keys is used,
+# so OwnStream must come before NgramBlock.
 KINDS: list[type[Block]] = [
     own.OwnStream,
     own.OwnNumbers,
@@ -27,31 +27,34 @@ _NGRAM_FAMILIES: dict[str, dict[str, Any]] = {
 
 
 def kind_and_keys(name: str, keys: dict[str, Any], recipe: str) -> tuple[type[Block], dict[str, Any]]:
-    """For a block as a recipe has it. Keys of other kinds are left out, so that --set can change its kind."""
-    keys = _with_family(name, _spelled_out(keys, f"{name} in {recipe}"))
+    """Return the block class and the normalized keys for one block of a recipe.
+
+    Keys that belong only to other block types are dropped, so that --set can change a block's type.
+    """
+    keys = _with_family(name, _expand_shorthand(keys, f"{name} in {recipe}"))
     kind = next(kind for kind in KINDS if kind.takes(keys))
     foreign = {key for other in KINDS for key in other.model_fields} - kind.model_fields.keys()
     return kind, {key: value for key, value in keys.items() if key not in foreign}
 
 
-def _spelled_out(keys: dict[str, Any], function_name: str) -> dict[str, Any]:
-    """A user writes `numbers`, `categories`, or a `stream` that is a function."""
+def _expand_shorthand(keys: dict[str, Any], function_name: str) -> dict[str, Any]:
+    """Expand the shorthand for custom blocks (`numbers`, `categories` or a callable `stream`) into full keys."""
     given = [key for key in ("numbers", "categories", "stream") if key in keys]
     if not given or (given == ["stream"] and not callable(keys["stream"])):
         return keys
     if len(given) > 1:
         raise ValueError(f"a block takes only one of {listing(given)}")
     (key,) = given
-    # A block of unit length weighs as much as each of those in `best`.
-    spelled = {"weighting": "binary-idf", **keys, "family": "ngrams" if key == "stream" else key}
-    source = spelled.pop(key)
+    # With unit norm, the block has the same weight as each block of the `best` recipe.
+    expanded = {"weighting": "binary-idf", **keys, "family": "ngrams" if key == "stream" else key}
+    source = expanded.pop(key)
     if "layers" in keys:
-        spelled["layers"] = as_list(keys["layers"])
-    return spelled | ({"function": source, "own": function_name} if callable(source) else {"columns": as_list(source)})
+        expanded["layers"] = as_list(keys["layers"])
+    return expanded | ({"function": source, "own": function_name} if callable(source) else {"columns": as_list(source)})
 
 
 def _with_family(name: str, keys: dict[str, Any]) -> dict[str, Any]:
-    """A block that names no family is of the family that it is named after, or else holds n-grams."""
+    """Fill in `family`. It defaults to the block's name, or to n-grams if that is no family and n-gram keys are set."""
     known = [*_NGRAM_FAMILIES, *(family for kind in KINDS for family in kind.families)]
     holds_ngrams = name not in known and keys.keys() & {"stream", "n_min", "n_max"}
     family = keys.get("family", "ngrams" if holds_ngrams else name)

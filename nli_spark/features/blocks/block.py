@@ -1,8 +1,8 @@
-"""What every kind of block can do. A kind is a subclass, which holds its settings and says all that is its own.
+"""The interface of feature blocks. Each block type is a subclass that holds its own settings and behaviour.
 
     texts ─ extract ─► a column ─ values ─► values ─ learn ─► an encoder ─ encode ─► columns of a matrix
 
-Training and prediction take the same steps, but only training looks for `vocabularies` and calls `learn`.
+Training and prediction take the same steps, but only training calls `vocabularies` and `learn`.
 """
 
 from abc import abstractmethod
@@ -29,15 +29,15 @@ from nli_spark.text.essay import ESSAY_COLUMNS
 
 
 class Attribution(NamedTuple):
-    """What a block adds to one text's linear scores. The last axis of each array runs over the classes."""
+    """A block's contribution to one text's linear scores. The last axis of each array runs over the classes."""
 
-    by_chunk: np.ndarray | float = 0.0  # for each stretch between white spaces
-    unplaced: np.ndarray | float = 0.0  # what belongs to no place in the text
-    by_ngram: Mapping[str, np.ndarray] = {}  # the same as `by_chunk`, by n-grams that a person can read
+    by_chunk: np.ndarray | float = 0.0  # one row per whitespace-delimited chunk of the text
+    unplaced: np.ndarray | float = 0.0  # the contribution that has no position in the text
+    by_ngram: Mapping[str, np.ndarray] = {}  # the same contributions as `by_chunk`, keyed by readable n-gram
 
 
 class Block(Section):
-    """One family of features in one encoding. A stored recipe has these keys for every kind, read or not."""
+    """One feature family with one encoding. A stored recipe has these keys for every block type, even if unused."""
 
     family: str = "ngrams"  #: By default, the family that the block is named after
     stream: StreamName = "word"  #: The tokens of its n-grams
@@ -47,21 +47,21 @@ class Block(Section):
     weighting: Weighting = "binary"  #: Its encoding
     bins: int = Field(default=5, ge=2)  #: For measures with the weighting `binary`
 
-    families: ClassVar[Collection[str]]  # the values of `family` that stand for this kind
-    column_type: ClassVar[pa.DataType]  # of what `extract` gives
-    encoders: ClassVar[Mapping[str, type]] = {}  # the dataclasses that `learn` gives, by their name in a stored model
+    families: ClassVar[Collection[str]]  # the values of `family` that select this block type
+    column_type: ClassVar[pa.DataType]  # the Arrow type that `extract` returns
+    encoders: ClassVar[Mapping[str, type]] = {}  # the dataclasses that `learn` returns, by their stored name
     is_cached: ClassVar[bool] = False  # whether a job takes its column from `through_cache`
-    texts_per_call: ClassVar[int] = 50  # to `extract`. Their trees are held together
-    bytes_per_text: ClassVar[int] = 0  # of its values, beside what `vocabularies` counts
+    texts_per_call: ClassVar[int] = 50  # batch size for `extract`; a batch's parse trees are all in memory at once
+    bytes_per_text: ClassVar[int] = 0  # size of its values, excluding the entries that `vocabularies` counts
 
     @classmethod
     def takes(cls, keys: Mapping[str, Any]) -> bool:
-        """Whether a block with these keys is of this kind."""
+        """Return whether a block with these keys is of this type."""
         return keys["family"] in cls.families
 
     @property
     def keys_read(self) -> set[str]:
-        """A user who sets any other is told that it has no effect."""
+        """Return the keys that this block uses. A user who sets any other key is told that it has no effect."""
         return {"family", *self._added_keys}
 
     @property
@@ -70,7 +70,7 @@ class Block(Section):
 
     @property
     def source(self) -> str:
-        """Names the column that `extract` gives. Blocks with one source share that work."""
+        """Return the name of the column that `extract` produces. Blocks with the same source share the extraction."""
         settings = tuple(getattr(self, key) for key in self._added_keys)
         return source_name(self.family, settings) if settings else self.family
 
@@ -80,17 +80,17 @@ class Block(Section):
 
     @property
     def needed_fields(self) -> Sequence[str]:
-        """Of a document's metadata."""
+        """Return the document metadata fields that the block needs."""
         return ()
 
     @property
     def needed_columns(self) -> Sequence[str]:
-        """Of the user's table, beside the fields."""
+        """Return the columns of the user's table that the block needs, beyond the standard fields."""
         return ()
 
     @property
     def inputs(self) -> Sequence[str]:
-        """The columns of the documents that `extract` reads."""
+        """Return the document columns that `extract` reads."""
         return ESSAY_COLUMNS
 
     @property
@@ -99,32 +99,32 @@ class Block(Section):
 
     @property
     def factors(self) -> Sequence[float]:
-        """What a learner may multiply its weight by, if there is a choice."""
+        """Return the candidate multipliers of the block's weight that a classifier may choose from, if any."""
         return ()
 
     def entries_in(self, lengths: np.ndarray) -> float:
-        """About how many entries of the matrix texts of so many characters give, for the estimate of memory."""
+        """Estimate the number of matrix entries for texts of these lengths in characters, to predict memory use."""
         return 0.1 * lengths.sum()
 
     def features_in(self, characters: float) -> float:
-        """The same for its columns. A vocabulary grows more slowly than its corpus (Heaps' law)."""
+        """Estimate the number of matrix columns. A vocabulary grows more slowly than its corpus (Heaps' law)."""
         return characters**0.65
 
     def resolve_for_corpus(self, corpus: Corpus, annotation: Annotation, journal: Journal) -> Self:
-        """Before any work: refuses a corpus that will not do, and fills in what depends on the corpus."""
+        """Reject an unsuitable corpus and fill in the settings that depend on it, before any work starts."""
         return self
 
     @abstractmethod
     def extract(self, texts: Texts) -> pa.Array:
-        """A cell for each text."""
+        """Return one cell per text."""
 
     def through_cache(self, texts: Rows, cache: Cache) -> Rows:
-        """From (hash, text) to (hash, value), where a value is what `extract` would give."""
+        """Map (hash, text) rows to (hash, value) rows using the cache. A value is what `extract` would return."""
         raise NotImplementedError
 
     @classmethod
     def vocabularies(cls, blocks: Sequence[Self], corpus: Corpus, extracted: Rows, limits: Limits) -> dict[str, Recurs]:
-        """By source, what recurs in the extracted columns of all of a recipe's blocks of this kind."""
+        """Build a vocabulary per source from the extracted columns of all of a recipe's blocks of this type."""
         return {}
 
     @abstractmethod
@@ -132,46 +132,49 @@ class Block(Section):
 
     @abstractmethod
     def learn(self, tally: Any, rows: int, sizes: list[int]) -> Encoder:
-        """From the tally of so many training rows. `sizes` are those of its vocabulary, if it has one."""
+        """Fit an encoder from the tally of `rows` training rows.
+
+        `sizes` gives the size of the vocabulary for each n-gram length, if the block has a vocabulary.
+        """
 
     def widths(self, encoder: Any, sizes: list[int]) -> list[int]:
-        """How many features of each length the encoder gives. Only n-grams have more than one length."""
+        """Return the encoder's number of features for each length. Only n-gram blocks have more than one length."""
         return [encoder.width]
 
     def attribute(
         self, text: Texts, values: Any, encoder: Any, weights: np.ndarray, vocabulary: Vocabulary | None
     ) -> Attribution:
-        """For one text. `weights` are those of the encoder's columns."""
+        """Return the block's contribution to one text's scores. `weights` has a row per column of the encoder."""
         return Attribution(unplaced=encoder.encode(values).times(weights.astype(float))[0])
 
     def readable(self, feature: str) -> str:
-        """One of its n-grams or items, for a person."""
+        """Format one of the block's n-grams or items for display."""
         return feature
 
     def in_words(self, name: str) -> str:
-        """For a methods section."""
+        """Describe the block for a methods section."""
         return f"the family {self.family}"
 
     def record(self, name: str) -> dict[str, dict[str, Any]]:
-        """What a run must note of it beside its settings, by key of the record."""
+        """Return what the run record must store about the block besides its settings, keyed by record key."""
         return {}
 
     @property
     def checksum(self) -> str | None:
-        """Of any files that decide its values, for `retrain` to tell whether they have changed."""
+        """Return a checksum of any files that determine the block's values, so that `retrain` can detect changes."""
         return None
 
     def restored(self, record: Mapping[str, Any]) -> Self:
-        """The inverse of `record`, for a stored model."""
+        """Return the block with its state restored from a stored model's record. This is the inverse of `record`."""
         return self
 
     def shared(self, share: Share) -> Self:
-        """With any files that `extract` needs sent to the workers."""
+        """Return the block with any files that `extract` needs distributed to the workers."""
         return self
 
 
 class WeightedBlock(Block):
-    """Of a length that a recipe can set."""
+    """A block whose weight (its squared L2 norm) a recipe can set."""
 
     weight: PositiveFloat | None = unless_empty(None)  #: The squared length of the block; by default 1
     #: Exact `ridge` multiplies `weight` by whichever of these does best on held-out authors
@@ -187,12 +190,15 @@ class WeightedBlock(Block):
 
 
 def source_name(family: str, settings: tuple[Any, ...]) -> str:
-    """Stored models depend on it. As a column's name in Spark, it may hold few kinds of character."""
+    """Return a source name made of the family and a hash of the settings.
+
+    Stored models depend on this name. It is also a Spark column name, which limits the characters it may contain.
+    """
     return f"{family}-{sha256(repr(settings).encode()).hexdigest()[:8]}"
 
 
 def by_source(blocks: Iterable[Block]) -> dict[str, Block]:
-    """One block to stand for each source. Where any needs counts and not mere presence, it is such a one."""
+    """Return one representative block per source, preferring one that needs counts rather than just presence."""
     counting_last = sorted(blocks, key=lambda block: block.weighting in NEEDS_COUNTS)
     return {block.source: block for block in counting_last}
 

@@ -26,8 +26,8 @@ from nli_spark.text.spans import chunks
 from nli_spark.text.written import tokens_in
 
 
-def _parts(error: Error) -> Iterator[str]:
-    """Most edits are rare, and their parts are not."""
+def _edit_parts(error: Error) -> Iterator[str]:
+    """Yield an edit and its component words and letters, which recur far more often than whole edits do."""
     yield error.edit
     for sign, side in (("-", error.wrong.lower()), ("+", error.right.lower())):
         yield f"{error.type}: {sign}{side}"
@@ -39,11 +39,11 @@ def _parts(error: Error) -> Iterator[str]:
                 yield f"letters: {wrong[step.src_start : step.src_end]} → {right[step.dest_start : step.dest_end]}"
 
 
-# By family: what it is in a methods section, and its items for one error.
+# For each family: its description in a methods section, and a function that returns the items of one error.
 _FAMILIES: dict[str, tuple[str, Callable[[Error], Iterable[str]]]] = {
     "error": ("types of corrected error", lambda error: [error.type]),
     "edit": ("corrections", lambda error: [error.edit]),
-    "edit-parts": ("corrections, with the words and letters that they put in or take out", _parts),
+    "edit-parts": ("corrections, with the words and letters that they put in or take out", _edit_parts),
 }
 
 
@@ -71,7 +71,7 @@ class CorrectionBlock(CountedBlock, WeightedBlock):
         return _FAMILIES[self.family][1](error)
 
     def located(self, text: Texts) -> Located:
-        """Each error is one piece, which shows its correction."""
+        """Split the text into display pieces, with each error as one piece that shows its correction."""
         written = text.documents["text"][0].as_py()
         pieces: list[str] = []
         found = []
@@ -95,18 +95,18 @@ class CorrectionBlock(CountedBlock, WeightedBlock):
     def attribute(
         self, text: Texts, values: Occurrences, encoder: Counts, weights: np.ndarray, vocabulary: Vocabulary | None
     ) -> Attribution:
-        """Shares out what each item adds evenly among the errors that have it."""
+        """Divide each item's contribution evenly among the errors that produce it."""
         assert vocabulary is not None
-        added = {vocabulary.spell(item): term for item, term in self.terms(values, encoder, weights).items()}
+        contributions = {vocabulary.spell(item): term for item, term in self.terms(values, encoder, weights).items()}
         ends = np.cumsum([len(chunk) for chunk in chunks(text.documents["text"][0].as_py())])
-        places: dict[str, list[int]] = {item: [] for item in added}
+        chunks_by_item: dict[str, list[int]] = {item: [] for item in contributions}
         for error in next(_errors_of_each(text)):
             for item in self._items_of(error):
-                places.get(item, []).append(min(int(ends.searchsorted(error.start, "right")), len(ends) - 1))
+                chunks_by_item.get(item, []).append(min(int(ends.searchsorted(error.start, "right")), len(ends) - 1))
         by_chunk = np.zeros((len(ends), weights.shape[1]))
-        for item, term in added.items():
-            np.add.at(by_chunk, places[item], term / len(places[item]))
-        return Attribution(by_chunk, by_ngram=added)
+        for item, term in contributions.items():
+            np.add.at(by_chunk, chunks_by_item[item], term / len(chunks_by_item[item]))
+        return Attribution(by_chunk, by_ngram=contributions)
 
     @property
     def unit(self) -> str:

@@ -1,4 +1,4 @@
-"""Blocks of the families in features/families/."""
+"""Blocks for the feature families defined in features/families/."""
 
 from collections.abc import Iterable, Sequence
 from typing import Self

@@ -1,4 +1,4 @@
-"""The block of a frozen language model's pooled states. docs/language-models.md gives the method."""
+"""The block of pooled hidden states from a frozen language model. docs/language-models.md gives the method."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -29,7 +29,9 @@ _CELLS_AT_ONCE = 2**24
 
 @dataclass(frozen=True)
 class Pooled:
-    records: np.ndarray  # of the type POOLED
+    """The quantized pooled vectors of some texts."""
+
+    records: np.ndarray  # with the dtype POOLED
 
     def take(self, rows: np.ndarray) -> Self:
         is_all = np.array_equal(rows, np.arange(len(self.records)))
@@ -40,14 +42,14 @@ class Pooled:
         return cls(np.concatenate([piece.records for piece in pieces]))
 
     def tally(self) -> np.ndarray:
-        """The sum of the vectors."""
+        """Return the sum of the vectors."""
         plain = DensePart(self.records, np.zeros(WIDTH, np.float32), np.ones(len(self.records), np.float32))
         return sum((band.sum(axis=0, dtype=float) for _, band in plain.bands()), np.zeros(WIDTH))
 
 
 @dataclass(frozen=True)
 class Centred:
-    """A pooled vector less the training rows' mean, at the squared length `weight`."""
+    """An encoder that subtracts the training mean from a pooled vector and scales it to squared norm `weight`."""
 
     source: str
     mean: np.ndarray
@@ -61,13 +63,15 @@ class Centred:
         records = values.records
         plain = DensePart(records, self.mean, np.ones(len(records), np.float32))
         lengths = np.sqrt(np.concatenate([[], *(np.einsum("ij,ij->i", band, band) for _, band in plain.bands())]))
-        # A text of one token has no vector, and gets none from the mean.
+        # A one-token text has no vector, and must stay zero after centring.
         has_vector = (records["step"] > 0) & (lengths > 1e-6)
         return DensePart(records, self.mean, (has_vector * self.weight**0.5 / lengths.clip(1e-6)).astype(np.float32))
 
 
 @dataclass(frozen=True)
 class DensePart:
+    """A dense part of the matrix, stored quantized. It is dequantized, centred and scaled a slice at a time."""
+
     records: np.ndarray
     mean: np.ndarray
     scales: np.ndarray
@@ -88,15 +92,15 @@ class DensePart:
         return self
 
     def bands(self) -> Iterator[tuple[slice, np.ndarray]]:
-        """A few whole rows at a time."""
+        """Yield (row slice, dense rows) pairs, a few whole rows at a time."""
         for rows in slices_of(len(self.records), _CELLS_AT_ONCE // self.width):
-            yield rows, self._piece(rows, slice(None))
+            yield rows, self._dense_slice(rows, slice(None))
 
-    def _piece(self, rows: slice, columns: slice) -> np.ndarray:
-        piece = self.records["values"][rows, columns] * self.records["step"][rows, None]
-        piece -= self.mean[columns]
-        piece *= self.scales[rows, None]
-        return piece
+    def _dense_slice(self, rows: slice, columns: slice) -> np.ndarray:
+        cells = self.records["values"][rows, columns] * self.records["step"][rows, None]
+        cells -= self.mean[columns]
+        cells *= self.scales[rows, None]
+        return cells
 
     def times(self, weights: np.ndarray) -> np.ndarray:
         return np.vstack([weights[:0], *(band @ weights for _, band in self.bands())])
@@ -109,11 +113,11 @@ class DensePart:
 
     def grams(self) -> Iterator[np.ndarray]:
         for columns in slices_of(self.width, 2 * _CELLS_AT_ONCE // max(len(self.records), 1)):
-            slab = self._piece(slice(None), columns)
-            yield slab @ slab.T
+            block = self._dense_slice(slice(None), columns)
+            yield block @ block.T
 
     def tocsr(self) -> sparse.csr_array:
-        cells = self._piece(slice(None), slice(None))
+        cells = self._dense_slice(slice(None), slice(None))
         columns = np.tile(np.arange(self.width, dtype=np.int32), len(cells))
         return sparse.csr_array((cells.ravel(), columns, np.arange(len(cells) + 1) * self.width), cells.shape)
 
@@ -121,7 +125,7 @@ class DensePart:
 class LanguageModelBlock(WeightedBlock):
     model: str = unless_empty("")  #: A language model; by default, one for the texts' language
     layer: PositiveInt | None = unless_empty(None)  #: The language model's; by default, at three quarters of its depth
-    chosen: InstanceOf[Pretrained] | None = Field(default=None, exclude=True)  # once it is settled or restored
+    chosen: InstanceOf[Pretrained] | None = Field(default=None, exclude=True)  # set once resolved or restored
 
     families = ("language-model",)
     column_type = pa.binary()
@@ -159,7 +163,7 @@ class LanguageModelBlock(WeightedBlock):
     def attribute(
         self, text: Texts, values: Pooled, encoder: Centred, weights: np.ndarray, vocabulary: Vocabulary | None
     ) -> Attribution:
-        """Each token adds its own term, and an even share of what the mean and the rounding take away."""
+        """Attribute to each token its own term, plus an equal share of the residual from centring and rounding."""
         written = text.documents["text"][0].as_py()
         prepared, origins = text.preparation.with_origins(written)
         ((tokens, ends),) = reader_of(self.pretrained).tokens([prepared])
@@ -167,10 +171,10 @@ class LanguageModelBlock(WeightedBlock):
         if len(tokens):
             row = encoder.encode(values)
             terms = by_token(tokens, row.scales[0] * weights)
-            rest = row.times(weights.astype(float))[0] - terms.sum(axis=0, dtype=float)
+            residual = row.times(weights.astype(float))[0] - terms.sum(axis=0, dtype=float)
             starts = len(prepared) - len(prepared.lstrip()) + np.cumsum([0, *map(len, chunks(prepared))][:-1])
             chunk_of = (np.searchsorted(starts, ends - 1, side="right") - 1).clip(0)
-            np.add.at(by_chunk, origins[chunk_of], terms + rest / len(tokens))
+            np.add.at(by_chunk, origins[chunk_of], terms + residual / len(tokens))
         return Attribution(by_chunk)
 
     def in_words(self, name: str) -> str:

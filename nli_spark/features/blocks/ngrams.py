@@ -32,7 +32,7 @@ _WEIGHTINGS = {
 
 
 class MinedBlock(VocabularyBlock):
-    """Of any tokens that `extract` gives."""
+    """A block of n-grams mined from whatever tokens `extract` returns."""
 
     families = ("ngrams",)
     separator = " "
@@ -48,19 +48,22 @@ class MinedBlock(VocabularyBlock):
         return super().keys_read | {"stream", "n_min", "n_max"}
 
     @property
-    def _common_lengths(self) -> int:
-        """Few n-grams of more than 4 words, 10 tags or 20 characters recur."""
+    def _effective_max_n(self) -> int:
+        """Return `n_max`, capped because few n-grams of more than 4 words, 10 tags or 20 characters recur."""
         longest = {"word": 4, "token": 4} | dict.fromkeys(CHARACTER_STREAMS, 20)
         return min(self.n_max, longest.get(self.stream, 10))
 
     def entries_in(self, lengths: np.ndarray) -> float:
-        """A longer text repeats more of its own. It has about a word for five characters."""
+        """Estimate the number of matrix entries.
+
+        Growth is sublinear because a longer text repeats more of its own n-grams. A word is about five characters.
+        """
         if self.stream in CHARACTER_STREAMS:
-            return self._common_lengths * float(lengths @ (1 + lengths / 150) ** -0.26)
-        return 0.15 * self._common_lengths * float(lengths @ (1 + lengths / 5000) ** -0.2)
+            return self._effective_max_n * float(lengths @ (1 + lengths / 150) ** -0.26)
+        return 0.15 * self._effective_max_n * float(lengths @ (1 + lengths / 5000) ** -0.2)
 
     def features_in(self, characters: float) -> float:
-        return 2.2 * self._common_lengths * super().features_in(characters)
+        return 2.2 * self._effective_max_n * super().features_in(characters)
 
     @classmethod
     def vocabularies(cls, blocks: Sequence[Self], corpus: Corpus, extracted: Rows, limits: Limits) -> dict[str, Recurs]:
@@ -79,7 +82,7 @@ class MinedBlock(VocabularyBlock):
 
 
 class NgramBlock(MinedBlock, WeightedBlock):
-    """Of a built-in stream."""
+    """A block of n-grams from a built-in token stream."""
 
     texts_per_call = DOCUMENTS_PER_CALL
     is_running_text = True
@@ -111,20 +114,20 @@ class NgramBlock(MinedBlock, WeightedBlock):
     def attribute(
         self, text: Texts, values: Occurrences, encoder: Counts, weights: np.ndarray, vocabulary: Vocabulary | None
     ) -> Attribution:
-        """Shares out what each n-gram adds evenly among its occurrences, and then among their tokens."""
+        """Divide each n-gram's contribution evenly among its occurrences, and then among their tokens."""
         assert vocabulary is not None
-        added = self.terms(values, encoder, weights)
+        contributions = self.terms(values, encoder, weights)
         pieces, tokens, chunk_of = self.located(text)
         by_chunk = np.zeros((len(pieces), weights.shape[1]))
-        nothing = np.zeros(weights.shape[1])
+        zeros = np.zeros(weights.shape[1])
         for n, (starts, grams) in enumerate(vocabulary.occurrences(pa.array([tokens], TOKENS)), start=1):
-            distinct, which, counts = np.unique(grams, return_inverse=True, return_counts=True)
-            of_each = np.reshape([added.get(gram, nothing) for gram in distinct.tolist()], (-1, len(nothing)))
-            for step in range(n):
-                np.add.at(by_chunk, chunk_of[starts + step], (of_each / counts[:, None] / n)[which])
+            distinct, inverse, counts = np.unique(grams, return_inverse=True, return_counts=True)
+            per_ngram = np.reshape([contributions.get(gram, zeros) for gram in distinct.tolist()], (-1, len(zeros)))
+            for offset in range(n):
+                np.add.at(by_chunk, chunk_of[starts + offset], (per_ngram / counts[:, None] / n)[inverse])
         if self.stream in CHARACTER_STREAMS:
             return Attribution(by_chunk)
-        return Attribution(by_chunk, by_ngram={vocabulary.spell(gram): term for gram, term in added.items()})
+        return Attribution(by_chunk, by_ngram={vocabulary.spell(gram): term for gram, term in contributions.items()})
 
     def readable(self, feature: str) -> str:
         return feature.replace(" ", "") if self.stream in CHARACTER_STREAMS else feature

@@ -1,4 +1,4 @@
-"""Blocks that the user supplies: columns of the table, or a function of an essay."""
+"""Custom feature blocks, which read columns of the user's table or call the user's function on each essay."""
 
 import ast
 import json
@@ -30,13 +30,13 @@ from nli_spark.settings.study import LayerName, unless_empty
 from nli_spark.text.essay import Essay
 from nli_spark.text.written import SPACE
 
-_PROBE = Essay(
+_SAMPLE_ESSAY = Essay(
     "probe",
     'In 2010 I have moved to a new city, because my sister lives there.\n\nIs it "better"? Well, I don\'t know: the '
     "people are VERY friendly (most of them), but the rooms are expensive!",
 )
 _NUMBERS = dict.fromkeys(["", "na", "n/a", "#n/a", "<na>", "nan", "null", "none"], math.nan) | {"true": 1, "false": 0}
-_WHOLE = re.compile(r"0*(\d+)(?:\.0+)?")
+_WHOLE_NUMBER = re.compile(r"0*(\d+)(?:\.0+)?")
 _VECTOR = re.compile(r"\[(.*)\]", re.DOTALL)
 
 
@@ -88,19 +88,19 @@ class OwnBlock(Block):
         return {"functions": {name: self.fingerprint()}} if self.function else {}
 
     def fingerprint(self) -> str | None:
-        """Of what its function gives for one sample text. Stored models depend on this."""
+        """Return a hash of the function's output on a sample essay, or None if it fails. Stored models rely on it."""
         try:
-            return sha256(json.dumps(self.sample(_PROBE)).encode()).hexdigest()[:16]
-        except Exception:  # it may need annotation, or know only the user's own essays
+            return sha256(json.dumps(self.sample(_SAMPLE_ESSAY)).encode()).hexdigest()[:16]
+        except Exception:  # the function may need annotation, or work only on the user's own essays
             return None
 
     @abstractmethod
     def sample(self, essay: Essay) -> list[str]: ...
 
     def read(self, essay: Essay, convert: Callable[[Any], list], wanted: str) -> dict[str, list]:
-        """The converted value of its function, or of each of its columns."""
+        """Return the converted result of the function, or the converted value of each column, keyed by name."""
         found = {}
-        for name, value in self._given(essay).items():
+        for name, value in self._raw_values(essay).items():
             try:
                 found[name] = convert(value)
             except (TypeError, ValueError):
@@ -108,11 +108,11 @@ class OwnBlock(Block):
                 raise InputError(f"The feature {name!r} of {subject!r} is {value!r:.60}. Make it {wanted}.") from None
         return found
 
-    def _given(self, essay: Essay) -> dict[str, Any]:
+    def _raw_values(self, essay: Essay) -> dict[str, Any]:
         if not essay.text:
             return dict.fromkeys(self.columns or [self.own])
         if self.function:
-            # Annotation that another block asked for would be missing once that block is left out.
+            # Hide annotation that only another block requested, since it would vanish if that block were removed.
             seen = essay if self.layers else replace(essay, conllu=None)
             return {self.own: self.function(_BareText(seen) if essay.id is None else seen)}
         extras = json.loads(essay.extras or "{}")
@@ -128,7 +128,7 @@ class OwnNumbers(OwnBlock, MeasuredBlock):
         return map(self._numbers, texts.essays_as_typed)
 
     def _numbers(self, essay: Essay) -> list[float]:
-        """An empty list stands for a vector that is missing, whatever its length would be."""
+        """Return the essay's numbers. An empty list stands for a missing vector of any length."""
         found = list(self.read(essay, as_numbers, "a number or a list of numbers").values())
         if len(found) == 1 or not essay.text:
             return found[0]
@@ -142,7 +142,7 @@ class OwnNumbers(OwnBlock, MeasuredBlock):
         return listing(self.columns or [self.own])
 
     def edges(self, numbers: np.ndarray) -> np.ndarray:
-        """Below the highest value, or in a column of mostly ones the zeros would share their bin."""
+        """Return bin edges kept below the maximum, or a column of mostly ones would bin its zeros with the ones."""
         return np.minimum(super().edges(numbers), np.nextafter(np.nanmax(numbers, axis=0), -np.inf))
 
 
@@ -181,7 +181,10 @@ class OwnStream(OwnBlock, MinedBlock):
 
 @dataclass(frozen=True)
 class _BareText:
-    """An essay that came without its table. A function that took None for its id would be wrong with no sign."""
+    """A proxy for an essay that was given without its table.
+
+    Reading `id`, `prompt` or `level` raises an error, because a function that got None would be silently wrong.
+    """
 
     essay: Essay
 
@@ -192,7 +195,7 @@ class _BareText:
 
 
 def as_numbers(value: Any) -> list[float]:
-    """No numbers at all, if every one is missing."""
+    """Convert a value to a list of floats, which is empty if every number is missing."""
     if isinstance(value, str):
         vector = _VECTOR.fullmatch(value.strip())
         value = vector[1].replace(",", " ").split() if vector else value
@@ -200,9 +203,9 @@ def as_numbers(value: Any) -> list[float]:
         dense = np.zeros(value["size"] or len(value["values"]))
         dense[slice(None) if value["indices"] is None else value["indices"]] = value["values"]
         value = dense
-    if isinstance(value, Mapping | Set):  # nothing would keep their order from one essay to the next
+    if isinstance(value, Mapping | Set):  # their order may differ from one essay to the next
         raise TypeError
-    numbers = np.array(list(map(_as_number, _listed(value))), float)
+    numbers = np.array(list(map(_as_number, _as_iterable(value))), float)
     if numbers.ndim > 1 or np.isinf(numbers).any():
         raise ValueError
     return [] if np.isnan(numbers).all() else numbers.tolist()
@@ -215,7 +218,7 @@ def _as_number(cell: Any) -> Any:
 def as_items(value: Any) -> list[str]:
     if isinstance(value, Mapping):
         raise TypeError
-    items = (" ".join(map(str, item)) if isinstance(item, tuple) else item for item in _listed(value))
+    items = (" ".join(map(str, item)) if isinstance(item, tuple) else item for item in _as_iterable(value))
     return list(filter(None, map(as_category, items)))
 
 
@@ -226,19 +229,22 @@ def as_tokens(value: Any) -> list[str]:
 
 
 def as_categories(cell: Any) -> list[str]:
-    """Alike from a DataFrame and from its CSV file, which holds a list as its Python text."""
+    """Convert a cell to categories, with the same result for a DataFrame and for its CSV export.
+
+    A CSV file holds a list as its Python representation, which is parsed here.
+    """
     if isinstance(cell, str) and _VECTOR.fullmatch(cell.strip()):
         with suppress(ValueError, SyntaxError, MemoryError, RecursionError):
             cell = ast.literal_eval(re.sub(r"'\s+'", "', '", cell.strip()))  # NumPy writes no commas
-    return list(map(_spelled, as_items(cell)))
+    return list(map(_normalize_category, as_items(cell)))
 
 
-def _spelled(category: str) -> str:
-    """A CSV file may have True for true, and 1.0 or 01 for 1."""
-    if whole := _WHOLE.fullmatch(category):
+def _normalize_category(category: str) -> str:
+    """Normalize a category, since a CSV file may have True for true, and 1.0 or 01 for 1."""
+    if whole := _WHOLE_NUMBER.fullmatch(category):
         return whole[1]
     return category.lower() if category.lower() in ("true", "false") else category
 
 
-def _listed(value: Any) -> Iterable[Any]:
+def _as_iterable(value: Any) -> Iterable[Any]:
     return value if isinstance(value, Iterable) and not isinstance(value, str) else [value]

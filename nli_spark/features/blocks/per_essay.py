@@ -1,4 +1,4 @@
-"""The two ways to read an essay: listing items to count, and taking measurements. Most kinds extend one of them."""
+"""Base classes for blocks that count items in an essay or measure it. Most block types extend one of them."""
 
 import warnings
 from abc import abstractmethod
@@ -22,20 +22,20 @@ from nli_spark.text.streams import split_tokens
 
 
 class Located(NamedTuple):
-    """One text for a person to read, and where a block's tokens or items are in it."""
+    """One text split into pieces for display, with the piece in which each of a block's tokens or items occurs."""
 
-    pieces: list[str]  # each with any white space that follows it
+    pieces: list[str]  # each includes its trailing whitespace
     tokens: list[str]
     piece_of: np.ndarray
 
 
 class VocabularyBlock(Block):
-    """Counts what a vocabulary finds in each text's tokens or items, which `extract` gives joined."""
+    """A block that counts vocabulary matches in each text's tokens or items, which `extract` joins into a string."""
 
     column_type = pa.string()
     encoders: ClassVar = {"counts": Counts}
     separator: ClassVar[str]
-    is_running_text: ClassVar[bool] = False  # whether its tokens are the text's own, in their order
+    is_running_text: ClassVar[bool] = False  # whether the tokens are those of the text itself, in order
 
     @property
     def keys_read(self) -> set[str]:
@@ -49,36 +49,36 @@ class VocabularyBlock(Block):
         return Occurrences(counts)
 
     def located(self, text: Texts) -> Located:
-        """By default the tokens stand for the text."""
+        """Return the text's display pieces and token positions. By default the tokens themselves are displayed."""
         (tokens,) = split_tokens(self.extract(text), self.separator).to_pylist()
         return Located([f"{token} " for token in tokens], tokens, np.arange(len(tokens)))
 
     @property
     def unit(self) -> str:
-        """What its tokens or items are, for a methods section."""
+        """Describe the block's tokens or items for a methods section."""
         return f"items of {self.in_words(self.family)}"
 
     def gloss(self, item: str) -> str:
-        """What a code means."""
+        """Return the meaning of an item that is a code, or an empty string."""
         return ""
 
     def spellings(self, item: str) -> Sequence[str]:
-        """By which a query may ask for it."""
+        """Return the strings by which a query may refer to the item."""
         return [item]
 
     @staticmethod
     def terms(values: Occurrences, encoder: Counts, weights: np.ndarray) -> dict[int, np.ndarray]:
-        """What each n-gram or item of one text adds to its scores, by its number in the vocabulary."""
+        """Return each n-gram's or item's contribution to one text's scores, keyed by vocabulary index."""
         row = encoder.encode(values).values
         terms = row.data[:, None].astype(float) * weights[row.indices]
         return dict(zip(encoder.columns[row.indices].tolist(), terms, strict=True))
 
     def span(self, sizes: list[int]) -> tuple[int, int]:
-        """Where in the vocabulary its features start and end."""
+        """Return the start and end of this block's features in the vocabulary."""
         return 0, sum(sizes)
 
     def learn(self, tally: np.ndarray, rows: int, sizes: list[int]) -> Counts:
-        """idf = 1 + ln((1 + rows) / (1 + df)), as in scikit-learn."""
+        """Keep the features that reach `min_df`, with idf = 1 + ln((1 + rows) / (1 + df)) as in scikit-learn."""
         start, end = self.span(sizes)
         columns = (start + np.flatnonzero(tally[start:end] >= self.min_df)).astype(np.int32)
         idf = 1 + np.log((1 + rows) / (1 + tally[columns])) if self.weighting in USES_IDF else np.zeros(0)
@@ -86,11 +86,13 @@ class VocabularyBlock(Block):
 
 
 class CountedBlock(VocabularyBlock):
+    """A block that lists the items of each text and counts them individually, without forming n-grams."""
+
     separator = BETWEEN_ITEMS
 
     @abstractmethod
     def items(self, texts: Texts) -> Iterable[Iterable[str]]:
-        """Of each text."""
+        """Return the items of each text."""
 
     def extract(self, texts: Texts) -> pa.Array:
         safe = ([item.replace(BETWEEN_ITEMS, "␤") for item in items if item] for items in self.items(texts))
@@ -103,6 +105,8 @@ class CountedBlock(VocabularyBlock):
 
 
 class MeasuredBlock(Block):
+    """A block of numeric measures, which are binned if the weighting is `binary` and standardized otherwise."""
+
     column_type = MEASURES
     encoders: ClassVar = {"bins": Bins, "scaled": Scaled}
 
@@ -112,7 +116,7 @@ class MeasuredBlock(Block):
 
     @abstractmethod
     def measures(self, texts: Texts) -> Iterable[Sequence[float]]:
-        """As many for each text as for any other, or none. NaN is one that the text does not define."""
+        """Return the same number of measures for every text, or none for a text. An undefined measure is NaN."""
 
     def extract(self, texts: Texts) -> pa.Array:
         return pa.array([list(map(float, numbers)) for numbers in self.measures(texts)], self.column_type)
@@ -131,7 +135,7 @@ class MeasuredBlock(Block):
 
     @property
     def subject(self) -> str:
-        """What a message calls it."""
+        """Return the block's name for error messages."""
         return repr(self.family)
 
     def edges(self, numbers: np.ndarray) -> np.ndarray:

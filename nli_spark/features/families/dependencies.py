@@ -40,7 +40,7 @@ def subtrees(name: Naming, essay: Essay) -> Iterator[str]:
 
 
 def _link(head: Node, dependent: Node) -> str:
-    """The arrow points to the side of its head on which the dependent stands."""
+    """Format a relation with an arrow that points from the head towards the dependent."""
     return f"{dependent.relation}>" if head.place < dependent.place else f"<{dependent.relation}"
 
 

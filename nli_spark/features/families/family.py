@@ -1,4 +1,4 @@
-"""The two kinds of family: one lists things to count, and the other takes measurements."""
+"""The two kinds of feature family: `Counted` lists items to count, and `Measured` computes numeric measures."""
 
 import math
 from collections.abc import Callable, Iterable, Sequence
@@ -18,7 +18,7 @@ class Counted:
 
 @dataclass(frozen=True)
 class Measured:
-    """A measure that an essay does not define, such as the mean of nothing, is NaN."""
+    """A family of numeric measures. A measure that is undefined for an essay, such as an empty mean, is NaN."""
 
     names: Sequence[str]
     measure: Callable[[Essay], Sequence[float]]
@@ -33,7 +33,7 @@ def mean(values: Sequence[float]) -> float:
 
 
 def shares(values: Sequence[int], steps: range) -> list[float]:
-    """The share of the values at each step. The last step takes all above it too."""
+    """Return the proportion of the values equal to each step. The last step also includes all larger values."""
     return [mean([min(value, steps[-1]) == step for value in values]) for step in steps]
 
 

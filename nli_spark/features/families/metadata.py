@@ -1,4 +1,4 @@
-"""What the corpus says about an essay (section 2.4). Either can give the label away."""
+"""Metadata features (section 2.4): an essay's proficiency level and its prompt. Either can leak the label."""
 
 from nli_spark.features.families.family import Counted
 

@@ -1,6 +1,6 @@
 """Morpho-syntactic features (section 2.2).
 
-None looks at sentence boundaries, which a tagger alone does not give. Punctuation stands in for them.
+None of them uses sentence boundaries, which a tagger alone does not provide. Punctuation serves instead.
 """
 
 from collections.abc import Iterator

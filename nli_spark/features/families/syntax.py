@@ -1,4 +1,4 @@
-"""Measures of tree shape (section 2.3). They are taken on trees of words with content words as heads."""
+"""Measures of parse tree shape (section 2.3), computed on trees of words in which content words are the heads."""
 
 from collections.abc import Callable, Iterator
 
@@ -73,7 +73,7 @@ def _is_predicate(node: Node) -> bool:
 
 
 def _links_above(tree: list[Node], counts: Callable[[Node], bool]) -> dict[Node, int]:
-    """For each node, how many of the links on the way down to it count."""
+    """Return, for each node, the number of links on its path from the root that satisfy `counts`."""
     links: dict[Node, int] = {}
     for node in top_down(tree):
         links[node] = links[node.head] + counts(node) if node.head else 0

@@ -1,4 +1,4 @@
-"""Coarse tags as measures, for a profile. A recipe has them as `coarse-pos-unigrams` and `root-pos`."""
+"""Proportions of coarse POS tags, for `profile`. Recipes use `coarse-pos-unigrams` and `root-pos` instead."""
 
 from collections.abc import Iterable, Sequence
 
