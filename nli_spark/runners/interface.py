@@ -288,8 +288,8 @@ class Mined:
         return self.documents.select("doc", "offset", "index")
 
     def vocabulary(self) -> Vocabulary:
-        parcels = self.parcels.select("offset", "ngrams").collect().to_batches()
-        return Vocabulary.of_ngrams(pa.Table.from_batches(map(_deserialize_ngrams, parcels), NGRAMS).sort_by("index"))
+        batches = self.parcels.select("offset", "ngrams").collect().to_batches()
+        return Vocabulary.of_ngrams(pa.Table.from_batches(map(_deserialize_ngrams, batches), NGRAMS).sort_by("index"))
 
 
 def found_rows(levels: Iterable[Recurring]) -> Iterator[pa.RecordBatch]:

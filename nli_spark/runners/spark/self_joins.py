@@ -109,12 +109,12 @@ def _unigrams(documents: SparkRows, min_df: int) -> tuple[SparkRows, _Level]:
     doc, position = unpack(found["place"].to_numpy())
     ones = np.ones_like(index)
     columns = [index, ones, -ones, index, found["df"].to_numpy(), doc, position, tokens]
-    parcels = pa.Table.from_batches(ngram_rows(pa.record_batch(columns, schema=NGRAMS), uses), FOUND)
+    unigrams = pa.Table.from_batches(ngram_rows(pa.record_batch(columns, schema=NGRAMS), uses), FOUND)
     rows = documents.map(partial(_number_tokens, tokens), FOUND, _DOCUMENTS_AT_ONCE)
     partitions = documents.workspace.partitions
     bounds = np.cumsum(uses).searchsorted(uses.sum() * np.arange(1, partitions) / partitions)
-    level = _Level(rows, parcels.select(TOTALS).to_pylist(), bounds.tolist())
-    return documents.of(documents.workspace.frame_of(parcels)), level
+    level = _Level(rows, unigrams.select(TOTALS).to_pylist(), bounds.tolist())
+    return documents.of(documents.workspace.frame_of(unigrams)), level
 
 
 def _next_level(level: _Level, n: int, first_index: int, min_df: int) -> _Level:
