@@ -9,10 +9,11 @@ from nli_spark.feedback.journal import Journal
 from nli_spark.language_models import weights
 from nli_spark.language_models.weights import ENGLISH, MULTILINGUAL, Pretrained
 
-_MOST_LANGUAGES = 5  # a card that lists more is a multilingual model's
+_MOST_LANGUAGES = 5  # a model whose card lists more is treated as multilingual
 
 
 def choose(name: str, layer: int | None, corpus: Corpus, journal: Journal) -> Pretrained:
+    """Find the named model, or a default for the corpus's language, and check that it suits the texts."""
     if not name:
         sample = corpus.only(corpus.catalog.take(~is_for_testing(corpus.catalog))).sample_words()
         name = ENGLISH if foreign_share(sample, "en", unknown=1) <= MOST_FOREIGN else MULTILINGUAL

@@ -1,4 +1,4 @@
-"""Second-order pooling: from a text's token states to one short vector, and back from weights on that to the tokens.
+"""Second-order pooling of a text's token states into one vector, and attribution of its score to the tokens.
 
 Stored models and caches depend on every step. A change needs a new VERSION and a new model format version.
 """
@@ -13,23 +13,26 @@ VERSION = "v1"
 WIDTH = 65_536
 # A text's vector is `values` times `step`.
 POOLED = np.dtype([("step", "<f4"), ("values", "i1", WIDTH)])
-_MOST_STEPS = 127
+_INT8_MAX = 127
 
 
 def directions(states: np.ndarray, deviations: np.ndarray) -> np.ndarray:
-    """A row for each token, such that their outer products have a trace of 1 in all.
+    """Return a normalised row for each token, scaled so that the sum of their outer products has a trace of 1.
 
-    The text's own mean state is mostly its topic, so it is taken away.
+    The text's mean state mostly reflects its topic, so it is subtracted.
     """
     if len(states) < 2:
         return np.zeros_like(states)
     scaled = (states - states.mean(axis=0)) / deviations
-    evened = _without_bursts(scaled / (np.linalg.norm(scaled, axis=1, keepdims=True) + 1e-12))
+    evened = _damp_repeats(scaled / (np.linalg.norm(scaled, axis=1, keepdims=True) + 1e-12))
     return evened / (np.linalg.norm(evened) + 1e-12)
 
 
-def _without_bursts(units: np.ndarray) -> np.ndarray:
-    """A direction that k tokens share then counts k / sqrt(1 + k), as a repeated n-gram counts less than its number."""
+def _damp_repeats(units: np.ndarray) -> np.ndarray:
+    """Damp repeated directions, so that one shared by k tokens counts k / sqrt(1 + k).
+
+    This is the analogue of sublinear term frequency for a repeated n-gram.
+    """
     wide = units if len(units) < units.shape[1] else units.T  # the smaller product has the same eigenvalues
     counts, axes = np.linalg.eigh(wide @ wide.T)
     damped = (axes * (1 + counts.clip(0)) ** -0.25) @ (axes.T @ wide)
@@ -37,31 +40,35 @@ def _without_bursts(units: np.ndarray) -> np.ndarray:
 
 
 def pool(tokens: np.ndarray) -> bytes:
-    """The sum of the directions' outer products, sketched, as a single POOLED record."""
+    """Return a count sketch of the sum of the directions' outer products, quantised as one `POOLED` record."""
     vector = _sketch(tokens.shape[1]) @ (tokens.T @ tokens).ravel()
     pooled = np.zeros((), POOLED)
-    pooled["step"] = np.abs(vector).max() / _MOST_STEPS
+    pooled["step"] = np.abs(vector).max() / _INT8_MAX
     pooled["values"] = np.rint(vector / (pooled["step"] or 1))
     return pooled.tobytes()
 
 
 def by_token(tokens: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """Tokens × classes: what each adds to the product of the pooled vector, before rounding, with these weights."""
+    """Return each token's contribution (tokens × classes) to the unquantised pooled vector times these weights."""
     size = tokens.shape[1]
     forms = (_sketch(size).T @ weights).T.reshape(-1, size, size).astype(tokens.dtype)
     return np.column_stack([((tokens @ form) * tokens).sum(axis=1) for form in forms])
 
 
 def as_records(cells: pa.Array) -> np.ndarray:
+    """Deserialize binary cells into an array of `POOLED` records."""
     return np.frombuffer(b"".join(cell.as_buffer() for cell in cells), POOLED)
 
 
 @lru_cache
 def _sketch(size: int) -> sparse.csr_array:
-    """Adds the cells of a symmetric matrix's upper half into WIDTH sums. Random signs keep inner products unbiased."""
+    """Return the count-sketch matrix that adds the upper triangle of a symmetric matrix into `WIDTH` buckets.
+
+    Random signs keep inner products unbiased.
+    """
     row, column = np.triu_indices(size)
     random = np.random.RandomState(0)  # NumPy never changes this generator's numbers
-    places = random.permutation(len(row)) % WIDTH
+    buckets = random.permutation(len(row)) % WIDTH
     signs = random.choice([-1, 1], len(row))
     values = (signs * np.where(row == column, 1, np.sqrt(2))).astype(np.float32)
-    return sparse.csr_array((values, (places, row * size + column)), (WIDTH, size * size))
+    return sparse.csr_array((values, (buckets, row * size + column)), (WIDTH, size * size))

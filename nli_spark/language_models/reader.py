@@ -1,4 +1,4 @@
-"""From texts to their pooled vectors, with a network that a process loads once."""
+"""Computation of texts' pooled vectors, with a network that each process loads once."""
 
 import os
 import sys
@@ -17,17 +17,19 @@ from nli_spark.language_models.weights import Pretrained, require_extra
 from nli_spark.runners.cache import Cache, SlowWork
 from nli_spark.runners.interface import Rows, slices_by_size
 
-# Half a minute, or a minute, on one core.
+# About 30 to 60 seconds of work on one core.
 CHARACTERS_PER_TASK = 120_000
 # Enough to keep every thread busy, and few enough that their states take some tens of megabytes.
 _CHARACTERS_PER_CALL = 40_000
 _VECTORS = pa.schema([("hash", pa.string()), ("value", pa.binary())])
 _PRECISION = pa.schema([("precision", pa.string())])
-# Two callers would each put back the other's limits on threads.
+# Without these locks, concurrent callers would each restore the other's thread limits.
 _pooling, _reading = Lock(), Lock()
 
 
 class Reader:
+    """An encoder that turns texts into token directions or pooled vectors with a pretrained model."""
+
     def __init__(self, model: Pretrained, precision: str, gpu: int | None = None) -> None:
         from nli_spark.language_models.network import Network
 
@@ -35,12 +37,12 @@ class Reader:
         try:
             self._network = Network(folder, model.layer, precision, gpu)
             self._deviations = self._network.reference().std(axis=0) + 1e-6
-        except Exception as error:  # the library refuses a model in many ways
+        except Exception as error:  # transformers raises many kinds of error for an unusable model
             cause = str(error).strip().partition("\n")[0].rstrip(".") or type(error).__name__
             raise InputError(f"The language model {model.name} cannot be run: {cause}. Name another.") from None
 
     def tokens(self, texts: list[str]) -> list[tuple[np.ndarray, np.ndarray]]:
-        """For each text, its tokens' directions and where each token ends."""
+        """Return, for each text, its tokens' directions (see `pooling.directions`) and their end offsets."""
         with _reading:
             read = self._network.read(texts)
         return [(pooling.directions(states, self._deviations), ends) for states, ends in read]
@@ -49,7 +51,7 @@ class Reader:
         def pool_some(some: slice) -> list[bytes]:
             return [pooling.pool(tokens) for tokens, _ in self.tokens(texts[some])]
 
-        # One batch is pooled while the network reads the next, on cores that BLAS must leave to it.
+        # One batch is pooled while the network runs on the next, so BLAS gets one thread to leave it the cores.
         with _pooling, threadpool_limits(1, "blas"), ThreadPoolExecutor(2) as threads:
             batches = threads.map(pool_some, slices_by_size(list(map(len, texts)), _CHARACTERS_PER_CALL))
             return pa.array([vector for batch in batches for vector in batch], pa.binary())
@@ -59,6 +61,7 @@ _loaded = cache(Reader)
 
 
 def reader_of(model: Pretrained, precision: str | None = None) -> Reader:
+    """Return this process's cached `Reader` for the model, loading it on first use."""
     with _reading:
         return _loaded(model, precision or _precision_here(), assigned_gpu())
 
@@ -77,9 +80,9 @@ def assigned_gpu() -> int | None:
 
 
 def cached_vectors(model: Pretrained, texts: Rows, cache: Cache) -> Rows:
-    """From (hash, text) to (hash, value)."""
+    """Map rows of (hash, text) to rows of (hash, value), computing only the pooled vectors that are not cached."""
     runner = cache.runner
-    # One worker chooses for all, since the driver may be another kind of machine.
+    # One worker chooses the precision for all, since the driver may be another kind of machine.
     question = runner.spread(runner.rows(pa.table({"precision": [""]})))
     answer = question.map(lambda _: pa.record_batch([[_precision_here()]], _PRECISION), _PRECISION)
     precision = answer.collect()["precision"][0].as_py()

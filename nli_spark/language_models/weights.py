@@ -1,4 +1,4 @@
-"""Finds a pretrained model's files, on the Hugging Face hub or in a folder, and tells them from any others."""
+"""Finds a pretrained model's files, on the Hugging Face hub or in a folder, and identifies them by checksum."""
 
 import hashlib
 import json
@@ -18,7 +18,7 @@ from nli_spark.runners.interface import Share
 from nli_spark.settings.study import as_list
 
 ENGLISH, MULTILINGUAL = "FacebookAI/roberta-base", "FacebookAI/xlm-roberta-base"
-# The layers above it turn towards the task that the model was trained on.
+# The default layer, as a share of the depth. Higher layers specialise in the pretraining task.
 _DEPTH = 0.75
 _CONFIG, _CARD, _WEIGHTS = "config.json", "README.md", "model*.safetensors"
 # A tokeniser's own file, or else those of WordPiece, BPE or SentencePiece.
@@ -30,11 +30,13 @@ _HUB_NAME = re.compile(r"(\w[\w.-]*/)?\w[\w.-]*(@[\w./-]+)?")
 
 @dataclass(frozen=True)
 class Pretrained:
+    """A reference to a pretrained language model: its name, revision and checksum, and the layer to use."""
+
     name: str
     revision: str | None  # the hub's commit
     sha256: str
     layer: int
-    # Gives its folder on the machine that calls it. A stored model has none until it is `located`.
+    # Returns the model's folder on the calling machine. A stored model has none until `located` is called.
     folder: Callable[[], Path] | None = field(default=None, compare=False, repr=False)
 
     def __str__(self) -> str:
@@ -49,12 +51,12 @@ class Pretrained:
         return {"name": self.name, "revision": self.revision, "sha256": self.sha256, "layer": self.layer}
 
     def shared(self, share: Share) -> "Pretrained":
-        """For the workers, which get its files from this process and need no network."""
+        """Return a copy whose files the workers get from this process, so that they need no network access."""
         files = {file for pattern in _FILES for file in self.located().path.glob(pattern)}
         return replace(self, folder=share(sorted(files), f"language-model-{self.sha256[:16]}"))
 
     def located(self, elsewhere: str | None = None) -> "Pretrained":
-        """These very weights, under their own name or another."""
+        """Return a copy that points to weights with this checksum, found under the model's name or at `elsewhere`."""
         if self.folder and not elsewhere and _has_weights(self.path) and _checksum(self.path) == self.sha256:
             return self
         found = find(elsewhere or (f"{self.name}@{self.revision}" if self.revision else self.name))
@@ -67,19 +69,20 @@ class Pretrained:
 
 
 def require_extra() -> None:
+    """Raise an InputError unless the `lm` extra is installed, with a recent enough PyTorch."""
     if not (find_spec("torch") and find_spec("transformers")):
         raise InputError(
             "A language model needs the extra `lm`, on every executor too. Install it, in a clone, with: "
             "pip install '.[lm]'"
         )
-    if tuple(map(int, version("torch").split(".")[:2])) < (2, 6):  # transformers would say that there is none
+    if tuple(map(int, version("torch").split(".")[:2])) < (2, 6):  # transformers would report it as missing
         raise InputError(
             f"A language model needs PyTorch 2.6, and this is {version('torch')}. Run pip install -U torch."
         )
 
 
 def find(name: str, layer: int | None = None) -> Pretrained:
-    """`name` is a folder, or else a name on the hub, with any revision after an @."""
+    """Locate a model, downloading it if necessary. `name` is a folder, or a hub name with an optional `@revision`."""
     require_extra()
     revision = None
     folder = Path(name).expanduser().absolute()
@@ -103,7 +106,7 @@ def find(name: str, layer: int | None = None) -> Pretrained:
 
 
 def languages(model: Pretrained) -> list[str]:
-    """As its model card lists them, if it has one."""
+    """Return the languages that the model's card lists, or an empty list if they are unknown."""
     from huggingface_hub import metadata_load
 
     listed = {ENGLISH: "en", MULTILINGUAL: "multilingual"}.get(model.name)
@@ -113,19 +116,19 @@ def languages(model: Pretrained) -> list[str]:
 
 
 def _from_hub(name: str, revision: str | None) -> Path:
-    """A cached copy comes first, so that a rerun needs no network and meets the same weights."""
+    """Return the folder of a hub model, preferring a cached copy so that a rerun is offline with the same weights."""
     from huggingface_hub import snapshot_download
 
     with suppress(OSError):
         folder = Path(snapshot_download(name, revision=revision, allow_patterns=_FILES, local_files_only=True))
         if _has_weights(folder) and _has_tokeniser(folder):
             return folder
-        if _has_weights(folder):  # another program fetched no more than it needed
+        if _has_weights(folder):  # another program downloaded the weights without the tokeniser
             revision = folder.name
     progress.announce(f"Fetching {name} from the Hugging Face hub")
     try:
         return Path(snapshot_download(name, revision=revision, allow_patterns=_FILES))
-    except Exception as error:  # those of the hub and of its HTTP client share no base class
+    except Exception as error:  # the errors of the hub and of its HTTP client share no base class
         raise InputError(
             f"The language model {name} is no folder, is not cached, and cannot be fetched ({type(error).__name__}). "
             f"Check the name. Or run `hf download {name} --local-dir FOLDER` where there is a network, and pass "
@@ -151,15 +154,18 @@ def _depth(name: str, folder: Path) -> int:
 
 
 def _checksum(folder: Path) -> str:
-    """Of the files that decide a state. A tokeniser's older files count only where it has no tokenizer.json."""
+    """Return a checksum of the files that determine the hidden states.
+
+    A tokeniser's older vocabulary files are included only if it has no tokenizer.json.
+    """
     tokenizer = list(folder.glob("tokenizer.json")) or [
         *folder.glob("vocab.*"),
         *folder.glob("*.model"),
         *folder.glob("merges.txt"),
     ]
     tokenizer += [*folder.glob("tokenizer_config.json"), *folder.glob("special_tokens_map.json")]
-    deciding = [folder / _CONFIG, *sorted(folder.glob(_WEIGHTS)), *sorted(tokenizer)]
-    return hashlib.sha256(b"".join(_digest(file, file.stat().st_ctime_ns) for file in deciding)).hexdigest()
+    files = [folder / _CONFIG, *sorted(folder.glob(_WEIGHTS)), *sorted(tokenizer)]
+    return hashlib.sha256(b"".join(_digest(file, file.stat().st_ctime_ns) for file in files)).hexdigest()
 
 
 @lru_cache

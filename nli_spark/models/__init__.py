@@ -1,1 +1,1 @@
-"""Learners, calibration, ensembles, and the model with its files."""
+"""Classifiers, calibration, ensembles, and the trained model with its file format."""

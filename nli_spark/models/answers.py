@@ -1,4 +1,4 @@
-"""A model's answers as the columns of a table."""
+"""Conversion between a model's predictions and the columns of an Arrow table."""
 
 import numpy as np
 import pyarrow as pa
@@ -13,25 +13,26 @@ RESERVED_COLUMNS = ("id", "source", "predicted", *CONFIDENCE)
 
 
 def _score_column(number: int) -> str:
-    """Scores travel under numbered names, so that no label has to be a valid column name in Spark."""
+    """Return a numbered name for a score column, because a label may not be a valid column name in Spark."""
     return f"score_{number}"
 
 
 def answer_columns(model: Model, *, with_flags: bool = False) -> dict[str, str]:
-    """The columns of `answer_batch` that users get, by the names that they get them under."""
+    """Map the name of each output column that users see to its column in `answer_batch`."""
     scores = {label: _score_column(number) for number, label in enumerate(model.labels)}
-    more = []
+    extra_columns = []
     if model.recipe.gives_probabilities:
-        more += CONFIDENCE
+        extra_columns += CONFIDENCE
     elif with_flags:
-        more.append("flags")
+        extra_columns.append("flags")
     if model.decision.coverage:
-        more.append("candidates")
-    require_free(model, more)
-    return {"predicted": "predicted", **scores} | {name: name for name in more}
+        extra_columns.append("candidates")
+    require_free(model, extra_columns)
+    return {"predicted": "predicted", **scores} | {name: name for name in extra_columns}
 
 
 def require_free(model: Model, columns: list[str]) -> None:
+    """Raise an InputError if a label has the same name as one of these output columns."""
     if taken := [label for label in model.labels if label.lower() in columns]:
         raise InputError(
             f"The L1 {listing(taken)} has the name of a column that this writes. Rename it, and train again."
@@ -46,6 +47,7 @@ def answer_schema(model: Model) -> pa.Schema:
 
 
 def answer_batch(model: Model, scored: Scored) -> pa.RecordBatch:
+    """Convert a batch of predictions to an Arrow record batch. A text with no words gets null scores."""
     order = ranked(scored.scores)
     ranking = np.array(model.labels, object)[order]
     is_empty = scored.lengths == 0
@@ -67,12 +69,13 @@ def answer_batch(model: Model, scored: Scored) -> pa.RecordBatch:
 
 
 def spell_candidates(labels: list[str], scores: np.ndarray, sets: np.ndarray) -> list[str | None]:
-    """Likeliest first."""
+    """Format each candidate set as its labels joined by "|", most probable first, or as None if it is empty."""
     pairs = zip(ranked(scores), sets, strict=True)
-    return ["|".join(labels[place] for place in order if chosen[place]) or None for order, chosen in pairs]
+    return ["|".join(labels[index] for index in order if chosen[index]) or None for order, chosen in pairs]
 
 
 def raised_in(flags: Strings, is_foreign: np.ndarray) -> dict[str, np.ndarray]:
+    """Parse a column of space-separated flags into one boolean mask per flag, and add the `foreign` mask."""
     cells = flags.counts()
     return {flag: flags.among(cell for cell in cells if flag in cell.split()) for flag in FLAGS} | {
         "foreign": is_foreign
@@ -80,7 +83,7 @@ def raised_in(flags: Strings, is_foreign: np.ndarray) -> dict[str, np.ndarray]:
 
 
 def scored_in(answers: pa.Table, model: Model) -> Scored:
-    """The inverse of `answer_batch`, but for the candidates."""
+    """Rebuild a `Scored` from the columns that `answer_batch` wrote. Candidate sets are not restored."""
     scores = np.column_stack([answers[_score_column(number)].to_numpy() for number in range(len(model.labels))])
     raised = raised_in(Strings.of(answers["flags"]), answers["foreign"].to_numpy())
     return Scored(scores, answers["length"].to_numpy(), raised, answers["predicted"].to_pylist(), None)

@@ -1,4 +1,4 @@
-"""From scores to probabilities."""
+"""Probability calibration, class priors and the confidence discount for short texts."""
 
 from __future__ import annotations
 
@@ -46,44 +46,52 @@ class LengthDiscount:
         return self.factors(lengths) * (logits - np.log(self.shares))
 
     def log_prior(self, lengths: np.ndarray) -> np.ndarray:
-        """The prior `halfway` helps rare L1s to be found and states no belief, so it fades with the evidence."""
+        """Return the log prior for each text.
+
+        The prior `halfway` only weights up rare L1s and expresses no real belief, so for short texts it shrinks towards
+        the training shares by the same factor as the evidence.
+        """
         log_prior = np.log(prior_shares(self.prior, self.shares, self.labels))
         without_evidence = np.log(self.shares) if self.prior == "halfway" else log_prior
         return log_prior + (1 - self.factors(lengths)) * (without_evidence - log_prior)
 
     def logits(self, logits: np.ndarray, lengths: np.ndarray) -> np.ndarray:
-        """Turn logits that assume whole texts and the training shares into those for these lengths and this prior."""
+        """Adjust logits that assume full-length texts and the training shares to these lengths and this prior."""
         return self.evidence(logits, lengths) + self.log_prior(lengths)
 
 
 def full_length(training_lengths: np.ndarray) -> float:
-    """Return the length from which the calibration holds as it is. Held-out texts of such lengths are common."""
+    """Return the length, in words, from which no discount applies: two thirds of the median training length.
+
+    Held-out texts of such lengths are common, so the calibration is valid for them as it is.
+    """
     return 2 / 3 * float(np.median(training_lengths))
 
 
 def log_losses(probabilities: np.ndarray, truth: np.ndarray, least: float = 1e-300) -> np.ndarray:
-    """Of each row, in nats. A lower probability counts as `least`."""
+    """Return the log loss of each row, in nats. Probabilities below `least` are clipped to it."""
     return -np.log(probabilities[np.arange(len(truth)), truth].clip(least))
 
 
 def calibrated_loss(held_out: np.ndarray, targets: np.ndarray, rows: np.ndarray | None = None) -> float:
-    """The log loss of held-out scores, once they are calibrated."""
+    """Calibrate the held-out scores and return their mean log loss."""
     probabilities = softmax(learn_calibration(held_out, targets, rows).logits(held_out), axis=1)
     truth = targets if rows is None else targets[rows]
     return float(log_losses(probabilities, truth).mean())
 
 
 def learn_calibration(held_out: np.ndarray, targets: np.ndarray, rows: np.ndarray | None = None) -> Calibration:
-    """Platt scaling for several classes, on held-out scores of these training rows, or of all.
+    """Fit multiclass Platt scaling to the held-out scores of the training rows in `rows` (by default, all).
 
-    A standard normal prior on the offsets and on the scale's logarithm keeps a few rows from making it sure.
+    A standard normal prior on the offsets and on the logarithm of the scale prevents overconfidence when there are few
+    rows.
     """
     from scipy.optimize import minimize
 
     sizes = np.bincount(targets)
     log_shares = np.log(sizes / len(targets))
     targets = targets if rows is None else targets[rows]
-    # Each class weighs what it does among all the rows, however many of its own were held out.
+    # Weight each class by its share of all training rows, however many of its rows were held out.
     weights = sizes[targets] / np.bincount(targets)[targets] * (len(targets) / sizes.sum())
     spread = float((held_out - held_out.mean(axis=0)).std()) or 1.0
     scores = (held_out - held_out.mean(axis=0)) / spread
@@ -102,7 +110,7 @@ def learn_calibration(held_out: np.ndarray, targets: np.ndarray, rows: np.ndarra
 
 
 def prior_shift(prior: Prior, shares: np.ndarray, labels: Sequence[str]) -> np.ndarray:
-    """What to add to logits that assume the training shares, for them to assume this prior."""
+    """Return the offsets that convert logits under the training shares to logits under this prior."""
     return np.log(prior_shares(prior, shares, labels) / shares)
 
 
@@ -111,6 +119,7 @@ def describe_prior(prior: Prior) -> str:
 
 
 def prior_shares(prior: Prior, shares: np.ndarray, labels: Sequence[str]) -> np.ndarray:
+    """Return each label's probability under the prior. Raise an InputError if explicit weights omit a label."""
     if isinstance(prior, str):
         weights = shares ** _POWERS[prior]
     else:

@@ -1,4 +1,4 @@
-"""Why a model gave its answer: what each feature, and each chunk of the text, adds to a linear score."""
+"""Explanations of predictions: what each feature, and each chunk of the text, contributes to a linear score."""
 
 from collections import defaultdict
 from dataclasses import dataclass
@@ -23,7 +23,7 @@ COLUMNS = ["l1", "block", "feature", "weight"]
 
 @dataclass(frozen=True)
 class Case:
-    """The case for one L1. Its chunks, other features and constant add up to `linear_score`."""
+    """The breakdown of one L1's score. `by_chunk`, `other_features` and `constant` add up to `linear_score`."""
 
     label: str
     score: float  # as `predict` gives it
@@ -31,12 +31,12 @@ class Case:
     by_chunk: np.ndarray
     other_features: float
     constant: float
-    ngrams: list[tuple[str, float]]  # those of words or tags that add most
+    ngrams: list[tuple[str, float]]  # the word or tag n-grams that contribute most
 
 
 @dataclass(frozen=True)
 class Margin:
-    """The top L1's lead over another, which its parts add up to."""
+    """The top L1's lead over another L1, split into parts that add up to `total`."""
 
     unit: str
     by_chunk: np.ndarray
@@ -54,9 +54,9 @@ class Explanation:
     chunks: list[str]
     flags: list[str]
     is_answered: bool
-    cases: list[Case]  # for the top L1 and the one that it is set against
+    cases: list[Case]  # for the top L1 and the L1 that it is compared with
     margin: Margin
-    cause: str  # why its words cannot be judged, if that is so
+    cause: str  # why the model cannot classify the text, or empty if it can
     is_against_runner_up: bool
 
 
@@ -70,28 +70,35 @@ def require_linear(model: Model, asked: str = "--explain") -> None:
 
 
 def explain(model: Model, name: str, document: pa.RecordBatch, against: str | None = None) -> Explanation:
-    """Against that L1, or else the runner-up. An ensemble is explained by the mean of its linear components."""
+    """Explain the prediction for one document by comparing the top L1 with `against`, or else the runner-up.
+
+    An ensemble is explained by the mean of its linear components.
+    """
     text = Texts(document, model.preparation)
     pieces = chunks(document["text"][0].as_py())
     values = model.values_of(text)
     blocks = by_source(model.recipe.blocks)
-    lines = [(found.encoders, found.scorer) for found in model.learned.classifiers if isinstance(found.scorer, Linear)]
-    constants = np.mean([line.intercepts for _, line in lines], axis=0)
-    linear_scores = np.mean([line.scores(encode(encoders, values))[0] for encoders, line in lines], axis=0)
+    linear_components = [
+        (found.encoders, found.scorer) for found in model.learned.classifiers if isinstance(found.scorer, Linear)
+    ]
+    constants = np.mean([scorer.intercepts for _, scorer in linear_components], axis=0)
+    linear_scores = np.mean(
+        [scorer.scores(encode(encoders, values))[0] for encoders, scorer in linear_components], axis=0
+    )
 
     by_chunk = np.zeros((len(pieces), len(constants)))
     unplaced = np.zeros(len(constants))
     by_ngram: dict[tuple[str, str], np.ndarray] = defaultdict(lambda: np.zeros(len(constants)))
-    for encoders, line in lines:
-        by_block = split_by_width(line.weights, [encoder.width for encoder in encoders])
+    for encoders, scorer in linear_components:
+        by_block = split_by_width(scorer.weights, [encoder.width for encoder in encoders])
         for encoder, weights in zip(encoders, by_block, strict=True):
             source = encoder.source
             vocabulary = model.learned.vocabularies.get(source)
-            added = blocks[source].attribute(text, values[source], encoder, weights, vocabulary)
-            by_chunk += added.by_chunk / len(lines)
-            unplaced += added.unplaced / len(lines)
-            for ngram, term in added.by_ngram.items():
-                by_ngram[source, ngram] += term / len(lines)
+            attribution = blocks[source].attribute(text, values[source], encoder, weights, vocabulary)
+            by_chunk += attribution.by_chunk / len(linear_components)
+            unplaced += attribution.unplaced / len(linear_components)
+            for ngram, term in attribution.by_ngram.items():
+                by_ngram[source, ngram] += term / len(linear_components)
 
     scored = model.score(document)
 
@@ -129,7 +136,10 @@ def explain(model: Model, name: str, document: pa.RecordBatch, against: str | No
 
 
 def heaviest(model: Model, most: int) -> list[dict[str, Any]]:
-    """For each L1 and each block of n-grams or items, those that add most to its lead over the mean L1."""
+    """Return up to `most` top features for each L1 and each block of n-grams or items.
+
+    Features are ranked by how far their weight for that L1 exceeds their mean weight over all L1s.
+    """
     require_linear(model, "`weights`")
     by_block: dict[str, list[np.ndarray]] = defaultdict(list)
     encoders: dict[str, Counts] = {}
@@ -144,10 +154,10 @@ def heaviest(model: Model, most: int) -> list[dict[str, Any]]:
     rows: list[dict[str, Any]] = []
     for name, encoder in encoders.items():
         weights = np.mean(by_block[name], axis=0) * np.sqrt(encoder.weight)
-        leads = weights - weights.mean(axis=1, keepdims=True)
+        centred_weights = weights - weights.mean(axis=1, keepdims=True)
         spell = model.learned.vocabularies[encoder.source].spell
-        for label, of_l1 in zip(model.labels, leads.T, strict=True):
-            for column in np.argsort(-of_l1, kind="stable")[:most]:
+        for label, l1_weights in zip(model.labels, centred_weights.T, strict=True):
+            for column in np.argsort(-l1_weights, kind="stable")[:most]:
                 feature = model.recipe.features[name].readable(spell(encoder.columns[column]))
-                rows.append({"l1": label, "block": name, "feature": feature, "weight": float(of_l1[column])})
+                rows.append({"l1": label, "block": name, "feature": feature, "weight": float(l1_weights[column])})
     return sorted((row for row in rows if row["weight"] > 0), key=lambda row: row["l1"])

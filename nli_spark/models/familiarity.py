@@ -1,4 +1,4 @@
-"""Whether a text is like those that a model learned from. docs/confidence.md gives the method."""
+"""Detection of texts that are unlike a model's training texts. docs/confidence.md describes the method."""
 
 from dataclasses import dataclass, replace
 
@@ -17,24 +17,24 @@ from nli_spark.text.streams import split_tokens
 FEWEST_TEXTS, MOST_TEXTS = 20, 1500
 _FEWEST_AUTHORS = 2
 _COMMON_WORDS = 100
-# For each sign, the shares of held-out texts that may fall below and above what counts as familiar.
+# For each statistic, the shares of held-out texts that may fall below and above its familiar range.
 _TAILS = {
     "known word pairs": (0.02, 0),
     "use of the commonest words": (0, 0.01),
     "word length": (0.01, 0.005),
 }
 _SHORTEST_SHARE = 0.02
-_FEWEST_FOR_MISFIT, _SHARE_FOR_MISFIT = 5, 0.25
-# Prose in the model's language, whatever its subject, has this much of the usual share of the commonest words.
+_MIN_TEXTS_TO_WARN, _MIN_SHARE_TO_WARN = 5, 0.25
+# Prose in the model's language, on any topic, uses the commonest words at no less than this share of their usual rate.
 _LEAST_COMMON_WORDS = 0.33
 
 
 @dataclass(frozen=True)
 class Wording:
-    """What the signs measure a text against."""
+    """The word and word-pair statistics of the training texts, with which other texts are compared."""
 
     vocabulary: Vocabulary  # of words and word pairs
-    is_known: np.ndarray  # whether enough authors used each
+    is_known: np.ndarray  # whether enough authors used each vocabulary entry
     common: np.ndarray  # the commonest words' columns
     rates: np.ndarray  # of those words
     variances: np.ndarray  # of those rates, from text to text
@@ -42,7 +42,7 @@ class Wording:
     def signs(
         self, words: pa.ListArray, counts: sparse.csr_array, is_known: np.ndarray, rates: np.ndarray
     ) -> np.ndarray:
-        """Texts × the signs of _TAILS. A text of under two words has NaN."""
+        """Return an array of texts × the statistics in `_TAILS`. A text of fewer than two words gets NaN."""
         lengths = words.value_lengths().to_numpy().astype(float)
         entries = counts.tocoo()
         is_known_pair = is_known[entries.col] & (entries.col >= self.vocabulary.sizes[0])
@@ -59,13 +59,16 @@ class Wording:
 
 @dataclass(frozen=True)
 class Familiarity:
-    """In a text of n words, a sign's variance is `noise[0] + noise[1] / n`."""
+    """The range of each wording statistic among held-out training texts.
+
+    In a text of n words, a statistic's variance is modelled as `noise[0] + noise[1] / n`.
+    """
 
     wording: Wording
-    shortest: float  # but for a few of the held-out texts
+    shortest: float  # a length in words that only a few held-out texts fall below
     centres: np.ndarray
     noise: np.ndarray
-    bounds: np.ndarray  # signs × (least, most), in standard deviations
+    bounds: np.ndarray  # statistics × (lower, upper), in standard deviations
     unfamiliar_share: float | None = None  # of the held-out texts
 
     def is_unfamiliar(self, words: pa.ListArray) -> np.ndarray:
@@ -75,7 +78,7 @@ class Familiarity:
         return self.are_outside(signs, lengths)
 
     def are_outside(self, signs: np.ndarray, lengths: np.ndarray) -> np.ndarray:
-        scores = _standard(signs - self.centres, self.noise, np.maximum(lengths, self.shortest))
+        scores = _z_scores(signs - self.centres, self.noise, np.maximum(lengths, self.shortest))
         is_outside = ((scores < self.bounds[:, 0]) | (scores > self.bounds[:, 1])).any(axis=1)
         return is_outside | ((lengths > 0) & (2 * lengths < self.shortest))
 
@@ -86,14 +89,17 @@ class Familiarity:
 
 
 def misfit(unfamiliar: int, texts: int) -> str:
-    """Part of a warning, if so many unfamiliar texts earn one."""
-    if unfamiliar < max(_FEWEST_FOR_MISFIT, _SHARE_FOR_MISFIT * texts):
+    """Return part of a warning if enough of the texts are unfamiliar to justify one, and otherwise ""."""
+    if unfamiliar < max(_MIN_TEXTS_TO_WARN, _MIN_SHARE_TO_WARN * texts):
         return ""
     return f"{unfamiliar:,} of {plural(texts, 'text')} are unfamiliar, against about 1 in 20 of texts like its own"
 
 
 def learn_familiarity(joined_words: pa.Array, groups: np.ndarray) -> Familiarity | None:
-    """Each text is measured against the other authors' texts alone, as a new text will be."""
+    """Estimate the familiar range of each statistic, or return None if there is too little text.
+
+    Each text is compared only with the other authors' texts (leave-one-author-out), as a new text will be.
+    """
     is_measured = pc.match_substring(joined_words, " ").to_numpy(zero_copy_only=False)
     joined_words = joined_words.filter(is_measured)
     author = np.unique(groups[is_measured], return_inverse=True)[1]
@@ -127,13 +133,13 @@ def _held_out_range(wording: Wording, signs: np.ndarray, lengths: np.ndarray) ->
     shortest = float(np.quantile(lengths, _SHORTEST_SHARE, method="lower"))
     centres = np.average(signs, axis=0, weights=lengths)
     lengths = np.maximum(lengths, shortest)
-    # Long texts weigh more in the fit, as they say most about what varies however long a text is.
+    # Long texts get more weight in the fit, because they say most about the length-independent variance.
     terms = np.column_stack([lengths, np.ones(len(lengths))])
     noise = np.array([nnls(terms, lengths * gaps**2)[0] for gaps in (signs - centres).T]).T
-    # Texts of like length cannot tell the two terms apart, so a far longer one is allowed half the usual variance.
+    # Texts of similar length cannot separate the two terms, so a far longer text keeps half the usual variance.
     usual = noise[0] + noise[1] / np.quantile(lengths, 0.9)
     noise[0] = np.maximum(noise[0], usual / 2) + 1e-12
-    scores = _standard(signs - centres, noise, lengths)
+    scores = _z_scores(signs - centres, noise, lengths)
     bounds = [_bounds(of_sign, below, above) for of_sign, (below, above) in zip(scores.T, _TAILS.values(), strict=True)]
     return Familiarity(wording, shortest, centres, noise, np.array(bounds))
 
@@ -144,12 +150,12 @@ def _words_and_pairs(joined_words: pa.Array) -> Vocabulary:
     return Vocabulary.of_ngrams(pa.Table.from_batches([level.ngrams for level in levels], NGRAMS))
 
 
-def _standard(gaps: np.ndarray, noise: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+def _z_scores(gaps: np.ndarray, noise: np.ndarray, lengths: np.ndarray) -> np.ndarray:
     return gaps / np.sqrt(noise[0] + noise[1] / lengths[:, None])
 
 
 def _bounds(scores: np.ndarray, below: float, above: float) -> tuple[float, float]:
-    """The quantiles, or those of a normal distribution where they are wider, as they are among few texts."""
-    least, most = scores.mean() + (scores.std() + 1e-6) * ndtri([below, 1 - above])
-    least = min(least, np.quantile(scores, below, method="lower"))
-    return least, max(most, np.quantile(scores, 1 - above, method="higher"))
+    """Return the empirical quantiles, or those of a fitted normal where they are wider, as happens with few texts."""
+    lower, upper = scores.mean() + (scores.std() + 1e-6) * ndtri([below, 1 - above])
+    lower = min(lower, np.quantile(scores, below, method="lower"))
+    return lower, max(upper, np.quantile(scores, 1 - above, method="higher"))

@@ -1,4 +1,4 @@
-"""One fit, and what comes of it."""
+"""The specification and the result of a single classifier fit."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -15,6 +15,8 @@ from nli_spark.models.scorers import Scorer
 
 @dataclass(frozen=True)
 class Classifier:
+    """A fitted classifier: the feature encoders of its blocks, and the scorer that is applied to their output."""
+
     encoders: list[Encoder]
     scorer: Scorer
 
@@ -24,25 +26,28 @@ class Classifier:
 
 @dataclass(frozen=True)
 class Fit:
-    """One learner on some blocks and rows. A fit with no test sets returns its classifier instead of scores."""
+    """A request to fit one classifier on given feature blocks and training rows.
+
+    A fit with no test sets returns the fitted classifier instead of scores.
+    """
 
     blocks: tuple[Block, ...]
     learner: Learner
     train: np.ndarray
     tests: dict[str, np.ndarray]
-    groups: np.ndarray  # of the training rows, for a learner that holds some out by itself
+    groups: np.ndarray  # of the training rows, for a classifier that makes its own held-out split
     holds_out_all: bool = False  # as in `Examples`
 
 
 @dataclass(frozen=True, kw_only=True)
 class FitResult:
-    """The last axis of all scores runs over `classes`, which are those of the training rows."""
+    """The outcome of a `Fit`. The last axis of all scores runs over `classes`, the classes of the training rows."""
 
     classes: np.ndarray
     scores: dict[str, np.ndarray]
     widths: list[list[int]]  # how many features of each length each block gave
     classifier: Classifier | None
-    # The rest is as in the learner's `Solution`.
+    # The remaining fields are copied from the `Solution`.
     learner: str
     converged: bool
     held_out: np.ndarray | None

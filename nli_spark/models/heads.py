@@ -1,4 +1,4 @@
-"""How the scores of a recipe's components become its own: alone, by vote, or by stacking (Cimino et al., 4.1)."""
+"""Ways to combine component scores into a recipe's scores: one component, voting or stacking (Cimino et al., 4.1)."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -15,6 +15,8 @@ from nli_spark.models.scorers import Scorer
 
 @dataclass(frozen=True)
 class Single:
+    """The head of a recipe with one component. It applies the calibration, if there is one."""
+
     calibration: Calibration | None
 
     def scores(self, components: Sequence[np.ndarray]) -> np.ndarray:
@@ -24,7 +26,7 @@ class Single:
 
 @dataclass(frozen=True)
 class Vote:
-    """A class scores its votes, and a fraction of one that is greater the better its best voter is."""
+    """A plurality vote. A class scores its number of votes, plus a tie-breaking fraction for its best-ranked voter."""
 
     ranks: np.ndarray  # 0 for the component that did best
 
@@ -35,8 +37,10 @@ class Vote:
 
 @dataclass(frozen=True)
 class Stack:
+    """A stacked ensemble: a second-level classifier over the calibrated probabilities of the components."""
+
     calibrations: list[Calibration]  # of the components
-    scaling: Scaled  # weak components' probabilities vary too little for a kernel to see
+    scaling: Scaled  # unscaled, the probabilities of weak components vary too little to affect a kernel
     stacker: Scorer
     calibration: Calibration
 
@@ -49,6 +53,6 @@ Head = Single | Vote | Stack
 
 
 def side_by_side(calibrations: Sequence[Calibration], components: Sequence[np.ndarray]) -> np.ndarray:
-    """Every component's probability for every class."""
+    """Concatenate the calibrated class probabilities of all components, column-wise."""
     pairs = zip(calibrations, components, strict=True)
     return np.hstack([softmax(calibration.logits(scores), axis=1) for calibration, scores in pairs])

@@ -1,4 +1,4 @@
-"""Which model answered, and how its answers compare with its training texts."""
+"""The provenance of predictions: which model made them, and how they compare with its training texts."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -9,11 +9,12 @@ from nli_spark.models.model import FLAGS, Model
 
 
 def training_labels(model: Model) -> dict[str, float]:
+    """Return each label's share of the training texts."""
     return dict(zip(model.labels, model.learned.shares.tolist(), strict=True))
 
 
 def training_flags(model: Model) -> dict[str, float]:
-    """The share of its training texts that would raise each flag, where the model knows that."""
+    """Return the share of the training texts that would raise each flag, for the flags where it is known."""
     shares = dict(model.record.get("flag_shares", {}))
     familiarity, held_out = model.learned.familiarity, model.learned.held_out
     if familiarity and familiarity.unfamiliar_share is not None:
@@ -27,7 +28,10 @@ def training_flags(model: Model) -> dict[str, float]:
 
 
 def lineage(model: Model, texts: int, answers: Mapping[str, int], flags: Mapping[str, int]) -> dict[str, Any]:
-    """`answers` and `flags` are counts. There may be fewer answers than texts, as when they are by author."""
+    """Identify the model, and compare the shares of predicted labels and of flags with those in training.
+
+    `answers` and `flags` are counts. There may be fewer answers than texts, as when predicting by author.
+    """
     answered = sum(answers.values())
     by_label = {
         label: {

@@ -1,4 +1,4 @@
-"""A trained model, and how it scores a batch that predictor.py has prepared."""
+"""The trained model, and its scoring of a batch that predictor.py has prepared."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
@@ -41,7 +41,7 @@ FLAGS = {
     "typing": "capitals or spacing that can mislead this model, unless it is trained again with even_typing",
     "unsure": "a confidence below --min-confidence, and so no answer",
 }
-# Why a text of unknown words gets no answer, by whether it is `foreign`.
+# Why a text of mostly unknown words gets no prediction, keyed by whether it is `foreign`.
 CAUSES = {
     True: "hardly any of the training texts' commonest words, as in another language or a list",
     False: "the training texts' language but words that they lack, as on a specialised subject",
@@ -53,7 +53,25 @@ NO_HELD_OUT_ANSWERS = (
 
 
 class Prediction(NamedTuple):
-    """`scores` are ranked. `label` is None for a text that is `unsure`, of unknown words, or without any."""
+    """The result of `Model.predict` for one text.
+
+    Attributes
+    ----------
+    label : str or None
+        The predicted L1. It is None if the text has no words, if it is flagged `unsure`, or if it is flagged both
+        `unknown` and `unfamiliar` but not `short`.
+    scores : dict of str to float
+        The score of each L1, from highest to lowest. Scores are probabilities if the recipe gives them, and decision
+        values otherwise. The dict is empty for a text with no words.
+    flags : list of str
+        Reasons to distrust the prediction: `short` (under 30 words), `unknown` (most words are unknown to the model),
+        `unfamiliar` (wording unlike that of the training texts), `typing` (capitals or spacing that can mislead the
+        model) and `unsure` (the highest probability is below `min_confidence`).
+
+    Examples
+    --------
+    >>> label, scores, flags = nli_spark.load_model("model").predict(["One more essay."])[0]
+    """
 
     label: str | None
     scores: dict[str, float]
@@ -61,9 +79,11 @@ class Prediction(NamedTuple):
 
 
 class Scored(NamedTuple):
+    """The scores, flags and predicted labels of a batch of documents."""
+
     scores: np.ndarray  # documents × labels; NaN for a text with no words
     lengths: np.ndarray  # in words
-    raised: dict[str, np.ndarray]  # by flag, and for `foreign`, which is not written as one
+    raised: dict[str, np.ndarray]  # a mask for each flag, and one for `foreign`, which is not output as a flag
     answers: list[str | None]
     candidates: np.ndarray | None  # documents × labels, if a coverage is wanted
 
@@ -74,7 +94,7 @@ class Scored(NamedTuple):
 
 @dataclass(frozen=True)
 class Parameters:
-    """All that training finds."""
+    """Everything that a model learns in training."""
 
     vocabularies: dict[str, Vocabulary]  # by source
     classifiers: list[Classifier]
@@ -95,7 +115,21 @@ class Parameters:
 
 @dataclass(frozen=True, eq=False)
 class Model:
-    """Only `labels`, `record` and `predict` are public."""
+    """A trained model that predicts the native language (L1) of a text's author.
+
+    Get one from `nli_spark.train` or `nli_spark.load_model`. Only `labels`, `record` and `predict` are public.
+
+    Attributes
+    ----------
+    labels : list of str
+        The L1s that the model can predict.
+    record : dict
+        How the model was trained, including its recipe, its settings and a summary of the training data.
+
+    Examples
+    --------
+    >>> labels = nli_spark.load_model("model").labels
+    """
 
     labels: list[str]
     recipe: Recipe = field(repr=False)
@@ -108,31 +142,64 @@ class Model:
     def predict(
         self, texts: Iterable[str | None], *, prior: Prior | None = None, min_confidence: float = 0
     ) -> list[Prediction]:
-        """Score texts in this process, with no JVM. The highest score gives the label."""
-        from nli_spark.models.predictor import Predictor  # which needs this class
+        """Predict the L1 of each text, in this process and without a JVM.
+
+        The label is the L1 with the highest score.
+
+        Parameters
+        ----------
+        texts : iterable of str or None
+            The texts to classify. A missing value is treated as an empty text.
+        prior : {"training", "halfway", "equal"} or dict of str to float, optional
+            How often each L1 is assumed to occur: in its training share, in proportion to the square root of that
+            share, equally often, or in proportion to the weights in a dict, which must name every L1. The default is
+            the prior of the model's recipe. Setting it requires a recipe that gives probabilities.
+        min_confidence : float, default 0
+            A text whose highest probability is below this value, from 0 to 1, gets no label and is flagged `unsure`.
+            A value above 0 requires a recipe that gives probabilities.
+
+        Returns
+        -------
+        list of Prediction
+            One prediction for each text, in the order of `texts`.
+
+        Raises
+        ------
+        InputError
+            If `texts` is a single string or a table, if a text is over the length limit, if an option is invalid for
+            this model, or if the model's features need more than the text, such as another column.
+
+        Examples
+        --------
+        >>> (answer,) = nli_spark.load_model("model").predict(["One more essay."], prior="equal")
+        """
+        from nli_spark.models.predictor import Predictor  # imported here to avoid a circular import
 
         decision = validate(Decision, {"prior": prior, "min_confidence": min_confidence}, "the options")
         table = pa.table({"text": pa.array(as_texts(texts), pa.large_string())})
         scored = Predictor(self.deciding(decision)).answer_table(table, ReadOptions())
         predictions = []
         for label, scores, flags in zip(scored.answers, scored.scores, scored.flags, strict=True):
-            places = [] if np.isnan(scores).all() else list(ranked(scores))  # an empty text has no scores
-            by_label = {self.labels[place]: float(scores[place]) for place in places}
+            order = [] if np.isnan(scores).all() else list(ranked(scores))  # an empty text has no scores
+            by_label = {self.labels[index]: float(scores[index]) for index in order}
             predictions.append(Prediction(label, by_label, flags))
         return predictions
 
     def deciding(self, decision: Decision) -> "Model":
-        """The same model, with this prior, least confidence and coverage."""
+        """Return a copy of the model that uses this prior, minimum confidence and coverage."""
         for key in decision.asked:
             self.recipe.require_probabilities(key)
         if decision.coverage and not self.learned.held_out:
             raise InputError(NO_HELD_OUT_ANSWERS)
         recipe = self.recipe.model_copy(update={"prior": decision.prior or self.recipe.prior})
-        prior_shares(recipe.prior, self.learned.shares, self.labels)  # refuses a bad prior before the work
+        prior_shares(recipe.prior, self.learned.shares, self.labels)  # rejects an invalid prior before any scoring
         return replace(self, recipe=recipe, decision=decision)
 
     def located(self, elsewhere: str | None = None) -> "Model":
-        """With the weights of its language models found and checked. `elsewhere` has those of the first."""
+        """Return a copy of the model with the weights of its language models found and their checksums verified.
+
+        `elsewhere` is another location for the weights of the first language model.
+        """
         blocks = self.recipe.blocks_of(LanguageModelBlock)
         first_checksum = next((block.pretrained.sha256 for block in blocks.values()), None)
         for name, block in blocks.items():
@@ -141,12 +208,12 @@ class Model:
         return replace(self, recipe=self.recipe.replacing(blocks))
 
     def shared(self, share: Share) -> "Model":
-        """For workers that are to do without the cache."""
+        """Return a copy of the model whose blocks' files are shared with the workers, for use without the cache."""
         return replace(self, recipe=self.recipe.with_blocks(lambda block: block.shared(share)))
 
     @property
     def version(self) -> str:
-        """Its name in a registry, or else that of its stored contents."""
+        """Return the model's name in a registry, or else the name of its stored data folder, or else "unsaved"."""
         return self.registered_as or self.record.get("folder", "unsaved")
 
     @property
@@ -155,7 +222,7 @@ class Model:
 
     @property
     def columns(self) -> dict[str, list[str]]:
-        """By field, the columns that training read it from, as far as the record says."""
+        """Return, for each field, the names of the columns that it was read from in training, where recorded."""
         study = self.record.get("study", {})
         given = [source.get("columns", {}) for source in [study.get("read", {}), *study.get("corpus", [])]]
         read = [source.get("columns", {}) for source in self.record.get("data", {}).get("sources", [])]
@@ -163,7 +230,7 @@ class Model:
         for role in ("text", "l1", "prompt", "level", "corrected"):
             names = [chosen[role] for chosen in given if chosen.get(role)]
             names += [name for source in read for name in source.get(role, [])]
-            # A column that was named by its place says nothing about another table.
+            # A column that was selected by position says nothing about another table.
             columns[role] = [name for name in dict.fromkeys(names) if not name.isdecimal()]
         return columns
 
@@ -172,12 +239,14 @@ class Model:
         return replace(self.recipe.preparation(), masks_placeholders="cleaning" in self.record)
 
     def can_read(self, stored: Annotator | None) -> bool:
-        """Whether annotation that a corpus comes with is what the model learned from."""
+        """Return whether a corpus's existing annotation is compatible with the annotation used in training."""
         if not (stored and self.annotator):
             return False
-        # Before format 3, a model of an annotated corpus did not note whether that had been parsed.
-        is_unsure = "cleaning" not in self.record and self.record["data"]["sources"][0]["format"] == "annotated"
-        return stored.covers(self.annotator) if is_unsure else stored.serves(self.annotator)
+        # Before format 3, a model trained on an annotated corpus did not record whether it had been parsed.
+        is_parsing_unknown = (
+            "cleaning" not in self.record and self.record["data"]["sources"][0]["format"] == "annotated"
+        )
+        return stored.covers(self.annotator) if is_parsing_unknown else stored.serves(self.annotator)
 
     @property
     def prior_shift(self) -> np.ndarray:
@@ -211,12 +280,17 @@ class Model:
         return self.decide(scores, lengths, raised, self.learned.held_out)
 
     def can_judge(self, lengths: np.ndarray, raised: dict[str, np.ndarray]) -> np.ndarray:
-        """A small model knows few words of any text, so only an unfamiliar one goes without an answer."""
+        """Return a mask of the texts that can be classified.
+
+        It excludes empty texts, and those flagged `unknown` and `unfamiliar` but not `short`. `unknown` alone is not
+        enough, because a small model knows few of the words of any text.
+        """
         return (lengths > 0) & ~(raised["unknown"] & raised["unfamiliar"] & ~raised["short"])
 
     def decide(
         self, scores: np.ndarray, lengths: np.ndarray, raised: dict[str, np.ndarray], held_out: HeldOutAnswers | None
     ) -> Scored:
+        """Turn scores into labels and candidate sets, applying the minimum confidence and the coverage."""
         unsure = (scores.max(axis=1) < self.decision.min_confidence) & self.recipe.gives_probabilities
         is_judged = self.can_judge(lengths, raised)
         pairs = zip(scores.argmax(axis=1), is_judged & ~unsure, strict=True)
@@ -228,23 +302,23 @@ class Model:
         return Scored(scores, lengths, raised | {"unsure": unsure}, answers, sets)
 
     def flag_shares(self, lengths: np.ndarray, sample: pa.Array) -> dict[str, float]:
-        """Of its training texts, from all their lengths and the joined words of some."""
+        """Estimate the flag rates of the training texts, from all their lengths and the joined words of a sample."""
         words = split_tokens(sample)
         is_unknown = self._unknown_words(words) > MOST_UNKNOWN * words.value_lengths().to_numpy()
         shares = {"short": float((lengths < FEWEST_WORDS).mean()), "unknown": float(is_unknown.mean())}
-        return shares | {"typing": 0.0} if self._is_blind_to_typing else shares
+        return shares | {"typing": 0.0} if self._ignores_typing else shares
 
     @property
-    def _is_blind_to_typing(self) -> bool:
+    def _ignores_typing(self) -> bool:
         return self.recipe.even_typing or all(block.source == "word" for block in self.recipe.blocks)
 
     def _misleading_typing(self, documents: pa.RecordBatch) -> np.ndarray:
-        if self._is_blind_to_typing:
+        if self._ignores_typing:
             return np.zeros(len(documents), bool)
         return np.array(list(map(is_oddly_typed, documents["text"].to_pylist())), bool)
 
     def _unknown_words(self, words: pa.ListArray) -> np.ndarray:
-        """How many of each text's words are in none of the model's n-grams. A model without words knows no better."""
+        """Count each text's words that are in none of the model's n-grams, or return zeros if it has no words."""
         known = self.learned.words
         if not known:
             return np.zeros(len(words))
@@ -254,4 +328,5 @@ class Model:
 
 
 def ranked(scores: np.ndarray) -> np.ndarray:
+    """Return the indices that sort the scores from highest to lowest. Ties keep their order."""
     return np.argsort(-scores, kind="stable")

@@ -1,4 +1,4 @@
-"""The model folder: JSON and NumPy arrays, as docs/reference/model-format.md describes."""
+"""Reading and writing the model folder of JSON and NumPy arrays, which docs/reference/model-format.md describes."""
 
 import hashlib
 import io
@@ -35,7 +35,7 @@ def write_model(model: Model, draft: Draft) -> None:
     contents = {_PARTS: json.dumps(parts.pack(model.learned, arrays), ensure_ascii=False).encode()}
     contents |= {name: _npy(array) for name, array in arrays.items()}
     checksums = {name: _sha256(data) for name, data in contents.items()}
-    # A new folder for new contents lets one rename of the marker replace a model that is in use.
+    # The folder is named after its contents, so a single rename of the marker can replace a model that is in use.
     folder = f"data-{_sha256(json_bytes([checksums, model.record]))[:16]}"
     for name, data in contents.items():
         draft.write(f"{folder}/{name}", data)
@@ -65,7 +65,7 @@ def model_as_files(model: Model) -> dict[str, bytes]:
 
 
 def model_from_files(files: Mapping[str, bytes]) -> Model:
-    """Reverse `model_as_files`."""
+    """Load a model from the file contents that `model_as_files` returned."""
     with TemporaryDirectory() as name:
         folder = LocalLocation(Path(name))
         for file, data in files.items():
@@ -116,6 +116,7 @@ def _read(location: Location) -> Model:
 
 
 def warn_of_other_names(record: dict[str, Any], journal: Journal) -> None:
+    """Warn if the installed list of names to mask differs from the one that the model was trained with."""
     stored = record.get("name_list")
     if stored and stored["sha256"] != name_list()["sha256"]:
         journal.warn(
@@ -126,8 +127,8 @@ def warn_of_other_names(record: dict[str, Any], journal: Journal) -> None:
 
 def _checksum_of_settings(record: dict[str, Any]) -> str:
     """Return a checksum of the labels, the recipe, the language models and the cleaning rules."""
-    meant = [record[key] for key in ("labels", "recipe", "language_models", "cleaning") if key in record]
-    return _sha256(json.dumps(meant, sort_keys=True).encode())
+    settings = [record[key] for key in ("labels", "recipe", "language_models", "cleaning") if key in record]
+    return _sha256(json.dumps(settings, sort_keys=True).encode())
 
 
 def _damaged(location: Location, cause: str) -> InputError:
@@ -145,14 +146,15 @@ def _sha256(data: bytes) -> str:
 
 
 def with_functions(model: Model, functions: Functions) -> Model:
+    """Attach the user's feature functions to a loaded model, checking that they match those used in training."""
     needed = {name: block for name, block in model.recipe.blocks_of(OwnBlock).items() if block.own}
-    if lacking := [name for name in needed if not callable(functions.get(name))]:
+    if missing := [name for name in needed if not callable(functions.get(name))]:
         raise InputError(
-            f"The model takes the features {listing(lacking)} from a Python function, which is not stored with it. "
-            f"Open it in Python: nli_spark.load_model(path, functions={{{lacking[0]!r}: your_function}})."
+            f"The model takes the features {listing(missing)} from a Python function, which is not stored with it. "
+            f"Open it in Python: nli_spark.load_model(path, functions={{{missing[0]!r}: your_function}})."
         )
-    if idle := [name for name in functions if name not in needed]:
-        raise InputError(f"The model has no features {listing(idle)} that come from a function. Leave that out.")
+    if unused := [name for name in functions if name not in needed]:
+        raise InputError(f"The model has no features {listing(unused)} that come from a function. Leave that out.")
     bound = {name: block.model_copy(update={"function": functions[name]}) for name, block in needed.items()}
     if changed := [name for name, block in bound.items() if block.fingerprint() != model.record["functions"][name]]:
         raise InputError(

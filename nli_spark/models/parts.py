@@ -1,4 +1,7 @@
-"""A model's learned parts as JSON and arrays. The names here, and those of the fields, are the stored format."""
+"""Serialization of a model's learned parameters as JSON and arrays.
+
+The names in `_PARTS`, and the field names of those classes, are part of the stored format.
+"""
 
 from collections.abc import Callable
 from dataclasses import fields
@@ -38,7 +41,7 @@ _NAMES = {kind: name for name, kind in _PARTS.items()}
 
 
 def pack(value: Any, arrays: dict[str, np.ndarray], field: str = "") -> Any:
-    """Each array goes into `arrays`, under the file name that stands for it in the result."""
+    """Convert a value to JSON-compatible data. Each array is added to `arrays` and replaced by its file name."""
     if isinstance(value, np.ndarray):
         name = f"{len(arrays)}-{field}.npy"
         arrays[name] = value
@@ -57,7 +60,7 @@ def pack(value: Any, arrays: dict[str, np.ndarray], field: str = "") -> Any:
 
 
 def unpack(packed: dict[str, Any], array: Callable[[str], np.ndarray]) -> Any:
-    """For `json.loads` to call on each object, innermost first."""
+    """Rebuild one packed object. This is an `object_hook` for `json.loads`, which calls it innermost first."""
     match packed.pop("part", None):
         case None:
             return packed

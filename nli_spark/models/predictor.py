@@ -1,8 +1,8 @@
-"""From texts to answers. Every way in comes through here: jobs, calls, estimators, stages and the registry's gate.
+"""The prediction pipeline that all entry points use: jobs, Python calls, estimators, stages and the registry's gate.
 
-`read_options`   texts are cleaned as the training texts were, and keep the columns that the model reads
-`prepare`        what the model cannot score is refused, and the rest is annotated
-`score`          in batches of a bounded size
+`read_options`   cleans texts as the training texts were cleaned, and keeps the columns that the model reads
+`prepare`        rejects input that the model cannot score, and annotates the rest
+`score`          scores the texts in batches of bounded size
 """
 
 from dataclasses import dataclass, field, replace
@@ -35,15 +35,18 @@ from nli_spark.runners.local.runner import LocalRunner
 from nli_spark.runners.local.workers import Workers
 from nli_spark.settings.study import Limits
 
-# Scoring takes about 200 bytes for each.
+# Scoring needs about 200 bytes of memory for each byte of text.
 BYTES_PER_BATCH = 500_000
-# What an answer keeps of its document.
+# The document columns that are copied to its prediction.
 CARRIED = [name for name in DOCUMENTS.names if name not in ("text", "conllu", "extras", "others")]
-_OF_MOST_TEXTS = ("unknown", "unfamiliar", "typing", "foreign")
+_MAJORITY_FLAGS = ("unknown", "unfamiliar", "typing", "foreign")
 
 
 def read_options(model: Model, given: ReadOptions) -> ReadOptions:
-    """What the user sets replaces the model's own, so that nothing is cut twice."""
+    """Return read options that clean texts as in training and keep the columns that the model needs.
+
+    A cleaning option that the user sets replaces the model's own, so that nothing is removed twice.
+    """
     cleaning = model.cleaning
     as_trained = {"markup": cleaning.markup, "remove": list(cleaning.remove), "word_breaks": cleaning.word_breaks}
     file = given.file.model_copy(update=as_trained | given.file.model_dump(include={*as_trained}, exclude_unset=True))
@@ -57,15 +60,17 @@ def read_options(model: Model, given: ReadOptions) -> ReadOptions:
 
 @dataclass(frozen=True)
 class Predictor:
+    """Validates, annotates and scores texts with one model."""
+
     model: Model
     journal: Journal = field(default_factory=Journal)
-    annotation: Annotation | None = None  # a run's, with its cache. Without it, all is done batch by batch
+    annotation: Annotation | None = None  # the run's, with its cache; if None, each batch is annotated directly
 
     def answer(self, source: Input) -> Rows:
         return self.score(self.prepare(source))
 
     def answer_table(self, cells: Any, options: ReadOptions, *, is_streaming: bool = False) -> Scored:
-        """For a pandas or Arrow table: in this process, and in the table's order."""
+        """Score a pandas or Arrow table in this process, keeping the order of its rows."""
         source = replace(self.read(cells, options), is_streaming=is_streaming)
         return scored_in(self.answer(source).collect(), self.model)
 
@@ -74,7 +79,10 @@ class Predictor:
         return table.read(LocalRunner(Workers()), "corpus", is_test=False)
 
     def prepare(self, source: Input, *, lazily: bool = False) -> Rows:
-        """With all that the model reads. With `lazily`, the rows may outlive the run."""
+        """Validate the rows, and add the annotation and cached features that the model needs.
+
+        With `lazily`, the returned rows can still be used after the run has ended.
+        """
         model = self.model
         rows = self.checked(source)
         if model.annotator and not model.can_read(source.annotator):
@@ -89,11 +97,12 @@ class Predictor:
         return rows
 
     def score(self, prepared: Rows) -> Rows:
-        """The columns of CARRIED and of `answer_batch`."""
+        """Score prepared rows, and return the columns in `CARRIED` followed by those of `answer_batch`."""
         schema = pa.schema([*map(DOCUMENTS.field, CARRIED), *answer_schema(self.model)])
         return prepared.map(partial(_answers, self.model, schema), schema)
 
     def checked(self, source: Input) -> Rows:
+        """Return the rows with the training boilerplate removed, rejecting any that the model cannot score."""
         fields = sorted({name for block in self.model.recipe.blocks for name in block.needed_fields})
         if fields and not source.is_streaming:
             zeros = np.zeros(1 + len(fields), int)  # the total of no rows is a plain 0
@@ -119,11 +128,11 @@ class Predictor:
             self.journal.note("Any boilerplate that was removed from the training texts was removed from these too.")
             rows = rows.map(Boilerplate(self.model.cleaning.boilerplate), DOCUMENTS)
         in_each_batch = fields if source.is_streaming else []
-        return rows.map(partial(_admit, source.origin, source.limits, in_each_batch), DOCUMENTS)
+        return rows.map(partial(_validate_batch, source.origin, source.limits, in_each_batch), DOCUMENTS)
 
 
 def _counts(fields: list[str], documents: pa.RecordBatch) -> np.ndarray:
-    """How many have a text, and then how many of those have each field."""
+    """Return the number of non-empty texts, followed by how many of them have each field."""
     texts = documents.filter(pc.not_equal(documents["text"], ""))
     return np.array([len(texts), *(len(texts) - texts[name].null_count for name in fields)])
 
@@ -136,7 +145,7 @@ def _require_field(origin: str, name: str, texts: int, having: int) -> None:
         )
 
 
-def _admit(origin: str, limits: Limits, fields: list[str], documents: pa.RecordBatch) -> pa.RecordBatch:
+def _validate_batch(origin: str, limits: Limits, fields: list[str], documents: pa.RecordBatch) -> pa.RecordBatch:
     too_long = documents.filter(pc.equal(documents["excluded"], TOO_LONG)).to_pylist()
     require_within_limit(origin, limits, list(map(_name, too_long)))
     if uncorrected := documents.filter(pc.equal(documents["excluded"], UNCORRECTED)).to_pylist():
@@ -163,22 +172,26 @@ def _answers(model: Model, schema: pa.Schema, documents: pa.RecordBatch) -> pa.R
 
 
 def pool(model: Model, scored: Scored, authors: np.ndarray) -> Scored:
-    """`authors` number the texts' authors from 0. A text that could not be judged has no say, unless all are such."""
+    """Combine the scores of each author's texts into one prediction per author.
+
+    `authors` gives each text's author, numbered from 0. A text that cannot be classified is ignored, unless that is
+    true of all of its author's texts.
+    """
     count = authors.max() + 1
     is_judged = model.can_judge(scored.lengths, scored.raised)
-    has_say = (scored.lengths > 0) & (is_judged | (np.bincount(authors, is_judged) == 0)[authors])
-    present, numbers = np.unique(authors[has_say], return_inverse=True)
+    is_used = (scored.lengths > 0) & (is_judged | (np.bincount(authors, is_judged) == 0)[authors])
+    present, numbers = np.unique(authors[is_used], return_inverse=True)
     held_out, shares = model.learned.held_out, model.learned.shares
-    likeness = likeness_of(held_out, shares)
+    correlation = likeness_of(held_out, shares)
     scores = np.full((count, len(model.labels)), np.nan)
-    lengths = np.bincount(authors, scored.lengths * has_say, count).astype(np.int64)
+    lengths = np.bincount(authors, scored.lengths * is_used, count).astype(np.int64)
     if len(present) and model.recipe.gives_probabilities:
         log_prior = model.discount.log_prior
-        evidence = np.log(scored.scores[has_say] + 1e-300) - log_prior(scored.lengths[has_say])
-        scores[present] = softmax(pooled(evidence, numbers, likeness) + log_prior(lengths[present]), axis=1)
+        evidence = np.log(scored.scores[is_used] + 1e-300) - log_prior(scored.lengths[is_used])
+        scores[present] = softmax(pooled(evidence, numbers, correlation) + log_prior(lengths[present]), axis=1)
     elif len(present):
-        scores[present] = pooled(scored.scores[has_say], numbers, 1)
-    texts = np.bincount(authors, has_say, count)
-    raised = {flag: 2 * np.bincount(authors, scored.raised[flag] & has_say, count) > texts for flag in _OF_MOST_TEXTS}
-    by_author = held_out.by_author(shares, likeness) if held_out else None
+        scores[present] = pooled(scored.scores[is_used], numbers, 1)
+    texts = np.bincount(authors, is_used, count)
+    raised = {flag: 2 * np.bincount(authors, scored.raised[flag] & is_used, count) > texts for flag in _MAJORITY_FLAGS}
+    by_author = held_out.by_author(shares, correlation) if held_out else None
     return model.decide(scores, lengths, raised | {"short": lengths < FEWEST_WORDS}, by_author)

@@ -1,4 +1,4 @@
-"""What a recipe can say: which features to take, and how to learn from them."""
+"""The schema of a recipe: which features to extract, and which classifiers to train on them."""
 
 from collections.abc import Callable, Mapping
 from typing import Annotated, Any, Literal, Self, TypeVar
@@ -26,16 +26,16 @@ def _learner(keys: Any) -> Any:
     kind = str(keys.get("kind", LearnerKeys().kind))
     if kind not in LEARNERS:
         raise ValueError(f"its kind should be one of {listing(LEARNERS, 20)}, not {kind!r}")
-    # Keys of other learners are left out, so that --set can change the kind.
-    foreign = {key for other in LEARNERS.values() for key in other.model_fields} - LEARNERS[kind].model_fields.keys()
-    return LEARNERS[kind].model_validate({key: value for key, value in keys.items() if key not in foreign})
+    # Keys of other classifiers are dropped, so that --set can change the kind.
+    other_keys = {key for other in LEARNERS.values() for key in other.model_fields} - LEARNERS[kind].model_fields.keys()
+    return LEARNERS[kind].model_validate({key: value for key, value in keys.items() if key not in other_keys})
 
 
 AnyLearner = Annotated[SerializeAsAny[Learner], BeforeValidator(_learner), Field(validate_default=True)]
 
 
 class Component(Section):
-    features: Names = Field(default_factory=list)  # none means all
+    features: Names = Field(default_factory=list)  # empty means all blocks
     learner: AnyLearner = Field(default_factory=dict)  # type: ignore[assignment]
 
 
@@ -47,12 +47,12 @@ class Ensemble(Section):
 class Recipe(Section):
     name: str  #: By default, that of its file
     features: dict[str, SerializeAsAny[Block]] = Field(min_length=1)
-    learner: AnyLearner = Field(default_factory=dict)  # type: ignore[assignment]  # in a stack, the one on top
+    learner: AnyLearner = Field(default_factory=dict)  # type: ignore[assignment]  # in a stack, the final classifier
     ensemble: Ensemble | None = None
     inner_folds: int = Field(default=5, ge=2)  #: For calibration and ensembles
     prior: Prior = "training"  #: As the study's `prior`, which overrides it
     mask_names: bool = False
-    # `read_recipe` turns it on, so this default is that of the first stored recipes.
+    # `read_recipe` turns this on. The default applies only to old stored recipes, which lack the key.
     even_typing: bool = False  #: Even out capitals, quotes and spacing. Off only in a stored recipe without the key
     annotator: AnnotatorChoice = AnnotatorChoice()
     #: Written by `select`: the start of the digest of each text that it used
@@ -85,11 +85,11 @@ class Recipe(Section):
 
     @classmethod
     def stored(cls, keys: Mapping[str, Any], record: Mapping[str, Any]) -> Self:
-        """As the run with this record used it."""
+        """Rebuild a stored recipe as it was used by the run with this record."""
         return cls.model_validate(keys).with_blocks(lambda block: block.restored(record))
 
     def identity(self) -> dict[str, Any]:
-        """For fingerprints. A key that the first stored recipes lack counts only where it is set."""
+        """Return the settings to fingerprint. `even_typing`, which old recipes lack, is included only if it is on."""
         return self.model_dump(mode="json", exclude=None if self.even_typing else {"even_typing"})
 
     @property
@@ -107,7 +107,7 @@ class Recipe(Section):
 
     @property
     def first_ngrams(self) -> NgramBlock:
-        """The block that stands for the recipe in jobs that mine one stream at a time."""
+        """Return the first n-gram block, or a default one, for jobs that mine one stream at a time."""
         return next(iter(self.blocks_of(NgramBlock).values()), NgramBlock())
 
     @property
@@ -115,7 +115,10 @@ class Recipe(Section):
         return layers_for(self.blocks)
 
     def preparation(self, blocks: list[Block] | None = None) -> Preparation:
-        """For its blocks, or for these in their place. The stream `word` is blind to typing as it is."""
+        """Return the text preprocessing for the recipe's blocks, or for `blocks` if given.
+
+        The stream `word` already ignores typing habits, so they are normalised only if a block has another source.
+        """
         sees_typing = any(block.source != "word" for block in blocks or self.blocks)
         return Preparation(self.even_typing and sees_typing, self.mask_names)
 

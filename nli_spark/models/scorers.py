@@ -1,4 +1,4 @@
-"""What a learner leaves behind: a function from features to a score for each class."""
+"""Fitted decision functions, which map a feature matrix to a score for each class."""
 
 from dataclasses import dataclass
 

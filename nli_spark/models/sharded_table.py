@@ -1,4 +1,4 @@
-"""A table that is too large for one task, and so is left where the runner keeps it. Fits run one after another."""
+"""A feature table that is too large for one task, and so stays in shards on the runner. Fits run sequentially."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -21,7 +21,7 @@ from nli_spark.runners.columns import deserialize, serialize
 from nli_spark.runners.interface import Result, Rows, Runner
 
 _PIECES = pa.schema([("set", pa.int32()), ("parcel", pa.binary())])
-_PARCELS = pa.schema([("parcel", pa.binary())])
+_SERIALIZED = pa.schema([("parcel", pa.binary())])
 
 
 @dataclass(frozen=True)
@@ -63,15 +63,19 @@ class ShardedTable(FeatureTable):
         group_of = np.zeros(len(self.targets), np.int32)
         group_of[rows] = groups
         count = groups.max() + 1
-        pieces = self.shards.map(partial(_by_set, self._wanted(rows), source, group_of, sets), _PIECES, per_call=1)
-        found = pieces.map_ranges("set", len(sets), partial(_over_sets, function, count, sets), _PARCELS, len(sets))
+        pieces = self.shards.map(
+            partial(_split_by_column_set, self._wanted(rows), source, group_of, sets), _PIECES, per_call=1
+        )
+        found = pieces.map_ranges(
+            "set", len(sets), partial(_apply_to_column_sets, function, count, sets), _SERIALIZED, len(sets)
+        )
         return list(deserialize(found.collect()["parcel"]))
 
     def tallies(self, sources: set[str], rows: np.ndarray) -> dict[str, Any]:
         is_wanted = self._wanted(rows)
 
         def tally(shards: pa.RecordBatch) -> _Tallies:
-            taken = (by_source for _, by_source in _among(is_wanted, sources, shards))
+            taken = (by_source for _, by_source in _selected_rows(is_wanted, sources, shards))
             return sum((_Tallies({name: values[name].tally() for name in sources}) for values in taken), _Tallies())
 
         return self.shards.total(tally)
@@ -88,15 +92,18 @@ class ShardedTable(FeatureTable):
     def _collect(
         self, rows: np.ndarray, sources: set[str], function: Callable[[Any], Any]
     ) -> tuple[Sequence[Any], np.ndarray]:
-        """What it gives for each shard's share of the rows, and where each row stands among all those."""
+        """Apply `function` to the requested rows of each shard, and collect the results.
+
+        Also return the indices that put the concatenated results in the order of `rows`.
+        """
         is_wanted = self._wanted(rows)
 
-        def parcels(shards: pa.RecordBatch) -> pa.RecordBatch:
-            taken = _among(is_wanted, sources, shards)
-            return pa.record_batch([[serialize((docs, function(values))) for docs, values in taken]], _PARCELS)
+        def serialized_results(shards: pa.RecordBatch) -> pa.RecordBatch:
+            taken = _selected_rows(is_wanted, sources, shards)
+            return pa.record_batch([[serialize((docs, function(values))) for docs, values in taken]], _SERIALIZED)
 
         by_shard, pieces = zip(
-            *deserialize(self.shards.map(parcels, _PARCELS, per_call=1).collect()["parcel"]), strict=True
+            *deserialize(self.shards.map(serialized_results, _SERIALIZED, per_call=1).collect()["parcel"]), strict=True
         )
         docs = np.concatenate(by_shard)
         order = np.argsort(docs)
@@ -108,7 +115,7 @@ class ShardedTable(FeatureTable):
         def apply(shards: pa.RecordBatch) -> pa.RecordBatch:
             batches = [
                 function(rows.searchsorted(docs), encode(encoders, by_source).tocsr())
-                for docs, by_source in _among(is_wanted, sources, shards)
+                for docs, by_source in _selected_rows(is_wanted, sources, shards)
             ]
             return pa.concat_batches(batches) if batches else pa.RecordBatch.from_pylist([], schema)
 
@@ -116,7 +123,7 @@ class ShardedTable(FeatureTable):
 
 
 class _Tallies(dict[str, Any]):
-    """By source. The 0 that a sum starts from adds nothing."""
+    """Tallies by source that can be summed. Adding 0, the start value of `sum`, changes nothing."""
 
     def __add__(self, other: Any) -> "_Tallies":
         if not (self and other):
@@ -126,7 +133,7 @@ class _Tallies(dict[str, Any]):
     __radd__ = __add__
 
 
-def _among(
+def _selected_rows(
     is_wanted: np.ndarray, sources: set[str], shards: pa.RecordBatch
 ) -> Iterator[tuple[np.ndarray, dict[str, Any]]]:
     for docs, by_source in deserialize(shards["shard"]):
@@ -137,11 +144,11 @@ def _among(
             yield docs[wanted], {source: by_source[source].take(wanted) for source in sources}
 
 
-def _by_set(
+def _split_by_column_set(
     is_wanted: np.ndarray, source: str, group_of: np.ndarray, sets: list[range], shards: pa.RecordBatch
 ) -> pa.RecordBatch:
-    """For each set of columns, its entries in one shard, as (count, group, place in the set)."""
-    taken = list(_among(is_wanted, {source}, shards))
+    """Split one shard's entries by column set, each serialized as (counts, groups, column positions in the set)."""
+    taken = list(_selected_rows(is_wanted, {source}, shards))
     if not taken:
         return pa.RecordBatch.from_pylist([], _PIECES)
     ((docs, by_source),) = taken
@@ -153,11 +160,13 @@ def _by_set(
     return pa.record_batch([np.arange(len(sets)), pieces], _PIECES)
 
 
-def _over_sets(function: OfColumns[Any], groups: int, sets: list[range], pieces: pa.Table) -> Iterator[pa.RecordBatch]:
+def _apply_to_column_sets(
+    function: OfColumns[Any], groups: int, sets: list[range], pieces: pa.Table
+) -> Iterator[pa.RecordBatch]:
     numbers = pieces["set"].to_numpy()
     for number in np.unique(numbers):
         counts, rows, places = map(
             np.concatenate, zip(*deserialize(pieces["parcel"].filter(numbers == number)), strict=True)
         )
         summed = sparse.csr_array((counts.astype(float), (rows, places)), (groups, len(sets[number])))
-        yield pa.record_batch([[serialize(function(np.array(sets[number], int), summed))]], _PARCELS)
+        yield pa.record_batch([[serialize(function(np.array(sets[number], int), summed))]], _SERIALIZED)

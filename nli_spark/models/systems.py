@@ -1,4 +1,4 @@
-"""Trains whole recipes: plans every fit that they need, runs each once, and learns what goes on top."""
+"""Training of whole recipes: plans the fits that they need, runs each once, and learns the calibration or ensemble."""
 
 from __future__ import annotations
 
@@ -28,7 +28,7 @@ _HELD_OUT = "held-out"
 
 @dataclass(frozen=True, eq=False)
 class Problem:
-    """Rows to learn from and rows to score. `groups` and `is_dev` run over the training rows."""
+    """A set of training rows and the test sets to score. `groups` and `is_dev` have one entry per training row."""
 
     train: np.ndarray
     groups: np.ndarray
@@ -39,12 +39,12 @@ class Problem:
 
 @dataclass(frozen=True)
 class RecipeResult:
-    """One recipe on one problem. The last axis of its scores runs over `classes`."""
+    """The result of training one recipe on one problem. The last axis of its scores runs over `classes`."""
 
     components: list[FitResult]
     head: Head
     shares: np.ndarray
-    held_out: HeldOutAnswers | None  # where there are calibrated probabilities
+    held_out: HeldOutAnswers | None  # only if there are calibrated probabilities
     full_length: float
 
     @property
@@ -60,11 +60,13 @@ class _Plan:
     """The keys of one component's fits."""
 
     whole: Hashable  # on all the training rows
-    inner: list[Hashable]  # each without one inner fold, if held-out scores are to come from those
+    inner: list[Hashable]  # one per inner fold, if the held-out scores come from cross-validation
 
 
 @dataclass
 class Planner:
+    """Plans and runs the distinct fits that a set of recipes needs, and assembles each recipe's result."""
+
     table: FeatureTable
     seed: int
     _fits: dict[Hashable, Fit] = field(default_factory=dict)
@@ -74,7 +76,10 @@ class Planner:
     def train(
         self, recipes: Sequence[Recipe], problems: Sequence[Problem], run_fits: Callable[[list[Fit]], list[FitResult]]
     ) -> list[list[RecipeResult]]:
-        """By recipe, and then by problem. Recipes that share a component share its fits."""
+        """Train each recipe on each problem, and return the results by recipe and then by problem.
+
+        Recipes that share a component share its fits.
+        """
         plans = {
             (recipe.name, problem): [self._plan(recipe, component, problem) for component in recipe.components]
             for recipe in recipes
@@ -89,7 +94,7 @@ class Planner:
         blocks = tuple(recipe.features[name] for name in component.features)
         # Recipes that differ only in calibration share the fit.
         learner = component.learner.model_copy(update={"probabilities": False})
-        # A calibration can do with held-out scores for some of the rows. An ensemble needs them for all.
+        # Calibration needs held-out scores for only some of the rows, but an ensemble needs them for all.
         holds_out = learner.holds_out(len(problem.train), is_sharded=self.table.is_sharded)
         holds_out_all = bool(recipe.ensemble) and holds_out == "all"
         plan = _Plan((problem, blocks, learner, holds_out_all), [])
@@ -116,8 +121,8 @@ class Planner:
         targets = numbered(self.table.targets[problem.train])
         scores = [self._held_out_scores(recipe, problem, plan) for plan in plans]
         head: Head
-        logits = None  # the recipe's own, for rows that it has not seen
-        held = None  # which rows those are, unless it is all
+        logits = None  # the whole recipe's logits for held-out rows
+        held = None  # the indices of those rows, or None for all rows
         if not recipe.ensemble:
             held = self._fitted[plans[0].whole].held_rows
             head = Single(
@@ -127,8 +132,8 @@ class Planner:
             if head.calibration and has_held_out_scores:
                 logits = head.scores(scores)
         elif recipe.ensemble.method == "vote":
-            judged = problem.is_dev if problem.is_dev.any() else slice(None)
-            errors = [(held_out.argmax(axis=1) != targets)[judged].sum() for held_out in scores]
+            validation_rows = problem.is_dev if problem.is_dev.any() else slice(None)
+            errors = [(held_out.argmax(axis=1) != targets)[validation_rows].sum() for held_out in scores]
             head = Vote(np.argsort(np.argsort(errors, kind="stable")))
         else:
             head, logits = self._stack(recipe, problem, scores, targets)
@@ -143,7 +148,7 @@ class Planner:
         )
 
     def _held_out_scores(self, recipe: Recipe, problem: Problem, plan: _Plan) -> np.ndarray:
-        """One component's, for the training rows. They are empty if there are none."""
+        """Return one component's held-out scores for the training rows, or an empty array if there are none."""
         whole = self._fitted[plan.whole]
         if not plan.inner:
             return np.zeros(0) if whole.held_out is None else whole.held_out
@@ -154,7 +159,7 @@ class Planner:
     def _stack(
         self, recipe: Recipe, problem: Problem, scores: list[np.ndarray], targets: np.ndarray
     ) -> tuple[Stack, np.ndarray]:
-        """Learned from the components' held-out scores. Also gives its own logits for rows that it did not see."""
+        """Fit a stacker on the components' held-out scores, and return it with its own out-of-fold logits."""
         pairs = zip(recipe.components, scores, strict=True)
         calibrations = [_calibration(component.learner, held_out, targets) for component, held_out in pairs]
         probabilities = Measures(side_by_side(calibrations, scores))

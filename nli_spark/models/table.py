@@ -1,4 +1,4 @@
-"""A corpus's values, from which each fit takes its own rows and learns its own encoding."""
+"""The feature table of a corpus, from which each fit takes its own rows and learns its own encoding."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
@@ -15,20 +15,22 @@ from nli_spark.models.fits import Classifier, Fit, FitResult
 from nli_spark.models.learners.solution import Solution
 from nli_spark.runners.interface import Result, Runner
 
-# From some columns' numbers and their counts, summed by group.
+# A function of some column indices and of those columns' counts, summed by group.
 OfColumns = Callable[[np.ndarray, sparse.csr_array], Result]
-# A set of columns has about so many entries, and at most so many columns.
+# The approximate number of nonzero entries in a column set, and its maximum number of columns.
 ENTRIES_AT_ONCE, _COLUMNS_AT_ONCE = 4_000_000, 50_000
 
 
 def column_sets(columns: range, entries: int) -> list[range]:
-    """Each has every so-manyth, so that frequent and rare ones are shared out evenly."""
+    """Split the columns into interleaved sets, so that frequent and rare columns are spread evenly."""
     count = 1 + max(entries // ENTRIES_AT_ONCE, len(columns) // _COLUMNS_AT_ONCE)
     return [columns[first::count] for first in range(count)]
 
 
 @dataclass(frozen=True)
 class FeatureTable(ABC):
+    """The extracted, unencoded features of a corpus, held either in memory or in shards."""
+
     targets: np.ndarray  # each row's L1, as a number
     sizes: dict[str, list[int]]  # of each source's vocabulary, by length
     entries: int
@@ -40,13 +42,16 @@ class FeatureTable(ABC):
 
     @abstractmethod
     def counts(self, source: str, rows: np.ndarray, columns: np.ndarray) -> sparse.csr_array:
-        """A few columns, in this process, of a source that has a vocabulary."""
+        """Collect into this process the counts of a few columns, from a source that has a vocabulary."""
 
     @abstractmethod
     def over_columns(
         self, source: str, rows: np.ndarray, groups: np.ndarray, columns: range, function: OfColumns[Result]
     ) -> list[Result]:
-        """Runs it where the counts are, on each of `column_sets`. `groups` number these rows from 0."""
+        """Apply `function` to each of `column_sets`, where the counts are stored.
+
+        The counts are first summed by group. `groups` gives the group of each of `rows`, numbered from 0.
+        """
 
     @abstractmethod
     def tallies(self, sources: set[str], rows: np.ndarray) -> Mapping[str, Any]: ...
@@ -55,7 +60,7 @@ class FeatureTable(ABC):
     def scores(self, classifier: Classifier, rows: np.ndarray) -> np.ndarray: ...
 
     def learn(self, blocks: Sequence[Block], rows: np.ndarray) -> list[Encoder]:
-        """Keeps the columns that extracting from these rows alone would find. No other row has a say."""
+        """Fit each block's encoder on these rows only, keeping the columns that extracting from them would find."""
         return self.encoders_from(blocks, self.tallies({block.source for block in blocks}, rows), len(rows))
 
     def encoders_from(self, blocks: Sequence[Block], tallies: Mapping[str, Any], rows: int) -> list[Encoder]:
@@ -65,7 +70,7 @@ class FeatureTable(ABC):
         return block.widths(encoder, self.sizes.get(block.source, []))
 
     def targets_of(self, fit: Fit) -> np.ndarray:
-        """The training rows' classes, numbered from 0."""
+        """Return the classes of the fit's training rows, renumbered from 0."""
         return numbered(self.targets[fit.train])
 
     def result(self, fit: Fit, encoders: list[Encoder], solution: Solution) -> FitResult:

@@ -1,4 +1,4 @@
-"""Trains recipes on rows of a corpus, for every job that learns."""
+"""Training of recipes on the rows of a corpus, shared by every job that fits a model."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -39,7 +39,9 @@ from nli_spark.text.preparation import Preparation
 
 @dataclass(frozen=True)
 class Extracted:
-    corpus: Corpus  # as it was written, with the annotation that the blocks read
+    """A corpus with its vocabularies and its feature table."""
+
+    corpus: Corpus  # the original texts, with the annotation that the blocks read
     preparation: Preparation
     vocabularies: dict[str, Vocabulary]
     table: FeatureTable
@@ -52,7 +54,7 @@ class Extracted:
 
 @dataclass(frozen=True)
 class Fitted:
-    """One recipe on several problems."""
+    """The results of training one recipe on several problems."""
 
     recipe: Recipe
     extracted: Extracted
@@ -61,18 +63,21 @@ class Fitted:
 
 @dataclass
 class Trainer:
-    """The blocks that it is given have been settled."""
+    """Extracts features and fits recipes. Its blocks must already have been through `Block.resolve_for_corpus`."""
 
     seed: int
     limits: Limits
     annotation: Annotation
     journal: Journal
-    _outcomes: list[tuple[str, bool]] = field(default_factory=list)  # each fit's learner, and whether it converged
+    _outcomes: list[tuple[str, bool]] = field(default_factory=list)  # each fit's solver, and whether it converged
 
     def extract(
         self, corpus: Corpus, blocks: Sequence[Block], preparation: Preparation, *, to_fit: bool = True
     ) -> Extracted:
-        """A table that is not to be fitted is gathered only if it is small."""
+        """Annotate the corpus and build its feature table.
+
+        If `to_fit` is false, the table is collected into memory only if it is small.
+        """
         corpus = self.annotation.of_corpus(corpus, layers_for(blocks), preparation=preparation)
         found = extract(corpus, blocks, preparation, self.limits, self.annotation.cache)
         targets = corpus.catalog.numbers("l1")
@@ -97,15 +102,15 @@ class Trainer:
     def fit_recipes(
         self, corpus: Corpus, recipes: Sequence[Recipe], problems: Sequence[Problem], also: Block | None = None
     ) -> list[Fitted]:
-        """Recipes share their work, as far as each still gets what it would alone.
+        """Fit each recipe on each problem, sharing work between recipes where that does not change their results.
 
-        `also` is extracted with the first, and is not fitted.
+        The block `also` is extracted with the first recipe, but is not fitted.
         """
-        alike = defaultdict(list)
+        by_preparation = defaultdict(list)
         for recipe in recipes:
-            alike[recipe.preparation(), parses(recipe.layers)].append(recipe)
+            by_preparation[recipe.preparation(), parses(recipe.layers)].append(recipe)
         by_name: dict[str, Fitted] = {}
-        for (preparation, _), group in alike.items():
+        for (preparation, _), group in by_preparation.items():
             blocks = [block for recipe in group for block in recipe.blocks]
             extracted = self.extract(corpus, [*blocks, also] if also and recipes[0] in group else blocks, preparation)
             extracted.require_features(blocks)
@@ -122,7 +127,7 @@ class Trainer:
         return [Fitted(recipe, extracted, results) for recipe, results in zip(recipes, by_recipe, strict=True)]
 
     def train(self, corpus: Corpus, recipe: Recipe) -> Model:
-        """One model of the whole corpus. Its record says only what was fitted."""
+        """Train one model on the whole corpus. Its record describes only the fit."""
         whole = problem(corpus.catalog, np.arange(len(corpus.catalog)))
         (fitted,) = self.fit_recipes(corpus, [recipe], [whole])
         model = _model(fitted, whole)
@@ -134,11 +139,11 @@ class Trainer:
         return replace(model, learned=learned, record=record)
 
     def model_of(self, extracted: Extracted, recipe: Recipe, taught: Problem) -> Model:
-        """Of some rows, for scoring alone. The problem has no test set."""
+        """Train a model on some rows, for scoring only. The problem must have no test set."""
         return _model(self.fit_extracted(extracted, [recipe], [taught])[0], taught)
 
     def account(self) -> dict[str, Any]:
-        """Of all the fits so far. It warns of any that did not converge."""
+        """Summarise the solvers and convergence of all fits so far, and warn if any did not converge."""
         unconverged = sum(not converged for _, converged in self._outcomes)
         if unconverged:
             self.journal.warn(
@@ -170,14 +175,14 @@ def familiarity_of(corpus: Corpus, preparation: Preparation, groups: np.ndarray,
 
 
 def _sample(corpus: Corpus, preparation: Preparation, groups: np.ndarray, seed: int) -> tuple[pa.Array, np.ndarray]:
-    """The joined words of some texts, and their groups."""
+    """Return the joined words and the groups of a random sample of texts."""
     drawn = np.sort(np.random.RandomState(seed).permutation(len(groups))[:MOST_TEXTS])
     sample = extracted_columns(corpus.only(corpus.catalog.take(drawn)), [NgramBlock()], preparation.of_words).collect()
     return sample.sort_by("doc")["word"].combine_chunks(), groups[drawn]
 
 
 def require_trainable(catalog: Catalog, recipe: Recipe) -> None:
-    """What would stop a model from being saved or used, found before the work."""
+    """Raise an InputError, before training starts, for anything that would stop the model being saved or used."""
     require_two_labels(catalog)
     labels = list(catalog.counts("l1"))
     if reserved := [label for label in labels if label.lower() in RESERVED_COLUMNS]:
@@ -186,19 +191,22 @@ def require_trainable(catalog: Catalog, recipe: Recipe) -> None:
 
 
 def problem(catalog: Catalog, train: np.ndarray, tests: dict[str, np.ndarray] | None = None) -> Problem:
-    """Groups come from the training rows alone, since a test text could link two of their authors."""
-    taught = catalog.take(train)
-    groups = independent_groups(taught)
-    for label in taught.counts("l1"):
-        # Holding out an L1's only author would teach the calibration never to give that answer.
-        rows = np.flatnonzero(taught["l1"] == label)
+    """Build the `Problem` for these training rows and test sets.
+
+    Author groups come from the training rows alone, since a test text could link two training authors.
+    """
+    training = catalog.take(train)
+    groups = independent_groups(training)
+    for label in training.counts("l1"):
+        # Holding out an L1's only author would teach the calibration never to predict that L1.
+        rows = np.flatnonzero(training["l1"] == label)
         if np.ptp(groups[rows]) == 0:
-            groups[rows] = len(taught) + rows
-    return Problem(train, groups, taught["split"] == "dev", tests or {}, full_length(taught["length"]))
+            groups[rows] = len(training) + rows
+    return Problem(train, groups, training["split"] == "dev", tests or {}, full_length(training["length"]))
 
 
 def choices(recipe: Recipe, result: RecipeResult) -> dict[str, Any]:
-    """What its first component's learner chose, by key of a record."""
+    """Return the hyperparameters that the first component chose, under their keys in a record."""
     names, chosen = recipe.components[0].features, result.components[0].chosen
     factors = {names[number]: factor for number, factor in chosen.factors.items()}
     return {"chosen_C": chosen.C, "chosen_weight_factors": factors, "chosen_mixing_penalty": chosen.mixing}
@@ -209,7 +217,7 @@ def feature_total(recipe: Recipe, result: RecipeResult) -> int:
 
 
 def feature_counts(recipe: Recipe, result: RecipeResult) -> dict[str, list[int]]:
-    """For each block, its features of each length. A block that holds no n-grams has one figure."""
+    """Return each block's number of features by n-gram length. A block without n-grams has a single count."""
     return {
         name: widths
         for component, fitted in zip(recipe.components, result.components, strict=True)

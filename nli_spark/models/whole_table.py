@@ -1,4 +1,4 @@
-"""A table in memory. Each worker gets it once, and independent fits run as tasks."""
+"""A feature table held in memory. Each worker receives it once, and independent fits run as parallel tasks."""
 
 import gc
 from collections.abc import Callable, Iterable, Sequence
@@ -23,7 +23,7 @@ from nli_spark.runners.interface import Result, Rows, Runner
 class _Task(NamedTuple):
     number: int  # of the fit
     fit: Fit
-    target: int | None  # the one class to separate, if the fit is not done whole
+    target: int | None  # the class to fit against the rest, or None to fit all classes in this task
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,11 @@ class WholeTable(FeatureTable):
     is_sharded = False
 
     def fit(self, fits: Sequence[Fit], runner: Runner, seed: int) -> list[FitResult]:
-        """Each fit is a task. With fewer fits than cores, each class of one that is to be kept may be a task."""
+        """Run each fit as a task.
+
+        With fewer fits than cores, a fit that has no test sets is split into one task per class, if its classifier
+        supports that.
+        """
         tasks: list[_Task] = []
         for number, fit in enumerate(fits):
             is_divided = fit.learner.fits_by_class and not fit.tests and len(fits) < runner.cores
@@ -71,7 +75,7 @@ class WholeTable(FeatureTable):
 
 
 def gathered(shards: Rows) -> dict[str, Values]:
-    """In order of document."""
+    """Collect the shards into one set of values per source, in document order."""
     docs, pieces = zip(*deserialize(shards.collect()["shard"]), strict=True)
     order = np.argsort(np.concatenate(docs))
     by_source = {}
@@ -83,24 +87,24 @@ def gathered(shards: Rows) -> dict[str, Values]:
 
 @dataclass
 class _Fitter:
-    """A worker keeps it from task to task, so the classes of a fit share what they start from."""
+    """Runs fit tasks. A worker keeps it between tasks, so the classes of one fit share the encoded training data."""
 
     table: WholeTable
     seed: int
-    _begun: tuple[int, list[Encoder], Callable[[int], Solution]] | None = None
+    _current_fit: tuple[int, list[Encoder], Callable[[int], Solution]] | None = None
 
     def __call__(self, task: _Task) -> FitResult:
         fit = task.fit
         _load(fit.learner.solver)
-        if not (self._begun and self._begun[0] == task.number):
+        if not (self._current_fit and self._current_fit[0] == task.number):
             encoders, examples = self._encoded(fit)
             if task.target is None or not fit.learner.can_learn(examples.targets, examples.matrix.width):
                 return self.table.result(fit, encoders, fit.learner.solve(examples, self.seed))
-            self._begun = task.number, encoders, fit.learner.by_class(examples, self.seed)
+            self._current_fit = task.number, encoders, fit.learner.by_class(examples, self.seed)
             del examples
-        _, encoders, separate = self._begun
+        _, encoders, fit_class = self._current_fit
         assert task.target is not None
-        return self.table.result(fit, encoders, separate(task.target))
+        return self.table.result(fit, encoders, fit_class(task.target))
 
     def _encoded(self, fit: Fit) -> tuple[list[Encoder], Examples]:
         taken = self.table.take((block.source for block in fit.blocks), fit.train)
@@ -113,13 +117,16 @@ class _Fitter:
 
 @cache
 def _load(module: str) -> None:
-    """A worker collects garbage after each task. Walking scikit-learn's objects takes longer than a small fit."""
+    """Import a solver's module, and exclude all existing objects from garbage collection.
+
+    A worker collects garbage after each task, and traversing scikit-learn's objects takes longer than a small fit.
+    """
     import_module(module)
     gc.freeze()
 
 
 def _largest_first(targets: np.ndarray) -> list[int]:
-    """A large class tends to take longest, and would leave the other cores idle at the end."""
+    """Order the classes to fit by size, since a large class run last would leave the other cores idle."""
     sizes = np.bincount(targets)
     return sorted(classes_to_fit(targets), key=lambda target: -sizes[target])
 
@@ -127,7 +134,7 @@ def _largest_first(targets: np.ndarray) -> list[int]:
 def _joined(pieces: list[tuple[_Task, FitResult]]) -> FitResult:
     pieces = sorted(pieces, key=lambda piece: piece[0].target or 0)
     task, first = pieces[0]
-    if task.target is None or not first.learner:  # a constant has no learner, and scores every class already
+    if task.target is None or not first.learner:  # a constant model has no solver, and already scores every class
         return first
     classifiers = [result.classifier for _, result in pieces if result.classifier]
     scorer = join_separators([Solution(classifier.scorer, "") for classifier in classifiers]).scorer

@@ -1,9 +1,9 @@
-"""The learners. learner.py says what one does."""
+"""The classifiers that a recipe can use. learner.py defines their interface."""
 
 from nli_spark.models.learners import linear_svm, maxent, polynomial_svm, ridge
 from nli_spark.models.learners.learner import Learner
 
-# By `learner.kind`. To add a learner, write its module and name its class here.
+# Keyed by `learner.kind`. To add a classifier, write its module and register its class here.
 LEARNERS: dict[str, type[Learner]] = {
     "linear-svm": linear_svm.LinearSvm,
     "maxent": maxent.MaxEnt,

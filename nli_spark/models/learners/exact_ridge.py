@@ -27,13 +27,16 @@ _ROWS_AT_ONCE = 256
 class _Trial(NamedTuple):
     loss: float
     C: float
-    factors: dict[int, float]  # by the number of a part
+    factors: dict[int, float]  # keyed by the index of a matrix part
     dual: np.ndarray
     held_out: np.ndarray
 
 
 def fit_exactly(examples: Examples, learner: Learner, *, levels: bool) -> Solution:
-    """C is chosen first, and then the factor of each part that has a choice, in turn."""
+    """Fit ridge exactly, choosing C and then each adjustable part's weight factor by held-out log loss.
+
+    With `levels`, the held-out scores are corrected for the class imbalance that leaving out an author causes.
+    """
     system = _System.of(examples, learner, levels=levels)
     as_given = dict.fromkeys(examples.factors, 1.0)
     best = min((system.solved(C, as_given) for C in learner.choices), key=lambda trial: trial.loss)
@@ -42,17 +45,17 @@ def fit_exactly(examples: Examples, learner: Learner, *, levels: bool) -> Soluti
         best = min(trials, key=lambda trial: trial.loss)
     parts = examples.matrix.parts
     weights = np.vstack([part.weights(best.dual * best.factors.get(number, 1)) for number, part in enumerate(parts)])
-    line = Linear(weights, best.dual.sum(axis=0, dtype=float))
-    return Solution(line, "ridge (exact)", held_out=best.held_out, chosen=Chosen(best.C, best.factors))
+    scorer = Linear(weights, best.dual.sum(axis=0, dtype=float))
+    return Solution(scorer, "ridge (exact)", held_out=best.held_out, chosen=Chosen(best.C, best.factors))
 
 
 @dataclass(frozen=True)
 class _System:
-    fixed: np.ndarray  # the Gram matrix of the parts that have no choice of factor, and of the intercept
-    adjustable: dict[int, np.ndarray]  # that of each other part
+    fixed: np.ndarray  # the Gram matrix of the intercept and of the parts whose weight factor is fixed
+    adjustable: dict[int, np.ndarray]  # the Gram matrix of each remaining part
     targets: np.ndarray
     row_weights: np.ndarray
-    members: list[np.ndarray]  # each is groups of one size × their rows
+    members: list[np.ndarray]  # row indices; each array is equally sized groups × their rows
     levels: bool
 
     @staticmethod
@@ -68,24 +71,26 @@ class _System:
 
     def solved(self, C: float, factors: dict[int, float]) -> _Trial:
         trace = self.fixed.trace() + sum(factor * self.adjustable[number].trace() for number, factor in factors.items())
-        is_delicate = trace * 2 * C * self.row_weights.max() > _MOST_CONDITION
-        gram: np.ndarray = self.fixed.astype(np.float64 if is_delicate else np.float32)
+        is_ill_conditioned = trace * 2 * C * self.row_weights.max() > _MOST_CONDITION
+        gram: np.ndarray = self.fixed.astype(np.float64 if is_ill_conditioned else np.float32)
         for number, factor in factors.items():
-            for band in slices_of(len(gram), _ROWS_AT_ONCE):  # which spares one more whole array
+            for band in slices_of(len(gram), _ROWS_AT_ONCE):  # in bands, to avoid a full-size temporary array
                 gram[band] += factor * self.adjustable[number][band]
-        stranger = _mean_kernel_to_other_authors(gram, self.members) if self.levels else np.zeros(len(gram), gram.dtype)
+        mean_kernel = (
+            _mean_kernel_to_other_authors(gram, self.members) if self.levels else np.zeros(len(gram), gram.dtype)
+        )
         gram[np.diag_indices_from(gram)] += 1 / (2 * C * self.row_weights)
-        # It is symmetric, and its transpose is in the order in which LAPACK works in place.
+        # The matrix is symmetric, and its transpose is in Fortran order, so LAPACK can work in place.
         lower = linalg.cholesky(gram.T, lower=True, overwrite_a=True, check_finite=False)
         root, _ = linalg.get_lapack_funcs("trtri", [lower])(lower, lower=True, overwrite_c=True)  # H = root.T @ root
         truth = np.eye(self.targets.max() + 1, dtype=gram.dtype)[self.targets]
-        dual, pull = root.T @ (root @ truth), root.T @ (root @ stranger)
+        dual, mean_kernel_dual = root.T @ (root @ truth), root.T @ (root @ mean_kernel)
         held_out = truth.astype(float)
         for rows in self.members:
             columns = root.T[rows]
             errors = np.linalg.solve(columns @ columns.mT, dual[rows])
-            # Without a group, the fit scores a stranger lower by this, most of all for the group's own class.
-            shift = pull[rows][:, None, :] @ errors
+            # Leaving out a group lowers an average new author's scores by this much, most for the group's class.
+            shift = mean_kernel_dual[rows][:, None, :] @ errors
             held_out[rows] += shift - errors
         return _Trial(calibrated_loss(held_out, self.targets), C, factors, dual, held_out)
 
@@ -104,7 +109,7 @@ def _by_size(groups: np.ndarray) -> Iterator[np.ndarray]:
 
 
 def _mean_kernel_to_other_authors(gram: np.ndarray, members: Sequence[np.ndarray]) -> np.ndarray:
-    """Each row's mean product with the rows of other groups: what a new author's text is expected to give."""
+    """Return each row's mean inner product with other groups' rows, as expected for a new author's text."""
     means = gram.sum(axis=1, dtype=float)
     for rows in members:
         means[rows] -= gram[rows[:, :, None], rows[:, None, :]].sum(axis=2)

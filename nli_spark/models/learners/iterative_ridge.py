@@ -1,6 +1,7 @@
-"""Ridge regression at any size, by conjugate gradients on the weights. docs/confidence.md gives the method.
+"""Ridge regression at any size, by conjugate gradients on the weights. docs/confidence.md describes the method.
 
-A pass over the vectors takes and gives an array of features × classes, and nothing that grows with the rows.
+Each pass over the data takes and returns an array of features × classes, and nothing that grows with the number of
+rows.
 """
 
 import math
@@ -25,12 +26,12 @@ _NOTE = (
     "C and the probabilities then come from up to a fifth of the authors, who are held out, and no block's "
     "weight_factors are tried."
 )
-# A fifth is held out, or less where that is still so many texts, and so many authors of each class.
+# A fifth is held out, or less if that still gives this many texts and this many authors per class.
 _SHARES, _ENOUGH_TEXTS, _ENOUGH_AUTHORS = 5, 20_000, 10
-# The solver stops once its last few steps have moved the scores by this share. The error left is about as large.
+# The solver stops when its last few steps change the scores by under this share. The remaining error is similar.
 TOLERANCE = 0.06
 _LAST_STEPS = 2
-# A higher C is given up if it is no better after so many passes.
+# A higher C is abandoned if it is no better after this many passes.
 _TRIAL_PASSES = 4
 # Classes are solved a few at a time, so that no array is larger than this. The solver holds about four.
 CELLS_AT_ONCE = 2**25
@@ -38,20 +39,28 @@ _ROWS_AT_ONCE = 2**14
 
 
 def held_out_rows(targets: np.ndarray, groups: np.ndarray, seed: int) -> np.ndarray:
-    """One fold, with an author of each class that it lacks. Calibration would learn that such a class never occurs."""
-    plenty = min(len(targets) // _ENOUGH_TEXTS, len(np.unique(groups)) // (_ENOUGH_AUTHORS * (targets.max() + 1)))
-    first, *others = stratified_group_folds(targets, groups, max(_SHARES, plenty), seed)
+    """Return a mask of the rows to hold out: one fold, plus an author of each class that the fold lacks.
+
+    Calibration would otherwise learn that such a class never occurs. A class's only author is not added.
+    """
+    affordable_folds = min(
+        len(targets) // _ENOUGH_TEXTS, len(np.unique(groups)) // (_ENOUGH_AUTHORS * (targets.max() + 1))
+    )
+    first, *others = stratified_group_folds(targets, groups, max(_SHARES, affordable_folds), seed)
     is_held = np.isin(np.arange(len(targets)), first)
     for rows in others:
-        for lacking in np.setdiff1d(targets[rows], targets[is_held]):
-            is_author = groups == groups[rows[targets[rows] == lacking][0]]
-            if lacking in targets[~is_author]:
+        for missing in np.setdiff1d(targets[rows], targets[is_held]):
+            is_author = groups == groups[rows[targets[rows] == missing][0]]
+            if missing in targets[~is_author]:
                 is_held |= is_author
     return is_held
 
 
 def fit_iteratively(slabs: RowBlocks, targets: np.ndarray, is_held: np.ndarray, learner: Learner) -> Solution:
-    """Each fit starts from the last: the values of C without the held-out rows, and then the best with all rows."""
+    """Choose C without the held-out rows, and then refit with the best C on all rows.
+
+    Each fit is warm-started from the previous one.
+    """
     class_weights = learner.class_weights(targets)
     held = np.flatnonzero(is_held)
     without_held = _Loss(slabs, class_weights, np.bincount(targets, ~is_held) * class_weights, counts_held=False)
@@ -86,16 +95,19 @@ class _Trial(NamedTuple):
 
 @dataclass(frozen=True)
 class _Loss:
-    """The squared errors of some rows. The intercepts, penalised as in LIBLINEAR, follow from the weights."""
+    """The weighted squared error, with or without the held-out rows.
+
+    The intercepts are penalised as in LIBLINEAR, and are computed from the weights.
+    """
 
     slabs: RowBlocks
     class_weights: np.ndarray
-    totals: np.ndarray  # what each class's rows weigh together
+    totals: np.ndarray  # the total weight of each class's rows
     counts_held: bool
 
     @cached_property
     def _moments(self) -> np.ndarray:
-        """Each column's sum, and its sum of squares."""
+        """Return each column's weighted sum and weighted sum of squares."""
         nothing = np.zeros((self.slabs.width, 2), np.float32)
         return self.slabs.sum(partial(_moments, self.class_weights, self.counts_held), nothing).T.copy()
 
@@ -106,14 +118,19 @@ class _Loss:
         return (totals - self._moments[0] @ weights) / (self.totals.sum() + _penalty(C))
 
     def slope(self, weights: np.ndarray, C: float, classes: np.ndarray | None = None) -> np.ndarray:
-        """Half the gradient, for the weights of these classes. With none, the targets are all 0."""
+        """Return half the gradient for the weights of these classes. If `classes` is None, all targets are 0."""
         intercepts = self._intercepts(weights, 0 if classes is None else self.totals[classes], C)
-        slope = self.slabs.sum(partial(_slope, self.class_weights, self.counts_held, intercepts, classes), weights)
+        slope = self.slabs.sum(
+            partial(_block_gradient, self.class_weights, self.counts_held, intercepts, classes), weights
+        )
         _add(slope, _penalty(C), weights)
         return slope
 
     def scales(self, C: float) -> np.ndarray:
-        """The preconditioner. It evens out only columns that outweigh a whole row, or long texts converge late."""
+        """Return the diagonal preconditioner.
+
+        It rescales only the columns that outweigh a whole row, since otherwise long texts converge slowly.
+        """
         sums, squares = self._moments
         count = float(self.totals.sum()) or 1
         return 1 / ((squares - sums**2 / count).clip(min=0) + squares.sum() / count + _penalty(C))[:, None]
@@ -121,11 +138,11 @@ class _Loss:
 
 @dataclass(frozen=True)
 class _Solver:
-    weights: np.ndarray  # features × classes. They are changed in place
+    weights: np.ndarray  # features × classes, updated in place
     gained: np.ndarray  # how far each class's loss has fallen so far
 
     def improve(self, loss: _Loss, C: float, most_passes: int) -> bool:
-        """Tells whether they converged."""
+        """Run up to `most_passes` conjugate-gradient steps, and return whether all classes converged."""
         width, classes = self.weights.shape
         at_once = math.ceil(classes / math.ceil((1 + width * classes) / CELLS_AT_ONCE))
         converged = [self._improve_some(loss, C, most_passes, some) for some in slices_of(classes, at_once)]
@@ -133,26 +150,26 @@ class _Solver:
 
     def _improve_some(self, loss: _Loss, C: float, most_passes: int, some: slice) -> bool:
         weights, scales = self.weights[:, some], loss.scales(C)
-        slope = loss.slope(np.ascontiguousarray(weights), C, np.arange(len(self.gained))[some])
-        direction = slope * -scales
-        size = -_dots(slope, direction)
+        gradient = loss.slope(np.ascontiguousarray(weights), C, np.arange(len(self.gained))[some])
+        direction = gradient * -scales
+        size = -_dots(gradient, direction)
         gains: list[float] = []
         for number in range(1, most_passes + 1):
             change = loss.slope(direction, C)
             step = size / (_dots(direction, change) + 1e-300)
             _add(weights, step, direction)
-            _add(slope, step, change)
+            _add(gradient, step, change)
             self.gained[some] += step * size
             gains.append(float(step @ size))
             left = math.sqrt(max(sum(gains[-_LAST_STEPS:]), 0) / (self.gained[some].sum() + 1e-300))
             if left <= TOLERANCE and number >= _LAST_STEPS:
                 return True
             progress.detail(f"Fitting ridge with C = {C:g}: pass {number:,}, about {left:.0%} left")
-            downhill = np.multiply(slope, -scales, out=change)
-            last_size, size = size, -_dots(slope, downhill)
+            descent = np.multiply(gradient, -scales, out=change)
+            last_size, size = size, -_dots(gradient, descent)
             direction *= (size / (last_size + 1e-300)).astype(np.float32)
-            direction += downhill
-            del change, downhill  # before the next pass brings another
+            direction += descent
+            del change, descent  # free them before the next pass allocates another array
         return False
 
 
@@ -169,7 +186,7 @@ def _moments(class_weights: np.ndarray, counts_held: bool, slab: RowBlock, _: np
     return np.hstack([slab.matrix.weights(rows), slab.matrix.squared_weights(rows)]).astype(np.float32)
 
 
-def _slope(
+def _block_gradient(
     class_weights: np.ndarray,
     counts_held: bool,
     intercepts: np.ndarray,
@@ -185,11 +202,11 @@ def _slope(
 
 
 def _add(target: np.ndarray, factors: np.ndarray | float, values: np.ndarray) -> None:
-    """A few rows at a time, which spares one more whole array."""
+    """Add `factors * values` to `target` in place, a few rows at a time to avoid a full-size temporary array."""
     for rows in slices_of(len(target), _ROWS_AT_ONCE):
         target[rows] += np.float32(factors) * values[rows]
 
 
 def _dots(left: np.ndarray, right: np.ndarray) -> np.ndarray:
-    """Of each column with its counterpart."""
+    """Return the dot product of each column of `left` with the same column of `right`."""
     return np.einsum("ij,ij->j", left, right, dtype=float)

@@ -1,4 +1,4 @@
-"""What every learner can do. One is a subclass with a `fit`, and says beside it whatever else is true of it."""
+"""The interface of a classifier. A subclass implements `fit` and declares its capabilities in class variables."""
 
 from abc import abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -14,48 +14,56 @@ from nli_spark.settings.learner import LearnerKeys
 
 
 class Learner(LearnerKeys):
-    reads: ClassVar[set[str]]  # a user who sets any other of its keys is told that it has no effect
-    scorers: ClassVar[Mapping[str, type]] = {}  # any dataclasses of its own that score, by their name in a stored model
-    solver: ClassVar[str] = "sklearn.svm"  # a module that is slow to import, so that workers start on it early
+    """The base class of the classifiers. An instance holds settings only, and `fit` returns the learned state."""
+
+    reads: ClassVar[set[str]]  # the settings keys that it uses; a user who sets another is told that it has no effect
+    scorers: ClassVar[Mapping[str, type]] = {}  # its own scorer dataclasses, by their name in a stored model
+    solver: ClassVar[str] = "sklearn.svm"  # a module that is slow to import, which workers load early
     has_probabilities: ClassVar[bool] = False  # whether the softmax of its scores needs no calibration
-    needs_two_classes: ClassVar[bool] = True  # and a feature. Without them, its scores are constant
-    takes_parts: ClassVar[bool] = False  # whether it can do without `Matrix.tocsr`
+    needs_two_classes: ClassVar[bool] = True  # and at least one feature; otherwise its scores are constant
+    takes_parts: ClassVar[bool] = False  # whether it works on a matrix's parts, without `Matrix.tocsr`
     chooses_weights: ClassVar[bool] = False  # whether it can choose from a block's `weight_factors`
     fits_by_class: ClassVar[bool] = False  # whether it has `by_class`
     fits_shards: ClassVar[bool] = False  # whether it has `fit_shards`
 
     @abstractmethod
     def fit(self, examples: Examples, seed: int) -> Solution:
-        """Scores every class."""
+        """Fit the classifier, and return a solution that scores every class."""
 
     def by_class(self, examples: Examples, seed: int) -> Callable[[int], Solution]:
-        """A function that separates one class from the rest, so that cores can share a fit."""
+        """Return a function that fits one class against the rest, so that a fit can be spread over cores."""
         raise NotImplementedError
 
     def fit_shards(self, examples: ShardedExamples, seed: int) -> Solution:
-        """For vectors that stay on the executors."""
+        """Fit the classifier on feature vectors that stay on the executors."""
         raise NotImplementedError
 
     def holds_out(self, rows: int, *, is_sharded: bool) -> Literal["all", "some", "none"]:
-        """For which of so many training rows its solution can have held-out scores."""
+        """Return which rows a fit on this many training rows can give held-out scores for."""
         return "none"
 
     def kernel_rows(self, rows: int, entries: float, classes: int, factors: Iterable[Sequence[float]] = ()) -> int:
-        """Of how many rows of such a matrix it holds all the inner products. `factors` are those of its blocks."""
+        """Return the number of rows in the kernel matrix that a fit of this size holds, or 0 if it holds none.
+
+        `factors` are the candidate weight factors of the feature blocks.
+        """
         return 0
 
     def name_in_words(self, solvers: str) -> str:
-        """For a methods section. `solvers` names those that really ran."""
+        """Return the classifier's name for a methods section. `solvers` names the solvers that actually ran."""
         return self.kind
 
     @property
     def choices(self) -> list[float]:
-        """The values of C that it tries."""
+        """Return the values of C to try."""
         return [self.C]
 
     @property
     def iterative_choices(self) -> list[float]:
-        """Many short texts want a lower C. A single value is the user's own choice, and is left alone."""
+        """Return the values of C for the iterative solver, adding a lower one that suits many short texts.
+
+        A single value is the user's own choice, and is left unchanged.
+        """
         return [min(self.choices) / 16, *self.choices] if len(self.choices) > 1 else self.choices
 
     @property
@@ -74,6 +82,7 @@ class Learner(LearnerKeys):
         return bool(targets.any() and width) or not self.needs_two_classes
 
     def solve(self, examples: Examples, seed: int) -> Solution:
+        """Fit the classifier, or return constant scores if it cannot learn from these examples."""
         width = examples.matrix.width
         return (
             self.fit(examples, seed) if self.can_learn(examples.targets, width) else constant(width, examples.targets)
@@ -84,11 +93,15 @@ class Learner(LearnerKeys):
         return sizes.mean() / sizes if self.is_balanced else np.ones(len(sizes))
 
     def own_calibration(self, targets: np.ndarray) -> Calibration | None:
-        """If it has probabilities, and is not asked to calibrate them. It only undoes the classes' weights."""
+        """Return a calibration that only undoes the class weights, or None if one has to be learned.
+
+        It applies when the classifier gives probabilities itself and is not asked to calibrate them.
+        """
         is_its_own = self.has_probabilities and not self.probabilities
         return Calibration(1.0, -np.log(self.class_weights(targets))) if is_its_own else None
 
     def in_words(self, solvers: str) -> str:
+        """Describe the classifier and its settings for a methods section."""
         if "C" not in self.reads:
             return self.name_in_words(solvers)
         choices = self.iterative_choices if "iterative" in solvers else self.choices

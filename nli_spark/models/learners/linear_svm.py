@@ -32,7 +32,7 @@ class LinearSvm(Learner):
         return partial(self._separate, merge_identical_columns(examples.matrix.tocsr()), examples.targets, seed)
 
     def _separate(self, merged: Merged, targets: np.ndarray, seed: int, target: int) -> Solution:
-        """Every class starts from the same seed, so it does not matter which task fits which."""
+        """Fit one class against the rest. All classes use the same seed, so any task gives the same result."""
         from sklearn import config_context
         from sklearn.svm import LinearSVC
 
@@ -44,8 +44,8 @@ class LinearSvm(Learner):
         unchecked = config_context(assume_finite=True, skip_parameter_validation=True)
         with unchecked, warnings.catch_warnings(action="ignore"):  # fits that do not converge are reported once
             svm.fit(merged.features, targets == target)
-        line = Linear(merged.original_weights(svm.coef_[0])[:, None], svm.intercept_)
-        return Solution(line, "linear-svm (LIBLINEAR)", svm.n_iter_ < self.max_iter)
+        scorer = Linear(merged.original_weights(svm.coef_[0])[:, None], svm.intercept_)
+        return Solution(scorer, "linear-svm (LIBLINEAR)", svm.n_iter_ < self.max_iter)
 
     def fit_shards(self, examples: ShardedExamples, seed: int) -> Solution:
         from nli_spark.runners.spark.spark_ml import separate
@@ -54,9 +54,9 @@ class LinearSvm(Learner):
         weights = self.class_weights(examples.targets).tolist()
         solutions = []
         for target in classes_to_fit(examples.targets):
-            lines = separate(rows, examples.width, examples.targets, target, weights[target], self)
+            fitted = separate(rows, examples.width, examples.targets, target, weights[target], self)
             solutions.append(
-                Solution(Linear(lines.weights, lines.intercepts), "linear-svm (Spark ML)", lines.converged)
+                Solution(Linear(fitted.weights, fitted.intercepts), "linear-svm (Spark ML)", fitted.converged)
             )
         return join_separators(solutions)
 
@@ -68,8 +68,8 @@ class LinearSvm(Learner):
 @dataclass(frozen=True)
 class Merged:
     features: sparse.csr_array
-    column_of: np.ndarray  # for each original column
-    scales: np.ndarray  # for each merged one
+    column_of: np.ndarray  # the merged column of each original column
+    scales: np.ndarray  # for each merged column, the square root of its number of copies
 
     def original_weights(self, weights: np.ndarray) -> np.ndarray:
         return (weights / self.scales)[self.column_of]
@@ -79,15 +79,15 @@ def merge_identical_columns(features: sparse.csr_array) -> Merged:
     columns = np.arange(features.shape[1])
     fingerprints = features.T @ np.random.default_rng(0).random(features.shape[0])
     _, first, group = np.unique(fingerprints, return_index=True, return_inverse=True)
-    leader = first[group]
-    copies = np.flatnonzero(leader != columns)
-    only_alike = copies[(features[:, copies] != features[:, leader[copies]]).indices]
-    leader[only_alike] = only_alike
+    representative = first[group]
+    copies = np.flatnonzero(representative != columns)
+    collisions = copies[(features[:, copies] != features[:, representative[copies]]).indices]
+    representative[collisions] = collisions
 
-    leads = leader == columns
-    column_of = (np.cumsum(leads) - 1)[leader]
+    is_representative = representative == columns
+    column_of = (np.cumsum(is_representative) - 1)[representative]
     scales = np.sqrt(np.bincount(column_of))
-    kept = features[:, np.flatnonzero(leads)]
+    kept = features[:, np.flatnonzero(is_representative)]
     values = scales[kept.indices]
     values *= kept.data
     return Merged(sparse.csr_array((values, kept.indices, kept.indptr), kept.shape), column_of, scales)

@@ -21,17 +21,17 @@ class MaxEnt(Learner):
         model = LogisticRegression(C=self.C, solver="newton-cg", max_iter=self.max_iter, tol=self.tol)
         with warnings.catch_warnings(action="ignore"):
             model.fit(features, targets, self.class_weights(targets)[targets].astype(features.dtype))
-        # For two classes it gives the log-odds, which are the difference between the two scores.
+        # For two classes scikit-learn gives the log-odds, which are the difference between the two scores.
         share = 0.5 if len(model.coef_) == 1 else 1
-        line = Linear(for_every_class(share * model.coef_.T), for_every_class(share * model.intercept_.astype(float)))
-        return Solution(line, "maxent (Newton's method)", model.n_iter_.max() < self.max_iter)
+        scorer = Linear(for_every_class(share * model.coef_.T), for_every_class(share * model.intercept_.astype(float)))
+        return Solution(scorer, "maxent (Newton's method)", model.n_iter_.max() < self.max_iter)
 
     def fit_shards(self, examples: ShardedExamples, seed: int) -> Solution:
         from nli_spark.runners.spark.spark_ml import logistic_regression
 
         weights = self.class_weights(examples.targets)
-        lines = logistic_regression(examples.for_spark_ml(), examples.targets, weights, self)
-        return Solution(Linear(lines.weights, lines.intercepts), "maxent (Spark ML)", lines.converged)
+        fitted = logistic_regression(examples.for_spark_ml(), examples.targets, weights, self)
+        return Solution(Linear(fitted.weights, fitted.intercepts), "maxent (Spark ML)", fitted.converged)
 
     def name_in_words(self, solvers: str) -> str:
         return "multinomial logistic regression"

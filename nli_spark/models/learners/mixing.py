@@ -1,4 +1,7 @@
-"""Lets related classes' scores speak for each other. It is a matrix after the weights, so the model stays linear."""
+"""A learned linear mixing of class scores, so that a high score for one class can support a related class.
+
+The mixing matrix is multiplied into the weights, so the model stays linear.
+"""
 
 from dataclasses import dataclass, replace
 
@@ -10,25 +13,30 @@ from nli_spark.models.calibration import calibrated_loss, learn_calibration, log
 from nli_spark.models.learners.solution import Solution
 from nli_spark.models.scorers import Linear
 
-# Times the matrix's sum of squares, against the log loss summed over authors. Each is tried while that does better.
+# L2 penalties on the matrix, relative to the log loss summed over authors. They are tried in order while they help.
 PENALTIES = (60.0, 15.0, 4.0)
-# In the median class. With few, holding one out weakens the class so much that a low score would seem to speak for it.
+# The minimum number of authors in the median class. With fewer, holding one out weakens the class so much that a
+# low score would look like evidence for it.
 FEWEST_AUTHORS = 15
 
 
 def has_enough_authors(targets: np.ndarray, groups: np.ndarray) -> bool:
+    """Return whether the median class has enough authors to learn a mixing matrix."""
     of_each_author = targets[np.unique(groups, return_index=True)[1]]
     return bool(np.median(np.bincount(of_each_author, minlength=1)) >= FEWEST_AUTHORS)
 
 
 def mixed(solution: Solution, targets: np.ndarray, groups: np.ndarray) -> Solution:
-    """Learned from its held-out scores. In its new ones, each author's own pull on the matrix is taken back."""
-    line, scores, held = solution.scorer, solution.held_out, solution.held_rows
-    assert isinstance(line, Linear)
+    """Learn a mixing matrix from the solution's held-out scores, and apply it if that lowers the log loss.
+
+    The new held-out scores approximate leave-one-author-out fits of the matrix with one Newton step.
+    """
+    scorer, scores, held = solution.scorer, solution.held_out, solution.held_rows
+    assert isinstance(scorer, Linear)
     assert scores is not None
     truth = targets if held is None else targets[held]
     names, authors = np.unique(groups if held is None else groups[held], return_inverse=True)
-    # Of two classes, each score says all that the other does.
+    # With two classes, each score determines the other, so there is nothing to mix.
     if scores.shape[1] < 3 or not has_enough_authors(truth, authors):
         return solution
 
@@ -50,21 +58,23 @@ def mixed(solution: Solution, targets: np.ndarray, groups: np.ndarray) -> Soluti
         return solution
 
     penalty, added, held_out = best
-    whole = calibration.scale * np.eye(len(added)) + added
-    intercepts = line.intercepts @ whole + calibration.offsets - centre @ added
-    line = Linear(line.weights @ whole.astype(line.weights.dtype), intercepts)
-    return replace(solution, scorer=line, held_out=held_out, chosen=replace(solution.chosen, mixing=penalty))
+    combined = calibration.scale * np.eye(len(added)) + added
+    intercepts = scorer.intercepts @ combined + calibration.offsets - centre @ added
+    scorer = Linear(scorer.weights @ combined.astype(scorer.weights.dtype), intercepts)
+    return replace(solution, scorer=scorer, held_out=held_out, chosen=replace(solution.chosen, mixing=penalty))
 
 
 @dataclass(frozen=True)
 class ScoredRows:
-    standard: np.ndarray  # scores, centred and with a spread of 1
+    """The held-out scores from which a mixing matrix is learned."""
+
+    standard: np.ndarray  # scores, centred and scaled to a standard deviation of 1
     logits: np.ndarray
     truth: np.ndarray
     authors: np.ndarray  # numbered from 0
 
     def matrix(self, penalty: float) -> np.ndarray:
-        """The M for which `logits + standard @ M` has the least penalised log loss."""
+        """Return the matrix M that minimises the penalised log loss of `logits + standard @ M`."""
         from scipy.optimize import minimize
 
         classes = self.logits.shape[1]
@@ -78,21 +88,22 @@ class ScoredRows:
         return minimize(loss, np.zeros(classes**2), jac=True, method="L-BFGS-B").x.reshape(classes, classes)
 
     def held_out(self, matrix: np.ndarray, penalty: float) -> np.ndarray:
-        """Each row's logits after one Newton step towards the matrix that its author had no part in.
+        """Approximate each row's leave-one-author-out logits with one Newton step from `matrix`.
 
-        Folds would make the answer depend on the order of the rows. The curvature is taken as the product of the
-        scores' and the probabilities' own, so that it is diagonal along their axes and cheap for many classes.
+        Cross-validation folds would make the result depend on the order of the rows. The Hessian is approximated by the
+        Kronecker product of the scores' Gram matrix and the probabilities' covariance, so it is diagonal in their
+        eigenbases and cheap for many classes.
         """
         logits = self.logits + self.standard @ matrix
         probabilities = softmax(logits, axis=1)
         covariance = np.diag(probabilities.mean(axis=0)) - probabilities.T @ probabilities / len(logits)
-        of_scores, score_axes = np.linalg.eigh(self.standard.T @ self.standard)
-        of_errors, error_axes = np.linalg.eigh(covariance)
+        score_eigenvalues, score_axes = np.linalg.eigh(self.standard.T @ self.standard)
+        error_eigenvalues, error_axes = np.linalg.eigh(covariance)
         scores = self.standard @ score_axes
         errors = (probabilities - np.eye(len(matrix))[self.truth]) @ error_axes
         by_author = summing(self.authors)
         change = np.zeros_like(logits)
-        for score, curvature in zip(scores.T[:, :, None], of_scores, strict=True):
-            step = by_author @ (score * errors) / (curvature * of_errors + 2 * penalty)
+        for score, curvature in zip(scores.T[:, :, None], score_eigenvalues, strict=True):
+            step = by_author @ (score * errors) / (curvature * error_eigenvalues + 2 * penalty)
             change += score * step[self.authors]
         return logits + change @ error_axes.T

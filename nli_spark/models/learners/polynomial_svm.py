@@ -1,4 +1,4 @@
-"""LIBSVM with a polynomial kernel, one class against the rest. Gamma is 1 over the rows' mean squared length."""
+"""LIBSVM with a polynomial kernel, one class against the rest. Gamma is 1 over the rows' mean squared norm."""
 
 from collections.abc import Iterable, Sequence
 from typing import ClassVar
@@ -32,7 +32,7 @@ class PolynomialSvm(Learner):
         kernel = products(features, features)
         gamma = 1 / (float(kernel.diagonal().mean()) or 1)
         kernel = polynomial_kernel(kernel, gamma, self.degree)
-        # With the plain hinge, a small class that is hard to tell gets a constant score unless both sides weigh alike.
+        # With the hinge loss, a small class that is hard to separate gets a constant score unless classes are balanced.
         weight = "balanced" if self.balanced else None
         fitted = classes_to_fit(targets)
         coefficients = np.zeros((len(targets), len(fitted)))

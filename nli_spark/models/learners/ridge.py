@@ -14,14 +14,17 @@ from nli_spark.models.learners.sharded import ShardedExamples
 from nli_spark.models.learners.solution import Examples, Solution
 from nli_spark.settings.study import unless_empty
 
-# On one core. They are fixed, so that every machine makes the same choice.
+# Estimated costs on one core. They are constants, so that every machine chooses the same solver.
 _SECONDS_PER_ROW_CUBED, _SECONDS_PER_ENTRY_AND_CLASS = 1e-11, 4e-8
 _CLASSES_OF_OVERHEAD = 7
 _QUICK_SECONDS = 2
 
 
 class Ridge(Learner):
-    """The penalty is 1 / 2C, for the C whose held-out scores, once calibrated, have the least log loss."""
+    """Ridge regression with the penalty 1 / (2C).
+
+    It chooses the C whose held-out scores, once calibrated, have the lowest log loss.
+    """
 
     mixing: bool = unless_empty(False)  #: For `ridge`: let related L1s' scores speak for each other
 
@@ -37,7 +40,11 @@ class Ridge(Learner):
         return [self.C * factor for factor in self.C_factors]
 
     def kernel_rows(self, rows: int, entries: float, classes: int, factors: Iterable[Sequence[float]] = ()) -> int:
-        """The exact solution calibrates on every author, so it is taken unless it is slow, and far the slower."""
+        """Return `rows` if the exact solver is to be used, and 0 for the iterative one.
+
+        The exact solver calibrates on every author, so up to `ridge_rows` it is preferred unless it is both slow and
+        much slower than the iterative one.
+        """
         trials = len(self.choices) + sum(factor != 1 for choices in factors for factor in choices)
         exact = _SECONDS_PER_ROW_CUBED * rows**3 * trials
         iterative = _SECONDS_PER_ENTRY_AND_CLASS * entries * (classes + _CLASSES_OF_OVERHEAD)

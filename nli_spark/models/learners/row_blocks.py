@@ -1,7 +1,7 @@
-"""Training rows in slabs, for a solver that passes over them many times: in this process, or on the executors.
+"""Training rows in blocks, held in this process or on the executors, for a solver that makes many passes.
 
-A slab is held column by column. A product then goes through the weights in order, and jumps about only among the rows'
-scores, which stay in the processor's cache. That is twice as fast.
+A block is stored by column. A matrix product then reads the weights sequentially, and its only random access is to the
+rows' scores, which stay in the CPU cache. That is twice as fast as storing it by row.
 """
 
 from collections.abc import Callable, Iterable
@@ -23,27 +23,33 @@ _SCORES = pa.schema([("parcel", pa.binary())])
 
 
 class RowBlock(NamedTuple):
+    """A block of training rows: their features, their classes and a mask of those that are held out."""
+
     matrix: Matrix
     targets: np.ndarray
     is_held: np.ndarray
 
 
-# It is given an array with a row for each of the slab's columns, and gives another like it.
+# Takes a block and an array with one row per column of the block, and returns an array of the same shape.
 OfSlab = Callable[[RowBlock, np.ndarray], np.ndarray]
 
 
 class RowBlocks(Protocol):
+    """The training rows as one or more blocks, over which a solver can sum a function."""
+
     @property
     def width(self) -> int: ...
 
     def sum(self, function: OfSlab, given: np.ndarray) -> np.ndarray: ...
 
     def held_out_scores(self, line: Linear) -> np.ndarray:
-        """In the order of the rows."""
+        """Return the scores of the held-out rows, in row order."""
 
 
 @dataclass(frozen=True)
 class OneSlab:
+    """Training rows held as a single block in this process."""
+
     slab: RowBlock
 
     @property
@@ -59,7 +65,9 @@ class OneSlab:
 
 @dataclass(frozen=True)
 class SpreadSlabs:
-    parcels: Rows  # of SLABS
+    """Training rows held as serialized blocks on the executors."""
+
+    parcels: Rows  # with the schema SLABS
     width: int
 
     def sum(self, function: OfSlab, given: np.ndarray) -> np.ndarray:
@@ -75,10 +83,13 @@ class SpreadSlabs:
 def parcelled(
     targets: np.ndarray, is_held: np.ndarray, places: np.ndarray, features: sparse.csr_array
 ) -> pa.RecordBatch:
-    """The held-out rows are there a second time, so that scoring them reads no others."""
+    """Serialize some training rows as a `RowBlock`, in a record batch of one row.
+
+    The held-out rows are also stored in a cell of their own, so that scoring them reads no other rows.
+    """
     held = is_held[places]
     whole = features.tocsc()
-    columns = np.flatnonzero(np.diff(whole.indptr)).astype(np.int32)  # most are empty in so few rows
+    columns = np.flatnonzero(np.diff(whole.indptr)).astype(np.int32)  # most columns are empty in one block
     starts = np.append(whole.indptr[columns], whole.indptr[-1])
     matrix = Matrix([SparsePart(sparse.csc_array((whole.data, whole.indices, starts), (len(places), len(columns))))])
     cells = [(columns, RowBlock(matrix, targets[places], held)), (places[held], features[held])]
@@ -88,8 +99,8 @@ def parcelled(
 def _summed(function: OfSlab, batches: Iterable[pa.RecordBatch], given: np.ndarray) -> np.ndarray:
     total = np.zeros(given.shape, given.dtype)
     for batch in batches:
-        for columns, slab in deserialize(batch["parcel"]):
-            term = function(slab, given.take(columns, axis=0))
+        for columns, block in deserialize(batch["parcel"]):
+            term = function(block, given.take(columns, axis=0))
             term += total.take(columns, axis=0)
             total[columns] = term
     return total

@@ -1,4 +1,4 @@
-"""Training rows that stay on the executors, in the two forms that learners take them in."""
+"""Training rows that stay on the executors, as Spark ML vectors or as row blocks."""
 
 from collections.abc import Callable
 from contextlib import ExitStack
@@ -17,7 +17,7 @@ from nli_spark.runners.interface import Rows, Runner
 if TYPE_CHECKING:
     from nli_spark.runners.spark.rows import SparkRows
 
-# Of some training rows' places among them all, and their features.
+# A function of some rows' indices among all training rows, and of their features.
 OfSomeRows = Callable[[np.ndarray, sparse.csr_array], pa.RecordBatch]
 
 
@@ -33,8 +33,11 @@ class ShardedExamples:
         return self.runner.spark("Spark ML").spread(self.map(partial(_labelled, self.targets), ML_EXAMPLES))
 
     def in_slabs(self, is_held: np.ndarray, until: ExitStack) -> SpreadSlabs:
-        small = self.targets.astype(np.min_scalar_type(self.targets.max()))  # it goes to every task
-        return SpreadSlabs(self.map(partial(parcelled, small, is_held), SLABS).keep_serialized(until), self.width)
+        """Store the rows as serialized row blocks on the executors, until the stack `until` is closed."""
+        compact_targets = self.targets.astype(np.min_scalar_type(self.targets.max()))  # it is sent to every task
+        return SpreadSlabs(
+            self.map(partial(parcelled, compact_targets, is_held), SLABS).keep_serialized(until), self.width
+        )
 
 
 def _labelled(targets: np.ndarray, places: np.ndarray, features: sparse.csr_array) -> pa.RecordBatch:
