@@ -1,1 +1,1 @@
-"""What a corpus shows apart from a score: the audit, evidence, profiles and the choice of families."""
+"""Corpus analyses: the leakage audit, over-use and under-use, concordances, profiles and feature selection."""

@@ -1,4 +1,4 @@
-"""Looks for the ways in which a label can leak, and so inflate a score."""
+"""Checks a corpus for label leakage, which would inflate a score."""
 
 import math
 from collections import Counter
@@ -20,7 +20,7 @@ from nli_spark.feedback.journal import Journal
 SMALL_CLASS = 10
 LENGTH_BINS = 10
 FOLDS = 5
-# A shortcut must beat the baseline by this much, and by two standard errors; a trait, as one of several, by three.
+# A shortcut must beat the baseline by this much and by two standard errors (three for the many formatting traits).
 MARGIN = 0.03
 
 _REMEDIES = {
@@ -38,7 +38,7 @@ TrainAndTest = tuple[np.ndarray, np.ndarray]
 
 
 def audit_corpus(corpus: Corpus, seed: int) -> tuple[list[Finding], dict[str, float]]:
-    """Everything that `inspect` reports, and the accuracies of the shortcuts."""
+    """Return the findings that `inspect` reports, and the accuracy of each shortcut classifier."""
     progress.detail("Auditing")
     catalog = corpus.catalog
     signs = signs_in(corpus)
@@ -47,13 +47,13 @@ def audit_corpus(corpus: Corpus, seed: int) -> tuple[list[Finding], dict[str, fl
     shortcuts, leaks = shortcuts_in(labelled, seed, {name: signs[name][is_labelled] for name in TRAITS})
     overlap = find_overlap(corpus)
     findings = [*text_findings(corpus, signs, masks_names=False)]
-    findings += [*_copies(catalog, overlap, ""), *_authors(catalog)]
+    findings += [*_duplicate_findings(catalog, overlap, ""), *_author_findings(catalog)]
     unlabelled = [] if catalog.has("l1") else [Finding("no_labels", f"No L1 is known. {WHERE_IS_THE_L1}", None, False)]
-    return [*findings, *_classes(labelled), *leaks, *unlabelled], shortcuts
+    return [*findings, *_class_findings(labelled), *leaks, *unlabelled], shortcuts
 
 
 def audit_texts(corpus: Corpus, journal: Journal, *, masks_names: bool) -> None:
-    """For a job that learns from all these texts: refuse what gives the L1 away, and warn of the rest."""
+    """Audit texts that will all be used for training: refuse what reveals the L1, and warn about the rest."""
     progress.detail("Auditing")
     _report(text_findings(corpus, signs_in(corpus), masks_names=masks_names), journal)
 
@@ -67,7 +67,7 @@ def _report(findings: Sequence[Finding], journal: Journal) -> None:
 
 
 def audit_splits(corpus: Corpus, planned: Sequence[Split], journal: Journal, *, masks_names: bool) -> None:
-    """As `audit_texts`, and with all else that bears on a score over these splits."""
+    """Run the checks of `audit_texts`, and those for anything else that could distort a score on these splits."""
     progress.detail("Auditing")
     splits = [(split.train, np.concatenate(list(split.tests.values()))) for split in planned]
     catalog = corpus.catalog
@@ -80,22 +80,26 @@ def audit_splits(corpus: Corpus, planned: Sequence[Split], journal: Journal, *, 
             crosses |= np.isin(pairs, train).any(axis=1) & np.isin(pairs, test).any(axis=1)
         return pairs[crosses]
 
-    # No split has copies or drafts on both sides.
+    # Splitting already keeps duplicates and near-duplicates on one side, so only shared passages can cross.
     crossing = Overlap(overlap.identical[:0], overlap.near[:0], across(overlap.passages))
     trained = np.unique(np.concatenate([train for train, _ in splits]))
     findings = [
         *text_findings(corpus.only(catalog.take(trained)), signs.take(trained), masks_names=masks_names),
-        *_copies(catalog, crossing, " across a split"),
-        *(finding for finding in _authors(catalog) if finding.kind == "authors_with_several_labels"),
-        *_classes(catalog.take(~catalog["is_test"])),
+        *_duplicate_findings(catalog, crossing, " across a split"),
+        *(finding for finding in _author_findings(catalog) if finding.kind == "authors_with_several_labels"),
+        *_class_findings(catalog.take(~catalog["is_test"])),
         *_shortcuts(catalog, splits, {name: signs[name] for name in TRAITS})[1],
     ]
     _report(findings, journal)
 
 
 def shortcut_accuracies(catalog: Catalog, splits: Sequence[TrainAndTest], traits: Traits) -> dict[str, float]:
-    """Pooled accuracy of answering the commonest training L1: overall, and by prompt, level, length or trait."""
-    right: Counter[str] = Counter()
+    """Return the pooled accuracy of each shortcut classifier.
+
+    A shortcut predicts the most frequent training L1, either overall or among the texts with the same prompt, level,
+    length bin or formatting trait.
+    """
+    correct: Counter[str] = Counter()
     labels, targets = catalog["l1"].ranked()
     given = {"prompt": catalog.numbers("prompt"), "level": levels_of(catalog)[1]}
     given = {name: values for name, values in given.items() if catalog.has(name)}
@@ -106,18 +110,22 @@ def shortcut_accuracies(catalog: Catalog, splits: Sequence[TrainAndTest], traits
             cue = cue.astype(int)
             votes = np.zeros((cue.max() + 1, len(labels)))
             np.add.at(votes, (cue[train], targets[train]), 1)
-            # Overall shares break ties, and answer for a value that training never saw.
-            answers = (votes + votes.sum(axis=0) / (len(train) + 1)).argmax(axis=1)
-            right[name] += int((answers[cue[test]] == targets[test]).sum())
-    return {name: count / sum(len(test) for _, test in splits) for name, count in right.items()}
+            # The overall class frequencies break ties, and decide for a value that was not seen in training.
+            predictions = (votes + votes.sum(axis=0) / (len(train) + 1)).argmax(axis=1)
+            correct[name] += int((predictions[cue[test]] == targets[test]).sum())
+    return {name: count / sum(len(test) for _, test in splits) for name, count in correct.items()}
 
 
 def shortcuts_in(catalog: Catalog, seed: int, traits: Traits) -> tuple[dict[str, float], list[Finding]]:
+    """Cross-validate the shortcut classifiers, and return their accuracies and any findings of leakage."""
     return _shortcuts(catalog, _folds(catalog, seed), traits)
 
 
 def _folds(catalog: Catalog, seed: int) -> list[TrainAndTest]:
-    """Unlike the protocol `kfold`, these need no least number of authors for each L1."""
+    """Return the corpus's own folds, or else random group folds.
+
+    Unlike the `kfold` protocol, these need no minimum number of authors for each L1.
+    """
     if len(catalog.counts("l1")) < 2:
         return []
     fold = catalog.numbers("fold")
@@ -131,17 +139,17 @@ def _folds(catalog: Catalog, seed: int) -> list[TrainAndTest]:
 def _shortcuts(
     catalog: Catalog, splits: Sequence[TrainAndTest], traits: Traits
 ) -> tuple[dict[str, float], list[Finding]]:
-    """The accuracies of the baseline, length, prompt and level, and a finding for each cue that earns one.
+    """Return the accuracies of the baseline, length, prompt and level, and a finding for each cue that leaks.
 
-    Across folds of whole authors the training majority can score below chance. So a cue must beat the best constant
-    answer, and by more than so many independent authors allow for.
+    With folds grouped by author, the training majority class can score below chance. A cue must therefore beat the best
+    constant prediction, by more than the sampling error for this number of independent authors.
     """
     if not (accuracies := shortcut_accuracies(catalog, splits, traits)):
         return {}, []
     tested = np.concatenate([test for _, test in splits])
     baseline = max(accuracies["majority"], max(catalog.take(tested).counts("l1").values()) / len(tested))
     sizes = np.bincount(independent_groups(catalog)[np.unique(tested)])
-    authors = sizes.sum() ** 2 / (sizes @ sizes)  # fewer, where some wrote far more than others
+    authors = sizes.sum() ** 2 / (sizes @ sizes)  # Kish's effective sample size
     error = math.sqrt(baseline * (1 - baseline) / authors)
     findings = []
     for cue, accuracy in accuracies.items():
@@ -157,7 +165,7 @@ def _shortcuts(
     return {cue: accuracy for cue, accuracy in accuracies.items() if cue not in TRAITS}, findings
 
 
-def _copies(catalog: Catalog, overlap: Overlap, where: str) -> list[Finding]:
+def _duplicate_findings(catalog: Catalog, overlap: Overlap, where: str) -> list[Finding]:
     kinds = {
         "duplicates": (overlap.identical, "with the same words"),
         "near_duplicates": (overlap.near, "that are drafts or near copies"),
@@ -173,15 +181,15 @@ def _copies(catalog: Catalog, overlap: Overlap, where: str) -> list[Finding]:
     return findings
 
 
-def _authors(catalog: Catalog) -> list[Finding]:
+def _author_findings(catalog: Catalog) -> list[Finding]:
     known = catalog.take(catalog["person"] != "")
     author = known.numbers("person")
-    works = np.bincount(author)
-    prolific = int((works > 1).sum())
+    texts_per_author = np.bincount(author)
+    prolific = int((texts_per_author > 1).sum())
     findings = []
     if prolific:
         message = (
-            f"Found {plural(prolific, 'author')} with several texts ({works.max():,} at "
+            f"Found {plural(prolific, 'author')} with several texts ({texts_per_author.max():,} at "
             "most). The splits that nli-spark makes keep each author on one side."
         )
         findings.append(Finding("authors_with_several_texts", message, prolific, is_warning=False))
@@ -205,7 +213,7 @@ def _authors(catalog: Catalog) -> list[Finding]:
     return findings
 
 
-def _classes(catalog: Catalog) -> list[Finding]:
+def _class_findings(catalog: Catalog) -> list[Finding]:
     findings = []
     if small := {label: size for label, size in catalog.counts("l1").items() if size < SMALL_CLASS}:
         message = (
@@ -213,8 +221,8 @@ def _classes(catalog: Catalog) -> list[Finding]:
             f"Leave them out with --set filter.min_per_l1={SMALL_CLASS}."
         )
         findings.append(Finding("small_classes", message, small))
-    homes = Counter(catalog.firsts("l1", "source")["l1"])
-    confined = sorted(label for label in homes if homes[label] == 1)
+    source_counts = Counter(catalog.firsts("l1", "source")["l1"])
+    confined = sorted(label for label in source_counts if source_counts[label] == 1)
     if confined and len(catalog.counts("source")) > 1:
         message = f"The L1 {listing(confined)} comes from one corpus only, so a model can score by learning the corpus."
         findings.append(Finding("label_is_source", message, confined))

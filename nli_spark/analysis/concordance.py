@@ -1,4 +1,4 @@
-"""A phrase of words or tags in its contexts, with its rate in each L1."""
+"""Concordances: the matches of a query in context (KWIC), and its frequency in each L1."""
 
 from dataclasses import dataclass
 from functools import partial
@@ -31,7 +31,10 @@ class Concordance:
 
 @dataclass(frozen=True)
 class Hits:
-    """The lines stay where the runner has them. This process has only how many each document holds."""
+    """The matches of a query in a corpus.
+
+    The concordance lines stay with the runner. This process holds only the number of matches in each document.
+    """
 
     catalog: Catalog
     rows: Rows
@@ -39,7 +42,7 @@ class Hits:
 
     @staticmethod
     def of(corpus: Corpus, query: Query) -> "Hits":
-        """The corpus has the annotation that the query needs."""
+        """Search a corpus, which must already have the annotation that the query needs."""
         catalog = with_every_l1(corpus.catalog)
         rows = corpus.documents(*ESSAY_COLUMNS).map(partial(_hits, query), _HITS).keep()
         by_doc = rows.sum_by("doc", "hits")
@@ -50,7 +53,7 @@ class Hits:
         return rates_of(self.catalog, self.counts)
 
     def lines(self, docs: np.ndarray | None = None) -> Rows:
-        """In order, of these documents or of all."""
+        """Return the concordance lines of these documents, or of all documents, in corpus order."""
         docs = np.flatnonzero(self.counts) if docs is None else docs
         about = self.catalog.take(docs).to_table(*self.catalog.names(), "l1", "author", "prompt")
         schema = pa.schema([*about.schema, *map(_HITS.field, ("before", "match", "after"))])
@@ -59,7 +62,7 @@ class Hits:
         return described.map_ranges("doc", len(self.catalog), partial(_in_order, schema), schema, parts)
 
     def sample(self, most: int) -> pa.Table:
-        """The lines that `shown_among` picks."""
+        """Collect at most `most` lines, as sampled by `shown_among`."""
         doc = np.repeat(np.arange(len(self.counts)), self.counts)
         shown = shown_among(self.catalog["l1"][doc], most)
         docs = np.unique(doc[shown])
@@ -67,30 +70,32 @@ class Hits:
 
 
 def with_every_l1(catalog: Catalog) -> Catalog:
+    """Return the catalog with `NO_L1` as the label of each unlabelled text."""
     return catalog.with_columns(l1=catalog["l1"].renamed(lambda label: label or NO_L1))
 
 
 def rates_of(catalog: Catalog, counts: np.ndarray) -> list[dict[str, Any]]:
+    """Return each L1's hits, rate per 10,000 words, and numbers of texts and authors with a hit."""
     authors = authors_of(catalog)
     rates = []
     for label, size in catalog.counts("l1").items():
-        is_own = catalog["l1"] == label
+        in_l1 = catalog["l1"] == label
         rates.append(
             {
                 "l1": label,
-                "hits": int(counts[is_own].sum()),
-                "per_10000_words": 1e4 * counts[is_own].sum() / max(catalog["length"][is_own].sum(), 1),
-                "texts": int((counts[is_own] > 0).sum()),
+                "hits": int(counts[in_l1].sum()),
+                "per_10000_words": 1e4 * counts[in_l1].sum() / max(catalog["length"][in_l1].sum(), 1),
+                "texts": int((counts[in_l1] > 0).sum()),
                 "l1_texts": size,
-                "authors": len(np.unique(authors[is_own & (counts > 0)])),
-                "l1_authors": len(np.unique(authors[is_own])),
+                "authors": len(np.unique(authors[in_l1 & (counts > 0)])),
+                "l1_authors": len(np.unique(authors[in_l1])),
             }
         )
     return rates
 
 
 def shown_among(labels: Strings, most: int) -> np.ndarray:
-    """Each L1 takes its turn, with lines from all over its texts."""
+    """Return the sorted indices of at most `most` lines, sampled at random from each L1 in turn."""
     turn = np.zeros(len(labels))
     for label, count in labels.counts().items():
         turn[labels == label] = np.random.RandomState(0).permutation(count)

@@ -1,4 +1,4 @@
-"""Sorts texts into strata of like prompt, level and length, so that L1s are compared within each."""
+"""Stratifies texts by prompt, level and length, so that L1s are compared within each stratum."""
 
 from collections.abc import Collection
 from dataclasses import dataclass, replace
@@ -10,34 +10,35 @@ from nli_spark.corpus.catalog import Catalog, firsts, numbered
 from nli_spark.corpus.groups import authors_of
 from nli_spark.corpus.levels import levels_of, note_on_bands
 
-# Texts in one band of length differ by less than this factor.
-_BAND = 1.4
-_LENGTHS_DIFFER = 0.05
-_LEAST_COMPARED = 0.5
-_THIN = 5
+# Lengths within one bin differ by less than this factor.
+_LENGTH_BIN_RATIO = 1.4
+_LENGTH_ALPHA = 0.05
+_MIN_COMPARED_SHARE = 0.5
+_THIN = 5  # authors in a stratum
 NOT_BORROWED = "Copies of another author's text are no independent evidence, so {} did not count."
 
 
 @dataclass(frozen=True)
 class Strata:
-    """Each array runs over the texts. A cell is what one author wrote in one stratum."""
+    """The author, cell and stratum of each text. A cell is all that one author wrote in one stratum."""
 
-    controls: list[str]  # those that apply
+    controls: list[str]  # the requested controls that apply to this corpus
     author: np.ndarray
     cell: np.ndarray
     stratum: np.ndarray
-    compared: float  # the share of texts whose stratum has another L1 too
+    compared: float  # the proportion of texts whose stratum also contains another L1
     note: str = ""
 
     def take(self, texts: np.ndarray) -> "Strata":
-        """Some texts, among which is one of each cell."""
+        """Return the strata of a subset of the texts, which must include a text from every cell."""
         return replace(self, author=self.author[texts], cell=self.cell[texts], stratum=self.stratum[texts])
 
     @property
     def caveat(self) -> str:
+        """Return a warning if the strata leave too little to compare, and otherwise an empty string."""
         controls = " and ".join(self.controls)
         remedy = "--controls takes fewer, at the risk of mistaking topic for habit."
-        if controls and self.compared < _LEAST_COMPARED:
+        if controls and self.compared < _MIN_COMPARED_SHARE:
             shared = f"Only {self.compared:.0%} of the texts share their {controls} with a text of another L1"
             return f"{shared}, so little can pass. {remedy}"
         authors = np.median(np.bincount(self.stratum[firsts(self.cell)])[self.stratum])
@@ -50,13 +51,16 @@ class Strata:
 
     @property
     def cell_weights(self) -> np.ndarray:
-        """An author's cells share a weight of 1."""
+        """Return a weight for each cell, such that each author's cells sum to 1."""
         author = self.author[firsts(self.cell)]
         return 1 / np.bincount(author)[author]
 
 
 def stratify(catalog: Catalog, wanted: Collection[str]) -> Strata:
-    """Every text has an L1 and words. Length is a control only where the L1s differ in it."""
+    """Assign each text to a stratum by the `wanted` controls.
+
+    Every text must have an L1 and at least one word. Length is controlled for only if the L1s differ in it.
+    """
     controls = [name for name in ("prompt", "level") if name in wanted and catalog.numbers(name).any()]
     label = numbered(catalog["l1"])
     author = numbered(authors_of(catalog), label)
@@ -64,36 +68,37 @@ def stratify(catalog: Catalog, wanted: Collection[str]) -> Strata:
     stratum = numbered(np.zeros(len(catalog), int), *(values[name] for name in controls))
     cell = numbered(author, stratum)
     sizes = np.log(np.bincount(cell, catalog["length"]))[cell]
-    if "length" in wanted and _differs(sizes - means_by(stratum, sizes)[stratum], author, label):
+    if "length" in wanted and _differs_by_l1(sizes - means_by(stratum, sizes)[stratum], author, label):
         controls.append("length")
-        stratum = numbered(stratum, sizes // np.log(_BAND))
+        stratum = numbered(stratum, sizes // np.log(_LENGTH_BIN_RATIO))
     labels_in = np.bincount(stratum[firsts(numbered(stratum, label))])
     note = note_on_bands(catalog) if "level" in controls else ""
     return Strata(controls, author, cell, stratum, float((labels_in[stratum] > 1).mean()), note)
 
 
 def q_values(p: np.ndarray) -> np.ndarray:
-    """Benjamini and Hochberg's, over the whole array."""
+    """Return Benjamini–Hochberg adjusted p-values, treating the whole array as one family of tests."""
     order = np.argsort(p, axis=None)[::-1]
-    falling = p.ravel()[order]
-    falling *= p.size  # in place, as there may be many millions
-    falling /= np.arange(p.size, 0, -1)
+    descending = p.ravel()[order]
+    descending *= p.size  # in place, as there may be many millions
+    descending /= np.arange(p.size, 0, -1)
     q = np.empty(p.size)
-    q[order] = np.minimum.accumulate(falling, out=falling)
+    q[order] = np.minimum.accumulate(descending, out=descending)
     return q.reshape(p.shape)
 
 
 def means_by(numbers: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """Return the mean of `values` in each group, where `numbers` gives each value's group."""
     return np.bincount(numbers, values) / np.bincount(numbers)
 
 
-def _differs(values: np.ndarray, author: np.ndarray, label: np.ndarray) -> bool:
-    """One-way analysis of variance on the authors' means."""
+def _differs_by_l1(values: np.ndarray, author: np.ndarray, label: np.ndarray) -> bool:
+    """Return whether the L1s differ significantly, by a one-way ANOVA on the authors' means."""
     values = means_by(author, values)
     label = label[firsts(author)]
     fitted = means_by(label, values)[label]
     between, within = label.max(), len(label) - label.max() - 1  # degrees of freedom
     if not (between and within and np.ptp(fitted) > 1e-9):
         return False
-    ratio = (fitted.var() / between) / ((values - fitted).var() / within + 1e-300)
-    return bool(fdtrc(between, within, ratio) < _LENGTHS_DIFFER)
+    f_statistic = (fitted.var() / between) / ((values - fitted).var() / within + 1e-300)
+    return bool(fdtrc(between, within, f_statistic) < _LENGTH_ALPHA)

@@ -1,4 +1,4 @@
-"""An L1's means of the measures, and how far they are from the other L1s': as the texts are, and within strata."""
+"""Each L1's means of the profile measures, and its effect sizes against the other L1s, raw and within strata."""
 
 from __future__ import annotations
 
@@ -13,9 +13,9 @@ from nli_spark.inference.means import Estimates, differences, means_of, skewness
 
 @dataclass(frozen=True)
 class Measured:
-    """Each array runs over the texts."""
+    """The measures, L1 and author of each text. Each array has one row per text."""
 
-    values: np.ndarray  # of each measure; NaN where it is not defined
+    values: np.ndarray  # texts × measures, with NaN where a measure is undefined
     labels: np.ndarray
     authors: np.ndarray
 
@@ -29,7 +29,7 @@ class Measured:
         return self._where_defined(label, estimate)
 
     def effects(self, label: str) -> Estimates:
-        """Cohen's d against the texts of all other L1s."""
+        """Estimate Cohen's d for this L1 against the texts of all other L1s."""
 
         def estimate(values: np.ndarray, is_own: np.ndarray, rows: np.ndarray) -> Estimates:
             author = self.authors[rows]
@@ -39,14 +39,17 @@ class Measured:
             ) ** 2
             variance = squares.sum(axis=0) / (len(values) - 2)
             effect = found.value / np.sqrt(variance)
-            # The deviation is estimated too.
-            unsure = (effect / 2) ** 2 * squares.var(axis=0) / variance**2 / len(set(author))
-            return found._replace(value=effect, error=np.sqrt(found.error**2 / variance + unsure))
+            # The standard deviation is also an estimate, which adds to the variance of d.
+            variance_from_sd = (effect / 2) ** 2 * squares.var(axis=0) / variance**2 / len(set(author))
+            return found._replace(value=effect, error=np.sqrt(found.error**2 / variance + variance_from_sd))
 
         return self._where_defined(label, estimate)
 
     def controlled_effects(self, strata: Strata) -> dict[str, np.ndarray]:
-        """In standard deviations of the corpus, with each author counting once. Each array is L1s × measures."""
+        """Estimate each L1's effects within strata, in standard deviations of the corpus.
+
+        Every author has the same total weight. Each returned array is L1s × measures.
+        """
 
         def estimate(values: np.ndarray, is_own: np.ndarray, rows: np.ndarray) -> Estimates:
             author = strata.author[rows]
@@ -64,13 +67,13 @@ class Measured:
     def _where_defined(
         self, label: str, estimate: Callable[[np.ndarray, np.ndarray, np.ndarray], Estimates]
     ) -> Estimates:
-        """The measures that the same texts define go to `estimate` together, with those texts."""
+        """Apply `estimate` to each group of measures that are defined for the same texts, using only those texts."""
         is_own, is_defined = self.labels == label, ~np.isnan(self.values)
-        alike: dict[bytes, list[int]] = {}
+        measures_by_mask: dict[bytes, list[int]] = {}
         for measure, rows in enumerate(is_defined.T):
-            alike.setdefault(rows.tobytes(), []).append(measure)
+            measures_by_mask.setdefault(rows.tobytes(), []).append(measure)
         found = np.full((len(Estimates._fields), self.values.shape[1]), np.nan)
-        for measures in alike.values():
+        for measures in measures_by_mask.values():
             rows = is_defined[:, measures[0]]
             if is_own[rows].any():
                 found[:, measures] = estimate(self.values[rows][:, measures], is_own[rows], rows)

@@ -42,26 +42,27 @@ class Profile:
 
 
 def profile(corpus: Corpus, controls: Collection[str], seed: int, journal: Journal) -> Profile:
-    """The corpus is parsed, and has no empty text."""
+    """Measure every text and compare the L1s. The corpus must be parsed, and have no empty text."""
     catalog = corpus.catalog
     progress.stage(f"Measuring {plural(len(catalog), 'document')}")
     measured = corpus.documents(*ESSAY_COLUMNS).in_order("doc", len(catalog)).map(_measure, _MEASURED)
     values = Measures.of(measured.collect().sort_by("doc")["measures"]).numbers
     described = [*catalog.names(), *(name for name in ("l1", "author", "prompt", "level") if catalog.has(name))]
     essays = [
-        {name: catalog[name][row] for name in described} | dict(zip(MEASURES, map(_number, values[row]), strict=True))
+        {name: catalog[name][row] for name in described}
+        | dict(zip(MEASURES, map(_finite_or_none, values[row]), strict=True))
         for row in range(len(catalog))
     ]
     labels = np.asarray(catalog["l1"]) if catalog.has("l1") else np.full(len(catalog), EVERYONE, object)
     if unlabelled := int((labels == "").sum()):
         journal.note(f"{unlabelled:,} of the texts have no L1. They are in essays.csv alone.")
     known = labels != ""
-    borrowed = duplicates_another_author(catalog)
-    if borrowed.any():
-        journal.note(NOT_BORROWED.format(plural(int(borrowed.sum()), "text")))
-        known &= ~borrowed
+    is_duplicate = duplicates_another_author(catalog)
+    if is_duplicate.any():
+        journal.note(NOT_BORROWED.format(plural(int(is_duplicate.sum()), "text")))
+        known &= ~is_duplicate
     progress.stage("Comparing the L1s")
-    with warnings.catch_warnings(action="ignore"):  # what is undefined is NaN, and is written as an empty cell
+    with warnings.catch_warnings(action="ignore"):  # undefined values are NaN, and are written as empty cells
         texts = Measured(values, labels, authors_of(catalog)).take(known)
         found = _compare(catalog.take(known), texts, controls, seed, journal)
     return Profile(essays=essays, **found)
@@ -77,7 +78,7 @@ def _compare(catalog: Catalog, texts: Measured, controls: Collection[str], seed:
     found: Row = {}
     controlled = {}
     if len(set(texts.labels)) > 1:
-        strata = stratify(catalog, set(controls) - {"length"})  # length is one of the measures, and so no control
+        strata = stratify(catalog, set(controls) - {"length"})  # length is a measure here, not a control
         controlled = texts.controlled_effects(strata)
         found |= {"distances": _distances(texts), "controls": strata.controls}
         if strata.note:
@@ -104,11 +105,12 @@ def _compare(catalog: Catalog, texts: Measured, controls: Collection[str], seed:
 
 
 def _distances(texts: Measured) -> dict[str, dict[str, float]]:
+    """Return the root mean square difference between the standardized means of each pair of L1s."""
     names = sorted(set(texts.labels))
     means = np.array([np.nanmean(texts.values[texts.labels == name], axis=0) for name in names])
     means /= np.nanstd(texts.values, axis=0, ddof=1)
-    apart = np.sqrt(np.nanmean((means[:, None] - means[None]) ** 2, axis=-1))
-    return {name: dict(zip(names, row.tolist(), strict=True)) for name, row in zip(names, apart, strict=True)}
+    distances = np.sqrt(np.nanmean((means[:, None] - means[None]) ** 2, axis=-1))
+    return {name: dict(zip(names, row.tolist(), strict=True)) for name, row in zip(names, distances, strict=True)}
 
 
 def _rows(texts: Measured, controlled: dict[str, np.ndarray]) -> list[Row]:
@@ -130,6 +132,7 @@ def _rows(texts: Measured, controlled: dict[str, np.ndarray]) -> list[Row]:
 
 
 def _stability(first: Measured, second: Measured) -> list[Row]:
+    """Return rows that compare each L1's means and effects between two halves of the corpus."""
     rows = []
     for label in sorted({*first.labels} & {*second.labels}):
         means_1, means_2 = first.means(label), second.means(label)
@@ -141,8 +144,8 @@ def _stability(first: Measured, second: Measured) -> list[Row]:
 
 
 def _cells(columns: dict[str, np.ndarray], place: int) -> Row:
-    return {name: _number(column[place]) for name, column in columns.items()}
+    return {name: _finite_or_none(column[place]) for name, column in columns.items()}
 
 
-def _number(value: float) -> float | None:
+def _finite_or_none(value: float) -> float | None:
     return float(value) if np.isfinite(value) else None

@@ -23,7 +23,7 @@ from nli_spark.settings.study import Select
 
 INTERNAL_SHARE = 0.1
 
-# Accuracy on the development set and on the internal one. They are exact, so that a tie is a tie.
+# Accuracy on the development set and on the internal test set, as fractions so that ties are exact.
 Accuracies = tuple[Fraction, Fraction]
 
 
@@ -37,6 +37,7 @@ class Selection:
 
 
 def require_choices(recipe: Recipe) -> None:
+    """Raise an error unless the recipe has a single classifier and several feature blocks to choose from."""
     if recipe.ensemble or len(recipe.features) < 2:
         raise InputError(
             "`select` needs a recipe with one learner and several blocks of features, such as cimino2013-all."
@@ -44,13 +45,16 @@ def require_choices(recipe: Recipe) -> None:
 
 
 def select(corpus: Corpus, split: Catalog, recipe: Recipe, trainer: Trainer) -> Selection:
-    """The corpus has the train and dev rows of `split`, with the annotation that the recipe needs."""
+    """Select the recipe's feature blocks by backward elimination.
+
+    `corpus` must have the train and dev rows of `split`, with the annotation that the recipe needs.
+    """
     catalog = corpus.catalog
     dev, training = (np.flatnonzero(catalog["split"] == side) for side in ("dev", "train"))
     is_shared = by_test_authors(catalog, catalog["split"] == "dev", catalog["split"] == "train", trainer.journal)
     note_shared_authors(catalog, is_shared, trainer.journal)
     training = training[~(is_shared | catalog.copies_of(dev))[training]]
-    internal = _set_aside(catalog, training, INTERNAL_SHARE, trainer.seed)
+    internal = _hold_out(catalog, training, INTERNAL_SHARE, trainer.seed)
     train = np.setdiff1d(training, internal)
     tests = {"dev": dev, "internal": internal}
     groups = problem(catalog, train).groups
@@ -84,7 +88,10 @@ def select(corpus: Corpus, split: Catalog, recipe: Recipe, trainer: Trainer) -> 
 def leave_one_out(
     families: list[str], score: Callable[[Sequence[list[str]]], list[Accuracies]]
 ) -> tuple[list[str], list[dict[str, Any]]]:
-    """The families that stay, and a row for each configuration tried. Of equally good ones the first wins."""
+    """Eliminate families one at a time, and return those that remain and a row for each configuration tried.
+
+    Of equally good configurations, the first wins.
+    """
     (best,) = score([families])
     rows = [_row(0, "", best, "start")]
     undecided = list(families)
@@ -113,6 +120,10 @@ def _row(number: int, left_out: str, accuracies: Accuracies, decision: str) -> d
 
 
 def with_three_sides(catalog: Catalog, wanted: Select, seed: int, journal: Journal) -> Catalog:
+    """Return the catalog split into train, dev and test, holding out whole authors where needed.
+
+    A dev set is made if there is none. A test set is made only if the corpus has no split at all.
+    """
     side = np.array(sides(catalog))
     shares = {} if "dev" in side else {"dev": wanted.dev_share}
     if not catalog.has("split"):
@@ -121,14 +132,14 @@ def with_three_sides(catalog: Catalog, wanted: Select, seed: int, journal: Journ
     if "train" not in side:
         raise InputError("No labelled document has 'train' in the column 'split'. Ignore it with --column split=.")
     for name, share in shares.items():
-        side[_set_aside(catalog, np.flatnonzero(side == "train"), share, seed)] = name
+        side[_hold_out(catalog, np.flatnonzero(side == "train"), share, seed)] = name
     if shares:
         journal.note(f"Set authors aside for {' and '.join(shares)}. The split is saved in split.json.")
     return catalog.with_columns(split=Strings.of(side)).drop(side == "", "no split", journal)
 
 
-def _set_aside(catalog: Catalog, rows: np.ndarray, share: float, seed: int) -> np.ndarray:
-    """About this share of each L1 among the rows, by whole authors."""
+def _hold_out(catalog: Catalog, rows: np.ndarray, share: float, seed: int) -> np.ndarray:
+    """Sample about this share of each L1's rows, keeping each author's texts together."""
     part = catalog.take(rows)
     sampler = Sampler(np.arange(len(part)), np.asarray(part["l1"]), independent_groups(part), seed)
     return rows[sampler.shares(1, share, fixed_test=True)[0].tests[SAME_CORPUS]]

@@ -1,4 +1,4 @@
-"""Looks in the texts as they were read for what a reader cannot know to be wrong."""
+"""Checks the loaded texts for problems that the file readers cannot detect, such as artefacts that reveal the L1."""
 
 import re
 from collections.abc import Iterator
@@ -21,7 +21,7 @@ from nli_spark.readers.prose import KINDS
 from nli_spark.text.placeholders import PLACEHOLDER, STYLES
 
 _ARROW = "(=>|->|→)"
-# Each is true or false of a text, and should say nothing of its writer's L1.
+# Boolean formatting traits of a text, which should be independent of its author's L1.
 TRAITS = {
     "capitals": "being typed in capitals",
     "lower_case": "being typed with no capital",
@@ -35,10 +35,10 @@ _PAIR_OR_TAG = re.compile(r"\b\w+\s*[:=]\s*\w+|[<\[(][^<>\[\]()]*[>\])]")
 _HEADER = re.compile(r"[:=<\[(|_\t]|^\W*[\w-]+\W*$")
 _EDGE_LINES = 8
 _WORDS_OF_A_HEADER = 8
-# A sequence is reported if it is in this share of all the texts, or of one L1's and far rarer in the rest.
+# An artefact is reported if it is in this share of all the texts, or is typical of one L1 and far rarer in the rest.
 _COMMON_SHARE = 0.1
 _TIMES_AS_OFTEN = 4
-_CHANCE = 0.001
+_ALPHA = 0.001
 _TIMES_THE_MEDIAN = 20
 _LONG_TEXT = 1000
 _FEW_LABELS = 4
@@ -46,56 +46,58 @@ _FEW_LABELS = 4
 
 @dataclass(frozen=True)
 class Finding:
+    """One problem or remark that the audit reports."""
+
     kind: str
     message: str
     details: Any
     is_warning: bool = True
-    allowance: str = ""  # if the jobs that learn refuse it, the value of `allow` that lets them go on
+    allowance: str = ""  # if training jobs refuse it, the value of `allow` that overrides the refusal
 
 
 @dataclass(frozen=True)
-class _Sequence:
+class _Artefact:
     what: str
     pattern: str  # for RE2
     remedy: str
-    harms_all: bool = True  # or only where it is one L1's
+    harms_all: bool = True  # if false, it is reported only where it is typical of some L1
 
 
-_SEQUENCES = {
-    "garbled_text": _Sequence(
+_ARTEFACTS = {
+    "garbled_text": _Artefact(
         "garbled characters, as from a wrong encoding,",
         r"[ÃÂ][\x{80}-\x{BF}ŸŒœŠšŽž€‚ƒ„†‡ˆ‰‹›˜™]|â€|â\x{80}|ï¿½|\x{FFFD}|[ÐÑ][\x{80}-\x{BF}][ÐÑ]",
         "If some files are UTF-8 and --encoding names another, save them all as UTF-8. Otherwise repair the texts, as "
         "with the package ftfy",
     ),
-    "markup": _Sequence(
+    "markup": _Artefact(
         "markup",
         r"</?[A-Za-z][^<>\n]{0,200}>|&(?:[a-z]{2,6}|#x?[0-9a-f]{2,5});",
         "Take it out with --set read.markup=strip",
     ),
-    "escapes": _Sequence(
+    "escapes": _Artefact(
         "escape sequences",
         r"\\[nrt]|\\u[0-9a-fA-F]{4}|\\x[0-9a-f]{2}|_x000[AD]_",
         r"Export the texts unescaped, or pass --set 'read.remove=\\[nrt]|\\u\w{4}|\\x\w\w|_x000[AD]_'",
     ),
-    "placeholders": _Sequence(
+    "placeholders": _Artefact(
         "an anonymiser's placeholders",
         PLACEHOLDER,
         "--mask-names gives them and real names one mask",
         harms_all=False,
     ),
-    "asterisks": _Sequence(
+    "asterisks": _Artefact(
         "runs of asterisks, as from Markdown or an anonymiser,",
         r"\*\*",
         r"Take them out with --set 'read.remove=\*{2,}'",
         harms_all=False,
     ),
-    "arrow_corrections": _Sequence(
+    "arrow_corrections": _Artefact(
         "inline corrections",
         rf"[{{\[][^{{}}\[\]\n]{{0,80}}{_ARROW}[^{{}}\[\]\n]{{0,80}}[}}\]]",
         rf"Keep the learner's words with --set 'read.remove={_ARROW}[^]}}]*[]}}]|[{{[](?=[^]}}]*{_ARROW})'",
     ),
-    "bracket_corrections": _Sequence(
+    "bracket_corrections": _Artefact(
         "inline corrections",
         r"\[[^\[\]\n]{0,80}\]\s?\{[^{}\n]{0,80}\}|\{\+[^{}\n]{0,80}\+\}",
         r"Keep the learner's words with --set 'read.remove=\[-?|-?\]|\{[^}]*\}(<[^>]*>)?'",
@@ -106,13 +108,13 @@ _SIGNS = pa.schema(
         ("doc", pa.int32()),
         ("edges", pa.string()),
         ("placeholder_style", pa.int8()),
-        *((name, pa.bool_()) for name in [*_SEQUENCES, *TRAITS]),
+        *((name, pa.bool_()) for name in [*_ARTEFACTS, *TRAITS]),
     ]
 )
 
 
 def signs_in(corpus: Corpus) -> Catalog:
-    """For each document, its header-like lines, and whether it has each sequence and trait."""
+    """Return each document's header-like lines, and whether it has each artefact and formatting trait."""
     tables = [
         rows.select("key", "text").lookup(corpus.halves(name).filter(pc.field("half") == 0), "key").map(_signs, _SIGNS)
         for name, rows in corpus.rows.items()
@@ -121,24 +123,25 @@ def signs_in(corpus: Corpus) -> Catalog:
 
 
 def text_findings(corpus: Corpus, signs: Catalog, *, masks_names: bool) -> list[Finding]:
+    """Run all the checks on the texts and labels. `signs` is the result of `signs_in`."""
     catalog = corpus.catalog
     authors = Authors.of(catalog)
     # Masking gives placeholders and real names one spelling.
-    sequences = {kind: _SEQUENCES[kind] for kind in _SEQUENCES if not (masks_names and kind == "placeholders")}
+    sequences = {kind: _ARTEFACTS[kind] for kind in _ARTEFACTS if not (masks_names and kind == "placeholders")}
     return [
-        *_own_labels(corpus, signs["edges"], authors),
-        *_sequences(catalog, signs, sequences, authors),
+        *_labels_in_text(corpus, signs["edges"], authors),
+        *_artefact_findings(catalog, signs, sequences, authors),
         *_confined_remarks(catalog, authors),
-        *_giants(catalog),
+        *_overlong_texts(catalog),
         *_odd_labels(catalog),
     ]
 
 
 def _signs(documents: pa.RecordBatch) -> pa.RecordBatch:
     text = documents["text"]
-    patterns = {name: sequence.pattern for name, sequence in _SEQUENCES.items()} | _TRAIT_PATTERNS
+    patterns = {name: sequence.pattern for name, sequence in _ARTEFACTS.items()} | _TRAIT_PATTERNS
     found = {name: pc.match_substring_regex(text, pattern) for name, pattern in patterns.items()}
-    if found["markup"].true_count:  # a placeholder such as <name> is no tag
+    if found["markup"].true_count:  # a placeholder such as <name> is not markup
         found["markup"] = pc.match_substring_regex(
             pc.replace_substring_regex(text, PLACEHOLDER, ""), patterns["markup"]
         )
@@ -152,18 +155,19 @@ def _signs(documents: pa.RecordBatch) -> pa.RecordBatch:
     found["lower_case"] = pc.invert(pc.match_substring_regex(text, r"\p{Lu}"))
     has_attached_stop = pc.match_substring_regex(text, r"\p{Ll}{3}\.(?:\s|$)")
     found["spaced_marks"] = pc.and_not(pc.match_substring(text, " ."), has_attached_stop)
-    edges = list(map(_edges, text.to_pylist()))
+    edges = list(map(_header_lines, text.to_pylist()))
     return pa.RecordBatch.from_pydict({"doc": documents["doc"], "edges": edges} | found, _SIGNS)
 
 
-def _edges(text: str) -> str:
-    """What, near its start or end, looks like a header: a short line that is no sentence, or a tag."""
+def _header_lines(text: str) -> str:
+    """Return the header-like parts near the start or end of a text: short lines that are not sentences, and tags."""
     lines = [*text[:1000].split("\n")[:_EDGE_LINES], *text[-300:].split("\n")[-2:]]
     pieces = [piece for line in lines for piece in [line, *_PAIR_OR_TAG.findall(line)]]
     return "\n".join(piece for piece in pieces if len(piece.split()) <= _WORDS_OF_A_HEADER and _HEADER.search(piece))
 
 
-def _own_labels(corpus: Corpus, edges: Strings, authors: Authors) -> Iterator[Finding]:
+def _labels_in_text(corpus: Corpus, edges: Strings, authors: Authors) -> Iterator[Finding]:
+    """Yield a finding if texts name their own L1 in a header-like line."""
     catalog = corpus.catalog
     holds = np.zeros(len(edges), bool)
     is_beyond_chance = False
@@ -171,14 +175,14 @@ def _own_labels(corpus: Corpus, edges: Strings, authors: Authors) -> Iterator[Fi
     for label, size in catalog.counts("l1").items():
         typed = {old for source in corpus.sources for old, new in source["label_mapping"].items() if new == label}
         spellings = [name for name in {label, *typed} if len(name) > 1]
-        # A short code is a word in many a text, so it counts only as it was typed.
+        # A short language code is often an ordinary word too, so it is matched case-sensitively.
         names = [re.escape(name) if len(name) < 4 else f"(?i:{re.escape(name)})" for name in spellings]
         pattern = re.compile(rf"(?<![^\W_])(?:{'|'.join(names) or '(?!)'})(?![^\W_])")
         has = edges.among(lines for lines in headers if pattern.search(lines))
         is_own = catalog["l1"] == label
         if has[is_own].sum() >= max(2, _COMMON_SHARE * size) and _is_commoner(has, is_own):
             holds |= has & is_own
-            is_beyond_chance |= label in _owners(has, authors)
+            is_beyond_chance |= label in _associated_l1s(has, authors)
     if holds.any():
         first = holds.argmax()
         lines = edges[first].split("\n")
@@ -193,16 +197,16 @@ def _own_labels(corpus: Corpus, edges: Strings, authors: Authors) -> Iterator[Fi
         )
 
 
-def _sequences(
-    catalog: Catalog, signs: Catalog, sequences: dict[str, _Sequence], authors: Authors
+def _artefact_findings(
+    catalog: Catalog, signs: Catalog, sequences: dict[str, _Artefact], authors: Authors
 ) -> Iterator[Finding]:
     for kind, sequence in sequences.items():
         has = signs[kind]
-        owners = _owners(has, authors)
+        owners = _associated_l1s(has, authors)
         if kind == "placeholders":  # each L1's texts may come from another anonymiser
             styles = signs["placeholder_style"]
             owners = sorted(
-                {*owners, *(l1 for style in np.unique(styles[has]) for l1 in _owners(styles == style, authors))}
+                {*owners, *(l1 for style in np.unique(styles[has]) for l1 in _associated_l1s(styles == style, authors))}
             )
         if owners or (sequence.harms_all and has.mean() >= _COMMON_SHARE):
             where = f", mostly of the L1 {listing(owners)}, which a model can tell by that" if owners else ""
@@ -212,13 +216,13 @@ def _sequences(
 
 
 def _confined_remarks(catalog: Catalog, authors: Authors) -> Iterator[Finding]:
-    """Find what reading has warned of, where it is in some L1s only or has taken the place of the essays."""
+    """Yield a finding for each kind of reader warning that is confined to some L1s or affects most texts."""
     cells = catalog["remarks"].counts()
     kinds = {name: (f"seem to be {kind.what}", kind.remedy) for name, kind in KINDS.items()}
     kinds["unedited"] = "have a corrected text that is the same as the text", "Leave that cell empty"
     for name, (what, remedy) in kinds.items():
         has = catalog.among("remarks", [cell for cell in cells if name in cell.split()])
-        owners = _owners(has, authors)
+        owners = _associated_l1s(has, authors)
         # A transcript with a short turn on each line can pass for a list.
         if owners or (has.mean() > 0.5 and name not in ("rows", "unedited")):
             whose = f"Many texts of the L1 {listing(owners)}, and few others," if owners else "Most of the texts"
@@ -227,11 +231,11 @@ def _confined_remarks(catalog: Catalog, authors: Authors) -> Iterator[Finding]:
             yield Finding(name, message, ids, is_warning=bool(owners), allowance="artefacts")
 
 
-def _owners(has: np.ndarray, authors: Authors) -> list[str]:
+def _associated_l1s(has: np.ndarray, authors: Authors) -> list[str]:
     """Return the L1s that these texts are typical of."""
     is_labelled = np.array(authors.labels) != ""
     counts, sizes = authors.count(has)[is_labelled], authors.sizes[is_labelled]
-    are_owners = confined_to(counts, sizes, ratio=_TIMES_AS_OFTEN, level=_CHANCE) & (counts >= LEAST_SHARE * sizes)
+    are_owners = confined_to(counts, sizes, ratio=_TIMES_AS_OFTEN, level=_ALPHA) & (counts >= LEAST_SHARE * sizes)
     return list(compress(filter(None, authors.labels), are_owners))
 
 
@@ -239,21 +243,22 @@ def _is_commoner(has: np.ndarray, is_own: np.ndarray) -> bool:
     return bool(is_own.all() or has[is_own].mean() > _TIMES_AS_OFTEN * has[~is_own].mean())
 
 
-def _giants(catalog: Catalog) -> Iterator[Finding]:
+def _overlong_texts(catalog: Catalog) -> Iterator[Finding]:
     lengths = catalog["length"]
-    usual = np.quantile(lengths[lengths > 0], 0.5, method="lower") if lengths.any() else 0
-    longest = max(_LONG_TEXT, _TIMES_THE_MEDIAN * int(usual))
+    median = np.quantile(lengths[lengths > 0], 0.5, method="lower") if lengths.any() else 0
+    longest = max(_LONG_TEXT, _TIMES_THE_MEDIAN * int(median))
     if ids := catalog["id"][lengths > longest].tolist():
         yield Finding(
             "giant_texts",
             f"The text of {listing(ids, 3)} is over {_TIMES_THE_MEDIAN} times as long as the median of "
-            f"{plural(int(usual), 'word')}, and may be many texts in one. Split it, or leave it out with --set "
+            f"{plural(int(median), 'word')}, and may be many texts in one. Split it, or leave it out with --set "
             f"filter.max_words={longest}.",
             ids,
         )
 
 
 def _odd_labels(catalog: Catalog) -> Iterator[Finding]:
+    """Yield a finding if the labels look like split names, file names or ids rather than languages."""
     labelled = catalog.take(catalog["l1"] != "")
     odd = [label for label in labelled.counts("l1") if not language_of(label)]
     is_most = 2 * len(odd) > len(labelled.counts("l1"))

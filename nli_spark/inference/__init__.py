@@ -1,1 +1,1 @@
-"""Intervals and tests that take authors, and not texts, to be independent. docs/statistics.md gives the methods."""
+"""Confidence intervals and tests that treat authors, not texts, as independent. See docs/statistics.md."""

@@ -1,4 +1,4 @@
-"""Intervals for shares of texts, such as an accuracy, where one author's texts are alike."""
+"""Confidence intervals for proportions of texts, such as accuracy, where texts are clustered by author."""
 
 from __future__ import annotations
 
@@ -13,62 +13,68 @@ TAIL = 0.025
 
 @dataclass(frozen=True)
 class Shares:
-    """Each array runs over the shares. One that has no text is 0, and may be anything from 0 to 1."""
+    """Proportions with their 95% intervals. Each array has one entry per proportion.
+
+    A proportion of no texts is 0, with an interval from 0 to 1.
+    """
 
     value: np.ndarray
     low: np.ndarray
     high: np.ndarray
     texts: np.ndarray
-    authors: np.ndarray  # as many of equal size as would tell as much (Kish)
-    pulls: sparse.csr_array  # authors × shares: how far each falls if that author is left out
+    authors: np.ndarray  # Kish's effective number of authors
+    pulls: sparse.csr_array  # authors × proportions: how much each drops if that author is left out
 
     @staticmethod
     def of(hits: sparse.csr_array, texts: sparse.csr_array) -> Shares:
-        """From counts, authors × shares. The interval is Korn and Graubard's, with the jackknife's variance."""
+        """Estimate from authors × proportions counts, with Korn and Graubard's interval and a jackknife variance."""
         entries = texts.tocoo()
         author, share, size = entries.row, entries.col, entries.data.astype(float)
         count = texts.shape[1]
         total = np.bincount(share, size, count)
         value = hits.sum(axis=0) / np.maximum(total, 1)
         excess = hits[author, share] - value[share] * size if len(size) else size
-        pulls = excess / np.maximum(total[share] - size, 1)
+        influence = excess / np.maximum(total[share] - size, 1)
         authors = total**2 / np.maximum(np.bincount(share, size**2, count), 1)
-        variance = np.bincount(share, pulls**2, count)
-        # So many independent texts would vary as much. They are no more than the texts, nor fewer than the authors.
+        variance = np.bincount(share, influence**2, count)
+        # The effective sample size lies between the effective number of authors and the number of texts.
         with np.errstate(divide="ignore", invalid="ignore"):
-            independent = np.fmin(value * (1 - value) / variance, total) * _trust(authors, total)
-        independent = np.where(value * (1 - value) > 0, np.fmax(independent, authors), authors)
-        low, high = clopper_pearson(value * independent, (1 - value) * independent)
-        return Shares(value, low, high, total, authors, sparse.csr_array((pulls, (author, share)), texts.shape))
+            effective_n = np.fmin(value * (1 - value) / variance, total) * _t_correction(authors, total)
+        effective_n = np.where(value * (1 - value) > 0, np.fmax(effective_n, authors), authors)
+        low, high = clopper_pearson(value * effective_n, (1 - value) * effective_n)
+        return Shares(value, low, high, total, authors, sparse.csr_array((influence, (author, share)), texts.shape))
 
 
 def by_author(
     authors: np.ndarray, columns: np.ndarray, count: int, is_counted: np.ndarray | None = None
 ) -> sparse.csr_array:
-    """Authors × columns: how many of the texts have that author and that column."""
+    """Count the texts, or only those that `is_counted` selects, in an authors × columns matrix."""
     rows = slice(None) if is_counted is None else is_counted
     return sparse.csr_array((np.ones(len(authors))[rows], (authors[rows], columns[rows])), (authors.max() + 1, count))
 
 
 def share_of(is_hit: np.ndarray, authors: np.ndarray, kinds: np.ndarray | None = None) -> Shares:
-    """Of all the texts, or of those of each kind. Authors and kinds are numbers from 0."""
+    """Estimate the proportion of hits, overall or for each kind of text. Authors and kinds are integers from 0."""
     kinds = np.zeros(len(authors), int) if kinds is None else kinds
     count = kinds.max() + 1
     return Shares.of(by_author(authors, kinds, count, is_hit), by_author(authors, kinds, count))
 
 
 def reach_of_sum(reaches: np.ndarray, pulls: sparse.csr_array) -> float:
-    """How far a sum's interval reaches to one side, given how far its terms' do (Zou and Donner's recovery)."""
+    """Return the margin of error of a sum on one side, from those of its terms (Zou and Donner's MOVER method)."""
     products = (pulls.T @ pulls).toarray()
-    spreads = np.sqrt(products.diagonal())
-    scale = np.outer(spreads, spreads)
-    # A term that no author moves may go with all the others, for all that is known.
+    deviations = np.sqrt(products.diagonal())
+    scale = np.outer(deviations, deviations)
+    # A term with no jackknife variance is conservatively assumed to be perfectly correlated with the others.
     correlations = np.divide(products, scale, out=np.ones_like(scale), where=scale > 1e-20)
     return float(np.sqrt(max(reaches @ correlations @ reaches, 0)))
 
 
-def _trust(authors: np.ndarray, texts: np.ndarray) -> np.ndarray:
-    """A variance from few authors is itself unsure. With one author this is NaN."""
+def _t_correction(authors: np.ndarray, texts: np.ndarray) -> np.ndarray:
+    """Return the factor that shrinks the effective sample size when a variance comes from few authors.
+
+    It is NaN for a single author.
+    """
     return (stdtrit(texts - 1, TAIL) / stdtrit(authors - 1, TAIL)) ** 2
 
 

@@ -1,4 +1,4 @@
-"""What chance does to the difference of two systems: each author's answers are swapped between them, or not."""
+"""A paired permutation test of two systems, which swaps each author's predictions between them."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -7,38 +7,43 @@ import numpy as np
 from scipy import sparse
 
 DRAWS = 10_000
-# Up to so many authors, every way of swapping is tried.
+# The test is exact if the systems differ on at most this many authors.
 MOST_ENUMERATED = 13
 _ROWS_AT_ONCE = 500
-_ROUNDING = 1e-12
+_TOLERANCE = 1e-12
 
 
 @dataclass(frozen=True)
 class Swaps:
+    """The observed difference between two systems' scores, and its permutation distribution."""
+
     observed: float
-    by_chance: np.ndarray  # the observed difference is one of these
+    by_chance: np.ndarray  # the permutation distribution, which includes the observed difference
 
     @property
     def p(self) -> float:
-        """Two-sided."""
-        return float((np.abs(self.by_chance) >= abs(self.observed) - _ROUNDING).mean())
+        """Return the two-sided p-value."""
+        return float((np.abs(self.by_chance) >= abs(self.observed) - _TOLERANCE).mean())
 
     def reach(self, share: float) -> float:
-        """A difference above this has a one-sided p of at most that share."""
+        """Return the critical value above which a difference has a one-sided p-value of at most `share`."""
         return float(np.sort(self.by_chance)[-1 - int(share * len(self.by_chance))])
 
 
 def swapped(first: sparse.csr_array, second: sparse.csr_array, score: Callable[[np.ndarray], np.ndarray]) -> Swaps:
-    """From each system's counts, authors × kinds. `score` takes rows of such counts, each summed over the authors."""
+    """Run the permutation test on two systems' counts, each an authors × kinds matrix.
+
+    `score` takes rows of such counts, each summed over the authors, and returns a score for each row.
+    """
     changes = sparse.csr_array(second - first)
     changes.eliminate_zeros()
-    moved = _sums_of_some(changes[np.diff(changes.indptr) > 0])
+    moved = _subset_sums(changes[np.diff(changes.indptr) > 0])
     differences = score(first.sum(axis=0) + moved) - score(second.sum(axis=0) - moved)
     return Swaps(float(differences[0]), differences)
 
 
-def _sums_of_some(rows: sparse.csr_array) -> np.ndarray:
-    """Of every set of the rows, or of random ones. The empty set comes first."""
+def _subset_sums(rows: sparse.csr_array) -> np.ndarray:
+    """Return the sum of every subset of the rows, or of random subsets if there are many. The empty set is first."""
     count = rows.shape[0]
     if count <= MOST_ENUMERATED:
         return (np.arange(2**count)[:, None] >> np.arange(count) & 1) @ rows.toarray()

@@ -1,22 +1,26 @@
-"""Far tails of a sum over the authors who happen to have one L1. The normal curve is too bold there for rare items."""
+"""Saddlepoint tail probabilities for a sum over one L1's authors.
+
+The normal approximation gives p-values that are too small for rare items.
+"""
 
 import numpy as np
 from scipy.special import expit, logit, ndtr
 
-# Nearer the middle than so many standard deviations, the normal curve will do.
-_FAR = 1.8
+# The normal approximation is good enough within this many standard deviations of the mean.
+_SADDLEPOINT_MIN_Z = 1.8
 _STEPS = 12
-_MOST_TILT = 60
-_NEAR_ENOUGH = 1e-7
+_MAX_TILT = 60
+_TOLERANCE = 1e-7
 
 
 def two_sided_p(z: np.ndarray, terms: np.ndarray, chances: np.ndarray) -> np.ndarray:
-    """For sums that are `z` standard deviations from their means, by the saddlepoint of Barndorff-Nielsen.
+    """Return p-values for sums that are `z` standard deviations from their means.
 
-    `terms` are authors × sums, and each author's is in the sum with that chance.
+    The tails use Barndorff-Nielsen's saddlepoint approximation. `terms` is authors × sums, and `chances` gives the
+    probability that each author's term is included in the sum.
     """
     p = 2 * ndtr(-np.abs(z))
-    far = np.flatnonzero(np.abs(z) > _FAR)
+    far = np.flatnonzero(np.abs(z) > _SADDLEPOINT_MIN_Z)
     can_vary = (chances > 0) & (chances < 1)
     terms, chances = terms[can_vary][:, far] * np.sign(z[far]), chances[can_vary]
     terms /= np.maximum(np.sqrt(chances * (1 - chances) @ terms**2), 1e-300)
@@ -25,22 +29,22 @@ def two_sided_p(z: np.ndarray, terms: np.ndarray, chances: np.ndarray) -> np.nda
 
 
 def _upper_tail(z: np.ndarray, terms: np.ndarray, chances: np.ndarray) -> np.ndarray:
-    """The sums have a variance of 1."""
-    odds, means = logit(chances)[:, None], chances @ terms
-    # At the very most that the sum can be there is no saddlepoint, so it is taken a little short of that.
+    """Return the saddlepoint upper tail probabilities of sums that have been scaled to a variance of 1."""
+    log_odds, means = logit(chances)[:, None], chances @ terms
+    # There is no saddlepoint at the sum's maximum, so stay just below it.
     z = np.minimum(z, 0.98 * (terms.clip(min=0).sum(axis=0) - means))
-    low, high, tilt = np.zeros(len(z)), np.full(len(z), float(_MOST_TILT)), z.clip(max=3)
+    low, high, tilt = np.zeros(len(z)), np.full(len(z), float(_MAX_TILT)), z.clip(max=3)
     gap, variance = np.full(len(z), np.inf), np.ones(len(z))
-    for _ in range(_STEPS):  # Newton's, or halving where that would leave the bounds
-        unsettled = np.abs(gap) > _NEAR_ENOUGH
-        some = terms[:, unsettled]
-        tilted = expit(odds + tilt[unsettled] * some)
-        pulls = tilted * some
-        gap[unsettled] = pulls.sum(axis=0) - (means + z)[unsettled]
-        variance[unsettled] = np.maximum(np.einsum("ij,ij->j", pulls, some - pulls), 1e-12)
+    for _ in range(_STEPS):  # Newton's method, with bisection where a step would leave the bracket
+        unconverged = np.abs(gap) > _TOLERANCE
+        active = terms[:, unconverged]
+        tilted = expit(log_odds + tilt[unconverged] * active)
+        expected_terms = tilted * active
+        gap[unconverged] = expected_terms.sum(axis=0) - (means + z)[unconverged]
+        variance[unconverged] = np.maximum(np.einsum("ij,ij->j", expected_terms, active - expected_terms), 1e-12)
         low, high = np.where(gap < 0, tilt, low), np.where(gap < 0, high, tilt)
         step = tilt - gap / variance
-        tilt = np.where(unsettled, np.where((low <= step) & (step <= high), step, (low + high) / 2), tilt)
-    cumulant = (np.logaddexp(0, odds + tilt * terms) - np.logaddexp(0, odds)).sum(axis=0) - tilt * means
+        tilt = np.where(unconverged, np.where((low <= step) & (step <= high), step, (low + high) / 2), tilt)
+    cumulant = (np.logaddexp(0, log_odds + tilt * terms) - np.logaddexp(0, log_odds)).sum(axis=0) - tilt * means
     root = np.sqrt(np.maximum(2 * (tilt * z - cumulant), 1e-12))
     return ndtr(-(root + np.log(np.maximum(tilt * np.sqrt(variance), 1e-12) / root) / root))

@@ -1,4 +1,4 @@
-"""Which charts an evaluation and a sweep have."""
+"""The charts of an evaluation and of a sweep."""
 
 from collections.abc import Sequence
 from itertools import accumulate
@@ -25,10 +25,11 @@ TREE_CAPTION = (
 )
 _WELL_SUPPORTED = 0.7
 _PAGE_WIDTH = 6.5  # inches
-_MOST_WITH_COUNTS = 20
+_MAX_LABELS_WITH_COUNTS = 20
 
 
 def evaluation_charts(results: Results) -> list[Chart]:
+    """Return the charts of feature counts, scores by split and the learning curve, where they apply."""
     splits = results.splits
     baselines = _baselines(views.baselines({"": results}))
     charts = []
@@ -49,12 +50,13 @@ def evaluation_charts(results: Results) -> list[Chart]:
 
 
 def kind_charts(results: Results) -> list[Chart]:
+    """Return the charts of scores by proficiency level and on truncated texts, where they apply."""
     charts = []
     levels = [row for row in results.by.get("level", []) if row.mean_level is not None]
     if len(levels) > 1:
         x = [row.mean_level or 0 for row in levels]
-        reaches = [(100 * (row.accuracy - (row.low or 0)), 100 * ((row.high or 1) - row.accuracy)) for row in levels]
-        accuracy = Curve("accuracy", x, [100 * row.accuracy for row in levels], list(zip(*reaches, strict=True)))
+        margins = [(100 * (row.accuracy - (row.low or 0)), 100 * ((row.high or 1) - row.accuracy)) for row in levels]
+        accuracy = Curve("accuracy", x, [100 * row.accuracy for row in levels], list(zip(*margins, strict=True)))
         commonest = Curve("commonest L1", x, [100 * row.commonest_l1_share for row in levels])
         caption = "Accuracy by level, with 95% intervals, beside the share of the commonest L1 at each."
         baselines = _baselines({"random": results.baselines["random"]})
@@ -73,10 +75,11 @@ def _score_curves(x: Sequence[float], rows: Sequence[SplitScores | Headline]) ->
 
 
 def confidence_charts(results: Results) -> list[Chart]:
+    """Return the reliability diagram and the accuracy–coverage curve, if calibration was measured."""
     if not results.calibration:
         return []
-    spans, cuts = results.calibration.reliability, results.calibration.coverage
-    reliability = Curve(results.recipe, [100 * row.confidence for row in spans], [100 * row.accuracy for row in spans])
+    bins, cuts = results.calibration.reliability, results.calibration.coverage
+    reliability = Curve(results.recipe, [100 * row.confidence for row in bins], [100 * row.accuracy for row in bins])
     coverage = Curve(results.recipe, [100 * row.coverage for row in cuts], [100 * (row.accuracy or 0) for row in cuts])
     return [
         Chart("reliability", _RELIABILITY, "Confidence (%)", ACCURACY, [reliability], diagonal="perfect calibration"),
@@ -92,8 +95,8 @@ def confidence_charts(results: Results) -> list[Chart]:
 
 
 def sweep_charts(sweep: Sweep) -> list[Chart]:
-    charts = _by_length(sweep.first, "first-", "on the first split") if sweep.first else []
-    charts += _by_length(sweep, "", "as a mean over splits")
+    charts = _charts_by_ngram_length(sweep.first, "first-", "on the first split") if sweep.first else []
+    charts += _charts_by_ngram_length(sweep, "", "as a mean over splits")
     if len(sweep.scores) > 1:
         baselines = _baselines(views.baselines(sweep.scores))
         for stream in dict.fromkeys(row["stream"] for row in sweep.summary):
@@ -104,7 +107,7 @@ def sweep_charts(sweep: Sweep) -> list[Chart]:
     return charts
 
 
-def _by_length(sweep: Sweep, prefix: str, over: str) -> list[Chart]:
+def _charts_by_ngram_length(sweep: Sweep, prefix: str, over: str) -> list[Chart]:
     test_set = next(iter(sweep.scores))
     baselines = _baselines(views.baselines(sweep.scores))
     kinds = {"interval": ("[1, n]", [row for row in sweep.summary if row["n_min"] == 1])}
@@ -116,7 +119,7 @@ def _by_length(sweep: Sweep, prefix: str, over: str) -> list[Chart]:
         features.append(
             Chart(f"{prefix}features-{name}", f"Recurring n-grams for each {axis}, {over}.", axis, "Features", counted)
         )
-        # With two test sets, bars would hide the curves; each stream has a chart of its own for them.
+        # With two test sets, error bars would hide the curves, so they go in a separate chart for each stream.
         scored = _curves(rows, "accuracy_mean", 100, "accuracy_sd" if len(sweep.scores) == 1 else "")
         caption = f"Accuracy for each {axis}, {over}.{BARS if scored[0].sd else ''}"
         accuracies.append(Chart(f"{prefix}accuracy-{name}", caption, axis, ACCURACY, scored, baselines))
@@ -140,14 +143,14 @@ def _curves(rows: list[dict[str, Any]], value: str, scale: float, sd: str = "") 
 
 
 def _baselines(levels: dict[str, float]) -> dict[str, float]:
-    """The lines to draw, in %. One that would lie on the random baseline is left out."""
+    """Return the baselines to draw, in percent, without any that would coincide with the random baseline."""
     random = 100 * levels["random"]
-    apart = {f"{name} baseline": 100 * level for name, level in levels.items() if abs(100 * level - random) >= 0.05}
-    return {"random baseline": random} | apart
+    distinct = {f"{name} baseline": 100 * level for name, level in levels.items() if abs(100 * level - random) >= 0.05}
+    return {"random baseline": random} | distinct
 
 
 def draw_scores(results: Results) -> Any:
-    """Each system's accuracy and macro-F1, with their intervals."""
+    """Plot each system's accuracy and macro-F1, with their confidence intervals."""
     systems = results.systems
     with drawing(6.4, 1.1 + 0.4 * len(systems)) as figure:
         grid = figure.subplots(1, 2, sharey=True)
@@ -162,7 +165,8 @@ def draw_scores(results: Results) -> Any:
 
 
 def draw_tree(tree: Tree) -> Any:
-    # Where each group that has been drawn ends, by its L1s.
+    """Plot the dendrogram of L1s, with the bootstrap support of each branch."""
+    # The position of the root of each cluster drawn so far, keyed by its L1s.
     ends: dict[tuple[str, ...], tuple[float, float]] = {
         (label,): (0.0, float(place)) for place, label in enumerate(tree.order)
     }
@@ -186,7 +190,7 @@ def draw_tree(tree: Tree) -> Any:
 
 
 def draw_confusion(results: Results) -> Any:
-    """Shaded by the share of each row."""
+    """Plot the confusion matrix, shading each cell by its proportion of the row."""
     labels, matrix = in_order(results, results.tree)
     counts = np.array(matrix)
     shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
@@ -194,7 +198,7 @@ def draw_confusion(results: Results) -> Any:
     with drawing(side, side) as figure:
         axes = figure.subplots()
         axes.imshow(shares, cmap="Blues", vmin=0, vmax=1)
-        for (row, column), count in np.ndenumerate(counts) if len(labels) <= _MOST_WITH_COUNTS else []:
+        for (row, column), count in np.ndenumerate(counts) if len(labels) <= _MAX_LABELS_WITH_COUNTS else []:
             colour = "white" if shares[row, column] > 0.55 else "black"
             axes.text(
                 column, row, f"{count:,}", ha="center", va="center", fontsize=min(8.5, 110 / len(labels)), color=colour

@@ -1,4 +1,4 @@
-"""What a concordance says in tables."""
+"""The tables of a concordance: rates by L1, and matches in context."""
 
 from typing import Any
 
@@ -11,7 +11,7 @@ from nli_spark.errors import plural
 from nli_spark.report.views import View, percent
 from nli_spark.text.direction import is_right_to_left
 
-_CONTEXT = 26  # cells of a terminal, so that a line fits in 80 columns
+_CONTEXT = 26  # terminal cells, so that a line fits in 80 columns
 
 
 def rates(by_l1: list[dict[str, Any]]) -> View:
@@ -30,7 +30,7 @@ def rates(by_l1: list[dict[str, Any]]) -> View:
 
 
 def in_context(lines: pa.Table, most: int, total: int) -> View:
-    """The matches stand in one column. Where the texts run from right to left, so do the columns."""
+    """Return a table of sampled lines with the matches aligned. Right-to-left texts get reversed columns."""
     shown = lines.take(shown_among(Strings.of(lines["l1"]), most)).sort_by("l1").to_pylist()
     title = f"{len(shown):,} of {plural(total, 'line')}"
     if is_right_to_left(" ".join(line["before"] + line["match"] + line["after"] for line in shown)):
@@ -42,11 +42,11 @@ def in_context(lines: pa.Table, most: int, total: int) -> View:
 
 def _up_to_match(line: dict[str, str]) -> str:
     before = line["before"][-2 * _CONTEXT :]
-    while cell_len(before) > _CONTEXT or (before and not cell_len(before[0])):  # a mark needs its letter
+    while cell_len(before) > _CONTEXT or (before and not cell_len(before[0])):  # don't start on a combining mark
         before = before[1:]
     return before
 
 
 def _from_match(line: dict[str, str]) -> str:
-    match = line["match"] if line["match"].startswith("[") else f"[{line['match']}]"  # a correction has its brackets
+    match = line["match"] if line["match"].startswith("[") else f"[{line['match']}]"  # a correction has them already
     return set_cell_size(f"{match} {line['after']}", max(_CONTEXT + 10, cell_len(match))).rstrip()

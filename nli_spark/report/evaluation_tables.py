@@ -1,4 +1,4 @@
-"""An evaluation's tables, each with data for CSV and a view for people."""
+"""The tables of an evaluation, each with raw data for CSV and a formatted view."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -7,7 +7,7 @@ from nli_spark.evaluation.results import HEADLINES, ConfusedPair, Headline, Kind
 from nli_spark.report import views
 from nli_spark.report.views import Table, View, percent
 
-_MOST_ROWS = 25
+_MAX_ROWS = 25
 _NAMES = {False: "kept", True: "masked"}
 _PROMPTS = {False: "shared", True: "held out"}
 
@@ -42,10 +42,12 @@ def evaluation_tables(results: Results) -> dict[str, Table]:
 
 
 def breakdowns(results: Results) -> dict[str, Table]:
+    """Return a table of scores for each grouping of the texts, such as by level, prompt or length."""
     return {f"by-{name}": _table(_breakdown(name, rows, results.unit), rows) for name, rows in results.by.items()}
 
 
 def on_request(results: Results) -> dict[str, Table]:
+    """Return the tables of the optional analyses that were run, such as abstention or the learning curve."""
     tables = {}
     if answered := results.abstention:
         shown = [[percent(answered.min_confidence), percent(answered.coverage), percent(answered.accuracy)]]
@@ -95,6 +97,7 @@ def most_confused(pairs: list[ConfusedPair]) -> Table:
 
 
 def level_trend(results: Results) -> str:
+    """Return a sentence that compares accuracy at the lowest and highest levels, if there are two or more."""
     levels = [row for row in results.by.get("level", []) if row.mean_level is not None]
     if len(levels) < 2:
         return ""
@@ -108,18 +111,18 @@ def level_trend(results: Results) -> str:
 
 
 def against_baselines(scores: Scores) -> str:
-    """What a constant answer scores, and whether the accuracy is clear of the better one."""
+    """Describe the majority-class baselines, and say so if the accuracy is not clearly above the better one."""
     training, best = percent(scores.baselines["majority"]), percent(scores.constant_baseline)
-    said = f"Always answering the commonest training L1 scores {training}%"
-    said += "." if training == best else f", and the commonest tested L1 {best}%."
+    sentence = f"Always answering the commonest training L1 scores {training}%"
+    sentence += "." if training == best else f", and the commonest tested L1 {best}%."
     low, high = scores.intervals["accuracy"]
     if low > scores.constant_baseline:
-        return said
-    return f"{said} The accuracy is not shown to be above {best}%: its interval is {views.bounds([low, high])}."
+        return sentence
+    return f"{sentence} The accuracy is not shown to be above {best}%: its interval is {views.bounds([low, high])}."
 
 
 def prompts_held_out(results: Results) -> str:
-    """The sentence that goes beside the headline score."""
+    """Return the sentence about topic control that accompanies the headline score, or an empty string."""
     if results.protocol.name == "prompt" or "prompt" not in results.by:
         return ""
     for row in results.topic_control:
@@ -137,7 +140,7 @@ def _table(view: View, records: Sequence[Record]) -> Table:
 
 
 def _flat(record: Record) -> dict[str, Any]:
-    """Its plain fields. Any headline scores come last, with the ends of their intervals."""
+    """Return a record's fields without the nested ones. Any headline scores come last, with their interval bounds."""
     row = {key: value for key, value in record.as_json().items() if not isinstance(value, dict)}
     if isinstance(record, Headline):
         for key in HEADLINES:
@@ -148,7 +151,7 @@ def _flat(record: Record) -> dict[str, Any]:
 
 
 def _breakdown(name: str, rows: list[KindOfText], unit: str) -> View:
-    largest = sorted(rows, key=lambda row: -row.texts)[:_MOST_ROWS]
+    largest = sorted(rows, key=lambda row: -row.texts)[:_MAX_ROWS]
     shown = []
     for row in (row for row in rows if row in largest):
         kind = getattr(row, name)
@@ -156,7 +159,7 @@ def _breakdown(name: str, rows: list[KindOfText], unit: str) -> View:
         scores = [percent(row.accuracy), interval, percent(row.macro_f1), percent(row.commonest_l1_share)]
         tested = row.authors if unit == "author" else row.texts
         shown.append([kind if len(kind) <= 40 else f"{kind[:37]}...", f"{tested:,}", *scores])
-    which = f", for the {_MOST_ROWS} largest of {len(rows):,}" if len(rows) > _MOST_ROWS else ""
+    which = f", for the {_MAX_ROWS} largest of {len(rows):,}" if len(rows) > _MAX_ROWS else ""
     heading = "Words" if name == "length" else name.title()
     header = [heading, "Tested", "Accuracy", "95% interval", "Macro-F1", "Commonest L1"]
     return View(f"Scores by {name} (%){which}", header, shown)

@@ -1,4 +1,4 @@
-"""What the evidence says in sentences and tables."""
+"""The summary and tables of an over-use and under-use analysis."""
 
 from typing import Any
 
@@ -13,8 +13,8 @@ from nli_spark.report.heat_map import times
 from nli_spark.report.views import View, probability
 
 EXAMPLE_COLUMNS = ["l1", "ngram", "id", "before", "match", "after"]
-_IN_A_TERMINAL, _IN_A_PAPER = 3, 5
-_NOT_HABITS = ("name", "title", "topic")
+_TERMINAL_ROWS, _PAPER_ROWS = 3, 5
+_CONFOUNDS = ("name", "title", "topic")
 _RISKS = {
     "prompt": "Topic was not controlled for, so any of these may be topic.",
     "level": "Level was not controlled for, so any may show proficiency.",
@@ -22,7 +22,7 @@ _RISKS = {
 
 
 def summary(evidence: Evidence) -> str:
-    passed, apart = len(of(evidence, "")), len(of(evidence, *_NOT_HABITS, "controls"))
+    passed, apart = len(of(evidence, "")), len(of(evidence, *_CONFOUNDS, "controls"))
     controls = evidence.strata.controls
     controlled = f"controlled for {in_words(controls)}" if controls else "with no control"
     noun = "phrase" if evidence.block.is_running_text else "item"
@@ -61,7 +61,7 @@ def _why_nothing_passed(evidence: Evidence) -> str:
 
 
 def of(evidence: Evidence, *reasons: str, label: str | None = None) -> list[Phrase]:
-    """Those that are set apart for one of these reasons. The empty one is for those that pass."""
+    """Return the phrases that were set apart for one of these reasons. The empty reason selects those that pass."""
     phrases = (phrase for phrase in evidence.phrases if label in (None, phrase.figures["l1"]))
     return [phrase for phrase in phrases if phrase.figures["set_apart"] in reasons]
 
@@ -75,17 +75,20 @@ def passing(evidence: Evidence, label: str, use: str) -> list[Phrase]:
 
 
 def set_apart(evidence: Evidence, label: str) -> list[Phrase]:
-    """Names, titles and topics come before what merely fails the controls."""
-    return [*_by_crude_q(of(evidence, *_NOT_HABITS, label=label)), *_by_crude_q(of(evidence, "controls", label=label))]
+    """Return the L1's phrases that were set apart: names, titles and topics, then those that fail the controls."""
+    return [
+        *_by_uncontrolled_q(of(evidence, *_CONFOUNDS, label=label)),
+        *_by_uncontrolled_q(of(evidence, "controls", label=label)),
+    ]
 
 
 def candidates(evidence: Evidence) -> list[Phrase]:
-    """What did not pass of the user's list, and the nearest to passing for each L1 that has nothing."""
+    """Return the user's listed items that did not pass, and the nearest to passing for each L1 with no finding."""
     listed = [phrase for phrase in of(evidence, "candidate") if phrase.figures["family"] == "listed"]
     nearest = []
     for label in without_findings(evidence):
         failed = [phrase for phrase in of(evidence, "candidate", "controls", label=label) if phrase not in listed]
-        nearest += sorted(failed, key=lambda phrase: (phrase.figures["q"], phrase.figures["p"]))[:_IN_A_TERMINAL]
+        nearest += sorted(failed, key=lambda phrase: (phrase.figures["q"], phrase.figures["p"]))[:_TERMINAL_ROWS]
     return [*listed, *nearest]
 
 
@@ -108,35 +111,39 @@ def ratio(figures: dict[str, Any]) -> str:
 
 
 def spread(figures: dict[str, Any]) -> str:
+    """Format how many of the compared prompts agree with the direction of the finding."""
     return f"{figures['prompts_agreeing']} of {figures['prompts_compared']}" if figures["prompts_compared"] else "–"
 
 
 def briefly(evidence: Evidence) -> list[View]:
+    """Return the short tables that summarize the evidence, leaving out empty ones."""
+
     def rows(phrases: list[Phrase]) -> list[list[str]]:
         return [
             [*_named_rates(each), times(each.figures["rate_ratio"]), probability(each.figures["q"])] for each in phrases
         ]
 
     def such_as(*reasons: str) -> list[list[str]]:
-        by_label = {label: _by_crude_q(of(evidence, *reasons, label=label)) for label in evidence.labels}
+        by_label = {label: _by_uncontrolled_q(of(evidence, *reasons, label=label)) for label in evidence.labels}
         return [
-            [label, ", ".join(each.name for each in found[:_IN_A_PAPER])] for label, found in by_label.items() if found
+            [label, ", ".join(each.name for each in found[:_PAPER_ROWS])] for label, found in by_label.items() if found
         ]
 
     header = ["L1", "Item", "In L1", "In rest", _ratio_heading(evidence), "q"]
     shown = [
-        View("The strongest over-use and under-use (per 1,000 words)", header, rows(_top(evidence, _IN_A_TERMINAL)), 2),
+        View("The strongest over-use and under-use (per 1,000 words)", header, rows(_top(evidence, _TERMINAL_ROWS)), 2),
         View("Candidates, which did not pass (per 1,000 words)", header, rows(candidates(evidence)), 2),
-        View("Set apart as names, titles or topic", ["L1", "Such as"], such_as(*_NOT_HABITS), 2),
+        View("Set apart as names, titles or topic", ["L1", "Such as"], such_as(*_CONFOUNDS), 2),
         View("Would pass only without the controls", ["L1", "Such as"], such_as("controls"), 2),
     ]
     return [view for view in shown if view.rows]
 
 
 def for_a_paper(evidence: Evidence) -> View:
+    """Return the table of each L1's strongest findings, with intervals, for the LaTeX export."""
     rows = [
         [*_named_rates(phrase), ratio(phrase.figures), probability(phrase.figures["q"]), spread(phrase.figures)]
-        for phrase in _top(evidence, _IN_A_PAPER)
+        for phrase in _top(evidence, _PAPER_ROWS)
     ]
     header = ["L1", "Item", "In L1", "In rest", f"{_ratio_heading(evidence)} (95%)", "q", "Prompts"]
     return View("Over-use and under-use (per 1,000 words), and the prompts in which each holds", header, rows, 2)
@@ -146,7 +153,7 @@ def _ratio_heading(evidence: Evidence) -> str:
     return "Adjusted ratio" if set(evidence.strata.controls) - {"length"} else "Ratio"
 
 
-def _by_crude_q(phrases: list[Phrase]) -> list[Phrase]:
+def _by_uncontrolled_q(phrases: list[Phrase]) -> list[Phrase]:
     return sorted(phrases, key=lambda phrase: phrase.figures["uncontrolled_q"])
 
 

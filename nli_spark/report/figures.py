@@ -22,6 +22,8 @@ _STYLES = [
 
 
 class CellFigure(Figure):
+    """A figure that displays itself in a notebook cell without pyplot."""
+
     def _repr_png_(self) -> bytes:
         buffer = io.BytesIO()
         self.savefig(buffer, format="png", dpi=110)
@@ -43,7 +45,7 @@ class Curve:
     label: str
     x: Sequence[float]
     y: list[float]
-    sd: Sequence[Any] | None = None  # the bars: one length for each point, or all below and then all above
+    sd: Sequence[Any] | None = None  # error bars: a length for each point, or the lower and then upper lengths
 
 
 @dataclass(frozen=True)
@@ -69,6 +71,7 @@ def _styled() -> Iterator[None]:
 
 @contextmanager
 def drawing(width: float, height: float) -> Iterator[Any]:
+    """Yield a new figure of this size in inches, with the report's style in effect."""
     from nli_spark.report.figures import CellFigure
 
     with _styled():
@@ -76,7 +79,10 @@ def drawing(width: float, height: float) -> Iterator[Any]:
 
 
 def saved(figure: Any, formats: tuple[str, ...]) -> dict[str, bytes]:
-    """The figure is laid out once, and then keeps that layout. Saving would draw it twice for each format."""
+    """Render the figure in each format, and return the bytes by format.
+
+    The layout is computed once and then frozen. Otherwise saving would draw the figure twice for each format.
+    """
     drawn = {}
     with _styled():
         figure.get_layout_engine().execute(figure)

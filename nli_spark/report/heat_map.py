@@ -1,4 +1,4 @@
-"""The whole of the evidence in one figure: items by L1s."""
+"""A heat map of items by L1s that summarizes the evidence."""
 
 from typing import Any
 
@@ -11,8 +11,8 @@ CAPTION = (
     "Each L1's strongest findings, with their rates in every L1 as multiples of the other L1s' rates. Bold, boxed "
     "figures pass. The faint ones may be chance."
 )
-_DARKEST = 4  # times, or a fourth
-_FAINT = 0.22
+_MAX_RATIO = 4  # colours saturate at this ratio and at its reciprocal
+_FAINT_ALPHA = 0.22
 _LONGEST_NAME = 34
 
 
@@ -21,12 +21,12 @@ def draw_overview(evidence: Evidence) -> Any:
 
     overview, labels = evidence.overview, evidence.labels
     names = [name if len(name) <= _LONGEST_NAME else f"{name[: _LONGEST_NAME - 1]}…" for name in overview.items]
-    shades = np.log(overview.ratios.clip(1 / _DARKEST, _DARKEST)) / np.log(_DARKEST)
+    shades = np.log(overview.ratios.clip(1 / _MAX_RATIO, _MAX_RATIO)) / np.log(_MAX_RATIO)
     width = 1.6 + 0.075 * max(map(len, names)) + max(0.45 * len(labels), 2.4)
     with drawing(width, 1.2 + 0.24 * len(names)) as figure:
         axes = figure.subplots()
         image = axes.imshow(shades, cmap="PuOr_r", vmin=-1.25, vmax=1.25, aspect="auto")
-        image.set_alpha(np.where(overview.passes, 1, _FAINT))
+        image.set_alpha(np.where(overview.passes, 1, _FAINT_ALPHA))
         for (row, column), ratio in np.ndenumerate(overview.ratios):
             passes = overview.passes[row, column]
             colour = "#555555"
@@ -46,6 +46,7 @@ def draw_overview(evidence: Evidence) -> Any:
 
 
 def times(ratio: float | None) -> str:
+    """Format a rate ratio, with a dash if it is undefined."""
     if ratio is None or np.isnan(ratio):
         return "–"
     if np.isinf(ratio):

@@ -14,7 +14,7 @@ from nli_spark.text.preparation import Preparation
 from nli_spark.text.streams import STREAMS
 
 Record = dict[str, Any]
-# By how the text cites them.
+# Keyed by the in-text citation.
 _REFERENCES = {
     "Benjamini & Hochberg 1995": "Benjamini, Y. and Hochberg, Y. (1995). Controlling the false discovery rate: a "
     "practical and powerful approach to multiple testing. Journal of the Royal Statistical Society B, 57(1), 289–300.",
@@ -47,13 +47,13 @@ _PRIORS = {
 
 
 def of_evaluation(record: Record, results: Results) -> list[str]:
-    """Paragraphs, and then references."""
+    """Return the paragraphs of an evaluation's methods section, followed by its references."""
     recipes = [Recipe.stored(keys, record) for keys in [record["recipe"], *record.get("other_recipes", [])]]
     described = [" ".join(recipe_sentences(recipe, record["learner"])) for recipe in recipes]
     scoring = [_RECURRING] if any(recipe.blocks_of(MinedBlock) for recipe in recipes) else []
     scoring += [_protocol(record, results.protocol.description), _FITTED]
-    outsiders = [name for name, system in results.systems.items() if system.made_elsewhere]
-    scoring += [f"The answers of “{name}” were made elsewhere." for name in outsiders]
+    external_systems = [name for name, system in results.systems.items() if system.made_elsewhere]
+    scoring += [f"The answers of “{name}” were made elsewhere." for name in external_systems]
     scoring += [_BY_AUTHOR] if results.unit == "author" else []
     scoring += [f"Scores are pooled over all test {results.unit}s.", _INTERVALS]
     if results.recipes:
@@ -66,10 +66,11 @@ def of_evaluation(record: Record, results: Results) -> list[str]:
     scoring.append(against_baselines(results))
     if results.unfamiliar:
         scoring.append(f"Of the test texts, {percent(results.unfamiliar)}% were unlike the training texts in wording.")
-    return _completed(record, [*described, " ".join(scoring)])
+    return _complete_section(record, [*described, " ".join(scoring)])
 
 
 def of_sweep(record: Record, summary: list[Record]) -> list[str]:
+    """Return the paragraphs of a sweep's methods section, followed by its references."""
     recipe = Recipe.model_validate(record["recipe"])
     streams = list(dict.fromkeys(row["stream"] for row in summary))
     block = recipe.first_ngrams
@@ -84,10 +85,11 @@ def of_sweep(record: Record, summary: list[Record]) -> list[str]:
         "The best n was chosen on the test scores, so its score is optimistic.",
         _INTERVALS,
     ]
-    return _completed(record, [" ".join(sentences)])
+    return _complete_section(record, [" ".join(sentences)])
 
 
 def of_evidence(record: Record, evidence: Evidence) -> list[str]:
+    """Return the paragraphs of an evidence run's methods section, followed by its references."""
     wanted, block, controls = evidence.wanted, evidence.block, evidence.strata.controls
     items = f"n-grams of up to {wanted.max_n} {block.unit}" if block.separator == " " else block.unit
     test = (
@@ -107,7 +109,7 @@ def of_evidence(record: Record, evidence: Evidence) -> list[str]:
         f"of the {plural(evidence.tests, 'test')}, joined overlapping n-grams into phrases, and set apart by rule "
         "those that look like names, titles or topic.",
     ]
-    return _completed(record, [" ".join(sentences)])
+    return _complete_section(record, [" ".join(sentences)])
 
 
 def as_text(paragraphs: list[str]) -> str:
@@ -118,13 +120,14 @@ def _protocol(record: Record, description: str) -> str:
     return f"The protocol was: {description.replace(' (see --column)', '')} (seed {record['seed']})."
 
 
-def _completed(record: Record, paragraphs: list[str]) -> list[str]:
-    written = [_data(record), *paragraphs, _software(record)]
+def _complete_section(record: Record, paragraphs: list[str]) -> list[str]:
+    """Add the paragraphs on data and software, and the references that are cited."""
+    written = [_data_paragraph(record), *paragraphs, _software_paragraph(record)]
     return [*written, *(entry for cited, entry in _REFERENCES.items() if cited in " ".join(written))]
 
 
-def _data(record: Record) -> str:
-    """A corpus's own filters come before its count, and a protocol's after it."""
+def _data_paragraph(record: Record) -> str:
+    """Describe the data. Its counts are taken after the corpus's own filters, and before the protocol's."""
     data = record["data"]
     dropped = "; ".join(f"{reason}: {count:,}" for reason, count in record["dropped"].items())
     dropped = dropped.replace("not in --labels", "not studied")
@@ -151,7 +154,7 @@ def _size(data: Record) -> str:
     return f"{texts} of {words} in all, with the first languages {labels}"
 
 
-def _software(record: Record) -> str:
+def _software_paragraph(record: Record) -> str:
     versions, annotator = record["versions"], record["annotator"]
     tools = [f"Python {versions['python']}", f"NumPy {versions['numpy']}", f"SciPy {versions['scipy']}"]
     tools.append(f"scikit-learn {versions['scikit-learn']} (Pedregosa et al. 2011)")
@@ -173,7 +176,7 @@ def preparation_sentences(preparation: Preparation) -> list[str]:
 
 
 def recipe_sentences(recipe: Recipe, solvers: str) -> list[str]:
-    """`solvers` names those that really ran."""
+    """Describe a recipe's features, classifier and probabilities. `solvers` names the solvers that actually ran."""
     blocks = [block.in_words(name) for name, block in recipe.features.items()]
     sentences = [f"The recipe “{recipe.name}” used {in_words(blocks, '; ')}."]
     if not recipe.ensemble:
@@ -181,16 +184,16 @@ def recipe_sentences(recipe: Recipe, solvers: str) -> list[str]:
     else:
         kinds = in_words(list(dict.fromkeys(component.learner.in_words(solvers) for component in recipe.components)))
         stacker = f"{recipe.learner.in_words('')}, trained on their probabilities for held-out training authors"
-        on_top = "majority vote" if recipe.ensemble.method == "vote" else stacker
-        sentences.append(f"It combined {len(recipe.components)} classifiers ({kinds}) by {on_top}.")
+        combiner = "majority vote" if recipe.ensemble.method == "vote" else stacker
+        sentences.append(f"It combined {len(recipe.components)} classifiers ({kinds}) by {combiner}.")
     for name, block in recipe.features.items():
         if block.factors and recipe.chooses_weight_of(name) and "ridge (exact)" in solvers:
             weights = in_words([f"{block.squared_length * factor:g}" for factor in block.factors])
             setting = f"chosen from {weights} on held-out training authors" if block.factors[1:] else weights
             sentences.append(f"The weight of the block “{name}” was {setting}.")
     if recipe.gives_probabilities:
-        is_own = not recipe.ensemble and not recipe.learner.probabilities
+        is_uncalibrated = not recipe.ensemble and not recipe.learner.probabilities
         prior = _PRIORS[recipe.prior] if isinstance(recipe.prior, str) else f"the weights {recipe.prior}"
-        origin = "were the classifier's own" if is_own else "were calibrated on held-out training authors"
+        origin = "were the classifier's own" if is_uncalibrated else "were calibrated on held-out training authors"
         sentences.append(f"Probabilities {origin}, with {prior} as the prior.")
     return [*sentences, *preparation_sentences(recipe.preparation())]

@@ -1,4 +1,4 @@
-"""HTML reports: one file each, with no script and nothing to fetch."""
+"""HTML reports and their accompanying files. Each page is self-contained, with no scripts or external resources."""
 
 import json
 from base64 import b64encode
@@ -40,10 +40,10 @@ from nli_spark.storage.locations import Contents
 from nli_spark.text.direction import is_right_to_left
 
 _PHRASES_SHOWN = 15
-# Of the chunks, so that one outlier does not leave all the others pale.
-_DARKEST_FROM = 0.97
-_DARKEST = 0.65
-_CHUNKS_ON_A_PAGE, _FEWEST_CHUNKS = 30_000, 1000
+# Shading saturates at this quantile of the contributions, so that one outlier does not leave the rest pale.
+_CLIP_QUANTILE = 0.97
+_MAX_OPACITY = 0.65
+_CHUNKS_ON_A_PAGE, _MIN_CHUNKS = 30_000, 1000
 _FOR, _AGAINST = "33, 113, 181", "230, 110, 15"
 
 
@@ -57,9 +57,9 @@ def evaluation_files(evaluation: Evaluation, journal: Journal) -> dict[str, byte
     record, results, evidence = evaluation.record, evaluation.scores, evaluation.evidence
     files = _table_files(evaluation_tables.evaluation_tables(results), record)
     values = {
-        "figures": _draw(_of_charts(evaluation_charts(results), record), files),
-        "kinds": _draw(_of_charts(kind_charts(results), record), files),
-        "trust": _draw(_of_charts(confidence_charts(results), record), files),
+        "figures": _draw(_chart_drawings(evaluation_charts(results), record), files),
+        "kinds": _draw(_chart_drawings(kind_charts(results), record), files),
+        "trust": _draw(_chart_drawings(confidence_charts(results), record), files),
         "tree": _draw([Drawing("tree", TREE_CAPTION, partial(draw_tree, results.tree))] if results.tree else [], files),
     }
     _draw([Drawing("confusion", "", partial(draw_confusion, results))], files)  # the page has it as a table
@@ -67,15 +67,15 @@ def evaluation_files(evaluation: Evaluation, journal: Journal) -> dict[str, byte
         files["tree.nwk"] = f"{results.tree.newick}\n".encode()
     if evidence:
         page = _render("evidence", record, journal, **_evidence_values(evidence, files))
-        files |= {"evidence.csv": _phrases(evidence), "evidence.html": page}
-    written = methods.of_evaluation(record, results)
+        files |= {"evidence.csv": _phrases_csv(evidence), "evidence.html": page}
+    paragraphs = methods.of_evaluation(record, results)
     about = {"scores": results, "has_evidence": bool(evidence), "tables": evaluation_tables}
-    return files | _report("evaluation", record, journal, written, **values, **about)
+    return files | _report("evaluation", record, journal, paragraphs, **values, **about)
 
 
 def evidence_files(evidence: Evidence, record: dict[str, Any], journal: Journal) -> dict[str, Contents]:
     files = {
-        "evidence.csv": _phrases(evidence),
+        "evidence.csv": _phrases_csv(evidence),
         "examples.csv": grid_as_csv(evidence_tables.EXAMPLE_COLUMNS, evidence_tables.examples(evidence)),
         "tables/evidence.tex": latex_bytes(evidence_tables.for_a_paper(evidence), record["study"]["title"]),
     }
@@ -93,7 +93,7 @@ def explanation_page(model: Model, explanations: list[Explanation], journal: Jou
 
 
 def cell(summary: str, shown: list[views.View], journal: Journal, **values: Any) -> str:
-    """A result as a notebook shows it."""
+    """Render a result as HTML for a notebook cell."""
     return _template("cell").render(summary=summary, shown=shown, journal=journal, **values)
 
 
@@ -123,14 +123,14 @@ def selection_page(selection: Selection, journal: Journal) -> bytes:
 def sweep_files(sweep: Sweep, journal: Journal) -> dict[str, bytes]:
     tables = sweep_tables(sweep)
     files = _table_files(tables, sweep.record)
-    figures = _draw(_of_charts(sweep_charts(sweep), sweep.record), files)
+    figures = _draw(_chart_drawings(sweep_charts(sweep), sweep.record), files)
     shown = [table.view for name, table in tables.items() if not name.startswith("confusion")]
     everything = settings("Mean over splits (%)", sweep.summary)
     values = {"figures": figures, "sweep": sweep, "tables": shown, "everything": everything}
     return files | _report("sweep", sweep.record, journal, methods.of_sweep(sweep.record, sweep.summary), **values)
 
 
-def _phrases(evidence: Evidence) -> bytes:
+def _phrases_csv(evidence: Evidence) -> bytes:
     return csv_bytes([phrase.figures for phrase in evidence.phrases], COLUMNS)
 
 
@@ -155,12 +155,12 @@ def _table_files(tables: dict[str, views.Table], record: dict[str, Any]) -> dict
     return files
 
 
-def _of_charts(charts: list[Chart], record: dict[str, Any]) -> list[Drawing]:
+def _chart_drawings(charts: list[Chart], record: dict[str, Any]) -> list[Drawing]:
     return [Drawing(chart.name, chart.caption, partial(draw, chart, record["study"]["title"])) for chart in charts]
 
 
 def _draw(drawings: list[Drawing], files: dict[str, bytes]) -> list[dict[str, str]]:
-    """Adds each to `files`, and gives them as a page shows them."""
+    """Add each figure's SVG and PDF to `files`, and return its caption and data URI for the page."""
     figures = []
     for drawing in drawings:
         drawn = saved(drawing.draw(), ("svg", "pdf"))
@@ -170,7 +170,7 @@ def _draw(drawings: list[Drawing], files: dict[str, bytes]) -> list[dict[str, st
 
 
 def _direction(text: str) -> str:
-    """A browser's `auto` goes by the first letter alone."""
+    """Return the HTML `dir` of a text. A browser's `auto` would look only at the first letter."""
     return "rtl" if is_right_to_left(text) else "ltr"
 
 
@@ -191,7 +191,7 @@ def _template(name: str) -> Any:
 
 
 def templates(*before: str) -> Any:
-    """A Jinja environment, in which these packages' templates go before the report's."""
+    """Return a Jinja environment in which these packages' templates take precedence over the report's."""
     from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 
     loader = ChoiceLoader([PackageLoader(package) for package in (*before, "nli_spark.report")])
@@ -203,14 +203,14 @@ def templates(*before: str) -> Any:
 
 
 def most_shaded(texts: int) -> int:
-    """How many chunks of each text a page of so many shows. Each takes about 80 bytes."""
-    return max(_CHUNKS_ON_A_PAGE // texts, _FEWEST_CHUNKS)
+    """Return how many chunks of each text to show on a page of `texts` texts. A chunk takes about 80 bytes."""
+    return max(_CHUNKS_ON_A_PAGE // texts, _MIN_CHUNKS)
 
 
 def shaded(chunks: list[str], added: np.ndarray) -> list[tuple[str, str, str, float]]:
-    """Each chunk's text, the white space after it, its colour and what it adds."""
-    depths = _DARKEST * np.minimum(np.abs(added) / (np.quantile(np.abs(added), _DARKEST_FROM) or np.inf), 1)
+    """Return each chunk's text, trailing white space, colour and contribution to the score."""
+    alphas = _MAX_OPACITY * np.minimum(np.abs(added) / (np.quantile(np.abs(added), _CLIP_QUANTILE) or np.inf), 1)
     return [
         (chunk.rstrip(), chunk[len(chunk.rstrip()) :], f"rgba({_FOR if value > 0 else _AGAINST}, {depth:.2f})", value)
-        for chunk, value, depth in zip(chunks, added.tolist(), depths, strict=True)
+        for chunk, value, depth in zip(chunks, added.tolist(), alphas, strict=True)
     ]

@@ -1,4 +1,4 @@
-"""What a profile's report says in tables."""
+"""The tables of a linguistic profile's report."""
 
 import math
 from statistics import StatisticsError, correlation
@@ -12,6 +12,7 @@ MOST_Q = 0.05
 
 
 def figure(value: float | None) -> str:
+    """Format a number, with fewer decimals for larger values and a dash for a missing one."""
     if value is None or math.isnan(value):
         return "–"
     return f"{value:,.{3 if abs(value) < 1 else 2 if abs(value) < 100 else 0}f}"
@@ -30,11 +31,13 @@ def means(profile: Profile, *, only_panels: bool = False) -> View:
 
 
 def effects(profile: Profile) -> View:
-    """For each L1, the largest effects that pass."""
-    clear = [row for row in profile.measures if row["q"] is not None and row["q"] <= MOST_Q]
+    """Return a table of each L1's largest significant effects."""
+    significant = [row for row in profile.measures if row["q"] is not None and row["q"] <= MOST_Q]
     rows = []
     for label in profile.distances:
-        largest = sorted((row for row in clear if row["l1"] == label), key=lambda row: -abs(row["controlled_effect"]))
+        largest = sorted(
+            (row for row in significant if row["l1"] == label), key=lambda row: -abs(row["controlled_effect"])
+        )
         for row in largest[:MOST_EFFECTS]:
             effect = f"{row['controlled_effect']:+.2f} [{row['controlled_low']:+.2f}, {row['controlled_high']:+.2f}]"
             rows.append([label, _title(row["measure"]), effect, probability(row["q"])])
@@ -45,6 +48,7 @@ def effects(profile: Profile) -> View:
 
 
 def resemblance(profile: Profile) -> View:
+    """Return a table of the distances between the L1s' profiles, with each L1's nearest neighbour."""
     rows = [
         [label, min((other for other in apart if other != label), key=apart.__getitem__)]
         + ["" if other == label else f"{distance:.2f}" for other, distance in apart.items()]
@@ -54,6 +58,7 @@ def resemblance(profile: Profile) -> View:
 
 
 def stability(profile: Profile) -> View:
+    """Return a table of how well each L1's profile agrees between two halves of the corpus."""
     rows = []
     for label in dict.fromkeys(row["l1"] for row in profile.stability):
         tested = [row for row in profile.stability if row["l1"] == label and row["difference_low"] is not None]

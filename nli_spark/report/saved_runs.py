@@ -1,4 +1,4 @@
-"""Reads the record and the tables of a run's folder back."""
+"""Reads the record and the tables back from a saved run's folder."""
 
 import csv
 import io
@@ -13,7 +13,7 @@ from nli_spark.storage.locations import Location
 
 RUN_MARKER = "run.json"
 RUN_FORMAT: dict[str, Any] = {"format": "nli-spark-run", "format_version": 1}
-# Their cells stay text, even where they look like numbers.
+# These columns are read as text, even where they look like numbers.
 _NAMES = {"id", "source", "l1", "predicted", "candidates", "fold", "split", "side", "stream", "test_set", "ngram"}
 _NAMES |= {"author", "prompt", "level", "left_out", "before", "match", "after", "pieces", "recipe", "taken_for"}
 _NAMES |= {"gloss"}
@@ -21,7 +21,7 @@ _NAMES |= {"gloss"}
 
 @contextmanager
 def opened_run(folder: Location) -> Iterator[dict[str, Any]]:
-    """Gives its record. Whatever the block finds missing or malformed is put down to damage."""
+    """Yield the run's record. Missing or malformed data in the `with` block is reported as a damaged run."""
     if not (folder.is_dir() and (folder / RUN_MARKER).exists()):
         raise InputError(f"There is no {RUN_MARKER} at {folder}. Give a folder that a job wrote with --out.")
     try:
@@ -36,12 +36,13 @@ def opened_run(folder: Location) -> Iterator[dict[str, Any]]:
 
 
 def csv_rows(file: Location) -> list[dict[str, Any]]:
+    """Read a CSV file that a run wrote, restoring numbers, booleans and missing values."""
     header, *rows = csv.reader(io.StringIO(file.read_bytes().decode("utf-8-sig"), newline=""))
     names = list(map(as_it_was, header))
-    return [{name: _value(name, cell) for name, cell in zip(names, row, strict=True)} for row in rows]
+    return [{name: _parse_cell(name, cell) for name, cell in zip(names, row, strict=True)} for row in rows]
 
 
-def _value(column: str, cell: str) -> Any:
+def _parse_cell(column: str, cell: str) -> Any:
     if cell and column not in _NAMES and not column.startswith("predicted_"):
         if cell in ("inf", "-inf", "nan"):
             return float(cell)

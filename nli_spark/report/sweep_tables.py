@@ -1,4 +1,4 @@
-"""A sweep's tables, which are those of Bykh & Meurers 2012. Each has data for CSV and a view for people."""
+"""The tables of a sweep, after Bykh & Meurers 2012, each with raw data for CSV and a formatted view."""
 
 from nli_spark.evaluation.results import BestSetting
 from nli_spark.evaluation.splits import CROSS_CORPUS, SAME_CORPUS
@@ -19,6 +19,7 @@ def sweep_tables(sweep: Sweep) -> dict[str, Table]:
 
 
 def settings(title: str, summary: list[Row]) -> View:
+    """Return a table of the mean scores of each stream, test set and n-gram range."""
     rows = [
         [row["stream"], row["test_set"], span(row["n_min"], row["n_max"]), f"{row['features_mean']:,.0f}"]
         + [percent(row[key]) for key in ("accuracy_mean", "accuracy_sd", "macro_f1_mean")]
@@ -28,7 +29,7 @@ def settings(title: str, summary: list[Row]) -> View:
 
 
 def best_settings(sweep: Sweep, title: str) -> Table:
-    """For each stream and test set, the best interval and then the best single n, if that is another."""
+    """Tabulate the best range [1, n] for each stream and test set, and then the best single n if it differs."""
     best = []
     for stream, test_set in dict.fromkeys((row["stream"], row["test_set"]) for row in sweep.summary):
         rows = _rows_of(sweep, stream, test_set)
@@ -40,7 +41,7 @@ def best_settings(sweep: Sweep, title: str) -> Table:
 
 
 def _drop(sweep: Sweep) -> Table:
-    """As in the paper, each test set is taken at its own best interval."""
+    """Tabulate the cross-corpus drop in accuracy. As in the paper, each test set uses its own best range [1, n]."""
     rows = []
     for stream in dict.fromkeys(row["stream"] for row in sweep.summary):
         same, cross = (

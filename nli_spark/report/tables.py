@@ -1,4 +1,4 @@
-"""Tables as files."""
+"""Serializes tables as CSV, JSON Lines, Parquet and LaTeX."""
 
 import csv
 import io
@@ -16,7 +16,7 @@ from nli_spark.errors import printable
 from nli_spark.report.views import View
 from nli_spark.storage.locations import Contents
 
-# A spreadsheet runs a cell that starts like this as a formula. A signed number is only a number.
+# A spreadsheet runs a cell that starts like this as a formula. A signed number is harmless.
 _FORMULA = re.compile(r"(?![+-]\d+(\.\d+)?\Z)(\s*[=+\-@]|[\t\r])")
 _ROWS_AT_ONCE = 10_000
 _ESCAPES = str.maketrans(
@@ -27,11 +27,11 @@ _ESCAPES = str.maketrans(
     # After the \\ that ends a row, these two would be read as its arguments.
     | {"[": "{[}", "*": "{*}"}
 )
-_MOST_AT_FULL_SIZE = 5
+_MAX_FULL_SIZE_COLUMNS = 5
 
 
 def grid_as_csv(header: Sequence[str], rows: Iterable[Iterable[Any]]) -> bytes:
-    return _as_csv(map(_inert, row) for row in chain([header], rows))
+    return _as_csv(map(_escape_formula, row) for row in chain([header], rows))
 
 
 def _as_csv(rows: Iterable[Iterable[Any]]) -> bytes:
@@ -48,17 +48,17 @@ def rows_as_csv(rows: Sequence[Mapping[str, Any]]) -> bytes:
     return csv_bytes(rows, list(rows[0]))
 
 
-def _inert(cell: Any) -> Any:
+def _escape_formula(cell: Any) -> Any:
     return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell
 
 
 def as_it_was(cell: str) -> str:
-    """A cell of our CSV, without the mark that keeps it from being a formula."""
+    """Remove the apostrophe that was added to a CSV cell to keep a spreadsheet from running it as a formula."""
     return cell[1:] if cell.startswith("'") and _FORMULA.match(cell, 1) else cell
 
 
 def _batches(table: pa.Table) -> Iterator[dict[str, list[Any]]]:
-    """The cells of some rows at a time, by column."""
+    """Yield the table in batches of rows, each as a dict of columns."""
     for batch in table.to_batches(_ROWS_AT_ONCE):
         yield {name: _cells(batch[name]) for name in batch.column_names}
 
@@ -67,14 +67,14 @@ def _cells(column: pa.Array) -> list[Any]:
     plain = column.dictionary_decode() if pa.types.is_dictionary(column.type) else column
     if plain.null_count or pa.types.is_nested(plain.type):
         return plain.to_pylist()
-    return plain.to_numpy(zero_copy_only=False).tolist()  # which is quicker
+    return plain.to_numpy(zero_copy_only=False).tolist()  # faster than to_pylist
 
 
 def _write_csv(table: pa.Table, file: IO[bytes]) -> None:
     file.write(grid_as_csv(table.column_names, []))
     numbers = {field.name for field in table.schema if pa.types.is_primitive(field.type)}
     for batch in _batches(table):
-        columns = (cells if name in numbers else map(_inert, cells) for name, cells in batch.items())
+        columns = (cells if name in numbers else map(_escape_formula, cells) for name, cells in batch.items())
         file.write(_as_csv(zip(*columns, strict=True)))
 
 
@@ -88,23 +88,24 @@ WRITERS = {".csv": _write_csv, ".jsonl": _write_json_lines, ".parquet": pq.write
 
 
 def table_file(table: pa.Table, suffix: str = ".csv") -> Contents:
+    """Return a function that writes the table to a file, in the format that `suffix` names."""
     return partial(WRITERS[suffix], table)
 
 
-def _escaped(text: str) -> str:
+def _escape_latex(text: str) -> str:
     return printable(text).translate(_ESCAPES)
 
 
 def latex_bytes(view: View, title: str) -> bytes:
     def row(cells: list[str]) -> str:
-        return " & ".join(_escaped(cell) for cell in cells) + r" \\"
+        return " & ".join(_escape_latex(cell) for cell in cells) + r" \\"
 
     columns = "l" * view.text_columns + "r" * (len(view.header) - view.text_columns)
     caption = f"{title}: {view.title}" if title else view.title
     lines = [
         r"\begin{table}",
         r"\centering",
-        *([r"\footnotesize", r"\setlength{\tabcolsep}{3pt}"] if len(view.header) > _MOST_AT_FULL_SIZE else []),
+        *([r"\footnotesize", r"\setlength{\tabcolsep}{3pt}"] if len(view.header) > _MAX_FULL_SIZE_COLUMNS else []),
         rf"\begin{{tabular}}{{{columns}}}",
         r"\toprule",
         row(view.header),
@@ -112,7 +113,7 @@ def latex_bytes(view: View, title: str) -> bytes:
         *map(row, view.rows),
         r"\bottomrule",
         r"\end{tabular}",
-        rf"\caption{{{_escaped(caption)}}}",
+        rf"\caption{{{_escape_latex(caption)}}}",
         r"\end{table}",
     ]
     return "".join(f"{line}\n" for line in lines).encode()

@@ -10,16 +10,18 @@ from nli_spark.evaluation.results import HEADLINES, Headline, PairedTest, Scores
 
 @dataclass(frozen=True)
 class View:
+    """A table whose cells are formatted for display."""
+
     title: str
     header: list[str]
     rows: list[list[str]]
     text_columns: int = 1  # the rest are numbers
-    flush_right: tuple[int, ...] = ()  # columns of text that lead up to the next
+    flush_right: tuple[int, ...] = ()  # right-aligned text columns, which run on into the next column
 
 
 @dataclass(frozen=True)
 class Table:
-    """A view, with the data behind it."""
+    """A formatted view, with the raw data behind it."""
 
     view: View
     header: list[str]
@@ -39,19 +41,25 @@ def percent(fraction: float | None) -> str:
 
 
 def span(n_min: int, n_max: int) -> str:
+    """Format a range of n-gram lengths."""
     return str(n_max) if n_min == n_max else f"[{n_min}, {n_max}]"
 
 
 def bounds(interval: Iterable[float | None]) -> str:
+    """Format an interval as percentages."""
     return " to ".join(map(percent, interval))
 
 
 def with_bounds(scores: Headline) -> list[str]:
+    """Format accuracy and macro-F1 as percentages, each with its interval."""
     return [f"{percent(scores.score(key))} ({bounds(scores.intervals[key])})" for key in HEADLINES]
 
 
 def in_order(scores: Scores, tree: Tree | None = None) -> tuple[list[str], list[list[int]]]:
-    """The labels and the confusion matrix, with like L1s side by side. Any column for other answers stays last."""
+    """Return the labels and the confusion matrix in the tree's order, which puts similar L1s side by side.
+
+    Any column for predictions outside the labels stays last.
+    """
     labels = list(dict.fromkeys([*(tree.order if tree else []), *scores.labels]))
     places = list(map(scores.labels.index, labels))
     rows = (scores.confusion[place] for place in places)
@@ -59,7 +67,7 @@ def in_order(scores: Scores, tree: Tree | None = None) -> tuple[list[str], list[
 
 
 def confusion(scores: Scores, title: str, tree: Tree | None = None) -> Table:
-    """Only the view follows the tree. Programs read the data, which stay in the order of `labels`."""
+    """Return the confusion matrix. Its view is in the tree's order; its data, for programs, is in `labels` order."""
     labels, matrix = in_order(scores, tree)
     shown = [[label, *map(str, counts)] for label, counts in zip(labels, matrix, strict=True)]
     rows: list[list[Any]] = [[label, *counts] for label, counts in zip(scores.labels, scores.confusion, strict=True)]
@@ -67,7 +75,7 @@ def confusion(scores: Scores, title: str, tree: Tree | None = None) -> Table:
 
 
 def baselines(by_test_set: Mapping[str, Scores]) -> dict[str, float]:
-    """By their names for people. The majority ones are named by test set where those differ in them."""
+    """Return the baselines by display name. Majority baselines are named by test set if they differ between sets."""
     first, *others = map(_distinct_baselines, by_test_set.values())
     if all(list(map(percent, other.values())) == list(map(percent, first.values())) for other in others):
         return first
@@ -146,7 +154,7 @@ def per_block(system: System) -> View:
 
 
 def side_by_side(systems: dict[str, System]) -> Table:
-    """As Table 2 of Cimino et al. 2013."""
+    """Tabulate each system's scores and F1 by L1, as in Table 2 of Cimino et al. 2013."""
     labels = next(iter(systems.values())).labels
     shown, rows = [], []
     for name, system in systems.items():
@@ -158,6 +166,7 @@ def side_by_side(systems: dict[str, System]) -> Table:
 
 
 def disabled(rounds: list[dict[str, Any]]) -> View:
+    """Return a table of the scores at the start of feature selection and after each family was disabled."""
     rows = [
         [str(row["round"]), row["left_out"] or "none", *_selection_scores(row)]
         for row in rounds

@@ -1,4 +1,4 @@
-"""What each L1 over-uses and under-uses, as a corpus linguist reports it. docs/evidence.md gives the method."""
+"""Keyness analysis: what each L1 over-uses and under-uses. docs/evidence.md gives the method."""
 
 from collections.abc import Collection
 from dataclasses import dataclass, field
@@ -25,20 +25,22 @@ from nli_spark.settings.study import EvidenceSettings
 
 @dataclass(frozen=True)
 class Evidence:
+    """The phrases that each L1 over-uses and under-uses, with the tests and settings behind them."""
+
     phrases: list[Phrase] = field(repr=False)
     labels: list[str]
     strata: Strata = field(repr=False)
     wanted: EvidenceSettings
     tests: int
-    is_cut_short: bool  # more passed than `wanted.most`
+    is_cut_short: bool  # more than `wanted.most` items were significant for some L1
     every_test: "EveryTest" = field(repr=False)
     block: VocabularyBlock = field(repr=False)
     overview: Overview = field(repr=False)
-    borrowed: int  # texts that were left out as copies of another author's
+    borrowed: int  # the number of texts left out as duplicates of another author's
 
     @cached_property
     def tested(self) -> dict[str, Any]:
-        """The columns of tested.csv."""
+        """Return the columns of tested.csv."""
         return self.every_test.columns(self.labels)
 
     @property
@@ -48,6 +50,8 @@ class Evidence:
 
 @dataclass(frozen=True)
 class EveryTest:
+    """The result of every test, significant or not."""
+
     outcomes: Outcomes
     tests: Tests
     vocabulary: Vocabulary
@@ -80,10 +84,10 @@ def find_evidence(
     controls: Collection[str],
     journal: Journal,
 ) -> Evidence:
-    """Among these rows of a corpus that was extracted with the block's counts."""
+    """Test for over-use and under-use in these rows. `extracted` must include the counts of `block`."""
     progress.stage("Weighing the evidence")
-    borrowed = duplicates_another_author(extracted.corpus.catalog.take(rows))
-    rows = rows[~borrowed]
+    is_duplicate = duplicates_another_author(extracted.corpus.catalog.take(rows))
+    rows = rows[~is_duplicate]
     catalog = extracted.corpus.catalog.take(rows)
     strata = stratify(catalog, controls)
     table, vocabulary = extracted.table, extracted.vocabularies[block.source]
@@ -94,11 +98,11 @@ def find_evidence(
     tests = Tests.of(outcomes, tester.by_rate(outcomes.users), is_listed)
 
     progress.detail("Describing the strongest")
-    few = tests.take(worth_a_look(tests, wanted))
-    shortlist = Shortlist(few, table.counts(block.source, rows, few.grams), catalog, strata, tester)
+    shortlisted = tests.take(worth_a_look(tests, wanted))
+    shortlist = Shortlist(shortlisted, table.counts(block.source, rows, shortlisted.grams), catalog, strata, tester)
 
     def spell(item: int) -> str:
-        return vocabulary.spell(few.grams[item])
+        return vocabulary.spell(shortlisted.grams[item])
 
     chosen = [
         list(chosen_for(shortlist, number, spell, wanted, are_phrases=block.separator == " "))
@@ -115,5 +119,5 @@ def find_evidence(
         every_test=EveryTest(outcomes, tests, vocabulary),
         block=block,
         overview=overview_of(phrases, shortlist, wanted.q),
-        borrowed=int(borrowed.sum()),
+        borrowed=int(is_duplicate.sum()),
     )

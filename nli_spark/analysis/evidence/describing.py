@@ -1,4 +1,4 @@
-"""Turns the items that were chosen into phrases that a reader can judge."""
+"""Adds statistics, examples and confound checks to the selected items, so that a reader can judge them."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -25,13 +25,15 @@ COLUMNS = [
     "family", "test", *Ratios._fields, "gloss",
 ]  # fmt: skip
 _EXAMPLES = 5
-_FEWEST_IN_A_PROMPT = 3
+_MIN_TEXTS_PER_PROMPT = 3
 
 
 @dataclass(frozen=True)
 class Phrase:
+    """One reported finding: an item with its statistics and example lines."""
+
     item: int
-    figures: dict[str, Any]  # by the names of COLUMNS
+    figures: dict[str, Any]  # keyed by the names in COLUMNS
     lines: list[tuple[str, Line]]  # each with its document's id
 
     @property
@@ -41,7 +43,7 @@ class Phrase:
 
 
 class Describer:
-    """Adds what takes the texts: rates, the spread over prompts, examples, and any reason to set a phrase apart."""
+    """Adds what needs the texts: rates, the distribution over prompts, examples, and any confound."""
 
     def __init__(
         self,
@@ -64,7 +66,7 @@ class Describer:
         self.sizes = self.catalog.counts("l1")
 
     def __call__(self, by_label: list[list[Chosen]]) -> list[Phrase]:
-        figures = [row for number, chosen in enumerate(by_label) if chosen for row in self._figures(number, chosen)]
+        figures = [row for number, chosen in enumerate(by_label) if chosen for row in self._statistics(number, chosen)]
         everything = [each for chosen in by_label for each in chosen]
         examples = [self._examples(chosen) for chosen in everything]
         texts = self._texts(sorted({row for rows in examples for row in rows.tolist()}))
@@ -72,16 +74,16 @@ class Describer:
         phrases = []
         for chosen, row, shown in zip(everything, figures, examples, strict=True):
             tokens = row["ngram"].split(self.block.separator)
-            # The middle use, since the first of a common word is often in the title.
+            # Show the middle occurrence, since a common word's first one is often in the title.
             lines = [found[len(found) // 2] for found in (list(lines_of(tokens, located(each))) for each in shown)]
             written = [texts[each].documents["text"][0].as_py() for each in shown]
-            reason = self._reason(chosen, row["ngram"], list(zip(lines, written, strict=True)))
+            reason = self._confound(chosen, row["ngram"], list(zip(lines, written, strict=True)))
             row["set_apart"] = chosen.doubt if chosen.doubt == "candidate" else reason or chosen.doubt
             named = list(zip(self.catalog["id"][shown], lines, strict=True))
             phrases.append(Phrase(chosen.item, {key: row[key] for key in COLUMNS}, named))
         return sorted(phrases, key=lambda phrase: (phrase.figures["l1"], bool(phrase.figures["set_apart"])))
 
-    def _figures(self, number: int, of_l1: list[Chosen]) -> Iterator[dict[str, Any]]:
+    def _statistics(self, number: int, of_l1: list[Chosen]) -> Iterator[dict[str, Any]]:
         tests = self.shortlist.tests
         ratios = self.shortlist.ratios(number, np.array([chosen.item for chosen in of_l1]))
         for chosen, figures in zip(of_l1, np.transpose(ratios).tolist(), strict=True):
@@ -103,22 +105,25 @@ class Describer:
                     name: None if np.isnan(value) else value
                     for name, value in zip(Ratios._fields, figures, strict=True)
                 },
-                **self._spread(chosen),
+                **self._dispersion_statistics(chosen),
             }
 
-    def _is_own(self, label: str, rows: np.ndarray) -> np.ndarray:
+    def _in_l1(self, label: str, rows: np.ndarray) -> np.ndarray:
         return self.shortlist.label[rows] == self.shortlist.labels.index(label)
 
     def _by_prompt(self, label: str, rows: np.ndarray, amounts: np.ndarray | int = 1) -> np.ndarray:
-        """The sums over these texts, for the L1 and then for the rest. Texts with no prompt count nowhere."""
+        """Sum `amounts` over these texts by prompt, in one row for the L1 and one for the rest.
+
+        Texts with no prompt are not counted.
+        """
         width = 1 + len(self.prompts)
-        cells = self.prompt[rows] + width * ~self._is_own(label, rows)
+        cells = self.prompt[rows] + width * ~self._in_l1(label, rows)
         return np.bincount(cells, amounts * self.has_prompt[rows], 2 * width).astype(int).reshape(2, width)
 
     def _examples(self, chosen: Chosen) -> np.ndarray:
-        """By different authors of the side that uses it more, spread over the corpus."""
+        """Pick example texts by different authors of the group that uses the item more, spread over the corpus."""
         rows = self.shortlist.uses(chosen.item)[0]
-        is_of_side = self._is_own(chosen.label, rows) == (chosen.use == "over")
+        is_of_side = self._in_l1(chosen.label, rows) == (chosen.use == "over")
         rows = rows[is_of_side] if is_of_side.any() else rows
         rows = rows[firsts(self.shortlist.strata.author[rows])]
         return rows[np.unique(np.linspace(0, len(rows) - 1, _EXAMPLES).astype(int))]
@@ -131,7 +136,7 @@ class Describer:
         documents = (table.slice(place, 1).to_batches()[0] for place in range(len(rows)))
         return {row: Texts(document, self.extracted.preparation) for row, document in zip(rows, documents, strict=True)}
 
-    def _reason(self, chosen: Chosen, ngram: str, examples: list[tuple[Line, str]]) -> str:
+    def _confound(self, chosen: Chosen, ngram: str, examples: list[tuple[Line, str]]) -> str:
         sides = [0, 1] if chosen.use == "over" else [1, 0]
         used = self._by_prompt(chosen.label, self.shortlist.uses(chosen.item)[0])
         is_topic = confounds.is_topic(self.texts_by_prompt(chosen.label)[sides], used[sides])
@@ -141,14 +146,14 @@ class Describer:
             return "name"
         return "topic" if is_topic else ""
 
-    def _spread(self, chosen: Chosen) -> dict[str, Any]:
+    def _dispersion_statistics(self, chosen: Chosen) -> dict[str, Any]:
         label = chosen.label
         rows, counts = self.shortlist.uses(chosen.item)
-        essays = int(self._is_own(label, rows).sum())
+        essays = int(self._in_l1(label, rows).sum())
         by_rate = self.shortlist.tests.by_rate[chosen.item]
         used, used_in_rest = self._by_prompt(label, rows, counts if by_rate else 1)
         size, size_of_rest = self.words_by_prompt(label) if by_rate else self.texts_by_prompt(label)
-        compared = self.texts_by_prompt(label).min(axis=0) >= _FEWEST_IN_A_PROMPT
+        compared = self.texts_by_prompt(label).min(axis=0) >= _MIN_TEXTS_PER_PROMPT
         leans = (used * size_of_rest - used_in_rest * size) * (1 if chosen.use == "over" else -1) > 0
         return {
             "rate": essays / self.sizes[label],

@@ -13,7 +13,10 @@ from nli_spark.settings.study import EvidenceSettings
 def listed_items(
     wanted: EvidenceSettings, block: VocabularyBlock, vocabulary: Vocabulary, grams: np.ndarray, journal: Journal
 ) -> np.ndarray:
-    """Which of these n-grams. An item is written as a concordance's query is, but with no wildcard."""
+    """Return a mask of the n-grams that the user listed, and warn about listed items that cannot be tested.
+
+    An item has the syntax of a concordance query, without wildcards.
+    """
     is_listed = np.zeros(len(grams), bool)
     if not wanted.items:
         return is_listed

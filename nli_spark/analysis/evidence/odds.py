@@ -1,4 +1,7 @@
-"""Tests every n-gram for one L1 against the rest. docs/evidence.md gives the method."""
+"""Odds ratios and tests of how many authors use each n-gram, for one L1 against the rest.
+
+docs/evidence.md gives the method.
+"""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -15,9 +18,9 @@ from nli_spark.ngrams.keys import pack, unpack
 
 @dataclass(frozen=True)
 class Odds:
-    """Each array runs over the n-grams."""
+    """The odds ratios and tests of one L1 against the rest. Each array has one entry per n-gram."""
 
-    authors: np.ndarray  # of the L1, who use it
+    authors: np.ndarray  # the number of the L1's authors who use the n-gram
     authors_in_rest: np.ndarray
     l1_authors: int
     rest_authors: int
@@ -28,9 +31,10 @@ class Odds:
     uncontrolled_p: np.ndarray
 
     def figures(self, column: int) -> dict[str, float]:
+        """Return one n-gram's author counts, log odds ratio with its 95% interval, and G² keyness."""
         used, used_in_rest = self.authors[column], self.authors_in_rest[column]
         ratio = float(self.log_odds_ratio[column])
-        reach = float(ndtri(0.975) * self.error[column])
+        margin = float(ndtri(0.975) * self.error[column])
         table = np.array([[used, self.l1_authors - used], [used_in_rest, self.rest_authors - used_in_rest]])
         expected = np.outer(table.sum(axis=1), table.sum(axis=0)) / table.sum()
         return {
@@ -39,15 +43,15 @@ class Odds:
             "authors_in_rest": int(used_in_rest),
             "rest_authors": self.rest_authors,
             "log_odds_ratio": ratio,
-            "low": ratio - reach,
-            "high": ratio + reach,
+            "low": ratio - margin,
+            "high": ratio + margin,
             "uncontrolled_log_odds_ratio": float(self.uncontrolled_log_odds_ratio[column]),
             "g2": float(2 * (xlogy(table, table) - xlogy(table, expected)).sum()),
         }
 
 
 class Usage:
-    """Who uses which n-gram, by author and by cell."""
+    """Which authors, and which cells, use each n-gram."""
 
     def __init__(self, present: sparse.csr_array, strata: Strata) -> None:
         self.strata = strata
@@ -56,7 +60,7 @@ class Usage:
         self.users = np.bincount(self.by_author.indices, minlength=present.shape[1])
 
     def odds(self, is_own: np.ndarray) -> Odds:
-        """`is_own` says which texts are the L1's."""
+        """Compare the L1 with the rest. `is_own` is a mask of the L1's texts."""
         own_authors = is_own[firsts(self.strata.author)]
         in_l1, in_rest = int(own_authors.sum()), int((~own_authors).sum())
         used = np.bincount(self.by_author[own_authors].indices, minlength=len(self.users))
@@ -68,13 +72,13 @@ class Usage:
         ratio, p = crude, exact
         if self.strata.controls:
             ratio, error, p = self._mantel_haenszel(is_own)
-            # Its normal approximation is too bold for rare n-grams, so the exact test must hold too.
+            # The normal approximation is anti-conservative for rare n-grams, so Fisher's test must agree.
             p = np.where(np.sign(ratio) == np.sign(used * in_rest - used_in_rest * in_l1), np.maximum(p, exact), 1)
         return Odds(used, used_in_rest, in_l1, in_rest, ratio, error, p, crude, exact)
 
     @cached_property
     def _by_stratum(self) -> tuple[np.ndarray, np.ndarray, sparse.csc_array]:
-        """Each stratum and n-gram that occur together, and for each such pair a row of the cells that use it."""
+        """Return the stratum and n-gram of each pair that occurs, and a pairs × cells indicator matrix of use."""
         uses = self._by_cell.tocoo()
         stratum = self.strata.stratum[firsts(self.strata.cell)]
         pairs, pair = np.unique(pack(stratum[uses.row], uses.col), return_inverse=True)
@@ -82,7 +86,7 @@ class Usage:
         return row, column, sparse.csc_array((np.ones(len(pair)), (pair, uses.row)), (len(pairs), len(stratum)))
 
     def _mantel_haenszel(self, is_own: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The log odds ratio, its standard error (Robins, Breslow and Greenland) and Cochran's test."""
+        """Return the log odds ratio, its Robins–Breslow–Greenland standard error, and Cochran's p-value."""
         cells = firsts(self.strata.cell)
         stratum = self.strata.stratum[cells]
         weights = self.strata.cell_weights
@@ -110,7 +114,7 @@ class Usage:
             mixed = total(agree * s + (1 - agree) * r) / (big_r * big_s)
             error = np.sqrt((total(agree * r) / big_r**2 + mixed + total((1 - agree) * s) / big_s**2) / 2)
             ratio = np.log(big_r / big_s)
-        # Where one side never shows it, the strata that tell anything are merged and corrected as a single table.
+        # Where the ratio is not finite, pool the informative strata into one table and add 0.5 to each count.
         merged, merged_error = _log_odds_ratio(0.5 + np.array([total(count * (r + s > 0)) for count in (a, b, c, d)]))
         merged = np.sign(big_r - big_s) * np.abs(merged)
         is_finite = np.isfinite(ratio)
@@ -118,13 +122,16 @@ class Usage:
 
 
 def _log_odds_ratio(table: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """With its standard error."""
+    """Return the log odds ratio of each 2 × 2 table, and its standard error."""
     a, b, c, d = table
     return np.log(a * d / (b * c)), np.sqrt((1 / table).sum(axis=0))
 
 
 def fisher(used: np.ndarray, users: np.ndarray, in_l1: int, everyone: int) -> np.ndarray:
-    """The two-sided exact test. N-grams with as many users share one distribution, which makes it quick."""
+    """Return two-sided p-values of Fisher's exact test.
+
+    For speed, n-grams with the same number of users share one hypergeometric distribution.
+    """
 
     def log_choose(n: int, k: np.ndarray | int) -> np.ndarray:
         return gammaln(n + 1) - gammaln(k + 1) - gammaln(n - k + 1)
@@ -135,8 +142,8 @@ def fisher(used: np.ndarray, users: np.ndarray, in_l1: int, everyone: int) -> np
         columns = order[start : start + count]
         possible = np.arange(max(0, size - everyone + in_l1), min(size, in_l1) + 1)
         log_ways = log_choose(in_l1, possible) + log_choose(everyone - in_l1, size - possible)
-        chances = np.exp(log_ways - log_choose(everyone, size))
-        rising = np.sort(chances)
-        as_rare = rising.searchsorted(chances[used[columns] - possible[0]] * (1 + 1e-7), side="right")
-        p[columns] = np.cumsum(rising)[as_rare - 1]
+        probabilities = np.exp(log_ways - log_choose(everyone, size))
+        ascending = np.sort(probabilities)
+        as_rare = ascending.searchsorted(probabilities[used[columns] - possible[0]] * (1 + 1e-7), side="right")
+        p[columns] = np.cumsum(ascending)[as_rare - 1]
     return np.minimum(p, 1)

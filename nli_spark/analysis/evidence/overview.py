@@ -1,4 +1,4 @@
-"""The strongest findings of every L1, each with its ratio in all the L1s."""
+"""The data of the heat map: every L1's strongest findings, with their rate ratios in all the L1s."""
 
 from dataclasses import dataclass
 from itertools import chain, zip_longest
@@ -8,7 +8,7 @@ import numpy as np
 from nli_spark.analysis.evidence.describing import Phrase
 from nli_spark.analysis.evidence.testing import Shortlist
 
-_MOST_ROWS, _MOST_FOR_AN_L1 = 42, 8
+_MAX_ROWS, _MAX_ROWS_PER_L1 = 42, 8
 
 
 @dataclass(frozen=True)
@@ -19,18 +19,19 @@ class Overview:
 
 
 def overview_of(phrases: list[Phrase], shortlist: Shortlist, most_q: float) -> Overview:
-    """Each L1 gives as many rows as fit, over-use and under-use in turn."""
+    """Select as many findings for each L1 as fit, alternating between over-use and under-use."""
     labels = shortlist.labels
-    each = min(max(_MOST_ROWS // len(labels), 1), _MOST_FOR_AN_L1)
+    rows_per_l1 = min(max(_MAX_ROWS // len(labels), 1), _MAX_ROWS_PER_L1)
     names: dict[int, str] = {}
     for label in labels:
         passed = [phrase for phrase in phrases if phrase.figures["l1"] == label and not phrase.figures["set_apart"]]
         by_use = ([phrase for phrase in passed if phrase.figures["use"] == use] for use in ("over", "under"))
-        in_turn = [phrase for phrase in chain(*zip_longest(*by_use)) if phrase and phrase.item not in names]
+        alternating = [phrase for phrase in chain(*zip_longest(*by_use)) if phrase and phrase.item not in names]
         names |= {
-            phrase.item: phrase.name for phrase in sorted(in_turn[:each], key=lambda phrase: phrase.figures["use"])
+            phrase.item: phrase.name
+            for phrase in sorted(alternating[:rows_per_l1], key=lambda phrase: phrase.figures["use"])
         }
-    items = np.array(list(names)[:_MOST_ROWS], int)
+    items = np.array(list(names)[:_MAX_ROWS], int)
     if not len(items):
         return Overview([], np.zeros((0, len(labels))), np.zeros((0, len(labels)), bool))
     ratios = np.column_stack([shortlist.ratios(number, items).rate_ratio for number in range(len(labels))])

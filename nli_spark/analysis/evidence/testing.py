@@ -1,6 +1,6 @@
-"""Tests every item for every L1, and corrects each family of tests by itself.
+"""Tests every item for every L1, and adjusts each family of tests for multiple testing separately.
 
-All the tests rest on counts by cell, so they run where the counts are, on some of the items at a time.
+The tests need only counts by cell, so they run where the counts are stored, on one batch of items at a time.
 """
 
 from __future__ import annotations
@@ -19,25 +19,25 @@ from nli_spark.inference.means import summing
 from nli_spark.runners.interface import slices_of
 
 FAMILIES = np.array(["frequent", "listed", "rare"])
-# Rates are worked out on dense arrays, so for some items at a time.
+# Rates are computed on dense arrays, so items are batched to limit the number of entries.
 _CELLS_AT_ONCE = 500_000
 
 
 class Outcomes(NamedTuple):
-    """The last axis of each array runs over some items, and any other over the L1s."""
+    """Unadjusted test results. The last axis of each array is the items, and any other axis is the L1s."""
 
-    grams: np.ndarray  # their numbers in the vocabulary
+    grams: np.ndarray  # the items' indices in the vocabulary
     users: np.ndarray
     authors: np.ndarray
     log_odds_ratio: np.ndarray
     p: np.ndarray
     is_over: np.ndarray
-    uncontrolled_p: np.ndarray  # with no row, where there is no control
+    uncontrolled_p: np.ndarray  # has no rows if there are no controls
     uncontrolled_is_over: np.ndarray
 
     @staticmethod
     def in_order(parts: list[Outcomes]) -> Outcomes:
-        """It empties the list, so that the parts and the whole are not held together."""
+        """Concatenate the parts in vocabulary order. This empties `parts`, to avoid holding the data twice."""
         order = np.argsort(np.concatenate([part.grams for part in parts]))
         by_field = [list(arrays) for arrays in zip(*parts, strict=True)]
         parts.clear()
@@ -46,7 +46,7 @@ class Outcomes(NamedTuple):
 
 @dataclass(frozen=True)
 class Tester:
-    """Each array runs over the cells."""
+    """A callable that tests a batch of items for every L1. Each array has one entry per cell."""
 
     label: np.ndarray
     words: np.ndarray
@@ -58,13 +58,13 @@ class Tester:
     @staticmethod
     def of(catalog: Catalog, strata: Strata, fewest_users: int) -> Tester:
         texts = firsts(strata.cell)
-        of_rates = stratify(catalog, set(strata.controls) - {"length"})  # a rate allows for length already
+        of_rates = stratify(catalog, set(strata.controls) - {"length"})  # a rate already adjusts for length
         label, words = catalog.numbers("l1")[texts], np.bincount(strata.cell, catalog["length"])
         no_strata = (stratify(catalog, []) if strata.controls else strata).take(texts)
         return Tester(label, words, strata.take(texts), of_rates.take(texts), no_strata, fewest_users)
 
     def __call__(self, grams: np.ndarray, counts: sparse.csr_array) -> Outcomes:
-        """`counts` are cells × those n-grams."""
+        """Test the n-grams that have enough users. `counts` is a cells × `grams` matrix."""
         users = np.bincount((summing(self.strata.author) @ counts).indices, minlength=len(grams))
         kept = np.flatnonzero(users >= self.fewest_users)
         counts = counts[:, kept]
@@ -75,7 +75,7 @@ class Tester:
 
         def verdicts(p: np.ndarray, within: Strata) -> tuple[np.ndarray, np.ndarray]:
             uses_more = is_over.copy()
-            for some in self._parts(frequent):
+            for some in self._batches(frequent):
                 rates = Rates.of(by_item[:, some], self.words, within)
                 for number in range(len(odds)):
                     p[number, some], uses_more[number, some] = rates.p(self.label == number)
@@ -90,28 +90,28 @@ class Tester:
         return Outcomes(grams[kept], users[kept], authors, ratios, *controlled, *uncontrolled)
 
     def odds(self, counts: sparse.csr_array) -> list[Odds]:
-        """For each L1."""
+        """Return the odds ratios and tests of each L1."""
         usage = Usage(counts.sign().astype(np.float32), self.strata)
         return [usage.odds(self.label == number) for number in range(self.label.max() + 1)]
 
     def by_rate(self, users: np.ndarray) -> np.ndarray:
-        """Which items are tested by their rate, and not by who uses them."""
+        """Return a mask of the items that are tested by their rate, rather than by their number of users."""
         return is_frequent(users, self.strata.author.max() + 1)
 
     def ratios(self, number: int, counts: sparse.csc_array) -> Ratios:
         parts = [
             Rates.of(counts[:, some], self.words, self.strata_of_rates).ratios(self.label == number)
-            for some in self._parts(np.arange(counts.shape[1]))
+            for some in self._batches(np.arange(counts.shape[1]))
         ]
         return Ratios(*np.hstack(parts))
 
-    def _parts(self, items: np.ndarray) -> list[np.ndarray]:
+    def _batches(self, items: np.ndarray) -> list[np.ndarray]:
         return [items[some] for some in slices_of(len(items), _CELLS_AT_ONCE // len(self.label))]
 
 
 @dataclass(frozen=True)
 class Verdicts:
-    """Each array is L1s × items."""
+    """The p-value, q-value and direction of each test. Each array is L1s × items."""
 
     p: np.ndarray
     q: np.ndarray
@@ -130,11 +130,11 @@ class Verdicts:
 
 @dataclass(frozen=True)
 class Tests:
-    """Of some items."""
+    """The adjusted test results of a set of items, with and without the controls."""
 
     grams: np.ndarray
     by_rate: np.ndarray
-    family: np.ndarray  # as a place in FAMILIES
+    family: np.ndarray  # an index into FAMILIES
     controlled: Verdicts
     uncontrolled: Verdicts
 
@@ -156,12 +156,12 @@ class Tests:
 
 
 class Shortlist:
-    """The few items that a reader may be shown, with what describing them takes."""
+    """The items that may be reported, with the data needed to describe them."""
 
     def __init__(
         self, tests: Tests, counts: sparse.csr_array, catalog: Catalog, strata: Strata, tester: Tester
     ) -> None:
-        """`counts` are texts × items."""
+        """Compute the items' odds ratios from `counts`, a texts × items matrix."""
         self.tests, self.catalog, self.strata, self._tester = tests, catalog, strata, tester
         self.labels, self.label = catalog["l1"].ranked()
         by_cell = summing(strata.cell) @ counts
@@ -169,10 +169,10 @@ class Shortlist:
         self.counts, self._by_cell = counts.tocsc(), by_cell.tocsc()
 
     def ratios(self, number: int, items: np.ndarray) -> Ratios:
-        """For the L1 of that number."""
+        """Return the rate ratios of these items for the L1 with this index."""
         return self._tester.ratios(number, self._by_cell[:, items])
 
     def uses(self, item: int) -> tuple[np.ndarray, np.ndarray]:
-        """The texts that have it, and how often."""
+        """Return the indices of the texts that contain the item, and its count in each."""
         cells = slice(self.counts.indptr[item], self.counts.indptr[item + 1])
         return self.counts.indices[cells], self.counts.data[cells]

@@ -1,1 +1,1 @@
-"""Queries: reading one, and finding it in a text. docs/evidence.md gives the syntax."""
+"""Parses concordance queries and matches them against texts. docs/evidence.md gives the syntax."""

@@ -1,6 +1,7 @@
-"""Documents as arrays of tokens, in which a phrase is found at once.
+"""An index that stores documents as token arrays, for vectorized phrase search.
 
-A tagger may split a word, so a text can be read along two rows of tokens. They meet wherever both start a token.
+A tagger may split a word, so a text can have two tokenizations, here called rows. A match can switch between them
+wherever both start a token.
 """
 
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
@@ -17,7 +18,7 @@ NOWHERE = -1
 
 
 class Token(NamedTuple):
-    """What a query may ask of it."""
+    """The properties of a token that a query can match."""
 
     spellings: tuple[str, ...]
     tags: tuple[str, ...] = ()
@@ -25,7 +26,7 @@ class Token(NamedTuple):
 
 
 class Tokens(NamedTuple):
-    """One row of one document. `as_token` is asked once for each distinct value."""
+    """One tokenization of one document. `as_token` is called once for each distinct value."""
 
     values: Sequence[Hashable]
     chunk_of: np.ndarray
@@ -33,12 +34,12 @@ class Tokens(NamedTuple):
 
 
 class Matches(NamedTuple):
-    """In order. Each array runs over the matches."""
+    """The matches of a query in corpus order. Each array has one entry per match."""
 
     doc: np.ndarray
     first_chunk: np.ndarray
     last_chunk: np.ndarray
-    first_word: np.ndarray  # in the first row of the whole index
+    first_word: np.ndarray  # an index into the first tokenization of all the documents
     last_word: np.ndarray
 
     def take(self, which: np.ndarray) -> "Matches":
@@ -47,7 +48,10 @@ class Matches(NamedTuple):
 
 @dataclass(frozen=True)
 class _Row:
-    """A place is a chunk, counted through all documents, and how many of its letters come before."""
+    """One tokenization of all the documents.
+
+    A position packs a chunk's index, counted across all documents, with a letter offset within that chunk.
+    """
 
     distinct: list[Token]
     token: np.ndarray
@@ -72,22 +76,24 @@ class _Row:
         return _Row(distinct, token, start, np.where(is_last, ending, np.roll(start, -1)))
 
     def after(self, places: np.ndarray, term: Mapping[bool, Term]) -> np.ndarray:
-        """For each place, the end of a token that starts there and fits, or else NOWHERE."""
+        """Return, for each position, the end of the token that starts there if it matches `term`, or else NOWHERE."""
         if not len(self.start):
             return np.full(len(places), NOWHERE)
         at = self.start.searchsorted(places).clip(max=len(self.start) - 1)
         is_asked = np.bincount(self.token[at], minlength=len(self.distinct)) > 0
         fits = np.zeros(len(self.distinct), bool)
-        fits[is_asked] = [_fits(self.distinct[number], term) for number in np.flatnonzero(is_asked).tolist()]
+        fits[is_asked] = [_matches_term(self.distinct[number], term) for number in np.flatnonzero(is_asked).tolist()]
         return np.where((self.start[at] == places) & fits[self.token[at]], self.end[at], NOWHERE)
 
 
 class Index:
+    """A searchable index of a batch of documents."""
+
     def __init__(self, documents: Iterable[Sequence[Tokens]]) -> None:
-        """Each document has its words or items, and then any tagged tokens."""
+        """Index the documents, each given as its words or items and then, optionally, its tagged tokens."""
         by_row = list(zip(*documents, strict=True)) or [()]
         by_document = zip(*by_row, strict=True)
-        # Each document gets one chunk more, for its end.
+        # Each document gets an extra chunk that marks its end.
         sizes = [2 + max(row.chunk_of.max(initial=0) for row in rows) for rows in by_document]
         self._first_chunks = np.cumsum([0, *sizes])
         self._rows = [_Row.of(row, self._first_chunks) for row in by_row]
@@ -96,13 +102,13 @@ class Index:
     def find(
         self, phrases: list[Phrase], respell: Callable[[Term, bool], Term], proceed: Callable[[], None] = lambda: None
     ) -> Matches:
-        """Of the matches that start in one word, the shortest counts.
+        """Find the phrases, keeping only the shortest of the matches that start in the same word.
 
-        `respell` gives a term for texts that are Turkish, or are not. `proceed` may raise, to end a long search.
+        `respell` normalizes a term for Turkish or non-Turkish texts. `proceed` may raise to abort a long search.
         """
 
         def after(slot: Slot, paths: np.ndarray) -> np.ndarray:
-            """A path is a start, and the place that it has reached."""
+            """Advance the paths over one slot. A path is a start position and the position reached so far."""
             ends = []
             for option in slot:
                 reached = paths
@@ -110,9 +116,9 @@ class Index:
                     proceed()
                     spelled = {is_turkish: respell(term, is_turkish) for is_turkish in (False, True)}
                     by_row = (np.stack([reached[0], row.after(reached[1], spelled)]) for row in self._rows)
-                    reached = _distinct(by_row)
+                    reached = _merge_paths(by_row)
                 ends.append(reached)
-            return _distinct(ends)
+            return _merge_paths(ends)
 
         found = []
         for phrase in phrases:
@@ -120,10 +126,13 @@ class Index:
             for slot in phrase:
                 paths = after(slot, paths)
             found.append(paths)
-        return self._matches(*_distinct(found))
+        return self._matches(*_merge_paths(found))
 
     def neighbours(self, matches: Matches, step: int) -> np.ndarray:
-        """The alphabetical rank of the word so far to the right or left of each match; 0 is its own first."""
+        """Return the alphabetical rank of the word `step` words to the right of each match, or left if negative.
+
+        A step of 0 gives the match's own first word.
+        """
         words = self._rows[0]
         at = matches.last_word + step if step > 0 else matches.first_word + step
         inside = at.clip(0, max(len(words.token) - 1, 0))
@@ -146,14 +155,14 @@ class Index:
         return self._first_chunks.searchsorted(unpack(places)[0], "right") - 1
 
 
-def _fits(token: Token, spelled: Mapping[bool, Term]) -> bool:
+def _matches_term(token: Token, spelled: Mapping[bool, Term]) -> bool:
     term = spelled[token.is_turkish]
     has_tag = not term.tag or any(map(matcher(term.tag), token.tags))
     return has_tag and any(map(matcher(term.word), token.spellings))
 
 
-def _distinct(groups: Iterable[np.ndarray]) -> np.ndarray:
-    """The paths that lead somewhere, in order and each once. Those of one group are in order already."""
+def _merge_paths(groups: Iterable[np.ndarray]) -> np.ndarray:
+    """Merge the groups of paths in order, dropping dead ends and duplicates. Each group is already sorted."""
     first, *others = (paths[:, paths[1] != NOWHERE] for paths in groups)
     if not others:
         return first

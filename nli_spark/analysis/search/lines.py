@@ -1,4 +1,4 @@
-"""A match in its context, as the text has them."""
+"""Concordance lines: a match and its context, in the text's original spelling."""
 
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
@@ -11,8 +11,8 @@ from nli_spark.analysis.search.index import Matches
 from nli_spark.analysis.search.reading import Searched
 from nli_spark.features.blocks.per_essay import Located
 
-# Words on each side. A Chinese character, which is a chunk of its own, counts as half a word.
-_AROUND = 8
+# Words of context on each side. A Chinese character, which is a chunk of its own, counts as half a word.
+_CONTEXT_WORDS = 8
 
 
 class Line(NamedTuple):
@@ -23,19 +23,21 @@ class Line(NamedTuple):
 
 
 def line_at(pieces: Sequence[str], first: int, last: int) -> Line:
-    before = _context(pieces[max(0, first - 2 * _AROUND) : first][::-1])[::-1]
-    after = _context(pieces[last + 1 : last + 1 + 2 * _AROUND])
+    """Return the concordance line of the match from chunk `first` to chunk `last`, inclusive."""
+    before = _context(pieces[max(0, first - 2 * _CONTEXT_WORDS) : first][::-1])[::-1]
+    after = _context(pieces[last + 1 : last + 1 + 2 * _CONTEXT_WORDS])
     return Line(first, *(" ".join("".join(part).split()) for part in (before, pieces[first : last + 1], after)))
 
 
 def lines_in(documents: pa.RecordBatch, searched: Searched, matches: Matches) -> Iterator[tuple[int, Line]]:
-    """Each with its document's row."""
+    """Yield the document's row index and the concordance line of each match."""
     pieces = lru_cache(maxsize=1)(lambda row: searched.pieces(documents.slice(row, 1)))
     for row, first, last in np.column_stack([matches.doc, matches.first_chunk, matches.last_chunk]).tolist():
         yield row, line_at(pieces(row), first, last)
 
 
 def lines_of(ngram: list[str], text: Located) -> Iterator[Line]:
+    """Yield a concordance line for each occurrence of the n-gram in the text."""
     for start, token in enumerate(text.tokens):
         if token == ngram[0] and text.tokens[start : start + len(ngram)] == ngram:
             yield line_at(text.pieces, int(text.piece_of[start]), int(text.piece_of[start + len(ngram) - 1]))
@@ -44,7 +46,7 @@ def lines_of(ngram: list[str], text: Located) -> Iterator[Line]:
 def _context(nearest_first: Sequence[str]) -> Sequence[str]:
     words = 0.0
     for count, piece in enumerate(nearest_first):
-        if words >= _AROUND:
+        if words >= _CONTEXT_WORDS:
             return nearest_first[:count]
         words += 1 if piece[-1].isspace() else 0.5
     return nearest_first

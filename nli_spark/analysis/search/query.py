@@ -1,4 +1,4 @@
-"""A query, as it was typed and as it was understood."""
+"""A concordance query, in its typed and parsed forms."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -13,7 +13,7 @@ from nli_spark.text.folding import folded, is_turkish
 
 @dataclass(frozen=True)
 class Query:
-    """With no block, it is of words in any of their spellings, and of fine or coarse tags."""
+    """A parsed query. Without a block, it matches words in any of their spellings, and fine or coarse tags."""
 
     typed: str
     stream: str | None
@@ -22,7 +22,7 @@ class Query:
 
     @staticmethod
     def parse(text: str, stream: str | None, block: VocabularyBlock | None) -> "Query":
-        """`block` is the one that `stream` names."""
+        """Parse a query. `block` is the feature block that `stream` names."""
         phrases = phrases_in(text, stream, is_sequence=not block or block.separator == " ")
         terms = (term for phrase in phrases for slot in phrase for option in slot for term in option)
         if stream is None and not any(term.tag for term in terms):
@@ -31,12 +31,12 @@ class Query:
 
     @staticmethod
     def of_item(item: str, stream: str, block: VocabularyBlock | None) -> "Query":
-        """As the evidence spells it, where no sign is a wildcard."""
+        """Build a literal query, with no wildcards, for an item as it is spelled in the evidence."""
         return Query(item, stream, block, [literally(item.split(block.separator if block else " "))])
 
     @property
     def items(self) -> list[str]:
-        """Slot by slot."""
+        """Return the normalized spelling of each slot, with `||` between phrases."""
         turkish = is_turkish(self.typed)
         items = []
         for phrase in self.phrases:
@@ -46,6 +46,7 @@ class Query:
 
     @property
     def as_read(self) -> str:
+        """Describe for the user how the query was interpreted."""
         where = f"in the stream {self.stream}" if self.stream else "as words and tags"
         return f"{quoted(' '.join(self.items))}, {where}"
 
@@ -68,7 +69,7 @@ class Query:
         return index.find(self.phrases, self._respelled, proceed)
 
     def _respelled(self, term: Term, is_turkish: bool) -> Term:
-        """A word of the query has kept any capital I."""
+        """Normalize a term's word. Parsing keeps a capital I, since its lower case differs in Turkish."""
         if self.block:
             return term._replace(word=term.word.replace("I", "i")) if self.stream == "word" else term
         return term._replace(word=folded(term.word.replace("I", "ı" if is_turkish else "i"), keeps_dotless=is_turkish))

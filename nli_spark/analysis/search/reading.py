@@ -1,4 +1,4 @@
-"""A document's tokens, as a search sees them."""
+"""Tokenizes documents for the search index."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -19,7 +19,7 @@ from nli_spark.text.words import words
 
 @dataclass(frozen=True)
 class Searched:
-    """A block's own tokens or items. With no block, words in any of their spellings, and perhaps their tags."""
+    """What a search runs over: a block's tokens or items, or else normalized words and optionally their tags."""
 
     block: VocabularyBlock | None = None
     has_tags: bool = False
@@ -33,7 +33,7 @@ class Searched:
         return Index(list(self._rows(documents.slice(row, 1))) for row in range(len(documents)))
 
     def pieces(self, document: pa.RecordBatch) -> list[str]:
-        """What the chunks of a match count."""
+        """Return the pieces of the document that a match's chunk indices refer to."""
         if self.block and not self.block.is_running_text:
             return self.block.located(Texts(document, self.preparation)).pieces
         return chunks(document["text"][0].as_py())

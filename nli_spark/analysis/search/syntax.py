@@ -1,4 +1,4 @@
-"""Reads a query into phrases. A sign that is not understood is refused, since a rate of 0 looks like a finding."""
+"""Parses a query into phrases. Unknown syntax is an error, since a rate of 0 would look like a finding."""
 
 import re
 from collections.abc import Callable
@@ -15,8 +15,8 @@ from nli_spark.text.word_breaks import with_word_breaks
 from nli_spark.text.words import words
 from nli_spark.text.written import tokens_in
 
-# They stand in for the wildcards, which a tokeniser would take for punctuation.
-_SPELLED_OUT = {"*": "qxstarxq", "?": "qxmarkxq"}
+# Placeholders for the wildcards, which the tokeniser would otherwise treat as punctuation.
+_PLACEHOLDERS = {"*": "qxstarxq", "?": "qxmarkxq"}
 _BETWEEN_PHRASES = re.compile(r"\|\||\s\|\s")
 _SLOT = re.compile(r"\[[^\[\]()]*\](?!\S)|\([^\[\]()]*\|[^\[\]()]*\)(?!\S)|\S+")
 _GROUP = re.compile(r"(.*?)(?:\[([^\[\]]*,[^\[\]]*)\]|\(([^()]*\|[^()]*)\))([^\[\]()]*)")
@@ -28,7 +28,7 @@ SYNTAX = "* is any letters or any word, ? is one letter, @ is one word or none, 
 
 
 class Term(NamedTuple):
-    """What one token must be. Either part may hold the wildcards * and ?; a `?` in brackets is itself."""
+    """A pattern for one token. Both parts may contain the wildcards * and ?, and `[?]` is a literal `?`."""
 
     word: str = "*"
     tag: str = ""
@@ -40,13 +40,17 @@ class Term(NamedTuple):
         return self.tag if word == "*" and _is_tag(self.tag) else f"{word}_{self.tag}"
 
 
-Option = tuple[Term, ...]  # tokens in a row; with none, the slot may be left out
+Option = tuple[Term, ...]  # consecutive tokens; an empty option makes the slot optional
 Slot = list[Option]
 Phrase = list[Slot]
 
 
 def phrases_in(text: str, stream: str | None, *, is_sequence: bool) -> list[Phrase]:
-    """With no stream, of words and tags. Without `is_sequence`, the stream's items stand alone, and may hold spaces."""
+    """Parse a query into its alternative phrases.
+
+    With no stream, it may contain words and tags. Unless `is_sequence` is set, the stream's items are matched singly
+    and may contain spaces.
+    """
     phrases: list[Phrase]
     if stream in CHARACTER_STREAMS:
         phrases = [[[(_as_typed(character),)] for character in located(stream, text, None)[0][:-1]]]
@@ -54,19 +58,21 @@ def phrases_in(text: str, stream: str | None, *, is_sequence: bool) -> list[Phra
         items = [" ".join(item.split()) for item in [text, *text.split("|")]]
         phrases = [[[(_as_typed(item),) for item in dict.fromkeys(items) if item]]] if text.strip() else []
     elif stream in (None, "word"):
-        phrases = [_of_words(phrase, takes_tags=stream is None) for phrase in _BETWEEN_PHRASES.split(text)]
+        phrases = [_parse_word_phrase(phrase, takes_tags=stream is None) for phrase in _BETWEEN_PHRASES.split(text)]
     else:
-        phrases = [_of_tokens(phrase, stream) for phrase in text.split("||")]
+        phrases = [_parse_token_phrase(phrase, stream) for phrase in text.split("||")]
     if not phrases or not all(any(map(all, phrase)) for phrase in phrases):
         raise InputError(f"The query has no word or tag. Give it after the corpus, in quotes. {_PUNCTUATION}")
     return phrases
 
 
 def literally(tokens: list[str]) -> Phrase:
+    """Return a phrase that matches exactly these tokens, with any wildcards escaped."""
     return [[(Term(re.sub(r"[*?\[]", r"[\g<0>]", token)),)] for token in tokens]
 
 
 def spelled(slot: Slot) -> str:
+    """Format a slot in query syntax."""
     if slot == [(Term(),), ()]:
         return "@"
     options = [" ".join(map(str, option)) for option in slot]
@@ -74,18 +80,18 @@ def spelled(slot: Slot) -> str:
 
 
 def ignored_marks(text: str) -> list[str]:
-    """The punctuation that a query of words passes over."""
+    """Return the punctuation marks in `text` that a word query ignores."""
     bare = regex.sub(r"\[[^\[\]]*\]|(?<=\w)['’](?=\w)|[*?@#|()_$]", "", text)
     return list(dict.fromkeys(regex.findall(r"[\p{P}\p{S}]", bare)))
 
 
 @lru_cache(maxsize=4096)
 def matcher(pattern: str) -> Callable[[str], object]:
-    """`fnmatch` never goes back over a star, so many of them cost no more than one."""
+    """Compile a wildcard pattern. `fnmatch` never backtracks over a star, so many stars cost no more than one."""
     return re.compile(translate(pattern)).match if re.search(r"[*?\[]", pattern) else pattern.__eq__
 
 
-def _of_words(phrase: str, *, takes_tags: bool) -> Phrase:
+def _parse_word_phrase(phrase: str, *, takes_tags: bool) -> Phrase:
     parts = _SLOT.findall(phrase)
     for part in parts[1:-1]:
         if "|" in part and not _GROUP.fullmatch(part):
@@ -127,13 +133,13 @@ def _terms(option: str, takes_tags: bool) -> Option:
 
 
 def _is_tag(part: str) -> bool:
-    """One capital with a star is more likely to be the start of a word."""
+    """Return whether `part` is a tag or a tag pattern. One capital and a star more likely start a word."""
     is_pattern = bool(re.fullmatch(r"[A-Z]{2}[A-Z]*[*?]+", part))
     return part in TAGS or (is_pattern and any(map(matcher(part), TAGS)))
 
 
 def _words(part: str) -> list[str]:
-    """In the case that they were typed in, which decides what an I stands for."""
+    """Split `part` into lower-case words, but keep a capital I, whose lower case depends on the text's language."""
     if sign := _NOT_UNDERSTOOD.search(part):
         raise InputError(
             f"The sign {listing([sign[0]])} in the query is not understood, and a query is no regular expression: "
@@ -141,39 +147,39 @@ def _words(part: str) -> list[str]:
         )
     if "?" in part and not regex.search(r"[\w*]|^\?\?+$", part):
         raise InputError(f"The query has {listing([part])} for a word. {_PUNCTUATION}")
-    spelled_out = _spelled_out(with_word_breaks(part))
-    pairs = zip(words(spelled_out), words(spelled_out.replace("I", "ı")), strict=False)
-    return [_with_wildcards(_with_capital_i(plain, dotless)) for plain, dotless in pairs]
+    masked = _mask_wildcards(with_word_breaks(part))
+    pairs = zip(words(masked), words(masked.replace("I", "ı")), strict=False)
+    return [_restore_wildcards(_with_capital_i(plain, dotless)) for plain, dotless in pairs]
 
 
 def _with_capital_i(plain: str, dotless: str) -> str:
-    if len(plain) != len(dotless):  # an accent has joined the letter
+    if len(plain) != len(dotless):  # a combining accent was composed with the letter
         return plain
     return "".join(letter if letter == other else "I" for letter, other in zip(plain, dotless, strict=True))
 
 
-def _of_tokens(phrase: str, stream: str | None) -> Phrase:
-    """Here a sign is itself, unless it stands where only a wildcard would."""
+def _parse_token_phrase(phrase: str, stream: str | None) -> Phrase:
+    """Parse a phrase of a stream's tokens. A symbol is literal, unless it stands where only a wildcard would."""
 
     def terms(option: str) -> Option:
-        marked = _WILDCARD_MARK.sub(_SPELLED_OUT["?"], with_word_breaks(option)).replace("*", _SPELLED_OUT["*"])
+        marked = _WILDCARD_MARK.sub(_PLACEHOLDERS["?"], with_word_breaks(option)).replace("*", _PLACEHOLDERS["*"])
         tokens = [token for part in marked.split() for token in (tokens_in(part) if stream == "token" else [part])]
-        return tuple(Term(_with_wildcards(_as_typed(token).word)) for token in tokens)
+        return tuple(Term(_restore_wildcards(_as_typed(token).word)) for token in tokens)
 
     slots = ([terms(option) for option in _options(part)] for part in phrase.split())
     return [slot for slot in slots if any(slot)]
 
 
 def _as_typed(item: str) -> Term:
-    """Only a star is a wildcard."""
+    """Return a term for the item in which only `*` is a wildcard."""
     return Term(re.sub(r"[?\[]", r"[\g<0>]", item))
 
 
-def _spelled_out(text: str) -> str:
-    return text.translate(str.maketrans(_SPELLED_OUT))
+def _mask_wildcards(text: str) -> str:
+    return text.translate(str.maketrans(_PLACEHOLDERS))
 
 
-def _with_wildcards(token: str) -> str:
-    for wildcard, stand_in in _SPELLED_OUT.items():
+def _restore_wildcards(token: str) -> str:
+    for wildcard, stand_in in _PLACEHOLDERS.items():
         token = token.replace(stand_in, wildcard)
     return token
