@@ -1,8 +1,10 @@
-"""Writes the pages of the reference that come from the code. Usage: make docs"""
+"""Generates the reference pages for the commands, the settings and the Python API. Usage: make docs"""
 
+import doctest
 import inspect
 import json
 import re
+from collections import Counter
 from collections.abc import Iterator
 from importlib import import_module
 from pathlib import Path
@@ -11,6 +13,7 @@ from typing import Any, Literal, get_args, get_origin
 import click
 from pydantic import BaseModel
 
+from nli_spark.api.results import Result
 from nli_spark.cli import commands as command_line
 from nli_spark.features.blocks import KINDS
 from nli_spark.features.blocks.block import Block
@@ -27,7 +30,8 @@ _FILLED_IN = {
     "features.NAME.chosen",
 }
 _KEYS = {"column": "read.columns", "where": "filter.where"}
-_DEFAULTS = {"even_typing": True}  # recipe files start from it
+_DEFAULTS = {"even_typing": True}  # the default in recipe files, which differs from the field's
+_Field = tuple[str, str, str]  # a docstring entry's name, type and description
 
 
 def _options() -> Iterator[tuple[str, click.Option]]:
@@ -127,29 +131,75 @@ def settings() -> str:
     )
 
 
-def _entry(name: str, thing: Any) -> str:
-    signature = ""
-    if not (isinstance(thing, type) and issubclass(thing, Exception)):
-        given = [one for one in inspect.signature(thing).parameters.values() if one.name != "self"]
-        signature = str(inspect.Signature([one.replace(annotation=one.empty) for one in given]))
-    text, *example = re.split(r"^>>> ", inspect.getdoc(thing) or "", maxsplit=1, flags=re.M)
-    code = [" Example: `" + re.sub(r"\s*\n(>>>)", ";", re.sub(r"\s*\n\.\.\. +", " ", one)) + "`" for one in example]
-    return f"- **`{name}{signature}`** {' '.join(text.split())}{''.join(code)}"
+def _sections(thing: Any) -> dict[str, str]:
+    """Split a NumPy-style docstring by section title. The text before the first title is under `Summary`."""
+    parts = ["Summary", *re.split(r"^(\w+)\n-{3,}\n", inspect.getdoc(thing) or "", flags=re.M)]
+    return {title: text.strip() for title, text in zip(parts[::2], parts[1::2], strict=True)}
+
+
+def _fields(section: str) -> list[_Field]:
+    fields = []
+    for header, description in re.findall(r"^(\S.*)((?:\n+ +.*)*)", section, re.M):
+        name, _, kind = header.partition(" : ")
+        fields.append((name, kind, " ".join(description.split())))
+    return fields
+
+
+def _described(field: _Field) -> str:
+    name, kind, description = field
+    return f"`{name}` ({kind}): {description}" if kind else f"`{name}`: {description}"
+
+
+def _signature(thing: Any) -> str:
+    given = [one for one in inspect.signature(thing).parameters.values() if one.name != "self"]
+    signature = inspect.Signature([one.replace(annotation=one.empty) for one in given])
+    return re.sub(r"<class '(.*?)'>", r"\1", str(signature))
+
+
+def _entry(name: str, thing: Any, common: list[_Field]) -> str:
+    """Render one name's documentation, leaving out the `common` parameters."""
+    sections = _sections(thing)
+    parts = [f"### `{name}`"]
+    if not (isinstance(thing, type) and issubclass(thing, Exception | Result)):  # users do not construct these
+        parts.append(f"`{name}{_signature(thing)}`")
+    parts.append(" ".join(sections["Summary"].split()))
+    items = [_described(field) for field in _fields(sections.get("Parameters", "")) if field not in common]
+    for title, label in {"Returns": "Returns", "Attributes": "Attribute"}.items():
+        items += [f"**{label}** {_described(field)}" for field in _fields(sections.get(title, ""))]
+    for example in doctest.DocTestParser().get_examples(sections.get("Examples", "")):
+        items.append(f"**Example** `{' '.join(example.source.split())}`")
+    parts.append("\n".join(f"- {item}" for item in items))
+    return "\n\n".join(filter(None, parts))
+
+
+def _common_parameters(things: list[Any]) -> list[_Field]:
+    """Return the parameters that three or more docstrings describe identically, at most one for each name."""
+    counts = Counter(field for thing in things for field in _fields(_sections(thing).get("Parameters", "")))
+    by_name: dict[str, _Field] = {}
+    for field, count in counts.most_common():
+        if count >= 3:
+            by_name.setdefault(field[0], field)
+    return list(by_name.values())
 
 
 def api() -> str:
-    parts = []
-    for module in map(import_module, ["nli_spark", "nli_spark.sklearn", "nli_spark.ml"]):
-        entries = [_entry(name, getattr(module, name)) for name in module.__all__]
-        if module.__name__ == "nli_spark":
-            entries.append(_entry("model.predict", Model.predict))
-        if stage := getattr(module, "NativeLanguageEstimator", None):
-            own = [[f"`{one.name}`", one.doc] for one in vars(stage.__base__).values() if hasattr(one, "doc")]
-            entries += ["", _table(["Parameter, beside Spark's usual columns", "Is"], own)]
-        parts.append(f"## `{module.__name__}`\n\n" + "\n".join(entries))
+    groups = {
+        f"`{module.__name__}`": {name: getattr(module, name) for name in module.__all__}
+        for module in map(import_module, ["nli_spark", "nli_spark.sklearn", "nli_spark.ml"])
+    }
+    groups["`nli_spark`"]["Model.predict"] = Model.predict
+    groups["Results"] = {kind.__name__: kind for kind in [Result, *Result.__subclasses__()]}
+    common = _common_parameters([thing for group in groups.values() for thing in group.values()])
     about = str(inspect.getdoc(import_module("nli_spark.api"))).partition("\n\n")[2]
-    guide = "These names are public, and [the guide](../python.md) shows them at work."
-    return f"# The Python API\n\n{_NOTICE}\n\n{guide}\n{about}\n\n" + "\n\n".join(parts) + "\n"
+    parts = [
+        f"# The Python API\n\n{_NOTICE}",
+        f"These names are public, and [the guide](../python.md) shows how to use them.\n{about}",
+        "## Common parameters\n\nThese have the same meaning everywhere, unless an entry describes them itself.",
+        _table(["Parameter", "Type", "Meaning"], [[f"`{name}`", kind, meaning] for name, kind, meaning in common]),
+    ]
+    for title, group in groups.items():
+        parts += [f"## {title}", *(_entry(name, thing, common) for name, thing in group.items())]
+    return "\n\n".join(parts) + "\n"
 
 
 PAGES = {"commands.md": commands, "settings.md": settings, "api.md": api}

@@ -1,8 +1,7 @@
 """The Python API. docs/python.md is its guide.
 
-`documents` is a path, a pandas or Spark DataFrame, anything that exports Arrow, or a list of dicts or of texts.
-`columns` says which column holds a field. `settings` holds any keys of a study or recipe, as `--set` does.
-A call whose first parameter is `spark` can leave it out. A caller's session is left running, and as it was.
+Bad input raises `nli_spark.InputError`, and warnings go to the logger `nli_spark`. A Spark session that you pass in is
+left running, with its options restored.
 """
 
 from __future__ import annotations
@@ -58,13 +57,32 @@ ColumnNames = Mapping[str, str] | None
 
 
 class Ngrams(NamedTuple):
+    """The two tables that `mine_ngrams` writes, as Spark DataFrames."""
+
     ngrams: DataFrame
     vectors: DataFrame
 
 
 def read_corpus(documents: Any, *, columns: ColumnNames = None, settings: Settings = None) -> pd.DataFrame:
-    """Read a corpus in any format that the jobs take, with its L1s named alike and its other columns kept.
+    """Read a corpus in any supported format, standardising its L1 names and keeping its other columns.
 
+    Parameters
+    ----------
+    documents : path, DataFrame or list
+        A path, a pandas or Spark DataFrame, any object that exports Arrow, or a list of dicts or of texts.
+    columns : dict, optional
+        The column that holds each field, such as `{"author": "id"}`. By default, columns are recognised by name.
+    settings : dict, optional
+        Any study or recipe keys, as with `--set`, such as `{"filter.min_words": 50}`.
+
+    Returns
+    -------
+    pandas.DataFrame
+        One row per text, with `text`, whichever of `id`, `l1`, `author` and the other fields the corpus has, and its
+        extra columns.
+
+    Examples
+    --------
     >>> essays = nli_spark.read_corpus("essays.csv", settings={"filter.min_words": 20})
     """
     job = replace(inspect_job.JOB, work=lambda settings: Work(columns=(EVERY_COLUMN,)), prevents_leaks=False)
@@ -75,22 +93,38 @@ def read_corpus(documents: Any, *, columns: ColumnNames = None, settings: Settin
     extras = pd.DataFrame([json.loads(cells or "{}") for cells in rows["extras"].to_pylist()])
     if EDITS in extras and extras[EDITS].isna().all():  # a stored corpus always has that column
         extras = extras.drop(columns=EDITS)
-    for name in extras.select_dtypes(exclude=["number", "bool"]):  # a CSV file has only text
+    for name in extras.select_dtypes(exclude=["number", "bool"]):  # CSV cells are read as strings
         extras[name] = _as_numbers(extras[name])
     frame = rows.select(["id", "text", *filter(catalog.has, METADATA)]).to_pandas()
-    if len(corpus.rows) > 1:  # one table is one source, so its ids and authors must stay apart by themselves
+    if len(corpus.rows) > 1:  # the sources are merged into one table, so keep their ids and authors distinct
         frame["id"] = Strings.joined("/", catalog["source"], catalog["id"]).tolist()
         if catalog.has("author"):
             frame["author"] = catalog["person"].tolist()
-    if not catalog["has_own_id"].any():  # a made-up id would be taken for the text's own, and so change the splits
+    if not catalog["has_own_id"].any():  # generated ids would be read back as real ones, changing the splits
         frame = frame.drop(columns="id")
-    places = pd.DataFrame({name: catalog.numbers(name) for name in ("source", "file", "row")})
-    return frame.join(extras).loc[places.sort_values(list(places)).index].reset_index(drop=True)
+    positions = pd.DataFrame({name: catalog.numbers(name) for name in ("source", "file", "row")})
+    return frame.join(extras).loc[positions.sort_values(list(positions)).index].reset_index(drop=True)
 
 
 def inspect(documents: Any, *, columns: ColumnNames = None, settings: Settings = None) -> results.Inspection:
-    """Show what a corpus holds, and the ways in which its labels could leak.
+    """Summarise a corpus, and audit it for ways in which its labels could leak.
 
+    Parameters
+    ----------
+    documents : path, DataFrame or list
+        A path, a pandas or Spark DataFrame, any object that exports Arrow, or a list of dicts or of texts.
+    columns : dict, optional
+        The column that holds each field, such as `{"author": "id"}`. By default, columns are recognised by name.
+    settings : dict, optional
+        Any study or recipe keys, as with `--set`, such as `{"filter.min_words": 50}`.
+
+    Returns
+    -------
+    Inspection
+        The corpus's counts and the audit's findings.
+
+    Examples
+    --------
     >>> nli_spark.inspect(essays).warnings
     """
     with calling(inspect_job.JOB, None, documents, settings, columns=columns) as run:
@@ -109,10 +143,36 @@ def evaluate(
     columns: ColumnNames = None,
     settings: Settings = None,
 ) -> results.Evaluation:
-    """Score a recipe, or several side by side, under one protocol. With `out`, also write the job's folder.
+    """Train and score a recipe, or several on the same splits, under one evaluation protocol.
 
-    `predictions` are another system's answers: a file, a table, a Series, or a dict of those by name.
+    Parameters
+    ----------
+    spark : SparkSession, optional
+        The session to use. It can be left out, so that `documents` comes first. A Spark DataFrame supplies its own.
+    documents : path, DataFrame or list
+        A path, a pandas or Spark DataFrame, any object that exports Arrow, or a list of dicts or of texts.
+    test : path, DataFrame or list, optional
+        A separate corpus to score on, in any form that `documents` takes.
+    recipe : str, path, dict or list, optional
+        The features and classifier: a built-in recipe's name, a recipe file or a dict. A list compares several. The
+        default is `"best"`.
+    predictions : path, DataFrame, Series, list or dict, optional
+        Another system's predictions to compare with, or a dict of several by system name. They are matched by `id`, by
+        pandas index or, for a list, by position.
+    out : path, optional
+        A folder in which to also write the files of the job with the same name.
+    columns : dict, optional
+        The column that holds each field, such as `{"author": "id"}`. By default, columns are recognised by name.
+    settings : dict, optional
+        Any study or recipe keys, as with `--set`, such as `{"filter.min_words": 50}`.
 
+    Returns
+    -------
+    Evaluation
+        The scores, predictions, tables and figures.
+
+    Examples
+    --------
     >>> nli_spark.evaluate(essays, recipe=["best", "bykh2012"]).tables["paired-tests"]
     """
     spark, documents = session_first(spark, documents)
@@ -134,8 +194,32 @@ def sweep(
     columns: ColumnNames = None,
     settings: Settings = None,
 ) -> results.Sweep:
-    """Score each n and each [1, n] over random splits. With `out`, also write the job's folder.
+    """Score n-grams of each length n, and of each range [1, n], by default over random splits.
 
+    Parameters
+    ----------
+    spark : SparkSession, optional
+        The session to use. It can be left out, so that `documents` comes first. A Spark DataFrame supplies its own.
+    documents : path, DataFrame or list
+        A path, a pandas or Spark DataFrame, any object that exports Arrow, or a list of dicts or of texts.
+    test : path, DataFrame or list, optional
+        A separate corpus to score on, in any form that `documents` takes.
+    recipe : str, path or dict, optional
+        The recipe that supplies the classifier, `min_df` and the weighting. The default is `"bykh2012"`.
+    out : path, optional
+        A folder in which to also write the files of the job with the same name.
+    columns : dict, optional
+        The column that holds each field, such as `{"author": "id"}`. By default, columns are recognised by name.
+    settings : dict, optional
+        Any study or recipe keys, as with `--set`, such as `{"filter.min_words": 50}`.
+
+    Returns
+    -------
+    Sweep
+        The scores of every stream and n-gram range.
+
+    Examples
+    --------
     >>> nli_spark.sweep(essays, settings={"sweep.streams": "word", "sweep.max_n": 2}).figure()
     """
     spark, documents = session_first(spark, documents)
@@ -152,8 +236,30 @@ def train(
     columns: ColumnNames = None,
     settings: Settings = None,
 ) -> Model:
-    """Fit one model. With `out`, also save it as a model folder.
+    """Train one model on a corpus.
 
+    Parameters
+    ----------
+    spark : SparkSession, optional
+        The session to use. It can be left out, so that `documents` comes first. A Spark DataFrame supplies its own.
+    documents : path, DataFrame or list
+        A path, a pandas or Spark DataFrame, any object that exports Arrow, or a list of dicts or of texts.
+    recipe : str, path or dict, optional
+        The features and classifier: a built-in recipe's name, a recipe file or a dict. The default is `"best"`.
+    out : path, optional
+        A folder in which to also save the model, for `load_model`.
+    columns : dict, optional
+        The column that holds each field, such as `{"author": "id"}`. By default, columns are recognised by name.
+    settings : dict, optional
+        Any study or recipe keys, as with `--set`, such as `{"filter.min_words": 50}`.
+
+    Returns
+    -------
+    Model
+        The trained model, with `predict`, `labels` and `record`.
+
+    Examples
+    --------
     >>> model = nli_spark.train(essays, out="model")
     """
     spark, documents = session_first(spark, documents)
@@ -169,13 +275,35 @@ def predict(
     columns: ColumnNames = None,
     settings: Settings = None,
 ) -> Any:
-    """What the job `predict` writes, under the input's index. A Spark DataFrame gives a lazy one, in no set order.
+    """Predict the L1 of each text with a trained model.
 
+    Parameters
+    ----------
+    spark : SparkSession, optional
+        The session to use. It can be left out, so that `documents` comes first. A Spark DataFrame supplies its own.
+    documents : path, DataFrame or list
+        A path, a pandas or Spark DataFrame, any object that exports Arrow, or a list of dicts or of texts.
+    model : Model or path
+        A trained model, or the path of a model folder or registry.
+    columns : dict, optional
+        The column that holds each field, such as `{"author": "id"}`. By default, columns are recognised by name.
+    settings : dict, optional
+        Any study or recipe keys, as with `--set`, such as `{"filter.min_words": 50}`.
+
+    Returns
+    -------
+    pandas.DataFrame or pyspark.sql.DataFrame
+        The table that the `predict` job writes, under the input's index: `id`, `predicted`, a score for each L1 and, if
+        the model has probabilities, `confidence`, `ranking`, `flags` and `prior`. A Spark DataFrame gives a lazy Spark
+        DataFrame, in no fixed order.
+
+    Examples
+    --------
     >>> nli_spark.predict(essays, model, settings={"coverage": 0.9})
     """
     spark, documents, model = session_first(spark, documents, model)
     is_lazy = is_spark(documents, "DataFrame")
-    model = _model(model, documents.sparkSession if is_lazy else spark)
+    model = _as_model(model, documents.sparkSession if is_lazy else spark)
     with calling(predict_job.JOB, spark, documents, settings, using=model, columns=columns) as run:
         if is_lazy:
             return predict_lazily(run)
@@ -191,13 +319,33 @@ def explain(
     columns: ColumnNames = None,
     settings: Settings = None,
 ) -> results.Explanations:
-    """Show what each word adds to a model's answer, for the first `predict.explained_texts` texts.
+    """Show how much each word contributes to a linear model's predictions.
 
-    The answer is set against the L1 `against`, or else the runner-up.
+    Only the first `predict.explained_texts` texts (50 by default) are explained.
 
+    Parameters
+    ----------
+    documents : path, DataFrame or list
+        A path, a pandas or Spark DataFrame, any object that exports Arrow, or a list of dicts or of texts.
+    model : Model or path
+        A trained model, or the path of a model folder or registry.
+    against : str, optional
+        The L1 to contrast the prediction with. The default is the runner-up.
+    columns : dict, optional
+        The column that holds each field, such as `{"author": "id"}`. By default, columns are recognised by name.
+    settings : dict, optional
+        Any study or recipe keys, as with `--set`, such as `{"filter.min_words": 50}`.
+
+    Returns
+    -------
+    Explanations
+        Each word's contribution to the margin between the two L1s.
+
+    Examples
+    --------
     >>> nli_spark.explain(essays.head(2), model).to_frame()
     """
-    model = _model(model, None)
+    model = _as_model(model, None)
     require_linear(model)
     given: dict[str, Any] = {"predict.against": against, "columns": columns}
     with calling(predict_job.JOB, None, documents, settings, using=model, **given) as run:
@@ -207,12 +355,26 @@ def explain(
 
 
 def weights(model: Model | Path, *, most: int | None = None) -> pd.DataFrame:
-    """List what weighs most for each L1 in a linear model, block by block.
+    """List the features with the largest weights for each L1 in a linear model.
 
+    Parameters
+    ----------
+    model : Model or path
+        A trained model, or the path of a model folder or registry.
+    most : int, optional
+        How many features to list for each L1 and feature block. The default is 10.
+
+    Returns
+    -------
+    pandas.DataFrame
+        The columns `l1`, `block`, `feature` and `weight`.
+
+    Examples
+    --------
     >>> nli_spark.weights(model, most=5)
     """
     given: dict[str, Any] = {"weights.most": most}
-    with calling(weights_job.JOB, None, [], None, using=_model(model, None), **given) as run:
+    with calling(weights_job.JOB, None, [], None, using=_as_model(model, None), **given) as run:
         return pd.DataFrame(weights_job.weights(run))
 
 
@@ -226,11 +388,33 @@ def evidence(
     columns: ColumnNames = None,
     settings: Settings = None,
 ) -> results.Evidence:
-    """Test what each L1 over-uses and under-uses, among all L1s or those in `labels`.
+    """Test which n-grams or other items each L1 over-uses and under-uses, compared with the other L1s.
 
-    `stream` is a name as `--stream` takes it, a function from an essay to its tokens, or a block of a recipe as a dict.
-    `items` are corrected as a family of their own.
+    Parameters
+    ----------
+    documents : path, DataFrame or list
+        A path, a pandas or Spark DataFrame, any object that exports Arrow, or a list of dicts or of texts.
+    stream : str, callable or dict, optional
+        What to count. A name that `--stream` accepts, a function from an essay to its tokens, or a recipe's feature
+        block as a dict. The default is `"word"`.
+    items : list of str, optional
+        Items of your own choice to test. They are adjusted for multiple testing separately from the rest.
+    labels : list of str, optional
+        The L1s to compare. The default is all of them.
+    out : path, optional
+        A folder in which to also write the files of the job with the same name.
+    columns : dict, optional
+        The column that holds each field, such as `{"author": "id"}`. By default, columns are recognised by name.
+    settings : dict, optional
+        Any study or recipe keys, as with `--set`, such as `{"filter.min_words": 50}`.
 
+    Returns
+    -------
+    Evidence
+        The phrases found, with their rates, tests and example lines.
+
+    Examples
+    --------
     >>> nli_spark.evidence(essays).to_frame()
     """
     given: dict[str, Any] = {"evidence.items": items, "filter.labels": labels, "out": out, "columns": columns}
@@ -248,8 +432,30 @@ def concordance(
     columns: ColumnNames = None,
     settings: Settings = None,
 ) -> results.Concordance:
-    """Find a phrase or an error in its contexts, with its rate in each L1. `stream` is as for `evidence`.
+    """Find every occurrence of a phrase or an error in context, with its rate in each L1.
 
+    Parameters
+    ----------
+    documents : path, DataFrame or list
+        A path, a pandas or Spark DataFrame, any object that exports Arrow, or a list of dicts or of texts.
+    query : str
+        What to search for. It may contain wildcards, alternatives and part-of-speech tags.
+    stream : str, callable or dict, optional
+        A stream, as for `evidence`, whose tokens are matched exactly. By default, words and tags are searched.
+    out : path, optional
+        A folder in which to also write the files of the job with the same name.
+    columns : dict, optional
+        The column that holds each field, such as `{"author": "id"}`. By default, columns are recognised by name.
+    settings : dict, optional
+        Any study or recipe keys, as with `--set`, such as `{"filter.min_words": 50}`.
+
+    Returns
+    -------
+    Concordance
+        The matching lines and the rates.
+
+    Examples
+    --------
     >>> nli_spark.concordance(essays, "depend* on").to_frame()
     """
     given: dict[str, Any] = {"concordance.query": query, "out": out, "columns": columns}
@@ -262,8 +468,26 @@ def concordance(
 def profile(
     documents: Any, *, out: Path | None = None, columns: ColumnNames = None, settings: Settings = None
 ) -> results.Profile:
-    """Measure the language of each L1's essays, and of each essay. It needs a parser.
+    """Compute linguistic measures for each essay, and compare them between L1s. This needs a parser.
 
+    Parameters
+    ----------
+    documents : path, DataFrame or list
+        A path, a pandas or Spark DataFrame, any object that exports Arrow, or a list of dicts or of texts.
+    out : path, optional
+        A folder in which to also write the files of the job with the same name.
+    columns : dict, optional
+        The column that holds each field, such as `{"author": "id"}`. By default, columns are recognised by name.
+    settings : dict, optional
+        Any study or recipe keys, as with `--set`, such as `{"filter.min_words": 50}`.
+
+    Returns
+    -------
+    Profile
+        The measures by essay and by L1.
+
+    Examples
+    --------
     >>> nli_spark.profile(essays).figure()
     """
     with calling(profile_job.JOB, None, documents, settings, out=out, columns=columns) as run:
@@ -280,14 +504,40 @@ def mine_ngrams(
     max_n: int | None = None,
     settings: Settings = None,
 ) -> Ngrams:
-    """Write what the job `ngrams` does to `out`, and give its two tables as Spark DataFrames that read from there.
+    """Mine a corpus's recurring n-grams on Spark, and write the files of the `ngrams` job.
 
+    Parameters
+    ----------
+    spark : SparkSession
+        The session to use.
+    documents : pyspark.sql.DataFrame
+        The corpus.
+    out : path
+        The folder to write.
+    stream : str, optional
+        The tokens to mine, such as `"pos"` or `"char"`. The default is `"word"`.
+    min_df : int, optional
+        The fewest documents in which an n-gram must occur. The default is 2.
+    max_n : int, optional
+        The greatest n-gram length. By default there is no limit.
+    settings : dict, optional
+        Any study or recipe keys, as with `--set`, such as `{"filter.min_words": 50}`.
+
+    Returns
+    -------
+    ngrams : pyspark.sql.DataFrame
+        One row per n-gram, read from `out`.
+    vectors : pyspark.sql.DataFrame
+        One row per document, with its binary feature vector, read from `out`.
+
+    Examples
+    --------
     >>> ngrams, vectors = nli_spark.mine_ngrams(spark, documents, out="ngrams", max_n=3)
     """
     given: dict[str, Any] = {"out": out, "ngrams.stream": stream, "ngrams.min_df": min_df, "ngrams.max_n": max_n}
     with calling(ngrams_job.JOB, spark, documents, settings, **given) as run:
         if is_connect(spark) and is_remote(str(run.study.out)):
-            return _written_by_server(spark, run)
+            return _write_on_connect_server(spark, run)
         with output_folder(run) as draft:
             require_shared(spark, draft.folder, "the folder to write in")
             write_ngrams(run, run.corpus(labelled=False), draft)
@@ -301,11 +551,27 @@ def load_model(
     language_model: Path | None = None,
     spark: SparkSession | None = None,
 ) -> Model:
-    """Open a model folder, or a registry's serving model. Only a Hadoop URI needs `spark`.
+    """Load a model folder, or the version that a registry currently serves.
 
-    `functions` gives, by the name of its block, each function of yours that the model was trained with.
-    `language_model` says where its pretrained weights are, if they have moved.
+    Parameters
+    ----------
+    path : path
+        The model folder or registry.
+    functions : dict, optional
+        Each function of yours that the model was trained with, by the name of its feature block. A model stores no
+        code.
+    language_model : path, optional
+        The folder of the model's pretrained weights, if they have moved.
+    spark : SparkSession, optional
+        Needed only if `path` is a Hadoop URI.
 
+    Returns
+    -------
+    Model
+        The trained model, with `predict`, `labels` and `record`.
+
+    Examples
+    --------
     >>> nli_spark.load_model("model").predict(["An essay."])
     """
     journal = Journal()
@@ -315,16 +581,48 @@ def load_model(
 
 
 def load_results(path: Path, *, spark: SparkSession | None = None) -> results.Result:
-    """Open a folder that a job wrote. `evaluate` and `sweep` give what their calls do; others, a record and tables.
+    """Load the output folder of a job.
 
+    Parameters
+    ----------
+    path : path
+        The folder that the job wrote.
+    spark : SparkSession, optional
+        Needed only if `path` is a Hadoop URI.
+
+    Returns
+    -------
+    Evaluation, Sweep or SavedRun
+        For `evaluate` and `sweep`, the class that the function returns. For any other job, a `SavedRun`.
+
+    Examples
+    --------
     >>> nli_spark.load_results("results").figure("confusion")
     """
     return results.load(_locate(path, spark))
 
 
 def load_vectors(path: Path, *, spark: SparkSession | None = None) -> Vectors:
-    """Load `vectors.parquet`, or the folder that holds it, as (SciPy CSR matrix, ids, labels).
+    """Load the document vectors that `mine_ngrams` or the `ngrams` job wrote.
 
+    Parameters
+    ----------
+    path : path
+        `vectors.parquet`, or the folder that contains it.
+    spark : SparkSession, optional
+        Needed only if `path` is a Hadoop URI.
+
+    Returns
+    -------
+    matrix : scipy.sparse.csr_array
+        A binary matrix with one row per document and one column per n-gram.
+    ids : list of str
+        The id of each row.
+    labels : list of str or None
+        The L1 of each row.
+
+    Examples
+    --------
     >>> matrix, ids, labels = nli_spark.load_vectors("ngrams")
     """
     location = _locate(path, spark)
@@ -341,14 +639,14 @@ def _as_numbers(column: pd.Series) -> pd.Series:
     return pd.to_numeric(cells.str.replace(",", ".").mask(is_missing))
 
 
-def _model(model: Any, spark: SparkSession | None) -> Model:
+def _as_model(model: Any, spark: SparkSession | None) -> Model:
     if not isinstance(model, Model | str | os.PathLike):
         raise InputError("The texts come first, and then a model or its path, as in predict(essays, model).")
     return model if isinstance(model, Model) else load_model(model, spark=spark)
 
 
-def _written_by_server(spark: SparkSession, run: Run) -> Ngrams:
-    """A Spark Connect client cannot reach the store, so this writes the two tables alone."""
+def _write_on_connect_server(spark: SparkSession, run: Run) -> Ngrams:
+    """Have the Spark Connect server write just the two tables, since the client cannot reach the remote store."""
     runner = run.runner.spark("A DataFrame")
     uri = str(run.study.out).rstrip("/")
     tables = ngram_tables(run, run.corpus(labelled=False))

@@ -1,4 +1,4 @@
-"""Turns a call's arguments into a run: its session, settings, recipes and inputs."""
+"""Conversion of an API call's arguments into a run, with its session, settings, recipes and inputs."""
 
 from __future__ import annotations
 
@@ -30,7 +30,7 @@ Path = str | os.PathLike[str]
 Settings = Mapping[str, Any] | None
 Recipe = Path | Mapping[str, Any]
 Stream = str | Callable[[Any], Any] | Mapping[str, Any] | None
-_IN_PYTHON = (
+_PYTHON_USAGE_NOTE = (
     "In Python, --column text=NAME is columns={'text': 'NAME'}, and --set KEY=VALUE is settings={'KEY': VALUE}. "
     "docs/reference/settings.md gives the key of every other flag."
 )
@@ -49,7 +49,11 @@ def calling(
     quietly: bool = False,
     **given: Any,
 ) -> Iterator[Run]:
-    """`given` are more settings, which count unless they are None."""
+    """Open a run of `job` for an API call, and log its warnings afterwards.
+
+    `given` holds further settings, which override `settings` unless they are None. `using` is the model to score with,
+    and `quietly` hides the progress display.
+    """
     if documents is None:
         raise InputError("No corpus was given. Give a path, a table or a list of texts.")
     overrides = {**(settings or {}), **{key: value for key, value in given.items() if value is not None}}
@@ -63,7 +67,7 @@ def calling(
             overrides[role] = data
         elif data is not None:
             tables[role] = data
-    in_memory = InMemoryInputs(spark, tables, frames, _named_recipes(overrides), using)
+    in_memory = InMemoryInputs(spark, tables, frames, _extract_inline_recipes(overrides), using)
     if spark:
         require_supported(spark.version)
     try:
@@ -72,18 +76,20 @@ def calling(
             cancelling_on_signals(spark.sparkContext) if spark and not is_connect(spark) else nullcontext(),
             nullcontext() if quietly else showing_progress_to_a_person(),
             with_our_python(spark) if spark else nullcontext(),
-            open_run(job, {key: _plain(value) for key, value in overrides.items()}, in_memory=in_memory) as run,
+            open_run(
+                job, {key: _paths_as_strings(value) for key, value in overrides.items()}, in_memory=in_memory
+            ) as run,
         ):
             yield run
     except InputError as error:
         if " --" in str(error):
-            error.add_note(_IN_PYTHON)
+            error.add_note(_PYTHON_USAGE_NOTE)
         raise
     log_warnings(run.journal)
 
 
 def naming(stream: Stream, key: str) -> dict[str, Any]:
-    """The settings by which that key names a stream. A function or a block goes into a recipe of its own."""
+    """Return the settings that set `key` to a stream. A function or block is wrapped in a recipe of its own."""
     if stream is None or isinstance(stream, str):
         return {key: stream}
     block = stream if isinstance(stream, Mapping) else {"stream": stream}
@@ -91,7 +97,7 @@ def naming(stream: Stream, key: str) -> dict[str, Any]:
 
 
 def session_first(*arguments: Any) -> Sequence[Any]:
-    """Where the session is left out, the arguments that were given by place move up by one."""
+    """Return the arguments with the session first, shifting the positional ones along if it was left out."""
     first, *others = arguments
     if first is None or is_spark(first, "SparkSession"):
         return arguments
@@ -102,7 +108,7 @@ def session_first(*arguments: Any) -> Sequence[Any]:
 
 
 def is_spark(value: Any, kind: str) -> bool:
-    """Without importing PySpark."""
+    """Return whether `value` is an instance of the PySpark class named `kind`, without importing PySpark."""
     return any(base.__module__.startswith("pyspark.sql") and base.__name__ == kind for base in type(value).__mro__)
 
 
@@ -112,14 +118,14 @@ def log_warnings(journal: Journal) -> None:
 
 
 def other_answers(predictions: Any, tested: HeldTable | None) -> dict[str, Any]:
-    """By system, each as a path or as a table with ids."""
+    """Return other systems' predictions by system name, each as a path or a table with ids."""
     if predictions is None:
         return {}
     if not isinstance(predictions, Mapping):
         name = stem(os.fspath(predictions)) if isinstance(predictions, str | os.PathLike) else "predictions"
         predictions = {name: predictions}
     return {
-        str(name): _plain(answers) if isinstance(answers, str | os.PathLike) else _with_ids(answers, tested)
+        str(name): _paths_as_strings(answers) if isinstance(answers, str | os.PathLike) else _with_ids(answers, tested)
         for name, answers in predictions.items()
     }
 
@@ -149,7 +155,11 @@ def _with_ids(answers: Any, tested: HeldTable | None) -> Any:
 
 
 def _require_same_rows(answers: pd.DataFrame, ids: pd.Series) -> None:
-    """An id that we made up is a row's place, which sorting or filtering changes. True L1s would show that."""
+    """Reject predictions whose generated ids disagree with their index.
+
+    A generated id is a row position, which sorting or filtering changes. The check is skipped if the predictions
+    include the true L1s, since those would reveal a mismatch.
+    """
     are_places = ids.str.fullmatch(r"row-\d+").all()
     if are_places and "l1" not in answers and not {*answers["id"].items()} >= {*ids.items()}:
         raise InputError(
@@ -158,8 +168,8 @@ def _require_same_rows(answers: pd.DataFrame, ids: pd.Series) -> None:
         )
 
 
-def _named_recipes(settings: dict[str, Any]) -> dict[str, dict[str, Any]]:
-    """Takes each dict out of `settings["recipe"]`, and leaves its name there."""
+def _extract_inline_recipes(settings: dict[str, Any]) -> dict[str, dict[str, Any]]:
+    """Replace each dict in `settings["recipe"]` with a name, in place, and return the dicts by that name."""
     if settings.get("recipe") is None:
         return {}
     written: dict[str, dict[str, Any]] = {}
@@ -186,7 +196,7 @@ def _is_path(data: Any) -> bool:
     return isinstance(data, str | os.PathLike)
 
 
-def _plain(value: Any) -> Any:
+def _paths_as_strings(value: Any) -> Any:
     if isinstance(value, list | tuple):
-        return list(map(_plain, value))
+        return list(map(_paths_as_strings, value))
     return os.fspath(value) if isinstance(value, os.PathLike) else value

@@ -1,4 +1,4 @@
-"""`predict` for a caller's DataFrame: the job's limits and filters, row by row, so that the result stays lazy."""
+"""`predict` for a Spark DataFrame. Limits and filters are applied row by row, so that the result stays lazy."""
 
 from collections.abc import Collection
 from dataclasses import replace
@@ -20,11 +20,11 @@ from nli_spark.readers.schema import DOCUMENTS, TOO_LONG, UNCORRECTED
 from nli_spark.settings.study import Filters
 from nli_spark.text.words import words
 
-_LABELS = pa.schema([("l1", pa.string()), ("documents", pa.int64())])
+_LABEL_COUNTS = pa.schema([("l1", pa.string()), ("documents", pa.int64())])
 
 
 def predict_lazily(run: Run) -> Any:
-    """Unless the rows are a stream, they are read once beforehand, so that bad input is refused at once."""
+    """Return a lazy DataFrame of predictions. Non-streaming input is read once first, to reject bad rows early."""
     if run.study.predict.by == "author":
         raise InputError("A lazy DataFrame cannot be pooled by author. Use the job: nli-spark predict --by author.")
     (source,) = run.chunked(run.inputs(), run.model)
@@ -32,9 +32,9 @@ def predict_lazily(run: Run) -> Any:
     columns = answer_columns(run.model, with_flags=run.study.predict.flags)
     filters = run.study.filter
     labeller = Labeller(run.study.l1, Journal())
-    wanted = filters.labels  # a stream's labels are not yet known, so they are matched one by one
+    wanted = filters.labels  # a stream's labels are not known in advance, so they are matched row by row
     if not source.is_streaming:
-        counted = predictor.checked(source).map(_labels, _LABELS).sum_by("l1", "documents").to_pylist()
+        counted = predictor.checked(source).map(_label_counts, _LABEL_COUNTS).sum_by("l1", "documents").to_pylist()
         counts = {row["l1"]: row["documents"] for row in counted}
         names = labeller.names_for(source.name, source.origin, counts, None)
         if wanted:
@@ -48,9 +48,9 @@ def predict_lazily(run: Run) -> Any:
     return run.runner.spark("A DataFrame").spread(scored).frame.select("id", *columns.values()).toDF("id", *columns)
 
 
-def _labels(documents: pa.RecordBatch) -> pa.RecordBatch:
+def _label_counts(documents: pa.RecordBatch) -> pa.RecordBatch:
     labels = documents["l1"].filter(documents["excluded"].is_null())
-    return pa.RecordBatch.from_arrays(labels.drop_null().value_counts().flatten(), schema=_LABELS)
+    return pa.RecordBatch.from_arrays(labels.drop_null().value_counts().flatten(), schema=_LABEL_COUNTS)
 
 
 def _filtered(
@@ -58,7 +58,7 @@ def _filtered(
 ) -> pa.RecordBatch:
     def is_kept(row: dict[str, Any]) -> bool:
         if row["excluded"]:
-            return row["excluded"] in (TOO_LONG, UNCORRECTED)  # for the predictor to refuse
+            return row["excluded"] in (TOO_LONG, UNCORRECTED)  # kept so that the predictor rejects them
         if labels and labeller.standard(row["l1"] or "") not in labels:
             return False
         has_bounds = filters.min_words or filters.max_words

@@ -1,4 +1,4 @@
-"""How MLflow loads a model that was logged to it. Those models name this module and its function."""
+"""The MLflow `pyfunc` loader. Logged models refer to this module and `_load_pyfunc` by name."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -12,8 +12,8 @@ class _Pyfunc:
     model: Model
 
     def predict(self, model_input: Any, params: dict[str, Any] | None = None) -> Any:
-        """Give what `nli_spark.predict` does, with `predicted` first, which is the column that a Spark UDF keeps."""
-        # MLflow has made a table of any input, and fills in the columns that a UDF was not given.
+        """Return the output of `nli_spark.predict` with `predicted` first, since a Spark UDF keeps that column."""
+        # MLflow converts any input to a table, and fills the columns that a UDF was not given with nulls.
         table = model_input.dropna(axis="columns", how="all").rename(columns={0: "text"})
         if table.columns.empty and not model_input.columns.empty:
             table = table.assign(text="")

@@ -56,7 +56,7 @@ Drawers = dict[str, Callable[[], "Figure"]]
 
 @dataclass(frozen=True)
 class Origin:
-    """Where each document stood in the caller's table. Documents of a file have no such place."""
+    """Each document's row position in the caller's table. It is empty for documents read from files."""
 
     index: pd.Index | None = None
     places: Mapping[str, int] = field(default_factory=dict)
@@ -66,7 +66,7 @@ class Origin:
         return Origin(table.index, table.places) if table else Origin()
 
     def frame(self, rows: pd.DataFrame) -> pd.DataFrame:
-        """These rows, which have an `id`, in the input's order and under its index."""
+        """Return the rows, which have an `id` column, in the input's order and under its index."""
         places = rows["id"].map(self.places)
         if self.index is None or places.isna().any():
             return rows
@@ -78,6 +78,22 @@ class Origin:
 
 @dataclass(frozen=True, kw_only=True)
 class Result:
+    """The base class of all results. A result renders itself in a notebook, and `print` shows it as text.
+
+    Attributes
+    ----------
+    warnings : list of str
+        The run's warnings.
+    notes : list of str
+        The run's notes, starting with a count of any dropped documents.
+    figures : list of str
+        The names that `figure(name)` accepts. It returns a new Matplotlib figure, by default the first.
+
+    Examples
+    --------
+    >>> result.figure().savefig("figure.pdf")
+    """
+
     _journal: Journal = field(default_factory=Journal, repr=False, compare=False)
     _origin: Origin = field(default_factory=Origin, repr=False, compare=False)
 
@@ -96,11 +112,11 @@ class Result:
 
     @property
     def figures(self) -> list[str]:
-        """The names that `figure` takes."""
+        """The names that `figure` accepts."""
         return list(self._drawers())
 
     def figure(self, name: str | None = None) -> Figure:
-        """A new Matplotlib figure, to restyle or save. With no name it is the first of `figures`."""
+        """Draw a new Matplotlib figure to restyle or save. The default `name` is the first of `figures`."""
         drawers = self._drawers()
         name = name or next(iter(drawers), "")
         if name not in drawers:
@@ -116,7 +132,7 @@ class Result:
     def __str__(self) -> str:
         outcome = self._outcome()
         tables = (
-            f"{printable(view.title)}\n{_printed(pd.DataFrame(view.rows, columns=view.header), index=False)}"
+            f"{printable(view.title)}\n{_as_text(pd.DataFrame(view.rows, columns=view.header), index=False)}"
             for view in outcome.views
         )
         return "\n\n".join([printable(outcome.summary), *tables])
@@ -128,8 +144,30 @@ class Result:
 
 @dataclass(frozen=True)
 class Evaluation(Result, comparison.Evaluation):
+    """The result of `evaluate`. `to_frame()` returns the predictions.
+
+    Attributes
+    ----------
+    accuracy, macro_f1 : float
+        The first recipe's scores, as fractions.
+    results : dict
+        All scores, as in `results.json`.
+    predictions, splits : list of dict
+        The rows of `predictions.csv` and `splits.csv`.
+    tables : dict of DataFrame
+        The report's tables, such as `scores`, `by-l1`, `confusion` and, when systems are compared, `paired-tests`.
+    methods : str
+        Sentences for a paper's methods section.
+    record : dict
+        The run's settings, versions and data summary, as in `run.json`.
+
+    Examples
+    --------
+    >>> nli_spark.evaluate(essays).tables["by-l1"]
+    """
+
     def to_frame(self) -> pd.DataFrame:
-        """The predictions, a row for each text or author, and each split that tested it."""
+        """Return the predictions, with one row per text or author and per split that tested it."""
         return self._origin.frame(self.prediction_table.to_pandas())
 
     @cached_property
@@ -155,8 +193,28 @@ class Evaluation(Result, comparison.Evaluation):
 
 @dataclass(frozen=True)
 class Sweep(Result, sweeping.Sweep):
+    """The result of `sweep`. `to_frame()` returns each setting's mean scores.
+
+    Attributes
+    ----------
+    results, summary, splits : list of dict
+        The rows of the CSV files with those names.
+    best : dict
+        The best setting's scores by test set, as in `best.json`.
+    first : object or None
+        With `sweep.every_length`, the same data for the first split alone.
+    tables : dict of DataFrame
+        `results` and the report's tables.
+    record : dict
+        The run's settings, versions and data summary, as in `run.json`.
+
+    Examples
+    --------
+    >>> nli_spark.sweep(essays).best
+    """
+
     def to_frame(self) -> pd.DataFrame:
-        """Each setting's mean scores."""
+        """Return each setting's mean scores."""
         return pd.DataFrame(self.summary)
 
     @cached_property
@@ -172,11 +230,26 @@ class Sweep(Result, sweeping.Sweep):
 
 @dataclass(frozen=True, repr=False)
 class Profile(Result, profiling.Profile):
+    """The result of `profile`. `to_frame()` returns each essay's measures.
+
+    Attributes
+    ----------
+    tables : dict of DataFrame
+        `profile` (each measure by L1), `distances` (between L1s) and `stability` (across two halves of the corpus).
+        Empty tables are left out.
+    record : dict
+        The run's settings, versions and data summary, as in `run.json`.
+
+    Examples
+    --------
+    >>> nli_spark.profile(essays).tables["profile"]
+    """
+
     def __repr__(self) -> str:
         return f"<{self._outcome().summary}>"
 
     def to_frame(self) -> pd.DataFrame:
-        """Each essay's measures."""
+        """Return each essay's measures."""
         return self._origin.frame(pd.DataFrame(self.essays))
 
     @cached_property
@@ -193,8 +266,22 @@ class Profile(Result, profiling.Profile):
 
 @dataclass(frozen=True)
 class Evidence(Result, evidence.Evidence):
+    """The result of `evidence`. `to_frame()` returns the rows of `evidence.csv`.
+
+    Attributes
+    ----------
+    labels : list of str
+        The L1s that were compared.
+    tables : dict of DataFrame
+        `examples` (lines that show each phrase) and `tested` (every test, with its `p` and `q`).
+
+    Examples
+    --------
+    >>> nli_spark.evidence(essays).tables["examples"]
+    """
+
     def to_frame(self) -> pd.DataFrame:
-        """A row for each phrase that passed or was set apart."""
+        """Return one row per L1 and phrase that was significant or was set apart, with the reason in `set_apart`."""
         return pd.DataFrame([phrase.figures for phrase in self.phrases], columns=COLUMNS)
 
     @cached_property
@@ -214,13 +301,25 @@ class Evidence(Result, evidence.Evidence):
 
 @dataclass(frozen=True, repr=False)
 class Concordance(Result, concordance.Concordance):
+    """The result of `concordance`. `to_frame()` returns every match with its context.
+
+    Attributes
+    ----------
+    tables : dict of DataFrame
+        `rates`, the query's frequency in each L1.
+
+    Examples
+    --------
+    >>> nli_spark.concordance(essays, "depend* on").tables["rates"]
+    """
+
     _most_shown: int
 
     def __repr__(self) -> str:
         return f"<{self._outcome().summary}>"
 
     def to_frame(self) -> pd.DataFrame:
-        """Every line."""
+        """Return every match with its context."""
         return self.lines.to_pandas()
 
     @cached_property
@@ -233,12 +332,28 @@ class Concordance(Result, concordance.Concordance):
 
 @dataclass(frozen=True)
 class Inspection(Result):
+    """The result of `inspect`. `to_frame()` returns the number of texts for each L1.
+
+    Attributes
+    ----------
+    summary : str
+        A short description of the corpus.
+    facts : dict
+        The data that `inspect --json` prints.
+    tables : dict of DataFrame
+        Document counts by `labels`, `prompts`, `levels`, `splits` and `languages`.
+
+    Examples
+    --------
+    >>> nli_spark.inspect(essays).tables["prompts"]
+    """
+
     summary: str
-    facts: dict[str, Any] = field(repr=False)  # what `inspect --json` prints
+    facts: dict[str, Any] = field(repr=False)
     _views: list[views.View] = field(repr=False)
 
     def to_frame(self) -> pd.DataFrame:
-        """How many texts each L1 has."""
+        """Return the number of texts for each L1."""
         return self.tables["labels"]
 
     @cached_property
@@ -252,8 +367,22 @@ class Inspection(Result):
 
 @dataclass(frozen=True)
 class SavedRun(Result):
+    """The output of a job other than `evaluate` or `sweep`, as loaded by `load_results`.
+
+    Attributes
+    ----------
+    record : dict
+        The run's settings, versions and data summary, as in `run.json`.
+    tables : dict of DataFrame
+        The folder's CSV files, by name without the suffix.
+
+    Examples
+    --------
+    >>> nli_spark.load_results("ngrams").tables["counts"]
+    """
+
     record: dict[str, Any] = field(repr=False)
-    tables: dict[str, pd.DataFrame] = field(repr=False)  # its CSV files
+    tables: dict[str, pd.DataFrame] = field(repr=False)
 
     def _outcome(self) -> Outcome:
         return Outcome(f"A run of `{self.record['job']}`, with the tables {listing(self.tables, 20)}.")
@@ -261,11 +390,23 @@ class SavedRun(Result):
 
 @dataclass(frozen=True)
 class Explanations(Result):
+    """The result of `explain`. `to_frame()` returns one row per word, with its contribution in `adds`.
+
+    Attributes
+    ----------
+    tables : dict of DataFrame
+        `margins`, which splits each text's `margin` into `words`, `other_features` and `constant`.
+
+    Examples
+    --------
+    >>> nli_spark.explain(essays.head(2), model).tables["margins"]
+    """
+
     _model: Model
     _found: list[Explanation] = field(repr=False)
 
     def to_frame(self) -> pd.DataFrame:
-        """A row for each word, with what it adds to the margin of the likeliest L1 over the other."""
+        """Return one row per word, with its contribution to the margin of the likeliest L1 over the other."""
         rows = [
             (text.id, place, chunk.rstrip(), added, text.cases[0].label, text.cases[1].label)
             for text in self._found
@@ -284,13 +425,13 @@ class Explanations(Result):
         return {"margins": self._origin.frame(pd.DataFrame(rows, columns=columns))}
 
     def __str__(self) -> str:
-        return _printed(self.tables["margins"], index=True)
+        return _as_text(self.tables["margins"], index=True)
 
     def _repr_html_(self) -> str:
         return pages.cell("", [], self._journal, model=self._model, explanations=self._found)
 
 
-def _printed(frame: pd.DataFrame, *, index: bool) -> str:
+def _as_text(frame: pd.DataFrame, *, index: bool) -> str:
     def shown(cell: Any) -> Any:
         return in_a_column(cell) if isinstance(cell, str) else cell
 
@@ -307,6 +448,7 @@ def _charts(charts: Sequence[Chart], record: dict[str, Any]) -> Drawers:
 
 
 def load(folder: Location) -> results.Result:
+    """Load a job's output folder as the result class for that job."""
     with opened_run(folder) as record:
         return _result(folder, record)
 

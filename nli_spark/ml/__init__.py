@@ -1,4 +1,4 @@
-"""Stages for a `pyspark.ml` Pipeline. They train and score as `nli_spark.train` and `nli_spark.predict` do."""
+"""Stages for a `pyspark.ml` Pipeline, which train and score like `nli_spark.train` and `nli_spark.predict`."""
 
 from __future__ import annotations
 
@@ -25,7 +25,9 @@ def _param(name: str, meaning: str, converter: Any = TypeConverters.toString) ->
     return Param(Params._dummy(), name, meaning, converter)
 
 
-class _Shared(HasLabelCol, HasPredictionCol, HasProbabilityCol, HasRawPredictionCol):
+class _SharedParams(HasLabelCol, HasPredictionCol, HasProbabilityCol, HasRawPredictionCol):
+    """The Spark ML parameters that the estimator and the model share."""
+
     textCol = _param("textCol", "the column of essays")
     authorCol = _param("authorCol", "the column of authors; by default, one with a usual name")
     flagsCol = _param("flagsCol", "the column to write the flags in")
@@ -47,9 +49,31 @@ class _Shared(HasLabelCol, HasPredictionCol, HasProbabilityCol, HasRawPrediction
         return self._set(**params)
 
 
-class NativeLanguageEstimator(_Shared, ml.Estimator, DefaultParamsReadable, DefaultParamsWritable):
-    """Learns the L1 in `labelCol`, which holds names or a StringIndexer's numbers, from the essays in `textCol`.
+class NativeLanguageEstimator(_SharedParams, ml.Estimator, DefaultParamsReadable, DefaultParamsWritable):
+    """A Spark ML estimator that learns to predict the L1 of essays. `fit` returns a `NativeLanguageModel`.
 
+    Parameters
+    ----------
+    textCol : str, default="text"
+        The column of essays.
+    labelCol : str, default="label"
+        The column of L1s, as names or as a `StringIndexer`'s indices.
+    authorCol : str, optional
+        The column of authors. By default, it is recognised by name.
+    recipe : str, default="best"
+        A built-in recipe's name, or the path of a recipe file.
+    settings : dict, optional
+        Any other study or recipe keys, such as `{"learner.C": 0.1}`.
+    **params
+        The output columns of `NativeLanguageModel`. All parameters are copied to the fitted model.
+
+    Attributes
+    ----------
+    params : list of Param
+        The parameters, which `setParams` and `ParamGridBuilder` can set as for any Spark ML stage.
+
+    Examples
+    --------
     >>> fitted = Pipeline(stages=[NativeLanguageEstimator(labelCol="l1", recipe="bykh2012")]).fit(documents)
     """
 
@@ -68,9 +92,37 @@ class NativeLanguageEstimator(_Shared, ml.Estimator, DefaultParamsReadable, Defa
         return self._copyValues(NativeLanguageModel(model)).setParams(indexedLabels=is_indexed)
 
 
-class NativeLanguageModel(_Shared, ml.Model, MLReadable, MLWritable):
-    """Adds `prediction`, `flags`, and `probability` or else `rawPrediction`, to a batch or a stream.
+class NativeLanguageModel(_SharedParams, ml.Model, MLReadable, MLWritable):
+    """A Spark ML transformer that adds the predicted L1, scores and flags to a batch or streaming DataFrame.
 
+    Parameters
+    ----------
+    model : Model, optional
+        A model from `nli_spark.train` or `nli_spark.load_model`. `transform` needs one.
+    textCol : str, optional
+        The column of essays. The default is the one that the model was trained on, or else `text`.
+    predictionCol : str, default="prediction"
+        The output column for the predicted L1.
+    probabilityCol : str, default="probability"
+        The output column for the probabilities, if the recipe gives them.
+    rawPredictionCol : str, default="rawPrediction"
+        The output column for the decision values, if it does not.
+    flagsCol : str, default="flags"
+        The output column for the flags, separated by spaces.
+    indexedLabels : bool, default=False
+        Whether the labels are numeric indices. `fit` sets it.
+    settings : dict, optional
+        Only `prior`, `min_confidence`, `limits`, `read`, `language_model` and `allow` affect scoring.
+    **params
+        The estimator's other parameters, which have no effect here.
+
+    Attributes
+    ----------
+    model : Model or None
+        The underlying trained model.
+
+    Examples
+    --------
     >>> NativeLanguageModel(nli_spark.load_model("registry")).transform(documents)
     """
 
@@ -97,7 +149,7 @@ class NativeLanguageModel(_Shared, ml.Model, MLReadable, MLWritable):
 
 
 def _with_ids(dataset: DataFrame, columns: list[str]) -> DataFrame:
-    """From a row's contents, so that it keeps its id however Spark divides the work."""
+    """Add an `id` column hashed from each row's contents, so that ids do not depend on the partitioning."""
     content = F.sha2(F.to_json(F.struct(*(F.col(f"`{name}`") for name in columns))), 256)
     return dataset.withColumn(
         "id", F.concat_ws("-", content, F.row_number().over(Window.partitionBy(content).orderBy(content)))

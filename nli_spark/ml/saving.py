@@ -1,4 +1,4 @@
-"""Keeps a model folder's files as rows of Parquet, so that a stage is saved wherever Spark can write."""
+"""Persistence of the model stage. Its files are stored as Parquet rows, so it can be saved wherever Spark writes."""
 
 from collections import defaultdict
 from typing import Any

@@ -1,4 +1,4 @@
-"""Scores the columns of a DataFrame that a model reads, and leaves the others in the JVM."""
+"""Scoring of a DataFrame with a pandas UDF. Only the columns that the model reads leave the JVM."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -26,7 +26,7 @@ from nli_spark.runners.spark.shipped_files import ship
 from nli_spark.settings.loading import nest
 from nli_spark.settings.study import FieldName
 
-# The estimator's settings that bear on scoring. Its filters chose training rows, and a stage must answer every row.
+# The estimator's settings that apply to scoring. Filters do not, because a stage must score every row.
 _FOR_SCORING = ("prior", "min_confidence", "limits", "read", "language_model", "allow")
 _ANSWER = "_nli_spark_answer"
 
@@ -34,8 +34,11 @@ _ANSWER = "_nli_spark_answer"
 def with_answers(
     dataset: DataFrame, text: str, outputs: list[str], model: Model, settings: Mapping[str, Any], *, is_indexed: bool
 ) -> DataFrame:
-    """`outputs` name the answer, the vector and the flags. With numbers for labels, no answer is NaN."""
-    _check(dataset, text, outputs, model)
+    """Add the prediction, score vector and flags to `dataset`, under the three column names in `outputs`.
+
+    With indexed labels, a text that gets no prediction has NaN.
+    """
+    _require_scorable(dataset, text, outputs, model)
     spark = dataset.sparkSession
     tree = nest(settings)
     overrides = {key: tree[key] for key in _FOR_SCORING if key in tree} | {"read.columns.text": text}
@@ -62,7 +65,7 @@ def with_answers(
         udf = F.pandas_udf(answer, "label string, vector array<double>, flags string")  # type: ignore[call-overload]
         answered = dataset.withColumn(_ANSWER, udf(*inputs.values()))
     label, vector, flags = (F.col(_ANSWER)[name] for name in ("label", "vector", "flags"))
-    nan = F.lit(float("nan"))  # pandas hands NaN over as null
+    nan = F.lit(float("nan"))  # a pandas UDF returns NaN as null
     values = [
         F.coalesce(label.cast("double"), nan) if is_indexed else label,
         array_to_vector(F.array(*(F.coalesce(vector[place], nan) for place in range(max(places) + 1)))),
@@ -73,7 +76,7 @@ def with_answers(
 
 
 def _inputs(dataset: DataFrame, options: ReadOptions, model: Model) -> dict[str, Column]:
-    """The columns that the model reads, by the names that it knows them under."""
+    """Return the columns that the model reads, keyed by the model's names for them."""
     fields = ["text", *(name for block in model.recipe.blocks for name in block.needed_fields)]
     if options.wants_corrections:
         fields.append("corrected")
@@ -95,7 +98,7 @@ def _inputs(dataset: DataFrame, options: ReadOptions, model: Model) -> dict[str,
     return inputs | {"text": inputs["text"].cast("string")}
 
 
-def _check(dataset: DataFrame, text: str, outputs: list[str], model: Model) -> None:
+def _require_scorable(dataset: DataFrame, text: str, outputs: list[str], model: Model) -> None:
     if text not in dataset.columns:
         raise InputError(f"The DataFrame has no column {text!r}. Set textCol to one of {listing(dataset.columns, 12)}.")
     if taken := [name for name in outputs if name.lower() in map(str.lower, dataset.columns)]:

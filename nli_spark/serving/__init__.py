@@ -1,1 +1,1 @@
-"""`nli-spark serve`: a model behind HTTP, and pages to explore a run. It needs the extra `serve`."""
+"""The HTTP server of `nli-spark serve`: a prediction API, and pages to explore a run. It needs the `serve` extra."""

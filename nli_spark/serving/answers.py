@@ -1,4 +1,4 @@
-"""A model's answers, as the HTTP interface and the page give them."""
+"""Predictions in the form that the HTTP API and the Try page return."""
 
 from collections.abc import Sequence
 
@@ -21,16 +21,18 @@ class Answer(BaseModel):
 
 
 def source_of(model: Model, texts: Sequence[str], options: ReadOptions) -> Input:
+    """Wrap raw texts as an input for the predictor."""
     return Predictor(model).read(pa.table({"text": pa.array(as_texts(texts), pa.large_string())}), options)
 
 
 def answers_to(model: Model, texts: Sequence[str], options: ReadOptions) -> list[Answer]:
+    """Score the texts, and return one `Answer` for each."""
     columns = answer_columns(model)
     answers = []
     for row in Predictor(model).answer(source_of(model, texts, options)).collect().to_pylist():
         scores = {label: row[columns[label]] for label in model.labels if row["length"]}
         ranking = sorted(scores, key=lambda label: -scores[label])
-        candidates = _first_of(ranking, row["candidates"]) if model.decision.coverage else None
+        candidates = _candidate_labels(ranking, row["candidates"]) if model.decision.coverage else None
         in_order = {label: scores[label] for label in ranking}
         answers.append(
             Answer(predicted=row["predicted"], scores=in_order, flags=row["flags"].split(), candidates=candidates)
@@ -38,6 +40,6 @@ def answers_to(model: Model, texts: Sequence[str], options: ReadOptions) -> list
     return answers
 
 
-def _first_of(ranking: list[str], spelled: str | None) -> list[str]:
-    """A label may hold the bar that joins the candidates, so they cannot be split at it."""
-    return next(ranking[:size] for size in range(len(ranking) + 1) if "|".join(ranking[:size]) == (spelled or ""))
+def _candidate_labels(ranking: list[str], joined: str | None) -> list[str]:
+    """Recover the candidates as a prefix of the ranking. Splitting on `|` would fail if a label contained one."""
+    return next(ranking[:size] for size in range(len(ranking) + 1) if "|".join(ranking[:size]) == (joined or ""))

@@ -1,4 +1,4 @@
-"""Puts the routes together."""
+"""Assembly of the FastAPI application from its routes, error handlers and middleware."""
 
 import logging
 import traceback
@@ -32,8 +32,7 @@ def create_app(
         shown |= {"results": "Results"} if explored.predictions else {}
         shown |= {"evidence": "Evidence", "concordance": "Concordance"}
     pages = Pages(title, shown)
-    # The framework's own pages of documentation would fetch their scripts from the network, and its
-    # traces would hold queries.
+    # FastAPI's documentation pages would fetch scripts from the network, and its traces would contain queries.
     app = FastAPI(
         title="nli-spark",
         version=__version__,
@@ -53,22 +52,22 @@ def create_app(
             trying.routes(reloader, pages), include_in_schema=False, dependencies=[Depends(OneAtATime())]
         )
     if explored:
-        in_turn = [Depends(OneAtATime())]
+        one_at_a_time = [Depends(OneAtATime())]
         for router in (
             results.routes(explored, pages),
             evidence.routes(explored, pages),
             concordance.routes(explored, pages, wanted.query_seconds),
         ):
-            app.include_router(router, include_in_schema=False, dependencies=in_turn)
+            app.include_router(router, include_in_schema=False, dependencies=one_at_a_time)
     if shown:
-        _add_fixed_files(app, first_page=next(iter(shown)))
-    _add_refusals(app, pages)
-    app.add_middleware(_KeepingTextOutOfTheLog)
+        _add_static_files(app, first_page=next(iter(shown)))
+    _add_error_handlers(app, pages)
+    app.add_middleware(_RedactedErrorLogging)
     app.add_middleware(Guard, token=token, wanted=wanted)
     return app
 
 
-def _add_fixed_files(app: FastAPI, first_page: str) -> None:
+def _add_static_files(app: FastAPI, first_page: str) -> None:
     style = b"".join(resources.files(package).joinpath(name).read_bytes() for package, name in _STYLES)
     script = resources.files("nli_spark.serving").joinpath("static/site.js").read_bytes()
     app.add_route("/", lambda _: RedirectResponse(first_page), include_in_schema=False)
@@ -76,7 +75,7 @@ def _add_fixed_files(app: FastAPI, first_page: str) -> None:
     app.add_route("/site.js", lambda _: Response(script, media_type="text/javascript"), include_in_schema=False)
 
 
-def _add_refusals(app: FastAPI, pages: Pages) -> None:
+def _add_error_handlers(app: FastAPI, pages: Pages) -> None:
     def refuse(request: Request, error: Exception) -> Response:
         status, message, headers = 422, str(error), None
         if isinstance(error, HTTPException):
@@ -85,7 +84,7 @@ def _add_refusals(app: FastAPI, pages: Pages) -> None:
             message = (
                 "The body was not read as JSON. Send the header `Content-Type: application/json`, as curl --json does."
             )
-        elif isinstance(error, RequestValidationError):  # whose own message would repeat the texts
+        elif isinstance(error, RequestValidationError):  # its default message would echo the texts
             message = " ".join(f"{'.'.join(map(str, each['loc']))}: {each['msg']}." for each in error.errors()[:3])
         if (
             pages.shown
@@ -102,8 +101,8 @@ def _add_refusals(app: FastAPI, pages: Pages) -> None:
     app.add_exception_handler(NotYet, lambda request, doing: pages("waiting", request, 202, doing=str(doing)))
 
 
-class _KeepingTextOutOfTheLog:
-    """An error's message may quote an essay, so only its kind and its place in the code are logged."""
+class _RedactedErrorLogging:
+    """Middleware that logs only an error's type and traceback, because its message may quote an essay."""
 
     def __init__(self, app: ASGIApp) -> None:
         self.app = app

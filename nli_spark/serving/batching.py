@@ -1,4 +1,4 @@
-"""Scores the texts of all waiting requests together, which costs little more than scoring one."""
+"""Micro-batching of requests. Scoring all waiting texts together costs little more than scoring one."""
 
 import asyncio
 from collections import deque
@@ -12,8 +12,8 @@ from nli_spark.models.model import Model
 from nli_spark.serving.answers import Answer
 from nli_spark.serving.load import busy
 
-_CHARACTERS_AT_ONCE = 200_000
-_COST_OF_A_TEXT = 200  # in characters
+_BATCH_CHARACTERS = 200_000
+_OVERHEAD_PER_TEXT = 200  # in characters
 
 
 class _Part(NamedTuple):
@@ -23,7 +23,10 @@ class _Part(NamedTuple):
 
 
 class Batcher:
-    """A large request queues one part at a time, so that a single essay waits for one part of each, at most."""
+    """A queue that scores the texts of concurrent requests in batches.
+
+    A large request queues one part at a time, so a single essay waits for at most one part of each other request.
+    """
 
     def __init__(self, score: Callable[[Model, list[str]], list[Answer]], most_characters: float) -> None:
         self._score, self._most_characters = score, most_characters
@@ -33,7 +36,7 @@ class Batcher:
         self._is_closed = False
 
     async def answer(self, model: Model, texts: list[str]) -> list[Answer]:
-        """If the caller is cancelled, no more of its texts are scored."""
+        """Queue the texts and return their predictions. If the caller is cancelled, the rest are not scored."""
         size = _size(texts)
         if self._characters and self._characters + size > self._most_characters:
             raise busy("Too many texts are waiting to be scored.")
@@ -53,33 +56,34 @@ class Batcher:
         return answers
 
     def close(self) -> None:
-        """Refuse all that has not yet been started."""
+        """Reject all work that has not started yet."""
         self._is_closed = True
         for part in self._queue:
             if not part.done.done():
                 part.done.set_exception(busy("The server is shutting down."))
 
     async def work(self) -> None:
+        """Score queued parts in batches, one model per batch, until cancelled."""
         while await self._has_work.wait():
             batch: list[_Part] = []
             size = 0
-            while self._queue and size < _CHARACTERS_AT_ONCE and (not batch or self._queue[0].model is batch[0].model):
+            while self._queue and size < _BATCH_CHARACTERS and (not batch or self._queue[0].model is batch[0].model):
                 if not (part := self._queue.popleft()).done.done():
                     batch.append(part)
                     size += _size(part.texts)
             if not self._queue:
                 self._has_work.clear()
             if batch:
-                await self._settle(batch)
+                await self._score_batch(batch)
 
-    async def _settle(self, batch: list[_Part]) -> None:
+    async def _score_batch(self, batch: list[_Part]) -> None:
         try:
             texts = [text for part in batch for text in part.texts]
             answers = await run_in_threadpool(self._score, batch[0].model, texts)
         except Exception as error:
             for part in batch:
-                if len(batch) > 1:  # so that only the request at fault fails
-                    await self._settle([part])
+                if len(batch) > 1:  # retry separately, so that only the faulty request fails
+                    await self._score_batch([part])
                 elif not part.done.done():
                     part.done.set_exception(error)
             return
@@ -90,14 +94,14 @@ class Batcher:
 
 
 def _size(texts: list[str]) -> int:
-    return sum(map(len, texts)) + _COST_OF_A_TEXT * len(texts)
+    return sum(map(len, texts)) + _OVERHEAD_PER_TEXT * len(texts)
 
 
 def _parts(texts: list[str]) -> Iterator[list[str]]:
     start = size = 0
     for place, text in enumerate(texts):
         size += _size([text])
-        if size > _CHARACTERS_AT_ONCE and place > start:
+        if size > _BATCH_CHARACTERS and place > start:
             yield texts[start:place]
             start, size = place, _size([text])
     yield texts[start:]

@@ -1,4 +1,4 @@
-"""A run's folder, and the corpus that it was made from."""
+"""The data behind the exploration pages: a run's output folder and the corpus that it was made from."""
 
 from collections.abc import Callable, Hashable
 from concurrent.futures import Future, wait
@@ -18,31 +18,33 @@ from nli_spark.errors import InputError
 from nli_spark.text.essay import ESSAY_COLUMNS
 
 Result = TypeVar("Result")
-_PATIENCE = 0.3  # seconds, after which a page says that it is waiting
-_AT_ONCE = 2
+_WAIT_SECONDS = 0.3  # before the waiting page is shown
+_MAX_CONCURRENT_TASKS = 2
 Figures = dict[str, Any]  # a row of evidence.csv
 _MOST_PAIRS_PREPARED = 3
 
 
 class NotYet(Exception):
-    """Its message says what is being done."""
+    """Raised while a background task is still running. The message describes the task."""
 
 
 class Later:
+    """Background tasks that each run once per key, a few at a time, and keep their results."""
+
     def __init__(self) -> None:
         self._futures: dict[Hashable, Future[Any]] = {}
-        self._lock, self._turns = Lock(), Semaphore(_AT_ONCE)
+        self._lock, self._slots = Lock(), Semaphore(_MAX_CONCURRENT_TASKS)
 
     def start(self, key: Hashable, work: Callable[[], Result]) -> Future[Result]:
         with self._lock:
             if key not in self._futures:
                 self._futures[key] = Future()
-                # An executor's threads would keep the program from ending.
-                Thread(target=self._do, args=[work, self._futures[key]], daemon=True).start()
+                # A ThreadPoolExecutor's threads would block the process from exiting.
+                Thread(target=self._run, args=[work, self._futures[key]], daemon=True).start()
             return self._futures[key]
 
-    def _do(self, work: Callable[[], Result], future: Future[Result]) -> None:
-        with self._turns:
+    def _run(self, work: Callable[[], Result], future: Future[Result]) -> None:
+        with self._slots:
             try:
                 future.set_result(work())
             except Exception as error:
@@ -50,20 +52,21 @@ class Later:
 
 
 def if_ready(future: Future[Result], doing: str) -> Result:
-    if not wait([future], _PATIENCE).done:
+    """Return the future's result after a brief wait, or raise `NotYet` with the description `doing`."""
+    if not wait([future], _WAIT_SECONDS).done:
         raise NotYet(doing)
     return future.result()
 
 
 class Reopened(NamedTuple):
-    """The corpus, and the jobs' own work on it."""
+    """A run's corpus, read again, with functions that annotate and analyse it as the jobs do."""
 
     corpus: Corpus
     annotated: Callable[[frozenset[str]], Corpus]
-    evidence: Callable[[tuple[str, ...]], list[Figures]]  # among these L1s
-    stream: str  # of the evidence
-    items: Searched  # that stream, as the evidence counts it
-    searched_as: Callable[[str], Searched]  # by a stream's name
+    evidence: Callable[[tuple[str, ...]], list[Figures]]  # compares the given L1s
+    stream: str  # the stream that the evidence counts
+    items: Searched  # how to search that stream for the evidence's items
+    searched_as: Callable[[str], Searched]  # takes a stream's name
 
 
 class Indexed(NamedTuple):
@@ -73,8 +76,10 @@ class Indexed(NamedTuple):
 
 @dataclass(frozen=True)
 class Explored:
+    """A saved run and, if available, its corpus. Search indexes and evidence are computed in the background."""
+
     record: dict[str, Any]
-    predictions: list[dict[str, Any]]  # of `evaluate`
+    predictions: list[dict[str, Any]]  # the rows of predictions.csv, if `evaluate` wrote the run
     stored_evidence: list[Figures] | None
     reopened: Reopened | None
     why_no_texts: str = ""
@@ -92,17 +97,21 @@ class Explored:
 
     @cached_property
     def documents(self) -> pa.RecordBatch:
-        return _in_order(self.texts.corpus)
+        return _documents_in_catalog_order(self.texts.corpus)
 
     def indexed(self, searched: Searched) -> Future[Indexed]:
         def work() -> Indexed:
-            documents = _in_order(self.texts.annotated(searched.layers)) if searched.layers else self.documents
+            documents = (
+                _documents_in_catalog_order(self.texts.annotated(searched.layers))
+                if searched.layers
+                else self.documents
+            )
             return Indexed(documents, searched.index(documents))
 
         return self._later.start(searched, work)
 
     def evidence(self, *labels: str) -> Future[list[Figures]]:
-        """Among these L1s, or all."""
+        """Return a future of the evidence rows that compare these L1s, or all L1s if none is given."""
         among = tuple(sorted(labels or self.labels))
         if self.stored_evidence is not None and among == tuple(sorted(self.labels)):
             stored: Future[list[Figures]] = Future()
@@ -111,7 +120,7 @@ class Explored:
         return self._later.start(among, partial(self.texts.evidence, among))
 
     def prepare(self) -> None:
-        """What most visits need, one thing at a time, so that a visitor's own wish does not wait."""
+        """Precompute what most visits need, one task at a time, so that a slot stays free for a visitor's request."""
         if not self.reopened:
             return
         for searched in (Searched(), self.reopened.items):
@@ -121,6 +130,6 @@ class Explored:
             wait([self.evidence(*labels)])
 
 
-def _in_order(corpus: Corpus) -> pa.RecordBatch:
+def _documents_in_catalog_order(corpus: Corpus) -> pa.RecordBatch:
     table = corpus.documents(*ESSAY_COLUMNS).collect()
     return pa.concat_batches(table.take(np.argsort(table["doc"].to_numpy())).to_batches())

@@ -1,4 +1,4 @@
-"""What every request must pass: its Host and Origin, any token, and limits on its size and time."""
+"""Checks on every request: its Host and Origin headers, the token if one is set, and limits on size and time."""
 
 import asyncio
 import math
@@ -20,7 +20,7 @@ from nli_spark.settings.study import Serve
 IS_AUTHORISED = "nli_spark.is_authorised"  # a key of the request's scope
 _PROXY = "Behind a reverse proxy, give its address with --public-url."
 _PROBES = ("/health", "/ready")
-_SAFE_HEADERS = {
+_SECURITY_HEADERS = {
     "Content-Security-Policy": "default-src 'self'; style-src 'self' 'unsafe-inline'; img-src 'self' data:; "
     "frame-ancestors 'none'; form-action 'self'; base-uri 'none'",
     "X-Content-Type-Options": "nosniff",
@@ -37,6 +37,8 @@ def is_loopback(host: str) -> bool:
 
 @dataclass(frozen=True)
 class Guard:
+    """ASGI middleware that rejects requests that fail the checks, and adds security headers to responses."""
+
     app: ASGIApp
     token: str
     wanted: Serve
@@ -46,7 +48,7 @@ class Guard:
             await self.app(scope, receive, send)
             return
         headers, size, deadline = Headers(scope=scope), 0, monotonic() + self.wanted.request_seconds
-        # A proxy may strip its prefix or pass it on. The web server sends no body in answer to HEAD.
+        # A proxy may strip its path prefix or pass it on. HEAD is routed as GET, and uvicorn drops the body.
         scope = {
             **scope,
             "root_path": urlsplit(self.wanted.public_url or "").path.rstrip("/"),
@@ -55,7 +57,7 @@ class Guard:
             or compare_digest(_token_in(headers.get("authorization", "")), self.token.encode()),
         }
 
-        async def limited() -> Message:
+        async def receive_within_limits() -> Message:
             nonlocal size, deadline
             try:
                 async with asyncio.timeout(None if deadline == math.inf else deadline - monotonic()):
@@ -70,22 +72,24 @@ class Guard:
             self._check_size(size)
             return message
 
-        async def safely(message: Message) -> None:
+        async def send_with_headers(message: Message) -> None:
             if message["type"] == "http.response.start":
-                MutableHeaders(scope=message).update(_SAFE_HEADERS)
+                MutableHeaders(scope=message).update(_SECURITY_HEADERS)
             await send(message)
 
         try:
             self._check(headers, scope[IS_AUTHORISED] or scope["path"].removeprefix(scope["root_path"]) in _PROBES)
         except HTTPException as refusal:
-            await JSONResponse({"detail": refusal.detail}, refusal.status_code, refusal.headers)(scope, receive, safely)
+            await JSONResponse({"detail": refusal.detail}, refusal.status_code, refusal.headers)(
+                scope, receive, send_with_headers
+            )
         else:
-            await self.app(scope, limited, safely)
+            await self.app(scope, receive_within_limits, send_with_headers)
 
     def _check(self, headers: Headers, is_admitted: bool) -> None:
         host, public = headers.get("host", ""), urlsplit(self.wanted.public_url or "")
-        # A page elsewhere can point its own name at this machine, but cannot know the token.
-        if not (self.token or is_loopback(_name_in(host)) or _name_in(host) == public.hostname):
+        # With DNS rebinding, another site can point its host name at this machine, but it cannot know the token.
+        if not (self.token or is_loopback(_hostname(host)) or _hostname(host) == public.hostname):
             raise HTTPException(
                 403, f"The Host is foreign. Ask for 127.0.0.1 or localhost, or serve with a token. {_PROXY}"
             )
@@ -110,11 +114,11 @@ class Guard:
 
 
 def _origin_of(url: SplitResult) -> str:
-    """A browser leaves the scheme's usual port out."""
+    """Return the URL's origin as a browser sends it, without the scheme's default port."""
     return f"{url.scheme}://{url.netloc.lower().removesuffix(':443' if url.scheme == 'https' else ':80')}"
 
 
-def _name_in(host: str) -> str:
+def _hostname(host: str) -> str:
     with suppress(ValueError):
         return urlsplit(f"//{host}").hostname or ""
     return ""

@@ -1,4 +1,4 @@
-"""The routes for programs."""
+"""The routes of the HTTP API. The docstrings of its endpoints and schemas are published in /openapi.json."""
 
 import asyncio
 from collections.abc import AsyncIterator
@@ -47,6 +47,7 @@ class Refusal(BaseModel):
 
 
 def refusals(*statuses: int) -> dict[int | str, dict[str, Any]]:
+    """Return the OpenAPI description of the error responses with these status codes."""
     return {status: {"model": Refusal} for status in statuses}
 
 
@@ -83,7 +84,7 @@ def model_routes(reloader: ModelReloader, queue_mb: float) -> tuple[APIRouter, B
     batcher = Batcher(score, queue_mb * 1e6)
 
     @asynccontextmanager
-    async def working(_: FastAPI) -> AsyncIterator[None]:
+    async def lifespan(_: FastAPI) -> AsyncIterator[None]:
         stopped = Event()
         Thread(target=reloader.follow, args=[stopped], daemon=True).start()
         scoring = asyncio.create_task(batcher.work())
@@ -91,7 +92,7 @@ def model_routes(reloader: ModelReloader, queue_mb: float) -> tuple[APIRouter, B
         stopped.set()
         scoring.cancel()
 
-    router = APIRouter(lifespan=working)
+    router = APIRouter(lifespan=lifespan)
 
     @router.post("/predict", responses=refusals(400, 408, 413, 422, 503))
     async def predict(body: Texts, request: Request) -> Answers:

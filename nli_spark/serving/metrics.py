@@ -1,4 +1,4 @@
-"""What Prometheus can ask for. The shares are of the answers that the serving version has given since it started."""
+"""Prometheus metrics. The shares cover the predictions that the current model version has made in this process."""
 
 from collections import Counter as Tally
 from collections.abc import Iterator, Sequence

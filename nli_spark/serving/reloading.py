@@ -1,4 +1,4 @@
-"""The model that answers now. From a registry, that is whichever version serves."""
+"""Hot reloading of the served model when a registry's serving version changes."""
 
 import logging
 from collections.abc import Callable
@@ -16,51 +16,52 @@ from nli_spark.readers.files import ReadOptions
 from nli_spark.registry.store import Registry
 from nli_spark.storage.locations import Location
 
-_SECONDS_BETWEEN_LOOKS = 0.5
+_POLL_SECONDS = 0.5
 _SECONDS_UNTIL_HUNG = 120  # a lost network volume blocks, and raises no error
 logger = logging.getLogger("nli_spark")
 
 
 @dataclass
 class ModelReloader:
-    """A request takes `model` once, so that a change in the middle of it does no harm."""
+    """The holder of the current model. Each request reads `model` once, so a reload cannot affect it midway."""
 
     location: Location
     open_model: Callable[[], Model]
     options: ReadOptions
-    trouble: str = ""  # why the version that should serve does not
+    trouble: str = ""  # why the registry's serving version could not be loaded
 
     def __post_init__(self) -> None:
         self._registry = Registry(self.location, Journal())
         is_registry = self._registry.exists()
-        self.model = self._tried()
+        self.model = self._load_and_warm_up()
         self._identity = self._registry.identity() if is_registry else None
-        self._last_look = monotonic()
+        self._last_poll = monotonic()
 
     @property
     def is_stale(self) -> bool:
-        return bool(self.trouble or (self._identity and monotonic() - self._last_look > _SECONDS_UNTIL_HUNG))
+        return bool(self.trouble or (self._identity and monotonic() - self._last_poll > _SECONDS_UNTIL_HUNG))
 
     def follow(self, stopped: Event) -> None:
-        while self._identity and not stopped.wait(_SECONDS_BETWEEN_LOOKS):
+        """Poll the registry until `stopped` is set. Return at once for a plain model folder."""
+        while self._identity and not stopped.wait(_POLL_SECONDS):
             self.look()
 
     def look(self) -> None:
-        """Open the version that serves, if it is another."""
+        """Load the registry's serving version if it differs from the current model."""
         try:
             if self._registry.identity() != self._identity:
                 raise InputError(f"Another registry is now at {self.location}. Restart the server to use it.")
             if self._registry.state().serving != self.model.version:
-                self.model = self._tried()
+                self.model = self._load_and_warm_up()
                 logger.info("Version %s answers from now on.", self.model.version)
-            self.trouble, self._last_look = "", monotonic()
-        except Exception as error:  # the model in hand goes on answering
+            self.trouble, self._last_poll = "", monotonic()
+        except Exception as error:  # keep serving the current model
             if str(error) != self.trouble:
                 logger.warning("Version %s goes on answering: %s", self.model.version, error)
             self.trouble = str(error)
 
-    def _tried(self) -> Model:
-        """A first answer is slow, and shows whether a text alone is enough for the model."""
+    def _load_and_warm_up(self) -> Model:
+        """Load the model and score one text, which warms it up and checks that it needs no input but the text."""
         model = self.open_model()
         try:
             Predictor(model).answer_table(pa.table({"text": ["A first text."]}), self.options)

@@ -1,4 +1,4 @@
-"""Turns a template into a page. Everything is escaped, and links are relative, so that they work under any prefix."""
+"""Rendering of HTML pages. All values are escaped, and links are relative so that they work under any prefix."""
 
 import posixpath
 from dataclasses import dataclass
@@ -17,8 +17,10 @@ ROWS_ON_A_PAGE = 50
 
 @dataclass(frozen=True)
 class Pages:
+    """A callable that renders a named template as an HTML response, with the site's title and navigation."""
+
     title: str
-    shown: dict[str, str]  # the names of those that this server has, by path
+    shown: dict[str, str]  # the titles of the pages that this server offers, by path
 
     @cached_property
     def _templates(self) -> Environment:
@@ -28,7 +30,7 @@ class Pages:
         name = posixpath.basename(request.url.path)
 
         def here(path: str = name, **changes: Any) -> str:
-            """This view with other parameters, from its first page."""
+            """Return a link to the first page of this view, with some query parameters changed."""
             parameters = {**request.query_params, "page": None, **changes}
             return link(path, **parameters)
 
@@ -44,6 +46,8 @@ def link(path: str, /, **parameters: Any) -> str:
 
 @dataclass(frozen=True)
 class Paging:
+    """Pagination of `total` rows. The requested page, `asked`, is clamped to the valid range."""
+
     total: int
     asked: int
 

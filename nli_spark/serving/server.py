@@ -1,4 +1,4 @@
-"""Runs the application in uvicorn, with its log and its timeouts."""
+"""The uvicorn server that runs the application, with its logging and timeouts."""
 
 import asyncio
 import logging
@@ -16,12 +16,15 @@ from nli_spark.errors import InputError
 from nli_spark.serving.explored import Explored
 from nli_spark.settings.study import Serve
 
-# At shutdown, texts that still wait after the first time get a 503, and all work ends after the second.
+# At shutdown, texts still queued after the first delay get a 503, and all work is cancelled after the second.
 _SECONDS_TO_DRAIN, _SECONDS_TO_FINISH = 3, 10
 
 
 def listening(app: FastAPI, explored: Explored | None, wanted: Serve) -> tuple[str, Callable[[], None]]:
-    """Return the address, at which requests wait from now on, and a function that answers them until a signal."""
+    """Bind the socket, and return its URL and a function that serves requests until a signal arrives.
+
+    Connections made before that function is called wait in the socket's backlog.
+    """
     is_v6 = ":" in wanted.host
     try:
         listener = socket.create_server((wanted.host, wanted.port), family=socket.AF_INET6 if is_v6 else socket.AF_INET)
@@ -37,7 +40,7 @@ def listening(app: FastAPI, explored: Explored | None, wanted: Serve) -> tuple[s
         logging.getLogger("nli_spark.progress").setLevel(
             logging.DEBUG if wanted.log_level == "debug" else logging.ERROR
         )
-        # An address may hold a query, which is text, so no request is logged.
+        # The access log is off because a URL may contain a search query, which is user text.
         config = uvicorn.Config(
             app,
             log_config=None,
@@ -61,7 +64,7 @@ class _Server(uvicorn.Server):
         self._idle_since: dict[tuple[Any, Any], float] = {}
 
     async def on_tick(self, counter: int) -> bool:
-        """Close the connections whose headers never end, for which uvicorn has no timeout."""
+        """Close connections that never finish sending their headers, for which uvicorn has no timeout."""
         now = monotonic()
         cycles = [(connection, getattr(connection, "cycle", None)) for connection in self.server_state.connections]
         idle = [(connection, cycle) for connection, cycle in cycles if not cycle or cycle.response_complete]

@@ -1,4 +1,4 @@
-"""Any recipe as a classifier."""
+"""A scikit-learn classifier that trains any recipe."""
 
 from typing import Any, ClassVar, Self
 
@@ -24,11 +24,28 @@ from nli_spark.sklearn.tables import as_corpus, settings_for
 
 
 class NativeLanguageClassifier(ClassifierMixin, BaseEstimator):
-    """Trains and scores as `nli_spark.train` and `nli_spark.predict` do, but gives every text an answer.
+    """A classifier that trains and scores like `nli_spark.train` and `nli_spark.predict`, but never abstains.
 
-    X holds texts, or is a table with any columns that the recipe needs. `groups` are the authors, by default that
-    table's. `model_` is the trained model, for `nli_spark.explain`.
+    In `fit(X, y, groups=None)`, `X` is the texts, or a table with any columns that the recipe needs. `groups` are the
+    authors, by default those in that table. The classifier has `predict_proba` if the recipe gives probabilities, and
+    `decision_function` otherwise.
 
+    Parameters
+    ----------
+    recipe : str, path or dict, default="best"
+        The features and classifier: a built-in recipe's name, a recipe file or a dict.
+    settings : dict, optional
+        Any study or recipe keys except `filter` and `l1.merge`, because scikit-learn chooses the rows and classes.
+
+    Attributes
+    ----------
+    classes_ : ndarray
+        The sorted class labels.
+    model_ : Model
+        The trained model, which `nli_spark.explain` accepts.
+
+    Examples
+    --------
     >>> NativeLanguageClassifier(recipe="best").fit(essays["text"], essays["l1"], groups=essays["author"])
     """
 
@@ -57,6 +74,7 @@ class NativeLanguageClassifier(ClassifierMixin, BaseEstimator):
             self.model_: Model = with_functions(model_from_files(files), functions)
 
     def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
+        """Train on the texts or table `X` with the L1s `y`. `groups` are the authors."""
         if y is None:
             raise InputError("This classifier requires y to be passed, but the target y is None.")
         y = column_or_1d(y, warn=True)
@@ -92,7 +110,7 @@ class NativeLanguageClassifier(ClassifierMixin, BaseEstimator):
 
     @available_if(_gives_probabilities)
     def predict_proba(self, X: Any) -> np.ndarray:
-        """A text with no words gets the prior."""
+        """Return each text's class probabilities. A text with no words gets the prior."""
         return self._scores(X)
 
     @available_if(lambda self: not self._gives_probabilities())
@@ -113,7 +131,7 @@ class NativeLanguageClassifier(ClassifierMixin, BaseEstimator):
         are_probabilities = model.recipe.gives_probabilities
         prior = softmax(np.log(model.learned.shares)[None] + model.prior_shift, axis=1)
         by_label[np.isnan(by_label[:, 0])] = prior if are_probabilities else 2 * prior - 1
-        # A class whose training texts all lacked words cannot be the answer.
+        # A class whose training texts had no words is not in the model, so it is never predicted.
         scores = np.full((len(by_label), len(self.classes_)), 0.0 if are_probabilities else -np.inf)
         scores[:, self._places] = by_label
         return scores

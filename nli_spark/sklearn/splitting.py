@@ -1,4 +1,4 @@
-"""Our folds, for any other model."""
+"""A scikit-learn cross-validator that gives any model the folds of `evaluate`."""
 
 import warnings
 from collections.abc import Iterator
@@ -25,11 +25,26 @@ _NO_AUTHORS = (
 
 
 class AuthorKFold(BaseCrossValidator):
-    """The folds of `evaluate --protocol kfold`: stratified, with an author's texts, copies and drafts on one side.
+    """Stratified group k-fold cross-validation, with the same folds as `evaluate --protocol kfold`.
 
-    X holds the texts, or is a table of them. `y` and `groups` default to that table's L1s and authors. For a model
-    whose X holds no texts, pass `cv=list(AuthorKFold().split(essays))`.
+    An author's texts, and any copies and drafts of them, stay in one fold. In `split(X, y=None, groups=None)`, `X` is
+    the texts or a table of them, and `y` and `groups` default to that table's L1s and authors. For a model whose `X`
+    contains no texts, pass `cv=list(AuthorKFold().split(essays))`.
 
+    Parameters
+    ----------
+    n_splits : int, default=5
+        The number of folds.
+    random_state : int, RandomState or None, default=0
+        The seed of the assignment to folds. An int gives the same folds on every call.
+
+    Attributes
+    ----------
+    n_splits, random_state
+        The parameters, as given. The splitter has no fitted state.
+
+    Examples
+    --------
     >>> cross_val_score(make_pipeline(TfidfVectorizer(), LinearSVC()), essays["text"], essays["l1"],
     ...                 groups=essays["author"], cv=AuthorKFold())
     """
@@ -43,6 +58,7 @@ class AuthorKFold(BaseCrossValidator):
         return self.n_splits
 
     def split(self, X: Any, y: Any = None, groups: Any = None) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Yield the training and test row indices of each fold."""
         try:
             frame, columns = as_corpus(X, y, groups)
         except NotTextsError:
@@ -61,12 +77,14 @@ class AuthorKFold(BaseCrossValidator):
         fold = np.full(len(frame), -1)
         for number, split in enumerate(plan.splits):
             fold[place[split.tests[plan.test_set]]] = number
-        # `evaluate` leaves out a text with no words or no L1. Here it goes with its author.
+        # `evaluate` drops texts with no words or no L1. Here every row needs a fold, so they join their author's.
         authors = run.tables["corpus"].documents["author"].to_pylist()
-        of_author = {author: number for author, number in zip(authors, fold, strict=True) if author and number >= 0}
+        fold_by_author = {
+            author: number for author, number in zip(authors, fold, strict=True) if author and number >= 0
+        }
         left_out = np.flatnonzero(fold < 0)
         for row in left_out:
-            fold[row] = of_author.setdefault(authors[row] or row, row % len(plan.splits))
+            fold[row] = fold_by_author.setdefault(authors[row] or row, row % len(plan.splits))
         for number, split in enumerate(plan.splits):
             train = np.union1d(place[split.train], left_out[fold[left_out] != number])
             yield train, np.flatnonzero(fold == number)

@@ -1,4 +1,4 @@
-"""Recurring n-grams as a transformer."""
+"""A scikit-learn transformer from texts to a matrix of recurring n-grams."""
 
 import math
 from collections.abc import Callable, Iterable
@@ -28,13 +28,37 @@ from nli_spark.text.streams import STREAMS, TOKENS
 from nli_spark.text.word_breaks import with_word_breaks
 
 
-# Its output is sparse, and so is never made a DataFrame, whatever `set_config` asks.
+# The output is sparse, so it is never wrapped in a DataFrame, whatever `set_config` requests.
 class RecurringNgramVectorizer(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  # type: ignore[call-arg]
-    """As `CountVectorizer(binary=True, min_df=2)`, with no upper limit on n unless `ngram_range` sets one.
+    """A transformer from texts to a sparse matrix of the n-grams that recur in the training texts.
 
-    Tokens come from `stream`, or from `tokenizer`, a function of the text as it is. `annotator` names the spaCy
-    pipeline for a stream that needs one. Columns are in alphabetical order.
+    It works like `CountVectorizer(binary=True, min_df=2)`, but has no upper limit on n unless `ngram_range` sets one.
+    Columns are in alphabetical order.
 
+    Parameters
+    ----------
+    stream : str, default="word"
+        The tokens to use, such as `"word"`, `"char"` or `"pos"`.
+    ngram_range : tuple, default=(1, None)
+        The shortest and longest n-gram. `None` means no upper limit, and needs a `min_df` of at least 2 texts.
+    min_df : int or float, default=2
+        The fewest texts in which an n-gram must occur: a count if an int, a proportion if a float.
+    binary : bool, default=True
+        Whether to record presence rather than counts.
+    tokenizer : callable, optional
+        A function from the unmodified text to its tokens, used instead of `stream`.
+    annotator : str, default="en_core_web_sm"
+        The spaCy pipeline, for a stream that needs annotation.
+    dtype : dtype, default=numpy.int64
+        The type of the matrix's values.
+
+    Attributes
+    ----------
+    vocabulary_ : dict
+        The column index of each n-gram.
+
+    Examples
+    --------
     >>> make_pipeline(RecurringNgramVectorizer(ngram_range=(1, 3)), LinearSVC()).fit(essays["text"], essays["l1"])
     """
 
@@ -93,12 +117,12 @@ class RecurringNgramVectorizer(TransformerMixin, BaseEstimator, auto_wrap_output
         check_is_fitted(self)
         is_kept = self.columns_ >= 0
         names = np.empty(self.columns_.max() + 1, object)
-        names[self.columns_[is_kept]] = _spelled(self.ngrams_)[is_kept]
+        names[self.columns_[is_kept]] = _ngram_strings(self.ngrams_)[is_kept]
         return names
 
     @property
     def vocabulary_(self) -> dict[str, int]:
-        """Made on first use, since spelling the n-grams takes longer than finding them."""
+        """The column of each n-gram. It is built on first use, since making the strings is slower than mining."""
         check_is_fitted(self)
         if not self._vocabulary:
             self._vocabulary.update((name, column) for column, name in enumerate(self.get_feature_names_out()))
@@ -125,8 +149,8 @@ class RecurringNgramVectorizer(TransformerMixin, BaseEstimator, auto_wrap_output
         return stream.tokens(documents)
 
     def _mine(self, tokens: pa.ListArray) -> list[tuple[np.ndarray, np.ndarray]]:
-        """Learns the n-grams, and gives the row and the n-gram of each occurrence, by length."""
-        min_df = self._fewest(len(tokens))
+        """Learn the vocabulary, and return the row and n-gram index of every occurrence, for each n-gram length."""
+        min_df = self._min_df_count(len(tokens))
         n_min, n_max = self.ngram_range
         if not 1 <= n_min <= (n_max if n_max is not None else n_min) or (min_df == 1 and n_max is None):
             raise InputError("ngram_range must be (low, high) with 1 ≤ low ≤ high. None as high needs min_df ≥ 2.")
@@ -146,14 +170,14 @@ class RecurringNgramVectorizer(TransformerMixin, BaseEstimator, auto_wrap_output
         if len(ngrams) < n_min:
             raise InputError(NO_FEATURES)
         self.ngrams_ = Vocabulary.of_ngrams(pa.Table.from_batches(ngrams, NGRAMS))
-        order = _alphabetical(self.ngrams_)
+        order = _alphabetical_order(self.ngrams_)
         order = order[order >= sum(self.ngrams_.sizes[: n_min - 1])]
         self.columns_ = np.full(len(self.ngrams_), -1, np.int32)
         self.columns_[order] = np.arange(len(order))
         self._vocabulary: dict[str, int] = {}
         return found
 
-    def _fewest(self, documents: int) -> int:
+    def _min_df_count(self, documents: int) -> int:
         if isinstance(self.min_df, Integral) and self.min_df > 0:
             return int(self.min_df)
         if isinstance(self.min_df, Real) and 0 < self.min_df <= 1:
@@ -170,7 +194,7 @@ class RecurringNgramVectorizer(TransformerMixin, BaseEstimator, auto_wrap_output
         return sparse.csr_matrix((values.astype(self.dtype), column, starts), (rows, self.columns_.max() + 1))
 
 
-def _spelled(ngrams: Vocabulary) -> np.ndarray:
+def _ngram_strings(ngrams: Vocabulary) -> np.ndarray:
     spaced = np.array([f" {token}" for token in ngrams.tokens], object)
     names = np.empty(len(ngrams), object)
     names[: len(spaced)] = ngrams.tokens
@@ -179,10 +203,10 @@ def _spelled(ngrams: Vocabulary) -> np.ndarray:
     return names
 
 
-def _alphabetical(ngrams: Vocabulary) -> np.ndarray:
-    """The n-grams in order of their spelling, which is each one followed by all that start with it."""
-    if any(min(token, default=" ") <= " " for token in ngrams.tokens):  # such a token sorts unlike its words
-        return np.argsort(_spelled(ngrams), kind="stable")
+def _alphabetical_order(ngrams: Vocabulary) -> np.ndarray:
+    """Return the n-gram indices in alphabetical order, which is a pre-order traversal of the prefix tree."""
+    if any(min(token, default=" ") <= " " for token in ngrams.tokens):  # a space in a token breaks tree order
+        return np.argsort(_ngram_strings(ngrams), kind="stable")
     levels = list(pairwise(np.cumsum([0, *ngrams.sizes])))
     sizes = np.ones(len(ngrams), np.int64)  # how many n-grams start with each, itself included
     for start, end in reversed(levels[1:]):

@@ -1,1 +1,1 @@
-"""One module for each page. Each is a thin face on the code of a job."""
+"""The web pages, one per module. Each is a thin layer over the code of a job."""

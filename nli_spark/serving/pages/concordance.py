@@ -1,4 +1,4 @@
-"""Concordance: a query's lines and rates, or those of one item of the evidence."""
+"""The Concordance page: the matching lines and rates for a query, or for one item from the Evidence page."""
 
 from time import monotonic
 from typing import Annotated, Any, Literal
@@ -19,7 +19,7 @@ from nli_spark.serving.explored import Explored, if_ready
 from nli_spark.serving.rendering import Pages, Paging
 
 Typed = Annotated[str, Parameter(max_length=500)]
-# The words to sort by, counted from the match.
+# The offsets, from the match, of the words to sort by.
 _ORDERS = {"": [], "left": [-1, -2, -3], "match": [0, 1, 2], "right": [1, 2, 3]}
 
 
@@ -37,13 +37,13 @@ def routes(explored: Explored, pages: Pages, most_seconds: float) -> APIRouter:
         documents, index = if_ready(explored.indexed(searched), doing)
         deadline = monotonic() + most_seconds
 
-        def proceed() -> None:
+        def check_deadline() -> None:
             if monotonic() > deadline:
                 raise InputError(
                     f"The query took over {most_seconds:g} seconds. Give fewer wildcards, or raise serve.query_seconds."
                 )
 
-        matches = query.find(index, proceed)
+        matches = query.find(index, check_deadline)
         catalog = with_every_l1(texts.corpus.catalog)
         rates = rates_of(catalog, np.bincount(matches.doc, minlength=len(catalog)))
         chosen = matches.take((catalog["l1"] == l1)[matches.doc]) if l1 else matches
@@ -70,7 +70,7 @@ def routes(explored: Explored, pages: Pages, most_seconds: float) -> APIRouter:
         if (q.strip() or item) and not refusal:
             try:
                 found = search(q.strip(), item, stream, l1, sort, page)
-            except InputError as error:  # the form stays, for the query to be mended
+            except InputError as error:  # show the form again, so that the query can be corrected
                 refusal = str(error).replace("pass --stream token", "match the exact tokens")
         asked = {"q": q, "item": "" if q else item, "stream": stream, "l1": l1, "sort": sort}
         values = {"explored": explored, "asked": asked, "found": found, "refusal": refusal, "syntax": SYNTAX}
@@ -80,6 +80,6 @@ def routes(explored: Explored, pages: Pages, most_seconds: float) -> APIRouter:
 
 
 def _order(index: Index, matches: Matches, sort: str) -> np.ndarray:
-    """Unsorted lines come from all over the corpus, and always in the same order."""
+    """Return the order in which to show the matches. Without a sort key, it is a shuffle with a fixed seed."""
     keys = [index.neighbours(matches, step) for step in reversed(_ORDERS[sort])]
     return np.lexsort(keys) if keys else np.random.RandomState(0).permutation(len(matches.doc))

@@ -1,4 +1,4 @@
-"""Evidence: what one L1 over-uses and under-uses, against the rest or against another."""
+"""The Evidence page: what one L1 over-uses and under-uses, compared with the rest or with one other L1."""
 
 import math
 from typing import Literal, NamedTuple
@@ -14,7 +14,7 @@ from nli_spark.serving.rendering import Pages, Paging
 
 SIZE = 500
 _LETTER_WIDTH, _LINE_HEIGHT, _GAP = 7.5, 14, 7
-_MOST_NAMED = 40
+_MAX_LABELS = 40
 _RATES = ("per_1000_words_in_rest", "per_1000_words")
 Column = Literal["ngram", "per_1000_words", "per_1000_words_in_rest", "rate_ratio", "authors", "q"]
 
@@ -23,7 +23,7 @@ class Point(NamedTuple):
     row: Figures
     x: float
     y: float
-    side: int  # where its name stands: 1 to the right, -1 to the left, or 0 where there is no room
+    side: int  # the label's side: 1 for right, -1 for left, or 0 for no label
 
 
 class Plot(NamedTuple):
@@ -33,7 +33,7 @@ class Plot(NamedTuple):
 
 
 def scatter(rows: list[Figures]) -> Plot:
-    """Those that come first are named first. A rate of 0 lies on the axis."""
+    """Lay out a log-log scatter plot of the rates. Earlier rows are labelled first, and a rate of 0 is on the axis."""
     rows = [row for row in rows if all(row[name] is not None for name in _RATES)]
     logs = [math.log10(row[name]) for row in rows for name in _RATES if row[name] > 0] or [0]
     low, high = min(logs) - 0.25, max(logs) + 0.25
@@ -42,7 +42,7 @@ def scatter(rows: list[Figures]) -> Plot:
         return round(SIZE * (math.log10(rate) - low) / (high - low), 1) if rate > 0 else 0
 
     spots = [(place(row[_RATES[0]]), SIZE - place(row[_RATES[1]])) for row in rows]
-    names: list[tuple[float, float, float]] = []  # left, right and height
+    names: list[tuple[float, float, float]] = []  # each placed label's left, right and y
 
     def free_side(x: float, y: float, width: float) -> int:
         outwards = -1 if SIZE - y > x else 1  # away from the diagonal
@@ -57,7 +57,7 @@ def scatter(rows: list[Figures]) -> Plot:
 
     points = []
     for row, (x, y) in zip(rows, spots, strict=True):
-        side = free_side(x, y, _LETTER_WIDTH * cell_len(row["ngram"])) if len(names) < _MOST_NAMED else 0
+        side = free_side(x, y, _LETTER_WIDTH * cell_len(row["ngram"])) if len(names) < _MAX_LABELS else 0
         points.append(Point(row, x, y, side))
     rates = [step * 10.0**power for power in range(math.floor(low), math.ceil(high)) for step in (1, 3)]
     return Plot(points, {rate: place(rate) for rate in rates if 0 <= place(rate) <= SIZE})

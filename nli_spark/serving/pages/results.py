@@ -1,4 +1,4 @@
-"""Results: the confusion matrix, the essays in each of its cells, and one essay."""
+"""The Results pages: the confusion matrix, the essays in each of its cells, and a single essay."""
 
 from collections import Counter, defaultdict
 from dataclasses import dataclass
@@ -13,12 +13,12 @@ from nli_spark.serving.explored import Explored
 from nli_spark.serving.rendering import Pages, Paging
 
 Percent = Annotated[float, Query(ge=0, le=100)]
-_START_SHOWN = 120
+_PREVIEW_CHARACTERS = 120
 
 
 @dataclass(frozen=True)
 class Case:
-    """A row of predictions.csv, which is a text or an author."""
+    """A row of predictions.csv, which stands for one text or one author."""
 
     row: dict[str, Any]
     docs: list[int]
@@ -76,13 +76,13 @@ def routes(explored: Explored, pages: Pages) -> APIRouter:
             sizes=Counter(case.row["l1"] for case in kept),
             right=sum(case.is_right for case in kept),
             has_confidence=bool(cases) and cases[0].confidence is not None,
-            listed=[(case, _start_of(explored, case)) for case in listed[paging.rows]],
+            listed=[(case, _preview(explored, case)) for case in listed[paging.rows]],
             paging=paging,
         )
 
     @router.get("/essay")
     def essay(request: Request, id: str, source: str = "") -> HTMLResponse:
-        """Also for a text that was not tested."""
+        """Show one essay or one author's essays, even if they were not in a test set."""
         catalog = explored.texts.corpus.catalog
         tested = [case for case in cases if case.row["id"] == id and source in ("", case.row.get("source", source))]
         is_named = (catalog["id"] == id) & (catalog["source"] == source if source else True)
@@ -124,5 +124,5 @@ def _text(explored: Explored, doc: int) -> str:
     return explored.documents["text"][doc].as_py()
 
 
-def _start_of(explored: Explored, case: Case) -> str:
-    return _text(explored, case.docs[0])[:_START_SHOWN] if case.docs else ""
+def _preview(explored: Explored, case: Case) -> str:
+    return _text(explored, case.docs[0])[:_PREVIEW_CHARACTERS] if case.docs else ""

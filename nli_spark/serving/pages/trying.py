@@ -1,4 +1,4 @@
-"""Try: one essay's answer, and the words behind it. The essay is in no address, and is not kept."""
+"""The Try page: one essay's prediction and the words behind it. The essay is never put in a URL or stored."""
 
 import posixpath
 from dataclasses import replace
@@ -20,7 +20,7 @@ from nli_spark.serving.reloading import ModelReloader
 from nli_spark.serving.rendering import Pages
 from nli_spark.settings.study import Limits
 
-# What suits one essay, unless the operator has set these limits.
+# Limits suited to a single essay. Any that the operator has set take precedence.
 _LIMITS = {"text_chars": 100_000, "workbook_mb": 8, "unpacked_mb": 8}
 
 
@@ -56,7 +56,7 @@ def routes(reloader: ModelReloader, pages: Pages) -> APIRouter:
 
 
 def _text_of(name: str, data: bytes, options: ReadOptions) -> str:
-    """The name only says how to parse the bytes."""
+    """Extract the text of an uploaded file. The name only selects the parser and labels errors."""
     parse = texts.PARSERS.get(posixpath.splitext(name)[1].lower(), plain_text.parse)
     with reading(name[:100], options.file.encoding):
         documents = list(read_part(CorpusFile(name, parse), data, options))
