@@ -13,7 +13,7 @@ from sklearn.feature_extraction.text import CountVectorizer
 from benchmarks.simulation.tally import catalog_of
 from nli_spark.analysis.controls import q_values, stratify
 from nli_spark.analysis.evidence.rates import Rates, is_frequent
-from nli_spark.inference.means import summing
+from nli_spark.inference.means import group_sum_matrix
 from nli_spark.text.words import words
 
 AUTHORS, L1S = 60, 3
@@ -57,7 +57,7 @@ def shuffled(essays: pd.DataFrame) -> None:
     """L1s are shuffled among the authors whose first text has the same prompt, so they still go with the prompts."""
     counts, lengths = counted(essays)
     author, first = essays["author"].factorize()[0], essays.drop_duplicates("author")
-    counts = counts[:, is_frequent((summing(author) @ counts > 0).sum(axis=0), len(first))]
+    counts = counts[:, is_frequent((group_sum_matrix(author) @ counts > 0).sum(axis=0), len(first))]
     rates = Rates.of(counts, lengths, stratify(catalog_of(0 * author, author, essays["prompt"].to_numpy()), ["prompt"]))
     random = np.random.default_rng(0)
     passed = 0

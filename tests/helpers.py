@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from nli_spark.commands.configuring import configure, idle_settings
+from nli_spark.commands.configuring import configure, unused_setting_warnings
 from nli_spark.commands.job import job_named
 from nli_spark.commands.run import open_run
 from nli_spark.corpus.catalog import Catalog
@@ -28,7 +28,7 @@ def configured(job, overrides=None, study=None):
 
 
 def warnings_of(job, overrides):
-    return list(idle_settings(job_named(job), configured(job, overrides)))
+    return list(unused_setting_warnings(job_named(job), configured(job, overrides)))
 
 
 def running(job, overrides):

@@ -8,7 +8,7 @@ from scipy.special import ndtri
 
 from benchmarks.simulation.tally import Tally, authors_of_texts, catalog_of, strata_of
 from nli_spark.analysis.audit import shortcuts_in
-from nli_spark.evaluation.significance import Answered, paired_tests
+from nli_spark.evaluation.significance import LabelledPredictions, paired_tests
 from nli_spark.inference.shares import share_of
 from nli_spark.registry.gate import AnswerKey
 
@@ -51,7 +51,7 @@ class Scores:
         ends = np.cumsum(self.shares[:count]) / sum(self.shares[:count])
         return np.append(np.arange(count), ends.searchsorted(np.linspace(0, 1, authors - count, endpoint=False)))
 
-    def _systems(self, labels: np.ndarray, random: np.random.Generator) -> list[Answered]:
+    def _systems(self, labels: np.ndarray, random: np.random.Generator) -> list[LabelledPredictions]:
         """Two that are equally good, and a worse one."""
         author = authors_of_texts(len(labels), self.mean_texts, random)
         count = labels.max() + 1
@@ -66,7 +66,7 @@ class Scores:
         for accuracy in (self.accuracy, self.accuracy, self.accuracy - _HANDICAP):
             is_right = np.sqrt(_AGREEMENT) * shared + np.sqrt(1 - _AGREEMENT) * luck() < ndtri(accuracy)
             systems.append(
-                Answered(labels[author], np.where(is_right, labels[author], mistaken[author]), author, count)
+                LabelledPredictions(labels[author], np.where(is_right, labels[author], mistaken[author]), author, count)
             )
         return systems
 

@@ -10,7 +10,7 @@ from benchmarks.simulation.tally import Tally, World, authors_of_texts, catalog_
 from nli_spark.analysis.controls import q_values, stratify
 from nli_spark.analysis.evidence.odds import Usage
 from nli_spark.analysis.evidence.rates import Rates, is_frequent
-from nli_spark.inference.means import summing
+from nli_spark.inference.means import group_sum_matrix
 from nli_spark.settings.study import EvidenceSettings
 
 _SHARES = np.geomspace(0.01, 0.7, 150)  # of the texts that have each item
@@ -38,7 +38,7 @@ class Presence:
             for effect in {0, planted}:
                 chances = expit(logit(_SHARES) + habits + topics + effect * is_own[:, None])
                 present = sparse.csr_array(random.random(chances.shape) < chances, dtype=np.float32)
-                users = (summing(strata.author) @ present > 0).sum(axis=0)
+                users = (group_sum_matrix(strata.author) @ present > 0).sum(axis=0)
                 if not (users >= EvidenceSettings().min_authors).any():
                     continue
                 odds = Usage(present[:, users >= EvidenceSettings().min_authors], strata).odds(is_own)
@@ -71,7 +71,7 @@ class Frequency:
             means[prompt < prompt.max() / 2, ::10] *= kind == "no control"  # words of the later prompts alone
             for ratio in (1, _RATE_RATIO):
                 counts = sparse.csr_array(random.poisson(means * np.where(is_own, ratio, 1)[:, None]))
-                users = (summing(strata.author) @ counts > 0).sum(axis=0)
+                users = (group_sum_matrix(strata.author) @ counts > 0).sum(axis=0)
                 found = Rates.of(counts[:, users >= EvidenceSettings().min_authors], lengths, strata).ratios(is_own)
                 tally.interval(f"Ratio of rates, {kind}/{ratio}", found.rate_ratio_low, found.rate_ratio_high, ratio)
                 if ratio == 1 and is_frequent(users, everyone).any():

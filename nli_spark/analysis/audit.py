@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from nli_spark.analysis.text_audit import TRAITS, Finding, signs_in, text_findings
+from nli_spark.analysis.text_audit import TRAITS, Finding, detect_artefacts, text_findings
 from nli_spark.corpus.catalog import Catalog, firsts, numbered
 from nli_spark.corpus.groups import independent_groups
 from nli_spark.corpus.levels import levels_of
@@ -41,7 +41,7 @@ def audit_corpus(corpus: Corpus, seed: int) -> tuple[list[Finding], dict[str, fl
     """Return the findings that `inspect` reports, and the accuracy of each shortcut classifier."""
     progress.detail("Auditing")
     catalog = corpus.catalog
-    signs = signs_in(corpus)
+    signs = detect_artefacts(corpus)
     is_labelled = (catalog["l1"] != "") & (catalog["length"] > 0)
     labelled = catalog.take(is_labelled)
     shortcuts, leaks = shortcuts_in(labelled, seed, {name: signs[name][is_labelled] for name in TRAITS})
@@ -55,7 +55,7 @@ def audit_corpus(corpus: Corpus, seed: int) -> tuple[list[Finding], dict[str, fl
 def audit_texts(corpus: Corpus, journal: Journal, *, masks_names: bool) -> None:
     """Audit texts that will all be used for training: refuse what reveals the L1, and warn about the rest."""
     progress.detail("Auditing")
-    _report(text_findings(corpus, signs_in(corpus), masks_names=masks_names), journal)
+    _report(text_findings(corpus, detect_artefacts(corpus), masks_names=masks_names), journal)
 
 
 def _report(findings: Sequence[Finding], journal: Journal) -> None:
@@ -72,7 +72,7 @@ def audit_splits(corpus: Corpus, planned: Sequence[Split], journal: Journal, *, 
     splits = [(split.train, np.concatenate(list(split.tests.values()))) for split in planned]
     catalog = corpus.catalog
     overlap = find_overlap(corpus)
-    signs = signs_in(corpus)
+    signs = detect_artefacts(corpus)
 
     def across(pairs: np.ndarray) -> np.ndarray:
         crosses = np.zeros(len(pairs), bool)

@@ -13,7 +13,7 @@ from nli_spark.corpus.catalog import Catalog
 from nli_spark.corpus.groups import authors_of
 from nli_spark.corpus.loading import Corpus
 from nli_spark.corpus.strings import Strings
-from nli_spark.runners.interface import Rows, parts_for
+from nli_spark.runners.interface import Rows, partition_count_for
 from nli_spark.text.essay import ESSAY_COLUMNS
 
 NO_L1 = "(none)"
@@ -58,13 +58,13 @@ class Hits:
         about = self.catalog.take(docs).to_table(*self.catalog.names(), "l1", "author", "prompt")
         schema = pa.schema([*about.schema, *map(_HITS.field, ("before", "match", "after"))])
         described = self.rows.lookup(about.append_column("doc", pa.array(docs, pa.int32())), "doc")
-        parts = parts_for(int(self.counts[docs].sum()))
+        parts = partition_count_for(int(self.counts[docs].sum()))
         return described.map_ranges("doc", len(self.catalog), partial(_in_order, schema), schema, parts)
 
     def sample(self, most: int) -> pa.Table:
-        """Collect at most `most` lines, as sampled by `shown_among`."""
+        """Collect at most `most` lines, as sampled by `sample_lines_by_l1`."""
         doc = np.repeat(np.arange(len(self.counts)), self.counts)
-        shown = shown_among(self.catalog["l1"][doc], most)
+        shown = sample_lines_by_l1(self.catalog["l1"][doc], most)
         docs = np.unique(doc[shown])
         return self.lines(docs).collect().take(np.flatnonzero(np.isin(doc, docs)).searchsorted(shown))
 
@@ -94,7 +94,7 @@ def rates_of(catalog: Catalog, counts: np.ndarray) -> list[dict[str, Any]]:
     return rates
 
 
-def shown_among(labels: Strings, most: int) -> np.ndarray:
+def sample_lines_by_l1(labels: Strings, most: int) -> np.ndarray:
     """Return the sorted indices of at most `most` lines, sampled at random from each L1 in turn."""
     turn = np.zeros(len(labels))
     for label, count in labels.counts().items():

@@ -119,7 +119,7 @@ def _row(number: int, left_out: str, accuracies: Accuracies, decision: str) -> d
     return {"round": number, "left_out": left_out, **scores, "decision": decision}
 
 
-def with_three_sides(catalog: Catalog, wanted: Select, seed: int, journal: Journal) -> Catalog:
+def with_train_dev_test_split(catalog: Catalog, wanted: Select, seed: int, journal: Journal) -> Catalog:
     """Return the catalog split into train, dev and test, holding out whole authors where needed.
 
     A dev set is made if there is none. A test set is made only if the corpus has no split at all.

@@ -113,7 +113,7 @@ _SIGNS = pa.schema(
 )
 
 
-def signs_in(corpus: Corpus) -> Catalog:
+def detect_artefacts(corpus: Corpus) -> Catalog:
     """Return each document's header-like lines, and whether it has each artefact and formatting trait."""
     tables = [
         rows.select("key", "text").lookup(corpus.halves(name).filter(pc.field("half") == 0), "key").map(_signs, _SIGNS)
@@ -123,7 +123,7 @@ def signs_in(corpus: Corpus) -> Catalog:
 
 
 def text_findings(corpus: Corpus, signs: Catalog, *, masks_names: bool) -> list[Finding]:
-    """Run all the checks on the texts and labels. `signs` is the result of `signs_in`."""
+    """Run all the checks on the texts and labels. `signs` is the result of `detect_artefacts`."""
     catalog = corpus.catalog
     authors = Authors.of(catalog)
     # Masking gives placeholders and real names one spelling.

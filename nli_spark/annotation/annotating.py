@@ -20,7 +20,7 @@ from nli_spark.errors import InputError, plural
 from nli_spark.feedback.journal import Journal
 from nli_spark.readers.reading import Input
 from nli_spark.readers.schema import DOCUMENTS
-from nli_spark.runners.cache import Cache, SlowWork, text_hash
+from nli_spark.runners.cache import Cache, CachedComputation, text_hash
 from nli_spark.runners.interface import Rows, Runner, Share
 from nli_spark.settings.study import AnnotatorChoice
 from nli_spark.text.annotator import GIVEN, Annotator
@@ -171,7 +171,9 @@ class Annotation:
 
         layers = sorted(spacy_pipeline.layers_run(annotator.layers) if annotator.kind == "spacy" else annotator.layers)
         name = f"{annotator} {' '.join(layers)}"
-        work = SlowWork(name, [annotator.identity, layers], run, pa.string(), CHARACTERS_PER_TASK, "Annotating")
+        work = CachedComputation(
+            name, [annotator.identity, layers], run, pa.string(), CHARACTERS_PER_TASK, "Annotating"
+        )
         known, new = self.cache.results(work, texts)
         self.journal.note(f"Annotated {plural(new, 'text')} with {annotator}; any others were in the cache.")
         return [_with_conllu(rows, known.select("hash", conllu="value"), "hash", schema).keep() for rows in sources]

@@ -15,7 +15,7 @@ from nli_spark.feedback import progress
 from nli_spark.runners.spark.installed import installed, release
 from nli_spark.runners.spark.java import ensure_java
 from nli_spark.runners.spark.session import is_connect
-from nli_spark.storage.home import fetched
+from nli_spark.storage.home import ensure_downloaded
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
@@ -57,7 +57,7 @@ def properties(chosen: Mapping[str, str]) -> dict[str, str]:
     if any("spark-nlp" in chosen.get(key, "") for key in ("spark.jars", "spark.jars.packages")):
         return added
     if shutil.which("mvn"):
-        folder = fetched(coordinate().replace(":", "-"), _resolve_with_maven)
+        folder = ensure_downloaded(coordinate().replace(":", "-"), _resolve_with_maven)
         key = "spark.jars"
         values = [jar.as_uri() for jar in sorted(folder.glob("*.jar"))]
     else:

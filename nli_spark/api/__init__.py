@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import pandas as pd
 
 from nli_spark.api import calls, results
-from nli_spark.api.calls import Path, Recipe, Settings, Stream, calling, is_spark, session_first
+from nli_spark.api.calls import Path, Recipe, Settings, Stream, is_spark, open_api_run, session_first
 from nli_spark.api.lazy_predict import predict_lazily
 from nli_spark.commands import concordance as concordance_job
 from nli_spark.commands import evaluate as evaluate_job
@@ -86,7 +86,7 @@ def read_corpus(documents: Any, *, columns: ColumnNames = None, settings: Settin
     >>> essays = nli_spark.read_corpus("essays.csv", settings={"filter.min_words": 20})
     """
     job = replace(inspect_job.JOB, work=lambda settings: Work(columns=(EVERY_COLUMN,)), prevents_leaks=False)
-    with calling(job, None, documents, settings, columns=columns) as run:
+    with open_api_run(job, None, documents, settings, columns=columns) as run:
         corpus = run.corpus(labelled=False)
         rows = corpus.described("text", "extras").collect().sort_by("doc")
     catalog = corpus.catalog
@@ -127,7 +127,7 @@ def inspect(documents: Any, *, columns: ColumnNames = None, settings: Settings =
     --------
     >>> nli_spark.inspect(essays).warnings
     """
-    with calling(inspect_job.JOB, None, documents, settings, columns=columns) as run:
+    with open_api_run(inspect_job.JOB, None, documents, settings, columns=columns) as run:
         found = inspect_job.inspect(run, run.corpus(labelled=False))
     return results.Inspection(found.summary, found.data, found.views, _journal=run.journal)
 
@@ -176,11 +176,11 @@ def evaluate(
     >>> nli_spark.evaluate(essays, recipe=["best", "bykh2012"]).tables["paired-tests"]
     """
     spark, documents = session_first(spark, documents)
-    with calling(
+    with open_api_run(
         evaluate_job.JOB, spark, documents, settings, test=test, recipe=recipe, out=out, columns=columns
     ) as run:
         table = run.tables.get("test" if test is not None or run.study.test else "corpus")
-        found = evaluate_job.run_evaluate(run, calls.other_answers(predictions, table))
+        found = evaluate_job.run_evaluate(run, calls.external_predictions(predictions, table))
     return results.Evaluation._of(found, run.journal, table if run.study.evaluate.by == "text" else None)
 
 
@@ -223,7 +223,9 @@ def sweep(
     >>> nli_spark.sweep(essays, settings={"sweep.streams": "word", "sweep.max_n": 2}).figure()
     """
     spark, documents = session_first(spark, documents)
-    with calling(sweep_job.JOB, spark, documents, settings, test=test, recipe=recipe, out=out, columns=columns) as run:
+    with open_api_run(
+        sweep_job.JOB, spark, documents, settings, test=test, recipe=recipe, out=out, columns=columns
+    ) as run:
         return results.Sweep._of(sweep_job.run_sweep(run), run.journal)
 
 
@@ -263,7 +265,7 @@ def train(
     >>> model = nli_spark.train(essays, out="model")
     """
     spark, documents = session_first(spark, documents)
-    with calling(train_job.JOB, spark, documents, settings, recipe=recipe, model=out, columns=columns) as run:
+    with open_api_run(train_job.JOB, spark, documents, settings, recipe=recipe, model=out, columns=columns) as run:
         return train_job.run_train(run)
 
 
@@ -304,7 +306,7 @@ def predict(
     spark, documents, model = session_first(spark, documents, model)
     is_lazy = is_spark(documents, "DataFrame")
     model = _as_model(model, documents.sparkSession if is_lazy else spark)
-    with calling(predict_job.JOB, spark, documents, settings, using=model, columns=columns) as run:
+    with open_api_run(predict_job.JOB, spark, documents, settings, using=model, columns=columns) as run:
         if is_lazy:
             return predict_lazily(run)
         answers = answer(run, run.inputs(), run.model).table.to_pandas()
@@ -348,7 +350,7 @@ def explain(
     model = _as_model(model, None)
     require_linear(model)
     given: dict[str, Any] = {"predict.against": against, "columns": columns}
-    with calling(predict_job.JOB, None, documents, settings, using=model, **given) as run:
+    with open_api_run(predict_job.JOB, None, documents, settings, using=model, **given) as run:
         model = run.model
         found = predict_job.explanations(run, model, answer(run, run.inputs(), model))
     return results.Explanations(model, found, _journal=run.journal, _origin=results.Origin.of(run.tables.get("corpus")))
@@ -374,7 +376,7 @@ def weights(model: Model | Path, *, most: int | None = None) -> pd.DataFrame:
     >>> nli_spark.weights(model, most=5)
     """
     given: dict[str, Any] = {"weights.most": most}
-    with calling(weights_job.JOB, None, [], None, using=_as_model(model, None), **given) as run:
+    with open_api_run(weights_job.JOB, None, [], None, using=_as_model(model, None), **given) as run:
         return pd.DataFrame(weights_job.weights(run))
 
 
@@ -418,8 +420,8 @@ def evidence(
     >>> nli_spark.evidence(essays).to_frame()
     """
     given: dict[str, Any] = {"evidence.items": items, "filter.labels": labels, "out": out, "columns": columns}
-    given |= calls.naming(stream, "evidence.stream")
-    with calling(evidence_job.JOB, None, documents, settings, **given) as run:
+    given |= calls.stream_settings(stream, "evidence.stream")
+    with open_api_run(evidence_job.JOB, None, documents, settings, **given) as run:
         return results.Evidence._of(evidence_job.run_evidence(run), run.journal)
 
 
@@ -459,8 +461,8 @@ def concordance(
     >>> nli_spark.concordance(essays, "depend* on").to_frame()
     """
     given: dict[str, Any] = {"concordance.query": query, "out": out, "columns": columns}
-    given |= calls.naming(stream, "concordance.stream")
-    with calling(concordance_job.JOB, None, documents, settings, **given) as run:
+    given |= calls.stream_settings(stream, "concordance.stream")
+    with open_api_run(concordance_job.JOB, None, documents, settings, **given) as run:
         found = concordance_job.concordance(run)
     return results.Concordance(found.query, found.rates, found.lines, run.study.concordance.lines, _journal=run.journal)
 
@@ -490,7 +492,7 @@ def profile(
     --------
     >>> nli_spark.profile(essays).figure()
     """
-    with calling(profile_job.JOB, None, documents, settings, out=out, columns=columns) as run:
+    with open_api_run(profile_job.JOB, None, documents, settings, out=out, columns=columns) as run:
         return results.Profile._of(profile_job.run_profile(run), run.journal, run.tables.get("corpus"))
 
 
@@ -535,7 +537,7 @@ def mine_ngrams(
     >>> ngrams, vectors = nli_spark.mine_ngrams(spark, documents, out="ngrams", max_n=3)
     """
     given: dict[str, Any] = {"out": out, "ngrams.stream": stream, "ngrams.min_df": min_df, "ngrams.max_n": max_n}
-    with calling(ngrams_job.JOB, spark, documents, settings, **given) as run:
+    with open_api_run(ngrams_job.JOB, spark, documents, settings, **given) as run:
         if is_connect(spark) and is_remote(str(run.study.out)):
             return _write_on_connect_server(spark, run)
         with output_folder(run) as draft:

@@ -16,11 +16,11 @@ import pandas as pd
 from nli_spark.commands.job import Job
 from nli_spark.commands.run import InMemoryInputs, Run, open_run
 from nli_spark.errors import InputError, listing
-from nli_spark.feedback.display import showing_progress_to_a_person
+from nli_spark.feedback.display import showing_progress_if_interactive
 from nli_spark.feedback.journal import Journal
 from nli_spark.models.model import Model
 from nli_spark.readers.files import stem
-from nli_spark.readers.in_memory import HeldTable, as_table
+from nli_spark.readers.in_memory import InMemoryTable, as_table
 from nli_spark.runners.interrupts import cancelling_on_signals, ending_on_signals
 from nli_spark.runners.spark.installed import require_supported
 from nli_spark.runners.spark.session import is_connect, with_our_python
@@ -38,7 +38,7 @@ _LONGEST_PATH = 250
 
 
 @contextmanager
-def calling(
+def open_api_run(
     job: Job,
     spark: Any,
     documents: Any,
@@ -74,7 +74,7 @@ def calling(
         with (
             ending_on_signals([signal.SIGINT]) if current_thread() is main_thread() else nullcontext(),
             cancelling_on_signals(spark.sparkContext) if spark and not is_connect(spark) else nullcontext(),
-            nullcontext() if quietly else showing_progress_to_a_person(),
+            nullcontext() if quietly else showing_progress_if_interactive(),
             with_our_python(spark) if spark else nullcontext(),
             open_run(
                 job, {key: _paths_as_strings(value) for key, value in overrides.items()}, in_memory=in_memory
@@ -88,7 +88,7 @@ def calling(
     log_warnings(run.journal)
 
 
-def naming(stream: Stream, key: str) -> dict[str, Any]:
+def stream_settings(stream: Stream, key: str) -> dict[str, Any]:
     """Return the settings that set `key` to a stream. A function or block is wrapped in a recipe of its own."""
     if stream is None or isinstance(stream, str):
         return {key: stream}
@@ -117,7 +117,7 @@ def log_warnings(journal: Journal) -> None:
         logging.getLogger("nli_spark").warning(warning)
 
 
-def other_answers(predictions: Any, tested: HeldTable | None) -> dict[str, Any]:
+def external_predictions(predictions: Any, tested: InMemoryTable | None) -> dict[str, Any]:
     """Return other systems' predictions by system name, each as a path or a table with ids."""
     if predictions is None:
         return {}
@@ -130,7 +130,7 @@ def other_answers(predictions: Any, tested: HeldTable | None) -> dict[str, Any]:
     }
 
 
-def _with_ids(answers: Any, tested: HeldTable | None) -> Any:
+def _with_ids(answers: Any, tested: InMemoryTable | None) -> Any:
     if isinstance(answers, pd.Series):
         answers = answers.to_frame("predicted")
     elif not hasattr(answers, "columns") and np.ndim(answers) == 1:

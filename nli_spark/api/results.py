@@ -27,7 +27,7 @@ from nli_spark.evaluation.results import BestSetting, Results
 from nli_spark.feedback.journal import Journal
 from nli_spark.models.explanation import Explanation
 from nli_spark.models.model import Model
-from nli_spark.readers.in_memory import HeldTable
+from nli_spark.readers.in_memory import InMemoryTable
 from nli_spark.report import evidence_tables, methods, pages, views
 from nli_spark.report.charts import (
     confidence_charts,
@@ -45,7 +45,7 @@ from nli_spark.report.panels import draw_panels
 from nli_spark.report.saved_runs import csv_rows, opened_run
 from nli_spark.report.sweep_tables import sweep_tables
 from nli_spark.storage.locations import Location
-from nli_spark.text.direction import in_a_column
+from nli_spark.text.direction import isolate_rtl
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -62,7 +62,7 @@ class Origin:
     places: Mapping[str, int] = field(default_factory=dict)
 
     @staticmethod
-    def of(table: HeldTable | None) -> Origin:
+    def of(table: InMemoryTable | None) -> Origin:
         return Origin(table.index, table.places) if table else Origin()
 
     def frame(self, rows: pd.DataFrame) -> pd.DataFrame:
@@ -98,7 +98,7 @@ class Result:
     _origin: Origin = field(default_factory=Origin, repr=False, compare=False)
 
     @classmethod
-    def _of(cls, found: Any, journal: Journal, table: HeldTable | None = None) -> Self:
+    def _of(cls, found: Any, journal: Journal, table: InMemoryTable | None = None) -> Self:
         members = {member.name: getattr(found, member.name) for member in fields(found)}
         return cls(**members, _journal=journal, _origin=Origin.of(table))
 
@@ -296,7 +296,7 @@ class Evidence(Result, evidence.Evidence):
         return {"evidence": partial(draw_overview, self)} if self.overview.items else {}
 
     def _outcome(self) -> Outcome:
-        return Outcome(evidence_tables.summary(self), evidence_tables.briefly(self))
+        return Outcome(evidence_tables.summary(self), evidence_tables.summary_tables(self))
 
 
 @dataclass(frozen=True, repr=False)
@@ -433,7 +433,7 @@ class Explanations(Result):
 
 def _as_text(frame: pd.DataFrame, *, index: bool) -> str:
     def shown(cell: Any) -> Any:
-        return in_a_column(cell) if isinstance(cell, str) else cell
+        return isolate_rtl(cell) if isinstance(cell, str) else cell
 
     with pd.option_context("display.unicode.east_asian_width", True):
         return frame.map(shown).rename(index=shown, columns=shown).to_string(index=index)

@@ -12,7 +12,7 @@ from rich.table import Table
 from rich.text import Text
 
 from nli_spark.errors import printable
-from nli_spark.text.direction import in_a_column
+from nli_spark.text.direction import isolate_rtl
 
 if TYPE_CHECKING:
     from nli_spark.commands.job import Outcome
@@ -69,9 +69,9 @@ def _table(view: View, places: list[int]) -> Table:
     for place in places:
         if place < view.text_columns:
             side: JustifyMethod = "right" if place in view.flush_right else "left"
-            table.add_column(Text(in_a_column(view.header[place])), justify=side, overflow="fold")
+            table.add_column(Text(isolate_rtl(view.header[place])), justify=side, overflow="fold")
         else:
-            table.add_column(Text(in_a_column(view.header[place])), justify="right", no_wrap=True)
+            table.add_column(Text(isolate_rtl(view.header[place])), justify="right", no_wrap=True)
     for row in view.rows:
-        table.add_row(*(Text(in_a_column(row[place])) for place in places))
+        table.add_row(*(Text(isolate_rtl(row[place])) for place in places))
     return table

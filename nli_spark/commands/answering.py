@@ -19,14 +19,21 @@ from nli_spark.corpus.survey import checked_catalog, columns_read, in_file_order
 from nli_spark.errors import listing, plural
 from nli_spark.feedback import progress
 from nli_spark.feedback.journal import Journal
-from nli_spark.models.answers import answer_batch, answer_columns, answer_schema, raised_in, require_free, scored_in
-from nli_spark.models.familiarity import misfit
+from nli_spark.models.answers import (
+    answer_batch,
+    answer_columns,
+    answer_schema,
+    parse_flag_masks,
+    require_no_label_collision,
+    scored_from_table,
+)
+from nli_spark.models.familiarity import unfamiliar_texts_warning
 from nli_spark.models.model import CAUSES, FLAGS, Model
 from nli_spark.models.predictor import CARRIED, Predictor, pool
-from nli_spark.readers.prose import with_kinds_remarked
+from nli_spark.readers.prose import flag_non_prose
 from nli_spark.readers.reading import Input
 from nli_spark.readers.schema import DOCUMENTS
-from nli_spark.runners.interface import Rows, parts_for
+from nli_spark.runners.interface import Rows, partition_count_for
 
 
 @dataclass(frozen=True)
@@ -51,13 +58,13 @@ def answer(run: Run, inputs: list[Input], model: Model, *, spread: bool = False)
     by_author = run.study.predict.by == "author"
     wanted = answer_columns(model, with_flags=run.study.predict.flags)
     if by_author:
-        require_free(model, ["author", "texts"])
+        require_no_label_collision(model, ["author", "texts"])
     inputs = run.chunked(inputs, model)
     predictor = Predictor(model, run.journal, run.annotation)
     prepared, scored = {}, {}
     for source in inputs:
         progress.detail(f"Scoring {source.origin}")
-        prepared[source.name] = predictor.prepare(replace(source, rows=source.rows.map(with_kinds_remarked, DOCUMENTS)))
+        prepared[source.name] = predictor.prepare(replace(source, rows=source.rows.map(flag_non_prose, DOCUMENTS)))
         rows = predictor.score(prepared[source.name])
         scored[source.name] = run.runner.spread(rows).keep() if spread else run.runner.rows(rows.collect())
     catalog = _filtered_catalog(run, inputs, scored)
@@ -74,14 +81,16 @@ def answer(run: Run, inputs: list[Input], model: Model, *, spread: bool = False)
     about = named.to_table("id").append_column("number", pa.array(np.arange(len(named))))
     if by_author:
         schema = answer_schema(model).append(about.field("number"))
-        rows = rows.map_ranges("number", len(named), partial(_pool_by_author, model), schema, parts_for(len(catalog)))
+        rows = rows.map_ranges(
+            "number", len(named), partial(_pool_by_author, model), schema, partition_count_for(len(catalog))
+        )
         about = about.append_column("author", named["author"].to_arrow())
         about = about.append_column("texts", pa.array(np.bincount(numbers)))
     if len(inputs) > 1:
         about = about.append_column("source", named["source"].to_arrow())
     rows = rows.select("number", *wanted.values()).lookup(about, "number")
     columns = {"id": "id"} | wanted | {name: name for name in about.column_names[2:]}
-    ordered = rows.in_order("number", len(named), parts_for(len(named)))
+    ordered = rows.in_order("number", len(named), partition_count_for(len(named)))
     return Answers(ordered.select(**columns), len(named), catalog, prepared)
 
 
@@ -117,7 +126,7 @@ def _pool_by_author(model: Model, answers: pa.Table) -> Iterator[pa.RecordBatch]
     """Pool the scores of each author's documents into one prediction."""
     answers = answers.drop_columns(["key", "likeliest", "ranking", "prior", "candidates"]).sort_by("place")
     numbers, authors = np.unique(answers["number"].to_numpy(), return_inverse=True)
-    yield answer_batch(model, pool(model, scored_in(answers, model), authors)).append_column(
+    yield answer_batch(model, pool(model, scored_from_table(answers, model), authors)).append_column(
         "number", pa.array(numbers)
     )
 
@@ -153,7 +162,7 @@ def _note_text_column(model: Model, catalog: Catalog, journal: Journal) -> None:
 
 def _report_flags(model: Model, catalog: Catalog, are_written: bool, journal: Journal) -> None:
     ids, lengths = catalog["id"], catalog["length"]
-    raised = raised_in(catalog["flags"], catalog["foreign"])
+    raised = parse_flag_masks(catalog["flags"], catalog["foreign"])
     if empty := int((lengths == 0).sum()):
         journal.note(f"No answer for {plural(empty, 'text')} with no words.")
     for flag, meaning in FLAGS.items():
@@ -166,7 +175,7 @@ def _report_flags(model: Model, catalog: Catalog, are_written: bool, journal: Jo
     for is_foreign, cause in CAUSES.items():
         if len(named := ids[is_unjudged & (raised["foreign"] == is_foreign)]):
             journal.note(f"No answer for {plural(len(named), 'text')} with {cause}: {listing(named, 3)}.")
-    if found := misfit(int(raised["unfamiliar"].sum()), len(ids)):
+    if found := unfamiliar_texts_warning(int(raised["unfamiliar"].sum()), len(ids)):
         journal.warn(
             f"The model does not fit this data: {found}. Trust none of these answers, and train on texts of this kind."
         )

@@ -9,7 +9,7 @@ from nli_spark.analysis.search.syntax import SYNTAX
 from nli_spark.commands.job import ANNOTATING, WRITING, Configuration, Job, Outcome, Work
 from nli_spark.commands.outputs import output_table, parquet_folder, wants_parquet_folder, write_run
 from nli_spark.commands.run import Run
-from nli_spark.commands.streams import block_named, work_on
+from nli_spark.commands.streams import block_named, work_for_stream
 from nli_spark.errors import plural
 from nli_spark.report import concordance_tables
 from nli_spark.report.tables import table_file
@@ -65,7 +65,7 @@ def describe(found: Concordance, most: int) -> Outcome:
 
 def _work(settings: Configuration) -> Work:
     name = settings.study.concordance.stream
-    return replace(work_on(name, block_named(name, settings), settings), blocks=()) if name else Work()
+    return replace(work_for_stream(name, block_named(name, settings), settings), blocks=()) if name else Work()
 
 
 JOB = Job("concordance", [*ANNOTATING, *WRITING, "concordance"], _work)

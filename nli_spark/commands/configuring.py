@@ -12,7 +12,7 @@ from nli_spark.features.blocks.own import OwnBlock
 from nli_spark.models.recipe import Recipe
 from nli_spark.readers.layouts import FORMATS
 from nli_spark.settings import loading
-from nli_spark.settings.effects import no_effect, under
+from nli_spark.settings.effects import keys_under, no_effect
 from nli_spark.settings.loading import Locate, Tree
 from nli_spark.settings.study import Study
 from nli_spark.text.streams import STREAMS
@@ -101,18 +101,18 @@ def _check(job: Job, study: Study, recipes: list[Recipe]) -> None:
         if lacking := [name for name, block in recipe.blocks_of(OwnBlock).items() if block.own and not block.function]:
             raise InputError(f"The features {listing(lacking)} come from a function. Give the recipe in Python.")
     if not job.uses_model:
-        for key in under(study.asked, job.reads):
+        for key in keys_under(study.asked, job.reads):
             recipes[0].require_probabilities(key)
 
 
-def idle_settings(job: Job, settings: Configuration) -> Iterator[str]:
+def unused_setting_warnings(job: Job, settings: Configuration) -> Iterator[str]:
     """Yield one warning for each reason why some of the user's settings have no effect."""
     recipes = settings.recipes
     reads = [*job.reads, *job.work(settings).keys]
-    read = under(settings.given, reads)
+    read = keys_under(settings.given, reads)
     if unread := [key for key in settings.given if key not in read]:
         yield no_effect(unread, f"on `{job.name}`")
-    if "recipe" in read and not under(reads, ["features"]):
+    if "recipe" in read and not keys_under(reads, ["features"]):
         taken = in_words([f"`{key}`" for key in _RECIPE_KEYS if key in reads])
         yield (
             f"The features and learner of the recipe {settings.recipe.name} have no effect on `{job.name}`, which "
@@ -122,7 +122,7 @@ def idle_settings(job: Job, settings: Configuration) -> Iterator[str]:
         return
     if unused := [key for key in read if not any(_is_read(key, recipe) for recipe in recipes)]:
         where = f"on the recipe {', '.join(recipe.name for recipe in recipes)}"
-        if settings.recipe.ensemble and under(unused, ["learner"]):
+        if settings.recipe.ensemble and keys_under(unused, ["learner"]):
             where += ", whose components each name their own learner under `ensemble.components`"
         yield no_effect(unused, where)
 
@@ -133,7 +133,7 @@ def require_clear_recipe(job: Job, settings: Configuration) -> None:
         return
     study, recipe = settings.study, settings.recipe
     for name in settings.added_blocks:
-        is_meant = under(settings.given, [f"features.{name}.family", f"features.{name}.stream"])
+        is_meant = keys_under(settings.given, [f"features.{name}.family", f"features.{name}.stream"])
         block = recipe.features[name]
         if isinstance(block, NgramBlock) and block.stream == "word" and not is_meant:
             others = listing([other for other in recipe.features if other != name])

@@ -10,7 +10,7 @@ from nli_spark.features.blocks.block import layers_for
 from nli_spark.feedback.journal import Journal
 from nli_spark.models.model_files import MARKER
 from nli_spark.registry.store import model_folder
-from nli_spark.settings.effects import under
+from nli_spark.settings.effects import keys_under
 from nli_spark.settings.paths import is_remote
 from nli_spark.storage.locations import local
 
@@ -31,7 +31,7 @@ def better_on_spark(settings: Configuration, work: Work) -> list[str]:
     reasons = {
         "a settings file at a Hadoop URI": any(map(is_remote, settings.files)),
         "the Spark NLP annotator": _needs_spark_nlp(settings, work),
-        **{f"the setting {key}": True for key in under(settings.given, ["spark"])},
+        **{f"the setting {key}": True for key in keys_under(settings.given, ["spark"])},
     }
     return [reason for reason, holds in reasons.items() if holds]
 

@@ -8,7 +8,7 @@ import pyarrow as pa
 from nli_spark.commands import evaluate, sweep
 from nli_spark.commands.answering import answer
 from nli_spark.commands.configuring import configure
-from nli_spark.commands.job import TRAINING, WRITING, Job, Outcome, fitting_recipes
+from nli_spark.commands.job import TRAINING, WRITING, Job, Outcome, work_of_fitting_recipes
 from nli_spark.commands.outputs import output_folder
 from nli_spark.commands.run import InMemoryInputs, Run
 from nli_spark.commands.train import JOB as TRAIN
@@ -83,4 +83,4 @@ def _saved_input(run: Run, draft: Draft, name: str, essays: list[dict[str, str]]
 
 _NOT_READ = ["corpus", "read", "split", "language_model"]
 _KEYS = [key for key in [*TRAINING, *WRITING, "protocol", "sweep"] if key not in _NOT_READ]
-JOB = Job("demo", _KEYS, fitting_recipes)
+JOB = Job("demo", _KEYS, work_of_fitting_recipes)

@@ -8,7 +8,7 @@ import numpy as np
 
 from nli_spark.analysis.audit import audit_splits
 from nli_spark.analysis.evidence import Evidence, find_evidence
-from nli_spark.commands.job import TRAINING, WRITING, Configuration, Job, Outcome, Work, fitting_recipes
+from nli_spark.commands.job import TRAINING, WRITING, Configuration, Job, Outcome, Work, work_of_fitting_recipes
 from nli_spark.commands.outputs import optional_output, write_run
 from nli_spark.commands.run import Run
 from nli_spark.commands.tracking import log_evaluation
@@ -20,10 +20,10 @@ from nli_spark.evaluation.outside import ANSWER_COLUMNS, match_answers
 from nli_spark.evaluation.plan import Plan
 from nli_spark.evaluation.probes import (
     CONFIDENT,
-    cut_scores,
     learning_curve,
     require_three_labels,
     topic_control,
+    truncated_text_scores,
     unseen_l1s,
 )
 from nli_spark.evaluation.protocols import plan_evaluation
@@ -35,7 +35,7 @@ from nli_spark.feedback.journal import Journal
 from nli_spark.models.recipe import Recipe
 from nli_spark.models.training import Fitted
 from nli_spark.readers.files import ReadOptions, stem
-from nli_spark.readers.in_memory import HeldTable
+from nli_spark.readers.in_memory import InMemoryTable
 from nli_spark.readers.reading import find_source
 from nli_spark.report import views
 from nli_spark.report.evaluation_tables import against_baselines, most_confused, on_request, prompts_held_out
@@ -122,7 +122,7 @@ def evaluate(run: Run, corpus: Corpus, other_systems: Mapping[str, Any]) -> Eval
     if wanted.learning_curve:
         more["learning_curve"] = learning_curve(plan, fitted[0], trainer)
     if wanted.cut_texts or "cut_to" in wanted.model_fields_set:
-        more["cut_texts"] = cut_scores(plan, fitted[0], trainer, wanted.cut_to)
+        more["cut_texts"] = truncated_text_scores(plan, fitted[0], trainer, wanted.cut_to)
     evidence = _evidence(run, fitted[0], evidence_block, plan) if evidence_block else None
 
     account = trainer.account()
@@ -160,29 +160,29 @@ def write_evaluation(run: Run, evaluation: Evaluation, draft: Draft) -> None:
 
 
 def _work(settings: Configuration) -> Work:
-    return replace(fitting_recipes(settings), finds_evidence=True)
+    return replace(work_of_fitting_recipes(settings), finds_evidence=True)
 
 
 JOB = Job("evaluate", _KEYS, _work, recipe="best", compares_recipes=True)
 
 
-def outside_answers(run: Run, plan: Plan, handed: Mapping[str, Any]) -> dict[str, np.ndarray]:
+def outside_answers(run: Run, plan: Plan, in_memory: Mapping[str, Any]) -> dict[str, np.ndarray]:
     """Read the predictions of external systems, match them to the test texts, and return them by system name.
 
-    Each value of `handed` is a path or a table. This runs before training, so that a mismatched file fails early.
+    Each value of `in_memory` is a path or a table. This runs before training, so that a mismatched file fails early.
     """
     file = FileOptions.model_validate({"format": "table", "encoding": run.study.read.encoding, "columns": _NOT_READ})
     options = ReadOptions(file, run.study.limits, text_names=ANSWER_COLUMNS)
     found: dict[str, np.ndarray] = {}
     given: list[tuple[str, Any]] = [(stem(run.locate(path).name), path) for path in run.study.evaluate.predictions]
-    for name, place in [*given, *handed.items()]:
+    for name, place in [*given, *in_memory.items()]:
         if name in [*found, *(recipe.name for recipe in run.settings.recipes)]:
             raise InputError(f"Two of the systems to compare are named {name!r}. Rename one, or its file.")
         if isinstance(place, str):
             source = find_source(Source(path=place), run.locate(place), options, Journal(), None, is_test=False)
             read = source.read(run.runner, name)
         else:
-            read = HeldTable(place, options, f"the table of {name}").read(run.runner, name, is_test=False)
+            read = InMemoryTable(place, options, f"the table of {name}").read(run.runner, name, is_test=False)
         rows = read.rows.select("id", "text", "fold", "l1").collect().to_pylist()
         found[name] = match_answers(
             plan, read.origin, rows, lambda answer: run.labeller.resolve(answer, plan.labels), run.journal

@@ -10,10 +10,10 @@ from nli_spark.analysis.evidence import Evidence, find_evidence
 from nli_spark.commands.job import MINING, WRITING, Configuration, Job, Outcome, Work
 from nli_spark.commands.outputs import optional_output, write_run
 from nli_spark.commands.run import Run
-from nli_spark.commands.streams import block_named, work_on
+from nli_spark.commands.streams import block_named, work_for_stream
 from nli_spark.corpus.filters import require_two_labels
 from nli_spark.corpus.loading import Corpus
-from nli_spark.corpus.sides import learnable
+from nli_spark.corpus.sides import drop_test_rows
 from nli_spark.features.blocks.per_essay import VocabularyBlock
 from nli_spark.feedback import progress
 from nli_spark.report import evidence_tables
@@ -33,7 +33,9 @@ def main(run: Run) -> Outcome:
     run.place("out")
     found = run_evidence(run)
     return Outcome(
-        evidence_tables.summary(found), evidence_tables.briefly(found), f"{run.study.out}; open report.html there"
+        evidence_tables.summary(found),
+        evidence_tables.summary_tables(found),
+        f"{run.study.out}; open report.html there",
     )
 
 
@@ -46,7 +48,9 @@ def evidence(run: Run, corpus: Corpus) -> tuple[Evidence, dict[str, Any]]:
     """Test the corpus for over-used and under-used items, and return the evidence with the run's record."""
     wanted = run.study.evidence
     were_not = "counted. --set evidence.include_test=true uses them"
-    corpus = corpus.only(learnable(corpus.catalog, run.journal, include_test=wanted.include_test, were_not=were_not))
+    corpus = corpus.only(
+        drop_test_rows(corpus.catalog, run.journal, include_test=wanted.include_test, were_not=were_not)
+    )
     require_two_labels(corpus.catalog)
     audit_texts(corpus, run.journal, masks_names=run.settings.masks_names)
     block = _block(run.settings).resolve_for_corpus(corpus, run.annotation, run.journal)
@@ -63,7 +67,7 @@ def _block(settings: Configuration) -> VocabularyBlock:
 
 
 def _work(settings: Configuration) -> Work:
-    return replace(work_on(settings.study.evidence.stream, _block(settings), settings), finds_evidence=True)
+    return replace(work_for_stream(settings.study.evidence.stream, _block(settings), settings), finds_evidence=True)
 
 
 _KEYS = [*MINING, *WRITING, "even_typing", "fitting", "evidence", "controls"]

@@ -59,7 +59,7 @@ class Extent:
         )
 
 
-def of_reading(files: Sequence[FileSize], extent: Extent | None = None) -> float:
+def estimate_reading_bytes(files: Sequence[FileSize], extent: Extent | None = None) -> float:
     """Estimate the peak memory, in bytes, of reading the files.
 
     Before they have been read there is no `extent`, and their whole content is assumed to be text.

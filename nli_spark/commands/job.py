@@ -66,7 +66,7 @@ class Work:
     keys: Sequence[str] = ()  # settings that it reads in this configuration, in addition to `Job.reads`
 
 
-def fitting_recipes(settings: Configuration) -> Work:
+def work_of_fitting_recipes(settings: Configuration) -> Work:
     """Describe the work of fitting all of the configured recipes."""
     blocks = list(dict.fromkeys(block for recipe in settings.recipes for block in recipe.blocks))
     learners = [recipe.learner for recipe in settings.recipes]
@@ -74,11 +74,11 @@ def fitting_recipes(settings: Configuration) -> Work:
     return Work(blocks, learners, [recipe.blocks for recipe in settings.recipes], columns=columns_for(blocks))
 
 
-def training_one_model(settings: Configuration) -> Work:
+def work_of_training_one_model(settings: Configuration) -> Work:
     """Describe the work of training one model, which may be a single fit that cannot be parallelised."""
     learner = settings.recipe.learner
     is_shared = settings.recipe.ensemble or learner.calibrates_on_folds or learner.fits_by_class
-    return replace(fitting_recipes(settings), fits_alone=not is_shared)
+    return replace(work_of_fitting_recipes(settings), fits_alone=not is_shared)
 
 
 def keys_of_first_ngrams(recipe: Recipe, *keys: str) -> list[str]:

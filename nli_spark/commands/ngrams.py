@@ -10,8 +10,8 @@ from nli_spark.commands.outputs import output_folder, write_run
 from nli_spark.commands.run import Run
 from nli_spark.corpus.catalog import Catalog
 from nli_spark.corpus.loading import Corpus
-from nli_spark.corpus.near_duplicates import with_drafts
-from nli_spark.corpus.sides import is_for_testing, learnable
+from nli_spark.corpus.near_duplicates import with_near_duplicates
+from nli_spark.corpus.sides import drop_test_rows, is_for_testing
 from nli_spark.errors import plural
 from nli_spark.features.blocks.ngrams import NgramBlock
 from nli_spark.features.extraction import extracted_columns
@@ -69,9 +69,9 @@ def _is_mined(run: Run, corpus: Corpus) -> np.ndarray:
     if run.study.train.include_test or not is_for_testing(corpus.catalog).any():
         return np.ones(len(corpus.catalog), bool)
     quiet = Journal(allowed=run.journal.allowed)
-    catalog = with_drafts(corpus, quiet).catalog
+    catalog = with_near_duplicates(corpus, quiet).catalog
     catalog = Catalog(catalog.columns | {"doc": np.arange(len(catalog))})
-    mined = learnable(catalog, quiet, include_test=False, were_not="")
+    mined = drop_test_rows(catalog, quiet, include_test=False, were_not="")
     run.journal.note(
         f"{plural(len(catalog) - len(mined), 'document')} have vectors but were not mined: the rows whose split is "
         "'test', their copies and their authors' other texts. --set train.include_test=true mines them too."

@@ -7,7 +7,7 @@ from typing import Any
 from nli_spark.commands.run import Run
 from nli_spark.errors import InputError, listing
 from nli_spark.models.model_files import MARKER
-from nli_spark.registry.store import DRAFTS, LOG, VERSIONS, Registry, registry_around
+from nli_spark.registry.store import DRAFTS, LOG, VERSIONS, Registry, enclosing_registry
 from nli_spark.report.saved_runs import RUN_FORMAT, RUN_MARKER
 from nli_spark.report.tables import WRITERS
 from nli_spark.storage.locations import Contents, Location
@@ -23,7 +23,7 @@ def existing_registry(run: Run) -> Registry:
 def output_folder(run: Run, marker: str = RUN_MARKER) -> AbstractContextManager[Draft]:
     """Open a draft of the --out folder, rejecting a path that belongs to a registry."""
     target = run.place("out")
-    root = registry_around(target)
+    root = enclosing_registry(target)
     if root and (target.holds(root) or _is_in_own_folder(root, target)):
         raise InputError(f"{target} belongs to the registry at {root}. Choose another path for --out.")
     return publish_folder(target, marker, overwrite=run.study.overwrite, inputs=run.files_read())
@@ -43,7 +43,7 @@ def write_run(draft: Draft, files: Mapping[str, Contents], record: dict[str, Any
 
 def model_output(run: Run) -> AbstractContextManager[Draft]:
     target = run.place("model")
-    if root := registry_around(target):
+    if root := enclosing_registry(target):
         raise InputError(f"{target} is in the registry at {root}. Use `retrain --registry`, or choose another path.")
     return publish_folder(target, MARKER, overwrite=run.study.overwrite, inputs=run.files_read())
 
@@ -53,7 +53,7 @@ def output_table(run: Run) -> Location:
     target = run.place("out")
     if target.suffix not in WRITERS:
         raise InputError(f"Cannot tell which format to write {target} in. End it in one of {listing(WRITERS)}.")
-    return unless_read(run, target)
+    return require_not_an_input(run, target)
 
 
 def wants_parquet_folder(run: Run) -> bool:
@@ -69,7 +69,7 @@ def parquet_folder(run: Run) -> AbstractContextManager[Draft]:
     return output_folder(run, f"_{RUN_MARKER}")
 
 
-def unless_read(run: Run, file: Location) -> Location:
+def require_not_an_input(run: Run, file: Location) -> Location:
     """Return the file, or raise an InputError if writing it would replace one of the job's inputs."""
     if file.exists():
         _require_not_input(run, file)

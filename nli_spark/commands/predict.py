@@ -9,15 +9,21 @@ import pyarrow as pa
 
 from nli_spark.commands.answering import Answers, answer
 from nli_spark.commands.job import RUNNING, WRITING, Job, Outcome, Work
-from nli_spark.commands.outputs import output_table, parquet_folder, unless_read, wants_parquet_folder, write_run
+from nli_spark.commands.outputs import (
+    output_table,
+    parquet_folder,
+    require_not_an_input,
+    wants_parquet_folder,
+    write_run,
+)
 from nli_spark.commands.run import Run
 from nli_spark.corpus.strings import Strings
 from nli_spark.errors import InputError, listing, plural
 from nli_spark.feedback import progress
-from nli_spark.models.answers import raised_in
+from nli_spark.models.answers import parse_flag_masks
 from nli_spark.models.calibration import describe_prior
 from nli_spark.models.explanation import Explanation, explain, require_linear
-from nli_spark.models.lineage import lineage
+from nli_spark.models.lineage import prediction_summary
 from nli_spark.models.model import Model
 from nli_spark.readers.files import stem
 from nli_spark.readers.schema import FILE_ORDER
@@ -44,7 +50,7 @@ def main(run: Run) -> Outcome:
     if explaining:
         require_linear(model)
         _against(run, model)  # reject an unknown L1 before any scoring
-        unless_read(run, page)
+        require_not_an_input(run, page)
     with ExitStack() as outputs:
         page_file = outputs.enter_context(publish_file(page, overwrite=study.overwrite)) if explaining else None
         predict_to_output = _predict_to_folder if wants_parquet_folder(run) else _predict_to_file
@@ -89,8 +95,8 @@ def _predict_to_folder(run: Run, outputs: ExitStack) -> tuple[Answers, pa.Table]
 
 def _record(run: Run, answers: Answers, written: pa.Table) -> dict[str, Any]:
     catalog = answers.catalog
-    flags = {flag: int(raised.sum()) for flag, raised in raised_in(catalog["flags"], catalog["foreign"]).items()}
-    found = lineage(run.model, len(catalog), Strings.of(written["predicted"]).counts(), flags)
+    flags = {flag: int(raised.sum()) for flag, raised in parse_flag_masks(catalog["flags"], catalog["foreign"]).items()}
+    found = prediction_summary(run.model, len(catalog), Strings.of(written["predicted"]).counts(), flags)
     found["model"]["path"] = run.study.model
     about = {"recipe": run.model.record["recipe"], "runner": run.runner.name, "rows": len(written)}
     return run.record(None) | about | found

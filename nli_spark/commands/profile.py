@@ -10,7 +10,7 @@ from nli_spark.commands.outputs import optional_output, write_run
 from nli_spark.commands.run import Run
 from nli_spark.corpus.filters import require_documents
 from nli_spark.corpus.loading import Corpus
-from nli_spark.corpus.sides import learnable
+from nli_spark.corpus.sides import drop_test_rows
 from nli_spark.errors import plural
 from nli_spark.features.families.family import PARSED
 from nli_spark.feedback import progress
@@ -37,7 +37,7 @@ def profile(run: Run, corpus: Corpus) -> Profile:
     journal = run.journal
     catalog = corpus.catalog.drop(corpus.catalog["length"] == 0, "empty text", journal)
     were_not = "profiled. --set profile.include_test=true uses them"
-    catalog = learnable(catalog, journal, include_test=run.study.profile.include_test, were_not=were_not)
+    catalog = drop_test_rows(catalog, journal, include_test=run.study.profile.include_test, were_not=were_not)
     require_documents(catalog, "the corpus", journal)
     audit_texts(corpus.only(catalog), journal, masks_names=False)
     run.annotation.require_known_scheme(corpus)

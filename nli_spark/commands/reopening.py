@@ -17,7 +17,7 @@ from nli_spark.commands.run import InMemoryInputs, Run, open_run
 from nli_spark.commands.streams import block_named, is_built_in
 from nli_spark.corpus.filters import NO_LANGUAGE
 from nli_spark.corpus.loading import Corpus
-from nli_spark.corpus.sides import learnable
+from nli_spark.corpus.sides import drop_test_rows
 from nli_spark.errors import InputError
 from nli_spark.feedback.journal import Journal
 from nli_spark.readers.columns import CORRECTIONS
@@ -26,7 +26,7 @@ from nli_spark.readers.schema import UNCORRECTED
 from nli_spark.report.saved_runs import csv_rows, opened_run
 from nli_spark.runners.local.runner import LocalRunner
 from nli_spark.runners.local.workers import Workers
-from nli_spark.serving.explored import Explored, Figures, Reopened
+from nli_spark.serving.explored import ExploredRun, Figures, ReopenedCorpus
 from nli_spark.settings.paths import is_remote, is_uri
 from nli_spark.settings.study import Study
 from nli_spark.storage.locations import Location
@@ -35,7 +35,7 @@ _RESTORED_KEYS = {"corpus", "test", "read", "limits", "l1", "filter", "split", "
 _REMEDY = "To see the texts, name the corpus after the command: nli-spark serve CORPUS --results FOLDER."
 
 
-def explored_run(run: Run) -> Explored:
+def load_saved_run(run: Run) -> ExploredRun:
     """Load the run that --results names. If its corpus cannot be read again, warn and return the run without it."""
     folder = run.locate(run.study.serve.results or "")
     with opened_run(folder) as record:
@@ -46,10 +46,10 @@ def explored_run(run: Run) -> Explored:
             evidence = None
         settings = _settings(run, folder, record, evidence[0]["stream"] if evidence else None)
     try:
-        return Explored(record, predictions, evidence, _reopen_corpus(record, settings))
+        return ExploredRun(record, predictions, evidence, _reopen_corpus(record, settings))
     except InputError as error:
         run.journal.warn(why := f"{error} {_REMEDY}")
-        return Explored(record, predictions, evidence, None, why)
+        return ExploredRun(record, predictions, evidence, None, why)
 
 
 def _settings(run: Run, folder: Location, record: dict[str, Any], stream: str | None) -> dict[str, Any]:
@@ -90,7 +90,7 @@ def _resolve_recorded_path(path: str, folder: Location) -> str:
     return next((place for place in places if Path(place).exists()), path)
 
 
-def _reopen_corpus(record: dict[str, Any], settings: dict[str, Any]) -> Reopened:
+def _reopen_corpus(record: dict[str, Any], settings: dict[str, Any]) -> ReopenedCorpus:
     if not settings.get("corpus"):
         raise InputError("The run's corpus was given in memory.")
     if any(is_remote(source["path"]) for source in [*settings["corpus"], *settings.get("test", [])]):
@@ -128,7 +128,7 @@ def _reopen_corpus(record: dict[str, Any], settings: dict[str, Any]) -> Reopened
     stream = run.study.evidence.stream
     block = block_named(stream, run.settings)
     items = Searched(block, preparation=run.recipe.preparation([block]))
-    return Reopened(corpus, partial(run.annotation.of_corpus, corpus), evidence, stream, items, searched_as)
+    return ReopenedCorpus(corpus, partial(run.annotation.of_corpus, corpus), evidence, stream, items, searched_as)
 
 
 def _candidate_corpora(run: Run) -> Iterator[Corpus]:
@@ -137,4 +137,4 @@ def _candidate_corpora(run: Run) -> Iterator[Corpus]:
         corpus = run.corpus(labelled=labelled)
         yield corpus
         for allowed in (frozenset({"shared-authors"}), frozenset[str]()):
-            yield corpus.only(learnable(corpus.catalog, Journal(allowed=allowed), include_test=False, were_not=""))
+            yield corpus.only(drop_test_rows(corpus.catalog, Journal(allowed=allowed), include_test=False, were_not=""))

@@ -6,7 +6,7 @@ from functools import partial
 from time import monotonic
 from typing import Any
 
-from nli_spark.commands.job import TRAINING, Configuration, Job, Outcome, Work, training_one_model
+from nli_spark.commands.job import TRAINING, Configuration, Job, Outcome, Work, work_of_training_one_model
 from nli_spark.commands.run import Run
 from nli_spark.commands.tracking import log_retraining
 from nli_spark.commands.train import train, trainable
@@ -296,7 +296,7 @@ def _serving_recipe(location: Location) -> Recipe | None:
 
 
 def _work(settings: Configuration) -> Work:
-    return replace(training_one_model(settings), model_at=settings.study.registry)
+    return replace(work_of_training_one_model(settings), model_at=settings.study.registry)
 
 
 JOB = Job("retrain", _KEYS, _work, recipe="best", stored_recipe=_serving_recipe)

@@ -18,15 +18,15 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from nli_spark import __version__
 from nli_spark.annotation.annotating import Annotation
 from nli_spark.commands import demands
-from nli_spark.commands.configuring import configure, idle_settings, require_clear_recipe
-from nli_spark.commands.footprint import Extent, footprint, of_reading
+from nli_spark.commands.configuring import configure, require_clear_recipe, unused_setting_warnings
+from nli_spark.commands.footprint import Extent, estimate_reading_bytes, footprint
 from nli_spark.commands.job import Configuration, Job, Work
 from nli_spark.commands.mlflow_runs import require_store
 from nli_spark.corpus.chunks import in_chunks
 from nli_spark.corpus.filters import CorpusFilter
 from nli_spark.corpus.labels import Labeller
 from nli_spark.corpus.loading import Corpus, load_corpus
-from nli_spark.corpus.near_duplicates import with_drafts
+from nli_spark.corpus.near_duplicates import with_near_duplicates
 from nli_spark.corpus.overlap import with_shared_passages
 from nli_spark.corpus.split_file import with_saved_split
 from nli_spark.errors import InputError, listing
@@ -38,20 +38,20 @@ from nli_spark.models.recipe import Recipe
 from nli_spark.models.training import Trainer
 from nli_spark.readers.columns import ANY_CORRECTIONS, CORRECTIONS, EVERY_COLUMN
 from nli_spark.readers.files import ReadOptions, stem
-from nli_spark.readers.in_memory import HeldTable, as_table
+from nli_spark.readers.in_memory import InMemoryTable, as_table
 from nli_spark.readers.paths import splits_named
 from nli_spark.readers.reading import FoundSource, Input, find_source, frame_input
 from nli_spark.readers.sizes import file_sizes
 from nli_spark.registry.store import open_model
 from nli_spark.runners.cache import Cache
-from nli_spark.runners.choice import Demands, choose_runner
+from nli_spark.runners.choice import JobRequirements, choose_runner
 from nli_spark.runners.interface import Runner
 from nli_spark.runners.local.runner import LocalRunner
 from nli_spark.runners.local.workers import Workers
 from nli_spark.runners.memory import Footprint
 from nli_spark.runners.spark.failures import readable_spark_errors
 from nli_spark.runners.spark.session import Connection, is_connect
-from nli_spark.settings.effects import no_effect, under
+from nli_spark.settings.effects import keys_under, no_effect
 from nli_spark.settings.loading import Tree, merge
 from nli_spark.settings.study import PLACES, Source, Study
 from nli_spark.storage.locations import Location, locate
@@ -128,7 +128,7 @@ class Run:
         read: dict[str, Input] = {}
         if self.in_memory.runner:
             return _Choice(self.in_memory.runner, "it was given", read)
-        wanted = Demands(
+        wanted = JobRequirements(
             wanted=self.study.runner,
             given=self.settings.given,
             only_on_spark=demands.only_on_spark(self.settings, has_session=self.in_memory.spark is not None),
@@ -150,14 +150,14 @@ class Run:
         """
         sources = self.sources.values()
         files = [size for source in sources for size in file_sizes(source.files, source.layout, source.options)]
-        if (reading := of_reading(files)) > memory:
+        if (reading := estimate_reading_bytes(files)) > memory:
             return Footprint(reading, reading, 0, texts=0, entries=0)
         read |= {name: source.read(LocalRunner(Workers()), name) for name, source in self.sources.items()}
         documents = [table.documents for table in self.tables.values()]
         extent = Extent.of(documents + [source.rows.collect() for source in read.values()], self.study.filter.labels)
         annotates = demands.annotates(self.work) or any(source.layout.annotator for source in sources)
         model = self.model if self.job.uses_model else None
-        return footprint(self.work, extent, of_reading(files, extent), model, annotates=annotates)
+        return footprint(self.work, extent, estimate_reading_bytes(files, extent), model, annotates=annotates)
 
     def _spark_runner(self, is_short_of_memory: bool) -> Runner:
         from nli_spark.runners.spark.connect import ConnectRunner
@@ -206,9 +206,9 @@ class Run:
         return replace(options, kept=self.work.columns, finds_authors=True)
 
     @cached_property
-    def tables(self) -> dict[str, HeldTable]:
+    def tables(self) -> dict[str, InMemoryTable]:
         given = self.in_memory.tables.items()
-        return {role: HeldTable(as_table(data), self.read_options(), _ORIGINS[role]) for role, data in given}
+        return {role: InMemoryTable(as_table(data), self.read_options(), _ORIGINS[role]) for role, data in given}
 
     @cached_property
     def sources(self) -> dict[str, FoundSource]:
@@ -289,7 +289,7 @@ class Run:
             guarded=self.job.prevents_leaks,
         )
         if self.job.prevents_leaks:
-            corpus = with_drafts(corpus, self.journal)
+            corpus = with_near_duplicates(corpus, self.journal)
         if self.job.prevents_leaks and labelled:
             corpus = with_shared_passages(corpus, self.journal)
         if not study.split:
@@ -301,7 +301,7 @@ class Run:
         """Return the recipes, checked against the corpus and with their corpus-dependent settings filled in."""
         recipes = self.settings.recipes
         caches_blocks = any(block.is_cached for block in self.work.blocks)
-        unused = under(self.settings.given, ["annotator"] if caches_blocks else ["annotator", "cache"])
+        unused = keys_under(self.settings.given, ["annotator"] if caches_blocks else ["annotator", "cache"])
         if unused and not any(recipe.layers for recipe in recipes):
             self.journal.warn(no_effect(unused, "on a recipe that needs no annotation"))
         return [
@@ -361,7 +361,7 @@ def open_run(
         if job.stored_recipe and not run.study.recipe:
             run = replace(run, settings=configured(stored=job.stored_recipe(run.place("registry"))))
         require_clear_recipe(job, run.settings)
-        for warning in idle_settings(job, run.settings):
+        for warning in unused_setting_warnings(job, run.settings):
             run.journal.warn(warning)
         if "mlflow" in job.reads:
             require_store(run.study.mlflow)

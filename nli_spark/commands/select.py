@@ -5,12 +5,21 @@ from dataclasses import replace
 import tomli_w
 
 from nli_spark.analysis.audit import audit_texts
-from nli_spark.analysis.selection import Selection, require_choices, select, with_three_sides
-from nli_spark.commands.job import ALL_BLOCKS, FITTING, WRITING, Configuration, Job, Outcome, Work, fitting_recipes
+from nli_spark.analysis.selection import Selection, require_choices, select, with_train_dev_test_split
+from nli_spark.commands.job import (
+    ALL_BLOCKS,
+    FITTING,
+    WRITING,
+    Configuration,
+    Job,
+    Outcome,
+    Work,
+    work_of_fitting_recipes,
+)
 from nli_spark.commands.outputs import output_folder, write_run
 from nli_spark.commands.run import Run
 from nli_spark.corpus.filters import require_two_labels
-from nli_spark.corpus.sides import learnable
+from nli_spark.corpus.sides import drop_test_rows
 from nli_spark.corpus.split_file import split_bytes
 from nli_spark.report import views
 from nli_spark.report.pages import selection_page
@@ -39,8 +48,8 @@ def main(run: Run) -> Outcome:
 def _select(run: Run) -> Selection:
     require_choices(run.recipe)
     corpus = run.corpus(labelled=True)
-    split = with_three_sides(corpus.catalog, run.study.select, run.study.seed, run.journal)
-    corpus = corpus.only(learnable(split, run.journal, include_test=False, were_not="used"))
+    split = with_train_dev_test_split(corpus.catalog, run.study.select, run.study.seed, run.journal)
+    corpus = corpus.only(drop_test_rows(split, run.journal, include_test=False, were_not="used"))
     require_two_labels(corpus.catalog)
     audit_texts(corpus, run.journal, masks_names=run.settings.masks_names)
     (recipe,) = run.resolved_recipes(corpus)
@@ -54,7 +63,7 @@ def _select(run: Run) -> Selection:
 def _work(settings: Configuration) -> Work:
     """Describe the job's work. Selection uses the classifier's raw scores, so probability settings have no effect."""
     learner = settings.recipe.learner
-    return replace(fitting_recipes(settings), keys=[f"learner.{key}" for key in ["kind", *learner.reads]])
+    return replace(work_of_fitting_recipes(settings), keys=[f"learner.{key}" for key in ["kind", *learner.reads]])
 
 
 JOB = Job("select", [*FITTING, *ALL_BLOCKS, *WRITING, "select"], _work, recipe="cimino2013-all")

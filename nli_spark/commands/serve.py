@@ -4,7 +4,7 @@ import os
 from importlib.util import find_spec
 
 from nli_spark.commands.job import Job, Outcome
-from nli_spark.commands.reopening import explored_run
+from nli_spark.commands.reopening import load_saved_run
 from nli_spark.commands.run import Run
 from nli_spark.errors import InputError
 from nli_spark.models.model import Model
@@ -28,7 +28,7 @@ def main(run: Run) -> Outcome:
     from nli_spark.serving.app import create_app
     from nli_spark.serving.guard import is_loopback
     from nli_spark.serving.reloading import ModelReloader
-    from nli_spark.serving.server import listening
+    from nli_spark.serving.server import bind_server
 
     token = os.environ.get(TOKEN, "").strip()
     if len(token) < _SHORTEST_TOKEN and (token or not is_loopback(wanted.host)):
@@ -36,13 +36,13 @@ def main(run: Run) -> Outcome:
             f"To serve at {wanted.host}, put a secret of at least {_SHORTEST_TOKEN} characters in the variable {TOKEN}."
         )
     reloader = ModelReloader(run.place("model"), lambda: _model(run), run.given_read_options()) if study.model else None
-    explored = explored_run(run) if wanted.results else None
+    explored = load_saved_run(run) if wanted.results else None
     title = (
         study.title
         or (explored and explored.record["study"]["title"])
         or run.locate(wanted.results or study.model or "").name
     )
-    address, serve = listening(create_app(reloader, explored, wanted, token, title), explored, wanted)
+    address, serve = bind_server(create_app(reloader, explored, wanted, token, title), explored, wanted)
     if wanted.public_url and not token:
         run.journal.note(f"No token is set, so whoever the proxy lets in at {wanted.public_url} can use this server.")
     return Outcome(f"Serving at {address} until you press Ctrl-C.", afterwards=serve)

@@ -39,7 +39,7 @@ def block_named(name: str, settings: Configuration) -> VocabularyBlock:
     )
 
 
-def work_on(name: str, block: VocabularyBlock, settings: Configuration) -> Work:
+def work_for_stream(name: str, block: VocabularyBlock, settings: Configuration) -> Work:
     """Describe the work of extracting the block that the stream `name` resolved to."""
     is_of_recipe = settings.study.recipe and name in settings.recipe.features
     keys: Sequence[str] = ["features"] if is_of_recipe else []

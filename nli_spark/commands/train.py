@@ -4,13 +4,13 @@ from contextlib import nullcontext
 from dataclasses import replace
 
 from nli_spark.analysis.audit import audit_texts
-from nli_spark.commands.job import TRAINING, Job, Outcome, training_one_model
+from nli_spark.commands.job import TRAINING, Job, Outcome, work_of_training_one_model
 from nli_spark.commands.outputs import model_output
 from nli_spark.commands.run import Run
 from nli_spark.commands.tracking import log_training
 from nli_spark.corpus.groups import warn_of_large_group
 from nli_spark.corpus.loading import Corpus
-from nli_spark.corpus.sides import learnable, sides
+from nli_spark.corpus.sides import drop_test_rows, sides
 from nli_spark.errors import plural
 from nli_spark.models.model import Model
 from nli_spark.models.model_files import write_model
@@ -46,7 +46,7 @@ def trainable(run: Run, corpus: Corpus) -> Corpus:
     if not include_test:
         sides(corpus.catalog)  # rejects an unknown `split` value, which might mark a test set
     were_not = "trained on. --set train.include_test=true uses them"
-    return corpus.only(learnable(corpus.catalog, run.journal, include_test=include_test, were_not=were_not))
+    return corpus.only(drop_test_rows(corpus.catalog, run.journal, include_test=include_test, were_not=were_not))
 
 
 def train(run: Run, corpus: Corpus, recipe: Recipe | None = None) -> Model:
@@ -67,7 +67,7 @@ def train(run: Run, corpus: Corpus, recipe: Recipe | None = None) -> Model:
 JOB = Job(
     "train",
     [*TRAINING, "model", "overwrite", "train", "mlflow"],
-    training_one_model,
+    work_of_training_one_model,
     recipe="best",
     takes_resamples=True,
 )

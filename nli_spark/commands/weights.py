@@ -10,7 +10,7 @@ from nli_spark.commands.job import ANY, WRITING, Job, Outcome
 from nli_spark.commands.outputs import output_table
 from nli_spark.commands.run import Run
 from nli_spark.errors import InputError
-from nli_spark.models.explanation import heaviest
+from nli_spark.models.explanation import top_weighted_features
 from nli_spark.registry.store import open_model
 from nli_spark.report.tables import table_file
 from nli_spark.report.views import View
@@ -38,7 +38,7 @@ def main(run: Run) -> Outcome:
 
 def weights(run: Run) -> list[dict[str, Any]]:
     model = run.in_memory.model or open_model(run.place("model"), run.journal)
-    if not (rows := heaviest(model, run.study.weights.most)):
+    if not (rows := top_weighted_features(model, run.study.weights.most)):
         raise InputError(f"The recipe {model.recipe.name} has no n-grams or items whose weights could be listed.")
     return rows
 

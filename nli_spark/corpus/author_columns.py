@@ -14,7 +14,7 @@ from nli_spark.corpus.catalog import Catalog, firsts, numbered
 from nli_spark.corpus.strings import Strings
 from nli_spark.errors import listing, plural
 from nli_spark.feedback.journal import Journal
-from nli_spark.readers.columns import names_documents, names_people, plain
+from nli_spark.readers.columns import names_documents, names_people, normalise_column_name
 from nli_spark.runners.interface import Rows
 
 _CELLS = pa.schema([("place", pa.int64()), ("column", pa.string()), ("value", pa.string())])
@@ -85,7 +85,7 @@ def _coarsest(names: list[str], columns: dict[str, Strings]) -> str:
     """Choose the coarsest of nested columns, such as the writer's id rather than the essay id of a sentence."""
     chosen, *others = sorted(names, key=lambda name: (-_repeated_values(columns[name]), name))
     for name in others:
-        if not _ATTRIBUTE.search(plain(name)) and _is_nested(columns[chosen], columns[name]):
+        if not _ATTRIBUTE.search(normalise_column_name(name)) and _is_nested(columns[chosen], columns[name]):
             chosen = name
     return chosen
 
@@ -144,7 +144,7 @@ def _is_author_like(name: str, values: Strings, catalog: Catalog, one_in: int) -
     # Countries and sites also have one L1 each. Grouping by them is safe too, unless it leaves too little to train on.
     values_by_l1, texts_by_l1 = np.bincount(l1[firsts(numbered(number, l1))]), np.bincount(l1)
     fills_the_folds = values_by_l1 * one_in >= _FOLDS
-    if _is_fine_grained(values, one_in) and not _ATTRIBUTE.search(plain(name)):
+    if _is_fine_grained(values, one_in) and not _ATTRIBUTE.search(normalise_column_name(name)):
         return bool(texts_by_l1[fills_the_folds].sum() > len(l1) / 2)
     is_split_given = catalog.has("split") or catalog.has("fold") or catalog["is_test"].any()
     return bool(fills_the_folds.all()) and not is_split_given

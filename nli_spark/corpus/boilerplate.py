@@ -29,7 +29,7 @@ from scipy.special import bdtrc, pdtrc
 from nli_spark.corpus.concentration import FEWEST_AUTHORS, LEAST_SHARE, Authors, confined_to
 from nli_spark.corpus.shingles import hashed_words, shingles
 from nli_spark.text.conllu import surface
-from nli_spark.text.edits import EDITS, as_cell, in_cell, moved
+from nli_spark.text.edits import EDITS, deserialize_edits, remap_edits, serialize_edits
 from nli_spark.text.words import words
 
 _SHORT_LINE = _PASSAGE = 12  # words. Learners often compose the same shorter phrase
@@ -162,7 +162,7 @@ class Boilerplate:
             return document
         extras = json.loads(document["extras"] or "{}")
         if extras.get(EDITS):
-            extras[EDITS] = as_cell(moved(in_cell(extras[EDITS], before), before, after), after)
+            extras[EDITS] = serialize_edits(remap_edits(deserialize_edits(extras[EDITS], before), before, after), after)
         conllu = document["conllu"]
         if conllu:  # a parse cannot be cut inside a sentence, so drop any sentence that lost a word
             letters = "".join(words(after))

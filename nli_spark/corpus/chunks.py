@@ -12,17 +12,17 @@ import pyarrow as pa
 from nli_spark.corpus.authors import with_author_ids
 from nli_spark.corpus.catalog import Catalog, firsts, in_order_of_appearance, numbered
 from nli_spark.corpus.loading import Corpus
-from nli_spark.corpus.near_duplicates import with_drafts
+from nli_spark.corpus.near_duplicates import with_near_duplicates
 from nli_spark.corpus.pairs import unmerged
 from nli_spark.corpus.sides import COPY_OF_A_TEST_TEXT, is_for_testing
-from nli_spark.corpus.survey import catalogued, measured, survey, with_ids
+from nli_spark.corpus.survey import collect_catalog, survey, tokenise_and_hash, with_ids
 from nli_spark.errors import InputError, plural
 from nli_spark.feedback import progress
 from nli_spark.feedback.journal import Journal
 from nli_spark.readers.files import Cleaning
 from nli_spark.readers.reading import Input
 from nli_spark.readers.schema import DOCUMENTS
-from nli_spark.runners.interface import Rows, Runner, in_batches, parts_for
+from nli_spark.runners.interface import Rows, Runner, in_batches, partition_count_for
 from nli_spark.settings.study import Reading
 
 # The columns on which all the texts of a chunk must agree.
@@ -42,11 +42,13 @@ def in_chunks(
     """Join the texts of each input into chunks. `sizes` has each input's chunk size in words, or 0 for no joining."""
     progress.detail("Joining texts into chunks")
     # Inputs that are only scored are not persisted, since there may be no scratch space.
-    rows = {source.name: survey(source) if to_learn_from else measured(source.rows) for source in inputs}
+    rows = {source.name: survey(source) if to_learn_from else tokenise_and_hash(source.rows) for source in inputs}
     catalogs = [_catalog_of(source, rows[source.name], journal) for source in inputs]
     catalog = unmerged(Catalog.concatenate(with_author_ids(catalogs, reading.no_author, journal)))
     if to_learn_from:
-        catalog = _without_repeats(with_drafts(Corpus(catalog, runner, rows, [], {}, Cleaning()), journal).catalog)
+        catalog = _without_repeats(
+            with_near_duplicates(Corpus(catalog, runner, rows, [], {}, Cleaning()), journal).catalog
+        )
         inputs = [replace(source, rows=rows[source.name].select(*DOCUMENTS.names)) for source in inputs]
     chunked = []
     for source, words in zip(inputs, sizes, strict=True):
@@ -65,7 +67,7 @@ def in_chunks(
 
 
 def _catalog_of(source: Input, surveyed: Rows, journal: Journal) -> Catalog:
-    catalog = with_ids(source, catalogued(surveyed), journal)
+    catalog = with_ids(source, collect_catalog(surveyed), journal)
     if not catalog["row"].any():  # a DataFrame has no row order, so sort by id, with 9 before 10
         catalog = catalog.take(np.lexsort((catalog["id"].codes, list(map(len, catalog["id"])))))
     return catalog.with_columns(source=source.name, is_test=source.is_test)
@@ -114,7 +116,9 @@ def _chunked_input(source: Input, catalog: Catalog, words: int, journal: Journal
     about = {"key": catalog["key"], "name": names, "left_out": catalog["excluded"]}
     places = pa.table({name: column.to_arrow() for name, column in about.items()})
     places = places.append_column("chunk", pa.array(chunk)).append_column("place", pa.array(np.arange(len(chunk))))
-    rows = source.rows.lookup(places, "key").map_ranges("chunk", len(sizes), _chunks, DOCUMENTS, parts_for(len(chunk)))
+    rows = source.rows.lookup(places, "key").map_ranges(
+        "chunk", len(sizes), _chunks, DOCUMENTS, partition_count_for(len(chunk))
+    )
     cleaning = replace(source.cleaning, chunk_words=words or source.cleaning.chunk_words)
     return replace(source, rows=rows, cleaning=cleaning)
 

@@ -24,13 +24,13 @@ from nli_spark.corpus.sides import is_for_testing
 from nli_spark.corpus.strings import Strings
 from nli_spark.corpus.survey import (
     SURVEYED,
-    catalogued,
     checked_catalog,
+    collect_catalog,
     columns_read,
-    measured,
     remeasured,
     survey,
     tables_without,
+    tokenise_and_hash,
 )
 from nli_spark.errors import InputError, listing, plural
 from nli_spark.feedback import progress
@@ -143,7 +143,9 @@ def load_corpus(
     for source in inputs:
         progress.detail(f"Tokenising {source.origin}")
         rows[source.name] = survey(source)
-        catalog = checked_catalog(source, catalogued(rows[source.name]), corpus_filter.labeller, corpus_filter.journal)
+        catalog = checked_catalog(
+            source, collect_catalog(rows[source.name]), corpus_filter.labeller, corpus_filter.journal
+        )
         _check_corrections(catalog, source.origin, corpus_filter)
         if labelled and not catalog.has("l1"):
             raise InputError(f"No document in {source.origin} has an L1. {WHERE_IS_THE_L1}")
@@ -206,7 +208,7 @@ def _without_boilerplate(corpus: Corpus, searched: Catalog, journal: Journal) ->
         return corpus
     boilerplate = Boilerplate(keys)
     rows = {
-        name: measured(of_source.select(*DOCUMENTS.names).map(boilerplate, DOCUMENTS)).keep()
+        name: tokenise_and_hash(of_source.select(*DOCUMENTS.names).map(boilerplate, DOCUMENTS)).keep()
         for name, of_source in corpus.rows.items()
     }
     before = corpus.catalog

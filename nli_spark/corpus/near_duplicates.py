@@ -48,7 +48,7 @@ _SHARES = ["whole", "beside_a_passage", "of_longer", "of_shorter"]
 _SIMILARITIES = pa.schema({"pair": pa.int32()} | dict.fromkeys(_SHARES, pa.float64()))
 
 
-def with_drafts(corpus: Corpus, journal: Journal, *, however_many: bool = False) -> Corpus:
+def with_near_duplicates(corpus: Corpus, journal: Journal, *, however_many: bool = False) -> Corpus:
     """Give all the texts of a near-duplicate cluster the same `lineage`, as identical copies have already.
 
     A cluster with too many writers is taken for a set text, such as a translation task, and its texts are not linked

@@ -15,7 +15,7 @@ from scipy.sparse.csgraph import connected_components
 from nli_spark.corpus.catalog import firsts, numbered
 from nli_spark.corpus.groups import MOST_JOINED
 from nli_spark.corpus.loading import Corpus
-from nli_spark.corpus.shingles import hashed_words, shingles, with_first_holder
+from nli_spark.corpus.shingles import hashed_words, pair_with_first_match, shingles
 from nli_spark.errors import plural
 from nli_spark.feedback import progress
 from nli_spark.feedback.journal import Journal
@@ -46,15 +46,15 @@ def find_overlap(corpus: Corpus) -> Overlap:
     rows = np.arange(len(catalog))
     text, lineage = catalog.numbers("digest"), catalog.numbers("lineage")
     non_empty = rows[catalog["length"] > 0]
-    identical = with_first_holder(non_empty, text[non_empty])
+    identical = pair_with_first_match(non_empty, text[non_empty])
     long = np.setdiff1d(rows[catalog["lineage"] != ""], identical[:, 1])
 
     text_rows, hashes = _passages(corpus, long, PASSAGE)
     in_order = np.sort(hashes)
     is_shared = np.isin(hashes, in_order[1:][np.diff(in_order) == 0])
-    passages = with_first_holder(text_rows[is_shared], hashes[is_shared])
+    passages = pair_with_first_match(text_rows[is_shared], hashes[is_shared])
     are_related = lineage[passages[:, 0]] == lineage[passages[:, 1]]
-    return Overlap(identical, with_first_holder(long, lineage[long]), passages[~are_related])
+    return Overlap(identical, pair_with_first_match(long, lineage[long]), passages[~are_related])
 
 
 def with_shared_passages(corpus: Corpus, journal: Journal) -> Corpus:
@@ -79,7 +79,7 @@ def with_shared_passages(corpus: Corpus, journal: Journal) -> Corpus:
     places += _REUSED_PASSAGE * np.cumsum(np.diff(text_rows, prepend=-1) != 0)
     common = places[texts > most]
     is_near_common = common.searchsorted(places + _REUSED_PASSAGE) > common.searchsorted(places - _REUSED_PASSAGE)
-    pairs = with_first_holder(lineage[text_rows[~is_near_common]], passage[~is_near_common])
+    pairs = pair_with_first_match(lineage[text_rows[~is_near_common]], passage[~is_near_common])
     graph = sparse.coo_array((np.ones(len(pairs)), (pairs[:, 0], pairs[:, 1])), (len(catalog), len(catalog)))
     cluster = connected_components(graph, directed=False)[1]
     sizes = np.bincount(cluster)[cluster[lineage]]
@@ -92,7 +92,10 @@ def with_shared_passages(corpus: Corpus, journal: Journal) -> Corpus:
     )
     number = numbered(cluster[lineage])
     linked = catalog["lineage"][np.where(is_linked, firsts(number)[number], np.arange(len(catalog)))]
-    return corpus.only(catalog.with_columns(lineage=linked))
+    # The second half of a merged pair may be a near-duplicate of a text that has just been linked.
+    new_of = dict(zip(catalog["lineage"][is_linked], linked[is_linked], strict=True))
+    second = catalog["second_lineage"].renamed(lambda old: new_of.get(old, old))
+    return corpus.only(catalog.with_columns(lineage=linked, second_lineage=second))
 
 
 def _passages(corpus: Corpus, rows: np.ndarray, length: int) -> tuple[np.ndarray, np.ndarray]:

@@ -26,7 +26,7 @@ def shingles(values: np.ndarray, offsets: Sequence[int]) -> np.ndarray:
     return hashes
 
 
-def with_first_holder(holders: np.ndarray, hashes: np.ndarray) -> np.ndarray:
+def pair_with_first_match(holders: np.ndarray, hashes: np.ndarray) -> np.ndarray:
     """Pair each text in `holders` with the first text that has the same hash.
 
     Pairing with the first, rather than with all, keeps the number of pairs linear in the number of hashes.

@@ -26,7 +26,7 @@ def is_for_testing(catalog: Catalog) -> np.ndarray:
     return catalog["is_test"] | (catalog["split"] == "test")
 
 
-def learnable(catalog: Catalog, journal: Journal, *, include_test: bool, were_not: str) -> Catalog:
+def drop_test_rows(catalog: Catalog, journal: Journal, *, include_test: bool, were_not: str) -> Catalog:
     """Return the rows that a job may use to fit, select or compare models.
 
     Rows whose split is `test`, their copies and their authors' other texts are dropped, unless `include_test` is set. A

@@ -12,7 +12,7 @@ from nli_spark.corpus.labels import Labeller
 from nli_spark.corpus.strings import Strings
 from nli_spark.errors import InputError, listing, plural
 from nli_spark.feedback.journal import Journal
-from nli_spark.readers.prose import KINDS, with_kinds_remarked
+from nli_spark.readers.prose import KINDS, flag_non_prose
 from nli_spark.readers.reading import Input
 from nli_spark.readers.schema import DOCUMENTS, TOO_LONG
 from nli_spark.runners.cache import text_hash
@@ -54,10 +54,10 @@ _WARNINGS = {
 
 def survey(source: Input) -> Rows:
     """Tokenise and hash an input's documents, and persist the result."""
-    return measured(source.rows).keep()
+    return tokenise_and_hash(source.rows).keep()
 
 
-def measured(documents: Rows) -> Rows:
+def tokenise_and_hash(documents: Rows) -> Rows:
     """Add the columns of `SURVEYED`: each document's words, length and hashes."""
     return documents.map(_measure, SURVEYED)
 
@@ -69,7 +69,7 @@ def in_file_order(rows: Rows) -> Catalog:
     return catalog.take(np.lexsort((catalog["row"], catalog["file"].codes)))
 
 
-def catalogued(surveyed: Rows) -> Catalog:
+def collect_catalog(surveyed: Rows) -> Catalog:
     """Collect surveyed rows into a catalog. `digest_as_read` keeps the digest from before boilerplate removal."""
     catalog = in_file_order(surveyed.select(*_CATALOGUED))
     return _with_lineage(catalog).with_columns(digest_as_read=catalog["digest"])
@@ -171,7 +171,7 @@ def _require_unique_ids(catalog: Catalog, source: Input, journal: Journal) -> No
 
 
 def _measure(documents: pa.RecordBatch) -> pa.RecordBatch:
-    documents = with_kinds_remarked(documents)
+    documents = flag_non_prose(documents)
     joined = STREAMS["word"].joined(documents)
     lengths = pc.if_else(pc.equal(joined, ""), 0, pc.add(pc.count_substring(joined, " "), 1))
     added = [joined, lengths, _hashes(documents["text"]), _hashes(joined), documents["others"].is_valid()]

@@ -17,16 +17,16 @@ from nli_spark.evaluation.plan import Plan
 from nli_spark.evaluation.results import (
     Calibrated,
     Candidates,
-    KindOfText,
     ProtocolUsed,
     Results,
     SplitScores,
+    SubgroupScores,
     System,
 )
-from nli_spark.evaluation.scoring import label_scores, shift_of, summarise
+from nli_spark.evaluation.scoring import label_scores, prior_shift_for_fit, summarise
 from nli_spark.evaluation.significance import interval_of, paired_tests
 from nli_spark.evaluation.splits import CROSS_CORPUS
-from nli_spark.evaluation.tree import confused_pairs, family_tree
+from nli_spark.evaluation.tree import cluster_l1s, confused_pairs
 from nli_spark.features.blocks.ngrams import MinedBlock
 from nli_spark.feedback.journal import Journal
 from nli_spark.inference.shares import by_author, share_of
@@ -113,7 +113,7 @@ def compare(
         columns["candidates"] = pa.array(spell_candidates(plan.labels, scores[baseline.recipe], sets), pa.string())
     with np.errstate(divide="ignore"):
         additive = np.log(scores[baseline.recipe]) if first.recipe.gives_probabilities else scores[baseline.recipe]
-    if tree := family_tree(plan.labels, plan.truth, additive, plan.groups[plan.cases]):
+    if tree := cluster_l1s(plan.labels, plan.truth, additive, plan.groups[plan.cases]):
         optional |= {"tree": tree, "confused_pairs": confused_pairs(plan.labels, np.array(baseline.confusion))}
     if plan.unit != "text":
         optional["unit"] = plan.unit
@@ -162,7 +162,9 @@ def _candidate_sets(plan: Plan, fitted: Fitted, scores: np.ndarray, coverage: fl
             held_out = held_out.by_author(result.shares, held_out.likeness(result.shares))
         cases = plan.split_of_case == number
         is_short = plan.described_cases["length"][cases] < result.full_length
-        sets[cases] = held_out.candidates(scores[cases], coverage, shift_of(plan, fitted.recipe, result), is_short)
+        sets[cases] = held_out.candidates(
+            scores[cases], coverage, prior_shift_for_fit(plan, fitted.recipe, result), is_short
+        )
     return sets & (scores > 0)
 
 
@@ -211,7 +213,7 @@ def _predictions(plan: Plan, answers: Mapping[str, np.ndarray], probabilities: n
     return columns
 
 
-def breakdown(plan: Plan, answers: np.ndarray) -> dict[str, list[KindOfText]]:
+def breakdown(plan: Plan, answers: np.ndarray) -> dict[str, list[SubgroupScores]]:
     """Score the predictions by level, prompt and length band, skipping any column that has only one value.
 
     `answers` has one prediction per case of the plan.
@@ -233,7 +235,7 @@ def breakdown(plan: Plan, answers: np.ndarray) -> dict[str, list[KindOfText]]:
 
 def _subgroup_scores(
     plan: Plan, answers: np.ndarray, author: np.ndarray, name: str, values: list[str], kind: np.ndarray
-) -> list[KindOfText]:
+) -> list[SubgroupScores]:
     truth = plan.truth
     accuracy = share_of(truth == answers, plan.groups[plan.cases], kind)
     authors = np.bincount(by_author(author, kind, len(values)).indices)
@@ -247,7 +249,7 @@ def _subgroup_scores(
         about: dict[str, Any] = {name: values[number] or "(none)"}
         if name == "level" and not np.isnan(levels).all():
             about["mean_level"] = None if np.isnan(levels[rows]).any() else levels[rows].mean()
-        scores = KindOfText(
+        scores = SubgroupScores(
             **about,
             texts=plan.described_cases["texts"][rows].sum(),
             authors=authors[number],

@@ -10,7 +10,7 @@ from nli_spark.corpus.authors import author_names, author_numbers
 from nli_spark.corpus.catalog import Catalog, firsts, in_order_of_appearance, numbered
 from nli_spark.corpus.groups import independent_groups
 from nli_spark.corpus.strings import Strings
-from nli_spark.evaluation.significance import Answered
+from nli_spark.evaluation.significance import LabelledPredictions
 from nli_spark.evaluation.splits import Split
 from nli_spark.models.systems import Problem
 from nli_spark.models.training import problem
@@ -112,10 +112,10 @@ class Plan:
         lengths = np.bincount(case, tested["length"]).astype(int)
         return cases.with_columns(id=author_names(cases), texts=np.bincount(case), length=lengths, **shared)
 
-    def answered(self, answers: np.ndarray, test_set: str | None = None) -> Answered:
+    def answered(self, answers: np.ndarray, test_set: str | None = None) -> LabelledPredictions:
         """Pair predictions with true labels and groups. `answers` has one per case, or per row of `test_set`."""
         rows = np.concatenate([split.tests[test_set] for split in self.splits]) if test_set else self.cases
-        return Answered(self.targets[rows], answers, self.groups[rows], len(self.labels))
+        return LabelledPredictions(self.targets[rows], answers, self.groups[rows], len(self.labels))
 
     def commonest_trained(self, split: Split) -> int:
         """Return the index of the L1 with the most training texts, or authors if those are the unit."""

@@ -11,18 +11,18 @@ import pyarrow as pa
 
 from nli_spark.errors import InputError
 from nli_spark.evaluation.plan import Plan
-from nli_spark.evaluation.prompts import by_prompt, why_prompts_stay
+from nli_spark.evaluation.prompts import by_prompt, reason_not_to_hold_out_prompts
 from nli_spark.evaluation.results import CurvePoint, CutLength, TopicControl, UnseenL1
 from nli_spark.evaluation.scoring import label_scores
 from nli_spark.evaluation.splits import SAME_CORPUS, Split
 from nli_spark.feedback import progress
 from nli_spark.feedback.journal import Journal
-from nli_spark.models.answers import scored_in
+from nli_spark.models.answers import scored_from_table
 from nli_spark.models.predictor import Predictor, pool
 from nli_spark.models.training import Fitted, Trainer
 from nli_spark.readers.reading import Input
 from nli_spark.readers.schema import DOCUMENTS
-from nli_spark.text.edits import EDITS, as_cell, in_cell
+from nli_spark.text.edits import EDITS, deserialize_edits, serialize_edits
 from nli_spark.text.words import WORD
 
 CONFIDENT = 0.8
@@ -92,7 +92,7 @@ def topic_control(plan: Plan, fitted: Fitted, trainer: Trainer) -> list[TopicCon
     Only the plan's training rows are trained on, and only its test rows are scored.
     """
     plans = {plan.protocol == "prompt": plan}  # keyed by whether prompts are held out
-    if reason := why_prompts_stay(plan.catalog, plan.trained, plan.tested):
+    if reason := reason_not_to_hold_out_prompts(plan.catalog, plan.trained, plan.tested):
         trainer.journal.note(f"Prompts were not held out, as {reason}.")
     elif plan.protocol != "prompt":
         plans[True] = replace(plan, splits=by_prompt(plan.catalog, plan.trained, plan.tested, None))
@@ -113,7 +113,7 @@ def topic_control(plan: Plan, fitted: Fitted, trainer: Trainer) -> list[TopicCon
     return table
 
 
-def cut_scores(plan: Plan, whole: Fitted, trainer: Trainer, lengths: Sequence[int]) -> list[CutLength]:
+def truncated_text_scores(plan: Plan, whole: Fitted, trainer: Trainer, lengths: Sequence[int]) -> list[CutLength]:
     """Score the test texts truncated to each of `lengths` words. Shorter texts are left unchanged.
 
     Each split's model is trained on whole texts, as for the main score.
@@ -131,7 +131,7 @@ def cut_scores(plan: Plan, whole: Fitted, trainer: Trainer, lengths: Sequence[in
         predictor = Predictor(model, Journal(), trainer.annotation)
         table = predictor.answer(source).collect().sort_by("row")
         for place, length in enumerate(lengths):
-            scored = scored_in(table.take(np.arange(place, len(table), len(lengths))), model)
+            scored = scored_from_table(table.take(np.arange(place, len(table), len(lengths))), model)
             if plan.unit == "author":
                 scored = pool(model, scored, plan.cases_in(split))
             answers[length] += [plan.labels.index(model.labels[best]) for best in scored.scores.argmax(axis=1)]
@@ -157,6 +157,6 @@ def _truncate(document: dict[str, Any], end: int) -> dict[str, str]:
     text = document["text"][:end].rstrip()
     extras = json.loads(document["extras"] or "{}")
     if extras.get(EDITS):
-        kept = [edit for edit in in_cell(extras[EDITS], document["text"]) if edit.end <= len(text)]
-        extras[EDITS] = as_cell(kept, text)
+        kept = [edit for edit in deserialize_edits(extras[EDITS], document["text"]) if edit.end <= len(text)]
+        extras[EDITS] = serialize_edits(kept, text)
     return {"text": text, "extras": json.dumps(extras)}

@@ -39,7 +39,7 @@ def by_prompt(catalog: Catalog, trained: np.ndarray, tested: np.ndarray, folds: 
     return splits
 
 
-def why_prompts_stay(catalog: Catalog, trained: np.ndarray, tested: np.ndarray) -> str:
+def reason_not_to_hold_out_prompts(catalog: Catalog, trained: np.ndarray, tested: np.ndarray) -> str:
     """Return the reason that holding out prompts would be uninformative, or an empty string if there is none."""
     train_prompts, test_prompts = (
         {prompt.casefold() for prompt in catalog["prompt"][rows].counts()} for rows in (trained, tested)

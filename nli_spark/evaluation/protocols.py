@@ -7,7 +7,7 @@ import numpy as np
 from nli_spark.corpus.catalog import Catalog
 from nli_spark.corpus.filters import require_two_labels
 from nli_spark.corpus.groups import independent_groups, warn_of_large_group
-from nli_spark.corpus.sides import by_test_authors, learnable, note_shared_authors, without_leaks
+from nli_spark.corpus.sides import by_test_authors, drop_test_rows, note_shared_authors, without_leaks
 from nli_spark.errors import InputError, listing, plural
 from nli_spark.evaluation import given_splits
 from nli_spark.evaluation.plan import Plan
@@ -63,7 +63,7 @@ def plan_sweep(
 def _usable_rows(protocol: str, catalog: Catalog, include_test: bool, journal: Journal) -> Catalog:
     """Drop the rows whose `split` is test, unless the protocol is `split` or `include_test` is set."""
     were_not = "used. --protocol split scores them, and --set train.include_test=true mixes them in"
-    return learnable(catalog, journal, include_test=include_test or protocol == "split", were_not=were_not)
+    return drop_test_rows(catalog, journal, include_test=include_test or protocol == "split", were_not=were_not)
 
 
 def _plan(name: str, catalog: Catalog, protocol: Protocol, seed: int, journal: Journal) -> Plan:

@@ -112,7 +112,7 @@ class System(Scores, frozen=True):
     against_first: dict[str, PairedTest] = {}
 
 
-class KindOfText(Record, frozen=True):
+class SubgroupScores(Record, frozen=True):
     """The scores for one level, prompt or length band. Exactly one of those three fields is set."""
 
     level: str = ""
@@ -192,7 +192,7 @@ class Results(System, frozen=True):
     protocol: ProtocolUsed
     unit: str = "text"  # or "author": what the scores count
     recipes: dict[str, System] = {}  # set if several systems are compared
-    by: dict[str, list[KindOfText]]
+    by: dict[str, list[SubgroupScores]]
     candidates: Candidates | None = None
     topic_control: list[TopicControl] = []
     unseen_l1s: list[UnseenL1] = []

@@ -8,9 +8,9 @@ from scipy.special import softmax
 from nli_spark.evaluation import metrics
 from nli_spark.evaluation.plan import Plan
 from nli_spark.evaluation.results import Scores
-from nli_spark.evaluation.significance import Answered, interval_of
+from nli_spark.evaluation.significance import LabelledPredictions, interval_of
 from nli_spark.models.calibration import LengthDiscount, prior_shift
-from nli_spark.models.held_out_answers import likeness_of, pooled
+from nli_spark.models.held_out_answers import pooled, within_author_correlation
 from nli_spark.models.recipe import Recipe
 from nli_spark.models.systems import RecipeResult
 
@@ -24,7 +24,7 @@ def label_scores(plan: Plan, recipe: Recipe, results: Sequence[RecipeResult]) ->
     for number, (split, result) in enumerate(zip(plan.splits, results, strict=True)):
         split_scores = result.scores(plan.test_set)
         lengths, cases = plan.catalog["length"][split.tests[plan.test_set]], plan.cases_in(split)
-        likeness = likeness_of(result.held_out, result.shares) if plan.unit == "author" else 1
+        likeness = within_author_correlation(result.held_out, result.shares) if plan.unit == "author" else 1
         if recipe.gives_probabilities:
             labels = [plan.labels[number] for number in result.classes]
             discount = LengthDiscount(result.full_length, recipe.prior, result.shares, labels)
@@ -36,12 +36,12 @@ def label_scores(plan: Plan, recipe: Recipe, results: Sequence[RecipeResult]) ->
     return scores
 
 
-def shift_of(plan: Plan, recipe: Recipe, result: RecipeResult) -> np.ndarray:
+def prior_shift_for_fit(plan: Plan, recipe: Recipe, result: RecipeResult) -> np.ndarray:
     """Return the shift in class scores that applies the recipe's prior to one fit."""
     return prior_shift(recipe.prior, result.shares, [plan.labels[number] for number in result.classes])
 
 
-def summarise(plan: Plan, matrices: list[np.ndarray], answered: Answered) -> Scores:
+def summarise(plan: Plan, matrices: list[np.ndarray], answered: LabelledPredictions) -> Scores:
     """Compute the pooled scores, intervals and baselines from each split's confusion matrix."""
     pooled = np.sum(matrices, axis=0)
     # The majority class comes from the training rows, since a baseline must not see the test labels either.

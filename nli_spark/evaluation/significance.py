@@ -11,12 +11,12 @@ from scipy.special import stdtrit
 
 from nli_spark.evaluation import metrics
 from nli_spark.evaluation.results import Headline, Interval, PairedTest
-from nli_spark.inference.shares import TAIL, Shares, by_author, reach_of_sum, share_of
-from nli_spark.inference.swaps import Swaps, swapped
+from nli_spark.inference.shares import TAIL, Proportions, by_author, margin_of_sum, share_of
+from nli_spark.inference.swaps import Swaps, paired_permutation_test
 
 
 @dataclass(frozen=True)
-class Answered:
+class LabelledPredictions:
     """One system's predictions, with the true label and author of each tested text.
 
     A prediction that is past the last label index matches no L1.
@@ -43,22 +43,22 @@ class Answered:
         return by_author(self.authors, self.answers, self.labels, self.answers < self.labels)
 
     @cached_property
-    def accuracy(self) -> Shares:
+    def accuracy(self) -> Proportions:
         return share_of(self.answers == self.truth, self.authors)
 
     @cached_property
-    def f1(self) -> Shares:
+    def f1(self) -> Proportions:
         """Return each L1's F1 with its interval.
 
         F1 is the increasing function 2J / (1 + J) of the proportion J = TP / (TP + FP + FN), so its interval is mapped
         from that of J.
         """
-        share = Shares.of(self.right, self.true + self.given - self.right)
+        share = Proportions.of(self.right, self.true + self.given - self.right)
         value = metrics.f1(self.right.sum(axis=0), self.true.sum(axis=0), self.given.sum(axis=0))
         low, high = (2 * end / (1 + end) for end in (share.low, share.high))
         high = np.where(self.true.sum(axis=0) > 0, high, 1)  # nothing is known of an L1 that no tested text has
         pulls = sparse.csr_array(share.pulls.multiply(2 / (1 + share.value) ** 2))
-        return Shares(value, low, high, share.texts, share.authors, pulls)
+        return Proportions(value, low, high, share.texts, share.authors, pulls)
 
     @property
     def f1_weights(self) -> np.ndarray:
@@ -69,19 +69,21 @@ class Answered:
         f1, weights = self.f1, self.f1_weights
         macro = weights @ f1.value
         can_vary = weights * (self.true.sum(axis=0) > 0)
-        below, above = (reach_of_sum(can_vary * (end - f1.value), f1.pulls) for end in (f1.low, f1.high))
+        below, above = (margin_of_sum(can_vary * (end - f1.value), f1.pulls) for end in (f1.low, f1.high))
         intervals = {"accuracy": interval_of(self.accuracy), "macro_f1": (max(macro - below, 0), min(macro + above, 1))}
         return Headline(accuracy=self.accuracy.value[0], macro_f1=macro, intervals=intervals)
 
 
-def interval_of(shares: Shares, place: int = 0) -> Interval:
+def interval_of(shares: Proportions, place: int = 0) -> Interval:
     return float(shares.low[place]), float(shares.high[place])
 
 
-def paired_tests(ours: Answered, theirs: Answered) -> dict[str, PairedTest]:
+def paired_tests(ours: LabelledPredictions, theirs: LabelledPredictions) -> dict[str, PairedTest]:
     """Test the difference `ours` minus `theirs` on the same texts, and return the results keyed by metric."""
-    by_l1 = Shares.of(ours.true, ours.true)  # for its counts of texts and authors
-    accuracy = swapped(_correct_by_author(ours), _correct_by_author(theirs), lambda hits: hits[:, 0] / len(ours.truth))
+    by_l1 = Proportions.of(ours.true, ours.true)  # for its counts of texts and authors
+    accuracy = paired_permutation_test(
+        _correct_by_author(ours), _correct_by_author(theirs), lambda hits: hits[:, 0] / len(ours.truth)
+    )
     f1_pulls = ours.f1.pulls @ ours.f1_weights - theirs.f1.pulls @ theirs.f1_weights
     return {
         "accuracy": _paired_test(accuracy, (ours.accuracy.pulls - theirs.accuracy.pulls).sum(axis=1), ours.accuracy),
@@ -89,13 +91,13 @@ def paired_tests(ours: Answered, theirs: Answered) -> dict[str, PairedTest]:
     }
 
 
-def swapped_macro_f1(ours: Answered, theirs: Answered) -> Swaps:
+def swapped_macro_f1(ours: LabelledPredictions, theirs: LabelledPredictions) -> Swaps:
     """Run a paired permutation test of macro-F1, which swaps each author's predictions between the systems."""
     first, second = (sparse.hstack([system.right, system.given], "csr") for system in (ours, theirs))
-    return swapped(first, second, partial(_macro_f1, ours.true.sum(axis=0)))
+    return paired_permutation_test(first, second, partial(_macro_f1, ours.true.sum(axis=0)))
 
 
-def _correct_by_author(system: Answered) -> sparse.csr_array:
+def _correct_by_author(system: LabelledPredictions) -> sparse.csr_array:
     return sparse.csr_array(system.right.sum(axis=1)[:, None])
 
 
@@ -104,7 +106,7 @@ def _macro_f1(true: np.ndarray, counts: np.ndarray) -> np.ndarray:
     return metrics.mean_f1(right, true, given)
 
 
-def _paired_test(swaps: Swaps, pulls: np.ndarray, parts: Shares) -> PairedTest:
+def _paired_test(swaps: Swaps, pulls: np.ndarray, parts: Proportions) -> PairedTest:
     """Combine a permutation p-value with a jackknife t interval for the difference.
 
     `parts` are the sets of texts that the score averages over: all the texts, or those of each L1.

@@ -8,7 +8,7 @@ from scipy.cluster.hierarchy import leaves_list, linkage, optimal_leaf_ordering
 from scipy.spatial.distance import pdist
 
 from nli_spark.evaluation.results import Branch, ConfusedPair, Tree
-from nli_spark.inference.means import summing
+from nli_spark.inference.means import group_sum_matrix
 
 DRAWS = 200
 _MIN_L1S = 3
@@ -17,7 +17,7 @@ _MAX_PAIRS = 10
 _MAX_BOOTSTRAP_UNITS = 1000
 
 
-def family_tree(labels: list[str], truth: np.ndarray, scores: np.ndarray, authors: np.ndarray) -> Tree | None:
+def cluster_l1s(labels: list[str], truth: np.ndarray, scores: np.ndarray, authors: np.ndarray) -> Tree | None:
     """Cluster the tested L1s by average linkage, with branch support from a bootstrap over authors.
 
     `scores` is tested texts × labels, on an additive scale. The result is None if fewer than three L1s were tested.
@@ -30,7 +30,7 @@ def family_tree(labels: list[str], truth: np.ndarray, scores: np.ndarray, author
     by_l1 = []
     for number in tested:
         author = np.unique(authors[truth == number], return_inverse=True)[1] % _MAX_BOOTSTRAP_UNITS
-        sums = summing(author) @ standard[truth == number]
+        sums = group_sum_matrix(author) @ standard[truth == number]
         drawn = random.multinomial(len(sums), np.full(len(sums), 1 / len(sums)), DRAWS)
         by_l1.append(np.vstack([np.ones(len(sums)), drawn]) @ sums)
     observed, *resampled = map(_distances, np.stack(by_l1, axis=1))

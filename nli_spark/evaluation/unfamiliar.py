@@ -10,7 +10,7 @@ from nli_spark.evaluation.plan import Plan
 from nli_spark.features.blocks.ngrams import NgramBlock
 from nli_spark.features.extraction import extracted_columns
 from nli_spark.feedback.journal import Journal
-from nli_spark.models.familiarity import Familiarity, misfit
+from nli_spark.models.familiarity import Familiarity, unfamiliar_texts_warning
 from nli_spark.models.training import familiarity_of, problem
 from nli_spark.text.preparation import Preparation
 from nli_spark.text.streams import split_tokens
@@ -29,7 +29,7 @@ def unfamiliar_share(corpus: Corpus, plan: Plan, preparation: Preparation, seed:
     if not familiarity:
         return None
     count = extracted_columns(tested, [NgramBlock()], preparation.of_words).total(partial(_count, familiarity))
-    if found := misfit(count, len(tested.catalog)):
+    if found := unfamiliar_texts_warning(count, len(tested.catalog)):
         journal.warn(
             f"The model does not fit the test corpus: {found}. The score says how it does outside its "
             "domain, and its probabilities there mean little."

@@ -10,7 +10,7 @@ from nli_spark.corpus.loading import Corpus
 from nli_spark.errors import plural
 from nli_spark.features.blocks.block import Block, by_source
 from nli_spark.features.encoding import NEEDS_COUNTS
-from nli_spark.features.mining import Recurs
+from nli_spark.features.mining import RecurringVocabulary
 from nli_spark.features.texts import Texts
 from nli_spark.features.values import Values
 from nli_spark.feedback import progress
@@ -44,7 +44,7 @@ def extract(
     """Extract the blocks' vocabularies and values. The corpus must already have the annotation that they need."""
     sources = by_source(blocks)
     columns = extracted_columns(corpus, [block for block in sources.values() if not block.is_cached], preparation)
-    recurring: dict[str, Recurs] = {}
+    recurring: dict[str, RecurringVocabulary] = {}
     for kind in dict.fromkeys(type(block) for block in blocks):
         recurring |= kind.vocabularies([block for block in blocks if type(block) is kind], corpus, columns, limits)
     if any(block.is_cached for block in blocks):

@@ -16,7 +16,7 @@ _ROWS_AT_ONCE = 16
 _BANDS = 4
 
 
-def products(left: sparse.csr_array, right: sparse.csr_array) -> np.ndarray:
+def row_inner_products(left: sparse.csr_array, right: sparse.csr_array) -> np.ndarray:
     """Return `left @ right.T` as a dense array. Frequent columns are multiplied densely, with BLAS."""
     is_dense = np.bincount(right.indices, minlength=right.shape[1]) > DENSE_SHARE * right.shape[0]
     result = np.zeros((left.shape[0], right.shape[0]), np.result_type(left.dtype, right.dtype))

@@ -9,7 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from nli_spark.errors import InputError
-from nli_spark.features.gram import products
+from nli_spark.features.gram import row_inner_products
 
 
 class Part(Protocol):
@@ -70,7 +70,7 @@ class SparsePart:
         return type(values)((values.data**2, values.indices, values.indptr), values.shape).T @ dual
 
     def grams(self) -> Iterator[np.ndarray]:
-        yield products(self.values, self.values)
+        yield row_inner_products(self.values, self.values)
 
     def tocsr(self) -> sparse.csr_array:
         return self.values.tocsr()

@@ -13,7 +13,7 @@ from nli_spark.corpus.loading import Corpus
 from nli_spark.errors import InputError, listing, plural
 from nli_spark.feedback import progress
 from nli_spark.ngrams.characters import FREQUENCIES, LONGEST_COUNTED, character_vocabulary, count_characters
-from nli_spark.ngrams.copies import LONG, TooMuchCopiedError, heaviest, long_ngrams_in
+from nli_spark.ngrams.copies import LONG, TooMuchCopiedError, long_ngrams_in, top_documents
 from nli_spark.ngrams.recurrence import Recurrence
 from nli_spark.ngrams.vocabulary import Vocabulary
 from nli_spark.runners.interface import Mined, Rows
@@ -27,25 +27,25 @@ CHARACTERS_PER_WORD = 6
 _DOCUMENTS_AT_ONCE = 2000
 
 
-class Recurs(NamedTuple):
+class RecurringVocabulary(NamedTuple):
     """A vocabulary of recurring n-grams or items, and the number of matrix entries that it produces."""
 
     vocabulary: Vocabulary
     entries: int  # the sum of the document frequencies
 
 
-def recurring_ngrams(corpus: Corpus, extracted: Rows, stream: str, recurrence: Recurrence) -> Recurs:
+def recurring_ngrams(corpus: Corpus, extracted: Rows, stream: str, recurrence: Recurrence) -> RecurringVocabulary:
     tokens = extracted.select("doc", tokens=stream)
     if stream not in CHARACTER_STREAMS or not recurrence.max_n or recurrence.max_n > LONGEST_COUNTED:
         mined = mine_stream(corpus, tokens, stream, recurrence)
-        return Recurs(mined.vocabulary(), mined.entries)
+        return RecurringVocabulary(mined.vocabulary(), mined.entries)
     progress.stage(f"Counting character n-grams in {plural(len(corpus.catalog), 'document')}")
     counted = tokens.map(partial(count_characters, recurrence.max_n), FREQUENCIES, _DOCUMENTS_AT_ONCE)
     found = counted.sum_by("item", "df", recurrence.min_df)
-    return Recurs(character_vocabulary(found["item"]), pc.sum(found["df"]).as_py() or 0)
+    return RecurringVocabulary(character_vocabulary(found["item"]), pc.sum(found["df"]).as_py() or 0)
 
 
-def recurring_items(extracted: Rows, families: Sequence[str], min_df: int) -> dict[str, Recurs]:
+def recurring_items(extracted: Rows, families: Sequence[str], min_df: int) -> dict[str, RecurringVocabulary]:
     """Return each family's vocabulary. Items need no self-join, so one frequency filter covers all families."""
     found = extracted.select(*families).map(_count_items, FREQUENCIES, _DOCUMENTS_AT_ONCE).sum_by("item", "df", min_df)
     recurring = {}
@@ -53,7 +53,7 @@ def recurring_items(extracted: Rows, families: Sequence[str], min_df: int) -> di
         prefix = name + BETWEEN_ITEMS
         of_family = found.filter(pc.starts_with(found["item"], prefix)).sort_by("item")
         items = pc.utf8_slice_codeunits(of_family["item"], len(prefix)).to_pylist()
-        recurring[name] = Recurs(Vocabulary.of_items(items), pc.sum(of_family["df"]).as_py() or 0)
+        recurring[name] = RecurringVocabulary(Vocabulary.of_items(items), pc.sum(of_family["df"]).as_py() or 0)
     return recurring
 
 
@@ -92,4 +92,4 @@ def _check_identical_texts(catalog: Catalog, recurrence: Recurrence) -> None:
     text = catalog.numbers("digest", "second_digest")
     long_ngrams = long_ngrams_in(catalog["length"], recurrence.max_n) * (np.bincount(text)[text] >= recurrence.min_df)
     if long_ngrams.sum() > recurrence.copied_limit:
-        raise TooMuchCopiedError(heaviest(np.arange(len(catalog)), long_ngrams))
+        raise TooMuchCopiedError(top_documents(np.arange(len(catalog)), long_ngrams))

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from scipy import sparse
 
 from nli_spark.errors import InputError
-from nli_spark.ngrams.keys import changes, pack, unpack
+from nli_spark.ngrams.keys import pack, run_starts, unpack
 from nli_spark.ngrams.vocabulary import Vocabulary, spell
 from nli_spark.runners.columns import ML_VECTOR, ml_vectors
 from nli_spark.runners.interface import FOUND, Mined, Rows, slices_of
@@ -96,7 +96,7 @@ def _vector_batches(names: pa.Table, width: int, schema: pa.Schema, rows: pa.Tab
     lengths = pc.list_value_length(postings["index"]).to_numpy()
     doc, offset = (np.repeat(postings[name].to_numpy(), lengths) for name in ("doc", "offset"))
     pairs = np.sort(pack(doc, offset + pc.list_flatten(postings["index"]).to_numpy()))
-    doc, index = unpack(pairs[changes(pairs)])
+    doc, index = unpack(pairs[run_starts(pairs)])
     starts = np.append(doc.searchsorted(docs), len(doc))
     matrix = sparse.csr_array((np.ones(len(index), np.int8), index, starts), (len(docs), width))
     for row_slice in slices_of(len(docs), _VECTORS_AT_ONCE):

@@ -30,7 +30,7 @@ def showing_progress() -> Iterator[None]:
         yield
 
 
-def showing_progress_to_a_person() -> AbstractContextManager[None]:
+def showing_progress_if_interactive() -> AbstractContextManager[None]:
     """Show the progress of an API call, but only from the main thread and in a notebook or on a terminal.
 
     Elsewhere, progress goes only to the logger, which the calling program controls.

@@ -52,7 +52,7 @@ class Estimates(NamedTuple):
         return Estimates(self.value - other.value, error, np.minimum(self.freedom, other.freedom), skew)
 
 
-def summing(numbers: np.ndarray, weights: np.ndarray | None = None) -> sparse.csr_array:
+def group_sum_matrix(numbers: np.ndarray, weights: np.ndarray | None = None) -> sparse.csr_array:
     """Return a sparse matrix that sums rows by group, where `numbers` gives each row's group."""
     weights = np.ones(len(numbers), np.float32) if weights is None else weights
     return sparse.csr_array((weights, (numbers, np.arange(len(numbers)))))
@@ -67,7 +67,7 @@ def means_of(values: np.ndarray, authors: np.ndarray, skewness: np.ndarray) -> E
     sizes, means = np.bincount(author), values.mean(axis=0)
     if len(sizes) < FEWEST_VARYING:
         return Estimates.without_error(means)
-    by_author = summing(author)
+    by_author = group_sum_matrix(author)
     influence = by_author @ (values - means) / (len(values) - sizes)[:, None]
     error = np.sqrt((influence**2).sum(axis=0) * (1 - 1 / len(sizes)))
     # If nearly all the authors share one value, that value is the median.
@@ -95,7 +95,7 @@ def differences(
     other assumes that all authors have the same variance.
     """
     in_stratum = np.bincount(stratum, weights)[stratum]
-    averaging = summing(stratum, weights / in_stratum)
+    averaging = group_sum_matrix(stratum, weights / in_stratum)
     contrast = is_own - (averaging @ is_own)[stratum]
     # Only strata that contain both groups carry information about the difference.
     informative = np.abs(contrast) > _TINY
@@ -111,15 +111,19 @@ def differences(
     effect_leverage = np.bincount(author, weights * contrast**2) / contrast_ss
     residual_share = np.maximum(1 - stratum_leverage - informative * effect_leverage[author], _TINY)
     residuals = (values - (averaging @ values)[stratum] - np.outer(contrast, effect)) / np.sqrt(residual_share)[:, None]
-    cell_variance = ((summing(cell, weights * contrast) @ residuals) ** 2).sum(axis=0)
+    cell_variance = ((group_sum_matrix(cell, weights * contrast) @ residuals) ** 2).sum(axis=0)
     # The covariance between two cells of one author is shrunk by the fitted means of both strata.
     coefficients = weights * contrast / np.sqrt(np.maximum(1 - stratum_leverage, _TINY))
-    by_author, by_cell = (((summing(unit, coefficients) @ residuals) ** 2).sum(axis=0) for unit in (author, cell))
+    by_author, by_cell = (
+        ((group_sum_matrix(unit, coefficients) @ residuals) ** 2).sum(axis=0) for unit in (author, cell)
+    )
     clustered = cell_variance + np.maximum(by_author - by_cell, 0)
 
     residual_weights = weights * (residual_share > _TINY)  # excludes an author who is alone in a stratum
     weight_of = np.bincount(author, residual_weights)
-    mean_residuals = (summing(author, residual_weights) @ residuals)[weight_of > 0] / weight_of[weight_of > 0, None]
+    mean_residuals = (group_sum_matrix(author, residual_weights) @ residuals)[weight_of > 0] / weight_of[
+        weight_of > 0, None
+    ]
     pooled = (mean_residuals**2).mean(axis=0) * (np.bincount(author, weights * contrast) ** 2).sum()
 
     error = np.sqrt(np.maximum(clustered, pooled)) / contrast_ss

@@ -12,7 +12,7 @@ TAIL = 0.025
 
 
 @dataclass(frozen=True)
-class Shares:
+class Proportions:
     """Proportions with their 95% intervals. Each array has one entry per proportion.
 
     A proportion of no texts is 0, with an interval from 0 to 1.
@@ -26,7 +26,7 @@ class Shares:
     pulls: sparse.csr_array  # authors × proportions: how much each drops if that author is left out
 
     @staticmethod
-    def of(hits: sparse.csr_array, texts: sparse.csr_array) -> Shares:
+    def of(hits: sparse.csr_array, texts: sparse.csr_array) -> Proportions:
         """Estimate from authors × proportions counts, with Korn and Graubard's interval and a jackknife variance."""
         entries = texts.tocoo()
         author, share, size = entries.row, entries.col, entries.data.astype(float)
@@ -42,7 +42,9 @@ class Shares:
             effective_n = np.fmin(value * (1 - value) / variance, total) * _t_correction(authors, total)
         effective_n = np.where(value * (1 - value) > 0, np.fmax(effective_n, authors), authors)
         low, high = clopper_pearson(value * effective_n, (1 - value) * effective_n)
-        return Shares(value, low, high, total, authors, sparse.csr_array((influence, (author, share)), texts.shape))
+        return Proportions(
+            value, low, high, total, authors, sparse.csr_array((influence, (author, share)), texts.shape)
+        )
 
 
 def by_author(
@@ -53,14 +55,14 @@ def by_author(
     return sparse.csr_array((np.ones(len(authors))[rows], (authors[rows], columns[rows])), (authors.max() + 1, count))
 
 
-def share_of(is_hit: np.ndarray, authors: np.ndarray, kinds: np.ndarray | None = None) -> Shares:
+def share_of(is_hit: np.ndarray, authors: np.ndarray, kinds: np.ndarray | None = None) -> Proportions:
     """Estimate the proportion of hits, overall or for each kind of text. Authors and kinds are integers from 0."""
     kinds = np.zeros(len(authors), int) if kinds is None else kinds
     count = kinds.max() + 1
-    return Shares.of(by_author(authors, kinds, count, is_hit), by_author(authors, kinds, count))
+    return Proportions.of(by_author(authors, kinds, count, is_hit), by_author(authors, kinds, count))
 
 
-def reach_of_sum(reaches: np.ndarray, pulls: sparse.csr_array) -> float:
+def margin_of_sum(reaches: np.ndarray, pulls: sparse.csr_array) -> float:
     """Return the margin of error of a sum on one side, from those of its terms (Zou and Donner's MOVER method)."""
     products = (pulls.T @ pulls).toarray()
     deviations = np.sqrt(products.diagonal())

@@ -30,7 +30,9 @@ class Swaps:
         return float(np.sort(self.by_chance)[-1 - int(share * len(self.by_chance))])
 
 
-def swapped(first: sparse.csr_array, second: sparse.csr_array, score: Callable[[np.ndarray], np.ndarray]) -> Swaps:
+def paired_permutation_test(
+    first: sparse.csr_array, second: sparse.csr_array, score: Callable[[np.ndarray], np.ndarray]
+) -> Swaps:
     """Run the permutation test on two systems' counts, each an authors × kinds matrix.
 
     `score` takes rows of such counts, each summed over the authors, and returns a score for each row.

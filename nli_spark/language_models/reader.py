@@ -14,7 +14,7 @@ from threadpoolctl import threadpool_limits
 from nli_spark.errors import InputError, plural
 from nli_spark.language_models import pooling
 from nli_spark.language_models.weights import Pretrained, require_extra
-from nli_spark.runners.cache import Cache, SlowWork
+from nli_spark.runners.cache import Cache, CachedComputation
 from nli_spark.runners.interface import Rows, slices_by_size
 
 # About 30 to 60 seconds of work on one core.
@@ -94,7 +94,7 @@ def cached_vectors(model: Pretrained, texts: Rows, cache: Cache) -> Rows:
 
     name = f"{model.name.rpartition('/')[2]} layer {model.layer} {precision}"
     key = [pooling.VERSION, model.sha256, model.layer, precision]
-    work = SlowWork(name, key, run, pa.binary(), CHARACTERS_PER_TASK, f"Reading with {model.name}")
+    work = CachedComputation(name, key, run, pa.binary(), CHARACTERS_PER_TASK, f"Reading with {model.name}")
     known, new = cache.results(work, texts)
     _loaded.cache_clear()  # frees the network's memory, for the fits that follow
     cache.journal.note(f"Ran {model} on {plural(new, 'text')}; any others were in the cache.")

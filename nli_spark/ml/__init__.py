@@ -15,7 +15,7 @@ from pyspark.sql.types import NumericType
 from nli_spark import api
 from nli_spark.errors import InputError, listing
 from nli_spark.ml.saving import ModelReader, ModelWriter
-from nli_spark.ml.scoring import with_answers
+from nli_spark.ml.scoring import add_prediction_columns
 from nli_spark.models.model import Model
 
 __all__ = ["NativeLanguageEstimator", "NativeLanguageModel"]
@@ -138,7 +138,7 @@ class NativeLanguageModel(_SharedParams, ml.Model, MLReadable, MLWritable):
         text, settings, is_indexed = map(self.getOrDefault, (self.textCol, self.settings, self.indexedLabels))
         if not self.isSet(self.textCol):
             text = next((name for name in self.model.columns["text"] if name in dataset.columns), text)
-        return with_answers(dataset, text, outputs, self.model, settings, is_indexed=is_indexed)
+        return add_prediction_columns(dataset, text, outputs, self.model, settings, is_indexed=is_indexed)
 
     def write(self) -> ModelWriter:
         return ModelWriter(self)

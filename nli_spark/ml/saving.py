@@ -10,7 +10,7 @@ from nli_spark.api.calls import log_warnings
 from nli_spark.errors import InputError
 from nli_spark.features.blocks.own import OwnBlock
 from nli_spark.feedback.journal import Journal
-from nli_spark.models.model_files import model_as_files, model_from_files, warn_of_other_names
+from nli_spark.models.model_files import model_as_files, model_from_files, warn_if_name_list_differs
 from nli_spark.runners.spark.versions import from_arrow, to_arrow
 from nli_spark.storage.locations import as_pattern
 
@@ -41,6 +41,6 @@ class ModelReader(DefaultParamsReader):
         for row in rows:
             files[row["file"]] += row["data"]
         stage.model = model_from_files({name: bytes(data) for name, data in files.items()})
-        warn_of_other_names(stage.model.record, journal := Journal())
+        warn_if_name_list_differs(stage.model.record, journal := Journal())
         log_warnings(journal)
         return stage

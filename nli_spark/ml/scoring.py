@@ -31,7 +31,7 @@ _FOR_SCORING = ("prior", "min_confidence", "limits", "read", "language_model", "
 _ANSWER = "_nli_spark_answer"
 
 
-def with_answers(
+def add_prediction_columns(
     dataset: DataFrame, text: str, outputs: list[str], model: Model, settings: Mapping[str, Any], *, is_indexed: bool
 ) -> DataFrame:
     """Add the prediction, score vector and flags to `dataset`, under the three column names in `outputs`.

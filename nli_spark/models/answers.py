@@ -27,11 +27,11 @@ def answer_columns(model: Model, *, with_flags: bool = False) -> dict[str, str]:
         extra_columns.append("flags")
     if model.decision.coverage:
         extra_columns.append("candidates")
-    require_free(model, extra_columns)
+    require_no_label_collision(model, extra_columns)
     return {"predicted": "predicted", **scores} | {name: name for name in extra_columns}
 
 
-def require_free(model: Model, columns: list[str]) -> None:
+def require_no_label_collision(model: Model, columns: list[str]) -> None:
     """Raise an InputError if a label has the same name as one of these output columns."""
     if taken := [label for label in model.labels if label.lower() in columns]:
         raise InputError(
@@ -74,7 +74,7 @@ def spell_candidates(labels: list[str], scores: np.ndarray, sets: np.ndarray) ->
     return ["|".join(labels[index] for index in order if chosen[index]) or None for order, chosen in pairs]
 
 
-def raised_in(flags: Strings, is_foreign: np.ndarray) -> dict[str, np.ndarray]:
+def parse_flag_masks(flags: Strings, is_foreign: np.ndarray) -> dict[str, np.ndarray]:
     """Parse a column of space-separated flags into one boolean mask per flag, and add the `foreign` mask."""
     cells = flags.counts()
     return {flag: flags.among(cell for cell in cells if flag in cell.split()) for flag in FLAGS} | {
@@ -82,8 +82,8 @@ def raised_in(flags: Strings, is_foreign: np.ndarray) -> dict[str, np.ndarray]:
     }
 
 
-def scored_in(answers: pa.Table, model: Model) -> Scored:
+def scored_from_table(answers: pa.Table, model: Model) -> Scored:
     """Rebuild a `Scored` from the columns that `answer_batch` wrote. Candidate sets are not restored."""
     scores = np.column_stack([answers[_score_column(number)].to_numpy() for number in range(len(model.labels))])
-    raised = raised_in(Strings.of(answers["flags"]), answers["foreign"].to_numpy())
+    raised = parse_flag_masks(Strings.of(answers["flags"]), answers["foreign"].to_numpy())
     return Scored(scores, answers["length"].to_numpy(), raised, answers["predicted"].to_pylist(), None)

@@ -135,7 +135,7 @@ def explain(model: Model, name: str, document: pa.RecordBatch, against: str | No
     )
 
 
-def heaviest(model: Model, most: int) -> list[dict[str, Any]]:
+def top_weighted_features(model: Model, most: int) -> list[dict[str, Any]]:
     """Return up to `most` top features for each L1 and each block of n-grams or items.
 
     Features are ranked by how far their weight for that L1 exceeds their mean weight over all L1s.

@@ -88,7 +88,7 @@ class Familiarity:
         return used >= _LEAST_COMMON_WORDS * wording.rates.sum() * words.value_lengths().to_numpy()
 
 
-def misfit(unfamiliar: int, texts: int) -> str:
+def unfamiliar_texts_warning(unfamiliar: int, texts: int) -> str:
     """Return part of a warning if enough of the texts are unfamiliar to justify one, and otherwise ""."""
     if unfamiliar < max(_MIN_TEXTS_TO_WARN, _MIN_SHARE_TO_WARN * texts):
         return ""

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import softmax
 
 from nli_spark.corpus.catalog import numbered
-from nli_spark.inference.means import summing
+from nli_spark.inference.means import group_sum_matrix
 from nli_spark.models.calibration import log_losses
 
 MOST_TEXTS = 10_000
@@ -77,11 +77,11 @@ class HeldOutAnswers:
         return HeldOutAnswers(logits, self.targets[first], authors)
 
 
-def likeness_of(held_out: HeldOutAnswers | None, shares: np.ndarray) -> float:
+def within_author_correlation(held_out: HeldOutAnswers | None, shares: np.ndarray) -> float:
     """Return the within-author correlation. Without held-out predictions it is 1: an author's texts count as one."""
     return held_out.likeness(shares) if held_out else 1.0
 
 
 def pooled(evidence: np.ndarray, authors: np.ndarray, likeness: float) -> np.ndarray:
     """Sum each author's evidence, counting n texts as n / (1 + (n - 1) * likeness) independent ones."""
-    return summing(authors) @ evidence / (1 + (np.bincount(authors)[:, None] - 1) * likeness)
+    return group_sum_matrix(authors) @ evidence / (1 + (np.bincount(authors)[:, None] - 1) * likeness)

@@ -27,7 +27,9 @@ def training_flags(model: Model) -> dict[str, float]:
     return shares
 
 
-def lineage(model: Model, texts: int, answers: Mapping[str, int], flags: Mapping[str, int]) -> dict[str, Any]:
+def prediction_summary(
+    model: Model, texts: int, answers: Mapping[str, int], flags: Mapping[str, int]
+) -> dict[str, Any]:
     """Identify the model, and compare the shares of predicted labels and of flags with those in training.
 
     `answers` and `flags` are counts. There may be fewer answers than texts, as when predicting by author.

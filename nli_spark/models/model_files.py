@@ -115,7 +115,7 @@ def _read(location: Location) -> Model:
     return model
 
 
-def warn_of_other_names(record: dict[str, Any], journal: Journal) -> None:
+def warn_if_name_list_differs(record: dict[str, Any], journal: Journal) -> None:
     """Warn if the installed list of names to mask differs from the one that the model was trained with."""
     stored = record.get("name_list")
     if stored and stored["sha256"] != name_list()["sha256"]:

@@ -22,12 +22,12 @@ from nli_spark.errors import InputError, listing, plural
 from nli_spark.features.blocks.block import columns_for
 from nli_spark.features.extraction import with_cached_columns
 from nli_spark.feedback.journal import Journal
-from nli_spark.models.answers import answer_batch, answer_schema, scored_in
-from nli_spark.models.held_out_answers import likeness_of, pooled
+from nli_spark.models.answers import answer_batch, answer_schema, scored_from_table
+from nli_spark.models.held_out_answers import pooled, within_author_correlation
 from nli_spark.models.model import FEWEST_WORDS, Model, Scored
 from nli_spark.readers.corrected import WHERE_ARE_CORRECTIONS
 from nli_spark.readers.files import ReadOptions
-from nli_spark.readers.in_memory import HeldTable
+from nli_spark.readers.in_memory import InMemoryTable
 from nli_spark.readers.reading import Input
 from nli_spark.readers.schema import DOCUMENTS, TOO_LONG, UNCORRECTED
 from nli_spark.runners.interface import Rows, slices_by_size
@@ -72,10 +72,10 @@ class Predictor:
     def answer_table(self, cells: Any, options: ReadOptions, *, is_streaming: bool = False) -> Scored:
         """Score a pandas or Arrow table in this process, keeping the order of its rows."""
         source = replace(self.read(cells, options), is_streaming=is_streaming)
-        return scored_in(self.answer(source).collect(), self.model)
+        return scored_from_table(self.answer(source).collect(), self.model)
 
     def read(self, cells: Any, options: ReadOptions) -> Input:
-        table = HeldTable(cells, read_options(self.model, options), "the texts")
+        table = InMemoryTable(cells, read_options(self.model, options), "the texts")
         return table.read(LocalRunner(Workers()), "corpus", is_test=False)
 
     def prepare(self, source: Input, *, lazily: bool = False) -> Rows:
@@ -182,7 +182,7 @@ def pool(model: Model, scored: Scored, authors: np.ndarray) -> Scored:
     is_used = (scored.lengths > 0) & (is_judged | (np.bincount(authors, is_judged) == 0)[authors])
     present, numbers = np.unique(authors[is_used], return_inverse=True)
     held_out, shares = model.learned.held_out, model.learned.shares
-    correlation = likeness_of(held_out, shares)
+    correlation = within_author_correlation(held_out, shares)
     scores = np.full((count, len(model.labels)), np.nan)
     lengths = np.bincount(authors, scored.lengths * is_used, count).astype(np.int64)
     if len(present) and model.recipe.gives_probabilities:

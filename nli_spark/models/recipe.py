@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, Self, TypeVar
 from pydantic import BeforeValidator, Field, SerializeAsAny, TypeAdapter, ValidationInfo, field_validator
 
 from nli_spark.errors import InputError, listing
-from nli_spark.features.blocks import kind_and_keys
+from nli_spark.features.blocks import resolve_block_type
 from nli_spark.features.blocks.block import Block, layers_for
 from nli_spark.features.blocks.ngrams import NgramBlock
 from nli_spark.models.learners import LEARNERS
@@ -66,7 +66,7 @@ class Recipe(Section):
         blocks = dict(given)
         for name, keys in given.items():
             if isinstance(keys, dict):
-                kind, keys = kind_and_keys(name, keys, str(info.data.get("name")))
+                kind, keys = resolve_block_type(name, keys, str(info.data.get("name")))
                 # Validated under its name, so that an error gives the whole key.
                 blocks |= TypeAdapter(dict[str, kind]).validate_python({name: keys}, context=info.context)  # type: ignore[valid-type]
         return blocks

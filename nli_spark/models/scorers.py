@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from nli_spark.features.gram import products
+from nli_spark.features.gram import row_inner_products
 from nli_spark.features.matrix import Matrix
 
 
@@ -29,7 +29,7 @@ class Polynomial:
     degree: int
 
     def scores(self, matrix: Matrix) -> np.ndarray:
-        kernel = polynomial_kernel(products(matrix.tocsr(), self.vectors), self.gamma, self.degree)
+        kernel = polynomial_kernel(row_inner_products(matrix.tocsr(), self.vectors), self.gamma, self.degree)
         return kernel @ self.coefficients + self.intercepts
 
 

@@ -20,8 +20,8 @@ from nli_spark.models.table import FeatureTable, OfColumns, column_sets
 from nli_spark.runners.columns import deserialize, serialize
 from nli_spark.runners.interface import Result, Rows, Runner
 
-_PIECES = pa.schema([("set", pa.int32()), ("parcel", pa.binary())])
-_SERIALIZED = pa.schema([("parcel", pa.binary())])
+_PIECES = pa.schema([("set", pa.int32()), ("serialized", pa.binary())])
+_SERIALIZED = pa.schema([("serialized", pa.binary())])
 
 
 @dataclass(frozen=True)
@@ -69,7 +69,7 @@ class ShardedTable(FeatureTable):
         found = pieces.map_ranges(
             "set", len(sets), partial(_apply_to_column_sets, function, count, sets), _SERIALIZED, len(sets)
         )
-        return list(deserialize(found.collect()["parcel"]))
+        return list(deserialize(found.collect()["serialized"]))
 
     def tallies(self, sources: set[str], rows: np.ndarray) -> dict[str, Any]:
         is_wanted = self._wanted(rows)
@@ -103,7 +103,8 @@ class ShardedTable(FeatureTable):
             return pa.record_batch([[serialize((docs, function(values))) for docs, values in taken]], _SERIALIZED)
 
         by_shard, pieces = zip(
-            *deserialize(self.shards.map(serialized_results, _SERIALIZED, per_call=1).collect()["parcel"]), strict=True
+            *deserialize(self.shards.map(serialized_results, _SERIALIZED, per_call=1).collect()["serialized"]),
+            strict=True,
         )
         docs = np.concatenate(by_shard)
         order = np.argsort(docs)
@@ -166,7 +167,7 @@ def _apply_to_column_sets(
     numbers = pieces["set"].to_numpy()
     for number in np.unique(numbers):
         counts, rows, places = map(
-            np.concatenate, zip(*deserialize(pieces["parcel"].filter(numbers == number)), strict=True)
+            np.concatenate, zip(*deserialize(pieces["serialized"].filter(numbers == number)), strict=True)
         )
         summed = sparse.csr_array((counts.astype(float), (rows, places)), (groups, len(sets[number])))
         yield pa.record_batch([[serialize(function(np.array(sets[number], int), summed))]], _SERIALIZED)

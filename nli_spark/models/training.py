@@ -30,7 +30,7 @@ from nli_spark.models.recipe import Recipe
 from nli_spark.models.sharded_table import ShardedTable
 from nli_spark.models.systems import Planner, Problem, RecipeResult
 from nli_spark.models.table import FeatureTable
-from nli_spark.models.whole_table import WholeTable, gathered
+from nli_spark.models.whole_table import WholeTable, collect_shards
 from nli_spark.ngrams.vocabulary import Vocabulary
 from nli_spark.settings.study import Limits
 from nli_spark.text.annotator import parses
@@ -85,7 +85,7 @@ class Trainer:
         table: FeatureTable
         runner = corpus.runner
         if (to_fit or runner.keeps(found.megabytes * 2**20)) and runner.shares_matrix(found.megabytes):
-            table = WholeTable(targets, sizes, found.entries, gathered(found.shards))
+            table = WholeTable(targets, sizes, found.entries, collect_shards(found.shards))
         else:
             table = ShardedTable(targets, sizes, found.entries, found.shards.keep_serialized())
         return Extracted(corpus, preparation, found.vocabularies, table)

@@ -12,7 +12,7 @@ from scipy import sparse
 
 from nli_spark.features.encoding import Encoder, encode
 from nli_spark.features.values import Occurrences, Values
-from nli_spark.inference.means import summing
+from nli_spark.inference.means import group_sum_matrix
 from nli_spark.models.fits import Classifier, Fit, FitResult
 from nli_spark.models.learners.solution import Examples, Solution, classes_to_fit, join_separators
 from nli_spark.models.table import FeatureTable, OfColumns, column_sets
@@ -55,7 +55,7 @@ class WholeTable(FeatureTable):
     def over_columns(
         self, source: str, rows: np.ndarray, groups: np.ndarray, columns: range, function: OfColumns[Result]
     ) -> list[Result]:
-        by_group = summing(groups)
+        by_group = group_sum_matrix(groups)
         sets = map(np.array, column_sets(columns, self._counts(source).nnz))
         return [function(some.astype(int), by_group @ self.counts(source, rows, some)) for some in sets]
 
@@ -74,7 +74,7 @@ class WholeTable(FeatureTable):
         return {source: self.by_source[source].take(rows) for source in set(sources)}
 
 
-def gathered(shards: Rows) -> dict[str, Values]:
+def collect_shards(shards: Rows) -> dict[str, Values]:
     """Collect the shards into one set of values per source, in document order."""
     docs, pieces = zip(*deserialize(shards.collect()["shard"]), strict=True)
     order = np.argsort(np.concatenate(docs))

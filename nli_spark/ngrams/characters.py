@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from nli_spark.ngrams.keys import changes, pack, unpack
+from nli_spark.ngrams.keys import pack, run_starts, unpack
 from nli_spark.ngrams.vocabulary import Vocabulary
 from nli_spark.text.streams import split_tokens
 
@@ -37,7 +37,7 @@ def count_characters(max_n: int, batch: pa.RecordBatch) -> pa.RecordBatch:
             spelled.append(pc.binary_join_element_wise(spelled[-1].take(prefix), spelled[0].take(last), ""))
             gram = keys.indices.to_numpy()
         pairs = np.sort(pack(gram, doc[start]))
-        frequencies.append(np.bincount(unpack(pairs[changes(pairs)])[0], minlength=len(spelled[-1])))
+        frequencies.append(np.bincount(unpack(pairs[run_starts(pairs)])[0], minlength=len(spelled[-1])))
     return pa.RecordBatch.from_arrays([pa.concat_arrays(spelled), np.concatenate(frequencies)], schema=FREQUENCIES)
 
 

@@ -27,7 +27,9 @@ def long_ngrams_in(lengths: np.ndarray, max_n: int | None) -> np.ndarray:
     return longer_than(LONG) - (longer_than(max(max_n, LONG)) if max_n else 0)
 
 
-def certain_to_come(place: np.ndarray, forced: np.ndarray, n: int, max_n: int | None) -> tuple[np.ndarray, np.ndarray]:
+def forecast_long_ngrams(
+    place: np.ndarray, forced: np.ndarray, n: int, max_n: int | None
+) -> tuple[np.ndarray, np.ndarray]:
     """Return the starts of the passages that are certain to recur in full, and the number of long n-grams in each.
 
     An occurrence at level n is `forced` if every occurrence of its prefix continues with the same token. A run of
@@ -38,7 +40,7 @@ def certain_to_come(place: np.ndarray, forced: np.ndarray, n: int, max_n: int | 
     return place[starts], long_ngrams_in(np.diff(starts, append=len(place)) + n - 1, max_n)
 
 
-def heaviest(doc: np.ndarray, weights: np.ndarray | None = None) -> list[int]:
+def top_documents(doc: np.ndarray, weights: np.ndarray | None = None) -> list[int]:
     """Return up to MOST_NAMED documents with the largest total weight, or the most occurrences, largest first."""
     totals = np.bincount(doc, weights)
     return [int(number) for number in np.argsort(-totals, kind="stable")[:MOST_NAMED] if totals[number]]

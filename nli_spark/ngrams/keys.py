@@ -18,7 +18,7 @@ def unpack(packed: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return (packed >> HALF).astype(np.int32), (packed & LOW).astype(np.int32)
 
 
-def changes(values: np.ndarray) -> np.ndarray:
+def run_starts(values: np.ndarray) -> np.ndarray:
     """Return a mask of the values that start a run of equal values."""
     starts = np.ones(len(values), bool)
     np.not_equal(values[1:], values[:-1], out=starts[1:])

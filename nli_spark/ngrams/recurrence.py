@@ -16,8 +16,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from nli_spark.ngrams.copies import LONG, TooMuchCopiedError, certain_to_come, heaviest
-from nli_spark.ngrams.keys import changes, pack, unpack
+from nli_spark.ngrams.copies import LONG, TooMuchCopiedError, forecast_long_ngrams, top_documents
+from nli_spark.ngrams.keys import pack, run_starts, unpack
 from nli_spark.text.streams import split_tokens
 
 # `doc` and `position` are the first occurrence, and only a unigram has a `token`.
@@ -75,11 +75,11 @@ class Recurrence:
             copied += len(level.place) if n > LONG else 0
             if n in _FORECAST_AT and below is not None:
                 is_forced = found.uses == below[found.ngrams["prefix"].to_numpy() - (first_index - len(below))]
-                starts, coming = certain_to_come(level.place, is_forced[level.gram - first_index], n, self.max_n)
+                starts, coming = forecast_long_ngrams(level.place, is_forced[level.gram - first_index], n, self.max_n)
                 if coming.sum() > self.copied_limit:
-                    raise TooMuchCopiedError(heaviest(unpack(starts)[0], coming))
+                    raise TooMuchCopiedError(top_documents(unpack(starts)[0], coming))
             if copied > self.copied_limit:
-                raise TooMuchCopiedError(heaviest(unpack(level.place)[0]))
+                raise TooMuchCopiedError(top_documents(unpack(level.place)[0]))
             yield found
             if n == self.max_n:
                 return
@@ -121,9 +121,9 @@ def frequency_filter(candidates: Candidates, first_index: int, min_df: int) -> R
     """Keep the candidates that occur in at least `min_df` documents, and number them from `first_index`."""
     n, place, key, tokens = candidates
     order = _stable_order(key)
-    starts_ngram = changes(key[order])
+    starts_ngram = run_starts(key[order])
     candidate = np.cumsum(starts_ngram, dtype=np.int32) - 1
-    df = np.bincount(candidate[starts_ngram | changes(unpack(place)[0][order])])
+    df = np.bincount(candidate[starts_ngram | run_starts(unpack(place)[0][order])])
     recurs = df >= min_df
     index = np.where(recurs, first_index - 1 + np.cumsum(recurs), -1).astype(np.int32)
     gram = np.empty(len(key), np.int32)

@@ -98,7 +98,7 @@ class _MarkupStripper(HTMLParser):
     def __init__(self, dropped: set[str], text: str) -> None:
         super().__init__()
         # Dropping an element that is never closed would drop the rest of the essay too.
-        self.dropped = {tag for tag in dropped if f"</{tag}>" in text}
+        self.dropped = {tag for tag in dropped if re.search(rf"</{re.escape(tag)}\s*>", text, re.IGNORECASE)}
         self.pieces: list[str] = []
         self.open: list[str] = []
 

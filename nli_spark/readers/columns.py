@@ -38,12 +38,14 @@ _USUAL_NAMES = {
 
 
 @lru_cache(maxsize=4096)
-def plain(name: str) -> str:
+def normalise_column_name(name: str) -> str:
     """Normalise a column name for comparison, by case-folding it and removing spaces and separators."""
     return re.sub(r"[\s_.\-\u200b\ufeff]", "", unicodedata.normalize("NFKC", name).casefold())
 
 
-_RANKS = {field: [set(map(plain, rank.split(","))) for rank in ranks] for field, ranks in _USUAL_NAMES.items()}
+_RANKS = {
+    field: [set(map(normalise_column_name, rank.split(","))) for rank in ranks] for field, ranks in _USUAL_NAMES.items()
+}
 _FIELD_NAMED = {name: field for field, ranks in _RANKS.items() for rank in ranks for name in rank}
 # Nested objects whose members are treated like top-level columns.
 _METADATA_OBJECTS = ("data", "meta", "metadata", "info", "attributes")
@@ -68,17 +70,17 @@ class NoTextColumn(InputError):
 
 def field_named(name: str) -> str | None:
     """Return the schema field that a column of this name usually holds, or None."""
-    return _FIELD_NAMED.get(plain(name))
+    return _FIELD_NAMED.get(normalise_column_name(name))
 
 
 def names_documents(name: str) -> bool:
     """Tell whether this is a usual name for the column that says which essay a row belongs to."""
-    return bool(_DOCUMENT.fullmatch(plain(name)))
+    return bool(_DOCUMENT.fullmatch(normalise_column_name(name)))
 
 
 def names_people(name: str) -> bool:
     """Tell whether a column's name says that it identifies people, as `learner_code` does."""
-    return bool(_PERSON.fullmatch(plain(name)))
+    return bool(_PERSON.fullmatch(normalise_column_name(name)))
 
 
 @dataclass(frozen=True)
@@ -135,11 +137,13 @@ class Columns:
     @cached_property
     def named(self) -> set[str]:
         names = [*self.asked_for, *self.text_names, *self.preferred.get("text", [])]
-        return {plain(name) for name in names if name and not name.isdecimal()}
+        return {normalise_column_name(name) for name in names if name and not name.isdecimal()}
 
     def familiarity(self, cells: Iterable[str]) -> int:
         """Count the distinct cells that are usual column names, or names that the user asked for."""
-        return len({plain(cell) for cell in cells if len(cell) < 1000} & (_FIELD_NAMED.keys() | self.named))
+        return len(
+            {normalise_column_name(cell) for cell in cells if len(cell) < 1000} & (_FIELD_NAMED.keys() | self.named)
+        )
 
     def resolve(self, names: Sequence[str]) -> Resolved:
         key = tuple(name for name in names if name and name != REMARKS)
@@ -150,23 +154,29 @@ class Columns:
     def _resolve(self, names: Sequence[str]) -> Resolved:
         fields = {field: self._named(name, names, "--column") for field, name in self.chosen.items() if name}
         for field, preferred in self.preferred.items():
-            present = [name for name in names if plain(name) in map(plain, preferred) and name not in fields.values()]
+            present = [
+                name
+                for name in names
+                if normalise_column_name(name) in map(normalise_column_name, preferred) and name not in fields.values()
+            ]
             if present and field not in self.chosen:
                 fields[field] = present[0]
         corrected = fields.pop("corrected", None)
-        own_text = {"text": [{plain(name)} for name in self.text_names]} if self.text_names else {}
+        own_text = {"text": [{normalise_column_name(name)} for name in self.text_names]} if self.text_names else {}
         for field, ranks in (_RANKS | own_text).items():
             if field in self.chosen or field in fields:
                 continue
             # Where the user says that `id` is the author, it cannot be the id too.
             free = [name for name in names if field != "id" or name not in fields.values()]
             nested = [name for name in free if name.rpartition(".")[0] in _METADATA_OBJECTS]
-            at_top = ([name for name in free if plain(name) in rank] for rank in ranks)
-            inside = ([name for name in nested if plain(name.rpartition(".")[2]) in rank] for rank in ranks)
+            at_top = ([name for name in free if normalise_column_name(name) in rank] for rank in ranks)
+            inside = (
+                [name for name in nested if normalise_column_name(name.rpartition(".")[2]) in rank] for rank in ranks
+            )
             found = next(filter(None, at_top), None) or next(filter(None, inside), None)
             if not found:
                 continue
-            if len(found) > 1 and plain(found[0]) not in _INTERCHANGEABLE_NAMES:
+            if len(found) > 1 and normalise_column_name(found[0]) not in _INTERCHANGEABLE_NAMES:
                 remedy = f"Choose with --column {field}=NAME" if len(set(found)) > 1 else "Rename one"
                 raise InputError(f"the columns {listing(found)} could each be the {field}. {remedy}.")
             fields[field] = found[0]
@@ -174,13 +184,16 @@ class Columns:
             wanted = next(iter(self.text_names), "text")
             remedy = "Rename one" if self.text_names else "Name it with --column text=NAME"
             raise NoTextColumn(f"there is no column {wanted!r}, only {listing(names, 12) or 'none'}. {remedy}.")
-        in_file = set(map(plain, names))
+        in_file = set(map(normalise_column_name, names))
         where = [
-            fields[plain(name)] if plain(name) in fields.keys() - in_file else self._named(name, names, "--where")
+            fields[normalise_column_name(name)]
+            if normalise_column_name(name) in fields.keys() - in_file
+            else self._named(name, names, "--where")
             for name in self.filtered
         ]
         numbering = [
-            next((name for name in names if kind.fullmatch(plain(name))), "") for kind in (_DOCUMENT, _SENTENCE)
+            next((name for name in names if kind.fullmatch(normalise_column_name(name))), "")
+            for kind in (_DOCUMENT, _SENTENCE)
         ]
         extras = self._extras(names, fields)
         if {CORRECTIONS, ANY_CORRECTIONS} & {*self.kept}:
@@ -198,7 +211,7 @@ class Columns:
 
     def _corrections(self, names: Sequence[str]) -> dict[str, str]:
         """Find the column of corrections. A corrected text was added by the user, so it overrides our stored edits."""
-        found = [name for name in names if plain(name) in _CORRECTED and "corrected" not in self.chosen]
+        found = [name for name in names if normalise_column_name(name) in _CORRECTED and "corrected" not in self.chosen]
         if len(found) > 1:
             raise InputError(
                 f"the columns {listing(found)} could each be the corrected text. Pass --column corrected=NAME."
@@ -224,7 +237,9 @@ class Columns:
 
     @staticmethod
     def _named(wanted: str, names: Sequence[str], option: str) -> str:
-        found = [name for name in names if name == wanted] or [name for name in names if plain(name) == plain(wanted)]
+        found = [name for name in names if name == wanted] or [
+            name for name in names if normalise_column_name(name) == normalise_column_name(wanted)
+        ]
         if not found:
             raise InputError(f"there is no column {wanted!r}, only {listing(names, 30)}. Correct {option}.")
         if len(found) > 1:

@@ -10,14 +10,14 @@ from typing import Any
 
 from nli_spark.errors import InputError
 from nli_spark.readers.cleaning import cleaned
-from nli_spark.readers.columns import CORRECTIONS, field_named, plain, with_dotted_names
+from nli_spark.readers.columns import CORRECTIONS, field_named, normalise_column_name, with_dotted_names
 from nli_spark.readers.corrected import edits_of
 from nli_spark.readers.files import CorpusFile, ReadOptions, Record
 from nli_spark.readers.languages import language_of
 from nli_spark.readers.numbers import AMBIGUOUS_NUMBER, as_number, comparison_key
 from nli_spark.readers.other_formats import require_text
 from nli_spark.readers.schema import REMARKS, SPLITS, TOO_LONG, UNCORRECTED
-from nli_spark.text.edits import EDITS, as_cell
+from nli_spark.text.edits import EDITS, serialize_edits
 
 BOUNDS = (">=", "<=")
 Document = dict[str, Any]
@@ -86,15 +86,17 @@ def _with_file_metadata(cells: dict[str, Any], part: CorpusFile, number: int) ->
     """
     if not (part.cells or part.guesses):
         return cells
-    spellings = {plain(name): name for name in cells}
+    spellings = {normalise_column_name(name): name for name in cells}
     merged = dict(cells)
     for name, value in part.cells.items():
-        if plain(name) not in spellings:
+        if normalise_column_name(name) not in spellings:
             merged[name] = value
         elif value is not None and name != "id":
-            merged[spellings[plain(name)]] = value
+            merged[spellings[normalise_column_name(name)]] = value
     for field, guess in part.guesses.items():
-        columns = [name for name in merged if (plain(name) if field == "id" else field_named(name)) == field]
+        columns = [
+            name for name in merged if (normalise_column_name(name) if field == "id" else field_named(name)) == field
+        ]
         given = next(filter(None, map(merged.get, columns)), None)
         if not given:
             merged[next(iter(columns), field)] = guess
@@ -152,7 +154,7 @@ def conform(file: str, records: Iterable[Record], options: ReadOptions) -> Itera
         if text and not excluded and (options.wants_corrections or EDITS in extras):
             corrections = {name: _as_text(extras.get(name), name, row) for name in (EDITS, "corrected")}
             edits = edits_of(corrections, values[columns.fields["text"]], text, options)
-            extras[EDITS] = None if edits is None else as_cell(edits, text)
+            extras[EDITS] = None if edits is None else serialize_edits(edits, text)
             if edits is None and CORRECTIONS in options.kept:
                 excluded = UNCORRECTED
             elif edits == [] and corrections["corrected"] and len(text) > _LONGEST_LIKELY_ERROR_FREE:
@@ -171,11 +173,17 @@ def _unify_column_names(records: list[Record]) -> list[Record]:
     An object that has both spellings keeps them as two columns.
     """
     names = list({name: None for _, cells in records for name in cells})
-    first = {plain(name): name for name in reversed(names)}
+    first = {normalise_column_name(name): name for name in reversed(names)}
     if len(first) == len(names):
         return records
     return [
-        (row, {name if first[plain(name)] in cells else first[plain(name)]: value for name, value in cells.items()})
+        (
+            row,
+            {
+                name if first[normalise_column_name(name)] in cells else first[normalise_column_name(name)]: value
+                for name, value in cells.items()
+            },
+        )
         for row, cells in records
     ]
 

@@ -6,7 +6,7 @@ from nli_spark.errors import InputError
 from nli_spark.readers.cleaning import cleaned
 from nli_spark.readers.columns import CORRECTIONS
 from nli_spark.readers.files import ReadOptions
-from nli_spark.text.edits import EDITS, Edit, aligned, in_cell, is_of_this_text, moved
+from nli_spark.text.edits import EDITS, Edit, align_edits, deserialize_edits, is_plausible_correction, remap_edits
 
 WHERE_ARE_CORRECTIONS = (
     "Give FCE's XML or JSON, M2, or a table whose column `corrected` holds each corrected text; --column "
@@ -23,7 +23,7 @@ def edits_of(cells: dict[str, Any], as_given: str, text: str, options: ReadOptio
     """
     if cells.get(EDITS) and cells[EDITS] not in _EMPTY:
         try:
-            return moved(in_cell(cells[EDITS], as_given), as_given, text)
+            return remap_edits(deserialize_edits(cells[EDITS], as_given), as_given, text)
         except (TypeError, ValueError):
             if CORRECTIONS not in options.kept:  # the job can do without them
                 return None
@@ -35,4 +35,4 @@ def edits_of(cells: dict[str, Any], as_given: str, text: str, options: ReadOptio
     if corrected in _EMPTY:
         return None
     corrected = cleaned(corrected, options.file)[0]
-    return aligned(text, corrected) if is_of_this_text(text, corrected) else None
+    return align_edits(text, corrected) if is_plausible_correction(text, corrected) else None

@@ -8,7 +8,7 @@ from pathlib import PurePosixPath
 from typing import Any
 
 from nli_spark.errors import InputError
-from nli_spark.readers.columns import ANY_CORRECTIONS, CORRECTIONS, Columns, plain
+from nli_spark.readers.columns import ANY_CORRECTIONS, CORRECTIONS, Columns, normalise_column_name
 from nli_spark.settings.study import FileOptions, Filters, Limits, Source
 from nli_spark.text.annotator import Annotator
 
@@ -91,10 +91,10 @@ class ReadOptions:
         """Return the options for parsing one file, without the columns that its path or metadata already supply."""
         if not ((part.cells or part.guesses) and (self.where or self.file.columns or self.kept)):
             return self
-        known = set(map(plain, [*part.cells, *part.guesses]))
-        columns = {field: name for field, name in self.file.columns.items() if plain(name) not in known}
-        where = tuple(test for test in self.where if plain(test[0]) not in known)
-        kept = tuple(name for name in self.kept if plain(name) not in known)
+        known = set(map(normalise_column_name, [*part.cells, *part.guesses]))
+        columns = {field: name for field, name in self.file.columns.items() if normalise_column_name(name) not in known}
+        where = tuple(test for test in self.where if normalise_column_name(test[0]) not in known)
+        kept = tuple(name for name in self.kept if normalise_column_name(name) not in known)
         return replace(self, file=self.file.model_copy(update={"columns": columns}), where=where, kept=kept)
 
     def decode(self, data: bytes) -> str:

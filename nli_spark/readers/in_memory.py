@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True, eq=False)
-class HeldTable:
+class InMemoryTable:
     """A pandas or Arrow table that the caller passed as a corpus."""
 
     cells: pd.DataFrame | pa.Table

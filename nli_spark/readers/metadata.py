@@ -11,10 +11,10 @@ from typing import Any
 
 from nli_spark.errors import InputError, plural
 from nli_spark.errors import listing as quoted
-from nli_spark.readers.columns import plain
+from nli_spark.readers.columns import normalise_column_name
 from nli_spark.readers.files import ReadOptions, Record
 from nli_spark.readers.formats import delimited, json_text, workbook
-from nli_spark.readers.formats.grid import Grid, by_place, no_header
+from nli_spark.readers.formats.grid import Grid, no_header, positional_names
 from nli_spark.readers.listing import Listing
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx", ".json", ".jsonl")
@@ -35,7 +35,7 @@ class Metadata:
     notes: list[str]
 
 
-def lists_of_texts(listing: Listing, texts: list[str], options: ReadOptions) -> list[str]:
+def metadata_text_files(listing: Listing, texts: list[str], options: ReadOptions) -> list[str]:
     """Return the text files that are really metadata tables, because most of their lines name another text.
 
     Only the few files with the rarest path patterns are opened, since such a table is named unlike the essays.
@@ -105,16 +105,16 @@ def find_metadata(
 
 def _merge_row(known: Cells, row: Cells, key: str, said_elsewhere: str) -> Cells:
     """Merge a row into the cells from earlier tables, raising an error if they conflict."""
-    spellings = {plain(column): column for column in known}
+    spellings = {normalise_column_name(column): column for column in known}
     cells = dict(known)
     for column, value in row.items():
-        earlier = known.get(spellings.get(plain(column), ""))
+        earlier = known.get(spellings.get(normalise_column_name(column), ""))
         if earlier and value and column != key and str(earlier).strip() != str(value).strip():
             raise InputError(
                 f"its column {column!r} has {quoted([value])}, against the {quoted([earlier])} that {said_elsewhere}. "
                 "Correct one table, or rename the column in one."
             )
-        cells[spellings.get(plain(column), column)] = earlier or value
+        cells[spellings.get(normalise_column_name(column), column)] = earlier or value
     return cells
 
 
@@ -123,7 +123,11 @@ def _naming_column(named: dict[str, list[str | None]], options: ReadOptions) -> 
 
     This is the user's id column if it names any file, and otherwise the column that names the most.
     """
-    chosen = [column for column in named if plain(column) == plain(options.file.columns.get("id") or "\0")]
+    chosen = [
+        column
+        for column in named
+        if normalise_column_name(column) == normalise_column_name(options.file.columns.get("id") or "\0")
+    ]
     counts = {column: len(set(files) - {None}) for column, files in named.items()}
     if not (most := max(counts.values(), default=0)):
         return None
@@ -142,7 +146,7 @@ def _match_key(name: object) -> str:
 def _rows(data: bytes, name: str, options: ReadOptions, files: Collection[str]) -> Iterator[Cells]:
     def records(grid: Grid) -> Iterable[Record]:
         if grid.has_header and any(_match_key(cell) in files and not cell.isdecimal() for cell in grid.header):
-            grid = Grid(by_place(grid.header), chain([(1, grid.header)], grid.rows), has_header=False)
+            grid = Grid(positional_names(grid.header), chain([(1, grid.header)], grid.rows), has_header=False)
         if not grid.has_header and not options.columns.places:
             first = next(grid.rows)[1]
             if any(_match_key(cell) in files for cell in first):
@@ -154,5 +158,5 @@ def _rows(data: bytes, name: str, options: ReadOptions, files: Collection[str]) 
     elif name.lower().endswith(".xlsx"):
         found = records(workbook.grid(data, options))
     else:
-        found = delimited.in_either_quoting(data, options, records)
+        found = delimited.read_with_quote_fallback(data, options, records)
     return (cells for _, cells in found)

@@ -55,7 +55,7 @@ def remedy_for(suffixes: Iterable[str]) -> str:
     return next((f"That is {kind.name}, which is not read. {kind.remedy}" for kind in known), _UNKNOWN)
 
 
-def is_known(name: str) -> bool:
+def is_unsupported_format(name: str) -> bool:
     """Tell whether a file has the suffix of a known but unsupported format."""
     suffix = posixpath.splitext(name)[1].lower()
     return any(suffix in kind.suffixes.split() for kind in _FORMATS)

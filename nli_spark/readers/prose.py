@@ -79,7 +79,7 @@ KINDS = {
 _ANY_KIND = "|".join(f"(?:{kind.pattern})" for kind in KINDS.values())
 
 
-def with_kinds_remarked(documents: pa.RecordBatch) -> pa.RecordBatch:
+def flag_non_prose(documents: pa.RecordBatch) -> pa.RecordBatch:
     """Append the matching key of KINDS to the remarks of each document that does not look like prose."""
     starts = pc.utf8_slice_codeunits(documents["text"].fill_null(""), 0, _PREFIX_LENGTH)
     is_odd = pc.match_substring_regex(starts, _ANY_KIND)

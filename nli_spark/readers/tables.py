@@ -12,7 +12,7 @@ from nli_spark.readers.files import CorpusFile, Layout, Parser, ReadOptions
 from nli_spark.readers.formats import delimited, fasttext, json_text, parquet, workbook
 from nli_spark.readers.formats.grid import HEADER_WITHIN
 from nli_spark.readers.listing import Listing
-from nli_spark.readers.other_formats import is_known
+from nli_spark.readers.other_formats import is_unsupported_format
 from nli_spark.readers.paths import read_paths
 
 PARSERS: dict[str, Parser] = {
@@ -34,7 +34,7 @@ def layout(listing: Listing, options: ReadOptions) -> Layout:
     # Hugging Face keeps a state.json beside the Arrow files of a data set.
     names = listing.ending_in(".arrow") or listing.ending_in(*PARSERS)
     if not names and options.file.format == "table":
-        names = listing.ending_in(".txt") or [name for name in listing.sizes if not is_known(name)]
+        names = listing.ending_in(".txt") or [name for name in listing.sizes if not is_unsupported_format(name)]
         parsers: dict[str, Parser] = dict.fromkeys(names, delimited.parse)
         return in_text_files(listing, names, options) or _layout(listing, parsers, options)
     return _layout(listing, {name: PARSERS[posixpath.splitext(name)[1].lower()] for name in names}, options)

@@ -10,8 +10,8 @@ from nli_spark.readers.columns import field_named
 from nli_spark.readers.files import CorpusFile, Layout, Parser, ReadOptions
 from nli_spark.readers.formats import chat, conllu, m2, plain_text, tei, word, xml_table
 from nli_spark.readers.listing import Listing
-from nli_spark.readers.metadata import find_metadata, lists_of_texts
-from nli_spark.readers.other_formats import is_known
+from nli_spark.readers.metadata import find_metadata, metadata_text_files
+from nli_spark.readers.other_formats import is_unsupported_format
 from nli_spark.readers.paths import read_paths
 from nli_spark.text.annotator import GIVEN
 
@@ -37,7 +37,9 @@ def layout(listing: Listing, options: ReadOptions) -> Layout:
     texts += [name for name in _without_suffixes(listing) if not texts or posixpath.dirname(name) in folders]
     if not texts:  # --format says that they are texts
         beside = listing.ending_in(*tables.PARSERS) if len(listing.sizes) > 1 else []
-        texts = listing.ending_in(".xml") or [name for name in listing.sizes if not (is_known(name) or name in beside)]
+        texts = listing.ending_in(".xml") or [
+            name for name in listing.sizes if not (is_unsupported_format(name) or name in beside)
+        ]
     if treebanks := listing.ending_in(".conllu"):
         return replace(_layout(listing, treebanks, options), annotator=GIVEN)
     as_tables = tables.in_text_files(listing, texts, options) if options.file.format == "auto" else None
@@ -60,7 +62,7 @@ def _without_suffixes(listing: Listing) -> list[str]:
 
 
 def _layout(listing: Listing, texts: list[str], options: ReadOptions) -> Layout:
-    lists = lists_of_texts(listing, texts, options)
+    lists = metadata_text_files(listing, texts, options)
     texts = [name for name in texts if name not in lists]
     metadata = find_metadata(listing, texts, options, lists)
     columns = next(iter(metadata.rows.values())) if metadata else {}

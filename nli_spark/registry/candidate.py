@@ -25,7 +25,7 @@ from nli_spark.registry.gate import (
     AnswerKey,
     Comparison,
 )
-from nli_spark.registry.held_out import Frozen, HoldOut, freeze, resembles
+from nli_spark.registry.held_out import FrozenHeldOutSet, HoldOut, duplicates_held_out_texts, freeze
 from nli_spark.registry.state import State
 from nli_spark.registry.store import Registry
 from nli_spark.registry.training_sample import TrainingSample
@@ -63,7 +63,9 @@ class Candidate:
         self.registry, self.name, self.journal = registry, name, registry.journal
         self._corpus, self._annotation, self._reading, self._read_again = corpus, annotation, reading, read_again
         self._frozen = cache(
-            lambda version: Frozen.read(corpus.runner, registry.version(version), reading, corpus.cleaning.boilerplate)
+            lambda version: FrozenHeldOutSet.read(
+                corpus.runner, registry.version(version), reading, corpus.cleaning.boilerplate
+            )
         )
         self.model = cache(lambda version: read_model(registry.model(version)))
         self._answers = cache(lambda version, texts: self._frozen(texts).answers(self._predictor(version)))
@@ -115,7 +117,7 @@ class Candidate:
         for name in _reference_versions(state):
             with suppress(InputError):  # `judge` reports the damaged files and skips the comparisons
                 sets.append(self._frozen(name))
-        copies = resembles(rest, sets)
+        copies = duplicates_held_out_texts(rest, sets)
         if self._left_out is not None and not (copies & ~self._left_out).any():
             return
         self._left_out = copies
@@ -189,7 +191,7 @@ class Candidate:
             key = AnswerKey(paired["l1"].tolist(), paired["group"].to_numpy())
             yield compare("cross-validated", key, paired["other_answer"].to_numpy(), paired["answer"].to_numpy())
 
-    def _current_held_out_for(self, version: str, rule: HoldOut) -> Frozen | None:
+    def _current_held_out_for(self, version: str, rule: HoldOut) -> FrozenHeldOutSet | None:
         """Return this run's held-out texts cleaned as `version` expects, or None if it cannot be scored on them."""
         corpus, model = self._corpus, self.model(version)
         held = rule.mask(corpus.catalog)

@@ -7,7 +7,7 @@ import numpy as np
 
 from nli_spark.corpus.catalog import Catalog, numbered
 from nli_spark.corpus.groups import independent_groups
-from nli_spark.evaluation.significance import Answered, swapped_macro_f1
+from nli_spark.evaluation.significance import LabelledPredictions, swapped_macro_f1
 
 # A loss is attributed to chance unless its one-sided p-value is at most this.
 LEVEL = 0.05
@@ -84,7 +84,7 @@ class AnswerKey:
             return least
         return max(least, round(swapped_macro_f1(self._answered(theirs), self._answered(ours)).reach(level), 12))
 
-    def _answered(self, answers: np.ndarray) -> Answered:
+    def _answered(self, answers: np.ndarray) -> LabelledPredictions:
         number = {label: place for place, label in enumerate(self._labels)}
         given = np.array([number.get(answer, len(number)) for answer in answers])
-        return Answered(self._truth, given, self._groups, len(number))
+        return LabelledPredictions(self._truth, given, self._groups, len(number))

@@ -17,10 +17,10 @@ from nli_spark.corpus.authors import author_key, with_persons
 from nli_spark.corpus.boilerplate import Boilerplate
 from nli_spark.corpus.catalog import Catalog
 from nli_spark.corpus.loading import Corpus
-from nli_spark.corpus.near_duplicates import with_drafts
+from nli_spark.corpus.near_duplicates import with_near_duplicates
 from nli_spark.corpus.overlap import with_shared_passages
 from nli_spark.corpus.pairs import unmerged
-from nli_spark.corpus.survey import catalogued, survey
+from nli_spark.corpus.survey import collect_catalog, survey
 from nli_spark.errors import InputError
 from nli_spark.feedback.journal import Journal
 from nli_spark.models.predictor import Predictor
@@ -91,7 +91,7 @@ def check_frozen(folder: Location) -> None:
 
 
 @dataclass(frozen=True)
-class Frozen:
+class FrozenHeldOutSet:
     """The held-out texts that are stored with a version."""
 
     source: Input
@@ -100,7 +100,7 @@ class Frozen:
     as_stored: Input  # without the word breaks that `source` may have been given
 
     @staticmethod
-    def read(runner: Runner, folder: Location, reading: Reading, boilerplate: tuple[str, ...]) -> "Frozen":
+    def read(runner: Runner, folder: Location, reading: Reading, boilerplate: tuple[str, ...]) -> "FrozenHeldOutSet":
         """Load a version's held-out texts, and remove the current corpus's boilerplate from them.
 
         If the boilerplate stayed, no candidate could match an older version that had learned to rely on it.
@@ -119,12 +119,12 @@ class Frozen:
         if reading.word_breaks and not record.get("word_breaks"):  # so that they match their copies in the corpus
             source = replace(source, rows=rows.map(_with_word_breaks, DOCUMENTS))
         surveyed = survey(source)
-        catalog = catalogued(surveyed)
+        catalog = collect_catalog(surveyed)
         (catalog,) = with_persons([unmerged(catalog).with_columns(source=source.name)], reading, Journal())
         alone = Corpus(catalog, runner, {source.name: surveyed}, [], {}, source.cleaning)
-        return Frozen(source, surveyed, with_drafts(alone, Journal()).catalog, as_stored)
+        return FrozenHeldOutSet(source, surveyed, with_near_duplicates(alone, Journal()).catalog, as_stored)
 
-    def with_texts_of(self, corpus: Corpus) -> "Frozen":
+    def with_texts_of(self, corpus: Corpus) -> "FrozenHeldOutSet":
         """Return this set with its texts taken from `corpus`, which has the same documents read with other settings."""
         rows = corpus.described("text", "conllu", "extras").map(_as_documents, DOCUMENTS)
         source = replace(self.source, rows=rows.map(Boilerplate(corpus.cleaning.boilerplate), DOCUMENTS))
@@ -157,10 +157,10 @@ def _with_word_breaks(documents: pa.RecordBatch) -> pa.RecordBatch:
     return documents.set_column(DOCUMENTS.get_field_index("text"), "text", pa.array(texts, pa.string()))
 
 
-def resembles(corpus: Corpus, sets: list[Frozen]) -> np.ndarray:
+def duplicates_held_out_texts(corpus: Corpus, sets: list[FrozenHeldOutSet]) -> np.ndarray:
     """Return a mask of the documents that are copies or near-duplicates of a text in these held-out sets."""
     both = Catalog.concatenate([*(held.catalog for held in sets), corpus.catalog])
     rows = corpus.rows | {held.source.name: held.surveyed for held in sets}
     frozen = len(both) - len(corpus.catalog)
-    linked = with_drafts(replace(corpus, catalog=both, rows=rows), Journal(), however_many=True)
+    linked = with_near_duplicates(replace(corpus, catalog=both, rows=rows), Journal(), however_many=True)
     return with_shared_passages(linked, Journal()).catalog.copies_of(np.arange(frozen))[frozen:]

@@ -20,7 +20,7 @@ from nli_spark import __version__
 from nli_spark.errors import InputError
 from nli_spark.feedback.journal import Journal
 from nli_spark.models.model import Model
-from nli_spark.models.model_files import Functions, read_model, warn_of_other_names, with_functions
+from nli_spark.models.model_files import Functions, read_model, warn_if_name_list_differs, with_functions
 from nli_spark.registry.held_out import check_frozen
 from nli_spark.registry.state import State
 from nli_spark.registry.training_sample import TrainingSample
@@ -200,12 +200,12 @@ def open_model(location: Location, journal: Journal, functions: Functions | None
             if model_folder(location, journal).uri == folder.uri:
                 raise
         else:
-            warn_of_other_names(model.record, journal)
+            warn_if_name_list_differs(model.record, journal)
             model = model if folder is location else replace(model, registered_as=folder.parent.name)
             return with_functions(model, functions or {})
 
 
-def registry_around(location: Location) -> Location | None:
+def enclosing_registry(location: Location) -> Location | None:
     """Return the root of the registry that contains this location, or None if there is none."""
     with suppress(OSError):  # an object store may deny access above our own prefix
         return next((folder for folder in location.resolved().upwards() if Registry(folder).exists()), None)

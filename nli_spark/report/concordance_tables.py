@@ -5,7 +5,7 @@ from typing import Any
 import pyarrow as pa
 from rich.cells import cell_len, set_cell_size
 
-from nli_spark.analysis.concordance import shown_among
+from nli_spark.analysis.concordance import sample_lines_by_l1
 from nli_spark.corpus.strings import Strings
 from nli_spark.errors import plural
 from nli_spark.report.views import View, percent
@@ -31,7 +31,7 @@ def rates(by_l1: list[dict[str, Any]]) -> View:
 
 def in_context(lines: pa.Table, most: int, total: int) -> View:
     """Return a table of sampled lines with the matches aligned. Right-to-left texts get reversed columns."""
-    shown = lines.take(shown_among(Strings.of(lines["l1"]), most)).sort_by("l1").to_pylist()
+    shown = lines.take(sample_lines_by_l1(Strings.of(lines["l1"]), most)).sort_by("l1").to_pylist()
     title = f"{len(shown):,} of {plural(total, 'line')}"
     if is_right_to_left(" ".join(line["before"] + line["match"] + line["after"] for line in shown)):
         rows = [[line["l1"], _from_match(line), _up_to_match(line)] for line in shown]

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from nli_spark.evaluation.results import HEADLINES, ConfusedPair, Headline, KindOfText, Record, Results, Scores
+from nli_spark.evaluation.results import HEADLINES, ConfusedPair, Headline, Record, Results, Scores, SubgroupScores
 from nli_spark.report import views
 from nli_spark.report.views import Table, View, percent
 
@@ -150,7 +150,7 @@ def _flat(record: Record) -> dict[str, Any]:
     return row
 
 
-def _breakdown(name: str, rows: list[KindOfText], unit: str) -> View:
+def _breakdown(name: str, rows: list[SubgroupScores], unit: str) -> View:
     largest = sorted(rows, key=lambda row: -row.texts)[:_MAX_ROWS]
     shown = []
     for row in (row for row in rows if row in largest):

@@ -115,7 +115,7 @@ def spread(figures: dict[str, Any]) -> str:
     return f"{figures['prompts_agreeing']} of {figures['prompts_compared']}" if figures["prompts_compared"] else "–"
 
 
-def briefly(evidence: Evidence) -> list[View]:
+def summary_tables(evidence: Evidence) -> list[View]:
     """Return the short tables that summarize the evidence, leaving out empty ones."""
 
     def rows(phrases: list[Phrase]) -> list[list[str]]:
@@ -139,7 +139,7 @@ def briefly(evidence: Evidence) -> list[View]:
     return [view for view in shown if view.rows]
 
 
-def for_a_paper(evidence: Evidence) -> View:
+def paper_table(evidence: Evidence) -> View:
     """Return the table of each L1's strongest findings, with intervals, for the LaTeX export."""
     rows = [
         [*_named_rates(phrase), ratio(phrase.figures), probability(phrase.figures["q"]), spread(phrase.figures)]

@@ -8,8 +8,6 @@ from dataclasses import dataclass, field
 from itertools import cycle
 from typing import Any
 
-from matplotlib.figure import Figure
-
 INK = "#12436d"
 _STYLES = [
     (INK, "o", "-"),
@@ -19,15 +17,6 @@ _STYLES = [
     ("#3d3d3d", "v", (0, (5, 1, 1, 1, 1, 1))),
     ("#a285d1", "X", (0, (8, 2))),
 ]
-
-
-class CellFigure(Figure):
-    """A figure that displays itself in a notebook cell without pyplot."""
-
-    def _repr_png_(self) -> bytes:
-        buffer = io.BytesIO()
-        self.savefig(buffer, format="png", dpi=110)
-        return buffer.getvalue()
 
 
 _RC: dict[Any, Any] = {
@@ -72,13 +61,13 @@ def _styled() -> Iterator[None]:
 @contextmanager
 def drawing(width: float, height: float) -> Iterator[Any]:
     """Yield a new figure of this size in inches, with the report's style in effect."""
-    from nli_spark.report.figures import CellFigure
+    from nli_spark.report.cell_figure import CellFigure
 
     with _styled():
         yield CellFigure(figsize=(width, height), layout="constrained")
 
 
-def saved(figure: Any, formats: tuple[str, ...]) -> dict[str, bytes]:
+def render_figure(figure: Any, formats: tuple[str, ...]) -> dict[str, bytes]:
     """Render the figure in each format, and return the bytes by format.
 
     The layout is computed once and then frozen. Otherwise saving would draw the figure twice for each format.

@@ -31,7 +31,7 @@ from nli_spark.report.charts import (
     kind_charts,
     sweep_charts,
 )
-from nli_spark.report.figures import Chart, draw, saved
+from nli_spark.report.figures import Chart, draw, render_figure
 from nli_spark.report.heat_map import CAPTION, draw_overview
 from nli_spark.report.panels import draw_panels
 from nli_spark.report.sweep_tables import settings, sweep_tables
@@ -77,7 +77,7 @@ def evidence_files(evidence: Evidence, record: dict[str, Any], journal: Journal)
     files = {
         "evidence.csv": _phrases_csv(evidence),
         "examples.csv": grid_as_csv(evidence_tables.EXAMPLE_COLUMNS, evidence_tables.examples(evidence)),
-        "tables/evidence.tex": latex_bytes(evidence_tables.for_a_paper(evidence), record["study"]["title"]),
+        "tables/evidence.tex": latex_bytes(evidence_tables.paper_table(evidence), record["study"]["title"]),
     }
     values = _evidence_values(evidence, files)
     files |= _report("evidence", record, journal, methods.of_evidence(record, evidence), **values)
@@ -99,7 +99,7 @@ def cell(summary: str, shown: list[views.View], journal: Journal, **values: Any)
 
 def profile_files(profile: Profile, journal: Journal) -> dict[str, bytes]:
     title = profile.record["study"]["title"]
-    drawn = saved(draw_panels(profile.measures, title), ("svg", "pdf"))
+    drawn = render_figure(draw_panels(profile.measures, title), ("svg", "pdf"))
     files = {f"figures/profile.{kind}": data for kind, data in drawn.items()}
     files |= {"profile.csv": rows_as_csv(profile.measures), "essays.csv": rows_as_csv(profile.essays)}
     tables = {"means": profile_tables.means(profile)}
@@ -163,7 +163,7 @@ def _draw(drawings: list[Drawing], files: dict[str, bytes]) -> list[dict[str, st
     """Add each figure's SVG and PDF to `files`, and return its caption and data URI for the page."""
     figures = []
     for drawing in drawings:
-        drawn = saved(drawing.draw(), ("svg", "pdf"))
+        drawn = render_figure(drawing.draw(), ("svg", "pdf"))
         files |= {f"figures/{drawing.name}.{kind}": data for kind, data in drawn.items()}
         figures.append(_figure(drawing.caption, drawn["svg"]))
     return figures

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from nli_spark.errors import InputError
-from nli_spark.report.tables import as_it_was
+from nli_spark.report.tables import unescape_formula
 from nli_spark.storage.locations import Location
 
 RUN_MARKER = "run.json"
@@ -38,7 +38,7 @@ def opened_run(folder: Location) -> Iterator[dict[str, Any]]:
 def csv_rows(file: Location) -> list[dict[str, Any]]:
     """Read a CSV file that a run wrote, restoring numbers, booleans and missing values."""
     header, *rows = csv.reader(io.StringIO(file.read_bytes().decode("utf-8-sig"), newline=""))
-    names = list(map(as_it_was, header))
+    names = list(map(unescape_formula, header))
     return [{name: _parse_cell(name, cell) for name, cell in zip(names, row, strict=True)} for row in rows]
 
 
@@ -50,4 +50,4 @@ def _parse_cell(column: str, cell: str) -> Any:
             return json.loads(cell.lower() if cell in ("True", "False") else cell)
         except ValueError:
             pass
-    return as_it_was(cell) or None
+    return unescape_formula(cell) or None

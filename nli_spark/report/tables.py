@@ -52,7 +52,7 @@ def _escape_formula(cell: Any) -> Any:
     return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell
 
 
-def as_it_was(cell: str) -> str:
+def unescape_formula(cell: str) -> str:
     """Remove the apostrophe that was added to a CSV cell to keep a spreadsheet from running it as a formula."""
     return cell[1:] if cell.startswith("'") and _FORMULA.match(cell, 1) else cell
 

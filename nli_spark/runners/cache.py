@@ -46,12 +46,16 @@ def hashes_in(folder: Location) -> list[str] | None:
     """Return the text hashes that a round's index lists, or None if the index is missing, empty or damaged."""
     try:
         return gzip.decompress((folder / INDEX).read_bytes()).decode().split() or None
-    except (OSError, EOFError, zlib.error):
+    except (gzip.BadGzipFile, EOFError, zlib.error):
+        return None
+    except OSError:
+        if (folder / INDEX).exists():  # a store's passing failure is no reason to delete the round
+            raise
         return None
 
 
 @dataclass(frozen=True)
-class SlowWork:
+class CachedComputation:
     """A slow per-text computation, such as annotation, whose results are cached."""
 
     name: str  # a readable prefix for the name of its cache folder
@@ -77,9 +81,9 @@ class Cache:
     runner: Runner
     journal: Journal
 
-    def results(self, work: SlowWork, texts: Rows) -> tuple[Rows, int]:
+    def results(self, work: CachedComputation, texts: Rows) -> tuple[Rows, int]:
         """Return (hash, value) rows for the given (hash, text) rows, and how many results had to be computed."""
-        shelf = (self.place or self.runner.cache_folder()) / LAYOUT / work.folder_name
+        work_folder = (self.place or self.runner.cache_folder()) / LAYOUT / work.folder_name
         sizes = (
             texts.map(_text_lengths, _TEXT_LENGTHS)
             .collect()
@@ -87,7 +91,7 @@ class Cache:
             .aggregate([])
             .sort_by("hash")
         )
-        rounds = self._rounds_with(shelf, set(sizes["hash"].to_pylist()))
+        rounds = self._rounds_with(work_folder, set(sizes["hash"].to_pylist()))
         known, intact = self._read(work, rounds)
         for folder, hashes in rounds:
             if damaged := hashes - intact:
@@ -96,21 +100,23 @@ class Cache:
         missing = sizes.filter(pc.invert(pc.is_in(sizes["hash"], pa.array(intact, pa.string()))))
         if not len(missing):
             return known, 0
-        new, written = self._read(work, self._compute(work, texts, missing, shelf))
+        new, written = self._read(work, self._compute(work, texts, missing, work_folder))
         if lost := len(missing) - len(written):
             raise InputError(
-                f"The work on {plural(lost, 'text')} was written to {shelf}, and cannot be read back. "
+                f"The work on {plural(lost, 'text')} was written to {work_folder}, and cannot be read back. "
                 "Give --cache a place that every machine shares."
             )
         return known.union(new), len(missing)
 
-    def _rounds_with(self, shelf: Location, wanted: set[str]) -> list[tuple[Location, set[str]]]:
+    def _rounds_with(self, work_folder: Location, wanted: set[str]) -> list[tuple[Location, set[str]]]:
         """Return each round that lists any of the wanted hashes, together with those hashes.
 
         A round whose index is damaged is deleted.
         """
         rounds = []
-        for folder in (shelf / name.removesuffix(f"/{INDEX}") for name in shelf.files() if name.endswith(INDEX)):
+        for folder in (
+            work_folder / name.removesuffix(f"/{INDEX}") for name in work_folder.files() if name.endswith(INDEX)
+        ):
             listed = hashes_in(folder)
             if listed is None:
                 self.journal.warn(f"{folder / INDEX} is damaged, so that part of the cache was deleted.")
@@ -119,7 +125,7 @@ class Cache:
                 rounds.append((folder, hashes))
         return rounds
 
-    def _read(self, work: SlowWork, rounds: list[tuple[Location, set[str]]]) -> tuple[Rows, set[str]]:
+    def _read(self, work: CachedComputation, rounds: list[tuple[Location, set[str]]]) -> tuple[Rows, set[str]]:
         """Return the entries whose checksums are valid, and the set of their hashes."""
         keys = pa.array({key for _, hashes in rounds for key in hashes}, pa.string())
         found = self.runner.read_entries([folder for folder, _ in rounds], work.stored, pa.table({"hash": keys}))
@@ -132,14 +138,16 @@ class Cache:
         self.journal.warn(f"The cache is damaged at {place}, so the work on {plural(damaged, 'text')} was done again.")
 
     def _compute(
-        self, work: SlowWork, texts: Rows, sizes: pa.Table, shelf: Location
+        self, work: CachedComputation, texts: Rows, sizes: pa.Table, work_folder: Location
     ) -> list[tuple[Location, set[str]]]:
         runner, cores = self.runner, self.runner.cores
         try:
-            shelf.parent.make_private_folder()  # annotations contain the authors' words
-            shelf.make_folder()
+            work_folder.parent.make_private_folder()  # annotations contain the authors' words
+            work_folder.make_folder()
         except OSError as error:
-            raise InputError(f"Cannot write in {shelf} ({error.strerror}). Name another place with --cache.") from None
+            raise InputError(
+                f"Cannot write in {work_folder} ({error.strerror}). Name another place with --cache."
+            ) from None
         ends = np.cumsum(sizes["size"].to_numpy() + 1)
         tasks = math.ceil(ends[-1] / work.characters_per_task / cores) * cores
         # All tasks get about the same number of characters, so that no core waits at the end of a round.
@@ -156,7 +164,7 @@ class Cache:
             report = progress.announce if minutes and done == 1 else progress.stage
             report(f"{message}; about {_duration(minutes)} left" if minutes else message)
             round_texts = planned.lookup(pa.table({"task": first + np.arange(cores), "core": np.arange(cores)}), "task")
-            folder = shelf / new_name()
+            folder = work_folder / new_name()
             runner.write_entries(work.run(round_texts).map(partial(_with_checksums, work.stored), work.stored), folder)
             hashes = sizes["hash"].filter(task // cores * cores == first).to_pylist()
             (folder / "_draft").write_bytes(gzip.compress("\n".join(hashes).encode()))

@@ -13,7 +13,7 @@ from nli_spark.runners.local.runner import LocalRunner
 from nli_spark.runners.local.workers import Workers
 from nli_spark.runners.memory import GB, MB, Footprint, LocalSpark, free_memory
 from nli_spark.runners.spark.session import running_session, under_spark_submit
-from nli_spark.settings.effects import no_effect, under
+from nli_spark.settings.effects import keys_under, no_effect
 
 _ENTRIES_THAT_NEED_WORKERS = 3_000_000
 _SPARK_ONLY_SETTINGS = ["spark", "mining", "fitting.broadcast_mb", "read.driver_mb"]
@@ -22,7 +22,7 @@ StartSpark = Callable[[bool], Runner]
 
 
 @dataclass(frozen=True)
-class Demands:
+class JobRequirements:
     """A job's requirements, from which its runner is chosen."""
 
     wanted: str  # --runner
@@ -35,7 +35,9 @@ class Demands:
     scratch: str | None
 
 
-def choose_runner(demands: Demands, spark: StartSpark, journal: Journal, cleanup: ExitStack) -> tuple[Runner, str]:
+def choose_runner(
+    demands: JobRequirements, spark: StartSpark, journal: Journal, cleanup: ExitStack
+) -> tuple[Runner, str]:
     """Return the runner for a job and the reason why it was chosen."""
     if demands.wanted == "local" and demands.only_on_spark:
         raise InputError(f"The local runner cannot take {demands.only_on_spark[0]}. Leave out --runner local.")
@@ -48,7 +50,7 @@ def choose_runner(demands: Demands, spark: StartSpark, journal: Journal, cleanup
     return runner, reason
 
 
-def _reason_for_spark(demands: Demands) -> str | None:
+def _reason_for_spark(demands: JobRequirements) -> str | None:
     if demands.wanted != "auto":
         return "it was asked for" if demands.wanted == "spark" else None
     if under_spark_submit():
@@ -57,7 +59,9 @@ def _reason_for_spark(demands: Demands) -> str | None:
     return f"the job has {needs[0]}" if needs else None
 
 
-def _choose_by_memory(demands: Demands, spark: StartSpark, journal: Journal, cleanup: ExitStack) -> tuple[Runner, str]:
+def _choose_by_memory(
+    demands: JobRequirements, spark: StartSpark, journal: Journal, cleanup: ExitStack
+) -> tuple[Runner, str]:
     from joblib import cpu_count
 
     free = free_memory()
@@ -76,7 +80,7 @@ def _choose_by_memory(demands: Demands, spark: StartSpark, journal: Journal, cle
         return spark(footprint.alone > free), sizes
     if workers < 1:
         journal.warn(f"The local runner was asked for, though {sizes}.")
-    if unused := under(demands.given, _SPARK_ONLY_SETTINGS):
+    if unused := keys_under(demands.given, _SPARK_ONLY_SETTINGS):
         journal.warn(no_effect(unused, "on the local runner"))
     reason = sizes if demands.wanted == "auto" else "it was asked for"
     pool = Workers(max(workers, 1), demands.scratch)

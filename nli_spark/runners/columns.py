@@ -24,9 +24,9 @@ def serialize(value: Any) -> bytes:
     return pickle.dumps(value, pickle.HIGHEST_PROTOCOL)
 
 
-def deserialize(parcels: pa.Array | pa.ChunkedArray) -> Iterator[Any]:
+def deserialize(serialized: pa.Array | pa.ChunkedArray) -> Iterator[Any]:
     """Yield the unpickled value of each non-null cell."""
-    return (pickle.loads(cell.as_buffer()) for cell in parcels if cell.is_valid)
+    return (pickle.loads(cell.as_buffer()) for cell in serialized if cell.is_valid)
 
 
 def ml_vectors(matrix: sparse.csr_array) -> pa.StructArray:

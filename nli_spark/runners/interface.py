@@ -15,7 +15,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from nli_spark.ngrams.keys import changes, pack, unpack
+from nli_spark.ngrams.keys import pack, run_starts, unpack
 from nli_spark.ngrams.recurrence import NGRAMS, Recurring
 from nli_spark.ngrams.vocabulary import Vocabulary
 from nli_spark.runners.columns import deserialize, serialize
@@ -229,16 +229,16 @@ class Runner(ABC):
         """Return the Spark runner, for work that only Spark can do. Any other runner raises an InputError."""
 
 
-def parts_for(documents: int) -> int:
+def partition_count_for(documents: int) -> int:
     """Return how many partitions are needed for each to fit in a task, or 0 (the runner's choice) for few documents."""
     return 0 if documents < 2 * _DOCUMENTS_PER_PART else documents // _DOCUMENTS_PER_PART
 
 
-def bounded(batch: Batch) -> Iterator[Batch]:
+def split_by_bytes(batch: Batch) -> Iterator[Batch]:
     """Yield the batch in slices of at most BYTES_PER_CALL bytes. A single row is never split."""
     if len(batch) > 1 and batch.nbytes > BYTES_PER_CALL:
-        yield from bounded(batch[: len(batch) // 2])
-        yield from bounded(batch[len(batch) // 2 :])
+        yield from split_by_bytes(batch[: len(batch) // 2])
+        yield from split_by_bytes(batch[len(batch) // 2 :])
     else:
         yield batch
 
@@ -263,7 +263,7 @@ def in_batches(rows: Iterable[dict[str, Any]], schema: pa.Schema) -> Iterator[pa
 class Mined:
     """The recurring n-grams that were mined, and the documents in which they occur."""
 
-    parcels: Rows  # the rows of FOUND that hold n-grams, possibly mixed with other rows
+    serialized: Rows  # the rows of FOUND that hold n-grams, possibly mixed with other rows
     documents: Rows  # the rows of FOUND that hold documents, possibly mixed with other rows
     totals: list[dict[str, int]]
 
@@ -281,14 +281,14 @@ class Mined:
         return sum(total["entries"] for total in self.totals)
 
     def ngrams(self) -> Rows:
-        return self.parcels.select("offset", "ngrams").map(_deserialize_ngrams, NGRAMS, per_call=100_000)
+        return self.serialized.select("offset", "ngrams").map(_deserialize_ngrams, NGRAMS, per_call=100_000)
 
     def postings(self) -> Rows:
         """Return the indices of each document's n-grams. A document may have several rows, and an index may repeat."""
         return self.documents.select("doc", "offset", "index")
 
     def vocabulary(self) -> Vocabulary:
-        batches = self.parcels.select("offset", "ngrams").collect().to_batches()
+        batches = self.serialized.select("offset", "ngrams").collect().to_batches()
         return Vocabulary.of_ngrams(pa.Table.from_batches(map(_deserialize_ngrams, batches), NGRAMS).sort_by("index"))
 
 
@@ -300,7 +300,7 @@ def found_rows(levels: Iterable[Recurring]) -> Iterator[pa.RecordBatch]:
         postings.append(pack(unpack(level.place)[0], level.gram))
     pairs = np.concatenate(postings)
     pairs.sort()
-    doc, index = unpack(pairs[changes(pairs)])
+    doc, index = unpack(pairs[run_starts(pairs)])
     yield from document_rows(doc, index=index)
 
 
@@ -320,7 +320,7 @@ def ngram_rows(ngrams: pa.RecordBatch, uses: np.ndarray) -> Iterator[pa.RecordBa
 
 def document_rows(doc: np.ndarray, **columns: np.ndarray) -> Iterator[pa.RecordBatch]:
     """Yield one FOUND row for each run of equal values in `doc`, with the other columns grouped into lists."""
-    bounds = np.append(np.flatnonzero(changes(doc)), len(doc))
+    bounds = np.append(np.flatnonzero(run_starts(doc)), len(doc))
     for first in range(0, len(bounds) - 1, _DOCUMENTS_PER_BATCH):
         ends = bounds[first : first + _DOCUMENTS_PER_BATCH + 1]
         starts = (ends - ends[0]).astype(np.int32)

@@ -65,7 +65,7 @@ def ending_on_signals(signals: Sequence[int] = _SIGNALS) -> Iterator[None]:
 
 
 @contextmanager
-def holding_signals() -> Iterator[None]:
+def deferring_signals() -> Iterator[None]:
     """Defer the first signal until the block ends, for work that must not be interrupted halfway."""
     _state.holding = True
     try:

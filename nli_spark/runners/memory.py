@@ -96,5 +96,7 @@ def _control_groups() -> set[Path]:
     """Return the paths of this process's cgroups and of their ancestors."""
     groups = [Path()]
     with suppress(OSError):
-        groups += [Path(line.split(":", 2)[2].strip("/")) for line in Path("/proc/self/cgroup").read_text().split()]
+        groups += [
+            Path(line.split(":", 2)[2].strip("/")) for line in Path("/proc/self/cgroup").read_text().splitlines()
+        ]
     return {folder for group in groups for folder in (group, *group.parents)}

@@ -20,16 +20,16 @@ class Answer(BaseModel):
     candidates: list[str] | None = Field(description="The L1s that hold the true one as often as the coverage says.")
 
 
-def source_of(model: Model, texts: Sequence[str], options: ReadOptions) -> Input:
+def texts_as_input(model: Model, texts: Sequence[str], options: ReadOptions) -> Input:
     """Wrap raw texts as an input for the predictor."""
     return Predictor(model).read(pa.table({"text": pa.array(as_texts(texts), pa.large_string())}), options)
 
 
-def answers_to(model: Model, texts: Sequence[str], options: ReadOptions) -> list[Answer]:
+def predict_texts(model: Model, texts: Sequence[str], options: ReadOptions) -> list[Answer]:
     """Score the texts, and return one `Answer` for each."""
     columns = answer_columns(model)
     answers = []
-    for row in Predictor(model).answer(source_of(model, texts, options)).collect().to_pylist():
+    for row in Predictor(model).answer(texts_as_input(model, texts, options)).collect().to_pylist():
         scores = {label: row[columns[label]] for label in model.labels if row["length"]}
         ranking = sorted(scores, key=lambda label: -scores[label])
         candidates = _candidate_labels(ranking, row["candidates"]) if model.decision.coverage else None

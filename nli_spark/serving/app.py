@@ -13,7 +13,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from nli_spark import __version__
 from nli_spark.errors import InputError, printable
 from nli_spark.serving import interface
-from nli_spark.serving.explored import Explored, NotYet
+from nli_spark.serving.explored import ExploredRun, StillComputingError
 from nli_spark.serving.guard import Guard
 from nli_spark.serving.load import OneAtATime
 from nli_spark.serving.pages import concordance, evidence, results, trying
@@ -25,7 +25,7 @@ _STYLES = [("nli_spark.report", "templates/page.css"), ("nli_spark.serving", "st
 
 
 def create_app(
-    reloader: ModelReloader | None, explored: Explored | None, wanted: Serve, token: str, title: str
+    reloader: ModelReloader | None, explored: ExploredRun | None, wanted: Serve, token: str, title: str
 ) -> FastAPI:
     shown = {"try": "Try"} if reloader and wanted.pages else {}
     if explored:
@@ -39,7 +39,7 @@ def create_app(
         docs_url=None,
         telemetry={"tracing": False, "metrics": False, "logs": False},
         redoc_url=None,
-        responses=interface.refusals(401, 403),
+        responses=interface.error_responses(401, 403),
     )
     app.include_router(interface.health_routes(reloader))
     app.state.refuse_waiting = lambda: None
@@ -98,7 +98,9 @@ def _add_error_handlers(app: FastAPI, pages: Pages) -> None:
 
     for kind in (InputError, HTTPException, RequestValidationError):
         app.add_exception_handler(kind, refuse)
-    app.add_exception_handler(NotYet, lambda request, doing: pages("waiting", request, 202, doing=str(doing)))
+    app.add_exception_handler(
+        StillComputingError, lambda request, doing: pages("waiting", request, 202, doing=str(doing))
+    )
 
 
 class _RedactedErrorLogging:

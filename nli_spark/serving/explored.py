@@ -24,7 +24,7 @@ Figures = dict[str, Any]  # a row of evidence.csv
 _MOST_PAIRS_PREPARED = 3
 
 
-class NotYet(Exception):
+class StillComputingError(Exception):
     """Raised while a background task is still running. The message describes the task."""
 
 
@@ -52,13 +52,13 @@ class Later:
 
 
 def if_ready(future: Future[Result], doing: str) -> Result:
-    """Return the future's result after a brief wait, or raise `NotYet` with the description `doing`."""
+    """Return the future's result after a brief wait, or raise `StillComputingError` with the description `doing`."""
     if not wait([future], _WAIT_SECONDS).done:
-        raise NotYet(doing)
+        raise StillComputingError(doing)
     return future.result()
 
 
-class Reopened(NamedTuple):
+class ReopenedCorpus(NamedTuple):
     """A run's corpus, read again, with functions that annotate and analyse it as the jobs do."""
 
     corpus: Corpus
@@ -75,13 +75,13 @@ class Indexed(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Explored:
+class ExploredRun:
     """A saved run and, if available, its corpus. Search indexes and evidence are computed in the background."""
 
     record: dict[str, Any]
     predictions: list[dict[str, Any]]  # the rows of predictions.csv, if `evaluate` wrote the run
     stored_evidence: list[Figures] | None
-    reopened: Reopened | None
+    reopened: ReopenedCorpus | None
     why_no_texts: str = ""
     _later: Later = field(default_factory=Later)
 
@@ -90,7 +90,7 @@ class Explored:
         return list(self.record["data"].get("labels") or {})
 
     @property
-    def texts(self) -> Reopened:
+    def texts(self) -> ReopenedCorpus:
         if not self.reopened:
             raise InputError(self.why_no_texts)
         return self.reopened

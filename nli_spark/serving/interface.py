@@ -11,7 +11,7 @@ from fastapi.responses import PlainTextResponse
 from pydantic import BaseModel, ConfigDict, Field
 
 from nli_spark.models.model import Model
-from nli_spark.serving.answers import Answer, answers_to
+from nli_spark.serving.answers import Answer, predict_texts
 from nli_spark.serving.batching import Batcher
 from nli_spark.serving.guard import IS_AUTHORISED
 from nli_spark.serving.load import unless_abandoned
@@ -46,7 +46,7 @@ class Refusal(BaseModel):
     detail: str
 
 
-def refusals(*statuses: int) -> dict[int | str, dict[str, Any]]:
+def error_responses(*statuses: int) -> dict[int | str, dict[str, Any]]:
     """Return the OpenAPI description of the error responses with these status codes."""
     return {status: {"model": Refusal} for status in statuses}
 
@@ -77,7 +77,7 @@ def model_routes(reloader: ModelReloader, queue_mb: float) -> tuple[APIRouter, B
     metrics = Metrics(reloader)
 
     def score(model: Model, texts: list[str]) -> list[Answer]:
-        answers = answers_to(model, texts, reloader.options)
+        answers = predict_texts(model, texts, reloader.options)
         metrics.count(model, answers)
         return answers
 
@@ -94,7 +94,7 @@ def model_routes(reloader: ModelReloader, queue_mb: float) -> tuple[APIRouter, B
 
     router = APIRouter(lifespan=lifespan)
 
-    @router.post("/predict", responses=refusals(400, 408, 413, 422, 503))
+    @router.post("/predict", responses=error_responses(400, 408, 413, 422, 503))
     async def predict(body: Texts, request: Request) -> Answers:
         """Tell the L1 of each text. An answer is no ground for a decision about a person."""
         model = reloader.model

@@ -13,14 +13,14 @@ import uvicorn
 from fastapi import FastAPI
 
 from nli_spark.errors import InputError
-from nli_spark.serving.explored import Explored
+from nli_spark.serving.explored import ExploredRun
 from nli_spark.settings.study import Serve
 
 # At shutdown, texts still queued after the first delay get a 503, and all work is cancelled after the second.
 _SECONDS_TO_DRAIN, _SECONDS_TO_FINISH = 3, 10
 
 
-def listening(app: FastAPI, explored: Explored | None, wanted: Serve) -> tuple[str, Callable[[], None]]:
+def bind_server(app: FastAPI, explored: ExploredRun | None, wanted: Serve) -> tuple[str, Callable[[], None]]:
     """Bind the socket, and return its URL and a function that serves requests until a signal arrives.
 
     Connections made before that function is called wait in the socket's backlog.

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from nli_spark.errors import listing
 
 
-def under(keys: Iterable[str], prefixes: Iterable[str]) -> list[str]:
+def keys_under(keys: Iterable[str], prefixes: Iterable[str]) -> list[str]:
     """Return the dotted keys that equal one of the prefixes or are nested under one."""
     starts = tuple(f"{prefix}." for prefix in prefixes)
     return [key for key in keys if f"{key}.".startswith(starts)]

@@ -36,7 +36,7 @@ class Section(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True, allow_inf_nan=False)
 
 
-def unless_empty(default: Any) -> Any:
+def field_omitted_if_empty(default: Any) -> Any:
     """Return a field that is not serialized while empty, so that fingerprints that predate it stay valid."""
     return Field(default=default, exclude_if=lambda value: not value)
 
@@ -271,7 +271,7 @@ class Evaluate(Section):
 
 class EvidenceSettings(Section):
     stream: str = Field(default="word", min_length=1)
-    items: Values = []  #: N-grams of your own choice, which are corrected as a family of their own
+    items: Values = []  #: N-grams of your own choice, which are adjusted for multiple testing separately
     max_n: PositiveInt = 4
     min_authors: int = Field(default=5, ge=2)  #: The fewest authors that an n-gram needs
     q: float = Field(default=0.05, gt=0, lt=1)  #: The false discovery rate

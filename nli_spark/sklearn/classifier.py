@@ -10,16 +10,16 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, column_or_1d
 
-from nli_spark.api.calls import Recipe, Settings, calling
+from nli_spark.api.calls import Recipe, Settings, open_api_run
 from nli_spark.commands import predict, train
 from nli_spark.errors import InputError
 from nli_spark.features.blocks.own import OwnBlock
-from nli_spark.models.answers import scored_in
+from nli_spark.models.answers import scored_from_table
 from nli_spark.models.model import Model
 from nli_spark.models.model_files import model_as_files, model_from_files, with_functions
 from nli_spark.models.predictor import Predictor
 from nli_spark.readers.conform import as_category
-from nli_spark.settings.effects import under
+from nli_spark.settings.effects import keys_under
 from nli_spark.sklearn.tables import as_corpus, settings_for
 
 
@@ -84,8 +84,8 @@ class NativeLanguageClassifier(ClassifierMixin, BaseEstimator):
         frame, columns = as_corpus(X, y, groups)
         given: dict[str, Any] = {"recipe": self.recipe, "columns": columns, "l1.map": False}
         settings = settings_for(y, groups) | dict(self.settings or {})
-        with calling(train.JOB, None, frame, settings, quietly=True, **given) as run:
-            if filters := under(run.settings.given, ["filter", "l1.merge"]):
+        with open_api_run(train.JOB, None, frame, settings, quietly=True, **given) as run:
+            if filters := keys_under(run.settings.given, ["filter", "l1.merge"]):
                 raise InputError(f"scikit-learn chooses the rows and classes, so {filters[0]} cannot be set here.")
             model = train.train(run, run.corpus(labelled=True))
         classes = np.unique(y)
@@ -105,7 +105,7 @@ class NativeLanguageClassifier(ClassifierMixin, BaseEstimator):
     def _gives_probabilities(self) -> bool:
         if hasattr(self, "model_"):
             return self.model_.recipe.gives_probabilities
-        with calling(train.JOB, None, [], self.settings, quietly=True, recipe=self.recipe) as run:
+        with open_api_run(train.JOB, None, [], self.settings, quietly=True, recipe=self.recipe) as run:
             return run.recipe.gives_probabilities
 
     @available_if(_gives_probabilities)
@@ -124,10 +124,10 @@ class NativeLanguageClassifier(ClassifierMixin, BaseEstimator):
         if model.recipe.blocks_of(OwnBlock):  # a function may look an essay up by its id
             columns = {field: name for field, name in reading["read"]["columns"].items() if field != "id"}
             reading = reading | {"read": reading["read"] | {"columns": columns}}
-        with calling(predict.JOB, None, as_corpus(X)[0], reading, using=model, quietly=True) as run:
+        with open_api_run(predict.JOB, None, as_corpus(X)[0], reading, using=model, quietly=True) as run:
             (source,) = run.inputs()
             answers = Predictor(run.model, run.journal, run.annotation).answer(source).collect().sort_by("row")
-        by_label = scored_in(answers, model).scores
+        by_label = scored_from_table(answers, model).scores
         are_probabilities = model.recipe.gives_probabilities
         prior = softmax(np.log(model.learned.shares)[None] + model.prior_shift, axis=1)
         by_label[np.isnan(by_label[:, 0])] = prior if are_probabilities else 2 * prior - 1

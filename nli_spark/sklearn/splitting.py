@@ -10,7 +10,7 @@ import numpy as np
 from sklearn.model_selection import BaseCrossValidator
 from sklearn.utils import check_random_state
 
-from nli_spark.api.calls import calling
+from nli_spark.api.calls import open_api_run
 from nli_spark.commands import evaluate
 from nli_spark.errors import InputError, NotTextsError
 from nli_spark.evaluation.protocols import plan_evaluation
@@ -68,7 +68,7 @@ class AuthorKFold(BaseCrossValidator):
             seed = check_random_state(seed).randint(2**31)
         settings = {"protocol": {"name": "kfold", "folds": self.n_splits}, "seed": seed}
         settings |= {"runner": "local", "recipe": "bykh2012", "allow": "odd-labels"} | settings_for(y, groups)
-        with calling(_JOB, None, frame, settings, columns=columns, quietly=True) as run:
+        with open_api_run(_JOB, None, frame, settings, columns=columns, quietly=True) as run:
             catalog = run.corpus(labelled=True).catalog
             plan = plan_evaluation(catalog, run.study.protocol, run.study.seed, run.journal)
         if groups is None and not catalog.has("person"):

@@ -18,7 +18,7 @@ from nli_spark.annotation.in_process import annotate_batch
 from nli_spark.errors import InputError, listing
 from nli_spark.features.mining import NO_FEATURES
 from nli_spark.ngrams.copies import LONG, TooMuchCopiedError
-from nli_spark.ngrams.keys import changes, pack, unpack
+from nli_spark.ngrams.keys import pack, run_starts, unpack
 from nli_spark.ngrams.recurrence import NGRAMS, Recurrence, candidates_in
 from nli_spark.ngrams.vocabulary import Vocabulary
 from nli_spark.readers.in_memory import as_texts
@@ -187,7 +187,7 @@ class RecurringNgramVectorizer(TransformerMixin, BaseEstimator, auto_wrap_output
     def _matrix(self, found: list[tuple[np.ndarray, np.ndarray]], rows: int) -> sparse.csr_matrix:
         cells = np.concatenate([pack(row, self.columns_[gram]) for row, gram in found])
         cells = np.sort(cells[cells >= 0])  # the column -1 makes the whole key negative
-        firsts = np.flatnonzero(changes(cells))
+        firsts = np.flatnonzero(run_starts(cells))
         row, column = unpack(cells[firsts])
         values = np.ones(len(firsts)) if self.binary else np.diff(firsts, append=len(cells))
         starts = row.searchsorted(np.arange(rows + 1))

@@ -27,7 +27,7 @@ def default_cache() -> Path:
     return home() / "annotations"
 
 
-def fetched(name: str, fetch: Callable[[Path], None]) -> Path:
+def ensure_downloaded(name: str, fetch: Callable[[Path], None]) -> Path:
     """Return the named folder in the home folder, calling `fetch` to fill it unless an earlier call completed."""
     folder = home() / name
     try:
@@ -42,7 +42,7 @@ def fetched(name: str, fetch: Callable[[Path], None]) -> Path:
     return folder
 
 
-def kept_file(name: str, write: Callable[[Path], object]) -> Path:
+def ensure_cached_file(name: str, write: Callable[[Path], object]) -> Path:
     """Return the named file, calling `write` to create it if it is missing. `name` must identify the contents.
 
     The file is in a folder that only its owner can read, and it outlives the job so that Spark can read it later. If

@@ -19,7 +19,7 @@ from nli_spark.settings.paths import is_remote
 Contents = bytes | Callable[[IO[bytes]], None]
 
 
-def fill(file: IO[bytes], data: Contents) -> None:
+def write_contents(file: IO[bytes], data: Contents) -> None:
     """Write the contents, which are bytes or a writer function, to an open file."""
     if callable(data):
         data(file)
@@ -201,7 +201,7 @@ class LocalLocation(Location):
     def write_bytes(self, data: Contents) -> None:
         self.parent.make_folder()
         with self.path.open("wb") as file:
-            fill(file, data)
+            write_contents(file, data)
             file.flush()
             # Otherwise a power cut could keep a marker and lose the files that it lists.
             os.fsync(file.fileno())

@@ -61,10 +61,15 @@ def publish_file(target: Location, *, overwrite: bool) -> Iterator[Location]:
     """Yield a temporary location to write a file to, and move that file to the target if the block succeeds."""
     if target.is_dir():
         raise InputError(f"{target} is a folder, and this output is one file. Give a file name.")
-    if target.exists() and not overwrite:
-        raise InputError(f"{target} exists already. Choose another path, or pass --overwrite.")
+
+    def require_free() -> None:
+        if target.exists() and not overwrite:
+            raise InputError(f"{target} exists already. Choose another path, or pass --overwrite.")
+
+    require_free()
     with _staging(target.parent) as staging:
         yield staging / "file"
+        require_free()  # another run may have written it meanwhile
         (staging / "file").move_to(target)
 
 

@@ -16,6 +16,6 @@ def is_right_to_left(text: str) -> bool:
     return sum(map(directions.count, _RIGHT_TO_LEFT)) > directions.count("L")
 
 
-def in_a_column(cell: str) -> str:
+def isolate_rtl(cell: str) -> str:
     """Make a table cell printable, and isolate right-to-left text so a terminal cannot swap it with its neighbours."""
     return f"{_ISOLATE}{printable(cell)}{_END_OF_ISOLATE}" if is_right_to_left(cell) else printable(cell)

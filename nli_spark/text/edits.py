@@ -30,12 +30,12 @@ class Edit(NamedTuple):
     type: str | None = None  # as the corpus names it
 
 
-def as_cell(edits: Iterable[Edit], text: str) -> str:
+def serialize_edits(edits: Iterable[Edit], text: str) -> str:
     """Serialize edits as JSON with a checksum of the text, since their spans are invalid if the text changes."""
     return json.dumps({"text": crc32(text.encode()), "edits": list(edits)}, ensure_ascii=False)
 
 
-def in_cell(cell: str, text: str) -> list[Edit]:
+def deserialize_edits(cell: str, text: str) -> list[Edit]:
     """Deserialize edits, sorted by position. Raise ValueError or TypeError unless they are valid spans of `text`."""
     rows = json.loads(cell)
     if isinstance(rows, dict):  # a corpus's own spans come as a bare list
@@ -61,7 +61,7 @@ def applied(text: str, edits: Iterable[Edit]) -> str:
     return "".join([*pieces, text[done:]])
 
 
-def moved(edits: list[Edit], before: str, after: str) -> list[Edit]:
+def remap_edits(edits: list[Edit], before: str, after: str) -> list[Edit]:
     """Map the edits' spans from `before` to `after`, its cleaned version. Drop an edit whose words were all removed."""
     if before == after or not edits:
         return edits
@@ -76,7 +76,7 @@ def moved(edits: list[Edit], before: str, after: str) -> list[Edit]:
     return [new for old, new in pairs if new.end > new.start or not before[old.start : old.end].strip()]
 
 
-def aligned(text: str, corrected: str) -> list[Edit]:
+def align_edits(text: str, corrected: str) -> list[Edit]:
     """Align a text with its corrected version, and return the edits in order.
 
     Applying them gives exactly the corrected text, so some of them change only white space.
@@ -91,7 +91,7 @@ def aligned(text: str, corrected: str) -> list[Edit]:
     return [edit for edit in edits if text[edit.start : edit.end] != edit.correction]
 
 
-def is_of_this_text(text: str, corrected: str) -> bool:
+def is_plausible_correction(text: str, corrected: str) -> bool:
     """Return whether `corrected` is plausibly a correction of `text`, and not truncated or from another row."""
     old, new = _TOKEN.findall(text.casefold()), _TOKEN.findall(corrected.casefold())
     if len(old) < _FEW_TOKENS:  # nearly every word of a short text may be wrong, so compare characters

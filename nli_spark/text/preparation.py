@@ -9,7 +9,7 @@ from nli_spark.text.names import MASK, mask_names, masked
 from nli_spark.text.placeholders import without_placeholders
 from nli_spark.text.spans import chunks, located
 from nli_spark.text.streams import STREAMS
-from nli_spark.text.typing_habits import evened, evened_chunks, recased
+from nli_spark.text.typing_habits import evened_chunks, normalise_typing, recased
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,7 @@ class Preparation:
     def __call__(self, documents: pa.RecordBatch) -> pa.RecordBatch:
         documents = self._anonymised(documents)
         if self.evens_typing:
-            documents = _with_texts(documents, list(map(evened, _texts(documents))))
+            documents = _with_texts(documents, list(map(normalise_typing, _texts(documents))))
         return mask_names(documents) if self.masks_names else documents
 
     def located(self, stream: str, text: str, conllu: str | None) -> tuple[list[str], np.ndarray]:

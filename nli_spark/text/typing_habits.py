@@ -57,7 +57,7 @@ def evened_chunks(text: str) -> list[str]:
     return [_normalise_chunk(chunk.rstrip()) for chunk in chunks(recased(text))]
 
 
-def evened(text: str) -> str:
+def normalise_typing(text: str) -> str:
     """Return the text with its typing normalised."""
     return "".join(map(_normalise_chunk, recased(text).split())).lstrip()
 

@@ -92,3 +92,8 @@ def test_the_arabic_learner_corpus_reads_from_its_zip(corpora, read):
     expected = sorted(({key: row[key] for key in documents[0]} for row in table), key=lambda row: row["id"])
     assert (len(documents), [row for row in documents if row["l1"] in labels]) == (1585, expected)
     assert len(nli_spark.concordance(corpora / "alc-v2-xml.zip", "جدا").lines) > 700
+
+
+def test_a_correction_is_dropped_however_its_closing_tag_is_spaced():
+    texts = [f"<p>He <sic>go</sic> <corr>goes{closing} home.</p>" for closing in ("</corr>", "</corr >")]
+    assert nli_spark.read_corpus(texts)["text"].tolist() == ["He go home."] * 2

@@ -7,7 +7,7 @@ from sklearn.metrics import f1_score
 
 from benchmarks import simulation
 from nli_spark.evaluation.plan import Plan
-from nli_spark.evaluation.significance import Answered, paired_tests
+from nli_spark.evaluation.significance import LabelledPredictions, paired_tests
 from nli_spark.evaluation.splits import SAME_CORPUS, Split
 from nli_spark.inference.swaps import MOST_ENUMERATED
 from tests.helpers import catalog_of
@@ -30,7 +30,7 @@ def test_an_interval_is_as_wide_as_its_authors_allow_however_many_texts_each_wro
 
 def answered(is_right, authors=None):
     truth = np.arange(len(is_right)) % 2
-    return Answered(
+    return LabelledPredictions(
         truth, np.where(is_right, truth, 1 - truth), np.arange(len(truth)) if authors is None else authors, 2
     )
 
@@ -67,7 +67,9 @@ def test_the_paired_test_of_macro_f1_is_that_of_swapping_every_set_of_authors():
         return abs(f1_score(truth, ours, average="macro") - f1_score(truth, theirs, average="macro"))
 
     observed, *others = (difference(np.array(swap)) for swap in product([False, True], repeat=6))
-    found = paired_tests(Answered(truth, first, authors, 3), Answered(truth, second, authors, 3))["macro_f1"]
+    found = paired_tests(LabelledPredictions(truth, first, authors, 3), LabelledPredictions(truth, second, authors, 3))[
+        "macro_f1"
+    ]
     assert found.p == (1 + sum(other >= observed - 1e-12 for other in others)) / 64
 
 

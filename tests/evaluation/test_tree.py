@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import nli_spark
-from nli_spark.evaluation.tree import family_tree
+from nli_spark.evaluation.tree import cluster_l1s
 from tests.helpers import assert_refused, read_csv
 
 FAMILIES = {"a": 0, "b": 1, "c (old)": 0, "d's": 1, "e": 2, "f": 2}
@@ -55,7 +55,7 @@ def test_the_tree_joins_each_family_and_orders_the_matrix(cli, jsonl, related):
 
 def test_noise_gives_no_well_supported_tree():
     chance = np.random.RandomState(0)
-    tree = family_tree(list("abcdefgh"), np.arange(400) % 8, chance.randn(400, 8), np.arange(400))
+    tree = cluster_l1s(list("abcdefgh"), np.arange(400) % 8, chance.randn(400, 8), np.arange(400))
     assert np.mean([branch.support for branch in tree.branches[:-1]]) < 0.5
 
 

@@ -6,7 +6,7 @@ from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.multiclass import OneVsRestClassifier
 from sklearn.svm import SVC
 
-from nli_spark.features.gram import products
+from nli_spark.features.gram import row_inner_products
 from nli_spark.models.calibration import learn_calibration
 from nli_spark.models.folds import stratified_group_folds
 from nli_spark.models.heads import Vote
@@ -23,8 +23,8 @@ def planted(classes, rows=90):
 
 def test_products_equal_the_plain_product():
     features, _ = planted(3)
-    assert np.array_equal(products(features, features), (features @ features.T).toarray())
-    assert np.array_equal(products(features[:7], features), (features[:7] @ features.T).toarray())
+    assert np.array_equal(row_inner_products(features, features), (features @ features.T).toarray())
+    assert np.array_equal(row_inner_products(features[:7], features), (features[:7] @ features.T).toarray())
 
 
 @pytest.mark.parametrize("classes", [2, 4])

@@ -8,7 +8,7 @@ import pytest
 from nli_spark import InputError
 from nli_spark.feedback import progress
 from nli_spark.feedback.journal import Journal
-from nli_spark.runners.cache import INDEX, Cache, SlowWork, text_hash
+from nli_spark.runners.cache import INDEX, Cache, CachedComputation, hashes_in, text_hash
 from nli_spark.runners.local.runner import LocalRunner
 from nli_spark.runners.local.workers import Workers
 from nli_spark.runners.spark.session import Connection
@@ -44,7 +44,7 @@ def look_up(runner, folder, texts, size=100):
     def compute(batch):
         return pa.record_batch([batch["hash"], [wanted[text] for text in batch["text"].to_pylist()]], schema)
 
-    work = SlowWork("made up", 1, lambda rows: rows.map(compute, RESULTS), pa.binary(), 10**6, "Making")
+    work = CachedComputation("made up", 1, lambda rows: rows.map(compute, RESULTS), pa.binary(), 10**6, "Making")
     cache = Cache(LocalLocation(folder), runner, Journal())
     rows = runner.spread(runner.rows(pa.table({"hash": list(map(text_hash, texts)), "text": texts})))
     known, new = cache.results(work, rows)
@@ -117,7 +117,7 @@ def test_a_long_run_says_after_its_first_round_how_long_the_rest_will_take(tmp_p
 
     monkeypatch.setattr("nli_spark.runners.cache.monotonic", lambda: 60 * minutes[0])
     runner, texts = LocalRunner(Workers()), list("abcd")
-    work = SlowWork("made up", 1, lambda rows: rows.map(compute, RESULTS), pa.binary(), 2, "Making")
+    work = CachedComputation("made up", 1, lambda rows: rows.map(compute, RESULTS), pa.binary(), 2, "Making")
     rows = runner.rows(pa.table({"hash": list(map(text_hash, texts)), "text": texts}))
     with progress.listening(lambda level, message: said.append((message, level == progress.LASTING))):
         Cache(LocalLocation(tmp_path), runner, Journal()).results(work, rows)
@@ -127,3 +127,13 @@ def test_a_long_run_says_after_its_first_round_how_long_the_rest_will_take(tmp_p
         ("Making: 2 of 4 texts; about 100 minutes left", False),
         ("Making: 3 of 4 texts; about 50 minutes left", False),
     ]
+
+
+def test_a_store_that_fails_for_a_moment_does_not_make_a_round_look_damaged(tmp_path, monkeypatch):
+    def fail(_):
+        raise OSError("The connection was reset")
+
+    (tmp_path / INDEX).touch()
+    monkeypatch.setattr(LocalLocation, "read_bytes", fail)
+    with pytest.raises(OSError, match="reset"):
+        hashes_in(LocalLocation(tmp_path))

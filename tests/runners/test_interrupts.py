@@ -12,7 +12,7 @@ from contextlib import ExitStack, contextmanager
 import psutil
 import pytest
 
-from nli_spark.runners.interrupts import ending_on_signals, holding_signals, wait_for_calls
+from nli_spark.runners.interrupts import deferring_signals, ending_on_signals, wait_for_calls
 from nli_spark.runners.spark.session import Connection
 
 
@@ -155,7 +155,7 @@ def test_an_error_that_the_signal_caused_is_reported_as_the_interrupt():
 @pytest.mark.parametrize("signals", [1, 2])
 def test_only_the_first_signal_is_held(signals):
     survived = 0
-    with pytest.raises(KeyboardInterrupt), ending_on_signals(), holding_signals():
+    with pytest.raises(KeyboardInterrupt), ending_on_signals(), deferring_signals():
         for _ in range(signals):
             signal.raise_signal(signal.SIGTERM)
             survived += 1

@@ -4,14 +4,14 @@ from contextlib import contextmanager
 from types import SimpleNamespace
 
 from nli_spark.storage import conda
-from nli_spark.storage.home import fetched
+from nli_spark.storage.home import ensure_downloaded
 from tests.slow.services import HERE, hadoop_jars, service
 
 KEY, SECRET, REGION = "tester", "only-for-this-test", "us-east-1"
 
 
 def minio_program():
-    return fetched("minio", lambda prefix: conda.install(["minio-server"], prefix, "")) / "bin" / "minio"
+    return ensure_downloaded("minio", lambda prefix: conda.install(["minio-server"], prefix, "")) / "bin" / "minio"
 
 
 def connector_jars():

@@ -13,7 +13,7 @@ import psutil
 import pyspark
 
 from nli_spark.runners.spark.java import ensure_java
-from nli_spark.storage.home import fetched
+from nli_spark.storage.home import ensure_downloaded
 
 PROJECT = Path(__file__).parents[2]
 SPARK_HOME = Path(pyspark.__file__).parent
@@ -89,7 +89,7 @@ def hadoop_jars(artifact, *others):
             ["mvn", "-B", "-q", "dependency:copy-dependencies", "-DoutputDirectory=."], cwd=folder, check=True
         )
 
-    return fetched(f"{artifact}-{version}", resolve)
+    return ensure_downloaded(f"{artifact}-{version}", resolve)
 
 
 def minicluster_jars():

@@ -7,11 +7,11 @@ from unittest.mock import Mock
 
 import pytest
 
-from nli_spark.cli.submit.options import over_site_defaults
+from nli_spark.cli.submit.options import merge_with_site_defaults
 from nli_spark.errors import InputError
 from nli_spark.runners.spark.cluster import package_archive
 from nli_spark.runners.spark.shipped_files import ship
-from nli_spark.storage.home import fetched, home, kept_file
+from nli_spark.storage.home import ensure_cached_file, ensure_downloaded, home
 
 
 @pytest.fixture
@@ -36,7 +36,7 @@ def test_a_user_without_a_home_folder_can_name_one(unknown_user, monkeypatch, tm
 
 def test_fetching_without_a_home_names_the_cause_and_the_remedy(no_home):
     with pytest.raises(InputError, match=r"^.*(\(Not a directory\)|has no home folder)\. Set NLI_SPARK_HOME to .*$"):
-        fetched("java-17", pytest.fail)
+        ensure_downloaded("java-17", pytest.fail)
 
 
 def test_the_package_is_packed_without_a_home(no_home):
@@ -55,13 +55,17 @@ def test_properties_are_merged_in_private_without_a_home(no_home, monkeypatch, t
     (tmp_path / "spark-defaults.conf").write_text("spark.site 1")
     (tmp_path / "mine.conf").write_text("spark.mine 2")
     monkeypatch.setenv("SPARK_CONF_DIR", str(tmp_path))
-    merged = Path(over_site_defaults(["--properties-file", str(tmp_path / "mine.conf")])[-1])
+    merged = Path(merge_with_site_defaults(["--properties-file", str(tmp_path / "mine.conf")])[-1])
     assert (merged.read_text(), merged.parent.stat().st_mode & 0o777) == ("spark.site 1\n\nspark.mine 2", 0o700)
 
 
 def test_a_file_in_the_home_is_written_once(monkeypatch, tmp_path):
     monkeypatch.setenv("NLI_SPARK_HOME", str(tmp_path))
-    assert kept_file("folder/file", Path.touch) == kept_file("folder/file", pytest.fail) == tmp_path / "folder/file"
+    assert (
+        ensure_cached_file("folder/file", Path.touch)
+        == ensure_cached_file("folder/file", pytest.fail)
+        == tmp_path / "folder/file"
+    )
 
 
 @pytest.mark.process

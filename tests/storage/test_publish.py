@@ -85,3 +85,13 @@ def test_a_folder_holds_what_lies_in_it_with_either_separator(tmp_path):
 
     folder, inside, beside = (LocalLocation(OnWindows(path)) for path in (r"C:\out", r"c:\OUT\essays.csv", r"C:\out2"))
     assert (folder.holds(inside), folder.holds(beside), inside.holds(folder)) == (True, False, False)
+
+
+def test_a_file_that_appears_during_the_job_is_not_replaced(tmp_path):
+    with (
+        pytest.raises(InputError, match="exists already"),
+        publish_file(LocalLocation(tmp_path / "a"), overwrite=False) as draft,
+    ):
+        draft.write_bytes(b"ours")
+        (tmp_path / "a").write_text("theirs")
+    assert (tmp_path / "a").read_text() == "theirs"

@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import nli_spark
-from nli_spark.registry.held_out import Frozen, resembles
+from nli_spark.registry.held_out import FrozenHeldOutSet, duplicates_held_out_texts
 from nli_spark.report.tables import latex_bytes
 from nli_spark.report.views import View
 from nli_spark.sklearn import RecurringNgramVectorizer
@@ -56,8 +56,8 @@ def test_a_registry_knows_its_frozen_texts_once_their_words_are_set_apart(cli, j
     assert cli(*retrain, "--set", "read.word_breaks=false")[0] == 0
     with running("inspect", {"corpus": retrain[1]}) as run:
         (folder,) = Path("registry").rglob("held-out.json")
-        frozen = Frozen.read(run.runner, local(str(folder.parent)), run.study.read, ())
-        assert resembles(run.corpus(labelled=True), [frozen]).sum() >= len(frozen.catalog) > 0
+        frozen = FrozenHeldOutSet.read(run.runner, local(str(folder.parent)), run.study.read, ())
+        assert duplicates_held_out_texts(run.corpus(labelled=True), [frozen]).sum() >= len(frozen.catalog) > 0
 
 
 @given(

@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 
 from nli_spark.text.preparation import Preparation
 from nli_spark.text.spans import chunks
-from nli_spark.text.typing_habits import evened, recased
+from nli_spark.text.typing_habits import normalise_typing, recased
 from nli_spark.text.words import words
 
 TEXT = 'Dear Tom, I don\'t think that the "plan" is well-made... And you? My view: no (sorry)!'
@@ -21,7 +21,7 @@ TYPED = st.text("aAzZéÉ'’\"«».,!-–… \n\u00a0\u200b\u00ad1中，™ﬁ�
     ],
 )
 def test_quotes_dashes_spacing_and_line_breaks_leave_no_trace(retyped):
-    assert evened(retyped) == evened(TEXT)
+    assert normalise_typing(retyped) == normalise_typing(TEXT)
 
 
 @pytest.mark.parametrize("retype", [str.upper, str.lower, lambda text: " ".join(map(str.capitalize, text.split()))])
@@ -40,7 +40,7 @@ def test_a_passage_in_capitals_is_recased_and_names_acronyms_and_german_nouns_ar
 @settings(max_examples=300)
 @given(TYPED)
 def test_the_words_stay_and_each_token_is_traced_to_its_chunk(text):
-    assert words(evened(text)) == words(text)
+    assert words(normalise_typing(text)) == words(text)
     tokens, chunk_of = Preparation(evens_typing=True).located("word", text, None)
     assert list(zip(tokens, chunk_of, strict=True)) == [
         (word, number) for number, chunk in enumerate(chunks(text)) for word in words(chunk)

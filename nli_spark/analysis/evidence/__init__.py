@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from nli_spark.analysis.controls import Strata, stratify
-from nli_spark.analysis.evidence.choosing import chosen_for, worth_a_look
+from nli_spark.analysis.evidence.choosing import chosen_for, shortlist_items
 from nli_spark.analysis.evidence.describing import Describer, Phrase
 from nli_spark.analysis.evidence.listed import listed_items
 from nli_spark.analysis.evidence.overview import Overview, overview_of
@@ -98,7 +98,7 @@ def find_evidence(
     tests = Tests.of(outcomes, tester.by_rate(outcomes.users), is_listed)
 
     progress.detail("Describing the strongest")
-    shortlisted = tests.take(worth_a_look(tests, wanted))
+    shortlisted = tests.take(shortlist_items(tests, wanted))
     shortlist = Shortlist(shortlisted, table.counts(block.source, rows, shortlisted.grams), catalog, strata, tester)
 
     def spell(item: int) -> str:

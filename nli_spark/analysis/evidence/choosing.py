@@ -9,7 +9,7 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
 from nli_spark.analysis.evidence.testing import Shortlist, Tests
-from nli_spark.inference.means import summing
+from nli_spark.inference.means import group_sum_matrix
 from nli_spark.settings.study import EvidenceSettings
 
 # Two overlapping n-grams are merged into one phrase if their users have at least this Jaccard similarity.
@@ -61,7 +61,7 @@ class Chosen(NamedTuple):
     doubt: str  # empty if it is significant, and otherwise "controls" or "candidate"
 
 
-def worth_a_look(tests: Tests, wanted: EvidenceSettings) -> np.ndarray:
+def shortlist_items(tests: Tests, wanted: EvidenceSettings) -> np.ndarray:
     """Return the indices of all items that `chosen_for` may yield for any L1."""
     for_each = (_discovered_items(tests, number, wanted) for number in range(len(tests.controlled.p)))
     return np.unique(np.concatenate([np.flatnonzero(tests.is_listed), *for_each]))
@@ -124,7 +124,7 @@ def _usage(shortlist: Shortlist, items: np.ndarray, side: np.ndarray) -> sparse.
 
     It is binary, except that items tested by rate keep their counts: nearly everyone uses both "the" and "of the".
     """
-    usage = (summing(shortlist.strata.author, side.astype(np.float32)) @ shortlist.counts[:, items]).tocsc()
+    usage = (group_sum_matrix(shortlist.strata.author, side.astype(np.float32)) @ shortlist.counts[:, items]).tocsc()
     by_rate = np.repeat(shortlist.tests.by_rate[items], np.diff(usage.indptr))
     usage.data = np.where(by_rate, usage.data, usage.data > 0)
     return usage

@@ -12,7 +12,7 @@ from scipy.special import chdtrc, gammaln, ndtri, xlogy
 
 from nli_spark.analysis.controls import Strata
 from nli_spark.corpus.catalog import firsts
-from nli_spark.inference.means import summing
+from nli_spark.inference.means import group_sum_matrix
 from nli_spark.ngrams.keys import pack, unpack
 
 
@@ -55,8 +55,8 @@ class Usage:
 
     def __init__(self, present: sparse.csr_array, strata: Strata) -> None:
         self.strata = strata
-        self.by_author = summing(strata.author) @ present > 0
-        self._by_cell = summing(strata.cell) @ present > 0
+        self.by_author = group_sum_matrix(strata.author) @ present > 0
+        self._by_cell = group_sum_matrix(strata.cell) @ present > 0
         self.users = np.bincount(self.by_author.indices, minlength=present.shape[1])
 
     def odds(self, is_own: np.ndarray) -> Odds:

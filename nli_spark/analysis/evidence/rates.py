@@ -10,7 +10,7 @@ from scipy.special import ndtri, stdtrit
 
 from nli_spark.analysis.controls import Strata
 from nli_spark.corpus.catalog import firsts
-from nli_spark.inference.means import summing
+from nli_spark.inference.means import group_sum_matrix
 from nli_spark.inference.shares import TAIL, clopper_pearson
 from nli_spark.inference.tails import two_sided_p
 
@@ -55,7 +55,7 @@ class Rates:
     def of(counts: sparse.sparray, lengths: np.ndarray, strata: Strata) -> "Rates":
         """Sum a texts × items matrix of counts by cell."""
         text = firsts(strata.cell)
-        by_cell = (summing(strata.cell) @ counts).toarray().astype(float)
+        by_cell = (group_sum_matrix(strata.cell) @ counts).toarray().astype(float)
         return Rates(by_cell, np.bincount(strata.cell, lengths), strata.author[text], strata.stratum[text], text)
 
     def p(self, is_own: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -70,7 +70,7 @@ class Rates:
         # Bessel's correction: a residual understates the deviation, since the count is part of its stratum's mean.
         bessel = size / np.maximum(size - 1, 1)
         # The variance is the sum of the cells' variances and the covariances between cells of the same author.
-        terms = summing(self.author, sd * bessel) @ self._residuals
+        terms = group_sum_matrix(self.author, sd * bessel) @ self._residuals
         cell_variance = (sd**2 * bessel) @ self._residuals**2
         covariance = (terms**2).sum(axis=0) - (sd * bessel) ** 2 @ self._residuals**2
         z = (is_own - l1_share) @ self._residuals / np.sqrt(np.maximum(cell_variance + covariance.clip(min=0), _TINY))
@@ -94,14 +94,14 @@ class Rates:
         return weights * (capped - self._expected(capped, weights))
 
     def _expected(self, counts: np.ndarray, weights: np.ndarray) -> np.ndarray:
-        in_strata = summing(self.stratum)
+        in_strata = group_sum_matrix(self.stratum)
         rates = in_strata @ (weights * counts) / (in_strata @ (weights * self.words[:, None]))
         return rates[self.stratum] * self.words[:, None]
 
     def ratios(self, is_own: np.ndarray) -> Ratios:
         """Return the Mantel–Haenszel rate ratios, with exact intervals at the effective number of uses."""
         is_own = is_own[self.text]
-        in_strata = summing(self.stratum)
+        in_strata = group_sum_matrix(self.stratum)
         share = np.bincount(self.stratum, self.words * is_own) / np.bincount(self.stratum, self.words)  # of the words
         weight = np.where(is_own, 1 - share[self.stratum], share[self.stratum])
         above, below = (weight * is_own) @ self.counts, (weight * ~is_own) @ self.counts
@@ -122,13 +122,13 @@ class Rates:
         self, is_own: np.ndarray, pull: np.ndarray, above: np.ndarray, below: np.ndarray, informative: np.ndarray
     ) -> np.ndarray:
         """Return the overdispersion factor: the larger of a clustered and a pooled estimate, and at least 1."""
-        in_strata = summing(self.stratum)
+        in_strata = group_sum_matrix(self.stratum)
         exposure = self.words[:, None] * np.where(is_own[:, None], above, below)
         part = exposure / np.maximum(in_strata @ exposure, _TINY)[self.stratum]
         expected = part * (in_strata @ self.counts)[self.stratum]
         residuals = (self.counts - expected) / np.sqrt(np.maximum(1 - part, _TINY))
-        by_author = summing(self.author, pull)
-        sums, sizes = by_author @ residuals, summing(self.author, pull**2) @ expected
+        by_author = group_sum_matrix(self.author, pull)
+        sums, sizes = by_author @ residuals, group_sum_matrix(self.author, pull**2) @ expected
         is_own = is_own[firsts(self.author)]
         clustered = (sums[is_own] ** 2).sum(axis=0) / above**2 + (sums[~is_own] ** 2).sum(axis=0) / below**2
         pooled = (sums**2 / np.maximum(sizes, _TINY)).sum(axis=0) / np.maximum((sizes > _TINY).sum(axis=0) - 1, 1)

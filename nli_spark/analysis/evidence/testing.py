@@ -15,7 +15,7 @@ from nli_spark.analysis.controls import Strata, q_values, stratify
 from nli_spark.analysis.evidence.odds import Odds, Usage
 from nli_spark.analysis.evidence.rates import Rates, Ratios, is_frequent
 from nli_spark.corpus.catalog import Catalog, firsts
-from nli_spark.inference.means import summing
+from nli_spark.inference.means import group_sum_matrix
 from nli_spark.runners.interface import slices_of
 
 FAMILIES = np.array(["frequent", "listed", "rare"])
@@ -65,7 +65,7 @@ class Tester:
 
     def __call__(self, grams: np.ndarray, counts: sparse.csr_array) -> Outcomes:
         """Test the n-grams that have enough users. `counts` is a cells × `grams` matrix."""
-        users = np.bincount((summing(self.strata.author) @ counts).indices, minlength=len(grams))
+        users = np.bincount((group_sum_matrix(self.strata.author) @ counts).indices, minlength=len(grams))
         kept = np.flatnonzero(users >= self.fewest_users)
         counts = counts[:, kept]
         odds = self.odds(counts)
@@ -164,7 +164,7 @@ class Shortlist:
         """Compute the items' odds ratios from `counts`, a texts × items matrix."""
         self.tests, self.catalog, self.strata, self._tester = tests, catalog, strata, tester
         self.labels, self.label = catalog["l1"].ranked()
-        by_cell = summing(strata.cell) @ counts
+        by_cell = group_sum_matrix(strata.cell) @ counts
         self.odds = tester.odds(by_cell)
         self.counts, self._by_cell = counts.tocsc(), by_cell.tocsc()
 

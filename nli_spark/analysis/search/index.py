@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nli_spark.analysis.search.syntax import Phrase, Slot, Term, matcher
-from nli_spark.ngrams.keys import changes, pack, unpack
+from nli_spark.ngrams.keys import pack, run_starts, unpack
 
 NOWHERE = -1
 
@@ -144,7 +144,7 @@ class Index:
     def _matches(self, start: np.ndarray, end: np.ndarray) -> Matches:
         words = self._rows[0].start
         first = words.searchsorted(start, "right") - 1
-        is_counted = changes(first) & (first >= 0)
+        is_counted = run_starts(first) & (first >= 0)
         start, end, first = start[is_counted], end[is_counted], first[is_counted]
         last = words.searchsorted(end) - 1
         doc = self._doc_of(start)
@@ -168,4 +168,4 @@ def _merge_paths(groups: Iterable[np.ndarray]) -> np.ndarray:
         return first
     paths = np.hstack([first, *others])
     paths = paths[:, np.lexsort(paths[::-1])]
-    return paths[:, changes(paths[0]) | changes(paths[1])]
+    return paths[:, run_starts(paths[0]) | run_starts(paths[1])]

@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from nli_spark.analysis.search.index import Matches
 from nli_spark.analysis.search.reading import Searched
-from nli_spark.features.blocks.per_essay import Located
+from nli_spark.features.blocks.per_essay import TokenPositions
 
 # Words of context on each side. A Chinese character, which is a chunk of its own, counts as half a word.
 _CONTEXT_WORDS = 8
@@ -36,7 +36,7 @@ def lines_in(documents: pa.RecordBatch, searched: Searched, matches: Matches) ->
         yield row, line_at(pieces(row), first, last)
 
 
-def lines_of(ngram: list[str], text: Located) -> Iterator[Line]:
+def lines_of(ngram: list[str], text: TokenPositions) -> Iterator[Line]:
     """Yield a concordance line for each occurrence of the n-gram in the text."""
     for start, token in enumerate(text.tokens):
         if token == ngram[0] and text.tokens[start : start + len(ngram)] == ngram:

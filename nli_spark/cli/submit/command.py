@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 
 from nli_spark import cli
-from nli_spark.cli.submit.options import as_options, chosen_properties, over_site_defaults, take
+from nli_spark.cli.submit.options import as_options, chosen_properties, extract_flag_values, merge_with_site_defaults
 from nli_spark.cli.submit.shipping import require_cluster_mode, ship_settings
 from nli_spark.commands.configuring import configure
 from nli_spark.commands.demands import extra_properties
@@ -30,10 +30,13 @@ _CLUSTER_PROPERTIES = {
 
 def command(project: Path, options: list[str], job: list[str]) -> tuple[list[str], dict[str, str]]:
     """Return the spark-submit command line, and the variables to add to its environment."""
-    archives, options = take("--env", options)
+    archives, options = extract_flag_values("--env", options)
     # `--set spark.*` must reach spark-submit, since the JVM is running by the time the job reads it.
-    options = over_site_defaults(options) + [
-        word for value in take("--set", job)[0] if value.startswith("spark.") for word in ("--conf", value)
+    options = merge_with_site_defaults(options) + [
+        word
+        for value in extract_flag_values("--set", job)[0]
+        if value.startswith("spark.")
+        for word in ("--conf", value)
     ]
     chosen = chosen_properties(options)
     master = chosen.get("spark.master", "local")

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from nli_spark.errors import InputError
 from nli_spark.runners.spark.installed import spark_home
-from nli_spark.storage.home import kept_file
+from nli_spark.storage.home import ensure_cached_file
 
 # Every other option of spark-submit is followed by a value.
 _SWITCHES = {"--verbose", "-v", "--supervise", "--load-spark-defaults"}
@@ -39,14 +39,14 @@ def split_at_job(arguments: list[str]) -> tuple[list[str], list[str]]:
     return options, rest
 
 
-def take(flag: str, words: list[str]) -> tuple[list[str], list[str]]:
+def extract_flag_values(flag: str, words: list[str]) -> tuple[list[str], list[str]]:
     """Return the values given for a flag, and the remaining words without that flag and its values."""
     values = []
     others = []
     rest = iter(words)
     for word in rest:
         if word == flag or word.startswith(f"{flag}="):
-            values.append(word.partition("=")[2] or next(rest, ""))
+            values.append(next(rest, "") if word == flag else word.partition("=")[2])
         else:
             others.append(word)
     return values, others
@@ -62,19 +62,19 @@ def as_options(properties: dict[str, str]) -> list[str]:
     return [word for pair in pairs for word in pair]
 
 
-def over_site_defaults(options: list[str]) -> list[str]:
+def merge_with_site_defaults(options: list[str]) -> list[str]:
     """Replace any --properties-file with a file that merges it over the cluster's spark-defaults.conf.
 
     Spark reads a properties file instead of spark-defaults.conf, which would drop the cluster's own settings.
     """
-    given, others = take("--properties-file", options)
+    given, others = extract_flag_values("--properties-file", options)
     if missing := [path for path in given if not Path(path).is_file()]:
         raise InputError(f"There is no properties file at {missing[0]}. Check the path.")
     if not (given and _site_defaults()):
         return options
     # The later line for a key wins. Either file may hold secrets, so the merged file is readable only by its owner.
     both = b"\n\n".join(file.read_bytes() for file in [*_site_defaults(), Path(given[-1])])
-    merged = kept_file(f"properties/{sha256(both).hexdigest()[:16]}.conf", lambda file: file.write_bytes(both))
+    merged = ensure_cached_file(f"properties/{sha256(both).hexdigest()[:16]}.conf", lambda file: file.write_bytes(both))
     return [*others, "--properties-file", str(merged)]
 
 

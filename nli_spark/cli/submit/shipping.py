@@ -1,6 +1,6 @@
 """Finds the files to ship with a job whose driver runs on the cluster."""
 
-from nli_spark.cli.submit.options import take
+from nli_spark.cli.submit.options import extract_flag_values
 from nli_spark.errors import InputError, listing
 from nli_spark.settings.loading import built_in_recipes, recipe_names
 from nli_spark.settings.paths import is_remote, is_uri
@@ -33,7 +33,7 @@ def ship_settings(study: Study, study_file: str | None, job: list[str]) -> tuple
             raise InputError(f"Two files that are to be shipped have the name {file.name}. Rename one.")
         return file.name
 
-    job = take("--recipe", job)[1]
+    job = extract_flag_values("--recipe", job)[1]
     for name in recipe_names(study):
         job += ["--recipe", name if name in built_in_recipes() else shipped(name)]
     for flag, path in (("--study", study_file), ("--split", study.split)):

@@ -26,7 +26,7 @@ _NGRAM_FAMILIES: dict[str, dict[str, Any]] = {
 }
 
 
-def kind_and_keys(name: str, keys: dict[str, Any], recipe: str) -> tuple[type[Block], dict[str, Any]]:
+def resolve_block_type(name: str, keys: dict[str, Any], recipe: str) -> tuple[type[Block], dict[str, Any]]:
     """Return the block class and the normalized keys for one block of a recipe.
 
     Keys that belong only to other block types are dropped, so that --set can change a block's type.

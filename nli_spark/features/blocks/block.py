@@ -17,14 +17,14 @@ from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 from nli_spark.annotation.annotating import Annotation
 from nli_spark.corpus.loading import Corpus
 from nli_spark.features.encoding import NEEDS_COUNTS, Encoder
-from nli_spark.features.mining import Recurs
+from nli_spark.features.mining import RecurringVocabulary
 from nli_spark.features.texts import Texts
 from nli_spark.features.values import Values
 from nli_spark.feedback.journal import Journal
 from nli_spark.ngrams.vocabulary import Vocabulary
 from nli_spark.runners.cache import Cache
 from nli_spark.runners.interface import Rows, Share
-from nli_spark.settings.study import Limits, Section, StreamName, Weighting, unless_empty
+from nli_spark.settings.study import Limits, Section, StreamName, Weighting, field_omitted_if_empty
 from nli_spark.text.essay import ESSAY_COLUMNS
 
 
@@ -123,7 +123,9 @@ class Block(Section):
         raise NotImplementedError
 
     @classmethod
-    def vocabularies(cls, blocks: Sequence[Self], corpus: Corpus, extracted: Rows, limits: Limits) -> dict[str, Recurs]:
+    def vocabularies(
+        cls, blocks: Sequence[Self], corpus: Corpus, extracted: Rows, limits: Limits
+    ) -> dict[str, RecurringVocabulary]:
         """Build a vocabulary per source from the extracted columns of all of a recipe's blocks of this type."""
         return {}
 
@@ -176,9 +178,9 @@ class Block(Section):
 class WeightedBlock(Block):
     """A block whose weight (its squared L2 norm) a recipe can set."""
 
-    weight: PositiveFloat | None = unless_empty(None)  #: The squared length of the block; by default 1
+    weight: PositiveFloat | None = field_omitted_if_empty(None)  #: The squared length of the block; by default 1
     #: Exact `ridge` multiplies `weight` by whichever of these does best on held-out authors
-    weight_factors: tuple[NonNegativeFloat, ...] = unless_empty(())
+    weight_factors: tuple[NonNegativeFloat, ...] = field_omitted_if_empty(())
 
     @property
     def squared_length(self) -> float:

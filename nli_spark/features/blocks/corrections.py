@@ -11,7 +11,7 @@ from nli_spark.annotation.annotating import Annotation
 from nli_spark.corpus.loading import Corpus
 from nli_spark.errors import InputError
 from nli_spark.features.blocks.block import Attribution, WeightedBlock
-from nli_spark.features.blocks.per_essay import CountedBlock, Located
+from nli_spark.features.blocks.per_essay import CountedBlock, TokenPositions
 from nli_spark.features.encoding import Counts
 from nli_spark.features.texts import Texts
 from nli_spark.features.values import Occurrences
@@ -19,7 +19,7 @@ from nli_spark.feedback.journal import Journal
 from nli_spark.ngrams.vocabulary import Vocabulary
 from nli_spark.readers.columns import CORRECTIONS
 from nli_spark.readers.corrected import WHERE_ARE_CORRECTIONS
-from nli_spark.text.edits import EDITS, in_cell
+from nli_spark.text.edits import EDITS, deserialize_edits
 from nli_spark.text.error_types import NOTHING, Error, errors_in, gloss
 from nli_spark.text.names import names_in, without_names
 from nli_spark.text.spans import chunks
@@ -70,7 +70,7 @@ class CorrectionBlock(CountedBlock, WeightedBlock):
     def _items_of(self, error: Error) -> Iterable[str]:
         return _FAMILIES[self.family][1](error)
 
-    def located(self, text: Texts) -> Located:
+    def located(self, text: Texts) -> TokenPositions:
         """Split the text into display pieces, with each error as one piece that shows its correction."""
         written = text.documents["text"][0].as_py()
         pieces: list[str] = []
@@ -82,7 +82,7 @@ class CorrectionBlock(CountedBlock, WeightedBlock):
             pieces.append(f"[{error.shown}] ")
             done = max(done, error.end)
         places = np.array([place for _, place in found], int)
-        return Located([*pieces, *chunks(written[done:])], [item for item, _ in found], places)
+        return TokenPositions([*pieces, *chunks(written[done:])], [item for item, _ in found], places)
 
     def gloss(self, item: str) -> str:
         return gloss(item) if self.family == "error" else ""
@@ -121,7 +121,7 @@ def _errors_of_each(texts: Texts) -> Iterator[list[Error]]:
         text, cell = row["text"] or "", json.loads(row["extras"] or "{}").get(EDITS)
         if text and cell is None:
             raise InputError(f"The text {row['id'] or text[:30]!r} has no corrections. {WHERE_ARE_CORRECTIONS}")
-        errors = list(errors_in(text, in_cell(cell, text))) if text else []
+        errors = list(errors_in(text, deserialize_edits(cell, text))) if text else []
         if texts.preparation.masks_names:
             names = names_in(text) | names_in(" ".join(f"a {error.right}" for error in errors))
             errors = [

@@ -21,7 +21,7 @@ from nli_spark.language_models.weights import Pretrained
 from nli_spark.ngrams.vocabulary import Vocabulary
 from nli_spark.runners.cache import Cache
 from nli_spark.runners.interface import Rows, Share, slices_of
-from nli_spark.settings.study import unless_empty
+from nli_spark.settings.study import field_omitted_if_empty
 from nli_spark.text.spans import chunks
 
 _CELLS_AT_ONCE = 2**24
@@ -123,8 +123,10 @@ class DensePart:
 
 
 class LanguageModelBlock(WeightedBlock):
-    model: str = unless_empty("")  #: A language model; by default, one for the texts' language
-    layer: PositiveInt | None = unless_empty(None)  #: The language model's; by default, at three quarters of its depth
+    model: str = field_omitted_if_empty("")  #: A language model; by default, one for the texts' language
+    layer: PositiveInt | None = field_omitted_if_empty(
+        None
+    )  #: The language model's; by default, at three quarters of its depth
     chosen: InstanceOf[Pretrained] | None = Field(default=None, exclude=True)  # set once resolved or restored
 
     families = ("language-model",)

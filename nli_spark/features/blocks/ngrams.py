@@ -9,9 +9,9 @@ from pydantic import model_validator
 
 from nli_spark.corpus.loading import Corpus
 from nli_spark.features.blocks.block import Attribution, WeightedBlock
-from nli_spark.features.blocks.per_essay import Located, VocabularyBlock
+from nli_spark.features.blocks.per_essay import TokenPositions, VocabularyBlock
 from nli_spark.features.encoding import Counts
-from nli_spark.features.mining import Recurs, recurring_ngrams
+from nli_spark.features.mining import RecurringVocabulary, recurring_ngrams
 from nli_spark.features.texts import Texts
 from nli_spark.features.values import Occurrences
 from nli_spark.ngrams.recurrence import Recurrence
@@ -66,7 +66,9 @@ class MinedBlock(VocabularyBlock):
         return 2.2 * self._effective_max_n * super().features_in(characters)
 
     @classmethod
-    def vocabularies(cls, blocks: Sequence[Self], corpus: Corpus, extracted: Rows, limits: Limits) -> dict[str, Recurs]:
+    def vocabularies(
+        cls, blocks: Sequence[Self], corpus: Corpus, extracted: Rows, limits: Limits
+    ) -> dict[str, RecurringVocabulary]:
         found = {}
         for source in dict.fromkeys(block.source for block in blocks):
             min_df = min(block.min_df for block in blocks if block.source == source)
@@ -102,10 +104,10 @@ class NgramBlock(MinedBlock, WeightedBlock):
     def extract(self, texts: Texts) -> pa.Array:
         return texts.joined_words if self.stream == "word" else STREAMS[self.stream].joined(texts.prepared)
 
-    def located(self, text: Texts) -> Located:
+    def located(self, text: Texts) -> TokenPositions:
         (document,) = text.documents.select(["text", "conllu"]).to_pylist()
         tokens, chunk_of = text.preparation.located(self.stream, document["text"], document["conllu"])
-        return Located(chunks(document["text"]), tokens, chunk_of)
+        return TokenPositions(chunks(document["text"]), tokens, chunk_of)
 
     @property
     def unit(self) -> str:

@@ -26,7 +26,7 @@ from nli_spark.features.blocks.per_essay import CountedBlock, MeasuredBlock
 from nli_spark.features.texts import Texts
 from nli_spark.feedback.journal import Journal
 from nli_spark.readers.conform import as_category
-from nli_spark.settings.study import LayerName, unless_empty
+from nli_spark.settings.study import LayerName, field_omitted_if_empty
 from nli_spark.text.essay import Essay
 from nli_spark.text.written import SPACE
 
@@ -41,10 +41,10 @@ _VECTOR = re.compile(r"\[(.*)\]", re.DOTALL)
 
 
 class OwnBlock(Block):
-    columns: tuple[str, ...] = unless_empty(())
-    own: str = unless_empty("")  # the function's name, "BLOCK in RECIPE". The function is never stored
+    columns: tuple[str, ...] = field_omitted_if_empty(())
+    own: str = field_omitted_if_empty("")  # the function's name, "BLOCK in RECIPE". The function is never stored
     function: Callable[[Any], Any] | None = Field(default=None, exclude=True)
-    layers: tuple[LayerName, ...] = unless_empty(())  #: The annotation that a function of yours reads
+    layers: tuple[LayerName, ...] = field_omitted_if_empty(())  #: The annotation that a function of yours reads
 
     @model_validator(mode="after")
     def _has_a_source(self) -> Self:

@@ -12,7 +12,7 @@ from nli_spark.corpus.loading import Corpus
 from nli_spark.errors import InputError
 from nli_spark.features.blocks.block import Block
 from nli_spark.features.encoding import NEEDS_COUNTS, USES_IDF, Bins, Counts, Encoder, Scaled
-from nli_spark.features.mining import BETWEEN_ITEMS, Recurs, recurring_items
+from nli_spark.features.mining import BETWEEN_ITEMS, RecurringVocabulary, recurring_items
 from nli_spark.features.texts import Texts
 from nli_spark.features.values import MEASURES, Measures, Occurrences
 from nli_spark.ngrams.vocabulary import Vocabulary
@@ -21,7 +21,7 @@ from nli_spark.settings.study import Limits
 from nli_spark.text.streams import split_tokens
 
 
-class Located(NamedTuple):
+class TokenPositions(NamedTuple):
     """One text split into pieces for display, with the piece in which each of a block's tokens or items occurs."""
 
     pieces: list[str]  # each includes its trailing whitespace
@@ -48,10 +48,10 @@ class VocabularyBlock(Block):
             counts.data = np.ones(counts.nnz, np.int8)
         return Occurrences(counts)
 
-    def located(self, text: Texts) -> Located:
+    def located(self, text: Texts) -> TokenPositions:
         """Return the text's display pieces and token positions. By default the tokens themselves are displayed."""
         (tokens,) = split_tokens(self.extract(text), self.separator).to_pylist()
-        return Located([f"{token} " for token in tokens], tokens, np.arange(len(tokens)))
+        return TokenPositions([f"{token} " for token in tokens], tokens, np.arange(len(tokens)))
 
     @property
     def unit(self) -> str:
@@ -99,7 +99,9 @@ class CountedBlock(VocabularyBlock):
         return pa.array(map(BETWEEN_ITEMS.join, safe), self.column_type)
 
     @classmethod
-    def vocabularies(cls, blocks: Sequence[Self], corpus: Corpus, extracted: Rows, limits: Limits) -> dict[str, Recurs]:
+    def vocabularies(
+        cls, blocks: Sequence[Self], corpus: Corpus, extracted: Rows, limits: Limits
+    ) -> dict[str, RecurringVocabulary]:
         sources = list(dict.fromkeys(block.source for block in blocks))
         return recurring_items(extracted, sources, min(block.min_df for block in blocks))
 

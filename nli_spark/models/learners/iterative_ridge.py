@@ -56,18 +56,18 @@ def held_out_rows(targets: np.ndarray, groups: np.ndarray, seed: int) -> np.ndar
     return is_held
 
 
-def fit_iteratively(slabs: RowBlocks, targets: np.ndarray, is_held: np.ndarray, learner: Learner) -> Solution:
+def fit_iteratively(row_blocks: RowBlocks, targets: np.ndarray, is_held: np.ndarray, learner: Learner) -> Solution:
     """Choose C without the held-out rows, and then refit with the best C on all rows.
 
     Each fit is warm-started from the previous one.
     """
     class_weights = learner.class_weights(targets)
     held = np.flatnonzero(is_held)
-    without_held = _Loss(slabs, class_weights, np.bincount(targets, ~is_held) * class_weights, counts_held=False)
-    solver = _Solver(np.zeros((slabs.width, len(class_weights)), np.float32), np.zeros(len(class_weights)))
+    without_held = _Loss(row_blocks, class_weights, np.bincount(targets, ~is_held) * class_weights, counts_held=False)
+    solver = _Solver(np.zeros((row_blocks.width, len(class_weights)), np.float32), np.zeros(len(class_weights)))
 
     def judged(solver: _Solver, C: float) -> _Trial:
-        scores = slabs.held_out_scores(without_held.line(solver.weights, C))
+        scores = row_blocks.held_out_scores(without_held.line(solver.weights, C))
         return _Trial(calibrated_loss(scores, targets, held), C, scores)
 
     least, *higher = sorted(set(learner.iterative_choices))
@@ -82,7 +82,7 @@ def fit_iteratively(slabs: RowBlocks, targets: np.ndarray, is_held: np.ndarray, 
         converged &= solver.improve(without_held, C, learner.max_iter)
         best = min(best, judged(solver, C))
 
-    with_all = _Loss(slabs, class_weights, np.bincount(targets) * class_weights, counts_held=True)
+    with_all = _Loss(row_blocks, class_weights, np.bincount(targets) * class_weights, counts_held=True)
     converged &= solver.improve(with_all, best.C, learner.max_iter)
     return Solution(with_all.line(solver.weights, best.C), _NAME, converged, best.scores, held, Chosen(best.C), _NOTE)
 
@@ -100,7 +100,7 @@ class _Loss:
     The intercepts are penalised as in LIBLINEAR, and are computed from the weights.
     """
 
-    slabs: RowBlocks
+    row_blocks: RowBlocks
     class_weights: np.ndarray
     totals: np.ndarray  # the total weight of each class's rows
     counts_held: bool
@@ -108,8 +108,8 @@ class _Loss:
     @cached_property
     def _moments(self) -> np.ndarray:
         """Return each column's weighted sum and weighted sum of squares."""
-        nothing = np.zeros((self.slabs.width, 2), np.float32)
-        return self.slabs.sum(partial(_moments, self.class_weights, self.counts_held), nothing).T.copy()
+        nothing = np.zeros((self.row_blocks.width, 2), np.float32)
+        return self.row_blocks.sum(partial(_moments, self.class_weights, self.counts_held), nothing).T.copy()
 
     def line(self, weights: np.ndarray, C: float) -> Linear:
         return Linear(weights, self._intercepts(weights, self.totals, C))
@@ -120,7 +120,7 @@ class _Loss:
     def slope(self, weights: np.ndarray, C: float, classes: np.ndarray | None = None) -> np.ndarray:
         """Return half the gradient for the weights of these classes. If `classes` is None, all targets are 0."""
         intercepts = self._intercepts(weights, 0 if classes is None else self.totals[classes], C)
-        slope = self.slabs.sum(
+        slope = self.row_blocks.sum(
             partial(_block_gradient, self.class_weights, self.counts_held, intercepts, classes), weights
         )
         _add(slope, _penalty(C), weights)
@@ -177,13 +177,13 @@ def _penalty(C: float) -> float:
     return 1 / (2 * C)
 
 
-def _row_weights(class_weights: np.ndarray, counts_held: bool, slab: RowBlock) -> np.ndarray:
-    return (class_weights[slab.targets] * (counts_held | ~slab.is_held)).astype(np.float32)[:, None]
+def _row_weights(class_weights: np.ndarray, counts_held: bool, row_block: RowBlock) -> np.ndarray:
+    return (class_weights[row_block.targets] * (counts_held | ~row_block.is_held)).astype(np.float32)[:, None]
 
 
-def _moments(class_weights: np.ndarray, counts_held: bool, slab: RowBlock, _: np.ndarray) -> np.ndarray:
-    rows = _row_weights(class_weights, counts_held, slab)
-    return np.hstack([slab.matrix.weights(rows), slab.matrix.squared_weights(rows)]).astype(np.float32)
+def _moments(class_weights: np.ndarray, counts_held: bool, row_block: RowBlock, _: np.ndarray) -> np.ndarray:
+    rows = _row_weights(class_weights, counts_held, row_block)
+    return np.hstack([row_block.matrix.weights(rows), row_block.matrix.squared_weights(rows)]).astype(np.float32)
 
 
 def _block_gradient(
@@ -191,14 +191,14 @@ def _block_gradient(
     counts_held: bool,
     intercepts: np.ndarray,
     classes: np.ndarray | None,
-    slab: RowBlock,
+    row_block: RowBlock,
     weights: np.ndarray,
 ) -> np.ndarray:
-    errors = slab.matrix.times(weights) + intercepts.astype(np.float32)
+    errors = row_block.matrix.times(weights) + intercepts.astype(np.float32)
     if classes is not None:
-        errors -= slab.targets[:, None] == classes
-    errors *= _row_weights(class_weights, counts_held, slab)
-    return slab.matrix.weights(errors)
+        errors -= row_block.targets[:, None] == classes
+    errors *= _row_weights(class_weights, counts_held, row_block)
+    return row_block.matrix.weights(errors)
 
 
 def _add(target: np.ndarray, factors: np.ndarray | float, values: np.ndarray) -> None:

@@ -48,13 +48,13 @@ class LinearSvm(Learner):
         return Solution(scorer, "linear-svm (LIBLINEAR)", svm.n_iter_ < self.max_iter)
 
     def fit_shards(self, examples: ShardedExamples, seed: int) -> Solution:
-        from nli_spark.runners.spark.spark_ml import separate
+        from nli_spark.runners.spark.spark_ml import fit_one_vs_rest_svm
 
         rows = examples.for_spark_ml()
         weights = self.class_weights(examples.targets).tolist()
         solutions = []
         for target in classes_to_fit(examples.targets):
-            fitted = separate(rows, examples.width, examples.targets, target, weights[target], self)
+            fitted = fit_one_vs_rest_svm(rows, examples.width, examples.targets, target, weights[target], self)
             solutions.append(
                 Solution(Linear(fitted.weights, fitted.intercepts), "linear-svm (Spark ML)", fitted.converged)
             )

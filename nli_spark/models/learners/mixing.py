@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.special import softmax
 
-from nli_spark.inference.means import summing
+from nli_spark.inference.means import group_sum_matrix
 from nli_spark.models.calibration import calibrated_loss, learn_calibration, log_losses
 from nli_spark.models.learners.solution import Solution
 from nli_spark.models.scorers import Linear
@@ -101,7 +101,7 @@ class ScoredRows:
         error_eigenvalues, error_axes = np.linalg.eigh(covariance)
         scores = self.standard @ score_axes
         errors = (probabilities - np.eye(len(matrix))[self.truth]) @ error_axes
-        by_author = summing(self.authors)
+        by_author = group_sum_matrix(self.authors)
         change = np.zeros_like(logits)
         for score, curvature in zip(scores.T[:, :, None], score_eigenvalues, strict=True):
             step = by_author @ (score * errors) / (curvature * error_eigenvalues + 2 * penalty)

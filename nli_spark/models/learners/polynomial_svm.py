@@ -6,7 +6,7 @@ from typing import ClassVar
 import numpy as np
 
 from nli_spark.errors import InputError
-from nli_spark.features.gram import products
+from nli_spark.features.gram import row_inner_products
 from nli_spark.models.learners.learner import Learner
 from nli_spark.models.learners.solution import Examples, Solution, classes_to_fit, for_every_class
 from nli_spark.models.scorers import Polynomial, polynomial_kernel
@@ -29,7 +29,7 @@ class PolynomialSvm(Learner):
                 f"A polynomial SVM takes at most {_MOST_ROWS:,} training texts, not {len(targets):,}. "
                 "Use --set learner.kind=maxent or linear-svm."
             )
-        kernel = products(features, features)
+        kernel = row_inner_products(features, features)
         gamma = 1 / (float(kernel.diagonal().mean()) or 1)
         kernel = polynomial_kernel(kernel, gamma, self.degree)
         # With the hinge loss, a small class that is hard to separate gets a constant score unless classes are balanced.

@@ -9,10 +9,10 @@ from nli_spark.models.learners.exact_ridge import fit_exactly
 from nli_spark.models.learners.iterative_ridge import fit_iteratively, held_out_rows
 from nli_spark.models.learners.learner import Learner
 from nli_spark.models.learners.mixing import has_enough_authors, mixed
-from nli_spark.models.learners.row_blocks import OneSlab, RowBlock
+from nli_spark.models.learners.row_blocks import LocalRowBlocks, RowBlock
 from nli_spark.models.learners.sharded import ShardedExamples
 from nli_spark.models.learners.solution import Examples, Solution
-from nli_spark.settings.study import unless_empty
+from nli_spark.settings.study import field_omitted_if_empty
 
 # Estimated costs on one core. They are constants, so that every machine chooses the same solver.
 _SECONDS_PER_ROW_CUBED, _SECONDS_PER_ENTRY_AND_CLASS = 1e-11, 4e-8
@@ -26,7 +26,7 @@ class Ridge(Learner):
     It chooses the C whose held-out scores, once calibrated, have the lowest log loss.
     """
 
-    mixing: bool = unless_empty(False)  #: For `ridge`: let related L1s' scores speak for each other
+    mixing: bool = field_omitted_if_empty(False)  #: For `ridge`: let related L1s' scores inform one another
 
     reads: ClassVar = {"C", "C_factors", "ridge_rows", "max_iter", "balanced", "mixing"}
     solver = "scipy.optimize"
@@ -60,13 +60,15 @@ class Ridge(Learner):
             solution = fit_exactly(examples, self, levels=self.mixing and has_enough_authors(targets, groups))
         else:
             is_held = held_out_rows(targets, groups, seed)
-            solution = fit_iteratively(OneSlab(RowBlock(matrix.by_column(), targets, is_held)), targets, is_held, self)
+            solution = fit_iteratively(
+                LocalRowBlocks(RowBlock(matrix.by_column(), targets, is_held)), targets, is_held, self
+            )
         return mixed(solution, targets, groups) if self.mixing else solution
 
     def fit_shards(self, examples: ShardedExamples, seed: int) -> Solution:
         is_held = held_out_rows(examples.targets, examples.groups, seed)
         with ExitStack() as fitting:
-            solution = fit_iteratively(examples.in_slabs(is_held, fitting), examples.targets, is_held, self)
+            solution = fit_iteratively(examples.in_row_blocks(is_held, fitting), examples.targets, is_held, self)
         return mixed(solution, examples.targets, examples.groups) if self.mixing else solution
 
     def name_in_words(self, solvers: str) -> str:

@@ -18,8 +18,8 @@ from nli_spark.models.scorers import Linear
 from nli_spark.runners.columns import deserialize, serialize
 from nli_spark.runners.interface import Rows
 
-SLABS = pa.schema([("parcel", pa.binary()), ("held", pa.binary())])
-_SCORES = pa.schema([("parcel", pa.binary())])
+ROW_BLOCKS = pa.schema([("serialized", pa.binary()), ("held", pa.binary())])
+_SCORES = pa.schema([("serialized", pa.binary())])
 
 
 class RowBlock(NamedTuple):
@@ -31,7 +31,7 @@ class RowBlock(NamedTuple):
 
 
 # Takes a block and an array with one row per column of the block, and returns an array of the same shape.
-OfSlab = Callable[[RowBlock, np.ndarray], np.ndarray]
+OfRowBlock = Callable[[RowBlock, np.ndarray], np.ndarray]
 
 
 class RowBlocks(Protocol):
@@ -40,47 +40,47 @@ class RowBlocks(Protocol):
     @property
     def width(self) -> int: ...
 
-    def sum(self, function: OfSlab, given: np.ndarray) -> np.ndarray: ...
+    def sum(self, function: OfRowBlock, given: np.ndarray) -> np.ndarray: ...
 
     def held_out_scores(self, line: Linear) -> np.ndarray:
         """Return the scores of the held-out rows, in row order."""
 
 
 @dataclass(frozen=True)
-class OneSlab:
+class LocalRowBlocks:
     """Training rows held as a single block in this process."""
 
-    slab: RowBlock
+    row_block: RowBlock
 
     @property
     def width(self) -> int:
-        return self.slab.matrix.width
+        return self.row_block.matrix.width
 
-    def sum(self, function: OfSlab, given: np.ndarray) -> np.ndarray:
-        return function(self.slab, given)
+    def sum(self, function: OfRowBlock, given: np.ndarray) -> np.ndarray:
+        return function(self.row_block, given)
 
     def held_out_scores(self, line: Linear) -> np.ndarray:
-        return line.scores(self.slab.matrix)[self.slab.is_held]
+        return line.scores(self.row_block.matrix)[self.row_block.is_held]
 
 
 @dataclass(frozen=True)
-class SpreadSlabs:
+class DistributedRowBlocks:
     """Training rows held as serialized blocks on the executors."""
 
-    parcels: Rows  # with the schema SLABS
+    serialized: Rows  # with the schema ROW_BLOCKS
     width: int
 
-    def sum(self, function: OfSlab, given: np.ndarray) -> np.ndarray:
-        return self.parcels.select("parcel").array_sum(partial(_summed, function), given)
+    def sum(self, function: OfRowBlock, given: np.ndarray) -> np.ndarray:
+        return self.serialized.select("serialized").array_sum(partial(_summed, function), given)
 
     def held_out_scores(self, line: Linear) -> np.ndarray:
-        with self.parcels.sharing(line) as shared:
-            scored = self.parcels.select("held").map(partial(_scored, shared), _SCORES).collect()
-        places, scores = map(np.concatenate, zip(*deserialize(scored["parcel"]), strict=True))
+        with self.serialized.sharing(line) as shared:
+            scored = self.serialized.select("held").map(partial(_scored, shared), _SCORES).collect()
+        places, scores = map(np.concatenate, zip(*deserialize(scored["serialized"]), strict=True))
         return scores[np.argsort(places)]
 
 
-def parcelled(
+def serialize_row_block(
     targets: np.ndarray, is_held: np.ndarray, places: np.ndarray, features: sparse.csr_array
 ) -> pa.RecordBatch:
     """Serialize some training rows as a `RowBlock`, in a record batch of one row.
@@ -93,21 +93,21 @@ def parcelled(
     starts = np.append(whole.indptr[columns], whole.indptr[-1])
     matrix = Matrix([SparsePart(sparse.csc_array((whole.data, whole.indices, starts), (len(places), len(columns))))])
     cells = [(columns, RowBlock(matrix, targets[places], held)), (places[held], features[held])]
-    return pa.record_batch([[serialize(cell)] for cell in cells], SLABS)
+    return pa.record_batch([[serialize(cell)] for cell in cells], ROW_BLOCKS)
 
 
-def _summed(function: OfSlab, batches: Iterable[pa.RecordBatch], given: np.ndarray) -> np.ndarray:
+def _summed(function: OfRowBlock, batches: Iterable[pa.RecordBatch], given: np.ndarray) -> np.ndarray:
     total = np.zeros(given.shape, given.dtype)
     for batch in batches:
-        for columns, block in deserialize(batch["parcel"]):
+        for columns, block in deserialize(batch["serialized"]):
             term = function(block, given.take(columns, axis=0))
             term += total.take(columns, axis=0)
             total[columns] = term
     return total
 
 
-def _scored(line: Callable[[], Linear], slabs: pa.RecordBatch) -> pa.RecordBatch:
+def _scored(line: Callable[[], Linear], row_blocks: pa.RecordBatch) -> pa.RecordBatch:
     scored = [
-        (places, line().scores(Matrix([SparsePart(features)]))) for places, features in deserialize(slabs["held"])
+        (places, line().scores(Matrix([SparsePart(features)]))) for places, features in deserialize(row_blocks["held"])
     ]
     return pa.record_batch([list(map(serialize, scored))], _SCORES)

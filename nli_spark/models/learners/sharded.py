@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 from scipy import sparse
 
-from nli_spark.models.learners.row_blocks import SLABS, SpreadSlabs, parcelled
+from nli_spark.models.learners.row_blocks import ROW_BLOCKS, DistributedRowBlocks, serialize_row_block
 from nli_spark.runners.columns import ML_EXAMPLES, ml_vectors
 from nli_spark.runners.interface import Rows, Runner
 
@@ -32,11 +32,12 @@ class ShardedExamples:
     def for_spark_ml(self) -> "SparkRows":
         return self.runner.spark("Spark ML").spread(self.map(partial(_labelled, self.targets), ML_EXAMPLES))
 
-    def in_slabs(self, is_held: np.ndarray, until: ExitStack) -> SpreadSlabs:
+    def in_row_blocks(self, is_held: np.ndarray, until: ExitStack) -> DistributedRowBlocks:
         """Store the rows as serialized row blocks on the executors, until the stack `until` is closed."""
         compact_targets = self.targets.astype(np.min_scalar_type(self.targets.max()))  # it is sent to every task
-        return SpreadSlabs(
-            self.map(partial(parcelled, compact_targets, is_held), SLABS).keep_serialized(until), self.width
+        return DistributedRowBlocks(
+            self.map(partial(serialize_row_block, compact_targets, is_held), ROW_BLOCKS).keep_serialized(until),
+            self.width,
         )
 
 

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from itertools import accumulate, pairwise
 
 from nli_spark.errors import InputError
-from nli_spark.readers.columns import field_named, plain
+from nli_spark.readers.columns import field_named, normalise_column_name
 from nli_spark.readers.files import ReadOptions, Record
 from nli_spark.readers.schema import ANNOTATION, REMARKS
 from nli_spark.text.conllu import surface
@@ -90,7 +90,7 @@ def _document_keys(sentences: list[_Sentence]) -> tuple[Sequence[str | int], str
 
 
 def _stated_id(sentence: _Sentence) -> str:
-    return next((value for key, value in sentence.cells.items() if plain(key) in _DOCUMENT_IDS), "")
+    return next((value for key, value in sentence.cells.items() if normalise_column_name(key) in _DOCUMENT_IDS), "")
 
 
 def _id_prefix(sentence: _Sentence) -> str:

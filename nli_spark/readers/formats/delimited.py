@@ -18,10 +18,12 @@ _ROW_NAMES = re.compile(r'".*"\n"|[^\t\n]+\t.*\n\d+\t')
 
 
 def parse(data: bytes, options: ReadOptions) -> Iterable[Record]:
-    return in_either_quoting(data, options, lambda table: table.documents(options.columns))
+    return read_with_quote_fallback(data, options, lambda table: table.documents(options.columns))
 
 
-def in_either_quoting(data: bytes, options: ReadOptions, read: Callable[[Grid], Iterable[Record]]) -> Iterable[Record]:
+def read_with_quote_fallback(
+    data: bytes, options: ReadOptions, read: Callable[[Grid], Iterable[Record]]
+) -> Iterable[Record]:
     """Parse a delimited file and apply `read` to its grid, accepting either way of escaping quotes.
 
     Spark and R escape a quote inside a cell as \\". That is tried if the standard "" does not give a valid table.

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from itertools import chain, islice
 
 from nli_spark.errors import InputError, listing
-from nli_spark.readers.columns import Columns, field_named, plain
+from nli_spark.readers.columns import Columns, field_named, normalise_column_name
 from nli_spark.readers.files import Record
 
 Row = tuple[int, list[str]]
@@ -57,7 +57,7 @@ def no_header(first: Sequence[str], example: str) -> InputError:
     )
 
 
-def by_place(cells: Sequence[str]) -> list[str]:
+def positional_names(cells: Sequence[str]) -> list[str]:
     """Return the column names "1", "2", ... for a row of this width."""
     return [str(place) for place in range(1, len(cells) + 1)]
 
@@ -81,7 +81,7 @@ def find_grid(rows: Iterator[Row], columns: Columns) -> Grid:
     header = [cell.strip().lstrip("\ufeff") for cell in top[place][1]]
     is_numbered = header in (list(map(str, range(start, start + len(header)))) for start in (0, 1))  # as by pandas
     if not names and not is_numbered and (columns.places or _is_data(header, columns)):
-        return Grid(by_place(header), chain(top, rows), has_header=False)
+        return Grid(positional_names(header), chain(top, rows), has_header=False)
     # Qualtrics puts the questions' wording, and then their ids, under the header.
     below = top[place + 1 :]
     more = [count for count, (_, cells) in enumerate(below[:2], start=1) if cells[0].startswith('{"ImportId"')]
@@ -99,9 +99,16 @@ def _is_data(cells: Sequence[str], columns: Columns) -> bool:
     end in "?" or ":" do not count, because a form's header holds its questions.
     """
     has_text = any(len(cell.split()) >= _MIN_TEXT_WORDS and not cell.rstrip().endswith(("?", ":")) for cell in cells)
-    is_named = any(plain(cell) in columns.named for cell in cells if len(cell) < 1000)
+    is_named = any(normalise_column_name(cell) in columns.named for cell in cells if len(cell) < 1000)
     return has_text and not is_named and len({field_named(cell) for cell in cells if len(cell) < 200} - {None}) < 2
 
 
 def _repeats_header(cells: Sequence[str], header: Sequence[str]) -> bool:
-    return sum(plain(cell[:200]) == plain(name) for cell, name in zip(cells, header, strict=False) if name) > 1
+    return (
+        sum(
+            normalise_column_name(cell[:200]) == normalise_column_name(name)
+            for cell, name in zip(cells, header, strict=False)
+            if name
+        )
+        > 1
+    )

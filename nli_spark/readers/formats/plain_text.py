@@ -6,10 +6,10 @@ from nli_spark.readers.schema import REMARKS
 
 
 def parse(data: bytes, options: ReadOptions) -> list[Record]:
-    return one_text(options.decode(data), options)
+    return parse_single_text(options.decode(data), options)
 
 
-def one_text(whole: str, options: ReadOptions) -> list[Record]:
+def parse_single_text(whole: str, options: ReadOptions) -> list[Record]:
     """Return a single record for a text, with any header lines as its other cells."""
     cells, text = ({}, whole) if options.file.markup == "keep" else split_header(whole)
     return [(1, cells | {"text": text} | ({REMARKS: "header"} if cells else {}))]

@@ -7,7 +7,7 @@ from typing import Any
 from nli_spark.errors import InputError
 from nli_spark.readers.files import ReadOptions, Record
 from nli_spark.readers.formats.markup import checked_package
-from nli_spark.readers.formats.plain_text import one_text
+from nli_spark.readers.formats.plain_text import parse_single_text
 from nli_spark.readers.schema import REMARKS
 
 _CHARACTERS = {"tab": "\t", "ptab": "\t", "br": "\n", "cr": "\n", "noBreakHyphen": "-", "txbxContent": "\n"}
@@ -33,7 +33,7 @@ def parse(data: bytes, options: ReadOptions) -> list[Record]:
         raise InputError("part of its text is an embedded file, such as HTML. Open it in Word, and save it again.")
     for unseen in [*body.xpath(f"{_PLACEHOLDERS} | {_MADE_BY_WORD}"), *_hidden_runs(body, hiding)]:
         unseen.clear()
-    ((row, cells),) = one_text("".join(_original_text(body)), options)
+    ((row, cells),) = parse_single_text("".join(_original_text(body)), options)
     return [(row, cells | ({REMARKS: "tracked"} if body.xpath(".//w:ins | .//w:del") else {}))]
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from xml.etree.ElementTree import Element
 
 from nli_spark.readers.cleaning import NOT_THE_LEARNERS
-from nli_spark.readers.columns import field_named, plain
+from nli_spark.readers.columns import field_named, normalise_column_name
 from nli_spark.readers.files import ReadOptions, Record
 from nli_spark.readers.formats import tei
 from nli_spark.readers.formats.markup import parse_xml
@@ -22,7 +22,7 @@ def parse(data: bytes, options: ReadOptions) -> Iterable[Record]:
 
 class _Table:
     def __init__(self, root: Element, options: ReadOptions) -> None:
-        self._chosen = plain(options.file.columns.get("text") or "")
+        self._chosen = normalise_column_name(options.file.columns.get("text") or "")
         cells = list(self._cells(root))
         names = [*(_name(cell) for _, cell in cells), *(name for element in root.iter() for name in element.attrib)]
         candidates = [name for name in names if self._could_be_the_text(name)] or names
@@ -35,7 +35,7 @@ class _Table:
 
         Metadata beside or above several texts applies to all of them, except for an id.
         """
-        cells = {name: value for name, value in inherited.items() if plain(name) != "id"}
+        cells = {name: value for name, value in inherited.items() if normalise_column_name(name) != "id"}
         while True:
             cells |= _attributes(element, has_the_text=True)
             if element in self._texts:
@@ -58,7 +58,7 @@ class _Table:
         for child in children:
             pairs = [pair for each in child.iter() for pair in _attributes(each, has_the_text=False).items()]
             for above, cell in self._cells(child, parent):
-                is_anothers_id = plain(_name(cell)) == "id" and above is not parent
+                is_anothers_id = normalise_column_name(_name(cell)) == "id" and above is not parent
                 names = [f"{_name(above)}.{_name(cell)}", *([] if is_anothers_id else [_name(cell)])]
                 pairs += [(name, _content(cell) or cell.get("value") or cell.get("content", "")) for name in names]
             for name, value in pairs:
@@ -80,7 +80,7 @@ class _Table:
         return self._could_be_the_text(_name(element))
 
     def _could_be_the_text(self, name: str) -> bool:
-        return plain(name) == self._chosen if self._chosen else field_named(name) == "text"
+        return normalise_column_name(name) == self._chosen if self._chosen else field_named(name) == "text"
 
 
 def _name(element: Element) -> str:
@@ -91,7 +91,7 @@ def _name(element: Element) -> str:
 def _attributes(element: Element, *, has_the_text: bool) -> Cells:
     own = {name.rpartition("}")[2]: value for name, value in element.attrib.items()}
     dotted = {f"{_name(element)}.{name}": value for name, value in own.items()}
-    return dotted | {name: value for name, value in own.items() if has_the_text or plain(name) != "id"}
+    return dotted | {name: value for name, value in own.items() if has_the_text or normalise_column_name(name) != "id"}
 
 
 def _has_words(element: Element) -> bool:

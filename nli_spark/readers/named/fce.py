@@ -13,7 +13,7 @@ from nli_spark.readers.files import CorpusFile, Layout, ReadOptions, Record, ste
 from nli_spark.readers.formats import json_text
 from nli_spark.readers.formats.markup import parse_xml
 from nli_spark.readers.listing import Listing
-from nli_spark.text.edits import EDITS, Edit, as_cell, moved
+from nli_spark.text.edits import EDITS, Edit, remap_edits, serialize_edits
 
 _SCRIPT = re.compile(rb"<learner\b[^>]*>\s*<head\b")
 _JSON = (".json", ".jsonl")
@@ -72,7 +72,7 @@ def parse_script(sitting: str | None, data: bytes, options: ReadOptions) -> Iter
                 "exam_score": answer.findtext("exam_score"),
                 "age": head.findtext(".//personnel/age"),
                 "overall_score": head.findtext(".//candidate/score"),
-                EDITS: as_cell(edits, text),
+                EDITS: serialize_edits(edits, text),
             }  # fmt: skip
 
 
@@ -88,7 +88,7 @@ def _answer(answer: Element) -> tuple[str, list[Edit]]:
         if edit.start == edit.end and is_beside_a_mark:
             tidy = tidy[: edit.start].rstrip(" ") + tidy[edit.start :].lstrip(" ")
     tidy = "\n".join(" ".join(line.split()) for line in tidy.split("\n")).strip()
-    return tidy, moved(edits, text, tidy)
+    return tidy, remap_edits(edits, text, tidy)
 
 
 def _append_learner_text(text: str, element: Element, edits: list[Edit]) -> str:

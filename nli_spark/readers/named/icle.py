@@ -2,7 +2,7 @@
 
 import re
 
-from nli_spark.readers.columns import plain
+from nli_spark.readers.columns import normalise_column_name
 from nli_spark.readers.files import CorpusFile, Layout, ReadOptions, Record, stem
 from nli_spark.readers.listing import Listing
 from nli_spark.readers.metadata import find_metadata
@@ -33,9 +33,17 @@ def layout(listing: Listing, options: ReadOptions) -> Layout:
     parts = []
     for name in texts:
         row = metadata.rows[name] if metadata else {}
-        cells = {column: value for column, value in row.items() if plain(column) not in ("id", "text", "l1", "prompt")}
+        cells = {
+            column: value
+            for column, value in row.items()
+            if normalise_column_name(column) not in ("id", "text", "l1", "prompt")
+        }
         # If the metadata cell is empty, the code from the essay's tag is kept.
-        cells |= {_COLUMNS[plain(key)]: value for key, value in row.items() if value and plain(key) in _COLUMNS}
+        cells |= {
+            _COLUMNS[normalise_column_name(key)]: value
+            for key, value in row.items()
+            if value and normalise_column_name(key) in _COLUMNS
+        }
         parts.append(CorpusFile(name, parse, cells | {"id": stem(name)}))
     if metadata:
         return Layout(parts, CODES, metadata.tables)

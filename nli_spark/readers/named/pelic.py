@@ -30,7 +30,7 @@ def _compiled(listing: Listing) -> list[str]:
 
 
 def parse(data: bytes, options: ReadOptions) -> Iterable[Record]:
-    return delimited.in_either_quoting(data, options, _answers)
+    return delimited.read_with_quote_fallback(data, options, _answers)
 
 
 def _answers(grid: Grid) -> Iterator[Record]:

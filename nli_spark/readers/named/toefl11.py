@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 
 from nli_spark.errors import InputError
-from nli_spark.readers.columns import plain
+from nli_spark.readers.columns import normalise_column_name
 from nli_spark.readers.files import CorpusFile, Layout, ReadOptions, stem
 from nli_spark.readers.formats import delimited, plain_text
 from nli_spark.readers.formats.grid import filled
@@ -62,7 +62,7 @@ def _index_rows(text: str, options: ReadOptions) -> Iterator[tuple[str, dict[str
     """
     separator = max(delimited.SEPARATORS, key=text.count)
     for _, (name, *cells) in filled(delimited.rows(text, separator, options)):
-        if plain(name) in ("filename", "testtakerid"):
+        if normalise_column_name(name) in ("filename", "testtakerid"):
             continue
         # The 2017 files give the speech prompt and then the essay's, which replaces it here.
         yield name.strip().removesuffix(".txt"), {_field_of(cell): cell for cell in map(str.strip, cells) if cell}

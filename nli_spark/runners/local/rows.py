@@ -20,7 +20,7 @@ from nli_spark.runners.interface import (
     RangeFunction,
     Result,
     Rows,
-    bounded,
+    split_by_bytes,
 )
 from nli_spark.runners.local.workers import Workers
 
@@ -64,7 +64,7 @@ class LocalRows(Rows):
         size = max_size if is_single_process else min(max_size, _FIRST_BATCH)
         start = 0
         while start < len(self.table):
-            for chunk in bounded(self.table.slice(start, size)):
+            for chunk in split_by_bytes(self.table.slice(start, size)):
                 yield pa.concat_batches(chunk.to_batches())
             start += size
             size = min(max_size, 2 * size)

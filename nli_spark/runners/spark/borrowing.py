@@ -11,7 +11,7 @@ _changes: dict[Hashable, ExitStack] = {}
 
 
 @contextmanager
-def borrowed(key: Hashable, change: Callable[[], AbstractContextManager[None]]) -> Iterator[None]:
+def reference_counted_change(key: Hashable, change: Callable[[], AbstractContextManager[None]]) -> Iterator[None]:
     """Apply `change` when the first thread enters a block with this key, and undo it when the last one leaves."""
     with _lock:
         if not _users[key]:

@@ -21,7 +21,7 @@ from nli_spark.feedback.journal import Journal
 from nli_spark.runners.spark.refusals import if_allowed, setting
 from nli_spark.runners.spark.session import is_connect, on_a_cluster
 from nli_spark.storage.dependencies import installed_dependencies
-from nli_spark.storage.home import kept_file
+from nli_spark.storage.home import ensure_cached_file
 from nli_spark.storage.locations import Location
 
 if TYPE_CHECKING:
@@ -75,7 +75,7 @@ def package_archive() -> Path:
             text = found.read_text("METADATA") or found.read_text("PKG-INFO") or ""
             archive.writestr(zipfile.ZipInfo(f"nli_spark-{found.version}.dist-info/METADATA"), text)
     digest = hashlib.sha256(buffer.getvalue()).hexdigest()[:16]
-    return kept_file(f"packages/nli_spark-{digest}.zip", lambda file: file.write_bytes(buffer.getvalue()))
+    return ensure_cached_file(f"packages/nli_spark-{digest}.zip", lambda file: file.write_bytes(buffer.getvalue()))
 
 
 def prepare_executors(spark: SparkSession, journal: Journal) -> None:

@@ -19,7 +19,7 @@ from pyspark.sql import SparkSession
 
 from nli_spark.errors import InputError
 from nli_spark.runners.spark.failures import cause_in
-from nli_spark.storage.locations import Contents, Location, fill
+from nli_spark.storage.locations import Contents, Location, write_contents
 
 # A write that fails if the object exists. The s3a connector has it from Hadoop 3.4.2 on.
 _IF_ABSENT = "fs.option.create.conditional.overwrite"
@@ -117,7 +117,7 @@ class HadoopLocation(Location):
     def write_bytes(self, data: Contents) -> None:
         with TemporaryDirectory() as folder:
             with Path(folder, "copy").open("wb") as file:
-                fill(file, data)
+                write_contents(file, data)
             self._fs.copyFromLocalFile(False, True, self._hadoop_path(f"file:{folder}/copy"), self._path)
 
     @_as_os_error

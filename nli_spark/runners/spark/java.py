@@ -8,7 +8,7 @@ from pathlib import Path
 
 from nli_spark.runners.spark.installed import installed, release
 from nli_spark.storage import conda
-from nli_spark.storage.home import fetched
+from nli_spark.storage.home import ensure_downloaded
 
 
 def ensure_java() -> None:
@@ -21,7 +21,7 @@ def ensure_java() -> None:
     if on_path and _is_supported(Path(on_path)):
         return
     remedy = "Install Java 17, and set JAVA_HOME."
-    prefix = fetched("java-17", lambda folder: conda.install(["openjdk=17"], folder, remedy))
+    prefix = ensure_downloaded("java-17", lambda folder: conda.install(["openjdk=17"], folder, remedy))
     os.environ["JAVA_HOME"] = str(prefix / "lib" / "jvm")
 
 

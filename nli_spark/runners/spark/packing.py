@@ -9,7 +9,7 @@ from nli_spark.errors import InputError
 from nli_spark.feedback import progress
 from nli_spark.settings.paths import is_uri
 from nli_spark.storage import conda
-from nli_spark.storage.home import fetched
+from nli_spark.storage.home import ensure_downloaded
 from nli_spark.storage.locations import LocalLocation
 from nli_spark.storage.publish import publish_file
 
@@ -31,7 +31,9 @@ def _pack(target: Path) -> None:
     """
     python = f"{sys.version_info.major}.{sys.version_info.minor}"
     remedy = "Pack the environment with conda-pack instead."
-    interpreter = fetched(f"python-{python}", lambda folder: conda.install([f"python={python}"], folder, remedy))
+    interpreter = ensure_downloaded(
+        f"python-{python}", lambda folder: conda.install([f"python={python}"], folder, remedy)
+    )
     site = f"lib/python{python}/site-packages"
     progress.stage(f"Packing {sys.prefix}")
     with tarfile.open(target, "w:gz", compresslevel=1) as archive:

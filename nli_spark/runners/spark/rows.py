@@ -24,13 +24,13 @@ from nli_spark.runners.interface import (
     RangeFunction,
     Result,
     Rows,
-    bounded,
     slices_of,
+    split_by_bytes,
 )
 from nli_spark.runners.spark.session import is_connect
 from nli_spark.runners.spark.shipped_files import sendable
 from nli_spark.runners.spark.spilling import spill_to_file
-from nli_spark.runners.spark.versions import limits_bytes, to_arrow, to_partitions
+from nli_spark.runners.spark.versions import can_limit_batch_bytes, to_arrow, to_partitions
 from nli_spark.runners.spark.workspace import Workspace
 
 Step = Callable[[Iterable[pa.RecordBatch]], Iterable[pa.RecordBatch]]
@@ -107,7 +107,7 @@ class SparkRows(Rows):
 
     def total(self, function: Callable[[pa.RecordBatch], Any]) -> Any:
         # Fewer tasks give fewer partial sums. But without a byte limit, all of a task's rows could form one batch.
-        frame = self.frame.coalesce(self.workspace.cores) if limits_bytes(self.workspace.spark) else self.frame
+        frame = self.frame.coalesce(self.workspace.cores) if can_limit_batch_bytes(self.workspace.spark) else self.frame
         sums = self.of(frame).then(partial(_add_up, function), _TOTAL)
         return sum(deserialize(sums.collect()["total"]))
 
@@ -138,8 +138,8 @@ class SparkRows(Rows):
         folder = self.workspace.new_folder(until)
         rows = self
         if folder.is_local and self.schema:  # a local scratch folder is mounted on every machine
-            (folder / "parcels").make_folder()
-            rows = self.map(partial(spill_to_file, (folder / "parcels").uri.removeprefix("file:")), self.schema)
+            (folder / "serialized").make_folder()
+            rows = self.map(partial(spill_to_file, (folder / "serialized").uri.removeprefix("file:")), self.schema)
         return self.of(self.workspace.cut(rows.frame, folder / "rows"))
 
     def collect(self) -> pa.Table:
@@ -177,7 +177,7 @@ def _run_steps(steps: tuple[Step, ...], batches: Iterable[pa.RecordBatch]) -> It
 
 def _each_batch(function: BatchFunction, size: int, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
     slices = (batch.slice(start, size) for batch in batches for start in range(0, len(batch), size))
-    return (function(chunk) for rows in slices for chunk in bounded(rows))
+    return (function(chunk) for rows in slices for chunk in split_by_bytes(rows))
 
 
 def _whole_partition(function: RangeFunction, batches: Iterable[pa.RecordBatch]) -> Iterable[pa.RecordBatch]:

@@ -19,7 +19,7 @@ from nli_spark.errors import InputError
 from nli_spark.feedback import progress
 from nli_spark.runners.interrupts import cancelling_on_signals
 from nli_spark.runners.memory import MB, LocalSpark, free_memory
-from nli_spark.runners.spark.borrowing import borrowed
+from nli_spark.runners.spark.borrowing import reference_counted_change
 from nli_spark.runners.spark.installed import require_launcher, require_matching_pyspark, require_supported
 from nli_spark.runners.spark.java import ensure_java
 from nli_spark.storage.locations import Location
@@ -165,7 +165,7 @@ def with_our_python(spark: SparkSession) -> AbstractContextManager[None]:
         finally:
             context.pythonExec = python
 
-    return borrowed(context, change)
+    return reference_counted_change(context, change)
 
 
 def is_connect(spark: object) -> bool:

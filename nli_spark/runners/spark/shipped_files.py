@@ -16,7 +16,7 @@ from nli_spark.feedback import progress
 from nli_spark.runners.spark.cluster import application_id
 from nli_spark.runners.spark.refusals import WITHOUT_THE_SESSION, required
 from nli_spark.runners.spark.session import is_connect, on_a_cluster
-from nli_spark.storage.home import kept_file
+from nli_spark.storage.home import ensure_cached_file
 
 LARGEST_MESSAGE = 32 * 2**20  # one query may hold several functions
 _shipped: set[tuple[str, str]] = set()
@@ -30,7 +30,7 @@ def ship(spark: SparkSession, files: list[Path], name: str) -> Callable[[], Path
     if key not in _shipped:
         progress.stage(f"Sending {name} to the executors")
         # The archive outlives the run, since an executor that starts later fetches it from here.
-        archive = kept_file(f"packages/{name}.tar", partial(_pack, files))
+        archive = ensure_cached_file(f"packages/{name}.tar", partial(_pack, files))
         if is_connect(spark):
             with required(f"addArtifacts, by which {name} goes to the executors"):
                 spark.addArtifacts(f"{archive}#{name}", archive=True)

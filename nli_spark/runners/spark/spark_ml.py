@@ -28,7 +28,7 @@ class Lines(NamedTuple):
     converged: bool
 
 
-def separate(
+def fit_one_vs_rest_svm(
     examples: SparkRows, width: int, targets: np.ndarray, target: int, weight: float, learner: LearnerKeys
 ) -> Lines:
     """Fit a linear SVM for the class `target` against the rest, giving that class's rows the weight `weight`."""

@@ -25,7 +25,7 @@ class _FileReference:
         return _load, (str(self.path),)
 
 
-def spill_to_file(folder: str, parcels: pa.RecordBatch) -> pa.RecordBatch:
+def spill_to_file(folder: str, serialized: pa.RecordBatch) -> pa.RecordBatch:
     """Write each large cell to a file in `folder`, and replace it with a reference to that file.
 
     Every column must hold serialized values. A retried task leaves unreferenced files behind.
@@ -38,7 +38,7 @@ def spill_to_file(folder: str, parcels: pa.RecordBatch) -> pa.RecordBatch:
         path.write_bytes(cell.as_buffer())
         return serialize(_FileReference(path))
 
-    return pa.record_batch([list(map(spill, column)) for column in parcels.columns], parcels.schema)
+    return pa.record_batch([list(map(spill, column)) for column in serialized.columns], serialized.schema)
 
 
 def _load(path: str) -> Any:

@@ -26,14 +26,14 @@ def is_before(spark: SparkSession, *version: int) -> bool:
     return _releases[spark] < version
 
 
-def limits_bytes(spark: SparkSession) -> bool:
+def can_limit_batch_bytes(spark: SparkSession) -> bool:
     """Return whether this Spark can limit the size of an Arrow batch in bytes."""
     return not is_before(spark, 4, 0)
 
 
 def batch_limits(spark: SparkSession) -> dict[str, str]:
     """Return the SQL settings that limit the size of Arrow batches on this version of Spark."""
-    if limits_bytes(spark):
+    if can_limit_batch_bytes(spark):
         return {RECORDS_PER_BATCH: "100000", "spark.sql.execution.arrow.maxBytesPerBatch": "16m"}
     return {RECORDS_PER_BATCH: "10000"}
 

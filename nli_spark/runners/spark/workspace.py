@@ -16,8 +16,8 @@ from pyspark.sql import functions as F
 
 from nli_spark.errors import InputError
 from nli_spark.runners.interface import BYTES_PER_ENTRY_GROUP
-from nli_spark.runners.interrupts import holding_signals, wait_for_calls
-from nli_spark.runners.spark.borrowing import borrowed
+from nli_spark.runners.interrupts import deferring_signals, wait_for_calls
+from nli_spark.runners.spark.borrowing import reference_counted_change
 from nli_spark.runners.spark.cluster import require_shared, usable_cores
 from nli_spark.runners.spark.hadoop import HadoopLocation
 from nli_spark.runners.spark.refusals import WITHOUT_THE_SESSION, if_allowed, required
@@ -25,9 +25,9 @@ from nli_spark.runners.spark.session import is_connect, on_a_cluster
 from nli_spark.runners.spark.versions import (
     RECORDS_PER_BATCH,
     batch_limits,
+    can_limit_batch_bytes,
     from_arrow,
     in_callers_job_group,
-    limits_bytes,
     to_partitions,
 )
 from nli_spark.storage.locations import Location, locate
@@ -110,7 +110,7 @@ class Workspace:
 
         Otherwise a long partition of large rows could exceed Arrow's size limit.
         """
-        if limits_bytes(self.spark):
+        if can_limit_batch_bytes(self.spark):
             yield
             return
         self.spark.conf.set(RECORDS_PER_BATCH, "1")
@@ -180,7 +180,7 @@ class Workspace:
 def open_workspace(spark: SparkSession, scratch: str | None) -> Iterator[Workspace]:
     if is_connect(spark):
         _require_numbered_partitions(spark)
-    with borrowed(spark, partial(_with_sql_settings, spark)), ExitStack() as cleanup:
+    with reference_counted_change(spark, partial(_with_sql_settings, spark)), ExitStack() as cleanup:
         workspace = Workspace(spark, scratch, cleanup)
         workspace.size_for(0)
         yield workspace
@@ -227,6 +227,6 @@ def _require_numbered_partitions(spark: SparkSession) -> None:
 
 
 def _remove(folder: Location) -> None:
-    with holding_signals():
+    with deferring_signals():
         if folder.exists():
             folder.remove()

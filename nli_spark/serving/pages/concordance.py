@@ -15,7 +15,7 @@ from nli_spark.analysis.search.query import Query
 from nli_spark.analysis.search.syntax import SYNTAX
 from nli_spark.errors import InputError
 from nli_spark.report import concordance_tables
-from nli_spark.serving.explored import Explored, if_ready
+from nli_spark.serving.explored import ExploredRun, if_ready
 from nli_spark.serving.rendering import Pages, Paging
 
 Typed = Annotated[str, Parameter(max_length=500)]
@@ -23,7 +23,7 @@ Typed = Annotated[str, Parameter(max_length=500)]
 _ORDERS = {"": [], "left": [-1, -2, -3], "match": [0, 1, 2], "right": [1, 2, 3]}
 
 
-def routes(explored: Explored, pages: Pages, most_seconds: float) -> APIRouter:
+def routes(explored: ExploredRun, pages: Pages, most_seconds: float) -> APIRouter:
     router = APIRouter()
 
     def search(q: str, item: str, stream: str, l1: str, sort: str, page: int) -> dict[str, Any]:

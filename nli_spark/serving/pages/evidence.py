@@ -9,7 +9,7 @@ from rich.cells import cell_len
 
 from nli_spark.analysis.evidence.confounds import REASONS
 from nli_spark.report import evidence_tables
-from nli_spark.serving.explored import Explored, Figures, if_ready
+from nli_spark.serving.explored import ExploredRun, Figures, if_ready
 from nli_spark.serving.rendering import Pages, Paging
 
 SIZE = 500
@@ -63,7 +63,7 @@ def scatter(rows: list[Figures]) -> Plot:
     return Plot(points, {rate: place(rate) for rate in rates if 0 <= place(rate) <= SIZE})
 
 
-def routes(explored: Explored, pages: Pages) -> APIRouter:
+def routes(explored: ExploredRun, pages: Pages) -> APIRouter:
     router = APIRouter()
 
     @router.get("/evidence")

@@ -9,7 +9,7 @@ from fastapi.responses import HTMLResponse
 
 from nli_spark.corpus.authors import author_names
 from nli_spark.corpus.levels import levels_of
-from nli_spark.serving.explored import Explored
+from nli_spark.serving.explored import ExploredRun
 from nli_spark.serving.rendering import Pages, Paging
 
 Percent = Annotated[float, Query(ge=0, le=100)]
@@ -39,7 +39,7 @@ class Case:
         return dict(sorted(found.items(), key=lambda pair: -pair[1]))
 
 
-def routes(explored: Explored, pages: Pages) -> APIRouter:
+def routes(explored: ExploredRun, pages: Pages) -> APIRouter:
     router = APIRouter()
     cases = sorted(_cases(explored), key=lambda case: (case.is_right, -(case.confidence or 0)))
     labels = sorted({case.row[side] for case in cases for side in ("l1", "predicted")})
@@ -96,7 +96,7 @@ def routes(explored: Explored, pages: Pages) -> APIRouter:
     return router
 
 
-def _cases(explored: Explored) -> list[Case]:
+def _cases(explored: ExploredRun) -> list[Case]:
     if not (explored.reopened and explored.predictions):
         return [Case(row, [], "", "") for row in explored.predictions]
     catalog = explored.reopened.corpus.catalog
@@ -120,9 +120,9 @@ def _cases(explored: Explored) -> list[Case]:
     ]
 
 
-def _text(explored: Explored, doc: int) -> str:
+def _text(explored: ExploredRun, doc: int) -> str:
     return explored.documents["text"][doc].as_py()
 
 
-def _preview(explored: Explored, case: Case) -> str:
+def _preview(explored: ExploredRun, case: Case) -> str:
     return _text(explored, case.docs[0])[:_PREVIEW_CHARACTERS] if case.docs else ""

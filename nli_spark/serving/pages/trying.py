@@ -15,7 +15,7 @@ from nli_spark.readers import texts
 from nli_spark.readers.conform import read_part
 from nli_spark.readers.files import CorpusFile, ReadOptions, reading
 from nli_spark.readers.formats import plain_text
-from nli_spark.serving.answers import answers_to, source_of
+from nli_spark.serving.answers import predict_texts, texts_as_input
 from nli_spark.serving.reloading import ModelReloader
 from nli_spark.serving.rendering import Pages
 from nli_spark.settings.study import Limits
@@ -31,10 +31,10 @@ def routes(reloader: ModelReloader, pages: Pages) -> APIRouter:
 
     def page(request: Request, text: str, against: str) -> HTMLResponse:
         model = reloader.model
-        answer = answers_to(model, [text], options)[0] if text.strip() else None
+        answer = predict_texts(model, [text], options)[0] if text.strip() else None
         explanations = []
         if answer and answer.scores and is_linear(model):
-            (document,) = Predictor(model).prepare(source_of(model, [text], options)).collect().to_batches()
+            (document,) = Predictor(model).prepare(texts_as_input(model, [text], options)).collect().to_batches()
             explanations = [explain(model, "Why", document, against if against in model.labels else None)]
         values = {"text": text, "against": against, "answer": answer, "explanations": explanations}
         return pages("try", request, model=model, suffixes=",".join(texts.PARSERS), **values)
