@@ -136,6 +136,9 @@ class Model:
     learned: Parameters = field(repr=False)
     record: dict[str, Any] = field(repr=False)
     annotator: Annotator | None = field(default=None, repr=False)
+    cleaning: Cleaning = field(default_factory=Cleaning, repr=False)
+    masks_placeholders: bool = field(default=True, repr=False)  # if its recipe masks names
+    is_parsing_known: bool = field(default=True, repr=False)  # whether `annotator` says if the texts were parsed
     decision: Decision = field(default_factory=Decision, repr=False)
     registered_as: str | None = field(default=None, repr=False)
 
@@ -217,10 +220,6 @@ class Model:
         return self.registered_as or self.record.get("folder", "unsaved")
 
     @property
-    def cleaning(self) -> Cleaning:
-        return Cleaning.recorded_in(self.record)
-
-    @property
     def columns(self) -> dict[str, list[str]]:
         """Return, for each field, the names of the columns that it was read from in training, where recorded."""
         study = self.record.get("study", {})
@@ -236,17 +235,13 @@ class Model:
 
     @property
     def preparation(self) -> Preparation:
-        return replace(self.recipe.preparation(), masks_placeholders="cleaning" in self.record)
+        return replace(self.recipe.preparation(), masks_placeholders=self.masks_placeholders)
 
     def can_read(self, stored: Annotator | None) -> bool:
         """Return whether a corpus's existing annotation is compatible with the annotation used in training."""
         if not (stored and self.annotator):
             return False
-        # Before format 3, a model trained on an annotated corpus did not record whether it had been parsed.
-        is_parsing_unknown = (
-            "cleaning" not in self.record and self.record["data"]["sources"][0]["format"] == "annotated"
-        )
-        return stored.covers(self.annotator) if is_parsing_unknown else stored.serves(self.annotator)
+        return stored.serves(self.annotator) if self.is_parsing_known else stored.covers(self.annotator)
 
     @property
     def prior_shift(self) -> np.ndarray:

@@ -18,6 +18,7 @@ from nli_spark.feedback.journal import Journal
 from nli_spark.models import parts
 from nli_spark.models.model import Model
 from nli_spark.models.recipe import Recipe
+from nli_spark.readers.files import Cleaning
 from nli_spark.storage.locations import LocalLocation, Location
 from nli_spark.storage.publish import Draft, json_bytes, publish_folder
 from nli_spark.text.annotator import Annotator
@@ -105,7 +106,7 @@ def _read(location: Location) -> Model:
     recipe = Recipe.stored(record["recipe"], record)
     learned = json.loads(checked(_PARTS), object_hook=lambda packed: parts.unpack(packed, array))
     annotator = Annotator.from_record(record["annotator"]) if recipe.layers else None
-    model = Model(record["labels"], recipe, learned, record, annotator)
+    model = Model(record["labels"], recipe, learned, record, annotator, **_migrated(record))
     if not (
         all(vocabulary.is_consistent() for vocabulary in learned.vocabularies.values())
         and all(isinstance(label, str) for label in model.labels)
@@ -113,6 +114,17 @@ def _read(location: Location) -> Model:
     ):
         raise _damaged(location, "its parts do not fit together")
     return model
+
+
+def _migrated(record: dict[str, Any]) -> dict[str, Any]:
+    """Return the fields of a `Model` that depend on its format. What older arrays lack has a default in `parts`."""
+    is_before_format_3 = "cleaning" not in record
+    is_from_annotated_corpus = record["data"]["sources"][0]["format"] == "annotated"
+    return {
+        "cleaning": Cleaning.recorded_in(record),
+        "masks_placeholders": not is_before_format_3,
+        "is_parsing_known": not (is_before_format_3 and is_from_annotated_corpus),
+    }
 
 
 def warn_if_name_list_differs(record: dict[str, Any], journal: Journal) -> None:

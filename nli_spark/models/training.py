@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
@@ -166,8 +166,14 @@ def _model(fitted: Fitted, taught: Problem) -> Model:
         full_length=result.full_length,
     )
     corpus = fitted.extracted.corpus
-    record = {"cleaning": asdict(corpus.cleaning)}
-    return Model(list(corpus.catalog.take(taught.train).counts("l1")), fitted.recipe, learned, record, corpus.annotator)
+    return Model(
+        list(corpus.catalog.take(taught.train).counts("l1")),
+        fitted.recipe,
+        learned,
+        {},
+        corpus.annotator,
+        corpus.cleaning,
+    )
 
 
 def familiarity_of(corpus: Corpus, preparation: Preparation, groups: np.ndarray, seed: int) -> Familiarity | None:

@@ -124,9 +124,8 @@ class DensePart:
 
 class LanguageModelBlock(WeightedBlock):
     model: str = field_omitted_if_empty("")  #: A language model; by default, one for the texts' language
-    layer: PositiveInt | None = field_omitted_if_empty(
-        None
-    )  #: The language model's; by default, at three quarters of its depth
+    #: The language model's; by default, at three quarters of its depth
+    layer: PositiveInt | None = field_omitted_if_empty(None)
     chosen: InstanceOf[Pretrained] | None = Field(default=None, exclude=True)  # set once resolved or restored
 
     families = ("language-model",)
