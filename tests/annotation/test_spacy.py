@@ -74,7 +74,7 @@ def test_nothing_is_parsed_twice_and_an_interrupted_run_resumes(cli, jsonl, by_g
 def test_a_model_predicts_with_its_own_annotator_wherever_it_runs(
     cli, spark, jsonl, by_grammar, tmp_path, without_java
 ):
-    assert cli("train", jsonl(by_grammar), "--stream", "ocpos", "--model", "model")[0] == 0
+    assert cli("train", jsonl(by_grammar), "--stream", "ocpos", "--recipe", "bykh2012", "--model", "model")[0] == 0
     new = [{"id": "a", "text": "The kings danced slowly."}, {"id": "b", "text": "The queen will dance slowly."}]
     assert (
         without_java(

@@ -194,4 +194,4 @@ def test_the_real_cows_l2h_reads_with_column_options_alone(corpora, read):
         corpora / "cowsl2h" / "csv", {"read.columns": {"text": "essay", "l1": "l1 language", "author": "id"}}
     )
     assert len({one["id"] for one in documents}) == 5382
-    assert all(cell in read.journal.warnings[0] for cell in ["'3 (162)'", "'English,Other (159)'"])
+    assert all(cell in " ".join(read.journal.notes) for cell in ["'3 (162)'", "'English,Other (159)'"])

@@ -91,6 +91,12 @@ def test_the_callers_session_is_left_as_it_was(spark, essays, tmp_path):
     ],
 )
 def test_real_essays_score_as_a_scikit_learn_script_does(corpora, cli, tmp_path, table, accuracy, macro_f1):
-    assert cli("evaluate", corpora / "tables" / f"{table}.jsonl", "--recipe", "bykh2012", "--out", "out")[0] == 0
+    as_the_script = ["--set", "allow=boilerplate"]
+    assert (
+        cli("evaluate", corpora / "tables" / f"{table}.jsonl", "--recipe", "bykh2012", "--out", "out", *as_the_script)[
+            0
+        ]
+        == 0
+    )
     results = json.loads((tmp_path / "out" / "results.json").read_bytes())
     assert [100 * results["accuracy"], 100 * results["macro_f1"]] == pytest.approx([accuracy, macro_f1], abs=1.5)
