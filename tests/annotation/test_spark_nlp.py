@@ -100,7 +100,7 @@ def test_smoke_a_trained_pipeline_annotates_and_its_model_predicts(with_jar, tre
     assert first[1].lemma == "cat"
     assert all(token.head.isdigit() for token in first)
 
-    with_jar("train", corpus, "--stream", "ocpos", "--model", "model", *choice)
+    with_jar("train", corpus, "--stream", "ocpos", "--recipe", "bykh2012", "--model", "model", *choice)
     with_jar("predict", corpus, "--model", "model", "--out", "p.csv")
     assert json.loads((tmp_path / "model" / "model.json").read_bytes())["annotator"]["kind"] == "spark-nlp"
     assert [row["predicted"] for row in read_csv(tmp_path / "p.csv")] == list("xyxy")
