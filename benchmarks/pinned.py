@@ -18,7 +18,7 @@ from nli_spark.corpus.synthetic import synthetic_essays
 
 ON_EVERY_CORPUS = {"evaluate": "--coverage 0.9", "evidence": ""}
 ON_SYNTHETIC_ESSAYS = [
-    "evaluate essays.jsonl --recipe best,bykh2012,cimino2013 --topic-control --out compared",
+    "evaluate essays.jsonl --recipe best,bykh2012,cimino2013 --topic-control --cache cache --out compared",
     "evaluate essays.jsonl --by author --out by-author",
     "sweep essays.jsonl --stream word --max-n 3 --set protocol.splits=3 --out sweep",
     "profile essays.jsonl --out profile",

@@ -16,6 +16,7 @@ from benchmarks.measure import NLI_SPARK, Measured, measure
 
 RUNNERS = ("local", "spark")
 _BY_PROMPT = ["--recipe", "bykh2012", "--column", "l1=prompt", "--set", "l1.map=false"]
+_BY_PROMPT += ["--set", "allow=boilerplate,artefacts"]  # the peers read the texts as they are
 _SWEEP = [
     *("--stream", "word", "--max-n", "5", "--protocol", "random", "--set", "sweep.single_n=false"),
     *("--set", "protocol.train_size=150", "--set", "protocol.test_size=50", "--set", "filter.min_per_l1=300"),
