@@ -73,6 +73,6 @@ def test_a_file_without_a_home_ends_with_its_process(monkeypatch, tmp_path):
     (tmp_path / "file").touch()
     monkeypatch.setenv("NLI_SPARK_HOME", str(tmp_path / "file" / "home"))
     monkeypatch.setenv("TMPDIR", str(tmp_path))
-    code = "from nli_spark.storage.home import Path, kept_file; print(kept_file('folder/file', Path.touch))"
+    code = "from nli_spark.storage.home import *; print(ensure_cached_file('folder/file', Path.touch))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).startswith(f"{tmp_path}/nli-spark-")
     assert [path.name for path in tmp_path.iterdir()] == ["file"]
