@@ -219,8 +219,17 @@ def start_session(properties: Mapping[str, str]) -> Iterator[SparkSession]:
 
 def _make_shuffle_files_private(context: Any) -> None:
     """Restrict Spark's local folders to their owner. Shuffle files hold the texts, and are otherwise world-readable."""
-    for folder in context._jsc.sc().env().blockManager().diskBlockManager().localDirs():
-        Path(folder.getPath()).chmod(0o700)
+    from pyspark import SparkFiles
+
+    # Spark has no public way to name them, so they are taken to be this user's, and as new as the session.
+    files = Path(SparkFiles.getRootDirectory())
+    configured = os.environ.get("SPARK_LOCAL_DIRS") or context.getConf().get("spark.local.dir", "")
+    for root in {files.parents[1], *map(Path, filter(None, configured.split(",")))}:
+        for folder in root.glob("blockmgr-*"):
+            with suppress(OSError):  # another application may be removing its own
+                found = folder.stat()
+                if found.st_uid == files.stat().st_uid and found.st_mtime >= context.startTime // 1000 - 1:
+                    folder.chmod(0o700)
 
 
 def _silence_duplicate_error_logs() -> None:
