@@ -8,6 +8,8 @@ import os
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from nli_spark.version import __version__ as __version__
+
 if TYPE_CHECKING:
     from nli_spark.api import (
         InputError,
@@ -32,7 +34,6 @@ if TYPE_CHECKING:
 os.environ.setdefault("MLFLOW_DISABLE_TELEMETRY", "true")
 os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
 
-__version__ = "0.4.0"
 __all__ = [
     "InputError",
     "concordance",

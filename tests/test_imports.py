@@ -2,11 +2,12 @@
 
 import ast
 import re
+from graphlib import TopologicalSorter
 from pathlib import Path
 
 PACKAGE = Path(__file__).parents[1] / "nli_spark"
 ORDER = [
-    "errors", "feedback", "inference", "settings", "storage", "text", "ngrams", "runners", "readers",
+    "version", "errors", "feedback", "inference", "settings", "storage", "text", "ngrams", "runners", "readers",
     "corpus", "annotation", "language_models", "features", "models", "evaluation", "analysis", "registry", "report",
     "serving", "commands", "api", "ml", "sklearn", "cli", "__init__", "__main__",
 ]  # fmt: skip
@@ -27,11 +28,21 @@ def imports(name):
 
 def test_a_folder_imports_only_those_above_it():
     ours = [(name, one.removeprefix("nli_spark.")) for name in MODULES for one in imports(name) if "nli_spark." in one]
-    assert [(name, one) for name, one in ours if one != "__version__" and layer(one) > layer(name)] == []
+    assert [(name, one) for name, one in ours if layer(one) > layer(name)] == []
 
 
-def test_only_three_modules_lie_loose():
-    assert sorted(name for name in MODULES if "/" not in name) == ["__init__.py", "__main__.py", "errors.py"]
+def test_no_modules_import_each_other():
+    dotted = {"nli_spark." + name.removesuffix(".py").replace("/", "."): name for name in MODULES}
+    files = {module.removesuffix(".__init__"): name for module, name in dotted.items()}
+    imported = {
+        name: {files.get(one) or files.get(one.rpartition(".")[0]) for one in imports(name)} for name in MODULES
+    }
+    assert "errors.py" in imported["readers/files.py"]
+    TopologicalSorter(imported).prepare()  # raises an error that names any cycle
+
+
+def test_all_code_but_the_errors_and_the_version_is_in_folders():
+    assert {name for name in MODULES if "/" not in name} == {"__init__.py", "__main__.py", "errors.py", "version.py"}
 
 
 def test_only_the_spark_runner_spark_nlp_and_the_api_import_pyspark():

@@ -7,7 +7,7 @@ import numpy as np
 
 from benchmarks.simulation.tally import Tally, authors_of_texts, catalog_of, strata_of
 from nli_spark.analysis.controls import stratify
-from nli_spark.analysis.effects import Measured
+from nli_spark.analysis.profiling import Measured
 
 # Each has a mean of 0 and a variance of 1.
 _SHAPES: dict[str, Callable[[np.random.Generator, tuple[int, int]], np.ndarray]] = {

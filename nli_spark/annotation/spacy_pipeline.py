@@ -1,15 +1,20 @@
-"""spaCy as the annotator."""
+"""Annotation with spaCy, and the installation of its small English pipeline, which conda-forge has and PyPI lacks."""
 
 import gc
 import re
+import shutil
+import sysconfig
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cache, partial
+from importlib.util import find_spec
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 from nli_spark.annotation.fingerprint import folder_fingerprint
 from nli_spark.errors import InputError
+from nli_spark.storage import conda
 from nli_spark.storage.locations import LocalLocation
 from nli_spark.text.annotator import LAYERS, Annotator, parses
 from nli_spark.text.conllu import NONE, Token, to_conllu
@@ -28,6 +33,7 @@ _NEVER_NEEDED = {"ner", "beam_ner", "entity_ruler", "entity_linker", "textcat", 
 PARAGRAPHS_PER_BATCH = 8
 # The parser's memory grows with paragraph length, so a very long one is split, at a sentence end if possible.
 _PIECE = re.compile(r".{1,20000}(?:$|(?<=[.!?]) )|.{1,20000} |.{1,20000}")
+_REMEDY = f"Install it with `python -m spacy download {DEFAULT_MODEL}`."
 
 
 def installed_models() -> list[str]:
@@ -142,3 +148,20 @@ def _factories(folder: Path) -> dict[str, str]:
     config = util.load_config(folder / "config.cfg")
     running = [name for name in config["nlp"]["pipeline"] if name not in config["nlp"].get("disabled", [])]
     return {name: config["components"][name].get("factory", name) for name in running}
+
+
+def ensure_default_model() -> None:
+    if find_spec(DEFAULT_MODEL):
+        return
+    site = Path(sysconfig.get_path("purelib"))
+    try:
+        # Unpack next to the destination, so that each folder can be moved into place atomically.
+        with TemporaryDirectory(dir=site, prefix=".nli-spark-") as folder:
+            conda.unpack(f"spacy-model-{DEFAULT_MODEL} 3.8.*", Path(folder), _REMEDY)
+            for entry in sorted(Path(folder, "site-packages").iterdir(), key=lambda path: path.name == DEFAULT_MODEL):
+                shutil.rmtree(site / entry.name, ignore_errors=True)
+                entry.rename(site / entry.name)
+    except OSError as error:
+        raise InputError(
+            f"Cannot install {DEFAULT_MODEL} in {site} ({error.strerror}). Use a virtual environment."
+        ) from None

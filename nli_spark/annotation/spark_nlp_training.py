@@ -3,7 +3,6 @@
 from typing import Any
 
 from nli_spark.annotation.spark_nlp_jar import require_jar
-from nli_spark.annotation.spark_nlp_tokens import BETWEEN_TOKENS
 from nli_spark.errors import InputError
 from nli_spark.feedback import progress
 from nli_spark.runners.interface import Runner
@@ -15,6 +14,21 @@ from nli_spark.text.conllu import NONE, Token, to_conllu
 
 _HEAP_PER_TOKEN = 12_000  # bytes. EWT's 200,000 tokens fail in 1 GB and train in 4
 _DEFAULT_LAYERS = ["tags", "lemmas"]
+_ALONE = r"""[;!?()\[\]{}"“”„«»…$£€%/–—]"""
+_PREFIX = r"\b(?i:e|re|co|non|pre|anti|mis|semi|multi)"
+_CLITIC = r"(?i:n['’]t|['’](?:s|m|d|ll|re|ve))\b"
+
+BETWEEN_TOKENS = "|".join(
+    [
+        r"[\s\p{Z}]+",
+        rf"(?={_ALONE})|(?<={_ALONE})",
+        r"(?<!\d)(?=[,:])|(?=[,:](?!\d))|(?<=[,:])(?!\d)|(?<=\D[,:])",  # but not in 1,000 or 9:30
+        r"""(?<!\.)(?=\.{2,}|\.["”'’)\]\s]*$)|(?<=\.\.)(?!\.)""",  # a full stop inside a sentence ends an abbreviation
+        rf"(?<=\p{{L}})(?<!{_PREFIX})(?=-)|(?<=\p{{L}}-)(?<!{_PREFIX}-)(?!-)|(?<=--)(?!-)",
+        rf"(?<=\p{{L}})(?={_CLITIC})|(?<=\b(?i:can))(?=(?i:not)\b)",
+        r"(?=['’](?!\p{L}))|(?<=(?<!\p{L})['‘])(?=\p{L})",
+    ]
+)
 
 
 def train_pipeline(runner: Runner, treebank: list[list[Token]], wanted: Annotate, folder: Location) -> None:

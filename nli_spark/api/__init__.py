@@ -129,7 +129,7 @@ def inspect(documents: Any, *, columns: ColumnNames = None, settings: Settings =
     """
     with open_api_run(inspect_job.JOB, None, documents, settings, columns=columns) as run:
         found = inspect_job.inspect(run, run.corpus(labelled=False))
-    return results.Inspection(found.summary, found.data, found.views, _journal=run.journal)
+    return results.Inspection(found.summary, found.data, found.tables, _journal=run.journal)
 
 
 def evaluate(

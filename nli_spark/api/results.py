@@ -15,7 +15,6 @@ import pyarrow as pa
 
 from nli_spark.analysis import concordance, evidence, profiling
 from nli_spark.analysis.evidence.describing import COLUMNS
-from nli_spark.api import results
 from nli_spark.commands import concordance as concordance_job
 from nli_spark.commands import evaluate as evaluate_job
 from nli_spark.commands import profile as profile_job
@@ -28,7 +27,7 @@ from nli_spark.feedback.journal import Journal
 from nli_spark.models.explanation import Explanation
 from nli_spark.models.model import Model
 from nli_spark.readers.in_memory import InMemoryTable
-from nli_spark.report import evidence_tables, methods, pages, views
+from nli_spark.report import evidence_tables, methods, pages
 from nli_spark.report.charts import (
     confidence_charts,
     draw_confusion,
@@ -41,9 +40,10 @@ from nli_spark.report.charts import (
 from nli_spark.report.evaluation_tables import evaluation_tables
 from nli_spark.report.figures import Chart, draw
 from nli_spark.report.heat_map import draw_overview
-from nli_spark.report.panels import draw_panels
+from nli_spark.report.profile_tables import draw_panels
 from nli_spark.report.saved_runs import csv_rows, opened_run
 from nli_spark.report.sweep_tables import sweep_tables
+from nli_spark.report.table import Table
 from nli_spark.storage.locations import Location
 from nli_spark.text.direction import isolate_rtl
 
@@ -132,14 +132,14 @@ class Result:
     def __str__(self) -> str:
         outcome = self._outcome()
         tables = (
-            f"{printable(view.title)}\n{_as_text(pd.DataFrame(view.rows, columns=view.header), index=False)}"
-            for view in outcome.views
+            f"{printable(table.title)}\n{_as_text(pd.DataFrame(table.rows, columns=table.header), index=False)}"
+            for table in outcome.tables
         )
         return "\n\n".join([printable(outcome.summary), *tables])
 
     def _repr_html_(self) -> str:
         outcome = self._outcome()
-        return pages.cell(outcome.summary, outcome.views, self._journal)
+        return pages.cell(outcome.summary, outcome.tables, self._journal)
 
 
 @dataclass(frozen=True)
@@ -225,7 +225,7 @@ class Sweep(Result, sweeping.Sweep):
         return _charts(sorted(sweep_charts(self), key=lambda chart: chart.name != "accuracy-interval"), self.record)
 
     def _outcome(self) -> Outcome:
-        return Outcome(sweep_job.describe(self), sweep_job.main_views(self))
+        return Outcome(sweep_job.describe(self), sweep_job.main_tables(self))
 
 
 @dataclass(frozen=True, repr=False)
@@ -350,7 +350,7 @@ class Inspection(Result):
 
     summary: str
     facts: dict[str, Any] = field(repr=False)
-    _views: list[views.View] = field(repr=False)
+    _summary_tables: list[Table] = field(repr=False)
 
     def to_frame(self) -> pd.DataFrame:
         """Return the number of texts for each L1."""
@@ -362,7 +362,7 @@ class Inspection(Result):
         return {key: pd.Series(counts, dtype=int).to_frame("documents") for key, counts in counted.items()}
 
     def _outcome(self) -> Outcome:
-        return Outcome(self.summary, self._views)
+        return Outcome(self.summary, self._summary_tables)
 
 
 @dataclass(frozen=True)
@@ -439,21 +439,21 @@ def _as_text(frame: pd.DataFrame, *, index: bool) -> str:
         return frame.map(shown).rename(index=shown, columns=shown).to_string(index=index)
 
 
-def _frames(tables: Mapping[str, views.Table]) -> dict[str, pd.DataFrame]:
-    return {name: pd.DataFrame(table.rows, columns=table.header) for name, table in tables.items()}
+def _frames(tables: Mapping[str, Table]) -> dict[str, pd.DataFrame]:
+    return {name: pd.DataFrame(table.data_rows, columns=table.data_header) for name, table in tables.items()}
 
 
 def _charts(charts: Sequence[Chart], record: dict[str, Any]) -> Drawers:
     return {chart.name: partial(draw, chart, record["study"]["title"]) for chart in charts}
 
 
-def load(folder: Location) -> results.Result:
+def load(folder: Location) -> Result:
     """Load a job's output folder as the result class for that job."""
     with opened_run(folder) as record:
         return _result(folder, record)
 
 
-def _result(folder: Location, record: dict[str, Any]) -> results.Result:
+def _result(folder: Location, record: dict[str, Any]) -> Result:
     journal = Journal(record["notes"], record["warnings"], Counter(record["dropped"]))
     if "results.json" in record["files"]:
         scores = Results.model_validate_json((folder / "results.json").read_bytes())
@@ -461,11 +461,11 @@ def _result(folder: Location, record: dict[str, Any]) -> results.Result:
         if len(predictions) != sum(split.test for split in scores.splits):
             raise ValueError
         tables = pa.Table.from_pylist(predictions), pa.Table.from_pylist(splits)
-        return results.Evaluation(scores.accuracy, scores.macro_f1, scores, *tables, record, _journal=journal)
+        return Evaluation(scores.accuracy, scores.macro_f1, scores, *tables, record, _journal=journal)
     if "best.json" in record["files"]:
         best = {name: BestSetting(**keys) for name, keys in json.loads((folder / "best.json").read_bytes()).items()}
         rows, summary, splits = (csv_rows(folder / f"{name}.csv") for name in ("results", "summary", "splits"))
-        return results.Sweep(best, rows, summary, splits, record, _journal=journal)
+        return Sweep(best, rows, summary, splits, record, _journal=journal)
     files = [name for name in record["files"] if name.endswith(".csv")]
     frames = {name.removesuffix(".csv"): pd.DataFrame(csv_rows(folder / name)) for name in files}
-    return results.SavedRun(record, frames, _journal=journal)
+    return SavedRun(record, frames, _journal=journal)

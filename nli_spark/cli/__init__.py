@@ -17,12 +17,12 @@ from typing import Any, NoReturn
 
 import click
 
-from nli_spark import __version__
 from nli_spark.cli import options
 from nli_spark.cli.jobs import JOBS
 from nli_spark.errors import InputError
 from nli_spark.runners.interrupts import ending_on_signals
 from nli_spark.runners.spark.failures import SparkError, cause_in
+from nli_spark.version import __version__
 
 # At the default threshold of 700, a small job spends a tenth of its time scanning imported modules for garbage.
 _OBJECTS_PER_COLLECTION = 100_000
@@ -96,7 +96,7 @@ def pack_env(out: str, overwrite: bool) -> None:
 @click.option("--java", is_flag=True, help="Fetch Java now, if this machine has none that Spark runs on.")
 def setup(java: bool) -> None:
     """Install spaCy's English pipeline. Java is fetched when Spark is first needed."""
-    from nli_spark.annotation.spacy_setup import ensure_default_model
+    from nli_spark.annotation.spacy_pipeline import ensure_default_model
     from nli_spark.feedback.display import showing_progress
     from nli_spark.runners.spark.java import ensure_java
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from rich import box
 from rich.cells import cell_len
 from rich.console import Console, JustifyMethod
-from rich.table import Table
+from rich.table import Table as RichTable
 from rich.text import Text
 
 from nli_spark.errors import printable
@@ -17,7 +17,7 @@ from nli_spark.text.direction import isolate_rtl
 if TYPE_CHECKING:
     from nli_spark.commands.job import Outcome
     from nli_spark.feedback.journal import Journal
-    from nli_spark.report.views import View
+    from nli_spark.report.table import Table
 
 _GAP = 3  # between columns
 
@@ -31,11 +31,11 @@ def show(title: str, outcome: Outcome, journal: Journal) -> None:
 
     say(title, "bold")
     say(outcome.summary)
-    for view in outcome.views:
+    for table in outcome.tables:
         console.print()
-        say(view.title, "bold")
-        for places in _column_groups(view, console.width):
-            console.print(_table(view, places))
+        say(table.title, "bold")
+        for places in _column_groups(table, console.width):
+            console.print(_rich_table(table, places))
     console.print()
     for line in journal.lines():
         say(line)
@@ -46,32 +46,32 @@ def show(title: str, outcome: Outcome, journal: Journal) -> None:
     say(outcome.next_step)
 
 
-def _column_groups(view: View, width: int) -> Iterator[list[int]]:
+def _column_groups(table: Table, width: int) -> Iterator[list[int]]:
     """Yield groups of column indices, one for each table needed to fit `width` without truncating a number.
 
     Every group repeats the first column.
     """
-    widths = [max(cell_len(cell) for cell in column) + _GAP for column in zip(view.header, *view.rows, strict=True)]
-    for place in range(min(view.text_columns, len(widths))):  # text columns can wrap, so they need less width
-        widths[place] = min(widths[place], width // (2 * view.text_columns))
+    widths = [max(cell_len(cell) for cell in column) + _GAP for column in zip(table.header, *table.rows, strict=True)]
+    for place in range(min(table.text_columns, len(widths))):  # text columns can wrap, so they need less width
+        widths[place] = min(widths[place], width // (2 * table.text_columns))
     places = [0]
     for place in range(1, len(widths)):
         needed = sum(widths[shown] for shown in places) + widths[place] - _GAP
-        if len(places) > max(1, view.text_columns) and needed > width:
+        if len(places) > max(1, table.text_columns) and needed > width:
             yield places
             places = [0]
         places.append(place)
     yield places
 
 
-def _table(view: View, places: list[int]) -> Table:
-    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+def _rich_table(table: Table, places: list[int]) -> RichTable:
+    grid = RichTable(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
     for place in places:
-        if place < view.text_columns:
-            side: JustifyMethod = "right" if place in view.flush_right else "left"
-            table.add_column(Text(isolate_rtl(view.header[place])), justify=side, overflow="fold")
+        if place < table.text_columns:
+            side: JustifyMethod = "right" if place in table.flush_right else "left"
+            grid.add_column(Text(isolate_rtl(table.header[place])), justify=side, overflow="fold")
         else:
-            table.add_column(Text(isolate_rtl(view.header[place])), justify="right", no_wrap=True)
-    for row in view.rows:
-        table.add_row(*(Text(isolate_rtl(row[place])) for place in places))
-    return table
+            grid.add_column(Text(isolate_rtl(table.header[place])), justify="right", no_wrap=True)
+    for row in table.rows:
+        grid.add_row(*(Text(isolate_rtl(row[place])) for place in places))
+    return grid

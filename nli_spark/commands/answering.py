@@ -20,16 +20,18 @@ from nli_spark.errors import listing, plural
 from nli_spark.feedback import progress
 from nli_spark.feedback.journal import Journal
 from nli_spark.models.answers import (
+    FLAG_COLUMNS,
     answer_batch,
     answer_columns,
     answer_schema,
-    parse_flag_masks,
+    flag_masks,
     require_no_label_collision,
     scored_from_table,
 )
 from nli_spark.models.familiarity import unfamiliar_texts_warning
-from nli_spark.models.model import CAUSES, FLAGS, Model
+from nli_spark.models.model import Model
 from nli_spark.models.predictor import CARRIED, Predictor, pool
+from nli_spark.models.scoring import CAUSES, FLAGS
 from nli_spark.readers.prose import flag_non_prose
 from nli_spark.readers.reading import Input
 from nli_spark.readers.schema import DOCUMENTS
@@ -101,7 +103,7 @@ def _filtered_catalog(run: Run, inputs: list[Input], scored: dict[str, Rows]) ->
     corpus_filter = CorpusFilter(labeller, study.seed, run.journal)
     catalogs = []
     for source in inputs:
-        catalog = in_file_order(scored[source.name].select(*CARRIED, "length", "flags", "foreign"))
+        catalog = in_file_order(scored[source.name].select(*CARRIED, "length", *FLAG_COLUMNS.values()))
         catalog = checked_catalog(source, catalog, labeller, run.journal)
         catalogs.append(corpus_filter.by_length(corpus_filter.by_label(catalog, source.filter), source.filter))
     if study.predict.by == "author":
@@ -162,7 +164,7 @@ def _note_text_column(model: Model, catalog: Catalog, journal: Journal) -> None:
 
 def _report_flags(model: Model, catalog: Catalog, are_written: bool, journal: Journal) -> None:
     ids, lengths = catalog["id"], catalog["length"]
-    raised = parse_flag_masks(catalog["flags"], catalog["foreign"])
+    raised = flag_masks(catalog)
     if empty := int((lengths == 0).sum()):
         journal.note(f"No answer for {plural(empty, 'text')} with no words.")
     for flag, meaning in FLAGS.items():

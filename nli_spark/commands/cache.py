@@ -4,7 +4,7 @@ from collections import defaultdict
 
 from nli_spark.commands.job import ANY, Job, Outcome
 from nli_spark.commands.run import Run
-from nli_spark.report.views import View
+from nli_spark.report.table import Table
 from nli_spark.runners.cache import Round, prune, rounds_in
 from nli_spark.storage.home import default_cache
 
@@ -24,7 +24,7 @@ def main(run: Run) -> Outcome:
     if not rounds:
         return Outcome(summary)
     summary += " It has learners' texts in parsed form. `--prune 0` erases it."
-    return Outcome(summary, [View("Kept", ["Work", "Texts", "MB"], rows)])
+    return Outcome(summary, [Table("Kept", ["Work", "Texts", "MB"], rows)])
 
 
 def _megabytes(rounds: list[Round]) -> str:

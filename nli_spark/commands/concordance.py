@@ -12,7 +12,7 @@ from nli_spark.commands.run import Run
 from nli_spark.commands.streams import block_named, work_for_stream
 from nli_spark.errors import plural
 from nli_spark.report import concordance_tables
-from nli_spark.report.tables import table_file
+from nli_spark.report.export import table_file
 from nli_spark.storage.publish import publish_file
 
 

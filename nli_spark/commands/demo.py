@@ -20,9 +20,9 @@ from nli_spark.models.model_files import MARKER, write_model
 from nli_spark.readers.conform import conform
 from nli_spark.readers.reading import Input
 from nli_spark.readers.schema import DOCUMENTS
-from nli_spark.report import views
+from nli_spark.report.export import table_file
 from nli_spark.report.saved_runs import RUN_MARKER
-from nli_spark.report.tables import table_file
+from nli_spark.report.table import Table
 from nli_spark.storage.publish import Draft, publish_folder
 
 _SAMPLE = "synthetic-sample"
@@ -49,7 +49,7 @@ def main(run: Run) -> Outcome:
     pages = ["--model", f"{run.study.out}/best", "--results", f"{run.study.out}/results"]
     return Outcome(
         sweep.describe(swept),
-        [*sweep.main_views(swept), views.View("New synthetic essays", ["Id", "L1", "Predicted"], answers, 3)],
+        [*sweep.main_tables(swept), Table("New synthetic essays", ["Id", "L1", "Predicted"], answers, 3)],
         f"{run.study.out}; open report.html there",
         next_step=f"To explore and try it in a browser: nli-spark serve {shlex.join(pages)}",
     )

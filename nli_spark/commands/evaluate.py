@@ -37,10 +37,10 @@ from nli_spark.models.training import Fitted
 from nli_spark.readers.files import ReadOptions, stem
 from nli_spark.readers.in_memory import InMemoryTable
 from nli_spark.readers.reading import find_source
-from nli_spark.report import views
+from nli_spark.report import score_tables
 from nli_spark.report.evaluation_tables import against_baselines, most_confused, on_request, prompts_held_out
+from nli_spark.report.export import table_file
 from nli_spark.report.pages import evaluation_files
-from nli_spark.report.tables import table_file
 from nli_spark.settings.study import FileOptions, Source
 from nli_spark.storage.locations import Contents
 from nli_spark.storage.publish import Draft, json_bytes
@@ -76,14 +76,14 @@ def describe(results: Results) -> Outcome:
     summary = f"Protocol: {results.protocol.description}. {against_baselines(results)} {prompts_held_out(results)}"
     summary = summary.strip()
     if results.recipes:
-        shown = [views.side_by_side(results.recipes).view, views.paired_tests(results.recipes)]
+        shown = [score_tables.side_by_side(results.recipes), score_tables.paired_tests(results.recipes)]
     else:
         prior = f", with the prior {results.prior}" if results.prior else ""
         summary = f"Recipe {results.recipe}{prior}. {summary}"
-        shown = [views.headline(results), views.per_l1(results)]
+        shown = [score_tables.headline(results), score_tables.per_l1(results)]
     if results.confused_pairs and len(results.labels) > _FEW_L1S:
-        shown.append(most_confused(results.confused_pairs[:_PAIRS_SHOWN]).view)
-    return Outcome(summary, [*shown, *(table.view for table in on_request(results).values())])
+        shown.append(most_confused(results.confused_pairs[:_PAIRS_SHOWN]))
+    return Outcome(summary, [*shown, *on_request(results).values()])
 
 
 def evaluate(run: Run, corpus: Corpus, other_systems: Mapping[str, Any]) -> Evaluation:

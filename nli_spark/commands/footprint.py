@@ -12,7 +12,7 @@ from nli_spark.commands.job import Work
 from nli_spark.corpus.overlap import MOST_PASSAGES, PASSAGE
 from nli_spark.features.blocks.block import Block
 from nli_spark.features.blocks.ngrams import NgramBlock
-from nli_spark.models import parts
+from nli_spark.models import serialization
 from nli_spark.models.learners.iterative_ridge import CELLS_AT_ONCE
 from nli_spark.models.model import Model
 from nli_spark.ngrams.characters import LONGEST_COUNTED
@@ -147,5 +147,5 @@ def _mining_bytes(block: Block) -> int:
 
 def _bytes_of(model: Model) -> int:
     arrays: dict[str, np.ndarray] = {}
-    parts.pack(model.learned, arrays)
+    serialization.pack(model.learned, arrays)
     return sum(array.nbytes for array in arrays.values())

@@ -9,8 +9,8 @@ from nli_spark.commands.job import READING, Job, Outcome
 from nli_spark.commands.run import Run
 from nli_spark.corpus.loading import Corpus
 from nli_spark.errors import plural
-from nli_spark.report import views
-from nli_spark.report.views import View
+from nli_spark.report import score_tables
+from nli_spark.report.table import Table, percent
 
 MOST_ROWS_SHOWN = 20
 _COUNTED = {
@@ -42,7 +42,9 @@ def inspect(run: Run, corpus: Corpus) -> Outcome:
         "shortcuts": shortcuts,
         "audit": {finding.kind: finding.details for finding in findings},
     }
-    return Outcome(_summary(facts), _views(facts), data=facts | {"runner": run.runner.name} | run.journal.record())
+    return Outcome(
+        _summary(facts), _summary_tables(facts), data=facts | {"runner": run.runner.name} | run.journal.record()
+    )
 
 
 def _summary(facts: dict[str, Any]) -> str:
@@ -53,22 +55,22 @@ def _summary(facts: dict[str, Any]) -> str:
     )
 
 
-def _views(facts: dict[str, Any]) -> list[View]:
+def _summary_tables(facts: dict[str, Any]) -> list[Table]:
     shown = []
     for key, (_, heading) in _COUNTED.items():
         if counts := sorted(facts[key].items(), key=lambda item: -item[1]):
             rest = counts[MOST_ROWS_SHOWN:]
             others = {f"({len(rest):,} more)": sum(count for _, count in rest)} if rest else {}
-            shown.append(views.label_counts(f"By {heading}", dict(counts[:MOST_ROWS_SHOWN]) | others, ""))
+            shown.append(score_tables.label_counts(f"By {heading}", dict(counts[:MOST_ROWS_SHOWN]) | others, ""))
     mappings = [[source["name"], *pair] for source in facts["sources"] for pair in source["label_mapping"].items()]
     if mappings:
-        shown.append(View("Labels renamed", ["Source", "As typed", "L1"], mappings, 3))
+        shown.append(Table("Labels renamed", ["Source", "As typed", "L1"], mappings, 3))
     lengths = [f"{length:,}" for length in facts["words_per_text"].values()]
-    shown.append(View("Words per text", ["Least", "25%", "Median", "75%", "Most"], [lengths], 0))
+    shown.append(Table("Words per text", ["Least", "25%", "Median", "75%", "Most"], [lengths], 0))
     if facts["shortcuts"]:
         names = {cue: f"{cue.title()} alone" for cue in facts["shortcuts"]} | {"majority": "Majority baseline"}
-        rows = [[names[cue], views.percent(accuracy)] for cue, accuracy in facts["shortcuts"].items()]
-        shown.append(View("Without reading the words (cross-validated)", ["", "Accuracy (%)"], rows))
+        rows = [[names[cue], percent(accuracy)] for cue, accuracy in facts["shortcuts"].items()]
+        shown.append(Table("Without reading the words (cross-validated)", ["", "Accuracy (%)"], rows))
     return shown
 
 

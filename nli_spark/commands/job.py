@@ -14,7 +14,7 @@ from typing import Any
 from nli_spark.features.blocks.block import Block, columns_for
 from nli_spark.models.learners.learner import Learner
 from nli_spark.models.recipe import Recipe
-from nli_spark.report.views import View
+from nli_spark.report.table import Table
 from nli_spark.settings.study import Study
 from nli_spark.storage.locations import Location
 
@@ -96,7 +96,7 @@ class Outcome:
     """The result of a job, as the command line displays it."""
 
     summary: str = ""
-    views: list[View] = field(default_factory=list)
+    tables: list[Table] = field(default_factory=list)
     written: str = ""
     data: dict[str, Any] = field(default_factory=dict)  # what --json prints instead
     status: int = 0

@@ -21,8 +21,8 @@ from nli_spark.feedback import progress
 from nli_spark.feedback.journal import Journal
 from nli_spark.ngrams.keys import MOST_NGRAMS
 from nli_spark.ngrams.recurrence import Recurrence
-from nli_spark.report import views
-from nli_spark.report.tables import csv_bytes
+from nli_spark.report import score_tables
+from nli_spark.report.export import csv_bytes
 from nli_spark.runners.interface import Rows
 from nli_spark.settings.study import Ngrams
 from nli_spark.storage.publish import Draft
@@ -42,7 +42,7 @@ class Tables(NamedTuple):
 def main(run: Run) -> Outcome:
     with output_folder(run) as draft:
         counts = write_ngrams(run, run.corpus(labelled=False), draft)
-    return Outcome(views=[views.ngram_counts(counts)], written=str(run.study.out))
+    return Outcome(tables=[score_tables.ngram_counts(counts)], written=str(run.study.out))
 
 
 def ngram_tables(run: Run, corpus: Corpus) -> Tables:

@@ -8,8 +8,8 @@ from nli_spark.commands.run import Run
 from nli_spark.errors import InputError, listing
 from nli_spark.models.model_files import MARKER
 from nli_spark.registry.store import DRAFTS, LOG, VERSIONS, Registry, enclosing_registry
+from nli_spark.report.export import WRITERS
 from nli_spark.report.saved_runs import RUN_FORMAT, RUN_MARKER
-from nli_spark.report.tables import WRITERS
 from nli_spark.storage.locations import Contents, Location
 from nli_spark.storage.publish import Draft, publish_folder
 

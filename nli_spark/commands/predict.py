@@ -20,17 +20,18 @@ from nli_spark.commands.run import Run
 from nli_spark.corpus.strings import Strings
 from nli_spark.errors import InputError, listing, plural
 from nli_spark.feedback import progress
-from nli_spark.models.answers import parse_flag_masks
+from nli_spark.models.answers import flag_masks
 from nli_spark.models.calibration import describe_prior
 from nli_spark.models.explanation import Explanation, explain, require_linear
-from nli_spark.models.lineage import prediction_summary
 from nli_spark.models.model import Model
+from nli_spark.models.provenance import prediction_summary
 from nli_spark.readers.files import stem
 from nli_spark.readers.schema import FILE_ORDER
-from nli_spark.report import views
+from nli_spark.report import score_tables
+from nli_spark.report.export import table_file
 from nli_spark.report.pages import explanation_page
 from nli_spark.report.saved_runs import RUN_FORMAT, RUN_MARKER
-from nli_spark.report.tables import table_file
+from nli_spark.report.table import Table, percent
 from nli_spark.storage.publish import json_bytes, publish_file
 
 _SUMMARISED = pa.schema([("predicted", pa.string())])
@@ -95,7 +96,7 @@ def _predict_to_folder(run: Run, outputs: ExitStack) -> tuple[Answers, pa.Table]
 
 def _record(run: Run, answers: Answers, written: pa.Table) -> dict[str, Any]:
     catalog = answers.catalog
-    flags = {flag: int(raised.sum()) for flag, raised in parse_flag_masks(catalog["flags"], catalog["foreign"]).items()}
+    flags = {flag: int(raised.sum()) for flag, raised in flag_masks(catalog).items()}
     found = prediction_summary(run.model, len(catalog), Strings.of(written["predicted"]).counts(), flags)
     found["model"]["path"] = run.study.model
     about = {"recipe": run.model.record["recipe"], "runner": run.runner.name, "rows": len(written)}
@@ -141,10 +142,10 @@ def _against(run: Run, model: Model) -> str | None:
     return label
 
 
-def describe(predictions: pa.Table, most: int = _MOST_SHOWN) -> views.View:
+def describe(predictions: pa.Table, most: int = _MOST_SHOWN) -> Table:
     answers = Strings.of(predictions["predicted"].fill_null("–"))
     if len(answers) > most:
-        return views.label_counts("Predictions", dict(Counter(answers.counts()).most_common()))
+        return score_tables.label_counts("Predictions", dict(Counter(answers.counts()).most_common()))
     columns = {"Id": predictions["id"].to_pylist(), "L1": answers.tolist()}
     columns |= {
         name.title(): predictions[name].fill_null("").to_pylist()
@@ -153,8 +154,8 @@ def describe(predictions: pa.Table, most: int = _MOST_SHOWN) -> views.View:
     }
     texts = len(columns)
     if "confidence" in predictions.column_names:
-        columns["Confidence (%)"] = list(map(views.percent, predictions["confidence"].to_pylist()))
-    return views.View("Predictions", list(columns), list(map(list, zip(*columns.values(), strict=True))), texts)
+        columns["Confidence (%)"] = list(map(percent, predictions["confidence"].to_pylist()))
+    return Table("Predictions", list(columns), list(map(list, zip(*columns.values(), strict=True))), texts)
 
 
 _KEYS = [*RUNNING, *WRITING, "corpus", "read", "limits", "l1", "cache", "annotator.model", "language_model"]

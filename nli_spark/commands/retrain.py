@@ -22,7 +22,7 @@ from nli_spark.registry.gate import Comparison
 from nli_spark.registry.held_out import HoldOut
 from nli_spark.registry.state import Decision, LastRun, State, Version
 from nli_spark.registry.store import Registry, now
-from nli_spark.report.views import View, percent
+from nli_spark.report.table import Table, percent
 from nli_spark.runners.interface import Rows
 from nli_spark.settings.study import Reading
 from nli_spark.storage.locations import Location
@@ -262,13 +262,13 @@ def main(run: Run) -> Outcome:
         sentences.append(f"Version {state.serving} serves{', on hold after a rollback' if state.hold else ''}.")
     return Outcome(
         " ".join(sentences),
-        [_view(verdict.comparisons)] if verdict and verdict.comparisons else [],
+        [_comparison_table(verdict.comparisons)] if verdict and verdict.comparisons else [],
         str(registry.entry(state.number + 1)),
         status=0 if done.decision in ("promoted", "forced") else NOT_PROMOTED,
     )
 
 
-def _view(comparisons: list[Comparison]) -> View:
+def _comparison_table(comparisons: list[Comparison]) -> Table:
     rows = [
         [
             row.against,
@@ -278,7 +278,7 @@ def _view(comparisons: list[Comparison]) -> View:
         ]
         for row in comparisons
     ]
-    return View("Macro-F1 (%)", ["Against", "Texts", "Essays", "Theirs", "Candidate", "Margin"], rows, 2)
+    return Table("Macro-F1 (%)", ["Against", "Texts", "Essays", "Theirs", "Candidate", "Margin"], rows, 2)
 
 
 def _serving_recipe(location: Location) -> Recipe | None:

@@ -15,7 +15,6 @@ from functools import cached_property, partial
 from importlib.metadata import PackageNotFoundError, version
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from nli_spark import __version__
 from nli_spark.annotation.annotating import Annotation
 from nli_spark.commands import demands
 from nli_spark.commands.configuring import configure, require_clear_recipe, unused_setting_warnings
@@ -56,6 +55,7 @@ from nli_spark.settings.loading import Tree, merge
 from nli_spark.settings.study import PLACES, Source, Study
 from nli_spark.storage.locations import Location, locate
 from nli_spark.text.annotator import Annotator
+from nli_spark.version import __version__
 
 if TYPE_CHECKING:
     from nli_spark.runners.spark.session import SparkSession

@@ -21,9 +21,9 @@ from nli_spark.commands.run import Run
 from nli_spark.corpus.filters import require_two_labels
 from nli_spark.corpus.sides import drop_test_rows
 from nli_spark.corpus.split_file import split_bytes
-from nli_spark.report import views
+from nli_spark.report import score_tables
+from nli_spark.report.export import rows_as_csv
 from nli_spark.report.pages import selection_page
-from nli_spark.report.tables import rows_as_csv
 
 
 def main(run: Run) -> Outcome:
@@ -40,7 +40,7 @@ def main(run: Run) -> Outcome:
     out = run.study.out
     return Outcome(
         f"Kept {', '.join(selection.recipe.features)}.",
-        [views.disabled(selection.rounds)],
+        [score_tables.disabled(selection.rounds)],
         f"{out}; test it with `evaluate --recipe {out}/recipe.toml --split {out}/split.json`",
     )
 

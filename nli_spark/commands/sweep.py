@@ -12,10 +12,11 @@ from nli_spark.evaluation.protocols import plan_sweep
 from nli_spark.evaluation.sweeping import Sweep, sweep_streams, swept_blocks
 from nli_spark.evaluation.unfamiliar import unfamiliar_share
 from nli_spark.feedback import progress
-from nli_spark.report import views
+from nli_spark.report import score_tables
+from nli_spark.report.export import rows_as_csv
 from nli_spark.report.pages import sweep_files
 from nli_spark.report.sweep_tables import sweep_tables
-from nli_spark.report.tables import rows_as_csv
+from nli_spark.report.table import Table, percent
 from nli_spark.storage.publish import Draft, json_bytes
 from nli_spark.text.streams import PAPER_STREAMS, layers_of
 
@@ -31,7 +32,7 @@ def run_sweep(run: Run) -> Sweep:
 def main(run: Run) -> Outcome:
     run.place("out")
     swept = run_sweep(run)
-    return Outcome(describe(swept), main_views(swept), f"{run.study.out}; open report.html there")
+    return Outcome(describe(swept), main_tables(swept), f"{run.study.out}; open report.html there")
 
 
 def sweep(run: Run, corpus: Corpus) -> Sweep:
@@ -61,12 +62,12 @@ def _streams(run: Run, corpus: Corpus) -> tuple[list[str], Corpus]:
 
 
 def describe(swept: Sweep) -> str:
-    baselines = ", ".join(f"{name} {views.percent(level)}%" for name, level in views.baselines(swept.scores).items())
+    baselines = ", ".join(f"{name} {percent(level)}%" for name, level in score_tables.baselines(swept.scores).items())
     return f"Protocol: {swept.record['protocol']['description']}. Baselines: {baselines}."
 
 
-def main_views(swept: Sweep) -> list[views.View]:
-    return [table.view for name, table in sweep_tables(swept).items() if name in ("best", "drop")]
+def main_tables(swept: Sweep) -> list[Table]:
+    return [table for name, table in sweep_tables(swept).items() if name in ("best", "drop")]
 
 
 def write_sweep(run: Run, swept: Sweep, draft: Draft) -> None:

@@ -16,7 +16,7 @@ from nli_spark.models.model import Model
 from nli_spark.models.model_files import write_model
 from nli_spark.models.recipe import Recipe
 from nli_spark.models.training import require_trainable
-from nli_spark.report import views
+from nli_spark.report import score_tables
 from nli_spark.text.names import name_list
 
 
@@ -35,7 +35,7 @@ def main(run: Run) -> Outcome:
     features = plural(model.record["features"], "feature")
     return Outcome(
         f"Recipe {run.recipe.name}, with {features}. Learner: {model.record['learner']}.",
-        [views.label_counts("Trained on", model.record["data"]["labels"])],
+        [score_tables.label_counts("Trained on", model.record["data"]["labels"])],
         str(run.study.model),
     )
 

@@ -3,7 +3,7 @@
 from nli_spark.commands.job import ANY, Job, Outcome
 from nli_spark.commands.outputs import existing_registry
 from nli_spark.commands.run import Run
-from nli_spark.report.views import View, percent
+from nli_spark.report.table import Table, percent
 
 
 def main(run: Run) -> Outcome:
@@ -22,7 +22,7 @@ def main(run: Run) -> Outcome:
     ]
     return Outcome(
         "A rollback holds. `release` ends that." if state.hold else "",
-        [View("Versions", ["Version", "Role", "Decision", "Recipe", "Essays", "Macro-F1"], rows, 4)],
+        [Table("Versions", ["Version", "Role", "Decision", "Recipe", "Essays", "Macro-F1"], rows, 4)],
         data={"serving": state.serving} | state.model_dump(include={"benchmark", "hold", "versions"}),
     )
 

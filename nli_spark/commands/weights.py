@@ -12,8 +12,8 @@ from nli_spark.commands.run import Run
 from nli_spark.errors import InputError
 from nli_spark.models.explanation import top_weighted_features
 from nli_spark.registry.store import open_model
-from nli_spark.report.tables import table_file
-from nli_spark.report.views import View
+from nli_spark.report.export import table_file
+from nli_spark.report.table import Table
 from nli_spark.storage.publish import publish_file
 
 _CAUTION = (
@@ -32,7 +32,7 @@ def main(run: Run) -> Outcome:
         for (label, block), of_block in groupby(rows, itemgetter("l1", "block"))
     ]
     return Outcome(
-        _CAUTION, [View("What weighs most for each L1", ["L1", "Block", "Features"], shown, 3)], run.study.out or ""
+        _CAUTION, [Table("What weighs most for each L1", ["L1", "Block", "Features"], shown, 3)], run.study.out or ""
     )
 
 

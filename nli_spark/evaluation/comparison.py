@@ -12,7 +12,7 @@ from nli_spark.corpus.groups import authors_of
 from nli_spark.corpus.levels import bands, levels_of
 from nli_spark.corpus.strings import Strings
 from nli_spark.errors import InputError, plural
-from nli_spark.evaluation import confidence, metrics
+from nli_spark.evaluation import metrics
 from nli_spark.evaluation.plan import Plan
 from nli_spark.evaluation.results import (
     Calibrated,
@@ -32,8 +32,9 @@ from nli_spark.feedback.journal import Journal
 from nli_spark.inference.shares import by_author, share_of
 from nli_spark.models.answers import spell_candidates
 from nli_spark.models.calibration import describe_prior, prior_shares
-from nli_spark.models.model import NO_HELD_OUT_ANSWERS, ranked
+from nli_spark.models.model import NO_HELD_OUT_ANSWERS
 from nli_spark.models.recipe import DIGEST_LENGTH, Recipe
+from nli_spark.models.scoring import ranked
 from nli_spark.models.training import Fitted, choices, feature_counts
 from nli_spark.readers.numbers import as_number
 from nli_spark.settings.study import Decision
@@ -135,14 +136,14 @@ def _score_recipe(plan: Plan, fitted: Fitted, scores: np.ndarray, min_confidence
         with_training_prior = label_scores(plan, recipe.model_copy(update={"prior": "training"}), fitted.results)
         more["prior"] = describe_prior(recipe.prior)
         more["calibration"] = Calibrated(
-            ece=confidence.calibration_error(scores, truth),
-            ece_with_training_prior=confidence.calibration_error(with_training_prior, truth),
-            log_loss=confidence.log_loss(scores, truth),
-            reliability=confidence.reliability(scores, truth),
-            coverage=confidence.coverage_curve(scores, truth),
+            ece=metrics.calibration_error(scores, truth),
+            ece_with_training_prior=metrics.calibration_error(with_training_prior, truth),
+            log_loss=metrics.log_loss(scores, truth),
+            reliability=metrics.reliability(scores, truth),
+            coverage=metrics.coverage_curve(scores, truth),
         )
         if min_confidence:
-            more["abstention"] = confidence.abstention(scores, truth, min_confidence)
+            more["abstention"] = metrics.abstention(scores, truth, min_confidence)
     return System(**summary.as_json() | more, recipe=recipe.name)
 
 

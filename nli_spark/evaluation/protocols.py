@@ -7,12 +7,11 @@ import numpy as np
 from nli_spark.corpus.catalog import Catalog
 from nli_spark.corpus.filters import require_two_labels
 from nli_spark.corpus.groups import independent_groups, warn_of_large_group
-from nli_spark.corpus.sides import by_test_authors, drop_test_rows, note_shared_authors, without_leaks
+from nli_spark.corpus.sides import by_test_authors, drop_test_rows, note_shared_authors, sides, without_leaks
 from nli_spark.errors import InputError, listing, plural
-from nli_spark.evaluation import given_splits
 from nli_spark.evaluation.plan import Plan
 from nli_spark.evaluation.prompts import by_prompt, note_shared_prompts
-from nli_spark.evaluation.splits import CROSS_CORPUS, Sampler, Split, TooFewEssays
+from nli_spark.evaluation.splits import CROSS_CORPUS, SAME_CORPUS, Sampler, Split, TooFewEssays
 from nli_spark.feedback.journal import Journal
 from nli_spark.settings.effects import no_effect
 from nli_spark.settings.study import Protocol
@@ -97,17 +96,17 @@ def _plan(name: str, catalog: Catalog, protocol: Protocol, seed: int, journal: J
 
 def _make_splits(name: str, catalog: Catalog, protocol: Protocol, seed: int) -> tuple[str, list[Split]]:
     if name == "test":
-        return "trained on the corpus, scored on the test corpus", given_splits.by_test_corpus(catalog)
+        return "trained on the corpus, scored on the test corpus", _splits_by_test_corpus(catalog)
     # The main corpus comes first in the catalog, so its rows keep their numbers.
     main = catalog.take(~catalog["is_test"])
     rows = np.arange(len(main))
     if name == "fold":
-        splits = given_splits.by_fold_column(main)
+        splits = _splits_by_fold_column(main)
         return f"the {len(splits)} folds of the column 'fold'", splits
     if name == "split":
         fitted_on = "train and dev" if protocol.score == "test" else "train"
         description = f"the column 'split': fitted on {fitted_on}, scored on {protocol.score}"
-        return description, given_splits.by_split_column(main, protocol.score)
+        return description, _splits_by_split_column(main, protocol.score)
     if name == "prompt":
         if len(main.counts("prompt")) < 2:
             raise InputError(
@@ -187,3 +186,32 @@ def _check_sides(splits: list[Split], catalog: Catalog, journal: Journal) -> Non
         journal.warn(
             f"A split tests the L1 {listing(sorted(untrained))} without training on it; those essays count as errors."
         )
+
+
+def _splits_by_fold_column(catalog: Catalog) -> list[Split]:
+    names = sorted(catalog.counts("fold"), key=lambda name: (len(name), name))
+    if len(names) < 2:
+        raise InputError("The protocol 'fold' needs a column 'fold' with two values or more. Try --protocol kfold.")
+    fold = catalog["fold"]
+    return [Split(name, np.flatnonzero(fold != name), {SAME_CORPUS: np.flatnonzero(fold == name)}) for name in names]
+
+
+def _splits_by_split_column(catalog: Catalog, scored: str) -> list[Split]:
+    side = sides(catalog)
+    train = (side == "train") | ((side == "dev") & (scored == "test"))
+    for name, rows in (("train", train), (scored, side == scored)):
+        if not rows.any():
+            other = (
+                ", or score the dev rows with --set protocol.score=dev"
+                if name == "test" and (side == "dev").any()
+                else ""
+            )
+            raise InputError(f"No labelled document has {name!r} in a column 'split'. Try --protocol kfold{other}.")
+    return [Split(scored, np.flatnonzero(train), {SAME_CORPUS: np.flatnonzero(side == scored)})]
+
+
+def _splits_by_test_corpus(catalog: Catalog) -> list[Split]:
+    is_test = catalog["is_test"]
+    if not is_test.any():
+        raise InputError("The protocol 'test' needs a test corpus. Give one with --test.")
+    return [Split("test", np.flatnonzero(~is_test), {CROSS_CORPUS: np.flatnonzero(is_test)})]

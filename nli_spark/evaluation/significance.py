@@ -11,8 +11,8 @@ from scipy.special import stdtrit
 
 from nli_spark.evaluation import metrics
 from nli_spark.evaluation.results import Headline, Interval, PairedTest
+from nli_spark.inference.permutation import Swaps, paired_permutation_test
 from nli_spark.inference.shares import TAIL, Proportions, by_author, margin_of_sum, share_of
-from nli_spark.inference.swaps import Swaps, paired_permutation_test
 
 
 @dataclass(frozen=True)

@@ -1,15 +1,20 @@
-"""Conversion between a model's predictions and the columns of an Arrow table."""
+"""The table of a model's predictions.
+
+Code reads its typed columns: a score and a mask for each label, and a mask for each flag. The columns `ranking`,
+`flags` and `candidates` spell the same values out for users, and are never parsed.
+"""
 
 import numpy as np
 import pyarrow as pa
 
-from nli_spark.corpus.strings import Strings
+from nli_spark.corpus.catalog import Catalog
 from nli_spark.errors import InputError, listing
 from nli_spark.models.calibration import describe_prior
-from nli_spark.models.model import FLAGS, Model, Scored, ranked
+from nli_spark.models.scoring import FLAGS, FittedModel, Scored, ranked
 
 CONFIDENCE = ["confidence", "ranking", "flags", "prior"]
 RESERVED_COLUMNS = ("id", "source", "predicted", *CONFIDENCE)
+FLAG_COLUMNS = {flag: f"is_{flag}" for flag in [*FLAGS, "foreign"]}
 
 
 def _score_column(number: int) -> str:
@@ -17,7 +22,11 @@ def _score_column(number: int) -> str:
     return f"score_{number}"
 
 
-def answer_columns(model: Model, *, with_flags: bool = False) -> dict[str, str]:
+def _candidate_columns(model: FittedModel) -> list[str]:
+    return [f"is_candidate_{number}" for number in range(len(model.labels))] if model.decision.coverage else []
+
+
+def answer_columns(model: FittedModel, *, with_flags: bool = False) -> dict[str, str]:
     """Map the name of each output column that users see to its column in `answer_batch`."""
     scores = {label: _score_column(number) for number, label in enumerate(model.labels)}
     extra_columns = []
@@ -31,7 +40,7 @@ def answer_columns(model: Model, *, with_flags: bool = False) -> dict[str, str]:
     return {"predicted": "predicted", **scores} | {name: name for name in extra_columns}
 
 
-def require_no_label_collision(model: Model, columns: list[str]) -> None:
+def require_no_label_collision(model: FittedModel, columns: list[str]) -> None:
     """Raise an InputError if a label has the same name as one of these output columns."""
     if taken := [label for label in model.labels if label.lower() in columns]:
         raise InputError(
@@ -39,21 +48,21 @@ def require_no_label_collision(model: Model, columns: list[str]) -> None:
         )
 
 
-def answer_schema(model: Model) -> pa.Schema:
+def answer_schema(model: FittedModel) -> pa.Schema:
     numbers = [*map(_score_column, range(len(model.labels))), "confidence"]
     texts = ["predicted", "likeliest", "ranking", "flags", "prior", "candidates"]
-    about = {"length": pa.int64(), "foreign": pa.bool_()}
+    about = {"length": pa.int64()} | dict.fromkeys([*FLAG_COLUMNS.values(), *_candidate_columns(model)], pa.bool_())
     return pa.schema(about | dict.fromkeys(numbers, pa.float64()) | dict.fromkeys(texts, pa.string()))
 
 
-def answer_batch(model: Model, scored: Scored) -> pa.RecordBatch:
+def answer_batch(model: FittedModel, scored: Scored) -> pa.RecordBatch:
     """Convert a batch of predictions to an Arrow record batch. A text with no words gets null scores."""
     order = ranked(scored.scores)
     ranking = np.array(model.labels, object)[order]
     is_empty = scored.lengths == 0
     columns = {
         "length": scored.lengths,
-        "foreign": scored.raised["foreign"],
+        **{column: scored.raised[flag] for flag, column in FLAG_COLUMNS.items()},
         **{_score_column(number): pa.array(scores, mask=is_empty) for number, scores in enumerate(scored.scores.T)},
         "confidence": pa.array(scored.scores.max(axis=1), mask=is_empty),
         "predicted": scored.answers,
@@ -64,6 +73,7 @@ def answer_batch(model: Model, scored: Scored) -> pa.RecordBatch:
         "candidates": [None] * len(order),
     }
     if scored.candidates is not None:
+        columns |= dict(zip(_candidate_columns(model), scored.candidates.T, strict=True))
         columns["candidates"] = spell_candidates(model.labels, scored.scores, scored.candidates)
     return pa.RecordBatch.from_pydict(columns, answer_schema(model))
 
@@ -74,16 +84,16 @@ def spell_candidates(labels: list[str], scores: np.ndarray, sets: np.ndarray) ->
     return ["|".join(labels[index] for index in order if chosen[index]) or None for order, chosen in pairs]
 
 
-def parse_flag_masks(flags: Strings, is_foreign: np.ndarray) -> dict[str, np.ndarray]:
-    """Parse a column of space-separated flags into one boolean mask per flag, and add the `foreign` mask."""
-    cells = flags.counts()
-    return {flag: flags.among(cell for cell in cells if flag in cell.split()) for flag in FLAGS} | {
-        "foreign": is_foreign
-    }
+def flag_masks(answers: pa.Table | Catalog) -> dict[str, np.ndarray]:
+    """Return the mask of each flag, and of `foreign`, from a table that has the `FLAG_COLUMNS`."""
+    return {flag: np.asarray(answers[column]) for flag, column in FLAG_COLUMNS.items()}
 
 
-def scored_from_table(answers: pa.Table, model: Model) -> Scored:
-    """Rebuild a `Scored` from the columns that `answer_batch` wrote. Candidate sets are not restored."""
+def scored_from_table(answers: pa.Table, model: FittedModel) -> Scored:
+    """Rebuild a `Scored` from the columns that `answer_batch` wrote."""
     scores = np.column_stack([answers[_score_column(number)].to_numpy() for number in range(len(model.labels))])
-    raised = parse_flag_masks(Strings.of(answers["flags"]), answers["foreign"].to_numpy())
-    return Scored(scores, answers["length"].to_numpy(), raised, answers["predicted"].to_pylist(), None)
+    masks = [answers[name].to_numpy() for name in _candidate_columns(model)]
+    candidates = np.column_stack(masks) if masks else None
+    return Scored(
+        scores, answers["length"].to_numpy(), flag_masks(answers), answers["predicted"].to_pylist(), candidates
+    )

@@ -13,8 +13,9 @@ from nli_spark.features.encoding import Counts, encode
 from nli_spark.features.matrix import split_by_width
 from nli_spark.features.texts import Texts
 from nli_spark.models.heads import Single
-from nli_spark.models.model import CAUSES, Model, ranked
+from nli_spark.models.model import Model
 from nli_spark.models.scorers import Linear
+from nli_spark.models.scoring import CAUSES, ranked
 from nli_spark.text.spans import chunks
 
 MOST_NGRAMS = 8

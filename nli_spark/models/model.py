@@ -1,51 +1,19 @@
-"""The trained model, and its scoring of a batch that predictor.py has prepared."""
+"""The trained model, as users and jobs hold it. scoring.py has its fields and its arithmetic."""
 
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field, replace
-from functools import cached_property
-from itertools import compress
-from typing import Any, NamedTuple
-
-import numpy as np
-import pyarrow as pa
-from scipy.special import softmax
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from nli_spark.errors import InputError
 from nli_spark.features.blocks.language_model import LanguageModelBlock
-from nli_spark.features.extraction import values_of
-from nli_spark.features.texts import Texts
-from nli_spark.features.values import Values
-from nli_spark.models.calibration import LengthDiscount, prior_shares, prior_shift
-from nli_spark.models.familiarity import Familiarity
-from nli_spark.models.fits import Classifier
-from nli_spark.models.heads import Head
-from nli_spark.models.held_out_answers import HeldOutAnswers
-from nli_spark.models.recipe import Recipe
-from nli_spark.ngrams.vocabulary import Vocabulary
-from nli_spark.readers.files import Cleaning, ReadOptions
-from nli_spark.readers.in_memory import as_texts
+from nli_spark.models.calibration import prior_shares
+from nli_spark.models.predictor import Predictor
+from nli_spark.models.scoring import FittedModel
+from nli_spark.readers.files import ReadOptions
 from nli_spark.runners.interface import Share
 from nli_spark.settings.loading import validate
 from nli_spark.settings.study import Decision, Prior
-from nli_spark.text.annotator import Annotator
-from nli_spark.text.preparation import Preparation
-from nli_spark.text.streams import split_tokens
-from nli_spark.text.typing_habits import is_oddly_typed
 
-FEWEST_WORDS = 30
-MOST_UNKNOWN = 0.5
-FLAGS = {
-    "short": f"under {FEWEST_WORDS} words",
-    "unknown": "words that are mostly unknown to the model",
-    "unfamiliar": "wording unlike that of the training texts, where the model's confidence cannot be trusted",
-    "typing": "capitals or spacing that can mislead this model, unless it is trained again with even_typing",
-    "unsure": "a confidence below --min-confidence, and so no answer",
-}
-# Why a text of mostly unknown words gets no prediction, keyed by whether it is `foreign`.
-CAUSES = {
-    True: "hardly any of the training texts' commonest words, as in another language or a list",
-    False: "the training texts' language but words that they lack, as on a specialised subject",
-}
 NO_HELD_OUT_ANSWERS = (
     "--coverage needs the answers for held-out authors, which this model lacks. Train it again, with the recipe best "
     "or with --set learner.probabilities=true."
@@ -78,43 +46,8 @@ class Prediction(NamedTuple):
     flags: list[str]
 
 
-class Scored(NamedTuple):
-    """The scores, flags and predicted labels of a batch of documents."""
-
-    scores: np.ndarray  # documents × labels; NaN for a text with no words
-    lengths: np.ndarray  # in words
-    raised: dict[str, np.ndarray]  # a mask for each flag, and one for `foreign`, which is not output as a flag
-    answers: list[str | None]
-    candidates: np.ndarray | None  # documents × labels, if a coverage is wanted
-
-    @property
-    def flags(self) -> list[list[str]]:
-        return [list(compress(FLAGS, row)) for row in np.column_stack([self.raised[flag] for flag in FLAGS]).tolist()]
-
-
-@dataclass(frozen=True)
-class Parameters:
-    """Everything that a model learns in training."""
-
-    vocabularies: dict[str, Vocabulary]  # by source
-    classifiers: list[Classifier]
-    head: Head
-    shares: np.ndarray  # of each label among the training texts
-    held_out: HeldOutAnswers | None = None
-    familiarity: Familiarity | None = None
-    full_length: float = 0  # as in `LengthDiscount`
-
-    @cached_property
-    def words(self) -> set[str]:
-        streams = (self.vocabularies[name] for name in ("word", "token") if name in self.vocabularies)
-        return {token.lower() for vocabulary in streams for token in vocabulary.tokens}
-
-    def scores(self, by_source: Mapping[str, Values]) -> np.ndarray:
-        return self.head.scores([classifier.scores(by_source) for classifier in self.classifiers])
-
-
 @dataclass(frozen=True, eq=False)
-class Model:
+class Model(FittedModel):
     """A trained model that predicts the native language (L1) of a text's author.
 
     Get one from `nli_spark.train` or `nli_spark.load_model`. Only `labels`, `record` and `predict` are public.
@@ -130,17 +63,6 @@ class Model:
     --------
     >>> labels = nli_spark.load_model("model").labels
     """
-
-    labels: list[str]
-    recipe: Recipe = field(repr=False)
-    learned: Parameters = field(repr=False)
-    record: dict[str, Any] = field(repr=False)
-    annotator: Annotator | None = field(default=None, repr=False)
-    cleaning: Cleaning = field(default_factory=Cleaning, repr=False)
-    masks_placeholders: bool = field(default=True, repr=False)  # if its recipe masks names
-    is_parsing_known: bool = field(default=True, repr=False)  # whether `annotator` says if the texts were parsed
-    decision: Decision = field(default_factory=Decision, repr=False)
-    registered_as: str | None = field(default=None, repr=False)
 
     def predict(
         self, texts: Iterable[str | None], *, prior: Prior | None = None, min_confidence: float = 0
@@ -176,17 +98,12 @@ class Model:
         --------
         >>> (answer,) = nli_spark.load_model("model").predict(["One more essay."], prior="equal")
         """
-        from nli_spark.models.predictor import Predictor  # imported here to avoid a circular import
-
         decision = validate(Decision, {"prior": prior, "min_confidence": min_confidence}, "the options")
-        table = pa.table({"text": pa.array(as_texts(texts), pa.large_string())})
-        scored = Predictor(self.deciding(decision)).answer_table(table, ReadOptions())
-        predictions = []
-        for label, scores, flags in zip(scored.answers, scored.scores, scored.flags, strict=True):
-            order = [] if np.isnan(scores).all() else list(ranked(scores))  # an empty text has no scores
-            by_label = {self.labels[index]: float(scores[index]) for index in order}
-            predictions.append(Prediction(label, by_label, flags))
-        return predictions
+        scored = Predictor(self.deciding(decision)).score_texts(texts, ReadOptions())
+        return [
+            Prediction(label, scored.ranked_scores(row, self.labels), flags)
+            for row, (label, flags) in enumerate(zip(scored.answers, scored.flags, strict=True))
+        ]
 
     def deciding(self, decision: Decision) -> "Model":
         """Return a copy of the model that uses this prior, minimum confidence and coverage."""
@@ -213,115 +130,3 @@ class Model:
     def shared(self, share: Share) -> "Model":
         """Return a copy of the model whose blocks' files are shared with the workers, for use without the cache."""
         return replace(self, recipe=self.recipe.with_blocks(lambda block: block.shared(share)))
-
-    @property
-    def version(self) -> str:
-        """Return the model's name in a registry, or else the name of its stored data folder, or else "unsaved"."""
-        return self.registered_as or self.record.get("folder", "unsaved")
-
-    @property
-    def columns(self) -> dict[str, list[str]]:
-        """Return, for each field, the names of the columns that it was read from in training, where recorded."""
-        study = self.record.get("study", {})
-        given = [source.get("columns", {}) for source in [study.get("read", {}), *study.get("corpus", [])]]
-        read = [source.get("columns", {}) for source in self.record.get("data", {}).get("sources", [])]
-        columns = {}
-        for role in ("text", "l1", "prompt", "level", "corrected"):
-            names = [chosen[role] for chosen in given if chosen.get(role)]
-            names += [name for source in read for name in source.get(role, [])]
-            # A column that was selected by position says nothing about another table.
-            columns[role] = [name for name in dict.fromkeys(names) if not name.isdecimal()]
-        return columns
-
-    @property
-    def preparation(self) -> Preparation:
-        return replace(self.recipe.preparation(), masks_placeholders=self.masks_placeholders)
-
-    def can_read(self, stored: Annotator | None) -> bool:
-        """Return whether a corpus's existing annotation is compatible with the annotation used in training."""
-        if not (stored and self.annotator):
-            return False
-        return stored.serves(self.annotator) if self.is_parsing_known else stored.covers(self.annotator)
-
-    @property
-    def prior_shift(self) -> np.ndarray:
-        return prior_shift(self.recipe.prior, self.learned.shares, self.labels)
-
-    @property
-    def discount(self) -> LengthDiscount:
-        return LengthDiscount(self.learned.full_length, self.recipe.prior, self.learned.shares, self.labels)
-
-    def values_of(self, texts: Texts) -> dict[str, Values]:
-        return values_of(texts, self.recipe.blocks, self.learned.vocabularies)
-
-    def score(self, documents: pa.RecordBatch) -> Scored:
-        texts = Texts(documents, self.preparation)
-        words = split_tokens(texts.joined_words)
-        familiarity = self.learned.familiarity
-        scores = self.learned.scores(self.values_of(texts))
-        lengths = words.value_lengths().to_numpy().astype(np.int64)
-        if self.recipe.gives_probabilities:
-            scores = softmax(self.discount.logits(scores, lengths), axis=1)
-        scores[lengths == 0] = np.nan
-        raised = {
-            "short": lengths < FEWEST_WORDS,
-            "unknown": self._unknown_words(words) > MOST_UNKNOWN * lengths,
-            "unfamiliar": familiarity.is_unfamiliar(words) if familiarity else np.zeros(len(words), bool),
-            "typing": self._misleading_typing(documents),
-        }
-        raised["foreign"] = ~self.can_judge(lengths, raised) & (lengths > 0)
-        if familiarity and raised["foreign"].any():
-            raised["foreign"] &= ~familiarity.has_common_words(words)
-        return self.decide(scores, lengths, raised, self.learned.held_out)
-
-    def can_judge(self, lengths: np.ndarray, raised: dict[str, np.ndarray]) -> np.ndarray:
-        """Return a mask of the texts that can be classified.
-
-        It excludes empty texts, and those flagged `unknown` and `unfamiliar` but not `short`. `unknown` alone is not
-        enough, because a small model knows few of the words of any text.
-        """
-        return (lengths > 0) & ~(raised["unknown"] & raised["unfamiliar"] & ~raised["short"])
-
-    def decide(
-        self, scores: np.ndarray, lengths: np.ndarray, raised: dict[str, np.ndarray], held_out: HeldOutAnswers | None
-    ) -> Scored:
-        """Turn scores into labels and candidate sets, applying the minimum confidence and the coverage."""
-        unsure = (scores.max(axis=1) < self.decision.min_confidence) & self.recipe.gives_probabilities
-        is_judged = self.can_judge(lengths, raised)
-        pairs = zip(scores.argmax(axis=1), is_judged & ~unsure, strict=True)
-        answers = [self.labels[best] if is_answered else None for best, is_answered in pairs]
-        sets = None
-        if self.decision.coverage and held_out:
-            is_short = lengths < self.learned.full_length
-            sets = held_out.candidates(scores, self.decision.coverage, self.prior_shift, is_short) & is_judged[:, None]
-        return Scored(scores, lengths, raised | {"unsure": unsure}, answers, sets)
-
-    def flag_shares(self, lengths: np.ndarray, sample: pa.Array) -> dict[str, float]:
-        """Estimate the flag rates of the training texts, from all their lengths and the joined words of a sample."""
-        words = split_tokens(sample)
-        is_unknown = self._unknown_words(words) > MOST_UNKNOWN * words.value_lengths().to_numpy()
-        shares = {"short": float((lengths < FEWEST_WORDS).mean()), "unknown": float(is_unknown.mean())}
-        return shares | {"typing": 0.0} if self._ignores_typing else shares
-
-    @property
-    def _ignores_typing(self) -> bool:
-        return self.recipe.even_typing or all(block.source == "word" for block in self.recipe.blocks)
-
-    def _misleading_typing(self, documents: pa.RecordBatch) -> np.ndarray:
-        if self._ignores_typing:
-            return np.zeros(len(documents), bool)
-        return np.array(list(map(is_oddly_typed, documents["text"].to_pylist())), bool)
-
-    def _unknown_words(self, words: pa.ListArray) -> np.ndarray:
-        """Count each text's words that are in none of the model's n-grams, or return zeros if it has no words."""
-        known = self.learned.words
-        if not known:
-            return np.zeros(len(words))
-        encoded = words.flatten().dictionary_encode()
-        is_unknown = np.array([word not in known for word in encoded.dictionary.to_pylist()], bool)
-        return np.bincount(words.value_parent_indices(), is_unknown[encoded.indices.to_numpy()], len(words))
-
-
-def ranked(scores: np.ndarray) -> np.ndarray:
-    """Return the indices that sort the scores from highest to lowest. Ties keep their order."""
-    return np.argsort(-scores, kind="stable")

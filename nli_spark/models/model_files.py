@@ -11,11 +11,10 @@ from typing import Any
 
 import numpy as np
 
-from nli_spark import __version__
 from nli_spark.errors import InputError, listing
 from nli_spark.features.blocks.own import OwnBlock
 from nli_spark.feedback.journal import Journal
-from nli_spark.models import parts
+from nli_spark.models import serialization
 from nli_spark.models.model import Model
 from nli_spark.models.recipe import Recipe
 from nli_spark.readers.files import Cleaning
@@ -23,6 +22,7 @@ from nli_spark.storage.locations import LocalLocation, Location
 from nli_spark.storage.publish import Draft, json_bytes, publish_folder
 from nli_spark.text.annotator import Annotator
 from nli_spark.text.names import name_list
+from nli_spark.version import __version__
 
 MARKER = "model.json"
 FORMAT = "nli-spark-model"
@@ -33,7 +33,7 @@ Functions = Mapping[str, Callable[[Any], Any]]
 
 def write_model(model: Model, draft: Draft) -> None:
     arrays: dict[str, np.ndarray] = {}
-    contents = {_PARTS: json.dumps(parts.pack(model.learned, arrays), ensure_ascii=False).encode()}
+    contents = {_PARTS: json.dumps(serialization.pack(model.learned, arrays), ensure_ascii=False).encode()}
     contents |= {name: _npy(array) for name, array in arrays.items()}
     checksums = {name: _sha256(data) for name, data in contents.items()}
     # The folder is named after its contents, so a single rename of the marker can replace a model that is in use.
@@ -104,7 +104,7 @@ def _read(location: Location) -> Model:
     if record["labels"] != list(record["data"]["labels"]):
         raise _damaged(location, f"the labels in {MARKER} are not those that it was trained on")
     recipe = Recipe.stored(record["recipe"], record)
-    learned = json.loads(checked(_PARTS), object_hook=lambda packed: parts.unpack(packed, array))
+    learned = json.loads(checked(_PARTS), object_hook=lambda packed: serialization.unpack(packed, array))
     annotator = Annotator.from_record(record["annotator"]) if recipe.layers else None
     model = Model(record["labels"], recipe, learned, record, annotator, **_migrated(record))
     if not (

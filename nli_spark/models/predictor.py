@@ -5,6 +5,7 @@
 `score`          scores the texts in batches of bounded size
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
@@ -24,10 +25,10 @@ from nli_spark.features.extraction import with_cached_columns
 from nli_spark.feedback.journal import Journal
 from nli_spark.models.answers import answer_batch, answer_schema, scored_from_table
 from nli_spark.models.held_out_answers import pooled, within_author_correlation
-from nli_spark.models.model import FEWEST_WORDS, Model, Scored
+from nli_spark.models.scoring import FEWEST_WORDS, FittedModel, Scored
 from nli_spark.readers.corrected import WHERE_ARE_CORRECTIONS
 from nli_spark.readers.files import ReadOptions
-from nli_spark.readers.in_memory import InMemoryTable
+from nli_spark.readers.in_memory import InMemoryTable, table_of_texts
 from nli_spark.readers.reading import Input
 from nli_spark.readers.schema import DOCUMENTS, TOO_LONG, UNCORRECTED
 from nli_spark.runners.interface import Rows, slices_by_size
@@ -42,7 +43,7 @@ CARRIED = [name for name in DOCUMENTS.names if name not in ("text", "conllu", "e
 _MAJORITY_FLAGS = ("unknown", "unfamiliar", "typing", "foreign")
 
 
-def read_options(model: Model, given: ReadOptions) -> ReadOptions:
+def read_options(model: FittedModel, given: ReadOptions) -> ReadOptions:
     """Return read options that clean texts as in training and keep the columns that the model needs.
 
     A cleaning option that the user sets replaces the model's own, so that nothing is removed twice.
@@ -62,7 +63,7 @@ def read_options(model: Model, given: ReadOptions) -> ReadOptions:
 class Predictor:
     """Validates, annotates and scores texts with one model."""
 
-    model: Model
+    model: FittedModel
     journal: Journal = field(default_factory=Journal)
     annotation: Annotation | None = None  # the run's, with its cache; if None, each batch is annotated directly
 
@@ -73,6 +74,10 @@ class Predictor:
         """Score a pandas or Arrow table in this process, keeping the order of its rows."""
         source = replace(self.read(cells, options), is_streaming=is_streaming)
         return scored_from_table(self.answer(source).collect(), self.model)
+
+    def score_texts(self, texts: Iterable[str | None], options: ReadOptions) -> Scored:
+        """Score raw texts in this process, keeping their order."""
+        return self.answer_table(table_of_texts(texts), options)
 
     def read(self, cells: Any, options: ReadOptions) -> Input:
         table = InMemoryTable(cells, read_options(self.model, options), "the texts")
@@ -163,7 +168,7 @@ def _name(document: dict[str, Any]) -> str:
     return document["id"] or f"{document['file']} row {document['row']}".strip()
 
 
-def _answers(model: Model, schema: pa.Schema, documents: pa.RecordBatch) -> pa.RecordBatch:
+def _answers(model: FittedModel, schema: pa.Schema, documents: pa.RecordBatch) -> pa.RecordBatch:
     if not len(documents):
         return pa.RecordBatch.from_pylist([], schema)
     batches = slices_by_size(pc.binary_length(documents["text"]).to_numpy(), BYTES_PER_BATCH)
@@ -171,7 +176,7 @@ def _answers(model: Model, schema: pa.Schema, documents: pa.RecordBatch) -> pa.R
     return pa.record_batch([*documents.select(CARRIED).columns, *answers.columns], schema)
 
 
-def pool(model: Model, scored: Scored, authors: np.ndarray) -> Scored:
+def pool(model: FittedModel, scored: Scored, authors: np.ndarray) -> Scored:
     """Combine the scores of each author's texts into one prediction per author.
 
     `authors` gives each text's author, numbered from 0. A text that cannot be classified is ignored, unless that is

@@ -25,8 +25,9 @@ from nli_spark.models.answers import RESERVED_COLUMNS
 from nli_spark.models.calibration import full_length, prior_shares
 from nli_spark.models.familiarity import MOST_TEXTS, Familiarity, learn_familiarity
 from nli_spark.models.fits import Fit, FitResult
-from nli_spark.models.model import Model, Parameters
+from nli_spark.models.model import Model
 from nli_spark.models.recipe import Recipe
+from nli_spark.models.scoring import Parameters
 from nli_spark.models.sharded_table import ShardedTable
 from nli_spark.models.systems import Planner, Problem, RecipeResult
 from nli_spark.models.table import FeatureTable

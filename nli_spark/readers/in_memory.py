@@ -121,3 +121,8 @@ def _to_python(value: Any) -> Any:
         value = value.tolist()
     is_missing = math.isnan(value) if isinstance(value, float) else type(value).__name__ in ("NAType", "NaTType")
     return None if is_missing else list(value) if isinstance(value, tuple) else value
+
+
+def table_of_texts(texts: Iterable[str | None]) -> pa.Table:
+    """Return a table whose only column, `text`, holds these texts."""
+    return pa.table({"text": pa.array(as_texts(texts), pa.large_string())})

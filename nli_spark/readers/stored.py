@@ -2,12 +2,12 @@
 
 import json
 
-from nli_spark import __version__
 from nli_spark.errors import InputError
 from nli_spark.readers.files import Cleaning, CorpusFile, Layout, ReadOptions
 from nli_spark.readers.formats import parquet
 from nli_spark.readers.listing import Listing
 from nli_spark.text.annotator import Annotator
+from nli_spark.version import __version__
 
 MARKER = "annotated.json"
 FORMAT = "nli-spark-annotated-corpus"

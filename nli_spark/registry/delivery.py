@@ -15,8 +15,8 @@ from nli_spark.corpus.loading import Corpus
 from nli_spark.errors import InputError, listing, plural
 from nli_spark.features.blocks.block import columns_for
 from nli_spark.feedback.journal import Journal
-from nli_spark.models.lineage import training_labels
 from nli_spark.models.model import Model
+from nli_spark.models.provenance import training_labels
 from nli_spark.models.recipe import Recipe
 from nli_spark.settings.study import Fitting
 

@@ -16,7 +16,6 @@ from hashlib import sha256
 from time import sleep
 from typing import Any
 
-from nli_spark import __version__
 from nli_spark.errors import InputError
 from nli_spark.feedback.journal import Journal
 from nli_spark.models.model import Model
@@ -27,6 +26,7 @@ from nli_spark.registry.training_sample import TrainingSample
 from nli_spark.storage.locations import Location
 from nli_spark.storage.names import age_in_days, new_name
 from nli_spark.storage.publish import json_bytes
+from nli_spark.version import __version__
 
 MARKER = "registry.json"
 FORMAT = "nli-spark-registry"

@@ -9,9 +9,9 @@ import numpy as np
 
 from nli_spark.evaluation.results import HEADLINES, Headline, Results, SplitScores, Tree
 from nli_spark.evaluation.sweeping import Sweep
-from nli_spark.report import views
+from nli_spark.report import score_tables
 from nli_spark.report.figures import INK, Chart, Curve, drawing
-from nli_spark.report.views import in_order
+from nli_spark.report.score_tables import in_order
 
 ACCURACY = "Accuracy (%)"
 BARS = " Bars show one sample standard deviation."
@@ -31,7 +31,7 @@ _MAX_LABELS_WITH_COUNTS = 20
 def evaluation_charts(results: Results) -> list[Chart]:
     """Return the charts of feature counts, scores by split and the learning curve, where they apply."""
     splits = results.splits
-    baselines = _baselines(views.baselines({"": results}))
+    baselines = _baselines(score_tables.baselines({"": results}))
     charts = []
     lengths = sorted({int(n) for split in splits for n in split.features_by_n})
     if lengths and len(splits[0].features_by_block) == 1:
@@ -64,7 +64,7 @@ def kind_charts(results: Results) -> list[Chart]:
     if cuts := results.cut_texts:
         curves = _score_curves([cut.words for cut in cuts], cuts)
         caption = "Scores of the same models, with the test texts cut short."
-        baselines = _baselines(views.baselines({"": results}))
+        baselines = _baselines(score_tables.baselines({"": results}))
         charts.append(Chart("cut-texts", caption, "Words kept", "Score (%)", curves, baselines))
     return charts
 
@@ -89,7 +89,7 @@ def confidence_charts(results: Results) -> list[Chart]:
             "Texts answered (%)",
             ACCURACY,
             [coverage],
-            _baselines(views.baselines({"": results})),
+            _baselines(score_tables.baselines({"": results})),
         ),
     ]
 
@@ -98,7 +98,7 @@ def sweep_charts(sweep: Sweep) -> list[Chart]:
     charts = _charts_by_ngram_length(sweep.first, "first-", "on the first split") if sweep.first else []
     charts += _charts_by_ngram_length(sweep, "", "as a mean over splits")
     if len(sweep.scores) > 1:
-        baselines = _baselines(views.baselines(sweep.scores))
+        baselines = _baselines(score_tables.baselines(sweep.scores))
         for stream in dict.fromkeys(row["stream"] for row in sweep.summary):
             rows = [row for row in sweep.summary if row["n_min"] == 1 and row["stream"] == stream]
             caption = f"Mean accuracy of the stream {stream} within and across corpora.{BARS}"
@@ -109,7 +109,7 @@ def sweep_charts(sweep: Sweep) -> list[Chart]:
 
 def _charts_by_ngram_length(sweep: Sweep, prefix: str, over: str) -> list[Chart]:
     test_set = next(iter(sweep.scores))
-    baselines = _baselines(views.baselines(sweep.scores))
+    baselines = _baselines(score_tables.baselines(sweep.scores))
     kinds = {"interval": ("[1, n]", [row for row in sweep.summary if row["n_min"] == 1])}
     if sweep.record["study"]["sweep"]["single_n"]:
         kinds = {"single": ("n", [row for row in sweep.summary if row["n_min"] == row["n_max"]])} | kinds

@@ -8,13 +8,13 @@ from rich.cells import cell_len, set_cell_size
 from nli_spark.analysis.concordance import sample_lines_by_l1
 from nli_spark.corpus.strings import Strings
 from nli_spark.errors import plural
-from nli_spark.report.views import View, percent
+from nli_spark.report.table import Table, percent
 from nli_spark.text.direction import is_right_to_left
 
 _CONTEXT = 26  # terminal cells, so that a line fits in 80 columns
 
 
-def rates(by_l1: list[dict[str, Any]]) -> View:
+def rates(by_l1: list[dict[str, Any]]) -> Table:
     rows = [
         [
             rate["l1"],
@@ -26,18 +26,18 @@ def rates(by_l1: list[dict[str, Any]]) -> View:
         ]
         for rate in by_l1
     ]
-    return View("Rates", ["L1", "Hits", "Per 10,000 words", "Texts", "Authors", "%"], rows)
+    return Table("Rates", ["L1", "Hits", "Per 10,000 words", "Texts", "Authors", "%"], rows)
 
 
-def in_context(lines: pa.Table, most: int, total: int) -> View:
+def in_context(lines: pa.Table, most: int, total: int) -> Table:
     """Return a table of sampled lines with the matches aligned. Right-to-left texts get reversed columns."""
     shown = lines.take(sample_lines_by_l1(Strings.of(lines["l1"]), most)).sort_by("l1").to_pylist()
     title = f"{len(shown):,} of {plural(total, 'line')}"
     if is_right_to_left(" ".join(line["before"] + line["match"] + line["after"] for line in shown)):
         rows = [[line["l1"], _from_match(line), _up_to_match(line)] for line in shown]
-        return View(title, ["L1", "In context", ""], rows, 3, flush_right=(1,))
+        return Table(title, ["L1", "In context", ""], rows, 3, flush_right=(1,))
     rows = [[line["l1"], _up_to_match(line), _from_match(line)] for line in shown]
-    return View(title, ["L1", "", "In context"], rows, 3, flush_right=(1,))
+    return Table(title, ["L1", "", "In context"], rows, 3, flush_right=(1,))
 
 
 def _up_to_match(line: dict[str, str]) -> str:

@@ -1,11 +1,11 @@
-"""The tables of an evaluation, each with raw data for CSV and a formatted view."""
+"""The tables of an evaluation, and the sentences that accompany its scores."""
 
 from collections.abc import Sequence
 from typing import Any
 
 from nli_spark.evaluation.results import HEADLINES, ConfusedPair, Headline, Record, Results, Scores, SubgroupScores
-from nli_spark.report import views
-from nli_spark.report.views import Table, View, percent
+from nli_spark.report import score_tables
+from nli_spark.report.table import Table, bounds, percent
 
 _MAX_ROWS = 25
 _NAMES = {False: "kept", True: "masked"}
@@ -22,28 +22,32 @@ def evaluation_tables(results: Results) -> dict[str, Table]:
         for key, (low, high) in results.intervals.items()
     ]
     tables = {
-        "scores": Table.of(views.headline(results), headlines),
-        "by-l1": Table.of(views.per_l1(results), by_l1),
-        "confusion": views.confusion(results, "Confusion matrix, summed over splits (rows are true L1s)", results.tree),
-        "by-split": _table(views.per_split(results), results.splits),
+        "scores": score_tables.headline(results).with_records(headlines),
+        "by-l1": score_tables.per_l1(results).with_records(by_l1),
+        "confusion": score_tables.confusion(
+            results, "Confusion matrix, summed over splits (rows are true L1s)", results.tree
+        ),
+        "by-split": _with_records(score_tables.per_split(results), results.splits),
     }
     if results.confused_pairs:
         tables["confused-pairs"] = most_confused(results.confused_pairs)
     if results.recipes:
-        tables["recipes"] = views.side_by_side(results.recipes)
+        tables["recipes"] = score_tables.side_by_side(results.recipes)
         tests = [
             {"recipe": name, "score": key, "difference": test.difference, "p": test.p}
             | {"low": test.interval[0], "high": test.interval[1]}
             for name, system in results.recipes.items()
             for key, test in system.against_first.items()
         ]
-        tables["paired-tests"] = Table.of(views.paired_tests(results.recipes), tests)
+        tables["paired-tests"] = score_tables.paired_tests(results.recipes).with_records(tests)
     return tables | breakdowns(results) | on_request(results)
 
 
 def breakdowns(results: Results) -> dict[str, Table]:
     """Return a table of scores for each grouping of the texts, such as by level, prompt or length."""
-    return {f"by-{name}": _table(_breakdown(name, rows, results.unit), rows) for name, rows in results.by.items()}
+    return {
+        f"by-{name}": _with_records(_breakdown(name, rows, results.unit), rows) for name, rows in results.by.items()
+    }
 
 
 def on_request(results: Results) -> dict[str, Table]:
@@ -52,17 +56,20 @@ def on_request(results: Results) -> dict[str, Table]:
     if answered := results.abstention:
         shown = [[percent(answered.min_confidence), percent(answered.coverage), percent(answered.accuracy)]]
         header = ["Least confidence", "Answered", "Accuracy of those"]
-        tables["abstention"] = _table(View("With abstention (%)", header, shown, 0), [answered])
+        tables["abstention"] = _with_records(Table("With abstention (%)", header, shown, 0), [answered])
     if sets := results.candidates:
         shown = [[percent(sets.coverage), percent(sets.covered), f"{sets.mean_size:.2f}"]]
         header = ["Wanted (%)", "Hold the true L1 (%)", "Mean size"]
-        tables["candidates"] = _table(View("Sets of candidates", header, shown, 0), [sets])
+        tables["candidates"] = _with_records(Table("Sets of candidates", header, shown, 0), [sets])
     if controls := results.topic_control:
         shown = [
-            [_NAMES[row.names_masked], _PROMPTS[row.prompts_held_out], *views.with_bounds(row)] for row in controls
+            [_NAMES[row.names_masked], _PROMPTS[row.prompts_held_out], *score_tables.with_bounds(row)]
+            for row in controls
         ]
         header = ["Names", "Prompts", "Accuracy", "Macro-F1"]
-        tables["topic-control"] = _table(View("Topic control (%, with 95% intervals)", header, shown, 2), controls)
+        tables["topic-control"] = _with_records(
+            Table("Topic control (%, with 95% intervals)", header, shown, 2), controls
+        )
     if unseen := results.unseen_l1s:
         shown = [
             [
@@ -75,16 +82,18 @@ def on_request(results: Results) -> dict[str, Table]:
         ]
         title = f"Answers with a confidence of {unseen[0].min_confidence:g} or more, for an L1 held out (%)"
         header = ["L1", "Most often taken for", "Never taught", "Taught"]
-        tables["unseen-l1s"] = _table(View(title, header, shown, 2), unseen)
+        tables["unseen-l1s"] = _with_records(Table(title, header, shown, 2), unseen)
     if points := results.learning_curve:
-        shown = [[f"{point.training_texts:,.0f}", *views.with_bounds(point)] for point in points]
+        shown = [[f"{point.training_texts:,.0f}", *score_tables.with_bounds(point)] for point in points]
         header = ["Training texts", "Accuracy", "Macro-F1"]
-        tables["learning-curve"] = _table(View("Learning curve (%, with 95% intervals)", header, shown, 0), points)
+        tables["learning-curve"] = _with_records(
+            Table("Learning curve (%, with 95% intervals)", header, shown, 0), points
+        )
     if cuts := results.cut_texts:
-        shown = [[f"{cut.words:,}", f"{cut.texts_cut:,}", *views.with_bounds(cut)] for cut in cuts]
+        shown = [[f"{cut.words:,}", f"{cut.texts_cut:,}", *score_tables.with_bounds(cut)] for cut in cuts]
         header = ["Words", "Texts cut", "Accuracy", "Macro-F1"]
         title = f"{results.recipe}, with the test texts cut short (%, with 95% intervals)"
-        tables["cut-texts"] = _table(View(title, header, shown, 0), cuts)
+        tables["cut-texts"] = _with_records(Table(title, header, shown, 0), cuts)
     return tables
 
 
@@ -93,7 +102,9 @@ def most_confused(pairs: list[ConfusedPair]) -> Table:
         [pair.first, pair.second, f"{pair.first_as_second:,}", f"{pair.second_as_first:,}", percent(pair.share)]
         for pair in pairs
     ]
-    return _table(View("The most confused pairs", ["A", "B", "A as B", "B as A", "% of those tested"], shown, 2), pairs)
+    return _with_records(
+        Table("The most confused pairs", ["A", "B", "A as B", "B as A", "% of those tested"], shown, 2), pairs
+    )
 
 
 def level_trend(results: Results) -> str:
@@ -118,7 +129,7 @@ def against_baselines(scores: Scores) -> str:
     low, high = scores.intervals["accuracy"]
     if low > scores.constant_baseline:
         return sentence
-    return f"{sentence} The accuracy is not shown to be above {best}%: its interval is {views.bounds([low, high])}."
+    return f"{sentence} The accuracy is not shown to be above {best}%: its interval is {bounds([low, high])}."
 
 
 def prompts_held_out(results: Results) -> str:
@@ -135,8 +146,8 @@ def prompts_held_out(results: Results) -> str:
     )
 
 
-def _table(view: View, records: Sequence[Record]) -> Table:
-    return Table.of(view, list(map(_flat, records)))
+def _with_records(table: Table, records: Sequence[Record]) -> Table:
+    return table.with_records(list(map(_flat, records)))
 
 
 def _flat(record: Record) -> dict[str, Any]:
@@ -150,16 +161,16 @@ def _flat(record: Record) -> dict[str, Any]:
     return row
 
 
-def _breakdown(name: str, rows: list[SubgroupScores], unit: str) -> View:
+def _breakdown(name: str, rows: list[SubgroupScores], unit: str) -> Table:
     largest = sorted(rows, key=lambda row: -row.texts)[:_MAX_ROWS]
     shown = []
     for row in (row for row in rows if row in largest):
         kind = getattr(row, name)
-        interval = "one author" if row.low is None else views.bounds([row.low, row.high])
+        interval = "one author" if row.low is None else bounds([row.low, row.high])
         scores = [percent(row.accuracy), interval, percent(row.macro_f1), percent(row.commonest_l1_share)]
         tested = row.authors if unit == "author" else row.texts
         shown.append([kind if len(kind) <= 40 else f"{kind[:37]}...", f"{tested:,}", *scores])
     which = f", for the {_MAX_ROWS} largest of {len(rows):,}" if len(rows) > _MAX_ROWS else ""
     heading = "Words" if name == "length" else name.title()
     header = [heading, "Tested", "Accuracy", "95% interval", "Macro-F1", "Commonest L1"]
-    return View(f"Scores by {name} (%){which}", header, shown)
+    return Table(f"Scores by {name} (%){which}", header, shown)

@@ -10,7 +10,7 @@ from nli_spark.analysis.evidence.describing import Phrase
 from nli_spark.analysis.evidence.rates import FEWEST_AUTHORS
 from nli_spark.errors import in_words, plural
 from nli_spark.report.heat_map import times
-from nli_spark.report.views import View, probability
+from nli_spark.report.table import Table, probability
 
 EXAMPLE_COLUMNS = ["l1", "ngram", "id", "before", "match", "after"]
 _TERMINAL_ROWS, _PAPER_ROWS = 3, 5
@@ -115,7 +115,7 @@ def spread(figures: dict[str, Any]) -> str:
     return f"{figures['prompts_agreeing']} of {figures['prompts_compared']}" if figures["prompts_compared"] else "–"
 
 
-def summary_tables(evidence: Evidence) -> list[View]:
+def summary_tables(evidence: Evidence) -> list[Table]:
     """Return the short tables that summarize the evidence, leaving out empty ones."""
 
     def rows(phrases: list[Phrase]) -> list[list[str]]:
@@ -131,22 +131,24 @@ def summary_tables(evidence: Evidence) -> list[View]:
 
     header = ["L1", "Item", "In L1", "In rest", _ratio_heading(evidence), "q"]
     shown = [
-        View("The strongest over-use and under-use (per 1,000 words)", header, rows(_top(evidence, _TERMINAL_ROWS)), 2),
-        View("Candidates, which did not pass (per 1,000 words)", header, rows(candidates(evidence)), 2),
-        View("Set apart as names, titles or topic", ["L1", "Such as"], such_as(*_CONFOUNDS), 2),
-        View("Would pass only without the controls", ["L1", "Such as"], such_as("controls"), 2),
+        Table(
+            "The strongest over-use and under-use (per 1,000 words)", header, rows(_top(evidence, _TERMINAL_ROWS)), 2
+        ),
+        Table("Candidates, which did not pass (per 1,000 words)", header, rows(candidates(evidence)), 2),
+        Table("Set apart as names, titles or topic", ["L1", "Such as"], such_as(*_CONFOUNDS), 2),
+        Table("Would pass only without the controls", ["L1", "Such as"], such_as("controls"), 2),
     ]
-    return [view for view in shown if view.rows]
+    return [table for table in shown if table.rows]
 
 
-def paper_table(evidence: Evidence) -> View:
+def paper_table(evidence: Evidence) -> Table:
     """Return the table of each L1's strongest findings, with intervals, for the LaTeX export."""
     rows = [
         [*_named_rates(phrase), ratio(phrase.figures), probability(phrase.figures["q"]), spread(phrase.figures)]
         for phrase in _top(evidence, _PAPER_ROWS)
     ]
     header = ["L1", "Item", "In L1", "In rest", f"{_ratio_heading(evidence)} (95%)", "q", "Prompts"]
-    return View("Over-use and under-use (per 1,000 words), and the prompts in which each holds", header, rows, 2)
+    return Table("Over-use and under-use (per 1,000 words), and the prompts in which each holds", header, rows, 2)
 
 
 def _ratio_heading(evidence: Evidence) -> str:

@@ -9,7 +9,7 @@ from nli_spark.evaluation.results import HEADLINES, Results
 from nli_spark.features.blocks.ngrams import MinedBlock, NgramBlock
 from nli_spark.models.recipe import Recipe
 from nli_spark.report.evaluation_tables import against_baselines
-from nli_spark.report.views import bounds, percent
+from nli_spark.report.table import bounds, percent
 from nli_spark.text.preparation import Preparation
 from nli_spark.text.streams import STREAMS
 

@@ -20,8 +20,9 @@ from nli_spark.evaluation.sweeping import Sweep
 from nli_spark.feedback.journal import Journal
 from nli_spark.models.calibration import describe_prior
 from nli_spark.models.explanation import Explanation
-from nli_spark.models.model import FLAGS, Model
-from nli_spark.report import evaluation_tables, evidence_tables, methods, profile_tables, views
+from nli_spark.models.model import Model
+from nli_spark.models.scoring import FLAGS
+from nli_spark.report import evaluation_tables, evidence_tables, methods, profile_tables, score_tables
 from nli_spark.report.charts import (
     TREE_CAPTION,
     confidence_charts,
@@ -31,11 +32,12 @@ from nli_spark.report.charts import (
     kind_charts,
     sweep_charts,
 )
+from nli_spark.report.export import csv_bytes, grid_as_csv, latex_bytes, rows_as_csv, table_file
 from nli_spark.report.figures import Chart, draw, render_figure
 from nli_spark.report.heat_map import CAPTION, draw_overview
-from nli_spark.report.panels import draw_panels
+from nli_spark.report.profile_tables import draw_panels
 from nli_spark.report.sweep_tables import settings, sweep_tables
-from nli_spark.report.tables import csv_bytes, grid_as_csv, latex_bytes, rows_as_csv, table_file
+from nli_spark.report.table import Table, percent, probability, span
 from nli_spark.storage.locations import Contents
 from nli_spark.text.direction import is_right_to_left
 
@@ -92,7 +94,7 @@ def explanation_page(model: Model, explanations: list[Explanation], journal: Jou
     return _render("explanation", model.record, journal, explanations=explanations, model=model, prior=prior)
 
 
-def cell(summary: str, shown: list[views.View], journal: Journal, **values: Any) -> str:
+def cell(summary: str, shown: list[Table], journal: Journal, **values: Any) -> str:
     """Render a result as HTML for a notebook cell."""
     return _template("cell").render(summary=summary, shown=shown, journal=journal, **values)
 
@@ -110,7 +112,7 @@ def profile_files(profile: Profile, journal: Journal) -> dict[str, bytes]:
     if profile.stability:
         files["stability.csv"] = rows_as_csv(profile.stability)
         tables["stability"] = profile_tables.stability(profile)
-    files |= {f"tables/{name}.tex": latex_bytes(view, title) for name, view in tables.items()}
+    files |= {f"tables/{name}.tex": latex_bytes(table, title) for name, table in tables.items()}
     panels = _figure("Means over essays. Lines are 95% intervals, which count authors as independent.", drawn["svg"])
     page = _render("profile", profile.record, journal, profile=profile, panels=panels, tables=tables)
     return files | {"report.html": page}
@@ -124,7 +126,7 @@ def sweep_files(sweep: Sweep, journal: Journal) -> dict[str, bytes]:
     tables = sweep_tables(sweep)
     files = _table_files(tables, sweep.record)
     figures = _draw(_chart_drawings(sweep_charts(sweep), sweep.record), files)
-    shown = [table.view for name, table in tables.items() if not name.startswith("confusion")]
+    shown = [table for name, table in tables.items() if not name.startswith("confusion")]
     everything = settings("Mean over splits (%)", sweep.summary)
     values = {"figures": figures, "sweep": sweep, "tables": shown, "everything": everything}
     return files | _report("sweep", sweep.record, journal, methods.of_sweep(sweep.record, sweep.summary), **values)
@@ -147,11 +149,11 @@ def _report(
     return {"report.html": page, "methods.txt": methods.as_text(written).encode()}
 
 
-def _table_files(tables: dict[str, views.Table], record: dict[str, Any]) -> dict[str, bytes]:
+def _table_files(tables: dict[str, Table], record: dict[str, Any]) -> dict[str, bytes]:
     files = {}
     for name, table in tables.items():
-        files[f"tables/{name}.csv"] = grid_as_csv(table.header, table.rows)
-        files[f"tables/{name}.tex"] = latex_bytes(table.view, record["study"]["title"])
+        files[f"tables/{name}.csv"] = grid_as_csv(table.data_header, table.data_rows)
+        files[f"tables/{name}.tex"] = latex_bytes(table, record["study"]["title"])
     return files
 
 
@@ -196,9 +198,15 @@ def templates(*before: str) -> Any:
 
     loader = ChoiceLoader([PackageLoader(package) for package in (*before, "nli_spark.report")])
     environment = Environment(loader=loader, autoescape=True, undefined=StrictUndefined, trim_blocks=True)
-    environment.globals |= {"views": views, "flags": FLAGS, "direction": _direction}
+    environment.globals |= {
+        "score_tables": score_tables,
+        "probability": probability,
+        "span": span,
+        "flags": FLAGS,
+        "direction": _direction,
+    }
     environment.globals |= {"shaded": shaded, "most_shaded": most_shaded}
-    environment.filters |= {"percent": views.percent, "thousands": "{:,}".format}
+    environment.filters |= {"percent": percent, "thousands": "{:,}".format}
     return environment
 
 

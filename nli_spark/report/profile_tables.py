@@ -1,14 +1,46 @@
-"""The tables of a linguistic profile's report."""
+"""The tables and the figure of a linguistic profile's report."""
 
 import math
 from statistics import StatisticsError, correlation
+from typing import Any
 
 from nli_spark.analysis.profiling import Profile, Row
-from nli_spark.report.panels import PANELS
-from nli_spark.report.views import View, probability
+from nli_spark.report.figures import INK, drawing
+from nli_spark.report.table import Table, probability
 
+PANELS = {
+    "word_length": "Average word length (characters)",
+    "sentence_length": "Average sentence length (words)",
+    "determiners": "Determiners (% of words)",
+    "nouns": "Common nouns (% of words)",
+    "tree_depth": "Average parse tree depth (links)",
+    "complement_chain_depth": "Average depth of complement chains",
+    "longest_link_length": "Average longest link (words between)",
+    "verb_arity": "Arity of verbal predicates",
+}
 MOST_EFFECTS = 5
 MOST_Q = 0.05
+
+
+def draw_panels(rows: list[dict[str, Any]], title: str) -> Any:
+    labels = list(dict.fromkeys(row["l1"] for row in rows))
+    with drawing(8, 4 * (0.95 + 0.2 * len(labels))) as figure:
+        grid = figure.subplots(4, 2, sharey=True)
+        for letter, axes, (measure, heading) in zip("abcdefgh", grid.flat, PANELS.items(), strict=True):
+            scale = 100 if "%" in heading else 1
+            for place, row in enumerate(row for row in rows if row["measure"] == measure):
+                if row["low"] is not None:
+                    axes.plot([scale * row["low"], scale * row["high"]], [place, place], color=INK, linewidth=1.2)
+                if row["mean"] is not None:
+                    axes.plot(scale * row["mean"], place, "o", color=INK, markersize=5)
+            axes.set_title(f"({letter}) {heading}", loc="left", fontsize=10)
+            axes.set_yticks(range(len(labels)), labels)
+            axes.set_ylim(len(labels) - 0.4, -0.6)
+            axes.locator_params("x", nbins=6)
+            axes.grid(color="#e3e3e3")
+        if title:
+            figure.suptitle(title, fontsize=9, color="#555555")
+        return figure
 
 
 def figure(value: float | None) -> str:
@@ -18,7 +50,7 @@ def figure(value: float | None) -> str:
     return f"{value:,.{3 if abs(value) < 1 else 2 if abs(value) < 100 else 0}f}"
 
 
-def means(profile: Profile, *, only_panels: bool = False) -> View:
+def means(profile: Profile, *, only_panels: bool = False) -> Table:
     by_measure: dict[str, list[Row]] = {}
     for row in profile.measures:
         by_measure.setdefault(row["measure"], []).append(row)
@@ -27,10 +59,10 @@ def means(profile: Profile, *, only_panels: bool = False) -> View:
         [_title(name), *(figure(row["mean"]) + ("" if only_panels else _range(row)) for row in by_measure[name])]
         for name in (PANELS if only_panels else by_measure)
     ]
-    return View("Means" if only_panels else "Means, with 95% intervals", ["Measure", *labels], rows)
+    return Table("Means" if only_panels else "Means, with 95% intervals", ["Measure", *labels], rows)
 
 
-def effects(profile: Profile) -> View:
+def effects(profile: Profile) -> Table:
     """Return a table of each L1's largest significant effects."""
     significant = [row for row in profile.measures if row["q"] is not None and row["q"] <= MOST_Q]
     rows = []
@@ -44,20 +76,20 @@ def effects(profile: Profile) -> View:
         if not largest:
             rows.append([label, "none stands out", "", ""])
     controlled = f", controlled for {' and '.join(profile.controls)}" if profile.controls else ""
-    return View(f"What sets each L1 apart{controlled}", ["L1", "Measure", "Effect (95%)", "q"], rows, 2)
+    return Table(f"What sets each L1 apart{controlled}", ["L1", "Measure", "Effect (95%)", "q"], rows, 2)
 
 
-def resemblance(profile: Profile) -> View:
+def resemblance(profile: Profile) -> Table:
     """Return a table of the distances between the L1s' profiles, with each L1's nearest neighbour."""
     rows = [
         [label, min((other for other in apart if other != label), key=apart.__getitem__)]
         + ["" if other == label else f"{distance:.2f}" for other, distance in apart.items()]
         for label, apart in profile.distances.items()
     ]
-    return View("Distances between profiles (standard deviations)", ["L1", "Nearest", *profile.distances], rows, 2)
+    return Table("Distances between profiles (standard deviations)", ["L1", "Nearest", *profile.distances], rows, 2)
 
 
-def stability(profile: Profile) -> View:
+def stability(profile: Profile) -> Table:
     """Return a table of how well each L1's profile agrees between two halves of the corpus."""
     rows = []
     for label in dict.fromkeys(row["l1"] for row in profile.stability):
@@ -69,7 +101,7 @@ def stability(profile: Profile) -> View:
         except StatisticsError:
             agreement = "–"
         rows.append([label, f"{differ} of {len(tested)}" if tested else "too few authors", agreement])
-    return View(f"Stability between {profile.halves}", ["L1", "Means that differ", "Correlation of effects"], rows)
+    return Table(f"Stability between {profile.halves}", ["L1", "Means that differ", "Correlation of effects"], rows)
 
 
 def _excludes_zero(low: float | None, high: float | None) -> bool:

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from nli_spark.errors import InputError
-from nli_spark.report.tables import unescape_formula
+from nli_spark.report.export import unescape_formula
 from nli_spark.storage.locations import Location
 
 RUN_MARKER = "run.json"

@@ -1,9 +1,10 @@
-"""The tables of a sweep, after Bykh & Meurers 2012, each with raw data for CSV and a formatted view."""
+"""The tables of a sweep, after Bykh & Meurers 2012."""
 
 from nli_spark.evaluation.results import BestSetting
 from nli_spark.evaluation.splits import CROSS_CORPUS, SAME_CORPUS
 from nli_spark.evaluation.sweeping import Row, Sweep, rank
-from nli_spark.report.views import Table, View, confusion, percent, span
+from nli_spark.report.score_tables import confusion
+from nli_spark.report.table import Table, percent, span
 
 
 def sweep_tables(sweep: Sweep) -> dict[str, Table]:
@@ -18,14 +19,14 @@ def sweep_tables(sweep: Sweep) -> dict[str, Table]:
     return tables
 
 
-def settings(title: str, summary: list[Row]) -> View:
+def settings(title: str, summary: list[Row]) -> Table:
     """Return a table of the mean scores of each stream, test set and n-gram range."""
     rows = [
         [row["stream"], row["test_set"], span(row["n_min"], row["n_max"]), f"{row['features_mean']:,.0f}"]
         + [percent(row[key]) for key in ("accuracy_mean", "accuracy_sd", "macro_f1_mean")]
         for row in summary
     ]
-    return View(title, ["Stream", "Test set", "n", "Features", "Accuracy", "SD", "Macro-F1"], rows, 3)
+    return Table(title, ["Stream", "Test set", "n", "Features", "Accuracy", "SD", "Macro-F1"], rows, 3)
 
 
 def best_settings(sweep: Sweep, title: str) -> Table:
@@ -37,7 +38,7 @@ def best_settings(sweep: Sweep, title: str) -> Table:
         single = _best([row for row in rows if row["n_min"] == row["n_max"]])
         if sweep.record["study"]["sweep"]["single_n"] and single is not best[-1]:
             best.append(single)
-    return Table.of(settings(title, best), best)
+    return settings(title, best).with_records(best)
 
 
 def _drop(sweep: Sweep) -> Table:
@@ -50,10 +51,10 @@ def _drop(sweep: Sweep) -> Table:
         )
         rows.append([stream, same, cross, same - cross])
     shown = [[stream, *map(percent, scores)] for stream, *scores in rows]
-    view = View(
+    table = Table(
         "Drop across corpora (best [1, n] for each, %)", ["Stream", "Same corpus", "Cross-corpus", "Drop"], shown
     )
-    return Table(view, ["stream", "same_corpus", "cross_corpus", "drop"], rows)
+    return table.with_data(["stream", "same_corpus", "cross_corpus", "drop"], rows)
 
 
 def _confusion(scores: BestSetting, where: str) -> Table:

@@ -10,7 +10,6 @@ from fastapi.responses import JSONResponse, RedirectResponse
 from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from nli_spark import __version__
 from nli_spark.errors import InputError, printable
 from nli_spark.serving import interface
 from nli_spark.serving.explored import ExploredRun, StillComputingError
@@ -20,6 +19,7 @@ from nli_spark.serving.pages import concordance, evidence, results, trying
 from nli_spark.serving.reloading import ModelReloader
 from nli_spark.serving.rendering import Pages
 from nli_spark.settings.study import Serve
+from nli_spark.version import __version__
 
 _STYLES = [("nli_spark.report", "templates/page.css"), ("nli_spark.serving", "static/site.css")]
 

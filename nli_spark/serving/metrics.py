@@ -6,8 +6,9 @@ from collections.abc import Iterator, Sequence
 from prometheus_client import CollectorRegistry, Counter, Histogram, ProcessCollector, generate_latest
 from prometheus_client.core import GaugeMetricFamily, Metric
 
-from nli_spark.models.lineage import training_flags, training_labels
-from nli_spark.models.model import FLAGS, Model
+from nli_spark.models.model import Model
+from nli_spark.models.provenance import training_flags, training_labels
+from nli_spark.models.scoring import FLAGS
 from nli_spark.serving.answers import Answer
 from nli_spark.serving.reloading import ModelReloader
 

@@ -6,8 +6,6 @@ from dataclasses import dataclass
 from threading import Event
 from time import monotonic
 
-import pyarrow as pa
-
 from nli_spark.errors import InputError
 from nli_spark.feedback.journal import Journal
 from nli_spark.models.model import Model
@@ -64,7 +62,7 @@ class ModelReloader:
         """Load the model and score one text, which warms it up and checks that it needs no input but the text."""
         model = self.open_model()
         try:
-            Predictor(model).answer_table(pa.table({"text": ["A first text."]}), self.options)
+            Predictor(model).score_texts(["A first text."], self.options)
         except InputError as error:
             raise InputError(f"The model cannot be served, since a request holds only texts. {error}") from None
         return model

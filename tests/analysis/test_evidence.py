@@ -8,8 +8,8 @@ from statsmodels.api import OLS
 from statsmodels.stats.contingency_tables import StratifiedTable, Table2x2
 
 from nli_spark.analysis.controls import Strata
-from nli_spark.analysis.effects import Measured
 from nli_spark.analysis.evidence.odds import Usage
+from nli_spark.analysis.profiling import Measured
 from nli_spark.commands.evidence import evidence
 from nli_spark.corpus.synthetic import synthetic_essays
 from tests.helpers import assert_refused, read_csv, running

@@ -10,7 +10,7 @@ from scipy import sparse, stats
 import nli_spark
 from nli_spark.analysis.controls import Strata
 from nli_spark.analysis.evidence.rates import Rates
-from nli_spark.inference.tails import two_sided_p
+from nli_spark.inference.saddlepoint import two_sided_p
 from tests.helpers import assert_refused, read_csv
 
 WORDS = ["the", "of", *(f"w{number}" for number in range(400))]

@@ -5,8 +5,8 @@ from pathlib import Path
 import pytest
 
 from nli_spark.corpus.synthetic import LABELS, synthetic_essays
-from nli_spark.report.tables import latex_bytes
-from nli_spark.report.views import View
+from nli_spark.report.export import latex_bytes
+from nli_spark.report.table import Table
 from tests.helpers import configured, read_csv
 
 FIRST, SECOND = (Path(__file__).parents[2] / "conf" / f"bykh2012-study{number}.toml" for number in (1, 2))
@@ -94,6 +94,6 @@ def test_the_second_study_draws_its_other_test_set_from_single_l1_corpora(cli, e
 
 
 def test_latex_shows_a_label_as_text():
-    table = latex_bytes(View("50%", ["L1", "n"], [[r"\input{x}&_", "[1, 2]"]]), "").decode()
+    table = latex_bytes(Table("50%", ["L1", "n"], [[r"\input{x}&_", "[1, 2]"]]), "").decode()
     assert r"\textbackslash{}input\{x\}\&\_ & {[}1, 2] \\" in table
     assert r"\caption{50\%}" in table

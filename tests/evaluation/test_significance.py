@@ -9,7 +9,7 @@ from benchmarks import simulation
 from nli_spark.evaluation.plan import Plan
 from nli_spark.evaluation.significance import LabelledPredictions, paired_tests
 from nli_spark.evaluation.splits import SAME_CORPUS, Split
-from nli_spark.inference.swaps import MOST_ENUMERATED
+from nli_spark.inference.permutation import MOST_ENUMERATED
 from tests.helpers import catalog_of
 
 

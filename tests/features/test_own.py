@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 import nli_spark
-from nli_spark.models import parts
+from nli_spark.models import serialization
 from tests.helpers import assert_refused, read_csv
 
 ON_SPARK = {"runner": "spark", "read.driver_mb": 0}
@@ -104,7 +104,7 @@ def test_a_model_asks_for_its_function_and_refuses_another(cli, frame, tmp_path)
 
     loaded = nli_spark.load_model(tmp_path / "model", functions={"mine": length})
     assert loaded.predict(frame["text"]) == trained.predict(frame["text"])
-    assert parts.pack(loaded.learned, {}) == parts.pack(trained.learned, {})
+    assert serialization.pack(loaded.learned, {}) == serialization.pack(trained.learned, {})
     with pytest.raises(nli_spark.InputError, match="other values"):
         nli_spark.load_model(tmp_path / "model", functions={"mine": lambda essay: len(essay.text)})
 

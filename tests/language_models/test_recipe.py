@@ -7,7 +7,7 @@ import pyarrow as pa
 import pytest
 
 import nli_spark
-from nli_spark.models import parts
+from nli_spark.models import serialization
 from nli_spark.models.explanation import explain
 from nli_spark.models.training import Trainer
 from nli_spark.readers.schema import DOCUMENTS
@@ -34,7 +34,7 @@ def test_a_test_text_changes_nothing_that_is_fitted(few, with_lm, monkeypatch):
 
     def keep_the_classifier(trainer, extracted, fits):
         (result,) = fit(trainer, extracted, [type(one)(**vars(one) | {"tests": {}}) for one in fits])
-        parts.pack(result.classifier.scorer, arrays := {})
+        serialization.pack(result.classifier.scorer, arrays := {})
         fitted.append([*arrays.values(), result.classifier.encoders[-1].mean])
         return fit(trainer, extracted, fits)
 

@@ -7,7 +7,7 @@ import pytest
 
 import nli_spark
 from nli_spark.corpus.synthetic import LABELS, synthetic_essays
-from nli_spark.evaluation import confidence
+from nli_spark.evaluation import metrics
 from nli_spark.models.learners import ridge
 from tests.helpers import assert_refused, read_csv
 
@@ -140,7 +140,7 @@ def test_a_model_without_probabilities_cannot_abstain(cli, jsonl, essays):
 def test_the_calibration_error_of_a_worked_example():
     probabilities = np.array([[0.95, 0.05], [0.95, 0.05], [0.35, 0.65], [0.35, 0.65]])
     # Both of the first two are right, 0.05 above their confidence; one of the last two is, 0.15 below.
-    assert confidence.calibration_error(probabilities, np.array([0, 0, 1, 0])) == pytest.approx((0.05 + 0.15) / 2)
+    assert metrics.calibration_error(probabilities, np.array([0, 0, 1, 0])) == pytest.approx((0.05 + 0.15) / 2)
 
 
 @pytest.mark.parametrize("job", [["sweep", "--stream", "word", "--max-n", "1"], ["select"]], ids=lambda job: job[0])

@@ -1,6 +1,6 @@
 import pytest
 
-from nli_spark.report.tables import csv_bytes
+from nli_spark.report.export import csv_bytes
 from tests.helpers import read_csv
 
 

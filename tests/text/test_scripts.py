@@ -12,8 +12,8 @@ from hypothesis import strategies as st
 
 import nli_spark
 from nli_spark.registry.held_out import FrozenHeldOutSet, duplicates_held_out_texts
-from nli_spark.report.tables import latex_bytes
-from nli_spark.report.views import View
+from nli_spark.report.export import latex_bytes
+from nli_spark.report.table import Table
 from nli_spark.sklearn import RecurringNgramVectorizer
 from nli_spark.storage.locations import local
 from nli_spark.text.preparation import Preparation
@@ -90,7 +90,7 @@ def test_control_characters_reach_no_terminal_log_or_latex(caplog):
     rows = [{"text": "a \x1b[2Jcat\u202e sat", "l1": "x\x1b[31m", "id": "\x9b"}]
     with caplog.at_level(logging.WARNING, "nli_spark"):
         shown = f"{nli_spark.concordance(rows, 'sat')}{nli_spark.inspect(rows)}"
-    table = latex_bytes(View("\x1b", ["\x00"], [["\x1b\r"]]), "").decode()
+    table = latex_bytes(Table("\x1b", ["\x00"], [["\x1b\r"]]), "").decode()
     assert "\\x1b" in shown
     assert caplog.messages
     assert not {"\x1b", "\x9b", "\x00", "\r", "\u202e"} & set(shown + table + "".join(caplog.messages))

@@ -8,10 +8,8 @@ from typing import Any
 import numpy as np
 
 from nli_spark.analysis.controls import Strata, stratify
-from nli_spark.analysis.evidence.choosing import chosen_for, shortlist_items
-from nli_spark.analysis.evidence.describing import Describer, Phrase
-from nli_spark.analysis.evidence.listed import listed_items
-from nli_spark.analysis.evidence.overview import Overview, overview_of
+from nli_spark.analysis.evidence.choosing import chosen_for, listed_items, shortlist_items
+from nli_spark.analysis.evidence.describing import Describer, Overview, Phrase, overview_of
 from nli_spark.analysis.evidence.testing import FAMILIES, Outcomes, Shortlist, Tester, Tests
 from nli_spark.corpus.groups import duplicates_another_author
 from nli_spark.corpus.strings import Strings

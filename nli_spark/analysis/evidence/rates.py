@@ -11,8 +11,8 @@ from scipy.special import ndtri, stdtrit
 from nli_spark.analysis.controls import Strata
 from nli_spark.corpus.catalog import firsts
 from nli_spark.inference.means import group_sum_matrix
+from nli_spark.inference.saddlepoint import two_sided_p
 from nli_spark.inference.shares import TAIL, clopper_pearson
-from nli_spark.inference.tails import two_sided_p
 
 PER = 1000
 FEWEST_AUTHORS = 30

@@ -6,15 +6,16 @@ from pathlib import Path
 
 from nli_spark import cli
 from nli_spark.cli.submit.options import as_options, chosen_properties, extract_flag_values, merge_with_site_defaults
-from nli_spark.cli.submit.shipping import require_cluster_mode, ship_settings
 from nli_spark.commands.configuring import configure
 from nli_spark.commands.demands import extra_properties
 from nli_spark.commands.job import job_named
-from nli_spark.errors import InputError
+from nli_spark.errors import InputError, listing
 from nli_spark.runners.spark.cluster import package_archive
 from nli_spark.runners.spark.installed import spark_home
 from nli_spark.runners.spark.session import is_local, local_environment, local_properties
+from nli_spark.settings.loading import built_in_recipes, recipe_names
 from nli_spark.settings.paths import is_remote, is_uri
+from nli_spark.settings.study import Study
 from nli_spark.storage.locations import Location, local
 
 _UNPACKED = "environment"
@@ -102,3 +103,36 @@ def _on_this_machine(path: str) -> Location:
     if is_remote(path):
         raise InputError(f"The recipe {path} cannot be read before Spark starts. Name it with --recipe.")
     return local(path)
+
+
+def require_cluster_mode(master: str) -> None:
+    if master != "yarn" and not master.startswith("k8s://"):
+        kind = "Standalone" if master.startswith("spark://") else "Local"
+        raise InputError(
+            f"{kind} Spark has no cluster deploy mode for Python. Use --deploy-mode client, or YARN or Kubernetes."
+        )
+
+
+def ship_settings(study: Study, study_file: str | None, job: list[str]) -> tuple[list[str], list[str]]:
+    """Return the URIs of the local settings files, and the job's arguments rewritten to use the shipped copies."""
+    if plain := [place for place in study.places if not is_uri(place)]:
+        raise InputError(
+            f"In cluster deploy mode the driver runs on another machine, and cannot reach {listing(plain)}. Use a "
+            "URI such as hdfs:///..., or file:///... for a folder that every machine mounts."
+        )
+    files: dict[str, str] = {}
+
+    def shipped(path: str) -> str:
+        if is_remote(path):
+            return path
+        file = local(path).path.absolute()
+        if files.setdefault(file.name, file.as_uri()) != file.as_uri():
+            raise InputError(f"Two files that are to be shipped have the name {file.name}. Rename one.")
+        return file.name
+
+    job = extract_flag_values("--recipe", job)[1]
+    for name in recipe_names(study):
+        job += ["--recipe", name if name in built_in_recipes() else shipped(name)]
+    for flag, path in (("--study", study_file), ("--split", study.split)):
+        job += [flag, shipped(path)] if path else []  # of two values, the last wins
+    return list(files.values()), job

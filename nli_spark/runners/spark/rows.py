@@ -28,8 +28,7 @@ from nli_spark.runners.interface import (
     split_by_bytes,
 )
 from nli_spark.runners.spark.session import is_connect
-from nli_spark.runners.spark.shipped_files import sendable
-from nli_spark.runners.spark.spilling import spill_to_file
+from nli_spark.runners.spark.shipped_files import sendable, spill_to_file
 from nli_spark.runners.spark.versions import can_limit_batch_bytes, to_arrow, to_partitions
 from nli_spark.runners.spark.workspace import Workspace
 

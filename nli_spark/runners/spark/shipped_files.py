@@ -1,5 +1,10 @@
-"""Sends files from the driver to the executors: a folder, or a function that is too large for one message."""
+"""Sends files from the driver to the executors: a folder, or a function that is too large for one message.
 
+Large serialized values are spilled to files that tasks open directly. Otherwise the JVM would copy each value several
+times in every pass.
+"""
+
+import pickle
 import tarfile
 from collections.abc import Callable
 from functools import partial
@@ -7,12 +12,15 @@ from hashlib import sha256
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
+from uuid import uuid4
 
+import pyarrow as pa
 from pyspark import cloudpickle
 from pyspark.sql import SparkSession
 
 from nli_spark.errors import InputError
 from nli_spark.feedback import progress
+from nli_spark.runners.columns import serialize
 from nli_spark.runners.spark.cluster import application_id
 from nli_spark.runners.spark.refusals import WITHOUT_THE_SESSION, required
 from nli_spark.runners.spark.session import is_connect, on_a_cluster
@@ -20,6 +28,7 @@ from nli_spark.storage.home import ensure_cached_file
 
 LARGEST_MESSAGE = 32 * 2**20  # one query may hold several functions
 _shipped: set[tuple[str, str]] = set()
+LARGE = 2**16
 
 
 def ship(spark: SparkSession, files: list[Path], name: str) -> Callable[[], Path]:
@@ -74,3 +83,34 @@ def _on_this_executor(name: str) -> Path:
     if not folder.exists():
         raise InputError(f"This Spark session took {name}, and did not hand it to its tasks. {WITHOUT_THE_SESSION}")
     return folder
+
+
+class _FileReference:
+    """A reference that unpickles as the value in its file, so `deserialize` needs no special case for it."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _load, (str(self.path),)
+
+
+def spill_to_file(folder: str, serialized: pa.RecordBatch) -> pa.RecordBatch:
+    """Write each large cell to a file in `folder`, and replace it with a reference to that file.
+
+    Every column must hold serialized values. A retried task leaves unreferenced files behind.
+    """
+
+    def spill(cell: pa.BinaryScalar) -> bytes:
+        if cell.as_buffer().size < LARGE:
+            return cell.as_py()
+        path = Path(folder, uuid4().hex)
+        path.write_bytes(cell.as_buffer())
+        return serialize(_FileReference(path))
+
+    return pa.record_batch([list(map(spill, column)) for column in serialized.columns], serialized.schema)
+
+
+def _load(path: str) -> Any:
+    with Path(path).open("rb") as file:
+        return pickle.load(file)

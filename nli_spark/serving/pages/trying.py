@@ -15,7 +15,8 @@ from nli_spark.readers import texts
 from nli_spark.readers.conform import read_part
 from nli_spark.readers.files import CorpusFile, ReadOptions, reading
 from nli_spark.readers.formats import plain_text
-from nli_spark.serving.answers import predict_texts, texts_as_input
+from nli_spark.readers.in_memory import table_of_texts
+from nli_spark.serving.answers import predict_texts
 from nli_spark.serving.reloading import ModelReloader
 from nli_spark.serving.rendering import Pages
 from nli_spark.settings.study import Limits
@@ -34,7 +35,8 @@ def routes(reloader: ModelReloader, pages: Pages) -> APIRouter:
         answer = predict_texts(model, [text], options)[0] if text.strip() else None
         explanations = []
         if answer and answer.scores and is_linear(model):
-            (document,) = Predictor(model).prepare(texts_as_input(model, [text], options)).collect().to_batches()
+            predictor = Predictor(model)
+            (document,) = predictor.prepare(predictor.read(table_of_texts([text]), options)).collect().to_batches()
             explanations = [explain(model, "Why", document, against if against in model.labels else None)]
         values = {"text": text, "against": against, "answer": answer, "explanations": explanations}
         return pages("try", request, model=model, suffixes=",".join(texts.PARSERS), **values)

@@ -17,8 +17,8 @@ from nli_spark.models.fits import Classifier
 from nli_spark.models.heads import Single, Stack, Vote
 from nli_spark.models.held_out_answers import HeldOutAnswers
 from nli_spark.models.learners import LEARNERS
-from nli_spark.models.model import Parameters
 from nli_spark.models.scorers import Linear, Polynomial
+from nli_spark.models.scoring import Parameters
 from nli_spark.ngrams.vocabulary import Vocabulary
 
 _PARTS: dict[str, Any] = {

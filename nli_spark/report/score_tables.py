@@ -1,53 +1,11 @@
-"""The small tables that the terminal and the HTML report both show."""
+"""The tables of scores and counts that several jobs show."""
 
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping
 from statistics import fmean
 from typing import Any
 
 from nli_spark.evaluation.results import HEADLINES, Headline, PairedTest, Scores, System, Tree
-
-
-@dataclass(frozen=True)
-class View:
-    """A table whose cells are formatted for display."""
-
-    title: str
-    header: list[str]
-    rows: list[list[str]]
-    text_columns: int = 1  # the rest are numbers
-    flush_right: tuple[int, ...] = ()  # right-aligned text columns, which run on into the next column
-
-
-@dataclass(frozen=True)
-class Table:
-    """A formatted view, with the raw data behind it."""
-
-    view: View
-    header: list[str]
-    rows: list[list[Any]]
-
-    @staticmethod
-    def of(view: View, rows: list[dict[str, Any]]) -> "Table":
-        return Table(view, list(rows[0]), [list(row.values()) for row in rows])
-
-
-def probability(value: float) -> str:
-    return "< 0.001" if value < 0.001 else f"{value:.3f}"
-
-
-def percent(fraction: float | None) -> str:
-    return "–" if fraction is None else f"{100 * fraction:.1f}"
-
-
-def span(n_min: int, n_max: int) -> str:
-    """Format a range of n-gram lengths."""
-    return str(n_max) if n_min == n_max else f"[{n_min}, {n_max}]"
-
-
-def bounds(interval: Iterable[float | None]) -> str:
-    """Format an interval as percentages."""
-    return " to ".join(map(percent, interval))
+from nli_spark.report.table import Table, bounds, percent, probability
 
 
 def with_bounds(scores: Headline) -> list[str]:
@@ -67,11 +25,11 @@ def in_order(scores: Scores, tree: Tree | None = None) -> tuple[list[str], list[
 
 
 def confusion(scores: Scores, title: str, tree: Tree | None = None) -> Table:
-    """Return the confusion matrix. Its view is in the tree's order; its data, for programs, is in `labels` order."""
+    """Return the confusion matrix. It is shown in the tree's order; its data, for programs, is in `labels` order."""
     labels, matrix = in_order(scores, tree)
     shown = [[label, *map(str, counts)] for label, counts in zip(labels, matrix, strict=True)]
     rows: list[list[Any]] = [[label, *counts] for label, counts in zip(scores.labels, scores.confusion, strict=True)]
-    return Table(View(title, ["", *labels], shown), ["l1", *scores.labels], rows)
+    return Table(title, ["", *labels], shown).with_data(["l1", *scores.labels], rows)
 
 
 def baselines(by_test_set: Mapping[str, Scores]) -> dict[str, float]:
@@ -94,7 +52,7 @@ def _distinct_baselines(scores: Scores) -> dict[str, float]:
     return {"majority": majority, **tested, "random": scores.baselines["random"]}
 
 
-def headline(scores: Scores) -> View:
+def headline(scores: Scores) -> Table:
     rows = [
         [
             HEADLINES[key],
@@ -111,28 +69,28 @@ def headline(scores: Scores) -> View:
         )
     for name, value in _distinct_baselines(scores).items():
         rows.append([f"{name.capitalize()} baseline", percent(value), "", "", ""])
-    return View("Scores (%)", ["", "Pooled", "95% interval", "Mean", "SD"], rows)
+    return Table("Scores (%)", ["", "Pooled", "95% interval", "Mean", "SD"], rows)
 
 
-def paired_tests(systems: dict[str, System]) -> View:
+def paired_tests(systems: dict[str, System]) -> Table:
     def cells(test: PairedTest) -> list[str]:
         low, high = (f"{100 * end:+.1f}" for end in test.interval)
         return [f"{100 * test.difference:+.1f} ({low} to {high})", probability(test.p)]
 
     first, *others = systems
     rows = [[name, *(cell for key in HEADLINES for cell in cells(systems[name].against_first[key]))] for name in others]
-    return View(f"Against {first} (points, with 95% intervals)", ["Recipe", "Accuracy", "p", "Macro-F1", "p"], rows)
+    return Table(f"Against {first} (points, with 95% intervals)", ["Recipe", "Accuracy", "p", "Macro-F1", "p"], rows)
 
 
-def per_l1(scores: Scores) -> View:
+def per_l1(scores: Scores) -> Table:
     rows = [
         [label, *map(percent, [l1.precision, l1.recall, l1.f1]), bounds(scores.f1_intervals[label]), f"{l1.support:,}"]
         for label, l1 in scores.per_l1.items()
     ]
-    return View("Scores by L1 (%)", ["L1", "Precision", "Recall", "F1", "Its 95% interval", "Tested"], rows)
+    return Table("Scores by L1 (%)", ["L1", "Precision", "Recall", "F1", "Its 95% interval", "Tested"], rows)
 
 
-def per_split(system: System) -> View:
+def per_split(system: System) -> Table:
     rows = [
         [
             row.split,
@@ -144,13 +102,13 @@ def per_split(system: System) -> View:
         ]
         for row in system.splits
     ]
-    return View("Scores by split", ["Split", "Trained on", "Tested", "Features", "Accuracy (%)", "Macro-F1 (%)"], rows)
+    return Table("Scores by split", ["Split", "Trained on", "Tested", "Features", "Accuracy (%)", "Macro-F1 (%)"], rows)
 
 
-def per_block(system: System) -> View:
+def per_block(system: System) -> Table:
     splits = [split.features_by_block for split in system.splits]
     rows = [[name, f"{fmean(split[name] for split in splits):,.0f}"] for name in splits[0]]
-    return View("Features (mean over splits)", ["Block", "Features"], rows)
+    return Table("Features (mean over splits)", ["Block", "Features"], rows)
 
 
 def side_by_side(systems: dict[str, System]) -> Table:
@@ -162,34 +120,36 @@ def side_by_side(systems: dict[str, System]) -> Table:
         shown.append([name, *with_bounds(system), *map(percent, by_l1)])
         rows.append([name, system.accuracy, system.macro_f1, *by_l1])
     title = "Recipes side by side, with each L1's F-measure (%)"
-    return Table(View(title, ["Recipe", *HEADLINES.values(), *labels], shown), ["recipe", *HEADLINES, *labels], rows)
+    return Table(title, ["Recipe", *HEADLINES.values(), *labels], shown).with_data(
+        ["recipe", *HEADLINES, *labels], rows
+    )
 
 
-def disabled(rounds: list[dict[str, Any]]) -> View:
+def disabled(rounds: list[dict[str, Any]]) -> Table:
     """Return a table of the scores at the start of feature selection and after each family was disabled."""
     rows = [
         [str(row["round"]), row["left_out"] or "none", *_selection_scores(row)]
         for row in rounds
         if row["decision"] in ("start", "disabled")
     ]
-    return View("Development scores (%)", ["Round", "Disabled", "Dev", "Internal", "Score"], rows, 2)
+    return Table("Development scores (%)", ["Round", "Disabled", "Dev", "Internal", "Score"], rows, 2)
 
 
-def selection_round(number: int, tried: list[dict[str, Any]]) -> View:
+def selection_round(number: int, tried: list[dict[str, Any]]) -> Table:
     rows = [[row["left_out"], row["decision"], *_selection_scores(row)] for row in tried]
-    return View(f"Round {number} (%)", ["Left out", "Decision", "Dev", "Internal", "Score"], rows, 2)
+    return Table(f"Round {number} (%)", ["Left out", "Decision", "Dev", "Internal", "Score"], rows, 2)
 
 
 def _selection_scores(row: dict[str, Any]) -> list[str]:
     return [percent(row[key]) for key in ("dev_accuracy", "internal_accuracy", "score")]
 
 
-def ngram_counts(counts: list[int], shown: int = 10) -> View:
+def ngram_counts(counts: list[int], shown: int = 10) -> Table:
     rows = [[str(n), f"{count:,}"] for n, count in enumerate(counts[:shown], start=1)]
     if len(counts) > shown:
         rows.append([f"{shown + 1} to {len(counts)}", f"{sum(counts[shown:]):,}"])
-    return View("Recurring n-grams", ["n", "N-grams"], [*rows, ["all", f"{sum(counts):,}"]])
+    return Table("Recurring n-grams", ["n", "N-grams"], [*rows, ["all", f"{sum(counts):,}"]])
 
 
-def label_counts(title: str, counts: dict[str, int], heading: str = "L1") -> View:
-    return View(title, [heading, "Documents"], [[label, f"{count:,}"] for label, count in counts.items()])
+def label_counts(title: str, counts: dict[str, int], heading: str = "L1") -> Table:
+    return Table(title, [heading, "Documents"], [[label, f"{count:,}"] for label, count in counts.items()])

@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from nli_spark.errors import printable
-from nli_spark.report.views import View
+from nli_spark.report.table import Table
 from nli_spark.storage.locations import Contents
 
 # A spreadsheet runs a cell that starts like this as a formula. A signed number is harmless.
@@ -96,21 +96,21 @@ def _escape_latex(text: str) -> str:
     return printable(text).translate(_ESCAPES)
 
 
-def latex_bytes(view: View, title: str) -> bytes:
+def latex_bytes(table: Table, title: str) -> bytes:
     def row(cells: list[str]) -> str:
         return " & ".join(_escape_latex(cell) for cell in cells) + r" \\"
 
-    columns = "l" * view.text_columns + "r" * (len(view.header) - view.text_columns)
-    caption = f"{title}: {view.title}" if title else view.title
+    columns = "l" * table.text_columns + "r" * (len(table.header) - table.text_columns)
+    caption = f"{title}: {table.title}" if title else table.title
     lines = [
         r"\begin{table}",
         r"\centering",
-        *([r"\footnotesize", r"\setlength{\tabcolsep}{3pt}"] if len(view.header) > _MAX_FULL_SIZE_COLUMNS else []),
+        *([r"\footnotesize", r"\setlength{\tabcolsep}{3pt}"] if len(table.header) > _MAX_FULL_SIZE_COLUMNS else []),
         rf"\begin{{tabular}}{{{columns}}}",
         r"\toprule",
-        row(view.header),
+        row(table.header),
         r"\midrule",
-        *map(row, view.rows),
+        *map(row, table.rows),
         r"\bottomrule",
         r"\end{tabular}",
         rf"\caption{{{_escape_latex(caption)}}}",

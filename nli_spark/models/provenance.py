@@ -5,7 +5,8 @@ from typing import Any
 
 from scipy.special import softmax
 
-from nli_spark.models.model import FLAGS, Model
+from nli_spark.models.model import Model
+from nli_spark.models.scoring import FLAGS
 
 
 def training_labels(model: Model) -> dict[str, float]:

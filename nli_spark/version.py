@@ -1,0 +1,3 @@
+"""The version of nli-spark."""
+
+__version__ = "0.4.0"
