@@ -12,6 +12,7 @@ from threadpoolctl import threadpool_limits
 from nli_spark.corpus.synthetic import synthetic_essays
 from nli_spark.runners.spark.session import Connection
 from nli_spark.storage.home import home
+from tests.helpers import running
 
 PROJECT = Path(__file__).parents[1]
 
@@ -168,3 +169,43 @@ def without_java(tmp_path):
         return subprocess.run(command, env=environment, capture_output=True, text=True, cwd=tmp_path, check=False)
 
     return call
+
+
+@pytest.fixture
+def folder(tmp_path):
+    """Writes files, given by name, into a folder whose own name is awkward."""
+
+    def write(files):
+        root = tmp_path / "my corpus [v2] 100%"
+        for name, content in files.items():
+            (root / name).parent.mkdir(parents=True, exist_ok=True)
+            (root / name).write_bytes(content if isinstance(content, bytes) else content.encode())
+        return root
+
+    return write
+
+
+@pytest.fixture
+def read(shared_session):
+    """Loads a corpus as every job does. Gives its documents, without empty fields, and sets `read.journal`."""
+
+    def load(corpus, settings=None, on_executors=False):
+        given = {"corpus": corpus if isinstance(corpus, list) else str(corpus)}
+        given |= {"runner": "spark", "read.driver_mb": 0} if on_executors else {}
+        with running("inspect", given | (settings or {})) as run:
+            loaded = run.corpus(labelled=False)
+            texts = {
+                (name, row["key"]): row["text"]
+                for name, rows in loaded.rows.items()
+                for row in rows.collect().to_pylist()
+            }
+        load.journal, load.corpus, catalog = run.journal, loaded, loaded.catalog
+        fields = ["id", "l1", "author", "prompt", "level", "split", "fold", "l2"]
+        documents = [
+            {name: catalog[name][row] for name in fields if catalog[name][row]}
+            | {"text": texts[catalog["source"][row], catalog["key"][row]]}
+            for row in range(len(catalog))
+        ]
+        return sorted(documents, key=lambda document: document["id"])
+
+    return load

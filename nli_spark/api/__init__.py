@@ -28,10 +28,10 @@ from nli_spark.commands import profile as profile_job
 from nli_spark.commands import sweep as sweep_job
 from nli_spark.commands import train as train_job
 from nli_spark.commands import weights as weights_job
-from nli_spark.commands.answering import answer
 from nli_spark.commands.job import Work
 from nli_spark.commands.ngrams import NGRAMS, VECTORS, ngram_tables, write_ngrams
 from nli_spark.commands.outputs import output_folder
+from nli_spark.commands.predicting import answer
 from nli_spark.commands.run import Run
 from nli_spark.corpus.strings import Strings
 from nli_spark.errors import InputError

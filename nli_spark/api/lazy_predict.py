@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from nli_spark.commands.answering import warn_of_untaught
+from nli_spark.commands.predicting import warn_of_untaught
 from nli_spark.commands.run import Run
 from nli_spark.corpus.filters import CorpusFilter
 from nli_spark.corpus.labels import Labeller
 from nli_spark.errors import InputError
 from nli_spark.feedback.journal import Journal
-from nli_spark.models.answers import answer_columns
+from nli_spark.models.prediction_table import answer_columns
 from nli_spark.models.predictor import Predictor
 from nli_spark.readers.schema import DOCUMENTS, TOO_LONG, UNCORRECTED
 from nli_spark.settings.study import Filters

@@ -6,10 +6,10 @@ from dataclasses import replace
 import pyarrow as pa
 
 from nli_spark.commands import evaluate, sweep
-from nli_spark.commands.answering import answer
 from nli_spark.commands.configuring import configure
 from nli_spark.commands.job import TRAINING, WRITING, Job, Outcome, work_of_fitting_recipes
 from nli_spark.commands.outputs import output_folder
+from nli_spark.commands.predicting import answer
 from nli_spark.commands.run import InMemoryInputs, Run
 from nli_spark.commands.train import JOB as TRAIN
 from nli_spark.commands.train import train

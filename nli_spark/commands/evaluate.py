@@ -16,7 +16,7 @@ from nli_spark.corpus.authors import require_authors
 from nli_spark.corpus.loading import Corpus
 from nli_spark.errors import InputError
 from nli_spark.evaluation.comparison import Evaluation, check_recipes, compare
-from nli_spark.evaluation.outside import ANSWER_COLUMNS, match_answers
+from nli_spark.evaluation.external_predictions import ANSWER_COLUMNS, match_answers
 from nli_spark.evaluation.plan import Plan
 from nli_spark.evaluation.probes import (
     CONFIDENT,

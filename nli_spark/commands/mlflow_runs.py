@@ -9,9 +9,9 @@ from typing import Any
 
 from nli_spark.errors import InputError
 from nli_spark.features.blocks.block import columns_for
-from nli_spark.models.answers import answer_columns
 from nli_spark.models.model import Model
 from nli_spark.models.model_files import MARKER, write_model
+from nli_spark.models.prediction_table import answer_columns
 from nli_spark.settings.loading import flatten
 from nli_spark.settings.study import Mlflow
 from nli_spark.storage.dependencies import installed_dependencies

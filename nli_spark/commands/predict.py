@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from nli_spark.commands.answering import Answers, answer
 from nli_spark.commands.job import RUNNING, WRITING, Job, Outcome, Work
 from nli_spark.commands.outputs import (
     output_table,
@@ -16,14 +15,15 @@ from nli_spark.commands.outputs import (
     wants_parquet_folder,
     write_run,
 )
+from nli_spark.commands.predicting import Answers, answer
 from nli_spark.commands.run import Run
 from nli_spark.corpus.strings import Strings
 from nli_spark.errors import InputError, listing, plural
 from nli_spark.feedback import progress
-from nli_spark.models.answers import flag_masks
 from nli_spark.models.calibration import describe_prior
 from nli_spark.models.explanation import Explanation, explain, require_linear
 from nli_spark.models.model import Model
+from nli_spark.models.prediction_table import flag_masks
 from nli_spark.models.provenance import prediction_summary
 from nli_spark.readers.files import stem
 from nli_spark.readers.schema import FILE_ORDER

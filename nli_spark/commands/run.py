@@ -16,10 +16,10 @@ from importlib.metadata import PackageNotFoundError, version
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from nli_spark.annotation.annotating import Annotation
-from nli_spark.commands import demands
+from nli_spark.commands import requirements
 from nli_spark.commands.configuring import configure, require_clear_recipe, unused_setting_warnings
-from nli_spark.commands.footprint import Extent, estimate_reading_bytes, footprint
 from nli_spark.commands.job import Configuration, Job, Work
+from nli_spark.commands.memory_estimate import Extent, estimate_reading_bytes, footprint
 from nli_spark.commands.mlflow_runs import require_store
 from nli_spark.corpus.chunks import in_chunks
 from nli_spark.corpus.filters import CorpusFilter
@@ -131,8 +131,8 @@ class Run:
         wanted = JobRequirements(
             wanted=self.study.runner,
             given=self.settings.given,
-            only_on_spark=demands.only_on_spark(self.settings, has_session=self.in_memory.spark is not None),
-            better_on_spark=demands.better_on_spark(self.settings, self.work),
+            only_on_spark=requirements.only_on_spark(self.settings, has_session=self.in_memory.spark is not None),
+            better_on_spark=requirements.better_on_spark(self.settings, self.work),
             footprint=partial(self._footprint, read),
             # PyArrow imports pandas on first use.
             modules=["pandas", "nli_spark.models.training", *(learner.solver for learner in self.work.learners)],
@@ -155,7 +155,7 @@ class Run:
         read |= {name: source.read(LocalRunner(Workers()), name) for name, source in self.sources.items()}
         documents = [table.documents for table in self.tables.values()]
         extent = Extent.of(documents + [source.rows.collect() for source in read.values()], self.study.filter.labels)
-        annotates = demands.annotates(self.work) or any(source.layout.annotator for source in sources)
+        annotates = requirements.annotates(self.work) or any(source.layout.annotator for source in sources)
         model = self.model if self.job.uses_model else None
         return footprint(self.work, extent, estimate_reading_bytes(files, extent), model, annotates=annotates)
 
@@ -357,7 +357,7 @@ def open_run(
         settings = configured(written=in_memory.recipes)
         run = Run(job, settings, in_memory, connection, Journal(allowed=frozenset(settings.study.allow)))
         connection.properties = run.study.spark
-        connection.more_properties = partial(demands.extra_properties, run.settings, run.work)
+        connection.more_properties = partial(requirements.extra_properties, run.settings, run.work)
         if job.stored_recipe and not run.study.recipe:
             run = replace(run, settings=configured(stored=job.stored_recipe(run.place("registry"))))
         require_clear_recipe(job, run.settings)

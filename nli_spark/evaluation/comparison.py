@@ -30,9 +30,9 @@ from nli_spark.evaluation.tree import cluster_l1s, confused_pairs
 from nli_spark.features.blocks.ngrams import MinedBlock
 from nli_spark.feedback.journal import Journal
 from nli_spark.inference.shares import by_author, share_of
-from nli_spark.models.answers import spell_candidates
 from nli_spark.models.calibration import describe_prior, prior_shares
 from nli_spark.models.model import NO_HELD_OUT_ANSWERS
+from nli_spark.models.prediction_table import spell_candidates
 from nli_spark.models.recipe import DIGEST_LENGTH, Recipe
 from nli_spark.models.scoring import ranked
 from nli_spark.models.training import Fitted, choices, feature_counts

@@ -17,7 +17,7 @@ from nli_spark.evaluation.scoring import label_scores
 from nli_spark.evaluation.splits import SAME_CORPUS, Split
 from nli_spark.feedback import progress
 from nli_spark.feedback.journal import Journal
-from nli_spark.models.answers import scored_from_table
+from nli_spark.models.prediction_table import scored_from_table
 from nli_spark.models.predictor import Predictor, pool
 from nli_spark.models.training import Fitted, Trainer
 from nli_spark.readers.reading import Input

@@ -10,7 +10,7 @@ from nli_spark.evaluation.plan import Plan
 from nli_spark.evaluation.results import Scores
 from nli_spark.evaluation.significance import LabelledPredictions, interval_of
 from nli_spark.models.calibration import LengthDiscount, prior_shift
-from nli_spark.models.held_out_answers import pooled, within_author_correlation
+from nli_spark.models.held_out_predictions import pooled, within_author_correlation
 from nli_spark.models.recipe import Recipe
 from nli_spark.models.systems import RecipeResult
 

@@ -23,8 +23,8 @@ from nli_spark.errors import InputError, listing, plural
 from nli_spark.features.blocks.block import columns_for
 from nli_spark.features.extraction import with_cached_columns
 from nli_spark.feedback.journal import Journal
-from nli_spark.models.answers import answer_batch, answer_schema, scored_from_table
-from nli_spark.models.held_out_answers import pooled, within_author_correlation
+from nli_spark.models.held_out_predictions import pooled, within_author_correlation
+from nli_spark.models.prediction_table import answer_batch, answer_schema, scored_from_table
 from nli_spark.models.scoring import FEWEST_WORDS, FittedModel, Scored
 from nli_spark.readers.corrected import WHERE_ARE_CORRECTIONS
 from nli_spark.readers.files import ReadOptions

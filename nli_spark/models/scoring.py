@@ -17,7 +17,7 @@ from nli_spark.models.calibration import LengthDiscount, prior_shift
 from nli_spark.models.familiarity import Familiarity
 from nli_spark.models.fits import Classifier
 from nli_spark.models.heads import Head
-from nli_spark.models.held_out_answers import HeldOutAnswers
+from nli_spark.models.held_out_predictions import HeldOutAnswers
 from nli_spark.models.recipe import Recipe
 from nli_spark.ngrams.vocabulary import Vocabulary
 from nli_spark.readers.files import Cleaning

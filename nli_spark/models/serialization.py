@@ -15,7 +15,7 @@ from nli_spark.models.calibration import Calibration
 from nli_spark.models.familiarity import Familiarity, Wording
 from nli_spark.models.fits import Classifier
 from nli_spark.models.heads import Single, Stack, Vote
-from nli_spark.models.held_out_answers import HeldOutAnswers
+from nli_spark.models.held_out_predictions import HeldOutAnswers
 from nli_spark.models.learners import LEARNERS
 from nli_spark.models.scorers import Linear, Polynomial
 from nli_spark.models.scoring import Parameters

@@ -16,7 +16,7 @@ from nli_spark.models.calibration import Calibration, learn_calibration
 from nli_spark.models.fits import Fit, FitResult
 from nli_spark.models.folds import gather, stratified_group_folds
 from nli_spark.models.heads import Head, Single, Stack, Vote, side_by_side
-from nli_spark.models.held_out_answers import HeldOutAnswers
+from nli_spark.models.held_out_predictions import HeldOutAnswers
 from nli_spark.models.learners.learner import Learner
 from nli_spark.models.learners.solution import Examples
 from nli_spark.models.recipe import Component, Recipe

@@ -21,11 +21,11 @@ from nli_spark.features.extraction import extract, extracted_columns
 from nli_spark.features.mining import NO_FEATURES
 from nli_spark.feedback import progress
 from nli_spark.feedback.journal import Journal
-from nli_spark.models.answers import RESERVED_COLUMNS
 from nli_spark.models.calibration import full_length, prior_shares
 from nli_spark.models.familiarity import MOST_TEXTS, Familiarity, learn_familiarity
 from nli_spark.models.fits import Fit, FitResult
 from nli_spark.models.model import Model
+from nli_spark.models.prediction_table import RESERVED_COLUMNS
 from nli_spark.models.recipe import Recipe
 from nli_spark.models.scoring import Parameters
 from nli_spark.models.sharded_table import ShardedTable

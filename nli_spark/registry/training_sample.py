@@ -13,7 +13,7 @@ import pandas as pd
 from nli_spark.corpus.catalog import Catalog
 from nli_spark.corpus.groups import independent_groups
 from nli_spark.errors import InputError
-from nli_spark.models.held_out_answers import MOST_TEXTS
+from nli_spark.models.held_out_predictions import MOST_TEXTS
 from nli_spark.models.model import Model
 from nli_spark.storage.locations import Location
 

@@ -36,41 +36,41 @@ class JobRequirements:
 
 
 def choose_runner(
-    demands: JobRequirements, spark: StartSpark, journal: Journal, cleanup: ExitStack
+    requirements: JobRequirements, spark: StartSpark, journal: Journal, cleanup: ExitStack
 ) -> tuple[Runner, str]:
     """Return the runner for a job and the reason why it was chosen."""
-    if demands.wanted == "local" and demands.only_on_spark:
-        raise InputError(f"The local runner cannot take {demands.only_on_spark[0]}. Leave out --runner local.")
-    reason = _reason_for_spark(demands)
+    if requirements.wanted == "local" and requirements.only_on_spark:
+        raise InputError(f"The local runner cannot take {requirements.only_on_spark[0]}. Leave out --runner local.")
+    reason = _reason_for_spark(requirements)
     if reason:
         runner = spark(False)
     else:
-        runner, reason = _choose_by_memory(demands, spark, journal, cleanup)
+        runner, reason = _choose_by_memory(requirements, spark, journal, cleanup)
     progress.announce(f"Runner: {runner.name}, since {reason}")
     return runner, reason
 
 
-def _reason_for_spark(demands: JobRequirements) -> str | None:
-    if demands.wanted != "auto":
-        return "it was asked for" if demands.wanted == "spark" else None
+def _reason_for_spark(requirements: JobRequirements) -> str | None:
+    if requirements.wanted != "auto":
+        return "it was asked for" if requirements.wanted == "spark" else None
     if under_spark_submit():
         return "this is under spark-submit"
-    needs = [*demands.only_on_spark, *demands.better_on_spark]
+    needs = [*requirements.only_on_spark, *requirements.better_on_spark]
     return f"the job has {needs[0]}" if needs else None
 
 
 def _choose_by_memory(
-    demands: JobRequirements, spark: StartSpark, journal: Journal, cleanup: ExitStack
+    requirements: JobRequirements, spark: StartSpark, journal: Journal, cleanup: ExitStack
 ) -> tuple[Runner, str]:
     from joblib import cpu_count
 
     free = free_memory()
-    memory = demands.memory_mb * MB if demands.memory_mb else free
-    footprint = demands.footprint(memory if demands.wanted == "auto" else math.inf)
+    memory = requirements.memory_mb * MB if requirements.memory_mb else free
+    footprint = requirements.footprint(memory if requirements.wanted == "auto" else math.inf)
     workers = footprint.workers_within(memory, cpu_count())
     needed = math.ceil(10 * footprint.needed(workers) / GB) / 10
     sizes = f"the job may take {needed:,.1f} GB of memory, and {memory / GB:,.1f} GB are free"
-    if workers < 1 and demands.wanted == "auto":
+    if workers < 1 and requirements.wanted == "auto":
         least = LocalSpark.within(free, 1).needed(footprint.texts)
         if least > free and not running_session():
             raise InputError(
@@ -80,11 +80,11 @@ def _choose_by_memory(
         return spark(footprint.alone > free), sizes
     if workers < 1:
         journal.warn(f"The local runner was asked for, though {sizes}.")
-    if unused := keys_under(demands.given, _SPARK_ONLY_SETTINGS):
+    if unused := keys_under(requirements.given, _SPARK_ONLY_SETTINGS):
         journal.warn(no_effect(unused, "on the local runner"))
-    reason = sizes if demands.wanted == "auto" else "it was asked for"
-    pool = Workers(max(workers, 1), demands.scratch)
+    reason = sizes if requirements.wanted == "auto" else "it was asked for"
+    pool = Workers(max(workers, 1), requirements.scratch)
     cleanup.callback(pool.stop)
     if footprint.entries > _ENTRIES_THAT_NEED_WORKERS:
-        pool.start(*demands.modules)
+        pool.start(*requirements.modules)
     return LocalRunner(pool), reason

@@ -9,8 +9,8 @@ from starlette.concurrency import run_in_threadpool
 
 from nli_spark.errors import InputError
 from nli_spark.models.model import Model
-from nli_spark.serving.answers import Answer
 from nli_spark.serving.load import busy
+from nli_spark.serving.predictions import Answer
 
 _BATCH_CHARACTERS = 200_000
 _OVERHEAD_PER_TEXT = 200  # in characters

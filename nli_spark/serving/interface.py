@@ -11,11 +11,11 @@ from fastapi.responses import PlainTextResponse
 from pydantic import BaseModel, ConfigDict, Field
 
 from nli_spark.models.model import Model
-from nli_spark.serving.answers import Answer, predict_texts
 from nli_spark.serving.batching import Batcher
 from nli_spark.serving.guard import IS_AUTHORISED
 from nli_spark.serving.load import unless_abandoned
 from nli_spark.serving.metrics import Metrics
+from nli_spark.serving.predictions import Answer, predict_texts
 from nli_spark.serving.reloading import ModelReloader
 
 MOST_TEXTS = 1000

@@ -9,7 +9,7 @@ from prometheus_client.core import GaugeMetricFamily, Metric
 from nli_spark.models.model import Model
 from nli_spark.models.provenance import training_flags, training_labels
 from nli_spark.models.scoring import FLAGS
-from nli_spark.serving.answers import Answer
+from nli_spark.serving.predictions import Answer
 from nli_spark.serving.reloading import ModelReloader
 
 

@@ -14,9 +14,9 @@ from nli_spark.api.calls import Recipe, Settings, open_api_run
 from nli_spark.commands import predict, train
 from nli_spark.errors import InputError
 from nli_spark.features.blocks.own import OwnBlock
-from nli_spark.models.answers import scored_from_table
 from nli_spark.models.model import Model
 from nli_spark.models.model_files import model_as_files, model_from_files, with_functions
+from nli_spark.models.prediction_table import scored_from_table
 from nli_spark.models.predictor import Predictor
 from nli_spark.readers.conform import as_category
 from nli_spark.settings.effects import keys_under

@@ -9,8 +9,8 @@ import regex
 
 from nli_spark.text.conllu import Token, sentences
 from nli_spark.text.streams import CHARACTER_STREAMS, STREAMS
+from nli_spark.text.surface_tokens import caseless_characters_in, characters_in, tokens_in
 from nli_spark.text.words import ALONE, LETTER, words_in
-from nli_spark.text.written import caseless_characters_in, characters_in, tokens_in
 
 _CHUNK_TOKENISERS: dict[str, Callable[[str], Sequence[str]]] = {
     "word": words_in,

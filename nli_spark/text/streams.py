@@ -15,8 +15,8 @@ import pyarrow.compute as pc
 
 from nli_spark.errors import InputError
 from nli_spark.text.conllu import NONE, Token, sentences
+from nli_spark.text.surface_tokens import caseless_characters_in, characters_in, tokens_in
 from nli_spark.text.words import words, words_in
-from nli_spark.text.written import caseless_characters_in, characters_in, tokens_in
 
 TOKENS = pa.list_(pa.string())
 

@@ -9,8 +9,8 @@ from functools import lru_cache
 import regex
 
 from nli_spark.text.spans import chunks
+from nli_spark.text.surface_tokens import tokens_in
 from nli_spark.text.words import APOSTROPHES, WORD, words
-from nli_spark.text.written import tokens_in
 
 _FIVE_CAPITALISED = regex.compile(r"(?:\b\p{Lu}\w*\W+){4}\p{Lu}")
 _PASSAGE_IN_CAPITALS = regex.compile(r"\b(?:\p{Lu}[\p{Lu}\p{M}]*\b[\W\d]*){5,}")

@@ -6,7 +6,7 @@ import pytest
 
 import nli_spark
 from nli_spark.corpus.synthetic import synthetic_essays
-from nli_spark.models.held_out_answers import HeldOutAnswers
+from nli_spark.models.held_out_predictions import HeldOutAnswers
 from tests.helpers import assert_refused, read_csv
 
 BY_AUTHOR = {"evaluate.by": "author"}

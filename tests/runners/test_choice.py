@@ -89,7 +89,7 @@ def test_a_job_that_fits_on_neither_runner_says_so(cli, essays, jsonl, monkeypat
 @pytest.mark.spark
 def test_a_matrix_too_large_for_this_machine_is_not_broadcast_on_it(cli, essays, jsonl, monkeypatch):
     monkeypatch.setattr("nli_spark.runners.choice.free_memory", lambda: 4 * GB)
-    monkeypatch.setattr("nli_spark.commands.footprint._FIT", 10**6)
+    monkeypatch.setattr("nli_spark.commands.memory_estimate._FIT", 10**6)
     assert cli("train", jsonl(essays), "--model", "model")[0] == 0
     assert "stays on the executors" in " ".join(json.loads(Path("model/model.json").read_bytes())["notes"])
 

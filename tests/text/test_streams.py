@@ -4,8 +4,8 @@ import pytest
 from nli_spark.errors import InputError
 from nli_spark.text.conllu import Token, to_conllu
 from nli_spark.text.streams import STREAMS
+from nli_spark.text.surface_tokens import SPACE
 from nli_spark.text.words import words
-from nli_spark.text.written import SPACE
 
 
 def stream(name, tagged):

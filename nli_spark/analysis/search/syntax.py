@@ -11,9 +11,9 @@ import regex
 from nli_spark.errors import InputError, listing
 from nli_spark.text.spans import located
 from nli_spark.text.streams import CHARACTER_STREAMS, TAGS
+from nli_spark.text.surface_tokens import tokens_in
 from nli_spark.text.word_breaks import with_word_breaks
 from nli_spark.text.words import words
-from nli_spark.text.written import tokens_in
 
 # Placeholders for the wildcards, which the tokeniser would otherwise treat as punctuation.
 _PLACEHOLDERS = {"*": "qxstarxq", "?": "qxmarkxq"}

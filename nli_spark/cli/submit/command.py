@@ -7,8 +7,8 @@ from pathlib import Path
 from nli_spark import cli
 from nli_spark.cli.submit.options import as_options, chosen_properties, extract_flag_values, merge_with_site_defaults
 from nli_spark.commands.configuring import configure
-from nli_spark.commands.demands import extra_properties
 from nli_spark.commands.job import job_named
+from nli_spark.commands.requirements import extra_properties
 from nli_spark.errors import InputError, listing
 from nli_spark.runners.spark.cluster import package_archive
 from nli_spark.runners.spark.installed import spark_home

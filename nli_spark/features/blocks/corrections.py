@@ -23,7 +23,7 @@ from nli_spark.text.edits import EDITS, deserialize_edits
 from nli_spark.text.error_types import NOTHING, Error, errors_in, gloss
 from nli_spark.text.names import names_in, without_names
 from nli_spark.text.spans import chunks
-from nli_spark.text.written import tokens_in
+from nli_spark.text.surface_tokens import tokens_in
 
 
 def _edit_parts(error: Error) -> Iterator[str]:

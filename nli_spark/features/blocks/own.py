@@ -28,7 +28,7 @@ from nli_spark.feedback.journal import Journal
 from nli_spark.readers.conform import as_category
 from nli_spark.settings.study import LayerName, field_omitted_if_empty
 from nli_spark.text.essay import Essay
-from nli_spark.text.written import SPACE
+from nli_spark.text.surface_tokens import SPACE
 
 _SAMPLE_ESSAY = Essay(
     "probe",

@@ -18,7 +18,7 @@ from typing import TYPE_CHECKING, TypeVar
 from nli_spark.errors import InputError, listing
 from nli_spark.feedback import progress
 from nli_spark.feedback.journal import Journal
-from nli_spark.runners.spark.refusals import if_allowed, setting
+from nli_spark.runners.spark.restrictions import if_allowed, setting
 from nli_spark.runners.spark.session import is_connect, on_a_cluster
 from nli_spark.storage.dependencies import installed_dependencies
 from nli_spark.storage.home import ensure_cached_file

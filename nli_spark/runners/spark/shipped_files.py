@@ -22,7 +22,7 @@ from nli_spark.errors import InputError
 from nli_spark.feedback import progress
 from nli_spark.runners.columns import serialize
 from nli_spark.runners.spark.cluster import application_id
-from nli_spark.runners.spark.refusals import WITHOUT_THE_SESSION, required
+from nli_spark.runners.spark.restrictions import WITHOUT_THE_SESSION, required
 from nli_spark.runners.spark.session import is_connect, on_a_cluster
 from nli_spark.storage.home import ensure_cached_file
 

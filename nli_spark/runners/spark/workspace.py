@@ -20,7 +20,7 @@ from nli_spark.runners.interrupts import deferring_signals, wait_for_calls
 from nli_spark.runners.spark.borrowing import reference_counted_change
 from nli_spark.runners.spark.cluster import require_shared, usable_cores
 from nli_spark.runners.spark.hadoop import HadoopLocation
-from nli_spark.runners.spark.refusals import WITHOUT_THE_SESSION, if_allowed, required
+from nli_spark.runners.spark.restrictions import WITHOUT_THE_SESSION, if_allowed, required
 from nli_spark.runners.spark.session import is_connect, on_a_cluster
 from nli_spark.runners.spark.versions import (
     RECORDS_PER_BATCH,

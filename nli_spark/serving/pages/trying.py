@@ -16,7 +16,7 @@ from nli_spark.readers.conform import read_part
 from nli_spark.readers.files import CorpusFile, ReadOptions, reading
 from nli_spark.readers.formats import plain_text
 from nli_spark.readers.in_memory import table_of_texts
-from nli_spark.serving.answers import predict_texts
+from nli_spark.serving.predictions import predict_texts
 from nli_spark.serving.reloading import ModelReloader
 from nli_spark.serving.rendering import Pages
 from nli_spark.settings.study import Limits

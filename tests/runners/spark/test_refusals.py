@@ -4,7 +4,7 @@ from pyspark.sql.conf import RuntimeConfig
 
 from nli_spark import InputError
 from nli_spark.runners.spark import shipped_files, versions, workspace
-from nli_spark.runners.spark.refusals import if_allowed, required
+from nli_spark.runners.spark.restrictions import if_allowed, required
 from nli_spark.runners.spark.workspace import open_workspace
 
 REFUSALS = {

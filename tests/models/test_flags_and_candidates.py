@@ -9,7 +9,7 @@ import pytest
 
 import nli_spark
 from nli_spark.corpus.synthetic import LABELS, synthetic_essays
-from nli_spark.models.held_out_answers import HeldOutAnswers
+from nli_spark.models.held_out_predictions import HeldOutAnswers
 from tests.helpers import assert_refused, read_csv
 
 GERMAN = "Wir fahren morgen früh mit unseren Kindern ans Meer und bleiben eine Woche dort. " * 10

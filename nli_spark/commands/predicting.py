@@ -19,7 +19,9 @@ from nli_spark.corpus.survey import checked_catalog, columns_read, in_file_order
 from nli_spark.errors import listing, plural
 from nli_spark.feedback import progress
 from nli_spark.feedback.journal import Journal
-from nli_spark.models.answers import (
+from nli_spark.models.familiarity import unfamiliar_texts_warning
+from nli_spark.models.model import Model
+from nli_spark.models.prediction_table import (
     FLAG_COLUMNS,
     answer_batch,
     answer_columns,
@@ -28,8 +30,6 @@ from nli_spark.models.answers import (
     require_no_label_collision,
     scored_from_table,
 )
-from nli_spark.models.familiarity import unfamiliar_texts_warning
-from nli_spark.models.model import Model
 from nli_spark.models.predictor import CARRIED, Predictor, pool
 from nli_spark.models.scoring import CAUSES, FLAGS
 from nli_spark.readers.prose import flag_non_prose
