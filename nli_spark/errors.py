@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
 
 DAMAGED_PARQUET = "this is not a whole Parquet file. Export or copy it again."
-_CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+_CONTROL_CHARACTERS = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
 class InputError(ValueError):
@@ -24,7 +24,7 @@ def printable(text: str) -> str:
 
     Zero-width joiners are left alone, because they are part of spelling.
     """
-    return _CONTROLS.sub(lambda control: repr(control[0])[1:-1], text)
+    return _CONTROL_CHARACTERS.sub(lambda control: repr(control[0])[1:-1], text)
 
 
 def quoted(text: str) -> str:
@@ -32,16 +32,16 @@ def quoted(text: str) -> str:
     return quote + printable(text) + quote
 
 
-def listing(items: Iterable[object], most: int = 5) -> str:
+def listing(items: Iterable[object], max_items: int = 5) -> str:
     """Quote the first few items, and count the rest."""
     names = [str(item) for item in items]
-    shown = ", ".join(quoted(name if len(name) <= 60 else name[:57] + "...") for name in names[:most])
-    return shown + (f" and {len(names) - most:,} more" if len(names) > most else "")
+    shown = ", ".join(quoted(name if len(name) <= 60 else name[:57] + "...") for name in names[:max_items])
+    return shown + (f" and {len(names) - max_items:,} more" if len(names) > max_items else "")
 
 
-def in_words(items: Sequence[str], between: str = ", ") -> str:
+def in_words(items: Sequence[str], separator: str = ", ") -> str:
     """Join the items as an English list, such as "a, b and c"."""
-    return f"{between.join(items[:-1])}{between.rstrip(', ')} and {items[-1]}" if items[1:] else "".join(items)
+    return f"{separator.join(items[:-1])}{separator.rstrip(', ')} and {items[-1]}" if items[1:] else "".join(items)
 
 
 def nearest(word: str, choices: Iterable[str]) -> str:

@@ -34,7 +34,7 @@ def commands() -> None:
     """Native Language Identification on Apache Spark. Start with: nli-spark demo"""
 
 
-def _run(name: str, /, study: str | None, as_json: bool = False, **given: Any) -> int:
+def _run(name: str, /, study: str | None, as_json: bool = False, **params: Any) -> int:
     from nli_spark.cli.terminal import show
     from nli_spark.commands.job import job_named, module_of
     from nli_spark.commands.run import open_run
@@ -42,7 +42,7 @@ def _run(name: str, /, study: str | None, as_json: bool = False, **given: Any) -
 
     job = job_named(name)
     with (
-        _with_standard_input(overrides_of(name, given)) as overrides,
+        _with_standard_input(overrides_of(name, params)) as overrides,
         showing_progress(),
         open_run(job, overrides, study) as run,
     ):
@@ -56,9 +56,9 @@ def _run(name: str, /, study: str | None, as_json: bool = False, **given: Any) -
     return outcome.status
 
 
-def overrides_of(name: str, given: dict[str, Any]) -> dict[str, Any]:
+def overrides_of(name: str, params: dict[str, Any]) -> dict[str, Any]:
     """Convert the parsed options of the job `name` to overrides with dotted keys."""
-    return JOBS[name].adjust(options.to_overrides(given))
+    return JOBS[name].adjust(options.to_overrides(params))
 
 
 @contextmanager
@@ -74,9 +74,9 @@ def _with_standard_input(overrides: dict[str, Any]) -> Iterator[dict[str, Any]]:
 
 
 for _name, _command in JOBS.items():
-    _with_flags = options.together(*_command.flags, options.study if _command.is_plain else options.shared)
+    _add_flags = options.together(*_command.flags, options.study if _command.is_plain else options.shared)
     _example = f"Example: nli-spark {_name} {_command.example}"
-    commands.command(_name, help=_command.help, epilog=_example)(_with_flags(partial(_run, _name)))
+    commands.command(_name, help=_command.help, epilog=_example)(_add_flags(partial(_run, _name)))
 
 
 @commands.command(epilog="Example: nli-spark pack-env --out environment.tar.gz")
@@ -134,10 +134,10 @@ def reporting_errors() -> Iterator[None]:
         if os.environ.get("NLI_SPARK_DEBUG"):
             traceback.print_exc()
             click.echo(getattr(error, "details", ""), err=True)
-        _fail(_explain(error), 1)
+        _fail(_error_message(error), 1)
 
 
-def _explain(error: Exception) -> str:
+def _error_message(error: Exception) -> str:
     text = str(error).strip()
     if isinstance(error, MemoryError | BrokenExecutor):
         return "Out of memory, or a worker was killed. Pass --runner spark, or use a sample or shorter n-grams."

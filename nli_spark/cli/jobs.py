@@ -15,20 +15,22 @@ Overrides = dict[str, Any]
 
 @dataclass(frozen=True)
 class Command:
+    """The help text and flags with which a job appears on the command line."""
+
     help: str
     example: str  # what follows the job's name
     flags: list[Decorator]
-    adjust: Callable[[Overrides], Overrides] = dict
+    adjust: Callable[[Overrides], Overrides] = dict  # rewrites the overrides before the job is configured
     is_plain: bool = False  # whether --study and --set are the only shared flags that it takes
 
 
-def _demo(given: Overrides) -> Overrides:
-    return {"out": "nli-spark-demo"} | given | {"title": "Synthetic sample", "sweep.streams": "word"}
+def _add_demo_defaults(overrides: Overrides) -> Overrides:
+    return {"out": "nli-spark-demo"} | overrides | {"title": "Synthetic sample", "sweep.streams": "word"}
 
 
-def _query_last(given: Overrides) -> Overrides:
-    *corpus, query = given.pop("corpus", [None])
-    return given | {key: value for key, value in {"corpus": corpus, "concordance.query": query}.items() if value}
+def _split_off_query(overrides: Overrides) -> Overrides:
+    *corpus, query = overrides.pop("corpus", [None])
+    return overrides | {key: value for key, value in {"corpus": corpus, "concordance.query": query}.items() if value}
 
 
 JOBS = {
@@ -36,7 +38,7 @@ JOBS = {
         "Sweep, evaluate, train and predict on a synthetic sample.",
         "--out demo",
         [option("--out", "out", "DIR", "The folder to write.  [default: nli-spark-demo]")],
-        _demo,
+        _add_demo_defaults,
     ),
     "inspect": Command(
         "Show what a corpus holds, and the ways in which its labels could leak.",
@@ -150,7 +152,7 @@ JOBS = {
             option("--lines", "concordance.lines", "N", "How many lines to print.  [default: 20]"),
             option("--out", "out", "FILE", f"For every line. {options.TABLE}"),
         ],
-        _query_last,
+        _split_off_query,
     ),
     "profile": Command(
         "Measure the language of each L1's essays, and of each essay.",

@@ -15,13 +15,13 @@ TABLE = "A .csv, .jsonl or .parquet file. With no suffix, a folder of Parquet th
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 
 
-def option(flag: str, key: str, metavar: str | None, text: str, **more: Any) -> Decorator:
+def option(flag: str, key: str, metavar: str | None, help_text: str, **kwargs: Any) -> Decorator:
     # Click needs an identifier as the parameter name, so `a.b` is passed as `a__b`.
-    return click.option(flag, key.replace(".", "__"), metavar=metavar, help=text, default=None, **more)
+    return click.option(flag, key.replace(".", "__"), metavar=metavar, help=help_text, default=None, **kwargs)
 
 
-def switch(flag: str, key: str, text: str) -> Decorator:
-    return option(flag, key, None, text, is_flag=True)
+def switch(flag: str, key: str, help_text: str) -> Decorator:
+    return option(flag, key, None, help_text, is_flag=True)
 
 
 def together(*decorators: Decorator) -> Decorator:
@@ -104,21 +104,21 @@ shared = together(
 )
 
 
-def to_overrides(given: dict[str, Any]) -> dict[str, Any]:
+def to_overrides(params: dict[str, Any]) -> dict[str, Any]:
     """Convert Click's values to dotted keys, omitting options that were not given so that the study file applies."""
-    overrides = {key: _parse_set_value(key, value) for key, value in _pairs("--set", given.pop("set", None))}
+    overrides = {key: _parse_set_value(key, value) for key, value in _pairs("--set", params.pop("set", None))}
     where: dict[str, list[str]] = {}
-    for column, value in _pairs("--where", given.pop("where", None)):
+    for column, value in _pairs("--where", params.pop("where", None)):
         if column.endswith((">", "<")):
             if not re.fullmatch(r"[-+]?[0-9.,]+", value):
                 raise InputError(f"--where {column}={value} needs a number. Or give each value that you want to keep.")
             column, value = column[:-1].strip(), f"{column[-1]}={value}"
         where.setdefault(column, []).append(value)
-    given["filter__where"] = where or None
-    given["read__columns"] = {
-        field.lower(): name for field, name in _pairs("--column", given.pop("column", None))
+    params["filter__where"] = where or None
+    params["read__columns"] = {
+        field.lower(): name for field, name in _pairs("--column", params.pop("column", None))
     } or None
-    return overrides | {key.replace("__", "."): value for key, value in given.items() if value not in (None, ())}
+    return overrides | {key.replace("__", "."): value for key, value in params.items() if value not in (None, ())}
 
 
 def _pairs(flag: str, assignments: tuple[str, ...] | None) -> list[tuple[str, str]]:

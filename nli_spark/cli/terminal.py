@@ -34,8 +34,8 @@ def show(title: str, outcome: Outcome, journal: Journal) -> None:
     for table in outcome.tables:
         console.print()
         say(table.title, "bold")
-        for places in _column_groups(table, console.width):
-            console.print(_rich_table(table, places))
+        for indices in _column_groups(table, console.width):
+            console.print(_rich_table(table, indices))
     console.print()
     for line in journal.lines():
         say(line)
@@ -52,26 +52,26 @@ def _column_groups(table: Table, width: int) -> Iterator[list[int]]:
     Every group repeats the first column.
     """
     widths = [max(cell_len(cell) for cell in column) + _GAP for column in zip(table.header, *table.rows, strict=True)]
-    for place in range(min(table.text_columns, len(widths))):  # text columns can wrap, so they need less width
-        widths[place] = min(widths[place], width // (2 * table.text_columns))
-    places = [0]
-    for place in range(1, len(widths)):
-        needed = sum(widths[shown] for shown in places) + widths[place] - _GAP
-        if len(places) > max(1, table.text_columns) and needed > width:
-            yield places
-            places = [0]
-        places.append(place)
-    yield places
+    for index in range(min(table.text_columns, len(widths))):  # text columns can wrap, so they need less width
+        widths[index] = min(widths[index], width // (2 * table.text_columns))
+    indices = [0]
+    for index in range(1, len(widths)):
+        needed = sum(widths[column_index] for column_index in indices) + widths[index] - _GAP
+        if len(indices) > max(1, table.text_columns) and needed > width:
+            yield indices
+            indices = [0]
+        indices.append(index)
+    yield indices
 
 
-def _rich_table(table: Table, places: list[int]) -> RichTable:
+def _rich_table(table: Table, indices: list[int]) -> RichTable:
     grid = RichTable(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
-    for place in places:
-        if place < table.text_columns:
-            side: JustifyMethod = "right" if place in table.flush_right else "left"
-            grid.add_column(Text(isolate_rtl(table.header[place])), justify=side, overflow="fold")
+    for index in indices:
+        if index < table.text_columns:
+            justify: JustifyMethod = "right" if index in table.flush_right else "left"
+            grid.add_column(Text(isolate_rtl(table.header[index])), justify=justify, overflow="fold")
         else:
-            grid.add_column(Text(isolate_rtl(table.header[place])), justify="right", no_wrap=True)
+            grid.add_column(Text(isolate_rtl(table.header[index])), justify="right", no_wrap=True)
     for row in table.rows:
-        grid.add_row(*(Text(isolate_rtl(row[place])) for place in places))
+        grid.add_row(*(Text(isolate_rtl(row[index])) for index in indices))
     return grid

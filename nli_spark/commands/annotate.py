@@ -20,7 +20,7 @@ from nli_spark.runners.interface import Rows
 from nli_spark.text.conllu import surface
 from nli_spark.text.edits import EDITS
 
-_STORED = pa.schema(dict.fromkeys(["id", "text", *METADATA, ANNOTATION, EDITS], pa.string()))
+_STORED_SCHEMA = pa.schema(dict.fromkeys(["id", "text", *METADATA, ANNOTATION, EDITS], pa.string()))
 
 
 def main(run: Run) -> Outcome:
@@ -33,21 +33,20 @@ def main(run: Run) -> Outcome:
         corpus = run.annotation.of_corpus(corpus, layers or frozenset({"tags"}), annotator)
 
         progress.stage("Writing the corpus")
-        documents = _documents(corpus)
+        documents = _documents_to_store(corpus)
         run.runner.write((documents, draft.folder / stored.DOCUMENTS_FOLDER))
         if run.study.annotate.conllu:
-            draft.write("corpus.conllu", "".join(_as_conllu(documents)).encode())
-        made_by = corpus.annotator or annotator
-        made_by = replace(made_by, layers=made_by.layers | {"tags"})
+            draft.write("corpus.conllu", "".join(_conllu_lines(documents)).encode())
+        used_annotator = corpus.annotator or annotator
+        used_annotator = replace(used_annotator, layers=used_annotator.layers | {"tags"})
         header = {"format": stored.FORMAT, "format_version": stored.FORMAT_VERSION}
-        draft.record = header | run.record(corpus, made_by)
-    summary = (
-        f"Stored {plural(len(corpus.catalog), 'document')} with {', '.join(sorted(made_by.layers))} from {made_by}."
-    )
+        draft.record = header | run.record(corpus, used_annotator)
+    layer_names = ", ".join(sorted(used_annotator.layers))
+    summary = f"Stored {plural(len(corpus.catalog), 'document')} with {layer_names} from {used_annotator}."
     return Outcome(summary, written=f"{run.study.out}; give it to any job as its corpus")
 
 
-def _documents(corpus: Corpus) -> Rows:
+def _documents_to_store(corpus: Corpus) -> Rows:
     catalog = corpus.catalog
     # Fill in the inferred authors, because the column that they came from is not stored.
     catalog = catalog.with_columns(author=catalog["author"].where(catalog["author"] != "", catalog["author_id"]))
@@ -55,21 +54,25 @@ def _documents(corpus: Corpus) -> Rows:
         catalog = catalog.with_columns(
             id=Strings.joined("/", catalog["source"], catalog["id"]), author=catalog["person"]
         )
-    return corpus.only(catalog).described("text", "conllu", "extras").map(_as_stored, _STORED)
+    return corpus.only(catalog).described("text", "conllu", "extras").map(_to_stored_batch, _STORED_SCHEMA)
 
 
-def _as_stored(documents: pa.RecordBatch) -> pa.RecordBatch:
+def _to_stored_batch(documents: pa.RecordBatch) -> pa.RecordBatch:
     edits = [json.loads(extras or "{}").get(EDITS) for extras in documents["extras"].to_pylist()]
-    return pa.record_batch([*documents.select(["id", "text", *METADATA, "conllu"]).columns, edits], _STORED)
+    return pa.record_batch([*documents.select(["id", "text", *METADATA, "conllu"]).columns, edits], _STORED_SCHEMA)
 
 
-def _as_conllu(documents: Rows) -> Iterator[str]:
+def _conllu_lines(documents: Rows) -> Iterator[str]:
     for row in documents.each():
         yield f"# newdoc id = {row['id']}\n"
         yield from (f"# {name} = {row[name]}\n" for name in METADATA if row[name])
-        for number, block in enumerate(filter(None, (row[ANNOTATION] or "").split("\n\n")), start=1):
-            comments = "" if block.startswith("#") else f"# sent_id = {row['id']}-{number}\n# text = {surface(block)}\n"
-            yield f"{comments}{block}\n\n"
+        for position, sentence in enumerate(filter(None, (row[ANNOTATION] or "").split("\n\n")), start=1):
+            comments = (
+                ""
+                if sentence.startswith("#")
+                else f"# sent_id = {row['id']}-{position}\n# text = {surface(sentence)}\n"
+            )
+            yield f"{comments}{sentence}\n\n"
         if not row[ANNOTATION]:
             yield "\n"
 

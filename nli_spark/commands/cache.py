@@ -12,23 +12,24 @@ from nli_spark.storage.home import default_cache
 def main(run: Run) -> Outcome:
     root = run.locate(run.study.cache or default_cache())
     days = run.study.prune.cache_days
-    deleted = "" if days is None else f"Deleted {_megabytes(prune(root, days))} MB. "
-    rounds = rounds_in(root)
-    by_work = defaultdict(list)
-    for found in rounds:
-        by_work[found.work].append(found)
+    deletion_note = "" if days is None else f"Deleted {_megabytes(prune(root, days))} MB. "
+    all_entries = rounds_in(root)
+    entries_by_work = defaultdict(list)
+    for entry in all_entries:
+        entries_by_work[entry.work].append(entry)
     rows = [
-        [work, f"{sum(found.texts for found in entries):,}", _megabytes(entries)] for work, entries in by_work.items()
+        [work, f"{sum(entry.texts for entry in entries):,}", _megabytes(entries)]
+        for work, entries in entries_by_work.items()
     ]
-    summary = f"{deleted}The cache at {root} holds {_megabytes(rounds)} MB."
-    if not rounds:
+    summary = f"{deletion_note}The cache at {root} holds {_megabytes(all_entries)} MB."
+    if not all_entries:
         return Outcome(summary)
     summary += " It has learners' texts in parsed form. `--prune 0` erases it."
     return Outcome(summary, [Table("Kept", ["Work", "Texts", "MB"], rows)])
 
 
-def _megabytes(rounds: list[Round]) -> str:
-    return f"{sum(found.size for found in rounds) / 2**20:,.1f}"
+def _megabytes(entries: list[Round]) -> str:
+    return f"{sum(entry.size for entry in entries) / 2**20:,.1f}"
 
 
 JOB = Job("cache", [*ANY, "cache", "prune.cache_days"])

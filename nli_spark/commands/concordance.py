@@ -17,8 +17,8 @@ from nli_spark.storage.publish import publish_file
 
 
 def main(run: Run) -> Outcome:
-    found = concordance(run, every_line=False)
-    return replace(describe(found, run.study.concordance.lines), written=run.study.out or "")
+    result = concordance(run, every_line=False)
+    return replace(describe(result, run.study.concordance.lines), written=run.study.out or "")
 
 
 def concordance(run: Run, *, every_line: bool = True) -> Concordance:
@@ -26,9 +26,9 @@ def concordance(run: Run, *, every_line: bool = True) -> Concordance:
 
     Without `every_line`, the result may hold only the sample of lines that will be displayed.
     """
-    wanted = run.study.concordance
+    options = run.study.concordance
     query = Query.parse(
-        wanted.query, wanted.stream, block_named(wanted.stream, run.settings) if wanted.stream else None
+        options.query, options.stream, block_named(options.stream, run.settings) if options.stream else None
     )
     for note in query.notes:
         run.journal.note(note)
@@ -47,7 +47,7 @@ def concordance(run: Run, *, every_line: bool = True) -> Concordance:
                 f"Nothing matches {query.as_read}, so the rates say nothing of the L1s. Check the query, in which "
                 f"{SYNTAX}."
             )
-        lines = hits.lines().collect() if every_line or file else hits.sample(wanted.lines)
+        lines = hits.lines().collect() if every_line or file else hits.sample(options.lines)
         if file:
             file.write_bytes(table_file(lines, run.place("out").suffix))
         if draft:
@@ -56,11 +56,11 @@ def concordance(run: Run, *, every_line: bool = True) -> Concordance:
     return Concordance(query, hits.rates(), lines)
 
 
-def describe(found: Concordance, most: int) -> Outcome:
-    total = sum(rate["hits"] for rate in found.rates)
-    rates = [concordance_tables.rates(found.rates)] if total else []
-    lines = [concordance_tables.in_context(found.lines, most, total)] if total and most else []
-    return Outcome(f"Found {plural(total, 'line')} for {found.query.as_read}.", [*rates, *lines])
+def describe(result: Concordance, max_lines: int) -> Outcome:
+    n_hits = sum(rate["hits"] for rate in result.rates)
+    rates = [concordance_tables.rates(result.rates)] if n_hits else []
+    lines = [concordance_tables.in_context(result.lines, max_lines, n_hits)] if n_hits and max_lines else []
+    return Outcome(f"Found {plural(n_hits, 'line')} for {result.query.as_read}.", [*rates, *lines])
 
 
 def _work(settings: Configuration) -> Work:

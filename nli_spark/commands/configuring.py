@@ -18,7 +18,7 @@ from nli_spark.settings.study import Study
 from nli_spark.text.streams import STREAMS
 
 _RECIPE_KEYS = ["features", "learner", "ensemble", "inner_folds", "mask_names", "even_typing", "annotator"]
-_NAMES = {"streams": STREAMS, "formats": ["auto", *FORMATS]}
+_VALID_NAMES = {"streams": STREAMS, "formats": ["auto", *FORMATS]}
 
 
 def configure(
@@ -33,46 +33,54 @@ def configure(
     """Merge and validate the settings of a job.
 
     Overrides, whose keys may be dotted, take precedence over the study file, which takes precedence over the recipes.
-    `written` holds recipes that were given as dicts, under the names that the overrides use for them. `stored` replaces
-    the job's default recipe.
+    `recipe_dicts` holds recipes that were given as dicts, under the names that the overrides use for them.
+    `stored_recipe` replaces the job's default recipe.
     """
     tree = loading.merge(loading.read_study(study_file, locate) if study_file else {}, loading.nest(overrides))
-    given = [key for name, value in tree.items() for key, _ in loading.flatten(value, name)]
-    changes = {name: tree.pop(name) for name in _RECIPE_KEYS if name in tree}
+    user_keys = [key for name, value in tree.items() for key, _ in loading.flatten(value, name)]
+    recipe_changes = {name: tree.pop(name) for name in _RECIPE_KEYS if name in tree}
     if isinstance(tree.get("protocol"), str):
         tree["protocol"] = {"name": tree["protocol"]}
     if isinstance(tree.get("spark"), dict):
         tree["spark"] = dict(loading.flatten(tree["spark"], "spark"))
     origin = f"the options and {study_file}" if study_file else "the options"
-    study = loading.validate(Study, tree, origin, _NAMES, beside=Recipe)
+    study = loading.validate(Study, tree, origin, _VALID_NAMES, beside=Recipe)
 
     names = loading.recipe_names(study)
     if stored:
-        trees = {stored.name: stored.model_dump()}
+        recipe_trees = {stored.name: stored.model_dump()}
     else:
-        trees = {name: loading.read_recipe(name, locate, written or {}) for name in names or [job.recipe]}
+        recipe_trees = {name: loading.read_recipe(name, locate, written or {}) for name in names or [job.recipe]}
     recipes = []
-    for name, keys in trees.items():
-        changed = loading.changed_recipe(keys, _changes_for_recipe(keys, changes, list(trees.values())))
-        recipes.append(
-            _apply_study_shorthands(loading.validate(Recipe, changed, f"recipe {name}", _NAMES, beside=Study), study)
+    for name, recipe_tree in recipe_trees.items():
+        changed_tree = loading.changed_recipe(
+            recipe_tree, _changes_for_recipe(recipe_tree, recipe_changes, list(recipe_trees.values()))
         )
-    _check(job, study, recipes)
-    files = [name for name in names if name not in [*loading.built_in_recipes(), *(written or {})]]
-    existing_blocks = {name for keys in trees.values() for name in keys.get("features") or {}}
-    added = [name for name in recipes[0].features if name not in existing_blocks]
-    return Configuration(study, recipes, given, [*files, study_file] if study_file else files, added)
+        recipes.append(
+            _apply_study_shorthands(
+                loading.validate(Recipe, changed_tree, f"recipe {name}", _VALID_NAMES, beside=Study), study
+            )
+        )
+    _check_recipes(job, study, recipes)
+    recipe_files = [name for name in names if name not in [*loading.built_in_recipes(), *(written or {})]]
+    existing_blocks = {name for recipe_tree in recipe_trees.values() for name in recipe_tree.get("features") or {}}
+    added_blocks = [name for name in recipes[0].features if name not in existing_blocks]
+    return Configuration(
+        study, recipes, user_keys, [*recipe_files, study_file] if study_file else recipe_files, added_blocks
+    )
 
 
-def _changes_for_recipe(recipe: Tree, changes: Tree, compared: list[Tree]) -> Tree:
+def _changes_for_recipe(recipe: Tree, changes: Tree, all_recipes: list[Tree]) -> Tree:
     """Return the changes that apply to this recipe.
 
     A change to one recipe's block must not add that block to the recipes that it is compared with.
     """
-    if not all(isinstance(tree.get("features"), dict) for tree in [changes, *compared]):
+    if not all(isinstance(tree.get("features"), dict) for tree in [changes, *all_recipes]):
         return changes
-    of_others = {name for tree in compared for name in tree["features"]} - recipe["features"].keys()
-    return changes | {"features": {name: keys for name, keys in changes["features"].items() if name not in of_others}}
+    foreign_blocks = {name for tree in all_recipes for name in tree["features"]} - recipe["features"].keys()
+    return changes | {
+        "features": {name: keys for name, keys in changes["features"].items() if name not in foreign_blocks}
+    }
 
 
 def _apply_study_shorthands(recipe: Recipe, study: Study) -> Recipe:
@@ -81,15 +89,15 @@ def _apply_study_shorthands(recipe: Recipe, study: Study) -> Recipe:
     ngram_blocks = list(recipe.blocks_of(NgramBlock))
     if study.stream and ngram_blocks:
         changes[ngram_blocks[0]]["stream"] = study.stream
-    for place, (name, block) in enumerate(recipe.blocks_of(LanguageModelBlock).items()):
-        model = study.language_model if study.language_model and place == 0 else block.model
+    for index, (name, block) in enumerate(recipe.blocks_of(LanguageModelBlock).items()):
+        model = study.language_model if study.language_model and index == 0 else block.model
         if model:  # store a folder as an absolute path, since a rerun may have another working directory
             changes[name]["model"] = str(Path(model).absolute()) if Path(model).is_dir() else model
     recipe = recipe.replacing({name: block.model_copy(update=changes[name]) for name, block in recipe.features.items()})
     return recipe.model_copy(update={"prior": study.prior}) if study.prior else recipe
 
 
-def _check(job: Job, study: Study, recipes: list[Recipe]) -> None:
+def _check_recipes(job: Job, study: Study, recipes: list[Recipe]) -> None:
     names = [recipe.name for recipe in recipes]
     if len(recipes) > 1 and not job.compares_recipes:
         raise InputError(f"`{job.name}` takes one recipe, not {listing(names)}. Only `evaluate` compares several.")
@@ -98,8 +106,12 @@ def _check(job: Job, study: Study, recipes: list[Recipe]) -> None:
     if len({recipe.annotator for recipe in recipes}) > 1:
         raise InputError("Recipes that are compared share their annotator. Give them one with --set.")
     for recipe in recipes:
-        if lacking := [name for name, block in recipe.blocks_of(OwnBlock).items() if block.own and not block.function]:
-            raise InputError(f"The features {listing(lacking)} come from a function. Give the recipe in Python.")
+        if without_function := [
+            name for name, block in recipe.blocks_of(OwnBlock).items() if block.own and not block.function
+        ]:
+            raise InputError(
+                f"The features {listing(without_function)} come from a function. Give the recipe in Python."
+            )
     if not job.uses_model:
         for key in keys_under(study.asked, job.reads):
             recipes[0].require_probabilities(key)
@@ -108,23 +120,23 @@ def _check(job: Job, study: Study, recipes: list[Recipe]) -> None:
 def unused_setting_warnings(job: Job, settings: Configuration) -> Iterator[str]:
     """Yield one warning for each reason why some of the user's settings have no effect."""
     recipes = settings.recipes
-    reads = [*job.reads, *job.work(settings).keys]
-    read = keys_under(settings.given, reads)
-    if unread := [key for key in settings.given if key not in read]:
-        yield no_effect(unread, f"on `{job.name}`")
-    if "recipe" in read and not keys_under(reads, ["features"]):
-        taken = in_words([f"`{key}`" for key in _RECIPE_KEYS if key in reads])
+    job_keys = [*job.reads, *job.work(settings).keys]
+    used_keys = keys_under(settings.given, job_keys)
+    if ignored_keys := [key for key in settings.given if key not in used_keys]:
+        yield no_effect(ignored_keys, f"on `{job.name}`")
+    if "recipe" in used_keys and not keys_under(job_keys, ["features"]):
+        recipe_keys = in_words([f"`{key}`" for key in _RECIPE_KEYS if key in job_keys])
         yield (
             f"The features and learner of the recipe {settings.recipe.name} have no effect on `{job.name}`, which "
-            f"takes only {taken} from it."
+            f"takes only {recipe_keys} from it."
         )
     if "features" not in job.reads:
         return
-    if unused := [key for key in read if not any(_is_read(key, recipe) for recipe in recipes)]:
+    if ineffective_keys := [key for key in used_keys if not any(_affects_recipe(key, recipe) for recipe in recipes)]:
         where = f"on the recipe {', '.join(recipe.name for recipe in recipes)}"
-        if settings.recipe.ensemble and keys_under(unused, ["learner"]):
+        if settings.recipe.ensemble and keys_under(ineffective_keys, ["learner"]):
             where += ", whose components each name their own learner under `ensemble.components`"
-        yield no_effect(unused, where)
+        yield no_effect(ineffective_keys, where)
 
 
 def require_clear_recipe(job: Job, settings: Configuration) -> None:
@@ -133,12 +145,12 @@ def require_clear_recipe(job: Job, settings: Configuration) -> None:
         return
     study, recipe = settings.study, settings.recipe
     for name in settings.added_blocks:
-        is_meant = keys_under(settings.given, [f"features.{name}.family", f"features.{name}.stream"])
+        is_explicit = keys_under(settings.given, [f"features.{name}.family", f"features.{name}.stream"])
         block = recipe.features[name]
-        if isinstance(block, NgramBlock) and block.stream == "word" and not is_meant:
-            others = listing([other for other in recipe.features if other != name])
+        if isinstance(block, NgramBlock) and block.stream == "word" and not is_explicit:
+            other_blocks = listing([other for other in recipe.features if other != name])
             raise InputError(
-                f"The recipe {recipe.name} has no block {name!r}, only {others}. Correct the name, or set "
+                f"The recipe {recipe.name} has no block {name!r}, only {other_blocks}. Correct the name, or set "
                 f"features.{name}.stream=word to add a block of word n-grams."
             )
     if study.stream and STREAMS[study.stream].layers and not study.recipe and len(recipe.features) > 1:
@@ -148,7 +160,7 @@ def require_clear_recipe(job: Job, settings: Configuration) -> None:
         )
 
 
-def _is_read(key: str, recipe: Recipe) -> bool:
+def _affects_recipe(key: str, recipe: Recipe) -> bool:
     """Return whether the setting `key` has any effect on this recipe."""
     learner, ensemble = recipe.learner, recipe.ensemble
     match key.split("."):

@@ -25,48 +25,50 @@ from nli_spark.report.saved_runs import RUN_MARKER
 from nli_spark.report.table import Table
 from nli_spark.storage.publish import Draft, publish_folder
 
-_SAMPLE = "synthetic-sample"
-_SYNTHETIC = "These essays and L1s are synthetic. The scores say nothing about real learners."
+_SAMPLE_NAME = "synthetic-sample"
+_SYNTHETIC_NOTE = "These essays and L1s are synthetic. The scores say nothing about real learners."
 
 
 def main(run: Run) -> Outcome:
-    run.journal.note(_SYNTHETIC)
+    run.journal.note(_SYNTHETIC_NOTE)
     seed = run.study.seed
     with output_folder(run) as draft:
-        sample = _saved_input(run, draft, _SAMPLE, synthetic_essays(120, seed))
+        sample = _save_as_input(run, draft, _SAMPLE_NAME, synthetic_essays(120, seed))
         corpus = run.corpus([sample], labelled=True)
-        swept = sweep.sweep(run, corpus)
-        sweep.write_sweep(run, swept, draft)
+        sweep_result = sweep.sweep(run, corpus)
+        sweep.write_sweep(run, sweep_result, draft)
         with publish_folder(draft.folder / "model", MARKER, overwrite=False) as model_draft:
             model = train(run, corpus)
             write_model(model, model_draft)
-        unseen = _saved_input(run, draft, "synthetic-new", synthetic_essays(1, seed + 1, "synthetic-new"))
-        predictions = answer(run, [unseen], model).table
+        new_essays = _save_as_input(run, draft, "synthetic-new", synthetic_essays(1, seed + 1, "synthetic-new"))
+        predictions = answer(run, [new_essays], model).table
         draft.write("predictions.csv", table_file(predictions))
         _write_outputs_for_serve(run, draft, corpus)
-    rows = zip(predictions["id"], unseen.rows.collect()["l1"], predictions["predicted"], strict=True)
-    answers = [[cell.as_py() or "–" for cell in row] for row in rows]
-    pages = ["--model", f"{run.study.out}/best", "--results", f"{run.study.out}/results"]
+    rows = zip(predictions["id"], new_essays.rows.collect()["l1"], predictions["predicted"], strict=True)
+    table_rows = [[cell.as_py() or "–" for cell in row] for row in rows]
+    serve_arguments = ["--model", f"{run.study.out}/best", "--results", f"{run.study.out}/results"]
     return Outcome(
-        sweep.describe(swept),
-        [*sweep.main_tables(swept), Table("New synthetic essays", ["Id", "L1", "Predicted"], answers, 3)],
+        sweep.describe(sweep_result),
+        [*sweep.main_tables(sweep_result), Table("New synthetic essays", ["Id", "L1", "Predicted"], table_rows, 3)],
         f"{run.study.out}; open report.html there",
-        next_step=f"To explore and try it in a browser: nli-spark serve {shlex.join(pages)}",
+        next_step=f"To explore and try it in a browser: nli-spark serve {shlex.join(serve_arguments)}",
     )
 
 
 def _write_outputs_for_serve(run: Run, draft: Draft, corpus: Corpus) -> None:
     """Write an evaluation and a model for `serve` to show, using the default recipe, which gives probabilities."""
-    given = {"corpus": f"{_SAMPLE}.jsonl", "title": run.study.title, "seed": run.study.seed}
-    settings = configure(evaluate.JOB, given, None, run.locate)
-    best = Run(evaluate.JOB, settings, InMemoryInputs(runner=run.runner), run.connection, Journal([_SYNTHETIC]))
-    with publish_folder(draft.folder / "results", RUN_MARKER, overwrite=False) as results:
-        evaluate.write_evaluation(best, evaluate.evaluate(best, corpus, {}), results)
-    with publish_folder(draft.folder / "best", MARKER, overwrite=False) as model:
-        write_model(train(replace(best, job=TRAIN), corpus), model)
+    overrides = {"corpus": f"{_SAMPLE_NAME}.jsonl", "title": run.study.title, "seed": run.study.seed}
+    settings = configure(evaluate.JOB, overrides, None, run.locate)
+    best_run = Run(
+        evaluate.JOB, settings, InMemoryInputs(runner=run.runner), run.connection, Journal([_SYNTHETIC_NOTE])
+    )
+    with publish_folder(draft.folder / "results", RUN_MARKER, overwrite=False) as results_draft:
+        evaluate.write_evaluation(best_run, evaluate.evaluate(best_run, corpus, {}), results_draft)
+    with publish_folder(draft.folder / "best", MARKER, overwrite=False) as model_draft:
+        write_model(train(replace(best_run, job=TRAIN), corpus), model_draft)
 
 
-def _saved_input(run: Run, draft: Draft, name: str, essays: list[dict[str, str]]) -> Input:
+def _save_as_input(run: Run, draft: Draft, name: str, essays: list[dict[str, str]]) -> Input:
     """Return the essays as an input, and save them with the results as an example of the input format."""
     draft.write(f"{name}.jsonl", table_file(pa.Table.from_pylist(essays), ".jsonl"))
     documents = conform(name, enumerate(essays, start=1), run.read_options())
@@ -81,6 +83,6 @@ def _saved_input(run: Run, draft: Draft, name: str, essays: list[dict[str, str]]
     )
 
 
-_NOT_READ = ["corpus", "read", "split", "language_model"]
-_KEYS = [key for key in [*TRAINING, *WRITING, "protocol", "sweep"] if key not in _NOT_READ]
+_IGNORED_KEYS = ["corpus", "read", "split", "language_model"]
+_KEYS = [key for key in [*TRAINING, *WRITING, "protocol", "sweep"] if key not in _IGNORED_KEYS]
 JOB = Job("demo", _KEYS, work_of_fitting_recipes)

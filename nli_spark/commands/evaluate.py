@@ -46,11 +46,11 @@ from nli_spark.storage.locations import Contents
 from nli_spark.storage.publish import Draft, json_bytes
 from nli_spark.text.streams import CHARACTER_STREAMS
 
-_MOST_EVIDENCE = 60
-_FEW_L1S, _PAIRS_SHOWN = 3, 5
+_MAX_EVIDENCE_ITEMS = 60
+_MAX_L1S_WITHOUT_PAIRS, _MAX_PAIRS_SHOWN = 3, 5
 _KEYS = [*TRAINING, *WRITING, "test", "protocol", "train", "evaluate", "min_confidence", "coverage", "controls"]
 _KEYS += ["evidence.min_authors", "evidence.q", "evidence.items", "evidence.most", "mlflow"]
-_NOT_READ = dict.fromkeys(["author", "prompt", "level", "split", "l2"], "")
+_IGNORED_COLUMNS = dict.fromkeys(["author", "prompt", "level", "split", "l2"], "")
 
 
 def run_evaluate(run: Run, other_systems: Mapping[str, Any]) -> Evaluation:
@@ -76,14 +76,14 @@ def describe(results: Results) -> Outcome:
     summary = f"Protocol: {results.protocol.description}. {against_baselines(results)} {prompts_held_out(results)}"
     summary = summary.strip()
     if results.recipes:
-        shown = [score_tables.side_by_side(results.recipes), score_tables.paired_tests(results.recipes)]
+        tables = [score_tables.side_by_side(results.recipes), score_tables.paired_tests(results.recipes)]
     else:
         prior = f", with the prior {results.prior}" if results.prior else ""
         summary = f"Recipe {results.recipe}{prior}. {summary}"
-        shown = [score_tables.headline(results), score_tables.per_l1(results)]
-    if results.confused_pairs and len(results.labels) > _FEW_L1S:
-        shown.append(most_confused(results.confused_pairs[:_PAIRS_SHOWN]))
-    return Outcome(summary, [*shown, *on_request(results).values()])
+        tables = [score_tables.headline(results), score_tables.per_l1(results)]
+    if results.confused_pairs and len(results.labels) > _MAX_L1S_WITHOUT_PAIRS:
+        tables.append(most_confused(results.confused_pairs[:_MAX_PAIRS_SHOWN]))
+    return Outcome(summary, [*tables, *on_request(results).values()])
 
 
 def evaluate(run: Run, corpus: Corpus, other_systems: Mapping[str, Any]) -> Evaluation:
@@ -91,44 +91,46 @@ def evaluate(run: Run, corpus: Corpus, other_systems: Mapping[str, Any]) -> Eval
 
     `other_systems` holds predictions from external systems, in addition to those that the study names.
     """
-    study, wanted = run.study, run.study.evaluate
+    study, options = run.study, run.study.evaluate
     plan = plan_evaluation(
         corpus.catalog, study.protocol, study.seed, run.journal, include_test=study.train.include_test
     )
-    if wanted.by == "author":
+    if options.by == "author":
         require_authors(plan.catalog.take(np.unique(plan.tested)), study.read, run.journal)
         plan = replace(plan, unit="author", description=f"{plan.description}, with one answer for each author")
-    used = corpus.only(plan.catalog)
-    audit_splits(used, plan.splits, run.journal, masks_names=run.settings.masks_names)
+    planned_corpus = corpus.only(plan.catalog)
+    audit_splits(planned_corpus, plan.splits, run.journal, masks_names=run.settings.masks_names)
     check_recipes(plan, run.settings.recipes, run.journal)
-    if wanted.unseen_l1s:
+    if options.unseen_l1s:
         run.recipe.require_probabilities("unseen_l1s")
         require_three_labels(plan)
-    outside = outside_answers(run, plan, other_systems)
+    external = outside_answers(run, plan, other_systems)
 
     trainer = run.trainer()
-    recipes = run.resolved_recipes(used)
+    recipes = run.resolved_recipes(planned_corpus)
     evidence_block = _evidence_block(recipes[0])
-    fitted = trainer.fit_recipes(used, recipes, plan.problems(), also=evidence_block)
-    results, predictions = compare(plan, fitted, outside, study.decision)
-    more: dict[str, Any] = {}
+    fitted = trainer.fit_recipes(planned_corpus, recipes, plan.problems(), also=evidence_block)
+    results, predictions = compare(plan, fitted, external, study.decision)
+    analyses: dict[str, Any] = {}
     if plan.protocol == "test":
         extracted = fitted[0].extracted
-        more["unfamiliar"] = unfamiliar_share(extracted.corpus, plan, extracted.preparation, study.seed, run.journal)
-    if wanted.topic_control:
-        more["topic_control"] = topic_control(plan, fitted[0], trainer)
-    if wanted.unseen_l1s:
-        more["unseen_l1s"] = unseen_l1s(plan, fitted[0], trainer, study.min_confidence or CONFIDENT)
-    if wanted.learning_curve:
-        more["learning_curve"] = learning_curve(plan, fitted[0], trainer)
-    if wanted.cut_texts or "cut_to" in wanted.model_fields_set:
-        more["cut_texts"] = truncated_text_scores(plan, fitted[0], trainer, wanted.cut_to)
+        analyses["unfamiliar"] = unfamiliar_share(
+            extracted.corpus, plan, extracted.preparation, study.seed, run.journal
+        )
+    if options.topic_control:
+        analyses["topic_control"] = topic_control(plan, fitted[0], trainer)
+    if options.unseen_l1s:
+        analyses["unseen_l1s"] = unseen_l1s(plan, fitted[0], trainer, study.min_confidence or CONFIDENT)
+    if options.learning_curve:
+        analyses["learning_curve"] = learning_curve(plan, fitted[0], trainer)
+    if options.cut_texts or "cut_to" in options.model_fields_set:
+        analyses["cut_texts"] = truncated_text_scores(plan, fitted[0], trainer, options.cut_to)
     evidence = _evidence(run, fitted[0], evidence_block, plan) if evidence_block else None
 
-    account = trainer.account()
-    results = results.model_copy(update=more | account)
-    annotator = next(filter(None, (each.extracted.corpus.annotator for each in fitted)), None)
-    record = run.record(corpus, annotator, recipes) | account
+    training_record = trainer.account()
+    results = results.model_copy(update=analyses | training_record)
+    annotator = next(filter(None, (fit.extracted.corpus.annotator for fit in fitted)), None)
+    record = run.record(corpus, annotator, recipes) | training_record
     return Evaluation(results.accuracy, results.macro_f1, results, predictions, plan.assignments(), record, evidence)
 
 
@@ -143,10 +145,10 @@ def _evidence_block(recipe: Recipe) -> NgramBlock | None:
 
 
 def _evidence(run: Run, fitted: Fitted, block: NgramBlock, plan: Plan) -> Evidence:
-    given = run.study.evidence
-    most = given.most if "most" in given.model_fields_set else _MOST_EVIDENCE
-    wanted = given.model_copy(update={"stream": block.stream, "max_n": block.n_max, "most": most})
-    return find_evidence(fitted.extracted, block, plan.trained, wanted, run.study.controls, run.journal)
+    user_options = run.study.evidence
+    max_items = user_options.most if "most" in user_options.model_fields_set else _MAX_EVIDENCE_ITEMS
+    options = user_options.model_copy(update={"stream": block.stream, "max_n": block.n_max, "most": max_items})
+    return find_evidence(fitted.extracted, block, plan.trained, options, run.study.controls, run.journal)
 
 
 def write_evaluation(run: Run, evaluation: Evaluation, draft: Draft) -> None:
@@ -171,23 +173,31 @@ def outside_answers(run: Run, plan: Plan, in_memory: Mapping[str, Any]) -> dict[
 
     Each value of `in_memory` is a path or a table. This runs before training, so that a mismatched file fails early.
     """
-    file = FileOptions.model_validate({"format": "table", "encoding": run.study.read.encoding, "columns": _NOT_READ})
-    options = ReadOptions(file, run.study.limits, text_names=ANSWER_COLUMNS)
-    found: dict[str, np.ndarray] = {}
-    given: list[tuple[str, Any]] = [(stem(run.locate(path).name), path) for path in run.study.evaluate.predictions]
-    for name, place in [*given, *in_memory.items()]:
-        if name in [*found, *(recipe.name for recipe in run.settings.recipes)]:
+    file_options = FileOptions.model_validate(
+        {"format": "table", "encoding": run.study.read.encoding, "columns": _IGNORED_COLUMNS}
+    )
+    options = ReadOptions(file_options, run.study.limits, text_names=ANSWER_COLUMNS)
+    predictions: dict[str, np.ndarray] = {}
+    named_paths: list[tuple[str, Any]] = [
+        (stem(run.locate(path).name), path) for path in run.study.evaluate.predictions
+    ]
+    for name, path_or_table in [*named_paths, *in_memory.items()]:
+        if name in [*predictions, *(recipe.name for recipe in run.settings.recipes)]:
             raise InputError(f"Two of the systems to compare are named {name!r}. Rename one, or its file.")
-        if isinstance(place, str):
-            source = find_source(Source(path=place), run.locate(place), options, Journal(), None, is_test=False)
-            read = source.read(run.runner, name)
+        if isinstance(path_or_table, str):
+            source = find_source(
+                Source(path=path_or_table), run.locate(path_or_table), options, Journal(), None, is_test=False
+            )
+            system_input = source.read(run.runner, name)
         else:
-            read = InMemoryTable(place, options, f"the table of {name}").read(run.runner, name, is_test=False)
-        rows = read.rows.select("id", "text", "fold", "l1").collect().to_pylist()
-        found[name] = match_answers(
-            plan, read.origin, rows, lambda answer: run.labeller.resolve(answer, plan.labels), run.journal
+            system_input = InMemoryTable(path_or_table, options, f"the table of {name}").read(
+                run.runner, name, is_test=False
+            )
+        rows = system_input.rows.select("id", "text", "fold", "l1").collect().to_pylist()
+        predictions[name] = match_answers(
+            plan, system_input.origin, rows, lambda label: run.labeller.resolve(label, plan.labels), run.journal
         )
         run.journal.note(
             f"The answers of {name} were made elsewhere. Whether it saw a test text cannot be checked here."
         )
-    return found
+    return predictions

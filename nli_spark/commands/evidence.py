@@ -23,47 +23,47 @@ from nli_spark.storage.publish import Draft
 
 def run_evidence(run: Run) -> Evidence:
     with optional_output(run) as draft:
-        found, record = evidence(run, run.corpus(labelled=True))
+        result, record = evidence(run, run.corpus(labelled=True))
         if draft:
-            write_evidence(run, found, record, draft)
-    return found
+            write_evidence(run, result, record, draft)
+    return result
 
 
 def main(run: Run) -> Outcome:
     run.place("out")
-    found = run_evidence(run)
+    result = run_evidence(run)
     return Outcome(
-        evidence_tables.summary(found),
-        evidence_tables.summary_tables(found),
+        evidence_tables.summary(result),
+        evidence_tables.summary_tables(result),
         f"{run.study.out}; open report.html there",
     )
 
 
-def write_evidence(run: Run, found: Evidence, record: dict[str, Any], draft: Draft) -> None:
+def write_evidence(run: Run, result: Evidence, record: dict[str, Any], draft: Draft) -> None:
     progress.stage("Writing the report")
-    write_run(draft, evidence_files(found, record, run.journal), record)
+    write_run(draft, evidence_files(result, record, run.journal), record)
 
 
 def evidence(run: Run, corpus: Corpus) -> tuple[Evidence, dict[str, Any]]:
     """Test the corpus for over-used and under-used items, and return the evidence with the run's record."""
-    wanted = run.study.evidence
-    were_not = "counted. --set evidence.include_test=true uses them"
+    options = run.study.evidence
+    note_ending = "counted. --set evidence.include_test=true uses them"
     corpus = corpus.only(
-        drop_test_rows(corpus.catalog, run.journal, include_test=wanted.include_test, were_not=were_not)
+        drop_test_rows(corpus.catalog, run.journal, include_test=options.include_test, were_not=note_ending)
     )
     require_two_labels(corpus.catalog)
     audit_texts(corpus, run.journal, masks_names=run.settings.masks_names)
     block = _block(run.settings).resolve_for_corpus(corpus, run.annotation, run.journal)
     extracted = run.trainer().extract(corpus, [block], run.recipe.preparation([block]), to_fit=False)
-    found = find_evidence(extracted, block, np.arange(len(corpus.catalog)), wanted, run.study.controls, run.journal)
-    about = {"controls": found.strata.controls, "tests": found.tests}
-    return found, run.record(corpus, extracted.corpus.annotator) | about
+    result = find_evidence(extracted, block, np.arange(len(corpus.catalog)), options, run.study.controls, run.journal)
+    test_record = {"controls": result.strata.controls, "tests": result.tests}
+    return result, run.record(corpus, extracted.corpus.annotator) | test_record
 
 
 def _block(settings: Configuration) -> VocabularyBlock:
-    wanted = settings.study.evidence
-    counting = {"n_min": 1, "n_max": wanted.max_n, "min_df": wanted.min_authors, "weighting": "frequency"}
-    return block_named(wanted.stream, settings).model_copy(update=counting)
+    options = settings.study.evidence
+    block_settings = {"n_min": 1, "n_max": options.max_n, "min_df": options.min_authors, "weighting": "frequency"}
+    return block_named(options.stream, settings).model_copy(update=block_settings)
 
 
 def _work(settings: Configuration) -> Work:

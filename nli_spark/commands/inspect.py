@@ -13,7 +13,7 @@ from nli_spark.report import score_tables
 from nli_spark.report.table import Table, percent
 
 MOST_ROWS_SHOWN = 20
-_COUNTED = {
+_COUNTED_COLUMNS = {
     "labels": ("l1", "L1"),
     "prompts": ("prompt", "prompt"),
     "levels": ("level", "level"),
@@ -37,7 +37,7 @@ def inspect(run: Run, corpus: Corpus) -> Outcome:
         "kept": len(catalog),
         "unlabelled": int((catalog["l1"] == "").sum()),
         "empty": int((catalog["length"] == 0).sum()),
-        **{key: catalog.counts(column) for key, (column, _) in _COUNTED.items()},
+        **{key: catalog.counts(column) for key, (column, _) in _COUNTED_COLUMNS.items()},
         "words_per_text": dict(zip(["least", "quartile_1", "median", "quartile_3", "most"], lengths, strict=True)),
         "shortcuts": shortcuts,
         "audit": {finding.kind: finding.details for finding in findings},
@@ -56,22 +56,22 @@ def _summary(facts: dict[str, Any]) -> str:
 
 
 def _summary_tables(facts: dict[str, Any]) -> list[Table]:
-    shown = []
-    for key, (_, heading) in _COUNTED.items():
+    tables = []
+    for key, (_, heading) in _COUNTED_COLUMNS.items():
         if counts := sorted(facts[key].items(), key=lambda item: -item[1]):
             rest = counts[MOST_ROWS_SHOWN:]
             others = {f"({len(rest):,} more)": sum(count for _, count in rest)} if rest else {}
-            shown.append(score_tables.label_counts(f"By {heading}", dict(counts[:MOST_ROWS_SHOWN]) | others, ""))
+            tables.append(score_tables.label_counts(f"By {heading}", dict(counts[:MOST_ROWS_SHOWN]) | others, ""))
     mappings = [[source["name"], *pair] for source in facts["sources"] for pair in source["label_mapping"].items()]
     if mappings:
-        shown.append(Table("Labels renamed", ["Source", "As typed", "L1"], mappings, 3))
+        tables.append(Table("Labels renamed", ["Source", "As typed", "L1"], mappings, 3))
     lengths = [f"{length:,}" for length in facts["words_per_text"].values()]
-    shown.append(Table("Words per text", ["Least", "25%", "Median", "75%", "Most"], [lengths], 0))
+    tables.append(Table("Words per text", ["Least", "25%", "Median", "75%", "Most"], [lengths], 0))
     if facts["shortcuts"]:
         names = {cue: f"{cue.title()} alone" for cue in facts["shortcuts"]} | {"majority": "Majority baseline"}
         rows = [[names[cue], percent(accuracy)] for cue, accuracy in facts["shortcuts"].items()]
-        shown.append(Table("Without reading the words (cross-validated)", ["", "Accuracy (%)"], rows))
-    return shown
+        tables.append(Table("Without reading the words (cross-validated)", ["", "Accuracy (%)"], rows))
+    return tables
 
 
 JOB = Job("inspect", [*READING, "test"], is_light=True)

@@ -63,7 +63,7 @@ class Work:
     annotates: bool = False  # whether it annotates even if its blocks do not need it
     needs_spark_nlp: bool = False
     model_at: str | None = None  # a stored model or registry whose annotator it will run
-    keys: Sequence[str] = ()  # settings that it reads in this configuration, in addition to `Job.reads`
+    keys: Sequence[str] = ()  # settings that it reads in this configuration, in addition to those of its `Job`
 
 
 def work_of_fitting_recipes(settings: Configuration) -> Work:
@@ -77,8 +77,8 @@ def work_of_fitting_recipes(settings: Configuration) -> Work:
 def work_of_training_one_model(settings: Configuration) -> Work:
     """Describe the work of training one model, which may be a single fit that cannot be parallelised."""
     learner = settings.recipe.learner
-    is_shared = settings.recipe.ensemble or learner.calibrates_on_folds or learner.fits_by_class
-    return replace(work_of_fitting_recipes(settings), fits_alone=not is_shared)
+    has_several_fits = settings.recipe.ensemble or learner.calibrates_on_folds or learner.fits_by_class
+    return replace(work_of_fitting_recipes(settings), fits_alone=not has_several_fits)
 
 
 def keys_of_first_ngrams(recipe: Recipe, *keys: str) -> list[str]:
@@ -97,7 +97,7 @@ class Outcome:
 
     summary: str = ""
     tables: list[Table] = field(default_factory=list)
-    written: str = ""
+    written: str = ""  # completes the line "Wrote ..."
     data: dict[str, Any] = field(default_factory=dict)  # what --json prints instead
     status: int = 0
     next_step: str = ""

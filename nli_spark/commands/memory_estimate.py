@@ -21,25 +21,28 @@ from nli_spark.runners.interface import BYTES_PER_CALL
 from nli_spark.runners.memory import MB, Footprint
 from nli_spark.text.streams import CHARACTER_STREAMS
 
-_JOB, _REPORT, _WORKER, _ANNOTATOR, _NETWORK = 330 * MB, 150 * MB, 220 * MB, 600 * MB, 1500 * MB
+# Fixed costs, which do not depend on the size of the corpus.
+_MAIN_PROCESS_BYTES, _REPORT_BYTES, _WORKER_BYTES = 330 * MB, 150 * MB, 220 * MB
+_ANNOTATOR_BYTES, _LANGUAGE_MODEL_BYTES = 600 * MB, 1500 * MB
 # Bytes for each text: while its file is parsed, as a row plus its catalog entry, and in near-duplicate detection.
-_PARSED_ROW, _ROW, _MINHASH = 1000, 900, 2500
+_PARSED_ROW_BYTES, _ROW_BYTES, _MINHASH_BYTES = 1000, 900, 2500
 # Bytes for each passage that the audit compares. A passage starts at each word of a long text.
-_HASHED_PASSAGE, _CHARACTERS_PER_WORD = 110, 5
+_PASSAGE_BYTES, _CHARACTERS_PER_WORD = 110, 5
 # Bytes for each character: in a block's column, as CoNLL-U, and in the miner.
-_COLUMNS, _ANNOTATION, _MINING_WORDS, _MINING_CHARACTERS = 4, 40, 30, 200
+_COLUMN_BYTES, _CONLLU_BYTES, _WORD_MINING_BYTES, _CHARACTER_MINING_BYTES = 4, 40, 30, 200
 # Bytes for each character of the batch that one call works on.
-_BATCH = 120
-# Bytes for each entry of the matrix: in the table, and in a fit.
-_TABLE, _FIT, _FIT_OF_ONE_MATRIX = 14, 30, 50
+_BATCH_BYTES = 120
+# Bytes for each non-zero entry of the matrix: in the table, and in a fit.
+_TABLE_BYTES, _FIT, _SINGLE_MATRIX_FIT_BYTES = 14, 30, 50
 # Bytes for each pair of texts: in a classifier's kernel matrix, and in each block's separate kernel matrix.
-_KERNEL, _OWN_KERNEL = 16, 4
+_KERNEL_BYTES, _BLOCK_KERNEL_BYTES = 16, 4
 # Bytes for each L1: per feature in a model and in a solver, per scored text, and per n-gram that `evidence` may test.
-_WEIGHT, _SOLVER, _SCORE, _TEST = 12, 16, 70, 15
+_WEIGHT_BYTES, _SOLVER_BYTES, _SCORE_BYTES, _EVIDENCE_TEST_BYTES = 12, 16, 70, 15
 # The number of characters plus matrix entries below which workers are not worth starting. It is higher for scoring,
 # which makes only one pass over the texts.
 _MIN_PARALLEL_WORK, _MIN_PARALLEL_SCORING_WORK = 3_000_000, 15_000_000
-_LIGHT = 1 / 8  # scales that workload, and a batch's bytes, for a job that does no more than count word n-grams
+# Scales that workload, and a batch's bytes, for a job that does no more than count word n-grams.
+_WORD_COUNTING_FACTOR = 1 / 8
 
 
 @dataclass(frozen=True)
@@ -51,101 +54,132 @@ class Extent:
     nbytes: int  # of the documents
 
     @staticmethod
-    def of(documents: Sequence[pa.Table], wanted_labels: Sequence[str]) -> "Extent":
+    def of(documents: Sequence[pa.Table], kept_labels: Sequence[str]) -> "Extent":
         lengths = np.concatenate([[], *(pc.utf8_length(table["text"]).fill_null(0).to_numpy() for table in documents)])
         labels = {label for table in documents for label in table["l1"].unique().to_pylist()}
         return Extent(
-            lengths[lengths > 0], max(len(wanted_labels or labels), 2), sum(table.nbytes for table in documents)
+            lengths[lengths > 0], max(len(kept_labels or labels), 2), sum(table.nbytes for table in documents)
         )
 
 
-def estimate_reading_bytes(files: Sequence[FileSize], extent: Extent | None = None) -> float:
+def estimate_reading_bytes(files: Sequence[FileSize], corpus_size: Extent | None = None) -> float:
     """Estimate the peak memory, in bytes, of reading the files.
 
-    Before they have been read there is no `extent`, and their whole content is assumed to be text.
+    Before they have been read there is no `corpus_size`, and their whole content is assumed to be text.
     """
-    text, rows = sum(file.text for file in files), sum(file.rows for file in files)
-    text_share = min(extent.nbytes / max(text, 1), 1) if extent else 1
-    row_share = min(len(extent.lengths) / max(rows, 1), 1) if extent else 1
-    parsing = (
-        file.decoded + file.text * text_share * file.width + file.rows * row_share * _PARSED_ROW for file in files
+    text_bytes, n_rows = sum(file.text for file in files), sum(file.rows for file in files)
+    text_share = min(corpus_size.nbytes / max(text_bytes, 1), 1) if corpus_size else 1
+    row_share = min(len(corpus_size.lengths) / max(n_rows, 1), 1) if corpus_size else 1
+    parsing_bytes = (
+        file.decoded + file.text * text_share * file.width + file.rows * row_share * _PARSED_ROW_BYTES for file in files
     )
-    return _JOB + max(parsing, default=0) + (extent.nbytes if extent else text)
+    return _MAIN_PROCESS_BYTES + max(parsing_bytes, default=0) + (corpus_size.nbytes if corpus_size else text_bytes)
 
 
-def footprint(work: Work, extent: Extent, reading: float, model: Model | None, *, annotates: bool) -> Footprint:
-    """Estimate the job's peak memory with and without workers. `reading` is the estimate for reading its input."""
-    texts, characters = len(extent.lengths), extent.lengths.sum()
-    every_block = model.recipe.blocks if model else work.blocks
+def footprint(
+    work: Work, corpus_size: Extent, reading_bytes: float, model: Model | None, *, annotates: bool
+) -> Footprint:
+    """Estimate the job's peak memory with and without workers, given the peak of reading its input."""
+    n_texts, n_characters = len(corpus_size.lengths), corpus_size.lengths.sum()
+    all_blocks = model.recipe.blocks if model else work.blocks
     # Blocks with the same source share the values of the one with the largest n_max. A fit encodes each separately.
-    widest_last = sorted(every_block, key=lambda block: block.n_max)
+    widest_last = sorted(all_blocks, key=lambda block: block.n_max)
     blocks = list({block.source: block for block in widest_last}.values())
-    resident = _JOB + 2 * extent.nbytes + texts * _ROW + characters * _ANNOTATION * annotates
-    batch = min(characters, max(BYTES_PER_CALL / 2, extent.lengths.max(initial=0)))
-    of_words = all(isinstance(block, NgramBlock) and block.source not in CHARACTER_STREAMS for block in blocks)
-    effort = _LIGHT if of_words and not (model or work.learners) else 1
+    resident = (
+        _MAIN_PROCESS_BYTES + 2 * corpus_size.nbytes + n_texts * _ROW_BYTES + n_characters * _CONLLU_BYTES * annotates
+    )
+    batch_characters = min(n_characters, max(BYTES_PER_CALL / 2, corpus_size.lengths.max(initial=0)))
+    only_word_ngrams = all(isinstance(block, NgramBlock) and block.source not in CHARACTER_STREAMS for block in blocks)
+    work_factor = _WORD_COUNTING_FACTOR if only_word_ngrams and not (model or work.learners) else 1
     # Every process that works on texts needs this much working memory.
-    working = _ANNOTATOR * annotates + batch * _BATCH * effort
-    networks = _NETWORK * sum(block.is_cached for block in blocks)
-    dense = texts * sum(block.bytes_per_text for block in blocks)
-    entries = sum(block.entries_in(extent.lengths) for block in blocks)
+    working_set = _ANNOTATOR_BYTES * annotates + batch_characters * _BATCH_BYTES * work_factor
+    language_model_bytes = _LANGUAGE_MODEL_BYTES * sum(block.is_cached for block in blocks)
+    dense_bytes = n_texts * sum(block.bytes_per_text for block in blocks)
+    n_nonzeros = sum(block.entries_in(corpus_size.lengths) for block in blocks)
     has_parallel_fits = bool(work.learners) and not work.fits_alone
-    is_large = effort * (characters + entries) > (_MIN_PARALLEL_SCORING_WORK if model else _MIN_PARALLEL_WORK)
-    is_shared = annotates or networks > 0 or has_parallel_fits or is_large
+    is_large = work_factor * (n_characters + n_nonzeros) > (_MIN_PARALLEL_SCORING_WORK if model else _MIN_PARALLEL_WORK)
+    uses_workers = annotates or language_model_bytes > 0 or has_parallel_fits or is_large
 
-    def including_reading(alone: float, job: float, worker: float, entries: float) -> Footprint:
-        job += working / 2  # the main process runs the first batches itself
-        return Footprint(max(reading, alone), max(reading, job), _WORKER + worker, texts, entries, is_shared)
+    def build_footprint(serial_peak: float, main_peak: float, worker_peak: float, n_nonzeros: float) -> Footprint:
+        main_peak += working_set / 2  # the main process runs the first batches itself
+        return Footprint(
+            max(reading_bytes, serial_peak),
+            max(reading_bytes, main_peak),
+            _WORKER_BYTES + worker_peak,
+            n_texts,
+            n_nonzeros,
+            uses_workers,
+        )
 
     if model:
-        arrays = _bytes_of(model)
-        job = resident + 3 * arrays + texts * len(model.labels) * _SCORE + networks + 2 * dense
-        return including_reading(job + working, job, working + 2 * arrays, 0)
+        model_bytes = _model_bytes(model)
+        main_peak = (
+            resident
+            + 3 * model_bytes
+            + n_texts * len(model.labels) * _SCORE_BYTES
+            + language_model_bytes
+            + 2 * dense_bytes
+        )
+        return build_footprint(main_peak + working_set, main_peak, working_set + 2 * model_bytes, 0)
 
-    resident += characters * _COLUMNS * len(blocks)
-    passages = min((extent.lengths / _CHARACTERS_PER_WORD - PASSAGE).clip(min=0).sum(), MOST_PASSAGES)
-    mining = characters * max(map(_mining_bytes, blocks), default=0)
+    resident += n_characters * _COLUMN_BYTES * len(blocks)
+    n_passages = min((corpus_size.lengths / _CHARACTERS_PER_WORD - PASSAGE).clip(min=0).sum(), MOST_PASSAGES)
+    mining_peak = n_characters * max(map(_mining_bytes, blocks), default=0)
     # These steps run one after another, so only the largest counts.
-    steps = [texts * _MINHASH, passages * _HASHED_PASSAGE, mining, networks]
+    step_peaks = [n_texts * _MINHASH_BYTES, n_passages * _PASSAGE_BYTES, mining_peak, language_model_bytes]
     if work.learners or work.finds_evidence:
-        resident += entries * _TABLE + 3 * dense
+        resident += n_nonzeros * _TABLE_BYTES + 3 * dense_bytes
     if work.finds_evidence:
-        resident += _REPORT
-        tested = sum(block.features_in(characters) for block in blocks if block.source not in CHARACTER_STREAMS)
-        steps.append(extent.labels * (texts * _SCORE + tested * _TEST))
-    fit = max(_fit_bytes(work, extent, fitted) for fitted in work.side_by_side or [blocks])
-    alone = resident + max(*steps, working, fit)
+        resident += _REPORT_BYTES
+        n_tested = sum(block.features_in(n_characters) for block in blocks if block.source not in CHARACTER_STREAMS)
+        step_peaks.append(corpus_size.labels * (n_texts * _SCORE_BYTES + n_tested * _EVIDENCE_TEST_BYTES))
+    fit_peak = max(_fit_bytes(work, corpus_size, matrix_blocks) for matrix_blocks in work.side_by_side or [blocks])
+    serial_peak = resident + max(*step_peaks, working_set, fit_peak)
     if not has_parallel_fits:
-        return including_reading(alone, alone, working, entries if work.learners else 0)
-    return including_reading(alone, resident + max(steps), max(working, fit + entries * _TABLE / 2), entries)
+        return build_footprint(serial_peak, serial_peak, working_set, n_nonzeros if work.learners else 0)
+    return build_footprint(
+        serial_peak, resident + max(step_peaks), max(working_set, fit_peak + n_nonzeros * _TABLE_BYTES / 2), n_nonzeros
+    )
 
 
-def _fit_bytes(work: Work, extent: Extent, blocks: Sequence[Block]) -> float:
+def _fit_bytes(work: Work, corpus_size: Extent, blocks: Sequence[Block]) -> float:
     """Estimate the peak memory, in bytes, of the largest single fit on these blocks."""
-    texts, labels = len(extent.lengths), extent.labels
-    entries = sum(block.entries_in(extent.lengths) for block in blocks)
-    dense = texts * sum(block.bytes_per_text for block in blocks)
+    n_texts, n_labels = len(corpus_size.lengths), corpus_size.labels
+    n_nonzeros = sum(block.entries_in(corpus_size.lengths) for block in blocks)
+    dense_bytes = n_texts * sum(block.bytes_per_text for block in blocks)
     factors = [block.factors for block in blocks if block.factors]
-    kernel = _KERNEL + _OWN_KERNEL * len(factors)
+    bytes_per_pair = _KERNEL_BYTES + _BLOCK_KERNEL_BYTES * len(factors)
     # A split trains on a fraction of the texts, and the classifier may choose a different solver at that size.
-    shares = [1.0] if work.fits_alone else [0.5, 0.65, 0.8, 0.9, 1.0]
-    weights = labels * sum(block.features_in(extent.lengths.sum()) for block in blocks)
+    train_fractions = [1.0] if work.fits_alone else [0.5, 0.65, 0.8, 0.9, 1.0]
+    n_weights = n_labels * sum(block.features_in(corpus_size.lengths.sum()) for block in blocks)
     sizes = [0.0]
-    for learner, share in product(work.learners, shares):
-        rows = learner.kernel_rows(int(texts * share), entries * share + dense, labels, factors)
+    for learner, fraction in product(work.learners, train_fractions):
+        n_kernel_rows = learner.kernel_rows(
+            int(n_texts * fraction), n_nonzeros * fraction + dense_bytes, n_labels, factors
+        )
         if learner.takes_parts:
-            size = entries * _FIT + 2 * dense + (0 if rows else min(weights, CELLS_AT_ONCE) * _SOLVER)
+            size = (
+                n_nonzeros * _FIT
+                + 2 * dense_bytes
+                + (0 if n_kernel_rows else min(n_weights, CELLS_AT_ONCE) * _SOLVER_BYTES)
+            )
         else:
-            size = (entries + dense) * _FIT_OF_ONE_MATRIX + weights * _SOLVER
-        sizes.append(size + kernel * rows**2 + weights * _WEIGHT + texts * labels * _SCORE)
+            size = (n_nonzeros + dense_bytes) * _SINGLE_MATRIX_FIT_BYTES + n_weights * _SOLVER_BYTES
+        sizes.append(
+            size + bytes_per_pair * n_kernel_rows**2 + n_weights * _WEIGHT_BYTES + n_texts * n_labels * _SCORE_BYTES
+        )
     return max(sizes)
 
 
 def _mining_bytes(block: Block) -> int:
-    return _MINING_CHARACTERS if block.source in CHARACTER_STREAMS and block.n_max > LONGEST_COUNTED else _MINING_WORDS
+    return (
+        _CHARACTER_MINING_BYTES
+        if block.source in CHARACTER_STREAMS and block.n_max > LONGEST_COUNTED
+        else _WORD_MINING_BYTES
+    )
 
 
-def _bytes_of(model: Model) -> int:
+def _model_bytes(model: Model) -> int:
     arrays: dict[str, np.ndarray] = {}
     serialization.pack(model.learned, arrays)
     return sum(array.nbytes for array in arrays.values())

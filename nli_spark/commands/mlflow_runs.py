@@ -19,26 +19,26 @@ from nli_spark.storage.locations import local
 from nli_spark.storage.publish import json_bytes, publish_folder
 
 # Logged models refer to this module by name, so it must not move.
-_LOADER = "nli_spark.api.pyfunc"
+_LOADER_MODULE = "nli_spark.api.pyfunc"
 _USUAL_COLUMNS = ["id", "essay", "author", "prompt", "level", "corrected"]
-_NOT_IN_A_KEY = re.compile(r"[^\w\-. ]")
-_LONGEST_VALUE = 500
+_INVALID_KEY_CHARACTERS = re.compile(r"[^\w\-. ]")
+_MAX_VALUE_LENGTH = 500
 
 
-def require_store(wanted: Mlflow) -> None:
+def require_store(options: Mlflow) -> None:
     """Check that the MLflow store is usable before the job starts, so that no work is lost to a wrong URI."""
-    if not wanted.uri:
+    if not options.uri:
         return
-    if wanted.uri.startswith("databricks") and not wanted.experiment.startswith("/"):
+    if options.uri.startswith("databricks") and not options.experiment.startswith("/"):
         raise InputError(
-            f"Databricks names an experiment by a path. Pass --set mlflow.experiment=/Shared/{wanted.experiment}."
+            f"Databricks names an experiment by a path. Pass --set mlflow.experiment=/Shared/{options.experiment}."
         )
     if not find_spec("mlflow"):
         raise InputError("--mlflow needs an extra. In the project's folder, run: pip install '.[mlflow]'")
     import mlflow
 
     try:
-        _experiment(mlflow.MlflowClient(wanted.uri), wanted)
+        _experiment_id(mlflow.MlflowClient(options.uri), options)
     except InputError:
         raise
     except Exception as error:  # each kind of store raises its own exception types
@@ -48,19 +48,19 @@ def require_store(wanted: Mlflow) -> None:
         ) from None
 
 
-def _experiment(client: Any, wanted: Mlflow) -> str:
+def _experiment_id(client: Any, options: Mlflow) -> str:
     """Return the experiment's id, and create it if it is new."""
-    name = wanted.experiment
-    found = client.get_experiment_by_name(name)
-    if found and found.lifecycle_stage == "deleted":
+    name = options.experiment
+    experiment = client.get_experiment_by_name(name)
+    if experiment and experiment.lifecycle_stage == "deleted":
         raise InputError(
             f"MLflow's experiment {name!r} was deleted. Restore it, or name another with --set mlflow.experiment=NAME."
         )
-    return found.experiment_id if found else client.create_experiment(name)
+    return experiment.experiment_id if experiment else client.create_experiment(name)
 
 
 def log_run(
-    wanted: Mlflow,
+    options: Mlflow,
     record: Mapping[str, Any],
     scores: Mapping[str, float],
     files: Mapping[str, bytes],
@@ -73,27 +73,29 @@ def log_run(
     """
     import mlflow
 
-    client = mlflow.MlflowClient(wanted.uri)
-    experiment = _experiment(client, wanted)
-    about = {"job": record["job"], "fingerprint": record["data"].get("fingerprint", ""), **(tags or {})}
-    run = client.create_run(experiment, tags=about, run_name=record["study"]["title"] or None).info.run_id
+    client = mlflow.MlflowClient(options.uri)
+    experiment_id = _experiment_id(client, options)
+    run_tags = {"job": record["job"], "fingerprint": record["data"].get("fingerprint", ""), **(tags or {})}
+    run_id = client.create_run(experiment_id, tags=run_tags, run_name=record["study"]["title"] or None).info.run_id
     settings = [*flatten(record["study"], "study"), *flatten(record["recipe"], "recipe")]
     entities = mlflow.entities
-    parameters = {_key(key): str(value)[:_LONGEST_VALUE] for key, value in settings if value not in (None, "", [], {})}
-    metrics = [entities.Metric(_key(key), value, 0, 0) for key, value in scores.items()]
-    client.log_batch(run, metrics, [entities.Param(key, value) for key, value in parameters.items()])
+    parameters = {
+        _sanitize_key(key): str(value)[:_MAX_VALUE_LENGTH] for key, value in settings if value not in (None, "", [], {})
+    }
+    metrics = [entities.Metric(_sanitize_key(key), value, 0, 0) for key, value in scores.items()]
+    client.log_batch(run_id, metrics, [entities.Param(key, value) for key, value in parameters.items()])
     with TemporaryDirectory(prefix="nli-spark-") as scratch:
         artifacts = Path(scratch, "artifacts")
         for name, data in {**files, "record.json": json_bytes(record)}.items():
             (local(str(artifacts)) / name).write_bytes(data)
         if model:
-            _save(model, Path(scratch, "nli-spark-model"), artifacts / "model")
-        client.log_artifacts(run, str(artifacts))
-    client.set_terminated(run)
-    return f"Logged to MLflow as the run {run}{f', with the model runs:/{run}/model' if model else ''}."
+            _save_pyfunc(model, Path(scratch, "nli-spark-model"), artifacts / "model")
+        client.log_artifacts(run_id, str(artifacts))
+    client.set_terminated(run_id)
+    return f"Logged to MLflow as the run {run_id}{f', with the model runs:/{run_id}/model' if model else ''}."
 
 
-def _save(model: Model, folder: Path, target: Path) -> None:
+def _save_pyfunc(model: Model, folder: Path, target: Path) -> None:
     """Save the model in MLflow's pyfunc format, bundling nli-spark's code because it is on no package index."""
     import mlflow.pyfunc
 
@@ -102,7 +104,7 @@ def _save(model: Model, folder: Path, target: Path) -> None:
     package = str(Path(__file__).parents[1])
     mlflow.pyfunc.save_model(
         str(target),
-        _LOADER,
+        _LOADER_MODULE,
         data_path=str(folder),
         code_paths=[package],
         pip_requirements=_requirements(model),
@@ -119,7 +121,7 @@ def _signature(model: Model) -> Any:
     from mlflow.models import ModelSignature
     from mlflow.types.schema import AnyType, ColSpec, ParamSchema, ParamSpec, Schema
 
-    others = [
+    other_columns = [
         *(name for names in model.columns.values() for name in names),
         *_USUAL_COLUMNS,
         *columns_for(model.recipe.blocks),
@@ -127,13 +129,13 @@ def _signature(model: Model) -> Any:
     inputs = [ColSpec("string", name, required=False) for name in (0, "text")]
     inputs += [
         ColSpec(AnyType(), name, required=False)
-        for name in dict.fromkeys(others)
+        for name in dict.fromkeys(other_columns)
         if name != "text" and name.isprintable()
     ]
-    numbers = ["confidence"] * model.recipe.gives_probabilities + list(answer_columns(model).values())
+    numeric_columns = ["confidence"] * model.recipe.gives_probabilities + list(answer_columns(model).values())
     outputs = [
         ColSpec("string", "predicted", required=False),
-        *(ColSpec("double", name, required=False) for name in numbers),
+        *(ColSpec("double", name, required=False) for name in numeric_columns),
     ]
     params = [
         ParamSpec("prior", "string", ""),
@@ -147,9 +149,9 @@ def _requirements(model: Model) -> Sequence[str]:
 
     Local version suffixes, such as torch's `+cpu`, are removed because no package index has them.
     """
-    found = installed_dependencies(["lm"] if any(block.is_cached for block in model.recipe.blocks) else [])
-    return [f"{name}=={version.partition('+')[0]}" if version else name for name, version in found.items()]
+    versions = installed_dependencies(["lm"] if any(block.is_cached for block in model.recipe.blocks) else [])
+    return [f"{name}=={version.partition('+')[0]}" if version else name for name, version in versions.items()]
 
 
-def _key(name: str) -> str:
-    return _NOT_IN_A_KEY.sub("_", name).strip(". ")[:250]
+def _sanitize_key(name: str) -> str:
+    return _INVALID_KEY_CHARACTERS.sub("_", name).strip(". ")[:250]

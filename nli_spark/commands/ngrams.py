@@ -33,6 +33,8 @@ VECTORS = "vectors.parquet"
 
 
 class Tables(NamedTuple):
+    """The mined n-grams and the document vectors, with the annotated corpus that they came from."""
+
     ngrams: Rows
     vectors: Rows
     counts: list[int]  # the number of n-grams of each length
@@ -47,31 +49,31 @@ def main(run: Run) -> Outcome:
 
 def ngram_tables(run: Run, corpus: Corpus) -> Tables:
     """Mine the corpus's recurring n-grams, and return the tables of n-grams and document vectors."""
-    wanted = _ngram_settings(run.settings)
+    options = _ngram_settings(run.settings)
     catalog = corpus.catalog
-    block = NgramBlock(stream=wanted.stream)
+    block = NgramBlock(stream=options.stream)
     corpus = run.annotation.of_corpus(corpus, block.needed_layers)
     columns = extracted_columns(corpus, [block], Preparation(masks_names=run.recipe.mask_names))
-    tokens = columns.select("doc", tokens=wanted.stream)
-    recurrence = Recurrence(wanted.min_df, wanted.max_n, run.study.limits.copied_ngrams)
-    is_mined = _is_mined(run, corpus)
-    mined = mine_stream(corpus, _of_documents(tokens, is_mined), wanted.stream, recurrence)
+    tokens = columns.select("doc", tokens=options.stream)
+    recurrence = Recurrence(options.min_df, options.max_n, run.study.limits.copied_ngrams)
+    is_mined = _mined_mask(run, corpus)
+    mined = mine_stream(corpus, _filter_documents(tokens, is_mined), options.stream, recurrence)
     progress.stage(f"Writing {NGRAMS} and {VECTORS}")
     ngrams = spelled_ngrams(mined, tokens, catalog.to_table(*catalog.names()))
     if not is_mined.all():
-        mined = with_postings_of(_of_documents(tokens, ~is_mined), mined)
+        mined = with_postings_of(_filter_documents(tokens, ~is_mined), mined)
     vectors = document_vectors(mined, tokens, catalog.to_table(*catalog.names(), "l1"))
     return Tables(ngrams, vectors, mined.counts, corpus)
 
 
-def _is_mined(run: Run, corpus: Corpus) -> np.ndarray:
+def _mined_mask(run: Run, corpus: Corpus) -> np.ndarray:
     """Return a mask of the documents that `train` would learn from."""
     if run.study.train.include_test or not is_for_testing(corpus.catalog).any():
         return np.ones(len(corpus.catalog), bool)
-    quiet = Journal(allowed=run.journal.allowed)
-    catalog = with_near_duplicates(corpus, quiet).catalog
+    scratch_journal = Journal(allowed=run.journal.allowed)
+    catalog = with_near_duplicates(corpus, scratch_journal).catalog
     catalog = Catalog(catalog.columns | {"doc": np.arange(len(catalog))})
-    mined = drop_test_rows(catalog, quiet, include_test=False, were_not="")
+    mined = drop_test_rows(catalog, scratch_journal, include_test=False, were_not="")
     run.journal.note(
         f"{plural(len(catalog) - len(mined), 'document')} have vectors but were not mined: the rows whose split is "
         "'test', their copies and their authors' other texts. --set train.include_test=true mines them too."
@@ -79,10 +81,8 @@ def _is_mined(run: Run, corpus: Corpus) -> np.ndarray:
     return np.isin(catalog["doc"], mined["doc"])
 
 
-def _of_documents(rows: Rows, is_wanted: np.ndarray) -> Rows:
-    return (
-        rows if is_wanted.all() else rows.lookup(pa.table({"doc": np.flatnonzero(is_wanted).astype(np.int32)}), "doc")
-    )
+def _filter_documents(rows: Rows, mask: np.ndarray) -> Rows:
+    return rows if mask.all() else rows.lookup(pa.table({"doc": np.flatnonzero(mask).astype(np.int32)}), "doc")
 
 
 def write_ngrams(run: Run, corpus: Corpus, draft: Draft) -> list[int]:
@@ -96,18 +96,18 @@ def write_ngrams(run: Run, corpus: Corpus, draft: Draft) -> list[int]:
 
 def _ngram_settings(settings: Configuration) -> Ngrams:
     """Return the `ngrams` settings, taking any unset values from the recipe if the user named one."""
-    given = settings.study.ngrams
+    user_options = settings.study.ngrams
     if not settings.study.recipe:
-        return given
+        return user_options
     block = settings.recipe.first_ngrams
     from_recipe = {"stream": block.stream, "min_df": block.min_df, "max_n": block.n_max}
-    return Ngrams.model_validate(from_recipe | given.model_dump(exclude_unset=True))
+    return Ngrams.model_validate(from_recipe | user_options.model_dump(exclude_unset=True))
 
 
 def _work(settings: Configuration) -> Work:
-    wanted = _ngram_settings(settings)
+    options = _ngram_settings(settings)
     keys = ["stream", *keys_of_first_ngrams(settings.recipe, "stream", "min_df", "n_max")]
-    block = NgramBlock(stream=wanted.stream, n_max=wanted.max_n or MOST_NGRAMS)
+    block = NgramBlock(stream=options.stream, n_max=options.max_n or MOST_NGRAMS)
     return Work([block], keys=keys if settings.study.recipe else [])
 
 

@@ -24,7 +24,7 @@ def output_folder(run: Run, marker: str = RUN_MARKER) -> AbstractContextManager[
     """Open a draft of the --out folder, rejecting a path that belongs to a registry."""
     target = run.place("out")
     root = enclosing_registry(target)
-    if root and (target.holds(root) or _is_in_own_folder(root, target)):
+    if root and (target.holds(root) or _is_in_registry_folder(root, target)):
         raise InputError(f"{target} belongs to the registry at {root}. Choose another path for --out.")
     return publish_folder(target, marker, overwrite=run.study.overwrite, inputs=run.files_read())
 
@@ -65,21 +65,21 @@ def parquet_folder(run: Run) -> AbstractContextManager[Draft]:
 
     The marker's name starts with an underscore so that Parquet readers skip it.
     """
-    _require_not_input(run, run.place("out"))
+    _require_outside_inputs(run, run.place("out"))
     return output_folder(run, f"_{RUN_MARKER}")
 
 
 def require_not_an_input(run: Run, file: Location) -> Location:
     """Return the file, or raise an InputError if writing it would replace one of the job's inputs."""
     if file.exists():
-        _require_not_input(run, file)
+        _require_outside_inputs(run, file)
     return file
 
 
-def _require_not_input(run: Run, target: Location) -> None:
-    if any(read.holds(target) for read in run.files_read()):
+def _require_outside_inputs(run: Run, target: Location) -> None:
+    if any(location.holds(target) for location in run.files_read()):
         raise InputError(f"{target} is the input, or is in its folder. Choose another path for --out.")
 
 
-def _is_in_own_folder(registry: Location, target: Location) -> bool:
+def _is_in_registry_folder(registry: Location, target: Location) -> bool:
     return any((registry / name).holds(target) for name in (LOG, VERSIONS, DRAFTS))

@@ -34,128 +34,131 @@ from nli_spark.report.saved_runs import RUN_FORMAT, RUN_MARKER
 from nli_spark.report.table import Table, percent
 from nli_spark.storage.publish import json_bytes, publish_file
 
-_SUMMARISED = pa.schema([("predicted", pa.string())])
-_MOST_SHOWN = 10
+_SUMMARY_SCHEMA = pa.schema([("predicted", pa.string())])
+_MAX_ROWS_SHOWN = 10
 
 
 def main(run: Run) -> Outcome:
     study = run.study
-    explaining = study.predict.explain or bool(study.predict.against)
-    if not (study.out or explaining):
-        table = _answers(run).table
-        return Outcome(_summary(run, table), [describe(table, most=len(table))])
+    should_explain = study.predict.explain or bool(study.predict.against)
+    if not (study.out or should_explain):
+        table = _predict(run).table
+        return Outcome(_summary(run, table), [describe(table, max_rows=len(table))])
 
     target = run.place("out") if wants_parquet_folder(run) else output_table(run)
     page = target.parent / f"{stem(target.name)}.html"
     model = run.model
-    if explaining:
+    if should_explain:
         require_linear(model)
-        _against(run, model)  # reject an unknown L1 before any scoring
+        _contrast_label(run, model)  # reject an unknown L1 before any scoring
         require_not_an_input(run, page)
     with ExitStack() as outputs:
-        page_file = outputs.enter_context(publish_file(page, overwrite=study.overwrite)) if explaining else None
+        page_file = outputs.enter_context(publish_file(page, overwrite=study.overwrite)) if should_explain else None
         predict_to_output = _predict_to_folder if wants_parquet_folder(run) else _predict_to_file
-        answers, table = predict_to_output(run, outputs)
+        predictions, table = predict_to_output(run, outputs)
         if page_file:
-            page_file.write_bytes(explanation_page(model, explanations(run, model, answers), run.journal))
-    return Outcome(_summary(run, table), [describe(table)], f"{target} and {page}" if explaining else str(target))
+            page_file.write_bytes(explanation_page(model, explanations(run, model, predictions), run.journal))
+    return Outcome(_summary(run, table), [describe(table)], f"{target} and {page}" if should_explain else str(target))
 
 
-def _answers(run: Run, *, spread: bool = False) -> Answers:
+def _predict(run: Run, *, distributed: bool = False) -> Answers:
     model = run.model
     progress.announce(
         f"Answering with version {model.version} of {run.study.model}, whose recipe is {model.recipe.name}"
     )
-    return answer(run, run.inputs(), model, spread=spread)
+    return answer(run, run.inputs(), model, spread=distributed)
 
 
 def _predict_to_file(run: Run, outputs: ExitStack) -> tuple[Answers, pa.Table]:
     """Write the predictions to a single file, and then the run's record, which replaces any earlier record."""
     target = output_table(run)
-    record = outputs.enter_context(publish_file(target.parent / f"{target.name}.{RUN_MARKER}", overwrite=True))
+    record_file = outputs.enter_context(publish_file(target.parent / f"{target.name}.{RUN_MARKER}", overwrite=True))
     file = outputs.enter_context(publish_file(target, overwrite=run.study.overwrite))
-    answers = _answers(run)
-    table = answers.table
+    predictions = _predict(run)
+    table = predictions.table
     file.write_bytes(table_file(table, target.suffix))
-    record.write_bytes(json_bytes(RUN_FORMAT | _record(run, answers, table)))
-    return answers, table
+    record_file.write_bytes(json_bytes(RUN_FORMAT | _record(run, predictions, table)))
+    return predictions, table
 
 
 def _predict_to_folder(run: Run, outputs: ExitStack) -> tuple[Answers, pa.Table]:
     """Write the predictions as a Parquet folder, and return them with the table that the summary shows."""
     draft = outputs.enter_context(parquet_folder(run))
-    answers = _answers(run, spread=True)
+    predictions = _predict(run, distributed=True)
     progress.stage("Writing the answers")
-    run.runner.write((answers.rows, draft.folder))
-    written = run.runner.read_parquet(draft.folder, _SUMMARISED).collect()
-    if len(written) != answers.count:
-        raise RuntimeError(f"Only {len(written):,} of {plural(answers.count, 'answer')} arrived in {draft.folder}.")
-    write_run(draft, {}, _record(run, answers, written))
-    return answers, answers.table if len(written) <= _MOST_SHOWN else written
+    run.runner.write((predictions.rows, draft.folder))
+    written = run.runner.read_parquet(draft.folder, _SUMMARY_SCHEMA).collect()
+    if len(written) != predictions.count:
+        raise RuntimeError(f"Only {len(written):,} of {plural(predictions.count, 'answer')} arrived in {draft.folder}.")
+    write_run(draft, {}, _record(run, predictions, written))
+    return predictions, predictions.table if len(written) <= _MAX_ROWS_SHOWN else written
 
 
-def _record(run: Run, answers: Answers, written: pa.Table) -> dict[str, Any]:
-    catalog = answers.catalog
-    flags = {flag: int(raised.sum()) for flag, raised in flag_masks(catalog).items()}
-    found = prediction_summary(run.model, len(catalog), Strings.of(written["predicted"]).counts(), flags)
-    found["model"]["path"] = run.study.model
-    about = {"recipe": run.model.record["recipe"], "runner": run.runner.name, "rows": len(written)}
-    return run.record(None) | about | found
+def _record(run: Run, predictions: Answers, written: pa.Table) -> dict[str, Any]:
+    catalog = predictions.catalog
+    flag_counts = {flag: int(mask.sum()) for flag, mask in flag_masks(catalog).items()}
+    summary = prediction_summary(run.model, len(catalog), Strings.of(written["predicted"]).counts(), flag_counts)
+    summary["model"]["path"] = run.study.model
+    run_details = {"recipe": run.model.record["recipe"], "runner": run.runner.name, "rows": len(written)}
+    return run.record(None) | run_details | summary
 
 
-def _summary(run: Run, answers: pa.Table) -> str:
+def _summary(run: Run, predictions: pa.Table) -> str:
     recipe = run.model.recipe
     prior = f", with the prior {describe_prior(recipe.prior)}" if recipe.gives_probabilities else ""
     labels = run.model.labels
     return (
-        f"Scored {plural(len(answers), run.study.predict.by)}{prior}. Every answer is one of the model's "
+        f"Scored {plural(len(predictions), run.study.predict.by)}{prior}. Every answer is one of the model's "
         f"{len(labels):,} languages ({listing(labels, 12)}): it cannot recognise any other."
     )
 
 
-def explanations(run: Run, model: Model, answers: Answers) -> list[Explanation]:
+def explanations(run: Run, model: Model, predictions: Answers) -> list[Explanation]:
     """Explain the predictions for the first `predict.explained_texts` texts that contain words."""
-    non_empty = np.flatnonzero(answers.catalog["length"] > 0)
-    most = run.study.predict.explained_texts
-    if len(non_empty) > most:
-        run.journal.note(f"The page explains the first {most:,} texts. --set predict.explained_texts=N changes that.")
-    first = answers.catalog.take(non_empty[:most])
-    against = _against(run, model)
-    found = []
-    for source, rows in answers.prepared.items():
-        shown = first.take(first["source"] == source)
-        table = rows.lookup(shown.to_table("key"), "key").collect().sort_by(FILE_ORDER)
+    non_empty = np.flatnonzero(predictions.catalog["length"] > 0)
+    max_texts = run.study.predict.explained_texts
+    if len(non_empty) > max_texts:
+        run.journal.note(
+            f"The page explains the first {max_texts:,} texts. --set predict.explained_texts=N changes that."
+        )
+    explained = predictions.catalog.take(non_empty[:max_texts])
+    against = _contrast_label(run, model)
+    results = []
+    for source, rows in predictions.prepared.items():
+        from_source = explained.take(explained["source"] == source)
+        table = rows.lookup(from_source.to_table("key"), "key").collect().sort_by(FILE_ORDER)
         documents = (table.slice(row, 1).to_batches()[0] for row in range(len(table)))
-        found += [
-            explain(model, name, document, against) for name, document in zip(shown["id"], documents, strict=True)
+        results += [
+            explain(model, text_id, document, against)
+            for text_id, document in zip(from_source["id"], documents, strict=True)
         ]
-    return found
+    return results
 
 
-def _against(run: Run, model: Model) -> str | None:
-    asked = run.study.predict.against
-    label = asked and run.labeller.resolve(asked, model.labels)
-    if asked and not label:
+def _contrast_label(run: Run, model: Model) -> str | None:
+    requested = run.study.predict.against
+    label = requested and run.labeller.resolve(requested, model.labels)
+    if requested and not label:
         raise InputError(
-            f"The model does not know the L1 {asked!r}. Choose --against from {listing(model.labels, 20)}."
+            f"The model does not know the L1 {requested!r}. Choose --against from {listing(model.labels, 20)}."
         )
     return label
 
 
-def describe(predictions: pa.Table, most: int = _MOST_SHOWN) -> Table:
-    answers = Strings.of(predictions["predicted"].fill_null("–"))
-    if len(answers) > most:
-        return score_tables.label_counts("Predictions", dict(Counter(answers.counts()).most_common()))
-    columns = {"Id": predictions["id"].to_pylist(), "L1": answers.tolist()}
+def describe(predictions: pa.Table, max_rows: int = _MAX_ROWS_SHOWN) -> Table:
+    labels = Strings.of(predictions["predicted"].fill_null("–"))
+    if len(labels) > max_rows:
+        return score_tables.label_counts("Predictions", dict(Counter(labels.counts()).most_common()))
+    columns = {"Id": predictions["id"].to_pylist(), "L1": labels.tolist()}
     columns |= {
         name.title(): predictions[name].fill_null("").to_pylist()
         for name in ("candidates", "flags")
         if name in predictions.column_names and any(predictions[name].to_pylist())
     }
-    texts = len(columns)
+    n_text_columns = len(columns)
     if "confidence" in predictions.column_names:
         columns["Confidence (%)"] = list(map(percent, predictions["confidence"].to_pylist()))
-    return Table("Predictions", list(columns), list(map(list, zip(*columns.values(), strict=True))), texts)
+    return Table("Predictions", list(columns), list(map(list, zip(*columns.values(), strict=True))), n_text_columns)
 
 
 _KEYS = [*RUNNING, *WRITING, "corpus", "read", "limits", "l1", "cache", "annotator.model", "language_model"]

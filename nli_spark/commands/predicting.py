@@ -55,10 +55,10 @@ class Answers:
 def answer(run: Run, inputs: list[Input], model: Model, *, spread: bool = False) -> Answers:
     """Score the inputs with the model, and return one prediction for each document or author.
 
-    With `spread`, the scores are kept in scratch space and are not collected into this process.
+    With `distributed`, the scores are kept in scratch space and are not collected into this process.
     """
     by_author = run.study.predict.by == "author"
-    wanted = answer_columns(model, with_flags=run.study.predict.flags)
+    output_columns = answer_columns(model, with_flags=run.study.predict.flags)
     if by_author:
         require_no_label_collision(model, ["author", "texts"])
     inputs = run.chunked(inputs, model)
@@ -70,30 +70,30 @@ def answer(run: Run, inputs: list[Input], model: Model, *, spread: bool = False)
         rows = predictor.score(prepared[source.name])
         scored[source.name] = run.runner.spread(rows).keep() if spread else run.runner.rows(rows.collect())
     catalog = _filtered_catalog(run, inputs, scored)
-    _report_flags(model, catalog, "flags" in wanted, run.journal)
+    _report_flags(model, catalog, "flags" in output_columns, run.journal)
     _note_text_column(model, catalog, run.journal)
     warn_of_untaught(model, catalog.counts("l1"), run.labeller, run.journal)
 
-    numbers, named = np.arange(len(catalog)), catalog
+    prediction_ids, output_catalog = np.arange(len(catalog)), catalog
     if by_author:
         require_authors(catalog, run.study.read, run.journal)
-        numbers = author_numbers(catalog)
-        named = catalog.with_columns(id=author_names(catalog)).take(firsts(numbers))
-    rows = _with_answer_numbers(scored, catalog, numbers, answer_schema(model).names)
-    about = named.to_table("id").append_column("number", pa.array(np.arange(len(named))))
+        prediction_ids = author_numbers(catalog)
+        output_catalog = catalog.with_columns(id=author_names(catalog)).take(firsts(prediction_ids))
+    rows = _with_prediction_ids(scored, catalog, prediction_ids, answer_schema(model).names)
+    metadata = output_catalog.to_table("id").append_column("number", pa.array(np.arange(len(output_catalog))))
     if by_author:
-        schema = answer_schema(model).append(about.field("number"))
+        schema = answer_schema(model).append(metadata.field("number"))
         rows = rows.map_ranges(
-            "number", len(named), partial(_pool_by_author, model), schema, partition_count_for(len(catalog))
+            "number", len(output_catalog), partial(_pool_by_author, model), schema, partition_count_for(len(catalog))
         )
-        about = about.append_column("author", named["author"].to_arrow())
-        about = about.append_column("texts", pa.array(np.bincount(numbers)))
+        metadata = metadata.append_column("author", output_catalog["author"].to_arrow())
+        metadata = metadata.append_column("texts", pa.array(np.bincount(prediction_ids)))
     if len(inputs) > 1:
-        about = about.append_column("source", named["source"].to_arrow())
-    rows = rows.select("number", *wanted.values()).lookup(about, "number")
-    columns = {"id": "id"} | wanted | {name: name for name in about.column_names[2:]}
-    ordered = rows.in_order("number", len(named), partition_count_for(len(named)))
-    return Answers(ordered.select(**columns), len(named), catalog, prepared)
+        metadata = metadata.append_column("source", output_catalog["source"].to_arrow())
+    rows = rows.select("number", *output_columns.values()).lookup(metadata, "number")
+    columns = {"id": "id"} | output_columns | {name: name for name in metadata.column_names[2:]}
+    ordered = rows.in_order("number", len(output_catalog), partition_count_for(len(output_catalog)))
+    return Answers(ordered.select(**columns), len(output_catalog), catalog, prepared)
 
 
 def _filtered_catalog(run: Run, inputs: list[Input], scored: dict[str, Rows]) -> Catalog:
@@ -113,39 +113,43 @@ def _filtered_catalog(run: Run, inputs: list[Input], scored: dict[str, Rows]) ->
     return catalog
 
 
-def _with_answer_numbers(scored: dict[str, Rows], catalog: Catalog, numbers: np.ndarray, columns: list[str]) -> Rows:
+def _with_prediction_ids(
+    scored: dict[str, Rows], catalog: Catalog, prediction_ids: np.ndarray, columns: list[str]
+) -> Rows:
     """Join each scored document to its `place` in the catalog and the `number` of the prediction it belongs to."""
     by_source = []
     for source, rows in scored.items():
-        places = np.flatnonzero(catalog["source"] == source)
-        keys = pa.table({"key": catalog["key"][places].to_arrow(), "place": places, "number": numbers[places]})
+        positions = np.flatnonzero(catalog["source"] == source)
+        keys = pa.table(
+            {"key": catalog["key"][positions].to_arrow(), "place": positions, "number": prediction_ids[positions]}
+        )
         by_source.append(rows.select("key", *columns).lookup(keys, "key"))
     first, *others = by_source
     return first.union(*others)
 
 
-def _pool_by_author(model: Model, answers: pa.Table) -> Iterator[pa.RecordBatch]:
+def _pool_by_author(model: Model, scores: pa.Table) -> Iterator[pa.RecordBatch]:
     """Pool the scores of each author's documents into one prediction."""
-    answers = answers.drop_columns(["key", "likeliest", "ranking", "prior", "candidates"]).sort_by("place")
-    numbers, authors = np.unique(answers["number"].to_numpy(), return_inverse=True)
-    yield answer_batch(model, pool(model, scored_from_table(answers, model), authors)).append_column(
-        "number", pa.array(numbers)
+    scores = scores.drop_columns(["key", "likeliest", "ranking", "prior", "candidates"]).sort_by("place")
+    prediction_ids, author_codes = np.unique(scores["number"].to_numpy(), return_inverse=True)
+    yield answer_batch(model, pool(model, scored_from_table(scores, model), author_codes)).append_column(
+        "number", pa.array(prediction_ids)
     )
 
 
-def warn_of_untaught(model: Model, stated: Mapping[str, int], labeller: Labeller, journal: Journal) -> None:
+def warn_of_untaught(model: Model, label_counts: Mapping[str, int], labeller: Labeller, journal: Journal) -> None:
     """Warn about L1s that the input is labelled with but that the model was not trained on and cannot predict."""
     aliases = [
         *model.labels,
         *(
-            typed
+            alias
             for source in model.record["data"]["sources"]
-            for typed, name in source["label_mapping"].items()
+            for alias, name in source["label_mapping"].items()
             if name in model.labels
         ),
     ]
     known = set(map(labeller.standard, aliases))
-    if unknown := {label: texts for label, texts in stated.items() if labeller.standard(label) not in known}:
+    if unknown := {label: count for label, count in label_counts.items() if labeller.standard(label) not in known}:
         journal.warn(
             f"The input gives the L1 {listing(unknown)} for {plural(sum(unknown.values()), 'text')}. The model was "
             f"never taught that L1, so it can only answer with one of its own {len(model.labels):,}."
@@ -153,31 +157,38 @@ def warn_of_untaught(model: Model, stated: Mapping[str, int], labeller: Labeller
 
 
 def _note_text_column(model: Model, catalog: Catalog, journal: Journal) -> None:
-    trained, read = model.columns["text"], columns_read(catalog).get("text", ["text"])
-    if read == trained == ["text"]:
+    training_columns, input_columns = model.columns["text"], columns_read(catalog).get("text", ["text"])
+    if input_columns == training_columns == ["text"]:
         return
-    if read == trained:
-        journal.note(f"Read the column {listing(read)}, as in training. --column text=NAME names another.")
-    elif trained and (catalog["row"] > 1).any():  # a file that is one text has no columns
-        journal.note(f"The model was trained on the column {listing(trained)}, and here read {listing(read)}.")
+    if input_columns == training_columns:
+        journal.note(f"Read the column {listing(input_columns)}, as in training. --column text=NAME names another.")
+    elif training_columns and (catalog["row"] > 1).any():  # a file that is one text has no columns
+        journal.note(
+            f"The model was trained on the column {listing(training_columns)}, and here read {listing(input_columns)}."
+        )
 
 
-def _report_flags(model: Model, catalog: Catalog, are_written: bool, journal: Journal) -> None:
+def _report_flags(model: Model, catalog: Catalog, writes_flags: bool, journal: Journal) -> None:
     ids, lengths = catalog["id"], catalog["length"]
-    raised = flag_masks(catalog)
-    if empty := int((lengths == 0).sum()):
-        journal.note(f"No answer for {plural(empty, 'text')} with no words.")
+    masks = flag_masks(catalog)
+    if n_empty := int((lengths == 0).sum()):
+        journal.note(f"No answer for {plural(n_empty, 'text')} with no words.")
     for flag, meaning in FLAGS.items():
-        flagged = ids[raised[flag]]
-        if len(flagged):
-            journal.note(f"Flagged {plural(len(flagged), 'text')} as {flag}, for {meaning}: {listing(flagged, 3)}.")
-            if not are_written:
+        flagged_ids = ids[masks[flag]]
+        if len(flagged_ids):
+            journal.note(
+                f"Flagged {plural(len(flagged_ids), 'text')} as {flag}, for {meaning}: {listing(flagged_ids, 3)}."
+            )
+            if not writes_flags:
                 journal.note("--flags adds each text's flags to the output.")
-    is_unjudged = ~model.can_judge(lengths, raised) & (lengths > 0)
+    has_abstained = ~model.can_judge(lengths, masks) & (lengths > 0)
     for is_foreign, cause in CAUSES.items():
-        if len(named := ids[is_unjudged & (raised["foreign"] == is_foreign)]):
-            journal.note(f"No answer for {plural(len(named), 'text')} with {cause}: {listing(named, 3)}.")
-    if found := unfamiliar_texts_warning(int(raised["unfamiliar"].sum()), len(ids)):
+        if len(abstained_ids := ids[has_abstained & (masks["foreign"] == is_foreign)]):
+            journal.note(
+                f"No answer for {plural(len(abstained_ids), 'text')} with {cause}: {listing(abstained_ids, 3)}."
+            )
+    if warning := unfamiliar_texts_warning(int(masks["unfamiliar"].sum()), len(ids)):
         journal.warn(
-            f"The model does not fit this data: {found}. Trust none of these answers, and train on texts of this kind."
+            f"The model does not fit this data: {warning}. "
+            "Trust none of these answers, and train on texts of this kind."
         )

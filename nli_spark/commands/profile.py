@@ -21,41 +21,41 @@ from nli_spark.storage.publish import Draft
 
 def run_profile(run: Run) -> Profile:
     with optional_output(run) as draft:
-        found = profile(run, run.corpus(labelled=False))
+        result = profile(run, run.corpus(labelled=False))
         if draft:
-            write_profile(run, found, draft)
-    return found
+            write_profile(run, result, draft)
+    return result
 
 
 def main(run: Run) -> Outcome:
     run.place("out")
-    found = run_profile(run)
-    return replace(describe(found), written=f"{run.study.out}; open report.html there")
+    result = run_profile(run)
+    return replace(describe(result), written=f"{run.study.out}; open report.html there")
 
 
 def profile(run: Run, corpus: Corpus) -> Profile:
     journal = run.journal
     catalog = corpus.catalog.drop(corpus.catalog["length"] == 0, "empty text", journal)
-    were_not = "profiled. --set profile.include_test=true uses them"
-    catalog = drop_test_rows(catalog, journal, include_test=run.study.profile.include_test, were_not=were_not)
+    note_ending = "profiled. --set profile.include_test=true uses them"
+    catalog = drop_test_rows(catalog, journal, include_test=run.study.profile.include_test, were_not=note_ending)
     require_documents(catalog, "the corpus", journal)
     audit_texts(corpus.only(catalog), journal, masks_names=False)
     run.annotation.require_known_scheme(corpus)
     corpus = run.annotation.of_corpus(corpus.only(catalog), PARSED)
-    found = profiling.profile(corpus, run.study.controls, run.study.seed, journal)
-    return replace(found, record=run.record(corpus, corpus.annotator))
+    result = profiling.profile(corpus, run.study.controls, run.study.seed, journal)
+    return replace(result, record=run.record(corpus, corpus.annotator))
 
 
-def describe(found: Profile) -> Outcome:
-    effects = [profile_tables.effects(found)] if found.distances else []
+def describe(result: Profile) -> Outcome:
+    effects = [profile_tables.effects(result)] if result.distances else []
     return Outcome(
-        f"Profiled {plural(len(found.essays), 'text')}.", [profile_tables.means(found, only_panels=True), *effects]
+        f"Profiled {plural(len(result.essays), 'text')}.", [profile_tables.means(result, only_panels=True), *effects]
     )
 
 
-def write_profile(run: Run, found: Profile, draft: Draft) -> None:
+def write_profile(run: Run, result: Profile, draft: Draft) -> None:
     progress.stage("Writing the report")
-    write_run(draft, profile_files(found, run.journal), found.record)
+    write_run(draft, profile_files(result, run.journal), result.record)
 
 
 JOB = Job("profile", [*ANNOTATING, *WRITING, "profile", "controls"], lambda settings: Work(annotates=True))

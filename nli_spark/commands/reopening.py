@@ -44,25 +44,25 @@ def load_saved_run(run: Run) -> ExploredRun:
         # Ignore evidence from an earlier release, which has no rates, or from a user's function, which is unavailable.
         if evidence and not (evidence[0].keys() >= set(COLUMNS) and is_built_in(evidence[0]["stream"])):
             evidence = None
-        settings = _settings(run, folder, record, evidence[0]["stream"] if evidence else None)
+        settings = _restore_settings(run, folder, record, evidence[0]["stream"] if evidence else None)
     try:
         return ExploredRun(record, predictions, evidence, _reopen_corpus(record, settings))
     except InputError as error:
-        run.journal.warn(why := f"{error} {_REMEDY}")
-        return ExploredRun(record, predictions, evidence, None, why)
+        run.journal.warn(reason := f"{error} {_REMEDY}")
+        return ExploredRun(record, predictions, evidence, None, reason)
 
 
-def _settings(run: Run, folder: Location, record: dict[str, Any], stream: str | None) -> dict[str, Any]:
+def _restore_settings(run: Run, folder: Location, record: dict[str, Any], stream: str | None) -> dict[str, Any]:
     """Rebuild the settings with which the saved run read its corpus."""
     settings = Study.model_validate(record["study"]).model_dump(include=_RESTORED_KEYS, exclude_defaults=True)
     for source in [*settings.get("corpus", []), *settings.get("test", [])]:
         source["path"] = _resolve_recorded_path(source["path"], folder)
     if "split" in settings:
         settings["split"] = _resolve_recorded_path(settings["split"], folder)
-    if given := [source.path for source in run.study.corpus]:
+    if new_paths := [source.path for source in run.study.corpus]:
         recorded = settings.get("corpus", [])
-        as_recorded = recorded if len(recorded) == len(given) else [{}] * len(given)
-        settings["corpus"] = [source | {"path": path} for source, path in zip(as_recorded, given, strict=True)]
+        sources = recorded if len(recorded) == len(new_paths) else [{}] * len(new_paths)
+        settings["corpus"] = [source | {"path": path} for source, path in zip(sources, new_paths, strict=True)]
     word_breaks = bool(record.get("cleaning")) and Cleaning.recorded_in(record).word_breaks
     settings["read"] = (
         settings.get("read", {}) | {"word_breaks": word_breaks} | run.study.read.model_dump(exclude_unset=True)
@@ -86,8 +86,8 @@ def _resolve_recorded_path(path: str, folder: Location) -> str:
     """
     if is_uri(path):
         return path
-    places = [path, *(str(above / path) for above in folder.resolved().upwards())]
-    return next((place for place in places if Path(place).exists()), path)
+    candidates = [path, *(str(ancestor / path) for ancestor in folder.resolved().upwards())]
+    return next((candidate for candidate in candidates if Path(candidate).exists()), path)
 
 
 def _reopen_corpus(record: dict[str, Any], settings: dict[str, Any]) -> ReopenedCorpus:
@@ -96,12 +96,12 @@ def _reopen_corpus(record: dict[str, Any], settings: dict[str, Any]) -> Reopened
     if any(is_remote(source["path"]) for source in [*settings["corpus"], *settings.get("test", [])]):
         raise InputError("The run's corpus is at a Hadoop URI, which needs Spark.")
 
-    def work(configured: Configuration) -> Work:
-        counting = evidence_job.JOB.work(configured)
+    def work(configuration: Configuration) -> Work:
+        evidence_work = evidence_job.JOB.work(configuration)
         return (
-            replace(counting, columns=(*counting.columns, CORRECTIONS))
+            replace(evidence_work, columns=(*evidence_work.columns, CORRECTIONS))
             if UNCORRECTED in record["dropped"]
-            else counting
+            else evidence_work
         )
 
     job = replace(evidence_job.JOB, reads=[*evidence_job.JOB.reads, "test"], work=work)
@@ -109,9 +109,9 @@ def _reopen_corpus(record: dict[str, Any], settings: dict[str, Any]) -> Reopened
     with open_run(job, settings, in_memory=InMemoryInputs(runner=LocalRunner(Workers()))) as run:
         corpus = next(
             (
-                each
-                for each in _candidate_corpora(run)
-                if each.describe()["fingerprint"] == record["data"].get("fingerprint")
+                candidate
+                for candidate in _candidate_corpora(run)
+                if candidate.describe()["fingerprint"] == record["data"].get("fingerprint")
             ),
             None,
         )
@@ -119,16 +119,18 @@ def _reopen_corpus(record: dict[str, Any], settings: dict[str, Any]) -> Reopened
         raise InputError("The corpus is not the one that the run read: its fingerprint differs.")
 
     def evidence(labels: tuple[str, ...]) -> list[Figures]:
-        among = corpus.catalog.take(corpus.catalog.among("l1", labels) & ~corpus.catalog["is_test"])
-        return [phrase.figures for phrase in evidence_job.evidence(run, corpus.only(among))[0].phrases]
+        subset = corpus.catalog.take(corpus.catalog.among("l1", labels) & ~corpus.catalog["is_test"])
+        return [phrase.figures for phrase in evidence_job.evidence(run, corpus.only(subset))[0].phrases]
 
-    def searched_as(name: str) -> Searched:
+    def search_target(name: str) -> Searched:
         return Searched(block_named(name, run.settings))
 
     stream = run.study.evidence.stream
     block = block_named(stream, run.settings)
-    items = Searched(block, preparation=run.recipe.preparation([block]))
-    return ReopenedCorpus(corpus, partial(run.annotation.of_corpus, corpus), evidence, stream, items, searched_as)
+    item_search_target = Searched(block, preparation=run.recipe.preparation([block]))
+    return ReopenedCorpus(
+        corpus, partial(run.annotation.of_corpus, corpus), evidence, stream, item_search_target, search_target
+    )
 
 
 def _candidate_corpora(run: Run) -> Iterator[Corpus]:

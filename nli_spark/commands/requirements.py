@@ -23,7 +23,7 @@ def only_on_spark(settings: Configuration, *, has_session: bool) -> list[str]:
         "a Hadoop URI": any(map(is_remote, [*study.places, study.split or ""])),
         "--engine spark-ml": study.fitting.engine == "spark-ml",
     }
-    return [reason for reason, holds in reasons.items() if holds]
+    return [reason for reason, applies in reasons.items() if applies]
 
 
 def better_on_spark(settings: Configuration, work: Work) -> list[str]:
@@ -33,12 +33,12 @@ def better_on_spark(settings: Configuration, work: Work) -> list[str]:
         "the Spark NLP annotator": _needs_spark_nlp(settings, work),
         **{f"the setting {key}": True for key in keys_under(settings.given, ["spark"])},
     }
-    return [reason for reason, holds in reasons.items() if holds]
+    return [reason for reason, applies in reasons.items() if applies]
 
 
-def extra_properties(settings: Configuration, work: Work, chosen: Mapping[str, str]) -> dict[str, str]:
-    """Return the Spark properties that Spark NLP needs, if the run uses it. `chosen` has those already set."""
-    return properties(chosen) if _needs_spark_nlp(settings, work) else {}
+def extra_properties(settings: Configuration, work: Work, user_properties: Mapping[str, str]) -> dict[str, str]:
+    """Return the Spark properties that Spark NLP needs, if the run uses it, given those that the user set."""
+    return properties(user_properties) if _needs_spark_nlp(settings, work) else {}
 
 
 def annotates(work: Work) -> bool:

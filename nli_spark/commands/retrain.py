@@ -30,7 +30,7 @@ from nli_spark.storage.names import new_name
 
 HELD_OUT = 0.15
 NOT_PROMOTED = 3
-_DECISIONS = {
+_DECISION_MESSAGES = {
     "promoted": "was promoted.",
     "forced": "was promoted by --force.",
     "rejected": "was not promoted.",
@@ -75,31 +75,35 @@ def _training_corpus(run: Run) -> Corpus:
     require_column(corpus.sources, "l1", "column for the L1", run.journal)
     corpus = trainable(run, corpus)
     catalog = corpus.catalog
-    small = [label for label, texts in catalog.counts("l1").items() if texts < FEWEST_TEXTS]
-    if not small or "min_per_l1" in run.study.filter.model_fields_set:
+    rare_labels = [label for label, count in catalog.counts("l1").items() if count < FEWEST_TEXTS]
+    if not rare_labels or "min_per_l1" in run.study.filter.model_fields_set:
         return corpus
     run.journal.note(
-        f"The L1 {listing(small)} has under {FEWEST_TEXTS} texts, too few to learn, and was left out. "
+        f"The L1 {listing(rare_labels)} has under {FEWEST_TEXTS} texts, too few to learn, and was left out. "
         "--set filter.min_per_l1=1 keeps it."
     )
-    return corpus.only(catalog.drop(catalog.among("l1", small), f"L1 with under {FEWEST_TEXTS} essays", run.journal))
+    return corpus.only(
+        catalog.drop(catalog.among("l1", rare_labels), f"L1 with under {FEWEST_TEXTS} essays", run.journal)
+    )
 
 
 def _read_again(run: Run, reading: Reading) -> dict[str, Rows]:
     """Read the run's inputs again with different read settings, and return the rows of each source."""
     settings = replace(run.settings, study=run.study.model_copy(update={"read": reading}))
-    again = replace(run, settings=settings, in_memory=replace(run.in_memory, runner=run.runner), journal=Journal())
-    return {source.name: source.rows for source in again.inputs()}
+    new_run = replace(run, settings=settings, in_memory=replace(run.in_memory, runner=run.runner), journal=Journal())
+    return {source.name: source.rows for source in new_run.inputs()}
 
 
 class _Attempt:
+    """One attempt to train a candidate version, judge it and log the decision."""
+
     def __init__(self, run: Run, registry: Registry) -> None:
         self.run, self.registry = run, registry
         self.name = new_name()
-        self._started = now()
-        self._clock = monotonic()
-        self._resolved: list[Recipe] = []
-        self._training_part: Corpus | None = None
+        self._started_at = now()
+        self._start_seconds = monotonic()
+        self._resolved_recipes: list[Recipe] = []
+        self._training_split: Corpus | None = None
         self._training_seconds = 0.0
 
     def _candidate(self, name: str, corpus: Corpus) -> Candidate:
@@ -109,42 +113,44 @@ class _Attempt:
     def decide(self, corpus: Corpus) -> Retrained:
         """Train and judge a candidate if needed, and log the decision. Retry if another run logs an entry first."""
         run = self.run
-        self._resolved = run.resolved_recipes(corpus)
-        (recipe,) = self._resolved
+        self._resolved_recipes = run.resolved_recipes(corpus)
+        (recipe,) = self._resolved_recipes
         key = run_key(corpus, recipe, run.study.seed, run.annotation, run.study.fitting)
-        new = self._candidate(self.name, corpus)
+        new_candidate = self._candidate(self.name, corpus)
         while True:
             state = self.registry.state()
-            rule = self._hold_out(state)
-            same = state.last if state.last and state.last.key == key else None
-            if same and same.version in state.names and not self._is_intact(same.version):
-                same = None
-            if state.serving and not same and not run.study.retrain.force:
-                new.require_same_authors(state.serving, rule)
-            if same and not self._should_reconsider(state, same):
-                done = Retrained(state, same, None)
-                record = self.record(corpus, done.decision)
+            rule = self._hold_out_rule(state)
+            identical_run = state.last if state.last and state.last.key == key else None
+            if identical_run and identical_run.version in state.names and not self._is_intact(identical_run.version):
+                identical_run = None
+            if state.serving and not identical_run and not run.study.retrain.force:
+                new_candidate.require_same_authors(state.serving, rule)
+            if identical_run and not self._should_reconsider(state, identical_run):
+                result = Retrained(state, identical_run, None)
+                record = self.record(corpus, result.decision)
             else:
-                if same and same.version in state.names:
-                    candidate = self._candidate(same.version, corpus)
+                if identical_run and identical_run.version in state.names:
+                    candidate = self._candidate(identical_run.version, corpus)
                 else:
-                    candidate = self._trained(new, recipe, rule, state)
-                done, record = self._judge(corpus, candidate, state, key, rule)
+                    candidate = self._train_candidate(new_candidate, recipe, rule, state)
+                result, record = self._judge(corpus, candidate, state, key, rule)
             progress.stage("Recording the decision")
-            about = {"version": done.last.version, "reasons": done.last.reasons, "repeated": not done.verdict}
-            if self.registry.append(done.state, record | about):
+            outcome = {"version": result.last.version, "reasons": result.last.reasons, "repeated": not result.verdict}
+            if self.registry.append(result.state, record | outcome):
                 self.remove_unused_version()
-                return done
+                return result
 
-    def _hold_out(self, state: State) -> HoldOut:
-        given = self.run.study.retrain.held_out
-        if state.last and given not in (None, state.last.held_out):
+    def _hold_out_rule(self, state: State) -> HoldOut:
+        requested_share = self.run.study.retrain.held_out
+        if state.last and requested_share not in (None, state.last.held_out):
             raise InputError(
                 f"This registry holds out {state.last.held_out:g} of the authors, and another share would test its "
                 "models on texts that they have seen. Leave --held-out out, or start a new registry."
             )
         return (
-            HoldOut(state.last.held_out, state.last.normalises_ids) if state.last else HoldOut(given or HELD_OUT, True)
+            HoldOut(state.last.held_out, state.last.normalises_ids)
+            if state.last
+            else HoldOut(requested_share or HELD_OUT, True)
         )
 
     def _should_reconsider(self, state: State, last: LastRun) -> bool:
@@ -153,10 +159,10 @@ class _Attempt:
         The possible causes are --force, a different margin, the end of a hold, or a failed comparison whose damaged
         files may since have been restored.
         """
-        wanted = self.run.study.retrain
-        is_asked = (wanted.force or last.decision == "held") and not state.hold
-        can_differ = not last.is_promoted and (wanted.margin != last.margin or not last.was_compared)
-        return (is_asked or can_differ) and last.version != state.serving
+        options = self.run.study.retrain
+        is_requested = (options.force or last.decision == "held") and not state.hold
+        can_differ = not last.is_promoted and (options.margin != last.margin or not last.was_compared)
+        return (is_requested or can_differ) and last.version != state.serving
 
     def _is_intact(self, version: str) -> bool:
         try:
@@ -166,12 +172,12 @@ class _Attempt:
             return False
         return True
 
-    def _trained(self, new: Candidate, recipe: Recipe, rule: HoldOut, state: State) -> Candidate:
+    def _train_candidate(self, candidate: Candidate, recipe: Recipe, rule: HoldOut, state: State) -> Candidate:
         started = monotonic()
-        self._training_part = self._training_part or new.hold_out(rule)
-        new.train(self._training_part, state, partial(train, self.run, recipe=recipe))
+        self._training_split = self._training_split or candidate.hold_out(rule)
+        candidate.train(self._training_split, state, partial(train, self.run, recipe=recipe))
         self._training_seconds += monotonic() - started
-        return new
+        return candidate
 
     def _judge(
         self, corpus: Corpus, candidate: Candidate, state: State, key: str, rule: HoldOut
@@ -195,34 +201,36 @@ class _Attempt:
             margin=margin,
             was_compared=verdict.was_compared,
         )
-        trained = candidate.model(name).record
+        model_record = candidate.model(name).record
         version = Version(
             name=name,
-            created=trained["created"],
+            created=model_record["created"],
             recipe=recipe.name,
-            documents=trained["data"]["documents"],
+            documents=model_record["data"]["documents"],
             macro_f1=verdict.macro_f1,
             decision=decision,
         )
-        state = state.but(versions=[*(kept for kept in state.versions if kept.name != name), version], last=last)
+        state = state.but(versions=[*(other for other in state.versions if other.name != name), version], last=last)
         if last.is_promoted:
             # Keep the benchmark until a version scores at least as well, so that small losses cannot accumulate.
-            has_lost = any(found.loss > 0 for found in verdict.comparisons if found.version == state.benchmark)
-            benchmark = state.benchmark if has_lost and decision == "promoted" else name
+            is_below_benchmark = any(
+                comparison.loss > 0 for comparison in verdict.comparisons if comparison.version == state.benchmark
+            )
+            benchmark = state.benchmark if is_below_benchmark and decision == "promoted" else name
             state = state.but(
                 served=[*(served for served in state.served if served != name), name], benchmark=benchmark
             )
         return Retrained(state, last, verdict), self.record(corpus, decision) | {
-            "trained_on": {key: trained["data"][key] for key in ("documents", "tokens", "labels")},
+            "trained_on": {key: model_record["data"][key] for key in ("documents", "tokens", "labels")},
             "macro_f1": verdict.macro_f1,
             "comparisons": list(map(asdict, verdict.comparisons)),
             "drift": verdict.drift,
         }
 
     def record(self, corpus: Corpus | None, decision: str) -> dict[str, Any]:
-        seconds = {"in_all": round(monotonic() - self._clock, 1), "training": round(self._training_seconds, 1)}
-        return {"decision": decision, "started": self._started, "seconds": seconds} | self.run.record(
-            corpus, recipes=self._resolved
+        seconds = {"in_all": round(monotonic() - self._start_seconds, 1), "training": round(self._training_seconds, 1)}
+        return {"decision": decision, "started": self._started_at, "seconds": seconds} | self.run.record(
+            corpus, recipes=self._resolved_recipes
         )
 
     def remove_unused_version(self) -> None:
@@ -233,28 +241,28 @@ class _Attempt:
 def main(run: Run) -> Outcome:
     registry = Registry(run.place("registry"), run.journal)
     is_new = not registry.exists()
-    done = retrain(run, registry)
-    if run.study.mlflow.uri and done.verdict:  # a run that trained nothing is not logged
-        model, entry = read_model(registry.model(done.last.version)), registry.entry(done.state.number + 1)
-        tags = {"version": done.last.version, "decision": done.decision}
+    result = retrain(run, registry)
+    if run.study.mlflow.uri and result.verdict:  # a run that trained nothing is not logged
+        model, entry = read_model(registry.model(result.last.version)), registry.entry(result.state.number + 1)
+        tags = {"version": result.last.version, "decision": result.decision}
         try:
-            log_retraining(run, model, done.verdict.macro_f1, entry, tags)
+            log_retraining(run, model, result.verdict.macro_f1, entry, tags)
         except Exception as error:  # the decision has been made, and the exit status must report it
             run.journal.warn(f"The run could not be logged to MLflow: {error}")
-    last, verdict, state = done.last, done.verdict, done.state
+    last, verdict, state = result.last, result.verdict, result.state
     sentences = [f"There was no registry at {registry.root}, so one was created."] if is_new else []
     sentences += [
         f"Recipe {run.recipe.name}, with a held-out macro-F1 of {percent(verdict.macro_f1)}%."
         if verdict
         else "The data and the recipe are unchanged, so nothing was trained.",
-        f"Version {last.version} {_DECISIONS[done.decision]}",
+        f"Version {last.version} {_DECISION_MESSAGES[result.decision]}",
         *last.reasons,
     ]
-    if verdict and verdict.drift and done.decision in ("promoted", "forced"):
+    if verdict and verdict.drift and result.decision in ("promoted", "forced"):
         for change, verb in (("added", "now also answers"), ("lost", "no longer answers")):
             if labels := verdict.drift["labels"][change]:
                 sentences.append(f"The registry {verb} {listing(labels)}.")
-    if done.decision == "rejected" and last.was_compared:
+    if result.decision == "rejected" and last.was_compared:
         sentences.append(
             f"If the change is intended, {'`release` and then ' if state.hold else ''}--force promotes it."
         )
@@ -264,7 +272,7 @@ def main(run: Run) -> Outcome:
         " ".join(sentences),
         [_comparison_table(verdict.comparisons)] if verdict and verdict.comparisons else [],
         str(registry.entry(state.number + 1)),
-        status=0 if done.decision in ("promoted", "forced") else NOT_PROMOTED,
+        status=0 if result.decision in ("promoted", "forced") else NOT_PROMOTED,
     )
 
 

@@ -76,14 +76,18 @@ class InMemoryInputs:
     runner: Runner | None = None
 
 
-class _Choice(NamedTuple):
+class _RunnerChoice(NamedTuple):
+    """The chosen runner, and the reason for choosing it."""
+
     runner: Runner
     reason: str
-    read: dict[str, Input]  # the sources already read in order to choose the runner, by name
+    loaded_inputs: dict[str, Input]  # the sources already read in order to choose the runner, by name
 
 
 @dataclass(frozen=True)
 class Run:
+    """One run of a job, which gives it access to its settings, runner, inputs, model and journal."""
+
     job: Job
     settings: Configuration
     in_memory: InMemoryInputs
@@ -124,40 +128,44 @@ class Run:
         return self._choice.runner
 
     @cached_property
-    def _choice(self) -> _Choice:
-        read: dict[str, Input] = {}
+    def _choice(self) -> _RunnerChoice:
+        loaded_inputs: dict[str, Input] = {}
         if self.in_memory.runner:
-            return _Choice(self.in_memory.runner, "it was given", read)
-        wanted = JobRequirements(
+            return _RunnerChoice(self.in_memory.runner, "it was given", loaded_inputs)
+        job_requirements = JobRequirements(
             wanted=self.study.runner,
             given=self.settings.given,
             only_on_spark=requirements.only_on_spark(self.settings, has_session=self.in_memory.spark is not None),
             better_on_spark=requirements.better_on_spark(self.settings, self.work),
-            footprint=partial(self._footprint, read),
+            footprint=partial(self._estimate_footprint, loaded_inputs),
             # PyArrow imports pandas on first use.
             modules=["pandas", "nli_spark.models.training", *(learner.solver for learner in self.work.learners)],
             memory_mb=self.study.limits.memory_mb,
             scratch=self.study.scratch,
         )
-        runner, reason = choose_runner(wanted, self._spark_runner, self.journal, self.connection.cleanup)
-        return _Choice(runner, reason, {name: source for name, source in read.items() if runner.keeps(source.size)})
+        runner, reason = choose_runner(job_requirements, self._spark_runner, self.journal, self.connection.cleanup)
+        return _RunnerChoice(
+            runner, reason, {name: source for name, source in loaded_inputs.items() if runner.keeps(source.size)}
+        )
 
-    def _footprint(self, read: dict[str, Input], memory: float) -> Footprint:
+    def _estimate_footprint(self, loaded_inputs: dict[str, Input], available_bytes: float) -> Footprint:
         """Estimate the job's memory on the local runner.
 
-        The numbers of texts and L1s are known only after reading, so the sources are read if they fit in `memory`, and
-        are stored in `read` for reuse.
+        The numbers of texts and L1s are known only after reading, so the sources are read if they fit in
+        `available_bytes`, and are stored in `loaded_inputs` for reuse.
         """
         sources = self.sources.values()
         files = [size for source in sources for size in file_sizes(source.files, source.layout, source.options)]
-        if (reading := estimate_reading_bytes(files)) > memory:
-            return Footprint(reading, reading, 0, texts=0, entries=0)
-        read |= {name: source.read(LocalRunner(Workers()), name) for name, source in self.sources.items()}
+        if (reading_bytes := estimate_reading_bytes(files)) > available_bytes:
+            return Footprint(reading_bytes, reading_bytes, 0, texts=0, entries=0)
+        loaded_inputs |= {name: source.read(LocalRunner(Workers()), name) for name, source in self.sources.items()}
         documents = [table.documents for table in self.tables.values()]
-        extent = Extent.of(documents + [source.rows.collect() for source in read.values()], self.study.filter.labels)
+        corpus_size = Extent.of(
+            documents + [source.rows.collect() for source in loaded_inputs.values()], self.study.filter.labels
+        )
         annotates = requirements.annotates(self.work) or any(source.layout.annotator for source in sources)
         model = self.model if self.job.uses_model else None
-        return footprint(self.work, extent, estimate_reading_bytes(files, extent), model, annotates=annotates)
+        return footprint(self.work, corpus_size, estimate_reading_bytes(files, corpus_size), model, annotates=annotates)
 
     def _spark_runner(self, is_short_of_memory: bool) -> Runner:
         from nli_spark.runners.spark.connect import ConnectRunner
@@ -167,8 +175,8 @@ class Run:
         if not self.job.is_light:
             self.connection.start()
         driver_mb = 2 * study.read.driver_mb if self.job.is_light else study.read.driver_mb
-        kind = ConnectRunner if is_connect(self.connection.session) else SparkRunner
-        return kind(
+        runner_class = ConnectRunner if is_connect(self.connection.session) else SparkRunner
+        return runner_class(
             self.connection, study.scratch, driver_mb, study.mining, study.fitting, self.journal, is_short_of_memory
         )
 
@@ -207,26 +215,26 @@ class Run:
 
     @cached_property
     def tables(self) -> dict[str, InMemoryTable]:
-        given = self.in_memory.tables.items()
-        return {role: InMemoryTable(as_table(data), self.read_options(), _ORIGINS[role]) for role, data in given}
+        tables = self.in_memory.tables.items()
+        return {role: InMemoryTable(as_table(data), self.read_options(), _ORIGINS[role]) for role, data in tables}
 
     @cached_property
     def sources(self) -> dict[str, FoundSource]:
-        found: dict[str, FoundSource] = {}
+        by_name: dict[str, FoundSource] = {}
         for role, sources in (("corpus", self.study.corpus), ("test", self.study.test)):
             if role not in self.job.reads:
                 continue
             locations = [self.locate(source.path) for source in sources]
             # Files such as train.csv and test.csv are a split, whether they are named one by one or by their folder.
             names = [location.name for location in locations]
-            sides = splits_named(names) if len(names) > 1 else [None] * len(names)
-            for source, location, side in zip(sources, locations, sides, strict=True):
+            split_names = splits_named(names) if len(names) > 1 else [None] * len(names)
+            for source, location, split_name in zip(sources, locations, split_names, strict=True):
                 name = source.name or (role if len(sources) == 1 else stem(location.name))
-                while name in found:
+                while name in by_name:
                     name += "+"
                 options = self.read_options(source)
-                found[name] = find_source(source, location, options, self.journal, side, is_test=role == "test")
-        return found
+                by_name[name] = find_source(source, location, options, self.journal, split_name, is_test=role == "test")
+        return by_name
 
     def inputs(self) -> list[Input]:
         if not (self.study.corpus or "corpus" in {**self.in_memory.tables, **self.in_memory.frames}):
@@ -240,10 +248,12 @@ class Run:
         for role, table in self.tables.items():
             source = table.read(self.runner, role, is_test=role == "test")
             inputs.append(replace(source, may_repeat_rows=self.job.takes_resamples))
-        for name, found in self.sources.items():
-            read = self._choice.read.get(name)
+        for name, found_source in self.sources.items():
+            loaded = self._choice.loaded_inputs.get(name)
             inputs.append(
-                replace(read, rows=self.runner.rows(read.rows.collect())) if read else found.read(self.runner, name)
+                replace(loaded, rows=self.runner.rows(loaded.rows.collect()))
+                if loaded
+                else found_source.read(self.runner, name)
             )
         return inputs
 
@@ -254,20 +264,22 @@ class Run:
         """
         sizes = []
         for source in inputs:
-            given = (
+            size_settings = (
                 source.filter.chunk_words,
                 self.study.filter.chunk_words,
                 model.cleaning.chunk_words if model else 0,
             )
-            words = next(size for size in given if size is not None)
-            sizes.append(0 if words == source.cleaning.chunk_words else words)
+            chunk_words = next(size for size in size_settings if size is not None)
+            sizes.append(0 if chunk_words == source.cleaning.chunk_words else chunk_words)
         if not any(sizes):
             return inputs
         if any(source.is_streaming for source in inputs):
             self.journal.note("A stream's texts cannot be joined into chunks, so each was scored by itself.")
             return inputs
-        if needed := sorted(set(self.read_options().kept) - {EVERY_COLUMN, ANY_CORRECTIONS}):
-            what = "corrections" if CORRECTIONS in needed else f"one value of the column {listing(needed)}"
+        if needed_columns := sorted(set(self.read_options().kept) - {EVERY_COLUMN, ANY_CORRECTIONS}):
+            what = (
+                "corrections" if CORRECTIONS in needed_columns else f"one value of the column {listing(needed_columns)}"
+            )
             raise InputError(f"A chunk of several texts does not have {what}. Leave out filter.chunk_words.")
         return in_chunks(inputs, sizes, self.runner, self.study.read, self.journal, to_learn_from=not model)
 
@@ -353,13 +365,13 @@ def open_run(
         # A study file at a Hadoop URI needs Spark before its own properties can be read.
         properties = {key: str(value) for key, value in overrides.items() if key.startswith("spark.")}
         connection = Connection(cleanup, properties, in_memory.spark)
-        configured = partial(configure, job, overrides, study_file, partial(locate, remote=connection.locate))
-        settings = configured(written=in_memory.recipes)
+        build_settings = partial(configure, job, overrides, study_file, partial(locate, remote=connection.locate))
+        settings = build_settings(written=in_memory.recipes)
         run = Run(job, settings, in_memory, connection, Journal(allowed=frozenset(settings.study.allow)))
         connection.properties = run.study.spark
         connection.more_properties = partial(requirements.extra_properties, run.settings, run.work)
         if job.stored_recipe and not run.study.recipe:
-            run = replace(run, settings=configured(stored=job.stored_recipe(run.place("registry"))))
+            run = replace(run, settings=build_settings(stored=job.stored_recipe(run.place("registry"))))
         require_clear_recipe(job, run.settings)
         for warning in unused_setting_warnings(job, run.settings):
             run.journal.warn(warning)

@@ -11,17 +11,17 @@ from nli_spark.models.model import Model
 from nli_spark.settings.paths import is_remote
 
 TOKEN = "NLI_SPARK_TOKEN"
-_SHORTEST_TOKEN = 16
-_USUAL_COVERAGE = 0.9
+_MIN_TOKEN_LENGTH = 16
+_DEFAULT_COVERAGE = 0.9
 
 
 def main(run: Run) -> Outcome:
-    study, wanted = run.study, run.study.serve
-    if not (study.model or wanted.results):
+    study, options = run.study, run.study.serve
+    if not (study.model or options.results):
         raise InputError("There is nothing to serve. Give --model, --results or both.")
-    if wanted.results and not wanted.pages:
+    if options.results and not options.pages:
         raise InputError("--results is only for the pages, which --no-pages turns off. Leave one of them out.")
-    if any(map(is_remote, [*study.places, wanted.results or ""])):
+    if any(map(is_remote, [*study.places, options.results or ""])):
         raise InputError("`serve` runs without Spark, so it reads no Hadoop URI. Mount the folder, or copy it here.")
     if not all(map(find_spec, ["fastapi", "uvicorn", "prometheus_client"])):
         raise InputError("`serve` needs an extra. In the project's folder, run: pip install '.[serve]'")
@@ -31,27 +31,30 @@ def main(run: Run) -> Outcome:
     from nli_spark.serving.server import bind_server
 
     token = os.environ.get(TOKEN, "").strip()
-    if len(token) < _SHORTEST_TOKEN and (token or not is_loopback(wanted.host)):
+    if len(token) < _MIN_TOKEN_LENGTH and (token or not is_loopback(options.host)):
         raise InputError(
-            f"To serve at {wanted.host}, put a secret of at least {_SHORTEST_TOKEN} characters in the variable {TOKEN}."
+            f"To serve at {options.host}, put a secret of at least {_MIN_TOKEN_LENGTH} characters in the "
+            f"variable {TOKEN}."
         )
-    reloader = ModelReloader(run.place("model"), lambda: _model(run), run.given_read_options()) if study.model else None
-    explored = load_saved_run(run) if wanted.results else None
+    reloader = (
+        ModelReloader(run.place("model"), lambda: _load_model(run), run.given_read_options()) if study.model else None
+    )
+    saved_run = load_saved_run(run) if options.results else None
     title = (
         study.title
-        or (explored and explored.record["study"]["title"])
-        or run.locate(wanted.results or study.model or "").name
+        or (saved_run and saved_run.record["study"]["title"])
+        or run.locate(options.results or study.model or "").name
     )
-    address, serve = bind_server(create_app(reloader, explored, wanted, token, title), explored, wanted)
-    if wanted.public_url and not token:
-        run.journal.note(f"No token is set, so whoever the proxy lets in at {wanted.public_url} can use this server.")
+    address, serve = bind_server(create_app(reloader, saved_run, options, token, title), saved_run, options)
+    if options.public_url and not token:
+        run.journal.note(f"No token is set, so whoever the proxy lets in at {options.public_url} can use this server.")
     return Outcome(f"Serving at {address} until you press Ctrl-C.", afterwards=serve)
 
 
-def _model(run: Run) -> Model:
+def _load_model(run: Run) -> Model:
     model = run.open_model()
     if model.learned.held_out and model.recipe.gives_probabilities and not model.decision.coverage:
-        return model.deciding(model.decision.model_copy(update={"coverage": _USUAL_COVERAGE}))
+        return model.deciding(model.decision.model_copy(update={"coverage": _DEFAULT_COVERAGE}))
     return model
 
 

@@ -12,12 +12,12 @@ from nli_spark.features.blocks.per_essay import VocabularyBlock
 from nli_spark.text.streams import STREAMS
 
 _CORRECTION_STREAMS = ("error", "edit")
-_COLUMN = "column:"
+_COLUMN_PREFIX = "column:"
 
 
 def is_built_in(name: str) -> bool:
     """Return whether the stream name can be resolved without a recipe."""
-    return name in STREAMS or name in _CORRECTION_STREAMS or name.startswith(_COLUMN)
+    return name in STREAMS or name in _CORRECTION_STREAMS or name.startswith(_COLUMN_PREFIX)
 
 
 def block_named(name: str, settings: Configuration) -> VocabularyBlock:
@@ -26,8 +26,8 @@ def block_named(name: str, settings: Configuration) -> VocabularyBlock:
         return NgramBlock(stream=name)
     if name in _CORRECTION_STREAMS:
         return CorrectionBlock(family=name)
-    if name.startswith(_COLUMN):
-        return OwnCategories(family="categories", columns=(name.removeprefix(_COLUMN),))
+    if name.startswith(_COLUMN_PREFIX):
+        return OwnCategories(family="categories", columns=(name.removeprefix(_COLUMN_PREFIX),))
     block = settings.recipe.features.get(name) if settings.study.recipe else None
     if isinstance(block, VocabularyBlock):
         return block
@@ -35,12 +35,12 @@ def block_named(name: str, settings: Configuration) -> VocabularyBlock:
         raise InputError(f"The block {name!r} holds measurements, and no items to count. `profile` compares measures.")
     raise InputError(
         f"There is no stream {name!r}. Give one of {listing([*STREAMS, *_CORRECTION_STREAMS], 20)}, a column of your "
-        f"table as {_COLUMN}NAME, or a block of the recipe that --recipe names."
+        f"table as {_COLUMN_PREFIX}NAME, or a block of the recipe that --recipe names."
     )
 
 
 def work_for_stream(name: str, block: VocabularyBlock, settings: Configuration) -> Work:
     """Describe the work of extracting the block that the stream `name` resolved to."""
-    is_of_recipe = settings.study.recipe and name in settings.recipe.features
-    keys: Sequence[str] = ["features"] if is_of_recipe else []
+    is_recipe_block = settings.study.recipe and name in settings.recipe.features
+    keys: Sequence[str] = ["features"] if is_recipe_block else []
     return Work([block], columns=columns_for([block]), keys=keys)

@@ -23,16 +23,16 @@ from nli_spark.text.streams import PAPER_STREAMS, layers_of
 
 def run_sweep(run: Run) -> Sweep:
     with optional_output(run) as draft:
-        swept = sweep(run, run.corpus(labelled=True))
+        result = sweep(run, run.corpus(labelled=True))
         if draft:
-            write_sweep(run, swept, draft)
-    return swept
+            write_sweep(run, result, draft)
+    return result
 
 
 def main(run: Run) -> Outcome:
     run.place("out")
-    swept = run_sweep(run)
-    return Outcome(describe(swept), main_tables(swept), f"{run.study.out}; open report.html there")
+    result = run_sweep(run)
+    return Outcome(describe(result), main_tables(result), f"{run.study.out}; open report.html there")
 
 
 def sweep(run: Run, corpus: Corpus) -> Sweep:
@@ -40,20 +40,20 @@ def sweep(run: Run, corpus: Corpus) -> Sweep:
         corpus.catalog, run.study.protocol, run.study.seed, run.journal, include_test=run.study.train.include_test
     )
     audit_splits(corpus.only(plan.catalog), plan.splits, run.journal, masks_names=run.settings.masks_names)
-    streams, used = _streams(run, corpus.only(plan.catalog))
-    unfamiliar_share(used, plan, run.recipe.preparation(), run.study.seed, run.journal)
-    swept = sweep_streams(used, plan, streams, run.recipe, run.study.sweep, run.trainer())
-    record = run.record(corpus, used.annotator) | swept.record
-    return replace(swept, record=record, first=swept.first and replace(swept.first, record=record))
+    streams, annotated_corpus = _streams(run, corpus.only(plan.catalog))
+    unfamiliar_share(annotated_corpus, plan, run.recipe.preparation(), run.study.seed, run.journal)
+    result = sweep_streams(annotated_corpus, plan, streams, run.recipe, run.study.sweep, run.trainer())
+    record = run.record(corpus, annotated_corpus.annotator) | result.record
+    return replace(result, record=record, first=result.first and replace(result.first, record=record))
 
 
 def _streams(run: Run, corpus: Corpus) -> tuple[list[str], Corpus]:
     """Return the streams to sweep, and the corpus with the annotation that they need."""
-    annotated = partial(run.annotation.of_corpus, corpus, preparation=run.recipe.preparation(list(run.work.blocks)))
-    if chosen := list(dict.fromkeys(run.study.sweep.streams)):
-        return chosen, annotated(layers_of(chosen))
+    annotate = partial(run.annotation.of_corpus, corpus, preparation=run.recipe.preparation(list(run.work.blocks)))
+    if streams := list(dict.fromkeys(run.study.sweep.streams)):
+        return streams, annotate(layers_of(streams))
     if annotator := run.annotation.fitting_annotator(corpus):
-        return PAPER_STREAMS, annotated(layers_of(PAPER_STREAMS), annotator)
+        return PAPER_STREAMS, annotate(layers_of(PAPER_STREAMS), annotator)
     run.journal.note(
         "Only the stream 'word' was run, as no spaCy pipeline for the texts' language is installed. For 'pos' and "
         "'ocpos', install one: `nli-spark setup` does so for English."
@@ -61,27 +61,29 @@ def _streams(run: Run, corpus: Corpus) -> tuple[list[str], Corpus]:
     return ["word"], corpus
 
 
-def describe(swept: Sweep) -> str:
-    baselines = ", ".join(f"{name} {percent(level)}%" for name, level in score_tables.baselines(swept.scores).items())
-    return f"Protocol: {swept.record['protocol']['description']}. Baselines: {baselines}."
+def describe(result: Sweep) -> str:
+    baselines = ", ".join(
+        f"{name} {percent(accuracy)}%" for name, accuracy in score_tables.baselines(result.scores).items()
+    )
+    return f"Protocol: {result.record['protocol']['description']}. Baselines: {baselines}."
 
 
-def main_tables(swept: Sweep) -> list[Table]:
-    return [table for name, table in sweep_tables(swept).items() if name in ("best", "drop")]
+def main_tables(result: Sweep) -> list[Table]:
+    return [table for name, table in sweep_tables(result).items() if name in ("best", "drop")]
 
 
-def write_sweep(run: Run, swept: Sweep, draft: Draft) -> None:
+def write_sweep(run: Run, result: Sweep, draft: Draft) -> None:
     progress.stage("Writing the report")
-    tables = {"results.csv": swept.results, "summary.csv": swept.summary, "splits.csv": swept.splits}
-    files = {name: rows_as_csv(rows) for name, rows in tables.items()} | {"best.json": json_bytes(swept.best)}
-    write_run(draft, files | sweep_files(swept, run.journal), swept.record)
+    tables = {"results.csv": result.results, "summary.csv": result.summary, "splits.csv": result.splits}
+    files = {name: rows_as_csv(rows) for name, rows in tables.items()} | {"best.json": json_bytes(result.best)}
+    write_run(draft, files | sweep_files(result, run.journal), result.record)
 
 
 def _work(settings: Configuration) -> Work:
-    recipe, wanted = settings.recipe, settings.study.sweep
+    recipe, options = settings.recipe, settings.study.sweep
     keys = [f"learner.{key}" for key in ["kind", *recipe.learner.reads]]
     keys += keys_of_first_ngrams(recipe, "min_df", "weighting")
-    return Work(swept_blocks(wanted.streams or PAPER_STREAMS, recipe, wanted), [recipe.learner], keys=keys)
+    return Work(swept_blocks(options.streams or PAPER_STREAMS, recipe, options), [recipe.learner], keys=keys)
 
 
 JOB = Job("sweep", [*FITTING, *WRITING, "test", "protocol", "sweep", "train"], _work)

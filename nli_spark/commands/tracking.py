@@ -13,7 +13,7 @@ from nli_spark.storage.publish import json_bytes
 
 def log_training(run: Run, model: Model) -> None:
     if run.study.mlflow.uri:
-        run.journal.note(log_run(run.study.mlflow, model.record, _sizes(model), {}, model))
+        run.journal.note(log_run(run.study.mlflow, model.record, _size_metrics(model), {}, model))
 
 
 def log_evaluation(run: Run, evaluation: Evaluation) -> None:
@@ -21,7 +21,7 @@ def log_evaluation(run: Run, evaluation: Evaluation) -> None:
         return
     results = evaluation.scores
     scores = {"accuracy": results.accuracy, "macro_f1": results.macro_f1}
-    scores |= {f"f1.{label}": of_l1.f1 for label, of_l1 in results.per_l1.items()}
+    scores |= {f"f1.{label}": l1_scores.f1 for label, l1_scores in results.per_l1.items()}
     if results.calibration:
         scores |= {"log_loss": results.calibration.log_loss, "ece": results.calibration.ece}
     for name, system in results.recipes.items():
@@ -33,10 +33,10 @@ def log_evaluation(run: Run, evaluation: Evaluation) -> None:
 
 
 def log_retraining(run: Run, model: Model, macro_f1: float, entry: Location, tags: dict[str, str]) -> None:
-    scores = _sizes(model) | {"macro_f1": macro_f1}
+    scores = _size_metrics(model) | {"macro_f1": macro_f1}
     files = {"decision.json": entry.read_bytes()}
     run.journal.note(log_run(run.study.mlflow, model.record, scores, files, model, tags))
 
 
-def _sizes(model: Model) -> dict[str, float]:
+def _size_metrics(model: Model) -> dict[str, float]:
     return {"documents": model.record["data"]["documents"], "features": model.record["features"]}

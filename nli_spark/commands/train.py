@@ -45,8 +45,8 @@ def trainable(run: Run, corpus: Corpus) -> Corpus:
     include_test = run.study.train.include_test
     if not include_test:
         sides(corpus.catalog)  # rejects an unknown `split` value, which might mark a test set
-    were_not = "trained on. --set train.include_test=true uses them"
-    return corpus.only(drop_test_rows(corpus.catalog, run.journal, include_test=include_test, were_not=were_not))
+    note_ending = "trained on. --set train.include_test=true uses them"
+    return corpus.only(drop_test_rows(corpus.catalog, run.journal, include_test=include_test, were_not=note_ending))
 
 
 def train(run: Run, corpus: Corpus, recipe: Recipe | None = None) -> Model:

@@ -11,14 +11,14 @@ def main(run: Run) -> Outcome:
     roles = {state.benchmark: "benchmark", state.serving: "serving"}
     rows = [
         [
-            kept.name,
-            roles.get(kept.name, ""),
-            kept.decision,
-            kept.recipe,
-            f"{kept.documents:,}",
-            "" if kept.macro_f1 is None else percent(kept.macro_f1),
+            version.name,
+            roles.get(version.name, ""),
+            version.decision,
+            version.recipe,
+            f"{version.documents:,}",
+            "" if version.macro_f1 is None else percent(version.macro_f1),
         ]
-        for kept in state.versions
+        for version in state.versions
     ]
     return Outcome(
         "A rollback holds. `release` ends that." if state.hold else "",

@@ -27,12 +27,14 @@ def main(run: Run) -> Outcome:
         target = output_table(run)
         with publish_file(target, overwrite=run.study.overwrite) as file:
             file.write_bytes(table_file(pa.Table.from_pylist(rows), target.suffix))
-    shown = [
-        [label, block, " | ".join(row["feature"] for row in of_block)]
-        for (label, block), of_block in groupby(rows, itemgetter("l1", "block"))
+    table_rows = [
+        [label, block, " | ".join(row["feature"] for row in block_rows)]
+        for (label, block), block_rows in groupby(rows, itemgetter("l1", "block"))
     ]
     return Outcome(
-        _CAUTION, [Table("What weighs most for each L1", ["L1", "Block", "Features"], shown, 3)], run.study.out or ""
+        _CAUTION,
+        [Table("What weighs most for each L1", ["L1", "Block", "Features"], table_rows, 3)],
+        run.study.out or "",
     )
 
 

@@ -9,12 +9,12 @@ from nli_spark.runners.spark.installed import installed, require_launcher, requi
 from nli_spark.runners.spark.java import ensure_java
 
 project, *arguments = sys.argv[1:]
-options, job = split_at_job(arguments)
-if not job or job[0] not in cli.JOBS or {"-h", "--help"} & set(job):
-    cli.main(job)  # help and usage errors need no JVM
+spark_options, job_arguments = split_at_job(arguments)
+if not job_arguments or job_arguments[0] not in cli.JOBS or {"-h", "--help"} & set(job_arguments):
+    cli.main(job_arguments)  # help and usage errors need no JVM
 with cli.reporting_errors():
     require_launcher()
     require_supported(installed().spark)
     ensure_java()
-    words, environment = command(Path(project), options, job)
-    os.execve(words[0], words, os.environ | environment | {"SPARK_HOME": str(spark_home())})
+    argv, environment = command(Path(project), spark_options, job_arguments)
+    os.execve(argv[0], argv, os.environ | environment | {"SPARK_HOME": str(spark_home())})

@@ -18,7 +18,7 @@ from nli_spark.settings.paths import is_remote, is_uri
 from nli_spark.settings.study import Study
 from nli_spark.storage.locations import Location, local
 
-_UNPACKED = "environment"
+_ENVIRONMENT_FOLDER = "environment"
 _CLUSTER_PROPERTIES = {
     "spark.app.name": "nli-spark",
     "spark.driver.maxResultSize": "0",
@@ -29,47 +29,53 @@ _CLUSTER_PROPERTIES = {
 }
 
 
-def command(project: Path, options: list[str], job: list[str]) -> tuple[list[str], dict[str, str]]:
+def command(project: Path, options: list[str], job_arguments: list[str]) -> tuple[list[str], dict[str, str]]:
     """Return the spark-submit command line, and the variables to add to its environment."""
     archives, options = extract_flag_values("--env", options)
     # `--set spark.*` must reach spark-submit, since the JVM is running by the time the job reads it.
     options = merge_with_site_defaults(options) + [
         word
-        for value in extract_flag_values("--set", job)[0]
+        for value in extract_flag_values("--set", job_arguments)[0]
         if value.startswith("spark.")
         for word in ("--conf", value)
     ]
-    chosen = chosen_properties(options)
-    master = chosen.get("spark.master", "local")
-    driver_is_here = chosen.get("spark.submit.deployMode") != "cluster"
-    if not driver_is_here:
+    user_properties = chosen_properties(options)
+    master = user_properties.get("spark.master", "local")
+    is_client_mode = user_properties.get("spark.submit.deployMode") != "cluster"
+    if not is_client_mode:
         require_cluster_mode(master)
-    added, files, job = _job_requirements(job, chosen, driver_is_here)
-    lists = {"spark.files": files}
+    added_properties, files, job_arguments = _job_requirements(job_arguments, user_properties, is_client_mode)
+    list_properties = {"spark.files": files}
     if is_local(master):
         defaults, environment = local_properties(), local_environment()
     else:
         defaults, environment = dict(_CLUSTER_PROPERTIES), {}
-        if driver_is_here:
+        if is_client_mode:
             environment["PYSPARK_DRIVER_PYTHON"] = os.environ.get("PYSPARK_DRIVER_PYTHON", sys.executable)
             defaults["spark.pyspark.driver.python"] = environment["PYSPARK_DRIVER_PYTHON"]
         else:
-            lists["spark.submit.pyFiles"] = [package_archive().as_uri()]
+            list_properties["spark.submit.pyFiles"] = [package_archive().as_uri()]
             # YARN forwards PYTHONPATH, so a node with another checkout at the project's path would import that one.
-            others = [entry for entry in os.environ.get("PYTHONPATH", "").split(os.pathsep) if entry != str(project)]
-            environment["PYTHONPATH"] = os.pathsep.join(others)
+            other_paths = [
+                entry for entry in os.environ.get("PYTHONPATH", "").split(os.pathsep) if entry != str(project)
+            ]
+            environment["PYTHONPATH"] = os.pathsep.join(other_paths)
         if archives:
-            lists["spark.archives"] = [f"{_archive_uri(archives[-1])}#{_UNPACKED}"]
-            added["spark.pyspark.python"] = f"./{_UNPACKED}/bin/python"
-    added |= {key: ",".join(filter(None, [chosen.get(key), *more])) for key, more in lists.items() if more}
-    unset = {key: value for key, value in defaults.items() if key not in chosen}
+            list_properties["spark.archives"] = [f"{_archive_uri(archives[-1])}#{_ENVIRONMENT_FOLDER}"]
+            added_properties["spark.pyspark.python"] = f"./{_ENVIRONMENT_FOLDER}/bin/python"
+    added_properties |= {
+        key: ",".join(filter(None, [user_properties.get(key), *values]))
+        for key, values in list_properties.items()
+        if values
+    }
+    unset_defaults = {key: value for key, value in defaults.items() if key not in user_properties}
     # The added properties come last so that they take precedence. Their lists already include the user's values.
-    options = [*as_options(unset), *options, *as_options(added)]
+    options = [*as_options(unset_defaults), *options, *as_options(added_properties)]
     return [
         str(spark_home() / "bin" / "spark-submit"),
         *options,
         str(project / "jobs" / "any_job.py"),
-        *job,
+        *job_arguments,
     ], environment
 
 
@@ -80,26 +86,28 @@ def _archive_uri(path: str) -> str:
 
 
 def _job_requirements(
-    job: list[str], chosen: dict[str, str], driver_is_here: bool
+    job_arguments: list[str], user_properties: dict[str, str], is_client_mode: bool
 ) -> tuple[dict[str, str], list[str], list[str]]:
     """Return the Spark properties, the files to ship and the arguments for the job.
 
     The settings are read in the same way as the job will read them, unless reading them requires Spark.
     """
-    name, *arguments = job
-    given = cli.commands.commands[name].make_context(name, arguments).params
-    given.pop("as_json", None)
-    study_file = given.pop("study")
-    if any(map(is_remote, [study_file or "", *given.get("recipe", [])])):
-        return {}, [], job
-    declared = job_named(name)
-    settings = configure(declared, cli.overrides_of(name, given), study_file, _on_this_machine)
-    added = extra_properties(settings, declared.work(settings), chosen)
-    files, job = ([], job) if driver_is_here else ship_settings(settings.study, study_file, job)
-    return added, files, job
+    name, *arguments = job_arguments
+    params = cli.commands.commands[name].make_context(name, arguments).params
+    params.pop("as_json", None)
+    study_file = params.pop("study")
+    if any(map(is_remote, [study_file or "", *params.get("recipe", [])])):
+        return {}, [], job_arguments
+    job = job_named(name)
+    settings = configure(job, cli.overrides_of(name, params), study_file, _require_local_location)
+    added_properties = extra_properties(settings, job.work(settings), user_properties)
+    files, job_arguments = (
+        ([], job_arguments) if is_client_mode else ship_settings(settings.study, study_file, job_arguments)
+    )
+    return added_properties, files, job_arguments
 
 
-def _on_this_machine(path: str) -> Location:
+def _require_local_location(path: str) -> Location:
     if is_remote(path):
         raise InputError(f"The recipe {path} cannot be read before Spark starts. Name it with --recipe.")
     return local(path)
@@ -113,16 +121,16 @@ def require_cluster_mode(master: str) -> None:
         )
 
 
-def ship_settings(study: Study, study_file: str | None, job: list[str]) -> tuple[list[str], list[str]]:
+def ship_settings(study: Study, study_file: str | None, job_arguments: list[str]) -> tuple[list[str], list[str]]:
     """Return the URIs of the local settings files, and the job's arguments rewritten to use the shipped copies."""
-    if plain := [place for place in study.places if not is_uri(place)]:
+    if local_paths := [path for path in study.places if not is_uri(path)]:
         raise InputError(
-            f"In cluster deploy mode the driver runs on another machine, and cannot reach {listing(plain)}. Use a "
-            "URI such as hdfs:///..., or file:///... for a folder that every machine mounts."
+            f"In cluster deploy mode the driver runs on another machine, and cannot reach {listing(local_paths)}. "
+            "Use a URI such as hdfs:///..., or file:///... for a folder that every machine mounts."
         )
     files: dict[str, str] = {}
 
-    def shipped(path: str) -> str:
+    def ship(path: str) -> str:
         if is_remote(path):
             return path
         file = local(path).path.absolute()
@@ -130,9 +138,9 @@ def ship_settings(study: Study, study_file: str | None, job: list[str]) -> tuple
             raise InputError(f"Two files that are to be shipped have the name {file.name}. Rename one.")
         return file.name
 
-    job = extract_flag_values("--recipe", job)[1]
+    job_arguments = extract_flag_values("--recipe", job_arguments)[1]
     for name in recipe_names(study):
-        job += ["--recipe", name if name in built_in_recipes() else shipped(name)]
+        job_arguments += ["--recipe", name if name in built_in_recipes() else ship(name)]
     for flag, path in (("--study", study_file), ("--split", study.split)):
-        job += [flag, shipped(path)] if path else []  # of two values, the last wins
-    return list(files.values()), job
+        job_arguments += [flag, ship(path)] if path else []  # of two values, the last wins
+    return list(files.values()), job_arguments

@@ -67,14 +67,16 @@ def merge_with_site_defaults(options: list[str]) -> list[str]:
 
     Spark reads a properties file instead of spark-defaults.conf, which would drop the cluster's own settings.
     """
-    given, others = extract_flag_values("--properties-file", options)
-    if missing := [path for path in given if not Path(path).is_file()]:
+    paths, others = extract_flag_values("--properties-file", options)
+    if missing := [path for path in paths if not Path(path).is_file()]:
         raise InputError(f"There is no properties file at {missing[0]}. Check the path.")
-    if not (given and _site_defaults()):
+    if not (paths and _site_defaults()):
         return options
     # The later line for a key wins. Either file may hold secrets, so the merged file is readable only by its owner.
-    both = b"\n\n".join(file.read_bytes() for file in [*_site_defaults(), Path(given[-1])])
-    merged = ensure_cached_file(f"properties/{sha256(both).hexdigest()[:16]}.conf", lambda file: file.write_bytes(both))
+    content = b"\n\n".join(file.read_bytes() for file in [*_site_defaults(), Path(paths[-1])])
+    merged = ensure_cached_file(
+        f"properties/{sha256(content).hexdigest()[:16]}.conf", lambda file: file.write_bytes(content)
+    )
     return [*others, "--properties-file", str(merged)]
 
 
@@ -89,6 +91,6 @@ def chosen_properties(options: list[str]) -> dict[str, str]:
     files = [Path(value) for flag, value in pairs if flag == "--properties-file"][-1:] or _site_defaults()
     lines = [line for file in files for line in file.read_text("utf-8").splitlines()]
     lines += [value for flag, value in pairs if flag in ("--conf", "-c")]
-    found = (re.match(r"\s*(spark\.[^\s=:]+)[\s=:]+(.*)", line) for line in lines)
+    matches = (re.match(r"\s*(spark\.[^\s=:]+)[\s=:]+(.*)", line) for line in lines)
     by_flag = {_FLAG_PROPERTIES[flag]: value for flag, value in pairs if flag in _FLAG_PROPERTIES}
-    return {match[1]: match[2].strip() for match in found if match} | by_flag
+    return {match[1]: match[2].strip() for match in matches if match} | by_flag
