@@ -17,11 +17,11 @@ from nli_spark.evaluation.splits import Split
 from nli_spark.feedback import progress
 from nli_spark.feedback.journal import Journal
 
-SMALL_CLASS = 10
-LENGTH_BINS = 10
-FOLDS = 5
+MIN_CLASS_SIZE = 10
+N_LENGTH_BINS = 10
+N_FOLDS = 5
 # A shortcut must beat the baseline by this much and by two standard errors (three for the many formatting traits).
-MARGIN = 0.03
+MIN_MARGIN = 0.03
 
 _REMEDIES = {
     "prompt": "--protocol prompt holds prompts out",
@@ -29,10 +29,10 @@ _REMEDIES = {
     "length": "filter.min_words and filter.max_words keep texts of like length",
     "format": "Bring all the texts into one format, or use a recipe of words alone, such as bykh2012",
 }
-_SEVERAL_L1S = (
+_SEVERAL_L1S_REMEDY = (
     "If ids count within each L1, pass --set read.author_ids=per-l1; if one stands for nobody, read.no_author=NAME."
 )
-_LEFT_OUT = "Their texts are left out of training wherever they are tested."
+_LEFT_OUT_NOTE = "Their texts are left out of training wherever they are tested."
 Traits = dict[str, np.ndarray]
 TrainAndTest = tuple[np.ndarray, np.ndarray]
 
@@ -41,15 +41,15 @@ def audit_corpus(corpus: Corpus, seed: int) -> tuple[list[Finding], dict[str, fl
     """Return the findings that `inspect` reports, and the accuracy of each shortcut classifier."""
     progress.detail("Auditing")
     catalog = corpus.catalog
-    signs = detect_artefacts(corpus)
+    detections = detect_artefacts(corpus)
     is_labelled = (catalog["l1"] != "") & (catalog["length"] > 0)
     labelled = catalog.take(is_labelled)
-    shortcuts, leaks = shortcuts_in(labelled, seed, {name: signs[name][is_labelled] for name in TRAITS})
+    shortcuts, leaks = shortcuts_in(labelled, seed, {name: detections[name][is_labelled] for name in TRAITS})
     overlap = find_overlap(corpus)
-    findings = [*text_findings(corpus, signs, masks_names=False)]
+    findings = [*text_findings(corpus, detections, masks_names=False)]
     findings += [*_duplicate_findings(catalog, overlap, ""), *_author_findings(catalog)]
-    unlabelled = [] if catalog.has("l1") else [Finding("no_labels", f"No L1 is known. {WHERE_IS_THE_L1}", None, False)]
-    return [*findings, *_class_findings(labelled), *leaks, *unlabelled], shortcuts
+    no_labels = [] if catalog.has("l1") else [Finding("no_labels", f"No L1 is known. {WHERE_IS_THE_L1}", None, False)]
+    return [*findings, *_class_findings(labelled), *leaks, *no_labels], shortcuts
 
 
 def audit_texts(corpus: Corpus, journal: Journal, *, masks_names: bool) -> None:
@@ -66,29 +66,29 @@ def _report(findings: Sequence[Finding], journal: Journal) -> None:
             journal.warn(finding.message)
 
 
-def audit_splits(corpus: Corpus, planned: Sequence[Split], journal: Journal, *, masks_names: bool) -> None:
+def audit_splits(corpus: Corpus, planned_splits: Sequence[Split], journal: Journal, *, masks_names: bool) -> None:
     """Run the checks of `audit_texts`, and those for anything else that could distort a score on these splits."""
     progress.detail("Auditing")
-    splits = [(split.train, np.concatenate(list(split.tests.values()))) for split in planned]
+    splits = [(split.train, np.concatenate(list(split.tests.values()))) for split in planned_splits]
     catalog = corpus.catalog
     overlap = find_overlap(corpus)
-    signs = detect_artefacts(corpus)
+    detections = detect_artefacts(corpus)
 
-    def across(pairs: np.ndarray) -> np.ndarray:
+    def crossing_pairs(pairs: np.ndarray) -> np.ndarray:
         crosses = np.zeros(len(pairs), bool)
         for train, test in splits:
             crosses |= np.isin(pairs, train).any(axis=1) & np.isin(pairs, test).any(axis=1)
         return pairs[crosses]
 
     # Splitting already keeps duplicates and near-duplicates on one side, so only shared passages can cross.
-    crossing = Overlap(overlap.identical[:0], overlap.near[:0], across(overlap.passages))
-    trained = np.unique(np.concatenate([train for train, _ in splits]))
+    crossing = Overlap(overlap.identical[:0], overlap.near[:0], crossing_pairs(overlap.passages))
+    train_rows = np.unique(np.concatenate([train for train, _ in splits]))
     findings = [
-        *text_findings(corpus.only(catalog.take(trained)), signs.take(trained), masks_names=masks_names),
+        *text_findings(corpus.only(catalog.take(train_rows)), detections.take(train_rows), masks_names=masks_names),
         *_duplicate_findings(catalog, crossing, " across a split"),
         *(finding for finding in _author_findings(catalog) if finding.kind == "authors_with_several_labels"),
         *_class_findings(catalog.take(~catalog["is_test"])),
-        *_shortcuts(catalog, splits, {name: signs[name] for name in TRAITS})[1],
+        *_score_shortcuts(catalog, splits, {name: detections[name] for name in TRAITS})[1],
     ]
     _report(findings, journal)
 
@@ -99,26 +99,26 @@ def shortcut_accuracies(catalog: Catalog, splits: Sequence[TrainAndTest], traits
     A shortcut predicts the most frequent training L1, either overall or among the texts with the same prompt, level,
     length bin or formatting trait.
     """
-    correct: Counter[str] = Counter()
+    n_correct: Counter[str] = Counter()
     labels, targets = catalog["l1"].ranked()
-    given = {"prompt": catalog.numbers("prompt"), "level": levels_of(catalog)[1]}
-    given = {name: values for name, values in given.items() if catalog.has(name)}
+    metadata_cues = {"prompt": catalog.numbers("prompt"), "level": levels_of(catalog)[1]}
+    metadata_cues = {name: values for name, values in metadata_cues.items() if catalog.has(name)}
     for train, test in splits:
-        edges = np.quantile(catalog["length"][train], np.arange(1, LENGTH_BINS) / LENGTH_BINS)
+        edges = np.quantile(catalog["length"][train], np.arange(1, N_LENGTH_BINS) / N_LENGTH_BINS)
         cues = {"majority": np.zeros(len(catalog), int), "length": np.digitize(catalog["length"], edges)}
-        for name, cue in (cues | given | traits).items():
+        for name, cue in (cues | metadata_cues | traits).items():
             cue = cue.astype(int)
             votes = np.zeros((cue.max() + 1, len(labels)))
             np.add.at(votes, (cue[train], targets[train]), 1)
             # The overall class frequencies break ties, and decide for a value that was not seen in training.
             predictions = (votes + votes.sum(axis=0) / (len(train) + 1)).argmax(axis=1)
-            correct[name] += int((predictions[cue[test]] == targets[test]).sum())
-    return {name: count / sum(len(test) for _, test in splits) for name, count in correct.items()}
+            n_correct[name] += int((predictions[cue[test]] == targets[test]).sum())
+    return {name: count / sum(len(test) for _, test in splits) for name, count in n_correct.items()}
 
 
 def shortcuts_in(catalog: Catalog, seed: int, traits: Traits) -> tuple[dict[str, float], list[Finding]]:
     """Cross-validate the shortcut classifiers, and return their accuracies and any findings of leakage."""
-    return _shortcuts(catalog, _folds(catalog, seed), traits)
+    return _score_shortcuts(catalog, _folds(catalog, seed), traits)
 
 
 def _folds(catalog: Catalog, seed: int) -> list[TrainAndTest]:
@@ -131,12 +131,12 @@ def _folds(catalog: Catalog, seed: int) -> list[TrainAndTest]:
     fold = catalog.numbers("fold")
     if len(catalog.counts("fold")) < 2:
         groups = independent_groups(catalog)
-        fold = np.random.RandomState(seed).permutation(groups.max() + 1)[groups] % FOLDS
+        fold = np.random.RandomState(seed).permutation(groups.max() + 1)[groups] % N_FOLDS
     tests = [fold == value for value in np.unique(fold)]
     return [(np.flatnonzero(~test), np.flatnonzero(test)) for test in tests if not test.all()]
 
 
-def _shortcuts(
+def _score_shortcuts(
     catalog: Catalog, splits: Sequence[TrainAndTest], traits: Traits
 ) -> tuple[dict[str, float], list[Finding]]:
     """Return the accuracies of the baseline, length, prompt and level, and a finding for each cue that leaks.
@@ -146,14 +146,14 @@ def _shortcuts(
     """
     if not (accuracies := shortcut_accuracies(catalog, splits, traits)):
         return {}, []
-    tested = np.concatenate([test for _, test in splits])
-    baseline = max(accuracies["majority"], max(catalog.take(tested).counts("l1").values()) / len(tested))
-    sizes = np.bincount(independent_groups(catalog)[np.unique(tested)])
-    authors = sizes.sum() ** 2 / (sizes @ sizes)  # Kish's effective sample size
-    error = math.sqrt(baseline * (1 - baseline) / authors)
+    test_rows = np.concatenate([test for _, test in splits])
+    baseline = max(accuracies["majority"], max(catalog.take(test_rows).counts("l1").values()) / len(test_rows))
+    group_sizes = np.bincount(independent_groups(catalog)[np.unique(test_rows)])
+    effective_authors = group_sizes.sum() ** 2 / (group_sizes @ group_sizes)  # Kish's effective sample size
+    standard_error = math.sqrt(baseline * (1 - baseline) / effective_authors)
     findings = []
     for cue, accuracy in accuracies.items():
-        if accuracy <= baseline + max(MARGIN, (3 if cue in TRAITS else 2) * error):
+        if accuracy <= baseline + max(MIN_MARGIN, (3 if cue in TRAITS else 2) * standard_error):
             continue
         subject = f"The format ({TRAITS[cue]})" if cue in TRAITS else f"The {cue}"
         remedy = _REMEDIES["format" if cue in TRAITS else cue]
@@ -172,60 +172,63 @@ def _duplicate_findings(catalog: Catalog, overlap: Overlap, where: str) -> list[
         "shared_passages": (overlap.passages, f"that share a passage of {PASSAGE} words or more"),
     }
     findings = []
-    for kind, (pairs, what) in kinds.items():
+    for kind, (pairs, description) in kinds.items():
         if len(pairs):
             ids = list(map(list, zip(*(catalog["id"][side] for side in pairs.T), strict=True)))
             conflicts = int((catalog["l1"][pairs[:, 0]] != catalog["l1"][pairs[:, 1]]).sum())
-            message = f"Found {plural(len(ids), 'pair')} of texts{where} {what}, such as {listing(ids[0])}"
+            message = f"Found {plural(len(ids), 'pair')} of texts{where} {description}, such as {listing(ids[0])}"
             findings.append(Finding(kind, message + (f"; in {conflicts:,} the L1s differ." if conflicts else "."), ids))
     return findings
 
 
 def _author_findings(catalog: Catalog) -> list[Finding]:
-    known = catalog.take(catalog["person"] != "")
-    author = known.numbers("person")
+    with_author = catalog.take(catalog["person"] != "")
+    author = with_author.numbers("person")
     texts_per_author = np.bincount(author)
-    prolific = int((texts_per_author > 1).sum())
+    n_prolific = int((texts_per_author > 1).sum())
     findings = []
-    if prolific:
+    if n_prolific:
         message = (
-            f"Found {plural(prolific, 'author')} with several texts ({texts_per_author.max():,} at "
+            f"Found {plural(n_prolific, 'author')} with several texts ({texts_per_author.max():,} at "
             "most). The splits that nli-spark makes keep each author on one side."
         )
-        findings.append(Finding("authors_with_several_texts", message, prolific, is_warning=False))
-    elif not len(known):
+        findings.append(Finding("authors_with_several_texts", message, n_prolific, is_warning=False))
+    elif not len(with_author):
         message = (
             "No author is known, so one person's texts can fall on both sides of a split. See --column author=NAME, "
             "or for folders --path-pattern."
         )
         findings.append(Finding("no_authors", message, None, is_warning=False))
     problems = {
-        "l1": ("authors_with_several_labels", "with more than one L1", _SEVERAL_L1S),
-        "split": ("authors_across_split", "on both sides of the given split", _LEFT_OUT),
-        "fold": ("authors_across_folds", "in more than one of the given folds", _LEFT_OUT),
+        "l1": ("authors_with_several_labels", "with more than one L1", _SEVERAL_L1S_REMEDY),
+        "split": ("authors_across_split", "on both sides of the given split", _LEFT_OUT_NOTE),
+        "fold": ("authors_across_folds", "in more than one of the given folds", _LEFT_OUT_NOTE),
     }
-    for column, (kind, what, remedy) in problems.items():
-        each_once = firsts(numbered(author, known[column]))
-        has_several = np.bincount(author[each_once], known[column][each_once] != "") > 1
-        if names := sorted(known["author_id"][firsts(author)[has_several]]):
-            message = f"Found {plural(len(names), 'author')} {what}: {listing(names, 3)}. {remedy}"
+    for column, (kind, description, remedy) in problems.items():
+        distinct_rows = firsts(numbered(author, with_author[column]))
+        has_several = np.bincount(author[distinct_rows], with_author[column][distinct_rows] != "") > 1
+        if names := sorted(with_author["author_id"][firsts(author)[has_several]]):
+            message = f"Found {plural(len(names), 'author')} {description}: {listing(names, 3)}. {remedy}"
             findings.append(Finding(kind, message.strip(), names))
     return findings
 
 
 def _class_findings(catalog: Catalog) -> list[Finding]:
     findings = []
-    if small := {label: size for label, size in catalog.counts("l1").items() if size < SMALL_CLASS}:
+    if small_classes := {label: size for label, size in catalog.counts("l1").items() if size < MIN_CLASS_SIZE}:
         message = (
-            f"Some L1s have under {SMALL_CLASS} essays, too few to learn or to score: {listing(small)}. "
-            f"Leave them out with --set filter.min_per_l1={SMALL_CLASS}."
+            f"Some L1s have under {MIN_CLASS_SIZE} essays, too few to learn or to score: {listing(small_classes)}. "
+            f"Leave them out with --set filter.min_per_l1={MIN_CLASS_SIZE}."
         )
-        findings.append(Finding("small_classes", message, small))
+        findings.append(Finding("small_classes", message, small_classes))
     source_counts = Counter(catalog.firsts("l1", "source")["l1"])
-    confined = sorted(label for label in source_counts if source_counts[label] == 1)
-    if confined and len(catalog.counts("source")) > 1:
-        message = f"The L1 {listing(confined)} comes from one corpus only, so a model can score by learning the corpus."
-        findings.append(Finding("label_is_source", message, confined))
+    single_source_l1s = sorted(label for label in source_counts if source_counts[label] == 1)
+    if single_source_l1s and len(catalog.counts("source")) > 1:
+        message = (
+            f"The L1 {listing(single_source_l1s)} comes from one corpus only, "
+            "so a model can score by learning the corpus."
+        )
+        findings.append(Finding("label_is_source", message, single_source_l1s))
     languages = catalog.counts("l2")
     if len(languages) > 1:
         message = (

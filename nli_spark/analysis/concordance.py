@@ -17,13 +17,15 @@ from nli_spark.runners.interface import Rows, partition_count_for
 from nli_spark.text.essay import ESSAY_COLUMNS
 
 NO_L1 = "(none)"
-_HITS = pa.schema(
+_HITS_SCHEMA = pa.schema(
     dict.fromkeys(["doc", "chunk", "hits"], pa.int32()) | dict.fromkeys(["before", "match", "after"], pa.string())
 )
 
 
 @dataclass(frozen=True)
 class Concordance:
+    """The result of a search: the query, its frequency in each L1, and the matching lines."""
+
     query: Query
     rates: list[dict[str, Any]]
     lines: pa.Table  # id, l1, author, prompt, before, match, after
@@ -38,13 +40,13 @@ class Hits:
 
     catalog: Catalog
     rows: Rows
-    counts: np.ndarray
+    counts: np.ndarray  # the number of matches in each document
 
     @staticmethod
     def of(corpus: Corpus, query: Query) -> "Hits":
         """Search a corpus, which must already have the annotation that the query needs."""
         catalog = with_every_l1(corpus.catalog)
-        rows = corpus.documents(*ESSAY_COLUMNS).map(partial(_hits, query), _HITS).keep()
+        rows = corpus.documents(*ESSAY_COLUMNS).map(partial(_find_hits, query), _HITS_SCHEMA).keep()
         by_doc = rows.sum_by("doc", "hits")
         counts = np.bincount(by_doc["doc"].to_numpy(), by_doc["hits"].to_numpy(), len(catalog))
         return Hits(catalog, rows, counts.astype(int))
@@ -55,18 +57,18 @@ class Hits:
     def lines(self, docs: np.ndarray | None = None) -> Rows:
         """Return the concordance lines of these documents, or of all documents, in corpus order."""
         docs = np.flatnonzero(self.counts) if docs is None else docs
-        about = self.catalog.take(docs).to_table(*self.catalog.names(), "l1", "author", "prompt")
-        schema = pa.schema([*about.schema, *map(_HITS.field, ("before", "match", "after"))])
-        described = self.rows.lookup(about.append_column("doc", pa.array(docs, pa.int32())), "doc")
-        parts = partition_count_for(int(self.counts[docs].sum()))
-        return described.map_ranges("doc", len(self.catalog), partial(_in_order, schema), schema, parts)
+        metadata = self.catalog.take(docs).to_table(*self.catalog.names(), "l1", "author", "prompt")
+        schema = pa.schema([*metadata.schema, *map(_HITS_SCHEMA.field, ("before", "match", "after"))])
+        joined = self.rows.lookup(metadata.append_column("doc", pa.array(docs, pa.int32())), "doc")
+        n_partitions = partition_count_for(int(self.counts[docs].sum()))
+        return joined.map_ranges("doc", len(self.catalog), partial(_sort_hits, schema), schema, n_partitions)
 
-    def sample(self, most: int) -> pa.Table:
-        """Collect at most `most` lines, as sampled by `sample_lines_by_l1`."""
+    def sample(self, max_lines: int) -> pa.Table:
+        """Collect at most `max_lines` lines, as sampled by `sample_lines_by_l1`."""
         doc = np.repeat(np.arange(len(self.counts)), self.counts)
-        shown = sample_lines_by_l1(self.catalog["l1"][doc], most)
-        docs = np.unique(doc[shown])
-        return self.lines(docs).collect().take(np.flatnonzero(np.isin(doc, docs)).searchsorted(shown))
+        sampled_lines = sample_lines_by_l1(self.catalog["l1"][doc], max_lines)
+        docs = np.unique(doc[sampled_lines])
+        return self.lines(docs).collect().take(np.flatnonzero(np.isin(doc, docs)).searchsorted(sampled_lines))
 
 
 def with_every_l1(catalog: Catalog) -> Catalog:
@@ -78,7 +80,7 @@ def rates_of(catalog: Catalog, counts: np.ndarray) -> list[dict[str, Any]]:
     """Return each L1's hits, rate per 10,000 words, and numbers of texts and authors with a hit."""
     authors = authors_of(catalog)
     rates = []
-    for label, size in catalog.counts("l1").items():
+    for label, n_texts in catalog.counts("l1").items():
         in_l1 = catalog["l1"] == label
         rates.append(
             {
@@ -86,7 +88,7 @@ def rates_of(catalog: Catalog, counts: np.ndarray) -> list[dict[str, Any]]:
                 "hits": int(counts[in_l1].sum()),
                 "per_10000_words": 1e4 * counts[in_l1].sum() / max(catalog["length"][in_l1].sum(), 1),
                 "texts": int((counts[in_l1] > 0).sum()),
-                "l1_texts": size,
+                "l1_texts": n_texts,
                 "authors": len(np.unique(authors[in_l1 & (counts > 0)])),
                 "l1_authors": len(np.unique(authors[in_l1])),
             }
@@ -94,20 +96,22 @@ def rates_of(catalog: Catalog, counts: np.ndarray) -> list[dict[str, Any]]:
     return rates
 
 
-def sample_lines_by_l1(labels: Strings, most: int) -> np.ndarray:
-    """Return the sorted indices of at most `most` lines, sampled at random from each L1 in turn."""
-    turn = np.zeros(len(labels))
+def sample_lines_by_l1(labels: Strings, max_lines: int) -> np.ndarray:
+    """Return the sorted indices of at most `max_lines` lines, sampled at random from each L1 in turn."""
+    rank_in_l1 = np.zeros(len(labels))
     for label, count in labels.counts().items():
-        turn[labels == label] = np.random.RandomState(0).permutation(count)
-    return np.sort(np.argsort(turn, kind="stable")[:most])
+        rank_in_l1[labels == label] = np.random.RandomState(0).permutation(count)
+    return np.sort(np.argsort(rank_in_l1, kind="stable")[:max_lines])
 
 
-def _in_order(schema: pa.Schema, hits: pa.Table) -> list[pa.RecordBatch]:
+def _sort_hits(schema: pa.Schema, hits: pa.Table) -> list[pa.RecordBatch]:
     ordered = hits.sort_by([("doc", "ascending"), ("chunk", "ascending"), ("match", "ascending")])
     return ordered.select(schema.names).cast(schema).to_batches(10_000)
 
 
-def _hits(query: Query, documents: pa.RecordBatch) -> pa.RecordBatch:
+def _find_hits(query: Query, documents: pa.RecordBatch) -> pa.RecordBatch:
     lines = lines_in(documents, query.searched, query.find(query.searched.index(documents)))
-    numbers = documents["doc"].to_pylist()
-    return pa.RecordBatch.from_pylist([{"doc": numbers[row], "hits": 1} | line._asdict() for row, line in lines], _HITS)
+    docs = documents["doc"].to_pylist()
+    return pa.RecordBatch.from_pylist(
+        [{"doc": docs[row], "hits": 1} | line._asdict() for row, line in lines], _HITS_SCHEMA
+    )

@@ -14,7 +14,7 @@ from nli_spark.corpus.levels import levels_of, note_on_bands
 _LENGTH_BIN_RATIO = 1.4
 _LENGTH_ALPHA = 0.05
 _MIN_COMPARED_SHARE = 0.5
-_THIN = 5  # authors in a stratum
+_MIN_AUTHORS_PER_STRATUM = 5
 NOT_BORROWED = "Copies of another author's text are no independent evidence, so {} did not count."
 
 
@@ -27,7 +27,7 @@ class Strata:
     cell: np.ndarray
     stratum: np.ndarray
     compared: float  # the proportion of texts whose stratum also contains another L1
-    note: str = ""
+    note: str = ""  # tells the user how the levels were grouped into bands
 
     def take(self, texts: np.ndarray) -> "Strata":
         """Return the strata of a subset of the texts, which must include a text from every cell."""
@@ -39,13 +39,13 @@ class Strata:
         controls = " and ".join(self.controls)
         remedy = "--controls takes fewer, at the risk of mistaking topic for habit."
         if controls and self.compared < _MIN_COMPARED_SHARE:
-            shared = f"Only {self.compared:.0%} of the texts share their {controls} with a text of another L1"
-            return f"{shared}, so little can pass. {remedy}"
-        authors = np.median(np.bincount(self.stratum[firsts(self.cell)])[self.stratum])
-        if controls and authors < _THIN:
+            problem = f"Only {self.compared:.0%} of the texts share their {controls} with a text of another L1"
+            return f"{problem}, so little can pass. {remedy}"
+        median_authors = np.median(np.bincount(self.stratum[firsts(self.cell)])[self.stratum])
+        if controls and median_authors < _MIN_AUTHORS_PER_STRATUM:
             return (
-                f"The strata are thin: most texts share their {controls} with under {_THIN} authors, so differences "
-                f"are harder to show. {remedy}"
+                f"The strata are thin: most texts share their {controls} with under {_MIN_AUTHORS_PER_STRATUM} "
+                f"authors, so differences are harder to show. {remedy}"
             )
         return ""
 
@@ -56,24 +56,24 @@ class Strata:
         return 1 / np.bincount(author)[author]
 
 
-def stratify(catalog: Catalog, wanted: Collection[str]) -> Strata:
-    """Assign each text to a stratum by the `wanted` controls.
+def stratify(catalog: Catalog, requested: Collection[str]) -> Strata:
+    """Assign each text to a stratum by the `requested` controls.
 
     Every text must have an L1 and at least one word. Length is controlled for only if the L1s differ in it.
     """
-    controls = [name for name in ("prompt", "level") if name in wanted and catalog.numbers(name).any()]
+    controls = [name for name in ("prompt", "level") if name in requested and catalog.numbers(name).any()]
     label = numbered(catalog["l1"])
     author = numbered(authors_of(catalog), label)
-    values = {"prompt": catalog["prompt"], "level": levels_of(catalog)[1]}
-    stratum = numbered(np.zeros(len(catalog), int), *(values[name] for name in controls))
+    control_values = {"prompt": catalog["prompt"], "level": levels_of(catalog)[1]}
+    stratum = numbered(np.zeros(len(catalog), int), *(control_values[name] for name in controls))
     cell = numbered(author, stratum)
-    sizes = np.log(np.bincount(cell, catalog["length"]))[cell]
-    if "length" in wanted and _differs_by_l1(sizes - means_by(stratum, sizes)[stratum], author, label):
+    log_lengths = np.log(np.bincount(cell, catalog["length"]))[cell]
+    if "length" in requested and _differs_by_l1(log_lengths - means_by(stratum, log_lengths)[stratum], author, label):
         controls.append("length")
-        stratum = numbered(stratum, sizes // np.log(_LENGTH_BIN_RATIO))
-    labels_in = np.bincount(stratum[firsts(numbered(stratum, label))])
+        stratum = numbered(stratum, log_lengths // np.log(_LENGTH_BIN_RATIO))
+    l1s_per_stratum = np.bincount(stratum[firsts(numbered(stratum, label))])
     note = note_on_bands(catalog) if "level" in controls else ""
-    return Strata(controls, author, cell, stratum, float((labels_in[stratum] > 1).mean()), note)
+    return Strata(controls, author, cell, stratum, float((l1s_per_stratum[stratum] > 1).mean()), note)
 
 
 def q_values(p: np.ndarray) -> np.ndarray:
@@ -87,9 +87,9 @@ def q_values(p: np.ndarray) -> np.ndarray:
     return q.reshape(p.shape)
 
 
-def means_by(numbers: np.ndarray, values: np.ndarray) -> np.ndarray:
-    """Return the mean of `values` in each group, where `numbers` gives each value's group."""
-    return np.bincount(numbers, values) / np.bincount(numbers)
+def means_by(group_ids: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """Return the mean of `values` in each group, where `group_ids` gives each value's group."""
+    return np.bincount(group_ids, values) / np.bincount(group_ids)
 
 
 def _differs_by_l1(values: np.ndarray, author: np.ndarray, label: np.ndarray) -> bool:
@@ -97,8 +97,8 @@ def _differs_by_l1(values: np.ndarray, author: np.ndarray, label: np.ndarray) ->
     values = means_by(author, values)
     label = label[firsts(author)]
     fitted = means_by(label, values)[label]
-    between, within = label.max(), len(label) - label.max() - 1  # degrees of freedom
-    if not (between and within and np.ptp(fitted) > 1e-9):
+    df_between, df_within = label.max(), len(label) - label.max() - 1
+    if not (df_between and df_within and np.ptp(fitted) > 1e-9):
         return False
-    f_statistic = (fitted.var() / between) / ((values - fitted).var() / within + 1e-300)
-    return bool(fdtrc(between, within, f_statistic) < _LENGTH_ALPHA)
+    f_statistic = (fitted.var() / df_between) / ((values - fitted).var() / df_within + 1e-300)
+    return bool(fdtrc(df_between, df_within, f_statistic) < _LENGTH_ALPHA)

@@ -1,4 +1,4 @@
-"""Chooses feature families by leaving one out at a time (Cimino et al. 2013, section 4.2)."""
+"""Chooses feature families by backward elimination (Cimino et al. 2013, section 4.2)."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -29,10 +29,12 @@ Accuracies = tuple[Fraction, Fraction]
 
 @dataclass(frozen=True)
 class Selection:
+    """The recipe that backward elimination selected, with the scores of every round."""
+
     recipe: Recipe
     rounds: list[dict[str, Any]]
     split: Catalog
-    sizes: dict[str, int]
+    sizes: dict[str, int]  # the number of texts in train, internal, dev and test
     record: dict[str, Any]
 
 
@@ -50,12 +52,12 @@ def select(corpus: Corpus, split: Catalog, recipe: Recipe, trainer: Trainer) -> 
     `corpus` must have the train and dev rows of `split`, with the annotation that the recipe needs.
     """
     catalog = corpus.catalog
-    dev, training = (np.flatnonzero(catalog["split"] == side) for side in ("dev", "train"))
-    is_shared = by_test_authors(catalog, catalog["split"] == "dev", catalog["split"] == "train", trainer.journal)
-    note_shared_authors(catalog, is_shared, trainer.journal)
-    training = training[~(is_shared | catalog.copies_of(dev))[training]]
-    internal = _hold_out(catalog, training, INTERNAL_SHARE, trainer.seed)
-    train = np.setdiff1d(training, internal)
+    dev, train_and_internal = (np.flatnonzero(catalog["split"] == side) for side in ("dev", "train"))
+    is_by_dev_author = by_test_authors(catalog, catalog["split"] == "dev", catalog["split"] == "train", trainer.journal)
+    note_shared_authors(catalog, is_by_dev_author, trainer.journal)
+    train_and_internal = train_and_internal[~(is_by_dev_author | catalog.copies_of(dev))[train_and_internal]]
+    internal = _hold_out(catalog, train_and_internal, INTERNAL_SHARE, trainer.seed)
+    train = np.setdiff1d(train_and_internal, internal)
     tests = {"dev": dev, "internal": internal}
     groups = problem(catalog, train).groups
     extracted = trainer.extract(corpus, recipe.blocks, recipe.preparation())
@@ -63,8 +65,8 @@ def select(corpus: Corpus, split: Catalog, recipe: Recipe, trainer: Trainer) -> 
     targets = extracted.table.targets
 
     def score(configurations: Sequence[list[str]]) -> list[Accuracies]:
-        chosen = (tuple(recipe.features[name] for name in names) for names in configurations)
-        results = trainer.fit(extracted, [Fit(blocks, recipe.learner, train, tests, groups) for blocks in chosen])
+        block_sets = (tuple(recipe.features[name] for name in names) for names in configurations)
+        results = trainer.fit(extracted, [Fit(blocks, recipe.learner, train, tests, groups) for blocks in block_sets])
         return [(accuracy(result, "dev"), accuracy(result, "internal")) for result in results]
 
     def accuracy(fitted: FitResult, name: str) -> Fraction:
@@ -92,43 +94,43 @@ def leave_one_out(
 
     Of equally good configurations, the first wins.
     """
-    (best,) = score([families])
-    rows = [_row(0, "", best, "start")]
+    (best_accuracies,) = score([families])
+    rows = [_row(0, "", best_accuracies, "start")]
     undecided = list(families)
     while undecided and len(families) > 1:
-        number = rows[-1]["round"] + 1
+        round_number = rows[-1]["round"] + 1
         configurations = [[name for name in families if name != left_out] for left_out in undecided]
         scores = dict(zip(undecided, score(configurations), strict=True))
-        helped = [name for name in undecided if sum(scores[name]) > sum(best)]
-        disabled = max(helped, key=lambda name: sum(scores[name]), default=None)
+        worth_removing = [name for name in undecided if sum(scores[name]) > sum(best_accuracies)]
+        disabled = max(worth_removing, key=lambda name: sum(scores[name]), default=None)
         for name in undecided:
-            decision = "disabled" if name == disabled else "open" if name in helped else "frozen"
-            rows.append(_row(number, name, scores[name], decision))
-        progress.stage(f"Round {number}: " + (f"disabled {disabled}" if disabled else "no removal helps"))
+            decision = "disabled" if name == disabled else "open" if name in worth_removing else "frozen"
+            rows.append(_row(round_number, name, scores[name], decision))
+        progress.stage(f"Round {round_number}: " + (f"disabled {disabled}" if disabled else "no removal helps"))
         if disabled is None:
             break
-        best = scores[disabled]
+        best_accuracies = scores[disabled]
         families = [name for name in families if name != disabled]
-        undecided = [name for name in helped if name != disabled]
+        undecided = [name for name in worth_removing if name != disabled]
     return families, rows
 
 
-def _row(number: int, left_out: str, accuracies: Accuracies, decision: str) -> dict[str, Any]:
+def _row(round_number: int, left_out: str, accuracies: Accuracies, decision: str) -> dict[str, Any]:
     dev, internal = map(float, accuracies)
     scores = {"dev_accuracy": dev, "internal_accuracy": internal, "score": (dev + internal) / 2}
-    return {"round": number, "left_out": left_out, **scores, "decision": decision}
+    return {"round": round_number, "left_out": left_out, **scores, "decision": decision}
 
 
-def with_train_dev_test_split(catalog: Catalog, wanted: Select, seed: int, journal: Journal) -> Catalog:
+def with_train_dev_test_split(catalog: Catalog, settings: Select, seed: int, journal: Journal) -> Catalog:
     """Return the catalog split into train, dev and test, holding out whole authors where needed.
 
     A dev set is made if there is none. A test set is made only if the corpus has no split at all.
     """
     side = np.array(sides(catalog))
-    shares = {} if "dev" in side else {"dev": wanted.dev_share}
+    shares = {} if "dev" in side else {"dev": settings.dev_share}
     if not catalog.has("split"):
         side[:] = "train"
-        shares = {"test": wanted.test_share} | shares
+        shares = {"test": settings.test_share} | shares
     if "train" not in side:
         raise InputError("No labelled document has 'train' in the column 'split'. Ignore it with --column split=.")
     for name, share in shares.items():

@@ -33,14 +33,14 @@ TRAITS = {
 _TRAIT_PATTERNS = {"line_breaks": r"\n", "blank_lines": r"\n\s*\n", "quote_style": "[‘’“”„]"}
 _PAIR_OR_TAG = re.compile(r"\b\w+\s*[:=]\s*\w+|[<\[(][^<>\[\]()]*[>\])]")
 _HEADER = re.compile(r"[:=<\[(|_\t]|^\W*[\w-]+\W*$")
-_EDGE_LINES = 8
-_WORDS_OF_A_HEADER = 8
+_MAX_HEADER_LINES = 8
+_MAX_HEADER_WORDS = 8
 # An artefact is reported if it is in this share of all the texts, or is typical of one L1 and far rarer in the rest.
 _COMMON_SHARE = 0.1
-_TIMES_AS_OFTEN = 4
+_MIN_RATE_RATIO = 4
 _ALPHA = 0.001
-_TIMES_THE_MEDIAN = 20
-_LONG_TEXT = 1000
+_MAX_RATIO_TO_MEDIAN = 20
+_LONG_TEXT_WORDS = 1000
 _FEW_LABELS = 4
 
 
@@ -57,10 +57,12 @@ class Finding:
 
 @dataclass(frozen=True)
 class _Artefact:
-    what: str
+    """A kind of unwanted content in a text, with the pattern that detects it and the remedy."""
+
+    description: str
     pattern: str  # for RE2
     remedy: str
-    harms_all: bool = True  # if false, it is reported only where it is typical of some L1
+    is_always_harmful: bool = True  # if false, it is reported only where it is typical of some L1
 
 
 _ARTEFACTS = {
@@ -84,13 +86,13 @@ _ARTEFACTS = {
         "an anonymiser's placeholders",
         PLACEHOLDER,
         "--mask-names gives them and real names one mask",
-        harms_all=False,
+        is_always_harmful=False,
     ),
     "asterisks": _Artefact(
         "runs of asterisks, as from Markdown or an anonymiser,",
         r"\*\*",
         r"Take them out with --set 'read.remove=\*{2,}'",
-        harms_all=False,
+        is_always_harmful=False,
     ),
     "arrow_corrections": _Artefact(
         "inline corrections",
@@ -103,7 +105,7 @@ _ARTEFACTS = {
         r"Keep the learner's words with --set 'read.remove=\[-?|-?\]|\{[^}]*\}(<[^>]*>)?'",
     ),
 }
-_SIGNS = pa.schema(
+_DETECTIONS_SCHEMA = pa.schema(
     [
         ("doc", pa.int32()),
         ("edges", pa.string()),
@@ -116,143 +118,154 @@ _SIGNS = pa.schema(
 def detect_artefacts(corpus: Corpus) -> Catalog:
     """Return each document's header-like lines, and whether it has each artefact and formatting trait."""
     tables = [
-        rows.select("key", "text").lookup(corpus.halves(name).filter(pc.field("half") == 0), "key").map(_signs, _SIGNS)
+        rows.select("key", "text")
+        .lookup(corpus.halves(name).filter(pc.field("half") == 0), "key")
+        .map(_detect_in_batch, _DETECTIONS_SCHEMA)
         for name, rows in corpus.rows.items()
     ]
     return Catalog.from_table(pa.concat_tables(part.collect() for part in tables).sort_by("doc"))
 
 
-def text_findings(corpus: Corpus, signs: Catalog, *, masks_names: bool) -> list[Finding]:
-    """Run all the checks on the texts and labels. `signs` is the result of `detect_artefacts`."""
+def text_findings(corpus: Corpus, detections: Catalog, *, masks_names: bool) -> list[Finding]:
+    """Run all the checks on the texts and labels. `detections` is the result of `detect_artefacts`."""
     catalog = corpus.catalog
     authors = Authors.of(catalog)
     # Masking gives placeholders and real names one spelling.
-    sequences = {kind: _ARTEFACTS[kind] for kind in _ARTEFACTS if not (masks_names and kind == "placeholders")}
+    artefacts = {kind: _ARTEFACTS[kind] for kind in _ARTEFACTS if not (masks_names and kind == "placeholders")}
     return [
-        *_labels_in_text(corpus, signs["edges"], authors),
-        *_artefact_findings(catalog, signs, sequences, authors),
-        *_confined_remarks(catalog, authors),
+        *_labels_in_text(corpus, detections["edges"], authors),
+        *_artefact_findings(catalog, detections, artefacts, authors),
+        *_reader_warning_findings(catalog, authors),
         *_overlong_texts(catalog),
         *_odd_labels(catalog),
     ]
 
 
-def _signs(documents: pa.RecordBatch) -> pa.RecordBatch:
+def _detect_in_batch(documents: pa.RecordBatch) -> pa.RecordBatch:
     text = documents["text"]
-    patterns = {name: sequence.pattern for name, sequence in _ARTEFACTS.items()} | _TRAIT_PATTERNS
-    found = {name: pc.match_substring_regex(text, pattern) for name, pattern in patterns.items()}
-    if found["markup"].true_count:  # a placeholder such as <name> is not markup
-        found["markup"] = pc.match_substring_regex(
+    patterns = {name: artefact.pattern for name, artefact in _ARTEFACTS.items()} | _TRAIT_PATTERNS
+    columns = {name: pc.match_substring_regex(text, pattern) for name, pattern in patterns.items()}
+    if columns["markup"].true_count:  # a placeholder such as <name> is not markup
+        columns["markup"] = pc.match_substring_regex(
             pc.replace_substring_regex(text, PLACEHOLDER, ""), patterns["markup"]
         )
     style = np.zeros(len(text), np.int8)
-    for number, pattern in enumerate(STYLES if found["placeholders"].true_count else [], start=1):
-        style[pc.match_substring_regex(text, pattern).fill_null(False).to_numpy(zero_copy_only=False)] = number
-    found["placeholder_style"] = style
-    start = pc.utf8_slice_codeunits(text, 0, 300)
-    upper, lower = pc.count_substring_regex(start, r"\p{Lu}"), pc.count_substring_regex(start, r"\p{Ll}")
-    found["capitals"] = pc.greater(upper, lower)
-    found["lower_case"] = pc.invert(pc.match_substring_regex(text, r"\p{Lu}"))
+    for style_code, pattern in enumerate(STYLES if columns["placeholders"].true_count else [], start=1):
+        style[pc.match_substring_regex(text, pattern).fill_null(False).to_numpy(zero_copy_only=False)] = style_code
+    columns["placeholder_style"] = style
+    opening = pc.utf8_slice_codeunits(text, 0, 300)
+    n_upper, n_lower = pc.count_substring_regex(opening, r"\p{Lu}"), pc.count_substring_regex(opening, r"\p{Ll}")
+    columns["capitals"] = pc.greater(n_upper, n_lower)
+    columns["lower_case"] = pc.invert(pc.match_substring_regex(text, r"\p{Lu}"))
     has_attached_stop = pc.match_substring_regex(text, r"\p{Ll}{3}\.(?:\s|$)")
-    found["spaced_marks"] = pc.and_not(pc.match_substring(text, " ."), has_attached_stop)
-    edges = list(map(_header_lines, text.to_pylist()))
-    return pa.RecordBatch.from_pydict({"doc": documents["doc"], "edges": edges} | found, _SIGNS)
+    columns["spaced_marks"] = pc.and_not(pc.match_substring(text, " ."), has_attached_stop)
+    header_lines = list(map(_header_lines, text.to_pylist()))
+    return pa.RecordBatch.from_pydict({"doc": documents["doc"], "edges": header_lines} | columns, _DETECTIONS_SCHEMA)
 
 
 def _header_lines(text: str) -> str:
     """Return the header-like parts near the start or end of a text: short lines that are not sentences, and tags."""
-    lines = [*text[:1000].split("\n")[:_EDGE_LINES], *text[-300:].split("\n")[-2:]]
+    lines = [*text[:1000].split("\n")[:_MAX_HEADER_LINES], *text[-300:].split("\n")[-2:]]
     pieces = [piece for line in lines for piece in [line, *_PAIR_OR_TAG.findall(line)]]
-    return "\n".join(piece for piece in pieces if len(piece.split()) <= _WORDS_OF_A_HEADER and _HEADER.search(piece))
+    return "\n".join(piece for piece in pieces if len(piece.split()) <= _MAX_HEADER_WORDS and _HEADER.search(piece))
 
 
-def _labels_in_text(corpus: Corpus, edges: Strings, authors: Authors) -> Iterator[Finding]:
+def _labels_in_text(corpus: Corpus, header_lines: Strings, authors: Authors) -> Iterator[Finding]:
     """Yield a finding if texts name their own L1 in a header-like line."""
     catalog = corpus.catalog
-    holds = np.zeros(len(edges), bool)
+    names_own_l1 = np.zeros(len(header_lines), bool)
     is_beyond_chance = False
-    headers = list(edges.counts())
-    for label, size in catalog.counts("l1").items():
-        typed = {old for source in corpus.sources for old, new in source["label_mapping"].items() if new == label}
-        spellings = [name for name in {label, *typed} if len(name) > 1]
+    headers = list(header_lines.counts())
+    for label, n_texts in catalog.counts("l1").items():
+        original_labels = {
+            old for source in corpus.sources for old, new in source["label_mapping"].items() if new == label
+        }
+        spellings = [name for name in {label, *original_labels} if len(name) > 1]
         # A short language code is often an ordinary word too, so it is matched case-sensitively.
         names = [re.escape(name) if len(name) < 4 else f"(?i:{re.escape(name)})" for name in spellings]
         pattern = re.compile(rf"(?<![^\W_])(?:{'|'.join(names) or '(?!)'})(?![^\W_])")
-        has = edges.among(lines for lines in headers if pattern.search(lines))
-        is_own = catalog["l1"] == label
-        if has[is_own].sum() >= max(2, _COMMON_SHARE * size) and _is_commoner(has, is_own):
-            holds |= has & is_own
-            is_beyond_chance |= label in _associated_l1s(has, authors)
-    if holds.any():
-        first = holds.argmax()
-        lines = edges[first].split("\n")
-        line = next((line for line in lines if catalog["l1"][first].lower() in line.lower()), lines[0])
+        names_label = header_lines.among(lines for lines in headers if pattern.search(lines))
+        in_l1 = catalog["l1"] == label
+        if names_label[in_l1].sum() >= max(2, _COMMON_SHARE * n_texts) and _is_commoner(names_label, in_l1):
+            names_own_l1 |= names_label & in_l1
+            is_beyond_chance |= label in _associated_l1s(names_label, authors)
+    if names_own_l1.any():
+        first_row = names_own_l1.argmax()
+        lines = header_lines[first_row].split("\n")
+        line = next((line for line in lines if catalog["l1"][first_row].lower() in line.lower()), lines[0])
         yield Finding(
             "label_in_text",
-            f"Found {plural(int(holds.sum()), 'text')} with their own L1 in a header-like line, which gives the "
-            f"answer away: {listing([line])} in {listing([catalog['id'][first]])}. Take such lines out with a regular "
-            r"expression, as in --set 'read.remove=\A.*' for the first line.",
-            catalog["id"][holds].tolist(),
+            f"Found {plural(int(names_own_l1.sum()), 'text')} with their own L1 in a header-like line, which gives the "
+            f"answer away: {listing([line])} in {listing([catalog['id'][first_row]])}. Take such lines out with a "
+            r"regular expression, as in --set 'read.remove=\A.*' for the first line.",
+            catalog["id"][names_own_l1].tolist(),
             allowance="boilerplate" if is_beyond_chance else "",
         )
 
 
 def _artefact_findings(
-    catalog: Catalog, signs: Catalog, sequences: dict[str, _Artefact], authors: Authors
+    catalog: Catalog, detections: Catalog, artefacts: dict[str, _Artefact], authors: Authors
 ) -> Iterator[Finding]:
-    for kind, sequence in sequences.items():
-        has = signs[kind]
-        owners = _associated_l1s(has, authors)
+    for kind, artefact in artefacts.items():
+        is_affected = detections[kind]
+        l1s = _associated_l1s(is_affected, authors)
         if kind == "placeholders":  # each L1's texts may come from another anonymiser
-            styles = signs["placeholder_style"]
-            owners = sorted(
-                {*owners, *(l1 for style in np.unique(styles[has]) for l1 in _associated_l1s(styles == style, authors))}
+            styles = detections["placeholder_style"]
+            l1s = sorted(
+                {
+                    *l1s,
+                    *(
+                        l1
+                        for style in np.unique(styles[is_affected])
+                        for l1 in _associated_l1s(styles == style, authors)
+                    ),
+                }
             )
-        if owners or (sequence.harms_all and has.mean() >= _COMMON_SHARE):
-            where = f", mostly of the L1 {listing(owners)}, which a model can tell by that" if owners else ""
-            ids = catalog["id"][has].tolist()
-            found = f"Found {sequence.what} in {plural(len(ids), 'text')}{where}: {listing(ids, 2)}."
-            yield Finding(kind, f"{found} {sequence.remedy}.", ids, allowance="artefacts" if owners else "")
+        if l1s or (artefact.is_always_harmful and is_affected.mean() >= _COMMON_SHARE):
+            where = f", mostly of the L1 {listing(l1s)}, which a model can tell by that" if l1s else ""
+            ids = catalog["id"][is_affected].tolist()
+            problem = f"Found {artefact.description} in {plural(len(ids), 'text')}{where}: {listing(ids, 2)}."
+            yield Finding(kind, f"{problem} {artefact.remedy}.", ids, allowance="artefacts" if l1s else "")
 
 
-def _confined_remarks(catalog: Catalog, authors: Authors) -> Iterator[Finding]:
+def _reader_warning_findings(catalog: Catalog, authors: Authors) -> Iterator[Finding]:
     """Yield a finding for each kind of reader warning that is confined to some L1s or affects most texts."""
-    cells = catalog["remarks"].counts()
+    distinct_remarks = catalog["remarks"].counts()
     kinds = {name: (f"seem to be {kind.what}", kind.remedy) for name, kind in KINDS.items()}
     kinds["unedited"] = "have a corrected text that is the same as the text", "Leave that cell empty"
-    for name, (what, remedy) in kinds.items():
-        has = catalog.among("remarks", [cell for cell in cells if name in cell.split()])
-        owners = _associated_l1s(has, authors)
+    for name, (description, remedy) in kinds.items():
+        is_affected = catalog.among("remarks", [remarks for remarks in distinct_remarks if name in remarks.split()])
+        l1s = _associated_l1s(is_affected, authors)
         # A transcript with a short turn on each line can pass for a list.
-        if owners or (has.mean() > 0.5 and name not in ("rows", "unedited")):
-            whose = f"Many texts of the L1 {listing(owners)}, and few others," if owners else "Most of the texts"
-            ids = catalog["id"][has].tolist()
-            message = f"{whose} {what}: {listing(ids, 2)}. {remedy}."
-            yield Finding(name, message, ids, is_warning=bool(owners), allowance="artefacts")
+        if l1s or (is_affected.mean() > 0.5 and name not in ("rows", "unedited")):
+            subject = f"Many texts of the L1 {listing(l1s)}, and few others," if l1s else "Most of the texts"
+            ids = catalog["id"][is_affected].tolist()
+            message = f"{subject} {description}: {listing(ids, 2)}. {remedy}."
+            yield Finding(name, message, ids, is_warning=bool(l1s), allowance="artefacts")
 
 
-def _associated_l1s(has: np.ndarray, authors: Authors) -> list[str]:
+def _associated_l1s(has_trait: np.ndarray, authors: Authors) -> list[str]:
     """Return the L1s that these texts are typical of."""
     is_labelled = np.array(authors.labels) != ""
-    counts, sizes = authors.count(has)[is_labelled], authors.sizes[is_labelled]
-    are_owners = confined_to(counts, sizes, ratio=_TIMES_AS_OFTEN, level=_ALPHA) & (counts >= LEAST_SHARE * sizes)
-    return list(compress(filter(None, authors.labels), are_owners))
+    counts, sizes = authors.count(has_trait)[is_labelled], authors.sizes[is_labelled]
+    is_associated = confined_to(counts, sizes, ratio=_MIN_RATE_RATIO, level=_ALPHA) & (counts >= LEAST_SHARE * sizes)
+    return list(compress(filter(None, authors.labels), is_associated))
 
 
-def _is_commoner(has: np.ndarray, is_own: np.ndarray) -> bool:
-    return bool(is_own.all() or has[is_own].mean() > _TIMES_AS_OFTEN * has[~is_own].mean())
+def _is_commoner(has_trait: np.ndarray, in_l1: np.ndarray) -> bool:
+    return bool(in_l1.all() or has_trait[in_l1].mean() > _MIN_RATE_RATIO * has_trait[~in_l1].mean())
 
 
 def _overlong_texts(catalog: Catalog) -> Iterator[Finding]:
     lengths = catalog["length"]
     median = np.quantile(lengths[lengths > 0], 0.5, method="lower") if lengths.any() else 0
-    longest = max(_LONG_TEXT, _TIMES_THE_MEDIAN * int(median))
-    if ids := catalog["id"][lengths > longest].tolist():
+    max_words = max(_LONG_TEXT_WORDS, _MAX_RATIO_TO_MEDIAN * int(median))
+    if ids := catalog["id"][lengths > max_words].tolist():
         yield Finding(
             "giant_texts",
-            f"The text of {listing(ids, 3)} is over {_TIMES_THE_MEDIAN} times as long as the median of "
+            f"The text of {listing(ids, 3)} is over {_MAX_RATIO_TO_MEDIAN} times as long as the median of "
             f"{plural(int(median), 'word')}, and may be many texts in one. Split it, or leave it out with --set "
-            f"filter.max_words={longest}.",
+            f"filter.max_words={max_words}.",
             ids,
         )
 
@@ -260,20 +273,25 @@ def _overlong_texts(catalog: Catalog) -> Iterator[Finding]:
 def _odd_labels(catalog: Catalog) -> Iterator[Finding]:
     """Yield a finding if the labels look like split names, file names or ids rather than languages."""
     labelled = catalog.take(catalog["l1"] != "")
-    odd = [label for label in labelled.counts("l1") if not language_of(label)]
-    is_most = 2 * len(odd) > len(labelled.counts("l1"))
-    are_numbered = is_most and len(odd) > 2 * _FEW_LABELS and all(re.search(r"\d\d|[^\W\d]\d", label) for label in odd)
+    odd_labels = [label for label in labelled.counts("l1") if not language_of(label)]
+    most_are_odd = 2 * len(odd_labels) > len(labelled.counts("l1"))
+    are_numbered = (
+        most_are_odd
+        and len(odd_labels) > 2 * _FEW_LABELS
+        and all(re.search(r"\d\d|[^\W\d]\d", label) for label in odd_labels)
+    )
     kinds = {
-        "the names of splits": is_most and all(map(split_named, odd)),
-        "file names": is_most and all(re.search(r"\.[a-z]{2,6}$", label) for label in odd),
-        "author ids": is_most and len(odd) > 2 and bool((labelled["l1"] == labelled["author"]).all()),
-        "the ids of authors or texts": len(odd) > _FEW_LABELS and (2 * len(odd) > len(labelled) or are_numbered),
+        "the names of splits": most_are_odd and all(map(split_named, odd_labels)),
+        "file names": most_are_odd and all(re.search(r"\.[a-z]{2,6}$", label) for label in odd_labels),
+        "author ids": most_are_odd and len(odd_labels) > 2 and bool((labelled["l1"] == labelled["author"]).all()),
+        "the ids of authors or texts": len(odd_labels) > _FEW_LABELS
+        and (2 * len(odd_labels) > len(labelled) or are_numbered),
     }
-    if kind := next((kind for kind, holds in kinds.items() if holds), None):
+    if kind := next((kind for kind, applies in kinds.items() if applies), None):
         yield Finding(
             "odd_labels",
-            f"The L1s look like {kind}: {listing(odd, 3)}. Name the right column with --column l1=NAME, or the right "
-            "part of the path with --path-pattern.",
-            odd,
+            f"The L1s look like {kind}: {listing(odd_labels, 3)}. Name the right column with --column l1=NAME, or the "
+            "right part of the path with --path-pattern.",
+            odd_labels,
             allowance="odd-labels",
         )

@@ -52,10 +52,10 @@ class Estimates(NamedTuple):
         return Estimates(self.value - other.value, error, np.minimum(self.freedom, other.freedom), skew)
 
 
-def group_sum_matrix(numbers: np.ndarray, weights: np.ndarray | None = None) -> sparse.csr_array:
-    """Return a sparse matrix that sums rows by group, where `numbers` gives each row's group."""
-    weights = np.ones(len(numbers), np.float32) if weights is None else weights
-    return sparse.csr_array((weights, (numbers, np.arange(len(numbers)))))
+def group_sum_matrix(group_ids: np.ndarray, weights: np.ndarray | None = None) -> sparse.csr_array:
+    """Return a sparse matrix that sums rows by group, where `group_ids` gives each row's group."""
+    weights = np.ones(len(group_ids), np.float32) if weights is None else weights
+    return sparse.csr_array((weights, (group_ids, np.arange(len(group_ids)))))
 
 
 def means_of(values: np.ndarray, authors: np.ndarray, skewness: np.ndarray) -> Estimates:
@@ -64,17 +64,17 @@ def means_of(values: np.ndarray, authors: np.ndarray, skewness: np.ndarray) -> E
     `skewness` is each measure's skewness in the whole corpus, since a sample of few authors can hide it.
     """
     author = np.unique(authors, return_inverse=True)[1]
-    sizes, means = np.bincount(author), values.mean(axis=0)
-    if len(sizes) < FEWEST_VARYING:
+    texts_per_author, means = np.bincount(author), values.mean(axis=0)
+    if len(texts_per_author) < FEWEST_VARYING:
         return Estimates.without_error(means)
     by_author = group_sum_matrix(author)
-    influence = by_author @ (values - means) / (len(values) - sizes)[:, None]
-    error = np.sqrt((influence**2).sum(axis=0) * (1 - 1 / len(sizes)))
+    influence = by_author @ (values - means) / (len(values) - texts_per_author)[:, None]
+    error = np.sqrt((influence**2).sum(axis=0) * (1 - 1 / len(texts_per_author)))
     # If nearly all the authors share one value, that value is the median.
     is_median = values == np.quantile(values, 0.5, axis=0, method="lower")
-    varying = (by_author @ ~is_median > 0).sum(axis=0) + ((by_author @ is_median > 0).sum(axis=0) == 1)
-    error[(varying < FEWEST_VARYING) | (error < _TINY * np.abs(means))] = np.nan
-    effective_authors = len(values) ** 2 / (sizes @ sizes)
+    n_varying = (by_author @ ~is_median > 0).sum(axis=0) + ((by_author @ is_median > 0).sum(axis=0) == 1)
+    error[(n_varying < FEWEST_VARYING) | (error < _TINY * np.abs(means))] = np.nan
+    effective_authors = len(values) ** 2 / (texts_per_author @ texts_per_author)
     expected, observed = skewness / np.sqrt(effective_authors), (influence**3).sum(axis=0) / error**3
     skew = np.where(np.abs(observed) > np.abs(expected), observed, expected)
     return Estimates(means, error, np.full(len(means), max(effective_authors - 1, 1)), skew)
@@ -86,30 +86,30 @@ def skewness_of(values: np.ndarray) -> np.ndarray:
 
 
 def differences(
-    values: np.ndarray, is_own: np.ndarray, author: np.ndarray, stratum: np.ndarray, weights: np.ndarray
+    values: np.ndarray, in_l1: np.ndarray, author: np.ndarray, stratum: np.ndarray, weights: np.ndarray
 ) -> Estimates:
-    """Estimate how the `is_own` texts differ from the rest, by weighted least squares with stratum fixed effects.
+    """Estimate how the `in_l1` texts differ from the rest, by weighted least squares with stratum fixed effects.
 
     Authors and strata are integers from 0. The standard error is the larger of two, since each is too small where the
     other is valid. One is clustered by author, with Bell and McCaffrey's correction for all the fitted parameters. The
     other assumes that all authors have the same variance.
     """
-    in_stratum = np.bincount(stratum, weights)[stratum]
-    averaging = group_sum_matrix(stratum, weights / in_stratum)
-    contrast = is_own - (averaging @ is_own)[stratum]
+    stratum_weight = np.bincount(stratum, weights)[stratum]
+    averaging = group_sum_matrix(stratum, weights / stratum_weight)
+    contrast = in_l1 - (averaging @ in_l1)[stratum]
     # Only strata that contain both groups carry information about the difference.
-    informative = np.abs(contrast) > _TINY
-    if not informative.any():
+    is_informative = np.abs(contrast) > _TINY
+    if not is_informative.any():
         return Estimates.without_error(values[0] * np.nan)
     contrast_ss = weights @ contrast**2
     effect = (weights * contrast) @ values / contrast_ss
-    if min(len(np.unique(author[informative & (is_own == side)])) for side in (True, False)) < 2:
+    if min(len(np.unique(author[is_informative & (in_l1 == side)])) for side in (True, False)) < 2:
         return Estimates.without_error(effect)
 
     cell = np.unique(author * (stratum.max() + 1) + stratum, return_inverse=True)[1]
-    stratum_leverage = np.bincount(cell, weights)[cell] / in_stratum
+    stratum_leverage = np.bincount(cell, weights)[cell] / stratum_weight
     effect_leverage = np.bincount(author, weights * contrast**2) / contrast_ss
-    residual_share = np.maximum(1 - stratum_leverage - informative * effect_leverage[author], _TINY)
+    residual_share = np.maximum(1 - stratum_leverage - is_informative * effect_leverage[author], _TINY)
     residuals = (values - (averaging @ values)[stratum] - np.outer(contrast, effect)) / np.sqrt(residual_share)[:, None]
     cell_variance = ((group_sum_matrix(cell, weights * contrast) @ residuals) ** 2).sum(axis=0)
     # The covariance between two cells of one author is shrunk by the fitted means of both strata.
@@ -117,17 +117,17 @@ def differences(
     by_author, by_cell = (
         ((group_sum_matrix(unit, coefficients) @ residuals) ** 2).sum(axis=0) for unit in (author, cell)
     )
-    clustered = cell_variance + np.maximum(by_author - by_cell, 0)
+    clustered_variance = cell_variance + np.maximum(by_author - by_cell, 0)
 
     residual_weights = weights * (residual_share > _TINY)  # excludes an author who is alone in a stratum
-    weight_of = np.bincount(author, residual_weights)
-    mean_residuals = (group_sum_matrix(author, residual_weights) @ residuals)[weight_of > 0] / weight_of[
-        weight_of > 0, None
+    author_weights = np.bincount(author, residual_weights)
+    mean_residuals = (group_sum_matrix(author, residual_weights) @ residuals)[author_weights > 0] / author_weights[
+        author_weights > 0, None
     ]
-    pooled = (mean_residuals**2).mean(axis=0) * (np.bincount(author, weights * contrast) ** 2).sum()
+    pooled_variance = (mean_residuals**2).mean(axis=0) * (np.bincount(author, weights * contrast) ** 2).sum()
 
-    error = np.sqrt(np.maximum(clustered, pooled)) / contrast_ss
+    error = np.sqrt(np.maximum(clustered_variance, pooled_variance)) / contrast_ss
     error[error <= _TINY * np.abs(values).max(axis=0)] = np.nan
-    unfitted = 1 - np.average(stratum_leverage, weights=weights * contrast**2)
-    freedom = max(unfitted / (effect_leverage @ effect_leverage) - 1, 1)
-    return Estimates(effect, error, np.full(len(effect), freedom), np.zeros(len(effect)))
+    mean_residual_share = 1 - np.average(stratum_leverage, weights=weights * contrast**2)
+    degrees_of_freedom = max(mean_residual_share / (effect_leverage @ effect_leverage) - 1, 1)
+    return Estimates(effect, error, np.full(len(effect), degrees_of_freedom), np.zeros(len(effect)))

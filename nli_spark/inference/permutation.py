@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-DRAWS = 10_000
+N_RESAMPLES = 10_000
 # The test is exact if the systems differ on at most this many authors.
 MOST_ENUMERATED = 13
-_ROWS_AT_ONCE = 500
+_BATCH_ROWS = 500
 _TOLERANCE = 1e-12
 
 
@@ -25,9 +25,9 @@ class Swaps:
         """Return the two-sided p-value."""
         return float((np.abs(self.by_chance) >= abs(self.observed) - _TOLERANCE).mean())
 
-    def reach(self, share: float) -> float:
-        """Return the critical value above which a difference has a one-sided p-value of at most `share`."""
-        return float(np.sort(self.by_chance)[-1 - int(share * len(self.by_chance))])
+    def reach(self, alpha: float) -> float:
+        """Return the critical value above which a difference has a one-sided p-value of at most `alpha`."""
+        return float(np.sort(self.by_chance)[-1 - int(alpha * len(self.by_chance))])
 
 
 def paired_permutation_test(
@@ -39,21 +39,21 @@ def paired_permutation_test(
     """
     changes = sparse.csr_array(second - first)
     changes.eliminate_zeros()
-    moved = _subset_sums(changes[np.diff(changes.indptr) > 0])
-    differences = score(first.sum(axis=0) + moved) - score(second.sum(axis=0) - moved)
+    swapped_counts = _subset_sums(changes[np.diff(changes.indptr) > 0])
+    differences = score(first.sum(axis=0) + swapped_counts) - score(second.sum(axis=0) - swapped_counts)
     return Swaps(float(differences[0]), differences)
 
 
 def _subset_sums(rows: sparse.csr_array) -> np.ndarray:
     """Return the sum of every subset of the rows, or of random subsets if there are many. The empty set is first."""
-    count = rows.shape[0]
-    if count <= MOST_ENUMERATED:
-        return (np.arange(2**count)[:, None] >> np.arange(count) & 1) @ rows.toarray()
+    n_rows = rows.shape[0]
+    if n_rows <= MOST_ENUMERATED:
+        return (np.arange(2**n_rows)[:, None] >> np.arange(n_rows) & 1) @ rows.toarray()
     random = np.random.RandomState(0)
-    sums = np.zeros((DRAWS, rows.shape[1]))
-    for start in range(0, count, _ROWS_AT_ONCE):
-        some = rows[start : start + _ROWS_AT_ONCE].toarray().astype(np.float32)
-        bits = np.unpackbits(np.frombuffer(random.bytes(len(some) * DRAWS // 8), np.uint8))
-        sums += bits.reshape(DRAWS, len(some)).astype(np.float32) @ some
+    sums = np.zeros((N_RESAMPLES, rows.shape[1]))
+    for start in range(0, n_rows, _BATCH_ROWS):
+        batch = rows[start : start + _BATCH_ROWS].toarray().astype(np.float32)
+        bits = np.unpackbits(np.frombuffer(random.bytes(len(batch) * N_RESAMPLES // 8), np.uint8))
+        sums += bits.reshape(N_RESAMPLES, len(batch)).astype(np.float32) @ batch
     sums[0] = 0
     return sums

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 from scipy.special import betaincinv, stdtrit
 
-TAIL = 0.025
+TAIL = 0.025  # the probability in each tail of a 95% interval
 
 
 @dataclass(frozen=True)
@@ -29,47 +29,49 @@ class Proportions:
     def of(hits: sparse.csr_array, texts: sparse.csr_array) -> Proportions:
         """Estimate from authors × proportions counts, with Korn and Graubard's interval and a jackknife variance."""
         entries = texts.tocoo()
-        author, share, size = entries.row, entries.col, entries.data.astype(float)
-        count = texts.shape[1]
-        total = np.bincount(share, size, count)
+        author, column, size = entries.row, entries.col, entries.data.astype(float)
+        n_columns = texts.shape[1]
+        total = np.bincount(column, size, n_columns)
         value = hits.sum(axis=0) / np.maximum(total, 1)
-        excess = hits[author, share] - value[share] * size if len(size) else size
-        influence = excess / np.maximum(total[share] - size, 1)
-        authors = total**2 / np.maximum(np.bincount(share, size**2, count), 1)
-        variance = np.bincount(share, influence**2, count)
+        excess = hits[author, column] - value[column] * size if len(size) else size
+        influence = excess / np.maximum(total[column] - size, 1)
+        effective_authors = total**2 / np.maximum(np.bincount(column, size**2, n_columns), 1)
+        variance = np.bincount(column, influence**2, n_columns)
         # The effective sample size lies between the effective number of authors and the number of texts.
         with np.errstate(divide="ignore", invalid="ignore"):
-            effective_n = np.fmin(value * (1 - value) / variance, total) * _t_correction(authors, total)
-        effective_n = np.where(value * (1 - value) > 0, np.fmax(effective_n, authors), authors)
+            effective_n = np.fmin(value * (1 - value) / variance, total) * _t_correction(effective_authors, total)
+        effective_n = np.where(value * (1 - value) > 0, np.fmax(effective_n, effective_authors), effective_authors)
         low, high = clopper_pearson(value * effective_n, (1 - value) * effective_n)
         return Proportions(
-            value, low, high, total, authors, sparse.csr_array((influence, (author, share)), texts.shape)
+            value, low, high, total, effective_authors, sparse.csr_array((influence, (author, column)), texts.shape)
         )
 
 
 def by_author(
-    authors: np.ndarray, columns: np.ndarray, count: int, is_counted: np.ndarray | None = None
+    authors: np.ndarray, columns: np.ndarray, n_columns: int, is_counted: np.ndarray | None = None
 ) -> sparse.csr_array:
     """Count the texts, or only those that `is_counted` selects, in an authors × columns matrix."""
     rows = slice(None) if is_counted is None else is_counted
-    return sparse.csr_array((np.ones(len(authors))[rows], (authors[rows], columns[rows])), (authors.max() + 1, count))
+    return sparse.csr_array(
+        (np.ones(len(authors))[rows], (authors[rows], columns[rows])), (authors.max() + 1, n_columns)
+    )
 
 
 def share_of(is_hit: np.ndarray, authors: np.ndarray, kinds: np.ndarray | None = None) -> Proportions:
     """Estimate the proportion of hits, overall or for each kind of text. Authors and kinds are integers from 0."""
     kinds = np.zeros(len(authors), int) if kinds is None else kinds
-    count = kinds.max() + 1
-    return Proportions.of(by_author(authors, kinds, count, is_hit), by_author(authors, kinds, count))
+    n_kinds = kinds.max() + 1
+    return Proportions.of(by_author(authors, kinds, n_kinds, is_hit), by_author(authors, kinds, n_kinds))
 
 
-def margin_of_sum(reaches: np.ndarray, pulls: sparse.csr_array) -> float:
+def margin_of_sum(margins: np.ndarray, influence: sparse.csr_array) -> float:
     """Return the margin of error of a sum on one side, from those of its terms (Zou and Donner's MOVER method)."""
-    products = (pulls.T @ pulls).toarray()
+    products = (influence.T @ influence).toarray()
     deviations = np.sqrt(products.diagonal())
     scale = np.outer(deviations, deviations)
     # A term with no jackknife variance is conservatively assumed to be perfectly correlated with the others.
     correlations = np.divide(products, scale, out=np.ones_like(scale), where=scale > 1e-20)
-    return float(np.sqrt(max(reaches @ correlations @ reaches, 0)))
+    return float(np.sqrt(max(margins @ correlations @ margins, 0)))
 
 
 def _t_correction(authors: np.ndarray, texts: np.ndarray) -> np.ndarray:

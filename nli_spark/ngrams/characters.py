@@ -26,7 +26,7 @@ def count_characters(max_n: int, batch: pa.RecordBatch) -> pa.RecordBatch:
     end = np.repeat(np.cumsum(lengths), lengths)
     gram = character = characters.indices.to_numpy()
     start = np.arange(len(character))
-    spelled = [characters.dictionary]
+    ngrams_by_n = [characters.dictionary]
     frequencies = []
     for n in range(1, max_n + 1):
         if n > 1:
@@ -34,16 +34,16 @@ def count_characters(max_n: int, batch: pa.RecordBatch) -> pa.RecordBatch:
             start = start[fits]
             keys = pa.array(pack(gram[fits], character[start + n - 1])).dictionary_encode()
             prefix, last = unpack(keys.dictionary.to_numpy())
-            spelled.append(pc.binary_join_element_wise(spelled[-1].take(prefix), spelled[0].take(last), ""))
+            ngrams_by_n.append(pc.binary_join_element_wise(ngrams_by_n[-1].take(prefix), ngrams_by_n[0].take(last), ""))
             gram = keys.indices.to_numpy()
         pairs = np.sort(pack(gram, doc[start]))
-        frequencies.append(np.bincount(unpack(pairs[run_starts(pairs)])[0], minlength=len(spelled[-1])))
-    return pa.RecordBatch.from_arrays([pa.concat_arrays(spelled), np.concatenate(frequencies)], schema=FREQUENCIES)
+        frequencies.append(np.bincount(unpack(pairs[run_starts(pairs)])[0], minlength=len(ngrams_by_n[-1])))
+    return pa.RecordBatch.from_arrays([pa.concat_arrays(ngrams_by_n), np.concatenate(frequencies)], schema=FREQUENCIES)
 
 
 def character_vocabulary(recurring: pa.ChunkedArray) -> Vocabulary:
-    found = pa.table({"n": pc.utf8_length(recurring), "ngram": recurring})
-    ngrams = found.sort_by([("n", "ascending"), ("ngram", "ascending")])["ngram"].combine_chunks()
+    table = pa.table({"n": pc.utf8_length(recurring), "ngram": recurring})
+    ngrams = table.sort_by([("n", "ascending"), ("ngram", "ascending")])["ngram"].combine_chunks()
     prefix = np.array(pc.index_in(pc.utf8_slice_codeunits(ngrams, 0, -1), ngrams).fill_null(-1))
     last = np.array(pc.index_in(pc.utf8_slice_codeunits(ngrams, -1), ngrams).fill_null(-1))
     return Vocabulary(ngrams[: int((prefix < 0).sum())].to_pylist(), prefix, last)

@@ -1,6 +1,6 @@
 """Limits the number of n-grams that duplicated text yields: two copies of an L-word passage share about L²/2.
 
-Each occurrence of a recurring n-gram of more than LONG tokens counts against the limit.
+Each occurrence of a recurring n-gram of more than LONG_NGRAM_TOKENS tokens counts against the limit.
 """
 
 import numpy as np
@@ -18,7 +18,7 @@ class TooMuchCopiedError(Exception):
 
 
 def long_ngrams_in(lengths: np.ndarray, max_n: int | None) -> np.ndarray:
-    """Count the n-grams of more than LONG and at most `max_n` tokens in a passage of each length."""
+    """Count the n-grams of more than LONG_NGRAM_TOKENS and at most `max_n` tokens in a passage of each length."""
 
     def longer_than(n: int) -> np.ndarray:
         starts = np.maximum(lengths.astype(np.int64) - n, 0)
@@ -28,19 +28,19 @@ def long_ngrams_in(lengths: np.ndarray, max_n: int | None) -> np.ndarray:
 
 
 def forecast_long_ngrams(
-    place: np.ndarray, forced: np.ndarray, n: int, max_n: int | None
+    doc_position: np.ndarray, is_forced: np.ndarray, n: int, max_n: int | None
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return the starts of the passages that are certain to recur in full, and the number of long n-grams in each.
 
-    An occurrence at level n is `forced` if every occurrence of its prefix continues with the same token. A run of
+    An occurrence at level n is forced if every occurrence of its prefix continues with the same token. A run of
     forced occurrences is a passage that all its documents share, so it can be detected many levels before it is mined.
     """
-    place = place[forced]
-    starts = np.flatnonzero(np.diff(place, prepend=-2) != 1)
-    return place[starts], long_ngrams_in(np.diff(starts, append=len(place)) + n - 1, max_n)
+    doc_position = doc_position[is_forced]
+    starts = np.flatnonzero(np.diff(doc_position, prepend=-2) != 1)
+    return doc_position[starts], long_ngrams_in(np.diff(starts, append=len(doc_position)) + n - 1, max_n)
 
 
 def top_documents(doc: np.ndarray, weights: np.ndarray | None = None) -> list[int]:
-    """Return up to MOST_NAMED documents with the largest total weight, or the most occurrences, largest first."""
+    """Return the few documents with the largest total weight, or the most occurrences, largest first."""
     totals = np.bincount(doc, weights)
-    return [int(number) for number in np.argsort(-totals, kind="stable")[:MOST_NAMED] if totals[number]]
+    return [int(index) for index in np.argsort(-totals, kind="stable")[:MOST_NAMED] if totals[index]]

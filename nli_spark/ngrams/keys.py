@@ -1,6 +1,6 @@
 """Packs two 32-bit integers into one 64-bit integer that sorts in the same order as the pair. Nothing is hashed.
 
-An n-gram's key is (its prefix's index, its last token's index). An occurrence's place is (document, position).
+An n-gram's key is (its prefix's index, its last token's index). An occurrence packs (document, position).
 """
 
 import numpy as np

@@ -27,19 +27,19 @@ NGRAMS = pa.schema(
         ("token", pa.string()),
     ]
 )
-_FORECAST_AT = (4, 8, 16, LONG)
+_FORECAST_LEVELS = (4, 8, 16, LONG)
 
 
 class Level(NamedTuple):
-    """The occurrences of the recurring n-grams of one length, sorted by place (document, position)."""
+    """The occurrences of the recurring n-grams of one length, sorted by document and position."""
 
-    place: np.ndarray
+    place: np.ndarray  # the packed (document, position)
     gram: np.ndarray  # the n-gram's index
     last: np.ndarray  # the index of its last token
 
 
 class Candidates(NamedTuple):
-    """Occurrences of n-grams that may recur, sorted by place. A unigram's key is its index in `tokens`."""
+    """Occurrences of n-grams that may recur, in corpus order. A unigram's key is its index in `tokens`."""
 
     n: int
     place: np.ndarray
@@ -61,46 +61,49 @@ class Recurrence:
 
     min_df: int
     max_n: int | None
-    copied_limit: int
+    copied_limit: int  # the maximum number of occurrences of long n-grams, which come from duplicated text
 
     def levels(self, candidates: Candidates, first_index: int = 0) -> Iterator[Recurring]:
         """Yield the recurring n-grams among these candidates, and then those of each greater length."""
-        copied = 0
-        below = None  # how often each n-gram of the level below occurs
+        n_long_ngrams = 0
+        prefix_counts = None  # how often each n-gram of the level below occurs
         for n in count(candidates.n):
-            found = frequency_filter(candidates, first_index, self.min_df)
-            if not len(found.ngrams):
+            recurring = frequency_filter(candidates, first_index, self.min_df)
+            if not len(recurring.ngrams):
                 return
-            level = found.level
-            copied += len(level.place) if n > LONG else 0
-            if n in _FORECAST_AT and below is not None:
-                is_forced = found.uses == below[found.ngrams["prefix"].to_numpy() - (first_index - len(below))]
-                starts, coming = forecast_long_ngrams(level.place, is_forced[level.gram - first_index], n, self.max_n)
-                if coming.sum() > self.copied_limit:
-                    raise TooMuchCopiedError(top_documents(unpack(starts)[0], coming))
-            if copied > self.copied_limit:
+            level = recurring.level
+            n_long_ngrams += len(level.place) if n > LONG else 0
+            if n in _FORECAST_LEVELS and prefix_counts is not None:
+                is_forced = (
+                    recurring.uses
+                    == prefix_counts[recurring.ngrams["prefix"].to_numpy() - (first_index - len(prefix_counts))]
+                )
+                starts, forecast = forecast_long_ngrams(level.place, is_forced[level.gram - first_index], n, self.max_n)
+                if forecast.sum() > self.copied_limit:
+                    raise TooMuchCopiedError(top_documents(unpack(starts)[0], forecast))
+            if n_long_ngrams > self.copied_limit:
                 raise TooMuchCopiedError(top_documents(unpack(level.place)[0]))
-            yield found
+            yield recurring
             if n == self.max_n:
                 return
             candidates = self_join(level, n)
-            first_index += len(found.ngrams)
-            below = found.uses
+            first_index += len(recurring.ngrams)
+            prefix_counts = recurring.uses
 
 
 def unigram_candidates(documents: pa.Table) -> Candidates:
     """Return the unigram candidates of a table with the columns `doc` and `tokens`."""
     documents = documents.sort_by("doc")
-    lists = split_tokens(documents["tokens"].cast(pa.large_string()).combine_chunks())
-    return candidates_in(lists, documents["doc"].to_numpy())
+    token_lists = split_tokens(documents["tokens"].cast(pa.large_string()).combine_chunks())
+    return candidates_in(token_lists, documents["doc"].to_numpy())
 
 
-def candidates_in(lists: pa.ListArray, docs: np.ndarray) -> Candidates:
+def candidates_in(token_lists: pa.ListArray, docs: np.ndarray) -> Candidates:
     """Return the unigram candidates of these token lists, whose document numbers are `docs`."""
-    encoded = lists.flatten().dictionary_encode()
+    encoded = token_lists.flatten().dictionary_encode()
     order = pc.sort_indices(encoded.dictionary).to_numpy()
-    place = places(docs, lists.value_lengths().to_numpy())
-    return Candidates(1, place, np.argsort(order)[encoded.indices.to_numpy()], encoded.dictionary.take(order))
+    doc_position = places(docs, token_lists.value_lengths().to_numpy())
+    return Candidates(1, doc_position, np.argsort(order)[encoded.indices.to_numpy()], encoded.dictionary.take(order))
 
 
 def places(docs: np.ndarray, lengths: np.ndarray) -> np.ndarray:
@@ -111,7 +114,7 @@ def places(docs: np.ndarray, lengths: np.ndarray) -> np.ndarray:
 def self_join(level: Level, n: int) -> Candidates:
     """Join each occurrence to the one at the next position, giving the candidates of length n + 1.
 
-    The occurrences are sorted by place, so the match can only be the next row.
+    The occurrences are sorted by document and position, so the match can only be the next row.
     """
     joined = np.flatnonzero(level.place[1:] == level.place[:-1] + 1)
     return Candidates(n + 1, level.place[joined], pack(level.gram[joined], level.last[joined + 1]))
@@ -119,28 +122,30 @@ def self_join(level: Level, n: int) -> Candidates:
 
 def frequency_filter(candidates: Candidates, first_index: int, min_df: int) -> Recurring:
     """Keep the candidates that occur in at least `min_df` documents, and number them from `first_index`."""
-    n, place, key, tokens = candidates
+    n, doc_position, key, tokens = candidates
     order = _stable_order(key)
     starts_ngram = run_starts(key[order])
     candidate = np.cumsum(starts_ngram, dtype=np.int32) - 1
-    df = np.bincount(candidate[starts_ngram | run_starts(unpack(place)[0][order])])
+    df = np.bincount(candidate[starts_ngram | run_starts(unpack(doc_position)[0][order])])
     recurs = df >= min_df
     index = np.where(recurs, first_index - 1 + np.cumsum(recurs), -1).astype(np.int32)
     gram = np.empty(len(key), np.int32)
     gram[order] = index[candidate]
-    first = order[starts_ngram][recurs]
+    first_rows = order[starts_ngram][recurs]
     survives = gram >= 0
 
-    prefix, last = unpack(key[first]) if tokens is None else (np.full(len(first), -1), index[recurs])
-    spelled = pa.nulls(len(first), pa.string()) if tokens is None else tokens.take(key[first])
-    doc, position = unpack(place[first])
-    columns = [index[recurs], np.full(len(first), n), prefix, last, df[recurs], doc, position, spelled]
-    level = Level(place[survives], gram[survives], unpack(key[survives])[1] if tokens is None else gram[survives])
+    prefix, last = unpack(key[first_rows]) if tokens is None else (np.full(len(first_rows), -1), index[recurs])
+    unigram_tokens = pa.nulls(len(first_rows), pa.string()) if tokens is None else tokens.take(key[first_rows])
+    doc, position = unpack(doc_position[first_rows])
+    columns = [index[recurs], np.full(len(first_rows), n), prefix, last, df[recurs], doc, position, unigram_tokens]
+    level = Level(
+        doc_position[survives], gram[survives], unpack(key[survives])[1] if tokens is None else gram[survives]
+    )
     return Recurring(pa.RecordBatch.from_arrays(columns, schema=NGRAMS), np.bincount(candidate)[recurs], level)
 
 
 def _stable_order(key: np.ndarray) -> np.ndarray:
-    """Return the indices that sort by key, keeping each n-gram's occurrences in order of place.
+    """Return the indices that sort by key, keeping each n-gram's occurrences in corpus order.
 
     Two plain sorts of (half a key, row) are several times as fast as NumPy's stable argsort.
     """

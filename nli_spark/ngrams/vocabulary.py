@@ -14,7 +14,7 @@ from scipy import sparse
 from nli_spark.ngrams.keys import pack, unpack
 
 # Two copies of an L-word text share L²/2 n-grams, whose spellings would hold L³/6 words.
-LONGEST_SPELLED = 30
+MAX_SPELLED_TOKENS = 30
 
 
 @dataclass(frozen=True)
@@ -50,12 +50,12 @@ class Vocabulary:
         return {token: index for index, token in enumerate(self.tokens)}
 
     def is_consistent(self) -> bool:
-        unigrams = len(self.tokens)
+        n_unigrams = len(self.tokens)
         return bool(
             self.prefix.shape == self.last.shape == (len(self),)
-            and np.array_equal(np.flatnonzero(self.prefix < 0), np.arange(unigrams))
+            and np.array_equal(np.flatnonzero(self.prefix < 0), np.arange(n_unigrams))
             and np.all(self.prefix < np.arange(len(self)))
-            and np.all((self.last >= 0) & (self.last < unigrams))
+            and np.all((self.last >= 0) & (self.last < n_unigrams))
             and np.all(np.diff(self._keys) > 0)
         )
 
@@ -81,12 +81,12 @@ class Vocabulary:
     def find(self, documents: pa.ListArray) -> sparse.csr_array:
         """Return a sparse matrix of n-gram counts, with a row for each list of tokens."""
         row = np.repeat(np.arange(len(documents)), documents.value_lengths().to_numpy())
-        found = np.concatenate([pack(row[start], gram) for start, gram in self.occurrences(documents)])
-        found.sort()
-        firsts = np.flatnonzero(np.diff(found, prepend=-1))
-        rows, columns = unpack(found[firsts])
+        pairs = np.concatenate([pack(row[start], gram) for start, gram in self.occurrences(documents)])
+        pairs.sort()
+        first_indices = np.flatnonzero(np.diff(pairs, prepend=-1))
+        rows, columns = unpack(pairs[first_indices])
         starts = rows.searchsorted(np.arange(len(documents) + 1)).astype(np.int32)
-        counts = np.diff(firsts, append=len(found)).astype(np.int32)
+        counts = np.diff(first_indices, append=len(pairs)).astype(np.int32)
         return sparse.csr_array((counts, columns, starts), (len(documents), len(self)))
 
     def occurrences(self, documents: pa.ListArray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
@@ -94,26 +94,26 @@ class Vocabulary:
         encoded = documents.flatten().dictionary_encode()
         indices = np.array([self._token_index.get(token, -1) for token in encoded.dictionary.to_pylist()], np.int32)
         token = indices[encoded.indices.to_numpy()]
-        following = np.roll(token, -1)
+        next_token = np.roll(token, -1)
         lengths = documents.value_lengths().to_numpy()
-        following[np.cumsum(lengths)[lengths > 0] - 1] = -1  # no n-gram runs into the next document
+        next_token[np.cumsum(lengths)[lengths > 0] - 1] = -1  # no n-gram runs into the next document
 
         start = np.flatnonzero(token >= 0)
         gram = token[start]
         yield start, gram
         for n in range(1, len(self.sizes)):
             # Each distinct key is looked up once. An unknown token makes it -1, which no stored key is.
-            keys = pa.array(pack(gram, following[start + n - 1])).dictionary_encode()
+            keys = pa.array(pack(gram, next_token[start + n - 1])).dictionary_encode()
             distinct = keys.dictionary.to_numpy()
-            found = np.minimum(self._keys.searchsorted(distinct), len(self) - 1)
-            gram = np.where(self._keys[found] == distinct, found, -1)[keys.indices.to_numpy()]
+            matches = np.minimum(self._keys.searchsorted(distinct), len(self) - 1)
+            gram = np.where(self._keys[matches] == distinct, matches, -1)[keys.indices.to_numpy()]
             start, gram = start[gram >= 0], gram[gram >= 0]
             yield start, gram
 
 
 def spell(tokens: pa.Array, starts: np.ndarray, lengths: np.ndarray) -> pa.Array:
-    """Return these spans of tokens, each joined by spaces. A span of more than LONGEST_SPELLED tokens is null."""
-    is_long = lengths > LONGEST_SPELLED
+    """Return these spans of tokens, each joined by spaces. A span of more than MAX_SPELLED_TOKENS tokens is null."""
+    is_long = lengths > MAX_SPELLED_TOKENS
     lengths = np.where(is_long, 0, lengths)
     ends = np.append(0, np.cumsum(lengths))
     taken = tokens.take(np.arange(ends[-1]) + np.repeat(starts - ends[:-1], lengths)).cast(pa.string())

@@ -29,8 +29,8 @@ class Evidence:
     labels: list[str]
     strata: Strata = field(repr=False)
     wanted: EvidenceSettings
-    tests: int
-    is_cut_short: bool  # more than `wanted.most` items were significant for some L1
+    tests: int  # the number of tests, over all items and L1s
+    is_cut_short: bool  # more items than the setting `evidence.most` were significant for some L1
     every_test: "EveryTest" = field(repr=False)
     block: VocabularyBlock = field(repr=False)
     overview: Overview = field(repr=False)
@@ -57,19 +57,19 @@ class EveryTest:
     def columns(self, labels: list[str]) -> dict[str, Any]:
         outcomes, tests = self.outcomes, self.tests
 
-        def for_each_l1(items: Strings) -> Strings:
+        def repeat_for_each_l1(items: Strings) -> Strings:
             return Strings.concatenate([items] * len(labels))
 
         return {
             "l1": Strings.of(labels)[np.repeat(np.arange(len(labels)), len(tests.grams))],
-            "ngram": for_each_l1(Strings.of(list(map(self.vocabulary.spell, tests.grams)))),
+            "ngram": repeat_for_each_l1(Strings.of(list(map(self.vocabulary.spell, tests.grams)))),
             "authors": outcomes.authors.ravel(),
             "authors_in_rest": (outcomes.users.astype(np.int32) - outcomes.authors).ravel(),
             "log_odds_ratio": outcomes.log_odds_ratio.ravel(),
             "p": tests.controlled.p.ravel(),
             "q": tests.controlled.q.ravel(),
-            "family": for_each_l1(Strings.of(FAMILIES)[tests.family]),
-            "test": for_each_l1(Strings.of(["users", "rate"])[tests.by_rate.astype(np.int8)]),
+            "family": repeat_for_each_l1(Strings.of(FAMILIES)[tests.family]),
+            "test": repeat_for_each_l1(Strings.of(["users", "rate"])[tests.by_rate.astype(np.int8)]),
             "use": Strings.of(["under", "over"])[tests.controlled.is_over.ravel().astype(np.int8)],
         }
 
@@ -78,7 +78,7 @@ def find_evidence(
     extracted: Extracted,
     block: VocabularyBlock,
     rows: np.ndarray,
-    wanted: EvidenceSettings,
+    settings: EvidenceSettings,
     controls: Collection[str],
     journal: Journal,
 ) -> Evidence:
@@ -89,33 +89,33 @@ def find_evidence(
     catalog = extracted.corpus.catalog.take(rows)
     strata = stratify(catalog, controls)
     table, vocabulary = extracted.table, extracted.vocabularies[block.source]
-    tester = Tester.of(catalog, strata, max(wanted.min_authors, block.min_df))
-    grams = range(*block.span(vocabulary.sizes))
-    outcomes = Outcomes.in_order(table.over_columns(block.source, rows, strata.cell, grams, tester))
-    is_listed = listed_items(wanted, block, vocabulary, outcomes.grams, journal)
+    tester = Tester.of(catalog, strata, max(settings.min_authors, block.min_df))
+    ngram_indices = range(*block.span(vocabulary.sizes))
+    outcomes = Outcomes.in_order(table.over_columns(block.source, rows, strata.cell, ngram_indices, tester))
+    is_listed = listed_items(settings, block, vocabulary, outcomes.grams, journal)
     tests = Tests.of(outcomes, tester.by_rate(outcomes.users), is_listed)
 
     progress.detail("Describing the strongest")
-    shortlisted = tests.take(shortlist_items(tests, wanted))
+    shortlisted = tests.take(shortlist_items(tests, settings))
     shortlist = Shortlist(shortlisted, table.counts(block.source, rows, shortlisted.grams), catalog, strata, tester)
 
     def spell(item: int) -> str:
         return vocabulary.spell(shortlisted.grams[item])
 
-    chosen = [
-        list(chosen_for(shortlist, number, spell, wanted, are_phrases=block.separator == " "))
-        for number in range(len(shortlist.labels))
+    selected = [
+        list(chosen_for(shortlist, label_index, spell, settings, are_phrases=block.separator == " "))
+        for label_index in range(len(shortlist.labels))
     ]
-    phrases = Describer(extracted, block, wanted.stream, rows, shortlist, spell)(chosen)
+    phrases = Describer(extracted, block, settings.stream, rows, shortlist, spell)(selected)
     return Evidence(
         phrases=phrases,
         labels=shortlist.labels,
         strata=strata,
-        wanted=wanted,
+        wanted=settings,
         tests=tests.controlled.p.size,
-        is_cut_short=bool(((tests.controlled.q <= wanted.q).sum(axis=1) > wanted.most).any()),
+        is_cut_short=bool(((tests.controlled.q <= settings.q).sum(axis=1) > settings.most).any()),
         every_test=EveryTest(outcomes, tests, vocabulary),
         block=block,
-        overview=overview_of(phrases, shortlist, wanted.q),
+        overview=overview_of(phrases, shortlist, settings.q),
         borrowed=int(is_duplicate.sum()),
     )

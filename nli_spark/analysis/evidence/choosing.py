@@ -19,7 +19,7 @@ from nli_spark.settings.study import EvidenceSettings
 
 # Two overlapping n-grams are merged into one phrase if their users have at least this Jaccard similarity.
 _MIN_JACCARD = 0.6
-_CANDIDATES = 3
+_MAX_CANDIDATES = 3
 
 
 def fold(ngrams: Sequence[str], users: sparse.csc_array) -> dict[int, list[int]]:
@@ -27,24 +27,28 @@ def fold(ngrams: Sequence[str], users: sparse.csc_array) -> dict[int, list[int]]
 
     `ngrams` and the columns of `users` must be sorted strongest first.
     """
-    both = (users.T.astype(np.float32) @ users.astype(np.float32)).toarray()
-    links = both >= _MIN_JACCARD * (both.diagonal() + both.diagonal()[:, None] - both)
+    n_common = (users.T.astype(np.float32) @ users.astype(np.float32)).toarray()
+    links = n_common >= _MIN_JACCARD * (n_common.diagonal() + n_common.diagonal()[:, None] - n_common)
     tokens = [ngram.split(" ") for ngram in ngrams]
     for first, second in zip(*np.nonzero(links), strict=True):
         links[first, second] = _contains(ngrams[first], ngrams[second]) or _overlaps(tokens[first], tokens[second])
     component = connected_components(links, directed=False)[1]
     heads: dict[int, int] = {}  # by component
     phrases: dict[int, list[int]] = {}
-    known: dict[str, int] = {}  # maps each n-gram in a head's own component to that head
-    for place in range(len(ngrams)):
+    ngram_heads: dict[str, int] = {}  # maps each n-gram in a head's own component to that head
+    for index in range(len(ngrams)):
         # "in my opinion" adds nothing to a stronger "my opinion".
-        parts = (" ".join(tokens[place][start:end]) for start, end in combinations(range(len(tokens[place]) + 1), 2))
-        head = heads.setdefault(component[place], min((known[part] for part in parts if part in known), default=place))
-        if head == place:
+        parts = (" ".join(tokens[index][start:end]) for start, end in combinations(range(len(tokens[index]) + 1), 2))
+        head = heads.setdefault(
+            component[index], min((ngram_heads[part] for part in parts if part in ngram_heads), default=index)
+        )
+        if head == index:
             phrases[head] = []
-            known = {ngrams[piece]: head for piece in np.flatnonzero(component == component[head]).tolist()} | known
+            ngram_heads = {
+                ngrams[member]: head for member in np.flatnonzero(component == component[head]).tolist()
+            } | ngram_heads
         else:
-            phrases[head].append(place)
+            phrases[head].append(index)
     return phrases
 
 
@@ -60,104 +64,117 @@ class Chosen(NamedTuple):
     """An item that was selected to be reported for one L1."""
 
     label: str
-    item: int
-    use: str
-    pieces: list[str]
+    item: int  # an index into the shortlist
+    use: str  # "over" or "under"
+    pieces: list[str]  # the overlapping n-grams that were merged into it
     doubt: str  # empty if it is significant, and otherwise "controls" or "candidate"
 
 
-def shortlist_items(tests: Tests, wanted: EvidenceSettings) -> np.ndarray:
-    """Return the indices of all items that `chosen_for` may yield for any L1."""
-    for_each = (_discovered_items(tests, number, wanted) for number in range(len(tests.controlled.p)))
-    return np.unique(np.concatenate([np.flatnonzero(tests.is_listed), *for_each]))
+def shortlist_items(tests: Tests, settings: EvidenceSettings) -> np.ndarray:
+    """Return the indices of all items that may be reported for any L1."""
+    items_by_l1 = (_discovered_items(tests, label_index, settings) for label_index in range(len(tests.controlled.p)))
+    return np.unique(np.concatenate([np.flatnonzero(tests.is_listed), *items_by_l1]))
 
 
-def _discovered_items(tests: Tests, number: int, wanted: EvidenceSettings) -> np.ndarray:
+def _discovered_items(tests: Tests, label_index: int, settings: EvidenceSettings) -> np.ndarray:
     """Return the unlisted items to report for the L1 with this index.
 
     These are the significant items (or the nearest candidates, if there are none), and then those that are significant
     only without the controls.
     """
     controlled, is_unlisted = tests.controlled, ~tests.is_listed
-    passes, would_pass = _passing(tests, number, wanted)
-    passed = _strongest(passes & is_unlisted, controlled.p[number], wanted.most)
-    nearest = passed[:0] if passes.any() else _nearest(controlled.p[number], controlled.q[number], is_unlisted)
-    without_controls = _strongest(would_pass & is_unlisted, tests.uncontrolled.p[number], wanted.most)
-    return np.array(list(dict.fromkeys([*passed, *nearest, *without_controls])), int)
+    is_significant, is_confounded = _significance_masks(tests, label_index, settings)
+    significant = _strongest(is_significant & is_unlisted, controlled.p[label_index], settings.most)
+    nearest = (
+        significant[:0]
+        if is_significant.any()
+        else _near_misses(controlled.p[label_index], controlled.q[label_index], is_unlisted)
+    )
+    without_controls = _strongest(is_confounded & is_unlisted, tests.uncontrolled.p[label_index], settings.most)
+    return np.array(list(dict.fromkeys([*significant, *nearest, *without_controls])), int)
 
 
-def _passing(tests: Tests, number: int, wanted: EvidenceSettings) -> tuple[np.ndarray, np.ndarray]:
+def _significance_masks(tests: Tests, label_index: int, settings: EvidenceSettings) -> tuple[np.ndarray, np.ndarray]:
     """Return masks of the significant items, and of those that are significant only without the controls."""
-    passes = tests.controlled.q[number] <= wanted.q
-    return passes, (tests.uncontrolled.q[number] <= wanted.q) & ~passes
+    is_significant = tests.controlled.q[label_index] <= settings.q
+    return is_significant, (tests.uncontrolled.q[label_index] <= settings.q) & ~is_significant
 
 
 def chosen_for(
-    shortlist: Shortlist, number: int, spell: Callable[[int], str], wanted: EvidenceSettings, *, are_phrases: bool
+    shortlist: Shortlist,
+    label_index: int,
+    spell: Callable[[int], str],
+    settings: EvidenceSettings,
+    *,
+    are_phrases: bool,
 ) -> Iterator[Chosen]:
     """Yield the user's listed items and the discovered ones, merged into phrases, for the L1 with this index."""
-    tests, label = shortlist.tests, shortlist.labels[number]
-    passes, would_pass = _passing(tests, number, wanted)
-    doubts = np.where(passes, "", np.where(would_pass, "controls", "candidate"))
-    is_over = np.where(would_pass, tests.uncontrolled.is_over[number], tests.controlled.is_over[number])
-    items = _discovered_items(tests, number, wanted)
+    tests, label = shortlist.tests, shortlist.labels[label_index]
+    is_significant, is_confounded = _significance_masks(tests, label_index, settings)
+    doubts = np.where(is_significant, "", np.where(is_confounded, "controls", "candidate"))
+    is_over = np.where(is_confounded, tests.uncontrolled.is_over[label_index], tests.controlled.is_over[label_index])
+    items = _discovered_items(tests, label_index, settings)
     for use, has_direction in (("over", is_over), ("under", ~is_over)):
-        for item in _strongest(tests.is_listed & has_direction, tests.controlled.p[number], len(has_direction)):
+        for item in _strongest(tests.is_listed & has_direction, tests.controlled.p[label_index], len(has_direction)):
             yield Chosen(label, item, use, [], str(doubts[item]))
-        of_use = items[has_direction[items]]
-        spelled = list(map(spell, of_use))
-        side = (shortlist.label == number) == (use == "over")
-        alone: dict[int, list[int]] = {place: [] for place in range(len(of_use))}
-        phrases = fold(spelled, _usage(shortlist, of_use, side)) if are_phrases and spelled else alone
+        use_items = items[has_direction[items]]
+        ngrams = list(map(spell, use_items))
+        in_heavier_group = (shortlist.label == label_index) == (use == "over")
+        unmerged: dict[int, list[int]] = {index: [] for index in range(len(use_items))}
+        phrases = fold(ngrams, _usage(shortlist, use_items, in_heavier_group)) if are_phrases and ngrams else unmerged
         for head, pieces in phrases.items():
-            yield Chosen(label, of_use[head], use, [spelled[piece] for piece in pieces], str(doubts[of_use[head]]))
+            yield Chosen(label, use_items[head], use, [ngrams[piece] for piece in pieces], str(doubts[use_items[head]]))
 
 
-def _nearest(p: np.ndarray, q: np.ndarray, is_wanted: np.ndarray) -> np.ndarray:
-    items = np.flatnonzero(is_wanted & (p < 1))
-    return items[np.lexsort((p[items], q[items]))][:_CANDIDATES]
+def _near_misses(p: np.ndarray, q: np.ndarray, is_eligible: np.ndarray) -> np.ndarray:
+    items = np.flatnonzero(is_eligible & (p < 1))
+    return items[np.lexsort((p[items], q[items]))][:_MAX_CANDIDATES]
 
 
-def _strongest(is_wanted: np.ndarray, p: np.ndarray, most: int) -> np.ndarray:
-    """Return at most `most` of the wanted items, by ascending p-value. The longest n-gram wins a tie."""
-    items = np.flatnonzero(is_wanted)
-    return items[np.lexsort((-items, np.log(p[items] + 1e-300).round(6)))][:most]
+def _strongest(is_eligible: np.ndarray, p: np.ndarray, max_items: int) -> np.ndarray:
+    """Return at most `max_items` of the eligible items, by ascending p-value. The longest n-gram wins a tie."""
+    items = np.flatnonzero(is_eligible)
+    return items[np.lexsort((-items, np.log(p[items] + 1e-300).round(6)))][:max_items]
 
 
-def _usage(shortlist: Shortlist, items: np.ndarray, side: np.ndarray) -> sparse.csc_array:
-    """Return an authors × items matrix of usage in the texts that `side` selects.
+def _usage(shortlist: Shortlist, items: np.ndarray, mask: np.ndarray) -> sparse.csc_array:
+    """Return an authors × items matrix of usage in the texts that `mask` selects.
 
     It is binary, except that items tested by rate keep their counts: nearly everyone uses both "the" and "of the".
     """
-    usage = (group_sum_matrix(shortlist.strata.author, side.astype(np.float32)) @ shortlist.counts[:, items]).tocsc()
+    usage = (group_sum_matrix(shortlist.strata.author, mask.astype(np.float32)) @ shortlist.counts[:, items]).tocsc()
     by_rate = np.repeat(shortlist.tests.by_rate[items], np.diff(usage.indptr))
     usage.data = np.where(by_rate, usage.data, usage.data > 0)
     return usage
 
 
 def listed_items(
-    wanted: EvidenceSettings, block: VocabularyBlock, vocabulary: Vocabulary, grams: np.ndarray, journal: Journal
+    settings: EvidenceSettings,
+    block: VocabularyBlock,
+    vocabulary: Vocabulary,
+    ngram_indices: np.ndarray,
+    journal: Journal,
 ) -> np.ndarray:
     """Return a mask of the n-grams that the user listed, and warn about listed items that cannot be tested.
 
     An item has the syntax of a concordance query, without wildcards.
     """
-    is_listed = np.zeros(len(grams), bool)
-    if not wanted.items:
+    is_listed = np.zeros(len(ngram_indices), bool)
+    if not settings.items:
         return is_listed
-    places: dict[str, list[int]] = {}
-    for place, gram in enumerate(grams):
-        for spelling in set(block.spellings(vocabulary.spell(gram))):
-            places.setdefault(spelling, []).append(place)
+    indices_by_spelling: dict[str, list[int]] = {}
+    for index, ngram_index in enumerate(ngram_indices):
+        for spelling in set(block.spellings(vocabulary.spell(ngram_index))):
+            indices_by_spelling.setdefault(spelling, []).append(index)
     absent = []
-    for item in wanted.items:
-        found = places.get(" ".join(Query.parse(item, wanted.stream, block).items), [])
-        is_listed[found] = True
-        if not found:
+    for item in settings.items:
+        indices = indices_by_spelling.get(" ".join(Query.parse(item, settings.stream, block).items), [])
+        is_listed[indices] = True
+        if not indices:
             absent.append(item)
     if absent:
         journal.warn(
             f"{plural(len(absent), 'listed item')} could not be tested: {listing(absent, 10)}. An item needs "
-            f"{wanted.min_authors} authors (evidence.min_authors), and at most {wanted.max_n} tokens (--max-n)."
+            f"{settings.min_authors} authors (evidence.min_authors), and at most {settings.max_n} tokens (--max-n)."
         )
     return is_listed

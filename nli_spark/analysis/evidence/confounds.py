@@ -19,20 +19,20 @@ REASONS = {
     "controls": "not shown once like is compared with like",
     "candidate": "the nearest to passing, which may well be chance",
 }
-_TITLE_WORDS = 12
-_FEW_PROMPTS = 3
-_SHARE_IN_FEW = 0.8
-_TIMES_AS_OFTEN = 5
-_TIMES_THE_OTHERS, _ALPHA = 2, 0.001
-_names_in = lru_cache(maxsize=1000)(lambda text: {word for name in names_in(recased(text)) for word in words(name)})
+_MAX_TITLE_WORDS = 12
+_MAX_DOMINANT_PROMPTS = 3
+_MIN_DOMINANT_SHARE = 0.8
+_MIN_PROMPT_RATIO = 5
+_MIN_GROUP_RATIO, _ALPHA = 2, 0.001
+_name_words = lru_cache(maxsize=1000)(lambda text: {word for name in names_in(recased(text)) for word in words(name)})
 
 
 def is_name(ngram: str, examples: Sequence[tuple[Line, str]]) -> bool:
     """Return whether the n-gram contains a name. Each example pairs a concordance line with its whole text."""
-    its_words = set(words(ngram))
-    if MASK in ngram.split(" ") or any(is_listed(word.capitalize()) for word in its_words):
+    ngram_words = set(words(ngram))
+    if MASK in ngram.split(" ") or any(is_listed(word.capitalize()) for word in ngram_words):
         return True
-    return _share_exceeds([bool(its_words & _names_in(text)) for _, text in examples], 0.5)
+    return _share_exceeds([bool(ngram_words & _name_words(text)) for _, text in examples], 0.5)
 
 
 def is_title(ngram: str, examples: Sequence[tuple[Line, str]], prompts: Sequence[str], *, is_topic: bool) -> bool:
@@ -41,47 +41,52 @@ def is_title(ngram: str, examples: Sequence[tuple[Line, str]], prompts: Sequence
     It does if it is a topical phrase from a prompt's wording. It also does if most examples are on a short first line,
     or are near the start of the text and either long or topical.
     """
-    spelled = f" {' '.join(words(ngram))} "
-    if is_topic and spelled.count(" ") > 2 and any(spelled in f" {' '.join(words(prompt))} " for prompt in prompts):
+    padded = f" {' '.join(words(ngram))} "
+    if is_topic and padded.count(" ") > 2 and any(padded in f" {' '.join(words(prompt))} " for prompt in prompts):
         return True
 
-    def opens(line: Line, text: str) -> bool:
-        first, _, more = text.strip().partition("\n")
-        if more and len(chunks(first)) <= _TITLE_WORDS and not first.rstrip().endswith((".", "。")):
-            return line.chunk < len(chunks(first))
-        return line.chunk < _TITLE_WORDS and (is_topic or len(chunks(line.match)) > 2)
+    def is_in_opening(line: Line, text: str) -> bool:
+        first_line, _, body = text.strip().partition("\n")
+        if body and len(chunks(first_line)) <= _MAX_TITLE_WORDS and not first_line.rstrip().endswith((".", "。")):
+            return line.chunk < len(chunks(first_line))
+        return line.chunk < _MAX_TITLE_WORDS and (is_topic or len(chunks(line.match)) > 2)
 
-    return _share_exceeds([opens(line, text) for line, text in examples], 0.75)
+    return _share_exceeds([is_in_opening(line, text) for line, text in examples], 0.75)
 
 
-def is_topic(sizes: np.ndarray, used: np.ndarray) -> bool:
+def is_topic(n_texts: np.ndarray, n_with_item: np.ndarray) -> bool:
     """Return whether the prompts could explain the difference in use.
 
     They could if the group that uses the item more does so mainly in a few prompts, and the other group is not shown to
-    use it much less in those prompts. `sizes` counts the texts and `used` the texts with the item. Both are 2 ×
-    prompts, with the group that uses it more in the first row.
+    use it much less in those prompts. `n_texts` counts the texts and `n_with_item` the texts with the item. Both are
+    2 × prompts, with the group that uses it more in the first row.
     """
-    few = _dominant_prompts(sizes[0], used[0])
-    if not few:
+    top_prompts = _dominant_prompts(n_texts[0], n_with_item[0])
+    if not top_prompts:
         return False
-    (size, others), (uses, uses_of_others) = sizes[:, few].sum(axis=1), used[:, few].sum(axis=1)
-    p = fisher(np.array([uses]), np.array([uses + uses_of_others]), size, size + others)[0]
-    others_did_without = p <= _ALPHA and uses * others > _TIMES_THE_OTHERS * uses_of_others * size
-    return not others_did_without
+    (group_texts, other_texts), (group_uses, other_uses) = (
+        n_texts[:, top_prompts].sum(axis=1),
+        n_with_item[:, top_prompts].sum(axis=1),
+    )
+    p = fisher(np.array([group_uses]), np.array([group_uses + other_uses]), group_texts, group_texts + other_texts)[0]
+    differs_within_prompts = p <= _ALPHA and group_uses * other_texts > _MIN_GROUP_RATIO * other_uses * group_texts
+    return not differs_within_prompts
 
 
-def _dominant_prompts(sizes: np.ndarray, used: np.ndarray) -> list[int]:
+def _dominant_prompts(n_texts: np.ndarray, n_with_item: np.ndarray) -> list[int]:
     """Return the few prompts that hold most uses at a far higher rate than the rest, or an empty list."""
-    leading = np.argsort(-used, kind="stable")[:_FEW_PROMPTS]
-    enough = np.flatnonzero(np.cumsum(used[leading]) >= max(_SHARE_IN_FEW * used.sum(), 1))
-    if not len(enough):
+    leading = np.argsort(-n_with_item, kind="stable")[:_MAX_DOMINANT_PROMPTS]
+    cutoffs = np.flatnonzero(np.cumsum(n_with_item[leading]) >= max(_MIN_DOMINANT_SHARE * n_with_item.sum(), 1))
+    if not len(cutoffs):
         return []
-    few = leading[: enough[0] + 1]
-    inside, among = used[few].sum(), sizes[few].sum()
+    top_prompts = leading[: cutoffs[0] + 1]
+    top_uses, top_texts = n_with_item[top_prompts].sum(), n_texts[top_prompts].sum()
     # The other prompts count as having at least one use, so that a handful of texts proves nothing.
-    is_far_higher = inside * (sizes.sum() - among) >= _TIMES_AS_OFTEN * among * max(used.sum() - inside, 1)
-    return few.tolist() if is_far_higher else []
+    is_far_higher = top_uses * (n_texts.sum() - top_texts) >= _MIN_PROMPT_RATIO * top_texts * max(
+        n_with_item.sum() - top_uses, 1
+    )
+    return top_prompts.tolist() if is_far_higher else []
 
 
-def _share_exceeds(holds: Sequence[bool], share: float) -> bool:
-    return sum(holds) > share * len(holds)
+def _share_exceeds(flags: Sequence[bool], share: float) -> bool:
+    return sum(flags) > share * len(flags)

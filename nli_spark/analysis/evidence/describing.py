@@ -25,7 +25,7 @@ COLUMNS = [
     "uncontrolled_log_odds_ratio", "uncontrolled_q", "prompts_agreeing", "prompts_compared", "pieces",
     "family", "test", *Ratios._fields, "gloss",
 ]  # fmt: skip
-_EXAMPLES = 5
+_MAX_EXAMPLES = 5
 _MIN_TEXTS_PER_PROMPT = 3
 _MAX_ROWS, _MAX_ROWS_PER_L1 = 42, 8
 
@@ -34,7 +34,7 @@ _MAX_ROWS, _MAX_ROWS_PER_L1 = 42, 8
 class Phrase:
     """One reported finding: an item with its statistics and example lines."""
 
-    item: int
+    item: int  # an index into the shortlist
     figures: dict[str, Any]  # keyed by the names in COLUMNS
     lines: list[tuple[str, Line]]  # each with its document's id
 
@@ -62,58 +62,66 @@ class Describer:
         self.prompts = list(self.catalog.counts("prompt"))
         self.prompt = numbered(self.catalog["prompt"])
         self.has_prompt = self.catalog["prompt"] != ""
-        everything = np.arange(len(rows))
-        self.texts_by_prompt = cache(lambda label: self._by_prompt(label, everything))
-        self.words_by_prompt = cache(lambda label: self._by_prompt(label, everything, self.catalog["length"]))
-        self.sizes = self.catalog.counts("l1")
+        all_rows = np.arange(len(rows))
+        self.texts_by_prompt = cache(lambda label: self._sum_by_prompt(label, all_rows))
+        self.words_by_prompt = cache(lambda label: self._sum_by_prompt(label, all_rows, self.catalog["length"]))
+        self.texts_per_l1 = self.catalog.counts("l1")
 
     def __call__(self, by_label: list[list[Chosen]]) -> list[Phrase]:
-        figures = [row for number, chosen in enumerate(by_label) if chosen for row in self._statistics(number, chosen)]
-        everything = [each for chosen in by_label for each in chosen]
-        examples = [self._examples(chosen) for chosen in everything]
+        statistics = [
+            row
+            for index, selections in enumerate(by_label)
+            if selections
+            for row in self._statistics(index, selections)
+        ]
+        all_selected = [selected for selections in by_label for selected in selections]
+        examples = [self._examples(selected) for selected in all_selected]
         texts = self._texts(sorted({row for rows in examples for row in rows.tolist()}))
-        located = cache(lambda row: self.block.located(texts[row]))
+        token_positions = cache(lambda row: self.block.located(texts[row]))
         phrases = []
-        for chosen, row, shown in zip(everything, figures, examples, strict=True):
+        for selected, row, example_rows in zip(all_selected, statistics, examples, strict=True):
             tokens = row["ngram"].split(self.block.separator)
             # Show the middle occurrence, since a common word's first one is often in the title.
-            lines = [found[len(found) // 2] for found in (list(lines_of(tokens, located(each))) for each in shown)]
-            written = [texts[each].documents["text"][0].as_py() for each in shown]
-            reason = self._confound(chosen, row["ngram"], list(zip(lines, written, strict=True)))
-            row["set_apart"] = chosen.doubt if chosen.doubt == "candidate" else reason or chosen.doubt
-            named = list(zip(self.catalog["id"][shown], lines, strict=True))
-            phrases.append(Phrase(chosen.item, {key: row[key] for key in COLUMNS}, named))
+            lines = [
+                occurrences[len(occurrences) // 2]
+                for occurrences in (list(lines_of(tokens, token_positions(doc))) for doc in example_rows)
+            ]
+            example_texts = [texts[doc].documents["text"][0].as_py() for doc in example_rows]
+            reason = self._confound(selected, row["ngram"], list(zip(lines, example_texts, strict=True)))
+            row["set_apart"] = selected.doubt if selected.doubt == "candidate" else reason or selected.doubt
+            lines_with_ids = list(zip(self.catalog["id"][example_rows], lines, strict=True))
+            phrases.append(Phrase(selected.item, {key: row[key] for key in COLUMNS}, lines_with_ids))
         return sorted(phrases, key=lambda phrase: (phrase.figures["l1"], bool(phrase.figures["set_apart"])))
 
-    def _statistics(self, number: int, of_l1: list[Chosen]) -> Iterator[dict[str, Any]]:
+    def _statistics(self, label_index: int, selections: list[Chosen]) -> Iterator[dict[str, Any]]:
         tests = self.shortlist.tests
-        ratios = self.shortlist.ratios(number, np.array([chosen.item for chosen in of_l1]))
-        for chosen, figures in zip(of_l1, np.transpose(ratios).tolist(), strict=True):
-            item, ngram = chosen.item, self.spell(chosen.item)
+        ratios = self.shortlist.ratios(label_index, np.array([selected.item for selected in selections]))
+        for selected, item_ratios in zip(selections, np.transpose(ratios).tolist(), strict=True):
+            item, ngram = selected.item, self.spell(selected.item)
             yield {
-                "l1": chosen.label,
+                "l1": selected.label,
                 "stream": self.stream,
                 "ngram": ngram,
                 "gloss": self.block.gloss(ngram),
-                "use": chosen.use,
-                "pieces": " | ".join(chosen.pieces),
+                "use": selected.use,
+                "pieces": " | ".join(selected.pieces),
                 "family": str(FAMILIES[tests.family[item]]),
                 "test": "rate" if tests.by_rate[item] else "users",
-                **self.shortlist.odds[number].figures(item),
-                "p": float(tests.controlled.p[number, item]),
-                "q": float(tests.controlled.q[number, item]),
-                "uncontrolled_q": float(tests.uncontrolled.q[number, item]),
+                **self.shortlist.odds[label_index].figures(item),
+                "p": float(tests.controlled.p[label_index, item]),
+                "q": float(tests.controlled.q[label_index, item]),
+                "uncontrolled_q": float(tests.uncontrolled.q[label_index, item]),
                 **{
                     name: None if np.isnan(value) else value
-                    for name, value in zip(Ratios._fields, figures, strict=True)
+                    for name, value in zip(Ratios._fields, item_ratios, strict=True)
                 },
-                **self._dispersion_statistics(chosen),
+                **self._dispersion_statistics(selected),
             }
 
     def _in_l1(self, label: str, rows: np.ndarray) -> np.ndarray:
         return self.shortlist.label[rows] == self.shortlist.labels.index(label)
 
-    def _by_prompt(self, label: str, rows: np.ndarray, amounts: np.ndarray | int = 1) -> np.ndarray:
+    def _sum_by_prompt(self, label: str, rows: np.ndarray, amounts: np.ndarray | int = 1) -> np.ndarray:
         """Sum `amounts` over these texts by prompt, in one row for the L1 and one for the rest.
 
         Texts with no prompt are not counted.
@@ -122,66 +130,68 @@ class Describer:
         cells = self.prompt[rows] + width * ~self._in_l1(label, rows)
         return np.bincount(cells, amounts * self.has_prompt[rows], 2 * width).astype(int).reshape(2, width)
 
-    def _examples(self, chosen: Chosen) -> np.ndarray:
+    def _examples(self, selected: Chosen) -> np.ndarray:
         """Pick example texts by different authors of the group that uses the item more, spread over the corpus."""
-        rows = self.shortlist.uses(chosen.item)[0]
-        is_of_side = self._in_l1(chosen.label, rows) == (chosen.use == "over")
-        rows = rows[is_of_side] if is_of_side.any() else rows
+        rows = self.shortlist.uses(selected.item)[0]
+        in_heavier_group = self._in_l1(selected.label, rows) == (selected.use == "over")
+        rows = rows[in_heavier_group] if in_heavier_group.any() else rows
         rows = rows[firsts(self.shortlist.strata.author[rows])]
-        return rows[np.unique(np.linspace(0, len(rows) - 1, _EXAMPLES).astype(int))]
+        return rows[np.unique(np.linspace(0, len(rows) - 1, _MAX_EXAMPLES).astype(int))]
 
     def _texts(self, rows: list[int]) -> dict[int, Texts]:
         if not rows:
             return {}
         corpus = self.extracted.corpus
         table = corpus.only(corpus.catalog.take(self.rows[rows])).documents(*ESSAY_COLUMNS).collect().sort_by("doc")
-        documents = (table.slice(place, 1).to_batches()[0] for place in range(len(rows)))
+        documents = (table.slice(index, 1).to_batches()[0] for index in range(len(rows)))
         return {row: Texts(document, self.extracted.preparation) for row, document in zip(rows, documents, strict=True)}
 
-    def _confound(self, chosen: Chosen, ngram: str, examples: list[tuple[Line, str]]) -> str:
-        sides = [0, 1] if chosen.use == "over" else [1, 0]
-        used = self._by_prompt(chosen.label, self.shortlist.uses(chosen.item)[0])
-        is_topic = confounds.is_topic(self.texts_by_prompt(chosen.label)[sides], used[sides])
+    def _confound(self, selected: Chosen, ngram: str, examples: list[tuple[Line, str]]) -> str:
+        group_order = [0, 1] if selected.use == "over" else [1, 0]
+        n_with_item = self._sum_by_prompt(selected.label, self.shortlist.uses(selected.item)[0])
+        is_topic = confounds.is_topic(self.texts_by_prompt(selected.label)[group_order], n_with_item[group_order])
         if self.block.is_running_text and confounds.is_title(ngram, examples, self.prompts, is_topic=is_topic):
             return "title"
         if self.block.is_running_text and confounds.is_name(ngram, examples):
             return "name"
         return "topic" if is_topic else ""
 
-    def _dispersion_statistics(self, chosen: Chosen) -> dict[str, Any]:
-        label = chosen.label
-        rows, counts = self.shortlist.uses(chosen.item)
-        essays = int(self._in_l1(label, rows).sum())
-        by_rate = self.shortlist.tests.by_rate[chosen.item]
-        used, used_in_rest = self._by_prompt(label, rows, counts if by_rate else 1)
-        size, size_of_rest = self.words_by_prompt(label) if by_rate else self.texts_by_prompt(label)
-        compared = self.texts_by_prompt(label).min(axis=0) >= _MIN_TEXTS_PER_PROMPT
-        leans = (used * size_of_rest - used_in_rest * size) * (1 if chosen.use == "over" else -1) > 0
+    def _dispersion_statistics(self, selected: Chosen) -> dict[str, Any]:
+        label = selected.label
+        rows, counts = self.shortlist.uses(selected.item)
+        n_essays = int(self._in_l1(label, rows).sum())
+        by_rate = self.shortlist.tests.by_rate[selected.item]
+        uses, uses_in_rest = self._sum_by_prompt(label, rows, counts if by_rate else 1)
+        exposure, exposure_in_rest = self.words_by_prompt(label) if by_rate else self.texts_by_prompt(label)
+        is_compared = self.texts_by_prompt(label).min(axis=0) >= _MIN_TEXTS_PER_PROMPT
+        agrees = (uses * exposure_in_rest - uses_in_rest * exposure) * (1 if selected.use == "over" else -1) > 0
         return {
-            "rate": essays / self.sizes[label],
-            "rate_in_rest": (len(rows) - essays) / max(len(self.rows) - self.sizes[label], 1),
-            "essays": essays,
-            "prompts": int((used > 0).sum()) if self.prompts else None,
-            "prompts_agreeing": int((leans & compared).sum()) if self.prompts else None,
-            "prompts_compared": int(compared.sum()) if self.prompts else None,
+            "rate": n_essays / self.texts_per_l1[label],
+            "rate_in_rest": (len(rows) - n_essays) / max(len(self.rows) - self.texts_per_l1[label], 1),
+            "essays": n_essays,
+            "prompts": int((uses > 0).sum()) if self.prompts else None,
+            "prompts_agreeing": int((agrees & is_compared).sum()) if self.prompts else None,
+            "prompts_compared": int(is_compared.sum()) if self.prompts else None,
         }
 
 
 @dataclass(frozen=True)
 class Overview:
+    """The data of the heat map: each L1's strongest items, with their rate ratios in every L1."""
+
     items: list[str]
     ratios: np.ndarray  # items × L1s
-    passes: np.ndarray
+    passes: np.ndarray  # whether each ratio is significant
 
 
-def overview_of(phrases: list[Phrase], shortlist: Shortlist, most_q: float) -> Overview:
+def overview_of(phrases: list[Phrase], shortlist: Shortlist, max_q: float) -> Overview:
     """Select as many findings for each L1 as fit, alternating between over-use and under-use."""
     labels = shortlist.labels
     rows_per_l1 = min(max(_MAX_ROWS // len(labels), 1), _MAX_ROWS_PER_L1)
     names: dict[int, str] = {}
     for label in labels:
-        passed = [phrase for phrase in phrases if phrase.figures["l1"] == label and not phrase.figures["set_apart"]]
-        by_use = ([phrase for phrase in passed if phrase.figures["use"] == use] for use in ("over", "under"))
+        findings = [phrase for phrase in phrases if phrase.figures["l1"] == label and not phrase.figures["set_apart"]]
+        by_use = ([phrase for phrase in findings if phrase.figures["use"] == use] for use in ("over", "under"))
         alternating = [phrase for phrase in chain(*zip_longest(*by_use)) if phrase and phrase.item not in names]
         names |= {
             phrase.item: phrase.name
@@ -190,5 +200,5 @@ def overview_of(phrases: list[Phrase], shortlist: Shortlist, most_q: float) -> O
     items = np.array(list(names)[:_MAX_ROWS], int)
     if not len(items):
         return Overview([], np.zeros((0, len(labels))), np.zeros((0, len(labels)), bool))
-    ratios = np.column_stack([shortlist.ratios(number, items).rate_ratio for number in range(len(labels))])
-    return Overview([names[item] for item in items], ratios, most_q >= shortlist.tests.controlled.q[:, items].T)
+    ratios = np.column_stack([shortlist.ratios(label_index, items).rate_ratio for label_index in range(len(labels))])
+    return Overview([names[item] for item in items], ratios, max_q >= shortlist.tests.controlled.q[:, items].T)

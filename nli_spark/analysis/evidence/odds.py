@@ -25,26 +25,26 @@ class Odds:
     l1_authors: int
     rest_authors: int
     log_odds_ratio: np.ndarray
-    error: np.ndarray
+    error: np.ndarray  # the standard error of the log odds ratio
     p: np.ndarray
     uncontrolled_log_odds_ratio: np.ndarray
     uncontrolled_p: np.ndarray
 
     def figures(self, column: int) -> dict[str, float]:
         """Return one n-gram's author counts, log odds ratio with its 95% interval, and G² keyness."""
-        used, used_in_rest = self.authors[column], self.authors_in_rest[column]
-        ratio = float(self.log_odds_ratio[column])
+        users, users_in_rest = self.authors[column], self.authors_in_rest[column]
+        log_ratio = float(self.log_odds_ratio[column])
         margin = float(ndtri(0.975) * self.error[column])
-        table = np.array([[used, self.l1_authors - used], [used_in_rest, self.rest_authors - used_in_rest]])
+        table = np.array([[users, self.l1_authors - users], [users_in_rest, self.rest_authors - users_in_rest]])
         expected = np.outer(table.sum(axis=1), table.sum(axis=0)) / table.sum()
         return {
-            "authors": int(used),
+            "authors": int(users),
             "l1_authors": self.l1_authors,
-            "authors_in_rest": int(used_in_rest),
+            "authors_in_rest": int(users_in_rest),
             "rest_authors": self.rest_authors,
-            "log_odds_ratio": ratio,
-            "low": ratio - margin,
-            "high": ratio + margin,
+            "log_odds_ratio": log_ratio,
+            "low": log_ratio - margin,
+            "high": log_ratio + margin,
             "uncontrolled_log_odds_ratio": float(self.uncontrolled_log_odds_ratio[column]),
             "g2": float(2 * (xlogy(table, table) - xlogy(table, expected)).sum()),
         }
@@ -59,22 +59,24 @@ class Usage:
         self._by_cell = group_sum_matrix(strata.cell) @ present > 0
         self.users = np.bincount(self.by_author.indices, minlength=present.shape[1])
 
-    def odds(self, is_own: np.ndarray) -> Odds:
-        """Compare the L1 with the rest. `is_own` is a mask of the L1's texts."""
-        own_authors = is_own[firsts(self.strata.author)]
-        in_l1, in_rest = int(own_authors.sum()), int((~own_authors).sum())
-        used = np.bincount(self.by_author[own_authors].indices, minlength=len(self.users))
-        used_in_rest = self.users - used
-        table = np.array([used, in_l1 - used, used_in_rest, in_rest - used_in_rest], float)
+    def odds(self, in_l1: np.ndarray) -> Odds:
+        """Compare the L1 with the rest. `in_l1` is a mask of the L1's texts."""
+        is_l1_author = in_l1[firsts(self.strata.author)]
+        n_l1, n_rest = int(is_l1_author.sum()), int((~is_l1_author).sum())
+        l1_users = np.bincount(self.by_author[is_l1_author].indices, minlength=len(self.users))
+        rest_users = self.users - l1_users
+        table = np.array([l1_users, n_l1 - l1_users, rest_users, n_rest - rest_users], float)
         table += 0.5 * (table == 0).any(axis=0)  # Haldane and Anscombe's correction
-        crude, error = _log_odds_ratio(table)
-        exact = fisher(used, self.users, in_l1, in_l1 + in_rest)
-        ratio, p = crude, exact
+        crude_log_ratio, error = _log_odds_ratio(table)
+        fisher_p = fisher(l1_users, self.users, n_l1, n_l1 + n_rest)
+        log_ratio, p = crude_log_ratio, fisher_p
         if self.strata.controls:
-            ratio, error, p = self._mantel_haenszel(is_own)
+            log_ratio, error, p = self._mantel_haenszel(in_l1)
             # The normal approximation is anti-conservative for rare n-grams, so Fisher's test must agree.
-            p = np.where(np.sign(ratio) == np.sign(used * in_rest - used_in_rest * in_l1), np.maximum(p, exact), 1)
-        return Odds(used, used_in_rest, in_l1, in_rest, ratio, error, p, crude, exact)
+            p = np.where(
+                np.sign(log_ratio) == np.sign(l1_users * n_rest - rest_users * n_l1), np.maximum(p, fisher_p), 1
+            )
+        return Odds(l1_users, rest_users, n_l1, n_rest, log_ratio, error, p, crude_log_ratio, fisher_p)
 
     @cached_property
     def _by_stratum(self) -> tuple[np.ndarray, np.ndarray, sparse.csc_array]:
@@ -85,40 +87,42 @@ class Usage:
         row, column = unpack(pairs)
         return row, column, sparse.csc_array((np.ones(len(pair)), (pair, uses.row)), (len(pairs), len(stratum)))
 
-    def _mantel_haenszel(self, is_own: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def _mantel_haenszel(self, in_l1: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Return the log odds ratio, its Robins–Breslow–Greenland standard error, and Cochran's p-value."""
-        cells = firsts(self.strata.cell)
-        stratum = self.strata.stratum[cells]
+        first_texts = firsts(self.strata.cell)
+        stratum = self.strata.stratum[first_texts]
         weights = self.strata.cell_weights
-        in_l1, in_rest = weights * is_own[cells], weights * ~is_own[cells]
+        l1_weights, rest_weights = weights * in_l1[first_texts], weights * ~in_l1[first_texts]
         row, column, users = self._by_stratum
-        n1, n0 = np.bincount(stratum, in_l1)[row], np.bincount(stratum, in_rest)[row]
+        n1, n0 = np.bincount(stratum, l1_weights)[row], np.bincount(stratum, rest_weights)[row]
         kept = (n1 > 0) & (n0 > 0)
         n1, n0 = n1[kept], n0[kept]
         row, column = row[kept], column[kept]
-        a, c = (users @ in_l1)[kept], (users @ in_rest)[kept]
+        a, c = (users @ l1_weights)[kept], (users @ rest_weights)[kept]
         b, d = (n1 - a).round(9), (n0 - c).round(9)
         n = n1 + n0
-        squares = np.bincount(stratum, weights**2)[row]
+        squared_weights = np.bincount(stratum, weights**2)[row]
 
         def total(values: np.ndarray) -> np.ndarray:
             return np.bincount(column, values, len(self.users)).astype(float)
 
         excess = total(a - n1 * (a + c) / n)
-        variance = total(n1 * n0 * (a + c) * (b + d) / (n**2 * (n - squares / n)))
+        variance = total(n1 * n0 * (a + c) * (b + d) / (n**2 * (n - squared_weights / n)))
         p = chdtrc(1, excess**2 / np.maximum(variance, 1e-9))
         r, s = a * d / n, b * c / n
-        agree = (a + d) / n
-        big_r, big_s = total(r), total(s)
+        diagonal_share = (a + d) / n
+        sum_r, sum_s = total(r), total(s)
         with np.errstate(divide="ignore", invalid="ignore"):
-            mixed = total(agree * s + (1 - agree) * r) / (big_r * big_s)
-            error = np.sqrt((total(agree * r) / big_r**2 + mixed + total((1 - agree) * s) / big_s**2) / 2)
-            ratio = np.log(big_r / big_s)
+            cross_term = total(diagonal_share * s + (1 - diagonal_share) * r) / (sum_r * sum_s)
+            error = np.sqrt(
+                (total(diagonal_share * r) / sum_r**2 + cross_term + total((1 - diagonal_share) * s) / sum_s**2) / 2
+            )
+            log_ratio = np.log(sum_r / sum_s)
         # Where the ratio is not finite, pool the informative strata into one table and add 0.5 to each count.
-        merged, merged_error = _log_odds_ratio(0.5 + np.array([total(count * (r + s > 0)) for count in (a, b, c, d)]))
-        merged = np.sign(big_r - big_s) * np.abs(merged)
-        is_finite = np.isfinite(ratio)
-        return np.where(is_finite, ratio, merged), np.where(is_finite, error, merged_error), p
+        pooled, pooled_error = _log_odds_ratio(0.5 + np.array([total(count * (r + s > 0)) for count in (a, b, c, d)]))
+        pooled = np.sign(sum_r - sum_s) * np.abs(pooled)
+        is_finite = np.isfinite(log_ratio)
+        return np.where(is_finite, log_ratio, pooled), np.where(is_finite, error, pooled_error), p
 
 
 def _log_odds_ratio(table: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -127,7 +131,7 @@ def _log_odds_ratio(table: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return np.log(a * d / (b * c)), np.sqrt((1 / table).sum(axis=0))
 
 
-def fisher(used: np.ndarray, users: np.ndarray, in_l1: int, everyone: int) -> np.ndarray:
+def fisher(l1_users: np.ndarray, users: np.ndarray, n_l1: int, n_total: int) -> np.ndarray:
     """Return two-sided p-values of Fisher's exact test.
 
     For speed, n-grams with the same number of users share one hypergeometric distribution.
@@ -136,14 +140,14 @@ def fisher(used: np.ndarray, users: np.ndarray, in_l1: int, everyone: int) -> np
     def log_choose(n: int, k: np.ndarray | int) -> np.ndarray:
         return gammaln(n + 1) - gammaln(k + 1) - gammaln(n - k + 1)
 
-    p = np.ones(len(used))
+    p = np.ones(len(l1_users))
     order = np.argsort(users, kind="stable")
-    for size, start, count in zip(*np.unique(users[order], return_index=True, return_counts=True), strict=True):
+    for n_users, start, count in zip(*np.unique(users[order], return_index=True, return_counts=True), strict=True):
         columns = order[start : start + count]
-        possible = np.arange(max(0, size - everyone + in_l1), min(size, in_l1) + 1)
-        log_ways = log_choose(in_l1, possible) + log_choose(everyone - in_l1, size - possible)
-        probabilities = np.exp(log_ways - log_choose(everyone, size))
+        support = np.arange(max(0, n_users - n_total + n_l1), min(n_users, n_l1) + 1)
+        log_ways = log_choose(n_l1, support) + log_choose(n_total - n_l1, n_users - support)
+        probabilities = np.exp(log_ways - log_choose(n_total, n_users))
         ascending = np.sort(probabilities)
-        as_rare = ascending.searchsorted(probabilities[used[columns] - possible[0]] * (1 + 1e-7), side="right")
-        p[columns] = np.cumsum(ascending)[as_rare - 1]
+        n_as_extreme = ascending.searchsorted(probabilities[l1_users[columns] - support[0]] * (1 + 1e-7), side="right")
+        p[columns] = np.cumsum(ascending)[n_as_extreme - 1]
     return np.minimum(p, 1)

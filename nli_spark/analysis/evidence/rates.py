@@ -14,7 +14,7 @@ from nli_spark.inference.means import group_sum_matrix
 from nli_spark.inference.saddlepoint import two_sided_p
 from nli_spark.inference.shares import TAIL, clopper_pearson
 
-PER = 1000
+PER_WORDS = 1000
 FEWEST_AUTHORS = 30
 _FREQUENT_SHARE, _FREQUENT_USERS = 0.05, (20, 60)
 # Among thousands of authors, a rarer item is seldom used twice, so its rate adds nothing to its number of users.
@@ -25,10 +25,10 @@ _MAX_DEVIATIONS = 3
 _TINY = 1e-12
 
 
-def is_frequent(users: np.ndarray, authors: int) -> np.ndarray:
+def is_frequent(users: np.ndarray, n_authors: int) -> np.ndarray:
     """Return a mask of the items that have enough users to be tested by rate."""
-    fewest = max(np.clip(_FREQUENT_SHARE * authors, *_FREQUENT_USERS), _MIN_SHARE * authors)
-    return (users >= fewest) & (authors >= FEWEST_AUTHORS)
+    min_users = max(np.clip(_FREQUENT_SHARE * n_authors, *_FREQUENT_USERS), _MIN_SHARE * n_authors)
+    return (users >= min_users) & (n_authors >= FEWEST_AUTHORS)
 
 
 class Ratios(NamedTuple):
@@ -49,7 +49,7 @@ class Rates:
     words: np.ndarray
     author: np.ndarray
     stratum: np.ndarray
-    text: np.ndarray  # the index of one text in the cell
+    first_text: np.ndarray  # the index of the first text in the cell
 
     @staticmethod
     def of(counts: sparse.sparray, lengths: np.ndarray, strata: Strata) -> "Rates":
@@ -58,14 +58,14 @@ class Rates:
         by_cell = (group_sum_matrix(strata.cell) @ counts).toarray().astype(float)
         return Rates(by_cell, np.bincount(strata.cell, lengths), strata.author[text], strata.stratum[text], text)
 
-    def p(self, is_own: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Return each item's two-sided p-value, and whether the L1 uses it more. `is_own` masks the L1's texts.
+    def p(self, in_l1: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return each item's two-sided p-value, and whether the L1 uses it more. `in_l1` masks the L1's texts.
 
         Authors are compared only within strata, so a stratum in which an item never occurs adds nothing to its test.
         """
-        is_own = is_own[self.text]
+        in_l1 = in_l1[self.first_text]
         size = np.bincount(self.stratum)[self.stratum]
-        l1_share = np.bincount(self.stratum, is_own)[self.stratum] / size
+        l1_share = np.bincount(self.stratum, in_l1)[self.stratum] / size
         sd = np.sqrt(l1_share * (1 - l1_share))
         # Bessel's correction: a residual understates the deviation, since the count is part of its stratum's mean.
         bessel = size / np.maximum(size - 1, 1)
@@ -73,7 +73,7 @@ class Rates:
         terms = group_sum_matrix(self.author, sd * bessel) @ self._residuals
         cell_variance = (sd**2 * bessel) @ self._residuals**2
         covariance = (terms**2).sum(axis=0) - (sd * bessel) ** 2 @ self._residuals**2
-        z = (is_own - l1_share) @ self._residuals / np.sqrt(np.maximum(cell_variance + covariance.clip(min=0), _TINY))
+        z = (in_l1 - l1_share) @ self._residuals / np.sqrt(np.maximum(cell_variance + covariance.clip(min=0), _TINY))
         author_l1_share = np.bincount(self.author, l1_share) / np.bincount(self.author)
         terms /= np.maximum(np.sqrt(author_l1_share * (1 - author_l1_share)), _TINY)[:, None]
         return two_sided_p(z, terms, author_l1_share), z > 0
@@ -85,57 +85,66 @@ class Rates:
         Residuals are weighted to give all authors the same variance. Counts are capped, so that one author's habit
         cannot dominate.
         """
-        totals = np.bincount(self.author, self.words)
-        totals = totals.clip(min=np.median(totals) / 4)  # or a very short text could dominate
-        usual = np.outer(totals, self.counts.sum(axis=0) / self.words.sum() + _TINY)
-        weights = 1 / np.sqrt(usual + _DISPERSION * usual**2)[self.author]
+        author_words = np.bincount(self.author, self.words)
+        author_words = author_words.clip(min=np.median(author_words) / 4)  # or a very short text could dominate
+        corpus_expected = np.outer(author_words, self.counts.sum(axis=0) / self.words.sum() + _TINY)
+        weights = 1 / np.sqrt(corpus_expected + _DISPERSION * corpus_expected**2)[self.author]
         expected = self._expected(self.counts, weights)
         capped = np.minimum(self.counts, 1 + expected + _MAX_DEVIATIONS * np.sqrt(expected + _DISPERSION * expected**2))
         return weights * (capped - self._expected(capped, weights))
 
     def _expected(self, counts: np.ndarray, weights: np.ndarray) -> np.ndarray:
-        in_strata = group_sum_matrix(self.stratum)
-        rates = in_strata @ (weights * counts) / (in_strata @ (weights * self.words[:, None]))
+        sum_by_stratum = group_sum_matrix(self.stratum)
+        rates = sum_by_stratum @ (weights * counts) / (sum_by_stratum @ (weights * self.words[:, None]))
         return rates[self.stratum] * self.words[:, None]
 
-    def ratios(self, is_own: np.ndarray) -> Ratios:
+    def ratios(self, in_l1: np.ndarray) -> Ratios:
         """Return the Mantel–Haenszel rate ratios, with exact intervals at the effective number of uses."""
-        is_own = is_own[self.text]
-        in_strata = group_sum_matrix(self.stratum)
-        share = np.bincount(self.stratum, self.words * is_own) / np.bincount(self.stratum, self.words)  # of the words
-        weight = np.where(is_own, 1 - share[self.stratum], share[self.stratum])
-        above, below = (weight * is_own) @ self.counts, (weight * ~is_own) @ self.counts
-        uses = in_strata @ self.counts
-        is_compared = (share > 0) & (share < 1)
+        in_l1 = in_l1[self.first_text]
+        sum_by_stratum = group_sum_matrix(self.stratum)
+        l1_share = np.bincount(self.stratum, self.words * in_l1) / np.bincount(self.stratum, self.words)  # of the words
+        weight = np.where(in_l1, 1 - l1_share[self.stratum], l1_share[self.stratum])
+        numerator, denominator = (weight * in_l1) @ self.counts, (weight * ~in_l1) @ self.counts
+        uses = sum_by_stratum @ self.counts
+        is_compared = (l1_share > 0) & (l1_share < 1)
         with np.errstate(divide="ignore", invalid="ignore"):
-            usual = (share * is_compared) @ uses / (is_compared @ uses)
-            own, rest = above * usual, below * (1 - usual)
-            informative = share * (1 - share) @ uses
-            n_eff = (own + rest) ** 2 / (usual * (1 - usual) * informative)
-            n_eff *= self._t_correction(is_own, weight) / self._dispersion(is_own, weight, above, below, informative)
-            ends = clopper_pearson(n_eff * own / (own + rest), n_eff * rest / (own + rest))
-            low, high = (end / (1 - end) * (1 - usual) / usual for end in ends)
-            rate, rate_in_rest = (PER * (side @ self.counts) / (side @ self.words) for side in (is_own, ~is_own))
-            return Ratios(rate, rate_in_rest, above / below, low, high)
+            null_share = (l1_share * is_compared) @ uses / (is_compared @ uses)
+            l1_uses, rest_uses = numerator * null_share, denominator * (1 - null_share)
+            null_variance = l1_share * (1 - l1_share) @ uses
+            n_eff = (l1_uses + rest_uses) ** 2 / (null_share * (1 - null_share) * null_variance)
+            n_eff *= self._t_correction(in_l1, weight) / self._dispersion(
+                in_l1, weight, numerator, denominator, null_variance
+            )
+            bounds = clopper_pearson(n_eff * l1_uses / (l1_uses + rest_uses), n_eff * rest_uses / (l1_uses + rest_uses))
+            low, high = (bound / (1 - bound) * (1 - null_share) / null_share for bound in bounds)
+            rate, rate_in_rest = (PER_WORDS * (side @ self.counts) / (side @ self.words) for side in (in_l1, ~in_l1))
+            return Ratios(rate, rate_in_rest, numerator / denominator, low, high)
 
     def _dispersion(
-        self, is_own: np.ndarray, pull: np.ndarray, above: np.ndarray, below: np.ndarray, informative: np.ndarray
+        self,
+        in_l1: np.ndarray,
+        weight: np.ndarray,
+        numerator: np.ndarray,
+        denominator: np.ndarray,
+        null_variance: np.ndarray,
     ) -> np.ndarray:
         """Return the overdispersion factor: the larger of a clustered and a pooled estimate, and at least 1."""
-        in_strata = group_sum_matrix(self.stratum)
-        exposure = self.words[:, None] * np.where(is_own[:, None], above, below)
-        part = exposure / np.maximum(in_strata @ exposure, _TINY)[self.stratum]
-        expected = part * (in_strata @ self.counts)[self.stratum]
-        residuals = (self.counts - expected) / np.sqrt(np.maximum(1 - part, _TINY))
-        by_author = group_sum_matrix(self.author, pull)
-        sums, sizes = by_author @ residuals, group_sum_matrix(self.author, pull**2) @ expected
-        is_own = is_own[firsts(self.author)]
-        clustered = (sums[is_own] ** 2).sum(axis=0) / above**2 + (sums[~is_own] ** 2).sum(axis=0) / below**2
-        pooled = (sums**2 / np.maximum(sizes, _TINY)).sum(axis=0) / np.maximum((sizes > _TINY).sum(axis=0) - 1, 1)
-        return np.fmax(np.fmax(clustered * above * below / informative, pooled), 1)
+        sum_by_stratum = group_sum_matrix(self.stratum)
+        exposure = self.words[:, None] * np.where(in_l1[:, None], numerator, denominator)
+        exposure_share = exposure / np.maximum(sum_by_stratum @ exposure, _TINY)[self.stratum]
+        expected = exposure_share * (sum_by_stratum @ self.counts)[self.stratum]
+        residuals = (self.counts - expected) / np.sqrt(np.maximum(1 - exposure_share, _TINY))
+        by_author = group_sum_matrix(self.author, weight)
+        sums, variances = by_author @ residuals, group_sum_matrix(self.author, weight**2) @ expected
+        in_l1 = in_l1[firsts(self.author)]
+        clustered = (sums[in_l1] ** 2).sum(axis=0) / numerator**2 + (sums[~in_l1] ** 2).sum(axis=0) / denominator**2
+        pooled = (sums**2 / np.maximum(variances, _TINY)).sum(axis=0) / np.maximum(
+            (variances > _TINY).sum(axis=0) - 1, 1
+        )
+        return np.fmax(np.fmax(clustered * numerator * denominator / null_variance, pooled), 1)
 
-    def _t_correction(self, is_own: np.ndarray, pull: np.ndarray) -> float:
+    def _t_correction(self, in_l1: np.ndarray, weight: np.ndarray) -> float:
         """Return the factor (z / t)², which shrinks the effective sample size if either group has few authors."""
-        sides = (np.bincount(self.author, pull * self.words * side) for side in (is_own, ~is_own))
-        authors = min(weight.sum() ** 2 / max(weight @ weight, _TINY) for weight in sides)
-        return float(ndtri(TAIL) / stdtrit(max(authors - 1, 1), TAIL)) ** 2
+        totals_by_group = (np.bincount(self.author, weight * self.words * side) for side in (in_l1, ~in_l1))
+        effective_authors = min(totals.sum() ** 2 / max(totals @ totals, _TINY) for totals in totals_by_group)
+        return float(ndtri(TAIL) / stdtrit(max(effective_authors - 1, 1), TAIL)) ** 2

@@ -20,15 +20,15 @@ from nli_spark.runners.interface import slices_of
 
 FAMILIES = np.array(["frequent", "listed", "rare"])
 # Rates are computed on dense arrays, so items are batched to limit the number of entries.
-_CELLS_AT_ONCE = 500_000
+_MAX_BATCH_ENTRIES = 500_000
 
 
 class Outcomes(NamedTuple):
     """Unadjusted test results. The last axis of each array is the items, and any other axis is the L1s."""
 
     grams: np.ndarray  # the items' indices in the vocabulary
-    users: np.ndarray
-    authors: np.ndarray
+    users: np.ndarray  # the number of authors who use the item, in all L1s together
+    authors: np.ndarray  # the number in each L1
     log_odds_ratio: np.ndarray
     p: np.ndarray
     is_over: np.ndarray
@@ -51,62 +51,68 @@ class Tester:
     label: np.ndarray
     words: np.ndarray
     strata: Strata
-    strata_of_rates: Strata
-    no_strata: Strata
-    fewest_users: int
+    rate_strata: Strata
+    uncontrolled_strata: Strata
+    min_users: int
 
     @staticmethod
-    def of(catalog: Catalog, strata: Strata, fewest_users: int) -> Tester:
-        texts = firsts(strata.cell)
-        of_rates = stratify(catalog, set(strata.controls) - {"length"})  # a rate already adjusts for length
-        label, words = catalog.numbers("l1")[texts], np.bincount(strata.cell, catalog["length"])
-        no_strata = (stratify(catalog, []) if strata.controls else strata).take(texts)
-        return Tester(label, words, strata.take(texts), of_rates.take(texts), no_strata, fewest_users)
+    def of(catalog: Catalog, strata: Strata, min_users: int) -> Tester:
+        first_texts = firsts(strata.cell)
+        rate_strata = stratify(catalog, set(strata.controls) - {"length"})  # a rate already adjusts for length
+        label, words = catalog.numbers("l1")[first_texts], np.bincount(strata.cell, catalog["length"])
+        uncontrolled_strata = (stratify(catalog, []) if strata.controls else strata).take(first_texts)
+        return Tester(
+            label, words, strata.take(first_texts), rate_strata.take(first_texts), uncontrolled_strata, min_users
+        )
 
     def __call__(self, grams: np.ndarray, counts: sparse.csr_array) -> Outcomes:
         """Test the n-grams that have enough users. `counts` is a cells × `grams` matrix."""
         users = np.bincount((group_sum_matrix(self.strata.author) @ counts).indices, minlength=len(grams))
-        kept = np.flatnonzero(users >= self.fewest_users)
+        kept = np.flatnonzero(users >= self.min_users)
         counts = counts[:, kept]
         odds = self.odds(counts)
-        is_over = np.array([each.authors * each.rest_authors > each.authors_in_rest * each.l1_authors for each in odds])
+        is_over = np.array(
+            [l1_odds.authors * l1_odds.rest_authors > l1_odds.authors_in_rest * l1_odds.l1_authors for l1_odds in odds]
+        )
         frequent = np.flatnonzero(self.by_rate(users[kept]))
         by_item = counts.tocsc()
 
-        def verdicts(p: np.ndarray, within: Strata) -> tuple[np.ndarray, np.ndarray]:
+        def with_rate_tests(p: np.ndarray, strata: Strata) -> tuple[np.ndarray, np.ndarray]:
             uses_more = is_over.copy()
-            for some in self._batches(frequent):
-                rates = Rates.of(by_item[:, some], self.words, within)
-                for number in range(len(odds)):
-                    p[number, some], uses_more[number, some] = rates.p(self.label == number)
+            for batch in self._batches(frequent):
+                rates = Rates.of(by_item[:, batch], self.words, strata)
+                for label_index in range(len(odds)):
+                    p[label_index, batch], uses_more[label_index, batch] = rates.p(self.label == label_index)
             return p, uses_more
 
-        controlled = verdicts(np.array([each.p for each in odds]), self.strata_of_rates)
+        controlled = with_rate_tests(np.array([l1_odds.p for l1_odds in odds]), self.rate_strata)
         uncontrolled = controlled[0][:0], controlled[1][:0]
         if self.strata.controls:
-            uncontrolled = verdicts(np.array([each.uncontrolled_p for each in odds]), self.no_strata)
-        authors = np.array([each.authors for each in odds], np.int32)
-        ratios = np.array([each.log_odds_ratio for each in odds])
+            uncontrolled = with_rate_tests(
+                np.array([l1_odds.uncontrolled_p for l1_odds in odds]), self.uncontrolled_strata
+            )
+        authors = np.array([l1_odds.authors for l1_odds in odds], np.int32)
+        ratios = np.array([l1_odds.log_odds_ratio for l1_odds in odds])
         return Outcomes(grams[kept], users[kept], authors, ratios, *controlled, *uncontrolled)
 
     def odds(self, counts: sparse.csr_array) -> list[Odds]:
         """Return the odds ratios and tests of each L1."""
         usage = Usage(counts.sign().astype(np.float32), self.strata)
-        return [usage.odds(self.label == number) for number in range(self.label.max() + 1)]
+        return [usage.odds(self.label == label_index) for label_index in range(self.label.max() + 1)]
 
     def by_rate(self, users: np.ndarray) -> np.ndarray:
         """Return a mask of the items that are tested by their rate, rather than by their number of users."""
         return is_frequent(users, self.strata.author.max() + 1)
 
-    def ratios(self, number: int, counts: sparse.csc_array) -> Ratios:
+    def ratios(self, label_index: int, counts: sparse.csc_array) -> Ratios:
         parts = [
-            Rates.of(counts[:, some], self.words, self.strata_of_rates).ratios(self.label == number)
-            for some in self._batches(np.arange(counts.shape[1]))
+            Rates.of(counts[:, batch], self.words, self.rate_strata).ratios(self.label == label_index)
+            for batch in self._batches(np.arange(counts.shape[1]))
         ]
         return Ratios(*np.hstack(parts))
 
     def _batches(self, items: np.ndarray) -> list[np.ndarray]:
-        return [items[some] for some in slices_of(len(items), _CELLS_AT_ONCE // len(self.label))]
+        return [items[batch] for batch in slices_of(len(items), _MAX_BATCH_ENTRIES // len(self.label))]
 
 
 @dataclass(frozen=True)
@@ -120,8 +126,8 @@ class Verdicts:
     @staticmethod
     def of(p: np.ndarray, is_over: np.ndarray, family: np.ndarray) -> Verdicts:
         q = np.ones_like(p)
-        for number in np.unique(family):
-            q[:, family == number] = q_values(p.compress(family == number, axis=1))
+        for family_index in np.unique(family):
+            q[:, family == family_index] = q_values(p.compress(family == family_index, axis=1))
         return Verdicts(p, q, is_over)
 
     def take(self, items: np.ndarray) -> Verdicts:
@@ -133,18 +139,18 @@ class Tests:
     """The adjusted test results of a set of items, with and without the controls."""
 
     grams: np.ndarray
-    by_rate: np.ndarray
+    by_rate: np.ndarray  # whether the item is tested by its rate, rather than by its number of users
     family: np.ndarray  # an index into FAMILIES
     controlled: Verdicts
     uncontrolled: Verdicts
 
     @staticmethod
-    def of(found: Outcomes, by_rate: np.ndarray, is_listed: np.ndarray) -> Tests:
+    def of(outcomes: Outcomes, by_rate: np.ndarray, is_listed: np.ndarray) -> Tests:
         family = FAMILIES.searchsorted(np.where(is_listed, "listed", np.where(by_rate, "frequent", "rare")))
-        controlled = uncontrolled = Verdicts.of(found.p, found.is_over, family)
-        if len(found.uncontrolled_p):
-            uncontrolled = Verdicts.of(found.uncontrolled_p, found.uncontrolled_is_over, family)
-        return Tests(found.grams, by_rate, family, controlled, uncontrolled)
+        controlled = uncontrolled = Verdicts.of(outcomes.p, outcomes.is_over, family)
+        if len(outcomes.uncontrolled_p):
+            uncontrolled = Verdicts.of(outcomes.uncontrolled_p, outcomes.uncontrolled_is_over, family)
+        return Tests(outcomes.grams, by_rate, family, controlled, uncontrolled)
 
     @property
     def is_listed(self) -> np.ndarray:
@@ -168,11 +174,11 @@ class Shortlist:
         self.odds = tester.odds(by_cell)
         self.counts, self._by_cell = counts.tocsc(), by_cell.tocsc()
 
-    def ratios(self, number: int, items: np.ndarray) -> Ratios:
+    def ratios(self, label_index: int, items: np.ndarray) -> Ratios:
         """Return the rate ratios of these items for the L1 with this index."""
-        return self._tester.ratios(number, self._by_cell[:, items])
+        return self._tester.ratios(label_index, self._by_cell[:, items])
 
     def uses(self, item: int) -> tuple[np.ndarray, np.ndarray]:
         """Return the indices of the texts that contain the item, and its count in each."""
-        cells = slice(self.counts.indptr[item], self.counts.indptr[item + 1])
-        return self.counts.indices[cells], self.counts.data[cells]
+        entries = slice(self.counts.indptr[item], self.counts.indptr[item + 1])
+        return self.counts.indices[entries], self.counts.data[entries]

@@ -1,7 +1,7 @@
 """An index that stores documents as token arrays, for vectorized phrase search.
 
-A tagger may split a word, so a text can have two tokenizations, here called rows. A match can switch between them
-wherever both start a token.
+A tagger may split a word, so a text can have two tokenizations. A match can switch between them wherever
+both start a token.
 """
 
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
@@ -14,7 +14,7 @@ import numpy as np
 from nli_spark.analysis.search.syntax import Phrase, Slot, Term, matcher
 from nli_spark.ngrams.keys import pack, run_starts, unpack
 
-NOWHERE = -1
+NOT_FOUND = -1
 
 
 class Token(NamedTuple):
@@ -29,7 +29,7 @@ class Tokens(NamedTuple):
     """One tokenization of one document. `as_token` is called once for each distinct value."""
 
     values: Sequence[Hashable]
-    chunk_of: np.ndarray
+    chunk_of: np.ndarray  # the index of the chunk that contains each token
     as_token: Callable[..., Token]
 
 
@@ -42,48 +42,52 @@ class Matches(NamedTuple):
     first_word: np.ndarray  # an index into the first tokenization of all the documents
     last_word: np.ndarray
 
-    def take(self, which: np.ndarray) -> "Matches":
-        return Matches(*(values[which] for values in self))
+    def take(self, indices: np.ndarray) -> "Matches":
+        return Matches(*(values[indices] for values in self))
 
 
 @dataclass(frozen=True)
-class _Row:
+class _Tokenization:
     """One tokenization of all the documents.
 
     A position packs a chunk's index, counted across all documents, with a letter offset within that chunk.
     """
 
     distinct: list[Token]
-    token: np.ndarray
+    token: np.ndarray  # an index into `distinct`
     start: np.ndarray
     end: np.ndarray
 
     @staticmethod
-    def of(documents: Sequence[Tokens], first_chunks: np.ndarray) -> "_Row":
-        numbers: dict[tuple[Callable[..., Token], Hashable], int] = {}
-        numbered = (
-            [numbers.setdefault((each.as_token, value), len(numbers)) for value in each.values] for each in documents
+    def from_documents(documents: Sequence[Tokens], first_chunks: np.ndarray) -> "_Tokenization":
+        codes: dict[tuple[Callable[..., Token], Hashable], int] = {}
+        codes_by_document = (
+            [codes.setdefault((tokens.as_token, value), len(codes)) for value in tokens.values] for tokens in documents
         )
-        token = np.fromiter(chain.from_iterable(numbered), np.int32)
-        distinct = [as_token(value) for as_token, value in numbers]
-        doc = np.repeat(np.arange(len(documents)), [len(each.values) for each in documents])
-        chunk = first_chunks[doc] + np.concatenate([np.zeros(0, int), *(each.chunk_of for each in documents)])
-        letters = np.array([len(each.spellings[0].replace("'", "")) or 1 for each in distinct], int)[token]
-        before = np.cumsum(letters) - letters
-        start = pack(chunk, before - before[chunk.searchsorted(chunk)])
+        token = np.fromiter(chain.from_iterable(codes_by_document), np.int32)
+        distinct = [as_token(value) for as_token, value in codes]
+        doc = np.repeat(np.arange(len(documents)), [len(tokens.values) for tokens in documents])
+        chunk = first_chunks[doc] + np.concatenate([np.zeros(0, int), *(tokens.chunk_of for tokens in documents)])
+        letters = np.array([len(entry.spellings[0].replace("'", "")) or 1 for entry in distinct], int)[token]
+        letters_before = np.cumsum(letters) - letters
+        start = pack(chunk, letters_before - letters_before[chunk.searchsorted(chunk)])
         is_last = np.append(doc[1:] != doc[:-1], True)[: len(doc)]
-        ending = pack(first_chunks[doc + 1] - 1, np.zeros_like(doc))
-        return _Row(distinct, token, start, np.where(is_last, ending, np.roll(start, -1)))
+        document_end = pack(first_chunks[doc + 1] - 1, np.zeros_like(doc))
+        return _Tokenization(distinct, token, start, np.where(is_last, document_end, np.roll(start, -1)))
 
-    def after(self, places: np.ndarray, term: Mapping[bool, Term]) -> np.ndarray:
-        """Return, for each position, the end of the token that starts there if it matches `term`, or else NOWHERE."""
+    def match_ends(self, positions: np.ndarray, term_by_is_turkish: Mapping[bool, Term]) -> np.ndarray:
+        """Return, for each position, the end of the token that starts there if it matches, or else NOT_FOUND."""
         if not len(self.start):
-            return np.full(len(places), NOWHERE)
-        at = self.start.searchsorted(places).clip(max=len(self.start) - 1)
-        is_asked = np.bincount(self.token[at], minlength=len(self.distinct)) > 0
-        fits = np.zeros(len(self.distinct), bool)
-        fits[is_asked] = [_matches_term(self.distinct[number], term) for number in np.flatnonzero(is_asked).tolist()]
-        return np.where((self.start[at] == places) & fits[self.token[at]], self.end[at], NOWHERE)
+            return np.full(len(positions), NOT_FOUND)
+        indices = self.start.searchsorted(positions).clip(max=len(self.start) - 1)
+        is_needed = np.bincount(self.token[indices], minlength=len(self.distinct)) > 0
+        is_match = np.zeros(len(self.distinct), bool)
+        is_match[is_needed] = [
+            _matches_term(self.distinct[code], term_by_is_turkish) for code in np.flatnonzero(is_needed).tolist()
+        ]
+        return np.where(
+            (self.start[indices] == positions) & is_match[self.token[indices]], self.end[indices], NOT_FOUND
+        )
 
 
 class Index:
@@ -91,79 +95,89 @@ class Index:
 
     def __init__(self, documents: Iterable[Sequence[Tokens]]) -> None:
         """Index the documents, each given as its words or items and then, optionally, its tagged tokens."""
-        by_row = list(zip(*documents, strict=True)) or [()]
-        by_document = zip(*by_row, strict=True)
+        by_tokenization = list(zip(*documents, strict=True)) or [()]
+        by_document = zip(*by_tokenization, strict=True)
         # Each document gets an extra chunk that marks its end.
-        sizes = [2 + max(row.chunk_of.max(initial=0) for row in rows) for rows in by_document]
-        self._first_chunks = np.cumsum([0, *sizes])
-        self._rows = [_Row.of(row, self._first_chunks) for row in by_row]
-        self._starts = np.unique(np.concatenate([row.start for row in self._rows]))
+        n_chunks = [
+            2 + max(tokens.chunk_of.max(initial=0) for tokens in tokenizations) for tokenizations in by_document
+        ]
+        self._first_chunks = np.cumsum([0, *n_chunks])
+        self._tokenizations = [_Tokenization.from_documents(tokens, self._first_chunks) for tokens in by_tokenization]
+        self._starts = np.unique(np.concatenate([tokenization.start for tokenization in self._tokenizations]))
 
     def find(
-        self, phrases: list[Phrase], respell: Callable[[Term, bool], Term], proceed: Callable[[], None] = lambda: None
+        self,
+        phrases: list[Phrase],
+        respell: Callable[[Term, bool], Term],
+        check_abort: Callable[[], None] = lambda: None,
     ) -> Matches:
         """Find the phrases, keeping only the shortest of the matches that start in the same word.
 
-        `respell` normalizes a term for Turkish or non-Turkish texts. `proceed` may raise to abort a long search.
+        `respell` normalizes a term for Turkish or non-Turkish texts. `check_abort` may raise to abort a long search.
         """
 
-        def after(slot: Slot, paths: np.ndarray) -> np.ndarray:
+        def advance(slot: Slot, paths: np.ndarray) -> np.ndarray:
             """Advance the paths over one slot. A path is a start position and the position reached so far."""
             ends = []
             for option in slot:
                 reached = paths
                 for term in option:
-                    proceed()
-                    spelled = {is_turkish: respell(term, is_turkish) for is_turkish in (False, True)}
-                    by_row = (np.stack([reached[0], row.after(reached[1], spelled)]) for row in self._rows)
-                    reached = _merge_paths(by_row)
+                    check_abort()
+                    term_by_is_turkish = {is_turkish: respell(term, is_turkish) for is_turkish in (False, True)}
+                    by_tokenization = (
+                        np.stack([reached[0], tokenization.match_ends(reached[1], term_by_is_turkish)])
+                        for tokenization in self._tokenizations
+                    )
+                    reached = _merge_paths(by_tokenization)
                 ends.append(reached)
             return _merge_paths(ends)
 
-        found = []
+        phrase_paths = []
         for phrase in phrases:
             paths = np.stack([self._starts, self._starts])
             for slot in phrase:
-                paths = after(slot, paths)
-            found.append(paths)
-        return self._matches(*_merge_paths(found))
+                paths = advance(slot, paths)
+            phrase_paths.append(paths)
+        return self._matches(*_merge_paths(phrase_paths))
 
     def neighbours(self, matches: Matches, step: int) -> np.ndarray:
         """Return the alphabetical rank of the word `step` words to the right of each match, or left if negative.
 
         A step of 0 gives the match's own first word.
         """
-        words = self._rows[0]
-        at = matches.last_word + step if step > 0 else matches.first_word + step
-        inside = at.clip(0, max(len(words.token) - 1, 0))
-        is_there = (at == inside) & (self._doc_of(words.start[inside]) == matches.doc)
-        present, number = np.unique(words.token[inside], return_inverse=True)
-        spellings = np.array([words.distinct[each].spellings[0].casefold() for each in present.tolist()], object)
-        return np.where(is_there, np.unique(spellings, return_inverse=True)[1][number], NOWHERE)
+        words = self._tokenizations[0]
+        indices = matches.last_word + step if step > 0 else matches.first_word + step
+        clipped = indices.clip(0, max(len(words.token) - 1, 0))
+        in_same_document = (indices == clipped) & (self._doc_indices(words.start[clipped]) == matches.doc)
+        distinct_codes, inverse = np.unique(words.token[clipped], return_inverse=True)
+        spellings = np.array([words.distinct[code].spellings[0].casefold() for code in distinct_codes.tolist()], object)
+        return np.where(in_same_document, np.unique(spellings, return_inverse=True)[1][inverse], NOT_FOUND)
 
     def _matches(self, start: np.ndarray, end: np.ndarray) -> Matches:
-        words = self._rows[0].start
-        first = words.searchsorted(start, "right") - 1
+        word_starts = self._tokenizations[0].start
+        first = word_starts.searchsorted(start, "right") - 1
         is_counted = run_starts(first) & (first >= 0)
         start, end, first = start[is_counted], end[is_counted], first[is_counted]
-        last = words.searchsorted(end) - 1
-        doc = self._doc_of(start)
-        first_chunk, last_chunk = (unpack(place)[0] - self._first_chunks[doc] for place in (start, words[last]))
+        last = word_starts.searchsorted(end) - 1
+        doc = self._doc_indices(start)
+        first_chunk, last_chunk = (
+            unpack(position)[0] - self._first_chunks[doc] for position in (start, word_starts[last])
+        )
         return Matches(doc, first_chunk, np.maximum(first_chunk, last_chunk), first, last)
 
-    def _doc_of(self, places: np.ndarray) -> np.ndarray:
-        return self._first_chunks.searchsorted(unpack(places)[0], "right") - 1
+    def _doc_indices(self, positions: np.ndarray) -> np.ndarray:
+        return self._first_chunks.searchsorted(unpack(positions)[0], "right") - 1
 
 
-def _matches_term(token: Token, spelled: Mapping[bool, Term]) -> bool:
-    term = spelled[token.is_turkish]
+def _matches_term(token: Token, term_by_is_turkish: Mapping[bool, Term]) -> bool:
+    term = term_by_is_turkish[token.is_turkish]
     has_tag = not term.tag or any(map(matcher(term.tag), token.tags))
     return has_tag and any(map(matcher(term.word), token.spellings))
 
 
 def _merge_paths(groups: Iterable[np.ndarray]) -> np.ndarray:
     """Merge the groups of paths in order, dropping dead ends and duplicates. Each group is already sorted."""
-    first, *others = (paths[:, paths[1] != NOWHERE] for paths in groups)
+    first, *others = (paths[:, paths[1] != NOT_FOUND] for paths in groups)
     if not others:
         return first
     paths = np.hstack([first, *others])

@@ -16,7 +16,9 @@ _CONTEXT_WORDS = 8
 
 
 class Line(NamedTuple):
-    chunk: int  # where the match starts
+    """A concordance line: one match with the text before and after it."""
+
+    chunk: int  # the index of the chunk (roughly, the space-separated word) where the match starts
     before: str
     match: str
     after: str
@@ -31,9 +33,9 @@ def line_at(pieces: Sequence[str], first: int, last: int) -> Line:
 
 def lines_in(documents: pa.RecordBatch, searched: Searched, matches: Matches) -> Iterator[tuple[int, Line]]:
     """Yield the document's row index and the concordance line of each match."""
-    pieces = lru_cache(maxsize=1)(lambda row: searched.pieces(documents.slice(row, 1)))
+    row_pieces = lru_cache(maxsize=1)(lambda row: searched.pieces(documents.slice(row, 1)))
     for row, first, last in np.column_stack([matches.doc, matches.first_chunk, matches.last_chunk]).tolist():
-        yield row, line_at(pieces(row), first, last)
+        yield row, line_at(row_pieces(row), first, last)
 
 
 def lines_of(ngram: list[str], text: TokenPositions) -> Iterator[Line]:
@@ -44,9 +46,9 @@ def lines_of(ngram: list[str], text: TokenPositions) -> Iterator[Line]:
 
 
 def _context(nearest_first: Sequence[str]) -> Sequence[str]:
-    words = 0.0
+    n_words = 0.0
     for count, piece in enumerate(nearest_first):
-        if words >= _CONTEXT_WORDS:
+        if n_words >= _CONTEXT_WORDS:
             return nearest_first[:count]
-        words += 1 if piece[-1].isspace() else 0.5
+        n_words += 1 if piece[-1].isspace() else 0.5
     return nearest_first

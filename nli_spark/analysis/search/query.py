@@ -1,4 +1,4 @@
-"""A concordance query, in its typed and parsed forms."""
+"""A concordance query, as the user wrote it and as it was parsed."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -40,7 +40,9 @@ class Query:
         turkish = is_turkish(self.typed)
         items = []
         for phrase in self.phrases:
-            slots = ([tuple(self._respelled(term, turkish) for term in option) for option in slot] for slot in phrase)
+            slots = (
+                [tuple(self._normalize_term(term, turkish) for term in option) for option in slot] for slot in phrase
+            )
             items += ["||", *map(spelled, slots)]
         return items[1:]
 
@@ -65,10 +67,10 @@ class Query:
     def searched(self) -> Searched:
         return Searched(self.block, has_tags=self.stream is None)
 
-    def find(self, index: Index, proceed: Callable[[], None] = lambda: None) -> Matches:
-        return index.find(self.phrases, self._respelled, proceed)
+    def find(self, index: Index, check_abort: Callable[[], None] = lambda: None) -> Matches:
+        return index.find(self.phrases, self._normalize_term, check_abort)
 
-    def _respelled(self, term: Term, is_turkish: bool) -> Term:
+    def _normalize_term(self, term: Term, is_turkish: bool) -> Term:
         """Normalize a term's word. Parsing keeps a capital I, since its lower case differs in Turkish."""
         if self.block:
             return term._replace(word=term.word.replace("I", "i")) if self.stream == "word" else term

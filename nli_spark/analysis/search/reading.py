@@ -30,7 +30,7 @@ class Searched:
         return self.block.needed_layers if self.block else layers_of(["pos" if self.has_tags else "word"])
 
     def index(self, documents: pa.RecordBatch) -> Index:
-        return Index(list(self._rows(documents.slice(row, 1))) for row in range(len(documents)))
+        return Index(list(self._tokenize(documents.slice(row, 1))) for row in range(len(documents)))
 
     def pieces(self, document: pa.RecordBatch) -> list[str]:
         """Return the pieces of the document that a match's chunk indices refer to."""
@@ -38,39 +38,39 @@ class Searched:
             return self.block.located(Texts(document, self.preparation)).pieces
         return chunks(document["text"][0].as_py())
 
-    def _rows(self, document: pa.RecordBatch) -> Iterator[Tokens]:
+    def _tokenize(self, document: pa.RecordBatch) -> Iterator[Tokens]:
         if self.block:
             _, tokens, piece_of = self.block.located(Texts(document, self.preparation))
-            yield Tokens(tokens, piece_of, self._item)
+            yield Tokens(tokens, piece_of, self._item_token)
             return
         text = document["text"][0].as_py()
         turkish = is_turkish(text)
         tokens, chunk_of = located("word", with_dotless_i(text) if turkish else text, None)
-        yield Tokens(tokens, chunk_of, _turkish_word if turkish else _word)
+        yield Tokens(tokens, chunk_of, _turkish_word_token if turkish else _word_token)
         if self.has_tags:
             tagged, chunk_of = annotated_tokens(text, document["conllu"][0].as_py())
             is_word = [bool(tag_item(token.form, token.coarse, token.fine, True)) for token in tagged]
-            kept = [
+            word_tokens = [
                 conllu.Token(token.form, coarse=token.coarse, fine=token.fine) for token in compress(tagged, is_word)
             ]
-            yield Tokens(kept, chunk_of[is_word], _turkish_tagged if turkish else _tagged)
+            yield Tokens(word_tokens, chunk_of[is_word], _turkish_tagged_token if turkish else _tagged_token)
 
-    def _item(self, item: str) -> Token:
+    def _item_token(self, item: str) -> Token:
         assert self.block
         return Token(tuple(self.block.spellings(item)))
 
 
-def _word(word: str) -> Token:
+def _word_token(word: str) -> Token:
     return Token((folded(word, keeps_dotless=False),))
 
 
-def _turkish_word(word: str) -> Token:
+def _turkish_word_token(word: str) -> Token:
     return Token((folded(word, keeps_dotless=True),), is_turkish=True)
 
 
-def _tagged(token: conllu.Token) -> Token:
-    return _word("'".join(words(token.form)))._replace(tags=(token.fine, token.coarse))
+def _tagged_token(token: conllu.Token) -> Token:
+    return _word_token("'".join(words(token.form)))._replace(tags=(token.fine, token.coarse))
 
 
-def _turkish_tagged(token: conllu.Token) -> Token:
-    return _turkish_word("'".join(words(with_dotless_i(token.form))))._replace(tags=(token.fine, token.coarse))
+def _turkish_tagged_token(token: conllu.Token) -> Token:
+    return _turkish_word_token("'".join(words(with_dotless_i(token.form))))._replace(tags=(token.fine, token.coarse))

@@ -17,13 +17,13 @@ from nli_spark.text.words import words
 
 # Placeholders for the wildcards, which the tokeniser would otherwise treat as punctuation.
 _PLACEHOLDERS = {"*": "qxstarxq", "?": "qxmarkxq"}
-_BETWEEN_PHRASES = re.compile(r"\|\||\s\|\s")
+_PHRASE_SEPARATOR = re.compile(r"\|\||\s\|\s")
 _SLOT = re.compile(r"\[[^\[\]()]*\](?!\S)|\([^\[\]()]*\|[^\[\]()]*\)(?!\S)|\S+")
 _GROUP = re.compile(r"(.*?)(?:\[([^\[\]]*,[^\[\]]*)\]|\(([^()]*\|[^()]*)\))([^\[\]()]*)")
 _TAGGED = re.compile(r"([^_]*)_([A-Z*?][A-Z\d$*?]*)")
-_NOT_UNDERSTOOD = re.compile(r"[\\^$+=~&%@#<>{}\[\]()|]|\.[*?](?![.*?])")
+_UNSUPPORTED_SYNTAX = re.compile(r"[\\^$+=~&%@#<>{}\[\]()|]|\.[*?](?![.*?])")
 _WILDCARD_MARK = re.compile(r"\?(?=\?*[\w*])")
-_PUNCTUATION = "For punctuation, pass --stream token."
+_PUNCTUATION_HINT = "For punctuation, pass --stream token."
 SYNTAX = "* is any letters or any word, ? is one letter, @ is one word or none, and [a,b] is either"
 
 
@@ -53,16 +53,16 @@ def phrases_in(text: str, stream: str | None, *, is_sequence: bool) -> list[Phra
     """
     phrases: list[Phrase]
     if stream in CHARACTER_STREAMS:
-        phrases = [[[(_as_typed(character),)] for character in located(stream, text, None)[0][:-1]]]
+        phrases = [[[(_star_only_term(character),)] for character in located(stream, text, None)[0][:-1]]]
     elif not is_sequence:
         items = [" ".join(item.split()) for item in [text, *text.split("|")]]
-        phrases = [[[(_as_typed(item),) for item in dict.fromkeys(items) if item]]] if text.strip() else []
+        phrases = [[[(_star_only_term(item),) for item in dict.fromkeys(items) if item]]] if text.strip() else []
     elif stream in (None, "word"):
-        phrases = [_parse_word_phrase(phrase, takes_tags=stream is None) for phrase in _BETWEEN_PHRASES.split(text)]
+        phrases = [_parse_word_phrase(phrase, takes_tags=stream is None) for phrase in _PHRASE_SEPARATOR.split(text)]
     else:
         phrases = [_parse_token_phrase(phrase, stream) for phrase in text.split("||")]
     if not phrases or not all(any(map(all, phrase)) for phrase in phrases):
-        raise InputError(f"The query has no word or tag. Give it after the corpus, in quotes. {_PUNCTUATION}")
+        raise InputError(f"The query has no word or tag. Give it after the corpus, in quotes. {_PUNCTUATION_HINT}")
     return phrases
 
 
@@ -104,13 +104,13 @@ def _parse_word_phrase(phrase: str, *, takes_tags: bool) -> Phrase:
         if part == "@":
             slots.append([(Term(),), ()])
             continue
-        options = [_terms(option, takes_tags) for option in _options(part)]
+        options = [_parse_terms(option, takes_tags) for option in _split_options(part)]
         if any(options):
             slots.append(list(dict.fromkeys(options)))
     return slots
 
 
-def _options(part: str) -> list[str]:
+def _split_options(part: str) -> list[str]:
     if group := _GROUP.fullmatch(part):
         before, with_commas, with_bars, after = group.groups()
         options = with_commas.split(",") if with_commas else with_bars.split("|")
@@ -118,17 +118,17 @@ def _options(part: str) -> list[str]:
     return part.split("|") if all(part.split("|")) else [part]
 
 
-def _terms(option: str, takes_tags: bool) -> Option:
+def _parse_terms(option: str, takes_tags: bool) -> Option:
     terms: list[Term] = []
     for part in option.split():
         tagged = _TAGGED.fullmatch(part) if takes_tags else None
         if takes_tags and _is_tag(part):
             terms.append(Term(tag=part))
         elif tagged and re.search("[A-Z]", tagged[2]):
-            *before, last = _words(tagged[1] or "*") or ["*"]
+            *before, last = _split_words(tagged[1] or "*") or ["*"]
             terms += [*map(Term, before), Term(last, tagged[2])]
         else:
-            terms += map(Term, _words("*" if part == "#" else part.removesuffix("_*")))
+            terms += map(Term, _split_words("*" if part == "#" else part.removesuffix("_*")))
     return tuple(terms)
 
 
@@ -138,15 +138,15 @@ def _is_tag(part: str) -> bool:
     return part in TAGS or (is_pattern and any(map(matcher(part), TAGS)))
 
 
-def _words(part: str) -> list[str]:
+def _split_words(part: str) -> list[str]:
     """Split `part` into lower-case words, but keep a capital I, whose lower case depends on the text's language."""
-    if sign := _NOT_UNDERSTOOD.search(part):
+    if sign := _UNSUPPORTED_SYNTAX.search(part):
         raise InputError(
             f"The sign {listing([sign[0]])} in the query is not understood, and a query is no regular expression: "
-            f"{SYNTAX}. {_PUNCTUATION}"
+            f"{SYNTAX}. {_PUNCTUATION_HINT}"
         )
     if "?" in part and not regex.search(r"[\w*]|^\?\?+$", part):
-        raise InputError(f"The query has {listing([part])} for a word. {_PUNCTUATION}")
+        raise InputError(f"The query has {listing([part])} for a word. {_PUNCTUATION_HINT}")
     masked = _mask_wildcards(with_word_breaks(part))
     pairs = zip(words(masked), words(masked.replace("I", "ı")), strict=False)
     return [_restore_wildcards(_with_capital_i(plain, dotless)) for plain, dotless in pairs]
@@ -164,13 +164,13 @@ def _parse_token_phrase(phrase: str, stream: str | None) -> Phrase:
     def terms(option: str) -> Option:
         marked = _WILDCARD_MARK.sub(_PLACEHOLDERS["?"], with_word_breaks(option)).replace("*", _PLACEHOLDERS["*"])
         tokens = [token for part in marked.split() for token in (tokens_in(part) if stream == "token" else [part])]
-        return tuple(Term(_restore_wildcards(_as_typed(token).word)) for token in tokens)
+        return tuple(Term(_restore_wildcards(_star_only_term(token).word)) for token in tokens)
 
-    slots = ([terms(option) for option in _options(part)] for part in phrase.split())
+    slots = ([terms(option) for option in _split_options(part)] for part in phrase.split())
     return [slot for slot in slots if any(slot)]
 
 
-def _as_typed(item: str) -> Term:
+def _star_only_term(item: str) -> Term:
     """Return a term for the item in which only `*` is a wildcard."""
     return Term(re.sub(r"[?\[]", r"[\g<0>]", item))
 
@@ -180,6 +180,6 @@ def _mask_wildcards(text: str) -> str:
 
 
 def _restore_wildcards(token: str) -> str:
-    for wildcard, stand_in in _PLACEHOLDERS.items():
-        token = token.replace(stand_in, wildcard)
+    for wildcard, placeholder in _PLACEHOLDERS.items():
+        token = token.replace(placeholder, wildcard)
     return token
