@@ -11,7 +11,7 @@ from scipy.special import softmax
 from nli_spark.errors import InputError, listing
 from nli_spark.settings.study import Prior
 
-_POWERS = {"training": 1.0, "halfway": 0.5, "equal": 0.0}
+_PRIOR_EXPONENTS = {"training": 1.0, "halfway": 0.5, "equal": 0.0}
 
 
 @dataclass(frozen=True)
@@ -39,8 +39,8 @@ class LengthDiscount:
 
     def factors(self, lengths: np.ndarray) -> np.ndarray:
         """Return a column with the share of its evidence that each text keeps."""
-        kept = np.sqrt(np.minimum(lengths / self.full_length, 1)) if self.full_length else np.ones(len(lengths))
-        return kept[:, None]
+        retained = np.sqrt(np.minimum(lengths / self.full_length, 1)) if self.full_length else np.ones(len(lengths))
+        return retained[:, None]
 
     def evidence(self, logits: np.ndarray, lengths: np.ndarray) -> np.ndarray:
         return self.factors(lengths) * (logits - np.log(self.shares))
@@ -73,14 +73,14 @@ def log_losses(probabilities: np.ndarray, truth: np.ndarray, least: float = 1e-3
     return -np.log(probabilities[np.arange(len(truth)), truth].clip(least))
 
 
-def calibrated_loss(held_out: np.ndarray, targets: np.ndarray, rows: np.ndarray | None = None) -> float:
+def calibrated_loss(held_out_scores: np.ndarray, targets: np.ndarray, rows: np.ndarray | None = None) -> float:
     """Calibrate the held-out scores and return their mean log loss."""
-    probabilities = softmax(learn_calibration(held_out, targets, rows).logits(held_out), axis=1)
+    probabilities = softmax(learn_calibration(held_out_scores, targets, rows).logits(held_out_scores), axis=1)
     truth = targets if rows is None else targets[rows]
     return float(log_losses(probabilities, truth).mean())
 
 
-def learn_calibration(held_out: np.ndarray, targets: np.ndarray, rows: np.ndarray | None = None) -> Calibration:
+def learn_calibration(held_out_scores: np.ndarray, targets: np.ndarray, rows: np.ndarray | None = None) -> Calibration:
     """Fit multiclass Platt scaling to the held-out scores of the training rows in `rows` (by default, all).
 
     A standard normal prior on the offsets and on the logarithm of the scale prevents overconfidence when there are few
@@ -88,25 +88,25 @@ def learn_calibration(held_out: np.ndarray, targets: np.ndarray, rows: np.ndarra
     """
     from scipy.optimize import minimize
 
-    sizes = np.bincount(targets)
-    log_shares = np.log(sizes / len(targets))
+    class_sizes = np.bincount(targets)
+    log_shares = np.log(class_sizes / len(targets))
     targets = targets if rows is None else targets[rows]
     # Weight each class by its share of all training rows, however many of its rows were held out.
-    weights = sizes[targets] / np.bincount(targets)[targets] * (len(targets) / sizes.sum())
-    spread = float((held_out - held_out.mean(axis=0)).std()) or 1.0
-    scores = (held_out - held_out.mean(axis=0)) / spread
-    truth = np.eye(held_out.shape[1])[targets]
+    weights = class_sizes[targets] / np.bincount(targets)[targets] * (len(targets) / class_sizes.sum())
+    spread = float((held_out_scores - held_out_scores.mean(axis=0)).std()) or 1.0
+    scores = (held_out_scores - held_out_scores.mean(axis=0)) / spread
+    one_hot = np.eye(held_out_scores.shape[1])[targets]
 
-    def loss(values: np.ndarray) -> tuple[float, np.ndarray]:
-        scale = np.exp(values[0])
-        probabilities = softmax(scale * scores + log_shares + values[1:], axis=1)
-        errors = (probabilities - truth) * weights[:, None]
-        value = weights @ log_losses(probabilities, targets) + values @ values / 2
-        return value, np.append(scale * (errors * scores).sum(), errors.sum(axis=0)) + values
+    def loss_and_gradient(params: np.ndarray) -> tuple[float, np.ndarray]:
+        scale = np.exp(params[0])
+        probabilities = softmax(scale * scores + log_shares + params[1:], axis=1)
+        errors = (probabilities - one_hot) * weights[:, None]
+        penalised_loss = weights @ log_losses(probabilities, targets) + params @ params / 2
+        return penalised_loss, np.append(scale * (errors * scores).sum(), errors.sum(axis=0)) + params
 
-    best = minimize(loss, np.zeros(1 + len(sizes)), jac=True, method="L-BFGS-B").x
-    scale = float(np.exp(best[0])) / spread
-    return Calibration(scale, log_shares + best[1:] - scale * held_out.mean(axis=0))
+    best_params = minimize(loss_and_gradient, np.zeros(1 + len(class_sizes)), jac=True, method="L-BFGS-B").x
+    scale = float(np.exp(best_params[0])) / spread
+    return Calibration(scale, log_shares + best_params[1:] - scale * held_out_scores.mean(axis=0))
 
 
 def prior_shift(prior: Prior, shares: np.ndarray, labels: Sequence[str]) -> np.ndarray:
@@ -121,10 +121,10 @@ def describe_prior(prior: Prior) -> str:
 def prior_shares(prior: Prior, shares: np.ndarray, labels: Sequence[str]) -> np.ndarray:
     """Return each label's probability under the prior. Raise an InputError if explicit weights omit a label."""
     if isinstance(prior, str):
-        weights = shares ** _POWERS[prior]
+        weights = shares ** _PRIOR_EXPONENTS[prior]
     else:
-        given = {label.casefold(): weight for label, weight in prior.items()}
-        if missing := [label for label in labels if label.casefold() not in given]:
+        weight_by_label = {label.casefold(): weight for label, weight in prior.items()}
+        if missing := [label for label in labels if label.casefold() not in weight_by_label]:
             raise InputError(f"The prior gives no weight to {listing(missing, 20)}. Give one to every L1.")
-        weights = np.array([given[label.casefold()] for label in labels])
+        weights = np.array([weight_by_label[label.casefold()] for label in labels])
     return weights / weights.sum()

@@ -18,7 +18,7 @@ from nli_spark.models.scorers import Linear
 from nli_spark.models.scoring import CAUSES, ranked
 from nli_spark.text.spans import chunks
 
-MOST_NGRAMS = 8
+MAX_NGRAMS_SHOWN = 8
 COLUMNS = ["l1", "block", "feature", "weight"]
 
 
@@ -39,7 +39,7 @@ class Case:
 class Margin:
     """The top L1's lead over another L1, split into parts that add up to `total`."""
 
-    unit: str
+    unit: str  # "log odds" or "linear score"
     by_chunk: np.ndarray
     other_features: float
     constant: float
@@ -51,6 +51,8 @@ class Margin:
 
 @dataclass(frozen=True)
 class Explanation:
+    """One text's prediction, broken down by chunk and by feature."""
+
     id: str
     chunks: list[str]
     flags: list[str]
@@ -65,30 +67,32 @@ def is_linear(model: Model) -> bool:
     return any(isinstance(classifier.scorer, Linear) for classifier in model.learned.classifiers)
 
 
-def require_linear(model: Model, asked: str = "--explain") -> None:
+def require_linear(model: Model, option: str = "--explain") -> None:
     if not is_linear(model):
-        raise InputError(f"{asked} needs a model with a linear learner, such as one trained with the recipe best.")
+        raise InputError(f"{option} needs a model with a linear learner, such as one trained with the recipe best.")
 
 
-def explain(model: Model, name: str, document: pa.RecordBatch, against: str | None = None) -> Explanation:
+def explain(model: Model, text_id: str, document: pa.RecordBatch, against: str | None = None) -> Explanation:
     """Explain the prediction for one document by comparing the top L1 with `against`, or else the runner-up.
 
     An ensemble is explained by the mean of its linear components.
     """
     text = Texts(document, model.preparation)
-    pieces = chunks(document["text"][0].as_py())
+    text_chunks = chunks(document["text"][0].as_py())
     values = model.values_of(text)
     blocks = by_source(model.recipe.blocks)
     linear_components = [
-        (found.encoders, found.scorer) for found in model.learned.classifiers if isinstance(found.scorer, Linear)
+        (classifier.encoders, classifier.scorer)
+        for classifier in model.learned.classifiers
+        if isinstance(classifier.scorer, Linear)
     ]
     constants = np.mean([scorer.intercepts for _, scorer in linear_components], axis=0)
     linear_scores = np.mean(
         [scorer.scores(encode(encoders, values))[0] for encoders, scorer in linear_components], axis=0
     )
 
-    by_chunk = np.zeros((len(pieces), len(constants)))
-    unplaced = np.zeros(len(constants))
+    by_chunk = np.zeros((len(text_chunks), len(constants)))
+    other_features = np.zeros(len(constants))
     by_ngram: dict[tuple[str, str], np.ndarray] = defaultdict(lambda: np.zeros(len(constants)))
     for encoders, scorer in linear_components:
         by_block = split_by_width(scorer.weights, [encoder.width for encoder in encoders])
@@ -97,26 +101,26 @@ def explain(model: Model, name: str, document: pa.RecordBatch, against: str | No
             vocabulary = model.learned.vocabularies.get(source)
             attribution = blocks[source].attribute(text, values[source], encoder, weights, vocabulary)
             by_chunk += attribution.by_chunk / len(linear_components)
-            unplaced += attribution.unplaced / len(linear_components)
-            for ngram, term in attribution.by_ngram.items():
-                by_ngram[source, ngram] += term / len(linear_components)
+            other_features += attribution.unplaced / len(linear_components)
+            for ngram, contribution in attribution.by_ngram.items():
+                by_ngram[source, ngram] += contribution / len(linear_components)
 
     scored = model.score(document)
 
-    def case(label: int) -> Case:
-        terms = [(ngram, float(term[label])) for (_, ngram), term in by_ngram.items()]
+    def breakdown(label_index: int) -> Case:
+        contributions = [(ngram, float(contribution[label_index])) for (_, ngram), contribution in by_ngram.items()]
         return Case(
-            label=model.labels[label],
-            score=scored.scores[0, label],
-            linear_score=linear_scores[label],
-            by_chunk=by_chunk[:, label],
-            other_features=unplaced[label],
-            constant=constants[label],
-            ngrams=sorted(terms, key=lambda pair: -pair[1])[:MOST_NGRAMS],
+            label=model.labels[label_index],
+            score=scored.scores[0, label_index],
+            linear_score=linear_scores[label_index],
+            by_chunk=by_chunk[:, label_index],
+            other_features=other_features[label_index],
+            constant=constants[label_index],
+            ngrams=sorted(contributions, key=lambda pair: -pair[1])[:MAX_NGRAMS_SHOWN],
         )
 
     top, runner_up = ranked(scored.scores[0])[:2]
-    second = model.labels.index(against) if against and against != model.labels[top] else runner_up
+    rival = model.labels.index(against) if against and against != model.labels[top] else runner_up
     head = model.learned.head
     calibration = head.calibration if isinstance(head, Single) else None
     scale, offsets = 1.0, constants
@@ -125,19 +129,26 @@ def explain(model: Model, name: str, document: pa.RecordBatch, against: str | No
         (offsets,) = model.discount.logits(calibration.logits(constants), scored.lengths)
     margin = Margin(
         unit="log odds" if calibration else "linear score",
-        by_chunk=scale * (by_chunk[:, top] - by_chunk[:, second]),
-        other_features=float(scale * (unplaced[top] - unplaced[second])),
-        constant=offsets[top] - offsets[second],
+        by_chunk=scale * (by_chunk[:, top] - by_chunk[:, rival]),
+        other_features=float(scale * (other_features[top] - other_features[rival])),
+        constant=offsets[top] - offsets[rival],
     )
     cause = "" if model.can_judge(scored.lengths, scored.raised)[0] else CAUSES[bool(scored.raised["foreign"][0])]
-    is_answered = scored.answers[0] is not None
+    has_prediction = scored.answers[0] is not None
     return Explanation(
-        name, pieces, scored.flags[0], is_answered, [case(top), case(second)], margin, cause, second == runner_up
+        text_id,
+        text_chunks,
+        scored.flags[0],
+        has_prediction,
+        [breakdown(top), breakdown(rival)],
+        margin,
+        cause,
+        rival == runner_up,
     )
 
 
-def top_weighted_features(model: Model, most: int) -> list[dict[str, Any]]:
-    """Return up to `most` top features for each L1 and each block of n-grams or items.
+def top_weighted_features(model: Model, max_features: int) -> list[dict[str, Any]]:
+    """Return up to `max_features` top features for each L1 and each block of n-grams or items.
 
     Features are ranked by how far their weight for that L1 exceeds their mean weight over all L1s.
     """
@@ -147,8 +158,8 @@ def top_weighted_features(model: Model, most: int) -> list[dict[str, Any]]:
     for component, classifier in zip(model.recipe.components, model.learned.classifiers, strict=True):
         if not isinstance(classifier.scorer, Linear):
             continue
-        parts = split_by_width(classifier.scorer.weights, [encoder.width for encoder in classifier.encoders])
-        for name, encoder, weights in zip(component.features, classifier.encoders, parts, strict=True):
+        block_weights = split_by_width(classifier.scorer.weights, [encoder.width for encoder in classifier.encoders])
+        for name, encoder, weights in zip(component.features, classifier.encoders, block_weights, strict=True):
             if isinstance(encoder, Counts):
                 encoders[name] = encoder
                 by_block[name].append(weights * encoder.idf[:, None] if len(encoder.idf) else weights)
@@ -156,9 +167,9 @@ def top_weighted_features(model: Model, most: int) -> list[dict[str, Any]]:
     for name, encoder in encoders.items():
         weights = np.mean(by_block[name], axis=0) * np.sqrt(encoder.weight)
         centred_weights = weights - weights.mean(axis=1, keepdims=True)
-        spell = model.learned.vocabularies[encoder.source].spell
+        ngram_text = model.learned.vocabularies[encoder.source].spell
         for label, l1_weights in zip(model.labels, centred_weights.T, strict=True):
-            for column in np.argsort(-l1_weights, kind="stable")[:most]:
-                feature = model.recipe.features[name].readable(spell(encoder.columns[column]))
+            for column in np.argsort(-l1_weights, kind="stable")[:max_features]:
+                feature = model.recipe.features[name].readable(ngram_text(encoder.columns[column]))
                 rows.append({"l1": label, "block": name, "feature": feature, "weight": float(l1_weights[column])})
     return sorted((row for row in rows if row["weight"] > 0), key=lambda row: row["l1"])

@@ -14,19 +14,19 @@ from nli_spark.ngrams.recurrence import NGRAMS, Recurrence, unigram_candidates
 from nli_spark.ngrams.vocabulary import Vocabulary
 from nli_spark.text.streams import split_tokens
 
-FEWEST_TEXTS, MOST_TEXTS = 20, 1500
-_FEWEST_AUTHORS = 2
-_COMMON_WORDS = 100
+MIN_TEXTS, MOST_TEXTS = 20, 1500
+_MIN_AUTHORS = 2
+_N_COMMON_WORDS = 100
 # For each statistic, the shares of held-out texts that may fall below and above its familiar range.
-_TAILS = {
+_TAIL_SHARES = {
     "known word pairs": (0.02, 0),
     "use of the commonest words": (0, 0.01),
     "word length": (0.01, 0.005),
 }
-_SHORTEST_SHARE = 0.02
+_SHORTEST_QUANTILE = 0.02
 _MIN_TEXTS_TO_WARN, _MIN_SHARE_TO_WARN = 5, 0.25
 # Prose in the model's language, on any topic, uses the commonest words at no less than this share of their usual rate.
-_LEAST_COMMON_WORDS = 0.33
+_MIN_COMMON_WORD_RATIO = 0.33
 
 
 @dataclass(frozen=True)
@@ -42,19 +42,23 @@ class Wording:
     def signs(
         self, words: pa.ListArray, counts: sparse.csr_array, is_known: np.ndarray, rates: np.ndarray
     ) -> np.ndarray:
-        """Return an array of texts × the statistics in `_TAILS`. A text of fewer than two words gets NaN."""
+        """Return an array of texts × the statistics in `_TAIL_SHARES`. A text of fewer than two words gets NaN."""
         lengths = words.value_lengths().to_numpy().astype(float)
         entries = counts.tocoo()
         is_known_pair = is_known[entries.col] & (entries.col >= self.vocabulary.sizes[0])
-        letters = np.bincount(words.value_parent_indices(), pc.utf8_length(words.flatten()), len(words))
-        used = counts[:, self.common].toarray().astype(float)
+        n_letters = np.bincount(words.value_parent_indices(), pc.utf8_length(words.flatten()), len(words))
+        common_counts = counts[:, self.common].toarray().astype(float)
         n = lengths[:, None]
         with np.errstate(invalid="ignore", divide="ignore"):
-            pairs = np.bincount(entries.row, entries.data * is_known_pair, len(words)) / (lengths - 1)
+            known_pair_share = np.bincount(entries.row, entries.data * is_known_pair, len(words)) / (lengths - 1)
             # An unbiased estimate of the squared difference in rate, so that it does not grow as texts get shorter.
-            squares = used * (used - 1) / (n * (n - 1)) - 2 * rates * used / n + rates**2
-            signs = np.column_stack([pairs, (squares / self.variances).mean(axis=1), letters / lengths])
-        return np.where(n > 1, signs, np.nan)
+            squared_differences = (
+                common_counts * (common_counts - 1) / (n * (n - 1)) - 2 * rates * common_counts / n + rates**2
+            )
+            statistics = np.column_stack(
+                [known_pair_share, (squared_differences / self.variances).mean(axis=1), n_letters / lengths]
+            )
+        return np.where(n > 1, statistics, np.nan)
 
 
 @dataclass(frozen=True)
@@ -66,33 +70,33 @@ class Familiarity:
 
     wording: Wording
     shortest: float  # a length in words that only a few held-out texts fall below
-    centres: np.ndarray
-    noise: np.ndarray
+    centres: np.ndarray  # the mean of each statistic
+    noise: np.ndarray  # the two variance terms × statistics
     bounds: np.ndarray  # statistics × (lower, upper), in standard deviations
     unfamiliar_share: float | None = None  # of the held-out texts
 
     def is_unfamiliar(self, words: pa.ListArray) -> np.ndarray:
         wording = self.wording
         lengths = words.value_lengths().to_numpy()
-        signs = wording.signs(words, wording.vocabulary.find(words), wording.is_known, wording.rates)
-        return self.are_outside(signs, lengths)
+        statistics = wording.signs(words, wording.vocabulary.find(words), wording.is_known, wording.rates)
+        return self.are_outside(statistics, lengths)
 
-    def are_outside(self, signs: np.ndarray, lengths: np.ndarray) -> np.ndarray:
-        scores = _z_scores(signs - self.centres, self.noise, np.maximum(lengths, self.shortest))
-        is_outside = ((scores < self.bounds[:, 0]) | (scores > self.bounds[:, 1])).any(axis=1)
+    def are_outside(self, statistics: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+        z_scores = _z_scores(statistics - self.centres, self.noise, np.maximum(lengths, self.shortest))
+        is_outside = ((z_scores < self.bounds[:, 0]) | (z_scores > self.bounds[:, 1])).any(axis=1)
         return is_outside | ((lengths > 0) & (2 * lengths < self.shortest))
 
     def has_common_words(self, words: pa.ListArray) -> np.ndarray:
         wording = self.wording
-        used = wording.vocabulary.find(words)[:, wording.common].sum(axis=1)
-        return used >= _LEAST_COMMON_WORDS * wording.rates.sum() * words.value_lengths().to_numpy()
+        common_counts = wording.vocabulary.find(words)[:, wording.common].sum(axis=1)
+        return common_counts >= _MIN_COMMON_WORD_RATIO * wording.rates.sum() * words.value_lengths().to_numpy()
 
 
-def unfamiliar_texts_warning(unfamiliar: int, texts: int) -> str:
+def unfamiliar_texts_warning(n_unfamiliar: int, n_texts: int) -> str:
     """Return part of a warning if enough of the texts are unfamiliar to justify one, and otherwise ""."""
-    if unfamiliar < max(_MIN_TEXTS_TO_WARN, _MIN_SHARE_TO_WARN * texts):
+    if n_unfamiliar < max(_MIN_TEXTS_TO_WARN, _MIN_SHARE_TO_WARN * n_texts):
         return ""
-    return f"{unfamiliar:,} of {plural(texts, 'text')} are unfamiliar, against about 1 in 20 of texts like its own"
+    return f"{n_unfamiliar:,} of {plural(n_texts, 'text')} are unfamiliar, against about 1 in 20 of texts like its own"
 
 
 def learn_familiarity(joined_words: pa.Array, groups: np.ndarray) -> Familiarity | None:
@@ -100,62 +104,66 @@ def learn_familiarity(joined_words: pa.Array, groups: np.ndarray) -> Familiarity
 
     Each text is compared only with the other authors' texts (leave-one-author-out), as a new text will be.
     """
-    is_measured = pc.match_substring(joined_words, " ").to_numpy(zero_copy_only=False)
-    joined_words = joined_words.filter(is_measured)
-    author = np.unique(groups[is_measured], return_inverse=True)[1]
-    if len(author) < FEWEST_TEXTS:
+    has_two_words = pc.match_substring(joined_words, " ").to_numpy(zero_copy_only=False)
+    joined_words = joined_words.filter(has_two_words)
+    author_codes = np.unique(groups[has_two_words], return_inverse=True)[1]
+    if len(author_codes) < MIN_TEXTS:
         return None
-    vocabulary = _words_and_pairs(joined_words)
+    vocabulary = _word_and_pair_vocabulary(joined_words)
     if len(vocabulary.sizes) < 2:
         return None
-    if author.max() < _FEWEST_AUTHORS:
-        author = np.arange(len(author))
+    if author_codes.max() < _MIN_AUTHORS:
+        author_codes = np.arange(len(author_codes))
     words = split_tokens(joined_words)
     counts = vocabulary.find(words)
     lengths = words.value_lengths().to_numpy()
-    by_author = sparse.csr_array((np.ones(len(author), np.int32), (author, np.arange(len(author))))) @ counts
-    authors = np.bincount(by_author.indices, minlength=len(vocabulary))
-    common = np.argsort(-authors[: vocabulary.sizes[0]], kind="stable")[:_COMMON_WORDS]
-    used = counts[:, common].toarray()
-    rates = used.sum(axis=0) / lengths.sum()
-    variances = lengths @ (used / lengths[:, None] - rates) ** 2 / lengths.sum() + 1e-12
-    wording = Wording(vocabulary, authors >= _FEWEST_AUTHORS, common, rates, variances)
-    words_of_others = lengths.sum() - np.bincount(author, lengths)
-    others = (used.sum(axis=0) - by_author[:, common].toarray()) / words_of_others[:, None]
-    signs = wording.signs(words, counts, authors > _FEWEST_AUTHORS, others[author])
-    familiarity = _held_out_range(wording, signs, lengths)
-    return replace(familiarity, unfamiliar_share=float(familiarity.are_outside(signs, lengths).mean()))
+    by_author = (
+        sparse.csr_array((np.ones(len(author_codes), np.int32), (author_codes, np.arange(len(author_codes))))) @ counts
+    )
+    n_authors = np.bincount(by_author.indices, minlength=len(vocabulary))
+    common_columns = np.argsort(-n_authors[: vocabulary.sizes[0]], kind="stable")[:_N_COMMON_WORDS]
+    common_counts = counts[:, common_columns].toarray()
+    rates = common_counts.sum(axis=0) / lengths.sum()
+    variances = lengths @ (common_counts / lengths[:, None] - rates) ** 2 / lengths.sum() + 1e-12
+    wording = Wording(vocabulary, n_authors >= _MIN_AUTHORS, common_columns, rates, variances)
+    words_of_others = lengths.sum() - np.bincount(author_codes, lengths)
+    rates_of_others = (common_counts.sum(axis=0) - by_author[:, common_columns].toarray()) / words_of_others[:, None]
+    statistics = wording.signs(words, counts, n_authors > _MIN_AUTHORS, rates_of_others[author_codes])
+    familiarity = _fit_familiar_ranges(wording, statistics, lengths)
+    return replace(familiarity, unfamiliar_share=float(familiarity.are_outside(statistics, lengths).mean()))
 
 
-def _held_out_range(wording: Wording, signs: np.ndarray, lengths: np.ndarray) -> Familiarity:
+def _fit_familiar_ranges(wording: Wording, statistics: np.ndarray, lengths: np.ndarray) -> Familiarity:
     from scipy.optimize import nnls
 
-    shortest = float(np.quantile(lengths, _SHORTEST_SHARE, method="lower"))
-    centres = np.average(signs, axis=0, weights=lengths)
+    shortest = float(np.quantile(lengths, _SHORTEST_QUANTILE, method="lower"))
+    centres = np.average(statistics, axis=0, weights=lengths)
     lengths = np.maximum(lengths, shortest)
     # Long texts get more weight in the fit, because they say most about the length-independent variance.
     terms = np.column_stack([lengths, np.ones(len(lengths))])
-    noise = np.array([nnls(terms, lengths * gaps**2)[0] for gaps in (signs - centres).T]).T
+    noise = np.array([nnls(terms, lengths * deviations**2)[0] for deviations in (statistics - centres).T]).T
     # Texts of similar length cannot separate the two terms, so a far longer text keeps half the usual variance.
-    usual = noise[0] + noise[1] / np.quantile(lengths, 0.9)
-    noise[0] = np.maximum(noise[0], usual / 2) + 1e-12
-    scores = _z_scores(signs - centres, noise, lengths)
-    bounds = [_bounds(of_sign, below, above) for of_sign, (below, above) in zip(scores.T, _TAILS.values(), strict=True)]
+    usual_variance = noise[0] + noise[1] / np.quantile(lengths, 0.9)
+    noise[0] = np.maximum(noise[0], usual_variance / 2) + 1e-12
+    z_scores = _z_scores(statistics - centres, noise, lengths)
+    bounds = [
+        _bounds(column, below, above) for column, (below, above) in zip(z_scores.T, _TAIL_SHARES.values(), strict=True)
+    ]
     return Familiarity(wording, shortest, centres, noise, np.array(bounds))
 
 
-def _words_and_pairs(joined_words: pa.Array) -> Vocabulary:
+def _word_and_pair_vocabulary(joined_words: pa.Array) -> Vocabulary:
     documents = pa.table({"doc": np.arange(len(joined_words), dtype=np.int32), "tokens": joined_words})
     levels = Recurrence(2, 2, MOST_NGRAMS).levels(unigram_candidates(documents))
     return Vocabulary.of_ngrams(pa.Table.from_batches([level.ngrams for level in levels], NGRAMS))
 
 
-def _z_scores(gaps: np.ndarray, noise: np.ndarray, lengths: np.ndarray) -> np.ndarray:
-    return gaps / np.sqrt(noise[0] + noise[1] / lengths[:, None])
+def _z_scores(deviations: np.ndarray, noise: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+    return deviations / np.sqrt(noise[0] + noise[1] / lengths[:, None])
 
 
-def _bounds(scores: np.ndarray, below: float, above: float) -> tuple[float, float]:
+def _bounds(z_scores: np.ndarray, lower_tail: float, upper_tail: float) -> tuple[float, float]:
     """Return the empirical quantiles, or those of a fitted normal where they are wider, as happens with few texts."""
-    lower, upper = scores.mean() + (scores.std() + 1e-6) * ndtri([below, 1 - above])
-    lower = min(lower, np.quantile(scores, below, method="lower"))
-    return lower, max(upper, np.quantile(scores, 1 - above, method="higher"))
+    lower, upper = z_scores.mean() + (z_scores.std() + 1e-6) * ndtri([lower_tail, 1 - upper_tail])
+    lower = min(lower, np.quantile(z_scores, lower_tail, method="lower"))
+    return lower, max(upper, np.quantile(z_scores, 1 - upper_tail, method="higher"))

@@ -19,8 +19,8 @@ class Single:
 
     calibration: Calibration | None
 
-    def scores(self, components: Sequence[np.ndarray]) -> np.ndarray:
-        (scores,) = components
+    def scores(self, component_scores: Sequence[np.ndarray]) -> np.ndarray:
+        (scores,) = component_scores
         return self.calibration.logits(scores) if self.calibration else scores
 
 
@@ -30,8 +30,8 @@ class Vote:
 
     ranks: np.ndarray  # 0 for the component that did best
 
-    def scores(self, components: Sequence[np.ndarray]) -> np.ndarray:
-        votes = np.array([np.eye(scores.shape[1])[scores.argmax(axis=1)] for scores in components])
+    def scores(self, component_scores: Sequence[np.ndarray]) -> np.ndarray:
+        votes = np.array([np.eye(scores.shape[1])[scores.argmax(axis=1)] for scores in component_scores])
         return votes.sum(axis=0) + (votes * 0.5 ** (1 + self.ranks[:, None, None])).max(axis=0)
 
 
@@ -44,15 +44,15 @@ class Stack:
     stacker: Scorer
     calibration: Calibration
 
-    def scores(self, components: Sequence[np.ndarray]) -> np.ndarray:
-        matrix = Matrix([self.scaling.encode(Measures(side_by_side(self.calibrations, components)))])
+    def scores(self, component_scores: Sequence[np.ndarray]) -> np.ndarray:
+        matrix = Matrix([self.scaling.encode(Measures(side_by_side(self.calibrations, component_scores)))])
         return self.calibration.logits(self.stacker.scores(matrix))
 
 
 Head = Single | Vote | Stack
 
 
-def side_by_side(calibrations: Sequence[Calibration], components: Sequence[np.ndarray]) -> np.ndarray:
+def side_by_side(calibrations: Sequence[Calibration], component_scores: Sequence[np.ndarray]) -> np.ndarray:
     """Concatenate the calibrated class probabilities of all components, column-wise."""
-    pairs = zip(calibrations, components, strict=True)
+    pairs = zip(calibrations, component_scores, strict=True)
     return np.hstack([softmax(calibration.logits(scores), axis=1) for calibration, scores in pairs])

@@ -14,7 +14,7 @@ MOST_TEXTS = 10_000
 _CORRELATIONS = np.linspace(1, 0, 21)
 # A finer grid near 0: with 100 posts, a correlation of 0 gives six times the evidence that 0.05 does.
 _SMALL_CORRELATIONS = [0.03, 0.02, 0.01, 0.005, 0.002]
-_MANY_TEXTS = 21
+_FINE_GRID_TEXTS_PER_AUTHOR = 21
 
 
 @dataclass(frozen=True)
@@ -27,13 +27,13 @@ class HeldOutAnswers:
     rows: np.ndarray | None = None  # indices into the training texts; absent before model format 4
 
     @staticmethod
-    def of(logits: np.ndarray, targets: np.ndarray, groups: np.ndarray, places: np.ndarray) -> "HeldOutAnswers":
+    def of(logits: np.ndarray, targets: np.ndarray, groups: np.ndarray, training_rows: np.ndarray) -> "HeldOutAnswers":
         """Subsample to `MOST_TEXTS` texts, keeping each author's texts together."""
         authors = numbered(groups, targets)
         rows = np.argsort(np.random.RandomState(0).permutation(len(logits))[authors], kind="stable")[:MOST_TEXTS]
         authors = numbered(authors[rows])
-        numbers = (values.astype(np.int32) for values in (targets[rows], authors, places[rows]))
-        return HeldOutAnswers(logits[rows].astype(np.float32), *numbers)
+        int_columns = (values.astype(np.int32) for values in (targets[rows], authors, training_rows[rows]))
+        return HeldOutAnswers(logits[rows].astype(np.float32), *int_columns)
 
     def floor(self, coverage: float, shift: np.ndarray) -> float:
         """Return the probability threshold that the true L1 reaches in a share `coverage` of texts.
@@ -42,10 +42,10 @@ class HeldOutAnswers:
         """
         true_probs = np.sort(softmax(self.logits + shift, axis=1)[np.arange(len(self.targets)), self.targets])
         # Lower the threshold by one standard error, since these same texts chose C and the calibration.
-        misses = math.floor(
+        n_misses = math.floor(
             (1 - coverage) * (len(true_probs) + 1) - math.sqrt(coverage * (1 - coverage) * len(true_probs))
         )
-        return float(true_probs[misses - 1]) if misses > 0 else 0.0
+        return float(true_probs[n_misses - 1]) if n_misses > 0 else 0.0
 
     def candidates(
         self, probabilities: np.ndarray, coverage: float, shift: np.ndarray, is_short: np.ndarray
@@ -56,25 +56,25 @@ class HeldOutAnswers:
         until their probabilities add up to `coverage`.
         """
         descending = -np.sort(-probabilities, axis=1)
-        last = (descending.cumsum(axis=1)[:, :-1] < coverage).sum(axis=1)
-        thresholds = np.where(is_short, descending[np.arange(len(last)), last], self.floor(coverage, shift))
+        last_rank = (descending.cumsum(axis=1)[:, :-1] < coverage).sum(axis=1)
+        thresholds = np.where(is_short, descending[np.arange(len(last_rank)), last_rank], self.floor(coverage, shift))
         return probabilities >= np.minimum(thresholds, descending[:, 0])[:, None]
 
     def likeness(self, shares: np.ndarray) -> float:
         """Estimate the correlation between an author's texts, as the value with the lowest author-level log loss."""
 
-        def loss(likeness: float) -> float:
-            by_author = self.by_author(shares, likeness)
+        def loss(correlation: float) -> float:
+            by_author = self.by_author(shares, correlation)
             return round(log_losses(softmax(by_author.logits, axis=1), by_author.targets).mean(), 6)
 
-        has_many_texts = np.median(np.bincount(self.authors)) > _MANY_TEXTS
+        has_many_texts = np.median(np.bincount(self.authors)) > _FINE_GRID_TEXTS_PER_AUTHOR
         return float(min([*_CORRELATIONS, *_SMALL_CORRELATIONS] if has_many_texts else _CORRELATIONS, key=loss))
 
-    def by_author(self, shares: np.ndarray, likeness: float) -> "HeldOutAnswers":
+    def by_author(self, shares: np.ndarray, correlation: float) -> "HeldOutAnswers":
         """Pool the logits of each author's texts into one row per author."""
-        authors, first = np.unique(self.authors, return_index=True)
-        logits = np.log(shares) + pooled(self.logits - np.log(shares), self.authors, likeness)
-        return HeldOutAnswers(logits, self.targets[first], authors)
+        authors, first_rows = np.unique(self.authors, return_index=True)
+        logits = np.log(shares) + pooled(self.logits - np.log(shares), self.authors, correlation)
+        return HeldOutAnswers(logits, self.targets[first_rows], authors)
 
 
 def within_author_correlation(held_out: HeldOutAnswers | None, shares: np.ndarray) -> float:
@@ -82,6 +82,6 @@ def within_author_correlation(held_out: HeldOutAnswers | None, shares: np.ndarra
     return held_out.likeness(shares) if held_out else 1.0
 
 
-def pooled(evidence: np.ndarray, authors: np.ndarray, likeness: float) -> np.ndarray:
-    """Sum each author's evidence, counting n texts as n / (1 + (n - 1) * likeness) independent ones."""
-    return group_sum_matrix(authors) @ evidence / (1 + (np.bincount(authors)[:, None] - 1) * likeness)
+def pooled(evidence: np.ndarray, authors: np.ndarray, correlation: float) -> np.ndarray:
+    """Sum each author's evidence, counting n texts as n / (1 + (n - 1) * correlation) independent ones."""
+    return group_sum_matrix(authors) @ evidence / (1 + (np.bincount(authors)[:, None] - 1) * correlation)

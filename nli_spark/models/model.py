@@ -115,18 +115,18 @@ class Model(FittedModel):
         prior_shares(recipe.prior, self.learned.shares, self.labels)  # rejects an invalid prior before any scoring
         return replace(self, recipe=recipe, decision=decision)
 
-    def located(self, elsewhere: str | None = None) -> "Model":
+    def located(self, weights_path: str | None = None) -> "Model":
         """Return a copy of the model with the weights of its language models found and their checksums verified.
 
-        `elsewhere` is another location for the weights of the first language model.
+        `weights_path` is another location for the weights of the first language model.
         """
         blocks = self.recipe.blocks_of(LanguageModelBlock)
         first_checksum = next((block.pretrained.sha256 for block in blocks.values()), None)
         for name, block in blocks.items():
-            folder = elsewhere if block.pretrained.sha256 == first_checksum else None
+            folder = weights_path if block.pretrained.sha256 == first_checksum else None
             blocks[name] = block.using(block.pretrained.located(folder))
         return replace(self, recipe=self.recipe.replacing(blocks))
 
-    def shared(self, share: Share) -> "Model":
+    def shared(self, ship_files: Share) -> "Model":
         """Return a copy of the model whose blocks' files are shared with the workers, for use without the cache."""
-        return replace(self, recipe=self.recipe.with_blocks(lambda block: block.shared(share)))
+        return replace(self, recipe=self.recipe.with_blocks(lambda block: block.shared(ship_files)))

@@ -27,14 +27,14 @@ from nli_spark.version import __version__
 MARKER = "model.json"
 FORMAT = "nli-spark-model"
 FORMAT_VERSION = 4
-_PARTS = "parts.json"
+_PARTS_FILE = "parts.json"
 Functions = Mapping[str, Callable[[Any], Any]]
 
 
 def write_model(model: Model, draft: Draft) -> None:
     arrays: dict[str, np.ndarray] = {}
-    contents = {_PARTS: json.dumps(serialization.pack(model.learned, arrays), ensure_ascii=False).encode()}
-    contents |= {name: _npy(array) for name, array in arrays.items()}
+    contents = {_PARTS_FILE: json.dumps(serialization.pack(model.learned, arrays), ensure_ascii=False).encode()}
+    contents |= {name: _npy_bytes(array) for name, array in arrays.items()}
     checksums = {name: _sha256(data) for name, data in contents.items()}
     # The folder is named after its contents, so a single rename of the marker can replace a model that is in use.
     folder = f"data-{_sha256(json_bytes([checksums, model.record]))[:16]}"
@@ -53,13 +53,13 @@ def read_model(location: Location) -> Model:
     except InputError:
         raise
     except (ValueError, KeyError, TypeError, IndexError, AttributeError, EOFError, RecursionError):
-        raise _damaged(location, f"{MARKER} is not as it was written") from None
+        raise _damage_error(location, f"{MARKER} is not as it was written") from None
 
 
 def model_as_files(model: Model) -> dict[str, bytes]:
     """Return the contents of the model's folder, by relative path."""
-    with TemporaryDirectory() as name:
-        folder = LocalLocation(Path(name))
+    with TemporaryDirectory() as temp_path:
+        folder = LocalLocation(Path(temp_path))
         with publish_folder(folder, MARKER, overwrite=False) as draft:
             write_model(model, draft)
         return {file: (folder / file).read_bytes() for file in folder.files()}
@@ -67,8 +67,8 @@ def model_as_files(model: Model) -> dict[str, bytes]:
 
 def model_from_files(files: Mapping[str, bytes]) -> Model:
     """Load a model from the file contents that `model_as_files` returned."""
-    with TemporaryDirectory() as name:
-        folder = LocalLocation(Path(name))
+    with TemporaryDirectory() as temp_path:
+        folder = LocalLocation(Path(temp_path))
         for file, data in files.items():
             if not folder.holds(folder / file):
                 raise InputError(f"The stored model is damaged: it names the file {file}. Save it again.")
@@ -86,37 +86,39 @@ def _read(location: Location) -> Model:
             f"{__version__} reads up to {FORMAT_VERSION}. Upgrade nli-spark."
         )
 
-    def checked(name: str) -> bytes:
+    def read_verified(name: str) -> bytes:
         file = location / record["folder"] / name
         if not file.exists():
-            raise _damaged(location, f"{name} is missing")
+            raise _damage_error(location, f"{name} is missing")
         data = file.read_bytes()
         if _sha256(data) != record["sha256"][name]:
-            raise _damaged(location, f"{name} does not match its checksum")
+            raise _damage_error(location, f"{name} does not match its checksum")
         return data
 
-    def array(name: str) -> Any:
-        return np.load(io.BytesIO(checked(name)), allow_pickle=False)
+    def load_array(name: str) -> Any:
+        return np.load(io.BytesIO(read_verified(name)), allow_pickle=False)
 
     if record["format_version"] > 1 and record["meaning_sha256"] != _checksum_of_settings(record):
-        raise _damaged(location, f"the labels or the recipe in {MARKER} do not match their checksum")
+        raise _damage_error(location, f"the labels or the recipe in {MARKER} do not match their checksum")
     # Version 1 has no such checksum, but names the labels a second time.
     if record["labels"] != list(record["data"]["labels"]):
-        raise _damaged(location, f"the labels in {MARKER} are not those that it was trained on")
+        raise _damage_error(location, f"the labels in {MARKER} are not those that it was trained on")
     recipe = Recipe.stored(record["recipe"], record)
-    learned = json.loads(checked(_PARTS), object_hook=lambda packed: serialization.unpack(packed, array))
+    learned = json.loads(
+        read_verified(_PARTS_FILE), object_hook=lambda packed: serialization.unpack(packed, load_array)
+    )
     annotator = Annotator.from_record(record["annotator"]) if recipe.layers else None
-    model = Model(record["labels"], recipe, learned, record, annotator, **_migrated(record))
+    model = Model(record["labels"], recipe, learned, record, annotator, **_format_dependent_fields(record))
     if not (
         all(vocabulary.is_consistent() for vocabulary in learned.vocabularies.values())
         and all(isinstance(label, str) for label in model.labels)
         and learned.shares.shape == (len(set(model.labels)),) == (len(model.labels),)
     ):
-        raise _damaged(location, "its parts do not fit together")
+        raise _damage_error(location, "its parts do not fit together")
     return model
 
 
-def _migrated(record: dict[str, Any]) -> dict[str, Any]:
+def _format_dependent_fields(record: dict[str, Any]) -> dict[str, Any]:
     """Return the fields of a `Model` that depend on its format. What older arrays lack has a default in `parts`."""
     is_before_format_3 = "cleaning" not in record
     is_from_annotated_corpus = record["data"]["sources"][0]["format"] == "annotated"
@@ -129,10 +131,10 @@ def _migrated(record: dict[str, Any]) -> dict[str, Any]:
 
 def warn_if_name_list_differs(record: dict[str, Any], journal: Journal) -> None:
     """Warn if the installed list of names to mask differs from the one that the model was trained with."""
-    stored = record.get("name_list")
-    if stored and stored["sha256"] != name_list()["sha256"]:
+    stored_list = record.get("name_list")
+    if stored_list and stored_list["sha256"] != name_list()["sha256"]:
         journal.warn(
-            f"The model masks names with the list of Babel {stored['babel']}, and that of {name_list()['babel']} "
+            f"The model masks names with the list of Babel {stored_list['babel']}, and that of {name_list()['babel']} "
             "differs, so some answers may too. Install that version, or train again."
         )
 
@@ -143,11 +145,11 @@ def _checksum_of_settings(record: dict[str, Any]) -> str:
     return _sha256(json.dumps(settings, sort_keys=True).encode())
 
 
-def _damaged(location: Location, cause: str) -> InputError:
+def _damage_error(location: Location, cause: str) -> InputError:
     return InputError(f"The model at {location} is damaged: {cause}. Restore it, or train it again.")
 
 
-def _npy(array: np.ndarray) -> bytes:
+def _npy_bytes(array: np.ndarray) -> bytes:
     buffer = io.BytesIO()
     np.save(buffer, np.ascontiguousarray(array), allow_pickle=False)
     return buffer.getvalue()
@@ -159,18 +161,22 @@ def _sha256(data: bytes) -> str:
 
 def with_functions(model: Model, functions: Functions) -> Model:
     """Attach the user's feature functions to a loaded model, checking that they match those used in training."""
-    needed = {name: block for name, block in model.recipe.blocks_of(OwnBlock).items() if block.own}
-    if missing := [name for name in needed if not callable(functions.get(name))]:
+    function_blocks = {name: block for name, block in model.recipe.blocks_of(OwnBlock).items() if block.own}
+    if missing := [name for name in function_blocks if not callable(functions.get(name))]:
         raise InputError(
             f"The model takes the features {listing(missing)} from a Python function, which is not stored with it. "
             f"Open it in Python: nli_spark.load_model(path, functions={{{missing[0]!r}: your_function}})."
         )
-    if unused := [name for name in functions if name not in needed]:
+    if unused := [name for name in functions if name not in function_blocks]:
         raise InputError(f"The model has no features {listing(unused)} that come from a function. Leave that out.")
-    bound = {name: block.model_copy(update={"function": functions[name]}) for name, block in needed.items()}
-    if changed := [name for name, block in bound.items() if block.fingerprint() != model.record["functions"][name]]:
+    bound_blocks = {
+        name: block.model_copy(update={"function": functions[name]}) for name, block in function_blocks.items()
+    }
+    if changed := [
+        name for name, block in bound_blocks.items() if block.fingerprint() != model.record["functions"][name]
+    ]:
         raise InputError(
             f"The function for {listing(changed)} gives other values than in training, so the answers would be wrong. "
             "Give the same function, or train again."
         )
-    return replace(model, recipe=model.recipe.replacing(bound))
+    return replace(model, recipe=model.recipe.replacing(bound_blocks))

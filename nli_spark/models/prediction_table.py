@@ -12,26 +12,26 @@ from nli_spark.errors import InputError, listing
 from nli_spark.models.calibration import describe_prior
 from nli_spark.models.scoring import FLAGS, FittedModel, Scored, ranked
 
-CONFIDENCE = ["confidence", "ranking", "flags", "prior"]
-RESERVED_COLUMNS = ("id", "source", "predicted", *CONFIDENCE)
+CONFIDENCE_COLUMNS = ["confidence", "ranking", "flags", "prior"]
+RESERVED_COLUMNS = ("id", "source", "predicted", *CONFIDENCE_COLUMNS)
 FLAG_COLUMNS = {flag: f"is_{flag}" for flag in [*FLAGS, "foreign"]}
 
 
-def _score_column(number: int) -> str:
+def _score_column(index: int) -> str:
     """Return a numbered name for a score column, because a label may not be a valid column name in Spark."""
-    return f"score_{number}"
+    return f"score_{index}"
 
 
 def _candidate_columns(model: FittedModel) -> list[str]:
-    return [f"is_candidate_{number}" for number in range(len(model.labels))] if model.decision.coverage else []
+    return [f"is_candidate_{index}" for index in range(len(model.labels))] if model.decision.coverage else []
 
 
 def answer_columns(model: FittedModel, *, with_flags: bool = False) -> dict[str, str]:
     """Map the name of each output column that users see to its column in `answer_batch`."""
-    scores = {label: _score_column(number) for number, label in enumerate(model.labels)}
+    scores = {label: _score_column(index) for index, label in enumerate(model.labels)}
     extra_columns = []
     if model.recipe.gives_probabilities:
-        extra_columns += CONFIDENCE
+        extra_columns += CONFIDENCE_COLUMNS
     elif with_flags:
         extra_columns.append("flags")
     if model.decision.coverage:
@@ -42,17 +42,19 @@ def answer_columns(model: FittedModel, *, with_flags: bool = False) -> dict[str,
 
 def require_no_label_collision(model: FittedModel, columns: list[str]) -> None:
     """Raise an InputError if a label has the same name as one of these output columns."""
-    if taken := [label for label in model.labels if label.lower() in columns]:
+    if colliding := [label for label in model.labels if label.lower() in columns]:
         raise InputError(
-            f"The L1 {listing(taken)} has the name of a column that this writes. Rename it, and train again."
+            f"The L1 {listing(colliding)} has the name of a column that this writes. Rename it, and train again."
         )
 
 
 def answer_schema(model: FittedModel) -> pa.Schema:
-    numbers = [*map(_score_column, range(len(model.labels))), "confidence"]
-    texts = ["predicted", "likeliest", "ranking", "flags", "prior", "candidates"]
-    about = {"length": pa.int64()} | dict.fromkeys([*FLAG_COLUMNS.values(), *_candidate_columns(model)], pa.bool_())
-    return pa.schema(about | dict.fromkeys(numbers, pa.float64()) | dict.fromkeys(texts, pa.string()))
+    floats = [*map(_score_column, range(len(model.labels))), "confidence"]
+    strings = ["predicted", "likeliest", "ranking", "flags", "prior", "candidates"]
+    other_types = {"length": pa.int64()} | dict.fromkeys(
+        [*FLAG_COLUMNS.values(), *_candidate_columns(model)], pa.bool_()
+    )
+    return pa.schema(other_types | dict.fromkeys(floats, pa.float64()) | dict.fromkeys(strings, pa.string()))
 
 
 def answer_batch(model: FittedModel, scored: Scored) -> pa.RecordBatch:
@@ -63,7 +65,7 @@ def answer_batch(model: FittedModel, scored: Scored) -> pa.RecordBatch:
     columns = {
         "length": scored.lengths,
         **{column: scored.raised[flag] for flag, column in FLAG_COLUMNS.items()},
-        **{_score_column(number): pa.array(scores, mask=is_empty) for number, scores in enumerate(scored.scores.T)},
+        **{_score_column(index): pa.array(scores, mask=is_empty) for index, scores in enumerate(scored.scores.T)},
         "confidence": pa.array(scored.scores.max(axis=1), mask=is_empty),
         "predicted": scored.answers,
         "likeliest": pa.array(ranking[:, 0], pa.string(), mask=is_empty),
@@ -78,22 +80,26 @@ def answer_batch(model: FittedModel, scored: Scored) -> pa.RecordBatch:
     return pa.RecordBatch.from_pydict(columns, answer_schema(model))
 
 
-def spell_candidates(labels: list[str], scores: np.ndarray, sets: np.ndarray) -> list[str | None]:
+def spell_candidates(labels: list[str], scores: np.ndarray, candidate_masks: np.ndarray) -> list[str | None]:
     """Format each candidate set as its labels joined by "|", most probable first, or as None if it is empty."""
-    pairs = zip(ranked(scores), sets, strict=True)
-    return ["|".join(labels[index] for index in order if chosen[index]) or None for order, chosen in pairs]
+    pairs = zip(ranked(scores), candidate_masks, strict=True)
+    return ["|".join(labels[index] for index in order if is_candidate[index]) or None for order, is_candidate in pairs]
 
 
-def flag_masks(answers: pa.Table | Catalog) -> dict[str, np.ndarray]:
+def flag_masks(predictions: pa.Table | Catalog) -> dict[str, np.ndarray]:
     """Return the mask of each flag, and of `foreign`, from a table that has the `FLAG_COLUMNS`."""
-    return {flag: np.asarray(answers[column]) for flag, column in FLAG_COLUMNS.items()}
+    return {flag: np.asarray(predictions[column]) for flag, column in FLAG_COLUMNS.items()}
 
 
-def scored_from_table(answers: pa.Table, model: FittedModel) -> Scored:
+def scored_from_table(predictions: pa.Table, model: FittedModel) -> Scored:
     """Rebuild a `Scored` from the columns that `answer_batch` wrote."""
-    scores = np.column_stack([answers[_score_column(number)].to_numpy() for number in range(len(model.labels))])
-    masks = [answers[name].to_numpy() for name in _candidate_columns(model)]
+    scores = np.column_stack([predictions[_score_column(index)].to_numpy() for index in range(len(model.labels))])
+    masks = [predictions[name].to_numpy() for name in _candidate_columns(model)]
     candidates = np.column_stack(masks) if masks else None
     return Scored(
-        scores, answers["length"].to_numpy(), flag_masks(answers), answers["predicted"].to_pylist(), candidates
+        scores,
+        predictions["length"].to_numpy(),
+        flag_masks(predictions),
+        predictions["predicted"].to_pylist(),
+        candidates,
     )

@@ -37,26 +37,28 @@ from nli_spark.runners.local.workers import Workers
 from nli_spark.settings.study import Limits
 
 # Scoring needs about 200 bytes of memory for each byte of text.
-BYTES_PER_BATCH = 500_000
+MAX_BATCH_BYTES = 500_000
 # The document columns that are copied to its prediction.
 CARRIED = [name for name in DOCUMENTS.names if name not in ("text", "conllu", "extras", "others")]
 _MAJORITY_FLAGS = ("unknown", "unfamiliar", "typing", "foreign")
 
 
-def read_options(model: FittedModel, given: ReadOptions) -> ReadOptions:
+def read_options(model: FittedModel, options: ReadOptions) -> ReadOptions:
     """Return read options that clean texts as in training and keep the columns that the model needs.
 
     A cleaning option that the user sets replaces the model's own, so that nothing is removed twice.
     """
     cleaning = model.cleaning
     as_trained = {"markup": cleaning.markup, "remove": list(cleaning.remove), "word_breaks": cleaning.word_breaks}
-    file = given.file.model_copy(update=as_trained | given.file.model_dump(include={*as_trained}, exclude_unset=True))
-    limits = given.limits
+    file_options = options.file.model_copy(
+        update=as_trained | options.file.model_dump(include={*as_trained}, exclude_unset=True)
+    )
+    limits = options.limits
     if "text_chars" not in limits.model_fields_set:
-        longest = max(limits.text_chars, model.record["study"]["limits"]["text_chars"])
-        limits = limits.model_copy(update={"text_chars": longest})
-    kept = columns_for(model.recipe.blocks)
-    return replace(given, file=file, limits=limits, kept=kept, preferred_columns=model.columns)
+        max_chars = max(limits.text_chars, model.record["study"]["limits"]["text_chars"])
+        limits = limits.model_copy(update={"text_chars": max_chars})
+    needed_columns = columns_for(model.recipe.blocks)
+    return replace(options, file=file_options, limits=limits, kept=needed_columns, preferred_columns=model.columns)
 
 
 @dataclass(frozen=True)
@@ -70,17 +72,17 @@ class Predictor:
     def answer(self, source: Input) -> Rows:
         return self.score(self.prepare(source))
 
-    def answer_table(self, cells: Any, options: ReadOptions, *, is_streaming: bool = False) -> Scored:
+    def answer_table(self, data: Any, options: ReadOptions, *, is_streaming: bool = False) -> Scored:
         """Score a pandas or Arrow table in this process, keeping the order of its rows."""
-        source = replace(self.read(cells, options), is_streaming=is_streaming)
+        source = replace(self.read(data, options), is_streaming=is_streaming)
         return scored_from_table(self.answer(source).collect(), self.model)
 
     def score_texts(self, texts: Iterable[str | None], options: ReadOptions) -> Scored:
         """Score raw texts in this process, keeping their order."""
         return self.answer_table(table_of_texts(texts), options)
 
-    def read(self, cells: Any, options: ReadOptions) -> Input:
-        table = InMemoryTable(cells, read_options(self.model, options), "the texts")
+    def read(self, data: Any, options: ReadOptions) -> Input:
+        table = InMemoryTable(data, read_options(self.model, options), "the texts")
         return table.read(LocalRunner(Workers()), "corpus", is_test=False)
 
     def prepare(self, source: Input, *, lazily: bool = False) -> Rows:
@@ -92,8 +94,8 @@ class Predictor:
         rows = self.checked(source)
         if model.annotator and not model.can_read(source.annotator):
             if self.annotation:
-                checked = replace(source, rows=rows)
-                rows = self.annotation.of_input(checked, model.annotator, model.preparation, lazily=lazily)
+                validated = replace(source, rows=rows)
+                rows = self.annotation.of_input(validated, model.annotator, model.preparation, lazily=lazily)
             else:
                 rows = rows.map(partial(annotate_batch, model.annotator, model.preparation), DOCUMENTS, TEXTS_PER_CALL)
         if self.annotation and not lazily and any(block.is_cached for block in model.recipe.blocks):
@@ -104,19 +106,19 @@ class Predictor:
     def score(self, prepared: Rows) -> Rows:
         """Score prepared rows, and return the columns in `CARRIED` followed by those of `answer_batch`."""
         schema = pa.schema([*map(DOCUMENTS.field, CARRIED), *answer_schema(self.model)])
-        return prepared.map(partial(_answers, self.model, schema), schema)
+        return prepared.map(partial(_predict_batch, self.model, schema), schema)
 
     def checked(self, source: Input) -> Rows:
         """Return the rows with the training boilerplate removed, rejecting any that the model cannot score."""
         fields = sorted({name for block in self.model.recipe.blocks for name in block.needed_fields})
         if fields and not source.is_streaming:
             zeros = np.zeros(1 + len(fields), int)  # the total of no rows is a plain 0
-            texts, *having = zeros + source.rows.total(partial(_counts, fields))
-            for name, count in zip(fields, having, strict=True):
-                _require_field(source.origin, name, texts, count)
-                if count < texts:
+            n_texts, *field_counts = zeros + source.rows.total(partial(_count_texts_with_fields, fields))
+            for name, n_with_field in zip(fields, field_counts, strict=True):
+                _require_field(source.origin, name, n_texts, n_with_field)
+                if n_with_field < n_texts:
                     self.journal.warn(
-                        f"The model reads each text's {name}, which {plural(texts - count, 'text')} lack."
+                        f"The model reads each text's {name}, which {plural(n_texts - n_with_field, 'text')} lack."
                     )
         if self.model.cleaning.remove and source.cleaning.remove == self.model.cleaning.remove:
             self.journal.note(
@@ -132,18 +134,18 @@ class Predictor:
         if self.model.cleaning.boilerplate and "boilerplate" not in self.journal.allowed:
             self.journal.note("Any boilerplate that was removed from the training texts was removed from these too.")
             rows = rows.map(Boilerplate(self.model.cleaning.boilerplate), DOCUMENTS)
-        in_each_batch = fields if source.is_streaming else []
-        return rows.map(partial(_validate_batch, source.origin, source.limits, in_each_batch), DOCUMENTS)
+        per_batch_fields = fields if source.is_streaming else []
+        return rows.map(partial(_validate_batch, source.origin, source.limits, per_batch_fields), DOCUMENTS)
 
 
-def _counts(fields: list[str], documents: pa.RecordBatch) -> np.ndarray:
+def _count_texts_with_fields(fields: list[str], documents: pa.RecordBatch) -> np.ndarray:
     """Return the number of non-empty texts, followed by how many of them have each field."""
     texts = documents.filter(pc.not_equal(documents["text"], ""))
     return np.array([len(texts), *(len(texts) - texts[name].null_count for name in fields)])
 
 
-def _require_field(origin: str, name: str, texts: int, having: int) -> None:
-    if texts and not having:
+def _require_field(origin: str, name: str, n_texts: int, n_with_field: int) -> None:
+    if n_texts and not n_with_field:
         raise InputError(
             f"The model reads each text's {name}, and there is none in {origin}. Give a table with that column, and "
             f"name it with --column {name}=NAME if need be."
@@ -152,28 +154,28 @@ def _require_field(origin: str, name: str, texts: int, having: int) -> None:
 
 def _validate_batch(origin: str, limits: Limits, fields: list[str], documents: pa.RecordBatch) -> pa.RecordBatch:
     too_long = documents.filter(pc.equal(documents["excluded"], TOO_LONG)).to_pylist()
-    require_within_limit(origin, limits, list(map(_name, too_long)))
+    require_within_limit(origin, limits, list(map(_document_name, too_long)))
     if uncorrected := documents.filter(pc.equal(documents["excluded"], UNCORRECTED)).to_pylist():
         raise InputError(
             f"The model reads each text's corrections, and in {origin} there are none that fit the text of "
-            f"{listing(map(_name, uncorrected), 3)}. {WHERE_ARE_CORRECTIONS}"
+            f"{listing(map(_document_name, uncorrected), 3)}. {WHERE_ARE_CORRECTIONS}"
         )
-    texts, *having = _counts(fields, documents)
-    for name, count in zip(fields, having, strict=True):
-        _require_field(origin, name, texts, count)
+    n_texts, *field_counts = _count_texts_with_fields(fields, documents)
+    for name, n_with_field in zip(fields, field_counts, strict=True):
+        _require_field(origin, name, n_texts, n_with_field)
     return documents
 
 
-def _name(document: dict[str, Any]) -> str:
+def _document_name(document: dict[str, Any]) -> str:
     return document["id"] or f"{document['file']} row {document['row']}".strip()
 
 
-def _answers(model: FittedModel, schema: pa.Schema, documents: pa.RecordBatch) -> pa.RecordBatch:
+def _predict_batch(model: FittedModel, schema: pa.Schema, documents: pa.RecordBatch) -> pa.RecordBatch:
     if not len(documents):
         return pa.RecordBatch.from_pylist([], schema)
-    batches = slices_by_size(pc.binary_length(documents["text"]).to_numpy(), BYTES_PER_BATCH)
-    answers = pa.concat_batches([answer_batch(model, model.score(documents[rows])) for rows in batches])
-    return pa.record_batch([*documents.select(CARRIED).columns, *answers.columns], schema)
+    batches = slices_by_size(pc.binary_length(documents["text"]).to_numpy(), MAX_BATCH_BYTES)
+    predictions = pa.concat_batches([answer_batch(model, model.score(documents[rows])) for rows in batches])
+    return pa.record_batch([*documents.select(CARRIED).columns, *predictions.columns], schema)
 
 
 def pool(model: FittedModel, scored: Scored, authors: np.ndarray) -> Scored:
@@ -182,21 +184,23 @@ def pool(model: FittedModel, scored: Scored, authors: np.ndarray) -> Scored:
     `authors` gives each text's author, numbered from 0. A text that cannot be classified is ignored, unless that is
     true of all of its author's texts.
     """
-    count = authors.max() + 1
-    is_judged = model.can_judge(scored.lengths, scored.raised)
-    is_used = (scored.lengths > 0) & (is_judged | (np.bincount(authors, is_judged) == 0)[authors])
-    present, numbers = np.unique(authors[is_used], return_inverse=True)
+    n_authors = authors.max() + 1
+    is_classifiable = model.can_judge(scored.lengths, scored.raised)
+    is_used = (scored.lengths > 0) & (is_classifiable | (np.bincount(authors, is_classifiable) == 0)[authors])
+    used_authors, codes = np.unique(authors[is_used], return_inverse=True)
     held_out, shares = model.learned.held_out, model.learned.shares
     correlation = within_author_correlation(held_out, shares)
-    scores = np.full((count, len(model.labels)), np.nan)
-    lengths = np.bincount(authors, scored.lengths * is_used, count).astype(np.int64)
-    if len(present) and model.recipe.gives_probabilities:
+    scores = np.full((n_authors, len(model.labels)), np.nan)
+    lengths = np.bincount(authors, scored.lengths * is_used, n_authors).astype(np.int64)
+    if len(used_authors) and model.recipe.gives_probabilities:
         log_prior = model.discount.log_prior
         evidence = np.log(scored.scores[is_used] + 1e-300) - log_prior(scored.lengths[is_used])
-        scores[present] = softmax(pooled(evidence, numbers, correlation) + log_prior(lengths[present]), axis=1)
-    elif len(present):
-        scores[present] = pooled(scored.scores[is_used], numbers, 1)
-    texts = np.bincount(authors, is_used, count)
-    raised = {flag: 2 * np.bincount(authors, scored.raised[flag] & is_used, count) > texts for flag in _MAJORITY_FLAGS}
+        scores[used_authors] = softmax(pooled(evidence, codes, correlation) + log_prior(lengths[used_authors]), axis=1)
+    elif len(used_authors):
+        scores[used_authors] = pooled(scored.scores[is_used], codes, 1)
+    n_texts = np.bincount(authors, is_used, n_authors)
+    flag_masks = {
+        flag: 2 * np.bincount(authors, scored.raised[flag] & is_used, n_authors) > n_texts for flag in _MAJORITY_FLAGS
+    }
     by_author = held_out.by_author(shares, correlation) if held_out else None
-    return model.decide(scores, lengths, raised | {"short": lengths < FEWEST_WORDS}, by_author)
+    return model.decide(scores, lengths, flag_masks | {"short": lengths < FEWEST_WORDS}, by_author)

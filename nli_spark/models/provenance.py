@@ -29,33 +29,37 @@ def training_flags(model: Model) -> dict[str, float]:
 
 
 def prediction_summary(
-    model: Model, texts: int, answers: Mapping[str, int], flags: Mapping[str, int]
+    model: Model, n_texts: int, label_counts: Mapping[str, int], flag_counts: Mapping[str, int]
 ) -> dict[str, Any]:
     """Identify the model, and compare the shares of predicted labels and of flags with those in training.
 
-    `answers` and `flags` are counts. There may be fewer answers than texts, as when predicting by author.
+    There may be fewer predictions than texts, as when predicting by author.
     """
-    answered = sum(answers.values())
+    n_predicted = sum(label_counts.values())
     by_label = {
         label: {
-            "count": answers.get(label, 0),
-            "share": answers.get(label, 0) / max(answered, 1),
+            "count": label_counts.get(label, 0),
+            "share": label_counts.get(label, 0) / max(n_predicted, 1),
             "training_share": share,
         }
         for label, share in training_labels(model).items()
     }
-    expected = training_flags(model)
+    expected_shares = training_flags(model)
     by_flag = {
-        flag: {"count": flags[flag], "share": flags[flag] / texts, "training_share": expected.get(flag)}
+        flag: {
+            "count": flag_counts[flag],
+            "share": flag_counts[flag] / n_texts,
+            "training_share": expected_shares.get(flag),
+        }
         for flag in FLAGS
     }
     distance = sum(abs(label["share"] - label["training_share"]) for label in by_label.values()) / 2
-    about = {"version": model.version, "recipe": model.recipe.name, "created": model.record["created"]}
+    model_info = {"version": model.version, "recipe": model.recipe.name, "created": model.record["created"]}
     return {
-        "model": about | {"training_fingerprint": model.record["data"]["fingerprint"]},
-        "texts": texts,
-        "answered": answered,
+        "model": model_info | {"training_fingerprint": model.record["data"]["fingerprint"]},
+        "texts": n_texts,
+        "answered": n_predicted,
         "labels": by_label,
-        "label_distance": distance if answered else None,
+        "label_distance": distance if n_predicted else None,
         "flags": by_flag,
     }

@@ -17,10 +17,10 @@ from nli_spark.text.preparation import Preparation
 
 DIGEST_LENGTH = 12
 
-Kind = TypeVar("Kind", bound=Block)
+BlockT = TypeVar("BlockT", bound=Block)
 
 
-def _learner(keys: Any) -> Any:
+def _parse_learner(keys: Any) -> Any:
     if not isinstance(keys, dict):
         return keys
     kind = str(keys.get("kind", LearnerKeys().kind))
@@ -31,40 +31,49 @@ def _learner(keys: Any) -> Any:
     return LEARNERS[kind].model_validate({key: value for key, value in keys.items() if key not in other_keys})
 
 
-AnyLearner = Annotated[SerializeAsAny[Learner], BeforeValidator(_learner), Field(validate_default=True)]
+AnyLearner = Annotated[SerializeAsAny[Learner], BeforeValidator(_parse_learner), Field(validate_default=True)]
 
 
 class Component(Section):
+    """One classifier of a recipe, with the names of the feature blocks that it is trained on."""
+
     features: Names = Field(default_factory=list)  # empty means all blocks
     learner: AnyLearner = Field(default_factory=dict)  # type: ignore[assignment]
 
 
 class Ensemble(Section):
-    method: Literal["vote", "stack"]  #: How its components are combined
-    components: list[Component] = Field(min_length=2)  #: Tables with `features` (names of blocks) and a `learner`
+    """Several components, combined by voting or stacking."""
+
+    method: Literal["vote", "stack"]  #: This sets how the ensemble combines its components
+    #: Each component is a table with `features` (a list of block names) and a `learner`
+    components: list[Component] = Field(min_length=2)
 
 
 class Recipe(Section):
-    name: str  #: By default, that of its file
+    """A model's specification: its feature blocks, preprocessing, and classifier or ensemble."""
+
+    name: str  #: The recipe's name defaults to the name of its file
     features: dict[str, SerializeAsAny[Block]] = Field(min_length=1)
     learner: AnyLearner = Field(default_factory=dict)  # type: ignore[assignment]  # in a stack, the final classifier
     ensemble: Ensemble | None = None
-    inner_folds: int = Field(default=5, ge=2)  #: For calibration and ensembles
-    prior: Prior = "training"  #: As the study's `prior`, which overrides it
+    #: Calibration and ensembles use this many cross-validation folds within the training texts
+    inner_folds: int = Field(default=5, ge=2)
+    prior: Prior = "training"  #: This means the same as the study's `prior`, which overrides it
     mask_names: bool = False
     # `read_recipe` turns this on. The default applies only to old stored recipes, which lack the key.
-    even_typing: bool = False  #: Even out capitals, quotes and spacing. Off only in a stored recipe without the key
+    #: Normalise capitals, quotes and spacing. This is on by default, except in a stored recipe that lacks the key
+    even_typing: bool = False
     annotator: AnnotatorChoice = AnnotatorChoice()
-    #: Written by `select`: the start of the digest of each text that it used
+    #: `select` records here the first characters of the digest of each text that it used to choose the recipe
     chosen_on: list[str] = Field(default_factory=list)
 
     @field_validator("features", mode="before")
     @classmethod
-    def _each_of_its_kind(cls, given: Any, info: ValidationInfo) -> Any:
-        if not isinstance(given, dict):
-            return given
-        blocks = dict(given)
-        for name, keys in given.items():
+    def _parse_blocks(cls, raw_blocks: Any, info: ValidationInfo) -> Any:
+        if not isinstance(raw_blocks, dict):
+            return raw_blocks
+        blocks = dict(raw_blocks)
+        for name, keys in raw_blocks.items():
             if isinstance(keys, dict):
                 kind, keys = resolve_block_type(name, keys, str(info.data.get("name")))
                 # Validated under its name, so that an error gives the whole key.
@@ -73,7 +82,7 @@ class Recipe(Section):
 
     @field_validator("ensemble")
     @classmethod
-    def _uses_known_blocks(cls, ensemble: Ensemble | None, info: ValidationInfo) -> Ensemble | None:
+    def _check_block_names(cls, ensemble: Ensemble | None, info: ValidationInfo) -> Ensemble | None:
         blocks = info.data.get("features")
         if ensemble and blocks:
             used = {name for component in ensemble.components for name in component.features or blocks}
@@ -96,11 +105,11 @@ class Recipe(Section):
     def blocks(self) -> list[Block]:
         return list(self.features.values())
 
-    def blocks_of(self, kind: type[Kind]) -> dict[str, Kind]:
+    def blocks_of(self, kind: type[BlockT]) -> dict[str, BlockT]:
         return {name: block for name, block in self.features.items() if isinstance(block, kind)}
 
-    def with_blocks(self, change: Callable[[Block], Block]) -> Self:
-        return self.replacing({name: change(block) for name, block in self.features.items()})
+    def with_blocks(self, transform: Callable[[Block], Block]) -> Self:
+        return self.replacing({name: transform(block) for name, block in self.features.items()})
 
     def replacing(self, blocks: Mapping[str, Block]) -> Self:
         return self.model_copy(update={"features": {**self.features, **blocks}})
@@ -124,11 +133,16 @@ class Recipe(Section):
 
     @property
     def components(self) -> list[Component]:
-        given = self.ensemble.components if self.ensemble else [Component(learner=self.learner)]
-        return [Component(features=part.features or [*self.features], learner=part.learner) for part in given]
+        declared = self.ensemble.components if self.ensemble else [Component(learner=self.learner)]
+        return [
+            Component(features=component.features or [*self.features], learner=component.learner)
+            for component in declared
+        ]
 
-    def chooses_weight_of(self, block: str) -> bool:
-        return any(part.learner.chooses_weights and block in part.features for part in self.components)
+    def chooses_weight_of(self, block_name: str) -> bool:
+        return any(
+            component.learner.chooses_weights and block_name in component.features for component in self.components
+        )
 
     @property
     def gives_probabilities(self) -> bool:

@@ -11,6 +11,8 @@ from nli_spark.features.matrix import Matrix
 
 @dataclass(frozen=True)
 class Linear:
+    """A linear decision function: `X @ weights + intercepts`."""
+
     weights: np.ndarray  # features × classes
     intercepts: np.ndarray
 

@@ -28,7 +28,7 @@ from nli_spark.text.streams import split_tokens
 from nli_spark.text.typing_habits import is_oddly_typed
 
 FEWEST_WORDS = 30
-MOST_UNKNOWN = 0.5
+MAX_UNKNOWN_SHARE = 0.5
 FLAGS = {
     "short": f"under {FEWEST_WORDS} words",
     "unknown": "words that are mostly unknown to the model",
@@ -102,7 +102,7 @@ class FittedModel:
     masks_placeholders: bool = field(default=True, repr=False)  # if its recipe masks names
     is_parsing_known: bool = field(default=True, repr=False)  # whether `annotator` says if the texts were parsed
     decision: Decision = field(default_factory=Decision, repr=False)
-    registered_as: str | None = field(default=None, repr=False)
+    registered_as: str | None = field(default=None, repr=False)  # its version name, if it came from a registry
 
     @property
     def version(self) -> str:
@@ -113,12 +113,12 @@ class FittedModel:
     def columns(self) -> dict[str, list[str]]:
         """Return, for each field, the names of the columns that it was read from in training, where recorded."""
         study = self.record.get("study", {})
-        given = [source.get("columns", {}) for source in [study.get("read", {}), *study.get("corpus", [])]]
-        read = [source.get("columns", {}) for source in self.record.get("data", {}).get("sources", [])]
+        configured = [source.get("columns", {}) for source in [study.get("read", {}), *study.get("corpus", [])]]
+        detected = [source.get("columns", {}) for source in self.record.get("data", {}).get("sources", [])]
         columns = {}
         for role in ("text", "l1", "prompt", "level", "corrected"):
-            names = [chosen[role] for chosen in given if chosen.get(role)]
-            names += [name for source in read for name in source.get(role, [])]
+            names = [mapping[role] for mapping in configured if mapping.get(role)]
+            names += [name for source in detected for name in source.get(role, [])]
             # A column that was selected by position says nothing about another table.
             columns[role] = [name for name in dict.fromkeys(names) if not name.isdecimal()]
         return columns
@@ -127,11 +127,15 @@ class FittedModel:
     def preparation(self) -> Preparation:
         return replace(self.recipe.preparation(), masks_placeholders=self.masks_placeholders)
 
-    def can_read(self, stored: Annotator | None) -> bool:
+    def can_read(self, corpus_annotator: Annotator | None) -> bool:
         """Return whether a corpus's existing annotation is compatible with the annotation used in training."""
-        if not (stored and self.annotator):
+        if not (corpus_annotator and self.annotator):
             return False
-        return stored.serves(self.annotator) if self.is_parsing_known else stored.covers(self.annotator)
+        return (
+            corpus_annotator.serves(self.annotator)
+            if self.is_parsing_known
+            else corpus_annotator.covers(self.annotator)
+        )
 
     @property
     def prior_shift(self) -> np.ndarray:
@@ -153,43 +157,50 @@ class FittedModel:
         if self.recipe.gives_probabilities:
             scores = softmax(self.discount.logits(scores, lengths), axis=1)
         scores[lengths == 0] = np.nan
-        raised = {
+        flag_masks = {
             "short": lengths < FEWEST_WORDS,
-            "unknown": self._unknown_words(words) > MOST_UNKNOWN * lengths,
+            "unknown": self._count_unknown_words(words) > MAX_UNKNOWN_SHARE * lengths,
             "unfamiliar": familiarity.is_unfamiliar(words) if familiarity else np.zeros(len(words), bool),
-            "typing": self._misleading_typing(documents),
+            "typing": self._has_misleading_typing(documents),
         }
-        raised["foreign"] = ~self.can_judge(lengths, raised) & (lengths > 0)
-        if familiarity and raised["foreign"].any():
-            raised["foreign"] &= ~familiarity.has_common_words(words)
-        return self.decide(scores, lengths, raised, self.learned.held_out)
+        flag_masks["foreign"] = ~self.can_judge(lengths, flag_masks) & (lengths > 0)
+        if familiarity and flag_masks["foreign"].any():
+            flag_masks["foreign"] &= ~familiarity.has_common_words(words)
+        return self.decide(scores, lengths, flag_masks, self.learned.held_out)
 
-    def can_judge(self, lengths: np.ndarray, raised: dict[str, np.ndarray]) -> np.ndarray:
+    def can_judge(self, lengths: np.ndarray, flag_masks: dict[str, np.ndarray]) -> np.ndarray:
         """Return a mask of the texts that can be classified.
 
         It excludes empty texts, and those flagged `unknown` and `unfamiliar` but not `short`. `unknown` alone is not
         enough, because a small model knows few of the words of any text.
         """
-        return (lengths > 0) & ~(raised["unknown"] & raised["unfamiliar"] & ~raised["short"])
+        return (lengths > 0) & ~(flag_masks["unknown"] & flag_masks["unfamiliar"] & ~flag_masks["short"])
 
     def decide(
-        self, scores: np.ndarray, lengths: np.ndarray, raised: dict[str, np.ndarray], held_out: HeldOutAnswers | None
+        self,
+        scores: np.ndarray,
+        lengths: np.ndarray,
+        flag_masks: dict[str, np.ndarray],
+        held_out: HeldOutAnswers | None,
     ) -> Scored:
         """Turn scores into labels and candidate sets, applying the minimum confidence and the coverage."""
-        unsure = (scores.max(axis=1) < self.decision.min_confidence) & self.recipe.gives_probabilities
-        is_judged = self.can_judge(lengths, raised)
-        pairs = zip(scores.argmax(axis=1), is_judged & ~unsure, strict=True)
-        answers = [self.labels[best] if is_answered else None for best, is_answered in pairs]
-        sets = None
+        is_unsure = (scores.max(axis=1) < self.decision.min_confidence) & self.recipe.gives_probabilities
+        is_classifiable = self.can_judge(lengths, flag_masks)
+        pairs = zip(scores.argmax(axis=1), is_classifiable & ~is_unsure, strict=True)
+        predictions = [self.labels[best] if has_prediction else None for best, has_prediction in pairs]
+        candidates = None
         if self.decision.coverage and held_out:
             is_short = lengths < self.learned.full_length
-            sets = held_out.candidates(scores, self.decision.coverage, self.prior_shift, is_short) & is_judged[:, None]
-        return Scored(scores, lengths, raised | {"unsure": unsure}, answers, sets)
+            candidates = (
+                held_out.candidates(scores, self.decision.coverage, self.prior_shift, is_short)
+                & is_classifiable[:, None]
+            )
+        return Scored(scores, lengths, flag_masks | {"unsure": is_unsure}, predictions, candidates)
 
     def flag_shares(self, lengths: np.ndarray, sample: pa.Array) -> dict[str, float]:
         """Estimate the flag rates of the training texts, from all their lengths and the joined words of a sample."""
         words = split_tokens(sample)
-        is_unknown = self._unknown_words(words) > MOST_UNKNOWN * words.value_lengths().to_numpy()
+        is_unknown = self._count_unknown_words(words) > MAX_UNKNOWN_SHARE * words.value_lengths().to_numpy()
         shares = {"short": float((lengths < FEWEST_WORDS).mean()), "unknown": float(is_unknown.mean())}
         return shares | {"typing": 0.0} if self._ignores_typing else shares
 
@@ -197,18 +208,18 @@ class FittedModel:
     def _ignores_typing(self) -> bool:
         return self.recipe.even_typing or all(block.source == "word" for block in self.recipe.blocks)
 
-    def _misleading_typing(self, documents: pa.RecordBatch) -> np.ndarray:
+    def _has_misleading_typing(self, documents: pa.RecordBatch) -> np.ndarray:
         if self._ignores_typing:
             return np.zeros(len(documents), bool)
         return np.array(list(map(is_oddly_typed, documents["text"].to_pylist())), bool)
 
-    def _unknown_words(self, words: pa.ListArray) -> np.ndarray:
+    def _count_unknown_words(self, words: pa.ListArray) -> np.ndarray:
         """Count each text's words that are in none of the model's n-grams, or return zeros if it has no words."""
-        known = self.learned.words
-        if not known:
+        known_words = self.learned.words
+        if not known_words:
             return np.zeros(len(words))
         encoded = words.flatten().dictionary_encode()
-        is_unknown = np.array([word not in known for word in encoded.dictionary.to_pylist()], bool)
+        is_unknown = np.array([word not in known_words for word in encoded.dictionary.to_pylist()], bool)
         return np.bincount(words.value_parent_indices(), is_unknown[encoded.indices.to_numpy()], len(words))
 
 

@@ -37,7 +37,7 @@ _PARTS: dict[str, Any] = {
     "wording": Wording,
     "held-out": HeldOutAnswers,
 }
-_NAMES = {kind: name for name, kind in _PARTS.items()}
+_PART_NAMES = {kind: name for name, kind in _PARTS.items()}
 
 
 def pack(value: Any, arrays: dict[str, np.ndarray], field: str = "") -> Any:
@@ -47,11 +47,11 @@ def pack(value: Any, arrays: dict[str, np.ndarray], field: str = "") -> Any:
         arrays[name] = value
         return {"part": "array", "file": name}
     if isinstance(value, sparse.csr_array):
-        inner = {name: getattr(value, name) for name in ("data", "indices", "indptr", "shape")}
-        return {"part": "sparse"} | pack(inner, arrays)
-    if type(value) in _NAMES:
-        inner = {member.name: getattr(value, member.name) for member in fields(value)}
-        return {"part": _NAMES[type(value)]} | pack(inner, arrays)
+        attributes = {name: getattr(value, name) for name in ("data", "indices", "indptr", "shape")}
+        return {"part": "sparse"} | pack(attributes, arrays)
+    if type(value) in _PART_NAMES:
+        attributes = {member.name: getattr(value, member.name) for member in fields(value)}
+        return {"part": _PART_NAMES[type(value)]} | pack(attributes, arrays)
     if isinstance(value, dict):
         return {name: pack(item, arrays, name) for name, item in value.items()}
     if isinstance(value, list) and value and not isinstance(value[0], str):
@@ -59,13 +59,13 @@ def pack(value: Any, arrays: dict[str, np.ndarray], field: str = "") -> Any:
     return value
 
 
-def unpack(packed: dict[str, Any], array: Callable[[str], np.ndarray]) -> Any:
+def unpack(packed: dict[str, Any], load_array: Callable[[str], np.ndarray]) -> Any:
     """Rebuild one packed object. This is an `object_hook` for `json.loads`, which calls it innermost first."""
     match packed.pop("part", None):
         case None:
             return packed
         case "array":
-            return array(packed["file"])
+            return load_array(packed["file"])
         case "sparse":
             matrix = sparse.csr_array((packed["data"], packed["indices"], packed["indptr"]), tuple(packed["shape"]))
             matrix.check_format()

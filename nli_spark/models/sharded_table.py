@@ -20,32 +20,34 @@ from nli_spark.models.table import FeatureTable, OfColumns, column_sets
 from nli_spark.runners.columns import deserialize, serialize
 from nli_spark.runners.interface import Result, Rows, Runner
 
-_PIECES = pa.schema([("set", pa.int32()), ("serialized", pa.binary())])
-_SERIALIZED = pa.schema([("serialized", pa.binary())])
+_PIECES_SCHEMA = pa.schema([("set", pa.int32()), ("serialized", pa.binary())])
+_SERIALIZED_SCHEMA = pa.schema([("serialized", pa.binary())])
 
 
 @dataclass(frozen=True)
 class ShardedTable(FeatureTable):
+    """A feature table whose rows stay on the executors, in serialized shards."""
+
     shards: Rows
 
     is_sharded = True
 
     def fit(self, fits: Sequence[Fit], runner: Runner, seed: int) -> list[FitResult]:
-        if unable := sorted(fit.learner.kind for fit in fits if not fit.learner.fits_shards):
-            able = [kind for kind, learner in LEARNERS.items() if learner.fits_shards]
+        if unsupported := sorted(fit.learner.kind for fit in fits if not fit.learner.fits_shards):
+            supported = [kind for kind, learner in LEARNERS.items() if learner.fits_shards]
             raise InputError(
-                f"Spark ML cannot fit a {unable[0]}. Only {in_words(able)} run on the executors. Use a recipe such as "
-                "bykh2012 or best, or pass --engine liblinear."
+                f"Spark ML cannot fit a {unsupported[0]}. Only {in_words(supported)} run on the executors. "
+                "Use a recipe such as bykh2012 or best, or pass --engine liblinear."
             )
         results = []
-        for number, fit in enumerate(fits):
-            progress.stage(f"Fitting on the executors: {number:,} of {len(fits):,}")
+        for index, fit in enumerate(fits):
+            progress.stage(f"Fitting on the executors: {index:,} of {len(fits):,}")
             encoders = self.learn(fit.blocks, fit.train)
             width = sum(encoder.width for encoder in encoders)
             targets = self.targets_of(fit)
             if fit.learner.can_learn(targets, width):
-                over_rows = partial(self._map_encoded, fit.train, encoders)
-                examples = ShardedExamples(runner, over_rows, width, targets, fit.groups)
+                map_rows = partial(self._map_encoded, fit.train, encoders)
+                examples = ShardedExamples(runner, map_rows, width, targets, fit.groups)
                 solution = fit.learner.fit_shards(examples, seed)
             else:
                 solution = constant(width, targets)
@@ -60,33 +62,33 @@ class ShardedTable(FeatureTable):
         self, source: str, rows: np.ndarray, groups: np.ndarray, columns: range, function: OfColumns[Result]
     ) -> list[Result]:
         sets = column_sets(columns, int(self.tallies({source}, rows)[source].sum()))
-        group_of = np.zeros(len(self.targets), np.int32)
-        group_of[rows] = groups
-        count = groups.max() + 1
+        group_by_row = np.zeros(len(self.targets), np.int32)
+        group_by_row[rows] = groups
+        n_groups = groups.max() + 1
         pieces = self.shards.map(
-            partial(_split_by_column_set, self._wanted(rows), source, group_of, sets), _PIECES, per_call=1
+            partial(_split_by_column_set, self._row_mask(rows), source, group_by_row, sets), _PIECES_SCHEMA, per_call=1
         )
-        found = pieces.map_ranges(
-            "set", len(sets), partial(_apply_to_column_sets, function, count, sets), _SERIALIZED, len(sets)
+        results = pieces.map_ranges(
+            "set", len(sets), partial(_apply_to_column_sets, function, n_groups, sets), _SERIALIZED_SCHEMA, len(sets)
         )
-        return list(deserialize(found.collect()["serialized"]))
+        return list(deserialize(results.collect()["serialized"]))
 
     def tallies(self, sources: set[str], rows: np.ndarray) -> dict[str, Any]:
-        is_wanted = self._wanted(rows)
+        is_selected = self._row_mask(rows)
 
         def tally(shards: pa.RecordBatch) -> _Tallies:
-            taken = (by_source for _, by_source in _selected_rows(is_wanted, sources, shards))
-            return sum((_Tallies({name: values[name].tally() for name in sources}) for values in taken), _Tallies())
+            selected = (by_source for _, by_source in _selected_rows(is_selected, sources, shards))
+            return sum((_Tallies({name: values[name].tally() for name in sources}) for values in selected), _Tallies())
 
         return self.shards.total(tally)
 
     def scores(self, classifier: Classifier, rows: np.ndarray) -> np.ndarray:
         sources = {encoder.source for encoder in classifier.encoders}
-        with self.shards.sharing(classifier) as shared:
-            pieces, order = self._collect(rows, sources, lambda by_source: shared().scores(by_source))
+        with self.shards.sharing(classifier) as broadcast:
+            pieces, order = self._collect(rows, sources, lambda by_source: broadcast().scores(by_source))
         return np.concatenate(pieces)[order]
 
-    def _wanted(self, rows: np.ndarray) -> np.ndarray:
+    def _row_mask(self, rows: np.ndarray) -> np.ndarray:
         return np.bincount(rows, minlength=len(self.targets)) > 0
 
     def _collect(
@@ -96,14 +98,16 @@ class ShardedTable(FeatureTable):
 
         Also return the indices that put the concatenated results in the order of `rows`.
         """
-        is_wanted = self._wanted(rows)
+        is_selected = self._row_mask(rows)
 
         def serialized_results(shards: pa.RecordBatch) -> pa.RecordBatch:
-            taken = _selected_rows(is_wanted, sources, shards)
-            return pa.record_batch([[serialize((docs, function(values))) for docs, values in taken]], _SERIALIZED)
+            selected = _selected_rows(is_selected, sources, shards)
+            return pa.record_batch(
+                [[serialize((docs, function(values))) for docs, values in selected]], _SERIALIZED_SCHEMA
+            )
 
         by_shard, pieces = zip(
-            *deserialize(self.shards.map(serialized_results, _SERIALIZED, per_call=1).collect()["serialized"]),
+            *deserialize(self.shards.map(serialized_results, _SERIALIZED_SCHEMA, per_call=1).collect()["serialized"]),
             strict=True,
         )
         docs = np.concatenate(by_shard)
@@ -111,12 +115,12 @@ class ShardedTable(FeatureTable):
         return pieces, order[docs[order].searchsorted(rows)]
 
     def _map_encoded(self, rows: np.ndarray, encoders: list[Encoder], function: OfSomeRows, schema: pa.Schema) -> Rows:
-        is_wanted, sources = self._wanted(rows), {encoder.source for encoder in encoders}
+        is_selected, sources = self._row_mask(rows), {encoder.source for encoder in encoders}
 
         def apply(shards: pa.RecordBatch) -> pa.RecordBatch:
             batches = [
                 function(rows.searchsorted(docs), encode(encoders, by_source).tocsr())
-                for docs, by_source in _selected_rows(is_wanted, sources, shards)
+                for docs, by_source in _selected_rows(is_selected, sources, shards)
             ]
             return pa.concat_batches(batches) if batches else pa.RecordBatch.from_pylist([], schema)
 
@@ -135,39 +139,39 @@ class _Tallies(dict[str, Any]):
 
 
 def _selected_rows(
-    is_wanted: np.ndarray, sources: set[str], shards: pa.RecordBatch
+    is_selected: np.ndarray, sources: set[str], shards: pa.RecordBatch
 ) -> Iterator[tuple[np.ndarray, dict[str, Any]]]:
     for docs, by_source in deserialize(shards["shard"]):
-        wanted = np.flatnonzero(is_wanted[docs])
-        if len(wanted) == len(docs):
+        positions = np.flatnonzero(is_selected[docs])
+        if len(positions) == len(docs):
             yield docs, by_source
-        elif len(wanted):
-            yield docs[wanted], {source: by_source[source].take(wanted) for source in sources}
+        elif len(positions):
+            yield docs[positions], {source: by_source[source].take(positions) for source in sources}
 
 
 def _split_by_column_set(
-    is_wanted: np.ndarray, source: str, group_of: np.ndarray, sets: list[range], shards: pa.RecordBatch
+    is_selected: np.ndarray, source: str, group_by_row: np.ndarray, sets: list[range], shards: pa.RecordBatch
 ) -> pa.RecordBatch:
     """Split one shard's entries by column set, each serialized as (counts, groups, column positions in the set)."""
-    taken = list(_selected_rows(is_wanted, {source}, shards))
-    if not taken:
-        return pa.RecordBatch.from_pylist([], _PIECES)
-    ((docs, by_source),) = taken
+    selected = list(_selected_rows(is_selected, {source}, shards))
+    if not selected:
+        return pa.RecordBatch.from_pylist([], _PIECES_SCHEMA)
+    ((docs, by_source),) = selected
     entries = by_source[source].counts[:, sets[0].start : sets[0].stop].tocoo()
-    groups = group_of[docs][entries.row]
-    places, numbers = np.divmod(entries.col, len(sets))
-    members = np.split(np.argsort(numbers), np.cumsum(np.bincount(numbers, minlength=len(sets)))[:-1])
-    pieces = [serialize((entries.data[some], groups[some], places[some])) for some in members]
-    return pa.record_batch([np.arange(len(sets)), pieces], _PIECES)
+    groups = group_by_row[docs][entries.row]
+    positions, set_ids = np.divmod(entries.col, len(sets))
+    entries_by_set = np.split(np.argsort(set_ids), np.cumsum(np.bincount(set_ids, minlength=len(sets)))[:-1])
+    pieces = [serialize((entries.data[indices], groups[indices], positions[indices])) for indices in entries_by_set]
+    return pa.record_batch([np.arange(len(sets)), pieces], _PIECES_SCHEMA)
 
 
 def _apply_to_column_sets(
-    function: OfColumns[Any], groups: int, sets: list[range], pieces: pa.Table
+    function: OfColumns[Any], n_groups: int, sets: list[range], pieces: pa.Table
 ) -> Iterator[pa.RecordBatch]:
-    numbers = pieces["set"].to_numpy()
-    for number in np.unique(numbers):
-        counts, rows, places = map(
-            np.concatenate, zip(*deserialize(pieces["serialized"].filter(numbers == number)), strict=True)
+    set_ids = pieces["set"].to_numpy()
+    for set_id in np.unique(set_ids):
+        counts, rows, positions = map(
+            np.concatenate, zip(*deserialize(pieces["serialized"].filter(set_ids == set_id)), strict=True)
         )
-        summed = sparse.csr_array((counts.astype(float), (rows, places)), (groups, len(sets[number])))
-        yield pa.record_batch([[serialize(function(np.array(sets[number], int), summed))]], _SERIALIZED)
+        summed = sparse.csr_array((counts.astype(float), (rows, positions)), (n_groups, len(sets[set_id])))
+        yield pa.record_batch([[serialize(function(np.array(sets[set_id], int), summed))]], _SERIALIZED_SCHEMA)

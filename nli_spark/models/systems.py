@@ -39,7 +39,7 @@ class Problem:
 
 @dataclass(frozen=True)
 class RecipeResult:
-    """The result of training one recipe on one problem. The last axis of its scores runs over `classes`."""
+    """The result of training one recipe on one split. The last axis of its scores runs over `classes`."""
 
     components: list[FitResult]
     head: Head
@@ -59,7 +59,7 @@ class RecipeResult:
 class _Plan:
     """The keys of one component's fits."""
 
-    whole: Hashable  # on all the training rows
+    full_fit: Hashable  # on all the training rows
     inner: list[Hashable]  # one per inner fold, if the held-out scores come from cross-validation
 
 
@@ -70,120 +70,124 @@ class Planner:
     table: FeatureTable
     seed: int
     _fits: dict[Hashable, Fit] = field(default_factory=dict)
-    _fitted: dict[Hashable, FitResult] = field(default_factory=dict)
+    _results: dict[Hashable, FitResult] = field(default_factory=dict)
     _folds: dict[Hashable, list[np.ndarray]] = field(default_factory=dict)
 
     def train(
-        self, recipes: Sequence[Recipe], problems: Sequence[Problem], run_fits: Callable[[list[Fit]], list[FitResult]]
+        self, recipes: Sequence[Recipe], splits: Sequence[Problem], run_fits: Callable[[list[Fit]], list[FitResult]]
     ) -> list[list[RecipeResult]]:
-        """Train each recipe on each problem, and return the results by recipe and then by problem.
+        """Train each recipe on each split, and return the results by recipe and then by split.
 
         Recipes that share a component share its fits.
         """
         plans = {
-            (recipe.name, problem): [self._plan(recipe, component, problem) for component in recipe.components]
+            (recipe.name, split): [self._plan(recipe, component, split) for component in recipe.components]
             for recipe in recipes
-            for problem in problems
+            for split in splits
         }
-        self._fitted = dict(zip(self._fits, run_fits(list(self._fits.values())), strict=True))
-        return [
-            [self._assemble(recipe, problem, plans[recipe.name, problem]) for problem in problems] for recipe in recipes
-        ]
+        self._results = dict(zip(self._fits, run_fits(list(self._fits.values())), strict=True))
+        return [[self._assemble(recipe, split, plans[recipe.name, split]) for split in splits] for recipe in recipes]
 
-    def _plan(self, recipe: Recipe, component: Component, problem: Problem) -> _Plan:
+    def _plan(self, recipe: Recipe, component: Component, split: Problem) -> _Plan:
         blocks = tuple(recipe.features[name] for name in component.features)
         # Recipes that differ only in calibration share the fit.
         learner = component.learner.model_copy(update={"probabilities": False})
         # Calibration needs held-out scores for only some of the rows, but an ensemble needs them for all.
-        holds_out = learner.holds_out(len(problem.train), is_sharded=self.table.is_sharded)
-        holds_out_all = bool(recipe.ensemble) and holds_out == "all"
-        plan = _Plan((problem, blocks, learner, holds_out_all), [])
-        self._fits[plan.whole] = Fit(blocks, learner, problem.train, problem.tests, problem.groups, holds_out_all)
-        combines_without_all = recipe.ensemble and holds_out != "all"
-        calibrates_without_any = component.learner.probabilities and holds_out == "none"
-        if combines_without_all or calibrates_without_any:
-            for number, rows in enumerate(self._inner_folds(recipe, problem)):
-                key = plan.whole, recipe.inner_folds, number
-                train, groups = np.delete(problem.train, rows), np.delete(problem.groups, rows)
-                self._fits[key] = Fit(blocks, learner, train, {_HELD_OUT: problem.train[rows]}, groups)
+        held_out_extent = learner.holds_out(len(split.train), is_sharded=self.table.is_sharded)
+        holds_out_all = bool(recipe.ensemble) and held_out_extent == "all"
+        plan = _Plan((split, blocks, learner, holds_out_all), [])
+        self._fits[plan.full_fit] = Fit(blocks, learner, split.train, split.tests, split.groups, holds_out_all)
+        ensemble_needs_folds = recipe.ensemble and held_out_extent != "all"
+        calibration_needs_folds = component.learner.probabilities and held_out_extent == "none"
+        if ensemble_needs_folds or calibration_needs_folds:
+            for fold, rows in enumerate(self._inner_folds(recipe, split)):
+                key = plan.full_fit, recipe.inner_folds, fold
+                train, groups = np.delete(split.train, rows), np.delete(split.groups, rows)
+                self._fits[key] = Fit(blocks, learner, train, {_HELD_OUT: split.train[rows]}, groups)
                 plan.inner.append(key)
         return plan
 
-    def _inner_folds(self, recipe: Recipe, problem: Problem) -> list[np.ndarray]:
-        key = problem, recipe.inner_folds
+    def _inner_folds(self, recipe: Recipe, split: Problem) -> list[np.ndarray]:
+        key = split, recipe.inner_folds
         if key not in self._folds:
             self._folds[key] = stratified_group_folds(
-                self.table.targets[problem.train], problem.groups, recipe.inner_folds, self.seed
+                self.table.targets[split.train], split.groups, recipe.inner_folds, self.seed
             )
         return self._folds[key]
 
-    def _assemble(self, recipe: Recipe, problem: Problem, plans: list[_Plan]) -> RecipeResult:
-        targets = numbered(self.table.targets[problem.train])
-        scores = [self._held_out_scores(recipe, problem, plan) for plan in plans]
+    def _assemble(self, recipe: Recipe, split: Problem, plans: list[_Plan]) -> RecipeResult:
+        targets = numbered(self.table.targets[split.train])
+        scores = [self._held_out_scores(recipe, split, plan) for plan in plans]
         head: Head
         logits = None  # the whole recipe's logits for held-out rows
-        held = None  # the indices of those rows, or None for all rows
+        held_out_rows = None  # the indices of those rows, or None for all rows
         if not recipe.ensemble:
-            held = self._fitted[plans[0].whole].held_rows
+            held_out_rows = self._results[plans[0].full_fit].held_rows
             head = Single(
-                _calibration(recipe.learner, scores[0], targets, held) if recipe.gives_probabilities else None
+                _fit_calibration(recipe.learner, scores[0], targets, held_out_rows)
+                if recipe.gives_probabilities
+                else None
             )
             has_held_out_scores = len(scores[0]) > 0
             if head.calibration and has_held_out_scores:
                 logits = head.scores(scores)
         elif recipe.ensemble.method == "vote":
-            validation_rows = problem.is_dev if problem.is_dev.any() else slice(None)
+            validation_rows = split.is_dev if split.is_dev.any() else slice(None)
             errors = [(held_out.argmax(axis=1) != targets)[validation_rows].sum() for held_out in scores]
             head = Vote(np.argsort(np.argsort(errors, kind="stable")))
         else:
-            head, logits = self._stack(recipe, problem, scores, targets)
-        rows = np.arange(len(targets))[slice(None) if held is None else held]
-        answers = None if logits is None else HeldOutAnswers.of(logits, targets[rows], problem.groups[rows], rows)
-        components = [self._fitted[plan.whole] for plan in plans]
+            head, logits = self._fit_stack(recipe, split, scores, targets)
+        rows = np.arange(len(targets))[slice(None) if held_out_rows is None else held_out_rows]
+        predictions = None if logits is None else HeldOutAnswers.of(logits, targets[rows], split.groups[rows], rows)
+        components = [self._results[plan.full_fit] for plan in plans]
         reads_the_text = not all(
             block.needed_fields or (isinstance(block, OwnBlock) and block.columns) for block in recipe.blocks
         )
         return RecipeResult(
-            components, head, np.bincount(targets) / len(targets), answers, problem.full_length if reads_the_text else 0
+            components,
+            head,
+            np.bincount(targets) / len(targets),
+            predictions,
+            split.full_length if reads_the_text else 0,
         )
 
-    def _held_out_scores(self, recipe: Recipe, problem: Problem, plan: _Plan) -> np.ndarray:
+    def _held_out_scores(self, recipe: Recipe, split: Problem, plan: _Plan) -> np.ndarray:
         """Return one component's held-out scores for the training rows, or an empty array if there are none."""
-        whole = self._fitted[plan.whole]
+        full_fit = self._results[plan.full_fit]
         if not plan.inner:
-            return np.zeros(0) if whole.held_out is None else whole.held_out
-        inner = [self._fitted[key] for key in plan.inner]
-        scored = [(whole.classes.searchsorted(fit.classes), fit.scores[_HELD_OUT]) for fit in inner]
-        return gather(self._inner_folds(recipe, problem), scored, len(whole.classes))
+            return np.zeros(0) if full_fit.held_out is None else full_fit.held_out
+        inner_fits = [self._results[key] for key in plan.inner]
+        fold_scores = [(full_fit.classes.searchsorted(fit.classes), fit.scores[_HELD_OUT]) for fit in inner_fits]
+        return gather(self._inner_folds(recipe, split), fold_scores, len(full_fit.classes))
 
-    def _stack(
-        self, recipe: Recipe, problem: Problem, scores: list[np.ndarray], targets: np.ndarray
+    def _fit_stack(
+        self, recipe: Recipe, split: Problem, scores: list[np.ndarray], targets: np.ndarray
     ) -> tuple[Stack, np.ndarray]:
         """Fit a stacker on the components' held-out scores, and return it with its own out-of-fold logits."""
         pairs = zip(recipe.components, scores, strict=True)
-        calibrations = [_calibration(component.learner, held_out, targets) for component, held_out in pairs]
+        calibrations = [_fit_calibration(component.learner, held_out, targets) for component, held_out in pairs]
         probabilities = Measures(side_by_side(calibrations, scores))
         scaling = Scaled.learn("probabilities", probabilities.numbers)
 
-        def matrix_of(rows: np.ndarray) -> Matrix:
+        def encode_rows(rows: np.ndarray) -> Matrix:
             return Matrix([scaling.encode(probabilities.take(rows))])
 
         def fit_on(rows: np.ndarray) -> Scorer:
-            numbers = numbered(targets[rows])
-            return recipe.learner.solve(Examples(matrix_of(rows), numbers, problem.groups[rows]), self.seed).scorer
+            codes = numbered(targets[rows])
+            return recipe.learner.solve(Examples(encode_rows(rows), codes, split.groups[rows]), self.seed).scorer
 
-        every_row = np.arange(len(targets))
-        folds = self._inner_folds(recipe, problem)
-        scored = []
+        all_rows = np.arange(len(targets))
+        folds = self._inner_folds(recipe, split)
+        fold_scores = []
         for rows in folds:
-            others = np.delete(every_row, rows)
-            scored.append((np.unique(targets[others]), fit_on(others).scores(matrix_of(rows))))
-        held_out = gather(folds, scored, targets.max() + 1)
+            train_rows = np.delete(all_rows, rows)
+            fold_scores.append((np.unique(targets[train_rows]), fit_on(train_rows).scores(encode_rows(rows))))
+        held_out = gather(folds, fold_scores, targets.max() + 1)
         calibration = learn_calibration(held_out, targets)
-        return Stack(calibrations, scaling, fit_on(every_row), calibration), calibration.logits(held_out)
+        return Stack(calibrations, scaling, fit_on(all_rows), calibration), calibration.logits(held_out)
 
 
-def _calibration(
+def _fit_calibration(
     learner: Learner, held_out: np.ndarray, targets: np.ndarray, rows: np.ndarray | None = None
 ) -> Calibration:
     return learner.own_calibration(targets) or learn_calibration(held_out, targets, rows)

@@ -18,13 +18,13 @@ from nli_spark.runners.interface import Result, Runner
 # A function of some column indices and of those columns' counts, summed by group.
 OfColumns = Callable[[np.ndarray, sparse.csr_array], Result]
 # The approximate number of nonzero entries in a column set, and its maximum number of columns.
-ENTRIES_AT_ONCE, _COLUMNS_AT_ONCE = 4_000_000, 50_000
+ENTRIES_AT_ONCE, _MAX_COLUMNS_PER_SET = 4_000_000, 50_000
 
 
-def column_sets(columns: range, entries: int) -> list[range]:
+def column_sets(columns: range, n_entries: int) -> list[range]:
     """Split the columns into interleaved sets, so that frequent and rare columns are spread evenly."""
-    count = 1 + max(entries // ENTRIES_AT_ONCE, len(columns) // _COLUMNS_AT_ONCE)
-    return [columns[first::count] for first in range(count)]
+    n_sets = 1 + max(n_entries // ENTRIES_AT_ONCE, len(columns) // _MAX_COLUMNS_PER_SET)
+    return [columns[first::n_sets] for first in range(n_sets)]
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,7 @@ class FeatureTable(ABC):
 
     targets: np.ndarray  # each row's L1, as a number
     sizes: dict[str, list[int]]  # of each source's vocabulary, by length
-    entries: int
+    entries: int  # the number of stored feature values
 
     is_sharded: ClassVar[bool]
 
@@ -63,8 +63,8 @@ class FeatureTable(ABC):
         """Fit each block's encoder on these rows only, keeping the columns that extracting from them would find."""
         return self.encoders_from(blocks, self.tallies({block.source for block in blocks}, rows), len(rows))
 
-    def encoders_from(self, blocks: Sequence[Block], tallies: Mapping[str, Any], rows: int) -> list[Encoder]:
-        return [block.learn(tallies[block.source], rows, self.sizes.get(block.source, [])) for block in blocks]
+    def encoders_from(self, blocks: Sequence[Block], tallies: Mapping[str, Any], n_rows: int) -> list[Encoder]:
+        return [block.learn(tallies[block.source], n_rows, self.sizes.get(block.source, [])) for block in blocks]
 
     def widths(self, block: Block, encoder: Encoder) -> list[int]:
         return block.widths(encoder, self.sizes.get(block.source, []))

@@ -55,7 +55,7 @@ class Extracted:
 
 @dataclass(frozen=True)
 class Fitted:
-    """The results of training one recipe on several problems."""
+    """The results of training one recipe on several splits."""
 
     recipe: Recipe
     extracted: Extracted
@@ -80,16 +80,16 @@ class Trainer:
         If `to_fit` is false, the table is collected into memory only if it is small.
         """
         corpus = self.annotation.of_corpus(corpus, layers_for(blocks), preparation=preparation)
-        found = extract(corpus, blocks, preparation, self.limits, self.annotation.cache)
+        features = extract(corpus, blocks, preparation, self.limits, self.annotation.cache)
         targets = corpus.catalog.numbers("l1")
-        sizes = {source: vocabulary.sizes for source, vocabulary in found.vocabularies.items()}
+        sizes = {source: vocabulary.sizes for source, vocabulary in features.vocabularies.items()}
         table: FeatureTable
         runner = corpus.runner
-        if (to_fit or runner.keeps(found.megabytes * 2**20)) and runner.shares_matrix(found.megabytes):
-            table = WholeTable(targets, sizes, found.entries, collect_shards(found.shards))
+        if (to_fit or runner.keeps(features.megabytes * 2**20)) and runner.shares_matrix(features.megabytes):
+            table = WholeTable(targets, sizes, features.entries, collect_shards(features.shards))
         else:
-            table = ShardedTable(targets, sizes, found.entries, found.shards.keep_serialized())
-        return Extracted(corpus, preparation, found.vocabularies, table)
+            table = ShardedTable(targets, sizes, features.entries, features.shards.keep_serialized())
+        return Extracted(corpus, preparation, features.vocabularies, table)
 
     def fit(self, extracted: Extracted, fits: Sequence[Fit]) -> list[FitResult]:
         results = extracted.table.fit(fits, extracted.corpus.runner, self.seed)
@@ -101,9 +101,9 @@ class Trainer:
         return results
 
     def fit_recipes(
-        self, corpus: Corpus, recipes: Sequence[Recipe], problems: Sequence[Problem], also: Block | None = None
+        self, corpus: Corpus, recipes: Sequence[Recipe], splits: Sequence[Problem], also: Block | None = None
     ) -> list[Fitted]:
-        """Fit each recipe on each problem, sharing work between recipes where that does not change their results.
+        """Fit each recipe on each split, sharing work between recipes where that does not change their results.
 
         The block `also` is extracted with the first recipe, but is not fitted.
         """
@@ -115,47 +115,47 @@ class Trainer:
             blocks = [block for recipe in group for block in recipe.blocks]
             extracted = self.extract(corpus, [*blocks, also] if also and recipes[0] in group else blocks, preparation)
             extracted.require_features(blocks)
-            by_name |= {fitted.recipe.name: fitted for fitted in self.fit_extracted(extracted, group, problems)}
+            by_name |= {fitted.recipe.name: fitted for fitted in self.fit_extracted(extracted, group, splits)}
         for fitted in by_name.values():
             if not any(feature_total(fitted.recipe, result) for result in fitted.results):
                 raise InputError(f"The recipe {fitted.recipe.name} finds no feature in these texts. Lower its min_df.")
         return [by_name[recipe.name] for recipe in recipes]
 
-    def fit_extracted(
-        self, extracted: Extracted, recipes: Sequence[Recipe], problems: Sequence[Problem]
-    ) -> list[Fitted]:
-        by_recipe = Planner(extracted.table, self.seed).train(recipes, problems, partial(self.fit, extracted))
+    def fit_extracted(self, extracted: Extracted, recipes: Sequence[Recipe], splits: Sequence[Problem]) -> list[Fitted]:
+        by_recipe = Planner(extracted.table, self.seed).train(recipes, splits, partial(self.fit, extracted))
         return [Fitted(recipe, extracted, results) for recipe, results in zip(recipes, by_recipe, strict=True)]
 
     def train(self, corpus: Corpus, recipe: Recipe) -> Model:
         """Train one model on the whole corpus. Its record describes only the fit."""
-        whole = problem(corpus.catalog, np.arange(len(corpus.catalog)))
-        (fitted,) = self.fit_recipes(corpus, [recipe], [whole])
-        model = _model(fitted, whole)
+        all_rows = problem(corpus.catalog, np.arange(len(corpus.catalog)))
+        (fitted,) = self.fit_recipes(corpus, [recipe], [all_rows])
+        model = _build_model(fitted, all_rows)
         result = fitted.results[0]
-        sample, groups = _sample(fitted.extracted.corpus, fitted.extracted.preparation, whole.groups, self.seed)
+        sample, groups = _sample_words(
+            fitted.extracted.corpus, fitted.extracted.preparation, all_rows.groups, self.seed
+        )
         learned = replace(model.learned, familiarity=learn_familiarity(sample, groups))
         record = {"features": feature_total(recipe, result), **choices(recipe, result), **self.account()}
         record["flag_shares"] = model.flag_shares(corpus.catalog["length"], sample)
         return replace(model, learned=learned, record=record)
 
-    def model_of(self, extracted: Extracted, recipe: Recipe, taught: Problem) -> Model:
-        """Train a model on some rows, for scoring only. The problem must have no test set."""
-        return _model(self.fit_extracted(extracted, [recipe], [taught])[0], taught)
+    def model_of(self, extracted: Extracted, recipe: Recipe, split: Problem) -> Model:
+        """Train a model on some rows, for scoring only. The split must have no test set."""
+        return _build_model(self.fit_extracted(extracted, [recipe], [split])[0], split)
 
     def account(self) -> dict[str, Any]:
         """Summarise the solvers and convergence of all fits so far, and warn if any did not converge."""
-        unconverged = sum(not converged for _, converged in self._outcomes)
-        if unconverged:
+        n_unconverged = sum(not converged for _, converged in self._outcomes)
+        if n_unconverged:
             self.journal.warn(
-                f"{unconverged:,} of {plural(len(self._outcomes), 'fit')} stopped at the limit of iterations before "
+                f"{n_unconverged:,} of {plural(len(self._outcomes), 'fit')} stopped at the limit of iterations before "
                 "converging, so scores may be slightly off. To avoid that, raise the learner's max_iter or lower its C."
             )
         learners = sorted({learner for learner, _ in self._outcomes} - {""})
-        return {"learner": ", ".join(learners), "unconverged_fits": unconverged}
+        return {"learner": ", ".join(learners), "unconverged_fits": n_unconverged}
 
 
-def _model(fitted: Fitted, taught: Problem) -> Model:
+def _build_model(fitted: Fitted, split: Problem) -> Model:
     (result,) = fitted.results
     classifiers = [component.classifier for component in result.components if component.classifier]
     learned = Parameters(
@@ -168,7 +168,7 @@ def _model(fitted: Fitted, taught: Problem) -> Model:
     )
     corpus = fitted.extracted.corpus
     return Model(
-        list(corpus.catalog.take(taught.train).counts("l1")),
+        list(corpus.catalog.take(split.train).counts("l1")),
         fitted.recipe,
         learned,
         {},
@@ -178,14 +178,16 @@ def _model(fitted: Fitted, taught: Problem) -> Model:
 
 
 def familiarity_of(corpus: Corpus, preparation: Preparation, groups: np.ndarray, seed: int) -> Familiarity | None:
-    return learn_familiarity(*_sample(corpus, preparation, groups, seed))
+    return learn_familiarity(*_sample_words(corpus, preparation, groups, seed))
 
 
-def _sample(corpus: Corpus, preparation: Preparation, groups: np.ndarray, seed: int) -> tuple[pa.Array, np.ndarray]:
+def _sample_words(
+    corpus: Corpus, preparation: Preparation, groups: np.ndarray, seed: int
+) -> tuple[pa.Array, np.ndarray]:
     """Return the joined words and the groups of a random sample of texts."""
-    drawn = np.sort(np.random.RandomState(seed).permutation(len(groups))[:MOST_TEXTS])
-    sample = extracted_columns(corpus.only(corpus.catalog.take(drawn)), [NgramBlock()], preparation.of_words).collect()
-    return sample.sort_by("doc")["word"].combine_chunks(), groups[drawn]
+    rows = np.sort(np.random.RandomState(seed).permutation(len(groups))[:MOST_TEXTS])
+    sample = extracted_columns(corpus.only(corpus.catalog.take(rows)), [NgramBlock()], preparation.of_words).collect()
+    return sample.sort_by("doc")["word"].combine_chunks(), groups[rows]
 
 
 def require_trainable(catalog: Catalog, recipe: Recipe) -> None:
@@ -214,9 +216,9 @@ def problem(catalog: Catalog, train: np.ndarray, tests: dict[str, np.ndarray] | 
 
 def choices(recipe: Recipe, result: RecipeResult) -> dict[str, Any]:
     """Return the hyperparameters that the first component chose, under their keys in a record."""
-    names, chosen = recipe.components[0].features, result.components[0].chosen
-    factors = {names[number]: factor for number, factor in chosen.factors.items()}
-    return {"chosen_C": chosen.C, "chosen_weight_factors": factors, "chosen_mixing_penalty": chosen.mixing}
+    block_names, best_params = recipe.components[0].features, result.components[0].chosen
+    factors = {block_names[index]: factor for index, factor in best_params.factors.items()}
+    return {"chosen_C": best_params.C, "chosen_weight_factors": factors, "chosen_mixing_penalty": best_params.mixing}
 
 
 def feature_total(recipe: Recipe, result: RecipeResult) -> int:
@@ -227,6 +229,6 @@ def feature_counts(recipe: Recipe, result: RecipeResult) -> dict[str, list[int]]
     """Return each block's number of features by n-gram length. A block without n-grams has a single count."""
     return {
         name: widths
-        for component, fitted in zip(recipe.components, result.components, strict=True)
-        for name, widths in zip(component.features, fitted.widths, strict=True)
+        for component, fit_result in zip(recipe.components, result.components, strict=True)
+        for name, widths in zip(component.features, fit_result.widths, strict=True)
     }

@@ -21,6 +21,8 @@ from nli_spark.runners.interface import Result, Rows, Runner
 
 
 class _Task(NamedTuple):
+    """One unit of parallel work: a whole fit, or one class of it."""
+
     number: int  # of the fit
     fit: Fit
     target: int | None  # the class to fit against the rest, or None to fit all classes in this task
@@ -28,6 +30,8 @@ class _Task(NamedTuple):
 
 @dataclass(frozen=True)
 class WholeTable(FeatureTable):
+    """A feature table that is held in memory, as one set of values for each source."""
+
     by_source: dict[str, Values]
 
     is_sharded = False
@@ -39,15 +43,15 @@ class WholeTable(FeatureTable):
         supports that.
         """
         tasks: list[_Task] = []
-        for number, fit in enumerate(fits):
-            is_divided = fit.learner.fits_by_class and not fit.tests and len(fits) < runner.cores
-            targets = _largest_first(self.targets_of(fit)) if is_divided else [None]
-            tasks += [_Task(number, fit, target) for target in targets]
-        entries = self.entries * sum(len(task.fit.train) for task in tasks) // len(self.targets)
+        for index, fit in enumerate(fits):
+            is_per_class = fit.learner.fits_by_class and not fit.tests and len(fits) < runner.cores
+            targets = _classes_largest_first(self.targets_of(fit)) if is_per_class else [None]
+            tasks += [_Task(index, fit, target) for target in targets]
+        n_entries = self.entries * sum(len(task.fit.train) for task in tasks) // len(self.targets)
         by_fit: list[list[tuple[_Task, FitResult]]] = [[] for _ in fits]
-        for task, result in zip(tasks, runner.run_tasks("Fitting", _Fitter(self, seed), tasks, entries), strict=True):
+        for task, result in zip(tasks, runner.run_tasks("Fitting", _Fitter(self, seed), tasks, n_entries), strict=True):
             by_fit[task.number].append((task, result))
-        return list(map(_joined, by_fit))
+        return list(map(_merge_class_results, by_fit))
 
     def counts(self, source: str, rows: np.ndarray, columns: np.ndarray) -> sparse.csr_array:
         return self._counts(source)[:, columns][rows]
@@ -57,7 +61,9 @@ class WholeTable(FeatureTable):
     ) -> list[Result]:
         by_group = group_sum_matrix(groups)
         sets = map(np.array, column_sets(columns, self._counts(source).nnz))
-        return [function(some.astype(int), by_group @ self.counts(source, rows, some)) for some in sets]
+        return [
+            function(column_set.astype(int), by_group @ self.counts(source, rows, column_set)) for column_set in sets
+        ]
 
     def _counts(self, source: str) -> sparse.csr_array:
         values = self.by_source[source]
@@ -95,9 +101,9 @@ class _Fitter:
 
     def __call__(self, task: _Task) -> FitResult:
         fit = task.fit
-        _load(fit.learner.solver)
+        _import_solver(fit.learner.solver)
         if not (self._current_fit and self._current_fit[0] == task.number):
-            encoders, examples = self._encoded(fit)
+            encoders, examples = self._encode(fit)
             if task.target is None or not fit.learner.can_learn(examples.targets, examples.matrix.width):
                 return self.table.result(fit, encoders, fit.learner.solve(examples, self.seed))
             self._current_fit = task.number, encoders, fit.learner.by_class(examples, self.seed)
@@ -106,17 +112,17 @@ class _Fitter:
         assert task.target is not None
         return self.table.result(fit, encoders, fit_class(task.target))
 
-    def _encoded(self, fit: Fit) -> tuple[list[Encoder], Examples]:
-        taken = self.table.take((block.source for block in fit.blocks), fit.train)
-        tallies = {source: values.tally() for source, values in taken.items()}
+    def _encode(self, fit: Fit) -> tuple[list[Encoder], Examples]:
+        by_source = self.table.take((block.source for block in fit.blocks), fit.train)
+        tallies = {source: values.tally() for source, values in by_source.items()}
         encoders = self.table.encoders_from(fit.blocks, tallies, len(fit.train))
-        factors = {number: block.factors for number, block in enumerate(fit.blocks) if block.factors}
+        factors = {index: block.factors for index, block in enumerate(fit.blocks) if block.factors}
         targets = self.table.targets_of(fit)
-        return encoders, Examples(encode(encoders, taken), targets, fit.groups, fit.holds_out_all, factors)
+        return encoders, Examples(encode(encoders, by_source), targets, fit.groups, fit.holds_out_all, factors)
 
 
 @cache
-def _load(module: str) -> None:
+def _import_solver(module: str) -> None:
     """Import a solver's module, and exclude all existing objects from garbage collection.
 
     A worker collects garbage after each task, and traversing scikit-learn's objects takes longer than a small fit.
@@ -125,18 +131,18 @@ def _load(module: str) -> None:
     gc.freeze()
 
 
-def _largest_first(targets: np.ndarray) -> list[int]:
+def _classes_largest_first(targets: np.ndarray) -> list[int]:
     """Order the classes to fit by size, since a large class run last would leave the other cores idle."""
     sizes = np.bincount(targets)
     return sorted(classes_to_fit(targets), key=lambda target: -sizes[target])
 
 
-def _joined(pieces: list[tuple[_Task, FitResult]]) -> FitResult:
-    pieces = sorted(pieces, key=lambda piece: piece[0].target or 0)
-    task, first = pieces[0]
+def _merge_class_results(task_results: list[tuple[_Task, FitResult]]) -> FitResult:
+    task_results = sorted(task_results, key=lambda pair: pair[0].target or 0)
+    task, first = task_results[0]
     if task.target is None or not first.learner:  # a constant model has no solver, and already scores every class
         return first
-    classifiers = [result.classifier for _, result in pieces if result.classifier]
+    classifiers = [result.classifier for _, result in task_results if result.classifier]
     scorer = join_separators([Solution(classifier.scorer, "") for classifier in classifiers]).scorer
-    converged = all(result.converged for _, result in pieces)
+    converged = all(result.converged for _, result in task_results)
     return replace(first, converged=converged, classifier=replace(classifiers[0], scorer=scorer))

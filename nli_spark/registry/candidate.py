@@ -33,7 +33,7 @@ from nli_spark.runners.interface import Rows
 from nli_spark.settings.study import Reading
 from nli_spark.storage.publish import publish_folder
 
-_FEWEST_PAIRED_AUTHORS = 20
+_MIN_PAIRED_AUTHORS = 20
 
 
 @dataclass(frozen=True)
@@ -57,37 +57,39 @@ class Candidate:
         corpus: Corpus,
         annotation: Annotation,
         reading: Reading,
-        read_again: Callable[[Reading], dict[str, Rows]],
+        reread: Callable[[Reading], dict[str, Rows]],
     ) -> None:
-        """Set up the candidate. `read_again` returns the rows of each source under different read settings."""
+        """Set up the candidate. `reread` returns the rows of each source under different read settings."""
         self.registry, self.name, self.journal = registry, name, registry.journal
-        self._corpus, self._annotation, self._reading, self._read_again = corpus, annotation, reading, read_again
-        self._frozen = cache(
+        self._corpus, self._annotation, self._reading, self._reread = corpus, annotation, reading, reread
+        self._frozen_set = cache(
             lambda version: FrozenHeldOutSet.read(
                 corpus.runner, registry.version(version), reading, corpus.cleaning.boilerplate
             )
         )
         self.model = cache(lambda version: read_model(registry.model(version)))
-        self._answers = cache(lambda version, texts: self._frozen(texts).answers(self._predictor(version)))
-        self._left_out: np.ndarray | None = None
+        self._predictions = cache(
+            lambda version, texts_version: self._frozen_set(texts_version).answers(self._predictor(version))
+        )
+        self._excluded_mask: np.ndarray | None = None
 
     def require_same_authors(self, serving: str, rule: HoldOut) -> None:
         """Reject a corpus whose author ids differ from those used to hold out the serving version's texts."""
         try:
-            frozen, record = self._frozen(serving).catalog, self.model(serving).record
+            frozen, record = self._frozen_set(serving).catalog, self.model(serving).record
         except InputError:  # `judge` reports the damaged files
             return
         catalog = self._corpus.catalog
         if record["format_version"] >= 4:
             by_source = [source["columns"].get("author", []) for source in record["data"]["sources"]]
-            names = sorted(set().union(*by_source)) if all(by_source) else []
+            author_columns = sorted(set().union(*by_source)) if all(by_source) else []
         else:
-            names = ["author"] if (frozen["author"] != "").all() else []
-        if names:
+            author_columns = ["author"] if (frozen["author"] != "").all() else []
+        if author_columns:
             require_column(
                 self._corpus.sources,
                 "author",
-                f"author column such as the serving version's {listing(names)}",
+                f"author column such as the serving version's {listing(author_columns)}",
                 self.journal,
             )
         require_same_authors(frozen, catalog, rule.mask(catalog, _hold_out_column(record)))
@@ -95,49 +97,49 @@ class Candidate:
     def hold_out(self, rule: HoldOut) -> Corpus:
         """Save a frozen copy of this run's held-out texts, and return the rest of the corpus."""
         corpus = self._corpus
-        held = rule.mask(corpus.catalog)
-        if not held.any() or held.all():
+        is_held_out = rule.mask(corpus.catalog)
+        if not is_held_out.any() or is_held_out.all():
             raise InputError(
-                f"A share of {rule.share:g} holds out {'all' if held.any() else 'none'} of these few authors. "
+                f"A share of {rule.share:g} holds out {'all' if is_held_out.any() else 'none'} of these few authors. "
                 "Add essays, or change --held-out."
             )
-        progress.stage(f"Holding out {held.sum():,} of {plural(len(held), 'document')}")
+        progress.stage(f"Holding out {is_held_out.sum():,} of {plural(len(is_held_out), 'document')}")
         self.registry.create()
-        freeze(corpus.only(corpus.catalog.take(held)), self.registry.version(self.name))
-        return corpus.only(corpus.catalog.drop(held, "held out", self.journal))
+        freeze(corpus.only(corpus.catalog.take(is_held_out)), self.registry.version(self.name))
+        return corpus.only(corpus.catalog.drop(is_held_out, "held out", self.journal))
 
-    def train(self, rest: Corpus, state: State, train: Callable[[Corpus], Model]) -> None:
-        """Train and save the model on `rest`, leaving out copies and near-duplicates of held-out texts.
+    def train(self, training_corpus: Corpus, state: State, fit_model: Callable[[Corpus], Model]) -> None:
+        """Train and save the model on `training_corpus`, leaving out copies and near-duplicates of held-out texts.
 
         This is called again if another run changes the registry's state. It then retrains only if more texts have to be
         left out, which is rare.
         """
         progress.stage("Looking for copies of held-out texts")
-        sets = [self._frozen(self.name)]
+        held_out_sets = [self._frozen_set(self.name)]
         for name in _reference_versions(state):
             with suppress(InputError):  # `judge` reports the damaged files and skips the comparisons
-                sets.append(self._frozen(name))
-        copies = duplicates_held_out_texts(rest, sets)
-        if self._left_out is not None and not (copies & ~self._left_out).any():
+                held_out_sets.append(self._frozen_set(name))
+        is_duplicate = duplicates_held_out_texts(training_corpus, held_out_sets)
+        if self._excluded_mask is not None and not (is_duplicate & ~self._excluded_mask).any():
             return
-        self._left_out = copies
+        self._excluded_mask = is_duplicate
         reason = "copy or near copy of a held-out text"
         self.journal.dropped.pop(reason, None)
-        catalog = rest.catalog.drop(copies, reason, self.journal)
-        model = train(rest.only(catalog))
+        catalog = training_corpus.catalog.drop(is_duplicate, reason, self.journal)
+        model = fit_model(training_corpus.only(catalog))
         progress.stage(f"Saving version {self.name}")
         with publish_folder(self.registry.model(self.name), MARKER, overwrite=True) as draft:
             write_model(model, draft)
         TrainingSample.of(model, catalog).write(self.registry.version(self.name))
         # Clear the caches so that the gate judges the model as loaded from its saved files.
         self.model.cache_clear()
-        self._answers.cache_clear()
+        self._predictions.cache_clear()
 
-    def judge(self, state: State, rule: HoldOut, least_margin: float) -> Verdict:
+    def judge(self, state: State, rule: HoldOut, min_margin: float) -> Verdict:
         """Score the candidate on its held-out texts, and compare it with the serving and benchmark versions."""
         progress.stage("Scoring the held-out texts")
-        score = AnswerKey.of(self._frozen(self.name).catalog).macro_f1(self._answers(self.name, self.name))
-        self._warn_of_uncovered_l1s()
+        score = AnswerKey.of(self._frozen_set(self.name).catalog).macro_f1(self._predictions(self.name, self.name))
+        self._warn_about_scarce_l1s()
         if not state.serving:
             return Verdict(score, [], [], None)
         try:
@@ -145,21 +147,21 @@ class Candidate:
             comparisons = [
                 comparison
                 for version, role in _reference_versions(state).items()
-                for comparison in self._comparisons(role, version, rule, least_margin)
+                for comparison in self._comparisons(role, version, rule, min_margin)
             ]
-            known = TrainingSample.read(self.registry.version(state.serving)).table
+            serving_sample = TrainingSample.read(self.registry.version(state.serving)).table
         except InputError as error:
             reason = f"It cannot be compared with the versions that served. {error} Or pass --force to promote it."
             return Verdict(score, [], [reason], None, was_compared=False)
-        narrowest = min(comparison.margin for comparison in comparisons)
-        if narrowest > max(least_margin, WEAK_MARGIN):
+        smallest_margin = min(comparison.margin for comparison in comparisons)
+        if smallest_margin > max(min_margin, WEAK_MARGIN):
             self.journal.warn(
-                f"The gate is weak: with so few authors, a loss of up to {100 * narrowest:.1f} points passes as "
+                f"The gate is weak: with so few authors, a loss of up to {100 * smallest_margin:.1f} points passes as "
                 "chance. Check the new version yourself, or add essays."
             )
         reasons = [
             *shrunken_l1s(serving, self.model(self.name)),
-            *relabelled_texts(known, self._corpus.catalog, least_margin),
+            *relabelled_texts(serving_sample, self._corpus.catalog, min_margin),
         ]
         reasons += [str(comparison) for comparison in comparisons if comparison.fails]
         return Verdict(score, comparisons, reasons, drift(serving, self.model(self.name)))
@@ -167,63 +169,77 @@ class Candidate:
     def _predictor(self, version: str) -> Predictor:
         return Predictor(self.model(version), Journal(), self._annotation)
 
-    def _comparisons(self, role: str, version: str, rule: HoldOut, least_margin: float) -> Iterator[Comparison]:
-        earlier, later = (TrainingSample.read(self.registry.version(name)) for name in (version, self.name))
-        paired = earlier.paired_with(later)
-        is_paired = paired["group"].nunique() >= _FEWEST_PAIRED_AUTHORS
+    def _comparisons(self, role: str, version: str, rule: HoldOut, min_margin: float) -> Iterator[Comparison]:
+        reference_sample, candidate_sample = (
+            TrainingSample.read(self.registry.version(name)) for name in (version, self.name)
+        )
+        paired = reference_sample.paired_with(candidate_sample)
+        is_paired = paired["group"].nunique() >= _MIN_PAIRED_AUTHORS
 
-        def compare(texts: str, key: AnswerKey, ours: np.ndarray, theirs: np.ndarray) -> Comparison:
-            if not key.can_tell_chance:
+        def compare(test_set: str, truth: AnswerKey, predictions: np.ndarray, reference: np.ndarray) -> Comparison:
+            if not truth.can_tell_chance:
                 self.journal.warn(
                     "The gate is weak: under five authors are held out, too few to tell a loss from chance. So "
                     "--margin alone decides, and may reject a version that is no worse. Add essays."
                 )
-            level = LEVEL_OF_A_SECOND_OPINION if is_paired and texts != "cross-validated" else LEVEL
-            margin = key.margin(ours, theirs, least_margin, level)
-            return Comparison(role, version, texts, len(ours), key.macro_f1(theirs), key.macro_f1(ours), margin)
+            alpha = LEVEL_OF_A_SECOND_OPINION if is_paired and test_set != "cross-validated" else LEVEL
+            margin = truth.margin(predictions, reference, min_margin, alpha)
+            return Comparison(
+                role,
+                version,
+                test_set,
+                len(predictions),
+                truth.macro_f1(reference),
+                truth.macro_f1(predictions),
+                margin,
+            )
 
-        if today := self._current_held_out_for(version, rule):
-            ours = self._answers(self.name, self.name)
-            yield compare("today", AnswerKey.of(today.catalog), ours, today.answers(self._predictor(version)))
-        key = AnswerKey.of(self._frozen(version).catalog)
-        yield compare("frozen", key, self._answers(self.name, version), self._answers(version, version))
+        if current_set := self._current_held_out_for(version, rule):
+            predictions = self._predictions(self.name, self.name)
+            yield compare(
+                "today", AnswerKey.of(current_set.catalog), predictions, current_set.answers(self._predictor(version))
+            )
+        truth = AnswerKey.of(self._frozen_set(version).catalog)
+        yield compare("frozen", truth, self._predictions(self.name, version), self._predictions(version, version))
         if is_paired:
-            key = AnswerKey(paired["l1"].tolist(), paired["group"].to_numpy())
-            yield compare("cross-validated", key, paired["other_answer"].to_numpy(), paired["answer"].to_numpy())
+            truth = AnswerKey(paired["l1"].tolist(), paired["group"].to_numpy())
+            yield compare("cross-validated", truth, paired["other_answer"].to_numpy(), paired["answer"].to_numpy())
 
     def _current_held_out_for(self, version: str, rule: HoldOut) -> FrozenHeldOutSet | None:
         """Return this run's held-out texts cleaned as `version` expects, or None if it cannot be scored on them."""
         corpus, model = self._corpus, self.model(version)
-        held = rule.mask(corpus.catalog)
-        if (held & ~rule.mask(corpus.catalog, _hold_out_column(model.record))).any():
+        is_held_out = rule.mask(corpus.catalog)
+        if (is_held_out & ~rule.mask(corpus.catalog, _hold_out_column(model.record))).any():
             self.journal.note(f"Version {version} may have seen today's held-out texts, so it is not scored on them.")
             return None
         # Text that the user now removes is not valid evidence, so it is removed for every version.
         remove = tuple(dict.fromkeys([*corpus.cleaning.remove, *model.cleaning.remove]))
-        wanted = replace(
+        cleaning = replace(
             corpus.cleaning, markup=model.cleaning.markup, word_breaks=model.cleaning.word_breaks, remove=remove
         )
-        if wanted == corpus.cleaning:
-            return self._frozen(self.name)
+        if cleaning == corpus.cleaning:
+            return self._frozen_set(self.name)
         if corpus.cleaning.chunk_words:
             self.journal.note(
                 f"Version {version} read its texts in another way, so it is not scored on today's chunks."
             )
             return None
         remove = tuple(dict.fromkeys([*self._reading.remove, *model.cleaning.remove]))
-        changes = {"markup": wanted.markup, "word_breaks": wanted.word_breaks, "remove": list(remove)}
-        rows = self._read_again(self._reading.model_copy(update=changes))
-        return self._frozen(self.name).with_texts_of(replace(corpus, catalog=corpus.catalog.take(held), rows=rows))
+        changes = {"markup": cleaning.markup, "word_breaks": cleaning.word_breaks, "remove": list(remove)}
+        rows = self._reread(self._reading.model_copy(update=changes))
+        return self._frozen_set(self.name).with_texts_of(
+            replace(corpus, catalog=corpus.catalog.take(is_held_out), rows=rows)
+        )
 
-    def _warn_of_uncovered_l1s(self) -> None:
-        held = self._frozen(self.name).catalog.counts("l1")
-        trained = self.model(self.name).labels
-        if untrained := [label for label in held if label not in trained]:
+    def _warn_about_scarce_l1s(self) -> None:
+        held_out_counts = self._frozen_set(self.name).catalog.counts("l1")
+        trained_labels = self.model(self.name).labels
+        if untrained := [label for label in held_out_counts if label not in trained_labels]:
             self.journal.warn(
                 f"Every author of the L1 {listing(untrained)} is held out, so this version never gives that answer. "
                 "Add essays by more of its authors."
             )
-        if scarce := [label for label in trained if held.get(label, 0) < FEWEST_TO_JUDGE]:
+        if scarce := [label for label in trained_labels if held_out_counts.get(label, 0) < FEWEST_TO_JUDGE]:
             self.journal.warn(
                 f"The gate is weak for the L1 {listing(scarce)}: under {FEWEST_TO_JUDGE} texts of it are held out."
             )

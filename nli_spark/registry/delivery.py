@@ -22,9 +22,9 @@ from nli_spark.settings.study import Fitting
 
 # `retrain` drops an L1 with fewer texts than this, and the gate does not reject a candidate for losing such an L1.
 FEWEST_TEXTS = 5
-_LEAST_KEPT = 0.5
-_MOST_RELABELLED = 0.05
-_MOST_MOVED = 0.25
+_MIN_KEPT_SHARE = 0.5
+_MAX_RELABELLED_SHARE = 0.05
+_MAX_MOVED_SHARE = 0.25
 
 
 def require_column(sources: list[dict[str, Any]], field: str, expected: str, journal: Journal) -> None:
@@ -39,11 +39,11 @@ def require_column(sources: list[dict[str, Any]], field: str, expected: str, jou
 
 def require_same_authors(frozen: Catalog, catalog: Catalog, is_held_out: np.ndarray) -> None:
     """Refuse a corpus in which the serving version's held-out texts have moved to the training side."""
-    still_there = frozen.among("digest", catalog.counts("digest"))
-    moved = int((still_there & ~frozen.among("digest", catalog["digest"][is_held_out].counts())).sum())
-    if moved > max(_MOST_MOVED * still_there.sum(), 1):
+    is_present = frozen.among("digest", catalog.counts("digest"))
+    n_moved = int((is_present & ~frozen.among("digest", catalog["digest"][is_held_out].counts())).sum())
+    if n_moved > max(_MAX_MOVED_SHARE * is_present.sum(), 1):
         raise InputError(
-            f"The author column has changed: {moved:,} of the serving version's {still_there.sum():,} held-out texts "
+            f"The author column has changed: {n_moved:,} of the serving version's {is_present.sum():,} held-out texts "
             "now have another author, or none, so that version would be scored on its own training texts. Restore "
             "the ids, name their column with --column author=NAME, or pass --force."
         )
@@ -52,37 +52,37 @@ def require_same_authors(frozen: Catalog, catalog: Catalog, is_held_out: np.ndar
 def shrunken_l1s(before: Model, after: Model) -> Iterator[str]:
     """Yield the reasons to reject a model that has lost an L1, or much of an L1's training data."""
     old, new = (model.record["data"]["labels"] for model in (before, after))
-    old = {label: texts for label, texts in old.items() if texts >= FEWEST_TEXTS}
+    old = {label: n_texts for label, n_texts in old.items() if n_texts >= FEWEST_TEXTS}
     if lost := [label for label in old if label not in new]:
         yield f"It has lost the L1 {listing(lost)}."
-    for label, texts in old.items():
-        if 0 < new.get(label, 0) < _LEAST_KEPT * texts:
-            yield f"It has {plural(new[label], 'text')} of the L1 {label!r}, and the serving version had {texts:,}."
+    for label, n_texts in old.items():
+        if 0 < new.get(label, 0) < _MIN_KEPT_SHARE * n_texts:
+            yield f"It has {plural(new[label], 'text')} of the L1 {label!r}, and the serving version had {n_texts:,}."
 
 
-def relabelled_texts(before: pd.DataFrame, catalog: Catalog, margin: float) -> Iterator[str]:
-    """Yield the reason to reject a corpus that gives many known texts another L1. `before` has `digest` and `l1`."""
-    known = catalog.take(catalog.among("digest_as_read", before["digest"].tolist()))
-    labelled = set(zip(known["digest_as_read"], known["l1"], strict=True))
-    both = before[before["digest"].isin(known.counts("digest_as_read"))]
-    changed = sum(pair not in labelled for pair in zip(both["digest"], both["l1"], strict=True))
-    if changed > max(max(_MOST_RELABELLED, margin) * len(both), 1):
-        yield f"{changed:,} of {len(both):,} texts that the serving version was trained on now have another L1."
+def relabelled_texts(sample: pd.DataFrame, catalog: Catalog, margin: float) -> Iterator[str]:
+    """Yield the reason to reject a corpus that gives many known texts another L1. `sample` has `digest` and `l1`."""
+    known = catalog.take(catalog.among("digest_as_read", sample["digest"].tolist()))
+    current_pairs = set(zip(known["digest_as_read"], known["l1"], strict=True))
+    common = sample[sample["digest"].isin(known.counts("digest_as_read"))]
+    n_changed = sum(pair not in current_pairs for pair in zip(common["digest"], common["l1"], strict=True))
+    if n_changed > max(max(_MAX_RELABELLED_SHARE, margin) * len(common), 1):
+        yield f"{n_changed:,} of {len(common):,} texts that the serving version was trained on now have another L1."
 
 
 def drift(before: Model, after: Model) -> dict[str, Any]:
     """Summarise how the label distribution, vocabularies and number of features changed between two models."""
-    old, new = training_labels(before), training_labels(after)
-    changes = {label: new.get(label, 0) - old.get(label, 0) for label in sorted(old | new)}
-    shared = sorted(before.learned.vocabularies.keys() & after.learned.vocabularies.keys())
+    old_shares, new_shares = training_labels(before), training_labels(after)
+    changes = {label: new_shares.get(label, 0) - old_shares.get(label, 0) for label in sorted(old_shares | new_shares)}
+    common_sources = sorted(before.learned.vocabularies.keys() & after.learned.vocabularies.keys())
     return {
         "labels": {
-            "added": sorted(new.keys() - old.keys()),
-            "lost": sorted(old.keys() - new.keys()),
+            "added": sorted(new_shares.keys() - old_shares.keys()),
+            "lost": sorted(old_shares.keys() - new_shares.keys()),
             "change_of_share": changes,
             "total_variation": sum(map(abs, changes.values())) / 2,
         },
-        "vocabulary": {name: _turnover(_tokens(before, name), _tokens(after, name)) for name in shared},
+        "vocabulary": {name: _turnover(_tokens(before, name), _tokens(after, name)) for name in common_sources},
         "features": {"before": before.record["features"], "after": after.record["features"]},
     }
 
@@ -92,8 +92,13 @@ def _tokens(model: Model, source: str) -> set[str]:
 
 
 def _turnover(old: set[str], new: set[str]) -> dict[str, float]:
-    kept = len(old & new)
-    return {"kept": kept, "added": len(new) - kept, "lost": len(old) - kept, "jaccard": kept / (len(old | new) or 1)}
+    n_kept = len(old & new)
+    return {
+        "kept": n_kept,
+        "added": len(new) - n_kept,
+        "lost": len(old) - n_kept,
+        "jaccard": n_kept / (len(old | new) or 1),
+    }
 
 
 def run_key(corpus: Corpus, recipe: Recipe, seed: int, annotation: Annotation, fitting: Fitting) -> str:
@@ -103,17 +108,17 @@ def run_key(corpus: Corpus, recipe: Recipe, seed: int, annotation: Annotation, f
     """
     inputs: list[Any] = [corpus.describe()["fingerprint"], recipe.identity(), seed]
     if recipe.layers:
-        given = corpus.documents("text", "conllu").total(_digests)
-        inputs += [annotation.annotator_for(corpus).identity, given.tolist()]
+        annotation_digest = corpus.documents("text", "conllu").total(_sum_digests)
+        inputs += [annotation.annotator_for(corpus).identity, annotation_digest.tolist()]
     if columns_for(recipe.blocks):
-        inputs.append(corpus.documents("text", "extras").total(_digests).tolist())
+        inputs.append(corpus.documents("text", "extras").total(_sum_digests).tolist())
     inputs += {block.source: block.checksum for block in recipe.blocks if block.checksum}.values()
     if solver := fitting.model_dump(exclude_defaults=True):
         inputs.append(solver)
     return sha256(json.dumps(inputs, sort_keys=True).encode()).hexdigest()
 
 
-def _digests(documents: pa.RecordBatch) -> np.ndarray:
+def _sum_digests(documents: pa.RecordBatch) -> np.ndarray:
     """Return the sum of the rows' SHA-256 digests, which does not depend on the order of the rows."""
     pairs = zip(*documents.drop_columns("doc").to_pydict().values(), strict=True)
     digests = b"".join(sha256(json.dumps(pair).encode()).digest() for pair in pairs)

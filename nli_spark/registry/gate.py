@@ -16,7 +16,7 @@ LEVEL = 0.05
 LEVEL_OF_A_SECOND_OPINION = 0.01
 # The gate is weak if its margin exceeds WEAK_MARGIN, or for an L1 with fewer than FEWEST_TO_JUDGE held-out texts.
 WEAK_MARGIN, FEWEST_TO_JUDGE = 0.05, 5
-_TEXTS = {
+_TEST_SET_DESCRIPTIONS = {
     "today": "today's held-out texts",
     "frozen": "that version's frozen texts",
     "cross-validated": "the training texts of both, each scored without its author",
@@ -29,7 +29,7 @@ class Comparison:
 
     against: str  # "serving" or "benchmark"
     version: str
-    texts: str  # a key of `_TEXTS`
+    texts: str  # a key of `_TEST_SET_DESCRIPTIONS`
     documents: int
     macro_f1: float
     candidate_macro_f1: float
@@ -45,8 +45,8 @@ class Comparison:
 
     def __str__(self) -> str:
         return (
-            f"Its macro-F1 is {100 * self.loss:.1f} points below the {self.against} version's on {_TEXTS[self.texts]}, "
-            f"and the margin is {100 * self.margin:.1f}."
+            f"Its macro-F1 is {100 * self.loss:.1f} points below the {self.against} version's on "
+            f"{_TEST_SET_DESCRIPTIONS[self.texts]}, and the margin is {100 * self.margin:.1f}."
         )
 
 
@@ -72,19 +72,22 @@ class AnswerKey:
         """
         return bool(0.5 ** (self._groups.max() + 1) <= LEVEL)
 
-    def macro_f1(self, answers: np.ndarray) -> float:
-        return float(self._answered(answers).f1.value.mean())
+    def macro_f1(self, predictions: np.ndarray) -> float:
+        return float(self._with_truth(predictions).f1.value.mean())
 
-    def margin(self, ours: np.ndarray, theirs: np.ndarray, least: float, level: float = LEVEL) -> float:
+    def margin(self, candidate: np.ndarray, reference: np.ndarray, min_margin: float, alpha: float = LEVEL) -> float:
         """Return the largest loss of macro-F1 that a paired permutation test attributes to chance.
 
-        The result is never less than `least`.
+        The result is never less than `min_margin`.
         """
         if not self.can_tell_chance:
-            return least
-        return max(least, round(swapped_macro_f1(self._answered(theirs), self._answered(ours)).reach(level), 12))
+            return min_margin
+        return max(
+            min_margin,
+            round(swapped_macro_f1(self._with_truth(reference), self._with_truth(candidate)).reach(alpha), 12),
+        )
 
-    def _answered(self, answers: np.ndarray) -> LabelledPredictions:
-        number = {label: place for place, label in enumerate(self._labels)}
-        given = np.array([number.get(answer, len(number)) for answer in answers])
-        return LabelledPredictions(self._truth, given, self._groups, len(number))
+    def _with_truth(self, predictions: np.ndarray) -> LabelledPredictions:
+        code_by_label = {label: code for code, label in enumerate(self._labels)}
+        codes = np.array([code_by_label.get(prediction, len(code_by_label)) for prediction in predictions])
+        return LabelledPredictions(self._truth, codes, self._groups, len(code_by_label))

@@ -34,9 +34,9 @@ from nli_spark.storage.publish import json_bytes
 from nli_spark.text.annotator import Annotator
 from nli_spark.text.word_breaks import with_word_breaks
 
-_TEXTS, _ANNOTATOR = "held-out.parquet", "held-out.json"
-_STORED = pa.schema([("doc", pa.int32()), *map(DOCUMENTS.field, FIELDS)])
-_WITH_EXTRAS = _STORED.append(DOCUMENTS.field("extras"))
+_TEXTS_FILE, _METADATA_FILE = "held-out.parquet", "held-out.json"
+_STORED_SCHEMA = pa.schema([("doc", pa.int32()), *map(DOCUMENTS.field, FIELDS)])
+_SCHEMA_WITH_EXTRAS = _STORED_SCHEMA.append(DOCUMENTS.field("extras"))
 
 
 @dataclass(frozen=True)
@@ -50,24 +50,28 @@ class HoldOut:
     normalises_ids: bool  # False for a registry from before release 0.4, which hashes an id as it is spelled
 
     def mask(self, catalog: Catalog, column: str = "author_id") -> np.ndarray:
-        names = [catalog[column], catalog["second_author_id"]]
+        author_ids = [catalog[column], catalog["second_author_id"]]
         if self.normalises_ids:
-            names = [ids.renamed(lambda name: author_key(name, set())) for ids in names]
-        rows = zip(names[0], catalog["digest_as_read"], names[1], catalog["second_digest_as_read"], strict=True)
+            author_ids = [ids.renamed(lambda name: author_key(name, set())) for ids in author_ids]
+        rows = zip(
+            author_ids[0], catalog["digest_as_read"], author_ids[1], catalog["second_digest_as_read"], strict=True
+        )
         return np.array([self._is_held_out(row[0] or row[1]) or self._is_held_out(row[2] or row[3]) for row in rows])
 
-    def _is_held_out(self, name: str) -> bool:
+    def _is_held_out(self, key: str) -> bool:
         """Return whether this author id or text digest is held out. Existing registries depend on this exact hash."""
-        return bool(name) and int.from_bytes(sha256(name.encode()).digest()[:8]) < self.share * 2**64
+        return bool(key) and int.from_bytes(sha256(key.encode()).digest()[:8]) < self.share * 2**64
 
 
 def freeze(corpus: Corpus, folder: Location) -> None:
     """Save the corpus in a version's folder as that version's fixed held-out set."""
     corpus = corpus.only(corpus.catalog.with_columns(author=corpus.catalog["author_id"]))
-    corpus.runner.write((corpus.described("text", "conllu", "extras"), folder / _TEXTS))
+    corpus.runner.write((corpus.described("text", "conllu", "extras"), folder / _TEXTS_FILE))
     annotator, *others = {corpus.annotators[source] for source in corpus.catalog.counts("source")}
     record = {"annotator": annotator.record() if annotator and not others else None, "documents": len(corpus.catalog)}
-    (folder / _ANNOTATOR).write_bytes(json_bytes(record | {"extras": True, "word_breaks": corpus.cleaning.word_breaks}))
+    (folder / _METADATA_FILE).write_bytes(
+        json_bytes(record | {"extras": True, "word_breaks": corpus.cleaning.word_breaks})
+    )
 
 
 def check_frozen(folder: Location) -> None:
@@ -75,17 +79,17 @@ def check_frozen(folder: Location) -> None:
 
     Otherwise the gate would silently evaluate on fewer texts.
     """
-    file = folder / _ANNOTATOR
-    found = 0
+    file = folder / _METADATA_FILE
+    n_rows = 0
     with suppress(OSError, ValueError, KeyError, TypeError):
         record = json.loads(file.read_bytes())
-        expected = dict(record).get("documents")  # the first release did not count them
-        for name in filter(is_part, (folder / _TEXTS).files()):
-            file = folder / _TEXTS / name
+        n_expected = dict(record).get("documents")  # the first release did not count them
+        for name in filter(is_part, (folder / _TEXTS_FILE).files()):
+            file = folder / _TEXTS_FILE / name
             with file.open() as data:
-                found += pq.read_metadata(data).num_rows
-        file = folder / _TEXTS
-        if found and expected in (None, found):
+                n_rows += pq.read_metadata(data).num_rows
+        file = folder / _TEXTS_FILE
+        if n_rows and n_expected in (None, n_rows):
             return
     raise InputError(f"{file} is missing or damaged. Restore it.")
 
@@ -95,7 +99,7 @@ class FrozenHeldOutSet:
     """The held-out texts that are stored with a version."""
 
     source: Input
-    surveyed: Rows
+    surveyed: Rows  # the result of `survey(source)`
     catalog: Catalog
     as_stored: Input  # without the word breaks that `source` may have been given
 
@@ -106,23 +110,27 @@ class FrozenHeldOutSet:
         If the boilerplate stayed, no candidate could match an older version that had learned to rely on it.
         """
         check_frozen(folder)
-        record = json.loads((folder / _ANNOTATOR).read_bytes())
-        stored = record["annotator"]
-        rows = runner.read_parquet(folder / _TEXTS, _WITH_EXTRAS if record.get("extras") else _STORED).map(
-            _as_documents, DOCUMENTS
-        )
+        record = json.loads((folder / _METADATA_FILE).read_bytes())
+        annotator_record = record["annotator"]
+        rows = runner.read_parquet(
+            folder / _TEXTS_FILE, _SCHEMA_WITH_EXTRAS if record.get("extras") else _STORED_SCHEMA
+        ).map(_as_documents, DOCUMENTS)
         if boilerplate:
             rows = rows.map(Boilerplate(boilerplate), DOCUMENTS)
         source = as_stored = Input(
-            folder.uri, str(folder), rows, Limits(), annotator=stored and Annotator.from_record(stored)
+            folder.uri,
+            str(folder),
+            rows,
+            Limits(),
+            annotator=annotator_record and Annotator.from_record(annotator_record),
         )
         if reading.word_breaks and not record.get("word_breaks"):  # so that they match their copies in the corpus
             source = replace(source, rows=rows.map(_with_word_breaks, DOCUMENTS))
         surveyed = survey(source)
         catalog = collect_catalog(surveyed)
         (catalog,) = with_persons([unmerged(catalog).with_columns(source=source.name)], reading, Journal())
-        alone = Corpus(catalog, runner, {source.name: surveyed}, [], {}, source.cleaning)
-        return FrozenHeldOutSet(source, surveyed, with_near_duplicates(alone, Journal()).catalog, as_stored)
+        corpus = Corpus(catalog, runner, {source.name: surveyed}, [], {}, source.cleaning)
+        return FrozenHeldOutSet(source, surveyed, with_near_duplicates(corpus, Journal()).catalog, as_stored)
 
     def with_texts_of(self, corpus: Corpus) -> "FrozenHeldOutSet":
         """Return this set with its texts taken from `corpus`, which has the same documents read with other settings."""
@@ -157,10 +165,10 @@ def _with_word_breaks(documents: pa.RecordBatch) -> pa.RecordBatch:
     return documents.set_column(DOCUMENTS.get_field_index("text"), "text", pa.array(texts, pa.string()))
 
 
-def duplicates_held_out_texts(corpus: Corpus, sets: list[FrozenHeldOutSet]) -> np.ndarray:
+def duplicates_held_out_texts(corpus: Corpus, held_out_sets: list[FrozenHeldOutSet]) -> np.ndarray:
     """Return a mask of the documents that are copies or near-duplicates of a text in these held-out sets."""
-    both = Catalog.concatenate([*(held.catalog for held in sets), corpus.catalog])
-    rows = corpus.rows | {held.source.name: held.surveyed for held in sets}
-    frozen = len(both) - len(corpus.catalog)
-    linked = with_near_duplicates(replace(corpus, catalog=both, rows=rows), Journal(), however_many=True)
-    return with_shared_passages(linked, Journal()).catalog.copies_of(np.arange(frozen))[frozen:]
+    combined = Catalog.concatenate([*(frozen_set.catalog for frozen_set in held_out_sets), corpus.catalog])
+    rows = corpus.rows | {frozen_set.source.name: frozen_set.surveyed for frozen_set in held_out_sets}
+    n_frozen = len(combined) - len(corpus.catalog)
+    linked = with_near_duplicates(replace(corpus, catalog=combined, rows=rows), Journal(), however_many=True)
+    return with_shared_passages(linked, Journal()).catalog.copies_of(np.arange(n_frozen))[n_frozen:]

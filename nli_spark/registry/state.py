@@ -10,6 +10,8 @@ Decision = Literal["promoted", "forced", "rejected", "held"]
 
 
 class Version(BaseModel, frozen=True):
+    """The summary of one trained version, and the gate's decision on it."""
+
     name: str
     created: str
     recipe: str
@@ -26,7 +28,7 @@ class LastRun(BaseModel, frozen=True):
     decision: Decision
     reasons: list[str]
     recipe: dict[str, Any]  # not validated, so that a key from another release cannot make the entry unreadable
-    held_out: float
+    held_out: float  # the share of authors that is held out
     normalises_ids: bool = False  # as in `HoldOut`
     margin: float = Retrain().margin
     was_compared: bool = True  # False if an older version could not be scored
@@ -37,11 +39,13 @@ class LastRun(BaseModel, frozen=True):
 
 
 class State(BaseModel, frozen=True):
+    """A registry's versions and serving history, as of one log entry."""
+
     number: int = 0  # the number of the log entry that holds this state
     versions: list[Version] = []
     served: list[str] = []  # the serving version comes last
     benchmark: str | None = None  # the last promoted version that scored no worse than the previous benchmark
-    hold: bool = False
+    hold: bool = False  # whether promotions are blocked, as they are after a rollback
     last: LastRun | None = None
 
     @property

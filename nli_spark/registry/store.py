@@ -32,10 +32,10 @@ MARKER = "registry.json"
 FORMAT = "nli-spark-registry"
 FORMAT_VERSION = 1
 _HEADER = {"format": FORMAT, "format_version": FORMAT_VERSION}
-_SECONDS_TO_FILL = 1  # without hard links, a new entry is empty for a moment
-_DAYS_TO_WRITE = 5 / (24 * 60)  # an older draft was left by a run that crashed
+_EMPTY_ENTRY_WAIT_SECONDS = 1  # without hard links, a new entry is empty for a moment
+_MAX_DRAFT_AGE_DAYS = 5 / (24 * 60)  # an older draft was left by a run that crashed
 LOG, VERSIONS, DRAFTS = "log", "versions", "tmp"
-_ENTRY = re.compile(r"\d{8}\.json")
+_ENTRY_NAME_PATTERN = re.compile(r"\d{8}\.json")
 
 
 def now() -> str:
@@ -44,6 +44,8 @@ def now() -> str:
 
 @dataclass(frozen=True)
 class Registry:
+    """A folder of model versions, with an append-only log of which one is serving."""
+
     root: Location
     journal: Journal = field(default_factory=Journal)
 
@@ -65,7 +67,7 @@ class Registry:
 
     def create(self) -> None:
         while not self.exists():
-            self._add(self.root / MARKER, _HEADER)
+            self._write_if_absent(self.root / MARKER, _HEADER)
 
     def version(self, name: str) -> Location:
         return self.root / VERSIONS / name
@@ -84,12 +86,12 @@ class Registry:
         if not self.exists():
             return State()
         self._check_format()
-        entries = list(filter(_ENTRY.fullmatch, (self.root / LOG).names()))
+        entries = list(filter(_ENTRY_NAME_PATTERN.fullmatch, (self.root / LOG).names()))
         number = int(entries[-1].removesuffix(".json")) if entries else 0
         for name in reversed(entries):
-            if state := self._state_in(self.root / LOG / name):
+            if state := self._read_state(self.root / LOG / name):
                 return state.but(number=number)
-            if not (past_damage or self._was_never_filled(name)):
+            if not (past_damage or self._is_abandoned_entry(name)):
                 raise InputError(
                     f"{self.root / LOG / name} is empty or damaged, so it is not known which version serves. Restore "
                     "it, or name the version with `rollback --to VERSION`. The folder `versions` has their names."
@@ -101,15 +103,15 @@ class Registry:
         self.require()
         return sha256(self.entry(1).read_bytes()).hexdigest()
 
-    def _was_never_filled(self, entry: str) -> bool:
+    def _is_abandoned_entry(self, entry: str) -> bool:
         """Return whether a log entry is empty because its writer crashed, and not because it was damaged later.
 
         Without hard links, a run can crash between claiming its entry and writing it, which leaves its draft behind.
         """
         is_first = entry == self.entry(1).name  # skipping it cannot bring back an outdated state
-        return not (self.root / LOG / entry).size() and (is_first or bool(self._drafts_of(entry)))
+        return not (self.root / LOG / entry).size() and (is_first or bool(self._list_drafts(entry)))
 
-    def _drafts_of(self, entry: str) -> list[str]:
+    def _list_drafts(self, entry: str) -> list[str]:
         return [name for name in (self.root / DRAFTS).names() if name.endswith(f".{entry}")]
 
     def _check_format(self) -> None:
@@ -125,9 +127,9 @@ class Registry:
                 f"{FORMAT_VERSION}. Upgrade nli-spark."
             )
 
-    def _state_in(self, entry: Location) -> State | None:
+    def _read_state(self, entry: Location) -> State | None:
         if not entry.size():
-            sleep(_SECONDS_TO_FILL)
+            sleep(_EMPTY_ENTRY_WAIT_SECONDS)
         try:
             return State.model_validate(json.loads(entry.read_bytes())["state"])
         except (ValueError, KeyError, TypeError):
@@ -145,7 +147,7 @@ class Registry:
         It fails if the registry has changed since this state, or the one that it was derived from, was read.
         """
         entry = record | {"recorded": now(), "state": state.model_dump(mode="json", exclude={"number"})}
-        return self._add(self.entry(state.number + 1), entry)
+        return self._write_if_absent(self.entry(state.number + 1), entry)
 
     def update(
         self, change: Callable[[State], State], record: dict[str, Any], *, past_damage: bool = False
@@ -157,7 +159,7 @@ class Registry:
             if self.append(after, record):
                 return before, after
 
-    def _add(self, target: Location, content: dict[str, Any]) -> bool:
+    def _write_if_absent(self, target: Location, content: dict[str, Any]) -> bool:
         draft = self.root / DRAFTS / f"{new_name()}.{target.name}"
         try:
             draft.write_bytes(json_bytes(content))
@@ -172,10 +174,12 @@ class Registry:
 
         Each writer lists the drafts after writing its own, so at least one of two concurrent writers sees the other.
         """
-        competing = [name for name in self._drafts_of(entry) if name != draft and age_in_days(name) < _DAYS_TO_WRITE]
+        competing = [
+            name for name in self._list_drafts(entry) if name != draft and age_in_days(name) < _MAX_DRAFT_AGE_DAYS
+        ]
         if competing:
             (self.root / DRAFTS / draft).remove()
-            sleep(random.uniform(0, 2 * _SECONDS_TO_FILL))
+            sleep(random.uniform(0, 2 * _EMPTY_ENTRY_WAIT_SECONDS))
         return bool(competing)
 
 

@@ -32,12 +32,17 @@ class TrainingSample:
         """Build the sample for a model from the catalog of the texts that it was trained on."""
         held_out = model.learned.held_out
         if held_out and held_out.rows is not None:
-            rows, answers = held_out.rows, np.array(model.labels)[(held_out.logits + model.prior_shift).argmax(axis=1)]
+            rows, predictions = (
+                held_out.rows,
+                np.array(model.labels)[(held_out.logits + model.prior_shift).argmax(axis=1)],
+            )
         else:
             rows = np.argsort(catalog["digest_as_read"].codes)[:MOST_TEXTS]
-            answers = np.full(len(rows), "")
+            predictions = np.full(len(rows), "")
         columns = [catalog["digest_as_read"][rows].tolist(), catalog["l1"][rows].tolist()]
-        table = pd.DataFrame(dict(zip(_COLUMNS, [*columns, independent_groups(catalog)[rows], answers], strict=True)))
+        table = pd.DataFrame(
+            dict(zip(_COLUMNS, [*columns, independent_groups(catalog)[rows], predictions], strict=True))
+        )
         return TrainingSample(table.drop_duplicates("digest"))
 
     @staticmethod
@@ -55,7 +60,7 @@ class TrainingSample:
 
     def paired_with(self, other: "TrainingSample") -> pd.DataFrame:
         """Return the texts that both samples have predictions for, with this sample's labels and `other_answer`."""
-        answered, others = (sample.table[sample.table["answer"] != ""] for sample in (self, other))
-        if answered.empty or others.empty:  # an empty column has no type to join on
-            return answered[:0]
-        return answered.merge(others[["digest", "answer"]].rename(columns={"answer": "other_answer"}), on="digest")
+        own_rows, other_rows = (sample.table[sample.table["answer"] != ""] for sample in (self, other))
+        if own_rows.empty or other_rows.empty:  # an empty column has no type to join on
+            return own_rows[:0]
+        return own_rows.merge(other_rows[["digest", "answer"]].rename(columns={"answer": "other_answer"}), on="digest")

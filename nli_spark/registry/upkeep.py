@@ -7,28 +7,28 @@ from nli_spark.registry.store import DRAFTS, VERSIONS, Registry
 from nli_spark.storage.names import age_in_days
 
 # Files that the log does not list belong to a running or crashed run. After this many days it is presumed crashed.
-DAYS_UNTIL_DEAD = 7
+ORPHAN_AGE_DAYS = 7
 
 
-def roll_back(registry: Registry, to: str | None) -> State:
-    """Serve version `to`, or by default the previous one, and block promotions until `release`."""
+def roll_back(registry: Registry, to_version: str | None) -> State:
+    """Serve version `to_version`, or by default the previous one, and block promotions until `release`."""
 
     def change(state: State) -> State:
-        if to is None and len(state.served) < 2:
+        if to_version is None and len(state.served) < 2:
             raise InputError("No version that served before this one is kept. Name one with --to.")
-        name = to or state.served[-2]
+        name = to_version or state.served[-2]
         # A version that was listed only in a damaged log entry can still be found by its folder.
         if name not in state.names and name not in (registry.root / VERSIONS).names():
             raise InputError(f"There is no version {name!r}. The newest are {listing(state.names[::-1])}.")
         record = read_model(registry.model(name)).record  # raises, so that a damaged model is never served
         if name not in state.names:
-            about = {"created": record["created"], "recipe": record["recipe"]["name"], "decision": "forced"}
-            found = Version(name=name, documents=record["data"]["documents"], macro_f1=None, **about)
-            state = state.but(versions=[*state.versions, found])
+            details = {"created": record["created"], "recipe": record["recipe"]["name"], "decision": "forced"}
+            recovered = Version(name=name, documents=record["data"]["documents"], macro_f1=None, **details)
+            state = state.but(versions=[*state.versions, recovered])
         earlier = state.served[: state.served.index(name)] if name in state.served else state.served
         return state.but(served=[*earlier, name], benchmark=name, hold=True)
 
-    return registry.update(change, {"job": "rollback"}, past_damage=to is not None)[1]
+    return registry.update(change, {"job": "rollback"}, past_damage=to_version is not None)[1]
 
 
 def release(registry: Registry) -> bool:
@@ -51,7 +51,7 @@ def prune(registry: Registry, keep: int) -> list[str]:
     def delete(before: State, after: State) -> list[str]:
         pruned = [name for name in before.names if name not in after.names]
         for name in (registry.root / VERSIONS).names():
-            if name in pruned or (name not in after.names and age_in_days(name) >= DAYS_UNTIL_DEAD):
+            if name in pruned or (name not in after.names and age_in_days(name) >= ORPHAN_AGE_DAYS):
                 registry.version(name).remove()
         return pruned
 
@@ -63,6 +63,6 @@ def prune(registry: Registry, keep: int) -> list[str]:
         delete(state, change(state))
         before, after = registry.update(change, {"job": "prune"})
     for name in (registry.root / DRAFTS).names():
-        if age_in_days(name) >= DAYS_UNTIL_DEAD:
+        if age_in_days(name) >= ORPHAN_AGE_DAYS:
             (registry.root / DRAFTS / name).remove()
     return delete(before, after)

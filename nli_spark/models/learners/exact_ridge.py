@@ -20,11 +20,13 @@ from nli_spark.models.scorers import Linear
 from nli_spark.runners.interface import slices_of
 
 # Above this condition number, single precision would leave too few digits.
-_MOST_CONDITION = 1e6
-_ROWS_AT_ONCE = 256
+_MAX_CONDITION_NUMBER = 1e6
+_ROWS_PER_BATCH = 256
 
 
 class _Trial(NamedTuple):
+    """The dual solution and held-out loss for one choice of hyperparameters."""
+
     loss: float
     C: float
     factors: dict[int, float]  # keyed by the index of a matrix part
@@ -37,56 +39,71 @@ def fit_exactly(examples: Examples, learner: Learner, *, levels: bool) -> Soluti
 
     With `levels`, the held-out scores are corrected for the class imbalance that leaving out an author causes.
     """
-    system = _System.of(examples, learner, levels=levels)
-    as_given = dict.fromkeys(examples.factors, 1.0)
-    best = min((system.solved(C, as_given) for C in learner.choices), key=lambda trial: trial.loss)
-    for number, choices in examples.factors.items():
-        trials = [best if factor == 1 else system.solved(best.C, best.factors | {number: factor}) for factor in choices]
+    system = _GramSystem.from_examples(examples, learner, levels)
+    unit_factors = dict.fromkeys(examples.factors, 1.0)
+    best = min((system.solve(C, unit_factors) for C in learner.choices), key=lambda trial: trial.loss)
+    for index, factor_grid in examples.factors.items():
+        trials = [
+            best if factor == 1 else system.solve(best.C, best.factors | {index: factor}) for factor in factor_grid
+        ]
         best = min(trials, key=lambda trial: trial.loss)
     parts = examples.matrix.parts
-    weights = np.vstack([part.weights(best.dual * best.factors.get(number, 1)) for number, part in enumerate(parts)])
+    weights = np.vstack([part.weights(best.dual * best.factors.get(index, 1)) for index, part in enumerate(parts)])
     scorer = Linear(weights, best.dual.sum(axis=0, dtype=float))
     return Solution(scorer, "ridge (exact)", held_out=best.held_out, chosen=Chosen(best.C, best.factors))
 
 
 @dataclass(frozen=True)
-class _System:
-    fixed: np.ndarray  # the Gram matrix of the intercept and of the parts whose weight factor is fixed
-    adjustable: dict[int, np.ndarray]  # the Gram matrix of each remaining part
+class _GramSystem:
+    """The dual ridge equations, which can be solved for any C and weight factors."""
+
+    fixed_gram: np.ndarray  # the Gram matrix of the intercept and of the parts whose weight factor is fixed
+    adjustable_grams: dict[int, np.ndarray]  # the Gram matrix of each remaining part
     targets: np.ndarray
     row_weights: np.ndarray
-    members: list[np.ndarray]  # row indices; each array is equally sized groups × their rows
-    levels: bool
+    group_rows: list[np.ndarray]  # row indices; each array is equally sized groups × their rows
+    correct_imbalance: bool  # as in `fit_exactly`
 
     @staticmethod
-    def of(examples: Examples, learner: Learner, *, levels: bool) -> "_System":
+    def from_examples(examples: Examples, learner: Learner, correct_imbalance: bool) -> "_GramSystem":
         parts, targets = examples.matrix.parts, examples.targets
-        fixed = np.ones((len(targets), len(targets)), np.float32)  # the intercept, penalised as in LIBLINEAR
-        for number, part in enumerate(parts):
-            if number not in examples.factors:
-                fixed = reduce(iadd, part.grams(), fixed)
-        adjustable = {number: _gram(parts[number]) for number in examples.factors}
+        fixed_gram = np.ones((len(targets), len(targets)), np.float32)  # the intercept, penalised as in LIBLINEAR
+        for index, part in enumerate(parts):
+            if index not in examples.factors:
+                fixed_gram = reduce(iadd, part.grams(), fixed_gram)
+        adjustable_grams = {index: _gram(parts[index]) for index in examples.factors}
         weights = learner.class_weights(targets)[targets]
-        return _System(fixed, adjustable, targets, weights, list(_by_size(examples.groups)), levels)
+        return _GramSystem(
+            fixed_gram,
+            adjustable_grams,
+            targets,
+            weights,
+            list(_batch_groups_by_size(examples.groups)),
+            correct_imbalance,
+        )
 
-    def solved(self, C: float, factors: dict[int, float]) -> _Trial:
-        trace = self.fixed.trace() + sum(factor * self.adjustable[number].trace() for number, factor in factors.items())
-        is_ill_conditioned = trace * 2 * C * self.row_weights.max() > _MOST_CONDITION
-        gram: np.ndarray = self.fixed.astype(np.float64 if is_ill_conditioned else np.float32)
-        for number, factor in factors.items():
-            for band in slices_of(len(gram), _ROWS_AT_ONCE):  # in bands, to avoid a full-size temporary array
-                gram[band] += factor * self.adjustable[number][band]
+    def solve(self, C: float, factors: dict[int, float]) -> _Trial:
+        trace = self.fixed_gram.trace() + sum(
+            factor * self.adjustable_grams[index].trace() for index, factor in factors.items()
+        )
+        is_ill_conditioned = trace * 2 * C * self.row_weights.max() > _MAX_CONDITION_NUMBER
+        gram: np.ndarray = self.fixed_gram.astype(np.float64 if is_ill_conditioned else np.float32)
+        for index, factor in factors.items():
+            for band in slices_of(len(gram), _ROWS_PER_BATCH):  # in bands, to avoid a full-size temporary array
+                gram[band] += factor * self.adjustable_grams[index][band]
         mean_kernel = (
-            _mean_kernel_to_other_authors(gram, self.members) if self.levels else np.zeros(len(gram), gram.dtype)
+            _mean_kernel_to_other_authors(gram, self.group_rows)
+            if self.correct_imbalance
+            else np.zeros(len(gram), gram.dtype)
         )
         gram[np.diag_indices_from(gram)] += 1 / (2 * C * self.row_weights)
         # The matrix is symmetric, and its transpose is in Fortran order, so LAPACK can work in place.
         lower = linalg.cholesky(gram.T, lower=True, overwrite_a=True, check_finite=False)
         root, _ = linalg.get_lapack_funcs("trtri", [lower])(lower, lower=True, overwrite_c=True)  # H = root.T @ root
-        truth = np.eye(self.targets.max() + 1, dtype=gram.dtype)[self.targets]
-        dual, mean_kernel_dual = root.T @ (root @ truth), root.T @ (root @ mean_kernel)
-        held_out = truth.astype(float)
-        for rows in self.members:
+        one_hot = np.eye(self.targets.max() + 1, dtype=gram.dtype)[self.targets]
+        dual, mean_kernel_dual = (root.T @ (root @ one_hot), root.T @ (root @ mean_kernel))
+        held_out = one_hot.astype(float)
+        for rows in self.group_rows:
             columns = root.T[rows]
             errors = np.linalg.solve(columns @ columns.mT, dual[rows])
             # Leaving out a group lowers an average new author's scores by this much, most for the group's class.
@@ -99,19 +116,19 @@ def _gram(part: Part) -> np.ndarray:
     return reduce(iadd, part.grams())
 
 
-def _by_size(groups: np.ndarray) -> Iterator[np.ndarray]:
+def _batch_groups_by_size(groups: np.ndarray) -> Iterator[np.ndarray]:
     order = np.argsort(groups, kind="stable")
     _, starts, sizes = np.unique(groups[order], return_index=True, return_counts=True)
     for size in np.unique(sizes):
-        members = order[starts[sizes == size, None] + np.arange(size)]
-        for some in slices_of(len(members), max(_ROWS_AT_ONCE // size, 1)):
-            yield members[some]
+        group_rows = order[starts[sizes == size, None] + np.arange(size)]
+        for batch in slices_of(len(group_rows), max(_ROWS_PER_BATCH // size, 1)):
+            yield group_rows[batch]
 
 
-def _mean_kernel_to_other_authors(gram: np.ndarray, members: Sequence[np.ndarray]) -> np.ndarray:
+def _mean_kernel_to_other_authors(gram: np.ndarray, group_rows: Sequence[np.ndarray]) -> np.ndarray:
     """Return each row's mean inner product with other groups' rows, as expected for a new author's text."""
     means = gram.sum(axis=1, dtype=float)
-    for rows in members:
+    for rows in group_rows:
         means[rows] -= gram[rows[:, :, None], rows[:, None, :]].sum(axis=2)
         means[rows] /= max(len(gram) - rows.shape[1], 1)
     return means.astype(gram.dtype)

@@ -38,11 +38,13 @@ class Learner(LearnerKeys):
         """Fit the classifier on feature vectors that stay on the executors."""
         raise NotImplementedError
 
-    def holds_out(self, rows: int, *, is_sharded: bool) -> Literal["all", "some", "none"]:
+    def holds_out(self, n_rows: int, *, is_sharded: bool) -> Literal["all", "some", "none"]:
         """Return which rows a fit on this many training rows can give held-out scores for."""
         return "none"
 
-    def kernel_rows(self, rows: int, entries: float, classes: int, factors: Iterable[Sequence[float]] = ()) -> int:
+    def kernel_rows(
+        self, n_rows: int, n_entries: float, n_classes: int, factors: Iterable[Sequence[float]] = ()
+    ) -> int:
         """Return the number of rows in the kernel matrix that a fit of this size holds, or 0 if it holds none.
 
         `factors` are the candidate weight factors of the feature blocks.
@@ -97,15 +99,15 @@ class Learner(LearnerKeys):
 
         It applies when the classifier gives probabilities itself and is not asked to calibrate them.
         """
-        is_its_own = self.has_probabilities and not self.probabilities
-        return Calibration(1.0, -np.log(self.class_weights(targets))) if is_its_own else None
+        is_self_calibrated = self.has_probabilities and not self.probabilities
+        return Calibration(1.0, -np.log(self.class_weights(targets))) if is_self_calibrated else None
 
     def in_words(self, solvers: str) -> str:
         """Describe the classifier and its settings for a methods section."""
         if "C" not in self.reads:
             return self.name_in_words(solvers)
-        choices = self.iterative_choices if "iterative" in solvers else self.choices
-        values = in_words([f"{C:g}" for C in choices])
-        setting = f"C chosen from {values} on held-out training authors" if choices[1:] else f"C = {values}"
+        c_grid = self.iterative_choices if "iterative" in solvers else self.choices
+        values = in_words([f"{C:g}" for C in c_grid])
+        setting = f"C chosen from {values} on held-out training authors" if c_grid[1:] else f"C = {values}"
         weighting = " and classes weighted alike" if self.is_balanced else ""
         return f"{self.name_in_words(solvers)} with {setting}{weighting}"

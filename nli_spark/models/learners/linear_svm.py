@@ -21,6 +21,8 @@ from nli_spark.models.scorers import Linear
 
 
 class LinearSvm(Learner):
+    """A one-against-the-rest linear SVM, fitted by LIBLINEAR or, on shards, by Spark ML."""
+
     reads: ClassVar = {"C", "max_iter", "tol", "balanced"}
     fits_by_class = True
     fits_shards = True
@@ -29,17 +31,17 @@ class LinearSvm(Learner):
         return join_separators(list(map(self.by_class(examples, seed), classes_to_fit(examples.targets))))
 
     def by_class(self, examples: Examples, seed: int) -> Callable[[int], Solution]:
-        return partial(self._separate, merge_identical_columns(examples.matrix.tocsr()), examples.targets, seed)
+        return partial(self._fit_binary, merge_identical_columns(examples.matrix.tocsr()), examples.targets, seed)
 
-    def _separate(self, merged: Merged, targets: np.ndarray, seed: int, target: int) -> Solution:
+    def _fit_binary(self, merged: MergedColumns, targets: np.ndarray, seed: int, target: int) -> Solution:
         """Fit one class against the rest. All classes use the same seed, so any task gives the same result."""
         from sklearn import config_context
         from sklearn.svm import LinearSVC
 
-        weight = {True: self.class_weights(targets)[target], False: 1.0}
+        class_weight = {True: self.class_weights(targets)[target], False: 1.0}
         dual = len(targets) < len(merged.column_of)  # scikit-learn's own choice of solver for the unmerged columns
         svm = LinearSVC(
-            C=self.C, dual=dual, max_iter=self.max_iter, tol=self.tol, class_weight=weight, random_state=seed
+            C=self.C, dual=dual, max_iter=self.max_iter, tol=self.tol, class_weight=class_weight, random_state=seed
         )
         unchecked = config_context(assume_finite=True, skip_parameter_validation=True)
         with unchecked, warnings.catch_warnings(action="ignore"):  # fits that do not converge are reported once
@@ -66,7 +68,9 @@ class LinearSvm(Learner):
 
 
 @dataclass(frozen=True)
-class Merged:
+class MergedColumns:
+    """A feature matrix in which each set of identical columns is replaced by one scaled column."""
+
     features: sparse.csr_array
     column_of: np.ndarray  # the merged column of each original column
     scales: np.ndarray  # for each merged column, the square root of its number of copies
@@ -75,11 +79,11 @@ class Merged:
         return (weights / self.scales)[self.column_of]
 
 
-def merge_identical_columns(features: sparse.csr_array) -> Merged:
+def merge_identical_columns(features: sparse.csr_array) -> MergedColumns:
     columns = np.arange(features.shape[1])
     fingerprints = features.T @ np.random.default_rng(0).random(features.shape[0])
-    _, first, group = np.unique(fingerprints, return_index=True, return_inverse=True)
-    representative = first[group]
+    _, first_columns, codes = np.unique(fingerprints, return_index=True, return_inverse=True)
+    representative = first_columns[codes]
     copies = np.flatnonzero(representative != columns)
     collisions = copies[(features[:, copies] != features[:, representative[copies]]).indices]
     representative[collisions] = collisions
@@ -87,7 +91,9 @@ def merge_identical_columns(features: sparse.csr_array) -> Merged:
     is_representative = representative == columns
     column_of = (np.cumsum(is_representative) - 1)[representative]
     scales = np.sqrt(np.bincount(column_of))
-    kept = features[:, np.flatnonzero(is_representative)]
-    values = scales[kept.indices]
-    values *= kept.data
-    return Merged(sparse.csr_array((values, kept.indices, kept.indptr), kept.shape), column_of, scales)
+    distinct = features[:, np.flatnonzero(is_representative)]
+    values = scales[distinct.indices]
+    values *= distinct.data
+    return MergedColumns(
+        sparse.csr_array((values, distinct.indices, distinct.indptr), distinct.shape), column_of, scales
+    )

@@ -10,6 +10,8 @@ from nli_spark.models.scorers import Linear
 
 
 class MaxEnt(Learner):
+    """Multinomial logistic regression, fitted by scikit-learn or, on shards, by Spark ML."""
+
     reads: ClassVar = {"C", "max_iter", "tol", "balanced"}
     has_probabilities = True
     fits_shards = True
@@ -22,8 +24,8 @@ class MaxEnt(Learner):
         with warnings.catch_warnings(action="ignore"):
             model.fit(features, targets, self.class_weights(targets)[targets].astype(features.dtype))
         # For two classes scikit-learn gives the log-odds, which are the difference between the two scores.
-        share = 0.5 if len(model.coef_) == 1 else 1
-        scorer = Linear(for_every_class(share * model.coef_.T), for_every_class(share * model.intercept_.astype(float)))
+        scale = 0.5 if len(model.coef_) == 1 else 1
+        scorer = Linear(for_every_class(scale * model.coef_.T), for_every_class(scale * model.intercept_.astype(float)))
         return Solution(scorer, "maxent (Newton's method)", model.n_iter_.max() < self.max_iter)
 
     def fit_shards(self, examples: ShardedExamples, seed: int) -> Solution:

@@ -17,13 +17,13 @@ from nli_spark.models.scorers import Linear
 PENALTIES = (60.0, 15.0, 4.0)
 # The minimum number of authors in the median class. With fewer, holding one out weakens the class so much that a
 # low score would look like evidence for it.
-FEWEST_AUTHORS = 15
+MIN_AUTHORS_PER_CLASS = 15
 
 
 def has_enough_authors(targets: np.ndarray, groups: np.ndarray) -> bool:
     """Return whether the median class has enough authors to learn a mixing matrix."""
-    of_each_author = targets[np.unique(groups, return_index=True)[1]]
-    return bool(np.median(np.bincount(of_each_author, minlength=1)) >= FEWEST_AUTHORS)
+    author_targets = targets[np.unique(groups, return_index=True)[1]]
+    return bool(np.median(np.bincount(author_targets, minlength=1)) >= MIN_AUTHORS_PER_CLASS)
 
 
 def mixed(solution: Solution, targets: np.ndarray, groups: np.ndarray) -> Solution:
@@ -31,35 +31,35 @@ def mixed(solution: Solution, targets: np.ndarray, groups: np.ndarray) -> Soluti
 
     The new held-out scores approximate leave-one-author-out fits of the matrix with one Newton step.
     """
-    scorer, scores, held = solution.scorer, solution.held_out, solution.held_rows
+    scorer, scores, held_out_rows = solution.scorer, solution.held_out, solution.held_rows
     assert isinstance(scorer, Linear)
     assert scores is not None
-    truth = targets if held is None else targets[held]
-    names, authors = np.unique(groups if held is None else groups[held], return_inverse=True)
+    truth = targets if held_out_rows is None else targets[held_out_rows]
+    group_ids, authors = np.unique(groups if held_out_rows is None else groups[held_out_rows], return_inverse=True)
     # With two classes, each score determines the other, so there is nothing to mix.
     if scores.shape[1] < 3 or not has_enough_authors(truth, authors):
         return solution
 
-    calibration = learn_calibration(scores, targets, held)
+    calibration = learn_calibration(scores, targets, held_out_rows)
     centre = scores.mean(axis=0)
     spread = float((scores - centre).std()) or 1.0
     rows = ScoredRows((scores - centre) / spread, calibration.logits(scores), truth, authors)
-    texts_per_author = len(truth) / len(names)
+    texts_per_author = len(truth) / len(group_ids)
 
-    best, least_loss = None, calibrated_loss(scores, targets, held)
+    best, best_loss = None, calibrated_loss(scores, targets, held_out_rows)
     for penalty in PENALTIES:
         matrix = rows.matrix(penalty * texts_per_author)
         held_out = rows.held_out(matrix, penalty * texts_per_author)
-        loss = calibrated_loss(held_out, targets, held)
-        if loss >= least_loss:
+        loss = calibrated_loss(held_out, targets, held_out_rows)
+        if loss >= best_loss:
             break
-        best, least_loss = (penalty, matrix / spread, held_out), loss
+        best, best_loss = (penalty, matrix / spread, held_out), loss
     if best is None:
         return solution
 
-    penalty, added, held_out = best
-    combined = calibration.scale * np.eye(len(added)) + added
-    intercepts = scorer.intercepts @ combined + calibration.offsets - centre @ added
+    penalty, mixing_matrix, held_out = best
+    combined = calibration.scale * np.eye(len(mixing_matrix)) + mixing_matrix
+    intercepts = scorer.intercepts @ combined + calibration.offsets - centre @ mixing_matrix
     scorer = Linear(scorer.weights @ combined.astype(scorer.weights.dtype), intercepts)
     return replace(solution, scorer=scorer, held_out=held_out, chosen=replace(solution.chosen, mixing=penalty))
 
@@ -77,15 +77,15 @@ class ScoredRows:
         """Return the matrix M that minimises the penalised log loss of `logits + standard @ M`."""
         from scipy.optimize import minimize
 
-        classes = self.logits.shape[1]
-        is_true = np.eye(classes, dtype=bool)[self.truth]
+        n_classes = self.logits.shape[1]
+        one_hot = np.eye(n_classes, dtype=bool)[self.truth]
 
-        def loss(cells: np.ndarray) -> tuple[float, np.ndarray]:
-            probabilities = softmax(self.logits + self.standard @ cells.reshape(classes, classes), axis=1)
-            value = log_losses(probabilities, self.truth).sum() + penalty * cells @ cells
-            return value, (self.standard.T @ (probabilities - is_true)).ravel() + 2 * penalty * cells
+        def objective(flat_matrix: np.ndarray) -> tuple[float, np.ndarray]:
+            probabilities = softmax(self.logits + self.standard @ flat_matrix.reshape(n_classes, n_classes), axis=1)
+            value = log_losses(probabilities, self.truth).sum() + penalty * flat_matrix @ flat_matrix
+            return value, (self.standard.T @ (probabilities - one_hot)).ravel() + 2 * penalty * flat_matrix
 
-        return minimize(loss, np.zeros(classes**2), jac=True, method="L-BFGS-B").x.reshape(classes, classes)
+        return minimize(objective, np.zeros(n_classes**2), jac=True, method="L-BFGS-B").x.reshape(n_classes, n_classes)
 
     def held_out(self, matrix: np.ndarray, penalty: float) -> np.ndarray:
         """Approximate each row's leave-one-author-out logits with one Newton step from `matrix`.

@@ -11,34 +11,38 @@ from nli_spark.models.learners.learner import Learner
 from nli_spark.models.learners.solution import Examples, Solution, classes_to_fit, for_every_class
 from nli_spark.models.scorers import Polynomial, polynomial_kernel
 
-_MOST_ROWS = 20_000  # the kernel matrix then takes 3.2 GB
+_MAX_ROWS = 20_000  # the kernel matrix then takes 3.2 GB
 
 
 class PolynomialSvm(Learner):
+    """A one-against-the-rest SVM on a precomputed polynomial kernel."""
+
     reads: ClassVar = {"C", "degree", "balanced"}
 
-    def kernel_rows(self, rows: int, entries: float, classes: int, factors: Iterable[Sequence[float]] = ()) -> int:
-        return rows if rows <= _MOST_ROWS else 0
+    def kernel_rows(
+        self, n_rows: int, n_entries: float, n_classes: int, factors: Iterable[Sequence[float]] = ()
+    ) -> int:
+        return n_rows if n_rows <= _MAX_ROWS else 0
 
     def fit(self, examples: Examples, seed: int) -> Solution:
         from sklearn.svm import SVC
 
         features, targets = examples.matrix.tocsr(), examples.targets
-        if len(targets) > _MOST_ROWS:
+        if len(targets) > _MAX_ROWS:
             raise InputError(
-                f"A polynomial SVM takes at most {_MOST_ROWS:,} training texts, not {len(targets):,}. "
+                f"A polynomial SVM takes at most {_MAX_ROWS:,} training texts, not {len(targets):,}. "
                 "Use --set learner.kind=maxent or linear-svm."
             )
         kernel = row_inner_products(features, features)
         gamma = 1 / (float(kernel.diagonal().mean()) or 1)
         kernel = polynomial_kernel(kernel, gamma, self.degree)
         # With the hinge loss, a small class that is hard to separate gets a constant score unless classes are balanced.
-        weight = "balanced" if self.balanced else None
-        fitted = classes_to_fit(targets)
-        coefficients = np.zeros((len(targets), len(fitted)))
-        intercepts = np.zeros(len(fitted))
-        for column, target in enumerate(fitted):
-            svm = SVC(C=self.C, kernel="precomputed", class_weight=weight).fit(kernel, targets == target)
+        class_weight = "balanced" if self.balanced else None
+        classes = classes_to_fit(targets)
+        coefficients = np.zeros((len(targets), len(classes)))
+        intercepts = np.zeros(len(classes))
+        for column, target in enumerate(classes):
+            svm = SVC(C=self.C, kernel="precomputed", class_weight=class_weight).fit(kernel, targets == target)
             coefficients[svm.support_, column] = svm.dual_coef_[0]
             intercepts[column] = svm.intercept_[0]
         support = np.flatnonzero(coefficients.any(axis=1))

@@ -17,7 +17,7 @@ from nli_spark.settings.study import field_omitted_if_empty
 # Estimated costs on one core. They are constants, so that every machine chooses the same solver.
 _SECONDS_PER_ROW_CUBED, _SECONDS_PER_ENTRY_AND_CLASS = 1e-11, 4e-8
 _CLASSES_OF_OVERHEAD = 7
-_QUICK_SECONDS = 2
+_NEGLIGIBLE_SECONDS = 2
 
 
 class Ridge(Learner):
@@ -26,7 +26,8 @@ class Ridge(Learner):
     It chooses the C whose held-out scores, once calibrated, have the lowest log loss.
     """
 
-    mixing: bool = field_omitted_if_empty(False)  #: For `ridge`: let related L1s' scores inform one another
+    #: With `ridge`, learn a linear mixing of the scores, so that a high score for one L1 can support a related L1
+    mixing: bool = field_omitted_if_empty(False)
 
     reads: ClassVar = {"C", "C_factors", "ridge_rows", "max_iter", "balanced", "mixing"}
     solver = "scipy.optimize"
@@ -39,36 +40,44 @@ class Ridge(Learner):
     def choices(self) -> list[float]:
         return [self.C * factor for factor in self.C_factors]
 
-    def kernel_rows(self, rows: int, entries: float, classes: int, factors: Iterable[Sequence[float]] = ()) -> int:
-        """Return `rows` if the exact solver is to be used, and 0 for the iterative one.
+    def kernel_rows(
+        self, n_rows: int, n_entries: float, n_classes: int, factors: Iterable[Sequence[float]] = ()
+    ) -> int:
+        """Return `n_rows` if the exact solver is to be used, and 0 for the iterative one.
 
         The exact solver calibrates on every author, so up to `ridge_rows` it is preferred unless it is both slow and
         much slower than the iterative one.
         """
-        trials = len(self.choices) + sum(factor != 1 for choices in factors for factor in choices)
-        exact = _SECONDS_PER_ROW_CUBED * rows**3 * trials
-        iterative = _SECONDS_PER_ENTRY_AND_CLASS * entries * (classes + _CLASSES_OF_OVERHEAD)
-        return rows if rows <= self.ridge_rows and exact <= max(2 * iterative, _QUICK_SECONDS) else 0
+        n_trials = len(self.choices) + sum(factor != 1 for grid in factors for factor in grid)
+        exact_seconds = _SECONDS_PER_ROW_CUBED * n_rows**3 * n_trials
+        iterative_seconds = _SECONDS_PER_ENTRY_AND_CLASS * n_entries * (n_classes + _CLASSES_OF_OVERHEAD)
+        return (
+            n_rows
+            if n_rows <= self.ridge_rows and exact_seconds <= max(2 * iterative_seconds, _NEGLIGIBLE_SECONDS)
+            else 0
+        )
 
-    def holds_out(self, rows: int, *, is_sharded: bool) -> Literal["all", "some"]:
-        return "some" if is_sharded or rows > self.ridge_rows else "all"
+    def holds_out(self, n_rows: int, *, is_sharded: bool) -> Literal["all", "some"]:
+        return "some" if is_sharded or n_rows > self.ridge_rows else "all"
 
     def fit(self, examples: Examples, seed: int) -> Solution:
         matrix, targets, groups = examples.matrix, examples.targets, examples.groups
-        entries = math.inf if examples.holds_out_all else matrix.entries
-        if self.kernel_rows(len(targets), entries, targets.max() + 1, examples.factors.values()):
+        n_entries = math.inf if examples.holds_out_all else matrix.entries
+        if self.kernel_rows(len(targets), n_entries, targets.max() + 1, examples.factors.values()):
             solution = fit_exactly(examples, self, levels=self.mixing and has_enough_authors(targets, groups))
         else:
-            is_held = held_out_rows(targets, groups, seed)
+            is_held_out = held_out_rows(targets, groups, seed)
             solution = fit_iteratively(
-                LocalRowBlocks(RowBlock(matrix.by_column(), targets, is_held)), targets, is_held, self
+                LocalRowBlocks(RowBlock(matrix.by_column(), targets, is_held_out)), targets, is_held_out, self
             )
         return mixed(solution, targets, groups) if self.mixing else solution
 
     def fit_shards(self, examples: ShardedExamples, seed: int) -> Solution:
-        is_held = held_out_rows(examples.targets, examples.groups, seed)
-        with ExitStack() as fitting:
-            solution = fit_iteratively(examples.in_row_blocks(is_held, fitting), examples.targets, is_held, self)
+        is_held_out = held_out_rows(examples.targets, examples.groups, seed)
+        with ExitStack() as exit_stack:
+            solution = fit_iteratively(
+                examples.in_row_blocks(is_held_out, exit_stack), examples.targets, is_held_out, self
+            )
         return mixed(solution, examples.targets, examples.groups) if self.mixing else solution
 
     def name_in_words(self, solvers: str) -> str:

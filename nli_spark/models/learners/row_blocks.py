@@ -19,7 +19,7 @@ from nli_spark.runners.columns import deserialize, serialize
 from nli_spark.runners.interface import Rows
 
 ROW_BLOCKS = pa.schema([("serialized", pa.binary()), ("held", pa.binary())])
-_SCORES = pa.schema([("serialized", pa.binary())])
+_SCORES_SCHEMA = pa.schema([("serialized", pa.binary())])
 
 
 class RowBlock(NamedTuple):
@@ -31,7 +31,7 @@ class RowBlock(NamedTuple):
 
 
 # Takes a block and an array with one row per column of the block, and returns an array of the same shape.
-OfRowBlock = Callable[[RowBlock, np.ndarray], np.ndarray]
+RowBlockFunction = Callable[[RowBlock, np.ndarray], np.ndarray]
 
 
 class RowBlocks(Protocol):
@@ -40,9 +40,9 @@ class RowBlocks(Protocol):
     @property
     def width(self) -> int: ...
 
-    def sum(self, function: OfRowBlock, given: np.ndarray) -> np.ndarray: ...
+    def sum(self, function: RowBlockFunction, operand: np.ndarray) -> np.ndarray: ...
 
-    def held_out_scores(self, line: Linear) -> np.ndarray:
+    def held_out_scores(self, scorer: Linear) -> np.ndarray:
         """Return the scores of the held-out rows, in row order."""
 
 
@@ -56,11 +56,11 @@ class LocalRowBlocks:
     def width(self) -> int:
         return self.row_block.matrix.width
 
-    def sum(self, function: OfRowBlock, given: np.ndarray) -> np.ndarray:
-        return function(self.row_block, given)
+    def sum(self, function: RowBlockFunction, operand: np.ndarray) -> np.ndarray:
+        return function(self.row_block, operand)
 
-    def held_out_scores(self, line: Linear) -> np.ndarray:
-        return line.scores(self.row_block.matrix)[self.row_block.is_held]
+    def held_out_scores(self, scorer: Linear) -> np.ndarray:
+        return scorer.scores(self.row_block.matrix)[self.row_block.is_held]
 
 
 @dataclass(frozen=True)
@@ -70,44 +70,48 @@ class DistributedRowBlocks:
     serialized: Rows  # with the schema ROW_BLOCKS
     width: int
 
-    def sum(self, function: OfRowBlock, given: np.ndarray) -> np.ndarray:
-        return self.serialized.select("serialized").array_sum(partial(_summed, function), given)
+    def sum(self, function: RowBlockFunction, operand: np.ndarray) -> np.ndarray:
+        return self.serialized.select("serialized").array_sum(partial(_sum_over_blocks, function), operand)
 
-    def held_out_scores(self, line: Linear) -> np.ndarray:
-        with self.serialized.sharing(line) as shared:
-            scored = self.serialized.select("held").map(partial(_scored, shared), _SCORES).collect()
-        places, scores = map(np.concatenate, zip(*deserialize(scored["serialized"]), strict=True))
-        return scores[np.argsort(places)]
+    def held_out_scores(self, scorer: Linear) -> np.ndarray:
+        with self.serialized.sharing(scorer) as broadcast:
+            scored = self.serialized.select("held").map(partial(_score_held_out, broadcast), _SCORES_SCHEMA).collect()
+        row_indices, scores = map(np.concatenate, zip(*deserialize(scored["serialized"]), strict=True))
+        return scores[np.argsort(row_indices)]
 
 
 def serialize_row_block(
-    targets: np.ndarray, is_held: np.ndarray, places: np.ndarray, features: sparse.csr_array
+    targets: np.ndarray, is_held_out: np.ndarray, row_indices: np.ndarray, features: sparse.csr_array
 ) -> pa.RecordBatch:
     """Serialize some training rows as a `RowBlock`, in a record batch of one row.
 
     The held-out rows are also stored in a cell of their own, so that scoring them reads no other rows.
     """
-    held = is_held[places]
-    whole = features.tocsc()
-    columns = np.flatnonzero(np.diff(whole.indptr)).astype(np.int32)  # most columns are empty in one block
-    starts = np.append(whole.indptr[columns], whole.indptr[-1])
-    matrix = Matrix([SparsePart(sparse.csc_array((whole.data, whole.indices, starts), (len(places), len(columns))))])
-    cells = [(columns, RowBlock(matrix, targets[places], held)), (places[held], features[held])]
+    held_out_mask = is_held_out[row_indices]
+    csc = features.tocsc()
+    columns = np.flatnonzero(np.diff(csc.indptr)).astype(np.int32)  # most columns are empty in one block
+    starts = np.append(csc.indptr[columns], csc.indptr[-1])
+    matrix = Matrix([SparsePart(sparse.csc_array((csc.data, csc.indices, starts), (len(row_indices), len(columns))))])
+    cells = [
+        (columns, RowBlock(matrix, targets[row_indices], held_out_mask)),
+        (row_indices[held_out_mask], features[held_out_mask]),
+    ]
     return pa.record_batch([[serialize(cell)] for cell in cells], ROW_BLOCKS)
 
 
-def _summed(function: OfRowBlock, batches: Iterable[pa.RecordBatch], given: np.ndarray) -> np.ndarray:
-    total = np.zeros(given.shape, given.dtype)
+def _sum_over_blocks(function: RowBlockFunction, batches: Iterable[pa.RecordBatch], operand: np.ndarray) -> np.ndarray:
+    total = np.zeros(operand.shape, operand.dtype)
     for batch in batches:
         for columns, block in deserialize(batch["serialized"]):
-            term = function(block, given.take(columns, axis=0))
+            term = function(block, operand.take(columns, axis=0))
             term += total.take(columns, axis=0)
             total[columns] = term
     return total
 
 
-def _scored(line: Callable[[], Linear], row_blocks: pa.RecordBatch) -> pa.RecordBatch:
+def _score_held_out(scorer: Callable[[], Linear], row_blocks: pa.RecordBatch) -> pa.RecordBatch:
     scored = [
-        (places, line().scores(Matrix([SparsePart(features)]))) for places, features in deserialize(row_blocks["held"])
+        (row_indices, scorer().scores(Matrix([SparsePart(features)])))
+        for row_indices, features in deserialize(row_blocks["held"])
     ]
-    return pa.record_batch([list(map(serialize, scored))], _SCORES)
+    return pa.record_batch([list(map(serialize, scored))], _SCORES_SCHEMA)

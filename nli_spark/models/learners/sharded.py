@@ -23,24 +23,28 @@ OfSomeRows = Callable[[np.ndarray, sparse.csr_array], pa.RecordBatch]
 
 @dataclass(frozen=True)
 class ShardedExamples:
+    """The training data for one fit, with the features left on the executors."""
+
     runner: Runner
-    map: Callable[[OfSomeRows, pa.Schema], Rows]
+    map: Callable[[OfSomeRows, pa.Schema], Rows]  # applies a function to the encoded training rows of each shard
     width: int
     targets: np.ndarray
     groups: np.ndarray
 
     def for_spark_ml(self) -> "SparkRows":
-        return self.runner.spark("Spark ML").spread(self.map(partial(_labelled, self.targets), ML_EXAMPLES))
+        return self.runner.spark("Spark ML").spread(self.map(partial(_to_ml_examples, self.targets), ML_EXAMPLES))
 
-    def in_row_blocks(self, is_held: np.ndarray, until: ExitStack) -> DistributedRowBlocks:
-        """Store the rows as serialized row blocks on the executors, until the stack `until` is closed."""
+    def in_row_blocks(self, is_held_out: np.ndarray, exit_stack: ExitStack) -> DistributedRowBlocks:
+        """Store the rows as serialized row blocks on the executors, until `exit_stack` is closed."""
         compact_targets = self.targets.astype(np.min_scalar_type(self.targets.max()))  # it is sent to every task
         return DistributedRowBlocks(
-            self.map(partial(serialize_row_block, compact_targets, is_held), ROW_BLOCKS).keep_serialized(until),
+            self.map(partial(serialize_row_block, compact_targets, is_held_out), ROW_BLOCKS).keep_serialized(
+                exit_stack
+            ),
             self.width,
         )
 
 
-def _labelled(targets: np.ndarray, places: np.ndarray, features: sparse.csr_array) -> pa.RecordBatch:
+def _to_ml_examples(targets: np.ndarray, row_indices: np.ndarray, features: sparse.csr_array) -> pa.RecordBatch:
     features.sort_indices()
-    return pa.record_batch([targets[places].astype(float), ml_vectors(features)], ML_EXAMPLES)
+    return pa.record_batch([targets[row_indices].astype(float), ml_vectors(features)], ML_EXAMPLES)
