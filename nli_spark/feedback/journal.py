@@ -9,6 +9,8 @@ from nli_spark.errors import InputError, plural, printable
 
 @dataclass
 class Journal:
+    """Collects a job's notes and warnings, each once, and counts dropped documents by reason."""
+
     notes: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     dropped: Counter[str] = field(default_factory=Counter)
@@ -28,9 +30,9 @@ class Journal:
             raise InputError(f"{message} To go on all the same, pass --set allow={allowance}.")
         self.warn(message)
 
-    def drop(self, reason: str, documents: int) -> None:
-        if documents:
-            self.dropped[reason] += documents
+    def drop(self, reason: str, n_documents: int) -> None:
+        if n_documents:
+            self.dropped[reason] += n_documents
 
     def dropped_summary(self) -> str:
         reasons = "; ".join(f"{reason}: {count:,}" for reason, count in self.dropped.items())

@@ -8,7 +8,7 @@ from threading import Event, Thread
 from nli_spark.errors import printable
 
 logger = logging.getLogger("nli_spark.progress")
-LASTING = logging.INFO + 1
+LASTING = logging.INFO + 1  # the logging level of `announce`
 Listener = Callable[[int, str], None]  # called with a logging level and a message
 _listeners: list[Listener] = []
 
@@ -46,20 +46,20 @@ def _report(level: int, message: str) -> None:
 
 
 @contextmanager
-def counting(what: str, total: int, done: Callable[[], int]) -> Iterator[None]:
-    """Report `done()` while the block runs: every change as a detail, and each quarter as a stage."""
+def counting(description: str, total: int, count_done: Callable[[], int]) -> Iterator[None]:
+    """Report `count_done()` while the block runs: every change as a detail, and each quarter as a stage."""
     finished = Event()
 
     def watch() -> None:
-        last = 0
+        previous = 0
         while not finished.wait(0.5):
-            now = min(done(), total)
-            if now != last:
-                report = stage if 4 * now // total > 4 * last // total else detail
-                report(f"{what}: {now:,} of {total:,}")
-                last = now
+            current = min(count_done(), total)
+            if current != previous:
+                report = stage if 4 * current // total > 4 * previous // total else detail
+                report(f"{description}: {current:,} of {total:,}")
+                previous = current
 
-    stage(f"{what}: 0 of {total:,}")
+    stage(f"{description}: 0 of {total:,}")
     watcher = Thread(target=watch, daemon=True)
     watcher.start()
     try:

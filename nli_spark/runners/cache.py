@@ -32,10 +32,10 @@ from nli_spark.storage.names import age_in_days, new_name
 LAYOUT = "v2"
 # The file that lists a round's hashes. It is written last, and its leading underscore makes Spark skip it.
 INDEX = "_index.gz"
-_TEXT_LENGTHS = pa.schema([("hash", pa.string()), ("size", pa.int32())])
-_ROUND = re.compile(rf"{LAYOUT}/([\w.-]+)-[0-9a-f]{{16}}/(\d{{8}}-\d{{6}}-[0-9a-f]+)(?=/)")
+_LENGTHS_SCHEMA = pa.schema([("hash", pa.string()), ("size", pa.int32())])
+_ROUND_PATH = re.compile(rf"{LAYOUT}/([\w.-]+)-[0-9a-f]{{16}}/(\d{{8}}-\d{{6}}-[0-9a-f]+)(?=/)")
 UNFINISHED = "(unfinished or damaged)"
-_DAYS_TO_FINISH = 1
+_MAX_UNFINISHED_DAYS = 1
 
 
 def text_hash(text: str) -> str:
@@ -63,12 +63,12 @@ class CachedComputation:
     run: Callable[[Rows], Rows]  # maps rows of (hash, text, core) to rows of (hash, value)
     value_type: pa.DataType
     characters_per_task: int
-    doing: str
+    doing: str  # how progress messages describe the work
 
     @property
     def folder_name(self) -> str:
-        plain = re.sub(r"[^A-Za-z0-9._]+", "-", self.name).strip("-._")[:80]
-        return f"{plain}-{text_hash(json.dumps(self.key))[:16]}"
+        prefix = re.sub(r"[^A-Za-z0-9._]+", "-", self.name).strip("-._")[:80]
+        return f"{prefix}-{text_hash(json.dumps(self.key))[:16]}"
 
     @property
     def stored(self) -> pa.Schema:
@@ -77,38 +77,40 @@ class CachedComputation:
 
 @dataclass(frozen=True)
 class Cache:
+    """Returns the saved results of per-text computations, and computes and saves those that are missing."""
+
     place: Location | None  # None unless the user chose a location
     runner: Runner
     journal: Journal
 
-    def results(self, work: CachedComputation, texts: Rows) -> tuple[Rows, int]:
+    def results(self, computation: CachedComputation, texts: Rows) -> tuple[Rows, int]:
         """Return (hash, value) rows for the given (hash, text) rows, and how many results had to be computed."""
-        work_folder = (self.place or self.runner.cache_folder()) / LAYOUT / work.folder_name
-        sizes = (
-            texts.map(_text_lengths, _TEXT_LENGTHS)
+        work_folder = (self.place or self.runner.cache_folder()) / LAYOUT / computation.folder_name
+        lengths = (
+            texts.map(_text_lengths, _LENGTHS_SCHEMA)
             .collect()
-            .group_by(_TEXT_LENGTHS.names)
+            .group_by(_LENGTHS_SCHEMA.names)
             .aggregate([])
             .sort_by("hash")
         )
-        rounds = self._rounds_with(work_folder, set(sizes["hash"].to_pylist()))
-        known, intact = self._read(work, rounds)
+        rounds = self._find_rounds(work_folder, set(lengths["hash"].to_pylist()))
+        cached, valid_hashes = self._read(computation, rounds)
         for folder, hashes in rounds:
-            if damaged := hashes - intact:
+            if damaged := hashes - valid_hashes:
                 self._warn_of_damage(folder, len(damaged))
 
-        missing = sizes.filter(pc.invert(pc.is_in(sizes["hash"], pa.array(intact, pa.string()))))
+        missing = lengths.filter(pc.invert(pc.is_in(lengths["hash"], pa.array(valid_hashes, pa.string()))))
         if not len(missing):
-            return known, 0
-        new, written = self._read(work, self._compute(work, texts, missing, work_folder))
-        if lost := len(missing) - len(written):
+            return cached, 0
+        computed, written_hashes = self._read(computation, self._compute(computation, texts, missing, work_folder))
+        if n_lost := len(missing) - len(written_hashes):
             raise InputError(
-                f"The work on {plural(lost, 'text')} was written to {work_folder}, and cannot be read back. "
+                f"The work on {plural(n_lost, 'text')} was written to {work_folder}, and cannot be read back. "
                 "Give --cache a place that every machine shares."
             )
-        return known.union(new), len(missing)
+        return cached.union(computed), len(missing)
 
-    def _rounds_with(self, work_folder: Location, wanted: set[str]) -> list[tuple[Location, set[str]]]:
+    def _find_rounds(self, work_folder: Location, wanted_hashes: set[str]) -> list[tuple[Location, set[str]]]:
         """Return each round that lists any of the wanted hashes, together with those hashes.
 
         A round whose index is damaged is deleted.
@@ -117,28 +119,32 @@ class Cache:
         for folder in (
             work_folder / name.removesuffix(f"/{INDEX}") for name in work_folder.files() if name.endswith(INDEX)
         ):
-            listed = hashes_in(folder)
-            if listed is None:
+            listed_hashes = hashes_in(folder)
+            if listed_hashes is None:
                 self.journal.warn(f"{folder / INDEX} is damaged, so that part of the cache was deleted.")
                 folder.remove()
-            elif hashes := wanted.intersection(listed):
+            elif hashes := wanted_hashes.intersection(listed_hashes):
                 rounds.append((folder, hashes))
         return rounds
 
-    def _read(self, work: CachedComputation, rounds: list[tuple[Location, set[str]]]) -> tuple[Rows, set[str]]:
+    def _read(self, computation: CachedComputation, rounds: list[tuple[Location, set[str]]]) -> tuple[Rows, set[str]]:
         """Return the entries whose checksums are valid, and the set of their hashes."""
         keys = pa.array({key for _, hashes in rounds for key in hashes}, pa.string())
-        found = self.runner.read_entries([folder for folder, _ in rounds], work.stored, pa.table({"hash": keys}))
-        intact = found.map(_drop_corrupt_entries, work.stored).select("hash", "value").keep()
-        return intact, set(intact.select("hash").collect()["hash"].to_pylist())
+        entries = self.runner.read_entries(
+            [folder for folder, _ in rounds], computation.stored, pa.table({"hash": keys})
+        )
+        valid_entries = entries.map(_drop_corrupt_entries, computation.stored).select("hash", "value").keep()
+        return valid_entries, set(valid_entries.select("hash").collect()["hash"].to_pylist())
 
-    def _warn_of_damage(self, folder: Location, damaged: int) -> None:
+    def _warn_of_damage(self, folder: Location, n_damaged: int) -> None:
         parts = list(filter(is_part, folder.files()))
-        place = folder / parts[0] if len(parts) == 1 else folder
-        self.journal.warn(f"The cache is damaged at {place}, so the work on {plural(damaged, 'text')} was done again.")
+        location = folder / parts[0] if len(parts) == 1 else folder
+        self.journal.warn(
+            f"The cache is damaged at {location}, so the work on {plural(n_damaged, 'text')} was done again."
+        )
 
     def _compute(
-        self, work: CachedComputation, texts: Rows, sizes: pa.Table, work_folder: Location
+        self, computation: CachedComputation, texts: Rows, lengths: pa.Table, work_folder: Location
     ) -> list[tuple[Location, set[str]]]:
         runner, cores = self.runner, self.runner.cores
         try:
@@ -148,37 +154,42 @@ class Cache:
             raise InputError(
                 f"Cannot write in {work_folder} ({error.strerror}). Name another place with --cache."
             ) from None
-        ends = np.cumsum(sizes["size"].to_numpy() + 1)
-        tasks = math.ceil(ends[-1] / work.characters_per_task / cores) * cores
+        ends = np.cumsum(lengths["size"].to_numpy() + 1)
+        n_tasks = math.ceil(ends[-1] / computation.characters_per_task / cores) * cores
         # All tasks get about the same number of characters, so that no core waits at the end of a round.
-        task = (ends - 1) * tasks // ends[-1]
-        plan = runner.spread(runner.rows(pa.table({"hash": sizes["hash"], "task": task})))
-        planned = plan.lookup(texts, "hash").keep()
+        task_ids = (ends - 1) * n_tasks // ends[-1]
+        assignments = runner.spread(runner.rows(pa.table({"hash": lengths["hash"], "task": task_ids})))
+        assigned_texts = assignments.lookup(texts, "hash").keep()
         rounds = []
-        first_tasks = np.unique(task // cores * cores).tolist()
-        began = monotonic()
-        for done, first in enumerate(first_tasks):
-            message = f"{work.doing}: {int((task < first).sum()):,} of {plural(len(task), 'text')}"
+        first_tasks = np.unique(task_ids // cores * cores).tolist()
+        start_time = monotonic()
+        for n_done, first_task in enumerate(first_tasks):
+            message = f"{computation.doing}: {int((task_ids < first_task).sum()):,} of {plural(len(task_ids), 'text')}"
             # Rounds are equal in size, so the time of the first predicts that of the rest.
-            minutes = round((monotonic() - began) / 60 * (len(first_tasks) - done) / done) if done else 0
-            report = progress.announce if minutes and done == 1 else progress.stage
-            report(f"{message}; about {_duration(minutes)} left" if minutes else message)
-            round_texts = planned.lookup(pa.table({"task": first + np.arange(cores), "core": np.arange(cores)}), "task")
+            minutes = round((monotonic() - start_time) / 60 * (len(first_tasks) - n_done) / n_done) if n_done else 0
+            report = progress.announce if minutes and n_done == 1 else progress.stage
+            report(f"{message}; about {_format_duration(minutes)} left" if minutes else message)
+            round_texts = assigned_texts.lookup(
+                pa.table({"task": first_task + np.arange(cores), "core": np.arange(cores)}), "task"
+            )
             folder = work_folder / new_name()
-            runner.write_entries(work.run(round_texts).map(partial(_with_checksums, work.stored), work.stored), folder)
-            hashes = sizes["hash"].filter(task // cores * cores == first).to_pylist()
+            runner.write_entries(
+                computation.run(round_texts).map(partial(_with_checksums, computation.stored), computation.stored),
+                folder,
+            )
+            hashes = lengths["hash"].filter(task_ids // cores * cores == first_task).to_pylist()
             (folder / "_draft").write_bytes(gzip.compress("\n".join(hashes).encode()))
             (folder / "_draft").move_to(folder / INDEX)
             rounds.append((folder, set(hashes)))
         return rounds
 
 
-def _duration(minutes: int) -> str:
+def _format_duration(minutes: int) -> str:
     return plural(minutes, "minute") if minutes < 120 else plural(round(minutes / 60), "hour")
 
 
 def _text_lengths(texts: pa.RecordBatch) -> pa.RecordBatch:
-    return pa.record_batch([texts["hash"], pc.utf8_length(texts["text"])], _TEXT_LENGTHS)
+    return pa.record_batch([texts["hash"], pc.utf8_length(texts["text"])], _LENGTHS_SCHEMA)
 
 
 def _checksums(entries: pa.RecordBatch) -> pa.Array:
@@ -201,32 +212,34 @@ class Round:
     """A summary of one saved batch of cache entries."""
 
     folder: Location
-    work: str
+    work: str  # the name of the computation, or UNFINISHED
     texts: int
-    size: int
+    size: int  # in bytes
     age: float  # in days
 
     def is_due(self, days: float) -> bool:
-        return self.age >= (min(days, _DAYS_TO_FINISH) if self.work == UNFINISHED else days)
+        return self.age >= (min(days, _MAX_UNFINISHED_DAYS) if self.work == UNFINISHED else days)
 
 
 def rounds_in(root: Location) -> list[Round]:
     """Return a summary of every round in the cache at `root`."""
     sizes: Counter[tuple[str, str, str]] = Counter()
     for name, size in root.files().items():
-        if found := _ROUND.match(name):
-            sizes[found[0], found[1], found[2]] += size
+        if match := _ROUND_PATH.match(name):
+            sizes[match[0], match[1], match[2]] += size
     rounds = []
-    for (name, work, started), size in sizes.items():
+    for (name, computation_name, round_name), size in sizes.items():
         hashes = hashes_in(root / name) or []
-        rounds.append(Round(root / name, work if hashes else UNFINISHED, len(hashes), size, age_in_days(started)))
+        rounds.append(
+            Round(root / name, computation_name if hashes else UNFINISHED, len(hashes), size, age_in_days(round_name))
+        )
     return rounds
 
 
 def prune(root: Location, days: float) -> list[Round]:
     """Delete and return the rounds that are at least `days` old, and unfinished or damaged ones over a day old."""
-    due = [found for found in rounds_in(root) if found.is_due(days)]
-    for found in due:
-        found.folder.remove()
-        found.folder.parent.remove_if_empty()
-    return due
+    expired = [saved_round for saved_round in rounds_in(root) if saved_round.is_due(days)]
+    for saved_round in expired:
+        saved_round.folder.remove()
+        saved_round.folder.parent.remove_if_empty()
+    return expired

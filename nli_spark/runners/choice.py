@@ -15,7 +15,7 @@ from nli_spark.runners.memory import GB, MB, Footprint, LocalSpark, free_memory
 from nli_spark.runners.spark.session import running_session, under_spark_submit
 from nli_spark.settings.effects import keys_under, no_effect
 
-_ENTRIES_THAT_NEED_WORKERS = 3_000_000
+_MIN_ENTRIES_FOR_WORKERS = 3_000_000
 _SPARK_ONLY_SETTINGS = ["spark", "mining", "fitting.broadcast_mb", "read.driver_mb"]
 # Its argument says whether this machine has too little memory for one task to hold the whole matrix.
 StartSpark = Callable[[bool], Runner]
@@ -25,7 +25,7 @@ StartSpark = Callable[[bool], Runner]
 class JobRequirements:
     """A job's requirements, from which its runner is chosen."""
 
-    wanted: str  # --runner
+    wanted: str  # the value of --runner
     given: Sequence[str]  # the keys of all the settings that were given
     only_on_spark: Sequence[str]  # the parts of the job that require Spark
     better_on_spark: Sequence[str]  # other parts of the job that make `auto` choose Spark
@@ -36,16 +36,16 @@ class JobRequirements:
 
 
 def choose_runner(
-    requirements: JobRequirements, spark: StartSpark, journal: Journal, cleanup: ExitStack
+    requirements: JobRequirements, start_spark: StartSpark, journal: Journal, cleanup: ExitStack
 ) -> tuple[Runner, str]:
     """Return the runner for a job and the reason why it was chosen."""
     if requirements.wanted == "local" and requirements.only_on_spark:
         raise InputError(f"The local runner cannot take {requirements.only_on_spark[0]}. Leave out --runner local.")
     reason = _reason_for_spark(requirements)
     if reason:
-        runner = spark(False)
+        runner = start_spark(False)
     else:
-        runner, reason = _choose_by_memory(requirements, spark, journal, cleanup)
+        runner, reason = _choose_by_memory(requirements, start_spark, journal, cleanup)
     progress.announce(f"Runner: {runner.name}, since {reason}")
     return runner, reason
 
@@ -55,36 +55,37 @@ def _reason_for_spark(requirements: JobRequirements) -> str | None:
         return "it was asked for" if requirements.wanted == "spark" else None
     if under_spark_submit():
         return "this is under spark-submit"
-    needs = [*requirements.only_on_spark, *requirements.better_on_spark]
-    return f"the job has {needs[0]}" if needs else None
+    spark_parts = [*requirements.only_on_spark, *requirements.better_on_spark]
+    return f"the job has {spark_parts[0]}" if spark_parts else None
 
 
 def _choose_by_memory(
-    requirements: JobRequirements, spark: StartSpark, journal: Journal, cleanup: ExitStack
+    requirements: JobRequirements, start_spark: StartSpark, journal: Journal, cleanup: ExitStack
 ) -> tuple[Runner, str]:
     from joblib import cpu_count
 
-    free = free_memory()
-    memory = requirements.memory_mb * MB if requirements.memory_mb else free
-    footprint = requirements.footprint(memory if requirements.wanted == "auto" else math.inf)
-    workers = footprint.workers_within(memory, cpu_count())
-    needed = math.ceil(10 * footprint.needed(workers) / GB) / 10
-    sizes = f"the job may take {needed:,.1f} GB of memory, and {memory / GB:,.1f} GB are free"
-    if workers < 1 and requirements.wanted == "auto":
-        least = LocalSpark.within(free, 1).needed(footprint.texts)
-        if least > free and not running_session():
+    free_bytes = free_memory()
+    budget = requirements.memory_mb * MB if requirements.memory_mb else free_bytes
+    footprint = requirements.footprint(budget if requirements.wanted == "auto" else math.inf)
+    n_workers = footprint.workers_within(budget, cpu_count())
+    needed_gb = math.ceil(10 * footprint.needed(n_workers) / GB) / 10
+    memory_summary = f"the job may take {needed_gb:,.1f} GB of memory, and {budget / GB:,.1f} GB are free"
+    if n_workers < 1 and requirements.wanted == "auto":
+        min_spark_bytes = LocalSpark.within(free_bytes, 1).needed(footprint.texts)
+        if min_spark_bytes > free_bytes and not running_session():
             raise InputError(
-                f"There is too little memory: {sizes}. Spark on this machine would need {least / GB:,.1f} GB. Use a "
-                "larger machine or a cluster, fewer texts, or --runner local to try all the same."
+                f"There is too little memory: {memory_summary}. Spark on this machine would need "
+                f"{min_spark_bytes / GB:,.1f} GB. Use a larger machine or a cluster, fewer texts, or --runner local to "
+                "try all the same."
             )
-        return spark(footprint.alone > free), sizes
-    if workers < 1:
-        journal.warn(f"The local runner was asked for, though {sizes}.")
+        return start_spark(footprint.alone > free_bytes), memory_summary
+    if n_workers < 1:
+        journal.warn(f"The local runner was asked for, though {memory_summary}.")
     if unused := keys_under(requirements.given, _SPARK_ONLY_SETTINGS):
         journal.warn(no_effect(unused, "on the local runner"))
-    reason = sizes if requirements.wanted == "auto" else "it was asked for"
-    pool = Workers(max(workers, 1), requirements.scratch)
+    reason = memory_summary if requirements.wanted == "auto" else "it was asked for"
+    pool = Workers(max(n_workers, 1), requirements.scratch)
     cleanup.callback(pool.stop)
-    if footprint.entries > _ENTRIES_THAT_NEED_WORKERS:
+    if footprint.entries > _MIN_ENTRIES_FOR_WORKERS:
         pool.start(*requirements.modules)
     return LocalRunner(pool), reason

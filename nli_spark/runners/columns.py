@@ -8,10 +8,10 @@ import numpy as np
 import pyarrow as pa
 from scipy import sparse
 
-_INDICES = pa.list_(pa.field("element", pa.int32(), nullable=False))
-_VALUES = pa.list_(pa.field("element", pa.float64(), nullable=False))
-_TYPE = pa.field("type", pa.int8(), nullable=False)  # 0 means sparse
-ML_VECTOR = pa.struct([_TYPE, ("size", pa.int32()), ("indices", _INDICES), ("values", _VALUES)])
+_INDICES_TYPE = pa.list_(pa.field("element", pa.int32(), nullable=False))
+_VALUES_TYPE = pa.list_(pa.field("element", pa.float64(), nullable=False))
+_TYPE_FIELD = pa.field("type", pa.int8(), nullable=False)  # 0 means sparse
+ML_VECTOR = pa.struct([_TYPE_FIELD, ("size", pa.int32()), ("indices", _INDICES_TYPE), ("values", _VALUES_TYPE)])
 ML_EXAMPLES = pa.schema([("label", pa.float64()), ("features", ML_VECTOR)])
 
 
@@ -31,9 +31,9 @@ def deserialize(serialized: pa.Array | pa.ChunkedArray) -> Iterator[Any]:
 
 def ml_vectors(matrix: sparse.csr_array) -> pa.StructArray:
     """Convert the rows of a sparse matrix to an Arrow array of Spark ML sparse vectors."""
-    rows, width = matrix.shape
+    n_rows, n_features = matrix.shape
     starts = matrix.indptr.astype(np.int32)
-    indices = pa.ListArray.from_arrays(starts, matrix.indices.astype(np.int32, copy=False), type=_INDICES)
-    values = pa.ListArray.from_arrays(starts, matrix.data.astype(float, copy=False), type=_VALUES)
-    arrays = [pa.array(np.zeros(rows, np.int8)), pa.array(np.full(rows, width, np.int32)), indices, values]
+    indices = pa.ListArray.from_arrays(starts, matrix.indices.astype(np.int32, copy=False), type=_INDICES_TYPE)
+    values = pa.ListArray.from_arrays(starts, matrix.data.astype(float, copy=False), type=_VALUES_TYPE)
+    arrays = [pa.array(np.zeros(n_rows, np.int8)), pa.array(np.full(n_rows, n_features, np.int32)), indices, values]
     return pa.StructArray.from_arrays(arrays, fields=list(ML_VECTOR))

@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 BatchFunction = Callable[[pa.RecordBatch], pa.RecordBatch]
 RangeFunction = Callable[[pa.Table], Iterable[pa.RecordBatch]]
 ArrayFunction = Callable[[Iterable[pa.RecordBatch], np.ndarray], np.ndarray]
-Share = Callable[[list[Path], str], Callable[[], Path]]  # the signature of `Runner.share`
+Share = Callable[[list[Path], str], Callable[[], Path]]  # the signature of `Runner.ship_files`
 Task = TypeVar("Task")
 Result = TypeVar("Result")
 Batch = TypeVar("Batch", pa.RecordBatch, pa.Table)
@@ -36,7 +36,7 @@ Batch = TypeVar("Batch", pa.RecordBatch, pa.Table)
 DOCUMENTS_PER_CALL = 500
 # The size limit of a batch, unless it is one row. Counting its character n-grams takes 50 times as much memory.
 BYTES_PER_CALL = 2**22
-_DOCUMENTS_PER_PART = 100_000
+_DOCUMENTS_PER_PARTITION = 100_000
 BYTES_PER_ENTRY_GROUP = 2**18
 TOTALS = ["n", "count", "entries", "occurrences"]
 # The miner's output. A row holds either a serialized batch of n-grams with their totals, or a document with the
@@ -56,46 +56,51 @@ _DOCUMENTS_PER_BATCH = 1000
 
 
 class Rows(ABC):
-    """A table, in memory or in Spark. Row order is unspecified, except after `in_order` or `map_ranges`."""
+    """A table, in memory or in Spark. Row order is unspecified, except after `sort_by` or `map_ranges`."""
 
     @abstractmethod
     def map(self, function: BatchFunction, schema: pa.Schema, per_call: int = DOCUMENTS_PER_CALL) -> Rows: ...
 
     @abstractmethod
-    def map_ranges(self, column: str, count: int, function: RangeFunction, schema: pa.Schema, parts: int = 0) -> Rows:
+    def map_ranges(
+        self, column: str, n_values: int, function: RangeFunction, schema: pa.Schema, n_partitions: int = 0
+    ) -> Rows:
         """Partition the rows by ranges of `column`, and call `function` on all the rows of each range.
 
-        The column's values run from 0 up to `count`.
+        The column's values run from 0 up to `n_values`.
         """
 
     @abstractmethod
-    def in_order(self, column: str, count: int, parts: int = 0) -> Rows:
-        """Return the rows sorted by `column` and evenly partitioned. Its values run from 0 up to `count`."""
+    def in_order(self, column: str, n_values: int, n_partitions: int = 0) -> Rows:
+        """Return the rows sorted by `column` and evenly partitioned. Its values run from 0 up to `n_values`."""
 
     @abstractmethod
     def select(self, *columns: str, **renamed: str) -> Rows: ...
 
     @abstractmethod
     def lookup(self, other: Rows | pa.Table, key: str) -> Rows:
-        """Inner-join with `other` on `key`, adding its columns. An Arrow table must be small and have unique keys."""
+        """Inner-join with `other` on `key`, adding its columns.
+
+        Each row is matched to at most one row of `other`. An Arrow table must be small and have unique keys.
+        """
 
     @abstractmethod
     def union(self, *others: Rows) -> Rows:
         """Concatenate the rows. A column that some inputs lack is null in their rows."""
 
     @abstractmethod
-    def sum_by(self, key: str, value: str, at_least: int = 0) -> pa.Table:
-        """Sum `value` by `key`, and return those two columns for each key whose sum is at least `at_least`."""
+    def sum_by(self, key: str, value: str, min_sum: int = 0) -> pa.Table:
+        """Sum `value` by `key`, and return those two columns for each key whose sum is at least `min_sum`."""
 
     @abstractmethod
     def total(self, function: Callable[[pa.RecordBatch], Any]) -> Any:
         """Apply `function` to each batch, and return the `sum` of the results."""
 
     @abstractmethod
-    def array_sum(self, function: ArrayFunction, given: np.ndarray) -> np.ndarray:
-        """Call `function` with each group of batches and the array `given`, and return the sum of the results.
+    def array_sum(self, function: ArrayFunction, array: np.ndarray) -> np.ndarray:
+        """Call `function` with each group of batches and `array`, and return the sum of the results.
 
-        Each result has the shape and dtype of `given`, which may be large.
+        Each result has the shape and dtype of `array`, which may be large.
         """
 
     @abstractmethod
@@ -117,7 +122,7 @@ class Rows(ABC):
     def collect(self) -> pa.Table: ...
 
     @abstractmethod
-    def head(self, count: int) -> pa.Table: ...
+    def head(self, n_rows: int) -> pa.Table: ...
 
     @abstractmethod
     def each(self) -> Iterator[dict[str, Any]]:
@@ -125,7 +130,7 @@ class Rows(ABC):
 
 
 class Parser(Protocol):
-    """Parses files, named relative to a root, into rows. A runner may split a file where `divides_into` allows it."""
+    """Parses files, named relative to a root, into rows. A runner may split a file that has a `split_unit`."""
 
     @property
     def schema(self) -> pa.Schema: ...
@@ -136,23 +141,26 @@ class Parser(Protocol):
     def naming(self, name: str) -> AbstractContextManager[None]:
         """Return a context that adds the file's name to errors raised while it is read."""
 
-    def divides_into(self, name: str) -> Literal["lines", "parquet rows"] | None: ...
+    def divides_into(self, name: str) -> Literal["lines", "parquet rows"] | None:
+        """Return the unit at which the file can be split among tasks, or None if it must be parsed whole."""
 
     def whole(self, name: str, data: bytes) -> Iterable[dict[str, Any]]: ...
 
     def lines(self, name: str, lines: Iterable[tuple[int, bytes | None]]) -> Iterable[dict[str, Any]]:
-        """Parse numbered lines. None stands for a line that is longer than `longest_line`."""
+        """Parse numbered lines. None stands for a line that is longer than `max_line_bytes`."""
 
-    def columns(self, name: str, present: Mapping[str, bool]) -> list[str]:
-        """Return the columns of a Parquet file that `rows` needs.
+    def columns(self, name: str, is_simple: Mapping[str, bool]) -> list[str]:
+        """Return the columns of a Parquet file that `parse_rows` needs.
 
-        `present` maps each of the file's columns to whether it holds plain strings or numbers.
+        `is_simple` maps each of the file's columns to whether it holds plain strings or numbers.
         """
 
     def rows(self, name: str, rows: Iterable[tuple[int, dict[str, Any]]]) -> Iterable[dict[str, Any]]: ...
 
 
 class Runner(ABC):
+    """The engine that runs a job's reading, mining and fitting: this machine's processes, or Spark."""
+
     name: str
     joined_levels = 0  # how many levels of n-grams it has joined as DataFrames
 
@@ -164,16 +172,16 @@ class Runner(ABC):
     def read(self, root: Location, sizes: dict[str, int], parser: Parser) -> Rows:
         """Parse the files below `root`. `sizes` maps each file's name to the size of its text.
 
-        A small input may stay in this process until `spread` is called.
+        A small input may stay in this process until `distribute` is called.
         """
 
     @abstractmethod
-    def keeps(self, size: float) -> bool:
+    def keeps(self, n_bytes: float) -> bool:
         """Return whether data of this many bytes may stay in this process."""
 
     @abstractmethod
     def rows(self, table: pa.Table) -> Rows:
-        """Wrap an Arrow table as rows, which stay in this process until `spread` is called."""
+        """Wrap an Arrow table as rows, which stay in this process until `distribute` is called."""
 
     @abstractmethod
     def spread(self, rows: Rows) -> Rows:
@@ -196,10 +204,10 @@ class Runner(ABC):
         """Read the rows whose key is in the one-column table `keys`, skipping data that is too damaged to read."""
 
     @abstractmethod
-    def mine(self, documents: Rows, length: int, recurrence: Recurrence) -> Mined:
+    def mine(self, documents: Rows, n_tokens: int, recurrence: Recurrence) -> Mined:
         """Mine the recurring n-grams from rows of (doc, tokens).
 
-        `tokens` are joined by single spaces, and `length` is roughly the total number of tokens.
+        `tokens` are joined by single spaces, and `n_tokens` is roughly the total number of tokens.
         """
 
     @abstractmethod
@@ -207,8 +215,10 @@ class Runner(ABC):
         """Return whether every task can be given the whole of a matrix of this size."""
 
     @abstractmethod
-    def run_tasks(self, what: str, work: Callable[[Task], Result], tasks: Sequence[Task], entries: int) -> list[Result]:
-        """Apply `work` to independent tasks, which process about `entries` matrix entries in total.
+    def run_tasks(
+        self, description: str, work: Callable[[Task], Result], tasks: Sequence[Task], n_entries: int
+    ) -> list[Result]:
+        """Apply `work` to independent tasks, which process about `n_entries` matrix entries in total.
 
         Each worker receives `work` once and keeps it.
         """
@@ -229,9 +239,9 @@ class Runner(ABC):
         """Return the Spark runner, for work that only Spark can do. Any other runner raises an InputError."""
 
 
-def partition_count_for(documents: int) -> int:
+def partition_count_for(n_documents: int) -> int:
     """Return how many partitions are needed for each to fit in a task, or 0 (the runner's choice) for few documents."""
-    return 0 if documents < 2 * _DOCUMENTS_PER_PART else documents // _DOCUMENTS_PER_PART
+    return 0 if n_documents < 2 * _DOCUMENTS_PER_PARTITION else n_documents // _DOCUMENTS_PER_PARTITION
 
 
 def split_by_bytes(batch: Batch) -> Iterator[Batch]:
@@ -247,9 +257,9 @@ def slices_of(count: int, step: int) -> Iterator[slice]:
     return (slice(start, start + max(step, 1)) for start in range(0, count, max(step, 1)))
 
 
-def slices_by_size(sizes: Sequence[int] | np.ndarray, most: int) -> list[slice]:
-    """Split items into consecutive slices whose total size, apart from the first item, is at most `most`."""
-    starts = np.unique(np.cumsum(sizes) // most, return_index=True)[1].tolist()
+def slices_by_size(sizes: Sequence[int] | np.ndarray, max_size: int) -> list[slice]:
+    """Split items into consecutive slices whose total size, apart from the first item, is at most `max_size`."""
+    starts = np.unique(np.cumsum(sizes) // max_size, return_index=True)[1].tolist()
     return [slice(start, end) for start, end in pairwise([*starts, len(sizes)])]
 
 
@@ -263,8 +273,8 @@ def in_batches(rows: Iterable[dict[str, Any]], schema: pa.Schema) -> Iterator[pa
 class Mined:
     """The recurring n-grams that were mined, and the documents in which they occur."""
 
-    serialized: Rows  # the rows of FOUND that hold n-grams, possibly mixed with other rows
-    documents: Rows  # the rows of FOUND that hold documents, possibly mixed with other rows
+    serialized: Rows  # the mined rows that hold n-grams, possibly mixed with other rows
+    documents: Rows  # the mined rows that hold documents, possibly mixed with other rows
     totals: list[dict[str, int]]
 
     @property
@@ -293,10 +303,10 @@ class Mined:
 
 
 def found_rows(levels: Iterable[Recurring]) -> Iterator[pa.RecordBatch]:
-    """Yield FOUND rows for levels that will not be joined again, and so need no positions."""
+    """Yield mined rows for levels that will not be joined again, and so need no positions."""
     postings = [np.zeros(0, np.int64)]
-    for ngrams, uses, level in levels:
-        yield from ngram_rows(ngrams, uses)
+    for ngrams, occurrence_counts, level in levels:
+        yield from ngram_rows(ngrams, occurrence_counts)
         postings.append(pack(unpack(level.place)[0], level.gram))
     pairs = np.concatenate(postings)
     pairs.sort()
@@ -304,8 +314,8 @@ def found_rows(levels: Iterable[Recurring]) -> Iterator[pa.RecordBatch]:
     yield from document_rows(doc, index=index)
 
 
-def ngram_rows(ngrams: pa.RecordBatch, uses: np.ndarray) -> Iterator[pa.RecordBatch]:
-    """Yield FOUND rows that each hold a serialized batch of the n-grams, with its totals."""
+def ngram_rows(ngrams: pa.RecordBatch, occurrence_counts: np.ndarray) -> Iterator[pa.RecordBatch]:
+    """Yield mined rows that each hold a serialized batch of the n-grams, with its totals."""
     for start in range(0, len(ngrams), _NGRAMS_PER_CELL):
         rows = np.arange(start, min(start + _NGRAMS_PER_CELL, len(ngrams)))
         chunk = ngrams.take(rows)  # a slice would be pickled with the whole of its batch
@@ -314,12 +324,12 @@ def ngram_rows(ngrams: pa.RecordBatch, uses: np.ndarray) -> Iterator[pa.RecordBa
             n=[chunk["n"][0].as_py()],
             count=[len(chunk)],
             entries=[pc.sum(chunk["df"]).as_py()],
-            occurrences=[int(uses[rows].sum())],
+            occurrences=[int(occurrence_counts[rows].sum())],
         )
 
 
 def document_rows(doc: np.ndarray, **columns: np.ndarray) -> Iterator[pa.RecordBatch]:
-    """Yield one FOUND row for each run of equal values in `doc`, with the other columns grouped into lists."""
+    """Yield one mined row for each run of equal values in `doc`, with the other columns grouped into lists."""
     bounds = np.append(np.flatnonzero(run_starts(doc)), len(doc))
     for first in range(0, len(bounds) - 1, _DOCUMENTS_PER_BATCH):
         ends = bounds[first : first + _DOCUMENTS_PER_BATCH + 1]
@@ -329,10 +339,10 @@ def document_rows(doc: np.ndarray, **columns: np.ndarray) -> Iterator[pa.RecordB
 
 
 def found_batch(**columns: Any) -> pa.RecordBatch:
-    """Build a batch of the FOUND schema from these columns. The offset is 0, and missing columns are null."""
-    rows = len(next(iter(columns.values())))
-    columns["offset"] = np.zeros(rows, np.int32)
-    return pa.record_batch([columns.get(field.name, pa.nulls(rows, field.type)) for field in FOUND], schema=FOUND)
+    """Build a batch of mined rows from these columns. The offset is 0, and missing columns are null."""
+    n_rows = len(next(iter(columns.values())))
+    columns["offset"] = np.zeros(n_rows, np.int32)
+    return pa.record_batch([columns.get(field.name, pa.nulls(n_rows, field.type)) for field in FOUND], schema=FOUND)
 
 
 def _deserialize_ngrams(batch: pa.RecordBatch) -> pa.RecordBatch:

@@ -23,10 +23,12 @@ _CANCEL_TIMEOUT_SECONDS = 10
 
 @dataclass
 class _State:
-    received: int | None = None
-    holding: bool = False
-    other_calls: Sequence[Future[None]] = ()
-    contexts: list[Any] = field(default_factory=list)
+    """The process-wide state that the signal handler reads and updates."""
+
+    received_signal: int | None = None
+    is_deferring: bool = False
+    other_calls: Sequence[Future[None]] = ()  # other threads' calls to Spark, which this thread is waiting for
+    contexts: list[Any] = field(default_factory=list)  # the SparkContexts whose jobs a signal cancels
 
 
 _state = _State()
@@ -35,18 +37,17 @@ _state = _State()
 @contextmanager
 def ending_on_signals(signals: Sequence[int] = _SIGNALS) -> Iterator[None]:
     """Turn the signals into KeyboardInterrupt within the block. A second signal does not wait for Spark."""
-    handled = [
-        number for number in signals if signal.getsignal(number) not in (signal.SIG_IGN, None)
-    ]  # e.g. under nohup
-    before = {number: signal.signal(number, _interrupt) for number in handled}
+    # A signal may be ignored on purpose, as under nohup.
+    handled = [signum for signum in signals if signal.getsignal(signum) not in (signal.SIG_IGN, None)]
+    previous_handlers = {signum: signal.signal(signum, _interrupt) for signum in handled}
     report_unraisable = sys.unraisablehook
 
     def signal_again(unraisable: sys.UnraisableHookArgs) -> None:
         # Python discards exceptions raised in finalisers, and Py4J runs one for every Java object.
-        if unraisable.exc_type is KeyboardInterrupt and _state.received:
-            number = _state.received
-            _state.received = None
-            Timer(0.05, os.kill, (os.getpid(), number)).start()
+        if unraisable.exc_type is KeyboardInterrupt and _state.received_signal:
+            signum = _state.received_signal
+            _state.received_signal = None
+            Timer(0.05, os.kill, (os.getpid(), signum)).start()
         else:
             report_unraisable(unraisable)
 
@@ -54,25 +55,25 @@ def ending_on_signals(signals: Sequence[int] = _SIGNALS) -> Iterator[None]:
     try:
         yield
     except Exception:
-        if _state.received:  # an interrupted call may raise some other exception
+        if _state.received_signal:  # an interrupted call may raise some other exception
             raise KeyboardInterrupt from None
         raise
     finally:
-        _state.received = None
+        _state.received_signal = None
         sys.unraisablehook = report_unraisable
-        for number, handler in before.items():
-            signal.signal(number, handler)
+        for signum, handler in previous_handlers.items():
+            signal.signal(signum, handler)
 
 
 @contextmanager
 def deferring_signals() -> Iterator[None]:
     """Defer the first signal until the block ends, for work that must not be interrupted halfway."""
-    _state.holding = True
+    _state.is_deferring = True
     try:
         yield
     finally:
-        _state.holding = False
-    if _state.received:
+        _state.is_deferring = False
+    if _state.received_signal:
         raise KeyboardInterrupt
 
 
@@ -80,18 +81,18 @@ def deferring_signals() -> Iterator[None]:
 def cancelling_on_signals(context: Any) -> Iterator[None]:
     """Register a SparkContext so that a signal within the block cancels its jobs."""
 
-    def is_wanted(record: logging.LogRecord) -> bool:
-        return not (_state.received and "py4j" in record.pathname)  # Py4J logs an interrupted call's traceback
+    def should_log(record: logging.LogRecord) -> bool:
+        return not (_state.received_signal and "py4j" in record.pathname)  # Py4J logs an interrupted call's traceback
 
     loggers = [logging.getLogger(), logging.getLogger("py4j.clientserver")]
     _state.contexts.append(context)
     for logger in loggers:
-        logger.addFilter(is_wanted)
+        logger.addFilter(should_log)
     try:
         yield
     finally:
         for logger in loggers:
-            logger.removeFilter(is_wanted)
+            logger.removeFilter(should_log)
         _state.contexts.remove(context)
 
 
@@ -106,22 +107,22 @@ def wait_for_calls(calls: Sequence[Future[None]]) -> None:
         call.result()
 
 
-def _interrupt(number: int, frame: FrameType | None) -> None:
-    if not _state.received:
-        _state.received = number
-        if _state.holding:
+def _interrupt(signum: int, frame: FrameType | None) -> None:
+    if not _state.received_signal:
+        _state.received_signal = signum
+        if _state.is_deferring:
             return
         if _state.contexts:
             reader = frame.f_locals.get("self") if frame else None
-            awaited = [reader] if isinstance(reader, SocketIO) else []
+            pending_sockets = [reader] if isinstance(reader, SocketIO) else []
             # This thread's connection to the JVM may be in the middle of a call.
-            cancel = Thread(target=_cancel_jobs_and_wait, args=(_state.contexts[-1], awaited), daemon=True)
+            cancel = Thread(target=_cancel_jobs_and_wait, args=(_state.contexts[-1], pending_sockets), daemon=True)
             cancel.start()
             cancel.join(_CANCEL_TIMEOUT_SECONDS)
     raise KeyboardInterrupt
 
 
-def _cancel_jobs_and_wait(context: Any, awaited: list[SocketIO]) -> None:
+def _cancel_jobs_and_wait(context: Any, sockets: list[SocketIO]) -> None:
     """Cancel jobs repeatedly until the calls in progress have returned and no task is running.
 
     One cancellation is not enough: a query may be between two jobs, and a cancelled task keeps running for a moment.
@@ -130,12 +131,14 @@ def _cancel_jobs_and_wait(context: Any, awaited: list[SocketIO]) -> None:
     deadline = monotonic() + _CANCEL_TIMEOUT_SECONDS
     with suppress(Exception):  # Spark may be starting, stopping or dead
         tracker = context.statusTracker()
-        ended = set(tracker.getJobIdsForGroup()) - set(tracker.getActiveJobsIds())
+        ended_jobs = set(tracker.getJobIdsForGroup()) - set(tracker.getActiveJobsIds())
         while monotonic() < deadline:
             context.cancelAllJobs()
-            answered = select(awaited, [], [], 0)[0] == awaited and all(call.done() for call in _state.other_calls)
+            all_returned = select(sockets, [], [], 0)[0] == sockets and all(call.done() for call in _state.other_calls)
             sleep(0.05)  # the status tracker lags slightly behind events
-            if answered and not any(_is_running(tracker, job) for job in set(tracker.getJobIdsForGroup()) - ended):
+            if all_returned and not any(
+                _is_running(tracker, job) for job in set(tracker.getJobIdsForGroup()) - ended_jobs
+            ):
                 return
 
 

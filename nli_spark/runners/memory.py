@@ -8,8 +8,8 @@ from typing import NamedTuple
 MB, GB = 2**20, 2**30
 CONTROL_GROUPS = Path("/sys/fs/cgroup")
 # Memory of Spark in local mode: the JVM's off-heap overhead, the Python driver, and each core's Python worker.
-_JVM, _DRIVER, _DRIVER_PER_TEXT, _CORE = 600 * MB, 800 * MB, 1000, 900 * MB
-_MIN_HEAP, _MAX_HEAP = 512 * MB, 4 * GB
+_JVM_BYTES, _DRIVER_BYTES, _DRIVER_BYTES_PER_TEXT, _BYTES_PER_CORE = 600 * MB, 800 * MB, 1000, 900 * MB
+_MIN_HEAP_BYTES, _MAX_HEAP_BYTES = 512 * MB, 4 * GB
 
 
 @dataclass(frozen=True)
@@ -18,34 +18,36 @@ class Footprint:
 
     alone: float  # the main process, when there are no workers
     job: float  # the main process, when there are workers
-    worker: float
+    worker: float  # each worker process
     texts: int
     entries: float  # the number of entries in the feature matrix
     is_shared: bool = True  # whether there is enough work for workers
 
-    def needed(self, workers: int) -> float:
-        return self.alone if workers <= 1 else max(self.alone, self.job + workers * self.worker)
+    def needed(self, n_workers: int) -> float:
+        return self.alone if n_workers <= 1 else max(self.alone, self.job + n_workers * self.worker)
 
     def workers_within(self, memory: float, cores: int) -> int:
         """Return the largest number of workers that fits in `memory`, or 0 if the job does not fit even alone."""
-        upper_limit = cores if self.is_shared else 1
-        return max((count for count in range(1, upper_limit + 1) if self.needed(count) <= memory), default=0)
+        max_workers = cores if self.is_shared else 1
+        return max((count for count in range(1, max_workers + 1) if self.needed(count) <= memory), default=0)
 
 
 class LocalSpark(NamedTuple):
     """A heap size and a number of cores for Spark in local mode."""
 
-    heap: int
+    heap: int  # in bytes
     cores: int
 
     @staticmethod
     def within(memory: float, cores: int) -> "LocalSpark":
         """Return a size that fits in `memory`, or the smallest size if none does."""
-        heap = int(min(max(memory / 4, _MIN_HEAP), _MAX_HEAP))
-        return LocalSpark(heap, int(min(max((memory - heap - _JVM - _DRIVER) // _CORE, 1), cores)))
+        heap = int(min(max(memory / 4, _MIN_HEAP_BYTES), _MAX_HEAP_BYTES))
+        return LocalSpark(
+            heap, int(min(max((memory - heap - _JVM_BYTES - _DRIVER_BYTES) // _BYTES_PER_CORE, 1), cores))
+        )
 
-    def needed(self, texts: int = 0) -> int:
-        return self.heap + _JVM + _DRIVER + texts * _DRIVER_PER_TEXT + self.cores * _CORE
+    def needed(self, n_texts: int = 0) -> int:
+        return self.heap + _JVM_BYTES + _DRIVER_BYTES + n_texts * _DRIVER_BYTES_PER_TEXT + self.cores * _BYTES_PER_CORE
 
 
 class _CgroupFiles(NamedTuple):
@@ -71,24 +73,24 @@ def free_memory() -> int:
 
     free = [psutil.virtual_memory().available]
     for group in _control_groups():
-        for names in _CGROUP_VERSIONS:
+        for files in _CGROUP_VERSIONS:
             with suppress(OSError, ValueError):  # it is absent, or its limit says "max"
                 free.append(
-                    _free_in_cgroup(CONTROL_GROUPS / names.folder / group, names, psutil.Process().memory_info().rss)
+                    _free_in_cgroup(CONTROL_GROUPS / files.folder / group, files, psutil.Process().memory_info().rss)
                 )
-    upper_limit = psutil.Process().rlimit(psutil.RLIMIT_AS)[0] if hasattr(psutil, "RLIMIT_AS") else -1
-    if upper_limit >= 0:
-        free.append(upper_limit - psutil.Process().memory_info().vms)
+    address_space_limit = psutil.Process().rlimit(psutil.RLIMIT_AS)[0] if hasattr(psutil, "RLIMIT_AS") else -1
+    if address_space_limit >= 0:
+        free.append(address_space_limit - psutil.Process().memory_info().vms)
     return max(min(free), 0)
 
 
-def _free_in_cgroup(group: Path, names: _CgroupFiles, own: int) -> int:
+def _free_in_cgroup(group: Path, files: _CgroupFiles, own_bytes: int) -> int:
     """Return the bytes left under a cgroup's limit. Other processes in the group count against that limit too."""
-    limit, used = int((group / names.limit).read_text()), own
+    limit, used = int((group / files.limit).read_text()), own_bytes
     with suppress(OSError):
-        used = int((group / names.usage).read_text())
+        used = int((group / files.usage).read_text())
         statistics = dict(line.split() for line in (group / "memory.stat").read_text().splitlines())
-        used -= sum(int(statistics.get(key, 0)) for key in names.cached)
+        used -= sum(int(statistics.get(key, 0)) for key in files.cached)
     return limit - used
 
 

@@ -12,7 +12,7 @@ from nli_spark.errors import InputError, listing, nearest
 from nli_spark.settings.paths import Place, is_relative
 from nli_spark.settings.study import PLACES, Study, as_list, split_at_commas
 
-Tree = dict[str, Any]
+Tree = dict[str, Any]  # settings as nested dicts, like parsed TOML
 Locate = Callable[[str], Place]
 Names = Mapping[str, Collection[str]]  # the registered stream and format names
 Validated = TypeVar("Validated", bound=BaseModel)
@@ -21,9 +21,9 @@ Validated = TypeVar("Validated", bound=BaseModel)
 def recipe_names(study: Study) -> list[str]:
     """Return the study's recipe names, splitting at commas only if a part is built in, as a path may have commas."""
     names = []
-    for given in dict.fromkeys(study.recipe):
-        parts = [part.strip() for part in given.split(",")]
-        names += parts if set(parts) & set(built_in_recipes()) else [given]
+    for entry in dict.fromkeys(study.recipe):
+        parts = [part.strip() for part in entry.split(",")]
+        names += parts if set(parts) & set(built_in_recipes()) else [entry]
     return names
 
 
@@ -33,20 +33,22 @@ def built_in_recipes() -> list[str]:
 
 
 def read_recipe(name: str, locate: Locate, written: Mapping[str, Tree]) -> Tree:
-    known = built_in_recipes()
+    built_in = built_in_recipes()
     if name in written:
         tree = nest(written[name])
-    elif name in known:
+    elif name in built_in:
         tree = tomllib.loads((files("nli_spark.settings.recipes") / f"{name}.toml").read_text("utf-8"))
     elif locate(name).exists():
         tree = {"name": PurePosixPath(name).stem} | _read_toml(locate(name))
     else:
-        raise InputError(f"There is no recipe {name!r}. Give the path of a TOML file, or one of {listing(known, 20)}.")
+        raise InputError(
+            f"There is no recipe {name!r}. Give the path of a TOML file, or one of {listing(built_in, 20)}."
+        )
     base = tree.pop("extends", None)
     if base is None:
         return {"even_typing": True} | tree
-    if base not in known:
-        raise InputError(f"The recipe {name} extends {base!r}. Name a built-in one: {listing(known, 20)}.")
+    if base not in built_in:
+        raise InputError(f"The recipe {name} extends {base!r}. Name a built-in one: {listing(built_in, 20)}.")
     return changed_recipe(read_recipe(base, locate, {}), tree)
 
 
@@ -58,10 +60,10 @@ def changed_recipe(base: Tree, changes: Tree) -> Tree:
     """
     match changes.get("ensemble"), base.get("features"):
         case {"components": list(components)}, dict(blocks):
-            named = [part.get("features") if isinstance(part, dict) else None for part in components]
-            if all(named):
-                used = [name for names in named for name in split_at_commas(names)]
-                base = base | {"features": {name: keys for name, keys in blocks.items() if name in used}}
+            blocks_by_component = [part.get("features") if isinstance(part, dict) else None for part in components]
+            if all(blocks_by_component):
+                used_blocks = [name for names in blocks_by_component for name in split_at_commas(names)]
+                base = base | {"features": {name: keys for name, keys in blocks.items() if name in used_blocks}}
     return merge(base, changes)
 
 
@@ -69,22 +71,24 @@ def read_study(path: str, locate: Locate) -> Tree:
     """Read a study file, resolving relative paths against its folder so that it runs from any directory."""
     location = locate(path)
 
-    def anchored(value: Any) -> Any:
+    def resolve_paths(value: Any) -> Any:
         if isinstance(value, list):
-            return [anchored(item) for item in value]
+            return [resolve_paths(item) for item in value]
         if isinstance(value, dict) and "path" in value:
-            return value | {"path": anchored(value["path"])}
+            return value | {"path": resolve_paths(value["path"])}
         return str(location.parent / value) if isinstance(value, str) and is_relative(value) else value
 
     tree = _read_toml(location)
-    paths = ["corpus", "test", "split", *PLACES]
+    path_keys = ["corpus", "test", "split", *PLACES]
     if "recipe" in tree:
-        tree["recipe"] = [name if name in built_in_recipes() else anchored(name) for name in as_list(tree["recipe"])]
+        tree["recipe"] = [
+            name if name in built_in_recipes() else resolve_paths(name) for name in as_list(tree["recipe"])
+        ]
     if isinstance(tree.get("protocol"), str):
         tree["protocol"] = {"name": tree["protocol"]}
     if isinstance(tree.get("evaluate"), dict) and "predictions" in tree["evaluate"]:
-        tree["evaluate"]["predictions"] = anchored(tree["evaluate"]["predictions"])
-    return tree | {key: anchored(tree[key]) for key in paths if key in tree}
+        tree["evaluate"]["predictions"] = resolve_paths(tree["evaluate"]["predictions"])
+    return tree | {key: resolve_paths(tree[key]) for key in path_keys if key in tree}
 
 
 def _read_toml(location: Place) -> Tree:
@@ -144,38 +148,42 @@ def validate(
         return model.model_validate(tree, context=names)
     except ValidationError as error:
         # A misspelt key also makes the right one missing: report the cause.
-        first = min(error.errors(), key=lambda problem: problem["type"] != "extra_forbidden")
-    *table, _ = first["loc"]
-    key = ".".join(str(part) for part in first["loc"] if part != "[key]")
-    if first["type"] == "extra_forbidden":
-        known = [*_keys(model), *_keys(beside)] if not table else _keys(_table_at(model, table), table)
-        raise InputError(f"Unknown key {key!r} in {origin}. Did you mean {nearest(key, known)!r}?")
-    if first["type"] == "missing":
+        first_error = min(error.errors(), key=lambda problem: problem["type"] != "extra_forbidden")
+    *table, _ = first_error["loc"]
+    key = ".".join(str(part) for part in first_error["loc"] if part != "[key]")
+    if first_error["type"] == "extra_forbidden":
+        known_keys = (
+            [*_dotted_keys(model), *_dotted_keys(beside)]
+            if not table
+            else _dotted_keys(_section_at(model, table), table)
+        )
+        raise InputError(f"Unknown key {key!r} in {origin}. Did you mean {nearest(key, known_keys)!r}?")
+    if first_error["type"] == "missing":
         raise InputError(f"The key {key!r} is missing from {origin}. Add it.")
-    reason = first["msg"].removeprefix("Value error, ")
-    given = "" if isinstance(first["input"], dict) else f", not {listing([first['input']])}"
-    raise InputError(f"Bad value for {key!r} in {origin}: {reason[0].lower()}{reason[1:]}{given}.")
+    reason = first_error["msg"].removeprefix("Value error, ")
+    bad_value = "" if isinstance(first_error["input"], dict) else f", not {listing([first_error['input']])}"
+    raise InputError(f"Bad value for {key!r} in {origin}: {reason[0].lower()}{reason[1:]}{bad_value}.")
 
 
-def _section(annotation: Any) -> type[BaseModel] | None:
+def _find_section(annotation: Any) -> type[BaseModel] | None:
     """Return the pydantic model in a field's annotation, whether it is bare, optional, or in a list or dict."""
     if isinstance(annotation, type) and issubclass(annotation, BaseModel):
         return annotation
-    return next(filter(None, map(_section, get_args(annotation))), None)
+    return next(filter(None, map(_find_section, get_args(annotation))), None)
 
 
-def _table_at(model: type[BaseModel], path: list[Any]) -> type[BaseModel]:
+def _section_at(model: type[BaseModel], path: list[Any]) -> type[BaseModel]:
     for part in path:
         if part in model.model_fields:
-            model = _section(model.model_fields[part].annotation) or model
+            model = _find_section(model.model_fields[part].annotation) or model
     return model
 
 
-def _keys(model: type[BaseModel], path: list[Any] | None = None) -> Iterator[str]:
+def _dotted_keys(model: type[BaseModel], path: list[Any] | None = None) -> Iterator[str]:
     for name, field in model.model_fields.items():
-        here = [*(path or []), name]
-        yield ".".join(map(str, here))
-        section = _section(field.annotation)
+        key_path = [*(path or []), name]
+        yield ".".join(map(str, key_path))
+        section = _find_section(field.annotation)
         is_one_table = section is field.annotation
         if section and is_one_table:
-            yield from _keys(section, here)
+            yield from _dotted_keys(section, key_path)

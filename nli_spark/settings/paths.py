@@ -19,6 +19,8 @@ def is_relative(path: str) -> bool:
 
 
 class Place(Protocol):
+    """The part of `storage.locations.Location` that is needed to read a settings file."""
+
     @property
     def parent(self) -> "Place": ...
 

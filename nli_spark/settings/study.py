@@ -28,11 +28,13 @@ from nli_spark.errors import listing
 
 # The keys of a study that say where a job writes, or finds what an earlier one wrote.
 PLACES = ["out", "model", "registry", "scratch", "cache"]
-_CUTS = [50, 100, 200, 400]
-_MISSING = r"-1, -99, -100, -999, NA, N/A, #N/A, <NA>, NaN, null, None, \N, ?, -"
+_DEFAULT_CUT_WORDS = [50, 100, 200, 400]
+_MISSING_VALUES = r"-1, -99, -100, -999, NA, N/A, #N/A, <NA>, NaN, null, None, \N, ?, -"
 
 
 class Section(BaseModel):
+    """The base of every table of settings. It is immutable, and rejects unknown keys."""
+
     model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True, allow_inf_nan=False)
 
 
@@ -108,21 +110,24 @@ FieldName = Literal["id", "text", "l1", "author", "prompt", "level", "split", "f
 class FileOptions(Section):
     """Options for reading one source. `[read]` sets them for all sources."""
 
-    format: FormatName = "auto"  #: `auto`, or a named corpus, `table`, `texts` or `annotated`
-    columns: dict[FieldName, str] = {}  #: By field, the column that holds it
+    #: The input format: `auto`, the name of a known corpus, `table`, `texts` or `annotated`
+    format: FormatName = "auto"
+    columns: dict[FieldName, str] = {}  #: Maps each field to the column that holds it
     encoding: str = "utf-8"
     quotes: bool = True  #: Whether a delimited file quotes its cells
-    sheet: str | None = None  #: The sheet of a workbook
+    sheet: str | None = None  #: Which sheet of a workbook to read
     toefl11_texts: Literal["original", "tokenized"] | None = None  #: Which of TOEFL11's two folders to read
     path_pattern: str | None = None
-    markup: Literal["auto", "strip", "keep"] = "auto"  #: What to do with tags in a text
-    remove: Values = []  #: Regular expressions to cut from every text
-    word_breaks: bool = True  #: Set the words of Thai and like scripts apart, and join those that a soft hyphen divides
-    speakers: Names = []  #: The codes of the learners in CHAT files; by default, their roles tell
+    markup: Literal["auto", "strip", "keep"] = "auto"  #: Whether markup tags in a text are stripped or kept
+    remove: Values = []  #: Matches of these regular expressions are removed from every text
+    #: Insert word breaks in Thai and similar scripts, and rejoin words that a soft hyphen divides
+    word_breaks: bool = True
+    #: The speaker codes of the learners in CHAT files. By default, learners are recognised by their roles
+    speakers: Names = []
 
     @field_validator("remove")
     @classmethod
-    def _are_patterns(cls, patterns: list[str]) -> list[str]:
+    def _check_patterns(cls, patterns: list[str]) -> list[str]:
         for pattern in patterns:
             try:
                 re.compile(pattern)
@@ -132,7 +137,7 @@ class FileOptions(Section):
 
     @field_validator("encoding")
     @classmethod
-    def _is_known(cls, name: str) -> str:
+    def _check_encoding(cls, name: str) -> str:
         try:
             "a".encode(name)
         except LookupError:
@@ -141,105 +146,140 @@ class FileOptions(Section):
 
 
 class Reading(FileOptions):
-    driver_mb: NonNegativeFloat = 64  #: On Spark, the executors read an input above this size
-    unrelated_sources: bool = False  #: One author id in two corpora is two people
-    author_ids: Literal["auto", "unique", "per-l1"] = "auto"  #: Whether one id under two L1s is one person or two
-    #: Names that stand for no known author, in any case and any brackets
+    """`[read]`: the file options, and options that apply to all sources together."""
+
+    #: On Spark, an input of more than this many MB is read by the executors instead of the driver
+    driver_mb: NonNegativeFloat = 64
+    unrelated_sources: bool = False  #: Treat the same author id in two corpora as two different people
+    #: Whether an author id that occurs under two L1s means one person or two
+    author_ids: Literal["auto", "unique", "per-l1"] = "auto"
+    #: Author ids that mean the author is unknown. Letter case and surrounding brackets are ignored
     no_author: Names = split_at_commas(
-        f"{_MISSING}, deleted, removed, anonymous, anon, unknown, missing, guest, not reported, not available, n.a."
+        f"{_MISSING_VALUES}, deleted, removed, anonymous, anon, unknown, missing, guest, "
+        "not reported, not available, n.a."
     )
 
 
 class Limits(Section):
-    text_chars: PositiveInt = 1_000_000  #: One text's length
-    nesting: int = Field(default=100, ge=2, le=500)  #: The depth of XML and JSON
-    workbook_mb: PositiveFloat = 500  #: A workbook's unpacked size
-    unpacked_mb: PositiveFloat = 1000  #: The unpacked size of an archive or compressed file
-    copied_ngrams: PositiveInt = 30_000_000  #: Occurrences of recurring n-grams over 30 tokens
-    memory_mb: PositiveFloat | None = None  #: For the local runner; by default, what is free
+    """`[limits]`: upper limits on the size of the input and on memory."""
+
+    text_chars: PositiveInt = 1_000_000  #: The maximum length of one text, in characters
+    nesting: int = Field(default=100, ge=2, le=500)  #: The maximum nesting depth of XML and JSON
+    workbook_mb: PositiveFloat = 500  #: The maximum unpacked size of a workbook, in MB
+    unpacked_mb: PositiveFloat = 1000  #: The maximum unpacked size of an archive or compressed file, in MB
+    #: The maximum number of occurrences of recurring n-grams over 30 tokens long, which come from copied text
+    copied_ngrams: PositiveInt = 30_000_000
+    #: The memory that the local runner may use, in MB. The default is all free memory
+    memory_mb: PositiveFloat | None = None
 
 
 class L1(Section):
-    map: bool = True  #: Give each language one name
-    merge: dict[str, str] = {}  #: New names for L1s, by their old ones
-    #: Labels that mean no L1
-    missing: Names = split_at_commas(_MISSING)
+    """`[l1]`: how L1 labels are normalised."""
+
+    map: bool = True  #: Map the different names and codes of a language to one name
+    merge: dict[str, str] = {}  #: Maps old L1 names to new ones. L1s that get the same name are merged
+    #: Labels that mean the L1 is unknown
+    missing: Names = split_at_commas(_MISSING_VALUES)
 
 
 class Filters(Section):
+    """`[filter]`: which texts are kept, merged or sampled."""
+
     labels: Names = []
-    where: dict[str, Values] = {}  #: By column, the values to keep, or bounds such as `">=30"`
-    merge_pairs: bool = False  #: Merge all texts in random pairs of one L1
-    merge_under: PositiveInt | None = None  #: Merge only those under so many words
-    chunk_words: NonNegativeInt | None = None  #: Join each author's texts into chunks of about so many words
-    min_words: NonNegativeInt = 0  #: The shortest text to keep
-    max_words: PositiveInt | None = None  #: The longest text to keep
-    min_per_l1: NonNegativeInt = 0  #: The fewest essays that an L1 needs
-    sample: PositiveInt | None = None  #: Draw so many essays of each L1
-    balance: bool = False  #: Draw as many of each L1 as the smallest has
+    where: dict[str, Values] = {}  #: Maps each column to the values to keep, or to bounds such as `">=30"`
+    merge_pairs: bool = False  #: Merge all texts in random pairs that have the same L1
+    merge_under: PositiveInt | None = None  #: Merge in pairs only the texts of fewer than this many words
+    chunk_words: NonNegativeInt | None = None  #: Join each author's texts into chunks of about this many words
+    min_words: NonNegativeInt = 0  #: Drop texts of fewer than this many words
+    max_words: PositiveInt | None = None  #: Drop texts of more than this many words
+    min_per_l1: NonNegativeInt = 0  #: Drop L1s that have fewer than this many essays
+    sample: PositiveInt | None = None  #: Sample this many essays of each L1
+    balance: bool = False  #: Downsample every L1 to the size of the smallest
 
 
 class Source(FileOptions):
-    path: str = Field(min_length=1)  #: A file, folder or URI
-    name: str | None = Field(default=None, min_length=1)  #: Its name in outputs
-    label: str | None = Field(default=None, min_length=1)  #: The L1 of all its essays
-    filter: Filters = Filters()  #: Any keys of `filter`, for this corpus alone
+    """One corpus under `corpus` or `test`, with its own file options and filters."""
+
+    path: str = Field(min_length=1)  #: The file, folder or URI to read
+    name: str | None = Field(default=None, min_length=1)  #: The name of this corpus in outputs
+    label: str | None = Field(default=None, min_length=1)  #: The L1 to give every essay in this corpus
+    filter: Filters = Filters()  #: Any keys of `filter`, applied to this corpus alone
 
 
 Sources = Annotated[list[Source], BeforeValidator(_as_sources)]
 
 
 class Protocol(Section):
+    """`[protocol]`: how an evaluation splits the corpus into training and test sets."""
+
     name: ProtocolName = "auto"
     # Bykh & Meurers 2012, section 3: ten samples of 70 training and 25 test essays per L1.
-    splits: PositiveInt = 10  #: For `random` and `share`
-    train_size: PositiveInt = 70  #: Essays of each L1, for `random`
-    test_size: PositiveInt = 25  #: Essays of each L1, for `random`
-    test_share: float = Field(default=25 / 95, gt=0, lt=1)  #: For `share`
-    folds: int = Field(default=5, ge=2)  #: For `kfold` and `prompt`
-    score: Literal["test", "dev"] = "test"  #: The side that `split` scores
+    splits: PositiveInt = 10  #: The number of splits, for the protocols `random` and `share`
+    train_size: PositiveInt = 70  #: The number of training essays of each L1, for the protocol `random`
+    test_size: PositiveInt = 25  #: The number of test essays of each L1, for the protocol `random`
+    #: The fraction of each L1 that is tested, for the protocol `share`
+    test_share: float = Field(default=25 / 95, gt=0, lt=1)
+    folds: int = Field(default=5, ge=2)  #: The number of folds, for the protocols `kfold` and `prompt`
+    score: Literal["test", "dev"] = "test"  #: Which set the protocol `split` scores
 
 
 class Ngrams(Section):
+    """`[ngrams]`: which recurring n-grams the `ngrams` job mines."""
+
     stream: StreamName = "word"
     min_df: PositiveInt = 2
     max_n: PositiveInt | None = None
 
     @model_validator(mode="after")
-    def _is_bounded(self) -> Self:
+    def _check_bounded(self) -> Self:
         if self.min_df == 1 and self.max_n is None:
             raise ValueError("min_df = 1 keeps every passage of every text, so set max_n too")
         return self
 
 
 class Mining(Section):
+    """`[mining]`: how n-gram mining runs on Spark."""
+
     # One task needs about 120 bytes for each occurrence.
-    finish_below: NonNegativeInt = 1_000_000  #: On Spark, a level with fewer occurrences goes to one task
+    #: On Spark, one task finishes the mining once the n-grams of a length have fewer occurrences than this
+    finish_below: NonNegativeInt = 1_000_000
 
 
 class Fitting(Section):
+    """`[fitting]`: how classifiers are fitted on Spark."""
+
     engine: Literal["auto", "liblinear", "spark-ml"] = "auto"
-    broadcast_mb: PositiveFloat = 800  #: A larger matrix stays on the executors
+    #: A feature matrix of up to this many MB is broadcast. A larger one stays partitioned on the executors
+    broadcast_mb: PositiveFloat = 800
 
 
 class SweepSettings(Section):
+    """`[sweep]`: the streams and n-gram lengths that `sweep` compares."""
+
     streams: Annotated[list[StreamName], BeforeValidator(split_at_commas)] = []
     max_n: PositiveInt = 10
-    every_length: bool = False  #: Take the first split to its longest n-gram
-    single_n: bool = True  #: Fit each n alone, as well as [1, n]
+    every_length: bool = False  #: On the first split, continue past `max_n` up to the longest recurring n-gram
+    single_n: bool = True  #: Fit the n-grams of each length n alone, as well as those of lengths 1 to n
 
 
 class Annotate(Section):
-    layers: Annotated[list[LayerName], BeforeValidator(split_at_commas)] = []  #: The layers to make; by default, all
+    """`[annotate]`: settings for the `annotate` and `train-annotator` jobs."""
+
+    #: The annotation layers to produce. The default is all
+    layers: Annotated[list[LayerName], BeforeValidator(split_at_commas)] = []
     conllu: bool = False
-    iterations: PositiveInt = 5  #: For `train-annotator`
+    iterations: PositiveInt = 5  #: The number of training iterations in `train-annotator`
 
 
 class AnnotatorChoice(Section):
-    kind: Literal["auto", "spacy", "spark-nlp", "conllu"] = "auto"  #: `auto` is the corpus's, or else spaCy
-    model: str | None = None  #: A pipeline's name or folder; by default `en_core_web_sm`
-    language: str = Field(default="en", pattern="^[a-z]{2,3}$")  #: Spark NLP's; a spaCy pipeline knows its own
-    pretokenized: bool = False  #: Keep the given sentences and tokens
+    """A recipe's `[annotator]`: which pipeline tags and parses the texts."""
+
+    #: The annotator to use. `auto` uses the corpus's own annotation, or else spaCy
+    kind: Literal["auto", "spacy", "spark-nlp", "conllu"] = "auto"
+    model: str | None = None  #: The name or folder of the pipeline. The default is `en_core_web_sm`
+    #: The language code for Spark NLP. A spaCy pipeline knows its own language
+    language: str = Field(default="en", pattern="^[a-z]{2,3}$")
+    pretokenized: bool = False  #: Keep the input's own sentence and token boundaries
 
     @property
     def is_open(self) -> bool:
@@ -247,10 +287,14 @@ class AnnotatorChoice(Section):
 
 
 class Train(Section):
-    include_test: bool = False  #: Learn from rows whose split is `test` too
+    """`[train]`: settings for the `train` job."""
+
+    include_test: bool = False  #: Also train on rows whose split is `test`
 
 
 class Predict(Section):
+    """`[predict]`: settings for the `predict` job."""
+
     explain: bool = False
     explained_texts: PositiveInt = 50  #: How many texts the page of `--explain` shows
     against: str | None = None
@@ -259,76 +303,100 @@ class Predict(Section):
 
 
 class Evaluate(Section):
+    """`[evaluate]`: what `evaluate` scores, and which extra experiments it runs."""
+
     by: Literal["text", "author"] = "text"
     predictions: Values = []
     topic_control: bool = False
     unseen_l1s: bool = False
     learning_curve: bool = False
     cut_texts: bool = False
-    #: The lengths for `cut_texts`, in words
-    cut_to: Annotated[list[PositiveInt], BeforeValidator(split_at_commas), Field(min_length=1)] = _CUTS
+    #: The lengths, in words, to which `cut_texts` truncates the texts
+    cut_to: Annotated[list[PositiveInt], BeforeValidator(split_at_commas), Field(min_length=1)] = _DEFAULT_CUT_WORDS
 
 
 class EvidenceSettings(Section):
+    """`[evidence]`: which items are tested for over-use and under-use, and at what level."""
+
     stream: str = Field(default="word", min_length=1)
     items: Values = []  #: N-grams of your own choice, which are adjusted for multiple testing separately
     max_n: PositiveInt = 4
-    min_authors: int = Field(default=5, ge=2)  #: The fewest authors that an n-gram needs
+    min_authors: int = Field(default=5, ge=2)  #: Test only the n-grams that at least this many authors use
     q: float = Field(default=0.05, gt=0, lt=1)  #: The false discovery rate
-    most: PositiveInt = 300  #: How many of each L1's strongest n-grams to look at
-    include_test: bool = False  #: Count test rows too
+    most: PositiveInt = 300  #: The maximum number of n-grams to examine for each L1, strongest first
+    include_test: bool = False  #: Also count rows whose split is `test`
 
 
 class ConcordanceSettings(Section):
-    query: str = ""  #: The last argument of `concordance`
+    """`[concordance]`: what to search for, and how many lines to print."""
+
+    query: str = ""  #: What to search for. It is the last argument of `concordance`
     stream: str | None = Field(default=None, min_length=1)
     lines: NonNegativeInt = 20
 
 
 class Weights(Section):
+    """`[weights]`: how many of a model's features are listed."""
+
     most: PositiveInt = 10
 
 
 class ProfileSettings(Section):
-    include_test: bool = False  #: Measure test rows too
+    """`[profile]`: settings for the `profile` job."""
+
+    include_test: bool = False  #: Also measure rows whose split is `test`
 
 
 class Select(Section):
-    test_share: float = Field(default=0.15, gt=0, lt=1)  #: Of the authors, where there is no split
-    dev_share: float = Field(default=0.15, gt=0, lt=1)  #: The same for the development rows
+    """`[select]`: how many authors are held out while a recipe is selected."""
+
+    #: The fraction of authors held out for testing, if the corpus has no split
+    test_share: float = Field(default=0.15, gt=0, lt=1)
+    #: The fraction of authors held out for development, if the corpus has no `dev` split
+    dev_share: float = Field(default=0.15, gt=0, lt=1)
 
 
 class Retrain(Section):
+    """`[retrain]`: how a candidate model is compared with the one that is being served."""
+
     held_out: float | None = Field(default=None, gt=0, lt=1)  # default: the registry's, or 0.15 if new
     margin: float = Field(default=0.02, ge=0, lt=1)
     force: bool = False
 
 
 class Rollback(Section):
+    """`[rollback]`: which version of a registry to serve again."""
+
     to: str | None = None
 
 
 class Prune(Section):
+    """`[prune]`: how many model versions and days of cache entries to keep."""
+
     keep: NonNegativeInt = 5
     cache_days: NonNegativeFloat | None = None
 
 
 class Serve(Section):
+    """`[serve]`: the HTTP server's address, pages and request limits."""
+
     results: str | None = Field(default=None, min_length=1)
     host: str = Field(default="127.0.0.1", min_length=1)
     port: int = Field(default=8000, ge=0, le=65535)
     public_url: str | None = Field(default=None, pattern=r"^https?://[^/?#@\s]+(/[^?#\s]*)?$")
     pages: bool = True
     log_level: Literal["debug", "info", "warning", "error"] = "info"
-    request_mb: PositiveFloat = 2  #: The size of a request
-    request_seconds: PositiveFloat = 20  #: The time in which a request must arrive
-    queue_mb: PositiveFloat = 16  #: The texts that may wait to be scored, in millions of characters
-    query_seconds: PositiveFloat = 5  #: The time that a query may take
+    request_mb: PositiveFloat = 2  #: The maximum size of a request, in MB
+    request_seconds: PositiveFloat = 20  #: The maximum time for a request to arrive, in seconds
+    queue_mb: PositiveFloat = 16  #: The maximum amount of text waiting to be scored, in millions of characters
+    query_seconds: PositiveFloat = 5  #: The maximum time that a query may take, in seconds
 
 
 class Mlflow(Section):
+    """`[mlflow]`: where runs are logged in MLflow."""
+
     uri: str | None = Field(default=None, min_length=1)
-    experiment: str = Field(default="nli-spark", min_length=1)  #: Its name in MLflow
+    experiment: str = Field(default="nli-spark", min_length=1)  #: The name of the MLflow experiment to log to
 
 
 class Decision(Section):
@@ -345,8 +413,10 @@ class Decision(Section):
 
 
 class Study(Decision):
-    title: str = ""  #: Heads the report and its figures
-    corpus: Sources = []  #: Paths, or tables with the keys under Corpora
+    """All the settings of a job, apart from those of its recipes."""
+
+    title: str = ""  #: The title of the report and its figures
+    corpus: Sources = []  #: The corpora to read, as paths or as tables with the keys listed under Corpora
     test: Sources = []
     out: str | None = Field(default=None, min_length=1)
     model: str | None = Field(default=None, min_length=1)
@@ -358,7 +428,7 @@ class Study(Decision):
     runner: Literal["auto", "local", "spark"] = "auto"
     recipe: Values = []
     stream: StreamName | None = None
-    weighting: Weighting | None = None  #: Sets the weighting of every block
+    weighting: Weighting | None = None  #: Sets the weighting of every feature block
     language_model: str | None = Field(default=None, min_length=1)
     controls: Controls = ["prompt", "level", "length"]
     #: [Safeguards](../leaks.md#turning-a-safeguard-off) to turn off

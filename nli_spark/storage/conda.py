@@ -19,12 +19,14 @@ def install(specs: list[str], prefix: Path, remedy: str) -> None:
 
     cache = home() / "conda"  # rattler's default cache is in ~/.cache, which may not be accessible
 
-    async def work() -> None:
-        machine = rattler.VirtualPackage.detect()
-        records = await rattler.solve(CHANNELS, specs, rattler.Gateway(cache / "index"), virtual_packages=machine)
+    async def solve_and_install() -> None:
+        virtual_packages = rattler.VirtualPackage.detect()
+        records = await rattler.solve(
+            CHANNELS, specs, rattler.Gateway(cache / "index"), virtual_packages=virtual_packages
+        )
         await rattler.install(records, target_prefix=prefix, cache_dir=cache / "packages", show_progress=False)
 
-    _fetch(work(), specs[0], remedy)
+    _fetch(solve_and_install(), specs[0], remedy)
 
 
 def unpack(spec: str, folder: Path, remedy: str) -> None:
@@ -32,18 +34,18 @@ def unpack(spec: str, folder: Path, remedy: str) -> None:
     from rattler import Client, Gateway
     from rattler.package_streaming import download_and_extract
 
-    async def work() -> None:
-        found = await Gateway(folder / ".index").query(CHANNELS, ["noarch"], [spec], recursive=False)
-        newest = max((record for records in found for record in records), key=lambda record: record.version)
+    async def download() -> None:
+        results = await Gateway(folder / ".index").query(CHANNELS, ["noarch"], [spec], recursive=False)
+        newest = max((record for records in results for record in records), key=lambda record: record.version)
         await download_and_extract(Client(), newest.url, folder, newest.sha256)
 
-    _fetch(work(), spec, remedy)
+    _fetch(download(), spec, remedy)
 
 
-def _fetch(work: Coroutine[Any, Any, None], spec: str, remedy: str) -> None:
+def _fetch(coroutine: Coroutine[Any, Any, None], spec: str, remedy: str) -> None:
     progress.stage(f"Fetching {spec} from conda-forge")
     try:
         with ThreadPoolExecutor(1) as thread:  # a notebook's own thread already runs an event loop
-            thread.submit(asyncio.run, work).result()
+            thread.submit(asyncio.run, coroutine).result()
     except Exception as error:  # rattler's errors share no base class
         raise InputError(f"Could not fetch {spec} from conda-forge ({error}). {remedy}") from None

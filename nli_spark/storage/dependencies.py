@@ -12,5 +12,5 @@ def installed_dependencies(extras: Sequence[str] = ()) -> dict[str, str | None]:
     with suppress(metadata.PackageNotFoundError):
         declared = [requirement.partition(";") for requirement in metadata.requires("nli-spark") or []]
         names = [re.split(r"[^\w.-]", name)[0] for name, _, condition in declared if condition.strip() in conditions]
-        return {name: next((found.version for found in metadata.distributions(name=name)), None) for name in names}
+        return {name: next((dist.version for dist in metadata.distributions(name=name)), None) for name in names}
     return {}

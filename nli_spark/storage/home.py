@@ -15,8 +15,8 @@ _REMEDY = "Set NLI_SPARK_HOME to a folder that you can write in."
 
 
 def home() -> Path:
-    if chosen := os.environ.get("NLI_SPARK_HOME"):
-        return Path(chosen)
+    if configured_home := os.environ.get("NLI_SPARK_HOME"):
+        return Path(configured_home)
     try:
         return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "nli-spark"
     except RuntimeError:

@@ -148,6 +148,8 @@ class Location(ABC):
 
 
 class LocalLocation(Location):
+    """A file or folder on this machine's file system."""
+
     is_local = True
 
     def __init__(self, path: Path) -> None:
@@ -187,7 +189,7 @@ class LocalLocation(Location):
         return self.path.stat().st_size
 
     def files(self) -> dict[str, int]:
-        return dict(sorted(_sizes_below(self.path, "", {self.path.resolve()}))) if self.is_dir() else {}
+        return dict(sorted(_walk_file_sizes(self.path, "", {self.path.resolve()}))) if self.is_dir() else {}
 
     def names(self) -> list[str]:
         return sorted(entry.name for entry in self.path.iterdir()) if self.is_dir() else []
@@ -253,7 +255,7 @@ class LocalLocation(Location):
             self.path.rmdir()
 
 
-def _sizes_below(folder: Path, prefix: str, ancestors: set[Path]) -> Iterator[tuple[str, int]]:
+def _walk_file_sizes(folder: Path, prefix: str, ancestors: set[Path]) -> Iterator[tuple[str, int]]:
     for entry in list(os.scandir(folder)):
         with suppress(FileNotFoundError):  # another run may be deleting files from a shared cache
             if entry.is_file():
@@ -261,4 +263,4 @@ def _sizes_below(folder: Path, prefix: str, ancestors: set[Path]) -> Iterator[tu
             elif entry.is_dir():
                 real = Path(entry).resolve()
                 if real not in ancestors:  # a symbolic link may form a cycle
-                    yield from _sizes_below(real, f"{prefix}{entry.name}/", ancestors | {real})
+                    yield from _walk_file_sizes(real, f"{prefix}{entry.name}/", ancestors | {real})

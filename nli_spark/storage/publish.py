@@ -44,7 +44,7 @@ def publish_folder(
     """
     _check_folder(target, overwrite)
     _check_inputs_are_not_overwritten(inputs, target, marker)
-    with _staging(target) as staging:
+    with _staging_folder(target) as staging:
         draft = Draft(staging)
         yield draft
         _check_folder(target, overwrite)
@@ -62,14 +62,14 @@ def publish_file(target: Location, *, overwrite: bool) -> Iterator[Location]:
     if target.is_dir():
         raise InputError(f"{target} is a folder, and this output is one file. Give a file name.")
 
-    def require_free() -> None:
+    def require_may_write() -> None:
         if target.exists() and not overwrite:
             raise InputError(f"{target} exists already. Choose another path, or pass --overwrite.")
 
-    require_free()
-    with _staging(target.parent) as staging:
+    require_may_write()
+    with _staging_folder(target.parent) as staging:
         yield staging / "file"
-        require_free()  # another run may have written it meanwhile
+        require_may_write()  # another run may have written it meanwhile
         (staging / "file").move_to(target)
 
 
@@ -82,53 +82,53 @@ def _check_folder(target: Location, overwrite: bool) -> None:
 
 def _check_inputs_are_not_overwritten(inputs: Sequence[Location], target: Location, marker: str) -> None:
     """Raise an InputError if overwriting the target would delete one of the job's inputs."""
-    inside = [source for source in inputs if target.holds(source)]
-    if inside:
-        replaced = [target / name for name in _listed_in(target / marker, set(target.files()))]
-        if lost := [source for source in inside if any(map(source.holds, replaced))]:
+    inputs_in_target = [source for source in inputs if target.holds(source)]
+    if inputs_in_target:
+        replaced = [target / name for name in _files_in_marker(target / marker, set(target.files()))]
+        if lost := [source for source in inputs_in_target if any(map(source.holds, replaced))]:
             raise InputError(f"--overwrite would delete {lost[0]}, which this job reads. Write somewhere else.")
 
 
 @contextmanager
-def _staging(target: Location) -> Iterator[Location]:
+def _staging_folder(target: Location) -> Iterator[Location]:
     """Yield a hidden staging folder on the target's file system. A failure leaves no new folder behind."""
-    absent = list(takewhile(lambda folder: not folder.exists(), target.upwards()))
+    missing_folders = list(takewhile(lambda folder: not folder.exists(), target.upwards()))
     # A local folder is moved by one rename. On an object store, the parent may be a bucket root that we may not use.
-    home = absent[-1].parent if absent and target.is_local else target
-    staging = home / f"{STAGING_PREFIX}{uuid4().hex}"
+    parent = missing_folders[-1].parent if missing_folders and target.is_local else target
+    staging = parent / f"{STAGING_PREFIX}{uuid4().hex}"
     try:
         staging.make_folder()
     except OSError as error:
-        raise InputError(f"Cannot write in {home} ({error.strerror}). Choose another path.") from None
+        raise InputError(f"Cannot write in {parent} ({error.strerror}). Choose another path.") from None
     try:
         yield staging
     finally:
         staging.remove()
         if not target.is_local:
-            for folder in absent:
+            for folder in missing_folders:
                 folder.remove_if_empty()
 
 
 def _move_files(draft: Draft, names: list[str], target: Location, marker: str) -> None:
-    present = set(target.files())
-    ours = _listed_in(target / marker, present)
-    wanted = {marker, *names, *(folder for name in names for folder in _folders_above(name))}
-    if foreign := sorted((present - ours) & wanted):
+    existing = set(target.files())
+    old_files = _files_in_marker(target / marker, existing)
+    new_paths = {marker, *names, *(folder for name in names for folder in _parent_folders(name))}
+    if foreign := sorted((existing - old_files) & new_paths):
         raise InputError(
             f"{target} holds {listing(foreign)}, which nli-spark has no record of writing. "
             "Move that away, or choose another path."
         )
-    if ours.intersection(names):
+    if old_files.intersection(names):
         # The old result is about to be partly overwritten: mark it incomplete, and list both sets of files as ours.
-        draft.write("interim", json_bytes({"complete": False, "files": sorted(ours.union(names))}))
+        draft.write("interim", json_bytes({"complete": False, "files": sorted(old_files.union(names))}))
         (draft.folder / "interim").move_to(target / marker)
         # Other programs read every part of a Parquet folder that has `_SUCCESS`. They must not mix old and new parts.
-        success_files = set(filter(_is_success_file, ours))
-        _remove_files([*success_files, *(ours - wanted - success_files)], target)
-        ours &= wanted
+        success_files = set(filter(_is_success_file, old_files))
+        _remove_files([*success_files, *(old_files - new_paths - success_files)], target)
+        old_files &= new_paths
     for name in [*sorted(names, key=_is_success_file), marker]:
         (draft.folder / name).move_to(target / name)
-    _remove_files(sorted(ours - wanted), target)
+    _remove_files(sorted(old_files - new_paths), target)
 
 
 def _is_success_file(name: str) -> bool:
@@ -138,24 +138,24 @@ def _is_success_file(name: str) -> bool:
 def _remove_files(names: list[str], target: Location) -> None:
     for name in names:
         (target / name).remove()
-        for folder in _folders_above(name):
+        for folder in _parent_folders(name):
             (target / folder).remove_if_empty()
 
 
-def _listed_in(marker: Location, present: set[str]) -> set[str]:
+def _files_in_marker(marker: Location, existing: set[str]) -> set[str]:
     """Return the names of the marker and of the files that it lists.
 
-    Only names in `present` count, so a path with `..` cannot reach outside the folder.
+    Only names in `existing` count, so a path with `..` cannot reach outside the folder.
     """
-    if marker.name not in present:
+    if marker.name not in existing:
         return set()
     try:
         record = json.loads(marker.read_bytes())
-        return {marker.name} | present.intersection(record["files"]) if "complete" in record else set()
+        return {marker.name} | existing.intersection(record["files"]) if "complete" in record else set()
     except (ValueError, KeyError, TypeError):
         return set()
 
 
-def _folders_above(name: str) -> Iterator[str]:
+def _parent_folders(name: str) -> Iterator[str]:
     while name := posixpath.dirname(name):
         yield name

@@ -21,8 +21,8 @@ def write_folder(table: pa.Table, folder: Location, bytes_per_group: int = 2**25
     if ML_VECTOR in table.schema.types:  # Spark needs this metadata to tell a vector from a plain struct
         table = table.replace_schema_metadata({_SPARK_SCHEMA_KEY: json.dumps(_as_spark_type(pa.struct(table.schema)))})
     file = pa.BufferOutputStream()
-    rows = 1 + len(table) * bytes_per_group // (1 + table.nbytes)
-    pq.write_table(table, file, row_group_size=rows, use_dictionary=["features.values.list.element"])
+    rows_per_group = 1 + len(table) * bytes_per_group // (1 + table.nbytes)
+    pq.write_table(table, file, row_group_size=rows_per_group, use_dictionary=["features.values.list.element"])
     (folder / "part-00000.parquet").write_bytes(file.getvalue())
     (folder / "_SUCCESS").write_bytes(b"")
 
@@ -56,15 +56,15 @@ def is_part(name: str) -> bool:
     return name.startswith("part-") and name.endswith(".parquet")
 
 
-def _as_spark_type(kind: pa.DataType, *, is_vector: bool = True) -> Any:
-    if kind == ML_VECTOR and is_vector:
-        return {"type": "udt", **_VECTOR_CLASSES, "sqlType": _as_spark_type(kind, is_vector=False)}
-    if pa.types.is_struct(kind):
+def _as_spark_type(arrow_type: pa.DataType, *, is_vector: bool = True) -> Any:
+    if arrow_type == ML_VECTOR and is_vector:
+        return {"type": "udt", **_VECTOR_CLASSES, "sqlType": _as_spark_type(arrow_type, is_vector=False)}
+    if pa.types.is_struct(arrow_type):
         fields = [
             {"name": field.name, "type": _as_spark_type(field.type), "nullable": field.nullable, "metadata": {}}
-            for field in kind
+            for field in arrow_type
         ]
         return {"type": "struct", "fields": fields}
-    if pa.types.is_list(kind):
-        return {"type": "array", "elementType": _as_spark_type(kind.value_type), "containsNull": False}
-    return _SPARK_TYPES[kind]
+    if pa.types.is_list(arrow_type):
+        return {"type": "array", "elementType": _as_spark_type(arrow_type.value_type), "containsNull": False}
+    return _SPARK_TYPES[arrow_type]

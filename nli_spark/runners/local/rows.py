@@ -25,13 +25,15 @@ from nli_spark.runners.interface import (
 from nli_spark.runners.local.workers import Workers
 
 _LARGE_TYPES = {pa.string(): pa.large_string(), pa.binary(): pa.large_binary()}
-_FIRST_BATCH = 16
+_FIRST_BATCH_SIZE = 16
 # After this long, a function's speed is known well enough to tell whether worker processes would be faster.
 _TRIAL_SECONDS = 0.2
 
 
 @dataclass(frozen=True)
 class LocalRows(Rows):
+    """Rows in an in-memory Arrow table, with the worker processes that `map` may use."""
+
     table: pa.Table
     workers: Workers = field(default_factory=Workers)
 
@@ -42,26 +44,26 @@ class LocalRows(Rows):
         """
         batches = self._batches(per_call)
         results: list[pa.RecordBatch] = []
-        left = len(self.table)
-        began = monotonic()
+        rows_left = len(self.table)
+        map_start = monotonic()
         for batch in batches:
-            started = monotonic()
+            batch_start = monotonic()
             results.append(function(batch))
             now = monotonic()
-            left -= len(batch)
-            is_timed = len(results) > 1 and now - began > _TRIAL_SECONDS  # the first call also fills caches
-            if is_timed and self.workers.are_worth((now - started) * left / len(batch)):
+            rows_left -= len(batch)
+            is_timed = len(results) > 1 and now - map_start > _TRIAL_SECONDS  # the first call also fills caches
+            if is_timed and self.workers.are_worth((now - batch_start) * rows_left / len(batch)):
                 results += self.workers.run(function, batches)
         return replace(self, table=pa.Table.from_batches(results, schema))
 
-    def _batches(self, per_call: int) -> Iterator[pa.RecordBatch]:
+    def _batches(self, batch_size: int) -> Iterator[pa.RecordBatch]:
         """Yield batches, which start small if there are workers, so that the function can be timed.
 
         Each is a copy, because a slice would be pickled together with its whole table.
         """
         is_single_process = self.workers.count == 1
-        max_size = per_call if is_single_process else min(per_call, math.ceil(len(self.table) / 8))
-        size = max_size if is_single_process else min(max_size, _FIRST_BATCH)
+        max_size = batch_size if is_single_process else min(batch_size, math.ceil(len(self.table) / 8))
+        size = max_size if is_single_process else min(max_size, _FIRST_BATCH_SIZE)
         start = 0
         while start < len(self.table):
             for chunk in split_by_bytes(self.table.slice(start, size)):
@@ -70,12 +72,12 @@ class LocalRows(Rows):
             size = min(max_size, 2 * size)
 
     def map_ranges(
-        self, column: str, count: int, function: RangeFunction, schema: pa.Schema, parts: int = 0
+        self, column: str, n_values: int, function: RangeFunction, schema: pa.Schema, n_partitions: int = 0
     ) -> LocalRows:
         rows = self.table.filter(self.table[column].is_valid()) if self.table[column].null_count else self.table
         return replace(self, table=pa.Table.from_batches(function(rows) if len(rows) else [], schema))
 
-    def in_order(self, column: str, count: int, parts: int = 0) -> LocalRows:
+    def in_order(self, column: str, n_values: int, n_partitions: int = 0) -> LocalRows:
         return replace(self, table=_take(self.table, np.argsort(self.table[column].to_numpy(), kind="stable")))
 
     def select(self, *columns: str, **renamed: str) -> LocalRows:
@@ -86,24 +88,24 @@ class LocalRows(Rows):
         right = other.collect() if isinstance(other, Rows) else other
         match_index = pc.index_in(self.table[key], right[key].cast(self.table[key].type).combine_chunks())
         table = self.table.filter(match_index.is_valid()) if match_index.null_count else self.table
-        added = _take(right.drop_columns(key), match_index.drop_null().to_numpy())
-        for name in added.column_names:
-            table = table.append_column(name, added[name])
+        right_columns = _take(right.drop_columns(key), match_index.drop_null().to_numpy())
+        for name in right_columns.column_names:
+            table = table.append_column(name, right_columns[name])
         return replace(self, table=table)
 
     def union(self, *others: Rows) -> LocalRows:
         tables = [self.table, *(other.collect() for other in others)]
         return replace(self, table=pa.concat_tables(tables, promote_options="default"))
 
-    def sum_by(self, key: str, value: str, at_least: int = 0) -> pa.Table:
+    def sum_by(self, key: str, value: str, min_sum: int = 0) -> pa.Table:
         sums = self.table.group_by(key).aggregate([(value, "sum")]).rename_columns({f"{value}_sum": value})
-        return sums.filter(pc.field(value) >= at_least)
+        return sums.filter(pc.field(value) >= min_sum)
 
     def total(self, function: Callable[[pa.RecordBatch], Any]) -> Any:
         return sum(map(function, self.table.to_batches()))
 
-    def array_sum(self, function: ArrayFunction, given: np.ndarray) -> np.ndarray:
-        return function(self.table.to_batches(), given)
+    def array_sum(self, function: ArrayFunction, array: np.ndarray) -> np.ndarray:
+        return function(self.table.to_batches(), array)
 
     def sharing(self, value: Result) -> AbstractContextManager[Callable[[], Result]]:
         return nullcontext(lambda: value)
@@ -117,8 +119,8 @@ class LocalRows(Rows):
     def collect(self) -> pa.Table:
         return self.table
 
-    def head(self, count: int) -> pa.Table:
-        return self.table[:count]
+    def head(self, n_rows: int) -> pa.Table:
+        return self.table[:n_rows]
 
     def each(self) -> Iterator[dict[str, Any]]:
         return (row for batch in self.table.to_batches(DOCUMENTS_PER_CALL) for row in batch.to_pylist())
@@ -131,7 +133,7 @@ def _take(table: pa.Table, rows: np.ndarray) -> pa.Table:
     """
     if table.nbytes < 2**31 - 1:
         return table.take(rows)
-    wide = pa.schema(column.with_type(_LARGE_TYPES.get(column.type, column.type)) for column in table.schema)
-    whole = table.cast(wide).combine_chunks()
+    large_schema = pa.schema(column.with_type(_LARGE_TYPES.get(column.type, column.type)) for column in table.schema)
+    combined = table.cast(large_schema).combine_chunks()
     parts = np.array_split(rows, math.ceil(table.nbytes / 2**26))
-    return pa.concat_tables(whole.take(part).cast(table.schema) for part in parts)
+    return pa.concat_tables(combined.take(part).cast(table.schema) for part in parts)

@@ -34,11 +34,13 @@ from nli_spark.storage.locations import LocalLocation, Location
 
 # The rough training speed of any classifier, used to decide whether the workers are worth starting.
 _ENTRIES_PER_SECOND = 3_500_000
-_FEW_ENTRIES = 10_000_000
+_MAX_SINGLE_THREAD_ENTRIES = 10_000_000
 
 
 @dataclass
 class LocalRunner(Runner):
+    """Runs a job in this process and its worker processes, without Spark."""
+
     workers: Workers
     name = "local"
 
@@ -47,14 +49,14 @@ class LocalRunner(Runner):
         return self.workers.count
 
     def read(self, root: Location, sizes: dict[str, int], parser: Parser) -> Rows:
-        def parsed() -> Iterator[dict[str, Any]]:
+        def parse_files() -> Iterator[dict[str, Any]]:
             for name in sizes:
                 with parser.naming(name):
                     yield from parser.whole(name, (root / name).read_bytes())
 
-        return self.rows(pa.Table.from_batches(in_batches(parsed(), parser.schema), parser.schema))
+        return self.rows(pa.Table.from_batches(in_batches(parse_files(), parser.schema), parser.schema))
 
-    def keeps(self, size: float) -> bool:
+    def keeps(self, n_bytes: float) -> bool:
         return True
 
     def rows(self, table: pa.Table) -> Rows:
@@ -78,19 +80,21 @@ class LocalRunner(Runner):
         groups = [group for file in files for group in read_groups(file, schema, keys)]
         return self.rows(pa.concat_tables([schema.empty_table(), *groups]))
 
-    def mine(self, documents: Rows, length: int, recurrence: Recurrence) -> Mined:
-        found = pa.Table.from_batches(found_rows(recurrence.levels(unigram_candidates(documents.collect()))), FOUND)
-        return Mined(LocalRows(found), LocalRows(found), found.select(TOTALS).drop_null().to_pylist())
+    def mine(self, documents: Rows, n_tokens: int, recurrence: Recurrence) -> Mined:
+        mined = pa.Table.from_batches(found_rows(recurrence.levels(unigram_candidates(documents.collect()))), FOUND)
+        return Mined(LocalRows(mined), LocalRows(mined), mined.select(TOTALS).drop_null().to_pylist())
 
     def shares_matrix(self, megabytes: float) -> bool:
         return True
 
-    def run_tasks(self, what: str, work: Callable[[Task], Result], tasks: Sequence[Task], entries: int) -> list[Result]:
+    def run_tasks(
+        self, description: str, work: Callable[[Task], Result], tasks: Sequence[Task], n_entries: int
+    ) -> list[Result]:
         results: list[Result] = []
-        use_workers = len(tasks) > 1 and self.workers.are_worth(entries / _ENTRIES_PER_SECOND)
+        use_workers = len(tasks) > 1 and self.workers.are_worth(n_entries / _ENTRIES_PER_SECOND)
         # On small matrices, the threads of NumPy's and SciPy's BLAS mostly wait for each other.
-        threads = None if use_workers or entries > _FEW_ENTRIES else 1
-        with progress.counting(what, len(tasks), lambda: len(results)), threadpool_limits(threads, "blas"):
+        threads = None if use_workers or n_entries > _MAX_SINGLE_THREAD_ENTRIES else 1
+        with progress.counting(description, len(tasks), lambda: len(results)), threadpool_limits(threads, "blas"):
             results.extend(self.workers.run(work, tasks) if use_workers else map(work, tasks))
         return results
 

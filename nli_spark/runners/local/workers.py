@@ -31,13 +31,15 @@ from nli_spark.runners.interface import Result, Task
 
 _SECONDS_TO_START = 1.5
 _SECONDS_TO_HAND_OVER = 0.2
-_ONE_THREAD = dict.fromkeys(
+_SINGLE_THREAD_ENV = dict.fromkeys(
     ["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"], "1"
 )
 
 
 @dataclass
 class Workers:
+    """A pool of worker processes, which are started when they are first needed."""
+
     count: int = 1
     scratch: str | None = None
     _processes: list[Any] = field(default_factory=list)
@@ -53,15 +55,15 @@ class Workers:
         if self.count == 1 or self._processes:
             return
         context = get_context("loky")
-        self._idle: SimpleQueue[Connection] = SimpleQueue()
+        self._idle_pipes: SimpleQueue[Connection] = SimpleQueue()
         for _ in range(self.count):
-            ours, theirs = context.Pipe()
-            with theirs:  # only the worker keeps this end, so the pipe closes if it dies
-                arguments = (theirs, os.getpid(), modules)
-                process = context.Process(target=_serve, args=arguments, env=_ONE_THREAD, daemon=True)
+            parent_end, worker_end = context.Pipe()
+            with worker_end:  # only the worker keeps this end, so the pipe closes if it dies
+                arguments = (worker_end, os.getpid(), modules)
+                process = context.Process(target=_serve, args=arguments, env=_SINGLE_THREAD_ENV, daemon=True)
                 process.start()
             self._processes.append(process)
-            self._idle.put(ours)
+            self._idle_pipes.put(parent_end)
 
     def stop(self) -> None:
         for process in self._processes:
@@ -78,7 +80,7 @@ class Workers:
         `work` may be large, so it is passed through a file, which each worker reads once.
         """
         self.start()
-        with self._folder() as folder:
+        with self._temporary_folder() as folder:
             file = Path(folder, "work")
             with file.open("wb") as output:
                 cloudpickle.dump(work, output)
@@ -89,19 +91,19 @@ class Workers:
 
     def _run_on_worker(self, file: Path, task: Any) -> Any:
         request = cloudpickle.dumps((file, task))
-        pipe = self._idle.get()
+        pipe = self._idle_pipes.get()
         try:
             pipe.send_bytes(request)
             outcome, trace = pipe.recv()
         except (EOFError, OSError):
             raise BrokenProcessPool("A worker was killed, perhaps for want of memory.") from None
         finally:
-            self._idle.put(pipe)
+            self._idle_pipes.put(pipe)
         if trace:
             raise outcome from RuntimeError(f"In a worker:\n{trace}")
         return outcome
 
-    def _folder(self) -> tempfile.TemporaryDirectory[str]:
+    def _temporary_folder(self) -> tempfile.TemporaryDirectory[str]:
         try:
             Path(self.scratch or ".").mkdir(parents=True, exist_ok=True)
             return tempfile.TemporaryDirectory(prefix="nli-spark-", dir=self.scratch)
@@ -124,16 +126,16 @@ def _load_work(file: Path) -> Callable[[Any], Any]:
         return pickle.load(stream)
 
 
-def _serve(pipe: Connection, parent: int, modules: tuple[str, ...]) -> None:
+def _serve(pipe: Connection, parent_pid: int, modules: tuple[str, ...]) -> None:
     """Run a worker's request loop. It leaves Ctrl-C to the parent, and exits with the parent even if that is killed."""
 
-    def watch() -> None:
-        while os.getppid() == parent:
+    def exit_with_parent() -> None:
+        while os.getppid() == parent_pid:
             sleep(0.5)
         os._exit(1)
 
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    Thread(target=watch, daemon=True).start()
+    Thread(target=exit_with_parent, daemon=True).start()
     for name in modules:
         with suppress(ImportError):  # the task that needs the module will report the error
             import_module(name)

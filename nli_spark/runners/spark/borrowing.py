@@ -6,24 +6,24 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager
 from threading import RLock
 
 _lock = RLock()
-_users: Counter[Hashable] = Counter()
-_changes: dict[Hashable, ExitStack] = {}
+_reference_counts: Counter[Hashable] = Counter()
+_undo_stacks: dict[Hashable, ExitStack] = {}
 
 
 @contextmanager
 def reference_counted_change(key: Hashable, change: Callable[[], AbstractContextManager[None]]) -> Iterator[None]:
     """Apply `change` when the first thread enters a block with this key, and undo it when the last one leaves."""
     with _lock:
-        if not _users[key]:
+        if not _reference_counts[key]:
             stack = ExitStack()
             stack.enter_context(change())
-            _changes[key] = stack
-        _users[key] += 1
+            _undo_stacks[key] = stack
+        _reference_counts[key] += 1
     try:
         yield
     finally:
         with _lock:
-            _users[key] -= 1
-            if not _users[key]:
-                del _users[key]
-                _changes.pop(key).close()
+            _reference_counts[key] -= 1
+            if not _reference_counts[key]:
+                del _reference_counts[key]
+                _undo_stacks.pop(key).close()

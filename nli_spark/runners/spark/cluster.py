@@ -31,12 +31,12 @@ _REMEDY = (
     "Ship an environment (`nli-spark pack-env`, then `spark-submit.sh --env FILE`), or set spark.pyspark.python to "
     "one that every machine has."
 )
-_PACKAGE = Path(__file__).parents[2]
+_PACKAGE_FOLDER = Path(__file__).parents[2]
 _MAX_PROBED_CORES = 10_000
 _MAX_DYNAMIC_CORES = 200  # Spark's own default number of shuffle partitions
-_prepared: set[str] = set()
+_prepared_applications: set[str] = set()
 
-Answer = TypeVar("Answer")
+Result = TypeVar("Result")
 
 
 def application_id(spark: SparkSession) -> str:
@@ -49,60 +49,72 @@ def usable_cores(spark: SparkSession) -> int:
     Those are counted because Spark requests executors only while tasks are waiting.
     """
     if is_connect(spark):
-        present = spark.range(_MAX_PROBED_CORES).selectExpr("spark_partition_id()").distinct().count()
+        current_cores = spark.range(_MAX_PROBED_CORES).selectExpr("spark_partition_id()").distinct().count()
     else:
-        present = spark.sparkContext.defaultParallelism
+        current_cores = spark.sparkContext.defaultParallelism
     if str(setting(spark, "spark.dynamicAllocation.enabled")).lower() != "true":
-        return present
-    executors = int(setting(spark, "spark.dynamicAllocation.maxExecutors") or _MAX_DYNAMIC_CORES)
-    return max(present, min(executors * int(setting(spark, "spark.executor.cores") or 1), _MAX_DYNAMIC_CORES))
+        return current_cores
+    max_executors = int(setting(spark, "spark.dynamicAllocation.maxExecutors") or _MAX_DYNAMIC_CORES)
+    return max(current_cores, min(max_executors * int(setting(spark, "spark.executor.cores") or 1), _MAX_DYNAMIC_CORES))
 
 
 def package_archive() -> Path:
     """Return this package as a zip file. Its name includes a hash of its contents, so runs can share it."""
     buffer = io.BytesIO()
     with zipfile.ZipFile(buffer, "w") as archive:
-        for path in sorted([_PACKAGE, *_PACKAGE.rglob("*")]):
+        for path in sorted([_PACKAGE_FOLDER, *_PACKAGE_FOLDER.rglob("*")]):
             if "__pycache__" in path.parts:
                 continue
-            name = path.relative_to(_PACKAGE.parent).as_posix()
+            name = path.relative_to(_PACKAGE_FOLDER.parent).as_posix()
             if path.is_dir():
                 archive.writestr(zipfile.ZipInfo(f"{name}/"), b"")
             else:
                 archive.writestr(zipfile.ZipInfo(name), path.read_bytes())
         # A driver that runs from this zip file reads the executors' dependencies from this metadata.
-        for found in islice(distributions(name="nli-spark"), 1):
-            text = found.read_text("METADATA") or found.read_text("PKG-INFO") or ""
-            archive.writestr(zipfile.ZipInfo(f"nli_spark-{found.version}.dist-info/METADATA"), text)
+        for distribution in islice(distributions(name="nli-spark"), 1):
+            text = distribution.read_text("METADATA") or distribution.read_text("PKG-INFO") or ""
+            archive.writestr(zipfile.ZipInfo(f"nli_spark-{distribution.version}.dist-info/METADATA"), text)
     digest = hashlib.sha256(buffer.getvalue()).hexdigest()[:16]
     return ensure_cached_file(f"packages/nli_spark-{digest}.zip", lambda file: file.write_bytes(buffer.getvalue()))
 
 
 def prepare_executors(spark: SparkSession, journal: Journal) -> None:
     """Ship this package to a cluster's executors and check their dependencies, once for each application."""
-    if not on_a_cluster(spark) or application_id(spark) in _prepared:
+    if not on_a_cluster(spark) or application_id(spark) in _prepared_applications:
         return
     progress.stage("Checking the executors")
-    if _PACKAGE.is_dir():  # otherwise it is a zip file that spark-submit has shipped
+    if _PACKAGE_FOLDER.is_dir():  # otherwise it is a zip file that spark-submit has shipped
         if is_connect(spark):
             _send_package(spark)
         else:
             spark.sparkContext.addPyFile(str(package_archive()))
 
-    ours = {package: number for package, number in installed_dependencies().items() if package != "pyspark"}
+    driver_versions = {
+        package: version for package, version in installed_dependencies().items() if package != "pyspark"
+    }
 
-    def versions() -> dict[str, str]:
+    def installed_versions() -> dict[str, str]:
         from importlib import metadata
 
-        return {package: found.version for package in ours for found in list(metadata.distributions(name=package))[:1]}
+        return {
+            package: dist.version
+            for package in driver_versions
+            for dist in list(metadata.distributions(name=package))[:1]
+        }
 
-    answers = _ask_executors(spark, versions)
-    if missing := [package for package in ours if any(package not in found for found in answers)]:
-        raise InputError(f"The executors' Python ({_python(spark)}) lacks {listing(missing, 12)}. {_remedy(spark)}")
-    theirs = {pair for found in answers for pair in found.items()}
-    if other := sorted(f"{package} {number}" for package, number in theirs if number != ours[package]):
-        journal.warn(f"Executors have other versions than the driver, which can change results: {listing(other)}.")
-    _prepared.add(application_id(spark))
+    versions_by_task = _run_on_executors(spark, installed_versions)
+    if missing := [
+        package for package in driver_versions if any(package not in versions for versions in versions_by_task)
+    ]:
+        raise InputError(
+            f"The executors' Python ({_executor_python(spark)}) lacks {listing(missing, 12)}. {_remedy(spark)}"
+        )
+    executor_versions = {pair for versions in versions_by_task for pair in versions.items()}
+    if mismatched := sorted(
+        f"{package} {version}" for package, version in executor_versions if version != driver_versions[package]
+    ):
+        journal.warn(f"Executors have other versions than the driver, which can change results: {listing(mismatched)}.")
+    _prepared_applications.add(application_id(spark))
 
 
 def _send_package(spark: SparkSession) -> None:
@@ -127,48 +139,53 @@ def _send_package(spark: SparkSession) -> None:
 
     with if_allowed("addArtifacts"):
         spark.addArtifacts(str(package_archive()), pyfile=True)
-    theirs = set(_ask_executors(spark, checksum))
-    if theirs != {checksum()}:
+    executor_checksums = set(_run_on_executors(spark, checksum))
+    if executor_checksums != {checksum()}:
         raise InputError(
             f"This Spark session did not take nli-spark by addArtifacts, and its Python has "
-            f"{'none' if None in theirs else 'another version'}. Install this very version in the server's "
+            f"{'none' if None in executor_checksums else 'another version'}. Install this very version in the server's "
             "environment, with pip's --no-deps."
         )
 
 
-def require_shared(spark: SparkSession, location: Location, what: str) -> None:
+def require_shared(spark: SparkSession, location: Location, description: str) -> None:
     """Raise an InputError if a cluster's executors cannot see a local path, which every machine must have mounted."""
     if location.is_local and on_a_cluster(spark):
         path = location.uri.removeprefix("file:")
-        if not all(_ask_executors(spark, lambda: os.access(path, os.F_OK))):
+        if not all(_run_on_executors(spark, lambda: os.access(path, os.F_OK))):
             raise InputError(
-                f"The executors cannot see {what} at {location}. Use a URI that all machines share, such as hdfs://."
+                f"The executors cannot see {description} at {location}. "
+                "Use a URI that all machines share, such as hdfs://."
             )
 
 
-def _ask_executors(spark: SparkSession, question: Callable[[], Answer]) -> list[Answer]:
-    """Run `question` in one task for each core, and return the answers.
+def _run_on_executors(spark: SparkSession, function: Callable[[], Result]) -> list[Result]:
+    """Run `function` in one task for each core, and return the results.
 
     It must be a nested function or a lambda, which is pickled by value and so needs no import of this package.
     """
     from pyspark.sql.functions import udf
 
-    tasks = None if is_connect(spark) else spark.sparkContext.defaultParallelism
-    ask = udf(lambda _: json.dumps(question()), "string", useArrow=False)
+    n_tasks = None if is_connect(spark) else spark.sparkContext.defaultParallelism
+    call = udf(lambda _: json.dumps(function()), "string", useArrow=False)
     try:
-        return [json.loads(row[0]) for row in spark.range(tasks or 2, numPartitions=tasks).select(ask("id")).collect()]
+        return [
+            json.loads(row[0]) for row in spark.range(n_tasks or 2, numPartitions=n_tasks).select(call("id")).collect()
+        ]
     except Exception as error:
-        if found := re.search(r"Python in worker has different version:? \(?(\d+)[., ]+(\d+)", str(error)):
-            ours = f"{sys.version_info.major}.{sys.version_info.minor}"
-            theirs = f"{found[1]}.{found[2]}"
-            remedy = f"Use Python {theirs} here." if is_connect(spark) else _REMEDY
-            raise InputError(f"Executors run Python {theirs}, and the driver {ours}. {remedy}") from None
+        if match := re.search(r"Python in worker has different version:? \(?(\d+)[., ]+(\d+)", str(error)):
+            driver_version = f"{sys.version_info.major}.{sys.version_info.minor}"
+            executor_version = f"{match[1]}.{match[2]}"
+            remedy = f"Use Python {executor_version} here." if is_connect(spark) else _REMEDY
+            raise InputError(
+                f"Executors run Python {executor_version}, and the driver {driver_version}. {remedy}"
+            ) from None
         if re.search("Cannot run program|Error from python worker|PYTHON_DAEMON", str(error)):
-            raise InputError(f"The executors cannot start {_python(spark)}. {_remedy(spark)}") from None
+            raise InputError(f"The executors cannot start {_executor_python(spark)}. {_remedy(spark)}") from None
         raise
 
 
-def _python(spark: SparkSession) -> str:
+def _executor_python(spark: SparkSession) -> str:
     return "the server's Python" if is_connect(spark) else spark.sparkContext.pythonExec
 
 

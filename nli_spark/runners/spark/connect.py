@@ -46,8 +46,10 @@ class ConnectRunner(SparkRunner):
     def write(self, *outputs: tuple[Rows, Location]) -> None:
         self._client.write(*outputs)
 
-    def run_tasks(self, what: str, work: Callable[[Task], Result], tasks: Sequence[Task], entries: int) -> list[Result]:
-        return self._client.run_tasks(what, work, tasks, entries)
+    def run_tasks(
+        self, description: str, work: Callable[[Task], Result], tasks: Sequence[Task], n_entries: int
+    ) -> list[Result]:
+        return self._client.run_tasks(description, work, tasks, n_entries)
 
     def cache_folder(self) -> Location:
         return self._client.cache_folder()

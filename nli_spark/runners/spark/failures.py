@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from nli_spark.errors import InputError
 
 # In order of preference: running out of memory or disk, a Python worker's exception, and the JVM's root cause.
-_CAUSES = [
+_CAUSE_PATTERNS = [
     r"^.*?(OutOfMemoryError.*|No space left on device.*)",
     r"^((?:\w+\.)*\w+(?:Error|Exception): .+)(?:\n*\Z|\n+\s*at org\.apache\.spark\.api\.python)",
     r"^(?:Caused by)?: (.+)",
@@ -25,8 +25,8 @@ class SparkError(RuntimeError):
 
 def cause_in(text: str) -> str:
     """Extract the most informative line from the text of a Spark error."""
-    found = next(filter(None, (re.findall(pattern, text, re.MULTILINE) for pattern in _CAUSES)), None)
-    line = found[-1] if found else text.strip().partition("\n")[0]
+    matches = next(filter(None, (re.findall(pattern, text, re.MULTILINE) for pattern in _CAUSE_PATTERNS)), None)
+    line = matches[-1] if matches else text.strip().partition("\n")[0]
     return re.sub(r"^(?:[a-z]\w*\.)+(?=[A-Z])", "", line)[:_MAX_MESSAGE_LENGTH]
 
 

@@ -22,7 +22,7 @@ from nli_spark.runners.spark.failures import cause_in
 from nli_spark.storage.locations import Contents, Location, write_contents
 
 # A write that fails if the object exists. The s3a connector has it from Hadoop 3.4.2 on.
-_IF_ABSENT = "fs.option.create.conditional.overwrite"
+_CONDITIONAL_WRITE = "fs.option.create.conditional.overwrite"
 Method = TypeVar("Method", bound=Callable[..., Any])
 
 
@@ -40,6 +40,8 @@ def _as_os_error(method: Method) -> Method:
 
 
 class HadoopLocation(Location):
+    """A file or folder at a Hadoop URI, such as `hdfs://` or `s3a://`."""
+
     is_local = False
 
     def __init__(self, uri: str, spark: SparkSession, file_system: Any = None) -> None:
@@ -92,9 +94,9 @@ class HadoopLocation(Location):
             return {}
         root = self._fs.makeQualified(self._path).toUri().getPath()
         sizes = {}
-        found = self._fs.listFiles(self._path, True)
-        while found.hasNext():
-            status = found.next()
+        statuses = self._fs.listFiles(self._path, True)
+        while statuses.hasNext():
+            status = statuses.next()
             sizes[posixpath.relpath(status.getPath().toUri().getPath(), root)] = status.getLen()
         return dict(sorted(sizes.items()))
 
@@ -144,12 +146,12 @@ class HadoopLocation(Location):
 
     @property
     def is_created_atomically(self) -> bool:
-        return self.uri.startswith("hdfs:") or self._fs.hasPathCapability(self._path, _IF_ABSENT)
+        return self.uri.startswith("hdfs:") or self._fs.hasPathCapability(self._path, _CONDITIONAL_WRITE)
 
     @_as_os_error
     def move_if_absent(self, target: Location) -> bool:
         target.parent.make_folder()
-        if self._fs.hasPathCapability(self._path, _IF_ABSENT):
+        if self._fs.hasPathCapability(self._path, _CONDITIONAL_WRITE):
             return self._put_if_absent(target)
         moved = not target.exists() and self._fs.rename(self._path, self._hadoop_path(target.uri))
         if not moved and not target.exists():
@@ -159,7 +161,7 @@ class HadoopLocation(Location):
     def _put_if_absent(self, target: Location) -> bool:
         data = self.read_bytes()
         try:
-            stream = self._fs.createFile(self._hadoop_path(target.uri)).must(_IF_ABSENT, True).build()
+            stream = self._fs.createFile(self._hadoop_path(target.uri)).must(_CONDITIONAL_WRITE, True).build()
             stream.write(data)
             stream.close()
         except (Py4JJavaError, PySparkException):
@@ -181,10 +183,12 @@ class HadoopLocation(Location):
 
 
 class _HadoopInputStream(io.RawIOBase):
+    """A seekable Python stream that reads from a Hadoop input stream in the JVM."""
+
     def __init__(self, stream: Any, size: int, jvm: Any) -> None:
         self._stream = stream
         self._size = size
-        self._helper = getattr(jvm, "org.apache.commons.io.IOUtils")
+        self._io_utils = getattr(jvm, "org.apache.commons.io.IOUtils")
 
     def readable(self) -> bool:
         return True
@@ -193,15 +197,15 @@ class _HadoopInputStream(io.RawIOBase):
         return True
 
     def readinto(self, buffer: Any) -> int:
-        data = self._helper.toByteArray(self._stream, min(len(buffer), self._size - self._stream.getPos()))
+        data = self._io_utils.toByteArray(self._stream, min(len(buffer), self._size - self._stream.getPos()))
         buffer[: len(data)] = data
         return len(data)
 
     def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
         origin = {io.SEEK_SET: 0, io.SEEK_CUR: self._stream.getPos(), io.SEEK_END: self._size}[whence]
-        place = min(max(0, origin + offset), self._size)
-        self._stream.seek(place)
-        return place
+        position = min(max(0, origin + offset), self._size)
+        self._stream.seek(position)
+        return position
 
     def close(self) -> None:
         if not self.closed:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from nli_spark.errors import InputError
 
-_ONLY_A_CLIENT = (
+_CLIENT_ONLY_MESSAGE = (
     "This PySpark is only a client, such as databricks-connect or pyspark-client, and cannot start Spark. Pass your "
     "session to the Python API, use --runner local, or set SPARK_HOME."
 )
@@ -26,7 +26,7 @@ def spark_home() -> Path:
     try:
         return Path(_find_spark_home())
     except SystemExit:
-        raise InputError(_ONLY_A_CLIENT) from None
+        raise InputError(_CLIENT_ONLY_MESSAGE) from None
 
 
 def require_launcher() -> None:
@@ -35,9 +35,11 @@ def require_launcher() -> None:
     Some packages provide PySpark's modules, and even a `spark-submit`, but not Spark itself.
     """
     if not (spark_home() / "bin" / "spark-class").exists():
-        chosen = os.environ.get("SPARK_HOME")
+        configured_home = os.environ.get("SPARK_HOME")
         raise InputError(
-            f"SPARK_HOME is {chosen}, which has no Spark. Correct or unset it." if chosen else _ONLY_A_CLIENT
+            f"SPARK_HOME is {configured_home}, which has no Spark. Correct or unset it."
+            if configured_home
+            else _CLIENT_ONLY_MESSAGE
         )
 
 

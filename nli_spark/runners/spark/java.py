@@ -27,15 +27,15 @@ def ensure_java() -> None:
 
 def _is_supported(java: Path) -> bool:
     try:
-        answer = subprocess.run([java, "-version"], capture_output=True, text=True, check=False)
+        result = subprocess.run([java, "-version"], capture_output=True, text=True, check=False)
     except OSError:
         return False
-    version = re.search(r'version "(?:1\.)?(\d+)', answer.stderr)
-    return version is not None and int(version[1]) in _supported_javas()
+    version = re.search(r'version "(?:1\.)?(\d+)', result.stderr)
+    return version is not None and int(version[1]) in _supported_java_versions()
 
 
-def _supported_javas() -> list[int]:
-    spark = release(installed().spark)
-    if spark < (4, 0):
+def _supported_java_versions() -> list[int]:
+    spark_version = release(installed().spark)
+    if spark_version < (4, 0):
         return [8, 11, 17]
-    return [17, 18, 19, 20, 21] if spark < (4, 2) else [17, 18, 19, 20, 21, 25]
+    return [17, 18, 19, 20, 21] if spark_version < (4, 2) else [17, 18, 19, 20, 21, 25]

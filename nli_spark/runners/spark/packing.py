@@ -14,7 +14,7 @@ from nli_spark.storage.locations import LocalLocation
 from nli_spark.storage.publish import publish_file
 
 # Spark provides the first two, and this package is shipped with each job.
-_LEFT_OUT = ("pyspark", "py4j", "nli_spark", "__editable__")
+_EXCLUDED_PREFIXES = ("pyspark", "py4j", "nli_spark", "__editable__")
 
 
 def pack_environment(out: str, *, overwrite: bool) -> None:
@@ -29,17 +29,17 @@ def _pack(target: Path) -> None:
 
     That interpreter runs from any folder, unlike a virtual environment's.
     """
-    python = f"{sys.version_info.major}.{sys.version_info.minor}"
+    version = f"{sys.version_info.major}.{sys.version_info.minor}"
     remedy = "Pack the environment with conda-pack instead."
     interpreter = ensure_downloaded(
-        f"python-{python}", lambda folder: conda.install([f"python={python}"], folder, remedy)
+        f"python-{version}", lambda folder: conda.install([f"python={version}"], folder, remedy)
     )
-    site = f"lib/python{python}/site-packages"
+    site_packages = f"lib/python{version}/site-packages"
     progress.stage(f"Packing {sys.prefix}")
     with tarfile.open(target, "w:gz", compresslevel=1) as archive:
         for name in ("bin", "lib"):
-            archive.add(interpreter / name, name, filter=lambda entry: None if entry.name == site else entry)
+            archive.add(interpreter / name, name, filter=lambda entry: None if entry.name == site_packages else entry)
         for folder in sorted({Path(sysconfig.get_path(kind)).resolve() for kind in ("purelib", "platlib")}):
             for entry in sorted(folder.iterdir()):
-                if not entry.name.startswith(_LEFT_OUT):
-                    archive.add(entry.resolve(), f"{site}/{entry.name}")
+                if not entry.name.startswith(_EXCLUDED_PREFIXES):
+                    archive.add(entry.resolve(), f"{site_packages}/{entry.name}")

@@ -25,7 +25,7 @@ _REFUSAL = re.compile(
 
 
 @contextmanager
-def if_allowed(what: str) -> Iterator[None]:
+def if_allowed(operation: str) -> Iterator[None]:
     """Skip the rest of the block if the session refuses an operation in it. Any other failure is raised.
 
     Use this only for operations that no result depends on.
@@ -35,18 +35,18 @@ def if_allowed(what: str) -> Iterator[None]:
     except Exception as error:
         if not (reason := _refusal_reason(error)):
             raise
-        progress.detail(f"Doing without {what}, which the session refuses ({reason})")
+        progress.detail(f"Doing without {operation}, which the session refuses ({reason})")
 
 
 @contextmanager
-def required(what: str) -> Iterator[None]:
-    """Raise an InputError that names `what` if the session refuses an operation in the block."""
+def required(operation: str) -> Iterator[None]:
+    """Raise an InputError that names `operation` if the session refuses an operation in the block."""
     try:
         yield
     except Exception as error:
         if not (reason := _refusal_reason(error)):
             raise
-        raise InputError(f"This Spark session refuses {what} ({reason}). {WITHOUT_THE_SESSION}") from None
+        raise InputError(f"This Spark session refuses {operation} ({reason}). {WITHOUT_THE_SESSION}") from None
 
 
 def setting(spark: SparkSession, key: str) -> str | None:
@@ -58,5 +58,5 @@ def setting(spark: SparkSession, key: str) -> str | None:
 
 def _refusal_reason(error: Exception) -> str | None:
     # A Py4J error is never a refusal, and cannot be converted to text if the JVM has stopped.
-    found = None if type(error).__module__.startswith("py4j") else _REFUSAL.match(str(error))
-    return found[1] or found[2] if found else None
+    match = None if type(error).__module__.startswith("py4j") else _REFUSAL.match(str(error))
+    return match[1] or match[2] if match else None

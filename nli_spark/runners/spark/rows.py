@@ -35,8 +35,9 @@ from nli_spark.runners.spark.workspace import Workspace
 Step = Callable[[Iterable[pa.RecordBatch]], Iterable[pa.RecordBatch]]
 # A table of more bytes is joined by a shuffle, since a broadcast one takes several times its size in every heap.
 _MAX_BROADCAST_BYTES = 2**26
-_TOTAL = pa.schema([("total", pa.binary())])
-_PIECES = pa.schema([("piece", pa.int32()), ("task", pa.int32()), ("cells", pa.binary())])
+_TOTAL_SCHEMA = pa.schema([("total", pa.binary())])
+# A large array is summed in pieces, which are consecutive slices of its cells.
+_PIECES_SCHEMA = pa.schema([("piece", pa.int32()), ("task", pa.int32()), ("cells", pa.binary())])
 _CELLS_PER_PIECE = 2**18
 # Partial sums of up to this many bytes in total are added on the driver, which saves a shuffle.
 MOST_COLLECTED = 2**27
@@ -49,7 +50,7 @@ class SparkRows(Rows):
     workspace: Workspace
     source: DataFrame
     steps: tuple[Step, ...] = ()
-    schema: pa.Schema | None = None
+    schema: pa.Schema | None = None  # the schema of the last step's output
 
     @cached_property
     def frame(self) -> DataFrame:
@@ -64,27 +65,28 @@ class SparkRows(Rows):
         return SparkRows(self.workspace, self.source, (*self.steps, step), schema)
 
     def of(self, frame: DataFrame) -> SparkRows:
+        """Wrap another DataFrame as rows in the same workspace."""
         return SparkRows(self.workspace, frame)
 
     def map(self, function: BatchFunction, schema: pa.Schema, per_call: int = DOCUMENTS_PER_CALL) -> SparkRows:
-        return self.then(partial(_each_batch, function, per_call), schema)
+        return self.then(partial(_apply_to_batches, function, per_call), schema)
 
     def map_partitions(self, function: RangeFunction, schema: pa.Schema) -> SparkRows:
-        return self.then(partial(_whole_partition, function), schema)
+        return self.then(partial(_apply_to_partition, function), schema)
 
     def map_ranges(
-        self, column: str, count: int, function: RangeFunction, schema: pa.Schema, parts: int = 0
+        self, column: str, n_values: int, function: RangeFunction, schema: pa.Schema, n_partitions: int = 0
     ) -> SparkRows:
-        return self.of(self._by_range(column, count, parts)).map_partitions(function, schema)
+        return self.of(self._partition_by_range(column, n_values, n_partitions)).map_partitions(function, schema)
 
-    def in_order(self, column: str, count: int, parts: int = 0) -> SparkRows:
-        return self.of(self._by_range(column, count, parts).sortWithinPartitions(column))
+    def in_order(self, column: str, n_values: int, n_partitions: int = 0) -> SparkRows:
+        return self.of(self._partition_by_range(column, n_values, n_partitions).sortWithinPartitions(column))
 
-    def _by_range(self, column: str, count: int, parts: int) -> DataFrame:
+    def _partition_by_range(self, column: str, n_values: int, n_partitions: int) -> DataFrame:
         """Partition by equal ranges of the column. Its bounds are known, so `repartitionByRange` need not sample it."""
-        parts = parts or self.workspace.partitions
-        part = (F.col(column).cast("long") * parts / max(count, 1)).cast("int")
-        return to_partitions(self.frame.where(F.col(column).isNotNull()), parts, part)
+        n_partitions = n_partitions or self.workspace.partitions
+        partition_id = (F.col(column).cast("long") * n_partitions / max(n_values, 1)).cast("int")
+        return to_partitions(self.frame.where(F.col(column).isNotNull()), n_partitions, partition_id)
 
     def select(self, *columns: str, **renamed: str) -> SparkRows:
         return self.of(self.frame.select(*columns, *(F.col(old).alias(new) for new, old in renamed.items())))
@@ -101,17 +103,17 @@ class SparkRows(Rows):
         frames = map(_frame, [self, *others])
         return self.of(reduce(lambda left, right: left.unionByName(right, allowMissingColumns=True), frames))
 
-    def sum_by(self, key: str, value: str, at_least: int = 0) -> pa.Table:
-        return to_arrow(self.frame.groupBy(key).agg(F.sum(value).alias(value)).where(F.col(value) >= at_least))
+    def sum_by(self, key: str, value: str, min_sum: int = 0) -> pa.Table:
+        return to_arrow(self.frame.groupBy(key).agg(F.sum(value).alias(value)).where(F.col(value) >= min_sum))
 
     def total(self, function: Callable[[pa.RecordBatch], Any]) -> Any:
         # Fewer tasks give fewer partial sums. But without a byte limit, all of a task's rows could form one batch.
         frame = self.frame.coalesce(self.workspace.cores) if can_limit_batch_bytes(self.workspace.spark) else self.frame
-        sums = self.of(frame).then(partial(_add_up, function), _TOTAL)
+        sums = self.of(frame).then(partial(_sum_batches, function), _TOTAL_SCHEMA)
         return sum(deserialize(sums.collect()["total"]))
 
-    def array_sum(self, function: ArrayFunction, given: np.ndarray) -> np.ndarray:
-        return array_sum(self, function, given)
+    def array_sum(self, function: ArrayFunction, array: np.ndarray) -> np.ndarray:
+        return array_sum(self, function, array)
 
     @contextmanager
     def sharing(self, value: Result) -> Iterator[Callable[[], Result]]:
@@ -122,11 +124,11 @@ class SparkRows(Rows):
         if is_connect(self.workspace.spark):
             yield lambda: value
             return
-        shared = self.workspace.spark.sparkContext.broadcast(value)
+        broadcast = self.workspace.spark.sparkContext.broadcast(value)
         try:
-            yield lambda: shared.value
+            yield lambda: broadcast.value
         finally:
-            shared.destroy()
+            broadcast.destroy()
 
     def keep(self) -> SparkRows:
         return self.of(self.workspace.cut(self.frame))
@@ -144,8 +146,8 @@ class SparkRows(Rows):
     def collect(self) -> pa.Table:
         return to_arrow(self.frame)
 
-    def head(self, count: int) -> pa.Table:
-        return to_arrow(self.frame.limit(count))
+    def head(self, n_rows: int) -> pa.Table:
+        return to_arrow(self.frame.limit(n_rows))
 
     def each(self) -> Iterator[dict[str, Any]]:
         return (row.asDict() for row in self.frame.toLocalIterator())
@@ -165,64 +167,72 @@ def _spark_schema(schema: pa.Schema) -> StructType:
     if ML_VECTOR in schema.types:
         from pyspark.ml.linalg import VectorUDT
 
-        place = schema.types.index(ML_VECTOR)
-        fields[place] = StructField(fields[place].name, VectorUDT())
+        index = schema.types.index(ML_VECTOR)
+        fields[index] = StructField(fields[index].name, VectorUDT())
     return StructType(fields)
 
 
 def _run_steps(steps: tuple[Step, ...], batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-    return iter(reduce(lambda given, step: step(given), steps, batches))
+    return iter(reduce(lambda inputs, step: step(inputs), steps, batches))
 
 
-def _each_batch(function: BatchFunction, size: int, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+def _apply_to_batches(
+    function: BatchFunction, size: int, batches: Iterable[pa.RecordBatch]
+) -> Iterator[pa.RecordBatch]:
     slices = (batch.slice(start, size) for batch in batches for start in range(0, len(batch), size))
     return (function(chunk) for rows in slices for chunk in split_by_bytes(rows))
 
 
-def _whole_partition(function: RangeFunction, batches: Iterable[pa.RecordBatch]) -> Iterable[pa.RecordBatch]:
+def _apply_to_partition(function: RangeFunction, batches: Iterable[pa.RecordBatch]) -> Iterable[pa.RecordBatch]:
     non_empty = [batch for batch in batches if len(batch)]
     return function(pa.Table.from_batches(non_empty)) if non_empty else []
 
 
-def _add_up(function: Callable[[pa.RecordBatch], Any], batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-    yield pa.RecordBatch.from_arrays([[serialize(sum(map(function, batches)))]], schema=_TOTAL)
+def _sum_batches(
+    function: Callable[[pa.RecordBatch], Any], batches: Iterable[pa.RecordBatch]
+) -> Iterator[pa.RecordBatch]:
+    yield pa.RecordBatch.from_arrays([[serialize(sum(map(function, batches)))]], schema=_TOTAL_SCHEMA)
 
 
-def array_sum(rows: SparkRows, function: ArrayFunction, given: np.ndarray) -> np.ndarray:
+def array_sum(rows: SparkRows, function: ArrayFunction, array: np.ndarray) -> np.ndarray:
     """Implement `Rows.array_sum`. Partial sums are added in task order, so that rounding is reproducible."""
-    tasks, dtype = rows.workspace.cores, given.dtype
-    pieces = list(slices_of(given.size, _CELLS_PER_PIECE))
-    with rows.sharing(given) as shared, rows.workspace.with_large_rows():
-        terms = rows.of(rows.frame.coalesce(tasks)).then(
-            lambda batches: _partial_sum_pieces(function, shared, batches), _PIECES
+    n_tasks, dtype = rows.workspace.cores, array.dtype
+    pieces = list(slices_of(array.size, _CELLS_PER_PIECE))
+    with rows.sharing(array) as get_array, rows.workspace.with_large_rows():
+        partial_sums = rows.of(rows.frame.coalesce(n_tasks)).then(
+            lambda batches: _partial_sum_pieces(function, get_array, batches), _PIECES_SCHEMA
         )
-        if tasks * given.nbytes > MOST_COLLECTED:
-            terms = terms.map_ranges(
-                "piece", len(pieces), lambda chunk: _piece_batches(_sum_by_piece(chunk, dtype)), _PIECES, tasks
+        if n_tasks * array.nbytes > MOST_COLLECTED:
+            partial_sums = partial_sums.map_ranges(
+                "piece", len(pieces), lambda chunk: _piece_batches(_sum_by_piece(chunk, dtype)), _PIECES_SCHEMA, n_tasks
             )
-        collected = terms.collect()
-    total = np.zeros(given.size, dtype)
+        collected = partial_sums.collect()
+    total = np.zeros(array.size, dtype)
     for piece, cells in _sum_by_piece(collected, dtype):
         total[pieces[piece]] = cells
-    return total.reshape(given.shape)
+    return total.reshape(array.shape)
 
 
 def _partial_sum_pieces(
-    function: ArrayFunction, given: Callable[[], np.ndarray], batches: Iterable[pa.RecordBatch]
+    function: ArrayFunction, get_array: Callable[[], np.ndarray], batches: Iterable[pa.RecordBatch]
 ) -> Iterator[pa.RecordBatch]:
-    cells = function(batches, given()).ravel()
+    cells = function(batches, get_array()).ravel()
     return _piece_batches(enumerate(cells[piece] for piece in slices_of(len(cells), _CELLS_PER_PIECE)))
 
 
 def _piece_batches(pieces: Iterable[tuple[int, np.ndarray]]) -> Iterator[pa.RecordBatch]:
     task = TaskContext.get()
     assert task
-    return (pa.record_batch([[piece], [task.partitionId()], [cells.tobytes()]], _PIECES) for piece, cells in pieces)
+    return (
+        pa.record_batch([[piece], [task.partitionId()], [cells.tobytes()]], _PIECES_SCHEMA) for piece, cells in pieces
+    )
 
 
-def _sum_by_piece(terms: pa.Table, dtype: np.dtype) -> Iterator[tuple[int, np.ndarray]]:
-    piece = terms["piece"].to_numpy()
-    order = np.lexsort((terms["task"].to_numpy(), piece))
-    for number in np.unique(piece):
-        addends = (np.frombuffer(terms["cells"][row].as_buffer(), dtype) for row in order[piece[order] == number])
-        yield number, np.asarray(sum(addends))
+def _sum_by_piece(partial_sums: pa.Table, dtype: np.dtype) -> Iterator[tuple[int, np.ndarray]]:
+    piece_ids = partial_sums["piece"].to_numpy()
+    order = np.lexsort((partial_sums["task"].to_numpy(), piece_ids))
+    for piece in np.unique(piece_ids):
+        addends = (
+            np.frombuffer(partial_sums["cells"][row].as_buffer(), dtype) for row in order[piece_ids[order] == piece]
+        )
+        yield piece, np.asarray(sum(addends))

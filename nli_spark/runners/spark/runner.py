@@ -28,11 +28,13 @@ from nli_spark.storage.locations import Location
 
 # Each file that the driver fetches from Hadoop costs several calls into the JVM.
 MOST_REMOTE_FILES = 20
-_DRIVER = LocalRunner(Workers())
+_DRIVER_RUNNER = LocalRunner(Workers())
 
 
 @dataclass
 class SparkRunner(Runner):
+    """Runs a job on a Spark session. Small inputs stay on the driver."""
+
     connection: Connection
     scratch: str | None
     driver_mb: float
@@ -58,11 +60,11 @@ class SparkRunner(Runner):
     def read(self, root: Location, sizes: dict[str, int], parser: Parser) -> Rows:
         is_small = self.keeps(sum(sizes.values())) and (root.is_local or len(sizes) <= MOST_REMOTE_FILES)
         if is_small and self.fitting.engine != "spark-ml":
-            return _DRIVER.read(root, sizes, parser)
+            return _DRIVER_RUNNER.read(root, sizes, parser)
         return read_on_executors(self.workspace, root, sizes, parser)
 
-    def keeps(self, size: float) -> bool:
-        return size <= self.driver_mb * 2**20 and not self.is_short_of_memory
+    def keeps(self, n_bytes: float) -> bool:
+        return n_bytes <= self.driver_mb * 2**20 and not self.is_short_of_memory
 
     def rows(self, table: pa.Table) -> Rows:
         return LocalRows(table)
@@ -97,9 +99,9 @@ class SparkRunner(Runner):
         frame = reader.parquet(*(folder.pattern for folder in folders))
         return SparkRows(self.workspace, frame).lookup(keys, *keys.column_names)
 
-    def mine(self, documents: Rows, length: int, recurrence: Recurrence) -> Mined:
-        mined, joined = self_joins.mine(self.spread(documents), length, recurrence, self.mining.finish_below)
-        self.joined_levels += joined
+    def mine(self, documents: Rows, n_tokens: int, recurrence: Recurrence) -> Mined:
+        mined, n_joined = self_joins.mine(self.spread(documents), n_tokens, recurrence, self.mining.finish_below)
+        self.joined_levels += n_joined
         return mined
 
     def shares_matrix(self, megabytes: float) -> bool:
@@ -108,37 +110,41 @@ class SparkRunner(Runner):
         if self.is_short_of_memory and "broadcast_mb" not in self.fitting.model_fields_set:
             self.journal.note("A fit over the whole matrix may not fit in memory, so it stays on the executors.")
             return False
-        fits = megabytes <= self.fitting.broadcast_mb
+        is_within_limit = megabytes <= self.fitting.broadcast_mb
         limit = f"fitting.broadcast_mb ({self.fitting.broadcast_mb:g})"
-        choice = f"within {limit}, so it is broadcast" if fits else f"over {limit}, so it stays on the executors"
+        choice = (
+            f"within {limit}, so it is broadcast" if is_within_limit else f"over {limit}, so it stays on the executors"
+        )
         message = f"The matrix takes {megabytes:,.1f} MB: {choice}"
         progress.stage(message)
-        if not fits:
+        if not is_within_limit:
             self.journal.note(f"{message}.")
-        return fits
+        return is_within_limit
 
-    def run_tasks(self, what: str, work: Callable[[Task], Result], tasks: Sequence[Task], entries: int) -> list[Result]:
+    def run_tasks(
+        self, description: str, work: Callable[[Task], Result], tasks: Sequence[Task], n_entries: int
+    ) -> list[Result]:
         context = self.workspace.spark.sparkContext
-        shared = context.broadcast(work)
+        broadcast = context.broadcast(work)
         finished = context.accumulator(0)
 
         def run(task: Task) -> Result:
-            result = shared.value(task)
+            result = broadcast.value(task)
             finished.add(1)
             return result
 
         try:
-            with progress.counting(what, len(tasks), lambda: finished.value):
+            with progress.counting(description, len(tasks), lambda: finished.value):
                 return context.parallelize(tasks, len(tasks)).map(run).collect()
         finally:
-            shared.destroy()
+            broadcast.destroy()
 
     def share(self, files: list[Path], name: str) -> Callable[[], Path]:
         return ship(self.workspace.spark, files, name)
 
     def cache_folder(self) -> Location:
         if not on_a_cluster(self.session):
-            return _DRIVER.cache_folder()
+            return _DRIVER_RUNNER.cache_folder()
         self.journal.note(
             "The work on each text is not kept after this run. Pass --cache with a shared URI to keep it."
         )

@@ -65,13 +65,13 @@ class Connection:
     properties: Mapping[str, str]
     session: SparkSession | None = None
     # Called only if a JVM is to be started, since resolving a jar is slow.
-    more_properties: Callable[[Mapping[str, str]], dict[str, str]] = lambda chosen: {}
+    more_properties: Callable[[Mapping[str, str]], dict[str, str]] = lambda properties: {}
 
-    _starting: Future[SparkSession] | None = None
+    _pending_session: Future[SparkSession] | None = None
 
     def start(self) -> None:
         """Adopt a running session, or start one in the background so that the driver can read input meanwhile."""
-        if self.session or self._starting:
+        if self.session or self._pending_session:
             return
         if running := running_session():
             require_supported(running.version)
@@ -80,20 +80,22 @@ class Connection:
                 self.cleanup.enter_context(cancelling_on_signals(running.sparkContext))
             self.session = running
         else:
-            more = {} if under_spark_submit() else self.more_properties(self.properties)
+            extra_properties = {} if under_spark_submit() else self.more_properties(self.properties)
             # Closing the pool waits for the start, since PySpark gives no handle on the JVM until it is up.
-            started = self.cleanup.enter_context(ExitStack())
+            session_cleanup = self.cleanup.enter_context(ExitStack())
             pool = self.cleanup.enter_context(ThreadPoolExecutor(1))
-            self._starting = pool.submit(started.enter_context, start_session({**self.properties, **more}))
+            self._pending_session = pool.submit(
+                session_cleanup.enter_context, start_session({**self.properties, **extra_properties})
+            )
 
     @property
     def spark(self) -> SparkSession:
         if self.session is None:
             progress.detail("Starting Spark")
             self.start()
-        if self.session is None and self._starting:
+        if self.session is None and self._pending_session:
             # The JVM keeps an active session for each thread, and `getOrCreate` sets this one's.
-            self.session = self._starting.result().builder.getOrCreate()
+            self.session = self._pending_session.result().builder.getOrCreate()
         assert self.session
         return self.session
 
@@ -158,18 +160,18 @@ def with_our_python(spark: SparkSession) -> AbstractContextManager[None]:
 
     @contextmanager
     def change() -> Iterator[None]:
-        python = context.pythonExec
+        previous_python = context.pythonExec
         context.pythonExec = sys.executable
         try:
             yield
         finally:
-            context.pythonExec = python
+            context.pythonExec = previous_python
 
     return reference_counted_change(context, change)
 
 
 def is_connect(spark: object) -> bool:
-    return any(kind.__module__.startswith("pyspark.sql.connect.") for kind in type(spark).__mro__)
+    return any(base.__module__.startswith("pyspark.sql.connect.") for base in type(spark).__mro__)
 
 
 def under_spark_submit() -> bool:
@@ -222,13 +224,13 @@ def _make_shuffle_files_private(context: Any) -> None:
     from pyspark import SparkFiles
 
     # Spark has no public way to name them, so they are taken to be this user's, and as new as the session.
-    files = Path(SparkFiles.getRootDirectory())
+    files_root = Path(SparkFiles.getRootDirectory())
     configured = os.environ.get("SPARK_LOCAL_DIRS") or context.getConf().get("spark.local.dir", "")
-    for root in {files.parents[1], *map(Path, filter(None, configured.split(",")))}:
+    for root in {files_root.parents[1], *map(Path, filter(None, configured.split(",")))}:
         for folder in root.glob("blockmgr-*"):
             with suppress(OSError):  # another application may be removing its own
-                found = folder.stat()
-                if found.st_uid == files.stat().st_uid and found.st_mtime >= context.startTime // 1000 - 1:
+                status = folder.stat()
+                if status.st_uid == files_root.stat().st_uid and status.st_mtime >= context.startTime // 1000 - 1:
                     folder.chmod(0o700)
 
 
@@ -261,9 +263,9 @@ def _launch_jvm(conf: Any) -> Any:
 
     # The JVM and the workers print banners and tracebacks that no log setting silences.
     with tempfile.TemporaryFile() as output:
-        quiet = {} if conf.contains("spark.log.level") else {"stderr": output, "stdout": output}
+        redirects = {} if conf.contains("spark.log.level") else {"stderr": output, "stdout": output}
         try:
-            gateway = launch_gateway(conf, popen_kwargs=quiet)
+            gateway = launch_gateway(conf, popen_kwargs=redirects)
         except PySparkRuntimeError:
             output.seek(0)
             lines = output.read().decode(errors="replace").splitlines()

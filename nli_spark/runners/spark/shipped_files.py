@@ -28,7 +28,7 @@ from nli_spark.storage.home import ensure_cached_file
 
 LARGEST_MESSAGE = 32 * 2**20  # one query may hold several functions
 _shipped: set[tuple[str, str]] = set()
-LARGE = 2**16
+_MIN_SPILL_BYTES = 2**16
 
 
 def ship(spark: SparkSession, files: list[Path], name: str) -> Callable[[], Path]:
@@ -39,7 +39,7 @@ def ship(spark: SparkSession, files: list[Path], name: str) -> Callable[[], Path
     if key not in _shipped:
         progress.stage(f"Sending {name} to the executors")
         # The archive outlives the run, since an executor that starts later fetches it from here.
-        archive = ensure_cached_file(f"packages/{name}.tar", partial(_pack, files))
+        archive = ensure_cached_file(f"packages/{name}.tar", partial(_write_archive, files))
         if is_connect(spark):
             with required(f"addArtifacts, by which {name} goes to the executors"):
                 spark.addArtifacts(f"{archive}#{name}", archive=True)
@@ -70,7 +70,7 @@ def _call_shipped(name: str, argument: Any) -> Any:
         return cloudpickle.load(file)(argument)
 
 
-def _pack(files: list[Path], target: Path) -> None:
+def _write_archive(files: list[Path], target: Path) -> None:
     with tarfile.open(target, "w", dereference=True) as archive:
         for file in files:
             archive.add(file, file.name)
@@ -102,7 +102,7 @@ def spill_to_file(folder: str, serialized: pa.RecordBatch) -> pa.RecordBatch:
     """
 
     def spill(cell: pa.BinaryScalar) -> bytes:
-        if cell.as_buffer().size < LARGE:
+        if cell.as_buffer().size < _MIN_SPILL_BYTES:
             return cell.as_py()
         path = Path(folder, uuid4().hex)
         path.write_bytes(cell.as_buffer())

@@ -29,28 +29,32 @@ class Lines(NamedTuple):
 
 
 def fit_one_vs_rest_svm(
-    examples: SparkRows, width: int, targets: np.ndarray, target: int, weight: float, learner: LearnerKeys
+    examples: SparkRows, n_features: int, targets: np.ndarray, target: int, weight: float, learner: LearnerKeys
 ) -> Lines:
     """Fit a linear SVM for the class `target` against the rest, giving that class's rows the weight `weight`."""
     is_target = F.col("label") == target
-    total = float(np.where(targets == target, weight, 1).sum())
+    total_weight = float(np.where(targets == target, weight, 1).sum())
     weights = F.when(is_target, weight).otherwise(1.0).alias("weight")
     binary = examples.frame.select("features", is_target.cast("double").alias("label"), weights)
-    model = LinearSVC(**_options(learner, total)).fit(binary.unionByName(_conditioning_row(examples, width, total)))
+    model = LinearSVC(**_solver_params(learner, total_weight)).fit(
+        binary.unionByName(_conditioning_row(examples, n_features, total_weight))
+    )
     converged = model.summary().totalIterations < learner.max_iter
     return Lines(model.coefficients.toArray()[:, None], np.array([model.intercept]), converged)
 
 
-def logistic_regression(examples: SparkRows, targets: np.ndarray, weights: np.ndarray, learner: LearnerKeys) -> Lines:
-    weighted = examples.frame.withColumn("weight", F.lit(weights.tolist())[F.col("label").cast("int")])
+def logistic_regression(
+    examples: SparkRows, targets: np.ndarray, class_weights: np.ndarray, learner: LearnerKeys
+) -> Lines:
+    weighted = examples.frame.withColumn("weight", F.lit(class_weights.tolist())[F.col("label").cast("int")])
     # For two classes scikit-learn penalises the difference of their weights, which costs twice as much.
-    total = float(weights[targets].sum()) / (2 if len(weights) == 2 else 1)
-    model = LogisticRegression(family="multinomial", **_options(learner, total)).fit(weighted)
+    total_weight = float(class_weights[targets].sum()) / (2 if len(class_weights) == 2 else 1)
+    model = LogisticRegression(family="multinomial", **_solver_params(learner, total_weight)).fit(weighted)
     converged = model.summary.totalIterations < learner.max_iter
     return Lines(model.coefficientMatrix.toArray().T, model.interceptVector.toArray(), converged)
 
 
-def _conditioning_row(examples: SparkRows, width: int, total_weight: float) -> DataFrame:
+def _conditioning_row(examples: SparkRows, n_features: int, total_weight: float) -> DataFrame:
     """Return a synthetic row that raises every column's variance, and has too little weight to move the solution.
 
     Even with standardisation off, Spark ML's solver divides each column by its standard deviation. That inflates rare
@@ -58,15 +62,15 @@ def _conditioning_row(examples: SparkRows, width: int, total_weight: float) -> D
     in logistic regression its loss would overflow.
     """
 
-    def row(_: pa.RecordBatch) -> pa.RecordBatch:
-        features = ml_vectors(sparse.csr_array(np.full((1, width), _CONDITIONING_VALUE)))
+    def make_row(_: pa.RecordBatch) -> pa.RecordBatch:
+        features = ml_vectors(sparse.csr_array(np.full((1, n_features), _CONDITIONING_VALUE)))
         return pa.RecordBatch.from_arrays([[0.0], features], schema=ML_EXAMPLES)
 
-    extra_row = examples.of(examples.workspace.spark.range(1, numPartitions=1)).map(row, ML_EXAMPLES).frame
+    extra_row = examples.of(examples.workspace.spark.range(1, numPartitions=1)).map(make_row, ML_EXAMPLES).frame
     return extra_row.withColumn("weight", F.lit(_CONDITIONING_VARIANCE * total_weight / _CONDITIONING_VALUE**2))
 
 
-def _options(learner: LearnerKeys, total_weight: float) -> dict[str, Any]:
+def _solver_params(learner: LearnerKeys, total_weight: float) -> dict[str, Any]:
     return {
         "regParam": 1 / (learner.C * total_weight),
         "standardization": False,

@@ -16,14 +16,14 @@ from nli_spark.runners.spark.installed import release
 
 RECORDS_PER_BATCH = "spark.sql.execution.arrow.maxRecordsPerBatch"
 _SPARK_HASH_SEED = 42
-_releases: WeakKeyDictionary[SparkSession, tuple[int, ...]] = WeakKeyDictionary()
+_session_versions: WeakKeyDictionary[SparkSession, tuple[int, ...]] = WeakKeyDictionary()
 
 
 def is_before(spark: SparkSession, *version: int) -> bool:
     """Return whether the client or the server is older than `version`. Under Spark Connect, the two may differ."""
-    if spark not in _releases:
-        _releases[spark] = min(release(spark.version), release(pyspark.__version__))
-    return _releases[spark] < version
+    if spark not in _session_versions:
+        _session_versions[spark] = min(release(spark.version), release(pyspark.__version__))
+    return _session_versions[spark] < version
 
 
 def can_limit_batch_bytes(spark: SparkSession) -> bool:
@@ -54,29 +54,31 @@ def from_arrow(spark: SparkSession, table: pa.Table) -> DataFrame:
     from pyspark.sql.pandas.serializers import ArrowStreamSerializer
 
     jvm: Any = spark._jvm
-    helper = jvm.PythonSQLUtils
+    sql_utils = jvm.PythonSQLUtils
     batches = spark.sparkContext._serialize_to_jvm(
-        table.to_batches(), ArrowStreamSerializer(), helper.readArrowStreamFromFile, jvm.ArrowIteratorServer
+        table.to_batches(), ArrowStreamSerializer(), sql_utils.readArrowStreamFromFile, jvm.ArrowIteratorServer
     )
-    return DataFrame(helper.toDataFrame(batches, from_arrow_schema(table.schema).json(), spark._jsparkSession), spark)
+    return DataFrame(
+        sql_utils.toDataFrame(batches, from_arrow_schema(table.schema).json(), spark._jsparkSession), spark
+    )
 
 
-def to_partitions(frame: DataFrame, count: int, number: Column) -> DataFrame:
-    """Repartition into `count` partitions, sending each row to the one whose id is the row's `number`."""
+def to_partitions(frame: DataFrame, n_partitions: int, partition_id: Column) -> DataFrame:
+    """Repartition into `n_partitions`, sending each row to the partition that its `partition_id` names."""
     if is_before(frame.sparkSession, 4, 1):
-        return frame.repartition(count, F.lit(_hashed_to_each(count))[number % count])
-    return frame.repartitionById(count, number)
+        return frame.repartition(n_partitions, F.lit(_hashed_to_each(n_partitions))[partition_id % n_partitions])
+    return frame.repartitionById(n_partitions, partition_id)
 
 
 @cache
-def _hashed_to_each(count: int) -> list[int]:
+def _hashed_to_each(n_partitions: int) -> list[int]:
     """Return, for each partition, an integer that Spark's hash partitioner sends to it."""
     from sklearn.utils import murmurhash3_32
 
-    hashes = murmurhash3_32(np.arange(64 * count, dtype=np.int32), _SPARK_HASH_SEED)
-    reached, firsts = np.unique(hashes % count, return_index=True)
-    assert len(reached) == count
-    return firsts.tolist()
+    hashes = murmurhash3_32(np.arange(64 * n_partitions, dtype=np.int32), _SPARK_HASH_SEED)
+    partition_ids, keys = np.unique(hashes % n_partitions, return_index=True)
+    assert len(partition_ids) == n_partitions
+    return keys.tolist()
 
 
 def in_callers_job_group(spark: SparkSession, function: Callable[..., None]) -> Callable[..., None]:
@@ -86,5 +88,5 @@ def in_callers_job_group(spark: SparkSession, function: Callable[..., None]) -> 
     """
     if is_before(spark, 4, 0):
         return pyspark.inheritable_thread_target(function)
-    inheriting: Any = pyspark.inheritable_thread_target(spark)
-    return inheriting(function) if callable(inheriting) else function
+    decorator: Any = pyspark.inheritable_thread_target(spark)
+    return decorator(function) if callable(decorator) else function

@@ -52,11 +52,14 @@ SQL_SETTINGS = {
     # pandas writes dates in nanoseconds, and Spark would refuse the whole file for such a column.
     "spark.sql.legacy.parquet.nanosAsLong": "true",
 }
-_QUICK_PARQUET = {"parquet.enable.dictionary": "false", "parquet.block.size": str(16 * 2**20)}
+_FAST_WRITE_OPTIONS = {"parquet.enable.dictionary": "false", "parquet.block.size": str(16 * 2**20)}
 # A row may hold a serialized value of many megabytes, so a row group must be able to end after any row.
-_LARGE_ROWS = _QUICK_PARQUET | {"parquet.page.size.row.check.min": "1", "parquet.page.size.check.estimate": "false"}
-SMALL_GROUPS = _LARGE_ROWS | {"parquet.block.size": str(BYTES_PER_ENTRY_GROUP)}
-_SCRATCH_PARQUET = _LARGE_ROWS | {
+_LARGE_ROW_OPTIONS = _FAST_WRITE_OPTIONS | {
+    "parquet.page.size.row.check.min": "1",
+    "parquet.page.size.check.estimate": "false",
+}
+SMALL_GROUPS = _LARGE_ROW_OPTIONS | {"parquet.block.size": str(BYTES_PER_ENTRY_GROUP)}
+_SCRATCH_OPTIONS = _LARGE_ROW_OPTIONS | {
     "parquet.column.statistics.enabled": "false",
     "parquet.page.write-checksum.enabled": "false",
     "compression": "none",
@@ -65,12 +68,14 @@ _SCRATCH_PARQUET = _LARGE_ROWS | {
 
 @dataclass
 class Workspace:
+    """A Spark session, with one job's scratch folder and number of shuffle partitions."""
+
     spark: SparkSession
     _scratch: str | None
     _cleanup: ExitStack
     partitions: int = 0  # shuffle partitions; another thread may change the session's own setting
     _may_cache: bool = True
-    _names: Iterator[int] = field(default_factory=count)
+    _folder_ids: Iterator[int] = field(default_factory=count)
 
     @cached_property
     def cores(self) -> int:
@@ -81,9 +86,9 @@ class Workspace:
         """Return the maximum number of consecutive self-joins, which is finite only if the session refuses caching."""
         return math.inf if self._may_cache else _MAX_UNCACHED_JOINS
 
-    def size_for(self, rows: int) -> None:
+    def size_for(self, n_rows: int) -> None:
         """Choose the number of shuffle partitions for frames of this many narrow rows."""
-        waves = max(1, math.ceil(rows / ROWS_PER_PARTITION / self.cores))
+        waves = max(1, math.ceil(n_rows / ROWS_PER_PARTITION / self.cores))
         self.partitions = waves * self.cores
         with if_allowed(SHUFFLE_PARTITIONS):
             self.spark.conf.get(SHUFFLE_PARTITIONS, None)  # a setting that cannot be read could not be restored
@@ -124,7 +129,9 @@ class Workspace:
         batches = table.combine_chunks().to_batches(math.ceil(len(table) / self.cores) or None)
         return from_arrow(self.spark, pa.Table.from_batches(batches) if len(table) else table.schema.empty_table())
 
-    def write_together(self, *outputs: tuple[DataFrame, Location], options: dict[str, str] = _QUICK_PARQUET) -> None:
+    def write_together(
+        self, *outputs: tuple[DataFrame, Location], options: dict[str, str] = _FAST_WRITE_OPTIONS
+    ) -> None:
         """Write the DataFrames concurrently, so that each uses the cores that another leaves idle between stages."""
         with ThreadPoolExecutor() as pool:
             calls = [
@@ -143,29 +150,29 @@ class Workspace:
     def cut(self, frame: DataFrame, folder: Location | None = None) -> DataFrame:
         """Materialize a DataFrame and truncate its lineage.
 
-        A checkpoint would keep the optimiser's size estimate, which every self-join squares, and a local checkpoint is
-        lost with its executor. Parquet in scratch space has neither fault.
+        Spark's own checkpoint would keep the optimiser's size estimate, which every self-join squares, and a local
+        checkpoint is lost with its executor. Parquet in scratch space has neither fault.
         """
         if is_connect(self.spark):
-            return self._checkpoint(frame)
+            return self._local_checkpoint(frame)
         folder = folder or self.new_folder()
-        frame.write.options(**_SCRATCH_PARQUET).parquet(folder.uri)
+        frame.write.options(**_SCRATCH_OPTIONS).parquet(folder.uri)
         return self.spark.read.schema(frame.schema).parquet(folder.pattern)
 
-    def _checkpoint(self, frame: DataFrame) -> DataFrame:
+    def _local_checkpoint(self, frame: DataFrame) -> DataFrame:
         """Truncate lineage with a local checkpoint, for a Spark Connect client, which cannot remove scratch files.
 
         The frame is cached first if the session allows it, so that its real size replaces the optimiser's estimate.
         """
         with ExitStack() as undo:
             if self._may_cache:
-                self._may_cache = _cache(frame, undo)
+                self._may_cache = _try_to_persist(frame, undo)
             with required("localCheckpoint, which keeps the work of one step for the next"):
                 return frame.localCheckpoint()
 
     def new_folder(self, until: ExitStack | None = None) -> Location:
         """Return an unused location in scratch space, which is removed when `until` closes or else with the rest."""
-        folder = self.scratch / f"frame-{next(self._names)}"
+        folder = self.scratch / f"frame-{next(self._folder_ids)}"
 
         def remove(failure: type[BaseException] | None, *_: object) -> None:
             if not failure:  # after a failure, tasks may still be writing in it
@@ -179,7 +186,7 @@ class Workspace:
 @contextmanager
 def open_workspace(spark: SparkSession, scratch: str | None) -> Iterator[Workspace]:
     if is_connect(spark):
-        _require_numbered_partitions(spark)
+        _require_exact_partitioning(spark)
     with reference_counted_change(spark, partial(_with_sql_settings, spark)), ExitStack() as cleanup:
         workspace = Workspace(spark, scratch, cleanup)
         workspace.size_for(0)
@@ -207,7 +214,7 @@ def _restore_setting(spark: SparkSession, key: str, value: str | None) -> None:
             spark.conf.set(key, value)
 
 
-def _cache(frame: DataFrame, undo: ExitStack) -> bool:
+def _try_to_persist(frame: DataFrame, undo: ExitStack) -> bool:
     """Persist and compute the frame, and return whether the session allowed that."""
     with if_allowed("persist"):
         undo.callback(frame.persist().unpersist)
@@ -216,13 +223,13 @@ def _cache(frame: DataFrame, undo: ExitStack) -> bool:
     return False
 
 
-def _require_numbered_partitions(spark: SparkSession) -> None:
+def _require_exact_partitioning(spark: SparkSession) -> None:
     """Check that `to_partitions` puts rows in the requested partitions on this session.
 
     N-grams are numbered partition by partition, so an engine with a different hash function would mix them up.
     """
     rows = to_partitions(spark.range(_PARTITIONS_PROBED), _PARTITIONS_PROBED, F.col("id").cast("int"))
-    if any(wanted != found for wanted, found in rows.select("id", F.spark_partition_id()).collect()):
+    if any(expected != actual for expected, actual in rows.select("id", F.spark_partition_id()).collect()):
         raise InputError(f"This Spark session does not put rows in the partitions asked for. {WITHOUT_THE_SESSION}")
 
 
