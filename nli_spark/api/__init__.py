@@ -128,8 +128,8 @@ def inspect(documents: Any, *, columns: ColumnNames = None, settings: Settings =
     >>> nli_spark.inspect(essays).warnings
     """
     with open_api_run(inspect_job.JOB, None, documents, settings, columns=columns) as run:
-        found = inspect_job.inspect(run, run.corpus(labelled=False))
-    return results.Inspection(found.summary, found.data, found.tables, _journal=run.journal)
+        inspection = inspect_job.inspect(run, run.corpus(labelled=False))
+    return results.Inspection(inspection.summary, inspection.data, inspection.tables, _journal=run.journal)
 
 
 def evaluate(
@@ -180,8 +180,8 @@ def evaluate(
         evaluate_job.JOB, spark, documents, settings, test=test, recipe=recipe, out=out, columns=columns
     ) as run:
         table = run.tables.get("test" if test is not None or run.study.test else "corpus")
-        found = evaluate_job.run_evaluate(run, calls.external_predictions(predictions, table))
-    return results.Evaluation._of(found, run.journal, table if run.study.evaluate.by == "text" else None)
+        evaluation = evaluate_job.run_evaluate(run, calls.external_predictions(predictions, table))
+    return results.Evaluation._of(evaluation, run.journal, table if run.study.evaluate.by == "text" else None)
 
 
 def sweep(
@@ -309,8 +309,12 @@ def predict(
     with open_api_run(predict_job.JOB, spark, documents, settings, using=model, columns=columns) as run:
         if is_lazy:
             return predict_lazily(run)
-        answers = answer(run, run.inputs(), run.model).table.to_pandas()
-    return answers if run.study.predict.by == "author" else results.Origin.of(run.tables.get("corpus")).frame(answers)
+        predictions = answer(run, run.inputs(), run.model).table.to_pandas()
+    return (
+        predictions
+        if run.study.predict.by == "author"
+        else results.Origin.of(run.tables.get("corpus")).frame(predictions)
+    )
 
 
 def explain(
@@ -349,11 +353,13 @@ def explain(
     """
     model = _as_model(model, None)
     require_linear(model)
-    given: dict[str, Any] = {"predict.against": against, "columns": columns}
-    with open_api_run(predict_job.JOB, None, documents, settings, using=model, **given) as run:
+    overrides: dict[str, Any] = {"predict.against": against, "columns": columns}
+    with open_api_run(predict_job.JOB, None, documents, settings, using=model, **overrides) as run:
         model = run.model
-        found = predict_job.explanations(run, model, answer(run, run.inputs(), model))
-    return results.Explanations(model, found, _journal=run.journal, _origin=results.Origin.of(run.tables.get("corpus")))
+        explanations = predict_job.explanations(run, model, answer(run, run.inputs(), model))
+    return results.Explanations(
+        model, explanations, _journal=run.journal, _origin=results.Origin.of(run.tables.get("corpus"))
+    )
 
 
 def weights(model: Model | Path, *, most: int | None = None) -> pd.DataFrame:
@@ -375,8 +381,8 @@ def weights(model: Model | Path, *, most: int | None = None) -> pd.DataFrame:
     --------
     >>> nli_spark.weights(model, most=5)
     """
-    given: dict[str, Any] = {"weights.most": most}
-    with open_api_run(weights_job.JOB, None, [], None, using=_as_model(model, None), **given) as run:
+    overrides: dict[str, Any] = {"weights.most": most}
+    with open_api_run(weights_job.JOB, None, [], None, using=_as_model(model, None), **overrides) as run:
         return pd.DataFrame(weights_job.weights(run))
 
 
@@ -419,9 +425,9 @@ def evidence(
     --------
     >>> nli_spark.evidence(essays).to_frame()
     """
-    given: dict[str, Any] = {"evidence.items": items, "filter.labels": labels, "out": out, "columns": columns}
-    given |= calls.stream_settings(stream, "evidence.stream")
-    with open_api_run(evidence_job.JOB, None, documents, settings, **given) as run:
+    overrides: dict[str, Any] = {"evidence.items": items, "filter.labels": labels, "out": out, "columns": columns}
+    overrides |= calls.stream_settings(stream, "evidence.stream")
+    with open_api_run(evidence_job.JOB, None, documents, settings, **overrides) as run:
         return results.Evidence._of(evidence_job.run_evidence(run), run.journal)
 
 
@@ -460,11 +466,13 @@ def concordance(
     --------
     >>> nli_spark.concordance(essays, "depend* on").to_frame()
     """
-    given: dict[str, Any] = {"concordance.query": query, "out": out, "columns": columns}
-    given |= calls.stream_settings(stream, "concordance.stream")
-    with open_api_run(concordance_job.JOB, None, documents, settings, **given) as run:
-        found = concordance_job.concordance(run)
-    return results.Concordance(found.query, found.rates, found.lines, run.study.concordance.lines, _journal=run.journal)
+    overrides: dict[str, Any] = {"concordance.query": query, "out": out, "columns": columns}
+    overrides |= calls.stream_settings(stream, "concordance.stream")
+    with open_api_run(concordance_job.JOB, None, documents, settings, **overrides) as run:
+        result = concordance_job.concordance(run)
+    return results.Concordance(
+        result.query, result.rates, result.lines, run.study.concordance.lines, _journal=run.journal
+    )
 
 
 def profile(
@@ -536,8 +544,8 @@ def mine_ngrams(
     --------
     >>> ngrams, vectors = nli_spark.mine_ngrams(spark, documents, out="ngrams", max_n=3)
     """
-    given: dict[str, Any] = {"out": out, "ngrams.stream": stream, "ngrams.min_df": min_df, "ngrams.max_n": max_n}
-    with open_api_run(ngrams_job.JOB, spark, documents, settings, **given) as run:
+    overrides: dict[str, Any] = {"out": out, "ngrams.stream": stream, "ngrams.min_df": min_df, "ngrams.max_n": max_n}
+    with open_api_run(ngrams_job.JOB, spark, documents, settings, **overrides) as run:
         if is_connect(spark) and is_remote(str(run.study.out)):
             return _write_on_connect_server(spark, run)
         with output_folder(run) as draft:
@@ -658,9 +666,9 @@ def _write_on_connect_server(spark: SparkSession, run: Run) -> Ngrams:
 
 
 def _locate(path: Path, spark: SparkSession | None) -> Location:
-    def remote(uri: str) -> Location:
+    def locate_remote(uri: str) -> Location:
         if spark is None:
             raise InputError(f"Reading {path} needs Spark. Pass your session as spark=.")
         return Connection(ExitStack(), {}, spark).locate(uri)
 
-    return locate(path, remote)
+    return locate(path, locate_remote)

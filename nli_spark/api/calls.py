@@ -34,7 +34,7 @@ _PYTHON_USAGE_NOTE = (
     "In Python, --column text=NAME is columns={'text': 'NAME'}, and --set KEY=VALUE is settings={'KEY': VALUE}. "
     "docs/reference/settings.md gives the key of every other flag."
 )
-_LONGEST_PATH = 250
+_MAX_FILE_NAME_LENGTH = 250
 
 
 @contextmanager
@@ -45,18 +45,17 @@ def open_api_run(
     settings: Settings,
     *,
     test: Any = None,
-    using: Model | None = None,
-    quietly: bool = False,
-    **given: Any,
+    using: Model | None = None,  # the model to score with
+    quietly: bool = False,  # hides the progress display
+    **extra_settings: Any,
 ) -> Iterator[Run]:
     """Open a run of `job` for an API call, and log its warnings afterwards.
 
-    `given` holds further settings, which override `settings` unless they are None. `using` is the model to score with,
-    and `quietly` hides the progress display.
+    `extra_settings` override `settings` unless they are None.
     """
     if documents is None:
         raise InputError("No corpus was given. Give a path, a table or a list of texts.")
-    overrides = {**(settings or {}), **{key: value for key, value in given.items() if value is not None}}
+    overrides = {**(settings or {}), **{key: value for key, value in extra_settings.items() if value is not None}}
     overrides |= {f"read.columns.{field}": name for field, name in overrides.pop("columns", {}).items()}
     tables, frames = {}, {}
     for role, data in {"corpus": documents, "test": test}.items():
@@ -101,10 +100,10 @@ def session_first(*arguments: Any) -> Sequence[Any]:
     first, *others = arguments
     if first is None or is_spark(first, "SparkSession"):
         return arguments
-    free = next((place for place, argument in enumerate(others) if argument is None), None)
-    if free is None:
+    empty_index = next((index for index, argument in enumerate(others) if argument is None), None)
+    if empty_index is None:
         raise InputError("There is an argument too many. Give all but the first by name, as in recipe='best'.")
-    return [None, first, *others[:free], *others[free + 1 :]]
+    return [None, first, *others[:empty_index], *others[empty_index + 1 :]]
 
 
 def is_spark(value: Any, kind: str) -> bool:
@@ -117,7 +116,7 @@ def log_warnings(journal: Journal) -> None:
         logging.getLogger("nli_spark").warning(warning)
 
 
-def external_predictions(predictions: Any, tested: InMemoryTable | None) -> dict[str, Any]:
+def external_predictions(predictions: Any, test_table: InMemoryTable | None) -> dict[str, Any]:
     """Return other systems' predictions by system name, each as a path or a table with ids."""
     if predictions is None:
         return {}
@@ -125,27 +124,29 @@ def external_predictions(predictions: Any, tested: InMemoryTable | None) -> dict
         name = stem(os.fspath(predictions)) if isinstance(predictions, str | os.PathLike) else "predictions"
         predictions = {name: predictions}
     return {
-        str(name): _paths_as_strings(answers) if isinstance(answers, str | os.PathLike) else _with_ids(answers, tested)
-        for name, answers in predictions.items()
+        str(name): _paths_as_strings(predicted)
+        if isinstance(predicted, str | os.PathLike)
+        else _with_ids(predicted, test_table)
+        for name, predicted in predictions.items()
     }
 
 
-def _with_ids(answers: Any, tested: InMemoryTable | None) -> Any:
-    if isinstance(answers, pd.Series):
-        answers = answers.to_frame("predicted")
-    elif not hasattr(answers, "columns") and np.ndim(answers) == 1:
-        if not tested or len(answers) != len(tested.index):
+def _with_ids(predictions: Any, test_table: InMemoryTable | None) -> Any:
+    if isinstance(predictions, pd.Series):
+        predictions = predictions.to_frame("predicted")
+    elif not hasattr(predictions, "columns") and np.ndim(predictions) == 1:
+        if not test_table or len(predictions) != len(test_table.index):
             raise InputError("A plain list of predictions needs one for each row of a table. Or give them with ids.")
-        answers = pd.DataFrame({"predicted": list(answers)}, tested.index)
-    table = as_table(answers)
-    if not (tested and isinstance(table, pd.DataFrame)):
+        predictions = pd.DataFrame({"predicted": list(predictions)}, test_table.index)
+    table = as_table(predictions)
+    if not (test_table and isinstance(table, pd.DataFrame)):
         return table
-    ids = pd.Series(list(tested.places), tested.index.take(list(tested.places.values())))
+    ids = pd.Series(list(test_table.places), test_table.index.take(list(test_table.places.values())))
     if "id" in table:
         _require_same_rows(table, ids)
         return table
-    if table.index.equals(tested.index):
-        return table.iloc[list(tested.places.values())].assign(id=ids.to_numpy())
+    if table.index.equals(test_table.index):
+        return table.iloc[list(test_table.places.values())].assign(id=ids.to_numpy())
     if not ids.index.is_unique:
         raise InputError("The table's index has repeats, so predictions cannot be matched by it. Give them with ids.")
     is_known = table.index.isin(ids.index)
@@ -154,14 +155,14 @@ def _with_ids(answers: Any, tested: InMemoryTable | None) -> Any:
     return table[is_known].assign(id=ids.loc[table.index[is_known]].to_numpy())
 
 
-def _require_same_rows(answers: pd.DataFrame, ids: pd.Series) -> None:
+def _require_same_rows(predictions: pd.DataFrame, ids: pd.Series) -> None:
     """Reject predictions whose generated ids disagree with their index.
 
     A generated id is a row position, which sorting or filtering changes. The check is skipped if the predictions
     include the true L1s, since those would reveal a mismatch.
     """
-    are_places = ids.str.fullmatch(r"row-\d+").all()
-    if are_places and "l1" not in answers and not {*answers["id"].items()} >= {*ids.items()}:
+    are_generated = ids.str.fullmatch(r"row-\d+").all()
+    if are_generated and "l1" not in predictions and not {*predictions["id"].items()} >= {*ids.items()}:
         raise InputError(
             "The table has no ids, and the predictions' ids and index name different rows of it. Give the table an id "
             "column, or pass predictions['predicted'] to match by index."
@@ -172,23 +173,25 @@ def _extract_inline_recipes(settings: dict[str, Any]) -> dict[str, dict[str, Any
     """Replace each dict in `settings["recipe"]` with a name, in place, and return the dicts by that name."""
     if settings.get("recipe") is None:
         return {}
-    written: dict[str, dict[str, Any]] = {}
+    inline_recipes: dict[str, dict[str, Any]] = {}
     settings["recipe"] = list(as_list(settings["recipe"]))
-    for place, recipe in enumerate(settings["recipe"]):
+    for index, recipe in enumerate(settings["recipe"]):
         if isinstance(recipe, Mapping):
-            parts = [recipe.get("extends"), *(recipe.get("features") or [f"recipe-{place + 1}"])]
+            parts = [recipe.get("extends"), *(recipe.get("features") or [f"recipe-{index + 1}"])]
             name = str(recipe.get("name") or "+".join(map(str, filter(None, parts))))
-            if "name" not in recipe and name in (other["name"] for other in written.values()):
-                name += f"-{place + 1}"
-            key = f"number {place + 1} ({name.replace(',', ' ')})"
-            settings["recipe"][place] = key
-            written[key] = {**recipe, "name": name}
-    return written
+            if "name" not in recipe and name in (other["name"] for other in inline_recipes.values()):
+                name += f"-{index + 1}"
+            key = f"number {index + 1} ({name.replace(',', ' ')})"
+            settings["recipe"][index] = key
+            inline_recipes[key] = {**recipe, "name": name}
+    return inline_recipes
 
 
 def _is_path(data: Any) -> bool:
     if isinstance(data, str) and (
-        "\n" in data or max(map(len, data.split("/"))) > _LONGEST_PATH or (" " in data and data.rstrip()[-1:] in ".!?")
+        "\n" in data
+        or max(map(len, data.split("/"))) > _MAX_FILE_NAME_LENGTH
+        or (" " in data and data.rstrip()[-1:] in ".!?")
     ):
         raise InputError("A bare string is taken for a path. Put a text in a list: [text].")
     if isinstance(data, list | tuple):

@@ -20,7 +20,7 @@ from nli_spark.readers.schema import DOCUMENTS, TOO_LONG, UNCORRECTED
 from nli_spark.settings.study import Filters
 from nli_spark.text.words import words
 
-_LABEL_COUNTS = pa.schema([("l1", pa.string()), ("documents", pa.int64())])
+_LABEL_COUNTS_SCHEMA = pa.schema([("l1", pa.string()), ("documents", pa.int64())])
 
 
 def predict_lazily(run: Run) -> Any:
@@ -32,28 +32,34 @@ def predict_lazily(run: Run) -> Any:
     columns = answer_columns(run.model, with_flags=run.study.predict.flags)
     filters = run.study.filter
     labeller = Labeller(run.study.l1, Journal())
-    wanted = filters.labels  # a stream's labels are not known in advance, so they are matched row by row
+    kept_labels = filters.labels  # a stream's labels are not known in advance, so they are matched row by row
     if not source.is_streaming:
-        counted = predictor.checked(source).map(_label_counts, _LABEL_COUNTS).sum_by("l1", "documents").to_pylist()
-        counts = {row["l1"]: row["documents"] for row in counted}
-        names = labeller.names_for(source.name, source.origin, counts, None)
-        if wanted:
-            chosen = CorpusFilter(labeller, run.study.seed, run.journal).wanted_labels(filters, set(names.values()))
-            wanted = [label for label, name in names.items() if name in chosen]
-        stated = {label: counts[label] for label in wanted or counts if names[label]}
-        warn_of_untaught(run.model, stated, labeller, run.journal)
+        count_rows = (
+            predictor.checked(source).map(_label_counts, _LABEL_COUNTS_SCHEMA).sum_by("l1", "documents").to_pylist()
+        )
+        counts = {row["l1"]: row["documents"] for row in count_rows}
+        standard_names = labeller.names_for(source.name, source.origin, counts, None)
+        if kept_labels:
+            kept_names = CorpusFilter(labeller, run.study.seed, run.journal).wanted_labels(
+                filters, set(standard_names.values())
+            )
+            kept_labels = [label for label, name in standard_names.items() if name in kept_names]
+        kept_counts = {label: counts[label] for label in kept_labels or counts if standard_names[label]}
+        warn_of_untaught(run.model, kept_counts, labeller, run.journal)
 
-    rows = source.rows.map(partial(_filtered, filters, labeller, set(map(labeller.standard, wanted))), DOCUMENTS)
+    rows = source.rows.map(
+        partial(_filter_batch, filters, labeller, set(map(labeller.standard, kept_labels))), DOCUMENTS
+    )
     scored = predictor.score(predictor.prepare(replace(source, rows=rows), lazily=True))
     return run.runner.spark("A DataFrame").spread(scored).frame.select("id", *columns.values()).toDF("id", *columns)
 
 
 def _label_counts(documents: pa.RecordBatch) -> pa.RecordBatch:
     labels = documents["l1"].filter(documents["excluded"].is_null())
-    return pa.RecordBatch.from_arrays(labels.drop_null().value_counts().flatten(), schema=_LABEL_COUNTS)
+    return pa.RecordBatch.from_arrays(labels.drop_null().value_counts().flatten(), schema=_LABEL_COUNTS_SCHEMA)
 
 
-def _filtered(
+def _filter_batch(
     filters: Filters, labeller: Labeller, labels: Collection[str], documents: pa.RecordBatch
 ) -> pa.RecordBatch:
     def is_kept(row: dict[str, Any]) -> bool:

@@ -9,6 +9,8 @@ from nli_spark.models.model import Model
 
 @dataclass(frozen=True)
 class _Pyfunc:
+    """A model behind MLflow's `pyfunc` interface."""
+
     model: Model
 
     def predict(self, model_input: Any, params: dict[str, Any] | None = None) -> Any:
@@ -19,8 +21,10 @@ class _Pyfunc:
             table = table.assign(text="")
         if len(table) == 1 and isinstance(table.iloc[0, 0], list):  # as from {"text": ["One.", "Two."]}
             table = table.explode(list(table.columns))
-        answers = predict(table, self.model, settings={key: value for key, value in (params or {}).items() if value})
-        return answers[["predicted", *answers.columns.drop("predicted")]]
+        predictions = predict(
+            table, self.model, settings={key: value for key, value in (params or {}).items() if value}
+        )
+        return predictions[["predicted", *predictions.columns.drop("predicted")]]
 
 
 def _load_pyfunc(path: str) -> _Pyfunc:

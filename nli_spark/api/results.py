@@ -51,7 +51,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
-Drawers = dict[str, Callable[[], "Figure"]]
+FigureFactories = dict[str, Callable[[], "Figure"]]
 
 
 @dataclass(frozen=True)
@@ -59,7 +59,7 @@ class Origin:
     """Each document's row position in the caller's table. It is empty for documents read from files."""
 
     index: pd.Index | None = None
-    places: Mapping[str, int] = field(default_factory=dict)
+    positions: Mapping[str, int] = field(default_factory=dict)  # by document id
 
     @staticmethod
     def of(table: InMemoryTable | None) -> Origin:
@@ -67,11 +67,11 @@ class Origin:
 
     def frame(self, rows: pd.DataFrame) -> pd.DataFrame:
         """Return the rows, which have an `id` column, in the input's order and under its index."""
-        places = rows["id"].map(self.places)
-        if self.index is None or places.isna().any():
+        positions = rows["id"].map(self.positions)
+        if self.index is None or positions.isna().any():
             return rows
-        order = places.to_numpy(int).argsort(kind="stable")
-        index = self.index.take(places.to_numpy(int)[order])
+        order = positions.to_numpy(int).argsort(kind="stable")
+        index = self.index.take(positions.to_numpy(int)[order])
         # pandas refuses a name that is both a column and a level of the index.
         return rows.iloc[order].set_axis(index).drop(columns=[name for name in index.names if name in rows])
 
@@ -98,8 +98,8 @@ class Result:
     _origin: Origin = field(default_factory=Origin, repr=False, compare=False)
 
     @classmethod
-    def _of(cls, found: Any, journal: Journal, table: InMemoryTable | None = None) -> Self:
-        members = {member.name: getattr(found, member.name) for member in fields(found)}
+    def _of(cls, job_result: Any, journal: Journal, table: InMemoryTable | None = None) -> Self:
+        members = {member.name: getattr(job_result, member.name) for member in fields(job_result)}
         return cls(**members, _journal=journal, _origin=Origin.of(table))
 
     @property
@@ -113,17 +113,17 @@ class Result:
     @property
     def figures(self) -> list[str]:
         """The names that `figure` accepts."""
-        return list(self._drawers())
+        return list(self._figure_factories())
 
     def figure(self, name: str | None = None) -> Figure:
         """Draw a new Matplotlib figure to restyle or save. The default `name` is the first of `figures`."""
-        drawers = self._drawers()
-        name = name or next(iter(drawers), "")
-        if name not in drawers:
-            raise InputError(f"There is no figure {name!r}. This result has {listing(drawers, 20) or 'none'}.")
-        return drawers[name]()
+        factories = self._figure_factories()
+        name = name or next(iter(factories), "")
+        if name not in factories:
+            raise InputError(f"There is no figure {name!r}. This result has {listing(factories, 20) or 'none'}.")
+        return factories[name]()
 
-    def _drawers(self) -> Drawers:
+    def _figure_factories(self) -> FigureFactories:
         return {}
 
     def _outcome(self) -> Outcome:
@@ -172,20 +172,23 @@ class Evaluation(Result, comparison.Evaluation):
 
     @cached_property
     def tables(self) -> dict[str, pd.DataFrame]:
-        return _frames(evaluation_tables(self.scores))
+        return _as_frames(evaluation_tables(self.scores))
 
     @property
     def methods(self) -> str:
         """Sentences for a paper's methods section."""
         return methods.as_text(methods.of_evaluation(self.record, self.scores))
 
-    def _drawers(self) -> Drawers:
+    def _figure_factories(self) -> FigureFactories:
         scores = self.scores
-        drawers: Drawers = {"scores": partial(draw_scores, scores), "confusion": partial(draw_confusion, scores)}
+        factories: FigureFactories = {
+            "scores": partial(draw_scores, scores),
+            "confusion": partial(draw_confusion, scores),
+        }
         if scores.tree:
-            drawers["tree"] = partial(draw_tree, scores.tree)
+            factories["tree"] = partial(draw_tree, scores.tree)
         charts = [*evaluation_charts(scores), *kind_charts(scores), *confidence_charts(scores)]
-        return drawers | _charts(charts, self.record)
+        return factories | _chart_factories(charts, self.record)
 
     def _outcome(self) -> Outcome:
         return evaluate_job.describe(self.scores)
@@ -219,10 +222,12 @@ class Sweep(Result, sweeping.Sweep):
 
     @cached_property
     def tables(self) -> dict[str, pd.DataFrame]:
-        return {"results": pd.DataFrame(self.results)} | _frames(sweep_tables(self))
+        return {"results": pd.DataFrame(self.results)} | _as_frames(sweep_tables(self))
 
-    def _drawers(self) -> Drawers:
-        return _charts(sorted(sweep_charts(self), key=lambda chart: chart.name != "accuracy-interval"), self.record)
+    def _figure_factories(self) -> FigureFactories:
+        return _chart_factories(
+            sorted(sweep_charts(self), key=lambda chart: chart.name != "accuracy-interval"), self.record
+        )
 
     def _outcome(self) -> Outcome:
         return Outcome(sweep_job.describe(self), sweep_job.main_tables(self))
@@ -254,10 +259,10 @@ class Profile(Result, profiling.Profile):
 
     @cached_property
     def tables(self) -> dict[str, pd.DataFrame]:
-        found = {"profile": self.measures, "distances": self.distances, "stability": self.stability}
-        return {name: pd.DataFrame(rows) for name, rows in found.items() if rows}
+        rows_by_table = {"profile": self.measures, "distances": self.distances, "stability": self.stability}
+        return {name: pd.DataFrame(rows) for name, rows in rows_by_table.items() if rows}
 
-    def _drawers(self) -> Drawers:
+    def _figure_factories(self) -> FigureFactories:
         return {"profile": partial(draw_panels, self.measures, self.record["study"]["title"])}
 
     def _outcome(self) -> Outcome:
@@ -292,7 +297,7 @@ class Evidence(Result, evidence.Evidence):
             "tested": pd.DataFrame({key: np.asarray(cells) for key, cells in self.tested.items()}),
         }
 
-    def _drawers(self) -> Drawers:
+    def _figure_factories(self) -> FigureFactories:
         return {"evidence": partial(draw_overview, self)} if self.overview.items else {}
 
     def _outcome(self) -> Outcome:
@@ -313,7 +318,7 @@ class Concordance(Result, concordance.Concordance):
     >>> nli_spark.concordance(essays, "depend* on").tables["rates"]
     """
 
-    _most_shown: int
+    _max_lines_shown: int
 
     def __repr__(self) -> str:
         return f"<{self._outcome().summary}>"
@@ -327,7 +332,7 @@ class Concordance(Result, concordance.Concordance):
         return {"rates": pd.DataFrame(self.rates)}
 
     def _outcome(self) -> Outcome:
-        return concordance_job.describe(self, self._most_shown)
+        return concordance_job.describe(self, self._max_lines_shown)
 
 
 @dataclass(frozen=True)
@@ -358,8 +363,8 @@ class Inspection(Result):
 
     @cached_property
     def tables(self) -> dict[str, pd.DataFrame]:
-        counted = {key: self.facts[key] for key in ("labels", "prompts", "levels", "splits", "languages")}
-        return {key: pd.Series(counts, dtype=int).to_frame("documents") for key, counts in counted.items()}
+        counts_by_table = {key: self.facts[key] for key in ("labels", "prompts", "levels", "splits", "languages")}
+        return {key: pd.Series(counts, dtype=int).to_frame("documents") for key, counts in counts_by_table.items()}
 
     def _outcome(self) -> Outcome:
         return Outcome(self.summary, self._summary_tables)
@@ -403,24 +408,33 @@ class Explanations(Result):
     """
 
     _model: Model
-    _found: list[Explanation] = field(repr=False)
+    _explanations: list[Explanation] = field(repr=False)
 
     def to_frame(self) -> pd.DataFrame:
         """Return one row per word, with its contribution to the margin of the likeliest L1 over the other."""
         rows = [
-            (text.id, place, chunk.rstrip(), added, text.cases[0].label, text.cases[1].label)
-            for text in self._found
-            for place, (chunk, added) in enumerate(zip(text.chunks, text.margin.by_chunk.tolist(), strict=True))
+            (
+                explanation.id,
+                position,
+                chunk.rstrip(),
+                contribution,
+                explanation.cases[0].label,
+                explanation.cases[1].label,
+            )
+            for explanation in self._explanations
+            for position, (chunk, contribution) in enumerate(
+                zip(explanation.chunks, explanation.margin.by_chunk.tolist(), strict=True)
+            )
         ]
         return self._origin.frame(pd.DataFrame(rows, columns=["id", "position", "word", "adds", "for", "against"]))
 
     @cached_property
     def tables(self) -> dict[str, pd.DataFrame]:
         rows = []
-        for text in self._found:
-            margin = text.margin
+        for explanation in self._explanations:
+            margin = explanation.margin
             parts = [margin.total, margin.by_chunk.sum(), margin.other_features, margin.constant]
-            rows.append([text.id, text.cases[0].label, text.cases[1].label, *parts])
+            rows.append([explanation.id, explanation.cases[0].label, explanation.cases[1].label, *parts])
         columns = ["id", "for", "against", "margin", "words", "other_features", "constant"]
         return {"margins": self._origin.frame(pd.DataFrame(rows, columns=columns))}
 
@@ -428,32 +442,32 @@ class Explanations(Result):
         return _as_text(self.tables["margins"], index=True)
 
     def _repr_html_(self) -> str:
-        return pages.cell("", [], self._journal, model=self._model, explanations=self._found)
+        return pages.cell("", [], self._journal, model=self._model, explanations=self._explanations)
 
 
 def _as_text(frame: pd.DataFrame, *, index: bool) -> str:
-    def shown(cell: Any) -> Any:
+    def isolate(cell: Any) -> Any:
         return isolate_rtl(cell) if isinstance(cell, str) else cell
 
     with pd.option_context("display.unicode.east_asian_width", True):
-        return frame.map(shown).rename(index=shown, columns=shown).to_string(index=index)
+        return frame.map(isolate).rename(index=isolate, columns=isolate).to_string(index=index)
 
 
-def _frames(tables: Mapping[str, Table]) -> dict[str, pd.DataFrame]:
+def _as_frames(tables: Mapping[str, Table]) -> dict[str, pd.DataFrame]:
     return {name: pd.DataFrame(table.data_rows, columns=table.data_header) for name, table in tables.items()}
 
 
-def _charts(charts: Sequence[Chart], record: dict[str, Any]) -> Drawers:
+def _chart_factories(charts: Sequence[Chart], record: dict[str, Any]) -> FigureFactories:
     return {chart.name: partial(draw, chart, record["study"]["title"]) for chart in charts}
 
 
 def load(folder: Location) -> Result:
     """Load a job's output folder as the result class for that job."""
     with opened_run(folder) as record:
-        return _result(folder, record)
+        return _read_result(folder, record)
 
 
-def _result(folder: Location, record: dict[str, Any]) -> Result:
+def _read_result(folder: Location, record: dict[str, Any]) -> Result:
     journal = Journal(record["notes"], record["warnings"], Counter(record["dropped"]))
     if "results.json" in record["files"]:
         scores = Results.model_validate_json((folder / "results.json").read_bytes())

@@ -21,8 +21,8 @@ from nli_spark.models.model import Model
 __all__ = ["NativeLanguageEstimator", "NativeLanguageModel"]
 
 
-def _param(name: str, meaning: str, converter: Any = TypeConverters.toString) -> Param:
-    return Param(Params._dummy(), name, meaning, converter)
+def _param(name: str, doc: str, converter: Any = TypeConverters.toString) -> Param:
+    return Param(Params._dummy(), name, doc, converter)
 
 
 class _SharedParams(HasLabelCol, HasPredictionCol, HasProbabilityCol, HasRawPredictionCol):
@@ -78,17 +78,21 @@ class NativeLanguageEstimator(_SharedParams, ml.Estimator, DefaultParamsReadable
     """
 
     def _fit(self, dataset: DataFrame) -> NativeLanguageModel:
-        named = {"text": self.textCol, "l1": self.labelCol, "author": self.authorCol}
-        columns = {field: self.getOrDefault(param) for field, param in named.items() if self.getOrDefault(param)}
-        if absent := [name for name in columns.values() if name not in dataset.columns]:
-            raise InputError(f"The DataFrame has no column {listing(absent)}. It has {listing(dataset.columns, 12)}.")
+        column_params = {"text": self.textCol, "l1": self.labelCol, "author": self.authorCol}
+        columns = {
+            field: self.getOrDefault(param) for field, param in column_params.items() if self.getOrDefault(param)
+        }
+        if missing := [name for name in columns.values() if name not in dataset.columns]:
+            raise InputError(f"The DataFrame has no column {listing(missing)}. It has {listing(dataset.columns, 12)}.")
         is_indexed = isinstance(dataset.schema[columns["l1"]].dataType, NumericType)
         settings = {f"read.columns.{field}": name for field, name in columns.items()} | self.getOrDefault(self.settings)
         documents = dataset if "id" in dataset.columns else _with_ids(dataset, list(columns.values()))
         model = api.train(dataset.sparkSession, documents, recipe=self.getOrDefault(self.recipe), settings=settings)
-        others = [label for label in model.labels if not label.isdecimal()]
-        if is_indexed and others:
-            raise InputError(f"Numeric labels must be 0, 1, 2 and so on, not {listing(others)}. Use a StringIndexer.")
+        invalid_labels = [label for label in model.labels if not label.isdecimal()]
+        if is_indexed and invalid_labels:
+            raise InputError(
+                f"Numeric labels must be 0, 1, 2 and so on, not {listing(invalid_labels)}. Use a StringIndexer."
+            )
         return self._copyValues(NativeLanguageModel(model)).setParams(indexedLabels=is_indexed)
 
 
@@ -133,12 +137,12 @@ class NativeLanguageModel(_SharedParams, ml.Model, MLReadable, MLWritable):
     def _transform(self, dataset: DataFrame) -> DataFrame:
         if self.model is None:
             raise InputError("This stage has no model. Fit a NativeLanguageEstimator, or pass it a model.")
-        vector = self.probabilityCol if self.model.recipe.gives_probabilities else self.rawPredictionCol
-        outputs = [self.getOrDefault(param) for param in (self.predictionCol, vector, self.flagsCol)]
-        text, settings, is_indexed = map(self.getOrDefault, (self.textCol, self.settings, self.indexedLabels))
+        score_param = self.probabilityCol if self.model.recipe.gives_probabilities else self.rawPredictionCol
+        output_columns = [self.getOrDefault(param) for param in (self.predictionCol, score_param, self.flagsCol)]
+        text_column, settings, is_indexed = map(self.getOrDefault, (self.textCol, self.settings, self.indexedLabels))
         if not self.isSet(self.textCol):
-            text = next((name for name in self.model.columns["text"] if name in dataset.columns), text)
-        return add_prediction_columns(dataset, text, outputs, self.model, settings, is_indexed=is_indexed)
+            text_column = next((name for name in self.model.columns["text"] if name in dataset.columns), text_column)
+        return add_prediction_columns(dataset, text_column, output_columns, self.model, settings, is_indexed=is_indexed)
 
     def write(self) -> ModelWriter:
         return ModelWriter(self)

@@ -19,6 +19,8 @@ _BYTES_PER_ROW = 2**20
 
 
 class ModelWriter(DefaultParamsWriter):
+    """A writer of the stage's parameters and its model's files."""
+
     def saveImpl(self, path: str) -> None:
         stage: Any = self.instance
         if any(block.own for block in stage.model.recipe.blocks_of(OwnBlock).values()):
@@ -34,6 +36,8 @@ class ModelWriter(DefaultParamsWriter):
 
 
 class ModelReader(DefaultParamsReader):
+    """A reader of what `ModelWriter` saved."""
+
     def load(self, path: str) -> Any:
         stage = super().load(path)
         rows = to_arrow(self.sparkSession.read.parquet(as_pattern(f"{path}/{_FILES}"))).sort_by("start").to_pylist()

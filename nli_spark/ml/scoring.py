@@ -27,65 +27,71 @@ from nli_spark.settings.loading import nest
 from nli_spark.settings.study import FieldName
 
 # The estimator's settings that apply to scoring. Filters do not, because a stage must score every row.
-_FOR_SCORING = ("prior", "min_confidence", "limits", "read", "language_model", "allow")
-_ANSWER = "_nli_spark_answer"
+_SCORING_KEYS = ("prior", "min_confidence", "limits", "read", "language_model", "allow")
+_UDF_COLUMN = "_nli_spark_answer"
 
 
 def add_prediction_columns(
-    dataset: DataFrame, text: str, outputs: list[str], model: Model, settings: Mapping[str, Any], *, is_indexed: bool
+    dataset: DataFrame,
+    text_column: str,
+    output_columns: list[str],
+    model: Model,
+    settings: Mapping[str, Any],
+    *,
+    is_indexed: bool,
 ) -> DataFrame:
-    """Add the prediction, score vector and flags to `dataset`, under the three column names in `outputs`.
+    """Add the prediction, score vector and flags to `dataset`, under the three names in `output_columns`.
 
     With indexed labels, a text that gets no prediction has NaN.
     """
-    _require_scorable(dataset, text, outputs, model)
+    _require_scorable(dataset, text_column, output_columns, model)
     spark = dataset.sparkSession
-    tree = nest(settings)
-    overrides = {key: tree[key] for key in _FOR_SCORING if key in tree} | {"read.columns.text": text}
+    nested = nest(settings)
+    overrides = {key: nested[key] for key in _SCORING_KEYS if key in nested} | {"read.columns.text": text_column}
     with open_run(predict.JOB, overrides, in_memory=InMemoryInputs(model=model)) as run:
         prepare_executors(spark, run.journal)
         predictor = Predictor(run.model.shared(partial(ship, spark)))
         options = run.read_options()
-    inputs = _inputs(dataset, options, model)
+    inputs = _input_columns(dataset, options, model)
     options = replace(options, file=options.file.model_copy(update={"columns": {}}))
-    places = list(map(int, model.labels)) if is_indexed else list(range(len(model.labels)))
-    absent = 0 if model.recipe.gives_probabilities else -np.inf
+    label_indices = list(map(int, model.labels)) if is_indexed else list(range(len(model.labels)))
+    fill_score = 0 if model.recipe.gives_probabilities else -np.inf
     names = list(inputs)
 
-    def answer(*columns: pd.Series) -> pd.DataFrame:
+    def predict_batch(*columns: pd.Series) -> pd.DataFrame:
         scored = predictor.answer_table(
             pd.DataFrame(dict(zip(names, columns, strict=True))), options, is_streaming=True
         )
-        vectors = np.full((len(scored.answers), max(places) + 1), absent, float)
-        vectors[:, places] = scored.scores
+        vectors = np.full((len(scored.answers), max(label_indices) + 1), fill_score, float)
+        vectors[:, label_indices] = scored.scores
         flags = list(map(" ".join, scored.flags))
         return pd.DataFrame({"label": scored.answers, "vector": vectors.tolist(), "flags": flags}, dtype=object)
 
     with with_our_python(spark):
-        udf = F.pandas_udf(answer, "label string, vector array<double>, flags string")  # type: ignore[call-overload]
-        answered = dataset.withColumn(_ANSWER, udf(*inputs.values()))
-    label, vector, flags = (F.col(_ANSWER)[name] for name in ("label", "vector", "flags"))
+        udf = F.pandas_udf(predict_batch, "label string, vector array<double>, flags string")  # type: ignore[call-overload]
+        with_predictions = dataset.withColumn(_UDF_COLUMN, udf(*inputs.values()))
+    label, vector, flags = (F.col(_UDF_COLUMN)[name] for name in ("label", "vector", "flags"))
     nan = F.lit(float("nan"))  # a pandas UDF returns NaN as null
     values = [
         F.coalesce(label.cast("double"), nan) if is_indexed else label,
-        array_to_vector(F.array(*(F.coalesce(vector[place], nan) for place in range(max(places) + 1)))),
+        array_to_vector(F.array(*(F.coalesce(vector[index], nan) for index in range(max(label_indices) + 1)))),
         flags,
     ]
-    added = {name: value for name, value in zip(outputs, values, strict=True) if name}
-    return answered.withColumns(added).drop(_ANSWER)
+    new_columns = {name: value for name, value in zip(output_columns, values, strict=True) if name}
+    return with_predictions.withColumns(new_columns).drop(_UDF_COLUMN)
 
 
-def _inputs(dataset: DataFrame, options: ReadOptions, model: Model) -> dict[str, Column]:
+def _input_columns(dataset: DataFrame, options: ReadOptions, model: Model) -> dict[str, Column]:
     """Return the columns that the model reads, keyed by the model's names for them."""
     fields = ["text", *(name for block in model.recipe.blocks for name in block.needed_fields)]
     if options.wants_corrections:
         fields.append("corrected")
     if any(block.own for block in model.recipe.blocks_of(OwnBlock).values()):  # a function may read any of these
         fields += ["id", "level", "prompt"]
-    chosen = {name: options.file.columns.get(name) if name in fields else "" for name in get_args(FieldName)}
+    column_by_field = {name: options.file.columns.get(name) if name in fields else "" for name in get_args(FieldName)}
     with reading("the DataFrame"):
         columns = Columns(
-            {name: column for name, column in chosen.items() if column is not None},
+            {name: column for name, column in column_by_field.items() if column is not None},
             [],
             options.kept,
             preferred=model.columns,
@@ -98,10 +104,12 @@ def _inputs(dataset: DataFrame, options: ReadOptions, model: Model) -> dict[str,
     return inputs | {"text": inputs["text"].cast("string")}
 
 
-def _require_scorable(dataset: DataFrame, text: str, outputs: list[str], model: Model) -> None:
-    if text not in dataset.columns:
-        raise InputError(f"The DataFrame has no column {text!r}. Set textCol to one of {listing(dataset.columns, 12)}.")
-    if taken := [name for name in outputs if name.lower() in map(str.lower, dataset.columns)]:
-        raise InputError(f"The DataFrame has a column {listing(taken)} already. Drop it, or name another output.")
+def _require_scorable(dataset: DataFrame, text_column: str, output_columns: list[str], model: Model) -> None:
+    if text_column not in dataset.columns:
+        raise InputError(
+            f"The DataFrame has no column {text_column!r}. Set textCol to one of {listing(dataset.columns, 12)}."
+        )
+    if clashing := [name for name in output_columns if name.lower() in map(str.lower, dataset.columns)]:
+        raise InputError(f"The DataFrame has a column {listing(clashing)} already. Drop it, or name another output.")
     if model.annotator and model.annotator.kind != "spacy":
         raise InputError(f"This stage cannot annotate with {model.annotator}. Use nli_spark.predict.")

@@ -11,19 +11,19 @@ from nli_spark.evaluation.results import HEADLINES, Headline, Results, SplitScor
 from nli_spark.evaluation.sweeping import Sweep
 from nli_spark.report import score_tables
 from nli_spark.report.figures import INK, Chart, Curve, drawing
-from nli_spark.report.score_tables import in_order
+from nli_spark.report.score_tables import ordered_confusion
 
-ACCURACY = "Accuracy (%)"
-BARS = " Bars show one sample standard deviation."
-_RELIABILITY = (
+ACCURACY_LABEL = "Accuracy (%)"
+ERROR_BARS_NOTE = " Bars show one sample standard deviation."
+_RELIABILITY_CAPTION = (
     "Reliability: how often answers are right, for each tenth of the scale that has any. Some hold few texts."
 )
-_COVERAGE = "Accuracy against coverage, when only the most confident texts get an answer."
+_COVERAGE_CAPTION = "Accuracy against coverage, when only the most confident texts get an answer."
 TREE_CAPTION = (
     "L1s whose texts get like scores. A number is the percentage of trees, from resampled authors, that have that "
     "branch. It is a tree of the model's confusions, and not of the languages' descent."
 )
-_WELL_SUPPORTED = 0.7
+_MIN_BOLD_SUPPORT = 0.7
 _PAGE_WIDTH = 6.5  # inches
 _MAX_LABELS_WITH_COUNTS = 20
 
@@ -60,7 +60,7 @@ def kind_charts(results: Results) -> list[Chart]:
         commonest = Curve("commonest L1", x, [100 * row.commonest_l1_share for row in levels])
         caption = "Accuracy by level, with 95% intervals, beside the share of the commonest L1 at each."
         baselines = _baselines({"random": results.baselines["random"]})
-        charts.append(Chart("level", caption, "Level", ACCURACY, [accuracy, commonest], baselines))
+        charts.append(Chart("level", caption, "Level", ACCURACY_LABEL, [accuracy, commonest], baselines))
     if cuts := results.cut_texts:
         curves = _score_curves([cut.words for cut in cuts], cuts)
         caption = "Scores of the same models, with the test texts cut short."
@@ -82,12 +82,19 @@ def confidence_charts(results: Results) -> list[Chart]:
     reliability = Curve(results.recipe, [100 * row.confidence for row in bins], [100 * row.accuracy for row in bins])
     coverage = Curve(results.recipe, [100 * row.coverage for row in cuts], [100 * (row.accuracy or 0) for row in cuts])
     return [
-        Chart("reliability", _RELIABILITY, "Confidence (%)", ACCURACY, [reliability], diagonal="perfect calibration"),
+        Chart(
+            "reliability",
+            _RELIABILITY_CAPTION,
+            "Confidence (%)",
+            ACCURACY_LABEL,
+            [reliability],
+            diagonal="perfect calibration",
+        ),
         Chart(
             "coverage",
-            _COVERAGE,
+            _COVERAGE_CAPTION,
             "Texts answered (%)",
-            ACCURACY,
+            ACCURACY_LABEL,
             [coverage],
             _baselines(score_tables.baselines({"": results})),
         ),
@@ -101,32 +108,40 @@ def sweep_charts(sweep: Sweep) -> list[Chart]:
         baselines = _baselines(score_tables.baselines(sweep.scores))
         for stream in dict.fromkeys(row["stream"] for row in sweep.summary):
             rows = [row for row in sweep.summary if row["n_min"] == 1 and row["stream"] == stream]
-            caption = f"Mean accuracy of the stream {stream} within and across corpora.{BARS}"
+            caption = f"Mean accuracy of the stream {stream} within and across corpora.{ERROR_BARS_NOTE}"
             curves = _curves(rows, "accuracy_mean", 100, "accuracy_sd")
-            charts.append(Chart(f"cross-corpus-{stream}", caption, "[1, n]", ACCURACY, curves, baselines))
+            charts.append(Chart(f"cross-corpus-{stream}", caption, "[1, n]", ACCURACY_LABEL, curves, baselines))
     return charts
 
 
-def _charts_by_ngram_length(sweep: Sweep, prefix: str, over: str) -> list[Chart]:
+def _charts_by_ngram_length(sweep: Sweep, prefix: str, scope: str) -> list[Chart]:
     test_set = next(iter(sweep.scores))
     baselines = _baselines(score_tables.baselines(sweep.scores))
     kinds = {"interval": ("[1, n]", [row for row in sweep.summary if row["n_min"] == 1])}
     if sweep.record["study"]["sweep"]["single_n"]:
         kinds = {"single": ("n", [row for row in sweep.summary if row["n_min"] == row["n_max"]])} | kinds
-    features, accuracies = [], []
+    feature_charts, accuracy_charts = [], []
     for name, (axis, rows) in kinds.items():
-        counted = _curves([row for row in rows if row["test_set"] == test_set], "features_mean", 1)
-        features.append(
-            Chart(f"{prefix}features-{name}", f"Recurring n-grams for each {axis}, {over}.", axis, "Features", counted)
+        feature_curves = _curves([row for row in rows if row["test_set"] == test_set], "features_mean", 1)
+        feature_charts.append(
+            Chart(
+                f"{prefix}features-{name}",
+                f"Recurring n-grams for each {axis}, {scope}.",
+                axis,
+                "Features",
+                feature_curves,
+            )
         )
         # With two test sets, error bars would hide the curves, so they go in a separate chart for each stream.
-        scored = _curves(rows, "accuracy_mean", 100, "accuracy_sd" if len(sweep.scores) == 1 else "")
-        caption = f"Accuracy for each {axis}, {over}.{BARS if scored[0].sd else ''}"
-        accuracies.append(Chart(f"{prefix}accuracy-{name}", caption, axis, ACCURACY, scored, baselines))
-    return features + accuracies
+        accuracy_curves = _curves(rows, "accuracy_mean", 100, "accuracy_sd" if len(sweep.scores) == 1 else "")
+        caption = f"Accuracy for each {axis}, {scope}.{ERROR_BARS_NOTE if accuracy_curves[0].sd else ''}"
+        accuracy_charts.append(
+            Chart(f"{prefix}accuracy-{name}", caption, axis, ACCURACY_LABEL, accuracy_curves, baselines)
+        )
+    return feature_charts + accuracy_charts
 
 
-def _curves(rows: list[dict[str, Any]], value: str, scale: float, sd: str = "") -> list[Curve]:
+def _curves(rows: list[dict[str, Any]], value_key: str, scale: float, sd_key: str = "") -> list[Curve]:
     several_test_sets = len({row["test_set"] for row in rows}) > 1
     groups: dict[str, list[dict[str, Any]]] = {}
     for row in rows:
@@ -135,8 +150,8 @@ def _curves(rows: list[dict[str, Any]], value: str, scale: float, sd: str = "") 
         Curve(
             label,
             [row["n_max"] for row in group],
-            [scale * row[value] for row in group],
-            [scale * row[sd] for row in group] if group[0].get(sd) is not None else None,
+            [scale * row[value_key] for row in group],
+            [scale * row[sd_key] for row in group] if group[0].get(sd_key) is not None else None,
         )
         for label, group in groups.items()
     ]
@@ -155,9 +170,9 @@ def draw_scores(results: Results) -> Any:
     with drawing(6.4, 1.1 + 0.4 * len(systems)) as figure:
         grid = figure.subplots(1, 2, sharey=True)
         for axes, (key, title) in zip(grid, HEADLINES.items(), strict=True):
-            for place, system in enumerate(systems.values()):
-                axes.plot(100 * np.array(system.intervals[key]), [place, place], color=INK, linewidth=1.2)
-                axes.plot(100 * system.score(key), place, "o", color=INK)
+            for y, system in enumerate(systems.values()):
+                axes.plot(100 * np.array(system.intervals[key]), [y, y], color=INK, linewidth=1.2)
+                axes.plot(100 * system.score(key), y, "o", color=INK)
             axes.set_yticks(range(len(systems)), list(systems))
             axes.set(xlabel=f"{title} (%), 95% interval", ylim=(len(systems) - 0.4, -0.6))
             axes.grid(color="#e3e3e3")
@@ -167,21 +182,21 @@ def draw_scores(results: Results) -> Any:
 def draw_tree(tree: Tree) -> Any:
     """Plot the dendrogram of L1s, with the bootstrap support of each branch."""
     # The position of the root of each cluster drawn so far, keyed by its L1s.
-    ends: dict[tuple[str, ...], tuple[float, float]] = {
-        (label,): (0.0, float(place)) for place, label in enumerate(tree.order)
+    roots: dict[tuple[str, ...], tuple[float, float]] = {
+        (label,): (0.0, float(position)) for position, label in enumerate(tree.order)
     }
     with drawing(5.4, 0.7 + 0.28 * len(tree.order)) as figure:
         axes = figure.subplots()
         for branch in tree.branches:
-            children = [ends.pop(group) for group in list(ends) if set(group) <= set(branch.labels)]
+            children = [roots.pop(group) for group in list(roots) if set(group) <= set(branch.labels)]
             (first_x, first_y), (second_x, second_y) = children
             x, y = branch.height, (first_y + second_y) / 2
             axes.plot([first_x, x, x, second_x], [first_y, first_y, second_y, second_y], color=INK, linewidth=1.2)
             if branch is not tree.branches[-1]:
-                weight = "bold" if branch.support >= _WELL_SUPPORTED else "normal"
+                weight = "bold" if branch.support >= _MIN_BOLD_SUPPORT else "normal"
                 style = {"textcoords": "offset points", "ha": "right", "fontsize": 8, "weight": weight}
                 axes.annotate(f"{100 * branch.support:.0f}", (x, y), (-2, 2), **style)
-            ends[tuple(branch.labels)] = x, y
+            roots[tuple(branch.labels)] = x, y
         axes.set_yticks(range(len(tree.order)), tree.order)
         axes.set(xlabel="Distance", xlim=(1.05 * tree.branches[-1].height or 1, 0), ylim=(len(tree.order) - 0.5, -0.7))
         axes.tick_params("y", length=0, labelleft=False, labelright=True)
@@ -191,7 +206,7 @@ def draw_tree(tree: Tree) -> Any:
 
 def draw_confusion(results: Results) -> Any:
     """Plot the confusion matrix, shading each cell by its proportion of the row."""
-    labels, matrix = in_order(results, results.tree)
+    labels, matrix = ordered_confusion(results, results.tree)
     counts = np.array(matrix)
     shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
     side = min(2 + 0.45 * len(labels), max(_PAGE_WIDTH, 0.12 * len(labels)))

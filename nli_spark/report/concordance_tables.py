@@ -11,7 +11,7 @@ from nli_spark.errors import plural
 from nli_spark.report.table import Table, percent
 from nli_spark.text.direction import is_right_to_left
 
-_CONTEXT = 26  # terminal cells, so that a line fits in 80 columns
+_CONTEXT_WIDTH = 26  # terminal cells, so that a line fits in 80 columns
 
 
 def rates(by_l1: list[dict[str, Any]]) -> Table:
@@ -29,24 +29,24 @@ def rates(by_l1: list[dict[str, Any]]) -> Table:
     return Table("Rates", ["L1", "Hits", "Per 10,000 words", "Texts", "Authors", "%"], rows)
 
 
-def in_context(lines: pa.Table, most: int, total: int) -> Table:
+def in_context(lines: pa.Table, max_lines: int, total: int) -> Table:
     """Return a table of sampled lines with the matches aligned. Right-to-left texts get reversed columns."""
-    shown = lines.take(sample_lines_by_l1(Strings.of(lines["l1"]), most)).sort_by("l1").to_pylist()
-    title = f"{len(shown):,} of {plural(total, 'line')}"
-    if is_right_to_left(" ".join(line["before"] + line["match"] + line["after"] for line in shown)):
-        rows = [[line["l1"], _from_match(line), _up_to_match(line)] for line in shown]
+    sample = lines.take(sample_lines_by_l1(Strings.of(lines["l1"]), max_lines)).sort_by("l1").to_pylist()
+    title = f"{len(sample):,} of {plural(total, 'line')}"
+    if is_right_to_left(" ".join(line["before"] + line["match"] + line["after"] for line in sample)):
+        rows = [[line["l1"], _match_and_right_context(line), _left_context(line)] for line in sample]
         return Table(title, ["L1", "In context", ""], rows, 3, flush_right=(1,))
-    rows = [[line["l1"], _up_to_match(line), _from_match(line)] for line in shown]
+    rows = [[line["l1"], _left_context(line), _match_and_right_context(line)] for line in sample]
     return Table(title, ["L1", "", "In context"], rows, 3, flush_right=(1,))
 
 
-def _up_to_match(line: dict[str, str]) -> str:
-    before = line["before"][-2 * _CONTEXT :]
-    while cell_len(before) > _CONTEXT or (before and not cell_len(before[0])):  # don't start on a combining mark
+def _left_context(line: dict[str, str]) -> str:
+    before = line["before"][-2 * _CONTEXT_WIDTH :]
+    while cell_len(before) > _CONTEXT_WIDTH or (before and not cell_len(before[0])):  # don't start on a combining mark
         before = before[1:]
     return before
 
 
-def _from_match(line: dict[str, str]) -> str:
+def _match_and_right_context(line: dict[str, str]) -> str:
     match = line["match"] if line["match"].startswith("[") else f"[{line['match']}]"  # a correction has them already
-    return set_cell_size(f"{match} {line['after']}", max(_CONTEXT + 10, cell_len(match))).rstrip()
+    return set_cell_size(f"{match} {line['after']}", max(_CONTEXT_WIDTH + 10, cell_len(match))).rstrip()

@@ -8,8 +8,8 @@ from nli_spark.report import score_tables
 from nli_spark.report.table import Table, bounds, percent
 
 _MAX_ROWS = 25
-_NAMES = {False: "kept", True: "masked"}
-_PROMPTS = {False: "shared", True: "held out"}
+_MASKING_LABELS = {False: "kept", True: "masked"}
+_PROMPT_LABELS = {False: "shared", True: "held out"}
 
 
 def evaluation_tables(results: Results) -> dict[str, Table]:
@@ -53,25 +53,25 @@ def breakdowns(results: Results) -> dict[str, Table]:
 def on_request(results: Results) -> dict[str, Table]:
     """Return the tables of the optional analyses that were run, such as abstention or the learning curve."""
     tables = {}
-    if answered := results.abstention:
-        shown = [[percent(answered.min_confidence), percent(answered.coverage), percent(answered.accuracy)]]
+    if abstention := results.abstention:
+        cells = [[percent(abstention.min_confidence), percent(abstention.coverage), percent(abstention.accuracy)]]
         header = ["Least confidence", "Answered", "Accuracy of those"]
-        tables["abstention"] = _with_records(Table("With abstention (%)", header, shown, 0), [answered])
+        tables["abstention"] = _with_records(Table("With abstention (%)", header, cells, 0), [abstention])
     if sets := results.candidates:
-        shown = [[percent(sets.coverage), percent(sets.covered), f"{sets.mean_size:.2f}"]]
+        cells = [[percent(sets.coverage), percent(sets.covered), f"{sets.mean_size:.2f}"]]
         header = ["Wanted (%)", "Hold the true L1 (%)", "Mean size"]
-        tables["candidates"] = _with_records(Table("Sets of candidates", header, shown, 0), [sets])
+        tables["candidates"] = _with_records(Table("Sets of candidates", header, cells, 0), [sets])
     if controls := results.topic_control:
-        shown = [
-            [_NAMES[row.names_masked], _PROMPTS[row.prompts_held_out], *score_tables.with_bounds(row)]
+        cells = [
+            [_MASKING_LABELS[row.names_masked], _PROMPT_LABELS[row.prompts_held_out], *score_tables.with_bounds(row)]
             for row in controls
         ]
         header = ["Names", "Prompts", "Accuracy", "Macro-F1"]
         tables["topic-control"] = _with_records(
-            Table("Topic control (%, with 95% intervals)", header, shown, 2), controls
+            Table("Topic control (%, with 95% intervals)", header, cells, 2), controls
         )
     if unseen := results.unseen_l1s:
-        shown = [
+        cells = [
             [
                 row.l1,
                 f"{row.taken_for} ({percent(row.taken_for_share)})",
@@ -82,28 +82,28 @@ def on_request(results: Results) -> dict[str, Table]:
         ]
         title = f"Answers with a confidence of {unseen[0].min_confidence:g} or more, for an L1 held out (%)"
         header = ["L1", "Most often taken for", "Never taught", "Taught"]
-        tables["unseen-l1s"] = _with_records(Table(title, header, shown, 2), unseen)
+        tables["unseen-l1s"] = _with_records(Table(title, header, cells, 2), unseen)
     if points := results.learning_curve:
-        shown = [[f"{point.training_texts:,.0f}", *score_tables.with_bounds(point)] for point in points]
+        cells = [[f"{point.training_texts:,.0f}", *score_tables.with_bounds(point)] for point in points]
         header = ["Training texts", "Accuracy", "Macro-F1"]
         tables["learning-curve"] = _with_records(
-            Table("Learning curve (%, with 95% intervals)", header, shown, 0), points
+            Table("Learning curve (%, with 95% intervals)", header, cells, 0), points
         )
     if cuts := results.cut_texts:
-        shown = [[f"{cut.words:,}", f"{cut.texts_cut:,}", *score_tables.with_bounds(cut)] for cut in cuts]
+        cells = [[f"{cut.words:,}", f"{cut.texts_cut:,}", *score_tables.with_bounds(cut)] for cut in cuts]
         header = ["Words", "Texts cut", "Accuracy", "Macro-F1"]
         title = f"{results.recipe}, with the test texts cut short (%, with 95% intervals)"
-        tables["cut-texts"] = _with_records(Table(title, header, shown, 0), cuts)
+        tables["cut-texts"] = _with_records(Table(title, header, cells, 0), cuts)
     return tables
 
 
 def most_confused(pairs: list[ConfusedPair]) -> Table:
-    shown = [
+    cells = [
         [pair.first, pair.second, f"{pair.first_as_second:,}", f"{pair.second_as_first:,}", percent(pair.share)]
         for pair in pairs
     ]
     return _with_records(
-        Table("The most confused pairs", ["A", "B", "A as B", "B as A", "% of those tested"], shown, 2), pairs
+        Table("The most confused pairs", ["A", "B", "A as B", "B as A", "% of those tested"], cells, 2), pairs
     )
 
 
@@ -113,11 +113,11 @@ def level_trend(results: Results) -> str:
     if len(levels) < 2:
         return ""
     lowest, highest = levels[0], levels[-1]
-    are_apart = max(lowest.low or 0, highest.low or 0) > min(lowest.high or 1, highest.high or 1)
+    are_disjoint = max(lowest.low or 0, highest.low or 0) > min(lowest.high or 1, highest.high or 1)
     return (
         f"Accuracy goes from {percent(lowest.accuracy)}% at the lowest level ({lowest.level}) to "
         f"{percent(highest.accuracy)}% at the highest ({highest.level}). "
-        f"The two intervals {'are apart' if are_apart else 'overlap'}."
+        f"The two intervals {'are apart' if are_disjoint else 'overlap'}."
     )
 
 
@@ -147,10 +147,10 @@ def prompts_held_out(results: Results) -> str:
 
 
 def _with_records(table: Table, records: Sequence[Record]) -> Table:
-    return table.with_records(list(map(_flat, records)))
+    return table.with_records(list(map(_flatten, records)))
 
 
-def _flat(record: Record) -> dict[str, Any]:
+def _flatten(record: Record) -> dict[str, Any]:
     """Return a record's fields without the nested ones. Any headline scores come last, with their interval bounds."""
     row = {key: value for key, value in record.as_json().items() if not isinstance(value, dict)}
     if isinstance(record, Headline):
@@ -163,14 +163,14 @@ def _flat(record: Record) -> dict[str, Any]:
 
 def _breakdown(name: str, rows: list[SubgroupScores], unit: str) -> Table:
     largest = sorted(rows, key=lambda row: -row.texts)[:_MAX_ROWS]
-    shown = []
+    cells = []
     for row in (row for row in rows if row in largest):
-        kind = getattr(row, name)
+        subgroup = getattr(row, name)
         interval = "one author" if row.low is None else bounds([row.low, row.high])
         scores = [percent(row.accuracy), interval, percent(row.macro_f1), percent(row.commonest_l1_share)]
-        tested = row.authors if unit == "author" else row.texts
-        shown.append([kind if len(kind) <= 40 else f"{kind[:37]}...", f"{tested:,}", *scores])
-    which = f", for the {_MAX_ROWS} largest of {len(rows):,}" if len(rows) > _MAX_ROWS else ""
+        n_tested = row.authors if unit == "author" else row.texts
+        cells.append([subgroup if len(subgroup) <= 40 else f"{subgroup[:37]}...", f"{n_tested:,}", *scores])
+    title_suffix = f", for the {_MAX_ROWS} largest of {len(rows):,}" if len(rows) > _MAX_ROWS else ""
     heading = "Words" if name == "length" else name.title()
     header = [heading, "Tested", "Accuracy", "95% interval", "Macro-F1", "Commonest L1"]
-    return Table(f"Scores by {name} (%){which}", header, shown)
+    return Table(f"Scores by {name} (%){title_suffix}", header, cells)

@@ -18,8 +18,8 @@ from nli_spark.storage.locations import Contents
 
 # A spreadsheet runs a cell that starts like this as a formula. A signed number is harmless.
 _FORMULA = re.compile(r"(?![+-]\d+(\.\d+)?\Z)(\s*[=+\-@]|[\t\r])")
-_ROWS_AT_ONCE = 10_000
-_ESCAPES = str.maketrans(
+_ROWS_PER_BATCH = 10_000
+_LATEX_ESCAPES = str.maketrans(
     {char: f"\\{char}" for char in "&%$#_{}"}
     | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "–": "--"}
     | {'"': r"\texttt{\char34}", "␣": r"\textvisiblespace{}"}
@@ -59,22 +59,22 @@ def unescape_formula(cell: str) -> str:
 
 def _batches(table: pa.Table) -> Iterator[dict[str, list[Any]]]:
     """Yield the table in batches of rows, each as a dict of columns."""
-    for batch in table.to_batches(_ROWS_AT_ONCE):
+    for batch in table.to_batches(_ROWS_PER_BATCH):
         yield {name: _cells(batch[name]) for name in batch.column_names}
 
 
 def _cells(column: pa.Array) -> list[Any]:
-    plain = column.dictionary_decode() if pa.types.is_dictionary(column.type) else column
-    if plain.null_count or pa.types.is_nested(plain.type):
-        return plain.to_pylist()
-    return plain.to_numpy(zero_copy_only=False).tolist()  # faster than to_pylist
+    decoded = column.dictionary_decode() if pa.types.is_dictionary(column.type) else column
+    if decoded.null_count or pa.types.is_nested(decoded.type):
+        return decoded.to_pylist()
+    return decoded.to_numpy(zero_copy_only=False).tolist()  # faster than to_pylist
 
 
 def _write_csv(table: pa.Table, file: IO[bytes]) -> None:
     file.write(grid_as_csv(table.column_names, []))
-    numbers = {field.name for field in table.schema if pa.types.is_primitive(field.type)}
+    numeric_columns = {field.name for field in table.schema if pa.types.is_primitive(field.type)}
     for batch in _batches(table):
-        columns = (cells if name in numbers else map(_escape_formula, cells) for name, cells in batch.items())
+        columns = (cells if name in numeric_columns else map(_escape_formula, cells) for name, cells in batch.items())
         file.write(_as_csv(zip(*columns, strict=True)))
 
 
@@ -93,7 +93,7 @@ def table_file(table: pa.Table, suffix: str = ".csv") -> Contents:
 
 
 def _escape_latex(text: str) -> str:
-    return printable(text).translate(_ESCAPES)
+    return printable(text).translate(_LATEX_ESCAPES)
 
 
 def latex_bytes(table: Table, title: str) -> bytes:

@@ -19,7 +19,7 @@ _STYLES = [
 ]
 
 
-_RC: dict[Any, Any] = {
+_RC_PARAMS: dict[Any, Any] = {
     "font.size": 10,
     "axes.spines.top": False,
     "axes.spines.right": False,
@@ -31,6 +31,8 @@ _RC: dict[Any, Any] = {
 
 @dataclass(frozen=True)
 class Curve:
+    """One labelled line of a chart."""
+
     label: str
     x: Sequence[float]
     y: list[float]
@@ -39,6 +41,8 @@ class Curve:
 
 @dataclass(frozen=True)
 class Chart:
+    """The data and labels of a line chart. `name` is the stem of its file names."""
+
     name: str
     caption: str
     x_label: str
@@ -50,11 +54,11 @@ class Chart:
 
 
 @contextmanager
-def _styled() -> Iterator[None]:
+def _report_style() -> Iterator[None]:
     import matplotlib
 
     # A glyph that the font lacks would otherwise be reported once for each character.
-    with matplotlib.rc_context(_RC), warnings.catch_warnings(action="ignore"):
+    with matplotlib.rc_context(_RC_PARAMS), warnings.catch_warnings(action="ignore"):
         yield
 
 
@@ -63,7 +67,7 @@ def drawing(width: float, height: float) -> Iterator[Any]:
     """Yield a new figure of this size in inches, with the report's style in effect."""
     from nli_spark.report.cell_figure import CellFigure
 
-    with _styled():
+    with _report_style():
         yield CellFigure(figsize=(width, height), layout="constrained")
 
 
@@ -72,15 +76,17 @@ def render_figure(figure: Any, formats: tuple[str, ...]) -> dict[str, bytes]:
 
     The layout is computed once and then frozen. Otherwise saving would draw the figure twice for each format.
     """
-    drawn = {}
-    with _styled():
+    images = {}
+    with _report_style():
         figure.get_layout_engine().execute(figure)
         figure.set_layout_engine(None)
-        for kind in formats:
+        for file_format in formats:
             buffer = io.BytesIO()
-            figure.savefig(buffer, format=kind, metadata={"Date" if kind == "svg" else "CreationDate": None})
-            drawn[kind] = buffer.getvalue()
-    return drawn
+            figure.savefig(
+                buffer, format=file_format, metadata={"Date" if file_format == "svg" else "CreationDate": None}
+            )
+            images[file_format] = buffer.getvalue()
+    return images
 
 
 def draw(chart: Chart, title: str) -> Any:

@@ -13,14 +13,14 @@ CAPTION = (
 )
 _MAX_RATIO = 4  # colours saturate at this ratio and at its reciprocal
 _FAINT_ALPHA = 0.22
-_LONGEST_NAME = 34
+_MAX_NAME_LENGTH = 34
 
 
 def draw_overview(evidence: Evidence) -> Any:
     from matplotlib.patches import Rectangle
 
     overview, labels = evidence.overview, evidence.labels
-    names = [name if len(name) <= _LONGEST_NAME else f"{name[: _LONGEST_NAME - 1]}…" for name in overview.items]
+    names = [name if len(name) <= _MAX_NAME_LENGTH else f"{name[: _MAX_NAME_LENGTH - 1]}…" for name in overview.items]
     shades = np.log(overview.ratios.clip(1 / _MAX_RATIO, _MAX_RATIO)) / np.log(_MAX_RATIO)
     width = 1.6 + 0.075 * max(map(len, names)) + max(0.45 * len(labels), 2.4)
     with drawing(width, 1.2 + 0.24 * len(names)) as figure:

@@ -32,10 +32,10 @@ _REFERENCES = {
     "Pedregosa et al. 2011": "Pedregosa, F. et al. (2011). Scikit-learn: machine learning in Python. Journal of "
     "Machine Learning Research, 12, 2825–2830.",
 }
-_RECURRING = "N-grams were kept if they recurred across texts, after Bykh & Meurers 2012."
-_FITTED = "Vocabulary, weights and all else that is learned came from each split's training texts alone."
-_BY_AUTHOR = "The scores of all the texts that a split tested of one author were combined into one answer."
-_INTERVALS = (
+_RECURRING_SENTENCE = "N-grams were kept if they recurred across texts, after Bykh & Meurers 2012."
+_FITTING_SENTENCE = "Vocabulary, weights and all else that is learned came from each split's training texts alone."
+_BY_AUTHOR_SENTENCE = "The scores of all the texts that a split tested of one author were combined into one answer."
+_INTERVALS_SENTENCE = (
     "Intervals are 95% Clopper–Pearson intervals at the effective sample size, with a jackknife over the tested "
     "authors (after Korn & Graubard 1998)."
 )
@@ -49,13 +49,13 @@ _PRIORS = {
 def of_evaluation(record: Record, results: Results) -> list[str]:
     """Return the paragraphs of an evaluation's methods section, followed by its references."""
     recipes = [Recipe.stored(keys, record) for keys in [record["recipe"], *record.get("other_recipes", [])]]
-    described = [" ".join(recipe_sentences(recipe, record["learner"])) for recipe in recipes]
-    scoring = [_RECURRING] if any(recipe.blocks_of(MinedBlock) for recipe in recipes) else []
-    scoring += [_protocol(record, results.protocol.description), _FITTED]
+    recipe_paragraphs = [" ".join(recipe_sentences(recipe, record["learner"])) for recipe in recipes]
+    scoring = [_RECURRING_SENTENCE] if any(recipe.blocks_of(MinedBlock) for recipe in recipes) else []
+    scoring += [_protocol_sentence(record, results.protocol.description), _FITTING_SENTENCE]
     external_systems = [name for name, system in results.systems.items() if system.made_elsewhere]
     scoring += [f"The answers of “{name}” were made elsewhere." for name in external_systems]
-    scoring += [_BY_AUTHOR] if results.unit == "author" else []
-    scoring += [f"Scores are pooled over all test {results.unit}s.", _INTERVALS]
+    scoring += [_BY_AUTHOR_SENTENCE] if results.unit == "author" else []
+    scoring += [f"Scores are pooled over all test {results.unit}s.", _INTERVALS_SENTENCE]
     if results.recipes:
         scoring.append(
             "Each system was compared with the first by a two-sided permutation test that swaps whole authors."
@@ -66,7 +66,7 @@ def of_evaluation(record: Record, results: Results) -> list[str]:
     scoring.append(against_baselines(results))
     if results.unfamiliar:
         scoring.append(f"Of the test texts, {percent(results.unfamiliar)}% were unlike the training texts in wording.")
-    return _complete_section(record, [*described, " ".join(scoring)])
+    return _complete_section(record, [*recipe_paragraphs, " ".join(scoring)])
 
 
 def of_sweep(record: Record, summary: list[Record]) -> list[str]:
@@ -80,18 +80,18 @@ def of_sweep(record: Record, summary: list[Record]) -> list[str]:
         f"to {max(row['n_max'] for row in summary)}.",
         *preparation_sentences(recipe.preparation([NgramBlock(stream=stream) for stream in streams])),
         f"The classifier was {recipe.learner.in_words(record['learner'])}.",
-        _protocol(record, record["protocol"]["description"]),
-        _FITTED,
+        _protocol_sentence(record, record["protocol"]["description"]),
+        _FITTING_SENTENCE,
         "The best n was chosen on the test scores, so its score is optimistic.",
-        _INTERVALS,
+        _INTERVALS_SENTENCE,
     ]
     return _complete_section(record, [" ".join(sentences)])
 
 
 def of_evidence(record: Record, evidence: Evidence) -> list[str]:
     """Return the paragraphs of an evidence run's methods section, followed by its references."""
-    wanted, block, controls = evidence.wanted, evidence.block, evidence.strata.controls
-    items = f"n-grams of up to {wanted.max_n} {block.unit}" if block.separator == " " else block.unit
+    settings, block, controls = evidence.wanted, evidence.block, evidence.strata.controls
+    items = f"n-grams of up to {settings.max_n} {block.unit}" if block.separator == " " else block.unit
     test = (
         f"Comparisons were made within strata of {in_words(list(controls))} (Mantel & Haenszel 1959); for a rare item, "
         "p is the larger of that test's and Fisher's exact test's."
@@ -101,13 +101,13 @@ def of_evidence(record: Record, evidence: Evidence) -> list[str]:
     families = in_words(evidence.families)
     sentences = [
         *preparation_sentences(Recipe.model_validate(record["recipe"]).preparation([block])),
-        f"We compared each L1 with all others in the {items} that at least {wanted.min_authors} authors used.",
+        f"We compared each L1 with all others in the {items} that at least {settings.min_authors} authors used.",
         "A frequent item was tested by its rate per word, with a score test by author and a saddlepoint tail, and a "
         "rare one by the share of authors who used it.",
         test,
-        f"We held the false discovery rate at {wanted.q:g} (Benjamini & Hochberg 1995) within each family ({families}) "
-        f"of the {plural(evidence.tests, 'test')}, joined overlapping n-grams into phrases, and set apart by rule "
-        "those that look like names, titles or topic.",
+        f"We held the false discovery rate at {settings.q:g} (Benjamini & Hochberg 1995) within each family "
+        f"({families}) of the {plural(evidence.tests, 'test')}, joined overlapping n-grams into phrases, and set "
+        "apart by rule those that look like names, titles or topic.",
     ]
     return _complete_section(record, [" ".join(sentences)])
 
@@ -116,14 +116,14 @@ def as_text(paragraphs: list[str]) -> str:
     return "\n\n".join(paragraphs) + "\n"
 
 
-def _protocol(record: Record, description: str) -> str:
+def _protocol_sentence(record: Record, description: str) -> str:
     return f"The protocol was: {description.replace(' (see --column)', '')} (seed {record['seed']})."
 
 
 def _complete_section(record: Record, paragraphs: list[str]) -> list[str]:
     """Add the paragraphs on data and software, and the references that are cited."""
-    written = [_data_paragraph(record), *paragraphs, _software_paragraph(record)]
-    return [*written, *(entry for cited, entry in _REFERENCES.items() if cited in " ".join(written))]
+    body = [_data_paragraph(record), *paragraphs, _software_paragraph(record)]
+    return [*body, *(entry for citation, entry in _REFERENCES.items() if citation in " ".join(body))]
 
 
 def _data_paragraph(record: Record) -> str:
@@ -131,9 +131,9 @@ def _data_paragraph(record: Record) -> str:
     data = record["data"]
     dropped = "; ".join(f"{reason}: {count:,}" for reason, count in record["dropped"].items())
     dropped = dropped.replace("not in --labels", "not studied")
-    read = sum(source["documents"] for source in data["sources"])
-    sentences = [f"The {name} data were {_size(part)}." for name, part in data.get("corpora", {}).items()]
-    sentences = sentences or [f"The data were {_size(data)}."]
+    n_read = sum(source["documents"] for source in data["sources"])
+    sentences = [f"The {name} data were {_describe_size(part)}." for name, part in data.get("corpora", {}).items()]
+    sentences = sentences or [f"The data were {_describe_size(data)}."]
     if words := (record.get("cleaning") or {}).get("chunk_words"):
         sentences.append(f"Each is a chunk of about {words:,} words, joined in order from one author's texts.")
     if (record.get("cleaning") or {}).get("boilerplate"):
@@ -144,11 +144,11 @@ def _data_paragraph(record: Record) -> str:
             merged[new].add(old)
     sentences += [f"Texts labelled {in_words(sorted(old))} were counted as {new}." for new, old in merged.items()]
     if dropped:
-        sentences.append(f"Of the {read:,} texts that were read, some were not used ({dropped}).")
+        sentences.append(f"Of the {n_read:,} texts that were read, some were not used ({dropped}).")
     return " ".join(sentences)
 
 
-def _size(data: Record) -> str:
+def _describe_size(data: Record) -> str:
     labels = in_words([f"{label} ({count:,})" for label, count in data["labels"].items()])
     texts, words = plural(data["documents"], "text"), plural(data["tokens"], "word")
     return f"{texts} of {words} in all, with the first languages {labels}"
@@ -160,11 +160,11 @@ def _software_paragraph(record: Record) -> str:
     tools.append(f"scikit-learn {versions['scikit-learn']} (Pedregosa et al. 2011)")
     if "spark" in versions:
         tools.append(f"Apache Spark {versions['spark']}")
-    ran = f"We ran nli-spark {versions['nli-spark']} with {in_words(tools)}."
+    sentence = f"We ran nli-spark {versions['nli-spark']} with {in_words(tools)}."
     if not annotator:
-        return ran
-    made_by = "the corpus" if annotator["kind"] == "conllu" else f"{annotator['kind']} {annotator['version']}"
-    return f"{ran} Annotation came from {made_by}."
+        return sentence
+    annotation_source = "the corpus" if annotator["kind"] == "conllu" else f"{annotator['kind']} {annotator['version']}"
+    return f"{sentence} Annotation came from {annotation_source}."
 
 
 def preparation_sentences(preparation: Preparation) -> list[str]:

@@ -41,15 +41,17 @@ from nli_spark.report.table import Table, percent, probability, span
 from nli_spark.storage.locations import Contents
 from nli_spark.text.direction import is_right_to_left
 
-_PHRASES_SHOWN = 15
+_MAX_PHRASES_SHOWN = 15
 # Shading saturates at this quantile of the contributions, so that one outlier does not leave the rest pale.
 _CLIP_QUANTILE = 0.97
 _MAX_OPACITY = 0.65
-_CHUNKS_ON_A_PAGE, _MIN_CHUNKS = 30_000, 1000
-_FOR, _AGAINST = "33, 113, 181", "230, 110, 15"
+_MAX_CHUNKS_PER_PAGE, _MIN_CHUNKS = 30_000, 1000
+_FOR_RGB, _AGAINST_RGB = "33, 113, 181", "230, 110, 15"
 
 
 class Drawing(NamedTuple):
+    """A figure's file name and caption, with the function that draws it."""
+
     name: str
     caption: str
     draw: Callable[[], Any]
@@ -58,11 +60,13 @@ class Drawing(NamedTuple):
 def evaluation_files(evaluation: Evaluation, journal: Journal) -> dict[str, bytes]:
     record, results, evidence = evaluation.record, evaluation.scores, evaluation.evidence
     files = _table_files(evaluation_tables.evaluation_tables(results), record)
-    values = {
+    figures = {
         "figures": _draw(_chart_drawings(evaluation_charts(results), record), files),
-        "kinds": _draw(_chart_drawings(kind_charts(results), record), files),
-        "trust": _draw(_chart_drawings(confidence_charts(results), record), files),
-        "tree": _draw([Drawing("tree", TREE_CAPTION, partial(draw_tree, results.tree))] if results.tree else [], files),
+        "subgroup_figures": _draw(_chart_drawings(kind_charts(results), record), files),
+        "confidence_figures": _draw(_chart_drawings(confidence_charts(results), record), files),
+        "tree_figures": _draw(
+            [Drawing("tree", TREE_CAPTION, partial(draw_tree, results.tree))] if results.tree else [], files
+        ),
     }
     _draw([Drawing("confusion", "", partial(draw_confusion, results))], files)  # the page has it as a table
     if results.tree:
@@ -71,8 +75,8 @@ def evaluation_files(evaluation: Evaluation, journal: Journal) -> dict[str, byte
         page = _render("evidence", record, journal, **_evidence_values(evidence, files))
         files |= {"evidence.csv": _phrases_csv(evidence), "evidence.html": page}
     paragraphs = methods.of_evaluation(record, results)
-    about = {"scores": results, "has_evidence": bool(evidence), "tables": evaluation_tables}
-    return files | _report("evaluation", record, journal, paragraphs, **values, **about)
+    context = {"scores": results, "has_evidence": bool(evidence), "tables": evaluation_tables}
+    return files | _report_files("evaluation", record, journal, paragraphs, **figures, **context)
 
 
 def evidence_files(evidence: Evidence, record: dict[str, Any], journal: Journal) -> dict[str, Contents]:
@@ -82,11 +86,11 @@ def evidence_files(evidence: Evidence, record: dict[str, Any], journal: Journal)
         "tables/evidence.tex": latex_bytes(evidence_tables.paper_table(evidence), record["study"]["title"]),
     }
     values = _evidence_values(evidence, files)
-    files |= _report("evidence", record, journal, methods.of_evidence(record, evidence), **values)
-    tested = {
+    files |= _report_files("evidence", record, journal, methods.of_evidence(record, evidence), **values)
+    test_columns = {
         name: cells.to_dictionary() if isinstance(cells, Strings) else cells for name, cells in evidence.tested.items()
     }
-    return {**files, "tested.csv": table_file(pa.table(tested))}
+    return {**files, "tested.csv": table_file(pa.table(test_columns))}
 
 
 def explanation_page(model: Model, explanations: list[Explanation], journal: Journal) -> bytes:
@@ -94,26 +98,28 @@ def explanation_page(model: Model, explanations: list[Explanation], journal: Jou
     return _render("explanation", model.record, journal, explanations=explanations, model=model, prior=prior)
 
 
-def cell(summary: str, shown: list[Table], journal: Journal, **values: Any) -> str:
+def cell(summary: str, tables: list[Table], journal: Journal, **values: Any) -> str:
     """Render a result as HTML for a notebook cell."""
-    return _template("cell").render(summary=summary, shown=shown, journal=journal, **values)
+    return _template("cell").render(summary=summary, tables=tables, journal=journal, **values)
 
 
 def profile_files(profile: Profile, journal: Journal) -> dict[str, bytes]:
     title = profile.record["study"]["title"]
-    drawn = render_figure(draw_panels(profile.measures, title), ("svg", "pdf"))
-    files = {f"figures/profile.{kind}": data for kind, data in drawn.items()}
+    images = render_figure(draw_panels(profile.measures, title), ("svg", "pdf"))
+    files = {f"figures/profile.{suffix}": data for suffix, data in images.items()}
     files |= {"profile.csv": rows_as_csv(profile.measures), "essays.csv": rows_as_csv(profile.essays)}
     tables = {"means": profile_tables.means(profile)}
     if profile.distances:
-        rows = [[label, *apart.values()] for label, apart in profile.distances.items()]
+        rows = [[label, *distances.values()] for label, distances in profile.distances.items()]
         files["distances.csv"] = grid_as_csv(["l1", *profile.distances], rows)
         tables |= {"effects": profile_tables.effects(profile), "resemblance": profile_tables.resemblance(profile)}
     if profile.stability:
         files["stability.csv"] = rows_as_csv(profile.stability)
         tables["stability"] = profile_tables.stability(profile)
     files |= {f"tables/{name}.tex": latex_bytes(table, title) for name, table in tables.items()}
-    panels = _figure("Means over essays. Lines are 95% intervals, which count authors as independent.", drawn["svg"])
+    panels = _embed_figure(
+        "Means over essays. Lines are 95% intervals, which count authors as independent.", images["svg"]
+    )
     page = _render("profile", profile.record, journal, profile=profile, panels=panels, tables=tables)
     return files | {"report.html": page}
 
@@ -126,10 +132,12 @@ def sweep_files(sweep: Sweep, journal: Journal) -> dict[str, bytes]:
     tables = sweep_tables(sweep)
     files = _table_files(tables, sweep.record)
     figures = _draw(_chart_drawings(sweep_charts(sweep), sweep.record), files)
-    shown = [table for name, table in tables.items() if not name.startswith("confusion")]
-    everything = settings("Mean over splits (%)", sweep.summary)
-    values = {"figures": figures, "sweep": sweep, "tables": shown, "everything": everything}
-    return files | _report("sweep", sweep.record, journal, methods.of_sweep(sweep.record, sweep.summary), **values)
+    page_tables = [table for name, table in tables.items() if not name.startswith("confusion")]
+    all_settings = settings("Mean over splits (%)", sweep.summary)
+    values = {"figures": figures, "sweep": sweep, "tables": page_tables, "all_settings": all_settings}
+    return files | _report_files(
+        "sweep", sweep.record, journal, methods.of_sweep(sweep.record, sweep.summary), **values
+    )
 
 
 def _phrases_csv(evidence: Evidence) -> bytes:
@@ -138,15 +146,15 @@ def _phrases_csv(evidence: Evidence) -> bytes:
 
 def _evidence_values(evidence: Evidence, files: dict[str, bytes]) -> dict[str, Any]:
     drawings = [Drawing("evidence", CAPTION, partial(draw_overview, evidence))] if evidence.overview.items else []
-    about = {"tables": evidence_tables, "reasons": REASONS, "shown": _PHRASES_SHOWN}
-    return {"evidence": evidence, "overview": _draw(drawings, files)} | about
+    context = {"tables": evidence_tables, "reasons": REASONS, "max_phrases": _MAX_PHRASES_SHOWN}
+    return {"evidence": evidence, "overview": _draw(drawings, files)} | context
 
 
-def _report(
-    template: str, record: dict[str, Any], journal: Journal, written: list[str], **values: Any
+def _report_files(
+    template: str, record: dict[str, Any], journal: Journal, paragraphs: list[str], **values: Any
 ) -> dict[str, bytes]:
-    page = _render(template, record, journal, methods=written, **values)
-    return {"report.html": page, "methods.txt": methods.as_text(written).encode()}
+    page = _render(template, record, journal, methods=paragraphs, **values)
+    return {"report.html": page, "methods.txt": methods.as_text(paragraphs).encode()}
 
 
 def _table_files(tables: dict[str, Table], record: dict[str, Any]) -> dict[str, bytes]:
@@ -165,9 +173,9 @@ def _draw(drawings: list[Drawing], files: dict[str, bytes]) -> list[dict[str, st
     """Add each figure's SVG and PDF to `files`, and return its caption and data URI for the page."""
     figures = []
     for drawing in drawings:
-        drawn = render_figure(drawing.draw(), ("svg", "pdf"))
-        files |= {f"figures/{drawing.name}.{kind}": data for kind, data in drawn.items()}
-        figures.append(_figure(drawing.caption, drawn["svg"]))
+        images = render_figure(drawing.draw(), ("svg", "pdf"))
+        files |= {f"figures/{drawing.name}.{suffix}": data for suffix, data in images.items()}
+        figures.append(_embed_figure(drawing.caption, images["svg"]))
     return figures
 
 
@@ -176,7 +184,7 @@ def _direction(text: str) -> str:
     return "rtl" if is_right_to_left(text) else "ltr"
 
 
-def _figure(caption: str, svg: bytes) -> dict[str, str]:
+def _embed_figure(caption: str, svg: bytes) -> dict[str, str]:
     return {"caption": caption, "source": f"data:image/svg+xml;base64,{b64encode(svg).decode()}"}
 
 
@@ -192,11 +200,11 @@ def _template(name: str) -> Any:
     return templates().get_template(f"{name}.html")
 
 
-def templates(*before: str) -> Any:
+def templates(*packages: str) -> Any:
     """Return a Jinja environment in which these packages' templates take precedence over the report's."""
     from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 
-    loader = ChoiceLoader([PackageLoader(package) for package in (*before, "nli_spark.report")])
+    loader = ChoiceLoader([PackageLoader(package) for package in (*packages, "nli_spark.report")])
     environment = Environment(loader=loader, autoescape=True, undefined=StrictUndefined, trim_blocks=True)
     environment.globals |= {
         "score_tables": score_tables,
@@ -205,20 +213,27 @@ def templates(*before: str) -> Any:
         "flags": FLAGS,
         "direction": _direction,
     }
-    environment.globals |= {"shaded": shaded, "most_shaded": most_shaded}
+    environment.globals |= {"shade_chunks": shade_chunks, "max_shaded_chunks": max_shaded_chunks}
     environment.filters |= {"percent": percent, "thousands": "{:,}".format}
     return environment
 
 
-def most_shaded(texts: int) -> int:
-    """Return how many chunks of each text to show on a page of `texts` texts. A chunk takes about 80 bytes."""
-    return max(_CHUNKS_ON_A_PAGE // texts, _MIN_CHUNKS)
+def max_shaded_chunks(n_texts: int) -> int:
+    """Return how many chunks of each text to show on a page of `n_texts` texts. A chunk takes about 80 bytes."""
+    return max(_MAX_CHUNKS_PER_PAGE // n_texts, _MIN_CHUNKS)
 
 
-def shaded(chunks: list[str], added: np.ndarray) -> list[tuple[str, str, str, float]]:
+def shade_chunks(chunks: list[str], contributions: np.ndarray) -> list[tuple[str, str, str, float]]:
     """Return each chunk's text, trailing white space, colour and contribution to the score."""
-    alphas = _MAX_OPACITY * np.minimum(np.abs(added) / (np.quantile(np.abs(added), _CLIP_QUANTILE) or np.inf), 1)
+    alphas = _MAX_OPACITY * np.minimum(
+        np.abs(contributions) / (np.quantile(np.abs(contributions), _CLIP_QUANTILE) or np.inf), 1
+    )
     return [
-        (chunk.rstrip(), chunk[len(chunk.rstrip()) :], f"rgba({_FOR if value > 0 else _AGAINST}, {depth:.2f})", value)
-        for chunk, value, depth in zip(chunks, added.tolist(), alphas, strict=True)
+        (
+            chunk.rstrip(),
+            chunk[len(chunk.rstrip()) :],
+            f"rgba({_FOR_RGB if value > 0 else _AGAINST_RGB}, {alpha:.2f})",
+            value,
+        )
+        for chunk, value, alpha in zip(chunks, contributions.tolist(), alphas, strict=True)
     ]

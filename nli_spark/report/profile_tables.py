@@ -18,8 +18,8 @@ PANELS = {
     "longest_link_length": "Average longest link (words between)",
     "verb_arity": "Arity of verbal predicates",
 }
-MOST_EFFECTS = 5
-MOST_Q = 0.05
+MAX_EFFECTS = 5
+MAX_Q = 0.05
 
 
 def draw_panels(rows: list[dict[str, Any]], title: str) -> Any:
@@ -28,11 +28,11 @@ def draw_panels(rows: list[dict[str, Any]], title: str) -> Any:
         grid = figure.subplots(4, 2, sharey=True)
         for letter, axes, (measure, heading) in zip("abcdefgh", grid.flat, PANELS.items(), strict=True):
             scale = 100 if "%" in heading else 1
-            for place, row in enumerate(row for row in rows if row["measure"] == measure):
+            for y, row in enumerate(row for row in rows if row["measure"] == measure):
                 if row["low"] is not None:
-                    axes.plot([scale * row["low"], scale * row["high"]], [place, place], color=INK, linewidth=1.2)
+                    axes.plot([scale * row["low"], scale * row["high"]], [y, y], color=INK, linewidth=1.2)
                 if row["mean"] is not None:
-                    axes.plot(scale * row["mean"], place, "o", color=INK, markersize=5)
+                    axes.plot(scale * row["mean"], y, "o", color=INK, markersize=5)
             axes.set_title(f"({letter}) {heading}", loc="left", fontsize=10)
             axes.set_yticks(range(len(labels)), labels)
             axes.set_ylim(len(labels) - 0.4, -0.6)
@@ -43,7 +43,7 @@ def draw_panels(rows: list[dict[str, Any]], title: str) -> Any:
         return figure
 
 
-def figure(value: float | None) -> str:
+def _format_number(value: float | None) -> str:
     """Format a number, with fewer decimals for larger values and a dash for a missing one."""
     if value is None or math.isnan(value):
         return "–"
@@ -56,7 +56,10 @@ def means(profile: Profile, *, only_panels: bool = False) -> Table:
         by_measure.setdefault(row["measure"], []).append(row)
     labels = [row["l1"] for row in next(iter(by_measure.values()))]
     rows = [
-        [_title(name), *(figure(row["mean"]) + ("" if only_panels else _range(row)) for row in by_measure[name])]
+        [
+            _title(name),
+            *(_format_number(row["mean"]) + ("" if only_panels else _format_interval(row)) for row in by_measure[name]),
+        ]
         for name in (PANELS if only_panels else by_measure)
     ]
     return Table("Means" if only_panels else "Means, with 95% intervals", ["Measure", *labels], rows)
@@ -64,13 +67,13 @@ def means(profile: Profile, *, only_panels: bool = False) -> Table:
 
 def effects(profile: Profile) -> Table:
     """Return a table of each L1's largest significant effects."""
-    significant = [row for row in profile.measures if row["q"] is not None and row["q"] <= MOST_Q]
+    significant = [row for row in profile.measures if row["q"] is not None and row["q"] <= MAX_Q]
     rows = []
     for label in profile.distances:
         largest = sorted(
             (row for row in significant if row["l1"] == label), key=lambda row: -abs(row["controlled_effect"])
         )
-        for row in largest[:MOST_EFFECTS]:
+        for row in largest[:MAX_EFFECTS]:
             effect = f"{row['controlled_effect']:+.2f} [{row['controlled_low']:+.2f}, {row['controlled_high']:+.2f}]"
             rows.append([label, _title(row["measure"]), effect, probability(row["q"])])
         if not largest:
@@ -82,9 +85,9 @@ def effects(profile: Profile) -> Table:
 def resemblance(profile: Profile) -> Table:
     """Return a table of the distances between the L1s' profiles, with each L1's nearest neighbour."""
     rows = [
-        [label, min((other for other in apart if other != label), key=apart.__getitem__)]
-        + ["" if other == label else f"{distance:.2f}" for other, distance in apart.items()]
-        for label, apart in profile.distances.items()
+        [label, min((other for other in distances if other != label), key=distances.__getitem__)]
+        + ["" if other == label else f"{distance:.2f}" for other, distance in distances.items()]
+        for label, distances in profile.distances.items()
     ]
     return Table("Distances between profiles (standard deviations)", ["L1", "Nearest", *profile.distances], rows, 2)
 
@@ -93,14 +96,20 @@ def stability(profile: Profile) -> Table:
     """Return a table of how well each L1's profile agrees between two halves of the corpus."""
     rows = []
     for label in dict.fromkeys(row["l1"] for row in profile.stability):
-        tested = [row for row in profile.stability if row["l1"] == label and row["difference_low"] is not None]
-        differ = sum(_excludes_zero(row["difference_low"], row["difference_high"]) for row in tested)
-        pairs = [(row["effect_1"], row["effect_2"]) for row in tested if None not in (row["effect_1"], row["effect_2"])]
+        compared_rows = [row for row in profile.stability if row["l1"] == label and row["difference_low"] is not None]
+        n_different = sum(_excludes_zero(row["difference_low"], row["difference_high"]) for row in compared_rows)
+        pairs = [
+            (row["effect_1"], row["effect_2"])
+            for row in compared_rows
+            if None not in (row["effect_1"], row["effect_2"])
+        ]
         try:
             agreement = f"{correlation([first for first, _ in pairs], [second for _, second in pairs]):.2f}"
         except StatisticsError:
             agreement = "–"
-        rows.append([label, f"{differ} of {len(tested)}" if tested else "too few authors", agreement])
+        rows.append(
+            [label, f"{n_different} of {len(compared_rows)}" if compared_rows else "too few authors", agreement]
+        )
     return Table(f"Stability between {profile.halves}", ["L1", "Means that differ", "Correlation of effects"], rows)
 
 
@@ -108,8 +117,8 @@ def _excludes_zero(low: float | None, high: float | None) -> bool:
     return low is not None and high is not None and low * high > 0
 
 
-def _range(row: Row) -> str:
-    return "" if row["low"] is None else f" [{figure(row['low'])}, {figure(row['high'])}]"
+def _format_interval(row: Row) -> str:
+    return "" if row["low"] is None else f" [{_format_number(row['low'])}, {_format_number(row['high'])}]"
 
 
 def _title(measure: str) -> str:

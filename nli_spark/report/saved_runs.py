@@ -14,9 +14,9 @@ from nli_spark.storage.locations import Location
 RUN_MARKER = "run.json"
 RUN_FORMAT: dict[str, Any] = {"format": "nli-spark-run", "format_version": 1}
 # These columns are read as text, even where they look like numbers.
-_NAMES = {"id", "source", "l1", "predicted", "candidates", "fold", "split", "side", "stream", "test_set", "ngram"}
-_NAMES |= {"author", "prompt", "level", "left_out", "before", "match", "after", "pieces", "recipe", "taken_for"}
-_NAMES |= {"gloss"}
+_TEXT_COLUMNS = {"id", "source", "l1", "predicted", "candidates", "fold", "split", "side", "stream", "test_set"}
+_TEXT_COLUMNS |= {"author", "prompt", "level", "left_out", "before", "match", "after", "pieces", "recipe", "taken_for"}
+_TEXT_COLUMNS |= {"ngram", "gloss"}
 
 
 @contextmanager
@@ -43,7 +43,7 @@ def csv_rows(file: Location) -> list[dict[str, Any]]:
 
 
 def _parse_cell(column: str, cell: str) -> Any:
-    if cell and column not in _NAMES and not column.startswith("predicted_"):
+    if cell and column not in _TEXT_COLUMNS and not column.startswith("predicted_"):
         if cell in ("inf", "-inf", "nan"):
             return float(cell)
         try:

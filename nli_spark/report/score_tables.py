@@ -13,23 +13,23 @@ def with_bounds(scores: Headline) -> list[str]:
     return [f"{percent(scores.score(key))} ({bounds(scores.intervals[key])})" for key in HEADLINES]
 
 
-def in_order(scores: Scores, tree: Tree | None = None) -> tuple[list[str], list[list[int]]]:
+def ordered_confusion(scores: Scores, tree: Tree | None = None) -> tuple[list[str], list[list[int]]]:
     """Return the labels and the confusion matrix in the tree's order, which puts similar L1s side by side.
 
     Any column for predictions outside the labels stays last.
     """
     labels = list(dict.fromkeys([*(tree.order if tree else []), *scores.labels]))
-    places = list(map(scores.labels.index, labels))
-    rows = (scores.confusion[place] for place in places)
-    return labels, [[*(row[place] for place in places), *row[len(labels) :]] for row in rows]
+    indices = list(map(scores.labels.index, labels))
+    rows = (scores.confusion[index] for index in indices)
+    return labels, [[*(row[index] for index in indices), *row[len(labels) :]] for row in rows]
 
 
 def confusion(scores: Scores, title: str, tree: Tree | None = None) -> Table:
     """Return the confusion matrix. It is shown in the tree's order; its data, for programs, is in `labels` order."""
-    labels, matrix = in_order(scores, tree)
-    shown = [[label, *map(str, counts)] for label, counts in zip(labels, matrix, strict=True)]
+    labels, matrix = ordered_confusion(scores, tree)
+    cells = [[label, *map(str, counts)] for label, counts in zip(labels, matrix, strict=True)]
     rows: list[list[Any]] = [[label, *counts] for label, counts in zip(scores.labels, scores.confusion, strict=True)]
-    return Table(title, ["", *labels], shown).with_data(["l1", *scores.labels], rows)
+    return Table(title, ["", *labels], cells).with_data(["l1", *scores.labels], rows)
 
 
 def baselines(by_test_set: Mapping[str, Scores]) -> dict[str, float]:
@@ -48,8 +48,8 @@ def baselines(by_test_set: Mapping[str, Scores]) -> dict[str, float]:
 
 def _distinct_baselines(scores: Scores) -> dict[str, float]:
     majority, best = scores.baselines["majority"], scores.constant_baseline
-    tested = {"tested majority": best} if percent(best) != percent(majority) else {}
-    return {"majority": majority, **tested, "random": scores.baselines["random"]}
+    test_majority = {"tested majority": best} if percent(best) != percent(majority) else {}
+    return {"majority": majority, **test_majority, "random": scores.baselines["random"]}
 
 
 def headline(scores: Scores) -> Table:
@@ -114,13 +114,13 @@ def per_block(system: System) -> Table:
 def side_by_side(systems: dict[str, System]) -> Table:
     """Tabulate each system's scores and F1 by L1, as in Table 2 of Cimino et al. 2013."""
     labels = next(iter(systems.values())).labels
-    shown, rows = [], []
+    cells, rows = [], []
     for name, system in systems.items():
         by_l1 = [l1.f1 for l1 in system.per_l1.values()]
-        shown.append([name, *with_bounds(system), *map(percent, by_l1)])
+        cells.append([name, *with_bounds(system), *map(percent, by_l1)])
         rows.append([name, system.accuracy, system.macro_f1, *by_l1])
     title = "Recipes side by side, with each L1's F-measure (%)"
-    return Table(title, ["Recipe", *HEADLINES.values(), *labels], shown).with_data(
+    return Table(title, ["Recipe", *HEADLINES.values(), *labels], cells).with_data(
         ["recipe", *HEADLINES, *labels], rows
     )
 
@@ -135,19 +135,19 @@ def disabled(rounds: list[dict[str, Any]]) -> Table:
     return Table("Development scores (%)", ["Round", "Disabled", "Dev", "Internal", "Score"], rows, 2)
 
 
-def selection_round(number: int, tried: list[dict[str, Any]]) -> Table:
-    rows = [[row["left_out"], row["decision"], *_selection_scores(row)] for row in tried]
-    return Table(f"Round {number} (%)", ["Left out", "Decision", "Dev", "Internal", "Score"], rows, 2)
+def selection_round(round_number: int, trials: list[dict[str, Any]]) -> Table:
+    rows = [[row["left_out"], row["decision"], *_selection_scores(row)] for row in trials]
+    return Table(f"Round {round_number} (%)", ["Left out", "Decision", "Dev", "Internal", "Score"], rows, 2)
 
 
 def _selection_scores(row: dict[str, Any]) -> list[str]:
     return [percent(row[key]) for key in ("dev_accuracy", "internal_accuracy", "score")]
 
 
-def ngram_counts(counts: list[int], shown: int = 10) -> Table:
-    rows = [[str(n), f"{count:,}"] for n, count in enumerate(counts[:shown], start=1)]
-    if len(counts) > shown:
-        rows.append([f"{shown + 1} to {len(counts)}", f"{sum(counts[shown:]):,}"])
+def ngram_counts(counts: list[int], max_rows: int = 10) -> Table:
+    rows = [[str(n), f"{count:,}"] for n, count in enumerate(counts[:max_rows], start=1)]
+    if len(counts) > max_rows:
+        rows.append([f"{max_rows + 1} to {len(counts)}", f"{sum(counts[max_rows:]):,}"])
     return Table("Recurring n-grams", ["n", "N-grams"], [*rows, ["all", f"{sum(counts):,}"]])
 
 

@@ -10,7 +10,7 @@ from nli_spark.report.table import Table, percent, span
 def sweep_tables(sweep: Sweep) -> dict[str, Table]:
     tables = {"best": best_settings(sweep, "Best settings (mean over splits, %)")}
     if {SAME_CORPUS, CROSS_CORPUS} <= sweep.scores.keys():
-        tables["drop"] = _drop(sweep)
+        tables["drop"] = _cross_corpus_drop(sweep)
     if sweep.first:
         tables["first-best"] = best_settings(sweep.first, "Best settings on the first split, of any length (%)")
         tables["first-confusion"] = _confusion(next(iter(sweep.first.scores.values())), "on the first split")
@@ -33,26 +33,26 @@ def best_settings(sweep: Sweep, title: str) -> Table:
     """Tabulate the best range [1, n] for each stream and test set, and then the best single n if it differs."""
     best = []
     for stream, test_set in dict.fromkeys((row["stream"], row["test_set"]) for row in sweep.summary):
-        rows = _rows_of(sweep, stream, test_set)
-        best.append(_best([row for row in rows if row["n_min"] == 1]))
-        single = _best([row for row in rows if row["n_min"] == row["n_max"]])
+        rows = _select_rows(sweep, stream, test_set)
+        best.append(_best_row([row for row in rows if row["n_min"] == 1]))
+        single = _best_row([row for row in rows if row["n_min"] == row["n_max"]])
         if sweep.record["study"]["sweep"]["single_n"] and single is not best[-1]:
             best.append(single)
     return settings(title, best).with_records(best)
 
 
-def _drop(sweep: Sweep) -> Table:
+def _cross_corpus_drop(sweep: Sweep) -> Table:
     """Tabulate the cross-corpus drop in accuracy. As in the paper, each test set uses its own best range [1, n]."""
     rows = []
     for stream in dict.fromkeys(row["stream"] for row in sweep.summary):
         same, cross = (
-            _best([row for row in _rows_of(sweep, stream, test_set) if row["n_min"] == 1])["accuracy_mean"]
+            _best_row([row for row in _select_rows(sweep, stream, test_set) if row["n_min"] == 1])["accuracy_mean"]
             for test_set in (SAME_CORPUS, CROSS_CORPUS)
         )
         rows.append([stream, same, cross, same - cross])
-    shown = [[stream, *map(percent, scores)] for stream, *scores in rows]
+    cells = [[stream, *map(percent, scores)] for stream, *scores in rows]
     table = Table(
-        "Drop across corpora (best [1, n] for each, %)", ["Stream", "Same corpus", "Cross-corpus", "Drop"], shown
+        "Drop across corpora (best [1, n] for each, %)", ["Stream", "Same corpus", "Cross-corpus", "Drop"], cells
     )
     return table.with_data(["stream", "same_corpus", "cross_corpus", "drop"], rows)
 
@@ -62,9 +62,9 @@ def _confusion(scores: BestSetting, where: str) -> Table:
     return confusion(scores, f"Confusion matrix of {setting}, {where} (rows are true L1s)")
 
 
-def _rows_of(sweep: Sweep, stream: str, test_set: str) -> list[Row]:
+def _select_rows(sweep: Sweep, stream: str, test_set: str) -> list[Row]:
     return [row for row in sweep.summary if (row["stream"], row["test_set"]) == (stream, test_set)]
 
 
-def _best(rows: list[Row]) -> Row:
+def _best_row(rows: list[Row]) -> Row:
     return min(rows, key=rank)

@@ -25,13 +25,13 @@ _STYLES = [("nli_spark.report", "templates/page.css"), ("nli_spark.serving", "st
 
 
 def create_app(
-    reloader: ModelReloader | None, explored: ExploredRun | None, wanted: Serve, token: str, title: str
+    reloader: ModelReloader | None, explored: ExploredRun | None, settings: Serve, token: str, title: str
 ) -> FastAPI:
-    shown = {"try": "Try"} if reloader and wanted.pages else {}
+    page_titles = {"try": "Try"} if reloader and settings.pages else {}
     if explored:
-        shown |= {"results": "Results"} if explored.predictions else {}
-        shown |= {"evidence": "Evidence", "concordance": "Concordance"}
-    pages = Pages(title, shown)
+        page_titles |= {"results": "Results"} if explored.predictions else {}
+        page_titles |= {"evidence": "Evidence", "concordance": "Concordance"}
+    pages = Pages(title, page_titles)
     # FastAPI's documentation pages would fetch scripts from the network, and its traces would contain queries.
     app = FastAPI(
         title="nli-spark",
@@ -44,10 +44,10 @@ def create_app(
     app.include_router(interface.health_routes(reloader))
     app.state.refuse_waiting = lambda: None
     if reloader:
-        router, batcher = interface.model_routes(reloader, wanted.queue_mb)
+        router, batcher = interface.model_routes(reloader, settings.queue_mb)
         app.include_router(router)
         app.state.refuse_waiting = batcher.close
-    if reloader and wanted.pages:
+    if reloader and settings.pages:
         app.include_router(
             trying.routes(reloader, pages), include_in_schema=False, dependencies=[Depends(OneAtATime())]
         )
@@ -56,14 +56,14 @@ def create_app(
         for router in (
             results.routes(explored, pages),
             evidence.routes(explored, pages),
-            concordance.routes(explored, pages, wanted.query_seconds),
+            concordance.routes(explored, pages, settings.query_seconds),
         ):
             app.include_router(router, include_in_schema=False, dependencies=one_at_a_time)
-    if shown:
-        _add_static_files(app, first_page=next(iter(shown)))
+    if page_titles:
+        _add_static_files(app, first_page=next(iter(page_titles)))
     _add_error_handlers(app, pages)
     app.add_middleware(_RedactedErrorLogging)
-    app.add_middleware(Guard, token=token, wanted=wanted)
+    app.add_middleware(Guard, token=token, settings=settings)
     return app
 
 
@@ -76,7 +76,7 @@ def _add_static_files(app: FastAPI, first_page: str) -> None:
 
 
 def _add_error_handlers(app: FastAPI, pages: Pages) -> None:
-    def refuse(request: Request, error: Exception) -> Response:
+    def error_response(request: Request, error: Exception) -> Response:
         status, message, headers = 422, str(error), None
         if isinstance(error, HTTPException):
             status, message, headers = error.status_code, error.detail, error.headers
@@ -85,7 +85,9 @@ def _add_error_handlers(app: FastAPI, pages: Pages) -> None:
                 "The body was not read as JSON. Send the header `Content-Type: application/json`, as curl --json does."
             )
         elif isinstance(error, RequestValidationError):  # its default message would echo the texts
-            message = " ".join(f"{'.'.join(map(str, each['loc']))}: {each['msg']}." for each in error.errors()[:3])
+            message = " ".join(
+                f"{'.'.join(map(str, problem['loc']))}: {problem['msg']}." for problem in error.errors()[:3]
+            )
         if (
             pages.shown
             and "text/html" in request.headers.get("accept", "")
@@ -96,10 +98,10 @@ def _add_error_handlers(app: FastAPI, pages: Pages) -> None:
             return page
         return JSONResponse({"detail": printable(message)}, status, headers)
 
-    for kind in (InputError, HTTPException, RequestValidationError):
-        app.add_exception_handler(kind, refuse)
+    for error_type in (InputError, HTTPException, RequestValidationError):
+        app.add_exception_handler(error_type, error_response)
     app.add_exception_handler(
-        StillComputingError, lambda request, doing: pages("waiting", request, 202, doing=str(doing))
+        StillComputingError, lambda request, error: pages("waiting", request, 202, description=str(error))
     )
 
 
@@ -115,6 +117,6 @@ class _RedactedErrorLogging:
         except Exception as error:
             if scope["type"] != "http":
                 raise
-            where = "".join(traceback.format_tb(error.__traceback__))
-            logging.getLogger("nli_spark").error("A request failed with %s:\n%s", type(error).__name__, where)
+            stack = "".join(traceback.format_tb(error.__traceback__))
+            logging.getLogger("nli_spark").error("A request failed with %s:\n%s", type(error).__name__, stack)
             await JSONResponse({"detail": "The server failed. Its log says where."}, 500)(scope, receive, send)

@@ -21,14 +21,14 @@ Result = TypeVar("Result")
 _WAIT_SECONDS = 0.3  # before the waiting page is shown
 _MAX_CONCURRENT_TASKS = 2
 Figures = dict[str, Any]  # a row of evidence.csv
-_MOST_PAIRS_PREPARED = 3
+_MAX_PRECOMPUTED_PAIRS = 3
 
 
 class StillComputingError(Exception):
     """Raised while a background task is still running. The message describes the task."""
 
 
-class Later:
+class BackgroundTasks:
     """Background tasks that each run once per key, a few at a time, and keep their results."""
 
     def __init__(self) -> None:
@@ -51,10 +51,10 @@ class Later:
                 future.set_exception(error)
 
 
-def if_ready(future: Future[Result], doing: str) -> Result:
-    """Return the future's result after a brief wait, or raise `StillComputingError` with the description `doing`."""
+def if_ready(future: Future[Result], description: str) -> Result:
+    """Return the future's result after a brief wait, or raise `StillComputingError` with this description."""
     if not wait([future], _WAIT_SECONDS).done:
-        raise StillComputingError(doing)
+        raise StillComputingError(description)
     return future.result()
 
 
@@ -69,7 +69,9 @@ class ReopenedCorpus(NamedTuple):
     searched_as: Callable[[str], Searched]  # takes a stream's name
 
 
-class Indexed(NamedTuple):
+class IndexedCorpus(NamedTuple):
+    """A corpus's documents, with the search index of their tokens."""
+
     documents: pa.RecordBatch  # in the catalog's order
     tokens: Index
 
@@ -83,7 +85,7 @@ class ExploredRun:
     stored_evidence: list[Figures] | None
     reopened: ReopenedCorpus | None
     why_no_texts: str = ""
-    _later: Later = field(default_factory=Later)
+    _tasks: BackgroundTasks = field(default_factory=BackgroundTasks)
 
     @property
     def labels(self) -> list[str]:
@@ -99,25 +101,25 @@ class ExploredRun:
     def documents(self) -> pa.RecordBatch:
         return _documents_in_catalog_order(self.texts.corpus)
 
-    def indexed(self, searched: Searched) -> Future[Indexed]:
-        def work() -> Indexed:
+    def indexed(self, searched: Searched) -> Future[IndexedCorpus]:
+        def work() -> IndexedCorpus:
             documents = (
                 _documents_in_catalog_order(self.texts.annotated(searched.layers))
                 if searched.layers
                 else self.documents
             )
-            return Indexed(documents, searched.index(documents))
+            return IndexedCorpus(documents, searched.index(documents))
 
-        return self._later.start(searched, work)
+        return self._tasks.start(searched, work)
 
     def evidence(self, *labels: str) -> Future[list[Figures]]:
         """Return a future of the evidence rows that compare these L1s, or all L1s if none is given."""
-        among = tuple(sorted(labels or self.labels))
-        if self.stored_evidence is not None and among == tuple(sorted(self.labels)):
+        compared_labels = tuple(sorted(labels or self.labels))
+        if self.stored_evidence is not None and compared_labels == tuple(sorted(self.labels)):
             stored: Future[list[Figures]] = Future()
             stored.set_result(self.stored_evidence)
             return stored
-        return self._later.start(among, partial(self.texts.evidence, among))
+        return self._tasks.start(compared_labels, partial(self.texts.evidence, compared_labels))
 
     def prepare(self) -> None:
         """Precompute what most visits need, one task at a time, so that a slot stays free for a visitor's request."""
@@ -126,7 +128,7 @@ class ExploredRun:
         for searched in (Searched(), self.reopened.items):
             wait([self.indexed(searched)])
         pairs = list(combinations(self.labels, 2))
-        for labels in [(), *pairs] if len(pairs) <= _MOST_PAIRS_PREPARED else [()]:
+        for labels in [(), *pairs] if len(pairs) <= _MAX_PRECOMPUTED_PAIRS else [()]:
             wait([self.evidence(*labels)])
 
 

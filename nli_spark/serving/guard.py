@@ -18,8 +18,8 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from nli_spark.settings.study import Serve
 
 IS_AUTHORISED = "nli_spark.is_authorised"  # a key of the request's scope
-_PROXY = "Behind a reverse proxy, give its address with --public-url."
-_PROBES = ("/health", "/ready")
+_PROXY_HINT = "Behind a reverse proxy, give its address with --public-url."
+_PROBE_PATHS = ("/health", "/ready")
 _SECURITY_HEADERS = {
     "Content-Security-Policy": "default-src 'self'; style-src 'self' 'unsafe-inline'; img-src 'self' data:; "
     "frame-ancestors 'none'; form-action 'self'; base-uri 'none'",
@@ -41,20 +41,20 @@ class Guard:
 
     app: ASGIApp
     token: str
-    wanted: Serve
+    settings: Serve
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
             await self.app(scope, receive, send)
             return
-        headers, size, deadline = Headers(scope=scope), 0, monotonic() + self.wanted.request_seconds
+        headers, size, deadline = Headers(scope=scope), 0, monotonic() + self.settings.request_seconds
         # A proxy may strip its path prefix or pass it on. HEAD is routed as GET, and uvicorn drops the body.
         scope = {
             **scope,
-            "root_path": urlsplit(self.wanted.public_url or "").path.rstrip("/"),
+            "root_path": urlsplit(self.settings.public_url or "").path.rstrip("/"),
             "method": "GET" if scope["method"] == "HEAD" else scope["method"],
             IS_AUTHORISED: not self.token
-            or compare_digest(_token_in(headers.get("authorization", "")), self.token.encode()),
+            or compare_digest(_parse_token(headers.get("authorization", "")), self.token.encode()),
         }
 
         async def receive_within_limits() -> Message:
@@ -63,9 +63,8 @@ class Guard:
                 async with asyncio.timeout(None if deadline == math.inf else deadline - monotonic()):
                     message = await receive()
             except TimeoutError:
-                reason = (
-                    f"The request took over {self.wanted.request_seconds:g} seconds to arrive (serve.request_seconds)."
-                )
+                limit = self.settings.request_seconds
+                reason = f"The request took over {limit:g} seconds to arrive (serve.request_seconds)."
                 raise HTTPException(408, reason, {"Connection": "close"}) from None
             deadline = deadline if message.get("more_body") else math.inf
             size += len(message.get("body", b""))
@@ -78,24 +77,24 @@ class Guard:
             await send(message)
 
         try:
-            self._check(headers, scope[IS_AUTHORISED] or scope["path"].removeprefix(scope["root_path"]) in _PROBES)
-        except HTTPException as refusal:
-            await JSONResponse({"detail": refusal.detail}, refusal.status_code, refusal.headers)(
+            self._check(headers, scope[IS_AUTHORISED] or scope["path"].removeprefix(scope["root_path"]) in _PROBE_PATHS)
+        except HTTPException as error:
+            await JSONResponse({"detail": error.detail}, error.status_code, error.headers)(
                 scope, receive, send_with_headers
             )
         else:
             await self.app(scope, receive_within_limits, send_with_headers)
 
     def _check(self, headers: Headers, is_admitted: bool) -> None:
-        host, public = headers.get("host", ""), urlsplit(self.wanted.public_url or "")
+        host, public_url = headers.get("host", ""), urlsplit(self.settings.public_url or "")
         # With DNS rebinding, another site can point its host name at this machine, but it cannot know the token.
-        if not (self.token or is_loopback(_hostname(host)) or _hostname(host) == public.hostname):
+        if not (self.token or is_loopback(_hostname(host)) or _hostname(host) == public_url.hostname):
             raise HTTPException(
-                403, f"The Host is foreign. Ask for 127.0.0.1 or localhost, or serve with a token. {_PROXY}"
+                403, f"The Host is foreign. Ask for 127.0.0.1 or localhost, or serve with a token. {_PROXY_HINT}"
             )
-        own = [f"http://{host}", f"https://{host}", *([_origin_of(public)] if public.hostname else [])]
-        if headers.get("origin", own[0]) not in own:
-            raise HTTPException(403, f"The Origin is foreign. No other site's page may call this server. {_PROXY}")
+        allowed_origins = [f"http://{host}", f"https://{host}", *([_origin(public_url)] if public_url.hostname else [])]
+        if headers.get("origin", allowed_origins[0]) not in allowed_origins:
+            raise HTTPException(403, f"The Origin is foreign. No other site's page may call this server. {_PROXY_HINT}")
         if not is_admitted:
             raise HTTPException(
                 401,
@@ -106,14 +105,14 @@ class Guard:
             self._check_size(int(length))
 
     def _check_size(self, size: int) -> None:
-        if size > self.wanted.request_mb * 2**20:
+        if size > self.settings.request_mb * 2**20:
             raise HTTPException(
                 413,
-                f"The request is over {self.wanted.request_mb:g} MB. Send less at a time, or raise serve.request_mb.",
+                f"The request is over {self.settings.request_mb:g} MB. Send less at a time, or raise serve.request_mb.",
             )
 
 
-def _origin_of(url: SplitResult) -> str:
+def _origin(url: SplitResult) -> str:
     """Return the URL's origin as a browser sends it, without the scheme's default port."""
     return f"{url.scheme}://{url.netloc.lower().removesuffix(':443' if url.scheme == 'https' else ':80')}"
 
@@ -124,7 +123,7 @@ def _hostname(host: str) -> str:
     return ""
 
 
-def _token_in(authorization: str) -> bytes:
+def _parse_token(authorization: str) -> bytes:
     scheme, _, value = authorization.partition(" ")
     if scheme.lower() == "basic":
         with suppress(ValueError):

@@ -18,13 +18,13 @@ from nli_spark.serving.metrics import Metrics
 from nli_spark.serving.predictions import Answer, predict_texts
 from nli_spark.serving.reloading import ModelReloader
 
-MOST_TEXTS = 1000
+MAX_TEXTS = 1000
 
 
 class Texts(BaseModel):
     model_config = ConfigDict(extra="forbid", strict=True)
 
-    texts: list[str] = Field(min_length=1, max_length=MOST_TEXTS, examples=[["I am agree with this opinion."]])
+    texts: list[str] = Field(min_length=1, max_length=MAX_TEXTS, examples=[["I am agree with this opinion."]])
 
 
 class Answers(BaseModel):
@@ -66,9 +66,9 @@ def health_routes(reloader: ModelReloader | None) -> APIRouter:
     @router.get("/ready", response_model_exclude_unset=True, responses={503: {"model": Health}})
     async def ready(request: Request, response: Response) -> Health:
         """For a readiness probe. The status code is 503 where the model is stale."""
-        found = await health(request)
-        response.status_code = 200 if found.status == "ok" else 503
-        return found
+        report = await health(request)
+        response.status_code = 200 if report.status == "ok" else 503
+        return report
 
     return router
 
@@ -77,9 +77,9 @@ def model_routes(reloader: ModelReloader, queue_mb: float) -> tuple[APIRouter, B
     metrics = Metrics(reloader)
 
     def score(model: Model, texts: list[str]) -> list[Answer]:
-        answers = predict_texts(model, texts, reloader.options)
-        metrics.count(model, answers)
-        return answers
+        predictions = predict_texts(model, texts, reloader.options)
+        metrics.count(model, predictions)
+        return predictions
 
     batcher = Batcher(score, queue_mb * 1e6)
 
@@ -99,8 +99,8 @@ def model_routes(reloader: ModelReloader, queue_mb: float) -> tuple[APIRouter, B
         """Tell the L1 of each text. An answer is no ground for a decision about a person."""
         model = reloader.model
         with metrics.seconds.time():
-            answers = await unless_abandoned(request, batcher.answer(model, body.texts))
-        return Answers(model=model.version, answers=answers)
+            predictions = await unless_abandoned(request, batcher.answer(model, body.texts))
+        return Answers(model=model.version, answers=predictions)
 
     @router.get("/metrics", response_class=PlainTextResponse)
     async def prometheus() -> PlainTextResponse:

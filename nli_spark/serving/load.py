@@ -8,7 +8,7 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 
 Result = TypeVar("Result")
-_MOST_PAGES_WAITING = 64
+_MAX_PAGES_WAITING = 64
 _CLIENT_CLOSED_REQUEST = 499
 
 
@@ -39,7 +39,7 @@ class OneAtATime:
 
     async def __call__(self, request: Request) -> AsyncIterator[None]:
         await request.body()
-        if self._waiting >= _MOST_PAGES_WAITING:
+        if self._waiting >= _MAX_PAGES_WAITING:
             raise busy("Too many pages are waiting.")
         self._waiting += 1
         try:

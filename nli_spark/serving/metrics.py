@@ -14,47 +14,51 @@ from nli_spark.serving.reloading import ModelReloader
 
 
 class Metrics:
+    """The server's counters and latency histogram, and a collector that derives shares from the counts."""
+
     def __init__(self, reloader: ModelReloader) -> None:
         self._reloader = reloader
         self._registry = registry = CollectorRegistry()
-        self._answers = Counter("nli_answers", "Texts scored, by their answer.", ["version", "l1"], registry=registry)
+        self._predictions = Counter(
+            "nli_answers", "Texts scored, by their answer.", ["version", "l1"], registry=registry
+        )
         self._flags = Counter("nli_flags", "Texts that raised a flag.", ["version", "flag"], registry=registry)
         self.seconds = Histogram("nli_predict_seconds", "How long /predict took.", registry=registry)
         self._tally: Tally[tuple[str, str, str]] = Tally()
         ProcessCollector(registry=registry)
         registry.register(self)
 
-    def count(self, model: Model, answers: Sequence[Answer]) -> None:
-        for answer in answers:
-            self._answers.labels(model.version, answer.predicted or "").inc()
-            self._tally[model.version, "l1", answer.predicted or ""] += 1
-            for flag in answer.flags:
+    def count(self, model: Model, predictions: Sequence[Answer]) -> None:
+        for prediction in predictions:
+            self._predictions.labels(model.version, prediction.predicted or "").inc()
+            self._tally[model.version, "l1", prediction.predicted or ""] += 1
+            for flag in prediction.flags:
                 self._flags.labels(model.version, flag).inc()
                 self._tally[model.version, "flag", flag] += 1
 
     def collect(self) -> Iterator[Metric]:
         model = self._reloader.model
         by_label = {label: self._tally[model.version, "l1", label] for label in model.labels}
-        answered = sum(by_label.values())
-        texts = answered + self._tally[model.version, "l1", ""]
+        n_predicted = sum(by_label.values())
+        n_texts = n_predicted + self._tally[model.version, "l1", ""]
         gauges = [
             (
                 "l1_share",
                 "l1",
                 "Of the answers.",
-                {label: count / max(answered, 1) for label, count in by_label.items()},
+                {label: count / max(n_predicted, 1) for label, count in by_label.items()},
             ),
             ("l1_training_share", "l1", "Of the training texts.", training_labels(model)),
             (
                 "flag_share",
                 "flag",
                 "Of the texts.",
-                {flag: self._tally[model.version, "flag", flag] / max(texts, 1) for flag in FLAGS},
+                {flag: self._tally[model.version, "flag", flag] / max(n_texts, 1) for flag in FLAGS},
             ),
             ("flag_training_share", "flag", "Of the training texts.", training_flags(model)),
         ]
-        for name, key, meaning, shares in gauges:
-            gauge = GaugeMetricFamily(f"nli_{name}", meaning, labels=["version", key])
+        for name, key, description, shares in gauges:
+            gauge = GaugeMetricFamily(f"nli_{name}", description, labels=["version", key])
             for value, share in shares.items():
                 gauge.add_metric([model.version, value], share)
             yield gauge

@@ -15,7 +15,7 @@ from nli_spark.registry.store import Registry
 from nli_spark.storage.locations import Location
 
 _POLL_SECONDS = 0.5
-_SECONDS_UNTIL_HUNG = 120  # a lost network volume blocks, and raises no error
+_STALE_AFTER_SECONDS = 120  # a lost network volume blocks, and raises no error
 logger = logging.getLogger("nli_spark")
 
 
@@ -26,7 +26,7 @@ class ModelReloader:
     location: Location
     open_model: Callable[[], Model]
     options: ReadOptions
-    trouble: str = ""  # why the registry's serving version could not be loaded
+    load_error: str = ""  # why the registry's serving version could not be loaded
 
     def __post_init__(self) -> None:
         self._registry = Registry(self.location, Journal())
@@ -37,7 +37,7 @@ class ModelReloader:
 
     @property
     def is_stale(self) -> bool:
-        return bool(self.trouble or (self._identity and monotonic() - self._last_poll > _SECONDS_UNTIL_HUNG))
+        return bool(self.load_error or (self._identity and monotonic() - self._last_poll > _STALE_AFTER_SECONDS))
 
     def follow(self, stopped: Event) -> None:
         """Poll the registry until `stopped` is set. Return at once for a plain model folder."""
@@ -52,11 +52,11 @@ class ModelReloader:
             if self._registry.state().serving != self.model.version:
                 self.model = self._load_and_warm_up()
                 logger.info("Version %s answers from now on.", self.model.version)
-            self.trouble, self._last_poll = "", monotonic()
+            self.load_error, self._last_poll = "", monotonic()
         except Exception as error:  # keep serving the current model
-            if str(error) != self.trouble:
+            if str(error) != self.load_error:
                 logger.warning("Version %s goes on answering: %s", self.model.version, error)
-            self.trouble = str(error)
+            self.load_error = str(error)
 
     def _load_and_warm_up(self) -> Model:
         """Load the model and score one text, which warms it up and checks that it needs no input but the text."""

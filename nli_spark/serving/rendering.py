@@ -12,7 +12,7 @@ from jinja2 import Environment
 
 from nli_spark.report.pages import templates
 
-ROWS_ON_A_PAGE = 50
+ROWS_PER_PAGE = 50
 
 
 @dataclass(frozen=True)
@@ -29,36 +29,36 @@ class Pages:
     def __call__(self, template: str, request: Request, status: int = 200, /, **values: Any) -> HTMLResponse:
         name = posixpath.basename(request.url.path)
 
-        def here(path: str = name, **changes: Any) -> str:
+        def link_here(path: str = name, **changes: Any) -> str:
             """Return a link to the first page of this view, with some query parameters changed."""
             parameters = {**request.query_params, "page": None, **changes}
             return link(path, **parameters)
 
-        about = {"title": self.title, "pages": self.shown, "path": name, "here": here, "link": link}
-        page = self._templates.get_template(f"{template}.html").render(**about, **values)
+        context = {"title": self.title, "pages": self.shown, "path": name, "link_here": link_here, "link": link}
+        page = self._templates.get_template(f"{template}.html").render(**context, **values)
         return HTMLResponse(page.encode(errors="replace"), status)
 
 
 def link(path: str, /, **parameters: Any) -> str:
-    given = {name: value for name, value in parameters.items() if value not in (None, "")}
-    return f"{path}?{urlencode(given)}" if given else path
+    query = {name: value for name, value in parameters.items() if value not in (None, "")}
+    return f"{path}?{urlencode(query)}" if query else path
 
 
 @dataclass(frozen=True)
 class Paging:
-    """Pagination of `total` rows. The requested page, `asked`, is clamped to the valid range."""
+    """Pagination of `total` rows. `requested_page` is clamped to the valid range."""
 
     total: int
-    asked: int
+    requested_page: int
 
     @property
-    def last(self) -> int:
-        return max(-(-self.total // ROWS_ON_A_PAGE), 1)
+    def last_page(self) -> int:
+        return max(-(-self.total // ROWS_PER_PAGE), 1)
 
     @property
     def page(self) -> int:
-        return min(max(self.asked, 1), self.last)
+        return min(max(self.requested_page, 1), self.last_page)
 
     @property
     def rows(self) -> slice:
-        return slice((self.page - 1) * ROWS_ON_A_PAGE, min(self.page * ROWS_ON_A_PAGE, self.total))
+        return slice((self.page - 1) * ROWS_PER_PAGE, min(self.page * ROWS_PER_PAGE, self.total))

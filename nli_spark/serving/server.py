@@ -17,47 +17,51 @@ from nli_spark.serving.explored import ExploredRun
 from nli_spark.settings.study import Serve
 
 # At shutdown, texts still queued after the first delay get a 503, and all work is cancelled after the second.
-_SECONDS_TO_DRAIN, _SECONDS_TO_FINISH = 3, 10
+_DRAIN_SECONDS, _SHUTDOWN_SECONDS = 3, 10
 
 
-def bind_server(app: FastAPI, explored: ExploredRun | None, wanted: Serve) -> tuple[str, Callable[[], None]]:
+def bind_server(app: FastAPI, explored: ExploredRun | None, settings: Serve) -> tuple[str, Callable[[], None]]:
     """Bind the socket, and return its URL and a function that serves requests until a signal arrives.
 
     Connections made before that function is called wait in the socket's backlog.
     """
-    is_v6 = ":" in wanted.host
+    is_v6 = ":" in settings.host
     try:
-        listener = socket.create_server((wanted.host, wanted.port), family=socket.AF_INET6 if is_v6 else socket.AF_INET)
+        listener = socket.create_server(
+            (settings.host, settings.port), family=socket.AF_INET6 if is_v6 else socket.AF_INET
+        )
     except OSError as error:
         raise InputError(
-            f"Cannot listen on {wanted.host}, port {wanted.port} ({error.strerror}). Choose another with --port."
+            f"Cannot listen on {settings.host}, port {settings.port} ({error.strerror}). Choose another with --port."
         ) from None
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
 
     def serve() -> None:
         logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", datefmt="%Y-%m-%dT%H:%M:%S%z")
-        logging.getLogger("nli_spark").setLevel(wanted.log_level.upper())
+        logging.getLogger("nli_spark").setLevel(settings.log_level.upper())
         logging.getLogger("nli_spark.progress").setLevel(
-            logging.DEBUG if wanted.log_level == "debug" else logging.ERROR
+            logging.DEBUG if settings.log_level == "debug" else logging.ERROR
         )
         # The access log is off because a URL may contain a search query, which is user text.
         config = uvicorn.Config(
             app,
             log_config=None,
-            log_level=wanted.log_level,
+            log_level=settings.log_level,
             access_log=False,
-            timeout_graceful_shutdown=_SECONDS_TO_FINISH,
+            timeout_graceful_shutdown=_SHUTDOWN_SECONDS,
         )
         if explored:
             Thread(target=explored.prepare, daemon=True).start()
         with listener, suppress(KeyboardInterrupt):
-            _Server(config, wanted.request_seconds, app.state.refuse_waiting).run([listener])
+            _Server(config, settings.request_seconds, app.state.refuse_waiting).run([listener])
 
-    host = f"[{wanted.host}]" if is_v6 else wanted.host
+    host = f"[{settings.host}]" if is_v6 else settings.host
     return f"http://{host}:{listener.getsockname()[1]}/", serve
 
 
 class _Server(uvicorn.Server):
+    """A uvicorn server that also closes stalled connections, and rejects queued texts at shutdown."""
+
     def __init__(self, config: uvicorn.Config, request_seconds: float, refuse_waiting: Callable[[], None]) -> None:
         super().__init__(config)
         self._request_seconds, self._refuse_waiting = request_seconds, refuse_waiting
@@ -75,5 +79,5 @@ class _Server(uvicorn.Server):
         return await super().on_tick(counter)
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
-        asyncio.get_running_loop().call_later(_SECONDS_TO_DRAIN, self._refuse_waiting)
+        asyncio.get_running_loop().call_later(_DRAIN_SECONDS, self._refuse_waiting)
         await super().shutdown(sockets)

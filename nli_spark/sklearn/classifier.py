@@ -82,18 +82,19 @@ class NativeLanguageClassifier(ClassifierMixin, BaseEstimator):
             raise InputError("y has missing values. Leave out the texts that have no L1.")
         check_classification_targets(y)
         frame, columns = as_corpus(X, y, groups)
-        given: dict[str, Any] = {"recipe": self.recipe, "columns": columns, "l1.map": False}
+        overrides: dict[str, Any] = {"recipe": self.recipe, "columns": columns, "l1.map": False}
         settings = settings_for(y, groups) | dict(self.settings or {})
-        with open_api_run(train.JOB, None, frame, settings, quietly=True, **given) as run:
+        with open_api_run(train.JOB, None, frame, settings, quietly=True, **overrides) as run:
             if filters := keys_under(run.settings.given, ["filter", "l1.merge"]):
                 raise InputError(f"scikit-learn chooses the rows and classes, so {filters[0]} cannot be set here.")
             model = train.train(run, run.corpus(labelled=True))
         classes = np.unique(y)
-        places = {as_category(value): place for place, value in enumerate(classes.tolist())}
-        if len(places) < len(classes):
+        class_indices = {as_category(value): index for index, value in enumerate(classes.tolist())}
+        if len(class_indices) < len(classes):
             raise InputError("Two classes differ only in white space. Spell them alike.")
         self.model_, self.classes_ = model, classes
-        self._places = [places[label] for label in model.labels]
+        self._places = [class_indices[label] for label in model.labels]  # each label's index in `classes_`
+        # The settings for reading texts at prediction time.
         self._reading = run.study.model_dump(include={"read", "limits", "cache", "allow"}, exclude_unset=True)
         self._reading["read"]["columns"] |= {"id": "", "l1": "", "author": ""}
         return self
@@ -120,14 +121,14 @@ class NativeLanguageClassifier(ClassifierMixin, BaseEstimator):
 
     def _scores(self, X: Any) -> np.ndarray:
         check_is_fitted(self)
-        model, reading = self.model_, self._reading
+        model, settings = self.model_, self._reading
         if model.recipe.blocks_of(OwnBlock):  # a function may look an essay up by its id
-            columns = {field: name for field, name in reading["read"]["columns"].items() if field != "id"}
-            reading = reading | {"read": reading["read"] | {"columns": columns}}
-        with open_api_run(predict.JOB, None, as_corpus(X)[0], reading, using=model, quietly=True) as run:
+            columns = {field: name for field, name in settings["read"]["columns"].items() if field != "id"}
+            settings = settings | {"read": settings["read"] | {"columns": columns}}
+        with open_api_run(predict.JOB, None, as_corpus(X)[0], settings, using=model, quietly=True) as run:
             (source,) = run.inputs()
-            answers = Predictor(run.model, run.journal, run.annotation).answer(source).collect().sort_by("row")
-        by_label = scored_from_table(answers, model).scores
+            predictions = Predictor(run.model, run.journal, run.annotation).answer(source).collect().sort_by("row")
+        by_label = scored_from_table(predictions, model).scores
         are_probabilities = model.recipe.gives_probabilities
         prior = softmax(np.log(model.learned.shares)[None] + model.prior_shift, axis=1)
         by_label[np.isnan(by_label[:, 0])] = prior if are_probabilities else 2 * prior - 1

@@ -17,7 +17,7 @@ from nli_spark.evaluation.protocols import plan_evaluation
 from nli_spark.sklearn.tables import as_corpus, settings_for
 
 _JOB = replace(evaluate.JOB, takes_resamples=True)
-_NO_AUTHORS = (
+_NO_AUTHORS_WARNING = (
     "AuthorKFold got no groups and X names no author, so one author's texts can be on both sides. Pass groups, or make "
     "X a table with a column 'author'. Nested searches get groups only with params={'groups': groups}, or metadata "
     "routing. If each text has its own author, pass groups=range(len(X))."
@@ -72,19 +72,19 @@ class AuthorKFold(BaseCrossValidator):
             catalog = run.corpus(labelled=True).catalog
             plan = plan_evaluation(catalog, run.study.protocol, run.study.seed, run.journal)
         if groups is None and not catalog.has("person"):
-            warnings.warn(_NO_AUTHORS, UserWarning, stacklevel=2)
-        place = plan.catalog["row"] - 1
-        fold = np.full(len(frame), -1)
-        for number, split in enumerate(plan.splits):
-            fold[place[split.tests[plan.test_set]]] = number
+            warnings.warn(_NO_AUTHORS_WARNING, UserWarning, stacklevel=2)
+        positions = plan.catalog["row"] - 1
+        test_folds = np.full(len(frame), -1)
+        for fold, split in enumerate(plan.splits):
+            test_folds[positions[split.tests[plan.test_set]]] = fold
         # `evaluate` drops texts with no words or no L1. Here every row needs a fold, so they join their author's.
         authors = run.tables["corpus"].documents["author"].to_pylist()
         fold_by_author = {
-            author: number for author, number in zip(authors, fold, strict=True) if author and number >= 0
+            author: fold for author, fold in zip(authors, test_folds, strict=True) if author and fold >= 0
         }
-        left_out = np.flatnonzero(fold < 0)
-        for row in left_out:
-            fold[row] = fold_by_author.setdefault(authors[row] or row, row % len(plan.splits))
-        for number, split in enumerate(plan.splits):
-            train = np.union1d(place[split.train], left_out[fold[left_out] != number])
-            yield train, np.flatnonzero(fold == number)
+        dropped_rows = np.flatnonzero(test_folds < 0)
+        for row in dropped_rows:
+            test_folds[row] = fold_by_author.setdefault(authors[row] or row, row % len(plan.splits))
+        for fold, split in enumerate(plan.splits):
+            train = np.union1d(positions[split.train], dropped_rows[test_folds[dropped_rows] != fold])
+            yield train, np.flatnonzero(test_folds == fold)

@@ -157,11 +157,11 @@ class RecurringNgramVectorizer(TransformerMixin, BaseEstimator, auto_wrap_output
         if not len(tokens.flatten()):
             raise InputError(NO_FEATURES)
         recurrence = Recurrence(min_df, n_max, Limits().copied_ngrams)
-        ngrams, found = [], []
+        ngrams, occurrences = [], []
         try:
             for recurring in recurrence.levels(candidates_in(tokens, np.arange(len(tokens)))):
                 ngrams.append(recurring.ngrams)
-                found.append((unpack(recurring.level.place)[0], recurring.level.gram))
+                occurrences.append((unpack(recurring.level.place)[0], recurring.level.gram))
         except TooMuchCopiedError as error:
             raise InputError(
                 f"Copied text yields too many long n-grams, most of them in the texts {listing(error.docs, 4)}. "
@@ -172,26 +172,26 @@ class RecurringNgramVectorizer(TransformerMixin, BaseEstimator, auto_wrap_output
         self.ngrams_ = Vocabulary.of_ngrams(pa.Table.from_batches(ngrams, NGRAMS))
         order = _alphabetical_order(self.ngrams_)
         order = order[order >= sum(self.ngrams_.sizes[: n_min - 1])]
-        self.columns_ = np.full(len(self.ngrams_), -1, np.int32)
+        self.columns_ = np.full(len(self.ngrams_), -1, np.int32)  # each n-gram's column, or -1 if it is too short
         self.columns_[order] = np.arange(len(order))
         self._vocabulary: dict[str, int] = {}
-        return found
+        return occurrences
 
-    def _min_df_count(self, documents: int) -> int:
+    def _min_df_count(self, n_documents: int) -> int:
         if isinstance(self.min_df, Integral) and self.min_df > 0:
             return int(self.min_df)
         if isinstance(self.min_df, Real) and 0 < self.min_df <= 1:
-            return max(1, math.ceil(self.min_df * documents))
+            return max(1, math.ceil(self.min_df * n_documents))
         raise InputError(f"min_df must be a count of texts or a share of them, not {self.min_df!r}.")
 
-    def _matrix(self, found: list[tuple[np.ndarray, np.ndarray]], rows: int) -> sparse.csr_matrix:
-        cells = np.concatenate([pack(row, self.columns_[gram]) for row, gram in found])
+    def _matrix(self, occurrences: list[tuple[np.ndarray, np.ndarray]], n_rows: int) -> sparse.csr_matrix:
+        cells = np.concatenate([pack(row, self.columns_[gram]) for row, gram in occurrences])
         cells = np.sort(cells[cells >= 0])  # the column -1 makes the whole key negative
-        firsts = np.flatnonzero(run_starts(cells))
-        row, column = unpack(cells[firsts])
-        values = np.ones(len(firsts)) if self.binary else np.diff(firsts, append=len(cells))
-        starts = row.searchsorted(np.arange(rows + 1))
-        return sparse.csr_matrix((values.astype(self.dtype), column, starts), (rows, self.columns_.max() + 1))
+        cell_starts = np.flatnonzero(run_starts(cells))
+        row, column = unpack(cells[cell_starts])
+        values = np.ones(len(cell_starts)) if self.binary else np.diff(cell_starts, append=len(cells))
+        indptr = row.searchsorted(np.arange(n_rows + 1))
+        return sparse.csr_matrix((values.astype(self.dtype), column, indptr), (n_rows, self.columns_.max() + 1))
 
 
 def _ngram_strings(ngrams: Vocabulary) -> np.ndarray:
@@ -208,12 +208,12 @@ def _alphabetical_order(ngrams: Vocabulary) -> np.ndarray:
     if any(min(token, default=" ") <= " " for token in ngrams.tokens):  # a space in a token breaks tree order
         return np.argsort(_ngram_strings(ngrams), kind="stable")
     levels = list(pairwise(np.cumsum([0, *ngrams.sizes])))
-    sizes = np.ones(len(ngrams), np.int64)  # how many n-grams start with each, itself included
+    subtree_sizes = np.ones(len(ngrams), np.int64)  # how many n-grams start with each, itself included
     for start, end in reversed(levels[1:]):
-        np.add.at(sizes, ngrams.prefix[start:end], sizes[start:end])
+        np.add.at(subtree_sizes, ngrams.prefix[start:end], subtree_sizes[start:end])
     ranks = np.zeros(len(ngrams), np.int64)
     for start, end in levels:
         prefix = ngrams.prefix[start:end]
-        before = np.cumsum(sizes[start:end]) - sizes[start:end]
-        ranks[start:end] = before + (ranks[prefix] + 1 - before[prefix.searchsorted(prefix)] if start else 0)
+        offsets = np.cumsum(subtree_sizes[start:end]) - subtree_sizes[start:end]
+        ranks[start:end] = offsets + (ranks[prefix] + 1 - offsets[prefix.searchsorted(prefix)] if start else 0)
     return np.argsort(ranks)

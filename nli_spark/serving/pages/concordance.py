@@ -18,12 +18,12 @@ from nli_spark.report import concordance_tables
 from nli_spark.serving.explored import ExploredRun, if_ready
 from nli_spark.serving.rendering import Pages, Paging
 
-Typed = Annotated[str, Parameter(max_length=500)]
+QueryText = Annotated[str, Parameter(max_length=500)]
 # The offsets, from the match, of the words to sort by.
-_ORDERS = {"": [], "left": [-1, -2, -3], "match": [0, 1, 2], "right": [1, 2, 3]}
+_SORT_OFFSETS = {"": [], "left": [-1, -2, -3], "match": [0, 1, 2], "right": [1, 2, 3]}
 
 
-def routes(explored: ExploredRun, pages: Pages, most_seconds: float) -> APIRouter:
+def routes(explored: ExploredRun, pages: Pages, max_seconds: float) -> APIRouter:
     router = APIRouter()
 
     def search(q: str, item: str, stream: str, l1: str, sort: str, page: int) -> dict[str, Any]:
@@ -33,53 +33,59 @@ def routes(explored: ExploredRun, pages: Pages, most_seconds: float) -> APIRoute
             searched = texts.searched_as(stream) if stream else query.searched
         else:
             query, searched = Query.of_item(item, texts.stream, texts.items.block), texts.items
-        doing = "Annotating the corpus, which may take minutes" if searched.layers else "Indexing the corpus"
-        documents, index = if_ready(explored.indexed(searched), doing)
-        deadline = monotonic() + most_seconds
+        description = "Annotating the corpus, which may take minutes" if searched.layers else "Indexing the corpus"
+        documents, index = if_ready(explored.indexed(searched), description)
+        deadline = monotonic() + max_seconds
 
         def check_deadline() -> None:
             if monotonic() > deadline:
                 raise InputError(
-                    f"The query took over {most_seconds:g} seconds. Give fewer wildcards, or raise serve.query_seconds."
+                    f"The query took over {max_seconds:g} seconds. Give fewer wildcards, or raise serve.query_seconds."
                 )
 
         matches = query.find(index, check_deadline)
         catalog = with_every_l1(texts.corpus.catalog)
         rates = rates_of(catalog, np.bincount(matches.doc, minlength=len(catalog)))
-        chosen = matches.take((catalog["l1"] == l1)[matches.doc]) if l1 else matches
-        paging = Paging(len(chosen.doc), page)
-        shown = chosen.take(_order(index, chosen, sort)[paging.rows])
+        l1_matches = matches.take((catalog["l1"] == l1)[matches.doc]) if l1 else matches
+        paging = Paging(len(l1_matches.doc), page)
+        page_matches = l1_matches.take(_display_order(index, l1_matches, sort)[paging.rows])
         lines = [
             {name: catalog[name][doc] for name in (*catalog.names(), "l1")} | line._asdict()
-            for doc, line in lines_in(documents, searched, shown)
+            for doc, line in lines_in(documents, searched, page_matches)
         ]
-        found = {"query": query, "total": len(matches.doc), "rates": concordance_tables.rates(rates)}
-        return found | {"lines": lines, "paging": paging}
+        result = {"query": query, "total": len(matches.doc), "rates": concordance_tables.rates(rates)}
+        return result | {"lines": lines, "paging": paging}
 
     @router.get("/concordance")
     def concordance(
         request: Request,
-        q: Typed = "",
-        item: Typed = "",
+        q: QueryText = "",
+        item: QueryText = "",
         stream: Literal["", "token"] = "",
         l1: str = "",
         sort: Literal["", "left", "match", "right"] = "",
         page: int = 1,
     ) -> HTMLResponse:
-        found, refusal = None, explored.why_no_texts
-        if (q.strip() or item) and not refusal:
+        result, error_message = None, explored.why_no_texts
+        if (q.strip() or item) and not error_message:
             try:
-                found = search(q.strip(), item, stream, l1, sort, page)
+                result = search(q.strip(), item, stream, l1, sort, page)
             except InputError as error:  # show the form again, so that the query can be corrected
-                refusal = str(error).replace("pass --stream token", "match the exact tokens")
-        asked = {"q": q, "item": "" if q else item, "stream": stream, "l1": l1, "sort": sort}
-        values = {"explored": explored, "asked": asked, "found": found, "refusal": refusal, "syntax": SYNTAX}
-        return pages("concordance", request, 422 if refusal else 200, **values)
+                error_message = str(error).replace("pass --stream token", "match the exact tokens")
+        form = {"q": q, "item": "" if q else item, "stream": stream, "l1": l1, "sort": sort}
+        values = {
+            "explored": explored,
+            "form": form,
+            "result": result,
+            "error_message": error_message,
+            "syntax": SYNTAX,
+        }
+        return pages("concordance", request, 422 if error_message else 200, **values)
 
     return router
 
 
-def _order(index: Index, matches: Matches, sort: str) -> np.ndarray:
+def _display_order(index: Index, matches: Matches, sort: str) -> np.ndarray:
     """Return the order in which to show the matches. Without a sort key, it is a shuffle with a fixed seed."""
-    keys = [index.neighbours(matches, step) for step in reversed(_ORDERS[sort])]
+    keys = [index.neighbours(matches, offset) for offset in reversed(_SORT_OFFSETS[sort])]
     return np.lexsort(keys) if keys else np.random.RandomState(0).permutation(len(matches.doc))

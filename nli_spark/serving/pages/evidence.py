@@ -12,14 +12,16 @@ from nli_spark.report import evidence_tables
 from nli_spark.serving.explored import ExploredRun, Figures, if_ready
 from nli_spark.serving.rendering import Pages, Paging
 
-SIZE = 500
+PLOT_SIZE = 500
 _LETTER_WIDTH, _LINE_HEIGHT, _GAP = 7.5, 14, 7
 _MAX_LABELS = 40
-_RATES = ("per_1000_words_in_rest", "per_1000_words")
-Column = Literal["ngram", "per_1000_words", "per_1000_words_in_rest", "rate_ratio", "authors", "q"]
+_RATE_COLUMNS = ("per_1000_words_in_rest", "per_1000_words")
+SortColumn = Literal["ngram", "per_1000_words", "per_1000_words_in_rest", "rate_ratio", "authors", "q"]
 
 
 class Point(NamedTuple):
+    """One item of the scatter plot, at its SVG coordinates."""
+
     row: Figures
     x: float
     y: float
@@ -27,40 +29,44 @@ class Point(NamedTuple):
 
 
 class Plot(NamedTuple):
+    """The layout of the scatter plot of rates."""
+
     points: list[Point]
     ticks: dict[float, float]  # by rate, the distance from the origin
-    size: int = SIZE
+    size: int = PLOT_SIZE
 
 
 def scatter(rows: list[Figures]) -> Plot:
     """Lay out a log-log scatter plot of the rates. Earlier rows are labelled first, and a rate of 0 is on the axis."""
-    rows = [row for row in rows if all(row[name] is not None for name in _RATES)]
-    logs = [math.log10(row[name]) for row in rows for name in _RATES if row[name] > 0] or [0]
+    rows = [row for row in rows if all(row[name] is not None for name in _RATE_COLUMNS)]
+    logs = [math.log10(row[name]) for row in rows for name in _RATE_COLUMNS if row[name] > 0] or [0]
     low, high = min(logs) - 0.25, max(logs) + 0.25
 
-    def place(rate: float) -> float:
-        return round(SIZE * (math.log10(rate) - low) / (high - low), 1) if rate > 0 else 0
+    def coordinate(rate: float) -> float:
+        return round(PLOT_SIZE * (math.log10(rate) - low) / (high - low), 1) if rate > 0 else 0
 
-    spots = [(place(row[_RATES[0]]), SIZE - place(row[_RATES[1]])) for row in rows]
-    names: list[tuple[float, float, float]] = []  # each placed label's left, right and y
+    positions = [(coordinate(row[_RATE_COLUMNS[0]]), PLOT_SIZE - coordinate(row[_RATE_COLUMNS[1]])) for row in rows]
+    label_boxes: list[tuple[float, float, float]] = []  # each placed label's left, right and y
 
-    def free_side(x: float, y: float, width: float) -> int:
-        outwards = -1 if SIZE - y > x else 1  # away from the diagonal
+    def place_label(x: float, y: float, width: float) -> int:
+        outwards = -1 if PLOT_SIZE - y > x else 1  # away from the diagonal
         for side in (outwards, -outwards):
             left, right = sorted((x + side * _GAP, x + side * (_GAP + width)))
-            covers_a_name = any(a < right + _GAP and left < b + _GAP and abs(y - c) < _LINE_HEIGHT for a, b, c in names)
-            covers_a_point = any(left - 2 < a < right + 2 and abs(y - b) < _LINE_HEIGHT / 2 for a, b in spots)
-            if left >= 0 and right <= SIZE and not (covers_a_name or covers_a_point):
-                names.append((left, right, y))
+            covers_a_label = any(
+                a < right + _GAP and left < b + _GAP and abs(y - c) < _LINE_HEIGHT for a, b, c in label_boxes
+            )
+            covers_a_point = any(left - 2 < a < right + 2 and abs(y - b) < _LINE_HEIGHT / 2 for a, b in positions)
+            if left >= 0 and right <= PLOT_SIZE and not (covers_a_label or covers_a_point):
+                label_boxes.append((left, right, y))
                 return side
         return 0
 
     points = []
-    for row, (x, y) in zip(rows, spots, strict=True):
-        side = free_side(x, y, _LETTER_WIDTH * cell_len(row["ngram"])) if len(names) < _MAX_LABELS else 0
+    for row, (x, y) in zip(rows, positions, strict=True):
+        side = place_label(x, y, _LETTER_WIDTH * cell_len(row["ngram"])) if len(label_boxes) < _MAX_LABELS else 0
         points.append(Point(row, x, y, side))
     rates = [step * 10.0**power for power in range(math.floor(low), math.ceil(high)) for step in (1, 3)]
-    return Plot(points, {rate: place(rate) for rate in rates if 0 <= place(rate) <= SIZE})
+    return Plot(points, {rate: coordinate(rate) for rate in rates if 0 <= coordinate(rate) <= PLOT_SIZE})
 
 
 def routes(explored: ExploredRun, pages: Pages) -> APIRouter:
@@ -73,7 +79,7 @@ def routes(explored: ExploredRun, pages: Pages) -> APIRouter:
         against: str = "",
         search: str = "",
         show: Literal["", "findings", "all"] = "",
-        sort: Column = "q",
+        sort: SortColumn = "q",
         descending: bool = False,
         page: int = 1,
     ) -> HTMLResponse:
@@ -81,11 +87,11 @@ def routes(explored: ExploredRun, pages: Pages) -> APIRouter:
             raise HTTPException(404, "The run has no such L1, or no other to compare it with.")
         l1 = l1 or explored.labels[0]
         against = "" if against == l1 else against
-        found = if_ready(explored.evidence(*([l1, against] if against else [])), "Weighing the evidence")
-        rows = [row for row in found if row["l1"] == l1]
+        all_rows = if_ready(explored.evidence(*([l1, against] if against else [])), "Weighing the evidence")
+        rows = [row for row in all_rows if row["l1"] == l1]
         findings = [row for row in rows if not row["set_apart"]]
         shows_all = show == "all" or (not show and not findings)
-        rows = [row for row in (rows if shows_all else findings) if search.casefold() in _name(row).casefold()]
+        rows = [row for row in (rows if shows_all else findings) if search.casefold() in _display_name(row).casefold()]
         plot = scatter(sorted(rows, key=lambda row: (bool(row["set_apart"]), row["q"])))
         defined = sorted((row for row in rows if row[sort] is not None), key=lambda row: row[sort], reverse=descending)
         rows = defined + [row for row in rows if row[sort] is None]
@@ -94,7 +100,7 @@ def routes(explored: ExploredRun, pages: Pages) -> APIRouter:
             "evidence",
             request,
             explored=explored,
-            asked={
+            form={
                 "l1": l1,
                 "against": against,
                 "search": search,
@@ -102,17 +108,17 @@ def routes(explored: ExploredRun, pages: Pages) -> APIRouter:
                 "sort": sort,
                 "descending": descending,
             },
-            findings=len(findings),
+            n_findings=len(findings),
             rows=rows[paging.rows],
             plot=plot,
             paging=paging,
             reasons=REASONS,
             tables=evidence_tables,
-            name_of=_name,
+            display_name=_display_name,
         )
 
     return router
 
 
-def _name(row: Figures) -> str:
+def _display_name(row: Figures) -> str:
     return f"{row['gloss']} ({row['ngram']})" if row["gloss"] else row["ngram"]

@@ -17,11 +17,11 @@ _PREVIEW_CHARACTERS = 120
 
 
 @dataclass(frozen=True)
-class Case:
+class PredictionRow:
     """A row of predictions.csv, which stands for one text or one author."""
 
     row: dict[str, Any]
-    docs: list[int]
+    docs: list[int]  # the catalog rows of its texts, if the corpus is available
     level: str
     prompt: str
 
@@ -30,20 +30,24 @@ class Case:
         return self.row.get("confidence")
 
     @property
-    def is_right(self) -> bool:
+    def is_correct(self) -> bool:
         return self.row["l1"] == self.row["predicted"]
 
     @property
     def probabilities(self) -> dict[str, float]:
-        found = {name.removeprefix("p_"): value for name, value in self.row.items() if name.startswith("p_")}
-        return dict(sorted(found.items(), key=lambda pair: -pair[1]))
+        by_label = {name.removeprefix("p_"): value for name, value in self.row.items() if name.startswith("p_")}
+        return dict(sorted(by_label.items(), key=lambda pair: -pair[1]))
 
 
 def routes(explored: ExploredRun, pages: Pages) -> APIRouter:
     router = APIRouter()
-    cases = sorted(_cases(explored), key=lambda case: (case.is_right, -(case.confidence or 0)))
-    labels = sorted({case.row[side] for case in cases for side in ("l1", "predicted")})
-    choices = {name: sorted({getattr(case, name) for case in cases} - {""}) for name in ("level", "prompt")}
+    predictions = sorted(
+        _prediction_rows(explored), key=lambda prediction: (prediction.is_correct, -(prediction.confidence or 0))
+    )
+    labels = sorted({prediction.row[side] for prediction in predictions for side in ("l1", "predicted")})
+    choices = {
+        name: sorted({getattr(prediction, name) for prediction in predictions} - {""}) for name in ("level", "prompt")
+    }
 
     @router.get("/results")
     def results(
@@ -56,14 +60,18 @@ def routes(explored: ExploredRun, pages: Pages) -> APIRouter:
         most: Percent = 100,
         page: int = 1,
     ) -> HTMLResponse:
-        kept = [
-            case
-            for case in cases
-            if level in ("", case.level)
-            and prompt in ("", case.prompt)
-            and (case.confidence is None or least <= 100 * case.confidence <= most)
+        filtered = [
+            prediction
+            for prediction in predictions
+            if level in ("", prediction.level)
+            and prompt in ("", prediction.prompt)
+            and (prediction.confidence is None or least <= 100 * prediction.confidence <= most)
         ]
-        listed = [case for case in kept if l1 in ("", case.row["l1"]) and predicted in ("", case.row["predicted"])]
+        listed = [
+            prediction
+            for prediction in filtered
+            if l1 in ("", prediction.row["l1"]) and predicted in ("", prediction.row["predicted"])
+        ]
         paging = Paging(len(listed), page)
         return pages(
             "results",
@@ -71,12 +79,12 @@ def routes(explored: ExploredRun, pages: Pages) -> APIRouter:
             explored=explored,
             labels=labels,
             choices=choices,
-            asked={"l1": l1, "predicted": predicted, "level": level, "prompt": prompt, "least": least, "most": most},
-            cells=Counter((case.row["l1"], case.row["predicted"]) for case in kept),
-            sizes=Counter(case.row["l1"] for case in kept),
-            right=sum(case.is_right for case in kept),
-            has_confidence=bool(cases) and cases[0].confidence is not None,
-            listed=[(case, _preview(explored, case)) for case in listed[paging.rows]],
+            form={"l1": l1, "predicted": predicted, "level": level, "prompt": prompt, "least": least, "most": most},
+            cell_counts=Counter((prediction.row["l1"], prediction.row["predicted"]) for prediction in filtered),
+            l1_counts=Counter(prediction.row["l1"] for prediction in filtered),
+            n_correct=sum(prediction.is_correct for prediction in filtered),
+            has_confidence=bool(predictions) and predictions[0].confidence is not None,
+            listed=[(prediction, _preview(explored, prediction)) for prediction in listed[paging.rows]],
             paging=paging,
         )
 
@@ -84,39 +92,54 @@ def routes(explored: ExploredRun, pages: Pages) -> APIRouter:
     def essay(request: Request, id: str, source: str = "") -> HTMLResponse:
         """Show one essay or one author's essays, even if they were not in a test set."""
         catalog = explored.texts.corpus.catalog
-        tested = [case for case in cases if case.row["id"] == id and source in ("", case.row.get("source", source))]
-        is_named = (catalog["id"] == id) & (catalog["source"] == source if source else True)
-        docs = is_named.nonzero()[0].tolist() or (tested[0].docs if tested else [])
+        essay_predictions = [
+            prediction
+            for prediction in predictions
+            if prediction.row["id"] == id and source in ("", prediction.row.get("source", source))
+        ]
+        is_match = (catalog["id"] == id) & (catalog["source"] == source if source else True)
+        docs = is_match.nonzero()[0].tolist() or (essay_predictions[0].docs if essay_predictions else [])
         if not docs:
             raise HTTPException(404, "The corpus has no essay with this id.")
         fields = ["id", "l1", "author", "prompt", "level"]
         essays = [{name: catalog[name][doc] for name in fields} | {"text": _text(explored, doc)} for doc in docs]
-        return pages("essay", request, name=id, essays=essays, tested=[case for case in tested if docs[0] in case.docs])
+        return pages(
+            "essay",
+            request,
+            name=id,
+            essays=essays,
+            predictions=[prediction for prediction in essay_predictions if docs[0] in prediction.docs],
+        )
 
     return router
 
 
-def _cases(explored: ExploredRun) -> list[Case]:
+def _prediction_rows(explored: ExploredRun) -> list[PredictionRow]:
     if not (explored.reopened and explored.predictions):
-        return [Case(row, [], "", "") for row in explored.predictions]
+        return [PredictionRow(row, [], "", "") for row in explored.predictions]
     catalog = explored.reopened.corpus.catalog
     names = author_names(catalog) if "texts" in explored.predictions[0] else catalog["id"]
     is_tested = catalog["is_test"] | ~catalog["is_test"].any()
-    docs = defaultdict(list)
+    docs_by_key = defaultdict(list)
     for doc, (name, source, label) in enumerate(zip(names, catalog["source"], catalog["l1"], strict=True)):
         if is_tested[doc]:
-            docs[name, label, source].append(doc)
-            docs[name, label, None].append(doc)
-    levels, level_of = levels_of(catalog)
+            docs_by_key[name, label, source].append(doc)
+            docs_by_key[name, label, None].append(doc)
+    levels, level_codes = levels_of(catalog)
     prompts = catalog["prompt"].tolist()
 
-    def shared(values: set[str]) -> str:
+    def common_value(values: set[str]) -> str:
         return values.pop() if len(values) == 1 else ""
 
-    found = [(row, docs[row["id"], row["l1"], row.get("source")]) for row in explored.predictions]
+    rows_with_docs = [(row, docs_by_key[row["id"], row["l1"], row.get("source")]) for row in explored.predictions]
     return [
-        Case(row, own, shared({levels[level_of[doc]] for doc in own}), shared({prompts[doc] for doc in own}))
-        for row, own in found
+        PredictionRow(
+            row,
+            row_docs,
+            common_value({levels[level_codes[doc]] for doc in row_docs}),
+            common_value({prompts[doc] for doc in row_docs}),
+        )
+        for row, row_docs in rows_with_docs
     ]
 
 
@@ -124,5 +147,5 @@ def _text(explored: ExploredRun, doc: int) -> str:
     return explored.documents["text"][doc].as_py()
 
 
-def _preview(explored: ExploredRun, case: Case) -> str:
-    return _text(explored, case.docs[0])[:_PREVIEW_CHARACTERS] if case.docs else ""
+def _preview(explored: ExploredRun, prediction: PredictionRow) -> str:
+    return _text(explored, prediction.docs[0])[:_PREVIEW_CHARACTERS] if prediction.docs else ""

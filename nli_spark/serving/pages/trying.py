@@ -27,37 +27,37 @@ _LIMITS = {"text_chars": 100_000, "workbook_mb": 8, "unpacked_mb": 8}
 
 def routes(reloader: ModelReloader, pages: Pages) -> APIRouter:
     router = APIRouter()
-    given = reloader.options.limits.model_dump(exclude_unset=True)
-    options = replace(reloader.options, limits=Limits.model_validate(_LIMITS | given))
+    operator_limits = reloader.options.limits.model_dump(exclude_unset=True)
+    options = replace(reloader.options, limits=Limits.model_validate(_LIMITS | operator_limits))
 
-    def page(request: Request, text: str, against: str) -> HTMLResponse:
+    def render_page(request: Request, text: str, against: str) -> HTMLResponse:
         model = reloader.model
-        answer = predict_texts(model, [text], options)[0] if text.strip() else None
+        prediction = predict_texts(model, [text], options)[0] if text.strip() else None
         explanations = []
-        if answer and answer.scores and is_linear(model):
+        if prediction and prediction.scores and is_linear(model):
             predictor = Predictor(model)
             (document,) = predictor.prepare(predictor.read(table_of_texts([text]), options)).collect().to_batches()
             explanations = [explain(model, "Why", document, against if against in model.labels else None)]
-        values = {"text": text, "against": against, "answer": answer, "explanations": explanations}
+        values = {"text": text, "against": against, "prediction": prediction, "explanations": explanations}
         return pages("try", request, model=model, suffixes=",".join(texts.PARSERS), **values)
 
     @router.get("/try")
-    def empty(request: Request, against: str = "") -> HTMLResponse:
-        return page(request, "", against)
+    def show_form(request: Request, against: str = "") -> HTMLResponse:
+        return render_page(request, "", against)
 
     @router.post("/try")
-    async def answered(request: Request) -> HTMLResponse:
+    async def submit_essay(request: Request) -> HTMLResponse:
         form = dict(parse_qsl((await request.body()).decode(errors="replace")))
-        return await run_in_threadpool(page, request, form.get("text", ""), form.get("against", ""))
+        return await run_in_threadpool(render_page, request, form.get("text", ""), form.get("against", ""))
 
     @router.post("/try/file")
-    async def uploaded(request: Request, name: str) -> dict[str, str]:
-        return {"text": await run_in_threadpool(_text_of, name, await request.body(), options)}
+    async def upload_file(request: Request, name: str) -> dict[str, str]:
+        return {"text": await run_in_threadpool(_extract_text, name, await request.body(), options)}
 
     return router
 
 
-def _text_of(name: str, data: bytes, options: ReadOptions) -> str:
+def _extract_text(name: str, data: bytes, options: ReadOptions) -> str:
     """Extract the text of an uploaded file. The name only selects the parser and labels errors."""
     parse = texts.PARSERS.get(posixpath.splitext(name)[1].lower(), plain_text.parse)
     with reading(name[:100], options.file.encoding):
