@@ -17,147 +17,159 @@ from nli_spark.feedback.journal import Journal
 from nli_spark.readers.columns import names_documents, names_people, normalise_column_name
 from nli_spark.runners.interface import Rows
 
-_CELLS = pa.schema([("place", pa.int64()), ("column", pa.string()), ("value", pa.string())])
-# In a larger corpus, columns are tested on a sample of their values, keeping all the texts of each sampled value.
+_CELL_SCHEMA = pa.schema([("place", pa.int64()), ("column", pa.string()), ("value", pa.string())])
+# In a larger corpus, columns are tested on one in `sample_step` of their values, with all the texts of each.
 _MAX_TEXTS = 50_000
-_FOLDS = 5
+_N_FOLDS = 5
 _MIN_KAPPA = 0.8
-_START_OF_THE_ID = "id, up to its last part"
-_LAST_PART = re.compile(r"(?:[-_ ][^-_ ]*)$")
-_ATTRIBUTE = re.compile(
+_ID_PREFIX_COLUMN = "id, up to its last part"
+_ID_SUFFIX = re.compile(r"(?:[-_ ][^-_ ]*)$")
+_ATTRIBUTE_NAME = re.compile(
     r"site|school|country|nation|city|town|region|class|course|group|teacher|universit|institut|^age"
 )
 
 
-def with_inferred_authors(catalog: Catalog, rows: Mapping[str, Rows], stand_ins: set[str], journal: Journal) -> Catalog:
+def with_inferred_authors(
+    catalog: Catalog, rows: Mapping[str, Rows], placeholders: set[str], journal: Journal
+) -> Catalog:
     """Group the texts that have no author by the likeliest columns, if there are any. `author` stays empty."""
     is_anonymous = catalog["person"] == ""
     if not is_anonymous.any():
         return catalog
-    one_in = 1 + len(catalog) // _MAX_TEXTS
-    columns = _other_columns(catalog, rows, stand_ins, None, one_in)
-    names = [name for name, values in columns.items() if _is_author_like(name, values, catalog, one_in)]
-    if names and one_in > 1:
-        columns = _other_columns(catalog, rows, stand_ins, names, 1)
-    if not names and one_in == 1:
-        columns[_START_OF_THE_ID] = catalog["id"].renamed(partial(_LAST_PART.sub, "")).where(catalog["has_own_id"], "")
-        names = [name for name in [_START_OF_THE_ID] if _is_author_like(name, columns[name], catalog, 1)]
+    sample_step = 1 + len(catalog) // _MAX_TEXTS
+    columns = _unmapped_columns(catalog, rows, placeholders, None, sample_step)
+    names = [name for name, values in columns.items() if _is_author_like(name, values, catalog, sample_step)]
+    if names and sample_step > 1:
+        columns = _unmapped_columns(catalog, rows, placeholders, names, 1)
+    if not names and sample_step == 1:
+        columns[_ID_PREFIX_COLUMN] = catalog["id"].renamed(partial(_ID_SUFFIX.sub, "")).where(catalog["has_own_id"], "")
+        names = [name for name in [_ID_PREFIX_COLUMN] if _is_author_like(name, columns[name], catalog, 1)]
     if not names:
         return catalog
 
     # Each file may have its own name for the column.
-    chosen = list(filter(names_people, names)) or [_coarsest(names, columns)]
-    chosen += [name for name in columns if name not in chosen and _is_continuation(columns[chosen[0]], columns[name])]
-    values = reduce(lambda first, second: first.where(first != "", second), map(columns.__getitem__, chosen))
+    author_columns = list(filter(names_people, names)) or [_coarsest_column(names, columns)]
+    author_columns += [
+        name
+        for name in columns
+        if name not in author_columns and _is_continuation(columns[author_columns[0]], columns[name])
+    ]
+    values = reduce(lambda first, second: first.where(first != "", second), map(columns.__getitem__, author_columns))
     if not (values != "")[is_anonymous].any():
         return catalog
     journal.note(
-        f"Grouped the texts by the column {listing(chosen)}, which behaves like an author id: it has "
+        f"Grouped the texts by the column {listing(author_columns)}, which behaves like an author id: it has "
         f"{plural(len(values.counts()), 'value')}. --column author=NAME names the author column, and --column author= "
         "turns this off."
     )
     # Map a value to the known author who has it as their id, or who has it in this column.
-    named = catalog.take(~is_anonymous)
+    with_author = catalog.take(~is_anonymous)
     aliases = zip(
-        [*(author_key(name, set()) for name in named["author_id"]), *values[~is_anonymous]],
-        [*range(len(named))] * 2,
+        [*(author_key(name, set()) for name in with_author["author_id"]), *values[~is_anonymous]],
+        [*range(len(with_author))] * 2,
         strict=True,
     )
-    row_of = {alias: row for alias, row in aliases if alias}
+    row_by_alias = {alias: row for alias, row in aliases if alias}
     inferred = {}
     for name in ("person", "author_id"):
-        known = named[name].tolist()
-        inferred[name] = catalog[name].where(~is_anonymous, values.renamed(partial(_resolve_alias, row_of, known)))
+        known_ids = with_author[name].tolist()
+        inferred[name] = catalog[name].where(
+            ~is_anonymous, values.renamed(partial(_resolve_alias, row_by_alias, known_ids))
+        )
     catalog = catalog.with_columns(**inferred)
     return with_ids_within_each_l1(catalog) if is_anonymous.all() and are_numbered_within_each_l1(catalog) else catalog
 
 
 def _is_continuation(first: Strings, second: Strings) -> bool:
     """Return whether the two columns are never filled in the same row, yet have several values in common."""
-    return not ((first != "") & (second != "")).any() and len(first.counts().keys() & second.counts()) >= _FOLDS
+    return not ((first != "") & (second != "")).any() and len(first.counts().keys() & second.counts()) >= _N_FOLDS
 
 
-def _resolve_alias(row_of: dict[str, int], known: list[str], value: str) -> str:
-    return known[row_of[value]] if value in row_of else value
+def _resolve_alias(row_by_alias: dict[str, int], known_ids: list[str], value: str) -> str:
+    return known_ids[row_by_alias[value]] if value in row_by_alias else value
 
 
-def _coarsest(names: list[str], columns: dict[str, Strings]) -> str:
+def _coarsest_column(names: list[str], columns: dict[str, Strings]) -> str:
     """Choose the coarsest of nested columns, such as the writer's id rather than the essay id of a sentence."""
-    chosen, *others = sorted(names, key=lambda name: (-_repeated_values(columns[name]), name))
+    coarsest, *others = sorted(names, key=lambda name: (-_count_repeated_values(columns[name]), name))
     for name in others:
-        if not _ATTRIBUTE.search(normalise_column_name(name)) and _is_nested(columns[chosen], columns[name]):
-            chosen = name
-    return chosen
+        if not _ATTRIBUTE_NAME.search(normalise_column_name(name)) and _is_nested(columns[coarsest], columns[name]):
+            coarsest = name
+    return coarsest
 
 
-def _other_columns(
-    catalog: Catalog, rows: Mapping[str, Rows], stand_ins: set[str], names: list[str] | None, one_in: int
+def _unmapped_columns(
+    catalog: Catalog, rows: Mapping[str, Rows], placeholders: set[str], names: list[str] | None, sample_step: int
 ) -> dict[str, Strings]:
     """Return the columns that are not mapped to any field, restricted to `names` if it is given."""
     tables = []
     for source, documents in rows.items():
-        places = np.flatnonzero((catalog["source"] == source) & catalog["has_others"])
-        if len(places):
-            keys = pa.table({"key": catalog["key"][places].to_arrow(), "place": places})
-            cells = partial(_cells, stand_ins, names, one_in)
-            tables.append(documents.select("key", "others").lookup(keys, "key").map(cells, _CELLS).collect())
-    table = pa.concat_tables([_CELLS.empty_table(), *tables])
-    column_of, columns = Strings.of(table["column"]), {}
-    for name in column_of.counts():
-        of_column = table.filter(column_of == name)
-        values = Strings.of(of_column["value"])
+        positions = np.flatnonzero((catalog["source"] == source) & catalog["has_others"])
+        if len(positions):
+            keys = pa.table({"key": catalog["key"][positions].to_arrow(), "place": positions})
+            sample_cells = partial(_sample_cells, placeholders, names, sample_step)
+            tables.append(
+                documents.select("key", "others").lookup(keys, "key").map(sample_cells, _CELL_SCHEMA).collect()
+            )
+    table = pa.concat_tables([_CELL_SCHEMA.empty_table(), *tables])
+    column_names, columns = Strings.of(table["column"]), {}
+    for name in column_names.counts():
+        column_cells = table.filter(column_names == name)
+        values = Strings.of(column_cells["value"])
         codes = np.zeros(len(catalog), values.codes.dtype)
-        codes[of_column["place"].to_numpy()] = values.codes
+        codes[column_cells["place"].to_numpy()] = values.codes
         columns[name] = Strings(values.distinct, codes)
     return columns
 
 
-def _cells(stand_ins: set[str], names: list[str] | None, one_in: int, documents: pa.RecordBatch) -> pa.RecordBatch:
+def _sample_cells(
+    placeholders: set[str], names: list[str] | None, sample_step: int, documents: pa.RecordBatch
+) -> pa.RecordBatch:
     cells = [
         {"place": row["place"], "column": name, "value": key}
         for row in documents.to_pylist()
         for name, value in json.loads(row["others"]).items()
-        if (names is None or name in names) and (key := author_key(value, stand_ins))
-        if crc32(key.encode()) % one_in == 0
+        if (names is None or name in names) and (key := author_key(value, placeholders))
+        if crc32(key.encode()) % sample_step == 0
     ]
-    return pa.RecordBatch.from_pylist(cells, _CELLS)
+    return pa.RecordBatch.from_pylist(cells, _CELL_SCHEMA)
 
 
-def _is_author_like(name: str, values: Strings, catalog: Catalog, one_in: int) -> bool:
+def _is_author_like(name: str, values: Strings, catalog: Catalog, sample_step: int) -> bool:
     """Return whether a column behaves like an author id: it has many values, and each value has mostly one L1."""
     if names_documents(name):
-        return _repeated_values(values) > 0
+        return _count_repeated_values(values) > 0
     if names_people(name):
-        return len(values.counts()) * one_in >= _FOLDS
+        return len(values.counts()) * sample_step >= _N_FOLDS
     is_known = (values != "") & (catalog["l1"] != "")
-    values, l1 = values[is_known], numbered(catalog["l1"][is_known])
-    if _repeated_values(values) < _FOLDS or not l1.any():
+    values, l1_codes = values[is_known], numbered(catalog["l1"][is_known])
+    if _count_repeated_values(values) < _N_FOLDS or not l1_codes.any():
         return False
     # Measure how often a text has the L1 of the first text with its value, corrected for chance as in Cohen's kappa.
-    number = numbered(values)
-    first = firsts(number)[number]
-    agreement = (l1 == l1[first])[first != np.arange(len(first))].mean()
-    chance = ((np.bincount(l1) / len(l1)) ** 2).sum()
-    if (agreement - chance) / (1 - chance) < _MIN_KAPPA:
+    value_codes = numbered(values)
+    first_row = firsts(value_codes)[value_codes]
+    agreement = (l1_codes == l1_codes[first_row])[first_row != np.arange(len(first_row))].mean()
+    chance_agreement = ((np.bincount(l1_codes) / len(l1_codes)) ** 2).sum()
+    if (agreement - chance_agreement) / (1 - chance_agreement) < _MIN_KAPPA:
         return False
 
     # Countries and sites also have one L1 each. Grouping by them is safe too, unless it leaves too little to train on.
-    values_by_l1, texts_by_l1 = np.bincount(l1[firsts(numbered(number, l1))]), np.bincount(l1)
-    fills_the_folds = values_by_l1 * one_in >= _FOLDS
-    if _is_fine_grained(values, one_in) and not _ATTRIBUTE.search(normalise_column_name(name)):
-        return bool(texts_by_l1[fills_the_folds].sum() > len(l1) / 2)
+    values_by_l1, texts_by_l1 = np.bincount(l1_codes[firsts(numbered(value_codes, l1_codes))]), np.bincount(l1_codes)
+    fills_the_folds = values_by_l1 * sample_step >= _N_FOLDS
+    if _is_fine_grained(values, sample_step) and not _ATTRIBUTE_NAME.search(normalise_column_name(name)):
+        return bool(texts_by_l1[fills_the_folds].sum() > len(l1_codes) / 2)
     is_split_given = catalog.has("split") or catalog.has("fold") or catalog["is_test"].any()
     return bool(fills_the_folds.all()) and not is_split_given
 
 
-def _repeated_values(values: Strings) -> int:
+def _count_repeated_values(values: Strings) -> int:
     return int((np.bincount(values.codes)[1:] > 1).sum())
 
 
-def _is_fine_grained(values: Strings, one_in: int) -> bool:
+def _is_fine_grained(values: Strings, sample_step: int) -> bool:
     """Return whether the number of distinct values is at least the mean number of texts per value."""
     counts = np.bincount(values.codes)[1:]
-    return bool(np.count_nonzero(counts) * one_in >= counts.sum() / np.count_nonzero(counts))
+    return bool(np.count_nonzero(counts) * sample_step >= counts.sum() / np.count_nonzero(counts))
 
 
 def _is_nested(inner: Strings, outer: Strings) -> bool:

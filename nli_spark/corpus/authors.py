@@ -14,7 +14,7 @@ from nli_spark.errors import InputError, listing, plural
 from nli_spark.feedback.journal import Journal
 from nli_spark.settings.study import Reading
 
-_NUMBERED = re.compile(r"\D*(\d{1,9})")
+_NUMBERED_ID = re.compile(r"\D*(\d{1,9})")
 _MIN_SHARE = 0.75
 # A spreadsheet writes a long number in scientific notation, and keeps only its first digits.
 _SCIENTIFIC = re.compile(r"(\d)(?:[.,](\d+))?[eE]\+(\d{1,2})")
@@ -41,8 +41,8 @@ def with_persons(catalogs: Sequence[Catalog], reading: Reading, journal: Journal
 
 def author_numbers(catalog: Catalog) -> np.ndarray:
     """Number the authors in order of appearance. Each text with no known author gets a number of its own."""
-    alone = np.where(catalog["person"] == "", np.arange(len(catalog)), -1)
-    return in_order_of_appearance(numbered(alone, catalog["person"]))
+    anonymous_ids = np.where(catalog["person"] == "", np.arange(len(catalog)), -1)
+    return in_order_of_appearance(numbered(anonymous_ids, catalog["person"]))
 
 
 def author_names(catalog: Catalog) -> Strings:
@@ -51,8 +51,8 @@ def author_names(catalog: Catalog) -> Strings:
     This is the author id if the ids tell the authors apart, and otherwise `person`. A text with no known author is
     named by its own id.
     """
-    known = catalog.take(catalog["person"] != "").firsts("person")
-    are_distinct = len(known.firsts("source", "author_id")) == len(known)
+    known_authors = catalog.take(catalog["person"] != "").firsts("person")
+    are_distinct = len(known_authors.firsts("source", "author_id")) == len(known_authors)
     return catalog["author_id" if are_distinct else "person"].where(catalog["person"] != "", catalog["id"])
 
 
@@ -64,14 +64,14 @@ def require_authors(catalog: Catalog, reading: Reading, journal: Journal) -> Non
     if not ((catalog["person"] != "") & (catalog["author"] != "")).any():
         raise InputError("--by author needs authors, and no text has one. Name their column with --column author=NAME.")
     require_whole_ids(catalog)
-    ids = catalog.firsts("source", "author_id")
-    if reading.author_ids == "auto" and len(catalog.firsts("source", "person")) > len(ids):
+    distinct_ids = catalog.firsts("source", "author_id")
+    if reading.author_ids == "auto" and len(catalog.firsts("source", "person")) > len(distinct_ids):
         raise InputError(
             "--by author cannot tell whose texts to pool, as the same author ids occur under several L1s. Pass --set "
             "read.author_ids=per-l1 if they count within each L1, or read.author_ids=unique if each is one person."
         )
-    if anonymous := int((catalog["person"] == "").sum()):
-        journal.note(f"No author is known for {plural(anonymous, 'text')}, each of which has its own answer.")
+    if n_anonymous := int((catalog["person"] == "").sum()):
+        journal.note(f"No author is known for {plural(n_anonymous, 'text')}, each of which has its own answer.")
 
 
 def require_whole_ids(catalog: Catalog) -> None:
@@ -84,45 +84,51 @@ def require_whole_ids(catalog: Catalog) -> None:
         )
 
 
-def stand_in_keys(stand_ins: Sequence[str]) -> set[str]:
+def stand_in_keys(placeholders: Sequence[str]) -> set[str]:
     """Normalise the placeholder names that mean "no known author", for use with `author_key`."""
-    return {_bare(name) for name in stand_ins}
+    return {_normalise_placeholder(name) for name in placeholders}
 
 
-def author_key(name: str, stand_ins: set[str]) -> str:
-    """Return a key shared by all spellings of one id, or the empty string for a placeholder in `stand_ins`."""
-    if _bare(name) in stand_ins:
+def author_key(name: str, placeholders: set[str]) -> str:
+    """Return a key shared by all spellings of one id, or the empty string if the name is in `placeholders`."""
+    if _normalise_placeholder(name) in placeholders:
         return ""
-    if (number := _SCIENTIFIC.fullmatch(name)) and len(number[2] or "") == int(number[3]):  # it has all its digits
-        return number[1] + (number[2] or "")
+    if (scientific := _SCIENTIFIC.fullmatch(name)) and len(scientific[2] or "") == int(
+        scientific[3]
+    ):  # it has all its digits
+        return scientific[1] + (scientific[2] or "")
     return _LEADING_ZEROS.sub("", integer[1] if (integer := _INTEGER.fullmatch(name)) else name.casefold())
 
 
-def with_author_ids(catalogs: Sequence[Catalog], stand_ins: Sequence[str], journal: Journal) -> list[Catalog]:
+def with_author_ids(catalogs: Sequence[Catalog], placeholders: Sequence[str], journal: Journal) -> list[Catalog]:
     """Add `author_id`, which has one spelling per id and is empty for a placeholder, and copy it to `person`."""
-    texts = sum((Counter(catalog.counts("author")) for catalog in catalogs), Counter())
-    placeholders = stand_in_keys(stand_ins)
-    by_key = {"": ""}
-    ids = {name: by_key.setdefault(author_key(name, placeholders), name) for name in sorted(texts)}
-    if found := [name for name in ids if not ids[name]]:
+    text_counts = sum((Counter(catalog.counts("author")) for catalog in catalogs), Counter())
+    normalised_placeholders = stand_in_keys(placeholders)
+    spelling_by_key = {"": ""}
+    id_by_name = {
+        name: spelling_by_key.setdefault(author_key(name, normalised_placeholders), name)
+        for name in sorted(text_counts)
+    }
+    if placeholder_names := [name for name in id_by_name if not id_by_name[name]]:
         journal.note(
-            f"The author {listing(found)} was taken to mean no known author, for "
-            f"{plural(sum(map(texts.__getitem__, found)), 'text')}. --set read.no_author= keeps it as one person."
+            f"The author {listing(placeholder_names)} was taken to mean no known author, for "
+            f"{plural(sum(map(text_counts.__getitem__, placeholder_names)), 'text')}. "
+            "--set read.no_author= keeps it as one person."
         )
-    if respelled := [name for name in ids if ids[name] not in ("", name)]:
+    if respelled := [name for name in id_by_name if id_by_name[name] not in ("", name)]:
         journal.note(
             f"Author ids that differ only in letter case or in zeros, such as {listing(respelled[:1])} and "
-            f"{listing([ids[respelled[0]]])}, were taken for one person."
+            f"{listing([id_by_name[respelled[0]]])}, were taken for one person."
         )
     columns = [catalog["author"] for catalog in catalogs]
-    if found or respelled:
-        columns = [column.renamed(lambda name: ids.get(name, "")) for column in columns]
+    if placeholder_names or respelled:
+        columns = [column.renamed(lambda name: id_by_name.get(name, "")) for column in columns]
     return [
         catalog.with_columns(author_id=column, person=column) for catalog, column in zip(catalogs, columns, strict=True)
     ]
 
 
-def _bare(name: str) -> str:
+def _normalise_placeholder(name: str) -> str:
     return name.strip("[]()<>{}*_ ").casefold()
 
 
@@ -132,24 +138,24 @@ def are_numbered_within_each_l1(catalog: Catalog) -> bool:
     It does if, in the L1s other than the largest, most ids also occur under another L1 and the ids cover most of the
     lowest numbers.
     """
-    people = [(label, name) for label, name in _people(catalog) if label and name]
-    l1s_of = Counter(name for _, name in people)
-    matches = {name: _NUMBERED.fullmatch(name) for name in l1s_of}
+    people = [(label, name) for label, name in _l1_person_pairs(catalog) if label and name]
+    n_l1s_by_name = Counter(name for _, name in people)
+    matches = {name: _NUMBERED_ID.fullmatch(name) for name in n_l1s_by_name}
     numbers = {name: int(match[1]) for name, match in matches.items() if match}
-    if len(numbers) < len(l1s_of):
+    if len(numbers) < len(n_l1s_by_name):
         return False
-    rank = {number: place for place, number in enumerate(sorted(set(numbers.values())), start=1)}
-    by_l1 = defaultdict(list)
+    rank = {number: position for position, number in enumerate(sorted(set(numbers.values())), start=1)}
+    names_by_l1 = defaultdict(list)
     for label, name in sorted(people):
-        by_l1[label].append(name)
-    smaller = sorted(by_l1.values(), key=len)[:-1]
-    ids = sum(map(len, smaller))
-    shared = sum(l1s_of[name] > 1 for names in smaller for name in names)
-    places_up_to_their_highest = sum(max(rank[numbers[name]] for name in names) for names in smaller)
-    return ids > 1 and shared >= _MIN_SHARE * ids and ids >= _MIN_SHARE * places_up_to_their_highest
+        names_by_l1[label].append(name)
+    smaller_l1s = sorted(names_by_l1.values(), key=len)[:-1]
+    n_ids = sum(map(len, smaller_l1s))
+    n_reused_ids = sum(n_l1s_by_name[name] > 1 for names in smaller_l1s for name in names)
+    sum_of_max_ranks = sum(max(rank[numbers[name]] for name in names) for names in smaller_l1s)
+    return n_ids > 1 and n_reused_ids >= _MIN_SHARE * n_ids and n_ids >= _MIN_SHARE * sum_of_max_ranks
 
 
-def _people(catalog: Catalog) -> Iterator[tuple[str, str]]:
+def _l1_person_pairs(catalog: Catalog) -> Iterator[tuple[str, str]]:
     """Return the distinct pairs of L1 and person."""
     distinct = catalog.firsts("l1", "person")
     return zip(distinct["l1"], distinct["person"], strict=True)
@@ -167,25 +173,28 @@ def _match_across_sources(catalogs: Sequence[Catalog], journal: Journal, *, unre
     If most shared ids agree in their L1, the sources are taken to use the same ids, and the disagreements to be errors.
     """
     labels: dict[str, dict[int, set[str]]] = defaultdict(lambda: defaultdict(set))  # by author, and then by source
-    for number, catalog in enumerate(catalogs):
-        for label, author in _people(catalog):
+    for source_index, catalog in enumerate(catalogs):
+        for label, author in _l1_person_pairs(catalog):
             if author:
-                labels[author][number] |= {label} - {""}
-    shared = [list(filter(None, by_source.values())) for by_source in labels.values() if len(by_source) > 1]
-    agreeing = sum(len(l1s) < 2 or any(first & second for first, second in combinations(l1s, 2)) for l1s in shared)
-    are_alike = not unrelated and 2 * agreeing >= len(shared)
-    if agreeing and not unrelated:
+                labels[author][source_index] |= {label} - {""}
+    l1s_of_common_ids = [list(filter(None, by_source.values())) for by_source in labels.values() if len(by_source) > 1]
+    n_agreeing = sum(
+        len(l1s) < 2 or any(first & second for first, second in combinations(l1s, 2)) for l1s in l1s_of_common_ids
+    )
+    use_same_ids = not unrelated and 2 * n_agreeing >= len(l1s_of_common_ids)
+    if n_agreeing and not unrelated:
         journal.note(
-            f"Found {plural(len(shared) if are_alike else agreeing, 'author id')} in more than one source, each taken "
-            "for one person. If the sources are unrelated, pass --set read.unrelated_sources=true."
+            f"Found {plural(len(l1s_of_common_ids) if use_same_ids else n_agreeing, 'author id')} in more than "
+            "one source, each taken for one person. If the sources are unrelated, pass --set "
+            "read.unrelated_sources=true."
         )
 
-    def person(number: int, catalog: Catalog, author: str) -> str:
-        if not author or are_alike:
+    def person_id(source_index: int, catalog: Catalog, author: str) -> str:
+        if not author or use_same_ids:
             return author
-        return f"{catalog['source'][0] if unrelated else min(labels[author][number], default='')}/{author}"
+        return f"{catalog['source'][0] if unrelated else min(labels[author][source_index], default='')}/{author}"
 
     return [
-        catalog.with_columns(person=catalog["person"].renamed(partial(person, number, catalog)))
-        for number, catalog in enumerate(catalogs)
+        catalog.with_columns(person=catalog["person"].renamed(partial(person_id, source_index, catalog)))
+        for source_index, catalog in enumerate(catalogs)
     ]

@@ -23,17 +23,17 @@ class Catalog:
 
     @staticmethod
     def from_table(table: pa.Table) -> Catalog:
-        def values(column: pa.ChunkedArray) -> Strings | np.ndarray:
+        def convert(column: pa.ChunkedArray) -> Strings | np.ndarray:
             return Strings.of(column) if pa.types.is_string(column.type) else column.to_numpy()
 
-        return Catalog({name: values(table[name]) for name in table.column_names})
+        return Catalog({name: convert(table[name]) for name in table.column_names})
 
     @staticmethod
     def concatenate(catalogs: list[Catalog]) -> Catalog:
-        def whole(parts: list[Any]) -> Strings | np.ndarray:
+        def concatenate_column(parts: list[Any]) -> Strings | np.ndarray:
             return Strings.concatenate(parts) if isinstance(parts[0], Strings) else np.concatenate(parts)
 
-        return Catalog({name: whole([part[name] for part in catalogs]) for name in catalogs[0].columns})
+        return Catalog({name: concatenate_column([part[name] for part in catalogs]) for name in catalogs[0].columns})
 
     def __len__(self) -> int:
         return len(next(iter(self.columns.values())))
@@ -54,9 +54,9 @@ class Catalog:
     def take(self, rows: np.ndarray) -> Catalog:
         return Catalog({name: values[rows] for name, values in self.columns.items()})
 
-    def drop(self, unwanted: np.ndarray, reason: str, journal: Journal) -> Catalog:
-        journal.drop(reason, int(unwanted.sum()))
-        return self.take(~unwanted)
+    def drop(self, is_dropped: np.ndarray, reason: str, journal: Journal) -> Catalog:
+        journal.drop(reason, int(is_dropped.sum()))
+        return self.take(~is_dropped)
 
     def has(self, name: str) -> bool:
         """Return whether any document has a value in this column."""
@@ -75,8 +75,8 @@ class Catalog:
 
     def sharing(self, name: str, rows: np.ndarray) -> np.ndarray:
         """Return a mask of the documents that share a value in this column with any of these rows."""
-        halves = self.of_both_halves(name).codes.reshape(2, -1)
-        first, second = np.isin(halves, halves[:, rows]) & (halves > 0)
+        codes = self.of_both_halves(name).codes.reshape(2, -1)
+        first, second = np.isin(codes, codes[:, rows]) & (codes > 0)
         return first | second
 
     def of_both_halves(self, name: str) -> Strings:
@@ -84,7 +84,7 @@ class Catalog:
         return Strings.concatenate([self[name], self[f"second_{name}"]])
 
     def numbers(self, *names: str) -> np.ndarray:
-        """Number the distinct combinations of these columns' values from 0, in sorted order."""
+        """Return a code for each row: the rank, from 0, of its combination of these columns' values."""
         return numbered(*(self[name] for name in names))
 
     def firsts(self, *names: str) -> Catalog:
@@ -104,40 +104,42 @@ class Catalog:
 
     def describe(self) -> dict[str, Any]:
         """Return the size of the data, and a fingerprint that is independent of row order, file format and path."""
-        own = self.with_columns(id=self["id"].where(self["has_own_id"], ""))
+        with_own_ids = self.with_columns(id=self["id"].where(self["has_own_id"], ""))
         names = ["id", "is_test", *METADATA, "checksum"]
-        order = np.lexsort([_sortable(own[name]) for name in reversed(names)])
-        columns = [map(bool, own[name][order]) if name == "is_test" else own[name][order] for name in names]
+        order = np.lexsort([_sortable(with_own_ids[name]) for name in reversed(names)])
+        columns = [
+            map(bool, with_own_ids[name][order]) if name == "is_test" else with_own_ids[name][order] for name in names
+        ]
         fingerprint = hashlib.sha256()
         for row in zip(*columns, strict=True):
             fingerprint.update(json.dumps(row).encode())
-        described = {"fingerprint": fingerprint.hexdigest()} | self._size()
+        description = {"fingerprint": fingerprint.hexdigest()} | self._size()
         if self["is_test"].any():
             sides = {"training": ~self["is_test"], "test": self["is_test"]}
-            described["corpora"] = {name: self.take(rows)._size() for name, rows in sides.items()}
-        return described
+            description["corpora"] = {name: self.take(rows)._size() for name, rows in sides.items()}
+        return description
 
     def _size(self) -> dict[str, Any]:
         return {"documents": len(self), "tokens": int(self["length"].sum()), "labels": self.counts("l1")}
 
 
 def numbered(*columns: Strings | np.ndarray) -> np.ndarray:
-    """Return a group number for each row: the rank, from 0, of its combination of values."""
-    numbers, *others = (np.unique(_sortable(column), return_inverse=True)[1] for column in columns)
+    """Return a code for each row: the rank, from 0, of its combination of values."""
+    codes, *others = (np.unique(_sortable(column), return_inverse=True)[1] for column in columns)
     for other in others:
-        numbers = np.unique(numbers * len(other) + other, return_inverse=True)[1]
-    return numbers
+        codes = np.unique(codes * len(other) + other, return_inverse=True)[1]
+    return codes
 
 
-def firsts(numbers: np.ndarray) -> np.ndarray:
-    """Return the index of the first occurrence of each distinct number, in sorted order of the numbers."""
-    return np.unique(numbers, return_index=True)[1]
+def firsts(codes: np.ndarray) -> np.ndarray:
+    """Return the index of the first occurrence of each distinct code, in sorted order of the codes."""
+    return np.unique(codes, return_index=True)[1]
 
 
-def in_order_of_appearance(numbers: np.ndarray) -> np.ndarray:
+def in_order_of_appearance(codes: np.ndarray) -> np.ndarray:
     """Renumber the groups from 0, in order of first appearance."""
-    _, first, number = np.unique(numbers, return_index=True, return_inverse=True)
-    return np.argsort(np.argsort(first))[number]
+    _, first, inverse = np.unique(codes, return_index=True, return_inverse=True)
+    return np.argsort(np.argsort(first))[inverse]
 
 
 def _sortable(column: Strings | np.ndarray) -> np.ndarray:

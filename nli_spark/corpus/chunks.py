@@ -26,7 +26,7 @@ from nli_spark.runners.interface import Rows, Runner, in_batches, partition_coun
 from nli_spark.settings.study import Reading
 
 # The columns on which all the texts of a chunk must agree.
-_SHARED_COLUMNS = ["source", "person", "l1", "split", "fold", "l2"]
+_GROUPING_COLUMNS = ["source", "person", "l1", "split", "fold", "l2"]
 _SEPARATORS = {"text": "\n\n", "conllu": "\n\n", "remarks": " "}
 
 
@@ -43,37 +43,37 @@ def in_chunks(
     progress.detail("Joining texts into chunks")
     # Inputs that are only scored are not persisted, since there may be no scratch space.
     rows = {source.name: survey(source) if to_learn_from else tokenise_and_hash(source.rows) for source in inputs}
-    catalogs = [_catalog_of(source, rows[source.name], journal) for source in inputs]
+    catalogs = [_source_catalog(source, rows[source.name], journal) for source in inputs]
     catalog = unmerged(Catalog.concatenate(with_author_ids(catalogs, reading.no_author, journal)))
     if to_learn_from:
-        catalog = _without_repeats(
+        catalog = _exclude_duplicates(
             with_near_duplicates(Corpus(catalog, runner, rows, [], {}, Cleaning()), journal).catalog
         )
         inputs = [replace(source, rows=rows[source.name].select(*DOCUMENTS.names)) for source in inputs]
     chunked = []
-    for source, words in zip(inputs, sizes, strict=True):
+    for source, chunk_words in zip(inputs, sizes, strict=True):
         texts = catalog.take(catalog["source"] == source.name)
-        if words and to_learn_from and not texts.has("person"):
+        if chunk_words and to_learn_from and not texts.has("person"):
             raise InputError(
                 f"filter.chunk_words joins each author's texts, and no text in {source.origin} has an author. Name "
                 "their column with --column author=NAME."
             )
-        if words and not texts.has("person"):
+        if chunk_words and not texts.has("person"):
             journal.note(
-                f"No text in {source.origin} has an author, so none was joined into chunks of {words:,} words."
+                f"No text in {source.origin} has an author, so none was joined into chunks of {chunk_words:,} words."
             )
-        chunked.append(_chunked_input(source, texts, words, journal))
+        chunked.append(_chunk_input(source, texts, chunk_words, journal))
     return chunked
 
 
-def _catalog_of(source: Input, surveyed: Rows, journal: Journal) -> Catalog:
+def _source_catalog(source: Input, surveyed: Rows, journal: Journal) -> Catalog:
     catalog = with_ids(source, collect_catalog(surveyed), journal)
     if not catalog["row"].any():  # a DataFrame has no row order, so sort by id, with 9 before 10
         catalog = catalog.take(np.lexsort((catalog["id"].codes, list(map(len, catalog["id"])))))
     return catalog.with_columns(source=source.name, is_test=source.is_test)
 
 
-def _without_repeats(catalog: Catalog) -> Catalog:
+def _exclude_duplicates(catalog: Catalog) -> Catalog:
     """Exclude the copies of test texts, and the long texts that repeat another author's, source's or split's.
 
     Once inside a chunk, a copy or near-duplicate could no longer be found and kept on one side of a split.
@@ -81,49 +81,55 @@ def _without_repeats(catalog: Catalog) -> Catalog:
     is_usable = (catalog["excluded"] == "") & (catalog["length"] > 0)
     is_test = is_usable & is_for_testing(catalog)
     is_copy = is_usable & ~is_test & catalog.copies_of(is_test)
-    long = np.flatnonzero(is_usable & ~is_test & ~is_copy & (catalog["lineage"] != ""))
-    text, writer = numbered(catalog["lineage"][long]), catalog.numbers(*_SHARED_COLUMNS)[long]
-    is_repeat = np.isin(np.arange(len(catalog)), long[writer != writer[firsts(text)[text]]])
+    long_rows = np.flatnonzero(is_usable & ~is_test & ~is_copy & (catalog["lineage"] != ""))
+    cluster_ids, group_ids = numbered(catalog["lineage"][long_rows]), catalog.numbers(*_GROUPING_COLUMNS)[long_rows]
+    is_repeat = np.isin(np.arange(len(catalog)), long_rows[group_ids != group_ids[firsts(cluster_ids)[cluster_ids]]])
     reasons = catalog["excluded"].where(~is_copy, COPY_OF_A_TEST_TEXT).where(~is_repeat, "repeat of a long text")
     return catalog.with_columns(excluded=reasons)
 
 
-def _chunk_numbers(catalog: Catalog, words: int) -> np.ndarray:
+def _assign_chunks(catalog: Catalog, chunk_words: int) -> np.ndarray:
     """Assign each text to a chunk, without dividing any text.
 
     An author's words are spread evenly over their chunks, so that no short remainder is left.
     """
-    can_join = (catalog["person"] != "") & (catalog["excluded"] == "") & (catalog["length"] > 0) & (words > 0)
-    writer = numbered(np.where(can_join, -1, np.arange(len(catalog))), catalog.numbers(*_SHARED_COLUMNS))
-    totals = np.bincount(writer, catalog["length"])
-    order = np.argsort(writer, kind="stable")
+    can_join = (catalog["person"] != "") & (catalog["excluded"] == "") & (catalog["length"] > 0) & (chunk_words > 0)
+    group_ids = numbered(np.where(can_join, -1, np.arange(len(catalog))), catalog.numbers(*_GROUPING_COLUMNS))
+    total_words = np.bincount(group_ids, catalog["length"])
+    order = np.argsort(group_ids, kind="stable")
     ends = np.empty(len(catalog))
     ends[order] = np.cumsum(catalog["length"][order])
-    middles = ends - (np.cumsum(totals) - totals)[writer] - catalog["length"] / 2
-    chunks = np.maximum(np.round(totals / max(words, 1)), 1)
-    return in_order_of_appearance(numbered(writer, middles * chunks[writer] // np.maximum(totals, 1)[writer]))
+    midpoints = ends - (np.cumsum(total_words) - total_words)[group_ids] - catalog["length"] / 2
+    n_chunks = np.maximum(np.round(total_words / max(chunk_words, 1)), 1)
+    return in_order_of_appearance(
+        numbered(group_ids, midpoints * n_chunks[group_ids] // np.maximum(total_words, 1)[group_ids])
+    )
 
 
-def _chunked_input(source: Input, catalog: Catalog, words: int, journal: Journal) -> Input:
-    chunk = _chunk_numbers(catalog, words)
-    sizes = np.bincount(chunk)
+def _chunk_input(source: Input, catalog: Catalog, chunk_words: int, journal: Journal) -> Input:
+    chunk_ids = _assign_chunks(catalog, chunk_words)
+    sizes = np.bincount(chunk_ids)
     if (sizes > 1).any():
         texts, chunks = plural(int(sizes[sizes > 1].sum()), "text"), plural(int((sizes > 1).sum()), "chunk")
-        journal.note(f"Joined {texts} of {source.origin}, author by author, into {chunks} of about {words:,} words.")
+        journal.note(
+            f"Joined {texts} of {source.origin}, author by author, into {chunks} of about {chunk_words:,} words."
+        )
     names = catalog["id"]
-    if not (words or catalog["has_own_id"].all()):  # a generated id must not be mistaken for a given one
+    if not (chunk_words or catalog["has_own_id"].all()):  # a generated id must not be mistaken for a given one
         names = names.where(catalog["has_own_id"], "")
-    about = {"key": catalog["key"], "name": names, "left_out": catalog["excluded"]}
-    places = pa.table({name: column.to_arrow() for name, column in about.items()})
-    places = places.append_column("chunk", pa.array(chunk)).append_column("place", pa.array(np.arange(len(chunk))))
-    rows = source.rows.lookup(places, "key").map_ranges(
-        "chunk", len(sizes), _chunks, DOCUMENTS, partition_count_for(len(chunk))
+    columns = {"key": catalog["key"], "name": names, "left_out": catalog["excluded"]}
+    assignments = pa.table({name: column.to_arrow() for name, column in columns.items()})
+    assignments = assignments.append_column("chunk", pa.array(chunk_ids)).append_column(
+        "place", pa.array(np.arange(len(chunk_ids)))
     )
-    cleaning = replace(source.cleaning, chunk_words=words or source.cleaning.chunk_words)
+    rows = source.rows.lookup(assignments, "key").map_ranges(
+        "chunk", len(sizes), _join_chunks, DOCUMENTS, partition_count_for(len(chunk_ids))
+    )
+    cleaning = replace(source.cleaning, chunk_words=chunk_words or source.cleaning.chunk_words)
     return replace(source, rows=rows, cleaning=cleaning)
 
 
-def _chunks(texts: pa.Table) -> Iterator[pa.RecordBatch]:
+def _join_chunks(texts: pa.Table) -> Iterator[pa.RecordBatch]:
     batches = texts.sort_by([("chunk", "ascending"), ("place", "ascending")]).to_batches(1000)
     rows = (row for batch in batches for row in batch.to_pylist())
     return in_batches((_join_texts(list(members)) for _, members in groupby(rows, itemgetter("chunk"))), DOCUMENTS)

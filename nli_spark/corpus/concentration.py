@@ -24,16 +24,17 @@ class Authors:
     @staticmethod
     def of(catalog: Catalog) -> "Authors":
         labels, targets = catalog["l1"].ranked()
-        of_text = numbered(authors_of(catalog), targets)
-        return Authors(labels, of_text, targets[firsts(of_text)])
+        author_ids = numbered(authors_of(catalog), targets)
+        return Authors(labels, author_ids, targets[firsts(author_ids)])
 
     @property
     def sizes(self) -> np.ndarray:
+        """Return the number of authors with each L1."""
         return np.bincount(self.l1, minlength=len(self.labels))
 
-    def count(self, texts: np.ndarray) -> np.ndarray:
+    def count(self, rows: np.ndarray) -> np.ndarray:
         """Count the authors of these texts, for each L1."""
-        return np.bincount(self.l1[np.unique(self.of_text[texts])], minlength=len(self.labels))
+        return np.bincount(self.l1[np.unique(self.of_text[rows])], minlength=len(self.labels))
 
 
 def confined_to(counts: np.ndarray, sizes: np.ndarray, *, ratio: float, level: float) -> np.ndarray:
@@ -45,10 +46,12 @@ def confined_to(counts: np.ndarray, sizes: np.ndarray, *, ratio: float, level: f
     for is_candidate in [counts > sizes / 2, *np.eye(len(sizes), dtype=bool)[counts >= FEWEST_AUTHORS]]:
         if is_candidate.all() or not is_candidate.any():
             continue
-        inside, candidate_authors = counts[is_candidate].sum(), sizes[is_candidate].sum()
-        is_rare_elsewhere = inside / candidate_authors >= ratio * (counts.sum() - inside) / (
-            sizes.sum() - candidate_authors
+        n_inside, n_candidate_authors = counts[is_candidate].sum(), sizes[is_candidate].sum()
+        is_rare_elsewhere = n_inside / n_candidate_authors >= ratio * (counts.sum() - n_inside) / (
+            sizes.sum() - n_candidate_authors
         )
-        if is_rare_elsewhere and bdtrc(inside - 1, counts.sum(), candidate_authors / sizes.sum()) < level / len(sizes):
+        if is_rare_elsewhere and bdtrc(n_inside - 1, counts.sum(), n_candidate_authors / sizes.sum()) < level / len(
+            sizes
+        ):
             return is_candidate
     return np.zeros(len(sizes), bool)

@@ -29,38 +29,39 @@ class CorpusFilter:
             catalog = catalog.drop(catalog["excluded"] == reason, reason, self.journal)
         if not filters.labels or not len(catalog):
             return catalog
-        wanted = self.wanted_labels(filters, catalog.counts("l1"))
+        kept_labels = self.wanted_labels(filters, catalog.counts("l1"))
         catalog = catalog.drop(catalog["l1"] == "", "no L1", self.journal)
-        return catalog.drop(~catalog.among("l1", wanted), "L1 not in --labels", self.journal)
+        return catalog.drop(~catalog.among("l1", kept_labels), "L1 not in --labels", self.journal)
 
-    def without_non_languages(self, catalog: Catalog, by_source: Mapping[str, Filters]) -> Catalog:
+    def without_non_languages(self, catalog: Catalog, filters_by_source: Mapping[str, Filters]) -> Catalog:
         """Exclude the texts whose label, such as `Other`, is no L1, unless the user has chosen the labels."""
         is_candidate = (catalog["excluded"] == "") & catalog.among(
-            "source", [name for name in by_source if not by_source[name].labels]
+            "source", [name for name in filters_by_source if not filters_by_source[name].labels]
         )
         # A test corpus must not affect training, and its essays with an L1 unseen in training are not scored.
-        odd = self.labeller.non_languages(catalog["l1"][is_candidate & ~catalog["is_test"]].counts())
-        if not odd:
+        non_languages = self.labeller.non_languages(catalog["l1"][is_candidate & ~catalog["is_test"]].counts())
+        if not non_languages:
             return catalog
         self.journal.note(
-            f"The label {listing(odd)} names no language, unlike the others, so its texts were left out. To keep any, "
-            "list all the L1s with --labels, or pass --set allow=odd-labels."
+            f"The label {listing(non_languages)} names no language, unlike the others, so its texts were left out. "
+            "To keep any, list all the L1s with --labels, or pass --set allow=odd-labels."
         )
-        is_odd = is_candidate & catalog.among("l1", odd)
-        return catalog.with_columns(excluded=catalog["excluded"].where(~is_odd, NO_LANGUAGE))
+        is_non_language = is_candidate & catalog.among("l1", non_languages)
+        return catalog.with_columns(excluded=catalog["excluded"].where(~is_non_language, NO_LANGUAGE))
 
-    def wanted_labels(self, filters: Filters, present: Collection[str]) -> list[str | None]:
-        wanted = {alias: self.labeller.resolve(alias, present) for alias in filters.labels}
-        if unknown := [alias for alias, label in wanted.items() if label not in present]:
+    def wanted_labels(self, filters: Filters, corpus_labels: Collection[str]) -> list[str | None]:
+        label_by_alias = {alias: self.labeller.resolve(alias, corpus_labels) for alias in filters.labels}
+        if unknown := [alias for alias, label in label_by_alias.items() if label not in corpus_labels]:
             raise InputError(
-                f"No document has the L1 {listing(unknown)}. Choose --labels from: {listing(present, 20) or 'none'}."
+                f"No document has the L1 {listing(unknown)}. Choose --labels from: "
+                f"{listing(corpus_labels, 20) or 'none'}."
             )
-        return list(wanted.values())
+        return list(label_by_alias.values())
 
     def by_length(self, catalog: Catalog, filters: Filters) -> Catalog:
         catalog = catalog.drop(catalog["length"] < filters.min_words, f"under {filters.min_words} words", self.journal)
-        longest = filters.max_words or np.inf
-        return catalog.drop(catalog["length"] > longest, f"over {filters.max_words} words", self.journal)
+        max_words = filters.max_words or np.inf
+        return catalog.drop(catalog["length"] > max_words, f"over {filters.max_words} words", self.journal)
 
     def by_everything(self, catalog: Catalog, filters: Filters, *, labelled: bool) -> Catalog:
         """Apply all the filters. With `labelled`, keep only documents that have both words and an L1."""
@@ -79,18 +80,20 @@ class CorpusFilter:
 
     def _sample(self, catalog: Catalog, filters: Filters) -> Catalog:
         """Sample or balance the L1s, separately for the main corpus, the test corpus and each given split."""
-        kept = catalog["l1"] == ""
+        is_kept = catalog["l1"] == ""
         sides = catalog.numbers("is_test", "split")
         for side in np.unique(sides):
-            rows = np.flatnonzero((sides == side) & ~kept)
+            rows = np.flatnonzero((sides == side) & ~is_kept)
             sizes = Counter(catalog["l1"][rows])
-            most = min([filters.sample or len(rows), *(sizes.values() if filters.balance else [])])
-            if short := [f"{label} ({size})" for label, size in sizes.items() if size < (filters.sample or 0)]:
-                self.journal.warn(f"There are too few essays for a sample of {filters.sample} of {listing(short)}.")
+            max_per_label = min([filters.sample or len(rows), *(sizes.values() if filters.balance else [])])
+            if small_labels := [f"{label} ({size})" for label, size in sizes.items() if size < (filters.sample or 0)]:
+                self.journal.warn(
+                    f"There are too few essays for a sample of {filters.sample} of {listing(small_labels)}."
+                )
             shuffled = np.random.RandomState(self.seed).permutation(rows)
             for label in sizes:
-                kept[shuffled[catalog["l1"][shuffled] == label][:most]] = True
-        return catalog.drop(~kept, "balancing" if filters.balance else "not in the sample", self.journal)
+                is_kept[shuffled[catalog["l1"][shuffled] == label][:max_per_label]] = True
+        return catalog.drop(~is_kept, "balancing" if filters.balance else "not in the sample", self.journal)
 
 
 def require_documents(catalog: Catalog, origin: str, journal: Journal) -> None:

@@ -13,7 +13,7 @@ from nli_spark.feedback.journal import Journal
 
 # A text shared by more authors than this is taken to be a stock text, and does not link them.
 MOST_JOINED = 5
-_TIMES_THE_USUAL_SIZE = 3
+_MIN_RATIO_TO_MEDIAN_SIZE = 3
 
 
 def authors_of(catalog: Catalog) -> np.ndarray:
@@ -21,28 +21,28 @@ def authors_of(catalog: Catalog) -> np.ndarray:
 
     A text with no known author is assigned to the author of its copies and near-duplicates.
     """
-    return _component_numbers(catalog, *_author_links(catalog))
+    return _component_ids(catalog, *_author_links(catalog))
 
 
 def independent_groups(catalog: Catalog) -> np.ndarray:
     """Return a group number for each document, such that a split must keep each group on one side.
 
-    The groups are those of `authors_of`, except that authors are merged if they share a merged document, or if a few of
-    them share a long text.
+    The groups are those of `resolve_authors`, except that authors are merged if they share a merged document, or if a
+    few of them share a long text.
     """
-    links = [*_author_links(catalog), _links(catalog, "person")]
-    by_author = _component_numbers(catalog, *links)
-    by_copy = _component_numbers(catalog, *links, _links(catalog, "lineage"))
-    authors_joined = np.bincount(by_copy[np.unique(by_author, return_index=True)[1]])
-    is_too_large = authors_joined[by_copy] > MOST_JOINED
-    return in_order_of_appearance(np.where(is_too_large, len(catalog) + by_author, by_copy))
+    links = [*_author_links(catalog), _equal_value_links(catalog, "person")]
+    author_ids = _component_ids(catalog, *links)
+    merged_ids = _component_ids(catalog, *links, _equal_value_links(catalog, "lineage"))
+    n_authors = np.bincount(merged_ids[np.unique(author_ids, return_index=True)[1]])
+    is_too_large = n_authors[merged_ids] > MOST_JOINED
+    return in_order_of_appearance(np.where(is_too_large, len(catalog) + author_ids, merged_ids))
 
 
 def duplicates_another_author(catalog: Catalog) -> np.ndarray:
     """Return a mask of the long texts that are copies of an earlier document by a different author."""
-    _, first, text = np.unique(catalog.numbers("digest"), return_index=True, return_inverse=True)
-    author = authors_of(catalog)
-    return (catalog["lineage"] != "") & (author != author[first[text]])
+    _, first, digest_codes = np.unique(catalog.numbers("digest"), return_index=True, return_inverse=True)
+    author_ids = authors_of(catalog)
+    return (catalog["lineage"] != "") & (author_ids != author_ids[first[digest_codes]])
 
 
 def warn_of_large_group(catalog: Catalog, share: float, journal: Journal) -> None:
@@ -54,18 +54,18 @@ def warn_of_large_group(catalog: Catalog, share: float, journal: Journal) -> Non
     sizes = np.bincount(groups)
     share_of_l1 = sparse.coo_array((1 / np.bincount(labels)[labels], (groups, labels))).tocsr().max(axis=1).toarray()
     is_large = (sizes > 1.25 * share * len(catalog)) | (share_of_l1.ravel() > max(2 * share, 0.5))
-    is_large &= sizes >= _TIMES_THE_USUAL_SIZE * np.median(sizes)
+    is_large &= sizes >= _MIN_RATIO_TO_MEDIAN_SIZE * np.median(sizes)
     if not is_large.any():
         return
     members = catalog.take(groups == np.argmax(sizes * is_large))
     label, count = max(members.counts("l1").items(), key=lambda pair: pair[1])
     names = members.take(members["person"] != "").counts("author")
-    who = (
+    description = (
         f"by the author {listing(names, 3)}" if names else f"of copies and drafts, such as {listing(members['id'], 1)}"
     )
     remedy = "If that name stands for no author, pass --set read.no_author=NAME." if names else "Remove the copies."
     journal.warn(
-        f"One group {who} has {len(members):,} of the {plural(len(catalog), 'text')}, and {count:,} of the "
+        f"One group {description} has {len(members):,} of the {plural(len(catalog), 'text')}, and {count:,} of the "
         f"{catalog.counts('l1')[label]:,} with the L1 {label!r}. It stays on one side, so the folds are uneven and "
         f"not stratified, and scores and probabilities depend on that one group. {remedy}"
     )
@@ -75,27 +75,33 @@ def _author_links(catalog: Catalog) -> list[np.ndarray]:
     is_known = catalog["person"] != ""
     anonymous = np.flatnonzero(~is_known)
     # Many people write the same few words, so a text that occurs often is not linked by its digest.
-    text = catalog["digest"].codes[anonymous]
-    infrequent = anonymous[np.bincount(text)[text] <= MOST_JOINED]
+    digest_codes = catalog["digest"].codes[anonymous]
+    infrequent = anonymous[np.bincount(digest_codes)[digest_codes] <= MOST_JOINED]
     # Link an anonymous text to the first text in its near-duplicate cluster, preferring one with a known author.
-    to_first = _links(catalog, "lineage", np.argsort(~is_known, kind="stable"))
-    by_lineage = to_first[~is_known[to_first[:, 0]]]
-    return [_links(catalog, "person", halves=1), _links(catalog, "digest", infrequent), by_lineage]
+    cluster_links = _equal_value_links(catalog, "lineage", np.argsort(~is_known, kind="stable"))
+    anonymous_cluster_links = cluster_links[~is_known[cluster_links[:, 0]]]
+    return [
+        _equal_value_links(catalog, "person", texts_per_row=1),
+        _equal_value_links(catalog, "digest", infrequent),
+        anonymous_cluster_links,
+    ]
 
 
-def _links(catalog: Catalog, column: str, among: np.ndarray | None = None, *, halves: int = 2) -> np.ndarray:
-    """Pair each row in `among` with the first of those rows that has the same value in `column`.
+def _equal_value_links(
+    catalog: Catalog, column: str, candidates: np.ndarray | None = None, *, texts_per_row: int = 2
+) -> np.ndarray:
+    """Pair each row in `candidates` with the first of those rows that has the same value in `column`.
 
-    With `halves=1`, only the first text of a merged document is compared. With 2, both of its texts are.
+    With `texts_per_row=1`, only the first text of a merged document is compared. With 2, both of its texts are.
     """
-    among = np.arange(len(catalog)) if among is None else among
-    values = catalog.of_both_halves(column).codes.reshape(2, -1)[:halves, among].T.ravel()
-    rows = np.repeat(among, halves)[values > 0]
-    _, first, number = np.unique(values[values > 0], return_index=True, return_inverse=True)
-    return np.column_stack([rows, rows[first[number]]])
+    candidates = np.arange(len(catalog)) if candidates is None else candidates
+    values = catalog.of_both_halves(column).codes.reshape(2, -1)[:texts_per_row, candidates].T.ravel()
+    rows = np.repeat(candidates, texts_per_row)[values > 0]
+    _, first, inverse = np.unique(values[values > 0], return_index=True, return_inverse=True)
+    return np.column_stack([rows, rows[first[inverse]]])
 
 
-def _component_numbers(catalog: Catalog, *links: np.ndarray) -> np.ndarray:
+def _component_ids(catalog: Catalog, *links: np.ndarray) -> np.ndarray:
     pairs = np.vstack(links)
     graph = sparse.coo_array((np.ones(len(pairs)), (pairs[:, 0], pairs[:, 1])), (len(catalog), len(catalog)))
     return connected_components(graph, directed=False)[1]

@@ -13,13 +13,13 @@ from nli_spark.readers.numbers import comparison_key
 from nli_spark.settings.study import L1
 
 _CODE = re.compile(r"[A-Za-z]{2,3}")
-_WRAPPED = re.compile(r"""\[?\s*(["']?)([^\[\]"']*)\1\s*\]?""")
+_ONE_ITEM_LIST = re.compile(r"""\[?\s*(["']?)([^\[\]"']*)\1\s*\]?""")
 
 
-def _bare(label: str) -> str:
+def _strip_label(label: str) -> str:
     """Strip final punctuation and the brackets and quotes of a one-item list, and normalise full-width letters."""
     label = unicodedata.normalize("NFKC", label)
-    wrapped = _WRAPPED.fullmatch(label)
+    wrapped = _ONE_ITEM_LIST.fullmatch(label)
     return (wrapped[2] if wrapped else label).rstrip(".,;!。 ").strip()
 
 
@@ -32,8 +32,8 @@ class Labeller:
     are_chosen: bool = False  # whether --labels names the L1s to keep
     mappings: dict[str, dict[str, str]] = field(default_factory=dict)  # by source, from typed label to name used
     merged: dict[str, dict[str, str]] = field(default_factory=dict)  # the same, for what `l1.merge` changed
-    _of_named_corpora: set[str] = field(default_factory=set)
-    _spellings: dict[str, str] = field(default_factory=dict)
+    _named_corpus_labels: set[str] = field(default_factory=set)  # the L1s in the code tables of named corpora
+    _spellings: dict[str, str] = field(default_factory=dict)  # the spelling to use, by comparison key
 
     def names_for(
         self, source: str, origin: str, counts: Mapping[str, int], codes: Mapping[str, str] | None
@@ -45,26 +45,31 @@ class Labeller:
         """
         names = {label: label for label in counts}
         if self.settings.map:
-            names = {label: bare for label in counts if (bare := _bare(label))}
-            names = {label: bare for label, bare in names.items() if not self._is_missing(label, set(names.values()))}
+            names = {label: stripped for label in counts if (stripped := _strip_label(label))}
+            names = {
+                label: stripped for label, stripped in names.items() if not self._is_missing(label, set(names.values()))
+            }
             if missing := [label for label in counts if label not in names]:
                 self.journal.note(
                     f"In {origin}, {listing(missing)} was taken to mean no L1, for "
                     f"{plural(sum(map(counts.__getitem__, missing)), 'document')}. --set l1.missing= keeps it as one."
                 )
-            bare_counts: Counter[str] = Counter()
-            for label, bare in names.items():
-                bare_counts[bare] += counts[label]
-            languages = self._languages(origin, bare_counts, codes)
+            stripped_counts: Counter[str] = Counter()
+            for label, stripped in names.items():
+                stripped_counts[stripped] += counts[label]
+            languages = self._recognise_languages(origin, stripped_counts, codes)
             # Labels that differ only in case, or are the same number, all take the most frequent spelling.
-            for bare in sorted(bare_counts, key=lambda bare: (-bare_counts[bare], bare)):
-                self._spellings.setdefault(comparison_key(bare), bare)
+            for stripped in sorted(stripped_counts, key=lambda stripped: (-stripped_counts[stripped], stripped)):
+                self._spellings.setdefault(comparison_key(stripped), stripped)
             names = {
-                label: languages.get(bare) or self._spellings[comparison_key(bare)] for label, bare in names.items()
+                label: languages.get(stripped) or self._spellings[comparison_key(stripped)]
+                for label, stripped in names.items()
             }
-            odd = Counter({bare: count for bare, count in bare_counts.items() if bare not in languages})
-            if odd and odd.total() < sum(counts.values()) / 2:
-                self._report_odd(origin, odd)
+            unrecognised = Counter(
+                {stripped: count for stripped, count in stripped_counts.items() if stripped not in languages}
+            )
+            if unrecognised and unrecognised.total() < sum(counts.values()) / 2:
+                self._report_unrecognised(origin, unrecognised)
         merges = {self.standard(old): self._standard_name(new) for old, new in self.settings.merge.items()}
         merged = {name: merges.get(self.standard(name), name) for name in names.values()}
         names = {label: merged[name] for label, name in names.items()}
@@ -72,60 +77,71 @@ class Labeller:
         self.mappings[source] = {label: name for label, name in names.items() if label != name}
         return dict.fromkeys(counts, "") | names
 
-    def _report_odd(self, origin: str, odd: Counter[str]) -> None:
-        shown = listing((f"{label} ({count:,})" for label, count in odd.most_common()), 3 if self.are_chosen else 20)
+    def _report_unrecognised(self, origin: str, unrecognised: Counter[str]) -> None:
+        examples = listing(
+            (f"{label} ({count:,})" for label, count in unrecognised.most_common()), 3 if self.are_chosen else 20
+        )
         self.journal.note(
-            f"In {origin}, the L1 of {plural(odd.total(), 'document')} is no well-known language: {shown}."
+            f"In {origin}, the L1 of {plural(unrecognised.total(), 'document')} is no well-known language: {examples}."
         )
 
     def non_languages(self, counts: Mapping[str, int]) -> list[str]:
         """Return the labels, such as `Other`, that name no language in a corpus whose other labels do."""
         if not self.settings.map or self.are_chosen or "odd-labels" in self.journal.allowed:
             return []
-        known = [label for label in counts if language_named(label)]
-        are_languages = len(known) > 1 and 2 * sum(map(counts.__getitem__, known)) >= sum(counts.values())
-        named = {*self._of_named_corpora, *map(self._standard_name, self.settings.merge.values())}
-        odd = [
+        languages = [label for label in counts if language_named(label)]
+        are_languages = len(languages) > 1 and 2 * sum(map(counts.__getitem__, languages)) >= sum(counts.values())
+        trusted_labels = {*self._named_corpus_labels, *map(self._standard_name, self.settings.merge.values())}
+        suspect_labels = [
             label
             for label in counts
-            if label not in named and (is_no_single_language(label) or (are_languages and _is_implausible_name(label)))
+            if label not in trusted_labels
+            and (is_no_single_language(label) or (are_languages and _is_implausible_name(label)))
         ]
         # With fewer than two left, the task is something else, such as native against non-native.
-        return odd if len(counts) - len(odd) > 1 else []
+        return suspect_labels if len(counts) - len(suspect_labels) > 1 else []
 
-    def resolve(self, alias: str, present: Collection[str]) -> str | None:
+    def resolve(self, alias: str, corpus_labels: Collection[str]) -> str | None:
         """Return the L1 that a name or code from the user refers to, or None if it matches none."""
-        aliases = {self.standard(name): name for name in present}
+        aliases = {self.standard(name): name for name in corpus_labels}
         for mapping in self.mappings.values():
-            aliases = {self.standard(typed): name for typed, name in mapping.items()} | aliases
-            aliases |= {typed.casefold(): name for typed, name in mapping.items()}
-        aliases |= {name.casefold(): name for name in present}
-        forms = (form for typed in (alias, _bare(alias)) for form in (typed.casefold(), self.standard(typed)))
-        return alias if alias in present else next(filter(None, map(aliases.get, forms)), None)
+            aliases = {self.standard(spelling): name for spelling, name in mapping.items()} | aliases
+            aliases |= {spelling.casefold(): name for spelling, name in mapping.items()}
+        aliases |= {name.casefold(): name for name in corpus_labels}
+        forms = (
+            form for spelling in (alias, _strip_label(alias)) for form in (spelling.casefold(), self.standard(spelling))
+        )
+        return alias if alias in corpus_labels else next(filter(None, map(aliases.get, forms)), None)
 
     def _is_missing(self, label: str, labels: set[str]) -> bool:
         are_signed_classes = set(map(comparison_key, labels)) <= {"-1", "1", "+1"}  # two classes, as for an SVM
-        spellings = {comparison_key(label), comparison_key(_bare(label))}
+        spellings = {comparison_key(label), comparison_key(_strip_label(label))}
         return not are_signed_classes and any(comparison_key(word) in spellings for word in self.settings.missing)
 
-    def _languages(self, origin: str, counts: Mapping[str, int], codes: Mapping[str, str] | None) -> dict[str, str]:
+    def _recognise_languages(
+        self, origin: str, counts: Mapping[str, int], codes: Mapping[str, str] | None
+    ) -> dict[str, str]:
         languages = {label: name for label in counts if (name := language_named(label))}
-        short = [label for label in counts if label not in languages and _CODE.fullmatch(label)]
+        possible_codes = [label for label in counts if label not in languages and _CODE.fullmatch(label)]
         if codes:
-            self._of_named_corpora.update(codes.values())
+            self._named_corpus_labels.update(codes.values())
             if unknown := [label for label in counts if label not in languages and label.upper() not in codes]:
                 self.journal.note(f"The code {listing(unknown)} in {origin} is not known, and is kept as the label.")
             return languages | {label: codes[label.upper()] for label in counts if label.upper() in codes}
         # In learner corpora, SW is Swedish more often than Swahili.
-        coded = {label: name for label in short if label != "SW" and (name := language_coded(label))}
-        if codes is None and (len(coded) < len(short) or 2 * (len(coded) + len(languages)) <= len(counts)):
-            if coded:
+        language_by_code = {
+            label: name for label in possible_codes if label != "SW" and (name := language_coded(label))
+        }
+        if codes is None and (
+            len(language_by_code) < len(possible_codes) or 2 * (len(language_by_code) + len(languages)) <= len(counts)
+        ):
+            if language_by_code:
                 self.journal.note(
-                    f"Codes such as {listing(coded, 2)} in {origin} are kept as typed, since its labels are not "
-                    "all well-known languages. Name any with --set l1.merge.CODE=NAME."
+                    f"Codes such as {listing(language_by_code, 2)} in {origin} are kept as typed, since its labels "
+                    "are not all well-known languages. Name any with --set l1.merge.CODE=NAME."
                 )
             return languages
-        return languages | coded
+        return languages | language_by_code
 
     def _standard_name(self, label: str) -> str:
         return (self.settings.map and language_of(label)) or label

@@ -8,15 +8,15 @@ from nli_spark.corpus.catalog import Catalog
 from nli_spark.readers.numbers import as_number
 
 _MAX_UNBINNED_VALUES = 8
-_LEVEL_BANDS = 5
+_N_LEVEL_BANDS = 5
 
 
-def bands(values: np.ndarray, count: int) -> tuple[list[str], np.ndarray]:
-    """Bin the values into at most `count` quantile bands. Return the names, lowest first, and each value's band."""
-    edges = np.quantile(values, np.arange(1, count) / count, method="lower")
-    numbers = np.unique(edges.searchsorted(values), return_inverse=True)[1]
-    members = (values[numbers == number] for number in range(numbers.max() + 1))
-    return [f"{band.min():.10g} to {band.max():.10g}" for band in members], numbers
+def bands(values: np.ndarray, max_bands: int) -> tuple[list[str], np.ndarray]:
+    """Bin the values into at most `max_bands` quantile bands. Return the names, lowest first, and each value's band."""
+    edges = np.quantile(values, np.arange(1, max_bands) / max_bands, method="lower")
+    band_codes = np.unique(edges.searchsorted(values), return_inverse=True)[1]
+    members = (values[band_codes == code] for code in range(band_codes.max() + 1))
+    return [f"{band.min():.10g} to {band.max():.10g}" for band in members], band_codes
 
 
 def levels_of(catalog: Catalog) -> tuple[list[str], np.ndarray]:
@@ -24,17 +24,17 @@ def levels_of(catalog: Catalog) -> tuple[list[str], np.ndarray]:
 
     Numeric levels come before all others, and are binned into bands if there are many.
     """
-    levels, level_of = catalog["level"].ranked()
+    levels, level_codes = catalog["level"].ranked()
     values = np.array(list(map(as_number, levels)), float)
     is_number = ~np.isnan(values)
     order = np.argsort(values, kind="stable")  # NaN comes last
     if is_number.sum() <= _MAX_UNBINNED_VALUES:
-        return [levels[place] for place in order], np.argsort(order)[level_of]
-    has_numeric_level = is_number[level_of]
-    names, band = bands(values[level_of][has_numeric_level], _LEVEL_BANDS)
-    places = len(names) - 1 + np.cumsum(~is_number)[level_of]
-    places[has_numeric_level] = band
-    return [*names, *compress(levels, ~is_number)], places
+        return [levels[index] for index in order], np.argsort(order)[level_codes]
+    has_numeric_level = is_number[level_codes]
+    names, band_codes = bands(values[level_codes][has_numeric_level], _N_LEVEL_BANDS)
+    codes = len(names) - 1 + np.cumsum(~is_number)[level_codes]
+    codes[has_numeric_level] = band_codes
+    return [*names, *compress(levels, ~is_number)], codes
 
 
 def note_on_bands(catalog: Catalog) -> str:
@@ -42,8 +42,8 @@ def note_on_bands(catalog: Catalog) -> str:
     values, names = set(catalog["level"].ranked()[0]), levels_of(catalog)[0]
     if len(names) == len(values):
         return ""
-    banded = ", ".join(name for name in names if name not in values)
+    band_names = ", ".join(name for name in names if name not in values)
     return (
         f"The level is a number with {len(values - {''}):,} values, which would make thin strata. So it was put into "
-        f"bands: {banded}."
+        f"bands: {band_names}."
     )

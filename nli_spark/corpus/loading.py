@@ -49,7 +49,7 @@ WHERE_IS_THE_L1 = (
 )
 _SEPARATORS = {"words": " ", "text": "\n\n", "conllu": "\n\n"}
 # A larger corpus is searched for boilerplate in a sample of its texts.
-_MOST_TEXTS_SEARCHED, _MOST_WORDS_SEARCHED = 20_000, 5_000_000
+_MAX_TEXTS_SEARCHED, _MAX_WORDS_SEARCHED = 20_000, 5_000_000
 
 
 @dataclass(frozen=True)
@@ -80,17 +80,17 @@ class Corpus:
         first = np.flatnonzero(catalog["source"] == source).astype(np.int32)
         second = first[catalog["second_key"][first] != ""]
         keys = Strings.concatenate([catalog["key"][first], catalog["second_key"][second]]).to_arrow()
-        half = np.repeat([0, 1], [len(first), len(second)])
-        return pa.table({"key": keys, "doc": np.append(first, second), "half": half})
+        position_in_pair = np.repeat([0, 1], [len(first), len(second)])
+        return pa.table({"key": keys, "doc": np.append(first, second), "half": position_in_pair})
 
     def rows_in_use(self, source: str) -> Rows:
         """Return a source's rows, without those that were dropped from the catalog."""
         return self.rows[source].lookup(self.halves(source).select(["key"]), "key")
 
-    def sample_words(self, most: int = 200) -> list[list[str]]:
-        """Return the words of at most `most` documents, spaced evenly over the catalog."""
-        some = self.only(self.catalog.take(np.arange(0, len(self.catalog), 1 + len(self.catalog) // most)))
-        tables = [some.rows_in_use(source).select("words").collect() for source in self.rows]
+    def sample_words(self, max_documents: int = 200) -> list[list[str]]:
+        """Return the words of at most `max_documents` documents, spaced evenly over the catalog."""
+        sample = self.only(self.catalog.take(np.arange(0, len(self.catalog), 1 + len(self.catalog) // max_documents)))
+        tables = [sample.rows_in_use(source).select("words").collect() for source in self.rows]
         return [text.split() for table in tables for text in table["words"].to_pylist()]
 
     def collected(self, *columns: str) -> pa.Table:
@@ -113,14 +113,14 @@ class Corpus:
         if not self.catalog.has("second_key"):
             return first.union(*others).select("doc", *columns)
         schema = pa.schema([("doc", pa.int32()), *map(SURVEYED.field, columns)])
-        return first.union(*others).map_ranges("doc", len(self.catalog), partial(_merge_halves, schema), schema)
+        return first.union(*others).map_ranges("doc", len(self.catalog), partial(_join_merged_texts, schema), schema)
 
     def described(self, *columns: str) -> Rows:
         """Return the rows of `documents` in catalog order, with each one's id and metadata from the catalog."""
-        about = self.catalog.to_table("id", *METADATA).append_column(
+        metadata = self.catalog.to_table("id", *METADATA).append_column(
             "doc", pa.array(np.arange(len(self.catalog), dtype=np.int32))
         )
-        return self.documents(*columns).lookup(about, "doc").in_order("doc", len(about))
+        return self.documents(*columns).lookup(metadata, "doc").in_order("doc", len(metadata))
 
 
 def load_corpus(
@@ -135,8 +135,8 @@ def load_corpus(
 ) -> Corpus:
     """Tokenise, validate and filter the inputs, and combine them into one corpus.
 
-    With `labelled`, keep only documents that have both words and an L1. With `guarded`, prevent leaks: reject rounded
-    author ids and remove boilerplate.
+    With `labelled`, keep only documents that have both words and an L1. With `prevent_leaks`, reject rounded author ids
+    and remove boilerplate.
     """
     rows, catalogs, sources = {}, [], []
     inputs = sorted(inputs, key=lambda source: (source.is_test, source.name))
@@ -149,19 +149,19 @@ def load_corpus(
         _check_corrections(catalog, source.origin, corpus_filter)
         if labelled and not catalog.has("l1"):
             raise InputError(f"No document in {source.origin} has an L1. {WHERE_IS_THE_L1}")
-        read: dict[str, Any] = {
+        summary: dict[str, Any] = {
             "name": source.name,
             "path": source.origin,
             "format": source.format,
             "documents": len(catalog),
         }
-        read["label_mapping"] = corpus_filter.labeller.mappings[source.name]
-        read["columns"] = columns_read(catalog)
-        read["tables_without"] = {field: tables_without(catalog, field) for field in ("l1", "author")}
-        merged = corpus_filter.labeller.merged[source.name]
-        sources.append(read | {"merged_labels": merged} if merged else read)
-        catalogs.append(unmerged(_in_canonical_order(catalog)))
-    catalog = _with_numbers_spelled_alike(Catalog.concatenate(with_persons(catalogs, reading, corpus_filter.journal)))
+        summary["label_mapping"] = corpus_filter.labeller.mappings[source.name]
+        summary["columns"] = columns_read(catalog)
+        summary["tables_without"] = {field: tables_without(catalog, field) for field in ("l1", "author")}
+        merged_labels = corpus_filter.labeller.merged[source.name]
+        sources.append(summary | {"merged_labels": merged_labels} if merged_labels else summary)
+        catalogs.append(unmerged(_sort_canonically(catalog)))
+    catalog = _unify_number_spellings(Catalog.concatenate(with_persons(catalogs, reading, corpus_filter.journal)))
     if labelled:
         catalog = corpus_filter.without_non_languages(catalog, {source.name: source.filter for source in inputs})
     catalog = with_inferred_authors(catalog, rows, stand_in_keys(reading.no_author), corpus_filter.journal)
@@ -170,14 +170,14 @@ def load_corpus(
     if guarded:
         require_whole_ids(catalog)
     if guarded and "boilerplate" not in corpus_filter.journal.allowed:
-        corpus = _without_boilerplate(
+        corpus = _remove_boilerplate(
             corpus, _boilerplate_sample(catalog, inputs, corpus_filter, filters), corpus_filter.journal
         )
 
     catalogs = []
     for source in inputs:
-        of_source = corpus.catalog.take(corpus.catalog["source"] == source.name)
-        catalogs.append(corpus_filter.by_everything(of_source, source.filter, labelled=labelled))
+        source_catalog = corpus.catalog.take(corpus.catalog["source"] == source.name)
+        catalogs.append(corpus_filter.by_everything(source_catalog, source.filter, labelled=labelled))
         require_documents(catalogs[-1], source.origin, corpus_filter.journal)
     catalog = corpus_filter.by_everything(Catalog.concatenate(catalogs), filters, labelled=labelled)
     for is_test in sorted({source.is_test for source in inputs}):
@@ -190,26 +190,32 @@ def _boilerplate_sample(
     catalog: Catalog, inputs: list[Input], corpus_filter: CorpusFilter, filters: Filters
 ) -> Catalog:
     """Return the texts in which to look for boilerplate: those of the chosen L1s, without test texts or copies."""
-    quiet = replace(corpus_filter, journal=Journal())
-    by_source = [quiet.by_label(catalog.take(catalog["source"] == source.name), source.filter) for source in inputs]
-    chosen = quiet.by_label(Catalog.concatenate(by_source), filters)
-    chosen = chosen.take((chosen["l1"] != "") & (chosen["length"] > 0) & ~is_for_testing(chosen)).firsts("digest")
-    one_in = 1 + max(len(chosen) // _MOST_TEXTS_SEARCHED, int(chosen["length"].sum()) // _MOST_WORDS_SEARCHED)
-    return chosen.take(np.arange(0, len(chosen), one_in))  # sorted by digest, so this sample is effectively random
+    quiet_filter = replace(corpus_filter, journal=Journal())
+    by_source = [
+        quiet_filter.by_label(catalog.take(catalog["source"] == source.name), source.filter) for source in inputs
+    ]
+    eligible = quiet_filter.by_label(Catalog.concatenate(by_source), filters)
+    eligible = eligible.take((eligible["l1"] != "") & (eligible["length"] > 0) & ~is_for_testing(eligible)).firsts(
+        "digest"
+    )
+    sample_step = 1 + max(len(eligible) // _MAX_TEXTS_SEARCHED, int(eligible["length"].sum()) // _MAX_WORDS_SEARCHED)
+    return eligible.take(
+        np.arange(0, len(eligible), sample_step)
+    )  # sorted by digest, so this sample is effectively random
 
 
-def _without_boilerplate(corpus: Corpus, searched: Catalog, journal: Journal) -> Corpus:
-    if len(searched.counts("l1")) < 2:
+def _remove_boilerplate(corpus: Corpus, sample: Catalog, journal: Journal) -> Corpus:
+    if len(sample.counts("l1")) < 2:
         return corpus
     progress.detail("Looking for boilerplate")
-    texts = corpus.only(searched).collected("text")["text"].to_pylist()
-    keys = find_boilerplate(texts, Authors.of(searched))
+    texts = corpus.only(sample).collected("text")["text"].to_pylist()
+    keys = find_boilerplate(texts, Authors.of(sample))
     if not keys:
         return corpus
     boilerplate = Boilerplate(keys)
     rows = {
-        name: tokenise_and_hash(of_source.select(*DOCUMENTS.names).map(boilerplate, DOCUMENTS)).keep()
-        for name, of_source in corpus.rows.items()
+        name: tokenise_and_hash(source_rows.select(*DOCUMENTS.names).map(boilerplate, DOCUMENTS)).keep()
+        for name, source_rows in corpus.rows.items()
     }
     before = corpus.catalog
     after = Catalog.concatenate([remeasured(before.take(before["source"] == name), rows[name]) for name in rows])
@@ -233,43 +239,43 @@ def _check_corrections(catalog: Catalog, origin: str, corpus_filter: CorpusFilte
         return
     if not catalog["length"].any():
         raise InputError(f"No text in {origin} has corrections. {WHERE_ARE_CORRECTIONS}")
-    kept = set(map(corpus_filter.labeller.standard, catalog.take(catalog["excluded"] == "").counts("l1")))
-    lost = [
+    kept_labels = set(map(corpus_filter.labeller.standard, catalog.take(catalog["excluded"] == "").counts("l1")))
+    lost_labels = [
         label
         for label in catalog.take(is_uncorrected).counts("l1")
-        if corpus_filter.labeller.standard(label) not in kept
+        if corpus_filter.labeller.standard(label) not in kept_labels
     ]
-    if lost and not corpus_filter.labeller.are_chosen:
+    if lost_labels and not corpus_filter.labeller.are_chosen:
         corpus_filter.journal.note(
-            f"In {origin}, no text with the L1 {listing(lost)} has corrections, so that L1 is left out."
+            f"In {origin}, no text with the L1 {listing(lost_labels)} has corrections, so that L1 is left out."
         )
 
 
-def _with_numbers_spelled_alike(catalog: Catalog) -> Catalog:
+def _unify_number_spellings(catalog: Catalog) -> Catalog:
     """Give each number one spelling, so that `3` and `3.0` are not two levels or two folds."""
 
-    def respelled(column: Strings) -> Strings:
+    def respell(column: Strings) -> Strings:
         spellings = commonest_spellings(column.counts())
         return column.renamed(lambda cell: spellings.get(cell, cell))
 
-    return catalog.with_columns(level=respelled(catalog["level"]), fold=respelled(catalog["fold"]))
+    return catalog.with_columns(level=respell(catalog["level"]), fold=respell(catalog["fold"]))
 
 
-def _in_canonical_order(catalog: Catalog) -> Catalog:
+def _sort_canonically(catalog: Catalog) -> Catalog:
     """Sort by id, or by content where the id was generated, so that the row order cannot affect the splits."""
-    order = catalog["id"]
+    sort_keys = catalog["id"]
     if not catalog["has_own_id"].all():
         content = Strings.joined("", catalog["checksum"], catalog["l1"], catalog["author"])
-        order = order.where(catalog["has_own_id"], content)
-    return catalog.take(np.argsort(order.codes, kind="stable"))
+        sort_keys = sort_keys.where(catalog["has_own_id"], content)
+    return catalog.take(np.argsort(sort_keys.codes, kind="stable"))
 
 
-def _merge_halves(schema: pa.Schema, texts: pa.Table) -> Iterator[pa.RecordBatch]:
-    def merge(halves: list[dict[str, Any]]) -> dict[str, Any]:
-        joined = _SEPARATORS.keys() & schema.names
-        return halves[0] | {
-            name: _SEPARATORS[name].join(filter(None, (half[name] for half in halves))) for name in joined
+def _join_merged_texts(schema: pa.Schema, texts: pa.Table) -> Iterator[pa.RecordBatch]:
+    def merge(parts: list[dict[str, Any]]) -> dict[str, Any]:
+        text_columns = _SEPARATORS.keys() & schema.names
+        return parts[0] | {
+            name: _SEPARATORS[name].join(filter(None, (part[name] for part in parts))) for name in text_columns
         }
 
     rows = texts.sort_by([("doc", "ascending"), ("half", "ascending")]).to_pylist()
-    return in_batches((merge(list(halves)) for _, halves in groupby(rows, itemgetter("doc"))), schema)
+    return in_batches((merge(list(parts)) for _, parts in groupby(rows, itemgetter("doc"))), schema)

@@ -22,11 +22,11 @@ from nli_spark.feedback.journal import Journal
 
 PASSAGE = 40
 # Anonymous texts that share a passage of this length are kept together, unless more than this many texts share it.
-_REUSED_PASSAGE, _MOST_TEXTS_OF_A_WRITER = 20, 20
-_SHINGLE = 5
+_REUSED_PASSAGE_WORDS, _MAX_TEXTS_PER_WRITER = 20, 20
+_SHINGLE_WORDS = 5
 # In a larger corpus, passages are sampled by hash, so that every text samples the same ones.
 MOST_PASSAGES = 5_000_000
-_PASSAGE_HASHES = pa.schema([("doc", pa.int32()), ("passages", pa.list_(pa.int64()))])
+_PASSAGE_HASH_SCHEMA = pa.schema([("doc", pa.int32()), ("passages", pa.list_(pa.int64()))])
 
 
 @dataclass(frozen=True)
@@ -44,17 +44,17 @@ class Overlap:
 def find_overlap(corpus: Corpus) -> Overlap:
     catalog = corpus.catalog
     rows = np.arange(len(catalog))
-    text, lineage = catalog.numbers("digest"), catalog.numbers("lineage")
+    digest_codes, cluster_ids = catalog.numbers("digest"), catalog.numbers("lineage")
     non_empty = rows[catalog["length"] > 0]
-    identical = pair_with_first_match(non_empty, text[non_empty])
-    long = np.setdiff1d(rows[catalog["lineage"] != ""], identical[:, 1])
+    identical = pair_with_first_match(non_empty, digest_codes[non_empty])
+    long_rows = np.setdiff1d(rows[catalog["lineage"] != ""], identical[:, 1])
 
-    text_rows, hashes = _passages(corpus, long, PASSAGE)
-    in_order = np.sort(hashes)
-    is_shared = np.isin(hashes, in_order[1:][np.diff(in_order) == 0])
-    passages = pair_with_first_match(text_rows[is_shared], hashes[is_shared])
-    are_related = lineage[passages[:, 0]] == lineage[passages[:, 1]]
-    return Overlap(identical, pair_with_first_match(long, lineage[long]), passages[~are_related])
+    text_rows, hashes = _collect_passage_hashes(corpus, long_rows, PASSAGE)
+    sorted_hashes = np.sort(hashes)
+    is_repeated = np.isin(hashes, sorted_hashes[1:][np.diff(sorted_hashes) == 0])
+    passages = pair_with_first_match(text_rows[is_repeated], hashes[is_repeated])
+    in_same_cluster = cluster_ids[passages[:, 0]] == cluster_ids[passages[:, 1]]
+    return Overlap(identical, pair_with_first_match(long_rows, cluster_ids[long_rows]), passages[~in_same_cluster])
 
 
 def with_shared_passages(corpus: Corpus, journal: Journal) -> Corpus:
@@ -67,46 +67,52 @@ def with_shared_passages(corpus: Corpus, journal: Journal) -> Corpus:
     if len(anonymous) < 2:
         return corpus
     progress.detail("Looking for reused passages")
-    most = min(_MOST_TEXTS_OF_A_WRITER, max(MOST_JOINED, len(catalog) // 4))
-    lineage = catalog.numbers("lineage")
-    text_rows, hashes = _passages(corpus, anonymous, _REUSED_PASSAGE)
-    _, passage, uses = np.unique(hashes, return_inverse=True, return_counts=True)
-    is_repeated = uses[passage] > 1
-    places, text_rows, passage = np.flatnonzero(is_repeated), text_rows[is_repeated], passage[is_repeated]
-    texts = np.bincount(passage[firsts(numbered(passage, lineage[text_rows]))], minlength=len(uses))[passage]
+    max_texts = min(_MAX_TEXTS_PER_WRITER, max(MOST_JOINED, len(catalog) // 4))
+    cluster_ids = catalog.numbers("lineage")
+    text_rows, hashes = _collect_passage_hashes(corpus, anonymous, _REUSED_PASSAGE_WORDS)
+    _, hash_codes, frequencies = np.unique(hashes, return_inverse=True, return_counts=True)
+    is_repeated = frequencies[hash_codes] > 1
+    positions, text_rows, hash_codes = (np.flatnonzero(is_repeated), text_rows[is_repeated], hash_codes[is_repeated])
+    n_texts = np.bincount(hash_codes[firsts(numbered(hash_codes, cluster_ids[text_rows]))], minlength=len(frequencies))[
+        hash_codes
+    ]
 
     # Ignore passages that overlap a common one: the end of a quoted prompt plus the next word would look rare.
-    places += _REUSED_PASSAGE * np.cumsum(np.diff(text_rows, prepend=-1) != 0)
-    common = places[texts > most]
-    is_near_common = common.searchsorted(places + _REUSED_PASSAGE) > common.searchsorted(places - _REUSED_PASSAGE)
-    pairs = pair_with_first_match(lineage[text_rows[~is_near_common]], passage[~is_near_common])
+    positions += _REUSED_PASSAGE_WORDS * np.cumsum(np.diff(text_rows, prepend=-1) != 0)
+    common = positions[n_texts > max_texts]
+    is_near_common = common.searchsorted(positions + _REUSED_PASSAGE_WORDS) > common.searchsorted(
+        positions - _REUSED_PASSAGE_WORDS
+    )
+    pairs = pair_with_first_match(cluster_ids[text_rows[~is_near_common]], hash_codes[~is_near_common])
     graph = sparse.coo_array((np.ones(len(pairs)), (pairs[:, 0], pairs[:, 1])), (len(catalog), len(catalog)))
-    cluster = connected_components(graph, directed=False)[1]
-    sizes = np.bincount(cluster)[cluster[lineage]]
-    is_linked = (sizes > 1) & (sizes <= most)
+    component_ids = connected_components(graph, directed=False)[1]
+    sizes = np.bincount(component_ids)[component_ids[cluster_ids]]
+    is_linked = (sizes > 1) & (sizes <= max_texts)
     if not is_linked.any():
         return corpus
     journal.note(
-        f"{plural(int(is_linked.sum()), 'text')} with no known author share a passage of {_REUSED_PASSAGE} words or "
-        "more with a few others. Each such group may be by one writer, and stays on one side of every split."
+        f"{plural(int(is_linked.sum()), 'text')} with no known author share a passage of {_REUSED_PASSAGE_WORDS} "
+        "words or more with a few others. Each such group may be by one writer, and stays on one side of every split."
     )
-    number = numbered(cluster[lineage])
-    linked = catalog["lineage"][np.where(is_linked, firsts(number)[number], np.arange(len(catalog)))]
+    component_codes = numbered(component_ids[cluster_ids])
+    linked_clusters = catalog["lineage"][
+        np.where(is_linked, firsts(component_codes)[component_codes], np.arange(len(catalog)))
+    ]
     # The second half of a merged pair may be a near-duplicate of a text that has just been linked.
-    new_of = dict(zip(catalog["lineage"][is_linked], linked[is_linked], strict=True))
-    second = catalog["second_lineage"].renamed(lambda old: new_of.get(old, old))
-    return corpus.only(catalog.with_columns(lineage=linked, second_lineage=second))
+    new_cluster_by_old = dict(zip(catalog["lineage"][is_linked], linked_clusters[is_linked], strict=True))
+    second_clusters = catalog["second_lineage"].renamed(lambda old: new_cluster_by_old.get(old, old))
+    return corpus.only(catalog.with_columns(lineage=linked_clusters, second_lineage=second_clusters))
 
 
-def _passages(corpus: Corpus, rows: np.ndarray, length: int) -> tuple[np.ndarray, np.ndarray]:
+def _collect_passage_hashes(corpus: Corpus, rows: np.ndarray, length: int) -> tuple[np.ndarray, np.ndarray]:
     """Return the row and the hash of each passage of `length` words in these rows, in text order."""
     lengths = corpus.catalog["length"]
-    one_in = 1 + int(lengths.sum()) // MOST_PASSAGES
+    sample_step = 1 + int(lengths.sum()) // MOST_PASSAGES
     could_share = pc.field("doc").isin(pa.array(rows[lengths[rows] >= length], pa.int32()))
     hashed = pa.concat_tables(
         source.select("key", "words")
         .lookup(corpus.halves(name).filter(could_share), "key")
-        .map(partial(_hash_passages, length, one_in), _PASSAGE_HASHES)
+        .map(partial(_hash_passages, length, sample_step), _PASSAGE_HASH_SCHEMA)
         .collect()
         for name, source in corpus.rows.items()
     )
@@ -114,9 +120,9 @@ def _passages(corpus: Corpus, rows: np.ndarray, length: int) -> tuple[np.ndarray
     return text_rows, pc.list_flatten(hashed["passages"]).to_numpy()
 
 
-def _hash_passages(length: int, one_in: int, documents: pa.RecordBatch) -> pa.RecordBatch:
+def _hash_passages(length: int, sample_step: int, documents: pa.RecordBatch) -> pa.RecordBatch:
     passages = []
     for words in hashed_words(documents["words"]):
-        hashes = shingles(shingles(words, range(_SHINGLE)), range(0, length, _SHINGLE))
-        passages.append(hashes[(hashes >> np.uint64(40)) % np.uint64(one_in) == 0].view(np.int64))
-    return pa.RecordBatch.from_arrays([documents["doc"], passages], schema=_PASSAGE_HASHES)
+        hashes = shingles(shingles(words, range(_SHINGLE_WORDS)), range(0, length, _SHINGLE_WORDS))
+        passages.append(hashes[(hashes >> np.uint64(40)) % np.uint64(sample_step) == 0].view(np.int64))
+    return pa.RecordBatch.from_arrays([documents["doc"], passages], schema=_PASSAGE_HASH_SCHEMA)

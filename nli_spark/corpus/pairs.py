@@ -18,35 +18,35 @@ def unmerged(catalog: Catalog) -> Catalog:
     return catalog.with_columns(**{f"second_{name}": "" for name in SECOND_HALF})
 
 
-def merge_pairs(catalog: Catalog, under: int | None, seed: int, journal: Journal) -> Catalog:
-    """Merge texts in random pairs, and drop those left without a partner. `under` limits this to shorter texts.
+def merge_pairs(catalog: Catalog, under_words: int | None, seed: int, journal: Journal) -> Catalog:
+    """Merge texts in random pairs, and drop those left without a partner. `under_words` limits this to shorter texts.
 
     The two texts of a pair have the same source, L1, split and fold, and the same author wherever possible.
     """
-    short = (catalog["second_key"] == "") & (catalog["length"] > 0) & (catalog["l1"] != "")
-    short &= catalog["length"] < (under or np.inf)
-    unpaired = list(np.random.RandomState(seed).permutation(np.flatnonzero(short)))
+    is_short = (catalog["second_key"] == "") & (catalog["length"] > 0) & (catalog["l1"] != "")
+    is_short &= catalog["length"] < (under_words or np.inf)
+    unpaired = list(np.random.RandomState(seed).permutation(np.flatnonzero(is_short)))
     pairs: list[tuple[int, int]] = []
     # Pair within authors first. At most one text of each is left over, so pairs cannot chain everyone into one group.
-    for shared in (["source", "l1", "split", "fold", "person"], ["source", "l1", "split", "fold"]):
-        kinds = catalog.numbers(*shared)
-        rows_by_kind = defaultdict(list)
+    for grouping_columns in (["source", "l1", "split", "fold", "person"], ["source", "l1", "split", "fold"]):
+        group_ids = catalog.numbers(*grouping_columns)
+        rows_by_group = defaultdict(list)
         for row in unpaired:
-            rows_by_kind[kinds[row]].append(row)
-        pairs += [pair for rows in rows_by_kind.values() for pair in zip(rows[::2], rows[1::2], strict=False)]
-        unpaired = [rows[-1] for rows in rows_by_kind.values() if len(rows) % 2]
+            rows_by_group[group_ids[row]].append(row)
+        pairs += [pair for rows in rows_by_group.values() for pair in zip(rows[::2], rows[1::2], strict=False)]
+        unpaired = [rows[-1] for rows in rows_by_group.values() if len(rows) % 2]
     first, second = np.array(pairs, int).reshape(-1, 2).T
 
     partners = np.arange(len(catalog))
     partners[first] = second
     is_single = partners == np.arange(len(catalog))
-    other = catalog.take(partners)
+    partner = catalog.take(partners)
     merged = catalog.with_columns(
-        **{f"second_{name}": catalog[f"second_{name}"].where(is_single, other[name]) for name in SECOND_HALF},
-        **{name: catalog[name].where(catalog[name] == other[name], "") for name in ("prompt", "level")},
-        id=catalog["id"].where(is_single, Strings.joined("+", catalog["id"], other["id"])),
-        checksum=catalog["checksum"].where(is_single, Strings.joined("", catalog["checksum"], other["checksum"])),
-        length=catalog["length"] + other["length"] * ~is_single,
+        **{f"second_{name}": catalog[f"second_{name}"].where(is_single, partner[name]) for name in SECOND_HALF},
+        **{name: catalog[name].where(catalog[name] == partner[name], "") for name in ("prompt", "level")},
+        id=catalog["id"].where(is_single, Strings.joined("+", catalog["id"], partner["id"])),
+        checksum=catalog["checksum"].where(is_single, Strings.joined("", catalog["checksum"], partner["checksum"])),
+        length=catalog["length"] + partner["length"] * ~is_single,
     )
     journal.note(f"Merged {plural(2 * len(pairs), 'text')} in pairs.")
     journal.drop("merged into another", len(pairs))

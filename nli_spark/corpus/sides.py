@@ -30,7 +30,7 @@ def drop_test_rows(catalog: Catalog, journal: Journal, *, include_test: bool, we
     """Return the rows that a job may use to fit, select or compare models.
 
     Rows whose split is `test`, their copies and their authors' other texts are dropped, unless `include_test` is set. A
-    separate test corpus is kept, since it is scored whole. `were_not` completes the note "Rows ... were not".
+    separate test corpus is kept, since it is scored whole. `note_ending` completes the note "Rows ... were not".
     """
     is_test = is_for_testing(catalog) & ~catalog["is_test"]
     if include_test or not is_test.any():
@@ -61,8 +61,8 @@ def by_test_authors(catalog: Catalog, is_tested: np.ndarray, is_trained: np.ndar
         return np.zeros(len(catalog), bool)
     if len(catalog["l1"][is_trained & ~is_shared].counts()) < 2:
         raise InputError(
-            f"{_on_both_sides(catalog, is_shared)}, and without their texts too little is left to train on. Split the "
-            f"texts by author, as --protocol kfold does. {_remedy(catalog)}"
+            f"{_shared_authors_message(catalog, is_shared)}, and without their texts too little is left to train on. "
+            f"Split the texts by author, as --protocol kfold does. {_shared_authors_remedy(catalog)}"
         )
     return is_shared
 
@@ -70,17 +70,17 @@ def by_test_authors(catalog: Catalog, is_tested: np.ndarray, is_trained: np.ndar
 def note_shared_authors(catalog: Catalog, is_left_out: np.ndarray, journal: Journal) -> None:
     if is_left_out.any():
         journal.note(
-            f"{_on_both_sides(catalog, is_left_out)}, so {plural(int(is_left_out.sum()), 'text')} of theirs were "
-            f"left out of training. {_remedy(catalog)}"
+            f"{_shared_authors_message(catalog, is_left_out)}, so {plural(int(is_left_out.sum()), 'text')} of "
+            f"theirs were left out of training. {_shared_authors_remedy(catalog)}"
         )
 
 
-def _on_both_sides(catalog: Catalog, rows: np.ndarray) -> str:
+def _shared_authors_message(catalog: Catalog, rows: np.ndarray) -> str:
     names = catalog["author_id"][rows].counts()
     return f"Some authors are on both sides of the given split{f' ({listing(names, 3)})' if names else ''}"
 
 
-def _remedy(catalog: Catalog) -> str:
-    unrelated = " If the corpora number their authors separately, pass --set read.unrelated_sources=true."
-    keep = "--set allow=shared-authors trains on them, for a published protocol that requires it."
-    return keep + (unrelated if catalog["is_test"].any() else "")
+def _shared_authors_remedy(catalog: Catalog) -> str:
+    unrelated_hint = " If the corpora number their authors separately, pass --set read.unrelated_sources=true."
+    allow_hint = "--set allow=shared-authors trains on them, for a published protocol that requires it."
+    return allow_hint + (unrelated_hint if catalog["is_test"].any() else "")

@@ -16,8 +16,8 @@ FORMAT_VERSION = 1
 def split_bytes(catalog: Catalog) -> bytes:
     """Serialize each document's split as JSON, by source and id."""
     sides: dict[str, dict[str, str]] = {}
-    for source, name, side in zip(catalog["source"], catalog["id"], catalog["split"], strict=True):
-        sides.setdefault(source, {})[name] = side
+    for source, document_id, side in zip(catalog["source"], catalog["id"], catalog["split"], strict=True):
+        sides.setdefault(source, {})[document_id] = side
     return json_bytes({"format": FORMAT, "format_version": FORMAT_VERSION, "sources": sides})
 
 
@@ -34,8 +34,8 @@ def with_saved_split(catalog: Catalog, file: Location, *, are_chunks: bool = Fal
         if record["format"] != FORMAT:
             raise ValueError
         is_newer = record["format_version"] > FORMAT_VERSION
-        names = [] if is_newer else zip(catalog["source"], catalog["id"], strict=True)
-        sides = [record["sources"].get(source, {}).get(name, "") for source, name in names]
+        keys = [] if is_newer else zip(catalog["source"], catalog["id"], strict=True)
+        sides = [record["sources"].get(source, {}).get(document_id, "") for source, document_id in keys]
         unknown = sorted(set(sides) - {"", *SPLITS.values()}, key=str)
     except json.JSONDecodeError as error:
         raise InputError(f"{file} is not JSON at line {error.lineno}. Give split.json as `select` wrote it.") from None

@@ -10,8 +10,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-_TYPE = pa.large_string()
-_ROWS_AT_ONCE = 10_000
+_STRING_TYPE = pa.large_string()
+_BATCH_ROWS = 10_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,30 +24,32 @@ class Strings:
     @staticmethod
     def of(values: Any) -> Strings:
         """Build a column from an Arrow array, a NumPy array or a list."""
-        column = values if isinstance(values, pa.Array | pa.ChunkedArray) else pa.array(values, _TYPE)
-        filled = column.cast(_TYPE).fill_null("")
+        column = values if isinstance(values, pa.Array | pa.ChunkedArray) else pa.array(values, _STRING_TYPE)
+        filled = column.cast(_STRING_TYPE).fill_null("")
         chunks = filled.chunks if isinstance(filled, pa.ChunkedArray) else [filled]
-        encoded = pa.concat_arrays([pa.array([""], _TYPE), *chunks]).dictionary_encode()
+        encoded = pa.concat_arrays([pa.array([""], _STRING_TYPE), *chunks]).dictionary_encode()
         order = pc.sort_indices(encoded.dictionary).to_numpy()
-        places = np.argsort(order).astype(np.min_scalar_type(len(order)))
-        return Strings(encoded.dictionary.take(order), places[encoded.indices.to_numpy()[1:]])
+        ranks = np.argsort(order).astype(np.min_scalar_type(len(order)))
+        return Strings(encoded.dictionary.take(order), ranks[encoded.indices.to_numpy()[1:]])
 
     @staticmethod
-    def repeating(value: str, times: int) -> Strings:
-        one = Strings.of([value])
-        return Strings(one.distinct, np.repeat(one.codes, times))
+    def repeating(value: str, n_rows: int) -> Strings:
+        single_row = Strings.of([value])
+        return Strings(single_row.distinct, np.repeat(single_row.codes, n_rows))
 
     @staticmethod
     def concatenate(parts: Sequence[Strings]) -> Strings:
-        widest = max((part.distinct for part in parts), key=len)
-        if all(part.distinct is widest or len(part.distinct) == 1 for part in parts):
-            return Strings(widest, np.concatenate([part.codes for part in parts]))
+        largest_dictionary = max((part.distinct for part in parts), key=len)
+        if all(part.distinct is largest_dictionary or len(part.distinct) == 1 for part in parts):
+            return Strings(largest_dictionary, np.concatenate([part.codes for part in parts]))
         return Strings.of(pa.chunked_array([part.spelled() for part in parts]))
 
     @staticmethod
     def joined(separator: str, *parts: Strings) -> Strings:
         """Join the columns row by row, with `separator` between the values."""
-        return Strings.of(pc.binary_join_element_wise(*(part.spelled() for part in parts), pa.scalar(separator, _TYPE)))
+        return Strings.of(
+            pc.binary_join_element_wise(*(part.spelled() for part in parts), pa.scalar(separator, _STRING_TYPE))
+        )
 
     def __len__(self) -> int:
         return len(self.codes)
@@ -57,21 +59,21 @@ class Strings:
         return Strings(self.distinct, codes) if np.ndim(codes) else self.distinct[int(codes)].as_py()
 
     def __iter__(self) -> Iterator[str]:
-        for start in range(0, len(self), _ROWS_AT_ONCE):
-            yield from self[start : start + _ROWS_AT_ONCE].tolist()
+        for start in range(0, len(self), _BATCH_ROWS):
+            yield from self[start : start + _BATCH_ROWS].tolist()
 
     def __eq__(self, other: object) -> Any:
         if isinstance(other, str):
             return self.among([other]) if other else self.codes == 0
-        both = Strings.concatenate([self, other if isinstance(other, Strings) else Strings.of(other)]).codes
-        return both[: len(self)] == both[len(self) :]
+        codes = Strings.concatenate([self, other if isinstance(other, Strings) else Strings.of(other)]).codes
+        return codes[: len(self)] == codes[len(self) :]
 
     def __ne__(self, other: object) -> Any:
         return ~self.__eq__(other)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
-        names, ranks = self.ranked()
-        return np.array(names, dtype or object)[ranks]
+        values, inverse = self.ranked()
+        return np.array(values, dtype or object)[inverse]
 
     def tolist(self) -> list[str]:
         return np.asarray(self).tolist()
@@ -90,26 +92,26 @@ class Strings:
 
     def ranked(self) -> tuple[list[str], np.ndarray]:
         """Return the sorted values that occur in some row, and each row's index into them."""
-        present, ranks = np.unique(self.codes, return_inverse=True)
-        return self.distinct.take(present).to_pylist(), ranks
+        used_codes, inverse = np.unique(self.codes, return_inverse=True)
+        return self.distinct.take(used_codes).to_pylist(), inverse
 
     def counts(self) -> dict[str, int]:
         """Count the rows with each value, in sorted order and without the missing value."""
         sizes = np.bincount(self.codes, minlength=1)
-        present = 1 + np.flatnonzero(sizes[1:])
-        return dict(zip(self.distinct.take(present).to_pylist(), sizes[present].tolist(), strict=True))
+        used_codes = 1 + np.flatnonzero(sizes[1:])
+        return dict(zip(self.distinct.take(used_codes).to_pylist(), sizes[used_codes].tolist(), strict=True))
 
     def among(self, values: Iterable[str | None]) -> np.ndarray:
         """Return a mask of the rows whose value is in `values`."""
-        is_wanted = pc.is_in(self.distinct, pa.array(list(values), _TYPE))
-        return is_wanted.to_numpy(zero_copy_only=False)[self.codes]
+        is_member = pc.is_in(self.distinct, pa.array(list(values), _STRING_TYPE))
+        return is_member.to_numpy(zero_copy_only=False)[self.codes]
 
     def where(self, is_kept: np.ndarray, other: Strings | str) -> Strings:
         """Keep the values where `is_kept` is true, and take the rest from `other`."""
         others = Strings.repeating(other, len(self)) if isinstance(other, str) else other
         return Strings.concatenate([self, others])[np.arange(len(self)) + len(self) * ~is_kept]
 
-    def renamed(self, rename: Callable[[str], str]) -> Strings:
-        """Map the values through `rename`, which is called once for each distinct value."""
-        names, ranks = self.ranked()
-        return Strings.of(list(map(rename, names)))[ranks]
+    def renamed(self, function: Callable[[str], str]) -> Strings:
+        """Map the values through `function`, which is called once for each distinct value."""
+        values, inverse = self.ranked()
+        return Strings.of(list(map(function, values)))[inverse]

@@ -23,16 +23,19 @@ from nli_spark.text.streams import STREAMS
 # `words` are joined by spaces.
 # `checksum` is a hash of the text as given. `digest` is a hash of its words, so texts that differ only in case,
 # spacing or punctuation share it.
-_HASHES = [(name, pa.string()) for name in ("checksum", "digest")]
-SURVEYED = pa.schema([*DOCUMENTS, ("words", pa.string()), ("length", pa.int64()), *_HASHES, ("has_others", pa.bool_())])
+_HASH_FIELDS = [(name, pa.string()) for name in ("checksum", "digest")]
+SURVEYED = pa.schema(
+    [*DOCUMENTS, ("words", pa.string()), ("length", pa.int64()), *_HASH_FIELDS, ("has_others", pa.bool_())]
+)
 # The fewest words in a "long" text. Two people can write the same shorter text by chance.
 LONG = 20
-_TABLES, _MOST_FILES_NAMED = (".csv", ".tsv", ".json", ".jsonl", ".parquet", ".xlsx"), 10
-_CATALOGUED = [name for name in SURVEYED.names if name not in ("text", "words", "conllu", "extras", "others")]
-_KEEP = "--set read.markup=keep leaves"
+_TABLE_SUFFIXES, _MAX_FILES_NAMED = (".csv", ".tsv", ".json", ".jsonl", ".parquet", ".xlsx"), 10
+_CATALOG_COLUMNS = [name for name in SURVEYED.names if name not in ("text", "words", "conllu", "extras", "others")]
+_KEEP_MARKUP_HINT = "--set read.markup=keep leaves"
 _NOTES = {
-    "header": f"Took the header lines off {{texts}}, and read the metadata in them. {_KEEP} them.",
-    "markup": f"Took markup, such as HTML or XML tags and any corrections in them, out of {{texts}}. {_KEEP} it.",
+    "header": f"Took the header lines off {{texts}}, and read the metadata in them. {_KEEP_MARKUP_HINT} them.",
+    "markup": f"Took markup, such as HTML or XML tags and any corrections in them, out of {{texts}}. "
+    f"{_KEEP_MARKUP_HINT} it.",
     "tracked": "Read {texts} as they were before their tracked changes. To have those, accept them in Word.",
     "segmented": "Segmented {texts} into words with ICU's dictionaries, as their script has no spaces between words. "
     "If you have set the words apart yourself, pass --set read.word_breaks=false.",
@@ -58,8 +61,8 @@ def survey(source: Input) -> Rows:
 
 
 def tokenise_and_hash(documents: Rows) -> Rows:
-    """Add the columns of `SURVEYED`: each document's words, length and hashes."""
-    return documents.map(_measure, SURVEYED)
+    """Add the columns of `TOKENISED_SCHEMA`: each document's words, length and hashes."""
+    return documents.map(_tokenise_batch, SURVEYED)
 
 
 def in_file_order(rows: Rows) -> Catalog:
@@ -69,21 +72,21 @@ def in_file_order(rows: Rows) -> Catalog:
     return catalog.take(np.lexsort((catalog["row"], catalog["file"].codes)))
 
 
-def collect_catalog(surveyed: Rows) -> Catalog:
+def collect_catalog(tokenised: Rows) -> Catalog:
     """Collect surveyed rows into a catalog. `digest_as_read` keeps the digest from before boilerplate removal."""
-    catalog = in_file_order(surveyed.select(*_CATALOGUED))
-    return _with_lineage(catalog).with_columns(digest_as_read=catalog["digest"])
+    catalog = in_file_order(tokenised.select(*_CATALOG_COLUMNS))
+    return _with_duplicate_clusters(catalog).with_columns(digest_as_read=catalog["digest"])
 
 
-def remeasured(catalog: Catalog, surveyed: Rows) -> Catalog:
+def remeasured(catalog: Catalog, tokenised: Rows) -> Catalog:
     """Update the lengths and hashes of one source's documents, after their texts have changed."""
-    places = pa.table({"key": catalog["key"].to_arrow(), "place": np.arange(len(catalog))})
-    measures = surveyed.select("key", "length", "checksum", "digest").lookup(places, "key").collect()
+    positions = pa.table({"key": catalog["key"].to_arrow(), "place": np.arange(len(catalog))})
+    measures = tokenised.select("key", "length", "checksum", "digest").lookup(positions, "key").collect()
     changed = Catalog.from_table(measures.sort_by("place").drop_columns(["key", "place"]))
-    return _with_lineage(Catalog(catalog.columns | changed.columns))
+    return _with_duplicate_clusters(Catalog(catalog.columns | changed.columns))
 
 
-def _with_lineage(catalog: Catalog) -> Catalog:
+def _with_duplicate_clusters(catalog: Catalog) -> Catalog:
     """Add `lineage`, the id of a text's near-duplicate cluster, which is empty for a short text.
 
     It starts as the text's digest. near_duplicates.py later gives all the texts of a cluster the same value.
@@ -107,24 +110,28 @@ def checked_catalog(source: Input, catalog: Catalog, labeller: Labeller, journal
 
 def columns_read(catalog: Catalog) -> dict[str, list[str]]:
     """Return the names of the columns that each field was read from."""
-    found: dict[str, set[str]] = defaultdict(set)
+    names_by_field: dict[str, set[str]] = defaultdict(set)
     for cell in catalog.counts("columns"):
         for field, name in json.loads(cell).items():
-            found[field].add(name)
-    return {field: sorted(names) for field, names in sorted(found.items())}
+            names_by_field[field].add(name)
+    return {field: sorted(names) for field, names in sorted(names_by_field.items())}
 
 
 def tables_without(catalog: Catalog, field: str) -> list[str]:
     """Return the first few files that are tables, and in which no column was found for this field."""
-    lacking = catalog.among("columns", [cell for cell in catalog.counts("columns") if field not in json.loads(cell)])
-    files = catalog["file"][lacking].counts()
-    return [name for name, rows in files.items() if rows > 1 or name.lower().endswith(_TABLES)][:_MOST_FILES_NAMED]
+    lacks_field = catalog.among(
+        "columns", [cell for cell in catalog.counts("columns") if field not in json.loads(cell)]
+    )
+    files = catalog["file"][lacks_field].counts()
+    return [name for name, n_rows in files.items() if n_rows > 1 or name.lower().endswith(_TABLE_SUFFIXES)][
+        :_MAX_FILES_NAMED
+    ]
 
 
-def require_within_limit(origin: str, limits: Limits, too_long: list[str]) -> None:
-    if too_long:
+def require_within_limit(origin: str, limits: Limits, too_long_ids: list[str]) -> None:
+    if too_long_ids:
         raise InputError(
-            f"In {origin}, the text of {listing(too_long)} is over the limit of "
+            f"In {origin}, the text of {listing(too_long_ids)} is over the limit of "
             f"{limits.text_chars:,} characters. Split or remove it, or raise limits.text_chars with --set."
         )
 
@@ -139,26 +146,26 @@ def with_ids(source: Input, catalog: Catalog, journal: Journal) -> Catalog:
 
 
 def _with_generated_ids(catalog: Catalog, origin: str) -> Catalog:
-    missing = catalog["id"] == ""
-    if not missing.any():
+    is_missing = catalog["id"] == ""
+    if not is_missing.any():
         return catalog.with_columns(has_own_id=True)
-    if (missing & (catalog["row"] == 0)).any():
+    if (is_missing & (catalog["row"] == 0)).any():
         raise InputError(f"A row of {origin} has no id. Give every document one.")
     # Documents are counted rather than lines, so that a title or an empty row changes no id.
-    file = catalog["file"].codes
-    places = pa.array(1 + np.arange(len(file)) - file.searchsorted(file)).cast(pa.string())
-    made = Strings.of(pc.binary_join_element_wise("row", places, "-"))
-    if file[0] != file[-1]:
-        made = Strings.joined(":", catalog["file"], made)
-    return catalog.with_columns(id=catalog["id"].where(~missing, made), has_own_id=~missing)
+    file_codes = catalog["file"].codes
+    row_numbers = pa.array(1 + np.arange(len(file_codes)) - file_codes.searchsorted(file_codes)).cast(pa.string())
+    generated_ids = Strings.of(pc.binary_join_element_wise("row", row_numbers, "-"))
+    if file_codes[0] != file_codes[-1]:
+        generated_ids = Strings.joined(":", catalog["file"], generated_ids)
+    return catalog.with_columns(id=catalog["id"].where(~is_missing, generated_ids), has_own_id=~is_missing)
 
 
 def _require_unique_ids(catalog: Catalog, source: Input, journal: Journal) -> None:
-    numbers = catalog.numbers("id")
-    repeated = catalog["id"][firsts(numbers)[np.bincount(numbers) > 1]].tolist()
+    id_codes = catalog.numbers("id")
+    repeated = catalog["id"][firsts(id_codes)[np.bincount(id_codes) > 1]].tolist()
     if not repeated:
         return
-    if source.may_repeat_rows and catalog.numbers("id", "checksum").max() == numbers.max():
+    if source.may_repeat_rows and catalog.numbers("id", "checksum").max() == id_codes.max():
         journal.note(
             f"In {source.origin}, {plural(len(repeated), 'text')} came more than once under one id, as in a sample "
             "drawn with replacement. Each time counts."
@@ -170,32 +177,32 @@ def _require_unique_ids(catalog: Catalog, source: Input, journal: Journal) -> No
     )
 
 
-def _measure(documents: pa.RecordBatch) -> pa.RecordBatch:
+def _tokenise_batch(documents: pa.RecordBatch) -> pa.RecordBatch:
     documents = flag_non_prose(documents)
-    joined = STREAMS["word"].joined(documents)
-    lengths = pc.if_else(pc.equal(joined, ""), 0, pc.add(pc.count_substring(joined, " "), 1))
-    added = [joined, lengths, _hashes(documents["text"]), _hashes(joined), documents["others"].is_valid()]
-    return pa.RecordBatch.from_arrays([*documents.columns, *added], schema=SURVEYED)
+    words = STREAMS["word"].joined(documents)
+    lengths = pc.if_else(pc.equal(words, ""), 0, pc.add(pc.count_substring(words, " "), 1))
+    new_columns = [words, lengths, _hash_texts(documents["text"]), _hash_texts(words), documents["others"].is_valid()]
+    return pa.RecordBatch.from_arrays([*documents.columns, *new_columns], schema=SURVEYED)
 
 
-def _hashes(texts: pa.StringArray) -> list[str]:
+def _hash_texts(texts: pa.StringArray) -> list[str]:
     return list(map(text_hash, texts.to_pylist()))
 
 
 def report_remarks(catalog: Catalog, origin: str, journal: Journal) -> None:
     """Turn the remarks that the readers attached to documents into notes, warnings or an error."""
     cells = catalog["remarks"][np.sort(firsts(catalog.numbers("remarks")))].tolist()
-    ids = {
+    ids_by_remark = {
         remark: catalog["id"][catalog.among("remarks", [cell for cell in cells if remark in cell.split()])]
         for remark in " ".join(cells).split()
     }
-    if 0 < len(ids.get("sentences", [])) < len(catalog) and len(catalog.counts("file")) > 1:
+    if 0 < len(ids_by_remark.get("sentences", [])) < len(catalog) and len(catalog.counts("file")) > 1:
         raise InputError(
             f"{origin} holds a table of sentences beside other tables. Name only the file that has one row for each "
             "essay, or join them into one."
         )
-    for remark, names in ids.items():
-        texts = f"{plural(len(names), 'text')} ({listing(names, 1)})"
+    for remark, ids in ids_by_remark.items():
+        texts = f"{plural(len(ids), 'text')} ({listing(ids, 1)})"
         if remark in _NOTES:
             journal.note(_NOTES[remark].format(texts=texts))
         elif remark in KINDS:

@@ -30,26 +30,28 @@ def synthetic_essays(per_label: int, seed: int, prefix: str = "synthetic") -> li
     """
     generator = random.Random(seed)
     essays = []
-    for habit, label in enumerate(LABELS):
-        for number in range(per_label):
+    for label_index, label in enumerate(LABELS):
+        for index in range(per_label):
             prompt = generator.choice(list(_TOPICS))
-            sentences = [_sentence(generator, habit, prompt) for _ in range(generator.randint(9, 15))]
-            name = f"{prefix}-{habit * per_label + number:04d}"
-            author = f"{prefix}-author-{habit}-{number // 2}"
-            essays.append({"id": name, "text": " ".join(sentences), "l1": label, "author": author, "prompt": prompt})
+            sentences = [_random_sentence(generator, label_index, prompt) for _ in range(generator.randint(9, 15))]
+            essay_id = f"{prefix}-{label_index * per_label + index:04d}"
+            author = f"{prefix}-author-{label_index}-{index // 2}"
+            essays.append(
+                {"id": essay_id, "text": " ".join(sentences), "l1": label, "author": author, "prompt": prompt}
+            )
     return essays
 
 
-def _sentence(generator: random.Random, habit: int, prompt: str) -> str:
+def _random_sentence(generator: random.Random, label_index: int, prompt: str) -> str:
     phrases = []
     choice = 0
-    for place, slot in enumerate(_SLOTS):
+    for position, slot in enumerate(_SLOTS):
         options = (slot or _TOPICS[prompt]).split("|")
         draw = generator.random()
         if slot and draw < _HABIT_PROBABILITY:
-            choice = habit + 3 * place
-        elif place and draw < 4 * _HABIT_PROBABILITY:
-            choice += habit + 1  # depends on the previous phrase, so only longer n-grams can detect it
+            choice = label_index + 3 * position
+        elif position and draw < 4 * _HABIT_PROBABILITY:
+            choice += label_index + 1  # depends on the previous phrase, so only longer n-grams can detect it
         else:
             choice = generator.randrange(len(options))
         phrases.append(options[choice % len(options)])

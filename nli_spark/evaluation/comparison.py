@@ -39,7 +39,7 @@ from nli_spark.models.training import Fitted, choices, feature_counts
 from nli_spark.readers.numbers import as_number
 from nli_spark.settings.study import Decision
 
-_LENGTH_BANDS = 4
+_N_LENGTH_BANDS = 4
 
 
 @dataclass(frozen=True)
@@ -72,54 +72,63 @@ class Evaluation:
 
 def check_recipes(plan: Plan, recipes: Sequence[Recipe], journal: Journal) -> None:
     """Reject an invalid prior, or a recipe that was selected on the test texts, before any work starts."""
-    tested = plan.catalog["digest"][np.unique(plan.tested)]
+    test_digests = plan.catalog["digest"][np.unique(plan.tested)]
     for recipe in recipes:
         prior_shares(recipe.prior, np.ones(len(plan.labels)), plan.labels)
         chosen_on = set(recipe.chosen_on)
-        if chosen_on and (seen := sum(digest[:DIGEST_LENGTH] in chosen_on for digest in tested)):
+        if chosen_on and (n_seen := sum(digest[:DIGEST_LENGTH] in chosen_on for digest in test_digests)):
             journal.refuse(
                 "development-score",
-                f"The recipe {recipe.name} was chosen on {seen:,} of the {plural(len(tested), 'test text')}, so this "
-                "is a development score. Test on the rows that `select` left out: pass its split.json to --split.",
+                f"The recipe {recipe.name} was chosen on {n_seen:,} of the {plural(len(test_digests), 'test text')}, "
+                "so this is a development score. Test on the rows that `select` left out: pass its split.json to "
+                "--split.",
             )
 
 
 def compare(
-    plan: Plan, fitted: Sequence[Fitted], outside: Mapping[str, np.ndarray], decision: Decision
+    plan: Plan, fitted: Sequence[Fitted], external_predictions: Mapping[str, np.ndarray], decision: Decision
 ) -> tuple[Results, pa.Table]:
     """Score and compare all the systems, and return the results and the table of predictions.
 
-    `outside` maps each external system's name to its predictions for the cases.
+    `external_predictions` maps each external system's name to its predictions for the cases.
     """
-    first = fitted[0]
-    scores = {each.recipe.name: label_scores(plan, each.recipe, each.results) for each in fitted}
-    answers = {name: by_label.argmax(axis=1) for name, by_label in scores.items()} | dict(outside)
-    scored = [_score_recipe(plan, each, scores[each.recipe.name], decision.min_confidence) for each in fitted]
-    scored += [_score_external(plan, name, given) for name, given in outside.items()]
+    first_fitted = fitted[0]
+    scores = {fit.recipe.name: label_scores(plan, fit.recipe, fit.results) for fit in fitted}
+    predictions = {name: by_label.argmax(axis=1) for name, by_label in scores.items()} | dict(external_predictions)
+    system_scores = [_score_recipe(plan, fit, scores[fit.recipe.name], decision.min_confidence) for fit in fitted]
+    system_scores += [_score_external(plan, name, external) for name, external in external_predictions.items()]
 
-    baseline = scored[0]
+    baseline = system_scores[0]
     systems = {baseline.recipe: baseline}
-    for system in scored[1:]:
-        tests = paired_tests(plan.answered(answers[system.recipe]), plan.answered(answers[baseline.recipe]))
+    for system in system_scores[1:]:
+        tests = paired_tests(plan.answered(predictions[system.recipe]), plan.answered(predictions[baseline.recipe]))
         systems[system.recipe] = system.model_copy(update={"against_first": tests})
 
-    optional: dict[str, Any] = {"recipes": systems} if len(systems) > 1 else {}
-    columns = _predictions(plan, answers, scores[baseline.recipe] if first.recipe.gives_probabilities else None)
+    optional_fields: dict[str, Any] = {"recipes": systems} if len(systems) > 1 else {}
+    columns = _prediction_columns(
+        plan, predictions, scores[baseline.recipe] if first_fitted.recipe.gives_probabilities else None
+    )
     if decision.coverage:
-        sets = _candidate_sets(plan, first, scores[baseline.recipe], decision.coverage)
-        covered = sets[np.arange(len(sets)), plan.truth].mean()
-        optional["candidates"] = Candidates(
-            coverage=decision.coverage, covered=covered, mean_size=sets.sum(axis=1).mean()
+        candidate_sets = _candidate_sets(plan, first_fitted, scores[baseline.recipe], decision.coverage)
+        covered = candidate_sets[np.arange(len(candidate_sets)), plan.truth].mean()
+        optional_fields["candidates"] = Candidates(
+            coverage=decision.coverage, covered=covered, mean_size=candidate_sets.sum(axis=1).mean()
         )
-        columns["candidates"] = pa.array(spell_candidates(plan.labels, scores[baseline.recipe], sets), pa.string())
+        columns["candidates"] = pa.array(
+            spell_candidates(plan.labels, scores[baseline.recipe], candidate_sets), pa.string()
+        )
     with np.errstate(divide="ignore"):
-        additive = np.log(scores[baseline.recipe]) if first.recipe.gives_probabilities else scores[baseline.recipe]
-    if tree := cluster_l1s(plan.labels, plan.truth, additive, plan.groups[plan.cases]):
-        optional |= {"tree": tree, "confused_pairs": confused_pairs(plan.labels, np.array(baseline.confusion))}
+        additive_scores = (
+            np.log(scores[baseline.recipe]) if first_fitted.recipe.gives_probabilities else scores[baseline.recipe]
+        )
+    if tree := cluster_l1s(plan.labels, plan.truth, additive_scores, plan.groups[plan.cases]):
+        optional_fields |= {"tree": tree, "confused_pairs": confused_pairs(plan.labels, np.array(baseline.confusion))}
     if plan.unit != "text":
-        optional["unit"] = plan.unit
+        optional_fields["unit"] = plan.unit
     protocol = ProtocolUsed(name=plan.protocol, description=plan.description)
-    results = Results(**baseline.as_json(), protocol=protocol, by=breakdown(plan, answers[baseline.recipe]), **optional)
+    results = Results(
+        **baseline.as_json(), protocol=protocol, by=breakdown(plan, predictions[baseline.recipe]), **optional_fields
+    )
     return results, pa.table(columns)
 
 
@@ -130,12 +139,15 @@ def _score_recipe(plan: Plan, fitted: Fitted, scores: np.ndarray, min_confidence
     matrices = _confusion_matrices(plan, ranks[:, 0])
     summary = summarise(plan, matrices, plan.answered(ranks[:, 0]))
     top_two = share_of(in_top_two, plan.groups[plan.cases])
-    more: dict[str, Any] = {"top2_accuracy": top_two.value[0], "splits": _by_split(plan, fitted, matrices)}
-    more["intervals"] = summary.intervals | {"top2_accuracy": interval_of(top_two)}
+    extra_fields: dict[str, Any] = {
+        "top2_accuracy": top_two.value[0],
+        "splits": _scores_by_split(plan, fitted, matrices),
+    }
+    extra_fields["intervals"] = summary.intervals | {"top2_accuracy": interval_of(top_two)}
     if recipe.gives_probabilities:
         with_training_prior = label_scores(plan, recipe.model_copy(update={"prior": "training"}), fitted.results)
-        more["prior"] = describe_prior(recipe.prior)
-        more["calibration"] = Calibrated(
+        extra_fields["prior"] = describe_prior(recipe.prior)
+        extra_fields["calibration"] = Calibrated(
             ece=metrics.calibration_error(scores, truth),
             ece_with_training_prior=metrics.calibration_error(with_training_prior, truth),
             log_loss=metrics.log_loss(scores, truth),
@@ -143,42 +155,42 @@ def _score_recipe(plan: Plan, fitted: Fitted, scores: np.ndarray, min_confidence
             coverage=metrics.coverage_curve(scores, truth),
         )
         if min_confidence:
-            more["abstention"] = metrics.abstention(scores, truth, min_confidence)
-    return System(**summary.as_json() | more, recipe=recipe.name)
+            extra_fields["abstention"] = metrics.abstention(scores, truth, min_confidence)
+    return System(**summary.as_json() | extra_fields, recipe=recipe.name)
 
 
-def _score_external(plan: Plan, name: str, answers: np.ndarray) -> System:
-    summary = summarise(plan, _confusion_matrices(plan, answers), plan.answered(answers))
+def _score_external(plan: Plan, name: str, predictions: np.ndarray) -> System:
+    summary = summarise(plan, _confusion_matrices(plan, predictions), plan.answered(predictions))
     return System(**summary.as_json(), recipe=name, made_elsewhere=True)
 
 
 def _candidate_sets(plan: Plan, fitted: Fitted, scores: np.ndarray, coverage: float) -> np.ndarray:
     """Return a cases × labels mask of candidate L1s. Each split's sets are calibrated on its own training authors."""
     sets = np.zeros(scores.shape, bool)
-    for number, result in enumerate(fitted.results):
+    for index, result in enumerate(fitted.results):
         if not result.held_out:
             raise InputError(NO_HELD_OUT_ANSWERS)
         held_out = result.held_out
         if plan.unit == "author":
             held_out = held_out.by_author(result.shares, held_out.likeness(result.shares))
-        cases = plan.split_of_case == number
-        is_short = plan.described_cases["length"][cases] < result.full_length
-        sets[cases] = held_out.candidates(
-            scores[cases], coverage, prior_shift_for_fit(plan, fitted.recipe, result), is_short
+        in_split = plan.split_of_case == index
+        is_short = plan.described_cases["length"][in_split] < result.full_length
+        sets[in_split] = held_out.candidates(
+            scores[in_split], coverage, prior_shift_for_fit(plan, fitted.recipe, result), is_short
         )
     return sets & (scores > 0)
 
 
-def _confusion_matrices(plan: Plan, answers: np.ndarray) -> list[np.ndarray]:
+def _confusion_matrices(plan: Plan, predictions: np.ndarray) -> list[np.ndarray]:
     """Return one confusion matrix per split, all of the same shape."""
     truth = plan.truth
-    in_each = (plan.split_of_case == number for number in range(len(plan.splits)))
-    return [metrics.confusion(truth, answers, len(plan.labels), rows).astype(int) for rows in in_each]
+    split_masks = (plan.split_of_case == index for index in range(len(plan.splits)))
+    return [metrics.confusion(truth, predictions, len(plan.labels), mask).astype(int) for mask in split_masks]
 
 
-def _by_split(plan: Plan, fitted: Fitted, matrices: list[np.ndarray]) -> list[SplitScores]:
-    first_mined = next(iter(fitted.recipe.blocks_of(MinedBlock)), "")
-    found = []
+def _scores_by_split(plan: Plan, fitted: Fitted, matrices: list[np.ndarray]) -> list[SplitScores]:
+    first_mined_block = next(iter(fitted.recipe.blocks_of(MinedBlock)), "")
+    split_scores = []
     for split, result, matrix in zip(plan.splits, fitted.results, matrices, strict=True):
         counts = feature_counts(fitted.recipe, result)
         scores = SplitScores(
@@ -187,25 +199,37 @@ def _by_split(plan: Plan, fitted: Fitted, matrices: list[np.ndarray]) -> list[Sp
             test=int(matrix.sum()),
             features=sum(map(sum, counts.values())),
             features_by_block={name: sum(widths) for name, widths in counts.items()},
-            features_by_n={str(n): width for n, width in enumerate(counts.get(first_mined, []), start=1) if width},
+            features_by_n={
+                str(n): width for n, width in enumerate(counts.get(first_mined_block, []), start=1) if width
+            },
             **choices(fitted.recipe, result),
             accuracy=metrics.accuracy(matrix),
             macro_f1=metrics.macro_f1(matrix),
         )
-        found.append(scores)
-    return found
+        split_scores.append(scores)
+    return split_scores
 
 
-def _predictions(plan: Plan, answers: Mapping[str, np.ndarray], probabilities: np.ndarray | None) -> dict[str, Any]:
-    """Return the columns of predictions.csv. `answers` is keyed by system; `probabilities` are the first system's."""
+def _prediction_columns(
+    plan: Plan, predictions: Mapping[str, np.ndarray], probabilities: np.ndarray | None
+) -> dict[str, Any]:
+    """Return the columns of predictions.csv.
+
+    `predictions` is keyed by system, and `probabilities` are the first system's.
+    """
     cases = plan.described_cases
     labels = Strings.of([*plan.labels, None])
-    first, *others = answers
-    named = {"id": cases["id"], "l1": cases["l1"], "predicted": labels[answers[first]], "fold": cases["split"]}
+    first, *others = predictions
+    string_columns = {
+        "id": cases["id"],
+        "l1": cases["l1"],
+        "predicted": labels[predictions[first]],
+        "fold": cases["split"],
+    }
     if "source" in plan.catalog.take(plan.catalog["is_test"] == (plan.test_set == CROSS_CORPUS)).names():
-        named["source"] = cases["source"]
-    named |= {f"predicted_{name}": labels[answers[name]] for name in others}
-    columns = {name: column.to_arrow() for name, column in named.items()}
+        string_columns["source"] = cases["source"]
+    string_columns |= {f"predicted_{name}": labels[predictions[name]] for name in others}
+    columns = {name: column.to_arrow() for name, column in string_columns.items()}
     if plan.unit == "author":
         columns["texts"] = cases["texts"]
     if probabilities is not None:
@@ -214,51 +238,56 @@ def _predictions(plan: Plan, answers: Mapping[str, np.ndarray], probabilities: n
     return columns
 
 
-def breakdown(plan: Plan, answers: np.ndarray) -> dict[str, list[SubgroupScores]]:
+def breakdown(plan: Plan, predictions: np.ndarray) -> dict[str, list[SubgroupScores]]:
     """Score the predictions by level, prompt and length band, skipping any column that has only one value.
 
-    `answers` has one prediction per case of the plan.
+    `predictions` has one prediction per case of the plan.
     """
-    tested = plan.described_cases
-    prompts, prompt = tested["prompt"].ranked()
+    cases = plan.described_cases
+    prompts, prompt_codes = cases["prompt"].ranked()
     columns = {
-        "level": levels_of(tested),
-        "prompt": (prompts, prompt),
-        "length": bands(tested["length"], _LENGTH_BANDS),
+        "level": levels_of(cases),
+        "prompt": (prompts, prompt_codes),
+        "length": bands(cases["length"], _N_LENGTH_BANDS),
     }
     authors = authors_of(plan.catalog)[plan.cases]
     return {
-        name: _subgroup_scores(plan, answers, authors, name, values, kind)
-        for name, (values, kind) in columns.items()
+        name: _subgroup_scores(plan, predictions, authors, name, values, codes)
+        for name, (values, codes) in columns.items()
         if len(values) > 1
     }
 
 
 def _subgroup_scores(
-    plan: Plan, answers: np.ndarray, author: np.ndarray, name: str, values: list[str], kind: np.ndarray
+    plan: Plan,
+    predictions: np.ndarray,
+    author_ids: np.ndarray,
+    column: str,
+    values: list[str],
+    subgroup_codes: np.ndarray,
 ) -> list[SubgroupScores]:
     truth = plan.truth
-    accuracy = share_of(truth == answers, plan.groups[plan.cases], kind)
-    authors = np.bincount(by_author(author, kind, len(values)).indices)
-    typed, level_of = plan.described_cases["level"].ranked()
-    levels = np.array(list(map(as_number, typed)), float)[level_of]
-    found = []
-    members = np.split(np.argsort(kind, kind="stable"), np.cumsum(np.bincount(kind))[:-1])
-    for number, rows in enumerate(members):
-        matrix = metrics.confusion(truth[rows], answers[rows], len(plan.labels))
-        has_interval = authors[number] > 1
-        about: dict[str, Any] = {name: values[number] or "(none)"}
-        if name == "level" and not np.isnan(levels).all():
-            about["mean_level"] = None if np.isnan(levels[rows]).any() else levels[rows].mean()
+    accuracy = share_of(truth == predictions, plan.groups[plan.cases], subgroup_codes)
+    n_authors = np.bincount(by_author(author_ids, subgroup_codes, len(values)).indices)
+    level_names, level_codes = plan.described_cases["level"].ranked()
+    levels = np.array(list(map(as_number, level_names)), float)[level_codes]
+    subgroup_scores = []
+    members = np.split(np.argsort(subgroup_codes, kind="stable"), np.cumsum(np.bincount(subgroup_codes))[:-1])
+    for code, rows in enumerate(members):
+        matrix = metrics.confusion(truth[rows], predictions[rows], len(plan.labels))
+        has_interval = n_authors[code] > 1
+        subgroup_fields: dict[str, Any] = {column: values[code] or "(none)"}
+        if column == "level" and not np.isnan(levels).all():
+            subgroup_fields["mean_level"] = None if np.isnan(levels[rows]).any() else levels[rows].mean()
         scores = SubgroupScores(
-            **about,
+            **subgroup_fields,
             texts=plan.described_cases["texts"][rows].sum(),
-            authors=authors[number],
+            authors=n_authors[code],
             accuracy=metrics.accuracy(matrix),
-            low=accuracy.low[number] if has_interval else None,
-            high=accuracy.high[number] if has_interval else None,
+            low=accuracy.low[code] if has_interval else None,
+            high=accuracy.high[code] if has_interval else None,
             macro_f1=metrics.macro_f1(matrix),
             commonest_l1_share=matrix.sum(axis=1).max() / len(rows),
         )
-        found.append(scores)
-    return found
+        subgroup_scores.append(scores)
+    return subgroup_scores

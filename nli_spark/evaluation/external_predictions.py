@@ -23,57 +23,68 @@ def match_answers(
     """Return each case's predicted label as an index into `plan.labels`, or `len(plan.labels)` if it is not one."""
     matched = _matching_rows(plan, origin, rows, journal)
     truth = plan.described_cases["l1"]
-    stated = {row["l1"]: resolve(row["l1"]) for row in matched if row["l1"]}
-    if others := [row["id"] for row, l1 in zip(matched, truth, strict=True) if stated.get(row["l1"]) not in (None, l1)]:
+    resolved_true_labels = {row["l1"]: resolve(row["l1"]) for row in matched if row["l1"]}
+    if mismatched_ids := [
+        row["id"]
+        for row, l1 in zip(matched, truth, strict=True)
+        if resolved_true_labels.get(row["l1"]) not in (None, l1)
+    ]:
         raise InputError(
-            f"{origin} gives {plural(len(others), 'text')} another true L1 than the corpus does: {listing(others, 3)}. "
-            "Check that its ids stand for the same texts."
+            f"{origin} gives {plural(len(mismatched_ids), 'text')} another true L1 than the corpus does: "
+            f"{listing(mismatched_ids, 3)}. Check that its ids stand for the same texts."
         )
-    names = {answer: resolve(answer) if answer else None for answer in {row["text"] for row in matched}}
-    if not any(names.values()):
+    resolved_predictions = {
+        prediction: resolve(prediction) if prediction else None for prediction in {row["text"] for row in matched}
+    }
+    if not any(resolved_predictions.values()):
         raise InputError(
-            f"No answer in {origin} is an L1 of the corpus: it has {listing(sorted(names))}, and the corpus "
-            f"{listing(plan.labels)}. Give the L1s by name."
+            f"No answer in {origin} is an L1 of the corpus: it has {listing(sorted(resolved_predictions))}, and "
+            f"the corpus {listing(plan.labels)}. Give the L1s by name."
         )
-    if bad := [row["text"] for row in matched if not names[row["text"]]]:
+    if invalid_predictions := [row["text"] for row in matched if not resolved_predictions[row["text"]]]:
         journal.warn(
-            f"In {origin}, the answer for {plural(len(bad), 'text')} is empty or no L1 of the corpus, and counts as "
-            f"an error: {listing(sorted(set(bad)))}."
+            f"In {origin}, the answer for {plural(len(invalid_predictions), 'text')} is empty or no L1 of the "
+            f"corpus, and counts as an error: {listing(sorted(set(invalid_predictions)))}."
         )
-    indices = {label: place for place, label in enumerate([*plan.labels, None])}
-    return np.array([indices[names[row["text"]]] for row in matched])
+    indices = {label: index for index, label in enumerate([*plan.labels, None])}
+    return np.array([indices[resolved_predictions[row["text"]]] for row in matched])
 
 
 def _matching_rows(plan: Plan, origin: str, rows: Sequence[Row], journal: Journal) -> list[Row]:
     tested = plan.described_cases.take(firsts(plan.units[plan.cases]))
-    known = set(tested["id"])
-    if len(known) < len(tested):
+    tested_ids = set(tested["id"])
+    if len(tested_ids) < len(tested):
         raise InputError(f"The corpora share ids, so {origin} cannot be matched to them. Give each text its own id.")
-    by_id: dict[str, list[Row]] = defaultdict(list)
+    rows_by_id: dict[str, list[Row]] = defaultdict(list)
     for row in rows:
         if not row["id"]:
             raise InputError(f"A row of {origin} has no id. Give it the column 'id', as in our predictions.csv.")
-        by_id[row["id"] if row["id"] in known else row["id"].removeprefix("'")].append(row)  # undo our CSV escaping
-    if missing := [name for name in tested["id"] if name not in by_id]:
-        wanted = plural(len(tested), f"tested {plan.unit}")
+        rows_by_id[row["id"] if row["id"] in tested_ids else row["id"].removeprefix("'")].append(
+            row
+        )  # undo our CSV escaping
+    if missing := [case_id for case_id in tested["id"] if case_id not in rows_by_id]:
+        expected_count = plural(len(tested), f"tested {plan.unit}")
         raise InputError(
-            f"{origin} lacks {len(missing):,} of the {wanted}: {listing(missing, 3)}. "
+            f"{origin} lacks {len(missing):,} of the {expected_count}: {listing(missing, 3)}. "
             f"Scores on different {plan.unit}s cannot be compared, so give an answer for each."
         )
-    if untested := [name for name in by_id if name not in known]:
+    if untested := [case_id for case_id in rows_by_id if case_id not in tested_ids]:
         journal.note(
             f"{origin} also has {plural(len(untested), plan.unit)} that this protocol does not test, and that were not "
             f"scored: {listing(untested, 3)}."
         )
     folds = plan.described_cases["split"].tolist()
     matched = [
-        _row_for_fold(by_id[name], fold, origin) for name, fold in zip(plan.described_cases["id"], folds, strict=True)
+        _row_for_fold(rows_by_id[case_id], fold, origin)
+        for case_id, fold in zip(plan.described_cases["id"], folds, strict=True)
     ]
-    pairs = {(fold, row["fold"]) for fold, row in zip(folds, matched, strict=True) if row["fold"]}
-    if len(pairs) > min(len({ours for ours, _ in pairs}), len({theirs for _, theirs in pairs})):
-        their_folds = Strings.of([row["fold"] for row in matched])
+    fold_pairs = {(fold, row["fold"]) for fold, row in zip(folds, matched, strict=True) if row["fold"]}
+    if len(fold_pairs) > min(
+        len({plan_fold for plan_fold, _ in fold_pairs}), len({external_fold for _, external_fold in fold_pairs})
+    ):
+        external_folds = Strings.of([row["fold"] for row in matched])
         groups = plan.groups[plan.cases]
-        if len(firsts(numbered(groups, their_folds))) > len(firsts(numbered(groups, plan.split_of_case))):
+        if len(firsts(numbered(groups, external_folds))) > len(firsts(numbered(groups, plan.split_of_case))):
             journal.refuse(
                 "other-folds",
                 f"The folds in {origin} put an author, or copies of a text, on both sides, so its score is too high. "

@@ -16,9 +16,11 @@ BINS = 10
 COVERAGES = range(10, 101, 10)
 
 
-def confusion(truth: np.ndarray, predicted: np.ndarray, classes: int, weights: np.ndarray | None = None) -> np.ndarray:
-    width = max(classes, predicted.max(initial=0) + 1)
-    return np.bincount(truth * width + predicted, weights, classes * width).reshape(classes, width)
+def confusion(
+    truth: np.ndarray, predicted: np.ndarray, n_classes: int, weights: np.ndarray | None = None
+) -> np.ndarray:
+    width = max(n_classes, predicted.max(initial=0) + 1)
+    return np.bincount(truth * width + predicted, weights, n_classes * width).reshape(n_classes, width)
 
 
 def accuracy(matrix: np.ndarray) -> float:
@@ -29,14 +31,14 @@ def macro_f1(matrix: np.ndarray) -> float:
     return float(mean_f1(matrix.diagonal(), matrix.sum(axis=1), _predicted_counts(matrix)))
 
 
-def f1(right: np.ndarray, true: np.ndarray, given: np.ndarray) -> np.ndarray:
+def f1(n_correct: np.ndarray, n_true: np.ndarray, n_predicted: np.ndarray) -> np.ndarray:
     """Return each L1's F1 from its counts of correct predictions, true texts and predicted texts."""
-    return 2 * right / np.maximum(true + given, 1)
+    return 2 * n_correct / np.maximum(n_true + n_predicted, 1)
 
 
-def mean_f1(right: np.ndarray, true: np.ndarray, given: np.ndarray) -> np.ndarray:
+def mean_f1(n_correct: np.ndarray, n_true: np.ndarray, n_predicted: np.ndarray) -> np.ndarray:
     """Average F1 along the last axis, over the L1s that are true or predicted at least once, as in scikit-learn."""
-    return f1(right, true, given).sum(axis=-1) / (true + given > 0).sum(axis=-1)
+    return f1(n_correct, n_true, n_predicted).sum(axis=-1) / (n_true + n_predicted > 0).sum(axis=-1)
 
 
 def per_label(matrix: np.ndarray, labels: list[str]) -> dict[str, LabelScores]:
@@ -67,10 +69,10 @@ def _predicted_counts(matrix: np.ndarray) -> np.ndarray:
 def reliability(probabilities: np.ndarray, truth: np.ndarray) -> list[Reliability]:
     """Return the mean confidence and the accuracy in each non-empty bin, of ten equal-width confidence bins."""
     confidence = probabilities.max(axis=1)
-    is_right = probabilities.argmax(axis=1) == truth
+    is_correct = probabilities.argmax(axis=1) == truth
     bins = np.minimum((confidence * BINS).astype(int), BINS - 1)
     return [
-        Reliability(texts=int(rows.sum()), confidence=confidence[rows].mean(), accuracy=is_right[rows].mean())
+        Reliability(texts=int(rows.sum()), confidence=confidence[rows].mean(), accuracy=is_correct[rows].mean())
         for rows in (bins == bin_index for bin_index in np.unique(bins))
     ]
 
@@ -82,16 +84,16 @@ def calibration_error(probabilities: np.ndarray, truth: np.ndarray) -> float:
 
 
 def coverage_curve(probabilities: np.ndarray, truth: np.ndarray) -> list[Abstention]:
-    """Return the coverage and accuracy at the --min-confidence thresholds that answer 10%, 20%, ... of the texts."""
+    """Return the coverage and accuracy at the --min-confidence thresholds that accept 10%, 20%, ... of the texts."""
     thresholds = np.quantile(probabilities.max(axis=1), [1 - share / 100 for share in COVERAGES], method="higher")
     return [abstention(probabilities, truth, threshold) for threshold in thresholds]
 
 
-def abstention(probabilities: np.ndarray, truth: np.ndarray, floor: float) -> Abstention:
-    """Return the coverage and accuracy when only texts with a confidence of at least `floor` are answered."""
-    answered = probabilities.max(axis=1) >= floor
-    accuracy = (probabilities.argmax(axis=1) == truth)[answered].mean() if answered.any() else None
-    return Abstention(min_confidence=floor, coverage=answered.mean(), accuracy=accuracy)
+def abstention(probabilities: np.ndarray, truth: np.ndarray, min_confidence: float) -> Abstention:
+    """Return the coverage and accuracy when the model abstains below `min_confidence`."""
+    is_accepted = probabilities.max(axis=1) >= min_confidence
+    accuracy = (probabilities.argmax(axis=1) == truth)[is_accepted].mean() if is_accepted.any() else None
+    return Abstention(min_confidence=min_confidence, coverage=is_accepted.mean(), accuracy=accuracy)
 
 
 def log_loss(probabilities: np.ndarray, truth: np.ndarray) -> float:

@@ -70,10 +70,10 @@ class Plan:
     def _cases_by_split(self) -> list[np.ndarray]:
         by_split = []
         for split in self.splits:
-            rows, case = split.tests[self.test_set], self.cases_in(split)
-            with_l1 = numbered(case, self.targets[rows])
-            commonest_first = np.lexsort((-np.bincount(with_l1)[with_l1], case))
-            by_split.append(rows[commonest_first[firsts(case[commonest_first])]])
+            rows, case_ids = split.tests[self.test_set], self.cases_in(split)
+            case_l1_codes = numbered(case_ids, self.targets[rows])
+            commonest_first = np.lexsort((-np.bincount(case_l1_codes)[case_l1_codes], case_ids))
+            by_split.append(rows[commonest_first[firsts(case_ids[commonest_first])]])
         return by_split
 
     @cached_property
@@ -98,24 +98,28 @@ class Plan:
 
         A case has a prompt or level only if all its texts share it.
         """
-        names = Strings.of([split.name for split in self.splits])
-        cases = self.catalog.take(self.cases).with_columns(split=names[self.split_of_case], texts=1)
+        split_names = Strings.of([split.name for split in self.splits])
+        cases = self.catalog.take(self.cases).with_columns(split=split_names[self.split_of_case], texts=1)
         if self.unit == "text":
             return cases
         starts = self.split_of_case.searchsorted(np.arange(len(self.splits)))
-        case = np.concatenate([start + self.cases_in(split) for start, split in zip(starts, self.splits, strict=True)])
+        case_ids = np.concatenate(
+            [start + self.cases_in(split) for start, split in zip(starts, self.splits, strict=True)]
+        )
         tested = self.catalog.take(self.tested)
-        shared = {
-            name: cases[name].where(np.bincount(case[firsts(numbered(case, tested[name]))]) == 1, "")
+        uniform_columns = {
+            name: cases[name].where(np.bincount(case_ids[firsts(numbered(case_ids, tested[name]))]) == 1, "")
             for name in ("prompt", "level")
         }
-        lengths = np.bincount(case, tested["length"]).astype(int)
-        return cases.with_columns(id=author_names(cases), texts=np.bincount(case), length=lengths, **shared)
+        lengths = np.bincount(case_ids, tested["length"]).astype(int)
+        return cases.with_columns(
+            id=author_names(cases), texts=np.bincount(case_ids), length=lengths, **uniform_columns
+        )
 
-    def answered(self, answers: np.ndarray, test_set: str | None = None) -> LabelledPredictions:
-        """Pair predictions with true labels and groups. `answers` has one per case, or per row of `test_set`."""
+    def answered(self, predictions: np.ndarray, test_set: str | None = None) -> LabelledPredictions:
+        """Pair predictions with true labels and groups. `predictions` has one per case, or per row of `test_set`."""
         rows = np.concatenate([split.tests[test_set] for split in self.splits]) if test_set else self.cases
-        return LabelledPredictions(self.targets[rows], answers, self.groups[rows], len(self.labels))
+        return LabelledPredictions(self.targets[rows], predictions, self.groups[rows], len(self.labels))
 
     def commonest_trained(self, split: Split) -> int:
         """Return the index of the L1 with the most training texts, or authors if those are the unit."""
@@ -129,9 +133,9 @@ class Plan:
         tables = []
         for split in self.splits:
             for side, rows in {"train": split.train, **split.tests}.items():
-                named = Catalog({name: self.catalog[name][rows] for name in ("source", "id")})
-                named = named.with_columns(split=split.name, side=side)
+                side_rows = Catalog({name: self.catalog[name][rows] for name in ("source", "id")})
+                side_rows = side_rows.with_columns(split=split.name, side=side)
                 tables.append(
-                    pa.table({name: named[name].to_dictionary() for name in ("split", "side", "source", "id")})
+                    pa.table({name: side_rows[name].to_dictionary() for name in ("split", "side", "source", "id")})
                 )
         return pa.concat_tables(tables)

@@ -26,16 +26,20 @@ from nli_spark.text.edits import EDITS, deserialize_edits, serialize_edits
 from nli_spark.text.words import WORD
 
 CONFIDENT = 0.8
-_SHARES = (1 / 8, 1 / 4, 1 / 2)
+_TRAINING_FRACTIONS = (1 / 8, 1 / 4, 1 / 2)
 
 
-def learning_curve(plan: Plan, whole: Fitted, trainer: Trainer) -> list[CurvePoint]:
+def learning_curve(plan: Plan, main_fit: Fitted, trainer: Trainer) -> list[CurvePoint]:
     """Score the recipe on nested, growing subsets of the training authors, always on the same test texts."""
     points = []
-    for share in [*_SHARES, 1.0]:
+    for share in [*_TRAINING_FRACTIONS, 1.0]:
         subset = replace(plan, splits=[_subsample_training(plan, split, share, trainer.seed) for split in plan.splits])
-        fitted = whole if share == 1 else trainer.fit_extracted(whole.extracted, [whole.recipe], subset.problems())[0]
-        scores = subset.answered(label_scores(subset, whole.recipe, fitted.results).argmax(axis=1)).headline()
+        fitted = (
+            main_fit
+            if share == 1
+            else trainer.fit_extracted(main_fit.extracted, [main_fit.recipe], subset.problems())[0]
+        )
+        scores = subset.answered(label_scores(subset, main_fit.recipe, fitted.results).argmax(axis=1)).headline()
         size = float(np.mean([len(split.train) for split in subset.splits]))
         points.append(CurvePoint(**scores.as_json(), share=share, training_texts=size))
     return points
@@ -46,33 +50,35 @@ def require_three_labels(plan: Plan) -> None:
         raise InputError("--unseen-l1s needs three L1s or more, since two must be left to learn from. Leave it out.")
 
 
-def unseen_l1s(plan: Plan, whole: Fitted, trainer: Trainer, floor: float) -> list[UnseenL1]:
+def unseen_l1s(plan: Plan, main_fit: Fitted, trainer: Trainer, min_confidence: float) -> list[UnseenL1]:
     """Measure how often each L1's texts get a confident prediction, with and without that L1 in training."""
     tested, trained = np.unique(plan.tested), plan.trained
     splits = []
-    for number in np.unique(plan.targets[tested]):
-        of_l1 = tested[plan.targets[tested] == number]
-        others = trained[(plan.targets[trained] != number) & ~np.isin(plan.groups[trained], plan.groups[of_l1])]
-        splits.append(Split(plan.labels[number], others, {SAME_CORPUS: of_l1}))
-    leave_one_out = replace(plan, splits=splits)
-    (fitted,) = trainer.fit_extracted(whole.extracted, [whole.recipe], leave_one_out.problems())
-    unseen_scores = label_scores(leave_one_out, whole.recipe, fitted.results)
-    seen_scores = label_scores(plan, whole.recipe, whole.results)
+    for target in np.unique(plan.targets[tested]):
+        test_rows = tested[plan.targets[tested] == target]
+        train_rows = trained[(plan.targets[trained] != target) & ~np.isin(plan.groups[trained], plan.groups[test_rows])]
+        splits.append(Split(plan.labels[target], train_rows, {SAME_CORPUS: test_rows}))
+    leave_one_l1_out = replace(plan, splits=splits)
+    (fitted,) = trainer.fit_extracted(main_fit.extracted, [main_fit.recipe], leave_one_l1_out.problems())
+    unseen_scores = label_scores(leave_one_l1_out, main_fit.recipe, fitted.results)
+    seen_scores = label_scores(plan, main_fit.recipe, main_fit.results)
 
-    def of(label: str) -> UnseenL1:
-        scores = unseen_scores[plan.catalog["l1"][leave_one_out.cases] == label]
-        answers = np.bincount(scores.argmax(axis=1))
+    def score_unseen(label: str) -> UnseenL1:
+        scores = unseen_scores[plan.catalog["l1"][leave_one_l1_out.cases] == label]
+        prediction_counts = np.bincount(scores.argmax(axis=1))
         return UnseenL1(
             l1=label,
             texts=len(scores),
-            min_confidence=floor,
-            confident=(scores.max(axis=1) >= floor).mean(),
-            confident_when_taught=(seen_scores[plan.catalog["l1"][plan.cases] == label].max(axis=1) >= floor).mean(),
-            taken_for=plan.labels[answers.argmax()],
-            taken_for_share=answers.max() / len(scores),
+            min_confidence=min_confidence,
+            confident=(scores.max(axis=1) >= min_confidence).mean(),
+            confident_when_taught=(
+                seen_scores[plan.catalog["l1"][plan.cases] == label].max(axis=1) >= min_confidence
+            ).mean(),
+            taken_for=plan.labels[prediction_counts.argmax()],
+            taken_for_share=prediction_counts.max() / len(scores),
         )
 
-    return [of(split.name) for split in splits]
+    return [score_unseen(split.name) for split in splits]
 
 
 def _subsample_training(plan: Plan, split: Split, share: float, seed: int) -> Split:
@@ -80,9 +86,9 @@ def _subsample_training(plan: Plan, split: Split, share: float, seed: int) -> Sp
     rank = np.random.RandomState(seed).permutation(plan.groups.max() + 1)[plan.groups[split.train]]
     targets = plan.targets[split.train]
     kept = []
-    for number in np.unique(targets):
-        authors = np.unique(rank[targets == number])
-        kept.append(split.train[(targets == number) & np.isin(rank, authors[: max(2, round(share * len(authors)))])])
+    for target in np.unique(targets):
+        authors = np.unique(rank[targets == target])
+        kept.append(split.train[(targets == target) & np.isin(rank, authors[: max(2, round(share * len(authors)))])])
     return replace(split, train=np.sort(np.concatenate(kept)))
 
 
@@ -97,46 +103,50 @@ def topic_control(plan: Plan, fitted: Fitted, trainer: Trainer) -> list[TopicCon
     elif plan.protocol != "prompt":
         plans[True] = replace(plan, splits=by_prompt(plan.catalog, plan.trained, plan.tested, None))
 
-    table = []
-    for masked in (False, True):
-        recipe = fitted.recipe.model_copy(update={"mask_names": masked})
+    controls = []
+    for names_masked in (False, True):
+        recipe = fitted.recipe.model_copy(update={"mask_names": names_masked})
         is_as_fitted = recipe == fitted.recipe
         corpus = fitted.extracted.corpus
         extracted = fitted.extracted if is_as_fitted else trainer.extract(corpus, recipe.blocks, recipe.preparation())
-        for held_out, variant in plans.items():
+        for prompts_held_out, variant in plans.items():
             if is_as_fitted and variant is plan:
                 results = fitted.results
             else:
                 results = trainer.fit_extracted(extracted, [recipe], variant.problems())[0].results
             scores = variant.answered(label_scores(variant, recipe, results).argmax(axis=1)).headline()
-            table.append(TopicControl(**scores.as_json(), names_masked=masked, prompts_held_out=held_out))
-    return table
+            controls.append(
+                TopicControl(**scores.as_json(), names_masked=names_masked, prompts_held_out=prompts_held_out)
+            )
+    return controls
 
 
-def truncated_text_scores(plan: Plan, whole: Fitted, trainer: Trainer, lengths: Sequence[int]) -> list[CutLength]:
+def truncated_text_scores(plan: Plan, main_fit: Fitted, trainer: Trainer, lengths: Sequence[int]) -> list[CutLength]:
     """Score the test texts truncated to each of `lengths` words. Shorter texts are left unchanged.
 
     Each split's model is trained on whole texts, as for the main score.
     """
-    corpus = whole.extracted.corpus
+    corpus = main_fit.extracted.corpus
     if corpus.annotator and corpus.annotator.kind == "conllu":
         raise InputError("--cut-texts would have to annotate each cut text, and this corpus brings its own CoNLL-U.")
     lengths = sorted(set(lengths))
-    answers: dict[int, list[int]] = {length: [] for length in lengths}
+    predictions: dict[int, list[int]] = {length: [] for length in lengths}
     for split, problem in zip(plan.splits, plan.problems(), strict=True):
         progress.stage(f"Scoring the cut texts of split {split.name}")
-        model = trainer.model_of(whole.extracted, whole.recipe, replace(problem, tests={}))
+        model = trainer.model_of(main_fit.extracted, main_fit.recipe, replace(problem, tests={}))
         tested = corpus.only(plan.catalog.take(split.tests[plan.test_set])).described("text", "extras")
         source = Input("cut", "the cut texts", tested.map(partial(_truncate_batch, lengths), DOCUMENTS), trainer.limits)
         predictor = Predictor(model, Journal(), trainer.annotation)
         table = predictor.answer(source).collect().sort_by("row")
-        for place, length in enumerate(lengths):
-            scored = scored_from_table(table.take(np.arange(place, len(table), len(lengths))), model)
+        for index, length in enumerate(lengths):
+            scored = scored_from_table(table.take(np.arange(index, len(table), len(lengths))), model)
             if plan.unit == "author":
                 scored = pool(model, scored, plan.cases_in(split))
-            answers[length] += [plan.labels.index(model.labels[best]) for best in scored.scores.argmax(axis=1)]
+            predictions[length] += [plan.labels.index(model.labels[best]) for best in scored.scores.argmax(axis=1)]
     full_lengths = plan.catalog["length"][plan.tested]
-    scores = {length: plan.answered(np.array(given)).headline().as_json() for length, given in answers.items()}
+    scores = {
+        length: plan.answered(np.array(predicted)).headline().as_json() for length, predicted in predictions.items()
+    }
     return [
         CutLength(**scores[length], words=length, texts_cut=int((full_lengths > length).sum())) for length in lengths
     ]
@@ -146,8 +156,8 @@ def _truncate_batch(lengths: list[int], documents: pa.RecordBatch) -> pa.RecordB
     rows = []
     for document in documents.to_pylist():
         starts = [word.start() for word in WORD.finditer(document["text"].replace("’", "'"))]
-        for place, length in enumerate(lengths):
-            row = document["doc"] * len(lengths) + place
+        for index, length in enumerate(lengths):
+            row = document["doc"] * len(lengths) + index
             shortened = _truncate(document, starts[length]) if length < len(starts) else {}
             rows.append(document | shortened | {"file": "", "row": row, "key": str(row)})
     return pa.RecordBatch.from_pylist(rows, DOCUMENTS)

@@ -11,13 +11,13 @@ from nli_spark.feedback.journal import Journal
 MOST_FOLDS = 10
 
 
-def by_prompt(catalog: Catalog, trained: np.ndarray, tested: np.ndarray, folds: int | None) -> list[Split]:
+def by_prompt(catalog: Catalog, trained: np.ndarray, tested: np.ndarray, n_folds: int | None) -> list[Split]:
     """Return one fold per prompt of the `tested` rows, or group the prompts into folds of similar size.
 
     Each fold trains on the `trained` rows that have a different prompt and a different author.
     """
     sizes = catalog.take(np.unique(tested)).counts("prompt")
-    fold_prompts: list[list[str]] = [[] for _ in range(min(len(sizes), folds or MOST_FOLDS))]
+    fold_prompts: list[list[str]] = [[] for _ in range(min(len(sizes), n_folds or MOST_FOLDS))]
     for prompt in sorted(sizes, key=lambda prompt: -sizes[prompt]):
         min(fold_prompts, key=lambda prompts: sum(sizes[name] for name in prompts)).append(prompt)
 
@@ -56,11 +56,13 @@ def note_shared_prompts(catalog: Catalog, journal: Journal) -> None:
     if not (main.has("prompt") and test.has("prompt")):
         journal.note("Whether the two corpora share prompts is not known, as one of them names none.")
         return
-    known = {prompt.casefold() for prompt in main.counts("prompt")}
-    if shared := {prompt: size for prompt, size in test.counts("prompt").items() if prompt.casefold() in known}:
+    training_prompts = {prompt.casefold() for prompt in main.counts("prompt")}
+    if common_prompts := {
+        prompt: size for prompt, size in test.counts("prompt").items() if prompt.casefold() in training_prompts
+    }:
         journal.warn(
-            f"The two corpora share {plural(len(shared), 'prompt')} ({listing(shared, 3)}), with "
-            f"{sum(shared.values()):,} of the {len(test):,} test essays, so topic can still help across them."
+            f"The two corpora share {plural(len(common_prompts), 'prompt')} ({listing(common_prompts, 3)}), with "
+            f"{sum(common_prompts.values()):,} of the {len(test):,} test essays, so topic can still help across them."
         )
     else:
         journal.note("The two corpora share no prompt.")

@@ -17,7 +17,7 @@ from nli_spark.settings.effects import no_effect
 from nli_spark.settings.study import Protocol
 
 # The keys of `[protocol]` that each protocol reads.
-_KEYS = {
+_KEYS_BY_PROTOCOL = {
     "random": ["splits", "train_size", "test_size"],
     "share": ["splits", "test_share"],
     "kfold": ["folds"],
@@ -36,7 +36,7 @@ def plan_evaluation(
         name = "test"
     elif name == "auto":
         name = next((column for column in ("fold", "split") if catalog.has(column)), "kfold")
-    return _plan(name, _usable_rows(name, catalog, include_test, journal), protocol, seed, journal)
+    return _make_plan(name, _usable_rows(name, catalog, include_test, journal), protocol, seed, journal)
 
 
 def plan_sweep(
@@ -44,10 +44,10 @@ def plan_sweep(
 ) -> Plan:
     catalog = _usable_rows(protocol.name, catalog, include_test, journal)
     if protocol.name != "auto":
-        return _plan(protocol.name, catalog, protocol, seed, journal)
+        return _make_plan(protocol.name, catalog, protocol, seed, journal)
     try:
         # Do a dry run first, so that a failed attempt leaves nothing in the journal.
-        _plan("random", catalog, protocol, seed, Journal())
+        _make_plan("random", catalog, protocol, seed, Journal())
     except TooFewEssays:
         if {"train_size", "test_size"} & protocol.model_fields_set:
             raise
@@ -55,24 +55,24 @@ def plan_sweep(
             f"Not every L1 has enough essays for the paper's {protocol.train_size} training and "
             f"{protocol.test_size} test essays, so each split is a stratified share of what there is."
         )
-        return _plan("share", catalog, protocol, seed, journal)
-    return _plan("random", catalog, protocol, seed, journal)
+        return _make_plan("share", catalog, protocol, seed, journal)
+    return _make_plan("random", catalog, protocol, seed, journal)
 
 
 def _usable_rows(protocol: str, catalog: Catalog, include_test: bool, journal: Journal) -> Catalog:
     """Drop the rows whose `split` is test, unless the protocol is `split` or `include_test` is set."""
-    were_not = "used. --protocol split scores them, and --set train.include_test=true mixes them in"
-    return drop_test_rows(catalog, journal, include_test=include_test or protocol == "split", were_not=were_not)
+    note_ending = "used. --protocol split scores them, and --set train.include_test=true mixes them in"
+    return drop_test_rows(catalog, journal, include_test=include_test or protocol == "split", were_not=note_ending)
 
 
-def _plan(name: str, catalog: Catalog, protocol: Protocol, seed: int, journal: Journal) -> Plan:
+def _make_plan(name: str, catalog: Catalog, protocol: Protocol, seed: int, journal: Journal) -> Plan:
     if name in ("fold", "split", "prompt") and catalog.has(name):
         catalog = catalog.drop((catalog[name] == "") & ~catalog["is_test"], f"no {name}", journal)
     require_two_labels(catalog.take(~catalog["is_test"]))
     if catalog["is_test"].any():
         catalog = _reconcile_corpora(catalog, journal)
     description, splits = _make_splits(name, catalog, protocol, seed)
-    if unused_keys := sorted(protocol.model_fields_set - {"name", *_KEYS.get(name, [])}):
+    if unused_keys := sorted(protocol.model_fields_set - {"name", *_KEYS_BY_PROTOCOL.get(name, [])}):
         journal.warn(no_effect([f"protocol.{key}" for key in unused_keys], f"on the protocol {name!r}"))
     if name != "test" and catalog["is_test"].any():
         other_corpus = {CROSS_CORPUS: np.flatnonzero(catalog["is_test"])}
@@ -81,17 +81,17 @@ def _plan(name: str, catalog: Catalog, protocol: Protocol, seed: int, journal: J
     if name in ("kfold", "share", "random"):
         share = 1 / protocol.folds if name == "kfold" else protocol.test_share
         warn_of_large_group(catalog.take(~catalog["is_test"]), share, journal)
-    splits = _without_leaks(splits, catalog, journal, are_given=name in ("fold", "split"))
-    _check_sides(splits, catalog, journal)
-    used = np.unique(np.concatenate([rows for split in splits for rows in (split.train, *split.tests.values())]))
-    journal.drop("not drawn for any split", len(catalog) - len(used))
+    splits = _remove_leaks(splits, catalog, journal, are_predefined=name in ("fold", "split"))
+    _check_split_labels(splits, catalog, journal)
+    used_rows = np.unique(np.concatenate([rows for split in splits for rows in (split.train, *split.tests.values())]))
+    journal.drop("not drawn for any split", len(catalog) - len(used_rows))
     renumbered = []
     for split in splits:
-        tests = {test_set: used.searchsorted(rows) for test_set, rows in split.tests.items()}
-        renumbered.append(Split(split.name, used.searchsorted(split.train), tests))
+        tests = {test_set: used_rows.searchsorted(rows) for test_set, rows in split.tests.items()}
+        renumbered.append(Split(split.name, used_rows.searchsorted(split.train), tests))
     if catalog["is_test"].any():
-        note_shared_prompts(catalog.take(used), journal)
-    return Plan(name, description, catalog.take(used), renumbered)
+        note_shared_prompts(catalog.take(used_rows), journal)
+    return Plan(name, description, catalog.take(used_rows), renumbered)
 
 
 def _make_splits(name: str, catalog: Catalog, protocol: Protocol, seed: int) -> tuple[str, list[Split]]:
@@ -155,7 +155,7 @@ def _reconcile_corpora(catalog: Catalog, journal: Journal) -> Catalog:
     return catalog.drop(catalog.among("l1", untrained), "L1 only in the test corpus", journal)
 
 
-def _without_leaks(splits: list[Split], catalog: Catalog, journal: Journal, *, are_given: bool) -> list[Split]:
+def _remove_leaks(splits: list[Split], catalog: Catalog, journal: Journal, *, are_predefined: bool) -> list[Split]:
     """Remove copies of test texts, and texts by test authors, from each split's training rows.
 
     In generated splits, only a text that many authors share can be on both sides.
@@ -164,19 +164,19 @@ def _without_leaks(splits: list[Split], catalog: Catalog, journal: Journal, *, a
     were_copies, were_by_authors = np.zeros((2, len(catalog)), bool)
     for split in splits:
         tested = np.concatenate(list(split.tests.values()))
-        is_copy = (catalog.copies_of(tested) if are_given else catalog.drafts_of(tested))[split.train]
+        is_copy = (catalog.copies_of(tested) if are_predefined else catalog.drafts_of(tested))[split.train]
         were_copies[split.train[is_copy]] = True
         is_tested, is_trained = (np.isin(np.arange(len(catalog)), rows) for rows in (tested, split.train[~is_copy]))
         is_by_author = by_test_authors(catalog, is_tested, is_trained, journal)
         were_by_authors |= is_by_author
         cleaned.append(replace(split, train=np.flatnonzero(is_trained & ~is_by_author)))
     note_shared_authors(catalog, were_by_authors, journal)
-    if copies := int(were_copies.sum()):
-        journal.note(f"Kept {plural(copies, 'text')} out of training wherever a copy or draft is tested.")
+    if n_copies := int(were_copies.sum()):
+        journal.note(f"Kept {plural(n_copies, 'text')} out of training wherever a copy or draft is tested.")
     return cleaned
 
 
-def _check_sides(splits: list[Split], catalog: Catalog, journal: Journal) -> None:
+def _check_split_labels(splits: list[Split], catalog: Catalog, journal: Journal) -> None:
     untrained: set[str] = set()
     for split in splits:
         require_two_labels(catalog.take(split.train))
@@ -196,18 +196,18 @@ def _splits_by_fold_column(catalog: Catalog) -> list[Split]:
     return [Split(name, np.flatnonzero(fold != name), {SAME_CORPUS: np.flatnonzero(fold == name)}) for name in names]
 
 
-def _splits_by_split_column(catalog: Catalog, scored: str) -> list[Split]:
+def _splits_by_split_column(catalog: Catalog, scored_side: str) -> list[Split]:
     side = sides(catalog)
-    train = (side == "train") | ((side == "dev") & (scored == "test"))
-    for name, rows in (("train", train), (scored, side == scored)):
+    train = (side == "train") | ((side == "dev") & (scored_side == "test"))
+    for name, rows in (("train", train), (scored_side, side == scored_side)):
         if not rows.any():
-            other = (
+            hint = (
                 ", or score the dev rows with --set protocol.score=dev"
                 if name == "test" and (side == "dev").any()
                 else ""
             )
-            raise InputError(f"No labelled document has {name!r} in a column 'split'. Try --protocol kfold{other}.")
-    return [Split(scored, np.flatnonzero(train), {SAME_CORPUS: np.flatnonzero(side == scored)})]
+            raise InputError(f"No labelled document has {name!r} in a column 'split'. Try --protocol kfold{hint}.")
+    return [Split(scored_side, np.flatnonzero(train), {SAME_CORPUS: np.flatnonzero(side == scored_side)})]
 
 
 def _splits_by_test_corpus(catalog: Catalog) -> list[Split]:

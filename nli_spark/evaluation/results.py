@@ -9,6 +9,8 @@ HEADLINES = {"accuracy": "Accuracy", "macro_f1": "Macro-F1"}
 
 
 class Record(BaseModel, frozen=True):
+    """The base class of the immutable result types."""
+
     def as_json(self) -> dict[str, Any]:
         """Return the fields as JSON data, omitting those that were never set."""
         return self.model_dump(mode="json", exclude_unset=True)
@@ -26,11 +28,15 @@ class Headline(Record, frozen=True):
 
 
 class Spread(Record, frozen=True):
+    """The mean and standard deviation of a score over the splits."""
+
     mean: float
     sd: float | None  # the sample standard deviation; None for a single score
 
 
 class LabelScores(Record, frozen=True):
+    """The precision, recall, F1 and support of one L1."""
+
     precision: float
     recall: float
     f1: float
@@ -55,12 +61,16 @@ class Scores(Headline, frozen=True):
 
 
 class BestSetting(Scores, frozen=True):
+    """The stream and n-gram range that scored best in a sweep, with its scores."""
+
     stream: str
     n_min: int
     n_max: int
 
 
 class SplitScores(Record, frozen=True):
+    """The sizes, tuned hyperparameters and scores of one split."""
+
     split: str
     train: int
     test: int
@@ -75,18 +85,24 @@ class SplitScores(Record, frozen=True):
 
 
 class Reliability(Record, frozen=True):
+    """One bin of a reliability diagram: its number of texts, mean confidence and accuracy."""
+
     texts: int
     confidence: float
     accuracy: float
 
 
 class Abstention(Record, frozen=True):
+    """The coverage and accuracy when the model abstains below `min_confidence`."""
+
     min_confidence: float
     coverage: float
     accuracy: float | None
 
 
 class Calibrated(Record, frozen=True):
+    """The calibration metrics of the predicted probabilities. ECE is the expected calibration error."""
+
     ece: float
     ece_with_training_prior: float
     log_loss: float
@@ -95,6 +111,8 @@ class Calibrated(Record, frozen=True):
 
 
 class PairedTest(Record, frozen=True):
+    """The difference between two systems' scores, with its confidence interval and p-value."""
+
     difference: float
     interval: Interval
     p: float
@@ -104,12 +122,12 @@ class System(Scores, frozen=True):
     """The scores of one system: a recipe, or an external system's predictions."""
 
     recipe: str
-    made_elsewhere: bool = False
+    made_elsewhere: bool = False  # true for an external system
     splits: list[SplitScores] = []
     prior: str | None = None
     calibration: Calibrated | None = None
     abstention: Abstention | None = None
-    against_first: dict[str, PairedTest] = {}
+    against_first: dict[str, PairedTest] = {}  # paired tests against the first system, by metric
 
 
 class SubgroupScores(Record, frozen=True):
@@ -137,43 +155,57 @@ class Candidates(Record, frozen=True):
 
 
 class TopicControl(Headline, frozen=True):
+    """The scores with or without masking names and holding out prompts."""
+
     names_masked: bool
     prompts_held_out: bool
 
 
 class UnseenL1(Record, frozen=True):
+    """How one L1's texts are predicted when that L1 is left out of training."""
+
     l1: str
     texts: int
     min_confidence: float
-    confident: float
-    confident_when_taught: float
-    taken_for: str
+    confident: float  # the share of its texts whose confidence reaches `min_confidence`
+    confident_when_taught: float  # the same share when the L1 is in training
+    taken_for: str  # the commonest prediction
     taken_for_share: float
 
 
 class CurvePoint(Headline, frozen=True):
+    """One point of a learning curve: the scores when training on `share` of the authors."""
+
     share: float
     training_texts: float
 
 
 class CutLength(Headline, frozen=True):
+    """The scores when the test texts are truncated to `words` words."""
+
     words: int
     texts_cut: int  # the other texts were already within `words`
 
 
 class Branch(Record, frozen=True):
+    """One merge in the hierarchical clustering of the L1s."""
+
     labels: list[str]
     height: float
     support: float  # the share of resampled trees that have a cluster of exactly these L1s
 
 
 class Tree(Record, frozen=True):
+    """A hierarchical clustering of the L1s, with its leaves in display order."""
+
     order: list[str]
     branches: list[Branch]  # from the lowest to the root
     newick: str
 
 
 class ConfusedPair(Record, frozen=True):
+    """Two L1s, and how often each is predicted as the other."""
+
     first: str
     second: str
     first_as_second: int
@@ -182,6 +214,8 @@ class ConfusedPair(Record, frozen=True):
 
 
 class ProtocolUsed(Record, frozen=True):
+    """The name and description of the protocol that made the splits."""
+
     name: str
     description: str
 
@@ -192,7 +226,7 @@ class Results(System, frozen=True):
     protocol: ProtocolUsed
     unit: str = "text"  # or "author": what the scores count
     recipes: dict[str, System] = {}  # set if several systems are compared
-    by: dict[str, list[SubgroupScores]]
+    by: dict[str, list[SubgroupScores]]  # keyed by "level", "prompt" or "length"
     candidates: Candidates | None = None
     topic_control: list[TopicControl] = []
     unseen_l1s: list[UnseenL1] = []

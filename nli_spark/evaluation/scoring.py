@@ -21,44 +21,47 @@ def label_scores(plan: Plan, recipe: Recipe, results: Sequence[RecipeResult]) ->
     A label that is absent from a split's training rows gets 0 or -inf, so that it is never predicted.
     """
     scores = np.full((len(plan.cases), len(plan.labels)), 0.0 if recipe.gives_probabilities else -np.inf)
-    for number, (split, result) in enumerate(zip(plan.splits, results, strict=True)):
+    for index, (split, result) in enumerate(zip(plan.splits, results, strict=True)):
         split_scores = result.scores(plan.test_set)
         lengths, cases = plan.catalog["length"][split.tests[plan.test_set]], plan.cases_in(split)
-        likeness = within_author_correlation(result.held_out, result.shares) if plan.unit == "author" else 1
+        correlation = within_author_correlation(result.held_out, result.shares) if plan.unit == "author" else 1
         if recipe.gives_probabilities:
-            labels = [plan.labels[number] for number in result.classes]
+            labels = [plan.labels[target] for target in result.classes]
             discount = LengthDiscount(result.full_length, recipe.prior, result.shares, labels)
-            evidence = pooled(discount.evidence(split_scores, lengths), cases, likeness)
+            evidence = pooled(discount.evidence(split_scores, lengths), cases, correlation)
             split_scores = softmax(evidence + discount.log_prior(np.bincount(cases, lengths)), axis=1)
         else:
-            split_scores = pooled(split_scores, cases, likeness)
-        scores[np.ix_(plan.split_of_case == number, result.classes)] = split_scores
+            split_scores = pooled(split_scores, cases, correlation)
+        scores[np.ix_(plan.split_of_case == index, result.classes)] = split_scores
     return scores
 
 
 def prior_shift_for_fit(plan: Plan, recipe: Recipe, result: RecipeResult) -> np.ndarray:
     """Return the shift in class scores that applies the recipe's prior to one fit."""
-    return prior_shift(recipe.prior, result.shares, [plan.labels[number] for number in result.classes])
+    return prior_shift(recipe.prior, result.shares, [plan.labels[target] for target in result.classes])
 
 
-def summarise(plan: Plan, matrices: list[np.ndarray], answered: LabelledPredictions) -> Scores:
+def summarise(plan: Plan, matrices: list[np.ndarray], predictions: LabelledPredictions) -> Scores:
     """Compute the pooled scores, intervals and baselines from each split's confusion matrix."""
-    pooled = np.sum(matrices, axis=0)
+    total_matrix = np.sum(matrices, axis=0)
     # The majority class comes from the training rows, since a baseline must not see the test labels either.
-    guesses = list(map(plan.commonest_trained, plan.splits))
-    majority = sum(matrix[guess].sum() for matrix, guess in zip(matrices, guesses, strict=True)) / pooled.sum()
+    majority_labels = list(map(plan.commonest_trained, plan.splits))
+    majority = (
+        sum(matrix[majority_label].sum() for matrix, majority_label in zip(matrices, majority_labels, strict=True))
+        / total_matrix.sum()
+    )
     baselines = {"majority": majority, "random": 1 / len(plan.labels)}
-    commonest_tested = pooled.sum(axis=1).max() / pooled.sum()
-    if commonest_tested > majority:
-        baselines["tested_majority"] = commonest_tested
+    tested_majority = total_matrix.sum(axis=1).max() / total_matrix.sum()
+    if tested_majority > majority:
+        baselines["tested_majority"] = tested_majority
     return Scores(
-        accuracy=metrics.accuracy(pooled),
-        macro_f1=metrics.macro_f1(pooled),
-        intervals=answered.headline().intervals,
+        accuracy=metrics.accuracy(total_matrix),
+        macro_f1=metrics.macro_f1(total_matrix),
+        intervals=predictions.headline().intervals,
         over_splits=metrics.over_splits(matrices),
         baselines=baselines,
         labels=plan.labels,
-        per_l1=metrics.per_label(pooled, plan.labels),
-        f1_intervals={label: interval_of(answered.f1, place) for place, label in enumerate(plan.labels)},
-        confusion=pooled.tolist(),
+        per_l1=metrics.per_label(total_matrix, plan.labels),
+        f1_intervals={label: interval_of(predictions.f1, index) for index, label in enumerate(plan.labels)},
+        confusion=total_matrix.tolist(),
     )

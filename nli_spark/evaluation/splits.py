@@ -24,7 +24,7 @@ class Split:
 
 
 class TooFewEssays(InputError):
-    pass
+    """An L1 has too few essays or authors for the requested splits."""
 
 
 class Sampler:
@@ -34,49 +34,49 @@ class Sampler:
         self.rows, self.labels, self.groups, self.seed = rows, labels, groups, seed
         self.sizes = Counter(labels[rows])
 
-    def samples(self, count: int, train_size: int, test_size: int, *, fixed_test: bool) -> list[Split]:
-        """Draw `count` samples with fixed numbers of training and test essays per L1, as in the paper."""
+    def samples(self, n_splits: int, train_size: int, test_size: int, *, fixed_test: bool) -> list[Split]:
+        """Draw `n_splits` samples with fixed numbers of training and test essays per L1, as in the paper."""
         splits = []
-        for number in range(1, count + 1):
+        for number in range(1, n_splits + 1):
             test, rest = self._hold_out(dict.fromkeys(self.sizes, test_size), 0 if fixed_test else number, train_size)
             train = self._first_per_label(
-                self._random(number, 1).permutation(rest), dict.fromkeys(self.sizes, train_size)
+                self._random_state(number, 1).permutation(rest), dict.fromkeys(self.sizes, train_size)
             )
-            if short := sorted(
+            if small_labels := sorted(
                 {*self._labels_with_fewer(train, train_size), *self._labels_with_fewer(test, test_size)}
             ):
                 raise TooFewEssays(
                     f"Too few essays for {train_size} training and {test_size} test essays per L1, with no "
-                    f"author on both sides: {self._sizes_of(short)}. Lower protocol.train_size and "
+                    f"author on both sides: {self._format_sizes(small_labels)}. Lower protocol.train_size and "
                     "protocol.test_size with --set, leave L1s out with --labels, or use --protocol share."
                 )
             splits.append(Split(str(number), train, {SAME_CORPUS: test}))
         return splits
 
-    def shares(self, count: int, test_share: float, *, fixed_test: bool) -> list[Split]:
-        """Draw `count` stratified splits that test about `test_share` of each L1 and train on the rest."""
-        wanted = {label: max(1, round(size * test_share)) for label, size in self.sizes.items()}
+    def shares(self, n_splits: int, test_share: float, *, fixed_test: bool) -> list[Split]:
+        """Draw `n_splits` stratified splits that test about `test_share` of each L1 and train on the rest."""
+        target_sizes = {label: max(1, round(size * test_share)) for label, size in self.sizes.items()}
         splits = []
-        for number in range(1, count + 1):
-            _, train = self._hold_out(wanted, 0 if fixed_test else number, 1)
+        for number in range(1, n_splits + 1):
+            _, train = self._hold_out(target_sizes, 0 if fixed_test else number, 1)
             test = np.setdiff1d(self.rows, train)
-            if short := self._labels_with_fewer(test, 1):
-                raise self._too_few_authors(short, "a training and a test set", 2)
+            if small_labels := self._labels_with_fewer(test, 1):
+                raise self._too_few_authors(small_labels, "a training and a test set", 2)
             splits.append(Split(str(number), train, {SAME_CORPUS: test}))
         return splits
 
-    def folds(self, count: int) -> list[Split]:
+    def folds(self, n_folds: int) -> list[Split]:
         """Return stratified group folds."""
         from sklearn.model_selection import StratifiedGroupKFold
 
         labels, groups = self.labels[self.rows], self.groups[self.rows]
         targets = numbered(Strings.of(labels))
-        authors = Counter(labels[firsts(numbered(targets, groups))])
-        if short := sorted(label for label in self.sizes if authors[label] < count):
-            raise self._too_few_authors(short, f"{count} folds (protocol.folds)", count)
+        n_authors = Counter(labels[firsts(numbered(targets, groups))])
+        if small_labels := sorted(label for label in self.sizes if n_authors[label] < n_folds):
+            raise self._too_few_authors(small_labels, f"{n_folds} folds (protocol.folds)", n_folds)
         with warnings.catch_warnings(action="ignore"):
             folds = list(
-                StratifiedGroupKFold(count, shuffle=True, random_state=self.seed).split(targets, targets, groups)
+                StratifiedGroupKFold(n_folds, shuffle=True, random_state=self.seed).split(targets, targets, groups)
             )
         return [
             Split(str(number), self.rows[train], {SAME_CORPUS: self.rows[test]})
@@ -84,44 +84,47 @@ class Sampler:
             if len(test)
         ]
 
-    def _hold_out(self, wanted: dict[str, int], draw: int, reserve: int) -> tuple[np.ndarray, np.ndarray]:
+    def _hold_out(self, target_sizes: dict[str, int], draw: int, min_remaining: int) -> tuple[np.ndarray, np.ndarray]:
         """Draw test rows by whole groups, and return them with the rows of all the groups that were not drawn.
 
-        At least `reserve` rows of each L1 stay in the groups that were not drawn.
+        At least `min_remaining` rows of each L1 stay in the groups that were not drawn.
         """
         members = defaultdict(list)
-        random = self._random(draw, 0)
+        random = self._random_state(draw, 0)
         for row in self.rows:
             members[self.groups[row]].append(row)
         groups = list(members.values())
-        taken: Counter[str] = Counter()
+        held_out_counts: Counter[str] = Counter()
         held_out: list[int] = []
         for group in map(groups.__getitem__, random.permutation(len(groups))):
             group_counts = Counter(self.labels[group])
-            needed = any(taken[label] < wanted[label] for label in group_counts)
-            if needed and all(
-                self.sizes[label] - taken[label] - group_counts[label] >= reserve for label in group_counts
+            is_needed = any(held_out_counts[label] < target_sizes[label] for label in group_counts)
+            if is_needed and all(
+                self.sizes[label] - held_out_counts[label] - group_counts[label] >= min_remaining
+                for label in group_counts
             ):
-                taken += group_counts
+                held_out_counts += group_counts
                 held_out.extend(random.permutation(group))
-        return self._first_per_label(np.array(held_out, int), wanted), np.setdiff1d(self.rows, held_out)
+        return self._first_per_label(np.array(held_out, int), target_sizes), np.setdiff1d(self.rows, held_out)
 
-    def _first_per_label(self, rows: np.ndarray, wanted: dict[str, int]) -> np.ndarray:
-        return np.sort(np.concatenate([rows[self.labels[rows] == label][:size] for label, size in wanted.items()]))
+    def _first_per_label(self, rows: np.ndarray, target_sizes: dict[str, int]) -> np.ndarray:
+        return np.sort(
+            np.concatenate([rows[self.labels[rows] == label][:size] for label, size in target_sizes.items()])
+        )
 
-    def _random(self, draw: int, purpose: int) -> np.random.RandomState:
+    def _random_state(self, draw: int, purpose: int) -> np.random.RandomState:
         # NumPy promises that this generator, unlike its newer ones, will never change its stream.
         return np.random.RandomState([self.seed, draw, purpose])
 
-    def _labels_with_fewer(self, rows: np.ndarray, size: int) -> list[str]:
-        found = Counter(self.labels[rows])
-        return sorted(label for label in self.sizes if found[label] < size)
+    def _labels_with_fewer(self, rows: np.ndarray, min_size: int) -> list[str]:
+        counts = Counter(self.labels[rows])
+        return sorted(label for label in self.sizes if counts[label] < min_size)
 
-    def _sizes_of(self, labels: list[str]) -> str:
+    def _format_sizes(self, labels: list[str]) -> str:
         return listing(f"{label} ({self.sizes[label]})" for label in labels)
 
-    def _too_few_authors(self, labels: list[str], purpose: str, needed: int) -> TooFewEssays:
+    def _too_few_authors(self, labels: list[str], purpose: str, min_authors: int) -> TooFewEssays:
         return TooFewEssays(
-            f"Too few essays for {purpose}: each L1 needs different texts by at least {needed} authors, unlike "
-            f"{self._sizes_of(labels)}. Add essays, or leave L1s out with --labels or --set filter.min_per_l1=N."
+            f"Too few essays for {purpose}: each L1 needs different texts by at least {min_authors} authors, unlike "
+            f"{self._format_sizes(labels)}. Add essays, or leave L1s out with --labels or --set filter.min_per_l1=N."
         )

@@ -49,43 +49,45 @@ class Sweep:
 class _Setting:
     """One n-gram range of one stream, with its feature count and fit for each split that it was run on."""
 
-    key: Row
-    features: list[int]
+    key: Row  # `stream`, `n_min` and `n_max`
+    feature_counts: list[int]
     fitted: list[FitResult]
 
-    def confusions(self, plan: Plan, test_set: str) -> list[np.ndarray]:
+    def confusion_matrices(self, plan: Plan, test_set: str) -> list[np.ndarray]:
         return [
             metrics.confusion(plan.targets[split.tests[test_set]], fit.predicted(test_set), len(plan.labels))
             for split, fit in zip(plan.splits, self.fitted, strict=False)
         ]
 
 
-def swept_blocks(streams: Sequence[str], recipe: Recipe, wanted: SweepSettings) -> list[NgramBlock]:
+def swept_blocks(streams: Sequence[str], recipe: Recipe, sweep_settings: SweepSettings) -> list[NgramBlock]:
     """Return one block per stream, covering all the n-gram lengths that are swept."""
-    lengths = {"n_min": 1, "n_max": MOST_NGRAMS if wanted.every_length else wanted.max_n}
+    lengths = {"n_min": 1, "n_max": MOST_NGRAMS if sweep_settings.every_length else sweep_settings.max_n}
     return [recipe.first_ngrams.model_copy(update={"stream": stream, **lengths}) for stream in streams]
 
 
 def sweep_streams(
-    corpus: Corpus, plan: Plan, streams: Sequence[str], recipe: Recipe, wanted: SweepSettings, trainer: Trainer
+    corpus: Corpus, plan: Plan, streams: Sequence[str], recipe: Recipe, sweep_settings: SweepSettings, trainer: Trainer
 ) -> Sweep:
     """Run the sweep. `corpus` must match the plan's catalog and have the annotation that the streams need."""
     settings = []
-    for block in swept_blocks(streams, recipe, wanted):
+    for block in swept_blocks(streams, recipe, sweep_settings):
         extracted = trainer.extract(corpus, [block], recipe.preparation([block]))
-        settings += _sweep_stream(extracted, plan, block, recipe.learner, wanted, trainer)
+        settings += _sweep_stream(extracted, plan, block, recipe.learner, sweep_settings, trainer)
     if not settings:
         raise InputError(NO_FEATURES)
     record = {"protocol": {"name": plan.protocol, "description": plan.description}} | trainer.account()
     on_every_split = [setting for setting in settings if len(setting.fitted) == len(plan.splits)]
-    first = None
-    if wanted.every_length:
-        on_first_split = [setting for setting in settings if setting.features[0]]
+    first_split_sweep = None
+    if sweep_settings.every_length:
+        on_first_split = [setting for setting in settings if setting.feature_counts[0]]
         first_plan = replace(plan, splits=plan.splits[:1])
         best, summary = _summarise(first_plan, on_first_split)
-        first = Sweep(best, _results(first_plan, on_first_split), summary, first_plan.assignments().to_pylist(), record)
+        first_split_sweep = Sweep(
+            best, _result_rows(first_plan, on_first_split), summary, first_plan.assignments().to_pylist(), record
+        )
     best, summary = _summarise(plan, on_every_split)
-    return Sweep(best, _results(plan, settings), summary, plan.assignments().to_pylist(), record, first)
+    return Sweep(best, _result_rows(plan, settings), summary, plan.assignments().to_pylist(), record, first_split_sweep)
 
 
 def rank(row: Row) -> tuple[float, int, int]:
@@ -93,14 +95,14 @@ def rank(row: Row) -> tuple[float, int, int]:
     return -round(row["accuracy_mean"], 12), row["n_max"], -row["n_min"]
 
 
-def _results(plan: Plan, settings: list[_Setting]) -> list[Row]:
+def _result_rows(plan: Plan, settings: list[_Setting]) -> list[Row]:
     return [
         setting.key
         | {"split": split.name, "test_set": test_set, "features": features, "accuracy": metrics.accuracy(matrix)}
         for test_set in plan.splits[0].tests
         for setting in settings
         for split, features, matrix in zip(
-            plan.splits, setting.features, setting.confusions(plan, test_set), strict=False
+            plan.splits, setting.feature_counts, setting.confusion_matrices(plan, test_set), strict=False
         )
     ]
 
@@ -108,53 +110,64 @@ def _results(plan: Plan, settings: list[_Setting]) -> list[Row]:
 def _summarise(plan: Plan, settings: list[_Setting]) -> tuple[dict[str, BestSetting], list[Row]]:
     best = {}
     summary = []
-    splits = len(plan.splits)
+    n_splits = len(plan.splits)
     for test_set in plan.splits[0].tests:
         rows = []
         for setting in settings:
-            row = setting.key | {"test_set": test_set, "features_mean": float(np.mean(setting.features[:splits]))}
-            for name, spread in metrics.over_splits(setting.confusions(plan, test_set)).items():
+            row = setting.key | {
+                "test_set": test_set,
+                "features_mean": float(np.mean(setting.feature_counts[:n_splits])),
+            }
+            for name, spread in metrics.over_splits(setting.confusion_matrices(plan, test_set)).items():
                 row |= {f"{name}_mean": spread.mean, f"{name}_sd": spread.sd}
             rows.append(row)
         summary += rows
-        top = settings[rows.index(min(rows, key=rank))]
-        answers = np.concatenate([fit.predicted(test_set) for fit in top.fitted[:splits]])
-        scores = summarise(plan, top.confusions(plan, test_set), plan.answered(answers, test_set))
-        best[test_set] = BestSetting(**top.key, **scores.as_json())
+        best_setting = settings[rows.index(min(rows, key=rank))]
+        predictions = np.concatenate([fit.predicted(test_set) for fit in best_setting.fitted[:n_splits]])
+        scores = summarise(plan, best_setting.confusion_matrices(plan, test_set), plan.answered(predictions, test_set))
+        best[test_set] = BestSetting(**best_setting.key, **scores.as_json())
     return best, summary
 
 
 def _sweep_stream(
-    extracted: Extracted, plan: Plan, whole: NgramBlock, learner: Learner, wanted: SweepSettings, trainer: Trainer
+    extracted: Extracted,
+    plan: Plan,
+    full_block: NgramBlock,
+    learner: Learner,
+    sweep_settings: SweepSettings,
+    trainer: Trainer,
 ) -> list[_Setting]:
     problems = plan.problems()
     counts = []  # counts[split][n] is the number of n-grams that recur in that split's training rows
     for problem in problems:
-        (encoder,) = extracted.table.learn([whole], problem.train)
-        counts.append(np.array([0, *filter(None, extracted.table.widths(whole, encoder))]))
-    longest = max(len(counts[0]) - 1, min(max(map(len, counts)) - 1, wanted.max_n))
-    ranges = [(n, n) for n in range(1, longest + 1) if wanted.single_n or n == 1]
+        (encoder,) = extracted.table.learn([full_block], problem.train)
+        counts.append(np.array([0, *filter(None, extracted.table.widths(full_block, encoder))]))
+    longest = max(len(counts[0]) - 1, min(max(map(len, counts)) - 1, sweep_settings.max_n))
+    ranges = [(n, n) for n in range(1, longest + 1) if sweep_settings.single_n or n == 1]
     ranges += [(1, n) for n in range(2, longest + 1)]
 
-    def needed(n_min: int, n_max: int) -> list[tuple[int, int, int]]:
+    def fit_keys(n_min: int, n_max: int) -> list[tuple[int, int, int]]:
         """Return the (split, n_min, n_max) fit for each split. Lengths that add no column reuse a shorter fit."""
-        reached = [min(n_max, len(found) - 1) for found in (counts if n_max <= wanted.max_n else counts[:1])]
-        return [(split, n_min, top) if n_min <= top else (split, 1, 0) for split, top in enumerate(reached)]
+        effective_n_max = [
+            min(n_max, len(split_counts) - 1)
+            for split_counts in (counts if n_max <= sweep_settings.max_n else counts[:1])
+        ]
+        return [(split, n_min, top) if n_min <= top else (split, 1, 0) for split, top in enumerate(effective_n_max)]
 
     # The widest fits go first, so that no core is left waiting on one at the end.
-    keys = sorted({key for span in ranges for key in needed(*span)}, key=lambda key: (key[1], -key[2], key[0]))
+    keys = sorted({key for span in ranges for key in fit_keys(*span)}, key=lambda key: (key[1], -key[2], key[0]))
     if not keys:
         return []
     fits = []
     for split, n_min, n_max in keys:
-        block = whole.model_copy(update={"n_min": n_min, "n_max": n_max})
+        block = full_block.model_copy(update={"n_min": n_min, "n_max": n_max})
         fits.append(Fit((block,), learner, problems[split].train, problems[split].tests, problems[split].groups))
     fitted = dict(zip(keys, trainer.fit(extracted, fits), strict=True))
     return [
         _Setting(
-            {"stream": whole.stream, "n_min": n_min, "n_max": n_max},
-            [int(counts[split][low : high + 1].sum()) for split, low, high in needed(n_min, n_max)],
-            [fitted[key] for key in needed(n_min, n_max)],
+            {"stream": full_block.stream, "n_min": n_min, "n_max": n_max},
+            [int(counts[split][low : high + 1].sum()) for split, low, high in fit_keys(n_min, n_max)],
+            [fitted[key] for key in fit_keys(n_min, n_max)],
         )
         for n_min, n_max in ranges
     ]

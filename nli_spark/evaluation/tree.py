@@ -22,25 +22,29 @@ def cluster_l1s(labels: list[str], truth: np.ndarray, scores: np.ndarray, author
 
     `scores` is tested texts × labels, on an additive scale. The result is None if fewer than three L1s were tested.
     """
-    tested = np.unique(truth)
-    if len(tested) < _MIN_L1S:
+    tested_targets = np.unique(truth)
+    if len(tested_targets) < _MIN_L1S:
         return None
-    standard = _standardised(scores, truth)
+    standardised = _standardise(scores, truth)
     random = np.random.RandomState(0)
-    by_l1 = []
-    for number in tested:
-        author = np.unique(authors[truth == number], return_inverse=True)[1] % _MAX_BOOTSTRAP_UNITS
-        sums = group_sum_matrix(author) @ standard[truth == number]
-        drawn = random.multinomial(len(sums), np.full(len(sums), 1 / len(sums)), DRAWS)
-        by_l1.append(np.vstack([np.ones(len(sums)), drawn]) @ sums)
-    observed, *resampled = map(_distances, np.stack(by_l1, axis=1))
+    profiles_by_l1 = []
+    for target in tested_targets:
+        unit_ids = np.unique(authors[truth == target], return_inverse=True)[1] % _MAX_BOOTSTRAP_UNITS
+        sums = group_sum_matrix(unit_ids) @ standardised[truth == target]
+        bootstrap_weights = random.multinomial(len(sums), np.full(len(sums), 1 / len(sums)), DRAWS)
+        profiles_by_l1.append(np.vstack([np.ones(len(sums)), bootstrap_weights]) @ sums)
+    observed, *resampled = map(_cosine_distances, np.stack(profiles_by_l1, axis=1))
     merges = optimal_leaf_ordering(linkage(observed, "average"), observed)
-    found = Counter(group for distances in resampled for group in _groups(linkage(distances, "average")))
-    names = [labels[number] for number in tested]
+    cluster_counts = Counter(group for distances in resampled for group in _leaf_sets(linkage(distances, "average")))
+    names = [labels[target] for target in tested_targets]
     order = leaves_list(merges).tolist()
     branches = [
-        Branch(labels=[names[leaf] for leaf in order if leaf in group], height=height, support=found[group] / DRAWS)
-        for group, height in zip(_groups(merges), merges[:, 2], strict=True)
+        Branch(
+            labels=[names[leaf] for leaf in order if leaf in group],
+            height=height,
+            support=cluster_counts[group] / DRAWS,
+        )
+        for group, height in zip(_leaf_sets(merges), merges[:, 2], strict=True)
     ]
     return Tree(order=[names[leaf] for leaf in order], branches=branches, newick=_newick(names, merges, branches))
 
@@ -61,29 +65,29 @@ def confused_pairs(labels: list[str], confusion: np.ndarray) -> list[ConfusedPai
     return sorted(pairs, key=lambda pair: -pair.share)[:_MAX_PAIRS]
 
 
-def _standardised(scores: np.ndarray, truth: np.ndarray) -> np.ndarray:
+def _standardise(scores: np.ndarray, truth: np.ndarray) -> np.ndarray:
     """Standardize the scores so that every label's column, and every L1's set of texts, has equal weight.
 
     A score that a split could not produce is treated as the mean.
     """
-    known = np.ma.masked_invalid(scores)
-    known = known - known.mean(axis=1, keepdims=True)
+    masked_scores = np.ma.masked_invalid(scores)
+    masked_scores = masked_scores - masked_scores.mean(axis=1, keepdims=True)
     weights = 1 / np.bincount(truth)[truth]
-    known = known - np.ma.average(known, axis=0, weights=weights)
-    return (known / np.sqrt(np.ma.average(known**2, axis=0, weights=weights))).filled(0)
+    masked_scores = masked_scores - np.ma.average(masked_scores, axis=0, weights=weights)
+    return (masked_scores / np.sqrt(np.ma.average(masked_scores**2, axis=0, weights=weights))).filled(0)
 
 
-def _distances(profiles: np.ndarray) -> np.ndarray:
+def _cosine_distances(profiles: np.ndarray) -> np.ndarray:
     return np.nan_to_num(pdist(profiles, "cosine"), nan=1).clip(0)
 
 
-def _groups(merges: np.ndarray) -> list[frozenset[int]]:
+def _leaf_sets(merges: np.ndarray) -> list[frozenset[int]]:
     """Return the set of leaves under each merge."""
-    leaves = len(merges) + 1
-    groups = [frozenset([leaf]) for leaf in range(leaves)]
+    n_leaves = len(merges) + 1
+    groups = [frozenset([leaf]) for leaf in range(n_leaves)]
     for first, second in merges[:, :2].astype(int).tolist():
         groups.append(groups[first] | groups[second])
-    return groups[leaves:]
+    return groups[n_leaves:]
 
 
 def _newick(names: list[str], merges: np.ndarray, branches: list[Branch]) -> str:

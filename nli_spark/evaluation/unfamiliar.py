@@ -28,14 +28,16 @@ def unfamiliar_share(corpus: Corpus, plan: Plan, preparation: Preparation, seed:
     familiarity = familiarity_of(training, preparation, problem(plan.catalog, plan.trained).groups, seed)
     if not familiarity:
         return None
-    count = extracted_columns(tested, [NgramBlock()], preparation.of_words).total(partial(_count, familiarity))
-    if found := unfamiliar_texts_warning(count, len(tested.catalog)):
+    n_unfamiliar = extracted_columns(tested, [NgramBlock()], preparation.of_words).total(
+        partial(_count_unfamiliar, familiarity)
+    )
+    if warning := unfamiliar_texts_warning(n_unfamiliar, len(tested.catalog)):
         journal.warn(
-            f"The model does not fit the test corpus: {found}. The score says how it does outside its "
+            f"The model does not fit the test corpus: {warning}. The score says how it does outside its "
             "domain, and its probabilities there mean little."
         )
-    return count / len(tested.catalog)
+    return n_unfamiliar / len(tested.catalog)
 
 
-def _count(familiarity: Familiarity, documents: pa.RecordBatch) -> int:
+def _count_unfamiliar(familiarity: Familiarity, documents: pa.RecordBatch) -> int:
     return int(np.sum(familiarity.is_unfamiliar(split_tokens(documents["word"])))) if len(documents) else 0
