@@ -13,11 +13,11 @@ NOT_THE_LEARNERS |= {"teiheader", "header", "meta", "metadata", "expan", "suppli
 BLOCKS = {"p", "br", "div", "li", "tr", "td", "title", "head", "lb", "l", "doc", "text", "body", "blockquote"}
 BLOCKS |= {"th", "dt", "dd", "hr", "pre", "section", "article", "caption", "figcaption"}
 BLOCKS |= {f"h{level}" for level in range(1, 7)}
-_EVIDENT_MARKUP = re.compile(r"</[A-Za-z][\w.:-]*\s*>|<br\s*/?>", re.IGNORECASE)
+_CLEAR_MARKUP = re.compile(r"</[A-Za-z][\w.:-]*\s*>|<br\s*/?>", re.IGNORECASE)
 _KEY_AND_VALUE = r"([^\W\d][\w .()/'-]{0,40}?)\s*[:=\t]\s*(.{0,200}?)"
-_IN_BRACKETS = re.compile(rf"<{_KEY_AND_VALUE}>|\[{_KEY_AND_VALUE}\]|<(\w+)>([^<>]{{0,200}})</\5>")
-_PLAIN = re.compile(rf"[#@%*]*\s*{_KEY_AND_VALUE}")
-_RULE = re.compile(
+_BRACKETED_FIELD = re.compile(rf"<{_KEY_AND_VALUE}>|\[{_KEY_AND_VALUE}\]|<(\w+)>([^<>]{{0,200}})</\5>")
+_PLAIN_FIELD = re.compile(rf"[#@%*]*\s*{_KEY_AND_VALUE}")
+_HEADER_DELIMITER = re.compile(
     r"[-=*_]{3,}|<\s*(?:end|begin|start)[ _]?(?:of )?header\s*>|</?(?:header|meta|metadata)>", re.IGNORECASE
 )
 _MAX_HEADER_LINES = 60
@@ -33,18 +33,18 @@ def split_header(text: str) -> tuple[dict[str, str], str]:
     end = 0
     is_header = False
     cells: dict[str, str] = {}
-    for number, line in enumerate(map(str.strip, lines[:-1]), start=1):
-        if bracketed := _IN_BRACKETS.fullmatch(line):
+    for line_number, line in enumerate(map(str.strip, lines[:-1]), start=1):
+        if bracketed := _BRACKETED_FIELD.fullmatch(line):
             key, value = [group for group in bracketed.groups() if group is not None]
             if bracketed[5] and key.lower() in BLOCKS:
                 break
             is_header |= bool(field_named(key)) or line.startswith(f"<{key}:")
-        elif _RULE.fullmatch(line):
-            end = number
+        elif _HEADER_DELIMITER.fullmatch(line):
+            end = line_number
             if cells:
                 break
             continue
-        elif plain := _PLAIN.fullmatch(line):
+        elif plain := _PLAIN_FIELD.fullmatch(line):
             key, value = plain.groups()
             is_header |= field_named(key) in ("l1", "author") and len(value.split()) <= _MAX_NAME_WORDS
         elif line or cells:
@@ -52,30 +52,30 @@ def split_header(text: str) -> tuple[dict[str, str], str]:
         else:
             continue
         if field_named(key) == "text":  # "Text: Dear Sir" starts the essay
-            return (cells, "\n".join([value, *lines[number:]])) if is_header else ({}, text)
+            return (cells, "\n".join([value, *lines[line_number:]])) if is_header else ({}, text)
         cells[key] = value.strip("\"' ")
-        end = number
+        end = line_number
     return (cells, "\n".join(lines[end:])) if is_header else ({}, text)
 
 
 def cleaned(text: str, options: FileOptions) -> tuple[str, list[str]]:
     """Return the cleaned text, and remarks that record what was done to it."""
-    text, had_markup = _without_markup(text, options)
+    text, had_markup = _strip_markup(text, options)
     remarks = ["markup"] if had_markup else []
     if not options.word_breaks:
         return text, remarks
     return with_word_breaks(text), [*remarks, "segmented"] if is_unspaced(text) else remarks
 
 
-def _without_markup(text: str, options: FileOptions) -> tuple[str, bool]:
+def _strip_markup(text: str, options: FileOptions) -> tuple[str, bool]:
     """Apply the `remove` patterns and strip markup. Return the text and whether markup was stripped.
 
     In auto mode a lone <name> does not count as markup, since it may be a placeholder or the learner's own writing.
     """
     for pattern in options.remove:
         text = re.sub(pattern, _replacement, text).strip()
-    is_marked = options.markup == "strip" or (options.markup == "auto" and _EVIDENT_MARKUP.search(text))
-    if not is_marked or not ("<" in text or "&" in text):
+    has_markup = options.markup == "strip" or (options.markup == "auto" and _CLEAR_MARKUP.search(text))
+    if not has_markup or not ("<" in text or "&" in text):
         return text, False
     stripper = _MarkupStripper(NOT_THE_LEARNERS | ({"head"} if "<html" in text.lower() else set()), text.lower())
     stripper.feed(text)
@@ -85,8 +85,10 @@ def _without_markup(text: str, options: FileOptions) -> tuple[str, bool]:
 
 def _replacement(match: re.Match[str]) -> str:
     """Return the replacement for a removed match: a space if two words would otherwise be joined, or else nothing."""
-    around = match.string[max(0, match.start() - 1) : match.start()] + match.string[match.end() : match.end() + 1]
-    return " " if match[0] and len(around) == 2 and not any(map(str.isspace, around)) and around[1].isalnum() else ""
+    adjacent = match.string[max(0, match.start() - 1) : match.start()] + match.string[match.end() : match.end() + 1]
+    return (
+        " " if match[0] and len(adjacent) == 2 and not any(map(str.isspace, adjacent)) and adjacent[1].isalnum() else ""
+    )
 
 
 def tidy_lines(text: str) -> str:
@@ -95,27 +97,29 @@ def tidy_lines(text: str) -> str:
 
 
 class _MarkupStripper(HTMLParser):
-    def __init__(self, dropped: set[str], text: str) -> None:
+    """Collects the text of a document, without its tags or the contents of the dropped elements."""
+
+    def __init__(self, dropped_tags: set[str], text: str) -> None:
         super().__init__()
         # Dropping an element that is never closed would drop the rest of the essay too.
-        self.dropped = {tag for tag in dropped if re.search(rf"</{re.escape(tag)}\s*>", text, re.IGNORECASE)}
+        self.dropped_tags = {tag for tag in dropped_tags if re.search(rf"</{re.escape(tag)}\s*>", text, re.IGNORECASE)}
         self.pieces: list[str] = []
-        self.open: list[str] = []
+        self.open_tags: list[str] = []
 
     def handle_starttag(self, tag: str, attrs: object) -> None:
-        if tag in self.dropped:
-            self.open.append(tag)
+        if tag in self.dropped_tags:
+            self.open_tags.append(tag)
         if tag in BLOCKS:
             self.pieces.append("\n")
 
     def handle_endtag(self, tag: str) -> None:
-        if tag in self.open:
-            self.open.remove(tag)
+        if tag in self.open_tags:
+            self.open_tags.remove(tag)
         if tag in BLOCKS:
             self.pieces.append("\n")
         elif tag in ("s", "w"):
             self.pieces.append(" ")
 
     def handle_data(self, data: str) -> None:
-        if not self.open:
+        if not self.open_tags:
             self.pieces.append(data)

@@ -43,17 +43,17 @@ def normalise_column_name(name: str) -> str:
     return re.sub(r"[\s_.\-\u200b\ufeff]", "", unicodedata.normalize("NFKC", name).casefold())
 
 
-_RANKS = {
-    field: [set(map(normalise_column_name, rank.split(","))) for rank in ranks] for field, ranks in _USUAL_NAMES.items()
+_NAME_TIERS = {
+    field: [set(map(normalise_column_name, tier.split(","))) for tier in tiers] for field, tiers in _USUAL_NAMES.items()
 }
-_FIELD_NAMED = {name: field for field, ranks in _RANKS.items() for rank in ranks for name in rank}
+_FIELD_BY_NAME = {name: field for field, tiers in _NAME_TIERS.items() for tier in tiers for name in tier}
 # Nested objects whose members are treated like top-level columns.
 _METADATA_OBJECTS = ("data", "meta", "metadata", "info", "attributes")
 # A table with both `user_id` and `username` is not ambiguous: either will do.
-_INTERCHANGEABLE_NAMES = _RANKS["author"][-1]
-_SENTENCE = re.compile(r"sent(?:ence)?(?:id|index|idx|no|nr|num|number)")
-_DOCUMENT = re.compile(r"(?:doc|document|essay|text)id")
-_PERSON = re.compile(
+_INTERCHANGEABLE_NAMES = _NAME_TIERS["author"][-1]
+_SENTENCE_ID_NAME = re.compile(r"sent(?:ence)?(?:id|index|idx|no|nr|num|number)")
+_DOCUMENT_ID_NAME = re.compile(r"(?:doc|document|essay|text)id")
+_PERSON_ID_NAME = re.compile(
     r"(?:anon(?:ymous|ymi[sz]ed)?)?(?:(?:author|learner|student|writer|participant|candidate|testtaker|user|speaker|person"
     r"|informant|respondent|pupil|examinee)(?:id|uid|code|no|nr|num|number|name|key|ref|hash|pseudonym)?|pseudonym)"
 )
@@ -61,34 +61,34 @@ EVERY_COLUMN = "\0all"
 # Requests whichever column holds the corrections. A table may have none.
 CORRECTIONS = "\0corrections"
 ANY_CORRECTIONS = "\0any corrections"  # the same, for a job that also takes texts without them
-_CORRECTED = ("corrected", "correctedtext", "correctedessay")
+_CORRECTED_TEXT_NAMES = ("corrected", "correctedtext", "correctedessay")
 
 
 class NoTextColumn(InputError):
-    pass
+    """Raised when no column of a table can be identified as the text."""
 
 
 def field_named(name: str) -> str | None:
     """Return the schema field that a column of this name usually holds, or None."""
-    return _FIELD_NAMED.get(normalise_column_name(name))
+    return _FIELD_BY_NAME.get(normalise_column_name(name))
 
 
 def names_documents(name: str) -> bool:
     """Tell whether this is a usual name for the column that says which essay a row belongs to."""
-    return bool(_DOCUMENT.fullmatch(normalise_column_name(name)))
+    return bool(_DOCUMENT_ID_NAME.fullmatch(normalise_column_name(name)))
 
 
 def names_people(name: str) -> bool:
     """Tell whether a column's name says that it identifies people, as `learner_code` does."""
-    return bool(_PERSON.fullmatch(normalise_column_name(name)))
+    return bool(_PERSON_ID_NAME.fullmatch(normalise_column_name(name)))
 
 
 @dataclass(frozen=True)
 class Resolved:
     """The columns to read from one table, named as the file spells them."""
 
-    fields: dict[str, str]
-    where: list[str]
+    fields: dict[str, str]  # the column of each schema field
+    where: list[str]  # the column of each --where condition
     of_sentences: tuple[str, ...] = ()  # if each row is a sentence, the document id and sentence number columns
     extras: dict[str, str] = dataclasses.field(default_factory=dict)  # keyed by the requested name
     others: tuple[str, ...] = ()  # unused columns that might identify the author
@@ -97,135 +97,146 @@ class Resolved:
     def needed(self) -> list[str]:
         return list(dict.fromkeys([*self.fields.values(), *self.where, *self.of_sentences, *self.extras.values()]))
 
-    def to_read(self, simple: Container[str]) -> list[str]:
+    def to_read(self, simple_columns: Container[str]) -> list[str]:
         """Return the needed columns, and those of the others that hold simple values."""
-        return list(dict.fromkeys([*self.needed, *filter(simple.__contains__, self.others)]))
+        return list(dict.fromkeys([*self.needed, *filter(simple_columns.__contains__, self.others)]))
 
 
 @dataclass(frozen=True)
 class Columns:
     """The rules for mapping a table's columns to the fields of the document schema."""
 
-    chosen: dict[str, str]  # by --column; the empty name switches a field off
-    filtered: list[str]  # by --where
+    overrides: dict[str, str]  # from --column, by field; the empty name switches a field off
+    where_columns: list[str]  # from --where
     kept: tuple[str, ...] = ()  # extra columns to keep besides the fields
     text_names: tuple[str, ...] = ()  # for a table whose main column is no essay
     preferred: dict[str, list[str]] = dataclasses.field(default_factory=dict)  # by field; tried first
-    finds_authors: bool = False
+    finds_authors: bool = False  # whether to read unused columns that might identify the author
     # A cache, because many small files have the same columns.
-    _resolved: dict[tuple[str, ...], Resolved] = dataclasses.field(default_factory=dict)
+    _cache: dict[tuple[str, ...], Resolved] = dataclasses.field(default_factory=dict)
 
     @cached_property
     def unfiltered(self) -> "Columns":
-        return Columns(self.chosen, [], (), self.text_names, self.preferred)
+        return Columns(self.overrides, [], (), self.text_names, self.preferred)
 
     @cached_property
     def of_the_text(self) -> "Columns":
         """Return a copy that keeps only the user's choice of text column, with no filters or extra columns."""
-        chosen = {field: name for field, name in self.chosen.items() if field == "text"}
-        return Columns(chosen, [], (), self.text_names, self.preferred)
+        overrides = {field: name for field, name in self.overrides.items() if field == "text"}
+        return Columns(overrides, [], (), self.text_names, self.preferred)
 
     @cached_property
-    def asked_for(self) -> list[str]:
-        return [*self.chosen.values(), *self.filtered]
+    def requested(self) -> list[str]:
+        return [*self.overrides.values(), *self.where_columns]
 
     @cached_property
     def places(self) -> set[str]:
         """Return the columns that the user specified by position, counting from 1."""
-        return {name for name in self.asked_for if name.isdecimal()}
+        return {name for name in self.requested if name.isdecimal()}
 
     @cached_property
     def named(self) -> set[str]:
-        names = [*self.asked_for, *self.text_names, *self.preferred.get("text", [])]
+        """Return the normalised names of the columns that were requested by name rather than by position."""
+        names = [*self.requested, *self.text_names, *self.preferred.get("text", [])]
         return {normalise_column_name(name) for name in names if name and not name.isdecimal()}
 
     def familiarity(self, cells: Iterable[str]) -> int:
         """Count the distinct cells that are usual column names, or names that the user asked for."""
         return len(
-            {normalise_column_name(cell) for cell in cells if len(cell) < 1000} & (_FIELD_NAMED.keys() | self.named)
+            {normalise_column_name(cell) for cell in cells if len(cell) < 1000} & (_FIELD_BY_NAME.keys() | self.named)
         )
 
     def resolve(self, names: Sequence[str]) -> Resolved:
         key = tuple(name for name in names if name and name != REMARKS)
-        if key not in self._resolved:
-            self._resolved[key] = self._resolve(key)
-        return self._resolved[key]
+        if key not in self._cache:
+            self._cache[key] = self._resolve(key)
+        return self._cache[key]
 
     def _resolve(self, names: Sequence[str]) -> Resolved:
-        fields = {field: self._named(name, names, "--column") for field, name in self.chosen.items() if name}
+        fields = {field: self._find_column(name, names, "--column") for field, name in self.overrides.items() if name}
         for field, preferred in self.preferred.items():
-            present = [
+            preferred_matches = [
                 name
                 for name in names
                 if normalise_column_name(name) in map(normalise_column_name, preferred) and name not in fields.values()
             ]
-            if present and field not in self.chosen:
-                fields[field] = present[0]
+            if preferred_matches and field not in self.overrides:
+                fields[field] = preferred_matches[0]
         corrected = fields.pop("corrected", None)
-        own_text = {"text": [{normalise_column_name(name)} for name in self.text_names]} if self.text_names else {}
-        for field, ranks in (_RANKS | own_text).items():
-            if field in self.chosen or field in fields:
+        text_tiers = {"text": [{normalise_column_name(name)} for name in self.text_names]} if self.text_names else {}
+        for field, tiers in (_NAME_TIERS | text_tiers).items():
+            if field in self.overrides or field in fields:
                 continue
             # Where the user says that `id` is the author, it cannot be the id too.
-            free = [name for name in names if field != "id" or name not in fields.values()]
-            nested = [name for name in free if name.rpartition(".")[0] in _METADATA_OBJECTS]
-            at_top = ([name for name in free if normalise_column_name(name) in rank] for rank in ranks)
-            inside = (
-                [name for name in nested if normalise_column_name(name.rpartition(".")[2]) in rank] for rank in ranks
+            available = [name for name in names if field != "id" or name not in fields.values()]
+            nested = [name for name in available if name.rpartition(".")[0] in _METADATA_OBJECTS]
+            top_level_matches = ([name for name in available if normalise_column_name(name) in tier] for tier in tiers)
+            nested_matches = (
+                [name for name in nested if normalise_column_name(name.rpartition(".")[2]) in tier] for tier in tiers
             )
-            found = next(filter(None, at_top), None) or next(filter(None, inside), None)
-            if not found:
+            matches = next(filter(None, top_level_matches), None) or next(filter(None, nested_matches), None)
+            if not matches:
                 continue
-            if len(found) > 1 and normalise_column_name(found[0]) not in _INTERCHANGEABLE_NAMES:
-                remedy = f"Choose with --column {field}=NAME" if len(set(found)) > 1 else "Rename one"
-                raise InputError(f"the columns {listing(found)} could each be the {field}. {remedy}.")
-            fields[field] = found[0]
+            if len(matches) > 1 and normalise_column_name(matches[0]) not in _INTERCHANGEABLE_NAMES:
+                remedy = f"Choose with --column {field}=NAME" if len(set(matches)) > 1 else "Rename one"
+                raise InputError(f"the columns {listing(matches)} could each be the {field}. {remedy}.")
+            fields[field] = matches[0]
         if "text" not in fields:
-            wanted = next(iter(self.text_names), "text")
+            text_name = next(iter(self.text_names), "text")
             remedy = "Rename one" if self.text_names else "Name it with --column text=NAME"
-            raise NoTextColumn(f"there is no column {wanted!r}, only {listing(names, 12) or 'none'}. {remedy}.")
-        in_file = set(map(normalise_column_name, names))
+            raise NoTextColumn(f"there is no column {text_name!r}, only {listing(names, 12) or 'none'}. {remedy}.")
+        normalised_names = set(map(normalise_column_name, names))
         where = [
             fields[normalise_column_name(name)]
-            if normalise_column_name(name) in fields.keys() - in_file
-            else self._named(name, names, "--where")
-            for name in self.filtered
+            if normalise_column_name(name) in fields.keys() - normalised_names
+            else self._find_column(name, names, "--where")
+            for name in self.where_columns
         ]
-        numbering = [
-            next((name for name in names if kind.fullmatch(normalise_column_name(name))), "")
-            for kind in (_DOCUMENT, _SENTENCE)
+        sentence_keys = [
+            next((name for name in names if pattern.fullmatch(normalise_column_name(name))), "")
+            for pattern in (_DOCUMENT_ID_NAME, _SENTENCE_ID_NAME)
         ]
-        extras = self._extras(names, fields)
+        extras = self._resolve_extras(names, fields)
         if {CORRECTIONS, ANY_CORRECTIONS} & {*self.kept}:
-            extras |= {"corrected": corrected} if corrected else self._corrections(names)
+            extras |= {"corrected": corrected} if corrected else self._correction_columns(names)
         elif corrected and EVERY_COLUMN in self.kept:
             extras = {name: column for name, column in extras.items() if column != corrected} | {"corrected": corrected}
-        return Resolved(fields, where, tuple(numbering) if all(numbering) else (), extras, self._others(names, fields))
+        return Resolved(
+            fields,
+            where,
+            tuple(sentence_keys) if all(sentence_keys) else (),
+            extras,
+            self._author_candidates(names, fields),
+        )
 
-    def _others(self, names: Sequence[str], fields: dict[str, str]) -> tuple[str, ...]:
-        if not self.finds_authors or self.chosen.get("author") == "":
+    def _author_candidates(self, names: Sequence[str], fields: dict[str, str]) -> tuple[str, ...]:
+        if not self.finds_authors or self.overrides.get("author") == "":
             return ()
-        taken = {name for field, name in fields.items() if field != "id" or not names_documents(name)}
-        free = [name for name in names if name not in taken]
-        return tuple(name for name in free if "author" not in fields or names_documents(name) or names_people(name))
+        used = {name for field, name in fields.items() if field != "id" or not names_documents(name)}
+        unused = [name for name in names if name not in used]
+        return tuple(name for name in unused if "author" not in fields or names_documents(name) or names_people(name))
 
-    def _corrections(self, names: Sequence[str]) -> dict[str, str]:
+    def _correction_columns(self, names: Sequence[str]) -> dict[str, str]:
         """Find the column of corrections. A corrected text was added by the user, so it overrides our stored edits."""
-        found = [name for name in names if normalise_column_name(name) in _CORRECTED and "corrected" not in self.chosen]
-        if len(found) > 1:
+        matches = [
+            name
+            for name in names
+            if normalise_column_name(name) in _CORRECTED_TEXT_NAMES and "corrected" not in self.overrides
+        ]
+        if len(matches) > 1:
             raise InputError(
-                f"the columns {listing(found)} could each be the corrected text. Pass --column corrected=NAME."
+                f"the columns {listing(matches)} could each be the corrected text. Pass --column corrected=NAME."
             )
-        if found:
-            return {"corrected": found[0]}
+        if matches:
+            return {"corrected": matches[0]}
         return {EDITS: EDITS} if EDITS in names else {}
 
-    def _extras(self, names: Sequence[str], fields: dict[str, str]) -> dict[str, str]:
+    def _resolve_extras(self, names: Sequence[str], fields: dict[str, str]) -> dict[str, str]:
         if EVERY_COLUMN in self.kept:
-            others = [name for name in names if name not in fields.values() and name not in _RANKS]
-            return {name: name for name in others if not any(inner.startswith(f"{name}.") for inner in names)}
+            unused = [name for name in names if name not in fields.values() and name not in _NAME_TIERS]
+            return {name: name for name in unused if not any(member.startswith(f"{name}.") for member in names)}
         extras = {
-            name: fields[name] if name in fields else self._named(name, names, "the recipe, or add the column")
+            name: fields[name] if name in fields else self._find_column(name, names, "the recipe, or add the column")
             for name in self.kept
             if name not in (CORRECTIONS, ANY_CORRECTIONS)
         }
@@ -236,23 +247,23 @@ class Columns:
         return extras
 
     @staticmethod
-    def _named(wanted: str, names: Sequence[str], option: str) -> str:
-        found = [name for name in names if name == wanted] or [
-            name for name in names if normalise_column_name(name) == normalise_column_name(wanted)
+    def _find_column(requested: str, names: Sequence[str], option: str) -> str:
+        matches = [name for name in names if name == requested] or [
+            name for name in names if normalise_column_name(name) == normalise_column_name(requested)
         ]
-        if not found:
-            raise InputError(f"there is no column {wanted!r}, only {listing(names, 30)}. Correct {option}.")
-        if len(found) > 1:
-            raise InputError(f"there are {len(found)} columns named {wanted!r}. Rename one.")
-        return found[0]
+        if not matches:
+            raise InputError(f"there is no column {requested!r}, only {listing(names, 30)}. Correct {option}.")
+        if len(matches) > 1:
+            raise InputError(f"there are {len(matches)} columns named {requested!r}. Rename one.")
+        return matches[0]
 
 
 def with_dotted_names(cells: dict[str, Any], columns: Columns, prefix: str = "") -> dict[str, Any]:
     """Add each member of a nested object as `object.member`, and list items as `list.0` if the user asks for one."""
-    found = {prefix + str(name): value for name, value in cells.items()} if prefix else cells
-    for name, value in list(found.items()):
-        if isinstance(value, list) and any(asked.startswith(f"{name}.") for asked in columns.asked_for):
+    flattened = {prefix + str(name): value for name, value in cells.items()} if prefix else cells
+    for name, value in list(flattened.items()):
+        if isinstance(value, list) and any(column.startswith(f"{name}.") for column in columns.requested):
             value = dict(enumerate(value))
         if isinstance(value, dict):
-            found = with_dotted_names(value, columns, f"{name}.") | found
-    return found
+            flattened = with_dotted_names(value, columns, f"{name}.") | flattened
+    return flattened

@@ -19,11 +19,11 @@ from nli_spark.readers.other_formats import require_text
 from nli_spark.readers.schema import REMARKS, SPLITS, TOO_LONG, UNCORRECTED
 from nli_spark.text.edits import EDITS, serialize_edits
 
-BOUNDS = (">=", "<=")
+_BOUND_OPERATORS = (">=", "<=")
 Document = dict[str, Any]
 _LFS_POINTER = b"version https://git-lfs"
-_LONGEST_LIKELY_ERROR_FREE = 500  # characters
-_LONGEST_ID = 200
+_MAX_ERROR_FREE_CHARS = 500
+_MAX_ID_CHARS = 200
 
 
 @dataclass(frozen=True)
@@ -35,23 +35,27 @@ class Condition:
     bounds: dict[str, float]  # keyed by what the user wrote, such as ">=30"
 
     @staticmethod
-    def of(name: str, given: Sequence[str]) -> "Condition":
-        numbers = {value: _unambiguous_number(value[2:], name) for value in given if value.startswith(BOUNDS)}
+    def from_values(name: str, values: Sequence[str]) -> "Condition":
+        numbers = {
+            value: _parse_unambiguous_number(value[2:], name) for value in values if value.startswith(_BOUND_OPERATORS)
+        }
         bounds = {value: number for value, number in numbers.items() if number is not None}
-        return Condition(name, frozenset(comparison_key(value) for value in given if value not in bounds), bounds)
+        return Condition(name, frozenset(comparison_key(value) for value in values if value not in bounds), bounds)
 
-    def holds(self, cell: str) -> bool:
+    def matches(self, cell: str) -> bool:
         is_listed = comparison_key(cell) in self.values
         if not self.bounds:
             return is_listed
-        number = _unambiguous_number(cell, self.name)
+        number = _parse_unambiguous_number(cell, self.name)
         if number is None:
             return is_listed or cell in self.bounds  # a column of age groups may have the value ">=50"
-        are_met = (number >= bound if sign[0] == ">" else number <= bound for sign, bound in self.bounds.items())
-        return all(are_met) and (is_listed or not self.values)
+        within_bounds = (
+            number >= bound if expression[0] == ">" else number <= bound for expression, bound in self.bounds.items()
+        )
+        return all(within_bounds) and (is_listed or not self.values)
 
 
-def _unambiguous_number(cell: str, column: str) -> float | None:
+def _parse_unambiguous_number(cell: str, column: str) -> float | None:
     if AMBIGUOUS_NUMBER.fullmatch(cell.strip()):
         raise InputError(
             f"--where {column} cannot compare {cell!r}, whose comma may be decimal or may mark thousands. Write such "
@@ -60,50 +64,51 @@ def _unambiguous_number(cell: str, column: str) -> float | None:
     return as_number(cell)
 
 
-def read_part(part: CorpusFile, data: bytes, options: ReadOptions) -> Iterator[Document]:
+def read_part(file: CorpusFile, data: bytes, options: ReadOptions) -> Iterator[Document]:
     """Parse the bytes of one corpus file into documents."""
     if data.startswith(_LFS_POINTER):
         raise InputError("this is a Git LFS pointer, not the data. Run `git lfs pull` in its repository.")
-    require_text(part.name, data)
-    return conform_part(part, part.parse(data, options.for_part(part)), options)
+    require_text(file.name, data)
+    return conform_part(file, file.parse(data, options.for_part(file)), options)
 
 
-def conform_part(part: CorpusFile, records: Iterable[Record], options: ReadOptions) -> Iterator[Document]:
+def conform_part(file: CorpusFile, records: Iterable[Record], options: ReadOptions) -> Iterator[Document]:
     """Convert one file's records to documents, adding the metadata from its path or from a metadata table."""
-    filled = [(row, cells) for row, cells in records if cells]
-    numbers = range(1, len(filled) + 1) if len(filled) > 1 else [0] * len(filled)
+    non_empty = [(row, cells) for row, cells in records if cells]
+    ordinals = range(1, len(non_empty) + 1) if len(non_empty) > 1 else [0] * len(non_empty)
     merged = (
-        (row, _with_file_metadata(cells, part, number)) for (row, cells), number in zip(filled, numbers, strict=True)
+        (row, _with_file_metadata(cells, file, ordinal))
+        for (row, cells), ordinal in zip(non_empty, ordinals, strict=True)
     )
-    return conform(part.name, merged, options)
+    return conform(file.name, merged, options)
 
 
-def _with_file_metadata(cells: dict[str, Any], part: CorpusFile, number: int) -> dict[str, Any]:
+def _with_file_metadata(cells: dict[str, Any], file: CorpusFile, ordinal: int) -> dict[str, Any]:
     """Merge a record's cells with the metadata known about its file.
 
     A value from a metadata table or path pattern overrides the record's own, unless it is blank or an id. A guessed
-    value only fills a missing one. `number` distinguishes the texts of a file that has several, and is 0 otherwise.
+    value only fills a missing one. `ordinal` distinguishes the texts of a file that has several, and is 0 otherwise.
     """
-    if not (part.cells or part.guesses):
+    if not (file.cells or file.guesses):
         return cells
     spellings = {normalise_column_name(name): name for name in cells}
     merged = dict(cells)
-    for name, value in part.cells.items():
+    for name, value in file.cells.items():
         if normalise_column_name(name) not in spellings:
             merged[name] = value
         elif value is not None and name != "id":
             merged[spellings[normalise_column_name(name)]] = value
-    for field, guess in part.guesses.items():
+    for field, guess in file.guesses.items():
         columns = [
             name for name in merged if (normalise_column_name(name) if field == "id" else field_named(name)) == field
         ]
-        given = next(filter(None, map(merged.get, columns)), None)
-        if not given:
+        own_value = next(filter(None, map(merged.get, columns)), None)
+        if not own_value:
             merged[next(iter(columns), field)] = guess
-        elif field == "l1" and language_of(guess or "") not in (None, language_of(str(given))):
+        elif field == "l1" and language_of(guess or "") not in (None, language_of(str(own_value))):
             merged[REMARKS] = f"{merged.get(REMARKS, '')} other-l1"
-    if number and "id" not in spellings and merged.get("id"):
-        merged["id"] = f"{merged['id']}:{number}"
+    if ordinal and "id" not in spellings and merged.get("id"):
+        merged["id"] = f"{merged['id']}:{ordinal}"
     return merged
 
 
@@ -113,20 +118,22 @@ def conform(file: str, records: Iterable[Record], options: ReadOptions) -> Itera
     if not records:
         return
     columns = options.columns.resolve(list({name: None for _, cells in records for name in cells}))
-    tests = [
-        (column, Condition.of(name, list(map(_normalise_cell, values))))
+    conditions = [
+        (column, Condition.from_values(name, list(map(_normalise_cell, values))))
         for column, (name, values) in zip(columns.where, options.where, strict=True)
     ]
-    plain_columns = dict.fromkeys([*columns.fields.values(), *columns.where])
-    read_from = json.dumps(columns.fields)
-    on_row: Counter[int] = Counter()  # one line of JSON can hold several objects
+    scalar_columns = dict.fromkeys([*columns.fields.values(), *columns.where])
+    columns_json = json.dumps(columns.fields)
+    records_per_row: Counter[int] = Counter()  # one line of JSON can hold several objects
     for row, cells in records:
-        on_row[row] += 1
+        records_per_row[row] += 1
         remarks = [cells.get(REMARKS) or ""]
-        if isinstance(given := cells.get(columns.fields["text"]), list) and (len(given) > 1 or _is_nested(given)):
-            cells = cells | {columns.fields["text"]: _joined(given, columns.fields["text"], row)}
+        if isinstance(text_cell := cells.get(columns.fields["text"]), list) and (
+            len(text_cell) > 1 or _is_nested(text_cell)
+        ):
+            cells = cells | {columns.fields["text"]: _join_tokens(text_cell, columns.fields["text"], row)}
             remarks.append("tokens")
-        values = {column: _as_text(cells.get(column), column, row) for column in plain_columns}
+        values = {column: _as_text(cells.get(column), column, row) for column in scalar_columns}
         document: Document = {
             field: _normalise_cell(values[column]) or None
             for field, column in columns.fields.items()
@@ -136,18 +143,22 @@ def conform(file: str, records: Iterable[Record], options: ReadOptions) -> Itera
             document["split"] = SPLITS.get(split.lower(), split)
         text = values[columns.fields["text"]].replace("\r\n", "\n").replace("\r", "\n").strip()
         if columns.of_sentences:
-            essay, sentence = (as_category(cells.get(column)) for column in columns.of_sentences)
+            essay_id, sentence_id = (as_category(cells.get(column)) for column in columns.of_sentences)
             if columns.fields.get("id") == columns.of_sentences[0]:
-                document["id"] = f"{essay}:{sentence}"
+                document["id"] = f"{essay_id}:{sentence_id}"
             if columns.fields.get("author") != columns.of_sentences[0]:
                 remarks.append("sentences")
-        if others := {name: cell for name in columns.others if (cell := _as_id(cells.get(name)))}:
-            document["others"] = json.dumps(others)
+        if author_candidates := {name: cell for name in columns.others if (cell := _as_id(cells.get(name)))}:
+            document["others"] = json.dumps(author_candidates)
         if "conllu" not in columns.fields and len(text) <= options.limits.text_chars:  # a parsed text must not change
-            text, done = cleaned(text, options.file)
-            remarks += done
-        failed = (f"--where {test.name}" for column, test in tests if not test.holds(_normalise_cell(values[column])))
-        excluded = next(failed, TOO_LONG if len(text) > options.limits.text_chars else None)
+            text, cleaning_remarks = cleaned(text, options.file)
+            remarks += cleaning_remarks
+        failed_filters = (
+            f"--where {condition.name}"
+            for column, condition in conditions
+            if not condition.matches(_normalise_cell(values[column]))
+        )
+        excluded = next(failed_filters, TOO_LONG if len(text) > options.limits.text_chars else None)
         if "conllu" in columns.fields and not excluded:
             document["conllu"] = values[columns.fields["conllu"]]
         extras = {} if excluded else {name: cells.get(column) for name, column in columns.extras.items()}
@@ -157,13 +168,13 @@ def conform(file: str, records: Iterable[Record], options: ReadOptions) -> Itera
             extras[EDITS] = None if edits is None else serialize_edits(edits, text)
             if edits is None and CORRECTIONS in options.kept:
                 excluded = UNCORRECTED
-            elif edits == [] and corrections["corrected"] and len(text) > _LONGEST_LIKELY_ERROR_FREE:
+            elif edits == [] and corrections["corrected"] and len(text) > _MAX_ERROR_FREE_CHARS:
                 remarks.append("unedited")
         if extras and not excluded:
             document["extras"] = json.dumps(extras, default=str)
-        document |= {"remarks": " ".join(remarks).strip() or None, "columns": read_from}
+        document |= {"remarks": " ".join(remarks).strip() or None, "columns": columns_json}
         # A Spark DataFrame's rows have no row number.
-        key = f"{row}.{on_row[row]}:{file}" if row else document.get("id")
+        key = f"{row}.{records_per_row[row]}:{file}" if row else document.get("id")
         yield document | {"file": file, "row": row, "key": key, "text": "" if excluded else text, "excluded": excluded}
 
 
@@ -173,14 +184,16 @@ def _unify_column_names(records: list[Record]) -> list[Record]:
     An object that has both spellings keeps them as two columns.
     """
     names = list({name: None for _, cells in records for name in cells})
-    first = {normalise_column_name(name): name for name in reversed(names)}
-    if len(first) == len(names):
+    first_spelling = {normalise_column_name(name): name for name in reversed(names)}
+    if len(first_spelling) == len(names):
         return records
     return [
         (
             row,
             {
-                name if first[normalise_column_name(name)] in cells else first[normalise_column_name(name)]: value
+                name
+                if first_spelling[normalise_column_name(name)] in cells
+                else first_spelling[normalise_column_name(name)]: value
                 for name, value in cells.items()
             },
         )
@@ -192,7 +205,7 @@ def _is_nested(items: list[Any]) -> bool:
     return any(isinstance(item, list | dict) for item in items)
 
 
-def _joined(items: list[Any], column: str, row: int) -> str:
+def _join_tokens(items: list[Any], column: str, row: int) -> str:
     """Join a list of tokens, of sentences, or of tokenised sentences into one text.
 
     Pairs of a token and its tag are rejected, because the tags would be counted as words.
@@ -203,7 +216,8 @@ def _joined(items: list[Any], column: str, row: int) -> str:
             f"column {column!r} holds a list of objects or pairs. Join each essay's words into one string."
         )
     parts = (
-        _joined(item, column, row) if isinstance(item, list) and item else _as_text(item, column, row) for item in items
+        _join_tokens(item, column, row) if isinstance(item, list) and item else _as_text(item, column, row)
+        for item in items
     )
     return ("\n" if _is_nested(items) else " ").join(parts)
 
@@ -214,7 +228,7 @@ def as_category(value: Any) -> str:
 
 
 def _as_id(value: Any) -> str:
-    is_simple = isinstance(value, int | float) or (isinstance(value, str) and len(value) <= _LONGEST_ID)
+    is_simple = isinstance(value, int | float) or (isinstance(value, str) and len(value) <= _MAX_ID_CHARS)
     return as_category(value) if is_simple else ""
 
 
@@ -231,12 +245,12 @@ def _as_text(value: Any, column: str, row: int) -> str:
     if isinstance(value, list) and len(value) < 2:
         return _as_text(value[0], column, row) if value else ""
     if isinstance(value, list | dict):
-        place = f" of row {row}" if row else ""
+        row_note = f" of row {row}" if row else ""
         remedy = "Make it one plain value"
         if isinstance(value, dict) and value:
-            inner = max(value, key=lambda name: len(str(value[name])))  # the longest is the likeliest to be a text
-            remedy += f", or name one with dots, as in --column {field_named(column) or 'FIELD'}={column}.{inner}"
-        raise InputError(f"column {column!r}{place} holds several values. {remedy}.")
+            longest_key = max(value, key=lambda name: len(str(value[name])))  # the likeliest to be a text
+            remedy += f", or name one with dots, as in --column {field_named(column) or 'FIELD'}={column}.{longest_key}"
+        raise InputError(f"column {column!r}{row_note} holds several values. {remedy}.")
     if isinstance(value, float):  # a column of integers with a gap comes out of pandas as floats
         return "" if math.isnan(value) else str(int(value) if value.is_integer() else value)
     return "" if value is None else str(value).lower() if isinstance(value, bool) else str(value)

@@ -25,8 +25,8 @@ _CODECS: dict[str, Callable[[IO[bytes]], Any]] = {
 }
 ARCHIVE = re.compile(r"\.(?:zip|tar|tgz|tbz2?|txz|tzst|tar\.(?:gz|bz2|xz|zst))$", re.IGNORECASE)
 COMPRESSED = re.compile(rf"(?:{'|'.join(map(re.escape, _CODECS))})$", re.IGNORECASE)
-_CHUNK = 2**20
-_TAR_HEADER = 512
+_CHUNK_BYTES = 2**20
+_TAR_HEADER_BYTES = 512
 # A member's name, its unpacked size, and a function that opens it while its archive is open.
 Member = tuple[str, int, Callable[[], Any]]
 
@@ -38,7 +38,7 @@ def decompressed(name: str, file: IO[bytes]) -> IO[bytes]:
 def chunks(stream: IO[bytes], limits: Limits) -> Iterator[bytes]:
     """Yield a stream's chunks and enforce the size limit, since a compressed file's true size is not known upfront."""
     size = 0
-    while chunk := stream.read(_CHUNK):
+    while chunk := stream.read(_CHUNK_BYTES):
         size += len(chunk)
         _check_size(size, limits)
         yield chunk
@@ -50,22 +50,22 @@ def members(name: str, file: IO[bytes], limits: Limits) -> Iterator[Member]:
     The size limit is checked against the headers, because neither zipfile nor tarfile unpacks more of a member than its
     header declares.
     """
-    size = 0
+    total_bytes = 0
     seen = set()
-    for path, length, is_plain, opener in (
+    for path, size, is_regular, opener in (
         _zip_entries(file) if name.lower().endswith(".zip") else _tar_entries(name, file)
     ):
         parts = [part for part in re.split(r"[/\\]", path) if part not in ("", ".")]
-        if ".." in parts or re.match(r"[/\\]|[A-Za-z]:", path) or is_plain is False:
+        if ".." in parts or re.match(r"[/\\]|[A-Za-z]:", path) or is_regular is False:
             raise InputError(f"the entry {listing([path])} is a link, or points outside the archive. Pack it again.")
-        size += length + _TAR_HEADER
-        _check_size(size, limits)
-        if is_plain:
-            inside = "/".join(parts)
-            if inside in seen:
-                raise InputError(f"the archive holds {listing([inside])} twice. Pack it again.")
-            seen.add(inside)
-            yield inside, length, opener
+        total_bytes += size + _TAR_HEADER_BYTES
+        _check_size(total_bytes, limits)
+        if is_regular:
+            member_path = "/".join(parts)
+            if member_path in seen:
+                raise InputError(f"the archive holds {listing([member_path])} twice. Pack it again.")
+            seen.add(member_path)
+            yield member_path, size, opener
 
 
 @contextmanager
@@ -78,7 +78,7 @@ def unpacking() -> Iterator[None]:
 
 
 def _zip_entries(file: IO[bytes]) -> Iterator[tuple[str, int, bool | None, Callable[[], Any]]]:
-    """Yield (path, size, is_plain, opener) for each entry. `is_plain` is None for a folder and False for a link."""
+    """Yield (path, size, is_regular, opener) for each entry. `is_regular` is None for a folder and False for a link."""
     try:
         archive = zipfile.ZipFile(file, metadata_encoding="utf-8")  # macOS does not set the UTF-8 flag
     except UnicodeDecodeError:
@@ -86,8 +86,8 @@ def _zip_entries(file: IO[bytes]) -> Iterator[tuple[str, int, bool | None, Calla
     for entry in archive.infolist():
         if entry.flag_bits & 1:
             raise InputError("the archive has a password. Unpack it, and give the folder.")
-        is_plain = None if entry.filename.endswith(("/", "\\")) else entry.external_attr >> 28 != 0o12
-        yield entry.filename, entry.file_size, is_plain, partial(archive.open, entry)
+        is_regular = None if entry.filename.endswith(("/", "\\")) else entry.external_attr >> 28 != 0o12
+        yield entry.filename, entry.file_size, is_regular, partial(archive.open, entry)
 
 
 def _tar_entries(name: str, file: IO[bytes]) -> Iterator[tuple[str, int, bool | None, Callable[[], Any]]]:
@@ -95,12 +95,12 @@ def _tar_entries(name: str, file: IO[bytes]) -> Iterator[tuple[str, int, bool | 
     stream = _CODECS[".zst"](file) if is_zstd else file
     archive = tarfile.open(fileobj=stream, mode="r|" if is_zstd else "r")  # noqa: SIM115  # the caller closes the file
     for entry in archive:
-        is_plain = None if entry.isdir() else entry.isfile()
-        yield entry.name, entry.size, is_plain, partial(archive.extractfile, entry)
+        is_regular = None if entry.isdir() else entry.isfile()
+        yield entry.name, entry.size, is_regular, partial(archive.extractfile, entry)
     # tarfile treats a missing or damaged header as the end of the archive. A real end is two blocks of zeros,
     # of which tarfile has read only the first.
-    rest = archive.fileobj.read(_CHUNK) if archive.fileobj else b""
-    if not rest or any(rest):
+    trailer = archive.fileobj.read(_CHUNK_BYTES) if archive.fileobj else b""
+    if not trailer or any(trailer):
         raise tarfile.ReadError("it is cut short, damaged, or several archives joined")
 
 

@@ -13,17 +13,17 @@ WHERE_ARE_CORRECTIONS = (
     "corrected=NAME names another."
 )
 # What R, pandas and databases write for an empty cell.
-_EMPTY = {"", "NA", "N/A", "NaN", "nan", "null", "NULL", "None", "\\N"}
+_NULL_STRINGS = {"", "NA", "N/A", "NaN", "nan", "null", "NULL", "None", "\\N"}
 
 
-def edits_of(cells: dict[str, Any], as_given: str, text: str, options: ReadOptions) -> list[Edit] | None:
+def edits_of(cells: dict[str, Any], raw_text: str, text: str, options: ReadOptions) -> list[Edit] | None:
     """Return a text's edits, or None if it has no usable corrections.
 
-    `as_given` is the original cell, and `text` is that cell after cleaning. The edits' offsets refer to `text`.
+    `raw_text` is the original cell, and `text` is that cell after cleaning. The edits' offsets refer to `text`.
     """
-    if cells.get(EDITS) and cells[EDITS] not in _EMPTY:
+    if cells.get(EDITS) and cells[EDITS] not in _NULL_STRINGS:
         try:
-            return remap_edits(deserialize_edits(cells[EDITS], as_given), as_given, text)
+            return remap_edits(deserialize_edits(cells[EDITS], raw_text), raw_text, text)
         except (TypeError, ValueError):
             if CORRECTIONS not in options.kept:  # the job can do without them
                 return None
@@ -32,7 +32,7 @@ def edits_of(cells: dict[str, Any], as_given: str, text: str, options: ReadOptio
                 "text with --column corrected=NAME."
             ) from None
     corrected = (cells.get("corrected") or "").replace("\r\n", "\n").replace("\r", "\n").replace("\ufeff", "").strip()
-    if corrected in _EMPTY:
+    if corrected in _NULL_STRINGS:
         return None
     corrected = cleaned(corrected, options.file)[0]
     return align_edits(text, corrected) if is_plausible_correction(text, corrected) else None

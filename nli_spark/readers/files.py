@@ -42,42 +42,48 @@ class Cleaning:
         Earlier releases stored them only among the run's settings, if at all.
         """
         if "cleaning" in record:
-            keys = record["cleaning"]
-            return Cleaning(**keys | {name: tuple(keys.get(name, ())) for name in ("remove", "boilerplate")})
+            settings = record["cleaning"]
+            return Cleaning(**settings | {name: tuple(settings.get(name, ())) for name in ("remove", "boilerplate")})
         defaults = {"markup": "auto", "remove": []}
-        shared = defaults | record["study"]["read"]
+        study_settings = defaults | record["study"]["read"]
         by_source = [
-            shared | {key: source[key] for key in defaults if source.get(key, defaults[key]) != defaults[key]}
+            study_settings | {key: source[key] for key in defaults if source.get(key, defaults[key]) != defaults[key]}
             for source in record["study"]["corpus"]
         ]
-        return Cleaning.common([Cleaning(keys["markup"], tuple(keys["remove"])) for keys in by_source or [shared]])
+        return Cleaning.common(
+            [Cleaning(settings["markup"], tuple(settings["remove"])) for settings in by_source or [study_settings]]
+        )
 
 
 @dataclass(frozen=True)
 class ReadOptions:
+    """The settings for reading one source, and the columns that the job needs from it."""
+
     file: FileOptions = field(default_factory=FileOptions)
     limits: Limits = field(default_factory=Limits)
     where: tuple[tuple[str, list[str]], ...] = ()  # a row must have one of the values in each column
-    kept: tuple[str, ...] = ()
-    text_names: tuple[str, ...] = ()
+    kept: tuple[str, ...] = ()  # extra columns to keep besides the fields
+    text_names: tuple[str, ...] = ()  # names to try for the text column, in place of the usual ones
     preferred_columns: dict[str, list[str]] = field(default_factory=dict)  # by field, the columns a model trained on
     finds_authors: bool = False  # whether to keep the cells that author_columns.py looks at
 
     @staticmethod
-    def of(shared: FileOptions, limits: Limits, filters: Filters, source: Source | None = None) -> "ReadOptions":
+    def of(study_options: FileOptions, limits: Limits, filters: Filters, source: Source | None = None) -> "ReadOptions":
         """Build a source's options. Its settings override `[read]`, and both its `where` and the study's apply."""
         keys = set(FileOptions.model_fields)
-        merged = shared.model_dump(include=keys, exclude_unset=True)
+        merged = study_options.model_dump(include=keys, exclude_unset=True)
         if source:
-            merged |= source.model_dump(include=keys, exclude_unset=True) | {"columns": shared.columns | source.columns}
+            merged |= source.model_dump(include=keys, exclude_unset=True) | {
+                "columns": study_options.columns | source.columns
+            }
         where = [*filters.where.items(), *(source.filter.where.items() if source else ())]
         return ReadOptions(FileOptions.model_validate(merged), limits, tuple(where))
 
     @cached_property
     def columns(self) -> Columns:
-        chosen: dict[str, str] = dict(self.file.columns.items())
-        filtered = [column for column, _ in self.where]
-        return Columns(chosen, filtered, self.kept, self.text_names, self.preferred_columns, self.finds_authors)
+        overrides: dict[str, str] = dict(self.file.columns.items())
+        where_columns = [column for column, _ in self.where]
+        return Columns(overrides, where_columns, self.kept, self.text_names, self.preferred_columns, self.finds_authors)
 
     @property
     def cleaning(self) -> Cleaning:
@@ -87,14 +93,16 @@ class ReadOptions:
     def wants_corrections(self) -> bool:
         return CORRECTIONS in self.kept or ANY_CORRECTIONS in self.kept
 
-    def for_part(self, part: "CorpusFile") -> "ReadOptions":
+    def for_part(self, corpus_file: "CorpusFile") -> "ReadOptions":
         """Return the options for parsing one file, without the columns that its path or metadata already supply."""
-        if not ((part.cells or part.guesses) and (self.where or self.file.columns or self.kept)):
+        if not ((corpus_file.cells or corpus_file.guesses) and (self.where or self.file.columns or self.kept)):
             return self
-        known = set(map(normalise_column_name, [*part.cells, *part.guesses]))
-        columns = {field: name for field, name in self.file.columns.items() if normalise_column_name(name) not in known}
-        where = tuple(test for test in self.where if normalise_column_name(test[0]) not in known)
-        kept = tuple(name for name in self.kept if normalise_column_name(name) not in known)
+        supplied = set(map(normalise_column_name, [*corpus_file.cells, *corpus_file.guesses]))
+        columns = {
+            field: name for field, name in self.file.columns.items() if normalise_column_name(name) not in supplied
+        }
+        where = tuple(condition for condition in self.where if normalise_column_name(condition[0]) not in supplied)
+        kept = tuple(name for name in self.kept if normalise_column_name(name) not in supplied)
         return replace(self, file=self.file.model_copy(update={"columns": columns}), where=where, kept=kept)
 
     def decode(self, data: bytes) -> str:
@@ -104,16 +112,16 @@ class ReadOptions:
             raise UnicodeError  # UTF-16 without a byte-order mark can decode as UTF-8, but gives the wrong text
         return text.replace("\r\n", "\n").replace("\r", "\n")
 
-    def glance(self, start: bytes) -> str:
+    def glance(self, head: bytes) -> str:
         """Decode the start of a file leniently, for format detection. It may end in the middle of a character."""
         return (
-            start.decode(self.file.encoding, "replace").removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+            head.decode(self.file.encoding, "replace").removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
         )
 
-    def far_too_long(self, line: int) -> InputError:
+    def far_too_long(self, line_number: int) -> InputError:
         """Return the error for a line that is too long to parse at all."""
         return InputError(
-            f"line {line} is far over the limit of {self.limits.text_chars:,} characters for a text. "
+            f"line {line_number} is far over the limit of {self.limits.text_chars:,} characters for a text. "
             "Split it, or raise limits.text_chars with --set."
         )
 
@@ -130,7 +138,7 @@ class CorpusFile:
     parse: Parser
     cells: Mapping[str, Any] = field(default_factory=dict)
     guesses: Mapping[str, Any] = field(default_factory=dict)  # by field; used only where nothing else gives a value
-    is_indivisible: bool = False
+    is_indivisible: bool = False  # whether a runner must parse it whole, rather than by lines or rows
 
 
 @dataclass(frozen=True)

@@ -58,8 +58,8 @@ class InMemoryTable:
     def _frame_records(self) -> Iterator[Record]:
         """Yield a pandas frame's records without using Arrow, which rejects mixed columns and lone surrogates."""
         frame = self.cells
-        levels = [name for name in frame.index.names if isinstance(name, str) and name not in frame.columns]
-        columns = [*((name, frame.index.get_level_values(name)) for name in levels), *frame.items()]
+        index_names = [name for name in frame.index.names if isinstance(name, str) and name not in frame.columns]
+        columns = [*((name, frame.index.get_level_values(name)) for name in index_names), *frame.items()]
         names = [str(name) for name, _ in columns]
         if len(set(names)) < len(names):
             raise InputError(f"there are several columns named {max(names, key=names.count)!r}. Rename one.")
@@ -102,13 +102,13 @@ def as_texts(texts: Any) -> list[str]:
         raise NotTextsError("This takes a list of texts, and was given a table. Give one column, as in frame['text'].")
     if not isinstance(texts, Iterable):
         raise NotTextsError(f"Expected texts, and got {type(texts).__name__}. Give a path, a table or a list of texts.")
-    found = []
-    for place, text in enumerate(map(_to_python, texts)):
+    strings = []
+    for index, text in enumerate(map(_to_python, texts)):
         if not isinstance(text, str | bytes | None):
-            raise NotTextsError(f"Item {place} is {text!r:.40}, which is no text. Give a string for each essay.")
-        with reading(f"Item {place}"):
-            found.append(text.decode() if isinstance(text, bytes) else (text or "").encode(errors="replace").decode())
-    return found
+            raise NotTextsError(f"Item {index} is {text!r:.40}, which is no text. Give a string for each essay.")
+        with reading(f"Item {index}"):
+            strings.append(text.decode() if isinstance(text, bytes) else (text or "").encode(errors="replace").decode())
+    return strings
 
 
 def _to_python(value: Any) -> Any:

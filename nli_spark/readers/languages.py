@@ -4,7 +4,7 @@ import re
 from functools import cache
 
 # Nearly every short string is the code of some language, so only these count as well known.
-_WELL_KNOWN = """
+_WELL_KNOWN_CODES = """
 af am ar az be bg bn bs ca cs cy da de el en es et eu fa ff fi fr ga gl gu ha he hi hr hu hy id ig is it ja jv ka kk km
 kn ko ku ky lo lt lv mk ml mn mr ms mt my nb ne nl nn no pa pl ps pt ro ru si sk sl so sq sr sv sw ta te tg th ti tk
 tl tn tr ug uk ur uz vi wo xh yo zh zu cmn yue fil
@@ -14,9 +14,9 @@ _USUAL_NAMES = {
     "el": "Greek", "cmn": "Mandarin", "yue": "Cantonese", "pa": "Punjabi", "ps": "Pashto", "ky": "Kyrgyz",
     "ug": "Uyghur", "ff": "Fulani",
 }  # fmt: skip
-_MORE_NAMES = {"farsi": "Persian", "slovene": "Slovenian", "setswana": "Tswana"}
-_MORE_NAMES |= dict.fromkeys(["fula", "fulfulde"], "Fulani")
-_MORE_NAMES |= {f"chinese-{name.lower()}": name for name in ("Cantonese", "Mandarin")}  # as in ICLE
+_ALIASES = {"farsi": "Persian", "slovene": "Slovenian", "setswana": "Tswana"}
+_ALIASES |= dict.fromkeys(["fula", "fulfulde"], "Fulani")
+_ALIASES |= {f"chinese-{name.lower()}": name for name in ("Cantonese", "Mandarin")}  # as in ICLE
 _NOT_ONE_LANGUAGE = re.compile(
     r"\b(?:others?|more|both|bilingual|multilingual|multiple|mixed|various|misc|several|unknown|unspecified|none|not|non"
     r"|andere|sonstige|autres?|otr[oa]s?|altr[oa])\b"
@@ -25,12 +25,12 @@ _NOT_ONE_LANGUAGE = re.compile(
 
 def language_named(label: str) -> str | None:
     """Return the standard English name for a language name, or None if it is not recognised."""
-    return _tables()[0].get(label.casefold())
+    return _lookup_tables()[0].get(label.casefold())
 
 
 def language_coded(label: str) -> str | None:
     """Return the English name for the ISO 639 code of a well-known language, or None."""
-    return _tables()[1].get(label.casefold())
+    return _lookup_tables()[1].get(label.casefold())
 
 
 def language_of(label: str) -> str | None:
@@ -41,18 +41,18 @@ def language_of(label: str) -> str | None:
 def is_no_single_language(label: str) -> bool:
     """Tell whether a label is a catch-all, like `Other`, or lists several languages, like `Spanish and English`."""
     name = re.sub(r"\s*\(.*\)", "", label).casefold()
-    listed = {language_named(part.strip()) for part in re.split(r"[/,;&+]|\b(?:and|or)\b", name)}
-    return bool(_NOT_ONE_LANGUAGE.search(name)) or len(listed - {None}) > 1
+    languages = {language_named(part.strip()) for part in re.split(r"[/,;&+]|\b(?:and|or)\b", name)}
+    return bool(_NOT_ONE_LANGUAGE.search(name)) or len(languages - {None}) > 1
 
 
 @cache
-def _tables() -> tuple[dict[str, str], dict[str, str]]:
+def _lookup_tables() -> tuple[dict[str, str], dict[str, str]]:
     from iso639 import Lang, iter_langs
 
     # Names are less ambiguous than codes, so every language with an ISO 639-1 code is recognised by name.
-    names = {language.name.casefold(): language.name for language in iter_langs() if language.pt1} | _MORE_NAMES
+    names = {language.name.casefold(): language.name for language in iter_langs() if language.pt1} | _ALIASES
     codes: dict[str, str] = {}
-    for code in _WELL_KNOWN.split():
+    for code in _WELL_KNOWN_CODES.split():
         language = Lang(code)
         iso_name = re.sub(r" \(.*\)", "", language.name)
         name = _USUAL_NAMES.get(code, iso_name)

@@ -43,7 +43,7 @@ def find_layout(location: Location, files: Listing, options: ReadOptions) -> tup
         remedy = (
             remedy_for(suffixes) if suffixes and options.file.format in ("auto", "texts", "table") else _DEFAULT_REMEDY
         )
-        holding = f", only files that end in {listing(suffixes)}" if suffixes else ""
-        kind = "" if options.file.format == "auto" else f" of the format {name!r}"
-        raise InputError(f"Found no corpus{kind} at {location}{holding}. {remedy}.")
+        suffix_note = f", only files that end in {listing(suffixes)}" if suffixes else ""
+        format_note = "" if options.file.format == "auto" else f" of the format {name!r}"
+        raise InputError(f"Found no corpus{format_note} at {location}{suffix_note}. {remedy}.")
     return name, files, layout

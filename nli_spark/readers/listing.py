@@ -25,7 +25,7 @@ _VERSIONED_TABLES = {
     "Iceberg": re.compile(r"(?:^|/)metadata/[^/]*\.metadata\.json$"),
     "Hudi": re.compile(r"(?:^|/)\.hoodie/"),
 }
-_USUAL_COMPRESSION = 4
+_TYPICAL_COMPRESSION_RATIO = 4
 
 
 @dataclass(frozen=True)
@@ -44,12 +44,12 @@ class Listing:
     @contextmanager
     def open(self, name: str, encoding: str = "utf-8") -> Iterator[IO[bytes]]:
         """Open a file, unpacking it if necessary. Read errors raised inside the block are prefixed with its path."""
-        outer, inner = self.packed.get(name, (name, None))
-        with reading(str(self.root / name), encoding), unpacking(), (self.root / outer).open() as file:
-            if inner:
-                yield next(opener() for path, _, opener in members(outer, file, self.limits) if path == inner)
+        container, member = self.packed.get(name, (name, None))
+        with reading(str(self.root / name), encoding), unpacking(), (self.root / container).open() as file:
+            if member:
+                yield next(opener() for path, _, opener in members(container, file, self.limits) if path == member)
             else:
-                yield decompressed(outer, file) if name in self.packed else file
+                yield decompressed(container, file) if name in self.packed else file
 
     def beginnings(self, *suffixes: str) -> Iterator[bytes]:
         """Yield the first bytes of a few files with these suffixes, sampled evenly across the listing."""
@@ -59,8 +59,8 @@ class Listing:
         """Yield the first 64 KiB of up to three of these files, sampled evenly."""
         for name in names[:: len(names) // 3 + 1]:
             with self.open(name) as file:
-                start = file.read(2**16)
-            yield start
+                head = file.read(2**16)
+            yield head
 
     def with_archives_opened(self) -> "Listing":
         """Return a listing in which each archive is replaced by its members.
@@ -73,9 +73,9 @@ class Listing:
             del sizes[name]
             folder = "" if len(self.sizes) == 1 else ARCHIVE.sub("/", name)
             with self.open(name) as file:
-                inside = {path: size for path, size, _ in members(name, file, self.limits)}
-            for path in _data_files(inside, self.root / name):
-                sizes[folder + path] = inside[path]
+                member_sizes = {path: size for path, size, _ in members(name, file, self.limits)}
+            for path in _data_files(member_sizes, self.root / name):
+                sizes[folder + path] = member_sizes[path]
                 packed[folder + path] = (name, path)
         return replace(self, sizes=dict(sorted(sizes.items())), packed=packed)
 
@@ -87,18 +87,19 @@ def list_files(location: Location, limits: Limits) -> Listing:
         raise InputError(f"There is nothing at {location}. Check the path.")
     with reading(str(location)):
         is_folder = location.is_dir()
-        found = location.files() if is_folder else {location.name: location.size()}
+        stored_sizes = location.files() if is_folder else {location.name: location.size()}
     files = Listing(location if is_folder else location.parent, {}, limits)
-    for name in _data_files(found, location) if is_folder else found:
-        plain = name if ARCHIVE.search(name) else COMPRESSED.sub("", name)
-        if plain in found or plain in files.sizes:  # it is not compressed, or a decompressed copy exists too
-            files.sizes[name] = found[name]
+    for name in _data_files(stored_sizes, location) if is_folder else stored_sizes:
+        unpacked_name = name if ARCHIVE.search(name) else COMPRESSED.sub("", name)
+        # It is not compressed, or a decompressed copy exists too.
+        if unpacked_name in stored_sizes or unpacked_name in files.sizes:
+            files.sizes[name] = stored_sizes[name]
             continue
-        files.packed[plain] = (name, None)
-        files.sizes[plain] = found[name] * _USUAL_COMPRESSION
+        files.packed[unpacked_name] = (name, None)
+        files.sizes[unpacked_name] = stored_sizes[name] * _TYPICAL_COMPRESSION_RATIO
         if files.root.is_local:
-            with files.open(plain) as stream:
-                files.sizes[plain] = sum(map(len, chunks(stream, limits)))
+            with files.open(unpacked_name) as stream:
+                files.sizes[unpacked_name] = sum(map(len, chunks(stream, limits)))
     return files
 
 
@@ -106,10 +107,10 @@ def _data_files(sizes: dict[str, int], location: Location) -> list[str]:
     """Return the names of the data files, rejecting non-UTF-8 names and Delta, Iceberg or Hudi tables."""
     if garbled := [name for name in sizes if re.search("[\udc80-\udcff]", name)]:
         raise InputError(f"The name of {listing(garbled)} in {location} is not UTF-8. Rename it.")
-    for kind, log in _VERSIONED_TABLES.items():
-        if any(map(log.search, sizes)):
+    for table_format, log_pattern in _VERSIONED_TABLES.items():
+        if any(map(log_pattern.search, sizes)):
             raise InputError(
-                f"{location} holds a {kind} table, whose files include rows that were replaced. Write its current "
-                "rows to plain Parquet, or pass its DataFrame to the Python API."
+                f"{location} holds a {table_format} table, whose files include rows that were replaced. Write its "
+                "current rows to plain Parquet, or pass its DataFrame to the Python API."
             )
     return [name for name in sizes if not _NOT_DATA.search(name)]

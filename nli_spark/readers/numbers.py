@@ -19,8 +19,8 @@ def comparison_key(cell: str) -> str:
     """Return a key that equal cells share: a number's canonical form, or else the case-folded text."""
     if not is_number(cell):
         return cell.casefold()
-    spelled = f"{Decimal(cell.replace(',', '.')):f}"
-    return spelled.rstrip("0").rstrip(".") if "." in spelled else spelled
+    digits = f"{Decimal(cell.replace(',', '.')):f}"
+    return digits.rstrip("0").rstrip(".") if "." in digits else digits
 
 
 def as_number(cell: str) -> float | None:

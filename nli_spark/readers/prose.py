@@ -7,15 +7,15 @@ import pyarrow.compute as pc
 
 from nli_spark.readers.other_formats import AS_CONLLU
 
-_PREFIX_LENGTH = 800  # characters
+_PREFIX_CHARS = 800
 # The patterns are compiled for each batch, and Unicode's classes or long counts would make that slow.
 _CHINESE = r"\x{3000}-\x{9fff}"  # where a line with no space is a sentence
 _CELL = rf"[^\s{_CHINESE}]+"
 _TAG = r"[A-Z][A-Za-z0-9$.:+-]*"
 _TAG_IN_CAPITALS = "(?:[A-Z][A-Z0-9$.:+-]*|[[:punct:]]+)"
 _MORE_CELLS = r"(?:\t\S+)*(?: \S+){0,2}"  # with more after spaces, all-capitals prose would match
-_MARKS = "[[:punct:][:space:]]"
-_ANY_END = r"[^\n]*\z"
+_PUNCT_OR_SPACE = "[[:punct:][:space:]]"
+_LAST_LINE = r"[^\n]*\z"
 
 
 class Kind(NamedTuple):
@@ -26,9 +26,9 @@ class Kind(NamedTuple):
     remedy: str
 
 
-def _only_lines_like(line: str, fewest: int) -> str:
-    """Return a regex for a text of at least `fewest` lines that match `line`, with tag or comment lines allowed."""
-    return rf"\A(?:(?:[<#][^\n]*\n+)*(?:{line})\n+){{{fewest},}}(?:[<#][^\n]*\n+)*{_ANY_END}"
+def _repeated_line_pattern(line: str, min_lines: int) -> str:
+    """Return a regex for a text of at least `min_lines` lines that match `line`, with tag or comment lines allowed."""
+    return rf"\A(?:(?:[<#][^\n]*\n+)*(?:{line})\n+){{{min_lines},}}(?:[<#][^\n]*\n+)*{_LAST_LINE}"
 
 
 # A text gets the first kind whose pattern matches. The last kind catches texts that have almost no words.
@@ -52,12 +52,12 @@ KINDS = {
     ),
     "columns": Kind(
         "a tagger's columns, with one token on each line",
-        _only_lines_like(rf"(?:\d+[\t ])?{_CELL}(?:[\t ]{_CELL})?[\t ]{_TAG_IN_CAPITALS}{_MORE_CELLS}", 8),
+        _repeated_line_pattern(rf"(?:\d+[\t ])?{_CELL}(?:[\t ]{_CELL})?[\t ]{_TAG_IN_CAPITALS}{_MORE_CELLS}", 8),
         AS_CONLLU,
     ),
     "rows": Kind(
         "a table or a list, such as one of labels",
-        _only_lines_like(rf"[^\s.!?{_CHINESE}]+|{_CELL}(?:[\t,;|][^\s,;|.!?]+(?: [^\s,;|.!?]+)?)+", 5),
+        _repeated_line_pattern(rf"[^\s.!?{_CHINESE}]+|{_CELL}(?:[\t,;|][^\s,;|.!?]+(?: [^\s,;|.!?]+)?)+", 5),
         "If it is no essay, move it away. If it is a table of essays, pass --format table",
     ),
     "code": Kind(
@@ -72,7 +72,7 @@ KINDS = {
     ),
     "no-words": Kind(
         "numbers or codes",
-        rf"\A{_MARKS}*(?:\d+{_MARKS}+){{15}}(?:\d|{_MARKS})*\z|\A[A-Za-z0-9+/=]{{100}}",
+        rf"\A{_PUNCT_OR_SPACE}*(?:\d+{_PUNCT_OR_SPACE}+){{15}}(?:\d|{_PUNCT_OR_SPACE})*\z|\A[A-Za-z0-9+/=]{{100}}",
         "Check that --column text=NAME names the essays",
     ),
 }
@@ -81,13 +81,15 @@ _ANY_KIND = "|".join(f"(?:{kind.pattern})" for kind in KINDS.values())
 
 def flag_non_prose(documents: pa.RecordBatch) -> pa.RecordBatch:
     """Append the matching key of KINDS to the remarks of each document that does not look like prose."""
-    starts = pc.utf8_slice_codeunits(documents["text"].fill_null(""), 0, _PREFIX_LENGTH)
-    is_odd = pc.match_substring_regex(starts, _ANY_KIND)
-    if not is_odd.true_count:
+    prefixes = pc.utf8_slice_codeunits(documents["text"].fill_null(""), 0, _PREFIX_CHARS)
+    is_flagged = pc.match_substring_regex(prefixes, _ANY_KIND)
+    if not is_flagged.true_count:
         return documents
-    odd = starts.filter(is_odd)
-    fits = pc.make_struct(*(pc.match_substring_regex(odd, kind.pattern) for kind in KINDS.values()))
+    flagged = prefixes.filter(is_flagged)
+    matches = pc.make_struct(*(pc.match_substring_regex(flagged, kind.pattern) for kind in KINDS.values()))
     remarks = documents["remarks"].cast(pa.string())
-    added = pc.binary_join_element_wise(remarks.filter(is_odd).fill_null(""), pc.case_when(fits, *KINDS), " ")
-    place = documents.schema.get_field_index("remarks")
-    return documents.set_column(place, "remarks", pc.replace_with_mask(remarks, is_odd, added))
+    new_remarks = pc.binary_join_element_wise(
+        remarks.filter(is_flagged).fill_null(""), pc.case_when(matches, *KINDS), " "
+    )
+    column_index = documents.schema.get_field_index("remarks")
+    return documents.set_column(column_index, "remarks", pc.replace_with_mask(remarks, is_flagged, new_remarks))

@@ -43,7 +43,7 @@ class Input:
     limits: Limits
     is_test: bool = False
     format: str = "table"
-    codes: Mapping[str, str] | None = None
+    codes: Mapping[str, str] | None = None  # a named corpus's own codes for L1s; None for a generic one
     label: str | None = None
     filter: Filters = field(default_factory=Filters)
     annotator: Annotator | None = None
@@ -68,15 +68,15 @@ class FoundSource:
         source, layout = self.source, self.layout
         progress.detail(f"Reading {source.path}")
         sizes: Counter[str] = Counter()
-        stored: dict[str, dict[str | None, CorpusFile]] = defaultdict(dict)
-        for part in layout.parts:
-            outer, inner = self.files.packed.get(part.name, (part.name, None))
-            stored[outer][inner] = part
-            sizes[outer] += usual_size(part, self.files)
+        by_container: dict[str, dict[str | None, CorpusFile]] = defaultdict(dict)
+        for file in layout.parts:
+            container, member = self.files.packed.get(file.name, (file.name, None))
+            by_container[container][member] = file
+            sizes[container] += usual_size(file, self.files)
         return Input(
             name,
             source.path,
-            runner.read(self.files.root, sizes, _Parser(str(self.files.root), dict(stored), self.options)),
+            runner.read(self.files.root, sizes, _Parser(str(self.files.root), dict(by_container), self.options)),
             self.options.limits,
             self.is_test,
             format=self.format,
@@ -90,27 +90,29 @@ class FoundSource:
 
 
 def find_source(
-    source: Source, location: Location, options: ReadOptions, journal: Journal, side: str | None, *, is_test: bool
+    source: Source, location: Location, options: ReadOptions, journal: Journal, split: str | None, *, is_test: bool
 ) -> FoundSource:
     """List a source's files, detect their layout, and record the resulting notes and warnings in the journal.
 
-    `side` is the split that the source's name indicates, if it is one of several sources.
+    `split` is the split that the source's name indicates, if it is one of several sources.
     """
     progress.detail(f"Listing {source.path}")
     format_name, files, layout = find_layout(location, list_files(location, options.limits), options)
-    if side:
-        journal.note(f"Took the split {side!r} from the name of {source.path}. --column split= ignores it.")
+    if split:
+        journal.note(f"Took the split {split!r} from the name of {source.path}. --column split= ignores it.")
         layout = replace(
-            layout, parts=[replace(part, guesses={"split": side, **part.guesses}) for part in layout.parts]
+            layout, parts=[replace(file, guesses={"split": split, **file.guesses}) for file in layout.parts]
         )
     for note in layout.notes:
         journal.note(note)
-    if unread := sorted(files.sizes.keys() - {part.name for part in layout.parts} - set(layout.indexes)):
+    if unread := sorted(files.sizes.keys() - {file.name for file in layout.parts} - set(layout.indexes)):
         # An unread file in a folder of texts is likely to be a text too.
-        folders = {posixpath.dirname(part.name) for part in layout.parts if format_name == "texts"} - {""}
-        missed = [name for name in unread if posixpath.dirname(name) in folders and not layout.annotator]
-        message = f"Did not read {plural(len(unread), 'other file')} in {source.path}: {listing(missed or unread, 3)}."
-        if missed:
+        folders = {posixpath.dirname(file.name) for file in layout.parts if format_name == "texts"} - {""}
+        likely_texts = [name for name in unread if posixpath.dirname(name) in folders and not layout.annotator]
+        message = (
+            f"Did not read {plural(len(unread), 'other file')} in {source.path}: {listing(likely_texts or unread, 3)}."
+        )
+        if likely_texts:
             journal.warn(f"{message} If they are essays, save them as .txt or .docx.")
         else:
             journal.note(message)
@@ -124,19 +126,25 @@ def find_source(
 
 
 def frame_input(
-    columns: Mapping[str, bool], cells: Callable[[list[str]], Rows], options: ReadOptions, *, is_test: bool = False
+    columns: Mapping[str, bool],
+    select_cells: Callable[[list[str]], Rows],
+    options: ReadOptions,
+    *,
+    is_test: bool = False,
 ) -> Input:
     """Wrap a caller's Spark DataFrame as an Input.
 
-    `columns` says whether each column holds simple values, and `cells` selects the given columns as one struct. The
-    rows have no fixed order, so `row` is 0.
+    `columns` says whether each column holds simple values, and `select_cells` selects the given columns as one
+    struct. The rows have no fixed order, so `row` is 0.
     """
     name, origin = ("test", "the test DataFrame") if is_test else ("corpus", "the DataFrame")
     with reading(origin):
         resolved = options.columns.resolve(list(columns))
         if "id" not in resolved.fields:
             raise InputError("there is no column 'id', and a DataFrame's rows have no fixed order. Add one.")
-    rows = cells(resolved.to_read(_simple_columns(columns))).map(partial(_conform_cells, origin, options), DOCUMENTS)
+    rows = select_cells(resolved.to_read(_simple_columns(columns))).map(
+        partial(_conform_cells, origin, options), DOCUMENTS
+    )
     return Input(name, origin, rows, options.limits, is_test, cleaning=options.cleaning)
 
 
@@ -170,26 +178,26 @@ class _Parser:
         return reading(f"{self.root}/{name}".removeprefix("./").removesuffix("/"), self.options.file.encoding)
 
     def divides_into(self, name: str) -> Literal["lines", "parquet rows"] | None:
-        part = self.files[name].get(None)
-        if not part or part.name != name or part.is_indivisible:
+        file = self.files[name].get(None)
+        if not file or file.name != name or file.is_indivisible:
             return None
-        is_lines = part.parse is json_text.parse and name.lower().endswith((".jsonl", ".ndjson"))
-        if is_lines and self.options.file.encoding == "utf-8":
+        is_json_lines = file.parse is json_text.parse and name.lower().endswith((".jsonl", ".ndjson"))
+        if is_json_lines and self.options.file.encoding == "utf-8":
             return "lines"
-        return "parquet rows" if part.parse is parquet.parse else None
+        return "parquet rows" if file.parse is parquet.parse else None
 
     def whole(self, name: str, data: bytes) -> Iterator[Document]:
-        inside = self.files[name]
+        by_member = self.files[name]
         limits = self.options.limits
         with unpacking(), self._with_multi_file_hint():
-            if part := inside.get(None):
-                unpacked = data if part.name == name else b"".join(chunks(decompressed(name, io.BytesIO(data)), limits))
-                yield from read_part(part, unpacked, self.options)
+            if file := by_member.get(None):
+                unpacked = data if file.name == name else b"".join(chunks(decompressed(name, io.BytesIO(data)), limits))
+                yield from read_part(file, unpacked, self.options)
                 return
             for path, _, opener in members(name, io.BytesIO(data), limits):
-                if path in inside:
+                if path in by_member:
                     with reading(path, self.options.file.encoding), self._with_multi_file_hint():
-                        yield from read_part(inside[path], opener().read(), self.options)
+                        yield from read_part(by_member[path], opener().read(), self.options)
 
     def lines(self, name: str, lines: Iterable[tuple[int, bytes | None]]) -> Iterator[dict[str, Any]]:
         return self.rows(name, json_text.parse_lines(lines, self.options))

@@ -14,13 +14,13 @@ from nli_spark.readers.formats.parquet import dotted_names
 from nli_spark.readers.listing import Listing
 
 # About how many bytes of essays one byte of such a file holds.
-_USUAL_RATIOS = {".parquet": 4, ".xlsx": 4}
+_COMPRESSION_RATIOS = {".parquet": 4, ".xlsx": 4}
 _LINE_BASED_SUFFIXES = (".csv", ".tsv", ".jsonl", ".ndjson")
 _TYPICAL_ROW_BYTES = 500
 # Bytes per character in a Python string, by the UTF-8 lead byte of its highest code point.
-_WIDTHS = [(0xF0, 4), (0xC4, 2), (0, 1)]
+_BYTES_PER_CHAR = [(0xF0, 4), (0xC4, 2), (0, 1)]
 # Line-based files below the first size are not scanned. Scanning stops at the second, too large for one machine.
-_SMALL, _SCAN_LIMIT = 2**22, 2**33
+_MIN_SCAN_BYTES, _MAX_SCAN_BYTES = 2**22, 2**33
 
 
 class FileSize(NamedTuple):
@@ -34,7 +34,7 @@ class FileSize(NamedTuple):
 
 def usual_size(file: CorpusFile, files: Listing) -> int:
     """Estimate a file's bytes of text from its size and the typical compression ratio of its format."""
-    return files.sizes[file.name] * _USUAL_RATIOS.get(_suffix(file), 1)
+    return files.sizes[file.name] * _COMPRESSION_RATIOS.get(_suffix(file), 1)
 
 
 def file_sizes(files: Listing, layout: Layout, options: ReadOptions) -> list[FileSize]:
@@ -43,42 +43,42 @@ def file_sizes(files: Listing, layout: Layout, options: ReadOptions) -> list[Fil
     Parquet can compress repetitive texts a thousandfold, so its text column is measured rather than estimated.
     """
     sizes: list[FileSize] = []
-    total = 0
+    total_bytes = 0
     for file in layout.parts:
         size = usual_size(file, files)
         sizes.append(FileSize(size, 1 + size // _TYPICAL_ROW_BYTES, 2, 6 * size))
-        is_lines = _suffix(file) in _LINE_BASED_SUFFIXES and size > _SMALL
-        if (is_lines or _suffix(file) == ".parquet") and total + size < _SCAN_LIMIT:
+        is_line_based = _suffix(file) in _LINE_BASED_SUFFIXES and size > _MIN_SCAN_BYTES
+        if (is_line_based or _suffix(file) == ".parquet") and total_bytes + size < _MAX_SCAN_BYTES:
             # Any error is reported later, when the file is read.
-            with suppress(InputError, pa.ArrowException), files.open(file.name) as opened:
+            with suppress(InputError, pa.ArrowException), files.open(file.name) as stream:
                 sizes[-1] = (
-                    _measure_lines(opened) if is_lines else _measure_parquet(opened, options.for_part(file), size)
+                    _measure_lines(stream) if is_line_based else _measure_parquet(stream, options.for_part(file), size)
                 )
-        total += sizes[-1].text
+        total_bytes += sizes[-1].text
     return sizes
 
 
 def _measure_lines(file: IO[bytes]) -> FileSize:
-    size = lines = highest = 0
+    size = n_lines = max_byte = 0
     is_copied = False  # decoding copies the text to normalise line endings or remove a byte-order mark
     while chunk := file.read(2**20):
         size += len(chunk)
-        lines += chunk.count(b"\n")
-        highest = max(highest, int(np.frombuffer(chunk, np.uint8).max()))
+        n_lines += chunk.count(b"\n")
+        max_byte = max(max_byte, int(np.frombuffer(chunk, np.uint8).max()))
         is_copied |= b"\r" in chunk or chunk.startswith(b"\xef\xbb\xbf")
-    width = next(width for first_byte, width in _WIDTHS if highest >= first_byte)
-    return FileSize(size, 1 + lines, width, size * (1 + width + max(width * is_copied, width // 2)))
+    width = next(width for first_byte, width in _BYTES_PER_CHAR if max_byte >= first_byte)
+    return FileSize(size, 1 + n_lines, width, size * (1 + width + max(width * is_copied, width // 2)))
 
 
-def _measure_parquet(opened: IO[bytes], options: ReadOptions, usual: int) -> FileSize:
-    file = pq.ParquetFile(opened)
-    text = options.columns.resolve(dotted_names(file.schema_arrow)).fields["text"]
+def _measure_parquet(stream: IO[bytes], options: ReadOptions, estimated_bytes: int) -> FileSize:
+    file = pq.ParquetFile(stream)
+    text_column = options.columns.resolve(dotted_names(file.schema_arrow)).fields["text"]
     size = 0
-    for batch in file.iter_batches(256, columns=[text]):
+    for batch in file.iter_batches(256, columns=[text_column]):
         size += batch[0].dictionary_decode().nbytes if pa.types.is_dictionary(batch[0].type) else batch.nbytes
-        if size > _SCAN_LIMIT:
+        if size > _MAX_SCAN_BYTES:
             break
-    return FileSize(size, file.metadata.num_rows, 2, usual // _USUAL_RATIOS[".parquet"] + 2 * size)
+    return FileSize(size, file.metadata.num_rows, 2, estimated_bytes // _COMPRESSION_RATIOS[".parquet"] + 2 * size)
 
 
 def _suffix(file: CorpusFile) -> str:

@@ -20,7 +20,7 @@ def recognises(listing: Listing) -> bool:
 
 
 def layout(listing: Listing, options: ReadOptions) -> Layout:
-    damaged = InputError(f"The annotated corpus at {listing.root} is not whole. Run `annotate` again.")
+    damage_error = InputError(f"The annotated corpus at {listing.root} is not whole. Run `annotate` again.")
     try:
         with listing.open(MARKER) as file:
             record = json.load(file)
@@ -30,13 +30,13 @@ def layout(listing: Listing, options: ReadOptions) -> Layout:
             cleaning = Cleaning.recorded_in(record)
             names = [name for name in record["files"] if name.endswith(".parquet")]
     except (ValueError, KeyError, TypeError):
-        raise damaged from None
+        raise damage_error from None
     if version > FORMAT_VERSION:
         raise InputError(
             f"The annotated corpus at {listing.root} has format version {version}, and nli-spark {__version__} "
             f"reads up to {FORMAT_VERSION}. Upgrade nli-spark."
         )
     if not set(names) <= listing.sizes.keys():
-        raise damaged
-    parts = [CorpusFile(name, parquet.parse) for name in names]
-    return Layout(parts, indexes=[MARKER, *record["files"]], annotator=annotator, cleaning=cleaning)
+        raise damage_error
+    files = [CorpusFile(name, parquet.parse) for name in names]
+    return Layout(files, indexes=[MARKER, *record["files"]], annotator=annotator, cleaning=cleaning)

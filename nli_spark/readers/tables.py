@@ -23,7 +23,7 @@ PARSERS: dict[str, Parser] = {
     **dict.fromkeys([".arrow", ".feather"], parquet.parse_arrow),
     **dict.fromkeys([".train", ".valid", ".test", ".ft"], fasttext.parse),
 }
-_FEWEST_ROWS = 3
+_MIN_ROWS = 3
 
 
 def recognises(listing: Listing) -> bool:
@@ -36,8 +36,8 @@ def layout(listing: Listing, options: ReadOptions) -> Layout:
     if not names and options.file.format == "table":
         names = listing.ending_in(".txt") or [name for name in listing.sizes if not is_unsupported_format(name)]
         parsers: dict[str, Parser] = dict.fromkeys(names, delimited.parse)
-        return in_text_files(listing, names, options) or _layout(listing, parsers, options)
-    return _layout(listing, {name: PARSERS[posixpath.splitext(name)[1].lower()] for name in names}, options)
+        return in_text_files(listing, names, options) or _build_layout(listing, parsers, options)
+    return _build_layout(listing, {name: PARSERS[posixpath.splitext(name)[1].lower()] for name in names}, options)
 
 
 def in_text_files(listing: Listing, names: list[str], options: ReadOptions) -> Layout | None:
@@ -45,25 +45,28 @@ def in_text_files(listing: Listing, names: list[str], options: ReadOptions) -> L
 
     Excel saves tables as .txt, Hadoop gives its part files no suffix, and fastText has no fixed suffix.
     """
-    plain = [name for name in names if name.lower().endswith(".txt") or "." not in posixpath.basename(name)]
-    parsers = {_parser_for(options.glance(start), options) for start in listing.beginnings_of(plain) if start.strip()}
+    plain_files = [name for name in names if name.lower().endswith(".txt") or "." not in posixpath.basename(name)]
+    parsers = {
+        _detect_parser(options.glance(head), options) for head in listing.beginnings_of(plain_files) if head.strip()
+    }
     parse = parsers.pop() if len(parsers) == 1 else None
-    return _layout(listing, dict.fromkeys(names, parse), options) if parse and plain == names else None
+    return _build_layout(listing, dict.fromkeys(names, parse), options) if parse and plain_files == names else None
 
 
-def _parser_for(start: str, options: ReadOptions) -> Parser | None:
-    lines = [line.strip() for line in start.split("\n") if line.strip()] or [""]
-    if fasttext.recognises(start):
+def _detect_parser(head: str, options: ReadOptions) -> Parser | None:
+    lines = [line.strip() for line in head.split("\n") if line.strip()] or [""]
+    if fasttext.recognises(head):
         return fasttext.parse
     if re.match(r'\{\s*"[^"]+"\s*:', lines[0]):
         return json_text.parse
     # Below the first line, only a line with tabs can be a header, since any sentence may have commas.
     headers = [lines[0], *(line for line in lines[1:HEADER_WITHIN] if "\t" in line)]
     has_header = any(_is_header(line, options) for line in headers)
-    tabs = {line.count("\t") for line in lines[: max(_FEWEST_ROWS, len(lines) - 1)]}  # the last line may be cut short
+    # The last line may be cut short.
+    tab_counts = {line.count("\t") for line in lines[: max(_MIN_ROWS, len(lines) - 1)]}
     # Numbered lines of an essay have one tab each too, but only a number before it.
     is_numbered = re.match(r"[\d\W]+\t[^\t]*$", lines[0])
-    has_rows = len(lines) >= _FEWEST_ROWS and len(tabs) == 1 and tabs != {0} and not is_numbered
+    has_rows = len(lines) >= _MIN_ROWS and len(tab_counts) == 1 and tab_counts != {0} and not is_numbered
     return delimited.parse if has_header or has_rows else None
 
 
@@ -72,11 +75,14 @@ def _is_header(line: str, options: ReadOptions) -> bool:
     return options.columns.familiarity(cells) > 1 and ("text" in map(field_named, cells) or bool(options.file.columns))
 
 
-def _layout(listing: Listing, parsers: dict[str, Parser], options: ReadOptions) -> Layout:
+def _build_layout(listing: Listing, parsers: dict[str, Parser], options: ReadOptions) -> Layout:
     paths = read_paths(list(parsers), options.file.path_pattern, are_texts=False)
     parquets = [name for name, parse in parsers.items() if parse is parquet.parse]
-    named = bool(parquets) and _has_class_names(listing, parquets[0])
-    files = [CorpusFile(name, parse, paths.stated[name], paths.guessed[name], named) for name, parse in parsers.items()]
+    has_class_names = bool(parquets) and _has_class_names(listing, parquets[0])
+    files = [
+        CorpusFile(name, parse, paths.stated[name], paths.guessed[name], has_class_names)
+        for name, parse in parsers.items()
+    ]
     indexes = listing.ending_in("state.json") if listing.ending_in(".arrow") else []
     return Layout(files, indexes=indexes, notes=paths.notes)
 

@@ -27,71 +27,73 @@ _SUFFIX = re.compile(r"\.[a-z]{1,8}$|\.mp[34]$", re.IGNORECASE)
 
 
 def recognises(listing: Listing) -> bool:
-    return bool(_with_suffixes(listing) or (_without_suffixes(listing) and not tables.recognises(listing)))
+    return bool(_files_with_text_suffix(listing) or (_files_without_suffix(listing) and not tables.recognises(listing)))
 
 
 def layout(listing: Listing, options: ReadOptions) -> Layout:
-    texts = _with_suffixes(listing)
+    texts = _files_with_text_suffix(listing)
     # If some texts have a known suffix, a file with no suffix counts as a text only when it shares their subfolder.
     folders = {posixpath.dirname(name) for name in texts} - {""}
-    texts += [name for name in _without_suffixes(listing) if not texts or posixpath.dirname(name) in folders]
+    texts += [name for name in _files_without_suffix(listing) if not texts or posixpath.dirname(name) in folders]
     if not texts:  # --format says that they are texts
-        beside = listing.ending_in(*tables.PARSERS) if len(listing.sizes) > 1 else []
+        table_files = listing.ending_in(*tables.PARSERS) if len(listing.sizes) > 1 else []
         texts = listing.ending_in(".xml") or [
-            name for name in listing.sizes if not (is_unsupported_format(name) or name in beside)
+            name for name in listing.sizes if not (is_unsupported_format(name) or name in table_files)
         ]
     if treebanks := listing.ending_in(".conllu"):
-        return replace(_layout(listing, treebanks, options), annotator=GIVEN)
-    as_tables = tables.in_text_files(listing, texts, options) if options.file.format == "auto" else None
-    return as_tables or _layout(listing, sorted(texts), options)
+        return replace(_build_layout(listing, treebanks, options), annotator=GIVEN)
+    table_layout = tables.in_text_files(listing, texts, options) if options.file.format == "auto" else None
+    return table_layout or _build_layout(listing, sorted(texts), options)
 
 
-def _with_suffixes(listing: Listing) -> list[str]:
+def _files_with_text_suffix(listing: Listing) -> list[str]:
     """Return the files that have the suffix of a text format.
 
     XML other than TEI often only describes a corpus, so it is included only if it makes up most of the files.
     """
-    others, xml = listing.ending_in(*PARSERS.keys() - {".xml"}), listing.ending_in(".xml")
-    is_the_corpus = len(xml) > len(others) + len(listing.ending_in(*tables.PARSERS))
+    non_xml, xml = listing.ending_in(*PARSERS.keys() - {".xml"}), listing.ending_in(".xml")
+    is_mostly_xml = len(xml) > len(non_xml) + len(listing.ending_in(*tables.PARSERS))
     is_tei = any(map(tei.recognises, listing.beginnings_of(xml)))
-    return listing.ending_in(*PARSERS) if is_the_corpus or is_tei else others
+    return listing.ending_in(*PARSERS) if is_mostly_xml or is_tei else non_xml
 
 
-def _without_suffixes(listing: Listing) -> list[str]:
+def _files_without_suffix(listing: Listing) -> list[str]:
     return [name for name in listing.sizes if not (_SUFFIX.search(name) or name.lower().endswith(tuple(PARSERS)))]
 
 
-def _layout(listing: Listing, texts: list[str], options: ReadOptions) -> Layout:
-    lists = metadata_text_files(listing, texts, options)
-    texts = [name for name in texts if name not in lists]
-    metadata = find_metadata(listing, texts, options, lists)
+def _build_layout(listing: Listing, texts: list[str], options: ReadOptions) -> Layout:
+    extra_tables = metadata_text_files(listing, texts, options)
+    texts = [name for name in texts if name not in extra_tables]
+    metadata = find_metadata(listing, texts, options, extra_tables)
     columns = next(iter(metadata.rows.values())) if metadata else {}
     has_l1 = bool(columns) and ("l1" in options.file.columns or "l1" in map(field_named, columns))
-    has_metadata = all(_parser(name) in (xml_table.parse, chat.parse) for name in texts)
+    has_metadata = all(_parser_for(name) in (xml_table.parse, chat.parse) for name in texts)
     paths = read_paths(texts, options.file.path_pattern, are_texts=True, has_l1=has_l1, has_metadata=has_metadata)
-    beside = listing.ending_in(*tables.PARSERS)
-    if beside and not metadata and options.file.format == "auto":
+    table_files = listing.ending_in(*tables.PARSERS)
+    if table_files and not metadata and options.file.format == "auto":
         raise InputError(
-            f"{listing.root} holds text files and the table {beside[0]}, which names none of them. "
+            f"{listing.root} holds text files and the table {table_files[0]}, which names none of them. "
             "Add a column of file names, or choose with --format texts or --format table."
         )
-    starts = listing.beginnings_of([name for name in texts if _parser(name) is plain_text.parse])
-    previews = list(map(options.glance, starts))
-    detected = next((kind.parse for kind in (m2, chat) if any(map(kind.recognises, previews))), plain_text.parse)
+    heads = listing.beginnings_of([name for name in texts if _parser_for(name) is plain_text.parse])
+    previews = list(map(options.glance, heads))
+    detected_parser = next(
+        (reader.parse for reader in (m2, chat) if any(map(reader.recognises, previews))), plain_text.parse
+    )
     files = []
     for name in texts:
         row = metadata.rows[name] if metadata else {}
         # The text comes from the file, so any `text` column in the metadata table is ignored.
         row = {column: value for column, value in row.items() if column.lower() != "text"}
         row = {column: value for column, value in row.items() if value or field_named(column) != "id"}
-        own_name = posixpath.splitext(name)[0] if name.lower().endswith(tuple(PARSERS)) else name
-        parse = detected if _parser(name) is plain_text.parse else _parser(name)
-        files.append(CorpusFile(name, parse, row | paths.stated[name], {"id": own_name} | paths.guessed[name]))
+        default_id = posixpath.splitext(name)[0] if name.lower().endswith(tuple(PARSERS)) else name
+        parse = detected_parser if _parser_for(name) is plain_text.parse else _parser_for(name)
+        files.append(CorpusFile(name, parse, row | paths.stated[name], {"id": default_id} | paths.guessed[name]))
     if metadata:
         notes = [*metadata.notes, *paths.notes]
         return Layout(files, indexes=metadata.tables, absent=metadata.absent, notes=notes, warnings=paths.warnings)
     return Layout(files, notes=paths.notes, warnings=paths.warnings)
 
 
-def _parser(name: str) -> Parser:
+def _parser_for(name: str) -> Parser:
     return PARSERS.get(posixpath.splitext(name)[1].lower(), plain_text.parse)

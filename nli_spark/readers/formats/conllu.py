@@ -17,7 +17,7 @@ from nli_spark.text.conllu import surface
 
 _COMMENT = re.compile(r"#\s*(?:meta::)?([^=:]*?)\s*(?:[=:]\s*(.*?))?\s*")
 _SENTENCE_LEVEL_KEY = re.compile(r"text|sent_id|newpar|text_(?!id).*|newpar id")
-_NUMBER = re.compile(r"[0-9]+([-.][0-9]+)?")
+_TOKEN_ID = re.compile(r"[0-9]+([-.][0-9]+)?")
 _SENTENCE_ID = re.compile(r"(.+?)(?:[-_.:]p\d+)?(?:[-_.:#/]s?|s)\d+")
 _DOCUMENT_IDS = ("docid", "documentid", "essayid", "textid")
 _TOKEN_L1 = re.compile(r"[\t|]L1=([^|\t]+)[^\t]*$")
@@ -26,18 +26,20 @@ Line = tuple[int, str]
 
 @dataclass
 class _Sentence:
-    row: int
+    """One block of a CoNLL-U file, with the metadata in its comments."""
+
+    row: int  # the number of its first line
     starts_document: bool = False
     cells: dict[str, str] = field(default_factory=dict)
     sent_id: str = ""
     lines: list[tuple[str, bool]] = field(default_factory=list)  # (line, whether it is a metadata comment)
 
-    def said(self, wanted: str) -> str:
-        return next((value for key, value in self.cells.items() if field_named(key) == wanted), "")
+    def field_value(self, field_name: str) -> str:
+        return next((value for key, value in self.cells.items() if field_named(key) == field_name), "")
 
 
 def parse(data: bytes, options: ReadOptions) -> Iterator[Record]:
-    sentences = list(_sentences(options.decode(data)))
+    sentences = list(_parse_sentences(options.decode(data)))
     file_cells: dict[str, str] = {}
     # Comments above the first `# newdoc` are about the file.
     has_newdoc = any(sentence.starts_document for sentence in sentences)
@@ -48,21 +50,21 @@ def parse(data: bytes, options: ReadOptions) -> Iterator[Record]:
     for key, sentence in zip(keys, sentences, strict=True):
         documents.setdefault(key, []).append(sentence)
     for key, document in documents.items():
-        labels = {sentence.said("l1") for sentence in document} - {""}
+        labels = {sentence.field_value("l1") for sentence in document} - {""}
         if len(labels) > 1:
             raise InputError(
                 f"the document at line {document[0].row} has the L1s {' and '.join(sorted(labels))}. Put `# newdoc` "
                 "before each document."
             )
-        first = next((place for place, sentence in enumerate(document) if _has_tokens(sentence)), len(document))
-        cells = {name: value for sentence in document[: first + 1] for name, value in sentence.cells.items()}
+        first_index = next((index for index, sentence in enumerate(document) if _has_tokens(sentence)), len(document))
+        cells = {name: value for sentence in document[: first_index + 1] for name, value in sentence.cells.items()}
         if labels and "l1" not in map(field_named, cells):
             cells["l1"] = labels.pop()
-        stated = set(map(field_named, cells))
-        cells = {name: value for name, value in file_cells.items() if field_named(name) not in stated} | cells
+        own_fields = set(map(field_named, cells))
+        cells = {name: value for name, value in file_cells.items() if field_named(name) not in own_fields} | cells
         blocks = [
-            "\n".join(line for line, is_cell in sentence.lines if not (is_cell and place == first))
-            for place, sentence in enumerate(document)
+            "\n".join(line for line, is_metadata in sentence.lines if not (is_metadata and index == first_index))
+            for index, sentence in enumerate(document)
             if _has_tokens(sentence)
         ]
         if isinstance(key, str):
@@ -80,16 +82,16 @@ def _document_keys(sentences: list[_Sentence]) -> tuple[Sequence[str | int], str
     """Return each sentence's document id or number, and a remark if the grouping had to be inferred."""
     if any(sentence.starts_document for sentence in sentences):
         return list(accumulate(int(sentence.starts_document) for sentence in sentences)), ""
-    for id_in in (_stated_id, _id_prefix):
-        ids = _forward_fill(map(id_in, sentences))
+    for get_id in (_explicit_id, _id_prefix):
+        ids = _forward_fill(map(get_id, sentences))
         if len(set(ids) - {""}) > 1:
             return [name or next(filter(None, ids)) for name in ids], "by-sentence-id"
-    writers = _forward_fill(sentence.said("l1") + sentence.said("author") for sentence in sentences)
+    writers = _forward_fill(sentence.field_value("l1") + sentence.field_value("author") for sentence in sentences)
     runs = list(accumulate((int(before not in ("", after)) for before, after in pairwise(writers)), initial=0))
     return runs[: len(sentences)], "by-metadata" if runs[-1] else ""
 
 
-def _stated_id(sentence: _Sentence) -> str:
+def _explicit_id(sentence: _Sentence) -> str:
     return next((value for key, value in sentence.cells.items() if normalise_column_name(key) in _DOCUMENT_IDS), "")
 
 
@@ -103,57 +105,59 @@ def _forward_fill(values: Iterable[str]) -> list[str]:
     return list(accumulate(values, lambda before, value: value or before, initial=""))[1:]
 
 
-def _sentences(text: str) -> Iterator[_Sentence]:
+def _parse_sentences(text: str) -> Iterator[_Sentence]:
     """Yield the sentences of a file. A block of comments with no tokens counts as a sentence too."""
     for lines in _blocks(text):
-        _check([line for line in lines if not line[1].startswith("#")])
+        _check_tokens([line for line in lines if not line[1].startswith("#")])
         sentence = _Sentence(lines[0][0])
-        for number, line in lines:
+        for line_number, line in lines:
             comment = _COMMENT.fullmatch(line)
             key, value = comment.groups() if comment else ("", None)
             if key.startswith("newdoc"):
-                if number > sentence.row and (sentence.starts_document or sentence.cells):
+                if line_number > sentence.row and (sentence.starts_document or sentence.cells):
                     yield sentence
-                    sentence = _Sentence(number)
+                    sentence = _Sentence(line_number)
                 sentence.starts_document = True
                 if value:
                     sentence.cells["id"] = value
                 continue
-            is_cell = bool(key and value is not None and not _SENTENCE_LEVEL_KEY.fullmatch(key))
-            if is_cell:
+            is_metadata = bool(key and value is not None and not _SENTENCE_LEVEL_KEY.fullmatch(key))
+            if is_metadata:
                 sentence.cells[key] = value or ""
             elif key == "sent_id":
                 sentence.sent_id = value or ""
             elif not comment and "L1=" in line:
                 label = _TOKEN_L1.search(line)
-                if label and not sentence.said("l1"):
+                if label and not sentence.field_value("l1"):
                     sentence.cells["l1"] = label[1]
-            sentence.lines.append((line, is_cell))
+            sentence.lines.append((line, is_metadata))
         yield sentence
 
 
 def _blocks(text: str) -> Iterator[list[Line]]:
     block: list[Line] = []
-    for number, line in enumerate([*text.split("\n"), ""], start=1):
+    for line_number, line in enumerate([*text.split("\n"), ""], start=1):
         if line.strip():
-            block.append((number, line.strip()))
+            block.append((line_number, line.strip()))
         elif block:
             yield block
             block = []
 
 
-def _check(tokens: list[Line]) -> None:
+def _check_tokens(tokens: list[Line]) -> None:
     words = []
-    for number, line in tokens:
+    for line_number, line in tokens:
         cells = line.split("\t")
-        if len(cells) != 10 or not _NUMBER.fullmatch(cells[0]):
-            raise InputError(f"line {number} is not a number and nine more cells, with tabs between. Correct it.")
+        if len(cells) != 10 or not _TOKEN_ID.fullmatch(cells[0]):
+            raise InputError(f"line {line_number} is not a number and nine more cells, with tabs between. Correct it.")
         if cells[0].isdigit():
-            words.append((number, cells))
-    for place, (number, cells) in enumerate(words, start=1):
-        if int(cells[0]) != place:
+            words.append((line_number, cells))
+    for position, (line_number, cells) in enumerate(words, start=1):
+        if int(cells[0]) != position:
             raise InputError(
-                f"line {number} should be word {place} of its sentence. Is an empty line missing above it?"
+                f"line {line_number} should be word {position} of its sentence. Is an empty line missing above it?"
             )
         if cells[6] != "_" and not (cells[6].isdecimal() and int(cells[6]) <= len(words)):
-            raise InputError(f"line {number} has the head {cells[6]!r}, which is no word of its sentence. Correct it.")
+            raise InputError(
+                f"line {line_number} has the head {cells[6]!r}, which is no word of its sentence. Correct it."
+            )

@@ -13,7 +13,7 @@ from nli_spark.readers.files import ReadOptions, Record
 from nli_spark.readers.formats.grid import HEADER_WITHIN, Grid, Row, best_header, filled, find_grid
 
 SEPARATORS = ",;\t|"
-_QUOTED_AND_SPACED = re.compile(r'"[^"\n]*"(?: "[^"\n]*")+\n')  # R's default
+_SPACE_SEPARATED_HEADER = re.compile(r'"[^"\n]*"(?: "[^"\n]*")+\n')  # R's default
 _ROW_NAMES = re.compile(r'".*"\n"|[^\t\n]+\t.*\n\d+\t')
 
 
@@ -30,25 +30,30 @@ def read_with_quote_fallback(
     """
     text = options.decode(data)
     if not options.file.quotes or '\\"' not in text:
-        return read(_grid(text, options))
+        return read(_parse_grid(text, options))
     try:
-        return list(read(_grid(text, options)))
+        return list(read(_parse_grid(text, options)))
     except InputError:
-        return read(_grid(re.sub(r'\\(["\\])', lambda found: '""' if found[1] == '"' else "\\", text), options))
+        return read(_parse_grid(re.sub(r'\\(["\\])', lambda match: '""' if match[1] == '"' else "\\", text), options))
 
 
-def _grid(text: str, options: ReadOptions) -> Grid:
+def _parse_grid(text: str, options: ReadOptions) -> Grid:
     def score(separator: str) -> tuple[int, bool, int, bool]:
-        top: list[Row] = []
+        top_rows: list[Row] = []
         with suppress(InputError):  # the right separator's errors come up again below
-            top.extend(islice(filled(rows(text[: 2**20], separator, options)), HEADER_WITHIN))
-        names, place = best_header(top, options.columns)
-        width = len(top[place][1]) if top else 0
-        widths = {len(cells) for _, cells in top[place:]}
+            top_rows.extend(islice(filled(rows(text[: 2**20], separator, options)), HEADER_WITHIN))
+        n_known_names, header_index = best_header(top_rows, options.columns)
+        width = len(top_rows[header_index][1]) if top_rows else 0
+        widths = {len(cells) for _, cells in top_rows[header_index:]}
         # If there is no header, prefer the separator that gives every row the same number of cells.
-        return names, not names and widths == {width} and width > 1, width, max(widths, default=0) <= width
+        return (
+            n_known_names,
+            not n_known_names and widths == {width} and width > 1,
+            width,
+            max(widths, default=0) <= width,
+        )
 
-    separator = " " if _QUOTED_AND_SPACED.match(text) else max(SEPARATORS, key=score)
+    separator = " " if _SPACE_SEPARATED_HEADER.match(text) else max(SEPARATORS, key=score)
     table = find_grid(rows(text, separator, options), options.columns)
     if not _ROW_NAMES.match(text):
         return table
@@ -57,10 +62,12 @@ def _grid(text: str, options: ReadOptions) -> Grid:
 
 def _without_row_names(table: Grid, rows_end_in_separator: bool) -> Grid:
     """Drop the row names that R's write.table puts at the start of each row, with no cell in the header."""
-    found = list(table.rows)
-    is_wider = all(len(cells) == len(table.header) + 1 for _, cells in found)
-    is_named = is_wider and (not rows_end_in_separator or any(cells[-1] for _, cells in found))
-    return replace(table, rows=filled((number, cells[1:] if is_named else cells) for number, cells in found))
+    data_rows = list(table.rows)
+    is_wider = all(len(cells) == len(table.header) + 1 for _, cells in data_rows)
+    has_row_names = is_wider and (not rows_end_in_separator or any(cells[-1] for _, cells in data_rows))
+    return replace(
+        table, rows=filled((line_number, cells[1:] if has_row_names else cells) for line_number, cells in data_rows)
+    )
 
 
 def rows(text: str, separator: str, options: ReadOptions) -> Iterator[Row]:

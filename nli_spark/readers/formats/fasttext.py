@@ -8,11 +8,11 @@ from nli_spark.readers.files import ReadOptions, Record
 _LABEL = re.compile(r"(?<!\S)__label__(\S+?),?(?:\s+,)?(?!\S)")
 
 
-def recognises(start: str) -> bool:
-    return bool(_LABEL.search(start.lstrip().partition("\n")[0]))
+def recognises(head: str) -> bool:
+    return bool(_LABEL.search(head.lstrip().partition("\n")[0]))
 
 
 def parse(data: bytes, options: ReadOptions) -> Iterator[Record]:
-    for number, line in enumerate(options.decode(data).split("\n"), start=1):
+    for line_number, line in enumerate(options.decode(data).split("\n"), start=1):
         if line.strip():
-            yield number, {"l1": _LABEL.findall(line), "text": _LABEL.sub("", line)}
+            yield line_number, {"l1": _LABEL.findall(line), "text": _LABEL.sub("", line)}

@@ -29,37 +29,37 @@ class Grid:
         resolved = columns.resolve(self.header)
         return self.records(resolved.needed, resolved.others)
 
-    def records(self, wanted: Sequence[str], optional: Sequence[str] = ()) -> Iterator[Record]:
-        """Yield each row's cells in the wanted and optional columns. A row may end before an optional column."""
-        places = {name: self.header.index(name) for name in [*wanted, *optional]}
-        last = max(places[name] for name in wanted)
-        first: Row | None = None
-        for number, cells in self.rows:
-            first = first or (number, cells)
+    def records(self, required: Sequence[str], optional: Sequence[str] = ()) -> Iterator[Record]:
+        """Yield each row's cells in the required and optional columns. A row may end before an optional column."""
+        indices = {name: self.header.index(name) for name in [*required, *optional]}
+        last_required = max(indices[name] for name in required)
+        first_row: Row | None = None
+        for line_number, cells in self.rows:
+            first_row = first_row or (line_number, cells)
             # Rows may have a trailing separator or omit an empty last cell, as long as they all do.
-            is_ragged = len(cells) != len(first[1])
+            is_ragged = len(cells) != len(first_row[1])
             if is_ragged and len(cells) == len(self.header):
-                number, cells = first
-            if is_ragged or any(map(str.strip, cells[len(self.header) :])) or len(cells) <= last:
+                line_number, cells = first_row
+            if is_ragged or any(map(str.strip, cells[len(self.header) :])) or len(cells) <= last_required:
                 raise InputError(
-                    f"line {number} has {len(cells)} cells, and the header has {len(self.header)}. Put quotes "
+                    f"line {line_number} has {len(cells)} cells, and the header has {len(self.header)}. Put quotes "
                     "around a cell that holds a separator or a line break, and remove any notes below the table."
                 )
             if [cell.strip() for cell in cells[: len(self.header)]] != self.header:  # skip repeated headers
-                yield number, {name: cells[place] for name, place in places.items() if place < len(cells)}
+                yield line_number, {name: cells[index] for name, index in indices.items() if index < len(cells)}
 
 
-def no_header(first: Sequence[str], example: str) -> InputError:
+def no_header(first_row: Sequence[str], example: str) -> InputError:
     """Return the error for a table that has no header row."""
     return InputError(
-        f"there is no header row: the first is {listing(first, 8)}. Name columns by their places, as in {example}, "
+        f"there is no header row: the first is {listing(first_row, 8)}. Name columns by their places, as in {example}, "
         "or add a header. If this is no table, pass --format texts."
     )
 
 
 def positional_names(cells: Sequence[str]) -> list[str]:
     """Return the column names "1", "2", ... for a row of this width."""
-    return [str(place) for place in range(1, len(cells) + 1)]
+    return [str(position) for position in range(1, len(cells) + 1)]
 
 
 def filled(rows: Iterator[Row]) -> Iterator[Row]:
@@ -75,21 +75,25 @@ def best_header(rows: Sequence[Row], columns: Columns) -> tuple[int, int]:
 
 def find_grid(rows: Iterator[Row], columns: Columns) -> Grid:
     rows = filled(rows)
-    if not (top := list(islice(rows, HEADER_WITHIN))):
+    if not (top_rows := list(islice(rows, HEADER_WITHIN))):
         return Grid([], rows)
-    names, place = best_header(top, columns)
-    header = [cell.strip().lstrip("\ufeff") for cell in top[place][1]]
+    n_known_names, header_index = best_header(top_rows, columns)
+    header = [cell.strip().lstrip("\ufeff") for cell in top_rows[header_index][1]]
     is_numbered = header in (list(map(str, range(start, start + len(header)))) for start in (0, 1))  # as by pandas
-    if not names and not is_numbered and (columns.places or _is_data(header, columns)):
-        return Grid(positional_names(header), chain(top, rows), has_header=False)
+    if not n_known_names and not is_numbered and (columns.places or _is_data(header, columns)):
+        return Grid(positional_names(header), chain(top_rows, rows), has_header=False)
     # Qualtrics puts the questions' wording, and then their ids, under the header.
-    below = top[place + 1 :]
-    more = [count for count, (_, cells) in enumerate(below[:2], start=1) if cells[0].startswith('{"ImportId"')]
-    if below and _repeats_header(below[0][1], header):
-        more.append(1)
+    later_rows = top_rows[header_index + 1 :]
+    skip_counts = [
+        count for count, (_, cells) in enumerate(later_rows[:2], start=1) if cells[0].startswith('{"ImportId"')
+    ]
+    if later_rows and _repeats_header(later_rows[0][1], header):
+        skip_counts.append(1)
     if not is_numbered:
-        header = [str(place) if str(place) in columns.places else name for place, name in enumerate(header, start=1)]
-    return Grid(header, chain(below[max(more, default=0) :], rows))
+        header = [
+            str(position) if str(position) in columns.places else name for position, name in enumerate(header, start=1)
+        ]
+    return Grid(header, chain(later_rows[max(skip_counts, default=0) :], rows))
 
 
 def _is_data(cells: Sequence[str], columns: Columns) -> bool:
@@ -99,8 +103,12 @@ def _is_data(cells: Sequence[str], columns: Columns) -> bool:
     end in "?" or ":" do not count, because a form's header holds its questions.
     """
     has_text = any(len(cell.split()) >= _MIN_TEXT_WORDS and not cell.rstrip().endswith(("?", ":")) for cell in cells)
-    is_named = any(normalise_column_name(cell) in columns.named for cell in cells if len(cell) < 1000)
-    return has_text and not is_named and len({field_named(cell) for cell in cells if len(cell) < 200} - {None}) < 2
+    has_requested_name = any(normalise_column_name(cell) in columns.named for cell in cells if len(cell) < 1000)
+    return (
+        has_text
+        and not has_requested_name
+        and len({field_named(cell) for cell in cells if len(cell) < 200} - {None}) < 2
+    )
 
 
 def _repeats_header(cells: Sequence[str], header: Sequence[str]) -> bool:

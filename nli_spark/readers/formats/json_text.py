@@ -13,21 +13,21 @@ _NOT_SPACE = re.compile(r"[^\s\ufeff]")
 
 
 def parse(data: bytes, options: ReadOptions) -> Iterable[Record]:
-    values = list(_values(options.decode(data), 1, options))
+    values = list(_decode_values(options.decode(data), 1, options))
     if len(values) == 1:
-        return _objects(enumerate(_records_in(values[0][1], options), start=1), "item")
-    return _objects(values, "line")
+        return _require_objects(enumerate(_extract_records(values[0][1], options), start=1), "item")
+    return _require_objects(values, "line")
 
 
 def parse_lines(lines: Iterable[tuple[int, bytes | None]], options: ReadOptions) -> Iterator[Record]:
     """Parse the lines of a file that Spark has split. None stands for a line that was too long to pass on."""
-    for number, line in lines:
+    for line_number, line in lines:
         if line is None:
-            raise options.far_too_long(number)
-        yield from _objects(_values(options.decode(line), number, options), "line")
+            raise options.far_too_long(line_number)
+        yield from _require_objects(_decode_values(options.decode(line), line_number, options), "line")
 
 
-def _values(text: str, first_line: int, options: ReadOptions) -> Iterator[tuple[int, Any]]:
+def _decode_values(text: str, first_line: int, options: ReadOptions) -> Iterator[tuple[int, Any]]:
     """Yield each top-level JSON value with the number of the line on which it starts."""
     line = first_line
     start = end = 0
@@ -37,29 +37,29 @@ def _values(text: str, first_line: int, options: ReadOptions) -> Iterator[tuple[
         try:
             value, end = _DECODER.raw_decode(text, start)
         except json.JSONDecodeError as error:
-            place = f"line {first_line + error.lineno - 1}, column {error.colno}"
-            raise InputError(f"{place} is not valid JSON ({error.msg.removesuffix(' at')}). Correct it.") from None
+            location = f"line {first_line + error.lineno - 1}, column {error.colno}"
+            raise InputError(f"{location} is not valid JSON ({error.msg.removesuffix(' at')}). Correct it.") from None
         except RecursionError:
-            raise _too_deep(line, options) from None
+            raise _nesting_error(line, options) from None
         if _is_deeper_than(value, options.limits.nesting):
-            raise _too_deep(line, options)
+            raise _nesting_error(line, options)
         yield line, value
 
 
-def _without_repeated_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    found: dict[str, Any] = {}
+def _reject_repeated_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    members: dict[str, Any] = {}
     for key, value in pairs:
-        if found.setdefault(key, value) != value:
+        if members.setdefault(key, value) != value:
             raise InputError(f"an object has the key {key!r} twice. Remove one.")
-    return found
+    return members
 
 
 # Numbers stay as they were typed, except for the ".0" that pandas gives to integers.
 _DECODER = json.JSONDecoder(
     parse_int=str,
-    parse_float=lambda typed: typed.removesuffix(".0"),
+    parse_float=lambda literal: literal.removesuffix(".0"),
     parse_constant=lambda _: None,
-    object_pairs_hook=_without_repeated_keys,
+    object_pairs_hook=_reject_repeated_keys,
     strict=False,
 )
 
@@ -74,14 +74,14 @@ def _is_deeper_than(value: Any, limit: int) -> bool:
     return True
 
 
-def _too_deep(line: int, options: ReadOptions) -> InputError:
+def _nesting_error(line: int, options: ReadOptions) -> InputError:
     return InputError(
         f"the JSON at line {line} nests more than {options.limits.nesting} levels deep. "
         "Flatten it, or raise limits.nesting with --set."
     )
 
 
-def _records_in(value: Any, options: ReadOptions) -> list[Any]:
+def _extract_records(value: Any, options: ReadOptions) -> list[Any]:
     """Return the records of a file that holds a single JSON value."""
     if not isinstance(value, dict) or not value:
         return value if isinstance(value, list) else [value]
@@ -120,8 +120,8 @@ def _has_text(record: dict[str, Any], options: ReadOptions) -> bool:
         return False
 
 
-def _objects(values: Iterable[tuple[int, Any]], unit: str) -> Iterator[Record]:
-    for number, value in values:
+def _require_objects(values: Iterable[tuple[int, Any]], unit: str) -> Iterator[Record]:
+    for position, value in values:
         if not isinstance(value, dict):
-            raise InputError(f"{unit} {number} is not a JSON object. Write each document as {{...}}.")
-        yield number, value
+            raise InputError(f"{unit} {position} is not a JSON object. Write each document as {{...}}.")
+        yield position, value

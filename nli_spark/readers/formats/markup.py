@@ -11,8 +11,8 @@ from nli_spark.errors import InputError
 from nli_spark.readers.files import ReadOptions
 
 # The only multi-byte encodings that expat supports are UTF-8 and UTF-16, so others are decoded first.
-_DECLARED = re.compile(rb"""<\?xml[^>]*encoding\s*=\s*["'](?!(?i:utf-(?:8|16)["']))([\w.:-]+)""")
-_STRICT = re.compile(rb"http://purl\.oclc\.org/ooxml/(\w+)/")
+_DECLARED_ENCODING = re.compile(rb"""<\?xml[^>]*encoding\s*=\s*["'](?!(?i:utf-(?:8|16)["']))([\w.:-]+)""")
+_STRICT_NAMESPACE = re.compile(rb"http://purl\.oclc\.org/ooxml/(\w+)/")
 
 
 def parse_xml(data: bytes, options: ReadOptions) -> Element:
@@ -20,12 +20,14 @@ def parse_xml(data: bytes, options: ReadOptions) -> Element:
 
     try:
         # The file's encoding declaration applies unless the user has named an encoding.
-        declared = _DECLARED.match(data)
-        if options.file.encoding == "utf-8" and not declared:
+        declaration = _DECLARED_ENCODING.match(data)
+        if options.file.encoding == "utf-8" and not declaration:
             check_nesting(io.BytesIO(data), options)
             return ElementTree.fromstring(data)
         text = (
-            _as_declared(data, declared[1]) if declared and options.file.encoding == "utf-8" else options.decode(data)
+            _decode_as_declared(data, declaration[1])
+            if declaration and options.file.encoding == "utf-8"
+            else options.decode(data)
         )
         check_nesting(io.BytesIO(text.encode()), options, "utf-8")
         return ElementTree.fromstring(text)
@@ -33,7 +35,7 @@ def parse_xml(data: bytes, options: ReadOptions) -> Element:
         raise InputError(f"this is not plain, well-formed XML ({error}). Correct it, or check --encoding.") from None
 
 
-def _as_declared(data: bytes, encoding: bytes) -> str:
+def _decode_as_declared(data: bytes, encoding: bytes) -> str:
     try:
         return data.decode(encoding.decode())
     except (LookupError, UnicodeError):
@@ -86,11 +88,13 @@ def checked_package(data: bytes, options: ReadOptions) -> bytes:
             if name.endswith(".xml"):
                 with archive.open(name) as member:
                     check_nesting(member, options)
-        return _transitional(archive) if _STRICT.search(archive.read("_rels/.rels")) else data
+        return _to_transitional(archive) if _STRICT_NAMESPACE.search(archive.read("_rels/.rels")) else data
 
 
-def _transitional(strict: zipfile.ZipFile) -> bytes:
+def _to_transitional(strict: zipfile.ZipFile) -> bytes:
     with zipfile.ZipFile(buffer := io.BytesIO(), "w") as archive:
         for name in strict.namelist():
-            archive.writestr(name, _STRICT.sub(rb"http://schemas.openxmlformats.org/\1/2006/", strict.read(name)))
+            archive.writestr(
+                name, _STRICT_NAMESPACE.sub(rb"http://schemas.openxmlformats.org/\1/2006/", strict.read(name))
+            )
     return buffer.getvalue()

@@ -15,9 +15,10 @@ from nli_spark.readers.files import ReadOptions, Record
 def parse(data: bytes, options: ReadOptions) -> Iterable[Record]:
     try:
         file = pq.ParquetFile(pa.BufferReader(data))
-        needed = _to_read(file.schema_arrow, options)
+        column_names = _columns_to_read(file.schema_arrow, options)
         return _records(
-            file.read(list(dict.fromkeys(_top_level_column(name, file.schema_arrow) for name in needed))), needed
+            file.read(list(dict.fromkeys(_top_level_column(name, file.schema_arrow) for name in column_names))),
+            column_names,
         )
     except (pa.ArrowException, OSError):
         raise InputError(DAMAGED_PARQUET) from None
@@ -33,15 +34,15 @@ def parse_arrow(data: bytes, options: ReadOptions) -> Iterable[Record]:
 
 
 def table_records(table: pa.Table, options: ReadOptions) -> Iterable[Record]:
-    return _records(table, _to_read(table.schema, options))
+    return _records(table, _columns_to_read(table.schema, options))
 
 
-def _to_read(schema: pa.Schema, options: ReadOptions) -> list[str]:
-    flat = schema.empty_table().flatten().schema
-    kinds = [pa.types.is_integer, pa.types.is_floating, pa.types.is_dictionary]
-    kinds += [pa.types.is_string, pa.types.is_large_string, pa.types.is_string_view]
-    simple = [column.name for column in flat if any(is_of_kind(column.type) for is_of_kind in kinds)]
-    return options.columns.resolve(dotted_names(schema)).to_read(simple)
+def _columns_to_read(schema: pa.Schema, options: ReadOptions) -> list[str]:
+    flat_schema = schema.empty_table().flatten().schema
+    type_checks = [pa.types.is_integer, pa.types.is_floating, pa.types.is_dictionary]
+    type_checks += [pa.types.is_string, pa.types.is_large_string, pa.types.is_string_view]
+    simple_columns = [column.name for column in flat_schema if any(is_type(column.type) for is_type in type_checks)]
+    return options.columns.resolve(dotted_names(schema)).to_read(simple_columns)
 
 
 def dotted_names(fields: Iterable[pa.Field]) -> list[str]:
@@ -50,7 +51,7 @@ def dotted_names(fields: Iterable[pa.Field]) -> list[str]:
     for field in fields:
         names.append(field.name)
         if pa.types.is_struct(field.type):
-            names += [f"{field.name}.{inner}" for inner in dotted_names(field.type)]
+            names += [f"{field.name}.{member}" for member in dotted_names(field.type)]
     return names
 
 
@@ -58,15 +59,19 @@ def class_names(schema: pa.Schema) -> dict[str, list[str]]:
     """Return each column's class names from the schema metadata, since Hugging Face stores classes as integers."""
     with suppress(TypeError, KeyError, ValueError, AttributeError):
         features = json.loads(schema.metadata[b"huggingface"])["info"]["features"]
-        return {name: kind["names"] for name, kind in features.items() if isinstance(kind, dict) and "names" in kind}
+        return {
+            name: feature["names"]
+            for name, feature in features.items()
+            if isinstance(feature, dict) and "names" in feature
+        }
     return {}
 
 
-def _records(table: pa.Table, needed: list[str]) -> Iterable[Record]:
+def _records(table: pa.Table, column_names: list[str]) -> Iterable[Record]:
     classes = class_names(table.schema)
     columns: dict[str, list[Any]] = {}
-    while not columns.keys() >= set(needed):
-        columns |= {name: table[name].to_pylist() for name in needed if name in table.column_names}
+    while not columns.keys() >= set(column_names):
+        columns |= {name: table[name].to_pylist() for name in column_names if name in table.column_names}
         table = table.flatten()
     for name in classes.keys() & columns.keys():
         names = dict(enumerate(classes[name]))

@@ -9,7 +9,7 @@ def parse(data: bytes, options: ReadOptions) -> list[Record]:
     return parse_single_text(options.decode(data), options)
 
 
-def parse_single_text(whole: str, options: ReadOptions) -> list[Record]:
+def parse_single_text(content: str, options: ReadOptions) -> list[Record]:
     """Return a single record for a text, with any header lines as its other cells."""
-    cells, text = ({}, whole) if options.file.markup == "keep" else split_header(whole)
+    cells, text = ({}, content) if options.file.markup == "keep" else split_header(content)
     return [(1, cells | {"text": text} | ({REMARKS: "header"} if cells else {}))]

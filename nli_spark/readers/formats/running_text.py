@@ -19,7 +19,7 @@ _BLOCKS = BLOCKS | {
 _SPACE_SEPARATED = {"w", "s", "tok", "token", "sentence", "gap", "space", "pause", "incident", "kinesic", "vocal"}
 # These elements hold alternatives, and the white space between those is only formatting.
 _ALTERNATIVES = {"choice", "subst", "app", "ruby"}
-_OTHER_ANNOTATOR = re.compile(r"teacher|tutor|instructor|correct|editor|annotat|examiner|rater|marker", re.IGNORECASE)
+_ANNOTATOR_ROLE = re.compile(r"teacher|tutor|instructor|correct|editor|annotat|examiner|rater|marker", re.IGNORECASE)
 _NO_BREAK = "\0"  # a safe marker, because XML cannot contain it
 _HYPHENATION = re.compile(rf"[-\u00ad\u2010¬]?\s*{_NO_BREAK}[\s{_NO_BREAK}]*")
 
@@ -29,23 +29,23 @@ def name_of(element: Element) -> str:
     return element.tag.rpartition("}")[2].lower()
 
 
-def running_text(element: Element, left_out: Collection[str]) -> str:
-    """Return an element's text with a line for each block, skipping the elements named in `left_out`."""
-    return tidy_lines(_HYPHENATION.sub("", "".join(_text_pieces(element, left_out))))
+def running_text(element: Element, skipped_tags: Collection[str]) -> str:
+    """Return an element's text with a line for each block, skipping the elements named in `skipped_tags`."""
+    return tidy_lines(_HYPHENATION.sub("", "".join(_text_pieces(element, skipped_tags))))
 
 
-def _text_pieces(element: Element, left_out: Collection[str]) -> Iterator[str]:
-    def flowing(text: str | None) -> str:
+def _text_pieces(element: Element, skipped_tags: Collection[str]) -> Iterator[str]:
+    def unwrap(text: str | None) -> str:
         """Treat line breaks in the source as spaces, and strip the white space around alternatives."""
         return (text or "").strip() if name_of(element) in _ALTERNATIVES else (text or "").replace("\n", " ")
 
-    yield flowing(element.text)
+    yield unwrap(element.text)
     for child in element:
         yield _separator_before(child)
-        if name_of(child) not in left_out and not _is_revised_away(child, element):
-            yield from _text_pieces(child, left_out)
+        if name_of(child) not in skipped_tags and not _is_excluded_revision(child, element):
+            yield from _text_pieces(child, skipped_tags)
             yield "\n" if name_of(child) in _BLOCKS and child.get("break") != "no" else ""
-        yield flowing(child.tail)
+        yield unwrap(child.tail)
 
 
 def _separator_before(element: Element) -> str:
@@ -56,8 +56,10 @@ def _separator_before(element: Element) -> str:
     return " " if name_of(element) in _SPACE_SEPARATED else ""
 
 
-def _is_revised_away(element: Element, parent: Element) -> bool:
+def _is_excluded_revision(element: Element, parent: Element) -> bool:
     """Tell whether an element is the writer's own deletion or someone else's addition. Both are left out."""
-    marked = [element, parent] if name_of(parent) == "subst" else [element]
-    is_anothers = any(_OTHER_ANNOTATOR.search(each.get(key, "")) for each in marked for key in ("hand", "resp"))
-    return name_of(element) == ("add" if is_anothers else "del")
+    revisions = [element, parent] if name_of(parent) == "subst" else [element]
+    is_by_annotator = any(
+        _ANNOTATOR_ROLE.search(revision.get(key, "")) for revision in revisions for key in ("hand", "resp")
+    )
+    return name_of(element) == ("add" if is_by_annotator else "del")

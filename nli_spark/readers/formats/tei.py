@@ -14,19 +14,19 @@ _CODE_ATTRIBUTES = ("tag", "ident", "value")
 _NATIVE = re.compile(r"l1|(?:native|first)(?: language| speaker)?|mother ?tongue", re.IGNORECASE)
 
 
-def recognises(start: bytes) -> bool:
-    return bool(re.search(rb"<(?:\w+:)?(?:TEI|teiCorpus)\b", start.replace(b"\0", b"")))
+def recognises(head: bytes) -> bool:
+    return bool(re.search(rb"<(?:\w+:)?(?:TEI|teiCorpus)\b", head.replace(b"\0", b"")))
 
 
 def records(root: Element) -> list[Record]:
     """Return a record for each TEI document, or an empty list if the XML is not TEI."""
     documents = list(_documents(root, {}))
-    found = []
-    for number, (document, cells) in enumerate(documents, start=1):
+    tei_records = []
+    for row, (document, cells) in enumerate(documents, start=1):
         own_id = document.get("{http://www.w3.org/XML/1998/namespace}id") if len(documents) > 1 else None
         texts = (running_text(child, NOT_THE_LEARNERS_IN_TEI) for child in document if name_of(child) == "text")
-        found.append((number, cells | ({"id": own_id} if own_id else {}) | {"text": "\n".join(texts)}))
-    return found
+        tei_records.append((row, cells | ({"id": own_id} if own_id else {}) | {"text": "\n".join(texts)}))
+    return tei_records
 
 
 def _documents(element: Element, inherited: dict[str, str]) -> Iterator[tuple[Element, dict[str, str]]]:
@@ -36,13 +36,13 @@ def _documents(element: Element, inherited: dict[str, str]) -> Iterator[tuple[El
     compiler of the corpus.
     """
     header = next((child for child in element if name_of(child) == "teiheader"), None)
-    stated = _metadata(header) if header is not None else {}
+    metadata = _metadata(header) if header is not None else {}
     if name_of(element) in ("tei", "tei.2"):
-        yield element, inherited | {field: ",".join(values) for field, values in stated.items()}
+        yield element, inherited | {field: ",".join(values) for field, values in metadata.items()}
         return
-    shared = {field: values[0] for field, values in stated.items() if len(values) == 1 and field != "author"}
+    corpus_metadata = {field: values[0] for field, values in metadata.items() if len(values) == 1 and field != "author"}
     for child in element:
-        yield from _documents(child, inherited | shared)
+        yield from _documents(child, inherited | corpus_metadata)
 
 
 def _metadata(header: Element) -> dict[str, list[str]]:
@@ -50,7 +50,7 @@ def _metadata(header: Element) -> dict[str, list[str]]:
 
     An element holds a field if its tag, or the value of one of its naming attributes, is a usual name for that field.
     """
-    found: dict[str, list[str]] = {}
+    values_by_field: dict[str, list[str]] = {}
     for element in header.iter():
         names = [element.get(attribute, "").lstrip("#") for attribute in _NAMING_ATTRIBUTES]
         field = next(filter(None, map(field_named, [*names, name_of(element)])), None)
@@ -59,9 +59,9 @@ def _metadata(header: Element) -> dict[str, list[str]]:
         value = content or code
         if name_of(element) in ("langknown", "language"):
             # The code names the language, and the content is any remark on it.
-            says_native = bool(_NATIVE.fullmatch(content))
-            value = language_coded(code.partition("-")[0]) or (code if says_native else value)
-            field = "l1" if says_native or any(map(_NATIVE.fullmatch, names)) else field
+            is_native = bool(_NATIVE.fullmatch(content))
+            value = language_coded(code.partition("-")[0]) or (code if is_native else value)
+            field = "l1" if is_native or any(map(_NATIVE.fullmatch, names)) else field
         if field in ("l1", "author", "prompt", "level", "l2") and value and name_of(element) != "label":
-            found.setdefault(field, []).append(value)
-    return {field: list(dict.fromkeys(values)) for field, values in found.items()}
+            values_by_field.setdefault(field, []).append(value)
+    return {field: list(dict.fromkeys(values)) for field, values in values_by_field.items()}

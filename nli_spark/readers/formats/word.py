@@ -13,10 +13,10 @@ from nli_spark.readers.schema import REMARKS
 _CHARACTERS = {"tab": "\t", "ptab": "\t", "br": "\n", "cr": "\n", "noBreakHyphen": "-", "txbxContent": "\n"}
 # A tracked insertion is a teacher's correction, a text box is stored twice, and `rt` is a ruby annotation.
 _SKIPPED_ELEMENTS = {"ins", "moveTo", "Fallback", "pPr", "rt"}
-_ON = "[not(@w:val = '0' or @w:val = 'false' or @w:val = 'off')]"
+_IS_ENABLED = "[not(@w:val = '0' or @w:val = 'false' or @w:val = 'off')]"
 # Word generates placeholder text, and headings for contents and bibliographies, in the author's own language.
-_PLACEHOLDERS = f".//w:sdt[w:sdtPr/w:showingPlcHdr{_ON}]/w:sdtContent//w:t"
-_MADE_BY_WORD = ".//w:sdt[w:sdtPr//w:docPartGallery[@w:val = 'Table of Contents' or @w:val = 'Bibliographies']]"
+_PLACEHOLDERS = f".//w:sdt[w:sdtPr/w:showingPlcHdr{_IS_ENABLED}]/w:sdtContent//w:t"
+_GENERATED_SECTIONS = ".//w:sdt[w:sdtPr//w:docPartGallery[@w:val = 'Table of Contents' or @w:val = 'Bibliographies']]"
 
 
 def parse(data: bytes, options: ReadOptions) -> list[Record]:
@@ -24,32 +24,32 @@ def parse(data: bytes, options: ReadOptions) -> list[Record]:
 
     try:
         document = Document(io.BytesIO(checked_package(data, options)))
-        body, hiding = document.element.body, _hiding_styles(document.styles.element)
+        body, hidden_styles = document.element.body, _hidden_style_ids(document.styles.element)
     except InputError:
         raise
     except Exception:  # python-docx raises whatever the damage leads to
         raise InputError("this is not a whole .docx document, or it has a password. Save it again.") from None
     if body.xpath(".//w:altChunk"):
         raise InputError("part of its text is an embedded file, such as HTML. Open it in Word, and save it again.")
-    for unseen in [*body.xpath(f"{_PLACEHOLDERS} | {_MADE_BY_WORD}"), *_hidden_runs(body, hiding)]:
-        unseen.clear()
+    for element in [*body.xpath(f"{_PLACEHOLDERS} | {_GENERATED_SECTIONS}"), *_hidden_runs(body, hidden_styles)]:
+        element.clear()
     ((row, cells),) = parse_single_text("".join(_original_text(body)), options)
     return [(row, cells | ({REMARKS: "tracked"} if body.xpath(".//w:ins | .//w:del") else {}))]
 
 
-def _hiding_styles(styles: Any) -> set[str]:
-    hiding = set(styles.xpath(f"w:style[w:rPr/w:vanish{_ON}]/@w:styleId"))
-    derived = styles.xpath("w:style[w:basedOn and not(w:rPr/w:vanish)]") if hiding else []
-    while more := {style.styleId for style in derived if style.basedOn_val in hiding} - hiding:
-        hiding |= more
-    return hiding
+def _hidden_style_ids(styles: Any) -> set[str]:
+    hidden_styles = set(styles.xpath(f"w:style[w:rPr/w:vanish{_IS_ENABLED}]/@w:styleId"))
+    derived = styles.xpath("w:style[w:basedOn and not(w:rPr/w:vanish)]") if hidden_styles else []
+    while new_styles := {style.styleId for style in derived if style.basedOn_val in hidden_styles} - hidden_styles:
+        hidden_styles |= new_styles
+    return hidden_styles
 
 
-def _hidden_runs(body: Any, hiding: set[str]) -> list[Any]:
+def _hidden_runs(body: Any, hidden_styles: set[str]) -> list[Any]:
     """Return the hidden runs. A run's own setting overrides its character style and its paragraph style."""
-    hidden = body.xpath(f".//w:r[w:rPr/w:vanish{_ON}]")
-    for run in body.xpath(".//w:r[not(w:rPr/w:vanish)]") if hiding else []:
-        if hiding.intersection(run.xpath("w:rPr/w:rStyle/@w:val | ancestor::w:p[1]/w:pPr/w:pStyle/@w:val")):
+    hidden = body.xpath(f".//w:r[w:rPr/w:vanish{_IS_ENABLED}]")
+    for run in body.xpath(".//w:r[not(w:rPr/w:vanish)]") if hidden_styles else []:
+        if hidden_styles.intersection(run.xpath("w:rPr/w:rStyle/@w:val | ancestor::w:p[1]/w:pPr/w:pStyle/@w:val")):
             hidden.append(run)
     return hidden
 

@@ -12,7 +12,7 @@ from nli_spark.readers.formats.running_text import running_text
 
 Cells = dict[str, str]
 # Elements with these tags give their column's name in an attribute.
-_GENERIC = ("meta", "field", "property", "attribute", "column", "item", "entry")
+_GENERIC_TAGS = ("meta", "field", "property", "attribute", "column", "item", "entry")
 
 
 def parse(data: bytes, options: ReadOptions) -> Iterable[Record]:
@@ -21,14 +21,19 @@ def parse(data: bytes, options: ReadOptions) -> Iterable[Record]:
 
 
 class _Table:
+    """An XML tree viewed as a table, with a row for each element that holds a text."""
+
     def __init__(self, root: Element, options: ReadOptions) -> None:
-        self._chosen = normalise_column_name(options.file.columns.get("text") or "")
-        cells = list(self._cells(root))
-        names = [*(_name(cell) for _, cell in cells), *(name for element in root.iter() for name in element.attrib)]
-        candidates = [name for name in names if self._could_be_the_text(name)] or names
-        self._text = options.columns.of_the_text.resolve(list(dict.fromkeys(candidates))).fields["text"]
-        self._texts = {cell for _, cell in cells if _name(cell) == self._text}
-        self._texts |= {element for element in root.iter() if self._text in element.attrib}
+        self._text_override = normalise_column_name(options.file.columns.get("text") or "")
+        cells = list(self._value_elements(root))
+        names = [
+            *(_column_name(cell) for _, cell in cells),
+            *(name for element in root.iter() for name in element.attrib),
+        ]
+        candidates = [name for name in names if self._is_text_name(name)] or names
+        self._text_column = options.columns.of_the_text.resolve(list(dict.fromkeys(candidates))).fields["text"]
+        self._text_elements = {cell for _, cell in cells if _column_name(cell) == self._text_column}
+        self._text_elements |= {element for element in root.iter() if self._text_column in element.attrib}
 
     def rows(self, element: Element, inherited: Cells) -> Iterator[Cells]:
         """Yield a row for each text under `element`.
@@ -37,64 +42,69 @@ class _Table:
         """
         cells = {name: value for name, value in inherited.items() if normalise_column_name(name) != "id"}
         while True:
-            cells |= _attributes(element, has_the_text=True)
-            if element in self._texts:
-                yield {self._text: _content(element)} | cells
+            cells |= _attributes(element, keep_id=True)
+            if element in self._text_elements:
+                yield {self._text_column: _content(element)} | cells
                 return
-            holding = {child: None for child in element if not self._texts.isdisjoint(child.iter())}
-            cells |= self._columns([child for child in element if child not in holding], element)
-            if len(holding) != 1:
+            text_branches = {child: None for child in element if not self._text_elements.isdisjoint(child.iter())}
+            cells |= self._metadata_cells([child for child in element if child not in text_branches], element)
+            if len(text_branches) != 1:
                 break
-            (element,) = holding
-        for child in holding:
+            (element,) = text_branches
+        for child in text_branches:
             yield from self.rows(child, cells)
 
-    def _columns(self, children: list[Element], parent: Element) -> Cells:
+    def _metadata_cells(self, children: list[Element], parent: Element) -> Cells:
         """Return the cells in these elements, each under both `name` and `parent.name`.
 
         The values of a repeated element are joined with commas.
         """
-        found: dict[str, dict[str, None]] = {}
+        values_by_name: dict[str, dict[str, None]] = {}
         for child in children:
-            pairs = [pair for each in child.iter() for pair in _attributes(each, has_the_text=False).items()]
-            for above, cell in self._cells(child, parent):
-                is_anothers_id = normalise_column_name(_name(cell)) == "id" and above is not parent
-                names = [f"{_name(above)}.{_name(cell)}", *([] if is_anothers_id else [_name(cell)])]
+            pairs = [pair for descendant in child.iter() for pair in _attributes(descendant, keep_id=False).items()]
+            for container, cell in self._value_elements(child, parent):
+                is_nested_id = normalise_column_name(_column_name(cell)) == "id" and container is not parent
+                names = [
+                    f"{_column_name(container)}.{_column_name(cell)}",
+                    *([] if is_nested_id else [_column_name(cell)]),
+                ]
                 pairs += [(name, _content(cell) or cell.get("value") or cell.get("content", "")) for name in names]
             for name, value in pairs:
-                found.setdefault(name, {})[value] = None
-        is_other = {name: not self._could_be_the_text(name) for name in found}
-        return {name: ",".join(filter(None, values)) for name, values in found.items() if is_other[name]}
+                values_by_name.setdefault(name, {})[value] = None
+        is_metadata = {name: not self._is_text_name(name) for name in values_by_name}
+        return {name: ",".join(filter(None, values)) for name, values in values_by_name.items() if is_metadata[name]}
 
-    def _cells(self, element: Element, parent: Element | None = None) -> Iterator[tuple[Element, Element]]:
+    def _value_elements(self, element: Element, parent: Element | None = None) -> Iterator[tuple[Element, Element]]:
         """Yield (parent, element) for each element that holds a value, rather than only grouping other elements."""
-        inside = [each for each in element.iter() if each is not element] if self._is_text(element) else []
-        is_whole_text = bool(inside) and not any(map(self._is_text, inside))
-        if is_whole_text or not len(element) or _has_words(element):
+        descendants = [node for node in element.iter() if node is not element] if self._is_text(element) else []
+        is_whole_text = bool(descendants) and not any(map(self._is_text, descendants))
+        if is_whole_text or not len(element) or _has_own_text(element):
             yield element if parent is None else parent, element
             return
         for child in element:
-            yield from self._cells(child, element)
+            yield from self._value_elements(child, element)
 
     def _is_text(self, element: Element) -> bool:
-        return self._could_be_the_text(_name(element))
+        return self._is_text_name(_column_name(element))
 
-    def _could_be_the_text(self, name: str) -> bool:
-        return normalise_column_name(name) == self._chosen if self._chosen else field_named(name) == "text"
+    def _is_text_name(self, name: str) -> bool:
+        return (
+            normalise_column_name(name) == self._text_override if self._text_override else field_named(name) == "text"
+        )
 
 
-def _name(element: Element) -> str:
+def _column_name(element: Element) -> str:
     tag = element.tag.rpartition("}")[2]
-    return element.get("name") or element.get("key") or tag if tag.lower() in _GENERIC else tag
+    return element.get("name") or element.get("key") or tag if tag.lower() in _GENERIC_TAGS else tag
 
 
-def _attributes(element: Element, *, has_the_text: bool) -> Cells:
+def _attributes(element: Element, *, keep_id: bool) -> Cells:
     own = {name.rpartition("}")[2]: value for name, value in element.attrib.items()}
-    dotted = {f"{_name(element)}.{name}": value for name, value in own.items()}
-    return dotted | {name: value for name, value in own.items() if has_the_text or normalise_column_name(name) != "id"}
+    dotted = {f"{_column_name(element)}.{name}": value for name, value in own.items()}
+    return dotted | {name: value for name, value in own.items() if keep_id or normalise_column_name(name) != "id"}
 
 
-def _has_words(element: Element) -> bool:
+def _has_own_text(element: Element) -> bool:
     return any((text or "").strip() for text in [element.text, *(child.tail for child in element)])
 
 

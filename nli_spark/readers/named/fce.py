@@ -16,36 +16,36 @@ from nli_spark.readers.listing import Listing
 from nli_spark.text.edits import EDITS, Edit, remap_edits, serialize_edits
 
 _SCRIPT = re.compile(rb"<learner\b[^>]*>\s*<head\b")
-_JSON = (".json", ".jsonl")
+_JSON_SUFFIXES = (".json", ".jsonl")
 _CLOSING_MARK = re.compile(r" *[.,;:!?)]")
 _OPENING_MARK = re.compile(r"""(?:\(|(?<!\S)["'“‘])\Z""")
 _SITTING = re.compile(r"(\d+_\d{4}_\d+)/[^/]*$")
 
 
 def recognises(listing: Listing) -> bool:
-    if any(_SCRIPT.search(start) for start in listing.beginnings_of(_scripts(listing))):
+    if any(_SCRIPT.search(head) for head in listing.beginnings_of(_script_files(listing))):
         return True
-    return any(b'"script-s"' in start and b'"edits"' in start for start in listing.beginnings(*_JSON))
+    return any(b'"script-s"' in head and b'"edits"' in head for head in listing.beginnings(*_JSON_SUFFIXES))
 
 
 def layout(listing: Listing, options: ReadOptions) -> Layout:
-    scripts = _scripts(listing)
-    parts = []
+    scripts = _script_files(listing)
+    files = []
     for name in scripts:
         sitting = _SITTING.search(f"{listing.root.name}/{name}")
-        parts.append(CorpusFile(name, partial(parse_script, sitting and sitting[1])))
-    for name in [] if scripts else listing.ending_in(*_JSON):
+        files.append(CorpusFile(name, partial(parse_script, sitting and sitting[1])))
+    for name in [] if scripts else listing.ending_in(*_JSON_SUFFIXES):
         split = re.search(r"(?<![a-z])(train|dev|test)(?![a-z])", stem(name).lower())
-        parts.append(CorpusFile(name, parse_answers, {"split": split and split[1]}))
-    return Layout(parts, codes={})
+        files.append(CorpusFile(name, parse_answers, {"split": split and split[1]}))
+    return Layout(files, codes={})
 
 
-def _scripts(listing: Listing) -> list[str]:
+def _script_files(listing: Listing) -> list[str]:
     """Return the XML scripts, skipping outliers/ (scripts scrambled on purpose) and prompts/ (the questions)."""
     return [name for name in listing.ending_in(".xml") if not {"outliers", "prompts"} & {*name.lower().split("/")}]
 
 
-def _prompt(sitting: str | None, candidate: str, question: object) -> str | None:
+def _prompt_id(sitting: str | None, candidate: str, question: object) -> str | None:
     """Return a prompt id made of the exam sitting and the question, since each sitting has its own questions.
 
     If the sitting is not given, it is taken from the end of the candidate's id.
@@ -59,16 +59,16 @@ def parse_script(sitting: str | None, data: bytes, options: ReadOptions) -> Iter
     if head is None or not head.get("sortkey"):
         raise InputError("this is not an FCE script: it has no <head sortkey=...>. Move it out of the folder.")
     candidate = head.attrib["sortkey"]
-    for number in (1, 2):
-        answer = head.find(f".//answer{number}")
+    for answer_number in (1, 2):
+        answer = head.find(f".//answer{answer_number}")
         if answer is not None:
-            text, edits = _answer(answer)
-            yield number, {
-                "id": f"{candidate}-{number}",
+            text, edits = _parse_answer(answer)
+            yield answer_number, {
+                "id": f"{candidate}-{answer_number}",
                 "text": text,
                 "l1": head.findtext(".//personnel/language"),
                 "author": candidate,
-                "prompt": _prompt(sitting, candidate, answer.findtext("question_number")),
+                "prompt": _prompt_id(sitting, candidate, answer.findtext("question_number")),
                 "exam_score": answer.findtext("exam_score"),
                 "age": head.findtext(".//personnel/age"),
                 "overall_score": head.findtext(".//candidate/score"),
@@ -76,24 +76,24 @@ def parse_script(sitting: str | None, data: bytes, options: ReadOptions) -> Iter
             }  # fmt: skip
 
 
-def _answer(answer: Element) -> tuple[str, list[Edit]]:
+def _parse_answer(answer: Element) -> tuple[str, list[Edit]]:
     """Return the learner's text and its edits, with spacing normalised so that it does not reveal the corrections."""
     text = ""
     edits: list[Edit] = []
     for paragraph in answer.iterfind("coded_answer/p"):
         text = _append_learner_text(text, paragraph, edits) + "\n"
-    tidy = text
+    normalised = text
     for edit in sorted(edits, key=lambda edit: -edit.start):
-        is_beside_a_mark = _CLOSING_MARK.match(tidy, edit.start) or _OPENING_MARK.search(tidy[: edit.start])
+        is_beside_a_mark = _CLOSING_MARK.match(normalised, edit.start) or _OPENING_MARK.search(normalised[: edit.start])
         if edit.start == edit.end and is_beside_a_mark:
-            tidy = tidy[: edit.start].rstrip(" ") + tidy[edit.start :].lstrip(" ")
-    tidy = "\n".join(" ".join(line.split()) for line in tidy.split("\n")).strip()
-    return tidy, remap_edits(edits, text, tidy)
+            normalised = normalised[: edit.start].rstrip(" ") + normalised[edit.start :].lstrip(" ")
+    normalised = "\n".join(" ".join(line.split()) for line in normalised.split("\n")).strip()
+    return normalised, remap_edits(edits, text, normalised)
 
 
 def _append_learner_text(text: str, element: Element, edits: list[Edit]) -> str:
     """Return `text` extended by the learner's words in `element`, and add its corrections (<c>) to `edits`."""
-    start, place = len(text), len(edits)
+    start, edit_index = len(text), len(edits)
     text += element.text or ""
     for child in element:
         text = text if child.tag == "c" else _append_learner_text(text, child, edits)
@@ -101,24 +101,24 @@ def _append_learner_text(text: str, element: Element, edits: list[Edit]) -> str:
     if element.tag == "NS":
         corrections = element.findall("c")
         is_corrected = bool(corrections) or element.find("i") is not None
-        correction = "".join(map(_as_corrected, corrections)) if is_corrected else None
-        edits.insert(place, Edit(start, len(text), correction, element.get("type")))
+        correction = "".join(map(_corrected_text, corrections)) if is_corrected else None
+        edits.insert(edit_index, Edit(start, len(text), correction, element.get("type")))
     return text
 
 
-def _as_corrected(element: Element) -> str:
-    inside = (("" if child.tag == "i" else _as_corrected(child)) + (child.tail or "") for child in element)
-    return "".join([element.text or "", *inside])
+def _corrected_text(element: Element) -> str:
+    child_texts = (("" if child.tag == "i" else _corrected_text(child)) + (child.tail or "") for child in element)
+    return "".join([element.text or "", *child_texts])
 
 
 def parse_answers(data: bytes, options: ReadOptions) -> Iterator[Record]:
-    answers: Counter[str] = Counter()
+    answer_counts: Counter[str] = Counter()
     for row, cells in json_text.parse(data, options):
         candidate = str(cells.get("id", ""))
-        answers[candidate] += 1
-        known = {"id": f"{candidate}-{answers[candidate]}", "author": candidate}
-        known["prompt"] = _prompt(None, candidate, cells.get("q")) or ""
-        yield row, cells | known | {EDITS: _first_annotator_edits(cells.get("edits"))}
+        answer_counts[candidate] += 1
+        metadata = {"id": f"{candidate}-{answer_counts[candidate]}", "author": candidate}
+        metadata["prompt"] = _prompt_id(None, candidate, cells.get("q")) or ""
+        yield row, cells | metadata | {EDITS: _first_annotator_edits(cells.get("edits"))}
 
 
 def _first_annotator_edits(by_annotator: Any) -> str | None:

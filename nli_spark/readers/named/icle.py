@@ -18,19 +18,19 @@ _TAG = re.compile(r"<\s*ICLE[-\s]*([A-Z]*)[^<>\n]*>?", re.IGNORECASE)
 _OTHER_FIRST_TAG = re.compile(r"\A\s*<([A-Z]{2})[^<>\n]*\d[^<>\n]*>")
 _EDITORIAL_MARK = re.compile(r"<[R*][^<>\n]*>")
 _FILE_NAME = re.compile(r"[A-Z]{4}\d{4}")
-_COLUMNS = {"l1": "l1", "nativelanguage": "l1", "llanguage": "l1", "title": "prompt"}
+_FIELD_BY_COLUMN = {"l1": "l1", "nativelanguage": "l1", "llanguage": "l1", "title": "prompt"}
 
 
 def recognises(listing: Listing) -> bool:
-    beginnings = [start[:200].replace(b"\0", b"").decode("latin-1") for start in listing.beginnings(".txt")]
-    named_so = all(_FILE_NAME.fullmatch(stem(name)) for name in listing.ending_in(".txt"))
-    return any(_TAG.search(start) or (named_so and _OTHER_FIRST_TAG.match(start.lstrip("ï»¿"))) for start in beginnings)
+    heads = [head[:200].replace(b"\0", b"").decode("latin-1") for head in listing.beginnings(".txt")]
+    has_icle_names = all(_FILE_NAME.fullmatch(stem(name)) for name in listing.ending_in(".txt"))
+    return any(_TAG.search(head) or (has_icle_names and _OTHER_FIRST_TAG.match(head.lstrip("ï»¿"))) for head in heads)
 
 
 def layout(listing: Listing, options: ReadOptions) -> Layout:
     texts = listing.ending_in(".txt")
     metadata = find_metadata(listing, texts, options)
-    parts = []
+    files = []
     for name in texts:
         row = metadata.rows[name] if metadata else {}
         cells = {
@@ -40,17 +40,17 @@ def layout(listing: Listing, options: ReadOptions) -> Layout:
         }
         # If the metadata cell is empty, the code from the essay's tag is kept.
         cells |= {
-            _COLUMNS[normalise_column_name(key)]: value
+            _FIELD_BY_COLUMN[normalise_column_name(key)]: value
             for key, value in row.items()
-            if value and normalise_column_name(key) in _COLUMNS
+            if value and normalise_column_name(key) in _FIELD_BY_COLUMN
         }
-        parts.append(CorpusFile(name, parse, cells | {"id": stem(name)}))
+        files.append(CorpusFile(name, parse, cells | {"id": stem(name)}))
     if metadata:
-        return Layout(parts, CODES, metadata.tables)
+        return Layout(files, CODES, metadata.tables)
     note = (
         "ICLE's labels are from each essay's tag, which names a country. Put its metadata table in the folder for L1s."
     )
-    return Layout(parts, CODES, notes=[note])
+    return Layout(files, CODES, notes=[note])
 
 
 def parse(data: bytes, options: ReadOptions) -> list[Record]:

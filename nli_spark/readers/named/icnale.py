@@ -12,19 +12,19 @@ CODES = {
     "TWN": "Taiwan", "HKG": "Hong Kong", "PAK": "Pakistan", "PHL": "Philippines", "SIN": "Singapore",
 }  # fmt: skip
 
-_NAME = re.compile(r"(?:^|/)(?:WEP|WE|W)_([A-Z]{3})_(PTJ|SMK)\d?_(\d+)_([A-Z0-9]{2}(?:_\d)?)\.txt$", re.IGNORECASE)
-_REWORKED = re.compile(r"(?<!un)(?:merged|tagged)", re.IGNORECASE)
+_FILE_NAME = re.compile(r"(?:^|/)(?:WEP|WE|W)_([A-Z]{3})_(PTJ|SMK)\d?_(\d+)_([A-Z0-9]{2}(?:_\d)?)\.txt$", re.IGNORECASE)
+_MERGED_OR_TAGGED = re.compile(r"(?<!un)(?:merged|tagged)", re.IGNORECASE)
 
 
 def recognises(listing: Listing) -> bool:
-    return any(map(_NAME.search, listing.sizes))
+    return any(map(_FILE_NAME.search, listing.sizes))
 
 
 def layout(listing: Listing, options: ReadOptions) -> Layout:
     essays: dict[tuple[str, str, str], CorpusFile] = {}
     for name in listing.sizes:
-        match = _NAME.search(name)
-        if match and not _REWORKED.search(f"{listing.root.name}/{name}"):
+        match = _FILE_NAME.search(name)
+        if match and not _MERGED_OR_TAGGED.search(f"{listing.root.name}/{name}"):
             region, task, student, band = map(str.upper, match.groups())
             cells = {"id": stem(name), "l1": region, "author": f"{region}_{student}", "prompt": task, "level": band}
             essays.setdefault((region, task, student), CorpusFile(name, plain_text.parse, cells))

@@ -6,33 +6,33 @@ from nli_spark.errors import InputError
 from nli_spark.readers.files import CorpusFile, Layout, ReadOptions, Record, stem
 from nli_spark.readers.listing import Listing
 
-_FIELDS = {"author": "Author ID", "l1": "Mother tongue", "prompt": "Task", "level": "Overall CEFR rating"}
-_NO_VALUE = {"not reported", "other", "empty", "unrated"}
-_TEXT_STARTS = re.compile(r"^Learner text:", re.MULTILINE)
+_KEY_BY_FIELD = {"author": "Author ID", "l1": "Mother tongue", "prompt": "Task", "level": "Overall CEFR rating"}
+_MISSING_VALUES = {"not reported", "other", "empty", "unrated"}
+_TEXT_START = re.compile(r"^Learner text:", re.MULTILINE)
 # Some downloads follow the text with corrected versions of it.
-_TEXT_ENDS = re.compile(r"^(?:-{8,}\s*)?(?:Target hypothesis \d|No target hypothesis)", re.MULTILINE | re.IGNORECASE)
+_TEXT_END = re.compile(r"^(?:-{8,}\s*)?(?:Target hypothesis \d|No target hypothesis)", re.MULTILINE | re.IGNORECASE)
 
 
 def recognises(listing: Listing) -> bool:
-    if _released(listing):
+    if _release_files(listing):
         return True
-    return any(b"Mother tongue:" in start and b"Learner text:" in start for start in listing.beginnings(".txt"))
+    return any(b"Mother tongue:" in head and b"Learner text:" in head for head in listing.beginnings(".txt"))
 
 
 def layout(listing: Listing, options: ReadOptions) -> Layout:
-    texts = _released(listing) or listing.ending_in(".txt")
+    texts = _release_files(listing) or listing.ending_in(".txt")
     return Layout([CorpusFile(name, parse, {"id": stem(name)}) for name in texts], codes={})
 
 
-def _released(listing: Listing) -> list[str]:
+def _release_files(listing: Listing) -> list[str]:
     return [name for name in listing.ending_in(".txt") if "meta_ltext" in name.split("/")]
 
 
 def parse(data: bytes, options: ReadOptions) -> list[Record]:
-    head, *text = _TEXT_STARTS.split(options.decode(data), maxsplit=1)
+    header, *text = _TEXT_START.split(options.decode(data), maxsplit=1)
     if not text:
         raise InputError("this is not a MERLIN text: it has no line 'Learner text:'. Move it out of the folder.")
-    pairs = (map(str.strip, line.split(":", 1)) for line in head.splitlines() if ":" in line)
-    cells = {key: None if value.lower() in _NO_VALUE else value for key, value in pairs}
-    cells |= {field: cells.get(key) for field, key in _FIELDS.items()}
-    return [(1, cells | {"language": cells.get("Test language"), "text": _TEXT_ENDS.split(text[0])[0]})]
+    pairs = (map(str.strip, line.split(":", 1)) for line in header.splitlines() if ":" in line)
+    cells = {key: None if value.lower() in _MISSING_VALUES else value for key, value in pairs}
+    cells |= {field: cells.get(key) for field, key in _KEY_BY_FIELD.items()}
+    return [(1, cells | {"language": cells.get("Test language"), "text": _TEXT_END.split(text[0])[0]})]

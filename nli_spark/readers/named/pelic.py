@@ -8,33 +8,33 @@ from nli_spark.readers.formats import delimited
 from nli_spark.readers.formats.grid import Grid
 from nli_spark.readers.listing import Listing
 
-_COLUMNS = {"id": "answer_id", "author": "anon_id", "prompt": "question_id", "level": "level_id"}
-_ANNOTATION = ("tokens", "tok_lem_POS")
+_COLUMN_BY_FIELD = {"id": "answer_id", "author": "anon_id", "prompt": "question_id", "level": "level_id"}
+_ANNOTATION_COLUMNS = ("tokens", "tok_lem_POS")
 
 
 def recognises(listing: Listing) -> bool:
-    if _compiled(listing):
+    if _compiled_files(listing):
         return True
-    headers = (start.partition(b"\n")[0] for start in listing.beginnings(".csv"))
+    headers = (head.partition(b"\n")[0] for head in listing.beginnings(".csv"))
     return len(listing.sizes) == 1 and any(b"anon_id" in header and b"tok_lem_POS" in header for header in headers)
 
 
 def layout(listing: Listing, options: ReadOptions) -> Layout:
     note = "PELIC holds revisions and short exercises: consider --where version=1 and --set filter.min_words=100."
-    tables = _compiled(listing) or listing.ending_in(".csv")
+    tables = _compiled_files(listing) or listing.ending_in(".csv")
     return Layout([CorpusFile(name, parse) for name in tables], codes={}, notes=[note])
 
 
-def _compiled(listing: Listing) -> list[str]:
+def _compiled_files(listing: Listing) -> list[str]:
     return [name for name in listing.ending_in(".csv") if stem(name).lower() == "pelic_compiled"]
 
 
 def parse(data: bytes, options: ReadOptions) -> Iterable[Record]:
-    return delimited.read_with_quote_fallback(data, options, _answers)
+    return delimited.read_with_quote_fallback(data, options, _essay_records)
 
 
-def _answers(grid: Grid) -> Iterator[Record]:
-    if missing := [column for column in _COLUMNS.values() if column not in grid.header]:
+def _essay_records(grid: Grid) -> Iterator[Record]:
+    if missing := [column for column in _COLUMN_BY_FIELD.values() if column not in grid.header]:
         raise InputError(f"this is not PELIC_compiled.csv: it has no column {missing[0]!r}. Try --format table.")
-    for row, cells in grid.records([column for column in grid.header if column not in _ANNOTATION]):
-        yield row, cells | {field: cells[column] for field, column in _COLUMNS.items()}
+    for row, cells in grid.records([column for column in grid.header if column not in _ANNOTATION_COLUMNS]):
+        yield row, cells | {field: cells[column] for field, column in _COLUMN_BY_FIELD.items()}

@@ -17,42 +17,50 @@ CODES = {
     "CHI": "Chinese", "FRE": "French", "GER": "German",
 }  # fmt: skip
 
-_INDEX = re.compile(r"(?:^|/)(?:index|(?:index-|labels\.)(train|dev|test)(?:ing)?)\.csv$", re.IGNORECASE)
+_INDEX_FILE = re.compile(r"(?:^|/)(?:index|(?:index-|labels\.)(train|dev|test)(?:ing)?)\.csv$", re.IGNORECASE)
 # The 2017 task has transcripts of speech under the essays' own file names.
-_TEXT = re.compile(r"^(?!.*speech)(?:.*/)?(original|tokenized)/[^/]+\.txt$", re.IGNORECASE)
+_TEXT_FILE = re.compile(r"^(?!.*speech)(?:.*/)?(original|tokenized)/[^/]+\.txt$", re.IGNORECASE)
 _PROMPT_OR_CODE = re.compile(rf"\b(?:P[1-8]|{'|'.join(CODES)})\b".encode())
-_NOT_KNOWN = {"l1": None, "prompt": None, "level": None, "split": None}
+_EMPTY_METADATA = {"l1": None, "prompt": None, "level": None, "split": None}
 
 
 def recognises(listing: Listing) -> bool:
-    indexes = filter(_INDEX.search, listing.sizes) if any(map(_TEXT.search, listing.sizes)) else []
-    return any(_PROMPT_OR_CODE.search(start) for index in indexes for start in listing.beginnings_of([index]))
+    index_files = filter(_INDEX_FILE.search, listing.sizes) if any(map(_TEXT_FILE.search, listing.sizes)) else []
+    return any(
+        _PROMPT_OR_CODE.search(head) for index_file in index_files for head in listing.beginnings_of([index_file])
+    )
 
 
 def layout(listing: Listing, options: ReadOptions) -> Layout:
-    known: dict[str, dict[str, str]] = {}
+    metadata: dict[str, dict[str, str]] = {}
     # index.csv comes last, so that its labels win: the test split's own file may have none.
-    indexes = sorted(filter(_INDEX.search, listing.sizes), key=lambda name: stem(name).lower() == "index")
-    for index in indexes:
-        split = (_INDEX.findall(index)[0] or "").lower()
-        with listing.open(index, options.file.encoding) as file:
+    index_files = sorted(filter(_INDEX_FILE.search, listing.sizes), key=lambda name: stem(name).lower() == "index")
+    for index_file in index_files:
+        split = (_INDEX_FILE.findall(index_file)[0] or "").lower()
+        with listing.open(index_file, options.file.encoding) as file:
             for name, cells in _index_rows(options.decode(file.read()), options):
-                known.setdefault(name, {}).update(cells | ({"split": split} if split else {}))
+                metadata.setdefault(name, {}).update(cells | ({"split": split} if split else {}))
 
     versions: dict[str, dict[str, str]] = {"original": {}, "tokenized": {}}
     for name in listing.sizes:
-        if match := _TEXT.search(name):
+        if match := _TEXT_FILE.search(name):
             versions[match[1].lower()][posixpath.basename(name)[:-4]] = name
-    chosen = options.file.toefl11_texts or ("original" if versions["original"] else "tokenized")
-    texts = versions[chosen]
+    version_name = options.file.toefl11_texts or ("original" if versions["original"] else "tokenized")
+    texts = versions[version_name]
     if not texts:
-        raise InputError(f"{listing.root} has no texts in a folder {chosen!r}. Check the path and read.toefl11_texts.")
-    parts = [
-        CorpusFile(name, plain_text.parse, {"id": key, "author": key} | _NOT_KNOWN | known.get(key, {}))
-        for key, name in texts.items()
+        raise InputError(
+            f"{listing.root} has no texts in a folder {version_name!r}. Check the path and read.toefl11_texts."
+        )
+    files = [
+        CorpusFile(
+            name, plain_text.parse, {"id": essay_id, "author": essay_id} | _EMPTY_METADATA | metadata.get(essay_id, {})
+        )
+        for essay_id, name in texts.items()
     ]
-    indexes += [name for version in versions.values() if version is not texts for name in version.values()]
-    return Layout(parts, CODES, indexes, sorted(known.keys() - texts.keys()), [f"Read TOEFL11's {chosen} texts."])
+    index_files += [name for version in versions.values() if version is not texts for name in version.values()]
+    return Layout(
+        files, CODES, index_files, sorted(metadata.keys() - texts.keys()), [f"Read TOEFL11's {version_name} texts."]
+    )
 
 
 def _index_rows(text: str, options: ReadOptions) -> Iterator[tuple[str, dict[str, str]]]:
@@ -65,10 +73,10 @@ def _index_rows(text: str, options: ReadOptions) -> Iterator[tuple[str, dict[str
         if normalise_column_name(name) in ("filename", "testtakerid"):
             continue
         # The 2017 files give the speech prompt and then the essay's, which replaces it here.
-        yield name.strip().removesuffix(".txt"), {_field_of(cell): cell for cell in map(str.strip, cells) if cell}
+        yield name.strip().removesuffix(".txt"), {_infer_field(cell): cell for cell in map(str.strip, cells) if cell}
 
 
-def _field_of(cell: str) -> str:
+def _infer_field(cell: str) -> str:
     if re.search(r"\d", cell):
         return "prompt"
     return "level" if cell.lower() in ("low", "medium", "high") else "l1"
