@@ -31,7 +31,7 @@ from nli_spark.text.words import words
 # A pipeline does not suit a corpus if more than this share of the texts are clearly in another language.
 MOST_FOREIGN = 0.2
 # An input to score of at most this many bytes is annotated directly, without the cache.
-MOST_UNCACHED = 500_000
+MAX_UNCACHED_BYTES = 500_000
 # Parsing is slow, so small batches keep the cores equally busy.
 TEXTS_PER_CALL = 50
 # About half a minute of parsing.
@@ -49,23 +49,23 @@ class Annotation:
     journal: Journal
 
     @cached_property
-    def _spark_nlp(self) -> Callable[[str, str, bool], SparkNlpPipeline]:
+    def _load_spark_nlp(self) -> Callable[[str, str, bool], SparkNlpPipeline]:
         """Return a memoised loader, since loading a pipeline takes many seconds."""
         return lru_cache(partial(SparkNlpPipeline.load, self.runner))
 
     def annotator_for(self, corpus: Corpus) -> Annotator:
         """Return the recipe's annotator. If it names none, return the one that annotated the corpus, or else spaCy."""
-        wanted = self.choice
+        choice = self.choice
         stored = next(filter(None, corpus.annotators.values()), None)
-        if wanted.kind == "conllu":
+        if choice.kind == "conllu":
             return GIVEN
-        if wanted.is_open and stored:
+        if choice.is_open and stored:
             return stored
-        if wanted.kind != "spark-nlp":
-            return spacy_pipeline.describe(wanted.model or DEFAULT_MODEL, pretokenized=wanted.pretokenized)
-        if not wanted.model:
+        if choice.kind != "spark-nlp":
+            return spacy_pipeline.describe(choice.model or DEFAULT_MODEL, pretokenized=choice.pretokenized)
+        if not choice.model:
             raise InputError("Spark NLP needs a pipeline. Give its folder or name with --set annotator.model=NAME.")
-        return self._spark_nlp(wanted.model, wanted.language, wanted.pretokenized).annotator
+        return self._load_spark_nlp(choice.model, choice.language, choice.pretokenized).annotator
 
     def fitting_annotator(self, corpus: Corpus) -> Annotator | None:
         """Return `annotator_for(corpus)` if an annotator was chosen or the corpus is already annotated.
@@ -98,93 +98,100 @@ class Annotation:
         """Return the corpus with these annotation layers. Only the documents in the catalog are annotated."""
         if not layers:
             return corpus
-        wanted = replace(annotator or self.annotator_for(corpus), layers=layers)
-        stored = [found for found in corpus.annotators.values() if found and found.covers(wanted)]
-        if stored and not stored[0].serves(wanted):  # match whether the stored annotation was parsed
-            wanted = replace(wanted, layers=stored[0].layers)
-        lacking = [name for name, found in corpus.annotators.items() if not (found and found.serves(wanted))]
-        if not lacking:
-            return replace(corpus, annotator=wanted)
+        requested = replace(annotator or self.annotator_for(corpus), layers=layers)
+        stored = [existing for existing in corpus.annotators.values() if existing and existing.covers(requested)]
+        if stored and not stored[0].serves(requested):  # match whether the stored annotation was parsed
+            requested = replace(requested, layers=stored[0].layers)
+        unannotated_inputs = [
+            name for name, existing in corpus.annotators.items() if not (existing and existing.serves(requested))
+        ]
+        if not unannotated_inputs:
+            return replace(corpus, annotator=requested)
 
-        annotator, annotate = self._start(wanted, corpus.sample_words())
-        sources = [corpus.rows_in_use(name) for name in lacking]
-        annotated = self._cached(annotator, annotate, sources, SURVEYED, preparation)
-        rows = corpus.rows | dict(zip(lacking, annotated, strict=True))
-        annotators = corpus.annotators | dict.fromkeys(lacking, annotator)
+        annotator, annotate = self._load_annotator(requested, corpus.sample_words())
+        sources = [corpus.rows_in_use(name) for name in unannotated_inputs]
+        annotated = self._annotate_with_cache(annotator, annotate, sources, SURVEYED, preparation)
+        rows = corpus.rows | dict(zip(unannotated_inputs, annotated, strict=True))
+        annotators = corpus.annotators | dict.fromkeys(unannotated_inputs, annotator)
         return replace(corpus, rows=rows, annotators=annotators, annotator=annotator)
 
-    def of_input(self, source: Input, wanted: Annotator, preparation: Preparation, *, lazily: bool) -> Rows:
+    def of_input(self, source: Input, requested: Annotator, preparation: Preparation, *, lazily: bool) -> Rows:
         """Annotate an input that a model will score.
 
         With `lazily`, the rows must not depend on the run's scratch space, so they bypass the cache.
         """
         rows = source.rows
-        if source.is_streaming and wanted.kind == "spark-nlp":
+        if source.is_streaming and requested.kind == "spark-nlp":
             raise InputError("A model that needs Spark NLP cannot score a stream. Call predict in foreachBatch.")
         sample = [] if source.is_streaming else rows.select("text").head(200)["text"].to_pylist()
-        annotator, annotate = self._start(wanted, list(map(words, sample)))
-        if annotator.kind == "spacy" and (lazily or source.size <= MOST_UNCACHED):
+        annotator, annotate = self._load_annotator(requested, list(map(words, sample)))
+        if annotator.kind == "spacy" and (lazily or source.size <= MAX_UNCACHED_BYTES):
             local_annotator = _distribute(annotator, self.runner.share)
             return rows.map(
                 lambda batch: annotate_batch(local_annotator(), preparation, batch), DOCUMENTS, TEXTS_PER_CALL
             )
         if not lazily:
-            return self._cached(annotator, annotate, [rows], DOCUMENTS, preparation)[0]
+            return self._annotate_with_cache(annotator, annotate, [rows], DOCUMENTS, preparation)[0]
         texts = rows.map(preparation.before_annotation, DOCUMENTS).select("text", hash="key")
-        return _with_conllu(rows, annotate(texts).select("conllu", key="hash"), "key", DOCUMENTS)
+        return _join_conllu(rows, annotate(texts).select("conllu", key="hash"), "key", DOCUMENTS)
 
-    def _start(self, wanted: Annotator, sample: list[list[str]]) -> tuple[Annotator, Annotate]:
+    def _load_annotator(self, requested: Annotator, sample: list[list[str]]) -> tuple[Annotator, Annotate]:
         """Return the installed annotator, with the layers that it must produce, and a function that runs it."""
-        if wanted.kind == "conllu":
+        if requested.kind == "conllu":
             raise InputError(NEEDS_CONLLU)
-        model = self.choice.model or wanted.model
-        layers = wanted.layers | {"tags"}
-        if wanted.kind == "spark-nlp":
-            pipeline = self._spark_nlp(model, wanted.language, wanted.pretokenized)
-            found = pipeline.annotator
+        model = self.choice.model or requested.model
+        layers = requested.layers | {"tags"}
+        if requested.kind == "spark-nlp":
+            pipeline = self._load_spark_nlp(model, requested.language, requested.pretokenized)
+            installed = pipeline.annotator
             annotate = partial(pipeline.annotate, layers)
         else:
-            found = spacy_pipeline.describe(model, pretokenized=wanted.pretokenized)
-            annotate = partial(_with_spacy, replace(found, layers=layers), self.runner.share)
-        wanted.require_same(found)
-        found.require(wanted.layers)
-        share = foreign_share(sample, wanted.language, unknown=0)
+            installed = spacy_pipeline.describe(model, pretokenized=requested.pretokenized)
+            annotate = partial(_annotate_with_spacy, replace(installed, layers=layers), self.runner.share)
+        requested.require_same(installed)
+        installed.require(requested.layers)
+        share = foreign_share(sample, requested.language, unknown=0)
         if share > MOST_FOREIGN:
             self.journal.refuse(
                 "other-language",
-                f"About {share:.0%} of the texts are plainly not in the language of {wanted.model} "
-                f"({wanted.language}), so their tags mean little. Choose a pipeline with --set annotator.model=NAME.",
+                f"About {share:.0%} of the texts are plainly not in the language of {requested.model} "
+                f"({requested.language}), so their tags mean little. Choose a pipeline with "
+                "--set annotator.model=NAME.",
             )
-        return replace(found, layers=layers), annotate
+        return replace(installed, layers=layers), annotate
 
-    def _cached(
+    def _annotate_with_cache(
         self, annotator: Annotator, annotate: Annotate, sources: list[Rows], schema: pa.Schema, preparation: Preparation
     ) -> list[Rows]:
-        prepared = pa.schema([*schema, ("hash", pa.string()), ("input", pa.string())])
-        prepare = partial(_prepare, preparation, annotator.pretokenized, prepared)
-        sources = [self.runner.spread(rows.map(prepare, prepared)).keep() for rows in sources]
+        prepared_schema = pa.schema([*schema, ("hash", pa.string()), ("input", pa.string())])
+        prepare = partial(_add_input_and_hash, preparation, annotator.pretokenized, prepared_schema)
+        sources = [self.runner.spread(rows.map(prepare, prepared_schema)).keep() for rows in sources]
         texts = sources[0].union(*sources[1:]).select("hash", text="input")
         cores = self.runner.cores
 
-        def run(some: Rows) -> Rows:
-            return annotate(some.in_order("core", cores, cores).select("hash", "text")).select("hash", value="conllu")
+        def compute(uncached: Rows) -> Rows:
+            return annotate(uncached.in_order("core", cores, cores).select("hash", "text")).select(
+                "hash", value="conllu"
+            )
 
         layers = sorted(spacy_pipeline.layers_run(annotator.layers) if annotator.kind == "spacy" else annotator.layers)
         name = f"{annotator} {' '.join(layers)}"
-        work = CachedComputation(
-            name, [annotator.identity, layers], run, pa.string(), CHARACTERS_PER_TASK, "Annotating"
+        computation = CachedComputation(
+            name, [annotator.identity, layers], compute, pa.string(), CHARACTERS_PER_TASK, "Annotating"
         )
-        known, new = self.cache.results(work, texts)
-        self.journal.note(f"Annotated {plural(new, 'text')} with {annotator}; any others were in the cache.")
-        return [_with_conllu(rows, known.select("hash", conllu="value"), "hash", schema).keep() for rows in sources]
+        conllu_rows, n_computed = self.cache.results(computation, texts)
+        self.journal.note(f"Annotated {plural(n_computed, 'text')} with {annotator}; any others were in the cache.")
+        return [
+            _join_conllu(rows, conllu_rows.select("hash", conllu="value"), "hash", schema).keep() for rows in sources
+        ]
 
 
-def _with_conllu(rows: Rows, known: Rows, key: str, schema: pa.Schema) -> Rows:
-    others = [name for name in dict.fromkeys([*schema.names, key]) if name != "conllu"]
-    return rows.select(*others).lookup(known, key).select(*schema.names)
+def _join_conllu(rows: Rows, conllu_rows: Rows, key: str, schema: pa.Schema) -> Rows:
+    other_columns = [name for name in dict.fromkeys([*schema.names, key]) if name != "conllu"]
+    return rows.select(*other_columns).lookup(conllu_rows, key).select(*schema.names)
 
 
-def _prepare(
+def _add_input_and_hash(
     preparation: Preparation, pretokenized: bool, schema: pa.Schema, documents: pa.RecordBatch
 ) -> pa.RecordBatch:
     inputs = annotator_inputs(preparation.before_annotation(documents), pretokenized=pretokenized)
@@ -200,16 +207,16 @@ def _distribute(annotator: Annotator, share: Share) -> Callable[[], Annotator]:
     folder = Path(annotator.model)
     if not folder.is_absolute():
         return lambda: annotator
-    copy = share(sorted(folder.iterdir()), f"spacy-{text_hash(annotator.version)[:16]}")
-    return lambda: replace(annotator, model=str(copy()))
+    local_folder = share(sorted(folder.iterdir()), f"spacy-{text_hash(annotator.version)[:16]}")
+    return lambda: replace(annotator, model=str(local_folder()))
 
 
-def _with_spacy(annotator: Annotator, share: Share, texts: Rows) -> Rows:
+def _annotate_with_spacy(annotator: Annotator, share: Share, texts: Rows) -> Rows:
     local_annotator = _distribute(annotator, share)
 
-    def convert(batch: pa.RecordBatch) -> pa.RecordBatch:
+    def annotate_texts(batch: pa.RecordBatch) -> pa.RecordBatch:
         return pa.record_batch(
             [batch["hash"], spacy_pipeline.annotate(local_annotator(), batch["text"].to_pylist())], ANNOTATED
         )
 
-    return texts.map(convert, ANNOTATED, TEXTS_PER_CALL)
+    return texts.map(annotate_texts, ANNOTATED, TEXTS_PER_CALL)

@@ -28,12 +28,12 @@ _LAYERS_BY_FACTORY = {
     "trainable_lemmatizer": {"lemmas"},
     "parser": {"heads", "relations"},
 }
-_NEVER_NEEDED = {"ner", "beam_ner", "entity_ruler", "entity_linker", "textcat", "textcat_multilabel", "spancat"}
+_UNUSED_FACTORIES = {"ner", "beam_ner", "entity_ruler", "entity_linker", "textcat", "textcat_multilabel", "spancat"}
 # Small batches fit in the CPU cache, so they are faster than spaCy's default and also use less memory.
 PARAGRAPHS_PER_BATCH = 8
 # The parser's memory grows with paragraph length, so a very long one is split, at a sentence end if possible.
-_PIECE = re.compile(r".{1,20000}(?:$|(?<=[.!?]) )|.{1,20000} |.{1,20000}")
-_REMEDY = f"Install it with `python -m spacy download {DEFAULT_MODEL}`."
+_PARAGRAPH_PIECE = re.compile(r".{1,20000}(?:$|(?<=[.!?]) )|.{1,20000} |.{1,20000}")
+_INSTALL_HINT = f"Install it with `python -m spacy download {DEFAULT_MODEL}`."
 
 
 def installed_models() -> list[str]:
@@ -79,35 +79,35 @@ def layers_run(layers: frozenset[str]) -> frozenset[str]:
 def annotate(annotator: Annotator, texts: list[str]) -> list[str]:
     """Turn texts into CoNLL-U, running only the components that the annotator's layers need."""
     nlp = _load(replace(annotator, layers=layers_run(annotator.layers)))
-    found: list[list[list[Token]]] = [[] for _ in texts]
+    sentences_by_text: list[list[list[Token]]] = [[] for _ in texts]
     # Otherwise the vocabulary keeps every new word for as long as the worker lives.
     with nlp.memory_zone():
-        cut = partial(_given_sentences, nlp) if annotator.pretokenized else _paragraphs
-        pieces = ((piece, number) for number, text in enumerate(texts) for piece in cut(text))
-        for doc, number in nlp.pipe(pieces, as_tuples=True, batch_size=PARAGRAPHS_PER_BATCH):
+        split = partial(_pretokenized_docs, nlp) if annotator.pretokenized else _paragraphs
+        pieces = ((piece, index) for index, text in enumerate(texts) for piece in split(text))
+        for doc, index in nlp.pipe(pieces, as_tuples=True, batch_size=PARAGRAPHS_PER_BATCH):
             spans = doc.sents if doc.has_annotation("SENT_START") else [doc[:]]
-            found[number] += [[_token(token, span.start) for token in span] for span in spans]
-    return list(map(to_conllu, found))
+            sentences_by_text[index] += [[_convert_token(token, span.start) for token in span] for span in spans]
+    return list(map(to_conllu, sentences_by_text))
 
 
-def _given_sentences(nlp: Any, text: str) -> Iterator[Any]:
+def _pretokenized_docs(nlp: Any, text: str) -> Iterator[Any]:
     from spacy.tokens import Doc
 
     for tokens in filter(None, map(str.split, text.split("\n"))):
-        yield Doc(nlp.vocab, tokens, sent_starts=[place == 0 for place in range(len(tokens))])
+        yield Doc(nlp.vocab, tokens, sent_starts=[position == 0 for position in range(len(tokens))])
 
 
 def _paragraphs(text: str) -> Iterator[str]:
     """Yield paragraphs with white space collapsed, since spaCy makes a token of any but a single space."""
     for paragraph in re.split(r"\n\s*\n", text):
-        yield from _PIECE.findall(" ".join(paragraph.split()))
+        yield from _PARAGRAPH_PIECE.findall(" ".join(paragraph.split()))
 
 
-def _token(token: Any, start: int) -> Token:
-    head = NONE if not token.dep_ else "0" if token.head.i == token.i else str(token.head.i - start + 1)
-    is_spaced = bool(token.whitespace_) or token.i == len(token.doc) - 1
+def _convert_token(token: Any, sentence_start: int) -> Token:
+    head = NONE if not token.dep_ else "0" if token.head.i == token.i else str(token.head.i - sentence_start + 1)
+    has_space_after = bool(token.whitespace_) or token.i == len(token.doc) - 1
     return Token(
-        token.text, token.lemma_, token.pos_, token.tag_, head, "root" if head == "0" else token.dep_, is_spaced
+        token.text, token.lemma_, token.pos_, token.tag_, head, "root" if head == "0" else token.dep_, has_space_after
     )
 
 
@@ -120,7 +120,7 @@ def _load(annotator: Annotator) -> Any:
     unneeded = [
         name
         for name, factory in _factories(_data_folder(annotator.model)).items()
-        if factory in _NEVER_NEEDED
+        if factory in _UNUSED_FACTORIES
         or (factory in _LAYERS_BY_FACTORY and not _LAYERS_BY_FACTORY[factory] & annotator.layers)
     ]
     nlp = spacy.load(annotator.model, exclude=unneeded)
@@ -133,9 +133,9 @@ def _data_folder(model: str) -> Path:
     from spacy import util
 
     if util.is_package(model):
-        found = next(util.get_package_path(model.replace("-", "_")).glob("*/config.cfg"), None)
-        if found:
-            return found.parent
+        config_file = next(util.get_package_path(model.replace("-", "_")).glob("*/config.cfg"), None)
+        if config_file:
+            return config_file.parent
     elif Path(model, "config.cfg").exists():
         return Path(model).resolve()
     remedy = "Run `nli-spark setup`" if model == DEFAULT_MODEL else f"Run `python -m spacy download {model}`"
@@ -146,8 +146,8 @@ def _factories(folder: Path) -> dict[str, str]:
     from spacy import util
 
     config = util.load_config(folder / "config.cfg")
-    running = [name for name in config["nlp"]["pipeline"] if name not in config["nlp"].get("disabled", [])]
-    return {name: config["components"][name].get("factory", name) for name in running}
+    enabled = [name for name in config["nlp"]["pipeline"] if name not in config["nlp"].get("disabled", [])]
+    return {name: config["components"][name].get("factory", name) for name in enabled}
 
 
 def ensure_default_model() -> None:
@@ -157,7 +157,7 @@ def ensure_default_model() -> None:
     try:
         # Unpack next to the destination, so that each folder can be moved into place atomically.
         with TemporaryDirectory(dir=site, prefix=".nli-spark-") as folder:
-            conda.unpack(f"spacy-model-{DEFAULT_MODEL} 3.8.*", Path(folder), _REMEDY)
+            conda.unpack(f"spacy-model-{DEFAULT_MODEL} 3.8.*", Path(folder), _INSTALL_HINT)
             for entry in sorted(Path(folder, "site-packages").iterdir(), key=lambda path: path.name == DEFAULT_MODEL):
                 shutil.rmtree(site / entry.name, ignore_errors=True)
                 entry.rename(site / entry.name)

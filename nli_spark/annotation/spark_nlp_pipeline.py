@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from nli_spark.runners.spark.runner import SparkRunner
 
 # The typed parser is never run: it takes 2 GiB for each task, and its labels are poor.
-_LAYER_OF_TYPE = {"pos": "tags", "dependency": "heads"}
+_LAYER_BY_TYPE = {"pos": "tags", "dependency": "heads"}
 _COARSE_TAGS = {
     "ADJ", "ADP", "ADV", "AUX", "CCONJ", "DET", "INTJ", "NOUN", "NUM", "PART", "PRON", "PROPN", "PUNCT", "SCONJ",
     "SYM", "VERB", "X",
@@ -34,6 +34,8 @@ Annotations = list[dict[str, Any]]
 
 @dataclass(frozen=True)
 class SparkNlpPipeline:
+    """The stages of a loaded Spark NLP pipeline, and the runner on which they annotate texts."""
+
     annotator: Annotator
     stages: list[Any]
     runner: SparkRunner
@@ -62,68 +64,68 @@ class SparkNlpPipeline:
         except Exception as error:
             cause = (str(getattr(error, "java_exception", error)).splitlines() or [""])[0]
             raise InputError(f"Spark NLP could not load the pipeline {model!r} ({cause}). Check its name.") from None
-        layers = frozenset(filter(None, map(_layer, stages)))
+        layers = frozenset(filter(None, map(_output_layer, stages)))
         return SparkNlpPipeline(Annotator("spark-nlp", model, version, language, pretokenized, layers), stages, spark)
 
     def annotate(self, layers: frozenset[str], texts: Rows) -> Rows:
         """Turn rows of (hash, text) into rows of (hash, conllu)."""
         from pyspark.sql import functions as F
 
-        wanted = [stage for stage in self.stages if _layer(stage) in layers | {"tags"}]
-        needed = {stage.getOutputCol() for stage in wanted}
+        layer_stages = [stage for stage in self.stages if _output_layer(stage) in layers | {"tags"}]
+        needed_cols = {stage.getOutputCol() for stage in layer_stages}
         for stage in reversed(self.stages):
-            if stage.hasParam("inputCols") and stage.getOutputCol() in needed:
-                needed |= set(stage.getInputCols())
-        stages = [stage for stage in self.stages if stage.hasParam("outputCol") and stage.getOutputCol() in needed]
-        spread = self.runner.spread(texts)
-        frame = spread.frame.withColumnRenamed("text", stages[0].getInputCol())
+            if stage.hasParam("inputCols") and stage.getOutputCol() in needed_cols:
+                needed_cols |= set(stage.getInputCols())
+        stages = [stage for stage in self.stages if stage.hasParam("outputCol") and stage.getOutputCol() in needed_cols]
+        partitioned = self.runner.spread(texts)
+        frame = partitioned.frame.withColumnRenamed("text", stages[0].getInputCol())
         for stage in stages:
-            frame = (_for_pretokenized(stage) if self.annotator.pretokenized else stage).transform(frame)
+            frame = (_pretokenized_stage(stage) if self.annotator.pretokenized else stage).transform(frame)
 
-        tokens = next(stage for stage in stages if _type(stage) == "token")
-        kinds = list(map(_layer, wanted))
-        slim = [
-            F.transform(stage.getOutputCol(), lambda found: found.dropFields("embeddings")).alias(f"layer_{number}")
-            for number, stage in enumerate([tokens, *wanted])
+        tokenizer = next(stage for stage in stages if _output_type(stage) == "token")
+        layer_names = list(map(_output_layer, layer_stages))
+        without_embeddings = [
+            F.transform(stage.getOutputCol(), lambda struct: struct.dropFields("embeddings")).alias(f"layer_{index}")
+            for index, stage in enumerate([tokenizer, *layer_stages])
         ]
 
         def convert(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
             for batch in batches:
                 rows = zip(*(column.to_pylist() for column in batch.columns[1:]), strict=True)
-                conllu = [as_conllu(words, list(zip(kinds, found, strict=True))) for words, *found in rows]
+                conllu = [as_conllu(words, list(zip(layer_names, cells, strict=True))) for words, *cells in rows]
                 yield pa.record_batch({"hash": batch["hash"], "conllu": pa.array(conllu, pa.string())})
 
-        return spread.of(frame.select("hash", *slim)).then(convert, ANNOTATED)
+        return partitioned.of(frame.select("hash", *without_embeddings)).then(convert, ANNOTATED)
 
 
 def as_conllu(tokens: Annotations, layers: list[tuple[str | None, Annotations]]) -> str:
     """Convert Spark NLP annotations to CoNLL-U, matching each to the token that begins at the same character."""
-    cells: dict[int, dict[str, str]] = {token["begin"]: {} for token in tokens}
-    for layer, found in layers:
+    fields_by_offset: dict[int, dict[str, str]] = {token["begin"]: {} for token in tokens}
+    for layer, layer_annotations in layers:
         # A pipeline does not say which tag set a tagger has.
-        is_coarse = all(annotation["result"] in _COARSE_TAGS for annotation in found)
-        name = {"lemmas": "lemma", "heads": "head"}.get(layer or "", "coarse" if is_coarse else "fine")
-        for annotation in found:
+        is_coarse = all(annotation["result"] in _COARSE_TAGS for annotation in layer_annotations)
+        field = {"lemmas": "lemma", "heads": "head"}.get(layer or "", "coarse" if is_coarse else "fine")
+        for annotation in layer_annotations:
             value = dict(annotation["metadata"]).get("head", NONE) if layer == "heads" else annotation["result"]
-            cells.get(annotation["begin"], {})[name] = "_".join(value.split())
+            fields_by_offset.get(annotation["begin"], {})[field] = "_".join(value.split())
 
-    def converted(token: dict[str, Any]) -> Token:
+    def to_token(token: dict[str, Any]) -> Token:
         form = "_".join(token["result"].split())
-        return Token(form, **cells[token["begin"]], space_after=token["end"] + 1 not in cells)
+        return Token(form, **fields_by_offset[token["begin"]], space_after=token["end"] + 1 not in fields_by_offset)
 
     by_sentence = groupby(tokens, lambda token: dict(token["metadata"]).get("sentence"))
-    return to_conllu(list(map(converted, sentence)) for _, sentence in by_sentence)
+    return to_conllu(list(map(to_token, sentence)) for _, sentence in by_sentence)
 
 
-def _type(stage: Any) -> str | None:
+def _output_type(stage: Any) -> str | None:
     return getattr(stage, "outputAnnotatorType", None)
 
 
-def _layer(stage: Any) -> str | None:
-    return "lemmas" if type(stage).__name__ == "LemmatizerModel" else _LAYER_OF_TYPE.get(_type(stage) or "")
+def _output_layer(stage: Any) -> str | None:
+    return "lemmas" if type(stage).__name__ == "LemmatizerModel" else _LAYER_BY_TYPE.get(_output_type(stage) or "")
 
 
-def _for_pretokenized(stage: Any) -> Any:
+def _pretokenized_stage(stage: Any) -> Any:
     """Replace a sentence detector or tokeniser with one that splits only at line ends or only at spaces."""
     from sparknlp.annotator import RegexTokenizer, SentenceDetector
     from sparknlp.base import DocumentAssembler
@@ -131,9 +133,9 @@ def _for_pretokenized(stage: Any) -> Any:
     if isinstance(stage, DocumentAssembler):  # its cleaning could remove the line ends
         return DocumentAssembler().setInputCol(stage.getInputCol()).setOutputCol(stage.getOutputCol())
     if type(stage).__name__.startswith("SentenceDetector"):
-        plain = SentenceDetector().setCustomBounds(["\n"]).setUseCustomBoundsOnly(True)
+        replacement = SentenceDetector().setCustomBounds(["\n"]).setUseCustomBoundsOnly(True)
     elif "Tokenizer" in type(stage).__name__:
-        plain = RegexTokenizer().setPattern(r"\s+")
+        replacement = RegexTokenizer().setPattern(r"\s+")
     else:
         return stage
-    return plain.setInputCols(stage.getInputCols()).setOutputCol(stage.getOutputCol())
+    return replacement.setInputCols(stage.getInputCols()).setOutputCol(stage.getOutputCol())

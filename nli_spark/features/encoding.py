@@ -13,14 +13,16 @@ from scipy import sparse
 from nli_spark.features.matrix import Matrix, Part, SparsePart
 from nli_spark.features.values import Measures, Occurrences, Values
 
-TAKES_LOGS = ("log-frequency", "log-tfidf")
-NEEDS_COUNTS = ("frequency", "tfidf", *TAKES_LOGS)
+LOG_WEIGHTINGS = ("log-frequency", "log-tfidf")
+NEEDS_COUNTS = ("frequency", "tfidf", *LOG_WEIGHTINGS)
 USES_IDF = ("tfidf", "binary-idf", "log-tfidf")
 # Standard scores are clipped here, so that one outlier cannot outweigh all other features.
-MOST_DEVIATIONS = 3
+MAX_STANDARD_SCORE = 3
 
 
 class Encoder(Protocol):
+    """A fitted transformer from the values of one source to `width` columns of the feature matrix."""
+
     @property
     def source(self) -> str: ...
 
@@ -30,8 +32,8 @@ class Encoder(Protocol):
     def encode(self, values: Any) -> Part: ...
 
 
-def encode(encoders: Sequence[Encoder], by_source: Mapping[str, Values]) -> Matrix:
-    return Matrix(encoder.encode(by_source[encoder.source]) for encoder in encoders)
+def encode(encoders: Sequence[Encoder], values_by_source: Mapping[str, Values]) -> Matrix:
+    return Matrix(encoder.encode(values_by_source[encoder.source]) for encoder in encoders)
 
 
 @dataclass(frozen=True)
@@ -40,7 +42,7 @@ class Counts:
 
     source: str
     weighting: str
-    columns: np.ndarray
+    columns: np.ndarray  # the vocabulary indices of the features that are kept
     idf: np.ndarray  # empty if the weighting does not use idf
     weight: float = 1.0  # multiplies the squared L2 norm
 
@@ -49,19 +51,19 @@ class Counts:
         return len(self.columns)
 
     def encode(self, values: Occurrences) -> SparsePart:
-        kept = values.counts if self.width == values.counts.shape[1] else values.counts[:, self.columns]
-        cells = kept.data.astype(np.float32) if self.weighting in NEEDS_COUNTS else np.ones(kept.nnz, np.float32)
-        if self.weighting in TAKES_LOGS:
-            cells = 1 + np.log(cells)
+        counts = values.counts if self.width == values.counts.shape[1] else values.counts[:, self.columns]
+        data = counts.data.astype(np.float32) if self.weighting in NEEDS_COUNTS else np.ones(counts.nnz, np.float32)
+        if self.weighting in LOG_WEIGHTINGS:
+            data = 1 + np.log(data)
         if self.weighting in USES_IDF:
-            cells *= self.idf[kept.indices]
-        if self.weighting != "binary" and kept.nnz:
-            sizes = np.diff(kept.indptr)
-            squares = np.add.reduceat(cells**2, kept.indptr[:-1][sizes > 0])
-            cells /= np.repeat(np.sqrt(squares), sizes[sizes > 0])
+            data *= self.idf[counts.indices]
+        if self.weighting != "binary" and counts.nnz:
+            row_nnz = np.diff(counts.indptr)
+            squared_norms = np.add.reduceat(data**2, counts.indptr[:-1][row_nnz > 0])
+            data /= np.repeat(np.sqrt(squared_norms), row_nnz[row_nnz > 0])
         if self.weight != 1:
-            cells *= np.float32(np.sqrt(self.weight))
-        return SparsePart(sparse.csr_array((cells, kept.indices, kept.indptr), kept.shape))
+            data *= np.float32(np.sqrt(self.weight))
+        return SparsePart(sparse.csr_array((data, counts.indices, counts.indptr), counts.shape))
 
 
 @dataclass(frozen=True)
@@ -104,5 +106,5 @@ class Scaled:
 
     def encode(self, values: Measures) -> SparsePart:
         scores = np.nan_to_num((values.widened(self.width) - self.means) / self.deviations)
-        bounded = scores.clip(-MOST_DEVIATIONS, MOST_DEVIATIONS)
-        return SparsePart(sparse.csr_array((bounded / np.sqrt(self.width)).astype(np.float32)))
+        clipped = scores.clip(-MAX_STANDARD_SCORE, MAX_STANDARD_SCORE)
+        return SparsePart(sparse.csr_array((clipped / np.sqrt(self.width)).astype(np.float32)))

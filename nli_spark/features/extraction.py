@@ -22,10 +22,10 @@ from nli_spark.settings.study import Limits
 from nli_spark.text.preparation import AS_WRITTEN, Preparation
 
 # A shard is a serialized pair: some document numbers, and those documents' values keyed by source.
-_SHARDS = pa.schema([("shard", pa.binary())])
+_SHARD_SCHEMA = pa.schema([("shard", pa.binary())])
 # Shards are large because each has an overhead per feature. Unless texts are short, a call's byte limit applies first.
 _MAX_DOCUMENTS_PER_SHARD = 25_000
-_DOC = pa.field("doc", pa.int32())
+_DOC_FIELD = pa.field("doc", pa.int32())
 
 
 @dataclass(frozen=True)
@@ -44,26 +44,30 @@ def extract(
     """Extract the blocks' vocabularies and values. The corpus must already have the annotation that they need."""
     sources = by_source(blocks)
     columns = extracted_columns(corpus, [block for block in sources.values() if not block.is_cached], preparation)
-    recurring: dict[str, RecurringVocabulary] = {}
-    for kind in dict.fromkeys(type(block) for block in blocks):
-        recurring |= kind.vocabularies([block for block in blocks if type(block) is kind], corpus, columns, limits)
+    recurring_by_source: dict[str, RecurringVocabulary] = {}
+    for block_type in dict.fromkeys(type(block) for block in blocks):
+        recurring_by_source |= block_type.vocabularies(
+            [block for block in blocks if type(block) is block_type], corpus, columns, limits
+        )
     if any(block.is_cached for block in blocks):
-        cached = with_cached_columns(corpus.documents("text", "conllu"), pa.schema([_DOC]), blocks, preparation, cache)
-        columns = columns.lookup(cached, "doc").in_order("doc", len(corpus.catalog))
+        cached_rows = with_cached_columns(
+            corpus.documents("text", "conllu"), pa.schema([_DOC_FIELD]), blocks, preparation, cache
+        )
+        columns = columns.lookup(cached_rows, "doc").in_order("doc", len(corpus.catalog))
 
     progress.detail("Assembling vectors")
-    vocabularies = {source: found.vocabulary for source, found in recurring.items()}
-    size = len(corpus.catalog) * sum(block.bytes_per_text for block in sources.values())
-    entries = size  # a dense entry is one byte
-    for source, found in recurring.items():
-        entries += found.entries
+    vocabularies = {source: recurring.vocabulary for source, recurring in recurring_by_source.items()}
+    n_bytes = len(corpus.catalog) * sum(block.bytes_per_text for block in sources.values())
+    n_entries = n_bytes  # a dense entry is one byte
+    for source, recurring in recurring_by_source.items():
+        n_entries += recurring.entries
         # An entry is a 4-byte column index, plus a 4-byte count or a 1-byte presence flag.
-        size += found.entries * (8 if sources[source].weighting in NEEDS_COUNTS else 5)
+        n_bytes += recurring.entries * (8 if sources[source].weighting in NEEDS_COUNTS else 5)
     return Extraction(
         vocabularies,
-        columns.map(partial(_shard, blocks, vocabularies), _SHARDS, _MAX_DOCUMENTS_PER_SHARD),
-        entries,
-        size / 2**20,
+        columns.map(partial(_serialize_shard, blocks, vocabularies), _SHARD_SCHEMA, _MAX_DOCUMENTS_PER_SHARD),
+        n_entries,
+        n_bytes / 2**20,
     )
 
 
@@ -72,34 +76,36 @@ def extracted_columns(corpus: Corpus, blocks: Sequence[Block], preparation: Prep
     if [block.source for block in blocks] == ["word"] and preparation == AS_WRITTEN:  # tokenized by the survey
         return corpus.documents("words").select("doc", word="words")
     progress.stage(f"Extracting features from {plural(len(corpus.catalog), 'document')}")
-    schema = pa.schema([_DOC, *((block.source, block.column_type) for block in blocks)])
+    schema = pa.schema([_DOC_FIELD, *((block.source, block.column_type) for block in blocks)])
     inputs = dict.fromkeys([*preparation.inputs, *(name for block in blocks for name in block.inputs)])
 
-    def columns(documents: pa.RecordBatch) -> pa.RecordBatch:
+    def extract_batch(documents: pa.RecordBatch) -> pa.RecordBatch:
         texts = Texts(documents, preparation)
         return pa.record_batch([documents["doc"], *(block.extract(texts) for block in blocks)], schema)
 
-    per_call = min((block.texts_per_call for block in blocks), default=Block.texts_per_call)
-    return corpus.documents(*inputs).in_order("doc", len(corpus.catalog)).map(columns, schema, per_call).keep()
+    batch_size = min((block.texts_per_call for block in blocks), default=Block.texts_per_call)
+    return corpus.documents(*inputs).in_order("doc", len(corpus.catalog)).map(extract_batch, schema, batch_size).keep()
 
 
 def with_cached_columns(
-    rows: Rows, kept: pa.Schema, blocks: Sequence[Block], preparation: Preparation, cache: Cache
+    rows: Rows, base_schema: pa.Schema, blocks: Sequence[Block], preparation: Preparation, cache: Cache
 ) -> Rows:
-    """Return rows with the columns of `kept`, plus one column for each cached source."""
-    schema = pa.schema([*kept, ("hash", pa.string()), ("input", pa.string())])
+    """Return rows with the columns of `base_schema`, plus one column for each cached source."""
+    schema = pa.schema([*base_schema, ("hash", pa.string()), ("input", pa.string())])
 
     def with_input(documents: pa.RecordBatch) -> pa.RecordBatch:
         texts = preparation(documents)["text"].fill_null("").to_pylist()
-        return pa.record_batch([*documents.select(kept.names).columns, list(map(text_hash, texts)), texts], schema)
+        return pa.record_batch(
+            [*documents.select(base_schema.names).columns, list(map(text_hash, texts)), texts], schema
+        )
 
     rows = cache.runner.spread(rows.map(with_input, schema)).keep()
-    joined = rows.select(*kept.names, "hash")
-    cached = by_source(block for block in blocks if block.is_cached)
-    for source, block in cached.items():
-        known = block.through_cache(rows.select("hash", text="input"), cache)
-        joined = joined.lookup(known.select("hash", **{source: "value"}), "hash")
-    return joined.select(*kept.names, *cached)
+    joined = rows.select(*base_schema.names, "hash")
+    cached_blocks = by_source(block for block in blocks if block.is_cached)
+    for source, block in cached_blocks.items():
+        cached_values = block.through_cache(rows.select("hash", text="input"), cache)
+        joined = joined.lookup(cached_values.select("hash", **{source: "value"}), "hash")
+    return joined.select(*base_schema.names, *cached_blocks)
 
 
 def values_of(texts: Texts, blocks: Sequence[Block], vocabularies: Mapping[str, Vocabulary]) -> dict[str, Values]:
@@ -112,6 +118,8 @@ def values_of(texts: Texts, blocks: Sequence[Block], vocabularies: Mapping[str, 
     return values
 
 
-def _shard(blocks: Sequence[Block], vocabularies: Mapping[str, Vocabulary], columns: pa.RecordBatch) -> pa.RecordBatch:
+def _serialize_shard(
+    blocks: Sequence[Block], vocabularies: Mapping[str, Vocabulary], columns: pa.RecordBatch
+) -> pa.RecordBatch:
     values = {name: block.values(columns[name], vocabularies.get(name)) for name, block in by_source(blocks).items()}
-    return pa.record_batch([[serialize((columns["doc"].to_numpy(), values))]], _SHARDS)
+    return pa.record_batch([[serialize((columns["doc"].to_numpy(), values))]], _SHARD_SCHEMA)

@@ -45,6 +45,8 @@ class Part(Protocol):
 
 @dataclass(frozen=True)
 class SparsePart:
+    """A part of the feature matrix that is stored as a SciPy sparse array."""
+
     values: sparse.csr_array | sparse.csc_array
 
     @property
@@ -88,8 +90,10 @@ class Matrix:
         self.entries = sum(part.entries for part in self.parts)
 
     def times(self, weights: np.ndarray) -> np.ndarray:
-        pieces = split_by_width(weights, [part.width for part in self.parts])
-        return np.asarray(sum(part.times(piece) for part, piece in zip(self.parts, pieces, strict=True)))
+        weights_by_part = split_by_width(weights, [part.width for part in self.parts])
+        return np.asarray(
+            sum(part.times(part_weights) for part, part_weights in zip(self.parts, weights_by_part, strict=True))
+        )
 
     def weights(self, dual: np.ndarray) -> np.ndarray:
         first, *others = (part.weights(dual) for part in self.parts)

@@ -24,7 +24,7 @@ NO_FEATURES = "No n-gram of the wanted lengths recurs in the training texts. Add
 BETWEEN_ITEMS = "\n"
 CHARACTERS_PER_WORD = 6
 # The larger a batch, the fewer times the same item is counted and sent.
-_DOCUMENTS_AT_ONCE = 2000
+_DOCUMENTS_PER_BATCH = 2000
 
 
 class RecurringVocabulary(NamedTuple):
@@ -40,32 +40,34 @@ def recurring_ngrams(corpus: Corpus, extracted: Rows, stream: str, recurrence: R
         mined = mine_stream(corpus, tokens, stream, recurrence)
         return RecurringVocabulary(mined.vocabulary(), mined.entries)
     progress.stage(f"Counting character n-grams in {plural(len(corpus.catalog), 'document')}")
-    counted = tokens.map(partial(count_characters, recurrence.max_n), FREQUENCIES, _DOCUMENTS_AT_ONCE)
-    found = counted.sum_by("item", "df", recurrence.min_df)
-    return RecurringVocabulary(character_vocabulary(found["item"]), pc.sum(found["df"]).as_py() or 0)
+    batch_frequencies = tokens.map(partial(count_characters, recurrence.max_n), FREQUENCIES, _DOCUMENTS_PER_BATCH)
+    frequencies = batch_frequencies.sum_by("item", "df", recurrence.min_df)
+    return RecurringVocabulary(character_vocabulary(frequencies["item"]), pc.sum(frequencies["df"]).as_py() or 0)
 
 
 def recurring_items(extracted: Rows, families: Sequence[str], min_df: int) -> dict[str, RecurringVocabulary]:
     """Return each family's vocabulary. Items need no self-join, so one frequency filter covers all families."""
-    found = extracted.select(*families).map(_count_items, FREQUENCIES, _DOCUMENTS_AT_ONCE).sum_by("item", "df", min_df)
-    recurring = {}
-    for name in families:
-        prefix = name + BETWEEN_ITEMS
-        of_family = found.filter(pc.starts_with(found["item"], prefix)).sort_by("item")
-        items = pc.utf8_slice_codeunits(of_family["item"], len(prefix)).to_pylist()
-        recurring[name] = RecurringVocabulary(Vocabulary.of_items(items), pc.sum(of_family["df"]).as_py() or 0)
-    return recurring
+    frequencies = (
+        extracted.select(*families).map(_count_items, FREQUENCIES, _DOCUMENTS_PER_BATCH).sum_by("item", "df", min_df)
+    )
+    vocabularies = {}
+    for family in families:
+        prefix = family + BETWEEN_ITEMS
+        family_items = frequencies.filter(pc.starts_with(frequencies["item"], prefix)).sort_by("item")
+        items = pc.utf8_slice_codeunits(family_items["item"], len(prefix)).to_pylist()
+        vocabularies[family] = RecurringVocabulary(Vocabulary.of_items(items), pc.sum(family_items["df"]).as_py() or 0)
+    return vocabularies
 
 
 def mine_stream(corpus: Corpus, tokens: Rows, stream: str, recurrence: Recurrence) -> Mined:
     """Mine the recurring n-grams of a token stream. Raise InputError if the corpus has too much copied text."""
     catalog = corpus.catalog
-    words = int(catalog["length"].sum())
-    length = words * CHARACTERS_PER_WORD if stream in CHARACTER_STREAMS else words
+    n_words = int(catalog["length"].sum())
+    n_tokens = n_words * CHARACTERS_PER_WORD if stream in CHARACTER_STREAMS else n_words
     try:
         _check_identical_texts(catalog, recurrence)
-        progress.stage(f"Mining {stream} n-grams in {plural(len(catalog), 'document')}, {plural(words, 'word')}")
-        mined = corpus.runner.mine(tokens, length, recurrence)
+        progress.stage(f"Mining {stream} n-grams in {plural(len(catalog), 'document')}, {plural(n_words, 'word')}")
+        mined = corpus.runner.mine(tokens, n_tokens, recurrence)
     except TooMuchCopiedError as error:
         raise InputError(
             f"Copied text would yield over {recurrence.copied_limit:,} long n-grams, most of them in "
@@ -79,8 +81,8 @@ def mine_stream(corpus: Corpus, tokens: Rows, stream: str, recurrence: Recurrenc
 
 def _count_items(documents: pa.RecordBatch) -> pa.RecordBatch:
     items = [
-        name + BETWEEN_ITEMS + item
-        for name, texts in documents.to_pydict().items()
+        family + BETWEEN_ITEMS + item
+        for family, texts in documents.to_pydict().items()
         for text in filter(None, texts)
         for item in set(text.split(BETWEEN_ITEMS))
     ]
@@ -89,7 +91,7 @@ def _count_items(documents: pa.RecordBatch) -> pa.RecordBatch:
 
 def _check_identical_texts(catalog: Catalog, recurrence: Recurrence) -> None:
     """Raise TooMuchCopiedError before mining if exact duplicates alone exceed the limit on long n-grams."""
-    text = catalog.numbers("digest", "second_digest")
-    long_ngrams = long_ngrams_in(catalog["length"], recurrence.max_n) * (np.bincount(text)[text] >= recurrence.min_df)
+    codes = catalog.numbers("digest", "second_digest")
+    long_ngrams = long_ngrams_in(catalog["length"], recurrence.max_n) * (np.bincount(codes)[codes] >= recurrence.min_df)
     if long_ngrams.sum() > recurrence.copied_limit:
         raise TooMuchCopiedError(top_documents(np.arange(len(catalog)), long_ngrams))

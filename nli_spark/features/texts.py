@@ -12,6 +12,8 @@ from nli_spark.text.streams import STREAMS
 
 @dataclass(frozen=True)
 class Texts:
+    """A batch of documents, and the preprocessing to apply before their features are extracted."""
+
     documents: pa.RecordBatch
     preparation: Preparation
 

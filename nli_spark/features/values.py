@@ -15,6 +15,8 @@ MEASURES = pa.list_(pa.float64())
 
 
 class Values(Protocol):
+    """The raw values of one source for some texts. Each block type chooses its own representation."""
+
     def take(self, rows: np.ndarray) -> Self: ...
 
     @classmethod
@@ -23,7 +25,7 @@ class Values(Protocol):
     def tally(self) -> Any:
         """Return the sufficient statistics for fitting an encoder.
 
-        Adding the tallies of two sets of rows with `+` gives the tally of both sets together.
+        Adding the statistics of two sets of rows with `+` gives those of both sets together.
         """
 
 
@@ -76,9 +78,9 @@ class Measures:
 
         A batch in which every text lacks its numbers has no columns of its own, and is filled with NaN.
         """
-        rows, found = self.numbers.shape
-        _common_width([found, width])  # raises if the widths differ
-        return self.numbers if found else np.full((rows, width), np.nan)
+        n_rows, n_columns = self.numbers.shape
+        _common_width([n_columns, width])  # raises if the widths differ
+        return self.numbers if n_columns else np.full((n_rows, width), np.nan)
 
 
 def _common_width(widths: Sequence[int]) -> int:

@@ -19,47 +19,49 @@ from nli_spark.runners.local.parquet import read_folder
 from nli_spark.storage.locations import Location
 from nli_spark.text.streams import split_tokens
 
-_NGRAMS_AT_ONCE, _VECTORS_AT_ONCE = 100_000, 1000
-_POSTINGS = pa.schema(map(FOUND.field, ["doc", "offset", "index"]))
+_NGRAMS_PER_BATCH, _VECTORS_PER_BATCH = 100_000, 1000
+_POSTINGS_SCHEMA = pa.schema(map(FOUND.field, ["doc", "offset", "index"]))
 
 
 class Vectors(NamedTuple):
+    """A binary documents × n-grams matrix, with the id and L1 of each row."""
+
     matrix: sparse.csr_array
     ids: list[str]
     labels: list[str | None]
 
 
-def spelled_ngrams(mined: Mined, documents: Rows, names: pa.Table) -> Rows:
+def spelled_ngrams(mined: Mined, documents: Rows, identifiers: pa.Table) -> Rows:
     """Return a row per n-gram, ordered by index, with its text, document frequency and an example occurrence.
 
-    `documents` has the columns (doc, tokens), and `names` has one row per document.
+    `documents` has the columns (doc, tokens), and `identifiers` has one row per document.
     """
-    examples = [(f"example_{name}", pa.string()) for name in names.column_names]
-    described = [("index", pa.int32()), ("n", pa.int32()), ("ngram", pa.string()), ("df", pa.int32())]
-    schema = pa.schema([*described, *examples, ("example_position", pa.int32())])
-    both = mined.ngrams().select("index", "n", "df", "doc", "position").union(documents)
-    return both.map_ranges("doc", len(names), partial(_ngram_batches, names, schema), schema).in_order(
+    example_fields = [(f"example_{name}", pa.string()) for name in identifiers.column_names]
+    ngram_fields = [("index", pa.int32()), ("n", pa.int32()), ("ngram", pa.string()), ("df", pa.int32())]
+    schema = pa.schema([*ngram_fields, *example_fields, ("example_position", pa.int32())])
+    combined = mined.ngrams().select("index", "n", "df", "doc", "position").union(documents)
+    return combined.map_ranges("doc", len(identifiers), partial(_ngram_batches, identifiers, schema), schema).in_order(
         "index", sum(mined.counts)
     )
 
 
-def document_vectors(mined: Mined, documents: Rows, names: pa.Table) -> Rows:
-    """Return a row per document, in order, with its columns from `names` and its sparse vector in `features`."""
-    schema = names.schema.append(pa.field("features", ML_VECTOR))
-    convert = partial(_vector_batches, names, sum(mined.counts), schema)
-    return mined.postings().union(documents.select("doc")).map_ranges("doc", len(names), convert, schema)
+def document_vectors(mined: Mined, documents: Rows, identifiers: pa.Table) -> Rows:
+    """Return a row per document, in order, with its columns from `identifiers` and its sparse vector in `features`."""
+    schema = identifiers.schema.append(pa.field("features", ML_VECTOR))
+    convert = partial(_vector_batches, identifiers, sum(mined.counts), schema)
+    return mined.postings().union(documents.select("doc")).map_ranges("doc", len(identifiers), convert, schema)
 
 
 def with_postings_of(documents: Rows, mined: Mined) -> Mined:
     """Return `mined` with added postings for more documents, which have the columns (doc, tokens)."""
-    postings = documents.map(partial(_postings, mined.vocabulary()), _POSTINGS)
+    postings = documents.map(partial(_postings, mined.vocabulary()), _POSTINGS_SCHEMA)
     return replace(mined, documents=mined.postings().union(postings))
 
 
 def _postings(vocabulary: Vocabulary, documents: pa.RecordBatch) -> pa.RecordBatch:
     counts = vocabulary.find(split_tokens(documents["tokens"]))
     indices = pa.ListArray.from_arrays(counts.indptr.astype(np.int32), counts.indices.astype(np.int32))
-    return pa.record_batch([documents["doc"], np.zeros(len(documents), np.int32), indices], _POSTINGS)
+    return pa.record_batch([documents["doc"], np.zeros(len(documents), np.int32), indices], _POSTINGS_SCHEMA)
 
 
 def read_vectors(folder: Location) -> Vectors:
@@ -68,29 +70,31 @@ def read_vectors(folder: Location) -> Vectors:
         vectors = table["features"].combine_chunks()
     except (pa.ArrowException, KeyError):
         raise InputError(f"There are no vectors at {folder}. Give a folder that `ngrams` wrote.") from None
-    lists = vectors.field("indices")
-    columns = np.array(lists.flatten())
+    index_lists = vectors.field("indices")
+    columns = np.array(index_lists.flatten())
     shape = len(table), vectors.field("size")[0].as_py()
     matrix = sparse.csr_array(
-        (np.ones(len(columns)), columns, np.array(lists.offsets) - lists.offsets[0].as_py()), shape
+        (np.ones(len(columns)), columns, np.array(index_lists.offsets) - index_lists.offsets[0].as_py()), shape
     )
     return Vectors(matrix, table["id"].to_pylist(), table["l1"].to_pylist())
 
 
-def _ngram_batches(names: pa.Table, schema: pa.Schema, rows: pa.Table) -> Iterator[pa.RecordBatch]:
+def _ngram_batches(identifiers: pa.Table, schema: pa.Schema, rows: pa.Table) -> Iterator[pa.RecordBatch]:
     is_document = rows["tokens"].is_valid()
     documents = rows.filter(is_document).sort_by("doc")
     ngrams = rows.drop_columns("tokens").filter(pc.invert(is_document))
-    lists = split_tokens(documents["tokens"].cast(pa.large_string()).combine_chunks())
+    token_lists = split_tokens(documents["tokens"].cast(pa.large_string()).combine_chunks())
     docs = documents["doc"].to_numpy()
-    for batch in ngrams.combine_chunks().to_batches(_NGRAMS_AT_ONCE):
+    for batch in ngrams.combine_chunks().to_batches(_NGRAMS_PER_BATCH):
         doc, position, n = (batch[name].to_numpy() for name in ("doc", "position", "n"))
-        spelled = spell(lists.values, lists.offsets.to_numpy()[docs.searchsorted(doc)] + position, n)
-        examples = [column.combine_chunks() for column in names.take(doc).columns]
-        yield pa.RecordBatch.from_arrays([batch["index"], n, spelled, batch["df"], *examples, position], schema=schema)
+        ngram_texts = spell(token_lists.values, token_lists.offsets.to_numpy()[docs.searchsorted(doc)] + position, n)
+        examples = [column.combine_chunks() for column in identifiers.take(doc).columns]
+        yield pa.RecordBatch.from_arrays(
+            [batch["index"], n, ngram_texts, batch["df"], *examples, position], schema=schema
+        )
 
 
-def _vector_batches(names: pa.Table, width: int, schema: pa.Schema, rows: pa.Table) -> Iterator[pa.RecordBatch]:
+def _vector_batches(identifiers: pa.Table, width: int, schema: pa.Schema, rows: pa.Table) -> Iterator[pa.RecordBatch]:
     docs = np.unique(rows["doc"].to_numpy())
     postings = rows.drop_null()
     lengths = pc.list_value_length(postings["index"]).to_numpy()
@@ -99,6 +103,6 @@ def _vector_batches(names: pa.Table, width: int, schema: pa.Schema, rows: pa.Tab
     doc, index = unpack(pairs[run_starts(pairs)])
     starts = np.append(doc.searchsorted(docs), len(doc))
     matrix = sparse.csr_array((np.ones(len(index), np.int8), index, starts), (len(docs), width))
-    for row_slice in slices_of(len(docs), _VECTORS_AT_ONCE):
-        columns = [column.combine_chunks() for column in names.take(docs[row_slice]).columns]
+    for row_slice in slices_of(len(docs), _VECTORS_PER_BATCH):
+        columns = [column.combine_chunks() for column in identifiers.take(docs[row_slice]).columns]
         yield pa.RecordBatch.from_arrays([*columns, ml_vectors(matrix[row_slice])], schema=schema)

@@ -24,8 +24,8 @@ def directions(states: np.ndarray, deviations: np.ndarray) -> np.ndarray:
     if len(states) < 2:
         return np.zeros_like(states)
     scaled = (states - states.mean(axis=0)) / deviations
-    evened = _damp_repeats(scaled / (np.linalg.norm(scaled, axis=1, keepdims=True) + 1e-12))
-    return evened / (np.linalg.norm(evened) + 1e-12)
+    damped = _damp_repeats(scaled / (np.linalg.norm(scaled, axis=1, keepdims=True) + 1e-12))
+    return damped / (np.linalg.norm(damped) + 1e-12)
 
 
 def _damp_repeats(units: np.ndarray) -> np.ndarray:
@@ -34,25 +34,27 @@ def _damp_repeats(units: np.ndarray) -> np.ndarray:
     This is the analogue of sublinear term frequency for a repeated n-gram.
     """
     wide = units if len(units) < units.shape[1] else units.T  # the smaller product has the same eigenvalues
-    counts, axes = np.linalg.eigh(wide @ wide.T)
-    damped = (axes * (1 + counts.clip(0)) ** -0.25) @ (axes.T @ wide)
+    eigenvalues, eigenvectors = np.linalg.eigh(wide @ wide.T)
+    damped = (eigenvectors * (1 + eigenvalues.clip(0)) ** -0.25) @ (eigenvectors.T @ wide)
     return damped if wide is units else damped.T
 
 
-def pool(tokens: np.ndarray) -> bytes:
+def pool(token_directions: np.ndarray) -> bytes:
     """Return a count sketch of the sum of the directions' outer products, quantised as one `POOLED` record."""
-    vector = _sketch(tokens.shape[1]) @ (tokens.T @ tokens).ravel()
+    vector = _sketch_matrix(token_directions.shape[1]) @ (token_directions.T @ token_directions).ravel()
     pooled = np.zeros((), POOLED)
     pooled["step"] = np.abs(vector).max() / _INT8_MAX
     pooled["values"] = np.rint(vector / (pooled["step"] or 1))
     return pooled.tobytes()
 
 
-def by_token(tokens: np.ndarray, weights: np.ndarray) -> np.ndarray:
+def by_token(token_directions: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """Return each token's contribution (tokens × classes) to the unquantised pooled vector times these weights."""
-    size = tokens.shape[1]
-    forms = (_sketch(size).T @ weights).T.reshape(-1, size, size).astype(tokens.dtype)
-    return np.column_stack([((tokens @ form) * tokens).sum(axis=1) for form in forms])
+    hidden_size = token_directions.shape[1]
+    forms = (
+        (_sketch_matrix(hidden_size).T @ weights).T.reshape(-1, hidden_size, hidden_size).astype(token_directions.dtype)
+    )
+    return np.column_stack([((token_directions @ form) * token_directions).sum(axis=1) for form in forms])
 
 
 def as_records(cells: pa.Array) -> np.ndarray:
@@ -61,14 +63,14 @@ def as_records(cells: pa.Array) -> np.ndarray:
 
 
 @lru_cache
-def _sketch(size: int) -> sparse.csr_array:
+def _sketch_matrix(hidden_size: int) -> sparse.csr_array:
     """Return the count-sketch matrix that adds the upper triangle of a symmetric matrix into `WIDTH` buckets.
 
     Random signs keep inner products unbiased.
     """
-    row, column = np.triu_indices(size)
+    row, column = np.triu_indices(hidden_size)
     random = np.random.RandomState(0)  # NumPy never changes this generator's numbers
     buckets = random.permutation(len(row)) % WIDTH
     signs = random.choice([-1, 1], len(row))
     values = (signs * np.where(row == column, 1, np.sqrt(2))).astype(np.float32)
-    return sparse.csr_array((values, (buckets, row * size + column)), (WIDTH, size * size))
+    return sparse.csr_array((values, (buckets, row * hidden_size + column)), (WIDTH, hidden_size * hidden_size))

@@ -21,10 +21,10 @@ from nli_spark.runners.interface import Rows, slices_by_size
 CHARACTERS_PER_TASK = 120_000
 # Enough to keep every thread busy, and few enough that their states take some tens of megabytes.
 _CHARACTERS_PER_CALL = 40_000
-_VECTORS = pa.schema([("hash", pa.string()), ("value", pa.binary())])
-_PRECISION = pa.schema([("precision", pa.string())])
+_VECTOR_SCHEMA = pa.schema([("hash", pa.string()), ("value", pa.binary())])
+_PRECISION_SCHEMA = pa.schema([("precision", pa.string())])
 # Without these locks, concurrent callers would each restore the other's thread limits.
-_pooling, _reading = Lock(), Lock()
+_pooling_lock, _network_lock = Lock(), Lock()
 
 
 class Reader:
@@ -43,27 +43,27 @@ class Reader:
 
     def tokens(self, texts: list[str]) -> list[tuple[np.ndarray, np.ndarray]]:
         """Return, for each text, its tokens' directions (see `pooling.directions`) and their end offsets."""
-        with _reading:
-            read = self._network.read(texts)
-        return [(pooling.directions(states, self._deviations), ends) for states, ends in read]
+        with _network_lock:
+            outputs = self._network.read(texts)
+        return [(pooling.directions(states, self._deviations), ends) for states, ends in outputs]
 
     def pooled(self, texts: list[str]) -> pa.Array:
-        def pool_some(some: slice) -> list[bytes]:
-            return [pooling.pool(tokens) for tokens, _ in self.tokens(texts[some])]
+        def pool_batch(batch_slice: slice) -> list[bytes]:
+            return [pooling.pool(directions) for directions, _ in self.tokens(texts[batch_slice])]
 
         # One batch is pooled while the network runs on the next, so BLAS gets one thread to leave it the cores.
-        with _pooling, threadpool_limits(1, "blas"), ThreadPoolExecutor(2) as threads:
-            batches = threads.map(pool_some, slices_by_size(list(map(len, texts)), _CHARACTERS_PER_CALL))
+        with _pooling_lock, threadpool_limits(1, "blas"), ThreadPoolExecutor(2) as threads:
+            batches = threads.map(pool_batch, slices_by_size(list(map(len, texts)), _CHARACTERS_PER_CALL))
             return pa.array([vector for batch in batches for vector in batch], pa.binary())
 
 
-_loaded = cache(Reader)
+_cached_reader = cache(Reader)
 
 
 def reader_of(model: Pretrained, precision: str | None = None) -> Reader:
     """Return this process's cached `Reader` for the model, loading it on first use."""
-    with _reading:
-        return _loaded(model, precision or _precision_here(), assigned_gpu())
+    with _network_lock:
+        return _cached_reader(model, precision or _local_precision(), assigned_gpu())
 
 
 def assigned_gpu() -> int | None:
@@ -83,31 +83,33 @@ def cached_vectors(model: Pretrained, texts: Rows, cache: Cache) -> Rows:
     """Map rows of (hash, text) to rows of (hash, value), computing only the pooled vectors that are not cached."""
     runner = cache.runner
     # One worker chooses the precision for all, since the driver may be another kind of machine.
-    question = runner.spread(runner.rows(pa.table({"precision": [""]})))
-    answer = question.map(lambda _: pa.record_batch([[_precision_here()]], _PRECISION), _PRECISION)
-    precision = answer.collect()["precision"][0].as_py()
+    dummy_row = runner.spread(runner.rows(pa.table({"precision": [""]})))
+    precision_row = dummy_row.map(
+        lambda _: pa.record_batch([[_local_precision()]], _PRECISION_SCHEMA), _PRECISION_SCHEMA
+    )
+    precision = precision_row.collect()["precision"][0].as_py()
 
-    def run(some: Rows) -> Rows:
+    def compute(uncached: Rows) -> Rows:
         # Locally this is one call, whose one copy of the weights serves every core.
-        pool = partial(_pooled, model.shared(runner.share), precision)
-        return some.map_ranges("core", runner.cores, pool, _VECTORS, runner.cores)
+        pool = partial(_pool_table, model.shared(runner.share), precision)
+        return uncached.map_ranges("core", runner.cores, pool, _VECTOR_SCHEMA, runner.cores)
 
     name = f"{model.name.rpartition('/')[2]} layer {model.layer} {precision}"
     key = [pooling.VERSION, model.sha256, model.layer, precision]
-    work = CachedComputation(name, key, run, pa.binary(), CHARACTERS_PER_TASK, f"Reading with {model.name}")
-    known, new = cache.results(work, texts)
-    _loaded.cache_clear()  # frees the network's memory, for the fits that follow
-    cache.journal.note(f"Ran {model} on {plural(new, 'text')}; any others were in the cache.")
-    return known
+    computation = CachedComputation(name, key, compute, pa.binary(), CHARACTERS_PER_TASK, f"Reading with {model.name}")
+    vectors, n_computed = cache.results(computation, texts)
+    _cached_reader.cache_clear()  # frees the network's memory, for the fits that follow
+    cache.journal.note(f"Ran {model} on {plural(n_computed, 'text')}; any others were in the cache.")
+    return vectors
 
 
-def _precision_here() -> str:
+def _local_precision() -> str:
     require_extra()
     from nli_spark.language_models.network import quickest_precision
 
     return quickest_precision()
 
 
-def _pooled(model: Pretrained, precision: str, texts: pa.Table) -> Iterator[pa.RecordBatch]:
+def _pool_table(model: Pretrained, precision: str, texts: pa.Table) -> Iterator[pa.RecordBatch]:
     vectors = reader_of(model, precision).pooled(texts["text"].to_pylist())
-    yield pa.record_batch([texts["hash"].combine_chunks(), vectors], _VECTORS)
+    yield pa.record_batch([texts["hash"].combine_chunks(), vectors], _VECTOR_SCHEMA)

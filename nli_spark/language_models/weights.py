@@ -19,11 +19,19 @@ from nli_spark.settings.study import as_list
 
 ENGLISH, MULTILINGUAL = "FacebookAI/roberta-base", "FacebookAI/xlm-roberta-base"
 # The default layer, as a share of the depth. Higher layers specialise in the pretraining task.
-_DEPTH = 0.75
-_CONFIG, _CARD, _WEIGHTS = "config.json", "README.md", "model*.safetensors"
+_DEFAULT_DEPTH_SHARE = 0.75
+_CONFIG_FILE, _CARD_FILE, _WEIGHTS_GLOB = "config.json", "README.md", "model*.safetensors"
 # A tokeniser's own file, or else those of WordPiece, BPE or SentencePiece.
-_VOCABULARIES = ["tokenizer.json", "vocab.*", "*.model", "*.spm"]
-_FILES = [_CONFIG, _CARD, _WEIGHTS, "model.safetensors.index.json", *_VOCABULARIES, "tokenizer*", "merges.txt"]
+_VOCABULARY_GLOBS = ["tokenizer.json", "vocab.*", "*.model", "*.spm"]
+_FILES = [
+    _CONFIG_FILE,
+    _CARD_FILE,
+    _WEIGHTS_GLOB,
+    "model.safetensors.index.json",
+    *_VOCABULARY_GLOBS,
+    "tokenizer*",
+    "merges.txt",
+]
 _FILES += ["bpe.codes", "special_tokens_map.json", "added_tokens.json"]
 _HUB_NAME = re.compile(r"(\w[\w.-]*/)?\w[\w.-]*(@[\w./-]+)?")
 
@@ -55,17 +63,17 @@ class Pretrained:
         files = {file for pattern in _FILES for file in self.located().path.glob(pattern)}
         return replace(self, folder=share(sorted(files), f"language-model-{self.sha256[:16]}"))
 
-    def located(self, elsewhere: str | None = None) -> "Pretrained":
-        """Return a copy that points to weights with this checksum, found under the model's name or at `elsewhere`."""
-        if self.folder and not elsewhere and _has_weights(self.path) and _checksum(self.path) == self.sha256:
+    def located(self, location: str | None = None) -> "Pretrained":
+        """Return a copy that points to weights with this checksum, found under the model's name or at `location`."""
+        if self.folder and not location and _has_weights(self.path) and _checksum(self.path) == self.sha256:
             return self
-        found = find(elsewhere or (f"{self.name}@{self.revision}" if self.revision else self.name))
-        if found.sha256 != self.sha256:
+        candidate = find(location or (f"{self.name}@{self.revision}" if self.revision else self.name))
+        if candidate.sha256 != self.sha256:
             raise InputError(
-                f"The model was trained with {self.name} (checksum {self.sha256[:12]}), and {found.name} here has "
-                f"other weights ({found.sha256[:12]}). Give the first with --language-model FOLDER, or train again."
+                f"The model was trained with {self.name} (checksum {self.sha256[:12]}), and {candidate.name} here has "
+                f"other weights ({candidate.sha256[:12]}). Give the first with --language-model FOLDER, or train again."
             )
-        return replace(self, folder=found.folder)
+        return replace(self, folder=candidate.folder)
 
 
 def require_extra() -> None:
@@ -89,33 +97,39 @@ def find(name: str, layer: int | None = None) -> Pretrained:
     if folder.is_dir():
         name = str(folder)
     elif _HUB_NAME.fullmatch(name):
-        name, _, wanted = name.partition("@")
-        folder = _from_hub(name, wanted or None)
+        name, _, requested_revision = name.partition("@")
+        folder = _fetch_from_hub(name, requested_revision or None)
         revision = folder.name
     else:
         raise InputError(f"There is no folder at {name}. Give the language model's folder with --language-model.")
     if not _has_weights(folder):
         raise InputError(
-            f"The language model {name} has no {_CONFIG} or no weights as safetensors. Other formats can run code, "
-            "and are not loaded. Name another."
+            f"The language model {name} has no {_CONFIG_FILE} or no weights as safetensors. Other formats can run "
+            "code, and are not loaded. Name another."
         )
-    depth = _depth(name, folder)
+    depth = _count_layers(name, folder)
     if (layer or 1) > depth:
         raise InputError(f"The language model {name} has {depth} layers, so it has no layer {layer}. Name a lower one.")
-    return Pretrained(name, revision, _checksum(folder), layer or max(1, round(_DEPTH * depth)), partial(Path, folder))
+    return Pretrained(
+        name,
+        revision,
+        _checksum(folder),
+        layer or max(1, round(_DEFAULT_DEPTH_SHARE * depth)),
+        partial(Path, folder),
+    )
 
 
 def languages(model: Pretrained) -> list[str]:
     """Return the languages that the model's card lists, or an empty list if they are unknown."""
     from huggingface_hub import metadata_load
 
-    listed = {ENGLISH: "en", MULTILINGUAL: "multilingual"}.get(model.name)
+    card_languages = {ENGLISH: "en", MULTILINGUAL: "multilingual"}.get(model.name)
     with suppress(Exception):  # a card is free text
-        listed = listed or (metadata_load(model.path / _CARD) or {}).get("language")
-    return [str(language) for language in as_list(listed) if language]
+        card_languages = card_languages or (metadata_load(model.path / _CARD_FILE) or {}).get("language")
+    return [str(language) for language in as_list(card_languages) if language]
 
 
-def _from_hub(name: str, revision: str | None) -> Path:
+def _fetch_from_hub(name: str, revision: str | None) -> Path:
     """Return the folder of a hub model, preferring a cached copy so that a rerun is offline with the same weights."""
     from huggingface_hub import snapshot_download
 
@@ -137,20 +151,20 @@ def _from_hub(name: str, revision: str | None) -> Path:
 
 
 def _has_weights(folder: Path) -> bool:
-    return (folder / _CONFIG).is_file() and any(folder.glob(_WEIGHTS))
+    return (folder / _CONFIG_FILE).is_file() and any(folder.glob(_WEIGHTS_GLOB))
 
 
 def _has_tokeniser(folder: Path) -> bool:
-    return any(any(folder.glob(pattern)) for pattern in _VOCABULARIES)
+    return any(any(folder.glob(pattern)) for pattern in _VOCABULARY_GLOBS)
 
 
-def _depth(name: str, folder: Path) -> int:
+def _count_layers(name: str, folder: Path) -> int:
     with suppress(ValueError, TypeError, StopIteration):
-        config = json.loads((folder / _CONFIG).read_bytes())
+        config = json.loads((folder / _CONFIG_FILE).read_bytes())
         return next(
             int(config[key]) for key in ("num_hidden_layers", "n_layer", "n_layers", "num_layers") if key in config
         )
-    raise InputError(f"The {_CONFIG} of {name} gives no number of layers. Name a transformer that reads text.")
+    raise InputError(f"The {_CONFIG_FILE} of {name} gives no number of layers. Name a transformer that reads text.")
 
 
 def _checksum(folder: Path) -> str:
@@ -158,17 +172,17 @@ def _checksum(folder: Path) -> str:
 
     A tokeniser's older vocabulary files are included only if it has no tokenizer.json.
     """
-    tokenizer = list(folder.glob("tokenizer.json")) or [
+    tokenizer_files = list(folder.glob("tokenizer.json")) or [
         *folder.glob("vocab.*"),
         *folder.glob("*.model"),
         *folder.glob("merges.txt"),
     ]
-    tokenizer += [*folder.glob("tokenizer_config.json"), *folder.glob("special_tokens_map.json")]
-    files = [folder / _CONFIG, *sorted(folder.glob(_WEIGHTS)), *sorted(tokenizer)]
-    return hashlib.sha256(b"".join(_digest(file, file.stat().st_ctime_ns) for file in files)).hexdigest()
+    tokenizer_files += [*folder.glob("tokenizer_config.json"), *folder.glob("special_tokens_map.json")]
+    files = [folder / _CONFIG_FILE, *sorted(folder.glob(_WEIGHTS_GLOB)), *sorted(tokenizer_files)]
+    return hashlib.sha256(b"".join(_file_digest(file, file.stat().st_ctime_ns) for file in files)).hexdigest()
 
 
 @lru_cache
-def _digest(file: Path, changed: int) -> bytes:
+def _file_digest(file: Path, ctime_ns: int) -> bytes:
     with file.open("rb") as data:
         return hashlib.file_digest(data, "sha256").digest()

@@ -6,7 +6,7 @@ from typing import Any, Self
 from nli_spark.errors import InputError, listing
 
 LAYERS = frozenset({"tags", "lemmas", "heads", "relations"})
-_PARSE = frozenset({"heads", "relations"})
+_PARSER_LAYERS = frozenset({"heads", "relations"})
 NO_RELATIONS = (
     "Spark NLP gives no layer 'relations', which `profile` and the families of dependencies and tree shape need. Use "
     "spaCy or CoNLL-U for those, or a recipe such as cimino2013-lex-morph."
@@ -15,11 +15,13 @@ NO_RELATIONS = (
 
 def parses(layers: frozenset[str]) -> bool:
     """Return whether these layers need a parser. spaCy's coarse tags and lemmas depend on whether it has run."""
-    return bool(layers & _PARSE)
+    return bool(layers & _PARSER_LAYERS)
 
 
 @dataclass(frozen=True)
 class Annotator:
+    """The identity of a tagger or parser, and the annotation layers that it produces."""
+
     kind: str  # spacy, spark-nlp or conllu
     model: str = ""
     version: str = ""
@@ -38,16 +40,16 @@ class Annotator:
         """
         return self.kind, self.version, self.pretokenized
 
-    def covers(self, wanted: "Annotator") -> bool:
-        """Return whether this is the wanted annotator and has all the wanted layers.
+    def covers(self, requested: "Annotator") -> bool:
+        """Return whether this is the requested annotator and has all the requested layers.
 
         If the user asks for the given CoNLL-U, any annotator matches.
         """
-        return wanted.layers <= self.layers and wanted.identity in (GIVEN.identity, self.identity)
+        return requested.layers <= self.layers and requested.identity in (GIVEN.identity, self.identity)
 
-    def serves(self, wanted: "Annotator") -> bool:
-        """Return whether this annotator's output can be reused because `wanted` would produce the same values."""
-        return self.covers(wanted) and (wanted.kind != "spacy" or parses(self.layers) == parses(wanted.layers))
+    def serves(self, requested: "Annotator") -> bool:
+        """Return whether this annotator's output can be reused because `requested` would produce the same values."""
+        return self.covers(requested) and (requested.kind != "spacy" or parses(self.layers) == parses(requested.layers))
 
     def record(self) -> dict[str, Any]:
         return asdict(self) | {"layers": sorted(self.layers)}
@@ -65,12 +67,13 @@ class Annotator:
                 "--set annotator.model=NAME."
             )
 
-    def require_same(self, found: "Annotator") -> None:
-        if found.identity != self.identity:
+    def require_same(self, installed: "Annotator") -> None:
+        if installed.identity != self.identity:
             raise InputError(
-                f"This needs annotation by {self}, and what is here is {found}. Install that version, or "
+                f"This needs annotation by {self}, and what is here is {installed}. Install that version, or "
                 "train or annotate again with this one."
             )
 
 
+# Stands for CoNLL-U that the user supplies, so no annotator is run.
 GIVEN = Annotator("conllu")

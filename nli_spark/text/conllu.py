@@ -7,6 +7,8 @@ NONE = "_"
 
 
 class Token(NamedTuple):
+    """One token of a CoNLL-U sentence. A missing field is `NONE`."""
+
     form: str
     lemma: str = NONE
     coarse: str = NONE  # UPOS
@@ -18,7 +20,7 @@ class Token(NamedTuple):
 
 def sentences(conllu: str) -> list[list[Token]]:
     """Parse CoNLL-U into sentences of tokens, skipping multiword tokens (1-2) and empty nodes (1.1)."""
-    found = []
+    parsed = []
     for block in conllu.split("\n\n"):
         rows = [line.split("\t") for line in block.split("\n")]
         tokens = [
@@ -27,37 +29,37 @@ def sentences(conllu: str) -> list[list[Token]]:
             if row[0].isdigit()
         ]
         if tokens:
-            found.append(tokens)
-    return found
+            parsed.append(tokens)
+    return parsed
 
 
-def to_conllu(annotated: Iterable[Sequence[Token]]) -> str:
+def to_conllu(token_lists: Iterable[Sequence[Token]]) -> str:
     return "\n\n".join(
-        "\n".join(_line(number, token) for number, token in enumerate(sentence, start=1))
-        for sentence in annotated
+        "\n".join(_format_token(token_id, token) for token_id, token in enumerate(sentence, start=1))
+        for sentence in token_lists
         if sentence
     )
 
 
-def _line(number: int, token: Token) -> str:
+def _format_token(token_id: int, token: Token) -> str:
     form, lemma, coarse, fine, head, relation = (cell or NONE for cell in token[:6])
     misc = NONE if token.space_after else "SpaceAfter=No"
-    return f"{number}\t{form}\t{lemma}\t{coarse}\t{fine}\t_\t{head}\t{relation}\t_\t{misc}"
+    return f"{token_id}\t{form}\t{lemma}\t{coarse}\t{fine}\t_\t{head}\t{relation}\t_\t{misc}"
 
 
-def surface(block: str) -> str:
+def surface(sentence: str) -> str:
     """Return a sentence's original text: its `# text` comment, or else its tokens with their spacing."""
     pieces = []
-    covered = 0
-    for line in block.split("\n"):
+    last_token_id = 0
+    for line in sentence.split("\n"):
         if line.startswith("#"):
             key, _, value = line[1:].partition("=")
             if key.strip() == "text":
                 return value.strip()
             continue
         cells = line.split("\t")
-        if "." not in cells[0] and int(cells[0].partition("-")[0]) > covered:
-            covered = int(cells[0].rpartition("-")[2])
+        if "." not in cells[0] and int(cells[0].partition("-")[0]) > last_token_id:
+            last_token_id = int(cells[0].rpartition("-")[2])
             pieces.append(cells[1] + ("" if "SpaceAfter=No" in cells[9] else " "))
     return "".join(pieces).strip()
 

@@ -4,7 +4,7 @@ import unicodedata
 
 from nli_spark.errors import printable
 
-_RIGHT_TO_LEFT = ("R", "AL")
+_RTL_BIDI_CLASSES = ("R", "AL")
 _ISOLATE, _END_OF_ISOLATE = "\u2067", "\u2069"
 
 
@@ -13,7 +13,7 @@ def is_right_to_left(text: str) -> bool:
     if text.isascii():
         return False
     directions = list(map(unicodedata.bidirectional, text))
-    return sum(map(directions.count, _RIGHT_TO_LEFT)) > directions.count("L")
+    return sum(map(directions.count, _RTL_BIDI_CLASSES)) > directions.count("L")
 
 
 def isolate_rtl(cell: str) -> str:

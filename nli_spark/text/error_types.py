@@ -11,12 +11,12 @@ from rapidfuzz.distance import Indel, Postfix, Prefix
 from nli_spark.text.edits import Edit
 from nli_spark.text.words import INVISIBLE, words
 
-_CAMBRIDGE_WHOLE = {
+_CAMBRIDGE_CODES = {
     "AS": "argument structure", "CE": "compound error", "CL": "collocation", "ID": "idiom", "L": "register",
     "M": "missing words", "R": "replaced words", "S": "spelling", "SA": "American spelling", "SX": "confused spelling",
     "TV": "verb tense", "U": "unnecessary words", "W": "word order", "X": "negation",
 }  # fmt: skip
-_CAMBRIDGE_KINDS = {
+_CAMBRIDGE_OPERATIONS = {
     "M": "missing {}", "U": "unnecessary {}", "R": "replaced {}", "F": "{} form", "D": "{} derivation",
     "I": "{} inflection", "AG": "{} agreement", "C": "{} countability",
 }  # fmt: skip
@@ -24,8 +24,8 @@ _CAMBRIDGE_CLASSES = {
     "A": "pronoun", "C": "conjunction", "D": "determiner", "J": "adjective", "N": "noun", "P": "punctuation",
     "Q": "quantifier", "T": "preposition", "V": "verb", "Y": "adverb",
 }  # fmt: skip
-_ERRANT_KINDS = {"M": "missing", "U": "unnecessary", "R": "replaced"}
-_ERRANT_PARTS = {
+_ERRANT_OPERATIONS = {"M": "missing", "U": "unnecessary", "R": "replaced"}
+_ERRANT_CATEGORIES = {
     "ADJ": "adjective", "ADV": "adverb", "CONJ": "conjunction", "CONTR": "contraction", "DET": "determiner",
     "FORM": "form", "INFL": "inflection", "MORPH": "derivation", "NOUN": "noun", "NUM": "number", "ORTH": "orthography",
     "OTHER": "words", "PART": "particle", "POSS": "possessive", "PREP": "preposition", "PRON": "pronoun",
@@ -84,39 +84,43 @@ _FUNCTION_WORDS = {
         "auxiliary": "être suis es est sommes êtes sont était étaient été sera avoir ai as a avons avez ont avait",
     },
 }
-_LEAST_SHARE = 0.15
-NOTHING, UNKNOWN = "∅", "?"
-_MISSPELT = 0.7
-_SHORTEST_STEM = 3
+_MIN_FUNCTION_WORD_SHARE = 0.15
+NOTHING, UNKNOWN_CORRECTION = "∅", "?"
+_MIN_MISSPELLING_SIMILARITY = 0.7
+_MIN_STEM_LENGTH = 3
 
 
 def gloss(code: str) -> str:
     """Describe a Cambridge or ERRANT error code in words. Return the empty string for any other code."""
-    kind, *parts = code.split(":")
-    if parts and kind in _ERRANT_KINDS and set(parts) <= _ERRANT_PARTS.keys():
-        return " ".join([_ERRANT_KINDS[kind], *map(_ERRANT_PARTS.__getitem__, parts)])
-    if code not in _CAMBRIDGE_WHOLE and code[:-1] in _CAMBRIDGE_KINDS and code[-1] in _CAMBRIDGE_CLASSES:
-        return _CAMBRIDGE_KINDS[code[:-1]].format(_CAMBRIDGE_CLASSES[code[-1]])
-    return _CAMBRIDGE_WHOLE.get(code, "")
+    operation, *categories = code.split(":")
+    if categories and operation in _ERRANT_OPERATIONS and set(categories) <= _ERRANT_CATEGORIES.keys():
+        return " ".join([_ERRANT_OPERATIONS[operation], *map(_ERRANT_CATEGORIES.__getitem__, categories)])
+    if code not in _CAMBRIDGE_CODES and code[:-1] in _CAMBRIDGE_OPERATIONS and code[-1] in _CAMBRIDGE_CLASSES:
+        return _CAMBRIDGE_OPERATIONS[code[:-1]].format(_CAMBRIDGE_CLASSES[code[-1]])
+    return _CAMBRIDGE_CODES.get(code, "")
 
 
-def word_classes_for(text: str) -> Mapping[str, str]:
+def function_word_classes(text: str) -> Mapping[str, str]:
     """Map function words to their classes, in the language whose lists cover the most words of the text.
 
     The mapping is empty if the text seems to be in none of the listed languages.
     """
     text_words = words(text)
-    known = {language: sum(word in _classes(language) for word in text_words) for language in _FUNCTION_WORDS}
-    language = max(known, key=known.__getitem__)
-    return _classes(language) if known[language] > _LEAST_SHARE * len(text_words) else {}
+    n_matches = {language: sum(word in _word_classes(language) for word in text_words) for language in _FUNCTION_WORDS}
+    language = max(n_matches, key=n_matches.__getitem__)
+    return _word_classes(language) if n_matches[language] > _MIN_FUNCTION_WORD_SHARE * len(text_words) else {}
 
 
 @cache
-def _classes(language: str) -> dict[str, str]:
-    return {word: name for name, listed in _FUNCTION_WORDS[language].items() for word in listed.split()}
+def _word_classes(language: str) -> dict[str, str]:
+    return {
+        word: word_class for word_class, word_list in _FUNCTION_WORDS[language].items() for word in word_list.split()
+    }
 
 
 class Error(NamedTuple):
+    """A writer's error at `text[start:end]`, with its correction and its type. It is not an exception."""
+
     start: int
     end: int
     wrong: str
@@ -139,50 +143,54 @@ def errors_in(text: str, edits: list[Edit]) -> Iterator[Error]:
     Changes of white space alone are skipped. So is an untyped change of case directly after an insertion or deletion,
     which only moves the capital.
     """
-    classes = word_classes_for(text) if not all(edit.type for edit in edits) else {}
+    classes = function_word_classes(text) if not all(edit.type for edit in edits) else {}
     gap_end = -1
     for edit in edits:
-        wrong = _tidy(text[edit.start : edit.end])
-        right = UNKNOWN if edit.correction is None else _tidy(edit.correction)
+        wrong = _normalise(text[edit.start : edit.end])
+        right = UNKNOWN_CORRECTION if edit.correction is None else _normalise(edit.correction)
         is_moved_capital = not edit.type and edit.start == gap_end and wrong.lower() == right.lower()
         gap_end = edit.end if bool(wrong) != bool(right) else -1
         if wrong != right and not is_moved_capital:
-            derived = "not corrected" if edit.correction is None else _derived_type(wrong, right, classes)
-            yield Error(edit.start, edit.end, wrong, right, edit.type or derived)
+            derived_type = "not corrected" if edit.correction is None else _derive_type(wrong, right, classes)
+            yield Error(edit.start, edit.end, wrong, right, edit.type or derived_type)
 
 
-def _tidy(passage: str) -> str:
+def _normalise(passage: str) -> str:
     return " ".join(unicodedata.normalize("NFC", INVISIBLE.sub("", passage)).replace("’", "'").split())
 
 
-def _derived_type(wrong: str, right: str, classes: Mapping[str, str]) -> str:
+def _derive_type(wrong: str, right: str, classes: Mapping[str, str]) -> str:
     if not wrong:
-        return f"missing {_class_of(right, classes)}"
+        return f"missing {_word_class(right, classes)}"
     if not right:
-        return f"unnecessary {_class_of(wrong, classes)}"
+        return f"unnecessary {_word_class(wrong, classes)}"
     if wrong.lower() == right.lower():
         return "capitals"
-    wrong_class, right_class = _class_of(wrong, classes), _class_of(right, classes)
+    wrong_class, right_class = _word_class(wrong, classes), _word_class(right, classes)
     old, new = _bare_letters(wrong), _bare_letters(right)
     if old and old == new:  # an accent, a doubled letter, a hyphen or a space
         return "spelling"
     if "words" in (wrong_class, right_class):
         return "word order" if sorted(words(wrong)) == sorted(words(right)) else "replaced words"
     if wrong_class in ("content word", "word"):
-        stem = Prefix.similarity(old, new)
-        ends_alike = Postfix.similarity(old[stem:], new[stem:]) > 1
-        if stem >= max(_SHORTEST_STEM, min(len(old), len(new)) / 2) and not ends_alike and right_class == wrong_class:
+        stem_length = Prefix.similarity(old, new)
+        ends_alike = Postfix.similarity(old[stem_length:], new[stem_length:]) > 1
+        if (
+            stem_length >= max(_MIN_STEM_LENGTH, min(len(old), len(new)) / 2)
+            and not ends_alike
+            and right_class == wrong_class
+        ):
             return "replaced ending"
-        if Indel.normalized_similarity(old, new) >= _MISSPELT:
+        if Indel.normalized_similarity(old, new) >= _MIN_MISSPELLING_SIMILARITY:
             return "spelling"
     return f"replaced {right_class}"
 
 
-def _class_of(passage: str, classes: Mapping[str, str]) -> str:
-    found = words(passage)
-    if len(found) != 1:
-        return "words" if found else "punctuation"
-    return classes.get(found[0], "content word") if classes else "word"
+def _word_class(passage: str, classes: Mapping[str, str]) -> str:
+    passage_words = words(passage)
+    if len(passage_words) != 1:
+        return "words" if passage_words else "punctuation"
+    return classes.get(passage_words[0], "content word") if classes else "word"
 
 
 def _bare_letters(passage: str) -> str:

@@ -21,12 +21,14 @@ def is_word(token: Token) -> bool:
 
 @dataclass(frozen=True)
 class Essay:
+    """One document's text, annotation and metadata, as feature families and users' functions see it."""
+
     id: str | None = None
     text: str | None = None
     conllu: str | None = None
     level: str | None = None
     prompt: str | None = None
-    extras: str | None = None
+    extras: str | None = None  # other columns of the input, as a JSON object
 
     @staticmethod
     def each_in(documents: pa.RecordBatch) -> Iterator[Essay]:
@@ -46,13 +48,13 @@ class Essay:
     def tagged(self) -> list[Token]:
         tokens = [token for sentence in self.sentences for token in sentence]
         if tokens and all(token.coarse == NONE for token in tokens):
-            raise self._refused("lacks the layer 'tags'. Fill in UPOS")
+            raise self._conllu_error("lacks the layer 'tags'. Fill in UPOS")
         return tokens
 
     @cached_property
     def trees(self) -> list[list[Node]]:
         """Return the dependency trees as parsed, including punctuation."""
-        return self._new_trees()
+        return self._build_trees()
 
     @cached_property
     def scheme(self) -> Scheme:
@@ -61,20 +63,22 @@ class Essay:
     @cached_property
     def content_trees(self) -> list[list[Node]]:
         """Return the trees without punctuation or relation subtypes, and with Universal Dependencies' heads."""
-        trees = (keep_only(with_content_heads(tree, self.scheme), is_word) for tree in self._new_trees())
+        trees = (keep_only(with_content_heads(tree, self.scheme), is_word) for tree in self._build_trees())
         return [tree for tree in trees if tree]
 
-    def _new_trees(self) -> list[list[Node]]:
+    def _build_trees(self) -> list[list[Node]]:
         for layer, column in (("heads", "head"), ("relations", "relation")):
             if any(getattr(token, column) == NONE for token in self.tagged):
-                raise self._refused(f"lacks the layer {layer!r}. Fill in HEAD and DEPREL")
+                raise self._conllu_error(f"lacks the layer {layer!r}. Fill in HEAD and DEPREL")
         try:
             return [as_tree(sentence) for sentence in self.sentences]
         except NotATreeError as error:
-            raise self._refused(f"has heads that run in a circle at the word {error.args[0]!r}. Correct them") from None
+            raise self._conllu_error(
+                f"has heads that run in a circle at the word {error.args[0]!r}. Correct them"
+            ) from None
 
-    def _refused(self, fault: str) -> InputError:
-        return InputError(f"The CoNLL-U of {self.id or 'a document'!r} {fault}.")
+    def _conllu_error(self, problem: str) -> InputError:
+        return InputError(f"The CoNLL-U of {self.id or 'a document'!r} {problem}.")
 
 
 ESSAY_COLUMNS = [field.name for field in fields(Essay)]

@@ -13,15 +13,15 @@ _OPTIONAL_MARKS = regex.compile(
     r"|(?<=е)\u0308"  # ё
 )
 # Arabic and Persian keyboards give different codes for kaf, and for yeh.
-_SAME_LETTERS = str.maketrans("کیٱ", "كيا")
+_LETTER_VARIANTS = str.maketrans("کیٱ", "كيا")
 _TURKISH_LETTERS = regex.compile("[ıİğĞşŞ]")
 # These letters make up about 8% of Turkish text. A Turkish keyboard or name adds far fewer to another language.
-_LEAST_TURKISH = 0.025
+_MIN_TURKISH_SHARE = 0.025
 
 
 def is_turkish(text: str) -> bool:
     """Return whether a text seems to be in Turkish, or in another language where the capital of ı is I."""
-    return not text.isascii() and len(_TURKISH_LETTERS.findall(text)) > _LEAST_TURKISH * len(text)
+    return not text.isascii() and len(_TURKISH_LETTERS.findall(text)) > _MIN_TURKISH_SHARE * len(text)
 
 
 def with_dotless_i(text: str) -> str:
@@ -35,5 +35,5 @@ def folded(word: str, *, keeps_dotless: bool) -> str:
     if word.isascii():
         return word
     letters = _OPTIONAL_MARKS.sub("", unicodedata.normalize("NFD", word.casefold()))
-    plain = unicodedata.normalize("NFC", letters).translate(_SAME_LETTERS)
-    return plain if keeps_dotless else plain.replace("ı", "i")
+    unified = unicodedata.normalize("NFC", letters).translate(_LETTER_VARIANTS)
+    return unified if keeps_dotless else unified.replace("ı", "i")

@@ -14,15 +14,15 @@ import regex
 MASK = "Name"
 
 _WORD = regex.compile(r"\p{L}[\p{L}\p{M}]*")
-_INSIDE_A_SENTENCE = regex.compile(r"(?<=[\p{L}\p{N},] +)\p{Lu}\p{Ll}[\p{L}\p{M}]*")
-_AFTER_A_TITLE = regex.compile(
+_CAPITALISED_MID_SENTENCE = regex.compile(r"(?<=[\p{L}\p{N},] +)\p{Lu}\p{Ll}[\p{L}\p{M}]*")
+_CAPITALISED_AFTER_TITLE = regex.compile(
     r"(?<=\b(?:(?:Mr|Mrs|Ms|Dr|Prof|Sra?|Sig|Mme)\.|Herrn?|Frau|Liebe[r]?|Hallo|heiße|heißt|Name ist) +)\p{Lu}\p{Ll}+"
 )
 # German capitalises every noun, so in German a capital does not indicate a name.
-_GERMAN = {"der", "das", "und", "ich", "ist", "nicht", "ein", "eine", "sie", "zu", "mit", "für", "wir"}
-_LEAST_GERMAN = 0.05
+_GERMAN_STOP_WORDS = {"der", "das", "und", "ich", "ist", "nicht", "ein", "eine", "sie", "zu", "mit", "für", "wir"}
+_MIN_GERMAN_SHARE = 0.05
 _LOCALES = "en de es it fr pt nl cs pl sv nb da fi ro ca tr ru"
-_ENDINGS = ("", "a", "e", "i", "o", "as", "es", "os", "en", "er", "em", "s")
+_INFLECTION_SUFFIXES = ("", "a", "e", "i", "o", "as", "es", "os", "en", "er", "em", "s")
 
 
 def mask_names(documents: pa.RecordBatch) -> pa.RecordBatch:
@@ -37,23 +37,25 @@ def mask_names(documents: pa.RecordBatch) -> pa.RecordBatch:
 def masked(text: str, conllu: str | None) -> tuple[str, str | None]:
     """Return one text and its CoNLL-U with the names masked."""
     names = names_in(text)
-    return without_names(text, names), _conllu_without(conllu, names)
+    return without_names(text, names), _mask_conllu(conllu, names)
 
 
 def names_in(text: str) -> set[str]:
-    found = _WORD.findall(text)
-    distinct = set(found)
+    words = _WORD.findall(text)
+    distinct = set(words)
     names = set(filter(is_listed, distinct))
-    is_german = sum(word.lower() in _GERMAN for word in found) > _LEAST_GERMAN * len(found)
-    capitals = _AFTER_A_TITLE.findall(text) + ([] if is_german else _INSIDE_A_SENTENCE.findall(text))
-    return names | {word for word in capitals if word.lower() not in distinct}
+    is_german = sum(word.lower() in _GERMAN_STOP_WORDS for word in words) > _MIN_GERMAN_SHARE * len(words)
+    capitalised = _CAPITALISED_AFTER_TITLE.findall(text) + (
+        [] if is_german else _CAPITALISED_MID_SENTENCE.findall(text)
+    )
+    return names | {word for word in capitalised if word.lower() not in distinct}
 
 
 def without_names(text: str, names: set[str]) -> str:
     return _WORD.sub(lambda word: MASK if word[0] in names else word[0], text) if names else text
 
 
-def _conllu_without(conllu: str | None, names: set[str]) -> str | None:
+def _mask_conllu(conllu: str | None, names: set[str]) -> str | None:
     if not conllu:
         return conllu
     rows = (line.split("\t") for line in conllu.split("\n"))
@@ -73,8 +75,8 @@ def name_list() -> dict[str, str]:
     """Return the Babel version and a checksum of the gazetteer, which comes from Babel and can change with it."""
     import babel
 
-    lists = json.dumps(list(map(sorted, _gazetteer()))).encode()
-    return {"babel": babel.__version__, "sha256": sha256(lists).hexdigest()}
+    serialized = json.dumps(list(map(sorted, _gazetteer()))).encode()
+    return {"babel": babel.__version__, "sha256": sha256(serialized).hexdigest()}
 
 
 @cache
@@ -85,14 +87,16 @@ def _gazetteer() -> tuple[set[str], set[str]]:
     from babel.languages import get_official_languages
 
     countries = map(str, Locale("en").territories)
-    codes = {code.partition("_")[0] for country in countries for code in get_official_languages(country, de_facto=True)}
+    language_codes = {
+        code.partition("_")[0] for country in countries for code in get_official_languages(country, de_facto=True)
+    }
     languages: set[str] = set()
     places = {_without_case_or_accents(zone.rpartition("/")[2]) for zone in get_global("zone_territories")}
     for locale in map(Locale, _LOCALES.split()):
         # Many short names, such as "ewe" and "como", are also everyday words.
-        for name in (_without_case_or_accents(locale.languages.get(code, "")) for code in codes):
+        for name in (_without_case_or_accents(locale.languages.get(code, "")) for code in language_codes):
             if len(name) > 5:
-                languages |= {name.rstrip("aeio") + ending for ending in _ENDINGS}
+                languages |= {name.rstrip("aeio") + suffix for suffix in _INFLECTION_SUFFIXES}
             places.add(name)
         places |= set(map(_without_case_or_accents, locale.territories.values()))
         places |= {_without_case_or_accents(zone.get("city", "")) for zone in locale.time_zones.values()}

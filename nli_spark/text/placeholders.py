@@ -5,25 +5,25 @@ Models that mask names depend on this pattern. A change to it needs a new model 
 
 import regex
 
-_KINDS = (
+_ENTITY_TYPES = (
     "name|surname|person|per|location|loc|place|city|town|country|address|org|organi[sz]ation|company|school|university"
     "|date|birth|age|number|phone|e-?mail|url|user|redacted|removed|anon|anonymi[sz]ed|pseudonym"
 )
-_LABEL = rf"(?i:(?:[a-z]+[ _-]|first|last|full|user)?(?:{_KINDS})(?:[ _-][a-z]+)?[ _:-]?\d*)"
+_LABEL = rf"(?i:(?:[a-z]+[ _-]|first|last|full|user)?(?:{_ENTITY_TYPES})(?:[ _-][a-z]+)?[ _:-]?\d*)"
 # These patterns must be valid in both RE2 and `regex`.
 STYLES = [
     r"\B@[A-Z]{2,}\d+\b",
-    rf"\B@(?:{_KINDS.upper()})\b",
+    rf"\B@(?:{_ENTITY_TYPES.upper()})\b",
     *(rf"{opening}+{_LABEL}{closing}+" for opening, closing in [("<", ">"), (r"\[", r"\]"), (r"\{", r"\}")]),
     *(rf"{mark}+{_LABEL}{mark}+" for mark in (r"\*", "#", "%", "__")),
-    rf"\b(?:[A-Z]+_)*(?:{_KINDS.upper()})(?:_[A-Z]+)*_?\d+\b",
+    rf"\b(?:[A-Z]+_)*(?:{_ENTITY_TYPES.upper()})(?:_[A-Z]+)*_?\d+\b",
     r"\bX{3,}\b",
 ]
 PLACEHOLDER = "|".join(STYLES)
 _PLACEHOLDER = regex.compile(PLACEHOLDER, regex.ASCII)
-_PART = regex.compile(r"\S+")
+_NON_SPACE_RUN = regex.compile(r"\S+")
 
 
 def without_placeholders(text: str, mask: str) -> str:
     """Replace each space-separated part of a placeholder with `mask`, so that other words keep their positions."""
-    return _PLACEHOLDER.sub(lambda found: _PART.sub(mask, found[0]), text)
+    return _PLACEHOLDER.sub(lambda match: _NON_SPACE_RUN.sub(mask, match[0]), text)

@@ -38,11 +38,11 @@ class Preparation:
 
         Unusual capitalisation would mislead it.
         """
-        documents = self._anonymised(documents)
+        documents = self._mask_batch_placeholders(documents)
         return _with_texts(documents, list(map(recased, _texts(documents)))) if self.evens_typing else documents
 
     def __call__(self, documents: pa.RecordBatch) -> pa.RecordBatch:
-        documents = self._anonymised(documents)
+        documents = self._mask_batch_placeholders(documents)
         if self.evens_typing:
             documents = _with_texts(documents, list(map(normalise_typing, _texts(documents))))
         return mask_names(documents) if self.masks_names else documents
@@ -51,15 +51,15 @@ class Preparation:
         """Return a stream's tokens in the prepared text, and the index of the original chunk that each comes from."""
         if STREAMS[stream].layers or not self.evens_typing:
             if self.masks_names:
-                text, conllu = masked(self._without_placeholders(text), conllu)
+                text, conllu = masked(self._mask_placeholders(text), conllu)
             return located(stream, text, conllu)
         prepared, origins = self.with_origins(text)
-        tokens, chunk_of = located(stream, prepared, None)
-        return tokens, origins[chunk_of]
+        tokens, chunk_indices = located(stream, prepared, None)
+        return tokens, origins[chunk_indices]
 
     def with_origins(self, text: str) -> tuple[str, np.ndarray]:
         """Return the prepared text, and for each of its chunks the index of the original chunk that it comes from."""
-        text = self._without_placeholders(text)
+        text = self._mask_placeholders(text)
         origins = np.arange(len(chunks(text)))
         if self.evens_typing:
             pieces = evened_chunks(text)
@@ -70,12 +70,12 @@ class Preparation:
             text = text.lstrip()
         return masked(text, None)[0] if self.masks_names else text, origins
 
-    def _anonymised(self, documents: pa.RecordBatch) -> pa.RecordBatch:
+    def _mask_batch_placeholders(self, documents: pa.RecordBatch) -> pa.RecordBatch:
         if not self.masks_names:
             return documents
-        return _with_texts(documents, list(map(self._without_placeholders, _texts(documents))))
+        return _with_texts(documents, list(map(self._mask_placeholders, _texts(documents))))
 
-    def _without_placeholders(self, text: str) -> str:
+    def _mask_placeholders(self, text: str) -> str:
         """Mask placeholders. This must precede typing normalisation, which would split them up."""
         return without_placeholders(text, MASK) if self.masks_names and self.masks_placeholders else text
 

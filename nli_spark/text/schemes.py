@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from nli_spark.errors import InputError, listing
 
 # A treebank may add a label or two of its own.
-MOST_UNKNOWN = 0.1
+MAX_UNKNOWN_SHARE = 0.1
 
 
 @dataclass(frozen=True)
@@ -21,10 +21,10 @@ class Scheme:
     labels: frozenset[str]
     noun_modifiers: frozenset[str]
     subordinate: frozenset[str]
-    not_arguments: frozenset[str]
+    not_arguments: frozenset[str]  # dependents that do not count towards the arity of a verb
     # A dependent with one of these labels takes the place of its head, which gets the label given here.
     promoted: dict[str, str] = field(default_factory=dict)
-    chains_conjuncts: bool = False
+    chains_conjuncts: bool = False  # whether a conjunct depends on the previous one instead of the first
 
 
 def _labels(names: str) -> frozenset[str]:
@@ -65,14 +65,14 @@ def main_type(relation: str) -> str:
     return relation.partition(":")[0].lower()
 
 
-def scheme_of(relations: Sequence[str], document: str, most_unknown: float = MOST_UNKNOWN) -> Scheme:
+def scheme_of(relations: Sequence[str], origin: str, max_unknown_share: float = MAX_UNKNOWN_SHARE) -> Scheme:
     """Return the scheme that covers the most of a document's labels, or raise an error if too many are unknown."""
     counts = Counter(map(main_type, relations))
     scheme = max(SCHEMES, key=lambda scheme: sum(counts[label] for label in scheme.labels))
-    unknown = [label for label, _ in counts.most_common() if label not in scheme.labels]
-    if sum(counts[label] for label in unknown) > most_unknown * len(relations):
+    unknown_labels = [label for label, _ in counts.most_common() if label not in scheme.labels]
+    if sum(counts[label] for label in unknown_labels) > max_unknown_share * len(relations):
         raise InputError(
-            f"The relations of {document!r}, such as {listing(unknown, 3)}, are of an unknown scheme. Measures of "
+            f"The relations of {origin!r}, such as {listing(unknown_labels, 3)}, are of an unknown scheme. Measures of "
             f"tree shape need {' or '.join(scheme.name for scheme in SCHEMES)}: use such a parser, or other families."
         )
     return scheme
@@ -83,4 +83,4 @@ def require_known_labels(labels: Sequence[str], parser: str) -> None:
 
     The tolerance is higher than for a document, since the list has each label once and so overweights rare ones.
     """
-    scheme_of(labels, parser, most_unknown=0.5)
+    scheme_of(labels, parser, max_unknown_share=0.5)

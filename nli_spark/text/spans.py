@@ -18,9 +18,9 @@ _CHUNK_TOKENISERS: dict[str, Callable[[str], Sequence[str]]] = {
     "char": characters_in,
     "char-lower": caseless_characters_in,
 }
-_ANY_ALONE = regex.compile(ALONE, regex.V1)
+_CJK_PATTERN = regex.compile(ALONE, regex.V1)
 # Matches the start of a word if it or the previous word is an `ALONE` character. Punctuation stays on the left.
-_BESIDE_ALONE = regex.compile(
+_CJK_WORD_BOUNDARY = regex.compile(
     rf"(?={ALONE})(?<=[\p{{L}}\p{{N}}][^\p{{L}}\p{{N}}]*)|(?={LETTER})(?<={ALONE}[^\p{{L}}\p{{N}}]*)", regex.V1
 )
 _SEARCH_WINDOW = re.compile(r"\s*.{0,20}", re.DOTALL)  # how far ahead to search for a token
@@ -31,43 +31,43 @@ def chunks(text: str) -> list[str]:
 
     A Chinese or Japanese character ends its chunk even if no white space follows.
     """
-    spaced = re.findall(r"\S+\s*", text)
-    if text.isascii() or not _ANY_ALONE.search(text):
-        return spaced
-    return [chunk for stretch in spaced for chunk in _BESIDE_ALONE.split(stretch)]
+    space_separated = re.findall(r"\S+\s*", text)
+    if text.isascii() or not _CJK_PATTERN.search(text):
+        return space_separated
+    return [chunk for piece in space_separated for chunk in _CJK_WORD_BOUNDARY.split(piece)]
 
 
 def located(stream: str, text: str, conllu: str | None) -> tuple[list[str], np.ndarray]:
     """Return a stream's tokens, and the index of the chunk that contains each."""
-    if not (item := STREAMS[stream].item):
-        by_chunk = [_tokens_in(stream, chunk) for chunk in chunks(f"{text} ")]
+    if not (to_item := STREAMS[stream].item):
+        by_chunk = [_tokenise_chunk(stream, chunk) for chunk in chunks(f"{text} ")]
         return list(chain.from_iterable(by_chunk)), np.repeat(np.arange(len(by_chunk)), list(map(len, by_chunk)))
-    tokens, chunk_of = annotated_tokens(text, conllu)
-    items = list(map(item, tokens))
-    return list(filter(None, items)), chunk_of[list(map(bool, items))]
+    tokens, chunk_indices = annotated_tokens(text, conllu)
+    items = list(map(to_item, tokens))
+    return list(filter(None, items)), chunk_indices[list(map(bool, items))]
 
 
 def annotated_tokens(text: str, conllu: str | None) -> tuple[list[Token], np.ndarray]:
     """Return the annotation's tokens, and the index of the chunk that contains each."""
     tokens = [token for sentence in sentences(conllu or "") for token in sentence]
-    text = _folded(text.lstrip())
+    text = _lower_case(text.lstrip())
     starts = []
     start = end = 0
-    for form in (_folded(token.form) for token in tokens):
+    for form in (_lower_case(token.form) for token in tokens):
         # A word such as the "de" of "del" may not be in the text. It takes the previous word's position.
-        found = text.find(form, end, _SEARCH_WINDOW.match(text, end).end() + len(form))  # type: ignore[union-attr]
-        if found >= 0:
-            start, end = found, found + len(form)
+        offset = text.find(form, end, _SEARCH_WINDOW.match(text, end).end() + len(form))  # type: ignore[union-attr]
+        if offset >= 0:
+            start, end = offset, offset + len(form)
         starts.append(start)
     return tokens, np.searchsorted(list(accumulate(map(len, chunks(text)))), starts, side="right")
 
 
-def _tokens_in(stream: str, chunk: str) -> Sequence[str]:
+def _tokenise_chunk(stream: str, chunk: str) -> Sequence[str]:
     tokens = _CHUNK_TOKENISERS[stream](chunk.rstrip())
     has_no_space = stream in CHARACTER_STREAMS and not chunk[-1].isspace()
     return tokens[:-1] if has_no_space else tokens
 
 
-def _folded(text: str) -> str:
+def _lower_case(text: str) -> str:
     """Lower-case a text, since the annotator may have seen it with different capitalisation."""
     return text.replace("İ", "i").lower()

@@ -21,22 +21,24 @@ from nli_spark.text.words import words, words_in
 TOKENS = pa.list_(pa.string())
 
 # Nouns, verbs, adjectives and cardinal numbers. Adverbs and modals stay words.
-_OPEN_PENN = {"NN", "NNS", "NNP", "NNPS", "VB", "VBD", "VBG", "VBN", "VBP", "VBZ", "JJ", "JJR", "JJS", "CD"}
-_CLOSED_PENN = {
+_OPEN_PENN_TAGS = {"NN", "NNS", "NNP", "NNPS", "VB", "VBD", "VBG", "VBN", "VBP", "VBZ", "JJ", "JJR", "JJS", "CD"}
+_CLOSED_PENN_TAGS = {
     "ADD", "AFX", "CC", "DT", "EX", "FW", "GW", "IN", "LS", "MD", "PDT", "POS", "PRP", "PRP$", "RB", "RBR", "RBS",
     "RP", "SYM", "TO", "UH", "WDT", "WP", "WP$", "WRB", "XX",
 }  # fmt: skip
-_OPEN_COARSE = {"NOUN", "PROPN", "VERB", "ADJ", "NUM"}
-_CLOSED_COARSE = {"ADP", "ADV", "AUX", "CCONJ", "DET", "INTJ", "PART", "PRON", "SCONJ"}
-TAGS = frozenset(_OPEN_PENN | _CLOSED_PENN | _OPEN_COARSE | _CLOSED_COARSE)
-_FUNCTION_COARSE = _CLOSED_COARSE - {"ADV", "INTJ"}
-_FUNCTION_PENN = {"CC", "DT", "EX", "IN", "MD", "PDT", "POS", "PRP", "PRP$", "RP", "TO", "WDT", "WP", "WP$"}
-CONTENT_WORD = "WORD"
+_OPEN_UPOS_TAGS = {"NOUN", "PROPN", "VERB", "ADJ", "NUM"}
+_CLOSED_UPOS_TAGS = {"ADP", "ADV", "AUX", "CCONJ", "DET", "INTJ", "PART", "PRON", "SCONJ"}
+TAGS = frozenset(_OPEN_PENN_TAGS | _CLOSED_PENN_TAGS | _OPEN_UPOS_TAGS | _CLOSED_UPOS_TAGS)
+_FUNCTION_UPOS_TAGS = _CLOSED_UPOS_TAGS - {"ADV", "INTJ"}
+_FUNCTION_PENN_TAGS = {"CC", "DT", "EX", "IN", "MD", "PDT", "POS", "PRP", "PRP$", "RP", "TO", "WDT", "WP", "WP$"}
+CONTENT_WORD_MASK = "WORD"
 _BRACKETS = {"-LRB-", "-RRB-", "-LSB-", "-RSB-", "-LCB-", "-RCB-"}
 
 
 @dataclass(frozen=True)
 class Stream:
+    """One way to turn documents into sequences of tokens."""
+
     in_words: str  # a description for the methods section
     joined: Callable[[pa.RecordBatch], pa.StringArray]  # each document's tokens, with a space between
     layers: frozenset[str] = frozenset()  # the annotation layers that it reads from the column `conllu`
@@ -53,37 +55,37 @@ def split_tokens(joined: pa.Array, separator: str = " ") -> pa.ListArray:
     return pc.if_else(is_empty, pa.scalar([], lists.type), lists) if is_empty.true_count else lists
 
 
-def _by_chunk(tokens_of: Callable[[str], Iterable[str]], documents: pa.RecordBatch) -> pa.StringArray:
+def _tokenise_by_chunk(tokenise: Callable[[str], Iterable[str]], documents: pa.RecordBatch) -> pa.StringArray:
     """Tokenise each document. Most space-separated chunks recur, so Python tokenises only the distinct ones."""
     chunks = pc.utf8_split_whitespace(documents["text"])
     encoded = chunks.flatten().dictionary_encode()
-    distinct = pa.array([chunk and " ".join(tokens_of(chunk)) for chunk in encoded.dictionary.to_pylist()], pa.string())
+    tokenised = pa.array([chunk and " ".join(tokenise(chunk)) for chunk in encoded.dictionary.to_pylist()], pa.string())
     chunk = encoded.indices.to_numpy()
-    has_tokens = (pc.binary_length(distinct).to_numpy() > 0)[chunk]
-    ends = np.append(0, np.cumsum(has_tokens))[chunks.offsets.to_numpy()].astype(np.int32)
-    return pc.binary_join(pa.ListArray.from_arrays(ends, distinct.take(chunk[has_tokens])), " ")
+    has_tokens = (pc.binary_length(tokenised).to_numpy() > 0)[chunk]
+    offsets = np.append(0, np.cumsum(has_tokens))[chunks.offsets.to_numpy()].astype(np.int32)
+    return pc.binary_join(pa.ListArray.from_arrays(offsets, tokenised.take(chunk[has_tokens])), " ")
 
 
-def _annotated(in_words: str, item: Callable[[Token], str | None], layer: str) -> Stream:
-    return Stream(in_words, partial(_of_annotation, item, layer == "lemmas"), frozenset([layer]), item)
+def _annotation_stream(description: str, to_item: Callable[[Token], str | None], layer: str) -> Stream:
+    return Stream(description, partial(_join_annotated_tokens, to_item, layer == "lemmas"), frozenset([layer]), to_item)
 
 
-def _of_annotation(
-    item: Callable[[Token], str | None], needs_lemmas: bool, documents: pa.RecordBatch
+def _join_annotated_tokens(
+    to_item: Callable[[Token], str | None], needs_lemmas: bool, documents: pa.RecordBatch
 ) -> pa.StringArray:
     streams = []
-    for name, conllu in zip(documents["id"].to_pylist(), documents["conllu"].to_pylist(), strict=True):
+    for doc_id, conllu in zip(documents["id"].to_pylist(), documents["conllu"].to_pylist(), strict=True):
         tokens = [token for sentence in sentences(conllu or "") for token in sentence]
         if needs_lemmas and tokens and all(token.lemma == NONE for token in tokens):
-            raise InputError(f"The CoNLL-U of {name or 'a document'!r} lacks the layer 'lemmas'. Fill in LEMMA.")
+            raise InputError(f"The CoNLL-U of {doc_id or 'a document'!r} lacks the layer 'lemmas'. Fill in LEMMA.")
         if not needs_lemmas and tokens and all(token.fine == token.coarse == NONE for token in tokens):
-            raise InputError(f"The CoNLL-U of {name or 'a document'!r} lacks the layer 'tags'. Fill in UPOS or XPOS.")
-        streams.append(" ".join(filter(None, map(item, tokens))))
+            raise InputError(f"The CoNLL-U of {doc_id or 'a document'!r} lacks the layer 'tags'. Fill in UPOS or XPOS.")
+        streams.append(" ".join(filter(None, map(to_item, tokens))))
     return pa.array(streams, pa.string())
 
 
-def _tag(every_class: bool, token: Token) -> str | None:
-    return tag_item(token.form, token.coarse, token.fine, every_class)
+def _tag(tag_all: bool, token: Token) -> str | None:
+    return tag_item(token.form, token.coarse, token.fine, tag_all)
 
 
 def _lemma(token: Token) -> str | None:
@@ -91,19 +93,21 @@ def _lemma(token: Token) -> str | None:
 
 
 def _function_word(token: Token) -> str | None:
-    is_kept = token.fine in _FUNCTION_PENN if token.coarse == NONE else token.coarse in _FUNCTION_COARSE
+    is_function_word = (
+        token.fine in _FUNCTION_PENN_TAGS if token.coarse == NONE else token.coarse in _FUNCTION_UPOS_TAGS
+    )
     word = tag_item(token.form, NONE, NONE, False)
-    return word if is_kept or not word else CONTENT_WORD
+    return word if is_function_word or not word else CONTENT_WORD_MASK
 
 
 @lru_cache(maxsize=200_000)
-def tag_item(form: str, coarse: str, fine: str, every_class: bool) -> str | None:
-    """Return a token's tag, or its word if it is closed-class and `every_class` is false, or None for punctuation."""
+def tag_item(form: str, coarse: str, fine: str, tag_all: bool) -> str | None:
+    """Return a token's tag, or its word if it is closed-class and `tag_all` is false, or None for punctuation."""
     parts = words(form)
     if not parts or form in _BRACKETS:
         return None
-    is_open = fine in _OPEN_PENN or (fine not in _CLOSED_PENN and coarse in _OPEN_COARSE)
-    if not (every_class or is_open):
+    is_open = fine in _OPEN_PENN_TAGS or (fine not in _CLOSED_PENN_TAGS and coarse in _OPEN_UPOS_TAGS)
+    if not (tag_all or is_open):
         return ("'" if form[0] in "'’" else "") + "-".join(parts)
     if coarse == "PUNCT":
         return None
@@ -113,14 +117,14 @@ def tag_item(form: str, coarse: str, fine: str, every_class: bool) -> str | None
 
 
 STREAMS = {
-    "word": Stream("lower-cased words", partial(_by_chunk, words_in)),
-    "pos": _annotated("part-of-speech tags", partial(_tag, True), "tags"),
-    "ocpos": _annotated("words, with open-class words replaced by their tags", partial(_tag, False), "tags"),
-    "lemma": _annotated("lemmas", _lemma, "lemmas"),
-    "function-words": _annotated("function words, with all other words masked", _function_word, "tags"),
-    "token": Stream("words with their case and punctuation", partial(_by_chunk, tokens_in)),
-    "char": Stream("characters", partial(_by_chunk, characters_in)),
-    "char-lower": Stream("lower-cased characters", partial(_by_chunk, caseless_characters_in)),
+    "word": Stream("lower-cased words", partial(_tokenise_by_chunk, words_in)),
+    "pos": _annotation_stream("part-of-speech tags", partial(_tag, True), "tags"),
+    "ocpos": _annotation_stream("words, with open-class words replaced by their tags", partial(_tag, False), "tags"),
+    "lemma": _annotation_stream("lemmas", _lemma, "lemmas"),
+    "function-words": _annotation_stream("function words, with all other words masked", _function_word, "tags"),
+    "token": Stream("words with their case and punctuation", partial(_tokenise_by_chunk, tokens_in)),
+    "char": Stream("characters", partial(_tokenise_by_chunk, characters_in)),
+    "char-lower": Stream("lower-cased characters", partial(_tokenise_by_chunk, caseless_characters_in)),
 }
 CHARACTER_STREAMS = ("char", "char-lower")
 PAPER_STREAMS = ["word", "pos", "ocpos"]

@@ -14,22 +14,26 @@ from nli_spark.text.words import INVISIBLE, WORD
 SPACE = "␣"
 
 _TOKEN = regex.compile(rf"{WORD.pattern}|\X", regex.V1)
-_STRAIGHT = str.maketrans("’‘“”", "''\"\"")
+_TO_STRAIGHT_QUOTES = str.maketrans("’‘“”", "''\"\"")
 
 
 @lru_cache(maxsize=200_000)
 def tokens_in(chunk: str) -> list[str]:
     """Return the words and punctuation marks in a chunk of text that has no white space."""
-    return _TOKEN.findall(_normalised(chunk))
+    return _TOKEN.findall(_normalise(chunk))
 
 
 def characters_in(chunk: str) -> str:
-    return _normalised(chunk) + SPACE
+    return _normalise(chunk) + SPACE
 
 
 def caseless_characters_in(chunk: str) -> str:
     return characters_in(chunk.replace("İ", "i").casefold())
 
 
-def _normalised(chunk: str) -> str:
-    return chunk if chunk.isascii() else unicodedata.normalize("NFC", INVISIBLE.sub("", chunk)).translate(_STRAIGHT)
+def _normalise(chunk: str) -> str:
+    return (
+        chunk
+        if chunk.isascii()
+        else unicodedata.normalize("NFC", INVISIBLE.sub("", chunk)).translate(_TO_STRAIGHT_QUOTES)
+    )

@@ -10,13 +10,15 @@ from nli_spark.text.schemes import Scheme, main_type
 
 
 class NotATreeError(Exception):
-    pass
+    """The heads of a sentence form a cycle. The argument is a word that the root does not reach."""
 
 
 @dataclass(eq=False, slots=True)
 class Node:
+    """A token in a dependency tree, linked to its head and its dependents."""
+
     token: Token
-    place: int
+    place: int  # the index of the node in its sentence
     relation: str
     head: Node | None = field(default=None, repr=False)
     children: list[Node] = field(default_factory=list, repr=False)
@@ -31,7 +33,7 @@ class Node:
 
 def as_tree(sentence: list[Token]) -> list[Node]:
     """Build a sentence's tree and return its nodes in sentence order. Raise NotATreeError if heads form a cycle."""
-    tree = [Node(token, place, token.relation) for place, token in enumerate(sentence)]
+    tree = [Node(token, position, token.relation) for position, token in enumerate(sentence)]
     for node in tree:
         if head := int(node.token.head):
             node.attach(tree[head - 1])

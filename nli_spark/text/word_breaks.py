@@ -6,23 +6,23 @@ Stored models depend on these rules. A change to them needs a new setting or mod
 import regex
 
 # Thai, Lao, Khmer, Myanmar and similar scripts put spaces only between clauses, so segmenting needs a dictionary.
-_UNSPACED = regex.compile(r"\p{Line_Break=Complex_Context}{2,}")
-_DIVIDED = regex.compile(r"(?<=[\p{L}\p{M}])-?\u00ad-?\s+(?=\p{L})")
+_UNSPACED_SCRIPT_RUN = regex.compile(r"\p{Line_Break=Complex_Context}{2,}")
+_SOFT_HYPHEN_BREAK = regex.compile(r"(?<=[\p{L}\p{M}])-?\u00ad-?\s+(?=\p{L})")
 
 
 def is_unspaced(text: str) -> bool:
     """Return whether a text contains a script, such as Thai, that needs dictionary-based word segmentation."""
-    return not text.isascii() and bool(_UNSPACED.search(text))
+    return not text.isascii() and bool(_UNSPACED_SCRIPT_RUN.search(text))
 
 
 def with_word_breaks(text: str) -> str:
     """Rejoin words split by a soft hyphen at a line end, and insert spaces between the words of unspaced scripts."""
     if "\u00ad" in text:
-        text = _DIVIDED.sub("", text)
-    return _UNSPACED.sub(_segmented, text) if is_unspaced(text) else text
+        text = _SOFT_HYPHEN_BREAK.sub("", text)
+    return _UNSPACED_SCRIPT_RUN.sub(_segment_words, text) if is_unspaced(text) else text
 
 
-def _segmented(clause: regex.Match) -> str:
+def _segment_words(clause: regex.Match) -> str:
     from icu4py.breakers import WordBreaker
 
     return " ".join(WordBreaker(clause[0], "und"))

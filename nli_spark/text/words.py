@@ -18,8 +18,8 @@ _SYMBOLS = regex.compile(r"\p{So}")
 # Chinese and Japanese put no spaces between words, so each such character stands alone, as in UAX #29.
 ALONE = r"[[\p{Han}\p{Hiragana}]&&[\p{L}\p{N}]]"
 LETTER = rf"[\p{{L}}\p{{N}}--{ALONE}]"
-_RUN = rf"{LETTER}[{LETTER}\p{{M}}]*"
-WORD = regex.compile(rf"{_RUN}(?:'{_RUN})*|{ALONE}\p{{M}}*", regex.V1)
+_LETTER_RUN = rf"{LETTER}[{LETTER}\p{{M}}]*"
+WORD = regex.compile(rf"{_LETTER_RUN}(?:'{_LETTER_RUN})*|{ALONE}\p{{M}}*", regex.V1)
 
 
 def words(text: str) -> list[str]:

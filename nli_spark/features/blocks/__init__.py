@@ -32,19 +32,19 @@ def resolve_block_type(name: str, keys: dict[str, Any], recipe: str) -> tuple[ty
     Keys that belong only to other block types are dropped, so that --set can change a block's type.
     """
     keys = _with_family(name, _expand_shorthand(keys, f"{name} in {recipe}"))
-    kind = next(kind for kind in KINDS if kind.takes(keys))
-    foreign = {key for other in KINDS for key in other.model_fields} - kind.model_fields.keys()
-    return kind, {key: value for key, value in keys.items() if key not in foreign}
+    block_type = next(block_type for block_type in KINDS if block_type.takes(keys))
+    inapplicable_keys = {key for other in KINDS for key in other.model_fields} - block_type.model_fields.keys()
+    return block_type, {key: value for key, value in keys.items() if key not in inapplicable_keys}
 
 
 def _expand_shorthand(keys: dict[str, Any], function_name: str) -> dict[str, Any]:
     """Expand the shorthand for custom blocks (`numbers`, `categories` or a callable `stream`) into full keys."""
-    given = [key for key in ("numbers", "categories", "stream") if key in keys]
-    if not given or (given == ["stream"] and not callable(keys["stream"])):
+    shorthand_keys = [key for key in ("numbers", "categories", "stream") if key in keys]
+    if not shorthand_keys or (shorthand_keys == ["stream"] and not callable(keys["stream"])):
         return keys
-    if len(given) > 1:
-        raise ValueError(f"a block takes only one of {listing(given)}")
-    (key,) = given
+    if len(shorthand_keys) > 1:
+        raise ValueError(f"a block takes only one of {listing(shorthand_keys)}")
+    (key,) = shorthand_keys
     # With unit norm, the block has the same weight as each block of the `best` recipe.
     expanded = {"weighting": "binary-idf", **keys, "family": "ngrams" if key == "stream" else key}
     source = expanded.pop(key)
@@ -55,11 +55,11 @@ def _expand_shorthand(keys: dict[str, Any], function_name: str) -> dict[str, Any
 
 def _with_family(name: str, keys: dict[str, Any]) -> dict[str, Any]:
     """Fill in `family`. It defaults to the block's name, or to n-grams if that is no family and n-gram keys are set."""
-    known = [*_NGRAM_FAMILIES, *(family for kind in KINDS for family in kind.families)]
-    holds_ngrams = name not in known and keys.keys() & {"stream", "n_min", "n_max"}
-    family = keys.get("family", "ngrams" if holds_ngrams else name)
-    if family not in known:
-        raise ValueError(f"there is no family {family!r} (did you mean {nearest(str(family), known)!r}?)")
+    known_families = [*_NGRAM_FAMILIES, *(family for block_type in KINDS for family in block_type.families)]
+    has_ngram_keys = name not in known_families and keys.keys() & {"stream", "n_min", "n_max"}
+    family = keys.get("family", "ngrams" if has_ngram_keys else name)
+    if family not in known_families:
+        raise ValueError(f"there is no family {family!r} (did you mean {nearest(str(family), known_families)!r}?)")
     if family in _NGRAM_FAMILIES:
         return _NGRAM_FAMILIES[family] | keys | {"family": "ngrams"}
     return keys | {"family": family}

@@ -39,13 +39,13 @@ class Attribution(NamedTuple):
 class Block(Section):
     """One feature family with one encoding. A stored recipe has these keys for every block type, even if unused."""
 
-    family: str = "ngrams"  #: By default, the family that the block is named after
-    stream: StreamName = "word"  #: The tokens of its n-grams
-    n_min: PositiveInt = 1  #: The shortest n-gram
-    n_max: PositiveInt = 2  #: The longest n-gram
-    min_df: PositiveInt = 2  #: The fewest training texts that an item must be in
-    weighting: Weighting = "binary"  #: Its encoding
-    bins: int = Field(default=5, ge=2)  #: For measures with the weighting `binary`
+    family: str = "ngrams"  #: The feature family. By default it is the one with the block's name
+    stream: StreamName = "word"  #: The kind of token that the n-grams are made of
+    n_min: PositiveInt = 1  #: The minimum n-gram length, in tokens
+    n_max: PositiveInt = 2  #: The maximum n-gram length, in tokens
+    min_df: PositiveInt = 2  #: The minimum number of training texts that a feature must occur in
+    weighting: Weighting = "binary"  #: How counts or measures are turned into feature values
+    bins: int = Field(default=5, ge=2)  #: The number of bins for each measure, if the weighting is `binary`
 
     families: ClassVar[Collection[str]]  # the values of `family` that select this block type
     column_type: ClassVar[pa.DataType]  # the Arrow type that `extract` returns
@@ -106,9 +106,9 @@ class Block(Section):
         """Estimate the number of matrix entries for texts of these lengths in characters, to predict memory use."""
         return 0.1 * lengths.sum()
 
-    def features_in(self, characters: float) -> float:
+    def features_in(self, n_characters: float) -> float:
         """Estimate the number of matrix columns. A vocabulary grows more slowly than its corpus (Heaps' law)."""
-        return characters**0.65
+        return n_characters**0.65
 
     def resolve_for_corpus(self, corpus: Corpus, annotation: Annotation, journal: Journal) -> Self:
         """Reject an unsuitable corpus and fill in the settings that depend on it, before any work starts."""
@@ -133,13 +133,13 @@ class Block(Section):
     def values(self, column: pa.Array, vocabulary: Vocabulary | None) -> Values: ...
 
     @abstractmethod
-    def learn(self, tally: Any, rows: int, sizes: list[int]) -> Encoder:
-        """Fit an encoder from the tally of `rows` training rows.
+    def learn(self, stats: Any, n_rows: int, vocabulary_sizes: list[int]) -> Encoder:
+        """Fit an encoder from the sufficient statistics of `n_rows` training rows.
 
-        `sizes` gives the size of the vocabulary for each n-gram length, if the block has a vocabulary.
+        `vocabulary_sizes` gives the size of the vocabulary for each n-gram length, if the block has a vocabulary.
         """
 
-    def widths(self, encoder: Any, sizes: list[int]) -> list[int]:
+    def widths(self, encoder: Any, vocabulary_sizes: list[int]) -> list[int]:
         """Return the encoder's number of features for each length. Only n-gram blocks have more than one length."""
         return [encoder.width]
 
@@ -178,7 +178,8 @@ class Block(Section):
 class WeightedBlock(Block):
     """A block whose weight (its squared L2 norm) a recipe can set."""
 
-    weight: PositiveFloat | None = field_omitted_if_empty(None)  #: The squared length of the block; by default 1
+    #: The weight of the block, as its squared L2 norm. The default is 1
+    weight: PositiveFloat | None = field_omitted_if_empty(None)
     #: Exact `ridge` multiplies `weight` by whichever of these does best on held-out authors
     weight_factors: tuple[NonNegativeFloat, ...] = field_omitted_if_empty(())
 
@@ -201,8 +202,8 @@ def source_name(family: str, settings: tuple[Any, ...]) -> str:
 
 def by_source(blocks: Iterable[Block]) -> dict[str, Block]:
     """Return one representative block per source, preferring one that needs counts rather than just presence."""
-    counting_last = sorted(blocks, key=lambda block: block.weighting in NEEDS_COUNTS)
-    return {block.source: block for block in counting_last}
+    by_need_for_counts = sorted(blocks, key=lambda block: block.weighting in NEEDS_COUNTS)
+    return {block.source: block for block in by_need_for_counts}
 
 
 def layers_for(blocks: Iterable[Block]) -> frozenset[str]:

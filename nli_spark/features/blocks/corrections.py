@@ -34,9 +34,9 @@ def _edit_parts(error: Error) -> Iterator[str]:
         yield from (sign + token for chunk in side.split() for token in tokens_in(chunk))
     wrong, right = error.wrong.lower(), error.right.lower()
     if wrong and right and Levenshtein.distance(wrong, right) <= 2 < len(right):
-        for step in Levenshtein.opcodes(wrong, right):
-            if step.tag != "equal":
-                yield f"letters: {wrong[step.src_start : step.src_end]} → {right[step.dest_start : step.dest_end]}"
+        for op in Levenshtein.opcodes(wrong, right):
+            if op.tag != "equal":
+                yield f"letters: {wrong[op.src_start : op.src_end]} → {right[op.dest_start : op.dest_end]}"
 
 
 # For each family: its description in a methods section, and a function that returns the items of one error.
@@ -48,6 +48,8 @@ _FAMILIES: dict[str, tuple[str, Callable[[Error], Iterable[str]]]] = {
 
 
 class CorrectionBlock(CountedBlock, WeightedBlock):
+    """A block that counts the error types or the edits in the corrections of each text."""
+
     families = _FAMILIES.keys()
 
     @property
@@ -65,47 +67,60 @@ class CorrectionBlock(CountedBlock, WeightedBlock):
         return self
 
     def items(self, texts: Texts) -> Iterable[Iterable[str]]:
-        return ([item for error in errors for item in self._items_of(error)] for errors in _errors_of_each(texts))
+        return ([item for error in errors for item in self._error_items(error)] for errors in _errors_by_text(texts))
 
-    def _items_of(self, error: Error) -> Iterable[str]:
+    def _error_items(self, error: Error) -> Iterable[str]:
         return _FAMILIES[self.family][1](error)
 
     def located(self, text: Texts) -> TokenPositions:
         """Split the text into display pieces, with each error as one piece that shows its correction."""
-        written = text.documents["text"][0].as_py()
+        original = text.documents["text"][0].as_py()
         pieces: list[str] = []
-        found = []
-        done = 0
-        for error in next(_errors_of_each(text)):
-            pieces += chunks(f"{written[done : error.start]} ")
-            found += [(item, len(pieces)) for item in self._items_of(error)]
+        item_positions = []
+        cursor = 0
+        for error in next(_errors_by_text(text)):
+            pieces += chunks(f"{original[cursor : error.start]} ")
+            item_positions += [(item, len(pieces)) for item in self._error_items(error)]
             pieces.append(f"[{error.shown}] ")
-            done = max(done, error.end)
-        places = np.array([place for _, place in found], int)
-        return TokenPositions([*pieces, *chunks(written[done:])], [item for item, _ in found], places)
+            cursor = max(cursor, error.end)
+        piece_indices = np.array([piece_index for _, piece_index in item_positions], int)
+        return TokenPositions(
+            [*pieces, *chunks(original[cursor:])], [item for item, _ in item_positions], piece_indices
+        )
 
     def gloss(self, item: str) -> str:
         return gloss(item) if self.family == "error" else ""
 
     def spellings(self, item: str) -> Sequence[str]:
         wrong, _, right = item.partition(" → ")
-        typed = [f"{wrong}>{right}", f"{wrong}->{right}", f"{wrong} > {right}", f"{wrong} -> {right}"]
-        return [item, self.gloss(item), wrong, right, *typed, *(each.replace(NOTHING, "").strip() for each in typed)]
+        ascii_forms = [f"{wrong}>{right}", f"{wrong}->{right}", f"{wrong} > {right}", f"{wrong} -> {right}"]
+        return [
+            item,
+            self.gloss(item),
+            wrong,
+            right,
+            *ascii_forms,
+            *(form.replace(NOTHING, "").strip() for form in ascii_forms),
+        ]
 
     def attribute(
         self, text: Texts, values: Occurrences, encoder: Counts, weights: np.ndarray, vocabulary: Vocabulary | None
     ) -> Attribution:
         """Divide each item's contribution evenly among the errors that produce it."""
         assert vocabulary is not None
-        contributions = {vocabulary.spell(item): term for item, term in self.terms(values, encoder, weights).items()}
-        ends = np.cumsum([len(chunk) for chunk in chunks(text.documents["text"][0].as_py())])
+        contributions = {
+            vocabulary.spell(item): contribution for item, contribution in self.terms(values, encoder, weights).items()
+        }
+        chunk_ends = np.cumsum([len(chunk) for chunk in chunks(text.documents["text"][0].as_py())])
         chunks_by_item: dict[str, list[int]] = {item: [] for item in contributions}
-        for error in next(_errors_of_each(text)):
-            for item in self._items_of(error):
-                chunks_by_item.get(item, []).append(min(int(ends.searchsorted(error.start, "right")), len(ends) - 1))
-        by_chunk = np.zeros((len(ends), weights.shape[1]))
-        for item, term in contributions.items():
-            np.add.at(by_chunk, chunks_by_item[item], term / len(chunks_by_item[item]))
+        for error in next(_errors_by_text(text)):
+            for item in self._error_items(error):
+                chunks_by_item.get(item, []).append(
+                    min(int(chunk_ends.searchsorted(error.start, "right")), len(chunk_ends) - 1)
+                )
+        by_chunk = np.zeros((len(chunk_ends), weights.shape[1]))
+        for item, contribution in contributions.items():
+            np.add.at(by_chunk, chunks_by_item[item], contribution / len(chunks_by_item[item]))
         return Attribution(by_chunk, by_ngram=contributions)
 
     @property
@@ -116,7 +131,7 @@ class CorrectionBlock(CountedBlock, WeightedBlock):
         return f"{self.unit}, from the corrected version of each text"
 
 
-def _errors_of_each(texts: Texts) -> Iterator[list[Error]]:
+def _errors_by_text(texts: Texts) -> Iterator[list[Error]]:
     for row in texts.documents.select(["id", "text", "extras"]).to_pylist():
         text, cell = row["text"] or "", json.loads(row["extras"] or "{}").get(EDITS)
         if text and cell is None:

@@ -14,6 +14,8 @@ from nli_spark.feedback.journal import Journal
 
 
 class _FamilyBlock(Block):
+    """The behaviour common to blocks of the built-in families of Cimino et al. 2013."""
+
     @property
     def needed_layers(self) -> frozenset[str]:
         return FAMILIES[self.family].layers
@@ -38,6 +40,8 @@ class _FamilyBlock(Block):
 
 
 class CountedFamily(_FamilyBlock, CountedBlock):
+    """A block that counts the items of a built-in family, such as dependency triples."""
+
     families = COUNTED.keys()
 
     def items(self, texts: Texts) -> Iterable[Iterable[str]]:
@@ -45,6 +49,8 @@ class CountedFamily(_FamilyBlock, CountedBlock):
 
 
 class MeasuredFamily(_FamilyBlock, MeasuredBlock):
+    """A block of the numeric measures of a built-in family, such as tree depth."""
+
     families = MEASURED.keys()
 
     def measures(self, texts: Texts) -> Iterable[Sequence[float]]:

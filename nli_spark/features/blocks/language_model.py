@@ -43,12 +43,12 @@ class Pooled:
 
     def tally(self) -> np.ndarray:
         """Return the sum of the vectors."""
-        plain = DensePart(self.records, np.zeros(WIDTH, np.float32), np.ones(len(self.records), np.float32))
-        return sum((band.sum(axis=0, dtype=float) for _, band in plain.bands()), np.zeros(WIDTH))
+        uncentred = DensePart(self.records, np.zeros(WIDTH, np.float32), np.ones(len(self.records), np.float32))
+        return sum((batch.sum(axis=0, dtype=float) for _, batch in uncentred.row_batches()), np.zeros(WIDTH))
 
 
 @dataclass(frozen=True)
-class Centred:
+class CentringEncoder:
     """An encoder that subtracts the training mean from a pooled vector and scales it to squared norm `weight`."""
 
     source: str
@@ -61,20 +61,22 @@ class Centred:
 
     def encode(self, values: Pooled) -> "DensePart":
         records = values.records
-        plain = DensePart(records, self.mean, np.ones(len(records), np.float32))
-        lengths = np.sqrt(np.concatenate([[], *(np.einsum("ij,ij->i", band, band) for _, band in plain.bands())]))
+        unscaled = DensePart(records, self.mean, np.ones(len(records), np.float32))
+        norms = np.sqrt(
+            np.concatenate([[], *(np.einsum("ij,ij->i", batch, batch) for _, batch in unscaled.row_batches())])
+        )
         # A one-token text has no vector, and must stay zero after centring.
-        has_vector = (records["step"] > 0) & (lengths > 1e-6)
-        return DensePart(records, self.mean, (has_vector * self.weight**0.5 / lengths.clip(1e-6)).astype(np.float32))
+        has_vector = (records["step"] > 0) & (norms > 1e-6)
+        return DensePart(records, self.mean, (has_vector * self.weight**0.5 / norms.clip(1e-6)).astype(np.float32))
 
 
 @dataclass(frozen=True)
 class DensePart:
     """A dense part of the matrix, stored quantized. It is dequantized, centred and scaled a slice at a time."""
 
-    records: np.ndarray
+    records: np.ndarray  # with the dtype POOLED
     mean: np.ndarray
-    scales: np.ndarray
+    scales: np.ndarray  # one multiplier per row, applied after centring
 
     @property
     def width(self) -> int:
@@ -91,7 +93,7 @@ class DensePart:
     def by_column(self) -> Self:
         return self
 
-    def bands(self) -> Iterator[tuple[slice, np.ndarray]]:
+    def row_batches(self) -> Iterator[tuple[slice, np.ndarray]]:
         """Yield (row slice, dense rows) pairs, a few whole rows at a time."""
         for rows in slices_of(len(self.records), _CELLS_AT_ONCE // self.width):
             yield rows, self._dense_slice(rows, slice(None))
@@ -103,13 +105,13 @@ class DensePart:
         return cells
 
     def times(self, weights: np.ndarray) -> np.ndarray:
-        return np.vstack([weights[:0], *(band @ weights for _, band in self.bands())])
+        return np.vstack([weights[:0], *(batch @ weights for _, batch in self.row_batches())])
 
     def weights(self, dual: np.ndarray) -> np.ndarray:
-        return np.asarray(sum(band.T @ dual[rows].astype(np.float32) for rows, band in self.bands()))
+        return np.asarray(sum(batch.T @ dual[rows].astype(np.float32) for rows, batch in self.row_batches()))
 
     def squared_weights(self, dual: np.ndarray) -> np.ndarray:
-        return np.asarray(sum((band**2).T @ dual[rows] for rows, band in self.bands()))
+        return np.asarray(sum((batch**2).T @ dual[rows] for rows, batch in self.row_batches()))
 
     def grams(self) -> Iterator[np.ndarray]:
         for columns in slices_of(self.width, 2 * _CELLS_AT_ONCE // max(len(self.records), 1)):
@@ -123,14 +125,17 @@ class DensePart:
 
 
 class LanguageModelBlock(WeightedBlock):
-    model: str = field_omitted_if_empty("")  #: A language model; by default, one for the texts' language
-    #: The language model's; by default, at three quarters of its depth
+    """A block with one dense vector per text, pooled from a pretrained model's hidden states."""
+
+    #: The name or folder of the language model. By default one is chosen for the texts' language
+    model: str = field_omitted_if_empty("")
+    #: The layer of the language model to use. By default it is at three quarters of the model's depth
     layer: PositiveInt | None = field_omitted_if_empty(None)
     chosen: InstanceOf[Pretrained] | None = Field(default=None, exclude=True)  # set once resolved or restored
 
     families = ("language-model",)
     column_type = pa.binary()
-    encoders: ClassVar = {"centred": Centred}
+    encoders: ClassVar = {"centred": CentringEncoder}
     is_cached = True
     bytes_per_text = WIDTH
 
@@ -158,24 +163,24 @@ class LanguageModelBlock(WeightedBlock):
     def values(self, column: pa.Array, vocabulary: Vocabulary | None) -> Pooled:
         return Pooled(as_records(column))
 
-    def learn(self, tally: np.ndarray, rows: int, sizes: list[int]) -> Centred:
-        return Centred(self.source, (tally / rows).astype(np.float32), self.squared_length)
+    def learn(self, stats: np.ndarray, n_rows: int, vocabulary_sizes: list[int]) -> CentringEncoder:
+        return CentringEncoder(self.source, (stats / n_rows).astype(np.float32), self.squared_length)
 
     def attribute(
-        self, text: Texts, values: Pooled, encoder: Centred, weights: np.ndarray, vocabulary: Vocabulary | None
+        self, text: Texts, values: Pooled, encoder: CentringEncoder, weights: np.ndarray, vocabulary: Vocabulary | None
     ) -> Attribution:
         """Attribute to each token its own term, plus an equal share of the residual from centring and rounding."""
-        written = text.documents["text"][0].as_py()
-        prepared, origins = text.preparation.with_origins(written)
-        ((tokens, ends),) = reader_of(self.pretrained).tokens([prepared])
-        by_chunk = np.zeros((len(chunks(written)), weights.shape[1]))
-        if len(tokens):
+        original = text.documents["text"][0].as_py()
+        prepared, origins = text.preparation.with_origins(original)
+        ((directions, token_ends),) = reader_of(self.pretrained).tokens([prepared])
+        by_chunk = np.zeros((len(chunks(original)), weights.shape[1]))
+        if len(directions):
             row = encoder.encode(values)
-            terms = by_token(tokens, row.scales[0] * weights)
-            residual = row.times(weights.astype(float))[0] - terms.sum(axis=0, dtype=float)
-            starts = len(prepared) - len(prepared.lstrip()) + np.cumsum([0, *map(len, chunks(prepared))][:-1])
-            chunk_of = (np.searchsorted(starts, ends - 1, side="right") - 1).clip(0)
-            np.add.at(by_chunk, origins[chunk_of], terms + residual / len(tokens))
+            contributions = by_token(directions, row.scales[0] * weights)
+            residual = row.times(weights.astype(float))[0] - contributions.sum(axis=0, dtype=float)
+            chunk_starts = len(prepared) - len(prepared.lstrip()) + np.cumsum([0, *map(len, chunks(prepared))][:-1])
+            chunk_indices = (np.searchsorted(chunk_starts, token_ends - 1, side="right") - 1).clip(0)
+            np.add.at(by_chunk, origins[chunk_indices], contributions + residual / len(directions))
         return Attribution(by_chunk)
 
     def in_words(self, name: str) -> str:

@@ -21,7 +21,7 @@ from nli_spark.settings.study import Limits
 from nli_spark.text.spans import chunks
 from nli_spark.text.streams import CHARACTER_STREAMS, STREAMS, TOKENS
 
-_WEIGHTINGS = {
+_WEIGHTING_DESCRIPTIONS = {
     "binary": "binary",
     "frequency": "counts at unit length",
     "tfidf": "tf-idf at unit length",
@@ -38,7 +38,7 @@ class MinedBlock(VocabularyBlock):
     separator = " "
 
     @model_validator(mode="after")
-    def _is_a_range(self) -> Self:
+    def _check_ngram_range(self) -> Self:
         if self.n_min > self.n_max:
             raise ValueError(f"n_min ({self.n_min}) is above n_max ({self.n_max})")
         return self
@@ -50,8 +50,8 @@ class MinedBlock(VocabularyBlock):
     @property
     def _effective_max_n(self) -> int:
         """Return `n_max`, capped because few n-grams of more than 4 words, 10 tags or 20 characters recur."""
-        longest = {"word": 4, "token": 4} | dict.fromkeys(CHARACTER_STREAMS, 20)
-        return min(self.n_max, longest.get(self.stream, 10))
+        max_n_by_stream = {"word": 4, "token": 4} | dict.fromkeys(CHARACTER_STREAMS, 20)
+        return min(self.n_max, max_n_by_stream.get(self.stream, 10))
 
     def entries_in(self, lengths: np.ndarray) -> float:
         """Estimate the number of matrix entries.
@@ -62,25 +62,27 @@ class MinedBlock(VocabularyBlock):
             return self._effective_max_n * float(lengths @ (1 + lengths / 150) ** -0.26)
         return 0.15 * self._effective_max_n * float(lengths @ (1 + lengths / 5000) ** -0.2)
 
-    def features_in(self, characters: float) -> float:
-        return 2.2 * self._effective_max_n * super().features_in(characters)
+    def features_in(self, n_characters: float) -> float:
+        return 2.2 * self._effective_max_n * super().features_in(n_characters)
 
     @classmethod
     def vocabularies(
         cls, blocks: Sequence[Self], corpus: Corpus, extracted: Rows, limits: Limits
     ) -> dict[str, RecurringVocabulary]:
-        found = {}
+        vocabularies = {}
         for source in dict.fromkeys(block.source for block in blocks):
             min_df = min(block.min_df for block in blocks if block.source == source)
             max_n = max(block.n_max for block in blocks if block.source == source)
-            found[source] = recurring_ngrams(corpus, extracted, source, Recurrence(min_df, max_n, limits.copied_ngrams))
-        return found
+            vocabularies[source] = recurring_ngrams(
+                corpus, extracted, source, Recurrence(min_df, max_n, limits.copied_ngrams)
+            )
+        return vocabularies
 
-    def span(self, sizes: list[int]) -> tuple[int, int]:
-        return sum(sizes[: self.n_min - 1]), sum(sizes[: self.n_max])
+    def span(self, vocabulary_sizes: list[int]) -> tuple[int, int]:
+        return sum(vocabulary_sizes[: self.n_min - 1]), sum(vocabulary_sizes[: self.n_max])
 
-    def widths(self, encoder: Counts, sizes: list[int]) -> list[int]:
-        return np.diff(encoder.columns.searchsorted(np.cumsum([0, *sizes]))).tolist()
+    def widths(self, encoder: Counts, vocabulary_sizes: list[int]) -> list[int]:
+        return np.diff(encoder.columns.searchsorted(np.cumsum([0, *vocabulary_sizes]))).tolist()
 
 
 class NgramBlock(MinedBlock, WeightedBlock):
@@ -106,8 +108,8 @@ class NgramBlock(MinedBlock, WeightedBlock):
 
     def located(self, text: Texts) -> TokenPositions:
         (document,) = text.documents.select(["text", "conllu"]).to_pylist()
-        tokens, chunk_of = text.preparation.located(self.stream, document["text"], document["conllu"])
-        return TokenPositions(chunks(document["text"]), tokens, chunk_of)
+        tokens, chunk_indices = text.preparation.located(self.stream, document["text"], document["conllu"])
+        return TokenPositions(chunks(document["text"]), tokens, chunk_indices)
 
     @property
     def unit(self) -> str:
@@ -119,24 +121,26 @@ class NgramBlock(MinedBlock, WeightedBlock):
         """Divide each n-gram's contribution evenly among its occurrences, and then among their tokens."""
         assert vocabulary is not None
         contributions = self.terms(values, encoder, weights)
-        pieces, tokens, chunk_of = self.located(text)
+        pieces, tokens, chunk_indices = self.located(text)
         by_chunk = np.zeros((len(pieces), weights.shape[1]))
         zeros = np.zeros(weights.shape[1])
-        for n, (starts, grams) in enumerate(vocabulary.occurrences(pa.array([tokens], TOKENS)), start=1):
-            distinct, inverse, counts = np.unique(grams, return_inverse=True, return_counts=True)
-            per_ngram = np.reshape([contributions.get(gram, zeros) for gram in distinct.tolist()], (-1, len(zeros)))
+        for n, (starts, ngram_ids) in enumerate(vocabulary.occurrences(pa.array([tokens], TOKENS)), start=1):
+            distinct, inverse, counts = np.unique(ngram_ids, return_inverse=True, return_counts=True)
+            per_ngram = np.reshape([contributions.get(ngram, zeros) for ngram in distinct.tolist()], (-1, len(zeros)))
             for offset in range(n):
-                np.add.at(by_chunk, chunk_of[starts + offset], (per_ngram / counts[:, None] / n)[inverse])
+                np.add.at(by_chunk, chunk_indices[starts + offset], (per_ngram / counts[:, None] / n)[inverse])
         if self.stream in CHARACTER_STREAMS:
             return Attribution(by_chunk)
-        return Attribution(by_chunk, by_ngram={vocabulary.spell(gram): term for gram, term in contributions.items()})
+        return Attribution(
+            by_chunk, by_ngram={vocabulary.spell(ngram): contribution for ngram, contribution in contributions.items()}
+        )
 
     def readable(self, feature: str) -> str:
         return feature.replace(" ", "") if self.stream in CHARACTER_STREAMS else feature
 
     def in_words(self, name: str) -> str:
-        span = f"{self.n_min}" if self.n_min == self.n_max else f"{self.n_min}- to {self.n_max}"
+        n_range = f"{self.n_min}" if self.n_min == self.n_max else f"{self.n_min}- to {self.n_max}"
         return (
-            f"{span}-grams of {STREAMS[self.stream].in_words} that occur in at least {self.min_df} training texts "
-            f"({_WEIGHTINGS[self.weighting]})"
+            f"{n_range}-grams of {STREAMS[self.stream].in_words} that occur in at least {self.min_df} training texts "
+            f"({_WEIGHTING_DESCRIPTIONS[self.weighting]})"
         )

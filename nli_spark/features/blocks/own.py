@@ -35,27 +35,30 @@ _SAMPLE_ESSAY = Essay(
     'In 2010 I have moved to a new city, because my sister lives there.\n\nIs it "better"? Well, I don\'t know: the '
     "people are VERY friendly (most of them), but the rooms are expensive!",
 )
-_NUMBERS = dict.fromkeys(["", "na", "n/a", "#n/a", "<na>", "nan", "null", "none"], math.nan) | {"true": 1, "false": 0}
+_MISSING_VALUES = ["", "na", "n/a", "#n/a", "<na>", "nan", "null", "none"]
+_NUMBER_WORDS = dict.fromkeys(_MISSING_VALUES, math.nan) | {"true": 1, "false": 0}
 _WHOLE_NUMBER = re.compile(r"0*(\d+)(?:\.0+)?")
-_VECTOR = re.compile(r"\[(.*)\]", re.DOTALL)
+_BRACKETED_LIST = re.compile(r"\[(.*)\]", re.DOTALL)
 
 
 class OwnBlock(Block):
+    """The base class of custom blocks, whose values come from the user's columns or function."""
+
     columns: tuple[str, ...] = field_omitted_if_empty(())
     own: str = field_omitted_if_empty("")  # the function's name, "BLOCK in RECIPE". The function is never stored
     function: Callable[[Any], Any] | None = Field(default=None, exclude=True)
-    layers: tuple[LayerName, ...] = field_omitted_if_empty(())  #: The annotation that a function of yours reads
+    layers: tuple[LayerName, ...] = field_omitted_if_empty(())  #: The annotation layers that your function reads
 
     @model_validator(mode="after")
-    def _has_a_source(self) -> Self:
+    def _check_has_source(self) -> Self:
         if not (self.columns or self.own):
             raise ValueError(f"give {self.family} the names of columns, or a function")
         return self
 
     @property
     def keys_read(self) -> set[str]:
-        spelled_out = super().keys_read | {self.family}  # a user writes `numbers = ...`
-        return spelled_out if self.own else spelled_out - {"layers"}
+        keys = super().keys_read | {self.family}  # a user writes `numbers = ...`
+        return keys if self.own else keys - {"layers"}
 
     @property
     def source(self) -> str:
@@ -71,10 +74,10 @@ class OwnBlock(Block):
 
     def resolve_for_corpus(self, corpus: Corpus, annotation: Annotation, journal: Journal) -> Self:
         if self.columns:
-            named = listing(self.columns)
+            column_names = listing(self.columns)
             if corpus.catalog.has("second_key"):
-                raise InputError(f"A merged pair has two values of the column {named}. Leave out the merging.")
-            journal.note(f"Features come from the column {named}. See that none gives the L1 away.")
+                raise InputError(f"A merged pair has two values of the column {column_names}. Leave out the merging.")
+            journal.note(f"Features come from the column {column_names}. See that none gives the L1 away.")
         return self
 
     def in_words(self, name: str) -> str:
@@ -95,26 +98,29 @@ class OwnBlock(Block):
             return None
 
     @abstractmethod
-    def sample(self, essay: Essay) -> list[str]: ...
+    def sample(self, essay: Essay) -> list[str]:
+        """Return the block's output for one essay as strings, for `fingerprint` to hash."""
 
-    def read(self, essay: Essay, convert: Callable[[Any], list], wanted: str) -> dict[str, list]:
+    def read(self, essay: Essay, convert: Callable[[Any], list], expected: str) -> dict[str, list]:
         """Return the converted result of the function, or the converted value of each column, keyed by name."""
-        found = {}
+        converted = {}
         for name, value in self._raw_values(essay).items():
             try:
-                found[name] = convert(value)
+                converted[name] = convert(value)
             except (TypeError, ValueError):
-                subject = essay.id or (essay.text or "")[:30]
-                raise InputError(f"The feature {name!r} of {subject!r} is {value!r:.60}. Make it {wanted}.") from None
-        return found
+                essay_name = essay.id or (essay.text or "")[:30]
+                raise InputError(
+                    f"The feature {name!r} of {essay_name!r} is {value!r:.60}. Make it {expected}."
+                ) from None
+        return converted
 
     def _raw_values(self, essay: Essay) -> dict[str, Any]:
         if not essay.text:
             return dict.fromkeys(self.columns or [self.own])
         if self.function:
             # Hide annotation that only another block requested, since it would vanish if that block were removed.
-            seen = essay if self.layers else replace(essay, conllu=None)
-            return {self.own: self.function(_BareText(seen) if essay.id is None else seen)}
+            visible_essay = essay if self.layers else replace(essay, conllu=None)
+            return {self.own: self.function(_BareText(visible_essay) if essay.id is None else visible_essay)}
         extras = json.loads(essay.extras or "{}")
         if absent := [name for name in self.columns if name not in extras]:
             raise InputError(f"The recipe takes the column {absent[0]!r} as a feature, and these texts lack it.")
@@ -122,6 +128,8 @@ class OwnBlock(Block):
 
 
 class OwnNumbers(OwnBlock, MeasuredBlock):
+    """A custom block of numeric measures."""
+
     families = ("numbers",)
 
     def measures(self, texts: Texts) -> Iterable[Sequence[float]]:
@@ -129,10 +137,10 @@ class OwnNumbers(OwnBlock, MeasuredBlock):
 
     def _numbers(self, essay: Essay) -> list[float]:
         """Return the essay's numbers. An empty list stands for a missing vector of any length."""
-        found = list(self.read(essay, as_numbers, "a number or a list of numbers").values())
-        if len(found) == 1 or not essay.text:
-            return found[0]
-        return [number for numbers in found for number in numbers or [math.nan]]
+        vectors = list(self.read(essay, as_numbers, "a number or a list of numbers").values())
+        if len(vectors) == 1 or not essay.text:
+            return vectors[0]
+        return [number for vector in vectors for number in vector or [math.nan]]
 
     def sample(self, essay: Essay) -> list[str]:
         return [f"{number:.4g}" for number in self._numbers(essay)]
@@ -147,16 +155,18 @@ class OwnNumbers(OwnBlock, MeasuredBlock):
 
 
 class OwnCategories(OwnBlock, CountedBlock):
+    """A custom block of categories or other items to count."""
+
     families = ("categories",)
 
     def items(self, texts: Texts) -> Iterable[Iterable[str]]:
         return map(self._categories, texts.essays_as_typed)
 
     def _categories(self, essay: Essay) -> list[str]:
-        wanted = "a text or a list of texts"
+        expected = "a text or a list of texts"
         if not self.columns:
-            return self.read(essay, as_items, wanted)[self.own]
-        by_column = self.read(essay, as_categories, wanted)
+            return self.read(essay, as_items, expected)[self.own]
+        by_column = self.read(essay, as_categories, expected)
         return [f"{name}={category}" for name, categories in by_column.items() for category in categories]
 
     def sample(self, essay: Essay) -> list[str]:
@@ -167,13 +177,17 @@ class OwnCategories(OwnBlock, CountedBlock):
 
 
 class OwnStream(OwnBlock, MinedBlock):
+    """A custom block of n-grams, mined from tokens that the user supplies."""
+
     @classmethod
     def takes(cls, keys: Mapping[str, Any]) -> bool:
         return super().takes(keys) and bool(keys.get("own") or keys.get("columns"))
 
     def extract(self, texts: Texts) -> pa.Array:
-        found = (self.read(essay, as_tokens, "a list of tokens") for essay in texts.essays_as_typed)
-        return pa.array([" ".join(chain.from_iterable(by_name.values())) for by_name in found], self.column_type)
+        tokens_by_essay = (self.read(essay, as_tokens, "a list of tokens") for essay in texts.essays_as_typed)
+        return pa.array(
+            [" ".join(chain.from_iterable(by_name.values())) for by_name in tokens_by_essay], self.column_type
+        )
 
     def sample(self, essay: Essay) -> list[str]:
         return self.read(essay, as_items, "a list of tokens")[self.own]
@@ -197,7 +211,7 @@ class _BareText:
 def as_numbers(value: Any) -> list[float]:
     """Convert a value to a list of floats, which is empty if every number is missing."""
     if isinstance(value, str):
-        vector = _VECTOR.fullmatch(value.strip())
+        vector = _BRACKETED_LIST.fullmatch(value.strip())
         value = vector[1].replace(",", " ").split() if vector else value
     elif isinstance(value, Mapping) and value.keys() == {"type", "size", "indices", "values"}:  # Spark ML's vector
         dense = np.zeros(value["size"] or len(value["values"]))
@@ -212,7 +226,7 @@ def as_numbers(value: Any) -> list[float]:
 
 
 def _as_number(cell: Any) -> Any:
-    return cell if isinstance(cell, Real) else _NUMBERS.get(str(cell).strip().lower(), cell)
+    return cell if isinstance(cell, Real) else _NUMBER_WORDS.get(str(cell).strip().lower(), cell)
 
 
 def as_items(value: Any) -> list[str]:
@@ -233,7 +247,7 @@ def as_categories(cell: Any) -> list[str]:
 
     A CSV file holds a list as its Python representation, which is parsed here.
     """
-    if isinstance(cell, str) and _VECTOR.fullmatch(cell.strip()):
+    if isinstance(cell, str) and _BRACKETED_LIST.fullmatch(cell.strip()):
         with suppress(ValueError, SyntaxError, MemoryError, RecursionError):
             cell = ast.literal_eval(re.sub(r"'\s+'", "', '", cell.strip()))  # NumPy writes no commas
     return list(map(_normalize_category, as_items(cell)))
@@ -241,8 +255,8 @@ def as_categories(cell: Any) -> list[str]:
 
 def _normalize_category(category: str) -> str:
     """Normalize a category, since a CSV file may have True for true, and 1.0 or 01 for 1."""
-    if whole := _WHOLE_NUMBER.fullmatch(category):
-        return whole[1]
+    if match := _WHOLE_NUMBER.fullmatch(category):
+        return match[1]
     return category.lower() if category.lower() in ("true", "false") else category
 
 

@@ -70,18 +70,18 @@ class VocabularyBlock(Block):
     def terms(values: Occurrences, encoder: Counts, weights: np.ndarray) -> dict[int, np.ndarray]:
         """Return each n-gram's or item's contribution to one text's scores, keyed by vocabulary index."""
         row = encoder.encode(values).values
-        terms = row.data[:, None].astype(float) * weights[row.indices]
-        return dict(zip(encoder.columns[row.indices].tolist(), terms, strict=True))
+        contributions = row.data[:, None].astype(float) * weights[row.indices]
+        return dict(zip(encoder.columns[row.indices].tolist(), contributions, strict=True))
 
-    def span(self, sizes: list[int]) -> tuple[int, int]:
+    def span(self, vocabulary_sizes: list[int]) -> tuple[int, int]:
         """Return the start and end of this block's features in the vocabulary."""
-        return 0, sum(sizes)
+        return 0, sum(vocabulary_sizes)
 
-    def learn(self, tally: np.ndarray, rows: int, sizes: list[int]) -> Counts:
+    def learn(self, stats: np.ndarray, n_rows: int, vocabulary_sizes: list[int]) -> Counts:
         """Keep the features that reach `min_df`, with idf = 1 + ln((1 + rows) / (1 + df)) as in scikit-learn."""
-        start, end = self.span(sizes)
-        columns = (start + np.flatnonzero(tally[start:end] >= self.min_df)).astype(np.int32)
-        idf = 1 + np.log((1 + rows) / (1 + tally[columns])) if self.weighting in USES_IDF else np.zeros(0)
+        start, end = self.span(vocabulary_sizes)
+        columns = (start + np.flatnonzero(stats[start:end] >= self.min_df)).astype(np.int32)
+        idf = 1 + np.log((1 + n_rows) / (1 + stats[columns])) if self.weighting in USES_IDF else np.zeros(0)
         return Counts(self.source, self.weighting, columns, idf.astype(np.float32), self.squared_length)
 
 
@@ -95,8 +95,8 @@ class CountedBlock(VocabularyBlock):
         """Return the items of each text."""
 
     def extract(self, texts: Texts) -> pa.Array:
-        safe = ([item.replace(BETWEEN_ITEMS, "␤") for item in items if item] for items in self.items(texts))
-        return pa.array(map(BETWEEN_ITEMS.join, safe), self.column_type)
+        escaped_items = ([item.replace(BETWEEN_ITEMS, "␤") for item in items if item] for items in self.items(texts))
+        return pa.array(map(BETWEEN_ITEMS.join, escaped_items), self.column_type)
 
     @classmethod
     def vocabularies(
@@ -126,8 +126,8 @@ class MeasuredBlock(Block):
     def values(self, column: pa.Array, vocabulary: Vocabulary | None) -> Measures:
         return Measures.of(column)
 
-    def learn(self, tally: list[Measures], rows: int, sizes: list[int]) -> Encoder:
-        numbers = Measures.stack(tally).numbers
+    def learn(self, stats: list[Measures], n_rows: int, vocabulary_sizes: list[int]) -> Encoder:
+        numbers = Measures.stack(stats).numbers
         if not numbers.shape[1]:
             raise InputError(f"No text has a number for {self.subject}. Check that feature.")
         with warnings.catch_warnings(action="ignore"):  # a measure may be undefined in every row

@@ -9,7 +9,7 @@ from nli_spark.text.conllu import Token
 from nli_spark.text.essay import Essay
 from nli_spark.text.trees import Node
 
-Naming = Callable[[Token], str]
+TokenLabeller = Callable[[Token], str]
 
 
 def unigrams(essay: Essay) -> Iterator[str]:
@@ -24,31 +24,34 @@ def linear_bigrams(essay: Essay) -> Iterator[str]:
     return (f"{left.relation} {right.relation}" for tree in essay.trees for left, right in pairwise(tree))
 
 
-def triples(name: Naming, essay: Essay) -> Iterator[str]:
+def triples(label: TokenLabeller, essay: Essay) -> Iterator[str]:
     for tree in essay.trees:
         for node in tree:
             if head := node.head:
-                yield f"{name(head.token)} {_link(head, node)} {name(node.token)}"
+                yield f"{label(head.token)} {_format_link(head, node)} {label(node.token)}"
 
 
-def subtrees(name: Naming, essay: Essay) -> Iterator[str]:
+def subtrees(label: TokenLabeller, essay: Essay) -> Iterator[str]:
     for tree in essay.trees:
         for node in tree:
             if node.head and node.head.head:
-                head, top = node.head, node.head.head
-                yield f"{name(top.token)} {_link(top, head)} {name(head.token)} {_link(head, node)} {name(node.token)}"
+                head, grandparent = node.head, node.head.head
+                yield (
+                    f"{label(grandparent.token)} {_format_link(grandparent, head)} {label(head.token)} "
+                    f"{_format_link(head, node)} {label(node.token)}"
+                )
 
 
-def _link(head: Node, dependent: Node) -> str:
+def _format_link(head: Node, dependent: Node) -> str:
     """Format a relation with an arrow that points from the head towards the dependent."""
     return f"{dependent.relation}>" if head.place < dependent.place else f"<{dependent.relation}"
 
 
-def _by_tag(token: Token) -> str:
+def _coarse_tag(token: Token) -> str:
     return token.coarse
 
 
-def _by_form(token: Token) -> str:
+def _normalised_form(token: Token) -> str:
     return token.form.lower().replace("’", "'")
 
 
@@ -56,8 +59,8 @@ FAMILIES = {
     "dependency-unigrams": Counted(unigrams, PARSED),
     "dependency-tree-bigrams": Counted(tree_bigrams, PARSED),
     "dependency-linear-bigrams": Counted(linear_bigrams, PARSED),
-    "pos-triples": Counted(partial(triples, _by_tag), PARSED),
-    "lexical-triples": Counted(partial(triples, _by_form), PARSED),
-    "pos-subtrees": Counted(partial(subtrees, _by_tag), PARSED),
-    "lexical-subtrees": Counted(partial(subtrees, _by_form), PARSED),
+    "pos-triples": Counted(partial(triples, _coarse_tag), PARSED),
+    "lexical-triples": Counted(partial(triples, _normalised_form), PARSED),
+    "pos-subtrees": Counted(partial(subtrees, _coarse_tag), PARSED),
+    "lexical-subtrees": Counted(partial(subtrees, _normalised_form), PARSED),
 }

@@ -12,6 +12,8 @@ PARSED = frozenset({"tags", "heads", "relations"})
 
 @dataclass(frozen=True)
 class Counted:
+    """A family that lists the items of an essay, so that they can be counted."""
+
     items: Callable[[Essay], Iterable[str]]
     layers: frozenset[str] = frozenset()
 
@@ -32,10 +34,10 @@ def mean(values: Sequence[float]) -> float:
     return sum(values) / len(values) if values else math.nan
 
 
-def shares(values: Sequence[int], steps: range) -> list[float]:
-    """Return the proportion of the values equal to each step. The last step also includes all larger values."""
-    return [mean([min(value, steps[-1]) == step for value in values]) for step in steps]
+def shares(values: Sequence[int], bins: range) -> list[float]:
+    """Return the proportion of the values equal to each bin. The last bin also includes all larger values."""
+    return [mean([min(value, bins[-1]) == bin_value for value in values]) for bin_value in bins]
 
 
-def step_names(prefix: str, steps: range) -> list[str]:
-    return [f"{prefix}_{step}" + ("_or_more" if step == steps[-1] else "") for step in steps]
+def step_names(prefix: str, bins: range) -> list[str]:
+    return [f"{prefix}_{bin_value}" + ("_or_more" if bin_value == bins[-1] else "") for bin_value in bins]

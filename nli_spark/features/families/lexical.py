@@ -5,7 +5,7 @@ import math
 from nli_spark.features.families.family import Measured, mean
 from nli_spark.text.essay import Essay, is_word
 
-TYPE_TOKEN_SAMPLE = 50
+TYPE_TOKEN_SAMPLE_SIZE = 50
 
 
 def sentence_length(essay: Essay) -> list[float]:
@@ -14,8 +14,8 @@ def sentence_length(essay: Essay) -> list[float]:
 
 
 def type_token_ratio(essay: Essay) -> list[float]:
-    sample = essay.words[:TYPE_TOKEN_SAMPLE]
-    return [len(set(sample)) / len(sample) if len(sample) == TYPE_TOKEN_SAMPLE else math.nan]
+    sample = essay.words[:TYPE_TOKEN_SAMPLE_SIZE]
+    return [len(set(sample)) / len(sample) if len(sample) == TYPE_TOKEN_SAMPLE_SIZE else math.nan]
 
 
 FAMILIES = {

@@ -10,8 +10,8 @@ from nli_spark.features.families.family import TAGGED, Counted, Family, Measured
 from nli_spark.text.conllu import NONE, Token
 from nli_spark.text.essay import Essay, is_word
 
-_VERBS = {"VERB", "AUX"}
-_CONTENT = {"NOUN", "PROPN", "VERB", "ADJ", "ADV"}
+_VERB_TAGS = {"VERB", "AUX"}
+_CONTENT_TAGS = {"NOUN", "PROPN", "VERB", "ADJ", "ADV"}
 
 
 def coarse_tags(essay: Essay) -> list[str]:
@@ -19,22 +19,22 @@ def coarse_tags(essay: Essay) -> list[str]:
 
 
 def fine_tags(essay: Essay) -> list[str]:
-    return list(map(_fine, essay.tagged))
+    return list(map(_fine_tag, essay.tagged))
 
 
 def verbal_chunks(essay: Essay) -> Iterator[str]:
     # "not" is a particle among the coarse tags, and an adverb among Penn's.
-    for _, run in groupby(essay.tagged, lambda token: token.coarse in (*_VERBS, "ADV") or token.fine == "RB"):
+    for _, run in groupby(essay.tagged, lambda token: token.coarse in (*_VERB_TAGS, "ADV") or token.fine == "RB"):
         tokens = list(run)
-        if any(token.coarse in _VERBS for token in tokens):
-            yield " ".join(map(_fine, tokens))
+        if any(token.coarse in _VERB_TAGS for token in tokens):
+            yield " ".join(map(_fine_tag, tokens))
 
 
 def lexical_density(essay: Essay) -> list[float]:
-    return [mean([token.coarse in _CONTENT for token in essay.tagged if is_word(token)])]
+    return [mean([token.coarse in _CONTENT_TAGS for token in essay.tagged if is_word(token)])]
 
 
-def _fine(token: Token) -> str:
+def _fine_tag(token: Token) -> str:
     return token.coarse if token.fine == NONE else token.fine
 
 

@@ -6,7 +6,7 @@ from nli_spark.features.families.family import PARSED, Counted, Family, Measured
 from nli_spark.text.essay import Essay
 from nli_spark.text.trees import Node, top_down
 
-_NOMINAL = {"NOUN", "PROPN", "PRON", "NUM"}
+_NOMINAL_TAGS = {"NOUN", "PROPN", "PRON", "NUM"}
 _CHAIN_DEPTHS = range(1, 5)
 _CLAUSE_DEPTHS = range(1, 4)
 _ARITIES = range(7)
@@ -18,15 +18,17 @@ def tree_depth(essay: Essay) -> list[float]:
 
 def complement_chains(essay: Essay) -> list[float]:
     def is_link(node: Node) -> bool:
-        return bool(node.head and node.head.token.coarse in _NOMINAL and node.relation in essay.scheme.noun_modifiers)
+        return bool(
+            node.head and node.head.token.coarse in _NOMINAL_TAGS and node.relation in essay.scheme.noun_modifiers
+        )
 
     depths = []
     for tree in essay.content_trees:
-        below = dict.fromkeys(tree, 0)
+        depth_below = dict.fromkeys(tree, 0)
         for node in reversed(top_down(tree)):
             if node.head and is_link(node):
-                below[node.head] = max(below[node.head], below[node] + 1)
-        depths += [depth for node, depth in below.items() if depth and not is_link(node)]
+                depth_below[node.head] = max(depth_below[node.head], depth_below[node] + 1)
+        depths += [depth for node, depth in depth_below.items() if depth and not is_link(node)]
     return [mean(depths), *shares(depths, _CHAIN_DEPTHS)]
 
 
@@ -50,16 +52,16 @@ def subordination(essay: Essay) -> list[float]:
 
     is_subordinate, depths = [], []
     for tree in essay.content_trees:
-        level = _links_above(tree, is_embedded)
+        clause_depth = _links_above(tree, is_embedded)
         clauses = [
             node for node in tree if is_embedded(node) or not node.head or node.relation in ("conj", "parataxis")
         ]
-        is_subordinate += [level[node] > 0 for node in clauses if _is_predicate(node)]
-        deepest = dict(level)
+        is_subordinate += [clause_depth[node] > 0 for node in clauses if _is_predicate(node)]
+        max_depth_below = dict(clause_depth)
         for node in reversed(top_down(tree)):
             if node.head:
-                deepest[node.head] = max(deepest[node.head], deepest[node])
-        depths += [deepest[node] for node in tree if is_embedded(node) and level[node] == 1]
+                max_depth_below[node.head] = max(max_depth_below[node.head], max_depth_below[node])
+        depths += [max_depth_below[node] for node in tree if is_embedded(node) and clause_depth[node] == 1]
     return [mean(is_subordinate), mean(depths), *shares(depths, _CLAUSE_DEPTHS)]
 
 
@@ -72,12 +74,12 @@ def _is_predicate(node: Node) -> bool:
     return node.token.coarse in ("VERB", "AUX") or any(child.relation == "cop" for child in node.children)
 
 
-def _links_above(tree: list[Node], counts: Callable[[Node], bool]) -> dict[Node, int]:
-    """Return, for each node, the number of links on its path from the root that satisfy `counts`."""
-    links: dict[Node, int] = {}
+def _links_above(tree: list[Node], is_counted: Callable[[Node], bool]) -> dict[Node, int]:
+    """Return, for each node, the number of links on its path from the root that satisfy `is_counted`."""
+    n_links: dict[Node, int] = {}
     for node in top_down(tree):
-        links[node] = links[node.head] + counts(node) if node.head else 0
-    return links
+        n_links[node] = n_links[node.head] + is_counted(node) if node.head else 0
+    return n_links
 
 
 FAMILIES: dict[str, Family] = {

@@ -6,7 +6,7 @@ from nli_spark.features.families.family import PARSED, TAGGED, Measured, mean
 from nli_spark.features.families.syntax import root_tags
 from nli_spark.text.essay import Essay, is_word
 
-_NAMES = {
+_NAME_BY_TAG = {
     "NOUN": "nouns",
     "PROPN": "proper_nouns",
     "PRON": "pronouns",
@@ -21,21 +21,23 @@ _NAMES = {
     "CCONJ": "coordinators",
     "SCONJ": "subordinators",
 }
-_ROOTS = ["VERB", "NOUN", "ADJ"]
+_ROOT_TAGS = ["VERB", "NOUN", "ADJ"]
 
 
-def _shares(tags: Iterable[str], wanted: Iterable[str]) -> Sequence[float]:
-    found = list(tags)
-    return [mean([tag == counted for tag in found]) for counted in wanted]
+def _shares(tags: Iterable[str], counted_tags: Iterable[str]) -> Sequence[float]:
+    all_tags = list(tags)
+    return [mean([tag == counted_tag for tag in all_tags]) for counted_tag in counted_tags]
 
 
-def _of_words(essay: Essay) -> Sequence[float]:
-    return _shares((token.coarse for token in essay.tagged if is_word(token)), _NAMES)
+def _word_tag_shares(essay: Essay) -> Sequence[float]:
+    return _shares((token.coarse for token in essay.tagged if is_word(token)), _NAME_BY_TAG)
 
 
 MEASURES = {
-    "coarse-pos": Measured(list(_NAMES.values()), _of_words, TAGGED),
+    "coarse-pos": Measured(list(_NAME_BY_TAG.values()), _word_tag_shares, TAGGED),
     "roots": Measured(
-        [f"{_NAMES[tag]}_as_root" for tag in _ROOTS], lambda essay: _shares(root_tags(essay), _ROOTS), PARSED
+        [f"{_NAME_BY_TAG[tag]}_as_root" for tag in _ROOT_TAGS],
+        lambda essay: _shares(root_tags(essay), _ROOT_TAGS),
+        PARSED,
     ),
 }
