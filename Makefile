@@ -9,7 +9,7 @@ OTHER_SPARKS ?= 3.5.10 4.3.0
 # The newest, beside the version in constraints.txt.
 OTHER_PANDAS ?= 3.1.2
 PYTEST := $(BIN)/pytest --numprocesses=logical --maxprocesses=4
-QUICK := not (spark or process or corpora or lm or slow)
+IN_PROCESS := not (spark or process or corpora or lm or slow)
 INSTALL ?= $(BIN)/python -m pip install --quiet --disable-pip-version-check
 
 .PHONY: setup demo docs quick test test-lm test-slow test-matrix test-other-sparks test-other-pandas test-lowest lint bench bench-growth
@@ -26,7 +26,7 @@ docs: .venv/.installed
 	$(BIN)/python -m docs.reference.generate
 
 quick: setup
-	$(PYTEST) -m '$(QUICK)' $(ONLY)
+	$(PYTEST) -m '$(IN_PROCESS) and not scenario' $(ONLY)
 
 test: setup
 	$(PYTEST) $(ONLY)
@@ -46,11 +46,11 @@ test-other-sparks: setup $(OTHER_SPARKS:%=.venv/spark-%/.installed)
 	done
 
 test-other-pandas: setup .venv/pandas-$(OTHER_PANDAS)/.installed
-	PYTHONPATH="$(CURDIR)/.venv/pandas-$(OTHER_PANDAS)" $(PYTEST) -m '$(QUICK)' $(ONLY)
+	PYTHONPATH="$(CURDIR)/.venv/pandas-$(OTHER_PANDAS)" $(PYTEST) -m '$(IN_PROCESS)' $(ONLY)
 
 test-lowest: .venv/lowest/.installed
 	@.venv/lowest/bin/nli-spark setup
-	.venv/lowest/bin/pytest --numprocesses=logical --maxprocesses=4 -m '$(QUICK)' $(ONLY)
+	.venv/lowest/bin/pytest --numprocesses=logical --maxprocesses=4 -m '$(IN_PROCESS)' $(ONLY)
 
 bench: setup
 	$(BIN)/python -m benchmarks.speed "$(TABLE)" $(ONLY)

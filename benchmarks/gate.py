@@ -49,7 +49,7 @@ def deliver(files: Files, registry: Path) -> str:
             table.to_json(Path(folder, f"{number}.jsonl"), orient="records", lines=True)
         try:
             with open_run(retrain.JOB, {"corpus": folder, "registry": str(registry)}) as run:
-                return "rejected" if retrain.main(run).status else "promoted"
+                return "rejected" if retrain.main(run).exit_status else "promoted"
         except InputError:
             return "refused"
 

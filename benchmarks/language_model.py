@@ -18,14 +18,14 @@ import pandas as pd
 import nli_spark
 from benchmarks.measure import NLI_SPARK, measure
 from nli_spark.language_models import weights
-from nli_spark.language_models.reader import reader_of
+from nli_spark.language_models.reader import load_embedder
 
 RECIPES = ["best", "best-lm", "best-lm-quick"]
 TEXTS, WORDS = 60, 400
 LESSER = [
-    (weights.ENGLISH, 4),
-    (weights.ENGLISH, 3),
-    (weights.ENGLISH, 2),
+    (weights.ENGLISH_MODEL, 4),
+    (weights.ENGLISH_MODEL, 3),
+    (weights.ENGLISH_MODEL, 2),
     ("sentence-transformers/all-MiniLM-L12-v2", 9),
 ]
 MANY, SHORTENED = 12_000, 40
@@ -70,16 +70,16 @@ def scores(*tables: str) -> None:
 
 def speed(table: str) -> None:
     texts = shortened(pd.read_json(table, lines=True)["text"][:TEXTS], WORDS).tolist()
-    model = weights.find(weights.ENGLISH)
+    model = weights.find_pretrained(weights.ENGLISH_MODEL)
     command = [sys.executable, "-c", PLAIN_LOOP, str(model.path), str(model.layer)]
     plain = float(subprocess.run(command, input=json.dumps(texts), capture_output=True, text=True, check=True).stdout)
-    reader, began = reader_of(model), monotonic()
-    reader.pooled(texts)
-    ours, tokens = monotonic() - began, sum(len(ends) for _, ends in reader.tokens(texts))
+    reader, began = load_embedder(model), monotonic()
+    reader.pooled_vectors(texts)
+    ours, tokens = monotonic() - began, sum(len(ends) for _, ends in reader.token_directions(texts))
     print(f"{model}: plain loop {tokens / plain:,.0f} tokens/s, family {tokens / ours:,.0f}, {plain / ours:.2f}x")
     for name, layer in LESSER:
-        reader, began = reader_of(lesser := weights.find(name, layer)), monotonic()
-        reader.pooled(texts)
+        reader, began = load_embedder(lesser := weights.find_pretrained(name, layer)), monotonic()
+        reader.pooled_vectors(texts)
         print(f"{lesser}: {ours / (monotonic() - began):.2f} times as fast")
 
 

@@ -46,7 +46,7 @@ def planted(essays: pd.DataFrame) -> None:
                 continue
             word = counts[rows][:, [random.choice(in_band)]].toarray()
             thinned = random.binomial(word, np.where(labels[:, None] == 0, RATIOS.clip(0), 1))
-            p = Rates.of(sparse.csr_array(thinned), lengths[rows], strata).p(labels == 0)[0]
+            p = Rates.from_counts(sparse.csr_array(thinned), lengths[rows], strata).test(labels == 0)[0]
             found[band] += p <= 0.05 / tests  # as for the only true finding
     print(f"With texts of {lengths.mean():.0f} words, the ratio that is found four times in five:")
     for (least, most), times in zip(BANDS, found, strict=True):
@@ -58,12 +58,14 @@ def shuffled(essays: pd.DataFrame) -> None:
     counts, lengths = counted(essays)
     author, first = essays["author"].factorize()[0], essays.drop_duplicates("author")
     counts = counts[:, is_frequent((group_sum_matrix(author) @ counts > 0).sum(axis=0), len(first))]
-    rates = Rates.of(counts, lengths, stratify(catalog_of(0 * author, author, essays["prompt"].to_numpy()), ["prompt"]))
+    rates = Rates.from_counts(
+        counts, lengths, stratify(catalog_of(0 * author, author, essays["prompt"].to_numpy()), ["prompt"])
+    )
     random = np.random.default_rng(0)
     passed = 0
     for _ in range(SHUFFLES):
         labels = first.groupby("prompt")["l1"].transform(random.permutation).to_numpy()[author]
-        passed += q_values(np.array([rates.p(labels == label)[0] for label in set(labels)])).min() <= 0.05
+        passed += q_values(np.array([rates.test(labels == label)[0] for label in set(labels)])).min() <= 0.05
     print(f"With shuffled L1s, a rate passed in {passed} of {SHUFFLES}.")
 
 

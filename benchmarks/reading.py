@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 from benchmarks.measure import NLI_SPARK, measure
 from nli_spark.commands import inspect
 from nli_spark.commands.run import open_run
-from nli_spark.readers.named.toefl11 import CODES
+from nli_spark.readers.named.toefl11 import L1_CODES
 
 ESSAYS = 12_100
 
@@ -20,7 +20,7 @@ ESSAYS = 12_100
 def write_both(table: Path, folder: Path) -> list[Path]:
     """The texts are the table's, repeated to TOEFL11's number. The labels are synthetic."""
     texts = islice(cycle(pq.read_table(table)["text"].to_pylist()), ESSAYS)
-    rows = [{"id": f"{n:05}", "text": text, "l1": code} for n, (text, code) in enumerate(zip(texts, cycle(CODES)))]
+    rows = [{"id": f"{n:05}", "text": text, "l1": code} for n, (text, code) in enumerate(zip(texts, cycle(L1_CODES)))]
     responses = folder / "toefl11" / "data" / "text" / "responses"
     for version in ("original", "tokenized"):
         (responses / version).mkdir(parents=True)

@@ -6,8 +6,8 @@ import tempfile
 from pathlib import Path
 
 from benchmarks.measure import NLI_SPARK, measure
-from nli_spark.features.families import PROFILE
-from nli_spark.features.families.family import PARSED
+from nli_spark.features.families import PROFILE_FAMILIES
+from nli_spark.features.families.family import PARSE_LAYERS
 
 ANNOTATORS = {
     "Gold": ["annotator.kind=conllu"],
@@ -26,7 +26,10 @@ def main() -> None:
             rows = csv.DictReader(Path(out, "profile.csv").read_text("utf-8").splitlines())
             columns.append({row["measure"]: float(row["mean"]) for row in rows})
     print("| Measure |", " | ".join(ANNOTATORS), "|\n|---|---|---|---|")
-    for name in ["sentence_length", *(name for one in PROFILE.values() if one.layers == PARSED for name in one.names)]:
+    for name in [
+        "sentence_length",
+        *(name for one in PROFILE_FAMILIES.values() if one.layers == PARSE_LAYERS for name in one.names),
+    ]:
         print(f"| `{name}` |", " | ".join(f"{column[name]:.2f}" for column in columns), "|")
 
 

@@ -7,16 +7,17 @@ from pathlib import Path
 from benchmarks.measure import NLI_SPARK, measure
 from nli_spark.readers.files import ReadOptions
 from nli_spark.readers.formats import conllu
-from nli_spark.readers.schema import ANNOTATION
-from nli_spark.text.conllu import Token, sentences
+from nli_spark.readers.schema import ANNOTATION_COLUMN
+from nli_spark.text.conllu import Token, parse_conllu
 
 
 def tag_accuracy(gold: Path, tagged: Path) -> float:
     def tokens(path: Path) -> list[Token]:
         documents = sorted(
-            (cells.get("id", ""), cells[ANNOTATION]) for _, cells in conllu.parse(path.read_bytes(), ReadOptions())
+            (cells.get("id", ""), cells[ANNOTATION_COLUMN])
+            for _, cells in conllu.parse(path.read_bytes(), ReadOptions())
         )
-        return [token for _, text in documents for sentence in sentences(text) for token in sentence]
+        return [token for _, text in documents for sentence in parse_conllu(text) for token in sentence]
 
     pairs = list(zip(tokens(gold), tokens(tagged), strict=True))
     return sum(one.fine == other.fine for one, other in pairs) / len(pairs)

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
 
-DAMAGED_PARQUET = "this is not a whole Parquet file. Export or copy it again."
+DAMAGED_PARQUET_MESSAGE = "this is not a whole Parquet file. Export or copy it again."
 _CONTROL_CHARACTERS = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
@@ -12,14 +12,14 @@ class InputError(ValueError):
     """Bad input or usage. The message is one line that gives the cause and the remedy."""
 
     def __init__(self, message: str) -> None:
-        super().__init__(printable(" ".join(message.splitlines())))
+        super().__init__(escape_controls(" ".join(message.splitlines())))
 
 
 class NotTextsError(InputError, TypeError):
     """An input is not a collection of texts. It is also a TypeError, which programs catch for a bare string."""
 
 
-def printable(text: str) -> str:
+def escape_controls(text: str) -> str:
     """Escape the characters that could control a terminal or reorder the rest of a line.
 
     Zero-width joiners are left alone, because they are part of spelling.
@@ -29,22 +29,22 @@ def printable(text: str) -> str:
 
 def quoted(text: str) -> str:
     quote = '"' if "'" in text and '"' not in text else "'"
-    return quote + printable(text) + quote
+    return quote + escape_controls(text) + quote
 
 
-def listing(items: Iterable[object], max_items: int = 5) -> str:
+def quote_list(items: Iterable[object], max_items: int = 5) -> str:
     """Quote the first few items, and count the rest."""
     names = [str(item) for item in items]
     shown = ", ".join(quoted(name if len(name) <= 60 else name[:57] + "...") for name in names[:max_items])
     return shown + (f" and {len(names) - max_items:,} more" if len(names) > max_items else "")
 
 
-def in_words(items: Sequence[str], separator: str = ", ") -> str:
+def join_with_and(items: Sequence[str], separator: str = ", ") -> str:
     """Join the items as an English list, such as "a, b and c"."""
     return f"{separator.join(items[:-1])}{separator.rstrip(', ')} and {items[-1]}" if items[1:] else "".join(items)
 
 
-def nearest(word: str, choices: Iterable[str]) -> str:
+def closest_spelling(word: str, choices: Iterable[str]) -> str:
     """Return the choice whose spelling is most similar to the word."""
     return get_close_matches(word, list(choices), n=1, cutoff=0)[0]
 

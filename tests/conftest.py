@@ -10,7 +10,7 @@ from hypothesis import HealthCheck, settings
 from threadpoolctl import threadpool_limits
 
 from nli_spark.corpus.synthetic import synthetic_essays
-from nli_spark.runners.spark.session import Connection
+from nli_spark.runners.spark.session import LazySession
 from nli_spark.storage.home import home
 from tests.helpers import running
 
@@ -41,7 +41,7 @@ def pytest_make_parametrize_id(val, argname):
 def no_spark_without_its_marker(request, monkeypatch):
     """Or the version matrix would miss the test, and `make quick` would be slow."""
     if not (request.node.get_closest_marker("spark") or request.node.get_closest_marker("slow")):
-        monkeypatch.setattr(Connection, "start", lambda _: pytest.fail("This test starts Spark. Mark it `spark`."))
+        monkeypatch.setattr(LazySession, "start", lambda _: pytest.fail("This test starts Spark. Mark it `spark`."))
         monkeypatch.setenv("SPARK_SUBMIT_OPTS", "-XX:+ThisTestNeedsTheMarkerSpark")  # stops a subprocess's JVM
 
 
@@ -91,7 +91,7 @@ def spark(mounted, tmp_path_factory):
         "spark.driver.extraJavaOptions": "-XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=256m",
     }
     with ExitStack() as cleanup:
-        yield Connection(cleanup, properties).spark
+        yield LazySession(cleanup, properties).spark
 
 
 @pytest.fixture(scope="session")
@@ -124,7 +124,7 @@ def shared_session(request, monkeypatch, no_spark_without_its_marker):
     """A job that turns to Spark gets the tests' session, which starts only then."""
     if not (request.node.get_closest_marker("spark") or request.node.get_closest_marker("slow")):
         return
-    start = Connection.start
+    start = LazySession.start
 
     def share(connection):
         if "spark.local.dir" in connection.properties:  # the tests' session itself
@@ -132,7 +132,7 @@ def shared_session(request, monkeypatch, no_spark_without_its_marker):
         connection.session = request.getfixturevalue("spark")
         return None
 
-    monkeypatch.setattr(Connection, "start", share)
+    monkeypatch.setattr(LazySession, "start", share)
 
 
 @pytest.fixture(params=["local", pytest.param("spark", marks=pytest.mark.spark)])

@@ -8,15 +8,15 @@ import numpy as np
 import pytest
 
 from nli_spark.commands.configuring import configure, unused_setting_warnings
-from nli_spark.commands.job import job_named
+from nli_spark.commands.job import load_job
 from nli_spark.commands.run import open_run
 from nli_spark.corpus.catalog import Catalog
-from nli_spark.corpus.pairs import SECOND_HALF
+from nli_spark.corpus.pairs import SECOND_TEXT_COLUMNS
 from nli_spark.corpus.strings import Strings
 from nli_spark.features.matrix import Matrix, SparsePart
 from nli_spark.models.learners import LEARNERS
 from nli_spark.models.learners.solution import Examples
-from nli_spark.storage.locations import local
+from nli_spark.storage.locations import local_location
 
 SMALL_LANGUAGE_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
 ON_EXECUTORS = ["--runner", "spark", "--set", "read.driver_mb=0"]
@@ -24,15 +24,15 @@ HERE_AND_ON_EXECUTORS = [False, pytest.param(True, marks=pytest.mark.spark)]
 
 
 def configured(job, overrides=None, study=None):
-    return configure(job_named(job), overrides or {}, study and str(study), local)
+    return configure(load_job(job), overrides or {}, study and str(study), local_location)
 
 
 def warnings_of(job, overrides):
-    return list(unused_setting_warnings(job_named(job), configured(job, overrides)))
+    return list(unused_setting_warnings(load_job(job), configured(job, overrides)))
 
 
 def running(job, overrides):
-    return open_run(job_named(job), overrides)
+    return open_run(load_job(job), overrides)
 
 
 def brute_force(documents, min_df=2, max_n=None):
@@ -49,18 +49,27 @@ def brute_force(documents, min_df=2, max_n=None):
 def catalog_of(rows):
     """A catalog of dicts with `id` and any other fields. Each text counts as long, and by default is unlike all."""
     rows = sorted(rows, key=lambda row: (row.get("is_test", False), row["id"]))
-    names = ["id", "l1", "author", "prompt", "level", "split", "fold", *(f"second_{name}" for name in SECOND_HALF)]
-    columns = {name: Strings.of([row.get(name, "") for row in rows]) for name in names}
+    names = [
+        "id",
+        "l1",
+        "author",
+        "prompt",
+        "level",
+        "split",
+        "fold",
+        *(f"second_{name}" for name in SECOND_TEXT_COLUMNS),
+    ]
+    columns = {name: Strings.from_values([row.get(name, "") for row in rows]) for name in names}
     is_test = np.array([row.get("is_test", False) for row in rows])
-    digests = Strings.of([sha1(row.get("text", row["id"]).encode()).hexdigest() for row in rows])
+    digests = Strings.from_values([sha1(row.get("text", row["id"]).encode()).hexdigest() for row in rows])
     return Catalog(columns).with_columns(
         is_test=is_test,
         person=columns["author"],
         author_id=columns["author"],
-        source=Strings.of(np.where(is_test, "test", "corpus")),
+        source=Strings.from_values(np.where(is_test, "test", "corpus")),
         digest=digests,
         digest_as_read=digests,
-        lineage=digests,
+        duplicate_cluster=digests,
     )
 
 
@@ -73,7 +82,7 @@ def as_matrix(features):
 
 
 def solved(features, targets, learner, groups=None):
-    return learner.solve(
+    return learner.fit_or_constant(
         Examples(as_matrix(features), targets, np.arange(len(targets)) if groups is None else groups), 0
     )
 

@@ -91,7 +91,7 @@ def test_the_recipe_and_study_examples_are_valid(tmp_path):
         (tmp_path / name).write_text(text)
     settings = configured("evaluate", {"recipe": str(tmp_path / "recipe")}, tmp_path / "study")
     study, recipe = settings.study, settings.recipe
-    assert (study.protocol.name, recipe.first_ngrams.n_max, recipe.learner.C) == ("random", 3, 0.1)
+    assert (study.protocol.name, recipe.first_ngram_block.n_max, recipe.learner.C) == ("random", 3, 0.1)
 
 
 @pytest.mark.parametrize("page", PAGES)

@@ -7,7 +7,7 @@ import numpy as np
 
 from benchmarks.simulation.tally import Tally, authors_of_texts, catalog_of, strata_of
 from nli_spark.analysis.controls import stratify
-from nli_spark.analysis.profiling import Measured
+from nli_spark.analysis.profiling import MeasuredTexts
 
 # Each has a mean of 0 and a variance of 1.
 _SHAPES: dict[str, Callable[[np.random.Generator, tuple[int, int]], np.ndarray]] = {
@@ -33,7 +33,7 @@ class Measures:
         texts = self._texts(authors, random)
         again = self._texts(authors, random)
         is_own = texts.labels == "0"
-        shifted = Measured(texts.values + _SHIFT * is_own[:, None], texts.labels, texts.authors)
+        shifted = MeasuredTexts(texts.values + _SHIFT * is_own[:, None], texts.labels, texts.authors)
         share = authors / (2 * authors + self.others)
         deviation = np.sqrt(share * self.spread**2 + 1 - share)
         means = texts.means("0")
@@ -45,7 +45,7 @@ class Measures:
         for kind, prompt in strata_of(is_own, random).items():
             values = texts.values + np.linspace(0, 2, prompt.max() + 1)[prompt, None]
             strata = stratify(catalog_of(texts.labels, texts.authors, prompt), ["prompt"])
-            found = Measured(values, texts.labels, texts.authors).controlled_effects(strata)
+            found = MeasuredTexts(values, texts.labels, texts.authors).controlled_effects(strata)
             intervals[f"Controlled effect, {kind}"] = found["controlled_low"][0], found["controlled_high"][0], 0
             tally.test(f"Any finding in a profile, {kind}", np.fmin.reduce(found["q"], axis=None))
             for shape, measures in _MEASURES_OF.items():
@@ -54,7 +54,7 @@ class Measures:
             for shape, measures in _MEASURES_OF.items():
                 tally.interval(f"{name}/{shape}", low[measures], high[measures], truth)
 
-    def _texts(self, authors: int, random: np.random.Generator) -> Measured:
+    def _texts(self, authors: int, random: np.random.Generator) -> MeasuredTexts:
         everyone = 2 * authors + self.others
         author = authors_of_texts(everyone, self.mean_texts, random)
 
@@ -63,7 +63,7 @@ class Measures:
 
         values = np.sqrt(self.likeness) * drawn(everyone)[author] + np.sqrt(1 - self.likeness) * drawn(len(author))
         values[author < authors] *= self.spread
-        return Measured(values, np.where(author < authors, "0", "1"), author)
+        return MeasuredTexts(values, np.where(author < authors, "0", "1"), author)
 
 
 WORLDS = [

@@ -7,10 +7,10 @@ import numpy as np
 from scipy.special import ndtri
 
 from benchmarks.simulation.tally import Tally, authors_of_texts, catalog_of, strata_of
-from nli_spark.analysis.audit import shortcuts_in
+from nli_spark.analysis.audit import cross_validate_shortcuts
 from nli_spark.evaluation.significance import LabelledPredictions, paired_tests
-from nli_spark.inference.shares import share_of
-from nli_spark.registry.gate import AnswerKey
+from nli_spark.inference.shares import estimate_proportions
+from nli_spark.registry.gate import GroundTruth
 
 _POPULATION = 300_000
 _AGREEMENT = 0.8  # the correlation of two systems' luck
@@ -27,23 +27,23 @@ class Scores:
     def trial(self, authors: int, random: np.random.Generator, tally: Tally) -> None:
         system, equal, worse = self._systems(self._labels(authors), random)
         true, true_worse = self._population(authors)
-        for key, (low, high) in system.headline().intervals.items():
+        for key, (low, high) in system.headline_scores().intervals.items():
             tally.interval({"accuracy": "Accuracy, and top-2", "macro_f1": "Macro-F1"}[key], low, high, true[key])
         for label, truth in enumerate(true["f1"]):
             tally.interval(f"An L1's F1/{label}", system.f1.low[label], system.f1.high[label], truth)
         for strata, prompt in strata_of(np.zeros(len(system.truth)), random).items():
-            by_prompt = share_of(system.truth == system.answers, system.authors, prompt)
+            by_prompt = estimate_proportions(system.truth == system.predictions, system.authors, prompt)
             tally.interval(f"Accuracy by prompt, {strata}", by_prompt.low, by_prompt.high, true["accuracy"])
-            findings = shortcuts_in(catalog_of(system.truth, system.authors, prompt), 0, {})[1]
+            findings = cross_validate_shortcuts(catalog_of(system.truth, system.authors, prompt), 0, {})[1]
             tally.test(f"The audit's prompt alone, {strata}", 0 if findings else 1)
         for key, test in paired_tests(system, worse).items():
             tally.interval(f"Difference of two systems/{key}", *test.interval, true[key] - true_worse[key])
         for key, test in paired_tests(system, equal).items():
             tally.test(f"Paired test/{key}", test.p)
-        gate = AnswerKey.of(catalog_of(system.truth, system.authors))
-        ours, theirs = system.answers.astype(str), equal.answers.astype(str)
+        gate = GroundTruth.from_catalog(catalog_of(system.truth, system.authors))
+        ours, theirs = system.predictions.astype(str), equal.predictions.astype(str)
         is_rejected = round(gate.macro_f1(theirs) - gate.macro_f1(ours), 12) > gate.margin(ours, theirs, 0)
-        tally.test("The gate, with a margin of 0", int(not is_rejected) if gate.can_tell_chance else np.nan)
+        tally.test("The gate, with a margin of 0", int(not is_rejected) if gate.can_reach_significance else np.nan)
 
     def _labels(self, authors: int) -> np.ndarray:
         """Each author's L1. Every L1 has one, as far as they reach."""
@@ -74,7 +74,7 @@ class Scores:
     def _population(self, authors: int) -> list[dict]:
         labels = np.tile(self._labels(authors), int(_POPULATION / authors / np.sqrt(self.mean_texts)))
         system, _, worse = self._systems(labels, np.random.default_rng(0))
-        return [each.headline().as_json() | {"f1": each.f1.value} for each in (system, worse)]
+        return [each.headline_scores().as_json() | {"f1": each.f1.value} for each in (system, worse)]
 
 
 WORLDS = [

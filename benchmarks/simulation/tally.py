@@ -7,7 +7,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from nli_spark.corpus.catalog import Catalog
-from nli_spark.corpus.pairs import unmerged
+from nli_spark.corpus.pairs import with_empty_pair_columns
 from nli_spark.corpus.strings import Strings
 
 TEXTS_IN_A_THIN_STRATUM = 3
@@ -47,11 +47,13 @@ def strata_of(leanings: np.ndarray, random: np.random.Generator) -> dict[str, np
 
 def catalog_of(labels: np.ndarray, authors: np.ndarray, prompts: Any = 0, lengths: Any = 100) -> Catalog:
     def named(numbers: Any) -> Strings:
-        return Strings.of(np.broadcast_to(numbers, len(labels)).astype(str))
+        return Strings.from_values(np.broadcast_to(numbers, len(labels)).astype(str))
 
     columns = {"id": named(np.arange(len(labels))), "l1": named(labels), "person": named(authors)}
-    catalog = Catalog(columns).with_columns(prompt=named(prompts), length=lengths, level="", fold="", lineage="")
-    return unmerged(catalog.with_columns(digest=columns["id"]))
+    catalog = Catalog(columns).with_columns(
+        prompt=named(prompts), length=lengths, level="", fold="", duplicate_cluster=""
+    )
+    return with_empty_pair_columns(catalog.with_columns(digest=columns["id"]))
 
 
 def worst(tallies: list[Tally]) -> dict[tuple[str, str], tuple[float, str]]:

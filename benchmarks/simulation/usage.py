@@ -42,7 +42,7 @@ class Presence:
                 if not (users >= EvidenceSettings().min_authors).any():
                     continue
                 odds = Usage(present[:, users >= EvidenceSettings().min_authors], strata).odds(is_own)
-                reach = ndtri(0.975) * odds.error
+                reach = ndtri(0.975) * odds.standard_error
                 low, high = odds.log_odds_ratio - reach, odds.log_odds_ratio + reach
                 tally.interval(f"Log odds ratio, {kind}/{effect}", low, high, effect)
                 if not effect:
@@ -72,10 +72,12 @@ class Frequency:
             for ratio in (1, _RATE_RATIO):
                 counts = sparse.csr_array(random.poisson(means * np.where(is_own, ratio, 1)[:, None]))
                 users = (group_sum_matrix(strata.author) @ counts > 0).sum(axis=0)
-                found = Rates.of(counts[:, users >= EvidenceSettings().min_authors], lengths, strata).ratios(is_own)
+                found = Rates.from_counts(counts[:, users >= EvidenceSettings().min_authors], lengths, strata).ratios(
+                    is_own
+                )
                 tally.interval(f"Ratio of rates, {kind}/{ratio}", found.rate_ratio_low, found.rate_ratio_high, ratio)
                 if ratio == 1 and is_frequent(users, everyone).any():
-                    p = Rates.of(counts[:, is_frequent(users, everyone)], lengths, strata).p(is_own)[0]
+                    p = Rates.from_counts(counts[:, is_frequent(users, everyone)], lengths, strata).test(is_own)[0]
                     tally.test(f"An n-gram's rate, {kind}", p)
                     tally.test(f"Any n-gram's rate, {kind}", q_values(p).min())
 

@@ -15,7 +15,7 @@ from pydantic import BaseModel
 
 from nli_spark.api.results import Result
 from nli_spark.cli import commands as command_line
-from nli_spark.features.blocks import KINDS
+from nli_spark.features.blocks import BLOCK_TYPES
 from nli_spark.features.blocks.block import Block
 from nli_spark.models.model import Model
 from nli_spark.models.recipe import Recipe
@@ -121,7 +121,7 @@ def settings() -> str:
         "Studies": list(_settings(Study)),
         corpora: list(_settings(Source, only=Source.__annotations__)),
         recipes: [
-            *{row[0]: row for kind in [Block, *KINDS] for row in _settings(kind, "features.NAME.")}.values(),
+            *{row[0]: row for kind in [Block, *BLOCK_TYPES] for row in _settings(kind, "features.NAME.")}.values(),
             *_settings(Recipe),
         ],
     }

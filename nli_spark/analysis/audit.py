@@ -7,12 +7,12 @@ from collections.abc import Sequence
 import numpy as np
 
 from nli_spark.analysis.text_audit import TRAITS, Finding, detect_artefacts, text_findings
-from nli_spark.corpus.catalog import Catalog, firsts, numbered
+from nli_spark.corpus.catalog import Catalog, factorize, first_indices
 from nli_spark.corpus.groups import independent_groups
-from nli_spark.corpus.levels import levels_of
-from nli_spark.corpus.loading import WHERE_IS_THE_L1, Corpus
-from nli_spark.corpus.overlap import PASSAGE, Overlap, find_overlap
-from nli_spark.errors import listing, plural
+from nli_spark.corpus.levels import encode_levels
+from nli_spark.corpus.loading import L1_COLUMN_HINT, Corpus
+from nli_spark.corpus.overlap import PASSAGE_WORDS, Overlap, find_overlap
+from nli_spark.errors import plural, quote_list
 from nli_spark.evaluation.splits import Split
 from nli_spark.feedback import progress
 from nli_spark.feedback.journal import Journal
@@ -44,11 +44,15 @@ def audit_corpus(corpus: Corpus, seed: int) -> tuple[list[Finding], dict[str, fl
     detections = detect_artefacts(corpus)
     is_labelled = (catalog["l1"] != "") & (catalog["length"] > 0)
     labelled = catalog.take(is_labelled)
-    shortcuts, leaks = shortcuts_in(labelled, seed, {name: detections[name][is_labelled] for name in TRAITS})
+    shortcuts, leaks = cross_validate_shortcuts(
+        labelled, seed, {name: detections[name][is_labelled] for name in TRAITS}
+    )
     overlap = find_overlap(corpus)
     findings = [*text_findings(corpus, detections, masks_names=False)]
     findings += [*_duplicate_findings(catalog, overlap, ""), *_author_findings(catalog)]
-    no_labels = [] if catalog.has("l1") else [Finding("no_labels", f"No L1 is known. {WHERE_IS_THE_L1}", None, False)]
+    no_labels = (
+        [] if catalog.has_values("l1") else [Finding("no_labels", f"No L1 is known. {L1_COLUMN_HINT}", None, False)]
+    )
     return [*findings, *_class_findings(labelled), *leaks, *no_labels], shortcuts
 
 
@@ -81,10 +85,12 @@ def audit_splits(corpus: Corpus, planned_splits: Sequence[Split], journal: Journ
         return pairs[crosses]
 
     # Splitting already keeps duplicates and near-duplicates on one side, so only shared passages can cross.
-    crossing = Overlap(overlap.identical[:0], overlap.near[:0], crossing_pairs(overlap.passages))
+    crossing = Overlap(overlap.identical[:0], overlap.near_duplicates[:0], crossing_pairs(overlap.passages))
     train_rows = np.unique(np.concatenate([train for train, _ in splits]))
     findings = [
-        *text_findings(corpus.only(catalog.take(train_rows)), detections.take(train_rows), masks_names=masks_names),
+        *text_findings(
+            corpus.with_catalog(catalog.take(train_rows)), detections.take(train_rows), masks_names=masks_names
+        ),
         *_duplicate_findings(catalog, crossing, " across a split"),
         *(finding for finding in _author_findings(catalog) if finding.kind == "authors_with_several_labels"),
         *_class_findings(catalog.take(~catalog["is_test"])),
@@ -100,9 +106,9 @@ def shortcut_accuracies(catalog: Catalog, splits: Sequence[TrainAndTest], traits
     length bin or formatting trait.
     """
     n_correct: Counter[str] = Counter()
-    labels, targets = catalog["l1"].ranked()
-    metadata_cues = {"prompt": catalog.numbers("prompt"), "level": levels_of(catalog)[1]}
-    metadata_cues = {name: values for name, values in metadata_cues.items() if catalog.has(name)}
+    labels, targets = catalog["l1"].unique_inverse()
+    metadata_cues = {"prompt": catalog.codes("prompt"), "level": encode_levels(catalog)[1]}
+    metadata_cues = {name: values for name, values in metadata_cues.items() if catalog.has_values(name)}
     for train, test in splits:
         edges = np.quantile(catalog["length"][train], np.arange(1, N_LENGTH_BINS) / N_LENGTH_BINS)
         cues = {"majority": np.zeros(len(catalog), int), "length": np.digitize(catalog["length"], edges)}
@@ -116,7 +122,7 @@ def shortcut_accuracies(catalog: Catalog, splits: Sequence[TrainAndTest], traits
     return {name: count / sum(len(test) for _, test in splits) for name, count in n_correct.items()}
 
 
-def shortcuts_in(catalog: Catalog, seed: int, traits: Traits) -> tuple[dict[str, float], list[Finding]]:
+def cross_validate_shortcuts(catalog: Catalog, seed: int, traits: Traits) -> tuple[dict[str, float], list[Finding]]:
     """Cross-validate the shortcut classifiers, and return their accuracies and any findings of leakage."""
     return _score_shortcuts(catalog, _folds(catalog, seed), traits)
 
@@ -128,7 +134,7 @@ def _folds(catalog: Catalog, seed: int) -> list[TrainAndTest]:
     """
     if len(catalog.counts("l1")) < 2:
         return []
-    fold = catalog.numbers("fold")
+    fold = catalog.codes("fold")
     if len(catalog.counts("fold")) < 2:
         groups = independent_groups(catalog)
         fold = np.random.RandomState(seed).permutation(groups.max() + 1)[groups] % N_FOLDS
@@ -168,22 +174,22 @@ def _score_shortcuts(
 def _duplicate_findings(catalog: Catalog, overlap: Overlap, where: str) -> list[Finding]:
     kinds = {
         "duplicates": (overlap.identical, "with the same words"),
-        "near_duplicates": (overlap.near, "that are drafts or near copies"),
-        "shared_passages": (overlap.passages, f"that share a passage of {PASSAGE} words or more"),
+        "near_duplicates": (overlap.near_duplicates, "that are drafts or near copies"),
+        "shared_passages": (overlap.passages, f"that share a passage of {PASSAGE_WORDS} words or more"),
     }
     findings = []
     for kind, (pairs, description) in kinds.items():
         if len(pairs):
             ids = list(map(list, zip(*(catalog["id"][side] for side in pairs.T), strict=True)))
             conflicts = int((catalog["l1"][pairs[:, 0]] != catalog["l1"][pairs[:, 1]]).sum())
-            message = f"Found {plural(len(ids), 'pair')} of texts{where} {description}, such as {listing(ids[0])}"
+            message = f"Found {plural(len(ids), 'pair')} of texts{where} {description}, such as {quote_list(ids[0])}"
             findings.append(Finding(kind, message + (f"; in {conflicts:,} the L1s differ." if conflicts else "."), ids))
     return findings
 
 
 def _author_findings(catalog: Catalog) -> list[Finding]:
     with_author = catalog.take(catalog["person"] != "")
-    author = with_author.numbers("person")
+    author = with_author.codes("person")
     texts_per_author = np.bincount(author)
     n_prolific = int((texts_per_author > 1).sum())
     findings = []
@@ -205,10 +211,10 @@ def _author_findings(catalog: Catalog) -> list[Finding]:
         "fold": ("authors_across_folds", "in more than one of the given folds", _LEFT_OUT_NOTE),
     }
     for column, (kind, description, remedy) in problems.items():
-        distinct_rows = firsts(numbered(author, with_author[column]))
+        distinct_rows = first_indices(factorize(author, with_author[column]))
         has_several = np.bincount(author[distinct_rows], with_author[column][distinct_rows] != "") > 1
-        if names := sorted(with_author["author_id"][firsts(author)[has_several]]):
-            message = f"Found {plural(len(names), 'author')} {description}: {listing(names, 3)}. {remedy}"
+        if names := sorted(with_author["author_id"][first_indices(author)[has_several]]):
+            message = f"Found {plural(len(names), 'author')} {description}: {quote_list(names, 3)}. {remedy}"
             findings.append(Finding(kind, message.strip(), names))
     return findings
 
@@ -217,22 +223,22 @@ def _class_findings(catalog: Catalog) -> list[Finding]:
     findings = []
     if small_classes := {label: size for label, size in catalog.counts("l1").items() if size < MIN_CLASS_SIZE}:
         message = (
-            f"Some L1s have under {MIN_CLASS_SIZE} essays, too few to learn or to score: {listing(small_classes)}. "
+            f"Some L1s have under {MIN_CLASS_SIZE} essays, too few to learn or to score: {quote_list(small_classes)}. "
             f"Leave them out with --set filter.min_per_l1={MIN_CLASS_SIZE}."
         )
         findings.append(Finding("small_classes", message, small_classes))
-    source_counts = Counter(catalog.firsts("l1", "source")["l1"])
+    source_counts = Counter(catalog.first_rows("l1", "source")["l1"])
     single_source_l1s = sorted(label for label in source_counts if source_counts[label] == 1)
     if single_source_l1s and len(catalog.counts("source")) > 1:
         message = (
-            f"The L1 {listing(single_source_l1s)} comes from one corpus only, "
+            f"The L1 {quote_list(single_source_l1s)} comes from one corpus only, "
             "so a model can score by learning the corpus."
         )
         findings.append(Finding("label_is_source", message, single_source_l1s))
     languages = catalog.counts("l2")
     if len(languages) > 1:
         message = (
-            f"The texts are in several languages ({listing(languages)}), which can give the L1 away. "
+            f"The texts are in several languages ({quote_list(languages)}), which can give the L1 away. "
             "Choose with --where l2=NAME."
         )
         findings.append(Finding("several_languages", message, languages))

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from nli_spark.analysis.search.lines import lines_in
+from nli_spark.analysis.search.lines import lines_for_matches
 from nli_spark.analysis.search.query import Query
 from nli_spark.corpus.catalog import Catalog
-from nli_spark.corpus.groups import authors_of
+from nli_spark.corpus.groups import resolve_authors
 from nli_spark.corpus.loading import Corpus
 from nli_spark.corpus.strings import Strings
 from nli_spark.runners.interface import Rows, partition_count_for
@@ -43,23 +43,23 @@ class Hits:
     counts: np.ndarray  # the number of matches in each document
 
     @staticmethod
-    def of(corpus: Corpus, query: Query) -> "Hits":
+    def from_corpus(corpus: Corpus, query: Query) -> "Hits":
         """Search a corpus, which must already have the annotation that the query needs."""
-        catalog = with_every_l1(corpus.catalog)
-        rows = corpus.documents(*ESSAY_COLUMNS).map(partial(_find_hits, query), _HITS_SCHEMA).keep()
+        catalog = fill_missing_l1(corpus.catalog)
+        rows = corpus.documents(*ESSAY_COLUMNS).map(partial(_find_hits, query), _HITS_SCHEMA).persist()
         by_doc = rows.sum_by("doc", "hits")
         counts = np.bincount(by_doc["doc"].to_numpy(), by_doc["hits"].to_numpy(), len(catalog))
         return Hits(catalog, rows, counts.astype(int))
 
     def rates(self) -> list[dict[str, Any]]:
-        return rates_of(self.catalog, self.counts)
+        return hit_rates_by_l1(self.catalog, self.counts)
 
     def lines(self, docs: np.ndarray | None = None) -> Rows:
         """Return the concordance lines of these documents, or of all documents, in corpus order."""
         docs = np.flatnonzero(self.counts) if docs is None else docs
-        metadata = self.catalog.take(docs).to_table(*self.catalog.names(), "l1", "author", "prompt")
+        metadata = self.catalog.take(docs).to_table(*self.catalog.id_columns(), "l1", "author", "prompt")
         schema = pa.schema([*metadata.schema, *map(_HITS_SCHEMA.field, ("before", "match", "after"))])
-        joined = self.rows.lookup(metadata.append_column("doc", pa.array(docs, pa.int32())), "doc")
+        joined = self.rows.join(metadata.append_column("doc", pa.array(docs, pa.int32())), "doc")
         n_partitions = partition_count_for(int(self.counts[docs].sum()))
         return joined.map_ranges("doc", len(self.catalog), partial(_sort_hits, schema), schema, n_partitions)
 
@@ -71,14 +71,14 @@ class Hits:
         return self.lines(docs).collect().take(np.flatnonzero(np.isin(doc, docs)).searchsorted(sampled_lines))
 
 
-def with_every_l1(catalog: Catalog) -> Catalog:
+def fill_missing_l1(catalog: Catalog) -> Catalog:
     """Return the catalog with `NO_L1` as the label of each unlabelled text."""
-    return catalog.with_columns(l1=catalog["l1"].renamed(lambda label: label or NO_L1))
+    return catalog.with_columns(l1=catalog["l1"].map_values(lambda label: label or NO_L1))
 
 
-def rates_of(catalog: Catalog, counts: np.ndarray) -> list[dict[str, Any]]:
+def hit_rates_by_l1(catalog: Catalog, counts: np.ndarray) -> list[dict[str, Any]]:
     """Return each L1's hits, rate per 10,000 words, and numbers of texts and authors with a hit."""
-    authors = authors_of(catalog)
+    authors = resolve_authors(catalog)
     rates = []
     for label, n_texts in catalog.counts("l1").items():
         in_l1 = catalog["l1"] == label
@@ -110,7 +110,7 @@ def _sort_hits(schema: pa.Schema, hits: pa.Table) -> list[pa.RecordBatch]:
 
 
 def _find_hits(query: Query, documents: pa.RecordBatch) -> pa.RecordBatch:
-    lines = lines_in(documents, query.searched, query.find(query.searched.index(documents)))
+    lines = lines_for_matches(documents, query.target, query.find(query.target.build_index(documents)))
     docs = documents["doc"].to_pylist()
     return pa.RecordBatch.from_pylist(
         [{"doc": docs[row], "hits": 1} | line._asdict() for row, line in lines], _HITS_SCHEMA

@@ -6,16 +6,16 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.special import fdtrc
 
-from nli_spark.corpus.catalog import Catalog, firsts, numbered
-from nli_spark.corpus.groups import authors_of
-from nli_spark.corpus.levels import levels_of, note_on_bands
+from nli_spark.corpus.catalog import Catalog, factorize, first_indices
+from nli_spark.corpus.groups import resolve_authors
+from nli_spark.corpus.levels import encode_levels, note_on_bands
 
 # Lengths within one bin differ by less than this factor.
 _LENGTH_BIN_RATIO = 1.4
 _LENGTH_ALPHA = 0.05
 _MIN_COMPARED_SHARE = 0.5
 _MIN_AUTHORS_PER_STRATUM = 5
-NOT_BORROWED = "Copies of another author's text are no independent evidence, so {} did not count."
+DUPLICATES_NOTE = "Copies of another author's text are no independent evidence, so {} did not count."
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,7 @@ class Strata:
     author: np.ndarray
     cell: np.ndarray
     stratum: np.ndarray
-    compared: float  # the proportion of texts whose stratum also contains another L1
+    comparable_share: float  # the proportion of texts whose stratum also contains another L1
     note: str = ""  # tells the user how the levels were grouped into bands
 
     def take(self, texts: np.ndarray) -> "Strata":
@@ -38,10 +38,10 @@ class Strata:
         """Return a warning if the strata leave too little to compare, and otherwise an empty string."""
         controls = " and ".join(self.controls)
         remedy = "--controls takes fewer, at the risk of mistaking topic for habit."
-        if controls and self.compared < _MIN_COMPARED_SHARE:
-            problem = f"Only {self.compared:.0%} of the texts share their {controls} with a text of another L1"
+        if controls and self.comparable_share < _MIN_COMPARED_SHARE:
+            problem = f"Only {self.comparable_share:.0%} of the texts share their {controls} with a text of another L1"
             return f"{problem}, so little can pass. {remedy}"
-        median_authors = np.median(np.bincount(self.stratum[firsts(self.cell)])[self.stratum])
+        median_authors = np.median(np.bincount(self.stratum[first_indices(self.cell)])[self.stratum])
         if controls and median_authors < _MIN_AUTHORS_PER_STRATUM:
             return (
                 f"The strata are thin: most texts share their {controls} with under {_MIN_AUTHORS_PER_STRATUM} "
@@ -52,7 +52,7 @@ class Strata:
     @property
     def cell_weights(self) -> np.ndarray:
         """Return a weight for each cell, such that each author's cells sum to 1."""
-        author = self.author[firsts(self.cell)]
+        author = self.author[first_indices(self.cell)]
         return 1 / np.bincount(author)[author]
 
 
@@ -61,17 +61,19 @@ def stratify(catalog: Catalog, requested: Collection[str]) -> Strata:
 
     Every text must have an L1 and at least one word. Length is controlled for only if the L1s differ in it.
     """
-    controls = [name for name in ("prompt", "level") if name in requested and catalog.numbers(name).any()]
-    label = numbered(catalog["l1"])
-    author = numbered(authors_of(catalog), label)
-    control_values = {"prompt": catalog["prompt"], "level": levels_of(catalog)[1]}
-    stratum = numbered(np.zeros(len(catalog), int), *(control_values[name] for name in controls))
-    cell = numbered(author, stratum)
+    controls = [name for name in ("prompt", "level") if name in requested and catalog.codes(name).any()]
+    label = factorize(catalog["l1"])
+    author = factorize(resolve_authors(catalog), label)
+    control_values = {"prompt": catalog["prompt"], "level": encode_levels(catalog)[1]}
+    stratum = factorize(np.zeros(len(catalog), int), *(control_values[name] for name in controls))
+    cell = factorize(author, stratum)
     log_lengths = np.log(np.bincount(cell, catalog["length"]))[cell]
-    if "length" in requested and _differs_by_l1(log_lengths - means_by(stratum, log_lengths)[stratum], author, label):
+    if "length" in requested and _differs_by_l1(
+        log_lengths - group_means(stratum, log_lengths)[stratum], author, label
+    ):
         controls.append("length")
-        stratum = numbered(stratum, log_lengths // np.log(_LENGTH_BIN_RATIO))
-    l1s_per_stratum = np.bincount(stratum[firsts(numbered(stratum, label))])
+        stratum = factorize(stratum, log_lengths // np.log(_LENGTH_BIN_RATIO))
+    l1s_per_stratum = np.bincount(stratum[first_indices(factorize(stratum, label))])
     note = note_on_bands(catalog) if "level" in controls else ""
     return Strata(controls, author, cell, stratum, float((l1s_per_stratum[stratum] > 1).mean()), note)
 
@@ -87,16 +89,16 @@ def q_values(p: np.ndarray) -> np.ndarray:
     return q.reshape(p.shape)
 
 
-def means_by(group_ids: np.ndarray, values: np.ndarray) -> np.ndarray:
+def group_means(group_ids: np.ndarray, values: np.ndarray) -> np.ndarray:
     """Return the mean of `values` in each group, where `group_ids` gives each value's group."""
     return np.bincount(group_ids, values) / np.bincount(group_ids)
 
 
 def _differs_by_l1(values: np.ndarray, author: np.ndarray, label: np.ndarray) -> bool:
     """Return whether the L1s differ significantly, by a one-way ANOVA on the authors' means."""
-    values = means_by(author, values)
-    label = label[firsts(author)]
-    fitted = means_by(label, values)[label]
+    values = group_means(author, values)
+    label = label[first_indices(author)]
+    fitted = group_means(label, values)[label]
     df_between, df_within = label.max(), len(label) - label.max() - 1
     if not (df_between and df_within and np.ptp(fitted) > 1e-9):
         return False

@@ -10,21 +10,27 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from nli_spark.analysis.controls import NOT_BORROWED, Strata, q_values, stratify
+from nli_spark.analysis.controls import DUPLICATES_NOTE, Strata, q_values, stratify
 from nli_spark.corpus.catalog import Catalog
-from nli_spark.corpus.groups import authors_of, duplicates_another_author, independent_groups
+from nli_spark.corpus.groups import duplicates_another_author, independent_groups, resolve_authors
 from nli_spark.corpus.loading import Corpus
 from nli_spark.errors import plural
-from nli_spark.features.families import PROFILE
-from nli_spark.features.values import MEASURES as MEASURES_TYPE
+from nli_spark.features.families import PROFILE_FAMILIES
+from nli_spark.features.values import MEASURE_LIST_TYPE as MEASURES_TYPE
 from nli_spark.features.values import Measures
 from nli_spark.feedback import progress
 from nli_spark.feedback.journal import Journal
-from nli_spark.inference.means import FEWEST_VARYING, Estimates, differences, means_of, skewness_of
+from nli_spark.inference.means import (
+    MIN_VARYING_AUTHORS,
+    Estimates,
+    column_skewness,
+    estimate_differences,
+    estimate_means,
+)
 from nli_spark.models.folds import stratified_group_folds
 from nli_spark.text.essay import ESSAY_COLUMNS, Essay
 
-MEASURES = [name for family in PROFILE.values() for name in family.names]
+MEASURES = [name for family in PROFILE_FAMILIES.values() for name in family.names]
 ALL_TEXTS_LABEL = "all"
 _MEASURES_SCHEMA = pa.schema([("doc", pa.int32()), ("measures", MEASURES_TYPE)])
 
@@ -48,36 +54,41 @@ def profile(corpus: Corpus, controls: Collection[str], seed: int, journal: Journ
     """Measure every text and compare the L1s. The corpus must be parsed, and have no empty text."""
     catalog = corpus.catalog
     progress.stage(f"Measuring {plural(len(catalog), 'document')}")
-    measured = corpus.documents(*ESSAY_COLUMNS).in_order("doc", len(catalog)).map(_measure, _MEASURES_SCHEMA)
-    values = Measures.of(measured.collect().sort_by("doc")["measures"]).numbers
-    metadata_columns = [*catalog.names(), *(name for name in ("l1", "author", "prompt", "level") if catalog.has(name))]
+    measured = corpus.documents(*ESSAY_COLUMNS).sort_by("doc", len(catalog)).map(_measure, _MEASURES_SCHEMA)
+    values = Measures.from_lists(measured.collect().sort_by("doc")["measures"]).numbers
+    metadata_columns = [
+        *catalog.id_columns(),
+        *(name for name in ("l1", "author", "prompt", "level") if catalog.has_values(name)),
+    ]
     essays = [
         {name: catalog[name][row] for name in metadata_columns}
         | dict(zip(MEASURES, map(_finite_or_none, values[row]), strict=True))
         for row in range(len(catalog))
     ]
-    labels = np.asarray(catalog["l1"]) if catalog.has("l1") else np.full(len(catalog), ALL_TEXTS_LABEL, object)
+    labels = np.asarray(catalog["l1"]) if catalog.has_values("l1") else np.full(len(catalog), ALL_TEXTS_LABEL, object)
     if n_unlabelled := int((labels == "").sum()):
         journal.note(f"{n_unlabelled:,} of the texts have no L1. They are in essays.csv alone.")
     is_counted = labels != ""
     is_duplicate = duplicates_another_author(catalog)
     if is_duplicate.any():
-        journal.note(NOT_BORROWED.format(plural(int(is_duplicate.sum()), "text")))
+        journal.note(DUPLICATES_NOTE.format(plural(int(is_duplicate.sum()), "text")))
         is_counted &= ~is_duplicate
     progress.stage("Comparing the L1s")
     with warnings.catch_warnings(action="ignore"):  # undefined values are NaN, and are written as empty cells
-        texts = Measured(values, labels, authors_of(catalog)).take(is_counted)
+        texts = MeasuredTexts(values, labels, resolve_authors(catalog)).take(is_counted)
         comparison = _compare(catalog.take(is_counted), texts, controls, seed, journal)
     return Profile(essays=essays, **comparison)
 
 
 def _measure(documents: pa.RecordBatch) -> pa.RecordBatch:
-    essays = Essay.each_in(documents)
-    rows = [[float(value) for family in PROFILE.values() for value in family.measure(essay)] for essay in essays]
+    essays = Essay.from_batch(documents)
+    rows = [
+        [float(value) for family in PROFILE_FAMILIES.values() for value in family.measure(essay)] for essay in essays
+    ]
     return pa.record_batch([documents["doc"], rows], _MEASURES_SCHEMA)
 
 
-def _compare(catalog: Catalog, texts: Measured, controls: Collection[str], seed: int, journal: Journal) -> Row:
+def _compare(catalog: Catalog, texts: MeasuredTexts, controls: Collection[str], seed: int, journal: Journal) -> Row:
     comparison: Row = {}
     controlled = {}
     if len(set(texts.labels)) > 1:
@@ -91,8 +102,8 @@ def _compare(catalog: Catalog, texts: Measured, controls: Collection[str], seed:
     comparison["measures"] = _measure_rows(texts, controlled)
     if any(row["low"] is None and row["mean"] is not None for row in comparison["measures"]):
         journal.note(
-            f"A mean has no interval where under {FEWEST_VARYING} of the L1's authors vary in that measure, since its "
-            "error cannot be told from so few. An effect has none without two authors on each side."
+            f"A mean has no interval where under {MIN_VARYING_AUTHORS} of the L1's authors vary in that measure, "
+            "since its error cannot be told from so few. An effect has none without two authors on each side."
         )
     if len(catalog) > 1:
         if {"train", "dev"} <= set(catalog["split"]):
@@ -107,7 +118,7 @@ def _compare(catalog: Catalog, texts: Measured, controls: Collection[str], seed:
     return comparison
 
 
-def _distances(texts: Measured) -> dict[str, dict[str, float]]:
+def _distances(texts: MeasuredTexts) -> dict[str, dict[str, float]]:
     """Return the root mean square difference between the standardized means of each pair of L1s."""
     labels = sorted(set(texts.labels))
     means = np.array([np.nanmean(texts.values[texts.labels == label], axis=0) for label in labels])
@@ -116,7 +127,7 @@ def _distances(texts: Measured) -> dict[str, dict[str, float]]:
     return {label: dict(zip(labels, row.tolist(), strict=True)) for label, row in zip(labels, distances, strict=True)}
 
 
-def _measure_rows(texts: Measured, controlled: dict[str, np.ndarray]) -> list[Row]:
+def _measure_rows(texts: MeasuredTexts, controlled: dict[str, np.ndarray]) -> list[Row]:
     rows = []
     for label_index, label in enumerate(sorted(set(texts.labels))):
         l1_texts = texts.take(texts.labels == label)
@@ -134,7 +145,7 @@ def _measure_rows(texts: Measured, controlled: dict[str, np.ndarray]) -> list[Ro
     return rows
 
 
-def _stability(first: Measured, second: Measured) -> list[Row]:
+def _stability(first: MeasuredTexts, second: MeasuredTexts) -> list[Row]:
     """Return rows that compare each L1's means and effects between two halves of the corpus."""
     rows = []
     for label in sorted({*first.labels} & {*second.labels}):
@@ -155,19 +166,19 @@ def _finite_or_none(value: float) -> float | None:
 
 
 @dataclass(frozen=True)
-class Measured:
+class MeasuredTexts:
     """The measures, L1 and author of each text. Each array has one row per text."""
 
     values: np.ndarray  # texts × measures, with NaN where a measure is undefined
     labels: np.ndarray
     authors: np.ndarray
 
-    def take(self, rows: np.ndarray) -> Measured:
-        return Measured(self.values[rows], self.labels[rows], self.authors[rows])
+    def take(self, rows: np.ndarray) -> MeasuredTexts:
+        return MeasuredTexts(self.values[rows], self.labels[rows], self.authors[rows])
 
     def means(self, label: str) -> Estimates:
         def estimate(values: np.ndarray, in_l1: np.ndarray, rows: np.ndarray) -> Estimates:
-            return means_of(values[in_l1], self.authors[rows][in_l1], skewness_of(values))
+            return estimate_means(values[in_l1], self.authors[rows][in_l1], column_skewness(values))
 
         return self._where_defined(label, estimate)
 
@@ -176,13 +187,15 @@ class Measured:
 
         def estimate(values: np.ndarray, in_l1: np.ndarray, rows: np.ndarray) -> Estimates:
             author = self.authors[rows]
-            difference = differences(values, in_l1, author, np.zeros(len(author), int), np.ones(len(author)))
+            difference = estimate_differences(values, in_l1, author, np.zeros(len(author), int), np.ones(len(author)))
             squares = (values - np.where(in_l1[:, None], values[in_l1].mean(axis=0), values[~in_l1].mean(axis=0))) ** 2
             variance = squares.sum(axis=0) / (len(values) - 2)
             effect = difference.value / np.sqrt(variance)
             # The standard deviation is also an estimate, which adds to the variance of d.
             variance_from_sd = (effect / 2) ** 2 * squares.var(axis=0) / variance**2 / len(set(author))
-            return difference._replace(value=effect, error=np.sqrt(difference.error**2 / variance + variance_from_sd))
+            return difference._replace(
+                value=effect, standard_error=np.sqrt(difference.standard_error**2 / variance + variance_from_sd)
+            )
 
         return self._where_defined(label, estimate)
 
@@ -195,7 +208,7 @@ class Measured:
         def estimate(values: np.ndarray, in_l1: np.ndarray, rows: np.ndarray) -> Estimates:
             author = strata.author[rows]
             scaled = values / np.where(values.std(axis=0) > 1e-12, values.std(axis=0), np.nan)
-            return differences(scaled, in_l1, author, strata.stratum[rows], 1 / np.bincount(author)[author])
+            return estimate_differences(scaled, in_l1, author, strata.stratum[rows], 1 / np.bincount(author)[author])
 
         by_label = [self._where_defined(label, estimate) for label in sorted(set(self.labels))]
         effects = Estimates(*np.stack(by_label, axis=1))

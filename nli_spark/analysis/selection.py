@@ -10,15 +10,15 @@ import numpy as np
 from nli_spark.corpus.catalog import Catalog
 from nli_spark.corpus.groups import independent_groups
 from nli_spark.corpus.loading import Corpus
-from nli_spark.corpus.sides import by_test_authors, note_shared_authors, sides
+from nli_spark.corpus.sides import checked_split_column, is_by_test_author, note_shared_authors
 from nli_spark.corpus.strings import Strings
 from nli_spark.errors import InputError
 from nli_spark.evaluation.splits import SAME_CORPUS, Sampler
 from nli_spark.feedback import progress
 from nli_spark.feedback.journal import Journal
-from nli_spark.models.fits import Fit, FitResult
+from nli_spark.models.fits import FitRequest, FitResult
 from nli_spark.models.recipe import DIGEST_LENGTH, Recipe
-from nli_spark.models.training import Trainer, problem
+from nli_spark.models.training import Trainer, make_train_test_split
 from nli_spark.settings.study import Select
 
 INTERNAL_SHARE = 0.1
@@ -38,7 +38,7 @@ class Selection:
     record: dict[str, Any]
 
 
-def require_choices(recipe: Recipe) -> None:
+def require_selectable_blocks(recipe: Recipe) -> None:
     """Raise an error unless the recipe has a single classifier and several feature blocks to choose from."""
     if recipe.ensemble or len(recipe.features) < 2:
         raise InputError(
@@ -53,26 +53,30 @@ def select(corpus: Corpus, split: Catalog, recipe: Recipe, trainer: Trainer) -> 
     """
     catalog = corpus.catalog
     dev, train_and_internal = (np.flatnonzero(catalog["split"] == side) for side in ("dev", "train"))
-    is_by_dev_author = by_test_authors(catalog, catalog["split"] == "dev", catalog["split"] == "train", trainer.journal)
+    is_by_dev_author = is_by_test_author(
+        catalog, catalog["split"] == "dev", catalog["split"] == "train", trainer.journal
+    )
     note_shared_authors(catalog, is_by_dev_author, trainer.journal)
-    train_and_internal = train_and_internal[~(is_by_dev_author | catalog.copies_of(dev))[train_and_internal]]
+    train_and_internal = train_and_internal[~(is_by_dev_author | catalog.is_copy_of(dev))[train_and_internal]]
     internal = _hold_out(catalog, train_and_internal, INTERNAL_SHARE, trainer.seed)
     train = np.setdiff1d(train_and_internal, internal)
     tests = {"dev": dev, "internal": internal}
-    groups = problem(catalog, train).groups
+    groups = make_train_test_split(catalog, train).groups
     extracted = trainer.extract(corpus, recipe.blocks, recipe.preparation())
     extracted.require_features(recipe.blocks)
     targets = extracted.table.targets
 
     def score(configurations: Sequence[list[str]]) -> list[Accuracies]:
         block_sets = (tuple(recipe.features[name] for name in names) for names in configurations)
-        results = trainer.fit(extracted, [Fit(blocks, recipe.learner, train, tests, groups) for blocks in block_sets])
+        results = trainer.fit(
+            extracted, [FitRequest(blocks, recipe.learner, train, tests, groups) for blocks in block_sets]
+        )
         return [(accuracy(result, "dev"), accuracy(result, "internal")) for result in results]
 
     def accuracy(fitted: FitResult, name: str) -> Fraction:
-        return Fraction(int((fitted.predicted(name) == targets[tests[name]]).sum()), len(tests[name]))
+        return Fraction(int((fitted.predictions(name) == targets[tests[name]]).sum()), len(tests[name]))
 
-    kept, rounds = leave_one_out(list(recipe.features), score)
+    kept, rounds = backward_elimination(list(recipe.features), score)
     changes = {
         "name": f"{recipe.name}-selected",
         "features": {name: recipe.features[name] for name in kept},
@@ -84,10 +88,10 @@ def select(corpus: Corpus, split: Catalog, recipe: Recipe, trainer: Trainer) -> 
         "dev": len(dev),
         "test": split.counts("split").get("test", 0),
     }
-    return Selection(recipe.model_copy(update=changes), rounds, split, sizes, trainer.account())
+    return Selection(recipe.model_copy(update=changes), rounds, split, sizes, trainer.summarise_fits())
 
 
-def leave_one_out(
+def backward_elimination(
     families: list[str], score: Callable[[Sequence[list[str]]], list[Accuracies]]
 ) -> tuple[list[str], list[dict[str, Any]]]:
     """Eliminate families one at a time, and return those that remain and a row for each configuration tried.
@@ -126,9 +130,9 @@ def with_train_dev_test_split(catalog: Catalog, settings: Select, seed: int, jou
 
     A dev set is made if there is none. A test set is made only if the corpus has no split at all.
     """
-    side = np.array(sides(catalog))
+    side = np.array(checked_split_column(catalog))
     shares = {} if "dev" in side else {"dev": settings.dev_share}
-    if not catalog.has("split"):
+    if not catalog.has_values("split"):
         side[:] = "train"
         shares = {"test": settings.test_share} | shares
     if "train" not in side:
@@ -137,11 +141,11 @@ def with_train_dev_test_split(catalog: Catalog, settings: Select, seed: int, jou
         side[_hold_out(catalog, np.flatnonzero(side == "train"), share, seed)] = name
     if shares:
         journal.note(f"Set authors aside for {' and '.join(shares)}. The split is saved in split.json.")
-    return catalog.with_columns(split=Strings.of(side)).drop(side == "", "no split", journal)
+    return catalog.with_columns(split=Strings.from_values(side)).drop(side == "", "no split", journal)
 
 
 def _hold_out(catalog: Catalog, rows: np.ndarray, share: float, seed: int) -> np.ndarray:
     """Sample about this share of each L1's rows, keeping each author's texts together."""
     part = catalog.take(rows)
     sampler = Sampler(np.arange(len(part)), np.asarray(part["l1"]), independent_groups(part), seed)
-    return rows[sampler.shares(1, share, fixed_test=True)[0].tests[SAME_CORPUS]]
+    return rows[sampler.proportional_splits(1, share, fixed_test=True)[0].tests[SAME_CORPUS]]

@@ -11,14 +11,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from nli_spark.corpus.catalog import Catalog
-from nli_spark.corpus.concentration import LEAST_SHARE, Authors, confined_to
+from nli_spark.corpus.concentration import MIN_AUTHOR_SHARE, CorpusAuthors, is_confined_to_l1s
 from nli_spark.corpus.loading import Corpus
 from nli_spark.corpus.strings import Strings
-from nli_spark.errors import listing, plural
-from nli_spark.readers.languages import language_of
-from nli_spark.readers.paths import split_named
-from nli_spark.readers.prose import KINDS
-from nli_spark.text.placeholders import PLACEHOLDER, STYLES
+from nli_spark.errors import plural, quote_list
+from nli_spark.readers.languages import lookup_language
+from nli_spark.readers.paths import split_from_name
+from nli_spark.readers.prose import NON_PROSE_KINDS
+from nli_spark.text.placeholders import PLACEHOLDER, PLACEHOLDER_PATTERNS
 
 _ARROW = "(=>|->|→)"
 # Boolean formatting traits of a text, which should be independent of its author's L1.
@@ -119,7 +119,7 @@ def detect_artefacts(corpus: Corpus) -> Catalog:
     """Return each document's header-like lines, and whether it has each artefact and formatting trait."""
     tables = [
         rows.select("key", "text")
-        .lookup(corpus.halves(name).filter(pc.field("half") == 0), "key")
+        .join(corpus.text_keys(name).filter(pc.field("half") == 0), "key")
         .map(_detect_in_batch, _DETECTIONS_SCHEMA)
         for name, rows in corpus.rows.items()
     ]
@@ -129,7 +129,7 @@ def detect_artefacts(corpus: Corpus) -> Catalog:
 def text_findings(corpus: Corpus, detections: Catalog, *, masks_names: bool) -> list[Finding]:
     """Run all the checks on the texts and labels. `detections` is the result of `detect_artefacts`."""
     catalog = corpus.catalog
-    authors = Authors.of(catalog)
+    authors = CorpusAuthors.from_catalog(catalog)
     # Masking gives placeholders and real names one spelling.
     artefacts = {kind: _ARTEFACTS[kind] for kind in _ARTEFACTS if not (masks_names and kind == "placeholders")}
     return [
@@ -150,7 +150,7 @@ def _detect_in_batch(documents: pa.RecordBatch) -> pa.RecordBatch:
             pc.replace_substring_regex(text, PLACEHOLDER, ""), patterns["markup"]
         )
     style = np.zeros(len(text), np.int8)
-    for style_code, pattern in enumerate(STYLES if columns["placeholders"].true_count else [], start=1):
+    for style_code, pattern in enumerate(PLACEHOLDER_PATTERNS if columns["placeholders"].true_count else [], start=1):
         style[pc.match_substring_regex(text, pattern).fill_null(False).to_numpy(zero_copy_only=False)] = style_code
     columns["placeholder_style"] = style
     opening = pc.utf8_slice_codeunits(text, 0, 300)
@@ -170,7 +170,7 @@ def _header_lines(text: str) -> str:
     return "\n".join(piece for piece in pieces if len(piece.split()) <= _MAX_HEADER_WORDS and _HEADER.search(piece))
 
 
-def _labels_in_text(corpus: Corpus, header_lines: Strings, authors: Authors) -> Iterator[Finding]:
+def _labels_in_text(corpus: Corpus, header_lines: Strings, authors: CorpusAuthors) -> Iterator[Finding]:
     """Yield a finding if texts name their own L1 in a header-like line."""
     catalog = corpus.catalog
     names_own_l1 = np.zeros(len(header_lines), bool)
@@ -184,7 +184,7 @@ def _labels_in_text(corpus: Corpus, header_lines: Strings, authors: Authors) -> 
         # A short language code is often an ordinary word too, so it is matched case-sensitively.
         names = [re.escape(name) if len(name) < 4 else f"(?i:{re.escape(name)})" for name in spellings]
         pattern = re.compile(rf"(?<![^\W_])(?:{'|'.join(names) or '(?!)'})(?![^\W_])")
-        names_label = header_lines.among(lines for lines in headers if pattern.search(lines))
+        names_label = header_lines.isin(lines for lines in headers if pattern.search(lines))
         in_l1 = catalog["l1"] == label
         if names_label[in_l1].sum() >= max(2, _COMMON_SHARE * n_texts) and _is_commoner(names_label, in_l1):
             names_own_l1 |= names_label & in_l1
@@ -196,7 +196,8 @@ def _labels_in_text(corpus: Corpus, header_lines: Strings, authors: Authors) -> 
         yield Finding(
             "label_in_text",
             f"Found {plural(int(names_own_l1.sum()), 'text')} with their own L1 in a header-like line, which gives the "
-            f"answer away: {listing([line])} in {listing([catalog['id'][first_row]])}. Take such lines out with a "
+            f"answer away: {quote_list([line])} in {quote_list([catalog['id'][first_row]])}. Take such lines out with "
+            "a "
             r"regular expression, as in --set 'read.remove=\A.*' for the first line.",
             catalog["id"][names_own_l1].tolist(),
             allowance="boilerplate" if is_beyond_chance else "",
@@ -204,7 +205,7 @@ def _labels_in_text(corpus: Corpus, header_lines: Strings, authors: Authors) -> 
 
 
 def _artefact_findings(
-    catalog: Catalog, detections: Catalog, artefacts: dict[str, _Artefact], authors: Authors
+    catalog: Catalog, detections: Catalog, artefacts: dict[str, _Artefact], authors: CorpusAuthors
 ) -> Iterator[Finding]:
     for kind, artefact in artefacts.items():
         is_affected = detections[kind]
@@ -222,33 +223,35 @@ def _artefact_findings(
                 }
             )
         if l1s or (artefact.is_always_harmful and is_affected.mean() >= _COMMON_SHARE):
-            where = f", mostly of the L1 {listing(l1s)}, which a model can tell by that" if l1s else ""
+            where = f", mostly of the L1 {quote_list(l1s)}, which a model can tell by that" if l1s else ""
             ids = catalog["id"][is_affected].tolist()
-            problem = f"Found {artefact.description} in {plural(len(ids), 'text')}{where}: {listing(ids, 2)}."
+            problem = f"Found {artefact.description} in {plural(len(ids), 'text')}{where}: {quote_list(ids, 2)}."
             yield Finding(kind, f"{problem} {artefact.remedy}.", ids, allowance="artefacts" if l1s else "")
 
 
-def _reader_warning_findings(catalog: Catalog, authors: Authors) -> Iterator[Finding]:
+def _reader_warning_findings(catalog: Catalog, authors: CorpusAuthors) -> Iterator[Finding]:
     """Yield a finding for each kind of reader warning that is confined to some L1s or affects most texts."""
     distinct_remarks = catalog["remarks"].counts()
-    kinds = {name: (f"seem to be {kind.what}", kind.remedy) for name, kind in KINDS.items()}
+    kinds = {name: (f"seem to be {kind.description}", kind.remedy) for name, kind in NON_PROSE_KINDS.items()}
     kinds["unedited"] = "have a corrected text that is the same as the text", "Leave that cell empty"
     for name, (description, remedy) in kinds.items():
-        is_affected = catalog.among("remarks", [remarks for remarks in distinct_remarks if name in remarks.split()])
+        is_affected = catalog.isin("remarks", [remarks for remarks in distinct_remarks if name in remarks.split()])
         l1s = _associated_l1s(is_affected, authors)
         # A transcript with a short turn on each line can pass for a list.
         if l1s or (is_affected.mean() > 0.5 and name not in ("rows", "unedited")):
-            subject = f"Many texts of the L1 {listing(l1s)}, and few others," if l1s else "Most of the texts"
+            subject = f"Many texts of the L1 {quote_list(l1s)}, and few others," if l1s else "Most of the texts"
             ids = catalog["id"][is_affected].tolist()
-            message = f"{subject} {description}: {listing(ids, 2)}. {remedy}."
+            message = f"{subject} {description}: {quote_list(ids, 2)}. {remedy}."
             yield Finding(name, message, ids, is_warning=bool(l1s), allowance="artefacts")
 
 
-def _associated_l1s(has_trait: np.ndarray, authors: Authors) -> list[str]:
+def _associated_l1s(has_trait: np.ndarray, authors: CorpusAuthors) -> list[str]:
     """Return the L1s that these texts are typical of."""
     is_labelled = np.array(authors.labels) != ""
-    counts, sizes = authors.count(has_trait)[is_labelled], authors.sizes[is_labelled]
-    is_associated = confined_to(counts, sizes, ratio=_MIN_RATE_RATIO, level=_ALPHA) & (counts >= LEAST_SHARE * sizes)
+    counts, sizes = authors.count_by_l1(has_trait)[is_labelled], authors.sizes[is_labelled]
+    is_associated = is_confined_to_l1s(counts, sizes, min_rate_ratio=_MIN_RATE_RATIO, alpha=_ALPHA) & (
+        counts >= MIN_AUTHOR_SHARE * sizes
+    )
     return list(compress(filter(None, authors.labels), is_associated))
 
 
@@ -263,7 +266,7 @@ def _overlong_texts(catalog: Catalog) -> Iterator[Finding]:
     if ids := catalog["id"][lengths > max_words].tolist():
         yield Finding(
             "giant_texts",
-            f"The text of {listing(ids, 3)} is over {_MAX_RATIO_TO_MEDIAN} times as long as the median of "
+            f"The text of {quote_list(ids, 3)} is over {_MAX_RATIO_TO_MEDIAN} times as long as the median of "
             f"{plural(int(median), 'word')}, and may be many texts in one. Split it, or leave it out with --set "
             f"filter.max_words={max_words}.",
             ids,
@@ -273,7 +276,7 @@ def _overlong_texts(catalog: Catalog) -> Iterator[Finding]:
 def _odd_labels(catalog: Catalog) -> Iterator[Finding]:
     """Yield a finding if the labels look like split names, file names or ids rather than languages."""
     labelled = catalog.take(catalog["l1"] != "")
-    odd_labels = [label for label in labelled.counts("l1") if not language_of(label)]
+    odd_labels = [label for label in labelled.counts("l1") if not lookup_language(label)]
     most_are_odd = 2 * len(odd_labels) > len(labelled.counts("l1"))
     are_numbered = (
         most_are_odd
@@ -281,7 +284,7 @@ def _odd_labels(catalog: Catalog) -> Iterator[Finding]:
         and all(re.search(r"\d\d|[^\W\d]\d", label) for label in odd_labels)
     )
     kinds = {
-        "the names of splits": most_are_odd and all(map(split_named, odd_labels)),
+        "the names of splits": most_are_odd and all(map(split_from_name, odd_labels)),
         "file names": most_are_odd and all(re.search(r"\.[a-z]{2,6}$", label) for label in odd_labels),
         "author ids": most_are_odd and len(odd_labels) > 2 and bool((labelled["l1"] == labelled["author"]).all()),
         "the ids of authors or texts": len(odd_labels) > _FEW_LABELS
@@ -290,8 +293,8 @@ def _odd_labels(catalog: Catalog) -> Iterator[Finding]:
     if kind := next((kind for kind, applies in kinds.items() if applies), None):
         yield Finding(
             "odd_labels",
-            f"The L1s look like {kind}: {listing(odd_labels, 3)}. Name the right column with --column l1=NAME, or the "
-            "right part of the path with --path-pattern.",
+            f"The L1s look like {kind}: {quote_list(odd_labels, 3)}. Name the right column with --column l1=NAME, or "
+            "the right part of the path with --path-pattern.",
             odd_labels,
             allowance="odd-labels",
         )

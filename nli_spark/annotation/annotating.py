@@ -10,37 +10,37 @@ from pathlib import Path
 import pyarrow as pa
 
 from nli_spark.annotation import spacy_pipeline
-from nli_spark.annotation.in_process import ANNOTATED, NEEDS_CONLLU, annotate_batch, annotator_inputs
+from nli_spark.annotation.in_process import ANNOTATED_SCHEMA, NEEDS_CONLLU_MESSAGE, annotate_batch, annotator_inputs
 from nli_spark.annotation.language import foreign_share
 from nli_spark.annotation.spacy_pipeline import DEFAULT_MODEL
 from nli_spark.annotation.spark_nlp_pipeline import SparkNlpPipeline
 from nli_spark.corpus.loading import Corpus
-from nli_spark.corpus.survey import SURVEYED
+from nli_spark.corpus.survey import TOKENISED_SCHEMA
 from nli_spark.errors import InputError, plural
 from nli_spark.feedback.journal import Journal
 from nli_spark.readers.reading import Input
-from nli_spark.readers.schema import DOCUMENTS
+from nli_spark.readers.schema import DOCUMENT_SCHEMA
 from nli_spark.runners.cache import Cache, CachedComputation, text_hash
-from nli_spark.runners.interface import Rows, Runner, Share
+from nli_spark.runners.interface import Rows, Runner, ShipFiles
 from nli_spark.settings.study import AnnotatorChoice
-from nli_spark.text.annotator import GIVEN, Annotator
-from nli_spark.text.preparation import AS_WRITTEN, Preparation
+from nli_spark.text.annotator import USER_CONLLU, Annotator
+from nli_spark.text.preparation import NO_PREPARATION, Preparation
 from nli_spark.text.schemes import require_known_labels
 from nli_spark.text.words import words
 
 # A pipeline does not suit a corpus if more than this share of the texts are clearly in another language.
-MOST_FOREIGN = 0.2
+MAX_FOREIGN_SHARE = 0.2
 # An input to score of at most this many bytes is annotated directly, without the cache.
 MAX_UNCACHED_BYTES = 500_000
 # Parsing is slow, so small batches keep the cores equally busy.
 TEXTS_PER_CALL = 50
 # About half a minute of parsing.
 CHARACTERS_PER_TASK = 1_200_000
-Annotate = Callable[[Rows], Rows]  # from (hash, text) to (hash, conllu)
+AnnotateFunction = Callable[[Rows], Rows]  # from (hash, text) to (hash, conllu)
 
 
 @dataclass(frozen=True)
-class Annotation:
+class AnnotationService:
     """Chooses and runs the annotator for a run, and caches its results."""
 
     choice: AnnotatorChoice
@@ -53,13 +53,13 @@ class Annotation:
         """Return a memoised loader, since loading a pipeline takes many seconds."""
         return lru_cache(partial(SparkNlpPipeline.load, self.runner))
 
-    def annotator_for(self, corpus: Corpus) -> Annotator:
+    def choose_annotator(self, corpus: Corpus) -> Annotator:
         """Return the recipe's annotator. If it names none, return the one that annotated the corpus, or else spaCy."""
         choice = self.choice
         stored = next(filter(None, corpus.annotators.values()), None)
         if choice.kind == "conllu":
-            return GIVEN
-        if choice.is_open and stored:
+            return USER_CONLLU
+        if choice.is_unspecified and stored:
             return stored
         if choice.kind != "spark-nlp":
             return spacy_pipeline.describe(choice.model or DEFAULT_MODEL, pretokenized=choice.pretokenized)
@@ -67,55 +67,57 @@ class Annotation:
             raise InputError("Spark NLP needs a pipeline. Give its folder or name with --set annotator.model=NAME.")
         return self._load_spark_nlp(choice.model, choice.language, choice.pretokenized).annotator
 
-    def fitting_annotator(self, corpus: Corpus) -> Annotator | None:
-        """Return `annotator_for(corpus)` if an annotator was chosen or the corpus is already annotated.
+    def find_suitable_annotator(self, corpus: Corpus) -> Annotator | None:
+        """Return `choose_annotator(corpus)` if an annotator was chosen or the corpus is already annotated.
 
         Otherwise return an installed spaCy pipeline for the texts' language, or None if there is none.
         """
-        if not self.choice.is_open or any(corpus.annotators.values()):
-            return self.annotator_for(corpus)
+        if not self.choice.is_unspecified or any(corpus.annotators.values()):
+            return self.choose_annotator(corpus)
         sample = corpus.sample_words()
         for model in sorted(spacy_pipeline.installed_models(), key=lambda model: model != DEFAULT_MODEL):
             annotator = spacy_pipeline.describe(model, pretokenized=False)
-            if "tags" in annotator.layers and foreign_share(sample, annotator.language, unknown=1) <= MOST_FOREIGN:
+            if "tags" in annotator.layers and foreign_share(sample, annotator.language, default=1) <= MAX_FOREIGN_SHARE:
                 return annotator
         return None
 
     def require_known_scheme(self, corpus: Corpus) -> None:
         """Check, before any parsing, that the tree-shape measures support the parser's dependency labels."""
-        annotator = self.annotator_for(corpus)
+        annotator = self.choose_annotator(corpus)
         if annotator.kind == "spacy" and not all(corpus.annotators.values()):
-            require_known_labels(spacy_pipeline.relations_of(annotator.model), annotator.model)
+            require_known_labels(spacy_pipeline.dependency_labels(annotator.model), annotator.model)
 
-    def of_corpus(
+    def annotate_corpus(
         self,
         corpus: Corpus,
         layers: frozenset[str],
         annotator: Annotator | None = None,
         *,
-        preparation: Preparation = AS_WRITTEN,
+        preparation: Preparation = NO_PREPARATION,
     ) -> Corpus:
         """Return the corpus with these annotation layers. Only the documents in the catalog are annotated."""
         if not layers:
             return corpus
-        requested = replace(annotator or self.annotator_for(corpus), layers=layers)
+        requested = replace(annotator or self.choose_annotator(corpus), layers=layers)
         stored = [existing for existing in corpus.annotators.values() if existing and existing.covers(requested)]
-        if stored and not stored[0].serves(requested):  # match whether the stored annotation was parsed
+        if stored and not stored[0].is_reusable_for(requested):  # match whether the stored annotation was parsed
             requested = replace(requested, layers=stored[0].layers)
         unannotated_inputs = [
-            name for name, existing in corpus.annotators.items() if not (existing and existing.serves(requested))
+            name
+            for name, existing in corpus.annotators.items()
+            if not (existing and existing.is_reusable_for(requested))
         ]
         if not unannotated_inputs:
             return replace(corpus, annotator=requested)
 
         annotator, annotate = self._load_annotator(requested, corpus.sample_words())
         sources = [corpus.rows_in_use(name) for name in unannotated_inputs]
-        annotated = self._annotate_with_cache(annotator, annotate, sources, SURVEYED, preparation)
+        annotated = self._annotate_with_cache(annotator, annotate, sources, TOKENISED_SCHEMA, preparation)
         rows = corpus.rows | dict(zip(unannotated_inputs, annotated, strict=True))
         annotators = corpus.annotators | dict.fromkeys(unannotated_inputs, annotator)
         return replace(corpus, rows=rows, annotators=annotators, annotator=annotator)
 
-    def of_input(self, source: Input, requested: Annotator, preparation: Preparation, *, lazily: bool) -> Rows:
+    def annotate_input(self, source: Input, requested: Annotator, preparation: Preparation, *, lazily: bool) -> Rows:
         """Annotate an input that a model will score.
 
         With `lazily`, the rows must not depend on the run's scratch space, so they bypass the cache.
@@ -125,20 +127,20 @@ class Annotation:
             raise InputError("A model that needs Spark NLP cannot score a stream. Call predict in foreachBatch.")
         sample = [] if source.is_streaming else rows.select("text").head(200)["text"].to_pylist()
         annotator, annotate = self._load_annotator(requested, list(map(words, sample)))
-        if annotator.kind == "spacy" and (lazily or source.size <= MAX_UNCACHED_BYTES):
-            local_annotator = _distribute(annotator, self.runner.share)
+        if annotator.kind == "spacy" and (lazily or source.text_bytes <= MAX_UNCACHED_BYTES):
+            local_annotator = _distribute(annotator, self.runner.ship_files)
             return rows.map(
-                lambda batch: annotate_batch(local_annotator(), preparation, batch), DOCUMENTS, TEXTS_PER_CALL
+                lambda batch: annotate_batch(local_annotator(), preparation, batch), DOCUMENT_SCHEMA, TEXTS_PER_CALL
             )
         if not lazily:
-            return self._annotate_with_cache(annotator, annotate, [rows], DOCUMENTS, preparation)[0]
-        texts = rows.map(preparation.before_annotation, DOCUMENTS).select("text", hash="key")
-        return _join_conllu(rows, annotate(texts).select("conllu", key="hash"), "key", DOCUMENTS)
+            return self._annotate_with_cache(annotator, annotate, [rows], DOCUMENT_SCHEMA, preparation)[0]
+        texts = rows.map(preparation.prepare_for_annotation, DOCUMENT_SCHEMA).select("text", hash="key")
+        return _join_conllu(rows, annotate(texts).select("conllu", key="hash"), "key", DOCUMENT_SCHEMA)
 
-    def _load_annotator(self, requested: Annotator, sample: list[list[str]]) -> tuple[Annotator, Annotate]:
+    def _load_annotator(self, requested: Annotator, sample: list[list[str]]) -> tuple[Annotator, AnnotateFunction]:
         """Return the installed annotator, with the layers that it must produce, and a function that runs it."""
         if requested.kind == "conllu":
-            raise InputError(NEEDS_CONLLU)
+            raise InputError(NEEDS_CONLLU_MESSAGE)
         model = self.choice.model or requested.model
         layers = requested.layers | {"tags"}
         if requested.kind == "spark-nlp":
@@ -147,11 +149,11 @@ class Annotation:
             annotate = partial(pipeline.annotate, layers)
         else:
             installed = spacy_pipeline.describe(model, pretokenized=requested.pretokenized)
-            annotate = partial(_annotate_with_spacy, replace(installed, layers=layers), self.runner.share)
+            annotate = partial(_annotate_with_spacy, replace(installed, layers=layers), self.runner.ship_files)
         requested.require_same(installed)
-        installed.require(requested.layers)
-        share = foreign_share(sample, requested.language, unknown=0)
-        if share > MOST_FOREIGN:
+        installed.require_layers(requested.layers)
+        share = foreign_share(sample, requested.language, default=0)
+        if share > MAX_FOREIGN_SHARE:
             self.journal.refuse(
                 "other-language",
                 f"About {share:.0%} of the texts are plainly not in the language of {requested.model} "
@@ -161,45 +163,52 @@ class Annotation:
         return replace(installed, layers=layers), annotate
 
     def _annotate_with_cache(
-        self, annotator: Annotator, annotate: Annotate, sources: list[Rows], schema: pa.Schema, preparation: Preparation
+        self,
+        annotator: Annotator,
+        annotate: AnnotateFunction,
+        sources: list[Rows],
+        schema: pa.Schema,
+        preparation: Preparation,
     ) -> list[Rows]:
         prepared_schema = pa.schema([*schema, ("hash", pa.string()), ("input", pa.string())])
         prepare = partial(_add_input_and_hash, preparation, annotator.pretokenized, prepared_schema)
-        sources = [self.runner.spread(rows.map(prepare, prepared_schema)).keep() for rows in sources]
+        sources = [self.runner.distribute(rows.map(prepare, prepared_schema)).persist() for rows in sources]
         texts = sources[0].union(*sources[1:]).select("hash", text="input")
         cores = self.runner.cores
 
         def compute(uncached: Rows) -> Rows:
-            return annotate(uncached.in_order("core", cores, cores).select("hash", "text")).select(
+            return annotate(uncached.sort_by("core", cores, cores).select("hash", "text")).select(
                 "hash", value="conllu"
             )
 
-        layers = sorted(spacy_pipeline.layers_run(annotator.layers) if annotator.kind == "spacy" else annotator.layers)
+        layers = sorted(
+            spacy_pipeline.layers_to_compute(annotator.layers) if annotator.kind == "spacy" else annotator.layers
+        )
         name = f"{annotator} {' '.join(layers)}"
         computation = CachedComputation(
             name, [annotator.identity, layers], compute, pa.string(), CHARACTERS_PER_TASK, "Annotating"
         )
-        conllu_rows, n_computed = self.cache.results(computation, texts)
+        conllu_rows, n_computed = self.cache.get_or_compute(computation, texts)
         self.journal.note(f"Annotated {plural(n_computed, 'text')} with {annotator}; any others were in the cache.")
         return [
-            _join_conllu(rows, conllu_rows.select("hash", conllu="value"), "hash", schema).keep() for rows in sources
+            _join_conllu(rows, conllu_rows.select("hash", conllu="value"), "hash", schema).persist() for rows in sources
         ]
 
 
 def _join_conllu(rows: Rows, conllu_rows: Rows, key: str, schema: pa.Schema) -> Rows:
     other_columns = [name for name in dict.fromkeys([*schema.names, key]) if name != "conllu"]
-    return rows.select(*other_columns).lookup(conllu_rows, key).select(*schema.names)
+    return rows.select(*other_columns).join(conllu_rows, key).select(*schema.names)
 
 
 def _add_input_and_hash(
     preparation: Preparation, pretokenized: bool, schema: pa.Schema, documents: pa.RecordBatch
 ) -> pa.RecordBatch:
-    inputs = annotator_inputs(preparation.before_annotation(documents), pretokenized=pretokenized)
+    inputs = annotator_inputs(preparation.prepare_for_annotation(documents), pretokenized=pretokenized)
     hashes = list(map(text_hash, inputs))
     return pa.RecordBatch.from_arrays([*documents.select(schema.names[:-2]).columns, hashes, inputs], schema=schema)
 
 
-def _distribute(annotator: Annotator, share: Share) -> Callable[[], Annotator]:
+def _distribute(annotator: Annotator, share: ShipFiles) -> Callable[[], Annotator]:
     """Return a function that gives a task the annotator, with a model path that is valid on its machine.
 
     A pipeline in a folder is shipped to that machine. One in a package must be installed there already.
@@ -211,12 +220,12 @@ def _distribute(annotator: Annotator, share: Share) -> Callable[[], Annotator]:
     return lambda: replace(annotator, model=str(local_folder()))
 
 
-def _annotate_with_spacy(annotator: Annotator, share: Share, texts: Rows) -> Rows:
+def _annotate_with_spacy(annotator: Annotator, share: ShipFiles, texts: Rows) -> Rows:
     local_annotator = _distribute(annotator, share)
 
     def annotate_texts(batch: pa.RecordBatch) -> pa.RecordBatch:
         return pa.record_batch(
-            [batch["hash"], spacy_pipeline.annotate(local_annotator(), batch["text"].to_pylist())], ANNOTATED
+            [batch["hash"], spacy_pipeline.annotate(local_annotator(), batch["text"].to_pylist())], ANNOTATED_SCHEMA
         )
 
-    return texts.map(annotate_texts, ANNOTATED, TEXTS_PER_CALL)
+    return texts.map(annotate_texts, ANNOTATED_SCHEMA, TEXTS_PER_CALL)

@@ -16,7 +16,7 @@ from nli_spark.annotation.fingerprint import folder_fingerprint
 from nli_spark.errors import InputError
 from nli_spark.storage import conda
 from nli_spark.storage.locations import LocalLocation
-from nli_spark.text.annotator import LAYERS, Annotator, parses
+from nli_spark.text.annotator import LAYERS, Annotator, needs_parser
 from nli_spark.text.conllu import NONE, Token, to_conllu
 
 DEFAULT_MODEL = "en_core_web_sm"
@@ -56,7 +56,7 @@ def describe(model: str, *, pretokenized: bool) -> Annotator:
     return Annotator("spacy", model, version, meta["lang"], pretokenized, frozenset(layers))
 
 
-def relations_of(model: str) -> list[str]:
+def dependency_labels(model: str) -> list[str]:
     """Return the dependency labels that a pipeline's parser can assign."""
     from spacy import util
 
@@ -67,18 +67,18 @@ def relations_of(model: str) -> list[str]:
     ]
 
 
-def layers_run(layers: frozenset[str]) -> frozenset[str]:
+def layers_to_compute(layers: frozenset[str]) -> frozenset[str]:
     """Return the layers to compute in order to provide these ones.
 
     Tags are always included, since the lemmatiser reads them. If the parser runs, all layers are: the others add little
     cost, and one cached parse then serves every job.
     """
-    return LAYERS if parses(layers) else layers | {"tags"}
+    return LAYERS if needs_parser(layers) else layers | {"tags"}
 
 
 def annotate(annotator: Annotator, texts: list[str]) -> list[str]:
     """Turn texts into CoNLL-U, running only the components that the annotator's layers need."""
-    nlp = _load(replace(annotator, layers=layers_run(annotator.layers)))
+    nlp = _load(replace(annotator, layers=layers_to_compute(annotator.layers)))
     sentences_by_text: list[list[list[Token]]] = [[] for _ in texts]
     # Otherwise the vocabulary keeps every new word for as long as the worker lives.
     with nlp.memory_zone():

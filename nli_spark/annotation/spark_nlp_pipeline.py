@@ -10,11 +10,11 @@ from typing import TYPE_CHECKING, Any
 import pyarrow as pa
 
 from nli_spark.annotation.fingerprint import folder_fingerprint
-from nli_spark.annotation.in_process import ANNOTATED
+from nli_spark.annotation.in_process import ANNOTATED_SCHEMA
 from nli_spark.annotation.spark_nlp_jar import require_jar
 from nli_spark.errors import InputError
 from nli_spark.runners.interface import Rows, Runner
-from nli_spark.runners.spark.cluster import require_shared
+from nli_spark.runners.spark.cluster import require_visible_to_executors
 from nli_spark.storage.locations import locate
 from nli_spark.text.annotator import Annotator
 from nli_spark.text.conllu import NONE, Token, to_conllu
@@ -43,7 +43,7 @@ class SparkNlpPipeline:
     @staticmethod
     def load(runner: Runner, model: str, language: str, pretokenized: bool) -> SparkNlpPipeline:
         """Load a pipeline. `model` is the folder of a saved pipeline, or else the name of a pretrained one."""
-        spark = runner.spark("Spark NLP")
+        spark = runner.require_spark("Spark NLP")
         require_jar(spark.session)
         from pyspark.ml import PipelineModel
         from sparknlp.pretrained import PretrainedPipeline
@@ -52,7 +52,7 @@ class SparkNlpPipeline:
         if not folder.is_dir() and "/" in model:
             raise InputError(f"There is no Spark NLP pipeline at {model}. Make one with `nli-spark train-annotator`.")
         if folder.is_dir():
-            require_shared(spark.session, folder, "the pipeline")
+            require_visible_to_executors(spark.session, folder, "the pipeline")
         try:
             if folder.is_dir():
                 model = folder.uri
@@ -77,7 +77,7 @@ class SparkNlpPipeline:
             if stage.hasParam("inputCols") and stage.getOutputCol() in needed_cols:
                 needed_cols |= set(stage.getInputCols())
         stages = [stage for stage in self.stages if stage.hasParam("outputCol") and stage.getOutputCol() in needed_cols]
-        partitioned = self.runner.spread(texts)
+        partitioned = self.runner.distribute(texts)
         frame = partitioned.frame.withColumnRenamed("text", stages[0].getInputCol())
         for stage in stages:
             frame = (_pretokenized_stage(stage) if self.annotator.pretokenized else stage).transform(frame)
@@ -95,7 +95,7 @@ class SparkNlpPipeline:
                 conllu = [as_conllu(words, list(zip(layer_names, cells, strict=True))) for words, *cells in rows]
                 yield pa.record_batch({"hash": batch["hash"], "conllu": pa.array(conllu, pa.string())})
 
-        return partitioned.of(frame.select("hash", *without_embeddings)).then(convert, ANNOTATED)
+        return partitioned.with_frame(frame.select("hash", *without_embeddings)).with_step(convert, ANNOTATED_SCHEMA)
 
 
 def as_conllu(tokens: Annotations, layers: list[tuple[str | None, Annotations]]) -> str:

@@ -6,10 +6,10 @@ from nli_spark.annotation.spark_nlp_jar import require_jar
 from nli_spark.errors import InputError
 from nli_spark.feedback import progress
 from nli_spark.runners.interface import Runner
-from nli_spark.runners.spark.cluster import require_shared
+from nli_spark.runners.spark.cluster import require_visible_to_executors
 from nli_spark.settings.study import Annotate
 from nli_spark.storage.locations import Location
-from nli_spark.text.annotator import NO_RELATIONS
+from nli_spark.text.annotator import NO_RELATIONS_MESSAGE
 from nli_spark.text.conllu import NONE, Token, to_conllu
 
 _HEAP_BYTES_PER_TOKEN = 12_000  # EWT's 200,000 tokens fail in 1 GB and train in 4
@@ -33,17 +33,17 @@ TOKEN_BOUNDARY = "|".join(
 
 def train_pipeline(runner: Runner, treebank: list[list[Token]], settings: Annotate, folder: Location) -> None:
     """Train and save a PipelineModel with each of the requested layers that the treebank has."""
-    spark = runner.spark("Spark NLP")
+    spark = runner.require_spark("Spark NLP")
     layers = settings.layers or _DEFAULT_LAYERS
     words = [token for sentence in treebank for token in sentence]
     filled_fields = {name for name in Token._fields if any(getattr(token, name) != NONE for token in words)}
     if "relations" in layers:
-        raise InputError(NO_RELATIONS)
+        raise InputError(NO_RELATIONS_MESSAGE)
     if not (tag_fields := [name for name in ("fine", "coarse") if name in filled_fields]):
         raise InputError("The treebank lacks the layer 'tags'. Give CoNLL-U with UPOS or XPOS.")
     require_jar(spark.session)
     _require_heap(spark.session, len(words))
-    require_shared(spark.session, folder, "the output")
+    require_visible_to_executors(spark.session, folder, "the output")
     from pyspark.ml import Pipeline
     from sparknlp import annotator as nlp
     from sparknlp.base import DocumentAssembler

@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import pandas as pd
 
 from nli_spark.api import calls, results
-from nli_spark.api.calls import Path, Recipe, Settings, Stream, is_spark, open_api_run, session_first
+from nli_spark.api.calls import PathLike, Recipe, Settings, Stream, align_session_argument, is_spark, open_api_run
 from nli_spark.api.lazy_predict import predict_lazily
 from nli_spark.commands import concordance as concordance_job
 from nli_spark.commands import evaluate as evaluate_job
@@ -29,9 +29,9 @@ from nli_spark.commands import sweep as sweep_job
 from nli_spark.commands import train as train_job
 from nli_spark.commands import weights as weights_job
 from nli_spark.commands.job import Work
-from nli_spark.commands.ngrams import NGRAMS, VECTORS, ngram_tables, write_ngrams
+from nli_spark.commands.ngrams import NGRAMS_FILE, VECTORS_FILE, ngram_tables, write_ngrams
 from nli_spark.commands.outputs import output_folder
-from nli_spark.commands.predicting import answer
+from nli_spark.commands.predicting import predict_inputs
 from nli_spark.commands.run import Run
 from nli_spark.corpus.strings import Strings
 from nli_spark.errors import InputError
@@ -39,16 +39,16 @@ from nli_spark.features.vectors import Vectors, read_vectors
 from nli_spark.feedback.journal import Journal
 from nli_spark.models.explanation import require_linear
 from nli_spark.models.model import Model
-from nli_spark.models.model_files import Functions
+from nli_spark.models.model_files import FeatureFunctions
 from nli_spark.readers.columns import EVERY_COLUMN
 from nli_spark.readers.numbers import as_number, is_number
-from nli_spark.readers.schema import METADATA
+from nli_spark.readers.schema import METADATA_FIELDS
 from nli_spark.registry.store import open_model
-from nli_spark.runners.spark.cluster import require_shared
-from nli_spark.runners.spark.session import Connection, is_connect
+from nli_spark.runners.spark.cluster import require_visible_to_executors
+from nli_spark.runners.spark.session import LazySession, is_connect
 from nli_spark.settings.paths import is_remote
-from nli_spark.storage.locations import Location, as_pattern, locate
-from nli_spark.text.edits import EDITS
+from nli_spark.storage.locations import Location, escape_glob, locate
+from nli_spark.text.edits import EDITS_COLUMN
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame, SparkSession
@@ -85,24 +85,26 @@ def read_corpus(documents: Any, *, columns: ColumnNames = None, settings: Settin
     --------
     >>> essays = nli_spark.read_corpus("essays.csv", settings={"filter.min_words": 20})
     """
-    job = replace(inspect_job.JOB, work=lambda settings: Work(columns=(EVERY_COLUMN,)), prevents_leaks=False)
+    job = replace(
+        inspect_job.JOB, describe_work=lambda settings: Work(extra_columns=(EVERY_COLUMN,)), prevents_leaks=False
+    )
     with open_api_run(job, None, documents, settings, columns=columns) as run:
         corpus = run.corpus(labelled=False)
-        rows = corpus.described("text", "extras").collect().sort_by("doc")
+        rows = corpus.documents_with_metadata("text", "extras").collect().sort_by("doc")
     catalog = corpus.catalog
     extras = pd.DataFrame([json.loads(cells or "{}") for cells in rows["extras"].to_pylist()])
-    if EDITS in extras and extras[EDITS].isna().all():  # a stored corpus always has that column
-        extras = extras.drop(columns=EDITS)
+    if EDITS_COLUMN in extras and extras[EDITS_COLUMN].isna().all():  # a stored corpus always has that column
+        extras = extras.drop(columns=EDITS_COLUMN)
     for name in extras.select_dtypes(exclude=["number", "bool"]):  # CSV cells are read as strings
         extras[name] = _as_numbers(extras[name])
-    frame = rows.select(["id", "text", *filter(catalog.has, METADATA)]).to_pandas()
+    frame = rows.select(["id", "text", *filter(catalog.has_values, METADATA_FIELDS)]).to_pandas()
     if len(corpus.rows) > 1:  # the sources are merged into one table, so keep their ids and authors distinct
-        frame["id"] = Strings.joined("/", catalog["source"], catalog["id"]).tolist()
-        if catalog.has("author"):
+        frame["id"] = Strings.concat_ws("/", catalog["source"], catalog["id"]).tolist()
+        if catalog.has_values("author"):
             frame["author"] = catalog["person"].tolist()
     if not catalog["has_own_id"].any():  # generated ids would be read back as real ones, changing the splits
         frame = frame.drop(columns="id")
-    positions = pd.DataFrame({name: catalog.numbers(name) for name in ("source", "file", "row")})
+    positions = pd.DataFrame({name: catalog.codes(name) for name in ("source", "file", "row")})
     return frame.join(extras).loc[positions.sort_values(list(positions)).index].reset_index(drop=True)
 
 
@@ -129,7 +131,7 @@ def inspect(documents: Any, *, columns: ColumnNames = None, settings: Settings =
     """
     with open_api_run(inspect_job.JOB, None, documents, settings, columns=columns) as run:
         inspection = inspect_job.inspect(run, run.corpus(labelled=False))
-    return results.Inspection(inspection.summary, inspection.data, inspection.tables, _journal=run.journal)
+    return results.Inspection(inspection.summary, inspection.json_data, inspection.tables, _journal=run.journal)
 
 
 def evaluate(
@@ -139,7 +141,7 @@ def evaluate(
     test: Any = None,
     recipe: Recipe | Sequence[Recipe] | None = None,
     predictions: Any = None,
-    out: Path | None = None,
+    out: PathLike | None = None,
     columns: ColumnNames = None,
     settings: Settings = None,
 ) -> results.Evaluation:
@@ -175,13 +177,15 @@ def evaluate(
     --------
     >>> nli_spark.evaluate(essays, recipe=["best", "bykh2012"]).tables["paired-tests"]
     """
-    spark, documents = session_first(spark, documents)
+    spark, documents = align_session_argument(spark, documents)
     with open_api_run(
         evaluate_job.JOB, spark, documents, settings, test=test, recipe=recipe, out=out, columns=columns
     ) as run:
         table = run.tables.get("test" if test is not None or run.study.test else "corpus")
         evaluation = evaluate_job.run_evaluate(run, calls.external_predictions(predictions, table))
-    return results.Evaluation._of(evaluation, run.journal, table if run.study.evaluate.by == "text" else None)
+    return results.Evaluation._from_job_result(
+        evaluation, run.journal, table if run.study.evaluate.by == "text" else None
+    )
 
 
 def sweep(
@@ -190,7 +194,7 @@ def sweep(
     *,
     test: Any = None,
     recipe: Recipe | None = None,
-    out: Path | None = None,
+    out: PathLike | None = None,
     columns: ColumnNames = None,
     settings: Settings = None,
 ) -> results.Sweep:
@@ -222,11 +226,11 @@ def sweep(
     --------
     >>> nli_spark.sweep(essays, settings={"sweep.streams": "word", "sweep.max_n": 2}).figure()
     """
-    spark, documents = session_first(spark, documents)
+    spark, documents = align_session_argument(spark, documents)
     with open_api_run(
         sweep_job.JOB, spark, documents, settings, test=test, recipe=recipe, out=out, columns=columns
     ) as run:
-        return results.Sweep._of(sweep_job.run_sweep(run), run.journal)
+        return results.Sweep._from_job_result(sweep_job.run_sweep(run), run.journal)
 
 
 def train(
@@ -234,7 +238,7 @@ def train(
     documents: Any = None,
     *,
     recipe: Recipe | None = None,
-    out: Path | None = None,
+    out: PathLike | None = None,
     columns: ColumnNames = None,
     settings: Settings = None,
 ) -> Model:
@@ -264,7 +268,7 @@ def train(
     --------
     >>> model = nli_spark.train(essays, out="model")
     """
-    spark, documents = session_first(spark, documents)
+    spark, documents = align_session_argument(spark, documents)
     with open_api_run(train_job.JOB, spark, documents, settings, recipe=recipe, model=out, columns=columns) as run:
         return train_job.run_train(run)
 
@@ -272,7 +276,7 @@ def train(
 def predict(
     spark: Any = None,
     documents: Any = None,
-    model: Model | Path | None = None,
+    model: Model | PathLike | None = None,
     *,
     columns: ColumnNames = None,
     settings: Settings = None,
@@ -303,23 +307,23 @@ def predict(
     --------
     >>> nli_spark.predict(essays, model, settings={"coverage": 0.9})
     """
-    spark, documents, model = session_first(spark, documents, model)
+    spark, documents, model = align_session_argument(spark, documents, model)
     is_lazy = is_spark(documents, "DataFrame")
     model = _as_model(model, documents.sparkSession if is_lazy else spark)
-    with open_api_run(predict_job.JOB, spark, documents, settings, using=model, columns=columns) as run:
+    with open_api_run(predict_job.JOB, spark, documents, settings, trained_model=model, columns=columns) as run:
         if is_lazy:
             return predict_lazily(run)
-        predictions = answer(run, run.inputs(), run.model).table.to_pandas()
+        predictions = predict_inputs(run, run.inputs(), run.model).table.to_pandas()
     return (
         predictions
         if run.study.predict.by == "author"
-        else results.Origin.of(run.tables.get("corpus")).frame(predictions)
+        else results.InputRows.from_table(run.tables.get("corpus")).align(predictions)
     )
 
 
 def explain(
     documents: Any,
-    model: Model | Path,
+    model: Model | PathLike,
     *,
     against: str | None = None,
     columns: ColumnNames = None,
@@ -354,15 +358,15 @@ def explain(
     model = _as_model(model, None)
     require_linear(model)
     overrides: dict[str, Any] = {"predict.against": against, "columns": columns}
-    with open_api_run(predict_job.JOB, None, documents, settings, using=model, **overrides) as run:
+    with open_api_run(predict_job.JOB, None, documents, settings, trained_model=model, **overrides) as run:
         model = run.model
-        explanations = predict_job.explanations(run, model, answer(run, run.inputs(), model))
+        explanations = predict_job.explanations(run, model, predict_inputs(run, run.inputs(), model))
     return results.Explanations(
-        model, explanations, _journal=run.journal, _origin=results.Origin.of(run.tables.get("corpus"))
+        model, explanations, _journal=run.journal, _origin=results.InputRows.from_table(run.tables.get("corpus"))
     )
 
 
-def weights(model: Model | Path, *, most: int | None = None) -> pd.DataFrame:
+def weights(model: Model | PathLike, *, most: int | None = None) -> pd.DataFrame:
     """List the features with the largest weights for each L1 in a linear model.
 
     Parameters
@@ -382,7 +386,7 @@ def weights(model: Model | Path, *, most: int | None = None) -> pd.DataFrame:
     >>> nli_spark.weights(model, most=5)
     """
     overrides: dict[str, Any] = {"weights.most": most}
-    with open_api_run(weights_job.JOB, None, [], None, using=_as_model(model, None), **overrides) as run:
+    with open_api_run(weights_job.JOB, None, [], None, trained_model=_as_model(model, None), **overrides) as run:
         return pd.DataFrame(weights_job.weights(run))
 
 
@@ -392,7 +396,7 @@ def evidence(
     stream: Stream = None,
     items: Sequence[str] | None = None,
     labels: Sequence[str] | None = None,
-    out: Path | None = None,
+    out: PathLike | None = None,
     columns: ColumnNames = None,
     settings: Settings = None,
 ) -> results.Evidence:
@@ -428,7 +432,7 @@ def evidence(
     overrides: dict[str, Any] = {"evidence.items": items, "filter.labels": labels, "out": out, "columns": columns}
     overrides |= calls.stream_settings(stream, "evidence.stream")
     with open_api_run(evidence_job.JOB, None, documents, settings, **overrides) as run:
-        return results.Evidence._of(evidence_job.run_evidence(run), run.journal)
+        return results.Evidence._from_job_result(evidence_job.run_evidence(run), run.journal)
 
 
 def concordance(
@@ -436,7 +440,7 @@ def concordance(
     query: str,
     *,
     stream: Stream = None,
-    out: Path | None = None,
+    out: PathLike | None = None,
     columns: ColumnNames = None,
     settings: Settings = None,
 ) -> results.Concordance:
@@ -476,7 +480,7 @@ def concordance(
 
 
 def profile(
-    documents: Any, *, out: Path | None = None, columns: ColumnNames = None, settings: Settings = None
+    documents: Any, *, out: PathLike | None = None, columns: ColumnNames = None, settings: Settings = None
 ) -> results.Profile:
     """Compute linguistic measures for each essay, and compare them between L1s. This needs a parser.
 
@@ -501,14 +505,14 @@ def profile(
     >>> nli_spark.profile(essays).figure()
     """
     with open_api_run(profile_job.JOB, None, documents, settings, out=out, columns=columns) as run:
-        return results.Profile._of(profile_job.run_profile(run), run.journal, run.tables.get("corpus"))
+        return results.Profile._from_job_result(profile_job.run_profile(run), run.journal, run.tables.get("corpus"))
 
 
 def mine_ngrams(
     spark: SparkSession,
     documents: DataFrame,
     *,
-    out: Path,
+    out: PathLike,
     stream: str | None = None,
     min_df: int | None = None,
     max_n: int | None = None,
@@ -549,16 +553,18 @@ def mine_ngrams(
         if is_connect(spark) and is_remote(str(run.study.out)):
             return _write_on_connect_server(spark, run)
         with output_folder(run) as draft:
-            require_shared(spark, draft.folder, "the folder to write in")
+            require_visible_to_executors(spark, draft.folder, "the folder to write in")
             write_ngrams(run, run.corpus(labelled=False), draft)
-        return Ngrams(*(spark.read.parquet((run.locate(out) / name).pattern) for name in (NGRAMS, VECTORS)))
+        return Ngrams(
+            *(spark.read.parquet((run.locate(out) / name).glob_pattern) for name in (NGRAMS_FILE, VECTORS_FILE))
+        )
 
 
 def load_model(
-    path: Path,
+    path: PathLike,
     *,
-    functions: Functions | None = None,
-    language_model: Path | None = None,
+    functions: FeatureFunctions | None = None,
+    language_model: PathLike | None = None,
     spark: SparkSession | None = None,
 ) -> Model:
     """Load a model folder, or the version that a registry currently serves.
@@ -587,10 +593,10 @@ def load_model(
     journal = Journal()
     model = open_model(_locate(path, spark), journal, functions)
     calls.log_warnings(journal)
-    return model.located(os.fspath(language_model)) if language_model else model
+    return model.with_verified_weights(os.fspath(language_model)) if language_model else model
 
 
-def load_results(path: Path, *, spark: SparkSession | None = None) -> results.Result:
+def load_results(path: PathLike, *, spark: SparkSession | None = None) -> results.Result:
     """Load the output folder of a job.
 
     Parameters
@@ -612,7 +618,7 @@ def load_results(path: Path, *, spark: SparkSession | None = None) -> results.Re
     return results.load(_locate(path, spark))
 
 
-def load_vectors(path: Path, *, spark: SparkSession | None = None) -> Vectors:
+def load_vectors(path: PathLike, *, spark: SparkSession | None = None) -> Vectors:
     """Load the document vectors that `mine_ngrams` or the `ngrams` job wrote.
 
     Parameters
@@ -657,18 +663,18 @@ def _as_model(model: Any, spark: SparkSession | None) -> Model:
 
 def _write_on_connect_server(spark: SparkSession, run: Run) -> Ngrams:
     """Have the Spark Connect server write just the two tables, since the client cannot reach the remote store."""
-    runner = run.runner.spark("A DataFrame")
+    runner = run.runner.require_spark("A DataFrame")
     uri = str(run.study.out).rstrip("/")
     tables = ngram_tables(run, run.corpus(labelled=False))
-    for name, rows in {NGRAMS: tables.ngrams, VECTORS: tables.vectors}.items():
-        runner.spread(rows).frame.write.parquet(f"{uri}/{name}", "overwrite" if run.study.overwrite else "error")
-    return Ngrams(*(spark.read.parquet(as_pattern(f"{uri}/{name}")) for name in (NGRAMS, VECTORS)))
+    for name, rows in {NGRAMS_FILE: tables.ngrams, VECTORS_FILE: tables.vectors}.items():
+        runner.distribute(rows).frame.write.parquet(f"{uri}/{name}", "overwrite" if run.study.overwrite else "error")
+    return Ngrams(*(spark.read.parquet(escape_glob(f"{uri}/{name}")) for name in (NGRAMS_FILE, VECTORS_FILE)))
 
 
-def _locate(path: Path, spark: SparkSession | None) -> Location:
+def _locate(path: PathLike, spark: SparkSession | None) -> Location:
     def locate_remote(uri: str) -> Location:
         if spark is None:
             raise InputError(f"Reading {path} needs Spark. Pass your session as spark=.")
-        return Connection(ExitStack(), {}, spark).locate(uri)
+        return LazySession(ExitStack(), {}, spark).locate(uri)
 
     return locate(path, locate_remote)

@@ -15,7 +15,7 @@ import pandas as pd
 
 from nli_spark.commands.job import Job
 from nli_spark.commands.run import InMemoryInputs, Run, open_run
-from nli_spark.errors import InputError, listing
+from nli_spark.errors import InputError, quote_list
 from nli_spark.feedback.display import showing_progress_if_interactive
 from nli_spark.feedback.journal import Journal
 from nli_spark.models.model import Model
@@ -26,9 +26,9 @@ from nli_spark.runners.spark.installed import require_supported
 from nli_spark.runners.spark.session import is_connect, with_our_python
 from nli_spark.settings.study import as_list
 
-Path = str | os.PathLike[str]
+PathLike = str | os.PathLike[str]
 Settings = Mapping[str, Any] | None
-Recipe = Path | Mapping[str, Any]
+Recipe = PathLike | Mapping[str, Any]
 Stream = str | Callable[[Any], Any] | Mapping[str, Any] | None
 _PYTHON_USAGE_NOTE = (
     "In Python, --column text=NAME is columns={'text': 'NAME'}, and --set KEY=VALUE is settings={'KEY': VALUE}. "
@@ -45,8 +45,8 @@ def open_api_run(
     settings: Settings,
     *,
     test: Any = None,
-    using: Model | None = None,  # the model to score with
-    quietly: bool = False,  # hides the progress display
+    trained_model: Model | None = None,  # the model to score with
+    quiet: bool = False,  # hides the progress display
     **extra_settings: Any,
 ) -> Iterator[Run]:
     """Open a run of `job` for an API call, and log its warnings afterwards.
@@ -66,14 +66,14 @@ def open_api_run(
             overrides[role] = data
         elif data is not None:
             tables[role] = data
-    in_memory = InMemoryInputs(spark, tables, frames, _extract_inline_recipes(overrides), using)
+    in_memory = InMemoryInputs(spark, tables, frames, _extract_inline_recipes(overrides), trained_model)
     if spark:
         require_supported(spark.version)
     try:
         with (
             ending_on_signals([signal.SIGINT]) if current_thread() is main_thread() else nullcontext(),
             cancelling_on_signals(spark.sparkContext) if spark and not is_connect(spark) else nullcontext(),
-            nullcontext() if quietly else showing_progress_if_interactive(),
+            nullcontext() if quiet else showing_progress_if_interactive(),
             with_our_python(spark) if spark else nullcontext(),
             open_run(
                 job, {key: _paths_as_strings(value) for key, value in overrides.items()}, in_memory=in_memory
@@ -95,7 +95,7 @@ def stream_settings(stream: Stream, key: str) -> dict[str, Any]:
     return {key: "own", "recipe": {"features": {"own": dict(block)}}}
 
 
-def session_first(*arguments: Any) -> Sequence[Any]:
+def align_session_argument(*arguments: Any) -> Sequence[Any]:
     """Return the arguments with the session first, shifting the positional ones along if it was left out."""
     first, *others = arguments
     if first is None or is_spark(first, "SparkSession"):
@@ -141,17 +141,19 @@ def _with_ids(predictions: Any, test_table: InMemoryTable | None) -> Any:
     table = as_table(predictions)
     if not (test_table and isinstance(table, pd.DataFrame)):
         return table
-    ids = pd.Series(list(test_table.places), test_table.index.take(list(test_table.places.values())))
+    ids = pd.Series(list(test_table.position_by_id), test_table.index.take(list(test_table.position_by_id.values())))
     if "id" in table:
         _require_same_rows(table, ids)
         return table
     if table.index.equals(test_table.index):
-        return table.iloc[list(test_table.places.values())].assign(id=ids.to_numpy())
+        return table.iloc[list(test_table.position_by_id.values())].assign(id=ids.to_numpy())
     if not ids.index.is_unique:
         raise InputError("The table's index has repeats, so predictions cannot be matched by it. Give them with ids.")
     is_known = table.index.isin(ids.index)
     if not is_known.any():
-        raise InputError(f"The predictions' index, {listing(table.index, 3)}, is not the table's. Give them with ids.")
+        raise InputError(
+            f"The predictions' index, {quote_list(table.index, 3)}, is not the table's. Give them with ids."
+        )
     return table[is_known].assign(id=ids.loc[table.index[is_known]].to_numpy())
 
 

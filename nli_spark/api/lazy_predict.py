@@ -8,15 +8,15 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from nli_spark.commands.predicting import warn_of_untaught
+from nli_spark.commands.predicting import warn_of_unseen_labels
 from nli_spark.commands.run import Run
 from nli_spark.corpus.filters import CorpusFilter
-from nli_spark.corpus.labels import Labeller
+from nli_spark.corpus.labels import LabelNormaliser
 from nli_spark.errors import InputError
 from nli_spark.feedback.journal import Journal
-from nli_spark.models.prediction_table import answer_columns
+from nli_spark.models.prediction_table import prediction_columns
 from nli_spark.models.predictor import Predictor
-from nli_spark.readers.schema import DOCUMENTS, TOO_LONG, UNCORRECTED
+from nli_spark.readers.schema import DOCUMENT_SCHEMA, TOO_LONG, UNCORRECTED
 from nli_spark.settings.study import Filters
 from nli_spark.text.words import words
 
@@ -27,31 +27,36 @@ def predict_lazily(run: Run) -> Any:
     """Return a lazy DataFrame of predictions. Non-streaming input is read once first, to reject bad rows early."""
     if run.study.predict.by == "author":
         raise InputError("A lazy DataFrame cannot be pooled by author. Use the job: nli-spark predict --by author.")
-    (source,) = run.chunked(run.inputs(), run.model)
-    predictor = Predictor(run.model.shared(run.runner.share), run.journal, run.annotation)
-    columns = answer_columns(run.model, with_flags=run.study.predict.flags)
+    (source,) = run.chunk_inputs(run.inputs(), run.model)
+    predictor = Predictor(run.model.with_shipped_files(run.runner.ship_files), run.journal, run.annotation)
+    columns = prediction_columns(run.model, with_flags=run.study.predict.flags)
     filters = run.study.filter
-    labeller = Labeller(run.study.l1, Journal())
+    labeller = LabelNormaliser(run.study.l1, Journal())
     kept_labels = filters.labels  # a stream's labels are not known in advance, so they are matched row by row
     if not source.is_streaming:
         count_rows = (
-            predictor.checked(source).map(_label_counts, _LABEL_COUNTS_SCHEMA).sum_by("l1", "documents").to_pylist()
+            predictor.validate(source).map(_label_counts, _LABEL_COUNTS_SCHEMA).sum_by("l1", "documents").to_pylist()
         )
         counts = {row["l1"]: row["documents"] for row in count_rows}
-        standard_names = labeller.names_for(source.name, source.origin, counts, None)
+        standard_names = labeller.map_labels(source.name, source.origin, counts, None)
         if kept_labels:
-            kept_names = CorpusFilter(labeller, run.study.seed, run.journal).wanted_labels(
+            kept_names = CorpusFilter(labeller, run.study.seed, run.journal).resolve_labels(
                 filters, set(standard_names.values())
             )
             kept_labels = [label for label, name in standard_names.items() if name in kept_names]
         kept_counts = {label: counts[label] for label in kept_labels or counts if standard_names[label]}
-        warn_of_untaught(run.model, kept_counts, labeller, run.journal)
+        warn_of_unseen_labels(run.model, kept_counts, labeller, run.journal)
 
     rows = source.rows.map(
-        partial(_filter_batch, filters, labeller, set(map(labeller.standard, kept_labels))), DOCUMENTS
+        partial(_filter_batch, filters, labeller, set(map(labeller.normalise, kept_labels))), DOCUMENT_SCHEMA
     )
     scored = predictor.score(predictor.prepare(replace(source, rows=rows), lazily=True))
-    return run.runner.spark("A DataFrame").spread(scored).frame.select("id", *columns.values()).toDF("id", *columns)
+    return (
+        run.runner.require_spark("A DataFrame")
+        .spread(scored)
+        .frame.select("id", *columns.values())
+        .toDF("id", *columns)
+    )
 
 
 def _label_counts(documents: pa.RecordBatch) -> pa.RecordBatch:
@@ -60,12 +65,12 @@ def _label_counts(documents: pa.RecordBatch) -> pa.RecordBatch:
 
 
 def _filter_batch(
-    filters: Filters, labeller: Labeller, labels: Collection[str], documents: pa.RecordBatch
+    filters: Filters, labeller: LabelNormaliser, labels: Collection[str], documents: pa.RecordBatch
 ) -> pa.RecordBatch:
     def is_kept(row: dict[str, Any]) -> bool:
         if row["excluded"]:
             return row["excluded"] in (TOO_LONG, UNCORRECTED)  # kept so that the predictor rejects them
-        if labels and labeller.standard(row["l1"] or "") not in labels:
+        if labels and labeller.normalise(row["l1"] or "") not in labels:
             return False
         has_bounds = filters.min_words or filters.max_words
         return not has_bounds or filters.min_words <= len(words(row["text"])) <= (filters.max_words or np.inf)

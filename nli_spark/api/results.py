@@ -20,7 +20,7 @@ from nli_spark.commands import evaluate as evaluate_job
 from nli_spark.commands import profile as profile_job
 from nli_spark.commands import sweep as sweep_job
 from nli_spark.commands.job import Outcome
-from nli_spark.errors import InputError, listing, printable
+from nli_spark.errors import InputError, escape_controls, quote_list
 from nli_spark.evaluation import comparison, sweeping
 from nli_spark.evaluation.results import BestSetting, Results
 from nli_spark.feedback.journal import Journal
@@ -34,14 +34,14 @@ from nli_spark.report.charts import (
     draw_scores,
     draw_tree,
     evaluation_charts,
-    kind_charts,
+    subgroup_charts,
     sweep_charts,
 )
 from nli_spark.report.evaluation_tables import evaluation_tables
-from nli_spark.report.figures import Chart, draw
+from nli_spark.report.figures import Chart, draw_chart
 from nli_spark.report.heat_map import draw_overview
 from nli_spark.report.profile_tables import draw_panels
-from nli_spark.report.saved_runs import csv_rows, opened_run
+from nli_spark.report.saved_runs import open_saved_run, read_csv_rows
 from nli_spark.report.sweep_tables import sweep_tables
 from nli_spark.report.table import Table
 from nli_spark.storage.locations import Location
@@ -55,17 +55,17 @@ FigureFactories = dict[str, Callable[[], "Figure"]]
 
 
 @dataclass(frozen=True)
-class Origin:
+class InputRows:
     """Each document's row position in the caller's table. It is empty for documents read from files."""
 
     index: pd.Index | None = None
     positions: Mapping[str, int] = field(default_factory=dict)  # by document id
 
     @staticmethod
-    def of(table: InMemoryTable | None) -> Origin:
-        return Origin(table.index, table.places) if table else Origin()
+    def from_table(table: InMemoryTable | None) -> InputRows:
+        return InputRows(table.index, table.position_by_id) if table else InputRows()
 
-    def frame(self, rows: pd.DataFrame) -> pd.DataFrame:
+    def align(self, rows: pd.DataFrame) -> pd.DataFrame:
         """Return the rows, which have an `id` column, in the input's order and under its index."""
         positions = rows["id"].map(self.positions)
         if self.index is None or positions.isna().any():
@@ -95,12 +95,12 @@ class Result:
     """
 
     _journal: Journal = field(default_factory=Journal, repr=False, compare=False)
-    _origin: Origin = field(default_factory=Origin, repr=False, compare=False)
+    _origin: InputRows = field(default_factory=InputRows, repr=False, compare=False)
 
     @classmethod
-    def _of(cls, job_result: Any, journal: Journal, table: InMemoryTable | None = None) -> Self:
+    def _from_job_result(cls, job_result: Any, journal: Journal, table: InMemoryTable | None = None) -> Self:
         members = {member.name: getattr(job_result, member.name) for member in fields(job_result)}
-        return cls(**members, _journal=journal, _origin=Origin.of(table))
+        return cls(**members, _journal=journal, _origin=InputRows.from_table(table))
 
     @property
     def warnings(self) -> list[str]:
@@ -120,7 +120,7 @@ class Result:
         factories = self._figure_factories()
         name = name or next(iter(factories), "")
         if name not in factories:
-            raise InputError(f"There is no figure {name!r}. This result has {listing(factories, 20) or 'none'}.")
+            raise InputError(f"There is no figure {name!r}. This result has {quote_list(factories, 20) or 'none'}.")
         return factories[name]()
 
     def _figure_factories(self) -> FigureFactories:
@@ -132,14 +132,14 @@ class Result:
     def __str__(self) -> str:
         outcome = self._outcome()
         tables = (
-            f"{printable(table.title)}\n{_as_text(pd.DataFrame(table.rows, columns=table.header), index=False)}"
+            f"{escape_controls(table.title)}\n{_as_text(pd.DataFrame(table.rows, columns=table.header), index=False)}"
             for table in outcome.tables
         )
-        return "\n\n".join([printable(outcome.summary), *tables])
+        return "\n\n".join([escape_controls(outcome.summary), *tables])
 
     def _repr_html_(self) -> str:
         outcome = self._outcome()
-        return pages.cell(outcome.summary, outcome.tables, self._journal)
+        return pages.render_cell(outcome.summary, outcome.tables, self._journal)
 
 
 @dataclass(frozen=True)
@@ -168,7 +168,7 @@ class Evaluation(Result, comparison.Evaluation):
 
     def to_frame(self) -> pd.DataFrame:
         """Return the predictions, with one row per text or author and per split that tested it."""
-        return self._origin.frame(self.prediction_table.to_pandas())
+        return self._origin.align(self.prediction_table.to_pandas())
 
     @cached_property
     def tables(self) -> dict[str, pd.DataFrame]:
@@ -177,7 +177,7 @@ class Evaluation(Result, comparison.Evaluation):
     @property
     def methods(self) -> str:
         """Sentences for a paper's methods section."""
-        return methods.as_text(methods.of_evaluation(self.record, self.scores))
+        return methods.as_text(methods.evaluation_paragraphs(self.record, self.scores))
 
     def _figure_factories(self) -> FigureFactories:
         scores = self.scores
@@ -187,7 +187,7 @@ class Evaluation(Result, comparison.Evaluation):
         }
         if scores.tree:
             factories["tree"] = partial(draw_tree, scores.tree)
-        charts = [*evaluation_charts(scores), *kind_charts(scores), *confidence_charts(scores)]
+        charts = [*evaluation_charts(scores), *subgroup_charts(scores), *confidence_charts(scores)]
         return factories | _chart_factories(charts, self.record)
 
     def _outcome(self) -> Outcome:
@@ -255,7 +255,7 @@ class Profile(Result, profiling.Profile):
 
     def to_frame(self) -> pd.DataFrame:
         """Return each essay's measures."""
-        return self._origin.frame(pd.DataFrame(self.essays))
+        return self._origin.align(pd.DataFrame(self.essays))
 
     @cached_property
     def tables(self) -> dict[str, pd.DataFrame]:
@@ -294,7 +294,7 @@ class Evidence(Result, evidence.Evidence):
         examples = pd.DataFrame(evidence_tables.examples(self), columns=evidence_tables.EXAMPLE_COLUMNS)
         return {
             "examples": examples,
-            "tested": pd.DataFrame({key: np.asarray(cells) for key, cells in self.tested.items()}),
+            "tested": pd.DataFrame({key: np.asarray(cells) for key, cells in self.test_columns.items()}),
         }
 
     def _figure_factories(self) -> FigureFactories:
@@ -390,7 +390,7 @@ class SavedRun(Result):
     tables: dict[str, pd.DataFrame] = field(repr=False)
 
     def _outcome(self) -> Outcome:
-        return Outcome(f"A run of `{self.record['job']}`, with the tables {listing(self.tables, 20)}.")
+        return Outcome(f"A run of `{self.record['job']}`, with the tables {quote_list(self.tables, 20)}.")
 
 
 @dataclass(frozen=True)
@@ -418,15 +418,15 @@ class Explanations(Result):
                 position,
                 chunk.rstrip(),
                 contribution,
-                explanation.cases[0].label,
-                explanation.cases[1].label,
+                explanation.breakdowns[0].label,
+                explanation.breakdowns[1].label,
             )
             for explanation in self._explanations
             for position, (chunk, contribution) in enumerate(
                 zip(explanation.chunks, explanation.margin.by_chunk.tolist(), strict=True)
             )
         ]
-        return self._origin.frame(pd.DataFrame(rows, columns=["id", "position", "word", "adds", "for", "against"]))
+        return self._origin.align(pd.DataFrame(rows, columns=["id", "position", "word", "adds", "for", "against"]))
 
     @cached_property
     def tables(self) -> dict[str, pd.DataFrame]:
@@ -434,15 +434,15 @@ class Explanations(Result):
         for explanation in self._explanations:
             margin = explanation.margin
             parts = [margin.total, margin.by_chunk.sum(), margin.other_features, margin.constant]
-            rows.append([explanation.id, explanation.cases[0].label, explanation.cases[1].label, *parts])
+            rows.append([explanation.id, explanation.breakdowns[0].label, explanation.breakdowns[1].label, *parts])
         columns = ["id", "for", "against", "margin", "words", "other_features", "constant"]
-        return {"margins": self._origin.frame(pd.DataFrame(rows, columns=columns))}
+        return {"margins": self._origin.align(pd.DataFrame(rows, columns=columns))}
 
     def __str__(self) -> str:
         return _as_text(self.tables["margins"], index=True)
 
     def _repr_html_(self) -> str:
-        return pages.cell("", [], self._journal, model=self._model, explanations=self._explanations)
+        return pages.render_cell("", [], self._journal, model=self._model, explanations=self._explanations)
 
 
 def _as_text(frame: pd.DataFrame, *, index: bool) -> str:
@@ -458,12 +458,12 @@ def _as_frames(tables: Mapping[str, Table]) -> dict[str, pd.DataFrame]:
 
 
 def _chart_factories(charts: Sequence[Chart], record: dict[str, Any]) -> FigureFactories:
-    return {chart.name: partial(draw, chart, record["study"]["title"]) for chart in charts}
+    return {chart.name: partial(draw_chart, chart, record["study"]["title"]) for chart in charts}
 
 
 def load(folder: Location) -> Result:
     """Load a job's output folder as the result class for that job."""
-    with opened_run(folder) as record:
+    with open_saved_run(folder) as record:
         return _read_result(folder, record)
 
 
@@ -471,15 +471,15 @@ def _read_result(folder: Location, record: dict[str, Any]) -> Result:
     journal = Journal(record["notes"], record["warnings"], Counter(record["dropped"]))
     if "results.json" in record["files"]:
         scores = Results.model_validate_json((folder / "results.json").read_bytes())
-        predictions, splits = csv_rows(folder / "predictions.csv"), csv_rows(folder / "splits.csv")
+        predictions, splits = read_csv_rows(folder / "predictions.csv"), read_csv_rows(folder / "splits.csv")
         if len(predictions) != sum(split.test for split in scores.splits):
             raise ValueError
         tables = pa.Table.from_pylist(predictions), pa.Table.from_pylist(splits)
         return Evaluation(scores.accuracy, scores.macro_f1, scores, *tables, record, _journal=journal)
     if "best.json" in record["files"]:
         best = {name: BestSetting(**keys) for name, keys in json.loads((folder / "best.json").read_bytes()).items()}
-        rows, summary, splits = (csv_rows(folder / f"{name}.csv") for name in ("results", "summary", "splits"))
+        rows, summary, splits = (read_csv_rows(folder / f"{name}.csv") for name in ("results", "summary", "splits"))
         return Sweep(best, rows, summary, splits, record, _journal=journal)
     files = [name for name in record["files"] if name.endswith(".csv")]
-    frames = {name.removesuffix(".csv"): pd.DataFrame(csv_rows(folder / name)) for name in files}
+    frames = {name.removesuffix(".csv"): pd.DataFrame(read_csv_rows(folder / name)) for name in files}
     return SavedRun(record, frames, _journal=journal)

@@ -21,7 +21,7 @@ from nli_spark.cli import options
 from nli_spark.cli.jobs import JOBS
 from nli_spark.errors import InputError
 from nli_spark.runners.interrupts import ending_on_signals
-from nli_spark.runners.spark.failures import SparkError, cause_in
+from nli_spark.runners.spark.failures import SparkError, extract_cause
 from nli_spark.version import __version__
 
 # At the default threshold of 700, a small job spends a tenth of its time scanning imported modules for garbage.
@@ -36,29 +36,29 @@ def commands() -> None:
 
 def _run(name: str, /, study: str | None, as_json: bool = False, **params: Any) -> int:
     from nli_spark.cli.terminal import show
-    from nli_spark.commands.job import job_named, module_of
+    from nli_spark.commands.job import import_job_module, load_job
     from nli_spark.commands.run import open_run
     from nli_spark.feedback.display import showing_progress
 
-    job = job_named(name)
+    job = load_job(name)
     with (
-        _with_standard_input(overrides_of(name, params)) as overrides,
+        _with_standard_input(job_overrides(name, params)) as overrides,
         showing_progress(),
         open_run(job, overrides, study) as run,
     ):
-        outcome = module_of(name).main(run)
+        outcome = import_job_module(name).main(run)
     if as_json:
-        click.echo(json.dumps(outcome.data, indent=2))
+        click.echo(json.dumps(outcome.json_data, indent=2))
     else:
         show(run.study.title, outcome, run.journal)
-    if outcome.afterwards:
-        outcome.afterwards()
-    return outcome.status
+    if outcome.after_display:
+        outcome.after_display()
+    return outcome.exit_status
 
 
-def overrides_of(name: str, params: dict[str, Any]) -> dict[str, Any]:
+def job_overrides(name: str, params: dict[str, Any]) -> dict[str, Any]:
     """Convert the parsed options of the job `name` to overrides with dotted keys."""
-    return JOBS[name].adjust(options.to_overrides(params))
+    return JOBS[name].adjust_overrides(options.to_overrides(params))
 
 
 @contextmanager
@@ -74,7 +74,9 @@ def _with_standard_input(overrides: dict[str, Any]) -> Iterator[dict[str, Any]]:
 
 
 for _name, _command in JOBS.items():
-    _add_flags = options.together(*_command.flags, options.study if _command.is_plain else options.shared)
+    _add_flags = options.combine(
+        *_command.flags, options.study_flags if _command.omits_shared_flags else options.shared_flags
+    )
     _example = f"Example: nli-spark {_name} {_command.example}"
     commands.command(_name, help=_command.help, epilog=_example)(_add_flags(partial(_run, _name)))
 
@@ -146,13 +148,13 @@ def _error_message(error: Exception) -> str:
     if "No space left on device" in text:
         return "A disk is full. Free some space where the output and --scratch are, and run this again."
     kind = "" if isinstance(error, SparkError) else f"{type(error).__name__}: "
-    return f"{kind}{cause_in(text) if kind else text} (NLI_SPARK_DEBUG=1 shows the traceback)"
+    return f"{kind}{extract_cause(text) if kind else text} (NLI_SPARK_DEBUG=1 shows the traceback)"
 
 
 def _fail(message: str, status: int) -> NoReturn:
-    from nli_spark.errors import printable
+    from nli_spark.errors import escape_controls
 
-    click.echo(f"nli-spark: {printable(message)}", err=True)
+    click.echo(f"nli-spark: {escape_controls(message)}", err=True)
     sys.exit(status)
 
 

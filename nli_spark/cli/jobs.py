@@ -20,8 +20,8 @@ class Command:
     help: str
     example: str  # what follows the job's name
     flags: list[Decorator]
-    adjust: Callable[[Overrides], Overrides] = dict  # rewrites the overrides before the job is configured
-    is_plain: bool = False  # whether --study and --set are the only shared flags that it takes
+    adjust_overrides: Callable[[Overrides], Overrides] = dict  # rewrites the overrides before the job is configured
+    omits_shared_flags: bool = False  # whether --study and --set are the only shared flags that it takes
 
 
 def _add_demo_defaults(overrides: Overrides) -> Overrides:
@@ -50,7 +50,7 @@ JOBS = {
         "essays.jsonl --out ngrams --max-n 5",
         [
             options.corpus_to_folder,
-            option("--stream", "ngrams.stream", "NAME", options.STREAMS),
+            option("--stream", "ngrams.stream", "NAME", options.STREAMS_HELP),
             option("--min-df", "ngrams.min_df", "N", "The fewest documents that an n-gram must be in.  [default: 2]"),
             option("--max-n", "ngrams.max_n", "N", "The greatest length.  [default: none]"),
         ],
@@ -63,7 +63,7 @@ JOBS = {
             options.corpus_to_folder,
             options.test,
             options.stream,
-            options.deciding,
+            options.decision_flags,
             options.mask_names,
             options.language_model,
             options.controls,
@@ -97,7 +97,7 @@ JOBS = {
             options.corpus(),
             option("--model", "model", "DIR", "The model folder to write."),
             options.stream,
-            options.training,
+            options.training_flags,
         ],
     ),
     "predict": Command(
@@ -106,14 +106,14 @@ JOBS = {
         [
             options.corpus("INPUT..."),
             option("--model", "model", "DIR", "A folder that `train` wrote, or a registry."),
-            option("--out", "out", "FILE", f"{options.TABLE}  [default: print the answers]"),
+            option("--out", "out", "FILE", f"{options.TABLE_HELP}  [default: print the answers]"),
             switch("--explain", "predict.explain", "Also write a page, beside FILE, that shades the evidence."),
             option("--against", "predict.against", "L1", "Explain against this L1.  [default: the runner-up]"),
             option(
                 "--by", "predict.by", "text|author", "One answer for each text, or for each author.  [default: text]"
             ),
             switch("--flags", "predict.flags", "Write `flags` for a model without probabilities too."),
-            options.deciding,
+            options.decision_flags,
             options.language_model,
         ],
     ),
@@ -126,14 +126,14 @@ JOBS = {
             option("--out", "out", "FILE", "A .csv, .jsonl or .parquet file for them, with their weights."),
             switch("--overwrite", "overwrite", "Replace an earlier output."),
         ],
-        is_plain=True,
+        omits_shared_flags=True,
     ),
     "evidence": Command(
         "Test what each L1 over-uses and under-uses. Name a pair with --labels.",
         "essays.jsonl --out evidence --labels German,French",
         [
             options.corpus_to_folder,
-            option("--stream", "evidence.stream", "NAME", f"{options.COUNTED}  [default: word]"),
+            option("--stream", "evidence.stream", "NAME", f"{options.COUNTED_STREAM_HELP}  [default: word]"),
             option(
                 "--item", "evidence.items", "TEXT", "An item to test in a list of your own. Repeat it.", multiple=True
             ),
@@ -148,9 +148,11 @@ JOBS = {
         'essays.jsonl "depend* of"',
         [
             options.corpus("CORPUS... QUERY"),
-            option("--stream", "concordance.stream", "NAME", f"{options.COUNTED}  [default: words and tags]"),
+            option(
+                "--stream", "concordance.stream", "NAME", f"{options.COUNTED_STREAM_HELP}  [default: words and tags]"
+            ),
             option("--lines", "concordance.lines", "N", "How many lines to print.  [default: 20]"),
-            option("--out", "out", "FILE", f"For every line. {options.TABLE}"),
+            option("--out", "out", "FILE", f"For every line. {options.TABLE_HELP}"),
         ],
         _split_off_query,
     ),
@@ -194,11 +196,11 @@ JOBS = {
             ),
             option("--no-pages", "serve.pages", None, "Serve only the HTTP interface.", flag_value=False),
             option("--log-level", "serve.log_level", "LEVEL", "debug, info, warning or error.  [default: info]"),
-            options.deciding,
+            options.decision_flags,
             options.language_model,
             options.cache,
         ],
-        is_plain=True,
+        omits_shared_flags=True,
     ),
     "retrain": Command(
         "Train a new version, and serve it unless it is worse.\n\nThe exit status is 3 if it is not promoted. With the "
@@ -215,11 +217,14 @@ JOBS = {
             ),
             option("--margin", "retrain.margin", "SHARE", "The loss of macro-F1 that is put up with.  [default: 0.02]"),
             switch("--force", "retrain.force", "Promote the candidate even if it is worse."),
-            options.training,
+            options.training_flags,
         ],
     ),
     "versions": Command(
-        "List a registry's versions.", "--registry registry", [options.registry, options.as_json], is_plain=True
+        "List a registry's versions.",
+        "--registry registry",
+        [options.registry, options.as_json],
+        omits_shared_flags=True,
     ),
     "rollback": Command(
         "Serve an earlier version, and hold it until `release`.",
@@ -228,13 +233,13 @@ JOBS = {
             options.registry,
             option("--to", "rollback.to", "VERSION", "The version to serve.  [default: the one that served before]"),
         ],
-        is_plain=True,
+        omits_shared_flags=True,
     ),
     "release": Command(
         "End a rollback's hold, so that `retrain` may promote again.",
         "--registry registry",
         [options.registry],
-        is_plain=True,
+        omits_shared_flags=True,
     ),
     "prune": Command(
         "Delete old versions, but never the one serving.",
@@ -243,9 +248,12 @@ JOBS = {
             options.registry,
             option("--keep", "prune.keep", "N", "How many of the newest versions to keep.  [default: 5]"),
         ],
-        is_plain=True,
+        omits_shared_flags=True,
     ),
     "cache": Command(
-        "Show the size of the cache, or prune it.", "--prune 30", [options.cache, options.prune_cache], is_plain=True
+        "Show the size of the cache, or prune it.",
+        "--prune 30",
+        [options.cache, options.prune_cache],
+        omits_shared_flags=True,
     ),
 }

@@ -9,9 +9,11 @@ import click
 
 from nli_spark.errors import InputError
 
-STREAMS = "word, token, char, char-lower, pos, ocpos, lemma or function-words.  [default: word]"
-COUNTED = "A stream such as word or pos; error or edit, of corrections; column:NAME; or a block of --recipe."
-TABLE = "A .csv, .jsonl or .parquet file. With no suffix, a folder of Parquet that the executors write."
+STREAMS_HELP = "word, token, char, char-lower, pos, ocpos, lemma or function-words.  [default: word]"
+COUNTED_STREAM_HELP = (
+    "A stream such as word or pos; error or edit, of corrections; column:NAME; or a block of --recipe."
+)
+TABLE_HELP = "A .csv, .jsonl or .parquet file. With no suffix, a folder of Parquet that the executors write."
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 
 
@@ -24,7 +26,7 @@ def switch(flag: str, key: str, help_text: str) -> Decorator:
     return option(flag, key, None, help_text, is_flag=True)
 
 
-def together(*decorators: Decorator) -> Decorator:
+def combine(*decorators: Decorator) -> Decorator:
     """Combine several option decorators into one, keeping their order."""
 
     def decorate(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -37,7 +39,7 @@ def together(*decorators: Decorator) -> Decorator:
 
 def corpus(metavar: str = "CORPUS...") -> Decorator:
     formats = "toefl11, icle, icnale, fce, pelic, merlin, table or texts"
-    return together(
+    return combine(
         click.argument("corpus", metavar=metavar, nargs=-1),
         option("--format", "read.format", "NAME", f"One of {formats}.  [default: from the files]"),
         option("--column", "column", "FIELD=NAME", "Which column holds a field, as in text=essay.", multiple=True),
@@ -47,11 +49,11 @@ def corpus(metavar: str = "CORPUS...") -> Decorator:
 
 
 out_folder = option("--out", "out", "DIR", "The folder to write.")
-corpus_to_folder = together(corpus(), out_folder)
+corpus_to_folder = combine(corpus(), out_folder)
 test = option("--test", "test", "CORPUS", "A separate corpus to score on.", multiple=True)
 stream = option("--stream", "stream", "NAME", "Take the recipe's first n-grams from another stream, such as pos.")
 prior = option("--prior", "prior", "NAME", "training, halfway, equal, or weights such as German=2,French=1.")
-deciding = together(
+decision_flags = combine(
     prior,
     option("--min-confidence", "min_confidence", "P", "Give no answer below this probability."),
     option("--coverage", "coverage", "P", "Also give the fewest L1s that hold the true one this often."),
@@ -62,7 +64,7 @@ language_model = option(
     "--language-model", "language_model", "NAME", "The pretrained model of best-lm: a name on the hub, or a folder."
 )
 mlflow = option("--mlflow", "mlflow.uri", "URI", "Also log to this MLflow store, such as sqlite:///mlflow.db.")
-training = together(prior, mask_names, language_model, mlflow)
+training_flags = combine(prior, mask_names, language_model, mlflow)
 cache = option(
     "--cache", "cache", "URI", "Where to keep slow work on texts.  [default: ~/.cache/nli-spark/annotations]"
 )
@@ -71,15 +73,15 @@ prune_cache = option(
 )
 registry = option("--registry", "registry", "DIR", "The folder that `retrain` keeps its versions in.")
 as_json = click.option("--json", "as_json", is_flag=True, help="Print nothing but JSON.")
-study = together(
+study_flags = combine(
     option("--study", "study", "FILE", "A TOML file that can hold any of these options."),
     option("--set", "set", "KEY=VALUE", "Any key of a study or recipe, such as learner.C=0.1.", multiple=True),
 )
-shared = together(
+shared_flags = combine(
     option(
         "--recipe", "recipe", "NAME_OR_FILE", "Features and learner. Repeat it for evaluate to compare.", multiple=True
     ),
-    study,
+    study_flags,
     option(
         "--protocol",
         "protocol.name",

@@ -11,7 +11,7 @@ from rich.console import Console, JustifyMethod
 from rich.table import Table as RichTable
 from rich.text import Text
 
-from nli_spark.errors import printable
+from nli_spark.errors import escape_controls
 from nli_spark.text.direction import isolate_rtl
 
 if TYPE_CHECKING:
@@ -27,7 +27,7 @@ def show(title: str, outcome: Outcome, journal: Journal) -> None:
 
     def say(text: str, style: str = "") -> None:
         if text:
-            console.print(Text(printable(text), style), soft_wrap=True)
+            console.print(Text(escape_controls(text), style), soft_wrap=True)
 
     say(title, "bold")
     say(outcome.summary)

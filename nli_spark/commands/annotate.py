@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import pyarrow as pa
 
-from nli_spark.commands.job import ANNOTATING, WRITING, Job, Outcome, Work
+from nli_spark.commands.job import ANNOTATION_KEYS, OUTPUT_KEYS, Job, Outcome, Work
 from nli_spark.commands.outputs import output_folder
 from nli_spark.commands.run import Run
 from nli_spark.corpus.loading import Corpus
@@ -15,22 +15,24 @@ from nli_spark.errors import InputError, plural
 from nli_spark.feedback import progress
 from nli_spark.readers import stored
 from nli_spark.readers.columns import ANY_CORRECTIONS
-from nli_spark.readers.schema import ANNOTATION, METADATA
+from nli_spark.readers.schema import ANNOTATION_COLUMN, METADATA_FIELDS
 from nli_spark.runners.interface import Rows
-from nli_spark.text.conllu import surface
-from nli_spark.text.edits import EDITS
+from nli_spark.text.conllu import sentence_text
+from nli_spark.text.edits import EDITS_COLUMN
 
-_STORED_SCHEMA = pa.schema(dict.fromkeys(["id", "text", *METADATA, ANNOTATION, EDITS], pa.string()))
+_STORED_SCHEMA = pa.schema(
+    dict.fromkeys(["id", "text", *METADATA_FIELDS, ANNOTATION_COLUMN, EDITS_COLUMN], pa.string())
+)
 
 
 def main(run: Run) -> Outcome:
-    with output_folder(run, stored.MARKER) as draft:
+    with output_folder(run, stored.MARKER_FILE) as draft:
         corpus = run.corpus(labelled=False)
-        if corpus.catalog.has("second_key"):
+        if corpus.catalog.has_values("second_key"):
             raise InputError("`annotate` stores texts as they are. Merge them in the job that reads its output.")
-        annotator = run.annotation.annotator_for(corpus)
+        annotator = run.annotation.choose_annotator(corpus)
         layers = frozenset(run.study.annotate.layers) or annotator.layers
-        corpus = run.annotation.of_corpus(corpus, layers or frozenset({"tags"}), annotator)
+        corpus = run.annotation.annotate_corpus(corpus, layers or frozenset({"tags"}), annotator)
 
         progress.stage("Writing the corpus")
         documents = _documents_to_store(corpus)
@@ -52,30 +54,38 @@ def _documents_to_store(corpus: Corpus) -> Rows:
     catalog = catalog.with_columns(author=catalog["author"].where(catalog["author"] != "", catalog["author_id"]))
     if len(corpus.rows) > 1:  # the sources are stored as one, so ids and authors must be unique across them
         catalog = catalog.with_columns(
-            id=Strings.joined("/", catalog["source"], catalog["id"]), author=catalog["person"]
+            id=Strings.concat_ws("/", catalog["source"], catalog["id"]), author=catalog["person"]
         )
-    return corpus.only(catalog).described("text", "conllu", "extras").map(_to_stored_batch, _STORED_SCHEMA)
+    return (
+        corpus.with_catalog(catalog)
+        .documents_with_metadata("text", "conllu", "extras")
+        .map(_to_stored_batch, _STORED_SCHEMA)
+    )
 
 
 def _to_stored_batch(documents: pa.RecordBatch) -> pa.RecordBatch:
-    edits = [json.loads(extras or "{}").get(EDITS) for extras in documents["extras"].to_pylist()]
-    return pa.record_batch([*documents.select(["id", "text", *METADATA, "conllu"]).columns, edits], _STORED_SCHEMA)
+    edits = [json.loads(extras or "{}").get(EDITS_COLUMN) for extras in documents["extras"].to_pylist()]
+    return pa.record_batch(
+        [*documents.select(["id", "text", *METADATA_FIELDS, "conllu"]).columns, edits], _STORED_SCHEMA
+    )
 
 
 def _conllu_lines(documents: Rows) -> Iterator[str]:
-    for row in documents.each():
+    for row in documents.iter_rows():
         yield f"# newdoc id = {row['id']}\n"
-        yield from (f"# {name} = {row[name]}\n" for name in METADATA if row[name])
-        for position, sentence in enumerate(filter(None, (row[ANNOTATION] or "").split("\n\n")), start=1):
+        yield from (f"# {name} = {row[name]}\n" for name in METADATA_FIELDS if row[name])
+        for position, sentence in enumerate(filter(None, (row[ANNOTATION_COLUMN] or "").split("\n\n")), start=1):
             comments = (
                 ""
                 if sentence.startswith("#")
-                else f"# sent_id = {row['id']}-{position}\n# text = {surface(sentence)}\n"
+                else f"# sent_id = {row['id']}-{position}\n# text = {sentence_text(sentence)}\n"
             )
             yield f"{comments}{sentence}\n\n"
-        if not row[ANNOTATION]:
+        if not row[ANNOTATION_COLUMN]:
             yield "\n"
 
 
-_KEYS = [*ANNOTATING, *WRITING, "annotate.layers", "annotate.conllu"]
-JOB = Job("annotate", _KEYS, lambda settings: Work(columns=(ANY_CORRECTIONS,), annotates=True), prevents_leaks=False)
+_KEYS = [*ANNOTATION_KEYS, *OUTPUT_KEYS, "annotate.layers", "annotate.conllu"]
+JOB = Job(
+    "annotate", _KEYS, lambda settings: Work(extra_columns=(ANY_CORRECTIONS,), annotates=True), prevents_leaks=False
+)

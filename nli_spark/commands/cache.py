@@ -2,10 +2,10 @@
 
 from collections import defaultdict
 
-from nli_spark.commands.job import ANY, Job, Outcome
+from nli_spark.commands.job import COMMON_KEYS, Job, Outcome
 from nli_spark.commands.run import Run
 from nli_spark.report.table import Table
-from nli_spark.runners.cache import Round, prune, rounds_in
+from nli_spark.runners.cache import CacheRound, list_rounds, prune
 from nli_spark.storage.home import default_cache
 
 
@@ -13,12 +13,12 @@ def main(run: Run) -> Outcome:
     root = run.locate(run.study.cache or default_cache())
     days = run.study.prune.cache_days
     deletion_note = "" if days is None else f"Deleted {_megabytes(prune(root, days))} MB. "
-    all_entries = rounds_in(root)
+    all_entries = list_rounds(root)
     entries_by_work = defaultdict(list)
     for entry in all_entries:
-        entries_by_work[entry.work].append(entry)
+        entries_by_work[entry.computation].append(entry)
     rows = [
-        [work, f"{sum(entry.texts for entry in entries):,}", _megabytes(entries)]
+        [work, f"{sum(entry.n_texts for entry in entries):,}", _megabytes(entries)]
         for work, entries in entries_by_work.items()
     ]
     summary = f"{deletion_note}The cache at {root} holds {_megabytes(all_entries)} MB."
@@ -28,8 +28,8 @@ def main(run: Run) -> Outcome:
     return Outcome(summary, [Table("Kept", ["Work", "Texts", "MB"], rows)])
 
 
-def _megabytes(entries: list[Round]) -> str:
-    return f"{sum(entry.size for entry in entries) / 2**20:,.1f}"
+def _megabytes(entries: list[CacheRound]) -> str:
+    return f"{sum(entry.n_bytes for entry in entries) / 2**20:,.1f}"
 
 
-JOB = Job("cache", [*ANY, "cache", "prune.cache_days"])
+JOB = Job("cache", [*COMMON_KEYS, "cache", "prune.cache_days"])

@@ -6,13 +6,13 @@ from dataclasses import replace
 from nli_spark.analysis.concordance import Concordance, Hits
 from nli_spark.analysis.search.query import Query
 from nli_spark.analysis.search.syntax import SYNTAX
-from nli_spark.commands.job import ANNOTATING, WRITING, Configuration, Job, Outcome, Work
-from nli_spark.commands.outputs import output_table, parquet_folder, wants_parquet_folder, write_run
+from nli_spark.commands.job import ANNOTATION_KEYS, OUTPUT_KEYS, Configuration, Job, Outcome, Work
+from nli_spark.commands.outputs import output_table_location, parquet_folder, wants_parquet_folder, write_run
 from nli_spark.commands.run import Run
-from nli_spark.commands.streams import block_named, work_for_stream
+from nli_spark.commands.streams import block_for_stream, work_for_stream
 from nli_spark.errors import plural
 from nli_spark.report import concordance_tables
-from nli_spark.report.export import table_file
+from nli_spark.report.export import table_writer
 from nli_spark.storage.publish import publish_file
 
 
@@ -28,7 +28,7 @@ def concordance(run: Run, *, every_line: bool = True) -> Concordance:
     """
     options = run.study.concordance
     query = Query.parse(
-        options.query, options.stream, block_named(options.stream, run.settings) if options.stream else None
+        options.query, options.stream, block_for_stream(options.stream, run.settings) if options.stream else None
     )
     for note in query.notes:
         run.journal.note(note)
@@ -37,19 +37,19 @@ def concordance(run: Run, *, every_line: bool = True) -> Concordance:
         if wants_parquet_folder(run):
             draft = outputs.enter_context(parquet_folder(run))
         elif run.study.out:
-            file = outputs.enter_context(publish_file(output_table(run), overwrite=run.study.overwrite))
+            file = outputs.enter_context(publish_file(output_table_location(run), overwrite=run.study.overwrite))
         corpus = run.corpus(labelled=False)
         if query.block:
             query.block.resolve_for_corpus(corpus, run.annotation, run.journal)
-        hits = Hits.of(run.annotation.of_corpus(corpus, query.searched.layers), query)
+        hits = Hits.from_corpus(run.annotation.annotate_corpus(corpus, query.target.layers), query)
         if not hits.counts.any():
             run.journal.warn(
-                f"Nothing matches {query.as_read}, so the rates say nothing of the L1s. Check the query, in which "
+                f"Nothing matches {query.description}, so the rates say nothing of the L1s. Check the query, in which "
                 f"{SYNTAX}."
             )
         lines = hits.lines().collect() if every_line or file else hits.sample(options.lines)
         if file:
-            file.write_bytes(table_file(lines, run.place("out").suffix))
+            file.write_bytes(table_writer(lines, run.require_location("out").suffix))
         if draft:
             run.runner.write((hits.lines(), draft.folder))
             write_run(draft, {}, run.record(corpus))
@@ -59,13 +59,13 @@ def concordance(run: Run, *, every_line: bool = True) -> Concordance:
 def describe(result: Concordance, max_lines: int) -> Outcome:
     n_hits = sum(rate["hits"] for rate in result.rates)
     rates = [concordance_tables.rates(result.rates)] if n_hits else []
-    lines = [concordance_tables.in_context(result.lines, max_lines, n_hits)] if n_hits and max_lines else []
-    return Outcome(f"Found {plural(n_hits, 'line')} for {result.query.as_read}.", [*rates, *lines])
+    lines = [concordance_tables.context_table(result.lines, max_lines, n_hits)] if n_hits and max_lines else []
+    return Outcome(f"Found {plural(n_hits, 'line')} for {result.query.description}.", [*rates, *lines])
 
 
 def _work(settings: Configuration) -> Work:
     name = settings.study.concordance.stream
-    return replace(work_for_stream(name, block_named(name, settings), settings), blocks=()) if name else Work()
+    return replace(work_for_stream(name, block_for_stream(name, settings), settings), blocks=()) if name else Work()
 
 
-JOB = Job("concordance", [*ANNOTATING, *WRITING, "concordance"], _work)
+JOB = Job("concordance", [*ANNOTATION_KEYS, *OUTPUT_KEYS, "concordance"], _work)

@@ -5,15 +5,15 @@ from pathlib import Path
 from typing import Any
 
 from nli_spark.commands.job import PAPER_RECIPE, Configuration, Job
-from nli_spark.errors import InputError, in_words, listing
+from nli_spark.errors import InputError, join_with_and, quote_list
+from nli_spark.features.blocks.custom import CustomBlock
 from nli_spark.features.blocks.language_model import LanguageModelBlock
 from nli_spark.features.blocks.ngrams import NgramBlock
-from nli_spark.features.blocks.own import OwnBlock
 from nli_spark.models.recipe import Recipe
 from nli_spark.readers.layouts import FORMATS
 from nli_spark.settings import loading
-from nli_spark.settings.effects import keys_under, no_effect
-from nli_spark.settings.loading import Locate, Tree
+from nli_spark.settings.effects import keys_under, no_effect_warning
+from nli_spark.settings.loading import Locate, SettingsTree
 from nli_spark.settings.study import Study
 from nli_spark.text.streams import STREAMS
 
@@ -27,8 +27,8 @@ def configure(
     study_file: str | None,
     locate: Locate,
     *,
-    written: Mapping[str, Tree] | None = None,
-    stored: Recipe | None = None,
+    recipe_dicts: Mapping[str, SettingsTree] | None = None,
+    stored_recipe: Recipe | None = None,
 ) -> Configuration:
     """Merge and validate the settings of a job.
 
@@ -44,25 +44,27 @@ def configure(
     if isinstance(tree.get("spark"), dict):
         tree["spark"] = dict(loading.flatten(tree["spark"], "spark"))
     origin = f"the options and {study_file}" if study_file else "the options"
-    study = loading.validate(Study, tree, origin, _VALID_NAMES, beside=Recipe)
+    study = loading.validate(Study, tree, origin, _VALID_NAMES, sibling_model=Recipe)
 
     names = loading.recipe_names(study)
-    if stored:
-        recipe_trees = {stored.name: stored.model_dump()}
+    if stored_recipe:
+        recipe_trees = {stored_recipe.name: stored_recipe.model_dump()}
     else:
-        recipe_trees = {name: loading.read_recipe(name, locate, written or {}) for name in names or [job.recipe]}
+        recipe_trees = {
+            name: loading.read_recipe(name, locate, recipe_dicts or {}) for name in names or [job.default_recipe]
+        }
     recipes = []
     for name, recipe_tree in recipe_trees.items():
-        changed_tree = loading.changed_recipe(
+        changed_tree = loading.merge_recipe(
             recipe_tree, _changes_for_recipe(recipe_tree, recipe_changes, list(recipe_trees.values()))
         )
         recipes.append(
             _apply_study_shorthands(
-                loading.validate(Recipe, changed_tree, f"recipe {name}", _VALID_NAMES, beside=Study), study
+                loading.validate(Recipe, changed_tree, f"recipe {name}", _VALID_NAMES, sibling_model=Study), study
             )
         )
     _check_recipes(job, study, recipes)
-    recipe_files = [name for name in names if name not in [*loading.built_in_recipes(), *(written or {})]]
+    recipe_files = [name for name in names if name not in [*loading.built_in_recipes(), *(recipe_dicts or {})]]
     existing_blocks = {name for recipe_tree in recipe_trees.values() for name in recipe_tree.get("features") or {}}
     added_blocks = [name for name in recipes[0].features if name not in existing_blocks]
     return Configuration(
@@ -70,7 +72,7 @@ def configure(
     )
 
 
-def _changes_for_recipe(recipe: Tree, changes: Tree, all_recipes: list[Tree]) -> Tree:
+def _changes_for_recipe(recipe: SettingsTree, changes: SettingsTree, all_recipes: list[SettingsTree]) -> SettingsTree:
     """Return the changes that apply to this recipe.
 
     A change to one recipe's block must not add that block to the recipes that it is compared with.
@@ -86,69 +88,71 @@ def _changes_for_recipe(recipe: Tree, changes: Tree, all_recipes: list[Tree]) ->
 def _apply_study_shorthands(recipe: Recipe, study: Study) -> Recipe:
     """Apply the study's shorthand keys (`weighting`, `stream`, `language_model` and `prior`) to the recipe."""
     changes = {name: {"weighting": str(study.weighting)} if study.weighting else {} for name in recipe.features}
-    ngram_blocks = list(recipe.blocks_of(NgramBlock))
+    ngram_blocks = list(recipe.blocks_of_type(NgramBlock))
     if study.stream and ngram_blocks:
         changes[ngram_blocks[0]]["stream"] = study.stream
-    for index, (name, block) in enumerate(recipe.blocks_of(LanguageModelBlock).items()):
+    for index, (name, block) in enumerate(recipe.blocks_of_type(LanguageModelBlock).items()):
         model = study.language_model if study.language_model and index == 0 else block.model
         if model:  # store a folder as an absolute path, since a rerun may have another working directory
             changes[name]["model"] = str(Path(model).absolute()) if Path(model).is_dir() else model
-    recipe = recipe.replacing({name: block.model_copy(update=changes[name]) for name, block in recipe.features.items()})
+    recipe = recipe.replace_blocks(
+        {name: block.model_copy(update=changes[name]) for name, block in recipe.features.items()}
+    )
     return recipe.model_copy(update={"prior": study.prior}) if study.prior else recipe
 
 
 def _check_recipes(job: Job, study: Study, recipes: list[Recipe]) -> None:
     names = [recipe.name for recipe in recipes]
     if len(recipes) > 1 and not job.compares_recipes:
-        raise InputError(f"`{job.name}` takes one recipe, not {listing(names)}. Only `evaluate` compares several.")
+        raise InputError(f"`{job.name}` takes one recipe, not {quote_list(names)}. Only `evaluate` compares several.")
     if len(set(names)) < len(names):
-        raise InputError(f"Two of the recipes {listing(names)} have one name. Set `name` in each.")
+        raise InputError(f"Two of the recipes {quote_list(names)} have one name. Set `name` in each.")
     if len({recipe.annotator for recipe in recipes}) > 1:
         raise InputError("Recipes that are compared share their annotator. Give them one with --set.")
     for recipe in recipes:
         if without_function := [
-            name for name, block in recipe.blocks_of(OwnBlock).items() if block.own and not block.function
+            name for name, block in recipe.blocks_of_type(CustomBlock).items() if block.own and not block.function
         ]:
             raise InputError(
-                f"The features {listing(without_function)} come from a function. Give the recipe in Python."
+                f"The features {quote_list(without_function)} come from a function. Give the recipe in Python."
             )
     if not job.uses_model:
-        for key in keys_under(study.asked, job.reads):
+        for key in keys_under(study.given_keys, job.setting_keys):
             recipes[0].require_probabilities(key)
 
 
 def unused_setting_warnings(job: Job, settings: Configuration) -> Iterator[str]:
     """Yield one warning for each reason why some of the user's settings have no effect."""
     recipes = settings.recipes
-    job_keys = [*job.reads, *job.work(settings).keys]
-    used_keys = keys_under(settings.given, job_keys)
-    if ignored_keys := [key for key in settings.given if key not in used_keys]:
-        yield no_effect(ignored_keys, f"on `{job.name}`")
+    job_keys = [*job.setting_keys, *job.describe_work(settings).extra_keys]
+    used_keys = keys_under(settings.user_keys, job_keys)
+    if ignored_keys := [key for key in settings.user_keys if key not in used_keys]:
+        yield no_effect_warning(ignored_keys, f"on `{job.name}`")
     if "recipe" in used_keys and not keys_under(job_keys, ["features"]):
-        recipe_keys = in_words([f"`{key}`" for key in _RECIPE_KEYS if key in job_keys])
+        recipe_keys = join_with_and([f"`{key}`" for key in _RECIPE_KEYS if key in job_keys])
         yield (
             f"The features and learner of the recipe {settings.recipe.name} have no effect on `{job.name}`, which "
             f"takes only {recipe_keys} from it."
         )
-    if "features" not in job.reads:
+    if "features" not in job.setting_keys:
         return
     if ineffective_keys := [key for key in used_keys if not any(_affects_recipe(key, recipe) for recipe in recipes)]:
         where = f"on the recipe {', '.join(recipe.name for recipe in recipes)}"
         if settings.recipe.ensemble and keys_under(ineffective_keys, ["learner"]):
             where += ", whose components each name their own learner under `ensemble.components`"
-        yield no_effect(ineffective_keys, where)
+        yield no_effect_warning(ineffective_keys, where)
 
 
-def require_clear_recipe(job: Job, settings: Configuration) -> None:
+def require_unambiguous_recipe(job: Job, settings: Configuration) -> None:
     """Reject settings that would silently produce a different recipe from the one the user intended."""
-    if "features" not in job.reads:
+    if "features" not in job.setting_keys:
         return
     study, recipe = settings.study, settings.recipe
     for name in settings.added_blocks:
-        is_explicit = keys_under(settings.given, [f"features.{name}.family", f"features.{name}.stream"])
+        is_explicit = keys_under(settings.user_keys, [f"features.{name}.family", f"features.{name}.stream"])
         block = recipe.features[name]
         if isinstance(block, NgramBlock) and block.stream == "word" and not is_explicit:
-            other_blocks = listing([other for other in recipe.features if other != name])
+            other_blocks = quote_list([other for other in recipe.features if other != name])
             raise InputError(
                 f"The recipe {recipe.name} has no block {name!r}, only {other_blocks}. Correct the name, or set "
                 f"features.{name}.stream=word to add a block of word n-grams."
@@ -165,17 +169,17 @@ def _affects_recipe(key: str, recipe: Recipe) -> bool:
     learner, ensemble = recipe.learner, recipe.ensemble
     match key.split("."):
         case ["learner", name] if ensemble:
-            return ensemble.method == "stack" and name in learner.keys_read - {"probabilities"}
+            return ensemble.method == "stack" and name in learner.used_keys - {"probabilities"}
         case ["learner", name]:
-            return name in learner.keys_read
+            return name in learner.used_keys
         case ["inner_folds"]:
             return bool(ensemble) or learner.calibrates_on_folds
-        case ["features", block, "weight_factors"] if not recipe.chooses_weight_of(block):
+        case ["features", block, "weight_factors"] if not recipe.tunes_block_weight(block):
             return False
         case ["features", block, name]:
-            return block in recipe.features and name in recipe.features[block].keys_read
+            return block in recipe.features and name in recipe.features[block].used_keys
         case ["stream"]:
-            return bool(recipe.blocks_of(NgramBlock))
+            return bool(recipe.blocks_of_type(NgramBlock))
         case ["language_model"]:
-            return bool(recipe.blocks_of(LanguageModelBlock))
+            return bool(recipe.blocks_of_type(LanguageModelBlock))
     return True

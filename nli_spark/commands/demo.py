@@ -7,9 +7,9 @@ import pyarrow as pa
 
 from nli_spark.commands import evaluate, sweep
 from nli_spark.commands.configuring import configure
-from nli_spark.commands.job import TRAINING, WRITING, Job, Outcome, work_of_fitting_recipes
+from nli_spark.commands.job import OUTPUT_KEYS, TRAINING_KEYS, Job, Outcome, recipe_fitting_work
 from nli_spark.commands.outputs import output_folder
-from nli_spark.commands.predicting import answer
+from nli_spark.commands.predicting import predict_inputs
 from nli_spark.commands.run import InMemoryInputs, Run
 from nli_spark.commands.train import JOB as TRAIN
 from nli_spark.commands.train import train
@@ -19,8 +19,8 @@ from nli_spark.feedback.journal import Journal
 from nli_spark.models.model_files import MARKER, write_model
 from nli_spark.readers.conform import conform
 from nli_spark.readers.reading import Input
-from nli_spark.readers.schema import DOCUMENTS
-from nli_spark.report.export import table_file
+from nli_spark.readers.schema import DOCUMENT_SCHEMA
+from nli_spark.report.export import table_writer
 from nli_spark.report.saved_runs import RUN_MARKER
 from nli_spark.report.table import Table
 from nli_spark.storage.publish import Draft, publish_folder
@@ -41,8 +41,8 @@ def main(run: Run) -> Outcome:
             model = train(run, corpus)
             write_model(model, model_draft)
         new_essays = _save_as_input(run, draft, "synthetic-new", synthetic_essays(1, seed + 1, "synthetic-new"))
-        predictions = answer(run, [new_essays], model).table
-        draft.write("predictions.csv", table_file(predictions))
+        predictions = predict_inputs(run, [new_essays], model).table
+        draft.write("predictions.csv", table_writer(predictions))
         _write_outputs_for_serve(run, draft, corpus)
     rows = zip(predictions["id"], new_essays.rows.collect()["l1"], predictions["predicted"], strict=True)
     table_rows = [[cell.as_py() or "–" for cell in row] for row in rows]
@@ -70,19 +70,19 @@ def _write_outputs_for_serve(run: Run, draft: Draft, corpus: Corpus) -> None:
 
 def _save_as_input(run: Run, draft: Draft, name: str, essays: list[dict[str, str]]) -> Input:
     """Return the essays as an input, and save them with the results as an example of the input format."""
-    draft.write(f"{name}.jsonl", table_file(pa.Table.from_pylist(essays), ".jsonl"))
+    draft.write(f"{name}.jsonl", table_writer(pa.Table.from_pylist(essays), ".jsonl"))
     documents = conform(name, enumerate(essays, start=1), run.read_options())
-    rows = run.runner.rows(pa.Table.from_pylist(list(documents), DOCUMENTS))
+    rows = run.runner.from_arrow(pa.Table.from_pylist(list(documents), DOCUMENT_SCHEMA))
     return Input(
         "corpus",
         "the synthetic sample",
         rows,
         run.study.limits,
-        size=rows.collect().nbytes,
+        text_bytes=rows.collect().nbytes,
         cleaning=run.read_options().cleaning,
     )
 
 
 _IGNORED_KEYS = ["corpus", "read", "split", "language_model"]
-_KEYS = [key for key in [*TRAINING, *WRITING, "protocol", "sweep"] if key not in _IGNORED_KEYS]
-JOB = Job("demo", _KEYS, work_of_fitting_recipes)
+_KEYS = [key for key in [*TRAINING_KEYS, *OUTPUT_KEYS, "protocol", "sweep"] if key not in _IGNORED_KEYS]
+JOB = Job("demo", _KEYS, recipe_fitting_work)

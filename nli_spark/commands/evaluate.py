@@ -8,7 +8,7 @@ import numpy as np
 
 from nli_spark.analysis.audit import audit_splits
 from nli_spark.analysis.evidence import Evidence, find_evidence
-from nli_spark.commands.job import TRAINING, WRITING, Configuration, Job, Outcome, Work, work_of_fitting_recipes
+from nli_spark.commands.job import OUTPUT_KEYS, TRAINING_KEYS, Configuration, Job, Outcome, Work, recipe_fitting_work
 from nli_spark.commands.outputs import optional_output, write_run
 from nli_spark.commands.run import Run
 from nli_spark.commands.tracking import log_evaluation
@@ -16,10 +16,10 @@ from nli_spark.corpus.authors import require_authors
 from nli_spark.corpus.loading import Corpus
 from nli_spark.errors import InputError
 from nli_spark.evaluation.comparison import Evaluation, check_recipes, compare
-from nli_spark.evaluation.external_predictions import ANSWER_COLUMNS, match_answers
+from nli_spark.evaluation.external_predictions import PREDICTION_COLUMN_NAMES, match_predictions
 from nli_spark.evaluation.plan import Plan
 from nli_spark.evaluation.probes import (
-    CONFIDENT,
+    DEFAULT_CONFIDENCE_THRESHOLD,
     learning_curve,
     require_three_labels,
     topic_control,
@@ -33,13 +33,13 @@ from nli_spark.features.blocks.ngrams import NgramBlock
 from nli_spark.feedback import progress
 from nli_spark.feedback.journal import Journal
 from nli_spark.models.recipe import Recipe
-from nli_spark.models.training import Fitted
+from nli_spark.models.training import FittedRecipe
 from nli_spark.readers.files import ReadOptions, stem
 from nli_spark.readers.in_memory import InMemoryTable
-from nli_spark.readers.reading import find_source
+from nli_spark.readers.reading import list_source
 from nli_spark.report import score_tables
 from nli_spark.report.evaluation_tables import against_baselines, most_confused, on_request, prompts_held_out
-from nli_spark.report.export import table_file
+from nli_spark.report.export import table_writer
 from nli_spark.report.pages import evaluation_files
 from nli_spark.settings.study import FileOptions, Source
 from nli_spark.storage.locations import Contents
@@ -48,7 +48,17 @@ from nli_spark.text.streams import CHARACTER_STREAMS
 
 _MAX_EVIDENCE_ITEMS = 60
 _MAX_L1S_WITHOUT_PAIRS, _MAX_PAIRS_SHOWN = 3, 5
-_KEYS = [*TRAINING, *WRITING, "test", "protocol", "train", "evaluate", "min_confidence", "coverage", "controls"]
+_KEYS = [
+    *TRAINING_KEYS,
+    *OUTPUT_KEYS,
+    "test",
+    "protocol",
+    "train",
+    "evaluate",
+    "min_confidence",
+    "coverage",
+    "controls",
+]
 _KEYS += ["evidence.min_authors", "evidence.q", "evidence.items", "evidence.most", "mlflow"]
 _IGNORED_COLUMNS = dict.fromkeys(["author", "prompt", "level", "split", "l2"], "")
 
@@ -67,7 +77,7 @@ def run_evaluate(run: Run, other_systems: Mapping[str, Any]) -> Evaluation:
 
 
 def main(run: Run) -> Outcome:
-    run.place("out")
+    run.require_location("out")
     evaluation = run_evaluate(run, {})
     return replace(describe(evaluation.scores), written=f"{run.study.out}; open report.html there")
 
@@ -96,20 +106,20 @@ def evaluate(run: Run, corpus: Corpus, other_systems: Mapping[str, Any]) -> Eval
         corpus.catalog, study.protocol, study.seed, run.journal, include_test=study.train.include_test
     )
     if options.by == "author":
-        require_authors(plan.catalog.take(np.unique(plan.tested)), study.read, run.journal)
+        require_authors(plan.catalog.take(np.unique(plan.test_rows)), study.read, run.journal)
         plan = replace(plan, unit="author", description=f"{plan.description}, with one answer for each author")
-    planned_corpus = corpus.only(plan.catalog)
+    planned_corpus = corpus.with_catalog(plan.catalog)
     audit_splits(planned_corpus, plan.splits, run.journal, masks_names=run.settings.masks_names)
     check_recipes(plan, run.settings.recipes, run.journal)
     if options.unseen_l1s:
         run.recipe.require_probabilities("unseen_l1s")
         require_three_labels(plan)
-    external = outside_answers(run, plan, other_systems)
+    external = read_external_predictions(run, plan, other_systems)
 
     trainer = run.trainer()
     recipes = run.resolved_recipes(planned_corpus)
     evidence_block = _evidence_block(recipes[0])
-    fitted = trainer.fit_recipes(planned_corpus, recipes, plan.problems(), also=evidence_block)
+    fitted = trainer.fit_recipes(planned_corpus, recipes, plan.problems(), extra_block=evidence_block)
     results, predictions = compare(plan, fitted, external, study.decision)
     analyses: dict[str, Any] = {}
     if plan.protocol == "test":
@@ -120,14 +130,16 @@ def evaluate(run: Run, corpus: Corpus, other_systems: Mapping[str, Any]) -> Eval
     if options.topic_control:
         analyses["topic_control"] = topic_control(plan, fitted[0], trainer)
     if options.unseen_l1s:
-        analyses["unseen_l1s"] = unseen_l1s(plan, fitted[0], trainer, study.min_confidence or CONFIDENT)
+        analyses["unseen_l1s"] = unseen_l1s(
+            plan, fitted[0], trainer, study.min_confidence or DEFAULT_CONFIDENCE_THRESHOLD
+        )
     if options.learning_curve:
         analyses["learning_curve"] = learning_curve(plan, fitted[0], trainer)
     if options.cut_texts or "cut_to" in options.model_fields_set:
         analyses["cut_texts"] = truncated_text_scores(plan, fitted[0], trainer, options.cut_to)
     evidence = _evidence(run, fitted[0], evidence_block, plan) if evidence_block else None
 
-    training_record = trainer.account()
+    training_record = trainer.summarise_fits()
     results = results.model_copy(update=analyses | training_record)
     annotator = next(filter(None, (fit.extracted.corpus.annotator for fit in fitted)), None)
     record = run.record(corpus, annotator, recipes) | training_record
@@ -140,35 +152,35 @@ def _evidence_block(recipe: Recipe) -> NgramBlock | None:
     This is the recipe's first block of word or tag n-grams, or else its first of character n-grams. Its weighting is
     set to frequency, because rates are computed from counts.
     """
-    blocks = sorted(recipe.blocks_of(NgramBlock).values(), key=lambda block: block.stream in CHARACTER_STREAMS)
+    blocks = sorted(recipe.blocks_of_type(NgramBlock).values(), key=lambda block: block.stream in CHARACTER_STREAMS)
     return blocks[0].model_copy(update={"weighting": "frequency"}) if blocks else None
 
 
-def _evidence(run: Run, fitted: Fitted, block: NgramBlock, plan: Plan) -> Evidence:
+def _evidence(run: Run, fitted: FittedRecipe, block: NgramBlock, plan: Plan) -> Evidence:
     user_options = run.study.evidence
     max_items = user_options.most if "most" in user_options.model_fields_set else _MAX_EVIDENCE_ITEMS
     options = user_options.model_copy(update={"stream": block.stream, "max_n": block.n_max, "most": max_items})
-    return find_evidence(fitted.extracted, block, plan.trained, options, run.study.controls, run.journal)
+    return find_evidence(fitted.extracted, block, plan.train_rows, options, run.study.controls, run.journal)
 
 
 def write_evaluation(run: Run, evaluation: Evaluation, draft: Draft) -> None:
     progress.stage("Writing the report")
     files: dict[str, Contents] = {
-        "results.json": json_bytes(evaluation.results | run.journal.record()),
-        "predictions.csv": table_file(evaluation.prediction_table),
-        "splits.csv": table_file(evaluation.split_table),
+        "results.json": json_bytes(evaluation.results | run.journal.to_dict()),
+        "predictions.csv": table_writer(evaluation.prediction_table),
+        "splits.csv": table_writer(evaluation.split_table),
     }
     write_run(draft, files | evaluation_files(evaluation, run.journal), evaluation.record)
 
 
 def _work(settings: Configuration) -> Work:
-    return replace(work_of_fitting_recipes(settings), finds_evidence=True)
+    return replace(recipe_fitting_work(settings), finds_evidence=True)
 
 
-JOB = Job("evaluate", _KEYS, _work, recipe="best", compares_recipes=True)
+JOB = Job("evaluate", _KEYS, _work, default_recipe="best", compares_recipes=True)
 
 
-def outside_answers(run: Run, plan: Plan, in_memory: Mapping[str, Any]) -> dict[str, np.ndarray]:
+def read_external_predictions(run: Run, plan: Plan, in_memory: Mapping[str, Any]) -> dict[str, np.ndarray]:
     """Read the predictions of external systems, match them to the test texts, and return them by system name.
 
     Each value of `in_memory` is a path or a table. This runs before training, so that a mismatched file fails early.
@@ -176,7 +188,7 @@ def outside_answers(run: Run, plan: Plan, in_memory: Mapping[str, Any]) -> dict[
     file_options = FileOptions.model_validate(
         {"format": "table", "encoding": run.study.read.encoding, "columns": _IGNORED_COLUMNS}
     )
-    options = ReadOptions(file_options, run.study.limits, text_names=ANSWER_COLUMNS)
+    options = ReadOptions(file_options, run.study.limits, text_names=PREDICTION_COLUMN_NAMES)
     predictions: dict[str, np.ndarray] = {}
     named_paths: list[tuple[str, Any]] = [
         (stem(run.locate(path).name), path) for path in run.study.evaluate.predictions
@@ -185,7 +197,7 @@ def outside_answers(run: Run, plan: Plan, in_memory: Mapping[str, Any]) -> dict[
         if name in [*predictions, *(recipe.name for recipe in run.settings.recipes)]:
             raise InputError(f"Two of the systems to compare are named {name!r}. Rename one, or its file.")
         if isinstance(path_or_table, str):
-            source = find_source(
+            source = list_source(
                 Source(path=path_or_table), run.locate(path_or_table), options, Journal(), None, is_test=False
             )
             system_input = source.read(run.runner, name)
@@ -194,7 +206,7 @@ def outside_answers(run: Run, plan: Plan, in_memory: Mapping[str, Any]) -> dict[
                 run.runner, name, is_test=False
             )
         rows = system_input.rows.select("id", "text", "fold", "l1").collect().to_pylist()
-        predictions[name] = match_answers(
+        predictions[name] = match_predictions(
             plan, system_input.origin, rows, lambda label: run.labeller.resolve(label, plan.labels), run.journal
         )
         run.journal.note(

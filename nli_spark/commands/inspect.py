@@ -5,14 +5,14 @@ from typing import Any
 import numpy as np
 
 from nli_spark.analysis.audit import audit_corpus
-from nli_spark.commands.job import READING, Job, Outcome
+from nli_spark.commands.job import READING_KEYS, Job, Outcome
 from nli_spark.commands.run import Run
 from nli_spark.corpus.loading import Corpus
 from nli_spark.errors import plural
 from nli_spark.report import score_tables
 from nli_spark.report.table import Table, percent
 
-MOST_ROWS_SHOWN = 20
+MAX_ROWS_SHOWN = 20
 _COUNTED_COLUMNS = {
     "labels": ("l1", "L1"),
     "prompts": ("prompt", "prompt"),
@@ -43,7 +43,7 @@ def inspect(run: Run, corpus: Corpus) -> Outcome:
         "audit": {finding.kind: finding.details for finding in findings},
     }
     return Outcome(
-        _summary(facts), _summary_tables(facts), data=facts | {"runner": run.runner.name} | run.journal.record()
+        _summary(facts), _summary_tables(facts), json_data=facts | {"runner": run.runner.name} | run.journal.to_dict()
     )
 
 
@@ -59,9 +59,9 @@ def _summary_tables(facts: dict[str, Any]) -> list[Table]:
     tables = []
     for key, (_, heading) in _COUNTED_COLUMNS.items():
         if counts := sorted(facts[key].items(), key=lambda item: -item[1]):
-            rest = counts[MOST_ROWS_SHOWN:]
+            rest = counts[MAX_ROWS_SHOWN:]
             others = {f"({len(rest):,} more)": sum(count for _, count in rest)} if rest else {}
-            tables.append(score_tables.label_counts(f"By {heading}", dict(counts[:MOST_ROWS_SHOWN]) | others, ""))
+            tables.append(score_tables.label_counts(f"By {heading}", dict(counts[:MAX_ROWS_SHOWN]) | others, ""))
     mappings = [[source["name"], *pair] for source in facts["sources"] for pair in source["label_mapping"].items()]
     if mappings:
         tables.append(Table("Labels renamed", ["Source", "As typed", "L1"], mappings, 3))
@@ -74,4 +74,4 @@ def _summary_tables(facts: dict[str, Any]) -> list[Table]:
     return tables
 
 
-JOB = Job("inspect", [*READING, "test"], is_light=True)
+JOB = Job("inspect", [*READING_KEYS, "test"], starts_spark_lazily=True)

@@ -8,14 +8,14 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from nli_spark.errors import InputError
-from nli_spark.features.blocks.block import columns_for
+from nli_spark.features.blocks.block import required_columns
 from nli_spark.models.model import Model
 from nli_spark.models.model_files import MARKER, write_model
-from nli_spark.models.prediction_table import answer_columns
+from nli_spark.models.prediction_table import prediction_columns
 from nli_spark.settings.loading import flatten
 from nli_spark.settings.study import Mlflow
 from nli_spark.storage.dependencies import installed_dependencies
-from nli_spark.storage.locations import local
+from nli_spark.storage.locations import local_location
 from nli_spark.storage.publish import json_bytes, publish_folder
 
 # Logged models refer to this module by name, so it must not move.
@@ -87,7 +87,7 @@ def log_run(
     with TemporaryDirectory(prefix="nli-spark-") as scratch:
         artifacts = Path(scratch, "artifacts")
         for name, data in {**files, "record.json": json_bytes(record)}.items():
-            (local(str(artifacts)) / name).write_bytes(data)
+            (local_location(str(artifacts)) / name).write_bytes(data)
         if model:
             _save_pyfunc(model, Path(scratch, "nli-spark-model"), artifacts / "model")
         client.log_artifacts(run_id, str(artifacts))
@@ -99,7 +99,7 @@ def _save_pyfunc(model: Model, folder: Path, target: Path) -> None:
     """Save the model in MLflow's pyfunc format, bundling nli-spark's code because it is on no package index."""
     import mlflow.pyfunc
 
-    with publish_folder(local(str(folder)), MARKER, overwrite=False) as draft:
+    with publish_folder(local_location(str(folder)), MARKER, overwrite=False) as draft:
         write_model(model, draft)
     package = str(Path(__file__).parents[1])
     mlflow.pyfunc.save_model(
@@ -122,9 +122,9 @@ def _signature(model: Model) -> Any:
     from mlflow.types.schema import AnyType, ColSpec, ParamSchema, ParamSpec, Schema
 
     other_columns = [
-        *(name for names in model.columns.values() for name in names),
+        *(name for names in model.training_columns.values() for name in names),
         *_USUAL_COLUMNS,
-        *columns_for(model.recipe.blocks),
+        *required_columns(model.recipe.blocks),
     ]
     inputs = [ColSpec("string", name, required=False) for name in (0, "text")]
     inputs += [
@@ -132,7 +132,7 @@ def _signature(model: Model) -> Any:
         for name in dict.fromkeys(other_columns)
         if name != "text" and name.isprintable()
     ]
-    numeric_columns = ["confidence"] * model.recipe.gives_probabilities + list(answer_columns(model).values())
+    numeric_columns = ["confidence"] * model.recipe.gives_probabilities + list(prediction_columns(model).values())
     outputs = [
         ColSpec("string", "predicted", required=False),
         *(ColSpec("double", name, required=False) for name in numeric_columns),

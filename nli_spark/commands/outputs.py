@@ -5,9 +5,9 @@ from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 from nli_spark.commands.run import Run
-from nli_spark.errors import InputError, listing
+from nli_spark.errors import InputError, quote_list
 from nli_spark.models.model_files import MARKER
-from nli_spark.registry.store import DRAFTS, LOG, VERSIONS, Registry, enclosing_registry
+from nli_spark.registry.store import DRAFTS_FOLDER, LOG_FOLDER, VERSIONS_FOLDER, Registry, enclosing_registry
 from nli_spark.report.export import WRITERS
 from nli_spark.report.saved_runs import RUN_FORMAT, RUN_MARKER
 from nli_spark.storage.locations import Contents, Location
@@ -15,18 +15,18 @@ from nli_spark.storage.publish import Draft, publish_folder
 
 
 def existing_registry(run: Run) -> Registry:
-    registry = Registry(run.place("registry"), run.journal)
+    registry = Registry(run.require_location("registry"), run.journal)
     registry.require()
     return registry
 
 
 def output_folder(run: Run, marker: str = RUN_MARKER) -> AbstractContextManager[Draft]:
     """Open a draft of the --out folder, rejecting a path that belongs to a registry."""
-    target = run.place("out")
+    target = run.require_location("out")
     root = enclosing_registry(target)
-    if root and (target.holds(root) or _is_in_registry_folder(root, target)):
+    if root and (target.contains(root) or _is_in_registry_folder(root, target)):
         raise InputError(f"{target} belongs to the registry at {root}. Choose another path for --out.")
-    return publish_folder(target, marker, overwrite=run.study.overwrite, inputs=run.files_read())
+    return publish_folder(target, marker, overwrite=run.study.overwrite, inputs=run.input_locations())
 
 
 def optional_output(run: Run) -> AbstractContextManager[Draft | None]:
@@ -42,22 +42,22 @@ def write_run(draft: Draft, files: Mapping[str, Contents], record: dict[str, Any
 
 
 def model_output(run: Run) -> AbstractContextManager[Draft]:
-    target = run.place("model")
+    target = run.require_location("model")
     if root := enclosing_registry(target):
         raise InputError(f"{target} is in the registry at {root}. Use `retrain --registry`, or choose another path.")
-    return publish_folder(target, MARKER, overwrite=run.study.overwrite, inputs=run.files_read())
+    return publish_folder(target, MARKER, overwrite=run.study.overwrite, inputs=run.input_locations())
 
 
-def output_table(run: Run) -> Location:
+def output_table_location(run: Run) -> Location:
     """Return the location of the --out table, after checking its format and that it is not an input."""
-    target = run.place("out")
+    target = run.require_location("out")
     if target.suffix not in WRITERS:
-        raise InputError(f"Cannot tell which format to write {target} in. End it in one of {listing(WRITERS)}.")
+        raise InputError(f"Cannot tell which format to write {target} in. End it in one of {quote_list(WRITERS)}.")
     return require_not_an_input(run, target)
 
 
 def wants_parquet_folder(run: Run) -> bool:
-    return bool(run.study.out) and not run.place("out").suffix
+    return bool(run.study.out) and not run.require_location("out").suffix
 
 
 def parquet_folder(run: Run) -> AbstractContextManager[Draft]:
@@ -65,7 +65,7 @@ def parquet_folder(run: Run) -> AbstractContextManager[Draft]:
 
     The marker's name starts with an underscore so that Parquet readers skip it.
     """
-    _require_outside_inputs(run, run.place("out"))
+    _require_outside_inputs(run, run.require_location("out"))
     return output_folder(run, f"_{RUN_MARKER}")
 
 
@@ -77,9 +77,9 @@ def require_not_an_input(run: Run, file: Location) -> Location:
 
 
 def _require_outside_inputs(run: Run, target: Location) -> None:
-    if any(location.holds(target) for location in run.files_read()):
+    if any(location.contains(target) for location in run.input_locations()):
         raise InputError(f"{target} is the input, or is in its folder. Choose another path for --out.")
 
 
 def _is_in_registry_folder(registry: Location, target: Location) -> bool:
-    return any((registry / name).holds(target) for name in (LOG, VERSIONS, DRAFTS))
+    return any((registry / name).contains(target) for name in (LOG_FOLDER, VERSIONS_FOLDER, DRAFTS_FOLDER))

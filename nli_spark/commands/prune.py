@@ -1,6 +1,6 @@
 """The `prune` command, which deletes old versions from a registry."""
 
-from nli_spark.commands.job import ANY, Job, Outcome
+from nli_spark.commands.job import COMMON_KEYS, Job, Outcome
 from nli_spark.commands.outputs import existing_registry
 from nli_spark.commands.run import Run
 from nli_spark.errors import plural
@@ -11,4 +11,4 @@ def main(run: Run) -> Outcome:
     return Outcome(f"Deleted {plural(len(prune(existing_registry(run), run.study.prune.keep)), 'version')}.")
 
 
-JOB = Job("prune", [*ANY, "registry", "prune.keep"])
+JOB = Job("prune", [*COMMON_KEYS, "registry", "prune.keep"])

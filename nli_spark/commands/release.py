@@ -1,13 +1,13 @@
 """The `release` command, which ends a rollback's hold so that `retrain` may promote again."""
 
-from nli_spark.commands.job import ANY, Job, Outcome
+from nli_spark.commands.job import COMMON_KEYS, Job, Outcome
 from nli_spark.commands.outputs import existing_registry
 from nli_spark.commands.run import Run
-from nli_spark.registry.upkeep import release
+from nli_spark.registry.upkeep import release_hold
 
 
 def main(run: Run) -> Outcome:
-    return Outcome("`retrain` may promote again." if release(existing_registry(run)) else "There was no hold.")
+    return Outcome("`retrain` may promote again." if release_hold(existing_registry(run)) else "There was no hold.")
 
 
-JOB = Job("release", [*ANY, "registry"])
+JOB = Job("release", [*COMMON_KEYS, "registry"])

@@ -10,11 +10,11 @@ from pathlib import Path
 from typing import Any
 
 from nli_spark.analysis.evidence.describing import COLUMNS
-from nli_spark.analysis.search.reading import Searched
+from nli_spark.analysis.search.reading import SearchTarget
 from nli_spark.commands import evidence as evidence_job
 from nli_spark.commands.job import Configuration, Work
 from nli_spark.commands.run import InMemoryInputs, Run, open_run
-from nli_spark.commands.streams import block_named, is_built_in
+from nli_spark.commands.streams import block_for_stream, is_built_in
 from nli_spark.corpus.filters import NO_LANGUAGE
 from nli_spark.corpus.loading import Corpus
 from nli_spark.corpus.sides import drop_test_rows
@@ -23,10 +23,10 @@ from nli_spark.feedback.journal import Journal
 from nli_spark.readers.columns import CORRECTIONS
 from nli_spark.readers.files import Cleaning
 from nli_spark.readers.schema import UNCORRECTED
-from nli_spark.report.saved_runs import csv_rows, opened_run
+from nli_spark.report.saved_runs import open_saved_run, read_csv_rows
 from nli_spark.runners.local.runner import LocalRunner
 from nli_spark.runners.local.workers import Workers
-from nli_spark.serving.explored import ExploredRun, Figures, ReopenedCorpus
+from nli_spark.serving.explored import EvidenceRow, ExploredRun, ReopenedCorpus
 from nli_spark.settings.paths import is_remote, is_uri
 from nli_spark.settings.study import Study
 from nli_spark.storage.locations import Location
@@ -38,9 +38,9 @@ _REMEDY = "To see the texts, name the corpus after the command: nli-spark serve 
 def load_saved_run(run: Run) -> ExploredRun:
     """Load the run that --results names. If its corpus cannot be read again, warn and return the run without it."""
     folder = run.locate(run.study.serve.results or "")
-    with opened_run(folder) as record:
-        predictions = csv_rows(folder / "predictions.csv") if "results.json" in record["files"] else []
-        evidence = csv_rows(folder / "evidence.csv") if "evidence.csv" in record["files"] else None
+    with open_saved_run(folder) as record:
+        predictions = read_csv_rows(folder / "predictions.csv") if "results.json" in record["files"] else []
+        evidence = read_csv_rows(folder / "evidence.csv") if "evidence.csv" in record["files"] else None
         # Ignore evidence from an earlier release, which has no rates, or from a user's function, which is unavailable.
         if evidence and not (evidence[0].keys() >= set(COLUMNS) and is_built_in(evidence[0]["stream"])):
             evidence = None
@@ -63,7 +63,7 @@ def _restore_settings(run: Run, folder: Location, record: dict[str, Any], stream
         recorded = settings.get("corpus", [])
         sources = recorded if len(recorded) == len(new_paths) else [{}] * len(new_paths)
         settings["corpus"] = [source | {"path": path} for source, path in zip(sources, new_paths, strict=True)]
-    word_breaks = bool(record.get("cleaning")) and Cleaning.recorded_in(record).word_breaks
+    word_breaks = bool(record.get("cleaning")) and Cleaning.from_record(record).word_breaks
     settings["read"] = (
         settings.get("read", {}) | {"word_breaks": word_breaks} | run.study.read.model_dump(exclude_unset=True)
     )
@@ -86,7 +86,7 @@ def _resolve_recorded_path(path: str, folder: Location) -> str:
     """
     if is_uri(path):
         return path
-    candidates = [path, *(str(ancestor / path) for ancestor in folder.resolved().upwards())]
+    candidates = [path, *(str(ancestor / path) for ancestor in folder.resolved().self_and_parents())]
     return next((candidate for candidate in candidates if Path(candidate).exists()), path)
 
 
@@ -97,14 +97,14 @@ def _reopen_corpus(record: dict[str, Any], settings: dict[str, Any]) -> Reopened
         raise InputError("The run's corpus is at a Hadoop URI, which needs Spark.")
 
     def work(configuration: Configuration) -> Work:
-        evidence_work = evidence_job.JOB.work(configuration)
+        evidence_work = evidence_job.JOB.describe_work(configuration)
         return (
-            replace(evidence_work, columns=(*evidence_work.columns, CORRECTIONS))
+            replace(evidence_work, extra_columns=(*evidence_work.extra_columns, CORRECTIONS))
             if UNCORRECTED in record["dropped"]
             else evidence_work
         )
 
-    job = replace(evidence_job.JOB, reads=[*evidence_job.JOB.reads, "test"], work=work)
+    job = replace(evidence_job.JOB, setting_keys=[*evidence_job.JOB.setting_keys, "test"], describe_work=work)
     # The run stays usable after this block: with no Spark session or workers, closing it releases nothing.
     with open_run(job, settings, in_memory=InMemoryInputs(runner=LocalRunner(Workers()))) as run:
         corpus = next(
@@ -118,18 +118,18 @@ def _reopen_corpus(record: dict[str, Any], settings: dict[str, Any]) -> Reopened
     if corpus is None:
         raise InputError("The corpus is not the one that the run read: its fingerprint differs.")
 
-    def evidence(labels: tuple[str, ...]) -> list[Figures]:
-        subset = corpus.catalog.take(corpus.catalog.among("l1", labels) & ~corpus.catalog["is_test"])
-        return [phrase.figures for phrase in evidence_job.evidence(run, corpus.only(subset))[0].phrases]
+    def evidence(labels: tuple[str, ...]) -> list[EvidenceRow]:
+        subset = corpus.catalog.take(corpus.catalog.isin("l1", labels) & ~corpus.catalog["is_test"])
+        return [phrase.figures for phrase in evidence_job.evidence(run, corpus.with_catalog(subset))[0].phrases]
 
-    def search_target(name: str) -> Searched:
-        return Searched(block_named(name, run.settings))
+    def search_target(name: str) -> SearchTarget:
+        return SearchTarget(block_for_stream(name, run.settings))
 
     stream = run.study.evidence.stream
-    block = block_named(stream, run.settings)
-    item_search_target = Searched(block, preparation=run.recipe.preparation([block]))
+    block = block_for_stream(stream, run.settings)
+    item_search_target = SearchTarget(block, preparation=run.recipe.preparation([block]))
     return ReopenedCorpus(
-        corpus, partial(run.annotation.of_corpus, corpus), evidence, stream, item_search_target, search_target
+        corpus, partial(run.annotation.annotate_corpus, corpus), evidence, stream, item_search_target, search_target
     )
 
 
@@ -139,4 +139,6 @@ def _candidate_corpora(run: Run) -> Iterator[Corpus]:
         corpus = run.corpus(labelled=labelled)
         yield corpus
         for allowed in (frozenset({"shared-authors"}), frozenset[str]()):
-            yield corpus.only(drop_test_rows(corpus.catalog, Journal(allowed=allowed), include_test=False, were_not=""))
+            yield corpus.with_catalog(
+                drop_test_rows(corpus.catalog, Journal(allowed=allowed), include_test=False, note_ending="")
+            )

@@ -6,30 +6,30 @@ from functools import partial
 from time import monotonic
 from typing import Any
 
-from nli_spark.commands.job import TRAINING, Configuration, Job, Outcome, Work, work_of_training_one_model
+from nli_spark.commands.job import TRAINING_KEYS, Configuration, Job, Outcome, Work, model_training_work
 from nli_spark.commands.run import Run
 from nli_spark.commands.tracking import log_retraining
-from nli_spark.commands.train import train, trainable
+from nli_spark.commands.train import train, trainable_corpus
 from nli_spark.corpus.loading import Corpus
-from nli_spark.errors import InputError, listing
+from nli_spark.errors import InputError, quote_list
 from nli_spark.feedback import progress
 from nli_spark.feedback.journal import Journal
 from nli_spark.models.model_files import read_model
 from nli_spark.models.recipe import Recipe
 from nli_spark.registry.candidate import Candidate, Verdict
-from nli_spark.registry.delivery import FEWEST_TEXTS, require_column, run_key
+from nli_spark.registry.delivery import MIN_TEXTS_PER_L1, require_column, run_key
 from nli_spark.registry.gate import Comparison
-from nli_spark.registry.held_out import HoldOut
-from nli_spark.registry.state import Decision, LastRun, State, Version
-from nli_spark.registry.store import Registry, now
+from nli_spark.registry.held_out import HoldOutRule
+from nli_spark.registry.state import GateDecision, LastRun, RegistryState, Version
+from nli_spark.registry.store import Registry, utc_timestamp
 from nli_spark.report.table import Table, percent
 from nli_spark.runners.interface import Rows
-from nli_spark.settings.study import Reading
+from nli_spark.settings.study import ReadSettings
 from nli_spark.storage.locations import Location
-from nli_spark.storage.names import new_name
+from nli_spark.storage.names import timestamped_name
 
-HELD_OUT = 0.15
-NOT_PROMOTED = 3
+DEFAULT_HELD_OUT_SHARE = 0.15
+EXIT_NOT_PROMOTED = 3
 _DECISION_MESSAGES = {
     "promoted": "was promoted.",
     "forced": "was promoted by --force.",
@@ -37,26 +37,26 @@ _DECISION_MESSAGES = {
     "held": "was not promoted, as a rollback holds. `release` ends that.",
     "rolled-back": "was rolled back, and stays so. After `release`, --force promotes it again.",
 }
-_KEYS = [*TRAINING, "registry", "train", "retrain", "mlflow"]
+_KEYS = [*TRAINING_KEYS, "registry", "train", "retrain", "mlflow"]
 
 
 @dataclass(frozen=True)
-class Retrained:
+class RetrainResult:
     """The result of `retrain`: the registry's state, the run's decision and the gate's verdict."""
 
-    state: State
-    last: LastRun
+    state: RegistryState
+    last_run: LastRun
     verdict: Verdict | None  # None if the last decision is repeated
 
     @property
     def decision(self) -> str:
-        is_undone = self.last.is_promoted and self.last.version != self.state.serving
-        return "rolled-back" if is_undone else self.last.decision
+        is_undone = self.last_run.is_promoted and self.last_run.version != self.state.serving
+        return "rolled-back" if is_undone else self.last_run.decision
 
 
-def retrain(run: Run, registry: Registry) -> Retrained:
+def retrain(run: Run, registry: Registry) -> RetrainResult:
     """Train and judge a new version if needed, and append the decision or the failure to the registry's log."""
-    registry.check_place()
+    registry.check_root()
     attempt = _Attempt(run, registry)
     try:
         return attempt.decide(_training_corpus(run))
@@ -73,21 +73,21 @@ def _training_corpus(run: Run) -> Corpus:
     """Return the texts to learn from, without any L1 that is too small to learn."""
     corpus = run.corpus(labelled=True)
     require_column(corpus.sources, "l1", "column for the L1", run.journal)
-    corpus = trainable(run, corpus)
+    corpus = trainable_corpus(run, corpus)
     catalog = corpus.catalog
-    rare_labels = [label for label, count in catalog.counts("l1").items() if count < FEWEST_TEXTS]
+    rare_labels = [label for label, count in catalog.counts("l1").items() if count < MIN_TEXTS_PER_L1]
     if not rare_labels or "min_per_l1" in run.study.filter.model_fields_set:
         return corpus
     run.journal.note(
-        f"The L1 {listing(rare_labels)} has under {FEWEST_TEXTS} texts, too few to learn, and was left out. "
+        f"The L1 {quote_list(rare_labels)} has under {MIN_TEXTS_PER_L1} texts, too few to learn, and was left out. "
         "--set filter.min_per_l1=1 keeps it."
     )
-    return corpus.only(
-        catalog.drop(catalog.among("l1", rare_labels), f"L1 with under {FEWEST_TEXTS} essays", run.journal)
+    return corpus.with_catalog(
+        catalog.drop(catalog.isin("l1", rare_labels), f"L1 with under {MIN_TEXTS_PER_L1} essays", run.journal)
     )
 
 
-def _read_again(run: Run, reading: Reading) -> dict[str, Rows]:
+def _read_again(run: Run, reading: ReadSettings) -> dict[str, Rows]:
     """Read the run's inputs again with different read settings, and return the rows of each source."""
     settings = replace(run.settings, study=run.study.model_copy(update={"read": reading}))
     new_run = replace(run, settings=settings, in_memory=replace(run.in_memory, runner=run.runner), journal=Journal())
@@ -99,8 +99,8 @@ class _Attempt:
 
     def __init__(self, run: Run, registry: Registry) -> None:
         self.run, self.registry = run, registry
-        self.name = new_name()
-        self._started_at = now()
+        self.name = timestamped_name()
+        self._started_at = utc_timestamp()
         self._start_seconds = monotonic()
         self._resolved_recipes: list[Recipe] = []
         self._training_split: Corpus | None = None
@@ -110,7 +110,7 @@ class _Attempt:
         run = self.run
         return Candidate(self.registry, name, corpus, run.annotation, run.study.read, partial(_read_again, run))
 
-    def decide(self, corpus: Corpus) -> Retrained:
+    def decide(self, corpus: Corpus) -> RetrainResult:
         """Train and judge a candidate if needed, and log the decision. Retry if another run logs an entry first."""
         run = self.run
         self._resolved_recipes = run.resolved_recipes(corpus)
@@ -118,29 +118,37 @@ class _Attempt:
         key = run_key(corpus, recipe, run.study.seed, run.annotation, run.study.fitting)
         new_candidate = self._candidate(self.name, corpus)
         while True:
-            state = self.registry.state()
+            state = self.registry.read_state()
             rule = self._hold_out_rule(state)
             identical_run = state.last if state.last and state.last.key == key else None
-            if identical_run and identical_run.version in state.names and not self._is_intact(identical_run.version):
+            if (
+                identical_run
+                and identical_run.version in state.version_names
+                and not self._is_intact(identical_run.version)
+            ):
                 identical_run = None
             if state.serving and not identical_run and not run.study.retrain.force:
                 new_candidate.require_same_authors(state.serving, rule)
             if identical_run and not self._should_reconsider(state, identical_run):
-                result = Retrained(state, identical_run, None)
+                result = RetrainResult(state, identical_run, None)
                 record = self.record(corpus, result.decision)
             else:
-                if identical_run and identical_run.version in state.names:
+                if identical_run and identical_run.version in state.version_names:
                     candidate = self._candidate(identical_run.version, corpus)
                 else:
                     candidate = self._train_candidate(new_candidate, recipe, rule, state)
                 result, record = self._judge(corpus, candidate, state, key, rule)
             progress.stage("Recording the decision")
-            outcome = {"version": result.last.version, "reasons": result.last.reasons, "repeated": not result.verdict}
+            outcome = {
+                "version": result.last_run.version,
+                "reasons": result.last_run.reasons,
+                "repeated": not result.verdict,
+            }
             if self.registry.append(result.state, record | outcome):
                 self.remove_unused_version()
                 return result
 
-    def _hold_out_rule(self, state: State) -> HoldOut:
+    def _hold_out_rule(self, state: RegistryState) -> HoldOutRule:
         requested_share = self.run.study.retrain.held_out
         if state.last and requested_share not in (None, state.last.held_out):
             raise InputError(
@@ -148,12 +156,12 @@ class _Attempt:
                 "models on texts that they have seen. Leave --held-out out, or start a new registry."
             )
         return (
-            HoldOut(state.last.held_out, state.last.normalises_ids)
+            HoldOutRule(state.last.held_out, state.last.normalises_ids)
             if state.last
-            else HoldOut(requested_share or HELD_OUT, True)
+            else HoldOutRule(requested_share or DEFAULT_HELD_OUT_SHARE, True)
         )
 
-    def _should_reconsider(self, state: State, last: LastRun) -> bool:
+    def _should_reconsider(self, state: RegistryState, last: LastRun) -> bool:
         """Return whether the last decision should be made again although the data and recipe are unchanged.
 
         The possible causes are --force, a different margin, the end of a hold, or a failed comparison whose damaged
@@ -172,7 +180,9 @@ class _Attempt:
             return False
         return True
 
-    def _train_candidate(self, candidate: Candidate, recipe: Recipe, rule: HoldOut, state: State) -> Candidate:
+    def _train_candidate(
+        self, candidate: Candidate, recipe: Recipe, rule: HoldOutRule, state: RegistryState
+    ) -> Candidate:
         started = monotonic()
         self._training_split = self._training_split or candidate.hold_out(rule)
         candidate.train(self._training_split, state, partial(train, self.run, recipe=recipe))
@@ -180,12 +190,12 @@ class _Attempt:
         return candidate
 
     def _judge(
-        self, corpus: Corpus, candidate: Candidate, state: State, key: str, rule: HoldOut
-    ) -> tuple[Retrained, dict[str, Any]]:
+        self, corpus: Corpus, candidate: Candidate, state: RegistryState, key: str, rule: HoldOutRule
+    ) -> tuple[RetrainResult, dict[str, Any]]:
         margin = self.run.study.retrain.margin
-        verdict = candidate.judge(state, rule, margin)
+        verdict = candidate.evaluate(state, rule, margin)
         name, recipe = candidate.name, self.run.recipe
-        decision: Decision = "promoted"
+        decision: GateDecision = "promoted"
         if verdict.reasons:
             decision = "forced" if self.run.study.retrain.force and not state.hold else "rejected"
         elif state.hold:
@@ -210,17 +220,17 @@ class _Attempt:
             macro_f1=verdict.macro_f1,
             decision=decision,
         )
-        state = state.but(versions=[*(other for other in state.versions if other.name != name), version], last=last)
+        state = state.replace(versions=[*(other for other in state.versions if other.name != name), version], last=last)
         if last.is_promoted:
             # Keep the benchmark until a version scores at least as well, so that small losses cannot accumulate.
             is_below_benchmark = any(
                 comparison.loss > 0 for comparison in verdict.comparisons if comparison.version == state.benchmark
             )
             benchmark = state.benchmark if is_below_benchmark and decision == "promoted" else name
-            state = state.but(
+            state = state.replace(
                 served=[*(served for served in state.served if served != name), name], benchmark=benchmark
             )
-        return Retrained(state, last, verdict), self.record(corpus, decision) | {
+        return RetrainResult(state, last, verdict), self.record(corpus, decision) | {
             "trained_on": {key: model_record["data"][key] for key in ("documents", "tokens", "labels")},
             "macro_f1": verdict.macro_f1,
             "comparisons": list(map(asdict, verdict.comparisons)),
@@ -234,22 +244,25 @@ class _Attempt:
         )
 
     def remove_unused_version(self) -> None:
-        if self.name not in self.registry.state().names:
-            self.registry.version(self.name).remove()
+        if self.name not in self.registry.read_state().version_names:
+            self.registry.version_folder(self.name).remove()
 
 
 def main(run: Run) -> Outcome:
-    registry = Registry(run.place("registry"), run.journal)
+    registry = Registry(run.require_location("registry"), run.journal)
     is_new = not registry.exists()
     result = retrain(run, registry)
     if run.study.mlflow.uri and result.verdict:  # a run that trained nothing is not logged
-        model, entry = read_model(registry.model(result.last.version)), registry.entry(result.state.number + 1)
-        tags = {"version": result.last.version, "decision": result.decision}
+        model, entry = (
+            read_model(registry.model_folder(result.last_run.version)),
+            registry.log_entry_file(result.state.number + 1),
+        )
+        tags = {"version": result.last_run.version, "decision": result.decision}
         try:
             log_retraining(run, model, result.verdict.macro_f1, entry, tags)
         except Exception as error:  # the decision has been made, and the exit status must report it
             run.journal.warn(f"The run could not be logged to MLflow: {error}")
-    last, verdict, state = result.last, result.verdict, result.state
+    last, verdict, state = result.last_run, result.verdict, result.state
     sentences = [f"There was no registry at {registry.root}, so one was created."] if is_new else []
     sentences += [
         f"Recipe {run.recipe.name}, with a held-out macro-F1 of {percent(verdict.macro_f1)}%."
@@ -261,7 +274,7 @@ def main(run: Run) -> Outcome:
     if verdict and verdict.drift and result.decision in ("promoted", "forced"):
         for change, verb in (("added", "now also answers"), ("lost", "no longer answers")):
             if labels := verdict.drift["labels"][change]:
-                sentences.append(f"The registry {verb} {listing(labels)}.")
+                sentences.append(f"The registry {verb} {quote_list(labels)}.")
     if result.decision == "rejected" and last.was_compared:
         sentences.append(
             f"If the change is intended, {'`release` and then ' if state.hold else ''}--force promotes it."
@@ -271,8 +284,8 @@ def main(run: Run) -> Outcome:
     return Outcome(
         " ".join(sentences),
         [_comparison_table(verdict.comparisons)] if verdict and verdict.comparisons else [],
-        str(registry.entry(state.number + 1)),
-        status=0 if result.decision in ("promoted", "forced") else NOT_PROMOTED,
+        str(registry.log_entry_file(state.number + 1)),
+        exit_status=0 if result.decision in ("promoted", "forced") else EXIT_NOT_PROMOTED,
     )
 
 
@@ -291,20 +304,20 @@ def _comparison_table(comparisons: list[Comparison]) -> Table:
 
 def _serving_recipe(location: Location) -> Recipe | None:
     registry = Registry(location)
-    state = registry.state()
+    state = registry.read_state()
     if not state.serving:
         return None
     if state.last and state.last.version == state.serving:
         with suppress(ValueError):
             return Recipe.model_validate(state.last.recipe)
     try:
-        return read_model(registry.model(state.serving)).recipe
+        return read_model(registry.model_folder(state.serving)).recipe
     except InputError as error:
         raise InputError(f"The serving version's recipe cannot be read, so name one with --recipe. {error}") from None
 
 
 def _work(settings: Configuration) -> Work:
-    return replace(work_of_training_one_model(settings), model_at=settings.study.registry)
+    return replace(model_training_work(settings), model_path=settings.study.registry)
 
 
-JOB = Job("retrain", _KEYS, _work, recipe="best", stored_recipe=_serving_recipe)
+JOB = Job("retrain", _KEYS, _work, default_recipe="best", find_stored_recipe=_serving_recipe)

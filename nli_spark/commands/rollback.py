@@ -1,6 +1,6 @@
 """The `rollback` command, which serves an earlier version and holds it until `release`."""
 
-from nli_spark.commands.job import ANY, Job, Outcome
+from nli_spark.commands.job import COMMON_KEYS, Job, Outcome
 from nli_spark.commands.outputs import existing_registry
 from nli_spark.commands.run import Run
 from nli_spark.registry.upkeep import roll_back
@@ -11,4 +11,4 @@ def main(run: Run) -> Outcome:
     return Outcome(f"Version {state.serving} serves. `retrain` promotes nothing until `release`.")
 
 
-JOB = Job("rollback", [*ANY, "registry", "rollback"])
+JOB = Job("rollback", [*COMMON_KEYS, "registry", "rollback"])

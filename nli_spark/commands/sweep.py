@@ -4,7 +4,7 @@ from dataclasses import replace
 from functools import partial
 
 from nli_spark.analysis.audit import audit_splits
-from nli_spark.commands.job import FITTING, WRITING, Configuration, Job, Outcome, Work, keys_of_first_ngrams
+from nli_spark.commands.job import FITTING_KEYS, OUTPUT_KEYS, Configuration, Job, Outcome, Work, first_ngram_block_keys
 from nli_spark.commands.outputs import optional_output, write_run
 from nli_spark.commands.run import Run
 from nli_spark.corpus.loading import Corpus
@@ -18,7 +18,7 @@ from nli_spark.report.pages import sweep_files
 from nli_spark.report.sweep_tables import sweep_tables
 from nli_spark.report.table import Table, percent
 from nli_spark.storage.publish import Draft, json_bytes
-from nli_spark.text.streams import PAPER_STREAMS, layers_of
+from nli_spark.text.streams import PAPER_STREAMS, stream_layers
 
 
 def run_sweep(run: Run) -> Sweep:
@@ -30,7 +30,7 @@ def run_sweep(run: Run) -> Sweep:
 
 
 def main(run: Run) -> Outcome:
-    run.place("out")
+    run.require_location("out")
     result = run_sweep(run)
     return Outcome(describe(result), main_tables(result), f"{run.study.out}; open report.html there")
 
@@ -39,8 +39,8 @@ def sweep(run: Run, corpus: Corpus) -> Sweep:
     plan = plan_sweep(
         corpus.catalog, run.study.protocol, run.study.seed, run.journal, include_test=run.study.train.include_test
     )
-    audit_splits(corpus.only(plan.catalog), plan.splits, run.journal, masks_names=run.settings.masks_names)
-    streams, annotated_corpus = _streams(run, corpus.only(plan.catalog))
+    audit_splits(corpus.with_catalog(plan.catalog), plan.splits, run.journal, masks_names=run.settings.masks_names)
+    streams, annotated_corpus = _streams(run, corpus.with_catalog(plan.catalog))
     unfamiliar_share(annotated_corpus, plan, run.recipe.preparation(), run.study.seed, run.journal)
     result = sweep_streams(annotated_corpus, plan, streams, run.recipe, run.study.sweep, run.trainer())
     record = run.record(corpus, annotated_corpus.annotator) | result.record
@@ -49,11 +49,13 @@ def sweep(run: Run, corpus: Corpus) -> Sweep:
 
 def _streams(run: Run, corpus: Corpus) -> tuple[list[str], Corpus]:
     """Return the streams to sweep, and the corpus with the annotation that they need."""
-    annotate = partial(run.annotation.of_corpus, corpus, preparation=run.recipe.preparation(list(run.work.blocks)))
+    annotate = partial(
+        run.annotation.annotate_corpus, corpus, preparation=run.recipe.preparation(list(run.work.blocks))
+    )
     if streams := list(dict.fromkeys(run.study.sweep.streams)):
-        return streams, annotate(layers_of(streams))
-    if annotator := run.annotation.fitting_annotator(corpus):
-        return PAPER_STREAMS, annotate(layers_of(PAPER_STREAMS), annotator)
+        return streams, annotate(stream_layers(streams))
+    if annotator := run.annotation.find_suitable_annotator(corpus):
+        return PAPER_STREAMS, annotate(stream_layers(PAPER_STREAMS), annotator)
     run.journal.note(
         "Only the stream 'word' was run, as no spaCy pipeline for the texts' language is installed. For 'pos' and "
         "'ocpos', install one: `nli-spark setup` does so for English."
@@ -81,9 +83,9 @@ def write_sweep(run: Run, result: Sweep, draft: Draft) -> None:
 
 def _work(settings: Configuration) -> Work:
     recipe, options = settings.recipe, settings.study.sweep
-    keys = [f"learner.{key}" for key in ["kind", *recipe.learner.reads]]
-    keys += keys_of_first_ngrams(recipe, "min_df", "weighting")
-    return Work(swept_blocks(options.streams or PAPER_STREAMS, recipe, options), [recipe.learner], keys=keys)
+    keys = [f"learner.{key}" for key in ["kind", *recipe.learner.own_keys]]
+    keys += first_ngram_block_keys(recipe, "min_df", "weighting")
+    return Work(swept_blocks(options.streams or PAPER_STREAMS, recipe, options), [recipe.learner], extra_keys=keys)
 
 
-JOB = Job("sweep", [*FITTING, *WRITING, "test", "protocol", "sweep", "train"], _work)
+JOB = Job("sweep", [*FITTING_KEYS, *OUTPUT_KEYS, "test", "protocol", "sweep", "train"], _work)

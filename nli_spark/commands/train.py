@@ -4,20 +4,20 @@ from contextlib import nullcontext
 from dataclasses import replace
 
 from nli_spark.analysis.audit import audit_texts
-from nli_spark.commands.job import TRAINING, Job, Outcome, work_of_training_one_model
+from nli_spark.commands.job import TRAINING_KEYS, Job, Outcome, model_training_work
 from nli_spark.commands.outputs import model_output
 from nli_spark.commands.run import Run
 from nli_spark.commands.tracking import log_training
 from nli_spark.corpus.groups import warn_of_large_group
 from nli_spark.corpus.loading import Corpus
-from nli_spark.corpus.sides import drop_test_rows, sides
+from nli_spark.corpus.sides import checked_split_column, drop_test_rows
 from nli_spark.errors import plural
 from nli_spark.models.model import Model
 from nli_spark.models.model_files import write_model
 from nli_spark.models.recipe import Recipe
 from nli_spark.models.training import require_trainable
 from nli_spark.report import score_tables
-from nli_spark.text.names import name_list
+from nli_spark.text.names import gazetteer_version
 
 
 def run_train(run: Run) -> Model:
@@ -30,7 +30,7 @@ def run_train(run: Run) -> Model:
 
 
 def main(run: Run) -> Outcome:
-    run.place("model")
+    run.require_location("model")
     model = run_train(run)
     features = plural(model.record["features"], "feature")
     return Outcome(
@@ -40,13 +40,15 @@ def main(run: Run) -> Outcome:
     )
 
 
-def trainable(run: Run, corpus: Corpus) -> Corpus:
+def trainable_corpus(run: Run, corpus: Corpus) -> Corpus:
     """Return the part of the corpus that may be trained on, which excludes test texts unless configured otherwise."""
     include_test = run.study.train.include_test
     if not include_test:
-        sides(corpus.catalog)  # rejects an unknown `split` value, which might mark a test set
+        checked_split_column(corpus.catalog)  # rejects an unknown `split` value, which might mark a test set
     note_ending = "trained on. --set train.include_test=true uses them"
-    return corpus.only(drop_test_rows(corpus.catalog, run.journal, include_test=include_test, were_not=note_ending))
+    return corpus.with_catalog(
+        drop_test_rows(corpus.catalog, run.journal, include_test=include_test, note_ending=note_ending)
+    )
 
 
 def train(run: Run, corpus: Corpus, recipe: Recipe | None = None) -> Model:
@@ -54,20 +56,20 @@ def train(run: Run, corpus: Corpus, recipe: Recipe | None = None) -> Model:
 
     Pass `recipe` if the run's recipe has already been resolved against the corpus.
     """
-    corpus = trainable(run, corpus)
+    corpus = trainable_corpus(run, corpus)
     require_trainable(corpus.catalog, run.recipe)
     audit_texts(corpus, run.journal, masks_names=run.settings.masks_names)
     warn_of_large_group(corpus.catalog, 1 / run.recipe.inner_folds, run.journal)
     recipe = recipe or run.resolved_recipes(corpus)[0]
     model = run.trainer().train(corpus, recipe)
     record = run.record(corpus, model.annotator, [recipe]) | model.record
-    return replace(model, record=record | {"name_list": name_list()} if recipe.mask_names else record)
+    return replace(model, record=record | {"name_list": gazetteer_version()} if recipe.mask_names else record)
 
 
 JOB = Job(
     "train",
-    [*TRAINING, "model", "overwrite", "train", "mlflow"],
-    work_of_training_one_model,
-    recipe="best",
-    takes_resamples=True,
+    [*TRAINING_KEYS, "model", "overwrite", "train", "mlflow"],
+    model_training_work,
+    default_recipe="best",
+    allows_repeated_rows=True,
 )

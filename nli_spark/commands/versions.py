@@ -1,13 +1,13 @@
 """The `versions` command, which lists the versions in a registry."""
 
-from nli_spark.commands.job import ANY, Job, Outcome
+from nli_spark.commands.job import COMMON_KEYS, Job, Outcome
 from nli_spark.commands.outputs import existing_registry
 from nli_spark.commands.run import Run
 from nli_spark.report.table import Table, percent
 
 
 def main(run: Run) -> Outcome:
-    state = existing_registry(run).state()
+    state = existing_registry(run).read_state()
     roles = {state.benchmark: "benchmark", state.serving: "serving"}
     rows = [
         [
@@ -23,8 +23,8 @@ def main(run: Run) -> Outcome:
     return Outcome(
         "A rollback holds. `release` ends that." if state.hold else "",
         [Table("Versions", ["Version", "Role", "Decision", "Recipe", "Essays", "Macro-F1"], rows, 4)],
-        data={"serving": state.serving} | state.model_dump(include={"benchmark", "hold", "versions"}),
+        json_data={"serving": state.serving} | state.model_dump(include={"benchmark", "hold", "versions"}),
     )
 
 
-JOB = Job("versions", [*ANY, "registry"])
+JOB = Job("versions", [*COMMON_KEYS, "registry"])

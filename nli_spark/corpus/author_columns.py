@@ -10,11 +10,11 @@ import numpy as np
 import pyarrow as pa
 
 from nli_spark.corpus.authors import are_numbered_within_each_l1, author_key, with_ids_within_each_l1
-from nli_spark.corpus.catalog import Catalog, firsts, numbered
+from nli_spark.corpus.catalog import Catalog, factorize, first_indices
 from nli_spark.corpus.strings import Strings
-from nli_spark.errors import listing, plural
+from nli_spark.errors import plural, quote_list
 from nli_spark.feedback.journal import Journal
-from nli_spark.readers.columns import names_documents, names_people, normalise_column_name
+from nli_spark.readers.columns import is_document_id_column, is_person_id_column, normalise_column_name
 from nli_spark.runners.interface import Rows
 
 _CELL_SCHEMA = pa.schema([("place", pa.int64()), ("column", pa.string()), ("value", pa.string())])
@@ -42,13 +42,15 @@ def with_inferred_authors(
     if names and sample_step > 1:
         columns = _unmapped_columns(catalog, rows, placeholders, names, 1)
     if not names and sample_step == 1:
-        columns[_ID_PREFIX_COLUMN] = catalog["id"].renamed(partial(_ID_SUFFIX.sub, "")).where(catalog["has_own_id"], "")
+        columns[_ID_PREFIX_COLUMN] = (
+            catalog["id"].map_values(partial(_ID_SUFFIX.sub, "")).where(catalog["has_own_id"], "")
+        )
         names = [name for name in [_ID_PREFIX_COLUMN] if _is_author_like(name, columns[name], catalog, 1)]
     if not names:
         return catalog
 
     # Each file may have its own name for the column.
-    author_columns = list(filter(names_people, names)) or [_coarsest_column(names, columns)]
+    author_columns = list(filter(is_person_id_column, names)) or [_coarsest_column(names, columns)]
     author_columns += [
         name
         for name in columns
@@ -58,7 +60,7 @@ def with_inferred_authors(
     if not (values != "")[is_anonymous].any():
         return catalog
     journal.note(
-        f"Grouped the texts by the column {listing(author_columns)}, which behaves like an author id: it has "
+        f"Grouped the texts by the column {quote_list(author_columns)}, which behaves like an author id: it has "
         f"{plural(len(values.counts()), 'value')}. --column author=NAME names the author column, and --column author= "
         "turns this off."
     )
@@ -74,7 +76,7 @@ def with_inferred_authors(
     for name in ("person", "author_id"):
         known_ids = with_author[name].tolist()
         inferred[name] = catalog[name].where(
-            ~is_anonymous, values.renamed(partial(_resolve_alias, row_by_alias, known_ids))
+            ~is_anonymous, values.map_values(partial(_resolve_alias, row_by_alias, known_ids))
         )
     catalog = catalog.with_columns(**inferred)
     return with_ids_within_each_l1(catalog) if is_anonymous.all() and are_numbered_within_each_l1(catalog) else catalog
@@ -108,14 +110,12 @@ def _unmapped_columns(
         if len(positions):
             keys = pa.table({"key": catalog["key"][positions].to_arrow(), "place": positions})
             sample_cells = partial(_sample_cells, placeholders, names, sample_step)
-            tables.append(
-                documents.select("key", "others").lookup(keys, "key").map(sample_cells, _CELL_SCHEMA).collect()
-            )
+            tables.append(documents.select("key", "others").join(keys, "key").map(sample_cells, _CELL_SCHEMA).collect())
     table = pa.concat_tables([_CELL_SCHEMA.empty_table(), *tables])
-    column_names, columns = Strings.of(table["column"]), {}
+    column_names, columns = Strings.from_values(table["column"]), {}
     for name in column_names.counts():
         column_cells = table.filter(column_names == name)
-        values = Strings.of(column_cells["value"])
+        values = Strings.from_values(column_cells["value"])
         codes = np.zeros(len(catalog), values.codes.dtype)
         codes[column_cells["place"].to_numpy()] = values.codes
         columns[name] = Strings(values.distinct, codes)
@@ -137,28 +137,31 @@ def _sample_cells(
 
 def _is_author_like(name: str, values: Strings, catalog: Catalog, sample_step: int) -> bool:
     """Return whether a column behaves like an author id: it has many values, and each value has mostly one L1."""
-    if names_documents(name):
+    if is_document_id_column(name):
         return _count_repeated_values(values) > 0
-    if names_people(name):
+    if is_person_id_column(name):
         return len(values.counts()) * sample_step >= _N_FOLDS
     is_known = (values != "") & (catalog["l1"] != "")
-    values, l1_codes = values[is_known], numbered(catalog["l1"][is_known])
+    values, l1_codes = values[is_known], factorize(catalog["l1"][is_known])
     if _count_repeated_values(values) < _N_FOLDS or not l1_codes.any():
         return False
     # Measure how often a text has the L1 of the first text with its value, corrected for chance as in Cohen's kappa.
-    value_codes = numbered(values)
-    first_row = firsts(value_codes)[value_codes]
+    value_codes = factorize(values)
+    first_row = first_indices(value_codes)[value_codes]
     agreement = (l1_codes == l1_codes[first_row])[first_row != np.arange(len(first_row))].mean()
     chance_agreement = ((np.bincount(l1_codes) / len(l1_codes)) ** 2).sum()
     if (agreement - chance_agreement) / (1 - chance_agreement) < _MIN_KAPPA:
         return False
 
     # Countries and sites also have one L1 each. Grouping by them is safe too, unless it leaves too little to train on.
-    values_by_l1, texts_by_l1 = np.bincount(l1_codes[firsts(numbered(value_codes, l1_codes))]), np.bincount(l1_codes)
+    values_by_l1, texts_by_l1 = (
+        np.bincount(l1_codes[first_indices(factorize(value_codes, l1_codes))]),
+        np.bincount(l1_codes),
+    )
     fills_the_folds = values_by_l1 * sample_step >= _N_FOLDS
     if _is_fine_grained(values, sample_step) and not _ATTRIBUTE_NAME.search(normalise_column_name(name)):
         return bool(texts_by_l1[fills_the_folds].sum() > len(l1_codes) / 2)
-    is_split_given = catalog.has("split") or catalog.has("fold") or catalog["is_test"].any()
+    is_split_given = catalog.has_values("split") or catalog.has_values("fold") or catalog["is_test"].any()
     return bool(fills_the_folds.all()) and not is_split_given
 
 
@@ -176,4 +179,4 @@ def _is_nested(inner: Strings, outer: Strings) -> bool:
     """Return whether all the texts that share a value of `inner` also share a value of `outer`."""
     is_known = inner != ""
     is_filled = bool((outer[is_known] != "").all())
-    return is_filled and numbered(inner[is_known], outer[is_known]).max() == numbered(inner[is_known]).max()
+    return is_filled and factorize(inner[is_known], outer[is_known]).max() == factorize(inner[is_known]).max()

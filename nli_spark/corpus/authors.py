@@ -8,11 +8,11 @@ from itertools import combinations
 
 import numpy as np
 
-from nli_spark.corpus.catalog import Catalog, in_order_of_appearance, numbered
+from nli_spark.corpus.catalog import Catalog, factorize, renumber_by_appearance
 from nli_spark.corpus.strings import Strings
-from nli_spark.errors import InputError, listing, plural
+from nli_spark.errors import InputError, plural, quote_list
 from nli_spark.feedback.journal import Journal
-from nli_spark.settings.study import Reading
+from nli_spark.settings.study import ReadSettings
 
 _NUMBERED_ID = re.compile(r"\D*(\d{1,9})")
 _MIN_SHARE = 0.75
@@ -21,7 +21,7 @@ _SCIENTIFIC = re.compile(r"(\d)(?:[.,](\d+))?[eE]\+(\d{1,2})")
 _INTEGER, _LEADING_ZEROS = re.compile(r"(\d+)[.,]0"), re.compile(r"(?<!\d)0+(?=\d)")
 
 
-def with_persons(catalogs: Sequence[Catalog], reading: Reading, journal: Journal) -> list[Catalog]:
+def with_persons(catalogs: Sequence[Catalog], reading: ReadSettings, journal: Journal) -> list[Catalog]:
     """Add the columns `author_id` and `person`, and leave `author` as it was typed.
 
     `person` distinguishes different people who share an id.
@@ -39,10 +39,10 @@ def with_persons(catalogs: Sequence[Catalog], reading: Reading, journal: Journal
     return _match_across_sources(catalogs, journal, unrelated=reading.unrelated_sources) if catalogs[1:] else catalogs
 
 
-def author_numbers(catalog: Catalog) -> np.ndarray:
+def factorize_authors(catalog: Catalog) -> np.ndarray:
     """Number the authors in order of appearance. Each text with no known author gets a number of its own."""
     anonymous_ids = np.where(catalog["person"] == "", np.arange(len(catalog)), -1)
-    return in_order_of_appearance(numbered(anonymous_ids, catalog["person"]))
+    return renumber_by_appearance(factorize(anonymous_ids, catalog["person"]))
 
 
 def author_names(catalog: Catalog) -> Strings:
@@ -51,21 +51,21 @@ def author_names(catalog: Catalog) -> Strings:
     This is the author id if the ids tell the authors apart, and otherwise `person`. A text with no known author is
     named by its own id.
     """
-    known_authors = catalog.take(catalog["person"] != "").firsts("person")
-    are_distinct = len(known_authors.firsts("source", "author_id")) == len(known_authors)
+    known_authors = catalog.take(catalog["person"] != "").first_rows("person")
+    are_distinct = len(known_authors.first_rows("source", "author_id")) == len(known_authors)
     return catalog["author_id" if are_distinct else "person"].where(catalog["person"] != "", catalog["id"])
 
 
-def require_authors(catalog: Catalog, reading: Reading, journal: Journal) -> None:
+def require_authors(catalog: Catalog, reading: ReadSettings, journal: Journal) -> None:
     """Raise an error unless the texts can be pooled by author.
 
     Pooling is also refused if the L1s, which are unknown in a real prediction, would decide whose texts are pooled.
     """
     if not ((catalog["person"] != "") & (catalog["author"] != "")).any():
         raise InputError("--by author needs authors, and no text has one. Name their column with --column author=NAME.")
-    require_whole_ids(catalog)
-    distinct_ids = catalog.firsts("source", "author_id")
-    if reading.author_ids == "auto" and len(catalog.firsts("source", "person")) > len(distinct_ids):
+    require_unrounded_ids(catalog)
+    distinct_ids = catalog.first_rows("source", "author_id")
+    if reading.author_ids == "auto" and len(catalog.first_rows("source", "person")) > len(distinct_ids):
         raise InputError(
             "--by author cannot tell whose texts to pool, as the same author ids occur under several L1s. Pass --set "
             "read.author_ids=per-l1 if they count within each L1, or read.author_ids=unique if each is one person."
@@ -74,17 +74,17 @@ def require_authors(catalog: Catalog, reading: Reading, journal: Journal) -> Non
         journal.note(f"No author is known for {plural(n_anonymous, 'text')}, each of which has its own answer.")
 
 
-def require_whole_ids(catalog: Catalog) -> None:
+def require_unrounded_ids(catalog: Catalog) -> None:
     """Raise an error if any author ids were rounded to scientific notation."""
     if rounded := [name for name in catalog.counts("author_id") if _SCIENTIFIC.fullmatch(author_key(name, set()))]:
         raise InputError(
-            f"The author ids {listing(rounded, 3)} were rounded to scientific notation, as a spreadsheet does to long "
-            "numbers, so many people now share one. Export that column as text. If every text has a different "
+            f"The author ids {quote_list(rounded, 3)} were rounded to scientific notation, as a spreadsheet does to "
+            "long numbers, so many people now share one. Export that column as text. If every text has a different "
             "author, ignore it with --column author=."
         )
 
 
-def stand_in_keys(placeholders: Sequence[str]) -> set[str]:
+def normalise_placeholders(placeholders: Sequence[str]) -> set[str]:
     """Normalise the placeholder names that mean "no known author", for use with `author_key`."""
     return {_normalise_placeholder(name) for name in placeholders}
 
@@ -103,7 +103,7 @@ def author_key(name: str, placeholders: set[str]) -> str:
 def with_author_ids(catalogs: Sequence[Catalog], placeholders: Sequence[str], journal: Journal) -> list[Catalog]:
     """Add `author_id`, which has one spelling per id and is empty for a placeholder, and copy it to `person`."""
     text_counts = sum((Counter(catalog.counts("author")) for catalog in catalogs), Counter())
-    normalised_placeholders = stand_in_keys(placeholders)
+    normalised_placeholders = normalise_placeholders(placeholders)
     spelling_by_key = {"": ""}
     id_by_name = {
         name: spelling_by_key.setdefault(author_key(name, normalised_placeholders), name)
@@ -111,18 +111,18 @@ def with_author_ids(catalogs: Sequence[Catalog], placeholders: Sequence[str], jo
     }
     if placeholder_names := [name for name in id_by_name if not id_by_name[name]]:
         journal.note(
-            f"The author {listing(placeholder_names)} was taken to mean no known author, for "
+            f"The author {quote_list(placeholder_names)} was taken to mean no known author, for "
             f"{plural(sum(map(text_counts.__getitem__, placeholder_names)), 'text')}. "
             "--set read.no_author= keeps it as one person."
         )
     if respelled := [name for name in id_by_name if id_by_name[name] not in ("", name)]:
         journal.note(
-            f"Author ids that differ only in letter case or in zeros, such as {listing(respelled[:1])} and "
-            f"{listing([id_by_name[respelled[0]]])}, were taken for one person."
+            f"Author ids that differ only in letter case or in zeros, such as {quote_list(respelled[:1])} and "
+            f"{quote_list([id_by_name[respelled[0]]])}, were taken for one person."
         )
     columns = [catalog["author"] for catalog in catalogs]
     if placeholder_names or respelled:
-        columns = [column.renamed(lambda name: id_by_name.get(name, "")) for column in columns]
+        columns = [column.map_values(lambda name: id_by_name.get(name, "")) for column in columns]
     return [
         catalog.with_columns(author_id=column, person=column) for catalog, column in zip(catalogs, columns, strict=True)
     ]
@@ -157,13 +157,13 @@ def are_numbered_within_each_l1(catalog: Catalog) -> bool:
 
 def _l1_person_pairs(catalog: Catalog) -> Iterator[tuple[str, str]]:
     """Return the distinct pairs of L1 and person."""
-    distinct = catalog.firsts("l1", "person")
+    distinct = catalog.first_rows("l1", "person")
     return zip(distinct["l1"], distinct["person"], strict=True)
 
 
 def with_ids_within_each_l1(catalog: Catalog) -> Catalog:
     """Prefix `person` with the L1, so that one id under two L1s counts as two people."""
-    person = Strings.joined("/", catalog["l1"], catalog["person"])
+    person = Strings.concat_ws("/", catalog["l1"], catalog["person"])
     return catalog.with_columns(person=person.where(catalog["person"] != "", ""))
 
 
@@ -195,6 +195,6 @@ def _match_across_sources(catalogs: Sequence[Catalog], journal: Journal, *, unre
         return f"{catalog['source'][0] if unrelated else min(labels[author][source_index], default='')}/{author}"
 
     return [
-        catalog.with_columns(person=catalog["person"].renamed(partial(person_id, source_index, catalog)))
+        catalog.with_columns(person=catalog["person"].map_values(partial(person_id, source_index, catalog)))
         for source_index, catalog in enumerate(catalogs)
     ]

@@ -26,10 +26,10 @@ import pyarrow as pa
 from scipy.ndimage import maximum_filter1d
 from scipy.special import bdtrc, pdtrc
 
-from nli_spark.corpus.concentration import FEWEST_AUTHORS, LEAST_SHARE, Authors, confined_to
-from nli_spark.corpus.shingles import hashed_words, shingles
-from nli_spark.text.conllu import surface
-from nli_spark.text.edits import EDITS, deserialize_edits, remap_edits, serialize_edits
+from nli_spark.corpus.concentration import MIN_AUTHOR_SHARE, MIN_LEAK_AUTHORS, CorpusAuthors, is_confined_to_l1s
+from nli_spark.corpus.shingles import hash_words, shingles
+from nli_spark.text.conllu import sentence_text
+from nli_spark.text.edits import EDITS_COLUMN, deserialize_edits, remap_edits, serialize_edits
 from nli_spark.text.words import words
 
 _MAX_SHORT_LINE_WORDS = _PASSAGE_WORDS = 12  # learners often compose the same shorter phrase
@@ -37,7 +37,7 @@ _MIN_EDGE_WORDS = 3
 _HEADING_LINES = 8
 _MIN_RATE_RATIO, _ALPHA = 8, 0.001
 # The share of an L1's authors who must have one key of a kind. A few words are weaker evidence than a whole line.
-_MIN_SHARE_BY_KIND = {"line": LEAST_SHARE, "passage": LEAST_SHARE, "word": 0.25, "start": 0.5, "end": 0.5}
+_MIN_SHARE_BY_KIND = {"line": MIN_AUTHOR_SHARE, "passage": MIN_AUTHOR_SHARE, "word": 0.25, "start": 0.5, "end": 0.5}
 # Rarer keys, as from many small school classes, count together if this share of an L1's authors have one of them,
 # and there are this many times more such keys than chance would give.
 _MIN_JOINT_SHARE, _MIN_RATIO_TO_CHANCE = 0.4, 5
@@ -53,7 +53,7 @@ _GREETING_WORD = re.compile(
 )
 
 
-def find_boilerplate(texts: Sequence[str], authors: Authors) -> tuple[str, ...]:
+def find_boilerplate(texts: Sequence[str], authors: CorpusAuthors) -> tuple[str, ...]:
     """Return the keys of the wording that is confined to some L1s. `texts` must be in the row order of `authors`."""
     rows_by_key: dict[str, list[int]] = defaultdict(list)
     for row, (text, passages) in enumerate(zip(texts, _recurring_passages(texts), strict=True)):
@@ -64,7 +64,7 @@ def find_boilerplate(texts: Sequence[str], authors: Authors) -> tuple[str, ...]:
         # Keys that occur in exactly the same texts, such as those of one passage, are tested as one.
         keys: dict[tuple[int, ...], list[str]] = defaultdict(list)
         for key, rows in rows_by_key.items():
-            if len(rows) >= FEWEST_AUTHORS and key.startswith(kind):
+            if len(rows) >= MIN_LEAK_AUTHORS and key.startswith(kind):
                 keys[tuple(rows)].append(key)
         confined_keys += chain.from_iterable(
             compress(keys.values(), _are_confined(list(map(np.array, keys)), authors, kind))
@@ -91,20 +91,20 @@ def _drop_overhanging_keys(text_counts: dict[str, int], texts: Sequence[str]) ->
     return kept
 
 
-def _are_confined(rows_by_key: list[np.ndarray], authors: Authors, kind: str) -> np.ndarray:
+def _are_confined(rows_by_key: list[np.ndarray], authors: CorpusAuthors, kind: str) -> np.ndarray:
     """Return a mask of the keys of one kind that leak an L1. `rows_by_key` lists the texts that contain each key."""
     sizes, min_share = authors.sizes, _MIN_SHARE_BY_KIND[kind]
-    counts = np.array(list(map(authors.count, rows_by_key))).reshape(-1, len(sizes))
+    counts = np.array(list(map(authors.count_by_l1, rows_by_key))).reshape(-1, len(sizes))
     is_confined = np.zeros(len(counts), bool)
     for key in np.flatnonzero((counts >= min_share * sizes).any(axis=1)):
-        is_confined_l1 = confined_to(counts[key], sizes, ratio=_MIN_RATE_RATIO, level=_ALPHA)
+        is_confined_l1 = is_confined_to_l1s(counts[key], sizes, min_rate_ratio=_MIN_RATE_RATIO, alpha=_ALPHA)
         is_confined[key] = (is_confined_l1 & (counts[key] >= min_share * sizes)).any()
 
     totals = counts.sum(axis=1)
     for l1, share in enumerate(sizes / sizes.sum()):
         # A key is typical of this L1 if at least `min_authors` of the key's authors have this L1.
         min_authors = np.ceil(totals * _MIN_RATE_RATIO * share / (_MIN_RATE_RATIO * share + 1 - share)).clip(
-            FEWEST_AUTHORS
+            MIN_LEAK_AUTHORS
         )
         is_typical = counts[:, l1] >= min_authors
         n_expected, n_typical = bdtrc(np.minimum(min_authors - 1, totals), totals, share).sum(), is_typical.sum()
@@ -115,7 +115,10 @@ def _are_confined(rows_by_key: list[np.ndarray], authors: Authors, kind: str) ->
             and counts[is_typical, l1].sum() < _MAJORITY_SHARE * counts[totals < sizes.sum() / 2, l1].sum()
         ):
             continue
-        if authors.count(np.concatenate(list(compress(rows_by_key, is_typical))))[l1] >= _MIN_JOINT_SHARE * sizes[l1]:
+        if (
+            authors.count_by_l1(np.concatenate(list(compress(rows_by_key, is_typical))))[l1]
+            >= _MIN_JOINT_SHARE * sizes[l1]
+        ):
             is_confined |= is_typical
     return is_confined
 
@@ -148,7 +151,7 @@ class Boilerplate:
                 is_kept[position : position + _PASSAGE_WORDS] = False
         return text if remaining == text and is_kept.all() else "".join(compress(pieces, is_kept)).strip()
 
-    def commonest_in(self, texts: Sequence[str], max_lines: int = 3) -> list[str]:
+    def commonest_removed_lines(self, texts: Sequence[str], max_lines: int = 3) -> list[str]:
         """Return the most frequent of the lines from which boilerplate is removed."""
         pairs = ((text, self.remove_from(text)) for text in texts)
         changed_lines = Counter(
@@ -170,13 +173,15 @@ class Boilerplate:
         if after == before:
             return document
         extras = json.loads(document["extras"] or "{}")
-        if extras.get(EDITS):
-            extras[EDITS] = serialize_edits(remap_edits(deserialize_edits(extras[EDITS], before), before, after), after)
+        if extras.get(EDITS_COLUMN):
+            extras[EDITS_COLUMN] = serialize_edits(
+                remap_edits(deserialize_edits(extras[EDITS_COLUMN], before), before, after), after
+            )
         conllu = document["conllu"]
         if conllu:  # a parse cannot be cut inside a sentence, so drop any sentence that lost a word
             letters = "".join(words(after))
             blocks = filter(None, conllu.split("\n\n"))
-            conllu = "\n\n".join(block for block in blocks if "".join(words(surface(block))) in letters)
+            conllu = "\n\n".join(block for block in blocks if "".join(words(sentence_text(block))) in letters)
         return {"text": after, "conllu": conllu, "extras": json.dumps(extras) if extras else None}
 
 
@@ -211,9 +216,9 @@ def _edge_keys(text: str) -> Iterator[str]:
 def _recurring_passages(texts: Sequence[str]) -> Iterator[list[str]]:
     """Yield each text's keys of the kind `passage` that recur in the corpus. Hashing finds them quickly."""
     joined = pa.array([" ".join(_masked_tokens(text)) for text in texts], pa.large_string())
-    hashes = [shingles(hashed, range(_PASSAGE_WORDS)) for hashed in hashed_words(joined)]
+    hashes = [shingles(hashed, range(_PASSAGE_WORDS)) for hashed in hash_words(joined)]
     _, passage_codes, frequencies = np.unique(np.concatenate(hashes), return_inverse=True, return_counts=True)
-    is_recurring = np.split(frequencies[passage_codes] >= FEWEST_AUTHORS, np.cumsum(list(map(len, hashes)))[:-1])
+    is_recurring = np.split(frequencies[passage_codes] >= MIN_LEAK_AUTHORS, np.cumsum(list(map(len, hashes)))[:-1])
     for text, mask in zip(texts, is_recurring, strict=True):
         tokens = _masked_tokens(text) if mask.any() else []
         yield [_passage_key(tokens, position) for position in np.flatnonzero(mask).tolist()]

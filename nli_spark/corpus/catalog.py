@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from nli_spark.corpus.strings import Strings
 from nli_spark.feedback.journal import Journal
-from nli_spark.readers.schema import METADATA
+from nli_spark.readers.schema import METADATA_FIELDS
 
 
 @dataclass(frozen=True)
@@ -24,7 +24,7 @@ class Catalog:
     @staticmethod
     def from_table(table: pa.Table) -> Catalog:
         def convert(column: pa.ChunkedArray) -> Strings | np.ndarray:
-            return Strings.of(column) if pa.types.is_string(column.type) else column.to_numpy()
+            return Strings.from_values(column) if pa.types.is_string(column.type) else column.to_numpy()
 
         return Catalog({name: convert(table[name]) for name in table.column_names})
 
@@ -47,7 +47,7 @@ class Catalog:
         def column(value: Any) -> Strings | np.ndarray:
             if isinstance(value, Strings):
                 return value
-            return Strings.repeating(value, len(self)) if isinstance(value, str) else np.full(len(self), value)
+            return Strings.from_constant(value, len(self)) if isinstance(value, str) else np.full(len(self), value)
 
         return Catalog(self.columns | {name: column(value) for name, value in values.items()})
 
@@ -58,40 +58,40 @@ class Catalog:
         journal.drop(reason, int(is_dropped.sum()))
         return self.take(~is_dropped)
 
-    def has(self, name: str) -> bool:
+    def has_values(self, name: str) -> bool:
         """Return whether any document has a value in this column."""
         return bool((self[name] != "").any())
 
-    def among(self, name: str, values: Any) -> np.ndarray:
-        return self[name].among(values)
+    def isin(self, name: str, values: Any) -> np.ndarray:
+        return self[name].isin(values)
 
-    def copies_of(self, rows: np.ndarray) -> np.ndarray:
+    def is_copy_of(self, rows: np.ndarray) -> np.ndarray:
         """Return a mask of the documents that are copies, of any length, or near-duplicates of these rows."""
-        return self.sharing("digest", rows) | self.drafts_of(rows)
+        return self.shares_value("digest", rows) | self.is_near_duplicate_of(rows)
 
-    def drafts_of(self, rows: np.ndarray) -> np.ndarray:
+    def is_near_duplicate_of(self, rows: np.ndarray) -> np.ndarray:
         """Return a mask of the documents in the near-duplicate cluster of any of these rows. Short texts have none."""
-        return self.sharing("lineage", rows)
+        return self.shares_value("duplicate_cluster", rows)
 
-    def sharing(self, name: str, rows: np.ndarray) -> np.ndarray:
+    def shares_value(self, name: str, rows: np.ndarray) -> np.ndarray:
         """Return a mask of the documents that share a value in this column with any of these rows."""
-        codes = self.of_both_halves(name).codes.reshape(2, -1)
+        codes = self.column_for_both_texts(name).codes.reshape(2, -1)
         first, second = np.isin(codes, codes[:, rows]) & (codes > 0)
         return first | second
 
-    def of_both_halves(self, name: str) -> Strings:
+    def column_for_both_texts(self, name: str) -> Strings:
         """Return this column followed by `second_<name>`, its values for the second texts of merged documents."""
         return Strings.concatenate([self[name], self[f"second_{name}"]])
 
-    def numbers(self, *names: str) -> np.ndarray:
+    def codes(self, *names: str) -> np.ndarray:
         """Return a code for each row: the rank, from 0, of its combination of these columns' values."""
-        return numbered(*(self[name] for name in names))
+        return factorize(*(self[name] for name in names))
 
-    def firsts(self, *names: str) -> Catalog:
+    def first_rows(self, *names: str) -> Catalog:
         """Return the first row with each combination of these columns' values."""
-        return self.take(firsts(self.numbers(*names)))
+        return self.take(first_indices(self.codes(*names)))
 
-    def names(self) -> list[str]:
+    def id_columns(self) -> list[str]:
         """Return the names of the columns that identify these documents in an output."""
         return ["id", "source"] if len(self.counts("source")) > 1 else ["id"]
 
@@ -105,7 +105,7 @@ class Catalog:
     def describe(self) -> dict[str, Any]:
         """Return the size of the data, and a fingerprint that is independent of row order, file format and path."""
         with_own_ids = self.with_columns(id=self["id"].where(self["has_own_id"], ""))
-        names = ["id", "is_test", *METADATA, "checksum"]
+        names = ["id", "is_test", *METADATA_FIELDS, "checksum"]
         order = np.lexsort([_sortable(with_own_ids[name]) for name in reversed(names)])
         columns = [
             map(bool, with_own_ids[name][order]) if name == "is_test" else with_own_ids[name][order] for name in names
@@ -123,7 +123,7 @@ class Catalog:
         return {"documents": len(self), "tokens": int(self["length"].sum()), "labels": self.counts("l1")}
 
 
-def numbered(*columns: Strings | np.ndarray) -> np.ndarray:
+def factorize(*columns: Strings | np.ndarray) -> np.ndarray:
     """Return a code for each row: the rank, from 0, of its combination of values."""
     codes, *others = (np.unique(_sortable(column), return_inverse=True)[1] for column in columns)
     for other in others:
@@ -131,12 +131,12 @@ def numbered(*columns: Strings | np.ndarray) -> np.ndarray:
     return codes
 
 
-def firsts(codes: np.ndarray) -> np.ndarray:
+def first_indices(codes: np.ndarray) -> np.ndarray:
     """Return the index of the first occurrence of each distinct code, in sorted order of the codes."""
     return np.unique(codes, return_index=True)[1]
 
 
-def in_order_of_appearance(codes: np.ndarray) -> np.ndarray:
+def renumber_by_appearance(codes: np.ndarray) -> np.ndarray:
     """Renumber the groups from 0, in order of first appearance."""
     _, first, inverse = np.unique(codes, return_index=True, return_inverse=True)
     return np.argsort(np.argsort(first))[inverse]

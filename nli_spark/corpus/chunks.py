@@ -10,55 +10,58 @@ import numpy as np
 import pyarrow as pa
 
 from nli_spark.corpus.authors import with_author_ids
-from nli_spark.corpus.catalog import Catalog, firsts, in_order_of_appearance, numbered
+from nli_spark.corpus.catalog import Catalog, factorize, first_indices, renumber_by_appearance
 from nli_spark.corpus.loading import Corpus
 from nli_spark.corpus.near_duplicates import with_near_duplicates
-from nli_spark.corpus.pairs import unmerged
+from nli_spark.corpus.pairs import with_empty_pair_columns
 from nli_spark.corpus.sides import COPY_OF_A_TEST_TEXT, is_for_testing
-from nli_spark.corpus.survey import collect_catalog, survey, tokenise_and_hash, with_ids
+from nli_spark.corpus.survey import collect_catalog, tokenise_and_hash, tokenise_and_persist, with_ids
 from nli_spark.errors import InputError, plural
 from nli_spark.feedback import progress
 from nli_spark.feedback.journal import Journal
 from nli_spark.readers.files import Cleaning
 from nli_spark.readers.reading import Input
-from nli_spark.readers.schema import DOCUMENTS
-from nli_spark.runners.interface import Rows, Runner, in_batches, partition_count_for
-from nli_spark.settings.study import Reading
+from nli_spark.readers.schema import DOCUMENT_SCHEMA
+from nli_spark.runners.interface import Rows, Runner, partition_count_for, to_record_batches
+from nli_spark.settings.study import ReadSettings
 
 # The columns on which all the texts of a chunk must agree.
 _GROUPING_COLUMNS = ["source", "person", "l1", "split", "fold", "l2"]
 _SEPARATORS = {"text": "\n\n", "conllu": "\n\n", "remarks": " "}
 
 
-def in_chunks(
+def join_into_chunks(
     inputs: Sequence[Input],
     sizes: Sequence[int],
     runner: Runner,
-    reading: Reading,
+    reading: ReadSettings,
     journal: Journal,
     *,
-    to_learn_from: bool,
+    for_training: bool,
 ) -> list[Input]:
     """Join the texts of each input into chunks. `sizes` has each input's chunk size in words, or 0 for no joining."""
     progress.detail("Joining texts into chunks")
     # Inputs that are only scored are not persisted, since there may be no scratch space.
-    rows = {source.name: survey(source) if to_learn_from else tokenise_and_hash(source.rows) for source in inputs}
+    rows = {
+        source.name: tokenise_and_persist(source) if for_training else tokenise_and_hash(source.rows)
+        for source in inputs
+    }
     catalogs = [_source_catalog(source, rows[source.name], journal) for source in inputs]
-    catalog = unmerged(Catalog.concatenate(with_author_ids(catalogs, reading.no_author, journal)))
-    if to_learn_from:
+    catalog = with_empty_pair_columns(Catalog.concatenate(with_author_ids(catalogs, reading.no_author, journal)))
+    if for_training:
         catalog = _exclude_duplicates(
             with_near_duplicates(Corpus(catalog, runner, rows, [], {}, Cleaning()), journal).catalog
         )
-        inputs = [replace(source, rows=rows[source.name].select(*DOCUMENTS.names)) for source in inputs]
+        inputs = [replace(source, rows=rows[source.name].select(*DOCUMENT_SCHEMA.names)) for source in inputs]
     chunked = []
     for source, chunk_words in zip(inputs, sizes, strict=True):
         texts = catalog.take(catalog["source"] == source.name)
-        if chunk_words and to_learn_from and not texts.has("person"):
+        if chunk_words and for_training and not texts.has_values("person"):
             raise InputError(
                 f"filter.chunk_words joins each author's texts, and no text in {source.origin} has an author. Name "
                 "their column with --column author=NAME."
             )
-        if chunk_words and not texts.has("person"):
+        if chunk_words and not texts.has_values("person"):
             journal.note(
                 f"No text in {source.origin} has an author, so none was joined into chunks of {chunk_words:,} words."
             )
@@ -80,10 +83,15 @@ def _exclude_duplicates(catalog: Catalog) -> Catalog:
     """
     is_usable = (catalog["excluded"] == "") & (catalog["length"] > 0)
     is_test = is_usable & is_for_testing(catalog)
-    is_copy = is_usable & ~is_test & catalog.copies_of(is_test)
-    long_rows = np.flatnonzero(is_usable & ~is_test & ~is_copy & (catalog["lineage"] != ""))
-    cluster_ids, group_ids = numbered(catalog["lineage"][long_rows]), catalog.numbers(*_GROUPING_COLUMNS)[long_rows]
-    is_repeat = np.isin(np.arange(len(catalog)), long_rows[group_ids != group_ids[firsts(cluster_ids)[cluster_ids]]])
+    is_copy = is_usable & ~is_test & catalog.is_copy_of(is_test)
+    long_rows = np.flatnonzero(is_usable & ~is_test & ~is_copy & (catalog["duplicate_cluster"] != ""))
+    cluster_ids, group_ids = (
+        factorize(catalog["duplicate_cluster"][long_rows]),
+        catalog.codes(*_GROUPING_COLUMNS)[long_rows],
+    )
+    is_repeat = np.isin(
+        np.arange(len(catalog)), long_rows[group_ids != group_ids[first_indices(cluster_ids)[cluster_ids]]]
+    )
     reasons = catalog["excluded"].where(~is_copy, COPY_OF_A_TEST_TEXT).where(~is_repeat, "repeat of a long text")
     return catalog.with_columns(excluded=reasons)
 
@@ -94,15 +102,15 @@ def _assign_chunks(catalog: Catalog, chunk_words: int) -> np.ndarray:
     An author's words are spread evenly over their chunks, so that no short remainder is left.
     """
     can_join = (catalog["person"] != "") & (catalog["excluded"] == "") & (catalog["length"] > 0) & (chunk_words > 0)
-    group_ids = numbered(np.where(can_join, -1, np.arange(len(catalog))), catalog.numbers(*_GROUPING_COLUMNS))
+    group_ids = factorize(np.where(can_join, -1, np.arange(len(catalog))), catalog.codes(*_GROUPING_COLUMNS))
     total_words = np.bincount(group_ids, catalog["length"])
     order = np.argsort(group_ids, kind="stable")
     ends = np.empty(len(catalog))
     ends[order] = np.cumsum(catalog["length"][order])
     midpoints = ends - (np.cumsum(total_words) - total_words)[group_ids] - catalog["length"] / 2
     n_chunks = np.maximum(np.round(total_words / max(chunk_words, 1)), 1)
-    return in_order_of_appearance(
-        numbered(group_ids, midpoints * n_chunks[group_ids] // np.maximum(total_words, 1)[group_ids])
+    return renumber_by_appearance(
+        factorize(group_ids, midpoints * n_chunks[group_ids] // np.maximum(total_words, 1)[group_ids])
     )
 
 
@@ -122,8 +130,8 @@ def _chunk_input(source: Input, catalog: Catalog, chunk_words: int, journal: Jou
     assignments = assignments.append_column("chunk", pa.array(chunk_ids)).append_column(
         "place", pa.array(np.arange(len(chunk_ids)))
     )
-    rows = source.rows.lookup(assignments, "key").map_ranges(
-        "chunk", len(sizes), _join_chunks, DOCUMENTS, partition_count_for(len(chunk_ids))
+    rows = source.rows.join(assignments, "key").map_ranges(
+        "chunk", len(sizes), _join_chunks, DOCUMENT_SCHEMA, partition_count_for(len(chunk_ids))
     )
     cleaning = replace(source.cleaning, chunk_words=chunk_words or source.cleaning.chunk_words)
     return replace(source, rows=rows, cleaning=cleaning)
@@ -132,7 +140,9 @@ def _chunk_input(source: Input, catalog: Catalog, chunk_words: int, journal: Jou
 def _join_chunks(texts: pa.Table) -> Iterator[pa.RecordBatch]:
     batches = texts.sort_by([("chunk", "ascending"), ("place", "ascending")]).to_batches(1000)
     rows = (row for batch in batches for row in batch.to_pylist())
-    return in_batches((_join_texts(list(members)) for _, members in groupby(rows, itemgetter("chunk"))), DOCUMENTS)
+    return to_record_batches(
+        (_join_texts(list(members)) for _, members in groupby(rows, itemgetter("chunk"))), DOCUMENT_SCHEMA
+    )
 
 
 def _join_texts(texts: list[dict[str, Any]]) -> dict[str, Any]:

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from nli_spark.corpus.catalog import Catalog
-from nli_spark.corpus.labels import Labeller
+from nli_spark.corpus.labels import LabelNormaliser
 from nli_spark.corpus.pairs import merge_pairs
-from nli_spark.errors import InputError, listing
+from nli_spark.errors import InputError, quote_list
 from nli_spark.feedback.journal import Journal
 from nli_spark.settings.study import Filters
 
@@ -20,22 +20,22 @@ NO_LANGUAGE = "label that is no language"
 class CorpusFilter:
     """Applies the label, length and sampling filters to a catalog, and records what they drop in the journal."""
 
-    labeller: Labeller
+    labeller: LabelNormaliser
     seed: int
     journal: Journal
 
-    def by_label(self, catalog: Catalog, filters: Filters) -> Catalog:
+    def filter_by_label(self, catalog: Catalog, filters: Filters) -> Catalog:
         for reason in catalog.counts("excluded"):
             catalog = catalog.drop(catalog["excluded"] == reason, reason, self.journal)
         if not filters.labels or not len(catalog):
             return catalog
-        kept_labels = self.wanted_labels(filters, catalog.counts("l1"))
+        kept_labels = self.resolve_labels(filters, catalog.counts("l1"))
         catalog = catalog.drop(catalog["l1"] == "", "no L1", self.journal)
-        return catalog.drop(~catalog.among("l1", kept_labels), "L1 not in --labels", self.journal)
+        return catalog.drop(~catalog.isin("l1", kept_labels), "L1 not in --labels", self.journal)
 
-    def without_non_languages(self, catalog: Catalog, filters_by_source: Mapping[str, Filters]) -> Catalog:
+    def exclude_non_languages(self, catalog: Catalog, filters_by_source: Mapping[str, Filters]) -> Catalog:
         """Exclude the texts whose label, such as `Other`, is no L1, unless the user has chosen the labels."""
-        is_candidate = (catalog["excluded"] == "") & catalog.among(
+        is_candidate = (catalog["excluded"] == "") & catalog.isin(
             "source", [name for name in filters_by_source if not filters_by_source[name].labels]
         )
         # A test corpus must not affect training, and its essays with an L1 unseen in training are not scored.
@@ -43,52 +43,52 @@ class CorpusFilter:
         if not non_languages:
             return catalog
         self.journal.note(
-            f"The label {listing(non_languages)} names no language, unlike the others, so its texts were left out. "
+            f"The label {quote_list(non_languages)} names no language, unlike the others, so its texts were left out. "
             "To keep any, list all the L1s with --labels, or pass --set allow=odd-labels."
         )
-        is_non_language = is_candidate & catalog.among("l1", non_languages)
+        is_non_language = is_candidate & catalog.isin("l1", non_languages)
         return catalog.with_columns(excluded=catalog["excluded"].where(~is_non_language, NO_LANGUAGE))
 
-    def wanted_labels(self, filters: Filters, corpus_labels: Collection[str]) -> list[str | None]:
+    def resolve_labels(self, filters: Filters, corpus_labels: Collection[str]) -> list[str | None]:
         label_by_alias = {alias: self.labeller.resolve(alias, corpus_labels) for alias in filters.labels}
         if unknown := [alias for alias, label in label_by_alias.items() if label not in corpus_labels]:
             raise InputError(
-                f"No document has the L1 {listing(unknown)}. Choose --labels from: "
-                f"{listing(corpus_labels, 20) or 'none'}."
+                f"No document has the L1 {quote_list(unknown)}. Choose --labels from: "
+                f"{quote_list(corpus_labels, 20) or 'none'}."
             )
         return list(label_by_alias.values())
 
-    def by_length(self, catalog: Catalog, filters: Filters) -> Catalog:
+    def filter_by_length(self, catalog: Catalog, filters: Filters) -> Catalog:
         catalog = catalog.drop(catalog["length"] < filters.min_words, f"under {filters.min_words} words", self.journal)
         max_words = filters.max_words or np.inf
         return catalog.drop(catalog["length"] > max_words, f"over {filters.max_words} words", self.journal)
 
-    def by_everything(self, catalog: Catalog, filters: Filters, *, labelled: bool) -> Catalog:
+    def apply_all(self, catalog: Catalog, filters: Filters, *, labelled: bool) -> Catalog:
         """Apply all the filters. With `labelled`, keep only documents that have both words and an L1."""
-        catalog = self.by_label(catalog, filters)
+        catalog = self.filter_by_label(catalog, filters)
         if labelled:
             catalog = catalog.drop(catalog["length"] == 0, "empty text", self.journal)
             catalog = catalog.drop(catalog["l1"] == "", "no L1", self.journal)
         if filters.merge_pairs or filters.merge_under:
             catalog = merge_pairs(catalog, filters.merge_under, self.seed, self.journal)
-        catalog = self.by_length(catalog, filters)
+        catalog = self.filter_by_length(catalog, filters)
         # A test corpus must not affect training, so its texts are counted only if the catalog has no others.
         sizes = catalog.take(~catalog["is_test"] | catalog["is_test"].all()).counts("l1")
         rare = [label for label, size in sizes.items() if size < filters.min_per_l1]
-        catalog = catalog.drop(catalog.among("l1", rare), f"L1 with under {filters.min_per_l1} essays", self.journal)
+        catalog = catalog.drop(catalog.isin("l1", rare), f"L1 with under {filters.min_per_l1} essays", self.journal)
         return self._sample(catalog, filters) if filters.sample or filters.balance else catalog
 
     def _sample(self, catalog: Catalog, filters: Filters) -> Catalog:
         """Sample or balance the L1s, separately for the main corpus, the test corpus and each given split."""
         is_kept = catalog["l1"] == ""
-        sides = catalog.numbers("is_test", "split")
+        sides = catalog.codes("is_test", "split")
         for side in np.unique(sides):
             rows = np.flatnonzero((sides == side) & ~is_kept)
             sizes = Counter(catalog["l1"][rows])
             max_per_label = min([filters.sample or len(rows), *(sizes.values() if filters.balance else [])])
             if small_labels := [f"{label} ({size})" for label, size in sizes.items() if size < (filters.sample or 0)]:
                 self.journal.warn(
-                    f"There are too few essays for a sample of {filters.sample} of {listing(small_labels)}."
+                    f"There are too few essays for a sample of {filters.sample} of {quote_list(small_labels)}."
                 )
             shuffled = np.random.RandomState(self.seed).permutation(rows)
             for label in sizes:
@@ -108,4 +108,4 @@ def require_two_labels(catalog: Catalog) -> None:
     if not labels:
         raise InputError("There are no documents to train on. Check the data, its split and the filters.")
     if len(labels) == 1:
-        raise InputError(f"The training documents have only one L1 ({listing(labels)}). Add essays with another.")
+        raise InputError(f"The training documents have only one L1 ({quote_list(labels)}). Add essays with another.")

@@ -7,16 +7,16 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
-from nli_spark.corpus.catalog import Catalog, in_order_of_appearance
-from nli_spark.errors import listing, plural
+from nli_spark.corpus.catalog import Catalog, renumber_by_appearance
+from nli_spark.errors import plural, quote_list
 from nli_spark.feedback.journal import Journal
 
 # A text shared by more authors than this is taken to be a stock text, and does not link them.
-MOST_JOINED = 5
+MAX_LINKED_AUTHORS = 5
 _MIN_RATIO_TO_MEDIAN_SIZE = 3
 
 
-def authors_of(catalog: Catalog) -> np.ndarray:
+def resolve_authors(catalog: Catalog) -> np.ndarray:
     """Return a number for each document's author. Two different known authors are never merged.
 
     A text with no known author is assigned to the author of its copies and near-duplicates.
@@ -32,17 +32,17 @@ def independent_groups(catalog: Catalog) -> np.ndarray:
     """
     links = [*_author_links(catalog), _equal_value_links(catalog, "person")]
     author_ids = _component_ids(catalog, *links)
-    merged_ids = _component_ids(catalog, *links, _equal_value_links(catalog, "lineage"))
+    merged_ids = _component_ids(catalog, *links, _equal_value_links(catalog, "duplicate_cluster"))
     n_authors = np.bincount(merged_ids[np.unique(author_ids, return_index=True)[1]])
-    is_too_large = n_authors[merged_ids] > MOST_JOINED
-    return in_order_of_appearance(np.where(is_too_large, len(catalog) + author_ids, merged_ids))
+    is_too_large = n_authors[merged_ids] > MAX_LINKED_AUTHORS
+    return renumber_by_appearance(np.where(is_too_large, len(catalog) + author_ids, merged_ids))
 
 
 def duplicates_another_author(catalog: Catalog) -> np.ndarray:
     """Return a mask of the long texts that are copies of an earlier document by a different author."""
-    _, first, digest_codes = np.unique(catalog.numbers("digest"), return_index=True, return_inverse=True)
-    author_ids = authors_of(catalog)
-    return (catalog["lineage"] != "") & (author_ids != author_ids[first[digest_codes]])
+    _, first, digest_codes = np.unique(catalog.codes("digest"), return_index=True, return_inverse=True)
+    author_ids = resolve_authors(catalog)
+    return (catalog["duplicate_cluster"] != "") & (author_ids != author_ids[first[digest_codes]])
 
 
 def warn_of_large_group(catalog: Catalog, share: float, journal: Journal) -> None:
@@ -50,7 +50,7 @@ def warn_of_large_group(catalog: Catalog, share: float, journal: Journal) -> Non
 
     `share` is the fraction of all texts, and of each L1's texts, that is meant to be held out at a time.
     """
-    groups, labels = independent_groups(catalog), catalog.numbers("l1")
+    groups, labels = independent_groups(catalog), catalog.codes("l1")
     sizes = np.bincount(groups)
     share_of_l1 = sparse.coo_array((1 / np.bincount(labels)[labels], (groups, labels))).tocsr().max(axis=1).toarray()
     is_large = (sizes > 1.25 * share * len(catalog)) | (share_of_l1.ravel() > max(2 * share, 0.5))
@@ -61,7 +61,9 @@ def warn_of_large_group(catalog: Catalog, share: float, journal: Journal) -> Non
     label, count = max(members.counts("l1").items(), key=lambda pair: pair[1])
     names = members.take(members["person"] != "").counts("author")
     description = (
-        f"by the author {listing(names, 3)}" if names else f"of copies and drafts, such as {listing(members['id'], 1)}"
+        f"by the author {quote_list(names, 3)}"
+        if names
+        else f"of copies and drafts, such as {quote_list(members['id'], 1)}"
     )
     remedy = "If that name stands for no author, pass --set read.no_author=NAME." if names else "Remove the copies."
     journal.warn(
@@ -76,9 +78,9 @@ def _author_links(catalog: Catalog) -> list[np.ndarray]:
     anonymous = np.flatnonzero(~is_known)
     # Many people write the same few words, so a text that occurs often is not linked by its digest.
     digest_codes = catalog["digest"].codes[anonymous]
-    infrequent = anonymous[np.bincount(digest_codes)[digest_codes] <= MOST_JOINED]
+    infrequent = anonymous[np.bincount(digest_codes)[digest_codes] <= MAX_LINKED_AUTHORS]
     # Link an anonymous text to the first text in its near-duplicate cluster, preferring one with a known author.
-    cluster_links = _equal_value_links(catalog, "lineage", np.argsort(~is_known, kind="stable"))
+    cluster_links = _equal_value_links(catalog, "duplicate_cluster", np.argsort(~is_known, kind="stable"))
     anonymous_cluster_links = cluster_links[~is_known[cluster_links[:, 0]]]
     return [
         _equal_value_links(catalog, "person", texts_per_row=1),
@@ -95,7 +97,7 @@ def _equal_value_links(
     With `texts_per_row=1`, only the first text of a merged document is compared. With 2, both of its texts are.
     """
     candidates = np.arange(len(catalog)) if candidates is None else candidates
-    values = catalog.of_both_halves(column).codes.reshape(2, -1)[:texts_per_row, candidates].T.ravel()
+    values = catalog.column_for_both_texts(column).codes.reshape(2, -1)[:texts_per_row, candidates].T.ravel()
     rows = np.repeat(candidates, texts_per_row)[values > 0]
     _, first, inverse = np.unique(values[values > 0], return_index=True, return_inverse=True)
     return np.column_stack([rows, rows[first[inverse]]])

@@ -6,9 +6,9 @@ from collections import Counter
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 
-from nli_spark.errors import listing, plural
+from nli_spark.errors import plural, quote_list
 from nli_spark.feedback.journal import Journal
-from nli_spark.readers.languages import is_no_single_language, language_coded, language_named, language_of
+from nli_spark.readers.languages import is_no_single_language, language_from_code, language_from_name, lookup_language
 from nli_spark.readers.numbers import comparison_key
 from nli_spark.settings.study import L1
 
@@ -24,18 +24,18 @@ def _strip_label(label: str) -> str:
 
 
 @dataclass
-class Labeller:
+class LabelNormaliser:
     """Maps the L1 labels of each source to standard names, and records the mappings."""
 
     settings: L1
     journal: Journal
-    are_chosen: bool = False  # whether --labels names the L1s to keep
+    has_label_filter: bool = False  # whether --labels names the L1s to keep
     mappings: dict[str, dict[str, str]] = field(default_factory=dict)  # by source, from typed label to name used
     merged: dict[str, dict[str, str]] = field(default_factory=dict)  # the same, for what `l1.merge` changed
     _named_corpus_labels: set[str] = field(default_factory=set)  # the L1s in the code tables of named corpora
     _spellings: dict[str, str] = field(default_factory=dict)  # the spelling to use, by comparison key
 
-    def names_for(
+    def map_labels(
         self, source: str, origin: str, counts: Mapping[str, int], codes: Mapping[str, str] | None
     ) -> dict[str, str]:
         """Map each of a source's labels to the name to use, or to the empty string if it means a missing L1.
@@ -51,7 +51,7 @@ class Labeller:
             }
             if missing := [label for label in counts if label not in names]:
                 self.journal.note(
-                    f"In {origin}, {listing(missing)} was taken to mean no L1, for "
+                    f"In {origin}, {quote_list(missing)} was taken to mean no L1, for "
                     f"{plural(sum(map(counts.__getitem__, missing)), 'document')}. --set l1.missing= keeps it as one."
                 )
             stripped_counts: Counter[str] = Counter()
@@ -70,16 +70,16 @@ class Labeller:
             )
             if unrecognised and unrecognised.total() < sum(counts.values()) / 2:
                 self._report_unrecognised(origin, unrecognised)
-        merges = {self.standard(old): self._standard_name(new) for old, new in self.settings.merge.items()}
-        merged = {name: merges.get(self.standard(name), name) for name in names.values()}
+        merges = {self.normalise(old): self._standard_name(new) for old, new in self.settings.merge.items()}
+        merged = {name: merges.get(self.normalise(name), name) for name in names.values()}
         names = {label: merged[name] for label, name in names.items()}
         self.merged[source] = {old: new for old, new in sorted(merged.items()) if old != new}
         self.mappings[source] = {label: name for label, name in names.items() if label != name}
         return dict.fromkeys(counts, "") | names
 
     def _report_unrecognised(self, origin: str, unrecognised: Counter[str]) -> None:
-        examples = listing(
-            (f"{label} ({count:,})" for label, count in unrecognised.most_common()), 3 if self.are_chosen else 20
+        examples = quote_list(
+            (f"{label} ({count:,})" for label, count in unrecognised.most_common()), 3 if self.has_label_filter else 20
         )
         self.journal.note(
             f"In {origin}, the L1 of {plural(unrecognised.total(), 'document')} is no well-known language: {examples}."
@@ -87,9 +87,9 @@ class Labeller:
 
     def non_languages(self, counts: Mapping[str, int]) -> list[str]:
         """Return the labels, such as `Other`, that name no language in a corpus whose other labels do."""
-        if not self.settings.map or self.are_chosen or "odd-labels" in self.journal.allowed:
+        if not self.settings.map or self.has_label_filter or "odd-labels" in self.journal.allowed:
             return []
-        languages = [label for label in counts if language_named(label)]
+        languages = [label for label in counts if language_from_name(label)]
         are_languages = len(languages) > 1 and 2 * sum(map(counts.__getitem__, languages)) >= sum(counts.values())
         trusted_labels = {*self._named_corpus_labels, *map(self._standard_name, self.settings.merge.values())}
         suspect_labels = [
@@ -103,13 +103,15 @@ class Labeller:
 
     def resolve(self, alias: str, corpus_labels: Collection[str]) -> str | None:
         """Return the L1 that a name or code from the user refers to, or None if it matches none."""
-        aliases = {self.standard(name): name for name in corpus_labels}
+        aliases = {self.normalise(name): name for name in corpus_labels}
         for mapping in self.mappings.values():
-            aliases = {self.standard(spelling): name for spelling, name in mapping.items()} | aliases
+            aliases = {self.normalise(spelling): name for spelling, name in mapping.items()} | aliases
             aliases |= {spelling.casefold(): name for spelling, name in mapping.items()}
         aliases |= {name.casefold(): name for name in corpus_labels}
         forms = (
-            form for spelling in (alias, _strip_label(alias)) for form in (spelling.casefold(), self.standard(spelling))
+            form
+            for spelling in (alias, _strip_label(alias))
+            for form in (spelling.casefold(), self.normalise(spelling))
         )
         return alias if alias in corpus_labels else next(filter(None, map(aliases.get, forms)), None)
 
@@ -121,32 +123,32 @@ class Labeller:
     def _recognise_languages(
         self, origin: str, counts: Mapping[str, int], codes: Mapping[str, str] | None
     ) -> dict[str, str]:
-        languages = {label: name for label in counts if (name := language_named(label))}
+        languages = {label: name for label in counts if (name := language_from_name(label))}
         possible_codes = [label for label in counts if label not in languages and _CODE.fullmatch(label)]
         if codes:
             self._named_corpus_labels.update(codes.values())
             if unknown := [label for label in counts if label not in languages and label.upper() not in codes]:
-                self.journal.note(f"The code {listing(unknown)} in {origin} is not known, and is kept as the label.")
+                self.journal.note(f"The code {quote_list(unknown)} in {origin} is not known, and is kept as the label.")
             return languages | {label: codes[label.upper()] for label in counts if label.upper() in codes}
         # In learner corpora, SW is Swedish more often than Swahili.
         language_by_code = {
-            label: name for label in possible_codes if label != "SW" and (name := language_coded(label))
+            label: name for label in possible_codes if label != "SW" and (name := language_from_code(label))
         }
         if codes is None and (
             len(language_by_code) < len(possible_codes) or 2 * (len(language_by_code) + len(languages)) <= len(counts)
         ):
             if language_by_code:
                 self.journal.note(
-                    f"Codes such as {listing(language_by_code, 2)} in {origin} are kept as typed, since its labels "
+                    f"Codes such as {quote_list(language_by_code, 2)} in {origin} are kept as typed, since its labels "
                     "are not all well-known languages. Name any with --set l1.merge.CODE=NAME."
                 )
             return languages
         return languages | language_by_code
 
     def _standard_name(self, label: str) -> str:
-        return (self.settings.map and language_of(label)) or label
+        return (self.settings.map and lookup_language(label)) or label
 
-    def standard(self, label: str) -> str:
+    def normalise(self, label: str) -> str:
         """Return a key under which the different spellings of one L1 compare equal."""
         return comparison_key(self._standard_name(label))
 

@@ -11,7 +11,7 @@ _MAX_UNBINNED_VALUES = 8
 _N_LEVEL_BANDS = 5
 
 
-def bands(values: np.ndarray, max_bands: int) -> tuple[list[str], np.ndarray]:
+def quantile_bands(values: np.ndarray, max_bands: int) -> tuple[list[str], np.ndarray]:
     """Bin the values into at most `max_bands` quantile bands. Return the names, lowest first, and each value's band."""
     edges = np.quantile(values, np.arange(1, max_bands) / max_bands, method="lower")
     band_codes = np.unique(edges.searchsorted(values), return_inverse=True)[1]
@@ -19,19 +19,19 @@ def bands(values: np.ndarray, max_bands: int) -> tuple[list[str], np.ndarray]:
     return [f"{band.min():.10g} to {band.max():.10g}" for band in members], band_codes
 
 
-def levels_of(catalog: Catalog) -> tuple[list[str], np.ndarray]:
+def encode_levels(catalog: Catalog) -> tuple[list[str], np.ndarray]:
     """Return the sorted levels, and each document's index into them.
 
     Numeric levels come before all others, and are binned into bands if there are many.
     """
-    levels, level_codes = catalog["level"].ranked()
+    levels, level_codes = catalog["level"].unique_inverse()
     values = np.array(list(map(as_number, levels)), float)
     is_number = ~np.isnan(values)
     order = np.argsort(values, kind="stable")  # NaN comes last
     if is_number.sum() <= _MAX_UNBINNED_VALUES:
         return [levels[index] for index in order], np.argsort(order)[level_codes]
     has_numeric_level = is_number[level_codes]
-    names, band_codes = bands(values[level_codes][has_numeric_level], _N_LEVEL_BANDS)
+    names, band_codes = quantile_bands(values[level_codes][has_numeric_level], _N_LEVEL_BANDS)
     codes = len(names) - 1 + np.cumsum(~is_number)[level_codes]
     codes[has_numeric_level] = band_codes
     return [*names, *compress(levels, ~is_number)], codes
@@ -39,7 +39,7 @@ def levels_of(catalog: Catalog) -> tuple[list[str], np.ndarray]:
 
 def note_on_bands(catalog: Catalog) -> str:
     """Return a note that lists the bands, or the empty string if the levels were not binned."""
-    values, names = set(catalog["level"].ranked()[0]), levels_of(catalog)[0]
+    values, names = set(catalog["level"].unique_inverse()[0]), encode_levels(catalog)[0]
     if len(names) == len(values):
         return ""
     band_names = ", ".join(name for name in names if name not in values)

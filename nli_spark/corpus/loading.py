@@ -14,37 +14,37 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from nli_spark.corpus.author_columns import with_inferred_authors
-from nli_spark.corpus.authors import require_whole_ids, stand_in_keys, with_persons
+from nli_spark.corpus.authors import normalise_placeholders, require_unrounded_ids, with_persons
 from nli_spark.corpus.boilerplate import Boilerplate, find_boilerplate
 from nli_spark.corpus.catalog import Catalog
-from nli_spark.corpus.concentration import Authors
+from nli_spark.corpus.concentration import CorpusAuthors
 from nli_spark.corpus.filters import CorpusFilter, require_documents
-from nli_spark.corpus.pairs import unmerged
+from nli_spark.corpus.pairs import with_empty_pair_columns
 from nli_spark.corpus.sides import is_for_testing
 from nli_spark.corpus.strings import Strings
 from nli_spark.corpus.survey import (
-    SURVEYED,
+    TOKENISED_SCHEMA,
     checked_catalog,
     collect_catalog,
     columns_read,
-    remeasured,
-    survey,
-    tables_without,
+    tables_without_column,
     tokenise_and_hash,
+    tokenise_and_persist,
+    update_lengths_and_hashes,
 )
-from nli_spark.errors import InputError, listing, plural
+from nli_spark.errors import InputError, plural, quote_list
 from nli_spark.feedback import progress
 from nli_spark.feedback.journal import Journal
-from nli_spark.readers.corrected import WHERE_ARE_CORRECTIONS
+from nli_spark.readers.corrected import CORRECTIONS_HINT
 from nli_spark.readers.files import Cleaning
 from nli_spark.readers.numbers import commonest_spellings
 from nli_spark.readers.reading import Input
-from nli_spark.readers.schema import DOCUMENTS, METADATA, UNCORRECTED
-from nli_spark.runners.interface import Rows, Runner, in_batches
-from nli_spark.settings.study import Filters, Reading
+from nli_spark.readers.schema import DOCUMENT_SCHEMA, METADATA_FIELDS, UNCORRECTED
+from nli_spark.runners.interface import Rows, Runner, to_record_batches
+from nli_spark.settings.study import Filters, ReadSettings
 from nli_spark.text.annotator import Annotator
 
-WHERE_IS_THE_L1 = (
+L1_COLUMN_HINT = (
     "Name its column with --column l1=NAME, or its place in folder or file names with --path-pattern, as in '{l1}_*'."
 )
 _SEPARATORS = {"words": " ", "text": "\n\n", "conllu": "\n\n"}
@@ -67,14 +67,14 @@ class Corpus:
     cleaning: Cleaning  # the cleaning applied to the sources other than a test corpus
     annotator: Annotator | None = None  # the one that all sources share, once a job has asked for annotation
 
-    def only(self, catalog: Catalog) -> Corpus:
+    def with_catalog(self, catalog: Catalog) -> Corpus:
         """Return this corpus with another catalog, usually a subset of its documents."""
         return replace(self, catalog=catalog)
 
     def describe(self) -> dict[str, Any]:
         return self.catalog.describe() | {"sources": self.sources}
 
-    def halves(self, source: str) -> pa.Table:
+    def text_keys(self, source: str) -> pa.Table:
         """Return (key, doc, half) for each original text in use. Only a merged document has a second half."""
         catalog = self.catalog
         first = np.flatnonzero(catalog["source"] == source).astype(np.int32)
@@ -85,18 +85,20 @@ class Corpus:
 
     def rows_in_use(self, source: str) -> Rows:
         """Return a source's rows, without those that were dropped from the catalog."""
-        return self.rows[source].lookup(self.halves(source).select(["key"]), "key")
+        return self.rows[source].join(self.text_keys(source).select(["key"]), "key")
 
     def sample_words(self, max_documents: int = 200) -> list[list[str]]:
         """Return the words of at most `max_documents` documents, spaced evenly over the catalog."""
-        sample = self.only(self.catalog.take(np.arange(0, len(self.catalog), 1 + len(self.catalog) // max_documents)))
+        sample = self.with_catalog(
+            self.catalog.take(np.arange(0, len(self.catalog), 1 + len(self.catalog) // max_documents))
+        )
         tables = [sample.rows_in_use(source).select("words").collect() for source in self.rows]
         return [text.split() for table in tables for text in table["words"].to_pylist()]
 
-    def collected(self, *columns: str) -> pa.Table:
+    def collect(self, *columns: str) -> pa.Table:
         """Collect these columns into this process, in catalog order. A merged document gives only its first text."""
         tables = [
-            rows.select("key", *columns).lookup(self.halves(source).filter(pc.field("half") == 0), "key").collect()
+            rows.select("key", *columns).join(self.text_keys(source).filter(pc.field("half") == 0), "key").collect()
             for source, rows in self.rows.items()
         ]
         return pa.concat_tables(tables, promote_options="permissive").sort_by("doc")
@@ -107,20 +109,20 @@ class Corpus:
         A merged document has both its texts joined, and the metadata of the first.
         """
         first, *others = (
-            self.runner.spread(rows.select("key", *columns).lookup(self.halves(source), "key"))
+            self.runner.distribute(rows.select("key", *columns).join(self.text_keys(source), "key"))
             for source, rows in self.rows.items()
         )
-        if not self.catalog.has("second_key"):
+        if not self.catalog.has_values("second_key"):
             return first.union(*others).select("doc", *columns)
-        schema = pa.schema([("doc", pa.int32()), *map(SURVEYED.field, columns)])
+        schema = pa.schema([("doc", pa.int32()), *map(TOKENISED_SCHEMA.field, columns)])
         return first.union(*others).map_ranges("doc", len(self.catalog), partial(_join_merged_texts, schema), schema)
 
-    def described(self, *columns: str) -> Rows:
+    def documents_with_metadata(self, *columns: str) -> Rows:
         """Return the rows of `documents` in catalog order, with each one's id and metadata from the catalog."""
-        metadata = self.catalog.to_table("id", *METADATA).append_column(
+        metadata = self.catalog.to_table("id", *METADATA_FIELDS).append_column(
             "doc", pa.array(np.arange(len(self.catalog), dtype=np.int32))
         )
-        return self.documents(*columns).lookup(metadata, "doc").in_order("doc", len(metadata))
+        return self.documents(*columns).join(metadata, "doc").sort_by("doc", len(metadata))
 
 
 def load_corpus(
@@ -128,10 +130,10 @@ def load_corpus(
     runner: Runner,
     corpus_filter: CorpusFilter,
     filters: Filters,
-    reading: Reading,
+    reading: ReadSettings,
     *,
     labelled: bool,
-    guarded: bool,
+    prevent_leaks: bool,
 ) -> Corpus:
     """Tokenise, validate and filter the inputs, and combine them into one corpus.
 
@@ -142,13 +144,13 @@ def load_corpus(
     inputs = sorted(inputs, key=lambda source: (source.is_test, source.name))
     for source in inputs:
         progress.detail(f"Tokenising {source.origin}")
-        rows[source.name] = survey(source)
+        rows[source.name] = tokenise_and_persist(source)
         catalog = checked_catalog(
             source, collect_catalog(rows[source.name]), corpus_filter.labeller, corpus_filter.journal
         )
         _check_corrections(catalog, source.origin, corpus_filter)
-        if labelled and not catalog.has("l1"):
-            raise InputError(f"No document in {source.origin} has an L1. {WHERE_IS_THE_L1}")
+        if labelled and not catalog.has_values("l1"):
+            raise InputError(f"No document in {source.origin} has an L1. {L1_COLUMN_HINT}")
         summary: dict[str, Any] = {
             "name": source.name,
             "path": source.origin,
@@ -157,19 +159,19 @@ def load_corpus(
         }
         summary["label_mapping"] = corpus_filter.labeller.mappings[source.name]
         summary["columns"] = columns_read(catalog)
-        summary["tables_without"] = {field: tables_without(catalog, field) for field in ("l1", "author")}
+        summary["tables_without"] = {field: tables_without_column(catalog, field) for field in ("l1", "author")}
         merged_labels = corpus_filter.labeller.merged[source.name]
         sources.append(summary | {"merged_labels": merged_labels} if merged_labels else summary)
-        catalogs.append(unmerged(_sort_canonically(catalog)))
+        catalogs.append(with_empty_pair_columns(_sort_canonically(catalog)))
     catalog = _unify_number_spellings(Catalog.concatenate(with_persons(catalogs, reading, corpus_filter.journal)))
     if labelled:
-        catalog = corpus_filter.without_non_languages(catalog, {source.name: source.filter for source in inputs})
-    catalog = with_inferred_authors(catalog, rows, stand_in_keys(reading.no_author), corpus_filter.journal)
-    cleaning = Cleaning.common([source.cleaning for source in inputs if not source.is_test])
+        catalog = corpus_filter.exclude_non_languages(catalog, {source.name: source.filter for source in inputs})
+    catalog = with_inferred_authors(catalog, rows, normalise_placeholders(reading.no_author), corpus_filter.journal)
+    cleaning = Cleaning.combine([source.cleaning for source in inputs if not source.is_test])
     corpus = Corpus(catalog, runner, rows, sources, {source.name: source.annotator for source in inputs}, cleaning)
-    if guarded:
-        require_whole_ids(catalog)
-    if guarded and "boilerplate" not in corpus_filter.journal.allowed:
+    if prevent_leaks:
+        require_unrounded_ids(catalog)
+    if prevent_leaks and "boilerplate" not in corpus_filter.journal.allowed:
         corpus = _remove_boilerplate(
             corpus, _boilerplate_sample(catalog, inputs, corpus_filter, filters), corpus_filter.journal
         )
@@ -177,13 +179,13 @@ def load_corpus(
     catalogs = []
     for source in inputs:
         source_catalog = corpus.catalog.take(corpus.catalog["source"] == source.name)
-        catalogs.append(corpus_filter.by_everything(source_catalog, source.filter, labelled=labelled))
+        catalogs.append(corpus_filter.apply_all(source_catalog, source.filter, labelled=labelled))
         require_documents(catalogs[-1], source.origin, corpus_filter.journal)
-    catalog = corpus_filter.by_everything(Catalog.concatenate(catalogs), filters, labelled=labelled)
+    catalog = corpus_filter.apply_all(Catalog.concatenate(catalogs), filters, labelled=labelled)
     for is_test in sorted({source.is_test for source in inputs}):
         origins = ", ".join(source.origin for source in inputs if source.is_test == is_test)
         require_documents(catalog.take(catalog["is_test"] == is_test), origins, corpus_filter.journal)
-    return corpus.only(catalog)
+    return corpus.with_catalog(catalog)
 
 
 def _boilerplate_sample(
@@ -192,10 +194,10 @@ def _boilerplate_sample(
     """Return the texts in which to look for boilerplate: those of the chosen L1s, without test texts or copies."""
     quiet_filter = replace(corpus_filter, journal=Journal())
     by_source = [
-        quiet_filter.by_label(catalog.take(catalog["source"] == source.name), source.filter) for source in inputs
+        quiet_filter.filter_by_label(catalog.take(catalog["source"] == source.name), source.filter) for source in inputs
     ]
-    eligible = quiet_filter.by_label(Catalog.concatenate(by_source), filters)
-    eligible = eligible.take((eligible["l1"] != "") & (eligible["length"] > 0) & ~is_for_testing(eligible)).firsts(
+    eligible = quiet_filter.filter_by_label(Catalog.concatenate(by_source), filters)
+    eligible = eligible.take((eligible["l1"] != "") & (eligible["length"] > 0) & ~is_for_testing(eligible)).first_rows(
         "digest"
     )
     sample_step = 1 + max(len(eligible) // _MAX_TEXTS_SEARCHED, int(eligible["length"].sum()) // _MAX_WORDS_SEARCHED)
@@ -208,27 +210,29 @@ def _remove_boilerplate(corpus: Corpus, sample: Catalog, journal: Journal) -> Co
     if len(sample.counts("l1")) < 2:
         return corpus
     progress.detail("Looking for boilerplate")
-    texts = corpus.only(sample).collected("text")["text"].to_pylist()
-    keys = find_boilerplate(texts, Authors.of(sample))
+    texts = corpus.with_catalog(sample).collect("text")["text"].to_pylist()
+    keys = find_boilerplate(texts, CorpusAuthors.from_catalog(sample))
     if not keys:
         return corpus
     boilerplate = Boilerplate(keys)
     rows = {
-        name: tokenise_and_hash(source_rows.select(*DOCUMENTS.names).map(boilerplate, DOCUMENTS)).keep()
+        name: tokenise_and_hash(source_rows.select(*DOCUMENT_SCHEMA.names).map(boilerplate, DOCUMENT_SCHEMA)).persist()
         for name, source_rows in corpus.rows.items()
     }
     before = corpus.catalog
-    after = Catalog.concatenate([remeasured(before.take(before["source"] == name), rows[name]) for name in rows])
+    after = Catalog.concatenate(
+        [update_lengths_and_hashes(before.take(before["source"] == name), rows[name]) for name in rows]
+    )
     if (after["length"] > 0).sum() < (before["length"] > 0).sum() / 2:
         raise InputError(
             "Most of the texts consist only of lines that one L1's authors share word for word, such as "
-            f"{listing(boilerplate.commonest_in(texts), 2)}. Check that --column text=NAME names the essays. If they "
-            "are versions of a set text, as in a dictation, pass --set allow=boilerplate."
+            f"{quote_list(boilerplate.commonest_removed_lines(texts), 2)}. Check that --column text=NAME names the "
+            "essays. If they are versions of a set text, as in a dictation, pass --set allow=boilerplate."
         )
     journal.note(
         f"Removed boilerplate from {plural(int((before['checksum'] != after['checksum']).sum()), 'text')}: headings, "
         "footers or other lines that many of one L1's authors share word for word, and that hardly anyone else has, "
-        f"such as {listing(boilerplate.commonest_in(texts), 3)}. --set allow=boilerplate keeps it."
+        f"such as {quote_list(boilerplate.commonest_removed_lines(texts), 3)}. --set allow=boilerplate keeps it."
     )
     return replace(corpus, catalog=after, rows=rows, cleaning=replace(corpus.cleaning, boilerplate=keys))
 
@@ -238,16 +242,16 @@ def _check_corrections(catalog: Catalog, origin: str, corpus_filter: CorpusFilte
     if not is_uncorrected.any():
         return
     if not catalog["length"].any():
-        raise InputError(f"No text in {origin} has corrections. {WHERE_ARE_CORRECTIONS}")
-    kept_labels = set(map(corpus_filter.labeller.standard, catalog.take(catalog["excluded"] == "").counts("l1")))
+        raise InputError(f"No text in {origin} has corrections. {CORRECTIONS_HINT}")
+    kept_labels = set(map(corpus_filter.labeller.normalise, catalog.take(catalog["excluded"] == "").counts("l1")))
     lost_labels = [
         label
         for label in catalog.take(is_uncorrected).counts("l1")
-        if corpus_filter.labeller.standard(label) not in kept_labels
+        if corpus_filter.labeller.normalise(label) not in kept_labels
     ]
-    if lost_labels and not corpus_filter.labeller.are_chosen:
+    if lost_labels and not corpus_filter.labeller.has_label_filter:
         corpus_filter.journal.note(
-            f"In {origin}, no text with the L1 {listing(lost_labels)} has corrections, so that L1 is left out."
+            f"In {origin}, no text with the L1 {quote_list(lost_labels)} has corrections, so that L1 is left out."
         )
 
 
@@ -256,7 +260,7 @@ def _unify_number_spellings(catalog: Catalog) -> Catalog:
 
     def respell(column: Strings) -> Strings:
         spellings = commonest_spellings(column.counts())
-        return column.renamed(lambda cell: spellings.get(cell, cell))
+        return column.map_values(lambda cell: spellings.get(cell, cell))
 
     return catalog.with_columns(level=respell(catalog["level"]), fold=respell(catalog["fold"]))
 
@@ -265,7 +269,7 @@ def _sort_canonically(catalog: Catalog) -> Catalog:
     """Sort by id, or by content where the id was generated, so that the row order cannot affect the splits."""
     sort_keys = catalog["id"]
     if not catalog["has_own_id"].all():
-        content = Strings.joined("", catalog["checksum"], catalog["l1"], catalog["author"])
+        content = Strings.concat_ws("", catalog["checksum"], catalog["l1"], catalog["author"])
         sort_keys = sort_keys.where(catalog["has_own_id"], content)
     return catalog.take(np.argsort(sort_keys.codes, kind="stable"))
 
@@ -278,4 +282,4 @@ def _join_merged_texts(schema: pa.Schema, texts: pa.Table) -> Iterator[pa.Record
         }
 
     rows = texts.sort_by([("doc", "ascending"), ("half", "ascending")]).to_pylist()
-    return in_batches((merge(list(parts)) for _, parts in groupby(rows, itemgetter("doc"))), schema)
+    return to_record_batches((merge(list(parts)) for _, parts in groupby(rows, itemgetter("doc"))), schema)

@@ -12,15 +12,15 @@ from rapidfuzz.distance import LCSseq
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
-from nli_spark.corpus.catalog import Catalog, firsts, numbered
-from nli_spark.corpus.groups import MOST_JOINED
+from nli_spark.corpus.catalog import Catalog, factorize, first_indices
+from nli_spark.corpus.groups import MAX_LINKED_AUTHORS
 from nli_spark.corpus.loading import Corpus
-from nli_spark.corpus.shingles import hashed_words, shingles
+from nli_spark.corpus.shingles import hash_words, shingles
 from nli_spark.corpus.strings import Strings
 from nli_spark.errors import plural
 from nli_spark.feedback import progress
 from nli_spark.feedback.journal import Journal
-from nli_spark.runners.interface import Rows, in_batches, slices_by_size
+from nli_spark.runners.interface import Rows, slices_by_size, to_record_batches
 
 # Word offsets of the shingles. The second still matches if every third word is changed, which a trigram would not.
 _SHINGLE_SHAPES = [(0, 1), (0, 1, 3)]
@@ -48,25 +48,27 @@ _SIMILARITY_NAMES = ["whole", "beside_a_passage", "of_longer", "of_shorter"]
 _SIMILARITY_SCHEMA = pa.schema({"pair": pa.int32()} | dict.fromkeys(_SIMILARITY_NAMES, pa.float64()))
 
 
-def with_near_duplicates(corpus: Corpus, journal: Journal, *, however_many: bool = False) -> Corpus:
-    """Give near-duplicates the same cluster id (the column `lineage`), as identical copies have already.
+def with_near_duplicates(corpus: Corpus, journal: Journal, *, link_set_texts: bool = False) -> Corpus:
+    """Give near-duplicates the same cluster id (the column `duplicate_cluster`), as identical copies have already.
 
     A cluster with too many writers is taken for a set text, such as a translation task, and its texts are not linked
     unless `link_set_texts` is set.
     """
     catalog = corpus.catalog
     # A merged document has two texts, and a short text has no near-duplicate cluster.
-    texts = Catalog({name: catalog.of_both_halves(name) for name in ("lineage", "key", "person")})
+    texts = Catalog({name: catalog.column_for_both_texts(name) for name in ("duplicate_cluster", "key", "person")})
     texts = texts.with_columns(source=Strings.concatenate([catalog["source"]] * 2))
-    long_rows = np.flatnonzero(texts["lineage"] != "")
-    _, first, distinct_index = np.unique(texts["lineage"].codes[long_rows], return_index=True, return_inverse=True)
+    long_rows = np.flatnonzero(texts["duplicate_cluster"] != "")
+    _, first, distinct_index = np.unique(
+        texts["duplicate_cluster"].codes[long_rows], return_index=True, return_inverse=True
+    )
     distinct = texts.take(long_rows[first])
     if len(distinct) < 2:
         return corpus
     progress.detail("Looking for drafts")
     cluster_ids = _find_clusters(corpus, distinct)
     first_in_cluster = np.unique(cluster_ids, return_index=True)[1][cluster_ids]
-    is_set_text = _are_set_texts(cluster_ids, distinct["person"])[cluster_ids] & (not however_many)
+    is_set_text = _are_set_texts(cluster_ids, distinct["person"])[cluster_ids] & (not link_set_texts)
     if n_set_texts := int(is_set_text[distinct_index].sum()):
         journal.note(
             f"{plural(n_set_texts, 'text')} are nearly the same as too many others to be drafts, as in a "
@@ -76,8 +78,12 @@ def with_near_duplicates(corpus: Corpus, journal: Journal, *, however_many: bool
     representatives[long_rows] = np.where(
         is_set_text[distinct_index], long_rows, long_rows[first[first_in_cluster[distinct_index]]]
     )
-    clusters = texts["lineage"][representatives]
-    return corpus.only(catalog.with_columns(lineage=clusters[: len(catalog)], second_lineage=clusters[len(catalog) :]))
+    clusters = texts["duplicate_cluster"][representatives]
+    return corpus.with_catalog(
+        catalog.with_columns(
+            duplicate_cluster=clusters[: len(catalog)], second_duplicate_cluster=clusters[len(catalog) :]
+        )
+    )
 
 
 def _find_clusters(corpus: Corpus, distinct: Catalog) -> np.ndarray:
@@ -91,11 +97,11 @@ def _find_clusters(corpus: Corpus, distinct: Catalog) -> np.ndarray:
 
 def _are_set_texts(cluster_ids: np.ndarray, persons: Strings) -> np.ndarray:
     """Return a mask of the clusters that have too many authors or anonymous texts to be one author's drafts."""
-    first_rows = firsts(numbered(cluster_ids, persons))
+    first_rows = first_indices(factorize(cluster_ids, persons))
     n_authors = np.bincount(cluster_ids[first_rows], persons[first_rows] != "")
     n_anonymous = np.bincount(cluster_ids, persons == "")
-    fills_the_corpus = (n_anonymous > MOST_JOINED) & (n_anonymous > len(cluster_ids) / 4)
-    return (n_authors > MOST_JOINED) | (n_anonymous > _MAX_DRAFTS) | fills_the_corpus
+    fills_the_corpus = (n_anonymous > MAX_LINKED_AUTHORS) & (n_anonymous > len(cluster_ids) / 4)
+    return (n_authors > MAX_LINKED_AUTHORS) | (n_anonymous > _MAX_DRAFTS) | fills_the_corpus
 
 
 def _near_duplicate_pairs(corpus: Corpus, texts: pa.Table) -> np.ndarray:
@@ -139,10 +145,10 @@ def _positions_within_runs(sorted_values: np.ndarray) -> np.ndarray:
 
 def _look_up_words(corpus: Corpus, texts: pa.Table) -> Rows:
     first, *others = (
-        rows.select("key", "words").lookup(texts.filter(pc.field("source") == source).drop_columns("source"), "key")
+        rows.select("key", "words").join(texts.filter(pc.field("source") == source).drop_columns("source"), "key")
         for source, rows in corpus.rows.items()
     )
-    return corpus.runner.spread(first).union(*map(corpus.runner.spread, others)) if others else first
+    return corpus.runner.distribute(first).union(*map(corpus.runner.distribute, others)) if others else first
 
 
 def _minhash_signatures(texts: pa.RecordBatch) -> pa.RecordBatch:
@@ -151,7 +157,7 @@ def _minhash_signatures(texts: pa.RecordBatch) -> pa.RecordBatch:
     The high 32 bits of those hashes are all small, so the low 32 bits are kept.
     """
     signatures = []
-    for words in hashed_words(texts["words"]):
+    for words in hash_words(texts["words"]):
         min_hashes = np.concatenate(
             [np.unique(shingles(words, shape))[:_HASHES_PER_SHAPE] for shape in _SHINGLE_SHAPES]
         )
@@ -215,7 +221,7 @@ def _compare_pairs(pair_members: pa.Table) -> Iterator[pa.RecordBatch]:
     rows = (row for batch in batches for row in batch.to_pylist())
     # Each pair has two rows.
     similarities = ({"pair": row["pair"]} | _text_similarities(row["words"], next(rows)["words"]) for row in rows)
-    return in_batches(similarities, _SIMILARITY_SCHEMA)
+    return to_record_batches(similarities, _SIMILARITY_SCHEMA)
 
 
 def _text_similarities(first_words: str, second_words: str) -> dict[str, float]:

@@ -12,20 +12,20 @@ import pyarrow.compute as pc
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
-from nli_spark.corpus.catalog import firsts, numbered
-from nli_spark.corpus.groups import MOST_JOINED
+from nli_spark.corpus.catalog import factorize, first_indices
+from nli_spark.corpus.groups import MAX_LINKED_AUTHORS
 from nli_spark.corpus.loading import Corpus
-from nli_spark.corpus.shingles import hashed_words, pair_with_first_match, shingles
+from nli_spark.corpus.shingles import hash_words, pair_with_first_match, shingles
 from nli_spark.errors import plural
 from nli_spark.feedback import progress
 from nli_spark.feedback.journal import Journal
 
-PASSAGE = 40
+PASSAGE_WORDS = 40
 # Anonymous texts that share a passage of this length are kept together, unless more than this many texts share it.
 _REUSED_PASSAGE_WORDS, _MAX_TEXTS_PER_WRITER = 20, 20
 _SHINGLE_WORDS = 5
 # In a larger corpus, passages are sampled by hash, so that every text samples the same ones.
-MOST_PASSAGES = 5_000_000
+MAX_PASSAGES = 5_000_000
 _PASSAGE_HASH_SCHEMA = pa.schema([("doc", pa.int32()), ("passages", pa.list_(pa.int64()))])
 
 
@@ -37,19 +37,19 @@ class Overlap:
     """
 
     identical: np.ndarray
-    near: np.ndarray
+    near_duplicates: np.ndarray
     passages: np.ndarray
 
 
 def find_overlap(corpus: Corpus) -> Overlap:
     catalog = corpus.catalog
     rows = np.arange(len(catalog))
-    digest_codes, cluster_ids = catalog.numbers("digest"), catalog.numbers("lineage")
+    digest_codes, cluster_ids = catalog.codes("digest"), catalog.codes("duplicate_cluster")
     non_empty = rows[catalog["length"] > 0]
     identical = pair_with_first_match(non_empty, digest_codes[non_empty])
-    long_rows = np.setdiff1d(rows[catalog["lineage"] != ""], identical[:, 1])
+    long_rows = np.setdiff1d(rows[catalog["duplicate_cluster"] != ""], identical[:, 1])
 
-    text_rows, hashes = _collect_passage_hashes(corpus, long_rows, PASSAGE)
+    text_rows, hashes = _collect_passage_hashes(corpus, long_rows, PASSAGE_WORDS)
     sorted_hashes = np.sort(hashes)
     is_repeated = np.isin(hashes, sorted_hashes[1:][np.diff(sorted_hashes) == 0])
     passages = pair_with_first_match(text_rows[is_repeated], hashes[is_repeated])
@@ -58,24 +58,24 @@ def find_overlap(corpus: Corpus) -> Overlap:
 
 
 def with_shared_passages(corpus: Corpus, journal: Journal) -> Corpus:
-    """Put small groups of anonymous texts that share a passage into one near-duplicate cluster (`lineage`).
+    """Put small groups of anonymous texts that share a passage into one near-duplicate cluster (`duplicate_cluster`).
 
     They may be by one writer who reused the passage.
     """
     catalog = corpus.catalog
-    anonymous = np.flatnonzero((catalog["person"] == "") & (catalog["lineage"] != ""))
+    anonymous = np.flatnonzero((catalog["person"] == "") & (catalog["duplicate_cluster"] != ""))
     if len(anonymous) < 2:
         return corpus
     progress.detail("Looking for reused passages")
-    max_texts = min(_MAX_TEXTS_PER_WRITER, max(MOST_JOINED, len(catalog) // 4))
-    cluster_ids = catalog.numbers("lineage")
+    max_texts = min(_MAX_TEXTS_PER_WRITER, max(MAX_LINKED_AUTHORS, len(catalog) // 4))
+    cluster_ids = catalog.codes("duplicate_cluster")
     text_rows, hashes = _collect_passage_hashes(corpus, anonymous, _REUSED_PASSAGE_WORDS)
     _, hash_codes, frequencies = np.unique(hashes, return_inverse=True, return_counts=True)
     is_repeated = frequencies[hash_codes] > 1
     positions, text_rows, hash_codes = (np.flatnonzero(is_repeated), text_rows[is_repeated], hash_codes[is_repeated])
-    n_texts = np.bincount(hash_codes[firsts(numbered(hash_codes, cluster_ids[text_rows]))], minlength=len(frequencies))[
-        hash_codes
-    ]
+    n_texts = np.bincount(
+        hash_codes[first_indices(factorize(hash_codes, cluster_ids[text_rows]))], minlength=len(frequencies)
+    )[hash_codes]
 
     # Ignore passages that overlap a common one: the end of a quoted prompt plus the next word would look rare.
     positions += _REUSED_PASSAGE_WORDS * np.cumsum(np.diff(text_rows, prepend=-1) != 0)
@@ -94,24 +94,26 @@ def with_shared_passages(corpus: Corpus, journal: Journal) -> Corpus:
         f"{plural(int(is_linked.sum()), 'text')} with no known author share a passage of {_REUSED_PASSAGE_WORDS} "
         "words or more with a few others. Each such group may be by one writer, and stays on one side of every split."
     )
-    component_codes = numbered(component_ids[cluster_ids])
-    linked_clusters = catalog["lineage"][
-        np.where(is_linked, firsts(component_codes)[component_codes], np.arange(len(catalog)))
+    component_codes = factorize(component_ids[cluster_ids])
+    linked_clusters = catalog["duplicate_cluster"][
+        np.where(is_linked, first_indices(component_codes)[component_codes], np.arange(len(catalog)))
     ]
     # The second half of a merged pair may be a near-duplicate of a text that has just been linked.
-    new_cluster_by_old = dict(zip(catalog["lineage"][is_linked], linked_clusters[is_linked], strict=True))
-    second_clusters = catalog["second_lineage"].renamed(lambda old: new_cluster_by_old.get(old, old))
-    return corpus.only(catalog.with_columns(lineage=linked_clusters, second_lineage=second_clusters))
+    new_cluster_by_old = dict(zip(catalog["duplicate_cluster"][is_linked], linked_clusters[is_linked], strict=True))
+    second_clusters = catalog["second_duplicate_cluster"].map_values(lambda old: new_cluster_by_old.get(old, old))
+    return corpus.with_catalog(
+        catalog.with_columns(duplicate_cluster=linked_clusters, second_duplicate_cluster=second_clusters)
+    )
 
 
 def _collect_passage_hashes(corpus: Corpus, rows: np.ndarray, length: int) -> tuple[np.ndarray, np.ndarray]:
     """Return the row and the hash of each passage of `length` words in these rows, in text order."""
     lengths = corpus.catalog["length"]
-    sample_step = 1 + int(lengths.sum()) // MOST_PASSAGES
+    sample_step = 1 + int(lengths.sum()) // MAX_PASSAGES
     could_share = pc.field("doc").isin(pa.array(rows[lengths[rows] >= length], pa.int32()))
     hashed = pa.concat_tables(
         source.select("key", "words")
-        .lookup(corpus.halves(name).filter(could_share), "key")
+        .join(corpus.text_keys(name).filter(could_share), "key")
         .map(partial(_hash_passages, length, sample_step), _PASSAGE_HASH_SCHEMA)
         .collect()
         for name, source in corpus.rows.items()
@@ -122,7 +124,7 @@ def _collect_passage_hashes(corpus: Corpus, rows: np.ndarray, length: int) -> tu
 
 def _hash_passages(length: int, sample_step: int, documents: pa.RecordBatch) -> pa.RecordBatch:
     passages = []
-    for words in hashed_words(documents["words"]):
+    for words in hash_words(documents["words"]):
         hashes = shingles(shingles(words, range(_SHINGLE_WORDS)), range(0, length, _SHINGLE_WORDS))
         passages.append(hashes[(hashes >> np.uint64(40)) % np.uint64(sample_step) == 0].view(np.int64))
     return pa.RecordBatch.from_arrays([documents["doc"], passages], schema=_PASSAGE_HASH_SCHEMA)

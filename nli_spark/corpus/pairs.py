@@ -10,12 +10,12 @@ from nli_spark.errors import plural
 from nli_spark.feedback.journal import Journal
 
 # The columns that a merged document keeps from its second text, as `second_key` and so on.
-SECOND_HALF = ("key", "author_id", "person", "digest", "digest_as_read", "lineage")
+SECOND_TEXT_COLUMNS = ("key", "author_id", "person", "digest", "digest_as_read", "duplicate_cluster")
 
 
-def unmerged(catalog: Catalog) -> Catalog:
+def with_empty_pair_columns(catalog: Catalog) -> Catalog:
     """Add empty `second_*` columns, which mark every document as not merged."""
-    return catalog.with_columns(**{f"second_{name}": "" for name in SECOND_HALF})
+    return catalog.with_columns(**{f"second_{name}": "" for name in SECOND_TEXT_COLUMNS})
 
 
 def merge_pairs(catalog: Catalog, under_words: int | None, seed: int, journal: Journal) -> Catalog:
@@ -29,7 +29,7 @@ def merge_pairs(catalog: Catalog, under_words: int | None, seed: int, journal: J
     pairs: list[tuple[int, int]] = []
     # Pair within authors first. At most one text of each is left over, so pairs cannot chain everyone into one group.
     for grouping_columns in (["source", "l1", "split", "fold", "person"], ["source", "l1", "split", "fold"]):
-        group_ids = catalog.numbers(*grouping_columns)
+        group_ids = catalog.codes(*grouping_columns)
         rows_by_group = defaultdict(list)
         for row in unpaired:
             rows_by_group[group_ids[row]].append(row)
@@ -42,10 +42,10 @@ def merge_pairs(catalog: Catalog, under_words: int | None, seed: int, journal: J
     is_single = partners == np.arange(len(catalog))
     partner = catalog.take(partners)
     merged = catalog.with_columns(
-        **{f"second_{name}": catalog[f"second_{name}"].where(is_single, partner[name]) for name in SECOND_HALF},
+        **{f"second_{name}": catalog[f"second_{name}"].where(is_single, partner[name]) for name in SECOND_TEXT_COLUMNS},
         **{name: catalog[name].where(catalog[name] == partner[name], "") for name in ("prompt", "level")},
-        id=catalog["id"].where(is_single, Strings.joined("+", catalog["id"], partner["id"])),
-        checksum=catalog["checksum"].where(is_single, Strings.joined("", catalog["checksum"], partner["checksum"])),
+        id=catalog["id"].where(is_single, Strings.concat_ws("+", catalog["id"], partner["id"])),
+        checksum=catalog["checksum"].where(is_single, Strings.concat_ws("", catalog["checksum"], partner["checksum"])),
         length=catalog["length"] + partner["length"] * ~is_single,
     )
     journal.note(f"Merged {plural(2 * len(pairs), 'text')} in pairs.")

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 _HASH_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 
 
-def hashed_words(texts: pa.Array) -> list[np.ndarray]:
+def hash_words(texts: pa.Array) -> list[np.ndarray]:
     """Return an array of word hashes for each text, given as words joined by spaces."""
     word_lists = pc.split_pattern(texts, " ")
     encoded = word_lists.flatten().dictionary_encode()

@@ -4,19 +4,20 @@ import numpy as np
 
 from nli_spark.corpus.catalog import Catalog
 from nli_spark.corpus.strings import Strings
-from nli_spark.errors import InputError, listing, plural
+from nli_spark.errors import InputError, plural, quote_list
 from nli_spark.feedback.journal import Journal
-from nli_spark.readers.schema import SPLITS
+from nli_spark.readers.schema import SPLIT_ALIASES
 
 COPY_OF_A_TEST_TEXT = "copy of a test text"
 BY_A_TEST_AUTHOR = "by the author of a test text"
 
 
-def sides(catalog: Catalog) -> Strings:
+def checked_split_column(catalog: Catalog) -> Strings:
     """Return each document's `split` as train, dev, test or the empty string, and reject any other value."""
-    if unknown := [value for value in catalog.counts("split") if value not in SPLITS]:
+    if unknown := [value for value in catalog.counts("split") if value not in SPLIT_ALIASES]:
         raise InputError(
-            f"The column 'split' holds {listing(unknown)}. Use train, dev and test, or ignore it with --column split=."
+            f"The column 'split' holds {quote_list(unknown)}. Use train, dev and test, or ignore it with --column "
+            "split=."
         )
     return catalog["split"]
 
@@ -26,7 +27,7 @@ def is_for_testing(catalog: Catalog) -> np.ndarray:
     return catalog["is_test"] | (catalog["split"] == "test")
 
 
-def drop_test_rows(catalog: Catalog, journal: Journal, *, include_test: bool, were_not: str) -> Catalog:
+def drop_test_rows(catalog: Catalog, journal: Journal, *, include_test: bool, note_ending: str) -> Catalog:
     """Return the rows that a job may use to fit, select or compare models.
 
     Rows whose split is `test`, their copies and their authors' other texts are dropped, unless `include_test` is set. A
@@ -35,25 +36,25 @@ def drop_test_rows(catalog: Catalog, journal: Journal, *, include_test: bool, we
     is_test = is_for_testing(catalog) & ~catalog["is_test"]
     if include_test or not is_test.any():
         return catalog
-    journal.note(f"Rows whose split is 'test' were not {were_not}.")
+    journal.note(f"Rows whose split is 'test' were not {note_ending}.")
     journal.drop("test split", int(is_test.sum()))
-    rest = without_leaks(catalog, is_test, ~is_for_testing(catalog), journal)
+    rest = drop_leaking_texts(catalog, is_test, ~is_for_testing(catalog), journal)
     return rest.take(rest["is_test"] | ~is_for_testing(rest))
 
 
-def without_leaks(catalog: Catalog, is_tested: np.ndarray, is_trained: np.ndarray, journal: Journal) -> Catalog:
+def drop_leaking_texts(catalog: Catalog, is_tested: np.ndarray, is_trained: np.ndarray, journal: Journal) -> Catalog:
     """Drop the training texts that are copies of test texts, or that are by the author of a test text."""
-    is_copy = is_trained & catalog.copies_of(is_tested)
-    is_by_author = by_test_authors(catalog, is_tested, is_trained & ~is_copy, journal)
+    is_copy = is_trained & catalog.is_copy_of(is_tested)
+    is_by_author = is_by_test_author(catalog, is_tested, is_trained & ~is_copy, journal)
     journal.drop(COPY_OF_A_TEST_TEXT, int(is_copy.sum()))
     journal.drop(BY_A_TEST_AUTHOR, int(is_by_author.sum()))
     note_shared_authors(catalog, is_by_author, journal)
     return catalog.take(~is_copy & ~is_by_author)
 
 
-def by_test_authors(catalog: Catalog, is_tested: np.ndarray, is_trained: np.ndarray, journal: Journal) -> np.ndarray:
+def is_by_test_author(catalog: Catalog, is_tested: np.ndarray, is_trained: np.ndarray, journal: Journal) -> np.ndarray:
     """Return a mask of the training texts that must be left out because their authors are tested."""
-    is_shared = is_trained & catalog.sharing("person", is_tested)
+    is_shared = is_trained & catalog.shares_value("person", is_tested)
     if not is_shared.any():
         return is_shared
     if "shared-authors" in journal.allowed:
@@ -77,7 +78,7 @@ def note_shared_authors(catalog: Catalog, is_left_out: np.ndarray, journal: Jour
 
 def _shared_authors_message(catalog: Catalog, rows: np.ndarray) -> str:
     names = catalog["author_id"][rows].counts()
-    return f"Some authors are on both sides of the given split{f' ({listing(names, 3)})' if names else ''}"
+    return f"Some authors are on both sides of the given split{f' ({quote_list(names, 3)})' if names else ''}"
 
 
 def _shared_authors_remedy(catalog: Catalog) -> str:

@@ -4,8 +4,8 @@ import json
 
 from nli_spark.corpus.catalog import Catalog
 from nli_spark.corpus.strings import Strings
-from nli_spark.errors import InputError, listing
-from nli_spark.readers.schema import SPLITS
+from nli_spark.errors import InputError, quote_list
+from nli_spark.readers.schema import SPLIT_ALIASES
 from nli_spark.storage.locations import Location
 from nli_spark.storage.publish import json_bytes
 
@@ -13,7 +13,7 @@ FORMAT = "nli-spark-split"
 FORMAT_VERSION = 1
 
 
-def split_bytes(catalog: Catalog) -> bytes:
+def serialize_split(catalog: Catalog) -> bytes:
     """Serialize each document's split as JSON, by source and id."""
     sides: dict[str, dict[str, str]] = {}
     for source, document_id, side in zip(catalog["source"], catalog["id"], catalog["split"], strict=True):
@@ -36,7 +36,7 @@ def with_saved_split(catalog: Catalog, file: Location, *, are_chunks: bool = Fal
         is_newer = record["format_version"] > FORMAT_VERSION
         keys = [] if is_newer else zip(catalog["source"], catalog["id"], strict=True)
         sides = [record["sources"].get(source, {}).get(document_id, "") for source, document_id in keys]
-        unknown = sorted(set(sides) - {"", *SPLITS.values()}, key=str)
+        unknown = sorted(set(sides) - {"", *SPLIT_ALIASES.values()}, key=str)
     except json.JSONDecodeError as error:
         raise InputError(f"{file} is not JSON at line {error.lineno}. Give split.json as `select` wrote it.") from None
     except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
@@ -44,7 +44,7 @@ def with_saved_split(catalog: Catalog, file: Location, *, are_chunks: bool = Fal
     if is_newer:
         raise InputError(f"{file} has format version {record['format_version']}. Upgrade nli-spark to read it.")
     if unknown:
-        raise InputError(f"{file} has the side {listing(unknown)}. Write train, dev or test.")
+        raise InputError(f"{file} has the side {quote_list(unknown)}. Write train, dev or test.")
     if are_chunks and not all(sides):
         raise InputError(
             f"{file} does not list these chunks, which may hold its test texts. Run `select` with the same "
@@ -52,4 +52,4 @@ def with_saved_split(catalog: Catalog, file: Location, *, are_chunks: bool = Fal
         )
     if not any(sides):
         raise InputError(f"{file} lists none of these documents. Give the corpus as it was given to `select`.")
-    return catalog.with_columns(split=Strings.of(sides), fold="")
+    return catalog.with_columns(split=Strings.from_values(sides), fold="")

@@ -22,7 +22,7 @@ class Strings:
     codes: np.ndarray  # each row's index into `distinct`
 
     @staticmethod
-    def of(values: Any) -> Strings:
+    def from_values(values: Any) -> Strings:
         """Build a column from an Arrow array, a NumPy array or a list."""
         column = values if isinstance(values, pa.Array | pa.ChunkedArray) else pa.array(values, _STRING_TYPE)
         filled = column.cast(_STRING_TYPE).fill_null("")
@@ -33,8 +33,8 @@ class Strings:
         return Strings(encoded.dictionary.take(order), ranks[encoded.indices.to_numpy()[1:]])
 
     @staticmethod
-    def repeating(value: str, n_rows: int) -> Strings:
-        single_row = Strings.of([value])
+    def from_constant(value: str, n_rows: int) -> Strings:
+        single_row = Strings.from_values([value])
         return Strings(single_row.distinct, np.repeat(single_row.codes, n_rows))
 
     @staticmethod
@@ -42,13 +42,13 @@ class Strings:
         largest_dictionary = max((part.distinct for part in parts), key=len)
         if all(part.distinct is largest_dictionary or len(part.distinct) == 1 for part in parts):
             return Strings(largest_dictionary, np.concatenate([part.codes for part in parts]))
-        return Strings.of(pa.chunked_array([part.spelled() for part in parts]))
+        return Strings.from_values(pa.chunked_array([part.decode() for part in parts]))
 
     @staticmethod
-    def joined(separator: str, *parts: Strings) -> Strings:
+    def concat_ws(separator: str, *parts: Strings) -> Strings:
         """Join the columns row by row, with `separator` between the values."""
-        return Strings.of(
-            pc.binary_join_element_wise(*(part.spelled() for part in parts), pa.scalar(separator, _STRING_TYPE))
+        return Strings.from_values(
+            pc.binary_join_element_wise(*(part.decode() for part in parts), pa.scalar(separator, _STRING_TYPE))
         )
 
     def __len__(self) -> int:
@@ -64,21 +64,21 @@ class Strings:
 
     def __eq__(self, other: object) -> Any:
         if isinstance(other, str):
-            return self.among([other]) if other else self.codes == 0
-        codes = Strings.concatenate([self, other if isinstance(other, Strings) else Strings.of(other)]).codes
+            return self.isin([other]) if other else self.codes == 0
+        codes = Strings.concatenate([self, other if isinstance(other, Strings) else Strings.from_values(other)]).codes
         return codes[: len(self)] == codes[len(self) :]
 
     def __ne__(self, other: object) -> Any:
         return ~self.__eq__(other)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
-        values, inverse = self.ranked()
+        values, inverse = self.unique_inverse()
         return np.array(values, dtype or object)[inverse]
 
     def tolist(self) -> list[str]:
         return np.asarray(self).tolist()
 
-    def spelled(self) -> pa.Array:
+    def decode(self) -> pa.Array:
         """Decode to an Arrow array, with the empty string for a missing value."""
         return self.distinct.take(self.codes)
 
@@ -90,7 +90,7 @@ class Strings:
         """Return a dictionary-encoded Arrow array, with null for a missing value."""
         return pa.DictionaryArray.from_arrays(pa.array(self.codes, mask=self.codes == 0), self.distinct, safe=False)
 
-    def ranked(self) -> tuple[list[str], np.ndarray]:
+    def unique_inverse(self) -> tuple[list[str], np.ndarray]:
         """Return the sorted values that occur in some row, and each row's index into them."""
         used_codes, inverse = np.unique(self.codes, return_inverse=True)
         return self.distinct.take(used_codes).to_pylist(), inverse
@@ -101,17 +101,17 @@ class Strings:
         used_codes = 1 + np.flatnonzero(sizes[1:])
         return dict(zip(self.distinct.take(used_codes).to_pylist(), sizes[used_codes].tolist(), strict=True))
 
-    def among(self, values: Iterable[str | None]) -> np.ndarray:
+    def isin(self, values: Iterable[str | None]) -> np.ndarray:
         """Return a mask of the rows whose value is in `values`."""
         is_member = pc.is_in(self.distinct, pa.array(list(values), _STRING_TYPE))
         return is_member.to_numpy(zero_copy_only=False)[self.codes]
 
     def where(self, is_kept: np.ndarray, other: Strings | str) -> Strings:
         """Keep the values where `is_kept` is true, and take the rest from `other`."""
-        others = Strings.repeating(other, len(self)) if isinstance(other, str) else other
+        others = Strings.from_constant(other, len(self)) if isinstance(other, str) else other
         return Strings.concatenate([self, others])[np.arange(len(self)) + len(self) * ~is_kept]
 
-    def renamed(self, function: Callable[[str], str]) -> Strings:
+    def map_values(self, function: Callable[[str], str]) -> Strings:
         """Map the values through `function`, which is called once for each distinct value."""
-        values, inverse = self.ranked()
-        return Strings.of(list(map(function, values)))[inverse]
+        values, inverse = self.unique_inverse()
+        return Strings.from_values(list(map(function, values)))[inverse]

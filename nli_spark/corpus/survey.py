@@ -7,14 +7,14 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from nli_spark.corpus.catalog import Catalog, firsts
-from nli_spark.corpus.labels import Labeller
+from nli_spark.corpus.catalog import Catalog, first_indices
+from nli_spark.corpus.labels import LabelNormaliser
 from nli_spark.corpus.strings import Strings
-from nli_spark.errors import InputError, listing, plural
+from nli_spark.errors import InputError, plural, quote_list
 from nli_spark.feedback.journal import Journal
-from nli_spark.readers.prose import KINDS, flag_non_prose
+from nli_spark.readers.prose import NON_PROSE_KINDS, flag_non_prose
 from nli_spark.readers.reading import Input
-from nli_spark.readers.schema import DOCUMENTS, TOO_LONG
+from nli_spark.readers.schema import DOCUMENT_SCHEMA, TOO_LONG
 from nli_spark.runners.cache import text_hash
 from nli_spark.runners.interface import Rows
 from nli_spark.settings.study import Limits
@@ -24,13 +24,15 @@ from nli_spark.text.streams import STREAMS
 # `checksum` is a hash of the text as given. `digest` is a hash of its words, so texts that differ only in case,
 # spacing or punctuation share it.
 _HASH_FIELDS = [(name, pa.string()) for name in ("checksum", "digest")]
-SURVEYED = pa.schema(
-    [*DOCUMENTS, ("words", pa.string()), ("length", pa.int64()), *_HASH_FIELDS, ("has_others", pa.bool_())]
+TOKENISED_SCHEMA = pa.schema(
+    [*DOCUMENT_SCHEMA, ("words", pa.string()), ("length", pa.int64()), *_HASH_FIELDS, ("has_others", pa.bool_())]
 )
 # The fewest words in a "long" text. Two people can write the same shorter text by chance.
-LONG = 20
+MIN_LONG_TEXT_WORDS = 20
 _TABLE_SUFFIXES, _MAX_FILES_NAMED = (".csv", ".tsv", ".json", ".jsonl", ".parquet", ".xlsx"), 10
-_CATALOG_COLUMNS = [name for name in SURVEYED.names if name not in ("text", "words", "conllu", "extras", "others")]
+_CATALOG_COLUMNS = [
+    name for name in TOKENISED_SCHEMA.names if name not in ("text", "words", "conllu", "extras", "others")
+]
 _KEEP_MARKUP_HINT = "--set read.markup=keep leaves"
 _NOTES = {
     "header": f"Took the header lines off {{texts}}, and read the metadata in them. {_KEEP_MARKUP_HINT} them.",
@@ -55,17 +57,17 @@ _WARNINGS = {
 }
 
 
-def survey(source: Input) -> Rows:
+def tokenise_and_persist(source: Input) -> Rows:
     """Tokenise and hash an input's documents, and persist the result."""
-    return tokenise_and_hash(source.rows).keep()
+    return tokenise_and_hash(source.rows).persist()
 
 
 def tokenise_and_hash(documents: Rows) -> Rows:
     """Add the columns of `TOKENISED_SCHEMA`: each document's words, length and hashes."""
-    return documents.map(_tokenise_batch, SURVEYED)
+    return documents.map(_tokenise_batch, TOKENISED_SCHEMA)
 
 
-def in_file_order(rows: Rows) -> Catalog:
+def collect_in_file_order(rows: Rows) -> Catalog:
     """Collect the rows into a catalog, sorted by file and row number."""
     catalog = Catalog.from_table(rows.collect())
     pa.default_memory_pool().release_unused()  # the table was several times as large
@@ -74,27 +76,27 @@ def in_file_order(rows: Rows) -> Catalog:
 
 def collect_catalog(tokenised: Rows) -> Catalog:
     """Collect surveyed rows into a catalog. `digest_as_read` keeps the digest from before boilerplate removal."""
-    catalog = in_file_order(tokenised.select(*_CATALOG_COLUMNS))
+    catalog = collect_in_file_order(tokenised.select(*_CATALOG_COLUMNS))
     return _with_duplicate_clusters(catalog).with_columns(digest_as_read=catalog["digest"])
 
 
-def remeasured(catalog: Catalog, tokenised: Rows) -> Catalog:
+def update_lengths_and_hashes(catalog: Catalog, tokenised: Rows) -> Catalog:
     """Update the lengths and hashes of one source's documents, after their texts have changed."""
     positions = pa.table({"key": catalog["key"].to_arrow(), "place": np.arange(len(catalog))})
-    measures = tokenised.select("key", "length", "checksum", "digest").lookup(positions, "key").collect()
+    measures = tokenised.select("key", "length", "checksum", "digest").join(positions, "key").collect()
     changed = Catalog.from_table(measures.sort_by("place").drop_columns(["key", "place"]))
     return _with_duplicate_clusters(Catalog(catalog.columns | changed.columns))
 
 
 def _with_duplicate_clusters(catalog: Catalog) -> Catalog:
-    """Add `lineage`, the id of a text's near-duplicate cluster, which is empty for a short text.
+    """Add `duplicate_cluster`, the id of a text's near-duplicate cluster, which is empty for a short text.
 
     It starts as the text's digest. near_duplicates.py later gives all the texts of a cluster the same value.
     """
-    return catalog.with_columns(lineage=catalog["digest"].where(catalog["length"] >= LONG, ""))
+    return catalog.with_columns(duplicate_cluster=catalog["digest"].where(catalog["length"] >= MIN_LONG_TEXT_WORDS, ""))
 
 
-def checked_catalog(source: Input, catalog: Catalog, labeller: Labeller, journal: Journal) -> Catalog:
+def checked_catalog(source: Input, catalog: Catalog, labeller: LabelNormaliser, journal: Journal) -> Catalog:
     """Validate a source's rows, which must be in file order, and assign their final ids and labels."""
     catalog = with_ids(source, catalog, journal)
     require_within_limit(source.origin, source.limits, catalog["id"][catalog["excluded"] == TOO_LONG].tolist())
@@ -103,8 +105,8 @@ def checked_catalog(source: Input, catalog: Catalog, labeller: Labeller, journal
         catalog = catalog.with_columns(l1=source.label)
     # Labels are judged on the rows that --where keeps, which may be one clean part of a mixed table.
     counts = catalog.take(catalog["excluded"] == "").counts("l1")
-    names = labeller.names_for(source.name, source.origin, counts, {} if source.label else source.codes)
-    labels = catalog["l1"].renamed(lambda label: names.get(label, label))
+    names = labeller.map_labels(source.name, source.origin, counts, {} if source.label else source.l1_codes)
+    labels = catalog["l1"].map_values(lambda label: names.get(label, label))
     return catalog.with_columns(l1=labels, source=source.name, is_test=source.is_test)
 
 
@@ -117,11 +119,9 @@ def columns_read(catalog: Catalog) -> dict[str, list[str]]:
     return {field: sorted(names) for field, names in sorted(names_by_field.items())}
 
 
-def tables_without(catalog: Catalog, field: str) -> list[str]:
+def tables_without_column(catalog: Catalog, field: str) -> list[str]:
     """Return the first few files that are tables, and in which no column was found for this field."""
-    lacks_field = catalog.among(
-        "columns", [cell for cell in catalog.counts("columns") if field not in json.loads(cell)]
-    )
+    lacks_field = catalog.isin("columns", [cell for cell in catalog.counts("columns") if field not in json.loads(cell)])
     files = catalog["file"][lacks_field].counts()
     return [name for name, n_rows in files.items() if n_rows > 1 or name.lower().endswith(_TABLE_SUFFIXES)][
         :_MAX_FILES_NAMED
@@ -131,7 +131,7 @@ def tables_without(catalog: Catalog, field: str) -> list[str]:
 def require_within_limit(origin: str, limits: Limits, too_long_ids: list[str]) -> None:
     if too_long_ids:
         raise InputError(
-            f"In {origin}, the text of {listing(too_long_ids)} is over the limit of "
+            f"In {origin}, the text of {quote_list(too_long_ids)} is over the limit of "
             f"{limits.text_chars:,} characters. Split or remove it, or raise limits.text_chars with --set."
         )
 
@@ -154,35 +154,35 @@ def _with_generated_ids(catalog: Catalog, origin: str) -> Catalog:
     # Documents are counted rather than lines, so that a title or an empty row changes no id.
     file_codes = catalog["file"].codes
     row_numbers = pa.array(1 + np.arange(len(file_codes)) - file_codes.searchsorted(file_codes)).cast(pa.string())
-    generated_ids = Strings.of(pc.binary_join_element_wise("row", row_numbers, "-"))
+    generated_ids = Strings.from_values(pc.binary_join_element_wise("row", row_numbers, "-"))
     if file_codes[0] != file_codes[-1]:
-        generated_ids = Strings.joined(":", catalog["file"], generated_ids)
+        generated_ids = Strings.concat_ws(":", catalog["file"], generated_ids)
     return catalog.with_columns(id=catalog["id"].where(~is_missing, generated_ids), has_own_id=~is_missing)
 
 
 def _require_unique_ids(catalog: Catalog, source: Input, journal: Journal) -> None:
-    id_codes = catalog.numbers("id")
-    repeated = catalog["id"][firsts(id_codes)[np.bincount(id_codes) > 1]].tolist()
+    id_codes = catalog.codes("id")
+    repeated = catalog["id"][first_indices(id_codes)[np.bincount(id_codes) > 1]].tolist()
     if not repeated:
         return
-    if source.may_repeat_rows and catalog.numbers("id", "checksum").max() == id_codes.max():
+    if source.may_repeat_rows and catalog.codes("id", "checksum").max() == id_codes.max():
         journal.note(
             f"In {source.origin}, {plural(len(repeated), 'text')} came more than once under one id, as in a sample "
             "drawn with replacement. Each time counts."
         )
         return
     raise InputError(
-        f"Ids are repeated in {source.origin}: {listing(repeated)}. If that column names authors, pass "
+        f"Ids are repeated in {source.origin}: {quote_list(repeated)}. If that column names authors, pass "
         "--column author=NAME; to number the rows instead, pass --column id= with no name."
     )
 
 
 def _tokenise_batch(documents: pa.RecordBatch) -> pa.RecordBatch:
     documents = flag_non_prose(documents)
-    words = STREAMS["word"].joined(documents)
+    words = STREAMS["word"].joined_tokens(documents)
     lengths = pc.if_else(pc.equal(words, ""), 0, pc.add(pc.count_substring(words, " "), 1))
     new_columns = [words, lengths, _hash_texts(documents["text"]), _hash_texts(words), documents["others"].is_valid()]
-    return pa.RecordBatch.from_arrays([*documents.columns, *new_columns], schema=SURVEYED)
+    return pa.RecordBatch.from_arrays([*documents.columns, *new_columns], schema=TOKENISED_SCHEMA)
 
 
 def _hash_texts(texts: pa.StringArray) -> list[str]:
@@ -191,9 +191,9 @@ def _hash_texts(texts: pa.StringArray) -> list[str]:
 
 def report_remarks(catalog: Catalog, origin: str, journal: Journal) -> None:
     """Turn the remarks that the readers attached to documents into notes, warnings or an error."""
-    cells = catalog["remarks"][np.sort(firsts(catalog.numbers("remarks")))].tolist()
+    cells = catalog["remarks"][np.sort(first_indices(catalog.codes("remarks")))].tolist()
     ids_by_remark = {
-        remark: catalog["id"][catalog.among("remarks", [cell for cell in cells if remark in cell.split()])]
+        remark: catalog["id"][catalog.isin("remarks", [cell for cell in cells if remark in cell.split()])]
         for remark in " ".join(cells).split()
     }
     if 0 < len(ids_by_remark.get("sentences", [])) < len(catalog) and len(catalog.counts("file")) > 1:
@@ -202,12 +202,13 @@ def report_remarks(catalog: Catalog, origin: str, journal: Journal) -> None:
             "essay, or join them into one."
         )
     for remark, ids in ids_by_remark.items():
-        texts = f"{plural(len(ids), 'text')} ({listing(ids, 1)})"
+        texts = f"{plural(len(ids), 'text')} ({quote_list(ids, 1)})"
         if remark in _NOTES:
             journal.note(_NOTES[remark].format(texts=texts))
-        elif remark in KINDS:
+        elif remark in NON_PROSE_KINDS:
             journal.warn(
-                f"What was read as {texts} seems to be no prose, but {KINDS[remark].what}. {KINDS[remark].remedy}."
+                f"What was read as {texts} seems to be no prose, but {NON_PROSE_KINDS[remark].description}. "
+                f"{NON_PROSE_KINDS[remark].remedy}."
             )
         else:
             journal.warn(_WARNINGS[remark].format(texts=texts))

@@ -6,23 +6,23 @@ from typing import Any
 
 import numpy as np
 
-from nli_spark.corpus.catalog import firsts, numbered
+from nli_spark.corpus.catalog import factorize, first_indices
 from nli_spark.corpus.strings import Strings
-from nli_spark.errors import InputError, listing, plural
+from nli_spark.errors import InputError, plural, quote_list
 from nli_spark.evaluation.plan import Plan
 from nli_spark.feedback.journal import Journal
 
 # `l1` and `label` are excluded, since they are just as likely to hold the true label.
-ANSWER_COLUMNS = ("predicted", "prediction", "pred", "predicted_l1", "predicted_label", "y_pred", "l1_pred")
+PREDICTION_COLUMN_NAMES = ("predicted", "prediction", "pred", "predicted_l1", "predicted_label", "y_pred", "l1_pred")
 Row = Mapping[str, Any]  # has `id`, `text` (the prediction), and `fold` and `l1`, which may be None
 
 
-def match_answers(
+def match_predictions(
     plan: Plan, origin: str, rows: Sequence[Row], resolve: Callable[[str], str | None], journal: Journal
 ) -> np.ndarray:
     """Return each case's predicted label as an index into `plan.labels`, or `len(plan.labels)` if it is not one."""
     matched = _matching_rows(plan, origin, rows, journal)
-    truth = plan.described_cases["l1"]
+    truth = plan.case_catalog["l1"]
     resolved_true_labels = {row["l1"]: resolve(row["l1"]) for row in matched if row["l1"]}
     if mismatched_ids := [
         row["id"]
@@ -31,27 +31,27 @@ def match_answers(
     ]:
         raise InputError(
             f"{origin} gives {plural(len(mismatched_ids), 'text')} another true L1 than the corpus does: "
-            f"{listing(mismatched_ids, 3)}. Check that its ids stand for the same texts."
+            f"{quote_list(mismatched_ids, 3)}. Check that its ids stand for the same texts."
         )
     resolved_predictions = {
         prediction: resolve(prediction) if prediction else None for prediction in {row["text"] for row in matched}
     }
     if not any(resolved_predictions.values()):
         raise InputError(
-            f"No answer in {origin} is an L1 of the corpus: it has {listing(sorted(resolved_predictions))}, and "
-            f"the corpus {listing(plan.labels)}. Give the L1s by name."
+            f"No answer in {origin} is an L1 of the corpus: it has {quote_list(sorted(resolved_predictions))}, and "
+            f"the corpus {quote_list(plan.labels)}. Give the L1s by name."
         )
     if invalid_predictions := [row["text"] for row in matched if not resolved_predictions[row["text"]]]:
         journal.warn(
             f"In {origin}, the answer for {plural(len(invalid_predictions), 'text')} is empty or no L1 of the "
-            f"corpus, and counts as an error: {listing(sorted(set(invalid_predictions)))}."
+            f"corpus, and counts as an error: {quote_list(sorted(set(invalid_predictions)))}."
         )
     indices = {label: index for index, label in enumerate([*plan.labels, None])}
     return np.array([indices[resolved_predictions[row["text"]]] for row in matched])
 
 
 def _matching_rows(plan: Plan, origin: str, rows: Sequence[Row], journal: Journal) -> list[Row]:
-    tested = plan.described_cases.take(firsts(plan.units[plan.cases]))
+    tested = plan.case_catalog.take(first_indices(plan.unit_ids[plan.case_rows]))
     tested_ids = set(tested["id"])
     if len(tested_ids) < len(tested):
         raise InputError(f"The corpora share ids, so {origin} cannot be matched to them. Give each text its own id.")
@@ -65,26 +65,28 @@ def _matching_rows(plan: Plan, origin: str, rows: Sequence[Row], journal: Journa
     if missing := [case_id for case_id in tested["id"] if case_id not in rows_by_id]:
         expected_count = plural(len(tested), f"tested {plan.unit}")
         raise InputError(
-            f"{origin} lacks {len(missing):,} of the {expected_count}: {listing(missing, 3)}. "
+            f"{origin} lacks {len(missing):,} of the {expected_count}: {quote_list(missing, 3)}. "
             f"Scores on different {plan.unit}s cannot be compared, so give an answer for each."
         )
     if untested := [case_id for case_id in rows_by_id if case_id not in tested_ids]:
         journal.note(
             f"{origin} also has {plural(len(untested), plan.unit)} that this protocol does not test, and that were not "
-            f"scored: {listing(untested, 3)}."
+            f"scored: {quote_list(untested, 3)}."
         )
-    folds = plan.described_cases["split"].tolist()
+    folds = plan.case_catalog["split"].tolist()
     matched = [
         _row_for_fold(rows_by_id[case_id], fold, origin)
-        for case_id, fold in zip(plan.described_cases["id"], folds, strict=True)
+        for case_id, fold in zip(plan.case_catalog["id"], folds, strict=True)
     ]
     fold_pairs = {(fold, row["fold"]) for fold, row in zip(folds, matched, strict=True) if row["fold"]}
     if len(fold_pairs) > min(
         len({plan_fold for plan_fold, _ in fold_pairs}), len({external_fold for _, external_fold in fold_pairs})
     ):
-        external_folds = Strings.of([row["fold"] for row in matched])
-        groups = plan.groups[plan.cases]
-        if len(firsts(numbered(groups, external_folds))) > len(firsts(numbered(groups, plan.split_of_case))):
+        external_folds = Strings.from_values([row["fold"] for row in matched])
+        groups = plan.groups[plan.case_rows]
+        if len(first_indices(factorize(groups, external_folds))) > len(
+            first_indices(factorize(groups, plan.split_of_case))
+        ):
             journal.refuse(
                 "other-folds",
                 f"The folds in {origin} put an author, or copies of a text, on both sides, so its score is too high. "

@@ -9,14 +9,14 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from nli_spark.evaluation.results import Abstention, LabelScores, Reliability, Spread
+from nli_spark.evaluation.results import Abstention, LabelScores, MeanAndSd, ReliabilityBin
 from nli_spark.models.calibration import log_losses
 
-BINS = 10
-COVERAGES = range(10, 101, 10)
+N_BINS = 10
+COVERAGE_PERCENTS = range(10, 101, 10)
 
 
-def confusion(
+def confusion_matrix(
     truth: np.ndarray, predicted: np.ndarray, n_classes: int, weights: np.ndarray | None = None
 ) -> np.ndarray:
     width = max(n_classes, predicted.max(initial=0) + 1)
@@ -41,7 +41,7 @@ def mean_f1(n_correct: np.ndarray, n_true: np.ndarray, n_predicted: np.ndarray) 
     return f1(n_correct, n_true, n_predicted).sum(axis=-1) / (n_true + n_predicted > 0).sum(axis=-1)
 
 
-def per_label(matrix: np.ndarray, labels: list[str]) -> dict[str, LabelScores]:
+def scores_per_label(matrix: np.ndarray, labels: list[str]) -> dict[str, LabelScores]:
     """Return each L1's precision, recall, F1 and support. A precision or recall with a zero denominator is 0."""
     support = matrix.sum(axis=1)
     precision = matrix.diagonal() / np.maximum(_predicted_counts(matrix), 1)
@@ -53,26 +53,29 @@ def per_label(matrix: np.ndarray, labels: list[str]) -> dict[str, LabelScores]:
     }
 
 
-def over_splits(matrices: Sequence[np.ndarray]) -> dict[str, Spread]:
+def mean_and_sd_over_splits(matrices: Sequence[np.ndarray]) -> dict[str, MeanAndSd]:
     """Return the mean and standard deviation of accuracy and macro-F1, given one confusion matrix per split."""
-    return {"accuracy": spread(list(map(accuracy, matrices))), "macro_f1": spread(list(map(macro_f1, matrices)))}
+    return {
+        "accuracy": mean_and_sd(list(map(accuracy, matrices))),
+        "macro_f1": mean_and_sd(list(map(macro_f1, matrices))),
+    }
 
 
-def spread(scores: Sequence[float]) -> Spread:
-    return Spread(mean=statistics.fmean(scores), sd=statistics.stdev(scores) if len(scores) > 1 else None)
+def mean_and_sd(scores: Sequence[float]) -> MeanAndSd:
+    return MeanAndSd(mean=statistics.fmean(scores), sd=statistics.stdev(scores) if len(scores) > 1 else None)
 
 
 def _predicted_counts(matrix: np.ndarray) -> np.ndarray:
     return matrix.sum(axis=0)[: len(matrix)]
 
 
-def reliability(probabilities: np.ndarray, truth: np.ndarray) -> list[Reliability]:
+def reliability(probabilities: np.ndarray, truth: np.ndarray) -> list[ReliabilityBin]:
     """Return the mean confidence and the accuracy in each non-empty bin, of ten equal-width confidence bins."""
     confidence = probabilities.max(axis=1)
     is_correct = probabilities.argmax(axis=1) == truth
-    bins = np.minimum((confidence * BINS).astype(int), BINS - 1)
+    bins = np.minimum((confidence * N_BINS).astype(int), N_BINS - 1)
     return [
-        Reliability(texts=int(rows.sum()), confidence=confidence[rows].mean(), accuracy=is_correct[rows].mean())
+        ReliabilityBin(texts=int(rows.sum()), confidence=confidence[rows].mean(), accuracy=is_correct[rows].mean())
         for rows in (bins == bin_index for bin_index in np.unique(bins))
     ]
 
@@ -85,7 +88,9 @@ def calibration_error(probabilities: np.ndarray, truth: np.ndarray) -> float:
 
 def coverage_curve(probabilities: np.ndarray, truth: np.ndarray) -> list[Abstention]:
     """Return the coverage and accuracy at the --min-confidence thresholds that accept 10%, 20%, ... of the texts."""
-    thresholds = np.quantile(probabilities.max(axis=1), [1 - share / 100 for share in COVERAGES], method="higher")
+    thresholds = np.quantile(
+        probabilities.max(axis=1), [1 - share / 100 for share in COVERAGE_PERCENTS], method="higher"
+    )
     return [abstention(probabilities, truth, threshold) for threshold in thresholds]
 
 
@@ -98,4 +103,4 @@ def abstention(probabilities: np.ndarray, truth: np.ndarray, min_confidence: flo
 
 def log_loss(probabilities: np.ndarray, truth: np.ndarray) -> float:
     """Return the mean log loss in nats. An L1 absent from a split's training has probability 0, clipped to 1e-15."""
-    return float(log_losses(probabilities, truth, least=1e-15).mean())
+    return float(log_losses(probabilities, truth, min_probability=1e-15).mean())

@@ -6,14 +6,14 @@ from functools import cached_property
 import numpy as np
 import pyarrow as pa
 
-from nli_spark.corpus.authors import author_names, author_numbers
-from nli_spark.corpus.catalog import Catalog, firsts, in_order_of_appearance, numbered
+from nli_spark.corpus.authors import author_names, factorize_authors
+from nli_spark.corpus.catalog import Catalog, factorize, first_indices, renumber_by_appearance
 from nli_spark.corpus.groups import independent_groups
 from nli_spark.corpus.strings import Strings
 from nli_spark.evaluation.significance import LabelledPredictions
 from nli_spark.evaluation.splits import Split
-from nli_spark.models.systems import Problem
-from nli_spark.models.training import problem
+from nli_spark.models.systems import TrainTestSplit
+from nli_spark.models.training import make_train_test_split
 
 
 @dataclass(frozen=True)
@@ -36,16 +36,16 @@ class Plan:
     @cached_property
     def targets(self) -> np.ndarray:
         """Return each document's L1 as an index into `labels`."""
-        return self.catalog.numbers("l1")
+        return self.catalog.codes("l1")
 
     @cached_property
     def groups(self) -> np.ndarray:
         return independent_groups(self.catalog)
 
     @cached_property
-    def units(self) -> np.ndarray:
+    def unit_ids(self) -> np.ndarray:
         """Return a number for each document, shared by documents that get a single prediction together."""
-        return author_numbers(self.catalog) if self.unit == "author" else np.arange(len(self.catalog))
+        return factorize_authors(self.catalog) if self.unit == "author" else np.arange(len(self.catalog))
 
     @property
     def test_set(self) -> str:
@@ -53,31 +53,31 @@ class Plan:
         return next(iter(self.splits[0].tests))
 
     @cached_property
-    def tested(self) -> np.ndarray:
+    def test_rows(self) -> np.ndarray:
         """Return the rows of the first test set, concatenated over the splits."""
         return np.concatenate([split.tests[self.test_set] for split in self.splits])
 
     @cached_property
-    def trained(self) -> np.ndarray:
+    def train_rows(self) -> np.ndarray:
         """Return the rows that any split trains on. Anything else that an evaluation learns must use only these."""
         return np.unique(np.concatenate([split.train for split in self.splits]))
 
-    def cases_in(self, split: Split) -> np.ndarray:
+    def case_ids(self, split: Split) -> np.ndarray:
         """Return the case number, within the split, of each of its test rows."""
-        return in_order_of_appearance(self.units[split.tests[self.test_set]])
+        return renumber_by_appearance(self.unit_ids[split.tests[self.test_set]])
 
     @cached_property
     def _cases_by_split(self) -> list[np.ndarray]:
         by_split = []
         for split in self.splits:
-            rows, case_ids = split.tests[self.test_set], self.cases_in(split)
-            case_l1_codes = numbered(case_ids, self.targets[rows])
+            rows, case_ids = split.tests[self.test_set], self.case_ids(split)
+            case_l1_codes = factorize(case_ids, self.targets[rows])
             commonest_first = np.lexsort((-np.bincount(case_l1_codes)[case_l1_codes], case_ids))
-            by_split.append(rows[commonest_first[firsts(case_ids[commonest_first])]])
+            by_split.append(rows[commonest_first[first_indices(case_ids[commonest_first])]])
         return by_split
 
     @cached_property
-    def cases(self) -> np.ndarray:
+    def case_rows(self) -> np.ndarray:
         """Return a representative row for each case, concatenated over the splits.
 
         If an author's texts differ in L1, the row has the commonest one.
@@ -90,25 +90,25 @@ class Plan:
 
     @property
     def truth(self) -> np.ndarray:
-        return self.targets[self.cases]
+        return self.targets[self.case_rows]
 
     @cached_property
-    def described_cases(self) -> Catalog:
+    def case_catalog(self) -> Catalog:
         """Return a catalog with one row per case, including its `split` and its number of `texts`.
 
         A case has a prompt or level only if all its texts share it.
         """
-        split_names = Strings.of([split.name for split in self.splits])
-        cases = self.catalog.take(self.cases).with_columns(split=split_names[self.split_of_case], texts=1)
+        split_names = Strings.from_values([split.name for split in self.splits])
+        cases = self.catalog.take(self.case_rows).with_columns(split=split_names[self.split_of_case], texts=1)
         if self.unit == "text":
             return cases
         starts = self.split_of_case.searchsorted(np.arange(len(self.splits)))
         case_ids = np.concatenate(
-            [start + self.cases_in(split) for start, split in zip(starts, self.splits, strict=True)]
+            [start + self.case_ids(split) for start, split in zip(starts, self.splits, strict=True)]
         )
-        tested = self.catalog.take(self.tested)
+        tested = self.catalog.take(self.test_rows)
         uniform_columns = {
-            name: cases[name].where(np.bincount(case_ids[firsts(numbered(case_ids, tested[name]))]) == 1, "")
+            name: cases[name].where(np.bincount(case_ids[first_indices(factorize(case_ids, tested[name]))]) == 1, "")
             for name in ("prompt", "level")
         }
         lengths = np.bincount(case_ids, tested["length"]).astype(int)
@@ -116,17 +116,17 @@ class Plan:
             id=author_names(cases), texts=np.bincount(case_ids), length=lengths, **uniform_columns
         )
 
-    def answered(self, predictions: np.ndarray, test_set: str | None = None) -> LabelledPredictions:
+    def labelled_predictions(self, predictions: np.ndarray, test_set: str | None = None) -> LabelledPredictions:
         """Pair predictions with true labels and groups. `predictions` has one per case, or per row of `test_set`."""
-        rows = np.concatenate([split.tests[test_set] for split in self.splits]) if test_set else self.cases
+        rows = np.concatenate([split.tests[test_set] for split in self.splits]) if test_set else self.case_rows
         return LabelledPredictions(self.targets[rows], predictions, self.groups[rows], len(self.labels))
 
-    def commonest_trained(self, split: Split) -> int:
+    def majority_class(self, split: Split) -> int:
         """Return the index of the L1 with the most training texts, or authors if those are the unit."""
-        return int(np.bincount(self.targets[split.train][firsts(self.units[split.train])]).argmax())
+        return int(np.bincount(self.targets[split.train][first_indices(self.unit_ids[split.train])]).argmax())
 
-    def problems(self) -> list[Problem]:
-        return [problem(self.catalog, split.train, split.tests) for split in self.splits]
+    def problems(self) -> list[TrainTestSplit]:
+        return [make_train_test_split(self.catalog, split.train, split.tests) for split in self.splits]
 
     def assignments(self) -> pa.Table:
         """Return the rows of splits.csv."""

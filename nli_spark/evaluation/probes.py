@@ -11,25 +11,25 @@ import pyarrow as pa
 
 from nli_spark.errors import InputError
 from nli_spark.evaluation.plan import Plan
-from nli_spark.evaluation.prompts import by_prompt, reason_not_to_hold_out_prompts
-from nli_spark.evaluation.results import CurvePoint, CutLength, TopicControl, UnseenL1
+from nli_spark.evaluation.prompts import reason_not_to_hold_out_prompts, splits_by_prompt
+from nli_spark.evaluation.results import CurvePoint, TopicControl, TruncationScores, UnseenL1
 from nli_spark.evaluation.scoring import label_scores
 from nli_spark.evaluation.splits import SAME_CORPUS, Split
 from nli_spark.feedback import progress
 from nli_spark.feedback.journal import Journal
-from nli_spark.models.prediction_table import scored_from_table
-from nli_spark.models.predictor import Predictor, pool
-from nli_spark.models.training import Fitted, Trainer
+from nli_spark.models.prediction_table import predictions_from_table
+from nli_spark.models.predictor import Predictor, pool_by_author
+from nli_spark.models.training import FittedRecipe, Trainer
 from nli_spark.readers.reading import Input
-from nli_spark.readers.schema import DOCUMENTS
-from nli_spark.text.edits import EDITS, deserialize_edits, serialize_edits
+from nli_spark.readers.schema import DOCUMENT_SCHEMA
+from nli_spark.text.edits import EDITS_COLUMN, deserialize_edits, serialize_edits
 from nli_spark.text.words import WORD
 
-CONFIDENT = 0.8
+DEFAULT_CONFIDENCE_THRESHOLD = 0.8
 _TRAINING_FRACTIONS = (1 / 8, 1 / 4, 1 / 2)
 
 
-def learning_curve(plan: Plan, main_fit: Fitted, trainer: Trainer) -> list[CurvePoint]:
+def learning_curve(plan: Plan, main_fit: FittedRecipe, trainer: Trainer) -> list[CurvePoint]:
     """Score the recipe on nested, growing subsets of the training authors, always on the same test texts."""
     points = []
     for share in [*_TRAINING_FRACTIONS, 1.0]:
@@ -39,7 +39,9 @@ def learning_curve(plan: Plan, main_fit: Fitted, trainer: Trainer) -> list[Curve
             if share == 1
             else trainer.fit_extracted(main_fit.extracted, [main_fit.recipe], subset.problems())[0]
         )
-        scores = subset.answered(label_scores(subset, main_fit.recipe, fitted.results).argmax(axis=1)).headline()
+        scores = subset.labelled_predictions(
+            label_scores(subset, main_fit.recipe, fitted.results).argmax(axis=1)
+        ).headline_scores()
         size = float(np.mean([len(split.train) for split in subset.splits]))
         points.append(CurvePoint(**scores.as_json(), share=share, training_texts=size))
     return points
@@ -50,9 +52,9 @@ def require_three_labels(plan: Plan) -> None:
         raise InputError("--unseen-l1s needs three L1s or more, since two must be left to learn from. Leave it out.")
 
 
-def unseen_l1s(plan: Plan, main_fit: Fitted, trainer: Trainer, min_confidence: float) -> list[UnseenL1]:
+def unseen_l1s(plan: Plan, main_fit: FittedRecipe, trainer: Trainer, min_confidence: float) -> list[UnseenL1]:
     """Measure how often each L1's texts get a confident prediction, with and without that L1 in training."""
-    tested, trained = np.unique(plan.tested), plan.trained
+    tested, trained = np.unique(plan.test_rows), plan.train_rows
     splits = []
     for target in np.unique(plan.targets[tested]):
         test_rows = tested[plan.targets[tested] == target]
@@ -64,7 +66,7 @@ def unseen_l1s(plan: Plan, main_fit: Fitted, trainer: Trainer, min_confidence: f
     seen_scores = label_scores(plan, main_fit.recipe, main_fit.results)
 
     def score_unseen(label: str) -> UnseenL1:
-        scores = unseen_scores[plan.catalog["l1"][leave_one_l1_out.cases] == label]
+        scores = unseen_scores[plan.catalog["l1"][leave_one_l1_out.case_rows] == label]
         prediction_counts = np.bincount(scores.argmax(axis=1))
         return UnseenL1(
             l1=label,
@@ -72,7 +74,7 @@ def unseen_l1s(plan: Plan, main_fit: Fitted, trainer: Trainer, min_confidence: f
             min_confidence=min_confidence,
             confident=(scores.max(axis=1) >= min_confidence).mean(),
             confident_when_taught=(
-                seen_scores[plan.catalog["l1"][plan.cases] == label].max(axis=1) >= min_confidence
+                seen_scores[plan.catalog["l1"][plan.case_rows] == label].max(axis=1) >= min_confidence
             ).mean(),
             taken_for=plan.labels[prediction_counts.argmax()],
             taken_for_share=prediction_counts.max() / len(scores),
@@ -92,16 +94,16 @@ def _subsample_training(plan: Plan, split: Split, share: float, seed: int) -> Sp
     return replace(split, train=np.sort(np.concatenate(kept)))
 
 
-def topic_control(plan: Plan, fitted: Fitted, trainer: Trainer) -> list[TopicControl]:
+def topic_control(plan: Plan, fitted: FittedRecipe, trainer: Trainer) -> list[TopicControl]:
     """Score the recipe with and without masking names, and with and without holding out prompts.
 
     Only the plan's training rows are trained on, and only its test rows are scored.
     """
     plans = {plan.protocol == "prompt": plan}  # keyed by whether prompts are held out
-    if reason := reason_not_to_hold_out_prompts(plan.catalog, plan.trained, plan.tested):
+    if reason := reason_not_to_hold_out_prompts(plan.catalog, plan.train_rows, plan.test_rows):
         trainer.journal.note(f"Prompts were not held out, as {reason}.")
     elif plan.protocol != "prompt":
-        plans[True] = replace(plan, splits=by_prompt(plan.catalog, plan.trained, plan.tested, None))
+        plans[True] = replace(plan, splits=splits_by_prompt(plan.catalog, plan.train_rows, plan.test_rows, None))
 
     controls = []
     for names_masked in (False, True):
@@ -114,14 +116,18 @@ def topic_control(plan: Plan, fitted: Fitted, trainer: Trainer) -> list[TopicCon
                 results = fitted.results
             else:
                 results = trainer.fit_extracted(extracted, [recipe], variant.problems())[0].results
-            scores = variant.answered(label_scores(variant, recipe, results).argmax(axis=1)).headline()
+            scores = variant.labelled_predictions(
+                label_scores(variant, recipe, results).argmax(axis=1)
+            ).headline_scores()
             controls.append(
                 TopicControl(**scores.as_json(), names_masked=names_masked, prompts_held_out=prompts_held_out)
             )
     return controls
 
 
-def truncated_text_scores(plan: Plan, main_fit: Fitted, trainer: Trainer, lengths: Sequence[int]) -> list[CutLength]:
+def truncated_text_scores(
+    plan: Plan, main_fit: FittedRecipe, trainer: Trainer, lengths: Sequence[int]
+) -> list[TruncationScores]:
     """Score the test texts truncated to each of `lengths` words. Shorter texts are left unchanged.
 
     Each split's model is trained on whole texts, as for the main score.
@@ -133,22 +139,28 @@ def truncated_text_scores(plan: Plan, main_fit: Fitted, trainer: Trainer, length
     predictions: dict[int, list[int]] = {length: [] for length in lengths}
     for split, problem in zip(plan.splits, plan.problems(), strict=True):
         progress.stage(f"Scoring the cut texts of split {split.name}")
-        model = trainer.model_of(main_fit.extracted, main_fit.recipe, replace(problem, tests={}))
-        tested = corpus.only(plan.catalog.take(split.tests[plan.test_set])).described("text", "extras")
-        source = Input("cut", "the cut texts", tested.map(partial(_truncate_batch, lengths), DOCUMENTS), trainer.limits)
+        model = trainer.train_on_split(main_fit.extracted, main_fit.recipe, replace(problem, tests={}))
+        tested = corpus.with_catalog(plan.catalog.take(split.tests[plan.test_set])).documents_with_metadata(
+            "text", "extras"
+        )
+        source = Input(
+            "cut", "the cut texts", tested.map(partial(_truncate_batch, lengths), DOCUMENT_SCHEMA), trainer.limits
+        )
         predictor = Predictor(model, Journal(), trainer.annotation)
-        table = predictor.answer(source).collect().sort_by("row")
+        table = predictor.predict(source).collect().sort_by("row")
         for index, length in enumerate(lengths):
-            scored = scored_from_table(table.take(np.arange(index, len(table), len(lengths))), model)
+            scored = predictions_from_table(table.take(np.arange(index, len(table), len(lengths))), model)
             if plan.unit == "author":
-                scored = pool(model, scored, plan.cases_in(split))
+                scored = pool_by_author(model, scored, plan.case_ids(split))
             predictions[length] += [plan.labels.index(model.labels[best]) for best in scored.scores.argmax(axis=1)]
-    full_lengths = plan.catalog["length"][plan.tested]
+    full_lengths = plan.catalog["length"][plan.test_rows]
     scores = {
-        length: plan.answered(np.array(predicted)).headline().as_json() for length, predicted in predictions.items()
+        length: plan.labelled_predictions(np.array(predicted)).headline_scores().as_json()
+        for length, predicted in predictions.items()
     }
     return [
-        CutLength(**scores[length], words=length, texts_cut=int((full_lengths > length).sum())) for length in lengths
+        TruncationScores(**scores[length], words=length, texts_cut=int((full_lengths > length).sum()))
+        for length in lengths
     ]
 
 
@@ -160,13 +172,13 @@ def _truncate_batch(lengths: list[int], documents: pa.RecordBatch) -> pa.RecordB
             row = document["doc"] * len(lengths) + index
             shortened = _truncate(document, starts[length]) if length < len(starts) else {}
             rows.append(document | shortened | {"file": "", "row": row, "key": str(row)})
-    return pa.RecordBatch.from_pylist(rows, DOCUMENTS)
+    return pa.RecordBatch.from_pylist(rows, DOCUMENT_SCHEMA)
 
 
 def _truncate(document: dict[str, Any], end: int) -> dict[str, str]:
     text = document["text"][:end].rstrip()
     extras = json.loads(document["extras"] or "{}")
-    if extras.get(EDITS):
-        kept = [edit for edit in deserialize_edits(extras[EDITS], document["text"]) if edit.end <= len(text)]
-        extras[EDITS] = serialize_edits(kept, text)
+    if extras.get(EDITS_COLUMN):
+        kept = [edit for edit in deserialize_edits(extras[EDITS_COLUMN], document["text"]) if edit.end <= len(text)]
+        extras[EDITS_COLUMN] = serialize_edits(kept, text)
     return {"text": text, "extras": json.dumps(extras)}

@@ -7,13 +7,19 @@ import numpy as np
 from nli_spark.corpus.catalog import Catalog
 from nli_spark.corpus.filters import require_two_labels
 from nli_spark.corpus.groups import independent_groups, warn_of_large_group
-from nli_spark.corpus.sides import by_test_authors, drop_test_rows, note_shared_authors, sides, without_leaks
-from nli_spark.errors import InputError, listing, plural
+from nli_spark.corpus.sides import (
+    checked_split_column,
+    drop_leaking_texts,
+    drop_test_rows,
+    is_by_test_author,
+    note_shared_authors,
+)
+from nli_spark.errors import InputError, plural, quote_list
 from nli_spark.evaluation.plan import Plan
-from nli_spark.evaluation.prompts import by_prompt, note_shared_prompts
+from nli_spark.evaluation.prompts import note_shared_prompts, splits_by_prompt
 from nli_spark.evaluation.splits import CROSS_CORPUS, SAME_CORPUS, Sampler, Split, TooFewEssays
 from nli_spark.feedback.journal import Journal
-from nli_spark.settings.effects import no_effect
+from nli_spark.settings.effects import no_effect_warning
 from nli_spark.settings.study import Protocol
 
 # The keys of `[protocol]` that each protocol reads.
@@ -35,7 +41,7 @@ def plan_evaluation(
             raise InputError(f"--protocol {name} would not use the test corpus. Leave out one of the two.")
         name = "test"
     elif name == "auto":
-        name = next((column for column in ("fold", "split") if catalog.has(column)), "kfold")
+        name = next((column for column in ("fold", "split") if catalog.has_values(column)), "kfold")
     return _make_plan(name, _usable_rows(name, catalog, include_test, journal), protocol, seed, journal)
 
 
@@ -62,18 +68,18 @@ def plan_sweep(
 def _usable_rows(protocol: str, catalog: Catalog, include_test: bool, journal: Journal) -> Catalog:
     """Drop the rows whose `split` is test, unless the protocol is `split` or `include_test` is set."""
     note_ending = "used. --protocol split scores them, and --set train.include_test=true mixes them in"
-    return drop_test_rows(catalog, journal, include_test=include_test or protocol == "split", were_not=note_ending)
+    return drop_test_rows(catalog, journal, include_test=include_test or protocol == "split", note_ending=note_ending)
 
 
 def _make_plan(name: str, catalog: Catalog, protocol: Protocol, seed: int, journal: Journal) -> Plan:
-    if name in ("fold", "split", "prompt") and catalog.has(name):
+    if name in ("fold", "split", "prompt") and catalog.has_values(name):
         catalog = catalog.drop((catalog[name] == "") & ~catalog["is_test"], f"no {name}", journal)
     require_two_labels(catalog.take(~catalog["is_test"]))
     if catalog["is_test"].any():
         catalog = _reconcile_corpora(catalog, journal)
     description, splits = _make_splits(name, catalog, protocol, seed)
     if unused_keys := sorted(protocol.model_fields_set - {"name", *_KEYS_BY_PROTOCOL.get(name, [])}):
-        journal.warn(no_effect([f"protocol.{key}" for key in unused_keys], f"on the protocol {name!r}"))
+        journal.warn(no_effect_warning([f"protocol.{key}" for key in unused_keys], f"on the protocol {name!r}"))
     if name != "test" and catalog["is_test"].any():
         other_corpus = {CROSS_CORPUS: np.flatnonzero(catalog["is_test"])}
         splits = [replace(split, tests=split.tests | other_corpus) for split in splits]
@@ -112,10 +118,10 @@ def _make_splits(name: str, catalog: Catalog, protocol: Protocol, seed: int) -> 
             raise InputError(
                 "The protocol 'prompt' needs two prompts or more. Name their column with --column prompt=NAME."
             )
-        splits = by_prompt(main, rows, rows, protocol.folds if "folds" in protocol.model_fields_set else None)
+        splits = splits_by_prompt(main, rows, rows, protocol.folds if "folds" in protocol.model_fields_set else None)
         return f"{len(splits)} folds that each hold out whole prompts, and their authors' other essays", splits
     sampler = Sampler(rows, np.asarray(main["l1"]), independent_groups(main), seed)
-    grouped = "grouped by author" if main.has("person") else "not grouped, as no author is known (see --column)"
+    grouped = "grouped by author" if main.has_values("person") else "not grouped, as no author is known (see --column)"
     if name == "kfold":
         return f"{protocol.folds} stratified folds, {grouped}", sampler.folds(protocol.folds)
     # Section 7 of the paper holds both test sets fixed when it compares corpora.
@@ -125,18 +131,18 @@ def _make_splits(name: str, catalog: Catalog, protocol: Protocol, seed: int) -> 
             f"{plural(protocol.splits, 'random sample')} of {protocol.train_size} training and "
             f"{protocol.test_size} test essays per L1, {grouped}"
         )
-        return description, sampler.samples(
+        return description, sampler.fixed_size_splits(
             protocol.splits, protocol.train_size, protocol.test_size, fixed_test=fixed_test
         )
     description = (
         f"{plural(protocol.splits, 'random split')} that test about {protocol.test_share:.0%} of each L1, {grouped}"
     )
-    return description, sampler.shares(protocol.splits, protocol.test_share, fixed_test=fixed_test)
+    return description, sampler.proportional_splits(protocol.splits, protocol.test_share, fixed_test=fixed_test)
 
 
 def _reconcile_corpora(catalog: Catalog, journal: Journal) -> Catalog:
     is_test = catalog["is_test"]
-    catalog = without_leaks(catalog, is_test, ~is_test, journal)
+    catalog = drop_leaking_texts(catalog, is_test, ~is_test, journal)
     is_test = catalog["is_test"]
     if is_test.all():
         raise InputError("Every training text is also in the test corpus. Test on other texts.")
@@ -145,14 +151,14 @@ def _reconcile_corpora(catalog: Catalog, journal: Journal) -> Catalog:
     tested = set(catalog["l1"][is_test].counts())
     if not trained & tested:
         raise InputError(
-            f"The corpora share no L1: training has {listing(sorted(trained))}, and test has "
-            f"{listing(sorted(tested))}. Give them the same labels."
+            f"The corpora share no L1: training has {quote_list(sorted(trained))}, and test has "
+            f"{quote_list(sorted(tested))}. Give them the same labels."
         )
     if untrained := sorted(tested - trained):
-        journal.warn(f"Only the test corpus has the L1 {listing(untrained, 20)}; those essays are not scored.")
+        journal.warn(f"Only the test corpus has the L1 {quote_list(untrained, 20)}; those essays are not scored.")
     if untested := sorted(trained - tested):
-        journal.warn(f"The test corpus lacks the L1 {listing(untested, 20)}, which the model can still answer.")
-    return catalog.drop(catalog.among("l1", untrained), "L1 only in the test corpus", journal)
+        journal.warn(f"The test corpus lacks the L1 {quote_list(untested, 20)}, which the model can still answer.")
+    return catalog.drop(catalog.isin("l1", untrained), "L1 only in the test corpus", journal)
 
 
 def _remove_leaks(splits: list[Split], catalog: Catalog, journal: Journal, *, are_predefined: bool) -> list[Split]:
@@ -164,10 +170,10 @@ def _remove_leaks(splits: list[Split], catalog: Catalog, journal: Journal, *, ar
     were_copies, were_by_authors = np.zeros((2, len(catalog)), bool)
     for split in splits:
         tested = np.concatenate(list(split.tests.values()))
-        is_copy = (catalog.copies_of(tested) if are_predefined else catalog.drafts_of(tested))[split.train]
+        is_copy = (catalog.is_copy_of(tested) if are_predefined else catalog.is_near_duplicate_of(tested))[split.train]
         were_copies[split.train[is_copy]] = True
         is_tested, is_trained = (np.isin(np.arange(len(catalog)), rows) for rows in (tested, split.train[~is_copy]))
-        is_by_author = by_test_authors(catalog, is_tested, is_trained, journal)
+        is_by_author = is_by_test_author(catalog, is_tested, is_trained, journal)
         were_by_authors |= is_by_author
         cleaned.append(replace(split, train=np.flatnonzero(is_trained & ~is_by_author)))
     note_shared_authors(catalog, were_by_authors, journal)
@@ -184,7 +190,8 @@ def _check_split_labels(splits: list[Split], catalog: Catalog, journal: Journal)
         untrained |= tested.counts("l1").keys() - catalog["l1"][split.train].counts()
     if untrained:
         journal.warn(
-            f"A split tests the L1 {listing(sorted(untrained))} without training on it; those essays count as errors."
+            f"A split tests the L1 {quote_list(sorted(untrained))} without training on it; those essays count as "
+            "errors."
         )
 
 
@@ -197,7 +204,7 @@ def _splits_by_fold_column(catalog: Catalog) -> list[Split]:
 
 
 def _splits_by_split_column(catalog: Catalog, scored_side: str) -> list[Split]:
-    side = sides(catalog)
+    side = checked_split_column(catalog)
     train = (side == "train") | ((side == "dev") & (scored_side == "test"))
     for name, rows in (("train", train), (scored_side, side == scored_side)):
         if not rows.any():

@@ -5,7 +5,7 @@ from typing import Any
 from pydantic import BaseModel
 
 Interval = tuple[float, float]
-HEADLINES = {"accuracy": "Accuracy", "macro_f1": "Macro-F1"}
+HEADLINE_METRICS = {"accuracy": "Accuracy", "macro_f1": "Macro-F1"}
 
 
 class Record(BaseModel, frozen=True):
@@ -16,7 +16,7 @@ class Record(BaseModel, frozen=True):
         return self.model_dump(mode="json", exclude_unset=True)
 
 
-class Headline(Record, frozen=True):
+class HeadlineScores(Record, frozen=True):
     """Accuracy and macro-F1, with their confidence intervals."""
 
     accuracy: float
@@ -27,7 +27,7 @@ class Headline(Record, frozen=True):
         return float(getattr(self, name))
 
 
-class Spread(Record, frozen=True):
+class MeanAndSd(Record, frozen=True):
     """The mean and standard deviation of a score over the splits."""
 
     mean: float
@@ -43,10 +43,10 @@ class LabelScores(Record, frozen=True):
     support: int
 
 
-class Scores(Headline, frozen=True):
+class Scores(HeadlineScores, frozen=True):
     """A system's scores, pooled over the splits."""
 
-    over_splits: dict[str, Spread]
+    over_splits: dict[str, MeanAndSd]
     baselines: dict[str, float]
     labels: list[str]
     per_l1: dict[str, LabelScores]
@@ -84,7 +84,7 @@ class SplitScores(Record, frozen=True):
     chosen_mixing_penalty: float | None = None
 
 
-class Reliability(Record, frozen=True):
+class ReliabilityBin(Record, frozen=True):
     """One bin of a reliability diagram: its number of texts, mean confidence and accuracy."""
 
     texts: int
@@ -100,13 +100,13 @@ class Abstention(Record, frozen=True):
     accuracy: float | None
 
 
-class Calibrated(Record, frozen=True):
+class CalibrationScores(Record, frozen=True):
     """The calibration metrics of the predicted probabilities. ECE is the expected calibration error."""
 
     ece: float
     ece_with_training_prior: float
     log_loss: float
-    reliability: list[Reliability]
+    reliability: list[ReliabilityBin]
     coverage: list[Abstention]
 
 
@@ -125,7 +125,7 @@ class System(Scores, frozen=True):
     made_elsewhere: bool = False  # true for an external system
     splits: list[SplitScores] = []
     prior: str | None = None
-    calibration: Calibrated | None = None
+    calibration: CalibrationScores | None = None
     abstention: Abstention | None = None
     against_first: dict[str, PairedTest] = {}  # paired tests against the first system, by metric
 
@@ -146,7 +146,7 @@ class SubgroupScores(Record, frozen=True):
     mean_level: float | None = None  # set if the level is numeric
 
 
-class Candidates(Record, frozen=True):
+class CandidateCoverage(Record, frozen=True):
     """The target coverage, observed coverage and mean size of the sets of candidate L1s."""
 
     coverage: float
@@ -154,7 +154,7 @@ class Candidates(Record, frozen=True):
     mean_size: float
 
 
-class TopicControl(Headline, frozen=True):
+class TopicControl(HeadlineScores, frozen=True):
     """The scores with or without masking names and holding out prompts."""
 
     names_masked: bool
@@ -173,14 +173,14 @@ class UnseenL1(Record, frozen=True):
     taken_for_share: float
 
 
-class CurvePoint(Headline, frozen=True):
+class CurvePoint(HeadlineScores, frozen=True):
     """One point of a learning curve: the scores when training on `share` of the authors."""
 
     share: float
     training_texts: float
 
 
-class CutLength(Headline, frozen=True):
+class TruncationScores(HeadlineScores, frozen=True):
     """The scores when the test texts are truncated to `words` words."""
 
     words: int
@@ -227,11 +227,11 @@ class Results(System, frozen=True):
     unit: str = "text"  # or "author": what the scores count
     recipes: dict[str, System] = {}  # set if several systems are compared
     by: dict[str, list[SubgroupScores]]  # keyed by "level", "prompt" or "length"
-    candidates: Candidates | None = None
+    candidates: CandidateCoverage | None = None
     topic_control: list[TopicControl] = []
     unseen_l1s: list[UnseenL1] = []
     learning_curve: list[CurvePoint] = []
-    cut_texts: list[CutLength] = []
+    cut_texts: list[TruncationScores] = []
     tree: Tree | None = None
     confused_pairs: list[ConfusedPair] = []
     unfamiliar: float | None = None  # the share of the test corpus that is flagged as out of domain

@@ -8,9 +8,9 @@ from scipy.special import softmax
 from nli_spark.evaluation import metrics
 from nli_spark.evaluation.plan import Plan
 from nli_spark.evaluation.results import Scores
-from nli_spark.evaluation.significance import LabelledPredictions, interval_of
+from nli_spark.evaluation.significance import LabelledPredictions, confidence_interval
 from nli_spark.models.calibration import LengthDiscount, prior_shift
-from nli_spark.models.held_out_predictions import pooled, within_author_correlation
+from nli_spark.models.held_out_predictions import pool_evidence, within_author_correlation
 from nli_spark.models.recipe import Recipe
 from nli_spark.models.systems import RecipeResult
 
@@ -20,18 +20,18 @@ def label_scores(plan: Plan, recipe: Recipe, results: Sequence[RecipeResult]) ->
 
     A label that is absent from a split's training rows gets 0 or -inf, so that it is never predicted.
     """
-    scores = np.full((len(plan.cases), len(plan.labels)), 0.0 if recipe.gives_probabilities else -np.inf)
+    scores = np.full((len(plan.case_rows), len(plan.labels)), 0.0 if recipe.gives_probabilities else -np.inf)
     for index, (split, result) in enumerate(zip(plan.splits, results, strict=True)):
         split_scores = result.scores(plan.test_set)
-        lengths, cases = plan.catalog["length"][split.tests[plan.test_set]], plan.cases_in(split)
+        lengths, cases = plan.catalog["length"][split.tests[plan.test_set]], plan.case_ids(split)
         correlation = within_author_correlation(result.held_out, result.shares) if plan.unit == "author" else 1
         if recipe.gives_probabilities:
             labels = [plan.labels[target] for target in result.classes]
             discount = LengthDiscount(result.full_length, recipe.prior, result.shares, labels)
-            evidence = pooled(discount.evidence(split_scores, lengths), cases, correlation)
+            evidence = pool_evidence(discount.evidence(split_scores, lengths), cases, correlation)
             split_scores = softmax(evidence + discount.log_prior(np.bincount(cases, lengths)), axis=1)
         else:
-            split_scores = pooled(split_scores, cases, correlation)
+            split_scores = pool_evidence(split_scores, cases, correlation)
         scores[np.ix_(plan.split_of_case == index, result.classes)] = split_scores
     return scores
 
@@ -45,7 +45,7 @@ def summarise(plan: Plan, matrices: list[np.ndarray], predictions: LabelledPredi
     """Compute the pooled scores, intervals and baselines from each split's confusion matrix."""
     total_matrix = np.sum(matrices, axis=0)
     # The majority class comes from the training rows, since a baseline must not see the test labels either.
-    majority_labels = list(map(plan.commonest_trained, plan.splits))
+    majority_labels = list(map(plan.majority_class, plan.splits))
     majority = (
         sum(matrix[majority_label].sum() for matrix, majority_label in zip(matrices, majority_labels, strict=True))
         / total_matrix.sum()
@@ -57,11 +57,11 @@ def summarise(plan: Plan, matrices: list[np.ndarray], predictions: LabelledPredi
     return Scores(
         accuracy=metrics.accuracy(total_matrix),
         macro_f1=metrics.macro_f1(total_matrix),
-        intervals=predictions.headline().intervals,
-        over_splits=metrics.over_splits(matrices),
+        intervals=predictions.headline_scores().intervals,
+        over_splits=metrics.mean_and_sd_over_splits(matrices),
         baselines=baselines,
         labels=plan.labels,
-        per_l1=metrics.per_label(total_matrix, plan.labels),
-        f1_intervals={label: interval_of(predictions.f1, index) for index, label in enumerate(plan.labels)},
+        per_l1=metrics.scores_per_label(total_matrix, plan.labels),
+        f1_intervals={label: confidence_interval(predictions.f1, index) for index, label in enumerate(plan.labels)},
         confusion=total_matrix.tolist(),
     )

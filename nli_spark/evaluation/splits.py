@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nli_spark.corpus.catalog import firsts, numbered
+from nli_spark.corpus.catalog import factorize, first_indices
 from nli_spark.corpus.strings import Strings
-from nli_spark.errors import InputError, listing
+from nli_spark.errors import InputError, quote_list
 
 SAME_CORPUS = "same-corpus"
 CROSS_CORPUS = "cross-corpus"
@@ -34,7 +34,7 @@ class Sampler:
         self.rows, self.labels, self.groups, self.seed = rows, labels, groups, seed
         self.sizes = Counter(labels[rows])
 
-    def samples(self, n_splits: int, train_size: int, test_size: int, *, fixed_test: bool) -> list[Split]:
+    def fixed_size_splits(self, n_splits: int, train_size: int, test_size: int, *, fixed_test: bool) -> list[Split]:
         """Draw `n_splits` samples with fixed numbers of training and test essays per L1, as in the paper."""
         splits = []
         for number in range(1, n_splits + 1):
@@ -53,7 +53,7 @@ class Sampler:
             splits.append(Split(str(number), train, {SAME_CORPUS: test}))
         return splits
 
-    def shares(self, n_splits: int, test_share: float, *, fixed_test: bool) -> list[Split]:
+    def proportional_splits(self, n_splits: int, test_share: float, *, fixed_test: bool) -> list[Split]:
         """Draw `n_splits` stratified splits that test about `test_share` of each L1 and train on the rest."""
         target_sizes = {label: max(1, round(size * test_share)) for label, size in self.sizes.items()}
         splits = []
@@ -70,8 +70,8 @@ class Sampler:
         from sklearn.model_selection import StratifiedGroupKFold
 
         labels, groups = self.labels[self.rows], self.groups[self.rows]
-        targets = numbered(Strings.of(labels))
-        n_authors = Counter(labels[firsts(numbered(targets, groups))])
+        targets = factorize(Strings.from_values(labels))
+        n_authors = Counter(labels[first_indices(factorize(targets, groups))])
         if small_labels := sorted(label for label in self.sizes if n_authors[label] < n_folds):
             raise self._too_few_authors(small_labels, f"{n_folds} folds (protocol.folds)", n_folds)
         with warnings.catch_warnings(action="ignore"):
@@ -121,7 +121,7 @@ class Sampler:
         return sorted(label for label in self.sizes if counts[label] < min_size)
 
     def _format_sizes(self, labels: list[str]) -> str:
-        return listing(f"{label} ({self.sizes[label]})" for label in labels)
+        return quote_list(f"{label} ({self.sizes[label]})" for label in labels)
 
     def _too_few_authors(self, labels: list[str], purpose: str, min_authors: int) -> TooFewEssays:
         return TooFewEssays(

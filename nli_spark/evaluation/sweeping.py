@@ -17,12 +17,12 @@ from nli_spark.evaluation.plan import Plan
 from nli_spark.evaluation.results import BestSetting
 from nli_spark.evaluation.scoring import summarise
 from nli_spark.features.blocks.ngrams import NgramBlock
-from nli_spark.features.mining import NO_FEATURES
-from nli_spark.models.fits import Fit, FitResult
+from nli_spark.features.mining import NO_FEATURES_MESSAGE
+from nli_spark.models.fits import FitRequest, FitResult
 from nli_spark.models.learners.learner import Learner
 from nli_spark.models.recipe import Recipe
-from nli_spark.models.training import Extracted, Trainer
-from nli_spark.ngrams.keys import MOST_NGRAMS
+from nli_spark.models.training import ExtractedCorpus, Trainer
+from nli_spark.ngrams.keys import MAX_NGRAMS
 from nli_spark.settings.study import SweepSettings
 
 Row = dict[str, Any]
@@ -55,15 +55,15 @@ class _Setting:
 
     def confusion_matrices(self, plan: Plan, test_set: str) -> list[np.ndarray]:
         return [
-            metrics.confusion(plan.targets[split.tests[test_set]], fit.predicted(test_set), len(plan.labels))
+            metrics.confusion_matrix(plan.targets[split.tests[test_set]], fit.predictions(test_set), len(plan.labels))
             for split, fit in zip(plan.splits, self.fitted, strict=False)
         ]
 
 
 def swept_blocks(streams: Sequence[str], recipe: Recipe, sweep_settings: SweepSettings) -> list[NgramBlock]:
     """Return one block per stream, covering all the n-gram lengths that are swept."""
-    lengths = {"n_min": 1, "n_max": MOST_NGRAMS if sweep_settings.every_length else sweep_settings.max_n}
-    return [recipe.first_ngrams.model_copy(update={"stream": stream, **lengths}) for stream in streams]
+    lengths = {"n_min": 1, "n_max": MAX_NGRAMS if sweep_settings.every_length else sweep_settings.max_n}
+    return [recipe.first_ngram_block.model_copy(update={"stream": stream, **lengths}) for stream in streams]
 
 
 def sweep_streams(
@@ -75,8 +75,8 @@ def sweep_streams(
         extracted = trainer.extract(corpus, [block], recipe.preparation([block]))
         settings += _sweep_stream(extracted, plan, block, recipe.learner, sweep_settings, trainer)
     if not settings:
-        raise InputError(NO_FEATURES)
-    record = {"protocol": {"name": plan.protocol, "description": plan.description}} | trainer.account()
+        raise InputError(NO_FEATURES_MESSAGE)
+    record = {"protocol": {"name": plan.protocol, "description": plan.description}} | trainer.summarise_fits()
     on_every_split = [setting for setting in settings if len(setting.fitted) == len(plan.splits)]
     first_split_sweep = None
     if sweep_settings.every_length:
@@ -90,7 +90,7 @@ def sweep_streams(
     return Sweep(best, _result_rows(plan, settings), summary, plan.assignments().to_pylist(), record, first_split_sweep)
 
 
-def rank(row: Row) -> tuple[float, int, int]:
+def best_first_key(row: Row) -> tuple[float, int, int]:
     """Return a sort key that puts the best summary row first. Ties go to the lowest n (the paper's footnote 2)."""
     return -round(row["accuracy_mean"], 12), row["n_max"], -row["n_min"]
 
@@ -118,19 +118,21 @@ def _summarise(plan: Plan, settings: list[_Setting]) -> tuple[dict[str, BestSett
                 "test_set": test_set,
                 "features_mean": float(np.mean(setting.feature_counts[:n_splits])),
             }
-            for name, spread in metrics.over_splits(setting.confusion_matrices(plan, test_set)).items():
+            for name, spread in metrics.mean_and_sd_over_splits(setting.confusion_matrices(plan, test_set)).items():
                 row |= {f"{name}_mean": spread.mean, f"{name}_sd": spread.sd}
             rows.append(row)
         summary += rows
-        best_setting = settings[rows.index(min(rows, key=rank))]
-        predictions = np.concatenate([fit.predicted(test_set) for fit in best_setting.fitted[:n_splits]])
-        scores = summarise(plan, best_setting.confusion_matrices(plan, test_set), plan.answered(predictions, test_set))
+        best_setting = settings[rows.index(min(rows, key=best_first_key))]
+        predictions = np.concatenate([fit.predictions(test_set) for fit in best_setting.fitted[:n_splits]])
+        scores = summarise(
+            plan, best_setting.confusion_matrices(plan, test_set), plan.labelled_predictions(predictions, test_set)
+        )
         best[test_set] = BestSetting(**best_setting.key, **scores.as_json())
     return best, summary
 
 
 def _sweep_stream(
-    extracted: Extracted,
+    extracted: ExtractedCorpus,
     plan: Plan,
     full_block: NgramBlock,
     learner: Learner,
@@ -140,7 +142,7 @@ def _sweep_stream(
     problems = plan.problems()
     counts = []  # counts[split][n] is the number of n-grams that recur in that split's training rows
     for problem in problems:
-        (encoder,) = extracted.table.learn([full_block], problem.train)
+        (encoder,) = extracted.table.fit_encoders([full_block], problem.train)
         counts.append(np.array([0, *filter(None, extracted.table.widths(full_block, encoder))]))
     longest = max(len(counts[0]) - 1, min(max(map(len, counts)) - 1, sweep_settings.max_n))
     ranges = [(n, n) for n in range(1, longest + 1) if sweep_settings.single_n or n == 1]
@@ -161,7 +163,7 @@ def _sweep_stream(
     fits = []
     for split, n_min, n_max in keys:
         block = full_block.model_copy(update={"n_min": n_min, "n_max": n_max})
-        fits.append(Fit((block,), learner, problems[split].train, problems[split].tests, problems[split].groups))
+        fits.append(FitRequest((block,), learner, problems[split].train, problems[split].tests, problems[split].groups))
     fitted = dict(zip(keys, trainer.fit(extracted, fits), strict=True))
     return [
         _Setting(

@@ -10,7 +10,7 @@ from scipy.spatial.distance import pdist
 from nli_spark.evaluation.results import Branch, ConfusedPair, Tree
 from nli_spark.inference.means import group_sum_matrix
 
-DRAWS = 200
+N_BOOTSTRAP_DRAWS = 200
 _MIN_L1S = 3
 _MAX_PAIRS = 10
 # If an L1 has more authors than this, the bootstrap resamples them in this many groups.
@@ -31,7 +31,7 @@ def cluster_l1s(labels: list[str], truth: np.ndarray, scores: np.ndarray, author
     for target in tested_targets:
         unit_ids = np.unique(authors[truth == target], return_inverse=True)[1] % _MAX_BOOTSTRAP_UNITS
         sums = group_sum_matrix(unit_ids) @ standardised[truth == target]
-        bootstrap_weights = random.multinomial(len(sums), np.full(len(sums), 1 / len(sums)), DRAWS)
+        bootstrap_weights = random.multinomial(len(sums), np.full(len(sums), 1 / len(sums)), N_BOOTSTRAP_DRAWS)
         profiles_by_l1.append(np.vstack([np.ones(len(sums)), bootstrap_weights]) @ sums)
     observed, *resampled = map(_cosine_distances, np.stack(profiles_by_l1, axis=1))
     merges = optimal_leaf_ordering(linkage(observed, "average"), observed)
@@ -42,7 +42,7 @@ def cluster_l1s(labels: list[str], truth: np.ndarray, scores: np.ndarray, author
         Branch(
             labels=[names[leaf] for leaf in order if leaf in group],
             height=height,
-            support=cluster_counts[group] / DRAWS,
+            support=cluster_counts[group] / N_BOOTSTRAP_DRAWS,
         )
         for group, height in zip(_leaf_sets(merges), merges[:, 2], strict=True)
     ]

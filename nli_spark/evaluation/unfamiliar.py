@@ -8,10 +8,10 @@ import pyarrow as pa
 from nli_spark.corpus.loading import Corpus
 from nli_spark.evaluation.plan import Plan
 from nli_spark.features.blocks.ngrams import NgramBlock
-from nli_spark.features.extraction import extracted_columns
+from nli_spark.features.extraction import extract_columns
 from nli_spark.feedback.journal import Journal
 from nli_spark.models.familiarity import Familiarity, unfamiliar_texts_warning
-from nli_spark.models.training import familiarity_of, problem
+from nli_spark.models.training import fit_corpus_familiarity, make_train_test_split
 from nli_spark.text.preparation import Preparation
 from nli_spark.text.streams import split_tokens
 
@@ -21,14 +21,16 @@ def unfamiliar_share(corpus: Corpus, plan: Plan, preparation: Preparation, seed:
 
     `corpus` must match the plan's catalog.
     """
-    tested = corpus.only(plan.catalog.take(plan.catalog["is_test"]))
+    tested = corpus.with_catalog(plan.catalog.take(plan.catalog["is_test"]))
     if not len(tested.catalog):
         return None
-    training = corpus.only(plan.catalog.take(plan.trained))
-    familiarity = familiarity_of(training, preparation, problem(plan.catalog, plan.trained).groups, seed)
+    training = corpus.with_catalog(plan.catalog.take(plan.train_rows))
+    familiarity = fit_corpus_familiarity(
+        training, preparation, make_train_test_split(plan.catalog, plan.train_rows).groups, seed
+    )
     if not familiarity:
         return None
-    n_unfamiliar = extracted_columns(tested, [NgramBlock()], preparation.of_words).total(
+    n_unfamiliar = extract_columns(tested, [NgramBlock()], preparation.for_word_stream).map_sum(
         partial(_count_unfamiliar, familiarity)
     )
     if warning := unfamiliar_texts_warning(n_unfamiliar, len(tested.catalog)):

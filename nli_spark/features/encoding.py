@@ -14,8 +14,8 @@ from nli_spark.features.matrix import Matrix, Part, SparsePart
 from nli_spark.features.values import Measures, Occurrences, Values
 
 LOG_WEIGHTINGS = ("log-frequency", "log-tfidf")
-NEEDS_COUNTS = ("frequency", "tfidf", *LOG_WEIGHTINGS)
-USES_IDF = ("tfidf", "binary-idf", "log-tfidf")
+COUNT_WEIGHTINGS = ("frequency", "tfidf", *LOG_WEIGHTINGS)
+IDF_WEIGHTINGS = ("tfidf", "binary-idf", "log-tfidf")
 # Standard scores are clipped here, so that one outlier cannot outweigh all other features.
 MAX_STANDARD_SCORE = 3
 
@@ -37,7 +37,7 @@ def encode(encoders: Sequence[Encoder], values_by_source: Mapping[str, Values]) 
 
 
 @dataclass(frozen=True)
-class Counts:
+class CountEncoder:
     """An encoder of item counts. All weightings except `binary` L2-normalize each row of the block."""
 
     source: str
@@ -52,10 +52,10 @@ class Counts:
 
     def encode(self, values: Occurrences) -> SparsePart:
         counts = values.counts if self.width == values.counts.shape[1] else values.counts[:, self.columns]
-        data = counts.data.astype(np.float32) if self.weighting in NEEDS_COUNTS else np.ones(counts.nnz, np.float32)
+        data = counts.data.astype(np.float32) if self.weighting in COUNT_WEIGHTINGS else np.ones(counts.nnz, np.float32)
         if self.weighting in LOG_WEIGHTINGS:
             data = 1 + np.log(data)
-        if self.weighting in USES_IDF:
+        if self.weighting in IDF_WEIGHTINGS:
             data *= self.idf[counts.indices]
         if self.weighting != "binary" and counts.nnz:
             row_nnz = np.diff(counts.indptr)
@@ -67,7 +67,7 @@ class Counts:
 
 
 @dataclass(frozen=True)
-class Bins:
+class BinEncoder:
     """An encoder that bins each measure and one-hot encodes the bin.
 
     A value on a bin edge falls in the lower bin, and a NaN falls in none.
@@ -81,14 +81,14 @@ class Bins:
         return self.edges.size + len(self.edges)
 
     def encode(self, values: Measures) -> SparsePart:
-        numbers = values.widened(len(self.edges))
+        numbers = values.to_array(len(self.edges))
         row, measure = np.nonzero(~np.isnan(numbers))
         column = measure * (self.edges.shape[1] + 1) + (numbers[row, measure, None] > self.edges[measure]).sum(axis=1)
         return SparsePart(sparse.csr_array((np.ones(len(row), np.float32), (row, column)), (len(numbers), self.width)))
 
 
 @dataclass(frozen=True)
-class Scaled:
+class StandardizingEncoder:
     """An encoder that standardizes measures and scales the block to about unit norm. NaN is treated as the mean."""
 
     source: str
@@ -96,7 +96,7 @@ class Scaled:
     deviations: np.ndarray
 
     @classmethod
-    def learn(cls, source: str, numbers: np.ndarray) -> Self:
+    def fit(cls, source: str, numbers: np.ndarray) -> Self:
         deviations = np.nanstd(numbers, axis=0)
         return cls(source, np.nanmean(numbers, axis=0), np.where(deviations > 1e-9, deviations, np.inf))
 
@@ -105,6 +105,6 @@ class Scaled:
         return len(self.means)
 
     def encode(self, values: Measures) -> SparsePart:
-        scores = np.nan_to_num((values.widened(self.width) - self.means) / self.deviations)
+        scores = np.nan_to_num((values.to_array(self.width) - self.means) / self.deviations)
         clipped = scores.clip(-MAX_STANDARD_SCORE, MAX_STANDARD_SCORE)
         return SparsePart(sparse.csr_array((clipped / np.sqrt(self.width)).astype(np.float32)))

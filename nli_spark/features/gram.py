@@ -5,7 +5,7 @@ from itertools import pairwise
 import numpy as np
 from scipy import sparse
 
-from nli_spark.runners.interface import slices_of
+from nli_spark.runners.interface import fixed_size_slices
 
 # Columns present in more than this share of the rows are multiplied densely. A sparse product is quadratic in a
 # column's frequency, and a dense one costs far less per pair of rows.
@@ -33,7 +33,7 @@ def row_inner_products(left: sparse.csr_array, right: sparse.csr_array) -> np.nd
     columns_per_batch = max(1, _CELLS_PER_BATCH // max(*result.shape, 1))
     frequent_right = right[:, is_dense].tocsc()
     frequent_left = frequent_right if left is right else left[:, is_dense].tocsc()
-    for column_slice in slices_of(frequent_right.shape[1], columns_per_batch):
+    for column_slice in fixed_size_slices(frequent_right.shape[1], columns_per_batch):
         block = frequent_right[:, column_slice].toarray()
         result += (block if left is right else frequent_left[:, column_slice].toarray()) @ block.T
     return result
@@ -41,7 +41,7 @@ def row_inner_products(left: sparse.csr_array, right: sparse.csr_array) -> np.nd
 
 def _fill_products(result: np.ndarray, left: sparse.csr_array, right: sparse.csr_array) -> None:
     right_csc = right.tocsc()
-    for row_slice in slices_of(left.shape[0], _ROWS_PER_BATCH):
+    for row_slice in fixed_size_slices(left.shape[0], _ROWS_PER_BATCH):
         rows = left[row_slice]
         columns, codes = np.unique(rows.indices, return_inverse=True)
         block = sparse.csr_array((rows.data, codes, rows.indptr), (rows.shape[0], len(columns))).T.toarray(order="C")

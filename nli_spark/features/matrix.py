@@ -22,24 +22,24 @@ class Part(Protocol):
     def entries(self) -> int: ...
 
     @classmethod
-    def joined(cls, neighbours: list[Self]) -> list[Self]:
+    def merge_adjacent(cls, neighbours: list[Self]) -> list[Self]:
         """Merge adjacent parts where that makes repeated multiplication faster."""
 
     def times(self, weights: np.ndarray) -> np.ndarray:
         """Return X @ weights."""
 
-    def weights(self, dual: np.ndarray) -> np.ndarray:
+    def transpose_times(self, dual: np.ndarray) -> np.ndarray:
         """Return Xᵀ @ dual, the primal weights for the given dual coefficients."""
 
-    def squared_weights(self, dual: np.ndarray) -> np.ndarray:
-        """Return (X ∘ X)ᵀ @ dual, which is `weights` with each entry of X squared."""
+    def squared_transpose_times(self, dual: np.ndarray) -> np.ndarray:
+        """Return (X ∘ X)ᵀ @ dual, which is `transpose_times` with each entry of X squared."""
 
-    def grams(self) -> Iterator[np.ndarray]:
+    def gram_terms(self) -> Iterator[np.ndarray]:
         """Yield terms that sum to the Gram matrix X Xᵀ."""
 
     def tocsr(self) -> sparse.csr_array: ...
 
-    def by_column(self) -> Self:
+    def to_column_major(self) -> Self:
         """Return this part in the layout that is fastest for repeated products with arrays of few columns."""
 
 
@@ -58,26 +58,26 @@ class SparsePart:
         return self.values.nnz
 
     @classmethod
-    def joined(cls, neighbours: list[Self]) -> list[Self]:
+    def merge_adjacent(cls, neighbours: list[Self]) -> list[Self]:
         return [cls(_hstack(neighbours))] if len(neighbours) > 1 else neighbours
 
     def times(self, weights: np.ndarray) -> np.ndarray:
         return self.values @ weights
 
-    def weights(self, dual: np.ndarray) -> np.ndarray:
+    def transpose_times(self, dual: np.ndarray) -> np.ndarray:
         return self.values.T @ dual
 
-    def squared_weights(self, dual: np.ndarray) -> np.ndarray:
+    def squared_transpose_times(self, dual: np.ndarray) -> np.ndarray:
         values = self.values
         return type(values)((values.data**2, values.indices, values.indptr), values.shape).T @ dual
 
-    def grams(self) -> Iterator[np.ndarray]:
+    def gram_terms(self) -> Iterator[np.ndarray]:
         yield row_inner_products(self.values, self.values)
 
     def tocsr(self) -> sparse.csr_array:
         return self.values.tocsr()
 
-    def by_column(self) -> Self:
+    def to_column_major(self) -> Self:
         return type(self)(self.values.tocsc())
 
 
@@ -95,16 +95,16 @@ class Matrix:
             sum(part.times(part_weights) for part, part_weights in zip(self.parts, weights_by_part, strict=True))
         )
 
-    def weights(self, dual: np.ndarray) -> np.ndarray:
-        first, *others = (part.weights(dual) for part in self.parts)
+    def transpose_times(self, dual: np.ndarray) -> np.ndarray:
+        first, *others = (part.transpose_times(dual) for part in self.parts)
         return np.vstack([first, *others]) if others else first
 
-    def squared_weights(self, dual: np.ndarray) -> np.ndarray:
-        return np.vstack([part.squared_weights(dual) for part in self.parts])
+    def squared_transpose_times(self, dual: np.ndarray) -> np.ndarray:
+        return np.vstack([part.squared_transpose_times(dual) for part in self.parts])
 
-    def by_column(self) -> "Matrix":
+    def to_column_major(self) -> "Matrix":
         runs = (list(neighbours) for _, neighbours in groupby(self.parts, type))
-        return Matrix(part.by_column() for run in runs for part in run[0].joined(run))
+        return Matrix(part.to_column_major() for run in runs for part in run[0].merge_adjacent(run))
 
     def tocsr(self) -> sparse.csr_array:
         """Return one CSR matrix, for classifiers that cannot use parts. A dense part grows eightfold in memory."""

@@ -23,13 +23,13 @@ class Texts:
 
     @cached_property
     def joined_words(self) -> pa.StringArray:
-        return STREAMS["word"].joined(self.prepared)
+        return STREAMS["word"].joined_tokens(self.prepared)
 
     @cached_property
     def essays(self) -> list[Essay]:
-        return list(Essay.each_in(self.prepared))
+        return list(Essay.from_batch(self.prepared))
 
     @cached_property
     def essays_as_typed(self) -> list[Essay]:
         """Return the essays without normalizing typing, since user functions may look at line breaks or capitals."""
-        return list(Essay.each_in(replace(self.preparation, evens_typing=False)(self.documents)))
+        return list(Essay.from_batch(replace(self.preparation, normalises_typing=False)(self.documents)))

@@ -11,7 +11,7 @@ from scipy import sparse
 
 from nli_spark.errors import InputError
 
-MEASURES = pa.list_(pa.float64())
+MEASURE_LIST_TYPE = pa.list_(pa.float64())
 
 
 class Values(Protocol):
@@ -22,7 +22,7 @@ class Values(Protocol):
     @classmethod
     def stack(cls, pieces: Sequence[Self]) -> Self: ...
 
-    def tally(self) -> Any:
+    def sufficient_stats(self) -> Any:
         """Return the sufficient statistics for fitting an encoder.
 
         Adding the statistics of two sets of rows with `+` gives those of both sets together.
@@ -42,7 +42,7 @@ class Occurrences:
     def stack(cls, pieces: Sequence[Self]) -> Self:
         return cls(sparse.vstack([piece.counts for piece in pieces], format="csr"))
 
-    def tally(self) -> np.ndarray:
+    def sufficient_stats(self) -> np.ndarray:
         """Return each item's document frequency."""
         return np.bincount(self.counts.indices, minlength=self.counts.shape[1])
 
@@ -54,7 +54,7 @@ class Measures:
     numbers: np.ndarray
 
     @classmethod
-    def of(cls, lists: pa.Array | pa.ChunkedArray) -> Self:
+    def from_lists(cls, lists: pa.Array | pa.ChunkedArray) -> Self:
         """Build the array from an Arrow column of lists. An empty list becomes a row of NaN."""
         lengths = pc.list_value_length(lists).to_numpy()
         numbers = np.full((len(lists), _common_width(lengths.tolist())), np.nan)
@@ -67,13 +67,13 @@ class Measures:
     @classmethod
     def stack(cls, pieces: Sequence[Self]) -> Self:
         width = _common_width([piece.numbers.shape[1] for piece in pieces])
-        return cls(np.vstack([piece.widened(width) for piece in pieces]))
+        return cls(np.vstack([piece.to_array(width) for piece in pieces]))
 
-    def tally(self) -> list[Self]:
+    def sufficient_stats(self) -> list[Self]:
         """Return all the rows, since quantiles cannot be computed from a summary."""
         return [self]
 
-    def widened(self, width: int) -> np.ndarray:
+    def to_array(self, width: int) -> np.ndarray:
         """Return the numbers with `width` columns.
 
         A batch in which every text lacks its numbers has no columns of its own, and is filled with NaN.

@@ -12,15 +12,15 @@ from scipy import sparse
 
 from nli_spark.errors import InputError
 from nli_spark.ngrams.keys import pack, run_starts, unpack
-from nli_spark.ngrams.vocabulary import Vocabulary, spell
+from nli_spark.ngrams.vocabulary import Vocabulary, join_token_spans
 from nli_spark.runners.columns import ML_VECTOR, ml_vectors
-from nli_spark.runners.interface import FOUND, Mined, Rows, slices_of
+from nli_spark.runners.interface import MINED_SCHEMA, MinedNgrams, Rows, fixed_size_slices
 from nli_spark.runners.local.parquet import read_folder
 from nli_spark.storage.locations import Location
 from nli_spark.text.streams import split_tokens
 
 _NGRAMS_PER_BATCH, _VECTORS_PER_BATCH = 100_000, 1000
-_POSTINGS_SCHEMA = pa.schema(map(FOUND.field, ["doc", "offset", "index"]))
+_POSTINGS_SCHEMA = pa.schema(map(MINED_SCHEMA.field, ["doc", "offset", "index"]))
 
 
 class Vectors(NamedTuple):
@@ -31,7 +31,7 @@ class Vectors(NamedTuple):
     labels: list[str | None]
 
 
-def spelled_ngrams(mined: Mined, documents: Rows, identifiers: pa.Table) -> Rows:
+def ngram_text_rows(mined: MinedNgrams, documents: Rows, identifiers: pa.Table) -> Rows:
     """Return a row per n-gram, ordered by index, with its text, document frequency and an example occurrence.
 
     `documents` has the columns (doc, tokens), and `identifiers` has one row per document.
@@ -40,26 +40,26 @@ def spelled_ngrams(mined: Mined, documents: Rows, identifiers: pa.Table) -> Rows
     ngram_fields = [("index", pa.int32()), ("n", pa.int32()), ("ngram", pa.string()), ("df", pa.int32())]
     schema = pa.schema([*ngram_fields, *example_fields, ("example_position", pa.int32())])
     combined = mined.ngrams().select("index", "n", "df", "doc", "position").union(documents)
-    return combined.map_ranges("doc", len(identifiers), partial(_ngram_batches, identifiers, schema), schema).in_order(
+    return combined.map_ranges("doc", len(identifiers), partial(_ngram_batches, identifiers, schema), schema).sort_by(
         "index", sum(mined.counts)
     )
 
 
-def document_vectors(mined: Mined, documents: Rows, identifiers: pa.Table) -> Rows:
+def document_vectors(mined: MinedNgrams, documents: Rows, identifiers: pa.Table) -> Rows:
     """Return a row per document, in order, with its columns from `identifiers` and its sparse vector in `features`."""
     schema = identifiers.schema.append(pa.field("features", ML_VECTOR))
     convert = partial(_vector_batches, identifiers, sum(mined.counts), schema)
     return mined.postings().union(documents.select("doc")).map_ranges("doc", len(identifiers), convert, schema)
 
 
-def with_postings_of(documents: Rows, mined: Mined) -> Mined:
+def add_postings(documents: Rows, mined: MinedNgrams) -> MinedNgrams:
     """Return `mined` with added postings for more documents, which have the columns (doc, tokens)."""
     postings = documents.map(partial(_postings, mined.vocabulary()), _POSTINGS_SCHEMA)
     return replace(mined, documents=mined.postings().union(postings))
 
 
 def _postings(vocabulary: Vocabulary, documents: pa.RecordBatch) -> pa.RecordBatch:
-    counts = vocabulary.find(split_tokens(documents["tokens"]))
+    counts = vocabulary.count_matrix(split_tokens(documents["tokens"]))
     indices = pa.ListArray.from_arrays(counts.indptr.astype(np.int32), counts.indices.astype(np.int32))
     return pa.record_batch([documents["doc"], np.zeros(len(documents), np.int32), indices], _POSTINGS_SCHEMA)
 
@@ -87,7 +87,9 @@ def _ngram_batches(identifiers: pa.Table, schema: pa.Schema, rows: pa.Table) -> 
     docs = documents["doc"].to_numpy()
     for batch in ngrams.combine_chunks().to_batches(_NGRAMS_PER_BATCH):
         doc, position, n = (batch[name].to_numpy() for name in ("doc", "position", "n"))
-        ngram_texts = spell(token_lists.values, token_lists.offsets.to_numpy()[docs.searchsorted(doc)] + position, n)
+        ngram_texts = join_token_spans(
+            token_lists.values, token_lists.offsets.to_numpy()[docs.searchsorted(doc)] + position, n
+        )
         examples = [column.combine_chunks() for column in identifiers.take(doc).columns]
         yield pa.RecordBatch.from_arrays(
             [batch["index"], n, ngram_texts, batch["df"], *examples, position], schema=schema
@@ -103,6 +105,6 @@ def _vector_batches(identifiers: pa.Table, width: int, schema: pa.Schema, rows: 
     doc, index = unpack(pairs[run_starts(pairs)])
     starts = np.append(doc.searchsorted(docs), len(doc))
     matrix = sparse.csr_array((np.ones(len(index), np.int8), index, starts), (len(docs), width))
-    for row_slice in slices_of(len(docs), _VECTORS_PER_BATCH):
+    for row_slice in fixed_size_slices(len(docs), _VECTORS_PER_BATCH):
         columns = [column.combine_chunks() for column in identifiers.take(docs[row_slice]).columns]
         yield pa.RecordBatch.from_arrays([*columns, ml_vectors(matrix[row_slice])], schema=schema)

@@ -20,7 +20,7 @@ def showing_progress() -> Iterator[None]:
     started = monotonic()
 
     def show(level: int, message: str) -> None:
-        if spinner and level < progress.LASTING:
+        if spinner and level < progress.ANNOUNCE_LEVEL:
             spinner.update(Text(message))
         elif level >= logging.INFO:
             clock = "" if spinner else f"[{monotonic() - started:4.0f} s] "

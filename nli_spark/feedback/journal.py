@@ -4,7 +4,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 from typing import Any
 
-from nli_spark.errors import InputError, plural, printable
+from nli_spark.errors import InputError, escape_controls, plural
 
 
 @dataclass
@@ -17,12 +17,12 @@ class Journal:
     allowed: frozenset[str] = frozenset()  # the setting `allow`
 
     def note(self, message: str) -> None:
-        if printable(message) not in self.notes:
-            self.notes.append(printable(message))
+        if escape_controls(message) not in self.notes:
+            self.notes.append(escape_controls(message))
 
     def warn(self, message: str) -> None:
-        if printable(message) not in self.warnings:
-            self.warnings.append(printable(message))
+        if escape_controls(message) not in self.warnings:
+            self.warnings.append(escape_controls(message))
 
     def refuse(self, allowance: str, message: str) -> None:
         """Stop a job whose result would be wrong. If the user has allowed that, only warn."""
@@ -42,5 +42,5 @@ class Journal:
         """Return the summary of dropped documents, if there are any, followed by the notes."""
         return [self.dropped_summary(), *self.notes] if self.dropped else self.notes
 
-    def record(self) -> dict[str, Any]:
+    def to_dict(self) -> dict[str, Any]:
         return {"dropped": dict(self.dropped), "notes": list(self.notes), "warnings": list(self.warnings)}

@@ -5,17 +5,17 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from threading import Event, Thread
 
-from nli_spark.errors import printable
+from nli_spark.errors import escape_controls
 
 logger = logging.getLogger("nli_spark.progress")
-LASTING = logging.INFO + 1  # the logging level of `announce`
+ANNOUNCE_LEVEL = logging.INFO + 1  # the logging level of `announce`
 Listener = Callable[[int, str], None]  # called with a logging level and a message
 _listeners: list[Listener] = []
 
 
 def announce(message: str) -> None:
     """Report a message that stays visible, even on a terminal where a spinner replaces the others."""
-    _report(LASTING, message)
+    _report(ANNOUNCE_LEVEL, message)
 
 
 def stage(message: str) -> None:
@@ -39,14 +39,14 @@ def listening(listener: Listener) -> Iterator[None]:
 
 
 def _report(level: int, message: str) -> None:
-    message = printable(message)
+    message = escape_controls(message)
     logger.log(level, message)
     for listener in _listeners[-1:]:  # only the innermost
         listener(level, message)
 
 
 @contextmanager
-def counting(description: str, total: int, count_done: Callable[[], int]) -> Iterator[None]:
+def reporting_count(description: str, total: int, count_done: Callable[[], int]) -> Iterator[None]:
     """Report `count_done()` while the block runs: every change as a detail, and each quarter as a stage."""
     finished = Event()
 

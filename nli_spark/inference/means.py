@@ -11,10 +11,10 @@ import numpy as np
 from scipy import sparse
 from scipy.special import stdtr, stdtrit
 
-from nli_spark.inference.shares import TAIL
+from nli_spark.inference.shares import TAIL_PROBABILITY
 
 # A mean's standard error is estimated only if this many authors differ from the most common value.
-FEWEST_VARYING = 5
+MIN_VARYING_AUTHORS = 5
 _TINY = 1e-9
 
 
@@ -25,8 +25,8 @@ class Estimates(NamedTuple):
     """
 
     value: np.ndarray
-    error: np.ndarray
-    freedom: np.ndarray
+    standard_error: np.ndarray
+    degrees_of_freedom: np.ndarray
     skew: np.ndarray  # the skewness of the estimate's sampling distribution
 
     @staticmethod
@@ -36,20 +36,24 @@ class Estimates(NamedTuple):
     @property
     def interval(self) -> tuple[np.ndarray, np.ndarray]:
         """Return the 95% Student's t interval, widened on the side of the long tail by a Cornish–Fisher term."""
-        t = stdtrit(self.freedom, 1 - TAIL)
+        t = stdtrit(self.degrees_of_freedom, 1 - TAIL_PROBABILITY)
         shift = self.skew * (2 * t**2 + 1) / 6
-        return self.value - self.error * (t - shift.clip(max=0)), self.value + self.error * (t + shift.clip(min=0))
+        return self.value - self.standard_error * (t - shift.clip(max=0)), self.value + self.standard_error * (
+            t + shift.clip(min=0)
+        )
 
     @property
     def p(self) -> np.ndarray:
         """Return the two-sided p-value of a t-test, with no adjustment for skew."""
-        return 2 * stdtr(self.freedom, -np.abs(self.value / self.error))
+        return 2 * stdtr(self.degrees_of_freedom, -np.abs(self.value / self.standard_error))
 
     def minus(self, other: Estimates) -> Estimates:
         """Return the difference of two independent estimates, which must come from different authors."""
-        error = np.hypot(self.error, other.error)
-        skew = (self.skew * self.error**3 - other.skew * other.error**3) / error**3
-        return Estimates(self.value - other.value, error, np.minimum(self.freedom, other.freedom), skew)
+        error = np.hypot(self.standard_error, other.standard_error)
+        skew = (self.skew * self.standard_error**3 - other.skew * other.standard_error**3) / error**3
+        return Estimates(
+            self.value - other.value, error, np.minimum(self.degrees_of_freedom, other.degrees_of_freedom), skew
+        )
 
 
 def group_sum_matrix(group_ids: np.ndarray, weights: np.ndarray | None = None) -> sparse.csr_array:
@@ -58,14 +62,14 @@ def group_sum_matrix(group_ids: np.ndarray, weights: np.ndarray | None = None) -
     return sparse.csr_array((weights, (group_ids, np.arange(len(group_ids)))))
 
 
-def means_of(values: np.ndarray, authors: np.ndarray, skewness: np.ndarray) -> Estimates:
+def estimate_means(values: np.ndarray, authors: np.ndarray, skewness: np.ndarray) -> Estimates:
     """Estimate the means over texts, with standard errors from a leave-one-author-out jackknife.
 
     `skewness` is each measure's skewness in the whole corpus, since a sample of few authors can hide it.
     """
     author = np.unique(authors, return_inverse=True)[1]
     texts_per_author, means = np.bincount(author), values.mean(axis=0)
-    if len(texts_per_author) < FEWEST_VARYING:
+    if len(texts_per_author) < MIN_VARYING_AUTHORS:
         return Estimates.without_error(means)
     by_author = group_sum_matrix(author)
     influence = by_author @ (values - means) / (len(values) - texts_per_author)[:, None]
@@ -73,19 +77,19 @@ def means_of(values: np.ndarray, authors: np.ndarray, skewness: np.ndarray) -> E
     # If nearly all the authors share one value, that value is the median.
     is_median = values == np.quantile(values, 0.5, axis=0, method="lower")
     n_varying = (by_author @ ~is_median > 0).sum(axis=0) + ((by_author @ is_median > 0).sum(axis=0) == 1)
-    error[(n_varying < FEWEST_VARYING) | (error < _TINY * np.abs(means))] = np.nan
+    error[(n_varying < MIN_VARYING_AUTHORS) | (error < _TINY * np.abs(means))] = np.nan
     effective_authors = len(values) ** 2 / (texts_per_author @ texts_per_author)
     expected, observed = skewness / np.sqrt(effective_authors), (influence**3).sum(axis=0) / error**3
     skew = np.where(np.abs(observed) > np.abs(expected), observed, expected)
     return Estimates(means, error, np.full(len(means), max(effective_authors - 1, 1)), skew)
 
 
-def skewness_of(values: np.ndarray) -> np.ndarray:
+def column_skewness(values: np.ndarray) -> np.ndarray:
     deviations = values - values.mean(axis=0)
     return (deviations**3).mean(axis=0) / np.maximum(deviations.std(axis=0), _TINY) ** 3
 
 
-def differences(
+def estimate_differences(
     values: np.ndarray, in_l1: np.ndarray, author: np.ndarray, stratum: np.ndarray, weights: np.ndarray
 ) -> Estimates:
     """Estimate how the `in_l1` texts differ from the rest, by weighted least squares with stratum fixed effects.

@@ -8,31 +8,31 @@ from scipy import sparse
 
 N_RESAMPLES = 10_000
 # The test is exact if the systems differ on at most this many authors.
-MOST_ENUMERATED = 13
+MAX_AUTHORS_FOR_EXACT_TEST = 13
 _BATCH_ROWS = 500
 _TOLERANCE = 1e-12
 
 
 @dataclass(frozen=True)
-class Swaps:
+class PermutationResult:
     """The observed difference between two systems' scores, and its permutation distribution."""
 
     observed: float
-    by_chance: np.ndarray  # the permutation distribution, which includes the observed difference
+    null_distribution: np.ndarray  # the permutation distribution, which includes the observed difference
 
     @property
     def p(self) -> float:
         """Return the two-sided p-value."""
-        return float((np.abs(self.by_chance) >= abs(self.observed) - _TOLERANCE).mean())
+        return float((np.abs(self.null_distribution) >= abs(self.observed) - _TOLERANCE).mean())
 
-    def reach(self, alpha: float) -> float:
+    def critical_value(self, alpha: float) -> float:
         """Return the critical value above which a difference has a one-sided p-value of at most `alpha`."""
-        return float(np.sort(self.by_chance)[-1 - int(alpha * len(self.by_chance))])
+        return float(np.sort(self.null_distribution)[-1 - int(alpha * len(self.null_distribution))])
 
 
 def paired_permutation_test(
     first: sparse.csr_array, second: sparse.csr_array, score: Callable[[np.ndarray], np.ndarray]
-) -> Swaps:
+) -> PermutationResult:
     """Run the permutation test on two systems' counts, each an authors × kinds matrix.
 
     `score` takes rows of such counts, each summed over the authors, and returns a score for each row.
@@ -41,13 +41,13 @@ def paired_permutation_test(
     changes.eliminate_zeros()
     swapped_counts = _subset_sums(changes[np.diff(changes.indptr) > 0])
     differences = score(first.sum(axis=0) + swapped_counts) - score(second.sum(axis=0) - swapped_counts)
-    return Swaps(float(differences[0]), differences)
+    return PermutationResult(float(differences[0]), differences)
 
 
 def _subset_sums(rows: sparse.csr_array) -> np.ndarray:
     """Return the sum of every subset of the rows, or of random subsets if there are many. The empty set is first."""
     n_rows = rows.shape[0]
-    if n_rows <= MOST_ENUMERATED:
+    if n_rows <= MAX_AUTHORS_FOR_EXACT_TEST:
         return (np.arange(2**n_rows)[:, None] >> np.arange(n_rows) & 1) @ rows.toarray()
     random = np.random.RandomState(0)
     sums = np.zeros((N_RESAMPLES, rows.shape[1]))

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 from scipy.special import betaincinv, stdtrit
 
-TAIL = 0.025  # the probability in each tail of a 95% interval
+TAIL_PROBABILITY = 0.025  # the probability in each tail of a 95% interval
 
 
 @dataclass(frozen=True)
@@ -21,12 +21,12 @@ class Proportions:
     value: np.ndarray
     low: np.ndarray
     high: np.ndarray
-    texts: np.ndarray
-    authors: np.ndarray  # Kish's effective number of authors
-    pulls: sparse.csr_array  # authors × proportions: how much each drops if that author is left out
+    n_texts: np.ndarray
+    effective_authors: np.ndarray  # Kish's effective number of authors
+    influence: sparse.csr_array  # authors × proportions: how much each drops if that author is left out
 
     @staticmethod
-    def of(hits: sparse.csr_array, texts: sparse.csr_array) -> Proportions:
+    def from_counts(hits: sparse.csr_array, texts: sparse.csr_array) -> Proportions:
         """Estimate from authors × proportions counts, with Korn and Graubard's interval and a jackknife variance."""
         entries = texts.tocoo()
         author, column, size = entries.row, entries.col, entries.data.astype(float)
@@ -47,7 +47,7 @@ class Proportions:
         )
 
 
-def by_author(
+def count_by_author(
     authors: np.ndarray, columns: np.ndarray, n_columns: int, is_counted: np.ndarray | None = None
 ) -> sparse.csr_array:
     """Count the texts, or only those that `is_counted` selects, in an authors × columns matrix."""
@@ -57,11 +57,13 @@ def by_author(
     )
 
 
-def share_of(is_hit: np.ndarray, authors: np.ndarray, kinds: np.ndarray | None = None) -> Proportions:
+def estimate_proportions(is_hit: np.ndarray, authors: np.ndarray, kinds: np.ndarray | None = None) -> Proportions:
     """Estimate the proportion of hits, overall or for each kind of text. Authors and kinds are integers from 0."""
     kinds = np.zeros(len(authors), int) if kinds is None else kinds
     n_kinds = kinds.max() + 1
-    return Proportions.of(by_author(authors, kinds, n_kinds, is_hit), by_author(authors, kinds, n_kinds))
+    return Proportions.from_counts(
+        count_by_author(authors, kinds, n_kinds, is_hit), count_by_author(authors, kinds, n_kinds)
+    )
 
 
 def margin_of_sum(margins: np.ndarray, influence: sparse.csr_array) -> float:
@@ -79,9 +81,9 @@ def _t_correction(authors: np.ndarray, texts: np.ndarray) -> np.ndarray:
 
     It is NaN for a single author.
     """
-    return (stdtrit(texts - 1, TAIL) / stdtrit(authors - 1, TAIL)) ** 2
+    return (stdtrit(texts - 1, TAIL_PROBABILITY) / stdtrit(authors - 1, TAIL_PROBABILITY)) ** 2
 
 
 def clopper_pearson(hits: np.ndarray, misses: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    low = np.where(hits > 0, betaincinv(hits, misses + 1, TAIL), 0)
-    return low, np.where(misses > 0, betaincinv(hits + 1, misses, 1 - TAIL), 1)
+    low = np.where(hits > 0, betaincinv(hits, misses + 1, TAIL_PROBABILITY), 0)
+    return low, np.where(misses > 0, betaincinv(hits + 1, misses, 1 - TAIL_PROBABILITY), 1)

@@ -17,13 +17,13 @@ import transformers
 from joblib import cpu_count
 from torch.nn.utils.rnn import pad_sequence
 
-from nli_spark.runners.interface import slices_of
+from nli_spark.runners.interface import fixed_size_slices
 
 MAX_TOKENS = 256  # per window, including special tokens
 _N_REFERENCE_TOKENS = 2000
 _DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 # Batching is no faster on a CPU, and without it a text's states do not depend on the other texts.
-WINDOWS_AT_ONCE = 1 if _DEVICE == "cpu" else 32
+WINDOWS_PER_BATCH = 1 if _DEVICE == "cpu" else 32
 # A repository's own code is never run, and neither is a pickle.
 _SAFE_LOADING = {"trust_remote_code": False, "local_files_only": True}
 # Triton, which PyTorch imports, reports as leaked any of its objects that are frozen at exit.
@@ -58,7 +58,7 @@ class Network:
         bos_ids = [] if self.tokenizer.bos_token_id is None else [self.tokenizer.bos_token_id]
         return ids[: text_positions[0]] or bos_ids, ids[text_positions[-1] + 1 :]
 
-    def read(self, texts: list[str]) -> list[tuple[np.ndarray, np.ndarray]]:
+    def states_and_offsets(self, texts: list[str]) -> list[tuple[np.ndarray, np.ndarray]]:
         """Return, for each text, the hidden states of its tokens and their end offsets."""
         encoded = self.tokenizer(
             texts, add_special_tokens=False, split_special_tokens=True, return_offsets_mapping=True, verbose=False
@@ -66,7 +66,7 @@ class Network:
         ends = [np.array([end for _, end in offsets], np.int32) for offsets in encoded["offset_mapping"]]
         return list(zip(self._hidden_states(encoded["input_ids"]), ends, strict=True))
 
-    def reference(self) -> np.ndarray:
+    def reference_states(self) -> np.ndarray:
         """Return the hidden states of a fixed random sequence of tokens, which depends on no corpus."""
         ordinary_ids = np.setdiff1d(np.arange(self.tokenizer.vocab_size), self.tokenizer.all_special_ids)
         return self._hidden_states([np.random.RandomState(0).choice(ordinary_ids, _N_REFERENCE_TOKENS).tolist()])[0]
@@ -76,7 +76,9 @@ class Network:
         windows = [window.tolist() for text_windows in windows_by_text for window in text_windows]
         # Batching windows of similar length minimises padding.
         order = np.argsort([len(window) for window in windows], kind="stable")
-        batches = [[windows[index] for index in order[part]] for part in slices_of(len(order), WINDOWS_AT_ONCE)]
+        batches = [
+            [windows[index] for index in order[part]] for part in fixed_size_slices(len(order), WINDOWS_PER_BATCH)
+        ]
         with _deterministic_thread_pool() as threads:
             sorted_states = [states for batch in threads.map(self._forward, batches) for states in batch]
         window_states = (sorted_states[index] for index in np.argsort(order))

@@ -12,7 +12,7 @@ from scipy import sparse
 VERSION = "v1"
 WIDTH = 65_536
 # A text's vector is `values` times `step`.
-POOLED = np.dtype([("step", "<f4"), ("values", "i1", WIDTH)])
+POOLED_DTYPE = np.dtype([("step", "<f4"), ("values", "i1", WIDTH)])
 _INT8_MAX = 127
 
 
@@ -40,15 +40,15 @@ def _damp_repeats(units: np.ndarray) -> np.ndarray:
 
 
 def pool(token_directions: np.ndarray) -> bytes:
-    """Return a count sketch of the sum of the directions' outer products, quantised as one `POOLED` record."""
+    """Return a count sketch of the sum of the directions' outer products, quantised as one `POOLED_DTYPE` record."""
     vector = _sketch_matrix(token_directions.shape[1]) @ (token_directions.T @ token_directions).ravel()
-    pooled = np.zeros((), POOLED)
+    pooled = np.zeros((), POOLED_DTYPE)
     pooled["step"] = np.abs(vector).max() / _INT8_MAX
     pooled["values"] = np.rint(vector / (pooled["step"] or 1))
     return pooled.tobytes()
 
 
-def by_token(token_directions: np.ndarray, weights: np.ndarray) -> np.ndarray:
+def token_contributions(token_directions: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """Return each token's contribution (tokens × classes) to the unquantised pooled vector times these weights."""
     hidden_size = token_directions.shape[1]
     forms = (
@@ -58,8 +58,8 @@ def by_token(token_directions: np.ndarray, weights: np.ndarray) -> np.ndarray:
 
 
 def as_records(cells: pa.Array) -> np.ndarray:
-    """Deserialize binary cells into an array of `POOLED` records."""
-    return np.frombuffer(b"".join(cell.as_buffer() for cell in cells), POOLED)
+    """Deserialize binary cells into an array of `POOLED_DTYPE` records."""
+    return np.frombuffer(b"".join(cell.as_buffer() for cell in cells), POOLED_DTYPE)
 
 
 @lru_cache

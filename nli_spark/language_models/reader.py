@@ -27,29 +27,29 @@ _PRECISION_SCHEMA = pa.schema([("precision", pa.string())])
 _pooling_lock, _network_lock = Lock(), Lock()
 
 
-class Reader:
+class TextEmbedder:
     """An encoder that turns texts into token directions or pooled vectors with a pretrained model."""
 
     def __init__(self, model: Pretrained, precision: str, gpu: int | None = None) -> None:
         from nli_spark.language_models.network import Network
 
-        folder = model.located().path
+        folder = model.locate_weights().path
         try:
             self._network = Network(folder, model.layer, precision, gpu)
-            self._deviations = self._network.reference().std(axis=0) + 1e-6
+            self._deviations = self._network.reference_states().std(axis=0) + 1e-6
         except Exception as error:  # transformers raises many kinds of error for an unusable model
             cause = str(error).strip().partition("\n")[0].rstrip(".") or type(error).__name__
             raise InputError(f"The language model {model.name} cannot be run: {cause}. Name another.") from None
 
-    def tokens(self, texts: list[str]) -> list[tuple[np.ndarray, np.ndarray]]:
+    def token_directions(self, texts: list[str]) -> list[tuple[np.ndarray, np.ndarray]]:
         """Return, for each text, its tokens' directions (see `pooling.directions`) and their end offsets."""
         with _network_lock:
-            outputs = self._network.read(texts)
+            outputs = self._network.states_and_offsets(texts)
         return [(pooling.directions(states, self._deviations), ends) for states, ends in outputs]
 
-    def pooled(self, texts: list[str]) -> pa.Array:
+    def pooled_vectors(self, texts: list[str]) -> pa.Array:
         def pool_batch(batch_slice: slice) -> list[bytes]:
-            return [pooling.pool(directions) for directions, _ in self.tokens(texts[batch_slice])]
+            return [pooling.pool(directions) for directions, _ in self.token_directions(texts[batch_slice])]
 
         # One batch is pooled while the network runs on the next, so BLAS gets one thread to leave it the cores.
         with _pooling_lock, threadpool_limits(1, "blas"), ThreadPoolExecutor(2) as threads:
@@ -57,11 +57,11 @@ class Reader:
             return pa.array([vector for batch in batches for vector in batch], pa.binary())
 
 
-_cached_reader = cache(Reader)
+_cached_reader = cache(TextEmbedder)
 
 
-def reader_of(model: Pretrained, precision: str | None = None) -> Reader:
-    """Return this process's cached `Reader` for the model, loading it on first use."""
+def load_embedder(model: Pretrained, precision: str | None = None) -> TextEmbedder:
+    """Return this process's cached `TextEmbedder` for the model, loading it on first use."""
     with _network_lock:
         return _cached_reader(model, precision or _local_precision(), assigned_gpu())
 
@@ -83,7 +83,7 @@ def cached_vectors(model: Pretrained, texts: Rows, cache: Cache) -> Rows:
     """Map rows of (hash, text) to rows of (hash, value), computing only the pooled vectors that are not cached."""
     runner = cache.runner
     # One worker chooses the precision for all, since the driver may be another kind of machine.
-    dummy_row = runner.spread(runner.rows(pa.table({"precision": [""]})))
+    dummy_row = runner.distribute(runner.from_arrow(pa.table({"precision": [""]})))
     precision_row = dummy_row.map(
         lambda _: pa.record_batch([[_local_precision()]], _PRECISION_SCHEMA), _PRECISION_SCHEMA
     )
@@ -91,13 +91,13 @@ def cached_vectors(model: Pretrained, texts: Rows, cache: Cache) -> Rows:
 
     def compute(uncached: Rows) -> Rows:
         # Locally this is one call, whose one copy of the weights serves every core.
-        pool = partial(_pool_table, model.shared(runner.share), precision)
+        pool = partial(_pool_table, model.with_shipped_files(runner.ship_files), precision)
         return uncached.map_ranges("core", runner.cores, pool, _VECTOR_SCHEMA, runner.cores)
 
     name = f"{model.name.rpartition('/')[2]} layer {model.layer} {precision}"
     key = [pooling.VERSION, model.sha256, model.layer, precision]
     computation = CachedComputation(name, key, compute, pa.binary(), CHARACTERS_PER_TASK, f"Reading with {model.name}")
-    vectors, n_computed = cache.results(computation, texts)
+    vectors, n_computed = cache.get_or_compute(computation, texts)
     _cached_reader.cache_clear()  # frees the network's memory, for the fits that follow
     cache.journal.note(f"Ran {model} on {plural(n_computed, 'text')}; any others were in the cache.")
     return vectors
@@ -111,5 +111,5 @@ def _local_precision() -> str:
 
 
 def _pool_table(model: Pretrained, precision: str, texts: pa.Table) -> Iterator[pa.RecordBatch]:
-    vectors = reader_of(model, precision).pooled(texts["text"].to_pylist())
+    vectors = load_embedder(model, precision).pooled_vectors(texts["text"].to_pylist())
     yield pa.record_batch([texts["hash"].combine_chunks(), vectors], _VECTOR_SCHEMA)

@@ -14,16 +14,16 @@ from typing import Any
 
 from nli_spark.errors import InputError
 from nli_spark.feedback import progress
-from nli_spark.runners.interface import Share
+from nli_spark.runners.interface import ShipFiles
 from nli_spark.settings.study import as_list
 
-ENGLISH, MULTILINGUAL = "FacebookAI/roberta-base", "FacebookAI/xlm-roberta-base"
+ENGLISH_MODEL, MULTILINGUAL_MODEL = "FacebookAI/roberta-base", "FacebookAI/xlm-roberta-base"
 # The default layer, as a share of the depth. Higher layers specialise in the pretraining task.
 _DEFAULT_DEPTH_SHARE = 0.75
 _CONFIG_FILE, _CARD_FILE, _WEIGHTS_GLOB = "config.json", "README.md", "model*.safetensors"
 # A tokeniser's own file, or else those of WordPiece, BPE or SentencePiece.
 _VOCABULARY_GLOBS = ["tokenizer.json", "vocab.*", "*.model", "*.spm"]
-_FILES = [
+_FILE_GLOBS = [
     _CONFIG_FILE,
     _CARD_FILE,
     _WEIGHTS_GLOB,
@@ -32,7 +32,7 @@ _FILES = [
     "tokenizer*",
     "merges.txt",
 ]
-_FILES += ["bpe.codes", "special_tokens_map.json", "added_tokens.json"]
+_FILE_GLOBS += ["bpe.codes", "special_tokens_map.json", "added_tokens.json"]
 _HUB_NAME = re.compile(r"(\w[\w.-]*/)?\w[\w.-]*(@[\w./-]+)?")
 
 
@@ -44,7 +44,7 @@ class Pretrained:
     revision: str | None  # the hub's commit
     sha256: str
     layer: int
-    # Returns the model's folder on the calling machine. A stored model has none until `located` is called.
+    # Returns the model's folder on the calling machine. A stored model has none until `locate_weights` is called.
     folder: Callable[[], Path] | None = field(default=None, compare=False, repr=False)
 
     def __str__(self) -> str:
@@ -58,16 +58,16 @@ class Pretrained:
     def record(self) -> dict[str, Any]:
         return {"name": self.name, "revision": self.revision, "sha256": self.sha256, "layer": self.layer}
 
-    def shared(self, share: Share) -> "Pretrained":
+    def with_shipped_files(self, share: ShipFiles) -> "Pretrained":
         """Return a copy whose files the workers get from this process, so that they need no network access."""
-        files = {file for pattern in _FILES for file in self.located().path.glob(pattern)}
+        files = {file for pattern in _FILE_GLOBS for file in self.locate_weights().path.glob(pattern)}
         return replace(self, folder=share(sorted(files), f"language-model-{self.sha256[:16]}"))
 
-    def located(self, location: str | None = None) -> "Pretrained":
+    def locate_weights(self, location: str | None = None) -> "Pretrained":
         """Return a copy that points to weights with this checksum, found under the model's name or at `location`."""
         if self.folder and not location and _has_weights(self.path) and _checksum(self.path) == self.sha256:
             return self
-        candidate = find(location or (f"{self.name}@{self.revision}" if self.revision else self.name))
+        candidate = find_pretrained(location or (f"{self.name}@{self.revision}" if self.revision else self.name))
         if candidate.sha256 != self.sha256:
             raise InputError(
                 f"The model was trained with {self.name} (checksum {self.sha256[:12]}), and {candidate.name} here has "
@@ -89,7 +89,7 @@ def require_extra() -> None:
         )
 
 
-def find(name: str, layer: int | None = None) -> Pretrained:
+def find_pretrained(name: str, layer: int | None = None) -> Pretrained:
     """Locate a model, downloading it if necessary. `name` is a folder, or a hub name with an optional `@revision`."""
     require_extra()
     revision = None
@@ -123,7 +123,7 @@ def languages(model: Pretrained) -> list[str]:
     """Return the languages that the model's card lists, or an empty list if they are unknown."""
     from huggingface_hub import metadata_load
 
-    card_languages = {ENGLISH: "en", MULTILINGUAL: "multilingual"}.get(model.name)
+    card_languages = {ENGLISH_MODEL: "en", MULTILINGUAL_MODEL: "multilingual"}.get(model.name)
     with suppress(Exception):  # a card is free text
         card_languages = card_languages or (metadata_load(model.path / _CARD_FILE) or {}).get("language")
     return [str(language) for language in as_list(card_languages) if language]
@@ -134,14 +134,14 @@ def _fetch_from_hub(name: str, revision: str | None) -> Path:
     from huggingface_hub import snapshot_download
 
     with suppress(OSError):
-        folder = Path(snapshot_download(name, revision=revision, allow_patterns=_FILES, local_files_only=True))
+        folder = Path(snapshot_download(name, revision=revision, allow_patterns=_FILE_GLOBS, local_files_only=True))
         if _has_weights(folder) and _has_tokeniser(folder):
             return folder
         if _has_weights(folder):  # another program downloaded the weights without the tokeniser
             revision = folder.name
     progress.announce(f"Fetching {name} from the Hugging Face hub")
     try:
-        return Path(snapshot_download(name, revision=revision, allow_patterns=_FILES))
+        return Path(snapshot_download(name, revision=revision, allow_patterns=_FILE_GLOBS))
     except Exception as error:  # the errors of the hub and of its HTTP client share no base class
         raise InputError(
             f"The language model {name} is no folder, is not cached, and cannot be fetched ({type(error).__name__}). "

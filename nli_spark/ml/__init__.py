@@ -13,7 +13,7 @@ from pyspark.sql import functions as F
 from pyspark.sql.types import NumericType
 
 from nli_spark import api
-from nli_spark.errors import InputError, listing
+from nli_spark.errors import InputError, quote_list
 from nli_spark.ml.saving import ModelReader, ModelWriter
 from nli_spark.ml.scoring import add_prediction_columns
 from nli_spark.models.model import Model
@@ -44,8 +44,8 @@ class _SharedParams(HasLabelCol, HasPredictionCol, HasProbabilityCol, HasRawPred
 
     def setParams(self, **params: Any) -> Any:
         if unknown := [name for name in params if not self.hasParam(name)]:
-            known = listing((param.name for param in self.params), 20)
-            raise InputError(f"There is no parameter {listing(unknown)}. There are {known}.")
+            known = quote_list((param.name for param in self.params), 20)
+            raise InputError(f"There is no parameter {quote_list(unknown)}. There are {known}.")
         return self._set(**params)
 
 
@@ -83,7 +83,9 @@ class NativeLanguageEstimator(_SharedParams, ml.Estimator, DefaultParamsReadable
             field: self.getOrDefault(param) for field, param in column_params.items() if self.getOrDefault(param)
         }
         if missing := [name for name in columns.values() if name not in dataset.columns]:
-            raise InputError(f"The DataFrame has no column {listing(missing)}. It has {listing(dataset.columns, 12)}.")
+            raise InputError(
+                f"The DataFrame has no column {quote_list(missing)}. It has {quote_list(dataset.columns, 12)}."
+            )
         is_indexed = isinstance(dataset.schema[columns["l1"]].dataType, NumericType)
         settings = {f"read.columns.{field}": name for field, name in columns.items()} | self.getOrDefault(self.settings)
         documents = dataset if "id" in dataset.columns else _with_ids(dataset, list(columns.values()))
@@ -91,7 +93,7 @@ class NativeLanguageEstimator(_SharedParams, ml.Estimator, DefaultParamsReadable
         invalid_labels = [label for label in model.labels if not label.isdecimal()]
         if is_indexed and invalid_labels:
             raise InputError(
-                f"Numeric labels must be 0, 1, 2 and so on, not {listing(invalid_labels)}. Use a StringIndexer."
+                f"Numeric labels must be 0, 1, 2 and so on, not {quote_list(invalid_labels)}. Use a StringIndexer."
             )
         return self._copyValues(NativeLanguageModel(model)).setParams(indexedLabels=is_indexed)
 
@@ -141,7 +143,9 @@ class NativeLanguageModel(_SharedParams, ml.Model, MLReadable, MLWritable):
         output_columns = [self.getOrDefault(param) for param in (self.predictionCol, score_param, self.flagsCol)]
         text_column, settings, is_indexed = map(self.getOrDefault, (self.textCol, self.settings, self.indexedLabels))
         if not self.isSet(self.textCol):
-            text_column = next((name for name in self.model.columns["text"] if name in dataset.columns), text_column)
+            text_column = next(
+                (name for name in self.model.training_columns["text"] if name in dataset.columns), text_column
+            )
         return add_prediction_columns(dataset, text_column, output_columns, self.model, settings, is_indexed=is_indexed)
 
     def write(self) -> ModelWriter:

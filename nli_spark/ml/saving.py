@@ -8,11 +8,11 @@ from pyspark.ml.util import DefaultParamsReader, DefaultParamsWriter
 
 from nli_spark.api.calls import log_warnings
 from nli_spark.errors import InputError
-from nli_spark.features.blocks.own import OwnBlock
+from nli_spark.features.blocks.custom import CustomBlock
 from nli_spark.feedback.journal import Journal
 from nli_spark.models.model_files import model_as_files, model_from_files, warn_if_name_list_differs
 from nli_spark.runners.spark.versions import from_arrow, to_arrow
-from nli_spark.storage.locations import as_pattern
+from nli_spark.storage.locations import escape_glob
 
 _FILES = "files"
 _BYTES_PER_ROW = 2**20
@@ -23,7 +23,7 @@ class ModelWriter(DefaultParamsWriter):
 
     def saveImpl(self, path: str) -> None:
         stage: Any = self.instance
-        if any(block.own for block in stage.model.recipe.blocks_of(OwnBlock).values()):
+        if any(block.own for block in stage.model.recipe.blocks_of_type(CustomBlock).values()):
             raise InputError("A stage cannot store a Python function. Save the model with nli_spark.train(out=...).")
         rows = [
             {"file": file, "start": start, "data": data[start : start + _BYTES_PER_ROW]}
@@ -40,7 +40,7 @@ class ModelReader(DefaultParamsReader):
 
     def load(self, path: str) -> Any:
         stage = super().load(path)
-        rows = to_arrow(self.sparkSession.read.parquet(as_pattern(f"{path}/{_FILES}"))).sort_by("start").to_pylist()
+        rows = to_arrow(self.sparkSession.read.parquet(escape_glob(f"{path}/{_FILES}"))).sort_by("start").to_pylist()
         files: dict[str, bytearray] = defaultdict(bytearray)
         for row in rows:
             files[row["file"]] += row["data"]

@@ -14,12 +14,12 @@ from pyspark.sql import functions as F
 
 from nli_spark.commands import predict
 from nli_spark.commands.run import InMemoryInputs, open_run
-from nli_spark.errors import InputError, listing
-from nli_spark.features.blocks.own import OwnBlock
+from nli_spark.errors import InputError, quote_list
+from nli_spark.features.blocks.custom import CustomBlock
 from nli_spark.models.model import Model
 from nli_spark.models.predictor import Predictor
-from nli_spark.readers.columns import Columns
-from nli_spark.readers.files import ReadOptions, reading
+from nli_spark.readers.columns import ColumnRules
+from nli_spark.readers.files import ReadOptions, translate_read_errors
 from nli_spark.runners.spark.cluster import prepare_executors
 from nli_spark.runners.spark.session import with_our_python
 from nli_spark.runners.spark.shipped_files import ship
@@ -50,7 +50,7 @@ def add_prediction_columns(
     overrides = {key: nested[key] for key in _SCORING_KEYS if key in nested} | {"read.columns.text": text_column}
     with open_run(predict.JOB, overrides, in_memory=InMemoryInputs(model=model)) as run:
         prepare_executors(spark, run.journal)
-        predictor = Predictor(run.model.shared(partial(ship, spark)))
+        predictor = Predictor(run.model.with_shipped_files(partial(ship, spark)))
         options = run.read_options()
     inputs = _input_columns(dataset, options, model)
     options = replace(options, file=options.file.model_copy(update={"columns": {}}))
@@ -59,13 +59,13 @@ def add_prediction_columns(
     names = list(inputs)
 
     def predict_batch(*columns: pd.Series) -> pd.DataFrame:
-        scored = predictor.answer_table(
+        scored = predictor.predict_table(
             pd.DataFrame(dict(zip(names, columns, strict=True))), options, is_streaming=True
         )
-        vectors = np.full((len(scored.answers), max(label_indices) + 1), fill_score, float)
+        vectors = np.full((len(scored.predicted), max(label_indices) + 1), fill_score, float)
         vectors[:, label_indices] = scored.scores
         flags = list(map(" ".join, scored.flags))
-        return pd.DataFrame({"label": scored.answers, "vector": vectors.tolist(), "flags": flags}, dtype=object)
+        return pd.DataFrame({"label": scored.predicted, "vector": vectors.tolist(), "flags": flags}, dtype=object)
 
     with with_our_python(spark):
         udf = F.pandas_udf(predict_batch, "label string, vector array<double>, flags string")  # type: ignore[call-overload]
@@ -86,15 +86,17 @@ def _input_columns(dataset: DataFrame, options: ReadOptions, model: Model) -> di
     fields = ["text", *(name for block in model.recipe.blocks for name in block.needed_fields)]
     if options.wants_corrections:
         fields.append("corrected")
-    if any(block.own for block in model.recipe.blocks_of(OwnBlock).values()):  # a function may read any of these
+    if any(
+        block.own for block in model.recipe.blocks_of_type(CustomBlock).values()
+    ):  # a function may read any of these
         fields += ["id", "level", "prompt"]
     column_by_field = {name: options.file.columns.get(name) if name in fields else "" for name in get_args(FieldName)}
-    with reading("the DataFrame"):
-        columns = Columns(
+    with translate_read_errors("the DataFrame"):
+        columns = ColumnRules(
             {name: column for name, column in column_by_field.items() if column is not None},
             [],
-            options.kept,
-            preferred=model.columns,
+            options.extra_columns,
+            preferred=model.training_columns,
         )
         resolved = columns.resolve(dataset.columns)
     inputs = {}
@@ -107,9 +109,9 @@ def _input_columns(dataset: DataFrame, options: ReadOptions, model: Model) -> di
 def _require_scorable(dataset: DataFrame, text_column: str, output_columns: list[str], model: Model) -> None:
     if text_column not in dataset.columns:
         raise InputError(
-            f"The DataFrame has no column {text_column!r}. Set textCol to one of {listing(dataset.columns, 12)}."
+            f"The DataFrame has no column {text_column!r}. Set textCol to one of {quote_list(dataset.columns, 12)}."
         )
     if clashing := [name for name in output_columns if name.lower() in map(str.lower, dataset.columns)]:
-        raise InputError(f"The DataFrame has a column {listing(clashing)} already. Drop it, or name another output.")
+        raise InputError(f"The DataFrame has a column {quote_list(clashing)} already. Drop it, or name another output.")
     if model.annotator and model.annotator.kind != "spacy":
         raise InputError(f"This stage cannot annotate with {model.annotator}. Use nli_spark.predict.")

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import softmax
 
-from nli_spark.errors import InputError, listing
+from nli_spark.errors import InputError, quote_list
 from nli_spark.settings.study import Prior
 
 _PRIOR_EXPONENTS = {"training": 1.0, "halfway": 0.5, "equal": 0.0}
@@ -37,13 +37,13 @@ class LengthDiscount:
     shares: np.ndarray
     labels: Sequence[str]
 
-    def factors(self, lengths: np.ndarray) -> np.ndarray:
+    def evidence_shares(self, lengths: np.ndarray) -> np.ndarray:
         """Return a column with the share of its evidence that each text keeps."""
         retained = np.sqrt(np.minimum(lengths / self.full_length, 1)) if self.full_length else np.ones(len(lengths))
         return retained[:, None]
 
     def evidence(self, logits: np.ndarray, lengths: np.ndarray) -> np.ndarray:
-        return self.factors(lengths) * (logits - np.log(self.shares))
+        return self.evidence_shares(lengths) * (logits - np.log(self.shares))
 
     def log_prior(self, lengths: np.ndarray) -> np.ndarray:
         """Return the log prior for each text.
@@ -53,14 +53,14 @@ class LengthDiscount:
         """
         log_prior = np.log(prior_shares(self.prior, self.shares, self.labels))
         without_evidence = np.log(self.shares) if self.prior == "halfway" else log_prior
-        return log_prior + (1 - self.factors(lengths)) * (without_evidence - log_prior)
+        return log_prior + (1 - self.evidence_shares(lengths)) * (without_evidence - log_prior)
 
     def logits(self, logits: np.ndarray, lengths: np.ndarray) -> np.ndarray:
         """Adjust logits that assume full-length texts and the training shares to these lengths and this prior."""
         return self.evidence(logits, lengths) + self.log_prior(lengths)
 
 
-def full_length(training_lengths: np.ndarray) -> float:
+def undiscounted_length(training_lengths: np.ndarray) -> float:
     """Return the length, in words, from which no discount applies: two thirds of the median training length.
 
     Held-out texts of such lengths are common, so the calibration is valid for them as it is.
@@ -68,19 +68,19 @@ def full_length(training_lengths: np.ndarray) -> float:
     return 2 / 3 * float(np.median(training_lengths))
 
 
-def log_losses(probabilities: np.ndarray, truth: np.ndarray, least: float = 1e-300) -> np.ndarray:
+def log_losses(probabilities: np.ndarray, truth: np.ndarray, min_probability: float = 1e-300) -> np.ndarray:
     """Return the log loss of each row, in nats. Probabilities below `least` are clipped to it."""
-    return -np.log(probabilities[np.arange(len(truth)), truth].clip(least))
+    return -np.log(probabilities[np.arange(len(truth)), truth].clip(min_probability))
 
 
-def calibrated_loss(held_out_scores: np.ndarray, targets: np.ndarray, rows: np.ndarray | None = None) -> float:
+def calibrated_log_loss(held_out_scores: np.ndarray, targets: np.ndarray, rows: np.ndarray | None = None) -> float:
     """Calibrate the held-out scores and return their mean log loss."""
-    probabilities = softmax(learn_calibration(held_out_scores, targets, rows).logits(held_out_scores), axis=1)
+    probabilities = softmax(fit_calibration(held_out_scores, targets, rows).logits(held_out_scores), axis=1)
     truth = targets if rows is None else targets[rows]
     return float(log_losses(probabilities, truth).mean())
 
 
-def learn_calibration(held_out_scores: np.ndarray, targets: np.ndarray, rows: np.ndarray | None = None) -> Calibration:
+def fit_calibration(held_out_scores: np.ndarray, targets: np.ndarray, rows: np.ndarray | None = None) -> Calibration:
     """Fit multiclass Platt scaling to the held-out scores of the training rows in `rows` (by default, all).
 
     A standard normal prior on the offsets and on the logarithm of the scale prevents overconfidence when there are few
@@ -125,6 +125,6 @@ def prior_shares(prior: Prior, shares: np.ndarray, labels: Sequence[str]) -> np.
     else:
         weight_by_label = {label.casefold(): weight for label, weight in prior.items()}
         if missing := [label for label in labels if label.casefold() not in weight_by_label]:
-            raise InputError(f"The prior gives no weight to {listing(missing, 20)}. Give one to every L1.")
+            raise InputError(f"The prior gives no weight to {quote_list(missing, 20)}. Give one to every L1.")
         weights = np.array([weight_by_label[label.casefold()] for label in labels])
     return weights / weights.sum()

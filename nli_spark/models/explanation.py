@@ -8,22 +8,22 @@ import numpy as np
 import pyarrow as pa
 
 from nli_spark.errors import InputError
-from nli_spark.features.blocks.block import by_source
-from nli_spark.features.encoding import Counts, encode
+from nli_spark.features.blocks.block import blocks_by_source
+from nli_spark.features.encoding import CountEncoder, encode
 from nli_spark.features.matrix import split_by_width
 from nli_spark.features.texts import Texts
-from nli_spark.models.heads import Single
+from nli_spark.models.heads import SingleHead
 from nli_spark.models.model import Model
-from nli_spark.models.scorers import Linear
-from nli_spark.models.scoring import CAUSES, ranked
+from nli_spark.models.scorers import LinearScorer
+from nli_spark.models.scoring import ABSTENTION_CAUSES, argsort_descending
 from nli_spark.text.spans import chunks
 
 MAX_NGRAMS_SHOWN = 8
-COLUMNS = ["l1", "block", "feature", "weight"]
+WEIGHT_COLUMNS = ["l1", "block", "feature", "weight"]
 
 
 @dataclass(frozen=True)
-class Case:
+class ScoreBreakdown:
     """The breakdown of one L1's score. `by_chunk`, `other_features` and `constant` add up to `linear_score`."""
 
     label: str
@@ -56,15 +56,15 @@ class Explanation:
     id: str
     chunks: list[str]
     flags: list[str]
-    is_answered: bool
-    cases: list[Case]  # for the top L1 and the L1 that it is compared with
+    has_prediction: bool
+    breakdowns: list[ScoreBreakdown]  # for the top L1 and the L1 that it is compared with
     margin: Margin
-    cause: str  # why the model cannot classify the text, or empty if it can
+    abstention_cause: str  # why the model cannot classify the text, or empty if it can
     is_against_runner_up: bool
 
 
 def is_linear(model: Model) -> bool:
-    return any(isinstance(classifier.scorer, Linear) for classifier in model.learned.classifiers)
+    return any(isinstance(classifier.scorer, LinearScorer) for classifier in model.learned.classifiers)
 
 
 def require_linear(model: Model, option: str = "--explain") -> None:
@@ -79,12 +79,12 @@ def explain(model: Model, text_id: str, document: pa.RecordBatch, against: str |
     """
     text = Texts(document, model.preparation)
     text_chunks = chunks(document["text"][0].as_py())
-    values = model.values_of(text)
-    blocks = by_source(model.recipe.blocks)
+    values = model.extract_features(text)
+    blocks = blocks_by_source(model.recipe.blocks)
     linear_components = [
         (classifier.encoders, classifier.scorer)
         for classifier in model.learned.classifiers
-        if isinstance(classifier.scorer, Linear)
+        if isinstance(classifier.scorer, LinearScorer)
     ]
     constants = np.mean([scorer.intercepts for _, scorer in linear_components], axis=0)
     linear_scores = np.mean(
@@ -101,15 +101,15 @@ def explain(model: Model, text_id: str, document: pa.RecordBatch, against: str |
             vocabulary = model.learned.vocabularies.get(source)
             attribution = blocks[source].attribute(text, values[source], encoder, weights, vocabulary)
             by_chunk += attribution.by_chunk / len(linear_components)
-            other_features += attribution.unplaced / len(linear_components)
+            other_features += attribution.without_position / len(linear_components)
             for ngram, contribution in attribution.by_ngram.items():
                 by_ngram[source, ngram] += contribution / len(linear_components)
 
     scored = model.score(document)
 
-    def breakdown(label_index: int) -> Case:
+    def breakdown(label_index: int) -> ScoreBreakdown:
         contributions = [(ngram, float(contribution[label_index])) for (_, ngram), contribution in by_ngram.items()]
-        return Case(
+        return ScoreBreakdown(
             label=model.labels[label_index],
             score=scored.scores[0, label_index],
             linear_score=linear_scores[label_index],
@@ -119,13 +119,13 @@ def explain(model: Model, text_id: str, document: pa.RecordBatch, against: str |
             ngrams=sorted(contributions, key=lambda pair: -pair[1])[:MAX_NGRAMS_SHOWN],
         )
 
-    top, runner_up = ranked(scored.scores[0])[:2]
+    top, runner_up = argsort_descending(scored.scores[0])[:2]
     rival = model.labels.index(against) if against and against != model.labels[top] else runner_up
     head = model.learned.head
-    calibration = head.calibration if isinstance(head, Single) else None
+    calibration = head.calibration if isinstance(head, SingleHead) else None
     scale, offsets = 1.0, constants
     if calibration:
-        scale = calibration.scale * model.discount.factors(scored.lengths).item()
+        scale = calibration.scale * model.discount.evidence_shares(scored.lengths).item()
         (offsets,) = model.discount.logits(calibration.logits(constants), scored.lengths)
     margin = Margin(
         unit="log odds" if calibration else "linear score",
@@ -133,8 +133,12 @@ def explain(model: Model, text_id: str, document: pa.RecordBatch, against: str |
         other_features=float(scale * (other_features[top] - other_features[rival])),
         constant=offsets[top] - offsets[rival],
     )
-    cause = "" if model.can_judge(scored.lengths, scored.raised)[0] else CAUSES[bool(scored.raised["foreign"][0])]
-    has_prediction = scored.answers[0] is not None
+    cause = (
+        ""
+        if model.is_classifiable(scored.lengths, scored.flag_masks)[0]
+        else ABSTENTION_CAUSES[bool(scored.flag_masks["foreign"][0])]
+    )
+    has_prediction = scored.predicted[0] is not None
     return Explanation(
         text_id,
         text_chunks,
@@ -154,13 +158,13 @@ def top_weighted_features(model: Model, max_features: int) -> list[dict[str, Any
     """
     require_linear(model, "`weights`")
     by_block: dict[str, list[np.ndarray]] = defaultdict(list)
-    encoders: dict[str, Counts] = {}
+    encoders: dict[str, CountEncoder] = {}
     for component, classifier in zip(model.recipe.components, model.learned.classifiers, strict=True):
-        if not isinstance(classifier.scorer, Linear):
+        if not isinstance(classifier.scorer, LinearScorer):
             continue
         block_weights = split_by_width(classifier.scorer.weights, [encoder.width for encoder in classifier.encoders])
         for name, encoder, weights in zip(component.features, classifier.encoders, block_weights, strict=True):
-            if isinstance(encoder, Counts):
+            if isinstance(encoder, CountEncoder):
                 encoders[name] = encoder
                 by_block[name].append(weights * encoder.idf[:, None] if len(encoder.idf) else weights)
     rows: list[dict[str, Any]] = []
@@ -170,6 +174,6 @@ def top_weighted_features(model: Model, max_features: int) -> list[dict[str, Any
         ngram_text = model.learned.vocabularies[encoder.source].spell
         for label, l1_weights in zip(model.labels, centred_weights.T, strict=True):
             for column in np.argsort(-l1_weights, kind="stable")[:max_features]:
-                feature = model.recipe.features[name].readable(ngram_text(encoder.columns[column]))
+                feature = model.recipe.features[name].format_feature(ngram_text(encoder.columns[column]))
                 rows.append({"l1": label, "block": name, "feature": feature, "weight": float(l1_weights[column])})
     return sorted((row for row in rows if row["weight"] > 0), key=lambda row: row["l1"])

@@ -9,12 +9,12 @@ from scipy import sparse
 from scipy.special import ndtri
 
 from nli_spark.errors import plural
-from nli_spark.ngrams.keys import MOST_NGRAMS
-from nli_spark.ngrams.recurrence import NGRAMS, Recurrence, unigram_candidates
+from nli_spark.ngrams.keys import MAX_NGRAMS
+from nli_spark.ngrams.recurrence import NGRAMS_SCHEMA, Recurrence, unigram_candidates
 from nli_spark.ngrams.vocabulary import Vocabulary
 from nli_spark.text.streams import split_tokens
 
-MIN_TEXTS, MOST_TEXTS = 20, 1500
+MIN_TEXTS, MAX_FAMILIARITY_TEXTS = 20, 1500
 _MIN_AUTHORS = 2
 _N_COMMON_WORDS = 100
 # For each statistic, the shares of held-out texts that may fall below and above its familiar range.
@@ -30,7 +30,7 @@ _MIN_COMMON_WORD_RATIO = 0.33
 
 
 @dataclass(frozen=True)
-class Wording:
+class WordingProfile:
     """The word and word-pair statistics of the training texts, with which other texts are compared."""
 
     vocabulary: Vocabulary  # of words and word pairs
@@ -39,13 +39,13 @@ class Wording:
     rates: np.ndarray  # of those words
     variances: np.ndarray  # of those rates, from text to text
 
-    def signs(
+    def statistics(
         self, words: pa.ListArray, counts: sparse.csr_array, is_known: np.ndarray, rates: np.ndarray
     ) -> np.ndarray:
         """Return an array of texts × the statistics in `_TAIL_SHARES`. A text of fewer than two words gets NaN."""
         lengths = words.value_lengths().to_numpy().astype(float)
         entries = counts.tocoo()
-        is_known_pair = is_known[entries.col] & (entries.col >= self.vocabulary.sizes[0])
+        is_known_pair = is_known[entries.col] & (entries.col >= self.vocabulary.level_sizes[0])
         n_letters = np.bincount(words.value_parent_indices(), pc.utf8_length(words.flatten()), len(words))
         common_counts = counts[:, self.common].toarray().astype(float)
         n = lengths[:, None]
@@ -68,7 +68,7 @@ class Familiarity:
     In a text of n words, a statistic's variance is modelled as `noise[0] + noise[1] / n`.
     """
 
-    wording: Wording
+    wording: WordingProfile
     shortest: float  # a length in words that only a few held-out texts fall below
     centres: np.ndarray  # the mean of each statistic
     noise: np.ndarray  # the two variance terms × statistics
@@ -78,17 +78,17 @@ class Familiarity:
     def is_unfamiliar(self, words: pa.ListArray) -> np.ndarray:
         wording = self.wording
         lengths = words.value_lengths().to_numpy()
-        statistics = wording.signs(words, wording.vocabulary.find(words), wording.is_known, wording.rates)
-        return self.are_outside(statistics, lengths)
+        statistics = wording.statistics(words, wording.vocabulary.count_matrix(words), wording.is_known, wording.rates)
+        return self.is_outside_range(statistics, lengths)
 
-    def are_outside(self, statistics: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+    def is_outside_range(self, statistics: np.ndarray, lengths: np.ndarray) -> np.ndarray:
         z_scores = _z_scores(statistics - self.centres, self.noise, np.maximum(lengths, self.shortest))
         is_outside = ((z_scores < self.bounds[:, 0]) | (z_scores > self.bounds[:, 1])).any(axis=1)
         return is_outside | ((lengths > 0) & (2 * lengths < self.shortest))
 
     def has_common_words(self, words: pa.ListArray) -> np.ndarray:
         wording = self.wording
-        common_counts = wording.vocabulary.find(words)[:, wording.common].sum(axis=1)
+        common_counts = wording.vocabulary.count_matrix(words)[:, wording.common].sum(axis=1)
         return common_counts >= _MIN_COMMON_WORD_RATIO * wording.rates.sum() * words.value_lengths().to_numpy()
 
 
@@ -99,7 +99,7 @@ def unfamiliar_texts_warning(n_unfamiliar: int, n_texts: int) -> str:
     return f"{n_unfamiliar:,} of {plural(n_texts, 'text')} are unfamiliar, against about 1 in 20 of texts like its own"
 
 
-def learn_familiarity(joined_words: pa.Array, groups: np.ndarray) -> Familiarity | None:
+def fit_familiarity(joined_words: pa.Array, groups: np.ndarray) -> Familiarity | None:
     """Estimate the familiar range of each statistic, or return None if there is too little text.
 
     Each text is compared only with the other authors' texts (leave-one-author-out), as a new text will be.
@@ -110,30 +110,30 @@ def learn_familiarity(joined_words: pa.Array, groups: np.ndarray) -> Familiarity
     if len(author_codes) < MIN_TEXTS:
         return None
     vocabulary = _word_and_pair_vocabulary(joined_words)
-    if len(vocabulary.sizes) < 2:
+    if len(vocabulary.level_sizes) < 2:
         return None
     if author_codes.max() < _MIN_AUTHORS:
         author_codes = np.arange(len(author_codes))
     words = split_tokens(joined_words)
-    counts = vocabulary.find(words)
+    counts = vocabulary.count_matrix(words)
     lengths = words.value_lengths().to_numpy()
     by_author = (
         sparse.csr_array((np.ones(len(author_codes), np.int32), (author_codes, np.arange(len(author_codes))))) @ counts
     )
     n_authors = np.bincount(by_author.indices, minlength=len(vocabulary))
-    common_columns = np.argsort(-n_authors[: vocabulary.sizes[0]], kind="stable")[:_N_COMMON_WORDS]
+    common_columns = np.argsort(-n_authors[: vocabulary.level_sizes[0]], kind="stable")[:_N_COMMON_WORDS]
     common_counts = counts[:, common_columns].toarray()
     rates = common_counts.sum(axis=0) / lengths.sum()
     variances = lengths @ (common_counts / lengths[:, None] - rates) ** 2 / lengths.sum() + 1e-12
-    wording = Wording(vocabulary, n_authors >= _MIN_AUTHORS, common_columns, rates, variances)
+    wording = WordingProfile(vocabulary, n_authors >= _MIN_AUTHORS, common_columns, rates, variances)
     words_of_others = lengths.sum() - np.bincount(author_codes, lengths)
     rates_of_others = (common_counts.sum(axis=0) - by_author[:, common_columns].toarray()) / words_of_others[:, None]
-    statistics = wording.signs(words, counts, n_authors > _MIN_AUTHORS, rates_of_others[author_codes])
+    statistics = wording.statistics(words, counts, n_authors > _MIN_AUTHORS, rates_of_others[author_codes])
     familiarity = _fit_familiar_ranges(wording, statistics, lengths)
-    return replace(familiarity, unfamiliar_share=float(familiarity.are_outside(statistics, lengths).mean()))
+    return replace(familiarity, unfamiliar_share=float(familiarity.is_outside_range(statistics, lengths).mean()))
 
 
-def _fit_familiar_ranges(wording: Wording, statistics: np.ndarray, lengths: np.ndarray) -> Familiarity:
+def _fit_familiar_ranges(wording: WordingProfile, statistics: np.ndarray, lengths: np.ndarray) -> Familiarity:
     from scipy.optimize import nnls
 
     shortest = float(np.quantile(lengths, _SHORTEST_QUANTILE, method="lower"))
@@ -154,8 +154,8 @@ def _fit_familiar_ranges(wording: Wording, statistics: np.ndarray, lengths: np.n
 
 def _word_and_pair_vocabulary(joined_words: pa.Array) -> Vocabulary:
     documents = pa.table({"doc": np.arange(len(joined_words), dtype=np.int32), "tokens": joined_words})
-    levels = Recurrence(2, 2, MOST_NGRAMS).levels(unigram_candidates(documents))
-    return Vocabulary.of_ngrams(pa.Table.from_batches([level.ngrams for level in levels], NGRAMS))
+    levels = Recurrence(2, 2, MAX_NGRAMS).levels(unigram_candidates(documents))
+    return Vocabulary.from_ngrams(pa.Table.from_batches([level.ngrams for level in levels], NGRAMS_SCHEMA))
 
 
 def _z_scores(deviations: np.ndarray, noise: np.ndarray, lengths: np.ndarray) -> np.ndarray:

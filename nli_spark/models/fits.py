@@ -9,7 +9,7 @@ from nli_spark.features.blocks.block import Block
 from nli_spark.features.encoding import Encoder, encode
 from nli_spark.features.values import Values
 from nli_spark.models.learners.learner import Learner
-from nli_spark.models.learners.solution import Chosen
+from nli_spark.models.learners.solution import Hyperparameters
 from nli_spark.models.scorers import Scorer
 
 
@@ -25,7 +25,7 @@ class Classifier:
 
 
 @dataclass(frozen=True)
-class Fit:
+class FitRequest:
     """A request to fit one classifier on given feature blocks and training rows.
 
     A fit with no test sets returns the fitted classifier instead of scores.
@@ -36,12 +36,12 @@ class Fit:
     train: np.ndarray
     tests: dict[str, np.ndarray]
     groups: np.ndarray  # of the training rows, for a classifier that makes its own held-out split
-    holds_out_all: bool = False  # as in `Examples`
+    needs_all_held_out: bool = False  # as in `Examples`
 
 
 @dataclass(frozen=True, kw_only=True)
 class FitResult:
-    """The outcome of a `Fit`. The last axis of all scores runs over `classes`, the classes of the training rows."""
+    """The outcome of a `FitRequest`. The last axis of all scores runs over the `classes` of the training rows."""
 
     classes: np.ndarray
     scores: dict[str, np.ndarray]
@@ -50,10 +50,10 @@ class FitResult:
     # The remaining fields are copied from the `Solution`.
     learner: str
     converged: bool
-    held_out: np.ndarray | None
-    held_rows: np.ndarray | None
-    chosen: Chosen
+    held_out_scores: np.ndarray | None
+    held_out_rows: np.ndarray | None
+    best_params: Hyperparameters
     note: str
 
-    def predicted(self, test_set: str) -> np.ndarray:
+    def predictions(self, test_set: str) -> np.ndarray:
         return self.classes[self.scores[test_set].argmax(axis=1)]

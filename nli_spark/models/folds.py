@@ -25,7 +25,7 @@ def stratified_group_folds(targets: np.ndarray, groups: np.ndarray, n_folds: int
     return folds if len(folds) > 1 else stratified_group_folds(targets, np.arange(len(targets)), n_folds, seed)
 
 
-def gather(
+def combine_fold_scores(
     folds: Sequence[np.ndarray], fold_scores: Sequence[tuple[np.ndarray, np.ndarray]], n_classes: int
 ) -> np.ndarray:
     """Combine each fold's (classes, scores) into one array of out-of-fold scores.

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import softmax
 
-from nli_spark.features.encoding import Scaled
+from nli_spark.features.encoding import StandardizingEncoder
 from nli_spark.features.matrix import Matrix
 from nli_spark.features.values import Measures
 from nli_spark.models.calibration import Calibration
@@ -14,7 +14,7 @@ from nli_spark.models.scorers import Scorer
 
 
 @dataclass(frozen=True)
-class Single:
+class SingleHead:
     """The head of a recipe with one component. It applies the calibration, if there is one."""
 
     calibration: Calibration | None
@@ -25,7 +25,7 @@ class Single:
 
 
 @dataclass(frozen=True)
-class Vote:
+class VotingHead:
     """A plurality vote. A class scores its number of votes, plus a tie-breaking fraction for its best-ranked voter."""
 
     ranks: np.ndarray  # 0 for the component that did best
@@ -36,23 +36,25 @@ class Vote:
 
 
 @dataclass(frozen=True)
-class Stack:
+class StackingHead:
     """A stacked ensemble: a second-level classifier over the calibrated probabilities of the components."""
 
     calibrations: list[Calibration]  # of the components
-    scaling: Scaled  # unscaled, the probabilities of weak components vary too little to affect a kernel
+    scaling: StandardizingEncoder  # unscaled, the probabilities of weak components vary too little to affect a kernel
     stacker: Scorer
     calibration: Calibration
 
     def scores(self, component_scores: Sequence[np.ndarray]) -> np.ndarray:
-        matrix = Matrix([self.scaling.encode(Measures(side_by_side(self.calibrations, component_scores)))])
+        matrix = Matrix([self.scaling.encode(Measures(concatenate_probabilities(self.calibrations, component_scores)))])
         return self.calibration.logits(self.stacker.scores(matrix))
 
 
-Head = Single | Vote | Stack
+Head = SingleHead | VotingHead | StackingHead
 
 
-def side_by_side(calibrations: Sequence[Calibration], component_scores: Sequence[np.ndarray]) -> np.ndarray:
+def concatenate_probabilities(
+    calibrations: Sequence[Calibration], component_scores: Sequence[np.ndarray]
+) -> np.ndarray:
     """Concatenate the calibrated class probabilities of all components, column-wise."""
     pairs = zip(calibrations, component_scores, strict=True)
     return np.hstack([softmax(calibration.logits(scores), axis=1) for calibration, scores in pairs])

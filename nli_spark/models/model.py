@@ -10,11 +10,11 @@ from nli_spark.models.calibration import prior_shares
 from nli_spark.models.predictor import Predictor
 from nli_spark.models.scoring import FittedModel
 from nli_spark.readers.files import ReadOptions
-from nli_spark.runners.interface import Share
+from nli_spark.runners.interface import ShipFiles
 from nli_spark.settings.loading import validate
 from nli_spark.settings.study import Decision, Prior
 
-NO_HELD_OUT_ANSWERS = (
+NO_HELD_OUT_PREDICTIONS = (
     "--coverage needs the answers for held-out authors, which this model lacks. Train it again, with the recipe best "
     "or with --set learner.probabilities=true."
 )
@@ -99,34 +99,34 @@ class Model(FittedModel):
         >>> (answer,) = nli_spark.load_model("model").predict(["One more essay."], prior="equal")
         """
         decision = validate(Decision, {"prior": prior, "min_confidence": min_confidence}, "the options")
-        scored = Predictor(self.deciding(decision)).score_texts(texts, ReadOptions())
+        scored = Predictor(self.with_decision(decision)).predict_texts(texts, ReadOptions())
         return [
             Prediction(label, scored.ranked_scores(row, self.labels), flags)
-            for row, (label, flags) in enumerate(zip(scored.answers, scored.flags, strict=True))
+            for row, (label, flags) in enumerate(zip(scored.predicted, scored.flags, strict=True))
         ]
 
-    def deciding(self, decision: Decision) -> "Model":
+    def with_decision(self, decision: Decision) -> "Model":
         """Return a copy of the model that uses this prior, minimum confidence and coverage."""
-        for key in decision.asked:
+        for key in decision.given_keys:
             self.recipe.require_probabilities(key)
         if decision.coverage and not self.learned.held_out:
-            raise InputError(NO_HELD_OUT_ANSWERS)
+            raise InputError(NO_HELD_OUT_PREDICTIONS)
         recipe = self.recipe.model_copy(update={"prior": decision.prior or self.recipe.prior})
         prior_shares(recipe.prior, self.learned.shares, self.labels)  # rejects an invalid prior before any scoring
         return replace(self, recipe=recipe, decision=decision)
 
-    def located(self, weights_path: str | None = None) -> "Model":
+    def with_verified_weights(self, weights_path: str | None = None) -> "Model":
         """Return a copy of the model with the weights of its language models found and their checksums verified.
 
         `weights_path` is another location for the weights of the first language model.
         """
-        blocks = self.recipe.blocks_of(LanguageModelBlock)
+        blocks = self.recipe.blocks_of_type(LanguageModelBlock)
         first_checksum = next((block.pretrained.sha256 for block in blocks.values()), None)
         for name, block in blocks.items():
             folder = weights_path if block.pretrained.sha256 == first_checksum else None
-            blocks[name] = block.using(block.pretrained.located(folder))
-        return replace(self, recipe=self.recipe.replacing(blocks))
+            blocks[name] = block.with_pretrained(block.pretrained.locate_weights(folder))
+        return replace(self, recipe=self.recipe.replace_blocks(blocks))
 
-    def shared(self, ship_files: Share) -> "Model":
+    def with_shipped_files(self, ship_files: ShipFiles) -> "Model":
         """Return a copy of the model whose blocks' files are shared with the workers, for use without the cache."""
-        return replace(self, recipe=self.recipe.with_blocks(lambda block: block.shared(ship_files)))
+        return replace(self, recipe=self.recipe.map_blocks(lambda block: block.with_shipped_files(ship_files)))

@@ -11,8 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from nli_spark.errors import InputError, listing
-from nli_spark.features.blocks.own import OwnBlock
+from nli_spark.errors import InputError, quote_list
+from nli_spark.features.blocks.custom import CustomBlock
 from nli_spark.feedback.journal import Journal
 from nli_spark.models import serialization
 from nli_spark.models.model import Model
@@ -21,14 +21,14 @@ from nli_spark.readers.files import Cleaning
 from nli_spark.storage.locations import LocalLocation, Location
 from nli_spark.storage.publish import Draft, json_bytes, publish_folder
 from nli_spark.text.annotator import Annotator
-from nli_spark.text.names import name_list
+from nli_spark.text.names import gazetteer_version
 from nli_spark.version import __version__
 
 MARKER = "model.json"
 FORMAT = "nli-spark-model"
 FORMAT_VERSION = 4
 _PARTS_FILE = "parts.json"
-Functions = Mapping[str, Callable[[Any], Any]]
+FeatureFunctions = Mapping[str, Callable[[Any], Any]]
 
 
 def write_model(model: Model, draft: Draft) -> None:
@@ -62,7 +62,7 @@ def model_as_files(model: Model) -> dict[str, bytes]:
         folder = LocalLocation(Path(temp_path))
         with publish_folder(folder, MARKER, overwrite=False) as draft:
             write_model(model, draft)
-        return {file: (folder / file).read_bytes() for file in folder.files()}
+        return {file: (folder / file).read_bytes() for file in folder.file_sizes()}
 
 
 def model_from_files(files: Mapping[str, bytes]) -> Model:
@@ -70,7 +70,7 @@ def model_from_files(files: Mapping[str, bytes]) -> Model:
     with TemporaryDirectory() as temp_path:
         folder = LocalLocation(Path(temp_path))
         for file, data in files.items():
-            if not folder.holds(folder / file):
+            if not folder.contains(folder / file):
                 raise InputError(f"The stored model is damaged: it names the file {file}. Save it again.")
             (folder / file).write_bytes(data)
         return read_model(folder)
@@ -103,7 +103,7 @@ def _read(location: Location) -> Model:
     # Version 1 has no such checksum, but names the labels a second time.
     if record["labels"] != list(record["data"]["labels"]):
         raise _damage_error(location, f"the labels in {MARKER} are not those that it was trained on")
-    recipe = Recipe.stored(record["recipe"], record)
+    recipe = Recipe.from_stored(record["recipe"], record)
     learned = json.loads(
         read_verified(_PARTS_FILE), object_hook=lambda packed: serialization.unpack(packed, load_array)
     )
@@ -123,7 +123,7 @@ def _format_dependent_fields(record: dict[str, Any]) -> dict[str, Any]:
     is_before_format_3 = "cleaning" not in record
     is_from_annotated_corpus = record["data"]["sources"][0]["format"] == "annotated"
     return {
-        "cleaning": Cleaning.recorded_in(record),
+        "cleaning": Cleaning.from_record(record),
         "masks_placeholders": not is_before_format_3,
         "is_parsing_known": not (is_before_format_3 and is_from_annotated_corpus),
     }
@@ -132,10 +132,10 @@ def _format_dependent_fields(record: dict[str, Any]) -> dict[str, Any]:
 def warn_if_name_list_differs(record: dict[str, Any], journal: Journal) -> None:
     """Warn if the installed list of names to mask differs from the one that the model was trained with."""
     stored_list = record.get("name_list")
-    if stored_list and stored_list["sha256"] != name_list()["sha256"]:
+    if stored_list and stored_list["sha256"] != gazetteer_version()["sha256"]:
         journal.warn(
-            f"The model masks names with the list of Babel {stored_list['babel']}, and that of {name_list()['babel']} "
-            "differs, so some answers may too. Install that version, or train again."
+            f"The model masks names with the list of Babel {stored_list['babel']}, and that of "
+            f"{gazetteer_version()['babel']} differs, so some answers may too. Install that version, or train again."
         )
 
 
@@ -159,16 +159,16 @@ def _sha256(data: bytes) -> str:
     return hashlib.sha256(data).hexdigest()
 
 
-def with_functions(model: Model, functions: Functions) -> Model:
+def with_functions(model: Model, functions: FeatureFunctions) -> Model:
     """Attach the user's feature functions to a loaded model, checking that they match those used in training."""
-    function_blocks = {name: block for name, block in model.recipe.blocks_of(OwnBlock).items() if block.own}
+    function_blocks = {name: block for name, block in model.recipe.blocks_of_type(CustomBlock).items() if block.own}
     if missing := [name for name in function_blocks if not callable(functions.get(name))]:
         raise InputError(
-            f"The model takes the features {listing(missing)} from a Python function, which is not stored with it. "
+            f"The model takes the features {quote_list(missing)} from a Python function, which is not stored with it. "
             f"Open it in Python: nli_spark.load_model(path, functions={{{missing[0]!r}: your_function}})."
         )
     if unused := [name for name in functions if name not in function_blocks]:
-        raise InputError(f"The model has no features {listing(unused)} that come from a function. Leave that out.")
+        raise InputError(f"The model has no features {quote_list(unused)} that come from a function. Leave that out.")
     bound_blocks = {
         name: block.model_copy(update={"function": functions[name]}) for name, block in function_blocks.items()
     }
@@ -176,7 +176,7 @@ def with_functions(model: Model, functions: Functions) -> Model:
         name for name, block in bound_blocks.items() if block.fingerprint() != model.record["functions"][name]
     ]:
         raise InputError(
-            f"The function for {listing(changed)} gives other values than in training, so the answers would be wrong. "
-            "Give the same function, or train again."
+            f"The function for {quote_list(changed)} gives other values than in training, so the answers would be "
+            "wrong. Give the same function, or train again."
         )
-    return replace(model, recipe=model.recipe.replacing(bound_blocks))
+    return replace(model, recipe=model.recipe.replace_blocks(bound_blocks))

@@ -8,9 +8,9 @@ import numpy as np
 import pyarrow as pa
 
 from nli_spark.corpus.catalog import Catalog
-from nli_spark.errors import InputError, listing
+from nli_spark.errors import InputError, quote_list
 from nli_spark.models.calibration import describe_prior
-from nli_spark.models.scoring import FLAGS, FittedModel, Scored, ranked
+from nli_spark.models.scoring import FLAGS, FittedModel, PredictionBatch, argsort_descending
 
 CONFIDENCE_COLUMNS = ["confidence", "ranking", "flags", "prior"]
 RESERVED_COLUMNS = ("id", "source", "predicted", *CONFIDENCE_COLUMNS)
@@ -26,8 +26,8 @@ def _candidate_columns(model: FittedModel) -> list[str]:
     return [f"is_candidate_{index}" for index in range(len(model.labels))] if model.decision.coverage else []
 
 
-def answer_columns(model: FittedModel, *, with_flags: bool = False) -> dict[str, str]:
-    """Map the name of each output column that users see to its column in `answer_batch`."""
+def prediction_columns(model: FittedModel, *, with_flags: bool = False) -> dict[str, str]:
+    """Map the name of each output column that users see to its column in `predictions_to_arrow`."""
     scores = {label: _score_column(index) for index, label in enumerate(model.labels)}
     extra_columns = []
     if model.recipe.gives_probabilities:
@@ -44,11 +44,11 @@ def require_no_label_collision(model: FittedModel, columns: list[str]) -> None:
     """Raise an InputError if a label has the same name as one of these output columns."""
     if colliding := [label for label in model.labels if label.lower() in columns]:
         raise InputError(
-            f"The L1 {listing(colliding)} has the name of a column that this writes. Rename it, and train again."
+            f"The L1 {quote_list(colliding)} has the name of a column that this writes. Rename it, and train again."
         )
 
 
-def answer_schema(model: FittedModel) -> pa.Schema:
+def prediction_schema(model: FittedModel) -> pa.Schema:
     floats = [*map(_score_column, range(len(model.labels))), "confidence"]
     strings = ["predicted", "likeliest", "ranking", "flags", "prior", "candidates"]
     other_types = {"length": pa.int64()} | dict.fromkeys(
@@ -57,17 +57,17 @@ def answer_schema(model: FittedModel) -> pa.Schema:
     return pa.schema(other_types | dict.fromkeys(floats, pa.float64()) | dict.fromkeys(strings, pa.string()))
 
 
-def answer_batch(model: FittedModel, scored: Scored) -> pa.RecordBatch:
+def predictions_to_arrow(model: FittedModel, scored: PredictionBatch) -> pa.RecordBatch:
     """Convert a batch of predictions to an Arrow record batch. A text with no words gets null scores."""
-    order = ranked(scored.scores)
+    order = argsort_descending(scored.scores)
     ranking = np.array(model.labels, object)[order]
     is_empty = scored.lengths == 0
     columns = {
         "length": scored.lengths,
-        **{column: scored.raised[flag] for flag, column in FLAG_COLUMNS.items()},
+        **{column: scored.flag_masks[flag] for flag, column in FLAG_COLUMNS.items()},
         **{_score_column(index): pa.array(scores, mask=is_empty) for index, scores in enumerate(scored.scores.T)},
         "confidence": pa.array(scored.scores.max(axis=1), mask=is_empty),
-        "predicted": scored.answers,
+        "predicted": scored.predicted,
         "likeliest": pa.array(ranking[:, 0], pa.string(), mask=is_empty),
         "ranking": pa.array(list(map(" > ".join, ranking)), pa.string(), mask=is_empty),
         "flags": list(map(" ".join, scored.flags)),
@@ -76,30 +76,30 @@ def answer_batch(model: FittedModel, scored: Scored) -> pa.RecordBatch:
     }
     if scored.candidates is not None:
         columns |= dict(zip(_candidate_columns(model), scored.candidates.T, strict=True))
-        columns["candidates"] = spell_candidates(model.labels, scored.scores, scored.candidates)
-    return pa.RecordBatch.from_pydict(columns, answer_schema(model))
+        columns["candidates"] = format_candidates(model.labels, scored.scores, scored.candidates)
+    return pa.RecordBatch.from_pydict(columns, prediction_schema(model))
 
 
-def spell_candidates(labels: list[str], scores: np.ndarray, candidate_masks: np.ndarray) -> list[str | None]:
+def format_candidates(labels: list[str], scores: np.ndarray, candidate_masks: np.ndarray) -> list[str | None]:
     """Format each candidate set as its labels joined by "|", most probable first, or as None if it is empty."""
-    pairs = zip(ranked(scores), candidate_masks, strict=True)
+    pairs = zip(argsort_descending(scores), candidate_masks, strict=True)
     return ["|".join(labels[index] for index in order if is_candidate[index]) or None for order, is_candidate in pairs]
 
 
-def flag_masks(predictions: pa.Table | Catalog) -> dict[str, np.ndarray]:
+def read_flag_masks(predictions: pa.Table | Catalog) -> dict[str, np.ndarray]:
     """Return the mask of each flag, and of `foreign`, from a table that has the `FLAG_COLUMNS`."""
     return {flag: np.asarray(predictions[column]) for flag, column in FLAG_COLUMNS.items()}
 
 
-def scored_from_table(predictions: pa.Table, model: FittedModel) -> Scored:
-    """Rebuild a `Scored` from the columns that `answer_batch` wrote."""
+def predictions_from_table(predictions: pa.Table, model: FittedModel) -> PredictionBatch:
+    """Rebuild a `PredictionBatch` from the columns that `predictions_to_arrow` wrote."""
     scores = np.column_stack([predictions[_score_column(index)].to_numpy() for index in range(len(model.labels))])
     masks = [predictions[name].to_numpy() for name in _candidate_columns(model)]
     candidates = np.column_stack(masks) if masks else None
-    return Scored(
+    return PredictionBatch(
         scores,
         predictions["length"].to_numpy(),
-        flag_masks(predictions),
+        read_flag_masks(predictions),
         predictions["predicted"].to_pylist(),
         candidates,
     )

@@ -15,22 +15,22 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from scipy.special import softmax
 
-from nli_spark.annotation.annotating import TEXTS_PER_CALL, Annotation
+from nli_spark.annotation.annotating import TEXTS_PER_CALL, AnnotationService
 from nli_spark.annotation.in_process import annotate_batch
 from nli_spark.corpus.boilerplate import Boilerplate
 from nli_spark.corpus.survey import require_within_limit
-from nli_spark.errors import InputError, listing, plural
-from nli_spark.features.blocks.block import columns_for
+from nli_spark.errors import InputError, plural, quote_list
+from nli_spark.features.blocks.block import required_columns
 from nli_spark.features.extraction import with_cached_columns
 from nli_spark.feedback.journal import Journal
-from nli_spark.models.held_out_predictions import pooled, within_author_correlation
-from nli_spark.models.prediction_table import answer_batch, answer_schema, scored_from_table
-from nli_spark.models.scoring import FEWEST_WORDS, FittedModel, Scored
-from nli_spark.readers.corrected import WHERE_ARE_CORRECTIONS
+from nli_spark.models.held_out_predictions import pool_evidence, within_author_correlation
+from nli_spark.models.prediction_table import prediction_schema, predictions_from_table, predictions_to_arrow
+from nli_spark.models.scoring import SHORT_TEXT_WORDS, FittedModel, PredictionBatch
+from nli_spark.readers.corrected import CORRECTIONS_HINT
 from nli_spark.readers.files import ReadOptions
 from nli_spark.readers.in_memory import InMemoryTable, table_of_texts
 from nli_spark.readers.reading import Input
-from nli_spark.readers.schema import DOCUMENTS, TOO_LONG, UNCORRECTED
+from nli_spark.readers.schema import DOCUMENT_SCHEMA, TOO_LONG, UNCORRECTED
 from nli_spark.runners.interface import Rows, slices_by_size
 from nli_spark.runners.local.runner import LocalRunner
 from nli_spark.runners.local.workers import Workers
@@ -39,11 +39,11 @@ from nli_spark.settings.study import Limits
 # Scoring needs about 200 bytes of memory for each byte of text.
 MAX_BATCH_BYTES = 500_000
 # The document columns that are copied to its prediction.
-CARRIED = [name for name in DOCUMENTS.names if name not in ("text", "conllu", "extras", "others")]
+PASSTHROUGH_COLUMNS = [name for name in DOCUMENT_SCHEMA.names if name not in ("text", "conllu", "extras", "others")]
 _MAJORITY_FLAGS = ("unknown", "unfamiliar", "typing", "foreign")
 
 
-def read_options(model: FittedModel, options: ReadOptions) -> ReadOptions:
+def read_options_for_model(model: FittedModel, options: ReadOptions) -> ReadOptions:
     """Return read options that clean texts as in training and keep the columns that the model needs.
 
     A cleaning option that the user sets replaces the model's own, so that nothing is removed twice.
@@ -57,8 +57,14 @@ def read_options(model: FittedModel, options: ReadOptions) -> ReadOptions:
     if "text_chars" not in limits.model_fields_set:
         max_chars = max(limits.text_chars, model.record["study"]["limits"]["text_chars"])
         limits = limits.model_copy(update={"text_chars": max_chars})
-    needed_columns = columns_for(model.recipe.blocks)
-    return replace(options, file=file_options, limits=limits, kept=needed_columns, preferred_columns=model.columns)
+    needed_columns = required_columns(model.recipe.blocks)
+    return replace(
+        options,
+        file=file_options,
+        limits=limits,
+        extra_columns=needed_columns,
+        preferred_columns=model.training_columns,
+    )
 
 
 @dataclass(frozen=True)
@@ -67,22 +73,22 @@ class Predictor:
 
     model: FittedModel
     journal: Journal = field(default_factory=Journal)
-    annotation: Annotation | None = None  # the run's, with its cache; if None, each batch is annotated directly
+    annotation: AnnotationService | None = None  # the run's, with its cache; if None, each batch is annotated directly
 
-    def answer(self, source: Input) -> Rows:
+    def predict(self, source: Input) -> Rows:
         return self.score(self.prepare(source))
 
-    def answer_table(self, data: Any, options: ReadOptions, *, is_streaming: bool = False) -> Scored:
+    def predict_table(self, data: Any, options: ReadOptions, *, is_streaming: bool = False) -> PredictionBatch:
         """Score a pandas or Arrow table in this process, keeping the order of its rows."""
         source = replace(self.read(data, options), is_streaming=is_streaming)
-        return scored_from_table(self.answer(source).collect(), self.model)
+        return predictions_from_table(self.predict(source).collect(), self.model)
 
-    def score_texts(self, texts: Iterable[str | None], options: ReadOptions) -> Scored:
+    def predict_texts(self, texts: Iterable[str | None], options: ReadOptions) -> PredictionBatch:
         """Score raw texts in this process, keeping their order."""
-        return self.answer_table(table_of_texts(texts), options)
+        return self.predict_table(table_of_texts(texts), options)
 
     def read(self, data: Any, options: ReadOptions) -> Input:
-        table = InMemoryTable(data, read_options(self.model, options), "the texts")
+        table = InMemoryTable(data, read_options_for_model(self.model, options), "the texts")
         return table.read(LocalRunner(Workers()), "corpus", is_test=False)
 
     def prepare(self, source: Input, *, lazily: bool = False) -> Rows:
@@ -91,29 +97,31 @@ class Predictor:
         With `lazily`, the returned rows can still be used after the run has ended.
         """
         model = self.model
-        rows = self.checked(source)
-        if model.annotator and not model.can_read(source.annotator):
+        rows = self.validate(source)
+        if model.annotator and not model.accepts_annotation(source.annotator):
             if self.annotation:
                 validated = replace(source, rows=rows)
-                rows = self.annotation.of_input(validated, model.annotator, model.preparation, lazily=lazily)
+                rows = self.annotation.annotate_input(validated, model.annotator, model.preparation, lazily=lazily)
             else:
-                rows = rows.map(partial(annotate_batch, model.annotator, model.preparation), DOCUMENTS, TEXTS_PER_CALL)
+                rows = rows.map(
+                    partial(annotate_batch, model.annotator, model.preparation), DOCUMENT_SCHEMA, TEXTS_PER_CALL
+                )
         if self.annotation and not lazily and any(block.is_cached for block in model.recipe.blocks):
             cache = self.annotation.cache
-            rows = with_cached_columns(rows, DOCUMENTS, model.recipe.blocks, model.preparation, cache).keep()
+            rows = with_cached_columns(rows, DOCUMENT_SCHEMA, model.recipe.blocks, model.preparation, cache).persist()
         return rows
 
     def score(self, prepared: Rows) -> Rows:
-        """Score prepared rows, and return the columns in `CARRIED` followed by those of `answer_batch`."""
-        schema = pa.schema([*map(DOCUMENTS.field, CARRIED), *answer_schema(self.model)])
+        """Score prepared rows, and return the `PASSTHROUGH_COLUMNS` followed by the prediction table's columns."""
+        schema = pa.schema([*map(DOCUMENT_SCHEMA.field, PASSTHROUGH_COLUMNS), *prediction_schema(self.model)])
         return prepared.map(partial(_predict_batch, self.model, schema), schema)
 
-    def checked(self, source: Input) -> Rows:
+    def validate(self, source: Input) -> Rows:
         """Return the rows with the training boilerplate removed, rejecting any that the model cannot score."""
         fields = sorted({name for block in self.model.recipe.blocks for name in block.needed_fields})
         if fields and not source.is_streaming:
             zeros = np.zeros(1 + len(fields), int)  # the total of no rows is a plain 0
-            n_texts, *field_counts = zeros + source.rows.total(partial(_count_texts_with_fields, fields))
+            n_texts, *field_counts = zeros + source.rows.map_sum(partial(_count_texts_with_fields, fields))
             for name, n_with_field in zip(fields, field_counts, strict=True):
                 _require_field(source.origin, name, n_texts, n_with_field)
                 if n_with_field < n_texts:
@@ -122,20 +130,20 @@ class Predictor:
                     )
         if self.model.cleaning.remove and source.cleaning.remove == self.model.cleaning.remove:
             self.journal.note(
-                f"What matches {listing(source.cleaning.remove)} was cut from each text, as in training. "
+                f"What matches {quote_list(source.cleaning.remove)} was cut from each text, as in training. "
                 "--set read.remove= leaves it."
             )
         elif source.annotator and set(self.model.cleaning.remove) - set(source.cleaning.remove):
             self.journal.warn(
-                f"What matches {listing(self.model.cleaning.remove)} was cut from the training texts, and cannot be "
+                f"What matches {quote_list(self.model.cleaning.remove)} was cut from the training texts, and cannot be "
                 f"from the annotated ones of {source.origin}. Annotate them with that read.remove."
             )
         rows = source.rows
         if self.model.cleaning.boilerplate and "boilerplate" not in self.journal.allowed:
             self.journal.note("Any boilerplate that was removed from the training texts was removed from these too.")
-            rows = rows.map(Boilerplate(self.model.cleaning.boilerplate), DOCUMENTS)
+            rows = rows.map(Boilerplate(self.model.cleaning.boilerplate), DOCUMENT_SCHEMA)
         per_batch_fields = fields if source.is_streaming else []
-        return rows.map(partial(_validate_batch, source.origin, source.limits, per_batch_fields), DOCUMENTS)
+        return rows.map(partial(_validate_batch, source.origin, source.limits, per_batch_fields), DOCUMENT_SCHEMA)
 
 
 def _count_texts_with_fields(fields: list[str], documents: pa.RecordBatch) -> np.ndarray:
@@ -158,7 +166,7 @@ def _validate_batch(origin: str, limits: Limits, fields: list[str], documents: p
     if uncorrected := documents.filter(pc.equal(documents["excluded"], UNCORRECTED)).to_pylist():
         raise InputError(
             f"The model reads each text's corrections, and in {origin} there are none that fit the text of "
-            f"{listing(map(_document_name, uncorrected), 3)}. {WHERE_ARE_CORRECTIONS}"
+            f"{quote_list(map(_document_name, uncorrected), 3)}. {CORRECTIONS_HINT}"
         )
     n_texts, *field_counts = _count_texts_with_fields(fields, documents)
     for name, n_with_field in zip(fields, field_counts, strict=True):
@@ -174,18 +182,18 @@ def _predict_batch(model: FittedModel, schema: pa.Schema, documents: pa.RecordBa
     if not len(documents):
         return pa.RecordBatch.from_pylist([], schema)
     batches = slices_by_size(pc.binary_length(documents["text"]).to_numpy(), MAX_BATCH_BYTES)
-    predictions = pa.concat_batches([answer_batch(model, model.score(documents[rows])) for rows in batches])
-    return pa.record_batch([*documents.select(CARRIED).columns, *predictions.columns], schema)
+    predictions = pa.concat_batches([predictions_to_arrow(model, model.score(documents[rows])) for rows in batches])
+    return pa.record_batch([*documents.select(PASSTHROUGH_COLUMNS).columns, *predictions.columns], schema)
 
 
-def pool(model: FittedModel, scored: Scored, authors: np.ndarray) -> Scored:
+def pool_by_author(model: FittedModel, scored: PredictionBatch, authors: np.ndarray) -> PredictionBatch:
     """Combine the scores of each author's texts into one prediction per author.
 
     `authors` gives each text's author, numbered from 0. A text that cannot be classified is ignored, unless that is
     true of all of its author's texts.
     """
     n_authors = authors.max() + 1
-    is_classifiable = model.can_judge(scored.lengths, scored.raised)
+    is_classifiable = model.is_classifiable(scored.lengths, scored.flag_masks)
     is_used = (scored.lengths > 0) & (is_classifiable | (np.bincount(authors, is_classifiable) == 0)[authors])
     used_authors, codes = np.unique(authors[is_used], return_inverse=True)
     held_out, shares = model.learned.held_out, model.learned.shares
@@ -195,12 +203,15 @@ def pool(model: FittedModel, scored: Scored, authors: np.ndarray) -> Scored:
     if len(used_authors) and model.recipe.gives_probabilities:
         log_prior = model.discount.log_prior
         evidence = np.log(scored.scores[is_used] + 1e-300) - log_prior(scored.lengths[is_used])
-        scores[used_authors] = softmax(pooled(evidence, codes, correlation) + log_prior(lengths[used_authors]), axis=1)
+        scores[used_authors] = softmax(
+            pool_evidence(evidence, codes, correlation) + log_prior(lengths[used_authors]), axis=1
+        )
     elif len(used_authors):
-        scores[used_authors] = pooled(scored.scores[is_used], codes, 1)
+        scores[used_authors] = pool_evidence(scored.scores[is_used], codes, 1)
     n_texts = np.bincount(authors, is_used, n_authors)
     flag_masks = {
-        flag: 2 * np.bincount(authors, scored.raised[flag] & is_used, n_authors) > n_texts for flag in _MAJORITY_FLAGS
+        flag: 2 * np.bincount(authors, scored.flag_masks[flag] & is_used, n_authors) > n_texts
+        for flag in _MAJORITY_FLAGS
     }
-    by_author = held_out.by_author(shares, correlation) if held_out else None
-    return model.decide(scores, lengths, flag_masks | {"short": lengths < FEWEST_WORDS}, by_author)
+    by_author = held_out.pool_by_author(shares, correlation) if held_out else None
+    return model.decide(scores, lengths, flag_masks | {"short": lengths < SHORT_TEXT_WORDS}, by_author)

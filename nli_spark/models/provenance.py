@@ -9,12 +9,12 @@ from nli_spark.models.model import Model
 from nli_spark.models.scoring import FLAGS
 
 
-def training_labels(model: Model) -> dict[str, float]:
+def training_label_shares(model: Model) -> dict[str, float]:
     """Return each label's share of the training texts."""
     return dict(zip(model.labels, model.learned.shares.tolist(), strict=True))
 
 
-def training_flags(model: Model) -> dict[str, float]:
+def training_flag_shares(model: Model) -> dict[str, float]:
     """Return the share of the training texts that would raise each flag, for the flags where it is known."""
     shares = dict(model.record.get("flag_shares", {}))
     familiarity, held_out = model.learned.familiarity, model.learned.held_out
@@ -42,9 +42,9 @@ def prediction_summary(
             "share": label_counts.get(label, 0) / max(n_predicted, 1),
             "training_share": share,
         }
-        for label, share in training_labels(model).items()
+        for label, share in training_label_shares(model).items()
     }
-    expected_shares = training_flags(model)
+    expected_shares = training_flag_shares(model)
     by_flag = {
         flag: {
             "count": flag_counts[flag],

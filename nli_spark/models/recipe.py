@@ -5,13 +5,13 @@ from typing import Annotated, Any, Literal, Self, TypeVar
 
 from pydantic import BeforeValidator, Field, SerializeAsAny, TypeAdapter, ValidationInfo, field_validator
 
-from nli_spark.errors import InputError, listing
+from nli_spark.errors import InputError, quote_list
 from nli_spark.features.blocks import resolve_block_type
-from nli_spark.features.blocks.block import Block, layers_for
+from nli_spark.features.blocks.block import Block, required_layers
 from nli_spark.features.blocks.ngrams import NgramBlock
 from nli_spark.models.learners import LEARNERS
 from nli_spark.models.learners.learner import Learner
-from nli_spark.settings.learner import LearnerKeys
+from nli_spark.settings.learner import ClassifierSettings
 from nli_spark.settings.study import AnnotatorChoice, Names, Prior, Section
 from nli_spark.text.preparation import Preparation
 
@@ -23,9 +23,9 @@ BlockT = TypeVar("BlockT", bound=Block)
 def _parse_learner(keys: Any) -> Any:
     if not isinstance(keys, dict):
         return keys
-    kind = str(keys.get("kind", LearnerKeys().kind))
+    kind = str(keys.get("kind", ClassifierSettings().kind))
     if kind not in LEARNERS:
-        raise ValueError(f"its kind should be one of {listing(LEARNERS, 20)}, not {kind!r}")
+        raise ValueError(f"its kind should be one of {quote_list(LEARNERS, 20)}, not {kind!r}")
     # Keys of other classifiers are dropped, so that --set can change the kind.
     other_keys = {key for other in LEARNERS.values() for key in other.model_fields} - LEARNERS[kind].model_fields.keys()
     return LEARNERS[kind].model_validate({key: value for key, value in keys.items() if key not in other_keys})
@@ -87,15 +87,15 @@ class Recipe(Section):
         if ensemble and blocks:
             used = {name for component in ensemble.components for name in component.features or blocks}
             if unknown := sorted(used - blocks.keys()):
-                raise ValueError(f"a component names {listing(unknown)}, which is not under [features]")
+                raise ValueError(f"a component names {quote_list(unknown)}, which is not under [features]")
             if unused := sorted(blocks.keys() - used):
-                raise ValueError(f"no component uses the features {listing(unused)}")
+                raise ValueError(f"no component uses the features {quote_list(unused)}")
         return ensemble
 
     @classmethod
-    def stored(cls, keys: Mapping[str, Any], record: Mapping[str, Any]) -> Self:
+    def from_stored(cls, keys: Mapping[str, Any], record: Mapping[str, Any]) -> Self:
         """Rebuild a stored recipe as it was used by the run with this record."""
-        return cls.model_validate(keys).with_blocks(lambda block: block.restored(record))
+        return cls.model_validate(keys).map_blocks(lambda block: block.restore_from_record(record))
 
     def identity(self) -> dict[str, Any]:
         """Return the settings to fingerprint. `even_typing`, which old recipes lack, is included only if it is on."""
@@ -105,23 +105,23 @@ class Recipe(Section):
     def blocks(self) -> list[Block]:
         return list(self.features.values())
 
-    def blocks_of(self, kind: type[BlockT]) -> dict[str, BlockT]:
+    def blocks_of_type(self, kind: type[BlockT]) -> dict[str, BlockT]:
         return {name: block for name, block in self.features.items() if isinstance(block, kind)}
 
-    def with_blocks(self, transform: Callable[[Block], Block]) -> Self:
-        return self.replacing({name: transform(block) for name, block in self.features.items()})
+    def map_blocks(self, transform: Callable[[Block], Block]) -> Self:
+        return self.replace_blocks({name: transform(block) for name, block in self.features.items()})
 
-    def replacing(self, blocks: Mapping[str, Block]) -> Self:
+    def replace_blocks(self, blocks: Mapping[str, Block]) -> Self:
         return self.model_copy(update={"features": {**self.features, **blocks}})
 
     @property
-    def first_ngrams(self) -> NgramBlock:
+    def first_ngram_block(self) -> NgramBlock:
         """Return the first n-gram block, or a default one, for jobs that mine one stream at a time."""
-        return next(iter(self.blocks_of(NgramBlock).values()), NgramBlock())
+        return next(iter(self.blocks_of_type(NgramBlock).values()), NgramBlock())
 
     @property
     def layers(self) -> frozenset[str]:
-        return layers_for(self.blocks)
+        return required_layers(self.blocks)
 
     def preparation(self, blocks: list[Block] | None = None) -> Preparation:
         """Return the text preprocessing for the recipe's blocks, or for `blocks` if given.
@@ -139,9 +139,9 @@ class Recipe(Section):
             for component in declared
         ]
 
-    def chooses_weight_of(self, block_name: str) -> bool:
+    def tunes_block_weight(self, block_name: str) -> bool:
         return any(
-            component.learner.chooses_weights and block_name in component.features for component in self.components
+            component.learner.tunes_block_weights and block_name in component.features for component in self.components
         )
 
     @property

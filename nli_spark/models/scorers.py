@@ -10,7 +10,7 @@ from nli_spark.features.matrix import Matrix
 
 
 @dataclass(frozen=True)
-class Linear:
+class LinearScorer:
     """A linear decision function: `X @ weights + intercepts`."""
 
     weights: np.ndarray  # features × classes
@@ -21,7 +21,7 @@ class Linear:
 
 
 @dataclass(frozen=True)
-class Polynomial:
+class PolynomialScorer:
     """An SVM with the kernel (1 + gamma x·y) ^ degree."""
 
     vectors: sparse.csr_array
@@ -35,7 +35,7 @@ class Polynomial:
         return kernel @ self.coefficients + self.intercepts
 
 
-Scorer = Linear | Polynomial
+Scorer = LinearScorer | PolynomialScorer
 
 
 def polynomial_kernel(inner_products: np.ndarray, gamma: float, degree: int) -> np.ndarray:

@@ -10,14 +10,14 @@ import numpy as np
 import pyarrow as pa
 from scipy.special import softmax
 
-from nli_spark.features.extraction import values_of
+from nli_spark.features.extraction import extract_values
 from nli_spark.features.texts import Texts
 from nli_spark.features.values import Values
 from nli_spark.models.calibration import LengthDiscount, prior_shift
 from nli_spark.models.familiarity import Familiarity
 from nli_spark.models.fits import Classifier
 from nli_spark.models.heads import Head
-from nli_spark.models.held_out_predictions import HeldOutAnswers
+from nli_spark.models.held_out_predictions import HeldOutPredictions
 from nli_spark.models.recipe import Recipe
 from nli_spark.ngrams.vocabulary import Vocabulary
 from nli_spark.readers.files import Cleaning
@@ -27,45 +27,47 @@ from nli_spark.text.preparation import Preparation
 from nli_spark.text.streams import split_tokens
 from nli_spark.text.typing_habits import is_oddly_typed
 
-FEWEST_WORDS = 30
+SHORT_TEXT_WORDS = 30
 MAX_UNKNOWN_SHARE = 0.5
 FLAGS = {
-    "short": f"under {FEWEST_WORDS} words",
+    "short": f"under {SHORT_TEXT_WORDS} words",
     "unknown": "words that are mostly unknown to the model",
     "unfamiliar": "wording unlike that of the training texts, where the model's confidence cannot be trusted",
     "typing": "capitals or spacing that can mislead this model, unless it is trained again with even_typing",
     "unsure": "a confidence below --min-confidence, and so no answer",
 }
 # Why a text of mostly unknown words gets no prediction, keyed by whether it is `foreign`.
-CAUSES = {
+ABSTENTION_CAUSES = {
     True: "hardly any of the training texts' commonest words, as in another language or a list",
     False: "the training texts' language but words that they lack, as on a specialised subject",
 }
 
 
-class Scored(NamedTuple):
+class PredictionBatch(NamedTuple):
     """The scores, flags and predicted labels of a batch of documents."""
 
     scores: np.ndarray  # documents × labels; NaN for a text with no words
     lengths: np.ndarray  # in words
-    raised: dict[str, np.ndarray]  # a mask for each flag, and one for `foreign`, which is not output as a flag
-    answers: list[str | None]
+    flag_masks: dict[str, np.ndarray]  # a mask for each flag, and one for `foreign`, which is not output as a flag
+    predicted: list[str | None]
     candidates: np.ndarray | None  # a documents × labels mask, if a coverage is wanted
 
     @property
     def flags(self) -> list[list[str]]:
-        return [list(compress(FLAGS, row)) for row in np.column_stack([self.raised[flag] for flag in FLAGS]).tolist()]
+        return [
+            list(compress(FLAGS, row)) for row in np.column_stack([self.flag_masks[flag] for flag in FLAGS]).tolist()
+        ]
 
     def ranked_scores(self, row: int, labels: list[str]) -> dict[str, float]:
         """Return one document's scores by label, from highest to lowest. A text with no words has none."""
-        order = ranked(self.scores[row]).tolist() if self.lengths[row] else []
+        order = argsort_descending(self.scores[row]).tolist() if self.lengths[row] else []
         return {labels[index]: float(self.scores[row, index]) for index in order}
 
     def ranked_candidates(self, row: int, labels: list[str]) -> list[str] | None:
         """Return one document's candidate labels, most probable first, or None if no coverage was set."""
         if self.candidates is None:
             return None
-        return [labels[index] for index in ranked(self.scores[row]) if self.candidates[row, index]]
+        return [labels[index] for index in argsort_descending(self.scores[row]) if self.candidates[row, index]]
 
 
 @dataclass(frozen=True)
@@ -76,7 +78,7 @@ class Parameters:
     classifiers: list[Classifier]
     head: Head
     shares: np.ndarray  # of each label among the training texts
-    held_out: HeldOutAnswers | None = None
+    held_out: HeldOutPredictions | None = None
     familiarity: Familiarity | None = None
     full_length: float = 0  # as in `LengthDiscount`
 
@@ -110,7 +112,7 @@ class FittedModel:
         return self.registered_as or self.record.get("folder", "unsaved")
 
     @property
-    def columns(self) -> dict[str, list[str]]:
+    def training_columns(self) -> dict[str, list[str]]:
         """Return, for each field, the names of the columns that it was read from in training, where recorded."""
         study = self.record.get("study", {})
         configured = [source.get("columns", {}) for source in [study.get("read", {}), *study.get("corpus", [])]]
@@ -127,12 +129,12 @@ class FittedModel:
     def preparation(self) -> Preparation:
         return replace(self.recipe.preparation(), masks_placeholders=self.masks_placeholders)
 
-    def can_read(self, corpus_annotator: Annotator | None) -> bool:
+    def accepts_annotation(self, corpus_annotator: Annotator | None) -> bool:
         """Return whether a corpus's existing annotation is compatible with the annotation used in training."""
         if not (corpus_annotator and self.annotator):
             return False
         return (
-            corpus_annotator.serves(self.annotator)
+            corpus_annotator.is_reusable_for(self.annotator)
             if self.is_parsing_known
             else corpus_annotator.covers(self.annotator)
         )
@@ -145,30 +147,30 @@ class FittedModel:
     def discount(self) -> LengthDiscount:
         return LengthDiscount(self.learned.full_length, self.recipe.prior, self.learned.shares, self.labels)
 
-    def values_of(self, texts: Texts) -> dict[str, Values]:
-        return values_of(texts, self.recipe.blocks, self.learned.vocabularies)
+    def extract_features(self, texts: Texts) -> dict[str, Values]:
+        return extract_values(texts, self.recipe.blocks, self.learned.vocabularies)
 
-    def score(self, documents: pa.RecordBatch) -> Scored:
+    def score(self, documents: pa.RecordBatch) -> PredictionBatch:
         texts = Texts(documents, self.preparation)
         words = split_tokens(texts.joined_words)
         familiarity = self.learned.familiarity
-        scores = self.learned.scores(self.values_of(texts))
+        scores = self.learned.scores(self.extract_features(texts))
         lengths = words.value_lengths().to_numpy().astype(np.int64)
         if self.recipe.gives_probabilities:
             scores = softmax(self.discount.logits(scores, lengths), axis=1)
         scores[lengths == 0] = np.nan
         flag_masks = {
-            "short": lengths < FEWEST_WORDS,
+            "short": lengths < SHORT_TEXT_WORDS,
             "unknown": self._count_unknown_words(words) > MAX_UNKNOWN_SHARE * lengths,
             "unfamiliar": familiarity.is_unfamiliar(words) if familiarity else np.zeros(len(words), bool),
             "typing": self._has_misleading_typing(documents),
         }
-        flag_masks["foreign"] = ~self.can_judge(lengths, flag_masks) & (lengths > 0)
+        flag_masks["foreign"] = ~self.is_classifiable(lengths, flag_masks) & (lengths > 0)
         if familiarity and flag_masks["foreign"].any():
             flag_masks["foreign"] &= ~familiarity.has_common_words(words)
         return self.decide(scores, lengths, flag_masks, self.learned.held_out)
 
-    def can_judge(self, lengths: np.ndarray, flag_masks: dict[str, np.ndarray]) -> np.ndarray:
+    def is_classifiable(self, lengths: np.ndarray, flag_masks: dict[str, np.ndarray]) -> np.ndarray:
         """Return a mask of the texts that can be classified.
 
         It excludes empty texts, and those flagged `unknown` and `unfamiliar` but not `short`. `unknown` alone is not
@@ -181,27 +183,27 @@ class FittedModel:
         scores: np.ndarray,
         lengths: np.ndarray,
         flag_masks: dict[str, np.ndarray],
-        held_out: HeldOutAnswers | None,
-    ) -> Scored:
+        held_out: HeldOutPredictions | None,
+    ) -> PredictionBatch:
         """Turn scores into labels and candidate sets, applying the minimum confidence and the coverage."""
         is_unsure = (scores.max(axis=1) < self.decision.min_confidence) & self.recipe.gives_probabilities
-        is_classifiable = self.can_judge(lengths, flag_masks)
+        is_classifiable = self.is_classifiable(lengths, flag_masks)
         pairs = zip(scores.argmax(axis=1), is_classifiable & ~is_unsure, strict=True)
         predictions = [self.labels[best] if has_prediction else None for best, has_prediction in pairs]
         candidates = None
         if self.decision.coverage and held_out:
             is_short = lengths < self.learned.full_length
             candidates = (
-                held_out.candidates(scores, self.decision.coverage, self.prior_shift, is_short)
+                held_out.candidate_mask(scores, self.decision.coverage, self.prior_shift, is_short)
                 & is_classifiable[:, None]
             )
-        return Scored(scores, lengths, flag_masks | {"unsure": is_unsure}, predictions, candidates)
+        return PredictionBatch(scores, lengths, flag_masks | {"unsure": is_unsure}, predictions, candidates)
 
     def flag_shares(self, lengths: np.ndarray, sample: pa.Array) -> dict[str, float]:
         """Estimate the flag rates of the training texts, from all their lengths and the joined words of a sample."""
         words = split_tokens(sample)
         is_unknown = self._count_unknown_words(words) > MAX_UNKNOWN_SHARE * words.value_lengths().to_numpy()
-        shares = {"short": float((lengths < FEWEST_WORDS).mean()), "unknown": float(is_unknown.mean())}
+        shares = {"short": float((lengths < SHORT_TEXT_WORDS).mean()), "unknown": float(is_unknown.mean())}
         return shares | {"typing": 0.0} if self._ignores_typing else shares
 
     @property
@@ -223,6 +225,6 @@ class FittedModel:
         return np.bincount(words.value_parent_indices(), is_unknown[encoded.indices.to_numpy()], len(words))
 
 
-def ranked(scores: np.ndarray) -> np.ndarray:
+def argsort_descending(scores: np.ndarray) -> np.ndarray:
     """Return the indices that sort the scores from highest to lowest. Ties keep their order."""
     return np.argsort(-scores, kind="stable")

@@ -10,14 +10,14 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from nli_spark.features.blocks import KINDS
+from nli_spark.features.blocks import BLOCK_TYPES
 from nli_spark.models.calibration import Calibration
-from nli_spark.models.familiarity import Familiarity, Wording
+from nli_spark.models.familiarity import Familiarity, WordingProfile
 from nli_spark.models.fits import Classifier
-from nli_spark.models.heads import Single, Stack, Vote
-from nli_spark.models.held_out_predictions import HeldOutAnswers
+from nli_spark.models.heads import SingleHead, StackingHead, VotingHead
+from nli_spark.models.held_out_predictions import HeldOutPredictions
 from nli_spark.models.learners import LEARNERS
-from nli_spark.models.scorers import Linear, Polynomial
+from nli_spark.models.scorers import LinearScorer, PolynomialScorer
 from nli_spark.models.scoring import Parameters
 from nli_spark.ngrams.vocabulary import Vocabulary
 
@@ -25,17 +25,17 @@ _PARTS: dict[str, Any] = {
     "learned": Parameters,
     "vocabulary": Vocabulary,
     "classifier": Classifier,
-    **{name: encoder for kind in KINDS for name, encoder in kind.encoders.items()},
-    "linear": Linear,
-    "polynomial": Polynomial,
+    **{name: encoder for kind in BLOCK_TYPES for name, encoder in kind.encoders.items()},
+    "linear": LinearScorer,
+    "polynomial": PolynomialScorer,
     **{name: scorer for learner in LEARNERS.values() for name, scorer in learner.scorers.items()},
     "calibration": Calibration,
-    "single": Single,
-    "vote": Vote,
-    "stack": Stack,
+    "single": SingleHead,
+    "vote": VotingHead,
+    "stack": StackingHead,
     "familiarity": Familiarity,
-    "wording": Wording,
-    "held-out": HeldOutAnswers,
+    "wording": WordingProfile,
+    "held-out": HeldOutPredictions,
 }
 _PART_NAMES = {kind: name for name, kind in _PARTS.items()}
 

@@ -9,14 +9,14 @@ import numpy as np
 import pyarrow as pa
 from scipy import sparse
 
-from nli_spark.errors import InputError, in_words
+from nli_spark.errors import InputError, join_with_and
 from nli_spark.features.encoding import Encoder, encode
 from nli_spark.feedback import progress
-from nli_spark.models.fits import Classifier, Fit, FitResult
+from nli_spark.models.fits import Classifier, FitRequest, FitResult
 from nli_spark.models.learners import LEARNERS
-from nli_spark.models.learners.sharded import OfSomeRows, ShardedExamples
-from nli_spark.models.learners.solution import constant
-from nli_spark.models.table import FeatureTable, OfColumns, column_sets
+from nli_spark.models.learners.sharded import ShardedExamples, ShardFunction
+from nli_spark.models.learners.solution import constant_solution
+from nli_spark.models.table import ColumnSetFunction, FeatureTable, column_sets
 from nli_spark.runners.columns import deserialize, serialize
 from nli_spark.runners.interface import Result, Rows, Runner
 
@@ -25,48 +25,50 @@ _SERIALIZED_SCHEMA = pa.schema([("serialized", pa.binary())])
 
 
 @dataclass(frozen=True)
-class ShardedTable(FeatureTable):
+class ShardedFeatureTable(FeatureTable):
     """A feature table whose rows stay on the executors, in serialized shards."""
 
     shards: Rows
 
     is_sharded = True
 
-    def fit(self, fits: Sequence[Fit], runner: Runner, seed: int) -> list[FitResult]:
-        if unsupported := sorted(fit.learner.kind for fit in fits if not fit.learner.fits_shards):
-            supported = [kind for kind, learner in LEARNERS.items() if learner.fits_shards]
+    def fit(self, fits: Sequence[FitRequest], runner: Runner, seed: int) -> list[FitResult]:
+        if unsupported := sorted(fit.learner.kind for fit in fits if not fit.learner.can_fit_shards):
+            supported = [kind for kind, learner in LEARNERS.items() if learner.can_fit_shards]
             raise InputError(
-                f"Spark ML cannot fit a {unsupported[0]}. Only {in_words(supported)} run on the executors. "
+                f"Spark ML cannot fit a {unsupported[0]}. Only {join_with_and(supported)} run on the executors. "
                 "Use a recipe such as bykh2012 or best, or pass --engine liblinear."
             )
         results = []
         for index, fit in enumerate(fits):
             progress.stage(f"Fitting on the executors: {index:,} of {len(fits):,}")
-            encoders = self.learn(fit.blocks, fit.train)
+            encoders = self.fit_encoders(fit.blocks, fit.train)
             width = sum(encoder.width for encoder in encoders)
-            targets = self.targets_of(fit)
+            targets = self.training_targets(fit)
             if fit.learner.can_learn(targets, width):
                 map_rows = partial(self._map_encoded, fit.train, encoders)
                 examples = ShardedExamples(runner, map_rows, width, targets, fit.groups)
                 solution = fit.learner.fit_shards(examples, seed)
             else:
-                solution = constant(width, targets)
-            results.append(self.result(fit, encoders, solution))
+                solution = constant_solution(width, targets)
+            results.append(self.build_result(fit, encoders, solution))
         return results
 
     def counts(self, source: str, rows: np.ndarray, columns: np.ndarray) -> sparse.csr_array:
         pieces, order = self._collect(rows, {source}, lambda by_source: by_source[source].counts[:, columns])
         return sparse.vstack(pieces, format="csr")[order]
 
-    def over_columns(
-        self, source: str, rows: np.ndarray, groups: np.ndarray, columns: range, function: OfColumns[Result]
+    def map_column_sets(
+        self, source: str, rows: np.ndarray, groups: np.ndarray, columns: range, function: ColumnSetFunction[Result]
     ) -> list[Result]:
         sets = column_sets(columns, int(self.tallies({source}, rows)[source].sum()))
         group_by_row = np.zeros(len(self.targets), np.int32)
         group_by_row[rows] = groups
         n_groups = groups.max() + 1
         pieces = self.shards.map(
-            partial(_split_by_column_set, self._row_mask(rows), source, group_by_row, sets), _PIECES_SCHEMA, per_call=1
+            partial(_split_by_column_set, self._row_mask(rows), source, group_by_row, sets),
+            _PIECES_SCHEMA,
+            batch_size=1,
         )
         results = pieces.map_ranges(
             "set", len(sets), partial(_apply_to_column_sets, function, n_groups, sets), _SERIALIZED_SCHEMA, len(sets)
@@ -78,13 +80,16 @@ class ShardedTable(FeatureTable):
 
         def tally(shards: pa.RecordBatch) -> _Tallies:
             selected = (by_source for _, by_source in _selected_rows(is_selected, sources, shards))
-            return sum((_Tallies({name: values[name].tally() for name in sources}) for values in selected), _Tallies())
+            return sum(
+                (_Tallies({name: values[name].sufficient_stats() for name in sources}) for values in selected),
+                _Tallies(),
+            )
 
-        return self.shards.total(tally)
+        return self.shards.map_sum(tally)
 
     def scores(self, classifier: Classifier, rows: np.ndarray) -> np.ndarray:
         sources = {encoder.source for encoder in classifier.encoders}
-        with self.shards.sharing(classifier) as broadcast:
+        with self.shards.broadcast(classifier) as broadcast:
             pieces, order = self._collect(rows, sources, lambda by_source: broadcast().scores(by_source))
         return np.concatenate(pieces)[order]
 
@@ -107,14 +112,16 @@ class ShardedTable(FeatureTable):
             )
 
         by_shard, pieces = zip(
-            *deserialize(self.shards.map(serialized_results, _SERIALIZED_SCHEMA, per_call=1).collect()["serialized"]),
+            *deserialize(self.shards.map(serialized_results, _SERIALIZED_SCHEMA, batch_size=1).collect()["serialized"]),
             strict=True,
         )
         docs = np.concatenate(by_shard)
         order = np.argsort(docs)
         return pieces, order[docs[order].searchsorted(rows)]
 
-    def _map_encoded(self, rows: np.ndarray, encoders: list[Encoder], function: OfSomeRows, schema: pa.Schema) -> Rows:
+    def _map_encoded(
+        self, rows: np.ndarray, encoders: list[Encoder], function: ShardFunction, schema: pa.Schema
+    ) -> Rows:
         is_selected, sources = self._row_mask(rows), {encoder.source for encoder in encoders}
 
         def apply(shards: pa.RecordBatch) -> pa.RecordBatch:
@@ -124,7 +131,7 @@ class ShardedTable(FeatureTable):
             ]
             return pa.concat_batches(batches) if batches else pa.RecordBatch.from_pylist([], schema)
 
-        return self.shards.map(apply, schema, per_call=1)
+        return self.shards.map(apply, schema, batch_size=1)
 
 
 class _Tallies(dict[str, Any]):
@@ -166,7 +173,7 @@ def _split_by_column_set(
 
 
 def _apply_to_column_sets(
-    function: OfColumns[Any], n_groups: int, sets: list[range], pieces: pa.Table
+    function: ColumnSetFunction[Any], n_groups: int, sets: list[range], pieces: pa.Table
 ) -> Iterator[pa.RecordBatch]:
     set_ids = pieces["set"].to_numpy()
     for set_id in np.unique(set_ids):

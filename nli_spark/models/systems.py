@@ -7,16 +7,16 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from nli_spark.corpus.catalog import numbered
-from nli_spark.features.blocks.own import OwnBlock
-from nli_spark.features.encoding import Scaled
+from nli_spark.corpus.catalog import factorize
+from nli_spark.features.blocks.custom import CustomBlock
+from nli_spark.features.encoding import StandardizingEncoder
 from nli_spark.features.matrix import Matrix
 from nli_spark.features.values import Measures
-from nli_spark.models.calibration import Calibration, learn_calibration
-from nli_spark.models.fits import Fit, FitResult
-from nli_spark.models.folds import gather, stratified_group_folds
-from nli_spark.models.heads import Head, Single, Stack, Vote, side_by_side
-from nli_spark.models.held_out_predictions import HeldOutAnswers
+from nli_spark.models.calibration import Calibration, fit_calibration
+from nli_spark.models.fits import FitRequest, FitResult
+from nli_spark.models.folds import combine_fold_scores, stratified_group_folds
+from nli_spark.models.heads import Head, SingleHead, StackingHead, VotingHead, concatenate_probabilities
+from nli_spark.models.held_out_predictions import HeldOutPredictions
 from nli_spark.models.learners.learner import Learner
 from nli_spark.models.learners.solution import Examples
 from nli_spark.models.recipe import Component, Recipe
@@ -27,7 +27,7 @@ _HELD_OUT = "held-out"
 
 
 @dataclass(frozen=True, eq=False)
-class Problem:
+class TrainTestSplit:
     """A set of training rows and the test sets to score. `groups` and `is_dev` have one entry per training row."""
 
     train: np.ndarray
@@ -44,7 +44,7 @@ class RecipeResult:
     components: list[FitResult]
     head: Head
     shares: np.ndarray
-    held_out: HeldOutAnswers | None  # only if there are calibrated probabilities
+    held_out: HeldOutPredictions | None  # only if there are calibrated probabilities
     full_length: float
 
     @property
@@ -64,17 +64,20 @@ class _Plan:
 
 
 @dataclass
-class Planner:
+class FitPlanner:
     """Plans and runs the distinct fits that a set of recipes needs, and assembles each recipe's result."""
 
     table: FeatureTable
     seed: int
-    _fits: dict[Hashable, Fit] = field(default_factory=dict)
+    _fits: dict[Hashable, FitRequest] = field(default_factory=dict)
     _results: dict[Hashable, FitResult] = field(default_factory=dict)
     _folds: dict[Hashable, list[np.ndarray]] = field(default_factory=dict)
 
     def train(
-        self, recipes: Sequence[Recipe], splits: Sequence[Problem], run_fits: Callable[[list[Fit]], list[FitResult]]
+        self,
+        recipes: Sequence[Recipe],
+        splits: Sequence[TrainTestSplit],
+        run_fits: Callable[[list[FitRequest]], list[FitResult]],
     ) -> list[list[RecipeResult]]:
         """Train each recipe on each split, and return the results by recipe and then by split.
 
@@ -88,26 +91,26 @@ class Planner:
         self._results = dict(zip(self._fits, run_fits(list(self._fits.values())), strict=True))
         return [[self._assemble(recipe, split, plans[recipe.name, split]) for split in splits] for recipe in recipes]
 
-    def _plan(self, recipe: Recipe, component: Component, split: Problem) -> _Plan:
+    def _plan(self, recipe: Recipe, component: Component, split: TrainTestSplit) -> _Plan:
         blocks = tuple(recipe.features[name] for name in component.features)
         # Recipes that differ only in calibration share the fit.
         learner = component.learner.model_copy(update={"probabilities": False})
         # Calibration needs held-out scores for only some of the rows, but an ensemble needs them for all.
-        held_out_extent = learner.holds_out(len(split.train), is_sharded=self.table.is_sharded)
+        held_out_extent = learner.held_out_extent(len(split.train), is_sharded=self.table.is_sharded)
         holds_out_all = bool(recipe.ensemble) and held_out_extent == "all"
         plan = _Plan((split, blocks, learner, holds_out_all), [])
-        self._fits[plan.full_fit] = Fit(blocks, learner, split.train, split.tests, split.groups, holds_out_all)
+        self._fits[plan.full_fit] = FitRequest(blocks, learner, split.train, split.tests, split.groups, holds_out_all)
         ensemble_needs_folds = recipe.ensemble and held_out_extent != "all"
         calibration_needs_folds = component.learner.probabilities and held_out_extent == "none"
         if ensemble_needs_folds or calibration_needs_folds:
             for fold, rows in enumerate(self._inner_folds(recipe, split)):
                 key = plan.full_fit, recipe.inner_folds, fold
                 train, groups = np.delete(split.train, rows), np.delete(split.groups, rows)
-                self._fits[key] = Fit(blocks, learner, train, {_HELD_OUT: split.train[rows]}, groups)
+                self._fits[key] = FitRequest(blocks, learner, train, {_HELD_OUT: split.train[rows]}, groups)
                 plan.inner.append(key)
         return plan
 
-    def _inner_folds(self, recipe: Recipe, split: Problem) -> list[np.ndarray]:
+    def _inner_folds(self, recipe: Recipe, split: TrainTestSplit) -> list[np.ndarray]:
         key = split, recipe.inner_folds
         if key not in self._folds:
             self._folds[key] = stratified_group_folds(
@@ -115,15 +118,15 @@ class Planner:
             )
         return self._folds[key]
 
-    def _assemble(self, recipe: Recipe, split: Problem, plans: list[_Plan]) -> RecipeResult:
-        targets = numbered(self.table.targets[split.train])
+    def _assemble(self, recipe: Recipe, split: TrainTestSplit, plans: list[_Plan]) -> RecipeResult:
+        targets = factorize(self.table.targets[split.train])
         scores = [self._held_out_scores(recipe, split, plan) for plan in plans]
         head: Head
         logits = None  # the whole recipe's logits for held-out rows
         held_out_rows = None  # the indices of those rows, or None for all rows
         if not recipe.ensemble:
-            held_out_rows = self._results[plans[0].full_fit].held_rows
-            head = Single(
+            held_out_rows = self._results[plans[0].full_fit].held_out_rows
+            head = SingleHead(
                 _fit_calibration(recipe.learner, scores[0], targets, held_out_rows)
                 if recipe.gives_probabilities
                 else None
@@ -134,14 +137,16 @@ class Planner:
         elif recipe.ensemble.method == "vote":
             validation_rows = split.is_dev if split.is_dev.any() else slice(None)
             errors = [(held_out.argmax(axis=1) != targets)[validation_rows].sum() for held_out in scores]
-            head = Vote(np.argsort(np.argsort(errors, kind="stable")))
+            head = VotingHead(np.argsort(np.argsort(errors, kind="stable")))
         else:
             head, logits = self._fit_stack(recipe, split, scores, targets)
         rows = np.arange(len(targets))[slice(None) if held_out_rows is None else held_out_rows]
-        predictions = None if logits is None else HeldOutAnswers.of(logits, targets[rows], split.groups[rows], rows)
+        predictions = (
+            None if logits is None else HeldOutPredictions.from_logits(logits, targets[rows], split.groups[rows], rows)
+        )
         components = [self._results[plan.full_fit] for plan in plans]
         reads_the_text = not all(
-            block.needed_fields or (isinstance(block, OwnBlock) and block.columns) for block in recipe.blocks
+            block.needed_fields or (isinstance(block, CustomBlock) and block.columns) for block in recipe.blocks
         )
         return RecipeResult(
             components,
@@ -151,30 +156,32 @@ class Planner:
             split.full_length if reads_the_text else 0,
         )
 
-    def _held_out_scores(self, recipe: Recipe, split: Problem, plan: _Plan) -> np.ndarray:
+    def _held_out_scores(self, recipe: Recipe, split: TrainTestSplit, plan: _Plan) -> np.ndarray:
         """Return one component's held-out scores for the training rows, or an empty array if there are none."""
         full_fit = self._results[plan.full_fit]
         if not plan.inner:
-            return np.zeros(0) if full_fit.held_out is None else full_fit.held_out
+            return np.zeros(0) if full_fit.held_out_scores is None else full_fit.held_out_scores
         inner_fits = [self._results[key] for key in plan.inner]
         fold_scores = [(full_fit.classes.searchsorted(fit.classes), fit.scores[_HELD_OUT]) for fit in inner_fits]
-        return gather(self._inner_folds(recipe, split), fold_scores, len(full_fit.classes))
+        return combine_fold_scores(self._inner_folds(recipe, split), fold_scores, len(full_fit.classes))
 
     def _fit_stack(
-        self, recipe: Recipe, split: Problem, scores: list[np.ndarray], targets: np.ndarray
-    ) -> tuple[Stack, np.ndarray]:
+        self, recipe: Recipe, split: TrainTestSplit, scores: list[np.ndarray], targets: np.ndarray
+    ) -> tuple[StackingHead, np.ndarray]:
         """Fit a stacker on the components' held-out scores, and return it with its own out-of-fold logits."""
         pairs = zip(recipe.components, scores, strict=True)
         calibrations = [_fit_calibration(component.learner, held_out, targets) for component, held_out in pairs]
-        probabilities = Measures(side_by_side(calibrations, scores))
-        scaling = Scaled.learn("probabilities", probabilities.numbers)
+        probabilities = Measures(concatenate_probabilities(calibrations, scores))
+        scaling = StandardizingEncoder.fit("probabilities", probabilities.numbers)
 
         def encode_rows(rows: np.ndarray) -> Matrix:
             return Matrix([scaling.encode(probabilities.take(rows))])
 
         def fit_on(rows: np.ndarray) -> Scorer:
-            codes = numbered(targets[rows])
-            return recipe.learner.solve(Examples(encode_rows(rows), codes, split.groups[rows]), self.seed).scorer
+            codes = factorize(targets[rows])
+            return recipe.learner.fit_or_constant(
+                Examples(encode_rows(rows), codes, split.groups[rows]), self.seed
+            ).scorer
 
         all_rows = np.arange(len(targets))
         folds = self._inner_folds(recipe, split)
@@ -182,12 +189,12 @@ class Planner:
         for rows in folds:
             train_rows = np.delete(all_rows, rows)
             fold_scores.append((np.unique(targets[train_rows]), fit_on(train_rows).scores(encode_rows(rows))))
-        held_out = gather(folds, fold_scores, targets.max() + 1)
-        calibration = learn_calibration(held_out, targets)
-        return Stack(calibrations, scaling, fit_on(all_rows), calibration), calibration.logits(held_out)
+        held_out = combine_fold_scores(folds, fold_scores, targets.max() + 1)
+        calibration = fit_calibration(held_out, targets)
+        return StackingHead(calibrations, scaling, fit_on(all_rows), calibration), calibration.logits(held_out)
 
 
 def _fit_calibration(
     learner: Learner, held_out: np.ndarray, targets: np.ndarray, rows: np.ndarray | None = None
 ) -> Calibration:
-    return learner.own_calibration(targets) or learn_calibration(held_out, targets, rows)
+    return learner.builtin_calibration(targets) or fit_calibration(held_out, targets, rows)

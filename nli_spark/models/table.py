@@ -8,22 +8,22 @@ from typing import Any, ClassVar
 import numpy as np
 from scipy import sparse
 
-from nli_spark.corpus.catalog import numbered
+from nli_spark.corpus.catalog import factorize
 from nli_spark.features.blocks.block import Block
 from nli_spark.features.encoding import Encoder
-from nli_spark.models.fits import Classifier, Fit, FitResult
+from nli_spark.models.fits import Classifier, FitRequest, FitResult
 from nli_spark.models.learners.solution import Solution
 from nli_spark.runners.interface import Result, Runner
 
 # A function of some column indices and of those columns' counts, summed by group.
-OfColumns = Callable[[np.ndarray, sparse.csr_array], Result]
+ColumnSetFunction = Callable[[np.ndarray, sparse.csr_array], Result]
 # The approximate number of nonzero entries in a column set, and its maximum number of columns.
-ENTRIES_AT_ONCE, _MAX_COLUMNS_PER_SET = 4_000_000, 50_000
+MAX_ENTRIES_PER_SET, _MAX_COLUMNS_PER_SET = 4_000_000, 50_000
 
 
 def column_sets(columns: range, n_entries: int) -> list[range]:
     """Split the columns into interleaved sets, so that frequent and rare columns are spread evenly."""
-    n_sets = 1 + max(n_entries // ENTRIES_AT_ONCE, len(columns) // _MAX_COLUMNS_PER_SET)
+    n_sets = 1 + max(n_entries // MAX_ENTRIES_PER_SET, len(columns) // _MAX_COLUMNS_PER_SET)
     return [columns[first::n_sets] for first in range(n_sets)]
 
 
@@ -32,21 +32,21 @@ class FeatureTable(ABC):
     """The extracted, unencoded features of a corpus, held either in memory or in shards."""
 
     targets: np.ndarray  # each row's L1, as a number
-    sizes: dict[str, list[int]]  # of each source's vocabulary, by length
-    entries: int  # the number of stored feature values
+    vocabulary_sizes: dict[str, list[int]]  # of each source's vocabulary, by length
+    n_entries: int  # the number of stored feature values
 
     is_sharded: ClassVar[bool]
 
     @abstractmethod
-    def fit(self, fits: Sequence[Fit], runner: Runner, seed: int) -> list[FitResult]: ...
+    def fit(self, fits: Sequence[FitRequest], runner: Runner, seed: int) -> list[FitResult]: ...
 
     @abstractmethod
     def counts(self, source: str, rows: np.ndarray, columns: np.ndarray) -> sparse.csr_array:
         """Collect into this process the counts of a few columns, from a source that has a vocabulary."""
 
     @abstractmethod
-    def over_columns(
-        self, source: str, rows: np.ndarray, groups: np.ndarray, columns: range, function: OfColumns[Result]
+    def map_column_sets(
+        self, source: str, rows: np.ndarray, groups: np.ndarray, columns: range, function: ColumnSetFunction[Result]
     ) -> list[Result]:
         """Apply `function` to each of `column_sets`, where the counts are stored.
 
@@ -59,21 +59,24 @@ class FeatureTable(ABC):
     @abstractmethod
     def scores(self, classifier: Classifier, rows: np.ndarray) -> np.ndarray: ...
 
-    def learn(self, blocks: Sequence[Block], rows: np.ndarray) -> list[Encoder]:
+    def fit_encoders(self, blocks: Sequence[Block], rows: np.ndarray) -> list[Encoder]:
         """Fit each block's encoder on these rows only, keeping the columns that extracting from them would find."""
-        return self.encoders_from(blocks, self.tallies({block.source for block in blocks}, rows), len(rows))
+        return self.encoders_from_tallies(blocks, self.tallies({block.source for block in blocks}, rows), len(rows))
 
-    def encoders_from(self, blocks: Sequence[Block], tallies: Mapping[str, Any], n_rows: int) -> list[Encoder]:
-        return [block.learn(tallies[block.source], n_rows, self.sizes.get(block.source, [])) for block in blocks]
+    def encoders_from_tallies(self, blocks: Sequence[Block], tallies: Mapping[str, Any], n_rows: int) -> list[Encoder]:
+        return [
+            block.fit_encoder(tallies[block.source], n_rows, self.vocabulary_sizes.get(block.source, []))
+            for block in blocks
+        ]
 
     def widths(self, block: Block, encoder: Encoder) -> list[int]:
-        return block.widths(encoder, self.sizes.get(block.source, []))
+        return block.widths_by_length(encoder, self.vocabulary_sizes.get(block.source, []))
 
-    def targets_of(self, fit: Fit) -> np.ndarray:
+    def training_targets(self, fit: FitRequest) -> np.ndarray:
         """Return the classes of the fit's training rows, renumbered from 0."""
-        return numbered(self.targets[fit.train])
+        return factorize(self.targets[fit.train])
 
-    def result(self, fit: Fit, encoders: list[Encoder], solution: Solution) -> FitResult:
+    def build_result(self, fit: FitRequest, encoders: list[Encoder], solution: Solution) -> FitResult:
         classifier = Classifier(encoders, solution.scorer)
         return FitResult(
             classes=np.unique(self.targets[fit.train]),
@@ -82,8 +85,8 @@ class FeatureTable(ABC):
             classifier=None if fit.tests else classifier,
             learner=solution.learner,
             converged=solution.converged,
-            held_out=solution.held_out,
-            held_rows=solution.held_rows,
-            chosen=solution.chosen,
+            held_out_scores=solution.held_out_scores,
+            held_out_rows=solution.held_out_rows,
+            best_params=solution.best_params,
             note=solution.note,
         )

@@ -9,37 +9,37 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from nli_spark.annotation.annotating import Annotation
+from nli_spark.annotation.annotating import AnnotationService
 from nli_spark.corpus.catalog import Catalog
 from nli_spark.corpus.filters import require_two_labels
 from nli_spark.corpus.groups import independent_groups
 from nli_spark.corpus.loading import Corpus
-from nli_spark.errors import InputError, listing, plural
-from nli_spark.features.blocks.block import Block, layers_for
+from nli_spark.errors import InputError, plural, quote_list
+from nli_spark.features.blocks.block import Block, required_layers
 from nli_spark.features.blocks.ngrams import MinedBlock, NgramBlock
-from nli_spark.features.extraction import extract, extracted_columns
-from nli_spark.features.mining import NO_FEATURES
+from nli_spark.features.extraction import extract, extract_columns
+from nli_spark.features.mining import NO_FEATURES_MESSAGE
 from nli_spark.feedback import progress
 from nli_spark.feedback.journal import Journal
-from nli_spark.models.calibration import full_length, prior_shares
-from nli_spark.models.familiarity import MOST_TEXTS, Familiarity, learn_familiarity
-from nli_spark.models.fits import Fit, FitResult
+from nli_spark.models.calibration import prior_shares, undiscounted_length
+from nli_spark.models.familiarity import MAX_FAMILIARITY_TEXTS, Familiarity, fit_familiarity
+from nli_spark.models.fits import FitRequest, FitResult
 from nli_spark.models.model import Model
 from nli_spark.models.prediction_table import RESERVED_COLUMNS
 from nli_spark.models.recipe import Recipe
 from nli_spark.models.scoring import Parameters
-from nli_spark.models.sharded_table import ShardedTable
-from nli_spark.models.systems import Planner, Problem, RecipeResult
+from nli_spark.models.sharded_table import ShardedFeatureTable
+from nli_spark.models.systems import FitPlanner, RecipeResult, TrainTestSplit
 from nli_spark.models.table import FeatureTable
-from nli_spark.models.whole_table import WholeTable, collect_shards
+from nli_spark.models.whole_table import InMemoryFeatureTable, collect_shards
 from nli_spark.ngrams.vocabulary import Vocabulary
 from nli_spark.settings.study import Limits
-from nli_spark.text.annotator import parses
+from nli_spark.text.annotator import needs_parser
 from nli_spark.text.preparation import Preparation
 
 
 @dataclass(frozen=True)
-class Extracted:
+class ExtractedCorpus:
     """A corpus with its vocabularies and its feature table."""
 
     corpus: Corpus  # the original texts, with the annotation that the blocks read
@@ -48,17 +48,17 @@ class Extracted:
     table: FeatureTable
 
     def require_features(self, blocks: Sequence[Block]) -> None:
-        sizes = self.table.sizes
+        sizes = self.table.vocabulary_sizes
         if all(isinstance(block, MinedBlock) and len(sizes[block.source]) < block.n_min for block in blocks):
-            raise InputError(NO_FEATURES)
+            raise InputError(NO_FEATURES_MESSAGE)
 
 
 @dataclass(frozen=True)
-class Fitted:
+class FittedRecipe:
     """The results of training one recipe on several splits."""
 
     recipe: Recipe
-    extracted: Extracted
+    extracted: ExtractedCorpus
     results: list[RecipeResult]
 
 
@@ -68,30 +68,32 @@ class Trainer:
 
     seed: int
     limits: Limits
-    annotation: Annotation
+    annotation: AnnotationService
     journal: Journal
     _outcomes: list[tuple[str, bool]] = field(default_factory=list)  # each fit's solver, and whether it converged
 
     def extract(
-        self, corpus: Corpus, blocks: Sequence[Block], preparation: Preparation, *, to_fit: bool = True
-    ) -> Extracted:
+        self, corpus: Corpus, blocks: Sequence[Block], preparation: Preparation, *, for_fitting: bool = True
+    ) -> ExtractedCorpus:
         """Annotate the corpus and build its feature table.
 
-        If `to_fit` is false, the table is collected into memory only if it is small.
+        If `for_fitting` is false, the table is collected into memory only if it is small.
         """
-        corpus = self.annotation.of_corpus(corpus, layers_for(blocks), preparation=preparation)
+        corpus = self.annotation.annotate_corpus(corpus, required_layers(blocks), preparation=preparation)
         features = extract(corpus, blocks, preparation, self.limits, self.annotation.cache)
-        targets = corpus.catalog.numbers("l1")
-        sizes = {source: vocabulary.sizes for source, vocabulary in features.vocabularies.items()}
+        targets = corpus.catalog.codes("l1")
+        sizes = {source: vocabulary.level_sizes for source, vocabulary in features.vocabularies.items()}
         table: FeatureTable
         runner = corpus.runner
-        if (to_fit or runner.keeps(features.megabytes * 2**20)) and runner.shares_matrix(features.megabytes):
-            table = WholeTable(targets, sizes, features.entries, collect_shards(features.shards))
+        if (for_fitting or runner.fits_on_driver(features.megabytes * 2**20)) and runner.can_broadcast_matrix(
+            features.megabytes
+        ):
+            table = InMemoryFeatureTable(targets, sizes, features.entries, collect_shards(features.shards))
         else:
-            table = ShardedTable(targets, sizes, features.entries, features.shards.keep_serialized())
-        return Extracted(corpus, preparation, features.vocabularies, table)
+            table = ShardedFeatureTable(targets, sizes, features.entries, features.shards.persist_serialized())
+        return ExtractedCorpus(corpus, preparation, features.vocabularies, table)
 
-    def fit(self, extracted: Extracted, fits: Sequence[Fit]) -> list[FitResult]:
+    def fit(self, extracted: ExtractedCorpus, fits: Sequence[FitRequest]) -> list[FitResult]:
         results = extracted.table.fit(fits, extracted.corpus.runner, self.seed)
         for result in results:
             self._outcomes.append((result.learner, result.converged))
@@ -101,19 +103,25 @@ class Trainer:
         return results
 
     def fit_recipes(
-        self, corpus: Corpus, recipes: Sequence[Recipe], splits: Sequence[Problem], also: Block | None = None
-    ) -> list[Fitted]:
+        self,
+        corpus: Corpus,
+        recipes: Sequence[Recipe],
+        splits: Sequence[TrainTestSplit],
+        extra_block: Block | None = None,
+    ) -> list[FittedRecipe]:
         """Fit each recipe on each split, sharing work between recipes where that does not change their results.
 
         The block `also` is extracted with the first recipe, but is not fitted.
         """
         by_preparation = defaultdict(list)
         for recipe in recipes:
-            by_preparation[recipe.preparation(), parses(recipe.layers)].append(recipe)
-        by_name: dict[str, Fitted] = {}
+            by_preparation[recipe.preparation(), needs_parser(recipe.layers)].append(recipe)
+        by_name: dict[str, FittedRecipe] = {}
         for (preparation, _), group in by_preparation.items():
             blocks = [block for recipe in group for block in recipe.blocks]
-            extracted = self.extract(corpus, [*blocks, also] if also and recipes[0] in group else blocks, preparation)
+            extracted = self.extract(
+                corpus, [*blocks, extra_block] if extra_block and recipes[0] in group else blocks, preparation
+            )
             extracted.require_features(blocks)
             by_name |= {fitted.recipe.name: fitted for fitted in self.fit_extracted(extracted, group, splits)}
         for fitted in by_name.values():
@@ -121,29 +129,35 @@ class Trainer:
                 raise InputError(f"The recipe {fitted.recipe.name} finds no feature in these texts. Lower its min_df.")
         return [by_name[recipe.name] for recipe in recipes]
 
-    def fit_extracted(self, extracted: Extracted, recipes: Sequence[Recipe], splits: Sequence[Problem]) -> list[Fitted]:
-        by_recipe = Planner(extracted.table, self.seed).train(recipes, splits, partial(self.fit, extracted))
-        return [Fitted(recipe, extracted, results) for recipe, results in zip(recipes, by_recipe, strict=True)]
+    def fit_extracted(
+        self, extracted: ExtractedCorpus, recipes: Sequence[Recipe], splits: Sequence[TrainTestSplit]
+    ) -> list[FittedRecipe]:
+        by_recipe = FitPlanner(extracted.table, self.seed).train(recipes, splits, partial(self.fit, extracted))
+        return [FittedRecipe(recipe, extracted, results) for recipe, results in zip(recipes, by_recipe, strict=True)]
 
     def train(self, corpus: Corpus, recipe: Recipe) -> Model:
         """Train one model on the whole corpus. Its record describes only the fit."""
-        all_rows = problem(corpus.catalog, np.arange(len(corpus.catalog)))
+        all_rows = make_train_test_split(corpus.catalog, np.arange(len(corpus.catalog)))
         (fitted,) = self.fit_recipes(corpus, [recipe], [all_rows])
         model = _build_model(fitted, all_rows)
         result = fitted.results[0]
         sample, groups = _sample_words(
             fitted.extracted.corpus, fitted.extracted.preparation, all_rows.groups, self.seed
         )
-        learned = replace(model.learned, familiarity=learn_familiarity(sample, groups))
-        record = {"features": feature_total(recipe, result), **choices(recipe, result), **self.account()}
+        learned = replace(model.learned, familiarity=fit_familiarity(sample, groups))
+        record = {
+            "features": feature_total(recipe, result),
+            **chosen_hyperparameters(recipe, result),
+            **self.summarise_fits(),
+        }
         record["flag_shares"] = model.flag_shares(corpus.catalog["length"], sample)
         return replace(model, learned=learned, record=record)
 
-    def model_of(self, extracted: Extracted, recipe: Recipe, split: Problem) -> Model:
+    def train_on_split(self, extracted: ExtractedCorpus, recipe: Recipe, split: TrainTestSplit) -> Model:
         """Train a model on some rows, for scoring only. The split must have no test set."""
         return _build_model(self.fit_extracted(extracted, [recipe], [split])[0], split)
 
-    def account(self) -> dict[str, Any]:
+    def summarise_fits(self) -> dict[str, Any]:
         """Summarise the solvers and convergence of all fits so far, and warn if any did not converge."""
         n_unconverged = sum(not converged for _, converged in self._outcomes)
         if n_unconverged:
@@ -155,7 +169,7 @@ class Trainer:
         return {"learner": ", ".join(learners), "unconverged_fits": n_unconverged}
 
 
-def _build_model(fitted: Fitted, split: Problem) -> Model:
+def _build_model(fitted: FittedRecipe, split: TrainTestSplit) -> Model:
     (result,) = fitted.results
     classifiers = [component.classifier for component in result.components if component.classifier]
     learned = Parameters(
@@ -177,16 +191,20 @@ def _build_model(fitted: Fitted, split: Problem) -> Model:
     )
 
 
-def familiarity_of(corpus: Corpus, preparation: Preparation, groups: np.ndarray, seed: int) -> Familiarity | None:
-    return learn_familiarity(*_sample_words(corpus, preparation, groups, seed))
+def fit_corpus_familiarity(
+    corpus: Corpus, preparation: Preparation, groups: np.ndarray, seed: int
+) -> Familiarity | None:
+    return fit_familiarity(*_sample_words(corpus, preparation, groups, seed))
 
 
 def _sample_words(
     corpus: Corpus, preparation: Preparation, groups: np.ndarray, seed: int
 ) -> tuple[pa.Array, np.ndarray]:
     """Return the joined words and the groups of a random sample of texts."""
-    rows = np.sort(np.random.RandomState(seed).permutation(len(groups))[:MOST_TEXTS])
-    sample = extracted_columns(corpus.only(corpus.catalog.take(rows)), [NgramBlock()], preparation.of_words).collect()
+    rows = np.sort(np.random.RandomState(seed).permutation(len(groups))[:MAX_FAMILIARITY_TEXTS])
+    sample = extract_columns(
+        corpus.with_catalog(corpus.catalog.take(rows)), [NgramBlock()], preparation.for_word_stream
+    ).collect()
     return sample.sort_by("doc")["word"].combine_chunks(), groups[rows]
 
 
@@ -195,12 +213,14 @@ def require_trainable(catalog: Catalog, recipe: Recipe) -> None:
     require_two_labels(catalog)
     labels = list(catalog.counts("l1"))
     if reserved := [label for label in labels if label.lower() in RESERVED_COLUMNS]:
-        raise InputError(f"The L1 {listing(reserved)} has the name of a column that `predict` writes. Rename it.")
+        raise InputError(f"The L1 {quote_list(reserved)} has the name of a column that `predict` writes. Rename it.")
     prior_shares(recipe.prior, np.ones(len(labels)), labels)
 
 
-def problem(catalog: Catalog, train: np.ndarray, tests: dict[str, np.ndarray] | None = None) -> Problem:
-    """Build the `Problem` for these training rows and test sets.
+def make_train_test_split(
+    catalog: Catalog, train: np.ndarray, tests: dict[str, np.ndarray] | None = None
+) -> TrainTestSplit:
+    """Build the `TrainTestSplit` for these training rows and test sets.
 
     Author groups come from the training rows alone, since a test text could link two training authors.
     """
@@ -211,14 +231,20 @@ def problem(catalog: Catalog, train: np.ndarray, tests: dict[str, np.ndarray] | 
         rows = np.flatnonzero(training["l1"] == label)
         if np.ptp(groups[rows]) == 0:
             groups[rows] = len(training) + rows
-    return Problem(train, groups, training["split"] == "dev", tests or {}, full_length(training["length"]))
+    return TrainTestSplit(
+        train, groups, training["split"] == "dev", tests or {}, undiscounted_length(training["length"])
+    )
 
 
-def choices(recipe: Recipe, result: RecipeResult) -> dict[str, Any]:
+def chosen_hyperparameters(recipe: Recipe, result: RecipeResult) -> dict[str, Any]:
     """Return the hyperparameters that the first component chose, under their keys in a record."""
-    block_names, best_params = recipe.components[0].features, result.components[0].chosen
+    block_names, best_params = recipe.components[0].features, result.components[0].best_params
     factors = {block_names[index]: factor for index, factor in best_params.factors.items()}
-    return {"chosen_C": best_params.C, "chosen_weight_factors": factors, "chosen_mixing_penalty": best_params.mixing}
+    return {
+        "chosen_C": best_params.C,
+        "chosen_weight_factors": factors,
+        "chosen_mixing_penalty": best_params.mixing_penalty,
+    }
 
 
 def feature_total(recipe: Recipe, result: RecipeResult) -> int:

@@ -13,9 +13,9 @@ from scipy import sparse
 from nli_spark.features.encoding import Encoder, encode
 from nli_spark.features.values import Occurrences, Values
 from nli_spark.inference.means import group_sum_matrix
-from nli_spark.models.fits import Classifier, Fit, FitResult
-from nli_spark.models.learners.solution import Examples, Solution, classes_to_fit, join_separators
-from nli_spark.models.table import FeatureTable, OfColumns, column_sets
+from nli_spark.models.fits import Classifier, FitRequest, FitResult
+from nli_spark.models.learners.solution import Examples, Solution, classes_to_fit, combine_binary_solutions
+from nli_spark.models.table import ColumnSetFunction, FeatureTable, column_sets
 from nli_spark.runners.columns import deserialize
 from nli_spark.runners.interface import Result, Rows, Runner
 
@@ -24,19 +24,19 @@ class _Task(NamedTuple):
     """One unit of parallel work: a whole fit, or one class of it."""
 
     number: int  # of the fit
-    fit: Fit
+    fit: FitRequest
     target: int | None  # the class to fit against the rest, or None to fit all classes in this task
 
 
 @dataclass(frozen=True)
-class WholeTable(FeatureTable):
+class InMemoryFeatureTable(FeatureTable):
     """A feature table that is held in memory, as one set of values for each source."""
 
     by_source: dict[str, Values]
 
     is_sharded = False
 
-    def fit(self, fits: Sequence[Fit], runner: Runner, seed: int) -> list[FitResult]:
+    def fit(self, fits: Sequence[FitRequest], runner: Runner, seed: int) -> list[FitResult]:
         """Run each fit as a task.
 
         With fewer fits than cores, a fit that has no test sets is split into one task per class, if its classifier
@@ -44,10 +44,10 @@ class WholeTable(FeatureTable):
         """
         tasks: list[_Task] = []
         for index, fit in enumerate(fits):
-            is_per_class = fit.learner.fits_by_class and not fit.tests and len(fits) < runner.cores
-            targets = _classes_largest_first(self.targets_of(fit)) if is_per_class else [None]
+            is_per_class = fit.learner.can_fit_per_class and not fit.tests and len(fits) < runner.cores
+            targets = _classes_largest_first(self.training_targets(fit)) if is_per_class else [None]
             tasks += [_Task(index, fit, target) for target in targets]
-        n_entries = self.entries * sum(len(task.fit.train) for task in tasks) // len(self.targets)
+        n_entries = self.n_entries * sum(len(task.fit.train) for task in tasks) // len(self.targets)
         by_fit: list[list[tuple[_Task, FitResult]]] = [[] for _ in fits]
         for task, result in zip(tasks, runner.run_tasks("Fitting", _Fitter(self, seed), tasks, n_entries), strict=True):
             by_fit[task.number].append((task, result))
@@ -56,8 +56,8 @@ class WholeTable(FeatureTable):
     def counts(self, source: str, rows: np.ndarray, columns: np.ndarray) -> sparse.csr_array:
         return self._counts(source)[:, columns][rows]
 
-    def over_columns(
-        self, source: str, rows: np.ndarray, groups: np.ndarray, columns: range, function: OfColumns[Result]
+    def map_column_sets(
+        self, source: str, rows: np.ndarray, groups: np.ndarray, columns: range, function: ColumnSetFunction[Result]
     ) -> list[Result]:
         by_group = group_sum_matrix(groups)
         sets = map(np.array, column_sets(columns, self._counts(source).nnz))
@@ -71,7 +71,7 @@ class WholeTable(FeatureTable):
         return values.counts
 
     def tallies(self, sources: set[str], rows: np.ndarray) -> dict[str, Any]:
-        return {source: values.tally() for source, values in self.take(sources, rows).items()}
+        return {source: values.sufficient_stats() for source, values in self.take(sources, rows).items()}
 
     def scores(self, classifier: Classifier, rows: np.ndarray) -> np.ndarray:
         return classifier.scores(self.take((encoder.source for encoder in classifier.encoders), rows))
@@ -95,30 +95,34 @@ def collect_shards(shards: Rows) -> dict[str, Values]:
 class _Fitter:
     """Runs fit tasks. A worker keeps it between tasks, so the classes of one fit share the encoded training data."""
 
-    table: WholeTable
+    table: InMemoryFeatureTable
     seed: int
     _current_fit: tuple[int, list[Encoder], Callable[[int], Solution]] | None = None
 
     def __call__(self, task: _Task) -> FitResult:
         fit = task.fit
-        _import_solver(fit.learner.solver)
+        _import_solver(fit.learner.solver_module)
         if not (self._current_fit and self._current_fit[0] == task.number):
             encoders, examples = self._encode(fit)
             if task.target is None or not fit.learner.can_learn(examples.targets, examples.matrix.width):
-                return self.table.result(fit, encoders, fit.learner.solve(examples, self.seed))
-            self._current_fit = task.number, encoders, fit.learner.by_class(examples, self.seed)
+                return self.table.build_result(fit, encoders, fit.learner.fit_or_constant(examples, self.seed))
+            self._current_fit = task.number, encoders, fit.learner.per_class_fitter(examples, self.seed)
             del examples
         _, encoders, fit_class = self._current_fit
         assert task.target is not None
-        return self.table.result(fit, encoders, fit_class(task.target))
+        return self.table.build_result(fit, encoders, fit_class(task.target))
 
-    def _encode(self, fit: Fit) -> tuple[list[Encoder], Examples]:
+    def _encode(self, fit: FitRequest) -> tuple[list[Encoder], Examples]:
         by_source = self.table.take((block.source for block in fit.blocks), fit.train)
-        tallies = {source: values.tally() for source, values in by_source.items()}
-        encoders = self.table.encoders_from(fit.blocks, tallies, len(fit.train))
-        factors = {index: block.factors for index, block in enumerate(fit.blocks) if block.factors}
-        targets = self.table.targets_of(fit)
-        return encoders, Examples(encode(encoders, by_source), targets, fit.groups, fit.holds_out_all, factors)
+        tallies = {source: values.sufficient_stats() for source, values in by_source.items()}
+        encoders = self.table.encoders_from_tallies(fit.blocks, tallies, len(fit.train))
+        factors = {
+            index: block.candidate_weight_factors
+            for index, block in enumerate(fit.blocks)
+            if block.candidate_weight_factors
+        }
+        targets = self.table.training_targets(fit)
+        return encoders, Examples(encode(encoders, by_source), targets, fit.groups, fit.needs_all_held_out, factors)
 
 
 @cache
@@ -143,6 +147,6 @@ def _merge_class_results(task_results: list[tuple[_Task, FitResult]]) -> FitResu
     if task.target is None or not first.learner:  # a constant model has no solver, and already scores every class
         return first
     classifiers = [result.classifier for _, result in task_results if result.classifier]
-    scorer = join_separators([Solution(classifier.scorer, "") for classifier in classifiers]).scorer
+    scorer = combine_binary_solutions([Solution(classifier.scorer, "") for classifier in classifiers]).scorer
     converged = all(result.converged for _, result in task_results)
     return replace(first, converged=converged, classifier=replace(classifiers[0], scorer=scorer))

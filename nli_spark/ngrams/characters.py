@@ -13,8 +13,8 @@ from nli_spark.ngrams.vocabulary import Vocabulary
 from nli_spark.text.streams import split_tokens
 
 # A longer range is left to the miner, which prunes it.
-LONGEST_COUNTED = 10
-FREQUENCIES = pa.schema([("item", pa.string()), ("df", pa.int64())])
+MAX_COUNTED_N = 10
+FREQUENCIES_SCHEMA = pa.schema([("item", pa.string()), ("df", pa.int64())])
 
 
 def count_characters(max_n: int, batch: pa.RecordBatch) -> pa.RecordBatch:
@@ -38,7 +38,9 @@ def count_characters(max_n: int, batch: pa.RecordBatch) -> pa.RecordBatch:
             gram = keys.indices.to_numpy()
         pairs = np.sort(pack(gram, doc[start]))
         frequencies.append(np.bincount(unpack(pairs[run_starts(pairs)])[0], minlength=len(ngrams_by_n[-1])))
-    return pa.RecordBatch.from_arrays([pa.concat_arrays(ngrams_by_n), np.concatenate(frequencies)], schema=FREQUENCIES)
+    return pa.RecordBatch.from_arrays(
+        [pa.concat_arrays(ngrams_by_n), np.concatenate(frequencies)], schema=FREQUENCIES_SCHEMA
+    )
 
 
 def character_vocabulary(recurring: pa.ChunkedArray) -> Vocabulary:

@@ -5,8 +5,8 @@ Each occurrence of a recurring n-gram of more than LONG_NGRAM_TOKENS tokens coun
 
 import numpy as np
 
-LONG = 30
-MOST_NAMED = 10
+LONG_NGRAM_TOKENS = 30
+MAX_REPORTED_DOCS = 10
 
 
 class TooMuchCopiedError(Exception):
@@ -17,14 +17,14 @@ class TooMuchCopiedError(Exception):
         self.docs = docs
 
 
-def long_ngrams_in(lengths: np.ndarray, max_n: int | None) -> np.ndarray:
+def count_long_ngrams(lengths: np.ndarray, max_n: int | None) -> np.ndarray:
     """Count the n-grams of more than LONG_NGRAM_TOKENS and at most `max_n` tokens in a passage of each length."""
 
     def longer_than(n: int) -> np.ndarray:
         starts = np.maximum(lengths.astype(np.int64) - n, 0)
         return starts * (starts + 1) // 2
 
-    return longer_than(LONG) - (longer_than(max(max_n, LONG)) if max_n else 0)
+    return longer_than(LONG_NGRAM_TOKENS) - (longer_than(max(max_n, LONG_NGRAM_TOKENS)) if max_n else 0)
 
 
 def forecast_long_ngrams(
@@ -37,10 +37,10 @@ def forecast_long_ngrams(
     """
     doc_position = doc_position[is_forced]
     starts = np.flatnonzero(np.diff(doc_position, prepend=-2) != 1)
-    return doc_position[starts], long_ngrams_in(np.diff(starts, append=len(doc_position)) + n - 1, max_n)
+    return doc_position[starts], count_long_ngrams(np.diff(starts, append=len(doc_position)) + n - 1, max_n)
 
 
 def top_documents(doc: np.ndarray, weights: np.ndarray | None = None) -> list[int]:
     """Return the few documents with the largest total weight, or the most occurrences, largest first."""
     totals = np.bincount(doc, weights)
-    return [int(index) for index in np.argsort(-totals, kind="stable")[:MOST_NAMED] if totals[index]]
+    return [int(index) for index in np.argsort(-totals, kind="stable")[:MAX_REPORTED_DOCS] if totals[index]]

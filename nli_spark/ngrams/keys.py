@@ -5,17 +5,17 @@ An n-gram's key is (its prefix's index, its last token's index). An occurrence p
 
 import numpy as np
 
-HALF = 32
-LOW = (1 << HALF) - 1
-MOST_NGRAMS = 2**31 - 1
+HALF_BITS = 32
+LOW_MASK = (1 << HALF_BITS) - 1
+MAX_NGRAMS = 2**31 - 1
 
 
 def pack(high: np.ndarray, low: np.ndarray) -> np.ndarray:
-    return (high.astype(np.int64) << HALF) | low
+    return (high.astype(np.int64) << HALF_BITS) | low
 
 
 def unpack(packed: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    return (packed >> HALF).astype(np.int32), (packed & LOW).astype(np.int32)
+    return (packed >> HALF_BITS).astype(np.int32), (packed & LOW_MASK).astype(np.int32)
 
 
 def run_starts(values: np.ndarray) -> np.ndarray:

@@ -16,24 +16,24 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from nli_spark.ngrams.copies import LONG, TooMuchCopiedError, forecast_long_ngrams, top_documents
+from nli_spark.ngrams.copies import LONG_NGRAM_TOKENS, TooMuchCopiedError, forecast_long_ngrams, top_documents
 from nli_spark.ngrams.keys import pack, run_starts, unpack
 from nli_spark.text.streams import split_tokens
 
 # `doc` and `position` are the first occurrence, and only a unigram has a `token`.
-NGRAMS = pa.schema(
+NGRAMS_SCHEMA = pa.schema(
     [
         *((name, pa.int32()) for name in ("index", "n", "prefix", "last", "df", "doc", "position")),
         ("token", pa.string()),
     ]
 )
-_FORECAST_LEVELS = (4, 8, 16, LONG)
+_FORECAST_LEVELS = (4, 8, 16, LONG_NGRAM_TOKENS)
 
 
 class Level(NamedTuple):
     """The occurrences of the recurring n-grams of one length, sorted by document and position."""
 
-    place: np.ndarray  # the packed (document, position)
+    doc_position: np.ndarray  # the packed (document, position)
     gram: np.ndarray  # the n-gram's index
     last: np.ndarray  # the index of its last token
 
@@ -42,7 +42,7 @@ class Candidates(NamedTuple):
     """Occurrences of n-grams that may recur, in corpus order. A unigram's key is its index in `tokens`."""
 
     n: int
-    place: np.ndarray
+    doc_position: np.ndarray
     key: np.ndarray
     tokens: pa.Array | None = None
 
@@ -51,7 +51,7 @@ class Recurring(NamedTuple):
     """The n-grams that pass the document-frequency filter, and their occurrences."""
 
     ngrams: pa.RecordBatch
-    uses: np.ndarray  # how often each n-gram occurs
+    counts: np.ndarray  # how often each n-gram occurs
     level: Level
 
 
@@ -61,7 +61,7 @@ class Recurrence:
 
     min_df: int
     max_n: int | None
-    copied_limit: int  # the maximum number of occurrences of long n-grams, which come from duplicated text
+    max_long_ngrams: int  # the maximum number of occurrences of long n-grams, which come from duplicated text
 
     def levels(self, candidates: Candidates, first_index: int = 0) -> Iterator[Recurring]:
         """Yield the recurring n-grams among these candidates, and then those of each greater length."""
@@ -72,41 +72,43 @@ class Recurrence:
             if not len(recurring.ngrams):
                 return
             level = recurring.level
-            n_long_ngrams += len(level.place) if n > LONG else 0
+            n_long_ngrams += len(level.doc_position) if n > LONG_NGRAM_TOKENS else 0
             if n in _FORECAST_LEVELS and prefix_counts is not None:
                 is_forced = (
-                    recurring.uses
+                    recurring.counts
                     == prefix_counts[recurring.ngrams["prefix"].to_numpy() - (first_index - len(prefix_counts))]
                 )
-                starts, forecast = forecast_long_ngrams(level.place, is_forced[level.gram - first_index], n, self.max_n)
-                if forecast.sum() > self.copied_limit:
+                starts, forecast = forecast_long_ngrams(
+                    level.doc_position, is_forced[level.gram - first_index], n, self.max_n
+                )
+                if forecast.sum() > self.max_long_ngrams:
                     raise TooMuchCopiedError(top_documents(unpack(starts)[0], forecast))
-            if n_long_ngrams > self.copied_limit:
-                raise TooMuchCopiedError(top_documents(unpack(level.place)[0]))
+            if n_long_ngrams > self.max_long_ngrams:
+                raise TooMuchCopiedError(top_documents(unpack(level.doc_position)[0]))
             yield recurring
             if n == self.max_n:
                 return
             candidates = self_join(level, n)
             first_index += len(recurring.ngrams)
-            prefix_counts = recurring.uses
+            prefix_counts = recurring.counts
 
 
 def unigram_candidates(documents: pa.Table) -> Candidates:
     """Return the unigram candidates of a table with the columns `doc` and `tokens`."""
     documents = documents.sort_by("doc")
     token_lists = split_tokens(documents["tokens"].cast(pa.large_string()).combine_chunks())
-    return candidates_in(token_lists, documents["doc"].to_numpy())
+    return candidates_from_tokens(token_lists, documents["doc"].to_numpy())
 
 
-def candidates_in(token_lists: pa.ListArray, docs: np.ndarray) -> Candidates:
+def candidates_from_tokens(token_lists: pa.ListArray, docs: np.ndarray) -> Candidates:
     """Return the unigram candidates of these token lists, whose document numbers are `docs`."""
     encoded = token_lists.flatten().dictionary_encode()
     order = pc.sort_indices(encoded.dictionary).to_numpy()
-    doc_position = places(docs, token_lists.value_lengths().to_numpy())
+    doc_position = pack_doc_positions(docs, token_lists.value_lengths().to_numpy())
     return Candidates(1, doc_position, np.argsort(order)[encoded.indices.to_numpy()], encoded.dictionary.take(order))
 
 
-def places(docs: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+def pack_doc_positions(docs: np.ndarray, lengths: np.ndarray) -> np.ndarray:
     """Return the packed (document, position) of every token in these documents."""
     return pack(np.repeat(docs, lengths), np.arange(lengths.sum()) - np.repeat(np.cumsum(lengths) - lengths, lengths))
 
@@ -116,8 +118,8 @@ def self_join(level: Level, n: int) -> Candidates:
 
     The occurrences are sorted by document and position, so the match can only be the next row.
     """
-    joined = np.flatnonzero(level.place[1:] == level.place[:-1] + 1)
-    return Candidates(n + 1, level.place[joined], pack(level.gram[joined], level.last[joined + 1]))
+    joined = np.flatnonzero(level.doc_position[1:] == level.doc_position[:-1] + 1)
+    return Candidates(n + 1, level.doc_position[joined], pack(level.gram[joined], level.last[joined + 1]))
 
 
 def frequency_filter(candidates: Candidates, first_index: int, min_df: int) -> Recurring:
@@ -141,7 +143,7 @@ def frequency_filter(candidates: Candidates, first_index: int, min_df: int) -> R
     level = Level(
         doc_position[survives], gram[survives], unpack(key[survives])[1] if tokens is None else gram[survives]
     )
-    return Recurring(pa.RecordBatch.from_arrays(columns, schema=NGRAMS), np.bincount(candidate)[recurs], level)
+    return Recurring(pa.RecordBatch.from_arrays(columns, schema=NGRAMS_SCHEMA), np.bincount(candidate)[recurs], level)
 
 
 def _stable_order(key: np.ndarray) -> np.ndarray:

@@ -29,12 +29,12 @@ class Vocabulary:
     last: np.ndarray
 
     @staticmethod
-    def of_items(items: list[str]) -> Vocabulary:
+    def from_items(items: list[str]) -> Vocabulary:
         """Build a vocabulary in which each item is a unigram."""
         return Vocabulary(items, np.full(len(items), -1, np.int32), np.arange(len(items), dtype=np.int32))
 
     @staticmethod
-    def of_ngrams(ngrams: pa.Table) -> Vocabulary:
+    def from_ngrams(ngrams: pa.Table) -> Vocabulary:
         """Build a vocabulary from the miner's rows, which must be sorted by index."""
         return Vocabulary(ngrams["token"].drop_null().to_pylist(), np.array(ngrams["prefix"]), np.array(ngrams["last"]))
 
@@ -68,7 +68,7 @@ class Vocabulary:
         return " ".join(reversed(backwards))
 
     @cached_property
-    def sizes(self) -> list[int]:
+    def level_sizes(self) -> list[int]:
         """Return the number of n-grams of length 1, 2, ...
 
         The boundaries can be found by binary search, because each length's prefixes are n-grams of the previous length.
@@ -78,7 +78,7 @@ class Vocabulary:
             ends.append(int(self.prefix.searchsorted(ends[-1])))
         return np.diff(ends).tolist()
 
-    def find(self, documents: pa.ListArray) -> sparse.csr_array:
+    def count_matrix(self, documents: pa.ListArray) -> sparse.csr_array:
         """Return a sparse matrix of n-gram counts, with a row for each list of tokens."""
         row = np.repeat(np.arange(len(documents)), documents.value_lengths().to_numpy())
         pairs = np.concatenate([pack(row[start], gram) for start, gram in self.occurrences(documents)])
@@ -101,7 +101,7 @@ class Vocabulary:
         start = np.flatnonzero(token >= 0)
         gram = token[start]
         yield start, gram
-        for n in range(1, len(self.sizes)):
+        for n in range(1, len(self.level_sizes)):
             # Each distinct key is looked up once. An unknown token makes it -1, which no stored key is.
             keys = pa.array(pack(gram, next_token[start + n - 1])).dictionary_encode()
             distinct = keys.dictionary.to_numpy()
@@ -111,7 +111,7 @@ class Vocabulary:
             yield start, gram
 
 
-def spell(tokens: pa.Array, starts: np.ndarray, lengths: np.ndarray) -> pa.Array:
+def join_token_spans(tokens: pa.Array, starts: np.ndarray, lengths: np.ndarray) -> pa.Array:
     """Return these spans of tokens, each joined by spaces. A span of more than MAX_SPELLED_TOKENS tokens is null."""
     is_long = lengths > MAX_SPELLED_TOKENS
     lengths = np.where(is_long, 0, lengths)

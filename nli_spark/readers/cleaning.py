@@ -3,16 +3,16 @@
 import re
 from html.parser import HTMLParser
 
-from nli_spark.readers.columns import field_named
+from nli_spark.readers.columns import field_for_column
 from nli_spark.settings.study import FileOptions
-from nli_spark.text.word_breaks import is_unspaced, with_word_breaks
+from nli_spark.text.word_breaks import has_unspaced_script, normalise_word_breaks
 
 # Elements whose contents a teacher, an editor or a program wrote.
-NOT_THE_LEARNERS = {"c", "corr", "correct", "correction", "ins", "reg", "tag", "note", "comment", "script", "style"}
-NOT_THE_LEARNERS |= {"teiheader", "header", "meta", "metadata", "expan", "supplied", "rt", "rp"}
-BLOCKS = {"p", "br", "div", "li", "tr", "td", "title", "head", "lb", "l", "doc", "text", "body", "blockquote"}
-BLOCKS |= {"th", "dt", "dd", "hr", "pre", "section", "article", "caption", "figcaption"}
-BLOCKS |= {f"h{level}" for level in range(1, 7)}
+NON_LEARNER_TAGS = {"c", "corr", "correct", "correction", "ins", "reg", "tag", "note", "comment", "script", "style"}
+NON_LEARNER_TAGS |= {"teiheader", "header", "meta", "metadata", "expan", "supplied", "rt", "rp"}
+BLOCK_TAGS = {"p", "br", "div", "li", "tr", "td", "title", "head", "lb", "l", "doc", "text", "body", "blockquote"}
+BLOCK_TAGS |= {"th", "dt", "dd", "hr", "pre", "section", "article", "caption", "figcaption"}
+BLOCK_TAGS |= {f"h{level}" for level in range(1, 7)}
 _CLEAR_MARKUP = re.compile(r"</[A-Za-z][\w.:-]*\s*>|<br\s*/?>", re.IGNORECASE)
 _KEY_AND_VALUE = r"([^\W\d][\w .()/'-]{0,40}?)\s*[:=\t]\s*(.{0,200}?)"
 _BRACKETED_FIELD = re.compile(rf"<{_KEY_AND_VALUE}>|\[{_KEY_AND_VALUE}\]|<(\w+)>([^<>]{{0,200}})</\5>")
@@ -36,9 +36,9 @@ def split_header(text: str) -> tuple[dict[str, str], str]:
     for line_number, line in enumerate(map(str.strip, lines[:-1]), start=1):
         if bracketed := _BRACKETED_FIELD.fullmatch(line):
             key, value = [group for group in bracketed.groups() if group is not None]
-            if bracketed[5] and key.lower() in BLOCKS:
+            if bracketed[5] and key.lower() in BLOCK_TAGS:
                 break
-            is_header |= bool(field_named(key)) or line.startswith(f"<{key}:")
+            is_header |= bool(field_for_column(key)) or line.startswith(f"<{key}:")
         elif _HEADER_DELIMITER.fullmatch(line):
             end = line_number
             if cells:
@@ -46,25 +46,25 @@ def split_header(text: str) -> tuple[dict[str, str], str]:
             continue
         elif plain := _PLAIN_FIELD.fullmatch(line):
             key, value = plain.groups()
-            is_header |= field_named(key) in ("l1", "author") and len(value.split()) <= _MAX_NAME_WORDS
+            is_header |= field_for_column(key) in ("l1", "author") and len(value.split()) <= _MAX_NAME_WORDS
         elif line or cells:
             break
         else:
             continue
-        if field_named(key) == "text":  # "Text: Dear Sir" starts the essay
+        if field_for_column(key) == "text":  # "Text: Dear Sir" starts the essay
             return (cells, "\n".join([value, *lines[line_number:]])) if is_header else ({}, text)
         cells[key] = value.strip("\"' ")
         end = line_number
     return (cells, "\n".join(lines[end:])) if is_header else ({}, text)
 
 
-def cleaned(text: str, options: FileOptions) -> tuple[str, list[str]]:
+def clean_text(text: str, options: FileOptions) -> tuple[str, list[str]]:
     """Return the cleaned text, and remarks that record what was done to it."""
     text, had_markup = _strip_markup(text, options)
     remarks = ["markup"] if had_markup else []
     if not options.word_breaks:
         return text, remarks
-    return with_word_breaks(text), [*remarks, "segmented"] if is_unspaced(text) else remarks
+    return normalise_word_breaks(text), [*remarks, "segmented"] if has_unspaced_script(text) else remarks
 
 
 def _strip_markup(text: str, options: FileOptions) -> tuple[str, bool]:
@@ -77,7 +77,7 @@ def _strip_markup(text: str, options: FileOptions) -> tuple[str, bool]:
     has_markup = options.markup == "strip" or (options.markup == "auto" and _CLEAR_MARKUP.search(text))
     if not has_markup or not ("<" in text or "&" in text):
         return text, False
-    stripper = _MarkupStripper(NOT_THE_LEARNERS | ({"head"} if "<html" in text.lower() else set()), text.lower())
+    stripper = _MarkupStripper(NON_LEARNER_TAGS | ({"head"} if "<html" in text.lower() else set()), text.lower())
     stripper.feed(text)
     stripper.close()
     return tidy_lines("".join(stripper.pieces)), True
@@ -109,13 +109,13 @@ class _MarkupStripper(HTMLParser):
     def handle_starttag(self, tag: str, attrs: object) -> None:
         if tag in self.dropped_tags:
             self.open_tags.append(tag)
-        if tag in BLOCKS:
+        if tag in BLOCK_TAGS:
             self.pieces.append("\n")
 
     def handle_endtag(self, tag: str) -> None:
         if tag in self.open_tags:
             self.open_tags.remove(tag)
-        if tag in BLOCKS:
+        if tag in BLOCK_TAGS:
             self.pieces.append("\n")
         elif tag in ("s", "w"):
             self.pieces.append(" ")

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import Any
 
-from nli_spark.errors import InputError, listing
-from nli_spark.readers.schema import ANNOTATION, REMARKS
-from nli_spark.text.edits import EDITS
+from nli_spark.errors import InputError, quote_list
+from nli_spark.readers.schema import ANNOTATION_COLUMN, REMARKS_COLUMN
+from nli_spark.text.edits import EDITS_COLUMN
 
 # Each field's usual column names, in tiers of priority. Two columns in the same tier are ambiguous.
 _USUAL_NAMES = {
@@ -32,7 +32,7 @@ _USUAL_NAMES = {
     "level": ["level", "cefr, cefr level", "proficiency, proficiency level", "score level"],
     "split": ["split"],
     "fold": ["fold"],
-    "conllu": [ANNOTATION],
+    "conllu": [ANNOTATION_COLUMN],
     "l2": ["l2", "target language, test language"],
 }
 
@@ -68,91 +68,92 @@ class NoTextColumn(InputError):
     """Raised when no column of a table can be identified as the text."""
 
 
-def field_named(name: str) -> str | None:
+def field_for_column(name: str) -> str | None:
     """Return the schema field that a column of this name usually holds, or None."""
     return _FIELD_BY_NAME.get(normalise_column_name(name))
 
 
-def names_documents(name: str) -> bool:
+def is_document_id_column(name: str) -> bool:
     """Tell whether this is a usual name for the column that says which essay a row belongs to."""
     return bool(_DOCUMENT_ID_NAME.fullmatch(normalise_column_name(name)))
 
 
-def names_people(name: str) -> bool:
+def is_person_id_column(name: str) -> bool:
     """Tell whether a column's name says that it identifies people, as `learner_code` does."""
     return bool(_PERSON_ID_NAME.fullmatch(normalise_column_name(name)))
 
 
 @dataclass(frozen=True)
-class Resolved:
+class ResolvedColumns:
     """The columns to read from one table, named as the file spells them."""
 
     fields: dict[str, str]  # the column of each schema field
     where: list[str]  # the column of each --where condition
-    of_sentences: tuple[str, ...] = ()  # if each row is a sentence, the document id and sentence number columns
+    sentence_keys: tuple[str, ...] = ()  # if each row is a sentence, the document id and sentence number columns
     extras: dict[str, str] = dataclasses.field(default_factory=dict)  # keyed by the requested name
-    others: tuple[str, ...] = ()  # unused columns that might identify the author
+    author_candidates: tuple[str, ...] = ()  # unused columns that might identify the author
 
     @property
-    def needed(self) -> list[str]:
-        return list(dict.fromkeys([*self.fields.values(), *self.where, *self.of_sentences, *self.extras.values()]))
+    def required(self) -> list[str]:
+        return list(dict.fromkeys([*self.fields.values(), *self.where, *self.sentence_keys, *self.extras.values()]))
 
-    def to_read(self, simple_columns: Container[str]) -> list[str]:
+    def columns_to_read(self, simple_columns: Container[str]) -> list[str]:
         """Return the needed columns, and those of the others that hold simple values."""
-        return list(dict.fromkeys([*self.needed, *filter(simple_columns.__contains__, self.others)]))
+        return list(dict.fromkeys([*self.required, *filter(simple_columns.__contains__, self.author_candidates)]))
 
 
 @dataclass(frozen=True)
-class Columns:
+class ColumnRules:
     """The rules for mapping a table's columns to the fields of the document schema."""
 
     overrides: dict[str, str]  # from --column, by field; the empty name switches a field off
     where_columns: list[str]  # from --where
-    kept: tuple[str, ...] = ()  # extra columns to keep besides the fields
+    extra_columns: tuple[str, ...] = ()  # extra columns to keep besides the fields
     text_names: tuple[str, ...] = ()  # for a table whose main column is no essay
     preferred: dict[str, list[str]] = dataclasses.field(default_factory=dict)  # by field; tried first
     finds_authors: bool = False  # whether to read unused columns that might identify the author
     # A cache, because many small files have the same columns.
-    _cache: dict[tuple[str, ...], Resolved] = dataclasses.field(default_factory=dict)
+    _cache: dict[tuple[str, ...], ResolvedColumns] = dataclasses.field(default_factory=dict)
 
     @cached_property
-    def unfiltered(self) -> "Columns":
-        return Columns(self.overrides, [], (), self.text_names, self.preferred)
+    def unfiltered(self) -> "ColumnRules":
+        return ColumnRules(self.overrides, [], (), self.text_names, self.preferred)
 
     @cached_property
-    def of_the_text(self) -> "Columns":
+    def text_only(self) -> "ColumnRules":
         """Return a copy that keeps only the user's choice of text column, with no filters or extra columns."""
         overrides = {field: name for field, name in self.overrides.items() if field == "text"}
-        return Columns(overrides, [], (), self.text_names, self.preferred)
+        return ColumnRules(overrides, [], (), self.text_names, self.preferred)
 
     @cached_property
     def requested(self) -> list[str]:
         return [*self.overrides.values(), *self.where_columns]
 
     @cached_property
-    def places(self) -> set[str]:
+    def requested_positions(self) -> set[str]:
         """Return the columns that the user specified by position, counting from 1."""
         return {name for name in self.requested if name.isdecimal()}
 
     @cached_property
-    def named(self) -> set[str]:
+    def requested_names(self) -> set[str]:
         """Return the normalised names of the columns that were requested by name rather than by position."""
         names = [*self.requested, *self.text_names, *self.preferred.get("text", [])]
         return {normalise_column_name(name) for name in names if name and not name.isdecimal()}
 
-    def familiarity(self, cells: Iterable[str]) -> int:
+    def count_known_names(self, cells: Iterable[str]) -> int:
         """Count the distinct cells that are usual column names, or names that the user asked for."""
         return len(
-            {normalise_column_name(cell) for cell in cells if len(cell) < 1000} & (_FIELD_BY_NAME.keys() | self.named)
+            {normalise_column_name(cell) for cell in cells if len(cell) < 1000}
+            & (_FIELD_BY_NAME.keys() | self.requested_names)
         )
 
-    def resolve(self, names: Sequence[str]) -> Resolved:
-        key = tuple(name for name in names if name and name != REMARKS)
+    def resolve(self, names: Sequence[str]) -> ResolvedColumns:
+        key = tuple(name for name in names if name and name != REMARKS_COLUMN)
         if key not in self._cache:
             self._cache[key] = self._resolve(key)
         return self._cache[key]
 
-    def _resolve(self, names: Sequence[str]) -> Resolved:
+    def _resolve(self, names: Sequence[str]) -> ResolvedColumns:
         fields = {field: self._find_column(name, names, "--column") for field, name in self.overrides.items() if name}
         for field, preferred in self.preferred.items():
             preferred_matches = [
@@ -179,12 +180,12 @@ class Columns:
                 continue
             if len(matches) > 1 and normalise_column_name(matches[0]) not in _INTERCHANGEABLE_NAMES:
                 remedy = f"Choose with --column {field}=NAME" if len(set(matches)) > 1 else "Rename one"
-                raise InputError(f"the columns {listing(matches)} could each be the {field}. {remedy}.")
+                raise InputError(f"the columns {quote_list(matches)} could each be the {field}. {remedy}.")
             fields[field] = matches[0]
         if "text" not in fields:
             text_name = next(iter(self.text_names), "text")
             remedy = "Rename one" if self.text_names else "Name it with --column text=NAME"
-            raise NoTextColumn(f"there is no column {text_name!r}, only {listing(names, 12) or 'none'}. {remedy}.")
+            raise NoTextColumn(f"there is no column {text_name!r}, only {quote_list(names, 12) or 'none'}. {remedy}.")
         normalised_names = set(map(normalise_column_name, names))
         where = [
             fields[normalise_column_name(name)]
@@ -197,11 +198,11 @@ class Columns:
             for pattern in (_DOCUMENT_ID_NAME, _SENTENCE_ID_NAME)
         ]
         extras = self._resolve_extras(names, fields)
-        if {CORRECTIONS, ANY_CORRECTIONS} & {*self.kept}:
+        if {CORRECTIONS, ANY_CORRECTIONS} & {*self.extra_columns}:
             extras |= {"corrected": corrected} if corrected else self._correction_columns(names)
-        elif corrected and EVERY_COLUMN in self.kept:
+        elif corrected and EVERY_COLUMN in self.extra_columns:
             extras = {name: column for name, column in extras.items() if column != corrected} | {"corrected": corrected}
-        return Resolved(
+        return ResolvedColumns(
             fields,
             where,
             tuple(sentence_keys) if all(sentence_keys) else (),
@@ -212,9 +213,13 @@ class Columns:
     def _author_candidates(self, names: Sequence[str], fields: dict[str, str]) -> tuple[str, ...]:
         if not self.finds_authors or self.overrides.get("author") == "":
             return ()
-        used = {name for field, name in fields.items() if field != "id" or not names_documents(name)}
+        used = {name for field, name in fields.items() if field != "id" or not is_document_id_column(name)}
         unused = [name for name in names if name not in used]
-        return tuple(name for name in unused if "author" not in fields or names_documents(name) or names_people(name))
+        return tuple(
+            name
+            for name in unused
+            if "author" not in fields or is_document_id_column(name) or is_person_id_column(name)
+        )
 
     def _correction_columns(self, names: Sequence[str]) -> dict[str, str]:
         """Find the column of corrections. A corrected text was added by the user, so it overrides our stored edits."""
@@ -225,19 +230,19 @@ class Columns:
         ]
         if len(matches) > 1:
             raise InputError(
-                f"the columns {listing(matches)} could each be the corrected text. Pass --column corrected=NAME."
+                f"the columns {quote_list(matches)} could each be the corrected text. Pass --column corrected=NAME."
             )
         if matches:
             return {"corrected": matches[0]}
-        return {EDITS: EDITS} if EDITS in names else {}
+        return {EDITS_COLUMN: EDITS_COLUMN} if EDITS_COLUMN in names else {}
 
     def _resolve_extras(self, names: Sequence[str], fields: dict[str, str]) -> dict[str, str]:
-        if EVERY_COLUMN in self.kept:
+        if EVERY_COLUMN in self.extra_columns:
             unused = [name for name in names if name not in fields.values() and name not in _NAME_TIERS]
             return {name: name for name in unused if not any(member.startswith(f"{name}.") for member in names)}
         extras = {
             name: fields[name] if name in fields else self._find_column(name, names, "the recipe, or add the column")
-            for name in self.kept
+            for name in self.extra_columns
             if name not in (CORRECTIONS, ANY_CORRECTIONS)
         }
         if fields.get("l1") in extras.values():
@@ -252,13 +257,13 @@ class Columns:
             name for name in names if normalise_column_name(name) == normalise_column_name(requested)
         ]
         if not matches:
-            raise InputError(f"there is no column {requested!r}, only {listing(names, 30)}. Correct {option}.")
+            raise InputError(f"there is no column {requested!r}, only {quote_list(names, 30)}. Correct {option}.")
         if len(matches) > 1:
             raise InputError(f"there are {len(matches)} columns named {requested!r}. Rename one.")
         return matches[0]
 
 
-def with_dotted_names(cells: dict[str, Any], columns: Columns, prefix: str = "") -> dict[str, Any]:
+def with_dotted_names(cells: dict[str, Any], columns: ColumnRules, prefix: str = "") -> dict[str, Any]:
     """Add each member of a nested object as `object.member`, and list items as `list.0` if the user asks for one."""
     flattened = {prefix + str(name): value for name, value in cells.items()} if prefix else cells
     for name, value in list(flattened.items()):

@@ -9,15 +9,15 @@ from dataclasses import dataclass
 from typing import Any
 
 from nli_spark.errors import InputError
-from nli_spark.readers.cleaning import cleaned
-from nli_spark.readers.columns import CORRECTIONS, field_named, normalise_column_name, with_dotted_names
-from nli_spark.readers.corrected import edits_of
+from nli_spark.readers.cleaning import clean_text
+from nli_spark.readers.columns import CORRECTIONS, field_for_column, normalise_column_name, with_dotted_names
+from nli_spark.readers.corrected import extract_edits
 from nli_spark.readers.files import CorpusFile, ReadOptions, Record
-from nli_spark.readers.languages import language_of
+from nli_spark.readers.languages import lookup_language
 from nli_spark.readers.numbers import AMBIGUOUS_NUMBER, as_number, comparison_key
 from nli_spark.readers.other_formats import require_text
-from nli_spark.readers.schema import REMARKS, SPLITS, TOO_LONG, UNCORRECTED
-from nli_spark.text.edits import EDITS, serialize_edits
+from nli_spark.readers.schema import REMARKS_COLUMN, SPLIT_ALIASES, TOO_LONG, UNCORRECTED
+from nli_spark.text.edits import EDITS_COLUMN, serialize_edits
 
 _BOUND_OPERATORS = (">=", "<=")
 Document = dict[str, Any]
@@ -64,15 +64,15 @@ def _parse_unambiguous_number(cell: str, column: str) -> float | None:
     return as_number(cell)
 
 
-def read_part(file: CorpusFile, data: bytes, options: ReadOptions) -> Iterator[Document]:
+def read_corpus_file(file: CorpusFile, data: bytes, options: ReadOptions) -> Iterator[Document]:
     """Parse the bytes of one corpus file into documents."""
     if data.startswith(_LFS_POINTER):
         raise InputError("this is a Git LFS pointer, not the data. Run `git lfs pull` in its repository.")
     require_text(file.name, data)
-    return conform_part(file, file.parse(data, options.for_part(file)), options)
+    return conform_file(file, file.parse(data, options.for_file(file)), options)
 
 
-def conform_part(file: CorpusFile, records: Iterable[Record], options: ReadOptions) -> Iterator[Document]:
+def conform_file(file: CorpusFile, records: Iterable[Record], options: ReadOptions) -> Iterator[Document]:
     """Convert one file's records to documents, adding the metadata from its path or from a metadata table."""
     non_empty = [(row, cells) for row, cells in records if cells]
     ordinals = range(1, len(non_empty) + 1) if len(non_empty) > 1 else [0] * len(non_empty)
@@ -100,13 +100,15 @@ def _with_file_metadata(cells: dict[str, Any], file: CorpusFile, ordinal: int) -
             merged[spellings[normalise_column_name(name)]] = value
     for field, guess in file.guesses.items():
         columns = [
-            name for name in merged if (normalise_column_name(name) if field == "id" else field_named(name)) == field
+            name
+            for name in merged
+            if (normalise_column_name(name) if field == "id" else field_for_column(name)) == field
         ]
         own_value = next(filter(None, map(merged.get, columns)), None)
         if not own_value:
             merged[next(iter(columns), field)] = guess
-        elif field == "l1" and language_of(guess or "") not in (None, language_of(str(own_value))):
-            merged[REMARKS] = f"{merged.get(REMARKS, '')} other-l1"
+        elif field == "l1" and lookup_language(guess or "") not in (None, lookup_language(str(own_value))):
+            merged[REMARKS_COLUMN] = f"{merged.get(REMARKS_COLUMN, '')} other-l1"
     if ordinal and "id" not in spellings and merged.get("id"):
         merged["id"] = f"{merged['id']}:{ordinal}"
     return merged
@@ -127,7 +129,7 @@ def conform(file: str, records: Iterable[Record], options: ReadOptions) -> Itera
     records_per_row: Counter[int] = Counter()  # one line of JSON can hold several objects
     for row, cells in records:
         records_per_row[row] += 1
-        remarks = [cells.get(REMARKS) or ""]
+        remarks = [cells.get(REMARKS_COLUMN) or ""]
         if isinstance(text_cell := cells.get(columns.fields["text"]), list) and (
             len(text_cell) > 1 or _is_nested(text_cell)
         ):
@@ -140,18 +142,18 @@ def conform(file: str, records: Iterable[Record], options: ReadOptions) -> Itera
             if field not in ("text", "conllu")
         }
         if split := document.get("split"):
-            document["split"] = SPLITS.get(split.lower(), split)
+            document["split"] = SPLIT_ALIASES.get(split.lower(), split)
         text = values[columns.fields["text"]].replace("\r\n", "\n").replace("\r", "\n").strip()
-        if columns.of_sentences:
-            essay_id, sentence_id = (as_category(cells.get(column)) for column in columns.of_sentences)
-            if columns.fields.get("id") == columns.of_sentences[0]:
+        if columns.sentence_keys:
+            essay_id, sentence_id = (as_category(cells.get(column)) for column in columns.sentence_keys)
+            if columns.fields.get("id") == columns.sentence_keys[0]:
                 document["id"] = f"{essay_id}:{sentence_id}"
-            if columns.fields.get("author") != columns.of_sentences[0]:
+            if columns.fields.get("author") != columns.sentence_keys[0]:
                 remarks.append("sentences")
-        if author_candidates := {name: cell for name in columns.others if (cell := _as_id(cells.get(name)))}:
+        if author_candidates := {name: cell for name in columns.author_candidates if (cell := _as_id(cells.get(name)))}:
             document["others"] = json.dumps(author_candidates)
         if "conllu" not in columns.fields and len(text) <= options.limits.text_chars:  # a parsed text must not change
-            text, cleaning_remarks = cleaned(text, options.file)
+            text, cleaning_remarks = clean_text(text, options.file)
             remarks += cleaning_remarks
         failed_filters = (
             f"--where {condition.name}"
@@ -162,11 +164,11 @@ def conform(file: str, records: Iterable[Record], options: ReadOptions) -> Itera
         if "conllu" in columns.fields and not excluded:
             document["conllu"] = values[columns.fields["conllu"]]
         extras = {} if excluded else {name: cells.get(column) for name, column in columns.extras.items()}
-        if text and not excluded and (options.wants_corrections or EDITS in extras):
-            corrections = {name: _as_text(extras.get(name), name, row) for name in (EDITS, "corrected")}
-            edits = edits_of(corrections, values[columns.fields["text"]], text, options)
-            extras[EDITS] = None if edits is None else serialize_edits(edits, text)
-            if edits is None and CORRECTIONS in options.kept:
+        if text and not excluded and (options.wants_corrections or EDITS_COLUMN in extras):
+            corrections = {name: _as_text(extras.get(name), name, row) for name in (EDITS_COLUMN, "corrected")}
+            edits = extract_edits(corrections, values[columns.fields["text"]], text, options)
+            extras[EDITS_COLUMN] = None if edits is None else serialize_edits(edits, text)
+            if edits is None and CORRECTIONS in options.extra_columns:
                 excluded = UNCORRECTED
             elif edits == [] and corrections["corrected"] and len(text) > _MAX_ERROR_FREE_CHARS:
                 remarks.append("unedited")
@@ -249,7 +251,9 @@ def _as_text(value: Any, column: str, row: int) -> str:
         remedy = "Make it one plain value"
         if isinstance(value, dict) and value:
             longest_key = max(value, key=lambda name: len(str(value[name])))  # the likeliest to be a text
-            remedy += f", or name one with dots, as in --column {field_named(column) or 'FIELD'}={column}.{longest_key}"
+            remedy += (
+                f", or name one with dots, as in --column {field_for_column(column) or 'FIELD'}={column}.{longest_key}"
+            )
         raise InputError(f"column {column!r}{row_note} holds several values. {remedy}.")
     if isinstance(value, float):  # a column of integers with a gap comes out of pandas as floats
         return "" if math.isnan(value) else str(int(value) if value.is_integer() else value)

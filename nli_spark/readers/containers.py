@@ -14,7 +14,7 @@ from typing import IO, Any
 
 import pyarrow as pa
 
-from nli_spark.errors import InputError, listing
+from nli_spark.errors import InputError, quote_list
 from nli_spark.settings.study import Limits
 
 _CODECS: dict[str, Callable[[IO[bytes]], Any]] = {
@@ -23,19 +23,19 @@ _CODECS: dict[str, Callable[[IO[bytes]], Any]] = {
     ".xz": lzma.open,
     ".zst": lambda file: pa.input_stream(file, compression="zstd"),
 }
-ARCHIVE = re.compile(r"\.(?:zip|tar|tgz|tbz2?|txz|tzst|tar\.(?:gz|bz2|xz|zst))$", re.IGNORECASE)
-COMPRESSED = re.compile(rf"(?:{'|'.join(map(re.escape, _CODECS))})$", re.IGNORECASE)
+ARCHIVE_SUFFIX = re.compile(r"\.(?:zip|tar|tgz|tbz2?|txz|tzst|tar\.(?:gz|bz2|xz|zst))$", re.IGNORECASE)
+COMPRESSION_SUFFIX = re.compile(rf"(?:{'|'.join(map(re.escape, _CODECS))})$", re.IGNORECASE)
 _CHUNK_BYTES = 2**20
 _TAR_HEADER_BYTES = 512
 # A member's name, its unpacked size, and a function that opens it while its archive is open.
 Member = tuple[str, int, Callable[[], Any]]
 
 
-def decompressed(name: str, file: IO[bytes]) -> IO[bytes]:
+def open_decompressed(name: str, file: IO[bytes]) -> IO[bytes]:
     return _CODECS[name[name.rindex(".") :].lower()](file)
 
 
-def chunks(stream: IO[bytes], limits: Limits) -> Iterator[bytes]:
+def read_chunks(stream: IO[bytes], limits: Limits) -> Iterator[bytes]:
     """Yield a stream's chunks and enforce the size limit, since a compressed file's true size is not known upfront."""
     size = 0
     while chunk := stream.read(_CHUNK_BYTES):
@@ -44,7 +44,7 @@ def chunks(stream: IO[bytes], limits: Limits) -> Iterator[bytes]:
         yield chunk
 
 
-def members(name: str, file: IO[bytes], limits: Limits) -> Iterator[Member]:
+def archive_members(name: str, file: IO[bytes], limits: Limits) -> Iterator[Member]:
     """Yield the regular files of a zip or tar archive, rejecting links, unsafe paths and duplicates.
 
     The size limit is checked against the headers, because neither zipfile nor tarfile unpacks more of a member than its
@@ -57,19 +57,19 @@ def members(name: str, file: IO[bytes], limits: Limits) -> Iterator[Member]:
     ):
         parts = [part for part in re.split(r"[/\\]", path) if part not in ("", ".")]
         if ".." in parts or re.match(r"[/\\]|[A-Za-z]:", path) or is_regular is False:
-            raise InputError(f"the entry {listing([path])} is a link, or points outside the archive. Pack it again.")
+            raise InputError(f"the entry {quote_list([path])} is a link, or points outside the archive. Pack it again.")
         total_bytes += size + _TAR_HEADER_BYTES
         _check_size(total_bytes, limits)
         if is_regular:
             member_path = "/".join(parts)
             if member_path in seen:
-                raise InputError(f"the archive holds {listing([member_path])} twice. Pack it again.")
+                raise InputError(f"the archive holds {quote_list([member_path])} twice. Pack it again.")
             seen.add(member_path)
             yield member_path, size, opener
 
 
 @contextmanager
-def unpacking() -> Iterator[None]:
+def translate_unpack_errors() -> Iterator[None]:
     """Convert archive and decompression errors into an InputError."""
     try:
         yield

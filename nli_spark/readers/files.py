@@ -8,7 +8,7 @@ from pathlib import PurePosixPath
 from typing import Any
 
 from nli_spark.errors import InputError
-from nli_spark.readers.columns import ANY_CORRECTIONS, CORRECTIONS, Columns, normalise_column_name
+from nli_spark.readers.columns import ANY_CORRECTIONS, CORRECTIONS, ColumnRules, normalise_column_name
 from nli_spark.settings.study import FileOptions, Filters, Limits, Source
 from nli_spark.text.annotator import Annotator
 
@@ -27,7 +27,7 @@ class Cleaning:
     boilerplate: tuple[str, ...] = ()  # the keys of boilerplate.py
 
     @staticmethod
-    def common(sources: Sequence["Cleaning"]) -> "Cleaning":
+    def combine(sources: Sequence["Cleaning"]) -> "Cleaning":
         """Combine the settings of several sources, so that the removal patterns of all of them apply."""
         markups = {source.markup for source in sources}
         patterns = dict.fromkeys(pattern for source in sources for pattern in source.remove)
@@ -36,7 +36,7 @@ class Cleaning:
         return Cleaning(markups.pop() if len(markups) == 1 else "auto", tuple(patterns), chunk_words, word_breaks)
 
     @staticmethod
-    def recorded_in(record: Mapping[str, Any]) -> "Cleaning":
+    def from_record(record: Mapping[str, Any]) -> "Cleaning":
         """Load the cleaning settings from the saved record of a model or an annotated corpus.
 
         Earlier releases stored them only among the run's settings, if at all.
@@ -50,7 +50,7 @@ class Cleaning:
             study_settings | {key: source[key] for key in defaults if source.get(key, defaults[key]) != defaults[key]}
             for source in record["study"]["corpus"]
         ]
-        return Cleaning.common(
+        return Cleaning.combine(
             [Cleaning(settings["markup"], tuple(settings["remove"])) for settings in by_source or [study_settings]]
         )
 
@@ -62,13 +62,15 @@ class ReadOptions:
     file: FileOptions = field(default_factory=FileOptions)
     limits: Limits = field(default_factory=Limits)
     where: tuple[tuple[str, list[str]], ...] = ()  # a row must have one of the values in each column
-    kept: tuple[str, ...] = ()  # extra columns to keep besides the fields
+    extra_columns: tuple[str, ...] = ()  # extra columns to keep besides the fields
     text_names: tuple[str, ...] = ()  # names to try for the text column, in place of the usual ones
     preferred_columns: dict[str, list[str]] = field(default_factory=dict)  # by field, the columns a model trained on
     finds_authors: bool = False  # whether to keep the cells that author_columns.py looks at
 
     @staticmethod
-    def of(study_options: FileOptions, limits: Limits, filters: Filters, source: Source | None = None) -> "ReadOptions":
+    def from_settings(
+        study_options: FileOptions, limits: Limits, filters: Filters, source: Source | None = None
+    ) -> "ReadOptions":
         """Build a source's options. Its settings override `[read]`, and both its `where` and the study's apply."""
         keys = set(FileOptions.model_fields)
         merged = study_options.model_dump(include=keys, exclude_unset=True)
@@ -80,10 +82,12 @@ class ReadOptions:
         return ReadOptions(FileOptions.model_validate(merged), limits, tuple(where))
 
     @cached_property
-    def columns(self) -> Columns:
+    def columns(self) -> ColumnRules:
         overrides: dict[str, str] = dict(self.file.columns.items())
         where_columns = [column for column, _ in self.where]
-        return Columns(overrides, where_columns, self.kept, self.text_names, self.preferred_columns, self.finds_authors)
+        return ColumnRules(
+            overrides, where_columns, self.extra_columns, self.text_names, self.preferred_columns, self.finds_authors
+        )
 
     @property
     def cleaning(self) -> Cleaning:
@@ -91,19 +95,19 @@ class ReadOptions:
 
     @property
     def wants_corrections(self) -> bool:
-        return CORRECTIONS in self.kept or ANY_CORRECTIONS in self.kept
+        return CORRECTIONS in self.extra_columns or ANY_CORRECTIONS in self.extra_columns
 
-    def for_part(self, corpus_file: "CorpusFile") -> "ReadOptions":
+    def for_file(self, corpus_file: "CorpusFile") -> "ReadOptions":
         """Return the options for parsing one file, without the columns that its path or metadata already supply."""
-        if not ((corpus_file.cells or corpus_file.guesses) and (self.where or self.file.columns or self.kept)):
+        if not ((corpus_file.cells or corpus_file.guesses) and (self.where or self.file.columns or self.extra_columns)):
             return self
         supplied = set(map(normalise_column_name, [*corpus_file.cells, *corpus_file.guesses]))
         columns = {
             field: name for field, name in self.file.columns.items() if normalise_column_name(name) not in supplied
         }
         where = tuple(condition for condition in self.where if normalise_column_name(condition[0]) not in supplied)
-        kept = tuple(name for name in self.kept if normalise_column_name(name) not in supplied)
-        return replace(self, file=self.file.model_copy(update={"columns": columns}), where=where, kept=kept)
+        kept = tuple(name for name in self.extra_columns if normalise_column_name(name) not in supplied)
+        return replace(self, file=self.file.model_copy(update={"columns": columns}), where=where, extra_columns=kept)
 
     def decode(self, data: bytes) -> str:
         """Decode a file, removing any byte-order mark and normalising line endings."""
@@ -112,13 +116,13 @@ class ReadOptions:
             raise UnicodeError  # UTF-16 without a byte-order mark can decode as UTF-8, but gives the wrong text
         return text.replace("\r\n", "\n").replace("\r", "\n")
 
-    def glance(self, head: bytes) -> str:
+    def decode_head(self, head: bytes) -> str:
         """Decode the start of a file leniently, for format detection. It may end in the middle of a character."""
         return (
             head.decode(self.file.encoding, "replace").removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
         )
 
-    def far_too_long(self, line_number: int) -> InputError:
+    def line_too_long_error(self, line_number: int) -> InputError:
         """Return the error for a line that is too long to parse at all."""
         return InputError(
             f"line {line_number} is far over the limit of {self.limits.text_chars:,} characters for a text. "
@@ -145,10 +149,10 @@ class CorpusFile:
 class Layout:
     """The files that make up a corpus, with what was learned about it while finding them."""
 
-    parts: list[CorpusFile]
-    codes: Mapping[str, str] | None = None  # a named corpus's own codes for L1s; None for a generic one
-    indexes: list[str] = field(default_factory=list)  # files that were read for `cells`
-    absent: list[str] = field(default_factory=list)  # texts that an index lists and the folder lacks
+    files: list[CorpusFile]
+    l1_codes: Mapping[str, str] | None = None  # a named corpus's own codes for L1s; None for a generic one
+    index_files: list[str] = field(default_factory=list)  # files that were read for `cells`
+    missing_texts: list[str] = field(default_factory=list)  # texts that an index lists and the folder lacks
     notes: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     annotator: Annotator | None = None  # if the documents come annotated
@@ -160,7 +164,7 @@ def stem(name: str) -> str:
 
 
 @contextmanager
-def reading(path: str, encoding: str = "utf-8") -> Iterator[None]:
+def translate_read_errors(path: str, encoding: str = "utf-8") -> Iterator[None]:
     """Re-raise input, decoding and I/O errors as an InputError that starts with the file's path."""
     try:
         yield

@@ -13,11 +13,11 @@ import pyarrow as pa
 
 from nli_spark.errors import InputError, NotTextsError
 from nli_spark.readers.conform import conform
-from nli_spark.readers.files import ReadOptions, Record, reading
+from nli_spark.readers.files import ReadOptions, Record, translate_read_errors
 from nli_spark.readers.formats import parquet
 from nli_spark.readers.reading import Input
-from nli_spark.readers.schema import DOCUMENTS
-from nli_spark.runners.interface import Runner, in_batches
+from nli_spark.readers.schema import DOCUMENT_SCHEMA
+from nli_spark.runners.interface import Runner, to_record_batches
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -34,12 +34,14 @@ class InMemoryTable:
     @cached_property
     def documents(self) -> pa.Table:
         is_arrow = isinstance(self.cells, pa.Table)
-        with reading(self.origin):
+        with translate_read_errors(self.origin):
             records = parquet.table_records(self.cells, self.options) if is_arrow else self._frame_records()
-            return pa.Table.from_batches(in_batches(conform("", records, self.options), DOCUMENTS), DOCUMENTS)
+            return pa.Table.from_batches(
+                to_record_batches(conform("", records, self.options), DOCUMENT_SCHEMA), DOCUMENT_SCHEMA
+            )
 
     @cached_property
-    def places(self) -> dict[str, int]:
+    def position_by_id(self) -> dict[str, int]:
         """Map each kept document's id, whether given or generated, to its zero-based row in the table."""
         rows = self.documents.select(["id", "row", "excluded"]).to_pylist()
         return {row["id"] or f"row-{row['row']}": row["row"] - 1 for row in rows if not row["excluded"]}
@@ -51,9 +53,11 @@ class InMemoryTable:
         return pd.RangeIndex(len(self.cells)) if isinstance(self.cells, pa.Table) else self.cells.index
 
     def read(self, runner: Runner, name: str, *, is_test: bool) -> Input:
-        rows = runner.rows(self.documents)
+        rows = runner.from_arrow(self.documents)
         size = self.documents["text"].nbytes
-        return Input(name, self.origin, rows, self.options.limits, is_test, size=size, cleaning=self.options.cleaning)
+        return Input(
+            name, self.origin, rows, self.options.limits, is_test, text_bytes=size, cleaning=self.options.cleaning
+        )
 
     def _frame_records(self) -> Iterator[Record]:
         """Yield a pandas frame's records without using Arrow, which rejects mixed columns and lone surrogates."""
@@ -106,7 +110,7 @@ def as_texts(texts: Any) -> list[str]:
     for index, text in enumerate(map(_to_python, texts)):
         if not isinstance(text, str | bytes | None):
             raise NotTextsError(f"Item {index} is {text!r:.40}, which is no text. Give a string for each essay.")
-        with reading(f"Item {index}"):
+        with translate_read_errors(f"Item {index}"):
             strings.append(text.decode() if isinstance(text, bytes) else (text or "").encode(errors="replace").decode())
     return strings
 

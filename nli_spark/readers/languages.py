@@ -23,25 +23,25 @@ _NOT_ONE_LANGUAGE = re.compile(
 )
 
 
-def language_named(label: str) -> str | None:
+def language_from_name(label: str) -> str | None:
     """Return the standard English name for a language name, or None if it is not recognised."""
     return _lookup_tables()[0].get(label.casefold())
 
 
-def language_coded(label: str) -> str | None:
+def language_from_code(label: str) -> str | None:
     """Return the English name for the ISO 639 code of a well-known language, or None."""
     return _lookup_tables()[1].get(label.casefold())
 
 
-def language_of(label: str) -> str | None:
+def lookup_language(label: str) -> str | None:
     """Return the standard English name for a language name or code, or None if it is not recognised."""
-    return language_named(label) or language_coded(label)
+    return language_from_name(label) or language_from_code(label)
 
 
 def is_no_single_language(label: str) -> bool:
     """Tell whether a label is a catch-all, like `Other`, or lists several languages, like `Spanish and English`."""
     name = re.sub(r"\s*\(.*\)", "", label).casefold()
-    languages = {language_named(part.strip()) for part in re.split(r"[/,;&+]|\b(?:and|or)\b", name)}
+    languages = {language_from_name(part.strip()) for part in re.split(r"[/,;&+]|\b(?:and|or)\b", name)}
     return bool(_NOT_ONE_LANGUAGE.search(name)) or len(languages - {None}) > 1
 
 

@@ -2,9 +2,9 @@
 
 import posixpath
 
-from nli_spark.errors import InputError, listing
+from nli_spark.errors import InputError, quote_list
 from nli_spark.readers import stored, tables, texts
-from nli_spark.readers.containers import ARCHIVE
+from nli_spark.readers.containers import ARCHIVE_SUFFIX
 from nli_spark.readers.files import Layout, ReadOptions
 from nli_spark.readers.listing import Listing
 from nli_spark.readers.named import fce, icle, icnale, merlin, pelic, toefl11
@@ -32,18 +32,18 @@ def find_layout(location: Location, files: Listing, options: ReadOptions) -> tup
     Archives are opened only if no other corpus files are found, because an archive often sits beside its extracted
     contents.
     """
-    if all(map(ARCHIVE.search, files.sizes)) or not any(reader.recognises(files) for reader in FORMATS.values()):
+    if all(map(ARCHIVE_SUFFIX.search, files.sizes)) or not any(reader.recognises(files) for reader in FORMATS.values()):
         files = files.with_archives_opened()
     name = options.file.format
     if name == "auto":
         name = next((name for name, reader in FORMATS.items() if reader.recognises(files)), "table")
     layout = FORMATS[name].layout(files, options)
-    if not layout.parts:
+    if not layout.files:
         suffixes = sorted({posixpath.splitext(file)[1].lower() for file in files.sizes})
         remedy = (
             remedy_for(suffixes) if suffixes and options.file.format in ("auto", "texts", "table") else _DEFAULT_REMEDY
         )
-        suffix_note = f", only files that end in {listing(suffixes)}" if suffixes else ""
+        suffix_note = f", only files that end in {quote_list(suffixes)}" if suffixes else ""
         format_note = "" if options.file.format == "auto" else f" of the format {name!r}"
         raise InputError(f"Found no corpus{format_note} at {location}{suffix_note}. {remedy}.")
     return name, files, layout

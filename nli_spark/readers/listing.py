@@ -6,9 +6,16 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import IO
 
-from nli_spark.errors import InputError, listing
-from nli_spark.readers.containers import ARCHIVE, COMPRESSED, chunks, decompressed, members, unpacking
-from nli_spark.readers.files import reading
+from nli_spark.errors import InputError, quote_list
+from nli_spark.readers.containers import (
+    ARCHIVE_SUFFIX,
+    COMPRESSION_SUFFIX,
+    archive_members,
+    open_decompressed,
+    read_chunks,
+    translate_unpack_errors,
+)
+from nli_spark.readers.files import translate_read_errors
 from nli_spark.settings.study import Limits
 from nli_spark.storage.locations import Location
 
@@ -38,24 +45,30 @@ class Listing:
     # Maps a packed file to its container and its path inside it. The path is None for a single compressed file.
     packed: dict[str, tuple[str, str | None]] = field(default_factory=dict)
 
-    def ending_in(self, *suffixes: str) -> list[str]:
+    def with_suffix(self, *suffixes: str) -> list[str]:
         return [name for name in self.sizes if name.lower().endswith(suffixes)]
 
     @contextmanager
     def open(self, name: str, encoding: str = "utf-8") -> Iterator[IO[bytes]]:
         """Open a file, unpacking it if necessary. Read errors raised inside the block are prefixed with its path."""
         container, member = self.packed.get(name, (name, None))
-        with reading(str(self.root / name), encoding), unpacking(), (self.root / container).open() as file:
+        with (
+            translate_read_errors(str(self.root / name), encoding),
+            translate_unpack_errors(),
+            (self.root / container).open() as file,
+        ):
             if member:
-                yield next(opener() for path, _, opener in members(container, file, self.limits) if path == member)
+                yield next(
+                    opener() for path, _, opener in archive_members(container, file, self.limits) if path == member
+                )
             else:
-                yield decompressed(container, file) if name in self.packed else file
+                yield open_decompressed(container, file) if name in self.packed else file
 
-    def beginnings(self, *suffixes: str) -> Iterator[bytes]:
+    def sample_heads_by_suffix(self, *suffixes: str) -> Iterator[bytes]:
         """Yield the first bytes of a few files with these suffixes, sampled evenly across the listing."""
-        return self.beginnings_of(self.ending_in(*suffixes))
+        return self.sample_heads(self.with_suffix(*suffixes))
 
-    def beginnings_of(self, names: list[str]) -> Iterator[bytes]:
+    def sample_heads(self, names: list[str]) -> Iterator[bytes]:
         """Yield the first 64 KiB of up to three of these files, sampled evenly."""
         for name in names[:: len(names) // 3 + 1]:
             with self.open(name) as file:
@@ -69,11 +82,11 @@ class Listing:
         """
         sizes = dict(self.sizes)
         packed = dict(self.packed)
-        for name in filter(ARCHIVE.search, self.sizes):
+        for name in filter(ARCHIVE_SUFFIX.search, self.sizes):
             del sizes[name]
-            folder = "" if len(self.sizes) == 1 else ARCHIVE.sub("/", name)
+            folder = "" if len(self.sizes) == 1 else ARCHIVE_SUFFIX.sub("/", name)
             with self.open(name) as file:
-                member_sizes = {path: size for path, size, _ in members(name, file, self.limits)}
+                member_sizes = {path: size for path, size, _ in archive_members(name, file, self.limits)}
             for path in _data_files(member_sizes, self.root / name):
                 sizes[folder + path] = member_sizes[path]
                 packed[folder + path] = (name, path)
@@ -81,16 +94,16 @@ class Listing:
 
 
 def list_files(location: Location, limits: Limits) -> Listing:
-    with reading(str(location)):
+    with translate_read_errors(str(location)):
         exists = location.exists()
     if not exists:
         raise InputError(f"There is nothing at {location}. Check the path.")
-    with reading(str(location)):
+    with translate_read_errors(str(location)):
         is_folder = location.is_dir()
-        stored_sizes = location.files() if is_folder else {location.name: location.size()}
+        stored_sizes = location.file_sizes() if is_folder else {location.name: location.size()}
     files = Listing(location if is_folder else location.parent, {}, limits)
     for name in _data_files(stored_sizes, location) if is_folder else stored_sizes:
-        unpacked_name = name if ARCHIVE.search(name) else COMPRESSED.sub("", name)
+        unpacked_name = name if ARCHIVE_SUFFIX.search(name) else COMPRESSION_SUFFIX.sub("", name)
         # It is not compressed, or a decompressed copy exists too.
         if unpacked_name in stored_sizes or unpacked_name in files.sizes:
             files.sizes[name] = stored_sizes[name]
@@ -99,14 +112,14 @@ def list_files(location: Location, limits: Limits) -> Listing:
         files.sizes[unpacked_name] = stored_sizes[name] * _TYPICAL_COMPRESSION_RATIO
         if files.root.is_local:
             with files.open(unpacked_name) as stream:
-                files.sizes[unpacked_name] = sum(map(len, chunks(stream, limits)))
+                files.sizes[unpacked_name] = sum(map(len, read_chunks(stream, limits)))
     return files
 
 
 def _data_files(sizes: dict[str, int], location: Location) -> list[str]:
     """Return the names of the data files, rejecting non-UTF-8 names and Delta, Iceberg or Hudi tables."""
     if garbled := [name for name in sizes if re.search("[\udc80-\udcff]", name)]:
-        raise InputError(f"The name of {listing(garbled)} in {location} is not UTF-8. Rename it.")
+        raise InputError(f"The name of {quote_list(garbled)} in {location} is not UTF-8. Rename it.")
     for table_format, log_pattern in _VERSIONED_TABLES.items():
         if any(map(log_pattern.search, sizes)):
             raise InputError(

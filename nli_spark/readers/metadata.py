@@ -10,11 +10,11 @@ from posixpath import basename
 from typing import Any
 
 from nli_spark.errors import InputError, plural
-from nli_spark.errors import listing as quoted
+from nli_spark.errors import quote_list as quoted
 from nli_spark.readers.columns import normalise_column_name
 from nli_spark.readers.files import ReadOptions, Record
 from nli_spark.readers.formats import delimited, json_text, workbook
-from nli_spark.readers.formats.grid import Grid, no_header, positional_names
+from nli_spark.readers.formats.grid import Grid, no_header_error, positional_names
 from nli_spark.readers.listing import Listing
 
 _TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx", ".json", ".jsonl")
@@ -31,7 +31,7 @@ class Metadata:
 
     tables: list[str]
     rows: dict[str, Cells]  # by text file; a text with no matching row has empty cells
-    absent: list[str]  # texts that a table lists and the folder lacks
+    missing_texts: list[str]  # texts that a table lists and the folder lacks
     notes: list[str]
 
 
@@ -54,8 +54,8 @@ def metadata_text_files(listing: Listing, texts: list[str], options: ReadOptions
     text_keys = {spelling for name in texts for spelling in (_match_key(name), basename(_match_key(name)))}
     tables = []
     for name in rarest_first[:_MAX_FILES_OPENED] if texts[2:] else []:
-        (head,) = listing.beginnings_of([name])
-        rows = [re.split(r"[\t,;|]|\s+", line) for line in options.glance(head).split("\n") if line.strip()]
+        (head,) = listing.sample_heads([name])
+        rows = [re.split(r"[\t,;|]|\s+", line) for line in options.decode_head(head).split("\n") if line.strip()]
         matched_keys = [
             next(iter(text_keys & {_match_key(cell.strip('":')) for cell in row[:2]}), "")
             for row in rows
@@ -83,7 +83,7 @@ def find_metadata(
 
     cells_by_text: dict[str, Cells] = {}
     tables, absent, notes = [], [], []
-    for table in [*listing.ending_in(*_TABLE_SUFFIXES), *extra_tables]:
+    for table in [*listing.with_suffix(*_TABLE_SUFFIXES), *extra_tables]:
         with listing.open(table, options.file.encoding) as file:
             rows = list(_read_rows(file.read(), table, options, by_name))
             files_by_column = {
@@ -160,16 +160,16 @@ def _read_rows(data: bytes, name: str, options: ReadOptions, file_keys: Collecti
     def to_records(grid: Grid) -> Iterable[Record]:
         if grid.has_header and any(_match_key(cell) in file_keys and not cell.isdecimal() for cell in grid.header):
             grid = Grid(positional_names(grid.header), chain([(1, grid.header)], grid.rows), has_header=False)
-        if not grid.has_header and not options.columns.places:
+        if not grid.has_header and not options.columns.requested_positions:
             first_row = next(grid.rows)[1]
             if any(_match_key(cell) in file_keys for cell in first_row):
-                raise no_header(first_row, "--column l1=2")
+                raise no_header_error(first_row, "--column l1=2")
         return grid.records([column for column in grid.header if column]) if any(grid.header) else []
 
     if name.lower().endswith((".json", ".jsonl")):
         records = json_text.parse(data, options)
     elif name.lower().endswith(".xlsx"):
-        records = to_records(workbook.grid(data, options))
+        records = to_records(workbook.read_sheet(data, options))
     else:
         records = delimited.read_with_quote_fallback(data, options, to_records)
     return (cells for _, cells in records)

@@ -9,7 +9,7 @@ from nli_spark.errors import InputError
 _DOCUMENT_REMEDY = "Save such documents as .docx or .txt"
 _TABLE_REMEDY = "Export it as CSV, with one row for each essay and with labels in place of codes"
 _ARCHIVE_REMEDY = "Unpack it, and give the folder"
-AS_CONLLU = "Convert it to CoNLL-U, which keeps the tags, or to a table with the words of one essay in each row"
+CONLLU_REMEDY = "Convert it to CoNLL-U, which keeps the tags, or to a table with the words of one essay in each row"
 _TRANSCRIPT_REMEDY = "Convert it to CHAT, or save the learner's words as plain text"
 _SUFFIX_REMEDY = "Give it the suffix {}"
 
@@ -37,7 +37,7 @@ _FORMATS = [
     Format(
         "a program's own store", ".pkl .pickle .h5 .hdf5 .npy .mdb .accdb .duckdb .avro .orc .sql", (), _TABLE_REMEDY
     ),
-    Format("a vertical file, with a token on each line", ".vrt .vert .tt .conll .conllx .iob .bio", (), AS_CONLLU),
+    Format("a vertical file, with a token on each line", ".vrt .vert .tt .conll .conllx .iob .bio", (), CONLLU_REMEDY),
     Format("a transcript in tiers or subtitles", ".eaf .exb .textgrid .trs .srt .vtt", (), _TRANSCRIPT_REMEDY),
     Format("sound or pictures", ".wav .mp3 .mp4 .m4a .jpg .jpeg .png .tif .tiff", (), "Give transcripts as text"),
     Format("an archive", ".7z .rar .zip .tar .tgz .gz .bz2 .xz .zst", (b"7z\xbc\xaf", b"Rar!\x1a"), _ARCHIVE_REMEDY),

@@ -7,14 +7,14 @@ from dataclasses import dataclass, field
 from itertools import zip_longest
 from urllib.parse import unquote
 
-from nli_spark.errors import InputError, listing, plural
-from nli_spark.readers.columns import field_named
-from nli_spark.readers.languages import language_coded, language_named, language_of
-from nli_spark.readers.schema import SPLITS
+from nli_spark.errors import InputError, plural, quote_list
+from nli_spark.readers.columns import field_for_column
+from nli_spark.readers.languages import language_from_code, language_from_name, lookup_language
+from nli_spark.readers.schema import SPLIT_ALIASES
 
 Cells = dict[str, str | None]
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
-_SPLIT_WORDS = SPLITS | dict.fromkeys(["eval", "evaluation", "heldout", "holdout"], "test")
+_SPLIT_WORDS = SPLIT_ALIASES | dict.fromkeys(["eval", "evaluation", "heldout", "holdout"], "test")
 _SPLIT_WORDS |= {word + suffix: split for word, split in _SPLIT_WORDS.items() for suffix in ("s", "set", "data")}
 _LEVEL = re.compile(r"(?:level[ _-]?)?(?:[ABC][12]\+?|low|medium|high|beginner|intermediate|advanced)", re.IGNORECASE)
 _MIN_SHARE = 0.8
@@ -23,50 +23,53 @@ _PATTERN_HINT = "If that is wrong, state them with --path-pattern, as in '{split
 
 
 @dataclass
-class FromPaths:
+class PathMetadata:
     """The metadata found in each file's path, with notes and warnings for the user."""
 
-    stated: dict[str, Cells]  # from a pattern or a `column=value` folder; overrides the file's own values
+    explicit: dict[str, Cells]  # from a pattern or a `column=value` folder; overrides the file's own values
     guessed: dict[str, Cells]  # from common folder conventions; the file's own values override it
     notes: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
 
 
-def read_paths(
+def infer_path_metadata(
     names: Sequence[str], pattern: str | None, *, are_texts: bool, has_l1: bool = False, has_metadata: bool = False
-) -> FromPaths:
+) -> PathMetadata:
     """Extract metadata from file paths, using `pattern` if there is one and common conventions otherwise.
 
     For a file that holds one text, the L1 and other fields are guessed. For a table, only the split is. `has_l1` means
     that a metadata table gives the L1s, and `has_metadata` that the files' own format can carry them.
     """
-    metadata = FromPaths({name: _partition_values(name) for name in names}, {name: {} for name in names})
+    metadata = PathMetadata({name: _partition_values(name) for name in names}, {name: {} for name in names})
     if pattern:
         _apply_pattern(metadata, pattern)
         return metadata
     # A table is often named after its split, but a text file seldom is.
     split_paths = [posixpath.dirname(name) if are_texts else name for name in names]
     descriptions = _record_guess(
-        metadata, "split", splits_named(split_paths), "a folder's name" if are_texts else "a file's or folder's name"
+        metadata,
+        "split",
+        splits_from_paths(split_paths),
+        "a folder's name" if are_texts else "a file's or folder's name",
     )
     if are_texts and names:
         descriptions += _guess_from_folders(
             metadata, has_split=bool(descriptions), has_l1=has_l1, has_metadata=has_metadata
         )
-    if columns := sorted({column for cells in metadata.stated.values() for column in cells}):
-        descriptions.append(f"{listing(columns)} from folders named column=value")
+    if columns := sorted({column for cells in metadata.explicit.values() for column in cells}):
+        descriptions.append(f"{quote_list(columns)} from folders named column=value")
     if descriptions:
         metadata.notes.append(f"From the paths, took {'; '.join(descriptions)}. {_PATTERN_HINT}")
     return metadata
 
 
-def split_named(name: str) -> str | None:
+def split_from_name(name: str) -> str | None:
     """Return the split (train, dev or test) that a file or folder name mentions, if it mentions exactly one."""
     splits = {_SPLIT_WORDS.get(word.lower()) for word in _WORD.findall(name)} - {None}
     return splits.pop() if len(splits) == 1 and "=" not in name else None
 
 
-def splits_named(paths: Sequence[str]) -> list[str | None]:
+def splits_from_paths(paths: Sequence[str]) -> list[str | None]:
     """Return the split that each path indicates, or None where it indicates none.
 
     Names that merely contain a split's name count only if the paths include train and another split. Otherwise a path
@@ -74,32 +77,36 @@ def splits_named(paths: Sequence[str]) -> list[str | None]:
     """
     parts = [path.split("/") for path in paths]
     common_depth = len(posixpath.commonprefix(parts))
-    splits = [next(filter(None, map(split_named, path[common_depth:])), None) for path in parts]
+    splits = [next(filter(None, map(split_from_name, path[common_depth:])), None) for path in parts]
     if "train" in splits and len(set(splits) - {None}) > 1:
         return splits
-    return [next((SPLITS[part.lower()] for part in path if part.lower() in SPLITS), None) for path in parts]
+    return [
+        next((SPLIT_ALIASES[part.lower()] for part in path if part.lower() in SPLIT_ALIASES), None) for path in parts
+    ]
 
 
-def _record_guess(metadata: FromPaths, column: str, values: Sequence[str | None], origin: str) -> list[str]:
+def _record_guess(metadata: PathMetadata, column: str, values: Sequence[str | None], origin: str) -> list[str]:
     """Store a guessed value of `column` for each file, and return a description for the note to the user."""
     if not any(values):
         return []
     for cells, value in zip(metadata.guessed.values(), values, strict=True):
         cells[column] = value
-    return [f"the {'L1' if column == 'l1' else column} from {origin}, such as {listing([next(filter(None, values))])}"]
+    return [
+        f"the {'L1' if column == 'l1' else column} from {origin}, such as {quote_list([next(filter(None, values))])}"
+    ]
 
 
-def _guess_from_folders(metadata: FromPaths, *, has_split: bool, has_l1: bool, has_metadata: bool) -> list[str]:
+def _guess_from_folders(metadata: PathMetadata, *, has_split: bool, has_l1: bool, has_metadata: bool) -> list[str]:
     """Guess the L1, proficiency level and author from the paths, and return a description of each guess."""
     names = list(metadata.guessed)
     folders = [
-        [part for part in name.split("/")[:-1] if "=" not in part and not (has_split and split_named(part))]
+        [part for part in name.split("/")[:-1] if "=" not in part and not (has_split and split_from_name(part))]
         for name in names
     ]
     by_depth = [list(folder_names) for folder_names in zip_longest(*folders)]
     # A folder that all the texts share is uninformative, unless it names a language or there are no others.
     varying = [folder_names for folder_names in by_depth if len(set(folder_names)) > 1]
-    has_l1_folder = any(field_named(column) == "l1" for cells in metadata.stated.values() for column in cells)
+    has_l1_folder = any(field_for_column(column) == "l1" for cells in metadata.explicit.values() for column in cells)
     if has_l1 and not has_l1_folder:  # a metadata table describes the texts, so the folders could mean anything
         return []
     labels = None
@@ -123,7 +130,8 @@ def _guess_from_folders(metadata: FromPaths, *, has_split: bool, has_l1: bool, h
             descriptions += _record_guess(metadata, "author", folder_names, "the folder below")
         else:
             metadata.warnings.append(
-                f"The folders {listing(sorted(values), 3)} were not used. If they are authors or prompts, say so with "
+                f"The folders {quote_list(sorted(values), 3)} were not used. If they are authors or prompts, say "
+                "so with "
                 "--path-pattern, as in '{l1}/{author}/*', or the score may be too high."
             )
     return descriptions
@@ -131,15 +139,17 @@ def _guess_from_folders(metadata: FromPaths, *, has_split: bool, has_l1: bool, h
 
 def _are_languages(values: Sequence[str | None]) -> bool:
     distinct = set(filter(None, values))
-    return sum(bool(language_of(value)) for value in distinct) > len(distinct) / 2
+    return sum(bool(lookup_language(value)) for value in distinct) > len(distinct) / 2
 
 
-def _are_authors(folder_names: Sequence[str | None], labels: Sequence[str | None] | None, metadata: FromPaths) -> bool:
+def _are_authors(
+    folder_names: Sequence[str | None], labels: Sequence[str | None] | None, metadata: PathMetadata
+) -> bool:
     """Tell whether the folders at one depth look like authors rather than prompts or years.
 
     Author folders mostly appear under a single L1, or else are numerous and hold only a few texts each.
     """
-    groups = labels or [str(cells) for cells in metadata.stated.values()]
+    groups = labels or [str(cells) for cells in metadata.explicit.values()]
     pairs = {(value, group) for value, group in zip(folder_names, groups, strict=True) if value}
     values = {value for value, _ in pairs}
     return len(values) >= _MIN_SHARE * len(pairs) or (
@@ -157,8 +167,10 @@ def _labels_in_file_names(names: Sequence[str]) -> list[str | None] | None:
     for position in (0, -1, 1, 2):
         values = [words[position] if -len(words) <= position < len(words) else None for words in words_by_file]
         # Many short words are also language codes, so a code counts only in capitals or as the first word.
-        codes = {value for value in values if value and (value.isupper() or position == 0) and language_coded(value)}
-        languages = [value for value in values if value and (value in codes or language_named(value))]
+        codes = {
+            value for value in values if value and (value.isupper() or position == 0) and language_from_code(value)
+        }
+        languages = [value for value in values if value and (value in codes or language_from_name(value))]
         if len(languages) >= _MIN_SHARE * len(values) and len(set(languages)) > 1:
             return values
     return None
@@ -170,7 +182,7 @@ def _partition_values(name: str) -> Cells:
     return {column: None if value == "__HIVE_DEFAULT_PARTITION__" else value for column, value in pairs}
 
 
-def _apply_pattern(metadata: FromPaths, pattern: str) -> None:
+def _apply_pattern(metadata: PathMetadata, pattern: str) -> None:
     """Match the path pattern against every file, and store the fields that it captures.
 
     The pattern matches the end of a path, with or without the file's suffix. `{name}` and `*` do not match a slash.
@@ -184,15 +196,15 @@ def _apply_pattern(metadata: FromPaths, pattern: str) -> None:
         wildcards.get(piece, "([^/]+?)") if index % 2 else re.escape(piece) for index, piece in enumerate(pieces)
     ]
     expression = re.compile(rf"(?:^|/){''.join(regex_parts)}(?:\.\w+)?$")
-    matches = {name: expression.search(name) for name in metadata.stated}
+    matches = {name: expression.search(name) for name in metadata.explicit}
     if unmatched := [name for name, match in matches.items() if not match]:
         raise InputError(
             f"The path pattern {pattern!r} does not fit {plural(len(unmatched), 'file')}, such as "
-            f"{listing(unmatched, 2)}. Correct it, or move them away."
+            f"{quote_list(unmatched, 2)}. Correct it, or move them away."
         )
     for name, match in matches.items():
         cells = dict(zip(columns, match.groups() if match else (), strict=True))
         if "split" in cells:
-            cells["split"] = split_named(cells["split"]) or cells["split"]
-        metadata.stated[name] |= cells
-    metadata.notes.append(f"From the paths, took {listing(columns)} by the pattern {pattern!r}.")
+            cells["split"] = split_from_name(cells["split"]) or cells["split"]
+        metadata.explicit[name] |= cells
+    metadata.notes.append(f"From the paths, took {quote_list(columns)} by the pattern {pattern!r}.")

@@ -12,18 +12,18 @@ from typing import Any, Literal
 
 import pyarrow as pa
 
-from nli_spark.errors import InputError, listing, plural
+from nli_spark.errors import InputError, plural, quote_list
 from nli_spark.feedback import progress
 from nli_spark.feedback.journal import Journal
 from nli_spark.readers.columns import NoTextColumn
-from nli_spark.readers.conform import Document, conform, conform_part, read_part
-from nli_spark.readers.containers import chunks, decompressed, members, unpacking
-from nli_spark.readers.files import Cleaning, CorpusFile, Layout, ReadOptions, Record, reading
+from nli_spark.readers.conform import Document, conform, conform_file, read_corpus_file
+from nli_spark.readers.containers import archive_members, open_decompressed, read_chunks, translate_unpack_errors
+from nli_spark.readers.files import Cleaning, CorpusFile, Layout, ReadOptions, Record, translate_read_errors
 from nli_spark.readers.formats import json_text, parquet
 from nli_spark.readers.layouts import find_layout
 from nli_spark.readers.listing import Listing, list_files
-from nli_spark.readers.schema import DOCUMENTS
-from nli_spark.readers.sizes import usual_size
+from nli_spark.readers.schema import DOCUMENT_SCHEMA
+from nli_spark.readers.sizes import estimate_text_bytes
 from nli_spark.runners.interface import Rows, Runner
 from nli_spark.settings.study import Filters, Limits, Source
 from nli_spark.storage.locations import Location
@@ -43,18 +43,18 @@ class Input:
     limits: Limits
     is_test: bool = False
     format: str = "table"
-    codes: Mapping[str, str] | None = None  # a named corpus's own codes for L1s; None for a generic one
+    l1_codes: Mapping[str, str] | None = None  # a named corpus's own codes for L1s; None for a generic one
     label: str | None = None
     filter: Filters = field(default_factory=Filters)
     annotator: Annotator | None = None
-    size: float = math.inf  # about how many bytes of text it has, where that is known
+    text_bytes: float = math.inf  # about how many bytes of text it has, where that is known
     cleaning: Cleaning = field(default_factory=Cleaning)
     is_streaming: bool = False  # whether its rows are available only one batch at a time
     may_repeat_rows: bool = False  # whether a row may occur more than once, with the same id
 
 
 @dataclass(frozen=True)
-class FoundSource:
+class ListedSource:
     """A source whose files have been listed but not yet read."""
 
     source: Source
@@ -69,10 +69,10 @@ class FoundSource:
         progress.detail(f"Reading {source.path}")
         sizes: Counter[str] = Counter()
         by_container: dict[str, dict[str | None, CorpusFile]] = defaultdict(dict)
-        for file in layout.parts:
+        for file in layout.files:
             container, member = self.files.packed.get(file.name, (file.name, None))
             by_container[container][member] = file
-            sizes[container] += usual_size(file, self.files)
+            sizes[container] += estimate_text_bytes(file, self.files)
         return Input(
             name,
             source.path,
@@ -80,18 +80,18 @@ class FoundSource:
             self.options.limits,
             self.is_test,
             format=self.format,
-            codes=layout.codes,
+            l1_codes=layout.l1_codes,
             label=source.label,
             filter=source.filter,
             annotator=layout.annotator,
-            size=sum(sizes.values()),
+            text_bytes=sum(sizes.values()),
             cleaning=layout.cleaning if layout.annotator else self.options.cleaning,
         )
 
 
-def find_source(
+def list_source(
     source: Source, location: Location, options: ReadOptions, journal: Journal, split: str | None, *, is_test: bool
-) -> FoundSource:
+) -> ListedSource:
     """List a source's files, detect their layout, and record the resulting notes and warnings in the journal.
 
     `split` is the split that the source's name indicates, if it is one of several sources.
@@ -101,31 +101,30 @@ def find_source(
     if split:
         journal.note(f"Took the split {split!r} from the name of {source.path}. --column split= ignores it.")
         layout = replace(
-            layout, parts=[replace(file, guesses={"split": split, **file.guesses}) for file in layout.parts]
+            layout, files=[replace(file, guesses={"split": split, **file.guesses}) for file in layout.files]
         )
     for note in layout.notes:
         journal.note(note)
-    if unread := sorted(files.sizes.keys() - {file.name for file in layout.parts} - set(layout.indexes)):
+    if unread := sorted(files.sizes.keys() - {file.name for file in layout.files} - set(layout.index_files)):
         # An unread file in a folder of texts is likely to be a text too.
-        folders = {posixpath.dirname(file.name) for file in layout.parts if format_name == "texts"} - {""}
+        folders = {posixpath.dirname(file.name) for file in layout.files if format_name == "texts"} - {""}
         likely_texts = [name for name in unread if posixpath.dirname(name) in folders and not layout.annotator]
-        message = (
-            f"Did not read {plural(len(unread), 'other file')} in {source.path}: {listing(likely_texts or unread, 3)}."
-        )
+        examples = quote_list(likely_texts or unread, 3)
+        message = f"Did not read {plural(len(unread), 'other file')} in {source.path}: {examples}."
         if likely_texts:
             journal.warn(f"{message} If they are essays, save them as .txt or .docx.")
         else:
             journal.note(message)
     for warning in layout.warnings:
         journal.warn(warning)
-    if absent := layout.absent:
+    if absent := layout.missing_texts:
         journal.warn(
-            f"The index of {source.path} lists {plural(len(absent), 'text')} with no file: {listing(absent, 3)}."
+            f"The index of {source.path} lists {plural(len(absent), 'text')} with no file: {quote_list(absent, 3)}."
         )
-    return FoundSource(source, options, format_name, files, layout, is_test)
+    return ListedSource(source, options, format_name, files, layout, is_test)
 
 
-def frame_input(
+def input_from_dataframe(
     columns: Mapping[str, bool],
     select_cells: Callable[[list[str]], Rows],
     options: ReadOptions,
@@ -138,12 +137,12 @@ def frame_input(
     struct. The rows have no fixed order, so `row` is 0.
     """
     name, origin = ("test", "the test DataFrame") if is_test else ("corpus", "the DataFrame")
-    with reading(origin):
+    with translate_read_errors(origin):
         resolved = options.columns.resolve(list(columns))
         if "id" not in resolved.fields:
             raise InputError("there is no column 'id', and a DataFrame's rows have no fixed order. Add one.")
-    rows = select_cells(resolved.to_read(_simple_columns(columns))).map(
-        partial(_conform_cells, origin, options), DOCUMENTS
+    rows = select_cells(resolved.columns_to_read(_simple_columns(columns))).map(
+        partial(_conform_cells, origin, options), DOCUMENT_SCHEMA
     )
     return Input(name, origin, rows, options.limits, is_test, cleaning=options.cleaning)
 
@@ -153,9 +152,9 @@ def _simple_columns(columns: Mapping[str, bool]) -> list[str]:
 
 
 def _conform_cells(origin: str, options: ReadOptions, batch: pa.RecordBatch) -> pa.RecordBatch:
-    with reading(origin):
+    with translate_read_errors(origin):
         documents = conform("", ((0, cells) for cells in batch["cells"].to_pylist()), options)
-        return pa.RecordBatch.from_pylist(list(documents), DOCUMENTS)
+        return pa.RecordBatch.from_pylist(list(documents), DOCUMENT_SCHEMA)
 
 
 @dataclass(frozen=True)
@@ -168,16 +167,18 @@ class _Parser:
 
     @property
     def schema(self) -> pa.Schema:
-        return DOCUMENTS
+        return DOCUMENT_SCHEMA
 
     @property
-    def longest_line(self) -> int:
+    def max_line_bytes(self) -> int:
         return LINE_BYTES_PER_CHARACTER * self.options.limits.text_chars
 
-    def naming(self, name: str) -> AbstractContextManager[None]:
-        return reading(f"{self.root}/{name}".removeprefix("./").removesuffix("/"), self.options.file.encoding)
+    def error_context(self, name: str) -> AbstractContextManager[None]:
+        return translate_read_errors(
+            f"{self.root}/{name}".removeprefix("./").removesuffix("/"), self.options.file.encoding
+        )
 
-    def divides_into(self, name: str) -> Literal["lines", "parquet rows"] | None:
+    def split_unit(self, name: str) -> Literal["lines", "parquet rows"] | None:
         file = self.files[name].get(None)
         if not file or file.name != name or file.is_indivisible:
             return None
@@ -186,30 +187,34 @@ class _Parser:
             return "lines"
         return "parquet rows" if file.parse is parquet.parse else None
 
-    def whole(self, name: str, data: bytes) -> Iterator[Document]:
+    def parse_file(self, name: str, data: bytes) -> Iterator[Document]:
         by_member = self.files[name]
         limits = self.options.limits
-        with unpacking(), self._with_multi_file_hint():
+        with translate_unpack_errors(), self._with_multi_file_hint():
             if file := by_member.get(None):
-                unpacked = data if file.name == name else b"".join(chunks(decompressed(name, io.BytesIO(data)), limits))
-                yield from read_part(file, unpacked, self.options)
+                unpacked = (
+                    data
+                    if file.name == name
+                    else b"".join(read_chunks(open_decompressed(name, io.BytesIO(data)), limits))
+                )
+                yield from read_corpus_file(file, unpacked, self.options)
                 return
-            for path, _, opener in members(name, io.BytesIO(data), limits):
+            for path, _, opener in archive_members(name, io.BytesIO(data), limits):
                 if path in by_member:
-                    with reading(path, self.options.file.encoding), self._with_multi_file_hint():
-                        yield from read_part(by_member[path], opener().read(), self.options)
+                    with translate_read_errors(path, self.options.file.encoding), self._with_multi_file_hint():
+                        yield from read_corpus_file(by_member[path], opener().read(), self.options)
 
-    def lines(self, name: str, lines: Iterable[tuple[int, bytes | None]]) -> Iterator[dict[str, Any]]:
-        return self.rows(name, json_text.parse_lines(lines, self.options))
+    def parse_lines(self, name: str, lines: Iterable[tuple[int, bytes | None]]) -> Iterator[dict[str, Any]]:
+        return self.parse_rows(name, json_text.parse_lines(lines, self.options))
 
-    def columns(self, name: str, present: Mapping[str, bool]) -> list[str]:
+    def needed_columns(self, name: str, present: Mapping[str, bool]) -> list[str]:
         with self._with_multi_file_hint():
-            columns = self.options.for_part(self.files[name][None]).columns
-            return columns.resolve(list(present)).to_read(_simple_columns(present))
+            columns = self.options.for_file(self.files[name][None]).columns
+            return columns.resolve(list(present)).columns_to_read(_simple_columns(present))
 
-    def rows(self, name: str, rows: Iterable[Record]) -> Iterator[Document]:
+    def parse_rows(self, name: str, rows: Iterable[Record]) -> Iterator[Document]:
         with self._with_multi_file_hint():
-            yield from conform_part(self.files[name][None], rows, self.options)
+            yield from conform_file(self.files[name][None], rows, self.options)
 
     @contextmanager
     def _with_multi_file_hint(self) -> Iterator[None]:

@@ -2,15 +2,15 @@
 
 import pyarrow as pa
 
-METADATA = ["l1", "author", "prompt", "level", "split", "fold", "l2"]
-FIELDS = ["id", "text", *METADATA, "conllu"]
+METADATA_FIELDS = ["l1", "author", "prompt", "level", "split", "fold", "l2"]
+FIELDS = ["id", "text", *METADATA_FIELDS, "conllu"]
 
 # `file` and `row` say where a document came from, and `key` identifies it uniquely within its source.
 # `excluded` is the reason why it is to be left out, if there is one. `remarks` are space-separated keys of remarks.py.
 # `extras` is a JSON object of any other columns that the job has asked for.
 # `others` is a JSON object of the short cells that no field uses, kept in case one of them identifies the author.
 # `columns` is a JSON object that maps each field to the column that it was read from.
-DOCUMENTS = pa.schema(
+DOCUMENT_SCHEMA = pa.schema(
     [
         ("file", pa.string()),
         ("row", pa.int64()),
@@ -21,11 +21,11 @@ TOO_LONG = "too long"
 UNCORRECTED = "no corrections"
 FILE_ORDER = [("file", "ascending"), ("row", "ascending")]
 # The column under which our own readers and stored corpora give `conllu`.
-ANNOTATION = "annotation_conllu"
+ANNOTATION_COLUMN = "annotation_conllu"
 # The cell in which a parser leaves a remark.
-REMARKS = "\0remarks"
+REMARKS_COLUMN = "\0remarks"
 
-SPLITS = {
+SPLIT_ALIASES = {
     **dict.fromkeys(["train", "training"], "train"),
     **dict.fromkeys(["dev", "development", "val", "valid", "validation"], "dev"),
     **dict.fromkeys(["test", "testing"], "test"),

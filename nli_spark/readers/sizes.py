@@ -26,35 +26,35 @@ _MIN_SCAN_BYTES, _MAX_SCAN_BYTES = 2**22, 2**33
 class FileSize(NamedTuple):
     """Size estimates for one file. Files are parsed whole, so the largest determines the memory needed to read."""
 
-    text: int  # bytes, at most
-    rows: int  # at most
-    width: int  # bytes per character that Python may need for its text
-    decoded: int  # bytes that its contents take while they are parsed
+    text_bytes: int  # bytes, at most
+    n_rows: int  # at most
+    bytes_per_char: int  # bytes per character that Python may need for its text
+    decoded_bytes: int  # bytes that its contents take while they are parsed
 
 
-def usual_size(file: CorpusFile, files: Listing) -> int:
+def estimate_text_bytes(file: CorpusFile, files: Listing) -> int:
     """Estimate a file's bytes of text from its size and the typical compression ratio of its format."""
     return files.sizes[file.name] * _COMPRESSION_RATIOS.get(_suffix(file), 1)
 
 
-def file_sizes(files: Listing, layout: Layout, options: ReadOptions) -> list[FileSize]:
+def estimate_file_sizes(files: Listing, layout: Layout, options: ReadOptions) -> list[FileSize]:
     """Estimate the size of each local file of a corpus.
 
     Parquet can compress repetitive texts a thousandfold, so its text column is measured rather than estimated.
     """
     sizes: list[FileSize] = []
     total_bytes = 0
-    for file in layout.parts:
-        size = usual_size(file, files)
+    for file in layout.files:
+        size = estimate_text_bytes(file, files)
         sizes.append(FileSize(size, 1 + size // _TYPICAL_ROW_BYTES, 2, 6 * size))
         is_line_based = _suffix(file) in _LINE_BASED_SUFFIXES and size > _MIN_SCAN_BYTES
         if (is_line_based or _suffix(file) == ".parquet") and total_bytes + size < _MAX_SCAN_BYTES:
             # Any error is reported later, when the file is read.
             with suppress(InputError, pa.ArrowException), files.open(file.name) as stream:
                 sizes[-1] = (
-                    _measure_lines(stream) if is_line_based else _measure_parquet(stream, options.for_part(file), size)
+                    _measure_lines(stream) if is_line_based else _measure_parquet(stream, options.for_file(file), size)
                 )
-        total_bytes += sizes[-1].text
+        total_bytes += sizes[-1].text_bytes
     return sizes
 
 

@@ -9,25 +9,25 @@ from nli_spark.readers.listing import Listing
 from nli_spark.text.annotator import Annotator
 from nli_spark.version import __version__
 
-MARKER = "annotated.json"
+MARKER_FILE = "annotated.json"
 FORMAT = "nli-spark-annotated-corpus"
 FORMAT_VERSION = 1
 DOCUMENTS_FOLDER = "documents.parquet"
 
 
 def recognises(listing: Listing) -> bool:
-    return MARKER in listing.sizes
+    return MARKER_FILE in listing.sizes
 
 
 def layout(listing: Listing, options: ReadOptions) -> Layout:
     damage_error = InputError(f"The annotated corpus at {listing.root} is not whole. Run `annotate` again.")
     try:
-        with listing.open(MARKER) as file:
+        with listing.open(MARKER_FILE) as file:
             record = json.load(file)
         version = int(record["format_version"])
         if version <= FORMAT_VERSION:
             annotator = Annotator.from_record(record["annotator"])
-            cleaning = Cleaning.recorded_in(record)
+            cleaning = Cleaning.from_record(record)
             names = [name for name in record["files"] if name.endswith(".parquet")]
     except (ValueError, KeyError, TypeError):
         raise damage_error from None
@@ -39,4 +39,4 @@ def layout(listing: Listing, options: ReadOptions) -> Layout:
     if not set(names) <= listing.sizes.keys():
         raise damage_error
     files = [CorpusFile(name, parquet.parse) for name in names]
-    return Layout(files, indexes=[MARKER, *record["files"]], annotator=annotator, cleaning=cleaning)
+    return Layout(files, index_files=[MARKER_FILE, *record["files"]], annotator=annotator, cleaning=cleaning)

@@ -6,14 +6,14 @@ from dataclasses import replace
 
 from nli_spark.errors import InputError
 from nli_spark.readers import tables
-from nli_spark.readers.columns import field_named
+from nli_spark.readers.columns import field_for_column
 from nli_spark.readers.files import CorpusFile, Layout, Parser, ReadOptions
 from nli_spark.readers.formats import chat, conllu, m2, plain_text, tei, word, xml_table
 from nli_spark.readers.listing import Listing
 from nli_spark.readers.metadata import find_metadata, metadata_text_files
 from nli_spark.readers.other_formats import is_unsupported_format
-from nli_spark.readers.paths import read_paths
-from nli_spark.text.annotator import GIVEN
+from nli_spark.readers.paths import infer_path_metadata
+from nli_spark.text.annotator import USER_CONLLU
 
 PARSERS: dict[str, Parser] = {
     **dict.fromkeys([".txt", ".text", ".html", ".htm"], plain_text.parse),
@@ -36,13 +36,13 @@ def layout(listing: Listing, options: ReadOptions) -> Layout:
     folders = {posixpath.dirname(name) for name in texts} - {""}
     texts += [name for name in _files_without_suffix(listing) if not texts or posixpath.dirname(name) in folders]
     if not texts:  # --format says that they are texts
-        table_files = listing.ending_in(*tables.PARSERS) if len(listing.sizes) > 1 else []
-        texts = listing.ending_in(".xml") or [
+        table_files = listing.with_suffix(*tables.PARSERS) if len(listing.sizes) > 1 else []
+        texts = listing.with_suffix(".xml") or [
             name for name in listing.sizes if not (is_unsupported_format(name) or name in table_files)
         ]
-    if treebanks := listing.ending_in(".conllu"):
-        return replace(_build_layout(listing, treebanks, options), annotator=GIVEN)
-    table_layout = tables.in_text_files(listing, texts, options) if options.file.format == "auto" else None
+    if treebanks := listing.with_suffix(".conllu"):
+        return replace(_build_layout(listing, treebanks, options), annotator=USER_CONLLU)
+    table_layout = tables.detect_table_layout(listing, texts, options) if options.file.format == "auto" else None
     return table_layout or _build_layout(listing, sorted(texts), options)
 
 
@@ -51,10 +51,10 @@ def _files_with_text_suffix(listing: Listing) -> list[str]:
 
     XML other than TEI often only describes a corpus, so it is included only if it makes up most of the files.
     """
-    non_xml, xml = listing.ending_in(*PARSERS.keys() - {".xml"}), listing.ending_in(".xml")
-    is_mostly_xml = len(xml) > len(non_xml) + len(listing.ending_in(*tables.PARSERS))
-    is_tei = any(map(tei.recognises, listing.beginnings_of(xml)))
-    return listing.ending_in(*PARSERS) if is_mostly_xml or is_tei else non_xml
+    non_xml, xml = listing.with_suffix(*PARSERS.keys() - {".xml"}), listing.with_suffix(".xml")
+    is_mostly_xml = len(xml) > len(non_xml) + len(listing.with_suffix(*tables.PARSERS))
+    is_tei = any(map(tei.recognises, listing.sample_heads(xml)))
+    return listing.with_suffix(*PARSERS) if is_mostly_xml or is_tei else non_xml
 
 
 def _files_without_suffix(listing: Listing) -> list[str]:
@@ -66,17 +66,19 @@ def _build_layout(listing: Listing, texts: list[str], options: ReadOptions) -> L
     texts = [name for name in texts if name not in extra_tables]
     metadata = find_metadata(listing, texts, options, extra_tables)
     columns = next(iter(metadata.rows.values())) if metadata else {}
-    has_l1 = bool(columns) and ("l1" in options.file.columns or "l1" in map(field_named, columns))
+    has_l1 = bool(columns) and ("l1" in options.file.columns or "l1" in map(field_for_column, columns))
     has_metadata = all(_parser_for(name) in (xml_table.parse, chat.parse) for name in texts)
-    paths = read_paths(texts, options.file.path_pattern, are_texts=True, has_l1=has_l1, has_metadata=has_metadata)
-    table_files = listing.ending_in(*tables.PARSERS)
+    paths = infer_path_metadata(
+        texts, options.file.path_pattern, are_texts=True, has_l1=has_l1, has_metadata=has_metadata
+    )
+    table_files = listing.with_suffix(*tables.PARSERS)
     if table_files and not metadata and options.file.format == "auto":
         raise InputError(
             f"{listing.root} holds text files and the table {table_files[0]}, which names none of them. "
             "Add a column of file names, or choose with --format texts or --format table."
         )
-    heads = listing.beginnings_of([name for name in texts if _parser_for(name) is plain_text.parse])
-    previews = list(map(options.glance, heads))
+    heads = listing.sample_heads([name for name in texts if _parser_for(name) is plain_text.parse])
+    previews = list(map(options.decode_head, heads))
     detected_parser = next(
         (reader.parse for reader in (m2, chat) if any(map(reader.recognises, previews))), plain_text.parse
     )
@@ -85,13 +87,19 @@ def _build_layout(listing: Listing, texts: list[str], options: ReadOptions) -> L
         row = metadata.rows[name] if metadata else {}
         # The text comes from the file, so any `text` column in the metadata table is ignored.
         row = {column: value for column, value in row.items() if column.lower() != "text"}
-        row = {column: value for column, value in row.items() if value or field_named(column) != "id"}
+        row = {column: value for column, value in row.items() if value or field_for_column(column) != "id"}
         default_id = posixpath.splitext(name)[0] if name.lower().endswith(tuple(PARSERS)) else name
         parse = detected_parser if _parser_for(name) is plain_text.parse else _parser_for(name)
-        files.append(CorpusFile(name, parse, row | paths.stated[name], {"id": default_id} | paths.guessed[name]))
+        files.append(CorpusFile(name, parse, row | paths.explicit[name], {"id": default_id} | paths.guessed[name]))
     if metadata:
         notes = [*metadata.notes, *paths.notes]
-        return Layout(files, indexes=metadata.tables, absent=metadata.absent, notes=notes, warnings=paths.warnings)
+        return Layout(
+            files,
+            index_files=metadata.tables,
+            missing_texts=metadata.missing_texts,
+            notes=notes,
+            warnings=paths.warnings,
+        )
     return Layout(files, notes=paths.notes, warnings=paths.warnings)
 
 

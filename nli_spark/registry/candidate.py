@@ -8,29 +8,35 @@ from typing import Any
 
 import numpy as np
 
-from nli_spark.annotation.annotating import Annotation
+from nli_spark.annotation.annotating import AnnotationService
 from nli_spark.corpus.loading import Corpus
-from nli_spark.errors import InputError, listing, plural
+from nli_spark.errors import InputError, plural, quote_list
 from nli_spark.feedback import progress
 from nli_spark.feedback.journal import Journal
 from nli_spark.models.model import Model
 from nli_spark.models.model_files import MARKER, read_model, write_model
 from nli_spark.models.predictor import Predictor
-from nli_spark.registry.delivery import drift, relabelled_texts, require_column, require_same_authors, shrunken_l1s
-from nli_spark.registry.gate import (
-    FEWEST_TO_JUDGE,
-    LEVEL,
-    LEVEL_OF_A_SECOND_OPINION,
-    WEAK_MARGIN,
-    AnswerKey,
-    Comparison,
+from nli_spark.registry.delivery import (
+    l1_loss_reasons,
+    relabelling_reasons,
+    require_column,
+    require_same_authors,
+    summarise_drift,
 )
-from nli_spark.registry.held_out import FrozenHeldOutSet, HoldOut, duplicates_held_out_texts, freeze
-from nli_spark.registry.state import State
+from nli_spark.registry.gate import (
+    ALPHA,
+    MIN_HELD_OUT_PER_L1,
+    SECONDARY_ALPHA,
+    WEAK_MARGIN,
+    Comparison,
+    GroundTruth,
+)
+from nli_spark.registry.held_out import FrozenHeldOutSet, HoldOutRule, held_out_duplicate_mask, save_held_out_set
+from nli_spark.registry.state import RegistryState
 from nli_spark.registry.store import Registry
 from nli_spark.registry.training_sample import TrainingSample
 from nli_spark.runners.interface import Rows
-from nli_spark.settings.study import Reading
+from nli_spark.settings.study import ReadSettings
 from nli_spark.storage.publish import publish_folder
 
 _MIN_PAIRED_AUTHORS = 20
@@ -55,29 +61,29 @@ class Candidate:
         registry: Registry,
         name: str,
         corpus: Corpus,
-        annotation: Annotation,
-        reading: Reading,
-        reread: Callable[[Reading], dict[str, Rows]],
+        annotation: AnnotationService,
+        reading: ReadSettings,
+        reread: Callable[[ReadSettings], dict[str, Rows]],
     ) -> None:
         """Set up the candidate. `reread` returns the rows of each source under different read settings."""
         self.registry, self.name, self.journal = registry, name, registry.journal
         self._corpus, self._annotation, self._reading, self._reread = corpus, annotation, reading, reread
         self._frozen_set = cache(
             lambda version: FrozenHeldOutSet.read(
-                corpus.runner, registry.version(version), reading, corpus.cleaning.boilerplate
+                corpus.runner, registry.version_folder(version), reading, corpus.cleaning.boilerplate
             )
         )
-        self.model = cache(lambda version: read_model(registry.model(version)))
+        self.model = cache(lambda version: read_model(registry.model_folder(version)))
         self._predictions = cache(
-            lambda version, texts_version: self._frozen_set(texts_version).answers(self._predictor(version))
+            lambda version, texts_version: self._frozen_set(texts_version).predict(self._predictor(version))
         )
         self._excluded_mask: np.ndarray | None = None
 
-    def require_same_authors(self, serving: str, rule: HoldOut) -> None:
+    def require_same_authors(self, serving: str, rule: HoldOutRule) -> None:
         """Reject a corpus whose author ids differ from those used to hold out the serving version's texts."""
         try:
             frozen, record = self._frozen_set(serving).catalog, self.model(serving).record
-        except InputError:  # `judge` reports the damaged files
+        except InputError:  # `evaluate` reports the damaged files
             return
         catalog = self._corpus.catalog
         if record["format_version"] >= 4:
@@ -89,12 +95,12 @@ class Candidate:
             require_column(
                 self._corpus.sources,
                 "author",
-                f"author column such as the serving version's {listing(author_columns)}",
+                f"author column such as the serving version's {quote_list(author_columns)}",
                 self.journal,
             )
         require_same_authors(frozen, catalog, rule.mask(catalog, _hold_out_column(record)))
 
-    def hold_out(self, rule: HoldOut) -> Corpus:
+    def hold_out(self, rule: HoldOutRule) -> Corpus:
         """Save a frozen copy of this run's held-out texts, and return the rest of the corpus."""
         corpus = self._corpus
         is_held_out = rule.mask(corpus.catalog)
@@ -105,10 +111,12 @@ class Candidate:
             )
         progress.stage(f"Holding out {is_held_out.sum():,} of {plural(len(is_held_out), 'document')}")
         self.registry.create()
-        freeze(corpus.only(corpus.catalog.take(is_held_out)), self.registry.version(self.name))
-        return corpus.only(corpus.catalog.drop(is_held_out, "held out", self.journal))
+        save_held_out_set(
+            corpus.with_catalog(corpus.catalog.take(is_held_out)), self.registry.version_folder(self.name)
+        )
+        return corpus.with_catalog(corpus.catalog.drop(is_held_out, "held out", self.journal))
 
-    def train(self, training_corpus: Corpus, state: State, fit_model: Callable[[Corpus], Model]) -> None:
+    def train(self, training_corpus: Corpus, state: RegistryState, fit_model: Callable[[Corpus], Model]) -> None:
         """Train and save the model on `training_corpus`, leaving out copies and near-duplicates of held-out texts.
 
         This is called again if another run changes the registry's state. It then retrains only if more texts have to be
@@ -117,28 +125,30 @@ class Candidate:
         progress.stage("Looking for copies of held-out texts")
         held_out_sets = [self._frozen_set(self.name)]
         for name in _reference_versions(state):
-            with suppress(InputError):  # `judge` reports the damaged files and skips the comparisons
+            with suppress(InputError):  # `evaluate` reports the damaged files and skips the comparisons
                 held_out_sets.append(self._frozen_set(name))
-        is_duplicate = duplicates_held_out_texts(training_corpus, held_out_sets)
+        is_duplicate = held_out_duplicate_mask(training_corpus, held_out_sets)
         if self._excluded_mask is not None and not (is_duplicate & ~self._excluded_mask).any():
             return
         self._excluded_mask = is_duplicate
         reason = "copy or near copy of a held-out text"
         self.journal.dropped.pop(reason, None)
         catalog = training_corpus.catalog.drop(is_duplicate, reason, self.journal)
-        model = fit_model(training_corpus.only(catalog))
+        model = fit_model(training_corpus.with_catalog(catalog))
         progress.stage(f"Saving version {self.name}")
-        with publish_folder(self.registry.model(self.name), MARKER, overwrite=True) as draft:
+        with publish_folder(self.registry.model_folder(self.name), MARKER, overwrite=True) as draft:
             write_model(model, draft)
-        TrainingSample.of(model, catalog).write(self.registry.version(self.name))
+        TrainingSample.from_model(model, catalog).write(self.registry.version_folder(self.name))
         # Clear the caches so that the gate judges the model as loaded from its saved files.
         self.model.cache_clear()
         self._predictions.cache_clear()
 
-    def judge(self, state: State, rule: HoldOut, min_margin: float) -> Verdict:
+    def evaluate(self, state: RegistryState, rule: HoldOutRule, min_margin: float) -> Verdict:
         """Score the candidate on its held-out texts, and compare it with the serving and benchmark versions."""
         progress.stage("Scoring the held-out texts")
-        score = AnswerKey.of(self._frozen_set(self.name).catalog).macro_f1(self._predictions(self.name, self.name))
+        score = GroundTruth.from_catalog(self._frozen_set(self.name).catalog).macro_f1(
+            self._predictions(self.name, self.name)
+        )
         self._warn_about_scarce_l1s()
         if not state.serving:
             return Verdict(score, [], [], None)
@@ -149,7 +159,7 @@ class Candidate:
                 for version, role in _reference_versions(state).items()
                 for comparison in self._comparisons(role, version, rule, min_margin)
             ]
-            serving_sample = TrainingSample.read(self.registry.version(state.serving)).table
+            serving_sample = TrainingSample.read(self.registry.version_folder(state.serving)).table
         except InputError as error:
             reason = f"It cannot be compared with the versions that served. {error} Or pass --force to promote it."
             return Verdict(score, [], [reason], None, was_compared=False)
@@ -160,29 +170,29 @@ class Candidate:
                 "chance. Check the new version yourself, or add essays."
             )
         reasons = [
-            *shrunken_l1s(serving, self.model(self.name)),
-            *relabelled_texts(serving_sample, self._corpus.catalog, min_margin),
+            *l1_loss_reasons(serving, self.model(self.name)),
+            *relabelling_reasons(serving_sample, self._corpus.catalog, min_margin),
         ]
         reasons += [str(comparison) for comparison in comparisons if comparison.fails]
-        return Verdict(score, comparisons, reasons, drift(serving, self.model(self.name)))
+        return Verdict(score, comparisons, reasons, summarise_drift(serving, self.model(self.name)))
 
     def _predictor(self, version: str) -> Predictor:
         return Predictor(self.model(version), Journal(), self._annotation)
 
-    def _comparisons(self, role: str, version: str, rule: HoldOut, min_margin: float) -> Iterator[Comparison]:
+    def _comparisons(self, role: str, version: str, rule: HoldOutRule, min_margin: float) -> Iterator[Comparison]:
         reference_sample, candidate_sample = (
-            TrainingSample.read(self.registry.version(name)) for name in (version, self.name)
+            TrainingSample.read(self.registry.version_folder(name)) for name in (version, self.name)
         )
-        paired = reference_sample.paired_with(candidate_sample)
+        paired = reference_sample.join(candidate_sample)
         is_paired = paired["group"].nunique() >= _MIN_PAIRED_AUTHORS
 
-        def compare(test_set: str, truth: AnswerKey, predictions: np.ndarray, reference: np.ndarray) -> Comparison:
-            if not truth.can_tell_chance:
+        def compare(test_set: str, truth: GroundTruth, predictions: np.ndarray, reference: np.ndarray) -> Comparison:
+            if not truth.can_reach_significance:
                 self.journal.warn(
                     "The gate is weak: under five authors are held out, too few to tell a loss from chance. So "
                     "--margin alone decides, and may reject a version that is no worse. Add essays."
                 )
-            alpha = LEVEL_OF_A_SECOND_OPINION if is_paired and test_set != "cross-validated" else LEVEL
+            alpha = SECONDARY_ALPHA if is_paired and test_set != "cross-validated" else ALPHA
             margin = truth.margin(predictions, reference, min_margin, alpha)
             return Comparison(
                 role,
@@ -197,15 +207,18 @@ class Candidate:
         if current_set := self._current_held_out_for(version, rule):
             predictions = self._predictions(self.name, self.name)
             yield compare(
-                "today", AnswerKey.of(current_set.catalog), predictions, current_set.answers(self._predictor(version))
+                "today",
+                GroundTruth.from_catalog(current_set.catalog),
+                predictions,
+                current_set.predict(self._predictor(version)),
             )
-        truth = AnswerKey.of(self._frozen_set(version).catalog)
+        truth = GroundTruth.from_catalog(self._frozen_set(version).catalog)
         yield compare("frozen", truth, self._predictions(self.name, version), self._predictions(version, version))
         if is_paired:
-            truth = AnswerKey(paired["l1"].tolist(), paired["group"].to_numpy())
+            truth = GroundTruth(paired["l1"].tolist(), paired["group"].to_numpy())
             yield compare("cross-validated", truth, paired["other_answer"].to_numpy(), paired["answer"].to_numpy())
 
-    def _current_held_out_for(self, version: str, rule: HoldOut) -> FrozenHeldOutSet | None:
+    def _current_held_out_for(self, version: str, rule: HoldOutRule) -> FrozenHeldOutSet | None:
         """Return this run's held-out texts cleaned as `version` expects, or None if it cannot be scored on them."""
         corpus, model = self._corpus, self.model(version)
         is_held_out = rule.mask(corpus.catalog)
@@ -227,7 +240,7 @@ class Candidate:
         remove = tuple(dict.fromkeys([*self._reading.remove, *model.cleaning.remove]))
         changes = {"markup": cleaning.markup, "word_breaks": cleaning.word_breaks, "remove": list(remove)}
         rows = self._reread(self._reading.model_copy(update=changes))
-        return self._frozen_set(self.name).with_texts_of(
+        return self._frozen_set(self.name).with_texts_from(
             replace(corpus, catalog=corpus.catalog.take(is_held_out), rows=rows)
         )
 
@@ -236,12 +249,13 @@ class Candidate:
         trained_labels = self.model(self.name).labels
         if untrained := [label for label in held_out_counts if label not in trained_labels]:
             self.journal.warn(
-                f"Every author of the L1 {listing(untrained)} is held out, so this version never gives that answer. "
+                f"Every author of the L1 {quote_list(untrained)} is held out, so this version never gives that answer. "
                 "Add essays by more of its authors."
             )
-        if scarce := [label for label in trained_labels if held_out_counts.get(label, 0) < FEWEST_TO_JUDGE]:
+        if scarce := [label for label in trained_labels if held_out_counts.get(label, 0) < MIN_HELD_OUT_PER_L1]:
             self.journal.warn(
-                f"The gate is weak for the L1 {listing(scarce)}: under {FEWEST_TO_JUDGE} texts of it are held out."
+                f"The gate is weak for the L1 {quote_list(scarce)}: under {MIN_HELD_OUT_PER_L1} texts of it are held "
+                "out."
             )
 
 
@@ -253,7 +267,7 @@ def _hold_out_column(record: dict[str, Any]) -> str:
     return "author_id" if record["format_version"] >= 4 else "author"
 
 
-def _reference_versions(state: State) -> dict[str, str]:
+def _reference_versions(state: RegistryState) -> dict[str, str]:
     """Map each version that a candidate is compared with to its role, "serving" or "benchmark"."""
     roles = {state.serving: "serving"} if state.serving else {}
     if state.serving and state.benchmark:

@@ -5,17 +5,17 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nli_spark.corpus.catalog import Catalog, numbered
+from nli_spark.corpus.catalog import Catalog, factorize
 from nli_spark.corpus.groups import independent_groups
-from nli_spark.evaluation.significance import LabelledPredictions, swapped_macro_f1
+from nli_spark.evaluation.significance import LabelledPredictions, macro_f1_permutation_test
 
 # A loss is attributed to chance unless its one-sided p-value is at most this.
-LEVEL = 0.05
+ALPHA = 0.05
 # A stricter level for the small held-out sets when there is also a cross-validated comparison on the training texts.
 # At the usual level they would mostly add false alarms.
-LEVEL_OF_A_SECOND_OPINION = 0.01
+SECONDARY_ALPHA = 0.01
 # The gate is weak if its margin exceeds WEAK_MARGIN, or for an L1 with fewer than FEWEST_TO_JUDGE held-out texts.
-WEAK_MARGIN, FEWEST_TO_JUDGE = 0.05, 5
+WEAK_MARGIN, MIN_HELD_OUT_PER_L1 = 0.05, 5
 _TEST_SET_DESCRIPTIONS = {
     "today": "today's held-out texts",
     "frozen": "that version's frozen texts",
@@ -50,7 +50,7 @@ class Comparison:
         )
 
 
-class AnswerKey:
+class GroundTruth:
     """The true labels and author groups of a set of texts, against which predictions are scored.
 
     Macro-F1 averages over the L1s that these texts have, so that every model is scored on the same labels.
@@ -58,33 +58,38 @@ class AnswerKey:
 
     def __init__(self, truth: Sequence[str], groups: np.ndarray) -> None:
         self._labels, self._truth = np.unique(list(truth), return_inverse=True)
-        self._groups = numbered(groups)
+        self._groups = factorize(groups)
 
     @staticmethod
-    def of(catalog: Catalog) -> "AnswerKey":
-        return AnswerKey(catalog["l1"].tolist(), independent_groups(catalog))
+    def from_catalog(catalog: Catalog) -> "GroundTruth":
+        return GroundTruth(catalog["l1"].tolist(), independent_groups(catalog))
 
     @property
-    def can_tell_chance(self) -> bool:
+    def can_reach_significance(self) -> bool:
         """Return whether there are enough authors for a loss to be statistically significant.
 
         With too few, even a loss on every author has a p-value above `LEVEL`.
         """
-        return bool(0.5 ** (self._groups.max() + 1) <= LEVEL)
+        return bool(0.5 ** (self._groups.max() + 1) <= ALPHA)
 
     def macro_f1(self, predictions: np.ndarray) -> float:
         return float(self._with_truth(predictions).f1.value.mean())
 
-    def margin(self, candidate: np.ndarray, reference: np.ndarray, min_margin: float, alpha: float = LEVEL) -> float:
+    def margin(self, candidate: np.ndarray, reference: np.ndarray, min_margin: float, alpha: float = ALPHA) -> float:
         """Return the largest loss of macro-F1 that a paired permutation test attributes to chance.
 
         The result is never less than `min_margin`.
         """
-        if not self.can_tell_chance:
+        if not self.can_reach_significance:
             return min_margin
         return max(
             min_margin,
-            round(swapped_macro_f1(self._with_truth(reference), self._with_truth(candidate)).reach(alpha), 12),
+            round(
+                macro_f1_permutation_test(self._with_truth(reference), self._with_truth(candidate)).critical_value(
+                    alpha
+                ),
+                12,
+            ),
         )
 
     def _with_truth(self, predictions: np.ndarray) -> LabelledPredictions:

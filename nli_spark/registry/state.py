@@ -6,7 +6,7 @@ from pydantic import BaseModel
 
 from nli_spark.settings.study import Retrain
 
-Decision = Literal["promoted", "forced", "rejected", "held"]
+GateDecision = Literal["promoted", "forced", "rejected", "held"]
 
 
 class Version(BaseModel, frozen=True):
@@ -17,7 +17,7 @@ class Version(BaseModel, frozen=True):
     recipe: str
     documents: int
     macro_f1: float | None  # on its own held-out texts, unless the entry that recorded it was lost
-    decision: Decision
+    decision: GateDecision
 
 
 class LastRun(BaseModel, frozen=True):
@@ -25,11 +25,11 @@ class LastRun(BaseModel, frozen=True):
 
     key: str  # a hash of the run's data, annotation, recipe and seed
     version: str
-    decision: Decision
+    decision: GateDecision
     reasons: list[str]
     recipe: dict[str, Any]  # not validated, so that a key from another release cannot make the entry unreadable
     held_out: float  # the share of authors that is held out
-    normalises_ids: bool = False  # as in `HoldOut`
+    normalises_ids: bool = False  # as in `HoldOutRule`
     margin: float = Retrain().margin
     was_compared: bool = True  # False if an older version could not be scored
 
@@ -38,7 +38,7 @@ class LastRun(BaseModel, frozen=True):
         return self.decision in ("promoted", "forced")
 
 
-class State(BaseModel, frozen=True):
+class RegistryState(BaseModel, frozen=True):
     """A registry's versions and serving history, as of one log entry."""
 
     number: int = 0  # the number of the log entry that holds this state
@@ -53,9 +53,9 @@ class State(BaseModel, frozen=True):
         return self.served[-1] if self.served else None
 
     @property
-    def names(self) -> list[str]:
+    def version_names(self) -> list[str]:
         return [version.name for version in self.versions]
 
-    def but(self, **changes: Any) -> Self:
+    def replace(self, **changes: Any) -> Self:
         """Return a copy with the given fields changed."""
         return self.model_copy(update=changes)

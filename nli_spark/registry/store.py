@@ -19,12 +19,12 @@ from typing import Any
 from nli_spark.errors import InputError
 from nli_spark.feedback.journal import Journal
 from nli_spark.models.model import Model
-from nli_spark.models.model_files import Functions, read_model, warn_if_name_list_differs, with_functions
-from nli_spark.registry.held_out import check_frozen
-from nli_spark.registry.state import State
+from nli_spark.models.model_files import FeatureFunctions, read_model, warn_if_name_list_differs, with_functions
+from nli_spark.registry.held_out import check_held_out_files
+from nli_spark.registry.state import RegistryState
 from nli_spark.registry.training_sample import TrainingSample
 from nli_spark.storage.locations import Location
-from nli_spark.storage.names import age_in_days, new_name
+from nli_spark.storage.names import age_in_days, timestamped_name
 from nli_spark.storage.publish import json_bytes
 from nli_spark.version import __version__
 
@@ -34,11 +34,11 @@ FORMAT_VERSION = 1
 _HEADER = {"format": FORMAT, "format_version": FORMAT_VERSION}
 _EMPTY_ENTRY_WAIT_SECONDS = 1  # without hard links, a new entry is empty for a moment
 _MAX_DRAFT_AGE_DAYS = 5 / (24 * 60)  # an older draft was left by a run that crashed
-LOG, VERSIONS, DRAFTS = "log", "versions", "tmp"
+LOG_FOLDER, VERSIONS_FOLDER, DRAFTS_FOLDER = "log", "versions", "tmp"
 _ENTRY_NAME_PATTERN = re.compile(r"\d{8}\.json")
 
 
-def now() -> str:
+def utc_timestamp() -> str:
     return datetime.now(UTC).isoformat(timespec="seconds")
 
 
@@ -56,12 +56,14 @@ class Registry:
         if not self.exists():
             raise InputError(f"There is no registry at {self.root}. Give a folder that `retrain` wrote.")
 
-    def check_place(self) -> None:
+    def check_root(self) -> None:
         """Raise an InputError unless the root is a registry, an empty folder or a new path.
 
         The folder is listed before the marker is checked, because another run may be creating the registry.
         """
-        is_taken = set(self.root.names()) - {DRAFTS, "lost+found"} or (self.root.exists() and not self.root.is_dir())
+        is_taken = set(self.root.listdir()) - {DRAFTS_FOLDER, "lost+found"} or (
+            self.root.exists() and not self.root.is_dir()
+        )
         if is_taken and not self.exists():
             raise InputError(f"{self.root} is in use, and is no registry. Give a new or empty folder.")
 
@@ -69,50 +71,51 @@ class Registry:
         while not self.exists():
             self._write_if_absent(self.root / MARKER, _HEADER)
 
-    def version(self, name: str) -> Location:
-        return self.root / VERSIONS / name
+    def version_folder(self, name: str) -> Location:
+        return self.root / VERSIONS_FOLDER / name
 
-    def model(self, name: str) -> Location:
-        return self.version(name) / "model"
+    def model_folder(self, name: str) -> Location:
+        return self.version_folder(name) / "model"
 
-    def entry(self, number: int) -> Location:
-        return self.root / LOG / f"{number:08}.json"
+    def log_entry_file(self, number: int) -> Location:
+        return self.root / LOG_FOLDER / f"{number:08}.json"
 
-    def state(self, *, past_damage: bool = False) -> State:
+    def read_state(self, *, skip_damaged: bool = False) -> RegistryState:
         """Return the state in the last log entry.
 
-        If that entry is damaged, raise an InputError, or with `past_damage` fall back to an earlier entry.
+        If that entry is damaged, raise an InputError, or with `skip_damaged` fall back to an earlier entry.
         """
         if not self.exists():
-            return State()
+            return RegistryState()
         self._check_format()
-        entries = list(filter(_ENTRY_NAME_PATTERN.fullmatch, (self.root / LOG).names()))
+        entries = list(filter(_ENTRY_NAME_PATTERN.fullmatch, (self.root / LOG_FOLDER).listdir()))
         number = int(entries[-1].removesuffix(".json")) if entries else 0
         for name in reversed(entries):
-            if state := self._read_state(self.root / LOG / name):
-                return state.but(number=number)
-            if not (past_damage or self._is_abandoned_entry(name)):
+            if state := self._read_state(self.root / LOG_FOLDER / name):
+                return state.replace(number=number)
+            if not (skip_damaged or self._is_abandoned_entry(name)):
                 raise InputError(
-                    f"{self.root / LOG / name} is empty or damaged, so it is not known which version serves. Restore "
-                    "it, or name the version with `rollback --to VERSION`. The folder `versions` has their names."
+                    f"{self.root / LOG_FOLDER / name} is empty or damaged, so it is not known which version serves. "
+                    "Restore it, or name the version with `rollback --to VERSION`. The folder `versions` has their "
+                    "names."
                 )
-        return State(number=number)
+        return RegistryState(number=number)
 
     def identity(self) -> str:
         """Return a hash that distinguishes this registry from any other that is created at the same path."""
         self.require()
-        return sha256(self.entry(1).read_bytes()).hexdigest()
+        return sha256(self.log_entry_file(1).read_bytes()).hexdigest()
 
     def _is_abandoned_entry(self, entry: str) -> bool:
         """Return whether a log entry is empty because its writer crashed, and not because it was damaged later.
 
         Without hard links, a run can crash between claiming its entry and writing it, which leaves its draft behind.
         """
-        is_first = entry == self.entry(1).name  # skipping it cannot bring back an outdated state
-        return not (self.root / LOG / entry).size() and (is_first or bool(self._list_drafts(entry)))
+        is_first = entry == self.log_entry_file(1).name  # skipping it cannot bring back an outdated state
+        return not (self.root / LOG_FOLDER / entry).size() and (is_first or bool(self._list_drafts(entry)))
 
     def _list_drafts(self, entry: str) -> list[str]:
-        return [name for name in (self.root / DRAFTS).names() if name.endswith(f".{entry}")]
+        return [name for name in (self.root / DRAFTS_FOLDER).listdir() if name.endswith(f".{entry}")]
 
     def _check_format(self) -> None:
         file = self.root / MARKER
@@ -127,40 +130,40 @@ class Registry:
                 f"{FORMAT_VERSION}. Upgrade nli-spark."
             )
 
-    def _read_state(self, entry: Location) -> State | None:
+    def _read_state(self, entry: Location) -> RegistryState | None:
         if not entry.size():
             sleep(_EMPTY_ENTRY_WAIT_SECONDS)
         try:
-            return State.model_validate(json.loads(entry.read_bytes())["state"])
+            return RegistryState.model_validate(json.loads(entry.read_bytes())["state"])
         except (ValueError, KeyError, TypeError):
             return None
 
     def check_version(self, name: str) -> None:
         """Raise an InputError that names the file if any of the version's files is missing or damaged."""
-        read_model(self.model(name))
-        check_frozen(self.version(name))
-        TrainingSample.read(self.version(name))
+        read_model(self.model_folder(name))
+        check_held_out_files(self.version_folder(name))
+        TrainingSample.read(self.version_folder(name))
 
-    def append(self, state: State, record: dict[str, Any]) -> bool:
+    def append(self, state: RegistryState, record: dict[str, Any]) -> bool:
         """Write `state` as the next log entry, and return whether that succeeded.
 
         It fails if the registry has changed since this state, or the one that it was derived from, was read.
         """
-        entry = record | {"recorded": now(), "state": state.model_dump(mode="json", exclude={"number"})}
-        return self._write_if_absent(self.entry(state.number + 1), entry)
+        entry = record | {"recorded": utc_timestamp(), "state": state.model_dump(mode="json", exclude={"number"})}
+        return self._write_if_absent(self.log_entry_file(state.number + 1), entry)
 
     def update(
-        self, change: Callable[[State], State], record: dict[str, Any], *, past_damage: bool = False
-    ) -> tuple[State, State]:
+        self, change: Callable[[RegistryState], RegistryState], record: dict[str, Any], *, skip_damaged: bool = False
+    ) -> tuple[RegistryState, RegistryState]:
         """Apply `change` to the current state, retrying on conflict, and return the states before and after."""
         while True:
-            before = self.state(past_damage=past_damage)
+            before = self.read_state(skip_damaged=skip_damaged)
             after = change(before)
             if self.append(after, record):
                 return before, after
 
     def _write_if_absent(self, target: Location, content: dict[str, Any]) -> bool:
-        draft = self.root / DRAFTS / f"{new_name()}.{target.name}"
+        draft = self.root / DRAFTS_FOLDER / f"{timestamped_name()}.{target.name}"
         try:
             draft.write_bytes(json_bytes(content))
             if not target.is_created_atomically and self._has_competing_writer(draft.name, target.name):
@@ -178,7 +181,7 @@ class Registry:
             name for name in self._list_drafts(entry) if name != draft and age_in_days(name) < _MAX_DRAFT_AGE_DAYS
         ]
         if competing:
-            (self.root / DRAFTS / draft).remove()
+            (self.root / DRAFTS_FOLDER / draft).remove()
             sleep(random.uniform(0, 2 * _EMPTY_ENTRY_WAIT_SECONDS))
         return bool(competing)
 
@@ -188,12 +191,12 @@ def model_folder(location: Location, journal: Journal) -> Location:
     registry = Registry(location, journal)
     if not registry.exists():
         return location
-    if not (serving := registry.state().serving):
+    if not (serving := registry.read_state().serving):
         raise InputError(f"The registry at {location} has no model yet. Run `retrain`.")
-    return registry.model(serving)
+    return registry.model_folder(serving)
 
 
-def open_model(location: Location, journal: Journal, functions: Functions | None = None) -> Model:
+def open_model(location: Location, journal: Journal, functions: FeatureFunctions | None = None) -> Model:
     """Load the model in a folder, or the serving model of a registry."""
     while True:
         folder = model_folder(location, journal)
@@ -212,5 +215,5 @@ def open_model(location: Location, journal: Journal, functions: Functions | None
 def enclosing_registry(location: Location) -> Location | None:
     """Return the root of the registry that contains this location, or None if there is none."""
     with suppress(OSError):  # an object store may deny access above our own prefix
-        return next((folder for folder in location.resolved().upwards() if Registry(folder).exists()), None)
+        return next((folder for folder in location.resolved().self_and_parents() if Registry(folder).exists()), None)
     return None

@@ -13,7 +13,7 @@ import pandas as pd
 from nli_spark.corpus.catalog import Catalog
 from nli_spark.corpus.groups import independent_groups
 from nli_spark.errors import InputError
-from nli_spark.models.held_out_predictions import MOST_TEXTS
+from nli_spark.models.held_out_predictions import MAX_HELD_OUT_TEXTS
 from nli_spark.models.model import Model
 from nli_spark.storage.locations import Location
 
@@ -28,7 +28,7 @@ class TrainingSample:
     table: pd.DataFrame
 
     @staticmethod
-    def of(model: Model, catalog: Catalog) -> "TrainingSample":
+    def from_model(model: Model, catalog: Catalog) -> "TrainingSample":
         """Build the sample for a model from the catalog of the texts that it was trained on."""
         held_out = model.learned.held_out
         if held_out and held_out.rows is not None:
@@ -37,7 +37,7 @@ class TrainingSample:
                 np.array(model.labels)[(held_out.logits + model.prior_shift).argmax(axis=1)],
             )
         else:
-            rows = np.argsort(catalog["digest_as_read"].codes)[:MOST_TEXTS]
+            rows = np.argsort(catalog["digest_as_read"].codes)[:MAX_HELD_OUT_TEXTS]
             predictions = np.full(len(rows), "")
         columns = [catalog["digest_as_read"][rows].tolist(), catalog["l1"][rows].tolist()]
         table = pd.DataFrame(
@@ -58,7 +58,7 @@ class TrainingSample:
     def write(self, folder: Location) -> None:
         (folder / _FILE).write_bytes(json.dumps(self.table.to_dict("list")).encode())
 
-    def paired_with(self, other: "TrainingSample") -> pd.DataFrame:
+    def join(self, other: "TrainingSample") -> pd.DataFrame:
         """Return the texts that both samples have predictions for, with this sample's labels and `other_answer`."""
         own_rows, other_rows = (sample.table[sample.table["answer"] != ""] for sample in (self, other))
         if own_rows.empty or other_rows.empty:  # an empty column has no type to join on

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from nli_spark.evaluation.results import HEADLINES, Headline, Results, SplitScores, Tree
+from nli_spark.evaluation.results import HEADLINE_METRICS, HeadlineScores, Results, SplitScores, Tree
 from nli_spark.evaluation.sweeping import Sweep
 from nli_spark.report import score_tables
-from nli_spark.report.figures import INK, Chart, Curve, drawing
+from nli_spark.report.figures import INK, Chart, Curve, new_figure
 from nli_spark.report.score_tables import ordered_confusion
 
 ACCURACY_LABEL = "Accuracy (%)"
@@ -49,7 +49,7 @@ def evaluation_charts(results: Results) -> list[Chart]:
     return charts
 
 
-def kind_charts(results: Results) -> list[Chart]:
+def subgroup_charts(results: Results) -> list[Chart]:
     """Return the charts of scores by proficiency level and on truncated texts, where they apply."""
     charts = []
     levels = [row for row in results.by.get("level", []) if row.mean_level is not None]
@@ -69,7 +69,7 @@ def kind_charts(results: Results) -> list[Chart]:
     return charts
 
 
-def _score_curves(x: Sequence[float], rows: Sequence[SplitScores | Headline]) -> list[Curve]:
+def _score_curves(x: Sequence[float], rows: Sequence[SplitScores | HeadlineScores]) -> list[Curve]:
     accuracy = Curve("accuracy", x, [100 * row.accuracy for row in rows])
     return [accuracy, Curve("macro-F1", x, [100 * row.macro_f1 for row in rows])]
 
@@ -167,9 +167,9 @@ def _baselines(levels: dict[str, float]) -> dict[str, float]:
 def draw_scores(results: Results) -> Any:
     """Plot each system's accuracy and macro-F1, with their confidence intervals."""
     systems = results.systems
-    with drawing(6.4, 1.1 + 0.4 * len(systems)) as figure:
+    with new_figure(6.4, 1.1 + 0.4 * len(systems)) as figure:
         grid = figure.subplots(1, 2, sharey=True)
-        for axes, (key, title) in zip(grid, HEADLINES.items(), strict=True):
+        for axes, (key, title) in zip(grid, HEADLINE_METRICS.items(), strict=True):
             for y, system in enumerate(systems.values()):
                 axes.plot(100 * np.array(system.intervals[key]), [y, y], color=INK, linewidth=1.2)
                 axes.plot(100 * system.score(key), y, "o", color=INK)
@@ -185,7 +185,7 @@ def draw_tree(tree: Tree) -> Any:
     roots: dict[tuple[str, ...], tuple[float, float]] = {
         (label,): (0.0, float(position)) for position, label in enumerate(tree.order)
     }
-    with drawing(5.4, 0.7 + 0.28 * len(tree.order)) as figure:
+    with new_figure(5.4, 0.7 + 0.28 * len(tree.order)) as figure:
         axes = figure.subplots()
         for branch in tree.branches:
             children = [roots.pop(group) for group in list(roots) if set(group) <= set(branch.labels)]
@@ -210,7 +210,7 @@ def draw_confusion(results: Results) -> Any:
     counts = np.array(matrix)
     shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
     side = min(2 + 0.45 * len(labels), max(_PAGE_WIDTH, 0.12 * len(labels)))
-    with drawing(side, side) as figure:
+    with new_figure(side, side) as figure:
         axes = figure.subplots()
         axes.imshow(shares, cmap="Blues", vmin=0, vmax=1)
         for (row, column), count in np.ndenumerate(counts) if len(labels) <= _MAX_LABELS_WITH_COUNTS else []:

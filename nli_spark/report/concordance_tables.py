@@ -29,9 +29,9 @@ def rates(by_l1: list[dict[str, Any]]) -> Table:
     return Table("Rates", ["L1", "Hits", "Per 10,000 words", "Texts", "Authors", "%"], rows)
 
 
-def in_context(lines: pa.Table, max_lines: int, total: int) -> Table:
+def context_table(lines: pa.Table, max_lines: int, total: int) -> Table:
     """Return a table of sampled lines with the matches aligned. Right-to-left texts get reversed columns."""
-    sample = lines.take(sample_lines_by_l1(Strings.of(lines["l1"]), max_lines)).sort_by("l1").to_pylist()
+    sample = lines.take(sample_lines_by_l1(Strings.from_values(lines["l1"]), max_lines)).sort_by("l1").to_pylist()
     title = f"{len(sample):,} of {plural(total, 'line')}"
     if is_right_to_left(" ".join(line["before"] + line["match"] + line["after"] for line in sample)):
         rows = [[line["l1"], _match_and_right_context(line), _left_context(line)] for line in sample]

@@ -3,9 +3,17 @@
 from collections.abc import Sequence
 from typing import Any
 
-from nli_spark.evaluation.results import HEADLINES, ConfusedPair, Headline, Record, Results, Scores, SubgroupScores
+from nli_spark.evaluation.results import (
+    HEADLINE_METRICS,
+    ConfusedPair,
+    HeadlineScores,
+    Record,
+    Results,
+    Scores,
+    SubgroupScores,
+)
 from nli_spark.report import score_tables
-from nli_spark.report.table import Table, bounds, percent
+from nli_spark.report.table import Table, percent, percent_interval
 
 _MAX_ROWS = 25
 _MASKING_LABELS = {False: "kept", True: "masked"}
@@ -63,7 +71,11 @@ def on_request(results: Results) -> dict[str, Table]:
         tables["candidates"] = _with_records(Table("Sets of candidates", header, cells, 0), [sets])
     if controls := results.topic_control:
         cells = [
-            [_MASKING_LABELS[row.names_masked], _PROMPT_LABELS[row.prompts_held_out], *score_tables.with_bounds(row)]
+            [
+                _MASKING_LABELS[row.names_masked],
+                _PROMPT_LABELS[row.prompts_held_out],
+                *score_tables.format_headline_scores(row),
+            ]
             for row in controls
         ]
         header = ["Names", "Prompts", "Accuracy", "Macro-F1"]
@@ -84,13 +96,13 @@ def on_request(results: Results) -> dict[str, Table]:
         header = ["L1", "Most often taken for", "Never taught", "Taught"]
         tables["unseen-l1s"] = _with_records(Table(title, header, cells, 2), unseen)
     if points := results.learning_curve:
-        cells = [[f"{point.training_texts:,.0f}", *score_tables.with_bounds(point)] for point in points]
+        cells = [[f"{point.training_texts:,.0f}", *score_tables.format_headline_scores(point)] for point in points]
         header = ["Training texts", "Accuracy", "Macro-F1"]
         tables["learning-curve"] = _with_records(
             Table("Learning curve (%, with 95% intervals)", header, cells, 0), points
         )
     if cuts := results.cut_texts:
-        cells = [[f"{cut.words:,}", f"{cut.texts_cut:,}", *score_tables.with_bounds(cut)] for cut in cuts]
+        cells = [[f"{cut.words:,}", f"{cut.texts_cut:,}", *score_tables.format_headline_scores(cut)] for cut in cuts]
         header = ["Words", "Texts cut", "Accuracy", "Macro-F1"]
         title = f"{results.recipe}, with the test texts cut short (%, with 95% intervals)"
         tables["cut-texts"] = _with_records(Table(title, header, cells, 0), cuts)
@@ -129,7 +141,7 @@ def against_baselines(scores: Scores) -> str:
     low, high = scores.intervals["accuracy"]
     if low > scores.constant_baseline:
         return sentence
-    return f"{sentence} The accuracy is not shown to be above {best}%: its interval is {bounds([low, high])}."
+    return f"{sentence} The accuracy is not shown to be above {best}%: its interval is {percent_interval([low, high])}."
 
 
 def prompts_held_out(results: Results) -> str:
@@ -153,8 +165,8 @@ def _with_records(table: Table, records: Sequence[Record]) -> Table:
 def _flatten(record: Record) -> dict[str, Any]:
     """Return a record's fields without the nested ones. Any headline scores come last, with their interval bounds."""
     row = {key: value for key, value in record.as_json().items() if not isinstance(value, dict)}
-    if isinstance(record, Headline):
-        for key in HEADLINES:
+    if isinstance(record, HeadlineScores):
+        for key in HEADLINE_METRICS:
             row[key] = row.pop(key)
         for key, (low, high) in record.intervals.items():
             row |= {f"{key}_low": low, f"{key}_high": high}
@@ -166,7 +178,7 @@ def _breakdown(name: str, rows: list[SubgroupScores], unit: str) -> Table:
     cells = []
     for row in (row for row in rows if row in largest):
         subgroup = getattr(row, name)
-        interval = "one author" if row.low is None else bounds([row.low, row.high])
+        interval = "one author" if row.low is None else percent_interval([row.low, row.high])
         scores = [percent(row.accuracy), interval, percent(row.macro_f1), percent(row.commonest_l1_share)]
         n_tested = row.authors if unit == "author" else row.texts
         cells.append([subgroup if len(subgroup) <= 40 else f"{subgroup[:37]}...", f"{n_tested:,}", *scores])

@@ -4,12 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from nli_spark.analysis.controls import NOT_BORROWED
+from nli_spark.analysis.controls import DUPLICATES_NOTE
 from nli_spark.analysis.evidence import Evidence
 from nli_spark.analysis.evidence.describing import Phrase
-from nli_spark.analysis.evidence.rates import FEWEST_AUTHORS
-from nli_spark.errors import in_words, plural
-from nli_spark.report.heat_map import times
+from nli_spark.analysis.evidence.rates import MIN_AUTHORS_FOR_RATES
+from nli_spark.errors import join_with_and, plural
+from nli_spark.report.heat_map import format_multiple
 from nli_spark.report.table import Table, probability
 
 EXAMPLE_COLUMNS = ["l1", "ngram", "id", "before", "match", "after"]
@@ -25,38 +25,40 @@ def summary(evidence: Evidence) -> str:
     n_passed = len(phrases_by_reason(evidence, ""))
     n_set_apart = len(phrases_by_reason(evidence, *_CONFOUNDS, "controls"))
     controls = evidence.strata.controls
-    controlled = f"controlled for {in_words(controls)}" if controls else "with no control"
+    controlled = f"controlled for {join_with_and(controls)}" if controls else "with no control"
     noun = "phrase" if evidence.block.is_running_text else "item"
     sentences = [
-        f"Of {plural(evidence.tests, 'test')}, by author and {controlled}, "
-        f"{plural(n_passed, noun) if n_passed else 'nothing'} passed at q ≤ {evidence.wanted.q:g}"
+        f"Of {plural(evidence.n_tests, 'test')}, by author and {controlled}, "
+        f"{plural(n_passed, noun) if n_passed else 'nothing'} passed at q ≤ {evidence.settings.q:g}"
         + (f", and {n_set_apart:,} more {'was' if n_set_apart == 1 else 'were'} set apart." if n_set_apart else ".")
     ]
     if not n_passed:
         sentences.append(_why_nothing_passed(evidence))
     elif empty_labels := labels_without_findings(evidence):
-        sentences.append(f"Nothing passed for {in_words(empty_labels)}.")
-    if evidence.is_cut_short:
-        sentences.append(f"Only each L1's {evidence.wanted.most:,} strongest n-grams were looked at (evidence.most).")
+        sentences.append(f"Nothing passed for {join_with_and(empty_labels)}.")
+    if evidence.is_truncated:
+        sentences.append(f"Only each L1's {evidence.settings.most:,} strongest n-grams were looked at (evidence.most).")
     sentences += [
         warning for control, warning in _UNCONTROLLED_WARNINGS.items() if n_passed and control not in controls
     ]
-    if evidence.borrowed:
-        sentences.append(NOT_BORROWED.format(plural(evidence.borrowed, "text")))
+    if evidence.n_duplicates:
+        sentences.append(DUPLICATES_NOTE.format(plural(evidence.n_duplicates, "text")))
     return " ".join(filter(None, [*sentences, evidence.strata.note, evidence.strata.caveat]))
 
 
 def _why_nothing_passed(evidence: Evidence) -> str:
     n_authors = evidence.strata.author.max() + 1
-    if not evidence.tests:
-        min_authors = evidence.wanted.min_authors
+    if not evidence.n_tests:
+        min_authors = evidence.settings.min_authors
         return f"No item is used by {min_authors} of the {plural(n_authors, 'author')} (evidence.min_authors)."
-    if np.min(evidence.every_test.tests.controlled.q) <= evidence.wanted.q:
+    if np.min(evidence.all_tests.tests.controlled.q) <= evidence.settings.q:
         return "All that differs looks like names, titles or topic."
-    if any(phrase.figures["uncontrolled_q"] <= evidence.wanted.q for phrase in evidence.phrases):
+    if any(phrase.figures["uncontrolled_q"] <= evidence.settings.q for phrase in evidence.phrases):
         controls = " or ".join(evidence.strata.controls)
         return f"The L1s do differ, but that cannot be told from {controls}."
-    untested_note = f" Rates are tested only from {FEWEST_AUTHORS} authors on." if n_authors < FEWEST_AUTHORS else ""
+    untested_note = (
+        f" Rates are tested only from {MIN_AUTHORS_FOR_RATES} authors on." if n_authors < MIN_AUTHORS_FOR_RATES else ""
+    )
     return (
         f"No difference is large enough for {plural(n_authors, 'author')} to show among so many tests, which does not "
         f"mean that there is none.{untested_note} Items that you name beforehand with --item need less."
@@ -114,7 +116,8 @@ def format_rate(per_1000_words: float) -> str:
 def format_ratio(figures: dict[str, Any]) -> str:
     if figures["rate_ratio"] is None:
         return "–"
-    return f"{times(figures['rate_ratio'])} ({times(figures['rate_ratio_low'])} to {times(figures['rate_ratio_high'])})"
+    ratio, low, high = (format_multiple(figures[key]) for key in ("rate_ratio", "rate_ratio_low", "rate_ratio_high"))
+    return f"{ratio} ({low} to {high})"
 
 
 def prompt_agreement(figures: dict[str, Any]) -> str:
@@ -127,7 +130,11 @@ def summary_tables(evidence: Evidence) -> list[Table]:
 
     def rows(phrases: list[Phrase]) -> list[list[str]]:
         return [
-            [*_name_and_rate_cells(phrase), times(phrase.figures["rate_ratio"]), probability(phrase.figures["q"])]
+            [
+                *_name_and_rate_cells(phrase),
+                format_multiple(phrase.figures["rate_ratio"]),
+                probability(phrase.figures["q"]),
+            ]
             for phrase in phrases
         ]
 

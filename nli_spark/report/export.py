@@ -12,7 +12,7 @@ from typing import IO, Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from nli_spark.errors import printable
+from nli_spark.errors import escape_controls
 from nli_spark.report.table import Table
 from nli_spark.storage.locations import Contents
 
@@ -87,13 +87,13 @@ def _write_json_lines(table: pa.Table, file: IO[bytes]) -> None:
 WRITERS = {".csv": _write_csv, ".jsonl": _write_json_lines, ".parquet": pq.write_table}
 
 
-def table_file(table: pa.Table, suffix: str = ".csv") -> Contents:
+def table_writer(table: pa.Table, suffix: str = ".csv") -> Contents:
     """Return a function that writes the table to a file, in the format that `suffix` names."""
     return partial(WRITERS[suffix], table)
 
 
 def _escape_latex(text: str) -> str:
-    return printable(text).translate(_LATEX_ESCAPES)
+    return escape_controls(text).translate(_LATEX_ESCAPES)
 
 
 def latex_bytes(table: Table, title: str) -> bytes:

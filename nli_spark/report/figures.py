@@ -63,7 +63,7 @@ def _report_style() -> Iterator[None]:
 
 
 @contextmanager
-def drawing(width: float, height: float) -> Iterator[Any]:
+def new_figure(width: float, height: float) -> Iterator[Any]:
     """Yield a new figure of this size in inches, with the report's style in effect."""
     from nli_spark.report.cell_figure import CellFigure
 
@@ -89,10 +89,10 @@ def render_figure(figure: Any, formats: tuple[str, ...]) -> dict[str, bytes]:
     return images
 
 
-def draw(chart: Chart, title: str) -> Any:
+def draw_chart(chart: Chart, title: str) -> Any:
     from matplotlib.ticker import MaxNLocator
 
-    with drawing(5.4, 3.6) as figure:
+    with new_figure(5.4, 3.6) as figure:
         axes = figure.subplots()
         for curve, (colour, marker, dashes) in zip(chart.curves, cycle(_STYLES)):
             style: dict[str, Any] = {"color": colour, "marker": marker, "linestyle": dashes, "markersize": 4.5}

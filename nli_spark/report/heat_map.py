@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 
 from nli_spark.analysis.evidence import Evidence
-from nli_spark.report.figures import drawing
+from nli_spark.report.figures import new_figure
 
-CAPTION = (
+OVERVIEW_CAPTION = (
     "Each L1's strongest findings, with their rates in every L1 as multiples of the other L1s' rates. Bold, boxed "
     "figures pass. The faint ones may be chance."
 )
@@ -23,17 +23,19 @@ def draw_overview(evidence: Evidence) -> Any:
     names = [name if len(name) <= _MAX_NAME_LENGTH else f"{name[: _MAX_NAME_LENGTH - 1]}…" for name in overview.items]
     shades = np.log(overview.ratios.clip(1 / _MAX_RATIO, _MAX_RATIO)) / np.log(_MAX_RATIO)
     width = 1.6 + 0.075 * max(map(len, names)) + max(0.45 * len(labels), 2.4)
-    with drawing(width, 1.2 + 0.24 * len(names)) as figure:
+    with new_figure(width, 1.2 + 0.24 * len(names)) as figure:
         axes = figure.subplots()
         image = axes.imshow(shades, cmap="PuOr_r", vmin=-1.25, vmax=1.25, aspect="auto")
-        image.set_alpha(np.where(overview.passes, 1, _FAINT_ALPHA))
+        image.set_alpha(np.where(overview.is_significant, 1, _FAINT_ALPHA))
         for (row, column), ratio in np.ndenumerate(overview.ratios):
-            passes = overview.passes[row, column]
+            passes = overview.is_significant[row, column]
             colour = "#555555"
             if passes:
                 colour = "white" if abs(shades[row, column]) > 0.75 else "black"
             weight = "bold" if passes else "normal"
-            axes.text(column, row, times(ratio), ha="center", va="center", fontsize=7.5, color=colour, weight=weight)
+            axes.text(
+                column, row, format_multiple(ratio), ha="center", va="center", fontsize=7.5, color=colour, weight=weight
+            )
             if passes:
                 axes.add_patch(Rectangle((column - 0.47, row - 0.45), 0.94, 0.9, fill=False, linewidth=0.8))
         axes.set_xticks(range(len(labels)), labels, rotation=45, ha="left", fontsize=9)
@@ -45,7 +47,7 @@ def draw_overview(evidence: Evidence) -> Any:
         return figure
 
 
-def times(ratio: float | None) -> str:
+def format_multiple(ratio: float | None) -> str:
     """Format a rate ratio, with a dash if it is undefined."""
     if ratio is None or np.isnan(ratio):
         return "–"

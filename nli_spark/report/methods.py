@@ -4,12 +4,12 @@ from collections import defaultdict
 from typing import Any
 
 from nli_spark.analysis.evidence import Evidence
-from nli_spark.errors import in_words, plural
-from nli_spark.evaluation.results import HEADLINES, Results
+from nli_spark.errors import join_with_and, plural
+from nli_spark.evaluation.results import HEADLINE_METRICS, Results
 from nli_spark.features.blocks.ngrams import MinedBlock, NgramBlock
 from nli_spark.models.recipe import Recipe
 from nli_spark.report.evaluation_tables import against_baselines
-from nli_spark.report.table import bounds, percent
+from nli_spark.report.table import percent, percent_interval
 from nli_spark.text.preparation import Preparation
 from nli_spark.text.streams import STREAMS
 
@@ -46,11 +46,11 @@ _PRIORS = {
 }
 
 
-def of_evaluation(record: Record, results: Results) -> list[str]:
+def evaluation_paragraphs(record: Record, results: Results) -> list[str]:
     """Return the paragraphs of an evaluation's methods section, followed by its references."""
-    recipes = [Recipe.stored(keys, record) for keys in [record["recipe"], *record.get("other_recipes", [])]]
+    recipes = [Recipe.from_stored(keys, record) for keys in [record["recipe"], *record.get("other_recipes", [])]]
     recipe_paragraphs = [" ".join(recipe_sentences(recipe, record["learner"])) for recipe in recipes]
-    scoring = [_RECURRING_SENTENCE] if any(recipe.blocks_of(MinedBlock) for recipe in recipes) else []
+    scoring = [_RECURRING_SENTENCE] if any(recipe.blocks_of_type(MinedBlock) for recipe in recipes) else []
     scoring += [_protocol_sentence(record, results.protocol.description), _FITTING_SENTENCE]
     external_systems = [name for name, system in results.systems.items() if system.made_elsewhere]
     scoring += [f"The answers of “{name}” were made elsewhere." for name in external_systems]
@@ -61,7 +61,9 @@ def of_evaluation(record: Record, results: Results) -> list[str]:
             "Each system was compared with the first by a two-sided permutation test that swaps whole authors."
         )
     for name, system in results.systems.items():
-        accuracy, f1 = (f"{percent(system.score(key))}% ({bounds(system.intervals[key])})" for key in HEADLINES)
+        accuracy, f1 = (
+            f"{percent(system.score(key))}% ({percent_interval(system.intervals[key])})" for key in HEADLINE_METRICS
+        )
         scoring.append(f"“{name}” reached an accuracy of {accuracy} and a macro-F1 of {f1}.")
     scoring.append(against_baselines(results))
     if results.unfamiliar:
@@ -69,17 +71,17 @@ def of_evaluation(record: Record, results: Results) -> list[str]:
     return _complete_section(record, [*recipe_paragraphs, " ".join(scoring)])
 
 
-def of_sweep(record: Record, summary: list[Record]) -> list[str]:
+def sweep_paragraphs(record: Record, summary: list[Record]) -> list[str]:
     """Return the paragraphs of a sweep's methods section, followed by its references."""
     recipe = Recipe.model_validate(record["recipe"])
     streams = list(dict.fromkeys(row["stream"] for row in summary))
-    block = recipe.first_ngrams
+    block = recipe.first_ngram_block
     sentences = [
-        f"We took n-grams of {in_words([STREAMS[stream].in_words for stream in streams], '; ')} that occur in at "
-        f"least {block.min_df} training texts (Bykh & Meurers 2012), with the weighting “{block.weighting}”, for n up "
-        f"to {max(row['n_max'] for row in summary)}.",
+        f"We took n-grams of {join_with_and([STREAMS[stream].description for stream in streams], '; ')} that occur in "
+        f"at least {block.min_df} training texts (Bykh & Meurers 2012), with the weighting “{block.weighting}”, for n "
+        f"up to {max(row['n_max'] for row in summary)}.",
         *preparation_sentences(recipe.preparation([NgramBlock(stream=stream) for stream in streams])),
-        f"The classifier was {recipe.learner.in_words(record['learner'])}.",
+        f"The classifier was {recipe.learner.describe(record['learner'])}.",
         _protocol_sentence(record, record["protocol"]["description"]),
         _FITTING_SENTENCE,
         "The best n was chosen on the test scores, so its score is optimistic.",
@@ -88,17 +90,21 @@ def of_sweep(record: Record, summary: list[Record]) -> list[str]:
     return _complete_section(record, [" ".join(sentences)])
 
 
-def of_evidence(record: Record, evidence: Evidence) -> list[str]:
+def evidence_paragraphs(record: Record, evidence: Evidence) -> list[str]:
     """Return the paragraphs of an evidence run's methods section, followed by its references."""
-    settings, block, controls = evidence.wanted, evidence.block, evidence.strata.controls
-    items = f"n-grams of up to {settings.max_n} {block.unit}" if block.separator == " " else block.unit
+    settings, block, controls = evidence.settings, evidence.block, evidence.strata.controls
+    items = (
+        f"n-grams of up to {settings.max_n} {block.token_description}"
+        if block.separator == " "
+        else block.token_description
+    )
     test = (
-        f"Comparisons were made within strata of {in_words(list(controls))} (Mantel & Haenszel 1959); for a rare item, "
-        "p is the larger of that test's and Fisher's exact test's."
+        f"Comparisons were made within strata of {join_with_and(list(controls))} (Mantel & Haenszel 1959); for a rare "
+        "item, p is the larger of that test's and Fisher's exact test's."
         if controls
         else "For a rare item we used Fisher's exact test. There was no control."
     )
-    families = in_words(evidence.families)
+    families = join_with_and(evidence.families)
     sentences = [
         *preparation_sentences(Recipe.model_validate(record["recipe"]).preparation([block])),
         f"We compared each L1 with all others in the {items} that at least {settings.min_authors} authors used.",
@@ -106,7 +112,7 @@ def of_evidence(record: Record, evidence: Evidence) -> list[str]:
         "rare one by the share of authors who used it.",
         test,
         f"We held the false discovery rate at {settings.q:g} (Benjamini & Hochberg 1995) within each family "
-        f"({families}) of the {plural(evidence.tests, 'test')}, joined overlapping n-grams into phrases, and set "
+        f"({families}) of the {plural(evidence.n_tests, 'test')}, joined overlapping n-grams into phrases, and set "
         "apart by rule those that look like names, titles or topic.",
     ]
     return _complete_section(record, [" ".join(sentences)])
@@ -142,14 +148,14 @@ def _data_paragraph(record: Record) -> str:
     for source in data["sources"]:
         for old, new in source.get("merged_labels", {}).items():
             merged[new].add(old)
-    sentences += [f"Texts labelled {in_words(sorted(old))} were counted as {new}." for new, old in merged.items()]
+    sentences += [f"Texts labelled {join_with_and(sorted(old))} were counted as {new}." for new, old in merged.items()]
     if dropped:
         sentences.append(f"Of the {n_read:,} texts that were read, some were not used ({dropped}).")
     return " ".join(sentences)
 
 
 def _describe_size(data: Record) -> str:
-    labels = in_words([f"{label} ({count:,})" for label, count in data["labels"].items()])
+    labels = join_with_and([f"{label} ({count:,})" for label, count in data["labels"].items()])
     texts, words = plural(data["documents"], "text"), plural(data["tokens"], "word")
     return f"{texts} of {words} in all, with the first languages {labels}"
 
@@ -160,7 +166,7 @@ def _software_paragraph(record: Record) -> str:
     tools.append(f"scikit-learn {versions['scikit-learn']} (Pedregosa et al. 2011)")
     if "spark" in versions:
         tools.append(f"Apache Spark {versions['spark']}")
-    sentence = f"We ran nli-spark {versions['nli-spark']} with {in_words(tools)}."
+    sentence = f"We ran nli-spark {versions['nli-spark']} with {join_with_and(tools)}."
     if not annotator:
         return sentence
     annotation_source = "the corpus" if annotator["kind"] == "conllu" else f"{annotator['kind']} {annotator['version']}"
@@ -169,7 +175,7 @@ def _software_paragraph(record: Record) -> str:
 
 def preparation_sentences(preparation: Preparation) -> list[str]:
     steps = {
-        "Capitals, quotes, dashes and spacing were normalised.": preparation.evens_typing,
+        "Capitals, quotes, dashes and spacing were normalised.": preparation.normalises_typing,
         "Names of people, places and languages were masked by rule.": preparation.masks_names,
     }
     return [sentence for sentence, was_taken in steps.items() if was_taken]
@@ -177,19 +183,23 @@ def preparation_sentences(preparation: Preparation) -> list[str]:
 
 def recipe_sentences(recipe: Recipe, solvers: str) -> list[str]:
     """Describe a recipe's features, classifier and probabilities. `solvers` names the solvers that actually ran."""
-    blocks = [block.in_words(name) for name, block in recipe.features.items()]
-    sentences = [f"The recipe “{recipe.name}” used {in_words(blocks, '; ')}."]
+    blocks = [block.describe(name) for name, block in recipe.features.items()]
+    sentences = [f"The recipe “{recipe.name}” used {join_with_and(blocks, '; ')}."]
     if not recipe.ensemble:
-        sentences.append(f"Its classifier was {recipe.learner.in_words(solvers)}.")
+        sentences.append(f"Its classifier was {recipe.learner.describe(solvers)}.")
     else:
-        kinds = in_words(list(dict.fromkeys(component.learner.in_words(solvers) for component in recipe.components)))
-        stacker = f"{recipe.learner.in_words('')}, trained on their probabilities for held-out training authors"
+        kinds = join_with_and(
+            list(dict.fromkeys(component.learner.describe(solvers) for component in recipe.components))
+        )
+        stacker = f"{recipe.learner.describe('')}, trained on their probabilities for held-out training authors"
         combiner = "majority vote" if recipe.ensemble.method == "vote" else stacker
         sentences.append(f"It combined {len(recipe.components)} classifiers ({kinds}) by {combiner}.")
     for name, block in recipe.features.items():
-        if block.factors and recipe.chooses_weight_of(name) and "ridge (exact)" in solvers:
-            weights = in_words([f"{block.squared_length * factor:g}" for factor in block.factors])
-            setting = f"chosen from {weights} on held-out training authors" if block.factors[1:] else weights
+        if block.candidate_weight_factors and recipe.tunes_block_weight(name) and "ridge (exact)" in solvers:
+            weights = join_with_and([f"{block.squared_norm * factor:g}" for factor in block.candidate_weight_factors])
+            setting = (
+                f"chosen from {weights} on held-out training authors" if block.candidate_weight_factors[1:] else weights
+            )
             sentences.append(f"The weight of the block “{name}” was {setting}.")
     if recipe.gives_probabilities:
         is_uncalibrated = not recipe.ensemble and not recipe.learner.probabilities

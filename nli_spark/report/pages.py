@@ -29,14 +29,14 @@ from nli_spark.report.charts import (
     draw_confusion,
     draw_tree,
     evaluation_charts,
-    kind_charts,
+    subgroup_charts,
     sweep_charts,
 )
-from nli_spark.report.export import csv_bytes, grid_as_csv, latex_bytes, rows_as_csv, table_file
-from nli_spark.report.figures import Chart, draw, render_figure
-from nli_spark.report.heat_map import CAPTION, draw_overview
+from nli_spark.report.export import csv_bytes, grid_as_csv, latex_bytes, rows_as_csv, table_writer
+from nli_spark.report.figures import Chart, draw_chart, render_figure
+from nli_spark.report.heat_map import OVERVIEW_CAPTION, draw_overview
 from nli_spark.report.profile_tables import draw_panels
-from nli_spark.report.sweep_tables import settings, sweep_tables
+from nli_spark.report.sweep_tables import settings_table, sweep_tables
 from nli_spark.report.table import Table, percent, probability, span
 from nli_spark.storage.locations import Contents
 from nli_spark.text.direction import is_right_to_left
@@ -62,7 +62,7 @@ def evaluation_files(evaluation: Evaluation, journal: Journal) -> dict[str, byte
     files = _table_files(evaluation_tables.evaluation_tables(results), record)
     figures = {
         "figures": _draw(_chart_drawings(evaluation_charts(results), record), files),
-        "subgroup_figures": _draw(_chart_drawings(kind_charts(results), record), files),
+        "subgroup_figures": _draw(_chart_drawings(subgroup_charts(results), record), files),
         "confidence_figures": _draw(_chart_drawings(confidence_charts(results), record), files),
         "tree_figures": _draw(
             [Drawing("tree", TREE_CAPTION, partial(draw_tree, results.tree))] if results.tree else [], files
@@ -74,7 +74,7 @@ def evaluation_files(evaluation: Evaluation, journal: Journal) -> dict[str, byte
     if evidence:
         page = _render("evidence", record, journal, **_evidence_values(evidence, files))
         files |= {"evidence.csv": _phrases_csv(evidence), "evidence.html": page}
-    paragraphs = methods.of_evaluation(record, results)
+    paragraphs = methods.evaluation_paragraphs(record, results)
     context = {"scores": results, "has_evidence": bool(evidence), "tables": evaluation_tables}
     return files | _report_files("evaluation", record, journal, paragraphs, **figures, **context)
 
@@ -86,11 +86,12 @@ def evidence_files(evidence: Evidence, record: dict[str, Any], journal: Journal)
         "tables/evidence.tex": latex_bytes(evidence_tables.paper_table(evidence), record["study"]["title"]),
     }
     values = _evidence_values(evidence, files)
-    files |= _report_files("evidence", record, journal, methods.of_evidence(record, evidence), **values)
+    files |= _report_files("evidence", record, journal, methods.evidence_paragraphs(record, evidence), **values)
     test_columns = {
-        name: cells.to_dictionary() if isinstance(cells, Strings) else cells for name, cells in evidence.tested.items()
+        name: cells.to_dictionary() if isinstance(cells, Strings) else cells
+        for name, cells in evidence.test_columns.items()
     }
-    return {**files, "tested.csv": table_file(pa.table(test_columns))}
+    return {**files, "tested.csv": table_writer(pa.table(test_columns))}
 
 
 def explanation_page(model: Model, explanations: list[Explanation], journal: Journal) -> bytes:
@@ -98,7 +99,7 @@ def explanation_page(model: Model, explanations: list[Explanation], journal: Jou
     return _render("explanation", model.record, journal, explanations=explanations, model=model, prior=prior)
 
 
-def cell(summary: str, tables: list[Table], journal: Journal, **values: Any) -> str:
+def render_cell(summary: str, tables: list[Table], journal: Journal, **values: Any) -> str:
     """Render a result as HTML for a notebook cell."""
     return _template("cell").render(summary=summary, tables=tables, journal=journal, **values)
 
@@ -133,10 +134,10 @@ def sweep_files(sweep: Sweep, journal: Journal) -> dict[str, bytes]:
     files = _table_files(tables, sweep.record)
     figures = _draw(_chart_drawings(sweep_charts(sweep), sweep.record), files)
     page_tables = [table for name, table in tables.items() if not name.startswith("confusion")]
-    all_settings = settings("Mean over splits (%)", sweep.summary)
+    all_settings = settings_table("Mean over splits (%)", sweep.summary)
     values = {"figures": figures, "sweep": sweep, "tables": page_tables, "all_settings": all_settings}
     return files | _report_files(
-        "sweep", sweep.record, journal, methods.of_sweep(sweep.record, sweep.summary), **values
+        "sweep", sweep.record, journal, methods.sweep_paragraphs(sweep.record, sweep.summary), **values
     )
 
 
@@ -145,7 +146,9 @@ def _phrases_csv(evidence: Evidence) -> bytes:
 
 
 def _evidence_values(evidence: Evidence, files: dict[str, bytes]) -> dict[str, Any]:
-    drawings = [Drawing("evidence", CAPTION, partial(draw_overview, evidence))] if evidence.overview.items else []
+    drawings = (
+        [Drawing("evidence", OVERVIEW_CAPTION, partial(draw_overview, evidence))] if evidence.overview.items else []
+    )
     context = {"tables": evidence_tables, "reasons": REASONS, "max_phrases": _MAX_PHRASES_SHOWN}
     return {"evidence": evidence, "overview": _draw(drawings, files)} | context
 
@@ -166,7 +169,9 @@ def _table_files(tables: dict[str, Table], record: dict[str, Any]) -> dict[str, 
 
 
 def _chart_drawings(charts: list[Chart], record: dict[str, Any]) -> list[Drawing]:
-    return [Drawing(chart.name, chart.caption, partial(draw, chart, record["study"]["title"])) for chart in charts]
+    return [
+        Drawing(chart.name, chart.caption, partial(draw_chart, chart, record["study"]["title"])) for chart in charts
+    ]
 
 
 def _draw(drawings: list[Drawing], files: dict[str, bytes]) -> list[dict[str, str]]:
@@ -197,10 +202,10 @@ def _render(template: str, record: dict[str, Any], journal: Journal, **values: A
 
 @cache
 def _template(name: str) -> Any:
-    return templates().get_template(f"{name}.html")
+    return template_environment().get_template(f"{name}.html")
 
 
-def templates(*packages: str) -> Any:
+def template_environment(*packages: str) -> Any:
     """Return a Jinja environment in which these packages' templates take precedence over the report's."""
     from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 

@@ -5,7 +5,7 @@ from statistics import StatisticsError, correlation
 from typing import Any
 
 from nli_spark.analysis.profiling import Profile, Row
-from nli_spark.report.figures import INK, drawing
+from nli_spark.report.figures import INK, new_figure
 from nli_spark.report.table import Table, probability
 
 PANELS = {
@@ -24,7 +24,7 @@ MAX_Q = 0.05
 
 def draw_panels(rows: list[dict[str, Any]], title: str) -> Any:
     labels = list(dict.fromkeys(row["l1"] for row in rows))
-    with drawing(8, 4 * (0.95 + 0.2 * len(labels))) as figure:
+    with new_figure(8, 4 * (0.95 + 0.2 * len(labels))) as figure:
         grid = figure.subplots(4, 2, sharey=True)
         for letter, axes, (measure, heading) in zip("abcdefgh", grid.flat, PANELS.items(), strict=True):
             scale = 100 if "%" in heading else 1

@@ -20,7 +20,7 @@ _TEXT_COLUMNS |= {"ngram", "gloss"}
 
 
 @contextmanager
-def opened_run(folder: Location) -> Iterator[dict[str, Any]]:
+def open_saved_run(folder: Location) -> Iterator[dict[str, Any]]:
     """Yield the run's record. Missing or malformed data in the `with` block is reported as a damaged run."""
     if not (folder.is_dir() and (folder / RUN_MARKER).exists()):
         raise InputError(f"There is no {RUN_MARKER} at {folder}. Give a folder that a job wrote with --out.")
@@ -35,7 +35,7 @@ def opened_run(folder: Location) -> Iterator[dict[str, Any]]:
         raise InputError(f"The run at {folder} is not as it was written. Restore it, or run the job again.") from None
 
 
-def csv_rows(file: Location) -> list[dict[str, Any]]:
+def read_csv_rows(file: Location) -> list[dict[str, Any]]:
     """Read a CSV file that a run wrote, restoring numbers, booleans and missing values."""
     header, *rows = csv.reader(io.StringIO(file.read_bytes().decode("utf-8-sig"), newline=""))
     names = list(map(unescape_formula, header))

@@ -4,13 +4,13 @@ from collections.abc import Mapping
 from statistics import fmean
 from typing import Any
 
-from nli_spark.evaluation.results import HEADLINES, Headline, PairedTest, Scores, System, Tree
-from nli_spark.report.table import Table, bounds, percent, probability
+from nli_spark.evaluation.results import HEADLINE_METRICS, HeadlineScores, PairedTest, Scores, System, Tree
+from nli_spark.report.table import Table, percent, percent_interval, probability
 
 
-def with_bounds(scores: Headline) -> list[str]:
+def format_headline_scores(scores: HeadlineScores) -> list[str]:
     """Format accuracy and macro-F1 as percentages, each with its interval."""
-    return [f"{percent(scores.score(key))} ({bounds(scores.intervals[key])})" for key in HEADLINES]
+    return [f"{percent(scores.score(key))} ({percent_interval(scores.intervals[key])})" for key in HEADLINE_METRICS]
 
 
 def ordered_confusion(scores: Scores, tree: Tree | None = None) -> tuple[list[str], list[list[int]]]:
@@ -55,9 +55,9 @@ def _distinct_baselines(scores: Scores) -> dict[str, float]:
 def headline(scores: Scores) -> Table:
     rows = [
         [
-            HEADLINES[key],
+            HEADLINE_METRICS[key],
             percent(scores.score(key)),
-            bounds(scores.intervals[key]),
+            percent_interval(scores.intervals[key]),
             percent(spread.mean),
             percent(spread.sd),
         ]
@@ -65,7 +65,13 @@ def headline(scores: Scores) -> Table:
     ]
     if scores.top2_accuracy is not None:
         rows.append(
-            ["Top-2 accuracy", percent(scores.top2_accuracy), bounds(scores.intervals["top2_accuracy"]), "", ""]
+            [
+                "Top-2 accuracy",
+                percent(scores.top2_accuracy),
+                percent_interval(scores.intervals["top2_accuracy"]),
+                "",
+                "",
+            ]
         )
     for name, value in _distinct_baselines(scores).items():
         rows.append([f"{name.capitalize()} baseline", percent(value), "", "", ""])
@@ -78,13 +84,21 @@ def paired_tests(systems: dict[str, System]) -> Table:
         return [f"{100 * test.difference:+.1f} ({low} to {high})", probability(test.p)]
 
     first, *others = systems
-    rows = [[name, *(cell for key in HEADLINES for cell in cells(systems[name].against_first[key]))] for name in others]
+    rows = [
+        [name, *(cell for key in HEADLINE_METRICS for cell in cells(systems[name].against_first[key]))]
+        for name in others
+    ]
     return Table(f"Against {first} (points, with 95% intervals)", ["Recipe", "Accuracy", "p", "Macro-F1", "p"], rows)
 
 
 def per_l1(scores: Scores) -> Table:
     rows = [
-        [label, *map(percent, [l1.precision, l1.recall, l1.f1]), bounds(scores.f1_intervals[label]), f"{l1.support:,}"]
+        [
+            label,
+            *map(percent, [l1.precision, l1.recall, l1.f1]),
+            percent_interval(scores.f1_intervals[label]),
+            f"{l1.support:,}",
+        ]
         for label, l1 in scores.per_l1.items()
     ]
     return Table("Scores by L1 (%)", ["L1", "Precision", "Recall", "F1", "Its 95% interval", "Tested"], rows)
@@ -117,11 +131,11 @@ def side_by_side(systems: dict[str, System]) -> Table:
     cells, rows = [], []
     for name, system in systems.items():
         by_l1 = [l1.f1 for l1 in system.per_l1.values()]
-        cells.append([name, *with_bounds(system), *map(percent, by_l1)])
+        cells.append([name, *format_headline_scores(system), *map(percent, by_l1)])
         rows.append([name, system.accuracy, system.macro_f1, *by_l1])
     title = "Recipes side by side, with each L1's F-measure (%)"
-    return Table(title, ["Recipe", *HEADLINES.values(), *labels], cells).with_data(
-        ["recipe", *HEADLINES, *labels], rows
+    return Table(title, ["Recipe", *HEADLINE_METRICS.values(), *labels], cells).with_data(
+        ["recipe", *HEADLINE_METRICS, *labels], rows
     )
 
 

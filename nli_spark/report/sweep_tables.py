@@ -2,7 +2,7 @@
 
 from nli_spark.evaluation.results import BestSetting
 from nli_spark.evaluation.splits import CROSS_CORPUS, SAME_CORPUS
-from nli_spark.evaluation.sweeping import Row, Sweep, rank
+from nli_spark.evaluation.sweeping import Row, Sweep, best_first_key
 from nli_spark.report.score_tables import confusion
 from nli_spark.report.table import Table, percent, span
 
@@ -19,7 +19,7 @@ def sweep_tables(sweep: Sweep) -> dict[str, Table]:
     return tables
 
 
-def settings(title: str, summary: list[Row]) -> Table:
+def settings_table(title: str, summary: list[Row]) -> Table:
     """Return a table of the mean scores of each stream, test set and n-gram range."""
     rows = [
         [row["stream"], row["test_set"], span(row["n_min"], row["n_max"]), f"{row['features_mean']:,.0f}"]
@@ -38,7 +38,7 @@ def best_settings(sweep: Sweep, title: str) -> Table:
         single = _best_row([row for row in rows if row["n_min"] == row["n_max"]])
         if sweep.record["study"]["sweep"]["single_n"] and single is not best[-1]:
             best.append(single)
-    return settings(title, best).with_records(best)
+    return settings_table(title, best).with_records(best)
 
 
 def _cross_corpus_drop(sweep: Sweep) -> Table:
@@ -67,4 +67,4 @@ def _select_rows(sweep: Sweep, stream: str, test_set: str) -> list[Row]:
 
 
 def _best_row(rows: list[Row]) -> Row:
-    return min(rows, key=rank)
+    return min(rows, key=best_first_key)

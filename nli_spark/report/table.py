@@ -38,6 +38,6 @@ def span(n_min: int, n_max: int) -> str:
     return str(n_max) if n_min == n_max else f"[{n_min}, {n_max}]"
 
 
-def bounds(interval: Iterable[float | None]) -> str:
+def percent_interval(interval: Iterable[float | None]) -> str:
     """Format an interval as percentages."""
     return " to ".join(map(percent, interval))

@@ -25,15 +25,15 @@ from nli_spark.errors import InputError, plural
 from nli_spark.feedback import progress
 from nli_spark.feedback.journal import Journal
 from nli_spark.runners.interface import Rows, Runner
-from nli_spark.runners.local.parquet import is_part
+from nli_spark.runners.local.parquet import is_part_file
 from nli_spark.storage.locations import Location
-from nli_spark.storage.names import age_in_days, new_name
+from nli_spark.storage.names import age_in_days, timestamped_name
 
-LAYOUT = "v2"
+LAYOUT_VERSION = "v2"
 # The file that lists a round's hashes. It is written last, and its leading underscore makes Spark skip it.
-INDEX = "_index.gz"
+INDEX_FILE = "_index.gz"
 _LENGTHS_SCHEMA = pa.schema([("hash", pa.string()), ("size", pa.int32())])
-_ROUND_PATH = re.compile(rf"{LAYOUT}/([\w.-]+)-[0-9a-f]{{16}}/(\d{{8}}-\d{{6}}-[0-9a-f]+)(?=/)")
+_ROUND_PATH = re.compile(rf"{LAYOUT_VERSION}/([\w.-]+)-[0-9a-f]{{16}}/(\d{{8}}-\d{{6}}-[0-9a-f]+)(?=/)")
 UNFINISHED = "(unfinished or damaged)"
 _MAX_UNFINISHED_DAYS = 1
 
@@ -42,14 +42,14 @@ def text_hash(text: str) -> str:
     return blake2b(text.encode(), digest_size=16).hexdigest()
 
 
-def hashes_in(folder: Location) -> list[str] | None:
+def read_index(folder: Location) -> list[str] | None:
     """Return the text hashes that a round's index lists, or None if the index is missing, empty or damaged."""
     try:
-        return gzip.decompress((folder / INDEX).read_bytes()).decode().split() or None
+        return gzip.decompress((folder / INDEX_FILE).read_bytes()).decode().split() or None
     except (gzip.BadGzipFile, EOFError, zlib.error):
         return None
     except OSError:
-        if (folder / INDEX).exists():  # a store's passing failure is no reason to delete the round
+        if (folder / INDEX_FILE).exists():  # a store's passing failure is no reason to delete the round
             raise
         return None
 
@@ -63,7 +63,7 @@ class CachedComputation:
     run: Callable[[Rows], Rows]  # maps rows of (hash, text, core) to rows of (hash, value)
     value_type: pa.DataType
     characters_per_task: int
-    doing: str  # how progress messages describe the work
+    progress_label: str  # how progress messages describe the work
 
     @property
     def folder_name(self) -> str:
@@ -71,7 +71,7 @@ class CachedComputation:
         return f"{prefix}-{text_hash(json.dumps(self.key))[:16]}"
 
     @property
-    def stored(self) -> pa.Schema:
+    def entry_schema(self) -> pa.Schema:
         return pa.schema([("hash", pa.string()), ("value", self.value_type), ("checksum", pa.int64())])
 
 
@@ -79,13 +79,13 @@ class CachedComputation:
 class Cache:
     """Returns the saved results of per-text computations, and computes and saves those that are missing."""
 
-    place: Location | None  # None unless the user chose a location
+    location: Location | None  # None unless the user chose a location
     runner: Runner
     journal: Journal
 
-    def results(self, computation: CachedComputation, texts: Rows) -> tuple[Rows, int]:
+    def get_or_compute(self, computation: CachedComputation, texts: Rows) -> tuple[Rows, int]:
         """Return (hash, value) rows for the given (hash, text) rows, and how many results had to be computed."""
-        work_folder = (self.place or self.runner.cache_folder()) / LAYOUT / computation.folder_name
+        work_folder = (self.location or self.runner.cache_folder()) / LAYOUT_VERSION / computation.folder_name
         lengths = (
             texts.map(_text_lengths, _LENGTHS_SCHEMA)
             .collect()
@@ -117,11 +117,13 @@ class Cache:
         """
         rounds = []
         for folder in (
-            work_folder / name.removesuffix(f"/{INDEX}") for name in work_folder.files() if name.endswith(INDEX)
+            work_folder / name.removesuffix(f"/{INDEX_FILE}")
+            for name in work_folder.file_sizes()
+            if name.endswith(INDEX_FILE)
         ):
-            listed_hashes = hashes_in(folder)
+            listed_hashes = read_index(folder)
             if listed_hashes is None:
-                self.journal.warn(f"{folder / INDEX} is damaged, so that part of the cache was deleted.")
+                self.journal.warn(f"{folder / INDEX_FILE} is damaged, so that part of the cache was deleted.")
                 folder.remove()
             elif hashes := wanted_hashes.intersection(listed_hashes):
                 rounds.append((folder, hashes))
@@ -131,13 +133,13 @@ class Cache:
         """Return the entries whose checksums are valid, and the set of their hashes."""
         keys = pa.array({key for _, hashes in rounds for key in hashes}, pa.string())
         entries = self.runner.read_entries(
-            [folder for folder, _ in rounds], computation.stored, pa.table({"hash": keys})
+            [folder for folder, _ in rounds], computation.entry_schema, pa.table({"hash": keys})
         )
-        valid_entries = entries.map(_drop_corrupt_entries, computation.stored).select("hash", "value").keep()
+        valid_entries = entries.map(_drop_corrupt_entries, computation.entry_schema).select("hash", "value").persist()
         return valid_entries, set(valid_entries.select("hash").collect()["hash"].to_pylist())
 
     def _warn_of_damage(self, folder: Location, n_damaged: int) -> None:
-        parts = list(filter(is_part, folder.files()))
+        parts = list(filter(is_part_file, folder.file_sizes()))
         location = folder / parts[0] if len(parts) == 1 else folder
         self.journal.warn(
             f"The cache is damaged at {location}, so the work on {plural(n_damaged, 'text')} was done again."
@@ -158,28 +160,31 @@ class Cache:
         n_tasks = math.ceil(ends[-1] / computation.characters_per_task / cores) * cores
         # All tasks get about the same number of characters, so that no core waits at the end of a round.
         task_ids = (ends - 1) * n_tasks // ends[-1]
-        assignments = runner.spread(runner.rows(pa.table({"hash": lengths["hash"], "task": task_ids})))
-        assigned_texts = assignments.lookup(texts, "hash").keep()
+        assignments = runner.distribute(runner.from_arrow(pa.table({"hash": lengths["hash"], "task": task_ids})))
+        assigned_texts = assignments.join(texts, "hash").persist()
         rounds = []
         first_tasks = np.unique(task_ids // cores * cores).tolist()
         start_time = monotonic()
         for n_done, first_task in enumerate(first_tasks):
-            message = f"{computation.doing}: {int((task_ids < first_task).sum()):,} of {plural(len(task_ids), 'text')}"
+            n_done = int((task_ids < first_task).sum())
+            message = f"{computation.progress_label}: {n_done:,} of {plural(len(task_ids), 'text')}"
             # Rounds are equal in size, so the time of the first predicts that of the rest.
             minutes = round((monotonic() - start_time) / 60 * (len(first_tasks) - n_done) / n_done) if n_done else 0
             report = progress.announce if minutes and n_done == 1 else progress.stage
             report(f"{message}; about {_format_duration(minutes)} left" if minutes else message)
-            round_texts = assigned_texts.lookup(
+            round_texts = assigned_texts.join(
                 pa.table({"task": first_task + np.arange(cores), "core": np.arange(cores)}), "task"
             )
-            folder = work_folder / new_name()
+            folder = work_folder / timestamped_name()
             runner.write_entries(
-                computation.run(round_texts).map(partial(_with_checksums, computation.stored), computation.stored),
+                computation.run(round_texts).map(
+                    partial(_with_checksums, computation.entry_schema), computation.entry_schema
+                ),
                 folder,
             )
             hashes = lengths["hash"].filter(task_ids // cores * cores == first_task).to_pylist()
             (folder / "_draft").write_bytes(gzip.compress("\n".join(hashes).encode()))
-            (folder / "_draft").move_to(folder / INDEX)
+            (folder / "_draft").move_to(folder / INDEX_FILE)
             rounds.append((folder, set(hashes)))
         return rounds
 
@@ -208,37 +213,39 @@ def _drop_corrupt_entries(entries: pa.RecordBatch) -> pa.RecordBatch:
 
 
 @dataclass(frozen=True)
-class Round:
+class CacheRound:
     """A summary of one saved batch of cache entries."""
 
     folder: Location
-    work: str  # the name of the computation, or UNFINISHED
-    texts: int
-    size: int  # in bytes
-    age: float  # in days
+    computation: str  # the name of the computation, or UNFINISHED
+    n_texts: int
+    n_bytes: int  # in bytes
+    age_days: float  # in days
 
-    def is_due(self, days: float) -> bool:
-        return self.age >= (min(days, _MAX_UNFINISHED_DAYS) if self.work == UNFINISHED else days)
+    def is_expired(self, days: float) -> bool:
+        return self.age_days >= (min(days, _MAX_UNFINISHED_DAYS) if self.computation == UNFINISHED else days)
 
 
-def rounds_in(root: Location) -> list[Round]:
+def list_rounds(root: Location) -> list[CacheRound]:
     """Return a summary of every round in the cache at `root`."""
     sizes: Counter[tuple[str, str, str]] = Counter()
-    for name, size in root.files().items():
+    for name, size in root.file_sizes().items():
         if match := _ROUND_PATH.match(name):
             sizes[match[0], match[1], match[2]] += size
     rounds = []
     for (name, computation_name, round_name), size in sizes.items():
-        hashes = hashes_in(root / name) or []
+        hashes = read_index(root / name) or []
         rounds.append(
-            Round(root / name, computation_name if hashes else UNFINISHED, len(hashes), size, age_in_days(round_name))
+            CacheRound(
+                root / name, computation_name if hashes else UNFINISHED, len(hashes), size, age_in_days(round_name)
+            )
         )
     return rounds
 
 
-def prune(root: Location, days: float) -> list[Round]:
+def prune(root: Location, days: float) -> list[CacheRound]:
     """Delete and return the rounds that are at least `days` old, and unfinished or damaged ones over a day old."""
-    expired = [saved_round for saved_round in rounds_in(root) if saved_round.is_due(days)]
+    expired = [saved_round for saved_round in list_rounds(root) if saved_round.is_expired(days)]
     for saved_round in expired:
         saved_round.folder.remove()
         saved_round.folder.parent.remove_if_empty()

@@ -16,7 +16,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from nli_spark.ngrams.keys import pack, run_starts, unpack
-from nli_spark.ngrams.recurrence import NGRAMS, Recurring
+from nli_spark.ngrams.recurrence import NGRAMS_SCHEMA, Recurring
 from nli_spark.ngrams.vocabulary import Vocabulary
 from nli_spark.runners.columns import deserialize, serialize
 from nli_spark.storage.locations import Location
@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 BatchFunction = Callable[[pa.RecordBatch], pa.RecordBatch]
 RangeFunction = Callable[[pa.Table], Iterable[pa.RecordBatch]]
 ArrayFunction = Callable[[Iterable[pa.RecordBatch], np.ndarray], np.ndarray]
-Share = Callable[[list[Path], str], Callable[[], Path]]  # the signature of `Runner.ship_files`
+ShipFiles = Callable[[list[Path], str], Callable[[], Path]]  # the signature of `Runner.ship_files`
 Task = TypeVar("Task")
 Result = TypeVar("Result")
 Batch = TypeVar("Batch", pa.RecordBatch, pa.Table)
@@ -38,15 +38,15 @@ DOCUMENTS_PER_CALL = 500
 BYTES_PER_CALL = 2**22
 _DOCUMENTS_PER_PARTITION = 100_000
 BYTES_PER_ENTRY_GROUP = 2**18
-TOTALS = ["n", "count", "entries", "occurrences"]
+TOTAL_COLUMNS = ["n", "count", "entries", "occurrences"]
 # The miner's output. A row holds either a serialized batch of n-grams with their totals, or a document with the
 # `index` of the n-grams that it contains. If that level is to be joined again, `position` and `last` are lists
 # parallel to `index`. Add the row's `offset` to an index to get the global one.
-FOUND = pa.schema(
+MINED_SCHEMA = pa.schema(
     [
         ("offset", pa.int32()),
         ("ngrams", pa.binary()),
-        *((name, pa.int64()) for name in TOTALS),
+        *((name, pa.int64()) for name in TOTAL_COLUMNS),
         ("doc", pa.int32()),
         *((name, pa.list_(pa.int32())) for name in ("index", "position", "last")),
     ]
@@ -59,7 +59,7 @@ class Rows(ABC):
     """A table, in memory or in Spark. Row order is unspecified, except after `sort_by` or `map_ranges`."""
 
     @abstractmethod
-    def map(self, function: BatchFunction, schema: pa.Schema, per_call: int = DOCUMENTS_PER_CALL) -> Rows: ...
+    def map(self, function: BatchFunction, schema: pa.Schema, batch_size: int = DOCUMENTS_PER_CALL) -> Rows: ...
 
     @abstractmethod
     def map_ranges(
@@ -71,14 +71,14 @@ class Rows(ABC):
         """
 
     @abstractmethod
-    def in_order(self, column: str, n_values: int, n_partitions: int = 0) -> Rows:
+    def sort_by(self, column: str, n_values: int, n_partitions: int = 0) -> Rows:
         """Return the rows sorted by `column` and evenly partitioned. Its values run from 0 up to `n_values`."""
 
     @abstractmethod
     def select(self, *columns: str, **renamed: str) -> Rows: ...
 
     @abstractmethod
-    def lookup(self, other: Rows | pa.Table, key: str) -> Rows:
+    def join(self, other: Rows | pa.Table, key: str) -> Rows:
         """Inner-join with `other` on `key`, adding its columns.
 
         Each row is matched to at most one row of `other`. An Arrow table must be small and have unique keys.
@@ -93,7 +93,7 @@ class Rows(ABC):
         """Sum `value` by `key`, and return those two columns for each key whose sum is at least `min_sum`."""
 
     @abstractmethod
-    def total(self, function: Callable[[pa.RecordBatch], Any]) -> Any:
+    def map_sum(self, function: Callable[[pa.RecordBatch], Any]) -> Any:
         """Apply `function` to each batch, and return the `sum` of the results."""
 
     @abstractmethod
@@ -104,15 +104,15 @@ class Rows(ABC):
         """
 
     @abstractmethod
-    def sharing(self, value: Result) -> AbstractContextManager[Callable[[], Result]]:
+    def broadcast(self, value: Result) -> AbstractContextManager[Callable[[], Result]]:
         """Broadcast a large value to the functions that process rows within the block, and free it afterwards."""
 
     @abstractmethod
-    def keep(self) -> Rows:
+    def persist(self) -> Rows:
         """Materialize the rows, so that they are computed once however often they are read."""
 
     @abstractmethod
-    def keep_serialized(self, until: ExitStack | None = None) -> Rows:
+    def persist_serialized(self, until: ExitStack | None = None) -> Rows:
         """Materialize rows whose columns all hold serialized values.
 
         Their storage is freed when `until` closes, or else at the end of the run.
@@ -125,7 +125,7 @@ class Rows(ABC):
     def head(self, n_rows: int) -> pa.Table: ...
 
     @abstractmethod
-    def each(self) -> Iterator[dict[str, Any]]:
+    def iter_rows(self) -> Iterator[dict[str, Any]]:
         """Iterate over the rows one at a time, for tables that are too large to collect."""
 
 
@@ -136,26 +136,26 @@ class Parser(Protocol):
     def schema(self) -> pa.Schema: ...
 
     @property
-    def longest_line(self) -> int: ...
+    def max_line_bytes(self) -> int: ...
 
-    def naming(self, name: str) -> AbstractContextManager[None]:
+    def error_context(self, name: str) -> AbstractContextManager[None]:
         """Return a context that adds the file's name to errors raised while it is read."""
 
-    def divides_into(self, name: str) -> Literal["lines", "parquet rows"] | None:
+    def split_unit(self, name: str) -> Literal["lines", "parquet rows"] | None:
         """Return the unit at which the file can be split among tasks, or None if it must be parsed whole."""
 
-    def whole(self, name: str, data: bytes) -> Iterable[dict[str, Any]]: ...
+    def parse_file(self, name: str, data: bytes) -> Iterable[dict[str, Any]]: ...
 
-    def lines(self, name: str, lines: Iterable[tuple[int, bytes | None]]) -> Iterable[dict[str, Any]]:
+    def parse_lines(self, name: str, lines: Iterable[tuple[int, bytes | None]]) -> Iterable[dict[str, Any]]:
         """Parse numbered lines. None stands for a line that is longer than `max_line_bytes`."""
 
-    def columns(self, name: str, is_simple: Mapping[str, bool]) -> list[str]:
+    def needed_columns(self, name: str, is_simple: Mapping[str, bool]) -> list[str]:
         """Return the columns of a Parquet file that `parse_rows` needs.
 
         `is_simple` maps each of the file's columns to whether it holds plain strings or numbers.
         """
 
-    def rows(self, name: str, rows: Iterable[tuple[int, dict[str, Any]]]) -> Iterable[dict[str, Any]]: ...
+    def parse_rows(self, name: str, rows: Iterable[tuple[int, dict[str, Any]]]) -> Iterable[dict[str, Any]]: ...
 
 
 class Runner(ABC):
@@ -176,15 +176,15 @@ class Runner(ABC):
         """
 
     @abstractmethod
-    def keeps(self, n_bytes: float) -> bool:
+    def fits_on_driver(self, n_bytes: float) -> bool:
         """Return whether data of this many bytes may stay in this process."""
 
     @abstractmethod
-    def rows(self, table: pa.Table) -> Rows:
+    def from_arrow(self, table: pa.Table) -> Rows:
         """Wrap an Arrow table as rows, which stay in this process until `distribute` is called."""
 
     @abstractmethod
-    def spread(self, rows: Rows) -> Rows:
+    def distribute(self, rows: Rows) -> Rows:
         """Distribute the rows, so that all cores can process them and they can be combined with other such rows."""
 
     @abstractmethod
@@ -204,14 +204,14 @@ class Runner(ABC):
         """Read the rows whose key is in the one-column table `keys`, skipping data that is too damaged to read."""
 
     @abstractmethod
-    def mine(self, documents: Rows, n_tokens: int, recurrence: Recurrence) -> Mined:
+    def mine(self, documents: Rows, n_tokens: int, recurrence: Recurrence) -> MinedNgrams:
         """Mine the recurring n-grams from rows of (doc, tokens).
 
         `tokens` are joined by single spaces, and `n_tokens` is roughly the total number of tokens.
         """
 
     @abstractmethod
-    def shares_matrix(self, megabytes: float) -> bool:
+    def can_broadcast_matrix(self, megabytes: float) -> bool:
         """Return whether every task can be given the whole of a matrix of this size."""
 
     @abstractmethod
@@ -224,7 +224,7 @@ class Runner(ABC):
         """
 
     @abstractmethod
-    def share(self, files: list[Path], name: str) -> Callable[[], Path]:
+    def ship_files(self, files: list[Path], name: str) -> Callable[[], Path]:
         """Make files from one folder available to tasks. `name` must identify their contents.
 
         Return a function that a task calls to get the folder that holds the files on its own machine.
@@ -235,7 +235,7 @@ class Runner(ABC):
         """Return the cache location to use if the user has not chosen one."""
 
     @abstractmethod
-    def spark(self, purpose: str) -> Any:
+    def require_spark(self, purpose: str) -> Any:
         """Return the Spark runner, for work that only Spark can do. Any other runner raises an InputError."""
 
 
@@ -253,7 +253,7 @@ def split_by_bytes(batch: Batch) -> Iterator[Batch]:
         yield batch
 
 
-def slices_of(count: int, step: int) -> Iterator[slice]:
+def fixed_size_slices(count: int, step: int) -> Iterator[slice]:
     return (slice(start, start + max(step, 1)) for start in range(0, count, max(step, 1)))
 
 
@@ -263,14 +263,14 @@ def slices_by_size(sizes: Sequence[int] | np.ndarray, max_size: int) -> list[sli
     return [slice(start, end) for start, end in pairwise([*starts, len(sizes)])]
 
 
-def in_batches(rows: Iterable[dict[str, Any]], schema: pa.Schema) -> Iterator[pa.RecordBatch]:
+def to_record_batches(rows: Iterable[dict[str, Any]], schema: pa.Schema) -> Iterator[pa.RecordBatch]:
     remaining = iter(rows)
     while chunk := list(islice(remaining, DOCUMENTS_PER_CALL)):
         yield pa.RecordBatch.from_pylist(chunk, schema)
 
 
 @dataclass(frozen=True)
-class Mined:
+class MinedNgrams:
     """The recurring n-grams that were mined, and the documents in which they occur."""
 
     serialized: Rows  # the mined rows that hold n-grams, possibly mixed with other rows
@@ -291,7 +291,7 @@ class Mined:
         return sum(total["entries"] for total in self.totals)
 
     def ngrams(self) -> Rows:
-        return self.serialized.select("offset", "ngrams").map(_deserialize_ngrams, NGRAMS, per_call=100_000)
+        return self.serialized.select("offset", "ngrams").map(_deserialize_ngrams, NGRAMS_SCHEMA, batch_size=100_000)
 
     def postings(self) -> Rows:
         """Return the indices of each document's n-grams. A document may have several rows, and an index may repeat."""
@@ -299,15 +299,17 @@ class Mined:
 
     def vocabulary(self) -> Vocabulary:
         batches = self.serialized.select("offset", "ngrams").collect().to_batches()
-        return Vocabulary.of_ngrams(pa.Table.from_batches(map(_deserialize_ngrams, batches), NGRAMS).sort_by("index"))
+        return Vocabulary.from_ngrams(
+            pa.Table.from_batches(map(_deserialize_ngrams, batches), NGRAMS_SCHEMA).sort_by("index")
+        )
 
 
-def found_rows(levels: Iterable[Recurring]) -> Iterator[pa.RecordBatch]:
+def mined_rows(levels: Iterable[Recurring]) -> Iterator[pa.RecordBatch]:
     """Yield mined rows for levels that will not be joined again, and so need no positions."""
     postings = [np.zeros(0, np.int64)]
     for ngrams, occurrence_counts, level in levels:
         yield from ngram_rows(ngrams, occurrence_counts)
-        postings.append(pack(unpack(level.place)[0], level.gram))
+        postings.append(pack(unpack(level.doc_position)[0], level.gram))
     pairs = np.concatenate(postings)
     pairs.sort()
     doc, index = unpack(pairs[run_starts(pairs)])
@@ -319,7 +321,7 @@ def ngram_rows(ngrams: pa.RecordBatch, occurrence_counts: np.ndarray) -> Iterato
     for start in range(0, len(ngrams), _NGRAMS_PER_CELL):
         rows = np.arange(start, min(start + _NGRAMS_PER_CELL, len(ngrams)))
         chunk = ngrams.take(rows)  # a slice would be pickled with the whole of its batch
-        yield found_batch(
+        yield mined_batch(
             ngrams=[serialize(chunk)],
             n=[chunk["n"][0].as_py()],
             count=[len(chunk)],
@@ -335,20 +337,22 @@ def document_rows(doc: np.ndarray, **columns: np.ndarray) -> Iterator[pa.RecordB
         ends = bounds[first : first + _DOCUMENTS_PER_BATCH + 1]
         starts = (ends - ends[0]).astype(np.int32)
         lists = {name: pa.ListArray.from_arrays(starts, values[ends[0] : ends[-1]]) for name, values in columns.items()}
-        yield found_batch(doc=doc[ends[:-1]], **lists)
+        yield mined_batch(doc=doc[ends[:-1]], **lists)
 
 
-def found_batch(**columns: Any) -> pa.RecordBatch:
+def mined_batch(**columns: Any) -> pa.RecordBatch:
     """Build a batch of mined rows from these columns. The offset is 0, and missing columns are null."""
     n_rows = len(next(iter(columns.values())))
     columns["offset"] = np.zeros(n_rows, np.int32)
-    return pa.record_batch([columns.get(field.name, pa.nulls(n_rows, field.type)) for field in FOUND], schema=FOUND)
+    return pa.record_batch(
+        [columns.get(field.name, pa.nulls(n_rows, field.type)) for field in MINED_SCHEMA], schema=MINED_SCHEMA
+    )
 
 
 def _deserialize_ngrams(batch: pa.RecordBatch) -> pa.RecordBatch:
     batch = batch.drop_null()
     shifted = [
-        ngrams.set_column(0, NGRAMS.field("index"), pc.add(ngrams["index"], offset))
+        ngrams.set_column(0, NGRAMS_SCHEMA.field("index"), pc.add(ngrams["index"], offset))
         for offset, ngrams in zip(batch["offset"], deserialize(batch["ngrams"]), strict=True)
     ]
-    return pa.concat_batches([pa.RecordBatch.from_pylist([], NGRAMS), *shifted])
+    return pa.concat_batches([pa.RecordBatch.from_pylist([], NGRAMS_SCHEMA), *shifted])

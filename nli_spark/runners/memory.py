@@ -16,37 +16,41 @@ _MIN_HEAP_BYTES, _MAX_HEAP_BYTES = 512 * MB, 4 * GB
 class Footprint:
     """A job's estimated memory use on the local runner, in bytes."""
 
-    alone: float  # the main process, when there are no workers
-    job: float  # the main process, when there are workers
-    worker: float  # each worker process
-    texts: int
-    entries: float  # the number of entries in the feature matrix
-    is_shared: bool = True  # whether there is enough work for workers
+    single_process_bytes: float  # the main process, when there are no workers
+    main_bytes: float  # the main process, when there are workers
+    worker_bytes: float  # each worker process
+    n_texts: int
+    n_entries: float  # the number of entries in the feature matrix
+    is_parallel: bool = True  # whether there is enough work for workers
 
-    def needed(self, n_workers: int) -> float:
-        return self.alone if n_workers <= 1 else max(self.alone, self.job + n_workers * self.worker)
+    def bytes_needed(self, n_workers: int) -> float:
+        return (
+            self.single_process_bytes
+            if n_workers <= 1
+            else max(self.single_process_bytes, self.main_bytes + n_workers * self.worker_bytes)
+        )
 
     def workers_within(self, memory: float, cores: int) -> int:
         """Return the largest number of workers that fits in `memory`, or 0 if the job does not fit even alone."""
-        max_workers = cores if self.is_shared else 1
-        return max((count for count in range(1, max_workers + 1) if self.needed(count) <= memory), default=0)
+        max_workers = cores if self.is_parallel else 1
+        return max((count for count in range(1, max_workers + 1) if self.bytes_needed(count) <= memory), default=0)
 
 
-class LocalSpark(NamedTuple):
+class LocalSparkSize(NamedTuple):
     """A heap size and a number of cores for Spark in local mode."""
 
     heap: int  # in bytes
     cores: int
 
     @staticmethod
-    def within(memory: float, cores: int) -> "LocalSpark":
+    def from_memory(memory: float, cores: int) -> "LocalSparkSize":
         """Return a size that fits in `memory`, or the smallest size if none does."""
         heap = int(min(max(memory / 4, _MIN_HEAP_BYTES), _MAX_HEAP_BYTES))
-        return LocalSpark(
+        return LocalSparkSize(
             heap, int(min(max((memory - heap - _JVM_BYTES - _DRIVER_BYTES) // _BYTES_PER_CORE, 1), cores))
         )
 
-    def needed(self, n_texts: int = 0) -> int:
+    def bytes_needed(self, n_texts: int = 0) -> int:
         return self.heap + _JVM_BYTES + _DRIVER_BYTES + n_texts * _DRIVER_BYTES_PER_TEXT + self.cores * _BYTES_PER_CORE
 
 

@@ -10,14 +10,14 @@ from fastapi.responses import JSONResponse, RedirectResponse
 from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from nli_spark.errors import InputError, printable
+from nli_spark.errors import InputError, escape_controls
 from nli_spark.serving import interface
 from nli_spark.serving.explored import ExploredRun, StillComputingError
 from nli_spark.serving.guard import Guard
 from nli_spark.serving.load import OneAtATime
 from nli_spark.serving.pages import concordance, evidence, results, trying
 from nli_spark.serving.reloading import ModelReloader
-from nli_spark.serving.rendering import Pages
+from nli_spark.serving.rendering import PageRenderer
 from nli_spark.settings.study import Serve
 from nli_spark.version import __version__
 
@@ -31,7 +31,7 @@ def create_app(
     if explored:
         page_titles |= {"results": "Results"} if explored.predictions else {}
         page_titles |= {"evidence": "Evidence", "concordance": "Concordance"}
-    pages = Pages(title, page_titles)
+    pages = PageRenderer(title, page_titles)
     # FastAPI's documentation pages would fetch scripts from the network, and its traces would contain queries.
     app = FastAPI(
         title="nli-spark",
@@ -75,7 +75,7 @@ def _add_static_files(app: FastAPI, first_page: str) -> None:
     app.add_route("/site.js", lambda _: Response(script, media_type="text/javascript"), include_in_schema=False)
 
 
-def _add_error_handlers(app: FastAPI, pages: Pages) -> None:
+def _add_error_handlers(app: FastAPI, pages: PageRenderer) -> None:
     def error_response(request: Request, error: Exception) -> Response:
         status, message, headers = 422, str(error), None
         if isinstance(error, HTTPException):
@@ -89,14 +89,14 @@ def _add_error_handlers(app: FastAPI, pages: Pages) -> None:
                 f"{'.'.join(map(str, problem['loc']))}: {problem['msg']}." for problem in error.errors()[:3]
             )
         if (
-            pages.shown
+            pages.page_titles
             and "text/html" in request.headers.get("accept", "")
             and not request.url.path.endswith("/predict")
         ):
             page = pages("refusal", request, status, message=message)
             page.headers.update(headers or {})
             return page
-        return JSONResponse({"detail": printable(message)}, status, headers)
+        return JSONResponse({"detail": escape_controls(message)}, status, headers)
 
     for error_type in (InputError, HTTPException, RequestValidationError):
         app.add_exception_handler(error_type, error_response)

@@ -9,7 +9,7 @@ from starlette.concurrency import run_in_threadpool
 
 from nli_spark.errors import InputError
 from nli_spark.models.model import Model
-from nli_spark.serving.load import busy
+from nli_spark.serving.load import busy_error
 from nli_spark.serving.predictions import Answer
 
 _MAX_BATCH_CHARACTERS = 200_000
@@ -37,17 +37,17 @@ class Batcher:
         self._pending_characters = 0
         self._is_closed = False
 
-    async def answer(self, model: Model, texts: list[str]) -> list[Answer]:
+    async def predict(self, model: Model, texts: list[str]) -> list[Answer]:
         """Queue the texts and return their predictions. If the caller is cancelled, the rest are not scored."""
         size = _size(texts)
         if self._pending_characters and self._pending_characters + size > self._max_characters:
-            raise busy("Too many texts are waiting to be scored.")
+            raise busy_error("Too many texts are waiting to be scored.")
         self._pending_characters += size
         predictions: list[Answer] = []
         try:
             for part in _split_into_parts(texts):
                 if self._is_closed:
-                    raise busy("The server is shutting down.")
+                    raise busy_error("The server is shutting down.")
                 self._queue.append(_Part(model, part, future := asyncio.get_running_loop().create_future()))
                 self._has_work.set()
                 predictions += await future
@@ -64,9 +64,9 @@ class Batcher:
         self._is_closed = True
         for part in self._queue:
             if not part.future.done():
-                part.future.set_exception(busy("The server is shutting down."))
+                part.future.set_exception(busy_error("The server is shutting down."))
 
-    async def work(self) -> None:
+    async def run(self) -> None:
         """Score queued parts in batches, one model per batch, until cancelled."""
         while await self._has_work.wait():
             batch: list[_Part] = []

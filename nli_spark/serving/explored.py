@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 
 from nli_spark.analysis.search.index import Index
-from nli_spark.analysis.search.reading import Searched
+from nli_spark.analysis.search.reading import SearchTarget
 from nli_spark.corpus.loading import Corpus
 from nli_spark.errors import InputError
 from nli_spark.text.essay import ESSAY_COLUMNS
@@ -20,7 +20,7 @@ from nli_spark.text.essay import ESSAY_COLUMNS
 Result = TypeVar("Result")
 _WAIT_SECONDS = 0.3  # before the waiting page is shown
 _MAX_CONCURRENT_TASKS = 2
-Figures = dict[str, Any]  # a row of evidence.csv
+EvidenceRow = dict[str, Any]  # a row of evidence.csv
 _MAX_PRECOMPUTED_PAIRS = 3
 
 
@@ -51,7 +51,7 @@ class BackgroundTasks:
                 future.set_exception(error)
 
 
-def if_ready(future: Future[Result], description: str) -> Result:
+def require_result(future: Future[Result], description: str) -> Result:
     """Return the future's result after a brief wait, or raise `StillComputingError` with this description."""
     if not wait([future], _WAIT_SECONDS).done:
         raise StillComputingError(description)
@@ -62,11 +62,11 @@ class ReopenedCorpus(NamedTuple):
     """A run's corpus, read again, with functions that annotate and analyse it as the jobs do."""
 
     corpus: Corpus
-    annotated: Callable[[frozenset[str]], Corpus]
-    evidence: Callable[[tuple[str, ...]], list[Figures]]  # compares the given L1s
+    annotate: Callable[[frozenset[str]], Corpus]
+    compute_evidence: Callable[[tuple[str, ...]], list[EvidenceRow]]  # compares the given L1s
     stream: str  # the stream that the evidence counts
-    items: Searched  # how to search that stream for the evidence's items
-    searched_as: Callable[[str], Searched]  # takes a stream's name
+    item_search: SearchTarget  # how to search that stream for the evidence's items
+    stream_search: Callable[[str], SearchTarget]  # takes a stream's name
 
 
 class IndexedCorpus(NamedTuple):
@@ -82,8 +82,8 @@ class ExploredRun:
 
     record: dict[str, Any]
     predictions: list[dict[str, Any]]  # the rows of predictions.csv, if `evaluate` wrote the run
-    stored_evidence: list[Figures] | None
-    reopened: ReopenedCorpus | None
+    stored_evidence: list[EvidenceRow] | None
+    reopened_corpus: ReopenedCorpus | None
     why_no_texts: str = ""
     _tasks: BackgroundTasks = field(default_factory=BackgroundTasks)
 
@@ -93,40 +93,38 @@ class ExploredRun:
 
     @property
     def texts(self) -> ReopenedCorpus:
-        if not self.reopened:
+        if not self.reopened_corpus:
             raise InputError(self.why_no_texts)
-        return self.reopened
+        return self.reopened_corpus
 
     @cached_property
     def documents(self) -> pa.RecordBatch:
         return _documents_in_catalog_order(self.texts.corpus)
 
-    def indexed(self, searched: Searched) -> Future[IndexedCorpus]:
+    def search_index(self, searched: SearchTarget) -> Future[IndexedCorpus]:
         def work() -> IndexedCorpus:
             documents = (
-                _documents_in_catalog_order(self.texts.annotated(searched.layers))
-                if searched.layers
-                else self.documents
+                _documents_in_catalog_order(self.texts.annotate(searched.layers)) if searched.layers else self.documents
             )
-            return IndexedCorpus(documents, searched.index(documents))
+            return IndexedCorpus(documents, searched.build_index(documents))
 
         return self._tasks.start(searched, work)
 
-    def evidence(self, *labels: str) -> Future[list[Figures]]:
+    def evidence(self, *labels: str) -> Future[list[EvidenceRow]]:
         """Return a future of the evidence rows that compare these L1s, or all L1s if none is given."""
         compared_labels = tuple(sorted(labels or self.labels))
         if self.stored_evidence is not None and compared_labels == tuple(sorted(self.labels)):
-            stored: Future[list[Figures]] = Future()
+            stored: Future[list[EvidenceRow]] = Future()
             stored.set_result(self.stored_evidence)
             return stored
-        return self._tasks.start(compared_labels, partial(self.texts.evidence, compared_labels))
+        return self._tasks.start(compared_labels, partial(self.texts.compute_evidence, compared_labels))
 
-    def prepare(self) -> None:
+    def precompute(self) -> None:
         """Precompute what most visits need, one task at a time, so that a slot stays free for a visitor's request."""
-        if not self.reopened:
+        if not self.reopened_corpus:
             return
-        for searched in (Searched(), self.reopened.items):
-            wait([self.indexed(searched)])
+        for searched in (SearchTarget(), self.reopened_corpus.item_search):
+            wait([self.search_index(searched)])
         pairs = list(combinations(self.labels, 2))
         for labels in [(), *pairs] if len(pairs) <= _MAX_PRECOMPUTED_PAIRS else [()]:
             wait([self.evidence(*labels)])

@@ -13,7 +13,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from nli_spark.models.model import Model
 from nli_spark.serving.batching import Batcher
 from nli_spark.serving.guard import IS_AUTHORISED
-from nli_spark.serving.load import unless_abandoned
+from nli_spark.serving.load import cancel_on_disconnect
 from nli_spark.serving.metrics import Metrics
 from nli_spark.serving.predictions import Answer, predict_texts
 from nli_spark.serving.reloading import ModelReloader
@@ -86,8 +86,8 @@ def model_routes(reloader: ModelReloader, queue_mb: float) -> tuple[APIRouter, B
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
         stopped = Event()
-        Thread(target=reloader.follow, args=[stopped], daemon=True).start()
-        scoring = asyncio.create_task(batcher.work())
+        Thread(target=reloader.poll, args=[stopped], daemon=True).start()
+        scoring = asyncio.create_task(batcher.run())
         yield
         stopped.set()
         scoring.cancel()
@@ -99,7 +99,7 @@ def model_routes(reloader: ModelReloader, queue_mb: float) -> tuple[APIRouter, B
         """Tell the L1 of each text. An answer is no ground for a decision about a person."""
         model = reloader.model
         with metrics.seconds.time():
-            predictions = await unless_abandoned(request, batcher.answer(model, body.texts))
+            predictions = await cancel_on_disconnect(request, batcher.predict(model, body.texts))
         return Answers(model=model.version, answers=predictions)
 
     @router.get("/metrics", response_class=PlainTextResponse)

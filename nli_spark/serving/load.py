@@ -12,12 +12,12 @@ _MAX_PAGES_WAITING = 64
 _CLIENT_CLOSED_REQUEST = 499
 
 
-def busy(reason: str) -> HTTPException:
+def busy_error(reason: str) -> HTTPException:
     """Return a 503 error that asks the client to retry."""
     return HTTPException(503, f"{reason} Try again shortly.", {"Retry-After": "5"})
 
 
-async def unless_abandoned(request: Request, work: Awaitable[Result]) -> Result:
+async def cancel_on_disconnect(request: Request, work: Awaitable[Result]) -> Result:
     """Cancel the work if the client disconnects. The request's body must have been read."""
     task, disconnect = asyncio.ensure_future(work), asyncio.ensure_future(request.receive())
     try:
@@ -40,7 +40,7 @@ class OneAtATime:
     async def __call__(self, request: Request) -> AsyncIterator[None]:
         await request.body()
         if self._waiting >= _MAX_PAGES_WAITING:
-            raise busy("Too many pages are waiting.")
+            raise busy_error("Too many pages are waiting.")
         self._waiting += 1
         try:
             async with self._lock:

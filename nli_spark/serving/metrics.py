@@ -7,7 +7,7 @@ from prometheus_client import CollectorRegistry, Counter, Histogram, ProcessColl
 from prometheus_client.core import GaugeMetricFamily, Metric
 
 from nli_spark.models.model import Model
-from nli_spark.models.provenance import training_flags, training_labels
+from nli_spark.models.provenance import training_flag_shares, training_label_shares
 from nli_spark.models.scoring import FLAGS
 from nli_spark.serving.predictions import Answer
 from nli_spark.serving.reloading import ModelReloader
@@ -48,14 +48,14 @@ class Metrics:
                 "Of the answers.",
                 {label: count / max(n_predicted, 1) for label, count in by_label.items()},
             ),
-            ("l1_training_share", "l1", "Of the training texts.", training_labels(model)),
+            ("l1_training_share", "l1", "Of the training texts.", training_label_shares(model)),
             (
                 "flag_share",
                 "flag",
                 "Of the texts.",
                 {flag: self._tally[model.version, "flag", flag] / max(n_texts, 1) for flag in FLAGS},
             ),
-            ("flag_training_share", "flag", "Of the training texts.", training_flags(model)),
+            ("flag_training_share", "flag", "Of the training texts.", training_flag_shares(model)),
         ]
         for name, key, description, shares in gauges:
             gauge = GaugeMetricFamily(f"nli_{name}", description, labels=["version", key])

@@ -19,7 +19,7 @@ class Answer(BaseModel):
 
 def predict_texts(model: Model, texts: Sequence[str], options: ReadOptions) -> list[Answer]:
     """Score the texts, and return one `Answer` for each."""
-    scored = Predictor(model).score_texts(texts, options)
+    scored = Predictor(model).predict_texts(texts, options)
     return [
         Answer(
             predicted=label,
@@ -27,5 +27,5 @@ def predict_texts(model: Model, texts: Sequence[str], options: ReadOptions) -> l
             flags=flags,
             candidates=scored.ranked_candidates(row, model.labels),
         )
-        for row, (label, flags) in enumerate(zip(scored.answers, scored.flags, strict=True))
+        for row, (label, flags) in enumerate(zip(scored.predicted, scored.flags, strict=True))
     ]

@@ -39,17 +39,17 @@ class ModelReloader:
     def is_stale(self) -> bool:
         return bool(self.load_error or (self._identity and monotonic() - self._last_poll > _STALE_AFTER_SECONDS))
 
-    def follow(self, stopped: Event) -> None:
+    def poll(self, stopped: Event) -> None:
         """Poll the registry until `stopped` is set. Return at once for a plain model folder."""
         while self._identity and not stopped.wait(_POLL_SECONDS):
-            self.look()
+            self.reload_if_changed()
 
-    def look(self) -> None:
+    def reload_if_changed(self) -> None:
         """Load the registry's serving version if it differs from the current model."""
         try:
             if self._registry.identity() != self._identity:
                 raise InputError(f"Another registry is now at {self.location}. Restart the server to use it.")
-            if self._registry.state().serving != self.model.version:
+            if self._registry.read_state().serving != self.model.version:
                 self.model = self._load_and_warm_up()
                 logger.info("Version %s answers from now on.", self.model.version)
             self.load_error, self._last_poll = "", monotonic()
@@ -62,7 +62,7 @@ class ModelReloader:
         """Load the model and score one text, which warms it up and checks that it needs no input but the text."""
         model = self.open_model()
         try:
-            Predictor(model).score_texts(["A first text."], self.options)
+            Predictor(model).predict_texts(["A first text."], self.options)
         except InputError as error:
             raise InputError(f"The model cannot be served, since a request holds only texts. {error}") from None
         return model

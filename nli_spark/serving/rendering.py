@@ -10,21 +10,21 @@ from fastapi import Request
 from fastapi.responses import HTMLResponse
 from jinja2 import Environment
 
-from nli_spark.report.pages import templates
+from nli_spark.report.pages import template_environment
 
 ROWS_PER_PAGE = 50
 
 
 @dataclass(frozen=True)
-class Pages:
+class PageRenderer:
     """A callable that renders a named template as an HTML response, with the site's title and navigation."""
 
     title: str
-    shown: dict[str, str]  # the titles of the pages that this server offers, by path
+    page_titles: dict[str, str]  # the titles of the pages that this server offers, by path
 
     @cached_property
     def _templates(self) -> Environment:
-        return templates("nli_spark.serving")
+        return template_environment("nli_spark.serving")
 
     def __call__(self, template: str, request: Request, status: int = 200, /, **values: Any) -> HTMLResponse:
         name = posixpath.basename(request.url.path)
@@ -34,7 +34,7 @@ class Pages:
             parameters = {**request.query_params, "page": None, **changes}
             return link(path, **parameters)
 
-        context = {"title": self.title, "pages": self.shown, "path": name, "link_here": link_here, "link": link}
+        context = {"title": self.title, "pages": self.page_titles, "path": name, "link_here": link_here, "link": link}
         page = self._templates.get_template(f"{template}.html").render(**context, **values)
         return HTMLResponse(page.encode(errors="replace"), status)
 

@@ -51,7 +51,7 @@ def bind_server(app: FastAPI, explored: ExploredRun | None, settings: Serve) -> 
             timeout_graceful_shutdown=_SHUTDOWN_SECONDS,
         )
         if explored:
-            Thread(target=explored.prepare, daemon=True).start()
+            Thread(target=explored.precompute, daemon=True).start()
         with listener, suppress(KeyboardInterrupt):
             _Server(config, settings.request_seconds, app.state.refuse_waiting).run([listener])
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
-from nli_spark.errors import listing
+from nli_spark.errors import quote_list
 
 
 def keys_under(keys: Iterable[str], prefixes: Iterable[str]) -> list[str]:
@@ -11,7 +11,7 @@ def keys_under(keys: Iterable[str], prefixes: Iterable[str]) -> list[str]:
     return [key for key in keys if f"{key}.".startswith(starts)]
 
 
-def no_effect(keys: Sequence[str], where: str) -> str:
+def no_effect_warning(keys: Sequence[str], where: str) -> str:
     """Return the warning that these settings have no effect."""
-    subject = f"setting {listing(keys)} has" if len(keys) == 1 else f"settings {listing(keys, 12)} have"
+    subject = f"setting {quote_list(keys)} has" if len(keys) == 1 else f"settings {quote_list(keys, 12)} have"
     return f"The {subject} no effect {where}."

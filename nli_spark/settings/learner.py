@@ -5,7 +5,7 @@ from pydantic import Field, PositiveFloat, PositiveInt
 from nli_spark.settings.study import Section
 
 
-class LearnerKeys(Section):
+class ClassifierSettings(Section):
     """The settings of every kind of classifier, with their defaults."""
 
     kind: str = "linear-svm"  #: The classifier: `linear-svm`, `maxent`, `ridge` or `polynomial-svm`

@@ -8,13 +8,13 @@ from typing import Any, TypeVar, get_args
 
 from pydantic import BaseModel, ValidationError
 
-from nli_spark.errors import InputError, listing, nearest
-from nli_spark.settings.paths import Place, is_relative
-from nli_spark.settings.study import PLACES, Study, as_list, split_at_commas
+from nli_spark.errors import InputError, closest_spelling, quote_list
+from nli_spark.settings.paths import ReadablePath, is_relative
+from nli_spark.settings.study import PATH_KEYS, Study, as_list, split_at_commas
 
-Tree = dict[str, Any]  # settings as nested dicts, like parsed TOML
-Locate = Callable[[str], Place]
-Names = Mapping[str, Collection[str]]  # the registered stream and format names
+SettingsTree = dict[str, Any]  # settings as nested dicts, like parsed TOML
+Locate = Callable[[str], ReadablePath]
+RegisteredNames = Mapping[str, Collection[str]]  # the registered stream and format names
 Validated = TypeVar("Validated", bound=BaseModel)
 
 
@@ -32,27 +32,27 @@ def built_in_recipes() -> list[str]:
     return sorted(name.removesuffix(".toml") for name in names if name.endswith(".toml"))
 
 
-def read_recipe(name: str, locate: Locate, written: Mapping[str, Tree]) -> Tree:
+def read_recipe(name: str, locate: Locate, in_memory_recipes: Mapping[str, SettingsTree]) -> SettingsTree:
     built_in = built_in_recipes()
-    if name in written:
-        tree = nest(written[name])
+    if name in in_memory_recipes:
+        tree = nest(in_memory_recipes[name])
     elif name in built_in:
         tree = tomllib.loads((files("nli_spark.settings.recipes") / f"{name}.toml").read_text("utf-8"))
     elif locate(name).exists():
         tree = {"name": PurePosixPath(name).stem} | _read_toml(locate(name))
     else:
         raise InputError(
-            f"There is no recipe {name!r}. Give the path of a TOML file, or one of {listing(built_in, 20)}."
+            f"There is no recipe {name!r}. Give the path of a TOML file, or one of {quote_list(built_in, 20)}."
         )
     base = tree.pop("extends", None)
     if base is None:
         return {"even_typing": True} | tree
     if base not in built_in:
-        raise InputError(f"The recipe {name} extends {base!r}. Name a built-in one: {listing(built_in, 20)}.")
-    return changed_recipe(read_recipe(base, locate, {}), tree)
+        raise InputError(f"The recipe {name} extends {base!r}. Name a built-in one: {quote_list(built_in, 20)}.")
+    return merge_recipe(read_recipe(base, locate, {}), tree)
 
 
-def changed_recipe(base: Tree, changes: Tree) -> Tree:
+def merge_recipe(base: SettingsTree, changes: SettingsTree) -> SettingsTree:
     """Merge changes into a base recipe.
 
     A new ensemble inherits only the blocks that it names, so that adding a block to a built-in recipe does not break
@@ -67,7 +67,7 @@ def changed_recipe(base: Tree, changes: Tree) -> Tree:
     return merge(base, changes)
 
 
-def read_study(path: str, locate: Locate) -> Tree:
+def read_study(path: str, locate: Locate) -> SettingsTree:
     """Read a study file, resolving relative paths against its folder so that it runs from any directory."""
     location = locate(path)
 
@@ -79,7 +79,7 @@ def read_study(path: str, locate: Locate) -> Tree:
         return str(location.parent / value) if isinstance(value, str) and is_relative(value) else value
 
     tree = _read_toml(location)
-    path_keys = ["corpus", "test", "split", *PLACES]
+    path_keys = ["corpus", "test", "split", *PATH_KEYS]
     if "recipe" in tree:
         tree["recipe"] = [
             name if name in built_in_recipes() else resolve_paths(name) for name in as_list(tree["recipe"])
@@ -91,7 +91,7 @@ def read_study(path: str, locate: Locate) -> Tree:
     return tree | {key: resolve_paths(tree[key]) for key in path_keys if key in tree}
 
 
-def _read_toml(location: Place) -> Tree:
+def _read_toml(location: ReadablePath) -> SettingsTree:
     if not location.exists() or location.is_dir():
         raise InputError(f"There is no file at {location}. Check the path.")
     try:
@@ -109,9 +109,9 @@ def _read_toml(location: Place) -> Tree:
     return tree
 
 
-def nest(dotted: Mapping[str, Any]) -> Tree:
+def nest(dotted: Mapping[str, Any]) -> SettingsTree:
     """Convert dotted keys into nested dicts."""
-    tree: Tree = {}
+    tree: SettingsTree = {}
     for key, value in dotted.items():
         # Spark property names are not split, since one can be a prefix of another.
         for part in reversed(key.split(".", 1 if key.startswith("spark.") else -1)):
@@ -129,7 +129,7 @@ def flatten(value: Any, key: str) -> Iterator[tuple[str, Any]]:
         yield key, str(value).lower() if isinstance(value, bool) else value
 
 
-def merge(base: Tree, changes: Tree) -> Tree:
+def merge(base: SettingsTree, changes: SettingsTree) -> SettingsTree:
     merged = dict(base)
     for key, value in changes.items():
         both_tables = isinstance(value, dict) and isinstance(base.get(key), dict)
@@ -138,11 +138,15 @@ def merge(base: Tree, changes: Tree) -> Tree:
 
 
 def validate(
-    model: type[Validated], tree: Tree, origin: str, names: Names | None = None, beside: type[BaseModel] = Study
+    model: type[Validated],
+    tree: SettingsTree,
+    origin: str,
+    names: RegisteredNames | None = None,
+    sibling_model: type[BaseModel] = Study,
 ) -> Validated:
     """Validate `tree` against `model`, and raise a readable InputError for the first problem.
 
-    For an unknown top-level key, the suggested spelling may also be a key of `beside`.
+    For an unknown top-level key, the suggested spelling may also be a key of `sibling_model`.
     """
     try:
         return model.model_validate(tree, context=names)
@@ -153,15 +157,15 @@ def validate(
     key = ".".join(str(part) for part in first_error["loc"] if part != "[key]")
     if first_error["type"] == "extra_forbidden":
         known_keys = (
-            [*_dotted_keys(model), *_dotted_keys(beside)]
+            [*_dotted_keys(model), *_dotted_keys(sibling_model)]
             if not table
             else _dotted_keys(_section_at(model, table), table)
         )
-        raise InputError(f"Unknown key {key!r} in {origin}. Did you mean {nearest(key, known_keys)!r}?")
+        raise InputError(f"Unknown key {key!r} in {origin}. Did you mean {closest_spelling(key, known_keys)!r}?")
     if first_error["type"] == "missing":
         raise InputError(f"The key {key!r} is missing from {origin}. Add it.")
     reason = first_error["msg"].removeprefix("Value error, ")
-    bad_value = "" if isinstance(first_error["input"], dict) else f", not {listing([first_error['input']])}"
+    bad_value = "" if isinstance(first_error["input"], dict) else f", not {quote_list([first_error['input']])}"
     raise InputError(f"Bad value for {key!r} in {origin}: {reason[0].lower()}{reason[1:]}{bad_value}.")
 
 

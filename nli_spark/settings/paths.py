@@ -18,13 +18,13 @@ def is_relative(path: str) -> bool:
     return not (is_uri(path) or path.startswith(("/", "~")))
 
 
-class Place(Protocol):
+class ReadablePath(Protocol):
     """The part of `storage.locations.Location` that is needed to read a settings file."""
 
     @property
-    def parent(self) -> "Place": ...
+    def parent(self) -> "ReadablePath": ...
 
-    def __truediv__(self, name: str) -> "Place": ...
+    def __truediv__(self, name: str) -> "ReadablePath": ...
 
     def exists(self) -> bool: ...
 

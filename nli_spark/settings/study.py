@@ -24,10 +24,10 @@ from pydantic import (
     model_validator,
 )
 
-from nli_spark.errors import listing
+from nli_spark.errors import quote_list
 
 # The keys of a study that say where a job writes, or finds what an earlier one wrote.
-PLACES = ["out", "model", "registry", "scratch", "cache"]
+PATH_KEYS = ["out", "model", "registry", "scratch", "cache"]
 _DEFAULT_CUT_WORDS = [50, 100, 200, 400]
 _MISSING_VALUES = r"-1, -99, -100, -999, NA, N/A, #N/A, <NA>, NaN, null, None, \N, ?, -"
 
@@ -68,7 +68,7 @@ def _as_prior(value: Any) -> Any:
     raise ValueError("give training, halfway, equal, or weights above 0 such as German=2,French=1")
 
 
-def registered(kind: str) -> AfterValidator:
+def registered_name_validator(kind: str) -> AfterValidator:
     """Return a validator that checks a name against the registered names of this kind.
 
     Those names belong to packages that this one may not import, so they are passed as the validation context. Stored
@@ -77,13 +77,13 @@ def registered(kind: str) -> AfterValidator:
 
     def check(name: str, info: ValidationInfo) -> str:
         if info.context and name not in info.context[kind]:
-            raise ValueError(f"input should be one of {listing(info.context[kind], 20)}")
+            raise ValueError(f"input should be one of {quote_list(info.context[kind], 20)}")
         return name
 
     return AfterValidator(check)
 
 
-StreamName = Annotated[str, registered("streams")]
+StreamName = Annotated[str, registered_name_validator("streams")]
 Weighting = Literal["binary", "frequency", "tfidf", "binary-idf", "log-frequency", "log-tfidf"]
 Prior = Annotated[Literal["training", "halfway", "equal"] | dict[str, PositiveFloat], BeforeValidator(_as_prior)]
 LayerName = Literal["tags", "lemmas", "heads", "relations"]
@@ -103,7 +103,7 @@ Controls = Annotated[list[Literal["prompt", "level", "length", "none"]], BeforeV
 Values = Annotated[list[str], BeforeValidator(as_list)]
 
 
-FormatName = Annotated[str, registered("formats")]
+FormatName = Annotated[str, registered_name_validator("formats")]
 FieldName = Literal["id", "text", "l1", "author", "prompt", "level", "split", "fold", "l2", "corrected"]
 
 
@@ -145,7 +145,7 @@ class FileOptions(Section):
         return codecs.lookup(name).name
 
 
-class Reading(FileOptions):
+class ReadSettings(FileOptions):
     """`[read]`: the file options, and options that apply to all sources together."""
 
     #: On Spark, an input of more than this many MB is read by the executors instead of the driver
@@ -282,7 +282,7 @@ class AnnotatorChoice(Section):
     pretokenized: bool = False  #: Keep the input's own sentence and token boundaries
 
     @property
-    def is_open(self) -> bool:
+    def is_unspecified(self) -> bool:
         return self.kind == "auto" and not self.model and not self.pretokenized
 
 
@@ -407,7 +407,7 @@ class Decision(Section):
     coverage: float | None = Field(default=None, gt=0, lt=1)
 
     @property
-    def asked(self) -> list[str]:
+    def given_keys(self) -> list[str]:
         """Return the keys that were set, each of which requires probabilities."""
         return [key for key in Decision.model_fields if getattr(self, key)]
 
@@ -434,7 +434,7 @@ class Study(Decision):
     #: [Safeguards](../leaks.md#turning-a-safeguard-off) to turn off
     allow: Annotated[list[Allowance], BeforeValidator(split_at_commas)] = []
     seed: int = Field(default=0, ge=0, lt=2**32)
-    read: Reading = Reading()
+    read: ReadSettings = ReadSettings()
     limits: Limits = Limits()
     l1: L1 = L1()
     filter: Filters = Filters()
@@ -464,7 +464,7 @@ class Study(Decision):
         return Decision(**{key: getattr(self, key) for key in Decision.model_fields})
 
     @property
-    def places(self) -> list[str]:
+    def paths(self) -> list[str]:
         """Return the paths of the corpora, of the job's outputs, and of earlier outputs that it reads."""
-        paths = [*(source.path for source in [*self.corpus, *self.test]), *(getattr(self, key) for key in PLACES)]
+        paths = [*(source.path for source in [*self.corpus, *self.test]), *(getattr(self, key) for key in PATH_KEYS)]
         return [path for path in paths if path]

@@ -13,10 +13,10 @@ from sklearn.utils.validation import check_is_fitted, column_or_1d
 from nli_spark.api.calls import Recipe, Settings, open_api_run
 from nli_spark.commands import predict, train
 from nli_spark.errors import InputError
-from nli_spark.features.blocks.own import OwnBlock
+from nli_spark.features.blocks.custom import CustomBlock
 from nli_spark.models.model import Model
 from nli_spark.models.model_files import model_as_files, model_from_files, with_functions
-from nli_spark.models.prediction_table import scored_from_table
+from nli_spark.models.prediction_table import predictions_from_table
 from nli_spark.models.predictor import Predictor
 from nli_spark.readers.conform import as_category
 from nli_spark.settings.effects import keys_under
@@ -63,7 +63,9 @@ class NativeLanguageClassifier(ClassifierMixin, BaseEstimator):
         """Store the model in its own format, so that a pickle names no internal class."""
         state = dict(super().__getstate__())
         if model := state.get("model_"):
-            functions = {name: block.function for name, block in model.recipe.blocks_of(OwnBlock).items() if block.own}
+            functions = {
+                name: block.function for name, block in model.recipe.blocks_of_type(CustomBlock).items() if block.own
+            }
             state["model_"] = (model_as_files(model), functions)
         return state
 
@@ -84,8 +86,8 @@ class NativeLanguageClassifier(ClassifierMixin, BaseEstimator):
         frame, columns = as_corpus(X, y, groups)
         overrides: dict[str, Any] = {"recipe": self.recipe, "columns": columns, "l1.map": False}
         settings = settings_for(y, groups) | dict(self.settings or {})
-        with open_api_run(train.JOB, None, frame, settings, quietly=True, **overrides) as run:
-            if filters := keys_under(run.settings.given, ["filter", "l1.merge"]):
+        with open_api_run(train.JOB, None, frame, settings, quiet=True, **overrides) as run:
+            if filters := keys_under(run.settings.user_keys, ["filter", "l1.merge"]):
                 raise InputError(f"scikit-learn chooses the rows and classes, so {filters[0]} cannot be set here.")
             model = train.train(run, run.corpus(labelled=True))
         classes = np.unique(y)
@@ -106,7 +108,7 @@ class NativeLanguageClassifier(ClassifierMixin, BaseEstimator):
     def _gives_probabilities(self) -> bool:
         if hasattr(self, "model_"):
             return self.model_.recipe.gives_probabilities
-        with open_api_run(train.JOB, None, [], self.settings, quietly=True, recipe=self.recipe) as run:
+        with open_api_run(train.JOB, None, [], self.settings, quiet=True, recipe=self.recipe) as run:
             return run.recipe.gives_probabilities
 
     @available_if(_gives_probabilities)
@@ -122,13 +124,13 @@ class NativeLanguageClassifier(ClassifierMixin, BaseEstimator):
     def _scores(self, X: Any) -> np.ndarray:
         check_is_fitted(self)
         model, settings = self.model_, self._reading
-        if model.recipe.blocks_of(OwnBlock):  # a function may look an essay up by its id
+        if model.recipe.blocks_of_type(CustomBlock):  # a function may look an essay up by its id
             columns = {field: name for field, name in settings["read"]["columns"].items() if field != "id"}
             settings = settings | {"read": settings["read"] | {"columns": columns}}
-        with open_api_run(predict.JOB, None, as_corpus(X)[0], settings, using=model, quietly=True) as run:
+        with open_api_run(predict.JOB, None, as_corpus(X)[0], settings, trained_model=model, quiet=True) as run:
             (source,) = run.inputs()
-            predictions = Predictor(run.model, run.journal, run.annotation).answer(source).collect().sort_by("row")
-        by_label = scored_from_table(predictions, model).scores
+            predictions = Predictor(run.model, run.journal, run.annotation).predict(source).collect().sort_by("row")
+        by_label = predictions_from_table(predictions, model).scores
         are_probabilities = model.recipe.gives_probabilities
         prior = softmax(np.log(model.learned.shares)[None] + model.prior_shift, axis=1)
         by_label[np.isnan(by_label[:, 0])] = prior if are_probabilities else 2 * prior - 1

@@ -16,7 +16,7 @@ from nli_spark.errors import InputError, NotTextsError
 from nli_spark.evaluation.protocols import plan_evaluation
 from nli_spark.sklearn.tables import as_corpus, settings_for
 
-_JOB = replace(evaluate.JOB, takes_resamples=True)
+_JOB = replace(evaluate.JOB, allows_repeated_rows=True)
 _NO_AUTHORS_WARNING = (
     "AuthorKFold got no groups and X names no author, so one author's texts can be on both sides. Pass groups, or make "
     "X a table with a column 'author'. Nested searches get groups only with params={'groups': groups}, or metadata "
@@ -68,10 +68,10 @@ class AuthorKFold(BaseCrossValidator):
             seed = check_random_state(seed).randint(2**31)
         settings = {"protocol": {"name": "kfold", "folds": self.n_splits}, "seed": seed}
         settings |= {"runner": "local", "recipe": "bykh2012", "allow": "odd-labels"} | settings_for(y, groups)
-        with open_api_run(_JOB, None, frame, settings, columns=columns, quietly=True) as run:
+        with open_api_run(_JOB, None, frame, settings, columns=columns, quiet=True) as run:
             catalog = run.corpus(labelled=True).catalog
             plan = plan_evaluation(catalog, run.study.protocol, run.study.seed, run.journal)
-        if groups is None and not catalog.has("person"):
+        if groups is None and not catalog.has_values("person"):
             warnings.warn(_NO_AUTHORS_WARNING, UserWarning, stacklevel=2)
         positions = plan.catalog["row"] - 1
         test_folds = np.full(len(frame), -1)

@@ -9,7 +9,7 @@ from sklearn.utils.validation import column_or_1d
 
 from nli_spark.errors import InputError
 from nli_spark.readers.in_memory import as_table
-from nli_spark.settings.study import Reading
+from nli_spark.settings.study import ReadSettings
 
 # Names that will not collide with the caller's columns.
 _ADDED_COLUMNS = {"l1": "nli-spark y", "author": "nli-spark groups"}
@@ -19,7 +19,7 @@ def settings_for(y: Any, groups: Any) -> dict[str, Any]:
     """Return settings that read `y` and `groups` as scikit-learn does, so that -1 is a value and not missing."""
     settings: dict[str, Any] = {} if y is None else {"l1.missing": [], "read.author_ids": "unique"}
     if groups is not None:
-        placeholders = [name for name in Reading().no_author if not name.lstrip("-").isdigit()]
+        placeholders = [name for name in ReadSettings().no_author if not name.lstrip("-").isdigit()]
         settings |= {"read.author_ids": "unique", "read.no_author": placeholders}
     return settings
 

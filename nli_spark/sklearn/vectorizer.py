@@ -15,17 +15,17 @@ from sklearn.utils.validation import check_is_fitted
 
 from nli_spark.annotation import spacy_pipeline
 from nli_spark.annotation.in_process import annotate_batch
-from nli_spark.errors import InputError, listing
-from nli_spark.features.mining import NO_FEATURES
-from nli_spark.ngrams.copies import LONG, TooMuchCopiedError
+from nli_spark.errors import InputError, quote_list
+from nli_spark.features.mining import NO_FEATURES_MESSAGE
+from nli_spark.ngrams.copies import LONG_NGRAM_TOKENS, TooMuchCopiedError
 from nli_spark.ngrams.keys import pack, run_starts, unpack
-from nli_spark.ngrams.recurrence import NGRAMS, Recurrence, candidates_in
+from nli_spark.ngrams.recurrence import NGRAMS_SCHEMA, Recurrence, candidates_from_tokens
 from nli_spark.ngrams.vocabulary import Vocabulary
 from nli_spark.readers.in_memory import as_texts
 from nli_spark.settings.study import Limits
-from nli_spark.text.preparation import AS_WRITTEN
-from nli_spark.text.streams import STREAMS, TOKENS
-from nli_spark.text.word_breaks import with_word_breaks
+from nli_spark.text.preparation import NO_PREPARATION
+from nli_spark.text.streams import STREAMS, TOKEN_LIST_TYPE
+from nli_spark.text.word_breaks import normalise_word_breaks
 
 
 # The output is sparse, so it is never wrapped in a DataFrame, whatever `set_config` requests.
@@ -135,17 +135,17 @@ class RecurringNgramVectorizer(TransformerMixin, BaseEstimator, auto_wrap_output
     def _tokens(self, raw_documents: Any) -> pa.ListArray:
         texts = as_texts(raw_documents)
         if self.tokenizer:
-            return pa.array([list(self.tokenizer(text)) for text in texts], TOKENS)
+            return pa.array([list(self.tokenizer(text)) for text in texts], TOKEN_LIST_TYPE)
         if self.stream not in STREAMS:
-            raise InputError(f"There is no stream {self.stream!r}. Choose one of {listing(STREAMS, 20)}.")
+            raise InputError(f"There is no stream {self.stream!r}. Choose one of {quote_list(STREAMS, 20)}.")
         stream = STREAMS[self.stream]
-        texts = list(map(with_word_breaks, texts))
+        texts = list(map(normalise_word_breaks, texts))
         blank = pa.nulls(len(texts), pa.string())
         documents = pa.record_batch({"id": blank, "text": pa.array(texts, pa.string()), "conllu": blank})
         if stream.layers:
             annotator = spacy_pipeline.describe(self.annotator, pretokenized=False)
-            annotator.require(stream.layers)
-            documents = annotate_batch(replace(annotator, layers=stream.layers), AS_WRITTEN, documents)
+            annotator.require_layers(stream.layers)
+            documents = annotate_batch(replace(annotator, layers=stream.layers), NO_PREPARATION, documents)
         return stream.tokens(documents)
 
     def _mine(self, tokens: pa.ListArray) -> list[tuple[np.ndarray, np.ndarray]]:
@@ -155,23 +155,23 @@ class RecurringNgramVectorizer(TransformerMixin, BaseEstimator, auto_wrap_output
         if not 1 <= n_min <= (n_max if n_max is not None else n_min) or (min_df == 1 and n_max is None):
             raise InputError("ngram_range must be (low, high) with 1 ≤ low ≤ high. None as high needs min_df ≥ 2.")
         if not len(tokens.flatten()):
-            raise InputError(NO_FEATURES)
+            raise InputError(NO_FEATURES_MESSAGE)
         recurrence = Recurrence(min_df, n_max, Limits().copied_ngrams)
         ngrams, occurrences = [], []
         try:
-            for recurring in recurrence.levels(candidates_in(tokens, np.arange(len(tokens)))):
+            for recurring in recurrence.levels(candidates_from_tokens(tokens, np.arange(len(tokens)))):
                 ngrams.append(recurring.ngrams)
-                occurrences.append((unpack(recurring.level.place)[0], recurring.level.gram))
+                occurrences.append((unpack(recurring.level.doc_position)[0], recurring.level.gram))
         except TooMuchCopiedError as error:
             raise InputError(
-                f"Copied text yields too many long n-grams, most of them in the texts {listing(error.docs, 4)}. "
-                f"Remove the copies, or keep ngram_range to {LONG} tokens."
+                f"Copied text yields too many long n-grams, most of them in the texts {quote_list(error.docs, 4)}. "
+                f"Remove the copies, or keep ngram_range to {LONG_NGRAM_TOKENS} tokens."
             ) from None
         if len(ngrams) < n_min:
-            raise InputError(NO_FEATURES)
-        self.ngrams_ = Vocabulary.of_ngrams(pa.Table.from_batches(ngrams, NGRAMS))
+            raise InputError(NO_FEATURES_MESSAGE)
+        self.ngrams_ = Vocabulary.from_ngrams(pa.Table.from_batches(ngrams, NGRAMS_SCHEMA))
         order = _alphabetical_order(self.ngrams_)
-        order = order[order >= sum(self.ngrams_.sizes[: n_min - 1])]
+        order = order[order >= sum(self.ngrams_.level_sizes[: n_min - 1])]
         self.columns_ = np.full(len(self.ngrams_), -1, np.int32)  # each n-gram's column, or -1 if it is too short
         self.columns_[order] = np.arange(len(order))
         self._vocabulary: dict[str, int] = {}
@@ -198,7 +198,7 @@ def _ngram_strings(ngrams: Vocabulary) -> np.ndarray:
     spaced = np.array([f" {token}" for token in ngrams.tokens], object)
     names = np.empty(len(ngrams), object)
     names[: len(spaced)] = ngrams.tokens
-    for start, end in pairwise(np.cumsum(ngrams.sizes)):
+    for start, end in pairwise(np.cumsum(ngrams.level_sizes)):
         names[start:end] = names[ngrams.prefix[start:end]] + spaced[ngrams.last[start:end]]
     return names
 
@@ -207,7 +207,7 @@ def _alphabetical_order(ngrams: Vocabulary) -> np.ndarray:
     """Return the n-gram indices in alphabetical order, which is a pre-order traversal of the prefix tree."""
     if any(min(token, default=" ") <= " " for token in ngrams.tokens):  # a space in a token breaks tree order
         return np.argsort(_ngram_strings(ngrams), kind="stable")
-    levels = list(pairwise(np.cumsum([0, *ngrams.sizes])))
+    levels = list(pairwise(np.cumsum([0, *ngrams.level_sizes])))
     subtree_sizes = np.ones(len(ngrams), np.int64)  # how many n-grams start with each, itself included
     for start, end in reversed(levels[1:]):
         np.add.at(subtree_sizes, ngrams.prefix[start:end], subtree_sizes[start:end])

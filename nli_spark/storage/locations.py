@@ -30,10 +30,10 @@ def write_contents(file: IO[bytes], data: Contents) -> None:
 def locate(path: str | os.PathLike[str], remote: Callable[[str], Location]) -> Location:
     """Return the location of a path or URI. `remote` is called only for a URI that needs Hadoop."""
     text = os.fspath(path)
-    return remote(text) if is_remote(text) else local(text)
+    return remote(text) if is_remote(text) else local_location(text)
 
 
-def local(path: str) -> LocalLocation:
+def local_location(path: str) -> LocalLocation:
     """Return the local location of a plain path or a ``file:`` URI."""
     if path.startswith("file:/"):
         literal = path.removeprefix("file:").removeprefix(f"//{urlsplit(path).netloc}")
@@ -41,7 +41,7 @@ def local(path: str) -> LocalLocation:
     return LocalLocation(Path(path).expanduser())
 
 
-def as_pattern(uri: str) -> str:
+def escape_glob(uri: str) -> str:
     """Escape the glob characters in a URI, because Spark's readers treat every path as a glob pattern."""
     return re.sub(r"[\\*?\[\]{}]", r"\\\g<0>", uri)
 
@@ -62,8 +62,8 @@ class Location(ABC):
         """Return the absolute URI, in the form that Spark's writers take."""
 
     @property
-    def pattern(self) -> str:
-        return as_pattern(self.uri)
+    def glob_pattern(self) -> str:
+        return escape_glob(self.uri)
 
     @property
     def name(self) -> str:
@@ -80,13 +80,13 @@ class Location(ABC):
     def resolved(self) -> Location:
         return self
 
-    def upwards(self) -> Iterator[Location]:
+    def self_and_parents(self) -> Iterator[Location]:
         """Yield this location and then each of its ancestors."""
         yield self
         if self.parent.uri != self.uri:
-            yield from self.parent.upwards()
+            yield from self.parent.self_and_parents()
 
-    def holds(self, other: Location) -> bool:
+    def contains(self, other: Location) -> bool:
         """Return whether `other` is this location or is inside it."""
         return f"{other.uri}/".startswith(f"{self.uri.rstrip('/')}/")
 
@@ -103,11 +103,11 @@ class Location(ABC):
     def size(self) -> int: ...
 
     @abstractmethod
-    def files(self) -> dict[str, int]:
+    def file_sizes(self) -> dict[str, int]:
         """Return the size of every file below this folder, keyed by relative path, in sorted order."""
 
     @abstractmethod
-    def names(self) -> list[str]:
+    def listdir(self) -> list[str]:
         """Return the sorted names of the files and folders directly in this folder."""
 
     @abstractmethod
@@ -173,7 +173,7 @@ class LocalLocation(Location):
     def parent(self) -> LocalLocation:
         return LocalLocation(self.path.parent)
 
-    def holds(self, other: Location) -> bool:
+    def contains(self, other: Location) -> bool:
         return isinstance(other, LocalLocation) and other.path.resolve().is_relative_to(self.path.resolve())
 
     def resolved(self) -> LocalLocation:
@@ -188,10 +188,10 @@ class LocalLocation(Location):
     def size(self) -> int:
         return self.path.stat().st_size
 
-    def files(self) -> dict[str, int]:
+    def file_sizes(self) -> dict[str, int]:
         return dict(sorted(_walk_file_sizes(self.path, "", {self.path.resolve()}))) if self.is_dir() else {}
 
-    def names(self) -> list[str]:
+    def listdir(self) -> list[str]:
         return sorted(entry.name for entry in self.path.iterdir()) if self.is_dir() else []
 
     def open(self) -> IO[bytes]:

@@ -13,7 +13,7 @@ from itertools import takewhile
 from typing import Any
 from uuid import uuid4
 
-from nli_spark.errors import InputError, listing
+from nli_spark.errors import InputError, quote_list
 from nli_spark.storage.locations import Contents, Location
 
 STAGING_PREFIX = ".nli-spark-partial-"
@@ -48,7 +48,7 @@ def publish_folder(
         draft = Draft(staging)
         yield draft
         _check_folder(target, overwrite)
-        names = list(staging.files())
+        names = list(staging.file_sizes())
         draft.write(marker, json_bytes(draft.record | {"complete": True, "files": names}))
         if target.is_local and not target.exists():
             staging.move_to(target)
@@ -76,23 +76,23 @@ def publish_file(target: Location, *, overwrite: bool) -> Iterator[Location]:
 def _check_folder(target: Location, overwrite: bool) -> None:
     if target.exists() and not target.is_dir():
         raise InputError(f"{target} is a file, and this output is a folder. Choose another path.")
-    if not overwrite and any(not name.startswith(STAGING_PREFIX) for name in target.files()):
+    if not overwrite and any(not name.startswith(STAGING_PREFIX) for name in target.file_sizes()):
         raise InputError(f"{target} exists already. Choose another path, or pass --overwrite.")
 
 
 def _check_inputs_are_not_overwritten(inputs: Sequence[Location], target: Location, marker: str) -> None:
     """Raise an InputError if overwriting the target would delete one of the job's inputs."""
-    inputs_in_target = [source for source in inputs if target.holds(source)]
+    inputs_in_target = [source for source in inputs if target.contains(source)]
     if inputs_in_target:
-        replaced = [target / name for name in _files_in_marker(target / marker, set(target.files()))]
-        if lost := [source for source in inputs_in_target if any(map(source.holds, replaced))]:
+        replaced = [target / name for name in _files_in_marker(target / marker, set(target.file_sizes()))]
+        if lost := [source for source in inputs_in_target if any(map(source.contains, replaced))]:
             raise InputError(f"--overwrite would delete {lost[0]}, which this job reads. Write somewhere else.")
 
 
 @contextmanager
 def _staging_folder(target: Location) -> Iterator[Location]:
     """Yield a hidden staging folder on the target's file system. A failure leaves no new folder behind."""
-    missing_folders = list(takewhile(lambda folder: not folder.exists(), target.upwards()))
+    missing_folders = list(takewhile(lambda folder: not folder.exists(), target.self_and_parents()))
     # A local folder is moved by one rename. On an object store, the parent may be a bucket root that we may not use.
     parent = missing_folders[-1].parent if missing_folders and target.is_local else target
     staging = parent / f"{STAGING_PREFIX}{uuid4().hex}"
@@ -110,12 +110,12 @@ def _staging_folder(target: Location) -> Iterator[Location]:
 
 
 def _move_files(draft: Draft, names: list[str], target: Location, marker: str) -> None:
-    existing = set(target.files())
+    existing = set(target.file_sizes())
     old_files = _files_in_marker(target / marker, existing)
     new_paths = {marker, *names, *(folder for name in names for folder in _parent_folders(name))}
     if foreign := sorted((existing - old_files) & new_paths):
         raise InputError(
-            f"{target} holds {listing(foreign)}, which nli-spark has no record of writing. "
+            f"{target} holds {quote_list(foreign)}, which nli-spark has no record of writing. "
             "Move that away, or choose another path."
         )
     if old_files.intersection(names):

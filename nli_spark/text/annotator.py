@@ -3,17 +3,17 @@
 from dataclasses import asdict, dataclass, replace
 from typing import Any, Self
 
-from nli_spark.errors import InputError, listing
+from nli_spark.errors import InputError, quote_list
 
 LAYERS = frozenset({"tags", "lemmas", "heads", "relations"})
 _PARSER_LAYERS = frozenset({"heads", "relations"})
-NO_RELATIONS = (
+NO_RELATIONS_MESSAGE = (
     "Spark NLP gives no layer 'relations', which `profile` and the families of dependencies and tree shape need. Use "
     "spaCy or CoNLL-U for those, or a recipe such as cimino2013-lex-morph."
 )
 
 
-def parses(layers: frozenset[str]) -> bool:
+def needs_parser(layers: frozenset[str]) -> bool:
     """Return whether these layers need a parser. spaCy's coarse tags and lemmas depend on whether it has run."""
     return bool(layers & _PARSER_LAYERS)
 
@@ -45,11 +45,13 @@ class Annotator:
 
         If the user asks for the given CoNLL-U, any annotator matches.
         """
-        return requested.layers <= self.layers and requested.identity in (GIVEN.identity, self.identity)
+        return requested.layers <= self.layers and requested.identity in (USER_CONLLU.identity, self.identity)
 
-    def serves(self, requested: "Annotator") -> bool:
+    def is_reusable_for(self, requested: "Annotator") -> bool:
         """Return whether this annotator's output can be reused because `requested` would produce the same values."""
-        return self.covers(requested) and (requested.kind != "spacy" or parses(self.layers) == parses(requested.layers))
+        return self.covers(requested) and (
+            requested.kind != "spacy" or needs_parser(self.layers) == needs_parser(requested.layers)
+        )
 
     def record(self) -> dict[str, Any]:
         return asdict(self) | {"layers": sorted(self.layers)}
@@ -58,12 +60,12 @@ class Annotator:
     def from_record(cls, record: dict[str, Any]) -> Self:
         return replace(cls(**record), layers=frozenset(record["layers"]))
 
-    def require(self, layers: frozenset[str]) -> None:
+    def require_layers(self, layers: frozenset[str]) -> None:
         if self.kind == "spark-nlp" and "relations" in layers:
-            raise InputError(NO_RELATIONS)
+            raise InputError(NO_RELATIONS_MESSAGE)
         if missing := sorted(layers - self.layers):
             raise InputError(
-                f"This needs the layer {listing(missing)}, which {self} lacks. Choose a fuller pipeline with "
+                f"This needs the layer {quote_list(missing)}, which {self} lacks. Choose a fuller pipeline with "
                 "--set annotator.model=NAME."
             )
 
@@ -76,4 +78,4 @@ class Annotator:
 
 
 # Stands for CoNLL-U that the user supplies, so no annotator is run.
-GIVEN = Annotator("conllu")
+USER_CONLLU = Annotator("conllu")

@@ -18,7 +18,7 @@ class Token(NamedTuple):
     space_after: bool = True
 
 
-def sentences(conllu: str) -> list[list[Token]]:
+def parse_conllu(conllu: str) -> list[list[Token]]:
     """Parse CoNLL-U into sentences of tokens, skipping multiword tokens (1-2) and empty nodes (1.1)."""
     parsed = []
     for block in conllu.split("\n\n"):
@@ -47,7 +47,7 @@ def _format_token(token_id: int, token: Token) -> str:
     return f"{token_id}\t{form}\t{lemma}\t{coarse}\t{fine}\t_\t{head}\t{relation}\t_\t{misc}"
 
 
-def surface(sentence: str) -> str:
+def sentence_text(sentence: str) -> str:
     """Return a sentence's original text: its `# text` comment, or else its tokens with their spacing."""
     pieces = []
     last_token_id = 0
@@ -64,6 +64,6 @@ def surface(sentence: str) -> str:
     return "".join(pieces).strip()
 
 
-def split_text(conllu: str) -> str:
+def to_pretokenized_text(conllu: str) -> str:
     """Return pretokenized text, with one sentence on each line and spaces between its tokens."""
-    return "\n".join(" ".join("_".join(token.form.split()) for token in tokens) for tokens in sentences(conllu))
+    return "\n".join(" ".join("_".join(token.form.split()) for token in tokens) for tokens in parse_conllu(conllu))

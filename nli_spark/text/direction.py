@@ -2,7 +2,7 @@
 
 import unicodedata
 
-from nli_spark.errors import printable
+from nli_spark.errors import escape_controls
 
 _RTL_BIDI_CLASSES = ("R", "AL")
 _ISOLATE, _END_OF_ISOLATE = "\u2067", "\u2069"
@@ -18,4 +18,4 @@ def is_right_to_left(text: str) -> bool:
 
 def isolate_rtl(cell: str) -> str:
     """Make a table cell printable, and isolate right-to-left text so a terminal cannot swap it with its neighbours."""
-    return f"{_ISOLATE}{printable(cell)}{_END_OF_ISOLATE}" if is_right_to_left(cell) else printable(cell)
+    return f"{_ISOLATE}{escape_controls(cell)}{_END_OF_ISOLATE}" if is_right_to_left(cell) else escape_controls(cell)

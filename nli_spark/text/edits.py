@@ -13,7 +13,7 @@ from rapidfuzz.distance import Indel, Levenshtein
 from nli_spark.text.words import WORD
 
 # The column in which the built-in readers, `read_corpus` and stored corpora give a text's edits, as JSON.
-EDITS = "annotation_edits"
+EDITS_COLUMN = "annotation_edits"
 # A word or a punctuation mark, and the white space after it.
 _TOKEN = regex.compile(rf"({WORD.pattern}|\S)\s*", regex.V1)
 _MIN_WORD_SIMILARITY = 0.5
@@ -52,7 +52,7 @@ def deserialize_edits(cell: str, text: str) -> list[Edit]:
     return sorted(edits, key=lambda edit: edit.start)
 
 
-def applied(text: str, edits: Iterable[Edit]) -> str:
+def apply_edits(text: str, edits: Iterable[Edit]) -> str:
     """Return the text with the edits applied. An edit that starts inside an earlier one is skipped."""
     pieces = []
     cursor = 0

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from rapidfuzz.distance import Indel, Postfix, Prefix
 
 from nli_spark.text.edits import Edit
-from nli_spark.text.words import INVISIBLE, words
+from nli_spark.text.words import INVISIBLE_CHARACTERS, words
 
 _CAMBRIDGE_CODES = {
     "AS": "argument structure", "CE": "compound error", "CL": "collocation", "ID": "idiom", "L": "register",
@@ -85,12 +85,12 @@ _FUNCTION_WORDS = {
     },
 }
 _MIN_FUNCTION_WORD_SHARE = 0.15
-NOTHING, UNKNOWN_CORRECTION = "∅", "?"
+EMPTY_SYMBOL, UNKNOWN_CORRECTION = "∅", "?"
 _MIN_MISSPELLING_SIMILARITY = 0.7
 _MIN_STEM_LENGTH = 3
 
 
-def gloss(code: str) -> str:
+def describe_error_code(code: str) -> str:
     """Describe a Cambridge or ERRANT error code in words. Return the empty string for any other code."""
     operation, *categories = code.split(":")
     if categories and operation in _ERRANT_OPERATIONS and set(categories) <= _ERRANT_CATEGORIES.keys():
@@ -118,26 +118,26 @@ def _word_classes(language: str) -> dict[str, str]:
     }
 
 
-class Error(NamedTuple):
+class WritingError(NamedTuple):
     """A writer's error at `text[start:end]`, with its correction and its type. It is not an exception."""
 
     start: int
     end: int
-    wrong: str
-    right: str
+    original: str
+    correction: str
     type: str
 
     @property
-    def shown(self) -> str:
-        return f"{self.wrong or NOTHING} → {self.right or NOTHING}"
+    def display_text(self) -> str:
+        return f"{self.original or EMPTY_SYMBOL} → {self.correction or EMPTY_SYMBOL}"
 
     @property
-    def edit(self) -> str:
-        """Return `shown` in lower case, unless the error is one of capitalisation."""
-        return self.shown if self.wrong.lower() == self.right.lower() else self.shown.lower()
+    def normalised_edit(self) -> str:
+        """Return `display_text` in lower case, unless the error is one of capitalisation."""
+        return self.display_text if self.original.lower() == self.correction.lower() else self.display_text.lower()
 
 
-def errors_in(text: str, edits: list[Edit]) -> Iterator[Error]:
+def classify_errors(text: str, edits: list[Edit]) -> Iterator[WritingError]:
     """Yield an error for each edit, deriving its type if the corpus gives none.
 
     Changes of white space alone are skipped. So is an untyped change of case directly after an insertion or deletion,
@@ -152,11 +152,11 @@ def errors_in(text: str, edits: list[Edit]) -> Iterator[Error]:
         gap_end = edit.end if bool(wrong) != bool(right) else -1
         if wrong != right and not is_moved_capital:
             derived_type = "not corrected" if edit.correction is None else _derive_type(wrong, right, classes)
-            yield Error(edit.start, edit.end, wrong, right, edit.type or derived_type)
+            yield WritingError(edit.start, edit.end, wrong, right, edit.type or derived_type)
 
 
 def _normalise(passage: str) -> str:
-    return " ".join(unicodedata.normalize("NFC", INVISIBLE.sub("", passage)).replace("’", "'").split())
+    return " ".join(unicodedata.normalize("NFC", INVISIBLE_CHARACTERS.sub("", passage)).replace("’", "'").split())
 
 
 def _derive_type(wrong: str, right: str, classes: Mapping[str, str]) -> str:

@@ -9,9 +9,9 @@ from functools import cached_property
 import pyarrow as pa
 
 from nli_spark.errors import InputError
-from nli_spark.text.conllu import NONE, Token, sentences
-from nli_spark.text.schemes import Scheme, scheme_of
-from nli_spark.text.trees import Node, NotATreeError, as_tree, keep_only, with_content_heads
+from nli_spark.text.conllu import NONE, Token, parse_conllu
+from nli_spark.text.schemes import Scheme, detect_scheme
+from nli_spark.text.trees import Node, NotATreeError, build_tree, filter_tree, promote_content_heads
 from nli_spark.text.words import words
 
 
@@ -31,7 +31,7 @@ class Essay:
     extras: str | None = None  # other columns of the input, as a JSON object
 
     @staticmethod
-    def each_in(documents: pa.RecordBatch) -> Iterator[Essay]:
+    def from_batch(documents: pa.RecordBatch) -> Iterator[Essay]:
         return (Essay(**row) for row in documents.select(ESSAY_COLUMNS).to_pylist())
 
     @cached_property
@@ -42,10 +42,10 @@ class Essay:
     def sentences(self) -> list[list[Token]]:
         if self.conllu is None and self.text:
             raise InputError('A function reads the annotation. Give its block the layers, as in "layers": ["tags"].')
-        return sentences(self.conllu or "")
+        return parse_conllu(self.conllu or "")
 
     @cached_property
-    def tagged(self) -> list[Token]:
+    def tagged_tokens(self) -> list[Token]:
         tokens = [token for sentence in self.sentences for token in sentence]
         if tokens and all(token.coarse == NONE for token in tokens):
             raise self._conllu_error("lacks the layer 'tags'. Fill in UPOS")
@@ -58,20 +58,20 @@ class Essay:
 
     @cached_property
     def scheme(self) -> Scheme:
-        return scheme_of([token.relation for token in self.tagged], self.id or "a document")
+        return detect_scheme([token.relation for token in self.tagged_tokens], self.id or "a document")
 
     @cached_property
     def content_trees(self) -> list[list[Node]]:
         """Return the trees without punctuation or relation subtypes, and with Universal Dependencies' heads."""
-        trees = (keep_only(with_content_heads(tree, self.scheme), is_word) for tree in self._build_trees())
+        trees = (filter_tree(promote_content_heads(tree, self.scheme), is_word) for tree in self._build_trees())
         return [tree for tree in trees if tree]
 
     def _build_trees(self) -> list[list[Node]]:
         for layer, column in (("heads", "head"), ("relations", "relation")):
-            if any(getattr(token, column) == NONE for token in self.tagged):
+            if any(getattr(token, column) == NONE for token in self.tagged_tokens):
                 raise self._conllu_error(f"lacks the layer {layer!r}. Fill in HEAD and DEPREL")
         try:
-            return [as_tree(sentence) for sentence in self.sentences]
+            return [build_tree(sentence) for sentence in self.sentences]
         except NotATreeError as error:
             raise self._conllu_error(
                 f"has heads that run in a circle at the word {error.args[0]!r}. Correct them"

@@ -30,7 +30,7 @@ def with_dotless_i(text: str) -> str:
 
 
 @lru_cache(maxsize=200_000)
-def folded(word: str, *, keeps_dotless: bool) -> str:
+def fold_spelling(word: str, *, keeps_dotless: bool) -> str:
     """Remove the optional diacritics from a lower-case word, and unify its variant letters."""
     if word.isascii():
         return word

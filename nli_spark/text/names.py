@@ -25,25 +25,25 @@ _LOCALES = "en de es it fr pt nl cs pl sv nb da fi ro ca tr ru"
 _INFLECTION_SUFFIXES = ("", "a", "e", "i", "o", "as", "es", "os", "en", "er", "em", "s")
 
 
-def mask_names(documents: pa.RecordBatch) -> pa.RecordBatch:
+def mask_names_in_batch(documents: pa.RecordBatch) -> pa.RecordBatch:
     """Mask the names in the column `text`, and the same names in `conllu`."""
-    pairs = list(map(masked, documents["text"].to_pylist(), documents["conllu"].to_pylist()))
+    pairs = list(map(mask_names_in_text, documents["text"].to_pylist(), documents["conllu"].to_pylist()))
     columns = {"text": [text for text, _ in pairs], "conllu": [conllu for _, conllu in pairs]}
     for name, values in columns.items():
         documents = documents.set_column(documents.schema.get_field_index(name), name, pa.array(values, pa.string()))
     return documents
 
 
-def masked(text: str, conllu: str | None) -> tuple[str, str | None]:
+def mask_names_in_text(text: str, conllu: str | None) -> tuple[str, str | None]:
     """Return one text and its CoNLL-U with the names masked."""
-    names = names_in(text)
-    return without_names(text, names), _mask_conllu(conllu, names)
+    names = find_names(text)
+    return replace_names(text, names), _mask_conllu(conllu, names)
 
 
-def names_in(text: str) -> set[str]:
+def find_names(text: str) -> set[str]:
     words = _WORD.findall(text)
     distinct = set(words)
-    names = set(filter(is_listed, distinct))
+    names = set(filter(is_in_gazetteer, distinct))
     is_german = sum(word.lower() in _GERMAN_STOP_WORDS for word in words) > _MIN_GERMAN_SHARE * len(words)
     capitalised = _CAPITALISED_AFTER_TITLE.findall(text) + (
         [] if is_german else _CAPITALISED_MID_SENTENCE.findall(text)
@@ -51,7 +51,7 @@ def names_in(text: str) -> set[str]:
     return names | {word for word in capitalised if word.lower() not in distinct}
 
 
-def without_names(text: str, names: set[str]) -> str:
+def replace_names(text: str, names: set[str]) -> str:
     return _WORD.sub(lambda word: MASK if word[0] in names else word[0], text) if names else text
 
 
@@ -59,11 +59,11 @@ def _mask_conllu(conllu: str | None, names: set[str]) -> str | None:
     if not conllu:
         return conllu
     rows = (line.split("\t") for line in conllu.split("\n"))
-    return "\n".join("\t".join([row[0], *(without_names(cell, names) for cell in row[1:3]), *row[3:]]) for row in rows)
+    return "\n".join("\t".join([row[0], *(replace_names(cell, names) for cell in row[1:3]), *row[3:]]) for row in rows)
 
 
 @lru_cache(maxsize=200_000)
-def is_listed(word: str) -> bool:
+def is_in_gazetteer(word: str) -> bool:
     """Return whether a word is a language or a capitalised place name in the gazetteer."""
     languages, places = _gazetteer()
     return _without_case_or_accents(word) in languages or (
@@ -71,7 +71,7 @@ def is_listed(word: str) -> bool:
     )
 
 
-def name_list() -> dict[str, str]:
+def gazetteer_version() -> dict[str, str]:
     """Return the Babel version and a checksum of the gazetteer, which comes from Babel and can change with it."""
     import babel
 

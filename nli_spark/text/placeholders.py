@@ -11,7 +11,7 @@ _ENTITY_TYPES = (
 )
 _LABEL = rf"(?i:(?:[a-z]+[ _-]|first|last|full|user)?(?:{_ENTITY_TYPES})(?:[ _-][a-z]+)?[ _:-]?\d*)"
 # These patterns must be valid in both RE2 and `regex`.
-STYLES = [
+PLACEHOLDER_PATTERNS = [
     r"\B@[A-Z]{2,}\d+\b",
     rf"\B@(?:{_ENTITY_TYPES.upper()})\b",
     *(rf"{opening}+{_LABEL}{closing}+" for opening, closing in [("<", ">"), (r"\[", r"\]"), (r"\{", r"\}")]),
@@ -19,11 +19,11 @@ STYLES = [
     rf"\b(?:[A-Z]+_)*(?:{_ENTITY_TYPES.upper()})(?:_[A-Z]+)*_?\d+\b",
     r"\bX{3,}\b",
 ]
-PLACEHOLDER = "|".join(STYLES)
+PLACEHOLDER = "|".join(PLACEHOLDER_PATTERNS)
 _PLACEHOLDER = regex.compile(PLACEHOLDER, regex.ASCII)
 _NON_SPACE_RUN = regex.compile(r"\S+")
 
 
-def without_placeholders(text: str, mask: str) -> str:
+def replace_placeholders(text: str, mask: str) -> str:
     """Replace each space-separated part of a placeholder with `mask`, so that other words keep their positions."""
     return _PLACEHOLDER.sub(lambda match: _NON_SPACE_RUN.sub(mask, match[0]), text)

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from nli_spark.errors import InputError, listing
+from nli_spark.errors import InputError, quote_list
 
 # A treebank may add a label or two of its own.
 MAX_UNKNOWN_SHARE = 0.1
@@ -21,7 +21,7 @@ class Scheme:
     labels: frozenset[str]
     noun_modifiers: frozenset[str]
     subordinate: frozenset[str]
-    not_arguments: frozenset[str]  # dependents that do not count towards the arity of a verb
+    non_arguments: frozenset[str]  # dependents that do not count towards the arity of a verb
     # A dependent with one of these labels takes the place of its head, which gets the label given here.
     promoted: dict[str, str] = field(default_factory=dict)
     chains_conjuncts: bool = False  # whether a conjunct depends on the previous one instead of the first
@@ -40,7 +40,7 @@ UNIVERSAL = Scheme(
     ),
     noun_modifiers=_labels("nmod amod compound"),
     subordinate=_labels("acl advcl ccomp csubj xcomp"),
-    not_arguments=_labels("aux case cc compound conj cop discourse fixed goeswith mark parataxis punct reparandum"),
+    non_arguments=_labels("aux case cc compound conj cop discourse fixed goeswith mark parataxis punct reparandum"),
 )
 
 SPACY_ENGLISH = Scheme(
@@ -52,7 +52,7 @@ SPACY_ENGLISH = Scheme(
     ),
     noun_modifiers=_labels("nmod amod compound prep poss"),
     subordinate=_labels("acl advcl ccomp csubj csubjpass pcomp relcl xcomp"),
-    not_arguments=_labels("aux auxpass case cc compound conj cop intj mark parataxis preconj prt punct"),
+    non_arguments=_labels("aux auxpass case cc compound conj cop intj mark parataxis preconj prt punct"),
     promoted={"pobj": "case", "pcomp": "mark", "attr": "cop", "acomp": "cop"},
     chains_conjuncts=True,
 )
@@ -60,20 +60,21 @@ SPACY_ENGLISH = Scheme(
 SCHEMES = (UNIVERSAL, SPACY_ENGLISH)
 
 
-def main_type(relation: str) -> str:
+def base_relation(relation: str) -> str:
     """Return a dependency label without its subtype, in lower case."""
     return relation.partition(":")[0].lower()
 
 
-def scheme_of(relations: Sequence[str], origin: str, max_unknown_share: float = MAX_UNKNOWN_SHARE) -> Scheme:
+def detect_scheme(relations: Sequence[str], origin: str, max_unknown_share: float = MAX_UNKNOWN_SHARE) -> Scheme:
     """Return the scheme that covers the most of a document's labels, or raise an error if too many are unknown."""
-    counts = Counter(map(main_type, relations))
+    counts = Counter(map(base_relation, relations))
     scheme = max(SCHEMES, key=lambda scheme: sum(counts[label] for label in scheme.labels))
     unknown_labels = [label for label, _ in counts.most_common() if label not in scheme.labels]
     if sum(counts[label] for label in unknown_labels) > max_unknown_share * len(relations):
         raise InputError(
-            f"The relations of {origin!r}, such as {listing(unknown_labels, 3)}, are of an unknown scheme. Measures of "
-            f"tree shape need {' or '.join(scheme.name for scheme in SCHEMES)}: use such a parser, or other families."
+            f"The relations of {origin!r}, such as {quote_list(unknown_labels, 3)}, are of an unknown scheme. "
+            f"Measures of tree shape need {' or '.join(scheme.name for scheme in SCHEMES)}: use such a parser, or "
+            "other families."
         )
     return scheme
 
@@ -83,4 +84,4 @@ def require_known_labels(labels: Sequence[str], parser: str) -> None:
 
     The tolerance is higher than for a document, since the list has each label once and so overweights rare ones.
     """
-    scheme_of(labels, parser, max_unknown_share=0.5)
+    detect_scheme(labels, parser, max_unknown_share=0.5)

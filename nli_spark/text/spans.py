@@ -7,21 +7,22 @@ from itertools import accumulate, chain
 import numpy as np
 import regex
 
-from nli_spark.text.conllu import Token, sentences
+from nli_spark.text.conllu import Token, parse_conllu
 from nli_spark.text.streams import CHARACTER_STREAMS, STREAMS
-from nli_spark.text.surface_tokens import caseless_characters_in, characters_in, tokens_in
-from nli_spark.text.words import ALONE, LETTER, words_in
+from nli_spark.text.surface_tokens import caseless_chunk_characters, chunk_characters, chunk_tokens
+from nli_spark.text.words import CJK_CHARACTER, LETTER, chunk_words
 
 _CHUNK_TOKENISERS: dict[str, Callable[[str], Sequence[str]]] = {
-    "word": words_in,
-    "token": tokens_in,
-    "char": characters_in,
-    "char-lower": caseless_characters_in,
+    "word": chunk_words,
+    "token": chunk_tokens,
+    "char": chunk_characters,
+    "char-lower": caseless_chunk_characters,
 }
-_CJK_PATTERN = regex.compile(ALONE, regex.V1)
-# Matches the start of a word if it or the previous word is an `ALONE` character. Punctuation stays on the left.
+_CJK_PATTERN = regex.compile(CJK_CHARACTER, regex.V1)
+# Matches the start of a word if it or the previous word is an `CJK_CHARACTER` character. Punctuation stays on the left.
 _CJK_WORD_BOUNDARY = regex.compile(
-    rf"(?={ALONE})(?<=[\p{{L}}\p{{N}}][^\p{{L}}\p{{N}}]*)|(?={LETTER})(?<={ALONE}[^\p{{L}}\p{{N}}]*)", regex.V1
+    rf"(?={CJK_CHARACTER})(?<=[\p{{L}}\p{{N}}][^\p{{L}}\p{{N}}]*)|(?={LETTER})(?<={CJK_CHARACTER}[^\p{{L}}\p{{N}}]*)",
+    regex.V1,
 )
 _SEARCH_WINDOW = re.compile(r"\s*.{0,20}", re.DOTALL)  # how far ahead to search for a token
 
@@ -37,9 +38,9 @@ def chunks(text: str) -> list[str]:
     return [chunk for piece in space_separated for chunk in _CJK_WORD_BOUNDARY.split(piece)]
 
 
-def located(stream: str, text: str, conllu: str | None) -> tuple[list[str], np.ndarray]:
+def locate_tokens(stream: str, text: str, conllu: str | None) -> tuple[list[str], np.ndarray]:
     """Return a stream's tokens, and the index of the chunk that contains each."""
-    if not (to_item := STREAMS[stream].item):
+    if not (to_item := STREAMS[stream].to_item):
         by_chunk = [_tokenise_chunk(stream, chunk) for chunk in chunks(f"{text} ")]
         return list(chain.from_iterable(by_chunk)), np.repeat(np.arange(len(by_chunk)), list(map(len, by_chunk)))
     tokens, chunk_indices = annotated_tokens(text, conllu)
@@ -49,7 +50,7 @@ def located(stream: str, text: str, conllu: str | None) -> tuple[list[str], np.n
 
 def annotated_tokens(text: str, conllu: str | None) -> tuple[list[Token], np.ndarray]:
     """Return the annotation's tokens, and the index of the chunk that contains each."""
-    tokens = [token for sentence in sentences(conllu or "") for token in sentence]
+    tokens = [token for sentence in parse_conllu(conllu or "") for token in sentence]
     text = _lower_case(text.lstrip())
     starts = []
     start = end = 0

@@ -14,11 +14,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from nli_spark.errors import InputError
-from nli_spark.text.conllu import NONE, Token, sentences
-from nli_spark.text.surface_tokens import caseless_characters_in, characters_in, tokens_in
-from nli_spark.text.words import words, words_in
+from nli_spark.text.conllu import NONE, Token, parse_conllu
+from nli_spark.text.surface_tokens import caseless_chunk_characters, chunk_characters, chunk_tokens
+from nli_spark.text.words import chunk_words, words
 
-TOKENS = pa.list_(pa.string())
+TOKEN_LIST_TYPE = pa.list_(pa.string())
 
 # Nouns, verbs, adjectives and cardinal numbers. Adverbs and modals stay words.
 _OPEN_PENN_TAGS = {"NN", "NNS", "NNP", "NNPS", "VB", "VBD", "VBG", "VBN", "VBP", "VBZ", "JJ", "JJR", "JJS", "CD"}
@@ -39,13 +39,13 @@ _BRACKETS = {"-LRB-", "-RRB-", "-LSB-", "-RSB-", "-LCB-", "-RCB-"}
 class Stream:
     """One way to turn documents into sequences of tokens."""
 
-    in_words: str  # a description for the methods section
-    joined: Callable[[pa.RecordBatch], pa.StringArray]  # each document's tokens, with a space between
+    description: str  # a description for the methods section
+    joined_tokens: Callable[[pa.RecordBatch], pa.StringArray]  # each document's tokens, with a space between
     layers: frozenset[str] = frozenset()  # the annotation layers that it reads from the column `conllu`
-    item: Callable[[Token], str | None] | None = None  # maps an annotated token to a stream token
+    to_item: Callable[[Token], str | None] | None = None  # maps an annotated token to a stream token
 
     def tokens(self, documents: pa.RecordBatch) -> pa.ListArray:
-        return split_tokens(self.joined(documents))
+        return split_tokens(self.joined_tokens(documents))
 
 
 def split_tokens(joined: pa.Array, separator: str = " ") -> pa.ListArray:
@@ -75,7 +75,7 @@ def _join_annotated_tokens(
 ) -> pa.StringArray:
     streams = []
     for doc_id, conllu in zip(documents["id"].to_pylist(), documents["conllu"].to_pylist(), strict=True):
-        tokens = [token for sentence in sentences(conllu or "") for token in sentence]
+        tokens = [token for sentence in parse_conllu(conllu or "") for token in sentence]
         if needs_lemmas and tokens and all(token.lemma == NONE for token in tokens):
             raise InputError(f"The CoNLL-U of {doc_id or 'a document'!r} lacks the layer 'lemmas'. Fill in LEMMA.")
         if not needs_lemmas and tokens and all(token.fine == token.coarse == NONE for token in tokens):
@@ -117,19 +117,19 @@ def tag_item(form: str, coarse: str, fine: str, tag_all: bool) -> str | None:
 
 
 STREAMS = {
-    "word": Stream("lower-cased words", partial(_tokenise_by_chunk, words_in)),
+    "word": Stream("lower-cased words", partial(_tokenise_by_chunk, chunk_words)),
     "pos": _annotation_stream("part-of-speech tags", partial(_tag, True), "tags"),
     "ocpos": _annotation_stream("words, with open-class words replaced by their tags", partial(_tag, False), "tags"),
     "lemma": _annotation_stream("lemmas", _lemma, "lemmas"),
     "function-words": _annotation_stream("function words, with all other words masked", _function_word, "tags"),
-    "token": Stream("words with their case and punctuation", partial(_tokenise_by_chunk, tokens_in)),
-    "char": Stream("characters", partial(_tokenise_by_chunk, characters_in)),
-    "char-lower": Stream("lower-cased characters", partial(_tokenise_by_chunk, caseless_characters_in)),
+    "token": Stream("words with their case and punctuation", partial(_tokenise_by_chunk, chunk_tokens)),
+    "char": Stream("characters", partial(_tokenise_by_chunk, chunk_characters)),
+    "char-lower": Stream("lower-cased characters", partial(_tokenise_by_chunk, caseless_chunk_characters)),
 }
 CHARACTER_STREAMS = ("char", "char-lower")
 PAPER_STREAMS = ["word", "pos", "ocpos"]
 
 
-def layers_of(streams: Iterable[str]) -> frozenset[str]:
+def stream_layers(streams: Iterable[str]) -> frozenset[str]:
     """Return the annotation layers that these streams need."""
     return frozenset(layer for name in streams for layer in STREAMS[name].layers)

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from nli_spark.text.conllu import Token
-from nli_spark.text.schemes import Scheme, main_type
+from nli_spark.text.schemes import Scheme, base_relation
 
 
 class NotATreeError(Exception):
@@ -18,7 +18,7 @@ class Node:
     """A token in a dependency tree, linked to its head and its dependents."""
 
     token: Token
-    place: int  # the index of the node in its sentence
+    position: int  # the index of the node in its sentence
     relation: str
     head: Node | None = field(default=None, repr=False)
     children: list[Node] = field(default_factory=list, repr=False)
@@ -31,19 +31,19 @@ class Node:
             head.children.append(self)
 
 
-def as_tree(sentence: list[Token]) -> list[Node]:
+def build_tree(sentence: list[Token]) -> list[Node]:
     """Build a sentence's tree and return its nodes in sentence order. Raise NotATreeError if heads form a cycle."""
     tree = [Node(token, position, token.relation) for position, token in enumerate(sentence)]
     for node in tree:
         if head := int(node.token.head):
             node.attach(tree[head - 1])
-    reached = top_down(tree)
+    reached = breadth_first_order(tree)
     if len(reached) < len(tree):
         raise NotATreeError(next(node.token.form for node in tree if node not in reached))
     return tree
 
 
-def top_down(tree: list[Node]) -> list[Node]:
+def breadth_first_order(tree: list[Node]) -> list[Node]:
     """Return the nodes in breadth-first order, so that each comes after its head."""
     order = [node for node in tree if not node.head]
     for node in order:
@@ -51,13 +51,13 @@ def top_down(tree: list[Node]) -> list[Node]:
     return order
 
 
-def with_content_heads(tree: list[Node], scheme: Scheme) -> list[Node]:
+def promote_content_heads(tree: list[Node], scheme: Scheme) -> list[Node]:
     """Change the tree in place, so that a preposition or copula depends on its complement."""
     for node in tree:
-        node.relation = main_type(node.relation)
+        node.relation = base_relation(node.relation)
     if scheme.promoted:
         # Deepest first, so that in "out of town" both prepositions end up under the noun.
-        for node in reversed(top_down(tree)):
+        for node in reversed(breadth_first_order(tree)):
             if complement := next((child for child in node.children if _is_promoted(child, node, scheme)), None):
                 _promote(complement, node, scheme)
     if scheme.chains_conjuncts:
@@ -65,12 +65,12 @@ def with_content_heads(tree: list[Node], scheme: Scheme) -> list[Node]:
     return tree
 
 
-def keep_only(tree: list[Node], is_kept: Callable[[Token], bool]) -> list[Node]:
+def filter_tree(tree: list[Node], is_kept: Callable[[Token], bool]) -> list[Node]:
     """Remove the nodes that fail `is_kept`, in place, and attach their dependents to their heads. Return the rest."""
     kept: list[Node] = []
     for node in tree:
         if is_kept(node.token):
-            node.place = len(kept)
+            node.position = len(kept)
             kept.append(node)
         else:
             for child in list(node.children):
@@ -101,8 +101,10 @@ def _flatten_conjuncts(tree: list[Node]) -> None:
     """Attach every conjunct to the first one, and each conjunction to the conjunct that follows it."""
     for node in tree:
         if node.relation == "cc" and node.head:
-            later = [other for other in node.head.children if other.relation == "conj" and other.place > node.place]
-            node.attach(min(later, key=lambda other: other.place, default=node.head))
-    for node in top_down(tree):
+            later = [
+                other for other in node.head.children if other.relation == "conj" and other.position > node.position
+            ]
+            node.attach(min(later, key=lambda other: other.position, default=node.head))
+    for node in breadth_first_order(tree):
         if node.relation == "conj" and node.head and node.head.relation == "conj":
             node.attach(node.head.head)

@@ -9,7 +9,7 @@ from functools import lru_cache
 import regex
 
 from nli_spark.text.spans import chunks
-from nli_spark.text.surface_tokens import tokens_in
+from nli_spark.text.surface_tokens import chunk_tokens
 from nli_spark.text.words import APOSTROPHES, WORD, words
 
 _FIVE_CAPITALISED_WORDS = regex.compile(r"(?:\b\p{Lu}\w*\W+){4}\p{Lu}")
@@ -45,21 +45,21 @@ def is_oddly_typed(text: str) -> bool:
     return is_caseless(text) or len(_SPACED_PUNCTUATION.findall(text)) > 1 + len(_ATTACHED_PUNCTUATION.findall(text))
 
 
-def recased(text: str) -> str:
+def normalise_case(text: str) -> str:
     """Convert a caseless text, or any passage in capitals, to sentence case."""
     if is_caseless(text):
         return _sentence_case(text, text)
     return _PASSAGE_IN_CAPITALS.sub(lambda passage: _sentence_case(passage[0], text), text)
 
 
-def evened_chunks(text: str) -> list[str]:
+def normalise_chunks(text: str) -> list[str]:
     """Return the normalised form of each chunk, with a space before each word and nowhere else."""
-    return [_normalise_chunk(chunk.rstrip()) for chunk in chunks(recased(text))]
+    return [_normalise_chunk(chunk.rstrip()) for chunk in chunks(normalise_case(text))]
 
 
 def normalise_typing(text: str) -> str:
     """Return the text with its typing normalised."""
-    return "".join(map(_normalise_chunk, recased(text).split())).lstrip()
+    return "".join(map(_normalise_chunk, normalise_case(text).split())).lstrip()
 
 
 def _sentence_case(passage: str, text: str) -> str:
@@ -84,7 +84,7 @@ def _normalise_chunk(chunk: str) -> str:
         chunk = _NOT_SYMBOLS.sub(lambda run: unicodedata.normalize("NFKC", run[0]), chunk).translate(_TO_ASCII_MARKS)
     punctuation = ""
     pieces = []
-    for token in (token for part in chunk.split() for token in tokens_in(part)):
+    for token in (token for part in chunk.split() for token in chunk_tokens(part)):
         if WORD.fullmatch(token):
             pieces += [_normalise_punctuation(punctuation), " ", token]
             punctuation = ""

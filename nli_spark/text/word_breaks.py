@@ -10,16 +10,16 @@ _UNSPACED_SCRIPT_RUN = regex.compile(r"\p{Line_Break=Complex_Context}{2,}")
 _SOFT_HYPHEN_BREAK = regex.compile(r"(?<=[\p{L}\p{M}])-?\u00ad-?\s+(?=\p{L})")
 
 
-def is_unspaced(text: str) -> bool:
+def has_unspaced_script(text: str) -> bool:
     """Return whether a text contains a script, such as Thai, that needs dictionary-based word segmentation."""
     return not text.isascii() and bool(_UNSPACED_SCRIPT_RUN.search(text))
 
 
-def with_word_breaks(text: str) -> str:
+def normalise_word_breaks(text: str) -> str:
     """Rejoin words split by a soft hyphen at a line end, and insert spaces between the words of unspaced scripts."""
     if "\u00ad" in text:
         text = _SOFT_HYPHEN_BREAK.sub("", text)
-    return _UNSPACED_SCRIPT_RUN.sub(_segment_words, text) if is_unspaced(text) else text
+    return _UNSPACED_SCRIPT_RUN.sub(_segment_words, text) if has_unspaced_script(text) else text
 
 
 def _segment_words(clause: regex.Match) -> str:

@@ -9,7 +9,7 @@ from statsmodels.stats.contingency_tables import StratifiedTable, Table2x2
 
 from nli_spark.analysis.controls import Strata
 from nli_spark.analysis.evidence.odds import Usage
-from nli_spark.analysis.profiling import Measured
+from nli_spark.analysis.profiling import MeasuredTexts
 from nli_spark.commands.evidence import evidence
 from nli_spark.corpus.synthetic import synthetic_essays
 from tests.helpers import assert_refused, read_csv, running
@@ -93,7 +93,7 @@ def test_with_controls_the_figures_are_mantel_and_haenszels():
         ]
         theirs = StratifiedTable(tables)
         p = max(theirs.test_null_odds().pvalue, stats.fisher_exact(np.sum(tables, axis=0)).pvalue)
-        ours = odds.log_odds_ratio[column], odds.error[column], odds.p[column]
+        ours = odds.log_odds_ratio[column], odds.standard_error[column], odds.p[column]
         assert ours == pytest.approx((theirs.logodds_pooled, theirs.logodds_pooled_se, p), abs=1e-9, rel=1e-6)
 
 
@@ -102,7 +102,7 @@ def test_shuffled_labels_pass_nothing(jsonl, planted):
         labels = random.Random(seed).sample([one["l1"] for one in planted], len(planted))
         path = jsonl([one | {"l1": label} for one, label in zip(planted, labels, strict=True)])
         with running("evidence", {"corpus": path}) as run:
-            return evidence(run, run.corpus(labelled=True))[0].tested["q"].min() <= 0.05
+            return evidence(run, run.corpus(labelled=True))[0].test_columns["q"].min() <= 0.05
 
     assert sum(map(passes, range(10))) <= 1
 
@@ -122,7 +122,7 @@ def test_a_profiles_effects_are_those_of_a_regression_within_strata():
     level = chance.randint(3, size=300)
     is_own = chance.rand(300) < 0.2 + level / 4
     values = np.column_stack([3.0 * level, is_own]) + chance.randn(300, 2)
-    by_l1 = Measured(values, np.where(is_own, "a", "b"), each).controlled_effects(
+    by_l1 = MeasuredTexts(values, np.where(is_own, "a", "b"), each).controlled_effects(
         Strata(["level"], each, each, level, 1)
     )
     found = {name: rows[0] for name, rows in by_l1.items()}

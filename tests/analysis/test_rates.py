@@ -102,7 +102,7 @@ def test_the_page_has_one_figure_of_all_l1s(cli, jsonl):
 def test_with_no_strata_and_no_spread_the_interval_is_the_exact_one_for_two_counts():
     each = np.arange(2000)
     counts = sparse.csr_array((each % np.where(each < 1000, 50, 100) == 0)[:, None].astype(int))
-    found = Rates.of(counts, np.full(2000, 100), Strata([], each, each, 0 * each, 1)).ratios(each < 1000)
+    found = Rates.from_counts(counts, np.full(2000, 100), Strata([], each, each, 0 * each, 1)).ratios(each < 1000)
     low, high = (end / (1 - end) for end in stats.binomtest(20, 30).proportion_ci())
     assert np.ravel(found) == pytest.approx([0.2, 0.1, 2, low, high], rel=0.01)
 

@@ -4,7 +4,7 @@ from fractions import Fraction
 
 import pytest
 
-from nli_spark.analysis.selection import leave_one_out
+from nli_spark.analysis.selection import backward_elimination
 from tests.helpers import assert_refused, read_csv
 
 RECIPE = "[features]\nuseful = { n_max = 1 }\nprompt = {}\n"
@@ -59,7 +59,7 @@ def test_a_family_whose_removal_did_not_help_is_never_tried_again():
     def score(configurations):
         return [(Fraction(50 - sum(map(harm.get, on)), 100), Fraction(1, 2)) for on in configurations]
 
-    kept, rounds = leave_one_out(list(harm), score)
+    kept, rounds = backward_elimination(list(harm), score)
     assert kept == ["b", "d"]
     assert [(row["round"], row["left_out"], row["decision"]) for row in rounds] == [
         (0, "", "start"),

@@ -3,7 +3,7 @@ import json
 import pytest
 
 import nli_spark
-from nli_spark.text.conllu import sentences, split_text, surface
+from nli_spark.text.conllu import parse_conllu, sentence_text, to_pretokenized_text
 from tests.helpers import assert_refused, read_csv
 
 CONTRACTED = (
@@ -26,8 +26,8 @@ def parsed(treebank, tmp_path):
 
 
 def test_multiword_tokens_give_the_text_and_their_words_the_tokens():
-    assert (surface(CONTRACTED), split_text(CONTRACTED)) == ("don't!", "do n't !")
-    assert [token.head for token in sentences(CONTRACTED)[0]] == ["0", "1", "1"]
+    assert (sentence_text(CONTRACTED), to_pretokenized_text(CONTRACTED)) == ("don't!", "do n't !")
+    assert [token.head for token in parse_conllu(CONTRACTED)[0]] == ["0", "1", "1"]
 
 
 def test_a_users_own_parse_is_evaluated_with_no_annotator(cli, parsed, tmp_path):
@@ -41,7 +41,7 @@ def test_conllu_survives_being_stored_and_written(cli, parsed, tmp_path):
     assert cli("annotate", "one/corpus.conllu", "--out", "two", "--conllu")[0] == 0
     first, second = ((tmp_path / name / "corpus.conllu").read_text() for name in ("one", "two"))
     assert first == second
-    assert sorted(sentences(first)) == sorted(sentences((tmp_path / parsed).read_text()))
+    assert sorted(parse_conllu(first)) == sorted(parse_conllu((tmp_path / parsed).read_text()))
     prints = [
         json.loads(cli("inspect", path, "--json")[1])["fingerprint"] for path in (parsed, "one", "two/corpus.conllu")
     ]

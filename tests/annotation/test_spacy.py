@@ -9,7 +9,7 @@ from benchmarks.tagging import tag_accuracy
 from nli_spark.annotation import spacy_pipeline
 from nli_spark.annotation.spacy_pipeline import DEFAULT_MODEL, _load, describe
 from nli_spark.text.annotator import LAYERS
-from nli_spark.text.conllu import Token, sentences
+from nli_spark.text.conllu import Token, parse_conllu
 from tests.helpers import ON_EXECUTORS, assert_refused, read_csv
 
 TAGS = frozenset({"tags"})
@@ -20,7 +20,7 @@ SPANISH = (
 
 
 def annotate(text, layers=LAYERS, pretokenized=False):
-    return sentences(
+    return parse_conllu(
         spacy_pipeline.annotate(replace(describe(DEFAULT_MODEL, pretokenized=pretokenized), layers=layers), [text])[0]
     )
 

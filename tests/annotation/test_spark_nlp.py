@@ -9,10 +9,10 @@ import pytest
 from nli_spark.annotation import spark_nlp_jar
 from nli_spark.annotation.spark_nlp_pipeline import as_conllu
 from nli_spark.errors import InputError
-from nli_spark.features.families.family import PARSED
-from nli_spark.readers.schema import ANNOTATION
+from nli_spark.features.families.family import PARSE_LAYERS
+from nli_spark.readers.schema import ANNOTATION_COLUMN
 from nli_spark.text.annotator import Annotator
-from nli_spark.text.conllu import Token, sentences
+from nli_spark.text.conllu import Token, parse_conllu
 from tests.helpers import assert_refused, read_csv
 
 IS_SPARK_4 = pyspark.__version__.startswith("4")
@@ -20,16 +20,16 @@ pytestmark = pytest.mark.spark
 
 
 def test_the_artifact_is_the_one_for_this_spark_and_scala():
-    assert spark_nlp_jar.coordinate() == "com.johnsnowlabs.nlp:spark-nlp_" + (
+    assert spark_nlp_jar.maven_coordinate() == "com.johnsnowlabs.nlp:spark-nlp_" + (
         "2.13:7.0.0" if IS_SPARK_4 else "2.12:5.5.3"
     )
 
 
 def test_without_maven_spark_resolves_it_beside_the_users_own_packages(monkeypatch):
     monkeypatch.setenv("PATH", "")
-    added = spark_nlp_jar.properties({"spark.jars.packages": "org:mine:1"})
-    assert added["spark.jars.packages"] == f"org:mine:1,{spark_nlp_jar.coordinate()}"
-    assert "spark.jars.packages" not in spark_nlp_jar.properties({"spark.jars": "/opt/spark-nlp-assembly.jar"})
+    added = spark_nlp_jar.spark_properties({"spark.jars.packages": "org:mine:1"})
+    assert added["spark.jars.packages"] == f"org:mine:1,{spark_nlp_jar.maven_coordinate()}"
+    assert "spark.jars.packages" not in spark_nlp_jar.spark_properties({"spark.jars": "/opt/spark-nlp-assembly.jar"})
 
 
 def test_a_session_without_the_jar_gets_the_remedy(spark, cli, jsonl, by_grammar):
@@ -53,7 +53,7 @@ def test_annotations_are_lined_up_with_tokens_by_where_they_begin():
         ("heads", [at(0, "nap", head="2"), at(5, "ROOT", head="0")]),
         ("lemmas", [at(0, "cat")]),
     ]
-    assert sentences(as_conllu(tokens, layers)) == [
+    assert parse_conllu(as_conllu(tokens, layers)) == [
         [
             Token("Cats", "cat", "NOUN", "NNS", "2"),
             Token("nap", fine="VBP", head="0", space_after=False),
@@ -67,7 +67,7 @@ def test_annotations_are_lined_up_with_tokens_by_where_they_begin():
 def with_jar(tmp_path):
     """Runs a job in a process of its own, whose JVM has the jar."""
     try:
-        spark_nlp_jar.properties({})
+        spark_nlp_jar.spark_properties({})
     except InputError as error:
         if not IS_SPARK_4:
             raise
@@ -90,8 +90,8 @@ def test_smoke_a_trained_pipeline_annotates_and_its_model_predicts(with_jar, tre
     choice = ["--set", "annotator.kind=spark-nlp", "--set", "annotator.model=./pipeline"]
 
     with_jar("annotate", jsonl([{"id": "d", "text": texts[0]}, hard], "two.jsonl"), "--out", "stored", *choice)
-    stored = pq.read_table(tmp_path / "stored" / "documents.parquet").sort_by("id")[ANNOTATION].to_pylist()
-    (first,), (second,) = map(sentences, stored)
+    stored = pq.read_table(tmp_path / "stored" / "documents.parquet").sort_by("id")[ANNOTATION_COLUMN].to_pylist()
+    (first,), (second,) = map(parse_conllu, stored)
     assert (
         "|".join(token.form for token in second)
         == "She|does|n't|e-mail|Tom|'s|well|-|known|(|old|)|friends|at|9:30|,|does|she|?"
@@ -108,4 +108,4 @@ def test_smoke_a_trained_pipeline_annotates_and_its_model_predicts(with_jar, tre
 
 def test_families_that_need_relations_are_refused_by_name():
     with pytest.raises(InputError, match="Spark NLP gives no layer 'relations'"):
-        Annotator("spark-nlp", layers=frozenset({"tags", "heads"})).require(PARSED)
+        Annotator("spark-nlp", layers=frozenset({"tags", "heads"})).require_layers(PARSE_LAYERS)

@@ -7,8 +7,8 @@ import pytest
 
 from nli_spark import InputError
 from nli_spark.cli import JOBS
-from nli_spark.cli.submit.command import command
-from nli_spark.cli.submit.options import chosen_properties, split_at_job
+from nli_spark.cli.submit.command import build_submit_command
+from nli_spark.cli.submit.options import parse_properties, split_at_job
 from tests.helpers import read_csv
 
 PROJECT = Path(__file__).parents[2]
@@ -44,14 +44,17 @@ def test_only_a_local_master_is_bound_to_the_loopback(tmp_path):
         ["--master", "yarn"],
         ["--properties-file", str(tmp_path / "cluster.conf")],
     ]
-    bound = ["spark.driver.bindAddress=127.0.0.1" in command(PROJECT, options, ["demo"])[0] for options in choices]
+    bound = [
+        "spark.driver.bindAddress=127.0.0.1" in build_submit_command(PROJECT, options, ["demo"])[0]
+        for options in choices
+    ]
     assert bound == [True, True, False, False]
 
 
 @pytest.mark.parametrize("master", ["spark://127.0.0.1:7077", "local[2]"])
 def test_cluster_deploy_mode_is_refused_where_python_has_none(master):
     with pytest.raises(InputError, match="no cluster deploy mode for Python"):
-        command(PROJECT, ["--master", master, "--deploy-mode", "cluster"], ["demo"])
+        build_submit_command(PROJECT, ["--master", master, "--deploy-mode", "cluster"], ["demo"])
 
 
 def test_cluster_deploy_mode_ships_the_package_the_settings_and_the_environment(tmp_path, monkeypatch):
@@ -61,9 +64,9 @@ def test_cluster_deploy_mode_ships_the_package_the_settings_and_the_environment(
     Path("conf/study.toml").write_text('recipe = "mine.toml"\nmodel = "hdfs:///model"')
     Path("env.tar.gz").touch()
     options = ["--master", "yarn", "--deploy-mode", "cluster", "--files", "own.txt", "--env", "env.tar.gz"]
-    words, _ = command(PROJECT, options, ["train", "hdfs:///essays", "--study=conf/study.toml"])
+    words, _ = build_submit_command(PROJECT, options, ["train", "hdfs:///essays", "--study=conf/study.toml"])
     options, (_, *job) = split_at_job(words[1:])
-    chosen = chosen_properties(options)
+    chosen = parse_properties(options)
     assert chosen["spark.files"] == f"own.txt,{tmp_path.as_uri()}/conf/mine.toml,{tmp_path.as_uri()}/conf/study.toml"
     assert chosen["spark.archives"] == f"{tmp_path.as_uri()}/env.tar.gz#environment"
     assert chosen["spark.pyspark.python"] == "./environment/bin/python"
@@ -74,12 +77,14 @@ def test_cluster_deploy_mode_ships_the_package_the_settings_and_the_environment(
 
 def test_cluster_deploy_mode_refuses_paths_of_this_machine():
     with pytest.raises(InputError, match="cannot reach 'model'"):
-        command(PROJECT, ["--master", "yarn", "--deploy-mode", "cluster"], ["train", "hdfs:///a", "--model", "model"])
+        build_submit_command(
+            PROJECT, ["--master", "yarn", "--deploy-mode", "cluster"], ["train", "hdfs:///a", "--model", "model"]
+        )
 
 
 @pytest.mark.parametrize("name", ["local", "standalone", "yarn", "kubernetes"])
 def test_each_properties_file_makes_a_command(name):
-    words, _ = command(PROJECT, ["--properties-file", str(PROJECT / f"conf/{name}.conf")], ["versions"])
+    words, _ = build_submit_command(PROJECT, ["--properties-file", str(PROJECT / f"conf/{name}.conf")], ["versions"])
     assert ("spark.driver.bindAddress=127.0.0.1" in words, "--py-files" in words) == (
         name == "local",
         name in ("yarn", "kubernetes"),
@@ -107,14 +112,14 @@ def test_bad_input_keeps_its_one_line_and_status(submit):
 
 @pytest.mark.parametrize("words", [["--set", "spark.driver.memory=3g"], ["--set=spark.driver.memory=3g"]])
 def test_a_spark_setting_after_the_job_reaches_spark_submit(words):
-    options = split_at_job(command(PROJECT, [], ["demo", *words])[0][1:])[0]
-    assert chosen_properties(options)["spark.driver.memory"] == "3g"
+    options = split_at_job(build_submit_command(PROJECT, [], ["demo", *words])[0][1:])[0]
+    assert parse_properties(options)["spark.driver.memory"] == "3g"
 
 
 def test_a_properties_file_adds_to_the_sites_defaults_and_to_ours(monkeypatch, tmp_path):
     (tmp_path / "spark-defaults.conf").write_text("spark.site.only 1\nspark.both site")
     (tmp_path / "mine.conf").write_text("spark.both mine")
     monkeypatch.setenv("SPARK_CONF_DIR", str(tmp_path))
-    words, _ = command(PROJECT, ["--properties-file", str(tmp_path / "mine.conf")], ["demo"])
-    chosen = chosen_properties(split_at_job(words[1:])[0])
+    words, _ = build_submit_command(PROJECT, ["--properties-file", str(tmp_path / "mine.conf")], ["demo"])
+    chosen = parse_properties(split_at_job(words[1:])[0])
     assert [chosen[f"spark.{key}"] for key in ("site.only", "both", "driver.bindAddress")] == ["1", "mine", "127.0.0.1"]

@@ -5,7 +5,7 @@ import pytest
 
 import nli_spark
 from nli_spark.corpus.boilerplate import Boilerplate, find_boilerplate
-from nli_spark.corpus.concentration import Authors
+from nli_spark.corpus.concentration import CorpusAuthors
 from nli_spark.corpus.synthetic import synthetic_essays
 from tests.helpers import HERE_AND_ON_EXECUTORS, catalog_of, running
 
@@ -13,7 +13,7 @@ from tests.helpers import HERE_AND_ON_EXECUTORS, catalog_of, running
 def texts_as_read(rows, on_executors=False):
     settings = {"runner": "spark", "read.driver_mb": 0} if on_executors else {}
     with running("inspect", {"corpus": [{"path": rows}]} | settings) as run:
-        table = run.corpus(labelled=True).described("text").collect()
+        table = run.corpus(labelled=True).documents_with_metadata("text").collect()
     return dict(zip(table["id"].to_pylist(), table["text"].to_pylist(), strict=True))
 
 
@@ -64,7 +64,7 @@ def test_a_model_removes_the_same_boilerplate_from_what_it_scores(essays, tmp_pa
 @pytest.mark.parametrize("seed", range(3))
 def test_formulaic_writing_is_no_boilerplate(per_label, seed):
     rows = synthetic_essays(per_label, seed)
-    assert find_boilerplate([row["text"] for row in rows], Authors.of(catalog_of(rows))) == ()
+    assert find_boilerplate([row["text"] for row in rows], CorpusAuthors.from_catalog(catalog_of(rows))) == ()
 
 
 def test_texts_that_are_nothing_but_boilerplate_are_refused(essays):

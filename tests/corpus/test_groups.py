@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 import nli_spark
-from nli_spark.corpus.groups import authors_of, independent_groups
+from nli_spark.corpus.groups import independent_groups, resolve_authors
 from tests.helpers import read_csv, running
 
 WORDS = [f"w{number}" for number in range(3000)]
@@ -69,7 +69,7 @@ def test_two_authors_of_one_long_text_are_one_group_and_still_two_authors(catalo
     found = catalog(
         [essay(number, prose(number // 2 * 2 if number < 2 else number), author=f"a{number}") for number in range(4)]
     )
-    assert (independent_groups(found).tolist(), authors_of(found).tolist()) == ([0, 0, 1, 2], [0, 1, 2, 3])
+    assert (independent_groups(found).tolist(), resolve_authors(found).tolist()) == ([0, 0, 1, 2], [0, 1, 2, 3])
 
 
 def test_a_concordance_counts_known_authors_whatever_they_share(cli, jsonl):
@@ -120,8 +120,8 @@ def test_drafts_make_a_model_no_surer():
 @pytest.mark.parametrize("name", ["[deleted]", "Anonymous", "N/A", "<unknown>"])
 def test_a_stand_in_for_a_missing_author_is_nobody(catalog, name):
     rows = [essay(number, prose(number), author=name if number else "Ann") for number in range(5)]
-    assert len(set(authors_of(catalog(rows)))) == 5
-    assert len(set(authors_of(catalog(rows, **{"read.no_author": ""})))) == 2
+    assert len(set(resolve_authors(catalog(rows)))) == 5
+    assert len(set(resolve_authors(catalog(rows, **{"read.no_author": ""})))) == 2
 
 
 @pytest.mark.parametrize(
@@ -139,7 +139,7 @@ def test_people_who_are_numbered_within_each_l1_are_told_apart(catalog, ids, set
     rows = [
         {"l1": l1, "author": name, "text": f"By {l1} {name}"} for l1, names in ids.items() for name in names.split()
     ]
-    assert len(set(authors_of(catalog(rows, **{"read.author_ids": setting})))) == people
+    assert len(set(resolve_authors(catalog(rows, **{"read.author_ids": setting})))) == people
 
 
 def test_answers_by_author_part_those_people_too(essays):

@@ -6,7 +6,7 @@ import pytest
 
 import nli_spark
 from nli_spark.corpus.synthetic import synthetic_essays
-from nli_spark.models.held_out_predictions import HeldOutAnswers
+from nli_spark.models.held_out_predictions import HeldOutPredictions
 from tests.helpers import assert_refused, read_csv
 
 BY_AUTHOR = {"evaluate.by": "author"}
@@ -67,8 +67,8 @@ def test_a_slight_likeness_of_an_authors_many_posts_is_found():
     # Each post's evidence is calibrated, and a hundredth of its noise is its author's.
     noise = 0.1 * random.normal(size=400)[authors] + 0.995 * random.normal(size=len(authors))
     evidence = 0.02 * (2 * targets - 1) + 0.2 * noise
-    held_out = HeldOutAnswers(np.column_stack([0 * evidence, evidence]), targets, authors)
-    assert held_out.likeness(np.array([0.5, 0.5])) == pytest.approx(0.01, abs=0.006)
+    held_out = HeldOutPredictions(np.column_stack([0 * evidence, evidence]), targets, authors)
+    assert held_out.estimate_correlation(np.array([0.5, 0.5])) == pytest.approx(0.01, abs=0.006)
 
 
 def test_an_author_whose_texts_differ_in_l1_gets_one_answer(essays):

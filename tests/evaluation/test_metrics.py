@@ -11,15 +11,15 @@ from nli_spark.evaluation import metrics
 @given(st.lists(st.tuples(st.integers(0, 3), st.integers(0, 3)), min_size=1, max_size=30))
 def test_scores_equal_those_of_scikit_learn(pairs):
     truth, predicted = np.array(pairs).T
-    matrix = metrics.confusion(truth, predicted, 4)
+    matrix = metrics.confusion_matrix(truth, predicted, 4)
     assert metrics.accuracy(matrix) == pytest.approx(accuracy_score(truth, predicted))
     assert metrics.macro_f1(matrix) == pytest.approx(f1_score(truth, predicted, average="macro"))
     expected = np.array(precision_recall_fscore_support(truth, predicted, labels=range(4), zero_division=0)).T
     assert np.allclose(
-        [list(one.as_json().values()) for one in metrics.per_label(matrix, list("abcd")).values()], expected
+        [list(one.as_json().values()) for one in metrics.scores_per_label(matrix, list("abcd")).values()], expected
     )
 
 
 def test_the_deviation_is_that_of_a_sample():
-    assert metrics.spread([0.2, 0.4, 0.6]).as_json() == pytest.approx({"mean": 0.4, "sd": 0.2})
-    assert metrics.spread([0.5]).as_json() == {"mean": 0.5, "sd": None}
+    assert metrics.mean_and_sd([0.2, 0.4, 0.6]).as_json() == pytest.approx({"mean": 0.4, "sd": 0.2})
+    assert metrics.mean_and_sd([0.5]).as_json() == {"mean": 0.5, "sd": None}

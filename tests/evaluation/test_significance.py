@@ -9,7 +9,7 @@ from benchmarks import simulation
 from nli_spark.evaluation.plan import Plan
 from nli_spark.evaluation.significance import LabelledPredictions, paired_tests
 from nli_spark.evaluation.splits import SAME_CORPUS, Split
-from nli_spark.inference.permutation import MOST_ENUMERATED
+from nli_spark.inference.permutation import MAX_AUTHORS_FOR_EXACT_TEST
 from tests.helpers import catalog_of
 
 
@@ -24,7 +24,7 @@ def test_an_interval_is_as_wide_as_its_authors_allow_however_many_texts_each_wro
     everything = np.arange(len(rows))
     plan = Plan("test", "", catalog_of(rows), [Split("all", everything, {SAME_CORPUS: everything})])
     answers = np.where(everything < len(rows) / 2, plan.targets, 1 - plan.targets)
-    low, high = plan.answered(answers).headline().intervals["accuracy"]
+    low, high = plan.labelled_predictions(answers).headline_scores().intervals["accuracy"]
     assert high - low == pytest.approx(2 * 1.96 * np.sqrt(0.25 / 40), abs=0.03)
 
 
@@ -37,7 +37,7 @@ def answered(is_right, authors=None):
 
 @pytest.mark.parametrize(("right", "texts"), [(5, 5), (0, 5), (1, 1), (30, 100)])
 def test_with_a_text_each_the_interval_is_close_to_scipys_exact_one(right, texts):
-    ours = answered(np.arange(texts) < right).headline().intervals["accuracy"]
+    ours = answered(np.arange(texts) < right).headline_scores().intervals["accuracy"]
     assert ours == pytest.approx(stats.binomtest(right, texts).proportion_ci(), abs=0.003)
 
 
@@ -51,7 +51,7 @@ def test_one_tested_author_proves_nothing_however_many_texts_differ():
 def test_with_a_text_each_the_paired_test_is_mcnemars_exact_one(wins, losses):
     texts = np.arange(200)
     ours, theirs = answered(texts >= losses), answered(texts < 200 - wins)
-    tolerance = 1e-12 if wins + losses <= MOST_ENUMERATED else 0.01
+    tolerance = 1e-12 if wins + losses <= MAX_AUTHORS_FOR_EXACT_TEST else 0.01
     expected = stats.binomtest(wins, wins + losses).pvalue
     assert paired_tests(ours, theirs)["accuracy"].p == pytest.approx(expected, abs=tolerance)
 

@@ -15,7 +15,7 @@ def encoded(raw, train, **keys):
         block, values = CountedFamily(family="root-pos", **keys), Occurrences(raw)
     else:
         block, values = MeasuredFamily(family="tree-depth", **keys), Measures(raw)
-    encoder = block.learn(values.take(np.arange(train)).tally(), train, [raw.shape[1]])
+    encoder = block.fit_encoder(values.take(np.arange(train)).sufficient_stats(), train, [raw.shape[1]])
     return encoder.encode(values).tocsr().toarray()
 
 

@@ -4,7 +4,7 @@ import pytest
 
 import nli_spark
 from nli_spark.errors import InputError
-from nli_spark.features.families import COUNTED, FAMILIES
+from nli_spark.features.families import COUNTED_FAMILIES, FAMILIES
 from nli_spark.features.families.family import Counted
 from nli_spark.text.conllu import Token, to_conllu
 from nli_spark.text.essay import Essay
@@ -148,7 +148,7 @@ def test_trees_that_cannot_be_measured_are_refused(table, message):
 
 
 def test_an_item_with_a_line_break_is_the_same_in_training_and_in_prediction(monkeypatch):
-    for registry in (FAMILIES, COUNTED):
+    for registry in (FAMILIES, COUNTED_FAMILIES):
         monkeypatch.setitem(registry, "breaks", Counted(lambda essay: [f"{essay.text[0]}\n{essay.text[0]}"]))
     essays = [{"text": f"{label} {number}", "l1": label * 4} for label in "ab" for number in range(5)]
     model = nli_spark.train(

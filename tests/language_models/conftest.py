@@ -7,7 +7,7 @@ from tests.helpers import SMALL_LANGUAGE_MODEL
 @pytest.fixture(scope="session")
 def pretrained():
     """The smallest real model that suits. It is fetched from the hub on first use."""
-    return weights.find(SMALL_LANGUAGE_MODEL)
+    return weights.find_pretrained(SMALL_LANGUAGE_MODEL)
 
 
 @pytest.fixture(scope="session")

@@ -10,7 +10,7 @@ import nli_spark
 from nli_spark.models import serialization
 from nli_spark.models.explanation import explain
 from nli_spark.models.training import Trainer
-from nli_spark.readers.schema import DOCUMENTS
+from nli_spark.readers.schema import DOCUMENT_SCHEMA
 
 
 def also(with_lm, **more):
@@ -73,11 +73,11 @@ def test_a_saved_model_gives_its_answers_in_a_fresh_process(trained, essays, wit
 
 @pytest.mark.parametrize("text", ['"I AM agree" , she said .\n\nIt is e-mail!  ' * 40, "Yes", "“Go” 😀 on"])
 def test_the_words_add_up_to_the_score(trained, text):
-    found = explain(trained[0], "id", pa.RecordBatch.from_pylist([{"text": text}], DOCUMENTS))
-    for case in found.cases:
+    found = explain(trained[0], "id", pa.RecordBatch.from_pylist([{"text": text}], DOCUMENT_SCHEMA))
+    for case in found.breakdowns:
         assert case.other_features == 0
         assert case.by_chunk.sum() + case.constant == pytest.approx(case.linear_score, abs=1e-5)
-    assert found.margin.total == pytest.approx(np.log(found.cases[0].score / found.cases[1].score), abs=1e-4)
+    assert found.margin.total == pytest.approx(np.log(found.breakdowns[0].score / found.breakdowns[1].score), abs=1e-4)
 
 
 @pytest.mark.parametrize(
@@ -126,10 +126,10 @@ def test_windows_in_padded_batches_give_the_states_that_they_give_alone(pretrain
 
     network = Network(pretrained.path, pretrained.layer, "float32")
     texts = [essays[0]["text"] * 3, "", "Two words", essays[1]["text"]]
-    alone = network.read(texts)
-    monkeypatch.setattr("nli_spark.language_models.network.WINDOWS_AT_ONCE", 3)
+    alone = network.states_and_offsets(texts)
+    monkeypatch.setattr("nli_spark.language_models.network.WINDOWS_PER_BATCH", 3)
     assert len(alone[0][0]) > network.window
-    for (states, ends), (batched, _) in zip(alone, network.read(texts), strict=True):
+    for (states, ends), (batched, _) in zip(alone, network.states_and_offsets(texts), strict=True):
         assert len(batched) == len(ends)
         np.testing.assert_allclose(batched, states, atol=1e-3)
 

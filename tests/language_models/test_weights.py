@@ -9,7 +9,7 @@ import pytest
 import nli_spark
 from nli_spark import InputError
 from nli_spark.language_models import weights
-from nli_spark.language_models.reader import Reader, assigned_gpu
+from nli_spark.language_models.reader import TextEmbedder, assigned_gpu
 from tests.helpers import SMALL_LANGUAGE_MODEL
 
 
@@ -48,21 +48,21 @@ def test_other_weights_are_refused_by_name(trained, copy):
 def test_pickled_weights_are_not_loaded(copy):
     (copy / "model.safetensors").rename(copy / "pytorch_model.bin")
     with pytest.raises(InputError, match="no weights as safetensors"):
-        weights.find(str(copy))
+        weights.find_pretrained(str(copy))
 
 
 def test_a_repositorys_code_is_not_run(copy, tmp_path):
     (copy / "own.py").write_text(f"open({str(tmp_path / 'ran')!r}, 'w')")
     reconfigure(copy, model_type="own", auto_map={"AutoConfig": "own.Config", "AutoModel": "own.Model"})
     with pytest.raises(InputError, match="cannot be run"):
-        Reader(weights.find(str(copy)), "float32")
+        TextEmbedder(weights.find_pretrained(str(copy)), "float32")
     assert not (tmp_path / "ran").exists()
 
 
 def test_layers_that_the_weights_lack_are_not_filled_at_random(copy):
     reconfigure(copy, num_hidden_layers=12)
     with pytest.raises(InputError, match=r"its weights lack encoder\.layer\.6"):
-        Reader(weights.find(str(copy)), "float32")
+        TextEmbedder(weights.find_pretrained(str(copy)), "float32")
 
 
 @pytest.mark.lm
@@ -70,7 +70,7 @@ def test_with_no_network_and_no_copy_it_says_how_to_get_one(monkeypatch, tmp_pat
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path))
     with pytest.raises(InputError, match="hf download FacebookAI/roberta-base --local-dir"):
-        weights.find(weights.ENGLISH)
+        weights.find_pretrained(weights.ENGLISH_MODEL)
 
 
 def test_without_the_extra_one_line_says_what_to_install(monkeypatch, few):
@@ -97,7 +97,7 @@ def test_a_hub_cache_with_weights_and_no_tokeniser_is_completed(pretrained, tmp_
 
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path))
     snapshot_download(pretrained.name, allow_patterns=["config.json", "model.safetensors"])
-    assert weights.find(pretrained.name).sha256 == pretrained.sha256
+    assert weights.find_pretrained(pretrained.name).sha256 == pretrained.sha256
 
 
 def test_the_files_of_sentencepiece_and_bpe_tokenisers_are_fetched():
@@ -110,7 +110,7 @@ def test_the_files_of_sentencepiece_and_bpe_tokenisers_are_fetched():
         "merges.txt",
         "vocab.txt",
     ]
-    assert [name for name in names if not any(fnmatch(name, pattern) for pattern in weights._FILES)] == []
+    assert [name for name in names if not any(fnmatch(name, pattern) for pattern in weights._FILE_GLOBS)] == []
 
 
 def tiny(kind, folder):
@@ -129,14 +129,16 @@ def tiny(kind, folder):
 @pytest.mark.parametrize("kind", ["T5", "Bert", "Roberta"])
 def test_an_encoder_only_t5_and_networks_with_few_positions_read_a_long_text(copy, kind):
     tiny(kind, copy)
-    ((tokens, _),) = Reader(weights.find(str(copy)), "float32").tokens(["yes " * 532])  # 14 windows of 38
+    ((tokens, _),) = TextEmbedder(weights.find_pretrained(str(copy)), "float32").token_directions(
+        ["yes " * 532]
+    )  # 14 windows of 38
     assert tokens.shape == (532, 8)
 
 
 def test_a_pytorch_that_transformers_would_turn_off_is_named(pretrained, monkeypatch):
     monkeypatch.setattr(weights, "version", lambda _: "2.5.1+cpu")
     with pytest.raises(InputError, match=r"needs PyTorch 2\.6, and this is 2\.5\.1"):
-        weights.find(pretrained.name)
+        weights.find_pretrained(pretrained.name)
 
 
 def test_a_tokeniser_without_offsets_is_refused(copy):
@@ -146,7 +148,7 @@ def test_a_tokeniser_without_offsets_is_refused(copy):
     (copy / "vocab.txt").write_text("".join(f"{letter} 1\n" for letter in "abcdefghij"))
     (copy / "bpe.codes").write_text("a b 1\n")
     with pytest.raises(InputError, match="does not say where each token is"):
-        Reader(weights.find(str(copy)), "float32")
+        TextEmbedder(weights.find_pretrained(str(copy)), "float32")
 
 
 @pytest.mark.lm

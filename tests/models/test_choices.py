@@ -7,11 +7,11 @@ from sklearn.linear_model import Ridge
 
 import nli_spark
 from nli_spark.features.matrix import Matrix, SparsePart
-from nli_spark.models.calibration import calibrated_loss
+from nli_spark.models.calibration import calibrated_log_loss
 from nli_spark.models.learners.exact_ridge import fit_exactly
-from nli_spark.models.learners.mixing import ScoredRows, mixed
+from nli_spark.models.learners.mixing import MixingData, apply_mixing
 from nli_spark.models.learners.solution import Examples, Solution
-from nli_spark.models.scorers import Linear
+from nli_spark.models.scorers import LinearScorer
 from nli_spark.report.methods import recipe_sentences
 from tests.helpers import as_matrix, learner_of, solved
 
@@ -33,10 +33,10 @@ def test_a_block_is_weighed_by_its_use_and_the_weights_are_those_of_a_plain_fit_
     truth = np.eye(3)[targets]
     first = 0.1 * (random.normal(size=(150, 120)) + 0.3 * (1 - signal) * np.tile(truth, 40))
     second = 0.1 * (random.normal(size=(150, 120)) + 0.15 * signal * np.tile(truth, 40))
-    examples = Examples(in_parts(first, second), targets, np.arange(150), factors={1: (0, 1, 4)})
-    found = learner_of("ridge").solve(examples, 0)
+    examples = Examples(in_parts(first, second), targets, np.arange(150), factor_grids={1: (0, 1, 4)})
+    found = learner_of("ridge").fit_or_constant(examples, 0)
     scaled = np.hstack([first, factor**0.5 * second])
-    assert found.chosen.factors == {1: factor}
+    assert found.best_params.factors == {1: factor}
     assert found.scorer.scores(examples.matrix) == pytest.approx(plain_ridge(scaled, targets, 1)(scaled), abs=1e-4)
 
 
@@ -48,8 +48,8 @@ def test_levelled_scores_do_not_hold_against_a_class_that_its_own_author_is_left
 
     def lead_of_truth(levels):
         scores = fit_exactly(
-            Examples(in_parts(features), targets, authors), learner_of("ridge"), levels=levels
-        ).held_out
+            Examples(in_parts(features), targets, authors), learner_of("ridge"), correct_imbalance=levels
+        ).held_out_scores
         return (scores[np.arange(120), targets] - scores.mean(axis=1)).mean()
 
     assert lead_of_truth(levels=False) < -0.04
@@ -64,34 +64,38 @@ def related(rows, seed, kinship):
 
 
 def unmixed(scores):
-    return Solution(Linear(np.eye(4, dtype=np.float32), np.zeros(4)), "", held_out=scores)
+    return Solution(LinearScorer(np.eye(4, dtype=np.float32), np.zeros(4)), "", held_out_scores=scores)
 
 
 def test_mixing_helps_on_new_rows_as_much_as_its_held_out_scores_say():
     (scores, targets), (new, truth) = related(2000, 0, kinship=1), related(4000, 1, kinship=1)
-    found = mixed(unmixed(scores), targets, np.arange(2000))
-    after = calibrated_loss(found.scorer.scores(as_matrix(sparse.csr_array(new))), truth)
-    assert after < calibrated_loss(new, truth) - 0.05
-    assert calibrated_loss(found.held_out, targets) == pytest.approx(after, abs=0.05)
+    found = apply_mixing(unmixed(scores), targets, np.arange(2000))
+    after = calibrated_log_loss(found.scorer.scores(as_matrix(sparse.csr_array(new))), truth)
+    assert after < calibrated_log_loss(new, truth) - 0.05
+    assert calibrated_log_loss(found.held_out_scores, targets) == pytest.approx(after, abs=0.05)
 
 
 def test_taking_back_an_authors_pull_comes_close_to_fitting_without_them():
     scores, targets = related(200, 0, kinship=1)
     authors = np.arange(200) % 100
-    every = ScoredRows(scores - scores.mean(axis=0), scores, targets, authors)
-    matrix = every.matrix(4)
-    seen = scores + every.standard @ matrix
+    every = MixingData(scores - scores.mean(axis=0), scores, targets, authors)
+    matrix = every.fit_matrix(4)
+    seen = scores + every.standardised @ matrix
     refitted = np.zeros_like(scores)
     for author in range(100):
         own = authors == author
-        others = ScoredRows(every.standard[~own], scores[~own], targets[~own], authors[~own])
-        refitted[own] = scores[own] + every.standard[own] @ others.matrix(4)
-    assert np.linalg.norm(every.held_out(matrix, 4) - refitted) < 0.25 * np.linalg.norm(seen - refitted)
+        others = MixingData(every.standardised[~own], scores[~own], targets[~own], authors[~own])
+        refitted[own] = scores[own] + every.standardised[own] @ others.fit_matrix(4)
+    assert np.linalg.norm(every.leave_one_author_out_logits(matrix, 4) - refitted) < 0.25 * np.linalg.norm(
+        seen - refitted
+    )
 
 
 def test_scores_are_mostly_left_alone_where_no_classes_are_related():
     samples = [related(400, seed, kinship=0) for seed in range(10)]
-    chosen = [mixed(unmixed(scores), targets, np.arange(400)).chosen.mixing for scores, targets in samples]
+    chosen = [
+        apply_mixing(unmixed(scores), targets, np.arange(400)).best_params.mixing_penalty for scores, targets in samples
+    ]
     assert chosen.count(None) >= 7
 
 
@@ -100,7 +104,7 @@ def test_with_few_authors_of_each_class_a_low_score_is_not_taken_to_speak_for_it
     random, targets = np.random.default_rng(0), np.arange(8 * authors) % 8
     features = sparse.csr_array(0.1 * random.normal(size=(len(targets), 300)))
     found = solved(features, targets, learner_of("ridge", mixing=True))
-    assert found.chosen.mixing is None
+    assert found.best_params.mixing_penalty is None
     assert found.scorer.scores(as_matrix(features)).argmax(axis=1).tolist() == targets.tolist()
 
 
@@ -115,9 +119,9 @@ def test_a_learner_that_chooses_no_weights_warns_of_them_and_claims_no_choice(cl
 def test_the_iterative_solver_mixes_too():
     features, targets = related(3000, 0, kinship=1)
     found = solved(sparse.csr_array(features), targets, learner_of("ridge", mixing=True, ridge_rows=1))
-    scores = found.scorer.scores(as_matrix(sparse.csr_array(features)))[found.held_rows]
-    assert found.chosen.mixing
-    assert np.corrcoef(scores.ravel(), found.held_out.ravel())[0, 1] > 0.98
+    scores = found.scorer.scores(as_matrix(sparse.csr_array(features)))[found.held_out_rows]
+    assert found.best_params.mixing_penalty
+    assert np.corrcoef(scores.ravel(), found.held_out_scores.ravel())[0, 1] > 0.98
 
 
 def test_a_run_records_the_choices_and_the_older_recipe_makes_none(essays):

@@ -3,7 +3,7 @@
 import pytest
 
 import nli_spark
-from nli_spark.features.blocks import KINDS
+from nli_spark.features.blocks import BLOCK_TYPES
 from nli_spark.features.blocks.per_essay import CountedBlock
 from tests.helpers import configured
 
@@ -19,7 +19,7 @@ class Endings(CountedBlock):
 
 
 def test_blocks_of_a_new_kind_that_differ_in_its_own_key_share_no_column(essays, monkeypatch):
-    monkeypatch.setattr("nli_spark.features.blocks.KINDS", [*KINDS, Endings])
+    monkeypatch.setattr("nli_spark.features.blocks.BLOCK_TYPES", [*BLOCK_TYPES, Endings])
 
     def features(*lengths):
         blocks = {f"last-{letters}": {"family": "endings", "letters": letters} for letters in lengths}
@@ -31,7 +31,7 @@ def test_blocks_of_a_new_kind_that_differ_in_its_own_key_share_no_column(essays,
 def test_a_change_to_one_recipes_block_adds_none_to_another(tmp_path):
     (path := tmp_path / "unigrams.toml").write_text("[features.words]\nn_max = 1")
     unigrams, paper = configured("evaluate", {"recipe": [str(path), "bykh2012"], "features.ngrams.n_max": 3}).recipes
-    assert (list(unigrams.features), paper.first_ngrams.n_max) == (["words"], 3)
+    assert (list(unigrams.features), paper.first_ngram_block.n_max) == (["words"], 3)
 
 
 def test_a_recipe_with_no_feature_is_refused_beside_another(essays):

@@ -16,7 +16,7 @@ from nli_spark.serving.app import create_app
 from nli_spark.serving.reloading import ModelReloader
 from nli_spark.settings.study import Serve
 from nli_spark.sklearn import NativeLanguageClassifier
-from nli_spark.storage.locations import local
+from nli_spark.storage.locations import local_location
 from tests.helpers import ON_EXECUTORS
 
 ESSAYS = [
@@ -89,7 +89,7 @@ def ways(request, cli, jsonl):
         return [score for _, score in sorted(answer.scores.items())] or None
 
     def over_http(_, folder, row):
-        follower = ModelReloader(local(str(folder)), lambda: nli_spark.load_model(folder), ReadOptions())
+        follower = ModelReloader(local_location(str(folder)), lambda: nli_spark.load_model(folder), ReadOptions())
         with TestClient(create_app(follower, None, Serve(), "", ""), "http://127.0.0.1") as client:
             found = client.post("/predict", json={"texts": [row["text"] or ""]}).json()
         if "detail" in found:

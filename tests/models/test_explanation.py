@@ -8,7 +8,7 @@ import pytest
 
 import nli_spark
 from nli_spark.models.explanation import explain
-from nli_spark.readers.schema import DOCUMENTS
+from nli_spark.readers.schema import DOCUMENT_SCHEMA
 
 PLANTED = "Kindly revert <b&soonest"
 
@@ -18,14 +18,14 @@ PLANTED = "Kindly revert <b&soonest"
 def test_the_words_and_the_constant_add_up_to_the_score_and_to_the_margin(essays, recipe, masked):
     model = nli_spark.train(essays, recipe=recipe, settings={"mask_names": masked})
     text = f"« {essays[3]['text']} » , SAID TOM OF THE BIG CITY in Paris ,really !"
-    found = explain(model, "essay", pa.RecordBatch.from_pylist([{"text": text}], DOCUMENTS))
+    found = explain(model, "essay", pa.RecordBatch.from_pylist([{"text": text}], DOCUMENT_SCHEMA))
     first, second = list(model.predict([text])[0].scores.values())[:2]
     assert "".join(found.chunks) == text
-    for case in found.cases:
+    for case in found.breakdowns:
         assert case.by_chunk.sum() + case.constant == pytest.approx(case.linear_score, abs=1e-5)
     lead = np.log(first / second) if recipe == "best" else first - second
     assert found.margin.by_chunk.sum() + found.margin.constant == pytest.approx(lead, abs=1e-4)
-    assert recipe == "best" or found.cases[0].linear_score == pytest.approx(first)
+    assert recipe == "best" or found.breakdowns[0].linear_score == pytest.approx(first)
 
 
 def test_every_word_is_shaded_and_a_planted_pattern_most(cli, jsonl, essays):

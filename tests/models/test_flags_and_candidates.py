@@ -9,7 +9,7 @@ import pytest
 
 import nli_spark
 from nli_spark.corpus.synthetic import LABELS, synthetic_essays
-from nli_spark.models.held_out_predictions import HeldOutAnswers
+from nli_spark.models.held_out_predictions import HeldOutPredictions
 from tests.helpers import assert_refused, read_csv
 
 GERMAN = "Wir fahren morgen früh mit unseren Kindern ans Meer und bleiben eine Woche dort. " * 10
@@ -97,8 +97,10 @@ def test_sets_hold_the_true_l1_as_often_as_asked_under_any_prior(cli, jsonl, sav
 
 
 def test_too_few_held_out_texts_give_every_l1():
-    few = HeldOutAnswers.of(np.array([[2.0, 0], [0, 2], [1, 0]]), np.array([0, 1, 0]), np.arange(3), np.arange(3))
-    assert few.floor(0.9, np.zeros(2)) == 0
+    few = HeldOutPredictions.from_logits(
+        np.array([[2.0, 0], [0, 2], [1, 0]]), np.array([0, 1, 0]), np.arange(3), np.arange(3)
+    )
+    assert few.conformal_threshold(0.9, np.zeros(2)) == 0
 
 
 def test_texts_that_repeat_an_authors_evidence_are_not_counted_again():
@@ -106,10 +108,10 @@ def test_texts_that_repeat_an_authors_evidence_are_not_counted_again():
 
     def likeness(noise):
         evidence = 2 * ((2 * targets.repeat(4) - 1) + noise * 2) / 4  # the true log odds of one text
-        answers = HeldOutAnswers.of(
+        answers = HeldOutPredictions.from_logits(
             np.column_stack([0 * evidence, evidence]), targets.repeat(4), np.arange(8000) // 4, np.arange(8000)
         )
-        return answers.likeness(np.array([0.5, 0.5]))
+        return answers.estimate_correlation(np.array([0.5, 0.5]))
 
     assert likeness(random_state.randn(8000)) <= 0.05
     assert likeness(random_state.randn(2000).repeat(4)) >= 0.85

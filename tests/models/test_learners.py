@@ -7,10 +7,10 @@ from sklearn.multiclass import OneVsRestClassifier
 from sklearn.svm import SVC
 
 from nli_spark.features.gram import row_inner_products
-from nli_spark.models.calibration import learn_calibration
+from nli_spark.models.calibration import fit_calibration
 from nli_spark.models.folds import stratified_group_folds
-from nli_spark.models.heads import Vote
-from nli_spark.models.learners.iterative_ridge import held_out_rows
+from nli_spark.models.heads import VotingHead
+from nli_spark.models.learners.iterative_ridge import choose_held_out_mask
 from tests.helpers import as_matrix, learner_of, solved
 
 
@@ -52,12 +52,12 @@ def test_calibration_recovers_planted_probabilities():
     scores = random.normal(size=(5000, 3))
     truth = softmax(2 * scores + [1, 0, -1], axis=1)
     targets = (random.random((5000, 1)) > truth.cumsum(axis=1)).sum(axis=1)
-    assert softmax(learn_calibration(scores, targets).logits(scores), axis=1) == pytest.approx(truth, abs=0.05)
+    assert softmax(fit_calibration(scores, targets).logits(scores), axis=1) == pytest.approx(truth, abs=0.05)
 
 
 def test_the_majority_wins_a_vote_and_the_best_component_breaks_a_tie():
     def winner(votes, ranks):
-        return Vote(np.array(ranks)).scores([np.eye(3)[[vote]] for vote in votes]).argmax()
+        return VotingHead(np.array(ranks)).scores([np.eye(3)[[vote]] for vote in votes]).argmax()
 
     assert winner([0, 1, 1, 2], ranks=[0, 3, 2, 1]) == 1
     assert winner([0, 0, 1, 1], ranks=[1, 2, 3, 0]) == 1
@@ -84,39 +84,41 @@ def test_ridge_and_its_held_out_scores_equal_plain_fits_with_and_without_each_au
     found = solved(features, targets, learner_of("ridge", C=0.1), authors)
     assert found.scorer.scores(as_matrix(features)) == pytest.approx(plain(authors >= 0), abs=1e-6)
     for author in range(7):
-        assert found.held_out[authors == author] == pytest.approx(plain(authors != author)[authors == author], abs=1e-6)
+        assert found.held_out_scores[authors == author] == pytest.approx(
+            plain(authors != author)[authors == author], abs=1e-6
+        )
 
 
 @pytest.mark.parametrize("balanced", [False, True])
 @pytest.mark.parametrize(("factors", "cells"), [((1,), 250), ((16, 1, 4), 10_000)], ids=["class-by-class", "at-once"])
 def test_iterative_ridge_gives_plain_fits_with_and_without_its_held_out_authors(monkeypatch, balanced, factors, cells):
-    monkeypatch.setattr("nli_spark.models.learners.iterative_ridge.CELLS_AT_ONCE", cells)
+    monkeypatch.setattr("nli_spark.models.learners.iterative_ridge.MAX_ARRAY_CELLS", cells)
     monkeypatch.setattr("nli_spark.models.learners.iterative_ridge.TOLERANCE", 1e-6)
     features, targets = (one[:-8] for one in planted(3, rows=60))
     targets[:6], authors = 0, np.arange(len(targets)) // 2
     learner = learner_of("ridge", C=0.01, C_factors=factors, ridge_rows=1, balanced=balanced)
     found = solved(features, targets, learner, authors)
     with_ones = np.column_stack([features.toarray(), np.ones(len(targets))])
-    is_held = np.isin(np.arange(len(targets)), found.held_rows)
+    is_held = np.isin(np.arange(len(targets)), found.held_out_rows)
     weights = learner.class_weights(targets)[targets]
 
     def plain(train):
-        ridge = Ridge(alpha=1 / (2 * found.chosen.C), fit_intercept=False)
+        ridge = Ridge(alpha=1 / (2 * found.best_params.C), fit_intercept=False)
         return ridge.fit(with_ones[train], np.eye(3)[targets[train]], weights[train]).predict(with_ones)
 
     assert (found.converged, set(authors[is_held]) & set(authors[~is_held])) == (True, set())
     assert is_held.mean() == pytest.approx(0.2, abs=0.05)
     assert found.scorer.scores(as_matrix(features)) == pytest.approx(plain(authors >= 0), abs=1e-5)
-    assert found.held_out == pytest.approx(plain(~is_held)[is_held], abs=1e-5)
+    assert found.held_out_scores == pytest.approx(plain(~is_held)[is_held], abs=1e-5)
 
 
 def test_iterative_ridge_holds_out_an_author_of_every_class_and_calibrates_to_the_training_shares():
     features, targets = planted(6, rows=120)
     found = solved(features, targets, learner_of("ridge", ridge_rows=1), np.arange(120) % 12)  # two authors each
-    assert np.bincount(targets[found.held_rows]).tolist() == [10] * 6
+    assert np.bincount(targets[found.held_out_rows]).tolist() == [10] * 6
 
-    held = np.union1d(found.held_rows, np.flatnonzero(targets == 0))
-    calibration = learn_calibration(np.zeros((len(held), 6)), targets, held)
+    held = np.union1d(found.held_out_rows, np.flatnonzero(targets == 0))
+    calibration = fit_calibration(np.zeros((len(held), 6)), targets, held)
     assert softmax(calibration.logits(np.zeros((1, 6))), axis=1)[0] == pytest.approx([1 / 6] * 6, abs=1e-3)
 
 
@@ -126,7 +128,7 @@ def test_iterative_ridge_goes_on_to_a_higher_c_only_while_that_does_better():
 
     def chosen(features):
         learner = learner_of("ridge", C=0.001, C_factors=(1, 30, 1000), ridge_rows=1)
-        return solved(sparse.csr_array(features), targets, learner).chosen.C
+        return solved(sparse.csr_array(features), targets, learner).best_params.C
 
     # The label is the small difference of two columns, which only a light penalty lets the weights find.
     shared = random.normal(size=600)
@@ -137,7 +139,7 @@ def test_iterative_ridge_goes_on_to_a_higher_c_only_while_that_does_better():
 def test_of_very_many_texts_less_than_a_fifth_are_held_out_but_enough_authors():
     def share(authors):
         author = np.arange(200_000) % authors
-        return held_out_rows(author % 4, author, 0).mean()
+        return choose_held_out_mask(author % 4, author, 0).mean()
 
     assert (share(4000), share(200)) == pytest.approx((0.1, 0.2))
 

@@ -15,7 +15,7 @@ def test_identical_columns_become_one_that_is_scaled_by_the_root_of_their_number
 
 def test_columns_that_differ_by_less_than_their_fingerprints_can_tell_stay_apart():
     features = sparse.csr_array([[1, 1, 1], [0, 1e-30, 0]])
-    assert merge_identical_columns(features).column_of.tolist() == [0, 1, 0]
+    assert merge_identical_columns(features).merged_index.tolist() == [0, 1, 0]
 
 
 @pytest.mark.parametrize("distinct, width", [(10, 25), (30, 200), (100, 200)])

@@ -7,10 +7,10 @@ import pytest
 from chispa import assert_df_equality
 
 import nli_spark
-from nli_spark.models.fits import Fit
+from nli_spark.models.fits import FitRequest
 from nli_spark.runners.local.runner import LocalRunner
 from nli_spark.runners.local.workers import Workers
-from nli_spark.text.preparation import AS_WRITTEN
+from nli_spark.text.preparation import NO_PREPARATION
 from tests.helpers import running
 
 
@@ -53,13 +53,13 @@ def test_spark_gives_the_answers_that_the_driver_does(spark, saved, essays):
 @pytest.mark.parametrize("classes", [2, 5])
 def test_a_task_for_each_class_gives_the_weights_of_a_task_for_the_fit(essays, jsonl, classes):
     with running("train", {"corpus": jsonl(essays), "recipe": "bykh2012"}) as run:
-        blocks, rows = (run.recipe.first_ngrams,), np.arange(len(essays))
+        blocks, rows = (run.recipe.first_ngram_block,), np.arange(len(essays))
         table = replace(
-            run.trainer().extract(run.corpus(labelled=True), blocks, AS_WRITTEN).table, targets=rows % classes
+            run.trainer().extract(run.corpus(labelled=True), blocks, NO_PREPARATION).table, targets=rows % classes
         )
-    fit, runner = Fit(blocks, run.recipe.learner, rows, {}, rows), LocalRunner(Workers(2))
+    fit, runner = FitRequest(blocks, run.recipe.learner, rows, {}, rows), LocalRunner(Workers(2))
     (by_class,), (whole, _) = (table.fit([fit] * count, runner, 0) for count in (1, 2))
-    assert by_class.classifier.scorer.weights.shape == (sum(table.sizes["word"]), classes)
+    assert by_class.classifier.scorer.weights.shape == (sum(table.vocabulary_sizes["word"]), classes)
     assert np.array_equal(by_class.classifier.scorer.weights, whole.classifier.scorer.weights)
 
 

@@ -4,7 +4,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pytest
 
-from nli_spark.ngrams.characters import FREQUENCIES, character_vocabulary, count_characters
+from nli_spark.ngrams.characters import FREQUENCIES_SCHEMA, character_vocabulary, count_characters
 from nli_spark.runners.local.rows import LocalRows
 from nli_spark.text.streams import STREAMS
 from tests.helpers import brute_force
@@ -17,9 +17,9 @@ def test_counting_finds_the_ngrams_of_the_definition_and_finds_them_again_in_tex
     streams = STREAMS["char"].tokens(pa.RecordBatch.from_pydict({"text": TEXTS}))
     expected = brute_force(streams.to_pylist(), max_n=4)
     documents = LocalRows(pa.table({"tokens": pc.binary_join(streams, " ")}))
-    found = documents.map(partial(count_characters, 4), FREQUENCIES, per_call).sum_by("item", "df", 2)
+    found = documents.map(partial(count_characters, 4), FREQUENCIES_SCHEMA, per_call).sum_by("item", "df", 2)
     vocabulary, entries = character_vocabulary(found["item"]), sum(found["df"].to_pylist())
     assert list(map(vocabulary.spell, range(len(vocabulary)))) == list(map(" ".join, expected))
     counts = [[sum(doc == row for doc, _ in places) for places in expected.values()] for row in range(len(TEXTS))]
-    assert vocabulary.find(streams).toarray().tolist() == counts
+    assert vocabulary.count_matrix(streams).toarray().tolist() == counts
     assert entries == sum(count > 0 for row in counts for count in row)

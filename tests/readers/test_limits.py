@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from nli_spark.errors import InputError
-from nli_spark.ngrams.copies import LONG, TooMuchCopiedError, long_ngrams_in
+from nli_spark.ngrams.copies import LONG_NGRAM_TOKENS, TooMuchCopiedError, count_long_ngrams
 from nli_spark.ngrams.recurrence import Recurrence, unigram_candidates
 from tests.helpers import HERE_AND_ON_EXECUTORS, assert_refused, brute_force
 
@@ -72,7 +72,7 @@ def test_copied_text_past_the_limit_names_its_documents(cli, jsonl, texts, runne
 @given(st.lists(st.tuples(st.integers(0, 25), st.integers(20, 70)), min_size=2, max_size=4), st.integers(5, 90))
 def test_the_forecast_refuses_exactly_what_is_past_the_limit(spans, period):
     texts = [[f"w{word % period}" for word in range(start, start + length)] for start, length in spans]
-    occurrences = sum(len(places) for gram, places in brute_force(texts).items() if len(gram) > LONG)
+    occurrences = sum(len(places) for gram, places in brute_force(texts).items() if len(gram) > LONG_NGRAM_TOKENS)
     documents = pa.table({"doc": range(len(texts)), "tokens": list(map(" ".join, texts))})
 
     def is_refused(limit):
@@ -87,5 +87,5 @@ def test_the_forecast_refuses_exactly_what_is_past_the_limit(spans, period):
 
 
 def test_a_passage_holds_a_triangle_of_long_ngrams():
-    assert long_ngrams_in(np.array([30, 31, 33]), None).tolist() == [0, 1, 6]
-    assert long_ngrams_in(np.array([33]), 31).tolist() == [3]
+    assert count_long_ngrams(np.array([30, 31, 33]), None).tolist() == [0, 1, 6]
+    assert count_long_ngrams(np.array([33]), 31).tolist() == [3]

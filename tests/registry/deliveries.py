@@ -22,4 +22,4 @@ def answers():
 
 
 def state():
-    return Registry(LocalLocation(Path("registry"))).state()
+    return Registry(LocalLocation(Path("registry"))).read_state()

@@ -9,10 +9,10 @@ import pytest
 
 import nli_spark
 from nli_spark.corpus.synthetic import synthetic_essays
-from nli_spark.registry.state import State
+from nli_spark.registry.state import RegistryState
 from nli_spark.registry.store import Registry
 from nli_spark.storage.locations import LocalLocation
-from nli_spark.storage.names import new_name
+from nli_spark.storage.names import timestamped_name
 from tests.helpers import assert_refused
 from tests.registry.deliveries import FIRST, LABELS, SECOND, answers, state
 
@@ -129,12 +129,12 @@ def test_prune_makes_room_on_a_full_disk(retrain, cli, monkeypatch):
         write(location, data)
 
     monkeypatch.setattr(LocalLocation, "write_bytes", write_if_there_is_room)
-    assert (cli("prune", "--registry", "registry", "--keep", "0")[0], state().names) == (0, [state().serving])
+    assert (cli("prune", "--registry", "registry", "--keep", "0")[0], state().version_names) == (0, [state().serving])
 
 
 @pytest.mark.parametrize("kept", [0, -20])
 def test_a_damaged_last_entry_stops_everything_until_a_version_is_named(two_versions, cli, jsonl, kept):
-    first, second = state().names
+    first, second = state().version_names
     assert cli("rollback", "--registry", "registry")[0] == 0
     for entry in ("00000002.json", "00000003.json"):
         Path("registry/log", entry).write_bytes(Path("registry/log", entry).read_bytes()[:kept])
@@ -160,10 +160,10 @@ def empty(tmp_path):
 
 
 def test_an_entry_that_a_dead_run_claimed_and_never_filled_is_passed_over(empty, tmp_path):
-    assert empty.append(State(hold=True), {})
-    for name in ("log/00000002.json", f"tmp/{new_name()}.00000002.json"):
+    assert empty.append(RegistryState(hold=True), {})
+    for name in ("log/00000002.json", f"tmp/{timestamped_name()}.00000002.json"):
         (tmp_path / name).touch()
-    assert empty.state() == State(number=2, hold=True)
+    assert empty.read_state() == RegistryState(number=2, hold=True)
 
 
 @pytest.mark.parametrize("error", [FileExistsError(), OSError(errno.EIO, "The reply was lost")])
@@ -175,8 +175,8 @@ def test_a_link_that_is_made_and_reported_as_failed_changes_the_state_once(empty
         raise error
 
     monkeypatch.setattr(os, "link", link_and_fail)
-    empty.update(lambda state: state.but(served=[*state.served, "version"]), {})
-    assert empty.state() == State(number=1, served=["version"])
+    empty.update(lambda state: state.replace(served=[*state.served, "version"]), {})
+    assert empty.read_state() == RegistryState(number=1, served=["version"])
 
 
 def test_without_atomic_creation_a_writer_gives_way_to_one_that_is_about_to_write(empty, monkeypatch):
@@ -185,7 +185,7 @@ def test_without_atomic_creation_a_writer_gives_way_to_one_that_is_about_to_writ
     def move_after_a_rival(draft, target):
         is_absent = not target.exists()
         monkeypatch.setattr(LocalLocation, "move_if_absent", move)
-        outcomes.append(empty.append(State(served=["second"]), {}))
+        outcomes.append(empty.append(RegistryState(served=["second"]), {}))
         draft.move_to(target)
         return is_absent
 
@@ -193,5 +193,5 @@ def test_without_atomic_creation_a_writer_gives_way_to_one_that_is_about_to_writ
     monkeypatch.setattr(LocalLocation, "is_created_atomically", False)
     monkeypatch.setattr(LocalLocation, "move_if_absent", move_after_a_rival)
     monkeypatch.setattr("nli_spark.registry.store.sleep", lambda _: None)
-    outcomes.append(empty.append(State(served=["first"]), {}))
-    assert (outcomes, empty.state().serving) == ([False, True], "first")
+    outcomes.append(empty.append(RegistryState(served=["first"]), {}))
+    assert (outcomes, empty.read_state().serving) == ([False, True], "first")

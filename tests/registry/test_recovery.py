@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import nli_spark
-from nli_spark.registry.held_out import HoldOut
+from nli_spark.registry.held_out import HoldOutRule
 from nli_spark.text import names
 from tests.helpers import assert_refused, catalog_of
 from tests.registry.deliveries import FIRST, LABELS, MISLABELLED, SECOND, answers, state
@@ -63,7 +63,7 @@ def test_a_version_that_was_rolled_back_is_not_reported_as_promoted(retrain, cli
 
 
 def test_an_l1_whose_authors_are_all_held_out_is_named(retrain):
-    held = np.array(sorted(one["id"] for one in SECOND))[HoldOut(0.15, True).mask(catalog_of(SECOND))]
+    held = np.array(sorted(one["id"] for one in SECOND))[HoldOutRule(0.15, True).mask(catalog_of(SECOND))]
     _, record = retrain(FIRST + [one | {"l1": "Basque"} for one in SECOND if one["id"] in held[:5]])
     assert any("Every author of the L1 'Basque' is held out" in warning for warning in record["warnings"])
 

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 import nli_spark
-from nli_spark.registry.gate import AnswerKey
-from nli_spark.registry.held_out import HoldOut
+from nli_spark.registry.gate import GroundTruth
+from nli_spark.registry.held_out import HoldOutRule
 from nli_spark.registry.store import Registry
 from nli_spark.storage.locations import LocalLocation
 from tests.helpers import assert_refused, catalog_of
@@ -69,7 +69,7 @@ def test_a_lost_l1_is_not_promoted_and_pruning_spares_the_serving_version(retrai
 def test_small_losses_cannot_add_up(retrain):
     def spoiled(share):
         order = random.Random(0)
-        kept = HoldOut(0.15, True).mask(catalog_of(FIRST))
+        kept = HoldOutRule(0.15, True).mask(catalog_of(FIRST))
         rows = zip(sorted(FIRST, key=lambda essay: essay["id"]), kept, strict=True)
         return [one | {"l1": LABELS[0]} if order.random() < share and not held else one for one, held in rows]
 
@@ -81,7 +81,7 @@ def test_small_losses_cannot_add_up(retrain):
 
 def test_copies_and_near_copies_of_held_out_texts_are_not_trained_on(retrain):
     by_id = sorted(FIRST, key=lambda essay: essay["id"])
-    held = HoldOut(0.15, True).mask(catalog_of(FIRST))
+    held = HoldOutRule(0.15, True).mask(catalog_of(FIRST))
     (one, two, gone), author = [by_id[row] for row in np.flatnonzero(held)[:3]], by_id[held.argmin()]["author"]
     texts = [one["text"].upper(), f"A new start. {two['text']}", gone["text"]]
     copies = [one | {"id": f"copy-{number}", "author": author, "text": text} for number, text in enumerate(texts)]
@@ -93,13 +93,13 @@ def test_copies_and_near_copies_of_held_out_texts_are_not_trained_on(retrain):
 def test_a_failed_run_leaves_a_record_and_changes_nothing(retrain):
     before = state()
     status, record = retrain(FIRST + SECOND, "--held-out", "0.3")
-    assert (status, record["decision"], state().but(number=before.number)) == (2, "failed", before)
+    assert (status, record["decision"], state().replace(number=before.number)) == (2, "failed", before)
     assert "holds out 0.15" in record["reasons"][0]
 
 
 def test_of_two_rivals_only_one_writes_the_next_entry(retrain):
     registry, seen = Registry(LocalLocation(Path("registry"))), state()
-    assert [registry.append(seen.but(hold=hold), {}) for hold in (True, False)] == [True, False]
+    assert [registry.append(seen.replace(hold=hold), {}) for hold in (True, False)] == [True, False]
     assert state().hold
 
 
@@ -120,9 +120,13 @@ def test_a_registry_works_at_a_hadoop_uri(cli, jsonl):
 
 def test_the_held_out_authors_are_fixed_for_good():
     catalog = catalog_of([{"id": f"{number:04}", "author": f"author {number}"} for number in range(2000)])
-    held = HoldOut(0.15, True).mask(catalog)
+    held = HoldOutRule(0.15, True).mask(catalog)
     respelled = catalog_of([{"id": f"{number:04}", "author": f"AUTHOR {number:05}"} for number in range(2000)])
-    assert HoldOut(0.15, True).mask(respelled).tolist() == HoldOut(0.15, False).mask(catalog).tolist() == held.tolist()
+    assert (
+        HoldOutRule(0.15, True).mask(respelled).tolist()
+        == HoldOutRule(0.15, False).mask(catalog).tolist()
+        == held.tolist()
+    )
     assert held.mean() == pytest.approx(0.15, abs=0.02)
     assert np.flatnonzero(held)[:5].tolist() == [5, 6, 11, 24, 30]
 
@@ -130,7 +134,9 @@ def test_the_held_out_authors_are_fixed_for_good():
 def test_the_margin_widens_only_for_a_set_that_is_too_small_to_tell():
     def margin(size):
         truth = np.array(["A", "B"] * (size // 2))
-        key = AnswerKey.of(catalog_of([{"id": f"{row:05}", "l1": label} for row, label in enumerate(truth)]))
+        key = GroundTruth.from_catalog(
+            catalog_of([{"id": f"{row:05}", "l1": label} for row, label in enumerate(truth)])
+        )
         return key.margin(np.where(np.arange(size) % 10 < 2, "other", truth), truth, 0.02)
 
     assert margin(20) > 0.05
@@ -140,6 +146,6 @@ def test_the_margin_widens_only_for_a_set_that_is_too_small_to_tell():
 def test_texts_whose_author_is_a_stand_in_are_held_out_one_by_one(cli, jsonl):
     # The hash of this name falls into the held-out share.
     rows = [essay | {"author": "deleted"} for essay in FIRST]
-    assert HoldOut(0.15, True).mask(catalog_of(rows)).all()
+    assert HoldOutRule(0.15, True).mask(catalog_of(rows)).all()
     assert cli("retrain", jsonl(rows), "--registry", "registry", "--recipe", "bykh2012")[0] == 0
     assert 0.75 < nli_spark.load_model("registry").record["data"]["documents"] / len(rows) < 0.95

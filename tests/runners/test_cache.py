@@ -8,10 +8,10 @@ import pytest
 from nli_spark import InputError
 from nli_spark.feedback import progress
 from nli_spark.feedback.journal import Journal
-from nli_spark.runners.cache import INDEX, Cache, CachedComputation, hashes_in, text_hash
+from nli_spark.runners.cache import INDEX_FILE, Cache, CachedComputation, read_index, text_hash
 from nli_spark.runners.local.runner import LocalRunner
 from nli_spark.runners.local.workers import Workers
-from nli_spark.runners.spark.session import Connection
+from nli_spark.runners.spark.session import LazySession
 from nli_spark.settings.study import Fitting, Mining
 from nli_spark.storage.locations import LocalLocation
 
@@ -31,7 +31,7 @@ def any_runner(request, tmp_path):
     from nli_spark.runners.spark.runner import SparkRunner
 
     with ExitStack() as cleanup:
-        connection = Connection(cleanup, {}, request.getfixturevalue("spark"))
+        connection = LazySession(cleanup, {}, request.getfixturevalue("spark"))
         yield SparkRunner(connection, str(tmp_path / "scratch"), 0, Mining(), Fitting(), Journal())
 
 
@@ -46,8 +46,8 @@ def look_up(runner, folder, texts, size=100):
 
     work = CachedComputation("made up", 1, lambda rows: rows.map(compute, RESULTS), pa.binary(), 10**6, "Making")
     cache = Cache(LocalLocation(folder), runner, Journal())
-    rows = runner.spread(runner.rows(pa.table({"hash": list(map(text_hash, texts)), "text": texts})))
-    known, new = cache.results(work, rows)
+    rows = runner.distribute(runner.from_arrow(pa.table({"hash": list(map(text_hash, texts)), "text": texts})))
+    known, new = cache.get_or_compute(work, rows)
     found = known.collect().to_pydict()
     assert set(zip(found["hash"], found["value"], strict=True)) == {
         (text_hash(text), result_of(text, size)) for text in texts
@@ -66,7 +66,7 @@ DAMAGE = {
     "emptied": lambda file: file.write_bytes(b""),
     "deleted": lambda file: file.unlink(),
     "a flipped bit": lambda file: flip(file, file.stat().st_size // 2),
-    "a damaged index": lambda file: flip(file.with_name(INDEX), 30),
+    "a damaged index": lambda file: flip(file.with_name(INDEX_FILE), 30),
 }
 
 
@@ -118,9 +118,9 @@ def test_a_long_run_says_after_its_first_round_how_long_the_rest_will_take(tmp_p
     monkeypatch.setattr("nli_spark.runners.cache.monotonic", lambda: 60 * minutes[0])
     runner, texts = LocalRunner(Workers()), list("abcd")
     work = CachedComputation("made up", 1, lambda rows: rows.map(compute, RESULTS), pa.binary(), 2, "Making")
-    rows = runner.rows(pa.table({"hash": list(map(text_hash, texts)), "text": texts}))
-    with progress.listening(lambda level, message: said.append((message, level == progress.LASTING))):
-        Cache(LocalLocation(tmp_path), runner, Journal()).results(work, rows)
+    rows = runner.from_arrow(pa.table({"hash": list(map(text_hash, texts)), "text": texts}))
+    with progress.listening(lambda level, message: said.append((message, level == progress.ANNOUNCE_LEVEL))):
+        Cache(LocalLocation(tmp_path), runner, Journal()).get_or_compute(work, rows)
     assert said == [
         ("Making: 0 of 4 texts", False),
         ("Making: 1 of 4 texts; about 2 hours left", True),
@@ -133,7 +133,7 @@ def test_a_store_that_fails_for_a_moment_does_not_make_a_round_look_damaged(tmp_
     def fail(_):
         raise OSError("The connection was reset")
 
-    (tmp_path / INDEX).touch()
+    (tmp_path / INDEX_FILE).touch()
     monkeypatch.setattr(LocalLocation, "read_bytes", fail)
     with pytest.raises(OSError, match="reset"):
-        hashes_in(LocalLocation(tmp_path))
+        read_index(LocalLocation(tmp_path))

@@ -17,7 +17,7 @@ pytestmark = pytest.mark.usefixtures("shared_session")
 
 def chosen(job, corpus, **settings):
     with running(job, {"corpus": str(corpus), **settings}) as run:
-        return run.runner.name, run._choice.reason
+        return run.runner.name, run._runner_choice.reason
 
 
 @pytest.mark.parametrize(
@@ -89,13 +89,13 @@ def test_a_job_that_fits_on_neither_runner_says_so(cli, essays, jsonl, monkeypat
 @pytest.mark.spark
 def test_a_matrix_too_large_for_this_machine_is_not_broadcast_on_it(cli, essays, jsonl, monkeypatch):
     monkeypatch.setattr("nli_spark.runners.choice.free_memory", lambda: 4 * GB)
-    monkeypatch.setattr("nli_spark.commands.memory_estimate._FIT", 10**6)
+    monkeypatch.setattr("nli_spark.commands.memory_estimate._FIT_BYTES", 10**6)
     assert cli("train", jsonl(essays), "--model", "model")[0] == 0
     assert "stays on the executors" in " ".join(json.loads(Path("model/model.json").read_bytes())["notes"])
 
 
 def test_local_spark_shrinks_to_the_memory_that_there_is():
-    sizes = [memory.LocalSpark.within(gigabytes * GB, 8) for gigabytes in (4, 8, 64)]
+    sizes = [memory.LocalSparkSize.from_memory(gigabytes * GB, 8) for gigabytes in (4, 8, 64)]
     assert sizes == [(GB, 1), (2 * GB, 5), (4 * GB, 8)]
 
 

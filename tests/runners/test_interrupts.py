@@ -13,7 +13,7 @@ import psutil
 import pytest
 
 from nli_spark.runners.interrupts import deferring_signals, ending_on_signals, wait_for_calls
-from nli_spark.runners.spark.session import Connection
+from nli_spark.runners.spark.session import LazySession
 
 
 def wait_for(found):
@@ -72,7 +72,7 @@ def traces_after_an_interrupt(trace):
             time.sleep(0.01)
 
     with ExitStack() as cleanup:
-        spark = Connection(cleanup, {"spark.master": "local[1]"}).spark
+        spark = LazySession(cleanup, {"spark.master": "local[1]"}).spark
         with ThreadPoolExecutor() as pool, pytest.raises(KeyboardInterrupt), ending_on_signals():
             pool.submit(lambda: wait_for(trace.exists) and os.kill(os.getpid(), signal.SIGTERM))
             spark.sparkContext.parallelize([0], 1).foreach(scribble)

@@ -6,14 +6,14 @@ import pytest
 from hypothesis import Phase, example, given, settings
 from hypothesis import strategies as st
 
-from nli_spark.features.vectors import document_vectors, spelled_ngrams
+from nli_spark.features.vectors import document_vectors, ngram_text_rows
 from nli_spark.feedback.journal import Journal
 from nli_spark.ngrams.copies import TooMuchCopiedError
 from nli_spark.ngrams.recurrence import Recurrence
 from nli_spark.runners.local.runner import LocalRunner
 from nli_spark.runners.local.workers import Workers
 from nli_spark.runners.spark.runner import SparkRunner
-from nli_spark.runners.spark.session import Connection
+from nli_spark.runners.spark.session import LazySession
 from nli_spark.settings.study import Fitting, Mining
 from tests.helpers import brute_force
 
@@ -32,19 +32,19 @@ def corpora(draw, longest):
 @pytest.fixture
 def on_spark(spark, tmp_path):
     with ExitStack() as cleanup:
-        connection = Connection(cleanup, {}, spark)
+        connection = LazySession(cleanup, {}, spark)
         yield lambda below: SparkRunner(connection, str(tmp_path), 0, Mining(finish_below=below), Fitting(), Journal())
 
 
 def mined(runner, texts, min_df=2, max_n=None, copied_limit=10**9):
     table = pa.table({"doc": pa.array(range(len(texts)), pa.int32()), "tokens": [" ".join(text) for text in texts]})
-    documents, names = runner.spread(runner.rows(table)), pa.table({"id": list(map(str, range(len(texts))))})
+    documents, names = runner.distribute(runner.from_arrow(table)), pa.table({"id": list(map(str, range(len(texts))))})
     found = runner.mine(documents, sum(map(len, texts)), Recurrence(min_df, max_n, copied_limit))
     return SimpleNamespace(
         counts=found.counts,
         entries=found.entries,
         vocabulary=found.vocabulary(),
-        ngrams=spelled_ngrams(found, documents, names).collect().to_pylist(),
+        ngrams=ngram_text_rows(found, documents, names).collect().to_pylist(),
         vectors=[one["indices"] for one in document_vectors(found, documents, names).collect()["features"].to_pylist()],
     )
 
@@ -84,7 +84,7 @@ def test_nothing_need_recur_and_no_ngram_crosses_a_documents_end_or_recurs_withi
 
 @pytest.mark.parametrize("by_prefix", [16, 1], ids=["ranges of prefixes", "sampled ranges"])
 def test_the_output_is_the_same_for_any_number_of_partitions(on_spark, essays, monkeypatch, by_prefix):
-    monkeypatch.setattr("nli_spark.runners.spark.self_joins._MOST_RANGES_BY_PREFIX", by_prefix)
+    monkeypatch.setattr("nli_spark.runners.spark.self_joins._MAX_RANGES_BY_PREFIX", by_prefix)
     texts, runner = [essay["text"].lower().split() for essay in essays], on_spark(JOINS_ONLY)
     monkeypatch.setattr("nli_spark.runners.spark.workspace.ROWS_PER_PARTITION", 2500)
     joined, whole = mined(runner, texts, max_n=3), mined(LOCAL, texts, max_n=3)
@@ -113,4 +113,4 @@ def test_a_vocabulary_finds_in_new_texts_just_the_ngrams_that_they_hold(essays):
     new = [*texts[28:34], [], ["unknown"], texts[0][:3], texts[0][3:6]]
     spellings = [f" {vocabulary.spell(index)} " for index in range(len(vocabulary))]
     expected = [[float(spelling in f" {' '.join(text)} ") for spelling in spellings] for text in new]
-    assert vocabulary.find(pa.array(new)).toarray().clip(max=1).tolist() == expected
+    assert vocabulary.count_matrix(pa.array(new)).toarray().clip(max=1).tolist() == expected

@@ -22,7 +22,7 @@ from nli_spark.readers.files import ReadOptions
 from nli_spark.registry.store import open_model
 from nli_spark.serving.batching import Batcher
 from nli_spark.serving.reloading import ModelReloader
-from nli_spark.storage.locations import local
+from nli_spark.storage.locations import local_location
 from tests.helpers import assert_refused
 
 TOKEN = "a secret of some length"
@@ -40,9 +40,9 @@ def with_batcher(scenario, most_characters=1e7):
 
     async def main():
         batcher = Batcher(score, most_characters)
-        working = asyncio.create_task(batcher.work())
+        working = asyncio.create_task(batcher.run())
         try:
-            return await scenario(batcher, lambda texts: asyncio.create_task(batcher.answer(None, texts)))
+            return await scenario(batcher, lambda texts: asyncio.create_task(batcher.predict(None, texts)))
         finally:
             working.cancel()
 
@@ -89,7 +89,7 @@ def test_a_full_or_closed_queue_says_when_to_try_again(is_closed):
 def test_a_missing_or_different_registry_is_stale_and_is_not_followed(cli, jsonl, essays, tmp_path):
     retrain = ["retrain", jsonl(essays), "--registry", "registry", "--recipe", "bykh2012"]
     assert cli(*retrain)[0] == 0
-    registry = local(str(tmp_path / "registry"))
+    registry = local_location(str(tmp_path / "registry"))
     reloader = ModelReloader(registry, lambda: open_model(registry, Journal()), ReadOptions())
     seen, first = [], reloader.model.version
     for change in (
@@ -98,7 +98,7 @@ def test_a_missing_or_different_registry_is_stale_and_is_not_followed(cli, jsonl
         lambda: (shutil.rmtree("registry"), shutil.move("aside", "registry")),
     ):
         change()
-        reloader.look()
+        reloader.reload_if_changed()
         seen.append((reloader.is_stale, reloader.model.version))
     assert seen == [(True, first), (True, first), (False, first)]
 

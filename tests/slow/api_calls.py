@@ -18,7 +18,7 @@ from nli_spark.feedback.journal import Journal
 from nli_spark.ml import NativeLanguageEstimator
 from nli_spark.runners.spark.cluster import prepare_executors
 from nli_spark.runners.spark.rows import SparkRows
-from nli_spark.runners.spark.session import Connection
+from nli_spark.runners.spark.session import LazySession
 from nli_spark.runners.spark.shipped_files import ship
 from nli_spark.runners.spark.workspace import open_workspace
 
@@ -106,8 +106,8 @@ def large_weights(spark, documents, folder):
     prepare_executors(spark, Journal())
     with open_workspace(spark, folder) as workspace:
         rows = SparkRows(workspace, spark.range(1, numPartitions=1))
-        with rows.sharing(np.ones(20_000_000)) as shared:
-            return rows.total(lambda _: shared().sum())
+        with rows.broadcast(np.ones(20_000_000)) as shared:
+            return rows.map_sum(lambda _: shared().sum())
 
 
 def session_at(url, kind=None, *also_refused):
@@ -123,5 +123,5 @@ if __name__ == "__main__":
     calls, corpus, folder, *remote = sys.argv[1:]
     with ExitStack() as cleanup:
         mount = {"spark.hadoop.fs.viewfs.mounttable.test.link./data": f"file://{folder}/mounted"}
-        spark = session_at(*remote) if remote else Connection(cleanup, mount).spark
+        spark = session_at(*remote) if remote else LazySession(cleanup, mount).spark
         print(json.dumps(globals()[calls](spark, spark.read.json(corpus), folder)))

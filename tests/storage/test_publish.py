@@ -26,12 +26,12 @@ def publish(target, files, overwrite=False):
 
 
 def contents(folder):
-    return {name: (folder / name).read_bytes() for name in folder.files() if name != "run.json"}
+    return {name: (folder / name).read_bytes() for name in folder.file_sizes() if name != "run.json"}
 
 
 def test_a_folder_appears_with_a_marker_that_lists_its_files(home):
     publish(home / "new [1]/out", {"a": b"1", "sub/b": b"2"})
-    assert list(home.files()) == ["new [1]/out/a", "new [1]/out/run.json", "new [1]/out/sub/b"]
+    assert list(home.file_sizes()) == ["new [1]/out/a", "new [1]/out/run.json", "new [1]/out/sub/b"]
     assert json.loads((home / "new [1]/out/run.json").read_bytes()) == {"complete": True, "files": ["a", "sub/b"]}
 
 
@@ -59,7 +59,7 @@ def test_someone_elses_file_with_one_of_our_names_is_not_replaced(home, name):
     (home / name).write_bytes(b"{}")
     with pytest.raises(InputError, match="no record of writing"):
         publish(home, {"report.html": b"ours", "figures/a": b"ours"}, overwrite=True)
-    assert home.files() == {name: 2}
+    assert home.file_sizes() == {name: 2}
 
 
 def test_a_marker_cannot_claim_files_outside_its_folder(home):
@@ -84,7 +84,7 @@ def test_a_folder_holds_what_lies_in_it_with_either_separator(tmp_path):
             return self
 
     folder, inside, beside = (LocalLocation(OnWindows(path)) for path in (r"C:\out", r"c:\OUT\essays.csv", r"C:\out2"))
-    assert (folder.holds(inside), folder.holds(beside), inside.holds(folder)) == (True, False, False)
+    assert (folder.contains(inside), folder.contains(beside), inside.contains(folder)) == (True, False, False)
 
 
 def test_a_file_that_appears_during_the_job_is_not_replaced(tmp_path):

@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import nli_spark
-from nli_spark.text.edits import align_edits, applied
-from nli_spark.text.error_types import errors_in, gloss
+from nli_spark.text.edits import align_edits, apply_edits
+from nli_spark.text.error_types import classify_errors, describe_error_code
 
 PIECES = ["the", "The", "a", "lot", "cat", "cats", "é", "e\u0301", "猫", ",", ".", "'", " ", " ", "  ", "\n", "\u200b"]
 TEXTS = st.lists(st.sampled_from(PIECES), max_size=30).map("".join) | st.text(max_size=20)
@@ -16,7 +16,7 @@ TEXTS = st.lists(st.sampled_from(PIECES), max_size=30).map("".join) | st.text(ma
 @given(TEXTS, TEXTS)
 def test_applying_the_aligned_edits_gives_the_corrected_text(text, corrected):
     edits = align_edits(text, corrected)
-    assert applied(text, edits) == corrected
+    assert apply_edits(text, edits) == corrected
     assert bool(edits) == (text != corrected)
 
 
@@ -24,7 +24,7 @@ def test_that_holds_for_all_of_cows_l2h(corpora):
     essays = pd.concat(pd.read_csv(file, dtype=str) for file in (corpora / "cowsl2h/csv").glob("*.csv"))
     pairs = essays[["essay", "corrected1"]].dropna().to_numpy()
     assert len(pairs) > 2000
-    assert [text for text, corrected in pairs if applied(text, align_edits(text, corrected)) != corrected] == []
+    assert [text for text, corrected in pairs if apply_edits(text, align_edits(text, corrected)) != corrected] == []
 
 
 @pytest.mark.parametrize(
@@ -51,13 +51,15 @@ def test_that_holds_for_all_of_cows_l2h(corpora):
     ],
 )
 def test_an_edit_without_a_type_gets_a_plain_one(text, corrected, errors):
-    assert [f"{error.type}: {error.edit}" for error in errors_in(text, align_edits(text, corrected))] == errors
+    assert [
+        f"{error.type}: {error.normalised_edit}" for error in classify_errors(text, align_edits(text, corrected))
+    ] == errors
 
 
 def test_the_codes_of_both_schemes_have_glosses():
     codes = ["MD", "M:DET", "AGV", "R:VERB:TENSE", "CL", "mine", "M:MINE"]
     expected = ["missing determiner"] * 2 + ["verb agreement", "replaced verb tense", "collocation", "", ""]
-    assert list(map(gloss, codes)) == expected
+    assert list(map(describe_error_code, codes)) == expected
 
 
 WRITTEN = "I goed to sea.\nIt was nise."

@@ -1,12 +1,12 @@
 import pyarrow as pa
 import pytest
 
-from nli_spark.readers.schema import DOCUMENTS
-from nli_spark.text.names import mask_names
+from nli_spark.readers.schema import DOCUMENT_SCHEMA
+from nli_spark.text.names import mask_names_in_batch
 
 
 def masked(**document):
-    return mask_names(pa.RecordBatch.from_pylist([document], DOCUMENTS)).to_pylist()[0]
+    return mask_names_in_batch(pa.RecordBatch.from_pylist([document], DOCUMENT_SCHEMA)).to_pylist()[0]
 
 
 @pytest.mark.parametrize(

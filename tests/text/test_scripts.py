@@ -11,15 +11,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import nli_spark
-from nli_spark.registry.held_out import FrozenHeldOutSet, duplicates_held_out_texts
+from nli_spark.registry.held_out import FrozenHeldOutSet, held_out_duplicate_mask
 from nli_spark.report.export import latex_bytes
 from nli_spark.report.table import Table
 from nli_spark.sklearn import RecurringNgramVectorizer
-from nli_spark.storage.locations import local
+from nli_spark.storage.locations import local_location
 from nli_spark.text.preparation import Preparation
 from nli_spark.text.spans import chunks
 from nli_spark.text.streams import STREAMS
-from nli_spark.text.word_breaks import with_word_breaks
+from nli_spark.text.word_breaks import normalise_word_breaks
 from tests.helpers import running
 
 THAI = ["เรา", "กิน", "ข้าว", "บ้าน", "แม่", "ชอบ", "น้ำ", "เพื่อน"]
@@ -43,7 +43,7 @@ def test_words_are_counted_whatever_the_spacing(text, words):
 
 def test_a_model_breaks_words_as_its_training_did():
     rows = corpus_of(THAI, "")
-    texts = [rows[0]["text"], with_word_breaks(rows[0]["text"])]
+    texts = [rows[0]["text"], normalise_word_breaks(rows[0]["text"])]
     written, spaced = nli_spark.train(None, rows).predict(texts)
     assert written == spaced
     written, spaced = nli_spark.train(None, rows, settings={"read.word_breaks": False}).predict(texts)
@@ -56,8 +56,8 @@ def test_a_registry_knows_its_frozen_texts_once_their_words_are_set_apart(cli, j
     assert cli(*retrain, "--set", "read.word_breaks=false")[0] == 0
     with running("inspect", {"corpus": retrain[1]}) as run:
         (folder,) = Path("registry").rglob("held-out.json")
-        frozen = FrozenHeldOutSet.read(run.runner, local(str(folder.parent)), run.study.read, ())
-        assert duplicates_held_out_texts(run.corpus(labelled=True), [frozen]).sum() >= len(frozen.catalog) > 0
+        frozen = FrozenHeldOutSet.read(run.runner, local_location(str(folder.parent)), run.study.read, ())
+        assert held_out_duplicate_mask(run.corpus(labelled=True), [frozen]).sum() >= len(frozen.catalog) > 0
 
 
 @given(
@@ -65,7 +65,7 @@ def test_a_registry_knows_its_frozen_texts_once_their_words_are_set_apart(cli, j
 )
 def test_located_tokens_are_those_that_a_model_sees(text, stream, evens_typing):
     preparation = Preparation(evens_typing)
-    tokens, chunk_of = preparation.located(stream, text, None)
+    tokens, chunk_of = preparation.locate_tokens(stream, text, None)
     assert [tokens] == STREAMS[stream].tokens(preparation(pa.record_batch({"text": [text]}))).to_pylist()
     assert ("".join(chunks(text)), len(chunk_of)) == (text.lstrip(), len(tokens))
     assert (chunk_of < len(chunks(text))).all()

@@ -4,7 +4,7 @@ import pytest
 from nli_spark.errors import InputError
 from nli_spark.text.conllu import Token, to_conllu
 from nli_spark.text.streams import STREAMS
-from nli_spark.text.surface_tokens import SPACE
+from nli_spark.text.surface_tokens import SPACE_SYMBOL
 from nli_spark.text.words import words
 
 
@@ -44,7 +44,7 @@ def test_every_white_space_ends_a_chunk_and_nothing_else_does():
     characters = [chr(code) for code in range(0x11000) if not 0xD800 <= code < 0xE000]
     texts = pa.record_batch({"text": [f" a{one}b{one}" for one in characters]})
     assert STREAMS["word"].tokens(texts).to_pylist() == list(map(words, texts["text"].to_pylist()))
-    spaces = [one.count(SPACE) for one in STREAMS["char"].joined(texts).to_pylist()]
+    spaces = [one.count(SPACE_SYMBOL) for one in STREAMS["char"].joined_tokens(texts).to_pylist()]
     assert [one for one, count in zip(characters, spaces, strict=True) if count == 2] == [
         *filter(str.isspace, characters)
     ]

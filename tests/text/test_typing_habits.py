@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 
 from nli_spark.text.preparation import Preparation
 from nli_spark.text.spans import chunks
-from nli_spark.text.typing_habits import normalise_typing, recased
+from nli_spark.text.typing_habits import normalise_case, normalise_typing
 from nli_spark.text.words import words
 
 TEXT = 'Dear Tom, I don\'t think that the "plan" is well-made... And you? My view: no (sorry)!'
@@ -26,22 +26,22 @@ def test_quotes_dashes_spacing_and_line_breaks_leave_no_trace(retyped):
 
 @pytest.mark.parametrize("retype", [str.upper, str.lower, lambda text: " ".join(map(str.capitalize, text.split()))])
 def test_a_text_whose_capitals_say_nothing_is_put_in_sentence_case(retype):
-    assert recased(retype(TEXT)) == TEXT.replace("Tom", "tom")
+    assert normalise_case(retype(TEXT)) == TEXT.replace("Tom", "tom")
 
 
 def test_a_passage_in_capitals_is_recased_and_names_acronyms_and_german_nouns_are_not():
-    assert recased("The BBC and NATO met. THIS IS A VERY BAD IDEA. They left it there, as ever.") == (
+    assert normalise_case("The BBC and NATO met. THIS IS A VERY BAD IDEA. They left it there, as ever.") == (
         "The BBC and NATO met. This is a very bad idea. They left it there, as ever."
     )
     german = "Sehr geehrte Frau Anna Maria Müller Schmidt, ich suche eine Wohnung mit Garten und Garage."
-    assert (recased(german), recased("HO VISTO I GATTI")) == (german, "Ho visto i gatti")
+    assert (normalise_case(german), normalise_case("HO VISTO I GATTI")) == (german, "Ho visto i gatti")
 
 
 @settings(max_examples=300)
 @given(TYPED)
 def test_the_words_stay_and_each_token_is_traced_to_its_chunk(text):
     assert words(normalise_typing(text)) == words(text)
-    tokens, chunk_of = Preparation(evens_typing=True).located("word", text, None)
+    tokens, chunk_of = Preparation(normalises_typing=True).locate_tokens("word", text, None)
     assert list(zip(tokens, chunk_of, strict=True)) == [
         (word, number) for number, chunk in enumerate(chunks(text)) for word in words(chunk)
     ]

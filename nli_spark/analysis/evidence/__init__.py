@@ -8,15 +8,15 @@ from typing import Any
 import numpy as np
 
 from nli_spark.analysis.controls import Strata, stratify
-from nli_spark.analysis.evidence.choosing import chosen_for, listed_items, shortlist_items
-from nli_spark.analysis.evidence.describing import Describer, Overview, Phrase, overview_of
+from nli_spark.analysis.evidence.choosing import listed_item_mask, select_items, shortlist_items
+from nli_spark.analysis.evidence.describing import Describer, Overview, Phrase, build_overview
 from nli_spark.analysis.evidence.testing import FAMILIES, Outcomes, Shortlist, Tester, Tests
 from nli_spark.corpus.groups import duplicates_another_author
 from nli_spark.corpus.strings import Strings
 from nli_spark.features.blocks.per_essay import VocabularyBlock
 from nli_spark.feedback import progress
 from nli_spark.feedback.journal import Journal
-from nli_spark.models.training import Extracted
+from nli_spark.models.training import ExtractedCorpus
 from nli_spark.ngrams.vocabulary import Vocabulary
 from nli_spark.settings.study import EvidenceSettings
 
@@ -28,26 +28,26 @@ class Evidence:
     phrases: list[Phrase] = field(repr=False)
     labels: list[str]
     strata: Strata = field(repr=False)
-    wanted: EvidenceSettings
-    tests: int  # the number of tests, over all items and L1s
-    is_cut_short: bool  # more items than the setting `evidence.most` were significant for some L1
-    every_test: "EveryTest" = field(repr=False)
+    settings: EvidenceSettings
+    n_tests: int  # the number of tests, over all items and L1s
+    is_truncated: bool  # more items than the setting `evidence.most` were significant for some L1
+    all_tests: "AllTests" = field(repr=False)
     block: VocabularyBlock = field(repr=False)
     overview: Overview = field(repr=False)
-    borrowed: int  # the number of texts left out as duplicates of another author's
+    n_duplicates: int  # the number of texts left out as duplicates of another author's
 
     @cached_property
-    def tested(self) -> dict[str, Any]:
+    def test_columns(self) -> dict[str, Any]:
         """Return the columns of tested.csv."""
-        return self.every_test.columns(self.labels)
+        return self.all_tests.columns(self.labels)
 
     @property
     def families(self) -> list[str]:
-        return FAMILIES[np.unique(self.every_test.tests.family)].tolist()
+        return FAMILIES[np.unique(self.all_tests.tests.family)].tolist()
 
 
 @dataclass(frozen=True)
-class EveryTest:
+class AllTests:
     """The result of every test, significant or not."""
 
     outcomes: Outcomes
@@ -61,21 +61,21 @@ class EveryTest:
             return Strings.concatenate([items] * len(labels))
 
         return {
-            "l1": Strings.of(labels)[np.repeat(np.arange(len(labels)), len(tests.grams))],
-            "ngram": repeat_for_each_l1(Strings.of(list(map(self.vocabulary.spell, tests.grams)))),
+            "l1": Strings.from_values(labels)[np.repeat(np.arange(len(labels)), len(tests.ngram_indices))],
+            "ngram": repeat_for_each_l1(Strings.from_values(list(map(self.vocabulary.spell, tests.ngram_indices)))),
             "authors": outcomes.authors.ravel(),
             "authors_in_rest": (outcomes.users.astype(np.int32) - outcomes.authors).ravel(),
             "log_odds_ratio": outcomes.log_odds_ratio.ravel(),
             "p": tests.controlled.p.ravel(),
             "q": tests.controlled.q.ravel(),
-            "family": repeat_for_each_l1(Strings.of(FAMILIES)[tests.family]),
-            "test": repeat_for_each_l1(Strings.of(["users", "rate"])[tests.by_rate.astype(np.int8)]),
-            "use": Strings.of(["under", "over"])[tests.controlled.is_over.ravel().astype(np.int8)],
+            "family": repeat_for_each_l1(Strings.from_values(FAMILIES)[tests.family]),
+            "test": repeat_for_each_l1(Strings.from_values(["users", "rate"])[tests.is_tested_by_rate.astype(np.int8)]),
+            "use": Strings.from_values(["under", "over"])[tests.controlled.is_over.ravel().astype(np.int8)],
         }
 
 
 def find_evidence(
-    extracted: Extracted,
+    extracted: ExtractedCorpus,
     block: VocabularyBlock,
     rows: np.ndarray,
     settings: EvidenceSettings,
@@ -89,21 +89,23 @@ def find_evidence(
     catalog = extracted.corpus.catalog.take(rows)
     strata = stratify(catalog, controls)
     table, vocabulary = extracted.table, extracted.vocabularies[block.source]
-    tester = Tester.of(catalog, strata, max(settings.min_authors, block.min_df))
-    ngram_indices = range(*block.span(vocabulary.sizes))
-    outcomes = Outcomes.in_order(table.over_columns(block.source, rows, strata.cell, ngram_indices, tester))
-    is_listed = listed_items(settings, block, vocabulary, outcomes.grams, journal)
-    tests = Tests.of(outcomes, tester.by_rate(outcomes.users), is_listed)
+    tester = Tester.from_catalog(catalog, strata, max(settings.min_authors, block.min_df))
+    ngram_indices = range(*block.vocabulary_range(vocabulary.level_sizes))
+    outcomes = Outcomes.concatenate(table.map_column_sets(block.source, rows, strata.cell, ngram_indices, tester))
+    is_listed = listed_item_mask(settings, block, vocabulary, outcomes.ngram_indices, journal)
+    tests = Tests.from_outcomes(outcomes, tester.is_tested_by_rate(outcomes.users), is_listed)
 
     progress.detail("Describing the strongest")
     shortlisted = tests.take(shortlist_items(tests, settings))
-    shortlist = Shortlist(shortlisted, table.counts(block.source, rows, shortlisted.grams), catalog, strata, tester)
+    shortlist = Shortlist(
+        shortlisted, table.counts(block.source, rows, shortlisted.ngram_indices), catalog, strata, tester
+    )
 
     def spell(item: int) -> str:
-        return vocabulary.spell(shortlisted.grams[item])
+        return vocabulary.spell(shortlisted.ngram_indices[item])
 
     selected = [
-        list(chosen_for(shortlist, label_index, spell, settings, are_phrases=block.separator == " "))
+        list(select_items(shortlist, label_index, spell, settings, are_phrases=block.separator == " "))
         for label_index in range(len(shortlist.labels))
     ]
     phrases = Describer(extracted, block, settings.stream, rows, shortlist, spell)(selected)
@@ -111,11 +113,11 @@ def find_evidence(
         phrases=phrases,
         labels=shortlist.labels,
         strata=strata,
-        wanted=settings,
-        tests=tests.controlled.p.size,
-        is_cut_short=bool(((tests.controlled.q <= settings.q).sum(axis=1) > settings.most).any()),
-        every_test=EveryTest(outcomes, tests, vocabulary),
+        settings=settings,
+        n_tests=tests.controlled.p.size,
+        is_truncated=bool(((tests.controlled.q <= settings.q).sum(axis=1) > settings.most).any()),
+        all_tests=AllTests(outcomes, tests, vocabulary),
         block=block,
-        overview=overview_of(phrases, shortlist, settings.q),
-        borrowed=int(is_duplicate.sum()),
+        overview=build_overview(phrases, shortlist, settings.q),
+        n_duplicates=int(is_duplicate.sum()),
     )

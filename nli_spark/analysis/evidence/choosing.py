@@ -10,7 +10,7 @@ from scipy.sparse.csgraph import connected_components
 
 from nli_spark.analysis.evidence.testing import Shortlist, Tests
 from nli_spark.analysis.search.query import Query
-from nli_spark.errors import listing, plural
+from nli_spark.errors import plural, quote_list
 from nli_spark.features.blocks.per_essay import VocabularyBlock
 from nli_spark.feedback.journal import Journal
 from nli_spark.inference.means import group_sum_matrix
@@ -22,7 +22,7 @@ _MIN_JACCARD = 0.6
 _MAX_CANDIDATES = 3
 
 
-def fold(ngrams: Sequence[str], users: sparse.csc_array) -> dict[int, list[int]]:
+def merge_overlapping(ngrams: Sequence[str], users: sparse.csc_array) -> dict[int, list[int]]:
     """Merge overlapping n-grams into phrases, and map the index of each phrase's strongest n-gram to the others'.
 
     `ngrams` and the columns of `users` must be sorted strongest first.
@@ -60,13 +60,13 @@ def _overlaps(first: list[str], second: list[str]) -> bool:
     return any(first[-size:] == second[:size] for size in range(1, min(len(first), len(second))))
 
 
-class Chosen(NamedTuple):
+class SelectedItem(NamedTuple):
     """An item that was selected to be reported for one L1."""
 
     label: str
     item: int  # an index into the shortlist
     use: str  # "over" or "under"
-    pieces: list[str]  # the overlapping n-grams that were merged into it
+    merged_ngrams: list[str]  # the overlapping n-grams that were merged into it
     doubt: str  # empty if it is significant, and otherwise "controls" or "candidate"
 
 
@@ -100,14 +100,14 @@ def _significance_masks(tests: Tests, label_index: int, settings: EvidenceSettin
     return is_significant, (tests.uncontrolled.q[label_index] <= settings.q) & ~is_significant
 
 
-def chosen_for(
+def select_items(
     shortlist: Shortlist,
     label_index: int,
     spell: Callable[[int], str],
     settings: EvidenceSettings,
     *,
     are_phrases: bool,
-) -> Iterator[Chosen]:
+) -> Iterator[SelectedItem]:
     """Yield the user's listed items and the discovered ones, merged into phrases, for the L1 with this index."""
     tests, label = shortlist.tests, shortlist.labels[label_index]
     is_significant, is_confounded = _significance_masks(tests, label_index, settings)
@@ -116,14 +116,20 @@ def chosen_for(
     items = _discovered_items(tests, label_index, settings)
     for use, has_direction in (("over", is_over), ("under", ~is_over)):
         for item in _strongest(tests.is_listed & has_direction, tests.controlled.p[label_index], len(has_direction)):
-            yield Chosen(label, item, use, [], str(doubts[item]))
+            yield SelectedItem(label, item, use, [], str(doubts[item]))
         use_items = items[has_direction[items]]
         ngrams = list(map(spell, use_items))
         in_heavier_group = (shortlist.label == label_index) == (use == "over")
         unmerged: dict[int, list[int]] = {index: [] for index in range(len(use_items))}
-        phrases = fold(ngrams, _usage(shortlist, use_items, in_heavier_group)) if are_phrases and ngrams else unmerged
+        phrases = (
+            merge_overlapping(ngrams, _usage(shortlist, use_items, in_heavier_group))
+            if are_phrases and ngrams
+            else unmerged
+        )
         for head, pieces in phrases.items():
-            yield Chosen(label, use_items[head], use, [ngrams[piece] for piece in pieces], str(doubts[use_items[head]]))
+            yield SelectedItem(
+                label, use_items[head], use, [ngrams[piece] for piece in pieces], str(doubts[use_items[head]])
+            )
 
 
 def _near_misses(p: np.ndarray, q: np.ndarray, is_eligible: np.ndarray) -> np.ndarray:
@@ -143,12 +149,12 @@ def _usage(shortlist: Shortlist, items: np.ndarray, mask: np.ndarray) -> sparse.
     It is binary, except that items tested by rate keep their counts: nearly everyone uses both "the" and "of the".
     """
     usage = (group_sum_matrix(shortlist.strata.author, mask.astype(np.float32)) @ shortlist.counts[:, items]).tocsc()
-    by_rate = np.repeat(shortlist.tests.by_rate[items], np.diff(usage.indptr))
+    by_rate = np.repeat(shortlist.tests.is_tested_by_rate[items], np.diff(usage.indptr))
     usage.data = np.where(by_rate, usage.data, usage.data > 0)
     return usage
 
 
-def listed_items(
+def listed_item_mask(
     settings: EvidenceSettings,
     block: VocabularyBlock,
     vocabulary: Vocabulary,
@@ -164,7 +170,7 @@ def listed_items(
         return is_listed
     indices_by_spelling: dict[str, list[int]] = {}
     for index, ngram_index in enumerate(ngram_indices):
-        for spelling in set(block.spellings(vocabulary.spell(ngram_index))):
+        for spelling in set(block.query_aliases(vocabulary.spell(ngram_index))):
             indices_by_spelling.setdefault(spelling, []).append(index)
     absent = []
     for item in settings.items:
@@ -174,7 +180,7 @@ def listed_items(
             absent.append(item)
     if absent:
         journal.warn(
-            f"{plural(len(absent), 'listed item')} could not be tested: {listing(absent, 10)}. An item needs "
+            f"{plural(len(absent), 'listed item')} could not be tested: {quote_list(absent, 10)}. An item needs "
             f"{settings.min_authors} authors (evidence.min_authors), and at most {settings.max_n} tokens (--max-n)."
         )
     return is_listed

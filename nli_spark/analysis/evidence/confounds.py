@@ -5,11 +5,11 @@ from functools import lru_cache
 
 import numpy as np
 
-from nli_spark.analysis.evidence.odds import fisher
+from nli_spark.analysis.evidence.odds import fisher_exact_p
 from nli_spark.analysis.search.lines import Line
-from nli_spark.text.names import MASK, is_listed, names_in
+from nli_spark.text.names import MASK, find_names, is_in_gazetteer
 from nli_spark.text.spans import chunks
-from nli_spark.text.typing_habits import recased
+from nli_spark.text.typing_habits import normalise_case
 from nli_spark.text.words import words
 
 REASONS = {
@@ -24,13 +24,15 @@ _MAX_DOMINANT_PROMPTS = 3
 _MIN_DOMINANT_SHARE = 0.8
 _MIN_PROMPT_RATIO = 5
 _MIN_GROUP_RATIO, _ALPHA = 2, 0.001
-_name_words = lru_cache(maxsize=1000)(lambda text: {word for name in names_in(recased(text)) for word in words(name)})
+_name_words = lru_cache(maxsize=1000)(
+    lambda text: {word for name in find_names(normalise_case(text)) for word in words(name)}
+)
 
 
 def is_name(ngram: str, examples: Sequence[tuple[Line, str]]) -> bool:
     """Return whether the n-gram contains a name. Each example pairs a concordance line with its whole text."""
     ngram_words = set(words(ngram))
-    if MASK in ngram.split(" ") or any(is_listed(word.capitalize()) for word in ngram_words):
+    if MASK in ngram.split(" ") or any(is_in_gazetteer(word.capitalize()) for word in ngram_words):
         return True
     return _share_exceeds([bool(ngram_words & _name_words(text)) for _, text in examples], 0.5)
 
@@ -68,7 +70,9 @@ def is_topic(n_texts: np.ndarray, n_with_item: np.ndarray) -> bool:
         n_texts[:, top_prompts].sum(axis=1),
         n_with_item[:, top_prompts].sum(axis=1),
     )
-    p = fisher(np.array([group_uses]), np.array([group_uses + other_uses]), group_texts, group_texts + other_texts)[0]
+    p = fisher_exact_p(
+        np.array([group_uses]), np.array([group_uses + other_uses]), group_texts, group_texts + other_texts
+    )[0]
     differs_within_prompts = p <= _ALPHA and group_uses * other_texts > _MIN_GROUP_RATIO * other_uses * group_texts
     return not differs_within_prompts
 

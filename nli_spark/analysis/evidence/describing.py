@@ -9,14 +9,14 @@ from typing import Any
 import numpy as np
 
 from nli_spark.analysis.evidence import confounds
-from nli_spark.analysis.evidence.choosing import Chosen
+from nli_spark.analysis.evidence.choosing import SelectedItem
 from nli_spark.analysis.evidence.rates import Ratios
 from nli_spark.analysis.evidence.testing import FAMILIES, Shortlist
-from nli_spark.analysis.search.lines import Line, lines_of
-from nli_spark.corpus.catalog import firsts, numbered
+from nli_spark.analysis.search.lines import Line, lines_for_ngram
+from nli_spark.corpus.catalog import factorize, first_indices
 from nli_spark.features.blocks.per_essay import VocabularyBlock
 from nli_spark.features.texts import Texts
-from nli_spark.models.training import Extracted
+from nli_spark.models.training import ExtractedCorpus
 from nli_spark.text.essay import ESSAY_COLUMNS
 
 COLUMNS = [
@@ -49,7 +49,7 @@ class Describer:
 
     def __init__(
         self,
-        extracted: Extracted,
+        extracted: ExtractedCorpus,
         block: VocabularyBlock,
         stream: str,
         rows: np.ndarray,
@@ -60,14 +60,14 @@ class Describer:
         self.shortlist, self.spell = shortlist, spell
         self.catalog = shortlist.catalog
         self.prompts = list(self.catalog.counts("prompt"))
-        self.prompt = numbered(self.catalog["prompt"])
+        self.prompt = factorize(self.catalog["prompt"])
         self.has_prompt = self.catalog["prompt"] != ""
         all_rows = np.arange(len(rows))
         self.texts_by_prompt = cache(lambda label: self._sum_by_prompt(label, all_rows))
         self.words_by_prompt = cache(lambda label: self._sum_by_prompt(label, all_rows, self.catalog["length"]))
         self.texts_per_l1 = self.catalog.counts("l1")
 
-    def __call__(self, by_label: list[list[Chosen]]) -> list[Phrase]:
+    def __call__(self, by_label: list[list[SelectedItem]]) -> list[Phrase]:
         statistics = [
             row
             for index, selections in enumerate(by_label)
@@ -77,14 +77,14 @@ class Describer:
         all_selected = [selected for selections in by_label for selected in selections]
         examples = [self._examples(selected) for selected in all_selected]
         texts = self._texts(sorted({row for rows in examples for row in rows.tolist()}))
-        token_positions = cache(lambda row: self.block.located(texts[row]))
+        token_positions = cache(lambda row: self.block.locate_tokens(texts[row]))
         phrases = []
         for selected, row, example_rows in zip(all_selected, statistics, examples, strict=True):
             tokens = row["ngram"].split(self.block.separator)
             # Show the middle occurrence, since a common word's first one is often in the title.
             lines = [
                 occurrences[len(occurrences) // 2]
-                for occurrences in (list(lines_of(tokens, token_positions(doc))) for doc in example_rows)
+                for occurrences in (list(lines_for_ngram(tokens, token_positions(doc))) for doc in example_rows)
             ]
             example_texts = [texts[doc].documents["text"][0].as_py() for doc in example_rows]
             reason = self._confound(selected, row["ngram"], list(zip(lines, example_texts, strict=True)))
@@ -93,7 +93,7 @@ class Describer:
             phrases.append(Phrase(selected.item, {key: row[key] for key in COLUMNS}, lines_with_ids))
         return sorted(phrases, key=lambda phrase: (phrase.figures["l1"], bool(phrase.figures["set_apart"])))
 
-    def _statistics(self, label_index: int, selections: list[Chosen]) -> Iterator[dict[str, Any]]:
+    def _statistics(self, label_index: int, selections: list[SelectedItem]) -> Iterator[dict[str, Any]]:
         tests = self.shortlist.tests
         ratios = self.shortlist.ratios(label_index, np.array([selected.item for selected in selections]))
         for selected, item_ratios in zip(selections, np.transpose(ratios).tolist(), strict=True):
@@ -104,10 +104,10 @@ class Describer:
                 "ngram": ngram,
                 "gloss": self.block.gloss(ngram),
                 "use": selected.use,
-                "pieces": " | ".join(selected.pieces),
+                "pieces": " | ".join(selected.merged_ngrams),
                 "family": str(FAMILIES[tests.family[item]]),
-                "test": "rate" if tests.by_rate[item] else "users",
-                **self.shortlist.odds[label_index].figures(item),
+                "test": "rate" if tests.is_tested_by_rate[item] else "users",
+                **self.shortlist.odds[label_index].statistics(item),
                 "p": float(tests.controlled.p[label_index, item]),
                 "q": float(tests.controlled.q[label_index, item]),
                 "uncontrolled_q": float(tests.uncontrolled.q[label_index, item]),
@@ -130,25 +130,27 @@ class Describer:
         cells = self.prompt[rows] + width * ~self._in_l1(label, rows)
         return np.bincount(cells, amounts * self.has_prompt[rows], 2 * width).astype(int).reshape(2, width)
 
-    def _examples(self, selected: Chosen) -> np.ndarray:
+    def _examples(self, selected: SelectedItem) -> np.ndarray:
         """Pick example texts by different authors of the group that uses the item more, spread over the corpus."""
-        rows = self.shortlist.uses(selected.item)[0]
+        rows = self.shortlist.occurrences(selected.item)[0]
         in_heavier_group = self._in_l1(selected.label, rows) == (selected.use == "over")
         rows = rows[in_heavier_group] if in_heavier_group.any() else rows
-        rows = rows[firsts(self.shortlist.strata.author[rows])]
+        rows = rows[first_indices(self.shortlist.strata.author[rows])]
         return rows[np.unique(np.linspace(0, len(rows) - 1, _MAX_EXAMPLES).astype(int))]
 
     def _texts(self, rows: list[int]) -> dict[int, Texts]:
         if not rows:
             return {}
         corpus = self.extracted.corpus
-        table = corpus.only(corpus.catalog.take(self.rows[rows])).documents(*ESSAY_COLUMNS).collect().sort_by("doc")
+        table = (
+            corpus.with_catalog(corpus.catalog.take(self.rows[rows])).documents(*ESSAY_COLUMNS).collect().sort_by("doc")
+        )
         documents = (table.slice(index, 1).to_batches()[0] for index in range(len(rows)))
         return {row: Texts(document, self.extracted.preparation) for row, document in zip(rows, documents, strict=True)}
 
-    def _confound(self, selected: Chosen, ngram: str, examples: list[tuple[Line, str]]) -> str:
+    def _confound(self, selected: SelectedItem, ngram: str, examples: list[tuple[Line, str]]) -> str:
         group_order = [0, 1] if selected.use == "over" else [1, 0]
-        n_with_item = self._sum_by_prompt(selected.label, self.shortlist.uses(selected.item)[0])
+        n_with_item = self._sum_by_prompt(selected.label, self.shortlist.occurrences(selected.item)[0])
         is_topic = confounds.is_topic(self.texts_by_prompt(selected.label)[group_order], n_with_item[group_order])
         if self.block.is_running_text and confounds.is_title(ngram, examples, self.prompts, is_topic=is_topic):
             return "title"
@@ -156,11 +158,11 @@ class Describer:
             return "name"
         return "topic" if is_topic else ""
 
-    def _dispersion_statistics(self, selected: Chosen) -> dict[str, Any]:
+    def _dispersion_statistics(self, selected: SelectedItem) -> dict[str, Any]:
         label = selected.label
-        rows, counts = self.shortlist.uses(selected.item)
+        rows, counts = self.shortlist.occurrences(selected.item)
         n_essays = int(self._in_l1(label, rows).sum())
-        by_rate = self.shortlist.tests.by_rate[selected.item]
+        by_rate = self.shortlist.tests.is_tested_by_rate[selected.item]
         uses, uses_in_rest = self._sum_by_prompt(label, rows, counts if by_rate else 1)
         exposure, exposure_in_rest = self.words_by_prompt(label) if by_rate else self.texts_by_prompt(label)
         is_compared = self.texts_by_prompt(label).min(axis=0) >= _MIN_TEXTS_PER_PROMPT
@@ -181,10 +183,10 @@ class Overview:
 
     items: list[str]
     ratios: np.ndarray  # items × L1s
-    passes: np.ndarray  # whether each ratio is significant
+    is_significant: np.ndarray  # whether each ratio is significant
 
 
-def overview_of(phrases: list[Phrase], shortlist: Shortlist, max_q: float) -> Overview:
+def build_overview(phrases: list[Phrase], shortlist: Shortlist, max_q: float) -> Overview:
     """Select as many findings for each L1 as fit, alternating between over-use and under-use."""
     labels = shortlist.labels
     rows_per_l1 = min(max(_MAX_ROWS // len(labels), 1), _MAX_ROWS_PER_L1)

@@ -11,7 +11,7 @@ from scipy import sparse
 from scipy.special import chdtrc, gammaln, ndtri, xlogy
 
 from nli_spark.analysis.controls import Strata
-from nli_spark.corpus.catalog import firsts
+from nli_spark.corpus.catalog import first_indices
 from nli_spark.inference.means import group_sum_matrix
 from nli_spark.ngrams.keys import pack, unpack
 
@@ -25,16 +25,16 @@ class Odds:
     l1_authors: int
     rest_authors: int
     log_odds_ratio: np.ndarray
-    error: np.ndarray  # the standard error of the log odds ratio
+    standard_error: np.ndarray  # the standard error of the log odds ratio
     p: np.ndarray
     uncontrolled_log_odds_ratio: np.ndarray
     uncontrolled_p: np.ndarray
 
-    def figures(self, column: int) -> dict[str, float]:
+    def statistics(self, column: int) -> dict[str, float]:
         """Return one n-gram's author counts, log odds ratio with its 95% interval, and G² keyness."""
         users, users_in_rest = self.authors[column], self.authors_in_rest[column]
         log_ratio = float(self.log_odds_ratio[column])
-        margin = float(ndtri(0.975) * self.error[column])
+        margin = float(ndtri(0.975) * self.standard_error[column])
         table = np.array([[users, self.l1_authors - users], [users_in_rest, self.rest_authors - users_in_rest]])
         expected = np.outer(table.sum(axis=1), table.sum(axis=0)) / table.sum()
         return {
@@ -61,14 +61,14 @@ class Usage:
 
     def odds(self, in_l1: np.ndarray) -> Odds:
         """Compare the L1 with the rest. `in_l1` is a mask of the L1's texts."""
-        is_l1_author = in_l1[firsts(self.strata.author)]
+        is_l1_author = in_l1[first_indices(self.strata.author)]
         n_l1, n_rest = int(is_l1_author.sum()), int((~is_l1_author).sum())
         l1_users = np.bincount(self.by_author[is_l1_author].indices, minlength=len(self.users))
         rest_users = self.users - l1_users
         table = np.array([l1_users, n_l1 - l1_users, rest_users, n_rest - rest_users], float)
         table += 0.5 * (table == 0).any(axis=0)  # Haldane and Anscombe's correction
         crude_log_ratio, error = _log_odds_ratio(table)
-        fisher_p = fisher(l1_users, self.users, n_l1, n_l1 + n_rest)
+        fisher_p = fisher_exact_p(l1_users, self.users, n_l1, n_l1 + n_rest)
         log_ratio, p = crude_log_ratio, fisher_p
         if self.strata.controls:
             log_ratio, error, p = self._mantel_haenszel(in_l1)
@@ -82,14 +82,14 @@ class Usage:
     def _by_stratum(self) -> tuple[np.ndarray, np.ndarray, sparse.csc_array]:
         """Return the stratum and n-gram of each pair that occurs, and a pairs × cells indicator matrix of use."""
         uses = self._by_cell.tocoo()
-        stratum = self.strata.stratum[firsts(self.strata.cell)]
+        stratum = self.strata.stratum[first_indices(self.strata.cell)]
         pairs, pair = np.unique(pack(stratum[uses.row], uses.col), return_inverse=True)
         row, column = unpack(pairs)
         return row, column, sparse.csc_array((np.ones(len(pair)), (pair, uses.row)), (len(pairs), len(stratum)))
 
     def _mantel_haenszel(self, in_l1: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Return the log odds ratio, its Robins–Breslow–Greenland standard error, and Cochran's p-value."""
-        first_texts = firsts(self.strata.cell)
+        first_texts = first_indices(self.strata.cell)
         stratum = self.strata.stratum[first_texts]
         weights = self.strata.cell_weights
         l1_weights, rest_weights = weights * in_l1[first_texts], weights * ~in_l1[first_texts]
@@ -131,7 +131,7 @@ def _log_odds_ratio(table: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return np.log(a * d / (b * c)), np.sqrt((1 / table).sum(axis=0))
 
 
-def fisher(l1_users: np.ndarray, users: np.ndarray, n_l1: int, n_total: int) -> np.ndarray:
+def fisher_exact_p(l1_users: np.ndarray, users: np.ndarray, n_l1: int, n_total: int) -> np.ndarray:
     """Return two-sided p-values of Fisher's exact test.
 
     For speed, n-grams with the same number of users share one hypergeometric distribution.

@@ -9,13 +9,13 @@ from scipy import sparse
 from scipy.special import ndtri, stdtrit
 
 from nli_spark.analysis.controls import Strata
-from nli_spark.corpus.catalog import firsts
+from nli_spark.corpus.catalog import first_indices
 from nli_spark.inference.means import group_sum_matrix
 from nli_spark.inference.saddlepoint import two_sided_p
-from nli_spark.inference.shares import TAIL, clopper_pearson
+from nli_spark.inference.shares import TAIL_PROBABILITY, clopper_pearson
 
 PER_WORDS = 1000
-FEWEST_AUTHORS = 30
+MIN_AUTHORS_FOR_RATES = 30
 _FREQUENT_SHARE, _FREQUENT_USERS = 0.05, (20, 60)
 # Among thousands of authors, a rarer item is seldom used twice, so its rate adds nothing to its number of users.
 _MIN_SHARE = 0.02
@@ -28,7 +28,7 @@ _TINY = 1e-12
 def is_frequent(users: np.ndarray, n_authors: int) -> np.ndarray:
     """Return a mask of the items that have enough users to be tested by rate."""
     min_users = max(np.clip(_FREQUENT_SHARE * n_authors, *_FREQUENT_USERS), _MIN_SHARE * n_authors)
-    return (users >= min_users) & (n_authors >= FEWEST_AUTHORS)
+    return (users >= min_users) & (n_authors >= MIN_AUTHORS_FOR_RATES)
 
 
 class Ratios(NamedTuple):
@@ -52,13 +52,13 @@ class Rates:
     first_text: np.ndarray  # the index of the first text in the cell
 
     @staticmethod
-    def of(counts: sparse.sparray, lengths: np.ndarray, strata: Strata) -> "Rates":
+    def from_counts(counts: sparse.sparray, lengths: np.ndarray, strata: Strata) -> "Rates":
         """Sum a texts × items matrix of counts by cell."""
-        text = firsts(strata.cell)
+        text = first_indices(strata.cell)
         by_cell = (group_sum_matrix(strata.cell) @ counts).toarray().astype(float)
         return Rates(by_cell, np.bincount(strata.cell, lengths), strata.author[text], strata.stratum[text], text)
 
-    def p(self, in_l1: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def test(self, in_l1: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return each item's two-sided p-value, and whether the L1 uses it more. `in_l1` masks the L1's texts.
 
         Authors are compared only within strata, so a stratum in which an item never occurs adds nothing to its test.
@@ -136,7 +136,7 @@ class Rates:
         residuals = (self.counts - expected) / np.sqrt(np.maximum(1 - exposure_share, _TINY))
         by_author = group_sum_matrix(self.author, weight)
         sums, variances = by_author @ residuals, group_sum_matrix(self.author, weight**2) @ expected
-        in_l1 = in_l1[firsts(self.author)]
+        in_l1 = in_l1[first_indices(self.author)]
         clustered = (sums[in_l1] ** 2).sum(axis=0) / numerator**2 + (sums[~in_l1] ** 2).sum(axis=0) / denominator**2
         pooled = (sums**2 / np.maximum(variances, _TINY)).sum(axis=0) / np.maximum(
             (variances > _TINY).sum(axis=0) - 1, 1
@@ -147,4 +147,4 @@ class Rates:
         """Return the factor (z / t)², which shrinks the effective sample size if either group has few authors."""
         totals_by_group = (np.bincount(self.author, weight * self.words * side) for side in (in_l1, ~in_l1))
         effective_authors = min(totals.sum() ** 2 / max(totals @ totals, _TINY) for totals in totals_by_group)
-        return float(ndtri(TAIL) / stdtrit(max(effective_authors - 1, 1), TAIL)) ** 2
+        return float(ndtri(TAIL_PROBABILITY) / stdtrit(max(effective_authors - 1, 1), TAIL_PROBABILITY)) ** 2

@@ -14,9 +14,9 @@ from scipy import sparse
 from nli_spark.analysis.controls import Strata, q_values, stratify
 from nli_spark.analysis.evidence.odds import Odds, Usage
 from nli_spark.analysis.evidence.rates import Rates, Ratios, is_frequent
-from nli_spark.corpus.catalog import Catalog, firsts
+from nli_spark.corpus.catalog import Catalog, first_indices
 from nli_spark.inference.means import group_sum_matrix
-from nli_spark.runners.interface import slices_of
+from nli_spark.runners.interface import fixed_size_slices
 
 FAMILIES = np.array(["frequent", "listed", "rare"])
 # Rates are computed on dense arrays, so items are batched to limit the number of entries.
@@ -26,7 +26,7 @@ _MAX_BATCH_ENTRIES = 500_000
 class Outcomes(NamedTuple):
     """Unadjusted test results. The last axis of each array is the items, and any other axis is the L1s."""
 
-    grams: np.ndarray  # the items' indices in the vocabulary
+    ngram_indices: np.ndarray  # the items' indices in the vocabulary
     users: np.ndarray  # the number of authors who use the item, in all L1s together
     authors: np.ndarray  # the number in each L1
     log_odds_ratio: np.ndarray
@@ -36,9 +36,9 @@ class Outcomes(NamedTuple):
     uncontrolled_is_over: np.ndarray
 
     @staticmethod
-    def in_order(parts: list[Outcomes]) -> Outcomes:
+    def concatenate(parts: list[Outcomes]) -> Outcomes:
         """Concatenate the parts in vocabulary order. This empties `parts`, to avoid holding the data twice."""
-        order = np.argsort(np.concatenate([part.grams for part in parts]))
+        order = np.argsort(np.concatenate([part.ngram_indices for part in parts]))
         by_field = [list(arrays) for arrays in zip(*parts, strict=True)]
         parts.clear()
         return Outcomes(*(np.hstack(by_field.pop(0)).take(order, axis=-1) for _ in Outcomes._fields))
@@ -56,10 +56,10 @@ class Tester:
     min_users: int
 
     @staticmethod
-    def of(catalog: Catalog, strata: Strata, min_users: int) -> Tester:
-        first_texts = firsts(strata.cell)
+    def from_catalog(catalog: Catalog, strata: Strata, min_users: int) -> Tester:
+        first_texts = first_indices(strata.cell)
         rate_strata = stratify(catalog, set(strata.controls) - {"length"})  # a rate already adjusts for length
-        label, words = catalog.numbers("l1")[first_texts], np.bincount(strata.cell, catalog["length"])
+        label, words = catalog.codes("l1")[first_texts], np.bincount(strata.cell, catalog["length"])
         uncontrolled_strata = (stratify(catalog, []) if strata.controls else strata).take(first_texts)
         return Tester(
             label, words, strata.take(first_texts), rate_strata.take(first_texts), uncontrolled_strata, min_users
@@ -74,15 +74,15 @@ class Tester:
         is_over = np.array(
             [l1_odds.authors * l1_odds.rest_authors > l1_odds.authors_in_rest * l1_odds.l1_authors for l1_odds in odds]
         )
-        frequent = np.flatnonzero(self.by_rate(users[kept]))
+        frequent = np.flatnonzero(self.is_tested_by_rate(users[kept]))
         by_item = counts.tocsc()
 
         def with_rate_tests(p: np.ndarray, strata: Strata) -> tuple[np.ndarray, np.ndarray]:
             uses_more = is_over.copy()
             for batch in self._batches(frequent):
-                rates = Rates.of(by_item[:, batch], self.words, strata)
+                rates = Rates.from_counts(by_item[:, batch], self.words, strata)
                 for label_index in range(len(odds)):
-                    p[label_index, batch], uses_more[label_index, batch] = rates.p(self.label == label_index)
+                    p[label_index, batch], uses_more[label_index, batch] = rates.test(self.label == label_index)
             return p, uses_more
 
         controlled = with_rate_tests(np.array([l1_odds.p for l1_odds in odds]), self.rate_strata)
@@ -100,23 +100,23 @@ class Tester:
         usage = Usage(counts.sign().astype(np.float32), self.strata)
         return [usage.odds(self.label == label_index) for label_index in range(self.label.max() + 1)]
 
-    def by_rate(self, users: np.ndarray) -> np.ndarray:
+    def is_tested_by_rate(self, users: np.ndarray) -> np.ndarray:
         """Return a mask of the items that are tested by their rate, rather than by their number of users."""
         return is_frequent(users, self.strata.author.max() + 1)
 
     def ratios(self, label_index: int, counts: sparse.csc_array) -> Ratios:
         parts = [
-            Rates.of(counts[:, batch], self.words, self.rate_strata).ratios(self.label == label_index)
+            Rates.from_counts(counts[:, batch], self.words, self.rate_strata).ratios(self.label == label_index)
             for batch in self._batches(np.arange(counts.shape[1]))
         ]
         return Ratios(*np.hstack(parts))
 
     def _batches(self, items: np.ndarray) -> list[np.ndarray]:
-        return [items[batch] for batch in slices_of(len(items), _MAX_BATCH_ENTRIES // len(self.label))]
+        return [items[batch] for batch in fixed_size_slices(len(items), _MAX_BATCH_ENTRIES // len(self.label))]
 
 
 @dataclass(frozen=True)
-class Verdicts:
+class Significance:
     """The p-value, q-value and direction of each test. Each array is L1s × items."""
 
     p: np.ndarray
@@ -124,33 +124,33 @@ class Verdicts:
     is_over: np.ndarray
 
     @staticmethod
-    def of(p: np.ndarray, is_over: np.ndarray, family: np.ndarray) -> Verdicts:
+    def from_p_values(p: np.ndarray, is_over: np.ndarray, family: np.ndarray) -> Significance:
         q = np.ones_like(p)
         for family_index in np.unique(family):
             q[:, family == family_index] = q_values(p.compress(family == family_index, axis=1))
-        return Verdicts(p, q, is_over)
+        return Significance(p, q, is_over)
 
-    def take(self, items: np.ndarray) -> Verdicts:
-        return Verdicts(self.p[:, items], self.q[:, items], self.is_over[:, items])
+    def take(self, items: np.ndarray) -> Significance:
+        return Significance(self.p[:, items], self.q[:, items], self.is_over[:, items])
 
 
 @dataclass(frozen=True)
 class Tests:
     """The adjusted test results of a set of items, with and without the controls."""
 
-    grams: np.ndarray
-    by_rate: np.ndarray  # whether the item is tested by its rate, rather than by its number of users
+    ngram_indices: np.ndarray
+    is_tested_by_rate: np.ndarray  # whether the item is tested by its rate, rather than by its number of users
     family: np.ndarray  # an index into FAMILIES
-    controlled: Verdicts
-    uncontrolled: Verdicts
+    controlled: Significance
+    uncontrolled: Significance
 
     @staticmethod
-    def of(outcomes: Outcomes, by_rate: np.ndarray, is_listed: np.ndarray) -> Tests:
+    def from_outcomes(outcomes: Outcomes, by_rate: np.ndarray, is_listed: np.ndarray) -> Tests:
         family = FAMILIES.searchsorted(np.where(is_listed, "listed", np.where(by_rate, "frequent", "rare")))
-        controlled = uncontrolled = Verdicts.of(outcomes.p, outcomes.is_over, family)
+        controlled = uncontrolled = Significance.from_p_values(outcomes.p, outcomes.is_over, family)
         if len(outcomes.uncontrolled_p):
-            uncontrolled = Verdicts.of(outcomes.uncontrolled_p, outcomes.uncontrolled_is_over, family)
-        return Tests(outcomes.grams, by_rate, family, controlled, uncontrolled)
+            uncontrolled = Significance.from_p_values(outcomes.uncontrolled_p, outcomes.uncontrolled_is_over, family)
+        return Tests(outcomes.ngram_indices, by_rate, family, controlled, uncontrolled)
 
     @property
     def is_listed(self) -> np.ndarray:
@@ -158,7 +158,7 @@ class Tests:
 
     def take(self, items: np.ndarray) -> Tests:
         verdicts = self.controlled.take(items), self.uncontrolled.take(items)
-        return Tests(self.grams[items], self.by_rate[items], self.family[items], *verdicts)
+        return Tests(self.ngram_indices[items], self.is_tested_by_rate[items], self.family[items], *verdicts)
 
 
 class Shortlist:
@@ -169,7 +169,7 @@ class Shortlist:
     ) -> None:
         """Compute the items' odds ratios from `counts`, a texts × items matrix."""
         self.tests, self.catalog, self.strata, self._tester = tests, catalog, strata, tester
-        self.labels, self.label = catalog["l1"].ranked()
+        self.labels, self.label = catalog["l1"].unique_inverse()
         by_cell = group_sum_matrix(strata.cell) @ counts
         self.odds = tester.odds(by_cell)
         self.counts, self._by_cell = counts.tocsc(), by_cell.tocsc()
@@ -178,7 +178,7 @@ class Shortlist:
         """Return the rate ratios of these items for the L1 with this index."""
         return self._tester.ratios(label_index, self._by_cell[:, items])
 
-    def uses(self, item: int) -> tuple[np.ndarray, np.ndarray]:
+    def occurrences(self, item: int) -> tuple[np.ndarray, np.ndarray]:
         """Return the indices of the texts that contain the item, and its count in each."""
         entries = slice(self.counts.indptr[item], self.counts.indptr[item + 1])
         return self.counts.indices[entries], self.counts.data[entries]

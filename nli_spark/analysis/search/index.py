@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nli_spark.analysis.search.syntax import Phrase, Slot, Term, matcher
+from nli_spark.analysis.search.syntax import Phrase, Slot, Term, compile_wildcards
 from nli_spark.ngrams.keys import pack, run_starts, unpack
 
 NOT_FOUND = -1
@@ -29,7 +29,7 @@ class Tokens(NamedTuple):
     """One tokenization of one document. `as_token` is called once for each distinct value."""
 
     values: Sequence[Hashable]
-    chunk_of: np.ndarray  # the index of the chunk that contains each token
+    chunk_indices: np.ndarray  # the index of the chunk that contains each token
     as_token: Callable[..., Token]
 
 
@@ -67,7 +67,7 @@ class _Tokenization:
         token = np.fromiter(chain.from_iterable(codes_by_document), np.int32)
         distinct = [as_token(value) for as_token, value in codes]
         doc = np.repeat(np.arange(len(documents)), [len(tokens.values) for tokens in documents])
-        chunk = first_chunks[doc] + np.concatenate([np.zeros(0, int), *(tokens.chunk_of for tokens in documents)])
+        chunk = first_chunks[doc] + np.concatenate([np.zeros(0, int), *(tokens.chunk_indices for tokens in documents)])
         letters = np.array([len(entry.spellings[0].replace("'", "")) or 1 for entry in distinct], int)[token]
         letters_before = np.cumsum(letters) - letters
         start = pack(chunk, letters_before - letters_before[chunk.searchsorted(chunk)])
@@ -99,7 +99,7 @@ class Index:
         by_document = zip(*by_tokenization, strict=True)
         # Each document gets an extra chunk that marks its end.
         n_chunks = [
-            2 + max(tokens.chunk_of.max(initial=0) for tokens in tokenizations) for tokenizations in by_document
+            2 + max(tokens.chunk_indices.max(initial=0) for tokens in tokenizations) for tokenizations in by_document
         ]
         self._first_chunks = np.cumsum([0, *n_chunks])
         self._tokenizations = [_Tokenization.from_documents(tokens, self._first_chunks) for tokens in by_tokenization]
@@ -140,7 +140,7 @@ class Index:
             phrase_paths.append(paths)
         return self._matches(*_merge_paths(phrase_paths))
 
-    def neighbours(self, matches: Matches, step: int) -> np.ndarray:
+    def neighbour_ranks(self, matches: Matches, step: int) -> np.ndarray:
         """Return the alphabetical rank of the word `step` words to the right of each match, or left if negative.
 
         A step of 0 gives the match's own first word.
@@ -171,8 +171,8 @@ class Index:
 
 def _matches_term(token: Token, term_by_is_turkish: Mapping[bool, Term]) -> bool:
     term = term_by_is_turkish[token.is_turkish]
-    has_tag = not term.tag or any(map(matcher(term.tag), token.tags))
-    return has_tag and any(map(matcher(term.word), token.spellings))
+    has_tag = not term.tag or any(map(compile_wildcards(term.tag), token.tags))
+    return has_tag and any(map(compile_wildcards(term.word), token.spellings))
 
 
 def _merge_paths(groups: Iterable[np.ndarray]) -> np.ndarray:

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from nli_spark.analysis.search.index import Matches
-from nli_spark.analysis.search.reading import Searched
+from nli_spark.analysis.search.reading import SearchTarget
 from nli_spark.features.blocks.per_essay import TokenPositions
 
 # Words of context on each side. A Chinese character, which is a chunk of its own, counts as half a word.
@@ -31,18 +31,20 @@ def line_at(pieces: Sequence[str], first: int, last: int) -> Line:
     return Line(first, *(" ".join("".join(part).split()) for part in (before, pieces[first : last + 1], after)))
 
 
-def lines_in(documents: pa.RecordBatch, searched: Searched, matches: Matches) -> Iterator[tuple[int, Line]]:
+def lines_for_matches(
+    documents: pa.RecordBatch, searched: SearchTarget, matches: Matches
+) -> Iterator[tuple[int, Line]]:
     """Yield the document's row index and the concordance line of each match."""
     row_pieces = lru_cache(maxsize=1)(lambda row: searched.pieces(documents.slice(row, 1)))
     for row, first, last in np.column_stack([matches.doc, matches.first_chunk, matches.last_chunk]).tolist():
         yield row, line_at(row_pieces(row), first, last)
 
 
-def lines_of(ngram: list[str], text: TokenPositions) -> Iterator[Line]:
+def lines_for_ngram(ngram: list[str], text: TokenPositions) -> Iterator[Line]:
     """Yield a concordance line for each occurrence of the n-gram in the text."""
     for start, token in enumerate(text.tokens):
         if token == ngram[0] and text.tokens[start : start + len(ngram)] == ngram:
-            yield line_at(text.pieces, int(text.piece_of[start]), int(text.piece_of[start + len(ngram) - 1]))
+            yield line_at(text.pieces, int(text.piece_indices[start]), int(text.piece_indices[start + len(ngram) - 1]))
 
 
 def _context(nearest_first: Sequence[str]) -> Sequence[str]:

@@ -4,18 +4,18 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from nli_spark.analysis.search.index import Index, Matches
-from nli_spark.analysis.search.reading import Searched
-from nli_spark.analysis.search.syntax import Phrase, Term, ignored_marks, literally, phrases_in, spelled
-from nli_spark.errors import listing, quoted
+from nli_spark.analysis.search.reading import SearchTarget
+from nli_spark.analysis.search.syntax import Phrase, Term, format_slot, ignored_marks, literal_phrase, parse_phrases
+from nli_spark.errors import quote_list, quoted
 from nli_spark.features.blocks.per_essay import VocabularyBlock
-from nli_spark.text.folding import folded, is_turkish
+from nli_spark.text.folding import fold_spelling, is_turkish
 
 
 @dataclass(frozen=True)
 class Query:
     """A parsed query. Without a block, it matches words in any of their spellings, and fine or coarse tags."""
 
-    typed: str
+    text: str
     stream: str | None
     block: VocabularyBlock | None
     phrases: list[Phrase] = field(repr=False)
@@ -23,31 +23,31 @@ class Query:
     @staticmethod
     def parse(text: str, stream: str | None, block: VocabularyBlock | None) -> "Query":
         """Parse a query. `block` is the feature block that `stream` names."""
-        phrases = phrases_in(text, stream, is_sequence=not block or block.separator == " ")
+        phrases = parse_phrases(text, stream, is_sequence=not block or block.separator == " ")
         terms = (term for phrase in phrases for slot in phrase for option in slot for term in option)
         if stream is None and not any(term.tag for term in terms):
             stream = "word"
         return Query(text, stream, block, phrases)
 
     @staticmethod
-    def of_item(item: str, stream: str, block: VocabularyBlock | None) -> "Query":
+    def from_item(item: str, stream: str, block: VocabularyBlock | None) -> "Query":
         """Build a literal query, with no wildcards, for an item as it is spelled in the evidence."""
-        return Query(item, stream, block, [literally(item.split(block.separator if block else " "))])
+        return Query(item, stream, block, [literal_phrase(item.split(block.separator if block else " "))])
 
     @property
     def items(self) -> list[str]:
         """Return the normalized spelling of each slot, with `||` between phrases."""
-        turkish = is_turkish(self.typed)
+        turkish = is_turkish(self.text)
         items = []
         for phrase in self.phrases:
             slots = (
                 [tuple(self._normalize_term(term, turkish) for term in option) for option in slot] for slot in phrase
             )
-            items += ["||", *map(spelled, slots)]
+            items += ["||", *map(format_slot, slots)]
         return items[1:]
 
     @property
-    def as_read(self) -> str:
+    def description(self) -> str:
         """Describe for the user how the query was interpreted."""
         where = f"in the stream {self.stream}" if self.stream else "as words and tags"
         return f"{quoted(' '.join(self.items))}, {where}"
@@ -57,15 +57,15 @@ class Query:
         if self.stream not in (None, "word"):
             return []
         notes = []
-        if marks := ignored_marks(self.typed):
-            notes.append(f"The punctuation {listing(marks)} in the query was ignored. --stream token matches it.")
-        if "|" in self.typed and len(self.phrases) == 1 and len(self.phrases[0]) > 1:
+        if marks := ignored_marks(self.text):
+            notes.append(f"The punctuation {quote_list(marks)} in the query was ignored. --stream token matches it.")
+        if "|" in self.text and len(self.phrases) == 1 and len(self.phrases[0]) > 1:
             notes.append("The bar was read as a choice between words. Between whole phrases, put ||.")
         return notes
 
     @property
-    def searched(self) -> Searched:
-        return Searched(self.block, has_tags=self.stream is None)
+    def target(self) -> SearchTarget:
+        return SearchTarget(self.block, has_tags=self.stream is None)
 
     def find(self, index: Index, check_abort: Callable[[], None] = lambda: None) -> Matches:
         return index.find(self.phrases, self._normalize_term, check_abort)
@@ -74,4 +74,6 @@ class Query:
         """Normalize a term's word. Parsing keeps a capital I, since its lower case differs in Turkish."""
         if self.block:
             return term._replace(word=term.word.replace("I", "i")) if self.stream == "word" else term
-        return term._replace(word=folded(term.word.replace("I", "ı" if is_turkish else "i"), keeps_dotless=is_turkish))
+        return term._replace(
+            word=fold_spelling(term.word.replace("I", "ı" if is_turkish else "i"), keeps_dotless=is_turkish)
+        )

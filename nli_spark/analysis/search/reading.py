@@ -10,42 +10,42 @@ from nli_spark.analysis.search.index import Index, Token, Tokens
 from nli_spark.features.blocks.per_essay import VocabularyBlock
 from nli_spark.features.texts import Texts
 from nli_spark.text import conllu
-from nli_spark.text.folding import folded, is_turkish, with_dotless_i
-from nli_spark.text.preparation import AS_WRITTEN, Preparation
-from nli_spark.text.spans import annotated_tokens, chunks, located
-from nli_spark.text.streams import layers_of, tag_item
+from nli_spark.text.folding import fold_spelling, is_turkish, with_dotless_i
+from nli_spark.text.preparation import NO_PREPARATION, Preparation
+from nli_spark.text.spans import annotated_tokens, chunks, locate_tokens
+from nli_spark.text.streams import stream_layers, tag_item
 from nli_spark.text.words import words
 
 
 @dataclass(frozen=True)
-class Searched:
+class SearchTarget:
     """What a search runs over: a block's tokens or items, or else normalized words and optionally their tags."""
 
     block: VocabularyBlock | None = None
     has_tags: bool = False
-    preparation: Preparation = AS_WRITTEN
+    preparation: Preparation = NO_PREPARATION
 
     @property
     def layers(self) -> frozenset[str]:
-        return self.block.needed_layers if self.block else layers_of(["pos" if self.has_tags else "word"])
+        return self.block.needed_layers if self.block else stream_layers(["pos" if self.has_tags else "word"])
 
-    def index(self, documents: pa.RecordBatch) -> Index:
+    def build_index(self, documents: pa.RecordBatch) -> Index:
         return Index(list(self._tokenize(documents.slice(row, 1))) for row in range(len(documents)))
 
     def pieces(self, document: pa.RecordBatch) -> list[str]:
         """Return the pieces of the document that a match's chunk indices refer to."""
         if self.block and not self.block.is_running_text:
-            return self.block.located(Texts(document, self.preparation)).pieces
+            return self.block.locate_tokens(Texts(document, self.preparation)).pieces
         return chunks(document["text"][0].as_py())
 
     def _tokenize(self, document: pa.RecordBatch) -> Iterator[Tokens]:
         if self.block:
-            _, tokens, piece_of = self.block.located(Texts(document, self.preparation))
+            _, tokens, piece_of = self.block.locate_tokens(Texts(document, self.preparation))
             yield Tokens(tokens, piece_of, self._item_token)
             return
         text = document["text"][0].as_py()
         turkish = is_turkish(text)
-        tokens, chunk_of = located("word", with_dotless_i(text) if turkish else text, None)
+        tokens, chunk_of = locate_tokens("word", with_dotless_i(text) if turkish else text, None)
         yield Tokens(tokens, chunk_of, _turkish_word_token if turkish else _word_token)
         if self.has_tags:
             tagged, chunk_of = annotated_tokens(text, document["conllu"][0].as_py())
@@ -57,15 +57,15 @@ class Searched:
 
     def _item_token(self, item: str) -> Token:
         assert self.block
-        return Token(tuple(self.block.spellings(item)))
+        return Token(tuple(self.block.query_aliases(item)))
 
 
 def _word_token(word: str) -> Token:
-    return Token((folded(word, keeps_dotless=False),))
+    return Token((fold_spelling(word, keeps_dotless=False),))
 
 
 def _turkish_word_token(word: str) -> Token:
-    return Token((folded(word, keeps_dotless=True),), is_turkish=True)
+    return Token((fold_spelling(word, keeps_dotless=True),), is_turkish=True)
 
 
 def _tagged_token(token: conllu.Token) -> Token:

@@ -8,11 +8,11 @@ from typing import NamedTuple
 
 import regex
 
-from nli_spark.errors import InputError, listing
-from nli_spark.text.spans import located
+from nli_spark.errors import InputError, quote_list
+from nli_spark.text.spans import locate_tokens
 from nli_spark.text.streams import CHARACTER_STREAMS, TAGS
-from nli_spark.text.surface_tokens import tokens_in
-from nli_spark.text.word_breaks import with_word_breaks
+from nli_spark.text.surface_tokens import chunk_tokens
+from nli_spark.text.word_breaks import normalise_word_breaks
 from nli_spark.text.words import words
 
 # Placeholders for the wildcards, which the tokeniser would otherwise treat as punctuation.
@@ -45,7 +45,7 @@ Slot = list[Option]
 Phrase = list[Slot]
 
 
-def phrases_in(text: str, stream: str | None, *, is_sequence: bool) -> list[Phrase]:
+def parse_phrases(text: str, stream: str | None, *, is_sequence: bool) -> list[Phrase]:
     """Parse a query into its alternative phrases.
 
     With no stream, it may contain words and tags. Unless `is_sequence` is set, the stream's items are matched singly
@@ -53,7 +53,7 @@ def phrases_in(text: str, stream: str | None, *, is_sequence: bool) -> list[Phra
     """
     phrases: list[Phrase]
     if stream in CHARACTER_STREAMS:
-        phrases = [[[(_star_only_term(character),)] for character in located(stream, text, None)[0][:-1]]]
+        phrases = [[[(_star_only_term(character),)] for character in locate_tokens(stream, text, None)[0][:-1]]]
     elif not is_sequence:
         items = [" ".join(item.split()) for item in [text, *text.split("|")]]
         phrases = [[[(_star_only_term(item),) for item in dict.fromkeys(items) if item]]] if text.strip() else []
@@ -66,12 +66,12 @@ def phrases_in(text: str, stream: str | None, *, is_sequence: bool) -> list[Phra
     return phrases
 
 
-def literally(tokens: list[str]) -> Phrase:
+def literal_phrase(tokens: list[str]) -> Phrase:
     """Return a phrase that matches exactly these tokens, with any wildcards escaped."""
     return [[(Term(re.sub(r"[*?\[]", r"[\g<0>]", token)),)] for token in tokens]
 
 
-def spelled(slot: Slot) -> str:
+def format_slot(slot: Slot) -> str:
     """Format a slot in query syntax."""
     if slot == [(Term(),), ()]:
         return "@"
@@ -86,7 +86,7 @@ def ignored_marks(text: str) -> list[str]:
 
 
 @lru_cache(maxsize=4096)
-def matcher(pattern: str) -> Callable[[str], object]:
+def compile_wildcards(pattern: str) -> Callable[[str], object]:
     """Compile a wildcard pattern. `fnmatch` never backtracks over a star, so many stars cost no more than one."""
     return re.compile(translate(pattern)).match if re.search(r"[*?\[]", pattern) else pattern.__eq__
 
@@ -96,7 +96,7 @@ def _parse_word_phrase(phrase: str, *, takes_tags: bool) -> Phrase:
     for part in parts[1:-1]:
         if "|" in part and not _GROUP.fullmatch(part):
             raise InputError(
-                f"The bar in {listing([part])} is not understood, as it could divide words or phrases. For words, "
+                f"The bar in {quote_list([part])} is not understood, as it could divide words or phrases. For words, "
                 f"write [{part.replace('|', ',')}]. Between phrases, put ||."
             )
     slots = []
@@ -135,19 +135,19 @@ def _parse_terms(option: str, takes_tags: bool) -> Option:
 def _is_tag(part: str) -> bool:
     """Return whether `part` is a tag or a tag pattern. One capital and a star more likely start a word."""
     is_pattern = bool(re.fullmatch(r"[A-Z]{2}[A-Z]*[*?]+", part))
-    return part in TAGS or (is_pattern and any(map(matcher(part), TAGS)))
+    return part in TAGS or (is_pattern and any(map(compile_wildcards(part), TAGS)))
 
 
 def _split_words(part: str) -> list[str]:
     """Split `part` into lower-case words, but keep a capital I, whose lower case depends on the text's language."""
     if sign := _UNSUPPORTED_SYNTAX.search(part):
         raise InputError(
-            f"The sign {listing([sign[0]])} in the query is not understood, and a query is no regular expression: "
+            f"The sign {quote_list([sign[0]])} in the query is not understood, and a query is no regular expression: "
             f"{SYNTAX}. {_PUNCTUATION_HINT}"
         )
     if "?" in part and not regex.search(r"[\w*]|^\?\?+$", part):
-        raise InputError(f"The query has {listing([part])} for a word. {_PUNCTUATION_HINT}")
-    masked = _mask_wildcards(with_word_breaks(part))
+        raise InputError(f"The query has {quote_list([part])} for a word. {_PUNCTUATION_HINT}")
+    masked = _mask_wildcards(normalise_word_breaks(part))
     pairs = zip(words(masked), words(masked.replace("I", "ı")), strict=False)
     return [_restore_wildcards(_with_capital_i(plain, dotless)) for plain, dotless in pairs]
 
@@ -162,8 +162,8 @@ def _parse_token_phrase(phrase: str, stream: str | None) -> Phrase:
     """Parse a phrase of a stream's tokens. A symbol is literal, unless it stands where only a wildcard would."""
 
     def terms(option: str) -> Option:
-        marked = _WILDCARD_MARK.sub(_PLACEHOLDERS["?"], with_word_breaks(option)).replace("*", _PLACEHOLDERS["*"])
-        tokens = [token for part in marked.split() for token in (tokens_in(part) if stream == "token" else [part])]
+        marked = _WILDCARD_MARK.sub(_PLACEHOLDERS["?"], normalise_word_breaks(option)).replace("*", _PLACEHOLDERS["*"])
+        tokens = [token for part in marked.split() for token in (chunk_tokens(part) if stream == "token" else [part])]
         return tuple(Term(_restore_wildcards(_star_only_term(token).word)) for token in tokens)
 
     slots = ([terms(option) for option in _split_options(part)] for part in phrase.split())

@@ -5,18 +5,23 @@ import sys
 from pathlib import Path
 
 from nli_spark import cli
-from nli_spark.cli.submit.options import as_options, chosen_properties, extract_flag_values, merge_with_site_defaults
+from nli_spark.cli.submit.options import (
+    extract_flag_values,
+    merge_with_site_defaults,
+    parse_properties,
+    properties_to_options,
+)
 from nli_spark.commands.configuring import configure
-from nli_spark.commands.job import job_named
+from nli_spark.commands.job import load_job
 from nli_spark.commands.requirements import extra_properties
-from nli_spark.errors import InputError, listing
+from nli_spark.errors import InputError, quote_list
 from nli_spark.runners.spark.cluster import package_archive
 from nli_spark.runners.spark.installed import spark_home
 from nli_spark.runners.spark.session import is_local, local_environment, local_properties
 from nli_spark.settings.loading import built_in_recipes, recipe_names
 from nli_spark.settings.paths import is_remote, is_uri
 from nli_spark.settings.study import Study
-from nli_spark.storage.locations import Location, local
+from nli_spark.storage.locations import Location, local_location
 
 _ENVIRONMENT_FOLDER = "environment"
 _CLUSTER_PROPERTIES = {
@@ -29,7 +34,9 @@ _CLUSTER_PROPERTIES = {
 }
 
 
-def command(project: Path, options: list[str], job_arguments: list[str]) -> tuple[list[str], dict[str, str]]:
+def build_submit_command(
+    project: Path, options: list[str], job_arguments: list[str]
+) -> tuple[list[str], dict[str, str]]:
     """Return the spark-submit command line, and the variables to add to its environment."""
     archives, options = extract_flag_values("--env", options)
     # `--set spark.*` must reach spark-submit, since the JVM is running by the time the job reads it.
@@ -39,11 +46,11 @@ def command(project: Path, options: list[str], job_arguments: list[str]) -> tupl
         if value.startswith("spark.")
         for word in ("--conf", value)
     ]
-    user_properties = chosen_properties(options)
+    user_properties = parse_properties(options)
     master = user_properties.get("spark.master", "local")
     is_client_mode = user_properties.get("spark.submit.deployMode") != "cluster"
     if not is_client_mode:
-        require_cluster_mode(master)
+        require_cluster_mode_support(master)
     added_properties, files, job_arguments = _job_requirements(job_arguments, user_properties, is_client_mode)
     list_properties = {"spark.files": files}
     if is_local(master):
@@ -70,7 +77,7 @@ def command(project: Path, options: list[str], job_arguments: list[str]) -> tupl
     }
     unset_defaults = {key: value for key, value in defaults.items() if key not in user_properties}
     # The added properties come last so that they take precedence. Their lists already include the user's values.
-    options = [*as_options(unset_defaults), *options, *as_options(added_properties)]
+    options = [*properties_to_options(unset_defaults), *options, *properties_to_options(added_properties)]
     return [
         str(spark_home() / "bin" / "spark-submit"),
         *options,
@@ -98,9 +105,9 @@ def _job_requirements(
     study_file = params.pop("study")
     if any(map(is_remote, [study_file or "", *params.get("recipe", [])])):
         return {}, [], job_arguments
-    job = job_named(name)
-    settings = configure(job, cli.overrides_of(name, params), study_file, _require_local_location)
-    added_properties = extra_properties(settings, job.work(settings), user_properties)
+    job = load_job(name)
+    settings = configure(job, cli.job_overrides(name, params), study_file, _require_local_location)
+    added_properties = extra_properties(settings, job.describe_work(settings), user_properties)
     files, job_arguments = (
         ([], job_arguments) if is_client_mode else ship_settings(settings.study, study_file, job_arguments)
     )
@@ -110,10 +117,10 @@ def _job_requirements(
 def _require_local_location(path: str) -> Location:
     if is_remote(path):
         raise InputError(f"The recipe {path} cannot be read before Spark starts. Name it with --recipe.")
-    return local(path)
+    return local_location(path)
 
 
-def require_cluster_mode(master: str) -> None:
+def require_cluster_mode_support(master: str) -> None:
     if master != "yarn" and not master.startswith("k8s://"):
         kind = "Standalone" if master.startswith("spark://") else "Local"
         raise InputError(
@@ -123,9 +130,9 @@ def require_cluster_mode(master: str) -> None:
 
 def ship_settings(study: Study, study_file: str | None, job_arguments: list[str]) -> tuple[list[str], list[str]]:
     """Return the URIs of the local settings files, and the job's arguments rewritten to use the shipped copies."""
-    if local_paths := [path for path in study.places if not is_uri(path)]:
+    if local_paths := [path for path in study.paths if not is_uri(path)]:
         raise InputError(
-            f"In cluster deploy mode the driver runs on another machine, and cannot reach {listing(local_paths)}. "
+            f"In cluster deploy mode the driver runs on another machine, and cannot reach {quote_list(local_paths)}. "
             "Use a URI such as hdfs:///..., or file:///... for a folder that every machine mounts."
         )
     files: dict[str, str] = {}
@@ -133,7 +140,7 @@ def ship_settings(study: Study, study_file: str | None, job_arguments: list[str]
     def ship(path: str) -> str:
         if is_remote(path):
             return path
-        file = local(path).path.absolute()
+        file = local_location(path).path.absolute()
         if files.setdefault(file.name, file.as_uri()) != file.as_uri():
             raise InputError(f"Two files that are to be shipped have the name {file.name}. Rename one.")
         return file.name

@@ -52,7 +52,7 @@ def extract_flag_values(flag: str, words: list[str]) -> tuple[list[str], list[st
     return values, others
 
 
-def as_options(properties: dict[str, str]) -> list[str]:
+def properties_to_options(properties: dict[str, str]) -> list[str]:
     """Convert properties to spark-submit options.
 
     A property that has a dedicated flag is passed with that flag, because flags take precedence over --conf.
@@ -85,7 +85,7 @@ def _site_defaults() -> list[Path]:
     return [file] if file.is_file() else []
 
 
-def chosen_properties(options: list[str]) -> dict[str, str]:
+def parse_properties(options: list[str]) -> dict[str, str]:
     """Return the Spark properties that are set in a properties file, with --conf, or with a dedicated flag."""
     pairs = list(pairwise(options))
     files = [Path(value) for flag, value in pairs if flag == "--properties-file"][-1:] or _site_defaults()

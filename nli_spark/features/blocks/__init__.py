@@ -2,17 +2,17 @@
 
 from typing import Any
 
-from nli_spark.errors import listing, nearest
-from nli_spark.features.blocks import corrections, families, language_model, ngrams, own
+from nli_spark.errors import closest_spelling, quote_list
+from nli_spark.features.blocks import corrections, custom, families, language_model, ngrams
 from nli_spark.features.blocks.block import Block
 from nli_spark.settings.study import as_list
 
 # To add a block type, write its module and list its class here. The first class that accepts a block's keys is used,
 # so OwnStream must come before NgramBlock.
-KINDS: list[type[Block]] = [
-    own.OwnStream,
-    own.OwnNumbers,
-    own.OwnCategories,
+BLOCK_TYPES: list[type[Block]] = [
+    custom.CustomStream,
+    custom.CustomNumbers,
+    custom.CustomCategories,
     ngrams.NgramBlock,
     families.CountedFamily,
     families.MeasuredFamily,
@@ -32,8 +32,8 @@ def resolve_block_type(name: str, keys: dict[str, Any], recipe: str) -> tuple[ty
     Keys that belong only to other block types are dropped, so that --set can change a block's type.
     """
     keys = _with_family(name, _expand_shorthand(keys, f"{name} in {recipe}"))
-    block_type = next(block_type for block_type in KINDS if block_type.takes(keys))
-    inapplicable_keys = {key for other in KINDS for key in other.model_fields} - block_type.model_fields.keys()
+    block_type = next(block_type for block_type in BLOCK_TYPES if block_type.accepts_keys(keys))
+    inapplicable_keys = {key for other in BLOCK_TYPES for key in other.model_fields} - block_type.model_fields.keys()
     return block_type, {key: value for key, value in keys.items() if key not in inapplicable_keys}
 
 
@@ -43,7 +43,7 @@ def _expand_shorthand(keys: dict[str, Any], function_name: str) -> dict[str, Any
     if not shorthand_keys or (shorthand_keys == ["stream"] and not callable(keys["stream"])):
         return keys
     if len(shorthand_keys) > 1:
-        raise ValueError(f"a block takes only one of {listing(shorthand_keys)}")
+        raise ValueError(f"a block takes only one of {quote_list(shorthand_keys)}")
     (key,) = shorthand_keys
     # With unit norm, the block has the same weight as each block of the `best` recipe.
     expanded = {"weighting": "binary-idf", **keys, "family": "ngrams" if key == "stream" else key}
@@ -55,11 +55,13 @@ def _expand_shorthand(keys: dict[str, Any], function_name: str) -> dict[str, Any
 
 def _with_family(name: str, keys: dict[str, Any]) -> dict[str, Any]:
     """Fill in `family`. It defaults to the block's name, or to n-grams if that is no family and n-gram keys are set."""
-    known_families = [*_NGRAM_FAMILIES, *(family for block_type in KINDS for family in block_type.families)]
+    known_families = [*_NGRAM_FAMILIES, *(family for block_type in BLOCK_TYPES for family in block_type.families)]
     has_ngram_keys = name not in known_families and keys.keys() & {"stream", "n_min", "n_max"}
     family = keys.get("family", "ngrams" if has_ngram_keys else name)
     if family not in known_families:
-        raise ValueError(f"there is no family {family!r} (did you mean {nearest(str(family), known_families)!r}?)")
+        raise ValueError(
+            f"there is no family {family!r} (did you mean {closest_spelling(str(family), known_families)!r}?)"
+        )
     if family in _NGRAM_FAMILIES:
         return _NGRAM_FAMILIES[family] | keys | {"family": "ngrams"}
     return keys | {"family": family}

@@ -1,8 +1,8 @@
 """The interface of feature blocks. Each block type is a subclass that holds its own settings and behaviour.
 
-    texts ─ extract ─► a column ─ values ─► values ─ learn ─► an encoder ─ encode ─► columns of a matrix
+    texts ─ extract ─► a column ─ values ─► values ─ fit_encoder ─► an encoder ─ encode ─► columns of a matrix
 
-Training and prediction take the same steps, but only training calls `vocabularies` and `learn`.
+Training and prediction take the same steps, but only training calls `build_vocabularies` and `fit_encoder`.
 """
 
 from abc import abstractmethod
@@ -14,16 +14,16 @@ import numpy as np
 import pyarrow as pa
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 
-from nli_spark.annotation.annotating import Annotation
+from nli_spark.annotation.annotating import AnnotationService
 from nli_spark.corpus.loading import Corpus
-from nli_spark.features.encoding import NEEDS_COUNTS, Encoder
+from nli_spark.features.encoding import COUNT_WEIGHTINGS, Encoder
 from nli_spark.features.mining import RecurringVocabulary
 from nli_spark.features.texts import Texts
 from nli_spark.features.values import Values
 from nli_spark.feedback.journal import Journal
 from nli_spark.ngrams.vocabulary import Vocabulary
 from nli_spark.runners.cache import Cache
-from nli_spark.runners.interface import Rows, Share
+from nli_spark.runners.interface import Rows, ShipFiles
 from nli_spark.settings.study import Limits, Section, StreamName, Weighting, field_omitted_if_empty
 from nli_spark.text.essay import ESSAY_COLUMNS
 
@@ -32,7 +32,7 @@ class Attribution(NamedTuple):
     """A block's contribution to one text's linear scores. The last axis of each array runs over the classes."""
 
     by_chunk: np.ndarray | float = 0.0  # one row per whitespace-delimited chunk of the text
-    unplaced: np.ndarray | float = 0.0  # the contribution that has no position in the text
+    without_position: np.ndarray | float = 0.0  # the contribution that has no position in the text
     by_ngram: Mapping[str, np.ndarray] = {}  # the same contributions as `by_chunk`, keyed by readable n-gram
 
 
@@ -49,18 +49,18 @@ class Block(Section):
 
     families: ClassVar[Collection[str]]  # the values of `family` that select this block type
     column_type: ClassVar[pa.DataType]  # the Arrow type that `extract` returns
-    encoders: ClassVar[Mapping[str, type]] = {}  # the dataclasses that `learn` returns, by their stored name
-    is_cached: ClassVar[bool] = False  # whether a job takes its column from `through_cache`
+    encoders: ClassVar[Mapping[str, type]] = {}  # the dataclasses that `fit_encoder` returns, by their stored name
+    is_cached: ClassVar[bool] = False  # whether a job takes its column from `extract_with_cache`
     texts_per_call: ClassVar[int] = 50  # batch size for `extract`; a batch's parse trees are all in memory at once
-    bytes_per_text: ClassVar[int] = 0  # size of its values, excluding the entries that `vocabularies` counts
+    bytes_per_text: ClassVar[int] = 0  # size of its values, excluding the entries that `build_vocabularies` counts
 
     @classmethod
-    def takes(cls, keys: Mapping[str, Any]) -> bool:
+    def accepts_keys(cls, keys: Mapping[str, Any]) -> bool:
         """Return whether a block with these keys is of this type."""
         return keys["family"] in cls.families
 
     @property
-    def keys_read(self) -> set[str]:
+    def used_keys(self) -> set[str]:
         """Return the keys that this block uses. A user who sets any other key is told that it has no effect."""
         return {"family", *self._added_keys}
 
@@ -89,28 +89,28 @@ class Block(Section):
         return ()
 
     @property
-    def inputs(self) -> Sequence[str]:
+    def input_columns(self) -> Sequence[str]:
         """Return the document columns that `extract` reads."""
         return ESSAY_COLUMNS
 
     @property
-    def squared_length(self) -> float:
+    def squared_norm(self) -> float:
         return 1.0
 
     @property
-    def factors(self) -> Sequence[float]:
+    def candidate_weight_factors(self) -> Sequence[float]:
         """Return the candidate multipliers of the block's weight that a classifier may choose from, if any."""
         return ()
 
-    def entries_in(self, lengths: np.ndarray) -> float:
+    def estimate_entries(self, lengths: np.ndarray) -> float:
         """Estimate the number of matrix entries for texts of these lengths in characters, to predict memory use."""
         return 0.1 * lengths.sum()
 
-    def features_in(self, n_characters: float) -> float:
+    def estimate_features(self, n_characters: float) -> float:
         """Estimate the number of matrix columns. A vocabulary grows more slowly than its corpus (Heaps' law)."""
         return n_characters**0.65
 
-    def resolve_for_corpus(self, corpus: Corpus, annotation: Annotation, journal: Journal) -> Self:
+    def resolve_for_corpus(self, corpus: Corpus, annotation: AnnotationService, journal: Journal) -> Self:
         """Reject an unsuitable corpus and fill in the settings that depend on it, before any work starts."""
         return self
 
@@ -118,12 +118,12 @@ class Block(Section):
     def extract(self, texts: Texts) -> pa.Array:
         """Return one cell per text."""
 
-    def through_cache(self, texts: Rows, cache: Cache) -> Rows:
+    def extract_with_cache(self, texts: Rows, cache: Cache) -> Rows:
         """Map (hash, text) rows to (hash, value) rows using the cache. A value is what `extract` would return."""
         raise NotImplementedError
 
     @classmethod
-    def vocabularies(
+    def build_vocabularies(
         cls, blocks: Sequence[Self], corpus: Corpus, extracted: Rows, limits: Limits
     ) -> dict[str, RecurringVocabulary]:
         """Build a vocabulary per source from the extracted columns of all of a recipe's blocks of this type."""
@@ -133,13 +133,13 @@ class Block(Section):
     def values(self, column: pa.Array, vocabulary: Vocabulary | None) -> Values: ...
 
     @abstractmethod
-    def learn(self, stats: Any, n_rows: int, vocabulary_sizes: list[int]) -> Encoder:
+    def fit_encoder(self, stats: Any, n_rows: int, vocabulary_sizes: list[int]) -> Encoder:
         """Fit an encoder from the sufficient statistics of `n_rows` training rows.
 
         `vocabulary_sizes` gives the size of the vocabulary for each n-gram length, if the block has a vocabulary.
         """
 
-    def widths(self, encoder: Any, vocabulary_sizes: list[int]) -> list[int]:
+    def widths_by_length(self, encoder: Any, vocabulary_sizes: list[int]) -> list[int]:
         """Return the encoder's number of features for each length. Only n-gram blocks have more than one length."""
         return [encoder.width]
 
@@ -147,13 +147,13 @@ class Block(Section):
         self, text: Texts, values: Any, encoder: Any, weights: np.ndarray, vocabulary: Vocabulary | None
     ) -> Attribution:
         """Return the block's contribution to one text's scores. `weights` has a row per column of the encoder."""
-        return Attribution(unplaced=encoder.encode(values).times(weights.astype(float))[0])
+        return Attribution(without_position=encoder.encode(values).times(weights.astype(float))[0])
 
-    def readable(self, feature: str) -> str:
+    def format_feature(self, feature: str) -> str:
         """Format one of the block's n-grams or items for display."""
         return feature
 
-    def in_words(self, name: str) -> str:
+    def describe(self, name: str) -> str:
         """Describe the block for a methods section."""
         return f"the family {self.family}"
 
@@ -166,11 +166,11 @@ class Block(Section):
         """Return a checksum of any files that determine the block's values, so that `retrain` can detect changes."""
         return None
 
-    def restored(self, record: Mapping[str, Any]) -> Self:
+    def restore_from_record(self, record: Mapping[str, Any]) -> Self:
         """Return the block with its state restored from a stored model's record. This is the inverse of `record`."""
         return self
 
-    def shared(self, share: Share) -> Self:
+    def with_shipped_files(self, share: ShipFiles) -> Self:
         """Return the block with any files that `extract` needs distributed to the workers."""
         return self
 
@@ -184,11 +184,11 @@ class WeightedBlock(Block):
     weight_factors: tuple[NonNegativeFloat, ...] = field_omitted_if_empty(())
 
     @property
-    def squared_length(self) -> float:
+    def squared_norm(self) -> float:
         return self.weight or 1.0
 
     @property
-    def factors(self) -> Sequence[float]:
+    def candidate_weight_factors(self) -> Sequence[float]:
         return self.weight_factors
 
 
@@ -200,15 +200,15 @@ def source_name(family: str, settings: tuple[Any, ...]) -> str:
     return f"{family}-{sha256(repr(settings).encode()).hexdigest()[:8]}"
 
 
-def by_source(blocks: Iterable[Block]) -> dict[str, Block]:
+def blocks_by_source(blocks: Iterable[Block]) -> dict[str, Block]:
     """Return one representative block per source, preferring one that needs counts rather than just presence."""
-    by_need_for_counts = sorted(blocks, key=lambda block: block.weighting in NEEDS_COUNTS)
+    by_need_for_counts = sorted(blocks, key=lambda block: block.weighting in COUNT_WEIGHTINGS)
     return {block.source: block for block in by_need_for_counts}
 
 
-def layers_for(blocks: Iterable[Block]) -> frozenset[str]:
+def required_layers(blocks: Iterable[Block]) -> frozenset[str]:
     return frozenset(layer for block in blocks for layer in block.needed_layers)
 
 
-def columns_for(blocks: Iterable[Block]) -> tuple[str, ...]:
+def required_columns(blocks: Iterable[Block]) -> tuple[str, ...]:
     return tuple(dict.fromkeys(name for block in blocks for name in block.needed_columns))

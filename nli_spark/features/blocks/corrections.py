@@ -7,32 +7,32 @@ from typing import Self
 import numpy as np
 from rapidfuzz.distance import Levenshtein
 
-from nli_spark.annotation.annotating import Annotation
+from nli_spark.annotation.annotating import AnnotationService
 from nli_spark.corpus.loading import Corpus
 from nli_spark.errors import InputError
 from nli_spark.features.blocks.block import Attribution, WeightedBlock
 from nli_spark.features.blocks.per_essay import CountedBlock, TokenPositions
-from nli_spark.features.encoding import Counts
+from nli_spark.features.encoding import CountEncoder
 from nli_spark.features.texts import Texts
 from nli_spark.features.values import Occurrences
 from nli_spark.feedback.journal import Journal
 from nli_spark.ngrams.vocabulary import Vocabulary
 from nli_spark.readers.columns import CORRECTIONS
-from nli_spark.readers.corrected import WHERE_ARE_CORRECTIONS
-from nli_spark.text.edits import EDITS, deserialize_edits
-from nli_spark.text.error_types import NOTHING, Error, errors_in, gloss
-from nli_spark.text.names import names_in, without_names
+from nli_spark.readers.corrected import CORRECTIONS_HINT
+from nli_spark.text.edits import EDITS_COLUMN, deserialize_edits
+from nli_spark.text.error_types import EMPTY_SYMBOL, WritingError, classify_errors, describe_error_code
+from nli_spark.text.names import find_names, replace_names
 from nli_spark.text.spans import chunks
-from nli_spark.text.surface_tokens import tokens_in
+from nli_spark.text.surface_tokens import chunk_tokens
 
 
-def _edit_parts(error: Error) -> Iterator[str]:
+def _edit_parts(error: WritingError) -> Iterator[str]:
     """Yield an edit and its component words and letters, which recur far more often than whole edits do."""
-    yield error.edit
-    for sign, side in (("-", error.wrong.lower()), ("+", error.right.lower())):
+    yield error.normalised_edit
+    for sign, side in (("-", error.original.lower()), ("+", error.correction.lower())):
         yield f"{error.type}: {sign}{side}"
-        yield from (sign + token for chunk in side.split() for token in tokens_in(chunk))
-    wrong, right = error.wrong.lower(), error.right.lower()
+        yield from (sign + token for chunk in side.split() for token in chunk_tokens(chunk))
+    wrong, right = error.original.lower(), error.correction.lower()
     if wrong and right and Levenshtein.distance(wrong, right) <= 2 < len(right):
         for op in Levenshtein.opcodes(wrong, right):
             if op.tag != "equal":
@@ -40,9 +40,9 @@ def _edit_parts(error: Error) -> Iterator[str]:
 
 
 # For each family: its description in a methods section, and a function that returns the items of one error.
-_FAMILIES: dict[str, tuple[str, Callable[[Error], Iterable[str]]]] = {
+_FAMILIES: dict[str, tuple[str, Callable[[WritingError], Iterable[str]]]] = {
     "error": ("types of corrected error", lambda error: [error.type]),
-    "edit": ("corrections", lambda error: [error.edit]),
+    "edit": ("corrections", lambda error: [error.normalised_edit]),
     "edit-parts": ("corrections, with the words and letters that they put in or take out", _edit_parts),
 }
 
@@ -60,8 +60,8 @@ class CorrectionBlock(CountedBlock, WeightedBlock):
     def needed_columns(self) -> Sequence[str]:
         return [CORRECTIONS]
 
-    def resolve_for_corpus(self, corpus: Corpus, annotation: Annotation, journal: Journal) -> Self:
-        if corpus.catalog.has("second_key"):
+    def resolve_for_corpus(self, corpus: Corpus, annotation: AnnotationService, journal: Journal) -> Self:
+        if corpus.catalog.has_values("second_key"):
             raise InputError("A merged pair of texts has no corrections. Leave out the merging.")
         journal.note("This uses each text's corrections, and so holds only for texts that are corrected the same way.")
         return self
@@ -69,10 +69,10 @@ class CorrectionBlock(CountedBlock, WeightedBlock):
     def items(self, texts: Texts) -> Iterable[Iterable[str]]:
         return ([item for error in errors for item in self._error_items(error)] for errors in _errors_by_text(texts))
 
-    def _error_items(self, error: Error) -> Iterable[str]:
+    def _error_items(self, error: WritingError) -> Iterable[str]:
         return _FAMILIES[self.family][1](error)
 
-    def located(self, text: Texts) -> TokenPositions:
+    def locate_tokens(self, text: Texts) -> TokenPositions:
         """Split the text into display pieces, with each error as one piece that shows its correction."""
         original = text.documents["text"][0].as_py()
         pieces: list[str] = []
@@ -81,7 +81,7 @@ class CorrectionBlock(CountedBlock, WeightedBlock):
         for error in next(_errors_by_text(text)):
             pieces += chunks(f"{original[cursor : error.start]} ")
             item_positions += [(item, len(pieces)) for item in self._error_items(error)]
-            pieces.append(f"[{error.shown}] ")
+            pieces.append(f"[{error.display_text}] ")
             cursor = max(cursor, error.end)
         piece_indices = np.array([piece_index for _, piece_index in item_positions], int)
         return TokenPositions(
@@ -89,9 +89,9 @@ class CorrectionBlock(CountedBlock, WeightedBlock):
         )
 
     def gloss(self, item: str) -> str:
-        return gloss(item) if self.family == "error" else ""
+        return describe_error_code(item) if self.family == "error" else ""
 
-    def spellings(self, item: str) -> Sequence[str]:
+    def query_aliases(self, item: str) -> Sequence[str]:
         wrong, _, right = item.partition(" → ")
         ascii_forms = [f"{wrong}>{right}", f"{wrong}->{right}", f"{wrong} > {right}", f"{wrong} -> {right}"]
         return [
@@ -100,16 +100,22 @@ class CorrectionBlock(CountedBlock, WeightedBlock):
             wrong,
             right,
             *ascii_forms,
-            *(form.replace(NOTHING, "").strip() for form in ascii_forms),
+            *(form.replace(EMPTY_SYMBOL, "").strip() for form in ascii_forms),
         ]
 
     def attribute(
-        self, text: Texts, values: Occurrences, encoder: Counts, weights: np.ndarray, vocabulary: Vocabulary | None
+        self,
+        text: Texts,
+        values: Occurrences,
+        encoder: CountEncoder,
+        weights: np.ndarray,
+        vocabulary: Vocabulary | None,
     ) -> Attribution:
         """Divide each item's contribution evenly among the errors that produce it."""
         assert vocabulary is not None
         contributions = {
-            vocabulary.spell(item): contribution for item, contribution in self.terms(values, encoder, weights).items()
+            vocabulary.spell(item): contribution
+            for item, contribution in self.contributions_by_feature(values, encoder, weights).items()
         }
         chunk_ends = np.cumsum([len(chunk) for chunk in chunks(text.documents["text"][0].as_py())])
         chunks_by_item: dict[str, list[int]] = {item: [] for item in contributions}
@@ -124,23 +130,25 @@ class CorrectionBlock(CountedBlock, WeightedBlock):
         return Attribution(by_chunk, by_ngram=contributions)
 
     @property
-    def unit(self) -> str:
+    def token_description(self) -> str:
         return _FAMILIES[self.family][0]
 
-    def in_words(self, name: str) -> str:
-        return f"{self.unit}, from the corrected version of each text"
+    def describe(self, name: str) -> str:
+        return f"{self.token_description}, from the corrected version of each text"
 
 
-def _errors_by_text(texts: Texts) -> Iterator[list[Error]]:
+def _errors_by_text(texts: Texts) -> Iterator[list[WritingError]]:
     for row in texts.documents.select(["id", "text", "extras"]).to_pylist():
-        text, cell = row["text"] or "", json.loads(row["extras"] or "{}").get(EDITS)
+        text, cell = row["text"] or "", json.loads(row["extras"] or "{}").get(EDITS_COLUMN)
         if text and cell is None:
-            raise InputError(f"The text {row['id'] or text[:30]!r} has no corrections. {WHERE_ARE_CORRECTIONS}")
-        errors = list(errors_in(text, deserialize_edits(cell, text))) if text else []
+            raise InputError(f"The text {row['id'] or text[:30]!r} has no corrections. {CORRECTIONS_HINT}")
+        errors = list(classify_errors(text, deserialize_edits(cell, text))) if text else []
         if texts.preparation.masks_names:
-            names = names_in(text) | names_in(" ".join(f"a {error.right}" for error in errors))
+            names = find_names(text) | find_names(" ".join(f"a {error.correction}" for error in errors))
             errors = [
-                error._replace(wrong=without_names(error.wrong, names), right=without_names(error.right, names))
+                error._replace(
+                    original=replace_names(error.original, names), correction=replace_names(error.correction, names)
+                )
                 for error in errors
             ]
         yield errors

@@ -3,12 +3,12 @@
 from collections.abc import Iterable, Sequence
 from typing import Self
 
-from nli_spark.annotation.annotating import Annotation
+from nli_spark.annotation.annotating import AnnotationService
 from nli_spark.corpus.loading import Corpus
 from nli_spark.errors import InputError
 from nli_spark.features.blocks.block import Block
 from nli_spark.features.blocks.per_essay import CountedBlock, MeasuredBlock
-from nli_spark.features.families import COUNTED, FAMILIES, MEASURED, metadata, syntax
+from nli_spark.features.families import COUNTED_FAMILIES, FAMILIES, MEASURED_FAMILIES, metadata, syntax
 from nli_spark.features.texts import Texts
 from nli_spark.feedback.journal import Journal
 
@@ -24,9 +24,9 @@ class _FamilyBlock(Block):
     def needed_fields(self) -> Sequence[str]:
         return [self.family] if self.family in metadata.FAMILIES else []
 
-    def resolve_for_corpus(self, corpus: Corpus, annotation: Annotation, journal: Journal) -> Self:
+    def resolve_for_corpus(self, corpus: Corpus, annotation: AnnotationService, journal: Journal) -> Self:
         for name in self.needed_fields:
-            if not corpus.catalog.has(name):
+            if not corpus.catalog.has_values(name):
                 raise InputError(f"The recipe uses the {name}, and no document has one. Try --column {name}=NAME.")
             journal.warn(
                 f"The {name} is a feature here. It can leak the label, and says nothing of an essay's language."
@@ -35,23 +35,23 @@ class _FamilyBlock(Block):
             annotation.require_known_scheme(corpus)
         return self
 
-    def in_words(self, name: str) -> str:
+    def describe(self, name: str) -> str:
         return f"the family {self.family} (Cimino et al. 2013)"
 
 
 class CountedFamily(_FamilyBlock, CountedBlock):
     """A block that counts the items of a built-in family, such as dependency triples."""
 
-    families = COUNTED.keys()
+    families = COUNTED_FAMILIES.keys()
 
     def items(self, texts: Texts) -> Iterable[Iterable[str]]:
-        return map(COUNTED[self.family].items, texts.essays)
+        return map(COUNTED_FAMILIES[self.family].items, texts.essays)
 
 
 class MeasuredFamily(_FamilyBlock, MeasuredBlock):
     """A block of the numeric measures of a built-in family, such as tree depth."""
 
-    families = MEASURED.keys()
+    families = MEASURED_FAMILIES.keys()
 
     def measures(self, texts: Texts) -> Iterable[Sequence[float]]:
-        return map(MEASURED[self.family].measure, texts.essays)
+        return map(MEASURED_FAMILIES[self.family].measure, texts.essays)

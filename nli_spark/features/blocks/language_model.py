@@ -9,26 +9,26 @@ import pyarrow as pa
 from pydantic import Field, InstanceOf, PositiveInt
 from scipy import sparse
 
-from nli_spark.annotation.annotating import Annotation
+from nli_spark.annotation.annotating import AnnotationService
 from nli_spark.corpus.loading import Corpus
 from nli_spark.features.blocks.block import Attribution, WeightedBlock, source_name
 from nli_spark.features.texts import Texts
 from nli_spark.feedback.journal import Journal
-from nli_spark.language_models.choice import choose
-from nli_spark.language_models.pooling import WIDTH, as_records, by_token
-from nli_spark.language_models.reader import cached_vectors, reader_of
+from nli_spark.language_models.choice import choose_pretrained
+from nli_spark.language_models.pooling import WIDTH, as_records, token_contributions
+from nli_spark.language_models.reader import cached_vectors, load_embedder
 from nli_spark.language_models.weights import Pretrained
 from nli_spark.ngrams.vocabulary import Vocabulary
 from nli_spark.runners.cache import Cache
-from nli_spark.runners.interface import Rows, Share, slices_of
+from nli_spark.runners.interface import Rows, ShipFiles, fixed_size_slices
 from nli_spark.settings.study import field_omitted_if_empty
 from nli_spark.text.spans import chunks
 
-_CELLS_AT_ONCE = 2**24
+_CELLS_PER_BATCH = 2**24
 
 
 @dataclass(frozen=True)
-class Pooled:
+class PooledVectors:
     """The quantized pooled vectors of some texts."""
 
     records: np.ndarray  # with the dtype POOLED
@@ -41,7 +41,7 @@ class Pooled:
     def stack(cls, pieces: Sequence[Self]) -> Self:
         return cls(np.concatenate([piece.records for piece in pieces]))
 
-    def tally(self) -> np.ndarray:
+    def sufficient_stats(self) -> np.ndarray:
         """Return the sum of the vectors."""
         uncentred = DensePart(self.records, np.zeros(WIDTH, np.float32), np.ones(len(self.records), np.float32))
         return sum((batch.sum(axis=0, dtype=float) for _, batch in uncentred.row_batches()), np.zeros(WIDTH))
@@ -59,7 +59,7 @@ class CentringEncoder:
     def width(self) -> int:
         return len(self.mean)
 
-    def encode(self, values: Pooled) -> "DensePart":
+    def encode(self, values: PooledVectors) -> "DensePart":
         records = values.records
         unscaled = DensePart(records, self.mean, np.ones(len(records), np.float32))
         norms = np.sqrt(
@@ -87,15 +87,15 @@ class DensePart:
         return len(self.records) * self.width
 
     @classmethod
-    def joined(cls, neighbours: list[Self]) -> list[Self]:
+    def merge_adjacent(cls, neighbours: list[Self]) -> list[Self]:
         return neighbours
 
-    def by_column(self) -> Self:
+    def to_column_major(self) -> Self:
         return self
 
     def row_batches(self) -> Iterator[tuple[slice, np.ndarray]]:
         """Yield (row slice, dense rows) pairs, a few whole rows at a time."""
-        for rows in slices_of(len(self.records), _CELLS_AT_ONCE // self.width):
+        for rows in fixed_size_slices(len(self.records), _CELLS_PER_BATCH // self.width):
             yield rows, self._dense_slice(rows, slice(None))
 
     def _dense_slice(self, rows: slice, columns: slice) -> np.ndarray:
@@ -107,14 +107,14 @@ class DensePart:
     def times(self, weights: np.ndarray) -> np.ndarray:
         return np.vstack([weights[:0], *(batch @ weights for _, batch in self.row_batches())])
 
-    def weights(self, dual: np.ndarray) -> np.ndarray:
+    def transpose_times(self, dual: np.ndarray) -> np.ndarray:
         return np.asarray(sum(batch.T @ dual[rows].astype(np.float32) for rows, batch in self.row_batches()))
 
-    def squared_weights(self, dual: np.ndarray) -> np.ndarray:
+    def squared_transpose_times(self, dual: np.ndarray) -> np.ndarray:
         return np.asarray(sum((batch**2).T @ dual[rows] for rows, batch in self.row_batches()))
 
-    def grams(self) -> Iterator[np.ndarray]:
-        for columns in slices_of(self.width, 2 * _CELLS_AT_ONCE // max(len(self.records), 1)):
+    def gram_terms(self) -> Iterator[np.ndarray]:
+        for columns in fixed_size_slices(self.width, 2 * _CELLS_PER_BATCH // max(len(self.records), 1)):
             block = self._dense_slice(slice(None), columns)
             yield block @ block.T
 
@@ -144,46 +144,51 @@ class LanguageModelBlock(WeightedBlock):
         assert self.chosen
         return self.chosen
 
-    def using(self, pretrained: Pretrained) -> Self:
+    def with_pretrained(self, pretrained: Pretrained) -> Self:
         return self.model_copy(update={"chosen": pretrained})
 
     @property
     def source(self) -> str:
         return source_name(self.family, (self.model, self.layer)) if self.model or self.layer else self.family
 
-    def resolve_for_corpus(self, corpus: Corpus, annotation: Annotation, journal: Journal) -> Self:
-        return self if self.chosen else self.using(choose(self.model, self.layer, corpus, journal))
+    def resolve_for_corpus(self, corpus: Corpus, annotation: AnnotationService, journal: Journal) -> Self:
+        return self if self.chosen else self.with_pretrained(choose_pretrained(self.model, self.layer, corpus, journal))
 
     def extract(self, texts: Texts) -> pa.Array:
-        return reader_of(self.pretrained).pooled(texts.prepared["text"].fill_null("").to_pylist())
+        return load_embedder(self.pretrained).pooled_vectors(texts.prepared["text"].fill_null("").to_pylist())
 
-    def through_cache(self, texts: Rows, cache: Cache) -> Rows:
+    def extract_with_cache(self, texts: Rows, cache: Cache) -> Rows:
         return cached_vectors(self.pretrained, texts, cache)
 
-    def values(self, column: pa.Array, vocabulary: Vocabulary | None) -> Pooled:
-        return Pooled(as_records(column))
+    def values(self, column: pa.Array, vocabulary: Vocabulary | None) -> PooledVectors:
+        return PooledVectors(as_records(column))
 
-    def learn(self, stats: np.ndarray, n_rows: int, vocabulary_sizes: list[int]) -> CentringEncoder:
-        return CentringEncoder(self.source, (stats / n_rows).astype(np.float32), self.squared_length)
+    def fit_encoder(self, stats: np.ndarray, n_rows: int, vocabulary_sizes: list[int]) -> CentringEncoder:
+        return CentringEncoder(self.source, (stats / n_rows).astype(np.float32), self.squared_norm)
 
     def attribute(
-        self, text: Texts, values: Pooled, encoder: CentringEncoder, weights: np.ndarray, vocabulary: Vocabulary | None
+        self,
+        text: Texts,
+        values: PooledVectors,
+        encoder: CentringEncoder,
+        weights: np.ndarray,
+        vocabulary: Vocabulary | None,
     ) -> Attribution:
         """Attribute to each token its own term, plus an equal share of the residual from centring and rounding."""
         original = text.documents["text"][0].as_py()
-        prepared, origins = text.preparation.with_origins(original)
-        ((directions, token_ends),) = reader_of(self.pretrained).tokens([prepared])
+        prepared, origins = text.preparation.prepare_with_origins(original)
+        ((directions, token_ends),) = load_embedder(self.pretrained).token_directions([prepared])
         by_chunk = np.zeros((len(chunks(original)), weights.shape[1]))
         if len(directions):
             row = encoder.encode(values)
-            contributions = by_token(directions, row.scales[0] * weights)
+            contributions = token_contributions(directions, row.scales[0] * weights)
             residual = row.times(weights.astype(float))[0] - contributions.sum(axis=0, dtype=float)
             chunk_starts = len(prepared) - len(prepared.lstrip()) + np.cumsum([0, *map(len, chunks(prepared))][:-1])
             chunk_indices = (np.searchsorted(chunk_starts, token_ends - 1, side="right") - 1).clip(0)
             np.add.at(by_chunk, origins[chunk_indices], contributions + residual / len(directions))
         return Attribution(by_chunk)
 
-    def in_words(self, name: str) -> str:
+    def describe(self, name: str) -> str:
         model = self.pretrained
         version = f"revision {model.revision[:12]}" if model.revision else f"checksum {model.sha256[:12]}"
         return f"second-order pooled token states from layer {model.layer} of the frozen {model.name} ({version})"
@@ -195,8 +200,8 @@ class LanguageModelBlock(WeightedBlock):
     def checksum(self) -> str:
         return self.pretrained.sha256
 
-    def restored(self, record: Mapping[str, Any]) -> Self:
-        return self.using(Pretrained(**record["language_models"][self.source]))
+    def restore_from_record(self, record: Mapping[str, Any]) -> Self:
+        return self.with_pretrained(Pretrained(**record["language_models"][self.source]))
 
-    def shared(self, share: Share) -> Self:
-        return self.using(self.pretrained.shared(share))
+    def with_shipped_files(self, share: ShipFiles) -> Self:
+        return self.with_pretrained(self.pretrained.with_shipped_files(share))

@@ -10,7 +10,7 @@ from pydantic import model_validator
 from nli_spark.corpus.loading import Corpus
 from nli_spark.features.blocks.block import Attribution, WeightedBlock
 from nli_spark.features.blocks.per_essay import TokenPositions, VocabularyBlock
-from nli_spark.features.encoding import Counts
+from nli_spark.features.encoding import CountEncoder
 from nli_spark.features.mining import RecurringVocabulary, recurring_ngrams
 from nli_spark.features.texts import Texts
 from nli_spark.features.values import Occurrences
@@ -19,7 +19,7 @@ from nli_spark.ngrams.vocabulary import Vocabulary
 from nli_spark.runners.interface import DOCUMENTS_PER_CALL, Rows
 from nli_spark.settings.study import Limits
 from nli_spark.text.spans import chunks
-from nli_spark.text.streams import CHARACTER_STREAMS, STREAMS, TOKENS
+from nli_spark.text.streams import CHARACTER_STREAMS, STREAMS, TOKEN_LIST_TYPE
 
 _WEIGHTING_DESCRIPTIONS = {
     "binary": "binary",
@@ -44,8 +44,8 @@ class MinedBlock(VocabularyBlock):
         return self
 
     @property
-    def keys_read(self) -> set[str]:
-        return super().keys_read | {"stream", "n_min", "n_max"}
+    def used_keys(self) -> set[str]:
+        return super().used_keys | {"stream", "n_min", "n_max"}
 
     @property
     def _effective_max_n(self) -> int:
@@ -53,7 +53,7 @@ class MinedBlock(VocabularyBlock):
         max_n_by_stream = {"word": 4, "token": 4} | dict.fromkeys(CHARACTER_STREAMS, 20)
         return min(self.n_max, max_n_by_stream.get(self.stream, 10))
 
-    def entries_in(self, lengths: np.ndarray) -> float:
+    def estimate_entries(self, lengths: np.ndarray) -> float:
         """Estimate the number of matrix entries.
 
         Growth is sublinear because a longer text repeats more of its own n-grams. A word is about five characters.
@@ -62,11 +62,11 @@ class MinedBlock(VocabularyBlock):
             return self._effective_max_n * float(lengths @ (1 + lengths / 150) ** -0.26)
         return 0.15 * self._effective_max_n * float(lengths @ (1 + lengths / 5000) ** -0.2)
 
-    def features_in(self, n_characters: float) -> float:
-        return 2.2 * self._effective_max_n * super().features_in(n_characters)
+    def estimate_features(self, n_characters: float) -> float:
+        return 2.2 * self._effective_max_n * super().estimate_features(n_characters)
 
     @classmethod
-    def vocabularies(
+    def build_vocabularies(
         cls, blocks: Sequence[Self], corpus: Corpus, extracted: Rows, limits: Limits
     ) -> dict[str, RecurringVocabulary]:
         vocabularies = {}
@@ -78,10 +78,10 @@ class MinedBlock(VocabularyBlock):
             )
         return vocabularies
 
-    def span(self, vocabulary_sizes: list[int]) -> tuple[int, int]:
+    def vocabulary_range(self, vocabulary_sizes: list[int]) -> tuple[int, int]:
         return sum(vocabulary_sizes[: self.n_min - 1]), sum(vocabulary_sizes[: self.n_max])
 
-    def widths(self, encoder: Counts, vocabulary_sizes: list[int]) -> list[int]:
+    def widths_by_length(self, encoder: CountEncoder, vocabulary_sizes: list[int]) -> list[int]:
         return np.diff(encoder.columns.searchsorted(np.cumsum([0, *vocabulary_sizes]))).tolist()
 
 
@@ -100,31 +100,36 @@ class NgramBlock(MinedBlock, WeightedBlock):
         return STREAMS[self.stream].layers
 
     @property
-    def inputs(self) -> Sequence[str]:
+    def input_columns(self) -> Sequence[str]:
         return ["id", "text", "conllu"] if self.needed_layers else ["text"]
 
     def extract(self, texts: Texts) -> pa.Array:
-        return texts.joined_words if self.stream == "word" else STREAMS[self.stream].joined(texts.prepared)
+        return texts.joined_words if self.stream == "word" else STREAMS[self.stream].joined_tokens(texts.prepared)
 
-    def located(self, text: Texts) -> TokenPositions:
+    def locate_tokens(self, text: Texts) -> TokenPositions:
         (document,) = text.documents.select(["text", "conllu"]).to_pylist()
-        tokens, chunk_indices = text.preparation.located(self.stream, document["text"], document["conllu"])
+        tokens, chunk_indices = text.preparation.locate_tokens(self.stream, document["text"], document["conllu"])
         return TokenPositions(chunks(document["text"]), tokens, chunk_indices)
 
     @property
-    def unit(self) -> str:
-        return STREAMS[self.stream].in_words
+    def token_description(self) -> str:
+        return STREAMS[self.stream].description
 
     def attribute(
-        self, text: Texts, values: Occurrences, encoder: Counts, weights: np.ndarray, vocabulary: Vocabulary | None
+        self,
+        text: Texts,
+        values: Occurrences,
+        encoder: CountEncoder,
+        weights: np.ndarray,
+        vocabulary: Vocabulary | None,
     ) -> Attribution:
         """Divide each n-gram's contribution evenly among its occurrences, and then among their tokens."""
         assert vocabulary is not None
-        contributions = self.terms(values, encoder, weights)
-        pieces, tokens, chunk_indices = self.located(text)
+        contributions = self.contributions_by_feature(values, encoder, weights)
+        pieces, tokens, chunk_indices = self.locate_tokens(text)
         by_chunk = np.zeros((len(pieces), weights.shape[1]))
         zeros = np.zeros(weights.shape[1])
-        for n, (starts, ngram_ids) in enumerate(vocabulary.occurrences(pa.array([tokens], TOKENS)), start=1):
+        for n, (starts, ngram_ids) in enumerate(vocabulary.occurrences(pa.array([tokens], TOKEN_LIST_TYPE)), start=1):
             distinct, inverse, counts = np.unique(ngram_ids, return_inverse=True, return_counts=True)
             per_ngram = np.reshape([contributions.get(ngram, zeros) for ngram in distinct.tolist()], (-1, len(zeros)))
             for offset in range(n):
@@ -135,12 +140,12 @@ class NgramBlock(MinedBlock, WeightedBlock):
             by_chunk, by_ngram={vocabulary.spell(ngram): contribution for ngram, contribution in contributions.items()}
         )
 
-    def readable(self, feature: str) -> str:
+    def format_feature(self, feature: str) -> str:
         return feature.replace(" ", "") if self.stream in CHARACTER_STREAMS else feature
 
-    def in_words(self, name: str) -> str:
+    def describe(self, name: str) -> str:
         n_range = f"{self.n_min}" if self.n_min == self.n_max else f"{self.n_min}- to {self.n_max}"
         return (
-            f"{n_range}-grams of {STREAMS[self.stream].in_words} that occur in at least {self.min_df} training texts "
-            f"({_WEIGHTING_DESCRIPTIONS[self.weighting]})"
+            f"{n_range}-grams of {STREAMS[self.stream].description} that occur in at least {self.min_df} training "
+            f"texts ({_WEIGHTING_DESCRIPTIONS[self.weighting]})"
         )

@@ -16,6 +16,6 @@ _MODULES = [
 FAMILIES: dict[str, Family] = {
     name: family for module in _MODULES for name, family in import_module(f"{__name__}.{module}").FAMILIES.items()
 }
-COUNTED = {name: family for name, family in FAMILIES.items() if isinstance(family, Counted)}
-MEASURED = {name: family for name, family in FAMILIES.items() if isinstance(family, Measured)}
-PROFILE = MEASURED | tag_shares.MEASURES
+COUNTED_FAMILIES = {name: family for name, family in FAMILIES.items() if isinstance(family, Counted)}
+MEASURED_FAMILIES = {name: family for name, family in FAMILIES.items() if isinstance(family, Measured)}
+PROFILE_FAMILIES = MEASURED_FAMILIES | tag_shares.MEASURES

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import pairwise
 
-from nli_spark.features.families.family import PARSED, Counted
+from nli_spark.features.families.family import PARSE_LAYERS, Counted
 from nli_spark.text.conllu import Token
 from nli_spark.text.essay import Essay
 from nli_spark.text.trees import Node
@@ -44,7 +44,7 @@ def subtrees(label: TokenLabeller, essay: Essay) -> Iterator[str]:
 
 def _format_link(head: Node, dependent: Node) -> str:
     """Format a relation with an arrow that points from the head towards the dependent."""
-    return f"{dependent.relation}>" if head.place < dependent.place else f"<{dependent.relation}"
+    return f"{dependent.relation}>" if head.position < dependent.position else f"<{dependent.relation}"
 
 
 def _coarse_tag(token: Token) -> str:
@@ -56,11 +56,11 @@ def _normalised_form(token: Token) -> str:
 
 
 FAMILIES = {
-    "dependency-unigrams": Counted(unigrams, PARSED),
-    "dependency-tree-bigrams": Counted(tree_bigrams, PARSED),
-    "dependency-linear-bigrams": Counted(linear_bigrams, PARSED),
-    "pos-triples": Counted(partial(triples, _coarse_tag), PARSED),
-    "lexical-triples": Counted(partial(triples, _normalised_form), PARSED),
-    "pos-subtrees": Counted(partial(subtrees, _coarse_tag), PARSED),
-    "lexical-subtrees": Counted(partial(subtrees, _normalised_form), PARSED),
+    "dependency-unigrams": Counted(unigrams, PARSE_LAYERS),
+    "dependency-tree-bigrams": Counted(tree_bigrams, PARSE_LAYERS),
+    "dependency-linear-bigrams": Counted(linear_bigrams, PARSE_LAYERS),
+    "pos-triples": Counted(partial(triples, _coarse_tag), PARSE_LAYERS),
+    "lexical-triples": Counted(partial(triples, _normalised_form), PARSE_LAYERS),
+    "pos-subtrees": Counted(partial(subtrees, _coarse_tag), PARSE_LAYERS),
+    "lexical-subtrees": Counted(partial(subtrees, _normalised_form), PARSE_LAYERS),
 }

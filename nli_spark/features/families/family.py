@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 from nli_spark.text.essay import Essay
 
-TAGGED = frozenset({"tags"})
-PARSED = frozenset({"tags", "heads", "relations"})
+TAG_LAYERS = frozenset({"tags"})
+PARSE_LAYERS = frozenset({"tags", "heads", "relations"})
 
 
 @dataclass(frozen=True)
@@ -34,10 +34,10 @@ def mean(values: Sequence[float]) -> float:
     return sum(values) / len(values) if values else math.nan
 
 
-def shares(values: Sequence[int], bins: range) -> list[float]:
+def bin_shares(values: Sequence[int], bins: range) -> list[float]:
     """Return the proportion of the values equal to each bin. The last bin also includes all larger values."""
     return [mean([min(value, bins[-1]) == bin_value for value in values]) for bin_value in bins]
 
 
-def step_names(prefix: str, bins: range) -> list[str]:
+def bin_names(prefix: str, bins: range) -> list[str]:
     return [f"{prefix}_{bin_value}" + ("_or_more" if bin_value == bins[-1] else "") for bin_value in bins]

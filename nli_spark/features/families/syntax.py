@@ -2,9 +2,9 @@
 
 from collections.abc import Callable, Iterator
 
-from nli_spark.features.families.family import PARSED, Counted, Family, Measured, mean, shares, step_names
+from nli_spark.features.families.family import PARSE_LAYERS, Counted, Family, Measured, bin_names, bin_shares, mean
 from nli_spark.text.essay import Essay
-from nli_spark.text.trees import Node, top_down
+from nli_spark.text.trees import Node, breadth_first_order
 
 _NOMINAL_TAGS = {"NOUN", "PROPN", "PRON", "NUM"}
 _CHAIN_DEPTHS = range(1, 5)
@@ -25,11 +25,11 @@ def complement_chains(essay: Essay) -> list[float]:
     depths = []
     for tree in essay.content_trees:
         depth_below = dict.fromkeys(tree, 0)
-        for node in reversed(top_down(tree)):
+        for node in reversed(breadth_first_order(tree)):
             if node.head and is_link(node):
                 depth_below[node.head] = max(depth_below[node.head], depth_below[node] + 1)
         depths += [depth for node, depth in depth_below.items() if depth and not is_link(node)]
-    return [mean(depths), *shares(depths, _CHAIN_DEPTHS)]
+    return [mean(depths), *bin_shares(depths, _CHAIN_DEPTHS)]
 
 
 def root_tags(essay: Essay) -> Iterator[str]:
@@ -38,12 +38,12 @@ def root_tags(essay: Essay) -> Iterator[str]:
 
 def verb_arity(essay: Essay) -> list[float]:
     arities = [
-        sum(child.relation not in essay.scheme.not_arguments for child in node.children)
+        sum(child.relation not in essay.scheme.non_arguments for child in node.children)
         for tree in essay.content_trees
         for node in tree
         if node.token.coarse == "VERB"
     ]
-    return [mean(arities), *shares(arities, _ARITIES)]
+    return [mean(arities), *bin_shares(arities, _ARITIES)]
 
 
 def subordination(essay: Essay) -> list[float]:
@@ -58,15 +58,17 @@ def subordination(essay: Essay) -> list[float]:
         ]
         is_subordinate += [clause_depth[node] > 0 for node in clauses if _is_predicate(node)]
         max_depth_below = dict(clause_depth)
-        for node in reversed(top_down(tree)):
+        for node in reversed(breadth_first_order(tree)):
             if node.head:
                 max_depth_below[node.head] = max(max_depth_below[node.head], max_depth_below[node])
         depths += [max_depth_below[node] for node in tree if is_embedded(node) and clause_depth[node] == 1]
-    return [mean(is_subordinate), mean(depths), *shares(depths, _CLAUSE_DEPTHS)]
+    return [mean(is_subordinate), mean(depths), *bin_shares(depths, _CLAUSE_DEPTHS)]
 
 
 def link_length(essay: Essay) -> list[float]:
-    lengths = [[abs(node.place - node.head.place) - 1 for node in tree if node.head] for tree in essay.content_trees]
+    lengths = [
+        [abs(node.position - node.head.position) - 1 for node in tree if node.head] for tree in essay.content_trees
+    ]
     return [mean([length for links in lengths for length in links]), mean([max(links) for links in lengths if links])]
 
 
@@ -77,22 +79,22 @@ def _is_predicate(node: Node) -> bool:
 def _links_above(tree: list[Node], is_counted: Callable[[Node], bool]) -> dict[Node, int]:
     """Return, for each node, the number of links on its path from the root that satisfy `is_counted`."""
     n_links: dict[Node, int] = {}
-    for node in top_down(tree):
+    for node in breadth_first_order(tree):
         n_links[node] = n_links[node.head] + is_counted(node) if node.head else 0
     return n_links
 
 
 FAMILIES: dict[str, Family] = {
-    "tree-depth": Measured(["tree_depth"], tree_depth, PARSED),
+    "tree-depth": Measured(["tree_depth"], tree_depth, PARSE_LAYERS),
     "complement-chains": Measured(
-        ["complement_chain_depth", *step_names("complement_chains_of", _CHAIN_DEPTHS)], complement_chains, PARSED
+        ["complement_chain_depth", *bin_names("complement_chains_of", _CHAIN_DEPTHS)], complement_chains, PARSE_LAYERS
     ),
-    "root-pos": Counted(root_tags, PARSED),
-    "verb-arity": Measured(["verb_arity", *step_names("verbs_of_arity", _ARITIES)], verb_arity, PARSED),
+    "root-pos": Counted(root_tags, PARSE_LAYERS),
+    "verb-arity": Measured(["verb_arity", *bin_names("verbs_of_arity", _ARITIES)], verb_arity, PARSE_LAYERS),
     "subordination": Measured(
-        ["subordinate_clauses", "subordinate_chain_depth", *step_names("subordinate_chains_of", _CLAUSE_DEPTHS)],
+        ["subordinate_clauses", "subordinate_chain_depth", *bin_names("subordinate_chains_of", _CLAUSE_DEPTHS)],
         subordination,
-        PARSED,
+        PARSE_LAYERS,
     ),
-    "link-length": Measured(["link_length", "longest_link_length"], link_length, PARSED),
+    "link-length": Measured(["link_length", "longest_link_length"], link_length, PARSE_LAYERS),
 }

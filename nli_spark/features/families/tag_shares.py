@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
-from nli_spark.features.families.family import PARSED, TAGGED, Measured, mean
+from nli_spark.features.families.family import PARSE_LAYERS, TAG_LAYERS, Measured, mean
 from nli_spark.features.families.syntax import root_tags
 from nli_spark.text.essay import Essay, is_word
 
@@ -30,14 +30,14 @@ def _shares(tags: Iterable[str], counted_tags: Iterable[str]) -> Sequence[float]
 
 
 def _word_tag_shares(essay: Essay) -> Sequence[float]:
-    return _shares((token.coarse for token in essay.tagged if is_word(token)), _NAME_BY_TAG)
+    return _shares((token.coarse for token in essay.tagged_tokens if is_word(token)), _NAME_BY_TAG)
 
 
 MEASURES = {
-    "coarse-pos": Measured(list(_NAME_BY_TAG.values()), _word_tag_shares, TAGGED),
+    "coarse-pos": Measured(list(_NAME_BY_TAG.values()), _word_tag_shares, TAG_LAYERS),
     "roots": Measured(
         [f"{_NAME_BY_TAG[tag]}_as_root" for tag in _ROOT_TAGS],
         lambda essay: _shares(root_tags(essay), _ROOT_TAGS),
-        PARSED,
+        PARSE_LAYERS,
     ),
 }

@@ -13,11 +13,11 @@ import numpy as np
 from scipy import linalg
 
 from nli_spark.features.matrix import Part
-from nli_spark.models.calibration import calibrated_loss
+from nli_spark.models.calibration import calibrated_log_loss
 from nli_spark.models.learners.learner import Learner
-from nli_spark.models.learners.solution import Chosen, Examples, Solution
-from nli_spark.models.scorers import Linear
-from nli_spark.runners.interface import slices_of
+from nli_spark.models.learners.solution import Examples, Hyperparameters, Solution
+from nli_spark.models.scorers import LinearScorer
+from nli_spark.runners.interface import fixed_size_slices
 
 # Above this condition number, single precision would leave too few digits.
 _MAX_CONDITION_NUMBER = 1e6
@@ -34,23 +34,27 @@ class _Trial(NamedTuple):
     held_out: np.ndarray
 
 
-def fit_exactly(examples: Examples, learner: Learner, *, levels: bool) -> Solution:
+def fit_exactly(examples: Examples, learner: Learner, *, correct_imbalance: bool) -> Solution:
     """Fit ridge exactly, choosing C and then each adjustable part's weight factor by held-out log loss.
 
     With `levels`, the held-out scores are corrected for the class imbalance that leaving out an author causes.
     """
-    system = _GramSystem.from_examples(examples, learner, levels)
-    unit_factors = dict.fromkeys(examples.factors, 1.0)
-    best = min((system.solve(C, unit_factors) for C in learner.choices), key=lambda trial: trial.loss)
-    for index, factor_grid in examples.factors.items():
+    system = _GramSystem.from_examples(examples, learner, correct_imbalance)
+    unit_factors = dict.fromkeys(examples.factor_grids, 1.0)
+    best = min((system.solve(C, unit_factors) for C in learner.c_grid), key=lambda trial: trial.loss)
+    for index, factor_grid in examples.factor_grids.items():
         trials = [
             best if factor == 1 else system.solve(best.C, best.factors | {index: factor}) for factor in factor_grid
         ]
         best = min(trials, key=lambda trial: trial.loss)
     parts = examples.matrix.parts
-    weights = np.vstack([part.weights(best.dual * best.factors.get(index, 1)) for index, part in enumerate(parts)])
-    scorer = Linear(weights, best.dual.sum(axis=0, dtype=float))
-    return Solution(scorer, "ridge (exact)", held_out=best.held_out, chosen=Chosen(best.C, best.factors))
+    weights = np.vstack(
+        [part.transpose_times(best.dual * best.factors.get(index, 1)) for index, part in enumerate(parts)]
+    )
+    scorer = LinearScorer(weights, best.dual.sum(axis=0, dtype=float))
+    return Solution(
+        scorer, "ridge (exact)", held_out_scores=best.held_out, best_params=Hyperparameters(best.C, best.factors)
+    )
 
 
 @dataclass(frozen=True)
@@ -69,9 +73,9 @@ class _GramSystem:
         parts, targets = examples.matrix.parts, examples.targets
         fixed_gram = np.ones((len(targets), len(targets)), np.float32)  # the intercept, penalised as in LIBLINEAR
         for index, part in enumerate(parts):
-            if index not in examples.factors:
-                fixed_gram = reduce(iadd, part.grams(), fixed_gram)
-        adjustable_grams = {index: _gram(parts[index]) for index in examples.factors}
+            if index not in examples.factor_grids:
+                fixed_gram = reduce(iadd, part.gram_terms(), fixed_gram)
+        adjustable_grams = {index: _gram(parts[index]) for index in examples.factor_grids}
         weights = learner.class_weights(targets)[targets]
         return _GramSystem(
             fixed_gram,
@@ -89,7 +93,7 @@ class _GramSystem:
         is_ill_conditioned = trace * 2 * C * self.row_weights.max() > _MAX_CONDITION_NUMBER
         gram: np.ndarray = self.fixed_gram.astype(np.float64 if is_ill_conditioned else np.float32)
         for index, factor in factors.items():
-            for band in slices_of(len(gram), _ROWS_PER_BATCH):  # in bands, to avoid a full-size temporary array
+            for band in fixed_size_slices(len(gram), _ROWS_PER_BATCH):  # in bands, to avoid a full-size temporary array
                 gram[band] += factor * self.adjustable_grams[index][band]
         mean_kernel = (
             _mean_kernel_to_other_authors(gram, self.group_rows)
@@ -109,11 +113,11 @@ class _GramSystem:
             # Leaving out a group lowers an average new author's scores by this much, most for the group's class.
             shift = mean_kernel_dual[rows][:, None, :] @ errors
             held_out[rows] += shift - errors
-        return _Trial(calibrated_loss(held_out, self.targets), C, factors, dual, held_out)
+        return _Trial(calibrated_log_loss(held_out, self.targets), C, factors, dual, held_out)
 
 
 def _gram(part: Part) -> np.ndarray:
-    return reduce(iadd, part.grams())
+    return reduce(iadd, part.gram_terms())
 
 
 def _batch_groups_by_size(groups: np.ndarray) -> Iterator[np.ndarray]:
@@ -121,7 +125,7 @@ def _batch_groups_by_size(groups: np.ndarray) -> Iterator[np.ndarray]:
     _, starts, sizes = np.unique(groups[order], return_index=True, return_counts=True)
     for size in np.unique(sizes):
         group_rows = order[starts[sizes == size, None] + np.arange(size)]
-        for batch in slices_of(len(group_rows), max(_ROWS_PER_BATCH // size, 1)):
+        for batch in fixed_size_slices(len(group_rows), max(_ROWS_PER_BATCH // size, 1)):
             yield group_rows[batch]
 
 

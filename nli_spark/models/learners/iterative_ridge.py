@@ -12,13 +12,13 @@ from typing import NamedTuple
 import numpy as np
 
 from nli_spark.feedback import progress
-from nli_spark.models.calibration import calibrated_loss
+from nli_spark.models.calibration import calibrated_log_loss
 from nli_spark.models.folds import stratified_group_folds
 from nli_spark.models.learners.learner import Learner
 from nli_spark.models.learners.row_blocks import RowBlock, RowBlocks
-from nli_spark.models.learners.solution import Chosen, Solution
-from nli_spark.models.scorers import Linear
-from nli_spark.runners.interface import slices_of
+from nli_spark.models.learners.solution import Hyperparameters, Solution
+from nli_spark.models.scorers import LinearScorer
+from nli_spark.runners.interface import fixed_size_slices
 
 _SOLVER_NAME = "ridge (iterative, calibrated on held-out authors)"
 _NOTE = (
@@ -34,11 +34,11 @@ _CONVERGENCE_STEPS = 2
 # A higher C is abandoned if it is no better after this many passes.
 _TRIAL_PASSES = 4
 # Classes are solved a few at a time, so that no array is larger than this. The solver holds about four.
-CELLS_AT_ONCE = 2**25
+MAX_ARRAY_CELLS = 2**25
 _ROWS_PER_BATCH = 2**14
 
 
-def held_out_rows(targets: np.ndarray, groups: np.ndarray, seed: int) -> np.ndarray:
+def choose_held_out_mask(targets: np.ndarray, groups: np.ndarray, seed: int) -> np.ndarray:
     """Return a mask of the rows to hold out: one fold, plus an author of each class that the fold lacks.
 
     Calibration would otherwise learn that such a class never occurs. A class's only author is not added.
@@ -70,9 +70,9 @@ def fit_iteratively(row_blocks: RowBlocks, targets: np.ndarray, is_held_out: np.
 
     def evaluate(solver: _Solver, C: float) -> _Trial:
         scores = row_blocks.held_out_scores(train_loss.scorer(solver.weights, C))
-        return _Trial(calibrated_loss(scores, targets, held_out_indices), C, scores)
+        return _Trial(calibrated_log_loss(scores, targets, held_out_indices), C, scores)
 
-    lowest_c, *higher_cs = sorted(set(learner.iterative_choices))
+    lowest_c, *higher_cs = sorted(set(learner.iterative_c_grid))
     converged = solver.minimize(train_loss, lowest_c, learner.max_iter)
     best = evaluate(solver, lowest_c)
     for C in higher_cs:
@@ -92,7 +92,7 @@ def fit_iteratively(row_blocks: RowBlocks, targets: np.ndarray, is_held_out: np.
         converged,
         best.scores,
         held_out_indices,
-        Chosen(best.C),
+        Hyperparameters(best.C),
         _NOTE,
     )
 
@@ -123,8 +123,8 @@ class _Loss:
         zeros = np.zeros((self.row_blocks.width, 2), np.float32)
         return self.row_blocks.sum(partial(_moments, self.class_weights, self.includes_held_out), zeros).T.copy()
 
-    def scorer(self, weights: np.ndarray, C: float) -> Linear:
-        return Linear(weights, self._intercepts(weights, self.class_totals, C))
+    def scorer(self, weights: np.ndarray, C: float) -> LinearScorer:
+        return LinearScorer(weights, self._intercepts(weights, self.class_totals, C))
 
     def _intercepts(self, weights: np.ndarray, class_totals: np.ndarray | float, C: float) -> np.ndarray:
         return (class_totals - self._moments[0] @ weights) / (self.class_totals.sum() + _penalty(C))
@@ -160,10 +160,10 @@ class _Solver:
     def minimize(self, loss: _Loss, C: float, max_passes: int) -> bool:
         """Run up to `max_passes` conjugate-gradient steps, and return whether all classes converged."""
         width, n_classes = self.weights.shape
-        classes_per_batch = math.ceil(n_classes / math.ceil((1 + width * n_classes) / CELLS_AT_ONCE))
+        classes_per_batch = math.ceil(n_classes / math.ceil((1 + width * n_classes) / MAX_ARRAY_CELLS))
         converged = [
             self._minimize_classes(loss, C, max_passes, class_slice)
-            for class_slice in slices_of(n_classes, classes_per_batch)
+            for class_slice in fixed_size_slices(n_classes, classes_per_batch)
         ]
         return all(converged)
 
@@ -199,14 +199,14 @@ def _penalty(C: float) -> float:
 
 
 def _row_weights(class_weights: np.ndarray, includes_held_out: bool, row_block: RowBlock) -> np.ndarray:
-    return (class_weights[row_block.targets] * (includes_held_out | ~row_block.is_held)).astype(np.float32)[:, None]
+    return (class_weights[row_block.targets] * (includes_held_out | ~row_block.is_held_out)).astype(np.float32)[:, None]
 
 
 def _moments(class_weights: np.ndarray, includes_held_out: bool, row_block: RowBlock, _: np.ndarray) -> np.ndarray:
     row_weights = _row_weights(class_weights, includes_held_out, row_block)
-    return np.hstack([row_block.matrix.weights(row_weights), row_block.matrix.squared_weights(row_weights)]).astype(
-        np.float32
-    )
+    return np.hstack(
+        [row_block.matrix.transpose_times(row_weights), row_block.matrix.squared_transpose_times(row_weights)]
+    ).astype(np.float32)
 
 
 def _block_gradient(
@@ -221,12 +221,12 @@ def _block_gradient(
     if classes is not None:
         errors -= row_block.targets[:, None] == classes
     errors *= _row_weights(class_weights, includes_held_out, row_block)
-    return row_block.matrix.weights(errors)
+    return row_block.matrix.transpose_times(errors)
 
 
 def _add_scaled(target: np.ndarray, factors: np.ndarray | float, values: np.ndarray) -> None:
     """Add `factors * values` to `target` in place, a few rows at a time to avoid a full-size temporary array."""
-    for rows in slices_of(len(target), _ROWS_PER_BATCH):
+    for rows in fixed_size_slices(len(target), _ROWS_PER_BATCH):
         target[rows] += np.float32(factors) * values[rows]
 
 

@@ -16,21 +16,23 @@ from scipy import sparse
 
 from nli_spark.models.learners.learner import Learner
 from nli_spark.models.learners.sharded import ShardedExamples
-from nli_spark.models.learners.solution import Examples, Solution, classes_to_fit, join_separators
-from nli_spark.models.scorers import Linear
+from nli_spark.models.learners.solution import Examples, Solution, classes_to_fit, combine_binary_solutions
+from nli_spark.models.scorers import LinearScorer
 
 
 class LinearSvm(Learner):
     """A one-against-the-rest linear SVM, fitted by LIBLINEAR or, on shards, by Spark ML."""
 
-    reads: ClassVar = {"C", "max_iter", "tol", "balanced"}
-    fits_by_class = True
-    fits_shards = True
+    own_keys: ClassVar = {"C", "max_iter", "tol", "balanced"}
+    can_fit_per_class = True
+    can_fit_shards = True
 
     def fit(self, examples: Examples, seed: int) -> Solution:
-        return join_separators(list(map(self.by_class(examples, seed), classes_to_fit(examples.targets))))
+        return combine_binary_solutions(
+            list(map(self.per_class_fitter(examples, seed), classes_to_fit(examples.targets)))
+        )
 
-    def by_class(self, examples: Examples, seed: int) -> Callable[[int], Solution]:
+    def per_class_fitter(self, examples: Examples, seed: int) -> Callable[[int], Solution]:
         return partial(self._fit_binary, merge_identical_columns(examples.matrix.tocsr()), examples.targets, seed)
 
     def _fit_binary(self, merged: MergedColumns, targets: np.ndarray, seed: int, target: int) -> Solution:
@@ -39,30 +41,30 @@ class LinearSvm(Learner):
         from sklearn.svm import LinearSVC
 
         class_weight = {True: self.class_weights(targets)[target], False: 1.0}
-        dual = len(targets) < len(merged.column_of)  # scikit-learn's own choice of solver for the unmerged columns
+        dual = len(targets) < len(merged.merged_index)  # scikit-learn's own choice of solver for the unmerged columns
         svm = LinearSVC(
             C=self.C, dual=dual, max_iter=self.max_iter, tol=self.tol, class_weight=class_weight, random_state=seed
         )
         unchecked = config_context(assume_finite=True, skip_parameter_validation=True)
         with unchecked, warnings.catch_warnings(action="ignore"):  # fits that do not converge are reported once
             svm.fit(merged.features, targets == target)
-        scorer = Linear(merged.original_weights(svm.coef_[0])[:, None], svm.intercept_)
+        scorer = LinearScorer(merged.original_weights(svm.coef_[0])[:, None], svm.intercept_)
         return Solution(scorer, "linear-svm (LIBLINEAR)", svm.n_iter_ < self.max_iter)
 
     def fit_shards(self, examples: ShardedExamples, seed: int) -> Solution:
         from nli_spark.runners.spark.spark_ml import fit_one_vs_rest_svm
 
-        rows = examples.for_spark_ml()
+        rows = examples.to_spark_ml()
         weights = self.class_weights(examples.targets).tolist()
         solutions = []
         for target in classes_to_fit(examples.targets):
             fitted = fit_one_vs_rest_svm(rows, examples.width, examples.targets, target, weights[target], self)
             solutions.append(
-                Solution(Linear(fitted.weights, fitted.intercepts), "linear-svm (Spark ML)", fitted.converged)
+                Solution(LinearScorer(fitted.weights, fitted.intercepts), "linear-svm (Spark ML)", fitted.converged)
             )
-        return join_separators(solutions)
+        return combine_binary_solutions(solutions)
 
-    def name_in_words(self, solvers: str) -> str:
+    def display_name(self, solvers: str) -> str:
         library = "Spark ML" if "Spark ML" in solvers else "LIBLINEAR, Fan et al. 2008"
         return f"a one-against-the-rest linear SVM ({library})"
 
@@ -72,11 +74,11 @@ class MergedColumns:
     """A feature matrix in which each set of identical columns is replaced by one scaled column."""
 
     features: sparse.csr_array
-    column_of: np.ndarray  # the merged column of each original column
+    merged_index: np.ndarray  # the merged column of each original column
     scales: np.ndarray  # for each merged column, the square root of its number of copies
 
     def original_weights(self, weights: np.ndarray) -> np.ndarray:
-        return (weights / self.scales)[self.column_of]
+        return (weights / self.scales)[self.merged_index]
 
 
 def merge_identical_columns(features: sparse.csr_array) -> MergedColumns:

@@ -5,16 +5,16 @@ from typing import ClassVar
 
 from nli_spark.models.learners.learner import Learner
 from nli_spark.models.learners.sharded import ShardedExamples
-from nli_spark.models.learners.solution import Examples, Solution, for_every_class
-from nli_spark.models.scorers import Linear
+from nli_spark.models.learners.solution import Examples, Solution, expand_to_all_classes
+from nli_spark.models.scorers import LinearScorer
 
 
 class MaxEnt(Learner):
     """Multinomial logistic regression, fitted by scikit-learn or, on shards, by Spark ML."""
 
-    reads: ClassVar = {"C", "max_iter", "tol", "balanced"}
+    own_keys: ClassVar = {"C", "max_iter", "tol", "balanced"}
     has_probabilities = True
-    fits_shards = True
+    can_fit_shards = True
 
     def fit(self, examples: Examples, seed: int) -> Solution:
         from sklearn.linear_model import LogisticRegression
@@ -25,15 +25,17 @@ class MaxEnt(Learner):
             model.fit(features, targets, self.class_weights(targets)[targets].astype(features.dtype))
         # For two classes scikit-learn gives the log-odds, which are the difference between the two scores.
         scale = 0.5 if len(model.coef_) == 1 else 1
-        scorer = Linear(for_every_class(scale * model.coef_.T), for_every_class(scale * model.intercept_.astype(float)))
+        scorer = LinearScorer(
+            expand_to_all_classes(scale * model.coef_.T), expand_to_all_classes(scale * model.intercept_.astype(float))
+        )
         return Solution(scorer, "maxent (Newton's method)", model.n_iter_.max() < self.max_iter)
 
     def fit_shards(self, examples: ShardedExamples, seed: int) -> Solution:
-        from nli_spark.runners.spark.spark_ml import logistic_regression
+        from nli_spark.runners.spark.spark_ml import fit_logistic_regression
 
         weights = self.class_weights(examples.targets)
-        fitted = logistic_regression(examples.for_spark_ml(), examples.targets, weights, self)
-        return Solution(Linear(fitted.weights, fitted.intercepts), "maxent (Spark ML)", fitted.converged)
+        fitted = fit_logistic_regression(examples.to_spark_ml(), examples.targets, weights, self)
+        return Solution(LinearScorer(fitted.weights, fitted.intercepts), "maxent (Spark ML)", fitted.converged)
 
-    def name_in_words(self, solvers: str) -> str:
+    def display_name(self, solvers: str) -> str:
         return "multinomial logistic regression"

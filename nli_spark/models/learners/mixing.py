@@ -9,9 +9,9 @@ import numpy as np
 from scipy.special import softmax
 
 from nli_spark.inference.means import group_sum_matrix
-from nli_spark.models.calibration import calibrated_loss, learn_calibration, log_losses
+from nli_spark.models.calibration import calibrated_log_loss, fit_calibration, log_losses
 from nli_spark.models.learners.solution import Solution
-from nli_spark.models.scorers import Linear
+from nli_spark.models.scorers import LinearScorer
 
 # L2 penalties on the matrix, relative to the log loss summed over authors. They are tried in order while they help.
 PENALTIES = (60.0, 15.0, 4.0)
@@ -26,13 +26,13 @@ def has_enough_authors(targets: np.ndarray, groups: np.ndarray) -> bool:
     return bool(np.median(np.bincount(author_targets, minlength=1)) >= MIN_AUTHORS_PER_CLASS)
 
 
-def mixed(solution: Solution, targets: np.ndarray, groups: np.ndarray) -> Solution:
+def apply_mixing(solution: Solution, targets: np.ndarray, groups: np.ndarray) -> Solution:
     """Learn a mixing matrix from the solution's held-out scores, and apply it if that lowers the log loss.
 
     The new held-out scores approximate leave-one-author-out fits of the matrix with one Newton step.
     """
-    scorer, scores, held_out_rows = solution.scorer, solution.held_out, solution.held_rows
-    assert isinstance(scorer, Linear)
+    scorer, scores, held_out_rows = solution.scorer, solution.held_out_scores, solution.held_out_rows
+    assert isinstance(scorer, LinearScorer)
     assert scores is not None
     truth = targets if held_out_rows is None else targets[held_out_rows]
     group_ids, authors = np.unique(groups if held_out_rows is None else groups[held_out_rows], return_inverse=True)
@@ -40,17 +40,17 @@ def mixed(solution: Solution, targets: np.ndarray, groups: np.ndarray) -> Soluti
     if scores.shape[1] < 3 or not has_enough_authors(truth, authors):
         return solution
 
-    calibration = learn_calibration(scores, targets, held_out_rows)
+    calibration = fit_calibration(scores, targets, held_out_rows)
     centre = scores.mean(axis=0)
     spread = float((scores - centre).std()) or 1.0
-    rows = ScoredRows((scores - centre) / spread, calibration.logits(scores), truth, authors)
+    rows = MixingData((scores - centre) / spread, calibration.logits(scores), truth, authors)
     texts_per_author = len(truth) / len(group_ids)
 
-    best, best_loss = None, calibrated_loss(scores, targets, held_out_rows)
+    best, best_loss = None, calibrated_log_loss(scores, targets, held_out_rows)
     for penalty in PENALTIES:
-        matrix = rows.matrix(penalty * texts_per_author)
-        held_out = rows.held_out(matrix, penalty * texts_per_author)
-        loss = calibrated_loss(held_out, targets, held_out_rows)
+        matrix = rows.fit_matrix(penalty * texts_per_author)
+        held_out = rows.leave_one_author_out_logits(matrix, penalty * texts_per_author)
+        loss = calibrated_log_loss(held_out, targets, held_out_rows)
         if loss >= best_loss:
             break
         best, best_loss = (penalty, matrix / spread, held_out), loss
@@ -60,20 +60,25 @@ def mixed(solution: Solution, targets: np.ndarray, groups: np.ndarray) -> Soluti
     penalty, mixing_matrix, held_out = best
     combined = calibration.scale * np.eye(len(mixing_matrix)) + mixing_matrix
     intercepts = scorer.intercepts @ combined + calibration.offsets - centre @ mixing_matrix
-    scorer = Linear(scorer.weights @ combined.astype(scorer.weights.dtype), intercepts)
-    return replace(solution, scorer=scorer, held_out=held_out, chosen=replace(solution.chosen, mixing=penalty))
+    scorer = LinearScorer(scorer.weights @ combined.astype(scorer.weights.dtype), intercepts)
+    return replace(
+        solution,
+        scorer=scorer,
+        held_out_scores=held_out,
+        best_params=replace(solution.best_params, mixing_penalty=penalty),
+    )
 
 
 @dataclass(frozen=True)
-class ScoredRows:
+class MixingData:
     """The held-out scores from which a mixing matrix is learned."""
 
-    standard: np.ndarray  # scores, centred and scaled to a standard deviation of 1
+    standardised: np.ndarray  # scores, centred and scaled to a standard deviation of 1
     logits: np.ndarray
     truth: np.ndarray
     authors: np.ndarray  # numbered from 0
 
-    def matrix(self, penalty: float) -> np.ndarray:
+    def fit_matrix(self, penalty: float) -> np.ndarray:
         """Return the matrix M that minimises the penalised log loss of `logits + standard @ M`."""
         from scipy.optimize import minimize
 
@@ -81,25 +86,25 @@ class ScoredRows:
         one_hot = np.eye(n_classes, dtype=bool)[self.truth]
 
         def objective(flat_matrix: np.ndarray) -> tuple[float, np.ndarray]:
-            probabilities = softmax(self.logits + self.standard @ flat_matrix.reshape(n_classes, n_classes), axis=1)
+            probabilities = softmax(self.logits + self.standardised @ flat_matrix.reshape(n_classes, n_classes), axis=1)
             value = log_losses(probabilities, self.truth).sum() + penalty * flat_matrix @ flat_matrix
-            return value, (self.standard.T @ (probabilities - one_hot)).ravel() + 2 * penalty * flat_matrix
+            return value, (self.standardised.T @ (probabilities - one_hot)).ravel() + 2 * penalty * flat_matrix
 
         return minimize(objective, np.zeros(n_classes**2), jac=True, method="L-BFGS-B").x.reshape(n_classes, n_classes)
 
-    def held_out(self, matrix: np.ndarray, penalty: float) -> np.ndarray:
+    def leave_one_author_out_logits(self, matrix: np.ndarray, penalty: float) -> np.ndarray:
         """Approximate each row's leave-one-author-out logits with one Newton step from `matrix`.
 
         Cross-validation folds would make the result depend on the order of the rows. The Hessian is approximated by the
         Kronecker product of the scores' Gram matrix and the probabilities' covariance, so it is diagonal in their
         eigenbases and cheap for many classes.
         """
-        logits = self.logits + self.standard @ matrix
+        logits = self.logits + self.standardised @ matrix
         probabilities = softmax(logits, axis=1)
         covariance = np.diag(probabilities.mean(axis=0)) - probabilities.T @ probabilities / len(logits)
-        score_eigenvalues, score_axes = np.linalg.eigh(self.standard.T @ self.standard)
+        score_eigenvalues, score_axes = np.linalg.eigh(self.standardised.T @ self.standardised)
         error_eigenvalues, error_axes = np.linalg.eigh(covariance)
-        scores = self.standard @ score_axes
+        scores = self.standardised @ score_axes
         errors = (probabilities - np.eye(len(matrix))[self.truth]) @ error_axes
         by_author = group_sum_matrix(self.authors)
         change = np.zeros_like(logits)

@@ -8,8 +8,8 @@ import numpy as np
 from nli_spark.errors import InputError
 from nli_spark.features.gram import row_inner_products
 from nli_spark.models.learners.learner import Learner
-from nli_spark.models.learners.solution import Examples, Solution, classes_to_fit, for_every_class
-from nli_spark.models.scorers import Polynomial, polynomial_kernel
+from nli_spark.models.learners.solution import Examples, Solution, classes_to_fit, expand_to_all_classes
+from nli_spark.models.scorers import PolynomialScorer, polynomial_kernel
 
 _MAX_ROWS = 20_000  # the kernel matrix then takes 3.2 GB
 
@@ -17,7 +17,7 @@ _MAX_ROWS = 20_000  # the kernel matrix then takes 3.2 GB
 class PolynomialSvm(Learner):
     """A one-against-the-rest SVM on a precomputed polynomial kernel."""
 
-    reads: ClassVar = {"C", "degree", "balanced"}
+    own_keys: ClassVar = {"C", "degree", "balanced"}
 
     def kernel_rows(
         self, n_rows: int, n_entries: float, n_classes: int, factors: Iterable[Sequence[float]] = ()
@@ -46,9 +46,11 @@ class PolynomialSvm(Learner):
             coefficients[svm.support_, column] = svm.dual_coef_[0]
             intercepts[column] = svm.intercept_[0]
         support = np.flatnonzero(coefficients.any(axis=1))
-        coefficients = for_every_class(coefficients[support])
-        scorer = Polynomial(features[support], coefficients, for_every_class(intercepts), gamma, self.degree)
+        coefficients = expand_to_all_classes(coefficients[support])
+        scorer = PolynomialScorer(
+            features[support], coefficients, expand_to_all_classes(intercepts), gamma, self.degree
+        )
         return Solution(scorer, "polynomial-svm (LIBSVM)")
 
-    def name_in_words(self, solvers: str) -> str:
+    def display_name(self, solvers: str) -> str:
         return f"an SVM with a polynomial kernel of degree {self.degree}"

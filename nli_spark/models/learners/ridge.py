@@ -6,9 +6,9 @@ from contextlib import ExitStack
 from typing import ClassVar, Literal
 
 from nli_spark.models.learners.exact_ridge import fit_exactly
-from nli_spark.models.learners.iterative_ridge import fit_iteratively, held_out_rows
+from nli_spark.models.learners.iterative_ridge import choose_held_out_mask, fit_iteratively
 from nli_spark.models.learners.learner import Learner
-from nli_spark.models.learners.mixing import has_enough_authors, mixed
+from nli_spark.models.learners.mixing import apply_mixing, has_enough_authors
 from nli_spark.models.learners.row_blocks import LocalRowBlocks, RowBlock
 from nli_spark.models.learners.sharded import ShardedExamples
 from nli_spark.models.learners.solution import Examples, Solution
@@ -29,15 +29,15 @@ class Ridge(Learner):
     #: With `ridge`, learn a linear mixing of the scores, so that a high score for one L1 can support a related L1
     mixing: bool = field_omitted_if_empty(False)
 
-    reads: ClassVar = {"C", "C_factors", "ridge_rows", "max_iter", "balanced", "mixing"}
-    solver = "scipy.optimize"
+    own_keys: ClassVar = {"C", "C_factors", "ridge_rows", "max_iter", "balanced", "mixing"}
+    solver_module = "scipy.optimize"
     needs_two_classes = False
-    takes_parts = True
-    chooses_weights = True
-    fits_shards = True
+    avoids_csr_copy = True
+    tunes_block_weights = True
+    can_fit_shards = True
 
     @property
-    def choices(self) -> list[float]:
+    def c_grid(self) -> list[float]:
         return [self.C * factor for factor in self.C_factors]
 
     def kernel_rows(
@@ -48,7 +48,7 @@ class Ridge(Learner):
         The exact solver calibrates on every author, so up to `ridge_rows` it is preferred unless it is both slow and
         much slower than the iterative one.
         """
-        n_trials = len(self.choices) + sum(factor != 1 for grid in factors for factor in grid)
+        n_trials = len(self.c_grid) + sum(factor != 1 for grid in factors for factor in grid)
         exact_seconds = _SECONDS_PER_ROW_CUBED * n_rows**3 * n_trials
         iterative_seconds = _SECONDS_PER_ENTRY_AND_CLASS * n_entries * (n_classes + _CLASSES_OF_OVERHEAD)
         return (
@@ -57,33 +57,35 @@ class Ridge(Learner):
             else 0
         )
 
-    def holds_out(self, n_rows: int, *, is_sharded: bool) -> Literal["all", "some"]:
+    def held_out_extent(self, n_rows: int, *, is_sharded: bool) -> Literal["all", "some"]:
         return "some" if is_sharded or n_rows > self.ridge_rows else "all"
 
     def fit(self, examples: Examples, seed: int) -> Solution:
         matrix, targets, groups = examples.matrix, examples.targets, examples.groups
-        n_entries = math.inf if examples.holds_out_all else matrix.entries
-        if self.kernel_rows(len(targets), n_entries, targets.max() + 1, examples.factors.values()):
-            solution = fit_exactly(examples, self, levels=self.mixing and has_enough_authors(targets, groups))
-        else:
-            is_held_out = held_out_rows(targets, groups, seed)
-            solution = fit_iteratively(
-                LocalRowBlocks(RowBlock(matrix.by_column(), targets, is_held_out)), targets, is_held_out, self
+        n_entries = math.inf if examples.needs_all_held_out else matrix.entries
+        if self.kernel_rows(len(targets), n_entries, targets.max() + 1, examples.factor_grids.values()):
+            solution = fit_exactly(
+                examples, self, correct_imbalance=self.mixing and has_enough_authors(targets, groups)
             )
-        return mixed(solution, targets, groups) if self.mixing else solution
+        else:
+            is_held_out = choose_held_out_mask(targets, groups, seed)
+            solution = fit_iteratively(
+                LocalRowBlocks(RowBlock(matrix.to_column_major(), targets, is_held_out)), targets, is_held_out, self
+            )
+        return apply_mixing(solution, targets, groups) if self.mixing else solution
 
     def fit_shards(self, examples: ShardedExamples, seed: int) -> Solution:
-        is_held_out = held_out_rows(examples.targets, examples.groups, seed)
+        is_held_out = choose_held_out_mask(examples.targets, examples.groups, seed)
         with ExitStack() as exit_stack:
             solution = fit_iteratively(
-                examples.in_row_blocks(is_held_out, exit_stack), examples.targets, is_held_out, self
+                examples.persist_row_blocks(is_held_out, exit_stack), examples.targets, is_held_out, self
             )
-        return mixed(solution, examples.targets, examples.groups) if self.mixing else solution
+        return apply_mixing(solution, examples.targets, examples.groups) if self.mixing else solution
 
-    def name_in_words(self, solvers: str) -> str:
+    def display_name(self, solvers: str) -> str:
         name = "one-against-the-rest ridge regression"
         return f"{name}, solved iteratively," if "iterative" in solvers else name
 
-    def in_words(self, solvers: str) -> str:
+    def describe(self, solvers: str) -> str:
         mixing = ", and a linear mixing of the L1s' scores where that helped on held-out training authors"
-        return super().in_words(solvers) + (mixing if self.mixing else "")
+        return super().describe(solvers) + (mixing if self.mixing else "")

@@ -14,11 +14,11 @@ import pyarrow as pa
 from scipy import sparse
 
 from nli_spark.features.matrix import Matrix, SparsePart
-from nli_spark.models.scorers import Linear
+from nli_spark.models.scorers import LinearScorer
 from nli_spark.runners.columns import deserialize, serialize
 from nli_spark.runners.interface import Rows
 
-ROW_BLOCKS = pa.schema([("serialized", pa.binary()), ("held", pa.binary())])
+ROW_BLOCKS_SCHEMA = pa.schema([("serialized", pa.binary()), ("held", pa.binary())])
 _SCORES_SCHEMA = pa.schema([("serialized", pa.binary())])
 
 
@@ -27,7 +27,7 @@ class RowBlock(NamedTuple):
 
     matrix: Matrix
     targets: np.ndarray
-    is_held: np.ndarray
+    is_held_out: np.ndarray
 
 
 # Takes a block and an array with one row per column of the block, and returns an array of the same shape.
@@ -42,7 +42,7 @@ class RowBlocks(Protocol):
 
     def sum(self, function: RowBlockFunction, operand: np.ndarray) -> np.ndarray: ...
 
-    def held_out_scores(self, scorer: Linear) -> np.ndarray:
+    def held_out_scores(self, scorer: LinearScorer) -> np.ndarray:
         """Return the scores of the held-out rows, in row order."""
 
 
@@ -59,8 +59,8 @@ class LocalRowBlocks:
     def sum(self, function: RowBlockFunction, operand: np.ndarray) -> np.ndarray:
         return function(self.row_block, operand)
 
-    def held_out_scores(self, scorer: Linear) -> np.ndarray:
-        return scorer.scores(self.row_block.matrix)[self.row_block.is_held]
+    def held_out_scores(self, scorer: LinearScorer) -> np.ndarray:
+        return scorer.scores(self.row_block.matrix)[self.row_block.is_held_out]
 
 
 @dataclass(frozen=True)
@@ -73,8 +73,8 @@ class DistributedRowBlocks:
     def sum(self, function: RowBlockFunction, operand: np.ndarray) -> np.ndarray:
         return self.serialized.select("serialized").array_sum(partial(_sum_over_blocks, function), operand)
 
-    def held_out_scores(self, scorer: Linear) -> np.ndarray:
-        with self.serialized.sharing(scorer) as broadcast:
+    def held_out_scores(self, scorer: LinearScorer) -> np.ndarray:
+        with self.serialized.broadcast(scorer) as broadcast:
             scored = self.serialized.select("held").map(partial(_score_held_out, broadcast), _SCORES_SCHEMA).collect()
         row_indices, scores = map(np.concatenate, zip(*deserialize(scored["serialized"]), strict=True))
         return scores[np.argsort(row_indices)]
@@ -96,7 +96,7 @@ def serialize_row_block(
         (columns, RowBlock(matrix, targets[row_indices], held_out_mask)),
         (row_indices[held_out_mask], features[held_out_mask]),
     ]
-    return pa.record_batch([[serialize(cell)] for cell in cells], ROW_BLOCKS)
+    return pa.record_batch([[serialize(cell)] for cell in cells], ROW_BLOCKS_SCHEMA)
 
 
 def _sum_over_blocks(function: RowBlockFunction, batches: Iterable[pa.RecordBatch], operand: np.ndarray) -> np.ndarray:
@@ -109,7 +109,7 @@ def _sum_over_blocks(function: RowBlockFunction, batches: Iterable[pa.RecordBatc
     return total
 
 
-def _score_held_out(scorer: Callable[[], Linear], row_blocks: pa.RecordBatch) -> pa.RecordBatch:
+def _score_held_out(scorer: Callable[[], LinearScorer], row_blocks: pa.RecordBatch) -> pa.RecordBatch:
     scored = [
         (row_indices, scorer().scores(Matrix([SparsePart(features)])))
         for row_indices, features in deserialize(row_blocks["held"])

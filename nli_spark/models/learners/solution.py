@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from nli_spark.features.matrix import Matrix
-from nli_spark.models.scorers import Linear, Scorer
+from nli_spark.models.scorers import LinearScorer, Scorer
 
 
 @dataclass(frozen=True)
@@ -16,18 +16,18 @@ class Examples:
     matrix: Matrix
     targets: np.ndarray  # classes, numbered from 0
     groups: np.ndarray  # rows of one group are held out together, if the classifier holds any out
-    holds_out_all: bool = False  # whether every row needs a held-out score, if the classifier can give one
+    needs_all_held_out: bool = False  # whether every row needs a held-out score, if the classifier can give one
     # For each matrix part, by index, the candidate factors by which a classifier may scale its squared norm.
-    factors: Mapping[int, Sequence[float]] = field(default_factory=dict)
+    factor_grids: Mapping[int, Sequence[float]] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
-class Chosen:
+class Hyperparameters:
     """The hyperparameters that a classifier chose on held-out rows."""
 
     C: float | None = None
     factors: Mapping[int, float] = field(default_factory=dict)  # chosen from `Examples.factors`
-    mixing: float | None = None  # the penalty, if it mixes the scores
+    mixing_penalty: float | None = None  # the penalty, if it mixes the scores
 
 
 @dataclass(frozen=True)
@@ -37,16 +37,16 @@ class Solution:
     scorer: Scorer
     learner: str  # the solver that actually ran, for the log and the record
     converged: bool = True
-    held_out: np.ndarray | None = None  # see `Learner.holds_out`
-    held_rows: np.ndarray | None = None  # the rows that `held_out` covers, or None for all rows
-    chosen: Chosen = field(default_factory=Chosen)
+    held_out_scores: np.ndarray | None = None  # see `Learner.holds_out`
+    held_out_rows: np.ndarray | None = None  # the rows that `held_out` covers, or None for all rows
+    best_params: Hyperparameters = field(default_factory=Hyperparameters)
     note: str = ""  # for the user
 
 
-def constant(width: int, targets: np.ndarray) -> Solution:
+def constant_solution(width: int, targets: np.ndarray) -> Solution:
     """Return a solution that ignores the features, and scores each class by the mean of its ±1 targets."""
     sizes = np.bincount(targets)
-    return Solution(Linear(np.zeros((width, len(sizes))), 2 * sizes / len(targets) - 1), "")
+    return Solution(LinearScorer(np.zeros((width, len(sizes))), 2 * sizes / len(targets) - 1), "")
 
 
 def classes_to_fit(targets: np.ndarray) -> range:
@@ -57,15 +57,15 @@ def classes_to_fit(targets: np.ndarray) -> range:
     return range(1, 2) if targets.max() == 1 else range(targets.max() + 1)
 
 
-def for_every_class(stacked: np.ndarray) -> np.ndarray:
+def expand_to_all_classes(stacked: np.ndarray) -> np.ndarray:
     """Expand an array whose last axis runs over `classes_to_fit` so that it covers every class."""
     return np.concatenate([-stacked, stacked], axis=-1) if stacked.shape[-1] == 1 else stacked
 
 
-def join_separators(solutions: Sequence[Solution]) -> Solution:
+def combine_binary_solutions(solutions: Sequence[Solution]) -> Solution:
     """Combine the binary linear solutions, one for each of `classes_to_fit`, into a multiclass solution."""
-    scorers = [solution.scorer for solution in solutions if isinstance(solution.scorer, Linear)]
-    weights = for_every_class(np.hstack([scorer.weights for scorer in scorers]))
-    intercepts = for_every_class(np.hstack([scorer.intercepts for scorer in scorers]))
+    scorers = [solution.scorer for solution in solutions if isinstance(solution.scorer, LinearScorer)]
+    weights = expand_to_all_classes(np.hstack([scorer.weights for scorer in scorers]))
+    intercepts = expand_to_all_classes(np.hstack([scorer.intercepts for scorer in scorers]))
     converged = all(solution.converged for solution in solutions)
-    return Solution(Linear(weights, intercepts), solutions[0].learner, converged)
+    return Solution(LinearScorer(weights, intercepts), solutions[0].learner, converged)

@@ -4,9 +4,9 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 
-from nli_spark.errors import InputError, listing
+from nli_spark.errors import InputError, quote_list
 from nli_spark.readers.files import ReadOptions, Record
-from nli_spark.readers.schema import REMARKS
+from nli_spark.readers.schema import REMARKS_COLUMN
 
 _LINE = re.compile(r"([@*%])([^:\n]*):?\s*(.*)")
 # Learner roles in order of priority. The first set that matches any speaker in a file is used.
@@ -32,7 +32,7 @@ def parse(data: bytes, options: ReadOptions) -> Iterator[Record]:
         if not line.strip():
             continue
         if not (match := _LINE.fullmatch(line)):
-            raise InputError(f"{listing([line])} starts with none of @, * and %, as lines of CHAT do. Correct it.")
+            raise InputError(f"{quote_list([line])} starts with none of @, * and %, as lines of CHAT do. Correct it.")
         prefix, name, value = match.groups()
         if prefix == "*":
             turns[name].append(_spoken_text(value))
@@ -43,7 +43,7 @@ def parse(data: bytes, options: ReadOptions) -> Iterator[Record]:
     for row, code in enumerate(_learner_codes(roles, options), start=1):
         text = "\n".join(filter(None, turns[code]))
         metadata = dict.fromkeys(["name", *_ID_FIELDS]) | speakers[code] | {"code": code}
-        yield row, metadata | {"text": text, REMARKS: "chat"}
+        yield row, metadata | {"text": text, REMARKS_COLUMN: "chat"}
 
 
 def _speaker_metadata(header: str, value: str) -> Iterator[tuple[str, dict[str, str]]]:
@@ -66,8 +66,9 @@ def _learner_codes(roles: dict[str, str], options: ReadOptions) -> list[str]:
     if learners or (not requested and len(candidates) == 1):
         return learners or candidates
     raise InputError(
-        f"it is not clear who the learner is among the speakers of this CHAT transcript: {listing(roles) or 'none'}. "
-        "Give the learners' codes with --set read.speakers=CODE,CODE, or move the file away."
+        "it is not clear who the learner is among the speakers of this CHAT transcript: "
+        f"{quote_list(roles) or 'none'}. Give the learners' codes with --set read.speakers=CODE,CODE, or move the "
+        "file away."
     )
 
 

@@ -10,10 +10,10 @@ from dataclasses import dataclass, field
 from itertools import accumulate, pairwise
 
 from nli_spark.errors import InputError
-from nli_spark.readers.columns import field_named, normalise_column_name
+from nli_spark.readers.columns import field_for_column, normalise_column_name
 from nli_spark.readers.files import ReadOptions, Record
-from nli_spark.readers.schema import ANNOTATION, REMARKS
-from nli_spark.text.conllu import surface
+from nli_spark.readers.schema import ANNOTATION_COLUMN, REMARKS_COLUMN
+from nli_spark.text.conllu import sentence_text
 
 _COMMENT = re.compile(r"#\s*(?:meta::)?([^=:]*?)\s*(?:[=:]\s*(.*?))?\s*")
 _SENTENCE_LEVEL_KEY = re.compile(r"text|sent_id|newpar|text_(?!id).*|newpar id")
@@ -35,7 +35,7 @@ class _Sentence:
     lines: list[tuple[str, bool]] = field(default_factory=list)  # (line, whether it is a metadata comment)
 
     def field_value(self, field_name: str) -> str:
-        return next((value for key, value in self.cells.items() if field_named(key) == field_name), "")
+        return next((value for key, value in self.cells.items() if field_for_column(key) == field_name), "")
 
 
 def parse(data: bytes, options: ReadOptions) -> Iterator[Record]:
@@ -44,7 +44,9 @@ def parse(data: bytes, options: ReadOptions) -> Iterator[Record]:
     # Comments above the first `# newdoc` are about the file.
     has_newdoc = any(sentence.starts_document for sentence in sentences)
     while has_newdoc and not (sentences[0].starts_document or _has_tokens(sentences[0])):
-        file_cells |= {key: value for key, value in sentences.pop(0).cells.items() if field_named(key) in ("l1", "l2")}
+        file_cells |= {
+            key: value for key, value in sentences.pop(0).cells.items() if field_for_column(key) in ("l1", "l2")
+        }
     keys, remark = _document_keys(sentences)
     documents: dict[str | int, list[_Sentence]] = {}
     for key, sentence in zip(keys, sentences, strict=True):
@@ -58,10 +60,10 @@ def parse(data: bytes, options: ReadOptions) -> Iterator[Record]:
             )
         first_index = next((index for index, sentence in enumerate(document) if _has_tokens(sentence)), len(document))
         cells = {name: value for sentence in document[: first_index + 1] for name, value in sentence.cells.items()}
-        if labels and "l1" not in map(field_named, cells):
+        if labels and "l1" not in map(field_for_column, cells):
             cells["l1"] = labels.pop()
-        own_fields = set(map(field_named, cells))
-        cells = {name: value for name, value in file_cells.items() if field_named(name) not in own_fields} | cells
+        own_fields = set(map(field_for_column, cells))
+        cells = {name: value for name, value in file_cells.items() if field_for_column(name) not in own_fields} | cells
         blocks = [
             "\n".join(line for line, is_metadata in sentence.lines if not (is_metadata and index == first_index))
             for index, sentence in enumerate(document)
@@ -70,8 +72,11 @@ def parse(data: bytes, options: ReadOptions) -> Iterator[Record]:
         if isinstance(key, str):
             cells["id"] = key
         if remark:
-            cells[REMARKS] = remark
-        yield document[0].row, cells | {"text": "\n".join(map(surface, blocks)), ANNOTATION: "\n\n".join(blocks)}
+            cells[REMARKS_COLUMN] = remark
+        yield (
+            document[0].row,
+            cells | {"text": "\n".join(map(sentence_text, blocks)), ANNOTATION_COLUMN: "\n\n".join(blocks)},
+        )
 
 
 def _has_tokens(sentence: _Sentence) -> bool:

@@ -10,7 +10,7 @@ from typing import Final
 
 from nli_spark.errors import InputError
 from nli_spark.readers.files import ReadOptions, Record
-from nli_spark.readers.formats.grid import HEADER_WITHIN, Grid, Row, best_header, filled, find_grid
+from nli_spark.readers.formats.grid import HEADER_SEARCH_ROWS, Grid, Row, best_header, find_grid, non_blank_rows
 
 SEPARATORS = ",;\t|"
 _SPACE_SEPARATED_HEADER = re.compile(r'"[^"\n]*"(?: "[^"\n]*")+\n')  # R's default
@@ -41,7 +41,7 @@ def _parse_grid(text: str, options: ReadOptions) -> Grid:
     def score(separator: str) -> tuple[int, bool, int, bool]:
         top_rows: list[Row] = []
         with suppress(InputError):  # the right separator's errors come up again below
-            top_rows.extend(islice(filled(rows(text[: 2**20], separator, options)), HEADER_WITHIN))
+            top_rows.extend(islice(non_blank_rows(parse_rows(text[: 2**20], separator, options)), HEADER_SEARCH_ROWS))
         n_known_names, header_index = best_header(top_rows, options.columns)
         width = len(top_rows[header_index][1]) if top_rows else 0
         widths = {len(cells) for _, cells in top_rows[header_index:]}
@@ -54,7 +54,7 @@ def _parse_grid(text: str, options: ReadOptions) -> Grid:
         )
 
     separator = " " if _SPACE_SEPARATED_HEADER.match(text) else max(SEPARATORS, key=score)
-    table = find_grid(rows(text, separator, options), options.columns)
+    table = find_grid(parse_rows(text, separator, options), options.columns)
     if not _ROW_NAMES.match(text):
         return table
     return _without_row_names(table, text.rstrip("\n").endswith(separator) and all(table.header[-1:]))
@@ -66,11 +66,12 @@ def _without_row_names(table: Grid, rows_end_in_separator: bool) -> Grid:
     is_wider = all(len(cells) == len(table.header) + 1 for _, cells in data_rows)
     has_row_names = is_wider and (not rows_end_in_separator or any(cells[-1] for _, cells in data_rows))
     return replace(
-        table, rows=filled((line_number, cells[1:] if has_row_names else cells) for line_number, cells in data_rows)
+        table,
+        rows=non_blank_rows((line_number, cells[1:] if has_row_names else cells) for line_number, cells in data_rows),
     )
 
 
-def rows(text: str, separator: str, options: ReadOptions) -> Iterator[Row]:
+def parse_rows(text: str, separator: str, options: ReadOptions) -> Iterator[Row]:
     """Yield each row with the number of the line on which it starts."""
     # Cells well over the text limit are still read, so that the message about a long text can give its id.
     csv.field_size_limit(max(csv.field_size_limit(), 16 * options.limits.text_chars))
@@ -86,7 +87,7 @@ def rows(text: str, separator: str, options: ReadOptions) -> Iterator[Row]:
             line = reader.line_num + 1
     except csv.Error as error:
         if "field limit" in str(error):
-            raise options.far_too_long(line) from None
+            raise options.line_too_long_error(line) from None
         raise InputError(
             f'a quoted cell in the row at line {line} does not end where its quotes do. Write a quote inside it as "", '
             "or pass --set read.quotes=false if quotes are plain text in this file."

@@ -4,12 +4,12 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain, islice
 
-from nli_spark.errors import InputError, listing
-from nli_spark.readers.columns import Columns, field_named, normalise_column_name
+from nli_spark.errors import InputError, quote_list
+from nli_spark.readers.columns import ColumnRules, field_for_column, normalise_column_name
 from nli_spark.readers.files import Record
 
 Row = tuple[int, list[str]]
-HEADER_WITHIN = 20  # rows that are not empty
+HEADER_SEARCH_ROWS = 20  # rows that are not empty
 _MIN_TEXT_WORDS = 6
 
 
@@ -21,13 +21,13 @@ class Grid:
     rows: Iterator[Row]
     has_header: bool = True
 
-    def documents(self, columns: Columns) -> Iterable[Record]:
+    def documents(self, columns: ColumnRules) -> Iterable[Record]:
         if not self.header:
             return []
-        if not self.has_header and not columns.places:
-            raise no_header(next(self.rows)[1], "--column text=2 --column l1=1")
+        if not self.has_header and not columns.requested_positions:
+            raise no_header_error(next(self.rows)[1], "--column text=2 --column l1=1")
         resolved = columns.resolve(self.header)
-        return self.records(resolved.needed, resolved.others)
+        return self.records(resolved.required, resolved.author_candidates)
 
     def records(self, required: Sequence[str], optional: Sequence[str] = ()) -> Iterator[Record]:
         """Yield each row's cells in the required and optional columns. A row may end before an optional column."""
@@ -49,11 +49,11 @@ class Grid:
                 yield line_number, {name: cells[index] for name, index in indices.items() if index < len(cells)}
 
 
-def no_header(first_row: Sequence[str], example: str) -> InputError:
+def no_header_error(first_row: Sequence[str], example: str) -> InputError:
     """Return the error for a table that has no header row."""
     return InputError(
-        f"there is no header row: the first is {listing(first_row, 8)}. Name columns by their places, as in {example}, "
-        "or add a header. If this is no table, pass --format texts."
+        f"there is no header row: the first is {quote_list(first_row, 8)}. Name columns by their places, as in "
+        f"{example}, or add a header. If this is no table, pass --format texts."
     )
 
 
@@ -62,25 +62,25 @@ def positional_names(cells: Sequence[str]) -> list[str]:
     return [str(position) for position in range(1, len(cells) + 1)]
 
 
-def filled(rows: Iterator[Row]) -> Iterator[Row]:
+def non_blank_rows(rows: Iterator[Row]) -> Iterator[Row]:
     """Return the rows that are not blank."""
     return (row for row in rows if any(cell.strip() for cell in row[1]))
 
 
-def best_header(rows: Sequence[Row], columns: Columns) -> tuple[int, int]:
+def best_header(rows: Sequence[Row], columns: ColumnRules) -> tuple[int, int]:
     """Return (number of recognised column names, index) for the likeliest header row. Rows above it are titles."""
-    scores = [0 if _is_data(cells, columns) else columns.familiarity(cells) for _, cells in rows]
+    scores = [0 if _is_data(cells, columns) else columns.count_known_names(cells) for _, cells in rows]
     return max(scores, default=0), scores.index(max(scores)) if scores else 0
 
 
-def find_grid(rows: Iterator[Row], columns: Columns) -> Grid:
-    rows = filled(rows)
-    if not (top_rows := list(islice(rows, HEADER_WITHIN))):
+def find_grid(rows: Iterator[Row], columns: ColumnRules) -> Grid:
+    rows = non_blank_rows(rows)
+    if not (top_rows := list(islice(rows, HEADER_SEARCH_ROWS))):
         return Grid([], rows)
     n_known_names, header_index = best_header(top_rows, columns)
     header = [cell.strip().lstrip("\ufeff") for cell in top_rows[header_index][1]]
     is_numbered = header in (list(map(str, range(start, start + len(header)))) for start in (0, 1))  # as by pandas
-    if not n_known_names and not is_numbered and (columns.places or _is_data(header, columns)):
+    if not n_known_names and not is_numbered and (columns.requested_positions or _is_data(header, columns)):
         return Grid(positional_names(header), chain(top_rows, rows), has_header=False)
     # Qualtrics puts the questions' wording, and then their ids, under the header.
     later_rows = top_rows[header_index + 1 :]
@@ -91,23 +91,26 @@ def find_grid(rows: Iterator[Row], columns: Columns) -> Grid:
         skip_counts.append(1)
     if not is_numbered:
         header = [
-            str(position) if str(position) in columns.places else name for position, name in enumerate(header, start=1)
+            str(position) if str(position) in columns.requested_positions else name
+            for position, name in enumerate(header, start=1)
         ]
     return Grid(header, chain(later_rows[max(skip_counts, default=0) :], rows))
 
 
-def _is_data(cells: Sequence[str], columns: Columns) -> bool:
+def _is_data(cells: Sequence[str], columns: ColumnRules) -> bool:
     """Tell whether a row is data rather than a header.
 
     A row that contains a long text is data even if one cell is a usual column name, such as "essay". Long cells that
     end in "?" or ":" do not count, because a form's header holds its questions.
     """
     has_text = any(len(cell.split()) >= _MIN_TEXT_WORDS and not cell.rstrip().endswith(("?", ":")) for cell in cells)
-    has_requested_name = any(normalise_column_name(cell) in columns.named for cell in cells if len(cell) < 1000)
+    has_requested_name = any(
+        normalise_column_name(cell) in columns.requested_names for cell in cells if len(cell) < 1000
+    )
     return (
         has_text
         and not has_requested_name
-        and len({field_named(cell) for cell in cells if len(cell) < 200} - {None}) < 2
+        and len({field_for_column(cell) for cell in cells if len(cell) < 200} - {None}) < 2
     )
 
 

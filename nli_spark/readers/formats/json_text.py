@@ -23,7 +23,7 @@ def parse_lines(lines: Iterable[tuple[int, bytes | None]], options: ReadOptions)
     """Parse the lines of a file that Spark has split. None stands for a line that was too long to pass on."""
     for line_number, line in lines:
         if line is None:
-            raise options.far_too_long(line_number)
+            raise options.line_too_long_error(line_number)
         yield from _require_objects(_decode_values(options.decode(line), line_number, options), "line")
 
 
@@ -92,7 +92,7 @@ def _extract_records(value: Any, options: ReadOptions) -> list[Any]:
             raise InputError("a row under 'data' has not one value for each of the 'columns'. Correct it.")
         return [dict(zip(map(str, value["columns"]), row, strict=True)) for row in value["data"]]
     members = list(value.values())
-    has_fields = options.columns.familiarity(value) > 0
+    has_fields = options.columns.count_known_names(value) > 0
     if has_fields and all(isinstance(member, dict) for member in members):  # pandas: {"text": {"0": ...}}
         rows = {row: None for member in members for row in member}
         return [{name: member.get(row) for name, member in value.items()} for row in rows]

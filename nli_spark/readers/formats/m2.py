@@ -5,7 +5,7 @@ from collections import defaultdict
 
 from nli_spark.errors import InputError
 from nli_spark.readers.files import ReadOptions, Record
-from nli_spark.text.edits import EDITS, Edit, serialize_edits
+from nli_spark.text.edits import EDITS_COLUMN, Edit, serialize_edits
 
 _FIRST_LINES = re.compile(r"S .*\n(?:\n+S .*\n)*A -?\d+ -?\d+\|\|\|")
 
@@ -34,7 +34,7 @@ def parse(data: bytes, options: ReadOptions) -> list[Record]:
                 if options.wants_corrections:
                     raise InputError(f"line {line_number} is no edit of the sentence above it. Correct it.") from None
     text = "\n".join(sentences)
-    return [(1, {"text": text, EDITS: serialize_edits(edits[min(edits)], text) if edits else None})]
+    return [(1, {"text": text, EDITS_COLUMN: serialize_edits(edits[min(edits)], text) if edits else None})]
 
 
 def _parse_edit(line: str, sentence: str, offset: int) -> list[Edit]:

@@ -71,7 +71,7 @@ def check_nesting(file: IO[bytes], options: ReadOptions, encoding: str | None = 
     parser.ParseFile(file)
 
 
-def checked_package(data: bytes, options: ReadOptions) -> bytes:
+def validate_package(data: bytes, options: ReadOptions) -> bytes:
     """Check the unpacked size and XML nesting of a .xlsx or .docx package, and return its bytes.
 
     A Strict OOXML package is converted to the usual (Transitional) namespaces.

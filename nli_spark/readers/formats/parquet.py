@@ -8,7 +8,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from nli_spark.errors import DAMAGED_PARQUET, InputError
+from nli_spark.errors import DAMAGED_PARQUET_MESSAGE, InputError
 from nli_spark.readers.files import ReadOptions, Record
 
 
@@ -21,7 +21,7 @@ def parse(data: bytes, options: ReadOptions) -> Iterable[Record]:
             column_names,
         )
     except (pa.ArrowException, OSError):
-        raise InputError(DAMAGED_PARQUET) from None
+        raise InputError(DAMAGED_PARQUET_MESSAGE) from None
 
 
 def parse_arrow(data: bytes, options: ReadOptions) -> Iterable[Record]:
@@ -42,7 +42,7 @@ def _columns_to_read(schema: pa.Schema, options: ReadOptions) -> list[str]:
     type_checks = [pa.types.is_integer, pa.types.is_floating, pa.types.is_dictionary]
     type_checks += [pa.types.is_string, pa.types.is_large_string, pa.types.is_string_view]
     simple_columns = [column.name for column in flat_schema if any(is_type(column.type) for is_type in type_checks)]
-    return options.columns.resolve(dotted_names(schema)).to_read(simple_columns)
+    return options.columns.resolve(dotted_names(schema)).columns_to_read(simple_columns)
 
 
 def dotted_names(fields: Iterable[pa.Field]) -> list[str]:

@@ -4,14 +4,14 @@ import re
 from collections.abc import Collection, Iterator
 from xml.etree.ElementTree import Element
 
-from nli_spark.readers.cleaning import BLOCKS, NOT_THE_LEARNERS, tidy_lines
+from nli_spark.readers.cleaning import BLOCK_TAGS, NON_LEARNER_TAGS, tidy_lines
 
 # In TEI, <c> is a character and not a correction.
-NOT_THE_LEARNERS_IN_TEI = (NOT_THE_LEARNERS - {"c"}) | {
+NON_LEARNER_TEI_TAGS = (NON_LEARNER_TAGS - {"c"}) | {
     *("front", "back", "fw", "desc", "figdesc", "gap", "rdg", "ex", "metamark", "speaker", "stage", "index"),
     *("interp", "interpgrp", "span", "spangrp", "certainty", "fs", "incident", "kinesic", "vocal", "timeline"),
 }
-_BLOCKS = BLOCKS | {
+_BLOCKS = BLOCK_TAGS | {
     *("ab", "u", "sp", "lg", "list", "item", "label", "row", "cell", "figure", "pb", "cb", "line", "trailer"),
     *("opener", "closer", "salute", "signed", "dateline", "byline", "addrline", "postscript", "epigraph"),
     *("para", "paragraph", *(f"div{depth}" for depth in range(1, 8))),
@@ -24,7 +24,7 @@ _NO_BREAK = "\0"  # a safe marker, because XML cannot contain it
 _HYPHENATION = re.compile(rf"[-\u00ad\u2010¬]?\s*{_NO_BREAK}[\s{_NO_BREAK}]*")
 
 
-def name_of(element: Element) -> str:
+def local_name(element: Element) -> str:
     """Return an element's tag in lower case, without its namespace."""
     return element.tag.rpartition("}")[2].lower()
 
@@ -37,29 +37,29 @@ def running_text(element: Element, skipped_tags: Collection[str]) -> str:
 def _text_pieces(element: Element, skipped_tags: Collection[str]) -> Iterator[str]:
     def unwrap(text: str | None) -> str:
         """Treat line breaks in the source as spaces, and strip the white space around alternatives."""
-        return (text or "").strip() if name_of(element) in _ALTERNATIVES else (text or "").replace("\n", " ")
+        return (text or "").strip() if local_name(element) in _ALTERNATIVES else (text or "").replace("\n", " ")
 
     yield unwrap(element.text)
     for child in element:
         yield _separator_before(child)
-        if name_of(child) not in skipped_tags and not _is_excluded_revision(child, element):
+        if local_name(child) not in skipped_tags and not _is_excluded_revision(child, element):
             yield from _text_pieces(child, skipped_tags)
-            yield "\n" if name_of(child) in _BLOCKS and child.get("break") != "no" else ""
+            yield "\n" if local_name(child) in _BLOCKS and child.get("break") != "no" else ""
         yield unwrap(child.tail)
 
 
 def _separator_before(element: Element) -> str:
     if element.get("break") == "no":
         return _NO_BREAK
-    if name_of(element) in _BLOCKS:
+    if local_name(element) in _BLOCKS:
         return "\n"
-    return " " if name_of(element) in _SPACE_SEPARATED else ""
+    return " " if local_name(element) in _SPACE_SEPARATED else ""
 
 
 def _is_excluded_revision(element: Element, parent: Element) -> bool:
     """Tell whether an element is the writer's own deletion or someone else's addition. Both are left out."""
-    revisions = [element, parent] if name_of(parent) == "subst" else [element]
+    revisions = [element, parent] if local_name(parent) == "subst" else [element]
     is_by_annotator = any(
         _ANNOTATOR_ROLE.search(revision.get(key, "")) for revision in revisions for key in ("hand", "resp")
     )
-    return name_of(element) == ("add" if is_by_annotator else "del")
+    return local_name(element) == ("add" if is_by_annotator else "del")

@@ -6,9 +6,9 @@ from typing import Any
 
 from nli_spark.errors import InputError
 from nli_spark.readers.files import ReadOptions, Record
-from nli_spark.readers.formats.markup import checked_package
+from nli_spark.readers.formats.markup import validate_package
 from nli_spark.readers.formats.plain_text import parse_single_text
-from nli_spark.readers.schema import REMARKS
+from nli_spark.readers.schema import REMARKS_COLUMN
 
 _CHARACTERS = {"tab": "\t", "ptab": "\t", "br": "\n", "cr": "\n", "noBreakHyphen": "-", "txbxContent": "\n"}
 # A tracked insertion is a teacher's correction, a text box is stored twice, and `rt` is a ruby annotation.
@@ -23,7 +23,7 @@ def parse(data: bytes, options: ReadOptions) -> list[Record]:
     from docx import Document
 
     try:
-        document = Document(io.BytesIO(checked_package(data, options)))
+        document = Document(io.BytesIO(validate_package(data, options)))
         body, hidden_styles = document.element.body, _hidden_style_ids(document.styles.element)
     except InputError:
         raise
@@ -34,7 +34,7 @@ def parse(data: bytes, options: ReadOptions) -> list[Record]:
     for element in [*body.xpath(f"{_PLACEHOLDERS} | {_GENERATED_SECTIONS}"), *_hidden_runs(body, hidden_styles)]:
         element.clear()
     ((row, cells),) = parse_single_text("".join(_original_text(body)), options)
-    return [(row, cells | ({REMARKS: "tracked"} if body.xpath(".//w:ins | .//w:del") else {}))]
+    return [(row, cells | ({REMARKS_COLUMN: "tracked"} if body.xpath(".//w:ins | .//w:del") else {}))]
 
 
 def _hidden_style_ids(styles: Any) -> set[str]:

@@ -8,23 +8,23 @@ from bisect import bisect
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from nli_spark.errors import InputError, listing
+from nli_spark.errors import InputError, quote_list
 from nli_spark.readers.files import ReadOptions, Record
 from nli_spark.readers.formats.grid import Grid, Row, find_grid
-from nli_spark.readers.formats.markup import checked_package
+from nli_spark.readers.formats.markup import validate_package
 
 # Columns beyond this are not read, because a nearly empty sheet may declare 16,384 for every row.
 _MAX_COLUMNS = 256
 
 
 def parse(data: bytes, options: ReadOptions) -> Iterable[Record]:
-    return grid(data, options).documents(options.columns)
+    return read_sheet(data, options).documents(options.columns)
 
 
-def grid(data: bytes, options: ReadOptions) -> Grid:
+def read_sheet(data: bytes, options: ReadOptions) -> Grid:
     """Return the grid of the sheet that the user chose, or else of the sheet that most likely holds the texts."""
     try:
-        data = checked_package(data, options)
+        data = validate_package(data, options)
         with warnings.catch_warnings(action="ignore"):  # about styles and extensions, which are not read
             sheets = {name: find_grid(iter(rows), options.columns) for name, rows in _read_sheets(data)}
     except InputError:
@@ -33,14 +33,14 @@ def grid(data: bytes, options: ReadOptions) -> Grid:
         raise InputError("this is not a whole .xlsx workbook, or it has a password. Save it again.") from None
     if sheet_name := options.file.sheet:
         if sheet_name not in sheets:
-            raise InputError(f"there is no sheet {sheet_name!r}, only {listing(sheets)}. Correct read.sheet.")
+            raise InputError(f"there is no sheet {sheet_name!r}, only {quote_list(sheets)}. Correct read.sheet.")
         return sheets[sheet_name]
     text_sheets = [name for name, sheet in sheets.items() if _has_texts(sheet, options)]
     if len(text_sheets) > 1:
-        raise InputError(f"the sheets {listing(text_sheets)} each hold texts. Choose with --set read.sheet=NAME.")
+        raise InputError(f"the sheets {quote_list(text_sheets)} each hold texts. Choose with --set read.sheet=NAME.")
     if text_sheets:
         return sheets[text_sheets[0]]
-    return max(sheets.values(), key=lambda sheet: options.columns.familiarity(sheet.header))
+    return max(sheets.values(), key=lambda sheet: options.columns.count_known_names(sheet.header))
 
 
 def _has_texts(sheet: Grid, options: ReadOptions) -> bool:

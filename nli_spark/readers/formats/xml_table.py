@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Iterator
 from xml.etree.ElementTree import Element
 
-from nli_spark.readers.cleaning import NOT_THE_LEARNERS
-from nli_spark.readers.columns import field_named, normalise_column_name
+from nli_spark.readers.cleaning import NON_LEARNER_TAGS
+from nli_spark.readers.columns import field_for_column, normalise_column_name
 from nli_spark.readers.files import ReadOptions, Record
 from nli_spark.readers.formats import tei
 from nli_spark.readers.formats.markup import parse_xml
@@ -31,7 +31,7 @@ class _Table:
             *(name for element in root.iter() for name in element.attrib),
         ]
         candidates = [name for name in names if self._is_text_name(name)] or names
-        self._text_column = options.columns.of_the_text.resolve(list(dict.fromkeys(candidates))).fields["text"]
+        self._text_column = options.columns.text_only.resolve(list(dict.fromkeys(candidates))).fields["text"]
         self._text_elements = {cell for _, cell in cells if _column_name(cell) == self._text_column}
         self._text_elements |= {element for element in root.iter() if self._text_column in element.attrib}
 
@@ -89,7 +89,9 @@ class _Table:
 
     def _is_text_name(self, name: str) -> bool:
         return (
-            normalise_column_name(name) == self._text_override if self._text_override else field_named(name) == "text"
+            normalise_column_name(name) == self._text_override
+            if self._text_override
+            else field_for_column(name) == "text"
         )
 
 
@@ -109,4 +111,4 @@ def _has_own_text(element: Element) -> bool:
 
 
 def _content(element: Element) -> str:
-    return running_text(element, NOT_THE_LEARNERS) if len(element) else (element.text or "").strip()
+    return running_text(element, NON_LEARNER_TAGS) if len(element) else (element.text or "").strip()

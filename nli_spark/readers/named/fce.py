@@ -13,7 +13,7 @@ from nli_spark.readers.files import CorpusFile, Layout, ReadOptions, Record, ste
 from nli_spark.readers.formats import json_text
 from nli_spark.readers.formats.markup import parse_xml
 from nli_spark.readers.listing import Listing
-from nli_spark.text.edits import EDITS, Edit, remap_edits, serialize_edits
+from nli_spark.text.edits import EDITS_COLUMN, Edit, remap_edits, serialize_edits
 
 _SCRIPT = re.compile(rb"<learner\b[^>]*>\s*<head\b")
 _JSON_SUFFIXES = (".json", ".jsonl")
@@ -23,9 +23,9 @@ _SITTING = re.compile(r"(\d+_\d{4}_\d+)/[^/]*$")
 
 
 def recognises(listing: Listing) -> bool:
-    if any(_SCRIPT.search(head) for head in listing.beginnings_of(_script_files(listing))):
+    if any(_SCRIPT.search(head) for head in listing.sample_heads(_script_files(listing))):
         return True
-    return any(b'"script-s"' in head and b'"edits"' in head for head in listing.beginnings(*_JSON_SUFFIXES))
+    return any(b'"script-s"' in head and b'"edits"' in head for head in listing.sample_heads_by_suffix(*_JSON_SUFFIXES))
 
 
 def layout(listing: Listing, options: ReadOptions) -> Layout:
@@ -34,15 +34,15 @@ def layout(listing: Listing, options: ReadOptions) -> Layout:
     for name in scripts:
         sitting = _SITTING.search(f"{listing.root.name}/{name}")
         files.append(CorpusFile(name, partial(parse_script, sitting and sitting[1])))
-    for name in [] if scripts else listing.ending_in(*_JSON_SUFFIXES):
+    for name in [] if scripts else listing.with_suffix(*_JSON_SUFFIXES):
         split = re.search(r"(?<![a-z])(train|dev|test)(?![a-z])", stem(name).lower())
         files.append(CorpusFile(name, parse_answers, {"split": split and split[1]}))
-    return Layout(files, codes={})
+    return Layout(files, l1_codes={})
 
 
 def _script_files(listing: Listing) -> list[str]:
     """Return the XML scripts, skipping outliers/ (scripts scrambled on purpose) and prompts/ (the questions)."""
-    return [name for name in listing.ending_in(".xml") if not {"outliers", "prompts"} & {*name.lower().split("/")}]
+    return [name for name in listing.with_suffix(".xml") if not {"outliers", "prompts"} & {*name.lower().split("/")}]
 
 
 def _prompt_id(sitting: str | None, candidate: str, question: object) -> str | None:
@@ -72,7 +72,7 @@ def parse_script(sitting: str | None, data: bytes, options: ReadOptions) -> Iter
                 "exam_score": answer.findtext("exam_score"),
                 "age": head.findtext(".//personnel/age"),
                 "overall_score": head.findtext(".//candidate/score"),
-                EDITS: serialize_edits(edits, text),
+                EDITS_COLUMN: serialize_edits(edits, text),
             }  # fmt: skip
 
 
@@ -118,7 +118,7 @@ def parse_answers(data: bytes, options: ReadOptions) -> Iterator[Record]:
         answer_counts[candidate] += 1
         metadata = {"id": f"{candidate}-{answer_counts[candidate]}", "author": candidate}
         metadata["prompt"] = _prompt_id(None, candidate, cells.get("q")) or ""
-        yield row, cells | metadata | {EDITS: _first_annotator_edits(cells.get("edits"))}
+        yield row, cells | metadata | {EDITS_COLUMN: _first_annotator_edits(cells.get("edits"))}
 
 
 def _first_annotator_edits(by_annotator: Any) -> str | None:

@@ -7,7 +7,7 @@ from nli_spark.readers.files import CorpusFile, Layout, ReadOptions, Record, ste
 from nli_spark.readers.listing import Listing
 from nli_spark.readers.metadata import find_metadata
 
-CODES = {
+L1_CODES = {
     "BG": "Bulgarian", "CN": "Chinese", "CZ": "Czech", "DB": "Dutch", "DN": "Dutch", "FIN": "Finnish",
     "FR": "French", "GE": "German", "IT": "Italian", "PO": "Polish", "RU": "Russian", "MOSC": "Russian",
     "SP": "Spanish", "SW": "Swedish", "FSW": "Swedish", "JP": "Japanese", "NO": "Norwegian", "TR": "Turkish",
@@ -22,13 +22,13 @@ _FIELD_BY_COLUMN = {"l1": "l1", "nativelanguage": "l1", "llanguage": "l1", "titl
 
 
 def recognises(listing: Listing) -> bool:
-    heads = [head[:200].replace(b"\0", b"").decode("latin-1") for head in listing.beginnings(".txt")]
-    has_icle_names = all(_FILE_NAME.fullmatch(stem(name)) for name in listing.ending_in(".txt"))
+    heads = [head[:200].replace(b"\0", b"").decode("latin-1") for head in listing.sample_heads_by_suffix(".txt")]
+    has_icle_names = all(_FILE_NAME.fullmatch(stem(name)) for name in listing.with_suffix(".txt"))
     return any(_TAG.search(head) or (has_icle_names and _OTHER_FIRST_TAG.match(head.lstrip("ï»¿"))) for head in heads)
 
 
 def layout(listing: Listing, options: ReadOptions) -> Layout:
-    texts = listing.ending_in(".txt")
+    texts = listing.with_suffix(".txt")
     metadata = find_metadata(listing, texts, options)
     files = []
     for name in texts:
@@ -46,11 +46,11 @@ def layout(listing: Listing, options: ReadOptions) -> Layout:
         }
         files.append(CorpusFile(name, parse, cells | {"id": stem(name)}))
     if metadata:
-        return Layout(files, CODES, metadata.tables)
+        return Layout(files, L1_CODES, metadata.tables)
     note = (
         "ICLE's labels are from each essay's tag, which names a country. Put its metadata table in the folder for L1s."
     )
-    return Layout(files, CODES, notes=[note])
+    return Layout(files, L1_CODES, notes=[note])
 
 
 def parse(data: bytes, options: ReadOptions) -> list[Record]:

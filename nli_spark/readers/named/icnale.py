@@ -7,7 +7,7 @@ from nli_spark.readers.formats import plain_text
 from nli_spark.readers.listing import Listing
 
 # ICNALE records regions, not L1s. A region that is multilingual, or shares another's language, keeps its own name.
-CODES = {
+L1_CODES = {
     "CHN": "Chinese", "JPN": "Japanese", "KOR": "Korean", "THA": "Thai", "IDN": "Indonesian", "ENS": "English",
     "TWN": "Taiwan", "HKG": "Hong Kong", "PAK": "Pakistan", "PHL": "Philippines", "SIN": "Singapore",
 }  # fmt: skip
@@ -29,4 +29,4 @@ def layout(listing: Listing, options: ReadOptions) -> Layout:
             cells = {"id": stem(name), "l1": region, "author": f"{region}_{student}", "prompt": task, "level": band}
             essays.setdefault((region, task, student), CorpusFile(name, plain_text.parse, cells))
     note = "ICNALE's labels stand for regions. Each essay was read once, and never from a merged or tagged folder."
-    return Layout(list(essays.values()), CODES, notes=[note])
+    return Layout(list(essays.values()), L1_CODES, notes=[note])

@@ -16,16 +16,18 @@ _TEXT_END = re.compile(r"^(?:-{8,}\s*)?(?:Target hypothesis \d|No target hypothe
 def recognises(listing: Listing) -> bool:
     if _release_files(listing):
         return True
-    return any(b"Mother tongue:" in head and b"Learner text:" in head for head in listing.beginnings(".txt"))
+    return any(
+        b"Mother tongue:" in head and b"Learner text:" in head for head in listing.sample_heads_by_suffix(".txt")
+    )
 
 
 def layout(listing: Listing, options: ReadOptions) -> Layout:
-    texts = _release_files(listing) or listing.ending_in(".txt")
-    return Layout([CorpusFile(name, parse, {"id": stem(name)}) for name in texts], codes={})
+    texts = _release_files(listing) or listing.with_suffix(".txt")
+    return Layout([CorpusFile(name, parse, {"id": stem(name)}) for name in texts], l1_codes={})
 
 
 def _release_files(listing: Listing) -> list[str]:
-    return [name for name in listing.ending_in(".txt") if "meta_ltext" in name.split("/")]
+    return [name for name in listing.with_suffix(".txt") if "meta_ltext" in name.split("/")]
 
 
 def parse(data: bytes, options: ReadOptions) -> list[Record]:

@@ -15,18 +15,18 @@ _ANNOTATION_COLUMNS = ("tokens", "tok_lem_POS")
 def recognises(listing: Listing) -> bool:
     if _compiled_files(listing):
         return True
-    headers = (head.partition(b"\n")[0] for head in listing.beginnings(".csv"))
+    headers = (head.partition(b"\n")[0] for head in listing.sample_heads_by_suffix(".csv"))
     return len(listing.sizes) == 1 and any(b"anon_id" in header and b"tok_lem_POS" in header for header in headers)
 
 
 def layout(listing: Listing, options: ReadOptions) -> Layout:
     note = "PELIC holds revisions and short exercises: consider --where version=1 and --set filter.min_words=100."
-    tables = _compiled_files(listing) or listing.ending_in(".csv")
-    return Layout([CorpusFile(name, parse) for name in tables], codes={}, notes=[note])
+    tables = _compiled_files(listing) or listing.with_suffix(".csv")
+    return Layout([CorpusFile(name, parse) for name in tables], l1_codes={}, notes=[note])
 
 
 def _compiled_files(listing: Listing) -> list[str]:
-    return [name for name in listing.ending_in(".csv") if stem(name).lower() == "pelic_compiled"]
+    return [name for name in listing.with_suffix(".csv") if stem(name).lower() == "pelic_compiled"]
 
 
 def parse(data: bytes, options: ReadOptions) -> Iterable[Record]:

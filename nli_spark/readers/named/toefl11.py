@@ -8,10 +8,10 @@ from nli_spark.errors import InputError
 from nli_spark.readers.columns import normalise_column_name
 from nli_spark.readers.files import CorpusFile, Layout, ReadOptions, stem
 from nli_spark.readers.formats import delimited, plain_text
-from nli_spark.readers.formats.grid import filled
+from nli_spark.readers.formats.grid import non_blank_rows
 from nli_spark.readers.listing import Listing
 
-CODES = {
+L1_CODES = {
     "ARA": "Arabic", "DEU": "German", "FRA": "French", "HIN": "Hindi", "ITA": "Italian", "JPN": "Japanese",
     "KOR": "Korean", "SPA": "Spanish", "TEL": "Telugu", "TUR": "Turkish", "ZHO": "Chinese",
     "CHI": "Chinese", "FRE": "French", "GER": "German",
@@ -20,14 +20,14 @@ CODES = {
 _INDEX_FILE = re.compile(r"(?:^|/)(?:index|(?:index-|labels\.)(train|dev|test)(?:ing)?)\.csv$", re.IGNORECASE)
 # The 2017 task has transcripts of speech under the essays' own file names.
 _TEXT_FILE = re.compile(r"^(?!.*speech)(?:.*/)?(original|tokenized)/[^/]+\.txt$", re.IGNORECASE)
-_PROMPT_OR_CODE = re.compile(rf"\b(?:P[1-8]|{'|'.join(CODES)})\b".encode())
+_PROMPT_OR_CODE = re.compile(rf"\b(?:P[1-8]|{'|'.join(L1_CODES)})\b".encode())
 _EMPTY_METADATA = {"l1": None, "prompt": None, "level": None, "split": None}
 
 
 def recognises(listing: Listing) -> bool:
     index_files = filter(_INDEX_FILE.search, listing.sizes) if any(map(_TEXT_FILE.search, listing.sizes)) else []
     return any(
-        _PROMPT_OR_CODE.search(head) for index_file in index_files for head in listing.beginnings_of([index_file])
+        _PROMPT_OR_CODE.search(head) for index_file in index_files for head in listing.sample_heads([index_file])
     )
 
 
@@ -59,7 +59,7 @@ def layout(listing: Listing, options: ReadOptions) -> Layout:
     ]
     index_files += [name for version in versions.values() if version is not texts for name in version.values()]
     return Layout(
-        files, CODES, index_files, sorted(metadata.keys() - texts.keys()), [f"Read TOEFL11's {version_name} texts."]
+        files, L1_CODES, index_files, sorted(metadata.keys() - texts.keys()), [f"Read TOEFL11's {version_name} texts."]
     )
 
 
@@ -69,7 +69,7 @@ def _index_rows(text: str, options: ReadOptions) -> Iterator[tuple[str, dict[str
     The header and any cell may be missing, so each cell's field is inferred from its value.
     """
     separator = max(delimited.SEPARATORS, key=text.count)
-    for _, (name, *cells) in filled(delimited.rows(text, separator, options)):
+    for _, (name, *cells) in non_blank_rows(delimited.parse_rows(text, separator, options)):
         if normalise_column_name(name) in ("filename", "testtakerid"):
             continue
         # The 2017 files give the speech prompt and then the essay's, which replaces it here.

@@ -28,11 +28,11 @@ def write_folder(table: pa.Table, folder: Location, bytes_per_group: int = 2**25
 
 
 def read_folder(folder: Location, columns: list[str] | None = None) -> Iterator[pa.Table]:
-    for name in filter(is_part, folder.files()):
+    for name in filter(is_part_file, folder.file_sizes()):
         yield pq.ParquetFile(pa.BufferReader((folder / name).read_bytes())).read(columns)
 
 
-def read_groups(file: Location, schema: pa.Schema, keys: pa.Table) -> Iterator[pa.Table]:
+def read_row_groups(file: Location, schema: pa.Schema, keys: pa.Table) -> Iterator[pa.Table]:
     """Yield the rows that have these keys, reading only the row groups that contain them.
 
     Unreadable data is skipped. All exceptions are suppressed, because a damaged file can raise nearly any.
@@ -51,7 +51,7 @@ def read_groups(file: Location, schema: pa.Schema, keys: pa.Table) -> Iterator[p
                     yield rows.filter(is_wanted[start:end])
 
 
-def is_part(name: str) -> bool:
+def is_part_file(name: str) -> bool:
     """Return whether the name is that of a Parquet part file."""
     return name.startswith("part-") and name.endswith(".parquet")
 

@@ -37,12 +37,12 @@ class LocalRows(Rows):
     table: pa.Table
     workers: Workers = field(default_factory=Workers)
 
-    def map(self, function: BatchFunction, schema: pa.Schema, per_call: int = DOCUMENTS_PER_CALL) -> LocalRows:
+    def map(self, function: BatchFunction, schema: pa.Schema, batch_size: int = DOCUMENTS_PER_CALL) -> LocalRows:
         """Apply the function in this process, and hand the remaining batches to workers if that would be faster.
 
         Timing decides only where a batch is processed, and never which rows it contains.
         """
-        batches = self._batches(per_call)
+        batches = self._batches(batch_size)
         results: list[pa.RecordBatch] = []
         rows_left = len(self.table)
         map_start = monotonic()
@@ -52,7 +52,7 @@ class LocalRows(Rows):
             now = monotonic()
             rows_left -= len(batch)
             is_timed = len(results) > 1 and now - map_start > _TRIAL_SECONDS  # the first call also fills caches
-            if is_timed and self.workers.are_worth((now - batch_start) * rows_left / len(batch)):
+            if is_timed and self.workers.would_speed_up((now - batch_start) * rows_left / len(batch)):
                 results += self.workers.run(function, batches)
         return replace(self, table=pa.Table.from_batches(results, schema))
 
@@ -77,14 +77,14 @@ class LocalRows(Rows):
         rows = self.table.filter(self.table[column].is_valid()) if self.table[column].null_count else self.table
         return replace(self, table=pa.Table.from_batches(function(rows) if len(rows) else [], schema))
 
-    def in_order(self, column: str, n_values: int, n_partitions: int = 0) -> LocalRows:
+    def sort_by(self, column: str, n_values: int, n_partitions: int = 0) -> LocalRows:
         return replace(self, table=_take(self.table, np.argsort(self.table[column].to_numpy(), kind="stable")))
 
     def select(self, *columns: str, **renamed: str) -> LocalRows:
         table = self.table.select([*columns, *renamed.values()])
         return replace(self, table=table.rename_columns([*columns, *renamed]))
 
-    def lookup(self, other: Rows | pa.Table, key: str) -> LocalRows:
+    def join(self, other: Rows | pa.Table, key: str) -> LocalRows:
         right = other.collect() if isinstance(other, Rows) else other
         match_index = pc.index_in(self.table[key], right[key].cast(self.table[key].type).combine_chunks())
         table = self.table.filter(match_index.is_valid()) if match_index.null_count else self.table
@@ -101,19 +101,19 @@ class LocalRows(Rows):
         sums = self.table.group_by(key).aggregate([(value, "sum")]).rename_columns({f"{value}_sum": value})
         return sums.filter(pc.field(value) >= min_sum)
 
-    def total(self, function: Callable[[pa.RecordBatch], Any]) -> Any:
+    def map_sum(self, function: Callable[[pa.RecordBatch], Any]) -> Any:
         return sum(map(function, self.table.to_batches()))
 
     def array_sum(self, function: ArrayFunction, array: np.ndarray) -> np.ndarray:
         return function(self.table.to_batches(), array)
 
-    def sharing(self, value: Result) -> AbstractContextManager[Callable[[], Result]]:
+    def broadcast(self, value: Result) -> AbstractContextManager[Callable[[], Result]]:
         return nullcontext(lambda: value)
 
-    def keep(self) -> LocalRows:
+    def persist(self) -> LocalRows:
         return self
 
-    def keep_serialized(self, until: ExitStack | None = None) -> LocalRows:
+    def persist_serialized(self, until: ExitStack | None = None) -> LocalRows:
         return self
 
     def collect(self) -> pa.Table:
@@ -122,7 +122,7 @@ class LocalRows(Rows):
     def head(self, n_rows: int) -> pa.Table:
         return self.table[:n_rows]
 
-    def each(self) -> Iterator[dict[str, Any]]:
+    def iter_rows(self) -> Iterator[dict[str, Any]]:
         return (row for batch in self.table.to_batches(DOCUMENTS_PER_CALL) for row in batch.to_pylist())
 
 

@@ -15,11 +15,11 @@ from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
-from nli_spark.errors import InputError, listing
+from nli_spark.errors import InputError, quote_list
 from nli_spark.feedback import progress
 from nli_spark.feedback.journal import Journal
-from nli_spark.runners.spark.restrictions import if_allowed, setting
-from nli_spark.runners.spark.session import is_connect, on_a_cluster
+from nli_spark.runners.spark.restrictions import read_setting, skip_if_refused
+from nli_spark.runners.spark.session import is_connect, is_on_cluster
 from nli_spark.storage.dependencies import installed_dependencies
 from nli_spark.storage.home import ensure_cached_file
 from nli_spark.storage.locations import Location
@@ -52,10 +52,12 @@ def usable_cores(spark: SparkSession) -> int:
         current_cores = spark.range(_MAX_PROBED_CORES).selectExpr("spark_partition_id()").distinct().count()
     else:
         current_cores = spark.sparkContext.defaultParallelism
-    if str(setting(spark, "spark.dynamicAllocation.enabled")).lower() != "true":
+    if str(read_setting(spark, "spark.dynamicAllocation.enabled")).lower() != "true":
         return current_cores
-    max_executors = int(setting(spark, "spark.dynamicAllocation.maxExecutors") or _MAX_DYNAMIC_CORES)
-    return max(current_cores, min(max_executors * int(setting(spark, "spark.executor.cores") or 1), _MAX_DYNAMIC_CORES))
+    max_executors = int(read_setting(spark, "spark.dynamicAllocation.maxExecutors") or _MAX_DYNAMIC_CORES)
+    return max(
+        current_cores, min(max_executors * int(read_setting(spark, "spark.executor.cores") or 1), _MAX_DYNAMIC_CORES)
+    )
 
 
 def package_archive() -> Path:
@@ -80,7 +82,7 @@ def package_archive() -> Path:
 
 def prepare_executors(spark: SparkSession, journal: Journal) -> None:
     """Ship this package to a cluster's executors and check their dependencies, once for each application."""
-    if not on_a_cluster(spark) or application_id(spark) in _prepared_applications:
+    if not is_on_cluster(spark) or application_id(spark) in _prepared_applications:
         return
     progress.stage("Checking the executors")
     if _PACKAGE_FOLDER.is_dir():  # otherwise it is a zip file that spark-submit has shipped
@@ -107,13 +109,15 @@ def prepare_executors(spark: SparkSession, journal: Journal) -> None:
         package for package in driver_versions if any(package not in versions for versions in versions_by_task)
     ]:
         raise InputError(
-            f"The executors' Python ({_executor_python(spark)}) lacks {listing(missing, 12)}. {_remedy(spark)}"
+            f"The executors' Python ({_executor_python(spark)}) lacks {quote_list(missing, 12)}. {_remedy(spark)}"
         )
     executor_versions = {pair for versions in versions_by_task for pair in versions.items()}
     if mismatched := sorted(
         f"{package} {version}" for package, version in executor_versions if version != driver_versions[package]
     ):
-        journal.warn(f"Executors have other versions than the driver, which can change results: {listing(mismatched)}.")
+        journal.warn(
+            f"Executors have other versions than the driver, which can change results: {quote_list(mismatched)}."
+        )
     _prepared_applications.add(application_id(spark))
 
 
@@ -137,7 +141,7 @@ def _send_package(spark: SparkSession) -> None:
                 digest.update(entry.read_bytes())
         return digest.hexdigest()
 
-    with if_allowed("addArtifacts"):
+    with skip_if_refused("addArtifacts"):
         spark.addArtifacts(str(package_archive()), pyfile=True)
     executor_checksums = set(_run_on_executors(spark, checksum))
     if executor_checksums != {checksum()}:
@@ -148,9 +152,9 @@ def _send_package(spark: SparkSession) -> None:
         )
 
 
-def require_shared(spark: SparkSession, location: Location, description: str) -> None:
+def require_visible_to_executors(spark: SparkSession, location: Location, description: str) -> None:
     """Raise an InputError if a cluster's executors cannot see a local path, which every machine must have mounted."""
-    if location.is_local and on_a_cluster(spark):
+    if location.is_local and is_on_cluster(spark):
         path = location.uri.removeprefix("file:")
         if not all(_run_on_executors(spark, lambda: os.access(path, os.F_OK))):
             raise InputError(

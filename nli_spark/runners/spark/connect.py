@@ -32,13 +32,13 @@ class ConnectRunner(SparkRunner):
         return LocalRunner(workers)
 
     def read(self, root: Location, sizes: dict[str, int], parser: Parser) -> Rows:
-        return self.rows(self._client.read(root, sizes, parser).collect())
+        return self.from_arrow(self._client.read(root, sizes, parser).collect())
 
     def read_parquet(self, folder: Location, schema: pa.Schema) -> Rows:
-        return self.spread(self._client.read_parquet(folder, schema))
+        return self.distribute(self._client.read_parquet(folder, schema))
 
     def read_entries(self, folders: Sequence[Location], schema: pa.Schema, keys: pa.Table) -> Rows:
-        return self.spread(self._client.read_entries(folders, schema, keys))
+        return self.distribute(self._client.read_entries(folders, schema, keys))
 
     def write_entries(self, rows: Rows, folder: Location) -> None:
         self._client.write_entries(rows, folder)

@@ -19,11 +19,11 @@ class SparkError(RuntimeError):
     """A failure inside Spark. `details` holds Spark's full error text."""
 
     def __init__(self, details: str) -> None:
-        super().__init__(f"Spark failed: {cause_in(details)}")
+        super().__init__(f"Spark failed: {extract_cause(details)}")
         self.details = details
 
 
-def cause_in(text: str) -> str:
+def extract_cause(text: str) -> str:
     """Extract the most informative line from the text of a Spark error."""
     matches = next(filter(None, (re.findall(pattern, text, re.MULTILINE) for pattern in _CAUSE_PATTERNS)), None)
     line = matches[-1] if matches else text.strip().partition("\n")[0]

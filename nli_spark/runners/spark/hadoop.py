@@ -18,7 +18,7 @@ from pyspark.errors import PySparkException
 from pyspark.sql import SparkSession
 
 from nli_spark.errors import InputError
-from nli_spark.runners.spark.failures import cause_in
+from nli_spark.runners.spark.failures import extract_cause
 from nli_spark.storage.locations import Contents, Location, write_contents
 
 # A write that fails if the object exists. The s3a connector has it from Hadoop 3.4.2 on.
@@ -34,7 +34,7 @@ def _as_os_error(method: Method) -> Method:
         try:
             return method(location, *arguments)
         except (Py4JJavaError, PySparkException) as error:
-            raise OSError(errno.EIO, cause_in(str(error)), str(location)) from None
+            raise OSError(errno.EIO, extract_cause(str(error)), str(location)) from None
 
     return cast(Method, call)
 
@@ -89,7 +89,7 @@ class HadoopLocation(Location):
         return self._fs.getFileStatus(self._path).getLen()
 
     @_as_os_error
-    def files(self) -> dict[str, int]:
+    def file_sizes(self) -> dict[str, int]:
         if not self.is_dir():
             return {}
         root = self._fs.makeQualified(self._path).toUri().getPath()
@@ -101,7 +101,7 @@ class HadoopLocation(Location):
         return dict(sorted(sizes.items()))
 
     @_as_os_error
-    def names(self) -> list[str]:
+    def listdir(self) -> list[str]:
         return sorted(entry.getPath().getName() for entry in self._fs.listStatus(self._path)) if self.is_dir() else []
 
     @_as_os_error

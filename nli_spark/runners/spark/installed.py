@@ -13,7 +13,7 @@ _CLIENT_ONLY_MESSAGE = (
 )
 
 
-class Build(NamedTuple):
+class SparkBuild(NamedTuple):
     """The Spark and Scala versions of an installation."""
 
     spark: str
@@ -43,23 +43,23 @@ def require_launcher() -> None:
         )
 
 
-def release(version: str) -> tuple[int, ...]:
+def major_minor(version: str) -> tuple[int, ...]:
     """Return the major and minor version. The rest is ignored, since vendors add to it, as in 3.5.5-amzn-1."""
     return tuple(map(int, re.findall(r"\d+", version)[:2]))
 
 
-def installed() -> Build:
+def installed_build() -> SparkBuild:
     """Return the Spark and Scala versions from the name of Spark's core jar, as PySpark does not report Scala's."""
     import pyspark
 
     for jar in spark_home().glob("jars/spark-core_*.jar"):
         scala, _, spark = jar.stem.removeprefix("spark-core_").partition("-")
-        return Build(spark, scala)
-    return Build(pyspark.__version__, "2.12" if release(pyspark.__version__) < (4, 0) else "2.13")
+        return SparkBuild(spark, scala)
+    return SparkBuild(pyspark.__version__, "2.12" if major_minor(pyspark.__version__) < (4, 0) else "2.13")
 
 
 def require_supported(version: str) -> None:
-    if not (3, 5) <= release(version) < (5, 0):
+    if not (3, 5) <= major_minor(version) < (5, 0):
         raise InputError(
             f"nli-spark runs on Spark 3.5 to 4.x, and this is {version}. Use one of those, or --runner local."
         )
@@ -72,9 +72,9 @@ def require_matching_pyspark() -> None:
     """
     import pyspark
 
-    version = installed().spark
+    version = installed_build().spark
     require_supported(version)
-    if release(version) != release(pyspark.__version__):
+    if major_minor(version) != major_minor(pyspark.__version__):
         raise InputError(
             f"SPARK_HOME has Spark {version}, and Python has PySpark {pyspark.__version__}. Use spark-submit.sh, "
             f"unset SPARK_HOME, or run `pip install pyspark=={version}`."

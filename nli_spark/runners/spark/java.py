@@ -6,7 +6,7 @@ import shutil
 import subprocess
 from pathlib import Path
 
-from nli_spark.runners.spark.installed import installed, release
+from nli_spark.runners.spark.installed import installed_build, major_minor
 from nli_spark.storage import conda
 from nli_spark.storage.home import ensure_downloaded
 
@@ -35,7 +35,7 @@ def _is_supported(java: Path) -> bool:
 
 
 def _supported_java_versions() -> list[int]:
-    spark_version = release(installed().spark)
+    spark_version = major_minor(installed_build().spark)
     if spark_version < (4, 0):
         return [8, 11, 17]
     return [17, 18, 19, 20, 21] if spark_version < (4, 2) else [17, 18, 19, 20, 21, 25]

@@ -17,9 +17,9 @@ from pyspark.sql import Column, DataFrame, Window
 from pyspark.sql import functions as F
 from pyspark.sql.types import DoubleType, FloatType, IntegralType, StringType, StructType
 
-from nli_spark.errors import DAMAGED_PARQUET, InputError
-from nli_spark.runners.interface import Parser, in_batches
-from nli_spark.runners.spark.cluster import require_shared
+from nli_spark.errors import DAMAGED_PARQUET_MESSAGE, InputError
+from nli_spark.runners.interface import Parser, to_record_batches
+from nli_spark.runners.spark.cluster import require_visible_to_executors
 from nli_spark.runners.spark.rows import SparkRows
 from nli_spark.runners.spark.versions import from_arrow
 from nli_spark.runners.spark.workspace import Workspace
@@ -30,11 +30,11 @@ Row = dict[str, Any]
 
 
 def read_on_executors(workspace: Workspace, root: Location, sizes: dict[str, int], parser: Parser) -> SparkRows:
-    require_shared(workspace.spark, root / next(iter(sizes)), "the corpus")
+    require_visible_to_executors(workspace.spark, root / next(iter(sizes)), "the corpus")
     readers = {"parquet rows": _FileGroup.read_parquet, "lines": _FileGroup.read_lines, None: _FileGroup.read_whole}
     groups: dict[tuple[Callable[[_FileGroup], SparkRows], str], dict[str, int]] = defaultdict(dict)
     for name, size in sizes.items():
-        read = readers[parser.divides_into(name)]
+        read = readers[parser.split_unit(name)]
         groups[read, _table_name(name) if read is _FileGroup.read_parquet else ""][name] = size
     first, *others = (read(_FileGroup(workspace, root, files, parser)) for (read, _), files in groups.items())
     return first.union(*others) if others else first
@@ -51,7 +51,7 @@ def dotted_columns(fields: StructType, path: tuple[str, ...] = ()) -> dict[str, 
     return columns
 
 
-def column_kinds(fields: StructType, prefix: str = "") -> dict[str, bool]:
+def simple_column_flags(fields: StructType, prefix: str = "") -> dict[str, bool]:
     """Map each name of `dotted_columns` to whether it holds plain strings or numbers and is unambiguous."""
     # Spark cannot select a column whose name is duplicated.
     name_counts = Counter(field.name.lower() for field in fields)
@@ -60,11 +60,11 @@ def column_kinds(fields: StructType, prefix: str = "") -> dict[str, bool]:
         is_simple = isinstance(field.dataType, StringType | IntegralType | FloatType | DoubleType)
         is_simple_by_name[prefix + field.name] = is_simple and name_counts[field.name.lower()] == 1
         if isinstance(field.dataType, StructType):
-            is_simple_by_name |= column_kinds(field.dataType, f"{prefix}{field.name}.")
+            is_simple_by_name |= simple_column_flags(field.dataType, f"{prefix}{field.name}.")
     return is_simple_by_name
 
 
-def cells(frame: DataFrame, names: list[str]) -> Column:
+def cells_struct(frame: DataFrame, names: list[str]) -> Column:
     """Return a struct column named `cells` that holds the columns with these dotted names."""
     columns = dotted_columns(frame.schema)
     return F.struct(*(columns[name].alias(name) for name in names)).alias("cells")
@@ -88,18 +88,20 @@ class _FileGroup:
     def read_parquet(self) -> SparkRows:
         parser = self.parser
         first_file = next(iter(self.sizes))
-        with parser.naming(first_file if len(self.sizes) == 1 else _table_name(first_file)):
+        with parser.error_context(first_file if len(self.sizes) == 1 else _table_name(first_file)):
             try:
                 frame = self.workspace.spark.read.parquet(*self._glob_patterns(), mergeSchema=True)
             except Exception as error:
                 if "CANNOT_READ_FILE_FOOTER" in str(error):
-                    raise InputError(DAMAGED_PARQUET) from None
+                    raise InputError(DAMAGED_PARQUET_MESSAGE) from None
                 if "CANNOT_MERGE" in str(error):
                     raise InputError("a column has different types in different parts. Write them again.") from None
                 raise
-            needed_cells = cells(frame, parser.columns(first_file, column_kinds(frame.schema)))
+            needed_cells = cells_struct(frame, parser.needed_columns(first_file, simple_column_flags(frame.schema)))
         rows = frame.select(_file_column(), (F.col("_metadata.row_index") + 1).alias("row"), needed_cells)
-        return self._parse(rows, lambda name, file_rows: parser.rows(name, map(itemgetter("row", "cells"), file_rows)))
+        return self._parse(
+            rows, lambda name, file_rows: parser.parse_rows(name, map(itemgetter("row", "cells"), file_rows))
+        )
 
     def read_lines(self) -> SparkRows:
         parser = self.parser
@@ -108,13 +110,13 @@ class _FileGroup:
             F.col("_metadata.file_block_start").alias("block"),
             # Used only to order the lines within one block, and that order is the same if they are recomputed.
             F.monotonically_increasing_id().alias("order"),
-            F.when(F.octet_length("value") <= parser.longest_line, F.col("value").cast("binary")).alias("line"),
+            F.when(F.octet_length("value") <= parser.max_line_bytes, F.col("value").cast("binary")).alias("line"),
         )
         line_number = F.row_number().over(Window.partitionBy("file").orderBy("block", "order"))
         rows = lines.select("file", line_number.alias("row"), "line").repartition(self._task_count(), "file", "row")
         return self._parse(
             rows.sortWithinPartitions("file", "row"),
-            lambda name, file_rows: parser.lines(name, map(itemgetter("row", "line"), file_rows)),
+            lambda name, file_rows: parser.parse_lines(name, map(itemgetter("row", "line"), file_rows)),
         )
 
     def read_whole(self) -> SparkRows:
@@ -130,7 +132,7 @@ class _FileGroup:
 
         def parse(name: str, file_rows: Iterable[Row]) -> Iterable[Row]:
             (row,) = file_rows
-            return parser.whole(name, row["content"] if "content" in row else Path(row["path"]).read_bytes())
+            return parser.parse_file(name, row["content"] if "content" in row else Path(row["path"]).read_bytes())
 
         return self._parse(rows, parse)
 
@@ -141,7 +143,7 @@ class _FileGroup:
     def _glob_patterns(self) -> list[str]:
         if hidden := [name for name in self.sizes if name.rpartition("/")[2].startswith("_")]:
             raise InputError(f"Spark passes over {hidden[0]}, as its name starts with '_'. Rename it.")
-        return [(self.root / name).pattern for name in self.sizes]
+        return [(self.root / name).glob_pattern for name in self.sizes]
 
     def _path(self, name: str) -> str:
         return _uri_to_path((self.root / name).uri)
@@ -154,11 +156,13 @@ class _FileGroup:
             for batch in batches:
                 for uri, file_rows in groupby(batch.to_pylist(), itemgetter("file")):
                     name = name_by_path[unquote(_uri_to_path(uri))]
-                    with parser.naming(name):
+                    with parser.error_context(name):
                         yield from parse(name, file_rows)
 
         schema = parser.schema
-        return SparkRows(self.workspace, rows).then(lambda batches: in_batches(parse_batches(batches), schema), schema)
+        return SparkRows(self.workspace, rows).with_step(
+            lambda batches: to_record_batches(parse_batches(batches), schema), schema
+        )
 
 
 def _file_column() -> Column:

@@ -16,7 +16,7 @@ from nli_spark.feedback import progress
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
 
-WITHOUT_THE_SESSION = "Use a cluster that is not serverless, or give a pandas table or a path, and no session."
+SERVERLESS_REMEDY = "Use a cluster that is not serverless, or give a pandas table or a path, and no session."
 # Spark's error class or gRPC's status. It is matched only at the start, as a failed task's message may contain any.
 _REFUSAL = re.compile(
     r"\[(CONFIG_NOT_AVAILABLE|CANNOT_MODIFY_\w*CONFIG|\w*NOT_SUPPORTED\w*|UNSUPPORTED_\w+|NOT_IMPLEMENTED)\b"
@@ -25,7 +25,7 @@ _REFUSAL = re.compile(
 
 
 @contextmanager
-def if_allowed(operation: str) -> Iterator[None]:
+def skip_if_refused(operation: str) -> Iterator[None]:
     """Skip the rest of the block if the session refuses an operation in it. Any other failure is raised.
 
     Use this only for operations that no result depends on.
@@ -39,19 +39,19 @@ def if_allowed(operation: str) -> Iterator[None]:
 
 
 @contextmanager
-def required(operation: str) -> Iterator[None]:
+def fail_if_refused(operation: str) -> Iterator[None]:
     """Raise an InputError that names `operation` if the session refuses an operation in the block."""
     try:
         yield
     except Exception as error:
         if not (reason := _refusal_reason(error)):
             raise
-        raise InputError(f"This Spark session refuses {operation} ({reason}). {WITHOUT_THE_SESSION}") from None
+        raise InputError(f"This Spark session refuses {operation} ({reason}). {SERVERLESS_REMEDY}") from None
 
 
-def setting(spark: SparkSession, key: str) -> str | None:
+def read_setting(spark: SparkSession, key: str) -> str | None:
     """Return a session setting, or None if it is unset or the session refuses to read it."""
-    with if_allowed(key):
+    with skip_if_refused(key):
         return spark.conf.get(key, None)
     return None
 

@@ -24,12 +24,12 @@ from nli_spark.runners.interface import (
     RangeFunction,
     Result,
     Rows,
-    slices_of,
+    fixed_size_slices,
     split_by_bytes,
 )
 from nli_spark.runners.spark.session import is_connect
-from nli_spark.runners.spark.shipped_files import sendable, spill_to_file
-from nli_spark.runners.spark.versions import can_limit_batch_bytes, to_arrow, to_partitions
+from nli_spark.runners.spark.shipped_files import make_sendable, spill_to_file
+from nli_spark.runners.spark.versions import can_limit_batch_bytes, repartition_by_id, to_arrow
 from nli_spark.runners.spark.workspace import Workspace
 
 Step = Callable[[Iterable[pa.RecordBatch]], Iterable[pa.RecordBatch]]
@@ -40,7 +40,7 @@ _TOTAL_SCHEMA = pa.schema([("total", pa.binary())])
 _PIECES_SCHEMA = pa.schema([("piece", pa.int32()), ("task", pa.int32()), ("cells", pa.binary())])
 _CELLS_PER_PIECE = 2**18
 # Partial sums of up to this many bytes in total are added on the driver, which saves a shuffle.
-MOST_COLLECTED = 2**27
+MAX_COLLECTED_BYTES = 2**27
 
 
 @dataclass(frozen=True)
@@ -57,66 +57,70 @@ class SparkRows(Rows):
         if not self.steps:
             return self.source
         return self.source.mapInArrow(
-            sendable(self.workspace.spark, partial(_run_steps, self.steps)), _spark_schema(self.schema)
+            make_sendable(self.workspace.spark, partial(_run_steps, self.steps)), _spark_schema(self.schema)
         )
 
-    def then(self, step: Step, schema: pa.Schema) -> SparkRows:
+    def with_step(self, step: Step, schema: pa.Schema) -> SparkRows:
         """Append a step, which is called with all the batches of a partition."""
         return SparkRows(self.workspace, self.source, (*self.steps, step), schema)
 
-    def of(self, frame: DataFrame) -> SparkRows:
+    def with_frame(self, frame: DataFrame) -> SparkRows:
         """Wrap another DataFrame as rows in the same workspace."""
         return SparkRows(self.workspace, frame)
 
-    def map(self, function: BatchFunction, schema: pa.Schema, per_call: int = DOCUMENTS_PER_CALL) -> SparkRows:
-        return self.then(partial(_apply_to_batches, function, per_call), schema)
+    def map(self, function: BatchFunction, schema: pa.Schema, batch_size: int = DOCUMENTS_PER_CALL) -> SparkRows:
+        return self.with_step(partial(_apply_to_batches, function, batch_size), schema)
 
     def map_partitions(self, function: RangeFunction, schema: pa.Schema) -> SparkRows:
-        return self.then(partial(_apply_to_partition, function), schema)
+        return self.with_step(partial(_apply_to_partition, function), schema)
 
     def map_ranges(
         self, column: str, n_values: int, function: RangeFunction, schema: pa.Schema, n_partitions: int = 0
     ) -> SparkRows:
-        return self.of(self._partition_by_range(column, n_values, n_partitions)).map_partitions(function, schema)
+        return self.with_frame(self._partition_by_range(column, n_values, n_partitions)).map_partitions(
+            function, schema
+        )
 
-    def in_order(self, column: str, n_values: int, n_partitions: int = 0) -> SparkRows:
-        return self.of(self._partition_by_range(column, n_values, n_partitions).sortWithinPartitions(column))
+    def sort_by(self, column: str, n_values: int, n_partitions: int = 0) -> SparkRows:
+        return self.with_frame(self._partition_by_range(column, n_values, n_partitions).sortWithinPartitions(column))
 
     def _partition_by_range(self, column: str, n_values: int, n_partitions: int) -> DataFrame:
         """Partition by equal ranges of the column. Its bounds are known, so `repartitionByRange` need not sample it."""
         n_partitions = n_partitions or self.workspace.partitions
         partition_id = (F.col(column).cast("long") * n_partitions / max(n_values, 1)).cast("int")
-        return to_partitions(self.frame.where(F.col(column).isNotNull()), n_partitions, partition_id)
+        return repartition_by_id(self.frame.where(F.col(column).isNotNull()), n_partitions, partition_id)
 
     def select(self, *columns: str, **renamed: str) -> SparkRows:
-        return self.of(self.frame.select(*columns, *(F.col(old).alias(new) for new, old in renamed.items())))
+        return self.with_frame(self.frame.select(*columns, *(F.col(old).alias(new) for new, old in renamed.items())))
 
-    def lookup(self, other: Rows | pa.Table, key: str) -> SparkRows:
+    def join(self, other: Rows | pa.Table, key: str) -> SparkRows:
         if isinstance(other, Rows):
             right = _frame(other).dropDuplicates([key])
         else:
-            right = self.workspace.frame_of(other)
+            right = self.workspace.to_dataframe(other)
             right = F.broadcast(right) if other.nbytes <= _MAX_BROADCAST_BYTES else right.hint("shuffle_hash")
-        return self.of(self.frame.join(right, key, "inner").select(*self.frame.columns, *right.drop(key).columns))
+        return self.with_frame(
+            self.frame.join(right, key, "inner").select(*self.frame.columns, *right.drop(key).columns)
+        )
 
     def union(self, *others: Rows) -> SparkRows:
         frames = map(_frame, [self, *others])
-        return self.of(reduce(lambda left, right: left.unionByName(right, allowMissingColumns=True), frames))
+        return self.with_frame(reduce(lambda left, right: left.unionByName(right, allowMissingColumns=True), frames))
 
     def sum_by(self, key: str, value: str, min_sum: int = 0) -> pa.Table:
         return to_arrow(self.frame.groupBy(key).agg(F.sum(value).alias(value)).where(F.col(value) >= min_sum))
 
-    def total(self, function: Callable[[pa.RecordBatch], Any]) -> Any:
+    def map_sum(self, function: Callable[[pa.RecordBatch], Any]) -> Any:
         # Fewer tasks give fewer partial sums. But without a byte limit, all of a task's rows could form one batch.
         frame = self.frame.coalesce(self.workspace.cores) if can_limit_batch_bytes(self.workspace.spark) else self.frame
-        sums = self.of(frame).then(partial(_sum_batches, function), _TOTAL_SCHEMA)
+        sums = self.with_frame(frame).with_step(partial(_sum_batches, function), _TOTAL_SCHEMA)
         return sum(deserialize(sums.collect()["total"]))
 
     def array_sum(self, function: ArrayFunction, array: np.ndarray) -> np.ndarray:
         return array_sum(self, function, array)
 
     @contextmanager
-    def sharing(self, value: Result) -> Iterator[Callable[[], Result]]:
+    def broadcast(self, value: Result) -> Iterator[Callable[[], Result]]:
         """Broadcast the value, and destroy it after the block.
 
         PySpark would broadcast a large function by itself, but would keep its file until the session ends.
@@ -130,18 +134,18 @@ class SparkRows(Rows):
         finally:
             broadcast.destroy()
 
-    def keep(self) -> SparkRows:
-        return self.of(self.workspace.cut(self.frame))
+    def persist(self) -> SparkRows:
+        return self.with_frame(self.workspace.checkpoint(self.frame))
 
-    def keep_serialized(self, until: ExitStack | None = None) -> SparkRows:
+    def persist_serialized(self, until: ExitStack | None = None) -> SparkRows:
         if is_connect(self.workspace.spark):
-            return self.keep()
+            return self.persist()
         folder = self.workspace.new_folder(until)
         rows = self
         if folder.is_local and self.schema:  # a local scratch folder is mounted on every machine
             (folder / "serialized").make_folder()
             rows = self.map(partial(spill_to_file, (folder / "serialized").uri.removeprefix("file:")), self.schema)
-        return self.of(self.workspace.cut(rows.frame, folder / "rows"))
+        return self.with_frame(self.workspace.checkpoint(rows.frame, folder / "rows"))
 
     def collect(self) -> pa.Table:
         return to_arrow(self.frame)
@@ -149,7 +153,7 @@ class SparkRows(Rows):
     def head(self, n_rows: int) -> pa.Table:
         return to_arrow(self.frame.limit(n_rows))
 
-    def each(self) -> Iterator[dict[str, Any]]:
+    def iter_rows(self) -> Iterator[dict[str, Any]]:
         return (row.asDict() for row in self.frame.toLocalIterator())
 
 
@@ -197,12 +201,12 @@ def _sum_batches(
 def array_sum(rows: SparkRows, function: ArrayFunction, array: np.ndarray) -> np.ndarray:
     """Implement `Rows.array_sum`. Partial sums are added in task order, so that rounding is reproducible."""
     n_tasks, dtype = rows.workspace.cores, array.dtype
-    pieces = list(slices_of(array.size, _CELLS_PER_PIECE))
-    with rows.sharing(array) as get_array, rows.workspace.with_large_rows():
-        partial_sums = rows.of(rows.frame.coalesce(n_tasks)).then(
+    pieces = list(fixed_size_slices(array.size, _CELLS_PER_PIECE))
+    with rows.broadcast(array) as get_array, rows.workspace.with_large_rows():
+        partial_sums = rows.with_frame(rows.frame.coalesce(n_tasks)).with_step(
             lambda batches: _partial_sum_pieces(function, get_array, batches), _PIECES_SCHEMA
         )
-        if n_tasks * array.nbytes > MOST_COLLECTED:
+        if n_tasks * array.nbytes > MAX_COLLECTED_BYTES:
             partial_sums = partial_sums.map_ranges(
                 "piece", len(pieces), lambda chunk: _piece_batches(_sum_by_piece(chunk, dtype)), _PIECES_SCHEMA, n_tasks
             )
@@ -217,7 +221,7 @@ def _partial_sum_pieces(
     function: ArrayFunction, get_array: Callable[[], np.ndarray], batches: Iterable[pa.RecordBatch]
 ) -> Iterator[pa.RecordBatch]:
     cells = function(batches, get_array()).ravel()
-    return _piece_batches(enumerate(cells[piece] for piece in slices_of(len(cells), _CELLS_PER_PIECE)))
+    return _piece_batches(enumerate(cells[piece] for piece in fixed_size_slices(len(cells), _CELLS_PER_PIECE)))
 
 
 def _piece_batches(pieces: Iterable[tuple[int, np.ndarray]]) -> Iterator[pa.RecordBatch]:

@@ -12,22 +12,22 @@ from pyspark.sql.pandas.types import from_arrow_schema
 from nli_spark.feedback import progress
 from nli_spark.feedback.journal import Journal
 from nli_spark.ngrams.recurrence import Recurrence
-from nli_spark.runners.interface import Mined, Parser, Result, Rows, Runner, Task
+from nli_spark.runners.interface import MinedNgrams, Parser, Result, Rows, Runner, Task
 from nli_spark.runners.local.rows import LocalRows
 from nli_spark.runners.local.runner import LocalRunner
 from nli_spark.runners.local.workers import Workers
 from nli_spark.runners.spark import self_joins
-from nli_spark.runners.spark.cluster import prepare_executors, require_shared
-from nli_spark.runners.spark.reading import cells, column_kinds, read_on_executors
+from nli_spark.runners.spark.cluster import prepare_executors, require_visible_to_executors
+from nli_spark.runners.spark.reading import cells_struct, read_on_executors, simple_column_flags
 from nli_spark.runners.spark.rows import SparkRows
-from nli_spark.runners.spark.session import Connection, on_a_cluster
+from nli_spark.runners.spark.session import LazySession, is_on_cluster
 from nli_spark.runners.spark.shipped_files import ship
-from nli_spark.runners.spark.workspace import SMALL_GROUPS, Workspace, open_workspace
+from nli_spark.runners.spark.workspace import SMALL_ROW_GROUP_OPTIONS, Workspace, open_workspace
 from nli_spark.settings.study import Fitting, Mining
 from nli_spark.storage.locations import Location
 
 # Each file that the driver fetches from Hadoop costs several calls into the JVM.
-MOST_REMOTE_FILES = 20
+MAX_REMOTE_FILES = 20
 _DRIVER_RUNNER = LocalRunner(Workers())
 
 
@@ -35,7 +35,7 @@ _DRIVER_RUNNER = LocalRunner(Workers())
 class SparkRunner(Runner):
     """Runs a job on a Spark session. Small inputs stay on the driver."""
 
-    connection: Connection
+    connection: LazySession
     scratch: str | None
     driver_mb: float
     mining: Mining
@@ -58,53 +58,57 @@ class SparkRunner(Runner):
         return self.workspace.cores
 
     def read(self, root: Location, sizes: dict[str, int], parser: Parser) -> Rows:
-        is_small = self.keeps(sum(sizes.values())) and (root.is_local or len(sizes) <= MOST_REMOTE_FILES)
+        is_small = self.fits_on_driver(sum(sizes.values())) and (root.is_local or len(sizes) <= MAX_REMOTE_FILES)
         if is_small and self.fitting.engine != "spark-ml":
             return _DRIVER_RUNNER.read(root, sizes, parser)
         return read_on_executors(self.workspace, root, sizes, parser)
 
-    def keeps(self, n_bytes: float) -> bool:
+    def fits_on_driver(self, n_bytes: float) -> bool:
         return n_bytes <= self.driver_mb * 2**20 and not self.is_short_of_memory
 
-    def rows(self, table: pa.Table) -> Rows:
+    def from_arrow(self, table: pa.Table) -> Rows:
         return LocalRows(table)
 
-    def columns_of(self, frame: DataFrame) -> dict[str, bool]:
-        return column_kinds(frame.schema)
+    def describe_columns(self, frame: DataFrame) -> dict[str, bool]:
+        return simple_column_flags(frame.schema)
 
-    def cells_of(self, frame: DataFrame, columns: list[str]) -> SparkRows:
+    def select_cells(self, frame: DataFrame, columns: list[str]) -> SparkRows:
         """Select these columns of a caller's DataFrame as one struct, `cells`, whose fields may have any names."""
-        return SparkRows(self.workspace, frame.select(cells(frame, columns)))
+        return SparkRows(self.workspace, frame.select(cells_struct(frame, columns)))
 
-    def spread(self, rows: Rows) -> SparkRows:
+    def distribute(self, rows: Rows) -> SparkRows:
         return (
-            rows if isinstance(rows, SparkRows) else SparkRows(self.workspace, self.workspace.frame_of(rows.collect()))
+            rows
+            if isinstance(rows, SparkRows)
+            else SparkRows(self.workspace, self.workspace.to_dataframe(rows.collect()))
         )
 
     def read_parquet(self, folder: Location, schema: pa.Schema) -> Rows:
-        require_shared(self.workspace.spark, folder, "the stored texts")
-        return SparkRows(self.workspace, self.session.read.schema(from_arrow_schema(schema)).parquet(folder.pattern))
+        require_visible_to_executors(self.workspace.spark, folder, "the stored texts")
+        return SparkRows(
+            self.workspace, self.session.read.schema(from_arrow_schema(schema)).parquet(folder.glob_pattern)
+        )
 
     def write(self, *outputs: tuple[Rows, Location]) -> None:
-        self.workspace.write_together(*((self.spread(rows).frame, folder) for rows, folder in outputs))
+        self.workspace.write_concurrently(*((self.distribute(rows).frame, folder) for rows, folder in outputs))
 
     def write_entries(self, rows: Rows, folder: Location) -> None:
-        self.workspace.write_together((self.spread(rows).frame, folder), options=SMALL_GROUPS)
+        self.workspace.write_concurrently((self.distribute(rows).frame, folder), options=SMALL_ROW_GROUP_OPTIONS)
 
     def read_entries(self, folders: Sequence[Location], schema: pa.Schema, keys: pa.Table) -> Rows:
         if not folders:
-            return self.spread(self.rows(schema.empty_table()))
-        require_shared(self.workspace.spark, folders[0], "the cache")
+            return self.distribute(self.from_arrow(schema.empty_table()))
+        require_visible_to_executors(self.workspace.spark, folders[0], "the cache")
         reader = self.session.read.schema(from_arrow_schema(schema)).option("ignoreCorruptFiles", "true")
-        frame = reader.parquet(*(folder.pattern for folder in folders))
-        return SparkRows(self.workspace, frame).lookup(keys, *keys.column_names)
+        frame = reader.parquet(*(folder.glob_pattern for folder in folders))
+        return SparkRows(self.workspace, frame).join(keys, *keys.column_names)
 
-    def mine(self, documents: Rows, n_tokens: int, recurrence: Recurrence) -> Mined:
-        mined, n_joined = self_joins.mine(self.spread(documents), n_tokens, recurrence, self.mining.finish_below)
+    def mine(self, documents: Rows, n_tokens: int, recurrence: Recurrence) -> MinedNgrams:
+        mined, n_joined = self_joins.mine(self.distribute(documents), n_tokens, recurrence, self.mining.finish_below)
         self.joined_levels += n_joined
         return mined
 
-    def shares_matrix(self, megabytes: float) -> bool:
+    def can_broadcast_matrix(self, megabytes: float) -> bool:
         if self.fitting.engine != "auto":
             return self.fitting.engine == "liblinear"
         if self.is_short_of_memory and "broadcast_mb" not in self.fitting.model_fields_set:
@@ -134,21 +138,21 @@ class SparkRunner(Runner):
             return result
 
         try:
-            with progress.counting(description, len(tasks), lambda: finished.value):
+            with progress.reporting_count(description, len(tasks), lambda: finished.value):
                 return context.parallelize(tasks, len(tasks)).map(run).collect()
         finally:
             broadcast.destroy()
 
-    def share(self, files: list[Path], name: str) -> Callable[[], Path]:
+    def ship_files(self, files: list[Path], name: str) -> Callable[[], Path]:
         return ship(self.workspace.spark, files, name)
 
     def cache_folder(self) -> Location:
-        if not on_a_cluster(self.session):
+        if not is_on_cluster(self.session):
             return _DRIVER_RUNNER.cache_folder()
         self.journal.note(
             "The work on each text is not kept after this run. Pass --cache with a shared URI to keep it."
         )
         return self.workspace.scratch
 
-    def spark(self, purpose: str) -> "SparkRunner":
+    def require_spark(self, purpose: str) -> "SparkRunner":
         return self

@@ -18,7 +18,7 @@ from typing import TYPE_CHECKING, Any
 from nli_spark.errors import InputError
 from nli_spark.feedback import progress
 from nli_spark.runners.interrupts import cancelling_on_signals
-from nli_spark.runners.memory import MB, LocalSpark, free_memory
+from nli_spark.runners.memory import MB, LocalSparkSize, free_memory
 from nli_spark.runners.spark.borrowing import reference_counted_change
 from nli_spark.runners.spark.installed import require_launcher, require_matching_pyspark, require_supported
 from nli_spark.runners.spark.java import ensure_java
@@ -58,14 +58,14 @@ _LOCAL_PROPERTIES = {
 
 
 @dataclass
-class Connection:
+class LazySession:
     """A lazily started Spark session: the caller's, or one of our own that lasts until `cleanup` closes."""
 
     cleanup: ExitStack
     properties: Mapping[str, str]
     session: SparkSession | None = None
     # Called only if a JVM is to be started, since resolving a jar is slow.
-    more_properties: Callable[[Mapping[str, str]], dict[str, str]] = lambda properties: {}
+    extra_properties: Callable[[Mapping[str, str]], dict[str, str]] = lambda properties: {}
 
     _pending_session: Future[SparkSession] | None = None
 
@@ -80,7 +80,7 @@ class Connection:
                 self.cleanup.enter_context(cancelling_on_signals(running.sparkContext))
             self.session = running
         else:
-            extra_properties = {} if under_spark_submit() else self.more_properties(self.properties)
+            extra_properties = {} if under_spark_submit() else self.extra_properties(self.properties)
             # Closing the pool waits for the start, since PySpark gives no handle on the JVM until it is up.
             session_cleanup = self.cleanup.enter_context(ExitStack())
             pool = self.cleanup.enter_context(ThreadPoolExecutor(1))
@@ -125,7 +125,7 @@ def local_properties() -> dict[str, str]:
     """Return the Spark properties for a local JVM, with a smaller heap and fewer cores if memory is short."""
     from joblib import cpu_count
 
-    size = LocalSpark.within(free_memory(), cpu_count())
+    size = LocalSparkSize.from_memory(free_memory(), cpu_count())
     master = "local[*]" if size.cores == cpu_count() else f"local[{size.cores}]"
     return _LOCAL_PROPERTIES | {"spark.master": master, "spark.driver.memory": f"{size.heap // MB}m"}
 
@@ -144,7 +144,7 @@ def is_local(master: str) -> bool:
     return master == "local" or master.startswith("local[")
 
 
-def on_a_cluster(spark: SparkSession) -> bool:
+def is_on_cluster(spark: SparkSession) -> bool:
     """Return whether executors may be on other machines. Spark Connect counts, as its server could be anywhere."""
     return is_connect(spark) or not is_local(str(spark.sparkContext.master))
 
@@ -154,7 +154,7 @@ def with_our_python(spark: SparkSession) -> AbstractContextManager[None]:
 
     They would otherwise run the `python3` on the PATH, which may lack this package.
     """
-    if on_a_cluster(spark) or "PYSPARK_PYTHON" in os.environ:
+    if is_on_cluster(spark) or "PYSPARK_PYTHON" in os.environ:
         return nullcontext()
     context = spark.sparkContext
 

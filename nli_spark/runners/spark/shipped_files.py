@@ -22,18 +22,18 @@ from nli_spark.errors import InputError
 from nli_spark.feedback import progress
 from nli_spark.runners.columns import serialize
 from nli_spark.runners.spark.cluster import application_id
-from nli_spark.runners.spark.restrictions import WITHOUT_THE_SESSION, required
-from nli_spark.runners.spark.session import is_connect, on_a_cluster
+from nli_spark.runners.spark.restrictions import SERVERLESS_REMEDY, fail_if_refused
+from nli_spark.runners.spark.session import is_connect, is_on_cluster
 from nli_spark.storage.home import ensure_cached_file
 
-LARGEST_MESSAGE = 32 * 2**20  # one query may hold several functions
+MAX_MESSAGE_BYTES = 32 * 2**20  # one query may hold several functions
 _shipped: set[tuple[str, str]] = set()
 _MIN_SPILL_BYTES = 2**16
 
 
 def ship(spark: SparkSession, files: list[Path], name: str) -> Callable[[], Path]:
     """Send files to the executors once, and return a function that gives a task their folder on its machine."""
-    if not on_a_cluster(spark):
+    if not is_on_cluster(spark):
         return partial(Path, files[0].parent)
     key = (application_id(spark), name)
     if key not in _shipped:
@@ -41,24 +41,27 @@ def ship(spark: SparkSession, files: list[Path], name: str) -> Callable[[], Path
         # The archive outlives the run, since an executor that starts later fetches it from here.
         archive = ensure_cached_file(f"packages/{name}.tar", partial(_write_archive, files))
         if is_connect(spark):
-            with required(f"addArtifacts, by which {name} goes to the executors"):
+            with fail_if_refused(f"addArtifacts, by which {name} goes to the executors"):
                 spark.addArtifacts(f"{archive}#{name}", archive=True)
         else:
             spark.sparkContext.addArchive(f"{archive}#{name}")
         _shipped.add(key)
-    return partial(_on_this_executor, name)
+    return partial(_shipped_path, name)
 
 
-def sendable(spark: SparkSession, function: Callable[[Any], Any]) -> Callable[[Any], Any]:
+def make_sendable(spark: SparkSession, function: Callable[[Any], Any]) -> Callable[[Any], Any]:
     """Return the function, or a small stand-in that loads it from a shipped file if it is too large to send.
 
     Spark Connect limits a message to 128 MB, which a function that holds large weights can exceed.
     """
-    if not is_connect(spark) or len(data := cloudpickle.dumps(function)) <= LARGEST_MESSAGE:
+    if not is_connect(spark) or len(data := cloudpickle.dumps(function)) <= MAX_MESSAGE_BYTES:
         return function
     name = f"nli-spark-{sha256(data).hexdigest()[:16]}.pickle"
     if (key := (application_id(spark), name)) not in _shipped:
-        with TemporaryDirectory() as folder, required("addArtifacts, by which large weights go to the executors"):
+        with (
+            TemporaryDirectory() as folder,
+            fail_if_refused("addArtifacts, by which large weights go to the executors"),
+        ):
             Path(folder, name).write_bytes(data)
             spark.addArtifacts(str(Path(folder, name)), file=True)
         _shipped.add(key)
@@ -66,7 +69,7 @@ def sendable(spark: SparkSession, function: Callable[[Any], Any]) -> Callable[[A
 
 
 def _call_shipped(name: str, argument: Any) -> Any:
-    with _on_this_executor(name).open("rb") as file:
+    with _shipped_path(name).open("rb") as file:
         return cloudpickle.load(file)(argument)
 
 
@@ -76,12 +79,12 @@ def _write_archive(files: list[Path], target: Path) -> None:
             archive.add(file, file.name)
 
 
-def _on_this_executor(name: str) -> Path:
+def _shipped_path(name: str) -> Path:
     from pyspark import SparkFiles
 
     folder = Path(SparkFiles.get(name))
     if not folder.exists():
-        raise InputError(f"This Spark session took {name}, and did not hand it to its tasks. {WITHOUT_THE_SESSION}")
+        raise InputError(f"This Spark session took {name}, and did not hand it to its tasks. {SERVERLESS_REMEDY}")
     return folder
 
 

@@ -13,14 +13,14 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 from scipy import sparse
 
-from nli_spark.runners.columns import ML_EXAMPLES, ml_vectors
+from nli_spark.runners.columns import ML_EXAMPLES_SCHEMA, ml_vectors
 from nli_spark.runners.spark.rows import SparkRows
-from nli_spark.settings.learner import LearnerKeys
+from nli_spark.settings.learner import ClassifierSettings
 
 _CONDITIONING_VALUE, _CONDITIONING_VARIANCE = 1e7, 0.1
 
 
-class Lines(NamedTuple):
+class LinearFit(NamedTuple):
     """The weights and intercepts of a fitted linear model, and whether its solver converged."""
 
     weights: np.ndarray  # features × scores
@@ -29,8 +29,8 @@ class Lines(NamedTuple):
 
 
 def fit_one_vs_rest_svm(
-    examples: SparkRows, n_features: int, targets: np.ndarray, target: int, weight: float, learner: LearnerKeys
-) -> Lines:
+    examples: SparkRows, n_features: int, targets: np.ndarray, target: int, weight: float, learner: ClassifierSettings
+) -> LinearFit:
     """Fit a linear SVM for the class `target` against the rest, giving that class's rows the weight `weight`."""
     is_target = F.col("label") == target
     total_weight = float(np.where(targets == target, weight, 1).sum())
@@ -40,18 +40,18 @@ def fit_one_vs_rest_svm(
         binary.unionByName(_conditioning_row(examples, n_features, total_weight))
     )
     converged = model.summary().totalIterations < learner.max_iter
-    return Lines(model.coefficients.toArray()[:, None], np.array([model.intercept]), converged)
+    return LinearFit(model.coefficients.toArray()[:, None], np.array([model.intercept]), converged)
 
 
-def logistic_regression(
-    examples: SparkRows, targets: np.ndarray, class_weights: np.ndarray, learner: LearnerKeys
-) -> Lines:
+def fit_logistic_regression(
+    examples: SparkRows, targets: np.ndarray, class_weights: np.ndarray, learner: ClassifierSettings
+) -> LinearFit:
     weighted = examples.frame.withColumn("weight", F.lit(class_weights.tolist())[F.col("label").cast("int")])
     # For two classes scikit-learn penalises the difference of their weights, which costs twice as much.
     total_weight = float(class_weights[targets].sum()) / (2 if len(class_weights) == 2 else 1)
     model = LogisticRegression(family="multinomial", **_solver_params(learner, total_weight)).fit(weighted)
     converged = model.summary.totalIterations < learner.max_iter
-    return Lines(model.coefficientMatrix.toArray().T, model.interceptVector.toArray(), converged)
+    return LinearFit(model.coefficientMatrix.toArray().T, model.interceptVector.toArray(), converged)
 
 
 def _conditioning_row(examples: SparkRows, n_features: int, total_weight: float) -> DataFrame:
@@ -64,13 +64,15 @@ def _conditioning_row(examples: SparkRows, n_features: int, total_weight: float)
 
     def make_row(_: pa.RecordBatch) -> pa.RecordBatch:
         features = ml_vectors(sparse.csr_array(np.full((1, n_features), _CONDITIONING_VALUE)))
-        return pa.RecordBatch.from_arrays([[0.0], features], schema=ML_EXAMPLES)
+        return pa.RecordBatch.from_arrays([[0.0], features], schema=ML_EXAMPLES_SCHEMA)
 
-    extra_row = examples.of(examples.workspace.spark.range(1, numPartitions=1)).map(make_row, ML_EXAMPLES).frame
+    extra_row = (
+        examples.with_frame(examples.workspace.spark.range(1, numPartitions=1)).map(make_row, ML_EXAMPLES_SCHEMA).frame
+    )
     return extra_row.withColumn("weight", F.lit(_CONDITIONING_VARIANCE * total_weight / _CONDITIONING_VALUE**2))
 
 
-def _solver_params(learner: LearnerKeys, total_weight: float) -> dict[str, Any]:
+def _solver_params(learner: ClassifierSettings, total_weight: float) -> dict[str, Any]:
     return {
         "regParam": 1 / (learner.C * total_weight),
         "standardization": False,

@@ -12,7 +12,7 @@ from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as F
 from pyspark.sql.pandas.types import from_arrow_schema, to_arrow_schema
 
-from nli_spark.runners.spark.installed import release
+from nli_spark.runners.spark.installed import major_minor
 
 RECORDS_PER_BATCH = "spark.sql.execution.arrow.maxRecordsPerBatch"
 _SPARK_HASH_SEED = 42
@@ -22,7 +22,7 @@ _session_versions: WeakKeyDictionary[SparkSession, tuple[int, ...]] = WeakKeyDic
 def is_before(spark: SparkSession, *version: int) -> bool:
     """Return whether the client or the server is older than `version`. Under Spark Connect, the two may differ."""
     if spark not in _session_versions:
-        _session_versions[spark] = min(release(spark.version), release(pyspark.__version__))
+        _session_versions[spark] = min(major_minor(spark.version), major_minor(pyspark.__version__))
     return _session_versions[spark] < version
 
 
@@ -63,15 +63,15 @@ def from_arrow(spark: SparkSession, table: pa.Table) -> DataFrame:
     )
 
 
-def to_partitions(frame: DataFrame, n_partitions: int, partition_id: Column) -> DataFrame:
+def repartition_by_id(frame: DataFrame, n_partitions: int, partition_id: Column) -> DataFrame:
     """Repartition into `n_partitions`, sending each row to the partition that its `partition_id` names."""
     if is_before(frame.sparkSession, 4, 1):
-        return frame.repartition(n_partitions, F.lit(_hashed_to_each(n_partitions))[partition_id % n_partitions])
+        return frame.repartition(n_partitions, F.lit(_partition_keys(n_partitions))[partition_id % n_partitions])
     return frame.repartitionById(n_partitions, partition_id)
 
 
 @cache
-def _hashed_to_each(n_partitions: int) -> list[int]:
+def _partition_keys(n_partitions: int) -> list[int]:
     """Return, for each partition, an integer that Spark's hash partitioner sends to it."""
     from sklearn.utils import murmurhash3_32
 

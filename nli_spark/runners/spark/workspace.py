@@ -18,17 +18,17 @@ from nli_spark.errors import InputError
 from nli_spark.runners.interface import BYTES_PER_ENTRY_GROUP
 from nli_spark.runners.interrupts import deferring_signals, wait_for_calls
 from nli_spark.runners.spark.borrowing import reference_counted_change
-from nli_spark.runners.spark.cluster import require_shared, usable_cores
+from nli_spark.runners.spark.cluster import require_visible_to_executors, usable_cores
 from nli_spark.runners.spark.hadoop import HadoopLocation
-from nli_spark.runners.spark.restrictions import WITHOUT_THE_SESSION, if_allowed, required
-from nli_spark.runners.spark.session import is_connect, on_a_cluster
+from nli_spark.runners.spark.restrictions import SERVERLESS_REMEDY, fail_if_refused, skip_if_refused
+from nli_spark.runners.spark.session import is_connect, is_on_cluster
 from nli_spark.runners.spark.versions import (
     RECORDS_PER_BATCH,
     batch_limits,
     can_limit_batch_bytes,
     from_arrow,
     in_callers_job_group,
-    to_partitions,
+    repartition_by_id,
 )
 from nli_spark.storage.locations import Location, locate
 
@@ -58,7 +58,7 @@ _LARGE_ROW_OPTIONS = _FAST_WRITE_OPTIONS | {
     "parquet.page.size.row.check.min": "1",
     "parquet.page.size.check.estimate": "false",
 }
-SMALL_GROUPS = _LARGE_ROW_OPTIONS | {"parquet.block.size": str(BYTES_PER_ENTRY_GROUP)}
+SMALL_ROW_GROUP_OPTIONS = _LARGE_ROW_OPTIONS | {"parquet.block.size": str(BYTES_PER_ENTRY_GROUP)}
 _SCRATCH_OPTIONS = _LARGE_ROW_OPTIONS | {
     "parquet.column.statistics.enabled": "false",
     "parquet.page.write-checksum.enabled": "false",
@@ -82,22 +82,22 @@ class Workspace:
         return usable_cores(self.spark)
 
     @property
-    def most_joins(self) -> float:
+    def max_joins(self) -> float:
         """Return the maximum number of consecutive self-joins, which is finite only if the session refuses caching."""
         return math.inf if self._may_cache else _MAX_UNCACHED_JOINS
 
-    def size_for(self, n_rows: int) -> None:
+    def set_partitions_for(self, n_rows: int) -> None:
         """Choose the number of shuffle partitions for frames of this many narrow rows."""
         waves = max(1, math.ceil(n_rows / ROWS_PER_PARTITION / self.cores))
         self.partitions = waves * self.cores
-        with if_allowed(SHUFFLE_PARTITIONS):
+        with skip_if_refused(SHUFFLE_PARTITIONS):
             self.spark.conf.get(SHUFFLE_PARTITIONS, None)  # a setting that cannot be read could not be restored
             self.spark.conf.set(SHUFFLE_PARTITIONS, str(self.partitions))
 
     @cached_property
     def scratch(self) -> Location:
         """Create a private scratch folder, which is removed however the run ends."""
-        if self._scratch is None and on_a_cluster(self.spark):
+        if self._scratch is None and is_on_cluster(self.spark):
             raise InputError("On a cluster, executors need shared scratch space. Pass --scratch with its URI.")
         root = locate(self._scratch or tempfile.gettempdir(), lambda uri: HadoopLocation(uri, self.spark))
         folder = root / f"nli-spark-{uuid4().hex}"
@@ -106,7 +106,7 @@ class Workspace:
             folder.make_private_folder()
         except OSError as error:
             raise InputError(f"Cannot write in {root} ({error.strerror}). Change --scratch.") from None
-        require_shared(self.spark, folder, "the scratch space")
+        require_visible_to_executors(self.spark, folder, "the scratch space")
         return folder
 
     @contextmanager
@@ -124,12 +124,12 @@ class Workspace:
         finally:
             self.spark.conf.set(RECORDS_PER_BATCH, batch_limits(self.spark)[RECORDS_PER_BATCH])
 
-    def frame_of(self, table: pa.Table) -> DataFrame:
+    def to_dataframe(self, table: pa.Table) -> DataFrame:
         """Convert an Arrow table to a DataFrame with one partition for each core, unless the table is tiny."""
         batches = table.combine_chunks().to_batches(math.ceil(len(table) / self.cores) or None)
         return from_arrow(self.spark, pa.Table.from_batches(batches) if len(table) else table.schema.empty_table())
 
-    def write_together(
+    def write_concurrently(
         self, *outputs: tuple[DataFrame, Location], options: dict[str, str] = _FAST_WRITE_OPTIONS
     ) -> None:
         """Write the DataFrames concurrently, so that each uses the cores that another leaves idle between stages."""
@@ -142,12 +142,12 @@ class Workspace:
 
     def _write(self, frame: DataFrame, folder: Location, options: dict[str, str]) -> None:
         folder.make_folder()
-        require_shared(self.spark, folder, "the folder to write in")
+        require_visible_to_executors(self.spark, folder, "the folder to write in")
         frame.write.options(**options).parquet(folder.uri, mode="append")
         if not (folder / "_SUCCESS").exists():  # a cluster may be configured not to write it
             (folder / "_SUCCESS").write_bytes(b"")
 
-    def cut(self, frame: DataFrame, folder: Location | None = None) -> DataFrame:
+    def checkpoint(self, frame: DataFrame, folder: Location | None = None) -> DataFrame:
         """Materialize a DataFrame and truncate its lineage.
 
         Spark's own checkpoint would keep the optimiser's size estimate, which every self-join squares, and a local
@@ -157,7 +157,7 @@ class Workspace:
             return self._local_checkpoint(frame)
         folder = folder or self.new_folder()
         frame.write.options(**_SCRATCH_OPTIONS).parquet(folder.uri)
-        return self.spark.read.schema(frame.schema).parquet(folder.pattern)
+        return self.spark.read.schema(frame.schema).parquet(folder.glob_pattern)
 
     def _local_checkpoint(self, frame: DataFrame) -> DataFrame:
         """Truncate lineage with a local checkpoint, for a Spark Connect client, which cannot remove scratch files.
@@ -167,7 +167,7 @@ class Workspace:
         with ExitStack() as undo:
             if self._may_cache:
                 self._may_cache = _try_to_persist(frame, undo)
-            with required("localCheckpoint, which keeps the work of one step for the next"):
+            with fail_if_refused("localCheckpoint, which keeps the work of one step for the next"):
                 return frame.localCheckpoint()
 
     def new_folder(self, until: ExitStack | None = None) -> Location:
@@ -189,7 +189,7 @@ def open_workspace(spark: SparkSession, scratch: str | None) -> Iterator[Workspa
         _require_exact_partitioning(spark)
     with reference_counted_change(spark, partial(_with_sql_settings, spark)), ExitStack() as cleanup:
         workspace = Workspace(spark, scratch, cleanup)
-        workspace.size_for(0)
+        workspace.set_partitions_for(0)
         yield workspace
 
 
@@ -198,7 +198,7 @@ def _with_sql_settings(spark: SparkSession) -> Iterator[None]:
     settings: dict[str, str | None] = {**SQL_SETTINGS, **batch_limits(spark), SHUFFLE_PARTITIONS: None}
     with ExitStack() as undo:
         for key, value in settings.items():
-            with if_allowed(key):
+            with skip_if_refused(key):
                 old = spark.conf.get(key, None)
                 if value is not None:
                     spark.conf.set(key, value)
@@ -207,7 +207,7 @@ def _with_sql_settings(spark: SparkSession) -> Iterator[None]:
 
 
 def _restore_setting(spark: SparkSession, key: str, value: str | None) -> None:
-    with if_allowed(key):
+    with skip_if_refused(key):
         if value is None:
             spark.conf.unset(key)
         else:
@@ -216,7 +216,7 @@ def _restore_setting(spark: SparkSession, key: str, value: str | None) -> None:
 
 def _try_to_persist(frame: DataFrame, undo: ExitStack) -> bool:
     """Persist and compute the frame, and return whether the session allowed that."""
-    with if_allowed("persist"):
+    with skip_if_refused("persist"):
         undo.callback(frame.persist().unpersist)
         frame.count()
         return True
@@ -224,13 +224,13 @@ def _try_to_persist(frame: DataFrame, undo: ExitStack) -> bool:
 
 
 def _require_exact_partitioning(spark: SparkSession) -> None:
-    """Check that `to_partitions` puts rows in the requested partitions on this session.
+    """Check that `repartition_by_id` puts rows in the requested partitions on this session.
 
     N-grams are numbered partition by partition, so an engine with a different hash function would mix them up.
     """
-    rows = to_partitions(spark.range(_PARTITIONS_PROBED), _PARTITIONS_PROBED, F.col("id").cast("int"))
+    rows = repartition_by_id(spark.range(_PARTITIONS_PROBED), _PARTITIONS_PROBED, F.col("id").cast("int"))
     if any(expected != actual for expected, actual in rows.select("id", F.spark_partition_id()).collect()):
-        raise InputError(f"This Spark session does not put rows in the partitions asked for. {WITHOUT_THE_SESSION}")
+        raise InputError(f"This Spark session does not put rows in the partitions asked for. {SERVERLESS_REMEDY}")
 
 
 def _remove(folder: Location) -> None:

@@ -9,8 +9,8 @@ from rich.cells import cell_len
 
 from nli_spark.analysis.evidence.confounds import REASONS
 from nli_spark.report import evidence_tables
-from nli_spark.serving.explored import ExploredRun, Figures, if_ready
-from nli_spark.serving.rendering import Pages, Paging
+from nli_spark.serving.explored import EvidenceRow, ExploredRun, require_result
+from nli_spark.serving.rendering import PageRenderer, Paging
 
 PLOT_SIZE = 500
 _LETTER_WIDTH, _LINE_HEIGHT, _GAP = 7.5, 14, 7
@@ -22,7 +22,7 @@ SortColumn = Literal["ngram", "per_1000_words", "per_1000_words_in_rest", "rate_
 class Point(NamedTuple):
     """One item of the scatter plot, at its SVG coordinates."""
 
-    row: Figures
+    row: EvidenceRow
     x: float
     y: float
     side: int  # the label's side: 1 for right, -1 for left, or 0 for no label
@@ -36,7 +36,7 @@ class Plot(NamedTuple):
     size: int = PLOT_SIZE
 
 
-def scatter(rows: list[Figures]) -> Plot:
+def scatter(rows: list[EvidenceRow]) -> Plot:
     """Lay out a log-log scatter plot of the rates. Earlier rows are labelled first, and a rate of 0 is on the axis."""
     rows = [row for row in rows if all(row[name] is not None for name in _RATE_COLUMNS)]
     logs = [math.log10(row[name]) for row in rows for name in _RATE_COLUMNS if row[name] > 0] or [0]
@@ -69,7 +69,7 @@ def scatter(rows: list[Figures]) -> Plot:
     return Plot(points, {rate: coordinate(rate) for rate in rates if 0 <= coordinate(rate) <= PLOT_SIZE})
 
 
-def routes(explored: ExploredRun, pages: Pages) -> APIRouter:
+def routes(explored: ExploredRun, pages: PageRenderer) -> APIRouter:
     router = APIRouter()
 
     @router.get("/evidence")
@@ -87,7 +87,7 @@ def routes(explored: ExploredRun, pages: Pages) -> APIRouter:
             raise HTTPException(404, "The run has no such L1, or no other to compare it with.")
         l1 = l1 or explored.labels[0]
         against = "" if against == l1 else against
-        all_rows = if_ready(explored.evidence(*([l1, against] if against else [])), "Weighing the evidence")
+        all_rows = require_result(explored.evidence(*([l1, against] if against else [])), "Weighing the evidence")
         rows = [row for row in all_rows if row["l1"] == l1]
         findings = [row for row in rows if not row["set_apart"]]
         shows_all = show == "all" or (not show and not findings)
@@ -120,5 +120,5 @@ def routes(explored: ExploredRun, pages: Pages) -> APIRouter:
     return router
 
 
-def _display_name(row: Figures) -> str:
+def _display_name(row: EvidenceRow) -> str:
     return f"{row['gloss']} ({row['ngram']})" if row["gloss"] else row["ngram"]

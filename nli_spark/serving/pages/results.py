@@ -8,9 +8,9 @@ from fastapi import APIRouter, HTTPException, Query, Request
 from fastapi.responses import HTMLResponse
 
 from nli_spark.corpus.authors import author_names
-from nli_spark.corpus.levels import levels_of
+from nli_spark.corpus.levels import encode_levels
 from nli_spark.serving.explored import ExploredRun
-from nli_spark.serving.rendering import Pages, Paging
+from nli_spark.serving.rendering import PageRenderer, Paging
 
 Percent = Annotated[float, Query(ge=0, le=100)]
 _PREVIEW_CHARACTERS = 120
@@ -39,7 +39,7 @@ class PredictionRow:
         return dict(sorted(by_label.items(), key=lambda pair: -pair[1]))
 
 
-def routes(explored: ExploredRun, pages: Pages) -> APIRouter:
+def routes(explored: ExploredRun, pages: PageRenderer) -> APIRouter:
     router = APIRouter()
     predictions = sorted(
         _prediction_rows(explored), key=lambda prediction: (prediction.is_correct, -(prediction.confidence or 0))
@@ -115,9 +115,9 @@ def routes(explored: ExploredRun, pages: Pages) -> APIRouter:
 
 
 def _prediction_rows(explored: ExploredRun) -> list[PredictionRow]:
-    if not (explored.reopened and explored.predictions):
+    if not (explored.reopened_corpus and explored.predictions):
         return [PredictionRow(row, [], "", "") for row in explored.predictions]
-    catalog = explored.reopened.corpus.catalog
+    catalog = explored.reopened_corpus.corpus.catalog
     names = author_names(catalog) if "texts" in explored.predictions[0] else catalog["id"]
     is_tested = catalog["is_test"] | ~catalog["is_test"].any()
     docs_by_key = defaultdict(list)
@@ -125,7 +125,7 @@ def _prediction_rows(explored: ExploredRun) -> list[PredictionRow]:
         if is_tested[doc]:
             docs_by_key[name, label, source].append(doc)
             docs_by_key[name, label, None].append(doc)
-    levels, level_codes = levels_of(catalog)
+    levels, level_codes = encode_levels(catalog)
     prompts = catalog["prompt"].tolist()
 
     def common_value(values: set[str]) -> str:

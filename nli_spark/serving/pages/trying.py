@@ -12,20 +12,20 @@ from nli_spark.errors import InputError
 from nli_spark.models.explanation import explain, is_linear
 from nli_spark.models.predictor import Predictor
 from nli_spark.readers import texts
-from nli_spark.readers.conform import read_part
-from nli_spark.readers.files import CorpusFile, ReadOptions, reading
+from nli_spark.readers.conform import read_corpus_file
+from nli_spark.readers.files import CorpusFile, ReadOptions, translate_read_errors
 from nli_spark.readers.formats import plain_text
 from nli_spark.readers.in_memory import table_of_texts
 from nli_spark.serving.predictions import predict_texts
 from nli_spark.serving.reloading import ModelReloader
-from nli_spark.serving.rendering import Pages
+from nli_spark.serving.rendering import PageRenderer
 from nli_spark.settings.study import Limits
 
 # Limits suited to a single essay. Any that the operator has set take precedence.
 _LIMITS = {"text_chars": 100_000, "workbook_mb": 8, "unpacked_mb": 8}
 
 
-def routes(reloader: ModelReloader, pages: Pages) -> APIRouter:
+def routes(reloader: ModelReloader, pages: PageRenderer) -> APIRouter:
     router = APIRouter()
     operator_limits = reloader.options.limits.model_dump(exclude_unset=True)
     options = replace(reloader.options, limits=Limits.model_validate(_LIMITS | operator_limits))
@@ -60,8 +60,8 @@ def routes(reloader: ModelReloader, pages: Pages) -> APIRouter:
 def _extract_text(name: str, data: bytes, options: ReadOptions) -> str:
     """Extract the text of an uploaded file. The name only selects the parser and labels errors."""
     parse = texts.PARSERS.get(posixpath.splitext(name)[1].lower(), plain_text.parse)
-    with reading(name[:100], options.file.encoding):
-        documents = list(read_part(CorpusFile(name, parse), data, options))
+    with translate_read_errors(name[:100], options.file.encoding):
+        documents = list(read_corpus_file(CorpusFile(name, parse), data, options))
         if len(documents) != 1 or documents[0]["excluded"]:
             raise InputError("this is not one essay of a usual length. Give such a file to `nli-spark predict`.")
     return documents[0]["text"]

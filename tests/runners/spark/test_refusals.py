@@ -4,7 +4,7 @@ from pyspark.sql.conf import RuntimeConfig
 
 from nli_spark import InputError
 from nli_spark.runners.spark import shipped_files, versions, workspace
-from nli_spark.runners.spark.restrictions import if_allowed, required
+from nli_spark.runners.spark.restrictions import fail_if_refused, skip_if_refused
 from nli_spark.runners.spark.workspace import open_workspace
 
 REFUSALS = {
@@ -16,13 +16,13 @@ REFUSALS = {
 
 @pytest.mark.parametrize("reason", REFUSALS)
 def test_a_refusal_is_passed_over_or_named(reason):
-    with if_allowed("this"):
+    with skip_if_refused("this"):
         raise AnalysisException(REFUSALS[reason])
-    with pytest.raises(InputError, match=rf"refuses this \({reason}\)\. Use a cluster"), required("this"):
+    with pytest.raises(InputError, match=rf"refuses this \({reason}\)\. Use a cluster"), fail_if_refused("this"):
         raise AnalysisException(REFUSALS[reason])
 
 
-@pytest.mark.parametrize("guard", [if_allowed, required])
+@pytest.mark.parametrize("guard", [skip_if_refused, fail_if_refused])
 def test_a_failed_task_is_no_refusal_whatever_it_says(guard):
     with pytest.raises(PythonException), guard("this"):
         raise PythonException("An exception was thrown from the Python worker: [NOT_SUPPORTED] no good")
@@ -38,7 +38,7 @@ def test_a_session_that_refuses_every_setting_is_left_as_it_was(spark, monkeypat
     with monkeypatch.context() as patch:
         patch.setattr(RuntimeConfig, method, refuse)
         with open_workspace(own, None) as opened:
-            opened.size_for(10**7)
+            opened.set_partitions_for(10**7)
     assert opened.partitions == 6
     assert own.sql("SET").collect() == before
 
@@ -49,11 +49,11 @@ def test_a_server_that_hashes_rows_to_other_partitions_is_refused(spark, monkeyp
     monkeypatch.setattr(workspace, "batch_limits", lambda _: {})
     with open_workspace(spark, None):
         pass
-    monkeypatch.setattr(versions, "_hashed_to_each", lambda count: list(range(count)))
+    monkeypatch.setattr(versions, "_partition_keys", lambda count: list(range(count)))
     with pytest.raises(InputError, match="does not put rows in the partitions"), open_workspace(spark, None):
         pass
 
 
 def test_files_that_never_reached_a_task_are_named(spark):
     with pytest.raises(InputError, match="took the-weights, and did not hand it to its tasks"):
-        shipped_files._on_this_executor("the-weights")
+        shipped_files._shipped_path("the-weights")

@@ -72,7 +72,7 @@ def test_a_polynomial_svm_is_refused_with_what_would_work(cli, essays, jsonl):
 
 
 def test_best_on_the_executors_is_the_iterative_ridge_of_one_task(spark, essays, monkeypatch):
-    monkeypatch.setattr("nli_spark.runners.spark.rows.MOST_COLLECTED", 100_000)  # so both ways of adding run
+    monkeypatch.setattr("nli_spark.runners.spark.rows.MAX_COLLECTED_BYTES", 100_000)  # so both ways of adding run
     monkeypatch.setattr("nli_spark.models.learners.iterative_ridge.TOLERANCE", 1e-3)
     some, texts = essays[::2], [essay["text"] for essay in NEW]
     sharded = nli_spark.train(spark, spark.createDataFrame(some), settings={"fitting.broadcast_mb": 0.001})
@@ -112,7 +112,7 @@ def test_a_pass_of_ridge_carries_nothing_for_each_text_and_its_slabs_go_with_the
 def test_the_evidence_is_the_same_when_the_vectors_stay_on_the_executors(spark, essays, monkeypatch):
     sharded = {"fitting.broadcast_mb": 0.001, "evidence.max_n": 2}
     here = nli_spark.evidence(essays, settings={"evidence.max_n": 2})
-    monkeypatch.setattr("nli_spark.models.table.ENTRIES_AT_ONCE", 3000)
+    monkeypatch.setattr("nli_spark.models.table.MAX_ENTRIES_PER_SET", 3000)
     for found in (
         nli_spark.evidence(spark.createDataFrame(essays), settings=sharded),
         nli_spark.evidence(essays, settings={"evidence.max_n": 2}),

@@ -22,7 +22,7 @@ from tests.helpers import ON_EXECUTORS
 
 @pytest.mark.parametrize("count", [1, 7])
 def test_smoke_each_row_goes_to_the_partition_of_its_number(spark, count):
-    rows = versions.to_partitions(spark.range(count), count, F.col("id").cast("int")).select(
+    rows = versions.repartition_by_id(spark.range(count), count, F.col("id").cast("int")).select(
         "id", F.spark_partition_id()
     )
     assert sorted(map(tuple, rows.collect())) == [(number, number) for number in range(count)]
@@ -69,7 +69,7 @@ def test_a_pyspark_that_is_only_a_client_is_named(tmp_path, essays, jsonl, launc
 
 def test_a_client_that_has_its_vendors_version_leaves_the_choice_to_the_server(spark, monkeypatch):
     monkeypatch.setattr("pyspark.__version__", "16.4.1")
-    major, minor = installed.release(spark.version)
+    major, minor = installed.major_minor(spark.version)
     own = spark.newSession()
     assert [versions.is_before(own, major, minor), versions.is_before(own, major, minor + 1)] == [False, True]
 
@@ -80,7 +80,7 @@ def test_calls_that_overlap_leave_the_settings_as_they_were(spark):
 
     before, first, second = settings(), ExitStack(), ExitStack()
     one, other = (stack.enter_context(open_workspace(spark, None)) for stack in (first, second))
-    other.size_for(10**7)
+    other.set_partitions_for(10**7)
     during = settings()
     first.close()
     assert (settings(), one.partitions) == (during, 2)

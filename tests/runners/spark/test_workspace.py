@@ -13,7 +13,7 @@ def test_writes_made_together_stay_in_the_callers_job_group(spark, workspace):
     context, folders = spark.sparkContext, [workspace.scratch / name for name in "ab"]
     context.setLocalProperty("spark.jobGroup.id", "together")
     try:
-        workspace.write_together((spark.range(2), folders[0]), (spark.range(3), folders[1]))
+        workspace.write_concurrently((spark.range(2), folders[0]), (spark.range(3), folders[1]))
     finally:
         context.setLocalProperty("spark.jobGroup.id", None)
     assert [spark.read.parquet(folder.uri).count() for folder in folders] == [2, 3]
@@ -24,4 +24,4 @@ def test_writes_made_together_stay_in_the_callers_job_group(spark, workspace):
 def test_a_write_that_fails_beside_another_is_reported(spark, workspace):
     failing = spark.range(1).selectExpr("string(raise_error('no good')) AS cell")
     with pytest.raises(Exception, match="no good"):
-        workspace.write_together((spark.range(2), workspace.scratch / "a"), (failing, workspace.scratch / "b"))
+        workspace.write_concurrently((spark.range(2), workspace.scratch / "a"), (failing, workspace.scratch / "b"))

@@ -17,9 +17,9 @@ import numpy as np
 import pyarrow as pa
 from pydantic import Field, model_validator
 
-from nli_spark.annotation.annotating import Annotation
+from nli_spark.annotation.annotating import AnnotationService
 from nli_spark.corpus.loading import Corpus
-from nli_spark.errors import InputError, listing
+from nli_spark.errors import InputError, quote_list
 from nli_spark.features.blocks.block import Block, source_name
 from nli_spark.features.blocks.ngrams import MinedBlock
 from nli_spark.features.blocks.per_essay import CountedBlock, MeasuredBlock
@@ -28,7 +28,7 @@ from nli_spark.feedback.journal import Journal
 from nli_spark.readers.conform import as_category
 from nli_spark.settings.study import LayerName, field_omitted_if_empty
 from nli_spark.text.essay import Essay
-from nli_spark.text.surface_tokens import SPACE
+from nli_spark.text.surface_tokens import SPACE_SYMBOL
 
 _SAMPLE_ESSAY = Essay(
     "probe",
@@ -41,7 +41,7 @@ _WHOLE_NUMBER = re.compile(r"0*(\d+)(?:\.0+)?")
 _BRACKETED_LIST = re.compile(r"\[(.*)\]", re.DOTALL)
 
 
-class OwnBlock(Block):
+class CustomBlock(Block):
     """The base class of custom blocks, whose values come from the user's columns or function."""
 
     columns: tuple[str, ...] = field_omitted_if_empty(())
@@ -56,8 +56,8 @@ class OwnBlock(Block):
         return self
 
     @property
-    def keys_read(self) -> set[str]:
-        keys = super().keys_read | {self.family}  # a user writes `numbers = ...`
+    def used_keys(self) -> set[str]:
+        keys = super().used_keys | {self.family}  # a user writes `numbers = ...`
         return keys if self.own else keys - {"layers"}
 
     @property
@@ -72,20 +72,22 @@ class OwnBlock(Block):
     def needed_columns(self) -> Sequence[str]:
         return self.columns
 
-    def resolve_for_corpus(self, corpus: Corpus, annotation: Annotation, journal: Journal) -> Self:
+    def resolve_for_corpus(self, corpus: Corpus, annotation: AnnotationService, journal: Journal) -> Self:
         if self.columns:
-            column_names = listing(self.columns)
-            if corpus.catalog.has("second_key"):
+            column_names = quote_list(self.columns)
+            if corpus.catalog.has_values("second_key"):
                 raise InputError(f"A merged pair has two values of the column {column_names}. Leave out the merging.")
             journal.note(f"Features come from the column {column_names}. See that none gives the L1 away.")
         return self
 
-    def in_words(self, name: str) -> str:
+    def describe(self, name: str) -> str:
         return f"our own features “{name}”"
 
     @property
     def unit(self) -> str:
-        return f"items from the column {listing(self.columns)}" if self.columns else "items from a function of our own"
+        return (
+            f"items from the column {quote_list(self.columns)}" if self.columns else "items from a function of our own"
+        )
 
     def record(self, name: str) -> dict[str, dict[str, Any]]:
         return {"functions": {name: self.fingerprint()}} if self.function else {}
@@ -93,15 +95,15 @@ class OwnBlock(Block):
     def fingerprint(self) -> str | None:
         """Return a hash of the function's output on a sample essay, or None if it fails. Stored models rely on it."""
         try:
-            return sha256(json.dumps(self.sample(_SAMPLE_ESSAY)).encode()).hexdigest()[:16]
+            return sha256(json.dumps(self.output_strings(_SAMPLE_ESSAY)).encode()).hexdigest()[:16]
         except Exception:  # the function may need annotation, or work only on the user's own essays
             return None
 
     @abstractmethod
-    def sample(self, essay: Essay) -> list[str]:
+    def output_strings(self, essay: Essay) -> list[str]:
         """Return the block's output for one essay as strings, for `fingerprint` to hash."""
 
-    def read(self, essay: Essay, convert: Callable[[Any], list], expected: str) -> dict[str, list]:
+    def read_values(self, essay: Essay, convert: Callable[[Any], list], expected: str) -> dict[str, list]:
         """Return the converted result of the function, or the converted value of each column, keyed by name."""
         converted = {}
         for name, value in self._raw_values(essay).items():
@@ -127,7 +129,7 @@ class OwnBlock(Block):
         return {name: extras[name] for name in self.columns}
 
 
-class OwnNumbers(OwnBlock, MeasuredBlock):
+class CustomNumbers(CustomBlock, MeasuredBlock):
     """A custom block of numeric measures."""
 
     families = ("numbers",)
@@ -137,24 +139,24 @@ class OwnNumbers(OwnBlock, MeasuredBlock):
 
     def _numbers(self, essay: Essay) -> list[float]:
         """Return the essay's numbers. An empty list stands for a missing vector of any length."""
-        vectors = list(self.read(essay, as_numbers, "a number or a list of numbers").values())
+        vectors = list(self.read_values(essay, as_numbers, "a number or a list of numbers").values())
         if len(vectors) == 1 or not essay.text:
             return vectors[0]
         return [number for vector in vectors for number in vector or [math.nan]]
 
-    def sample(self, essay: Essay) -> list[str]:
+    def output_strings(self, essay: Essay) -> list[str]:
         return [f"{number:.4g}" for number in self._numbers(essay)]
 
     @property
-    def subject(self) -> str:
-        return listing(self.columns or [self.own])
+    def display_name(self) -> str:
+        return quote_list(self.columns or [self.own])
 
-    def edges(self, numbers: np.ndarray) -> np.ndarray:
+    def bin_edges(self, numbers: np.ndarray) -> np.ndarray:
         """Return bin edges kept below the maximum, or a column of mostly ones would bin its zeros with the ones."""
-        return np.minimum(super().edges(numbers), np.nextafter(np.nanmax(numbers, axis=0), -np.inf))
+        return np.minimum(super().bin_edges(numbers), np.nextafter(np.nanmax(numbers, axis=0), -np.inf))
 
 
-class OwnCategories(OwnBlock, CountedBlock):
+class CustomCategories(CustomBlock, CountedBlock):
     """A custom block of categories or other items to count."""
 
     families = ("categories",)
@@ -165,32 +167,32 @@ class OwnCategories(OwnBlock, CountedBlock):
     def _categories(self, essay: Essay) -> list[str]:
         expected = "a text or a list of texts"
         if not self.columns:
-            return self.read(essay, as_items, expected)[self.own]
-        by_column = self.read(essay, as_categories, expected)
+            return self.read_values(essay, as_items, expected)[self.own]
+        by_column = self.read_values(essay, as_categories, expected)
         return [f"{name}={category}" for name, categories in by_column.items() for category in categories]
 
-    def sample(self, essay: Essay) -> list[str]:
+    def output_strings(self, essay: Essay) -> list[str]:
         return sorted(self._categories(essay))
 
-    def spellings(self, item: str) -> Sequence[str]:
+    def query_aliases(self, item: str) -> Sequence[str]:
         return [item, *(item.removeprefix(f"{name}=") for name in self.columns)]
 
 
-class OwnStream(OwnBlock, MinedBlock):
+class CustomStream(CustomBlock, MinedBlock):
     """A custom block of n-grams, mined from tokens that the user supplies."""
 
     @classmethod
-    def takes(cls, keys: Mapping[str, Any]) -> bool:
-        return super().takes(keys) and bool(keys.get("own") or keys.get("columns"))
+    def accepts_keys(cls, keys: Mapping[str, Any]) -> bool:
+        return super().accepts_keys(keys) and bool(keys.get("own") or keys.get("columns"))
 
     def extract(self, texts: Texts) -> pa.Array:
-        tokens_by_essay = (self.read(essay, as_tokens, "a list of tokens") for essay in texts.essays_as_typed)
+        tokens_by_essay = (self.read_values(essay, as_tokens, "a list of tokens") for essay in texts.essays_as_typed)
         return pa.array(
             [" ".join(chain.from_iterable(by_name.values())) for by_name in tokens_by_essay], self.column_type
         )
 
-    def sample(self, essay: Essay) -> list[str]:
-        return self.read(essay, as_items, "a list of tokens")[self.own]
+    def output_strings(self, essay: Essay) -> list[str]:
+        return self.read_values(essay, as_items, "a list of tokens")[self.own]
 
 
 @dataclass(frozen=True)
@@ -239,7 +241,7 @@ def as_items(value: Any) -> list[str]:
 def as_tokens(value: Any) -> list[str]:
     if isinstance(value, str | Set):
         raise TypeError
-    return [item.replace(" ", SPACE) for item in as_items(value)]
+    return [item.replace(" ", SPACE_SYMBOL) for item in as_items(value)]
 
 
 def as_categories(cell: Any) -> list[str]:
