@@ -1,1 +1,1 @@
-"""Measurements on real corpora. Run each from the project's root: python -m benchmarks.NAME --help"""
+"""These benchmarks measure speed, memory and accuracy. Run one from the root: python -m benchmarks.NAME --help"""

@@ -1,4 +1,4 @@
-"""Scores a recipe beside its scikit-learn counterpart, on tables with a `fold` column. Times are whole processes'."""
+"""Compares a recipe with its scikit-learn counterpart on tables with a `fold` column, timing whole processes."""
 
 import argparse
 import json
@@ -23,15 +23,16 @@ def main() -> None:
         script = measure(sys.executable, "-m", "benchmarks.scripts", arguments.recipe, table)
         scores.append([results["accuracy"], results["macro_f1"], *json.loads(script.output.splitlines()[-1])])
         ratio = script.seconds / ours.seconds
-        error = f"{results['calibration']['ece_with_training_prior']:.3f}" if "calibration" in results else ""
+        ece = f"{results['calibration']['ece_with_training_prior']:.3f}" if "calibration" in results else ""
         print(
-            f"| `{table.stem}` | {_pairs(scores[-1])} | {ours} | {script} | {ratio:.2f} | {error} |",
+            f"| `{table.stem}` | {_format_scores(scores[-1])} | {ours} | {script} | {ratio:.2f} | {ece} |",
             flush=True,
         )
-    print(f"| Mean | {_pairs(list(map(fmean, zip(*scores, strict=True))))} | | | | |")
+    print(f"| Mean | {_format_scores(list(map(fmean, zip(*scores, strict=True))))} | | | | |")
 
 
-def _pairs(scores: list[float]) -> str:
+def _format_scores(scores: list[float]) -> str:
+    """Format our accuracy and macro-F1, and then the script's, as two table cells."""
     return "{:.1f} / {:.1f} | {:.1f} / {:.1f}".format(*(100 * score for score in scores))
 
 

@@ -21,21 +21,22 @@ def main() -> None:
     arguments = parser.parse_args()
     table = arguments.table
     with tempfile.TemporaryDirectory() as folder:
-        common = [table, "--where", "language=en", "--cache", arguments.cache or f"{folder}/cache"]
+        shared_options = [table, "--where", "language=en", "--cache", arguments.cache or f"{folder}/cache"]
         runs = {
-            "annotate": ["annotate", *common],
-            "annotate again": ["annotate", *common],
-            "POS n-grams of every length, annotation cached": ["ngrams", *common, "--stream", "pos"],
+            "annotate": ["annotate", *shared_options],
+            "annotate again": ["annotate", *shared_options],
+            "POS n-grams of every length, annotation cached": ["ngrams", *shared_options, "--stream", "pos"],
         }
-        measured = {}
-        for number, (name, words) in enumerate(runs.items()):
-            measured[name] = measure(*NLI_SPARK, *words, "--out", f"{folder}/{number}")
-            facts = [line for line in measured[name].output.splitlines() if "Annotated" in line or "Mined" in line]
-            print(f"{name}: {measured[name]}", *facts, sep="\n    ", flush=True)
-    plain = measure(sys.executable, "-c", PLAIN_LOOP, table)
-    print(
-        f"nlp.pipe: {plain}; {plain.output.strip()}. Ratio of times: {plain.seconds / measured['annotate'].seconds:.2f}"
-    )
+        measurements = {}
+        for number, (name, command) in enumerate(runs.items()):
+            measurements[name] = measure(*NLI_SPARK, *command, "--out", f"{folder}/{number}")
+            summary_lines = [
+                line for line in measurements[name].output.splitlines() if "Annotated" in line or "Mined" in line
+            ]
+            print(f"{name}: {measurements[name]}", *summary_lines, sep="\n    ", flush=True)
+    plain_loop = measure(sys.executable, "-c", PLAIN_LOOP, table)
+    ratio = plain_loop.seconds / measurements["annotate"].seconds
+    print(f"nlp.pipe: {plain_loop}; {plain_loop.output.strip()}. Ratio of times: {ratio:.2f}")
 
 
 if __name__ == "__main__":

@@ -1,8 +1,8 @@
 """Makes a table several times as large, for measuring growth. Usage: python -m benchmarks.enlarge IN TIMES OUT
 
-The first copy is the table itself. In each later one, words trade places within their band of frequency, and half of
-the rare words are new. So the copies have the table's statistics and no long passage in common, and the vocabulary
-keeps growing. The texts are synthetic, and good for nothing but timing.
+The first copy is the table itself. In each later copy, words are shuffled within their frequency band, and half of
+the rare words are replaced by new ones. The copies therefore keep the table's statistics but share no long passage,
+and the vocabulary keeps growing. The texts are synthetic, and are useful only for timing.
 """
 
 import sys
@@ -15,8 +15,8 @@ import pyarrow.parquet as pq
 
 from nli_spark.text.words import words
 
-BAND = 20
-COMMON = 5_000
+FREQUENCY_BAND_SIZE = 20
+N_COMMON_WORDS = 5_000
 
 
 def enlarge(source: Path, times: int, target: Path) -> None:
@@ -28,17 +28,20 @@ def enlarge(source: Path, times: int, target: Path) -> None:
     with pq.ParquetWriter(target, table.schema) as writer:
         writer.write_table(table, row_group_size=2_000)
         for copy in range(1, times):
-            tokens = pa.array(_disguised(vocabulary, copy)).take(rank)
+            tokens = pa.array(_perturb_vocabulary(vocabulary, copy)).take(rank)
             text = pc.binary_join(pa.ListArray.from_arrays(texts.offsets, tokens), " ")
-            ids = [f"{copy}-{one}" for one in table["id"].to_pylist()]
+            ids = [f"{copy}-{text_id}" for text_id in table["id"].to_pylist()]
             writer.write_table(pa.table([ids, text, *table.columns[2:]], schema=table.schema), row_group_size=2_000)
 
 
-def _disguised(vocabulary: list[str], copy: int) -> list[str]:
+def _perturb_vocabulary(vocabulary: list[str], copy: int) -> list[str]:
     random, ranks = np.random.default_rng(copy), np.arange(len(vocabulary))
-    traded = np.lexsort((random.random(len(ranks)), ranks // BAND))
-    is_new = (ranks >= COMMON) & (random.random(len(ranks)) < 0.5)
-    return [f"{vocabulary[one]}{copy}" if new else vocabulary[one] for one, new in zip(traded, is_new, strict=True)]
+    shuffled_ranks = np.lexsort((random.random(len(ranks)), ranks // FREQUENCY_BAND_SIZE))
+    is_new = (ranks >= N_COMMON_WORDS) & (random.random(len(ranks)) < 0.5)
+    return [
+        f"{vocabulary[rank]}{copy}" if new else vocabulary[rank]
+        for rank, new in zip(shuffled_ranks, is_new, strict=True)
+    ]
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Measures `ngrams` and `train` on Spark, with the default heap, on 1 and 10 times a table."""
+"""Measures `ngrams` and `train` on Spark with the default heap, on a table and on one ten times as large."""
 
 import argparse
 import json
@@ -8,31 +8,33 @@ from pathlib import Path
 from benchmarks.enlarge import enlarge
 from benchmarks.measure import NLI_SPARK, measure
 
-TIMES = (1, 10)
+SCALES = (1, 10)
 _TRAIN = ["train", "--recipe", "bykh2012", "--column", "l1=language"]
 JOBS = {
-    "ngrams": (["ngrams", "--out"], TIMES),
-    "train": ([*_TRAIN, "--model"], TIMES),
-    "best": (["train", "--recipe", "best", "--column", "l1=language", "--model"], TIMES),
-    "spark-ml": ([*_TRAIN, "--engine", "spark-ml", "--model"], TIMES[-1:]),
+    "ngrams": (["ngrams", "--out"], SCALES),
+    "train": ([*_TRAIN, "--model"], SCALES),
+    "best": (["train", "--recipe", "best", "--column", "l1=language", "--model"], SCALES),
+    "spark-ml": ([*_TRAIN, "--engine", "spark-ml", "--model"], SCALES[-1:]),
 }
 
 
 def run(job: list[str], table: Path) -> tuple[float, str]:
-    """Its seconds, and its other cells."""
+    """Run a job on Spark, and return its duration in seconds and the remaining cells of its table row."""
     with tempfile.TemporaryDirectory() as work:
-        log = {"enabled": "true", "dir": Path(work).as_uri(), "compress": "false", "rolling.enabled": "false"}
-        logging = [word for key, value in log.items() for word in ("--set", f"spark.eventLog.{key}={value}")]
-        measured = measure(*NLI_SPARK, *job, out := Path(work, "out"), table, "--runner", "spark", *logging)
+        log_settings = {"enabled": "true", "dir": Path(work).as_uri(), "compress": "false", "rolling.enabled": "false"}
+        log_options = [
+            word for key, value in log_settings.items() for word in ("--set", f"spark.eventLog.{key}={value}")
+        ]
+        measured = measure(*NLI_SPARK, *job, out := Path(work, "out"), table, "--runner", "spark", *log_options)
         events = map(json.loads, next(Path(work).glob("local-*")).read_text().splitlines())
         tasks = [event["Task Metrics"] for event in events if "Task Metrics" in event]
-        if (counts := out / "counts.csv").exists():
-            ngrams = int(counts.read_text().rpartition(",")[2])
+        if (counts_file := out / "counts.csv").exists():
+            ngrams = int(counts_file.read_text().rpartition(",")[2])
         else:
             ngrams = json.loads((out / "model.json").read_bytes())["features"]
-    shuffled = sum(task["Shuffle Write Metrics"]["Shuffle Bytes Written"] for task in tasks) / 1e9
-    written = sum(task["Output Metrics"]["Bytes Written"] for task in tasks) / 1e9
-    sizes = [f"{size:.2f} GB" for size in (measured.gigabytes, measured.driver_gigabytes, shuffled, written)]
+    shuffled_gb = sum(task["Shuffle Write Metrics"]["Shuffle Bytes Written"] for task in tasks) / 1e9
+    written_gb = sum(task["Output Metrics"]["Bytes Written"] for task in tasks) / 1e9
+    sizes = [f"{size:.2f} GB" for size in (measured.gigabytes, measured.driver_gigabytes, shuffled_gb, written_gb)]
     return measured.seconds, " | ".join([f"{ngrams:,}", *sizes])
 
 
@@ -43,13 +45,13 @@ def main() -> None:
     arguments = parser.parse_args()
     print("| Job | Size | Time | N-grams | Memory | Python driver | Shuffled | Written |\n" + "|---" * 8 + "|")
     with tempfile.TemporaryDirectory() as work:
-        for times in TIMES:
-            enlarge(arguments.table, times, Path(work, f"{times}.parquet"))
+        for scale in SCALES:
+            enlarge(arguments.table, scale, Path(work, f"{scale}.parquet"))
         for name in arguments.only:
-            job, sizes = JOBS[name]
-            for times in sizes:
-                seconds, cells = run(job, Path(work, f"{times}.parquet"))
-                print(f"| {name} | {times}× | {seconds:.0f} s | {cells} |", flush=True)
+            job, scales = JOBS[name]
+            for scale in scales:
+                seconds, cells = run(job, Path(work, f"{scale}.parquet"))
+                print(f"| {name} | {scale}× | {seconds:.0f} s | {cells} |", flush=True)
 
 
 if __name__ == "__main__":

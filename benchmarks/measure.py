@@ -1,4 +1,4 @@
-"""Times a command as a whole process tree. Usage: python -m benchmarks.measure COMMAND..."""
+"""Measures the time and memory of a command's whole process tree. Usage: python -m benchmarks.measure COMMAND..."""
 
 import subprocess
 import sys
@@ -14,10 +14,16 @@ NLI_SPARK = [sys.executable, "-m", "nli_spark"]
 
 
 @dataclass(frozen=True)
-class Measured:
+class Measurement:
+    """A measurement holds a command's duration, peak memory, exit status and output.
+
+    Resident memory is sampled five times a second. `gigabytes` is the peak of its sum over the process tree, and
+    `driver_gigabytes` is the peak of the first process alone.
+    """
+
     seconds: float
-    gigabytes: float  # the peak of the tree's summed resident memory, sampled five times a second
-    driver_gigabytes: float  # the same for the first process alone
+    gigabytes: float
+    driver_gigabytes: float
     status: int
     output: str
 
@@ -25,8 +31,8 @@ class Measured:
         return f"{self.seconds:.1f} s, {self.gigabytes:.2f} GB"
 
 
-def measure(*command: str | Path, expect: int | None = 0) -> Measured:
-    started, peak, own_peak = monotonic(), 0, 0
+def measure(*command: str | Path, expect: int | None = 0) -> Measurement:
+    started, peak, driver_peak = monotonic(), 0, 0
     with tempfile.TemporaryFile("w+") as output:
         process = psutil.Popen(list(map(str, command)), stdout=output, stderr=subprocess.STDOUT)
         while True:
@@ -35,10 +41,10 @@ def measure(*command: str | Path, expect: int | None = 0) -> Measured:
                 break
             except psutil.TimeoutExpired:
                 with suppress(psutil.Error):
-                    sizes = [one.memory_info().rss for one in [process, *process.children(recursive=True)]]
-                    peak, own_peak = max(peak, sum(sizes)), max(own_peak, sizes[0])
+                    sizes = [member.memory_info().rss for member in [process, *process.children(recursive=True)]]
+                    peak, driver_peak = max(peak, sum(sizes)), max(driver_peak, sizes[0])
         output.seek(0)
-        measured = Measured(monotonic() - started, peak / 1e9, own_peak / 1e9, status, output.read())
+        measured = Measurement(monotonic() - started, peak / 1e9, driver_peak / 1e9, status, output.read())
     if expect not in (None, status):
         raise SystemExit(f"{' '.join(map(str, command))} exited with {status}:\n{measured.output}")
     return measured

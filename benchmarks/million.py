@@ -4,10 +4,10 @@ import argparse
 import tempfile
 from pathlib import Path
 
-from benchmarks.measure import NLI_SPARK, Measured, measure
-from benchmarks.posts import posts, write_posts
+from benchmarks.measure import NLI_SPARK, Measurement, measure
+from benchmarks.posts import generate_posts, write_posts
 
-# Each ends where its output's path is to follow, if it has one. `predict` needs `train`.
+# The output path is appended to each command that has options. `train` must run before `predict`.
 JOBS = {
     "inspect": ["inspect"],
     "train": ["train", "--model"],
@@ -17,7 +17,7 @@ JOBS = {
 }
 
 
-def run(name: str, folder: Path) -> Measured:
+def run(name: str, folder: Path) -> Measurement:
     job, *options = JOBS[name]
     output = [folder / name] if options else []
     model: list[str | Path] = ["--model", folder / "train"] if job == "predict" else []
@@ -36,10 +36,10 @@ def main() -> None:
         folders = [Path(work, str(size)) for size in sizes]
         for size, folder in zip(sizes, folders, strict=True):
             folder.mkdir()
-            write_posts(posts(size), folder / "posts.parquet")
+            write_posts(generate_posts(size), folder / "posts.parquet")
         for name in arguments.only:
             small, large = (run(name, folder) for folder in folders)
-            cells = " | ".join(f"{each} | {each.driver_gigabytes:.2f} GB" for each in (small, large))
+            cells = " | ".join(f"{measured} | {measured.driver_gigabytes:.2f} GB" for measured in (small, large))
             print(f"| `{name}` | {cells} | {large.seconds / small.seconds:.1f} |", flush=True)
 
 

@@ -1,4 +1,4 @@
-"""Times the pages of `nli-spark serve` over HTTP: until their slow work is ready, and each view from then on."""
+"""Times the pages of `nli-spark serve` over HTTP, first until their background work is done and then per request."""
 
 import argparse
 import http.client
@@ -12,15 +12,15 @@ from time import monotonic
 from urllib.parse import urlencode
 
 from benchmarks.measure import NLI_SPARK, measure
-from benchmarks.server import served
+from benchmarks.server import running_server
 from nli_spark.serving.rendering import link
 
 QUERIES = ["por lo *", "*mente", "* de *", "*"]
 _REPEATS = 5
 
 
-def seconds_for(port: int, address: str, form: dict[str, str] | None = None) -> float:
-    """A page that says to wait is asked for again."""
+def time_page(port: int, address: str, form: dict[str, str] | None = None) -> float:
+    """Return the seconds until a page is served, repeating the request while the server replies 202 Accepted."""
     started = monotonic()
     connection = http.client.HTTPConnection("127.0.0.1", port)
     while True:
@@ -40,22 +40,22 @@ def main() -> None:
     parser.add_argument("--item", default="que", help="a word, whose lines are asked for as the evidence links to them")
     arguments = parser.parse_args()
     rows = [json.loads(line) for line in arguments.table.read_bytes().splitlines()]
-    pairs = combinations(sorted({row["l1"] for row in rows}), 2)
-    indexes = [link("/concordance", q=arguments.queries[0]), link("/concordance", item=arguments.item)]
-    evidence = ["/evidence", *(link("/evidence", l1=one, against=other) for one, other in pairs)]
+    l1_pairs = combinations(sorted({row["l1"] for row in rows}), 2)
+    index_pages = [link("/concordance", q=arguments.queries[0]), link("/concordance", item=arguments.item)]
+    evidence_pages = ["/evidence", *(link("/evidence", l1=l1, against=other_l1) for l1, other_l1 in l1_pairs)]
     searches = [link("/concordance", q=query, sort=sort) for query in arguments.queries for sort in ("", "right")]
-    views = ["/results", link("/essay", id=rows[0]["id"]), *evidence[:2], indexes[1], *searches]
+    views = ["/results", link("/essay", id=rows[0]["id"]), *evidence_pages[:2], index_pages[1], *searches]
     with tempfile.TemporaryDirectory() as work:
         measure(*NLI_SPARK, "evaluate", arguments.table, "--out", results := Path(work, "results"))
         measure(*NLI_SPARK, "train", arguments.table, "--model", model := Path(work, "model"))
         started = monotonic()
-        with served("--model", model, "--results", results) as (_, port):
+        with running_server("--model", model, "--results", results) as (_, port):
             print(f"The server starts in {monotonic() - started:.0f} s.")
-            for name, addresses in {"indexes": indexes, "evidence": evidence}.items():
-                print(f"Then the {name}: {sum(seconds_for(port, address) for address in addresses):.0f} s.")
+            for name, addresses in {"indexes": index_pages, "evidence": evidence_pages}.items():
+                print(f"Then the {name}: {sum(time_page(port, address) for address in addresses):.0f} s.")
             print(f"| Request | Seconds, the median of {_REPEATS} |\n|---|---|")
             for address, form in [*((view, None) for view in views), ("/try", {"text": rows[0]["text"]})]:
-                print(f"| `{address}` | {median(seconds_for(port, address, form) for _ in range(_REPEATS)):.2f} |")
+                print(f"| `{address}` | {median(time_page(port, address, form) for _ in range(_REPEATS)):.2f} |")
 
 
 if __name__ == "__main__":

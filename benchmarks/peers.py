@@ -1,6 +1,8 @@
-"""What a user would run without nli-spark, on the same tokens. Usage: python -m benchmarks.peers NAME PATH...
+"""Implements what a user would run without nli-spark, on the same tokens.
 
-Each one imports only what it needs, since it is timed as a whole process.
+Usage: python -m benchmarks.peers NAME PATH...
+
+Each peer imports only what it needs, because it is timed as a whole process.
 """
 
 import csv
@@ -13,13 +15,13 @@ from typing import Any
 from nli_spark.text.words import words
 
 
-def _read(table: str, *columns: str) -> list[list[str]]:
+def _read_columns(table: str, *columns: str) -> list[list[str]]:
     import pyarrow.parquet as pq
 
     return list(pq.read_table(table, columns=list(columns)).sort_by("id").to_pydict().values())
 
 
-def _vectoriser(n_max: int, tokenizer: Any = words) -> Any:
+def _make_vectorizer(n_max: int, tokenizer: Any = words) -> Any:
     from sklearn.feature_extraction.text import CountVectorizer
 
     return CountVectorizer(
@@ -32,9 +34,11 @@ def count_vectorizer(table: str, out: str) -> None:
     import pyarrow.parquet as pq
     from scipy import sparse
 
-    vectoriser = _vectoriser(10)
-    sparse.save_npz(f"{out}/vectors.npz", vectoriser.fit_transform(_read(table, "id", "text")[1]), compressed=False)
-    pq.write_table(pa.table({"ngram": vectoriser.get_feature_names_out()}), f"{out}/ngrams.parquet")
+    vectorizer = _make_vectorizer(10)
+    sparse.save_npz(
+        f"{out}/vectors.npz", vectorizer.fit_transform(_read_columns(table, "id", "text")[1]), compressed=False
+    )
+    pq.write_table(pa.table({"ngram": vectorizer.get_feature_names_out()}), f"{out}/ngrams.parquet")
 
 
 def spark_ml(table: str, out: str) -> None:
@@ -68,12 +72,12 @@ def spark_ml(table: str, out: str) -> None:
 
 
 def sweep(table: str, splits: str, out: str) -> None:
-    """`splits` is the splits.csv of our own sweep."""
+    """Score each maximum n-gram length on each split in `splits`, the splits.csv that our own sweep wrote."""
     from joblib import Parallel, delayed
 
     essays = {
-        name: (" ".join(words(text)), label)
-        for name, text, label in zip(*_read(table, "id", "text", "prompt"), strict=True)
+        text_id: (" ".join(words(text)), label)
+        for text_id, text, label in zip(*_read_columns(table, "id", "text", "prompt"), strict=True)
     }
     sides: dict[str, dict[bool, list[tuple[str, str]]]] = defaultdict(lambda: defaultdict(list))
     for row in csv.DictReader(Path(splits).read_text().splitlines()):
@@ -81,26 +85,26 @@ def sweep(table: str, splits: str, out: str) -> None:
     settings = [(split, n) for n in range(5, 0, -1) for split in sides]
     scores = Parallel(n_jobs=-1)(delayed(_score)(sides[split][True], sides[split][False], n) for split, n in settings)
     Path(out, "results.json").write_text(
-        json.dumps([[*one, *score] for one, score in zip(settings, scores, strict=True)])
+        json.dumps([[*setting, *score] for setting, score in zip(settings, scores, strict=True)])
     )
 
 
 def _score(train: list[tuple[str, str]], test: list[tuple[str, str]], n_max: int) -> tuple[int, float]:
-    pipeline = _pipeline(n_max, str.split).fit(*zip(*train, strict=True))
+    pipeline = _make_pipeline(n_max, str.split).fit(*zip(*train, strict=True))
     return len(pipeline[0].vocabulary_), pipeline.score(*zip(*test, strict=True))
 
 
-def _pipeline(n_max: int, tokenizer: Any) -> Any:
+def _make_pipeline(n_max: int, tokenizer: Any) -> Any:
     from sklearn.pipeline import make_pipeline
     from sklearn.svm import LinearSVC
 
-    return make_pipeline(_vectoriser(n_max, tokenizer), LinearSVC(random_state=0))
+    return make_pipeline(_make_vectorizer(n_max, tokenizer), LinearSVC(random_state=0))
 
 
 def train(table: str, out: str) -> None:
     import pickle
 
-    pipeline = _pipeline(5, words).fit(*_read(table, "id", "text", "prompt")[1:])
+    pipeline = _make_pipeline(5, words).fit(*_read_columns(table, "id", "text", "prompt")[1:])
     Path(out, "model.pickle").write_bytes(pickle.dumps(pipeline, pickle.HIGHEST_PROTOCOL))
 
 
@@ -108,16 +112,20 @@ def predict(source: str, model: str, out: str) -> None:
     import pickle
 
     path = Path(source)
-    ids, texts = ([path.stem], [path.read_text()]) if path.suffix == ".txt" else _read(source, "id", "text")
+    ids, texts = ([path.stem], [path.read_text()]) if path.suffix == ".txt" else _read_columns(source, "id", "text")
     pipeline = pickle.loads(Path(model, "model.pickle").read_bytes())
     scores = pipeline.decision_function(texts)
-    answers = pipeline.classes_[scores.argmax(axis=1)]
+    predictions = pipeline.classes_[scores.argmax(axis=1)]
     with Path(out, "predictions.csv").open("w", newline="") as file:
-        rows = ([name, answer, *row] for name, answer, row in zip(ids, answers, scores.tolist(), strict=True))
+        rows = (
+            [text_id, prediction, *row]
+            for text_id, prediction, row in zip(ids, predictions, scores.tolist(), strict=True)
+        )
         csv.writer(file).writerows([["id", "predicted", *pipeline.classes_], *rows])
 
 
 if __name__ == "__main__":
-    from benchmarks import peers  # so that joblib's workers can import what they are sent
+    # The module is imported by name so that joblib's workers can import the functions that they are sent.
+    from benchmarks import peers
 
     getattr(peers, sys.argv[1])(*sys.argv[2:])

@@ -17,8 +17,8 @@ from nli_spark.readers.named.toefl11 import L1_CODES
 ESSAYS = 12_100
 
 
-def write_both(table: Path, folder: Path) -> list[Path]:
-    """The texts are the table's, repeated to TOEFL11's number. The labels are synthetic."""
+def write_corpora(table: Path, folder: Path) -> list[Path]:
+    """Write the table's texts, repeated to TOEFL11's size, in both formats. The labels are synthetic."""
     texts = islice(cycle(pq.read_table(table)["text"].to_pylist()), ESSAYS)
     rows = [{"id": f"{n:05}", "text": text, "l1": code} for n, (text, code) in enumerate(zip(texts, cycle(L1_CODES)))]
     responses = folder / "toefl11" / "data" / "text" / "responses"
@@ -35,15 +35,15 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("table", type=Path, help="a Parquet file with a column of texts")
     with tempfile.TemporaryDirectory() as folder:
-        for corpus in write_both(parser.parse_args().table, Path(folder)):
-            whole = measure(*NLI_SPARK, "inspect", corpus)
+        for corpus in write_corpora(parser.parse_args().table, Path(folder)):
+            measured = measure(*NLI_SPARK, "inspect", corpus)
             with open_run(inspect.JOB, {"corpus": str(corpus)}) as run:
                 started = monotonic()
                 inputs = run.inputs()
-                parsed = monotonic() - started
+                parse_seconds = monotonic() - started
                 run.corpus(inputs, labelled=True)
-                loaded = monotonic() - started
-            print(f"{corpus.name}: inspect {whole}; parsed in {parsed:.1f} s, loaded in {loaded:.1f} s")
+                load_seconds = monotonic() - started
+            print(f"{corpus.name}: inspect {measured}; parsed in {parse_seconds:.1f} s, loaded in {load_seconds:.1f} s")
 
 
 if __name__ == "__main__":

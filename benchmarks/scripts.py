@@ -1,4 +1,7 @@
-"""The scikit-learn counterpart of a recipe, with its folds on all cores. Usage: scripts.py RECIPE TABLE.jsonl"""
+"""Cross-validates the scikit-learn counterpart of a recipe, running the folds on all cores.
+
+Usage: python -m benchmarks.scripts RECIPE TABLE.jsonl
+"""
 
 import json
 import sys
@@ -30,10 +33,10 @@ PIPELINES = {
 def main(recipe: str, table: str) -> None:
     rows = [json.loads(line) for line in Path(table).read_bytes().splitlines()]
     texts, labels, folds = ([row[name] for row in rows] for name in ("text", "l1", "fold"))
-    answers = cross_val_predict(
+    predictions = cross_val_predict(
         PIPELINES[recipe], texts, np.array(labels), groups=folds, cv=LeaveOneGroupOut(), n_jobs=-1
     )
-    print(json.dumps([accuracy_score(labels, answers), f1_score(labels, answers, average="macro")]))
+    print(json.dumps([accuracy_score(labels, predictions), f1_score(labels, predictions, average="macro")]))
 
 
 if __name__ == "__main__":

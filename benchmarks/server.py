@@ -12,11 +12,11 @@ from benchmarks.measure import NLI_SPARK
 
 
 @contextmanager
-def served(*options: str | Path) -> Iterator[tuple[psutil.Process, int]]:
-    """The process and its port, once it listens."""
+def running_server(*options: str | Path) -> Iterator[tuple[psutil.Process, int]]:
+    """Start the server, yield its process and port once it is listening, and stop it on exit."""
     server = psutil.Popen([*NLI_SPARK, "serve", *map(str, options), "--port", "0"], stdout=subprocess.PIPE, text=True)
     try:
-        port = next(int(found[1]) for line in server.stdout if (found := re.search(r"http://[\d.]+:(\d+)", line)))
+        port = next(int(match[1]) for line in server.stdout if (match := re.search(r"http://[\d.]+:(\d+)", line)))
         yield server, port
     finally:
         server.terminate()

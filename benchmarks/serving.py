@@ -1,6 +1,6 @@
-"""Sends single essays to `nli-spark serve` from several clients, with a promotion and a rollback in the middle.
+"""Load-tests `nli-spark serve` with single essays from several clients, during a promotion and a rollback.
 
-It then times single essays after six abandoned batches, and beside sixty concordance queries.
+It then times single essays after six abandoned batches, and during sixty concurrent concordance queries.
 """
 
 import argparse
@@ -19,8 +19,8 @@ import numpy as np
 import psutil
 
 from benchmarks.measure import NLI_SPARK, measure
-from benchmarks.pages import seconds_for
-from benchmarks.server import served
+from benchmarks.pages import time_page
+from benchmarks.server import running_server
 
 
 class Request(NamedTuple):
@@ -30,7 +30,7 @@ class Request(NamedTuple):
     version: str
 
 
-def client(port: int, texts: list[str], done: list[Request]) -> None:
+def run_client(port: int, texts: list[str], completed: list[Request]) -> None:
     connection = http.client.HTTPConnection("127.0.0.1", port)
     for text in texts:
         started = monotonic()
@@ -39,7 +39,7 @@ def client(port: int, texts: list[str], done: list[Request]) -> None:
         )
         response = connection.getresponse()
         version = json.loads(response.read()).get("model", "")
-        done.append(Request(monotonic(), monotonic() - started, response.status, version))
+        completed.append(Request(monotonic(), monotonic() - started, response.status, version))
 
 
 def main() -> None:
@@ -52,7 +52,8 @@ def main() -> None:
     texts = [essays[number % len(essays)] for number in range(arguments.requests)]
     with tempfile.TemporaryDirectory() as work:
         registry = Path(work, "registry")
-        # Training would take the clients' cores, so the second version is made first, and is then promoted again.
+        # Training would compete with the clients for cores, so the second version is trained in advance.
+        # It is rolled back here, and promoted again during the load test.
         retrain: list[str | Path] = [
             *NLI_SPARK,
             "retrain",
@@ -72,87 +73,90 @@ def main() -> None:
             0.3: [*retrain, "1"],
             0.6: [*NLI_SPARK, "rollback", "--registry", registry],
         }
-        with served("--model", registry) as (server, port):
-            report(*load(server, port, texts, arguments.clients, changes))
+        with running_server("--model", registry) as (server, port):
+            report_load_test(*run_load_test(server, port, texts, arguments.clients, changes))
         measure(*NLI_SPARK, "evidence", arguments.table, "--out", results := Path(work, "results"))
-        with served("--model", registry, "--results", results) as (server, port):
-            beside_careless_clients(server, port, essays)
+        with running_server("--model", registry, "--results", results) as (server, port):
+            report_latency_under_contention(server, port, essays)
 
 
-def sent(port: int, texts: list[str]) -> http.client.HTTPConnection:
+def send_texts(port: int, texts: list[str]) -> http.client.HTTPConnection:
     connection = http.client.HTTPConnection("127.0.0.1", port)
     body = json.dumps({"texts": texts}, ensure_ascii=False).encode()
     connection.request("POST", "/predict", body, {"Content-Type": "application/json"})
     return connection
 
 
-def seconds_to_answer(port: int, texts: list[str]) -> float:
+def time_prediction(port: int, texts: list[str]) -> float:
     started = monotonic()
-    with closing(sent(port, texts)) as connection:
+    with closing(send_texts(port, texts)) as connection:
         if (status := connection.getresponse().status) != 200:
             raise SystemExit(f"/predict was answered with {status}.")
     return monotonic() - started
 
 
-def beside_careless_clients(server: psutil.Process, port: int, essays: list[str]) -> None:
+def report_latency_under_contention(server: psutil.Process, port: int, essays: list[str]) -> None:
     query, batch = "/concordance?q=*&sort=right", [essay[:1500] for essay in essays[:1000]]
-    seconds_for(port, query)
-    while server.cpu_percent(1) > 10:  # it prepares the pages
+    time_page(port, query)
+    while server.cpu_percent(1) > 10:  # The server is still preparing its pages.
         pass
-    print(f"One batch of {len(batch):,} texts: {seconds_to_answer(port, batch):.2f} s")
-    abandoned = [sent(port, batch) for _ in range(6)]
+    print(f"One batch of {len(batch):,} texts: {time_prediction(port, batch):.2f} s")
+    abandoned = [send_texts(port, batch) for _ in range(6)]
     sleep(0.5)
     for connection in abandoned:
         connection.close()
-    print(f"One essay after six abandoned batches: {seconds_to_answer(port, essays[:1]):.2f} s")
+    print(f"One essay after six abandoned batches: {time_prediction(port, essays[:1]):.2f} s")
 
-    waits: list[float] = []
+    latencies: list[float] = []
     memory = [server.memory_info().rss]
     with ThreadPoolExecutor(60) as pool:
-        queries = [pool.submit(seconds_for, port, query) for _ in range(60)]
-        while not waits or not all(query.done() for query in queries):
-            waits.append(seconds_to_answer(port, essays[:1]))
+        queries = [pool.submit(time_page, port, query) for _ in range(60)]
+        while not latencies or not all(query.done() for query in queries):
+            latencies.append(time_prediction(port, essays[:1]))
             memory.append(server.memory_info().rss)
             sleep(0.1)
     print(
-        f"One essay beside sixty concordance queries: at most {max(waits):.2f} s. The queries took up to "
+        f"One essay beside sixty concordance queries: at most {max(latencies):.2f} s. The queries took up to "
         f"{max(query.result() for query in queries):.0f} s, and added {(max(memory) - memory[0]) / 1e9:.2f} GB"
     )
 
 
-def load(
+def run_load_test(
     server: psutil.Process, port: int, texts: list[str], clients: int, changes: dict[float, list[str | Path]]
 ) -> tuple[list[Request], list[float]]:
-    """`changes` are commands, by the share of the requests after which each starts. Also gives GB at each tenth."""
-    done: list[Request] = []
+    """Send the texts, and return the completed requests and the server's memory in GB after each tenth of them.
+
+    `changes` maps a share of the requests to the command that starts once that share is complete.
+    """
+    completed: list[Request] = []
     memory: list[float] = []
     with ThreadPoolExecutor(clients + len(changes)) as pool:
-        calls = [pool.submit(client, port, texts[first::clients], done) for first in range(clients)]
+        client_futures = [pool.submit(run_client, port, texts[offset::clients], completed) for offset in range(clients)]
         commands: list[Future[Any]] = []
         for tenth in range(1, 11):
-            while len(done) < tenth * len(texts) // 10 and not all(call.done() for call in calls):
+            while len(completed) < tenth * len(texts) // 10 and not all(future.done() for future in client_futures):
                 sleep(0.1)
             memory.append(server.memory_info().rss / 1e9)
             if command := changes.get(tenth / 10):
-                for earlier in commands:  # with few requests, the rollback would overtake the promotion
+                for earlier in commands:  # With few requests, the rollback could otherwise overtake the promotion.
                     earlier.result()
                 commands.append(pool.submit(measure, *command))
-        for call in calls:
-            call.result()
+        for future in client_futures:
+            future.result()
         for change in commands:
             change.result()
-    return done, memory
+    return completed, memory
 
 
-def report(done: list[Request], memory: list[float]) -> None:
-    seconds = done[-1].ended - (done[0].ended - done[0].seconds)
-    median, slow, slowest = 1000 * np.quantile([request.seconds for request in done], [0.5, 0.99, 1])
-    print(f"{len(done) / seconds:.0f} essays a second")
-    print(f"Milliseconds: median {median:.0f}, 99th percentile {slow:.0f}, slowest {slowest:.0f}")
-    print(f"Statuses: {dict(Counter(request.status for request in done))}")
+def report_load_test(completed: list[Request], memory: list[float]) -> None:
+    seconds = completed[-1].ended - (completed[0].ended - completed[0].seconds)
+    median, p99, slowest = 1000 * np.quantile([request.seconds for request in completed], [0.5, 0.99, 1])
+    print(f"{len(completed) / seconds:.0f} essays a second")
+    print(f"Milliseconds: median {median:.0f}, 99th percentile {p99:.0f}, slowest {slowest:.0f}")
+    print(f"Statuses: {dict(Counter(request.status for request in completed))}")
     print(
         "Versions in turn:",
-        [(version, len(list(run))) for version, run in groupby(request.version for request in done)],
+        [(version, len(list(run))) for version, run in groupby(request.version for request in completed)],
     )
     print("GB after each tenth:", " ".join(f"{gigabytes:.2f}" for gigabytes in memory))
 

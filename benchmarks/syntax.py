@@ -1,4 +1,4 @@
-"""Each syntactic measure on a treebank: from its own trees, and from spaCy's parse of the same text."""
+"""Compares each syntactic measure on a treebank's gold trees with its value on spaCy's parse of the same text."""
 
 import argparse
 import csv
@@ -22,13 +22,13 @@ def main() -> None:
     treebank, columns = parser.parse_args().treebank, []
     for settings in ANNOTATORS.values():
         with tempfile.TemporaryDirectory() as out:
-            measure(*NLI_SPARK, "profile", treebank, "--out", out, *(f"--set={one}" for one in settings))
+            measure(*NLI_SPARK, "profile", treebank, "--out", out, *(f"--set={setting}" for setting in settings))
             rows = csv.DictReader(Path(out, "profile.csv").read_text("utf-8").splitlines())
             columns.append({row["measure"]: float(row["mean"]) for row in rows})
     print("| Measure |", " | ".join(ANNOTATORS), "|\n|---|---|---|---|")
     for name in [
         "sentence_length",
-        *(name for one in PROFILE_FAMILIES.values() if one.layers == PARSE_LAYERS for name in one.names),
+        *(name for family in PROFILE_FAMILIES.values() if family.layers == PARSE_LAYERS for name in family.names),
     ]:
         print(f"| `{name}` |", " | ".join(f"{column[name]:.2f}" for column in columns), "|")
 

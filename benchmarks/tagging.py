@@ -1,4 +1,4 @@
-"""Penn-tag accuracy on a treebank, given its tokens, through `nli-spark annotate`."""
+"""Measures the Penn-tag accuracy of `nli-spark annotate` on a treebank, using the treebank's own tokens."""
 
 import argparse
 import tempfile
@@ -20,7 +20,7 @@ def tag_accuracy(gold: Path, tagged: Path) -> float:
         return [token for _, text in documents for sentence in parse_conllu(text) for token in sentence]
 
     pairs = list(zip(tokens(gold), tokens(tagged), strict=True))
-    return sum(one.fine == other.fine for one, other in pairs) / len(pairs)
+    return sum(gold_token.fine == tagged_token.fine for gold_token, tagged_token in pairs) / len(pairs)
 
 
 def main() -> None:

@@ -1,6 +1,6 @@
-"""How answers stand up to typing habits and to short texts, and how often texts are unfamiliar, out of fold.
+"""Measures how robust out-of-fold predictions are to typing habits and truncation, and how many texts are unfamiliar.
 
-python -m benchmarks.trust TABLE.jsonl... [--foreign CORPUS]...
+Usage: python -m benchmarks.trust TABLE.jsonl... [--foreign CORPUS]...
 """
 
 import argparse
@@ -25,62 +25,75 @@ RETYPINGS: dict[str, Callable[[str], str]] = {
     "spacing": lambda text: re.sub(r"([.,;:!?])\s*", r" \1", text).replace(" ", "  "),
     "line breaks": lambda text: "\r\n".join(textwrap.wrap(text, 60, break_long_words=False)),
 }
-CUT_TO = [5, 20, 60, None]  # words
+TRUNCATION_WORDS = [5, 20, 60, None]  # None keeps the whole text.
 
 
-def trained(table: Path, folds: list[str]) -> Model:
+def train_on_folds(table: Path, folds: list[str]) -> Model:
     return nli_spark.train(table, settings={"filter.where.fold": folds})
 
 
-def answers(model: Model, texts: list[str]) -> list[str]:
-    return [next(iter(one.scores), "") for one in model.predict(texts)]
+def top_labels(model: Model, texts: list[str]) -> list[str]:
+    return [next(iter(prediction.scores), "") for prediction in model.predict(texts)]
 
 
-def unfamiliar(model: Model, texts: list[str]) -> list[bool]:
-    return ["unfamiliar" in one.flags for one in model.predict(texts)]
+def flag_unfamiliar(model: Model, texts: list[str]) -> list[bool]:
+    return ["unfamiliar" in prediction.flags for prediction in model.predict(texts)]
 
 
-def cut_answers(model: Model, texts: list[str], truth: list[str], words: int | None) -> np.ndarray:
-    """Return each answered text's confidence, whether the answer is right, and whether its 90% set has the true one."""
-    cut = pd.DataFrame(
+def score_truncated(model: Model, texts: list[str], truth: list[str], words: int | None) -> np.ndarray:
+    """Truncate the texts to `words` words, and return a row for each text that gets a prediction.
+
+    A row holds the confidence, whether the prediction is correct, and whether the 90% candidate set has the true L1.
+    """
+    truncated = pd.DataFrame(
         {"text": [re.sub(rf"(?s)^(\s*(?:\S+\s+){{{words}}}).*", r"\1", text) for text in texts] if words else texts}
     )
-    found = nli_spark.predict(cut, model, settings={"coverage": 0.9}).assign(truth=truth).dropna(subset="predicted")
-    rows = zip(found["confidence"], found["predicted"], found["candidates"], found["truth"], strict=True)
-    return np.array([(confidence, answer == l1, l1 in candidates) for confidence, answer, candidates, l1 in rows])
+    predictions = (
+        nli_spark.predict(truncated, model, settings={"coverage": 0.9}).assign(truth=truth).dropna(subset="predicted")
+    )
+    rows = zip(
+        predictions["confidence"],
+        predictions["predicted"],
+        predictions["candidates"],
+        predictions["truth"],
+        strict=True,
+    )
+    return np.array([(confidence, predicted == l1, l1 in candidates) for confidence, predicted, candidates, l1 in rows])
 
 
-def texts_of(corpus: str) -> list[str]:
-    # A treebank's files may repeat one another's ids.
+def read_texts(corpus: str) -> list[str]:
+    # The id column is ignored, because a treebank's files may use the same ids.
     return nli_spark.read_corpus(corpus, columns={"id": ""})["text"].tolist()
 
 
 def measure(table: Path, foreign: list[str]) -> None:
     rows = list(map(json.loads, table.read_text("utf-8").splitlines()))
     folds = sorted({str(row["fold"]) for row in rows})
-    found: dict[str, list] = defaultdict(list)
+    results: dict[str, list] = defaultdict(list)
     for fold in folds:
-        model = trained(table, [other for other in folds if other != fold])
+        model = train_on_folds(table, [other for other in folds if other != fold])
         texts, truth = ([row[key] for row in rows if str(row["fold"]) == fold] for key in ("text", "l1"))
-        found["truth"] += truth
-        found["unfamiliar"] += unfamiliar(model, texts)
-        for words in CUT_TO:
-            found[f"cut to {words}"] += list(cut_answers(model, texts, truth, words))
+        results["truth"] += truth
+        results["unfamiliar"] += flag_unfamiliar(model, texts)
+        for words in TRUNCATION_WORDS:
+            results[f"truncated to {words}"] += list(score_truncated(model, texts, truth, words))
         for name, retype in {"as written": str, **RETYPINGS}.items():
-            found[name] += answers(model, list(map(retype, texts)))
-    truth, written = found["truth"], np.array(found["as written"])
-    print(f"{table.stem}: accuracy {(written == truth).mean():.1%}, unfamiliar {np.mean(found['unfamiliar']):.1%}")
+            results[name] += top_labels(model, list(map(retype, texts)))
+    truth, as_written = results["truth"], np.array(results["as written"])
+    print(f"{table.stem}: accuracy {(as_written == truth).mean():.1%}, unfamiliar {np.mean(results['unfamiliar']):.1%}")
     for name in RETYPINGS:
-        kept = (np.array(found[name]) == truth).mean() / (written == truth).mean()
-        print(f"  {name}: keeps {kept:.1%} of the accuracy, and changes {(written != found[name]).mean():.1%}")
-    for words in CUT_TO:
-        confidence, accuracy, coverage = np.mean(found[f"cut to {words}"], axis=0)
+        accuracy_ratio = (np.array(results[name]) == truth).mean() / (as_written == truth).mean()
+        changed_share = (as_written != results[name]).mean()
+        print(f"  {name}: keeps {accuracy_ratio:.1%} of the accuracy, and changes {changed_share:.1%}")
+    for words in TRUNCATION_WORDS:
+        outcomes = results[f"truncated to {words}"]
+        confidence, accuracy, coverage = np.mean(outcomes, axis=0)
         print(
-            f"  {words or 'all'} words: {len(found[f'cut to {words}']) / len(truth):.0%} answered, with confidence "
+            f"  {words or 'all'} words: {len(outcomes) / len(truth):.0%} answered, with confidence "
             f"{confidence:.1%}, accuracy {accuracy:.1%} and coverage {coverage:.1%}"
         )
     for corpus in foreign:
-        flagged = unfamiliar(trained(table, folds), texts_of(corpus))
+        flagged = flag_unfamiliar(train_on_folds(table, folds), read_texts(corpus))
         print(f"  {Path(corpus).name}: {np.mean(flagged):.1%} of {len(flagged):,} texts are unfamiliar")
 
 
@@ -88,6 +101,6 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("tables", nargs="+", type=Path)
     parser.add_argument("--foreign", action="append", default=[], help="a corpus of other texts in that language")
-    given = parser.parse_args()
-    for one in given.tables:
-        measure(one, given.foreign)
+    arguments = parser.parse_args()
+    for table in arguments.tables:
+        measure(table, arguments.foreign)

@@ -15,10 +15,10 @@ def main() -> None:
     parser.add_argument("table", help="a Parquet file with the column `text`")
     parser.add_argument("--max-n", type=int, default=5)
     arguments = parser.parse_args()
-    texts, lengths = pq.read_table(arguments.table)["text"].to_pylist(), (1, arguments.max_n)
-    ours = RecurringNgramVectorizer(ngram_range=lengths)
+    texts, ngram_range = pq.read_table(arguments.table)["text"].to_pylist(), (1, arguments.max_n)
+    ours = RecurringNgramVectorizer(ngram_range=ngram_range)
     theirs = CountVectorizer(
-        ngram_range=lengths, binary=True, min_df=2, tokenizer=words, token_pattern=None, lowercase=False
+        ngram_range=ngram_range, binary=True, min_df=2, tokenizer=words, token_pattern=None, lowercase=False
     )
     matrices, seconds = [], []
     for vectorizer in (ours, theirs):

@@ -1,12 +1,12 @@
-"""Prints the tables of docs/statistics.md: each figure in the world where it does worst.
+"""Prints the tables in docs/statistics.md, which report each statistic in the world where it performs worst.
 
-python -m benchmarks.simulation [--trials 500] [--authors 3 10] [--worlds]
+Usage: python -m benchmarks.simulation [--trials 500] [--authors 3 10] [--worlds]
 """
 
 import argparse
 
 from benchmarks.simulation import AUTHORS, simulate
-from benchmarks.simulation.tally import worst
+from benchmarks.simulation.tally import worst_error_rates
 
 HEADINGS = {"interval": "95% interval: coverage", "test": "5% test: false findings"}
 
@@ -15,19 +15,30 @@ if __name__ == "__main__":
     parser.add_argument("--trials", type=int, default=500)
     parser.add_argument("--authors", type=int, nargs="+", default=AUTHORS)
     parser.add_argument("--worlds", action="store_true", help="also name the world of each figure that errs over 7%%")
-    given = parser.parse_args()
-    found = {size: worst(tallies) for size, tallies in simulate(given.trials, tuple(given.authors), -1).items()}
-    figures = dict.fromkeys(figure for by_figure in found.values() for figure in by_figure)
+    arguments = parser.parse_args()
+    rates_by_size = {
+        size: worst_error_rates(tallies)
+        for size, tallies in simulate(arguments.trials, tuple(arguments.authors), -1).items()
+    }
+    statistics = dict.fromkeys(statistic for by_statistic in rates_by_size.values() for statistic in by_statistic)
     for kind, heading in HEADINGS.items():
-        print(f"\n| {heading} | {' | '.join(f'{size} authors' for size in found)} |\n|{'---|' * (1 + len(found))}")
-        for name in (name for its_kind, name in figures if its_kind == kind):
-            rates = [by_figure[kind, name][0] if (kind, name) in by_figure else None for by_figure in found.values()]
+        columns = [f"{size} authors" for size in rates_by_size]
+        print(f"\n| {heading} | {' | '.join(columns)} |\n|{'---|' * (1 + len(columns))}")
+        for name in (name for statistic_kind, name in statistics if statistic_kind == kind):
+            rates = [
+                by_statistic[kind, name][0] if (kind, name) in by_statistic else None
+                for by_statistic in rates_by_size.values()
+            ]
             cells = [
                 "withheld" if rate is None else f"{100 * (rate if kind == 'test' else 1 - rate):.1f}" for rate in rates
             ]
             print(f"| {name} | {' | '.join(cells)} |")
-    for size, by_figure in found.items() if given.worlds else []:
+    for size, by_statistic in rates_by_size.items() if arguments.worlds else []:
         print(
-            *(f"{size}: {figure} {rate:.3f} {world}" for figure, (rate, world) in by_figure.items() if rate > 0.07),
+            *(
+                f"{size}: {statistic} {rate:.3f} {world}"
+                for statistic, (rate, world) in by_statistic.items()
+                if rate > 0.07
+            ),
             sep="\n",
         )

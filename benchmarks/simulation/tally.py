@@ -1,4 +1,4 @@
-"""What the worlds of the simulation share."""
+"""Provides the error tally and the data generators that the simulation's worlds share."""
 
 from collections import defaultdict
 from dataclasses import dataclass, field
@@ -10,15 +10,16 @@ from nli_spark.corpus.catalog import Catalog
 from nli_spark.corpus.pairs import with_empty_pair_columns
 from nli_spark.corpus.strings import Strings
 
-TEXTS_IN_A_THIN_STRATUM = 3
-THICK_STRATA = 2
-# A figure that is given less often than this counts as withheld: it has too few trials, and errs in under 5% of all.
-_SELDOM = 0.05
+TEXTS_PER_THIN_STRATUM = 3
+N_THICK_STRATA = 2
+# A statistic that is reported in a smaller share of the trials counts as withheld. It has too few trials to
+# estimate an error rate, and it is wrong in under 5% of all trials anyway.
+_MIN_REPORTED_SHARE = 0.05
 
 
 @dataclass
 class Tally:
-    """By figure, whether it erred each time. It is NaN where the figure was withheld."""
+    """A tally records, for each statistic, whether each trial was an error. NaN means that it was withheld."""
 
     world: str
     errors: dict[tuple[str, str], list[float]] = field(default_factory=lambda: defaultdict(list))
@@ -35,37 +36,37 @@ class World(Protocol):
     def trial(self, authors: int, random: np.random.Generator, tally: Tally) -> None: ...
 
 
-def authors_of_texts(authors: int, mean_texts: float, random: np.random.Generator) -> np.ndarray:
+def draw_text_authors(authors: int, mean_texts: float, random: np.random.Generator) -> np.ndarray:
     return np.repeat(np.arange(authors), random.geometric(1 / mean_texts, authors))
 
 
-def strata_of(leanings: np.ndarray, random: np.random.Generator) -> dict[str, np.ndarray]:
-    """Each text's stratum. Texts of a higher leaning are more often in the later ones."""
-    place = np.argsort(np.argsort(leanings + random.normal(size=len(leanings))))
-    return {"thin": place // TEXTS_IN_A_THIN_STRATUM, "thick": place * THICK_STRATA // len(place)}
+def draw_strata(propensities: np.ndarray, random: np.random.Generator) -> dict[str, np.ndarray]:
+    """Assign each text to a thin and a thick stratum. Texts with a higher propensity tend to be in later strata."""
+    rank = np.argsort(np.argsort(propensities + random.normal(size=len(propensities))))
+    return {"thin": rank // TEXTS_PER_THIN_STRATUM, "thick": rank * N_THICK_STRATA // len(rank)}
 
 
-def catalog_of(labels: np.ndarray, authors: np.ndarray, prompts: Any = 0, lengths: Any = 100) -> Catalog:
-    def named(numbers: Any) -> Strings:
+def make_catalog(labels: np.ndarray, authors: np.ndarray, prompts: Any = 0, lengths: Any = 100) -> Catalog:
+    def as_strings(numbers: Any) -> Strings:
         return Strings.from_values(np.broadcast_to(numbers, len(labels)).astype(str))
 
-    columns = {"id": named(np.arange(len(labels))), "l1": named(labels), "person": named(authors)}
+    columns = {"id": as_strings(np.arange(len(labels))), "l1": as_strings(labels), "person": as_strings(authors)}
     catalog = Catalog(columns).with_columns(
-        prompt=named(prompts), length=lengths, level="", fold="", duplicate_cluster=""
+        prompt=as_strings(prompts), length=lengths, level="", fold="", duplicate_cluster=""
     )
     return with_empty_pair_columns(catalog.with_columns(digest=columns["id"]))
 
 
-def worst(tallies: list[Tally]) -> dict[tuple[str, str], tuple[float, str]]:
-    """By figure, its highest rate of error among the times that it was given, and where that was.
+def worst_error_rates(tallies: list[Tally]) -> dict[tuple[str, str], tuple[float, str]]:
+    """Return each statistic's highest error rate, with the world and variant in which it occurred.
 
-    A name's part after a slash tells the variants of one figure apart.
+    Trials in which the statistic was withheld are not counted. The part of a name after a slash names the variant.
     """
-    found: dict[tuple[str, str], tuple[float, str]] = {}
+    worst_rates: dict[tuple[str, str], tuple[float, str]] = {}
     for tally in tallies:
         for (kind, name), errors in tally.errors.items():
-            figure, _, variant = name.partition("/")
-            if np.isfinite(errors).mean() >= _SELDOM:
-                here = float(np.nanmean(errors)), f"{tally.world} {variant}"
-                found[kind, figure] = max(here, found.get((kind, figure), here))
-    return found
+            statistic, _, variant = name.partition("/")
+            if np.isfinite(errors).mean() >= _MIN_REPORTED_SHARE:
+                candidate = float(np.nanmean(errors)), f"{tally.world} {variant}"
+                worst_rates[kind, statistic] = max(candidate, worst_rates.get((kind, statistic), candidate))
+    return worst_rates

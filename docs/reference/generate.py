@@ -22,25 +22,25 @@ from nli_spark.models.recipe import Recipe
 from nli_spark.settings.study import Source, Study
 
 _NOTICE = "<!-- `make docs` writes this page from the code. -->"
-_FILLED_IN = {
+_OMITTED_KEYS = {
     "features",
     "features.NAME.columns",
     "features.NAME.own",
     "features.NAME.function",
     "features.NAME.chosen",
 }
-_KEYS = {"column": "read.columns", "where": "filter.where"}
-_DEFAULTS = {"even_typing": True}  # the default in recipe files, which differs from the field's
-_Field = tuple[str, str, str]  # a docstring entry's name, type and description
+_KEY_BY_OPTION = {"column": "read.columns", "where": "filter.where"}
+_DEFAULTS = {"even_typing": True}  # The default in recipe files differs from the field's.
+_Field = tuple[str, str, str]  # These are a docstring entry's name, type and description.
 
 
 def _options() -> Iterator[tuple[str, click.Option]]:
     for job, command in command_line.commands.items():
-        yield from ((job, one) for one in command.params if isinstance(one, click.Option))
+        yield from ((job, parameter) for parameter in command.params if isinstance(parameter, click.Option))
 
 
 def _key(option: click.Option) -> str:
-    return _KEYS.get(str(option.name), str(option.name).replace("__", "."))
+    return _KEY_BY_OPTION.get(str(option.name), str(option.name).replace("__", "."))
 
 
 def _flag(option: click.Option) -> str:
@@ -53,17 +53,17 @@ def _table(header: list[str], rows: list[list[str]]) -> str:
 
 
 def commands() -> str:
-    shared = [one for job, one in _options() if job == "demo" and one.name != "out"]
+    shared = [option for job, option in _options() if job == "demo" and option.name != "out"]
 
     def row(job: str, command: Any) -> list[str]:
-        arguments = [one.metavar for one in command.params if isinstance(one, click.Argument)]
-        flags = [_flag(one) for name, one in _options() if name == job]
+        arguments = [parameter.metavar for parameter in command.params if isinstance(parameter, click.Argument)]
+        flags = [_flag(option) for name, option in _options() if name == job]
         takes_shared = {*map(_flag, shared)} <= {*flags}
-        own = [flag for flag in flags if not (takes_shared and flag in map(_flag, shared))]
+        own_flags = [flag for flag in flags if not (takes_shared and flag in map(_flag, shared))]
         return [
             f"`{' '.join([job, *arguments])}`",
             command.help.partition("\n")[0],
-            " ".join(own) + " †" * takes_shared,
+            " ".join(own_flags) + " †" * takes_shared,
         ]
 
     return (
@@ -75,41 +75,46 @@ def commands() -> str:
 
 
 def _comment(section: type[BaseModel], name: str) -> str:
-    owner = next(one for one in section.__mro__ if name in one.__annotations__)
+    owner = next(base for base in section.__mro__ if name in base.__annotations__)
     source = inspect.getsource(owner)
-    found = re.search(rf"^    {name}: .*#: (.*)", source, re.M) or re.search(
+    match = re.search(rf"^    {name}: .*#: (.*)", source, re.M) or re.search(
         rf"^    #: (.*)\n    {name}: ", source, re.M
     )
-    return f"{found[1]}." if found else ""
+    return f"{match[1]}." if match else ""
 
 
 def _choices(annotation: Any) -> list[str]:
     if get_origin(annotation) is Literal:
         return list(get_args(annotation))
-    return [choice for inner in get_args(annotation) for choice in _choices(inner)]
+    return [choice for nested in get_args(annotation) for choice in _choices(nested)]
 
 
 def _settings(section: type[BaseModel], prefix: str = "", only: Any = None) -> Iterator[list[str]]:
     for name, field in section.model_fields.items():
         key, kinds = prefix + name, [field.annotation, *get_args(field.annotation)[:1]]
-        if key in _FILLED_IN or (only and name not in only):
+        if key in _OMITTED_KEYS or (only and name not in only):
             continue
-        inner = [one for one in kinds if isinstance(one, type) and issubclass(one, BaseModel)]
-        if inner and not _comment(section, name) and key != "test":
-            yield from _settings(inner[0], f"{key}.")
+        nested = [kind for kind in kinds if isinstance(kind, type) and issubclass(kind, BaseModel)]
+        if nested and not _comment(section, name) and key != "test":
+            yield from _settings(nested[0], f"{key}.")
             continue
-        flags = [one for job, one in _options() if _key(one) == key and job not in ("demo", "pack-env")]
-        helps = [(one.help or "").partition("  [default")[0] for one in flags]
+        flags = [option for job, option in _options() if _key(option) == key and job not in ("demo", "pack-env")]
+        helps = [(option.help or "").partition("  [default")[0] for option in flags]
         if not (meaning := _comment(section, name) or max(helps, key=helps.count, default="")):
             raise ValueError(f"The setting {key} has no flag and no comment with `#:`.")
         if (choices := _choices(field.annotation)) and choices[-1] not in meaning:
-            meaning += f" Of {', '.join(f'`{one}`' for one in choices)}."
+            meaning += f" Of {', '.join(f'`{choice}`' for choice in choices)}."
         default = _DEFAULTS.get(
-            key, None if field.is_required() or inner else field.get_default(call_default_factory=True)
+            key, None if field.is_required() or nested else field.get_default(call_default_factory=True)
         )
-        shown = float(f"{default:.3g}") if isinstance(default, float) else default
-        said = re.search(r"\[default: (.*)\]", flags[0].help or "") if flags else None  # where the job fills it in
-        cell = (said[1] if said else "") if default in (None, "", [], {}, ()) else f"`{json.dumps(shown)}`"
+        rounded_default = float(f"{default:.3g}") if isinstance(default, float) else default
+        # If the job supplies the default, it is stated only in the flag's help.
+        documented_default = re.search(r"\[default: (.*)\]", flags[0].help or "") if flags else None
+        cell = (
+            (documented_default[1] if documented_default else "")
+            if default in (None, "", [], {}, ())
+            else f"`{json.dumps(rounded_default)}`"
+        )
         yield [f"`{key}`", " ".join(dict.fromkeys(map(_flag, flags))), cell, meaning]
 
 
@@ -131,9 +136,9 @@ def settings() -> str:
     )
 
 
-def _sections(thing: Any) -> dict[str, str]:
+def _sections(member: Any) -> dict[str, str]:
     """Split a NumPy-style docstring by section title. The text before the first title is under `Summary`."""
-    parts = ["Summary", *re.split(r"^(\w+)\n-{3,}\n", inspect.getdoc(thing) or "", flags=re.M)]
+    parts = ["Summary", *re.split(r"^(\w+)\n-{3,}\n", inspect.getdoc(member) or "", flags=re.M)]
     return {title: text.strip() for title, text in zip(parts[::2], parts[1::2], strict=True)}
 
 
@@ -145,36 +150,36 @@ def _fields(section: str) -> list[_Field]:
     return fields
 
 
-def _described(field: _Field) -> str:
+def _format_field(field: _Field) -> str:
     name, kind, description = field
     return f"`{name}` ({kind}): {description}" if kind else f"`{name}`: {description}"
 
 
-def _signature(thing: Any) -> str:
-    given = [one for one in inspect.signature(thing).parameters.values() if one.name != "self"]
-    signature = inspect.Signature([one.replace(annotation=one.empty) for one in given])
+def _signature(member: Any) -> str:
+    parameters = [parameter for parameter in inspect.signature(member).parameters.values() if parameter.name != "self"]
+    signature = inspect.Signature([parameter.replace(annotation=parameter.empty) for parameter in parameters])
     return re.sub(r"<class '(.*?)'>", r"\1", str(signature))
 
 
-def _entry(name: str, thing: Any, common: list[_Field]) -> str:
+def _entry(name: str, member: Any, common: list[_Field]) -> str:
     """Render one name's documentation, leaving out the `common` parameters."""
-    sections = _sections(thing)
+    sections = _sections(member)
     parts = [f"### `{name}`"]
-    if not (isinstance(thing, type) and issubclass(thing, Exception | Result)):  # users do not construct these
-        parts.append(f"`{name}{_signature(thing)}`")
+    if not (isinstance(member, type) and issubclass(member, Exception | Result)):  # Users do not construct these.
+        parts.append(f"`{name}{_signature(member)}`")
     parts.append(" ".join(sections["Summary"].split()))
-    items = [_described(field) for field in _fields(sections.get("Parameters", "")) if field not in common]
+    items = [_format_field(field) for field in _fields(sections.get("Parameters", "")) if field not in common]
     for title, label in {"Returns": "Returns", "Attributes": "Attribute"}.items():
-        items += [f"**{label}** {_described(field)}" for field in _fields(sections.get(title, ""))]
+        items += [f"**{label}** {_format_field(field)}" for field in _fields(sections.get(title, ""))]
     for example in doctest.DocTestParser().get_examples(sections.get("Examples", "")):
         items.append(f"**Example** `{' '.join(example.source.split())}`")
     parts.append("\n".join(f"- {item}" for item in items))
     return "\n\n".join(filter(None, parts))
 
 
-def _common_parameters(things: list[Any]) -> list[_Field]:
+def _common_parameters(members: list[Any]) -> list[_Field]:
     """Return the parameters that three or more docstrings describe identically, at most one for each name."""
-    counts = Counter(field for thing in things for field in _fields(_sections(thing).get("Parameters", "")))
+    counts = Counter(field for member in members for field in _fields(_sections(member).get("Parameters", "")))
     by_name: dict[str, _Field] = {}
     for field, count in counts.most_common():
         if count >= 3:
@@ -189,21 +194,21 @@ def api() -> str:
     }
     groups["`nli_spark`"]["Model.predict"] = Model.predict
     groups["Results"] = {kind.__name__: kind for kind in [Result, *Result.__subclasses__()]}
-    common = _common_parameters([thing for group in groups.values() for thing in group.values()])
-    about = str(inspect.getdoc(import_module("nli_spark.api"))).partition("\n\n")[2]
+    common = _common_parameters([member for group in groups.values() for member in group.values()])
+    introduction = str(inspect.getdoc(import_module("nli_spark.api"))).partition("\n\n")[2]
     parts = [
         f"# The Python API\n\n{_NOTICE}",
-        f"These names are public, and [the guide](../python.md) shows how to use them.\n{about}",
+        f"These names are public, and [the guide](../python.md) shows how to use them.\n{introduction}",
         "## Common parameters\n\nThese have the same meaning everywhere, unless an entry describes them itself.",
         _table(["Parameter", "Type", "Meaning"], [[f"`{name}`", kind, meaning] for name, kind, meaning in common]),
     ]
     for title, group in groups.items():
-        parts += [f"## {title}", *(_entry(name, thing, common) for name, thing in group.items())]
+        parts += [f"## {title}", *(_entry(name, member, common) for name, member in group.items())]
     return "\n\n".join(parts) + "\n"
 
 
 PAGES = {"commands.md": commands, "settings.md": settings, "api.md": api}
 
 if __name__ == "__main__":
-    for page, write in PAGES.items():
-        Path(__file__).with_name(page).write_text(write(), "utf-8")
+    for page, render in PAGES.items():
+        Path(__file__).with_name(page).write_text(render(), "utf-8")
