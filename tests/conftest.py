@@ -1,3 +1,5 @@
+"""Fixtures and hooks that all the tests share."""
+
 import json
 import os
 import subprocess
@@ -33,13 +35,13 @@ def pytest_collection_modifyitems(items):
 
 
 def pytest_make_parametrize_id(val, argname):
-    """Every worker must collect the same ids, and the bytes of an archive hold the time."""
+    """Leave bytes out of test ids: an archive holds a timestamp, and every worker must collect the same ids."""
     return argname if isinstance(val, bytes) else None
 
 
 @pytest.fixture(autouse=True)
 def no_spark_without_its_marker(request, monkeypatch):
-    """Or the version matrix would miss the test, and `make quick` would be slow."""
+    """Fail an unmarked test that starts Spark. The version matrix would miss it, and it would slow `make quick`."""
     if not (request.node.get_closest_marker("spark") or request.node.get_closest_marker("slow")):
         monkeypatch.setattr(LazySession, "start", lambda _: pytest.fail("This test starts Spark. Mark it `spark`."))
         monkeypatch.setenv("SPARK_SUBMIT_OPTS", "-XX:+ThisTestNeedsTheMarkerSpark")  # stops a subprocess's JVM
@@ -47,14 +49,14 @@ def no_spark_without_its_marker(request, monkeypatch):
 
 @pytest.fixture(autouse=True)
 def no_figures_without_their_marker(request, monkeypatch):
-    """Drawing takes longer than all the rest of a small job."""
+    """Skip figures unless the test is marked `figures`, since drawing takes longer than the rest of a small job."""
     if not request.node.get_closest_marker("figures"):
         monkeypatch.setattr("nli_spark.report.pages._draw", lambda *_: [])
 
 
 @pytest.fixture(scope="session", autouse=True)
 def private_cache(tmp_path_factory):
-    """Tests keep their annotation out of the user's cache, but share its Java and jars."""
+    """Keep the tests' annotations out of the user's cache, but share its Java and jars."""
     folder = tmp_path_factory.mktemp("home")
     for entry in home().glob("*"):
         if entry.name != "annotations":
@@ -68,7 +70,10 @@ def private_cache(tmp_path_factory):
 
 @pytest.fixture(scope="session", autouse=True)
 def one_blas_thread():
-    """As a Spark task has. On some CPUs more threads round differently, and tests compare the runners bit for bit."""
+    """Use one BLAS thread, as a Spark task does.
+
+    On some CPUs more threads round differently, and the tests compare the runners bit for bit.
+    """
     with pytest.MonkeyPatch.context() as patch, threadpool_limits(1, "blas"):
         patch.setenv("OPENBLAS_NUM_THREADS", "1")
         yield
@@ -76,7 +81,7 @@ def one_blas_thread():
 
 @pytest.fixture(scope="session")
 def mounted(tmp_path_factory):
-    """The local folder behind viewfs://test/data, a Hadoop file system that needs no server."""
+    """Return the local folder behind viewfs://test/data, a Hadoop file system that needs no server."""
     return tmp_path_factory.mktemp("mounted")
 
 
@@ -104,7 +109,7 @@ def corpora():
 
 @pytest.fixture(scope="session")
 def essays():
-    """Synthetic: 20 essays for each of 5 L1s."""
+    """Return 20 synthetic essays for each of 5 L1s."""
     return synthetic_essays(20, seed=0)
 
 
@@ -121,44 +126,44 @@ def jsonl(tmp_path):
 
 @pytest.fixture
 def shared_session(request, monkeypatch, no_spark_without_its_marker):
-    """A job that turns to Spark gets the tests' session, which starts only then."""
+    """Give the tests' session to any job that needs Spark. The session is not started until then."""
     if not (request.node.get_closest_marker("spark") or request.node.get_closest_marker("slow")):
         return
     start = LazySession.start
 
-    def share(connection):
-        if "spark.local.dir" in connection.properties:  # the tests' session itself
-            return start(connection)
-        connection.session = request.getfixturevalue("spark")
+    def start_shared(lazy_session):
+        if "spark.local.dir" in lazy_session.properties:  # the tests' session itself
+            return start(lazy_session)
+        lazy_session.session = request.getfixturevalue("spark")
         return None
 
-    monkeypatch.setattr(LazySession, "start", share)
+    monkeypatch.setattr(LazySession, "start", start_shared)
 
 
 @pytest.fixture(params=["local", pytest.param("spark", marks=pytest.mark.spark)])
 def runner(request):
-    """The options that put a job on each runner. On Spark, even a small input is read by the executors."""
+    """Return the options that select each runner. On Spark, even a small input is read by the executors."""
     return ["--runner", request.param, *["--set", "read.driver_mb=0"] * (request.param == "spark")]
 
 
 @pytest.fixture
 def cli(shared_session, monkeypatch, capsys, tmp_path):
-    """Runs the command line in this process. Gives (status, stdout, stderr)."""
+    """Return a function that runs the command line in this process and returns (status, stdout, stderr)."""
     from nli_spark import cli
 
     monkeypatch.chdir(tmp_path)
 
     def call(*arguments):
-        with pytest.raises(SystemExit) as stop:
+        with pytest.raises(SystemExit) as system_exit:
             cli.main(list(map(str, arguments)))
-        return stop.value.code or 0, *capsys.readouterr()
+        return system_exit.value.code or 0, *capsys.readouterr()
 
     return call
 
 
 @pytest.fixture
 def without_java(tmp_path):
-    """Runs Python in a fresh process, where there is no Java and importing PySpark is an error."""
+    """Return a function that runs Python in a new process, where Java is missing and importing PySpark is an error."""
     (tmp_path / "no-spark").mkdir()
     for name in ("pyspark", "py4j"):
         (tmp_path / "no-spark" / f"{name}.py").write_text(f"raise SystemExit('{name} was imported')")
@@ -173,7 +178,7 @@ def without_java(tmp_path):
 
 @pytest.fixture
 def folder(tmp_path):
-    """Writes files, given by name, into a folder whose own name is awkward."""
+    """Return a function that writes {name: content} as files, in a folder whose name has special characters."""
 
     def write(files):
         root = tmp_path / "my corpus [v2] 100%"
@@ -187,12 +192,15 @@ def folder(tmp_path):
 
 @pytest.fixture
 def read(shared_session):
-    """Loads a corpus as every job does. Gives its documents, without empty fields, and sets `read.journal`."""
+    """Return a function that loads a corpus as every job does.
+
+    It returns the documents without their empty fields, and sets `read.journal` and `read.corpus`.
+    """
 
     def load(corpus, settings=None, on_executors=False):
-        given = {"corpus": corpus if isinstance(corpus, list) else str(corpus)}
-        given |= {"runner": "spark", "read.driver_mb": 0} if on_executors else {}
-        with running("inspect", given | (settings or {})) as run:
+        overrides = {"corpus": corpus if isinstance(corpus, list) else str(corpus)}
+        overrides |= {"runner": "spark", "read.driver_mb": 0} if on_executors else {}
+        with running("inspect", overrides | (settings or {})) as run:
             loaded = run.corpus(labelled=False)
             texts = {
                 (name, row["key"]): row["text"]

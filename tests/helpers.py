@@ -1,3 +1,5 @@
+"""Helper functions and assertions that the tests share."""
+
 import csv
 import json
 from collections import defaultdict
@@ -36,18 +38,21 @@ def running(job, overrides):
 
 
 def brute_force(documents, min_df=2, max_n=None):
-    """Each recurring n-gram's occurrences as (document, position), in order of length and then tokens."""
-    places = defaultdict(list)
+    """Return each recurring n-gram's occurrences as (document, position), ordered by length and then by tokens."""
+    occurrences = defaultdict(list)
     for doc, tokens in enumerate(documents):
         for start in range(len(tokens)):
             for end in range(start + 1, min(len(tokens), start + (max_n or len(tokens))) + 1):
-                places[tuple(tokens[start:end])].append((doc, start))
-    recurring = [gram for gram in places if len({doc for doc, _ in places[gram]}) >= min_df]
-    return {gram: places[gram] for gram in sorted(recurring, key=lambda gram: (len(gram), gram))}
+                occurrences[tuple(tokens[start:end])].append((doc, start))
+    recurring = [gram for gram in occurrences if len({doc for doc, _ in occurrences[gram]}) >= min_df]
+    return {gram: occurrences[gram] for gram in sorted(recurring, key=lambda gram: (len(gram), gram))}
 
 
 def catalog_of(rows):
-    """A catalog of dicts with `id` and any other fields. Each text counts as long, and by default is unlike all."""
+    """Build a catalog from dicts that have an `id` and any other fields.
+
+    Every text is treated as long, and by default no two texts are duplicates.
+    """
     rows = sorted(rows, key=lambda row: (row.get("is_test", False), row["id"]))
     names = [
         "id",
@@ -97,13 +102,13 @@ def json_lines(path):
 
 
 def assert_same_answers(found, expected, tolerance=1e-5):
-    """Of two files. Columns may be added."""
-    for ours, theirs in zip(json_lines(found), json_lines(expected), strict=True):
-        assert {key: ours[key] for key in theirs} == pytest.approx(theirs, abs=tolerance)
+    """Assert that two JSON Lines files hold the same predictions. The first may have extra columns."""
+    for actual_row, expected_row in zip(json_lines(found), json_lines(expected), strict=True):
+        assert {key: actual_row[key] for key in expected_row} == pytest.approx(expected_row, abs=tolerance)
 
 
 def assert_refused(outcome, *phrases):
-    """Exit status 2, and one line that holds each phrase."""
+    """Assert that a command exited with status 2 and printed one error line that contains every phrase."""
     status, _, errors = outcome
     assert status == 2, outcome
     lines = [line for line in errors.splitlines() if not line.startswith("[")]

@@ -1,3 +1,5 @@
+"""Tests that Ctrl-C and termination signals stop a job cleanly."""
+
 import logging
 import multiprocessing
 import os
@@ -16,16 +18,16 @@ from nli_spark.runners.interrupts import deferring_signals, ending_on_signals, w
 from nli_spark.runners.spark.session import LazySession
 
 
-def wait_for(found):
+def wait_for(condition):
     for _ in range(2400):
-        if result := found():
+        if result := condition():
             return result
         time.sleep(0.05)
     raise TimeoutError
 
 
 @contextmanager
-def mining(corpus, folder):
+def mining_process(corpus, folder):
     command = [sys.executable, "-m", "nli_spark", "ngrams", corpus, "--out", "out", "--scratch", "."]
     with subprocess.Popen(
         [*command, "--runner", "spark", "--set", "mining.finish_below=0"],
@@ -37,35 +39,36 @@ def mining(corpus, folder):
         yield job
 
 
-def while_joining(job):
+def wait_for_first_join(job):
     next(line for line in job.stderr if "Joined level 1" in line)
 
 
-def while_the_jvm_starts(job):
-    def launched(child):
+def wait_for_jvm_launch(job):
+    def is_jvm(child):
         try:
             return "pyspark-shell" in child.cmdline()
         except psutil.Error:
             return False
 
-    wait_for(lambda: any(map(launched, psutil.Process(job.pid).children())))
+    wait_for(lambda: any(map(is_jvm, psutil.Process(job.pid).children())))
 
 
-@pytest.mark.parametrize("moment", [while_the_jvm_starts, while_joining])
+@pytest.mark.parametrize("wait_for_stage", [wait_for_jvm_launch, wait_for_first_join])
 @pytest.mark.spark
-def test_ctrl_c_gives_one_line_and_leaves_nothing(essays, jsonl, tmp_path, moment):
-    with mining(jsonl(essays), tmp_path) as job:
-        moment(job)
+def test_ctrl_c_prints_one_line_and_leaves_no_files_or_jvm(essays, jsonl, tmp_path, wait_for_stage):
+    with mining_process(jsonl(essays), tmp_path) as job:
+        wait_for_stage(job)
         [jvm] = psutil.Process(job.pid).children()
         job.send_signal(signal.SIGINT)
-        last_words = [line for line in job.stderr.read().splitlines() if line and not line.startswith("[")]
-    assert (job.returncode, last_words) == (1, ["nli-spark: Interrupted."])
+        messages = [line for line in job.stderr.read().splitlines() if line and not line.startswith("[")]
+    assert job.returncode == 1
+    assert messages == ["nli-spark: Interrupted."]
     assert [path.name for path in tmp_path.iterdir()] == ["corpus.jsonl"]
     assert not jvm.is_running()
 
 
-def traces_after_an_interrupt(trace):
-    def scribble(_):
+def read_trace_after_interrupt(trace):
+    def append_to_trace(_):
         for _ in range(6000):
             with trace.open("a") as file:
                 file.write(".")
@@ -75,21 +78,21 @@ def traces_after_an_interrupt(trace):
         spark = LazySession(cleanup, {"spark.master": "local[1]"}).spark
         with ThreadPoolExecutor() as pool, pytest.raises(KeyboardInterrupt), ending_on_signals():
             pool.submit(lambda: wait_for(trace.exists) and os.kill(os.getpid(), signal.SIGTERM))
-            spark.sparkContext.parallelize([0], 1).foreach(scribble)
+            spark.sparkContext.parallelize([0], 1).foreach(append_to_trace)
         written = trace.read_text()
         time.sleep(0.5)
         return written, trace.read_text()
 
 
 @pytest.mark.spark
-def test_no_task_writes_once_the_interrupt_is_raised(tmp_path):
-    # In a process of its own: after an interrupted call, Py4J can give the next one another's answer.
+def test_no_task_writes_after_the_interrupt_is_raised(tmp_path):
+    # This needs a separate process, because after an interrupted call Py4J can return the wrong reply to the next.
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
-        at_once, later = process.submit(traces_after_an_interrupt, tmp_path / "trace").result()
-    assert at_once == later
+        at_interrupt, later = process.submit(read_trace_after_interrupt, tmp_path / "trace").result()
+    assert at_interrupt == later
 
 
-def after_ctrl_c_in_a_call(essays, scratch):
+def interrupt_training_in_callers_session(essays, scratch):
     from pyspark.sql import SparkSession
 
     import nli_spark
@@ -111,18 +114,22 @@ def after_ctrl_c_in_a_call(essays, scratch):
         return list(scratch.iterdir()), spark.conf.get("spark.sql.constraintPropagation.enabled") == before
 
 
-def test_ctrl_c_in_a_callers_session_is_raised_as_such_and_leaves_nothing(spark, essays, tmp_path):
-    # The fixture has found Java. The session that is interrupted is another, in a process of its own.
+def test_ctrl_c_in_a_callers_session_raises_keyboard_interrupt_and_cleans_up(spark, essays, tmp_path):
+    # The `spark` fixture is only here to find Java. The interrupted session runs in a separate process.
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
-        assert process.submit(after_ctrl_c_in_a_call, essays, tmp_path).result() == ([], True)
+        leftovers, is_setting_restored = process.submit(
+            interrupt_training_in_callers_session, essays, tmp_path
+        ).result()
+    assert leftovers == []
+    assert is_setting_restored
 
 
-def test_the_wait_ends_as_soon_as_spark_is_at_rest(spark):
+def test_an_interrupt_is_raised_promptly_when_spark_is_idle(spark):
     spark.range(1).collect()
     with pytest.raises(KeyboardInterrupt), ending_on_signals():
-        sent = time.monotonic()
+        sent_at = time.monotonic()
         signal.raise_signal(signal.SIGTERM)
-    assert time.monotonic() - sent < 5
+    assert time.monotonic() - sent_at < 5
 
 
 def test_a_signal_cancels_a_job_that_another_thread_has_yet_to_start(spark):
@@ -144,7 +151,7 @@ def test_a_signal_inside_a_finaliser_is_not_lost():
         time.sleep(60)
 
 
-def test_an_error_that_the_signal_caused_is_reported_as_the_interrupt():
+def test_an_error_caused_by_a_signal_is_reported_as_an_interrupt():
     with pytest.raises(KeyboardInterrupt), ending_on_signals():
         try:
             signal.raise_signal(signal.SIGTERM)
@@ -153,21 +160,21 @@ def test_an_error_that_the_signal_caused_is_reported_as_the_interrupt():
 
 
 @pytest.mark.parametrize("signals", [1, 2])
-def test_only_the_first_signal_is_held(signals):
-    survived = 0
+def test_only_the_first_signal_is_deferred(signals):
+    n_deferred = 0
     with pytest.raises(KeyboardInterrupt), ending_on_signals(), deferring_signals():
         for _ in range(signals):
             signal.raise_signal(signal.SIGTERM)
-            survived += 1
-    assert survived == 1
+            n_deferred += 1
+    assert n_deferred == 1
 
 
-def test_py4j_says_nothing_of_a_connection_that_breaks_as_it_is_closed(spark, monkeypatch):
+def test_py4j_does_not_log_errors_from_closing_a_connection(spark, monkeypatch):
     from py4j import clientserver
 
-    heard = []
-    listener = logging.Handler()
-    listener.emit = heard.append
-    monkeypatch.setattr(logging.getLogger(), "handlers", [listener])
+    records = []
+    handler = logging.Handler()
+    handler.emit = records.append
+    monkeypatch.setattr(logging.getLogger(), "handlers", [handler])
     clientserver.logger.error("Exception occurred while shutting down connection")
-    assert heard == []
+    assert records == []

@@ -1,4 +1,4 @@
-"""Each job gives the same files on both runners, and on the local one it needs neither Java nor PySpark."""
+"""Tests that each job writes the same files on both runners, and that the local one needs no Java or PySpark."""
 
 import json
 import re
@@ -11,7 +11,7 @@ from tests.helpers import ON_EXECUTORS
 
 pytestmark = pytest.mark.spark
 
-FAMILIES = "--recipe cimino2013-lex-morph --set features.word-length.bins=3"
+FAMILY_OPTIONS = "--recipe cimino2013-lex-morph --set features.word-length.bins=3"
 JOBS = {
     "inspect": "inspect corpus.jsonl --json",
     "ngrams": "ngrams corpus.jsonl --out out --set filter.merge_under=45",
@@ -20,7 +20,7 @@ JOBS = {
     "evidence": "evidence corpus.jsonl --out out --set evidence.min_authors=2",
     "concordance": "concordance corpus.jsonl depend* --out out/lines.csv",
     "sweep": "sweep corpus.jsonl --out out --stream word,ocpos --max-n 2 --set protocol.splits=2",
-    "train": f"train corpus.jsonl other.jsonl --model out {FAMILIES}",
+    "train": f"train corpus.jsonl other.jsonl --model out {FAMILY_OPTIONS}",
     "predict": "predict corpus.jsonl --model model --out out/answers.csv --explain",
     "annotate": "annotate corpus.jsonl other.jsonl --out out --conllu",
     "profile": "profile corpus.jsonl --out out",
@@ -29,62 +29,66 @@ JOBS = {
 }
 # Levels 1 and 2 are joined, and one task mines the rest.
 ON_SPARK = [*ON_EXECUTORS, "--set", "mining.finish_below=1500"]
-ABOUT_THE_RUN = {"runner", "runner_reason", "joined_levels", "created", "versions", "study", "files", "folder"}
+RUN_METADATA_KEYS = {"runner", "runner_reason", "joined_levels", "created", "versions", "study", "files", "folder"}
 
 
-def shortened(essays):
-    return [essay | {"text": " ".join(essay["text"].split()[: 40 + place % 10])} for place, essay in enumerate(essays)]
+def truncated(essays):
+    return [essay | {"text": " ".join(essay["text"].split()[: 40 + index % 10])} for index, essay in enumerate(essays)]
 
 
 def comparable(record):
     warnings = [warning for warning in record.get("warnings", []) if "no effect" not in warning]
-    return {key: value for key, value in record.items() if key not in ABOUT_THE_RUN} | {"warnings": warnings}
+    return {key: value for key, value in record.items() if key not in RUN_METADATA_KEYS} | {"warnings": warnings}
 
 
-def results(folder):
-    """What the files say, apart from when and where the job ran."""
-    found = {}
+def read_outputs(folder):
+    """Return the contents of the output files, without the details of when and where the job ran."""
+    contents = {}
     for path in folder.rglob("*"):
         name = re.sub(r"(?<=versions/)[^/]+|data-\w+", "", path.relative_to(folder).as_posix())
         if path.suffix == ".parquet" and path.is_dir():
-            found[name] = pq.read_table(path).to_pylist()
+            contents[name] = pq.read_table(path).to_pylist()
         elif path.suffix == ".json" and path.parent.name != "log":
-            found[name] = comparable(json.loads(path.read_bytes()))
+            contents[name] = comparable(json.loads(path.read_bytes()))
         elif path.suffix in (".csv", ".npy", ".conllu", ".toml", ".tex"):
-            found[name] = path.read_bytes()
-    return found
+            contents[name] = path.read_bytes()
+    return contents
 
 
 @pytest.mark.parametrize("job", JOBS)
-def test_a_job_gives_the_same_on_both_runners(cli, without_java, jsonl, tmp_path, job):
-    jsonl(shortened(synthetic_essays(10, 0)))
-    jsonl(shortened(synthetic_essays(2, 1, "other")), "other.jsonl")
+def test_a_job_gives_the_same_results_on_both_runners(cli, without_java, jsonl, tmp_path, job):
+    jsonl(truncated(synthetic_essays(10, 0)))
+    jsonl(truncated(synthetic_essays(2, 1, "other")), "other.jsonl")
     if job == "predict":
         assert cli("train", "corpus.jsonl", "--model", "model")[0] == 0
-    words = JOBS[job].split()
+    arguments = JOBS[job].split()
 
-    alone = without_java("-m", "nli_spark", *words, "--cache", "local-cache")
-    assert (alone.returncode, "Runner: local, since" in alone.stderr) == (0, True), alone.stderr
-    local = (tmp_path / "out").rename(tmp_path / "local") if job != "inspect" else None
-    status, shown, log = cli(*words, "--cache", "spark-cache", *ON_SPARK)
-    assert (status, "Runner: spark, since it was asked for" in log) == (0, True), log
+    local_run = without_java("-m", "nli_spark", *arguments, "--cache", "local-cache")
+    assert local_run.returncode == 0, local_run.stderr
+    assert "Runner: local, since" in local_run.stderr
+    local_folder = (tmp_path / "out").rename(tmp_path / "local") if job != "inspect" else None
+    status, output, log = cli(*arguments, "--cache", "spark-cache", *ON_SPARK)
+    assert status == 0, log
+    assert "Runner: spark, since it was asked for" in log
 
-    if local:
-        assert results(local)
-        assert results(local) == results(tmp_path / "out")
+    if local_folder:
+        assert read_outputs(local_folder)
+        assert read_outputs(local_folder) == read_outputs(tmp_path / "out")
     else:
-        assert comparable(json.loads(alone.stdout)) == comparable(json.loads(shown))
+        assert comparable(json.loads(local_run.stdout)) == comparable(json.loads(output))
 
 
-def test_the_record_names_the_runner_and_the_levels_that_it_joined(cli, jsonl, tmp_path):
+def test_run_json_records_the_runner_and_the_number_of_joined_levels(cli, jsonl, tmp_path):
     corpus = jsonl([{"text": "a b c d e f"}, {"text": "a b c d e g"}])
     joins = ["--runner", "spark", "--set", "mining.finish_below=7"]  # the levels have 10, 8, 6, 4 and 2 occurrences
-    assert cli("ngrams", corpus, "--out", "local")[0] == cli("ngrams", corpus, "--out", "spark", *joins)[0] == 0
+    assert cli("ngrams", corpus, "--out", "local")[0] == 0
+    assert cli("ngrams", corpus, "--out", "spark", *joins)[0] == 0
     records = [json.loads((tmp_path / name / "run.json").read_bytes()) for name in ("local", "spark")]
-    assert [(one["runner"], one["joined_levels"]) for one in records] == [("local", 0), ("spark", 2)]
+    assert [(record["runner"], record["joined_levels"]) for record in records] == [("local", 0), ("spark", 2)]
 
 
-def test_smoke_a_model_from_joined_levels_equals_the_local_runners(cli, jsonl, tmp_path):
-    train = ["train", jsonl(shortened(synthetic_essays(10, 0))), "--set", "features.tokens.n_max=4", "--model"]
-    assert cli(*train, "local")[0] == cli(*train, "spark", *ON_SPARK)[0] == 0
-    assert results(tmp_path / "local") == results(tmp_path / "spark")
+def test_smoke_a_model_mined_with_spark_joins_equals_one_from_the_local_runner(cli, jsonl, tmp_path):
+    train = ["train", jsonl(truncated(synthetic_essays(10, 0))), "--set", "features.tokens.n_max=4", "--model"]
+    assert cli(*train, "local")[0] == 0
+    assert cli(*train, "spark", *ON_SPARK)[0] == 0
+    assert read_outputs(tmp_path / "local") == read_outputs(tmp_path / "spark")

@@ -1,4 +1,4 @@
-"""Runs the command line, until SIGKILL at a stage's message or a file operation. Usage: dying.py WHEN JOB..."""
+"""Runs the command line, and sends itself SIGKILL at a log message or file operation. Usage: dying.py WHEN JOB..."""
 
 import logging
 import os
@@ -12,23 +12,23 @@ from nli_spark.feedback import progress
 when, *arguments = sys.argv[1:]
 
 
-def die_at(text):
+def kill_if_matching(text):
     if when in text:
         os.kill(os.getpid(), signal.SIGKILL)
 
 
-class Watcher(logging.Handler):
+class KillingHandler(logging.Handler):
     def emit(self, record):
-        die_at(record.getMessage())
+        kill_if_matching(record.getMessage())
 
 
 def audit(event, details):
     if event in ("open", "os.link", "os.remove") and isinstance(details[0], str | os.PathLike):
         path = Path(details[0])
-        die_at(f"{event} {'draft' if path.parent.match('registry/tmp') else path.name}")
+        kill_if_matching(f"{event} {'draft' if path.parent.match('registry/tmp') else path.name}")
 
 
 progress.logger.setLevel("DEBUG")
-progress.logger.addHandler(Watcher())
+progress.logger.addHandler(KillingHandler())
 sys.addaudithook(audit)
 cli.main(arguments)

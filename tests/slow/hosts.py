@@ -1,7 +1,8 @@
-"""Several hosts on one machine. Each has its own address, name, processes and disk, and no route but to the others.
+"""Simulates several hosts on one machine, with Linux namespaces.
 
-A namespace here has no name, and lasts as long as a process that reads a pipe from the tests. So however they end,
-the kernel ends all that runs on the hosts and removes their links and mounts.
+Each host has its own address, name, processes and disk, and can reach only the other hosts. The namespaces are
+anonymous, and last as long as a process that reads a pipe from the tests. So however the tests end, the kernel stops
+everything that runs on the hosts and removes their links and mounts.
 """
 
 import shlex
@@ -17,7 +18,7 @@ import psutil
 
 from tests.slow.services import LOOPBACK, SPARK_HOME, java
 
-_SUBNET = "192.0.2"  # reserved for examples
+_SUBNET = "192.0.2"  # reserved for documentation (RFC 5737)
 _UNSHARE = ["unshare", "--net", "--mount", "--uts", "--ipc", "--pid", "--fork"]
 _ENTER = ["--net", "--mount", "--uts", "--ipc", "--pid", "--root", "--wd"]
 _SYSTEM = ["/usr", "/bin", "/sbin", "/lib", "/lib64", "/etc"]
@@ -25,13 +26,13 @@ _DEVICES = ["/dev/null", "/dev/zero", "/dev/random", "/dev/urandom"]
 _HOLD = "echo ready; exec cat"
 
 
-def why_no_hosts():
-    """None where they can be made."""
+def reason_hosts_are_unavailable():
+    """Return the reason why hosts cannot be simulated on this machine, or None if they can."""
     if missing := [name for name in ("unshare", "nsenter", "chroot", "ip", "ss") if not shutil.which(name)]:
         return f"there is no {', '.join(missing)}: they are in Linux's util-linux, coreutils and iproute2"
-    trial = "mount -t proc proc /proc; ip link add switch type bridge; ip link add one type veth peer name other"
-    done = subprocess.run([*_UNSHARE, "sh", "-ec", trial], capture_output=True, text=True, check=False)
-    return f"namespaces cannot be made here ({done.stderr.strip()})" if done.returncode else None
+    probe = "mount -t proc proc /proc; ip link add switch type bridge; ip link add one type veth peer name other"
+    result = subprocess.run([*_UNSHARE, "sh", "-ec", probe], capture_output=True, text=True, check=False)
+    return f"namespaces cannot be made here ({result.stderr.strip()})" if result.returncode else None
 
 
 @dataclass(frozen=True)
@@ -44,15 +45,15 @@ class Host:
 
     @property
     def home(self):
-        """Also the folder that its programs start in."""
+        """Return the host's home folder, which is also where its programs start."""
         return _home(self.name)
 
     def outside(self, path):
-        """Where this machine sees a file of the host's."""
+        """Return the path at which this machine sees one of the host's files."""
         return self.disk / (self.home / path).relative_to("/")
 
     def start(self, command, environment, **options):
-        """With none of this machine's variables."""
+        """Start a command on the host, with none of this machine's environment variables."""
         variables = LOOPBACK | {
             "SPARK_LOCAL_IP": self.address,
             "HOME": str(self.home),
@@ -61,48 +62,48 @@ class Host:
             "LANG": "C.UTF-8",
             "OPENBLAS_NUM_THREADS": "1",  # as the tests' own process has
         }
-        words = [shutil.which("nsenter"), "--target", self._pid, *_ENTER, *command]
-        return psutil.Popen(list(map(str, words)), env=variables | environment, **options)
+        arguments = [shutil.which("nsenter"), "--target", self._pid, *_ENTER, *command]
+        return psutil.Popen(list(map(str, arguments)), env=variables | environment, **options)
 
     def run(self, *command):
-        """Gives the status and the output."""
+        """Run a command on the host, and return its exit status and output."""
         process = self.start(command, {}, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
         output = process.communicate()[0]
         return process.returncode, output
 
     def addresses_served(self, process):
-        """By any process of the host, apart from its own loopback."""
+        """Return the addresses on which any of the host's processes listens, apart from its loopback."""
         listening = (line.split()[3] for line in self.run("ss", "-Hltn")[1].splitlines())
-        addresses = {one.rpartition(":")[0].strip("[]").removeprefix("::ffff:") for one in listening}
+        addresses = {endpoint.rpartition(":")[0].strip("[]").removeprefix("::ffff:") for endpoint in listening}
         return addresses - {"127.0.0.1", "::1"}
 
     def set_link(self, state):
-        """At the switch, so that the host's programs live on and their peers are told nothing."""
+        """Set the link up or down at the switch, so that the host's programs keep running and no peer is notified."""
         _ip(self._switch, f"link set dev {self.name} {state}")
 
 
 @contextmanager
 def hosts(folder, **installed):
-    """A host for each keyword. Besides the system, Python, Java and Spark, it can read the paths that are given."""
+    """Yield a host for each keyword. It can read the paths given for it, and the system, Python, Java and Spark."""
     addresses = {name: f"{_SUBNET}.{number}" for number, name in enumerate(installed, 1)}
-    everywhere = [*filter(Path.exists, map(Path, _SYSTEM)), sys.base_prefix, sys.prefix, _java_home(), SPARK_HOME]
+    common_paths = [*filter(Path.exists, map(Path, _SYSTEM)), sys.base_prefix, sys.prefix, _java_home(), SPARK_HOME]
     with ExitStack() as stack:
         switch = stack.enter_context(_namespaces(_HOLD))
         _ip(switch, "link add switch up type bridge")
-        made = {}
+        hosts_by_name = {}
         for name, address in addresses.items():
             disk = folder / name
             _make_disk(disk, name, addresses)
-            pid = stack.enter_context(_namespaces(_boot_script(disk, name, [*everywhere, *installed[name]])))
+            pid = stack.enter_context(_namespaces(_boot_script(disk, name, [*common_paths, *installed[name]])))
             _ip(switch, f"link add name {name} up master switch type veth peer name eth0 netns {pid}")
             _ip(pid, f"address add {address}/24 dev eth0", "link set eth0 up", "link set lo up")
-            made[name] = Host(name, address, disk, pid, switch)
-        yield made
+            hosts_by_name[name] = Host(name, address, disk, pid, switch)
+        yield hosts_by_name
 
 
 @contextmanager
 def _namespaces(script):
-    """Gives the id of their first process."""
+    """Run a script in new namespaces, and yield the id of their first process."""
     with psutil.Popen([*_UNSHARE, "sh", "-ec", script], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as holder:
         assert holder.stdout.readline() == b"ready\n"
         yield holder.children()[0].pid
@@ -118,7 +119,7 @@ def _make_disk(disk, name, addresses):
 
 
 def _boot_script(disk, name, visible):
-    """All else on this machine's disk is out of the host's sight."""
+    """Return a script that mounts the `visible` paths on the host, and hides the rest of this machine's disk."""
     mounts = [(Path(path), Path(path), "ro") for path in visible]
     mounts += [(disk / file, Path("/etc", file), "ro") for file in ("hosts", "nsswitch.conf")]
     mounts += [(Path(device), Path(device), "rw") for device in _DEVICES]
@@ -127,10 +128,10 @@ def _boot_script(disk, name, visible):
         ["mount", "-t", "proc", "proc", disk / "proc"],
     ]
     for source, target, mode in mounts:
-        point = disk / target.relative_to("/")
-        point.parent.mkdir(parents=True, exist_ok=True)
-        (point.mkdir if source.is_dir() else point.touch)(exist_ok=True)
-        commands.append(["mount", "--bind", "-o", mode, source, point])
+        mount_point = disk / target.relative_to("/")
+        mount_point.parent.mkdir(parents=True, exist_ok=True)
+        (mount_point.mkdir if source.is_dir() else mount_point.touch)(exist_ok=True)
+        commands.append(["mount", "--bind", "-o", mode, source, mount_point])
     commands.append(["exec", "chroot", disk, "sh", "-ec", f"cd {_home(name)}; {_HOLD}"])
     return "\n".join(shlex.join(map(str, command)) for command in commands)
 

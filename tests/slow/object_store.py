@@ -1,11 +1,11 @@
-"""MinIO, and how to reach it. The connector has static keys and no other provider."""
+"""Starts MinIO and configures its clients. The connector has static keys and no other credentials provider."""
 
 from contextlib import contextmanager
 from types import SimpleNamespace
 
 from nli_spark.storage import conda
 from nli_spark.storage.home import ensure_downloaded
-from tests.slow.services import HERE, hadoop_jars, service
+from tests.slow.services import THIS_MACHINE, hadoop_jars, service
 
 KEY, SECRET, REGION = "tester", "only-for-this-test", "us-east-1"
 
@@ -19,8 +19,8 @@ def connector_jars():
 
 
 @contextmanager
-def object_store(log, port, on=HERE):
-    """Gives Spark's `properties`, and the arguments of PyArrow's `client`."""
+def object_store(log, port, on=THIS_MACHINE):
+    """Run MinIO, and yield the `properties` for Spark and the `client` arguments for PyArrow."""
     address = f"{on.address}:{port}"
     command = [minio_program(), "server", "--address", address, "--certs-dir", "certs", "data"]
     variables = {"MINIO_ROOT_USER": KEY, "MINIO_ROOT_PASSWORD": SECRET, "MINIO_BROWSER": "off", "MINIO_UPDATE": "off"}

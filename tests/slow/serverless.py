@@ -7,7 +7,7 @@ from pyspark.sql.connect.conf import RuntimeConf
 from pyspark.sql.connect.dataframe import DataFrame
 from pyspark.sql.connect.session import SparkSession
 
-SETTINGS_ALLOWED = {
+ALLOWED_SETTINGS = {
     "spark.databricks.execution.timeout",
     "spark.sql.ansi.enabled",
     "spark.sql.files.maxPartitionBytes",
@@ -19,10 +19,10 @@ SETTINGS_ALLOWED = {
 
 def refuse_settings():
     def guarded(method):
-        def call(conf, key, *more):
+        def call(conf, key, *arguments):
             # PySpark reads a few settings for itself, which a vendor's client knows not to ask for.
-            if key in SETTINGS_ALLOWED or sys._getframe(1).f_globals["__name__"].startswith("pyspark."):
-                return method(conf, key, *more)
+            if key in ALLOWED_SETTINGS or sys._getframe(1).f_globals["__name__"].startswith("pyspark."):
+                return method(conf, key, *arguments)
             raise AnalysisException(f"[CONFIG_NOT_AVAILABLE] Configuration {key} is not available. SQLSTATE: 42K0I")
 
         return call
@@ -32,7 +32,7 @@ def refuse_settings():
 
 
 def refuse(*names):
-    """Methods of a frame or of the session."""
+    """Make these DataFrame or SparkSession methods raise the error that a serverless session does."""
 
     def refusing(name):
         def call(*_, **__):
@@ -46,6 +46,6 @@ def refuse(*names):
         setattr(DataFrame if hasattr(DataFrame, name) else SparkSession, name, refusing(name))
 
 
-def be_serverless():
+def imitate_serverless():
     refuse_settings()
     refuse("cache", "persist", "unpersist", "checkpoint")

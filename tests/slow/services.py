@@ -1,4 +1,4 @@
-"""Real servers, on the loopback or on a host of `hosts.py`. Each is stopped by its process id."""
+"""Starts real servers on the loopback or on a host from `hosts.py`, and stops each by its process id."""
 
 import os
 import shutil
@@ -21,8 +21,8 @@ LOOPBACK = {"SPARK_LOCAL_IP": "127.0.0.1", "AWS_EC2_METADATA_DISABLED": "true"}
 _POM = """<project><modelVersion>4.0.0</modelVersion><groupId>t</groupId><artifactId>t</artifactId><version>1</version>
 <dependencies>{}</dependencies></project>"""
 _DEPENDENCY = "<dependency><groupId>{}</groupId><artifactId>{}</artifactId><version>{}</version></dependency>"
-# The mini-cluster uses these, and does not declare them.
-_UNDECLARED = [
+# The mini-cluster needs these dependencies but does not declare them.
+_UNDECLARED_DEPENDENCIES = [
     "org.mockito:mockito-core:4.11.0",
     "org.bouncycastle:bcpkix-jdk18on:1.78.1",
     "org.glassfish.jaxb:jaxb-runtime:2.3.9",
@@ -42,9 +42,9 @@ def java():
 
 def kill_tree(process):
     with suppress(psutil.NoSuchProcess):
-        for one in [process, *process.children(recursive=True)]:
+        for member in [process, *process.children(recursive=True)]:
             with suppress(psutil.NoSuchProcess):
-                one.kill()
+                member.kill()
     process.wait()
 
 
@@ -55,22 +55,29 @@ class ThisMachine:
         return psutil.Popen(list(map(str, command)), env=os.environ | LOOPBACK | environment, **options)
 
     def addresses_served(self, process):
-        sockets = (found for one in [process, *process.children(recursive=True)] for found in one.net_connections())
-        return {found.laddr.ip.removeprefix("::ffff:") for found in sockets if found.status == "LISTEN"}
+        connections = (
+            connection
+            for member in [process, *process.children(recursive=True)]
+            for connection in member.net_connections()
+        )
+        return {
+            connection.laddr.ip.removeprefix("::ffff:") for connection in connections if connection.status == "LISTEN"
+        }
 
 
-HERE = ThisMachine()
+THIS_MACHINE = ThisMachine()
 
 
 @contextmanager
-def service(command, log, ready, on=HERE, **environment):
-    """Runs until the block ends. It is ready once its log has those words."""
+def service(command, log, ready, on=THIS_MACHINE, **environment):
+    """Run a server until the block ends. It is taken to be ready once its log contains the text `ready`."""
     with log.open("w") as output:
         process = on.start(command, environment, stdout=output, stderr=output, cwd=log.parent)
     try:
         deadline = time.monotonic() + 180
         while ready not in log.read_text():
-            assert process.poll() is None and time.monotonic() < deadline, log.read_text()[-4000:]
+            assert process.poll() is None, log.read_text()[-4000:]
+            assert time.monotonic() < deadline, log.read_text()[-4000:]
             time.sleep(0.3)
         assert (addresses := on.addresses_served(process)) == {on.address}, addresses
         yield process
@@ -79,12 +86,14 @@ def service(command, log, ready, on=HERE, **environment):
 
 
 def hadoop_jars(artifact, *others):
-    """Of the Hadoop version that PySpark has."""
+    """Return a folder with this artifact's jars, for the Hadoop version that PySpark includes."""
     version = next(SPARK_HOME.glob("jars/hadoop-client-api-*.jar")).stem.rpartition("-")[2]
 
     def resolve(folder):
-        wanted = [f"org.apache.hadoop:{artifact}:{version}", *others]
-        (folder / "pom.xml").write_text(_POM.format("".join(_DEPENDENCY.format(*one.split(":")) for one in wanted)))
+        artifacts = [f"org.apache.hadoop:{artifact}:{version}", *others]
+        (folder / "pom.xml").write_text(
+            _POM.format("".join(_DEPENDENCY.format(*name.split(":")) for name in artifacts))
+        )
         subprocess.run(
             ["mvn", "-B", "-q", "dependency:copy-dependencies", "-DoutputDirectory=."], cwd=folder, check=True
         )
@@ -93,12 +102,12 @@ def hadoop_jars(artifact, *others):
 
 
 def minicluster_jars():
-    return hadoop_jars("hadoop-client-minicluster", *_UNDECLARED)
+    return hadoop_jars("hadoop-client-minicluster", *_UNDECLARED_DEPENDENCIES)
 
 
-def submit(*words, on=HERE, on_line=lambda line: None, **environment):
-    """Runs spark-submit.sh to its end, and gives its status and output."""
-    command, variables = [PROJECT / "spark-submit.sh", *words], {"NLI_SPARK_PYTHON": sys.executable} | environment
+def submit(*arguments, on=THIS_MACHINE, on_line=lambda line: None, **environment):
+    """Run spark-submit.sh to completion, and return its exit status and output."""
+    command, variables = [PROJECT / "spark-submit.sh", *arguments], {"NLI_SPARK_PYTHON": sys.executable} | environment
     process, lines = on.start(command, variables, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True), []
     try:
         for line in process.stdout:
@@ -109,8 +118,10 @@ def submit(*words, on=HERE, on_line=lambda line: None, **environment):
         kill_tree(process)
 
 
-def python_without_site(path, *more):
-    """-S skips the .pth file through which this checkout is installed."""
-    path.write_text(f'#!/bin/sh\nPYTHONPATH="{":".join(["$PYTHONPATH", *more])}" exec {sys.executable} -S "$@"\n')
+def python_without_site(path, *extra_paths):
+    """Write a Python launcher that cannot import this checkout, since -S skips the .pth file that installs it."""
+    path.write_text(
+        f'#!/bin/sh\nPYTHONPATH="{":".join(["$PYTHONPATH", *extra_paths])}" exec {sys.executable} -S "$@"\n'
+    )
     path.chmod(0o755)
     return path

@@ -1,35 +1,35 @@
-"""Spark's standalone master and workers, and what their event log says of a job."""
+"""Starts Spark's standalone master and workers, and reads a job's tasks from their event log."""
 
 import json
 from contextlib import contextmanager
 
-from tests.slow.services import HERE, SPARK_HOME, java, service
+from tests.slow.services import SPARK_HOME, THIS_MACHINE, java, service
 
-_LOSSES = {"ExecutorLostFailure", "FetchFailed", "Resubmitted"}
+_LOSS_REASONS = {"ExecutorLostFailure", "FetchFailed", "Resubmitted"}
 
 
 @contextmanager
-def standalone_master(log, port, on=HERE):
-    """Gives its URL."""
+def standalone_master(log, port, on=THIS_MACHINE):
+    """Run a master, and yield its URL."""
     with _daemon("master.Master", ["--port", port], log, "New state: ALIVE", on):
         yield f"spark://{on.address}:{port}"
 
 
-def standalone_worker(log, master, on=HERE):
+def standalone_worker(log, master, on=THIS_MACHINE):
     return _daemon("worker.Worker", ["-c", 1, "-m", "2g", "-d", log.stem, master], log, "Successfully registered", on)
 
 
-def _daemon(kind, words, log, ready, on):
+def _daemon(kind, arguments, log, ready, on):
     java()
     launch = [SPARK_HOME / "bin" / "spark-class", f"org.apache.spark.deploy.{kind}"]
     variables = {"SPARK_HOME": str(SPARK_HOME), "SPARK_MASTER_OPTS": "-Dspark.master.rest.enabled=false"}
     return service(
-        [*launch, "--host", on.address, "--webui-port", 0, *words], log, ready, on, PYTHONPATH="", **variables
+        [*launch, "--host", on.address, "--webui-port", 0, *arguments], log, ready, on, PYTHONPATH="", **variables
     )
 
 
 def cluster_properties(master, driver, events):
-    """For a job that waits for both workers, and keeps an event log in that folder of the driver's."""
+    """Return properties that make a job wait for both workers, and log its events in the driver's folder `events`."""
     return {
         "spark.master": master,
         "spark.driver.host": driver,
@@ -47,21 +47,21 @@ def properties_file(properties):
     return "".join(f"{key} {value}\n" for key, value in properties.items())
 
 
-def tasks_with_work(events):
-    """Those that succeeded, apart from the checks at the start, which are the first two stages."""
-    ended = (one for one in _task_ends(events) if one["Stage ID"] > 2)
-    return [one["Task Info"] for one in ended if one["Task End Reason"]["Reason"] == "Success"]
+def successful_tasks(events):
+    """Return the tasks that succeeded, apart from those of the first two stages, which are start-up checks."""
+    ended = (event for event in _task_ends(events) if event["Stage ID"] > 2)
+    return [event["Task Info"] for event in ended if event["Task End Reason"]["Reason"] == "Success"]
 
 
 def lost_tasks(events):
-    return [one["Task Info"] for one in _task_ends(events) if one["Task End Reason"]["Reason"] in _LOSSES]
+    return [event["Task Info"] for event in _task_ends(events) if event["Task End Reason"]["Reason"] in _LOSS_REASONS]
 
 
 def _task_ends(events):
-    """Those of the newest application."""
+    """Return the task-end events of the newest application."""
     lines = max(events.glob("app-*")).read_text().splitlines()
-    return [one for one in map(json.loads, lines) if one["Event"] == "SparkListenerTaskEnd"]
+    return [event for event in map(json.loads, lines) if event["Event"] == "SparkListenerTaskEnd"]
 
 
-def learned(model):
+def model_checksum(model):
     return json.loads((model / "model.json").read_bytes())["sha256"]

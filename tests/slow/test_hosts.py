@@ -1,4 +1,4 @@
-"""A driver, a master, two workers and MinIO, each on a host of its own. They share a network, and no disk."""
+"""Tests a cluster whose driver, master, two workers and MinIO are on separate hosts that share no disk."""
 
 import json
 import shutil
@@ -13,46 +13,46 @@ import pandas as pd
 import pytest
 
 from nli_spark.corpus.synthetic import synthetic_essays
-from tests.slow.hosts import Host, hosts, why_no_hosts
+from tests.slow.hosts import Host, hosts, reason_hosts_are_unavailable
 from tests.slow.object_store import connector_jars, minio_program, object_store
 from tests.slow.services import PROJECT, submit
 from tests.slow.standalone import (
     cluster_properties,
-    learned,
     lost_tasks,
+    model_checksum,
     properties_file,
     standalone_master,
     standalone_worker,
-    tasks_with_work,
+    successful_tasks,
 )
 
 pytestmark = pytest.mark.slow
 
 BUCKET = "s3a://bucket"
-# Joins for the first levels, and reading on the executors, as for a large corpus.
-AS_IF_LARGE = ["--set", "read.driver_mb=0", "--set", "mining.finish_below=10000"]
-TAGGED = 'extends = "bykh2012"\nfeatures.tags.stream = "pos"'
+# Read on the executors and mine the first levels with joins, as a job on a large corpus would.
+LARGE_CORPUS_OPTIONS = ["--set", "read.driver_mb=0", "--set", "mining.finish_below=10000"]
+TAGGED_RECIPE = 'extends = "bykh2012"\nfeatures.tags.stream = "pos"'
 RECIPES = {
     "spacy": ["--recipe", "tagged.toml"],
     "shards": ["--recipe", "best", "--set", "fitting.broadcast_mb=0.01"],
 }
-# Spark's defaults take minutes to give up on a host that is silent.
-IMPATIENT = {
+# With its defaults, Spark takes minutes to give up on an unresponsive host.
+SHORT_TIMEOUTS = {
     "spark.network.timeout": "30s",
     "spark.network.timeoutInterval": "5s",
     "spark.executor.heartbeatInterval": "5s",
     "spark.shuffle.io.maxRetries": 0,
-    "spark.locality.wait": 0,  # or tasks this short would all wait for one worker
+    "spark.locality.wait": 0,  # otherwise tasks this short would all wait for one worker
 }
 # These jobs are too short to repay the optimising compiler.
 QUICK_START = {f"spark.{role}.extraJavaOptions": "-XX:TieredStopAtLevel=1" for role in ("driver", "executor")}
-COPY = """
+COPY_SCRIPT = """
 import json, sys
 from pyarrow import fs
-client, way, source, target = sys.argv[1:]
+client, keyword, source, target = sys.argv[1:]
 store = fs.S3FileSystem(**json.loads(client))
 store.create_dir("bucket")
-fs.copy_files(source, target, **{way: store})
+fs.copy_files(source, target, **{keyword: store})
 """
 
 
@@ -67,33 +67,33 @@ class Cluster:
     def events(self):
         return self.driver.outside("events")
 
-    def run(self, *job, expect=0, **more):
+    def run(self, *job, expect=0, **options):
         scratch = [] if "--scratch" in job else ["--scratch", f"{BUCKET}/scratch"]
-        status, output = submit("--properties-file", "spark.conf", *job, *scratch, on=self.driver, **more)
+        status, output = submit("--properties-file", "spark.conf", *job, *scratch, on=self.driver, **options)
         assert status == expect, output[-6000:]
         return output
 
     def hosts_with_work(self):
-        return {task["Host"] for task in tasks_with_work(self.events)}
+        return {task["Host"] for task in successful_tasks(self.events)}
 
     def upload(self, folder):
         shutil.copytree(folder, self.store.outside(folder.name))
         self._copy("destination_filesystem", self.store.home / folder.name, f"bucket/{folder.name}")
 
     def download(self, name):
-        """A folder of the bucket, by way of the store's own disk."""
+        """Copy a folder from the bucket to the store host's disk, and return its path."""
         self.store.outside(name).mkdir()
         self._copy("source_filesystem", f"bucket/{name}", self.store.home / name)
         return self.store.outside(name)
 
     def _copy(self, *arguments):
-        status, output = self.store.run(sys.executable, "-c", COPY, json.dumps(self.client), *arguments)
+        status, output = self.store.run(sys.executable, "-c", COPY_SCRIPT, json.dumps(self.client), *arguments)
         assert status == 0, output
 
 
 @pytest.fixture(scope="module")
 def data(tmp_path_factory, essays):
-    """The corpus has a file for each way in which executors read."""
+    """Write a corpus that has one file for each way in which the executors read, and return its folder."""
     folder = tmp_path_factory.mktemp("local") / "input"
     (folder / "essays").mkdir(parents=True)
     pd.DataFrame(essays[0::3]).to_json(folder / "essays/lines.jsonl", orient="records", lines=True)
@@ -105,90 +105,105 @@ def data(tmp_path_factory, essays):
 
 @pytest.fixture(scope="module")
 def cluster(tmp_path_factory, data):
-    if reason := why_no_hosts():
+    if reason := reason_hosts_are_unavailable():
         pytest.skip(reason)
     folder, jars = tmp_path_factory.mktemp("hosts"), [connector_jars()]
     checkout = [PROJECT / name for name in ("nli_spark", "jobs", "spark-submit.sh")]
     with ExitStack() as stack:
         start = stack.enter_context
-        made = start(hosts(folder, driver=jars + checkout, one=jars, two=jars, master=[], store=[minio_program()]))
-        driver, workers = made["driver"], [made["one"], made["two"]]
-        minio = start(object_store(folder / "store.log", 9000, made["store"]))
-        master = start(standalone_master(folder / "master.log", 7077, made["master"]))
+        hosts_by_name = start(
+            hosts(folder, driver=jars + checkout, one=jars, two=jars, master=[], store=[minio_program()])
+        )
+        driver, workers = hosts_by_name["driver"], [hosts_by_name["one"], hosts_by_name["two"]]
+        minio = start(object_store(folder / "store.log", 9000, hosts_by_name["store"]))
+        master = start(standalone_master(folder / "master.log", 7077, hosts_by_name["master"]))
         for host in workers:
             start(standalone_worker(folder / f"{host.name}.log", master, host))
 
         properties = cluster_properties(master, driver.address, driver.home / "events") | minio.properties
-        properties |= IMPATIENT | QUICK_START | {"spark.pyspark.python": sys.executable}
+        properties |= SHORT_TIMEOUTS | QUICK_START | {"spark.pyspark.python": sys.executable}
         driver.outside("spark.conf").write_text(properties_file(properties))
-        driver.outside("tagged.toml").write_text(TAGGED)
+        driver.outside("tagged.toml").write_text(TAGGED_RECIPE)
         driver.outside("events").mkdir()
-        cluster = Cluster(driver, workers, made["store"], minio.client)
+        cluster = Cluster(driver, workers, hosts_by_name["store"], minio.client)
         cluster.upload(data)
         yield cluster
 
 
 def test_a_worker_sees_none_of_the_drivers_files_and_no_other_network(cluster, tmp_path):
     driver = cluster.driver
-    own = [f"{folder}/the-drivers" for folder in ("/tmp", "/var/tmp", "/dev/shm", driver.home, driver.home / ".cache")]
-    assert driver.run("mkdir", "-p", *own)[0] == 0
-    package = [sys.executable, "-c", "import nli_spark"]
-    assert driver.run("env", f"PYTHONPATH={PROJECT}", *package)[0] == 0
+    driver_folders = [
+        f"{folder}/the-drivers" for folder in ("/tmp", "/var/tmp", "/dev/shm", driver.home, driver.home / ".cache")
+    ]
+    assert driver.run("mkdir", "-p", *driver_folders)[0] == 0
+    import_package = [sys.executable, "-c", "import nli_spark"]
+    assert driver.run("env", f"PYTHONPATH={PROJECT}", *import_package)[0] == 0
     for worker in cluster.workers:
-        hidden = [*own, driver.disk, PROJECT / "nli_spark", tmp_path]
+        hidden = [*driver_folders, driver.disk, PROJECT / "nli_spark", tmp_path]
         assert [path for path in hidden if worker.run("test", "-e", path)[0] == 0] == []
-        assert "No module named 'nli_spark'" in worker.run("env", f"PYTHONPATH={PROJECT}", *package)[1]
+        assert "No module named 'nli_spark'" in worker.run("env", f"PYTHONPATH={PROJECT}", *import_package)[1]
     for host in [driver, *cluster.workers, cluster.store]:
         routes = json.loads(host.run("ip", "-json", "route")[1])
         assert [(route["dst"], route["prefsrc"]) for route in routes] == [("192.0.2.0/24", host.address)]
 
 
 def jobs(recipe, data, out):
-    more = [*AS_IF_LARGE, "--cache", f"{out}/cache"]
+    options = [*LARGE_CORPUS_OPTIONS, "--cache", f"{out}/cache"]
     return {
-        "retrain": ["retrain", f"{data}/essays", "--registry", f"{out}/registry", *RECIPES[recipe], *more],
-        "predict": ["predict", f"{data}/new.jsonl", "--model", f"{out}/registry", "--out", f"{out}/answers.csv", *more],
+        "retrain": ["retrain", f"{data}/essays", "--registry", f"{out}/registry", *RECIPES[recipe], *options],
+        "predict": [
+            "predict",
+            f"{data}/new.jsonl",
+            "--model",
+            f"{out}/registry",
+            "--out",
+            f"{out}/answers.csv",
+            *options,
+        ],
     }
 
 
-def results(out):
-    return learned(*out.glob("registry/versions/*/model")), (out / "answers.csv").read_text()
+def read_results(out):
+    return model_checksum(*out.glob("registry/versions/*/model")), (out / "answers.csv").read_text()
 
 
 @pytest.fixture(scope="module")
 def local_mode(data):
-    """A recipe's results on two cores of this machine."""
+    """Return a function that gives a recipe's results from Spark's local mode, on two cores of this machine."""
 
     @cache
-    def of(recipe):
+    def results_for(recipe):
         (out := data.with_name(recipe)).mkdir()
-        (out / "tagged.toml").write_text(TAGGED)
+        (out / "tagged.toml").write_text(TAGGED_RECIPE)
         with chdir(out):
             for job in jobs(recipe, data, out).values():
                 status, output = submit("--master", "local[2]", *job)
                 assert status == 0, output[-6000:]
-        return results(out)
+        return read_results(out)
 
-    return of
+    return results_for
 
 
 @pytest.mark.parametrize(
-    ("recipe", "signs"),
+    ("recipe", "messages"),
     [("spacy", ["Annotating: 0 of", "Joined level 1", "it is broadcast"]), ("shards", ["Fitting on the executors"])],
     ids=RECIPES,
 )
-def test_retrain_and_predict_give_local_modes_results_with_tasks_on_both_workers(cluster, local_mode, recipe, signs):
+def test_retrain_and_predict_use_both_workers_and_match_local_mode(cluster, local_mode, recipe, messages):
     output = ""
     for name, job in jobs(recipe, f"{BUCKET}/input", f"{BUCKET}/{recipe}").items():
         output += cluster.run(*job)
         assert cluster.hosts_with_work() == {worker.address for worker in cluster.workers}, name
-    assert [sign for sign in signs if sign not in output] == []
-    assert results(cluster.download(recipe)) == local_mode(recipe)
+    assert [message for message in messages if message not in output] == []
+    assert read_results(cluster.download(recipe)) == local_mode(recipe)
 
 
 @pytest.fixture(scope="module")
-def on_the_driver(cluster, data):
-    """Runs the local runner there. Its disk has the corpus, a spaCy pipeline, and a cache and a registry of its own."""
+def run_on_driver(cluster, data):
+    """Return a function that runs a job with the local runner on the driver's host.
+
+    That host's disk is given the corpus, a spaCy pipeline, a cache and a registry.
+    """
     driver = cluster.driver
 
     def run(*job):
@@ -202,7 +217,7 @@ def on_the_driver(cluster, data):
 
 
 @pytest.mark.parametrize(
-    ("job", "unseen"),
+    ("job", "description"),
     [
         ("train input/essays --model refused --scratch /tmp", "the scratch space"),
         ("train input/essays --model refused --set read.driver_mb=0", "the corpus"),
@@ -210,34 +225,36 @@ def on_the_driver(cluster, data):
         ("retrain input/essays --registry registry --recipe bykh2012", "the folder to write in"),
         ("predict input/new.jsonl --model registry --out /tmp/answers", "the folder to write in"),
     ],
-    ids=["scratch", "corpus", "cache", "registry", "answers"],
+    ids=["scratch", "corpus", "cache", "registry", "predictions"],
 )
-def test_a_drivers_folder_that_executors_need_is_refused_by_name(cluster, on_the_driver, job, unseen):
-    assert f"The executors cannot see {unseen}" in cluster.run(*job.split(), expect=2)
+def test_a_driver_folder_that_the_executors_cannot_see_is_named_in_the_error(cluster, run_on_driver, job, description):
+    assert f"The executors cannot see {description}" in cluster.run(*job.split(), expect=2)
 
 
-def test_a_small_corpus_a_pipeline_and_a_model_may_be_the_drivers_files(cluster, on_the_driver):
+def test_a_small_corpus_a_pipeline_and_a_model_may_be_on_the_drivers_disk(cluster, run_on_driver):
     train = ["train", "input/essays", *RECIPES["spacy"], "--set", "annotator.model=pipeline"]
-    on_the_driver(*train, "--model", "here")
-    on_the_driver("predict", "input/new.jsonl", "--model", "here", "--out", "here.csv")
+    run_on_driver(*train, "--model", "here")
+    run_on_driver("predict", "input/new.jsonl", "--model", "here", "--out", "here.csv")
     cluster.run(*train, "--model", "there")
-    cluster.run("predict", f"{BUCKET}/input/new.jsonl", "--model", "here", "--out", "there.csv", *AS_IF_LARGE)
-    file = cluster.driver.outside
-    assert learned(file("there")) == learned(file("here"))
-    assert file("there.csv").read_text() == file("here.csv").read_text()
-    cluster.run("predict", f"{BUCKET}/input/new.jsonl", "--model", "here", "--out", f"{BUCKET}/answers", *AS_IF_LARGE)
-    written, expected = pd.read_parquet(cluster.download("answers")), pd.read_csv(file("here.csv"))
+    cluster.run("predict", f"{BUCKET}/input/new.jsonl", "--model", "here", "--out", "there.csv", *LARGE_CORPUS_OPTIONS)
+    driver_file = cluster.driver.outside
+    assert model_checksum(driver_file("there")) == model_checksum(driver_file("here"))
+    assert driver_file("there.csv").read_text() == driver_file("here.csv").read_text()
+    cluster.run(
+        "predict", f"{BUCKET}/input/new.jsonl", "--model", "here", "--out", f"{BUCKET}/answers", *LARGE_CORPUS_OPTIONS
+    )
+    written, expected = pd.read_parquet(cluster.download("answers")), pd.read_csv(driver_file("here.csv"))
     pd.testing.assert_frame_equal(written, expected, check_dtype=False, atol=1e-4)
 
 
-def test_the_loss_of_a_workers_link_changes_no_result(cluster, local_mode):
-    lost, left = cluster.workers
+def test_losing_a_workers_network_link_does_not_change_the_results(cluster, local_mode):
+    lost, surviving = cluster.workers
     retrain, predict = jobs("spacy", f"{BUCKET}/input", f"{BUCKET}/cut").values()
     try:
         cluster.run(*retrain, on_line=lambda line: "Joined level 1" in line and lost.set_link("down"))
     finally:
         lost.set_link("up")
     assert lost.address in {task["Host"] for task in lost_tasks(cluster.events)}
-    assert cluster.hosts_with_work() == {lost.address, left.address}
+    assert cluster.hosts_with_work() == {lost.address, surviving.address}
     cluster.run(*predict)
-    assert results(cluster.download("cut")) == local_mode("spacy")
+    assert read_results(cluster.download("cut")) == local_mode("spacy")

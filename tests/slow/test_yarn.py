@@ -1,4 +1,4 @@
-"""YARN in cluster deploy mode, with all data on HDFS and a Python that exists only as a packed environment."""
+"""Tests YARN's cluster deploy mode, with all data on HDFS and Python only as a packed environment."""
 
 import json
 import shutil
@@ -11,7 +11,7 @@ from tests.slow.services import PROJECT, SPARK_HOME, java, minicluster_jars, ser
 
 pytestmark = [pytest.mark.slow, pytest.mark.skipif(not shutil.which("mvn"), reason="Maven fetches the mini-cluster")]
 
-SMALL = {
+CLUSTER_PROPERTIES = {
     "spark.executor.instances": 2,
     "spark.executor.cores": 1,
     "spark.ui.enabled": "false",
@@ -25,13 +25,13 @@ SMALL = {
 @pytest.fixture(scope="module")
 def hadoop(tmp_path_factory):
     folder = tmp_path_factory.mktemp("hadoop")
-    logging = [jar for name in ("log4j-*", "slf4j-api*") for jar in SPARK_HOME.glob(f"jars/{name}.jar")]
-    path = ":".join(map(str, [*logging, minicluster_jars() / "*"]))
+    logging_jars = [jar for name in ("log4j-*", "slf4j-api*") for jar in SPARK_HOME.glob(f"jars/{name}.jar")]
+    classpath = ":".join(map(str, [*logging_jars, minicluster_jars() / "*"]))
     command = [
         java(),
         "--add-opens=java.base/java.lang=ALL-UNNAMED",
         "-cp",
-        path,
+        classpath,
         Path(__file__).with_name("MiniCluster.java"),
     ]
     home = str(Path(java()).resolve().parents[1])
@@ -40,12 +40,12 @@ def hadoop(tmp_path_factory):
 
 
 def test_retrain_and_predict_run_in_cluster_deploy_mode(hadoop, cli, essays, jsonl, tmp_path):
-    def hdfs(*words):
-        shell = [java(), "-cp", f"{hadoop}/conf:{SPARK_HOME}/jars/*", "org.apache.hadoop.fs.FsShell", *words]
+    def hdfs(*arguments):
+        shell = [java(), "-cp", f"{hadoop}/conf:{SPARK_HOME}/jars/*", "org.apache.hadoop.fs.FsShell", *arguments]
         return subprocess.run(list(map(str, shell)), capture_output=True, check=True).stdout
 
     def run(*job):
-        options = [word for key, value in SMALL.items() for word in ("--conf", f"{key}={value}")]
+        options = [word for key, value in CLUSTER_PROPERTIES.items() for word in ("--conf", f"{key}={value}")]
         options += ["--properties-file", PROJECT / "conf/yarn.conf", "--env", "hdfs:///environment.tar.gz"]
         shared = ["--scratch", "hdfs:///scratch", "--cache", "hdfs:///cache", "--set", "read.driver_mb=0"]
         status, output = submit(*options, *job, *shared, HADOOP_CONF_DIR=str(hadoop / "conf"))

@@ -1,3 +1,5 @@
+"""Tests the local runner's pool of worker processes."""
+
 import os
 import signal
 import subprocess
@@ -20,28 +22,30 @@ SCHEMA = pa.schema([("number", pa.int64()), ("process", pa.int64())])
 
 @pytest.fixture
 def workers(tmp_path):
-    started = Workers(2, str(tmp_path))
-    yield started
-    started.stop()
+    pool = Workers(2, str(tmp_path))
+    yield pool
+    pool.stop()
 
 
-@pytest.mark.parametrize(("seconds", "is_shared"), [(0, False), (0.25, True)])
-def test_only_slow_work_goes_to_the_workers_and_rows_keep_their_order(workers, tmp_path, seconds, is_shared):
-    def stamp(batch):
+@pytest.mark.parametrize(("seconds", "uses_workers"), [(0, False), (0.25, True)])
+def test_only_slow_work_goes_to_the_workers_and_rows_keep_their_order(workers, tmp_path, seconds, uses_workers):
+    def add_process_id(batch):
         time.sleep(seconds)
         return batch.append_column("process", [os.getpid()] * len(batch))
 
-    found = LocalRows(pa.table({"number": range(40)}), workers).map(stamp, SCHEMA, 2).collect()
-    assert found["number"].to_pylist() == list(range(40))
-    assert (set(found["process"].to_pylist()) != {os.getpid()}, list(tmp_path.iterdir())) == (is_shared, [])
+    table = LocalRows(pa.table({"number": range(40)}), workers).map(add_process_id, SCHEMA, 2).collect()
+    assert table["number"].to_pylist() == list(range(40))
+    ran_in_workers = set(table["process"].to_pylist()) != {os.getpid()}
+    assert ran_in_workers == uses_workers
+    assert list(tmp_path.iterdir()) == []
 
 
-def test_a_workers_refusal_arrives_as_it_was_worded(workers):
-    def refuse(task):
+def test_an_input_error_in_a_worker_reaches_the_caller_unchanged(workers):
+    def fail(task):
         raise InputError(f"Task {task} is bad.")
 
     with pytest.raises(InputError, match=r"^Task 0 is bad\.$"):
-        list(workers.run(refuse, [0]))
+        list(workers.run(fail, [0]))
 
 
 def test_a_killed_worker_breaks_the_pool(workers):
@@ -50,17 +54,17 @@ def test_a_killed_worker_breaks_the_pool(workers):
 
 
 def test_a_worker_that_holds_a_large_matrix_is_not_replaced(workers):
-    def hold(_):
+    def allocate(_):
         if not hasattr(sys, "held"):
             sys.held = b"x" * 350_000_000
         time.sleep(0.6)
         return os.getpid()
 
-    first = set(workers.run(lambda _: time.sleep(0.2) or os.getpid(), range(4)))
-    assert set(workers.run(hold, range(6))) == first
+    initial_pids = set(workers.run(lambda _: time.sleep(0.2) or os.getpid(), range(4)))
+    assert set(workers.run(allocate, range(6))) == initial_pids
 
 
-def test_a_script_needs_no_guard_and_its_workers_have_one_blas_thread(tmp_path):
+def test_a_script_needs_no_main_guard_and_its_workers_have_one_blas_thread(tmp_path):
     (tmp_path / "script.py").write_text("""if True:
         import numpy, threadpoolctl
         from nli_spark.runners.local.workers import Workers
@@ -69,11 +73,12 @@ def test_a_script_needs_no_guard_and_its_workers_have_one_blas_thread(tmp_path):
         print(*Workers(2).run(lambda task: task(), [threads, threads]))
     """)
     environment = os.environ | {"OPENBLAS_NUM_THREADS": "2"}
-    done = subprocess.run([sys.executable, tmp_path / "script.py"], env=environment, capture_output=True, timeout=60)
-    assert (done.stdout, done.stderr) == (b"once\n1.0 1.0\n", b"")
+    process = subprocess.run([sys.executable, tmp_path / "script.py"], env=environment, capture_output=True, timeout=60)
+    assert process.stdout == b"once\n1.0 1.0\n"
+    assert process.stderr == b""
 
 
-def test_stopping_kills_busy_workers_and_what_they_started(workers):
+def test_stopping_the_pool_kills_busy_workers_and_their_child_processes(workers):
     def work(task):
         if task:
             time.sleep(600)
@@ -87,8 +92,8 @@ def test_stopping_kills_busy_workers_and_what_they_started(workers):
     assert psutil.wait_procs(processes, timeout=10)[1] == []
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
-def test_workers_end_with_their_job_and_say_nothing(tmp_path, number):
+@pytest.mark.parametrize("signal_number", [signal.SIGINT, signal.SIGKILL])
+def test_workers_exit_silently_when_their_job_ends(tmp_path, signal_number):
     script = """if True:
         import time
         from contextlib import ExitStack
@@ -101,12 +106,13 @@ def test_workers_end_with_their_job_and_say_nothing(tmp_path, number):
             list(workers.run(lambda _: (print(flush=True), time.sleep(600)), [0, 1]))
     """
     options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True, "start_new_session": True}
-    heed = lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)  # noqa: E731
-    with psutil.Popen([sys.executable, "-c", script], cwd=tmp_path, preexec_fn=heed, **options) as job:
+    restore_sigint = lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)  # noqa: E731
+    with psutil.Popen([sys.executable, "-c", script], cwd=tmp_path, preexec_fn=restore_sigint, **options) as job:
         assert job.stdout.read(2) == "\n\n"
         # A terminal sends Ctrl-C to the whole group.
-        send = os.killpg if number == signal.SIGINT else os.kill
-        send(job.pid, number)
+        send = os.killpg if signal_number == signal.SIGINT else os.kill
+        send(job.pid, signal_number)
         errors = job.communicate(timeout=60)[1]  # the pipes close only once every worker has ended
-    if number == signal.SIGINT:
-        assert (errors, list(tmp_path.iterdir())) == ("nli-spark: Interrupted.\n", [])
+    if signal_number == signal.SIGINT:
+        assert errors == "nli-spark: Interrupted.\n"
+        assert list(tmp_path.iterdir()) == []

@@ -1,3 +1,5 @@
+"""Tests that a Java version that Spark supports is selected."""
+
 import os
 
 import pytest
@@ -5,17 +7,17 @@ import pytest
 from nli_spark.runners.spark.java import ensure_java
 
 
-def java_home(folder, version):
-    """A program that answers `java -version` as that release does."""
+def fake_java_home(folder, java_version):
+    """Create a Java home whose `java -version` reports this version, and return its path."""
     java = folder / "bin" / "java"
     java.parent.mkdir(parents=True)
-    java.write_text(f"#!/bin/sh\necho 'openjdk version \"{version}\"' >&2\n")
+    java.write_text(f"#!/bin/sh\necho 'openjdk version \"{java_version}\"' >&2\n")
     java.chmod(0o755)
     return str(folder)
 
 
 @pytest.mark.parametrize(
-    ("spark", "version", "kept"),
+    ("spark_version", "java_version", "is_supported"),
     [
         ("3.5.10", "1.8.0_392", True),
         ("3.5.10", "17.0.9", True),
@@ -29,14 +31,16 @@ def java_home(folder, version):
         ("4.3.0", "26", False),
     ],
 )
-def test_a_java_that_spark_cannot_use_gives_way_to_the_fetched_one(monkeypatch, tmp_path, spark, version, kept):
+def test_an_unsupported_java_is_replaced_by_the_downloaded_one(
+    monkeypatch, tmp_path, spark_version, java_version, is_supported
+):
     (tmp_path / "jars").mkdir()
-    (tmp_path / "jars" / f"spark-core_2.13-{spark}.jar").touch()
+    (tmp_path / "jars" / f"spark-core_2.13-{spark_version}.jar").touch()
     monkeypatch.setenv("SPARK_HOME", str(tmp_path))
-    fetched = java_home(tmp_path / "java-17" / "lib" / "jvm", "17")
+    downloaded_java = fake_java_home(tmp_path / "java-17" / "lib" / "jvm", "17")
     (tmp_path / "java-17" / ".complete").touch()
-    theirs = java_home(tmp_path / "theirs", version)
-    for name, value in {"JAVA_HOME": theirs, "PATH": f"{theirs}/bin", "NLI_SPARK_HOME": str(tmp_path)}.items():
+    users_java = fake_java_home(tmp_path / "users-java", java_version)
+    for name, value in {"JAVA_HOME": users_java, "PATH": f"{users_java}/bin", "NLI_SPARK_HOME": str(tmp_path)}.items():
         monkeypatch.setenv(name, value)
     ensure_java()
-    assert os.environ["JAVA_HOME"] == (theirs if kept else fetched)
+    assert os.environ["JAVA_HOME"] == (users_java if is_supported else downloaded_java)

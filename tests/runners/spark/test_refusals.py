@@ -1,3 +1,5 @@
+"""Tests the handling of managed Spark sessions that refuse some settings and operations."""
+
 import pytest
 from pyspark.errors import AnalysisException, PythonException
 from pyspark.sql.conf import RuntimeConfig
@@ -15,7 +17,7 @@ REFUSALS = {
 
 
 @pytest.mark.parametrize("reason", REFUSALS)
-def test_a_refusal_is_passed_over_or_named(reason):
+def test_a_refused_operation_is_skipped_if_optional_and_reported_if_required(reason):
     with skip_if_refused("this"):
         raise AnalysisException(REFUSALS[reason])
     with pytest.raises(InputError, match=rf"refuses this \({reason}\)\. Use a cluster"), fail_if_refused("this"):
@@ -23,27 +25,27 @@ def test_a_refusal_is_passed_over_or_named(reason):
 
 
 @pytest.mark.parametrize("guard", [skip_if_refused, fail_if_refused])
-def test_a_failed_task_is_no_refusal_whatever_it_says(guard):
+def test_a_failed_task_is_not_mistaken_for_a_refused_operation(guard):
     with pytest.raises(PythonException), guard("this"):
         raise PythonException("An exception was thrown from the Python worker: [NOT_SUPPORTED] no good")
 
 
 @pytest.mark.parametrize("method", ["get", "set"])
-def test_a_session_that_refuses_every_setting_is_left_as_it_was(spark, monkeypatch, method):
+def test_a_session_that_refuses_every_setting_is_left_unchanged(spark, monkeypatch, method):
     def refuse(*_):
         raise AnalysisException(REFUSALS["CONFIG_NOT_AVAILABLE"])
 
-    own = spark.newSession()
-    before = own.sql("SET").collect()
+    session = spark.newSession()
+    before = session.sql("SET").collect()
     with monkeypatch.context() as patch:
         patch.setattr(RuntimeConfig, method, refuse)
-        with open_workspace(own, None) as opened:
-            opened.set_partitions_for(10**7)
-    assert opened.partitions == 6
-    assert own.sql("SET").collect() == before
+        with open_workspace(session, None) as job_workspace:
+            job_workspace.set_partitions_for(10**7)
+    assert job_workspace.partitions == 6
+    assert session.sql("SET").collect() == before
 
 
-def test_a_server_that_hashes_rows_to_other_partitions_is_refused(spark, monkeypatch):
+def test_a_server_with_a_different_hash_partitioning_is_refused(spark, monkeypatch):
     monkeypatch.setattr(workspace, "is_connect", lambda _: True)
     monkeypatch.setattr(versions, "is_before", lambda _, *version: version == (4, 1))
     monkeypatch.setattr(workspace, "batch_limits", lambda _: {})
@@ -54,6 +56,6 @@ def test_a_server_that_hashes_rows_to_other_partitions_is_refused(spark, monkeyp
         pass
 
 
-def test_files_that_never_reached_a_task_are_named(spark):
+def test_a_shipped_file_that_never_reached_a_task_is_named_in_the_error(spark):
     with pytest.raises(InputError, match="took the-weights, and did not hand it to its tasks"):
         shipped_files._shipped_path("the-weights")

@@ -1,4 +1,4 @@
-"""What must hold on every version of Spark, and beside other users of a session."""
+"""Tests behaviour that must hold on every version of Spark, and when a session is shared with other users."""
 
 import os
 import shutil
@@ -21,7 +21,7 @@ from tests.helpers import ON_EXECUTORS
 
 
 @pytest.mark.parametrize("count", [1, 7])
-def test_smoke_each_row_goes_to_the_partition_of_its_number(spark, count):
+def test_smoke_repartition_by_id_sends_each_row_to_the_requested_partition(spark, count):
     rows = versions.repartition_by_id(spark.range(count), count, F.col("id").cast("int")).select(
         "id", F.spark_partition_id()
     )
@@ -34,7 +34,7 @@ def test_smoke_a_table_keeps_its_nulls_and_types_through_spark(spark, rows):
     assert versions.to_arrow(versions.from_arrow(spark, table)).equals(table)
 
 
-def test_an_unsupported_version_gets_one_line():
+def test_an_unsupported_spark_version_is_refused():
     for version in ("3.5.5-amzn-1", "4.3.0.dev1"):
         installed.require_supported(version)
     for version in ("3.4.4", "5.0.0"):
@@ -42,7 +42,7 @@ def test_an_unsupported_version_gets_one_line():
             installed.require_supported(version)
 
 
-def test_a_spark_home_of_another_version_is_named(monkeypatch, tmp_path):
+def test_a_spark_home_that_does_not_match_pyspark_is_refused(monkeypatch, tmp_path):
     (tmp_path / "jars").mkdir()
     (tmp_path / "jars" / "spark-core_2.13-4.99.1.jar").touch()
     monkeypatch.setenv("SPARK_HOME", str(tmp_path))
@@ -53,51 +53,56 @@ def test_a_spark_home_of_another_version_is_named(monkeypatch, tmp_path):
 @pytest.mark.process
 @pytest.mark.parametrize("launcher", [[], ["bin/spark-submit"]], ids=["pyspark-client", "databricks-connect"])
 @pytest.mark.parametrize("program", [["nli_spark"], ["nli_spark.cli.submit", "."]], ids=["command", "submit"])
-def test_a_pyspark_that_is_only_a_client_is_named(tmp_path, essays, jsonl, launcher, program):
-    whole, client = Path(find_spark_home.__file__).parent, tmp_path / "site" / "pyspark"
+def test_a_client_only_pyspark_is_refused(tmp_path, essays, jsonl, launcher, program):
+    full_install, client = Path(find_spark_home.__file__).parent, tmp_path / "site" / "pyspark"
     (client / "bin").mkdir(parents=True)
-    shutil.copy(find_spark_home.__file__, client)  # a link would lead it to the whole Spark
-    modules = {entry.name for entry in whole.iterdir()} - {"bin", "jars", "find_spark_home.py", "__pycache__"}
+    shutil.copy(find_spark_home.__file__, client)  # a symlink would resolve to the full installation
+    modules = {entry.name for entry in full_install.iterdir()} - {"bin", "jars", "find_spark_home.py", "__pycache__"}
     for name in [*modules, *launcher]:
-        (client / name).symlink_to(whole / name)
-    variables = {key: value for key, value in os.environ.items() if key != "SPARK_HOME"}
-    variables["PYTHONPATH"] = os.pathsep.join([str(client.parent), str(Path(nli_spark.__file__).parents[1])])
+        (client / name).symlink_to(full_install / name)
+    environment = {key: value for key, value in os.environ.items() if key != "SPARK_HOME"}
+    environment["PYTHONPATH"] = os.pathsep.join([str(client.parent), str(Path(nli_spark.__file__).parents[1])])
     command = [sys.executable, "-m", *program, "train", jsonl(essays), "--model", "model", "--runner", "spark"]
-    done = subprocess.run(command, env=variables, capture_output=True, text=True, cwd=tmp_path, check=False)
-    assert (done.returncode, "This PySpark is only a client" in done.stderr) == (2, True), done.stderr
+    process = subprocess.run(command, env=environment, capture_output=True, text=True, cwd=tmp_path, check=False)
+    assert process.returncode == 2, process.stderr
+    assert "This PySpark is only a client" in process.stderr
 
 
-def test_a_client_that_has_its_vendors_version_leaves_the_choice_to_the_server(spark, monkeypatch):
+def test_the_server_version_is_used_when_the_client_has_a_vendor_version_number(spark, monkeypatch):
     monkeypatch.setattr("pyspark.__version__", "16.4.1")
     major, minor = installed.major_minor(spark.version)
-    own = spark.newSession()
-    assert [versions.is_before(own, major, minor), versions.is_before(own, major, minor + 1)] == [False, True]
+    session = spark.newSession()
+    assert not versions.is_before(session, major, minor)
+    assert versions.is_before(session, major, minor + 1)
 
 
-def test_calls_that_overlap_leave_the_settings_as_they_were(spark):
+def test_overlapping_workspaces_restore_the_session_settings(spark):
     def settings():
         return dict(spark.sql("SET").collect())
 
     before, first, second = settings(), ExitStack(), ExitStack()
-    one, other = (stack.enter_context(open_workspace(spark, None)) for stack in (first, second))
-    other.set_partitions_for(10**7)
+    first_workspace, second_workspace = (stack.enter_context(open_workspace(spark, None)) for stack in (first, second))
+    second_workspace.set_partitions_for(10**7)
     during = settings()
     first.close()
-    assert (settings(), one.partitions) == (during, 2)
+    assert settings() == during
+    assert first_workspace.partitions == 2
     second.close()
-    assert settings() == before != during
+    assert settings() == before
+    assert during != before
 
 
-def test_with_dynamic_allocation_the_cores_that_may_come_count(spark):
-    own = spark.newSession()
-    own.conf.set("spark.sql.legacy.setCommandRejectsSparkCoreConfs", "false")
+def test_usable_cores_include_executors_that_dynamic_allocation_may_add(spark):
+    session = spark.newSession()
+    session.conf.set("spark.sql.legacy.setCommandRejectsSparkCoreConfs", "false")
     for key, value in {
         "dynamicAllocation.enabled": "true",
         "dynamicAllocation.maxExecutors": "6",
         "executor.cores": "4",
     }.items():
-        own.conf.set(f"spark.{key}", value)
-    assert (usable_cores(spark), usable_cores(own)) == (2, 24)
+        session.conf.set(f"spark.{key}", value)
+    assert usable_cores(spark) == 2
+    assert usable_cores(session) == 24
 
 
 def test_annotation_needs_no_success_marker_from_spark(spark, cli, essays, jsonl):
@@ -110,7 +115,7 @@ def test_annotation_needs_no_success_marker_from_spark(spark, cli, essays, jsonl
 
 
 @pytest.mark.process
-def test_the_package_imports_where_there_is_no_sighup():
+def test_the_package_imports_on_a_platform_without_sighup():
     missing = [name for name in ("SIGHUP", "SIGKILL", "SIGUSR1") if hasattr(signal, name)]
     removal = f"import signal, psutil, joblib; [delattr(signal, name) for name in {missing}]"
     code = f"{removal}; import nli_spark.api, nli_spark.cli"

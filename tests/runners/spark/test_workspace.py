@@ -1,3 +1,5 @@
+"""Tests concurrent writes from a Spark workspace."""
+
 import pytest
 
 from nli_spark.runners.spark.workspace import open_workspace
@@ -9,7 +11,7 @@ def workspace(spark, tmp_path):
         yield opened
 
 
-def test_writes_made_together_stay_in_the_callers_job_group(spark, workspace):
+def test_concurrent_writes_stay_in_the_callers_job_group(spark, workspace):
     context, folders = spark.sparkContext, [workspace.scratch / name for name in "ab"]
     context.setLocalProperty("spark.jobGroup.id", "together")
     try:
@@ -21,7 +23,7 @@ def test_writes_made_together_stay_in_the_callers_job_group(spark, workspace):
     assert len(context.statusTracker().getJobIdsForGroup("together")) == 2
 
 
-def test_a_write_that_fails_beside_another_is_reported(spark, workspace):
+def test_a_failure_in_one_of_two_concurrent_writes_is_raised(spark, workspace):
     failing = spark.range(1).selectExpr("string(raise_error('no good')) AS cell")
     with pytest.raises(Exception, match="no good"):
         workspace.write_concurrently((spark.range(2), workspace.scratch / "a"), (failing, workspace.scratch / "b"))
