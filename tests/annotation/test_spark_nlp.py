@@ -1,3 +1,5 @@
+"""Tests of resolving the Spark NLP jar and of annotating with Spark NLP."""
+
 import json
 import subprocess
 import sys
@@ -19,39 +21,41 @@ IS_SPARK_4 = pyspark.__version__.startswith("4")
 pytestmark = pytest.mark.spark
 
 
-def test_the_artifact_is_the_one_for_this_spark_and_scala():
+def test_the_maven_coordinate_matches_the_installed_spark_and_scala():
     assert spark_nlp_jar.maven_coordinate() == "com.johnsnowlabs.nlp:spark-nlp_" + (
         "2.13:7.0.0" if IS_SPARK_4 else "2.12:5.5.3"
     )
 
 
-def test_without_maven_spark_resolves_it_beside_the_users_own_packages(monkeypatch):
+def test_without_maven_the_package_is_added_to_the_users_own_spark_packages(monkeypatch):
     monkeypatch.setenv("PATH", "")
     added = spark_nlp_jar.spark_properties({"spark.jars.packages": "org:mine:1"})
     assert added["spark.jars.packages"] == f"org:mine:1,{spark_nlp_jar.maven_coordinate()}"
     assert "spark.jars.packages" not in spark_nlp_jar.spark_properties({"spark.jars": "/opt/spark-nlp-assembly.jar"})
 
 
-def test_a_session_without_the_jar_gets_the_remedy(spark, cli, jsonl, by_grammar):
-    choice = ["--set", "annotator.kind=spark-nlp", "--set", "annotator.model=./pipeline"]
-    assert_refused(cli("annotate", jsonl(by_grammar), "--out", "out", *choice), "--packages com.johnsnowlabs.nlp:")
+def test_a_session_without_the_jar_is_refused_with_the_remedy(spark, cli, jsonl, grammar_essays):
+    annotator_options = ["--set", "annotator.kind=spark-nlp", "--set", "annotator.model=./pipeline"]
+    assert_refused(
+        cli("annotate", jsonl(grammar_essays), "--out", "out", *annotator_options), "--packages com.johnsnowlabs.nlp:"
+    )
 
 
-def test_annotations_are_lined_up_with_tokens_by_where_they_begin():
-    def at(begin, result, **metadata):
+def test_annotations_are_aligned_with_tokens_by_their_start_offsets():
+    def annotation(begin, result, **metadata):
         return {"begin": begin, "end": begin + len(result) - 1, "result": result, "metadata": list(metadata.items())}
 
     tokens = [
-        at(0, "Cats", sentence="0"),
-        at(5, "nap", sentence="0"),
-        at(8, ".", sentence="0"),
-        at(10, "Yes", sentence="1"),
+        annotation(0, "Cats", sentence="0"),
+        annotation(5, "nap", sentence="0"),
+        annotation(8, ".", sentence="0"),
+        annotation(10, "Yes", sentence="1"),
     ]
     layers = [
-        ("tags", [at(5, "VBP"), at(0, "NNS")]),
-        ("tags", [at(0, "NOUN")]),
-        ("heads", [at(0, "nap", head="2"), at(5, "ROOT", head="0")]),
-        ("lemmas", [at(0, "cat")]),
+        ("tags", [annotation(5, "VBP"), annotation(0, "NNS")]),
+        ("tags", [annotation(0, "NOUN")]),
+        ("heads", [annotation(0, "nap", head="2"), annotation(5, "ROOT", head="0")]),
+        ("lemmas", [annotation(0, "cat")]),
     ]
     assert parse_conllu(as_conllu(tokens, layers)) == [
         [
@@ -64,8 +68,8 @@ def test_annotations_are_lined_up_with_tokens_by_where_they_begin():
 
 
 @pytest.fixture
-def with_jar(tmp_path):
-    """Runs a job in a process of its own, whose JVM has the jar."""
+def run_with_jar(tmp_path):
+    """Return a function that runs a job in a separate process, whose JVM has the jar."""
     try:
         spark_nlp_jar.spark_properties({})
     except InputError as error:
@@ -75,21 +79,29 @@ def with_jar(tmp_path):
 
     def run(*arguments):
         command = [sys.executable, "-m", "nli_spark", *map(str, arguments)]
-        done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=False)
-        assert done.returncode == 0, done.stderr
+        process = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=False)
+        assert process.returncode == 0, process.stderr
 
     return run
 
 
-def test_smoke_a_trained_pipeline_annotates_and_its_model_predicts(with_jar, treebank, jsonl, tmp_path):
+def test_smoke_a_trained_pipeline_annotates_and_its_model_predicts(run_with_jar, treebank, jsonl, tmp_path):
     (tmp_path / "treebank.conllu").write_text("\n\n".join(treebank * 20))
-    with_jar("train-annotator", "treebank.conllu", "--out", "pipeline", "--set", "annotate.layers=tags,lemmas,heads")
+    run_with_jar(
+        "train-annotator", "treebank.conllu", "--out", "pipeline", "--set", "annotate.layers=tags,lemmas,heads"
+    )
     texts = ["The cats sleep.", "She can read two old books quickly."]
     corpus = jsonl([{"id": f"d{n}", "l1": "xy"[n % 2], "text": " ".join([texts[n % 2]] * (1 + n))} for n in range(4)])
-    hard = {"id": "e", "text": "She doesn't e-mail Tom's well-known (old) friends at 9:30, does she?"}
-    choice = ["--set", "annotator.kind=spark-nlp", "--set", "annotator.model=./pipeline"]
+    hard_to_tokenise = {"id": "e", "text": "She doesn't e-mail Tom's well-known (old) friends at 9:30, does she?"}
+    annotator_options = ["--set", "annotator.kind=spark-nlp", "--set", "annotator.model=./pipeline"]
 
-    with_jar("annotate", jsonl([{"id": "d", "text": texts[0]}, hard], "two.jsonl"), "--out", "stored", *choice)
+    run_with_jar(
+        "annotate",
+        jsonl([{"id": "d", "text": texts[0]}, hard_to_tokenise], "two.jsonl"),
+        "--out",
+        "stored",
+        *annotator_options,
+    )
     stored = pq.read_table(tmp_path / "stored" / "documents.parquet").sort_by("id")[ANNOTATION_COLUMN].to_pylist()
     (first,), (second,) = map(parse_conllu, stored)
     assert (
@@ -100,8 +112,8 @@ def test_smoke_a_trained_pipeline_annotates_and_its_model_predicts(with_jar, tre
     assert first[1].lemma == "cat"
     assert all(token.head.isdigit() for token in first)
 
-    with_jar("train", corpus, "--stream", "ocpos", "--recipe", "bykh2012", "--model", "model", *choice)
-    with_jar("predict", corpus, "--model", "model", "--out", "p.csv")
+    run_with_jar("train", corpus, "--stream", "ocpos", "--recipe", "bykh2012", "--model", "model", *annotator_options)
+    run_with_jar("predict", corpus, "--model", "model", "--out", "p.csv")
     assert json.loads((tmp_path / "model" / "model.json").read_bytes())["annotator"]["kind"] == "spark-nlp"
     assert [row["predicted"] for row in read_csv(tmp_path / "p.csv")] == list("xyxy")
 

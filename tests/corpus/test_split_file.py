@@ -1,9 +1,11 @@
+"""Tests of reading a saved split file."""
+
 import pytest
 
 from nli_spark.errors import InputError
 from tests.helpers import running
 
-VERSION_1 = """{
+SPLIT_FILE_V1 = """{
   "format": "nli-spark-split",
   "format_version": 1,
   "sources": {"corpus": {"007": "dev", "a": "train", "é": "test"}}
@@ -11,9 +13,9 @@ VERSION_1 = """{
 
 
 @pytest.fixture
-def sides(jsonl, tmp_path):
-    def read(saved, encoding="utf-8"):
-        (tmp_path / "split.json").write_text(saved, encoding)
+def read_splits(jsonl, tmp_path):
+    def read(content, encoding="utf-8"):
+        (tmp_path / "split.json").write_text(content, encoding)
         corpus = jsonl([{"id": name, "text": "some words", "split": "train"} for name in ("007", "a", "b", "é")])
         with running("evaluate", {"corpus": [corpus], "split": str(tmp_path / "split.json")}) as run:
             return list(run.corpus(labelled=False).catalog["split"])
@@ -22,8 +24,8 @@ def sides(jsonl, tmp_path):
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
-def test_a_saved_split_replaces_the_column(sides, encoding):
-    assert sides(VERSION_1, encoding) == ["dev", "train", "", "test"]
+def test_a_saved_split_overrides_the_split_column(read_splits, encoding):
+    assert read_splits(SPLIT_FILE_V1, encoding) == ["dev", "train", "", "test"]
 
 
 @pytest.mark.parametrize(
@@ -36,6 +38,6 @@ def test_a_saved_split_replaces_the_column(sides, encoding):
         ("nli-spark-split", "nli-spark-model", "is not a split"),
     ],
 )
-def test_a_faulty_split_is_refused_with_its_cause(sides, old, new, cause):
+def test_an_invalid_split_file_is_refused_with_the_cause(read_splits, old, new, cause):
     with pytest.raises(InputError, match=cause):
-        sides(VERSION_1.replace(old, new))
+        read_splits(SPLIT_FILE_V1.replace(old, new))

@@ -1,3 +1,5 @@
+"""Tests of each feature family on sentences that were parsed by hand."""
+
 import math
 
 import pytest
@@ -10,7 +12,8 @@ from nli_spark.text.conllu import Token, to_conllu
 from nli_spark.text.essay import Essay
 from tests.helpers import configured
 
-# Form, coarse tag, fine tag; head and relation in Universal Dependencies; the same in spaCy's English labels.
+# The columns are the form, the coarse tag and the fine tag, then the head and relation in Universal Dependencies,
+# then the head and relation in spaCy's English scheme.
 LONG = """
     The      DET    DT     2 det        2 det
     friend   NOUN   NN     7 nsubj      7 nsubj
@@ -50,12 +53,14 @@ LIST = """
 
 def essay(*tables, scheme="ud"):
     sentences = [[line.split() for line in table.strip().splitlines()] for table in tables]
-    at = 3 if scheme == "ud" else 5
-    conllu = to_conllu([Token(row[0], "_", *row[1:3], *row[at : at + 2]) for row in rows] for rows in sentences)
+    head_column = 3 if scheme == "ud" else 5
+    conllu = to_conllu(
+        [Token(row[0], "_", *row[1:3], *row[head_column : head_column + 2]) for row in rows] for rows in sentences
+    )
     return Essay("essay", " ".join(row[0] for rows in sentences for row in rows), conllu, "B1", "travel")
 
 
-def applied(name, essay):
+def family_values(name, essay):
     family = FAMILIES[name]
     return list(family.items(essay) if isinstance(family, Counted) else family.measure(essay))
 
@@ -68,12 +73,12 @@ WITHOUT_RELATIONS = {
     "coarse-pos-bigrams": ["PRON AUX", "AUX PART", "PART ADJ", "ADJ PUNCT", "PUNCT VERB", "VERB ADP", "ADP NOUN"],
     "fine-pos-unigrams": ["PRP", "VBZ", "RB", "JJ", ".", "VB", "IN", "NN"],
     "fine-pos-bigrams": ["PRP VBZ", "VBZ RB", "RB JJ", "JJ .", ". VB", "VB IN", "IN NN"],
-    "verbal-chunks": ["VBZ RB", "VB"],  # "is not" and "Go"
-    "lexical-density": [3 / 7],  # cheap, go, bed
+    "verbal-chunks": ["VBZ RB", "VB"],  # The chunks are "is not" and "Go".
+    "lexical-density": [3 / 7],  # The content words are "cheap", "go" and "bed".
     "level": ["B1"],
     "prompt": ["travel"],
 }
-# Of "Go to bed", in Universal Dependencies and in spaCy's labels.
+# These are the items of "Go to bed" in Universal Dependencies and in spaCy's scheme.
 BY_SCHEME = {
     "dependency-unigrams": (["root", "case", "obl"], ["ROOT", "prep", "pobj"]),
     "dependency-linear-bigrams": (["root case", "case obl"], ["ROOT prep", "prep pobj"]),
@@ -83,18 +88,18 @@ BY_SCHEME = {
     "pos-subtrees": (["VERB obl> NOUN <case ADP"], ["VERB prep> ADP pobj> NOUN"]),
     "lexical-subtrees": (["go obl> bed <case to"], ["go prep> to pobj> bed"]),
 }
-# Of LONG and COPULA, the same in either scheme.
-SHAPES = {
-    # said → friend → teacher → my, and cheap → it
+# These are the measures of LONG and COPULA together, which are the same in either scheme.
+TREE_SHAPES = {
+    # The longest paths are said → friend → teacher → my, and cheap → it.
     "tree-depth": [(3 + 1) / 2],
-    # One chain, friend → teacher → old. Then the shares of depths 1 to 4.
+    # The only chain is friend → teacher → old. The shares of depths 1 to 4 follow the mean.
     "complement-chains": [2, 0, 1, 0, 0],
     "root-pos": ["VERB", "ADJ"],
-    # said (friend, wanted), wanted (she, leave), leave (). Then the shares of arities 0 to 6.
+    # The verbs are said (friend, wanted), wanted (she, leave) and leave (). The shares of arities 0 to 6 follow.
     "verb-arity": [4 / 3, 1 / 3, 0, 2 / 3, 0, 0, 0, 0],
-    # Of said, wanted, leave and cheap, two are subordinate, in one chain. Then the shares of depths 1 to 3.
+    # Of said, wanted, leave and cheap, two are subordinate, in one chain. The shares of depths 1 to 3 follow.
     "subordination": [2 / 4, 2, 0, 1, 0],
-    # Words between each word and its head: 0 4 2 1 0 3 1 0 2 0 1, and 2 1 0.
+    # The numbers of words between each word and its head are 0 4 2 1 0 3 1 0 2 0 1, and 2 1 0.
     "link-length": [(14 + 3) / (11 + 3), (4 + 2) / 2],
 }
 
@@ -105,33 +110,33 @@ def test_every_family_can_be_named_in_a_recipe():
 
 
 @pytest.mark.parametrize("name", WITHOUT_RELATIONS)
-def test_a_family_that_reads_no_relations(name):
-    assert applied(name, essay(COPULA, SHORT)) == pytest.approx(WITHOUT_RELATIONS[name])
+def test_families_that_need_no_dependency_relations_give_the_expected_values(name):
+    assert family_values(name, essay(COPULA, SHORT)) == pytest.approx(WITHOUT_RELATIONS[name])
 
 
 @pytest.mark.parametrize("name", BY_SCHEME)
-def test_a_counted_family_keeps_its_parsers_labels(name):
-    assert tuple(applied(name, essay(SHORT, scheme=scheme)) for scheme in ("ud", "spacy")) == BY_SCHEME[name]
+def test_a_counted_family_keeps_the_labels_of_its_dependency_scheme(name):
+    assert tuple(family_values(name, essay(SHORT, scheme=scheme)) for scheme in ("ud", "spacy")) == BY_SCHEME[name]
 
 
 @pytest.mark.parametrize("scheme", ["ud", "spacy"])
-@pytest.mark.parametrize("name", SHAPES)
-def test_a_measure_of_tree_shape(name, scheme):
-    assert applied(name, essay(LONG, COPULA, scheme=scheme)) == pytest.approx(SHAPES[name])
+@pytest.mark.parametrize("name", TREE_SHAPES)
+def test_tree_shape_measures_give_the_expected_values_in_either_scheme(name, scheme):
+    assert family_values(name, essay(LONG, COPULA, scheme=scheme)) == pytest.approx(TREE_SHAPES[name])
 
 
 @pytest.mark.parametrize("scheme", ["ud", "spacy"])
-def test_a_list_is_no_deeper_for_being_longer(scheme):
-    assert applied("tree-depth", essay(LIST, scheme=scheme)) == [3]  # eat → figs → peas → and
+def test_coordinated_items_do_not_each_add_to_the_tree_depth(scheme):
+    assert family_values("tree-depth", essay(LIST, scheme=scheme)) == [3]  # The path is eat → figs → peas → and.
 
 
-def test_the_type_token_ratio_reads_the_first_fifty_words_and_needs_them_all():
-    assert applied("type-token-ratio", Essay(text="One two, one. " * 17 + "more new words")) == [2 / 50]
-    assert math.isnan(applied("type-token-ratio", Essay(text="word " * 49))[0])
+def test_the_type_token_ratio_uses_the_first_fifty_words_and_is_undefined_for_fewer():
+    assert family_values("type-token-ratio", Essay(text="One two, one. " * 17 + "more new words")) == [2 / 50]
+    assert math.isnan(family_values("type-token-ratio", Essay(text="word " * 49))[0])
 
 
-def test_the_mean_of_nothing_is_undefined_and_not_zero():
-    assert all(map(math.isnan, applied("complement-chains", essay(SHORT))))
+def test_a_mean_over_no_items_is_nan_rather_than_zero():
+    assert all(map(math.isnan, family_values("complement-chains", essay(SHORT))))
 
 
 @pytest.mark.parametrize(
@@ -144,7 +149,7 @@ def test_the_mean_of_nothing_is_undefined_and_not_zero():
 )
 def test_trees_that_cannot_be_measured_are_refused(table, message):
     with pytest.raises(InputError, match=message):
-        applied("tree-depth", essay(table))
+        family_values("tree-depth", essay(table))
 
 
 def test_an_item_with_a_line_break_is_the_same_in_training_and_in_prediction(monkeypatch):
@@ -154,4 +159,4 @@ def test_an_item_with_a_line_break_is_the_same_in_training_and_in_prediction(mon
     model = nli_spark.train(
         essays, recipe="bykh2012", settings={"features.breaks.min_df": 2, "features.ngrams.min_df": 9}
     )
-    assert [answer.label for answer in model.predict(["a", "b"])] == ["aaaa", "bbbb"]
+    assert [prediction.label for prediction in model.predict(["a", "b"])] == ["aaaa", "bbbb"]

@@ -1,3 +1,5 @@
+"""Tests that masking the n-grams of a whole corpus is equivalent to mining each training set."""
+
 import numpy as np
 
 from nli_spark.features.values import Occurrences
@@ -9,15 +11,17 @@ def test_masking_per_split_equals_mining_each_training_set_alone(essays, jsonl):
     settings = {"corpus": jsonl(essays), "recipe": "bykh2012", "features.ngrams.n_max": 5}
     with running("train", settings) as run:
         corpus, block, trainer = run.corpus(labelled=True), run.recipe.first_ngram_block, run.trainer()
-        whole = trainer.extract(corpus, [block], NO_PREPARATION)
+        full_corpus = trainer.extract(corpus, [block], NO_PREPARATION)
         for seed in range(3):
             train = np.sort(np.random.default_rng(seed).choice(len(essays), 40, replace=False))
-            counts = whole.table.by_source["word"].counts[train]
-            (encoder,) = whole.table.fit_encoders([block], train)
-            alone = trainer.extract(corpus.with_catalog(corpus.catalog.take(train)), [block], NO_PREPARATION)
-            vocabulary = alone.vocabularies["word"]
+            counts = full_corpus.table.by_source["word"].counts[train]
+            (encoder,) = full_corpus.table.fit_encoders([block], train)
+            training_only = trainer.extract(corpus.with_catalog(corpus.catalog.take(train)), [block], NO_PREPARATION)
+            vocabulary = training_only.vocabularies["word"]
 
             assert 0 < encoder.width < counts.shape[1]
-            spelled = list(map(whole.vocabularies["word"].spell, encoder.columns))
-            assert spelled == list(map(vocabulary.spell, range(len(vocabulary))))
-            assert (encoder.encode(Occurrences(counts)).tocsr() != alone.table.by_source["word"].counts).nnz == 0
+            kept_ngrams = list(map(full_corpus.vocabularies["word"].spell, encoder.columns))
+            assert kept_ngrams == list(map(vocabulary.spell, range(len(vocabulary))))
+            assert (
+                encoder.encode(Occurrences(counts)).tocsr() != training_only.table.by_source["word"].counts
+            ).nnz == 0

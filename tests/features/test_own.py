@@ -1,3 +1,5 @@
+"""Tests of user-defined features, from columns and from Python functions."""
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -11,16 +13,16 @@ ON_SPARK = {"runner": "spark", "read.driver_mb": 0}
 
 @pytest.fixture(scope="module")
 def frame(essays):
-    """Synthetic, with columns that give the L1 away."""
-    rows, noise = pd.DataFrame(essays), np.random.default_rng(0)
-    place = rows["l1"].factorize()[0]
-    vectors = np.eye(5)[place] + noise.normal(0, 0.1, (len(rows), 5))
-    return rows.assign(age=20 + 5 * place + noise.random(len(rows)), town=[f"t{one}" for one in place]).assign(
+    """Return the synthetic essays with extra columns that reveal the L1."""
+    rows, rng = pd.DataFrame(essays), np.random.default_rng(0)
+    l1_codes = rows["l1"].factorize()[0]
+    vectors = np.eye(5)[l1_codes] + rng.normal(0, 0.1, (len(rows), 5))
+    return rows.assign(age=20 + 5 * l1_codes + rng.random(len(rows)), town=[f"t{code}" for code in l1_codes]).assign(
         vector=list(vectors)
     )
 
 
-def with_block(**keys):
+def best_with_block(**keys):
     return {"name": "mine", "extends": "best", "features": {"mine": keys}}
 
 
@@ -38,36 +40,44 @@ BLOCKS = {
 }
 
 
+@pytest.mark.scenario
 @pytest.mark.parametrize("kind", BLOCKS)
-def test_a_planted_feature_raises_the_score(frame, kind):
-    mine, best = nli_spark.evaluate(frame, recipe=[with_block(**BLOCKS[kind]), "best"]).results["recipes"].values()
-    assert mine["accuracy"] > max(0.9, best["accuracy"] + 0.15)
+def test_a_planted_feature_raises_the_accuracy(frame, kind):
+    custom, best = (
+        nli_spark.evaluate(frame, recipe=[best_with_block(**BLOCKS[kind]), "best"]).results["recipes"].values()
+    )
+    assert custom["accuracy"] > max(0.9, best["accuracy"] + 0.15)
 
 
 @pytest.mark.spark
-@pytest.mark.parametrize("more", [{}, {"fitting.broadcast_mb": 0.001}], ids=["broadcast", "sharded"])
-def test_spark_sees_the_same_planted_features(shared_session, frame, tmp_path, more):
+@pytest.mark.parametrize("extra_settings", [{}, {"fitting.broadcast_mb": 0.001}], ids=["broadcast", "sharded"])
+def test_spark_gives_the_same_predictions_from_planted_features(shared_session, frame, tmp_path, extra_settings):
     frame.to_parquet(path := tmp_path / "essays.parquet")
     blocks = {name.replace(" ", "-"): BLOCKS[name] for name in ("category", "vector", "stream")}
     blocks["length"] = {"numbers": lambda essay: len(essay.words)}
     blocks["stream"] = {"stream": lambda essay: essay.words[:3]}
     recipe, folds = {"extends": "best", "features": blocks}, {"protocol.folds": 2}
-    here, there = (nli_spark.evaluate(path, recipe=recipe, settings=folds | one) for one in ({}, ON_SPARK | more))
-    assert there.record["runner"] == "spark" and there.accuracy > 0.9
-    assert there.to_frame()["predicted"].equals(here.to_frame()["predicted"])
+    local = nli_spark.evaluate(path, recipe=recipe, settings=folds)
+    on_spark = nli_spark.evaluate(path, recipe=recipe, settings=folds | ON_SPARK | extra_settings)
+    assert on_spark.record["runner"] == "spark"
+    assert on_spark.accuracy > 0.9
+    assert on_spark.to_frame()["predicted"].equals(local.to_frame()["predicted"])
 
 
+@pytest.mark.scenario
 @pytest.mark.parametrize("weighting", ["binary", "binary-idf"])
-def test_a_test_texts_number_changes_no_other_answer(frame, weighting):
+def test_an_outlier_in_one_test_text_changes_no_other_prediction(frame, weighting):
     train, test = frame[frame.index % 4 < 2], frame[frame.index % 4 >= 2]
-    wild = test.assign(age=test["age"].mask(test.index % 4 == 3, 1e6))
-    recipe = with_block(numbers="age", weighting=weighting)
-    before, after = (nli_spark.evaluate(train, test=one, recipe=recipe).to_frame() for one in (test, wild))
+    with_outliers = test.assign(age=test["age"].mask(test.index % 4 == 3, 1e6))
+    recipe = best_with_block(numbers="age", weighting=weighting)
+    before, after = (
+        nli_spark.evaluate(train, test=test_set, recipe=recipe).to_frame() for test_set in (test, with_outliers)
+    )
     assert before[before.index % 4 == 2].equals(after[after.index % 4 == 2])
     assert not before.equals(after)
 
 
-def test_columns_of_a_csv_file_serve_training_and_prediction(cli, frame, tmp_path):
+def test_csv_columns_are_used_in_both_training_and_prediction(cli, frame, tmp_path):
     frame.to_csv(tmp_path / "essays.csv", index=False)
     frame[["id", "text"]].to_csv(tmp_path / "bare.csv", index=False)
     (tmp_path / "mine.toml").write_text('extends = "best"\n[features.mine]\nnumbers = ["age", "vector"]\n')
@@ -87,16 +97,16 @@ def test_columns_of_a_csv_file_serve_training_and_prediction(cli, frame, tmp_pat
         ({"numbers": lambda essay: len(essay.sentences)}, "layers"),
     ],
 )
-def test_a_feature_that_makes_no_sense_is_refused(frame, block, message):
+def test_an_invalid_custom_feature_is_refused(frame, block, message):
     with pytest.raises(nli_spark.InputError, match=message):
-        nli_spark.train(frame, recipe=with_block(**block))
+        nli_spark.train(frame, recipe=best_with_block(**block))
 
 
-def test_a_model_asks_for_its_function_and_refuses_another(cli, frame, tmp_path):
+def test_loading_a_model_requires_the_function_that_it_was_trained_with(cli, frame, tmp_path):
     def length(essay):
         return len(essay.words)
 
-    trained = nli_spark.train(frame, recipe=with_block(numbers=length), out=tmp_path / "model")
+    trained = nli_spark.train(frame, recipe=best_with_block(numbers=length), out=tmp_path / "model")
     with pytest.raises(nli_spark.InputError, match=r"functions=\{'mine'"):
         nli_spark.load_model(tmp_path / "model")
     frame.to_csv(tmp_path / "essays.csv", index=False)
@@ -113,64 +123,68 @@ def test_a_model_asks_for_its_function_and_refuses_another(cli, frame, tmp_path)
     ("stream", "expected"),
     [("lemma", {"the", "child", "be", "run"}), ("function-words", {"the", "were", "WORD"})],
 )
-def test_the_streams_for_studies_of_topic(stream, expected):
+def test_the_lemma_and_function_word_streams_give_the_expected_tokens(stream, expected):
     from nli_spark.sklearn import RecurringNgramVectorizer
 
     vectorizer = RecurringNgramVectorizer(stream=stream, ngram_range=(1, 1), min_df=1)
     assert set(vectorizer.fit(["The children were running."]).vocabulary_) - {"."} == expected
 
 
-def alone(**keys):
+def single_block_recipe(**keys):
     return {"name": "alone", "features": {"mine": keys}, "learner": {"kind": "ridge"}}
 
 
+@pytest.mark.scenario
 @pytest.mark.parametrize(
     "values",
     [[True, False], [None, 1], [["k", "a b"], ["k"]], [np.array(["k", "z"]), np.array(["k"])], ["01", "02"]],
     ids=["truth", "whole numbers", "lists", "arrays", "padded"],
 )
-def test_a_category_is_the_same_in_a_frame_and_in_its_csv_file(frame, tmp_path, values):
-    rows = frame[:40].assign(x=pd.Series([one for one in values for _ in range(20)]))
+def test_a_category_is_the_same_in_a_dataframe_and_in_its_csv_file(frame, tmp_path, values):
+    rows = frame[:40].assign(x=pd.Series([value for value in values for _ in range(20)]))
     rows.to_csv(path := tmp_path / "essays.csv", index=False)
-    expected = nli_spark.predict(rows, nli_spark.train(rows, recipe=alone(categories="x")))
+    expected = nli_spark.predict(rows, nli_spark.train(rows, recipe=single_block_recipe(categories="x")))
     assert list(expected["predicted"]) == list(rows["l1"])
-    for taught in (rows, nli_spark.read_corpus(path)):
+    for training_rows in (rows, nli_spark.read_corpus(path)):
         pd.testing.assert_frame_equal(
-            nli_spark.predict(path, nli_spark.train(taught, recipe=alone(categories="x"))), expected
+            nli_spark.predict(path, nli_spark.train(training_rows, recipe=single_block_recipe(categories="x"))),
+            expected,
         )
 
 
 def test_a_function_that_reads_the_id_refuses_a_bare_text(frame):
     with pytest.raises(nli_spark.InputError, match=r"reads essay\.id"):
-        nli_spark.train(frame, recipe=alone(categories=lambda essay: [str(essay.id)[:-1]])).predict(["A text."])
+        nli_spark.train(frame, recipe=single_block_recipe(categories=lambda essay: [str(essay.id)[:-1]])).predict(
+            ["A text."]
+        )
 
 
-def test_binning_keeps_the_few_zeros_of_a_column_of_ones_apart(frame):
+def test_binning_separates_the_few_zeros_in_a_column_of_mostly_ones(frame):
     rows = frame[16:40].assign(x=[0] * 4 + [1] * 20)
-    model = nli_spark.train(rows, recipe=alone(numbers="x", weighting="binary"))
+    model = nli_spark.train(rows, recipe=single_block_recipe(numbers="x", weighting="binary"))
     assert list(nli_spark.predict(rows, model)["predicted"]) == list(rows["l1"])
 
 
-def test_a_merged_pair_has_no_one_value_of_a_column(frame):
+def test_a_column_feature_is_refused_for_merged_pairs(frame):
     with pytest.raises(nli_spark.InputError, match="merged pair"):
-        nli_spark.train(frame, recipe=alone(numbers="age"), settings={"filter.merge_pairs": True})
+        nli_spark.train(frame, recipe=single_block_recipe(numbers="age"), settings={"filter.merge_pairs": True})
 
 
-def test_sparks_own_vectors_are_numbers(spark, frame):
+def test_spark_ml_vectors_are_accepted_as_numeric_features(spark, frame):
     from pyspark.ml.linalg import Vectors
 
     from nli_spark.ml import NativeLanguageModel
 
-    model = nli_spark.train(frame, recipe=alone(numbers="vector"))
+    model = nli_spark.train(frame, recipe=single_block_recipe(numbers="vector"))
     vectors = [Vectors.dense(frame["vector"][0]), Vectors.sparse(5, {3: 1})]
-    given = spark.createDataFrame(
-        [(str(row), "A text.", one) for row, one in enumerate(vectors)], ["id", "text", "vector"]
+    spark_frame = spark.createDataFrame(
+        [(str(row), "A text.", vector) for row, vector in enumerate(vectors)], ["id", "text", "vector"]
     )
-    assert [row.predicted for row in nli_spark.predict(given, model).sort("id").collect()] == [
+    assert [row.predicted for row in nli_spark.predict(spark_frame, model).sort("id").collect()] == [
         "synthetic-A",
         "synthetic-D",
     ]
-    assert [row.prediction for row in NativeLanguageModel(model).transform(given).sort("id").collect()] == [
+    assert [row.prediction for row in NativeLanguageModel(model).transform(spark_frame).sort("id").collect()] == [
         "synthetic-A",
         "synthetic-D",
     ]

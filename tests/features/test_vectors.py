@@ -1,3 +1,5 @@
+"""Tests of the n-gram table and the document vectors that the `ngrams` job writes."""
+
 import pyarrow.parquet as pq
 import pytest
 from chispa import assert_df_equality
@@ -26,7 +28,7 @@ def out(request, spark, tmp_path_factory):
     return folder.rename(folder.with_name("plain"))
 
 
-def test_the_ngram_table_has_an_example_of_each(spark, out):
+def test_the_ngram_table_has_an_example_of_each_ngram(spark, out):
     expected = spark.createDataFrame(
         [(0, 1, "cat", 2, "a", 3), (1, 1, "dog", 2, "a", 1), (2, 1, "the", 2, "a", 2), (3, 2, "the cat", 2, "a", 2)],
         "index int, n int, ngram string, df int, example_id string, example_position int",
@@ -38,18 +40,20 @@ def test_the_ngram_table_has_an_example_of_each(spark, out):
     ]
 
 
-def test_vectors_load_into_spark_ml_as_they_are(spark, out):
+def test_vectors_load_into_spark_ml_without_conversion(spark, out):
     vectors = spark.read.parquet(str(out / "vectors.parquet"))
     assert vectors.columns == ["id", "l1", "features"]
-    found = {row.id: row.features for row in vectors.collect()}
-    assert (found["b"], found["c"]) == (SparseVector(4, [0, 2, 3], [1, 1, 1]), SparseVector(4, [], []))
+    features_by_id = {row.id: row.features for row in vectors.collect()}
+    assert features_by_id["b"] == SparseVector(4, [0, 2, 3], [1, 1, 1])
+    assert features_by_id["c"] == SparseVector(4, [], [])
     labelled = vectors.dropna().withColumn("label", (F.col("l1") == "y").cast("double"))
     assert LinearSVC(maxIter=3).fit(labelled).coefficients[1] > 0
 
 
 def test_vectors_load_into_scipy_with_one_call(out):
     matrix, ids, labels = nli_spark.load_vectors(out)
-    assert (ids, labels) == (["a", "b", "c", "d"], ["y", "x", None, "y"])
+    assert ids == ["a", "b", "c", "d"]
+    assert labels == ["y", "x", None, "y"]
     assert matrix.toarray().tolist() == [[1, 1, 1, 1], [1, 0, 1, 1], [0, 0, 0, 0], [0, 1, 0, 0]]
 
 
@@ -66,5 +70,6 @@ def test_test_rows_get_vectors_but_are_not_mined(cli, jsonl, runner):
     ]
     assert cli("ngrams", jsonl(rows), "--out", "out", *runner)[0] == 0
     vectors = nli_spark.load_vectors("out")
-    assert (vectors.matrix.shape[1], vectors.ids) == (3, list(texts))  # red, fox, and red fox
+    assert vectors.matrix.shape[1] == 3  # The n-grams are "red", "fox" and "red fox".
+    assert vectors.ids == list(texts)
     assert vectors.matrix.sum(axis=1).tolist() == [3, 3, 3, 0]

@@ -1,3 +1,5 @@
+"""Tests of reading tables, JSON, Parquet and folders of text files."""
+
 import io
 import json
 
@@ -14,7 +16,7 @@ EXPECTED = [
     {"id": "010", "l1": "NA", "text": "=Plain"},
 ]
 CSV = 'id,text,l1\n007,"She said ""hi""; then,\nleft the café.",no\n010,=Plain,NA\n'
-AS_TYPED = {"l1.map": False}
+NO_L1_MAPPING = {"l1.map": False}
 
 
 def workbook(*sheets):
@@ -41,9 +43,9 @@ SHEET = [
     ["My essays"],
     [],
     ["ID", "Essay ", "Mother Tongue"],
-    *([int(one["id"]), one["text"], one["l1"]] for one in EXPECTED),
+    *([int(document["id"]), document["text"], document["l1"]] for document in EXPECTED),
 ]
-FORMS = {
+FILE_VARIANTS = {
     "clean.csv": CSV,
     "bom-crlf.CSV": "\ufeff" + CSV.replace("\n", "\r\n"),
     "old-mac.csv": CSV.replace("\n", "\r"),
@@ -55,8 +57,10 @@ FORMS = {
     "book.xlsx": workbook([["Notes"]], SHEET),
     "array.json": json.dumps(EXPECTED, indent=1),
     "wrapped.json": json.dumps({"name": "mine", "essays": EXPECTED}),
-    "by-id.json": json.dumps({one["id"]: {"text": one["text"], "l1": one["l1"]} for one in EXPECTED}),
-    "pandas.json": json.dumps({name: dict(enumerate(one[name] for one in EXPECTED)) for name in EXPECTED[0]}),
+    "by-id.json": json.dumps(
+        {document["id"]: {"text": document["text"], "l1": document["l1"]} for document in EXPECTED}
+    ),
+    "pandas.json": json.dumps({name: dict(enumerate(document[name] for document in EXPECTED)) for name in EXPECTED[0]}),
     "lines.json": "\n".join(map(json.dumps, EXPECTED)),
     "lines.jsonl": "\ufeff" + "\r\n\r\n".join(map(json.dumps, EXPECTED)).replace('"l1"', '"L1"', 1),
     "old-mac.jsonl": "\r".join(map(json.dumps, EXPECTED)),
@@ -65,15 +69,15 @@ FORMS = {
 }
 
 
-@pytest.mark.parametrize("name", FORMS)
-def test_files_as_people_save_them_read_as_a_clean_one(folder, read, name):
-    assert read(folder({name: FORMS[name]}) / name, AS_TYPED) == EXPECTED
+@pytest.mark.parametrize("name", FILE_VARIANTS)
+def test_common_variants_of_a_file_are_read_like_the_clean_file(folder, read, name):
+    assert read(folder({name: FILE_VARIANTS[name]}) / name, NO_L1_MAPPING) == EXPECTED
 
 
 @pytest.mark.parametrize("name", ["titled.csv", "book.xlsx", "array.json", "lines.jsonl", "table.parquet"])
 @pytest.mark.spark
-def test_the_executors_read_what_the_driver_does(folder, read, name):
-    assert read(folder({name: FORMS[name]}), AS_TYPED, on_executors=True) == EXPECTED
+def test_the_executors_read_the_same_documents_as_the_driver(folder, read, name):
+    assert read(folder({name: FILE_VARIANTS[name]}), NO_L1_MAPPING, on_executors=True) == EXPECTED
 
 
 @pytest.mark.spark
@@ -86,7 +90,7 @@ def test_the_executors_read_whole_files_from_hadoop(mounted, read):
 
 
 @pytest.mark.parametrize("on_executors", HERE_AND_ON_EXECUTORS)
-def test_a_missing_id_is_made_from_the_rows_place(folder, read, on_executors):
+def test_a_missing_id_is_generated_from_the_file_name_and_row_number(folder, read, on_executors):
     root = folder(
         {
             "a.csv": "Title\n\ntext,l1\none,x\n\ntwo,x\n",
@@ -94,11 +98,11 @@ def test_a_missing_id_is_made_from_the_rows_place(folder, read, on_executors):
             "._a.csv": "junk",
         }
     )
-    found = {one["id"]: one["text"] for one in read(root, on_executors=on_executors)}
-    assert found == {"a.csv:row-1": "one", "a.csv:row-2": "two", "b.jsonl:row-1": "three", "b.jsonl:row-2": "four"}
+    text_by_id = {document["id"]: document["text"] for document in read(root, on_executors=on_executors)}
+    assert text_by_id == {"a.csv:row-1": "one", "a.csv:row-2": "two", "b.jsonl:row-1": "three", "b.jsonl:row-2": "four"}
 
 
-def test_columns_can_be_named_and_any_can_filter(folder, read):
+def test_columns_can_be_mapped_by_name_and_any_column_can_be_filtered_on(folder, read):
     root = folder({"a.csv": "id,Aufsatz,Sprache,Course No.\np1,one,x,A\np1,two,y,a\np2,three,y,B\n"})
     columns = {"text": "aufsatz", "l1": "Sprache", "author": "id"}
     assert read(root, {"read.columns": columns, "filter.where": {"course no": "A"}}) == [
@@ -109,7 +113,7 @@ def test_columns_can_be_named_and_any_can_filter(folder, read):
 
 
 @pytest.mark.parametrize(("prefix", "split"), [("", {}), ("texts/", {}), ("train/", {"split": "train"})])
-def test_folders_name_the_l1s_of_text_files(folder, read, prefix, split):
+def test_folder_names_give_the_l1s_of_text_files(folder, read, prefix, split):
     files = {f"{prefix}German/1.txt": "\ufeffOne\r\n", f"{prefix}french/1.TXT": "Two", "README.txt": "Not an essay"}
     files |= {"test/German/2.txt": "Three"} if split else {}
     assert read(folder(files))[-2:] == [
@@ -166,7 +170,7 @@ def test_an_ambiguous_file_is_refused_with_the_cause(folder, read, files, messag
         read(folder(files))
 
 
-def test_quotes_can_be_plain_text(folder, read):
+def test_quotation_marks_can_be_read_as_plain_text(folder, read):
     assert read(folder({"a.tsv": 'text\tl1\n"Hi" he said\tx\n'}), {"read.quotes": False})[0]["text"] == '"Hi" he said'
 
 
@@ -190,17 +194,17 @@ def test_parquet_files_may_differ_in_their_columns_on_the_executors_too(folder, 
     assert read(root, on_executors=True) == [{"id": "1", "text": "One"}, {"id": "b", "text": "Two"}]
 
 
-def test_two_columns_that_could_name_the_files_need_a_choice(folder, read):
+def test_two_candidate_file_name_columns_require_an_explicit_choice(folder, read):
     root = folder({"meta.csv": "No,Script,L1\n1,2,x\n2,1,y\n", "1.txt": "One", "2.txt": "Two"})
     with pytest.raises(InputError, match="'No', 'Script' could each name the files"):
         read(root)
-    assert [(one["l1"], one["text"]) for one in read(root, {"read.columns.id": "script"})] == [
+    assert [(document["l1"], document["text"]) for document in read(root, {"read.columns.id": "script"})] == [
         ("y", "One"),
         ("x", "Two"),
     ]
 
 
-def test_folders_still_label_texts_whose_table_has_no_l1(folder, read):
+def test_folder_names_give_the_l1_when_the_metadata_table_has_none(folder, read):
     root = folder(
         {
             "topics.csv": "file,topic\ndriving_license.txt,cars\n",
@@ -217,13 +221,13 @@ def test_folders_still_label_texts_whose_table_has_no_l1(folder, read):
     }
 
 
-def test_an_index_beside_a_folder_named_original_is_not_yet_toefl11(folder, read):
+def test_an_index_beside_a_folder_named_original_is_not_mistaken_for_toefl11(folder, read):
     assert (
         read(folder({"index.csv": "filename,l1,gender\na.txt,German,female\n", "original/a.txt": "One"}))[0]["l1"]
         == "German"
     )
 
 
-def test_a_lone_record_is_not_taken_for_a_wrapper(folder, read):
+def test_a_single_json_record_is_not_mistaken_for_a_wrapper_object(folder, read):
     record = {"id": "a", "text": "Essay", "corrections": [{"text": "Fix"}]}
     assert read(folder({"a.jsonl": json.dumps(record)})) == [{"id": "a", "text": "Essay"}]

@@ -1,4 +1,4 @@
-"""Each kind of corpus gives the same three essays, on both runners. The texts are our own."""
+"""Tests that each corpus layout gives the same three essays on both runners. The texts are our own."""
 
 import bz2
 import gzip
@@ -26,7 +26,7 @@ ESSAYS = [
     ("Polish", "In winter is very cold in my city."),
 ]
 ROWS = [{"l1": l1, "text": text} for l1, text in ESSAYS]
-LINES = "".join(json.dumps(row) + "\n" for row in ROWS).encode()
+JSON_LINES = "".join(json.dumps(row) + "\n" for row in ROWS).encode()
 
 
 def table(row, header="", quote='""'):
@@ -39,7 +39,7 @@ def files(name, content="{text}", make=str):
     return {name.format(n=n, l1=l1): make(content.format(n=n, l1=l1, text=text)) for n, (l1, text) in numbered}
 
 
-def saved(write):
+def written_bytes(write):
     write(buffer := io.BytesIO())
     return buffer.getvalue()
 
@@ -50,27 +50,32 @@ def zipped(contents):
             for name, data in contents.items():
                 archive.writestr(name, data)
 
-    return saved(write)
+    return written_bytes(write)
 
 
 def zipped_on_a_mac(contents):
-    """Its names are UTF-8, and the flag that says so is not set."""
+    """Return a zip archive whose file names are UTF-8 but are not flagged as such, as macOS writes them."""
     data = bytearray(zipped(contents))
     for header, flags in ((rb"PK\x03\x04", 7), (rb"PK\x01\x02", 9)):
-        for found in re.finditer(header, bytes(data)):
-            data[found.start() + flags] &= ~8
+        for match in re.finditer(header, bytes(data)):
+            data[match.start() + flags] &= ~8
     return bytes(data)
 
 
-def strict(package):
+def as_strict_ooxml(package):
     with zipfile.ZipFile(io.BytesIO(package)) as archive:
-        usual = rb"http://schemas.openxmlformats.org/(spreadsheetml|wordprocessingml|officeDocument)/2006/"
+        transitional_namespace = (
+            rb"http://schemas.openxmlformats.org/(spreadsheetml|wordprocessingml|officeDocument)/2006/"
+        )
         return zipped(
-            {name: re.sub(usual, rb"http://purl.oclc.org/ooxml/\1/", archive.read(name)) for name in archive.namelist()}
+            {
+                name: re.sub(transitional_namespace, rb"http://purl.oclc.org/ooxml/\1/", archive.read(name))
+                for name in archive.namelist()
+            }
         )
 
 
-def with_what_word_does_not_show(text):
+def docx_with_hidden_content(text):
     document, (first, _, rest) = Document(), text.partition(" ")
     document.styles.add_style("Unseen", WD_STYLE_TYPE.CHARACTER).font.hidden = True
     document.styles.add_style("Also unseen", WD_STYLE_TYPE.CHARACTER).base_style = document.styles["Unseen"]
@@ -85,13 +90,13 @@ def with_what_word_does_not_show(text):
     paragraph.add_run(" a hint").font.hidden = True
     paragraph.add_run(" another", "Also unseen")
     paragraph.add_run(f" {rest}", "Unseen").font.hidden = False
-    return saved(document.save)
+    return written_bytes(document.save)
 
 
-def in_word(body):
+def docx_with_body(body):
     document = Document()
     document.element.body[:0] = parse_xml(f"<w:body {nsdecls('w')}>{body}</w:body>")
-    return saved(document.save)
+    return written_bytes(document.save)
 
 
 def tarred(contents, kind=tarfile.REGTYPE, mode="w:gz"):
@@ -102,15 +107,15 @@ def tarred(contents, kind=tarfile.REGTYPE, mode="w:gz"):
                 entry.size, entry.type = len(text.encode()), kind
                 archive.addfile(entry, io.BytesIO(text.encode()))
 
-    return saved(write)
+    return written_bytes(write)
 
 
 TAR = tarred(files("{l1}/{n}.txt"), mode="w")
 LAST_HEADER = TAR.index(b"Polish/")
 
 
-def corrected_in_word(text):
-    """The last word is struck out, and another put in, as tracked changes."""
+def docx_with_tracked_changes(text):
+    """Return a Word document in which tracked changes replace the last word of the text."""
     document, (start, _, last) = Document(), text.rpartition(" ")
     paragraph = document.add_paragraph(f"{start} ")
     for change, kind, words in (("w:del", "w:delText", last), ("w:ins", "w:t", "better")):
@@ -119,26 +124,26 @@ def corrected_in_word(text):
         run.append(inner)
         element.append(run)
         paragraph._p.append(element)
-    return saved(document.save)
+    return written_bytes(document.save)
 
 
-def merged_labels():
+def workbook_with_merged_labels():
     book = Workbook()
     for row in [["Essay", "Mother tongue"], *([text, l1] for l1, text in ESSAYS)]:
         book.active.append(row)
     book.active.merge_cells("B2:B3")
-    return saved(book.save)
+    return written_bytes(book.save)
 
 
-def hugging_face(write):
+def hugging_face_dataset(write):
     features = {"info": {"features": {"label": {"names": ["Polish", "German"], "_type": "ClassLabel"}}}}
     rows = pa.table(
         {"text": [text for _, text in ESSAYS], "label": [1, 1, 0]}, metadata={"huggingface": json.dumps(features)}
     )
-    return saved(lambda buffer: write(rows, buffer))
+    return written_bytes(lambda buffer: write(rows, buffer))
 
 
-def as_stream(rows, buffer):
+def write_arrow_stream(rows, buffer):
     with pa.ipc.new_stream(buffer, rows.schema) as writer:
         writer.write_table(rows)
 
@@ -149,20 +154,20 @@ def treebank(comments):
             tokens = "".join(f"{place}\t{word}\t_\tX\t_\t_\t_\t_\t_\t_\n" for place, word in enumerate(words, start=1))
             yield comments(part).format(n=number, part=part, l1=l1) + tokens
 
-    return "\n".join(one for number, essay in enumerate(ESSAYS) for one in sentences(number, *essay))
+    return "\n".join(sentence for number, essay in enumerate(ESSAYS) for sentence in sentences(number, *essay))
 
 
 TEI = """<TEI xmlns="http://www.tei-c.org/ns/1.0"><teiHeader><title>About {l1}</title>
 <note type="mother-tongue">{l1}</note></teiHeader><text><body>
 <p><choice><sic>{text}</sic><corr>Better.</corr></choice><note>Good</note></p></body></text></TEI>"""
-OWN_XML = """<doc ID="e{n}"><header><learner><id>s</id><mothertongue>{l1}</mothertongue></learner></header>
+CUSTOM_XML = """<doc ID="e{n}"><header><learner><id>s</id><mothertongue>{l1}</mothertongue></learner></header>
 <text><title>About {l1}</title><text_body>{text}</text_body></text></doc>"""
 CHAT = """@UTF8\n@Begin\n@Participants:\tINV Investigator, L{n} Kim Student\n@L1 of L{n}:\t{l1}
 *INV:\tgo on .\n*L{n}:\t&-um {text} [+ note]\n%mor:\tn|one\n\tn|two\n@End"""
-KINDS = {
-    "bzip2 lines": {"part-0.jsonl.bz2": bz2.compress(LINES)},
-    "xz beside its contents": {"a.jsonl.xz": lzma.compress(LINES), "a.jsonl": LINES},
-    "zstd": {"a.jsonl.zst": pa.compress(LINES, "zstd", asbytes=True)},
+LAYOUTS = {
+    "bzip2 lines": {"part-0.jsonl.bz2": bz2.compress(JSON_LINES)},
+    "xz beside its contents": {"a.jsonl.xz": lzma.compress(JSON_LINES), "a.jsonl": JSON_LINES},
+    "zstd": {"a.jsonl.zst": pa.compress(JSON_LINES, "zstd", asbytes=True)},
     "gzipped texts": files("{l1}/{n}.txt.gz", make=lambda text: gzip.compress(text.encode())),
     "a Mac's zip": {"a.zip": zipped(files("corpus/{l1}/{n}.txt") | {"__MACOSX/corpus/._1.txt": "junk"})},
     "a zip for each L1": {
@@ -179,13 +184,13 @@ KINDS = {
     "two tables about the texts": files("t/e{n}.txt")
     | {"learners.csv": table("e{n},{l1},1", "file,l1,year\n"), "marks.csv": table("e{n}.txt,{n},1", "id,mark,year\n")},
     "labels in a text file": files("e{n}.txt") | {"labels.txt": table("e{n}\t{l1}", "file\tl1\n")},
-    "hidden text, ruby and an unfilled field": files("{l1}/{n}.docx", make=with_what_word_does_not_show),
-    "a Strict document": files("{l1}/{n}.docx", make=lambda text: strict(corrected_in_word(text))),
-    "a Strict workbook": {"a.xlsx": strict(merged_labels())},
-    "XML of its own design": files("all/{n}.xml", OWN_XML, lambda text: text.encode("utf-16")),
+    "hidden text, ruby and an unfilled field": files("{l1}/{n}.docx", make=docx_with_hidden_content),
+    "a Strict document": files("{l1}/{n}.docx", make=lambda text: as_strict_ooxml(docx_with_tracked_changes(text))),
+    "a Strict workbook": {"a.xlsx": as_strict_ooxml(workbook_with_merged_labels())},
+    "XML of its own design": files("all/{n}.xml", CUSTOM_XML, lambda text: text.encode("utf-16")),
     "XML in Shift JIS": files(
         "{n}.xml",
-        "<?xml version='1.0' encoding='Shift_JIS'?><!-- 作文 -->" + OWN_XML,
+        "<?xml version='1.0' encoding='Shift_JIS'?><!-- 作文 -->" + CUSTOM_XML,
         lambda text: text.encode("sjis", "xmlcharrefreplace"),
     ),
     "XML with attributes": {
@@ -198,13 +203,13 @@ KINDS = {
     "CHAT as .txt": files("{n}.txt", CHAT),
     "lists of tokens": {"a.json": json.dumps([{"l1": l1, "text": text.split()} for l1, text in ESSAYS])},
     "lists of sentences of tokens": {
-        "a.parquet": saved(
+        "a.parquet": written_bytes(
             lambda file: pq.write_table(
                 pa.Table.from_pylist([{"l1": l1, "text": [text.split()]} for l1, text in ESSAYS]), file
             )
         )
     },
-    "tracked changes": files("{l1}/{n}.docx", make=corrected_in_word),
+    "tracked changes": files("{l1}/{n}.docx", make=docx_with_tracked_changes),
     "numbered files": files("{l1}/essay.00{n}"),
     "L1 below a year": files("202{n}/{l1}/a.txt"),
     "L1 at a name's end": files("s{n}-{l1}.txt"),
@@ -225,14 +230,20 @@ KINDS = {
     },
     "Excel's text": {"a.txt": table('"{text}"\t{l1}', "Essay\tFirst language\n")},
     "fastText": {"a.train": table("__label__{l1} {text}", quote='"')},
-    "merged cells": {"a.xlsx": merged_labels()},
+    "merged cells": {"a.xlsx": workbook_with_merged_labels()},
     "pandas' split": {"a.json": json.dumps({"columns": ["l1", "text"], "data": ESSAYS})},
     "doccano": {"a.jsonl": "\n".join(json.dumps({"text": text, "meta": {}, "labels": [l1]}) for l1, text in ESSAYS)},
     "a struct": {
-        "a.parquet": saved(lambda file: pq.write_table(pa.Table.from_pylist([{"data": row} for row in ROWS]), file))
+        "a.parquet": written_bytes(
+            lambda file: pq.write_table(pa.Table.from_pylist([{"data": row} for row in ROWS]), file)
+        )
     },
-    "class numbers": {"data/train-00000-of-00001.parquet": hugging_face(pq.write_table)},
-    "a saved data set": {"data-0.arrow": hugging_face(as_stream), "state.json": "{}", "dataset_info.json": "{}"},
+    "class numbers": {"data/train-00000-of-00001.parquet": hugging_face_dataset(pq.write_table)},
+    "a saved data set": {
+        "data-0.arrow": hugging_face_dataset(write_arrow_stream),
+        "state.json": "{}",
+        "dataset_info.json": "{}",
+    },
     "a document's id on each sentence": {"a.conllu": treebank(lambda _: "# doc_id = d{n}\n# meta::L1 = {l1}\n")},
     "sentence ids": {"a.conllu": treebank(lambda _: "# sent_id = essay_{n}_s{part}\n# L1: {l1}\n")},
     "newdoc alone": {"b/a.conllu": treebank(lambda part: "# newdoc\n# mother_tongue = {l1}\n" * (part == 1))},
@@ -240,18 +251,19 @@ KINDS = {
 
 
 def essays_in(documents):
-    return sorted((one.get("l1"), " ".join(one["text"].split())) for one in documents)
+    return sorted((document.get("l1"), " ".join(document["text"].split())) for document in documents)
 
 
-@pytest.mark.parametrize("kind", KINDS)
-def test_the_essays_and_their_l1s_are_found(folder, read, kind):
-    assert essays_in(read(folder(KINDS[kind]))) == sorted(ESSAYS)
+@pytest.mark.scenario
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_every_layout_gives_the_same_essays_and_l1s(folder, read, layout):
+    assert essays_in(read(folder(LAYOUTS[layout]))) == sorted(ESSAYS)
 
 
 @pytest.mark.spark
-@pytest.mark.parametrize("kind", KINDS)
-def test_the_executors_find_the_same(folder, read, kind):
-    root = folder(KINDS[kind])
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_the_executors_read_every_layout_as_the_driver_does(folder, read, layout):
+    root = folder(LAYOUTS[layout])
     assert read(root, on_executors=True) == read(root)
 
 
@@ -265,7 +277,7 @@ NESTED = [{"body": {"raw": text}, "notes": [{"choices": [l1]}]} for l1, text in 
 
 
 @pytest.mark.parametrize(
-    ("contents", "refusal", "remedy"),
+    ("contents", "message", "remedy"),
     [
         (
             {"a.csv": table('{l1},essay,"{text}"')},
@@ -299,11 +311,11 @@ NESTED = [{"body": {"raw": text}, "notes": [{"choices": [l1]}]} for l1, text in 
             "CHAT.*read.speakers",
             {"read.speakers": "L1,L2,L3"},
         ),
-        ({"a.jsonl.gz": gzip.compress(LINES)}, "limits.unpacked_mb", {"limits.unpacked_mb": 1}),
+        ({"a.jsonl.gz": gzip.compress(JSON_LINES)}, "limits.unpacked_mb", {"limits.unpacked_mb": 1}),
     ],
 )
-def test_the_remedy_that_a_refusal_names_works(folder, read, contents, refusal, remedy):
-    with pytest.raises(InputError, match=refusal):
+def test_the_remedy_in_an_error_message_makes_the_corpus_readable(folder, read, contents, message, remedy):
+    with pytest.raises(InputError, match=message):
         read(folder(contents), {"limits.unpacked_mb": 1e-5})
     assert essays_in(read(folder(contents), remedy)) == sorted(ESSAYS)
 
@@ -320,20 +332,20 @@ def test_the_remedy_that_a_refusal_names_works(folder, read, contents, refusal, 
         ({"a.tar": TAR[: LAST_HEADER + 100]}, "cut short"),
         ({"a.tar": TAR.replace(b"Polish/", b"Pxlish/")}, "damaged"),
         ({"a.tgz": gzip.compress(TAR + TAR)}, "several archives joined"),
-        ({"a.docx": in_word("<w:altChunk/>")}, "embedded file.*save it again"),
-        ({"a.parquet.gzip": hugging_face(pq.write_table)}, "suffix .parquet"),
+        ({"a.docx": docx_with_body("<w:altChunk/>")}, "embedded file.*save it again"),
+        ({"a.parquet.gzip": hugging_face_dataset(pq.write_table)}, "suffix .parquet"),
         ({"a.zip": zipped({"a.txt": "Hi"})[:-9]}, "cannot be unpacked"),
-        ({"a.jsonl.gz": gzip.compress(LINES)[:-20]}, "cannot be unpacked"),
-        ({"t/metadata/v1.metadata.json": "{}", "t/data/a.jsonl": LINES}, "Iceberg"),
-        ({"a.jsonl": LINES, "b.csv": "essay_id,sent_no,text\n1,1,We must.\n"}, "table of sentences beside"),
-        ({"a.jsonl": LINES, "writers.csv": "id,l1\n1,German\n"}, "join them into one row for each essay"),
+        ({"a.jsonl.gz": gzip.compress(JSON_LINES)[:-20]}, "cannot be unpacked"),
+        ({"t/metadata/v1.metadata.json": "{}", "t/data/a.jsonl": JSON_LINES}, "Iceberg"),
+        ({"a.jsonl": JSON_LINES, "b.csv": "essay_id,sent_no,text\n1,1,We must.\n"}, "table of sentences beside"),
+        ({"a.jsonl": JSON_LINES, "writers.csv": "id,l1\n1,German\n"}, "join them into one row for each essay"),
         ({"a.xml": "<essays><essay>Hi</essay></essays>", "b.xml": "<essays/>"}, "b.xml: there is no column 'text'"),
         ({"a.xml": "<?xml version='1.0' encoding='klingon'?><essay/>"}, "'klingon', which it declares"),
         ({"a.dta": b"<stata_dta>"}, "Stata.*Export it as CSV"),
         ({"essays": b"SQLite format 3\0\xff"}, "SQLite.*Export it as CSV"),
         ({"a.vrt": "<text>\nHi\tUH\n</text>"}, "a token on each line.*CoNLL-U"),
         ({"a.txt": r"{\rtf1\ansi Hi.\par}"}, "a.txt: this is RTF.*as .docx"),
-        ({"a.csv": merged_labels()}, "an Office file.*suffix"),
+        ({"a.csv": workbook_with_merged_labels()}, "an Office file.*suffix"),
         ({"a.json": json.dumps([{"text": [["Hi", "UH"], ["you", "PRP"]]}])}, "pairs. Join"),
         (
             files("e{n}.txt") | {"a.csv": table("e{n},{l1}", "id,l1\n"), "b.csv": table("e{n},Thai", "id,L1\n")},
@@ -342,21 +354,21 @@ def test_the_remedy_that_a_refusal_names_works(folder, read, contents, refusal, 
         ({"a.conllu": "# newdoc\n" + treebank(lambda _: "# l1 = {l1}\n")}, "L1s German and Polish"),
     ],
 )
-def test_what_cannot_be_read_rightly_is_refused_by_name_and_nothing_is_written(folder, read, contents, message):
+def test_an_unreadable_corpus_is_refused_with_the_cause_and_nothing_is_written(folder, read, contents, message):
     root = folder(contents)
     with pytest.raises(InputError, match=message):
         read(root, {"limits.unpacked_mb": 1})
     assert {path for path in root.parent.rglob("*") if path.is_file()} == {root / name for name in contents}
 
 
-def test_a_text_box_does_not_run_into_its_paragraph(folder, read):
+def test_a_text_box_is_separated_from_the_paragraph_around_it(folder, read):
     box = "<w:pict><w:txbxContent><w:p><w:r><w:t>boxed</w:t></w:r></w:p></w:txbxContent></w:pict>"
-    document = in_word(f"<w:p><w:r><w:t>Before</w:t>{box}<w:t>after</w:t></w:r></w:p>")
+    document = docx_with_body(f"<w:p><w:r><w:t>Before</w:t>{box}<w:t>after</w:t></w:r></w:p>")
     assert read(folder({"a.docx": document}))[0]["text"] == "Before\nboxed\nafter"
 
 
 @pytest.mark.parametrize(
     "text", ["Subject: my room\nDear Sir,", "Student: I think that it is so\nWhy?", "I <name> am 2 < 3"]
 )
-def test_what_only_looks_like_a_header_or_markup_is_the_learners(folder, read, text):
+def test_text_that_only_resembles_a_header_or_markup_is_kept(folder, read, text):
     assert read(folder({"a.txt": text}))[0]["text"] == text

@@ -1,4 +1,4 @@
-"""TEI, other XML and CHAT give what their specifications say. The texts are our own."""
+"""Tests that TEI, other XML and CHAT are read according to their specifications. The texts are our own."""
 
 import json
 
@@ -24,32 +24,32 @@ def tei(body="<p>Hi</p>", header="", name="a"):
         ("<p><app><lem>mine</lem><rdg>theirs</rdg></app> <ruby><rb>木</rb><rt>き</rt></ruby></p>", "mine 木"),
     ],
 )
-def test_tei_gives_what_the_writer_left(folder, read, body, text):
+def test_tei_gives_the_authors_final_text(folder, read, body, text):
     assert read(folder({"a.xml": tei(body)}))[0]["text"] == text
 
 
 @pytest.mark.parametrize(
-    "known",
+    "header",
     [
         '<langKnown tag="pt-BR" level="native">spoken at home</langKnown><langKnown tag="en" level="B1"/>',
         '<langKnown tag="pt">First language</langKnown><langKnown tag="en">Second language</langKnown>',
         '<langKnown level="L1">Portuguese</langKnown>',
     ],
 )
-def test_a_known_language_is_named_by_its_tag(folder, read, known):
-    assert read(folder({"a.xml": tei(header=known)}))[0]["l1"] == "Portuguese"
+def test_the_l1_is_read_from_a_tei_langknown_element(folder, read, header):
+    assert read(folder({"a.xml": tei(header=header)}))[0]["l1"] == "Portuguese"
 
 
-def test_a_corpus_header_holds_for_its_texts_but_its_compiler_wrote_none(folder, read):
-    shared = '<teiHeader><author>The editor</author><langKnown tag="fi" level="L1"/></teiHeader>'
-    own = tei(header='<langKnown tag="sv" level="L1"/>', name="b")
-    assert read(folder({"a.xml": f"<teiCorpus>{shared}{tei()}{own}</teiCorpus>"})) == [
+def test_texts_inherit_the_l1_but_not_the_author_of_a_tei_corpus_header(folder, read):
+    corpus_header = '<teiHeader><author>The editor</author><langKnown tag="fi" level="L1"/></teiHeader>'
+    second_text = tei(header='<langKnown tag="sv" level="L1"/>', name="b")
+    assert read(folder({"a.xml": f"<teiCorpus>{corpus_header}{tei()}{second_text}</teiCorpus>"})) == [
         {"id": "a", "l1": "Finnish", "text": "Hi"},
         {"id": "b", "l1": "Swedish", "text": "Hi"},
     ]
 
 
-def test_what_stands_above_several_texts_in_xml_holds_for_each(folder, read):
+def test_texts_inherit_the_metadata_of_enclosing_xml_elements(folder, read):
     xml = """<corpus><learner id="s1"><profile><L1>Fulfulde</L1></profile><essay id="a" task="t1">One.</essay>
     <essay id="b"><s>Two <c>better</c>and</s><s>three.</s></essay></learner>
     <learner id="s2"><profile><L1>Czech</L1></profile><essay id="c">Four\nfive.</essay></learner></corpus>"""
@@ -72,25 +72,26 @@ def test_what_stands_above_several_texts_in_xml_holds_for_each(folder, read):
     ],
 )
 def test_chat_gives_the_words_as_they_were_spoken(folder, read, turn, text):
-    talk = f"@Begin\n@Participants:\tPAR Participant\n*PAR:\t{turn}\n@End\n"
-    assert read(folder({"a.cha": talk}))[0]["text"] == text
+    transcript = f"@Begin\n@Participants:\tPAR Participant\n*PAR:\t{turn}\n@End\n"
+    assert read(folder({"a.cha": transcript}))[0]["text"] == text
 
 
 def test_each_learner_in_a_conversation_is_a_document(folder, read):
-    talk = """@Begin\n@Participants:\tAAA Ada Learner, BBB Learner, TEA Teacher\n@ID:\tfra|demo|AAA|||||Learner|||
+    transcript = """@Begin\n@Participants:\tAAA Ada Learner, BBB Learner, TEA Teacher\n@ID:\tfra|demo|AAA|||||Learner|||
 @L1 of AAA:\tpol\n@L1 of BBB:\tnld\n*AAA:\toui .\n*TEA:\tbien .\n*BBB:\tnon .\n*AAA:\tsi .\n@End"""
-    assert read(folder({"a.cha": talk}), {"read.columns.author": "name"}) == [
+    assert read(folder({"a.cha": transcript}), {"read.columns.author": "name"}) == [
         {"id": "a:1", "l1": "Polish", "author": "Ada", "l2": "fra", "text": "oui.\nsi."},
         {"id": "a:2", "l1": "Dutch", "text": "non."},
     ]
 
 
-def test_the_arabic_learner_corpus_reads_from_its_zip(corpora, read):
+def test_the_arabic_learner_corpus_is_read_from_its_zip_archive(corpora, read):
     documents = read(corpora / "alc-v2-xml.zip", {"read.path_pattern": "{author}_{prompt}_*"})
     table = [json.loads(line) for line in (corpora / "tables" / "alc-l1.jsonl").read_text().splitlines()]
     labels = {row["l1"] for row in table}
     expected = sorted(({key: row[key] for key in documents[0]} for row in table), key=lambda row: row["id"])
-    assert (len(documents), [row for row in documents if row["l1"] in labels]) == (1585, expected)
+    assert len(documents) == 1585
+    assert [row for row in documents if row["l1"] in labels] == expected
     assert len(nli_spark.concordance(corpora / "alc-v2-xml.zip", "جدا").lines) > 700
 
 

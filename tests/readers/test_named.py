@@ -1,4 +1,4 @@
-"""The fixtures imitate each corpus's layout; their texts are our own."""
+"""Tests of the readers for well-known corpora. The fixtures imitate each corpus's layout; their texts are our own."""
 
 import json
 
@@ -8,11 +8,11 @@ from nli_spark.errors import InputError
 
 
 @pytest.fixture(params=["driver", pytest.param("executors", marks=pytest.mark.spark)])
-def read_anywhere(request, read):
+def read_on_each_runner(request, read):
     return lambda path, settings=None: read(path, settings, request.param == "executors")
 
 
-LDC = {
+TOEFL11_FILES = {
     "data/text/index.csv": "Filename,Prompt,Language,Score Level\r\n007.txt,P1,DEU,high\r\n"
     "12.txt,P2,ZHO,low\r\n9.txt,P2,ZHO,low\r\n",
     "data/text/index-training.csv": "007.txt,P1,DEU,high\n",
@@ -25,8 +25,8 @@ LDC = {
 }
 
 
-def test_toefl11_takes_its_split_from_one_index_and_its_labels_from_another(folder, read, read_anywhere):
-    assert read_anywhere(folder(LDC)) == [
+def test_toefl11_takes_its_split_from_one_index_and_its_labels_from_another(folder, read, read_on_each_runner):
+    assert read_on_each_runner(folder(TOEFL11_FILES)) == [
         {
             "id": "007",
             "author": "007",
@@ -50,10 +50,10 @@ def test_toefl11_takes_its_split_from_one_index_and_its_labels_from_another(fold
 
 
 def test_toefl11s_tokenized_texts_can_be_chosen(folder, read):
-    assert read(folder(LDC), {"read.toefl11_texts": "tokenized"})[1]["text"] == "Tea is warm ."
+    assert read(folder(TOEFL11_FILES), {"read.toefl11_texts": "tokenized"})[1]["text"] == "Tea is warm ."
 
 
-def test_the_2013_shared_task_has_short_rows_and_other_codes(folder, read):
+def test_the_2013_shared_task_is_read_despite_its_short_rows_and_different_l1_codes(folder, read):
     files = {
         "NLI_2013_Training_Data/index-training.csv": "1.txt,P3,GER,medium\n",
         "NLI_2013_Training_Data/tokenized/1.txt": "One .",
@@ -62,11 +62,11 @@ def test_the_2013_shared_task_has_short_rows_and_other_codes(folder, read):
         "NLI_2013_Test_Data/index-test.csv": "3.txt,P1,high\n",
         "NLI_2013_Test_Data/tokenized/3.txt": "Three .",
     }
-    found = [(one.get("l1"), one["split"], one["text"]) for one in read(folder(files))]
-    assert found == [("German", "train", "One ."), ("French", "dev", "Two ."), (None, "test", "Three .")]
+    summaries = [(document.get("l1"), document["split"], document["text"]) for document in read(folder(files))]
+    assert summaries == [("German", "train", "One ."), ("French", "dev", "Two ."), (None, "test", "Three .")]
 
 
-def test_the_2017_shared_task_keeps_zeros_and_the_essays_prompt(folder, read):
+def test_the_2017_shared_task_keeps_leading_zeros_and_uses_the_essay_prompt(folder, read):
     files = {
         "data/labels/dev/labels.dev.csv": "test_taker_id,speech_prompt,essay_prompt,L1\n00042,P8,P2,CHI\n",
         "data/essays/dev/original/00042.txt": "Written.",
@@ -77,15 +77,18 @@ def test_the_2017_shared_task_keeps_zeros_and_the_essays_prompt(folder, read):
     ]
 
 
-ICLE = {
+ICLE_FILES = {
     "SWUL1001.txt": "\ufeff<ICLE-SW-LND-0001.1>\r\nSnow<R ref>falls <*quote> and 2 < 3.",
     "XYAB1002.txt": "<ICLE-XY-ABC-0002.1>\nRain falls.",
 }
 
 
-def test_icle_loses_its_tag_and_marks_and_has_its_own_codes(folder, read, read_anywhere):
-    found = [(one["id"], one["l1"], one["text"].split()) for one in read_anywhere(folder(ICLE))]
-    assert found == [
+def test_icle_markup_is_removed_and_its_l1_codes_are_mapped(folder, read, read_on_each_runner):
+    summaries = [
+        (document["id"], document["l1"], document["text"].split())
+        for document in read_on_each_runner(folder(ICLE_FILES))
+    ]
+    assert summaries == [
         ("SWUL1001", "Swedish", ["Snow", "falls", "and", "2", "<", "3."]),
         ("XYAB1002", "XY", ["Rain", "falls."]),
     ]
@@ -93,11 +96,13 @@ def test_icle_loses_its_tag_and_marks_and_has_its_own_codes(folder, read, read_a
 
 
 @pytest.mark.parametrize("header", ["File name,Native language,Title", "file;llanguage;title"])
-def test_icles_metadata_wins_over_the_tag(folder, read, header):
+def test_the_icle_metadata_table_overrides_the_header_tag(folder, read, header):
     separator = "," if "," in header else ";"
     table = f"{header}\n" + separator.join(["SWUL1001", "Finnish", "Weather"])
-    first, second = read(folder(ICLE | {"metadata.csv": table}))
-    assert (first["l1"], first["prompt"], second["l1"]) == ("Finnish", "Weather", "XY")
+    first, second = read(folder(ICLE_FILES | {"metadata.csv": table}))
+    assert first["l1"] == "Finnish"
+    assert first["prompt"] == "Weather"
+    assert second["l1"] == "XY"
 
 
 def test_icnale_reads_each_essay_once(folder, read):
@@ -109,14 +114,17 @@ def test_icnale_reads_each_essay_once(folder, read):
         "A_Classified_Tagged/WE_CHN_PTJ0_001_B1_1.txt": "Jobs_NNS help_VBP",
         "WE_2_Merged/WE_CHN_PTJ0_B1_1.txt": "Jobs help. And all the others.",
     }
-    assert [(one["l1"], one["author"], one["prompt"], one["level"], one["text"]) for one in read(folder(files))] == [
+    assert [
+        (document["l1"], document["author"], document["prompt"], document["level"], document["text"])
+        for document in read(folder(files))
+    ] == [
         ("Chinese", "CHN_001", "PTJ", "B1_1", "Jobs help."),
         ("Chinese", "CHN_001", "SMK", "B1_1", "Smoke harms."),
         ("Singapore", "SIN_001", "SMK", "B2_0", "Ban it."),
     ]
 
 
-SCRIPT = """<?xml version="1.0" encoding="UTF-8"?>
+FCE_SCRIPT = """<?xml version="1.0" encoding="UTF-8"?>
 <learner><head sortkey="TR1*0100"><candidate><personnel><language>Catalan</language></personnel></candidate><text>
 <answer1><question_number>1</question_number><exam_score>3.2</exam_score><coded_answer>
 <p>I <NS type="TV"><i>goed</i><c>went</c></NS> to <NS type="MD"><c>the </c></NS>sea &amp; <NS type="X">swam</NS>.</p>
@@ -124,10 +132,10 @@ SCRIPT = """<?xml version="1.0" encoding="UTF-8"?>
 </coded_answer></answer1></text></head></learner>"""
 
 
-def test_fce_xml_gives_what_the_learner_wrote(folder, read_anywhere):
-    files = {"dataset/0100_2000_6/doc1.xml": SCRIPT, "outliers/doc9.xml": SCRIPT.replace("TR1", "TR9")}
+def test_fce_xml_gives_what_the_learner_wrote(folder, read_on_each_runner):
+    files = {"dataset/0100_2000_6/doc1.xml": FCE_SCRIPT, "outliers/doc9.xml": FCE_SCRIPT.replace("TR1", "TR9")}
     files["prompts/0100_2000_6.xml"] = "<xml><exam><q>Write home.</q></exam></xml>"
-    assert read_anywhere(folder(files)) == [
+    assert read_on_each_runner(folder(files)) == [
         {
             "id": "TR1*0100-1",
             "author": "TR1*0100",
@@ -138,7 +146,7 @@ def test_fce_xml_gives_what_the_learner_wrote(folder, read_anywhere):
     ]
 
 
-def test_fce_json_is_known_by_its_fields_and_its_id_is_the_author(folder, read):
+def test_fce_json_is_recognised_by_its_fields_and_its_id_is_the_author(folder, read):
     answer = {"id": "TR1", "l1": "ca", "script-s": "30", "edits": [[0, [[0, 1, "We"]]]]}
     lines = "\n".join(json.dumps(answer | {"q": q, "text": f"Answer {q}"}) for q in "14")
     assert read(folder({"renamed.dev.json": lines})) == [
@@ -158,16 +166,18 @@ def test_pelic_takes_the_text_and_not_its_annotation(folder, read):
     ]
 
 
-def test_a_git_lfs_pointer_is_called_that(folder, read):
+def test_a_git_lfs_pointer_is_refused_with_the_remedy(folder, read):
     with pytest.raises(InputError, match="git lfs pull"):
         read(folder({"PELIC_compiled.csv": "version https://git-lfs.github.com/spec/v1\noid sha256:0\nsize 1\n"}))
 
 
-@pytest.mark.parametrize(("tongue", "label"), [("Polish", {"l1": "Polish"}), ("not reported", {}), ("Other", {})])
-def test_merlin_loses_its_header(folder, read, tongue, label):
+@pytest.mark.parametrize(
+    ("mother_tongue", "label"), [("Polish", {"l1": "Polish"}), ("not reported", {}), ("Other", {})]
+)
+def test_the_merlin_header_is_removed_from_the_text_and_read_as_metadata(folder, read, mother_tongue, label):
     text = (
         f"METADATA\r\n\r\nAuthor ID: 0042\r\nTest language: German\r\nTask : a letter - ID: 7\r\n"
-        f"Mother tongue: {tongue}\r\n"
+        f"Mother tongue: {mother_tongue}\r\n"
         "Overall CEFR rating: B1\r\n\r\n----------------\r\n\r\nLearner text: \r\n\r\nBetreff: Hallo\r\n"
     )
     assert read(folder({"german/0042.txt": text})) == [
@@ -183,15 +193,15 @@ def test_merlin_loses_its_header(folder, read, tongue, label):
     ]
 
 
-def test_the_real_merlin_reads_as_shipped(corpora, read):
+def test_the_real_merlin_corpus_is_read_as_distributed(corpora, read):
     documents = read(corpora / "merlin")
     assert read.corpus.catalog.counts("l2") == {"Czech": 441, "German": 1033, "Italian": 813}
-    assert not any("Mother tongue" in one["text"] or "Learner text" in one["text"] for one in documents)
+    assert not any("Mother tongue" in document["text"] or "Learner text" in document["text"] for document in documents)
 
 
-def test_the_real_cows_l2h_reads_with_column_options_alone(corpora, read):
+def test_the_real_cows_l2h_corpus_needs_only_column_options(corpora, read):
     documents = read(
         corpora / "cowsl2h" / "csv", {"read.columns": {"text": "essay", "l1": "l1 language", "author": "id"}}
     )
-    assert len({one["id"] for one in documents}) == 5382
+    assert len({document["id"] for document in documents}) == 5382
     assert all(cell in " ".join(read.journal.notes) for cell in ["'3 (162)'", "'English,Other (159)'"])

@@ -1,3 +1,5 @@
+"""Tests of how numeric cells are read, compared and filtered."""
+
 import pandas as pd
 import pytest
 
@@ -29,24 +31,25 @@ def test_a_filter_compares_numbers_as_numbers_and_codes_as_text(scored, wanted, 
     assert nli_spark.inspect(scored, settings={"filter.where.score": wanted}).facts["kept"] == kept
 
 
-def test_the_command_line_takes_bounds(cli, scored):
+def test_the_where_option_accepts_numeric_bounds(cli, scored):
     assert '"kept": 2' in cli("inspect", scored, "--where", "score>=31", "--json")[1]
 
 
-def test_a_bound_refuses_a_comma_that_may_mark_thousands():
+def test_a_numeric_bound_refuses_a_comma_that_may_be_a_thousands_separator():
     rows = [{"text": "One text.", "words": "1,200"}, {"text": "Another.", "words": "900"}]
     with pytest.raises(nli_spark.InputError, match="thousands"):
         nli_spark.inspect(rows, settings={"filter.where.words": ">=1000"})
 
 
-def test_one_number_is_one_label_and_one_level():
+def test_different_spellings_of_a_number_are_the_same_label_and_level():
     cells = ["1", "1.0", "1", "2", "2,0", "2"]
     facts = nli_spark.inspect([{"text": f"Text {n}.", "l1": cell, "level": cell} for n, cell in enumerate(cells)]).facts
     assert facts["labels"] == facts["levels"] == {"1": 3, "2": 3}
 
 
-def test_read_corpus_keeps_codes_as_text_and_makes_numbers_of_the_rest(tmp_path):
+def test_read_corpus_keeps_codes_as_text_and_converts_other_numbers(tmp_path):
     columns = {"text": ["One.", "Two.", "Three."], "code": ["007", "7", "1e3"], "mark": ["2,5", "", "4"]}
     pd.DataFrame(columns).to_csv(tmp_path / "essays.csv", index=False)
     frame = nli_spark.read_corpus(tmp_path / "essays.csv").set_index("text").loc[columns["text"]]
-    assert (frame["code"].tolist(), frame["mark"].fillna(0).tolist()) == (columns["code"], [2.5, 0, 4])
+    assert frame["code"].tolist() == columns["code"]
+    assert frame["mark"].fillna(0).tolist() == [2.5, 0, 4]

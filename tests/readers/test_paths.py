@@ -1,3 +1,5 @@
+"""Tests of the metadata that is inferred from folder and file names."""
+
 import pytest
 
 from nli_spark.errors import InputError
@@ -21,36 +23,39 @@ FIELDS = ("split", "l1", "author", "level", "prompt")
         ),
     ],
 )
-def test_folders_and_file_names_give_metadata_and_it_is_said_which(folder, read, paths, pattern, expected):
-    found = read(folder({path: f"Text of {path}" for path in paths}), {"read.path_pattern": pattern})
-    assert [" ".join(one[field] for field in FIELDS if field in one) for one in found] == expected
+def test_metadata_is_inferred_from_paths_and_reported_in_a_note(folder, read, paths, pattern, expected):
+    documents = read(folder({path: f"Text of {path}" for path in paths}), {"read.path_pattern": pattern})
+    assert [" ".join(document[field] for field in FIELDS if field in document) for document in documents] == expected
     assert read.journal.notes[0].startswith("From the paths, took")
 
 
-def test_folders_that_may_be_authors_or_prompts_are_named_and_a_pattern_must_fit(folder, read):
+def test_ambiguous_folders_cause_a_warning_and_a_path_pattern_must_match_the_files(folder, read):
     root = folder({f"{l1}/{name}/a.txt": l1 + name for l1 in ("Dutch", "Greek") for name in ("one", "two")})
-    assert not any("author" in one for one in read(root))
+    assert not any("author" in document for document in read(root))
     assert "'one', 'two' were not used" in read.journal.warnings[0]
-    assert [one["prompt"] for one in read(root, {"read.path_pattern": "{l1}/{prompt}/*"})] == ["one", "two"] * 2
+    assert [document["prompt"] for document in read(root, {"read.path_pattern": "{l1}/{prompt}/*"})] == [
+        "one",
+        "two",
+    ] * 2
     with pytest.raises(InputError, match="does not fit 4 files"):
         read(root, {"read.path_pattern": "{l1}/{author}_*"})
 
 
-def test_tables_named_for_two_sides_are_a_split_and_one_alone_is_not(folder, read):
+def test_table_names_define_a_split_only_when_both_train_and_test_are_present(folder, read):
     root = folder({f"my_{side}.csv": f"id,text\n{side},Hi\n" for side in ("train", "test")})
-    assert [one["split"] for one in read(root)] == ["test", "train"]
-    assert [one["split"] for one in read([str(path) for path in root.iterdir()])] == ["test", "train"]
+    assert [document["split"] for document in read(root)] == ["test", "train"]
+    assert [document["split"] for document in read([str(path) for path in root.iterdir()])] == ["test", "train"]
     assert "split" not in read(root / "my_test.csv")[0]
 
 
-def test_a_files_own_l1_wins_over_its_folders_with_a_warning_and_a_pattern_over_both(folder, read):
+def test_a_path_pattern_overrides_a_files_l1_which_overrides_its_folder_with_a_warning(folder, read):
     root = folder({"Dutch/a.txt": "Mother tongue: Greek\n\nHi", "Greek/b.txt": "Ho"})
-    assert [one["l1"] for one in read(root)] == ["Greek", "Greek"]
+    assert [document["l1"] for document in read(root)] == ["Greek", "Greek"]
     assert "is not that of their path" in read.journal.warnings[0]
-    assert [one["l1"] for one in read(root, {"read.path_pattern": "{l1}/*"})] == ["Dutch", "Greek"]
+    assert [document["l1"] for document in read(root, {"read.path_pattern": "{l1}/*"})] == ["Dutch", "Greek"]
 
 
-def test_unused_folders_are_named_beside_a_table_of_metadata_too(folder, read):
+def test_unused_folders_cause_a_warning_even_with_a_metadata_table(folder, read):
     files = {f"{l1}/{name}/{l1}-{name}.txt": l1 + name for l1 in ("Dutch", "Greek") for name in ("one", "two")}
     levels = "".join(f"{path.rpartition('/')[2]},B1\n" for path in files)
     assert {essay["level"] for essay in read(folder(files | {"metadata.csv": f"file,level\n{levels}"}))} == {"B1"}

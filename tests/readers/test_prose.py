@@ -1,4 +1,4 @@
-"""What is no prose is named by every job. The texts are our own."""
+"""Tests of the warnings about texts that are not prose or that contain placeholders. The texts are our own."""
 
 import re
 import shlex
@@ -35,27 +35,31 @@ PROSE = [
 
 
 @pytest.mark.parametrize("kind", NOT_PROSE)
-def test_what_is_no_prose_is_named(kind):
+def test_a_text_that_is_not_prose_causes_one_warning(kind):
     warnings = nli_spark.inspect([NOT_PROSE[kind], *PROSE]).warnings
-    assert [kind in warning and "1 text ('row-1')" in warning for warning in warnings if "prose" in warning] == [True]
+    (prose_warning,) = [warning for warning in warnings if "prose" in warning]
+    assert kind in prose_warning
+    assert "1 text ('row-1')" in prose_warning
 
 
-def test_training_and_predicting_say_so_too(cli, jsonl, essays):
+def test_train_and_predict_also_warn_about_texts_that_are_not_prose(cli, jsonl, essays):
     corpus = jsonl([*essays, essays[0] | {"id": "odd", "text": NOT_PROSE["RTF"]}])
     assert "RTF codes" in cli("train", corpus, "--recipe", "bykh2012", "--model", "model")[1]
     assert "RTF codes" in cli("predict", corpus, "--model", "model")[1]
 
 
-def test_the_remedy_for_tags_leaves_the_words():
+def test_the_suggested_setting_removes_tags_and_keeps_the_words():
     tagged = [NOT_PROSE["a tagger's tags"]]
     (warning,) = nli_spark.inspect(tagged).warnings
     key, pattern = shlex.split(re.search("--set ('.*')", warning)[1])[0].split("=", 1)
-    mended = nli_spark.inspect(tagged, settings={key: pattern})
-    assert (mended.facts["tokens"], mended.warnings) == (len(WORDS), [])
+    cleaned = nli_spark.inspect(tagged, settings={key: pattern})
+    assert cleaned.facts["tokens"] == len(WORDS)
+    assert cleaned.warnings == []
 
 
+@pytest.mark.scenario
 @pytest.mark.parametrize("placeholder", ["@PERSON1", "<name>", "[CITY]", "*FIRST_NAME*", "ANON_NAME_0", "XXX"])
-def test_placeholders_in_one_l1_are_named_and_masking_hides_them(essays, placeholder):
+def test_placeholders_in_one_l1_cause_a_warning_and_name_masking_hides_them(essays, placeholder):
     text = "Then I met {} at the station. It was late."
     rows = [
         {"text": text.format(name), "l1": l1}
@@ -64,5 +68,5 @@ def test_placeholders_in_one_l1_are_named_and_masking_hides_them(essays, placeho
     ]
     assert any("placeholders" in warning and "'Dutch'" in warning for warning in nli_spark.inspect(rows).warnings)
     model = nli_spark.train(None, essays + rows, settings={"mask_names": True})
-    first, second = model.predict([text.format(placeholder), text.format("Mira")])
-    assert first.scores == second.scores
+    with_placeholder, with_name = model.predict([text.format(placeholder), text.format("Mira")])
+    assert with_placeholder.scores == with_name.scores

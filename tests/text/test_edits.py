@@ -1,3 +1,5 @@
+"""Tests of aligning, classifying and reading the corrections of a text."""
+
 import json
 
 import pandas as pd
@@ -20,7 +22,7 @@ def test_applying_the_aligned_edits_gives_the_corrected_text(text, corrected):
     assert bool(edits) == (text != corrected)
 
 
-def test_that_holds_for_all_of_cows_l2h(corpora):
+def test_aligned_edits_reproduce_every_corrected_text_in_cows_l2h(corpora):
     essays = pd.concat(pd.read_csv(file, dtype=str) for file in (corpora / "cowsl2h/csv").glob("*.csv"))
     pairs = essays[["essay", "corrected1"]].dropna().to_numpy()
     assert len(pairs) > 2000
@@ -50,19 +52,19 @@ def test_that_holds_for_all_of_cows_l2h(corpora):
         ("Мы идём школу.", "Мы идём в школу.", ["missing word: ∅ → в"]),
     ],
 )
-def test_an_edit_without_a_type_gets_a_plain_one(text, corrected, errors):
+def test_an_untyped_edit_is_given_a_plain_error_type(text, corrected, errors):
     assert [
         f"{error.type}: {error.normalised_edit}" for error in classify_errors(text, align_edits(text, corrected))
     ] == errors
 
 
-def test_the_codes_of_both_schemes_have_glosses():
+def test_error_codes_of_both_schemes_have_descriptions():
     codes = ["MD", "M:DET", "AGV", "R:VERB:TENSE", "CL", "mine", "M:MINE"]
     expected = ["missing determiner"] * 2 + ["verb agreement", "replaced verb tense", "collocation", "", ""]
     assert list(map(describe_error_code, codes)) == expected
 
 
-WRITTEN = "I goed to sea.\nIt was nise."
+ORIGINAL_TEXT = "I goed to sea.\nIt was nise."
 FILES = {
     "doc1.xml": """<learner><head sortkey="TR1*0100"><candidate><personnel><language>Catalan</language><age>16-20</age>
 </personnel><score>28.0</score></candidate><text><answer1><question_number>1</question_number><coded_answer>
@@ -73,7 +75,7 @@ FILES = {
         {
             "id": "TR1",
             "script-s": "28",
-            "text": "\n" + WRITTEN.replace("\n", "\r\n"),
+            "text": "\n" + ORIGINAL_TEXT.replace("\n", "\r\n"),
             "edits": [[0, [[3, 7, "went", "TV"], [11, 11, "the", "MD"], [24, 28, None, "S"]]]],
         }
     ),
@@ -81,7 +83,7 @@ FILES = {
     "A 3 3|||M:DET|||the|||REQUIRED|||-NONE-|||0\n"
     "A 0 1|||R:PRON|||We|||REQUIRED|||-NONE-|||1\n\nS Fine .\nA -1 -1|||noop|||-NONE-|||REQUIRED|||-NONE-|||0\n\n"
     "S It was so nice .\nA 2 3|||U:ADV|||-NONE-|||REQUIRED|||-NONE-|||0\n",
-    "table.csv": f'text,Corrected Text\r\n"{WRITTEN}","\ufeffI went to the sea.\r\nIt was nice."\r\n',
+    "table.csv": f'text,Corrected Text\r\n"{ORIGINAL_TEXT}","\ufeffI went to the sea.\r\nIt was nice."\r\n',
 }
 
 
@@ -94,33 +96,36 @@ FILES = {
         ("table.csv", ["goed → went", "∅ → the", "nise → nice"]),
     ],
 )
-def test_each_format_gives_its_corrections_as_does_what_was_read_or_stored_of_it(cli, tmp_path, name, errors):
+def test_each_format_gives_the_same_corrections_from_a_file_a_dataframe_or_a_stored_corpus(cli, tmp_path, name, errors):
     (tmp_path / name).write_bytes(FILES[name].encode())
     assert cli("annotate", name, "--out", "stored", "--set", "annotate.layers=tags")[0] == 0
     for corpus in (name, nli_spark.read_corpus(name), "stored"):
         lines = nli_spark.concordance(corpus, "*", stream="edit").to_frame()
-        assert (lines["match"].str.strip("[]").tolist(), lines["before"][1]) == (errors, "I [goed → went] to")
+        assert lines["match"].str.strip("[]").tolist() == errors
+        assert lines["before"][1] == "I [goed → went] to"
 
 
 def test_an_fce_script_shows_no_trace_of_its_corrections_and_keeps_age_and_score(tmp_path):
     (tmp_path / "doc1.xml").write_text(FILES["doc1.xml"])
     (row,) = nli_spark.read_corpus(tmp_path / "doc1.xml").to_dict("records")
-    assert (row["text"], row["age"], row["overall_score"]) == (WRITTEN, "16-20", 28)
+    assert row["text"] == ORIGINAL_TEXT
+    assert row["age"] == "16-20"
+    assert row["overall_score"] == 28
     for query in ("MD", "missing determiner"):
         assert nli_spark.concordance(tmp_path, query, stream="error").to_frame()["match"].tolist() == ["[∅ → the]"]
 
 
 @pytest.mark.parametrize("query", ["∅ → the", ">the", "-> the", "the"])
-def test_an_edit_can_be_asked_for_as_it_can_be_typed(query):
+def test_an_edit_query_accepts_several_notations(query):
     rows = [{"text": "I went to cinema.", "corrected": "I went to the cinema."}]
     assert len(nli_spark.concordance(rows, query, stream="edit").lines) == 1
 
 
-def test_a_corrected_text_wins_over_spans_and_spans_of_a_changed_text_are_refused(tmp_path):
+def test_a_corrected_text_overrides_spans_and_spans_of_a_changed_text_are_refused(tmp_path):
     (tmp_path / "doc1.xml").write_text(FILES["doc1.xml"])
     frame = nli_spark.read_corpus(tmp_path / "doc1.xml")
-    found = nli_spark.concordance(frame.assign(corrected=WRITTEN.replace("sea", "bed")), "*", stream="edit")
-    assert found.to_frame()["match"].tolist() == ["[sea → bed]"]
+    concordance = nli_spark.concordance(frame.assign(corrected=ORIGINAL_TEXT.replace("sea", "bed")), "*", stream="edit")
+    assert concordance.to_frame()["match"].tolist() == ["[sea → bed]"]
     with pytest.raises(nli_spark.InputError, match="If the text was changed"):
         nli_spark.concordance(frame.assign(text="Dear Sir, " + frame["text"]), "*", stream="edit")
 
@@ -128,17 +133,17 @@ def test_a_corrected_text_wins_over_spans_and_spans_of_a_changed_text_are_refuse
 @pytest.mark.parametrize(
     ("text", "corrected"), [("I was at the shop with my dog.", False), ("Go on. " * 40, "Go on. " * 20)]
 )
-def test_a_cell_that_is_no_correction_of_the_whole_text_is_none(text, corrected):
+def test_a_cell_that_does_not_correct_the_whole_text_is_not_treated_as_a_correction(text, corrected):
     with pytest.raises(nli_spark.InputError, match="has corrections"):
         nli_spark.concordance([{"text": text, "corrected": corrected}], "*", stream="edit")
 
 
-def test_no_space_shows_an_insertion_beside_a_mark(tmp_path):
+def test_an_insertion_next_to_punctuation_leaves_no_extra_space(tmp_path):
     script = FILES["doc1.xml"].replace("It was ", 'It "<NS><c>a</c></NS> dog" (<NS><c>so</c></NS> it) was ')
     (tmp_path / "doc1.xml").write_text(script)
     assert nli_spark.read_corpus(tmp_path)["text"][0].endswith('It "dog" (it) was nise.')
 
 
-def test_an_empty_answer_has_no_errors_whatever_its_spans_say(tmp_path):
+def test_an_empty_fce_text_has_no_errors_even_if_it_has_edit_spans(tmp_path):
     (tmp_path / "fce.json").write_text(json.dumps(json.loads(FILES["fce.json"]) | {"text": ""}))
     assert len(nli_spark.concordance(tmp_path, "*", stream="edit").lines) == 0

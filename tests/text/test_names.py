@@ -1,3 +1,5 @@
+"""Tests of masking the names of people, places and languages."""
+
 import pyarrow as pa
 import pytest
 
@@ -24,10 +26,10 @@ def masked(**document):
         ),
     ],
 )
-def test_people_places_and_languages_are_masked_and_other_capitals_are_not(text, expected):
+def test_people_places_and_languages_are_masked_but_other_capitalised_words_are_not(text, expected):
     assert masked(text=text)["text"] == expected
 
 
-def test_annotation_keeps_its_tags_and_loses_the_name():
+def test_masking_replaces_the_name_in_an_annotation_and_keeps_its_tags():
     line = "1\t{0}\t{0}\tPROPN\tNNP\t_\t0\troot\t_\t_"
     assert masked(text="Japan", conllu=line.format("Japan"))["conllu"] == line.format("Name")

@@ -1,3 +1,5 @@
+"""Tests of the word, character, POS and open-class POS token streams."""
+
 import pyarrow as pa
 import pytest
 
@@ -9,7 +11,7 @@ from nli_spark.text.words import words
 
 
 def stream(name, tagged):
-    tokens = [Token(form, "_", coarse, fine) for form, coarse, fine in (one.split("/") for one in tagged.split())]
+    tokens = [Token(form, "_", coarse, fine) for form, coarse, fine in (token.split("/") for token in tagged.split())]
     return " ".join(STREAMS[name].tokens(pa.record_batch({"id": ["a"], "conllu": [to_conllu([tokens])]}))[0].as_py())
 
 
@@ -19,7 +21,7 @@ SENTENCE = (
 )
 
 
-def test_pos_is_every_words_penn_tag():
+def test_the_pos_stream_has_the_penn_tag_of_every_word():
     assert stream("pos", SENTENCE) == "NNP POS CD JJ NNS RB MD RB VB RB"
 
 
@@ -35,16 +37,15 @@ def test_another_tag_set_is_read_by_its_coarse_tags():
     assert stream("ocpos", "Der/DET/ART läuft/VERB/VVFIN perro/NOUN/_ ./PUNCT/$.") == "der VVFIN NOUN"
 
 
-def test_annotation_without_tags_is_refused_by_name():
+def test_annotation_without_tags_is_refused_with_the_document_id():
     with pytest.raises(InputError, match="'a' lacks the layer 'tags'"):
         stream("pos", "dog/_/_")
 
 
-def test_every_white_space_ends_a_chunk_and_nothing_else_does():
+def test_every_whitespace_character_ends_a_chunk_and_no_other_character_does():
     characters = [chr(code) for code in range(0x11000) if not 0xD800 <= code < 0xE000]
-    texts = pa.record_batch({"text": [f" a{one}b{one}" for one in characters]})
+    texts = pa.record_batch({"text": [f" a{character}b{character}" for character in characters]})
     assert STREAMS["word"].tokens(texts).to_pylist() == list(map(words, texts["text"].to_pylist()))
-    spaces = [one.count(SPACE_SYMBOL) for one in STREAMS["char"].joined_tokens(texts).to_pylist()]
-    assert [one for one, count in zip(characters, spaces, strict=True) if count == 2] == [
-        *filter(str.isspace, characters)
-    ]
+    space_counts = [tokens.count(SPACE_SYMBOL) for tokens in STREAMS["char"].joined_tokens(texts).to_pylist()]
+    separators = [character for character, count in zip(characters, space_counts, strict=True) if count == 2]
+    assert separators == list(filter(str.isspace, characters))

@@ -1,3 +1,5 @@
+"""Tests of splitting a text into normalised words."""
+
 import unicodedata
 
 import pytest
@@ -24,12 +26,12 @@ from nli_spark.text.words import words
         (" \n...!? ", []),
     ],
 )
-def test_words_are_lower_case_and_bare(text, expected):
+def test_words_are_lower_cased_and_stripped_of_punctuation(text, expected):
     assert words(text) == expected
 
 
 @given(st.text(max_size=30))
-def test_no_word_is_empty_or_holds_a_space(text):
+def test_no_word_is_empty_or_contains_a_space(text):
     assert all(word.split() == [word] for word in words(text))
 
 
