@@ -1,3 +1,5 @@
+"""Bad corpora and bad usage are refused with a one-line message, and leave no files behind."""
+
 import pytest
 
 from tests.helpers import assert_refused
@@ -21,7 +23,7 @@ def document(name, l1="x", text=None):
         ([document("1", ["x", "y"])], ["'l1'", "several values"]),
     ],
 )
-def test_a_bad_corpus_gets_one_line_and_leaves_nothing(cli, jsonl, tmp_path, runner, rows, phrases):
+def test_a_bad_corpus_is_refused_in_one_line_and_leaves_no_files(cli, jsonl, tmp_path, runner, rows, phrases):
     assert_refused(cli("evaluate", jsonl(rows), "--out", "out", *runner, "--scratch", "."), *phrases)
     assert [path.name for path in tmp_path.iterdir()] == ["corpus.jsonl"]
 
@@ -50,13 +52,13 @@ def test_a_bad_corpus_gets_one_line_and_leaves_nothing(cli, jsonl, tmp_path, run
         ("predict corpus.jsonl --model . --out corpus.jsonl --overwrite", "is the input"),
     ],
 )
-def test_bad_usage_gets_one_line_and_leaves_nothing(cli, essays, jsonl, tmp_path, arguments, phrase):
+def test_bad_usage_is_refused_in_one_line_and_leaves_no_files(cli, essays, jsonl, tmp_path, arguments, phrase):
     jsonl(essays)
     assert_refused(cli(*arguments.split()), phrase)
     assert [path.name for path in tmp_path.iterdir()] == ["corpus.jsonl"]
 
 
-def test_a_cut_off_parquet_file_is_named(cli, tmp_path, runner):
+def test_a_truncated_parquet_file_is_named_in_the_error(cli, tmp_path, runner):
     (tmp_path / "cut.parquet").write_bytes(b"PAR1 and no more of it")
     outcome = cli("ngrams", "cut.parquet", "--out", "out", *runner)
     assert_refused(outcome, "cut.parquet", "not a whole Parquet file")

@@ -1,3 +1,5 @@
+"""Tests of logging runs to MLflow, and of using the logged model."""
+
 import json
 import re
 import subprocess
@@ -11,7 +13,7 @@ import pytest
 import nli_spark
 from tests.helpers import assert_refused
 
-LOAD = """
+LOAD_AND_PREDICT = """
 import json, sys, mlflow
 mlflow.set_tracking_uri(sys.argv[1])
 print(mlflow.pyfunc.load_model(sys.argv[2]).predict(json.loads(sys.argv[3])).to_json(double_precision=15))
@@ -19,7 +21,7 @@ print(mlflow.pyfunc.load_model(sys.argv[2]).predict(json.loads(sys.argv[3])).to_
 
 
 @pytest.mark.slow
-def test_each_job_logs_a_run_and_the_model_gives_its_answers_in_a_fresh_process(cli, jsonl, essays, tmp_path):
+def test_each_job_logs_a_run_and_the_model_predicts_the_same_in_a_fresh_process(cli, jsonl, essays, tmp_path):
     from mlflow import MlflowClient
 
     store, corpus = f"sqlite:///{tmp_path}/mlflow.db", jsonl(essays)
@@ -38,13 +40,21 @@ def test_each_job_logs_a_run_and_the_model_gives_its_answers_in_a_fresh_process(
     }
     assert runs["evaluate"].data.metrics["accuracy"] == nli_spark.load_results("results").accuracy
     assert "report.html" in [file.path for file in client.list_artifacts(runs["evaluate"].info.run_id)]
-    assert (runs["retrain"].data.tags["decision"], runs["train"].data.params["recipe.name"]) == ("promoted", "best")
+    assert runs["retrain"].data.tags["decision"] == "promoted"
+    assert runs["train"].data.params["recipe.name"] == "best"
 
     texts = [essay["text"] for essay in essays[::20]]
-    command = [sys.executable, "-c", LOAD, store, f"runs:/{runs['train'].info.run_id}/model", json.dumps(texts)]
-    answers = pd.DataFrame(json.loads(subprocess.run(command, capture_output=True, check=True).stdout))
+    command = [
+        sys.executable,
+        "-c",
+        LOAD_AND_PREDICT,
+        store,
+        f"runs:/{runs['train'].info.run_id}/model",
+        json.dumps(texts),
+    ]
+    predictions = pd.DataFrame(json.loads(subprocess.run(command, capture_output=True, check=True).stdout))
     pd.testing.assert_frame_equal(
-        answers.reset_index(drop=True), nli_spark.predict(texts, "model"), check_dtype=False, check_like=True
+        predictions.reset_index(drop=True), nli_spark.predict(texts, "model"), check_dtype=False, check_like=True
     )
 
 
@@ -53,25 +63,26 @@ def store(tmp_path, monkeypatch):
     import mlflow
 
     monkeypatch.setenv("MLFLOW_TRACKING_URI", uri := f"sqlite:///{tmp_path}/mlflow.db")
-    monkeypatch.setattr(sys, "path", list(sys.path))  # loading a model adds its code
+    monkeypatch.setattr(sys, "path", list(sys.path))  # Loading a model adds its code to the path.
     yield uri
     mlflow.set_tracking_uri(None)
 
 
 @pytest.fixture
-def logged(cli, jsonl, essays, store):
-    return re.search(r"runs:/\w+/model", cli("train", jsonl(essays), "--model", "model", "--mlflow", store)[1])[0]
+def model_uri(cli, jsonl, essays, store):
+    _, output, _ = cli("train", jsonl(essays), "--model", "model", "--mlflow", store)
+    return re.search(r"runs:/\w+/model", output)[0]
 
 
 @pytest.mark.slow
-def test_smoke_the_model_takes_every_usual_input_and_its_parameters(logged, essays):
+def test_smoke_the_logged_model_accepts_every_common_input_and_its_parameters(model_uri, essays):
     import mlflow
     from mlflow.pyfunc import scoring_server
 
-    model, texts = mlflow.pyfunc.load_model(logged), [essay["text"] for essay in essays[::20]]
+    model, texts = mlflow.pyfunc.load_model(model_uri), [essay["text"] for essay in essays[::20]]
     expected = nli_spark.predict(texts, "model")["predicted"].tolist()
-    for given in (texts, {"text": texts}, pd.DataFrame({"id": range(5), "essay": texts})):
-        assert model.predict(given)["predicted"].tolist() == expected
+    for model_input in (texts, {"text": texts}, pd.DataFrame({"id": range(5), "essay": texts})):
+        assert model.predict(model_input)["predicted"].tolist() == expected
     assert model.predict(texts, params={"coverage": 0.9})["candidates"].notna().all()
     for body in (
         {"inputs": texts[0]},
@@ -79,24 +90,24 @@ def test_smoke_the_model_takes_every_usual_input_and_its_parameters(logged, essa
         {"inputs": {"text": texts[0]}},
         {"dataframe_records": [{"text": texts[0]}]},
     ):
-        answer = scoring_server.invocations(
+        reply = scoring_server.invocations(
             json.dumps(body), "application/json", model, model.metadata.get_input_schema()
         )
-        assert [row["predicted"] for row in json.loads(answer.response)["predictions"]] == expected[:1]
+        assert [row["predicted"] for row in json.loads(reply.response)["predictions"]] == expected[:1]
     assert model.metadata.get_output_schema().input_names()[0] == "predicted"
-    assert f"numpy=={version('numpy')}" in Path(mlflow.pyfunc.get_model_dependencies(logged)).read_text().split()
+    assert f"numpy=={version('numpy')}" in Path(mlflow.pyfunc.get_model_dependencies(model_uri)).read_text().split()
 
 
 @pytest.mark.slow
-def test_the_model_is_a_spark_udf(logged, essays, spark):
+def test_the_logged_model_works_as_a_spark_udf(model_uri, essays, spark):
     import mlflow
     from pyspark.sql.functions import struct
 
-    udf, documents = mlflow.pyfunc.spark_udf(spark, logged, result_type="string"), spark.createDataFrame(essays[::20])
+    udf = mlflow.pyfunc.spark_udf(spark, model_uri, result_type="string")
+    documents = spark.createDataFrame(essays[::20])
     expected = nli_spark.predict(essays[::20], "model")["predicted"].tolist()
-    assert [[row[0] for row in documents.select(udf(given)).collect()] for given in ("text", struct("id", "text"))] == [
-        expected
-    ] * 2
+    for column in ("text", struct("id", "text")):
+        assert [row[0] for row in documents.select(udf(column)).collect()] == expected
 
 
 @pytest.mark.slow
@@ -106,7 +117,9 @@ def test_a_deleted_experiment_is_refused_before_anything_is_promoted(cli, jsonl,
     client = MlflowClient(store)
     client.delete_experiment(client.create_experiment("nli-spark"))
     status, _, errors = cli("retrain", jsonl(essays), "--registry", "registry", "--mlflow", store)
-    assert (status, "was deleted" in errors, Path("registry").exists()) == (2, True, False)
+    assert status == 2
+    assert "was deleted" in errors
+    assert not Path("registry").exists()
 
 
 def test_databricks_needs_a_path_for_the_experiment(cli, jsonl, essays):

@@ -11,7 +11,10 @@ _first_registry = []
 
 @pytest.fixture
 def retrain(cli, jsonl, tmp_path, tmp_path_factory):
-    """Starts from a registry that serves a model of FIRST. A call gives the exit status and the run's record."""
+    """Create a registry that serves a model of FIRST, and return a function that retrains it.
+
+    The function returns the exit status and the run's log entry.
+    """
 
     def call(essays, *options):
         status = cli("retrain", jsonl(essays), "--registry", "registry", *options)[0]

@@ -1,4 +1,4 @@
-"""Synthetic deliveries of essays, and what the registry in the working folder makes of them."""
+"""Synthetic deliveries of essays, and helpers that read the registry in the working folder."""
 
 from pathlib import Path
 
@@ -9,7 +9,7 @@ from nli_spark.storage.locations import LocalLocation
 
 FIRST = [essay | {"author": essay["id"]} for essay in synthetic_essays(40, 0, "first")]
 SECOND = [essay | {"author": essay["id"]} for essay in synthetic_essays(30, 1, "second")]
-NEW = [essay["text"] for essay in synthetic_essays(2, 9)]
+NEW_TEXTS = [essay["text"] for essay in synthetic_essays(2, 9)]
 LABELS = sorted({essay["l1"] for essay in FIRST})
 MISLABELLED = [
     essay | {"author": essay["id"], "l1": LABELS[LABELS.index(essay["l1"]) - 1]}
@@ -17,9 +17,9 @@ MISLABELLED = [
 ]
 
 
-def answers():
-    return nli_spark.load_model("registry").predict(NEW)
+def serving_predictions():
+    return nli_spark.load_model("registry").predict(NEW_TEXTS)
 
 
-def state():
+def registry_state():
     return Registry(LocalLocation(Path("registry"))).read_state()

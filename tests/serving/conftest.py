@@ -9,14 +9,14 @@ import pytest
 
 import nli_spark
 from nli_spark.corpus.synthetic import synthetic_essays
-from tests.serving.hostile import ID, KEEPING, LABEL, TEXT
+from tests.serving.hostile import ID, KEEP_HOSTILE_TEXT, LABEL, TEXT
 
 
 @pytest.fixture(scope="session")
 def site(tmp_path_factory):
-    """A folder with a synthetic corpus, its evaluation and a model. One L1, its ids and its texts are hostile."""
+    """Return a folder with a synthetic corpus, its evaluation and a model. One L1 has a hostile name, ids and texts."""
     folder = tmp_path_factory.mktemp("site")
-    rows = [row | {"level": f"B{1 + place // 2 % 2}"} for place, row in enumerate(synthetic_essays(60, 0)[:180])]
+    rows = [row | {"level": f"B{1 + index // 2 % 2}"} for index, row in enumerate(synthetic_essays(60, 0)[:180])]
     for row in rows[:60]:
         row |= {
             "l1": LABEL,
@@ -27,14 +27,14 @@ def site(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.chdir(folder)
         patch.setattr("nli_spark.report.pages._draw", lambda *_: [])
-        nli_spark.evaluate("essays.jsonl", out="results", settings=KEEPING)
-        nli_spark.train("essays.jsonl", out="model", settings=KEEPING)
+        nli_spark.evaluate("essays.jsonl", out="results", settings=KEEP_HOSTILE_TEXT)
+        nli_spark.train("essays.jsonl", out="model", settings=KEEP_HOSTILE_TEXT)
     return folder
 
 
 @pytest.fixture(scope="session")
 def serving(tmp_path_factory):
-    """Starts the command on a free port of 127.0.0.1. Gives its address, and the file that has its log."""
+    """Return a context manager that runs `serve` on a free port of 127.0.0.1, and yields its address and log file."""
 
     @contextmanager
     def start(*arguments, **variables):
@@ -47,7 +47,7 @@ def serving(tmp_path_factory):
         with process:
             try:
                 address = next(
-                    (found[0] for line in process.stdout if (found := re.search(r"http://[\d.:]+", line))), None
+                    (match[0] for line in process.stdout if (match := re.search(r"http://[\d.:]+", line))), None
                 )
                 assert address, log.read_text()
                 yield address, log

@@ -1,3 +1,5 @@
+"""Tests of the HTTP API of `serve`, against a real server process."""
+
 import json
 import shutil
 import subprocess
@@ -35,29 +37,28 @@ def test_smoke_bad_requests_are_refused_with_the_cause_and_no_text_is_logged(ser
         (requests.get(f"{address}/essay", {"id": "../model/model.json"}), 404, "no essay"),
         (requests.get(f"{address}/site.css/../../model.json"), 404, "Not Found"),
     ]
-    assert [(found.status_code, cause in found.json()["detail"]) for found, _, cause in refused] == [
-        (status, True) for _, status, _ in refused
-    ]
+    for response, status, cause in refused:
+        assert response.status_code == status, cause
+        assert cause in response.json()["detail"]
     assert "private" not in log.read_text()
 
 
-def test_requests_that_are_scored_together_each_get_their_own_answers(server, site):
+def test_requests_that_are_batched_together_each_get_their_own_predictions(server, site):
     texts = [row["text"] for row in json_lines(site / "essays.jsonl")[::6]]
     groups = [texts[start : start + 3] for start in range(0, 30, 3)] + [["long " * 250_000], ["", "\ud800"]]
     with ThreadPoolExecutor(12) as pool:
         *good, too_long, wordless = pool.map(
             lambda group: requests.post(f"{server[0]}/predict", json={"texts": group}), groups
         )
-    found = [answer for response in good for answer in response.json()["answers"]]
-    for ours, theirs in zip(found, nli_spark.load_model(site / "model").predict(texts), strict=True):
-        assert (ours["predicted"], ours["scores"], ours["flags"]) == (
-            theirs.label,
-            pytest.approx(theirs.scores),
-            theirs.flags,
-        )
-        assert ours["candidates"][0] == theirs.label
+    served = [prediction for response in good for prediction in response.json()["answers"]]
+    for actual, expected in zip(served, nli_spark.load_model(site / "model").predict(texts), strict=True):
+        assert actual["predicted"] == expected.label
+        assert actual["scores"] == pytest.approx(expected.scores)
+        assert actual["flags"] == expected.flags
+        assert actual["candidates"][0] == expected.label
     assert too_long.status_code == 422
-    assert [(answer["predicted"], answer["scores"]) for answer in wordless.json()["answers"]] == [(None, {})] * 2
+    assert [row["predicted"] for row in wordless.json()["answers"]] == [None, None]
+    assert [row["scores"] for row in wordless.json()["answers"]] == [{}, {}]
 
 
 def test_schemathesis_finds_no_server_error(server, tmp_path):
@@ -69,55 +70,57 @@ def test_schemathesis_finds_no_server_error(server, tmp_path):
         "--max-examples=30",
     ]
     checks = "--checks=not_a_server_error,status_code_conformance,response_schema_conformance,negative_data_rejection"
-    done = subprocess.run([*command, checks], cwd=tmp_path, capture_output=True, text=True, check=False)
-    assert done.returncode == 0, done.stdout
+    process = subprocess.run([*command, checks], cwd=tmp_path, capture_output=True, text=True, check=False)
+    assert process.returncode == 0, process.stdout
 
 
-def test_a_registry_is_followed_with_no_request_lost_and_a_token_is_asked_for(cli, jsonl, essays, serving, tmp_path):
+def test_the_server_follows_a_registry_without_losing_requests_and_requires_a_token(
+    cli, jsonl, essays, serving, tmp_path
+):
     def version():
         return json.loads(cli("versions", "--registry", "registry", "--json")[1])["serving"]
 
-    def wait_for(holds):
+    def wait_for(condition):
         deadline = monotonic() + 60
-        while not holds():
+        while not condition():
             assert monotonic() < deadline
             sleep(0.05)
 
     retrain = ["retrain", jsonl(essays), "--registry", "registry", "--force", "--seed"]
     cli(*retrain, 0)
-    first, seen, stopped = version(), [], Event()
+    first, replies, stopped = version(), [], Event()
     with serving("--model", tmp_path / "registry", NLI_SPARK_TOKEN=TOKEN) as (address, _), ThreadPoolExecutor() as pool:
         bearer = {"Authorization": f"Bearer {TOKEN}"}
 
-        def ask():
+        def send_requests():
             while not stopped.wait(0.05):
                 response = requests.post(f"{address}/predict", json={"texts": [essays[0]["text"]]}, headers=bearer)
-                seen.append((response.status_code, response.json().get("model")))
+                replies.append((response.status_code, response.json().get("model")))
 
-        asking = pool.submit(ask)
+        client = pool.submit(send_requests)
         try:
-            wait_for(lambda: seen)
+            wait_for(lambda: replies)
             cli(*retrain, 1)
             second = version()
-            wait_for(lambda: seen[-1] == (200, second))
+            wait_for(lambda: replies[-1] == (200, second))
             cli("rollback", "--registry", "registry")
-            wait_for(lambda: seen[-1] == (200, first))
+            wait_for(lambda: replies[-1] == (200, first))
             for entry in (tmp_path / "registry" / "log").iterdir():
                 entry.write_text("damaged")
             wait_for(lambda: requests.get(f"{address}/health", headers=bearer).json()["status"] == "stale")
             assert requests.get(f"{address}/ready").status_code == 503
         finally:
             stopped.set()
-        asking.result()
-        assert set(seen) == {(200, first), (200, second)}
+        client.result()
+        assert set(replies) == {(200, first), (200, second)}
         metrics = requests.get(f"{address}/metrics", auth=("anyone", TOKEN)).text
         assert f'nli_l1_share{{l1="synthetic-A",version="{first}"}} 1.0' in metrics
         assert f'nli_flag_training_share{{flag="short",version="{first}"}} 0.0' in metrics
-        wrong = [{}, {"Authorization": "Bearer é"}, {"Authorization": "Basic !"}]
-        assert [requests.get(f"{address}/try", headers=given).status_code for given in wrong] == [401] * 3
+        for headers in ({}, {"Authorization": "Bearer é"}, {"Authorization": "Basic !"}):
+            assert requests.get(f"{address}/try", headers=headers).status_code == 401
 
 
-def test_what_cannot_be_served_is_refused_before_a_port_is_opened(cli, site, essays, monkeypatch):
+def test_an_invalid_configuration_is_refused_before_a_port_is_opened(cli, site, essays, monkeypatch):
     monkeypatch.delenv("NLI_SPARK_TOKEN", raising=False)
     monkeypatch.setattr("socket.create_server", lambda *_, **__: pytest.fail("it listened"))
     assert_refused(cli("serve"), "--model, --results or both")
@@ -126,18 +129,17 @@ def test_what_cannot_be_served_is_refused_before_a_port_is_opened(cli, site, ess
     assert_refused(cli("serve", "--model", "by-prompt"), "a request holds only texts", "prompt")
 
 
-def test_a_corpus_that_has_changed_is_not_shown_and_one_that_has_moved_can_be_named(site, serving, tmp_path):
+def test_a_changed_corpus_is_not_shown_and_a_moved_corpus_can_be_given_by_path(site, serving, tmp_path):
     shutil.copytree(site / "results", tmp_path / "results")
     (tmp_path / "essays.jsonl").write_text((site / "essays.jsonl").read_text().replace("my friends", "my foes"))
     essay = {"id": "synthetic-0100"}
     with serving("--results", tmp_path / "results") as (address, _):
         assert "fingerprint differs" in requests.get(f"{address}/essay", essay).json()["detail"]
         assert "of 180 answers are right" in requests.get(address).text
-    with serving(site / "essays.jsonl", "--results", tmp_path / "results", "--set", "serve.query_seconds=1e-9") as (
-        address,
-        _,
-    ):
+    options = ["--results", tmp_path / "results", "--set", "serve.query_seconds=1e-9"]
+    with serving(site / "essays.jsonl", *options) as (address, _):
         assert json_lines(site / "essays.jsonl")[100]["text"] in requests.get(f"{address}/essay", essay).text
-        while (found := requests.get(f"{address}/concordance", {"q": "*"})).status_code == 202:
+        while (response := requests.get(f"{address}/concordance", {"q": "*"})).status_code == 202:
             pass
-        assert (found.status_code, "serve.query_seconds" in found.text) == (422, True)
+        assert response.status_code == 422
+        assert "serve.query_seconds" in response.text

@@ -1,3 +1,5 @@
+"""Settings that have no effect, or an unintended one, get a warning or are refused."""
+
 import pytest
 
 import nli_spark
@@ -25,7 +27,7 @@ from tests.helpers import warnings_of
         ("train", {"features.word-length.min_df": 3}, "'features.word-length.min_df' has no effect"),
     ],
 )
-def test_a_setting_that_does_nothing_or_more_than_it_says_is_named(job, settings, phrase):
+def test_a_setting_that_has_no_effect_gets_a_warning(job, settings, phrase):
     (warning,) = warnings_of(job, settings)
     assert phrase in warning
 
@@ -34,12 +36,12 @@ def test_a_setting_that_does_nothing_or_more_than_it_says_is_named(job, settings
     ("settings", "phrase"),
     [({"stream": "pos"}, "Pass --recipe bykh2012"), ({"features.tokns.n_max": 3}, "no block 'tokns'")],
 )
-def test_a_setting_that_would_give_another_recipe_than_was_meant_is_refused(essays, settings, phrase):
+def test_a_setting_that_would_change_the_recipe_unintentionally_is_refused(essays, settings, phrase):
     with pytest.raises(nli_spark.InputError, match=phrase):
         nli_spark.train(essays, settings=settings)
 
 
-def test_a_stream_of_words_keeps_the_default_recipe(essays):
+def test_choosing_the_token_stream_keeps_the_default_recipe(essays):
     assert nli_spark.train(essays, settings={"stream": "token"}).recipe.name == "best"
 
 
@@ -54,14 +56,14 @@ def test_a_stream_of_words_keeps_the_default_recipe(essays):
         ("train", {"features.more.stream": "word"}),
     ],
 )
-def test_a_setting_that_is_read_gets_no_warning(job, settings):
+def test_a_setting_that_is_used_gets_no_warning(job, settings):
     assert warnings_of(job, settings) == []
 
 
-def test_every_job_says_what_it_reads():
+def test_every_job_declares_the_settings_that_it_uses():
     assert [warnings_of(job, {"title": "x"}) for job in JOBS] == [[]] * len(JOBS)
 
 
-def test_a_key_of_another_protocol_is_named_once_the_protocol_is_known(essays):
-    found = nli_spark.evaluate(essays, recipe="bykh2012", settings={"protocol.splits": 3, "protocol.folds": 2})
-    assert found.record["warnings"][0] == "The setting 'protocol.splits' has no effect on the protocol 'kfold'."
+def test_a_setting_of_another_protocol_gets_a_warning_once_the_protocol_is_known(essays):
+    evaluation = nli_spark.evaluate(essays, recipe="bykh2012", settings={"protocol.splits": 3, "protocol.folds": 2})
+    assert evaluation.record["warnings"][0] == "The setting 'protocol.splits' has no effect on the protocol 'kfold'."

@@ -1,3 +1,5 @@
+"""Tests of loading settings from flags, study files and recipe files."""
+
 import pytest
 
 from nli_spark.errors import InputError
@@ -9,20 +11,26 @@ def configured(overrides=None, study=None):
     return settings.study, settings.recipe
 
 
-def test_flags_win_over_the_study_which_wins_over_the_recipe(tmp_path):
+def test_flags_override_the_study_which_overrides_the_recipe(tmp_path):
     (tmp_path / "mine.toml").write_text("[features.long]\nn_max = 4\nmin_df = 3\n[learner]\nC = 2\nmax_iter = 7\n")
     (tmp_path / "study.toml").write_text(
         'corpus = "data.jsonl"\nrecipe = "mine.toml"\nseed = 3\nprotocol = "kfold"\n'
         "learner.C = 5\nfeatures.long.n_max = 6\nspark.driver.memory = '2g'\n"
     )
     study, recipe = configured({"learner.C": "0.5", "protocol.folds": "3"}, tmp_path / "study.toml")
-    assert (recipe.name, recipe.learner.C, recipe.learner.max_iter) == ("mine", 0.5, 7)
-    assert (recipe.features["long"].n_max, recipe.features["long"].min_df) == (6, 3)
-    assert (study.seed, study.protocol.name, study.protocol.folds) == (3, "kfold", 3)
-    assert (study.corpus[0].path, study.spark) == (str(tmp_path / "data.jsonl"), {"spark.driver.memory": "2g"})
+    assert recipe.name == "mine"
+    assert recipe.learner.C == 0.5
+    assert recipe.learner.max_iter == 7
+    assert recipe.features["long"].n_max == 6
+    assert recipe.features["long"].min_df == 3
+    assert study.seed == 3
+    assert study.protocol.name == "kfold"
+    assert study.protocol.folds == 3
+    assert study.corpus[0].path == str(tmp_path / "data.jsonl")
+    assert study.spark == {"spark.driver.memory": "2g"}
 
 
-def test_a_recipe_saved_on_windows_reads_the_same(tmp_path):
+def test_a_recipe_with_a_byte_order_mark_and_windows_line_endings_is_read(tmp_path):
     (tmp_path / "r.toml").write_bytes(b"\xef\xbb\xbf[features.a]\r\nn_max = 3\r\n")
     assert configured({"recipe": str(tmp_path / "r.toml")})[1].features["a"].n_max == 3
 
@@ -46,6 +54,6 @@ def test_a_recipe_saved_on_windows_reads_the_same(tmp_path):
         ({"recipe": "bykh"}, "no recipe 'bykh'.*'bykh2012'"),
     ],
 )
-def test_a_bad_setting_is_refused_with_its_remedy(overrides, message):
+def test_a_bad_setting_is_refused_with_a_suggested_fix(overrides, message):
     with pytest.raises(InputError, match=message):
         configured({"recipe": "bykh2012"} | overrides)

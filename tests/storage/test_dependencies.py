@@ -1,3 +1,5 @@
+"""Tests of listing the installed versions of the package's dependencies."""
+
 import subprocess
 import sys
 from importlib.metadata import version
@@ -8,16 +10,16 @@ from nli_spark.runners.spark.cluster import package_archive
 from nli_spark.storage.dependencies import installed_dependencies
 
 
-def test_the_dependencies_come_from_the_metadata_without_the_extras():
-    found = installed_dependencies()
-    assert [found[name] for name in ("icu4py", "rapidfuzz", "python-docx")] == list(
-        map(version, ["icu4py", "rapidfuzz", "python-docx"])
-    )
-    assert ("torch" in found, "torch" in installed_dependencies(["lm"])) == (False, True)
+def test_dependencies_come_from_the_package_metadata_and_exclude_extras_by_default():
+    dependencies = installed_dependencies()
+    for name in ("icu4py", "rapidfuzz", "python-docx"):
+        assert dependencies[name] == version(name)
+    assert "torch" not in dependencies
+    assert "torch" in installed_dependencies(["lm"])
 
 
 @pytest.mark.process
-def test_a_driver_that_has_only_the_shipped_package_knows_them_too():
+def test_a_driver_with_only_the_shipped_package_lists_the_same_dependencies():
     code = f"import sys; sys.path.insert(0, {str(package_archive())!r}); import nli_spark.storage.dependencies as d"
     printed = subprocess.check_output(
         [sys.executable, "-IS", "-c", f"{code}; print(*d.installed_dependencies())"], text=True

@@ -1,4 +1,4 @@
-"""Other users of the machine cannot read the learners' texts, and no library reports its use."""
+"""Other users of the machine cannot read the learners' texts, and no library sends telemetry."""
 
 import os
 import stat
@@ -22,7 +22,7 @@ def test_the_annotation_cache_is_private(cli, jsonl, essays, tmp_path, monkeypat
     assert cli("annotate", jsonl(essays[:2]), "--out", "out", *["--cache", cache] * is_named)[0] == 0
     files = list(cache.rglob("*.parquet"))
     assert files
-    assert all(any(is_private(above) for above in file.parents if above.is_relative_to(cache)) for file in files)
+    assert all(any(is_private(parent) for parent in file.parents if parent.is_relative_to(cache)) for file in files)
 
 
 def test_a_default_cache_that_others_could_read_becomes_private(cli, jsonl, essays, tmp_path, monkeypatch):
@@ -38,7 +38,7 @@ def test_a_named_cache_that_others_could_read_becomes_private(cli, jsonl, essays
     assert is_private(tmp_path / "cache" / "v2")
 
 
-def test_sparks_scratch_space_and_shuffle_files_are_private(spark, tmp_path, mounted):
+def test_spark_scratch_space_and_shuffle_files_are_private(spark, tmp_path, mounted):
     for scratch, folder in {str(tmp_path): tmp_path, "viewfs://test/data/private": mounted / "private"}.items():
         with open_workspace(spark, scratch) as workspace:
             assert is_private(folder / workspace.scratch.name)
@@ -47,7 +47,7 @@ def test_sparks_scratch_space_and_shuffle_files_are_private(spark, tmp_path, mou
 
 
 @pytest.mark.process
-def test_telemetry_is_off_unless_the_user_has_chosen():
+def test_telemetry_is_off_unless_the_user_turns_it_on():
     names = ["MLFLOW_DISABLE_TELEMETRY", "HF_HUB_DISABLE_TELEMETRY"]
     unset = {name: value for name, value in os.environ.items() if name not in names}
     command = [sys.executable, "-c", f"import os, nli_spark; print(*map(os.environ.get, {names}))"]

@@ -1,3 +1,5 @@
+"""Tests of publishing output files and folders atomically, on the local file system and through Hadoop."""
+
 import json
 from pathlib import PureWindowsPath
 
@@ -10,7 +12,7 @@ from nli_spark.storage.publish import publish_file, publish_folder
 
 
 @pytest.fixture(params=["local", pytest.param("hadoop", marks=pytest.mark.spark)])
-def home(request, tmp_path, mounted):
+def root(request, tmp_path, mounted):
     if request.param == "local":
         return locate(tmp_path, None)
     (mounted / tmp_path.name).mkdir()
@@ -29,62 +31,64 @@ def contents(folder):
     return {name: (folder / name).read_bytes() for name in folder.file_sizes() if name != "run.json"}
 
 
-def test_a_folder_appears_with_a_marker_that_lists_its_files(home):
-    publish(home / "new [1]/out", {"a": b"1", "sub/b": b"2"})
-    assert list(home.file_sizes()) == ["new [1]/out/a", "new [1]/out/run.json", "new [1]/out/sub/b"]
-    assert json.loads((home / "new [1]/out/run.json").read_bytes()) == {"complete": True, "files": ["a", "sub/b"]}
+def test_a_published_folder_has_a_marker_that_lists_its_files(root):
+    publish(root / "new [1]/out", {"a": b"1", "sub/b": b"2"})
+    assert list(root.file_sizes()) == ["new [1]/out/a", "new [1]/out/run.json", "new [1]/out/sub/b"]
+    assert json.loads((root / "new [1]/out/run.json").read_bytes()) == {"complete": True, "files": ["a", "sub/b"]}
 
 
-def test_a_failure_leaves_nothing_new_and_keeps_the_old(home):
-    publish(home / "old", {"a": b"1"})
+def test_a_failure_leaves_no_new_files_and_keeps_the_old_ones(root):
+    publish(root / "old", {"a": b"1"})
     for name in ("old", "new/out"):
         with pytest.raises(TypeError):
-            publish(home / name, {"a": b"2", "b": None}, overwrite=True)
-    assert contents(home / "old") == {"a": b"1"}
-    assert not (home / "new").exists()
+            publish(root / name, {"a": b"2", "b": None}, overwrite=True)
+    assert contents(root / "old") == {"a": b"1"}
+    assert not (root / "new").exists()
 
 
-def test_overwriting_must_be_asked_for_and_removes_only_what_we_wrote(home):
-    publish(home / "out", {"a": b"1", "stale/b": b"1", "figures/c": b"1"})
-    (home / "out/figures/mine.txt").write_bytes(b"keep")
+def test_overwriting_must_be_requested_and_removes_only_the_files_that_we_wrote(root):
+    publish(root / "out", {"a": b"1", "stale/b": b"1", "figures/c": b"1"})
+    (root / "out/figures/mine.txt").write_bytes(b"keep")
     with pytest.raises(InputError, match="--overwrite"):
-        publish(home / "out", {"a": b"2"})
-    publish(home / "out", {"a": b"2"}, overwrite=True)
-    assert contents(home / "out") == {"a": b"2", "figures/mine.txt": b"keep"}
-    assert not (home / "out/stale").exists()
+        publish(root / "out", {"a": b"2"})
+    publish(root / "out", {"a": b"2"}, overwrite=True)
+    assert contents(root / "out") == {"a": b"2", "figures/mine.txt": b"keep"}
+    assert not (root / "out/stale").exists()
 
 
 @pytest.mark.parametrize("name", ["report.html", "run.json", "figures"])
-def test_someone_elses_file_with_one_of_our_names_is_not_replaced(home, name):
-    (home / name).write_bytes(b"{}")
+def test_a_file_that_we_did_not_write_is_not_replaced_even_if_it_has_one_of_our_names(root, name):
+    (root / name).write_bytes(b"{}")
     with pytest.raises(InputError, match="no record of writing"):
-        publish(home, {"report.html": b"ours", "figures/a": b"ours"}, overwrite=True)
-    assert home.file_sizes() == {name: 2}
+        publish(root, {"report.html": b"ours", "figures/a": b"ours"}, overwrite=True)
+    assert root.file_sizes() == {name: 2}
 
 
-def test_a_marker_cannot_claim_files_outside_its_folder(home):
-    (home / "precious").write_bytes(b"keep")
-    (home / "out/run.json").write_bytes(b'{"complete": true, "files": ["../precious"]}')
-    publish(home / "out", {"a": b"1"}, overwrite=True)
-    assert (home / "precious").read_bytes() == b"keep"
+def test_a_marker_cannot_claim_files_outside_its_folder(root):
+    (root / "precious").write_bytes(b"keep")
+    (root / "out/run.json").write_bytes(b'{"complete": true, "files": ["../precious"]}')
+    publish(root / "out", {"a": b"1"}, overwrite=True)
+    assert (root / "precious").read_bytes() == b"keep"
 
 
-def test_a_file_is_replaced_only_on_request(home):
+def test_a_file_is_replaced_only_on_request(root):
     for data, overwrite in ((b"1", False), (b"2", True)):
-        with publish_file(home / "out.csv", overwrite=overwrite) as file:
+        with publish_file(root / "out.csv", overwrite=overwrite) as file:
             file.write_bytes(data)
-    with pytest.raises(InputError, match="--overwrite"), publish_file(home / "out.csv", overwrite=False):
+    with pytest.raises(InputError, match="--overwrite"), publish_file(root / "out.csv", overwrite=False):
         pass
-    assert contents(home) == {"out.csv": b"2"}
+    assert contents(root) == {"out.csv": b"2"}
 
 
-def test_a_folder_holds_what_lies_in_it_with_either_separator(tmp_path):
+def test_a_folder_knows_which_windows_paths_it_contains(tmp_path):
     class OnWindows(PureWindowsPath):
         def resolve(self):
             return self
 
     folder, inside, beside = (LocalLocation(OnWindows(path)) for path in (r"C:\out", r"c:\OUT\essays.csv", r"C:\out2"))
-    assert (folder.contains(inside), folder.contains(beside), inside.contains(folder)) == (True, False, False)
+    assert folder.contains(inside)
+    assert not folder.contains(beside)
+    assert not inside.contains(folder)
 
 
 def test_a_file_that_appears_during_the_job_is_not_replaced(tmp_path):
