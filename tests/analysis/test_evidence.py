@@ -1,3 +1,5 @@
+"""Tests of the `evidence` and `concordance` jobs and their statistics, on synthetic texts and texts of our own."""
+
 import random
 from pathlib import Path
 
@@ -18,53 +20,68 @@ PROMPTS = ["sea", "town", "work", "sport"]
 
 
 @pytest.fixture(scope="module")
-def planted():
-    """Synthetic. The L1 xx favours the prompt `sea`, has one habit, and lacks another."""
-    chance, rows = random.Random(0), []
+def planted_essays():
+    """Return synthetic essays in which the L1 xx favours the prompt `sea`, overuses a phrase and underuses a word."""
+    rng, rows = random.Random(0), []
     for number, essay in enumerate(synthetic_essays(300, seed=2)[:300]):
-        is_own = number % 3 == 0
-        prompt = "sea" if is_own and chance.random() < 0.6 else chance.choice(PROMPTS)
+        is_target_l1 = number % 3 == 0
+        prompt = "sea" if is_target_l1 and rng.random() < 0.6 else rng.choice(PROMPTS)
         added = {
-            "as per my opinion": 0.6 if is_own else 0.05,
-            "whereby": 0.05 if is_own else 0.5,
+            "as per my opinion": 0.6 if is_target_l1 else 0.05,
+            "whereby": 0.05 if is_target_l1 else 0.5,
             "dolphins": 0.8 * (prompt == "sea"),
-            "with Zorblat": 0.5 * is_own,
+            "with Zorblat": 0.5 * is_target_l1,
         }
         text = essay["text"].split(". ")
         for phrase, rate in added.items():
-            text[chance.randrange(2, len(text))] += f" {phrase}" * (chance.random() < rate)
-        title = "A View From Afar\n" * (is_own and chance.random() < 0.5)
-        label = "xx" if is_own else ["yy", "zz"][number % 3 - 1]
+            text[rng.randrange(2, len(text))] += f" {phrase}" * (rng.random() < rate)
+        title = "A View From Afar\n" * (is_target_l1 and rng.random() < 0.5)
+        label = "xx" if is_target_l1 else ["yy", "zz"][number % 3 - 1]
         rows.append(
             {"id": f"e{number}", "author": f"a{number}", "l1": label, "prompt": prompt, "text": title + ". ".join(text)}
         )
     return rows
 
 
-def test_a_habit_is_found_and_a_topic_a_name_and_a_title_are_set_apart(cli, jsonl, planted, runner):
-    tics = [
-        planted[0] | {"id": f"tic{number}", "text": f"Well zounds {number} {planted[0]['text']}"}
+def test_a_planted_habit_is_found_and_a_topic_word_a_name_and_a_title_are_set_apart(cli, jsonl, planted_essays, runner):
+    one_authors_essays = [
+        planted_essays[0] | {"id": f"tic{number}", "text": f"Well zounds {number} {planted_essays[0]['text']}"}
         for number in range(30)
     ]
-    assert cli("evidence", jsonl(planted + tics), "--out", "out", "--set", "allow=boilerplate", *runner)[0] == 0
+    assert (
+        cli(
+            "evidence",
+            jsonl(planted_essays + one_authors_essays),
+            "--out",
+            "out",
+            "--set",
+            "allow=boilerplate",
+            *runner,
+        )[0]
+        == 0
+    )
     rows = [row for row in read_csv("out/evidence.csv") if row["l1"] == "xx"]
 
-    def about(word):
+    def findings_with(word):
         return [(row["use"], row["set_apart"]) for row in rows if word in row["ngram"].split()]
 
-    assert [about(word) for word in ("per", "whereby", "dolphins", "zorblat", "afar", "zounds")] == [
-        [("over", "")], [("under", "")], [("over", "topic")], [("over", "name")], [("over", "title")], [],
-    ]  # fmt: skip
-    habit, unused = (row for row in rows if not row["set_apart"] and float(row["q"]) < 0.01)
-    assert (habit["ngram"], habit["prompts_agreeing"], unused["ngram"]) == ("as per my opinion", "4", "whereby")
+    assert findings_with("per") == [("over", "")]
+    assert findings_with("whereby") == [("under", "")]
+    assert findings_with("dolphins") == [("over", "topic")]
+    assert findings_with("zorblat") == [("over", "name")]
+    assert findings_with("afar") == [("over", "title")]
+    assert findings_with("zounds") == []
+    habit, underused = (row for row in rows if not row["set_apart"] and float(row["q"]) < 0.01)
+    assert habit["ngram"] == "as per my opinion"
+    assert habit["prompts_agreeing"] == "4"
+    assert underused["ngram"] == "whereby"
     assert "<mark>as per my opinion" in Path("out/report.html").read_text()
 
 
-def test_without_controls_the_figures_are_scipys_and_statsmodels(cli, jsonl, planted):
-    assert (
-        cli("evidence", jsonl(planted), "--out", "out", "--controls", "none", "--labels", "xx,yy", "--max-n", "3")[0]
-        == 0
-    )
+@pytest.mark.scenario
+def test_without_controls_the_statistics_match_scipy_and_statsmodels(cli, jsonl, planted_essays):
+    options = ["--out", "out", "--controls", "none", "--labels", "xx,yy", "--max-n", "3"]
+    assert cli("evidence", jsonl(planted_essays), *options)[0] == 0
     tested = read_csv("out/tested.csv")
     tested = [row for row in tested if row["family"] == "rare"]
     assert tested
@@ -74,71 +91,78 @@ def test_without_controls_the_figures_are_scipys_and_statsmodels(cli, jsonl, pla
     p, q = ([float(row[key]) for row in tested] for key in ("p", "q"))
     assert q == pytest.approx(stats.false_discovery_control(p))
     row = next(row for row in read_csv("out/evidence.csv") if row["ngram"] == "whereby")
-    used = [sum("whereby" in one["text"] for one in planted if one["l1"] == label) for label in ("xx", "yy")]
-    theirs = Table2x2([[count, 100 - count] for count in used])
-    ours = [float(row[key]) for key in ("log_odds_ratio", "low", "high")]
-    assert ours == pytest.approx([theirs.log_oddsratio, *theirs.log_oddsratio_confint()])
+    user_counts = [
+        sum("whereby" in essay["text"] for essay in planted_essays if essay["l1"] == label) for label in ("xx", "yy")
+    ]
+    reference = Table2x2([[count, 100 - count] for count in user_counts])
+    actual = [float(row[key]) for key in ("log_odds_ratio", "low", "high")]
+    assert actual == pytest.approx([reference.log_oddsratio, *reference.log_oddsratio_confint()])
 
 
-def test_with_controls_the_figures_are_mantel_and_haenszels():
-    chance, each = np.random.RandomState(0), np.arange(400)
-    stratum = chance.randint(5, size=400)
-    is_own = chance.rand(400) < 0.2 + stratum / 10
-    present = chance.rand(400, 20) < (0.1 + stratum / 20 + 0.2 * is_own)[:, None]
-    odds = Usage(sparse.csr_array(present.astype(np.float32)), Strata(["prompt"], each, each, stratum, 1)).odds(is_own)
+def test_with_controls_the_statistics_match_the_mantel_haenszel_test():
+    rng, indices = np.random.RandomState(0), np.arange(400)
+    stratum = rng.randint(5, size=400)
+    is_target_l1 = rng.rand(400) < 0.2 + stratum / 10
+    present = rng.rand(400, 20) < (0.1 + stratum / 20 + 0.2 * is_target_l1)[:, None]
+    odds = Usage(sparse.csr_array(present.astype(np.float32)), Strata(["prompt"], indices, indices, stratum, 1)).odds(
+        is_target_l1
+    )
     for column, uses in enumerate(present.T):
         tables = [
-            [[((stratum == one) & (is_own == side) & (uses == use)).sum() for use in (1, 0)] for side in (1, 0)]
-            for one in range(5)
+            [[((stratum == index) & (is_target_l1 == side) & (uses == use)).sum() for use in (1, 0)] for side in (1, 0)]
+            for index in range(5)
         ]
-        theirs = StratifiedTable(tables)
-        p = max(theirs.test_null_odds().pvalue, stats.fisher_exact(np.sum(tables, axis=0)).pvalue)
-        ours = odds.log_odds_ratio[column], odds.standard_error[column], odds.p[column]
-        assert ours == pytest.approx((theirs.logodds_pooled, theirs.logodds_pooled_se, p), abs=1e-9, rel=1e-6)
+        reference = StratifiedTable(tables)
+        p = max(reference.test_null_odds().pvalue, stats.fisher_exact(np.sum(tables, axis=0)).pvalue)
+        actual = odds.log_odds_ratio[column], odds.standard_error[column], odds.p[column]
+        assert actual == pytest.approx((reference.logodds_pooled, reference.logodds_pooled_se, p), abs=1e-9, rel=1e-6)
 
 
-def test_shuffled_labels_pass_nothing(jsonl, planted):
-    def passes(seed):
-        labels = random.Random(seed).sample([one["l1"] for one in planted], len(planted))
-        path = jsonl([one | {"l1": label} for one, label in zip(planted, labels, strict=True)])
+@pytest.mark.scenario
+def test_shuffled_labels_give_no_significant_findings(jsonl, planted_essays):
+    def has_finding(seed):
+        labels = random.Random(seed).sample([essay["l1"] for essay in planted_essays], len(planted_essays))
+        path = jsonl([essay | {"l1": label} for essay, label in zip(planted_essays, labels, strict=True)])
         with running("evidence", {"corpus": path}) as run:
             return evidence(run, run.corpus(labelled=True))[0].test_columns["q"].min() <= 0.05
 
-    assert sum(map(passes, range(10))) <= 1
+    assert sum(map(has_finding, range(10))) <= 1
 
 
-def test_an_l1_that_only_writes_more_over_uses_nothing_and_the_job_says_so(cli, jsonl):
-    texts = [one["text"].split(". ") for one in synthetic_essays(400, seed=5)[:400]]
+@pytest.mark.scenario
+def test_an_l1_that_only_writes_longer_texts_overuses_nothing_and_the_job_says_so(cli, jsonl):
+    texts = [essay["text"].split(". ") for essay in synthetic_essays(400, seed=5)[:400]]
     sizes = [random.Random(number).randint(*((5, 9) if number % 2 else (2, 6))) for number in range(400)]
     rows = [
         {"l1": ["xx", "yy"][number % 2], "text": ". ".join(texts[number][:size])} for number, size in enumerate(sizes)
     ]
     assert "controlled for length, nothing passed" in cli("evidence", jsonl(rows), "--out", "a")[1]
-    assert "nothing passed" in cli("evidence", jsonl(rows), "--out", "b", "--controls", "none")[1]  # nor as rates
+    # Rates allow for length, so nothing passes without controls either.
+    assert "nothing passed" in cli("evidence", jsonl(rows), "--out", "b", "--controls", "none")[1]
 
 
-def test_a_profiles_effects_are_those_of_a_regression_within_strata():
-    chance, each = np.random.RandomState(0), np.arange(300)
-    level = chance.randint(3, size=300)
-    is_own = chance.rand(300) < 0.2 + level / 4
-    values = np.column_stack([3.0 * level, is_own]) + chance.randn(300, 2)
-    by_l1 = MeasuredTexts(values, np.where(is_own, "a", "b"), each).controlled_effects(
-        Strata(["level"], each, each, level, 1)
+def test_controlled_profile_effects_match_a_regression_with_stratum_fixed_effects():
+    rng, indices = np.random.RandomState(0), np.arange(300)
+    level = rng.randint(3, size=300)
+    is_target_l1 = rng.rand(300) < 0.2 + level / 4
+    values = np.column_stack([3.0 * level, is_target_l1]) + rng.randn(300, 2)
+    by_l1 = MeasuredTexts(values, np.where(is_target_l1, "a", "b"), indices).controlled_effects(
+        Strata(["level"], indices, indices, level, 1)
     )
-    found = {name: rows[0] for name, rows in by_l1.items()}
-    theirs = OLS(values[:, 1] / values[:, 1].std(), np.column_stack([is_own, np.eye(3)[level]])).fit(cov_type="HC1")
-    ours = [found[f"controlled_{key}"][1] for key in ("effect", "low", "high")]
-    assert ours == pytest.approx([theirs.params[0], *theirs.conf_int()[0]], abs=0.005)
-    assert found["q"][1] < 0.001
-    assert (
-        abs(found["controlled_effect"][0])
-        < 0.15
-        < 0.5
-        < np.diff([values[is_own == side, 0].mean() for side in (0, 1)]) / values[:, 0].std()
+    effects = {name: rows[0] for name, rows in by_l1.items()}
+    reference = OLS(values[:, 1] / values[:, 1].std(), np.column_stack([is_target_l1, np.eye(3)[level]])).fit(
+        cov_type="HC1"
     )
+    actual = [effects[f"controlled_{key}"][1] for key in ("effect", "low", "high")]
+    assert actual == pytest.approx([reference.params[0], *reference.conf_int()[0]], abs=0.005)
+    assert effects["q"][1] < 0.001
+    # The first measure depends only on the level, so controlling for the level removes its effect.
+    raw_effect = np.diff([values[is_target_l1 == side, 0].mean() for side in (0, 1)]) / values[:, 0].std()
+    assert raw_effect > 0.5
+    assert abs(effects["controlled_effect"][0]) < 0.15
 
 
-LINES = [
+CONCORDANCE_TEXTS = [
     {"id": "a", "l1": "xx", "author": "one", "text": "It DEPENDS of the weather, and it depended\nof very small dogs."},
     {"id": "b", "l1": "xx", "author": "one", "text": "We have very big houses."},
     {"id": "c", "l1": "yy", "author": "two", "text": "=It depends on you."},
@@ -156,12 +180,12 @@ LINES = [
         (["nowhere"], []),
     ],
 )
-def test_a_concordance_finds_words_and_tags_as_they_were_written(cli, jsonl, query, matches):
-    assert cli("concordance", jsonl(LINES), *query, "--out", "lines.csv")[0] == 0
-    assert [row["match"] for row in read_csv("lines.csv")] == [one.replace("=", "'=") for one in matches]
+def test_a_concordance_matches_words_and_tags_and_shows_the_original_text(cli, jsonl, query, matches):
+    assert cli("concordance", jsonl(CONCORDANCE_TEXTS), *query, "--out", "lines.csv")[0] == 0
+    assert [row["match"] for row in read_csv("lines.csv")] == [match.replace("=", "'=") for match in matches]
 
 
-def test_a_concordance_gives_each_l1s_rate(cli, jsonl, runner):
-    shown = " ".join(cli("concordance", jsonl(LINES), "depend* of", *runner)[1].split())
-    assert "xx 2 1,176.5 1 of 2 1 of 1 100.0 yy 0 0.0 0 of 1 0 of 1 0.0" in shown  # 2 in 17 words
-    assert_refused(cli("concordance", jsonl(LINES), "?!"), "--stream token")
+def test_a_concordance_reports_the_hit_rate_of_each_l1(cli, jsonl, runner):
+    output = " ".join(cli("concordance", jsonl(CONCORDANCE_TEXTS), "depend* of", *runner)[1].split())
+    assert "xx 2 1,176.5 1 of 2 1 of 1 100.0 yy 0 0.0 0 of 1 0 of 1 0.0" in output  # There are 2 hits in 17 words.
+    assert_refused(cli("concordance", jsonl(CONCORDANCE_TEXTS), "?!"), "--stream token")

@@ -1,9 +1,11 @@
+"""Tests of the means, effect sizes and intervals of the `profile` job, on synthetic texts."""
+
 import numpy as np
 import pytest
 
 from tests.helpers import read_csv
 
-# For each L1, each author's number of sentences, of three words each.
+# These are the numbers of sentences that the authors of each L1 write. Every sentence has three words.
 SENTENCES = {"brief": [1, 2, 3, 2, 2], "wordy": [7, 9, 8, 11, 10]}
 
 
@@ -31,20 +33,22 @@ def profile(cli, jsonl, tmp_path):
     return run
 
 
-def test_means_and_effects_are_right_and_more_essays_by_the_same_authors_narrow_no_interval(profile, tmp_path):
-    one, five = profile(corpus(1), "one"), profile(corpus(5), "five")
+@pytest.mark.scenario
+def test_means_and_effects_are_correct_and_more_essays_per_author_do_not_narrow_intervals(profile, tmp_path):
+    one_essay, five_essays = profile(corpus(1), "one"), profile(corpus(5), "five")
     brief, wordy = (3 * np.array(counts) for counts in SENTENCES.values())
-    assert float(one["wordy"]["mean"]) == 27
-    assert float(one["wordy"]["effect"]) == pytest.approx(
+    assert float(one_essay["wordy"]["mean"]) == 27
+    assert float(one_essay["wordy"]["effect"]) == pytest.approx(
         (27 - 6) / np.sqrt((brief.var(ddof=1) + wordy.var(ddof=1)) / 2)
     )
-    widths = [float(found["wordy"]["high"]) - float(found["wordy"]["low"]) for found in (one, five)]
+    widths = [float(by_l1["wordy"]["high"]) - float(by_l1["wordy"]["low"]) for by_l1 in (one_essay, five_essays)]
     assert widths[1] == pytest.approx(widths[0], rel=0.15)
     assert widths[0] > 5
     assert len(read_csv(tmp_path / "five" / "essays.csv")) == 50
 
 
 def test_unlabelled_texts_are_measured_without_comparisons(profile, tmp_path):
-    found = profile([{"text": row["text"]} for row in corpus(1)])
-    assert (float(found["all"]["mean"]), found["all"]["effect"]) == (16.5, "")
+    by_l1 = profile([{"text": row["text"]} for row in corpus(1)])
+    assert float(by_l1["all"]["mean"]) == 16.5
+    assert by_l1["all"]["effect"] == ""
     assert not (tmp_path / "out" / "distances.csv").exists()

@@ -1,4 +1,4 @@
-"""Queries, in several scripts. The texts are our own."""
+"""Tests of concordance queries in several writing systems. The texts are our own."""
 
 import pytest
 
@@ -8,7 +8,7 @@ from nli_spark.errors import InputError
 ENGLISH = "A woman, two women and an old woman don't know. In fact it's of course a well-known e-mail. Do you? We do."
 
 
-def found(text, query, **options):
+def search(text, query, **options):
     return nli_spark.concordance([text], query, **options).to_frame()["match"].tolist()
 
 
@@ -34,31 +34,31 @@ def found(text, query, **options):
         ("old *_N*", ["old woman"]),
     ],
 )
-def test_what_users_of_antconc_type(query, matches):
-    assert found(ENGLISH, query) == matches
+def test_antconc_style_queries_find_the_expected_matches(query, matches):
+    assert search(ENGLISH, query) == matches
 
 
 @pytest.mark.parametrize(
     ("query", "matches"), [("you?", ["you?"]), ("wom?n ,", ["woman,"]), ("Do|We do|you", ["Do you?", "We do."])]
 )
-def test_among_tokens_a_question_mark_is_itself_at_the_end_of_a_word(query, matches):
-    assert found(ENGLISH, query, stream="token") == matches
+def test_in_the_token_stream_a_question_mark_at_the_end_of_a_word_is_literal(query, matches):
+    assert search(ENGLISH, query, stream="token") == matches
 
 
 @pytest.mark.parametrize(
     "query", ["wom.*n", r"\bwoman", "^A", "wom[ae]n", "woman+", '[word="a"]', "wom(a)n", "a{2}", "a & b", "woman|", "@"]
 )
-def test_what_is_not_understood_is_refused(query):
+def test_unsupported_query_syntax_is_refused(query):
     with pytest.raises(InputError, match=r"not understood|no word or tag"):
-        found(ENGLISH, query)
+        search(ENGLISH, query)
 
 
-def test_a_bar_between_longer_phrases_is_refused_with_both_readings():
+def test_an_ambiguous_bar_between_phrases_is_refused_and_both_readings_are_suggested():
     with pytest.raises(InputError, match=r"write \[fact,of\]\. Between phrases, put \|\|"):
-        found(ENGLISH, "in fact|of course")
+        search(ENGLISH, "in fact|of course")
 
 
-def test_a_query_that_finds_nothing_shows_no_rates_and_says_how_it_was_read():
+def test_a_query_with_no_matches_shows_no_rates_and_reports_how_it_was_parsed():
     result = nli_spark.concordance([ENGLISH], "wom.n")
     assert "Rates" not in str(result)
     assert "Nothing matches 'wom n'" in result.warnings[0]
@@ -87,21 +87,21 @@ def test_a_query_that_finds_nothing_shows_no_rates_and_says_how_it_was_read():
         ("a beau\u00ad\ntiful day, a beautiful night", ["beautiful"], 2),
     ],
 )
-def test_a_search_meets_the_spellings_that_a_reader_takes_for_one_word(text, queries, count):
-    assert [len(found(text, query)) for query in queries] == [count] * len(queries)
+def test_a_query_matches_spelling_variants_of_the_same_word(text, queries, count):
+    assert [len(search(text, query)) for query in queries] == [count] * len(queries)
 
 
 def test_a_named_stream_is_matched_exactly():
-    assert found("جداً جدا", "جدا", stream="word") == ["جدا"]
+    assert search("جداً جدا", "جدا", stream="word") == ["جدا"]
 
 
 @pytest.mark.parametrize("options", [{}, {"stream": "token"}, {"stream": "char"}])
-def test_in_chinese_the_match_is_the_query(options):
+def test_a_chinese_match_covers_exactly_the_characters_of_the_query(options):
     lines = nli_spark.concordance(["他说：我喜欢喝绿茶和Cola，也喝水。"], "绿茶", **options).to_frame()
     assert lines[["before", "match", "after"]].to_numpy().tolist() == [["他说：我喜欢喝", "绿茶", "和Cola，也喝水。"]]
 
 
-def test_right_to_left_lines_have_their_columns_the_other_way_round(cli, jsonl):
-    shown = cli("concordance", jsonl([{"text": "من دیروز کتاب\u200cها را خواندم"}]), "کتاب\u200cها")[1]
-    assert "\u2067[کتاب\u200cها] را خواندم\u2069 \u2067من دیروز\u2069" in " ".join(shown.split())
-    assert "\\u200c" not in shown
+def test_right_to_left_lines_have_their_columns_reversed(cli, jsonl):
+    output = cli("concordance", jsonl([{"text": "من دیروز کتاب\u200cها را خواندم"}]), "کتاب\u200cها")[1]
+    assert "\u2067[کتاب\u200cها] را خواندم\u2069 \u2067من دیروز\u2069" in " ".join(output.split())
+    assert "\\u200c" not in output

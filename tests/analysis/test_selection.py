@@ -1,3 +1,5 @@
+"""Tests of feature selection by backward elimination, on synthetic texts."""
+
 import random
 import tomllib
 from fractions import Fraction
@@ -10,8 +12,8 @@ from tests.helpers import assert_refused, read_csv
 RECIPE = "[features]\nuseful = { n_max = 1 }\nprompt = {}\n"
 
 
-def planted(seed):
-    """One word tells the L1 nine times in ten. The prompt tells it in the training rows, and misleads elsewhere."""
+def planted_rows(seed):
+    """One word predicts the L1 in 90% of rows. The prompt predicts it in the training rows and misleads elsewhere."""
     generator = random.Random(seed)
     rows = []
     for number in range(200):
@@ -34,30 +36,32 @@ def select(cli, jsonl, tmp_path):
     return run
 
 
-def test_a_harmful_family_is_dropped_and_a_useful_one_kept_whatever_the_test_rows(select):
-    rows = planted(0)
+def test_a_harmful_feature_family_is_dropped_and_a_useful_one_kept_regardless_of_the_test_rows(select):
+    rows = planted_rows(0)
     recipe, rounds = select(rows, "first")
     assert list(tomllib.loads(recipe)["features"]) == ["useful"]
     changed = [row | {"l1": "zz", "text": "other words"} if row["split"] == "test" else row for row in rows]
     assert select(changed, "second") == [recipe, rounds]
 
 
-def test_the_saved_split_gives_a_test_score_and_any_other_is_refused(select, cli, jsonl, tmp_path):
-    rows = [row | {"split": None} for row in planted(1)]
+@pytest.mark.scenario
+def test_the_saved_split_gives_a_test_score_and_any_other_split_is_refused(select, cli, jsonl, tmp_path):
+    rows = [row | {"split": None} for row in planted_rows(1)]
     select(rows, "chosen")
     command = ["evaluate", jsonl(rows), "--recipe", "chosen/recipe.toml"]
     status, output, _ = cli(*command, "--split", "chosen/split.json", "--out", "fair")
-    assert (status, "development score" in output) == (0, False)
+    assert status == 0
+    assert "development score" not in output
     assert len(read_csv(tmp_path / "fair" / "predictions.csv")) == 30
     assert_refused(cli(*command, "--out", "unfair"), "was chosen on 170 of the 200 test texts")
     assert "development score" in cli(*command, "--out", "unfair", "--set", "allow=development-score")[1]
 
 
-def test_a_family_whose_removal_did_not_help_is_never_tried_again():
+def test_a_feature_family_whose_removal_did_not_help_is_never_tried_again():
     harm = {"a": 3, "b": 0, "c": 1, "d": -2}
 
     def score(configurations):
-        return [(Fraction(50 - sum(map(harm.get, on)), 100), Fraction(1, 2)) for on in configurations]
+        return [(Fraction(50 - sum(map(harm.get, enabled)), 100), Fraction(1, 2)) for enabled in configurations]
 
     kept, rounds = backward_elimination(list(harm), score)
     assert kept == ["b", "d"]

@@ -1,3 +1,5 @@
+"""Tests of the classification metrics and their summary statistics."""
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -16,10 +18,11 @@ def test_scores_equal_those_of_scikit_learn(pairs):
     assert metrics.macro_f1(matrix) == pytest.approx(f1_score(truth, predicted, average="macro"))
     expected = np.array(precision_recall_fscore_support(truth, predicted, labels=range(4), zero_division=0)).T
     assert np.allclose(
-        [list(one.as_json().values()) for one in metrics.scores_per_label(matrix, list("abcd")).values()], expected
+        [list(scores.as_json().values()) for scores in metrics.scores_per_label(matrix, list("abcd")).values()],
+        expected,
     )
 
 
-def test_the_deviation_is_that_of_a_sample():
+def test_mean_and_sd_gives_the_sample_standard_deviation():
     assert metrics.mean_and_sd([0.2, 0.4, 0.6]).as_json() == pytest.approx({"mean": 0.4, "sd": 0.2})
     assert metrics.mean_and_sd([0.5]).as_json() == {"mean": 0.5, "sd": None}

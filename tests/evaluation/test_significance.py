@@ -1,3 +1,5 @@
+"""Tests of confidence intervals and paired significance tests, on synthetic predictions."""
+
 from itertools import product
 
 import numpy as np
@@ -13,52 +15,57 @@ from nli_spark.inference.permutation import MAX_AUTHORS_FOR_EXACT_TEST
 from tests.helpers import catalog_of
 
 
-@pytest.mark.parametrize("texts_each", [1, 25])
-def test_an_interval_is_as_wide_as_its_authors_allow_however_many_texts_each_wrote(texts_each):
-    """Half of 40 authors are always told rightly, and the others never."""
+@pytest.mark.parametrize("texts_per_author", [1, 25])
+def test_interval_width_depends_on_the_number_of_authors_and_not_of_texts(texts_per_author):
+    """Half of the 40 authors are always classified correctly, and the others never are."""
     rows = [
         {"id": f"{author:02}-{text:02}", "author": str(author), "l1": "xy"[author % 2]}
         for author in range(40)
-        for text in range(texts_each)
+        for text in range(texts_per_author)
     ]
-    everything = np.arange(len(rows))
-    plan = Plan("test", "", catalog_of(rows), [Split("all", everything, {SAME_CORPUS: everything})])
-    answers = np.where(everything < len(rows) / 2, plan.targets, 1 - plan.targets)
-    low, high = plan.labelled_predictions(answers).headline_scores().intervals["accuracy"]
+    all_rows = np.arange(len(rows))
+    plan = Plan("test", "", catalog_of(rows), [Split("all", all_rows, {SAME_CORPUS: all_rows})])
+    predicted = np.where(all_rows < len(rows) / 2, plan.targets, 1 - plan.targets)
+    low, high = plan.labelled_predictions(predicted).headline_scores().intervals["accuracy"]
     assert high - low == pytest.approx(2 * 1.96 * np.sqrt(0.25 / 40), abs=0.03)
 
 
-def answered(is_right, authors=None):
-    truth = np.arange(len(is_right)) % 2
+def make_predictions(is_correct, authors=None):
+    truth = np.arange(len(is_correct)) % 2
     return LabelledPredictions(
-        truth, np.where(is_right, truth, 1 - truth), np.arange(len(truth)) if authors is None else authors, 2
+        truth, np.where(is_correct, truth, 1 - truth), np.arange(len(truth)) if authors is None else authors, 2
     )
 
 
-@pytest.mark.parametrize(("right", "texts"), [(5, 5), (0, 5), (1, 1), (30, 100)])
-def test_with_a_text_each_the_interval_is_close_to_scipys_exact_one(right, texts):
-    ours = answered(np.arange(texts) < right).headline_scores().intervals["accuracy"]
-    assert ours == pytest.approx(stats.binomtest(right, texts).proportion_ci(), abs=0.003)
+@pytest.mark.parametrize(("correct", "texts"), [(5, 5), (0, 5), (1, 1), (30, 100)])
+def test_with_one_text_per_author_the_interval_is_close_to_scipys_exact_interval(correct, texts):
+    interval = make_predictions(np.arange(texts) < correct).headline_scores().intervals["accuracy"]
+    assert interval == pytest.approx(stats.binomtest(correct, texts).proportion_ci(), abs=0.003)
 
 
-def test_one_tested_author_proves_nothing_however_many_texts_differ():
-    alone = np.zeros(40, int)
-    tests = paired_tests(answered(np.ones(40, bool), alone), answered(np.arange(40) > 20, alone))
-    assert [(test.p, test.interval[0] <= 0) for test in tests.values()] == [(1, True)] * 2
+def test_a_difference_on_a_single_author_is_not_significant_however_many_texts_differ():
+    one_author = np.zeros(40, int)
+    tests = paired_tests(
+        make_predictions(np.ones(40, bool), one_author), make_predictions(np.arange(40) > 20, one_author)
+    )
+    assert len(tests) == 2
+    for test in tests.values():
+        assert test.p == 1
+        assert test.interval[0] <= 0
 
 
 @pytest.mark.parametrize(("wins", "losses"), [(5, 0), (9, 2), (40, 25)])
-def test_with_a_text_each_the_paired_test_is_mcnemars_exact_one(wins, losses):
+def test_with_one_text_per_author_the_paired_test_equals_mcnemars_exact_test(wins, losses):
     texts = np.arange(200)
-    ours, theirs = answered(texts >= losses), answered(texts < 200 - wins)
+    ours, theirs = make_predictions(texts >= losses), make_predictions(texts < 200 - wins)
     tolerance = 1e-12 if wins + losses <= MAX_AUTHORS_FOR_EXACT_TEST else 0.01
     expected = stats.binomtest(wins, wins + losses).pvalue
     assert paired_tests(ours, theirs)["accuracy"].p == pytest.approx(expected, abs=tolerance)
 
 
-def test_the_paired_test_of_macro_f1_is_that_of_swapping_every_set_of_authors():
-    chance = np.random.RandomState(0)
-    truth, first, second = chance.randint(3, size=(3, 30))
+def test_the_paired_test_of_macro_f1_equals_an_exhaustive_permutation_test_over_authors():
+    rng = np.random.RandomState(0)
+    truth, first, second = rng.randint(3, size=(3, 30))
     first[:15] = truth[:15]
     authors = np.arange(30) // 5
 
@@ -67,18 +74,21 @@ def test_the_paired_test_of_macro_f1_is_that_of_swapping_every_set_of_authors():
         return abs(f1_score(truth, ours, average="macro") - f1_score(truth, theirs, average="macro"))
 
     observed, *others = (difference(np.array(swap)) for swap in product([False, True], repeat=6))
-    found = paired_tests(LabelledPredictions(truth, first, authors, 3), LabelledPredictions(truth, second, authors, 3))[
-        "macro_f1"
-    ]
-    assert found.p == (1 + sum(other >= observed - 1e-12 for other in others)) / 64
+    tests = paired_tests(LabelledPredictions(truth, first, authors, 3), LabelledPredictions(truth, second, authors, 3))
+    assert tests["macro_f1"].p == (1 + sum(other >= observed - 1e-12 for other in others)) / 64
 
 
+@pytest.mark.scenario
 @pytest.mark.parametrize("world", range(len(simulation.WORLDS)))
-def test_intervals_cover_and_tests_hold_in_a_quick_simulation(world):
-    """So few trials can only show a gross fault. benchmarks/simulation runs it in full."""
+def test_interval_coverage_and_false_positive_rates_hold_in_a_short_simulation(world):
+    """So few trials can reveal only a gross error. The full simulation is in benchmarks/simulation."""
     trials = 20
-    allowed = stats.binom.isf(0.001, trials, 0.05) / trials
+    max_error_rate = stats.binom.isf(0.001, trials, 0.05) / trials
     errors = simulation.tally_of(6, world, trials).errors
     assert errors
-    # A withheld figure is no error.
-    assert {figure: rate for figure, erred in errors.items() if (rate := np.nansum(erred) / len(erred)) > allowed} == {}
+    # A statistic that was not reported is NaN, and does not count as an error.
+    assert {
+        statistic: rate
+        for statistic, outcomes in errors.items()
+        if (rate := np.nansum(outcomes) / len(outcomes)) > max_error_rate
+    } == {}

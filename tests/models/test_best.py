@@ -1,3 +1,5 @@
+"""Tests of the default recipe, `best`, on synthetic essays."""
+
 import json
 import random
 from collections import Counter
@@ -15,7 +17,7 @@ PLANTED = "Kindly revert <b&soonest"
 
 
 def with_pattern(essays):
-    """Every essay of the first L1 has the planted words after one of its sentences."""
+    """Insert the planted words after the first sentence of every essay of the first L1."""
     return [
         essay | {"text": essay["text"].replace(". ", f". {PLANTED} ", 1)} if essay["l1"] == LABELS[0] else essay
         for essay in essays
@@ -23,78 +25,98 @@ def with_pattern(essays):
 
 
 @pytest.fixture(scope="module")
-def saved(essays, tmp_path_factory):
+def saved_model(essays, tmp_path_factory):
     folder = tmp_path_factory.mktemp("best") / "model"
     return nli_spark.train(with_pattern(essays), out=folder), folder
 
 
 @pytest.fixture(scope="module")
-def new():
+def new_essays():
     return with_pattern(synthetic_essays(4, seed=9, prefix="new"))
 
 
-def test_it_is_the_default_and_scores_at_chance_on_shuffled_labels():
+@pytest.mark.scenario
+def test_best_is_the_default_recipe_and_scores_at_chance_on_shuffled_labels():
     essays = synthetic_essays(100, seed=1)
     labels = random.Random(0).sample([essay["l1"] for essay in essays], len(essays))
-    found = nli_spark.evaluate([one | {"l1": l1} for one, l1 in zip(essays, labels, strict=True)])
-    assert found.results["recipe"] == "best"
-    assert found.accuracy == pytest.approx(0.2, abs=0.055)  # three standard errors
-    assert max(row["confidence"] for row in found.predictions) < 0.4
+    result = nli_spark.evaluate([essay | {"l1": l1} for essay, l1 in zip(essays, labels, strict=True)])
+    assert result.results["recipe"] == "best"
+    assert result.accuracy == pytest.approx(0.2, abs=0.055)  # The tolerance is three standard errors.
+    assert max(row["confidence"] for row in result.predictions) < 0.4
 
 
-def test_a_test_text_or_label_changes_no_other_texts_scores_which_are_the_saved_models(essays, saved, new):
+@pytest.mark.scenario
+def test_test_texts_are_scored_independently_of_each_other_and_as_the_saved_model_scores_them(
+    essays, saved_model, new_essays
+):
     def scores(test):
-        found = nli_spark.evaluate(with_pattern(essays), test=test)
-        return [[row[f"p_{label}"] for label in LABELS] for row in found.predictions]
+        result = nli_spark.evaluate(with_pattern(essays), test=test)
+        return [[row[f"p_{label}"] for label in LABELS] for row in result.predictions]
 
-    before = scores(new)
-    after = scores([new[0] | {"text": f"{new[5]['text']} Zzyzx!"}, new[1] | {"l1": LABELS[3]}, *new[2:]])
-    assert (after[0] != before[0], after[1:]) == (True, before[1:])
-    answers = saved[0].predict([essay["text"] for essay in new])
-    assert np.array(before) == pytest.approx(np.array([[one.scores[label] for label in LABELS] for one in answers]))
+    before = scores(new_essays)
+    after = scores(
+        [
+            new_essays[0] | {"text": f"{new_essays[5]['text']} Zzyzx!"},
+            new_essays[1] | {"l1": LABELS[3]},
+            *new_essays[2:],
+        ]
+    )
+    assert after[0] != before[0]
+    assert after[1:] == before[1:]
+    predictions = saved_model[0].predict([essay["text"] for essay in new_essays])
+    assert np.array(before) == pytest.approx(
+        np.array([[prediction.scores[label] for label in LABELS] for prediction in predictions])
+    )
 
 
-def test_above_its_size_limit_it_is_solved_iteratively_and_says_so(essays, saved, new):
+def test_above_its_size_limit_ridge_is_solved_iteratively_with_a_note(essays, saved_model, new_essays):
     model = nli_spark.train(with_pattern(essays), settings={"learner.ridge_rows": 50})
-    assert (saved[0].record["learner"], model.record["learner"][:16]) == ("ridge (exact)", "ridge (iterative")
+    assert saved_model[0].record["learner"] == "ridge (exact)"
+    assert model.record["learner"][:16] == "ridge (iterative"
     assert any("solved iteratively" in note for note in model.record["notes"])
-    answers = model.predict([essay["text"] for essay in new])
-    assert [one.label for one in answers[:4]] == [LABELS[0]] * 4
-    assert sum(answers[0].scores.values()) == pytest.approx(1)
+    predictions = model.predict([essay["text"] for essay in new_essays])
+    assert [prediction.label for prediction in predictions[:4]] == [LABELS[0]] * 4
+    assert sum(predictions[0].scores.values()) == pytest.approx(1)
 
 
-def test_an_l1_with_one_author_can_be_the_answer(essays, new):
+def test_an_l1_with_only_one_author_can_be_predicted(essays, new_essays):
     rows = [essay | {"author": f"writer of {essay['l1']}"} for essay in with_pattern(essays)[10:60]]
-    assert nli_spark.train(rows).predict([new[0]["text"]])[0].label == LABELS[0]
+    assert nli_spark.train(rows).predict([new_essays[0]["text"]])[0].label == LABELS[0]
 
 
-def test_a_prior_multiplies_the_odds(saved, new):
+def test_a_prior_multiplies_the_odds(saved_model, new_essays):
     weights = dict.fromkeys(LABELS, 1) | {LABELS[1]: 3}
-    equal, mine = (saved[0].predict([new[9]["text"]], prior=prior)[0].scores for prior in ("equal", weights))
-    assert mine[LABELS[1]] / mine[LABELS[2]] == pytest.approx(3 * equal[LABELS[1]] / equal[LABELS[2]])
+    equal, weighted = (
+        saved_model[0].predict([new_essays[9]["text"]], prior=prior)[0].scores for prior in ("equal", weights)
+    )
+    assert weighted[LABELS[1]] / weighted[LABELS[2]] == pytest.approx(3 * equal[LABELS[1]] / equal[LABELS[2]])
     with pytest.raises(nli_spark.InputError, match="no weight to 'synthetic-B'"):
-        saved[0].predict(["text"], prior={LABELS[0]: 1})
+        saved_model[0].predict(["text"], prior={LABELS[0]: 1})
 
 
-def test_predictions_are_ranked_and_flagged_and_name_their_prior(cli, jsonl, saved, new, tmp_path):
-    texts = [new[0]["text"], "The.", "Wir fahren morgen früh ans Meer. " * 8, ""]
-    options = ["--model", saved[1], "--out", "p.csv", "--prior", "equal", "--min-confidence", "0.9"]
+def test_predictions_are_ranked_and_flagged_and_name_their_prior(cli, jsonl, saved_model, new_essays, tmp_path):
+    texts = [new_essays[0]["text"], "The.", "Wir fahren morgen früh ans Meer. " * 8, ""]
+    options = ["--model", saved_model[1], "--out", "p.csv", "--prior", "equal", "--min-confidence", "0.9"]
     assert cli("predict", jsonl([{"text": text} for text in texts]), *options)[0] == 0
     rows = read_csv(tmp_path / "p.csv")
     assert [(row["predicted"], row["flags"]) for row in rows] == [
         (LABELS[0], ""), ("", "short unfamiliar unsure"), ("", "unknown unfamiliar unsure"), ("", "short"),
     ]  # fmt: skip
     assert rows[0]["ranking"].split(" > ") == sorted(LABELS, key=lambda label: -float(rows[0][label]))
-    assert (rows[0]["confidence"], rows[0]["prior"]) == (rows[0][LABELS[0]], "equal")
+    assert rows[0]["confidence"] == rows[0][LABELS[0]]
+    assert rows[0]["prior"] == "equal"
 
 
-def test_a_planted_pattern_tops_its_evidence_and_recipes_are_compared_in_pairs(cli, jsonl, essays, tmp_path):
+def test_a_planted_pattern_is_the_top_evidence_and_recipes_are_compared_with_paired_tests(cli, jsonl, essays, tmp_path):
     (tmp_path / "twin.toml").write_text('extends = "best"')
     (tmp_path / "weak.toml").write_text("features.document-length = {}")
     recipes = ["--recipe", "best", "--recipe", "twin.toml", "--recipe", "weak.toml"]
     assert cli("evaluate", jsonl(with_pattern(essays)), *recipes, "--min-confidence", "0.8", "--out", "out")[0] == 0
     top = read_csv(tmp_path / "out" / "evidence.csv")[0]
-    assert (top["l1"], top["rate"], top["rate_in_rest"], top["authors"]) == (LABELS[0], "1.0", "0.0", "10")
+    assert top["l1"] == LABELS[0]
+    assert top["rate"] == "1.0"
+    assert top["rate_in_rest"] == "0.0"
+    assert top["authors"] == "10"
     assert top["ngram"] in ". Kindly revert < b & soonest"
     assert "&lt;b&amp;soonest" in (tmp_path / "out" / "evidence.html").read_text()
 
@@ -102,20 +124,22 @@ def test_a_planted_pattern_tops_its_evidence_and_recipes_are_compared_in_pairs(c
     low, high = results["intervals"]["accuracy"]
     assert low < results["accuracy"] < high
     twin, weak = (results["recipes"][name]["against_first"]["accuracy"] for name in ("twin", "weak"))
-    assert (twin["difference"], twin["p"], weak["p"] < 0.01) == (0, 1, True)
+    assert twin["difference"] == 0
+    assert twin["p"] == 1
+    assert weak["p"] < 0.01
     confidences = [float(row["confidence"]) for row in read_csv(tmp_path / "out" / "predictions.csv")]
-    assert results["abstention"]["coverage"] == sum(one >= 0.8 for one in confidences) / len(essays)
+    assert results["abstention"]["coverage"] == sum(confidence >= 0.8 for confidence in confidences) / len(essays)
 
 
-def test_topic_control_shows_a_score_that_rests_on_names(cli, jsonl, tmp_path):
+def test_the_topic_control_reveals_accuracy_that_depends_on_names(cli, jsonl, tmp_path):
     cities = {"xx": "Tokyo", "yy": "Paris"}
     rows = [
         {
             "l1": label,
             "prompt": f"p{number % 2}",
-            "text": f"We live in {city} at number {number} q{place * 50 + number}",
+            "text": f"We live in {city} at number {number} q{index * 50 + number}",
         }
-        for place, (label, city) in enumerate(cities.items())
+        for index, (label, city) in enumerate(cities.items())
         for number in range(20)
     ]
     assert cli("evaluate", jsonl(rows), "--recipe", "bykh2012", "--topic-control", "--out", "out")[0] == 0
@@ -125,7 +149,7 @@ def test_topic_control_shows_a_score_that_rests_on_names(cli, jsonl, tmp_path):
     ]  # fmt: skip
 
 
-def test_a_masked_model_masks_what_it_scores(essays):
+def test_a_model_trained_with_masked_names_also_masks_them_when_predicting(essays):
     model = nli_spark.train(essays, settings={"mask_names": True})
     first, second = model.predict(["We often ask for Tokyo.", "We often ask for Amsterdam."])
     assert first == second
@@ -137,14 +161,14 @@ def test_a_model_without_probabilities_cannot_abstain(cli, jsonl, essays):
     assert_refused(outcome, "--min-confidence needs probabilities")
 
 
-def test_the_calibration_error_of_a_worked_example():
+def test_the_calibration_error_matches_a_worked_example():
     probabilities = np.array([[0.95, 0.05], [0.95, 0.05], [0.35, 0.65], [0.35, 0.65]])
-    # Both of the first two are right, 0.05 above their confidence; one of the last two is, 0.15 below.
+    # Accuracy is 0.05 above the confidence for the first two rows, and 0.15 below it for the last two.
     assert metrics.calibration_error(probabilities, np.array([0, 0, 1, 0])) == pytest.approx((0.05 + 0.15) / 2)
 
 
 @pytest.mark.parametrize("job", [["sweep", "--stream", "word", "--max-n", "1"], ["select"]], ids=lambda job: job[0])
-def test_every_job_has_ridge_hold_out_whole_authors(cli, jsonl, essays, monkeypatch, job):
+def test_sweep_and_select_pass_author_groups_to_ridge(cli, jsonl, essays, monkeypatch, job):
     sizes, fit = [], ridge.Ridge.fit
 
     def counting_fit(learner, examples, seed):
@@ -152,8 +176,6 @@ def test_every_job_has_ridge_hold_out_whole_authors(cli, jsonl, essays, monkeypa
         return fit(learner, examples, seed)
 
     monkeypatch.setattr(ridge.Ridge, "fit", counting_fit)
-    assert (
-        cli(job[0], jsonl(essays), *job[1:], "--recipe", "best", "--out", "out", "--set", "limits.memory_mb=700")[0]
-        == 0
-    )
-    assert set(sizes) == {2}  # each author wrote two essays
+    options = ["--recipe", "best", "--out", "out", "--set", "limits.memory_mb=700"]
+    assert cli(job[0], jsonl(essays), *job[1:], *options)[0] == 0
+    assert set(sizes) == {2}  # Each author wrote two essays.

@@ -1,4 +1,4 @@
-"""Every way in gives an awkward text the same answer, or the same refusal."""
+"""Tests that every entry point gives an unusual text the same prediction or error. The essays are synthetic."""
 
 import json
 import math
@@ -19,26 +19,28 @@ from nli_spark.sklearn import NativeLanguageClassifier
 from nli_spark.storage.locations import local_location
 from tests.helpers import ON_EXECUTORS
 
+pytestmark = pytest.mark.scenario
+
 ESSAYS = [
-    essay | {"level": "AB"[place % 2], "age": 20 + place % 7} for place, essay in enumerate(synthetic_essays(8, 0))
+    essay | {"level": "AB"[index % 2], "age": 20 + index % 7} for index, essay in enumerate(synthetic_essays(8, 0))
 ]
 TEXT = synthetic_essays(1, 7)[0]["text"]
-# It cuts the first line, and so must be applied exactly once.
-CUTTING = {"read.remove": r"\A.*"}
-WITH = {"extends": "best", "features": {"characters": {"n_max": 3}}}
+# This pattern removes the first line, so it must be applied exactly once.
+REMOVE_FIRST_LINE = {"read.remove": r"\A.*"}
+SMALL_RECIPE = {"extends": "best", "features": {"characters": {"n_max": 3}}}
 MODELS = {
-    "plain": (WITH, {}),
-    "cutting": (WITH, CUTTING),
+    "plain": (SMALL_RECIPE, {}),
+    "removing": (SMALL_RECIPE, REMOVE_FIRST_LINE),
     "tagged": ("cimino2013-lex-morph", {}),
     "level": ({"extends": "best", "features": {"level": {}}}, {}),
     "column": ({"extends": "best", "features": {"age": {"numbers": "age"}}}, {}),
 }
 SPANS = "<p>" + " ".join(f'<span lang="EN-GB">{word}</span>' for word in TEXT.split()) + "</p>"
-# A model, a row, and the clean text that it stands for or else the words of its refusal.
+# Each case has a model name, an input row, and either the equivalent clean text or the expected error.
 CASES = {
     "markup": ("plain", {"text": SPANS}, TEXT),
     "markup before a tagger": ("tagged", {"text": SPANS}, TEXT),
-    "a removed passage": ("cutting", {"text": f"{ESSAYS[-1]['text']}\n{TEXT}"}, f"Title\n{TEXT}"),
+    "a removed passage": ("removing", {"text": f"{ESSAYS[-1]['text']}\n{TEXT}"}, f"Title\n{TEXT}"),
     "capitals": ("plain", {"text": TEXT.upper()}, TEXT),
     "line ends": ("plain", {"text": "\r\n" + TEXT.replace(". ", ".\r\n")}, TEXT),
     "empty": ("plain", {"text": ""}, " "),
@@ -53,19 +55,19 @@ CASES = {
 
 @pytest.fixture(scope="module")
 def fitted(tmp_path_factory):
-    """By name, a classifier and the folder of the same model."""
-    frame, found = pd.DataFrame(ESSAYS), {}
+    """Map each name in `MODELS` to a fitted scikit-learn classifier and the folder of the same model."""
+    frame, models = pd.DataFrame(ESSAYS), {}
     for name, (recipe, settings) in MODELS.items():
         rows = frame.assign(text="Title\n" + frame["text"]) if settings else frame
         folder = tmp_path_factory.mktemp(name) / "model"
         nli_spark.train(rows, recipe=recipe, settings=settings, out=folder)
-        found[name] = NativeLanguageClassifier(recipe, settings=settings).fit(rows, rows["l1"]), folder
-    return found
+        models[name] = NativeLanguageClassifier(recipe, settings=settings).fit(rows, rows["l1"]), folder
+    return models
 
 
 @pytest.fixture
-def ways(request, cli, jsonl):
-    """Each takes a classifier, a model's folder and a row, and gives the scores in order of label, if there are any."""
+def entry_points(request, cli, jsonl):
+    """Return functions that take a classifier, a model folder and a row, and return scores in label order or None."""
 
     def scores_in(row, folder):
         scores = [row[label] for label in nli_spark.load_model(folder).labels]
@@ -76,29 +78,30 @@ def ways(request, cli, jsonl):
         return request.getfixturevalue("spark").createDataFrame([tuple(row.values())], schema)
 
     def job(*options):
-        def answer(_, folder, row):
+        def predict(_, folder, row):
             status, _, errors = cli("predict", jsonl([row]), "--model", folder, "--out", "out.jsonl", *options)
             if status:
                 raise nli_spark.InputError(errors)
             return scores_in(json.loads(Path("out.jsonl").read_text()), folder)
 
-        return answer
+        return predict
 
     def model(_, folder, row):
-        (answer,) = nli_spark.load_model(folder).predict([row["text"]])
-        return [score for _, score in sorted(answer.scores.items())] or None
+        (prediction,) = nli_spark.load_model(folder).predict([row["text"]])
+        return [score for _, score in sorted(prediction.scores.items())] or None
 
     def over_http(_, folder, row):
-        follower = ModelReloader(local_location(str(folder)), lambda: nli_spark.load_model(folder), ReadOptions())
-        with TestClient(create_app(follower, None, Serve(), "", ""), "http://127.0.0.1") as client:
-            found = client.post("/predict", json={"texts": [row["text"] or ""]}).json()
-        if "detail" in found:
-            raise nli_spark.InputError(found["detail"])
-        return [score for _, score in sorted(found["answers"][0]["scores"].items())] or None
+        reloader = ModelReloader(local_location(str(folder)), lambda: nli_spark.load_model(folder), ReadOptions())
+        with TestClient(create_app(reloader, None, Serve(), "", ""), "http://127.0.0.1") as client:
+            response = client.post("/predict", json={"texts": [row["text"] or ""]}).json()
+        if "detail" in response:
+            raise nli_spark.InputError(response["detail"])
+        return [score for _, score in sorted(response["answers"][0]["scores"].items())] or None
 
     def classifier(fitted, _, row):
         scores = fitted.predict_proba(pd.DataFrame([row]))[0].tolist()
-        return None if scores == pytest.approx([0.2] * 5) else scores  # it gives the prior for no answer
+        # The classifier returns the prior when it makes no prediction.
+        return None if scores == pytest.approx([0.2] * 5) else scores
 
     def stage(_, folder, row):
         from nli_spark.ml import NativeLanguageModel
@@ -122,51 +125,60 @@ def ways(request, cli, jsonl):
     }
 
 
-ON_SPARK = [pytest.param(way, marks=pytest.mark.spark) for way in ("job on executors", "lazy call", "stage")]
+ON_SPARK = [
+    pytest.param(entry_point, marks=pytest.mark.spark) for entry_point in ("job on executors", "lazy call", "stage")
+]
 
 
-@pytest.mark.parametrize("way", ["job", "call", "model", "http", "classifier", *ON_SPARK])
+@pytest.mark.parametrize("entry_point", ["job", "call", "model", "http", "classifier", *ON_SPARK])
 @pytest.mark.parametrize("case", CASES)
-def test_an_awkward_text_gets_the_same_answer_or_refusal(fitted, ways, case, way):
+def test_an_unusual_text_gets_the_same_prediction_or_error_from_every_entry_point(
+    fitted, entry_points, case, entry_point
+):
     name, row, expected = CASES[case]
     row = {"id": "essay"} | row
     if isinstance(expected, ValueError):
         with pytest.raises(nli_spark.InputError, match=str(expected)):
-            ways[way](*fitted[name], row)
+            entry_points[entry_point](*fitted[name], row)
     else:
-        of_clean_text = ways["call"](*fitted[name], row | {"text": expected})
-        assert (of_clean_text is None) == (not expected.strip())
-        assert ways[way](*fitted[name], row) == (of_clean_text and pytest.approx(of_clean_text, abs=1e-5))
+        clean_scores = entry_points["call"](*fitted[name], row | {"text": expected})
+        assert (clean_scores is None) == (not expected.strip())
+        assert entry_points[entry_point](*fitted[name], row) == (clean_scores and pytest.approx(clean_scores, abs=1e-5))
 
 
-@pytest.mark.parametrize("way", ["job", "classifier", *ON_SPARK])
+@pytest.mark.parametrize("entry_point", ["job", "classifier", *ON_SPARK])
 @pytest.mark.parametrize(
     ("name", "rows"), [("level", [{"level": "A"}, {"level": "B"}]), ("column", [{"age": "20"}, {"age": "26"}])]
 )
-def test_every_way_that_takes_a_table_reads_the_models_columns(fitted, ways, name, rows, way):
-    first, second = (ways["call"](*fitted[name], {"id": "essay", "text": TEXT} | row) for row in rows)
+def test_every_entry_point_that_takes_a_table_reads_the_columns_that_the_model_needs(
+    fitted, entry_points, name, rows, entry_point
+):
+    first, second = (entry_points["call"](*fitted[name], {"id": "essay", "text": TEXT} | row) for row in rows)
     assert first != pytest.approx(second, abs=1e-4)
-    assert ways[way](*fitted[name], {"id": "essay", "text": TEXT} | rows[1]) == pytest.approx(second, abs=1e-5)
-
-
-def test_a_pattern_that_is_given_again_cuts_once_and_an_empty_one_not_at_all(fitted):
-    def scores(text, settings):
-        return nli_spark.predict([text], fitted["cutting"][1], settings=settings).iloc[0].to_dict()
-
-    assert scores(f"Title\n{TEXT}", CUTTING) == scores(f"Title\n{TEXT}", {}) == scores(TEXT, {"read.remove": ""})
-
-
-def test_a_model_of_an_annotated_corpus_cuts_what_annotate_did(cli, jsonl):
-    corpus = jsonl([essay | {"text": f"{essay['l1']}\n{essay['text']}"} for essay in ESSAYS[::2]])
-    assert (
-        cli("annotate", corpus, "--out", "stored", "--set", r"read.remove=\A.*", "--set", "annotate.layers=tags")[0]
-        == 0
+    assert entry_points[entry_point](*fitted[name], {"id": "essay", "text": TEXT} | rows[1]) == pytest.approx(
+        second, abs=1e-5
     )
+
+
+def test_a_repeated_removal_pattern_is_applied_once_and_an_empty_one_turns_removal_off(fitted):
+    def scores(text, settings):
+        return nli_spark.predict([text], fitted["removing"][1], settings=settings).iloc[0].to_dict()
+
+    assert (
+        scores(f"Title\n{TEXT}", REMOVE_FIRST_LINE) == scores(f"Title\n{TEXT}", {}) == scores(TEXT, {"read.remove": ""})
+    )
+
+
+def test_a_model_trained_on_an_annotated_corpus_applies_the_removal_pattern_of_annotate(cli, jsonl):
+    corpus = jsonl([essay | {"text": f"{essay['l1']}\n{essay['text']}"} for essay in ESSAYS[::2]])
+    options = ["--out", "stored", "--set", r"read.remove=\A.*", "--set", "annotate.layers=tags"]
+    assert cli("annotate", corpus, *options)[0] == 0
     first, second = nli_spark.train("stored", recipe="bykh2012").predict([f"Title\n{TEXT}", f"Of course\n{TEXT}"])
-    assert first.scores and first == second
+    assert first.scores
+    assert first == second
 
 
-def test_texts_that_lack_a_field_among_others_that_have_it_are_counted(fitted, caplog):
+def test_texts_that_lack_a_field_that_other_texts_have_are_counted_in_a_warning(fitted, caplog):
     nli_spark.predict([{"text": TEXT, "level": "A"}, {"text": TEXT}, {"text": ""}], fitted["level"][1])
     assert "level, which 1 text lack" in caplog.text
 
@@ -175,21 +187,19 @@ def test_memory_does_not_grow_with_the_number_of_texts(fitted):
     def peak(texts):
         tracemalloc.start()
         model.predict([" ".join([TEXT] * 20)] * texts)
-        found = tracemalloc.get_traced_memory()[1]
+        peak_bytes = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
-        return found
+        return peak_bytes
 
     model = nli_spark.load_model(fitted["plain"][1])
-    assert peak(120) < 1.5 * peak(30)  # 2.4 and 0.6 MB of text
+    assert peak(120) < 1.5 * peak(30)  # The inputs are 2.4 and 0.6 MB of text.
 
 
-def test_a_stage_takes_nested_settings_as_it_does_dotted_ones(spark, fitted):
+def test_a_stage_accepts_nested_settings_as_well_as_dotted_ones(spark, fitted):
     from nli_spark.ml import NativeLanguageModel
 
-    model, frame = (
-        nli_spark.load_model(fitted["plain"][1]),
-        spark.createDataFrame([{"text": f"Of course we do\n{TEXT}"}]),
-    )
+    model = nli_spark.load_model(fitted["plain"][1])
+    frame = spark.createDataFrame([{"text": f"Of course we do\n{TEXT}"}])
     stage = NativeLanguageModel(model, settings={"read": {"remove": r"\A.*"}})
     expected = [score for _, score in sorted(model.predict([TEXT])[0].scores.items())]
     assert list(stage.transform(frame).first().probability) == pytest.approx(expected)

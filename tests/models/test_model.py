@@ -1,3 +1,5 @@
+"""Tests of saving, loading and applying a model, on synthetic essays."""
+
 import json
 import shutil
 from dataclasses import replace
@@ -15,43 +17,43 @@ from tests.helpers import running
 
 
 @pytest.fixture(scope="module")
-def saved(essays, tmp_path_factory):
+def saved_model(essays, tmp_path_factory):
     folder = tmp_path_factory.mktemp("model") / "model"
     return nli_spark.train(essays, recipe="bykh2012", out=folder), folder
 
 
 @pytest.fixture
-def copy(saved, tmp_path):
-    return shutil.copytree(saved[1], tmp_path / "copy")
+def model_copy(saved_model, tmp_path):
+    return shutil.copytree(saved_model[1], tmp_path / "copy")
 
 
-def test_a_model_is_json_and_arrays(saved):
-    assert {path.suffix for path in saved[1].rglob("*") if path.is_file()} == {".json", ".npy"}
+def test_a_saved_model_contains_only_json_and_numpy_files(saved_model):
+    assert {path.suffix for path in saved_model[1].rglob("*") if path.is_file()} == {".json", ".npy"}
 
 
-def test_a_model_answers_the_same_in_a_fresh_process_with_no_jvm(saved, essays, without_java):
-    model, folder = saved
+def test_a_model_gives_the_same_predictions_in_a_fresh_process_without_a_jvm(saved_model, essays, without_java):
+    model, folder = saved_model
     texts = [essays[0]["text"], essays[-1]["text"], " "]
     script = "import json, sys, nli_spark; print(json.dumps(nli_spark.load_model(sys.argv[1]).predict(sys.argv[2:])))"
-    answers = json.loads(without_java("-c", script, folder, *texts).stdout)
-    assert answers == list(map(list, model.predict(texts)))
-    assert [label for label, *_ in answers] == [essays[0]["l1"], essays[-1]["l1"], None]
+    predictions = json.loads(without_java("-c", script, folder, *texts).stdout)
+    assert predictions == list(map(list, model.predict(texts)))
+    assert [label for label, *_ in predictions] == [essays[0]["l1"], essays[-1]["l1"], None]
 
 
-def test_spark_gives_the_answers_that_the_driver_does(spark, saved, essays):
-    model, folder = saved
+def test_spark_gives_the_same_predictions_as_the_driver(spark, saved_model, essays):
+    model, folder = saved_model
     texts = {essay["id"]: essay["text"] for essay in essays[::9]} | {"blank": "", "null": None}
-    found = nli_spark.predict(spark, spark.createDataFrame(texts.items(), "id string, text string"), folder)
+    actual = nli_spark.predict(spark, spark.createDataFrame(texts.items(), "id string, text string"), folder)
     rows = [
         (name, label, *map(scores.get, model.labels))
         for name, (label, scores, _) in zip(texts, model.predict(texts.values()), strict=True)
     ]
-    assert found.columns == ["id", "predicted", *model.labels]
-    assert_df_equality(found, spark.createDataFrame(rows, found.schema), ignore_row_order=True)
+    assert actual.columns == ["id", "predicted", *model.labels]
+    assert_df_equality(actual, spark.createDataFrame(rows, actual.schema), ignore_row_order=True)
 
 
 @pytest.mark.parametrize("classes", [2, 5])
-def test_a_task_for_each_class_gives_the_weights_of_a_task_for_the_fit(essays, jsonl, classes):
+def test_one_task_per_class_gives_the_same_weights_as_one_task_per_fit(essays, jsonl, classes):
     with running("train", {"corpus": jsonl(essays), "recipe": "bykh2012"}) as run:
         blocks, rows = (run.recipe.first_ngram_block,), np.arange(len(essays))
         table = replace(
@@ -64,15 +66,15 @@ def test_a_task_for_each_class_gives_the_weights_of_a_task_for_the_fit(essays, j
 
 
 @pytest.mark.parametrize("name", ["*-weights.npy", "*-prefix.npy", "parts.json"])
-def test_a_changed_or_missing_file_is_named(copy, name):
-    file = next(copy.rglob(name))
+def test_the_error_for_a_modified_or_missing_model_file_names_the_file(model_copy, name):
+    file = next(model_copy.rglob(name))
     name = file.name
     file.write_bytes(file.read_bytes()[:-1] + b"\x01")
     with pytest.raises(nli_spark.InputError, match=f"damaged: {name} does not match"):
-        nli_spark.load_model(copy)
+        nli_spark.load_model(model_copy)
     file.unlink()
     with pytest.raises(nli_spark.InputError, match=f"damaged: {name} is missing"):
-        nli_spark.load_model(copy)
+        nli_spark.load_model(model_copy)
 
 
 @pytest.mark.parametrize(
@@ -84,8 +86,8 @@ def test_a_changed_or_missing_file_is_named(copy, name):
         ({"recipe": None}, "damaged"),
     ],
 )
-def test_a_newer_or_altered_marker_is_refused(copy, change, message):
-    marker = copy / "model.json"
-    marker.write_text(json.dumps(json.loads(marker.read_bytes()) | change))
+def test_a_model_json_from_a_newer_version_or_with_altered_contents_is_refused(model_copy, change, message):
+    model_json = model_copy / "model.json"
+    model_json.write_text(json.dumps(json.loads(model_json.read_bytes()) | change))
     with pytest.raises(nli_spark.InputError, match=message):
-        nli_spark.load_model(copy)
+        nli_spark.load_model(model_copy)

@@ -1,4 +1,4 @@
-"""A report says what would flatter its score."""
+"""Tests that reports point out whatever could make a score misleading, on synthetic essays."""
 
 import numpy as np
 import pandas as pd
@@ -9,34 +9,35 @@ from nli_spark.corpus.synthetic import LABELS, synthetic_essays
 
 
 @pytest.fixture(scope="module")
-def across(essays):
-    """Most training texts have the first L1, and most test texts the second. Their words are in reverse order."""
+def cross_corpus_result(essays):
+    """Most training texts have the first L1. Most test texts have the second, and all have their words reversed."""
     others = [row | {"text": " ".join(row["text"].split()[::-1])} for row in synthetic_essays(20, 1, "other")]
     settings = {"l1.merge": {LABELS[2]: LABELS[0]}}
     return nli_spark.evaluate(essays[:60], test=others[15:40], settings=settings)
 
 
-def test_both_constant_answers_are_given_and_the_higher_judges(across):
-    assert across.results["baselines"] == {"majority": 0.2, "tested_majority": 0.8, "random": 0.5}
-    for text in (str(across), across.methods):
+def test_both_majority_baselines_are_reported_and_accuracy_is_compared_with_the_higher(cross_corpus_result):
+    assert cross_corpus_result.results["baselines"] == {"majority": 0.2, "tested_majority": 0.8, "random": 0.5}
+    for text in (str(cross_corpus_result), cross_corpus_result.methods):
         assert "scores 20.0%, and the commonest tested L1 80.0%. The accuracy is not shown to be above 80.0%" in text
-    assert "Tested majority baseline" in str(across)
+    assert "Tested majority baseline" in str(cross_corpus_result)
 
 
-def test_unfamiliar_test_texts_are_a_warning_and_familiar_ones_are_not(across, essays):
-    assert across.results["unfamiliar"] == 1
-    assert any("25 of 25 texts are unfamiliar" in warning for warning in across.warnings)
-    alike = nli_spark.evaluate(essays, test=synthetic_essays(8, 1, "other"), recipe="bykh2012")
-    assert (alike.results["unfamiliar"] < 0.25, "unfamiliar" in str(alike.warnings)) == (True, False)
+def test_unfamiliar_test_texts_cause_a_warning_and_familiar_ones_do_not(cross_corpus_result, essays):
+    assert cross_corpus_result.results["unfamiliar"] == 1
+    assert any("25 of 25 texts are unfamiliar" in warning for warning in cross_corpus_result.warnings)
+    familiar = nli_spark.evaluate(essays, test=synthetic_essays(8, 1, "other"), recipe="bykh2012")
+    assert familiar.results["unfamiliar"] < 0.25
+    assert "unfamiliar" not in str(familiar.warnings)
 
 
-def test_the_methods_count_each_corpus_and_name_merged_l1s(across):
-    assert "The training data were 60 texts" in across.methods
-    assert "The test data were 25 texts" in across.methods
-    assert f"Texts labelled {LABELS[2]} were counted as {LABELS[0]}." in across.methods
+def test_the_methods_text_counts_each_corpus_and_names_merged_l1s(cross_corpus_result):
+    assert "The training data were 60 texts" in cross_corpus_result.methods
+    assert "The test data were 25 texts" in cross_corpus_result.methods
+    assert f"Texts labelled {LABELS[2]} were counted as {LABELS[0]}." in cross_corpus_result.methods
 
 
-def test_no_interval_of_a_few_right_answers_lacks_width(essays):
+def test_perfect_accuracy_on_a_few_texts_still_has_wide_intervals(essays):
     rows = [
         row | {"text": row["text"].replace(". ", f" {row['l1']}. "), "level": f"L{n % 7}"}
         for n, row in enumerate(essays)
@@ -50,19 +51,21 @@ def test_no_interval_of_a_few_right_answers_lacks_width(essays):
     assert all(low < 0.9 and high == 1 for low, high in intervals)
 
 
-def test_a_score_with_many_values_is_put_into_bands_and_thin_strata_are_named(essays):
+@pytest.mark.scenario
+def test_a_numeric_level_with_many_values_is_binned_and_thin_strata_are_reported(essays):
     frame = pd.DataFrame(essays).assign(level=np.arange(100) % 25 + 0.5)
     levels = [row["level"] for row in nli_spark.evaluate(frame, recipe="bykh2012").results["by"]["level"]]
     assert levels == ["0.5 to 4.5", "5.5 to 9.5", "10.5 to 14.5", "15.5 to 19.5", "20.5 to 24.5"]
-    said = str(nli_spark.evidence(frame, settings={"controls": "level"}))
-    assert ("a number with 25 values" in said, "strata are thin" in said) == (True, False)
+    output = str(nli_spark.evidence(frame, settings={"controls": "level"}))
+    assert "a number with 25 values" in output
+    assert "strata are thin" not in output
     assert "strata are thin" in str(
         nli_spark.evidence(frame.assign(level="L" + frame["level"].astype(str))[:75].assign(prompt="one"))
     )
 
 
 @pytest.mark.parametrize(
-    ("text", "cause", "other"),
+    ("text", "cause", "wrong_cause"),
     [
         (
             "Phosphorylation of the kinase in the cytosol activates a cascade of effectors, and the binding of ligands "
@@ -78,8 +81,11 @@ def test_a_score_with_many_values_is_put_into_bands_and_thin_strata_are_named(es
         ),
     ],
 )
-def test_a_text_of_unknown_words_is_refused_for_its_true_cause(cli, jsonl, essays, tmp_path, text, cause, other):
+def test_a_text_of_unknown_words_gets_no_prediction_and_the_right_reason_is_given(
+    cli, jsonl, essays, tmp_path, text, cause, wrong_cause
+):
     nli_spark.train(essays, out=tmp_path / "model")
-    said = cli("predict", jsonl([{"text": text}]), "--model", "model", "--out", "answer.csv", "--explain")[1]
-    for shown in (" ".join(said.split()), (tmp_path / "answer.html").read_text()):
-        assert (cause in shown, other in shown) == (True, False)
+    output = cli("predict", jsonl([{"text": text}]), "--model", "model", "--out", "answer.csv", "--explain")[1]
+    for message in (" ".join(output.split()), (tmp_path / "answer.html").read_text()):
+        assert cause in message
+        assert wrong_cause not in message

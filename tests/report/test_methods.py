@@ -1,10 +1,12 @@
+"""Tests of the generated methods text and its citations, on synthetic essays."""
+
 import json
 from pathlib import Path
 
 import nli_spark
 
 
-def test_the_sentences_are_those_of_the_run_at_hand(cli, essays, jsonl):
+def test_the_methods_text_describes_the_settings_and_results_of_the_run(cli, essays, jsonl):
     options = [
         "--recipe",
         "bykh2012,best",
@@ -16,7 +18,7 @@ def test_the_sentences_are_those_of_the_run_at_hand(cli, essays, jsonl):
         "synthetic-A,synthetic-B",
     ]
     assert cli("evaluate", jsonl(essays), "--out", "out", *options)[0] == 0
-    written, results = Path("out/methods.txt").read_text(), json.loads(Path("out/results.json").read_text())
+    methods, results = Path("out/methods.txt").read_text(), json.loads(Path("out/results.json").read_text())
     for phrase in [
         "The data were 40 texts",
         "Of the 100 texts that were read",
@@ -27,17 +29,17 @@ def test_the_sentences_are_those_of_the_run_at_hand(cli, essays, jsonl):
         f"nli-spark {nli_spark.__version__}",
         "Fan, R., Chang",
     ]:
-        assert phrase in written
-    assert written.splitlines()[0] in Path("out/report.html").read_text()
+        assert phrase in methods
+    assert methods.splitlines()[0] in Path("out/report.html").read_text()
 
 
 def test_only_what_was_used_is_cited(essays):
-    written = nli_spark.evaluate(essays, settings={"protocol.folds": 2}).methods
-    assert "Bykh, S." in written
-    assert [name for name in ("LIBLINEAR", "Cimino", "Spark ", "masked", "tested against") if name in written] == []
+    methods = nli_spark.evaluate(essays, settings={"protocol.folds": 2}).methods
+    assert "Bykh, S." in methods
+    assert [name for name in ("LIBLINEAR", "Cimino", "Spark ", "masked", "tested against") if name in methods] == []
 
 
-def test_the_evidence_names_its_controls(cli, essays, jsonl):
+def test_the_methods_text_of_an_evidence_run_names_its_controls(cli, essays, jsonl):
     for controls in ("prompt", "none"):
         assert cli("evidence", jsonl(essays), "--out", controls, "--controls", controls)[0] == 0
     assert "strata of prompt (Mantel" in Path("prompt/methods.txt").read_text()

@@ -1,3 +1,5 @@
+"""Tests of `RecurringNgramVectorizer`, on synthetic texts."""
+
 import pickle
 
 import numpy as np
@@ -17,9 +19,9 @@ TEXTS = st.lists(
 
 @settings(max_examples=60)
 @given(TEXTS, TEXTS, st.integers(1, 3), st.integers(0, 3), st.sampled_from([1, 2, 0.5]), st.booleans())
-def test_it_equals_count_vectorizer(train, test, low, more, min_df, binary):
-    shared = {"ngram_range": (low, low + more), "min_df": min_df, "binary": binary, "tokenizer": str.split}
-    ours, theirs = RecurringNgramVectorizer(**shared), CountVectorizer(**shared, lowercase=False, token_pattern=None)
+def test_the_vectorizer_matches_count_vectorizer(train, test, min_n, extra_n, min_df, binary):
+    options = {"ngram_range": (min_n, min_n + extra_n), "min_df": min_df, "binary": binary, "tokenizer": str.split}
+    ours, theirs = RecurringNgramVectorizer(**options), CountVectorizer(**options, lowercase=False, token_pattern=None)
     try:
         expected = theirs.fit_transform(train)
     except ValueError:
@@ -32,13 +34,13 @@ def test_it_equals_count_vectorizer(train, test, low, more, min_df, binary):
     assert list(ours.get_feature_names_out()) == list(theirs.get_feature_names_out())
 
 
-def test_n_has_no_upper_limit():
+def test_ngram_length_has_no_upper_limit():
     passage = " ".join(f"w{number}" for number in range(40))
     assert passage in RecurringNgramVectorizer().fit([passage + " one", "two " + passage]).vocabulary_
 
 
-def test_it_clones_and_pickles(essays):
-    texts = [one["text"] for one in essays]
+def test_the_vectorizer_can_be_cloned_and_pickled(essays):
+    texts = [essay["text"] for essay in essays]
     fitted = RecurringNgramVectorizer(stream="char", ngram_range=(2, 3)).fit(texts)
     for other in (clone(fitted).fit(texts), pickle.loads(pickle.dumps(fitted))):
         assert (other.transform(texts) != fitted.transform(texts)).nnz == 0
