@@ -1,4 +1,4 @@
-"""Fingerprints a pipeline that is stored as a folder, since its version number cannot be trusted."""
+"""Fingerprints an annotation pipeline that is stored as a folder, since its version number cannot be trusted."""
 
 import hashlib
 

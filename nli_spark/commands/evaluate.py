@@ -28,7 +28,7 @@ from nli_spark.evaluation.probes import (
 )
 from nli_spark.evaluation.protocols import plan_evaluation
 from nli_spark.evaluation.results import Results
-from nli_spark.evaluation.unfamiliar import unfamiliar_share
+from nli_spark.evaluation.unfamiliar import check_test_familiarity
 from nli_spark.features.blocks.ngrams import NgramBlock
 from nli_spark.feedback import progress
 from nli_spark.feedback.journal import Journal
@@ -124,7 +124,7 @@ def evaluate(run: Run, corpus: Corpus, other_systems: Mapping[str, Any]) -> Eval
     analyses: dict[str, Any] = {}
     if plan.protocol == "test":
         extracted = fitted[0].extracted
-        analyses["unfamiliar"] = unfamiliar_share(
+        analyses["unfamiliar"] = check_test_familiarity(
             extracted.corpus, plan, extracted.preparation, study.seed, run.journal
         )
     if options.topic_control:

@@ -40,7 +40,7 @@ def main(run: Run) -> Outcome:
     out = run.study.out
     return Outcome(
         f"Kept {', '.join(selection.recipe.features)}.",
-        [score_tables.disabled(selection.rounds)],
+        [score_tables.elimination_table(selection.rounds)],
         f"{out}; test it with `evaluate --recipe {out}/recipe.toml --split {out}/split.json`",
     )
 

@@ -10,7 +10,7 @@ from nli_spark.commands.run import Run
 from nli_spark.corpus.loading import Corpus
 from nli_spark.evaluation.protocols import plan_sweep
 from nli_spark.evaluation.sweeping import Sweep, sweep_streams, swept_blocks
-from nli_spark.evaluation.unfamiliar import unfamiliar_share
+from nli_spark.evaluation.unfamiliar import check_test_familiarity
 from nli_spark.feedback import progress
 from nli_spark.report import score_tables
 from nli_spark.report.export import rows_as_csv
@@ -41,7 +41,7 @@ def sweep(run: Run, corpus: Corpus) -> Sweep:
     )
     audit_splits(corpus.with_catalog(plan.catalog), plan.splits, run.journal, masks_names=run.settings.masks_names)
     streams, annotated_corpus = _streams(run, corpus.with_catalog(plan.catalog))
-    unfamiliar_share(annotated_corpus, plan, run.recipe.preparation(), run.study.seed, run.journal)
+    check_test_familiarity(annotated_corpus, plan, run.recipe.preparation(), run.study.seed, run.journal)
     result = sweep_streams(annotated_corpus, plan, streams, run.recipe, run.study.sweep, run.trainer())
     record = run.record(corpus, annotated_corpus.annotator) | result.record
     return replace(result, record=record, first=result.first and replace(result.first, record=record))

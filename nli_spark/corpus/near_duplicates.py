@@ -44,15 +44,15 @@ _MAX_DRAFTS = 20
 
 _SIGNATURE_SCHEMA = pa.schema([("text", pa.int32()), ("hashes", pa.list_(pa.int32()))])
 _PAIR_MEMBER_SCHEMA = pa.schema([("pair", pa.int32()), ("text", pa.int32()), ("words", pa.string())])
-_SIMILARITY_NAMES = ["whole", "beside_a_passage", "of_longer", "of_shorter"]
+_SIMILARITY_NAMES = ["aligned_fraction", "aligned_outside_passage", "overlap_longer", "overlap_shorter"]
 _SIMILARITY_SCHEMA = pa.schema({"pair": pa.int32()} | dict.fromkeys(_SIMILARITY_NAMES, pa.float64()))
 
 
-def with_near_duplicates(corpus: Corpus, journal: Journal, *, link_set_texts: bool = False) -> Corpus:
+def with_near_duplicates(corpus: Corpus, journal: Journal, *, link_assigned_texts: bool = False) -> Corpus:
     """Give near-duplicates the same cluster id (the column `duplicate_cluster`), as identical copies have already.
 
-    A cluster with too many writers is taken for a set text, such as a translation task, and its texts are not linked
-    unless `link_set_texts` is set.
+    A cluster with too many writers is taken for an assigned text, such as a translation task. Its texts are not
+    linked unless `link_assigned_texts` is set.
     """
     catalog = corpus.catalog
     # A merged document has two texts, and a short text has no near-duplicate cluster.
@@ -68,15 +68,15 @@ def with_near_duplicates(corpus: Corpus, journal: Journal, *, link_set_texts: bo
     progress.detail("Looking for drafts")
     cluster_ids = _find_clusters(corpus, distinct)
     first_in_cluster = np.unique(cluster_ids, return_index=True)[1][cluster_ids]
-    is_set_text = _are_set_texts(cluster_ids, distinct["person"])[cluster_ids] & (not link_set_texts)
-    if n_set_texts := int(is_set_text[distinct_index].sum()):
+    is_assigned_text = _are_assigned_texts(cluster_ids, distinct["person"])[cluster_ids] & (not link_assigned_texts)
+    if n_assigned_texts := int(is_assigned_text[distinct_index].sum()):
         journal.note(
-            f"{plural(n_set_texts, 'text')} are nearly the same as too many others to be drafts, as in a "
+            f"{plural(n_assigned_texts, 'text')} are nearly the same as too many others to be drafts, as in a "
             "translation or a form. They were taken for independent texts."
         )
     representatives = np.arange(len(texts))
     representatives[long_rows] = np.where(
-        is_set_text[distinct_index], long_rows, long_rows[first[first_in_cluster[distinct_index]]]
+        is_assigned_text[distinct_index], long_rows, long_rows[first[first_in_cluster[distinct_index]]]
     )
     clusters = texts["duplicate_cluster"][representatives]
     return corpus.with_catalog(
@@ -95,7 +95,7 @@ def _find_clusters(corpus: Corpus, distinct: Catalog) -> np.ndarray:
     return connected_components(graph, directed=False)[1]
 
 
-def _are_set_texts(cluster_ids: np.ndarray, persons: Strings) -> np.ndarray:
+def _are_assigned_texts(cluster_ids: np.ndarray, persons: Strings) -> np.ndarray:
     """Return a mask of the clusters that have too many authors or anonymous texts to be one author's drafts."""
     first_rows = first_indices(factorize(cluster_ids, persons))
     n_authors = np.bincount(cluster_ids[first_rows], persons[first_rows] != "")
@@ -113,16 +113,19 @@ def _near_duplicate_pairs(corpus: Corpus, texts: pa.Table) -> np.ndarray:
     if not len(pairs):
         return pairs
     similarities = _pair_similarities(corpus, texts, pairs)
-    aligned_fraction = similarities["whole"].to_numpy()
+    aligned_fraction = similarities["aligned_fraction"].to_numpy()
     are_similar_throughout = (aligned_fraction >= _MIN_ALIGNED) & (
-        similarities["beside_a_passage"].to_numpy() >= _MIN_ALIGNED_OUTSIDE_PASSAGE
+        similarities["aligned_outside_passage"].to_numpy() >= _MIN_ALIGNED_OUTSIDE_PASSAGE
     )
     # Texts that fill in one template are also similar throughout, but no more to each other than to other texts.
     stand_out = (aligned_fraction >= _runner_up_similarities(pairs, aligned_fraction) + _MIN_MARGIN) | (
         aligned_fraction >= _NEAR_IDENTICAL_SIMILARITY
     )
     are_aligned = (share_rare_wording | stand_out) & (are_similar_throughout | (aligned_fraction >= _HIGH_SIMILARITY))
-    overlap_longer, overlap_shorter = (similarities["of_longer"].to_numpy(), similarities["of_shorter"].to_numpy())
+    overlap_longer, overlap_shorter = (
+        similarities["overlap_longer"].to_numpy(),
+        similarities["overlap_shorter"].to_numpy(),
+    )
     are_reordered = overlap_longer >= np.where(share_rare_wording, _HIGH_SIMILARITY, _NEAR_IDENTICAL_SIMILARITY)
     is_contained = share_rare_wording & (overlap_shorter >= _MIN_CONTAINMENT)
     return pairs[are_aligned | are_reordered | is_contained]

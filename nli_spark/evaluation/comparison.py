@@ -37,7 +37,7 @@ from nli_spark.models.recipe import DIGEST_LENGTH, Recipe
 from nli_spark.models.scoring import argsort_descending
 from nli_spark.models.training import FittedRecipe, chosen_hyperparameters, feature_counts
 from nli_spark.readers.numbers import as_number
-from nli_spark.settings.study import Decision
+from nli_spark.settings.study import DecisionOptions
 
 _N_LENGTH_BANDS = 4
 
@@ -86,7 +86,10 @@ def check_recipes(plan: Plan, recipes: Sequence[Recipe], journal: Journal) -> No
 
 
 def compare(
-    plan: Plan, fitted: Sequence[FittedRecipe], external_predictions: Mapping[str, np.ndarray], decision: Decision
+    plan: Plan,
+    fitted: Sequence[FittedRecipe],
+    external_predictions: Mapping[str, np.ndarray],
+    decision: DecisionOptions,
 ) -> tuple[Results, pa.Table]:
     """Score and compare all the systems, and return the results and the table of predictions.
 

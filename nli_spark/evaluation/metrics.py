@@ -31,6 +31,16 @@ def macro_f1(matrix: np.ndarray) -> float:
     return float(mean_f1(matrix.diagonal(), matrix.sum(axis=1), _predicted_counts(matrix)))
 
 
+def mean_recall(matrix: np.ndarray) -> float:
+    """Average recall over the L1s that were tested. Unlike accuracy, it does not depend on their shares."""
+    support = matrix.sum(axis=1)
+    return float(np.mean(matrix.diagonal()[support > 0] / support[support > 0]))
+
+
+# Metrics that are reported without an interval, each a function of the pooled confusion matrix.
+OTHER_METRICS = {"mean_recall": mean_recall}
+
+
 def f1(n_correct: np.ndarray, n_true: np.ndarray, n_predicted: np.ndarray) -> np.ndarray:
     """Return each L1's F1 from its counts of correct predictions, true texts and predicted texts."""
     return 2 * n_correct / np.maximum(n_true + n_predicted, 1)

@@ -53,6 +53,7 @@ class Scores(HeadlineScores, frozen=True):
     f1_intervals: dict[str, Interval]
     confusion: list[list[int]]
     top2_accuracy: float | None = None
+    other_metrics: dict[str, float] = {}
 
     @property
     def constant_baseline(self) -> float:

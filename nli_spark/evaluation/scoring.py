@@ -64,4 +64,5 @@ def summarise(plan: Plan, matrices: list[np.ndarray], predictions: LabelledPredi
         per_l1=metrics.scores_per_label(total_matrix, plan.labels),
         f1_intervals={label: confidence_interval(predictions.f1, index) for index, label in enumerate(plan.labels)},
         confusion=total_matrix.tolist(),
+        other_metrics={name: metric(total_matrix) for name, metric in metrics.OTHER_METRICS.items()},
     )

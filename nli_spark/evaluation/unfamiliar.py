@@ -16,7 +16,9 @@ from nli_spark.text.preparation import Preparation
 from nli_spark.text.streams import split_tokens
 
 
-def unfamiliar_share(corpus: Corpus, plan: Plan, preparation: Preparation, seed: int, journal: Journal) -> float | None:
+def check_test_familiarity(
+    corpus: Corpus, plan: Plan, preparation: Preparation, seed: int, journal: Journal
+) -> float | None:
     """Return the share of the test corpus that a model of the plan's training rows would flag as unfamiliar.
 
     `corpus` must match the plan's catalog.

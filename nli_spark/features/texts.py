@@ -30,6 +30,6 @@ class Texts:
         return list(Essay.from_batch(self.prepared))
 
     @cached_property
-    def essays_as_typed(self) -> list[Essay]:
+    def raw_essays(self) -> list[Essay]:
         """Return the essays without normalizing typing, since user functions may look at line breaks or capitals."""
         return list(Essay.from_batch(replace(self.preparation, normalises_typing=False)(self.documents)))

@@ -33,7 +33,7 @@ class PermutationResult:
 def paired_permutation_test(
     first: sparse.csr_array, second: sparse.csr_array, score: Callable[[np.ndarray], np.ndarray]
 ) -> PermutationResult:
-    """Run the permutation test on two systems' counts, each an authors × kinds matrix.
+    """Run the permutation test on two systems' counts, each an authors × counts matrix.
 
     `score` takes rows of such counts, each summed over the authors, and returns a score for each row.
     """

@@ -36,7 +36,7 @@ class FitRequest:
     train: np.ndarray
     tests: dict[str, np.ndarray]
     groups: np.ndarray  # of the training rows, for a classifier that makes its own held-out split
-    needs_all_held_out: bool = False  # as in `Examples`
+    needs_out_of_fold_scores: bool = False  # whether every training row needs a held-out score
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -48,7 +48,7 @@ class FitResult:
     widths: list[list[int]]  # how many features of each length each block gave
     classifier: Classifier | None
     # The remaining fields are copied from the `Solution`.
-    learner: str
+    learner: str  # the name of the solver that ran
     converged: bool
     held_out_scores: np.ndarray | None
     held_out_rows: np.ndarray | None

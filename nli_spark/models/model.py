@@ -12,11 +12,11 @@ from nli_spark.models.scoring import FittedModel
 from nli_spark.readers.files import ReadOptions
 from nli_spark.runners.interface import ShipFiles
 from nli_spark.settings.loading import validate
-from nli_spark.settings.study import Decision, Prior
+from nli_spark.settings.study import DecisionOptions, Prior
 
 NO_HELD_OUT_PREDICTIONS = (
-    "--coverage needs the answers for held-out authors, which this model lacks. Train it again, with the recipe best "
-    "or with --set learner.probabilities=true."
+    "--coverage needs the predictions for held-out authors, which this model lacks. Train it again, with the recipe "
+    "best or with --set learner.probabilities=true."
 )
 
 
@@ -98,14 +98,14 @@ class Model(FittedModel):
         --------
         >>> (answer,) = nli_spark.load_model("model").predict(["One more essay."], prior="equal")
         """
-        decision = validate(Decision, {"prior": prior, "min_confidence": min_confidence}, "the options")
+        decision = validate(DecisionOptions, {"prior": prior, "min_confidence": min_confidence}, "the options")
         scored = Predictor(self.with_decision(decision)).predict_texts(texts, ReadOptions())
         return [
             Prediction(label, scored.ranked_scores(row, self.labels), flags)
             for row, (label, flags) in enumerate(zip(scored.predicted, scored.flags, strict=True))
         ]
 
-    def with_decision(self, decision: Decision) -> "Model":
+    def with_decision(self, decision: DecisionOptions) -> "Model":
         """Return a copy of the model that uses this prior, minimum confidence and coverage."""
         for key in decision.given_keys:
             self.recipe.require_probabilities(key)

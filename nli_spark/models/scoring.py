@@ -21,7 +21,7 @@ from nli_spark.models.held_out_predictions import HeldOutPredictions
 from nli_spark.models.recipe import Recipe
 from nli_spark.ngrams.vocabulary import Vocabulary
 from nli_spark.readers.files import Cleaning
-from nli_spark.settings.study import Decision
+from nli_spark.settings.study import DecisionOptions
 from nli_spark.text.annotator import Annotator
 from nli_spark.text.preparation import Preparation
 from nli_spark.text.streams import split_tokens
@@ -103,7 +103,7 @@ class FittedModel:
     cleaning: Cleaning = field(default_factory=Cleaning, repr=False)
     masks_placeholders: bool = field(default=True, repr=False)  # if its recipe masks names
     is_parsing_known: bool = field(default=True, repr=False)  # whether `annotator` says if the texts were parsed
-    decision: Decision = field(default_factory=Decision, repr=False)
+    decision: DecisionOptions = field(default_factory=DecisionOptions, repr=False)
     registered_as: str | None = field(default=None, repr=False)  # its version name, if it came from a registry
 
     @property

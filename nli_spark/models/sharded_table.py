@@ -58,10 +58,10 @@ class ShardedFeatureTable(FeatureTable):
         pieces, order = self._collect(rows, {source}, lambda by_source: by_source[source].counts[:, columns])
         return sparse.vstack(pieces, format="csr")[order]
 
-    def map_column_sets(
+    def map_column_batches(
         self, source: str, rows: np.ndarray, groups: np.ndarray, columns: range, function: ColumnSetFunction[Result]
     ) -> list[Result]:
-        sets = column_sets(columns, int(self.tallies({source}, rows)[source].sum()))
+        sets = column_sets(columns, int(self.sufficient_stats({source}, rows)[source].sum()))
         group_by_row = np.zeros(len(self.targets), np.int32)
         group_by_row[rows] = groups
         n_groups = groups.max() + 1
@@ -75,7 +75,7 @@ class ShardedFeatureTable(FeatureTable):
         )
         return list(deserialize(results.collect()["serialized"]))
 
-    def tallies(self, sources: set[str], rows: np.ndarray) -> dict[str, Any]:
+    def sufficient_stats(self, sources: set[str], rows: np.ndarray) -> dict[str, Any]:
         is_selected = self._row_mask(rows)
 
         def tally(shards: pa.RecordBatch) -> _Tallies:

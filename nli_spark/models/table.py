@@ -45,7 +45,7 @@ class FeatureTable(ABC):
         """Collect into this process the counts of a few columns, from a source that has a vocabulary."""
 
     @abstractmethod
-    def map_column_sets(
+    def map_column_batches(
         self, source: str, rows: np.ndarray, groups: np.ndarray, columns: range, function: ColumnSetFunction[Result]
     ) -> list[Result]:
         """Apply `function` to each of `column_sets`, where the counts are stored.
@@ -54,18 +54,22 @@ class FeatureTable(ABC):
         """
 
     @abstractmethod
-    def tallies(self, sources: set[str], rows: np.ndarray) -> Mapping[str, Any]: ...
+    def sufficient_stats(self, sources: set[str], rows: np.ndarray) -> Mapping[str, Any]: ...
 
     @abstractmethod
     def scores(self, classifier: Classifier, rows: np.ndarray) -> np.ndarray: ...
 
     def fit_encoders(self, blocks: Sequence[Block], rows: np.ndarray) -> list[Encoder]:
         """Fit each block's encoder on these rows only, keeping the columns that extracting from them would find."""
-        return self.encoders_from_tallies(blocks, self.tallies({block.source for block in blocks}, rows), len(rows))
+        return self.encoders_from_tallies(
+            blocks, self.sufficient_stats({block.source for block in blocks}, rows), len(rows)
+        )
 
-    def encoders_from_tallies(self, blocks: Sequence[Block], tallies: Mapping[str, Any], n_rows: int) -> list[Encoder]:
+    def encoders_from_tallies(
+        self, blocks: Sequence[Block], sufficient_stats: Mapping[str, Any], n_rows: int
+    ) -> list[Encoder]:
         return [
-            block.fit_encoder(tallies[block.source], n_rows, self.vocabulary_sizes.get(block.source, []))
+            block.fit_encoder(sufficient_stats[block.source], n_rows, self.vocabulary_sizes.get(block.source, []))
             for block in blocks
         ]
 

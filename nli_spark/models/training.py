@@ -24,6 +24,7 @@ from nli_spark.feedback.journal import Journal
 from nli_spark.models.calibration import prior_shares, undiscounted_length
 from nli_spark.models.familiarity import MAX_FAMILIARITY_TEXTS, Familiarity, fit_familiarity
 from nli_spark.models.fits import FitRequest, FitResult
+from nli_spark.models.in_memory_table import InMemoryFeatureTable, collect_shards
 from nli_spark.models.model import Model
 from nli_spark.models.prediction_table import RESERVED_COLUMNS
 from nli_spark.models.recipe import Recipe
@@ -31,7 +32,6 @@ from nli_spark.models.scoring import Parameters
 from nli_spark.models.sharded_table import ShardedFeatureTable
 from nli_spark.models.systems import FitPlanner, RecipeResult, TrainTestSplit
 from nli_spark.models.table import FeatureTable
-from nli_spark.models.whole_table import InMemoryFeatureTable, collect_shards
 from nli_spark.ngrams.vocabulary import Vocabulary
 from nli_spark.settings.study import Limits
 from nli_spark.text.annotator import needs_parser

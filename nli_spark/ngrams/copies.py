@@ -28,14 +28,14 @@ def count_long_ngrams(lengths: np.ndarray, max_n: int | None) -> np.ndarray:
 
 
 def forecast_long_ngrams(
-    doc_position: np.ndarray, is_forced: np.ndarray, n: int, max_n: int | None
+    doc_position: np.ndarray, has_unique_continuation: np.ndarray, n: int, max_n: int | None
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return the starts of the passages that are certain to recur in full, and the number of long n-grams in each.
 
     An occurrence at level n is forced if every occurrence of its prefix continues with the same token. A run of
     forced occurrences is a passage that all its documents share, so it can be detected many levels before it is mined.
     """
-    doc_position = doc_position[is_forced]
+    doc_position = doc_position[has_unique_continuation]
     starts = np.flatnonzero(np.diff(doc_position, prepend=-2) != 1)
     return doc_position[starts], count_long_ngrams(np.diff(starts, append=len(doc_position)) + n - 1, max_n)
 

@@ -74,12 +74,12 @@ class Recurrence:
             level = recurring.level
             n_long_ngrams += len(level.doc_position) if n > LONG_NGRAM_TOKENS else 0
             if n in _FORECAST_LEVELS and prefix_counts is not None:
-                is_forced = (
+                has_unique_continuation = (
                     recurring.counts
                     == prefix_counts[recurring.ngrams["prefix"].to_numpy() - (first_index - len(prefix_counts))]
                 )
                 starts, forecast = forecast_long_ngrams(
-                    level.doc_position, is_forced[level.gram - first_index], n, self.max_n
+                    level.doc_position, has_unique_continuation[level.gram - first_index], n, self.max_n
                 )
                 if forecast.sum() > self.max_long_ngrams:
                     raise TooMuchCopiedError(top_documents(unpack(starts)[0], forecast))

@@ -24,7 +24,7 @@ class Cleaning:
     remove: tuple[str, ...] = ()
     chunk_words: int = 0
     word_breaks: bool = False
-    boilerplate: tuple[str, ...] = ()  # the keys of boilerplate.py
+    boilerplate: tuple[str, ...] = ()  # hashes of the lines and passages that are removed as boilerplate
 
     @staticmethod
     def combine(sources: Sequence["Cleaning"]) -> "Cleaning":
@@ -131,7 +131,7 @@ class ReadOptions:
 
 
 # A parser's InputError need not name the file: its caller does.
-Parser = Callable[[bytes, ReadOptions], Iterable[Record]]
+ParseFunction = Callable[[bytes, ReadOptions], Iterable[Record]]
 
 
 @dataclass(frozen=True)
@@ -139,7 +139,7 @@ class CorpusFile:
     """One file of a corpus, named by its path below the root. `cells` come from its path or a metadata table."""
 
     name: str
-    parse: Parser
+    parse: ParseFunction
     cells: Mapping[str, Any] = field(default_factory=dict)
     guesses: Mapping[str, Any] = field(default_factory=dict)  # by field; used only where nothing else gives a value
     is_indivisible: bool = False  # whether a runner must parse it whole, rather than by lines or rows
@@ -151,7 +151,7 @@ class Layout:
 
     files: list[CorpusFile]
     l1_codes: Mapping[str, str] | None = None  # a named corpus's own codes for L1s; None for a generic one
-    index_files: list[str] = field(default_factory=list)  # files that were read for `cells`
+    metadata_files: list[str] = field(default_factory=list)  # files that were read for `cells`
     missing_texts: list[str] = field(default_factory=list)  # texts that an index lists and the folder lacks
     notes: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)

@@ -105,7 +105,7 @@ def list_source(
         )
     for note in layout.notes:
         journal.note(note)
-    if unread := sorted(files.sizes.keys() - {file.name for file in layout.files} - set(layout.index_files)):
+    if unread := sorted(files.sizes.keys() - {file.name for file in layout.files} - set(layout.metadata_files)):
         # An unread file in a folder of texts is likely to be a text too.
         folders = {posixpath.dirname(file.name) for file in layout.files if format_name == "texts"} - {""}
         likely_texts = [name for name in unread if posixpath.dirname(name) in folders and not layout.annotator]

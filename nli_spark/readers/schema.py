@@ -6,7 +6,8 @@ METADATA_FIELDS = ["l1", "author", "prompt", "level", "split", "fold", "l2"]
 FIELDS = ["id", "text", *METADATA_FIELDS, "conllu"]
 
 # `file` and `row` say where a document came from, and `key` identifies it uniquely within its source.
-# `excluded` is the reason why it is to be left out, if there is one. `remarks` are space-separated keys of remarks.py.
+# `excluded` is the reason why it is to be left out, if there is one.
+# `remarks` are space-separated names of what the reader did to it, which corpus/survey.py turns into notes.
 # `extras` is a JSON object of any other columns that the job has asked for.
 # `others` is a JSON object of the short cells that no field uses, kept in case one of them identifies the author.
 # `columns` is a JSON object that maps each field to the column that it was read from.

@@ -39,4 +39,4 @@ def layout(listing: Listing, options: ReadOptions) -> Layout:
     if not set(names) <= listing.sizes.keys():
         raise damage_error
     files = [CorpusFile(name, parquet.parse) for name in names]
-    return Layout(files, index_files=[MARKER_FILE, *record["files"]], annotator=annotator, cleaning=cleaning)
+    return Layout(files, metadata_files=[MARKER_FILE, *record["files"]], annotator=annotator, cleaning=cleaning)

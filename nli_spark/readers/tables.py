@@ -8,14 +8,14 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from nli_spark.readers.columns import field_for_column
-from nli_spark.readers.files import CorpusFile, Layout, Parser, ReadOptions
+from nli_spark.readers.files import CorpusFile, Layout, ParseFunction, ReadOptions
 from nli_spark.readers.formats import delimited, fasttext, json_text, parquet, workbook
 from nli_spark.readers.formats.grid import HEADER_SEARCH_ROWS
 from nli_spark.readers.listing import Listing
 from nli_spark.readers.other_formats import is_unsupported_format
 from nli_spark.readers.paths import infer_path_metadata
 
-PARSERS: dict[str, Parser] = {
+PARSERS: dict[str, ParseFunction] = {
     **dict.fromkeys([".csv", ".tsv", ".tab"], delimited.parse),
     **dict.fromkeys([".json", ".jsonl", ".ndjson"], json_text.parse),
     ".xlsx": workbook.parse,
@@ -35,7 +35,7 @@ def layout(listing: Listing, options: ReadOptions) -> Layout:
     names = listing.with_suffix(".arrow") or listing.with_suffix(*PARSERS)
     if not names and options.file.format == "table":
         names = listing.with_suffix(".txt") or [name for name in listing.sizes if not is_unsupported_format(name)]
-        parsers: dict[str, Parser] = dict.fromkeys(names, delimited.parse)
+        parsers: dict[str, ParseFunction] = dict.fromkeys(names, delimited.parse)
         return detect_table_layout(listing, names, options) or _build_layout(listing, parsers, options)
     return _build_layout(listing, {name: PARSERS[posixpath.splitext(name)[1].lower()] for name in names}, options)
 
@@ -53,7 +53,7 @@ def detect_table_layout(listing: Listing, names: list[str], options: ReadOptions
     return _build_layout(listing, dict.fromkeys(names, parse), options) if parse and plain_files == names else None
 
 
-def _detect_parser(head: str, options: ReadOptions) -> Parser | None:
+def _detect_parser(head: str, options: ReadOptions) -> ParseFunction | None:
     lines = [line.strip() for line in head.split("\n") if line.strip()] or [""]
     if fasttext.recognises(head):
         return fasttext.parse
@@ -77,7 +77,7 @@ def _is_header(line: str, options: ReadOptions) -> bool:
     )
 
 
-def _build_layout(listing: Listing, parsers: dict[str, Parser], options: ReadOptions) -> Layout:
+def _build_layout(listing: Listing, parsers: dict[str, ParseFunction], options: ReadOptions) -> Layout:
     paths = infer_path_metadata(list(parsers), options.file.path_pattern, are_texts=False)
     parquets = [name for name, parse in parsers.items() if parse is parquet.parse]
     has_class_names = bool(parquets) and _has_class_names(listing, parquets[0])
@@ -86,7 +86,7 @@ def _build_layout(listing: Listing, parsers: dict[str, Parser], options: ReadOpt
         for name, parse in parsers.items()
     ]
     indexes = listing.with_suffix("state.json") if listing.with_suffix(".arrow") else []
-    return Layout(files, index_files=indexes, notes=paths.notes)
+    return Layout(files, metadata_files=indexes, notes=paths.notes)
 
 
 def _has_class_names(listing: Listing, name: str) -> bool:

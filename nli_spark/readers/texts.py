@@ -7,7 +7,7 @@ from dataclasses import replace
 from nli_spark.errors import InputError
 from nli_spark.readers import tables
 from nli_spark.readers.columns import field_for_column
-from nli_spark.readers.files import CorpusFile, Layout, Parser, ReadOptions
+from nli_spark.readers.files import CorpusFile, Layout, ParseFunction, ReadOptions
 from nli_spark.readers.formats import chat, conllu, m2, plain_text, tei, word, xml_table
 from nli_spark.readers.listing import Listing
 from nli_spark.readers.metadata import find_metadata, metadata_text_files
@@ -15,7 +15,7 @@ from nli_spark.readers.other_formats import is_unsupported_format
 from nli_spark.readers.paths import infer_path_metadata
 from nli_spark.text.annotator import USER_CONLLU
 
-PARSERS: dict[str, Parser] = {
+PARSERS: dict[str, ParseFunction] = {
     **dict.fromkeys([".txt", ".text", ".html", ".htm"], plain_text.parse),
     ".docx": word.parse,
     ".m2": m2.parse,
@@ -95,7 +95,7 @@ def _build_layout(listing: Listing, texts: list[str], options: ReadOptions) -> L
         notes = [*metadata.notes, *paths.notes]
         return Layout(
             files,
-            index_files=metadata.tables,
+            metadata_files=metadata.tables,
             missing_texts=metadata.missing_texts,
             notes=notes,
             warnings=paths.warnings,
@@ -103,5 +103,5 @@ def _build_layout(listing: Listing, texts: list[str], options: ReadOptions) -> L
     return Layout(files, notes=paths.notes, warnings=paths.warnings)
 
 
-def _parser_for(name: str) -> Parser:
+def _parser_for(name: str) -> ParseFunction:
     return PARSERS.get(posixpath.splitext(name)[1].lower(), plain_text.parse)

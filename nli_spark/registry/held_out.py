@@ -174,5 +174,5 @@ def held_out_duplicate_mask(corpus: Corpus, held_out_sets: list[FrozenHeldOutSet
     combined = Catalog.concatenate([*(frozen_set.catalog for frozen_set in held_out_sets), corpus.catalog])
     rows = corpus.rows | {frozen_set.source.name: frozen_set.surveyed for frozen_set in held_out_sets}
     n_frozen = len(combined) - len(corpus.catalog)
-    linked = with_near_duplicates(replace(corpus, catalog=combined, rows=rows), Journal(), link_set_texts=True)
+    linked = with_near_duplicates(replace(corpus, catalog=combined, rows=rows), Journal(), link_assigned_texts=True)
     return with_shared_passages(linked, Journal()).catalog.is_copy_of(np.arange(n_frozen))[n_frozen:]

@@ -73,6 +73,8 @@ def headline(scores: Scores) -> Table:
                 "",
             ]
         )
+    for name, value in scores.other_metrics.items():
+        rows.append([name.replace("_", " ").capitalize(), percent(value), "", "", ""])
     for name, value in _distinct_baselines(scores).items():
         rows.append([f"{name.capitalize()} baseline", percent(value), "", "", ""])
     return Table("Scores (%)", ["", "Pooled", "95% interval", "Mean", "SD"], rows)
@@ -139,7 +141,7 @@ def side_by_side(systems: dict[str, System]) -> Table:
     )
 
 
-def disabled(rounds: list[dict[str, Any]]) -> Table:
+def elimination_table(rounds: list[dict[str, Any]]) -> Table:
     """Return a table of the scores at the start of feature selection and after each family was disabled."""
     rows = [
         [str(row["round"]), row["left_out"] or "none", *_selection_scores(row)]

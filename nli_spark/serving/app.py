@@ -42,11 +42,11 @@ def create_app(
         responses=interface.error_responses(401, 403),
     )
     app.include_router(interface.health_routes(reloader))
-    app.state.refuse_waiting = lambda: None
+    app.state.reject_queued = lambda: None
     if reloader:
         router, batcher = interface.model_routes(reloader, settings.queue_mb)
         app.include_router(router)
-        app.state.refuse_waiting = batcher.close
+        app.state.reject_queued = batcher.close
     if reloader and settings.pages:
         app.include_router(
             trying.routes(reloader, pages), include_in_schema=False, dependencies=[Depends(OneAtATime())]

@@ -14,7 +14,7 @@ class Answer(BaseModel):
     predicted: str | None = Field(description="The L1, or null where the model gives no answer.")
     scores: dict[str, float] = Field(description="By L1, the highest first: probabilities, or else decision values.")
     flags: list[str] = Field(description=" ".join(f"`{flag}`: {meaning}." for flag, meaning in FLAGS.items()))
-    candidates: list[str] | None = Field(description="The L1s that hold the true one as often as the coverage says.")
+    candidates: list[str] | None = Field(description="The fewest L1s that include the true one at the set coverage.")
 
 
 def predict_texts(model: Model, texts: Sequence[str], options: ReadOptions) -> list[Answer]:

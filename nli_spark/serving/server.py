@@ -53,7 +53,7 @@ def bind_server(app: FastAPI, explored: ExploredRun | None, settings: Serve) -> 
         if explored:
             Thread(target=explored.precompute, daemon=True).start()
         with listener, suppress(KeyboardInterrupt):
-            _Server(config, settings.request_seconds, app.state.refuse_waiting).run([listener])
+            _Server(config, settings.request_seconds, app.state.reject_queued).run([listener])
 
     host = f"[{settings.host}]" if is_v6 else settings.host
     return f"http://{host}:{listener.getsockname()[1]}/", serve
@@ -62,9 +62,9 @@ def bind_server(app: FastAPI, explored: ExploredRun | None, settings: Serve) -> 
 class _Server(uvicorn.Server):
     """A uvicorn server that also closes stalled connections, and rejects queued texts at shutdown."""
 
-    def __init__(self, config: uvicorn.Config, request_seconds: float, refuse_waiting: Callable[[], None]) -> None:
+    def __init__(self, config: uvicorn.Config, request_seconds: float, reject_queued: Callable[[], None]) -> None:
         super().__init__(config)
-        self._request_seconds, self._refuse_waiting = request_seconds, refuse_waiting
+        self._request_seconds, self._refuse_waiting = request_seconds, reject_queued
         self._idle_since: dict[tuple[Any, Any], float] = {}
 
     async def on_tick(self, counter: int) -> bool:

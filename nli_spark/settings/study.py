@@ -399,7 +399,7 @@ class Mlflow(Section):
     experiment: str = Field(default="nli-spark", min_length=1)  #: The name of the MLflow experiment to log to
 
 
-class Decision(Section):
+class DecisionOptions(Section):
     """Settings for turning a model's probabilities into a prediction."""
 
     prior: Prior | None = None
@@ -409,10 +409,10 @@ class Decision(Section):
     @property
     def given_keys(self) -> list[str]:
         """Return the keys that were set, each of which requires probabilities."""
-        return [key for key in Decision.model_fields if getattr(self, key)]
+        return [key for key in DecisionOptions.model_fields if getattr(self, key)]
 
 
-class Study(Decision):
+class Study(DecisionOptions):
     """All the settings of a job, apart from those of its recipes."""
 
     title: str = ""  #: The title of the report and its figures
@@ -460,8 +460,8 @@ class Study(Decision):
     spark: dict[str, str] = {}  #: Any Spark property, such as `spark.driver.memory`
 
     @property
-    def decision(self) -> Decision:
-        return Decision(**{key: getattr(self, key) for key in Decision.model_fields})
+    def decision(self) -> DecisionOptions:
+        return DecisionOptions(**{key: getattr(self, key) for key in DecisionOptions.model_fields})
 
     @property
     def paths(self) -> list[str]:

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from sklearn.metrics import accuracy_score, f1_score, precision_recall_fscore_support
+from sklearn.metrics import accuracy_score, f1_score, precision_recall_fscore_support, recall_score
 
 from nli_spark.evaluation import metrics
 
@@ -16,6 +16,9 @@ def test_scores_equal_those_of_scikit_learn(pairs):
     matrix = metrics.confusion_matrix(truth, predicted, 4)
     assert metrics.accuracy(matrix) == pytest.approx(accuracy_score(truth, predicted))
     assert metrics.macro_f1(matrix) == pytest.approx(f1_score(truth, predicted, average="macro"))
+    assert metrics.mean_recall(matrix) == pytest.approx(
+        recall_score(truth, predicted, labels=np.unique(truth), average="macro")
+    )
     expected = np.array(precision_recall_fscore_support(truth, predicted, labels=range(4), zero_division=0)).T
     assert np.allclose(
         [list(scores.as_json().values()) for scores in metrics.scores_per_label(matrix, list("abcd")).values()],

@@ -10,7 +10,7 @@ import numpy as np
 from nli_spark.analysis.controls import Strata, stratify
 from nli_spark.analysis.evidence.choosing import listed_item_mask, select_items, shortlist_items
 from nli_spark.analysis.evidence.describing import Describer, Overview, Phrase, build_overview
-from nli_spark.analysis.evidence.testing import FAMILIES, Outcomes, Shortlist, Tester, Tests
+from nli_spark.analysis.evidence.testing import TEST_FAMILIES, AdjustedTestResults, RawTestResults, Shortlist, Tester
 from nli_spark.corpus.groups import duplicates_another_author
 from nli_spark.corpus.strings import Strings
 from nli_spark.features.blocks.per_essay import VocabularyBlock
@@ -43,15 +43,15 @@ class Evidence:
 
     @property
     def families(self) -> list[str]:
-        return FAMILIES[np.unique(self.all_tests.tests.family)].tolist()
+        return TEST_FAMILIES[np.unique(self.all_tests.tests.family)].tolist()
 
 
 @dataclass(frozen=True)
 class AllTests:
     """The result of every test, significant or not."""
 
-    outcomes: Outcomes
-    tests: Tests
+    outcomes: RawTestResults
+    tests: AdjustedTestResults
     vocabulary: Vocabulary
 
     def columns(self, labels: list[str]) -> dict[str, Any]:
@@ -68,9 +68,9 @@ class AllTests:
             "log_odds_ratio": outcomes.log_odds_ratio.ravel(),
             "p": tests.controlled.p.ravel(),
             "q": tests.controlled.q.ravel(),
-            "family": repeat_for_each_l1(Strings.from_values(FAMILIES)[tests.family]),
+            "family": repeat_for_each_l1(Strings.from_values(TEST_FAMILIES)[tests.family]),
             "test": repeat_for_each_l1(Strings.from_values(["users", "rate"])[tests.is_tested_by_rate.astype(np.int8)]),
-            "use": Strings.from_values(["under", "over"])[tests.controlled.is_over.ravel().astype(np.int8)],
+            "use": Strings.from_values(["under", "over"])[tests.controlled.is_overused.ravel().astype(np.int8)],
         }
 
 
@@ -91,9 +91,11 @@ def find_evidence(
     table, vocabulary = extracted.table, extracted.vocabularies[block.source]
     tester = Tester.from_catalog(catalog, strata, max(settings.min_authors, block.min_df))
     ngram_indices = range(*block.vocabulary_range(vocabulary.level_sizes))
-    outcomes = Outcomes.concatenate(table.map_column_sets(block.source, rows, strata.cell, ngram_indices, tester))
+    outcomes = RawTestResults.concatenate(
+        table.map_column_batches(block.source, rows, strata.cell, ngram_indices, tester)
+    )
     is_listed = listed_item_mask(settings, block, vocabulary, outcomes.ngram_indices, journal)
-    tests = Tests.from_outcomes(outcomes, tester.is_tested_by_rate(outcomes.users), is_listed)
+    tests = AdjustedTestResults.from_raw_results(outcomes, tester.is_tested_by_rate(outcomes.users), is_listed)
 
     progress.detail("Describing the strongest")
     shortlisted = tests.take(shortlist_items(tests, settings))

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
-from nli_spark.analysis.evidence.testing import Shortlist, Tests
+from nli_spark.analysis.evidence.testing import AdjustedTestResults, Shortlist
 from nli_spark.analysis.search.query import Query
 from nli_spark.errors import plural, quote_list
 from nli_spark.features.blocks.per_essay import VocabularyBlock
@@ -70,13 +70,13 @@ class SelectedItem(NamedTuple):
     doubt: str  # empty if it is significant, and otherwise "controls" or "candidate"
 
 
-def shortlist_items(tests: Tests, settings: EvidenceSettings) -> np.ndarray:
+def shortlist_items(tests: AdjustedTestResults, settings: EvidenceSettings) -> np.ndarray:
     """Return the indices of all items that may be reported for any L1."""
     items_by_l1 = (_discovered_items(tests, label_index, settings) for label_index in range(len(tests.controlled.p)))
     return np.unique(np.concatenate([np.flatnonzero(tests.is_listed), *items_by_l1]))
 
 
-def _discovered_items(tests: Tests, label_index: int, settings: EvidenceSettings) -> np.ndarray:
+def _discovered_items(tests: AdjustedTestResults, label_index: int, settings: EvidenceSettings) -> np.ndarray:
     """Return the unlisted items to report for the L1 with this index.
 
     These are the significant items (or the nearest candidates, if there are none), and then those that are significant
@@ -94,7 +94,9 @@ def _discovered_items(tests: Tests, label_index: int, settings: EvidenceSettings
     return np.array(list(dict.fromkeys([*significant, *nearest, *without_controls])), int)
 
 
-def _significance_masks(tests: Tests, label_index: int, settings: EvidenceSettings) -> tuple[np.ndarray, np.ndarray]:
+def _significance_masks(
+    tests: AdjustedTestResults, label_index: int, settings: EvidenceSettings
+) -> tuple[np.ndarray, np.ndarray]:
     """Return masks of the significant items, and of those that are significant only without the controls."""
     is_significant = tests.controlled.q[label_index] <= settings.q
     return is_significant, (tests.uncontrolled.q[label_index] <= settings.q) & ~is_significant
@@ -112,9 +114,11 @@ def select_items(
     tests, label = shortlist.tests, shortlist.labels[label_index]
     is_significant, is_confounded = _significance_masks(tests, label_index, settings)
     doubts = np.where(is_significant, "", np.where(is_confounded, "controls", "candidate"))
-    is_over = np.where(is_confounded, tests.uncontrolled.is_over[label_index], tests.controlled.is_over[label_index])
+    is_overused = np.where(
+        is_confounded, tests.uncontrolled.is_overused[label_index], tests.controlled.is_overused[label_index]
+    )
     items = _discovered_items(tests, label_index, settings)
-    for use, has_direction in (("over", is_over), ("under", ~is_over)):
+    for use, has_direction in (("over", is_overused), ("under", ~is_overused)):
         for item in _strongest(tests.is_listed & has_direction, tests.controlled.p[label_index], len(has_direction)):
             yield SelectedItem(label, item, use, [], str(doubts[item]))
         use_items = items[has_direction[items]]

@@ -11,7 +11,7 @@ import numpy as np
 from nli_spark.analysis.evidence import confounds
 from nli_spark.analysis.evidence.choosing import SelectedItem
 from nli_spark.analysis.evidence.rates import Ratios
-from nli_spark.analysis.evidence.testing import FAMILIES, Shortlist
+from nli_spark.analysis.evidence.testing import TEST_FAMILIES, Shortlist
 from nli_spark.analysis.search.lines import Line, lines_for_ngram
 from nli_spark.corpus.catalog import factorize, first_indices
 from nli_spark.features.blocks.per_essay import VocabularyBlock
@@ -105,7 +105,7 @@ class Describer:
                 "gloss": self.block.gloss(ngram),
                 "use": selected.use,
                 "pieces": " | ".join(selected.merged_ngrams),
-                "family": str(FAMILIES[tests.family[item]]),
+                "family": str(TEST_FAMILIES[tests.family[item]]),
                 "test": "rate" if tests.is_tested_by_rate[item] else "users",
                 **self.shortlist.odds[label_index].statistics(item),
                 "p": float(tests.controlled.p[label_index, item]),

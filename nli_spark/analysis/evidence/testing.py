@@ -1,6 +1,7 @@
 """Tests every item for every L1, and adjusts each family of tests for multiple testing separately.
 
-The tests need only counts by cell, so they run where the counts are stored, on one batch of items at a time.
+A cell is all that one author wrote in one stratum. The tests need only counts by cell, so they run where the counts are
+stored, on one batch of items at a time.
 """
 
 from __future__ import annotations
@@ -18,30 +19,31 @@ from nli_spark.corpus.catalog import Catalog, first_indices
 from nli_spark.inference.means import group_sum_matrix
 from nli_spark.runners.interface import fixed_size_slices
 
-FAMILIES = np.array(["frequent", "listed", "rare"])
+# The listed items are those that the user named beforehand, with --item.
+TEST_FAMILIES = np.array(["frequent", "listed", "rare"])
 # Rates are computed on dense arrays, so items are batched to limit the number of entries.
 _MAX_BATCH_ENTRIES = 500_000
 
 
-class Outcomes(NamedTuple):
+class RawTestResults(NamedTuple):
     """Unadjusted test results. The last axis of each array is the items, and any other axis is the L1s."""
 
     ngram_indices: np.ndarray  # the items' indices in the vocabulary
     users: np.ndarray  # the number of authors who use the item, in all L1s together
-    authors: np.ndarray  # the number in each L1
+    authors: np.ndarray  # the number of authors who use it in each L1
     log_odds_ratio: np.ndarray
     p: np.ndarray
-    is_over: np.ndarray
+    is_overused: np.ndarray
     uncontrolled_p: np.ndarray  # has no rows if there are no controls
-    uncontrolled_is_over: np.ndarray
+    uncontrolled_is_overused: np.ndarray
 
     @staticmethod
-    def concatenate(parts: list[Outcomes]) -> Outcomes:
+    def concatenate(parts: list[RawTestResults]) -> RawTestResults:
         """Concatenate the parts in vocabulary order. This empties `parts`, to avoid holding the data twice."""
         order = np.argsort(np.concatenate([part.ngram_indices for part in parts]))
         by_field = [list(arrays) for arrays in zip(*parts, strict=True)]
         parts.clear()
-        return Outcomes(*(np.hstack(by_field.pop(0)).take(order, axis=-1) for _ in Outcomes._fields))
+        return RawTestResults(*(np.hstack(by_field.pop(0)).take(order, axis=-1) for _ in RawTestResults._fields))
 
 
 @dataclass(frozen=True)
@@ -49,7 +51,7 @@ class Tester:
     """A callable that tests a batch of items for every L1. Each array has one entry per cell."""
 
     label: np.ndarray
-    words: np.ndarray
+    word_counts: np.ndarray
     strata: Strata
     rate_strata: Strata
     uncontrolled_strata: Strata
@@ -65,22 +67,22 @@ class Tester:
             label, words, strata.take(first_texts), rate_strata.take(first_texts), uncontrolled_strata, min_users
         )
 
-    def __call__(self, grams: np.ndarray, counts: sparse.csr_array) -> Outcomes:
+    def __call__(self, grams: np.ndarray, counts: sparse.csr_array) -> RawTestResults:
         """Test the n-grams that have enough users. `counts` is a cells × `grams` matrix."""
         users = np.bincount((group_sum_matrix(self.strata.author) @ counts).indices, minlength=len(grams))
         kept = np.flatnonzero(users >= self.min_users)
         counts = counts[:, kept]
         odds = self.odds(counts)
-        is_over = np.array(
+        is_overused = np.array(
             [l1_odds.authors * l1_odds.rest_authors > l1_odds.authors_in_rest * l1_odds.l1_authors for l1_odds in odds]
         )
         frequent = np.flatnonzero(self.is_tested_by_rate(users[kept]))
         by_item = counts.tocsc()
 
         def with_rate_tests(p: np.ndarray, strata: Strata) -> tuple[np.ndarray, np.ndarray]:
-            uses_more = is_over.copy()
+            uses_more = is_overused.copy()
             for batch in self._batches(frequent):
-                rates = Rates.from_counts(by_item[:, batch], self.words, strata)
+                rates = Rates.from_counts(by_item[:, batch], self.word_counts, strata)
                 for label_index in range(len(odds)):
                     p[label_index, batch], uses_more[label_index, batch] = rates.test(self.label == label_index)
             return p, uses_more
@@ -93,7 +95,7 @@ class Tester:
             )
         authors = np.array([l1_odds.authors for l1_odds in odds], np.int32)
         ratios = np.array([l1_odds.log_odds_ratio for l1_odds in odds])
-        return Outcomes(grams[kept], users[kept], authors, ratios, *controlled, *uncontrolled)
+        return RawTestResults(grams[kept], users[kept], authors, ratios, *controlled, *uncontrolled)
 
     def odds(self, counts: sparse.csr_array) -> list[Odds]:
         """Return the odds ratios and tests of each L1."""
@@ -106,7 +108,7 @@ class Tester:
 
     def ratios(self, label_index: int, counts: sparse.csc_array) -> Ratios:
         parts = [
-            Rates.from_counts(counts[:, batch], self.words, self.rate_strata).ratios(self.label == label_index)
+            Rates.from_counts(counts[:, batch], self.word_counts, self.rate_strata).ratios(self.label == label_index)
             for batch in self._batches(np.arange(counts.shape[1]))
         ]
         return Ratios(*np.hstack(parts))
@@ -121,51 +123,55 @@ class Significance:
 
     p: np.ndarray
     q: np.ndarray
-    is_over: np.ndarray
+    is_overused: np.ndarray
 
     @staticmethod
-    def from_p_values(p: np.ndarray, is_over: np.ndarray, family: np.ndarray) -> Significance:
+    def from_p_values(p: np.ndarray, is_overused: np.ndarray, family: np.ndarray) -> Significance:
         q = np.ones_like(p)
         for family_index in np.unique(family):
             q[:, family == family_index] = q_values(p.compress(family == family_index, axis=1))
-        return Significance(p, q, is_over)
+        return Significance(p, q, is_overused)
 
     def take(self, items: np.ndarray) -> Significance:
-        return Significance(self.p[:, items], self.q[:, items], self.is_over[:, items])
+        return Significance(self.p[:, items], self.q[:, items], self.is_overused[:, items])
 
 
 @dataclass(frozen=True)
-class Tests:
+class AdjustedTestResults:
     """The adjusted test results of a set of items, with and without the controls."""
 
     ngram_indices: np.ndarray
     is_tested_by_rate: np.ndarray  # whether the item is tested by its rate, rather than by its number of users
-    family: np.ndarray  # an index into FAMILIES
+    family: np.ndarray  # an index into TEST_FAMILIES
     controlled: Significance
     uncontrolled: Significance
 
     @staticmethod
-    def from_outcomes(outcomes: Outcomes, by_rate: np.ndarray, is_listed: np.ndarray) -> Tests:
-        family = FAMILIES.searchsorted(np.where(is_listed, "listed", np.where(by_rate, "frequent", "rare")))
-        controlled = uncontrolled = Significance.from_p_values(outcomes.p, outcomes.is_over, family)
+    def from_raw_results(outcomes: RawTestResults, by_rate: np.ndarray, is_listed: np.ndarray) -> AdjustedTestResults:
+        family = TEST_FAMILIES.searchsorted(np.where(is_listed, "listed", np.where(by_rate, "frequent", "rare")))
+        controlled = uncontrolled = Significance.from_p_values(outcomes.p, outcomes.is_overused, family)
         if len(outcomes.uncontrolled_p):
-            uncontrolled = Significance.from_p_values(outcomes.uncontrolled_p, outcomes.uncontrolled_is_over, family)
-        return Tests(outcomes.ngram_indices, by_rate, family, controlled, uncontrolled)
+            uncontrolled = Significance.from_p_values(
+                outcomes.uncontrolled_p, outcomes.uncontrolled_is_overused, family
+            )
+        return AdjustedTestResults(outcomes.ngram_indices, by_rate, family, controlled, uncontrolled)
 
     @property
     def is_listed(self) -> np.ndarray:
-        return self.family == FAMILIES.searchsorted("listed")
+        return self.family == TEST_FAMILIES.searchsorted("listed")
 
-    def take(self, items: np.ndarray) -> Tests:
+    def take(self, items: np.ndarray) -> AdjustedTestResults:
         verdicts = self.controlled.take(items), self.uncontrolled.take(items)
-        return Tests(self.ngram_indices[items], self.is_tested_by_rate[items], self.family[items], *verdicts)
+        return AdjustedTestResults(
+            self.ngram_indices[items], self.is_tested_by_rate[items], self.family[items], *verdicts
+        )
 
 
 class Shortlist:
     """The items that may be reported, with the data needed to describe them."""
 
     def __init__(
-        self, tests: Tests, counts: sparse.csr_array, catalog: Catalog, strata: Strata, tester: Tester
+        self, tests: AdjustedTestResults, counts: sparse.csr_array, catalog: Catalog, strata: Strata, tester: Tester
     ) -> None:
         """Compute the items' odds ratios from `counts`, a texts × items matrix."""
         self.tests, self.catalog, self.strata, self._tester = tests, catalog, strata, tester

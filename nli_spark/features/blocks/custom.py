@@ -135,7 +135,7 @@ class CustomNumbers(CustomBlock, MeasuredBlock):
     families = ("numbers",)
 
     def measures(self, texts: Texts) -> Iterable[Sequence[float]]:
-        return map(self._numbers, texts.essays_as_typed)
+        return map(self._numbers, texts.raw_essays)
 
     def _numbers(self, essay: Essay) -> list[float]:
         """Return the essay's numbers. An empty list stands for a missing vector of any length."""
@@ -162,7 +162,7 @@ class CustomCategories(CustomBlock, CountedBlock):
     families = ("categories",)
 
     def items(self, texts: Texts) -> Iterable[Iterable[str]]:
-        return map(self._categories, texts.essays_as_typed)
+        return map(self._categories, texts.raw_essays)
 
     def _categories(self, essay: Essay) -> list[str]:
         expected = "a text or a list of texts"
@@ -186,7 +186,7 @@ class CustomStream(CustomBlock, MinedBlock):
         return super().accepts_keys(keys) and bool(keys.get("own") or keys.get("columns"))
 
     def extract(self, texts: Texts) -> pa.Array:
-        tokens_by_essay = (self.read_values(essay, as_tokens, "a list of tokens") for essay in texts.essays_as_typed)
+        tokens_by_essay = (self.read_values(essay, as_tokens, "a list of tokens") for essay in texts.raw_essays)
         return pa.array(
             [" ".join(chain.from_iterable(by_name.values())) for by_name in tokens_by_essay], self.column_type
         )

@@ -37,7 +37,7 @@ class _Trial(NamedTuple):
 def fit_exactly(examples: Examples, learner: Learner, *, correct_imbalance: bool) -> Solution:
     """Fit ridge exactly, choosing C and then each adjustable part's weight factor by held-out log loss.
 
-    With `levels`, the held-out scores are corrected for the class imbalance that leaving out an author causes.
+    With `correct_imbalance`, the held-out scores are adjusted for the class imbalance of leaving an author out.
     """
     system = _GramSystem.from_examples(examples, learner, correct_imbalance)
     unit_factors = dict.fromkeys(examples.factor_grids, 1.0)

@@ -62,7 +62,7 @@ class Ridge(Learner):
 
     def fit(self, examples: Examples, seed: int) -> Solution:
         matrix, targets, groups = examples.matrix, examples.targets, examples.groups
-        n_entries = math.inf if examples.needs_all_held_out else matrix.entries
+        n_entries = math.inf if examples.needs_out_of_fold_scores else matrix.entries
         if self.kernel_rows(len(targets), n_entries, targets.max() + 1, examples.factor_grids.values()):
             solution = fit_exactly(
                 examples, self, correct_imbalance=self.mixing and has_enough_authors(targets, groups)

@@ -16,7 +16,7 @@ class Examples:
     matrix: Matrix
     targets: np.ndarray  # classes, numbered from 0
     groups: np.ndarray  # rows of one group are held out together, if the classifier holds any out
-    needs_all_held_out: bool = False  # whether every row needs a held-out score, if the classifier can give one
+    needs_out_of_fold_scores: bool = False  # whether every row needs a held-out score, if the classifier can give one
     # For each matrix part, by index, the candidate factors by which a classifier may scale its squared norm.
     factor_grids: Mapping[int, Sequence[float]] = field(default_factory=dict)
 

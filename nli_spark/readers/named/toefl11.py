@@ -25,17 +25,17 @@ _EMPTY_METADATA = {"l1": None, "prompt": None, "level": None, "split": None}
 
 
 def recognises(listing: Listing) -> bool:
-    index_files = filter(_INDEX_FILE.search, listing.sizes) if any(map(_TEXT_FILE.search, listing.sizes)) else []
+    metadata_files = filter(_INDEX_FILE.search, listing.sizes) if any(map(_TEXT_FILE.search, listing.sizes)) else []
     return any(
-        _PROMPT_OR_CODE.search(head) for index_file in index_files for head in listing.sample_heads([index_file])
+        _PROMPT_OR_CODE.search(head) for index_file in metadata_files for head in listing.sample_heads([index_file])
     )
 
 
 def layout(listing: Listing, options: ReadOptions) -> Layout:
     metadata: dict[str, dict[str, str]] = {}
     # index.csv comes last, so that its labels win: the test split's own file may have none.
-    index_files = sorted(filter(_INDEX_FILE.search, listing.sizes), key=lambda name: stem(name).lower() == "index")
-    for index_file in index_files:
+    metadata_files = sorted(filter(_INDEX_FILE.search, listing.sizes), key=lambda name: stem(name).lower() == "index")
+    for index_file in metadata_files:
         split = (_INDEX_FILE.findall(index_file)[0] or "").lower()
         with listing.open(index_file, options.file.encoding) as file:
             for name, cells in _index_rows(options.decode(file.read()), options):
@@ -57,9 +57,13 @@ def layout(listing: Listing, options: ReadOptions) -> Layout:
         )
         for essay_id, name in texts.items()
     ]
-    index_files += [name for version in versions.values() if version is not texts for name in version.values()]
+    metadata_files += [name for version in versions.values() if version is not texts for name in version.values()]
     return Layout(
-        files, L1_CODES, index_files, sorted(metadata.keys() - texts.keys()), [f"Read TOEFL11's {version_name} texts."]
+        files,
+        L1_CODES,
+        metadata_files,
+        sorted(metadata.keys() - texts.keys()),
+        [f"Read TOEFL11's {version_name} texts."],
     )
 
 

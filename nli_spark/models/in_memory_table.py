@@ -56,7 +56,7 @@ class InMemoryFeatureTable(FeatureTable):
     def counts(self, source: str, rows: np.ndarray, columns: np.ndarray) -> sparse.csr_array:
         return self._counts(source)[:, columns][rows]
 
-    def map_column_sets(
+    def map_column_batches(
         self, source: str, rows: np.ndarray, groups: np.ndarray, columns: range, function: ColumnSetFunction[Result]
     ) -> list[Result]:
         by_group = group_sum_matrix(groups)
@@ -70,7 +70,7 @@ class InMemoryFeatureTable(FeatureTable):
         assert isinstance(values, Occurrences)
         return values.counts
 
-    def tallies(self, sources: set[str], rows: np.ndarray) -> dict[str, Any]:
+    def sufficient_stats(self, sources: set[str], rows: np.ndarray) -> dict[str, Any]:
         return {source: values.sufficient_stats() for source, values in self.take(sources, rows).items()}
 
     def scores(self, classifier: Classifier, rows: np.ndarray) -> np.ndarray:
@@ -114,15 +114,17 @@ class _Fitter:
 
     def _encode(self, fit: FitRequest) -> tuple[list[Encoder], Examples]:
         by_source = self.table.take((block.source for block in fit.blocks), fit.train)
-        tallies = {source: values.sufficient_stats() for source, values in by_source.items()}
-        encoders = self.table.encoders_from_tallies(fit.blocks, tallies, len(fit.train))
+        sufficient_stats = {source: values.sufficient_stats() for source, values in by_source.items()}
+        encoders = self.table.encoders_from_tallies(fit.blocks, sufficient_stats, len(fit.train))
         factors = {
             index: block.candidate_weight_factors
             for index, block in enumerate(fit.blocks)
             if block.candidate_weight_factors
         }
         targets = self.table.training_targets(fit)
-        return encoders, Examples(encode(encoders, by_source), targets, fit.groups, fit.needs_all_held_out, factors)
+        return encoders, Examples(
+            encode(encoders, by_source), targets, fit.groups, fit.needs_out_of_fold_scores, factors
+        )
 
 
 @cache
