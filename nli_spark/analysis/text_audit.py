@@ -74,7 +74,9 @@ _ARTEFACTS = {
     ),
     "markup": _Artefact(
         "markup",
-        r"</?[A-Za-z][^<>\n]{0,200}>|&(?:[a-z]{2,6}|#x?[0-9a-f]{2,5});",
+        # Within a word, as in cost<benefit and time>money, only a well-formed tag counts.
+        r"(?:^|\W)<[A-Za-z][^<>\n]{0,200}>|</?[A-Za-z][\w.:-]*(?:\s[^<>\n=]*=[^<>\n]*|\s?/)?>"
+        r"|&(?:[a-z]{2,6}|#x?[0-9a-f]{2,5});",
         "Take it out with --set read.markup=strip",
     ),
     "escapes": _Artefact(

@@ -105,6 +105,8 @@ def read_corpus(documents: Any, *, columns: ColumnNames = None, settings: Settin
     if not catalog["has_own_id"].any():  # generated ids would be read back as real ones, changing the splits
         frame = frame.drop(columns="id")
     positions = pd.DataFrame({name: catalog.codes(name) for name in ("source", "file", "row")})
+    if table := run.tables.get("corpus"):
+        frame = results.InputRows.from_table(table).with_own_ids(frame)
     return frame.join(extras).loc[positions.sort_values(list(positions)).index].reset_index(drop=True)
 
 

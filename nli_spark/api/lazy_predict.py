@@ -20,6 +20,7 @@ from nli_spark.readers.schema import DOCUMENT_SCHEMA, TOO_LONG, UNCORRECTED
 from nli_spark.settings.study import Filters
 from nli_spark.text.words import words
 
+_INTEGER_TYPES = ("tinyint", "smallint", "int", "bigint")
 _LABEL_COUNTS_SCHEMA = pa.schema([("l1", pa.string()), ("documents", pa.int64())])
 
 
@@ -51,12 +52,16 @@ def predict_lazily(run: Run) -> Any:
         partial(_filter_batch, filters, labeller, set(map(labeller.normalise, kept_labels))), DOCUMENT_SCHEMA
     )
     scored = predictor.score(predictor.prepare(replace(source, rows=rows), lazily=True))
-    return (
-        run.runner.require_spark("A DataFrame")
-        .spread(scored)
-        .frame.select("id", *columns.values())
-        .toDF("id", *columns)
-    )
+    frame = run.runner.require_spark("A DataFrame").distribute(scored).frame
+    return frame.select(frame["id"].cast(_id_type(run)), *columns.values()).toDF("id", *columns)
+
+
+def _id_type(run: Run) -> str:
+    """Return the type of the caller's ids if they are integers, so that a join needs no cast."""
+    types = dict(run.in_memory.frames["corpus"].dtypes)
+    names = [name for name in types if name == run.study.read.columns.get("id", "id")]
+    is_chunked = run.study.filter.chunk_words or run.model.cleaning.chunk_words
+    return types[names[0]] if names and not is_chunked and types[names[0]] in _INTEGER_TYPES else "string"
 
 
 def _label_counts(documents: pa.RecordBatch) -> pa.RecordBatch:

@@ -60,20 +60,32 @@ class InputRows:
 
     index: pd.Index | None = None
     positions: Mapping[str, int] = field(default_factory=dict)  # by document id
+    integer_ids: pd.Series | None = None  # by position
 
     @staticmethod
     def from_table(table: InMemoryTable | None) -> InputRows:
-        return InputRows(table.index, table.position_by_id) if table else InputRows()
+        return InputRows(table.index, table.position_by_id, table.integer_ids) if table else InputRows()
+
+    def with_own_ids(self, rows: pd.DataFrame) -> pd.DataFrame:
+        """Turn the ids back into integers if the caller's were, so that the two tables can be merged."""
+        if self.integer_ids is None or (positions := rows["id"].map(self.positions)).isna().any():
+            return rows
+        return rows.assign(id=self.integer_ids.array.take(positions.to_numpy(int)))
 
     def align(self, rows: pd.DataFrame) -> pd.DataFrame:
-        """Return the rows, which have an `id` column, in the input's order and under its index."""
+        """Return the rows, which have an `id` column, in the input's order and with its index and ids."""
         positions = rows["id"].map(self.positions)
         if self.index is None or positions.isna().any():
             return rows
         order = positions.to_numpy(int).argsort(kind="stable")
         index = self.index.take(positions.to_numpy(int)[order])
         # pandas refuses a name that is both a column and a level of the index.
-        return rows.iloc[order].set_axis(index).drop(columns=[name for name in index.names if name in rows])
+        return (
+            self.with_own_ids(rows)
+            .iloc[order]
+            .set_axis(index)
+            .drop(columns=[name for name in index.names if name in rows])
+        )
 
 
 @dataclass(frozen=True, kw_only=True)

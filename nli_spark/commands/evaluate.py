@@ -38,7 +38,7 @@ from nli_spark.readers.files import ReadOptions, stem
 from nli_spark.readers.in_memory import InMemoryTable
 from nli_spark.readers.reading import list_source
 from nli_spark.report import score_tables
-from nli_spark.report.evaluation_tables import against_baselines, most_confused, on_request, prompts_held_out
+from nli_spark.report.evaluation_tables import against_baselines, most_confused, optional_tables, topic_control_sentence
 from nli_spark.report.export import table_writer
 from nli_spark.report.pages import evaluation_files
 from nli_spark.settings.study import FileOptions, Source
@@ -83,7 +83,9 @@ def main(run: Run) -> Outcome:
 
 
 def describe(results: Results) -> Outcome:
-    summary = f"Protocol: {results.protocol.description}. {against_baselines(results)} {prompts_held_out(results)}"
+    summary = (
+        f"Protocol: {results.protocol.description}. {against_baselines(results)} {topic_control_sentence(results)}"
+    )
     summary = summary.strip()
     if results.recipes:
         tables = [score_tables.side_by_side(results.recipes), score_tables.paired_tests(results.recipes)]
@@ -93,7 +95,7 @@ def describe(results: Results) -> Outcome:
         tables = [score_tables.headline(results), score_tables.per_l1(results)]
     if results.confused_pairs and len(results.labels) > _MAX_L1S_WITHOUT_PAIRS:
         tables.append(most_confused(results.confused_pairs[:_MAX_PAIRS_SHOWN]))
-    return Outcome(summary, [*tables, *on_request(results).values()])
+    return Outcome(summary, [*tables, *optional_tables(results).values()])
 
 
 def evaluate(run: Run, corpus: Corpus, other_systems: Mapping[str, Any]) -> Evaluation:

@@ -17,7 +17,18 @@ from nli_spark.readers.schema import METADATA_FIELDS
 
 @dataclass(frozen=True)
 class Catalog:
-    """A table with one row for each document. Each column is `Strings` or a NumPy array."""
+    """A table with one row for each document. Each column is `Strings` or a NumPy array.
+
+    Besides the metadata fields, it has these columns:
+
+    source             the input corpus that the document came from
+    is_test            whether that source was given with --test
+    key                the document's key in the source's rows
+    author_id, person  the author's id without variant spellings, and that id made unique across L1s and sources
+    checksum, digest   hashes of the text and of its words
+    duplicate_cluster  the id that a text shares with its copies and near-duplicates
+    second_*           the same for the second text, if two short texts were merged into this document (pairs.py)
+    """
 
     columns: dict[str, Any]
 

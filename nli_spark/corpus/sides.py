@@ -33,12 +33,12 @@ def drop_test_rows(catalog: Catalog, journal: Journal, *, include_test: bool, no
     Rows whose split is `test`, their copies and their authors' other texts are dropped, unless `include_test` is set. A
     separate test corpus is kept, since it is scored whole. `note_ending` completes the note "Rows ... were not".
     """
-    is_test = is_for_testing(catalog) & ~catalog["is_test"]
-    if include_test or not is_test.any():
+    in_test_split = is_for_testing(catalog) & ~catalog["is_test"]
+    if include_test or not in_test_split.any():
         return catalog
     journal.note(f"Rows whose split is 'test' were not {note_ending}.")
-    journal.drop("test split", int(is_test.sum()))
-    rest = drop_leaking_texts(catalog, is_test, ~is_for_testing(catalog), journal)
+    journal.drop("test split", int(in_test_split.sum()))
+    rest = drop_leaking_texts(catalog, in_test_split, ~is_for_testing(catalog), journal)
     return rest.take(rest["is_test"] | ~is_for_testing(rest))
 
 

@@ -34,7 +34,24 @@ _CATALOG_COLUMNS = [
     name for name in TOKENISED_SCHEMA.names if name not in ("text", "words", "conllu", "extras", "others")
 ]
 _KEEP_MARKUP_HINT = "--set read.markup=keep leaves"
+# The kinds of text that readers leave out, which one note lists together.
+_LEFT_OUT = {
+    "struck": "struck-through words",
+    "contents": "a generated table of contents or bibliography",
+    "comments": "a reader's comments",
+    "references": "a reference list",
+    "other-language": "speech that is marked as being in another language",
+    "other-people": "words that a teacher or another person wrote or said",
+    "alternatives": "all but the first of a transcriber's alternative readings",
+}
 _NOTES = {
+    "hyphens": "Rejoined the words that a hyphen divides at a line's end in {texts}. --set read.word_breaks=false "
+    "leaves them.",
+    "sheets": "Read {texts} from several sheets with the same columns, as one table. The column `sheet` holds each "
+    "one's sheet, and --set read.sheet=NAME reads one alone.",
+    "sheet-l1": "Took the L1 of {texts} from the name of their sheet.",
+    "hidden-rows": "Read {texts} from rows that are hidden in the workbook, as by a filter. To leave them out, delete "
+    "those rows or filter with --where.",
     "header": f"Took the header lines off {{texts}}, and read the metadata in them. {_KEEP_MARKUP_HINT} them.",
     "markup": f"Took markup, such as HTML or XML tags and any corrections in them, out of {{texts}}. "
     f"{_KEEP_MARKUP_HINT} it.",
@@ -201,8 +218,16 @@ def report_remarks(catalog: Catalog, origin: str, journal: Journal) -> None:
             f"{origin} holds a table of sentences beside other tables. Name only the file that has one row for each "
             "essay, or join them into one."
         )
-    for remark, ids in ids_by_remark.items():
-        texts = f"{plural(len(ids), 'text')} ({quote_list(ids, 1)})"
+    texts_by_remark = {
+        remark: f"{plural(len(ids), 'text')} ({quote_list(ids, 1)})" for remark, ids in ids_by_remark.items()
+    }
+    has_references = "references" in texts_by_remark
+    if left_out := [
+        f"{what} in {texts_by_remark.pop(remark)}" for remark, what in _LEFT_OUT.items() if remark in texts_by_remark
+    ]:
+        hint = f" {_KEEP_MARKUP_HINT} reference lists in." if has_references else ""
+        journal.note(f"Left out what is not part of the learner's own text: {'; '.join(left_out)}.{hint}")
+    for remark, texts in texts_by_remark.items():
         if remark in _NOTES:
             journal.note(_NOTES[remark].format(texts=texts))
         elif remark in NON_PROSE_KINDS:

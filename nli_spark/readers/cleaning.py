@@ -1,19 +1,13 @@
-"""Removes everything that the learner did not write from a text: header lines, markup and marked-up corrections."""
+"""Removes what is not the learner's own writing from a text: header lines, markup, comments and references."""
 
 import re
-from html.parser import HTMLParser
+import statistics
 
 from nli_spark.readers.columns import field_for_column
+from nli_spark.readers.inline_markup import BLOCK_TAGS, has_clear_markup, strip_markup
 from nli_spark.settings.study import FileOptions
-from nli_spark.text.word_breaks import has_unspaced_script, normalise_word_breaks
+from nli_spark.text.word_breaks import has_unspaced_script, join_hyphenated_words, normalise_word_breaks
 
-# Elements whose contents a teacher, an editor or a program wrote.
-NON_LEARNER_TAGS = {"c", "corr", "correct", "correction", "ins", "reg", "tag", "note", "comment", "script", "style"}
-NON_LEARNER_TAGS |= {"teiheader", "header", "meta", "metadata", "expan", "supplied", "rt", "rp"}
-BLOCK_TAGS = {"p", "br", "div", "li", "tr", "td", "title", "head", "lb", "l", "doc", "text", "body", "blockquote"}
-BLOCK_TAGS |= {"th", "dt", "dd", "hr", "pre", "section", "article", "caption", "figcaption"}
-BLOCK_TAGS |= {f"h{level}" for level in range(1, 7)}
-_CLEAR_MARKUP = re.compile(r"</[A-Za-z][\w.:-]*\s*>|<br\s*/?>", re.IGNORECASE)
 _KEY_AND_VALUE = r"([^\W\d][\w .()/'-]{0,40}?)\s*[:=\t]\s*(.{0,200}?)"
 _BRACKETED_FIELD = re.compile(rf"<{_KEY_AND_VALUE}>|\[{_KEY_AND_VALUE}\]|<(\w+)>([^<>]{{0,200}})</\5>")
 _PLAIN_FIELD = re.compile(rf"[#@%*]*\s*{_KEY_AND_VALUE}")
@@ -22,6 +16,19 @@ _HEADER_DELIMITER = re.compile(
 )
 _MAX_HEADER_LINES = 60
 _MAX_NAME_WORDS = 3
+_REFERENCES_HEADING = re.compile(
+    r"^[ \t#*_]*(?:[\dIVX]+\.?[ \t]+)?(?:(?:list of )?references?(?: list| cited)?|(?:works|literature|sources) "
+    r"(?:cited|consulted)|literature|sources|bibliogra(?:phy|phie|fie|f[ií]a)|literatu(?:ra|ur|r)(?:verzeichnis|liste)?"
+    r"|quellen(?:verzeichnis|angaben)?|r[ée]f[eéê]r[eê]nc(?:es|ias)(?: bibliogr\w+)?|obras citadas|riferimenti"
+    r"(?: bibliografici)?|kaynakça|(?:список )?литератур[аы]|参考文献|參考文獻|참고 ?문헌|المراجع)[ \t:：.*_]*$",
+    re.IGNORECASE | re.MULTILINE,
+)
+_APPENDIX_HEADING = re.compile(r"^[ \t#*_]*(?:appendi(?:x|ces?)|anhang|annexes?|anexos?|apéndice)\b", re.I | re.M)
+_DATE_OR_LINK = re.compile(r"(?<!\d)(?:1[5-9]|20)\d\d(?!\d)|\bn\.d\.|https?://|www\.")
+# A reference has a date or a link, but may be wrapped over a few lines. It is shorter than a paragraph of prose.
+_MAX_LINES_PER_REFERENCE, _MAX_REFERENCE_WORDS = 3, 70
+# Names, titles, numbers and links make up much of a reference, and little of prose.
+_MIN_CAPITALISED_SHARE = 0.3
 
 
 def split_header(text: str) -> tuple[dict[str, str], str]:
@@ -60,27 +67,54 @@ def split_header(text: str) -> tuple[dict[str, str], str]:
 
 def clean_text(text: str, options: FileOptions) -> tuple[str, list[str]]:
     """Return the cleaned text, and remarks that record what was done to it."""
-    text, had_markup = _strip_markup(text, options)
-    remarks = ["markup"] if had_markup else []
+    remarks = []
+    for pattern in options.remove:
+        text = re.sub(pattern, _replacement, text).strip()
+    has_markup = options.markup == "strip" or (options.markup == "auto" and has_clear_markup(text))
+    if has_markup and ("<" in text or "&" in text):
+        text, left_out = strip_markup(text, strip_loose_tags=options.markup == "strip")
+        remarks += sorted({"markup", *left_out})
+    steps = {} if options.markup == "keep" else {"comments": _without_comments, "references": _without_references}
+    if options.word_breaks:
+        steps["hyphens"] = join_hyphenated_words
+    for remark, step in steps.items():
+        if (changed := step(text)) != text:
+            text = changed
+            remarks.append(remark)
     if not options.word_breaks:
         return text, remarks
     return normalise_word_breaks(text), [*remarks, "segmented"] if has_unspaced_script(text) else remarks
 
 
-def _strip_markup(text: str, options: FileOptions) -> tuple[str, bool]:
-    """Apply the `remove` patterns and strip markup. Return the text and whether markup was stripped.
+def _without_comments(text: str) -> str:
+    """Remove the comments of a Google Docs download, which has anchors such as [a] and the comments at the end."""
+    body, first_label, comments = text.rpartition("\n[a]")
+    if "[a]" not in body or comments[:1].isspace():  # a learner's own list has a space after each label
+        return text
+    labels = re.findall(r"^\[[a-z]{1,2}\]", first_label + comments, re.MULTILINE)
+    return re.sub("|".join(map(re.escape, labels)), "", body).strip()
 
-    In auto mode a lone <name> does not count as markup, since it may be a placeholder or the learner's own writing.
-    """
-    for pattern in options.remove:
-        text = re.sub(pattern, _replacement, text).strip()
-    has_markup = options.markup == "strip" or (options.markup == "auto" and _CLEAR_MARKUP.search(text))
-    if not has_markup or not ("<" in text or "&" in text):
-        return text, False
-    stripper = _MarkupStripper(NON_LEARNER_TAGS | ({"head"} if "<html" in text.lower() else set()), text.lower())
-    stripper.feed(text)
-    stripper.close()
-    return tidy_lines("".join(stripper.pieces)), True
+
+def _without_references(text: str) -> str:
+    """Remove a reference list, whose titles are other people's words, and are often in the writer's L1."""
+    for heading in list(_REFERENCES_HEADING.finditer(text, 1))[-2:] if "\n" in text else []:
+        appendix = _APPENDIX_HEADING.search(text, heading.end())
+        end = appendix.start() if appendix else len(text)
+        if _is_reference_list(text[heading.end() : end]):
+            return f"{text[: heading.start()].strip()}\n\n{text[end:]}".strip()
+    return text
+
+
+def _is_reference_list(section: str) -> bool:
+    """Tell a list of references from a section of prose that has such a heading and cites some works."""
+    lines = [line.split() for line in section.split("\n") if line.strip()]
+    words = section.split()
+    return (
+        0 < len(lines) <= _MAX_LINES_PER_REFERENCE * len(_DATE_OR_LINK.findall(section))
+        and statistics.median(map(len, lines)) <= _MAX_REFERENCE_WORDS
+        and sum(not (word.islower() and word.strip(".,;:").isalpha()) for word in words)
+        >= _MIN_CAPITALISED_SHARE * len(words)
+    )
 
 
 def _replacement(match: re.Match[str]) -> str:
@@ -89,37 +123,3 @@ def _replacement(match: re.Match[str]) -> str:
     return (
         " " if match[0] and len(adjacent) == 2 and not any(map(str.isspace, adjacent)) and adjacent[1].isalnum() else ""
     )
-
-
-def tidy_lines(text: str) -> str:
-    """Collapse the white space within each line, and drop empty lines."""
-    return "\n".join(filter(None, (" ".join(line.split()) for line in text.split("\n"))))
-
-
-class _MarkupStripper(HTMLParser):
-    """Collects the text of a document, without its tags or the contents of the dropped elements."""
-
-    def __init__(self, dropped_tags: set[str], text: str) -> None:
-        super().__init__()
-        # Dropping an element that is never closed would drop the rest of the essay too.
-        self.dropped_tags = {tag for tag in dropped_tags if re.search(rf"</{re.escape(tag)}\s*>", text, re.IGNORECASE)}
-        self.pieces: list[str] = []
-        self.open_tags: list[str] = []
-
-    def handle_starttag(self, tag: str, attrs: object) -> None:
-        if tag in self.dropped_tags:
-            self.open_tags.append(tag)
-        if tag in BLOCK_TAGS:
-            self.pieces.append("\n")
-
-    def handle_endtag(self, tag: str) -> None:
-        if tag in self.open_tags:
-            self.open_tags.remove(tag)
-        if tag in BLOCK_TAGS:
-            self.pieces.append("\n")
-        elif tag in ("s", "w"):
-            self.pieces.append(" ")
-
-    def handle_data(self, data: str) -> None:
-        if not self.open_tags:
-            self.pieces.append(data)

@@ -10,20 +10,39 @@ from typing import Any
 
 from nli_spark.errors import InputError
 from nli_spark.readers.cleaning import clean_text
-from nli_spark.readers.columns import CORRECTIONS, field_for_column, normalise_column_name, with_dotted_names
+from nli_spark.readers.columns import (
+    CORRECTIONS,
+    EVERY_COLUMN,
+    field_for_column,
+    is_person_id_column,
+    normalise_column_name,
+    with_dotted_names,
+)
 from nli_spark.readers.corrected import extract_edits
 from nli_spark.readers.files import CorpusFile, ReadOptions, Record
 from nli_spark.readers.languages import lookup_language
 from nli_spark.readers.numbers import AMBIGUOUS_NUMBER, as_number, comparison_key
 from nli_spark.readers.other_formats import require_text
-from nli_spark.readers.schema import REMARKS_COLUMN, SPLIT_ALIASES, TOO_LONG, UNCORRECTED
+from nli_spark.readers.schema import NOT_COMPUTED, REMARKS_COLUMN, SPLIT_ALIASES, TOO_LONG, UNCORRECTED
 from nli_spark.text.edits import EDITS_COLUMN, serialize_edits
 
 _BOUND_OPERATORS = (">=", "<=")
 Document = dict[str, Any]
 _LFS_POINTER = b"version https://git-lfs"
-_MAX_ERROR_FREE_CHARS = 500
+_SUSPECT_UNEDITED_ABOVE_CHARS = 500
 _MAX_ID_CHARS = 200
+_SPREADSHEET_ERRORS = {
+    "#NAME?",
+    "#VALUE!",
+    "#REF!",
+    "#DIV/0!",
+    "#NUM!",
+    "#NULL!",
+    "#SPILL!",
+    "#CALC!",
+    "#ERROR!",
+    "#N/A",
+}
 
 
 @dataclass(frozen=True)
@@ -126,6 +145,8 @@ def conform(file: str, records: Iterable[Record], options: ReadOptions) -> Itera
     ]
     scalar_columns = dict.fromkeys([*columns.fields.values(), *columns.where])
     columns_json = json.dumps(columns.fields)
+    checked_columns = [*scalar_columns, *filter(is_person_id_column, columns.author_candidates)]
+    checked_columns += [] if EVERY_COLUMN in options.extra_columns else columns.extras.values()
     records_per_row: Counter[int] = Counter()  # one line of JSON can hold several objects
     for row, cells in records:
         records_per_row[row] += 1
@@ -144,6 +165,8 @@ def conform(file: str, records: Iterable[Record], options: ReadOptions) -> Itera
         if split := document.get("split"):
             document["split"] = SPLIT_ALIASES.get(split.lower(), split)
         text = values[columns.fields["text"]].replace("\r\n", "\n").replace("\r", "\n").strip()
+        if file and text:
+            _require_computed(row, {name: cells.get(name) for name in checked_columns}, columns.fields["text"])
         if columns.sentence_keys:
             essay_id, sentence_id = (as_category(cells.get(column)) for column in columns.sentence_keys)
             if columns.fields.get("id") == columns.sentence_keys[0]:
@@ -170,7 +193,7 @@ def conform(file: str, records: Iterable[Record], options: ReadOptions) -> Itera
             extras[EDITS_COLUMN] = None if edits is None else serialize_edits(edits, text)
             if edits is None and CORRECTIONS in options.extra_columns:
                 excluded = UNCORRECTED
-            elif edits == [] and corrections["corrected"] and len(text) > _MAX_ERROR_FREE_CHARS:
+            elif edits == [] and corrections["corrected"] and len(text) > _SUSPECT_UNEDITED_ABOVE_CHARS:
                 remarks.append("unedited")
         if extras and not excluded:
             document["extras"] = json.dumps(extras, default=str)
@@ -178,6 +201,21 @@ def conform(file: str, records: Iterable[Record], options: ReadOptions) -> Itera
         # A Spark DataFrame's rows have no row number.
         key = f"{row}.{records_per_row[row]}:{file}" if row else document.get("id")
         yield document | {"file": file, "row": row, "key": key, "text": "" if excluded else text, "excluded": excluded}
+
+
+def _require_computed(row: int, cells: dict[str, Any], text_column: str) -> None:
+    """Reject a spreadsheet's error value, or a formula with no result. Beside the text, #N/A is a missing value."""
+    for column, cell in cells.items():
+        if cell == NOT_COMPUTED:
+            raise InputError(
+                f"column {column!r} of row {row} is a formula with no stored result. Open the workbook in Excel or "
+                "LibreOffice and save it, which computes its formulas."
+            )
+        if isinstance(cell, str) and cell in _SPREADSHEET_ERRORS and (cell != "#N/A" or column == text_column):
+            raise InputError(
+                f"column {column!r} of row {row} holds {cell}, the error that a spreadsheet gives for a formula that "
+                "fails. It also takes a text that starts with =, + or - for a formula. Restore the cell, or empty it."
+            )
 
 
 def _unify_column_names(records: list[Record]) -> list[Record]:

@@ -151,7 +151,7 @@ class Layout:
 
     files: list[CorpusFile]
     l1_codes: Mapping[str, str] | None = None  # a named corpus's own codes for L1s; None for a generic one
-    metadata_files: list[str] = field(default_factory=list)  # files that were read for `cells`
+    metadata_files: list[str] = field(default_factory=list)  # files that describe the corpus, and hold no texts
     missing_texts: list[str] = field(default_factory=list)  # texts that an index lists and the folder lacks
     notes: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import math
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
@@ -47,6 +48,22 @@ class InMemoryTable:
         return {row["id"] or f"row-{row['row']}": row["row"] - 1 for row in rows if not row["excluded"]}
 
     @property
+    def integer_ids(self) -> pd.Series | None:
+        """Return the caller's own ids, by row position, if they are integers."""
+        import pandas as pd
+
+        name = json.loads(self.documents["columns"][0].as_py()).get("id") if len(self.documents) else None
+        if isinstance(self.cells, pa.Table):
+            ids = self.cells[name].to_pandas() if name in self.cells.column_names else None
+        else:
+            ids = self.cells[name].infer_objects() if name in self.cells else None
+        return (
+            ids
+            if ids is not None and pd.api.types.is_integer_dtype(ids) and ids.is_unique and not ids.hasnans
+            else None
+        )
+
+    @property
     def index(self) -> pd.Index:
         import pandas as pd
 
@@ -77,8 +94,9 @@ def as_table(data: Any) -> pd.DataFrame | pa.Table:
 
     if isinstance(data, pd.DataFrame | pa.Table):
         return data
-    if hasattr(data, "with_format") and not isinstance(data, Mapping):  # a Hugging Face dataset
-        return data.with_format("arrow")[:]
+    data = _materialised(data)
+    if hasattr(data, "with_format") and hasattr(data, "num_rows") and not isinstance(data, Mapping):
+        return data.with_format("arrow")[:]  # a Hugging Face dataset, unless it is an iterable one
     if hasattr(data, "columns") and hasattr(data, "__arrow_c_stream__"):
         return pa.table(data)
     if hasattr(data, "__arrow_c_stream__") and not isinstance(data, pd.Series):
@@ -98,8 +116,16 @@ def as_table(data: Any) -> pd.DataFrame | pa.Table:
     return pd.DataFrame({"text": as_texts(data)}, data.index if isinstance(data, pd.Series) else None)
 
 
+def _materialised(data: Any) -> Any:
+    """Collect a polars LazyFrame, and flatten an array with a single column. Return anything else as it is."""
+    if hasattr(data, "collect_schema") and hasattr(data, "collect"):
+        return data.collect()
+    return data[:, 0] if isinstance(data, np.ndarray) and data.shape[1:] == (1,) else data
+
+
 def as_texts(texts: Any) -> list[str]:
     """Validate an iterable of texts and return it as a list of strings. A missing value becomes an empty string."""
+    texts = _materialised(texts)
     if isinstance(texts, str | bytes):
         raise NotTextsError("This takes a list of texts, and was given one text. Put it in [...].")
     if isinstance(texts, Mapping) or hasattr(texts, "columns") or hasattr(texts, "column_names"):

@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain
 from posixpath import basename
@@ -11,11 +11,13 @@ from typing import Any
 
 from nli_spark.errors import InputError, plural
 from nli_spark.errors import quote_list as quoted
+from nli_spark.readers.class_list import ClassList, match_class_list
 from nli_spark.readers.columns import normalise_column_name
 from nli_spark.readers.files import ReadOptions, Record
 from nli_spark.readers.formats import delimited, json_text, workbook
 from nli_spark.readers.formats.grid import Grid, no_header_error, positional_names
 from nli_spark.readers.listing import Listing
+from nli_spark.readers.schema import REMARKS_COLUMN
 
 _TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx", ".json", ".jsonl")
 
@@ -33,6 +35,7 @@ class Metadata:
     rows: dict[str, Cells]  # by text file; a text with no matching row has empty cells
     missing_texts: list[str]  # texts that a table lists and the folder lacks
     notes: list[str]
+    authors: dict[str, str]  # by text file, from a table with a row for each student
 
 
 def metadata_text_files(listing: Listing, texts: list[str], options: ReadOptions) -> list[str]:
@@ -70,38 +73,56 @@ def metadata_text_files(listing: Listing, texts: list[str], options: ReadOptions
 
 
 def find_metadata(
-    listing: Listing, texts: list[str], options: ReadOptions, extra_tables: Sequence[str] = ()
+    listing: Listing,
+    texts: list[str],
+    options: ReadOptions,
+    extra_tables: Sequence[str] = (),
+    path_cells: Mapping[str, Cells] | None = None,
 ) -> Metadata | None:
     """Match the rows of the metadata tables to the text files, or return None if no table names any of them.
 
-    A row may name its text in any column, by path or by file name, with or without the suffix. `extra_tables` are
-    tables that lack a table's suffix. The columns of several tables are merged.
+    A row may name its text in any column, by path or by file name, with or without the suffix. Or it may describe a
+    student, whose texts are named or filed by student. The columns of several tables are merged. `extra_tables` are
+    tables that lack a table's suffix, and `path_cells` is what a path pattern found in each text's path.
     """
     by_path = {_match_key(name): name for name in texts}
     name_counts = Counter(map(basename, by_path))
     by_name = {basename(path): name for path, name in by_path.items() if name_counts[basename(path)] == 1} | by_path
 
+    by_number = _unambiguous((_without_zeros(key), name) for key, name in by_name.items())
+
     cells_by_text: dict[str, Cells] = {}
+    authors: dict[str, str] = {}
     tables, absent, notes = [], [], []
     for table in [*listing.with_suffix(*_TABLE_SUFFIXES), *extra_tables]:
         with listing.open(table, options.file.encoding) as file:
             rows = list(_read_rows(file.read(), table, options, by_name))
+            keys_by_column = {column: [_match_key(row.get(column)) for row in rows] for column in (rows or [{}])[0]}
             files_by_column = {
-                column: [by_name.get(_match_key(row.get(column))) for row in rows] for column in (rows or [{}])[0]
+                column: [by_name.get(key) or by_number.get(_without_zeros(key)) for key in keys]
+                for column, keys in keys_by_column.items()
             }
-            key_column = _file_name_column(files_by_column, options)
-            if not key_column and table in extra_tables:
+            n_exact = {column: len(by_name.keys() & keys) for column, keys in keys_by_column.items()}
+            key_column = _file_name_column(files_by_column, n_exact, options)
+            named_files = files_by_column[key_column] if key_column else []
+            class_list = None
+            if len(set(named_files) - {None}) < len(texts):
+                class_list = match_class_list(rows, texts, path_cells or {})
+            if class_list and _extends(class_list, named_files, rows):
+                key_column, rows_by_text = class_list.column, class_list.rows_by_text
+                authors = class_list.authors | authors
+                notes.append(
+                    f"Matched the texts to {table} by its column {key_column!r}, which is part of their paths."
+                )
+            elif key_column:
+                rows_by_text = _rows_by_text(rows, named_files)
+                absent += [str(row.get(key_column)) for row, name in zip(rows, named_files, strict=True) if not name]
+                notes.append(f"Matched the texts to {table} by its column {key_column!r}.")
+            elif table in extra_tables:
                 raise InputError("this seems to list the texts, and is no table. Save it as CSV with a header row.")
-            if not key_column:
+            else:
                 continue
             tables.append(table)
-            notes.append(f"Matched the texts to {table} by its column {key_column!r}.")
-            rows_by_text: dict[str, Cells] = {}
-            for row, name in zip(rows, files_by_column[key_column], strict=True):
-                if name is None:
-                    absent.append(str(row.get(key_column)))
-                elif rows_by_text.setdefault(name, row) != row:
-                    raise InputError(f"{quoted([name])} is described twice, in different ways. Remove one row.")
             for name, row in rows_by_text.items():
                 cells_by_text[name] = _merge_row(
                     cells_by_text.get(name, {}), row, key_column, f"{quoted(tables[:-1])} says of {quoted([name])}"
@@ -111,7 +132,35 @@ def find_metadata(
     if len(cells_by_text) < len(texts):
         notes.append(f"The metadata has no row for {plural(len(texts) - len(cells_by_text), 'text')}.")
     blank = dict.fromkeys(column for row in cells_by_text.values() for column in row)
-    return Metadata(tables, {name: blank | cells_by_text.get(name, {}) for name in texts}, absent, notes)
+    return Metadata(tables, {name: blank | cells_by_text.get(name, {}) for name in texts}, absent, notes, authors)
+
+
+def _rows_by_text(rows: list[Cells], named_files: list[str | None]) -> dict[str, Cells]:
+    rows_by_text: dict[str, Cells] = {}
+    for row, name in zip(rows, named_files, strict=True):
+        if name and rows_by_text.setdefault(name, row) != row:
+            raise InputError(f"{quoted([name])} is described twice, in different ways. Remove one row.")
+    return rows_by_text
+
+
+def _extends(class_list: ClassList, named_files: list[str | None], rows: list[Cells]) -> bool:
+    """Tell whether matching by student describes more texts than matching by file, and never contradicts it."""
+    by_file = {name: row for name, row in zip(named_files, rows, strict=False) if name}
+    return len(class_list.rows_by_text) > len(by_file) and all(
+        class_list.rows_by_text.get(name, {}).items() <= row.items() for name, row in by_file.items()
+    )
+
+
+def _unambiguous(pairs: Iterable[tuple[str, str]]) -> dict[str, str]:
+    """Return the pairs as a dict, without any key that has several values."""
+    distinct = set(pairs)
+    counts = Counter(key for key, _ in distinct)
+    return {key: value for key, value in distinct if counts[key] == 1}
+
+
+def _without_zeros(key: str) -> str:
+    """Spell a number as a spreadsheet would, so that the file 001.txt matches the id 1."""
+    return re.sub(r"^0*(\d+)(?:\.0)?$", r"\1", key)
 
 
 def _merge_row(earlier_cells: Cells, row: Cells, key_column: str, earlier_source: str) -> Cells:
@@ -129,10 +178,13 @@ def _merge_row(earlier_cells: Cells, row: Cells, key_column: str, earlier_source
     return cells
 
 
-def _file_name_column(files_by_column: dict[str, list[str | None]], options: ReadOptions) -> str | None:
+def _file_name_column(
+    files_by_column: dict[str, list[str | None]], n_exact: dict[str, int], options: ReadOptions
+) -> str | None:
     """Return the column that identifies the files, given the file (if any) that each cell names.
 
-    This is the user's id column if it names any file, and otherwise the column that names the most.
+    This is the user's id column if it names any file, and otherwise the column that names the most. A tie goes to the
+    one that names more of them exactly, with any leading zeros.
     """
     id_columns = [
         column
@@ -142,8 +194,10 @@ def _file_name_column(files_by_column: dict[str, list[str | None]], options: Rea
     counts = {column: len(set(files) - {None}) for column, files in files_by_column.items()}
     if not (max_count := max(counts.values(), default=0)):
         return None
+    best = [column for column in files_by_column if counts[column] == max_count]
+    max_exact = max(map(n_exact.__getitem__, best))
     best = [column for column in id_columns if counts[column]] or [
-        column for column in files_by_column if counts[column] == max_count
+        column for column in best if n_exact[column] == max_exact
     ]
     if any(files_by_column[column] != files_by_column[best[0]] for column in best):
         raise InputError(f"the columns {quoted(best)} could each name the files. Choose with --column id=NAME.")
@@ -169,7 +223,7 @@ def _read_rows(data: bytes, name: str, options: ReadOptions, file_keys: Collecti
     if name.lower().endswith((".json", ".jsonl")):
         records = json_text.parse(data, options)
     elif name.lower().endswith(".xlsx"):
-        records = to_records(workbook.read_sheet(data, options))
+        records = to_records(workbook.read_table(data, options))
     else:
         records = delimited.read_with_quote_fallback(data, options, to_records)
-    return (cells for _, cells in records)
+    return ({name: cell for name, cell in cells.items() if name != REMARKS_COLUMN} for _, cells in records)

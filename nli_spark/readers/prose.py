@@ -16,6 +16,10 @@ _TAG_IN_CAPITALS = "(?:[A-Z][A-Z0-9$.:+-]*|[[:punct:]]+)"
 _MORE_CELLS = r"(?:\t\S+)*(?: \S+){0,2}"  # with more after spaces, all-capitals prose would match
 _PUNCT_OR_SPACE = "[[:punct:][:space:]]"
 _LAST_LINE = r"[^\n]*\z"
+_SOME_TAG, _SOME_CELL = r"[\t ][A-Z][A-Z0-9$]", r"[A-Z0-9\t]"
+_SOME_SEPARATOR = r"[,;|]\S"
+# Only such a file can be a list that was mistaken for a text.
+_PLAIN_FILE = r"\.te?xt$|(?:^|/)[^./]+$"
 
 
 class NonProseKind(NamedTuple):
@@ -84,16 +88,21 @@ _ANY_KIND = "|".join(f"(?:{kind.pattern})" for kind in NON_PROSE_KINDS.values())
 
 
 def flag_non_prose(documents: pa.RecordBatch) -> pa.RecordBatch:
-    """Append the matching key of KINDS to the remarks of each document that does not look like prose."""
+    """Append the matching key of `NON_PROSE_KINDS` to the remarks of each document that does not look like prose."""
     prefixes = pc.utf8_slice_codeunits(documents["text"].fill_null(""), 0, _PREFIX_CHARS)
-    is_flagged = pc.match_substring_regex(prefixes, _ANY_KIND)
-    if not is_flagged.true_count:
+    is_candidate = pc.match_substring_regex(prefixes, _ANY_KIND)
+    if not is_candidate.true_count:
         return documents
-    flagged = prefixes.filter(is_flagged)
-    matches = pc.make_struct(*(pc.match_substring_regex(flagged, kind.pattern) for kind in NON_PROSE_KINDS.values()))
+    candidates = prefixes.filter(is_candidate)
+    matches = {name: pc.match_substring_regex(candidates, kind.pattern) for name, kind in NON_PROSE_KINDS.items()}
+    # A transcript with a short turn on each line has the shape of both of these.
+    matches["columns"] = pc.and_(matches["columns"], pc.match_substring_regex(candidates, _SOME_TAG))
+    is_plain_file = pc.match_substring_regex(documents["file"].filter(is_candidate), _PLAIN_FILE, ignore_case=True)
+    may_be_list = pc.and_(is_plain_file, pc.match_substring_regex(candidates, _SOME_CELL))
+    has_separators = pc.match_substring_regex(candidates, _SOME_SEPARATOR)
+    matches["rows"] = pc.and_(matches["rows"], pc.or_(may_be_list, has_separators))
     remarks = documents["remarks"].cast(pa.string())
-    new_remarks = pc.binary_join_element_wise(
-        remarks.filter(is_flagged).fill_null(""), pc.case_when(matches, *NON_PROSE_KINDS), " "
-    )
+    kinds = pc.case_when(pc.make_struct(*matches.values()), *matches)
+    new_remarks = pc.binary_join_element_wise(remarks.filter(is_candidate), kinds, " ", null_handling="replace")
     column_index = documents.schema.get_field_index("remarks")
-    return documents.set_column(column_index, "remarks", pc.replace_with_mask(remarks, is_flagged, new_remarks))
+    return documents.set_column(column_index, "remarks", pc.replace_with_mask(remarks, is_candidate, new_remarks))

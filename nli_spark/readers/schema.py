@@ -25,6 +25,8 @@ FILE_ORDER = [("file", "ascending"), ("row", "ascending")]
 ANNOTATION_COLUMN = "annotation_conllu"
 # The cell in which a parser leaves a remark.
 REMARKS_COLUMN = "\0remarks"
+# What stands in a workbook's cell for a formula with no stored result, like an error value such as #NAME?.
+NOT_COMPUTED = "#NOT COMPUTED"
 
 SPLIT_ALIASES = {
     **dict.fromkeys(["train", "training"], "train"),

@@ -64,18 +64,19 @@ def _files_without_suffix(listing: Listing) -> list[str]:
 def _build_layout(listing: Listing, texts: list[str], options: ReadOptions) -> Layout:
     extra_tables = metadata_text_files(listing, texts, options)
     texts = [name for name in texts if name not in extra_tables]
-    metadata = find_metadata(listing, texts, options, extra_tables)
+    pattern = options.file.path_pattern
+    path_cells = infer_path_metadata(texts, pattern, are_texts=True).explicit if pattern else {}
+    metadata = find_metadata(listing, texts, options, extra_tables, path_cells)
     columns = next(iter(metadata.rows.values())) if metadata else {}
     has_l1 = bool(columns) and ("l1" in options.file.columns or "l1" in map(field_for_column, columns))
     has_metadata = all(_parser_for(name) in (xml_table.parse, chat.parse) for name in texts)
-    paths = infer_path_metadata(
-        texts, options.file.path_pattern, are_texts=True, has_l1=has_l1, has_metadata=has_metadata
-    )
+    paths = infer_path_metadata(texts, pattern, are_texts=True, has_l1=has_l1, has_metadata=has_metadata)
     table_files = listing.with_suffix(*tables.PARSERS)
     if table_files and not metadata and options.file.format == "auto":
         raise InputError(
             f"{listing.root} holds text files and the table {table_files[0]}, which names none of them. "
-            "Add a column of file names, or choose with --format texts or --format table."
+            "Add a column of file names, or of students' ids that are part of those. Or choose with "
+            "--format texts or --format table."
         )
     heads = listing.sample_heads([name for name in texts if _parser_for(name) is plain_text.parse])
     previews = list(map(options.decode_head, heads))
@@ -90,7 +91,10 @@ def _build_layout(listing: Listing, texts: list[str], options: ReadOptions) -> L
         row = {column: value for column, value in row.items() if value or field_for_column(column) != "id"}
         default_id = posixpath.splitext(name)[0] if name.lower().endswith(tuple(PARSERS)) else name
         parse = detected_parser if _parser_for(name) is plain_text.parse else _parser_for(name)
-        files.append(CorpusFile(name, parse, row | paths.explicit[name], {"id": default_id} | paths.guessed[name]))
+        guesses = {"id": default_id} | paths.guessed[name]
+        if metadata and metadata.authors:
+            guesses["author"] = metadata.authors.get(name)
+        files.append(CorpusFile(name, parse, row | paths.explicit[name], guesses))
     if metadata:
         notes = [*metadata.notes, *paths.notes]
         return Layout(

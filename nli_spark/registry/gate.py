@@ -9,12 +9,13 @@ from nli_spark.corpus.catalog import Catalog, factorize
 from nli_spark.corpus.groups import independent_groups
 from nli_spark.evaluation.significance import LabelledPredictions, macro_f1_permutation_test
 
+# A version's frozen texts are the held-out set that was saved with it.
 # A loss is attributed to chance unless its one-sided p-value is at most this.
 ALPHA = 0.05
 # A stricter level for the small held-out sets when there is also a cross-validated comparison on the training texts.
 # At the usual level they would mostly add false alarms.
 SECONDARY_ALPHA = 0.01
-# The gate is weak if its margin exceeds WEAK_MARGIN, or for an L1 with fewer than FEWEST_TO_JUDGE held-out texts.
+# The gate is weak if its margin exceeds WEAK_MARGIN, or for an L1 with fewer than `MIN_HELD_OUT_PER_L1` held-out texts.
 WEAK_MARGIN, MIN_HELD_OUT_PER_L1 = 0.05, 5
 _TEST_SET_DESCRIPTIONS = {
     "today": "today's held-out texts",
@@ -68,7 +69,7 @@ class GroundTruth:
     def can_reach_significance(self) -> bool:
         """Return whether there are enough authors for a loss to be statistically significant.
 
-        With too few, even a loss on every author has a p-value above `LEVEL`.
+        With too few, even a loss on every author has a p-value above `ALPHA`.
         """
         return bool(0.5 ** (self._groups.max() + 1) <= ALPHA)
 

@@ -48,7 +48,7 @@ def evaluation_tables(results: Results) -> dict[str, Table]:
             for key, test in system.against_first.items()
         ]
         tables["paired-tests"] = score_tables.paired_tests(results.recipes).with_records(tests)
-    return tables | breakdowns(results) | on_request(results)
+    return tables | breakdowns(results) | optional_tables(results)
 
 
 def breakdowns(results: Results) -> dict[str, Table]:
@@ -58,7 +58,7 @@ def breakdowns(results: Results) -> dict[str, Table]:
     }
 
 
-def on_request(results: Results) -> dict[str, Table]:
+def optional_tables(results: Results) -> dict[str, Table]:
     """Return the tables of the optional analyses that were run, such as abstention or the learning curve."""
     tables = {}
     if abstention := results.abstention:
@@ -144,7 +144,7 @@ def against_baselines(scores: Scores) -> str:
     return f"{sentence} The accuracy is not shown to be above {best}%: its interval is {percent_interval([low, high])}."
 
 
-def prompts_held_out(results: Results) -> str:
+def topic_control_sentence(results: Results) -> str:
     """Return the sentence about topic control that accompanies the headline score, or an empty string."""
     if results.protocol.name == "prompt" or "prompt" not in results.by:
         return ""

@@ -132,7 +132,7 @@ class Cache:
     def _read(self, computation: CachedComputation, rounds: list[tuple[Location, set[str]]]) -> tuple[Rows, set[str]]:
         """Return the entries whose checksums are valid, and the set of their hashes."""
         keys = pa.array({key for _, hashes in rounds for key in hashes}, pa.string())
-        entries = self.runner.read_entries(
+        entries = self.runner.read_by_keys(
             [folder for folder, _ in rounds], computation.entry_schema, pa.table({"hash": keys})
         )
         valid_entries = entries.map(_drop_corrupt_entries, computation.entry_schema).select("hash", "value").persist()
@@ -176,7 +176,7 @@ class Cache:
                 pa.table({"task": first_task + np.arange(cores), "core": np.arange(cores)}), "task"
             )
             folder = work_folder / timestamped_name()
-            runner.write_entries(
+            runner.write_keyed_rows(
                 computation.run(round_texts).map(
                     partial(_with_checksums, computation.entry_schema), computation.entry_schema
                 ),

@@ -196,11 +196,11 @@ class Runner(ABC):
         """Write each set of rows as Parquet files into its new or empty folder, with a `_SUCCESS` file last."""
 
     @abstractmethod
-    def write_entries(self, rows: Rows, folder: Location) -> None:
+    def write_keyed_rows(self, rows: Rows, folder: Location) -> None:
         """Write like `write`, but in small row groups, so that a few rows can be read without the others."""
 
     @abstractmethod
-    def read_entries(self, folders: Sequence[Location], schema: pa.Schema, keys: pa.Table) -> Rows:
+    def read_by_keys(self, folders: Sequence[Location], schema: pa.Schema, keys: pa.Table) -> Rows:
         """Read the rows whose key is in the one-column table `keys`, skipping data that is too damaged to read."""
 
     @abstractmethod

@@ -45,24 +45,29 @@ class Metrics:
             (
                 "l1_share",
                 "l1",
-                "Of the answers.",
+                "The share of the predictions that name each L1.",
                 {label: count / max(n_predicted, 1) for label, count in by_label.items()},
             ),
-            ("l1_training_share", "l1", "Of the training texts.", training_label_shares(model)),
+            ("l1_training_share", "l1", "Each L1's share of the training texts.", training_label_shares(model)),
             (
                 "flag_share",
                 "flag",
-                "Of the texts.",
+                "The share of the texts that have each flag.",
                 {flag: self._tally[model.version, "flag", flag] / max(n_texts, 1) for flag in FLAGS},
             ),
-            ("flag_training_share", "flag", "Of the training texts.", training_flag_shares(model)),
+            (
+                "flag_training_share",
+                "flag",
+                "The share of the training texts that have each flag.",
+                training_flag_shares(model),
+            ),
         ]
         for name, key, description, shares in gauges:
             gauge = GaugeMetricFamily(f"nli_{name}", description, labels=["version", key])
             for value, share in shares.items():
                 gauge.add_metric([model.version, value], share)
             yield gauge
-        yield GaugeMetricFamily("nli_stale", "1 if another version should serve.", self._reloader.is_stale)
+        yield GaugeMetricFamily("nli_stale", "1 if the loaded model is out of date.", self._reloader.is_stale)
 
     def as_text(self) -> bytes:
         return generate_latest(self._registry)

@@ -115,14 +115,15 @@ class FileOptions(Section):
     columns: dict[FieldName, str] = {}  #: Maps each field to the column that holds it
     encoding: str = "utf-8"
     quotes: bool = True  #: Whether a delimited file quotes its cells
-    sheet: str | None = None  #: Which sheet of a workbook to read
+    sheet: str | None = None  #: The one sheet of a workbook to read. By default, all the sheets of texts are read
     toefl11_texts: Literal["original", "tokenized"] | None = None  #: Which of TOEFL11's two folders to read
     path_pattern: str | None = None
-    markup: Literal["auto", "strip", "keep"] = "auto"  #: Whether markup tags in a text are stripped or kept
+    #: Whether markup in a text is stripped. `keep` also keeps header lines, comments and reference lists
+    markup: Literal["auto", "strip", "keep"] = "auto"
     remove: Values = []  #: Matches of these regular expressions are removed from every text
-    #: Insert word breaks in Thai and similar scripts, and rejoin words that a soft hyphen divides
+    #: Insert word breaks in Thai and similar scripts, and rejoin words that a hyphen divides at a line's end
     word_breaks: bool = True
-    #: The speaker codes of the learners in CHAT files. By default, learners are recognised by their roles
+    #: The learners' codes in CHAT files, or their ids in TEI. By default, learners are recognised by their roles
     speakers: Names = []
 
     @field_validator("remove")

@@ -10,12 +10,24 @@ from zlib import crc32
 import regex
 from rapidfuzz.distance import Indel, Levenshtein
 
-from nli_spark.text.words import WORD
+from nli_spark.text.words import APOSTROPHES, WORD
 
 # The column in which the built-in readers, `read_corpus` and stored corpora give a text's edits, as JSON.
 EDITS_COLUMN = "annotation_edits"
-# A word or a punctuation mark, and the white space after it.
-_TOKEN = regex.compile(rf"({WORD.pattern}|\S)\s*", regex.V1)
+# A cell that `deserialize_edits` rejects for every text, for edits that are known not to fit theirs.
+EDITS_OF_ANOTHER_TEXT = '{"text": null}'
+# The type of an edit that changes only the style of a quotation mark or apostrophe, or the tokenisation.
+TYPOGRAPHY = "typography"
+# A word with any clitics that a tokeniser has split off, or a punctuation mark, and the white space after it.
+_CLITIC = r" n't\b| ' ?(?:s|t|m|re|ve|ll|d)\b(?!')"
+_AFTER_ELISION = rf"(?<=\b(?:\w|qu|\w*ll|un))' (?:{WORD.pattern})"  # as in l' homme
+_WORD_WITH_CLITICS = rf"(?:{WORD.pattern})(?:{_CLITIC}|{_AFTER_ELISION})*"
+_TOKEN = regex.compile(rf"({_WORD_WITH_CLITICS}|''|\S)\s*", regex.V1 | regex.IGNORECASE)
+# Tokenisers split these words too, but between two untokenised texts that change is a correction.
+_TOKEN_IF_TOKENISED = regex.compile(
+    rf"((?:can not|gon na|wan na|got ta)\b|{_WORD_WITH_CLITICS}|''|\S)\s*", regex.V1 | regex.IGNORECASE
+)
+_DOUBLE_QUOTES = regex.compile("[“”„]|''")
 _MIN_WORD_SIMILARITY = 0.5
 _MAX_WORD_PAIRS = 400
 _MIN_TOKENS_TO_COMPARE, _MIN_TEXT_SIMILARITY, _MIN_LENGTH_RATIO = 20, 0.3, 0.6
@@ -81,21 +93,41 @@ def remap_edits(edits: list[Edit], before: str, after: str) -> list[Edit]:
 def align_edits(text: str, corrected: str) -> list[Edit]:
     """Align a text with its corrected version, and return the edits in order.
 
-    Applying them gives exactly the corrected text, so some of them change only white space.
+    Applying them gives exactly the corrected text, so some change only white space or typography.
     """
-    old_tokens, new_tokens = list(_TOKEN.finditer(text)), list(_TOKEN.finditer(corrected))
+    pattern = _TOKEN_IF_TOKENISED if _is_tokenised(text) != _is_tokenised(corrected) else _TOKEN
+    old_tokens, new_tokens = (list(pattern.finditer(APOSTROPHES.sub("'", version))) for version in (text, corrected))
+    old_keys, new_keys = ([_comparison_key(token[1]) for token in tokens] for tokens in (old_tokens, new_tokens))
     old_starts = [*(token.start() for token in old_tokens), len(text)]
     new_starts = [*(token.start() for token in new_tokens), len(corrected)]
     edits = [Edit(0, old_starts[0], corrected[: new_starts[0]])]
-    for old_range, new_range in _aligned_ranges([token[1] for token in old_tokens], [token[1] for token in new_tokens]):
+    for old_range, new_range in _aligned_ranges(old_keys, new_keys):
         correction = corrected[new_starts[new_range.start] : new_starts[new_range.stop]]
-        edits.append(Edit(old_starts[old_range.start], old_starts[old_range.stop], correction))
+        start, end = old_starts[old_range.start], old_starts[old_range.stop]
+        has_same_tokens = old_keys[old_range.start : old_range.stop] == new_keys[new_range.start : new_range.stop]
+        is_restyled = has_same_tokens and text[start:end].strip() != correction.strip()
+        edits.append(Edit(start, end, correction, TYPOGRAPHY if is_restyled else None))
     return [edit for edit in edits if text[edit.start : edit.end] != edit.correction]
+
+
+def untokenised(passage: str) -> str:
+    """Return a passage with straight quotes, and with its clitics joined to their words."""
+    return _TOKEN.sub(
+        lambda token: _comparison_key(token[1]) + token[0][len(token[1]) :], APOSTROPHES.sub("'", passage)
+    )
+
+
+def _comparison_key(token: str) -> str:
+    return _DOUBLE_QUOTES.sub('"', token).replace(" ", "")
+
+
+def _is_tokenised(text: str) -> bool:
+    return 2 * (text.count(" .") + text.count(" ,")) > text.count(".") + text.count(",")
 
 
 def is_plausible_correction(text: str, corrected: str) -> bool:
     """Return whether `corrected` is plausibly a correction of `text`, and not truncated or from another row."""
-    old, new = _TOKEN.findall(text.casefold()), _TOKEN.findall(corrected.casefold())
+    old, new = (_TOKEN.findall(APOSTROPHES.sub("'", version.casefold())) for version in (text, corrected))
     if len(old) < _MIN_TOKENS_TO_COMPARE:  # nearly every word of a short text may be wrong, so compare characters
         return Indel.normalized_similarity(text.casefold(), corrected.casefold()) >= _MIN_TEXT_SIMILARITY
     return (

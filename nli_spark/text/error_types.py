@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from rapidfuzz.distance import Indel, Postfix, Prefix
 
-from nli_spark.text.edits import Edit
+from nli_spark.text.edits import TYPOGRAPHY, Edit, untokenised
 from nli_spark.text.words import INVISIBLE_CHARACTERS, words
 
 _CAMBRIDGE_CODES = {
@@ -140,8 +140,8 @@ class WritingError(NamedTuple):
 def classify_errors(text: str, edits: list[Edit]) -> Iterator[WritingError]:
     """Yield an error for each edit, deriving its type if the corpus gives none.
 
-    Changes of white space alone are skipped. So is an untyped change of case directly after an insertion or deletion,
-    which only moves the capital.
+    Changes of white space or typography alone are skipped. So is an untyped change of case directly after an insertion
+    or deletion, which only moves the capital.
     """
     classes = function_word_classes(text) if not all(edit.type for edit in edits) else {}
     gap_end = -1
@@ -150,13 +150,13 @@ def classify_errors(text: str, edits: list[Edit]) -> Iterator[WritingError]:
         right = UNKNOWN_CORRECTION if edit.correction is None else _normalise(edit.correction)
         is_moved_capital = not edit.type and edit.start == gap_end and wrong.lower() == right.lower()
         gap_end = edit.end if bool(wrong) != bool(right) else -1
-        if wrong != right and not is_moved_capital:
+        if wrong != right and not is_moved_capital and edit.type != TYPOGRAPHY:
             derived_type = "not corrected" if edit.correction is None else _derive_type(wrong, right, classes)
             yield WritingError(edit.start, edit.end, wrong, right, edit.type or derived_type)
 
 
 def _normalise(passage: str) -> str:
-    return " ".join(unicodedata.normalize("NFC", INVISIBLE_CHARACTERS.sub("", passage)).replace("’", "'").split())
+    return untokenised(" ".join(unicodedata.normalize("NFC", INVISIBLE_CHARACTERS.sub("", passage)).split()))
 
 
 def _derive_type(wrong: str, right: str, classes: Mapping[str, str]) -> str:

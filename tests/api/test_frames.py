@@ -167,3 +167,42 @@ def test_the_docstring_examples_run(spark, essays, tmp_path, monkeypatch):
 def test_a_printed_result_shows_the_same_summary_as_the_command_line(essays):
     assert "Majority baseline" in str(nli_spark.evaluate(essays, recipe="bykh2012"))
     assert "by author and controlled for prompt" in str(nli_spark.evidence(essays))
+
+
+class IterableDataset(list):
+    """Has what a streaming Hugging Face dataset has: rows, `with_format` and `column_names`, but no `num_rows`."""
+
+    with_format, column_names = None, ("text",)
+
+
+@pytest.mark.parametrize(
+    "convert",
+    [
+        lambda rows: pl.from_pandas(rows).lazy(),
+        lambda rows: IterableDataset(rows.to_dict("records")),
+        lambda rows: rows.to_numpy(),
+    ],
+    ids=["LazyFrame", "IterableDataset", "array of one column"],
+)
+def test_a_lazy_table_or_an_array_of_one_column_is_predicted_like_a_list(frame, model, convert):
+    rows = frame[["text"]].head(5)
+    expected = [prediction.label for prediction in model.predict(rows["text"])]
+    assert nli_spark.predict(convert(rows), model)["predicted"].tolist() == expected
+
+
+def test_an_empty_batch_gives_no_predictions_or_says_that_it_is_empty(model):
+    assert model.predict([]) == []
+    with pytest.raises(nli_spark.InputError, match="no documents"):
+        nli_spark.predict([], model)
+
+
+@pytest.mark.parametrize("convert", [lambda rows: rows, pa.Table.from_pandas, lambda rows: rows.to_dict("records")])
+def test_integer_ids_come_back_as_integers(frame, model, convert):
+    rows = frame[["text", "l1"]].head(3).assign(id=[30, 4, 2**60]).reset_index(drop=True)
+    for result in (nli_spark.predict(convert(rows), model), nli_spark.read_corpus(convert(rows))):
+        assert rows.merge(result, on="id")["id"].tolist() == [30, 4, 2**60]
+
+
+def test_a_spark_dataframe_keeps_the_type_of_its_ids(spark, frame, model):
+    documents = spark.createDataFrame([(7, frame["text"].iloc[0])], "id int, text string")
+    assert [row["id"] for row in nli_spark.predict(documents, model).collect()] == [7]

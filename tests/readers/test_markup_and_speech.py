@@ -65,7 +65,7 @@ def test_texts_inherit_the_metadata_of_enclosing_xml_elements(folder, read):
     [
         ("I goed [: went] [* m] home . \x15100_900\x15", "I goed home."),
         ("<I want> [//] I need the [/] the (.) book (1.5) ?", "I want I need the the book?"),
-        ("&-uh &+fr &=laughs xxx he 0is no:t here@s:deu +...", "he not here."),
+        ("&-uh &+fr &=laughs xxx he 0is no:t here@n +...", "he not here."),
         ('+" (be)cause ice+cream in New_York , yes +/?', "because ice cream in New York, yes?"),
         ("+< ↫b-b↫but ↑so ⌈long⌉\n\ton two lines !", "but so long on two lines!"),
         ("xxx .", ""),

@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+import nli_spark
 from nli_spark.errors import InputError
 
 
@@ -153,6 +154,27 @@ def test_fce_json_is_recognised_by_its_fields_and_its_id_is_the_author(folder, r
         {"id": f"TR1-{number}", "author": "TR1", "l1": "Catalan", "prompt": q, "split": "dev", "text": f"Answer {q}"}
         for number, q in enumerate("14", start=1)
     ]
+
+
+def test_fce_does_not_mention_the_folders_that_it_skips(folder, read):
+    read(folder({"dataset/0100_2000_6/a.xml": FCE_SCRIPT, "outliers/b.xml": FCE_SCRIPT, "prompts/c.xml": "<xml/>"}))
+    assert not any("Did not read" in line for line in read.journal.lines())
+
+
+@pytest.mark.parametrize("change", [lambda text: f"Hi. {text}", lambda text: text.replace("\n\n", "\n")])
+def test_fce_json_whose_text_was_edited_is_refused_where_its_edits_are_needed(folder, change):
+    text = "Dear Sir,\n\nthere peoples likes their informations very much today."
+    edits = [
+        [text.index(word), text.index(word) + len(word), word[:-1], "R"] for word in text.split() if word[-1] == "s"
+    ]
+
+    def corpus(text):
+        return folder({"a.json": json.dumps({"id": "TR1", "script-s": "30", "text": text, "edits": [[0, edits]]})})
+
+    assert len(nli_spark.concordance(corpus(text), "*", stream="edit").to_frame()) == 3
+    with pytest.raises(nli_spark.InputError, match="If the text was changed"):
+        nli_spark.concordance(corpus(change(text)), "*", stream="edit")
+    assert nli_spark.read_corpus(corpus(change(text)))["text"].tolist() == [change(text)]
 
 
 def test_pelic_takes_the_text_and_not_its_annotation(folder, read):

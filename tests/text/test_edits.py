@@ -49,6 +49,16 @@ def test_aligned_edits_reproduce_every_corrected_text_in_cows_l2h(corpora):
             "Voy a la playa con mi tía.",
             ["missing determiner: ∅ → la", "spelling: tia → tía"],
         ),
+        (
+            "He don’t know its late.",
+            "He doesn’t know it’s late.",
+            ["replaced auxiliary: don't → doesn't", "spelling: its → it's"],
+        ),
+        ("I don’t say “no”.", 'I don\'t say "no".', []),
+        ("I'm sure we cannot, and can't.", "I 'm sure we can not , and ca n't .", []),
+        ("He do n't go , I 'm sure .", "He doesn't go, I'm sure.", ["replaced auxiliary: don't → doesn't"]),
+        ("C'est l'homme, oui.", "C' est l' homme , oui .", []),
+        ("We can not go.", "We cannot go.", ["spelling: can not → cannot"]),
         ("Мы идём школу.", "Мы идём в школу.", ["missing word: ∅ → в"]),
     ],
 )

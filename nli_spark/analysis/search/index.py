@@ -1,7 +1,8 @@
 """An index that stores documents as token arrays, for vectorized phrase search.
 
 A tagger may split a word, so a text can have two tokenizations. A match can switch between them wherever
-both start a token.
+both start a token. A chunk is a run of characters between white space. A query is a series of slots, each of which
+matches one token by any of its options.
 """
 
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence

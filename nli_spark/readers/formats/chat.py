@@ -15,6 +15,13 @@ _NON_LEARNER_ROLES = {"investigator", "interviewer", "examiner", "teacher", "med
 _ID_FIELDS = ["l2", "corpus", "code", "age", "sex", "group", "ses", "role", "education", "custom"]
 # Times, codes in square brackets, pauses, and the repeated sounds of a stutter.
 _TRANSCRIPTION_CODES = re.compile(r"\x15[^\x15]*\x15|[•·]\d+_\d+[•·]|\[[^\]]*\]|\([\d.:]+\)|↫[^↫]*↫")
+# An utterance, some words or one word may be marked as being in another language, which the mark may name.
+_UTTERANCE_LANGUAGE = re.compile(r"\[- *([^\]]*?) *\]")
+_WORDS_LANGUAGE = re.compile(
+    r"(?:<[^<>]*>|(?<!\S)\S+) *\[@s(?::([\w&+]+))?\]"
+    r"|(?<![^\s<])[^\s<@]+@s\b(?::([\w&+]+))?(?:\$\w+)?"
+)
+_OVERLAP_NUMBER = re.compile(r"(?<=[⌈⌉⌊⌋])[1-9](?!\d)")
 # Fillers, fragments and events; omitted words; unintelligible speech; and symbols that link turns.
 _NON_SPEECH_TOKEN = re.compile(r"&.*|0\D*|(?:xxx?|yyy?|www)(?:@.*)?|\+[^.?!]*")
 _IN_WORD_SYMBOLS = re.compile(r"@.*|\$.*|[():^#<>‹›ˈˌʔ↑↓⌈⌉⌊⌋°∆∇⁎⁇◉▁▔☺∬∮§∙≈≋≡∾Ϋ\x01-\x04]")
@@ -28,6 +35,7 @@ def recognises(text: str) -> bool:
 def parse(data: bytes, options: ReadOptions) -> Iterator[Record]:
     speakers: dict[str, dict[str, str]] = defaultdict(dict)
     turns: dict[str, list[str]] = defaultdict(list)
+    main_language = ""
     for line in re.sub(r"\n[\t ]+", " ", options.decode(data).strip()).split("\n"):  # join continuation lines
         if not line.strip():
             continue
@@ -35,15 +43,21 @@ def parse(data: bytes, options: ReadOptions) -> Iterator[Record]:
             raise InputError(f"{quote_list([line])} starts with none of @, * and %, as lines of CHAT do. Correct it.")
         prefix, name, value = match.groups()
         if prefix == "*":
-            turns[name].append(_spoken_text(value))
+            turns[name].append(value)
+        elif name == "Languages":
+            main_language = re.split(r"[\s,]", value)[0]
         elif prefix == "@":
             for code, cells in _speaker_metadata(name, value):
                 speakers[code] |= {column: cell for column, cell in cells.items() if cell}
     roles = {code: speakers[code].get("role", "").lower() for code in turns}
     for row, code in enumerate(_learner_codes(roles, options), start=1):
-        text = "\n".join(filter(None, turns[code]))
+        kept_turns = [_in_main_language(turn, main_language) for turn in turns[code]]
+        text = "\n".join(filter(None, map(_spoken_text, kept_turns)))
         metadata = dict.fromkeys(["name", *_ID_FIELDS]) | speakers[code] | {"code": code}
-        yield row, metadata | {"text": text, REMARKS_COLUMN: "chat"}
+        yield (
+            row,
+            metadata | {"text": text, REMARKS_COLUMN: "chat" if kept_turns == turns[code] else "chat other-language"},
+        )
 
 
 def _speaker_metadata(header: str, value: str) -> Iterator[tuple[str, dict[str, str]]]:
@@ -72,9 +86,17 @@ def _learner_codes(roles: dict[str, str], options: ReadOptions) -> list[str]:
     )
 
 
+def _in_main_language(turn: str, main_language: str) -> str:
+    """Remove what is marked as being in another language. In a learner's speech that is usually the L1 itself."""
+    precode = _UTTERANCE_LANGUAGE.search(turn)
+    if precode and precode[1] != main_language:
+        return ""
+    return _WORDS_LANGUAGE.sub(lambda match: match[0] if main_language in match.groups() else "", turn)
+
+
 def _spoken_text(turn: str) -> str:
     """Return a turn's words as spoken, keeping repetitions and errors but not the transcriber's corrections."""
-    tokens = re.sub(r"[<>](?<!\+<)", " ", _TRANSCRIPTION_CODES.sub(" ", turn)).split()
+    tokens = re.sub(r"[<>](?<!\+<)", " ", _TRANSCRIPTION_CODES.sub(" ", _OVERLAP_NUMBER.sub("", turn))).split()
     words = [_IN_WORD_SYMBOLS.sub("", token) for token in tokens if not _NON_SPEECH_TOKEN.fullmatch(token)]
     # An utterance may end in a sign such as +/. for a break.
     text = " ".join(word[-1] if word.startswith("+") else word for word in words).translate(_SYMBOL_REPLACEMENTS)

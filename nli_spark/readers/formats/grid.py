@@ -1,7 +1,8 @@
 """Finds the header and the data rows of a CSV file or a spreadsheet."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from itertools import chain, islice
 
 from nli_spark.errors import InputError, quote_list
@@ -11,6 +12,7 @@ from nli_spark.readers.files import Record
 Row = tuple[int, list[str]]
 HEADER_SEARCH_ROWS = 20  # rows that are not empty
 _MIN_TEXT_WORDS = 6
+_TOTAL_LABEL = re.compile(r"(?:(?:grand |sub)?total[e]?|summe?|gesamt|average|mean):?", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -20,19 +22,22 @@ class Grid:
     header: list[str]
     rows: Iterator[Row]
     has_header: bool = True
+    # Cells that the rows do not hold, such as their sheet's name, by row number. All have the same keys.
+    added_cells: Mapping[int, dict[str, str]] = field(default_factory=dict)
 
     def documents(self, columns: ColumnRules) -> Iterable[Record]:
         if not self.header:
             return []
         if not self.has_header and not columns.requested_positions:
             raise no_header_error(next(self.rows)[1], "--column text=2 --column l1=1")
-        resolved = columns.resolve(self.header)
-        return self.records(resolved.required, resolved.author_candidates)
+        resolved = columns.resolve([*self.header, *next(iter(self.added_cells.values()), {})])
+        rows = (row for row in self.rows if not _is_total_or_filler(row[1], self.header, resolved.fields["text"]))
+        return replace(self, rows=rows).records(resolved.required, resolved.author_candidates)
 
     def records(self, required: Sequence[str], optional: Sequence[str] = ()) -> Iterator[Record]:
         """Yield each row's cells in the required and optional columns. A row may end before an optional column."""
-        indices = {name: self.header.index(name) for name in [*required, *optional]}
-        last_required = max(indices[name] for name in required)
+        indices = {name: self.header.index(name) for name in [*required, *optional] if name in self.header}
+        last_required = max(indices.get(name, 0) for name in required)
         first_row: Row | None = None
         for line_number, cells in self.rows:
             first_row = first_row or (line_number, cells)
@@ -46,7 +51,8 @@ class Grid:
                     "around a cell that holds a separator or a line break, and remove any notes below the table."
                 )
             if [cell.strip() for cell in cells[: len(self.header)]] != self.header:  # skip repeated headers
-                yield line_number, {name: cells[index] for name, index in indices.items() if index < len(cells)}
+                record = {name: cells[index] for name, index in indices.items() if index < len(cells)}
+                yield line_number, record | self.added_cells.get(line_number, {})
 
 
 def no_header_error(first_row: Sequence[str], example: str) -> InputError:
@@ -112,6 +118,14 @@ def _is_data(cells: Sequence[str], columns: ColumnRules) -> bool:
         and not has_requested_name
         and len({field_for_column(cell) for cell in cells if len(cell) < 200} - {None}) < 2
     )
+
+
+def _is_total_or_filler(cells: Sequence[str], header: Sequence[str], text_column: str) -> bool:
+    """Tell whether a row with no text only sums up the table, or only has marks such as dashes."""
+    if text_column not in header or "".join(cells[header.index(text_column) :][:1]).strip():
+        return False
+    label, *others = (cell.strip() for cell in cells if cell.strip())
+    return bool(others and _TOTAL_LABEL.fullmatch(label)) or not any(map(str.isalnum, "".join(cells)))
 
 
 def _repeats_header(cells: Sequence[str], header: Sequence[str]) -> bool:

@@ -85,7 +85,7 @@ def validate_package(data: bytes, options: ReadOptions) -> bytes:
                 "Save it as CSV or text, or raise limits.workbook_mb with --set."
             )
         for name in archive.namelist():
-            if name.endswith(".xml"):
+            if name.endswith((".xml", ".rels")):
                 with archive.open(name) as member:
                     check_nesting(member, options)
         return _to_transitional(archive) if _STRICT_NAMESPACE.search(archive.read("_rels/.rels")) else data

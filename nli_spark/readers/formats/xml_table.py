@@ -3,12 +3,12 @@
 from collections.abc import Iterable, Iterator
 from xml.etree.ElementTree import Element
 
-from nli_spark.readers.cleaning import NON_LEARNER_TAGS
 from nli_spark.readers.columns import field_for_column, normalise_column_name
 from nli_spark.readers.files import ReadOptions, Record
 from nli_spark.readers.formats import tei
 from nli_spark.readers.formats.markup import parse_xml
-from nli_spark.readers.formats.running_text import running_text
+from nli_spark.readers.formats.running_text import RunningText
+from nli_spark.readers.inline_markup import NON_LEARNER_TAGS
 
 Cells = dict[str, str]
 # Elements with these tags give their column's name in an attribute.
@@ -17,7 +17,7 @@ _GENERIC_TAGS = ("meta", "field", "property", "attribute", "column", "item", "en
 
 def parse(data: bytes, options: ReadOptions) -> Iterable[Record]:
     root = parse_xml(data, options)
-    return tei.records(root) or enumerate(_Table(root, options).rows(root, {}), start=1)
+    return tei.records(root, options.file.speakers) or enumerate(_Table(root, options).rows(root, {}), start=1)
 
 
 class _Table:
@@ -111,4 +111,4 @@ def _has_own_text(element: Element) -> bool:
 
 
 def _content(element: Element) -> str:
-    return running_text(element, NON_LEARNER_TAGS) if len(element) else (element.text or "").strip()
+    return RunningText(NON_LEARNER_TAGS).read(element) if len(element) else (element.text or "").strip()

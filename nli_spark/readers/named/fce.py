@@ -5,6 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 from functools import partial
+from itertools import groupby
 from typing import Any
 from xml.etree.ElementTree import Element
 
@@ -13,12 +14,13 @@ from nli_spark.readers.files import CorpusFile, Layout, ReadOptions, Record, ste
 from nli_spark.readers.formats import json_text
 from nli_spark.readers.formats.markup import parse_xml
 from nli_spark.readers.listing import Listing
-from nli_spark.text.edits import EDITS_COLUMN, Edit, remap_edits, serialize_edits
+from nli_spark.text.edits import EDITS_COLUMN, EDITS_OF_ANOTHER_TEXT, Edit, remap_edits, serialize_edits
 
 _SCRIPT = re.compile(rb"<learner\b[^>]*>\s*<head\b")
 _JSON_SUFFIXES = (".json", ".jsonl")
 _CLOSING_MARK = re.compile(r" *[.,;:!?)]")
 _OPENING_MARK = re.compile(r"""(?:\(|(?<!\S)["'“‘])\Z""")
+_MAX_CUTTING_SHARE, _MAX_CUTTING_RUN = 0.2, 2
 _SITTING = re.compile(r"(\d+_\d{4}_\d+)/[^/]*$")
 
 
@@ -37,12 +39,17 @@ def layout(listing: Listing, options: ReadOptions) -> Layout:
     for name in [] if scripts else listing.with_suffix(*_JSON_SUFFIXES):
         split = re.search(r"(?<![a-z])(train|dev|test)(?![a-z])", stem(name).lower())
         files.append(CorpusFile(name, parse_answers, {"split": split and split[1]}))
-    return Layout(files, l1_codes={})
+    skipped = [name for name in listing.sizes if _is_skipped(name)]
+    return Layout(files, l1_codes={}, metadata_files=skipped)
 
 
 def _script_files(listing: Listing) -> list[str]:
-    """Return the XML scripts, skipping outliers/ (scripts scrambled on purpose) and prompts/ (the questions)."""
-    return [name for name in listing.with_suffix(".xml") if not {"outliers", "prompts"} & {*name.lower().split("/")}]
+    return [name for name in listing.with_suffix(".xml") if not _is_skipped(name)]
+
+
+def _is_skipped(name: str) -> bool:
+    """Tell whether a file is in outliers/ (scripts scrambled on purpose), prompts/ (the questions) or dtd/."""
+    return bool({"outliers", "prompts", "dtd"} & {*name.lower().split("/")})
 
 
 def _prompt_id(sitting: str | None, candidate: str, question: object) -> str | None:
@@ -113,19 +120,49 @@ def _corrected_text(element: Element) -> str:
 
 def parse_answers(data: bytes, options: ReadOptions) -> Iterator[Record]:
     answer_counts: Counter[str] = Counter()
-    for row, cells in json_text.parse(data, options):
+    records = list(json_text.parse(data, options))
+    edits = [_first_annotator_edits(cells.get("edits")) for _, cells in records]
+    texts = [str(cells.get("text")) for _, cells in records]
+    for (row, cells), text_edits, is_stale in zip(records, edits, _have_stale_offsets(texts, edits), strict=True):
         candidate = str(cells.get("id", ""))
         answer_counts[candidate] += 1
         metadata = {"id": f"{candidate}-{answer_counts[candidate]}", "author": candidate}
         metadata["prompt"] = _prompt_id(None, candidate, cells.get("q")) or ""
-        yield row, cells | metadata | {EDITS_COLUMN: _first_annotator_edits(cells.get("edits"))}
+        serialized = None if text_edits is None else json.dumps(text_edits)
+        yield row, cells | metadata | {EDITS_COLUMN: EDITS_OF_ANOTHER_TEXT if is_stale else serialized}
 
 
-def _first_annotator_edits(by_annotator: Any) -> str | None:
-    """Return the first annotator's edits as JSON. Each edit is [start, end, correction, type]."""
+def _first_annotator_edits(by_annotator: Any) -> list[Any] | None:
+    """Return the first annotator's edits. Each edit is [start, end, correction, type]."""
     match by_annotator:
         case [[_, list(edits)], *_]:
-            return json.dumps(edits)
+            return edits
         case []:
-            return "[]"
+            return []
     return None
+
+
+def _have_stale_offsets(texts: list[str], edits: list[list[Any] | None]) -> list[bool]:
+    """Tell for each text whether it was changed after its edits' offsets were counted.
+
+    Annotators nearly always mark whole words, and a shifted span nearly always cuts one. So the sign is many such
+    spans in one text, or any in a file where they are common.
+    """
+    flags = [
+        [_cuts_a_word(text, edit) for edit in text_edits or []] for text, text_edits in zip(texts, edits, strict=True)
+    ]
+    are_common = sum(map(sum, flags)) > max(_MAX_CUTTING_RUN, _MAX_CUTTING_SHARE * sum(map(len, flags)))
+    return [any(text_flags) if are_common else _has_many(text_flags) for text_flags in flags]
+
+
+def _has_many(flags: list[bool]) -> bool:
+    longest_run = max((len(list(run)) for flag, run in groupby(flags) if flag), default=0)
+    return longest_run > _MAX_CUTTING_RUN or sum(flags) > max(1, len(flags) / 2)
+
+
+def _cuts_a_word(text: str, edit: Any) -> bool:
+    try:
+        offsets = int(edit[0]), int(edit[1])
+    except (TypeError, ValueError, LookupError):  # a malformed edit is reported where the edits are used
+        return False
+    return any(0 < offset < len(text) and text[offset - 1 : offset + 1].isalpha() for offset in offsets)

@@ -72,10 +72,10 @@ class LocalRunner(Runner):
         for rows, folder in outputs:
             write_folder(rows.collect(), folder)
 
-    def write_entries(self, rows: Rows, folder: Location) -> None:
+    def write_keyed_rows(self, rows: Rows, folder: Location) -> None:
         write_folder(rows.collect(), folder, BYTES_PER_ENTRY_GROUP)
 
-    def read_entries(self, folders: Sequence[Location], schema: pa.Schema, keys: pa.Table) -> Rows:
+    def read_by_keys(self, folders: Sequence[Location], schema: pa.Schema, keys: pa.Table) -> Rows:
         files = [folder / name for folder in folders for name in filter(is_part_file, folder.file_sizes())]
         groups = [group for file in files for group in read_row_groups(file, schema, keys)]
         return self.from_arrow(pa.concat_tables([schema.empty_table(), *groups]))

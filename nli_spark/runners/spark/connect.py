@@ -37,11 +37,11 @@ class ConnectRunner(SparkRunner):
     def read_parquet(self, folder: Location, schema: pa.Schema) -> Rows:
         return self.distribute(self._client.read_parquet(folder, schema))
 
-    def read_entries(self, folders: Sequence[Location], schema: pa.Schema, keys: pa.Table) -> Rows:
-        return self.distribute(self._client.read_entries(folders, schema, keys))
+    def read_by_keys(self, folders: Sequence[Location], schema: pa.Schema, keys: pa.Table) -> Rows:
+        return self.distribute(self._client.read_by_keys(folders, schema, keys))
 
-    def write_entries(self, rows: Rows, folder: Location) -> None:
-        self._client.write_entries(rows, folder)
+    def write_keyed_rows(self, rows: Rows, folder: Location) -> None:
+        self._client.write_keyed_rows(rows, folder)
 
     def write(self, *outputs: tuple[Rows, Location]) -> None:
         self._client.write(*outputs)

@@ -92,10 +92,10 @@ class SparkRunner(Runner):
     def write(self, *outputs: tuple[Rows, Location]) -> None:
         self.workspace.write_concurrently(*((self.distribute(rows).frame, folder) for rows, folder in outputs))
 
-    def write_entries(self, rows: Rows, folder: Location) -> None:
+    def write_keyed_rows(self, rows: Rows, folder: Location) -> None:
         self.workspace.write_concurrently((self.distribute(rows).frame, folder), options=SMALL_ROW_GROUP_OPTIONS)
 
-    def read_entries(self, folders: Sequence[Location], schema: pa.Schema, keys: pa.Table) -> Rows:
+    def read_by_keys(self, folders: Sequence[Location], schema: pa.Schema, keys: pa.Table) -> Rows:
         if not folders:
             return self.distribute(self.from_arrow(schema.empty_table()))
         require_visible_to_executors(self.workspace.spark, folders[0], "the cache")
