@@ -8,9 +8,11 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from nli_spark.errors import InputError, quote_list
-from nli_spark.readers.columns import field_for_column
+from nli_spark.readers.columns import field_for_column, is_person_id_column
 
 Cells = dict[str, Any]
+_FIRST_NAME = re.compile(r"(?:first|given|fore)[ _]?name|vorname|prénom", re.IGNORECASE)
+_SURNAME = re.compile(r"(?:last|family|sur)[ _]?name|nachname|apellido|cognome", re.IGNORECASE)
 _MAX_KEY_WORDS = 4
 _MIN_MATCHED_SHARE = 0.5
 
@@ -29,12 +31,15 @@ def match_class_list(rows: list[Cells], texts: list[str], path_cells: Mapping[st
     `path_cells` is what a path pattern found in each text's path. If there is any, only that is matched.
     """
     keys_by_text = {name: _keys_by_place(name, path_cells.get(name)) for name in texts}
+    cells_by_column = _key_columns(rows, has_pattern=any(path_cells.values()))
     matches = [
         (column, row_indices)
-        for column in (rows or [{}])[0]
-        for row_indices in _match_column([row.get(column) for row in rows], rows, keys_by_text)
+        for column, cells in cells_by_column.items()
+        for row_indices in _match_column(cells, rows, keys_by_text)
         if len(row_indices) > _MIN_MATCHED_SHARE * len(texts)
     ]
+    # A whole name is surer than a surname, though it matches fewer texts.
+    matches = [match for match in matches if match[0] not in rows[0]] or matches
     if not matches:
         return None
 
@@ -57,8 +62,32 @@ def match_class_list(rows: list[Cells], texts: list[str], path_cells: Mapping[st
         for name, index in row_indices.items()
     }
     names_people = field_for_column(column) in (None, "id", "author")
-    authors = {name: str(rows[index][column]) for name, index in row_indices.items()} if names_people else {}
+    authors = {name: str(cells_by_column[column][index]) for name, index in row_indices.items()} if names_people else {}
     return ClassList(column, rows_by_text, authors)
+
+
+def _key_columns(rows: list[Cells], *, has_pattern: bool) -> dict[str, list[Any]]:
+    """Return the columns that may identify students, with first names and surnames joined in both orders.
+
+    Without a path pattern, the table must give L1s or name people, and a column that only numbers the rows is ignored.
+    """
+    columns = {column: [row.get(column) for row in rows] for column in (rows or [{}])[0]}
+    if has_pattern:
+        return columns
+    has_l1 = "l1" in map(field_for_column, columns)
+    row_numbers = [str(number) for number in range(1, len(rows) + 1)]
+    candidates = {
+        column: cells
+        for column, cells in columns.items()
+        if is_person_id_column(column) or (has_l1 and list(map(str, cells)) != row_numbers)
+    }
+    first, last = (next(filter(pattern.search, candidates), None) for pattern in (_FIRST_NAME, _SURNAME))
+    if first and last:
+        first_names = candidates.pop(first)
+        pairs = list(zip(first_names, candidates[last], strict=True))
+        candidates[f"{first} + {last}"] = [f"{given} {family}" for given, family in pairs]
+        candidates[f"{last} + {first}"] = [f"{family} {given}" for given, family in pairs]
+    return candidates
 
 
 def _match_column(
@@ -67,7 +96,7 @@ def _match_column(
     """Return, for each place in the paths, the row index of each text that has one of these cells there."""
     index_by_key: dict[str, int] = {}
     for index, cell in enumerate(cells):
-        key = "".join(_words(str(cell or "").removesuffix(".0")))
+        key = _key(_words(str(cell or "").removesuffix(".0")))
         if key and rows[index_by_key.setdefault(key, index)] != rows[index]:
             return []  # the column repeats a value, so it identifies nobody
     by_place: dict[str, dict[str, int]] = defaultdict(dict)
@@ -85,14 +114,19 @@ def _match_column(
 def _keys_by_place(name: str, path_cells: Cells | None) -> dict[str, list[str]]:
     """Return the keys that start at each place in a path, longest first."""
     if path_cells:
-        return {column: ["".join(_words(cell or ""))] for column, cell in path_cells.items()}
+        return {column: [_key(_words(cell or ""))] for column, cell in path_cells.items()}
     keys_by_place = {}
     for depth, part in enumerate(posixpath.splitext(name)[0].split("/")):
         words = _words(part)
         for start in range(len(words)):
-            keys = ["".join(words[start : start + length]) for length in range(_MAX_KEY_WORDS, 0, -1)]
+            keys = [_key(words[start : start + length]) for length in range(_MAX_KEY_WORDS, 0, -1)]
             keys_by_place[f"level {depth}, word {start}"] = keys
     return keys_by_place
+
+
+def _key(words: list[str]) -> str:
+    """Join words into a key. Numbers stay apart, so that 1_2 is not 12."""
+    return re.sub(r"(?<!\d) | (?!\d)", "", " ".join(words))
 
 
 def _words(text: str) -> list[str]:

@@ -1,7 +1,8 @@
 """Removes what is not the learner's own writing from a text: header lines, markup, comments and references."""
 
 import re
-import statistics
+
+import regex
 
 from nli_spark.readers.columns import field_for_column
 from nli_spark.readers.inline_markup import BLOCK_TAGS, has_clear_markup, strip_markup
@@ -17,18 +18,22 @@ _HEADER_DELIMITER = re.compile(
 _MAX_HEADER_LINES = 60
 _MAX_NAME_WORDS = 3
 _REFERENCES_HEADING = re.compile(
-    r"^[ \t#*_]*(?:[\dIVX]+\.?[ \t]+)?(?:(?:list of )?references?(?: list| cited)?|(?:works|literature|sources) "
+    r"^[ \t\f#*_]*(?:[\dIVX]+\.?[ \t]+)?(?:(?:list of )?references?(?: list| cited)?|(?:works|literature|sources) "
     r"(?:cited|consulted)|literature|sources|bibliogra(?:phy|phie|fie|f[ií]a)|literatu(?:ra|ur|r)(?:verzeichnis|liste)?"
     r"|quellen(?:verzeichnis|angaben)?|r[ée]f[eéê]r[eê]nc(?:es|ias)(?: bibliogr\w+)?|obras citadas|riferimenti"
     r"(?: bibliografici)?|kaynakça|(?:список )?литератур[аы]|参考文献|參考文獻|참고 ?문헌|المراجع)[ \t:：.*_]*$",
     re.IGNORECASE | re.MULTILINE,
 )
-_APPENDIX_HEADING = re.compile(r"^[ \t#*_]*(?:appendi(?:x|ces?)|anhang|annexes?|anexos?|apéndice)\b", re.I | re.M)
 _DATE_OR_LINK = re.compile(r"(?<!\d)(?:1[5-9]|20)\d\d(?!\d)|\bn\.d\.|https?://|www\.")
-# A reference has a date or a link, but may be wrapped over a few lines. It is shorter than a paragraph of prose.
-_MAX_LINES_PER_REFERENCE, _MAX_REFERENCE_WORDS = 3, 70
-# Names, titles, numbers and links make up much of a reference, and little of prose.
-_MIN_CAPITALISED_SHARE = 0.3
+# What marks a line as part of a reference, and not as prose that cites a work.
+_REFERENCE_LINE = regex.compile(
+    r"^\W*\d{1,3}[.\])]\s*\D"  # [1] or 1.
+    r"|^\W*(?:[^\s,]+ ){0,2}[^\s,]+(?:,? \p{Lu}\.|, \p{Lu}[\w-]+(?: \p{Lu}[\w-]*)?[.:])"  # Lee, A. or Lee, Ann.
+    r"|[(（](?:\d{4}|n\.d\.)[^()]{0,20}[)）](?:[.,:，。]|\s*[^\s\p{Ll}])"  # (2001).
+    r"|[.,，。] ?\d{4}[a-z]?(?:[.,:，。]|$)"  # , 2001.
+    r"|https?://|www\."
+)
+_MAX_WRAPPED_LINES, _MAX_REFERENCE_WORDS, _MAX_REFERENCE_LISTS = 2, 70, 5
 
 
 def split_header(text: str) -> tuple[dict[str, str], str]:
@@ -89,32 +94,41 @@ def clean_text(text: str, options: FileOptions) -> tuple[str, list[str]]:
 def _without_comments(text: str) -> str:
     """Remove the comments of a Google Docs download, which has anchors such as [a] and the comments at the end."""
     body, first_label, comments = text.rpartition("\n[a]")
-    if "[a]" not in body or comments[:1].isspace():  # a learner's own list has a space after each label
+    if "[a]" not in body:
         return text
-    labels = re.findall(r"^\[[a-z]{1,2}\]", first_label + comments, re.MULTILINE)
-    return re.sub("|".join(map(re.escape, labels)), "", body).strip()
+    anchor = "|".join(map(re.escape, re.findall(r"^\[[a-z]{1,2}\]", first_label + comments, re.MULTILINE)))
+    # An anchor touches the words that the comment is about, unlike a label in the learner's own list.
+    return re.sub(anchor, "", body).strip() if re.search(rf"\S(?:{anchor})| (?:{anchor})\w", body) else text
 
 
 def _without_references(text: str) -> str:
-    """Remove a reference list, whose titles are other people's words, and are often in the writer's L1."""
-    for heading in list(_REFERENCES_HEADING.finditer(text, 1))[-2:] if "\n" in text else []:
-        appendix = _APPENDIX_HEADING.search(text, heading.end())
-        end = appendix.start() if appendix else len(text)
-        if _is_reference_list(text[heading.end() : end]):
-            return f"{text[: heading.start()].strip()}\n\n{text[end:]}".strip()
+    """Remove reference lists, whose titles are other people's words, and are often in the writer's L1."""
+    for heading in reversed(
+        list(_REFERENCES_HEADING.finditer(text, 1))[-_MAX_REFERENCE_LISTS:] if "\n" in text else []
+    ):
+        lines = text[heading.end() :].split("\n")
+        n_lines = _count_reference_lines(lines)
+        if _DATE_OR_LINK.search("\n".join(lines[:n_lines])):
+            text = "\n\n".join([text[: heading.start()].strip(), "\n".join(lines[n_lines:]).strip()]).strip()
     return text
 
 
-def _is_reference_list(section: str) -> bool:
-    """Tell a list of references from a section of prose that has such a heading and cites some works."""
-    lines = [line.split() for line in section.split("\n") if line.strip()]
-    words = section.split()
-    return (
-        0 < len(lines) <= _MAX_LINES_PER_REFERENCE * len(_DATE_OR_LINK.findall(section))
-        and statistics.median(map(len, lines)) <= _MAX_REFERENCE_WORDS
-        and sum(not (word.islower() and word.strip(".,;:").isalpha()) for word in words)
-        >= _MIN_CAPITALISED_SHARE * len(words)
-    )
+def _count_reference_lines(lines: list[str]) -> int:
+    """Return how many of the lines below a heading are references, each of which may be wrapped over a few lines."""
+    n_lines = n_unmarked = 0
+    is_unfinished = False
+    for index, line in enumerate(map(str.strip, lines)):
+        if not line:
+            continue
+        is_marked = bool(_REFERENCE_LINE.search(line))
+        n_unmarked = 0 if is_marked else n_unmarked + 1
+        if len(line.split()) > _MAX_REFERENCE_WORDS or n_unmarked > (_MAX_WRAPPED_LINES if n_lines else 0):
+            break
+        is_continuation = is_unfinished and n_lines == index
+        if is_marked or is_continuation:
+            n_lines = index + 1
+            is_unfinished = not re.search(r"[.。)\d]$|(?:https?://|www\.)\S+$", line)
+    return n_lines
 
 
 def _replacement(match: re.Match[str]) -> str:

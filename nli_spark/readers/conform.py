@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
@@ -31,18 +32,11 @@ Document = dict[str, Any]
 _LFS_POINTER = b"version https://git-lfs"
 _SUSPECT_UNEDITED_ABOVE_CHARS = 500
 _MAX_ID_CHARS = 200
-_SPREADSHEET_ERRORS = {
-    "#NAME?",
-    "#VALUE!",
-    "#REF!",
-    "#DIV/0!",
-    "#NUM!",
-    "#NULL!",
-    "#SPILL!",
-    "#CALC!",
-    "#ERROR!",
-    "#N/A",
-}
+# As Excel writes them in English, German, French, Spanish, Italian and Portuguese, and as LibreOffice does.
+_SPREADSHEET_ERROR = re.compile(
+    r"#[¡¿]?(?:NAME|NOME?|NOMBRE|VALUE|WERT|VALEUR|VALORE?|REF|BEZUG|RIF|DIV/0|N[UÚ]M|ZAHL|NULL?|SPILL|CALC|ERROR)[!?]"
+    r"|#N/[AD]|#NV|Err:5\d\d"
+)
 
 
 @dataclass(frozen=True)
@@ -166,7 +160,8 @@ def conform(file: str, records: Iterable[Record], options: ReadOptions) -> Itera
             document["split"] = SPLIT_ALIASES.get(split.lower(), split)
         text = values[columns.fields["text"]].replace("\r\n", "\n").replace("\r", "\n").strip()
         if file and text:
-            _require_computed(row, {name: cells.get(name) for name in checked_columns}, columns.fields["text"])
+            place = f"the sheet {cells['sheet']!r}" if "sheets" in remarks[0] and "sheet" in cells else f"row {row}"
+            _require_computed(place, {name: cells.get(name) for name in checked_columns}, columns.fields["text"])
         if columns.sentence_keys:
             essay_id, sentence_id = (as_category(cells.get(column)) for column in columns.sentence_keys)
             if columns.fields.get("id") == columns.sentence_keys[0]:
@@ -203,17 +198,17 @@ def conform(file: str, records: Iterable[Record], options: ReadOptions) -> Itera
         yield document | {"file": file, "row": row, "key": key, "text": "" if excluded else text, "excluded": excluded}
 
 
-def _require_computed(row: int, cells: dict[str, Any], text_column: str) -> None:
+def _require_computed(place: str, cells: dict[str, Any], text_column: str) -> None:
     """Reject a spreadsheet's error value, or a formula with no result. Beside the text, #N/A is a missing value."""
     for column, cell in cells.items():
         if cell == NOT_COMPUTED:
             raise InputError(
-                f"column {column!r} of row {row} is a formula with no stored result. Open the workbook in Excel or "
+                f"column {column!r} of {place} is a formula with no stored result. Open the workbook in Excel or "
                 "LibreOffice and save it, which computes its formulas."
             )
-        if isinstance(cell, str) and cell in _SPREADSHEET_ERRORS and (cell != "#N/A" or column == text_column):
+        if isinstance(cell, str) and _SPREADSHEET_ERROR.fullmatch(cell) and (cell != "#N/A" or column == text_column):
             raise InputError(
-                f"column {column!r} of row {row} holds {cell}, the error that a spreadsheet gives for a formula that "
+                f"column {column!r} of {place} holds {cell}, the error that a spreadsheet gives for a formula that "
                 "fails. It also takes a text that starts with =, + or - for a formula. Restore the cell, or empty it."
             )
 

@@ -56,7 +56,10 @@ class InMemoryTable:
         if isinstance(self.cells, pa.Table):
             ids = self.cells[name].to_pandas() if name in self.cells.column_names else None
         else:
-            ids = self.cells[name].infer_objects() if name in self.cells else None
+            frame = (
+                self.cells.reset_index() if name in set(self.cells.index.names) - {None, *self.cells} else self.cells
+            )
+            ids = frame[name].infer_objects() if name in frame else None
         return (
             ids
             if ids is not None and pd.api.types.is_integer_dtype(ids) and ids.is_unique and not ids.hasnans

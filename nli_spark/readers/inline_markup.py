@@ -23,17 +23,21 @@ _TAG = re.compile(
     r"|<!--|<!\[CDATA\[|\]\]>|<(?:!\[|!doctype\b|\?[a-z])[^<>]*+>",
     re.IGNORECASE,
 )
-# An attribute needs a value, unless HTML defines it without one or its name, such as `data-x`, is no ordinary word.
-_FLAG = r"nowrap|hidden|noshade|checked|selected|disabled|reversed|compact|open|controls|async|defer|(?:data|aria)-\S+"
+# Unless its element is closed later, a tag's attributes need values, apart from a few that are no ordinary words.
+_FLAG = r"nowrap|hidden|noshade|compact|contenteditable|(?:data|aria)-\S+"
 _WELL_FORMED_ATTRIBUTES = re.compile(
     rf"""(?:\s++(?:[\w.:-]++\s*+=\s*+\S++|{_FLAG}))*+\s*+/?|.*=\s*+["'].*""", re.IGNORECASE | re.DOTALL
 )
 _STRUCK_STYLE = re.compile(r"text-decoration(?:-line)?\s*:[^;}]*line-through", re.IGNORECASE)
 # How Word, Google Docs and LibreOffice mark these in the pages that they save.
 _GENERATED = {
-    "contents": re.compile(r"""MsoToc|href=["']?#(?:_Toc|h\.)|(?:id|class)=["']?(?:toc\b|Table of Contents)""", re.I),
+    "contents": re.compile(r"""MsoToc|(?:id|class)=["']?(?:toc\b|Table of Contents|Inhaltsverzeichnis)""", re.I),
     "comments": re.compile(r"mso-element:\s*comment|msocomanchor|MsoCommentReference", re.IGNORECASE),
 }
+_LINK_TO_HEADING = re.compile(r"""href=["']?#(?:_Toc|h\.|__RefHeading)""")
+# Stands where struck words with a space were removed, until it is known whether their neighbours need one.
+_GAP = "\ufdd0"
+_LINK_START, _LINK_END = "\ufdd1", "\ufdd2"  # like _GAP, these are not characters that a text can have
 
 
 class _Tag(NamedTuple):
@@ -60,6 +64,7 @@ def strip_markup(text: str, *, strip_loose_tags: bool = False) -> tuple[str, set
     closing_indices = _match_tags(tags)
     rules = _ElementRules(text, tags, closing_indices)
     pieces, remarks = [], set()
+    link_ends = set()
     position = index = 0
     while index < len(tags):
         tag = tags[index]
@@ -70,14 +75,36 @@ def strip_markup(text: str, *, strip_loose_tags: bool = False) -> tuple[str, set
             dropped = _TAG.sub("", text[tag.end : tags[index].start])
             pieces.append(gap_left_by(dropped) if remark == "struck" else "")
             remarks |= {remark} if dropped.strip() else set()
+        elif index in closing_indices and _LINK_TO_HEADING.search(tag.attributes):
+            pieces.append(_LINK_START)
+            link_ends.add(closing_indices[index])
+        elif index in link_ends:
+            pieces.append(_LINK_END)
         position = tags[index].end
         index += 1
-    return tidy_lines("".join([*pieces, html.unescape(text[position:])])), remarks
+    stripped = close_gaps("".join([*pieces, html.unescape(text[position:])]))
+    if link_ends:  # a line with nothing but links to headings is a line of a table of contents
+        lines = [line for line in stripped.split("\n") if not _is_contents_line(line)]
+        remarks |= {"contents"} if len(lines) <= stripped.count("\n") else set()
+        stripped = "\n".join(lines).replace(_LINK_START, "").replace(_LINK_END, "")
+    return tidy_lines(stripped), remarks
+
+
+def _is_contents_line(line: str) -> bool:
+    outside_links = re.sub(f"{_LINK_START}[^{_LINK_START}{_LINK_END}]*{_LINK_END}", "", line)
+    return outside_links != line and not any(map(str.isalpha, outside_links))
 
 
 def gap_left_by(removed: str) -> str:
-    """Return a space if removed words held the only spaces between their neighbours, or else nothing."""
-    return " " if removed[:1].isspace() and removed[-1:].isspace() else ""
+    """Return what should stand in place of struck words, for `close_gaps` to finish."""
+    if "\n" in removed:
+        return "\n"
+    return _GAP if removed != removed.strip() else ""
+
+
+def close_gaps(text: str) -> str:
+    """Put a space wherever struck words held the only one between their neighbours."""
+    return re.sub(rf"(?<=[^\s{_GAP}]){_GAP}+(?=\w)", " ", text).replace(_GAP, "") if _GAP in text else text
 
 
 def tidy_lines(text: str) -> str:
@@ -87,18 +114,22 @@ def tidy_lines(text: str) -> str:
 
 def _find_tags(text: str, strip_loose_tags: bool) -> Iterator[_Tag]:
     last_comment_end = text.rfind("-->")
+    # One letter, as in a<b and c>d, is too often both a variable and an element.
+    closed_names = {name.lower() for name in re.findall(r"</([\w.:-]{2,})", text)}
     position = 0
     while match := _TAG.search(text, position):
         start, position = match.span()
-        attributes = match["attributes"] or ""
+        name, attributes = (match["name"] or "").lower(), match["attributes"] or ""
         if match[0] == "<!--":
             if position <= last_comment_end:
                 position = text.index("-->", position) + len("-->")
                 yield _Tag(start, position)
-        elif _WELL_FORMED_ATTRIBUTES.fullmatch(attributes) or (
-            strip_loose_tags and not text[start - 1 : start].isalnum()
+        elif (
+            name in closed_names
+            or _WELL_FORMED_ATTRIBUTES.fullmatch(attributes)
+            or (strip_loose_tags and not text[start - 1 : start].isalnum())
         ):
-            yield _Tag(start, position, (match["name"] or "").lower(), bool(match["slash"]), attributes)
+            yield _Tag(start, position, name, bool(match["slash"]), attributes)
 
 
 def _match_tags(tags: list[_Tag]) -> dict[int, int]:
@@ -142,8 +173,8 @@ class _ElementRules:
             name
             for selectors, _, declarations in css_rules
             if _STRUCK_STYLE.search(declarations)
-            for name in re.findall(r"\.([\w-]+)", selectors)
-        }
+            for name in re.findall(r"\.([\w-]+)\s*(?:,|$)", selectors)  # not the class of an ancestor
+        } - {"msoDel"}  # which Word gives to a tracked deletion
 
     def reason_to_drop(self, tag: _Tag) -> str | None:
         """Return the remark under which this element is dropped, or None if it is kept."""

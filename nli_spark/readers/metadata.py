@@ -12,7 +12,7 @@ from typing import Any
 from nli_spark.errors import InputError, plural
 from nli_spark.errors import quote_list as quoted
 from nli_spark.readers.class_list import ClassList, match_class_list
-from nli_spark.readers.columns import normalise_column_name
+from nli_spark.readers.columns import field_for_column, normalise_column_name
 from nli_spark.readers.files import ReadOptions, Record
 from nli_spark.readers.formats import delimited, json_text, workbook
 from nli_spark.readers.formats.grid import Grid, no_header_error, positional_names
@@ -23,6 +23,7 @@ _TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx", ".json", ".jsonl")
 
 _SUFFIX = re.compile(r"\.(?:txt|conllu|docx|xml|m2|cha|html?)$")
 _METADATA_FILE_NAME = re.compile(r"label|meta|index|key|l1|lang|info|gold|class|list", re.IGNORECASE)
+_ID_COLUMN_NAME = re.compile(r"id\b|n[or]\b|num|file|name|code|key|essay|text|doc|student|learner|author", re.I)
 _MAX_FILES_OPENED = 5
 Cells = dict[str, Any]
 
@@ -99,7 +100,7 @@ def find_metadata(
             rows = list(_read_rows(file.read(), table, options, by_name))
             keys_by_column = {column: [_match_key(row.get(column)) for row in rows] for column in (rows or [{}])[0]}
             files_by_column = {
-                column: [by_name.get(key) or by_number.get(_without_zeros(key)) for key in keys]
+                column: _named_files(column, keys, by_name, by_number, options)
                 for column, keys in keys_by_column.items()
             }
             n_exact = {column: len(by_name.keys() & keys) for column, keys in keys_by_column.items()}
@@ -133,6 +134,21 @@ def find_metadata(
         notes.append(f"The metadata has no row for {plural(len(texts) - len(cells_by_text), 'text')}.")
     blank = dict.fromkeys(column for row in cells_by_text.values() for column in row)
     return Metadata(tables, {name: blank | cells_by_text.get(name, {}) for name in texts}, absent, notes, authors)
+
+
+def _named_files(
+    column: str, keys: list[str], by_name: dict[str, str], by_number: dict[str, str], options: ReadOptions
+) -> list[str | None]:
+    """Return the file that each cell names, if any.
+
+    Leading zeros are ignored only in a column of ids that then names most files, since any small numbers name a few.
+    """
+    is_id_column = column == options.file.columns.get("id") or (
+        field_for_column(column) in (None, "id", "author") and _ID_COLUMN_NAME.search(column)
+    )
+    names = [by_name.get(key) or by_number.get(_without_zeros(key)) for key in keys]
+    names_most_files = 2 * len(set(names) - {None}) > len(set(by_name.values()))
+    return names if is_id_column and names_most_files else list(map(by_name.get, keys))
 
 
 def _rows_by_text(rows: list[Cells], named_files: list[str | None]) -> dict[str, Cells]:

@@ -113,7 +113,7 @@ def _guess_from_folders(metadata: PathMetadata, *, has_split: bool, has_l1: bool
     descriptions = []
     if not has_l1_folder:
         file_name_labels = _labels_in_file_names(names)
-        candidates = [*filter(are_languages, varying), file_name_labels, *varying, *filter(are_languages, by_depth)]
+        candidates = [*filter(_are_languages, varying), file_name_labels, *varying, *filter(_are_languages, by_depth)]
         candidates += [] if has_metadata else by_depth[-1:]
         labels = next(filter(None, candidates), None)
         descriptions = _record_guess(
@@ -136,7 +136,7 @@ def _guess_from_folders(metadata: PathMetadata, *, has_split: bool, has_l1: bool
     return descriptions
 
 
-def are_languages(values: Sequence[str | None]) -> bool:
+def _are_languages(values: Sequence[str | None]) -> bool:
     distinct = set(filter(None, values))
     return sum(bool(lookup_language(value)) for value in distinct) > len(distinct) / 2
 

@@ -22,12 +22,12 @@ TYPOGRAPHY = "typography"
 _CLITIC = r" n't\b| ' ?(?:s|t|m|re|ve|ll|d)\b(?!')"
 _AFTER_ELISION = rf"(?<=\b(?:\w|qu|\w*ll|un))' (?:{WORD.pattern})"  # as in l' homme
 _WORD_WITH_CLITICS = rf"(?:{WORD.pattern})(?:{_CLITIC}|{_AFTER_ELISION})*"
-_TOKEN = regex.compile(rf"({_WORD_WITH_CLITICS}|''|\S)\s*", regex.V1 | regex.IGNORECASE)
+_TOKEN = regex.compile(rf"({_WORD_WITH_CLITICS}|''|\.\.\.|\S)\s*", regex.V1 | regex.IGNORECASE)
 # Tokenisers split these words too, but between two untokenised texts that change is a correction.
 _TOKEN_IF_TOKENISED = regex.compile(
-    rf"((?:can not|gon na|wan na|got ta)\b|{_WORD_WITH_CLITICS}|''|\S)\s*", regex.V1 | regex.IGNORECASE
+    rf"((?:can not|gon na|wan na|got ta)\b|{_WORD_WITH_CLITICS}|''|\.\.\.|\S)\s*", regex.V1 | regex.IGNORECASE
 )
-_DOUBLE_QUOTES = regex.compile("[“”„]|''")
+_DOUBLE_QUOTES = regex.compile("[“”„«»]|''")
 _MIN_WORD_SIMILARITY = 0.5
 _MAX_WORD_PAIRS = 400
 _MIN_TOKENS_TO_COMPARE, _MIN_TEXT_SIMILARITY, _MIN_LENGTH_RATIO = 20, 0.3, 0.6
@@ -118,11 +118,11 @@ def untokenised(passage: str) -> str:
 
 
 def _comparison_key(token: str) -> str:
-    return _DOUBLE_QUOTES.sub('"', token).replace(" ", "")
+    return _DOUBLE_QUOTES.sub('"', token).replace(" ", "").replace("…", "...")
 
 
 def _is_tokenised(text: str) -> bool:
-    return 2 * (text.count(" .") + text.count(" ,")) > text.count(".") + text.count(",")
+    return 2 * sum(text.count(f" {mark}") for mark in ".,!?") > sum(map(text.count, ".,!?"))
 
 
 def is_plausible_correction(text: str, corrected: str) -> bool:

@@ -9,10 +9,10 @@ import regex
 _UNSPACED_SCRIPT_RUN = regex.compile(r"\p{Line_Break=Complex_Context}{2,}")
 _SOFT_HYPHEN_BREAK = regex.compile(r"(?<=[\p{L}\p{M}])-?\u00ad-?\s+(?=\p{L})")
 _LINE_END_HYPHEN = regex.compile(
-    r"(?<![\w-])([\w-]*[\p{Ll}\p{Lu}]\p{M}*)[-\u2010] *\n[\n\f ]*(?=([\p{Ll}\p{Lu}][\w-]*))"
+    r"(?<![\w-])([\w-]*[\p{Ll}\p{Lu}]\p{M}*)[-\u2010] *\n(?:[\n ]*\d{1,4}[\n ]*\f)?[\n\f ]*(?=([\p{Ll}\p{Lu}][\w-]*))"
 )
 # Typesetters never divide a word after one letter, and these words nearly always keep their hyphen.
-_COMPOUND_START = regex.compile(r"\w|well|self|half|non", regex.IGNORECASE)
+_COMPOUND_START = regex.compile(r"\w|well|self|half|non|(?:twen|thir|for|fif|six|seven|eigh|nine)ty", regex.IGNORECASE)
 _AFTER_SUSPENDED_HYPHEN = ("und", "oder", "bzw")  # as in "Vor- und Nachteile"
 
 
@@ -39,9 +39,15 @@ def join_hyphenated_words(text: str) -> str:
 
     def join(match: regex.Match) -> str:
         first, second = match.groups()
-        if second in _AFTER_SUSPENDED_HYPHEN or (first[-1].islower() and second[0].isupper()):
+        if (
+            second in _AFTER_SUSPENDED_HYPHEN
+            or (first, second) in (("pre", "and"), ("pre", "or"))
+            or (first[-1].islower() and second[0].isupper())
+        ):
             return match[0]
-        is_compound = "-" in first or _COMPOUND_START.fullmatch(first) or f"{first}-{second}".lower() in compounds
+        is_compound = (
+            "-" in first + second or _COMPOUND_START.fullmatch(first) or f"{first}-{second}".lower() in compounds
+        )
         return f"{first}-" if is_compound else first
 
     return _LINE_END_HYPHEN.sub(join, text)

@@ -27,6 +27,7 @@ def cleaned(text, **options):
         ("<title>My <b>town</b></title><p>It is small.</p>", "My town\nIt is small."),
         ("<title>My town<p>It is small.</p>", "My town\nIt is small."),
         ("<!DOCTYPE html><p class=MsoNormal>It<o:p></o:p> <![if !vml]>is<![endif]><!-- a <b> --></p>", "It is"),
+        ("<table border><td><font face=Times New Roman>Text</font></td></table>", "Text"),
         ("<td nowrap>Tom &amp; <a href='a>b' download>I</a></td>", "Tom & I"),
         ("<script>if (a<b) { c = '<p>' }</script><p>Text</p>", "Text"),
     ],
@@ -40,6 +41,11 @@ def test_only_a_well_formed_tag_is_markup(markup, expected):
     [
         "<p>She <s>go</s>goes home now.</p>",
         "<p>She<strike> is go </strike>goes home now.</p>",
+        "<p>She<s> go</s>goes home now<s> too</s>.</p>",
+        "<style>.a .b, p.a del {text-decoration:line-through}</style>"
+        "<p class=a>She <i class=b>go</i>goes home now.</p>",
+        '<p>She <a href="#h.4d34og8">goes home</a> now.</p>',
+        "She goes[a] home now.\n[a] Which tense?",
         "<p>She <del>go</del>goes home now.</p>",
         "<p>She <del>goes</del><ins>went</ins> home now.</p>",
         "<p>She <span style='text-decoration: line-through'><span>go</span></span>goes home now.</p>",
@@ -62,6 +68,7 @@ BODY = "Cities grow quickly, and so do their rents."
     [
         ("References\nRossi, A. (2001). La città che cresce. Roma: Esempio.", ""),
         ("5. WORKS CITED:\n\nMeier, Udo. Die Stadt und ihre\n  Mieten. Bonn, 1999.\nhttps://example.org/a", ""),
+        ("\fReferences\n[1] E. Ruiz, La ciudad y sus\nbarrios, 2010.\nTask 2\nI agree.", "\n\nTask 2\nI agree."),
         ("Bibliografía\nRuiz, E. (2010). La ciudad.\nAppendix A\nMy questions.", "\n\nAppendix A\nMy questions."),
     ],
 )
@@ -74,6 +81,9 @@ def test_a_reference_list_is_left_out_unless_markup_is_kept(ending, kept):
     "ending",
     [
         "Literature\nAs early as 1990 some writers saw that rents would rise, but nobody in the town listened to them.",
+        "Literature\nAdam Mickiewicz wrote Pan Tadeusz in 1834.\nFood\nWe eat Pierogi.",
+        "Sources\nHowever, Smith (1990) argues that rents fall.",
+        "References\nMr John Smith, my manager from 2019 to 2021.\nYours, Ana",
         "References\nI can send them when you ask.",
         "Of these I prefer [a] by far.\n[a] a flat\n[b] a house",
         "I came by car -\nand left by train.",
@@ -90,6 +100,7 @@ def test_prose_that_only_resembles_those_is_kept(ending):
         ("Our neigh-\nbours com-\nplain.", "Our neighbours complain."),
         ("Die Men- \n\n\fschen wa\u2010\nren mü-\nde.", "Die Menschen waren müde."),
         ("A well-\nknown e-\nmail to my mother-in-\nlaw.", "A well-known e-mail to my mother-in-law."),
+        ("The govern-\n\n3\n\n\fment has twenty-\nfive.", "The government has twenty-five."),
         ("A part-time job is a part-\ntime job.", "A part-time job is a part-time job."),
     ],
 )
@@ -168,6 +179,11 @@ def test_chat_leaves_out_other_languages_and_overlap_numbers(folder, read, turns
     assert document["text"] == "I like the beach."
 
 
+def test_chat_keeps_the_marked_utterances_if_the_main_language_is_the_l1(folder, read):
+    lines = ["@Begin", "@Languages:\tspa, eng", "@L1 of PAR:\tspa", "*PAR:\tno sé .", "*PAR:\t[- eng] I like it ."]
+    assert read(folder({"a.cha": "\n".join(lines)}))[0]["text"] == "I like it."
+
+
 def tei(header, body):
     return f"<TEI><teiHeader>{header}</teiHeader><text><body>{body}</body></text></TEI>"
 
@@ -188,6 +204,8 @@ SPEAKERS = '<person xml:id="x" role="learner"><langKnown level="L1" tag="pl"/></
             '<p>I am <handShift new="#b"/>Wrong!</p><p>See me.</p><handShift new="#a"/>agree.',
         ),
         (HANDS, '<p>I <hi hand="#b">am</hi> agree.</p><p hand="#b">Good.</p>'),
+        ('<handNote xml:id="a">Black ink, corrected by a teacher</handNote>', '<p hand="#a">I am agree.</p>'),
+        ('<handNote xml:id="a">The student\'s teacher</handNote>', '<p>I am agree.</p><p hand="#a">No.</p>'),
         (SPEAKERS, '<u who="#y">And you?</u><u who="#x">I am agree.</u>'),
         ("", '<u who="#interviewer">And you?</u><u who="#s1">I am agree.</u>'),
         ("", "<p>I <choice><unclear>am</unclear><unclear>an</unclear></choice> agree.</p>"),

@@ -66,6 +66,7 @@ def test_an_essay_that_became_an_error_is_refused_in_csv_too(folder, read):
         (["Thai", "ITA"], {}, "l1", ["Thai", "Italian"]),
         (["Thai", "ITA"], {"read.sheet": "ITA"}, "l1", ["Italian"]),
         (["Train", "Test"], {}, "split", ["train", "test"]),
+        (["Mar", "May"], {}, "l1", [None, None]),
         (["Sheet1", "Sheet2"], {}, "l1", [None, None]),
         (["Monday", "Friday"], {"read.columns.prompt": "sheet"}, "prompt", ["Monday", "Friday"]),
     ],
@@ -106,6 +107,8 @@ def test_hidden_rows_are_read_and_counted_in_a_note(folder, read):
         (["Ann Lee - cats", "ann_lee dogs", "Bo van Dam - cats"], "name", ["Ann Lee", "Bo van Dam"], None),
         (["lee_71_901_a", "lee_LATE_71_902_b", "dam_72_903_a"], "Canvas number", ["71", "72"], None),
         (["s1", "s1 (2)", "s2"], "code", ["s1", "s2"], None),
+        (["1_1", "1_2", "11_1"], "student", ["1", "11"], "{student}_*"),
+        (["1_1_a", "1_1_b", "11_x"], "student", ["1", "11"], None),
         (["2_1", "1_1", "1_2"], "student_id", ["1", "2"], "*_{student_id}"),
     ],
 )
@@ -129,6 +132,18 @@ def test_a_class_list_that_fits_the_names_in_two_ways_is_refused(folder, read):
         read(folder(files | {"class.csv": "student,l1\n1,Thai\n2,Czech\n"}))
 
 
+@pytest.mark.parametrize("table", ["No,Name,L1\n1,Ann Lee,Thai\n2,Bo Dam,Czech\n", "band,meaning\n2,good\n1,poor\n"])
+def test_row_numbers_and_unrelated_tables_are_not_matched_to_numbers_in_file_names(folder, read, table):
+    with pytest.raises(nli_spark.InputError, match="names none of them"):
+        read(folder({"lee_draft_1.txt": "One.", "dam_draft_1.txt": "Two.", "table.csv": table}))
+
+
+def test_a_student_who_is_not_listed_does_not_get_the_row_of_a_namesake(folder, read):
+    files = {f"{name} essay.txt": name for name in ("Ann Lee", "Ann Rossi", "Bo Dam")}
+    documents = read(folder(files | {"class.csv": "First name,Surname,L1\nAnn,Lee,Thai\nBo,Dam,Czech\n"}))
+    assert [document.get("l1") for document in documents] == ["Thai", None, "Czech"]
+
+
 def test_a_class_list_may_have_a_sheet_for_each_l1(folder, read):
     sheets = {"Thai": [["student"], ["s1"]], "Czech": [["student"], ["s2"]]}
     documents = read(folder({"s1_a.txt": "One.", "s2_a.txt": "Two.", "class.xlsx": workbook(sheets)}))
@@ -141,6 +156,7 @@ def test_a_class_list_may_have_a_sheet_for_each_l1(folder, read):
         (["009", "100"], "id,l1\n9,Thai\n100,Czech\n"),
         (["1", "2"], "id,l1\n001,Thai\n002,Czech\n"),
         (["01", "02"], "id,l1\n1.0,Thai\n2.0,Czech\n"),
+        (["01", "02"], "id,score,l1\n1,2,Thai\n2,1,Czech\n"),
         (["01", "02"], "rank,file,l1\n2,01.txt,Thai\n1,02.txt,Czech\n"),
     ],
 )

@@ -1,7 +1,7 @@
 """CHAT, TalkBank's format for speech transcripts. All of one learner's turns in a file make one document."""
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 
 from nli_spark.errors import InputError, quote_list
@@ -51,7 +51,8 @@ def parse(data: bytes, options: ReadOptions) -> Iterator[Record]:
                 speakers[code] |= {column: cell for column, cell in cells.items() if cell}
     roles = {code: speakers[code].get("role", "").lower() for code in turns}
     for row, code in enumerate(_learner_codes(roles, options), start=1):
-        kept_turns = [_in_main_language(turn, main_language) for turn in turns[code]]
+        target = _target_language(turns[code], main_language, speakers[code].get("l1"))
+        kept_turns = [_in_language(turn, target, main_language) for turn in turns[code]]
         text = "\n".join(filter(None, map(_spoken_text, kept_turns)))
         metadata = dict.fromkeys(["name", *_ID_FIELDS]) | speakers[code] | {"code": code}
         yield (
@@ -86,12 +87,18 @@ def _learner_codes(roles: dict[str, str], options: ReadOptions) -> list[str]:
     )
 
 
-def _in_main_language(turn: str, main_language: str) -> str:
-    """Remove what is marked as being in another language. In a learner's speech that is usually the L1 itself."""
+def _target_language(turns: list[str], main_language: str, l1: str | None) -> str:
+    """Return the transcript's main language, unless that is the speaker's L1 and utterances are marked as another."""
+    marks = Counter(mark for turn in turns for mark in _UTTERANCE_LANGUAGE.findall(turn) if mark != main_language)
+    return marks.most_common(1)[0][0] if marks and l1 == main_language else main_language
+
+
+def _in_language(turn: str, target: str, main_language: str) -> str:
+    """Remove what is in another language than `target`. In a learner's speech that is usually the L1 itself."""
     precode = _UTTERANCE_LANGUAGE.search(turn)
-    if precode and precode[1] != main_language:
+    if (precode[1] if precode else main_language) != target:
         return ""
-    return _WORDS_LANGUAGE.sub(lambda match: match[0] if main_language in match.groups() else "", turn)
+    return _WORDS_LANGUAGE.sub(lambda match: match[0] if target in match.groups() else "", turn)
 
 
 def _spoken_text(turn: str) -> str:

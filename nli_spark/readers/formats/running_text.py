@@ -26,7 +26,7 @@ _ANNOTATOR_ROLE = re.compile(
     re.IGNORECASE,
 )
 # In these, @hand says who wrote the contents. In others, such as <hi>, it says who marked the learner's words.
-_WRITTEN_BY_THEIR_HAND = _BLOCKS | {"add", "seg", "s", "w"}
+_WRITTEN_BY_THEIR_HAND = _BLOCKS | {"add", "seg", "s", "w", "annotationblock"}
 _HAND_SHIFT_ATTRIBUTES = ("new", "scribe", "scribeRef")
 _NO_BREAK = "\0"  # a safe marker, because XML cannot contain it
 _HYPHENATION = re.compile(rf"[-\u00ad\u2010¬]?\s*{_NO_BREAK}[\s{_NO_BREAK}]*")

@@ -22,6 +22,7 @@ _CODE_ATTRIBUTES = ("tag", "ident", "value")
 _NATIVE = re.compile(r"l1|(?:native|first)(?: language| speaker)?|mother ?tongue", re.IGNORECASE)
 _XML_ID = "{http://www.w3.org/XML/1998/namespace}id"
 _PEOPLE_AND_HANDS = ("person", "handnote", "respstmt", "editor", "persname", "name")
+_WHAT_WAS_DONE_TO_IT = re.compile(r"corrected|marked|annotated|checked", re.IGNORECASE)
 _LEARNER_ROLE = re.compile(
     r"learner|student|pupil|candidate|interviewee|informant|author|writer|lerne(?:r|nde)|schüler|alumn|apprenant|élève",
     re.IGNORECASE,
@@ -69,22 +70,29 @@ def _describe_people(document: Element, parents: dict[Element, Element]) -> dict
 def _is_someone_else(element: Element) -> bool | None:
     """Tell whether a hand or person is described as someone other than the learner, or return None if it is unclear.
 
-    The first role that is named decides, since "the student's corrections" are the learner's. A person's own text
-    is not searched, because a learner may be a teacher by occupation.
+    Its attributes decide, or else the first clause that names a role. There the last role counts, as in "the student's
+    teacher". A person's own text is not searched, because a learner may be a teacher by occupation.
     """
-    prose = [] if local_name(element) == "person" else list(element.itertext())
-    attributes = [element.get(name, "") for name in ("role", "scribe", "type")]
-    for word in " ".join([*attributes, *prose, element.get(_XML_ID, "")]).split():
-        if _LEARNER_ROLE.search(word):
-            return False
-        if names_annotator(word):
-            return True
+    if element.get("scope") in ("sole", "major"):
+        return False
+    prose = "" if local_name(element) == "person" else " ".join(element.itertext())
+    clauses = [clause for clause in re.split(r"[,;.]", prose) if not _WHAT_WAS_DONE_TO_IT.search(clause)]
+    for description in [
+        *(element.get(name, "") for name in ("role", "scribe", "type")),
+        *clauses,
+        element.get(_XML_ID, ""),
+    ]:
+        for word in reversed(description.split()):
+            if _LEARNER_ROLE.search(word):
+                return False
+            if names_annotator(word) and "correction" not in word.lower():  # anyone's hand may have corrections
+                return True
     return True if local_name(element) in ("editor", "respstmt") else None
 
 
 def _describe_speakers(document: Element, is_other_by_id: dict[str, bool], requested: Sequence[str]) -> dict[str, bool]:
     """Return, for each speaker of a transcript, whether that is someone other than its one learner."""
-    utterances = (element for element in document.iter() if local_name(element) == "u")
+    utterances = (element for element in document.iter() if local_name(element) in ("u", "annotationblock"))
     speakers = list(dict.fromkeys(id_ for utterance in utterances for id_ in pointer_ids(utterance, "who")))
     candidates = [id_ for id_ in speakers if not is_other_by_id.get(id_, names_annotator(id_))]
     learners = [id_ for id_ in speakers if id_ in requested]

@@ -2,14 +2,14 @@
 
 import io
 import re
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from typing import Any
 
 from nli_spark.errors import InputError
 from nli_spark.readers.files import ReadOptions, Record
 from nli_spark.readers.formats.markup import validate_package
 from nli_spark.readers.formats.plain_text import parse_single_text
-from nli_spark.readers.inline_markup import gap_left_by
+from nli_spark.readers.inline_markup import close_gaps, gap_left_by
 from nli_spark.readers.schema import REMARKS_COLUMN
 
 _CHARACTERS = {"tab": "\t", "ptab": "\t", "br": "\n", "cr": "\n", "noBreakHyphen": "-", "txbxContent": "\n"}
@@ -36,18 +36,21 @@ def parse(data: bytes, options: ReadOptions) -> list[Record]:
         raise InputError("this is not a whole .docx document, or it has a password. Save it again.") from None
     if body.xpath(".//w:altChunk"):
         raise InputError("part of its text is an embedded file, such as HTML. Open it in Word, and save it again.")
+    # A run that was struck by a tracked change of format is part of the original text.
     left_out = {
         "contents": [*body.xpath(_GENERATED_SECTIONS), *_generated_fields(body), *_contents_paragraphs(body, styles)],
-        "struck": [*_runs_with("strike", body, styles), *_runs_with("dstrike", body, styles)],
+        "struck": [
+            run
+            for effect in ("strike", "dstrike")
+            for run in _runs_with(effect, body, styles)
+            if not run.xpath(f"w:rPr/w:rPrChange[not(w:rPr/w:{effect})]")
+        ],
     }
     remarks = [remark for remark, elements in left_out.items() if any(map(_has_words, elements))]
     for element in [*body.xpath(_PLACEHOLDERS), *_runs_with("vanish", body, styles), *left_out["contents"]]:
         element.clear()
-    for run in left_out["struck"]:
-        gap = gap_left_by("".join(_original_text(run)))
-        run.clear()
-        run.text = gap
-    ((row, cells),) = parse_single_text("".join(_original_text(body)), options)
+    text = close_gaps("".join(_original_text(body, set(left_out["struck"]))))
+    ((row, cells),) = parse_single_text(text, options)
     remarks += ["tracked"] if body.xpath(".//w:ins | .//w:del") else []
     return [(row, cells | {REMARKS_COLUMN: " ".join([cells.get(REMARKS_COLUMN, ""), *remarks])})]
 
@@ -100,10 +103,12 @@ def _runs_with(effect: str, body: Any, styles: Any) -> list[Any]:
     return runs
 
 
-def _original_text(element: Any) -> Iterator[str]:
+def _original_text(element: Any, struck_runs: Container[Any] = ()) -> Iterator[str]:
     name = str(element.tag).rpartition("}")[2]
-    if name not in _SKIPPED_ELEMENTS:
+    if element in struck_runs:
+        yield gap_left_by("".join(_original_text(element)))
+    elif name not in _SKIPPED_ELEMENTS:
         yield (element.text or "") if name in ("t", "delText") else _CHARACTERS.get(name, "")
         for child in element:
-            yield from _original_text(child)
+            yield from _original_text(child, struck_runs)
         yield "\n" if name == "p" else ""

@@ -13,7 +13,8 @@ from nli_spark.readers.columns import field_for_column, normalise_column_name
 from nli_spark.readers.files import ReadOptions, Record
 from nli_spark.readers.formats.grid import Grid, Row, find_grid
 from nli_spark.readers.formats.markup import validate_package
-from nli_spark.readers.paths import are_languages, splits_from_paths
+from nli_spark.readers.languages import language_from_name, lookup_language
+from nli_spark.readers.paths import splits_from_paths
 from nli_spark.readers.schema import NOT_COMPUTED, REMARKS_COLUMN
 
 # Columns beyond this are not read, because a nearly empty sheet may declare 16,384 for every row.
@@ -78,16 +79,20 @@ def _join_sheets(sheets: list[_Sheet], sibling_names: list[str], options: ReadOp
     first = sheets[0].grid
     fields = {*map(field_for_column, first.header), *options.file.columns}
     has_siblings = len(sibling_names) > 1
-    names_l1 = has_siblings and "l1" not in fields and are_languages(sibling_names)
+    # A sheet named Mar or All is no language, though those are codes.
+    languages = [
+        name for name in sibling_names if language_from_name(name) or (name.isupper() and lookup_language(name))
+    ]
+    names_l1 = has_siblings and "l1" not in fields and 2 * len(languages) > len(sibling_names)
     splits = dict(zip(sibling_names, splits_from_paths(sibling_names), strict=True))
     names_split = len(sheets) > 1 and "split" not in fields and any(splits.values())
     rows: list[Row] = []
     added_cells = {}
     for sheet in sheets:
         cells = {"sheet": sheet.name} if has_siblings and "sheet" not in sheet.column_names else {}
-        cells |= {"l1": sheet.name} if names_l1 else {}
+        cells |= {"l1": sheet.name if sheet.name in languages else ""} if names_l1 else {}
         cells |= {"split": splits[sheet.name] or ""} if names_split else {}
-        remarks = ["sheets"] * (len(sheets) > 1) + ["sheet-l1"] * names_l1
+        remarks = ["sheets"] * (len(sheets) > 1) + ["sheet-l1"] * bool(cells.get("l1"))
         positions = {normalise_column_name(name): index for index, name in enumerate(sheet.grid.header)}
         order = [positions.get(normalise_column_name(name), index) for index, name in enumerate(first.header)]
         offset = rows[-1][0] if rows else 0
