@@ -27,7 +27,7 @@ from scipy.ndimage import maximum_filter1d
 from scipy.special import bdtrc, pdtrc
 
 from nli_spark.corpus.concentration import MIN_AUTHOR_SHARE, MIN_LEAK_AUTHORS, CorpusAuthors, is_confined_to_l1s
-from nli_spark.corpus.shingles import hash_words, shingles
+from nli_spark.corpus.shingles import HashedWords
 from nli_spark.text.conllu import sentence_text
 from nli_spark.text.edits import EDITS_COLUMN, deserialize_edits, remap_edits, serialize_edits
 from nli_spark.text.words import words
@@ -216,9 +216,9 @@ def _edge_keys(text: str) -> Iterator[str]:
 def _recurring_passages(texts: Sequence[str]) -> Iterator[list[str]]:
     """Yield each text's keys of the kind `passage` that recur in the corpus. Hashing finds them quickly."""
     joined = pa.array([" ".join(_masked_tokens(text)) for text in texts], pa.large_string())
-    hashes = [shingles(hashed, range(_PASSAGE_WORDS)) for hashed in hash_words(joined)]
-    _, passage_codes, frequencies = np.unique(np.concatenate(hashes), return_inverse=True, return_counts=True)
-    is_recurring = np.split(frequencies[passage_codes] >= MIN_LEAK_AUTHORS, np.cumsum(list(map(len, hashes)))[:-1])
+    rows, hashes = HashedWords.from_texts(joined).shingles(range(_PASSAGE_WORDS))
+    _, passage_codes, frequencies = np.unique(hashes, return_inverse=True, return_counts=True)
+    is_recurring = np.split(frequencies[passage_codes] >= MIN_LEAK_AUTHORS, rows.searchsorted(np.arange(1, len(texts))))
     for text, mask in zip(texts, is_recurring, strict=True):
         tokens = _masked_tokens(text) if mask.any() else []
         yield [_passage_key(tokens, position) for position in np.flatnonzero(mask).tolist()]

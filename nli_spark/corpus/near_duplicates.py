@@ -1,6 +1,6 @@
 """Finds clusters of near-duplicate texts, such as drafts of one essay. docs/independence.md gives the method.
 
-Each text's MinHash signature selects a few candidates, and only those are aligned with it, so the work is linear.
+Each text's MinHash signature (minhash.py) selects a few candidates, and only those are aligned with it.
 """
 
 from collections.abc import Iterator
@@ -15,23 +15,13 @@ from scipy.sparse.csgraph import connected_components
 from nli_spark.corpus.catalog import Catalog, factorize, first_indices
 from nli_spark.corpus.groups import MAX_LINKED_AUTHORS
 from nli_spark.corpus.loading import Corpus
-from nli_spark.corpus.shingles import hash_words, shingles
+from nli_spark.corpus.minhash import candidate_pairs, positions_within_runs
 from nli_spark.corpus.strings import Strings
 from nli_spark.errors import plural
 from nli_spark.feedback import progress
 from nli_spark.feedback.journal import Journal
-from nli_spark.runners.interface import Rows, slices_by_size, to_record_batches
+from nli_spark.runners.interface import Rows, to_record_batches
 
-# Word offsets of the shingles. The second still matches if every third word is changed, which a trigram would not.
-_SHINGLE_SHAPES = [(0, 1), (0, 1, 3)]
-_HASHES_PER_SHAPE, _MIN_HASHES = 32, 32
-_CANDIDATES_PER_TEXT = 3
-_MIN_COMMON_HASHES = 4
-# The budget of pairs. Each hash pairs all the texts that have it, rarest hash first, until the budget is spent.
-_PAIRINGS_PER_TEXT, _MIN_PAIRINGS = 200, 5_000_000
-# A hash that occurs in more texts than this is stock wording, such as a quoted prompt.
-_MAX_RARE_FREQUENCY = 5
-_MIN_COMMON_RARE_HASHES, _MIN_COMMON_RARE_FRACTION = 8, 0.25
 # Similarity thresholds, as fractions of two texts' words that align or of their trigrams that match.
 _MIN_ALIGNED = 0.55
 _MIN_ALIGNED_OUTSIDE_PASSAGE = 0.4
@@ -42,7 +32,6 @@ _MIN_MARGIN = 0.15
 _MAX_WORDS_ALIGNED = 10_000
 _MAX_DRAFTS = 20
 
-_SIGNATURE_SCHEMA = pa.schema([("text", pa.int32()), ("hashes", pa.list_(pa.int32()))])
 _PAIR_MEMBER_SCHEMA = pa.schema([("pair", pa.int32()), ("text", pa.int32()), ("words", pa.string())])
 _SIMILARITY_NAMES = ["aligned_fraction", "aligned_outside_passage", "overlap_longer", "overlap_shorter"]
 _SIMILARITY_SCHEMA = pa.schema({"pair": pa.int32()} | dict.fromkeys(_SIMILARITY_NAMES, pa.float64()))
@@ -106,10 +95,7 @@ def _are_assigned_texts(cluster_ids: np.ndarray, persons: Strings) -> np.ndarray
 
 def _near_duplicate_pairs(corpus: Corpus, texts: pa.Table) -> np.ndarray:
     """Return the pairs of text numbers that are near-duplicates."""
-    signatures = (
-        _look_up_words(corpus, texts).map(_minhash_signatures, _SIGNATURE_SCHEMA).collect().sort_by("text")["hashes"]
-    )
-    pairs, share_rare_wording = _candidate_pairs(signatures.combine_chunks())
+    pairs, share_rare_wording = candidate_pairs(_look_up_words(corpus, texts), len(texts))
     if not len(pairs):
         return pairs
     similarities = _pair_similarities(corpus, texts, pairs)
@@ -135,15 +121,10 @@ def _runner_up_similarities(pairs: np.ndarray, similarities: np.ndarray) -> np.n
     """Return, for each pair, the lower of its two texts' similarities to their second-closest candidates."""
     texts, text_similarities = pairs.ravel(), np.repeat(similarities, 2)
     order = np.lexsort((-text_similarities, texts))
-    is_second = _positions_within_runs(texts[order]) == 1
+    is_second = positions_within_runs(texts[order]) == 1
     runner_up = np.zeros(texts.max() + 1)
     runner_up[texts[order][is_second]] = text_similarities[order][is_second]
     return runner_up[pairs].min(axis=1)
-
-
-def _positions_within_runs(sorted_values: np.ndarray) -> np.ndarray:
-    """Return each value's index within its run of equal values in a sorted array."""
-    return np.arange(len(sorted_values)) - sorted_values.searchsorted(sorted_values)
 
 
 def _look_up_words(corpus: Corpus, texts: pa.Table) -> Rows:
@@ -152,56 +133,6 @@ def _look_up_words(corpus: Corpus, texts: pa.Table) -> Rows:
         for source, rows in corpus.rows.items()
     )
     return corpus.runner.distribute(first).union(*map(corpus.runner.distribute, others)) if others else first
-
-
-def _minhash_signatures(texts: pa.RecordBatch) -> pa.RecordBatch:
-    """Compute each text's MinHash signature: the smallest hashes for each shingle shape.
-
-    The high 32 bits of those hashes are all small, so the low 32 bits are kept.
-    """
-    signatures = []
-    for words in hash_words(texts["words"]):
-        min_hashes = np.concatenate(
-            [np.unique(shingles(words, shape))[:_HASHES_PER_SHAPE] for shape in _SHINGLE_SHAPES]
-        )
-        if len(min_hashes) < _MIN_HASHES:  # a few words over and over
-            min_hashes = min_hashes[:0]
-        signatures.append((min_hashes ^ (min_hashes >> np.uint64(29))).astype(np.int32))
-    return pa.record_batch([texts["text"], signatures], _SIGNATURE_SCHEMA)
-
-
-def _candidate_pairs(signatures: pa.ListArray) -> tuple[np.ndarray, np.ndarray]:
-    """Return the candidate pairs to align, and a mask of those that share wording which few other texts have."""
-    hashes, hash_codes = np.unique(signatures.flatten().to_numpy(), return_inverse=True)
-    starts = signatures.offsets.to_numpy()
-    text_hash_matrix = sparse.csr_array(
-        (np.ones(len(hash_codes), np.int8), hash_codes, starts), (len(signatures), len(hashes))
-    )
-    document_frequency = np.bincount(hash_codes)
-    pairs = np.unique(
-        np.sort(np.vstack(list(_nearest_neighbours(text_hash_matrix, document_frequency))), axis=1), axis=0
-    )
-    rare_hashes = text_hash_matrix[:, document_frequency <= _MAX_RARE_FREQUENCY]
-    n_common = rare_hashes[pairs[:, 0]].multiply(rare_hashes[pairs[:, 1]]).sum(axis=1)
-    n_rare_in_smaller = np.diff(rare_hashes.indptr)[pairs].min(axis=1)
-    return pairs, n_common >= np.maximum(_MIN_COMMON_RARE_FRACTION * n_rare_in_smaller, _MIN_COMMON_RARE_HASHES)
-
-
-def _nearest_neighbours(text_hash_matrix: sparse.csr_array, document_frequency: np.ndarray) -> Iterator[np.ndarray]:
-    """Yield pairs of each text with the few texts that share the most hashes of its signature."""
-    n_hashes_by_frequency = np.bincount(document_frequency[document_frequency > 1], minlength=1)
-    pairings = np.cumsum(n_hashes_by_frequency * np.arange(len(n_hashes_by_frequency), dtype=float) ** 2)
-    budget = _MIN_PAIRINGS + _PAIRINGS_PER_TEXT * text_hash_matrix.shape[0]
-    is_used = (document_frequency > 1) & (document_frequency < pairings.searchsorted(budget))
-    text_hash_matrix = text_hash_matrix[:, is_used]
-    texts_by_hash = text_hash_matrix.T.tocsr()
-    for rows in slices_by_size(text_hash_matrix @ document_frequency[is_used], _MIN_PAIRINGS):
-        common_counts = (text_hash_matrix[rows] @ texts_by_hash).tocoo()
-        is_kept = (common_counts.data >= _MIN_COMMON_HASHES) & (common_counts.row + rows.start != common_counts.col)
-        text, partner = common_counts.row[is_kept] + rows.start, common_counts.col[is_kept]
-        order = np.lexsort((partner, -common_counts.data[is_kept], text))
-        text, partner = text[order], partner[order]
-        yield np.column_stack([text, partner])[_positions_within_runs(text) < _CANDIDATES_PER_TEXT]
 
 
 def _pair_similarities(corpus: Corpus, texts: pa.Table, pairs: np.ndarray) -> pa.Table:

@@ -15,7 +15,7 @@ from scipy.sparse.csgraph import connected_components
 from nli_spark.corpus.catalog import factorize, first_indices
 from nli_spark.corpus.groups import MAX_LINKED_AUTHORS
 from nli_spark.corpus.loading import Corpus
-from nli_spark.corpus.shingles import hash_words, pair_with_first_match, shingles
+from nli_spark.corpus.shingles import HashedWords, pair_with_first_match
 from nli_spark.errors import plural
 from nli_spark.feedback import progress
 from nli_spark.feedback.journal import Journal
@@ -123,8 +123,9 @@ def _collect_passage_hashes(corpus: Corpus, rows: np.ndarray, length: int) -> tu
 
 
 def _hash_passages(length: int, sample_step: int, documents: pa.RecordBatch) -> pa.RecordBatch:
-    passages = []
-    for words in hash_words(documents["words"]):
-        hashes = shingles(shingles(words, range(_SHINGLE_WORDS)), range(0, length, _SHINGLE_WORDS))
-        passages.append(hashes[(hashes >> np.uint64(40)) % np.uint64(sample_step) == 0].view(np.int64))
+    words = HashedWords.from_texts(documents["words"])
+    rows, hashes = words.shingles(range(_SHINGLE_WORDS)).shingles(range(0, length, _SHINGLE_WORDS))
+    is_kept = (hashes >> np.uint64(40)) % np.uint64(sample_step) == 0
+    offsets = rows[is_kept].searchsorted(np.arange(len(documents) + 1)).astype(np.int32)
+    passages = pa.ListArray.from_arrays(offsets, hashes[is_kept].view(np.int64))
     return pa.RecordBatch.from_arrays([documents["doc"], passages], schema=_PASSAGE_HASH_SCHEMA)

@@ -1,5 +1,6 @@
 """The specification and the result of a single classifier fit."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 
@@ -37,6 +38,7 @@ class FitRequest:
     tests: dict[str, np.ndarray]
     groups: np.ndarray  # of the training rows, for a classifier that makes its own held-out split
     needs_out_of_fold_scores: bool = False  # whether every training row needs a held-out score
+    max_weights: float = math.inf  # features × classes
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -53,7 +55,7 @@ class FitResult:
     held_out_scores: np.ndarray | None
     held_out_rows: np.ndarray | None
     best_params: Hyperparameters
-    note: str
+    notes: list[str]
 
     def predictions(self, test_set: str) -> np.ndarray:
         return self.classes[self.scores[test_set].argmax(axis=1)]

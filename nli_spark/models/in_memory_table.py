@@ -10,12 +10,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from nli_spark.features.encoding import Encoder, encode
+from nli_spark.features.encoding import encode
 from nli_spark.features.values import Occurrences, Values
 from nli_spark.inference.means import group_sum_matrix
 from nli_spark.models.fits import Classifier, FitRequest, FitResult
 from nli_spark.models.learners.solution import Examples, Solution, classes_to_fit, combine_binary_solutions
-from nli_spark.models.table import ColumnSetFunction, FeatureTable, column_sets
+from nli_spark.models.table import ColumnSetFunction, Encoding, FeatureTable, column_sets
 from nli_spark.runners.columns import deserialize
 from nli_spark.runners.interface import Result, Rows, Runner
 
@@ -97,33 +97,33 @@ class _Fitter:
 
     table: InMemoryFeatureTable
     seed: int
-    _current_fit: tuple[int, list[Encoder], Callable[[int], Solution]] | None = None
+    _current_fit: tuple[int, Encoding, Callable[[int], Solution]] | None = None
 
     def __call__(self, task: _Task) -> FitResult:
         fit = task.fit
         _import_solver(fit.learner.solver_module)
         if not (self._current_fit and self._current_fit[0] == task.number):
-            encoders, examples = self._encode(fit)
+            encoding, examples = self._encode(fit)
             if task.target is None or not fit.learner.can_learn(examples.targets, examples.matrix.width):
-                return self.table.build_result(fit, encoders, fit.learner.fit_or_constant(examples, self.seed))
-            self._current_fit = task.number, encoders, fit.learner.per_class_fitter(examples, self.seed)
+                return self.table.build_result(fit, encoding, fit.learner.fit_or_constant(examples, self.seed))
+            self._current_fit = task.number, encoding, fit.learner.per_class_fitter(examples, self.seed)
             del examples
-        _, encoders, fit_class = self._current_fit
+        _, encoding, fit_class = self._current_fit
         assert task.target is not None
-        return self.table.build_result(fit, encoders, fit_class(task.target))
+        return self.table.build_result(fit, encoding, fit_class(task.target))
 
-    def _encode(self, fit: FitRequest) -> tuple[list[Encoder], Examples]:
+    def _encode(self, fit: FitRequest) -> tuple[Encoding, Examples]:
         by_source = self.table.take((block.source for block in fit.blocks), fit.train)
         sufficient_stats = {source: values.sufficient_stats() for source, values in by_source.items()}
-        encoders = self.table.encoders_from_tallies(fit.blocks, sufficient_stats, len(fit.train))
+        encoding = self.table.fit_encoding(fit, sufficient_stats)
         factors = {
             index: block.candidate_weight_factors
             for index, block in enumerate(fit.blocks)
             if block.candidate_weight_factors
         }
         targets = self.table.training_targets(fit)
-        return encoders, Examples(
-            encode(encoders, by_source), targets, fit.groups, fit.needs_out_of_fold_scores, factors
+        return encoding, Examples(
+            encode(encoding.encoders, by_source), targets, fit.groups, fit.needs_out_of_fold_scores, factors
         )
 
 

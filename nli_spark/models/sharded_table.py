@@ -42,7 +42,8 @@ class ShardedFeatureTable(FeatureTable):
         results = []
         for index, fit in enumerate(fits):
             progress.stage(f"Fitting on the executors: {index:,} of {len(fits):,}")
-            encoders = self.fit_encoders(fit.blocks, fit.train)
+            encoding = self.fit_encoding(fit, self.sufficient_stats({block.source for block in fit.blocks}, fit.train))
+            encoders = encoding.encoders
             width = sum(encoder.width for encoder in encoders)
             targets = self.training_targets(fit)
             if fit.learner.can_learn(targets, width):
@@ -51,7 +52,7 @@ class ShardedFeatureTable(FeatureTable):
                 solution = fit.learner.fit_shards(examples, seed)
             else:
                 solution = constant_solution(width, targets)
-            results.append(self.build_result(fit, encoders, solution))
+            results.append(self.build_result(fit, encoding, solution))
         return results
 
     def counts(self, source: str, rows: np.ndarray, columns: np.ndarray) -> sparse.csr_array:

@@ -3,14 +3,14 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
 from nli_spark.corpus.catalog import factorize
 from nli_spark.features.blocks.block import Block
-from nli_spark.features.encoding import Encoder
+from nli_spark.features.encoding import CountEncoder, Encoder
 from nli_spark.models.fits import Classifier, FitRequest, FitResult
 from nli_spark.models.learners.solution import Solution
 from nli_spark.runners.interface import Result, Runner
@@ -25,6 +25,13 @@ def column_sets(columns: range, n_entries: int) -> list[range]:
     """Split the columns into interleaved sets, so that frequent and rare columns are spread evenly."""
     n_sets = 1 + max(n_entries // MAX_ENTRIES_PER_SET, len(columns) // _MAX_COLUMNS_PER_SET)
     return [columns[first::n_sets] for first in range(n_sets)]
+
+
+class Encoding(NamedTuple):
+    """The encoders of one fit's blocks, with any note for the user."""
+
+    encoders: list[Encoder]
+    note: str = ""
 
 
 @dataclass(frozen=True)
@@ -61,17 +68,33 @@ class FeatureTable(ABC):
 
     def fit_encoders(self, blocks: Sequence[Block], rows: np.ndarray) -> list[Encoder]:
         """Fit each block's encoder on these rows only, keeping the columns that extracting from them would find."""
-        return self.encoders_from_tallies(
+        return self.encoders_from_stats(
             blocks, self.sufficient_stats({block.source for block in blocks}, rows), len(rows)
         )
 
-    def encoders_from_tallies(
+    def encoders_from_stats(
         self, blocks: Sequence[Block], sufficient_stats: Mapping[str, Any], n_rows: int
     ) -> list[Encoder]:
         return [
             block.fit_encoder(sufficient_stats[block.source], n_rows, self.vocabulary_sizes.get(block.source, []))
             for block in blocks
         ]
+
+    def fit_encoding(self, fit: FitRequest, sufficient_stats: Mapping[str, Any]) -> Encoding:
+        """Fit the request's encoders, raising `min_df` as far as it takes to stay within its limit on weights."""
+        encoders = self.encoders_from_stats(fit.blocks, sufficient_stats, len(fit.train))
+        max_features = fit.max_weights / len(np.unique(self.targets[fit.train]))
+        counted = [encoder for encoder in encoders if isinstance(encoder, CountEncoder)]
+        if sum(encoder.width for encoder in counted) <= max_features:
+            return Encoding(encoders)
+        frequencies = np.concatenate([sufficient_stats[encoder.source][encoder.columns] for encoder in counted])
+        min_df = 1 + int(np.sort(frequencies)[-1 - int(max_features)])
+        blocks = [block.model_copy(update={"min_df": max(block.min_df, min_df)}) for block in fit.blocks]
+        note = (
+            f"To keep features × L1s within {fit.max_weights:,} (limits.weights), only the n-grams that occur in at "
+            f"least {min_df:,} training texts were used."
+        )
+        return Encoding(self.encoders_from_stats(blocks, sufficient_stats, len(fit.train)), note)
 
     def widths(self, block: Block, encoder: Encoder) -> list[int]:
         return block.widths_by_length(encoder, self.vocabulary_sizes.get(block.source, []))
@@ -80,17 +103,17 @@ class FeatureTable(ABC):
         """Return the classes of the fit's training rows, renumbered from 0."""
         return factorize(self.targets[fit.train])
 
-    def build_result(self, fit: FitRequest, encoders: list[Encoder], solution: Solution) -> FitResult:
-        classifier = Classifier(encoders, solution.scorer)
+    def build_result(self, fit: FitRequest, encoding: Encoding, solution: Solution) -> FitResult:
+        classifier = Classifier(encoding.encoders, solution.scorer)
         return FitResult(
             classes=np.unique(self.targets[fit.train]),
             scores={name: self.scores(classifier, rows) for name, rows in fit.tests.items()},
-            widths=list(map(self.widths, fit.blocks, encoders)),
+            widths=list(map(self.widths, fit.blocks, encoding.encoders)),
             classifier=None if fit.tests else classifier,
             learner=solution.learner,
             converged=solution.converged,
             held_out_scores=solution.held_out_scores,
             held_out_rows=solution.held_out_rows,
             best_params=solution.best_params,
-            note=solution.note,
+            notes=list(filter(None, [encoding.note, solution.note])),
         )

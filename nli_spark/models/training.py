@@ -94,11 +94,14 @@ class Trainer:
         return ExtractedCorpus(corpus, preparation, features.vocabularies, table)
 
     def fit(self, extracted: ExtractedCorpus, fits: Sequence[FitRequest]) -> list[FitResult]:
+        fits = [
+            replace(fit, max_weights=self.limits.weights) if fit.learner.obeys_weight_limit else fit for fit in fits
+        ]
         results = extracted.table.fit(fits, extracted.corpus.runner, self.seed)
         for result in results:
             self._outcomes.append((result.learner, result.converged))
-            if result.note:
-                self.journal.note(result.note)
+            for note in result.notes:
+                self.journal.note(note)
         progress.stage(f"Fitted {', '.join(sorted({result.learner for result in results} - {''})) or 'constants'}")
         return results
 
@@ -111,7 +114,7 @@ class Trainer:
     ) -> list[FittedRecipe]:
         """Fit each recipe on each split, sharing work between recipes where that does not change their results.
 
-        The block `also` is extracted with the first recipe, but is not fitted.
+        The `extra_block` is extracted with the first recipe, but is not fitted.
         """
         by_preparation = defaultdict(list)
         for recipe in recipes:

@@ -4,7 +4,7 @@ import posixpath
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from itertools import zip_longest
+from itertools import takewhile, zip_longest
 from urllib.parse import unquote
 
 from nli_spark.errors import InputError, plural, quote_list
@@ -76,7 +76,7 @@ def splits_from_paths(paths: Sequence[str]) -> list[str | None]:
     component must be exactly the name of a split.
     """
     parts = [path.split("/") for path in paths]
-    common_depth = len(posixpath.commonprefix(parts))
+    common_depth = len(list(takewhile(lambda level: len(set(level)) == 1, zip(*parts, strict=False))))
     splits = [next(filter(None, map(split_from_name, path[common_depth:])), None) for path in parts]
     if "train" in splits and len(set(splits) - {None}) > 1:
         return splits

@@ -170,6 +170,8 @@ class Limits(Section):
     unpacked_mb: PositiveFloat = 1000  #: The maximum unpacked size of an archive or compressed file, in MB
     #: The maximum number of occurrences of recurring n-grams over 30 tokens long, which come from copied text
     copied_ngrams: PositiveInt = 30_000_000
+    #: The maximum number of features × L1s in a ridge classifier. Past it, the rarest n-grams are left out
+    weights: PositiveInt = 2**25
     #: The memory that the local runner may use, in MB. The default is all free memory
     memory_mb: PositiveFloat | None = None
 

@@ -39,6 +39,15 @@ def revised(words, share, how):
     return [word for edit in edits for word in edit]
 
 
+def test_near_duplicates_are_the_same_in_any_number_of_buckets(runner, cli, jsonl, monkeypatch):
+    texts = [random_words(seed) for seed in range(40)]
+    texts += [revised(words, 0.15, "anywhere") for words in texts[::8]]
+    corpus = jsonl([essay(number, words) for number, words in enumerate(texts)])
+    monkeypatch.setattr("nli_spark.corpus.minhash.TEXTS_PER_BUCKET", 7)
+    pairs = json.loads(cli("inspect", corpus, "--json", *runner)[1])["audit"]["near_duplicates"]
+    assert sorted(pairs) == [[f"e{8 * number:03}", f"e{40 + number:03}"] for number in range(5)]
+
+
 @pytest.fixture
 def catalog(jsonl):
     def read(rows, **settings):

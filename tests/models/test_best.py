@@ -179,3 +179,16 @@ def test_sweep_and_select_pass_author_groups_to_ridge(cli, jsonl, essays, monkey
     options = ["--recipe", "best", "--out", "out", "--set", "limits.memory_mb=700"]
     assert cli(job[0], jsonl(essays), *job[1:], *options)[0] == 0
     assert set(sizes) == {2}  # Each author wrote two essays.
+
+
+def test_the_limit_on_weights_leaves_out_the_rarest_ngrams_of_ridge_alone(cli, jsonl, essays, runner):
+    def n_features(*options):
+        status, output, _ = cli("train", jsonl(essays), "--model", "model", "--overwrite", *runner, *options)
+        assert status == 0
+        features = nli_spark.load_model("model").record["features"]
+        return features, "limits.weights" in output
+
+    assert n_features("--recipe", "bykh2012", "--set", "limits.weights=1000") == n_features("--recipe", "bykh2012")
+    features, has_note = n_features("--set", "limits.weights=10000", "--set", "fitting.broadcast_mb=0.01")
+    assert 1500 < features <= 10_000 / len(LABELS)
+    assert has_note

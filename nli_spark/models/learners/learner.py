@@ -25,6 +25,7 @@ class Learner(ClassifierSettings):
     needs_two_classes: ClassVar[bool] = True  # and at least one feature; otherwise its scores are constant
     avoids_csr_copy: ClassVar[bool] = False  # whether it works on a matrix's parts, without `Matrix.tocsr`
     tunes_block_weights: ClassVar[bool] = False  # whether it can choose from a block's `weight_factors`
+    obeys_weight_limit: ClassVar[bool] = False  # unlike the papers' classifiers, which keep every feature
     can_fit_per_class: ClassVar[bool] = False  # whether it has `per_class_fitter`
     can_fit_shards: ClassVar[bool] = False  # whether it has `fit_shards`
 

@@ -34,6 +34,7 @@ class Ridge(Learner):
     needs_two_classes = False
     avoids_csr_copy = True
     tunes_block_weights = True
+    obeys_weight_limit = True
     can_fit_shards = True
 
     @property
