@@ -18,6 +18,7 @@ from nli_spark.errors import plural, quote_list
 from nli_spark.readers.languages import lookup_language
 from nli_spark.readers.paths import split_from_name
 from nli_spark.readers.prose import NON_PROSE_KINDS
+from nli_spark.runners.interface import DOCUMENTS_PER_REGEX_CALL
 from nli_spark.text.placeholders import PLACEHOLDER, PLACEHOLDER_PATTERNS
 
 _ARROW = "(=>|->|→)"
@@ -119,13 +120,16 @@ _DETECTIONS_SCHEMA = pa.schema(
 
 def detect_artefacts(corpus: Corpus) -> Catalog:
     """Return each document's header-like lines, and whether it has each artefact and formatting trait."""
-    tables = [
-        rows.select("key", "text")
-        .join(corpus.text_keys(name).filter(pc.field("half") == 0), "key")
-        .map(_detect_in_batch, _DETECTIONS_SCHEMA)
+    catalogs = [
+        Catalog.collect(
+            rows.select("key", "text")
+            .join(corpus.text_keys(name).filter(pc.field("half") == 0), "key")
+            .map(_detect_in_batch, _DETECTIONS_SCHEMA, DOCUMENTS_PER_REGEX_CALL)
+        )
         for name, rows in corpus.rows.items()
     ]
-    return Catalog.from_table(pa.concat_tables(part.collect() for part in tables).sort_by("doc"))
+    detections = Catalog.concatenate(catalogs)
+    return detections.take(np.argsort(detections["doc"]))
 
 
 def text_findings(corpus: Corpus, detections: Catalog, *, masks_names: bool) -> list[Finding]:

@@ -16,7 +16,7 @@ from nli_spark.readers.prose import NON_PROSE_KINDS, flag_non_prose
 from nli_spark.readers.reading import Input
 from nli_spark.readers.schema import DOCUMENT_SCHEMA, TOO_LONG
 from nli_spark.runners.cache import text_hash
-from nli_spark.runners.interface import Rows
+from nli_spark.runners.interface import DOCUMENTS_PER_REGEX_CALL, Rows
 from nli_spark.settings.study import Limits
 from nli_spark.text.streams import STREAMS
 
@@ -81,13 +81,12 @@ def tokenise_and_persist(source: Input) -> Rows:
 
 def tokenise_and_hash(documents: Rows) -> Rows:
     """Add the columns of `TOKENISED_SCHEMA`: each document's words, length and hashes."""
-    return documents.map(_tokenise_batch, TOKENISED_SCHEMA)
+    return documents.map(_tokenise_batch, TOKENISED_SCHEMA, DOCUMENTS_PER_REGEX_CALL)
 
 
 def collect_in_file_order(rows: Rows) -> Catalog:
     """Collect the rows into a catalog, sorted by file and row number."""
-    catalog = Catalog.from_table(rows.collect())
-    pa.default_memory_pool().release_unused()  # the table was several times as large
+    catalog = Catalog.collect(rows)
     return catalog.take(np.lexsort((catalog["row"], catalog["file"].codes)))
 
 

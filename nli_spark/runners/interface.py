@@ -34,6 +34,8 @@ Result = TypeVar("Result")
 Batch = TypeVar("Batch", pa.RecordBatch, pa.Table)
 # Few enough that their tokens are cheap to hold as Python strings.
 DOCUMENTS_PER_CALL = 500
+# Arrow compiles a regular expression for each call, which takes as long as searching some hundred short texts.
+DOCUMENTS_PER_REGEX_CALL = 10_000
 # The size limit of a batch, unless it is one row. Counting its character n-grams takes 50 times as much memory.
 BYTES_PER_CALL = 2**22
 _DOCUMENTS_PER_PARTITION = 100_000
