@@ -310,7 +310,7 @@ class Evidence(Result, evidence.Evidence):
         }
 
     def _figure_factories(self) -> FigureFactories:
-        return {"evidence": partial(draw_overview, self)} if self.overview.items else {}
+        return {"evidence": partial(draw_overview, self.overview, self.labels)} if self.overview.items else {}
 
     def _outcome(self) -> Outcome:
         return Outcome(evidence_tables.summary(self), evidence_tables.summary_tables(self))

@@ -172,7 +172,9 @@ def write_evaluation(run: Run, evaluation: Evaluation, draft: Draft) -> None:
         "predictions.csv": table_writer(evaluation.prediction_table),
         "splits.csv": table_writer(evaluation.split_table),
     }
-    write_run(draft, files | evaluation_files(evaluation, run.journal), evaluation.record)
+    write_run(
+        draft, files | evaluation_files(evaluation, run.journal, run.runner.map_on_this_machine), evaluation.record
+    )
 
 
 def _work(settings: Configuration) -> Work:

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from nli_spark.analysis.evidence import Evidence
+from nli_spark.analysis.evidence.describing import Overview
 from nli_spark.report.figures import new_figure
 
 OVERVIEW_CAPTION = (
@@ -16,10 +16,9 @@ _FAINT_ALPHA = 0.22
 _MAX_NAME_LENGTH = 34
 
 
-def draw_overview(evidence: Evidence) -> Any:
+def draw_overview(overview: Overview, labels: list[str]) -> Any:
     from matplotlib.patches import Rectangle
 
-    overview, labels = evidence.overview, evidence.labels
     names = [name if len(name) <= _MAX_NAME_LENGTH else f"{name[: _MAX_NAME_LENGTH - 1]}…" for name in overview.items]
     shades = np.log(overview.ratios.clip(1 / _MAX_RATIO, _MAX_RATIO)) / np.log(_MAX_RATIO)
     width = 1.6 + 0.075 * max(map(len, names)) + max(0.45 * len(labels), 2.4)

@@ -2,8 +2,9 @@
 
 import json
 from base64 import b64encode
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import cache, partial
+from itertools import chain, islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -47,6 +48,7 @@ _CLIP_QUANTILE = 0.97
 _MAX_OPACITY = 0.65
 _MAX_CHUNKS_PER_PAGE, _MIN_CHUNKS = 30_000, 1000
 _FOR_RGB, _AGAINST_RGB = "33, 113, 181", "230, 110, 15"
+MapFunction = Callable[[Callable[[Any], Any], Any], Iterable[Any]]
 
 
 class Drawing(NamedTuple):
@@ -57,22 +59,23 @@ class Drawing(NamedTuple):
     draw: Callable[[], Any]
 
 
-def evaluation_files(evaluation: Evaluation, journal: Journal) -> dict[str, bytes]:
+def evaluation_files(evaluation: Evaluation, journal: Journal, map_in_parallel: MapFunction = map) -> dict[str, bytes]:
     record, results, evidence = evaluation.record, evaluation.scores, evaluation.evidence
     files = _table_files(evaluation_tables.evaluation_tables(results), record)
-    figures = {
-        "figures": _draw(_chart_drawings(evaluation_charts(results), record), files),
-        "subgroup_figures": _draw(_chart_drawings(subgroup_charts(results), record), files),
-        "confidence_figures": _draw(_chart_drawings(confidence_charts(results), record), files),
-        "tree_figures": _draw(
-            [Drawing("tree", TREE_CAPTION, partial(draw_tree, results.tree))] if results.tree else [], files
-        ),
+    drawings = {
+        "overview": _overview_drawings(evidence) if evidence else [],
+        "files_only": [Drawing("confusion", "", partial(draw_confusion, results))],  # the page has it as a table
+        "figures": _chart_drawings(evaluation_charts(results), record),
+        "subgroup_figures": _chart_drawings(subgroup_charts(results), record),
+        "confidence_figures": _chart_drawings(confidence_charts(results), record),
+        "tree_figures": [Drawing("tree", TREE_CAPTION, partial(draw_tree, results.tree))] if results.tree else [],
     }
-    _draw([Drawing("confusion", "", partial(draw_confusion, results))], files)  # the page has it as a table
+    drawn = iter(_draw(list(chain(*drawings.values())), files, map_in_parallel))
+    figures = {section: list(islice(drawn, len(members))) for section, members in drawings.items()}
     if results.tree:
         files["tree.nwk"] = f"{results.tree.newick}\n".encode()
     if evidence:
-        page = _render("evidence", record, journal, **_evidence_values(evidence, files))
+        page = _render("evidence", record, journal, **_evidence_values(evidence, figures["overview"]))
         files |= {"evidence.csv": _phrases_csv(evidence), "evidence.html": page}
     paragraphs = methods.evaluation_paragraphs(record, results)
     context = {"scores": results, "has_evidence": bool(evidence), "tables": evaluation_tables}
@@ -85,7 +88,7 @@ def evidence_files(evidence: Evidence, record: dict[str, Any], journal: Journal)
         "examples.csv": grid_as_csv(evidence_tables.EXAMPLE_COLUMNS, evidence_tables.examples(evidence)),
         "tables/evidence.tex": latex_bytes(evidence_tables.paper_table(evidence), record["study"]["title"]),
     }
-    values = _evidence_values(evidence, files)
+    values = _evidence_values(evidence, _draw(_overview_drawings(evidence), files))
     files |= _report_files("evidence", record, journal, methods.evidence_paragraphs(record, evidence), **values)
     test_columns = {
         name: cells.to_dictionary() if isinstance(cells, Strings) else cells
@@ -145,12 +148,14 @@ def _phrases_csv(evidence: Evidence) -> bytes:
     return csv_bytes([phrase.figures for phrase in evidence.phrases], COLUMNS)
 
 
-def _evidence_values(evidence: Evidence, files: dict[str, bytes]) -> dict[str, Any]:
-    drawings = (
-        [Drawing("evidence", OVERVIEW_CAPTION, partial(draw_overview, evidence))] if evidence.overview.items else []
-    )
+def _overview_drawings(evidence: Evidence) -> list[Drawing]:
+    draw = partial(draw_overview, evidence.overview, evidence.labels)
+    return [Drawing("evidence", OVERVIEW_CAPTION, draw)] if evidence.overview.items else []
+
+
+def _evidence_values(evidence: Evidence, overview: list[dict[str, str]]) -> dict[str, Any]:
     context = {"tables": evidence_tables, "reasons": REASONS, "max_phrases": _MAX_PHRASES_SHOWN}
-    return {"evidence": evidence, "overview": _draw(drawings, files)} | context
+    return {"evidence": evidence, "overview": overview} | context
 
 
 def _report_files(
@@ -174,14 +179,17 @@ def _chart_drawings(charts: list[Chart], record: dict[str, Any]) -> list[Drawing
     ]
 
 
-def _draw(drawings: list[Drawing], files: dict[str, bytes]) -> list[dict[str, str]]:
+def _draw(drawings: list[Drawing], files: dict[str, bytes], map_in_parallel: MapFunction = map) -> list[dict[str, str]]:
     """Add each figure's SVG and PDF to `files`, and return its caption and data URI for the page."""
     figures = []
-    for drawing in drawings:
-        images = render_figure(drawing.draw(), ("svg", "pdf"))
+    for drawing, images in zip(drawings, map_in_parallel(_render_drawing, drawings), strict=True):
         files |= {f"figures/{drawing.name}.{suffix}": data for suffix, data in images.items()}
         figures.append(_embed_figure(drawing.caption, images["svg"]))
     return figures
+
+
+def _render_drawing(drawing: Drawing) -> dict[str, bytes]:
+    return render_figure(drawing.draw(), ("svg", "pdf"))
 
 
 def _direction(text: str) -> str:

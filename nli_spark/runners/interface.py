@@ -225,6 +225,10 @@ class Runner(ABC):
         Each worker receives `work` once and keeps it.
         """
 
+    def map_on_this_machine(self, work: Callable[[Task], Result], tasks: Sequence[Task]) -> Iterable[Result]:
+        """Apply `work` to a few small tasks, in any worker processes that this machine is already running."""
+        return map(work, tasks)
+
     @abstractmethod
     def ship_files(self, files: list[Path], name: str) -> Callable[[], Path]:
         """Make files from one folder available to tasks. `name` must identify their contents.

@@ -1,6 +1,6 @@
 """The runner for a corpus that fits in one machine's memory."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
@@ -102,6 +102,9 @@ class LocalRunner(Runner):
         ):
             results.extend(self.workers.run(work, tasks) if use_workers else map(work, tasks))
         return results
+
+    def map_on_this_machine(self, work: Callable[[Task], Result], tasks: Sequence[Task]) -> Iterable[Result]:
+        return self.workers.run(work, tasks) if self.workers.are_running else map(work, tasks)
 
     def ship_files(self, files: list[Path], name: str) -> Callable[[], Path]:
         return partial(Path, files[0].parent)

@@ -44,6 +44,10 @@ class Workers:
     scratch: str | None = None
     _processes: list[Any] = field(default_factory=list)
 
+    @property
+    def are_running(self) -> bool:
+        return bool(self._processes)
+
     def would_speed_up(self, seconds: float) -> bool:
         """Return whether the workers, overhead included, would speed up work that takes `seconds` in this process."""
         return seconds - seconds / self.count > (_SECONDS_TO_HAND_OVER if self._processes else _SECONDS_TO_START)
