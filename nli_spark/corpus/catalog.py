@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import hashlib
 import json
-from collections import deque
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,9 +13,6 @@ import pyarrow as pa
 from nli_spark.corpus.strings import Strings
 from nli_spark.feedback.journal import Journal
 from nli_spark.readers.schema import METADATA_FIELDS
-from nli_spark.runners.interface import Rows, fixed_size_slices
-
-_ROWS_PER_SLICE = 50_000
 
 
 @dataclass(frozen=True)
@@ -44,23 +40,11 @@ class Catalog:
         return Catalog({name: convert(table[name]) for name in table.column_names})
 
     @staticmethod
-    def collect(rows: Rows) -> Catalog:
-        """Collect rows into a catalog. Each slice is freed once it is encoded, since it is several times as large."""
-        table = rows.collect()
-        if len(table) <= _ROWS_PER_SLICE:
-            return Catalog.from_table(table)
-        slices = deque(table[span] for span in fixed_size_slices(len(table), _ROWS_PER_SLICE))
-        del table
-        parts = [Catalog.from_table(slices.popleft()) for _ in range(len(slices))]
-        columns = {}
-        for name in list(parts[0].columns):
-            columns[name] = _concatenate_columns([part.columns.pop(name) for part in parts])
-            pa.default_memory_pool().release_unused()
-        return Catalog(columns)
-
-    @staticmethod
     def concatenate(catalogs: list[Catalog]) -> Catalog:
-        return Catalog({name: _concatenate_columns([part[name] for part in catalogs]) for name in catalogs[0].columns})
+        def concatenate_column(parts: list[Any]) -> Strings | np.ndarray:
+            return Strings.concatenate(parts) if isinstance(parts[0], Strings) else np.concatenate(parts)
+
+        return Catalog({name: concatenate_column([part[name] for part in catalogs]) for name in catalogs[0].columns})
 
     def __len__(self) -> int:
         return len(next(iter(self.columns.values())))
@@ -167,10 +151,6 @@ def renumber_by_appearance(codes: np.ndarray) -> np.ndarray:
     """Renumber the groups from 0, in order of first appearance."""
     _, first, inverse = np.unique(codes, return_index=True, return_inverse=True)
     return np.argsort(np.argsort(first))[inverse]
-
-
-def _concatenate_columns(parts: list[Any]) -> Strings | np.ndarray:
-    return Strings.concatenate(parts) if isinstance(parts[0], Strings) else np.concatenate(parts)
 
 
 def _sortable(column: Strings | np.ndarray) -> np.ndarray:

@@ -42,16 +42,7 @@ class Strings:
         largest_dictionary = max((part.distinct for part in parts), key=len)
         if all(part.distinct is largest_dictionary or len(part.distinct) == 1 for part in parts):
             return Strings(largest_dictionary, np.concatenate([part.codes for part in parts]))
-        # Merging the dictionaries by a sort takes a third of the memory that hashing them would.
-        values = pa.concat_arrays([part.distinct for part in parts])
-        order = pc.sort_indices(values).to_numpy()
-        values = values.take(order)
-        is_first = np.append(True, pc.not_equal(values[1:], values[:-1]))
-        new_codes = np.empty(len(order), np.min_scalar_type(is_first.sum()))
-        new_codes[order] = np.cumsum(is_first, dtype=new_codes.dtype) - 1
-        by_part = np.split(new_codes, np.cumsum([len(part.distinct) for part in parts])[:-1])
-        codes = np.concatenate([lookup[part.codes] for lookup, part in zip(by_part, parts, strict=True)])
-        return Strings(values.filter(is_first), codes)
+        return Strings.from_values(pa.chunked_array([part.decode() for part in parts]))
 
     @staticmethod
     def concat_ws(separator: str, *parts: Strings) -> Strings:

@@ -86,7 +86,8 @@ def tokenise_and_hash(documents: Rows) -> Rows:
 
 def collect_in_file_order(rows: Rows) -> Catalog:
     """Collect the rows into a catalog, sorted by file and row number."""
-    catalog = Catalog.collect(rows)
+    catalog = Catalog.from_table(rows.collect())
+    pa.default_memory_pool().release_unused()  # the table was several times as large
     return catalog.take(np.lexsort((catalog["row"], catalog["file"].codes)))
 
 
