@@ -15,7 +15,7 @@ from scipy import sparse
 
 from nli_spark.corpus.shingles import HashedWords
 from nli_spark.runners.columns import deserialize, serialize
-from nli_spark.runners.interface import Rows, slices_by_size
+from nli_spark.runners.interface import Rows, Runner, slices_by_size
 
 # Word offsets of the shingles. The second still matches if every third word is changed, which a trigram would not.
 _SHINGLE_SHAPES = [(0, 1), (0, 1, 3)]
@@ -41,7 +41,7 @@ class _Postings(NamedTuple):
     rare_hash_texts: np.ndarray  # each text in the range, once for each of its rare hashes
 
 
-def candidate_pairs(texts: Rows, n_texts: int) -> tuple[np.ndarray, np.ndarray]:
+def candidate_pairs(texts: Rows, n_texts: int, runner: Runner) -> tuple[np.ndarray, np.ndarray]:
     """Return the pairs that may be near-duplicates, and a mask of those that share wording which few others have.
 
     `texts` has the columns `text`, a number below `n_texts`, and `words`.
@@ -50,10 +50,11 @@ def candidate_pairs(texts: Rows, n_texts: int) -> tuple[np.ndarray, np.ndarray]:
     bucket_size = math.ceil(n_texts / n_buckets)
 
     def map_buckets(rows: Rows, function: Any, schema: pa.Schema) -> Rows:
-        n_partitions = n_buckets if n_buckets > 1 else 0
-        return rows.map_ranges("bucket", n_buckets, partial(_for_each_bucket, function), schema, n_partitions)
+        return rows.map_ranges("bucket", n_buckets, partial(_for_each_bucket, function), schema, n_buckets)
 
-    by_hash = texts.map(partial(_bucket_signatures, n_buckets), _BUCKET_SCHEMA, _TEXTS_PER_BATCH).persist()
+    by_hash = texts.map(partial(_bucket_signatures, n_buckets), _BUCKET_SCHEMA, _TEXTS_PER_BATCH)
+    # One bucket is a single task's work, which is quicker here than after two shuffles.
+    by_hash = by_hash.persist() if n_buckets > 1 else runner.from_arrow(by_hash.collect())
     histogram = map_buckets(by_hash, _frequency_histogram, _HISTOGRAM_SCHEMA).sum_by("frequency", "n_hashes")
     frequency_limit = _frequency_limit(histogram, n_texts)
     by_text = map_buckets(

@@ -95,7 +95,7 @@ def _are_assigned_texts(cluster_ids: np.ndarray, persons: Strings) -> np.ndarray
 
 def _near_duplicate_pairs(corpus: Corpus, texts: pa.Table) -> np.ndarray:
     """Return the pairs of text numbers that are near-duplicates."""
-    pairs, share_rare_wording = candidate_pairs(_look_up_words(corpus, texts), len(texts))
+    pairs, share_rare_wording = candidate_pairs(_look_up_words(corpus, texts), len(texts), corpus.runner)
     if not len(pairs):
         return pairs
     similarities = _pair_similarities(corpus, texts, pairs)
