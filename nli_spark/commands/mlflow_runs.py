@@ -11,7 +11,6 @@ from nli_spark.errors import InputError
 from nli_spark.features.blocks.block import required_columns
 from nli_spark.models.model import Model
 from nli_spark.models.model_files import MARKER, write_model
-from nli_spark.models.prediction_table import prediction_columns
 from nli_spark.settings.loading import flatten
 from nli_spark.settings.study import Mlflow
 from nli_spark.storage.dependencies import installed_dependencies
@@ -132,7 +131,7 @@ def _signature(model: Model) -> Any:
         for name in dict.fromkeys(other_columns)
         if name != "text" and name.isprintable()
     ]
-    numeric_columns = ["confidence"] * model.recipe.gives_probabilities + list(prediction_columns(model).values())
+    numeric_columns = model.labels + ["confidence"] * model.recipe.gives_probabilities
     outputs = [
         ColSpec("string", "predicted", required=False),
         *(ColSpec("double", name, required=False) for name in numeric_columns),

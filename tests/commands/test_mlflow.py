@@ -94,7 +94,8 @@ def test_smoke_the_logged_model_accepts_every_common_input_and_its_parameters(mo
             json.dumps(body), "application/json", model, model.metadata.get_input_schema()
         )
         assert [row["predicted"] for row in json.loads(reply.response)["predictions"]] == expected[:1]
-    assert model.metadata.get_output_schema().input_names()[0] == "predicted"
+    labels = sorted({essay["l1"] for essay in essays})
+    assert model.metadata.get_output_schema().input_names() == ["predicted", *labels, "confidence"]
     assert f"numpy=={version('numpy')}" in Path(mlflow.pyfunc.get_model_dependencies(model_uri)).read_text().split()
 
 
