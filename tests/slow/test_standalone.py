@@ -1,6 +1,7 @@
 """Tests a real standalone master and two workers, whose Python has nli-spark only if the job ships it."""
 
 import json
+import re
 import sysconfig
 import time
 from contextlib import ExitStack
@@ -64,7 +65,7 @@ def test_executors_without_a_usable_python_are_refused_with_a_remedy(cluster, es
     python_without_site(tmp_path / "bare")
     job = ["train", jsonl(essays), "--model", tmp_path / "model"]
     output = cluster.run("--conf", f"spark.pyspark.python={tmp_path / python}", *job, expect=2)
-    assert {"bare": "lacks 'numpy'", "absent": "cannot start"}[python] in output
+    assert re.search({"bare": "lacks .*'numpy'", "absent": "cannot start"}[python], output)
     assert "nli-spark pack-env" in output
 
 
