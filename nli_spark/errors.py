@@ -1,8 +1,9 @@
 """The exception that is shown to users, and helpers for wording its messages."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Sequence, Sized
 from difflib import get_close_matches
+from itertools import islice
 
 DAMAGED_PARQUET_MESSAGE = "this is not a whole Parquet file. Export or copy it again."
 _CONTROL_CHARACTERS = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -34,9 +35,10 @@ def quoted(text: str) -> str:
 
 def quote_list(items: Iterable[object], max_items: int = 5) -> str:
     """Quote the first few items, and count the rest."""
-    names = [str(item) for item in items]
-    shown = ", ".join(quoted(name if len(name) <= 60 else name[:57] + "...") for name in names[:max_items])
-    return shown + (f" and {len(names) - max_items:,} more" if len(names) > max_items else "")
+    items = items if isinstance(items, Sized) else list(items)
+    names = map(str, islice(items, max_items))
+    shown = ", ".join(quoted(name if len(name) <= 60 else name[:57] + "...") for name in names)
+    return shown + (f" and {len(items) - max_items:,} more" if len(items) > max_items else "")
 
 
 def join_with_and(items: Sequence[str], separator: str = ", ") -> str:

@@ -7,13 +7,13 @@ from collections.abc import Sequence
 import numpy as np
 
 from nli_spark.analysis.text_audit import TRAITS, Finding, detect_artefacts, text_findings
-from nli_spark.corpus.catalog import Catalog, factorize, first_indices
+from nli_spark.corpus.catalog import Catalog, as_mask, factorize, first_indices
 from nli_spark.corpus.groups import independent_groups
 from nli_spark.corpus.levels import encode_levels
 from nli_spark.corpus.loading import L1_COLUMN_HINT, Corpus
 from nli_spark.corpus.overlap import PASSAGE_WORDS, Overlap, find_overlap
 from nli_spark.errors import plural, quote_list
-from nli_spark.evaluation.splits import Split
+from nli_spark.evaluation.splits import Split, rows_in_any
 from nli_spark.feedback import progress
 from nli_spark.feedback.journal import Journal
 
@@ -73,7 +73,7 @@ def _report(findings: Sequence[Finding], journal: Journal) -> None:
 def audit_splits(corpus: Corpus, planned_splits: Sequence[Split], journal: Journal, *, masks_names: bool) -> None:
     """Run the checks of `audit_texts`, and those for anything else that could distort a score on these splits."""
     progress.detail("Auditing")
-    splits = [(split.train, np.concatenate(list(split.tests.values()))) for split in planned_splits]
+    splits = [(split.train, split.all_test_rows) for split in planned_splits]
     catalog = corpus.catalog
     overlap = find_overlap(corpus)
     detections = detect_artefacts(corpus)
@@ -81,12 +81,12 @@ def audit_splits(corpus: Corpus, planned_splits: Sequence[Split], journal: Journ
     def crossing_pairs(pairs: np.ndarray) -> np.ndarray:
         crosses = np.zeros(len(pairs), bool)
         for train, test in splits:
-            crosses |= np.isin(pairs, train).any(axis=1) & np.isin(pairs, test).any(axis=1)
+            crosses |= as_mask(train, len(catalog))[pairs].any(axis=1) & as_mask(test, len(catalog))[pairs].any(axis=1)
         return pairs[crosses]
 
     # Splitting already keeps duplicates and near-duplicates on one side, so only shared passages can cross.
     crossing = Overlap(overlap.identical[:0], overlap.near_duplicates[:0], crossing_pairs(overlap.passages))
-    train_rows = np.unique(np.concatenate([train for train, _ in splits]))
+    train_rows = rows_in_any([train for train, _ in splits], len(catalog))
     findings = [
         *text_findings(
             corpus.with_catalog(catalog.take(train_rows)), detections.take(train_rows), masks_names=masks_names
@@ -107,13 +107,13 @@ def shortcut_accuracies(catalog: Catalog, splits: Sequence[TrainAndTest], traits
     """
     n_correct: Counter[str] = Counter()
     labels, targets = catalog["l1"].unique_inverse()
-    metadata_cues = {"prompt": catalog.codes("prompt"), "level": encode_levels(catalog)[1]}
-    metadata_cues = {name: values for name, values in metadata_cues.items() if catalog.has_values(name)}
+    metadata_cues = {"prompt": catalog.codes("prompt")} if catalog.has_values("prompt") else {}
+    metadata_cues |= {"level": encode_levels(catalog)[1]} if catalog.has_values("level") else {}
     for train, test in splits:
         edges = np.quantile(catalog["length"][train], np.arange(1, N_LENGTH_BINS) / N_LENGTH_BINS)
-        cues = {"majority": np.zeros(len(catalog), int), "length": np.digitize(catalog["length"], edges)}
+        cues = {"majority": np.zeros(len(catalog), bool), "length": np.digitize(catalog["length"], edges)}
         for name, cue in (cues | metadata_cues | traits).items():
-            cue = cue.astype(int)
+            cue = cue.astype(np.int32)
             votes = np.zeros((cue.max() + 1, len(labels)))
             np.add.at(votes, (cue[train], targets[train]), 1)
             # The overall class frequencies break ties, and decide for a value that was not seen in training.
@@ -138,8 +138,8 @@ def _folds(catalog: Catalog, seed: int) -> list[TrainAndTest]:
     if len(catalog.counts("fold")) < 2:
         groups = independent_groups(catalog)
         fold = np.random.RandomState(seed).permutation(groups.max() + 1)[groups] % N_FOLDS
-    tests = [fold == value for value in np.unique(fold)]
-    return [(np.flatnonzero(~test), np.flatnonzero(test)) for test in tests if not test.all()]
+    rows, tests = np.arange(len(catalog), dtype=np.int32), [fold == value for value in np.unique(fold)]
+    return [(rows[~test], rows[test]) for test in tests if not test.all()]
 
 
 def _score_shortcuts(
@@ -154,7 +154,7 @@ def _score_shortcuts(
         return {}, []
     test_rows = np.concatenate([test for _, test in splits])
     baseline = max(accuracies["majority"], max(catalog.take(test_rows).counts("l1").values()) / len(test_rows))
-    group_sizes = np.bincount(independent_groups(catalog)[np.unique(test_rows)])
+    group_sizes = np.bincount(independent_groups(catalog)[as_mask(test_rows, len(catalog))])
     effective_authors = group_sizes.sum() ** 2 / (group_sizes @ group_sizes)  # Kish's effective sample size
     standard_error = math.sqrt(baseline * (1 - baseline) / effective_authors)
     findings = []

@@ -78,15 +78,28 @@ def stratify(catalog: Catalog, requested: Collection[str]) -> Strata:
     return Strata(controls, author, cell, stratum, float((l1s_per_stratum[stratum] > 1).mean()), note)
 
 
+@dataclass(frozen=True)
+class QValues:
+    """The Benjamini–Hochberg adjustment of one family of tests, as a step function from p to q."""
+
+    p: np.ndarray  # the highest p-value of each step
+    q: np.ndarray
+
+    @staticmethod
+    def from_counts(p: np.ndarray, counts: np.ndarray) -> "QValues":
+        """Fit the adjustment to a family in which each of these p-values occurs so many times."""
+        order = np.argsort(p)
+        q = np.minimum.accumulate((p[order] * counts.sum() / np.cumsum(counts[order]))[::-1])[::-1]
+        ends_step = np.diff(q, append=np.inf) != 0
+        return QValues(p[order][ends_step], q[ends_step])
+
+    def __call__(self, p: np.ndarray) -> np.ndarray:
+        return self.q[self.p.searchsorted(p)]
+
+
 def q_values(p: np.ndarray) -> np.ndarray:
     """Return Benjamini–Hochberg adjusted p-values, treating the whole array as one family of tests."""
-    order = np.argsort(p, axis=None)[::-1]
-    descending = p.ravel()[order]
-    descending *= p.size  # in place, as there may be many millions
-    descending /= np.arange(p.size, 0, -1)
-    q = np.empty(p.size)
-    q[order] = np.minimum.accumulate(descending, out=descending)
-    return q.reshape(p.shape)
+    return QValues.from_counts(*np.unique(p, return_counts=True))(p)
 
 
 def group_means(group_ids: np.ndarray, values: np.ndarray) -> np.ndarray:

@@ -120,13 +120,16 @@ _DETECTIONS_SCHEMA = pa.schema(
 
 def detect_artefacts(corpus: Corpus) -> Catalog:
     """Return each document's header-like lines, and whether it has each artefact and formatting trait."""
-    tables = [
-        rows.select("key", "text")
-        .join(corpus.text_keys(name).filter(pc.field("half") == 0), "key")
-        .map(_detect_in_batch, _DETECTIONS_SCHEMA, DOCUMENTS_PER_REGEX_CALL)
+    parts = [
+        Catalog.collect(
+            rows.select("key", "text")
+            .join(corpus.text_keys(name).filter(pc.field("half") == 0), "key")
+            .map(_detect_in_batch, _DETECTIONS_SCHEMA, DOCUMENTS_PER_REGEX_CALL)
+        )
         for name, rows in corpus.rows.items()
     ]
-    return Catalog.from_table(pa.concat_tables(part.collect() for part in tables).sort_by("doc"))
+    detections = Catalog.concatenate([part for part in parts if len(part)])
+    return detections.take(np.argsort(detections["doc"]))
 
 
 def text_findings(corpus: Corpus, detections: Catalog, *, masks_names: bool) -> list[Finding]:

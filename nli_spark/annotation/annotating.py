@@ -134,8 +134,8 @@ class AnnotationService:
             )
         if not lazily:
             return self._annotate_with_cache(annotator, annotate, [rows], DOCUMENT_SCHEMA, preparation)[0]
-        texts = rows.map(preparation.prepare_for_annotation, DOCUMENT_SCHEMA).select("text", hash="key")
-        return _join_conllu(rows, annotate(texts).select("conllu", key="hash"), "key", DOCUMENT_SCHEMA)
+        rows = _with_inputs(rows, DOCUMENT_SCHEMA, annotator, preparation)
+        return _join_conllu(rows, annotate(rows.select("hash", text="input")), DOCUMENT_SCHEMA)
 
     def _load_annotator(self, requested: Annotator, sample: list[list[str]]) -> tuple[Annotator, AnnotateFunction]:
         """Return the installed annotator, with the layers that it must produce, and a function that runs it."""
@@ -170,9 +170,9 @@ class AnnotationService:
         schema: pa.Schema,
         preparation: Preparation,
     ) -> list[Rows]:
-        prepared_schema = pa.schema([*schema, ("hash", pa.string()), ("input", pa.string())])
-        prepare = partial(_add_input_and_hash, preparation, annotator.pretokenized, prepared_schema)
-        sources = [self.runner.distribute(rows.map(prepare, prepared_schema)).persist() for rows in sources]
+        sources = [
+            self.runner.distribute(_with_inputs(rows, schema, annotator, preparation)).persist() for rows in sources
+        ]
         texts = sources[0].union(*sources[1:]).select("hash", text="input")
         cores = self.runner.cores
 
@@ -190,14 +190,18 @@ class AnnotationService:
         )
         conllu_rows, n_computed = self.cache.get_or_compute(computation, texts)
         self.journal.note(f"Annotated {plural(n_computed, 'text')} with {annotator}; any others were in the cache.")
-        return [
-            _join_conllu(rows, conllu_rows.select("hash", conllu="value"), "hash", schema).persist() for rows in sources
-        ]
+        return [_join_conllu(rows, conllu_rows.select("hash", conllu="value"), schema).persist() for rows in sources]
 
 
-def _join_conllu(rows: Rows, conllu_rows: Rows, key: str, schema: pa.Schema) -> Rows:
-    other_columns = [name for name in dict.fromkeys([*schema.names, key]) if name != "conllu"]
-    return rows.select(*other_columns).join(conllu_rows, key).select(*schema.names)
+def _join_conllu(rows: Rows, conllu_rows: Rows, schema: pa.Schema) -> Rows:
+    other_columns = [name for name in schema.names if name != "conllu"]
+    return rows.select(*other_columns, "hash").join(conllu_rows, "hash").select(*schema.names)
+
+
+def _with_inputs(rows: Rows, schema: pa.Schema, annotator: Annotator, preparation: Preparation) -> Rows:
+    """Add the text that the annotator is to read, as `input`, and its `hash`."""
+    schema = pa.schema([*schema, ("hash", pa.string()), ("input", pa.string())])
+    return rows.map(partial(_add_input_and_hash, preparation, annotator.pretokenized, schema), schema)
 
 
 def _add_input_and_hash(

@@ -434,7 +434,8 @@ def evidence(
     overrides: dict[str, Any] = {"evidence.items": items, "filter.labels": labels, "out": out, "columns": columns}
     overrides |= calls.stream_settings(stream, "evidence.stream")
     with open_api_run(evidence_job.JOB, None, documents, settings, **overrides) as run:
-        return results.Evidence._from_job_result(evidence_job.run_evidence(run), run.journal)
+        found = evidence_job.run_evidence(run)
+        return results.Evidence._from_job_result(replace(found, all_tests=found.all_tests.collect()), run.journal)
 
 
 def concordance(

@@ -9,7 +9,6 @@ from dataclasses import dataclass, field, fields
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, Self
 
-import numpy as np
 import pandas as pd
 import pyarrow as pa
 
@@ -304,10 +303,8 @@ class Evidence(Result, evidence.Evidence):
     @cached_property
     def tables(self) -> dict[str, pd.DataFrame]:
         examples = pd.DataFrame(evidence_tables.examples(self), columns=evidence_tables.EXAMPLE_COLUMNS)
-        return {
-            "examples": examples,
-            "tested": pd.DataFrame({key: np.asarray(cells) for key, cells in self.test_columns.items()}),
-        }
+        tested = pa.concat_tables(self.all_tests.tables()).to_pandas()
+        return {"examples": examples, "tested": tested.astype(dict.fromkeys(tested.select_dtypes("category"), str))}
 
     def _figure_factories(self) -> FigureFactories:
         return {"evidence": partial(draw_overview, self.overview, self.labels)} if self.overview.items else {}

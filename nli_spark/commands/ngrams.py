@@ -8,7 +8,6 @@ import pyarrow as pa
 from nli_spark.commands.job import MINING_KEYS, OUTPUT_KEYS, Configuration, Job, Outcome, Work, first_ngram_block_keys
 from nli_spark.commands.outputs import output_folder, write_run
 from nli_spark.commands.run import Run
-from nli_spark.corpus.catalog import Catalog
 from nli_spark.corpus.loading import Corpus
 from nli_spark.corpus.near_duplicates import with_near_duplicates
 from nli_spark.corpus.sides import drop_test_rows, is_for_testing
@@ -72,7 +71,7 @@ def _mined_mask(run: Run, corpus: Corpus) -> np.ndarray:
         return np.ones(len(corpus.catalog), bool)
     scratch_journal = Journal(allowed=run.journal.allowed)
     catalog = with_near_duplicates(corpus, scratch_journal).catalog
-    catalog = Catalog(catalog.columns | {"doc": np.arange(len(catalog))})
+    catalog = catalog.with_columns(doc=np.arange(len(catalog)))
     mined = drop_test_rows(catalog, scratch_journal, include_test=False, note_ending="")
     run.journal.note(
         f"{plural(len(catalog) - len(mined), 'document')} have vectors but were not mined: the rows whose split is "

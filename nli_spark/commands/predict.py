@@ -128,7 +128,7 @@ def explanations(run: Run, model: Model, predictions: RunPredictions) -> list[Ex
     results = []
     for source, rows in predictions.prepared.items():
         from_source = explained.take(explained["source"] == source)
-        table = rows.join(from_source.to_table("key"), "key").collect().sort_by(FILE_ORDER)
+        table = rows.join(pa.table({"key": from_source["key"]}), "key").collect().sort_by(FILE_ORDER)
         documents = (table.slice(row, 1).to_batches()[0] for row in range(len(table)))
         results += [
             explain(model, text_id, document, against)

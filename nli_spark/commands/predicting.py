@@ -15,7 +15,7 @@ from nli_spark.corpus.authors import author_names, factorize_authors, require_au
 from nli_spark.corpus.catalog import Catalog, first_indices
 from nli_spark.corpus.filters import CorpusFilter, require_documents
 from nli_spark.corpus.labels import LabelNormaliser
-from nli_spark.corpus.survey import checked_catalog, collect_in_file_order, columns_read
+from nli_spark.corpus.survey import checked_catalog, collect_catalogs, columns_read
 from nli_spark.errors import plural, quote_list
 from nli_spark.feedback import progress
 from nli_spark.feedback.journal import Journal
@@ -30,7 +30,7 @@ from nli_spark.models.prediction_table import (
     read_flag_masks,
     require_no_label_collision,
 )
-from nli_spark.models.predictor import PASSTHROUGH_COLUMNS, Predictor, pool_by_author
+from nli_spark.models.predictor import Predictor, pool_by_author
 from nli_spark.models.scoring import ABSTENTION_CAUSES, FLAGS
 from nli_spark.readers.prose import flag_non_prose
 from nli_spark.readers.reading import Input
@@ -106,11 +106,9 @@ def _filtered_catalog(run: Run, inputs: list[Input], scored: dict[str, Rows]) ->
     labeller = LabelNormaliser(study.l1, Journal())  # labels matter here only to --labels
     corpus_filter = CorpusFilter(labeller, study.seed, run.journal)
     catalogs = []
-    for source in inputs:
-        catalog = collect_in_file_order(
-            scored[source.name].select(*PASSTHROUGH_COLUMNS, "length", *FLAG_COLUMNS.values())
-        )
-        catalog = checked_catalog(source, catalog, labeller, run.journal)
+    sources = [(source.origin, scored[source.name]) for source in inputs]
+    for source, unchecked in zip(inputs, collect_catalogs(sources, run.runner, [*FLAG_COLUMNS.values()]), strict=True):
+        catalog = checked_catalog(source, unchecked, labeller, run.journal)
         catalogs.append(
             corpus_filter.filter_by_length(corpus_filter.filter_by_label(catalog, source.filter), source.filter)
         )
@@ -130,9 +128,7 @@ def _with_prediction_ids(
     by_source = []
     for source, rows in scored.items():
         positions = np.flatnonzero(catalog["source"] == source)
-        keys = pa.table(
-            {"key": catalog["key"][positions].to_arrow(), "place": positions, "number": prediction_ids[positions]}
-        )
+        keys = pa.table({"key": catalog["key"][positions], "place": positions, "number": prediction_ids[positions]})
         by_source.append(rows.select("key", *columns).join(keys, "key"))
     first, *others = by_source
     return first.union(*others)

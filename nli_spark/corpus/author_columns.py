@@ -108,7 +108,7 @@ def _unmapped_columns(
     for source, documents in rows.items():
         positions = np.flatnonzero((catalog["source"] == source) & catalog["has_others"])
         if len(positions):
-            keys = pa.table({"key": catalog["key"][positions].to_arrow(), "place": positions})
+            keys = pa.table({"key": catalog["key"][positions], "place": positions})
             sample_cells = partial(_sample_cells, placeholders, names, sample_step)
             tables.append(documents.select("key", "others").join(keys, "key").map(sample_cells, _CELL_SCHEMA).collect())
     table = pa.concat_tables([_CELL_SCHEMA.empty_table(), *tables])

@@ -8,7 +8,7 @@ from itertools import combinations
 
 import numpy as np
 
-from nli_spark.corpus.catalog import Catalog, factorize, renumber_by_appearance
+from nli_spark.corpus.catalog import Catalog, renumber_by_appearance
 from nli_spark.corpus.strings import Strings
 from nli_spark.errors import InputError, plural, quote_list
 from nli_spark.feedback.journal import Journal
@@ -41,8 +41,10 @@ def with_persons(catalogs: Sequence[Catalog], reading: ReadSettings, journal: Jo
 
 def factorize_authors(catalog: Catalog) -> np.ndarray:
     """Number the authors in order of appearance. Each text with no known author gets a number of its own."""
-    anonymous_ids = np.where(catalog["person"] == "", np.arange(len(catalog)), -1)
-    return renumber_by_appearance(factorize(anonymous_ids, catalog["person"]))
+    codes = catalog.codes("person")
+    is_anonymous = catalog["person"] == ""
+    codes[is_anonymous] = codes.max(initial=0) + 1 + np.arange(is_anonymous.sum())
+    return renumber_by_appearance(codes)
 
 
 def author_names(catalog: Catalog) -> Strings:

@@ -15,7 +15,13 @@ from nli_spark.corpus.loading import Corpus
 from nli_spark.corpus.near_duplicates import with_near_duplicates
 from nli_spark.corpus.pairs import with_empty_pair_columns
 from nli_spark.corpus.sides import COPY_OF_A_TEST_TEXT, is_for_testing
-from nli_spark.corpus.survey import collect_catalog, tokenise_and_hash, tokenise_and_persist, with_ids
+from nli_spark.corpus.survey import (
+    TOKENISED_SCHEMA,
+    collect_tokenised_catalogs,
+    require_unique_ids,
+    tokenise_and_hash,
+    tokenise_and_persist,
+)
 from nli_spark.errors import InputError, plural
 from nli_spark.feedback import progress
 from nli_spark.feedback.journal import Journal
@@ -41,12 +47,12 @@ def join_into_chunks(
 ) -> list[Input]:
     """Join the texts of each input into chunks. `sizes` has each input's chunk size in words, or 0 for no joining."""
     progress.detail("Joining texts into chunks")
-    # Inputs that are only scored are not persisted, since there may be no scratch space.
     rows = {
-        source.name: tokenise_and_persist(source) if for_training else tokenise_and_hash(source.rows)
+        source.name: tokenise_and_persist(source) if for_training else _collect_measures(source, runner)
         for source in inputs
     }
-    catalogs = [_source_catalog(source, rows[source.name], journal) for source in inputs]
+    catalogs = collect_tokenised_catalogs([(source.origin, rows[source.name]) for source in inputs], runner)
+    catalogs = [_source_catalog(source, catalog, journal) for source, catalog in zip(inputs, catalogs, strict=True)]
     catalog = with_empty_pair_columns(Catalog.concatenate(with_author_ids(catalogs, reading.no_author, journal)))
     if for_training:
         catalog = _exclude_duplicates(
@@ -69,8 +75,14 @@ def join_into_chunks(
     return chunked
 
 
-def _source_catalog(source: Input, surveyed: Rows, journal: Journal) -> Catalog:
-    catalog = with_ids(source, collect_catalog(surveyed), journal)
+def _collect_measures(source: Input, runner: Runner) -> Rows:
+    """Collect all but the texts of an input that is only scored, for which there may be no scratch space."""
+    columns = [name for name in TOKENISED_SCHEMA.names if name not in ("text", "words", "conllu", "extras", "others")]
+    return runner.from_arrow(tokenise_and_hash(source.rows).select(*columns).collect())
+
+
+def _source_catalog(source: Input, catalog: Catalog, journal: Journal) -> Catalog:
+    require_unique_ids(catalog, source, journal)
     if not catalog["row"].any():  # a DataFrame has no row order, so sort by id, with 9 before 10
         catalog = catalog.take(np.lexsort((catalog["id"].codes, list(map(len, catalog["id"])))))
     return catalog.with_columns(source=source.name, is_test=source.is_test)
@@ -125,10 +137,14 @@ def _chunk_input(source: Input, catalog: Catalog, chunk_words: int, journal: Jou
     names = catalog["id"]
     if not (chunk_words or catalog["has_own_id"].all()):  # a generated id must not be mistaken for a given one
         names = names.where(catalog["has_own_id"], "")
-    columns = {"key": catalog["key"], "name": names, "left_out": catalog["excluded"]}
-    assignments = pa.table({name: column.to_arrow() for name, column in columns.items()})
-    assignments = assignments.append_column("chunk", pa.array(chunk_ids)).append_column(
-        "place", pa.array(np.arange(len(chunk_ids)))
+    assignments = pa.table(
+        {
+            "key": catalog["key"],
+            "name": names.to_arrow(),
+            "left_out": catalog["excluded"].to_arrow(),
+            "chunk": chunk_ids,
+            "place": np.arange(len(chunk_ids)),
+        }
     )
     rows = source.rows.join(assignments, "key").map_ranges(
         "chunk", len(sizes), _join_chunks, DOCUMENT_SCHEMA, partition_count_for(len(chunk_ids))

@@ -7,7 +7,8 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
-from nli_spark.corpus.catalog import Catalog, renumber_by_appearance
+from nli_spark.corpus.authors import factorize_authors
+from nli_spark.corpus.catalog import Catalog, as_mask, factorize, first_indices, renumber_by_appearance
 from nli_spark.errors import plural, quote_list
 from nli_spark.feedback.journal import Journal
 
@@ -21,7 +22,7 @@ def resolve_authors(catalog: Catalog) -> np.ndarray:
 
     A text with no known author is assigned to the author of its copies and near-duplicates.
     """
-    return _component_ids(catalog, *_author_links(catalog))
+    return _merge_linked(factorize_authors(catalog), *_anonymous_links(catalog))
 
 
 def independent_groups(catalog: Catalog) -> np.ndarray:
@@ -30,19 +31,21 @@ def independent_groups(catalog: Catalog) -> np.ndarray:
     The groups are those of `resolve_authors`, except that authors are merged if they share a merged document, or if a
     few of them share a long text.
     """
-    links = [*_author_links(catalog), _equal_value_links(catalog, "person")]
-    author_ids = _component_ids(catalog, *links)
-    merged_ids = _component_ids(catalog, *links, _equal_value_links(catalog, "duplicate_cluster"))
-    n_authors = np.bincount(merged_ids[np.unique(author_ids, return_index=True)[1]])
-    is_too_large = n_authors[merged_ids] > MAX_LINKED_AUTHORS
-    return renumber_by_appearance(np.where(is_too_large, len(catalog) + author_ids, merged_ids))
+    author_ids = resolve_authors(catalog)
+    if catalog.has_values("second_person"):
+        author_ids = _merge_linked(author_ids, _equal_value_links(catalog, "person"))
+    merged_ids = _merge_linked(author_ids, _equal_value_links(catalog, "duplicate_cluster"))
+    is_too_large = (np.bincount(merged_ids[first_indices(author_ids)]) > MAX_LINKED_AUTHORS)[merged_ids]
+    merged_ids[is_too_large] = merged_ids.max(initial=0) + 1 + author_ids[is_too_large]
+    del author_ids
+    return renumber_by_appearance(merged_ids)
 
 
 def duplicates_another_author(catalog: Catalog) -> np.ndarray:
     """Return a mask of the long texts that are copies of an earlier document by a different author."""
-    _, first, digest_codes = np.unique(catalog.codes("digest"), return_index=True, return_inverse=True)
-    author_ids = resolve_authors(catalog)
-    return (catalog["duplicate_cluster"] != "") & (author_ids != author_ids[first[digest_codes]])
+    long_rows = np.flatnonzero(catalog["duplicate_cluster"] != "")
+    digest_codes, author_ids = factorize(catalog["digest"][long_rows]), resolve_authors(catalog)[long_rows]
+    return as_mask(long_rows[author_ids != author_ids[first_indices(digest_codes)[digest_codes]]], len(catalog))
 
 
 def warn_of_large_group(catalog: Catalog, share: float, journal: Journal) -> None:
@@ -73,37 +76,37 @@ def warn_of_large_group(catalog: Catalog, share: float, journal: Journal) -> Non
     )
 
 
-def _author_links(catalog: Catalog) -> list[np.ndarray]:
+def _anonymous_links(catalog: Catalog) -> list[np.ndarray]:
+    """Return the pairs of rows that link each text with no known author to its copies and near-duplicates."""
     is_known = catalog["person"] != ""
+    if is_known.all():
+        return []
     anonymous = np.flatnonzero(~is_known)
     # Many people write the same few words, so a text that occurs often is not linked by its digest.
     digest_codes = catalog["digest"].codes[anonymous]
-    infrequent = anonymous[np.bincount(digest_codes)[digest_codes] <= MAX_LINKED_AUTHORS]
+    infrequent = anonymous[(np.bincount(digest_codes) <= MAX_LINKED_AUTHORS)[digest_codes]]
     # Link an anonymous text to the first text in its near-duplicate cluster, preferring one with a known author.
     cluster_links = _equal_value_links(catalog, "duplicate_cluster", np.argsort(~is_known, kind="stable"))
-    anonymous_cluster_links = cluster_links[~is_known[cluster_links[:, 0]]]
-    return [
-        _equal_value_links(catalog, "person", texts_per_row=1),
-        _equal_value_links(catalog, "digest", infrequent),
-        anonymous_cluster_links,
-    ]
+    return [_equal_value_links(catalog, "digest", infrequent), cluster_links[~is_known[cluster_links[:, 0]]]]
 
 
-def _equal_value_links(
-    catalog: Catalog, column: str, candidates: np.ndarray | None = None, *, texts_per_row: int = 2
-) -> np.ndarray:
+def _equal_value_links(catalog: Catalog, column: str, candidates: np.ndarray | None = None) -> np.ndarray:
     """Pair each row in `candidates` with the first of those rows that has the same value in `column`.
 
-    With `texts_per_row=1`, only the first text of a merged document is compared. With 2, both of its texts are.
+    Both texts of a merged document are compared.
     """
-    candidates = np.arange(len(catalog)) if candidates is None else candidates
-    values = catalog.column_for_both_texts(column).codes.reshape(2, -1)[:texts_per_row, candidates].T.ravel()
-    rows = np.repeat(candidates, texts_per_row)[values > 0]
-    _, first, inverse = np.unique(values[values > 0], return_index=True, return_inverse=True)
-    return np.column_stack([rows, rows[first[inverse]]])
+    candidates = np.arange(len(catalog), dtype=np.int32) if candidates is None else candidates
+    values = catalog.column_for_both_texts(column).codes.reshape(2, -1).T[candidates].ravel()
+    is_repeated = np.bincount(values, minlength=1) > 1
+    is_repeated[0] = False
+    positions = np.flatnonzero(is_repeated[values])
+    rows, codes = candidates[positions // 2], factorize(values[positions])
+    return np.column_stack([rows, rows[first_indices(codes)[codes]]])
 
 
-def _component_ids(catalog: Catalog, *links: np.ndarray) -> np.ndarray:
-    pairs = np.vstack(links)
-    graph = sparse.coo_array((np.ones(len(pairs)), (pairs[:, 0], pairs[:, 1])), (len(catalog), len(catalog)))
-    return connected_components(graph, directed=False)[1]
+def _merge_linked(group_ids: np.ndarray, *links: np.ndarray) -> np.ndarray:
+    """Merge the groups of each pair of linked rows. Groups that were numbered in order of appearance remain so."""
+    first, second = group_ids[np.vstack([np.zeros((0, 2), int), *links])].T
+    n_groups = group_ids.max(initial=-1) + 1
+    graph = sparse.coo_array((np.ones(len(first)), (first, second)), (n_groups, n_groups))
+    return connected_components(graph, directed=False)[1][group_ids]

@@ -25,7 +25,7 @@ from nli_spark.corpus.strings import Strings
 from nli_spark.corpus.survey import (
     TOKENISED_SCHEMA,
     checked_catalog,
-    collect_catalog,
+    collect_tokenised_catalogs,
     columns_read,
     tables_without_column,
     tokenise_and_hash,
@@ -78,9 +78,9 @@ class Corpus:
         """Return (key, doc, half) for each original text in use. Only a merged document has a second half."""
         catalog = self.catalog
         first = np.flatnonzero(catalog["source"] == source).astype(np.int32)
-        second = first[catalog["second_key"][first] != ""]
-        keys = Strings.concatenate([catalog["key"][first], catalog["second_key"][second]]).to_arrow()
-        position_in_pair = np.repeat([0, 1], [len(first), len(second)])
+        second = first[catalog["second_key"][first] != 0]
+        keys = np.append(catalog["key"][first], catalog["second_key"][second])
+        position_in_pair = np.repeat(np.array([0, 1], np.int8), [len(first), len(second)])
         return pa.table({"key": keys, "doc": np.append(first, second), "half": position_in_pair})
 
     def rows_in_use(self, source: str) -> Rows:
@@ -145,9 +145,9 @@ def load_corpus(
     for source in inputs:
         progress.detail(f"Tokenising {source.origin}")
         rows[source.name] = tokenise_and_persist(source)
-        catalog = checked_catalog(
-            source, collect_catalog(rows[source.name]), corpus_filter.labeller, corpus_filter.journal
-        )
+    unchecked = collect_tokenised_catalogs([(source.origin, rows[source.name]) for source in inputs], runner)
+    for source in inputs:
+        catalog = checked_catalog(source, unchecked.pop(0), corpus_filter.labeller, corpus_filter.journal)
         _check_corrections(catalog, source.origin, corpus_filter)
         if labelled and not catalog.has_values("l1"):
             raise InputError(f"No document in {source.origin} has an L1. {L1_COLUMN_HINT}")
@@ -220,9 +220,7 @@ def _remove_boilerplate(corpus: Corpus, sample: Catalog, journal: Journal) -> Co
         for name, source_rows in corpus.rows.items()
     }
     before = corpus.catalog
-    after = Catalog.concatenate(
-        [update_lengths_and_hashes(before.take(before["source"] == name), rows[name]) for name in rows]
-    )
+    after = update_lengths_and_hashes(before, rows, corpus.runner)
     if (after["length"] > 0).sum() < (before["length"] > 0).sum() / 2:
         raise InputError(
             "Most of the texts consist only of lines that one L1's authors share word for word, such as "
@@ -267,11 +265,9 @@ def _unify_number_spellings(catalog: Catalog) -> Catalog:
 
 def _sort_canonically(catalog: Catalog) -> Catalog:
     """Sort by id, or by content where the id was generated, so that the row order cannot affect the splits."""
-    sort_keys = catalog["id"]
-    if not catalog["has_own_id"].all():
-        content = Strings.concat_ws("", catalog["checksum"], catalog["l1"], catalog["author"])
-        sort_keys = sort_keys.where(catalog["has_own_id"], content)
-    return catalog.take(np.argsort(sort_keys.codes, kind="stable"))
+    own_ids = catalog["id"].where(catalog["has_own_id"], "")
+    sort_keys = [catalog["author"], catalog["l1"], catalog["checksum"], own_ids]
+    return catalog.take(np.lexsort([column.codes for column in sort_keys]))
 
 
 def _join_merged_texts(schema: pa.Schema, texts: pa.Table) -> Iterator[pa.RecordBatch]:

@@ -45,29 +45,29 @@ def with_near_duplicates(corpus: Corpus, journal: Journal, *, link_assigned_text
     """
     catalog = corpus.catalog
     # A merged document has two texts, and a short text has no near-duplicate cluster.
-    texts = Catalog({name: catalog.column_for_both_texts(name) for name in ("duplicate_cluster", "key", "person")})
-    texts = texts.with_columns(source=Strings.concatenate([catalog["source"]] * 2))
-    long_rows = np.flatnonzero(texts["duplicate_cluster"] != "")
-    _, first, distinct_index = np.unique(
-        texts["duplicate_cluster"].codes[long_rows], return_index=True, return_inverse=True
-    )
-    distinct = texts.take(long_rows[first])
+    long_rows = np.flatnonzero(catalog.column_for_both_texts("duplicate_cluster") != "")
+    texts = Catalog(
+        {name: catalog.column_for_both_texts(name)[long_rows] for name in ("duplicate_cluster", "key", "person")}
+    ).with_columns(source=catalog["source"][long_rows % len(catalog)])
+    distinct_index = texts.codes("duplicate_cluster")
+    first = first_indices(distinct_index)
+    distinct = texts.take(first)
     if len(distinct) < 2:
         return corpus
     progress.detail("Looking for drafts")
     cluster_ids = _find_clusters(corpus, distinct)
-    first_in_cluster = np.unique(cluster_ids, return_index=True)[1][cluster_ids]
+    first_in_cluster = first_indices(cluster_ids)[cluster_ids]
     is_assigned_text = _are_assigned_texts(cluster_ids, distinct["person"])[cluster_ids] & (not link_assigned_texts)
     if n_assigned_texts := int(is_assigned_text[distinct_index].sum()):
         journal.note(
             f"{plural(n_assigned_texts, 'text')} are nearly the same as too many others to be drafts, as in a "
             "translation or a form. They were taken for independent texts."
         )
-    representatives = np.arange(len(texts))
-    representatives[long_rows] = np.where(
-        is_assigned_text[distinct_index], long_rows, long_rows[first[first_in_cluster[distinct_index]]]
-    )
-    clusters = texts["duplicate_cluster"][representatives]
+    is_linked = ~is_assigned_text[distinct_index]
+    clusters = catalog.column_for_both_texts("duplicate_cluster")
+    clusters.codes[long_rows[is_linked]] = distinct["duplicate_cluster"].codes[
+        first_in_cluster[distinct_index[is_linked]]
+    ]
     return corpus.with_catalog(
         catalog.with_columns(
             duplicate_cluster=clusters[: len(catalog)], second_duplicate_cluster=clusters[len(catalog) :]
@@ -78,7 +78,7 @@ def with_near_duplicates(corpus: Corpus, journal: Journal, *, link_assigned_text
 def _find_clusters(corpus: Corpus, distinct: Catalog) -> np.ndarray:
     """Return the number of each text's near-duplicate cluster."""
     n_texts = len(distinct)
-    texts = distinct.to_table("source", "key").append_column("text", pa.array(np.arange(n_texts, dtype=np.int32)))
+    texts = distinct.with_columns(text=np.arange(n_texts, dtype=np.int32))
     pairs = _near_duplicate_pairs(corpus, texts)
     graph = sparse.coo_array((np.ones(len(pairs)), (pairs[:, 0], pairs[:, 1])), (n_texts, n_texts))
     return connected_components(graph, directed=False)[1]
@@ -93,7 +93,7 @@ def _are_assigned_texts(cluster_ids: np.ndarray, persons: Strings) -> np.ndarray
     return (n_authors > MAX_LINKED_AUTHORS) | (n_anonymous > _MAX_DRAFTS) | fills_the_corpus
 
 
-def _near_duplicate_pairs(corpus: Corpus, texts: pa.Table) -> np.ndarray:
+def _near_duplicate_pairs(corpus: Corpus, texts: Catalog) -> np.ndarray:
     """Return the pairs of text numbers that are near-duplicates."""
     pairs, share_rare_wording = candidate_pairs(_look_up_words(corpus, texts), len(texts), corpus.runner)
     if not len(pairs):
@@ -127,19 +127,22 @@ def _runner_up_similarities(pairs: np.ndarray, similarities: np.ndarray) -> np.n
     return runner_up[pairs].min(axis=1)
 
 
-def _look_up_words(corpus: Corpus, texts: pa.Table) -> Rows:
-    first, *others = (
-        rows.select("key", "words").join(texts.filter(pc.field("source") == source).drop_columns("source"), "key")
-        for source, rows in corpus.rows.items()
+def _look_up_words(corpus: Corpus, texts: Catalog, **columns: pa.Array) -> Rows:
+    """Return the number and the words of each text, with any other columns that are given."""
+    table = pa.table({"key": texts["key"], "text": texts["text"]} | columns)
+    return corpus.runner.union(
+        [
+            rows.select("key", "words").join(table.filter(texts["source"] == source), "key")
+            for source, rows in corpus.rows.items()
+        ]
     )
-    return corpus.runner.distribute(first).union(*map(corpus.runner.distribute, others)) if others else first
 
 
-def _pair_similarities(corpus: Corpus, texts: pa.Table, pairs: np.ndarray) -> pa.Table:
+def _pair_similarities(corpus: Corpus, texts: Catalog, pairs: np.ndarray) -> pa.Table:
     order = np.argsort(pairs, axis=None, kind="stable")
     paired_texts, starts = np.unique(pairs.ravel()[order], return_index=True)
     pairs_by_text = pa.ListArray.from_arrays(np.append(starts, len(order)), (order // 2).astype(np.int32))
-    pair_members = _look_up_words(corpus, texts.take(paired_texts).append_column("pairs", pairs_by_text)).map(
+    pair_members = _look_up_words(corpus, texts.take(paired_texts), pairs=pairs_by_text).map(
         _explode_pairs, _PAIR_MEMBER_SCHEMA
     )
     return pair_members.map_ranges("pair", len(pairs), _compare_pairs, _SIMILARITY_SCHEMA).collect().sort_by("pair")

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
-from nli_spark.corpus.catalog import factorize, first_indices
+from nli_spark.corpus.catalog import as_mask, factorize, first_indices
 from nli_spark.corpus.groups import MAX_LINKED_AUTHORS
 from nli_spark.corpus.loading import Corpus
 from nli_spark.corpus.shingles import HashedWords, pair_with_first_match
@@ -43,12 +43,10 @@ class Overlap:
 
 def find_overlap(corpus: Corpus) -> Overlap:
     catalog = corpus.catalog
-    rows = np.arange(len(catalog))
-    digest_codes, cluster_ids = catalog.codes("digest"), catalog.codes("duplicate_cluster")
-    non_empty = rows[catalog["length"] > 0]
-    identical = pair_with_first_match(non_empty, digest_codes[non_empty])
-    long_rows = np.setdiff1d(rows[catalog["duplicate_cluster"] != ""], identical[:, 1])
-
+    digest_codes, cluster_ids = catalog["digest"].codes, catalog["duplicate_cluster"].codes
+    repeated = np.flatnonzero((np.bincount(digest_codes) > 1)[digest_codes] & (catalog["length"] > 0))
+    identical = pair_with_first_match(repeated, digest_codes[repeated])
+    long_rows = np.flatnonzero((cluster_ids > 0) & ~as_mask(identical[:, 1], len(catalog)))
     text_rows, hashes = _collect_passage_hashes(corpus, long_rows, PASSAGE_WORDS)
     sorted_hashes = np.sort(hashes)
     is_repeated = np.isin(hashes, sorted_hashes[1:][np.diff(sorted_hashes) == 0])

@@ -9,13 +9,14 @@ from nli_spark.corpus.strings import Strings
 from nli_spark.errors import plural
 from nli_spark.feedback.journal import Journal
 
-# The columns that a merged document keeps from its second text, as `second_key` and so on.
-SECOND_TEXT_COLUMNS = ("key", "author_id", "person", "digest", "digest_as_read", "duplicate_cluster")
+# The columns that a merged document keeps from its second text, as `second_person` and so on.
+# It also keeps `second_key`, which is 0 for any other document.
+SECOND_TEXT_COLUMNS = ("author_id", "person", "digest", "digest_as_read", "duplicate_cluster")
 
 
 def with_empty_pair_columns(catalog: Catalog) -> Catalog:
     """Add empty `second_*` columns, which mark every document as not merged."""
-    return catalog.with_columns(**{f"second_{name}": "" for name in SECOND_TEXT_COLUMNS})
+    return catalog.with_columns(second_key=0, **{f"second_{name}": "" for name in SECOND_TEXT_COLUMNS})
 
 
 def merge_pairs(catalog: Catalog, under_words: int | None, seed: int, journal: Journal) -> Catalog:
@@ -23,7 +24,7 @@ def merge_pairs(catalog: Catalog, under_words: int | None, seed: int, journal: J
 
     The two texts of a pair have the same source, L1, split and fold, and the same author wherever possible.
     """
-    is_short = (catalog["second_key"] == "") & (catalog["length"] > 0) & (catalog["l1"] != "")
+    is_short = (catalog["second_key"] == 0) & (catalog["length"] > 0) & (catalog["l1"] != "")
     is_short &= catalog["length"] < (under_words or np.inf)
     unpaired = list(np.random.RandomState(seed).permutation(np.flatnonzero(is_short)))
     pairs: list[tuple[int, int]] = []
@@ -44,6 +45,7 @@ def merge_pairs(catalog: Catalog, under_words: int | None, seed: int, journal: J
     merged = catalog.with_columns(
         **{f"second_{name}": catalog[f"second_{name}"].where(is_single, partner[name]) for name in SECOND_TEXT_COLUMNS},
         **{name: catalog[name].where(catalog[name] == partner[name], "") for name in ("prompt", "level")},
+        second_key=np.where(is_single, catalog["second_key"], partner["key"]),
         id=catalog["id"].where(is_single, Strings.concat_ws("+", catalog["id"], partner["id"])),
         checksum=catalog["checksum"].where(is_single, Strings.concat_ws("", catalog["checksum"], partner["checksum"])),
         length=catalog["length"] + partner["length"] * ~is_single,

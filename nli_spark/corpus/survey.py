@@ -2,21 +2,24 @@
 
 import json
 from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from nli_spark.corpus.catalog import Catalog, first_indices
+from nli_spark.corpus.catalog import Catalog, factorize, first_indices
 from nli_spark.corpus.labels import LabelNormaliser
+from nli_spark.corpus.remote_strings import rank_strings
 from nli_spark.corpus.strings import Strings
 from nli_spark.errors import InputError, plural, quote_list
 from nli_spark.feedback.journal import Journal
 from nli_spark.readers.prose import NON_PROSE_KINDS, flag_non_prose
 from nli_spark.readers.reading import Input
-from nli_spark.readers.schema import DOCUMENT_SCHEMA, TOO_LONG
+from nli_spark.readers.schema import DOCUMENT_SCHEMA, METADATA_FIELDS, TOO_LONG
 from nli_spark.runners.cache import text_hash
-from nli_spark.runners.interface import DOCUMENTS_PER_REGEX_CALL, Rows
+from nli_spark.runners.interface import DOCUMENTS_PER_REGEX_CALL, Rows, Runner
 from nli_spark.settings.study import Limits
 from nli_spark.text.streams import STREAMS
 
@@ -30,9 +33,8 @@ TOKENISED_SCHEMA = pa.schema(
 # The fewest words in a "long" text. Two people can write the same shorter text by chance.
 MIN_LONG_TEXT_WORDS = 20
 _TABLE_SUFFIXES, _MAX_FILES_NAMED = (".csv", ".tsv", ".json", ".jsonl", ".parquet", ".xlsx"), 10
-_CATALOG_COLUMNS = [
-    name for name in TOKENISED_SCHEMA.names if name not in ("text", "words", "conllu", "extras", "others")
-]
+_HASH_COLUMNS = [name for name, _ in _HASH_FIELDS]
+_METADATA_COLUMNS = ["file", "row", "key", *METADATA_FIELDS, "excluded", "remarks", "columns", "length"]
 _KEEP_MARKUP_HINT = "--set read.markup=keep leaves"
 # The kinds of text that readers leave out, which one note lists together.
 _LEFT_OUT = {
@@ -84,25 +86,87 @@ def tokenise_and_hash(documents: Rows) -> Rows:
     return documents.map(_tokenise_batch, TOKENISED_SCHEMA, DOCUMENTS_PER_REGEX_CALL)
 
 
-def collect_in_file_order(rows: Rows) -> Catalog:
-    """Collect the rows into a catalog, sorted by file and row number."""
-    catalog = Catalog.from_table(rows.collect())
-    pa.default_memory_pool().release_unused()  # the table was several times as large
+def collect_catalogs(
+    sources: Sequence[tuple[str, Rows]], runner: Runner, columns: Sequence[str], hashes: Sequence[str] = ()
+) -> list[Catalog]:
+    """Collect a catalog in file order for each pair of an origin and its rows, and generate any missing ids.
+
+    Each catalog has the id, the metadata, these other columns and these hashes. Ids and hashes are ranked over all
+    the sources, so that they can be compared.
+    """
+    catalogs = [_collect_in_file_order(origin, rows, [*_METADATA_COLUMNS, *columns]) for origin, rows in sources]
+    return _with_ranked_strings(catalogs, [rows for _, rows in sources], ["id", *hashes], runner)
+
+
+def collect_tokenised_catalogs(sources: Sequence[tuple[str, Rows]], runner: Runner) -> list[Catalog]:
+    """Collect the catalogs of tokenised rows. `digest_as_read` keeps the digest from before boilerplate removal."""
+    catalogs = collect_catalogs(sources, runner, ["has_others"], _HASH_COLUMNS)
+    return [_with_duplicate_clusters(catalog).with_columns(digest_as_read=catalog["digest"]) for catalog in catalogs]
+
+
+def update_lengths_and_hashes(catalog: Catalog, rows_by_source: Mapping[str, Rows], runner: Runner) -> Catalog:
+    """Update the lengths and hashes of the documents, after their texts have changed."""
+    catalogs = []
+    for name, rows in rows_by_source.items():
+        documents, measured = catalog.take(catalog["source"] == name), Catalog.collect(rows.select("key", "length"))
+        order = np.argsort(measured["key"])
+        positions = order[measured["key"].searchsorted(documents["key"], sorter=order)]
+        catalogs.append(documents.with_columns(length=measured["length"][positions]))
+    ranked = _with_ranked_strings(catalogs, list(rows_by_source.values()), _HASH_COLUMNS, runner)
+    return _with_duplicate_clusters(Catalog.concatenate(ranked))
+
+
+def _collect_in_file_order(origin: str, rows: Rows, columns: list[str]) -> Catalog:
+    catalog = Catalog.collect(rows.select("id", *columns), _flag_own_ids)
+    if not len(catalog):
+        raise InputError(f"There are no documents in {origin}. Check that it is the right one.")
+    if not (catalog["has_own_id"] | (catalog["row"] > 0)).all():
+        raise InputError(f"A row of {origin} has no id. Give every document one.")
+    if catalog["row"].all() and len(np.unique(catalog["key"])) < len(catalog):
+        raise InputError(f"Two rows of {origin} got the same 64-bit key by chance. Rename or reorder its files.")
     return catalog.take(np.lexsort((catalog["row"], catalog["file"].codes)))
 
 
-def collect_catalog(tokenised: Rows) -> Catalog:
-    """Collect surveyed rows into a catalog. `digest_as_read` keeps the digest from before boilerplate removal."""
-    catalog = collect_in_file_order(tokenised.select(*_CATALOG_COLUMNS))
-    return _with_duplicate_clusters(catalog).with_columns(digest_as_read=catalog["digest"])
+def _flag_own_ids(documents: pa.RecordBatch) -> pa.RecordBatch:
+    has_own_id = pc.not_equal(documents["id"].fill_null(""), "")
+    return documents.drop_columns("id").append_column("has_own_id", has_own_id)
 
 
-def update_lengths_and_hashes(catalog: Catalog, tokenised: Rows) -> Catalog:
-    """Update the lengths and hashes of one source's documents, after their texts have changed."""
-    positions = pa.table({"key": catalog["key"].to_arrow(), "place": np.arange(len(catalog))})
-    measures = tokenised.select("key", "length", "checksum", "digest").join(positions, "key").collect()
-    changed = Catalog.from_table(measures.sort_by("place").drop_columns(["key", "place"]))
-    return _with_duplicate_clusters(Catalog(catalog.columns | changed.columns))
+def _with_ranked_strings(
+    catalogs: list[Catalog], sources: list[Rows], names: list[str], runner: Runner
+) -> list[Catalog]:
+    """Add these string columns from each source's rows to its catalog."""
+    parts, places, n_places = [], [], 0
+    for catalog, rows in zip(catalogs, sources, strict=True):
+        # A DataFrame's rows with one id have one key, and so share a place.
+        key_codes = factorize(catalog["key"])
+        first_rows = first_indices(key_codes)
+        keys = {"key": catalog["key"][first_rows], "place": n_places + np.arange(len(first_rows), dtype=np.int32)}
+        if "id" in names and not catalog["has_own_id"].all():
+            # Documents are counted rather than lines, so that a title or an empty row changes no id.
+            file_codes = catalog["file"].codes
+            numbered = pa.table(keys | {"number": 1 + first_rows - file_codes.searchsorted(file_codes[first_rows])})
+            schema = pa.schema([("place", pa.int32()), *((name, pa.string()) for name in names)])
+            fill_ids = partial(_fill_missing_ids, schema, names_file=file_codes[0] != file_codes[-1])
+            parts.append(rows.select("key", "file", *names).join(numbered, "key").map(fill_ids, schema, 100_000))
+        else:
+            parts.append(rows.select("key", *names).join(pa.table(keys), "key").select("place", *names))
+        places.append((n_places + key_codes).astype(np.int32))
+        n_places += len(first_rows)
+        del key_codes, first_rows, keys
+    columns = rank_strings(parts, names, n_places, runner)
+    return [
+        catalog.with_columns(**{name: column[rows] for name, column in columns.items()})
+        for catalog, rows in zip(catalogs, places, strict=True)
+    ]
+
+
+def _fill_missing_ids(schema: pa.Schema, documents: pa.RecordBatch, *, names_file: bool) -> pa.RecordBatch:
+    generated = pc.binary_join_element_wise("row", documents["number"].cast(pa.string()), "-")
+    if names_file:
+        generated = pc.binary_join_element_wise(documents["file"], generated, ":")
+    ids = pc.if_else(pc.equal(documents["id"].fill_null(""), ""), generated, documents["id"])
+    return pa.record_batch([ids if name == "id" else documents[name] for name in schema.names], schema)
 
 
 def _with_duplicate_clusters(catalog: Catalog) -> Catalog:
@@ -114,8 +178,8 @@ def _with_duplicate_clusters(catalog: Catalog) -> Catalog:
 
 
 def checked_catalog(source: Input, catalog: Catalog, labeller: LabelNormaliser, journal: Journal) -> Catalog:
-    """Validate a source's rows, which must be in file order, and assign their final ids and labels."""
-    catalog = with_ids(source, catalog, journal)
+    """Validate a source's rows, which must be in file order, and assign their final labels."""
+    require_unique_ids(catalog, source, journal)
     require_within_limit(source.origin, source.limits, catalog["id"][catalog["excluded"] == TOO_LONG].tolist())
     report_remarks(catalog.take(catalog["excluded"] == ""), source.origin, journal)
     if source.label:
@@ -153,36 +217,14 @@ def require_within_limit(origin: str, limits: Limits, too_long_ids: list[str]) -
         )
 
 
-def with_ids(source: Input, catalog: Catalog, journal: Journal) -> Catalog:
-    """Generate any missing ids, and raise an error if there are no documents or an id is wrongly repeated."""
-    if not len(catalog):
-        raise InputError(f"There are no documents in {source.origin}. Check that it is the right one.")
-    catalog = _with_generated_ids(catalog, source.origin)
-    _require_unique_ids(catalog.take(catalog["excluded"] == ""), source, journal)
-    return catalog
-
-
-def _with_generated_ids(catalog: Catalog, origin: str) -> Catalog:
-    is_missing = catalog["id"] == ""
-    if not is_missing.any():
-        return catalog.with_columns(has_own_id=True)
-    if (is_missing & (catalog["row"] == 0)).any():
-        raise InputError(f"A row of {origin} has no id. Give every document one.")
-    # Documents are counted rather than lines, so that a title or an empty row changes no id.
-    file_codes = catalog["file"].codes
-    row_numbers = pa.array(1 + np.arange(len(file_codes)) - file_codes.searchsorted(file_codes)).cast(pa.string())
-    generated_ids = Strings.from_values(pc.binary_join_element_wise("row", row_numbers, "-"))
-    if file_codes[0] != file_codes[-1]:
-        generated_ids = Strings.concat_ws(":", catalog["file"], generated_ids)
-    return catalog.with_columns(id=catalog["id"].where(~is_missing, generated_ids), has_own_id=~is_missing)
-
-
-def _require_unique_ids(catalog: Catalog, source: Input, journal: Journal) -> None:
-    id_codes = catalog.codes("id")
-    repeated = catalog["id"][first_indices(id_codes)[np.bincount(id_codes) > 1]].tolist()
+def require_unique_ids(catalog: Catalog, source: Input, journal: Journal) -> None:
+    """Raise an error if an id is wrongly repeated among the rows that are not excluded."""
+    catalog = catalog.take(catalog["excluded"] == "")
+    ids = catalog["id"]
+    repeated = Strings(ids.distinct, np.flatnonzero(np.bincount(ids.codes) > 1))
     if not repeated:
         return
-    if source.may_repeat_rows and catalog.codes("id", "checksum").max() == id_codes.max():
+    if source.may_repeat_rows and catalog.codes("id", "checksum").max() == catalog.codes("id").max():
         journal.note(
             f"In {source.origin}, {plural(len(repeated), 'text')} came more than once under one id, as in a sample "
             "drawn with replacement. Each time counts."

@@ -11,7 +11,7 @@ from nli_spark.corpus.catalog import Catalog, factorize, first_indices, renumber
 from nli_spark.corpus.groups import independent_groups
 from nli_spark.corpus.strings import Strings
 from nli_spark.evaluation.significance import LabelledPredictions
-from nli_spark.evaluation.splits import Split
+from nli_spark.evaluation.splits import Split, rows_in_any
 from nli_spark.models.systems import TrainTestSplit
 from nli_spark.models.training import make_train_test_split
 
@@ -36,11 +36,11 @@ class Plan:
     @cached_property
     def targets(self) -> np.ndarray:
         """Return each document's L1 as an index into `labels`."""
-        return self.catalog.codes("l1")
+        return self.catalog.codes("l1").astype(np.int32)
 
     @cached_property
     def groups(self) -> np.ndarray:
-        return independent_groups(self.catalog)
+        return independent_groups(self.catalog).astype(np.int32)
 
     @cached_property
     def unit_ids(self) -> np.ndarray:
@@ -60,7 +60,7 @@ class Plan:
     @cached_property
     def train_rows(self) -> np.ndarray:
         """Return the rows that any split trains on. Anything else that an evaluation learns must use only these."""
-        return np.unique(np.concatenate([split.train for split in self.splits]))
+        return rows_in_any([split.train for split in self.splits], len(self.catalog))
 
     def case_ids(self, split: Split) -> np.ndarray:
         """Return the case number, within the split, of each of its test rows."""
@@ -130,12 +130,10 @@ class Plan:
 
     def assignments(self) -> pa.Table:
         """Return the rows of splits.csv."""
-        tables = []
+        tables, ids = [], self.catalog["id"].to_dictionary()
         for split in self.splits:
             for side, rows in {"train": split.train, **split.tests}.items():
-                side_rows = Catalog({name: self.catalog[name][rows] for name in ("source", "id")})
-                side_rows = side_rows.with_columns(split=split.name, side=side)
-                tables.append(
-                    pa.table({name: side_rows[name].to_dictionary() for name in ("split", "side", "source", "id")})
-                )
+                documents = self.catalog.take(rows).with_columns(split=split.name, side=side)
+                columns = {name: documents[name].to_dictionary() for name in ("split", "side", "source")}
+                tables.append(pa.table(columns | {"id": ids.take(rows)}))
         return pa.concat_tables(tables)

@@ -171,7 +171,7 @@ def _truncate_batch(lengths: list[int], documents: pa.RecordBatch) -> pa.RecordB
         for index, length in enumerate(lengths):
             row = document["doc"] * len(lengths) + index
             shortened = _truncate(document, starts[length]) if length < len(starts) else {}
-            rows.append(document | shortened | {"file": "", "row": row, "key": str(row)})
+            rows.append(document | shortened | {"file": "", "row": row, "key": row})
     return pa.RecordBatch.from_pylist(rows, DOCUMENT_SCHEMA)
 
 

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from nli_spark.corpus.catalog import Catalog
+from nli_spark.corpus.catalog import Catalog, as_mask
 from nli_spark.corpus.filters import require_two_labels
 from nli_spark.corpus.groups import independent_groups, warn_of_large_group
 from nli_spark.corpus.sides import (
@@ -89,15 +89,18 @@ def _make_plan(name: str, catalog: Catalog, protocol: Protocol, seed: int, journ
         warn_of_large_group(catalog.take(~catalog["is_test"]), share, journal)
     splits = _remove_leaks(splits, catalog, journal, are_predefined=name in ("fold", "split"))
     _check_split_labels(splits, catalog, journal)
-    used_rows = np.unique(np.concatenate([rows for split in splits for rows in (split.train, *split.tests.values())]))
-    journal.drop("not drawn for any split", len(catalog) - len(used_rows))
-    renumbered = []
+    is_used = np.zeros(len(catalog), bool)
     for split in splits:
-        tests = {test_set: used_rows.searchsorted(rows) for test_set, rows in split.tests.items()}
-        renumbered.append(Split(split.name, used_rows.searchsorted(split.train), tests))
+        is_used[split.train] = is_used[split.all_test_rows] = True
+    catalog = catalog.drop(~is_used, "not drawn for any split", journal)
+    new_rows = np.cumsum(is_used, dtype=np.int32) - 1
+    renumbered = [
+        Split(split.name, new_rows[split.train], {test_set: new_rows[rows] for test_set, rows in split.tests.items()})
+        for split in splits
+    ]
     if catalog["is_test"].any():
-        note_shared_prompts(catalog.take(used_rows), journal)
-    return Plan(name, description, catalog.take(used_rows), renumbered)
+        note_shared_prompts(catalog, journal)
+    return Plan(name, description, catalog, renumbered)
 
 
 def _make_splits(name: str, catalog: Catalog, protocol: Protocol, seed: int) -> tuple[str, list[Split]]:
@@ -105,7 +108,7 @@ def _make_splits(name: str, catalog: Catalog, protocol: Protocol, seed: int) -> 
         return "trained on the corpus, scored on the test corpus", _splits_by_test_corpus(catalog)
     # The main corpus comes first in the catalog, so its rows keep their numbers.
     main = catalog.take(~catalog["is_test"])
-    rows = np.arange(len(main))
+    rows = np.arange(len(main), dtype=np.int32)
     if name == "fold":
         splits = _splits_by_fold_column(main)
         return f"the {len(splits)} folds of the column 'fold'", splits
@@ -169,13 +172,13 @@ def _remove_leaks(splits: list[Split], catalog: Catalog, journal: Journal, *, ar
     cleaned = []
     were_copies, were_by_authors = np.zeros((2, len(catalog)), bool)
     for split in splits:
-        tested = np.concatenate(list(split.tests.values()))
+        tested = split.all_test_rows
         is_copy = (catalog.is_copy_of(tested) if are_predefined else catalog.is_near_duplicate_of(tested))[split.train]
         were_copies[split.train[is_copy]] = True
-        is_tested, is_trained = (np.isin(np.arange(len(catalog)), rows) for rows in (tested, split.train[~is_copy]))
+        is_tested, is_trained = (as_mask(rows, len(catalog)) for rows in (tested, split.train[~is_copy]))
         is_by_author = is_by_test_author(catalog, is_tested, is_trained, journal)
         were_by_authors |= is_by_author
-        cleaned.append(replace(split, train=np.flatnonzero(is_trained & ~is_by_author)))
+        cleaned.append(replace(split, train=np.flatnonzero(is_trained & ~is_by_author).astype(np.int32)))
     note_shared_authors(catalog, were_by_authors, journal)
     if n_copies := int(were_copies.sum()):
         journal.note(f"Kept {plural(n_copies, 'text')} out of training wherever a copy or draft is tested.")
@@ -186,7 +189,7 @@ def _check_split_labels(splits: list[Split], catalog: Catalog, journal: Journal)
     untrained: set[str] = set()
     for split in splits:
         require_two_labels(catalog.take(split.train))
-        tested = catalog.take(np.concatenate(list(split.tests.values())))
+        tested = catalog.take(split.all_test_rows)
         untrained |= tested.counts("l1").keys() - catalog["l1"][split.train].counts()
     if untrained:
         journal.warn(

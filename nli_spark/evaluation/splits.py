@@ -2,11 +2,13 @@
 
 import warnings
 from collections import Counter, defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import reduce
 
 import numpy as np
 
-from nli_spark.corpus.catalog import factorize, first_indices
+from nli_spark.corpus.catalog import as_mask, factorize, first_indices
 from nli_spark.corpus.strings import Strings
 from nli_spark.errors import InputError, quote_list
 
@@ -21,6 +23,15 @@ class Split:
     name: str
     train: np.ndarray
     tests: dict[str, np.ndarray]
+
+    @property
+    def all_test_rows(self) -> np.ndarray:
+        return np.concatenate(list(self.tests.values()))
+
+
+def rows_in_any(row_sets: Iterable[np.ndarray], n_rows: int) -> np.ndarray:
+    """Return the union of these sets of row numbers, in ascending order."""
+    return np.flatnonzero(reduce(np.logical_or, (as_mask(rows, n_rows) for rows in row_sets))).astype(np.int32)
 
 
 class TooFewEssays(InputError):
@@ -75,14 +86,12 @@ class Sampler:
         if small_labels := sorted(label for label in self.sizes if n_authors[label] < n_folds):
             raise self._too_few_authors(small_labels, f"{n_folds} folds (protocol.folds)", n_folds)
         with warnings.catch_warnings(action="ignore"):
-            folds = list(
-                StratifiedGroupKFold(n_folds, shuffle=True, random_state=self.seed).split(targets, targets, groups)
-            )
-        return [
-            Split(str(number), self.rows[train], {SAME_CORPUS: self.rows[test]})
-            for number, (train, test) in enumerate(folds, start=1)
-            if len(test)
-        ]
+            folds = StratifiedGroupKFold(n_folds, shuffle=True, random_state=self.seed).split(targets, targets, groups)
+            return [
+                Split(str(number), self.rows[train], {SAME_CORPUS: self.rows[test]})
+                for number, (train, test) in enumerate(folds, start=1)
+                if len(test)
+            ]
 
     def _hold_out(self, target_sizes: dict[str, int], draw: int, min_remaining: int) -> tuple[np.ndarray, np.ndarray]:
         """Draw test rows by whole groups, and return them with the rows of all the groups that were not drawn.

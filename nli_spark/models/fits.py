@@ -46,7 +46,7 @@ class FitResult:
     """The outcome of a `FitRequest`. The last axis of all scores runs over the `classes` of the training rows."""
 
     classes: np.ndarray
-    scores: dict[str, np.ndarray]
+    scores: Mapping[str, np.ndarray]  # by test set
     widths: list[list[int]]  # how many features of each length each block gave
     classifier: Classifier | None
     # The remaining fields are copied from the `Solution`.

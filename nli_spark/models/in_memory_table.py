@@ -8,6 +8,7 @@ from importlib import import_module
 from typing import Any, NamedTuple
 
 import numpy as np
+import pyarrow as pa
 from scipy import sparse
 
 from nli_spark.features.encoding import encode
@@ -16,8 +17,9 @@ from nli_spark.inference.means import group_sum_matrix
 from nli_spark.models.fits import Classifier, FitRequest, FitResult
 from nli_spark.models.learners.solution import Examples, Solution, classes_to_fit, combine_binary_solutions
 from nli_spark.models.table import ColumnSetFunction, Encoding, FeatureTable, column_sets
-from nli_spark.runners.columns import deserialize
-from nli_spark.runners.interface import Result, Rows, Runner
+from nli_spark.runners.columns import SERIALIZED_SCHEMA, deserialize, serialize
+from nli_spark.runners.interface import Rows, Runner
+from nli_spark.runners.local.rows import LocalRows
 
 
 class _Task(NamedTuple):
@@ -57,13 +59,13 @@ class InMemoryFeatureTable(FeatureTable):
         return self._counts(source)[:, columns][rows]
 
     def map_column_batches(
-        self, source: str, rows: np.ndarray, groups: np.ndarray, columns: range, function: ColumnSetFunction[Result]
-    ) -> list[Result]:
+        self, source: str, rows: np.ndarray, groups: np.ndarray, columns: range, function: ColumnSetFunction
+    ) -> Rows:
         by_group = group_sum_matrix(groups)
         sets = map(np.array, column_sets(columns, self._counts(source).nnz))
-        return [
-            function(column_set.astype(int), by_group @ self.counts(source, rows, column_set)) for column_set in sets
-        ]
+        results = (function(indices.astype(int), by_group @ self.counts(source, rows, indices)) for indices in sets)
+        cells = (pa.record_batch([[serialize(result)]], SERIALIZED_SCHEMA) for result in results)
+        return LocalRows(pa.Table.from_batches(cells))
 
     def _counts(self, source: str) -> sparse.csr_array:
         values = self.by_source[source]

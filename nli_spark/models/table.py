@@ -13,10 +13,10 @@ from nli_spark.features.blocks.block import Block
 from nli_spark.features.encoding import CountEncoder, Encoder
 from nli_spark.models.fits import Classifier, FitRequest, FitResult
 from nli_spark.models.learners.solution import Solution
-from nli_spark.runners.interface import Result, Runner
+from nli_spark.runners.interface import Rows, Runner
 
 # A function of some column indices and of those columns' counts, summed by group.
-ColumnSetFunction = Callable[[np.ndarray, sparse.csr_array], Result]
+ColumnSetFunction = Callable[[np.ndarray, sparse.csr_array], Any]
 # The approximate number of nonzero entries in a column set, and its maximum number of columns.
 MAX_ENTRIES_PER_SET, _MAX_COLUMNS_PER_SET = 4_000_000, 50_000
 
@@ -32,6 +32,10 @@ class Encoding(NamedTuple):
 
     encoders: list[Encoder]
     note: str = ""
+
+    @property
+    def width(self) -> int:
+        return sum(encoder.width for encoder in self.encoders)
 
 
 @dataclass(frozen=True)
@@ -53,9 +57,9 @@ class FeatureTable(ABC):
 
     @abstractmethod
     def map_column_batches(
-        self, source: str, rows: np.ndarray, groups: np.ndarray, columns: range, function: ColumnSetFunction[Result]
-    ) -> list[Result]:
-        """Apply `function` to each of `column_sets`, where the counts are stored.
+        self, source: str, rows: np.ndarray, groups: np.ndarray, columns: range, function: ColumnSetFunction
+    ) -> Rows:
+        """Apply `function` to each of `column_sets`, where the counts are stored, and serialize its results.
 
         The counts are first summed by group. `groups` gives the group of each of `rows`, numbered from 0.
         """
@@ -65,6 +69,9 @@ class FeatureTable(ABC):
 
     @abstractmethod
     def scores(self, classifier: Classifier, rows: np.ndarray) -> np.ndarray: ...
+
+    def test_scores(self, classifier: Classifier, tests: Mapping[str, np.ndarray]) -> Mapping[str, np.ndarray]:
+        return {name: self.scores(classifier, rows) for name, rows in tests.items()}
 
     def fit_encoders(self, blocks: Sequence[Block], rows: np.ndarray) -> list[Encoder]:
         """Fit each block's encoder on these rows only, keeping the columns that extracting from them would find."""
@@ -107,7 +114,7 @@ class FeatureTable(ABC):
         classifier = Classifier(encoding.encoders, solution.scorer)
         return FitResult(
             classes=np.unique(self.targets[fit.train]),
-            scores={name: self.scores(classifier, rows) for name, rows in fit.tests.items()},
+            scores=self.test_scores(classifier, fit.tests),
             widths=list(map(self.widths, fit.blocks, encoding.encoders)),
             classifier=None if fit.tests else classifier,
             learner=solution.learner,

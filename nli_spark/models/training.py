@@ -228,7 +228,7 @@ def make_train_test_split(
     Author groups come from the training rows alone, since a test text could link two training authors.
     """
     training = catalog.take(train)
-    groups = independent_groups(training)
+    groups = independent_groups(training).astype(np.int32)
     for label in training.counts("l1"):
         # Holding out an L1's only author would teach the calibration never to predict that L1.
         rows = np.flatnonzero(training["l1"] == label)

@@ -7,6 +7,7 @@ import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from hashlib import blake2b
 from typing import Any
 
 from nli_spark.errors import InputError
@@ -194,8 +195,13 @@ def conform(file: str, records: Iterable[Record], options: ReadOptions) -> Itera
             document["extras"] = json.dumps(extras, default=str)
         document |= {"remarks": " ".join(remarks).strip() or None, "columns": columns_json}
         # A Spark DataFrame's rows have no row number.
-        key = f"{row}.{records_per_row[row]}:{file}" if row else document.get("id")
+        key = _key(f"{row}.{records_per_row[row]}:{file}" if row else document.get("id") or "", is_kept=not excluded)
         yield document | {"file": file, "row": row, "key": key, "text": "" if excluded else text, "excluded": excluded}
+
+
+def _key(place: str, *, is_kept: bool) -> int:
+    """Hash a document's place in its source to 64 bits. The last is set if it is kept, as excluded ids may repeat."""
+    return int.from_bytes(blake2b(place.encode(), digest_size=8).digest(), signed=True) & ~1 | is_kept
 
 
 def _require_computed(place: str, cells: dict[str, Any], text_column: str) -> None:

@@ -15,7 +15,8 @@ DOCUMENT_SCHEMA = pa.schema(
     [
         ("file", pa.string()),
         ("row", pa.int64()),
-        *((name, pa.string()) for name in ["key", *FIELDS, "excluded", "remarks", "extras", "others", "columns"]),
+        ("key", pa.int64()),
+        *((name, pa.string()) for name in [*FIELDS, "excluded", "remarks", "extras", "others", "columns"]),
     ]
 )
 TOO_LONG = "too long"

@@ -20,7 +20,7 @@ from nli_spark.corpus.loading import Corpus
 from nli_spark.corpus.near_duplicates import with_near_duplicates
 from nli_spark.corpus.overlap import with_shared_passages
 from nli_spark.corpus.pairs import with_empty_pair_columns
-from nli_spark.corpus.survey import collect_catalog, tokenise_and_persist
+from nli_spark.corpus.survey import collect_tokenised_catalogs, tokenise_and_persist
 from nli_spark.errors import InputError
 from nli_spark.feedback.journal import Journal
 from nli_spark.models.predictor import Predictor
@@ -129,7 +129,7 @@ class FrozenHeldOutSet:
         if reading.word_breaks and not record.get("word_breaks"):  # so that they match their copies in the corpus
             source = replace(source, rows=rows.map(_with_word_breaks, DOCUMENT_SCHEMA))
         surveyed = tokenise_and_persist(source)
-        catalog = collect_catalog(surveyed)
+        (catalog,) = collect_tokenised_catalogs([(source.origin, surveyed)], runner)
         (catalog,) = with_persons(
             [with_empty_pair_columns(catalog).with_columns(source=source.name)], reading, Journal()
         )
@@ -155,7 +155,7 @@ def _as_documents(stored: pa.RecordBatch) -> pa.RecordBatch:
     added = {
         "file": blank,
         "row": stored["doc"].cast(pa.int64()),
-        "key": stored["doc"].cast(pa.string()),
+        "key": stored["doc"].cast(pa.int64()),
         "excluded": blank,
         "remarks": blank,
         **{name: [None] * len(stored) for name in ("extras", "others", "columns")},

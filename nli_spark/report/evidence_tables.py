@@ -2,8 +2,6 @@
 
 from typing import Any
 
-import numpy as np
-
 from nli_spark.analysis.controls import DUPLICATES_NOTE
 from nli_spark.analysis.evidence import Evidence
 from nli_spark.analysis.evidence.describing import Phrase
@@ -51,7 +49,7 @@ def _why_nothing_passed(evidence: Evidence) -> str:
     if not evidence.n_tests:
         min_authors = evidence.settings.min_authors
         return f"No item is used by {min_authors} of the {plural(n_authors, 'author')} (evidence.min_authors)."
-    if np.min(evidence.all_tests.tests.controlled.q) <= evidence.settings.q:
+    if evidence.is_any_significant:
         return "All that differs looks like names, titles or topic."
     if any(phrase.figures["uncontrolled_q"] <= evidence.settings.q for phrase in evidence.phrases):
         controls = " or ".join(evidence.strata.controls)

@@ -70,12 +70,14 @@ def _cells(column: pa.Array) -> list[Any]:
     return decoded.to_numpy(zero_copy_only=False).tolist()  # faster than to_pylist
 
 
-def _write_csv(table: pa.Table, file: IO[bytes]) -> None:
-    file.write(grid_as_csv(table.column_names, []))
-    numeric_columns = {field.name for field in table.schema if pa.types.is_primitive(field.type)}
-    for batch in _batches(table):
-        columns = (cells if name in numeric_columns else map(_escape_formula, cells) for name, cells in batch.items())
-        file.write(_as_csv(zip(*columns, strict=True)))
+def write_csv(tables: Iterable[pa.Table], file: IO[bytes]) -> None:
+    """Write tables with the same columns as one CSV file."""
+    for index, table in enumerate(tables):
+        file.write(b"" if index else grid_as_csv(table.column_names, []))
+        numeric = {field.name for field in table.schema if pa.types.is_primitive(field.type)}
+        for batch in _batches(table):
+            columns = (cells if name in numeric else map(_escape_formula, cells) for name, cells in batch.items())
+            file.write(_as_csv(zip(*columns, strict=True)))
 
 
 def _write_json_lines(table: pa.Table, file: IO[bytes]) -> None:
@@ -84,7 +86,11 @@ def _write_json_lines(table: pa.Table, file: IO[bytes]) -> None:
         file.write("".join(json.dumps(row, ensure_ascii=False) + "\n" for row in rows).encode())
 
 
-WRITERS = {".csv": _write_csv, ".jsonl": _write_json_lines, ".parquet": pq.write_table}
+WRITERS = {
+    ".csv": lambda table, file: write_csv([table], file),
+    ".jsonl": _write_json_lines,
+    ".parquet": pq.write_table,
+}
 
 
 def table_writer(table: pa.Table, suffix: str = ".csv") -> Contents:

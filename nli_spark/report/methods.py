@@ -104,7 +104,7 @@ def evidence_paragraphs(record: Record, evidence: Evidence) -> list[str]:
         if controls
         else "For a rare item we used Fisher's exact test. There was no control."
     )
-    families = join_with_and(evidence.families)
+    families = join_with_and(evidence.all_tests.adjustment.families)
     sentences = [
         *preparation_sentences(Recipe.model_validate(record["recipe"]).preparation([block])),
         f"We compared each L1 with all others in the {items} that at least {settings.min_authors} authors used.",

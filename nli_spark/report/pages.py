@@ -8,14 +8,12 @@ from itertools import chain, islice
 from typing import Any, NamedTuple
 
 import numpy as np
-import pyarrow as pa
 
 from nli_spark.analysis.evidence import Evidence
 from nli_spark.analysis.evidence.confounds import REASONS
 from nli_spark.analysis.evidence.describing import COLUMNS
 from nli_spark.analysis.profiling import Profile
 from nli_spark.analysis.selection import Selection
-from nli_spark.corpus.strings import Strings
 from nli_spark.evaluation.comparison import Evaluation
 from nli_spark.evaluation.sweeping import Sweep
 from nli_spark.feedback.journal import Journal
@@ -33,7 +31,7 @@ from nli_spark.report.charts import (
     subgroup_charts,
     sweep_charts,
 )
-from nli_spark.report.export import csv_bytes, grid_as_csv, latex_bytes, rows_as_csv, table_writer
+from nli_spark.report.export import csv_bytes, grid_as_csv, latex_bytes, rows_as_csv, write_csv
 from nli_spark.report.figures import Chart, draw_chart, render_figure
 from nli_spark.report.heat_map import OVERVIEW_CAPTION, draw_overview
 from nli_spark.report.profile_tables import draw_panels
@@ -90,11 +88,7 @@ def evidence_files(evidence: Evidence, record: dict[str, Any], journal: Journal)
     }
     values = _evidence_values(evidence, _draw(_overview_drawings(evidence), files))
     files |= _report_files("evidence", record, journal, methods.evidence_paragraphs(record, evidence), **values)
-    test_columns = {
-        name: cells.to_dictionary() if isinstance(cells, Strings) else cells
-        for name, cells in evidence.test_columns.items()
-    }
-    return {**files, "tested.csv": table_writer(pa.table(test_columns))}
+    return {**files, "tested.csv": lambda file: write_csv(evidence.all_tests.tables(), file)}
 
 
 def explanation_page(model: Model, explanations: list[Explanation], journal: Journal) -> bytes:

@@ -12,6 +12,7 @@ _INDICES_TYPE = pa.list_(pa.field("element", pa.int32(), nullable=False))
 _VALUES_TYPE = pa.list_(pa.field("element", pa.float64(), nullable=False))
 _TYPE_FIELD = pa.field("type", pa.int8(), nullable=False)  # 0 means sparse
 ML_VECTOR = pa.struct([_TYPE_FIELD, ("size", pa.int32()), ("indices", _INDICES_TYPE), ("values", _VALUES_TYPE)])
+SERIALIZED_SCHEMA = pa.schema([("serialized", pa.binary())])
 ML_EXAMPLES_SCHEMA = pa.schema([("label", pa.float64()), ("features", ML_VECTOR)])
 
 

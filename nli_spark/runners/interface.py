@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 
 BatchFunction = Callable[[pa.RecordBatch], pa.RecordBatch]
 RangeFunction = Callable[[pa.Table], Iterable[pa.RecordBatch]]
-ArrayFunction = Callable[[Iterable[pa.RecordBatch], np.ndarray], np.ndarray]
+ArrayFunction = Callable[[Iterable[pa.RecordBatch], list[np.ndarray]], list[np.ndarray]]
 ShipFiles = Callable[[list[Path], str], Callable[[], Path]]  # the signature of `Runner.ship_files`
 Task = TypeVar("Task")
 Result = TypeVar("Result")
@@ -65,11 +65,11 @@ class Rows(ABC):
 
     @abstractmethod
     def map_ranges(
-        self, column: str, n_values: int, function: RangeFunction, schema: pa.Schema, n_partitions: int = 0
+        self, column: str, n_values: int | None, function: RangeFunction, schema: pa.Schema, n_partitions: int = 0
     ) -> Rows:
         """Partition the rows by ranges of `column`, and call `function` on all the rows of each range.
 
-        The column's values run from 0 up to `n_values`.
+        The column's values run from 0 up to `n_values`. With None they may be anything, and are sampled first.
         """
 
     @abstractmethod
@@ -99,10 +99,10 @@ class Rows(ABC):
         """Apply `function` to each batch, and return the `sum` of the results."""
 
     @abstractmethod
-    def array_sum(self, function: ArrayFunction, array: np.ndarray) -> np.ndarray:
-        """Call `function` with each group of batches and `array`, and return the sum of the results.
+    def array_sum(self, function: ArrayFunction, arrays: list[np.ndarray]) -> list[np.ndarray]:
+        """Call `function` with each group of batches and the arrays, and add up the results.
 
-        Each result has the shape and dtype of `array`, which may be large.
+        Each result has arrays of the same shapes and dtypes as `arrays`, which may be large.
         """
 
     @abstractmethod
@@ -188,6 +188,11 @@ class Runner(ABC):
     @abstractmethod
     def distribute(self, rows: Rows) -> Rows:
         """Distribute the rows, so that all cores can process them and they can be combined with other such rows."""
+
+    def union(self, parts: Sequence[Rows]) -> Rows:
+        """Concatenate rows that may or may not have been distributed."""
+        first, *others = parts
+        return self.distribute(first).union(*map(self.distribute, others)) if others else first
 
     @abstractmethod
     def read_parquet(self, folder: Location, schema: pa.Schema) -> Rows:

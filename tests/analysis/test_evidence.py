@@ -124,7 +124,7 @@ def test_shuffled_labels_give_no_significant_findings(jsonl, planted_essays):
         labels = random.Random(seed).sample([essay["l1"] for essay in planted_essays], len(planted_essays))
         path = jsonl([essay | {"l1": label} for essay, label in zip(planted_essays, labels, strict=True)])
         with running("evidence", {"corpus": path}) as run:
-            return evidence(run, run.corpus(labelled=True))[0].test_columns["q"].min() <= 0.05
+            return evidence(run, run.corpus(labelled=True))[0].is_any_significant
 
     assert sum(map(has_finding, range(10))) <= 1
 

@@ -60,7 +60,7 @@ def test_the_driver_collects_no_scores(cli, model, jsonl, monkeypatch):
     monkeypatch.setattr(rows, "to_arrow", lambda frame: collected.update(frame.columns) or collect(frame))
     on_executors = ["--runner", "spark", "--set", "read.driver_mb=0"]
     assert cli("predict", jsonl(NEW_ESSAYS), "--model", model, "--out", "answers", *on_executors)[0] == 0
-    assert "id" in collected
+    assert "predicted" in collected
     assert collected & {"text", "ranking", "confidence"} == set()
 
 

@@ -6,7 +6,7 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from nli_spark.corpus.catalog import Catalog, factorize
+from nli_spark.corpus.catalog import Catalog, factorize, first_indices, renumber_by_appearance
 from nli_spark.corpus.strings import Strings
 
 names = st.text("aZé😀 ", max_size=2)
@@ -45,3 +45,25 @@ def test_the_code_type_widens_with_the_number_of_distinct_strings():
 def test_a_catalogs_labels_take_one_byte_per_text():
     catalog = Catalog({"l1": Strings.from_values(["German", "French"] * 5000)}).with_columns(source="corpus")
     assert [catalog[name].codes.nbytes for name in ("l1", "source")] == [10_000, 10_000]
+
+
+@given(st.lists(st.integers(-3, 40), max_size=30))
+def test_small_and_large_codes_are_numbered_as_a_sort_would_number_them(values):
+    for scale in (1, 10**12):
+        codes = np.array(values, int) * scale
+        _, first, inverse = np.unique(codes, return_index=True, return_inverse=True)
+        assert (factorize(codes).tolist(), first_indices(codes).tolist()) == (inverse.tolist(), first.tolist())
+        assert renumber_by_appearance(codes).tolist() == [list(dict.fromkeys(values)).index(code) for code in values]
+
+
+def test_a_selection_of_a_selection_has_the_right_rows_whichever_columns_were_read_between():
+    catalog = Catalog({"l1": Strings.from_values(list("abcdef")), "length": np.arange(6)}).with_columns(is_test=True)
+    first = catalog.take(np.array([5, 3, 1, 0]))
+    assert first["length"].tolist() == [5, 3, 1, 0]
+    second = first.with_columns(rank=np.arange(4)).take(np.array([False, True, True, False]))
+    assert [second[name].tolist() for name in ("l1", "length", "rank", "is_test")] == [
+        ["d", "b"],
+        [3, 1],
+        [1, 2],
+        [True] * 2,
+    ]

@@ -2,22 +2,20 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass, field
-from functools import cached_property
-from typing import Any
+from operator import attrgetter
 
 import numpy as np
 
 from nli_spark.analysis.controls import Strata, stratify
+from nli_spark.analysis.evidence.adjusting import MAX_COLLECTED_TESTS, Adjustment, AllTests, map_results
 from nli_spark.analysis.evidence.choosing import listed_item_mask, select_items, shortlist_items
 from nli_spark.analysis.evidence.describing import Describer, Overview, Phrase, build_overview
-from nli_spark.analysis.evidence.testing import TEST_FAMILIES, AdjustedTestResults, RawTestResults, Shortlist, Tester
+from nli_spark.analysis.evidence.testing import RawTestResults, Shortlist, Tester
 from nli_spark.corpus.groups import duplicates_another_author
-from nli_spark.corpus.strings import Strings
 from nli_spark.features.blocks.per_essay import VocabularyBlock
 from nli_spark.feedback import progress
 from nli_spark.feedback.journal import Journal
 from nli_spark.models.training import ExtractedCorpus
-from nli_spark.ngrams.vocabulary import Vocabulary
 from nli_spark.settings.study import EvidenceSettings
 
 
@@ -31,47 +29,11 @@ class Evidence:
     settings: EvidenceSettings
     n_tests: int  # the number of tests, over all items and L1s
     is_truncated: bool  # more items than the setting `evidence.most` were significant for some L1
-    all_tests: "AllTests" = field(repr=False)
+    is_any_significant: bool
+    all_tests: AllTests = field(repr=False)
     block: VocabularyBlock = field(repr=False)
     overview: Overview = field(repr=False)
     n_duplicates: int  # the number of texts left out as duplicates of another author's
-
-    @cached_property
-    def test_columns(self) -> dict[str, Any]:
-        """Return the columns of tested.csv."""
-        return self.all_tests.columns(self.labels)
-
-    @property
-    def families(self) -> list[str]:
-        return TEST_FAMILIES[np.unique(self.all_tests.tests.family)].tolist()
-
-
-@dataclass(frozen=True)
-class AllTests:
-    """The result of every test, significant or not."""
-
-    outcomes: RawTestResults
-    tests: AdjustedTestResults
-    vocabulary: Vocabulary
-
-    def columns(self, labels: list[str]) -> dict[str, Any]:
-        outcomes, tests = self.outcomes, self.tests
-
-        def repeat_for_each_l1(items: Strings) -> Strings:
-            return Strings.concatenate([items] * len(labels))
-
-        return {
-            "l1": Strings.from_values(labels)[np.repeat(np.arange(len(labels)), len(tests.ngram_indices))],
-            "ngram": repeat_for_each_l1(Strings.from_values(list(map(self.vocabulary.spell, tests.ngram_indices)))),
-            "authors": outcomes.authors.ravel(),
-            "authors_in_rest": (outcomes.users.astype(np.int32) - outcomes.authors).ravel(),
-            "log_odds_ratio": outcomes.log_odds_ratio.ravel(),
-            "p": tests.controlled.p.ravel(),
-            "q": tests.controlled.q.ravel(),
-            "family": repeat_for_each_l1(Strings.from_values(TEST_FAMILIES)[tests.family]),
-            "test": repeat_for_each_l1(Strings.from_values(["users", "rate"])[tests.is_tested_by_rate.astype(np.int8)]),
-            "use": Strings.from_values(["under", "over"])[tests.controlled.is_overused.ravel().astype(np.int8)],
-        }
 
 
 def find_evidence(
@@ -91,11 +53,18 @@ def find_evidence(
     table, vocabulary = extracted.table, extracted.vocabularies[block.source]
     tester = Tester.from_catalog(catalog, strata, max(settings.min_authors, block.min_df))
     ngram_indices = range(*block.vocabulary_range(vocabulary.level_sizes))
-    outcomes = RawTestResults.concatenate(
-        table.map_column_batches(block.source, rows, strata.cell, ngram_indices, tester)
-    )
-    is_listed = listed_item_mask(settings, block, vocabulary, outcomes.ngram_indices, journal)
-    tests = AdjustedTestResults.from_raw_results(outcomes, tester.is_tested_by_rate(outcomes.users), is_listed)
+    batches = table.map_column_batches(block.source, rows, strata.cell, ngram_indices, tester)
+    labels = list(catalog.counts("l1"))
+    is_small = len(ngram_indices) * len(labels) <= MAX_COLLECTED_TESTS
+    batches = extracted.corpus.runner.from_arrow(batches.collect()) if is_small else batches.persist_serialized()
+    tested_ngrams = np.sort(np.concatenate(map_results(batches, attrgetter("ngram_indices"))))
+    is_listed = listed_item_mask(settings, block, vocabulary, tested_ngrams, journal)
+    adjustment = Adjustment.fit(batches, tester, tested_ngrams[is_listed])
+    # One item more than can be reported shows whether the list is cut short.
+    with_one_more = settings.model_copy(update={"most": settings.most + 1})
+    strongest = map_results(batches, lambda raw: raw.take(shortlist_items(adjustment(raw), with_one_more)))
+    tests = adjustment(RawTestResults.concatenate(strongest))
+    n_significant = (tests.controlled.q <= settings.q).sum(axis=1)
 
     progress.detail("Describing the strongest")
     shortlisted = tests.take(shortlist_items(tests, settings))
@@ -116,9 +85,10 @@ def find_evidence(
         labels=shortlist.labels,
         strata=strata,
         settings=settings,
-        n_tests=tests.controlled.p.size,
-        is_truncated=bool(((tests.controlled.q <= settings.q).sum(axis=1) > settings.most).any()),
-        all_tests=AllTests(outcomes, tests, vocabulary),
+        n_tests=len(tested_ngrams) * len(labels),
+        is_truncated=bool((n_significant > settings.most).any()),
+        is_any_significant=bool(n_significant.any()),
+        all_tests=AllTests(batches, adjustment, labels, tested_ngrams, vocabulary),
         block=block,
         overview=build_overview(phrases, shortlist, settings.q),
         n_duplicates=int(is_duplicate.sum()),

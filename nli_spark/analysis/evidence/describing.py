@@ -78,6 +78,7 @@ class Describer:
         examples = [self._examples(selected) for selected in all_selected]
         texts = self._texts(sorted({row for rows in examples for row in rows.tolist()}))
         token_positions = cache(lambda row: self.block.locate_tokens(texts[row]))
+        ids = dict(zip(texts, self.catalog["id"][np.array(list(texts), int)], strict=True))
         phrases = []
         for selected, row, example_rows in zip(all_selected, statistics, examples, strict=True):
             tokens = row["ngram"].split(self.block.separator)
@@ -89,7 +90,7 @@ class Describer:
             example_texts = [texts[doc].documents["text"][0].as_py() for doc in example_rows]
             reason = self._confound(selected, row["ngram"], list(zip(lines, example_texts, strict=True)))
             row["set_apart"] = selected.doubt if selected.doubt == "candidate" else reason or selected.doubt
-            lines_with_ids = list(zip(self.catalog["id"][example_rows], lines, strict=True))
+            lines_with_ids = [(ids[doc], line) for doc, line in zip(example_rows, lines, strict=True)]
             phrases.append(Phrase(selected.item, {key: row[key] for key in COLUMNS}, lines_with_ids))
         return sorted(phrases, key=lambda phrase: (phrase.figures["l1"], bool(phrase.figures["set_apart"])))
 

@@ -1,4 +1,4 @@
-"""Tests every item for every L1, and adjusts each family of tests for multiple testing separately.
+"""Tests every item for every L1.
 
 A cell is all that one author wrote in one stratum. The tests need only counts by cell, so they run where the counts are
 stored, on one batch of items at a time.
@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from nli_spark.analysis.controls import Strata, q_values, stratify
+from nli_spark.analysis.controls import Strata, stratify
 from nli_spark.analysis.evidence.odds import Odds, Usage
 from nli_spark.analysis.evidence.rates import Rates, Ratios, is_frequent
 from nli_spark.corpus.catalog import Catalog, first_indices
@@ -45,6 +45,12 @@ class RawTestResults(NamedTuple):
         parts.clear()
         return RawTestResults(*(np.hstack(by_field.pop(0)).take(order, axis=-1) for _ in RawTestResults._fields))
 
+    def take(self, items: np.ndarray) -> RawTestResults:
+        return RawTestResults(*(values[..., items] for values in self))
+
+    def of_l1s(self, l1s: slice) -> RawTestResults:
+        return RawTestResults(*(values[l1s] if values.ndim > 1 else values for values in self))
+
 
 @dataclass(frozen=True)
 class Tester:
@@ -76,7 +82,7 @@ class Tester:
         is_overused = np.array(
             [l1_odds.authors * l1_odds.rest_authors > l1_odds.authors_in_rest * l1_odds.l1_authors for l1_odds in odds]
         )
-        frequent = np.flatnonzero(self.is_tested_by_rate(users[kept]))
+        frequent = np.flatnonzero(is_frequent(users[kept], self.n_authors))
         by_item = counts.tocsc()
 
         def with_rate_tests(p: np.ndarray, strata: Strata) -> tuple[np.ndarray, np.ndarray]:
@@ -102,9 +108,9 @@ class Tester:
         usage = Usage(counts.sign().astype(np.float32), self.strata)
         return [usage.odds(self.label == label_index) for label_index in range(self.label.max() + 1)]
 
-    def is_tested_by_rate(self, users: np.ndarray) -> np.ndarray:
-        """Return a mask of the items that are tested by their rate, rather than by their number of users."""
-        return is_frequent(users, self.strata.author.max() + 1)
+    @property
+    def n_authors(self) -> int:
+        return int(self.strata.author.max()) + 1
 
     def ratios(self, label_index: int, counts: sparse.csc_array) -> Ratios:
         parts = [
@@ -125,13 +131,6 @@ class Significance:
     q: np.ndarray
     is_overused: np.ndarray
 
-    @staticmethod
-    def from_p_values(p: np.ndarray, is_overused: np.ndarray, family: np.ndarray) -> Significance:
-        q = np.ones_like(p)
-        for family_index in np.unique(family):
-            q[:, family == family_index] = q_values(p.compress(family == family_index, axis=1))
-        return Significance(p, q, is_overused)
-
     def take(self, items: np.ndarray) -> Significance:
         return Significance(self.p[:, items], self.q[:, items], self.is_overused[:, items])
 
@@ -145,16 +144,6 @@ class AdjustedTestResults:
     family: np.ndarray  # an index into TEST_FAMILIES
     controlled: Significance
     uncontrolled: Significance
-
-    @staticmethod
-    def from_raw_results(outcomes: RawTestResults, by_rate: np.ndarray, is_listed: np.ndarray) -> AdjustedTestResults:
-        family = TEST_FAMILIES.searchsorted(np.where(is_listed, "listed", np.where(by_rate, "frequent", "rare")))
-        controlled = uncontrolled = Significance.from_p_values(outcomes.p, outcomes.is_overused, family)
-        if len(outcomes.uncontrolled_p):
-            uncontrolled = Significance.from_p_values(
-                outcomes.uncontrolled_p, outcomes.uncontrolled_is_overused, family
-            )
-        return AdjustedTestResults(outcomes.ngram_indices, by_rate, family, controlled, uncontrolled)
 
     @property
     def is_listed(self) -> np.ndarray:

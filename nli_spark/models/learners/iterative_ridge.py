@@ -6,7 +6,7 @@ rows.
 
 import math
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -15,7 +15,7 @@ from nli_spark.feedback import progress
 from nli_spark.models.calibration import calibrated_log_loss
 from nli_spark.models.folds import stratified_group_folds
 from nli_spark.models.learners.learner import Learner
-from nli_spark.models.learners.row_blocks import RowBlock, RowBlocks
+from nli_spark.models.learners.row_blocks import BlockSum, Passes, RowBlock
 from nli_spark.models.learners.solution import Hyperparameters, Solution
 from nli_spark.models.scorers import LinearScorer
 from nli_spark.runners.interface import fixed_size_slices
@@ -35,7 +35,7 @@ _CONVERGENCE_STEPS = 2
 _TRIAL_PASSES = 4
 # Classes are solved a few at a time, so that no array is larger than this. The solver holds about four.
 MAX_ARRAY_CELLS = 2**25
-_ROWS_PER_BATCH = 2**14
+_ROWS_PER_BATCH = 2**12
 
 
 def choose_held_out_mask(targets: np.ndarray, groups: np.ndarray, seed: int) -> np.ndarray:
@@ -56,36 +56,36 @@ def choose_held_out_mask(targets: np.ndarray, groups: np.ndarray, seed: int) -> 
     return is_held_out
 
 
-def fit_iteratively(row_blocks: RowBlocks, targets: np.ndarray, is_held_out: np.ndarray, learner: Learner) -> Solution:
+def fit_iteratively(width: int, targets: np.ndarray, is_held_out: np.ndarray, learner: Learner) -> Passes[Solution]:
     """Choose C without the held-out rows, and then refit with the best C on all rows.
 
-    Each fit is warm-started from the previous one.
+    Each fit is warm-started from the previous one. `solve_together` runs the passes that this asks for.
     """
     class_weights = learner.class_weights(targets)
     held_out_indices = np.flatnonzero(is_held_out)
-    train_loss = _Loss(
-        row_blocks, class_weights, np.bincount(targets, ~is_held_out) * class_weights, includes_held_out=False
-    )
-    solver = _Solver(np.zeros((row_blocks.width, len(class_weights)), np.float32), np.zeros(len(class_weights)))
+    train_totals = np.bincount(targets, ~is_held_out) * class_weights
+    train_loss = yield from _Loss.measure(width, class_weights, train_totals, includes_held_out=False)
+    solver = _Solver(np.zeros((width, len(class_weights)), np.float32), np.zeros(len(class_weights)))
 
-    def evaluate(solver: _Solver, C: float) -> _Trial:
-        scores = row_blocks.held_out_scores(train_loss.scorer(solver.weights, C))
+    def evaluate(solver: _Solver, C: float) -> Passes[_Trial]:
+        scores = yield train_loss.scorer(solver.weights, C)
         return _Trial(calibrated_log_loss(scores, targets, held_out_indices), C, scores)
 
     lowest_c, *higher_cs = sorted(set(learner.iterative_c_grid))
-    converged = solver.minimize(train_loss, lowest_c, learner.max_iter)
-    best = evaluate(solver, lowest_c)
+    converged = yield from solver.minimize(train_loss, lowest_c, learner.max_iter)
+    best = yield from evaluate(solver, lowest_c)
     for C in higher_cs:
         trial = _Solver(solver.weights.copy(), solver.loss_reduction.copy())
-        trial.minimize(train_loss, C, _TRIAL_PASSES)
-        if evaluate(trial, C).loss >= best.loss:
+        yield from trial.minimize(train_loss, C, _TRIAL_PASSES)
+        if (yield from evaluate(trial, C)).loss >= best.loss:
+            del trial
             break
         solver = trial
-        converged &= solver.minimize(train_loss, C, learner.max_iter)
-        best = min(best, evaluate(solver, C))
-
-    full_loss = _Loss(row_blocks, class_weights, np.bincount(targets) * class_weights, includes_held_out=True)
-    converged &= solver.minimize(full_loss, best.C, learner.max_iter)
+        converged &= yield from solver.minimize(train_loss, C, learner.max_iter)
+        best = min(best, (yield from evaluate(solver, C)))
+    totals = np.bincount(targets) * class_weights
+    full_loss = yield from _Loss.measure(width, class_weights, totals, includes_held_out=True)
+    converged &= yield from solver.minimize(full_loss, best.C, learner.max_iter)
     return Solution(
         full_loss.scorer(solver.weights, best.C),
         _SOLVER_NAME,
@@ -112,27 +112,28 @@ class _Loss:
     The intercepts are penalised as in LIBLINEAR, and are computed from the weights.
     """
 
-    row_blocks: RowBlocks
     class_weights: np.ndarray
     class_totals: np.ndarray  # the total weight of each class's rows
     includes_held_out: bool
+    moments: np.ndarray  # each column's weighted sum, and its weighted sum of squares
 
-    @cached_property
-    def _moments(self) -> np.ndarray:
-        """Return each column's weighted sum and weighted sum of squares."""
-        zeros = np.zeros((self.row_blocks.width, 2), np.float32)
-        return self.row_blocks.sum(partial(_moments, self.class_weights, self.includes_held_out), zeros).T.copy()
+    @staticmethod
+    def measure(
+        width: int, class_weights: np.ndarray, class_totals: np.ndarray, *, includes_held_out: bool
+    ) -> Passes["_Loss"]:
+        moments = yield BlockSum(partial(_moments, class_weights, includes_held_out), np.zeros((width, 2), np.float32))
+        return _Loss(class_weights, class_totals, includes_held_out, moments.T.copy())
 
     def scorer(self, weights: np.ndarray, C: float) -> LinearScorer:
         return LinearScorer(weights, self._intercepts(weights, self.class_totals, C))
 
     def _intercepts(self, weights: np.ndarray, class_totals: np.ndarray | float, C: float) -> np.ndarray:
-        return (class_totals - self._moments[0] @ weights) / (self.class_totals.sum() + _penalty(C))
+        return (class_totals - self.moments[0] @ weights) / (self.class_totals.sum() + _penalty(C))
 
-    def gradient(self, weights: np.ndarray, C: float, classes: np.ndarray | None = None) -> np.ndarray:
+    def gradient(self, weights: np.ndarray, C: float, classes: np.ndarray | None = None) -> Passes[np.ndarray]:
         """Return half the gradient for the weights of these classes. If `classes` is None, all targets are 0."""
         intercepts = self._intercepts(weights, 0 if classes is None else self.class_totals[classes], C)
-        gradient = self.row_blocks.sum(
+        gradient = yield BlockSum(
             partial(_block_gradient, self.class_weights, self.includes_held_out, intercepts, classes), weights
         )
         _add_scaled(gradient, _penalty(C), weights)
@@ -143,7 +144,7 @@ class _Loss:
 
         It rescales only the columns that outweigh a whole row, since otherwise long texts converge slowly.
         """
-        sums, squares = self._moments
+        sums, squares = self.moments
         total_weight = float(self.class_totals.sum()) or 1
         return (
             1 / ((squares - sums**2 / total_weight).clip(min=0) + squares.sum() / total_weight + _penalty(C))[:, None]
@@ -157,24 +158,24 @@ class _Solver:
     weights: np.ndarray  # features × classes, updated in place
     loss_reduction: np.ndarray  # how far each class's loss has fallen so far
 
-    def minimize(self, loss: _Loss, C: float, max_passes: int) -> bool:
+    def minimize(self, loss: _Loss, C: float, max_passes: int) -> Passes[bool]:
         """Run up to `max_passes` conjugate-gradient steps, and return whether all classes converged."""
         width, n_classes = self.weights.shape
         classes_per_batch = math.ceil(n_classes / math.ceil((1 + width * n_classes) / MAX_ARRAY_CELLS))
-        converged = [
-            self._minimize_classes(loss, C, max_passes, class_slice)
-            for class_slice in fixed_size_slices(n_classes, classes_per_batch)
-        ]
-        return all(converged)
+        converged = True
+        for class_slice in fixed_size_slices(n_classes, classes_per_batch):
+            converged &= yield from self._minimize_classes(loss, C, max_passes, class_slice)
+        return converged
 
-    def _minimize_classes(self, loss: _Loss, C: float, max_passes: int, class_slice: slice) -> bool:
+    def _minimize_classes(self, loss: _Loss, C: float, max_passes: int, class_slice: slice) -> Passes[bool]:
         weights, preconditioner = self.weights[:, class_slice], loss.preconditioner(C)
-        gradient = loss.gradient(np.ascontiguousarray(weights), C, np.arange(len(self.loss_reduction))[class_slice])
+        classes = np.arange(len(self.loss_reduction))[class_slice]
+        gradient = yield from loss.gradient(np.ascontiguousarray(weights), C, classes)
         direction = gradient * -preconditioner
         squared_norm = -_column_dots(gradient, direction)
         reductions: list[float] = []
         for n_passes in range(1, max_passes + 1):
-            hessian_product = loss.gradient(direction, C)
+            hessian_product = yield from loss.gradient(direction, C)
             step = squared_norm / (_column_dots(direction, hessian_product) + 1e-300)
             _add_scaled(weights, step, direction)
             _add_scaled(gradient, step, hessian_product)
@@ -226,8 +227,10 @@ def _block_gradient(
 
 def _add_scaled(target: np.ndarray, factors: np.ndarray | float, values: np.ndarray) -> None:
     """Add `factors * values` to `target` in place, a few rows at a time to avoid a full-size temporary array."""
+    # NumPy multiplies arrays of one shape several times faster than it broadcasts over short rows.
+    tiled = np.full((_ROWS_PER_BATCH, target.shape[1]), factors, np.float32)
     for rows in fixed_size_slices(len(target), _ROWS_PER_BATCH):
-        target[rows] += np.float32(factors) * values[rows]
+        target[rows] += tiled[: len(values[rows])] * values[rows]
 
 
 def _column_dots(left: np.ndarray, right: np.ndarray) -> np.ndarray:

@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import ClassVar, Literal
+from typing import ClassVar, Literal, Self
 
 import numpy as np
 
@@ -27,7 +27,7 @@ class Learner(ClassifierSettings):
     tunes_block_weights: ClassVar[bool] = False  # whether it can choose from a block's `weight_factors`
     obeys_weight_limit: ClassVar[bool] = False  # unlike the papers' classifiers, which keep every feature
     can_fit_per_class: ClassVar[bool] = False  # whether it has `per_class_fitter`
-    can_fit_shards: ClassVar[bool] = False  # whether it has `fit_shards`
+    can_fit_shards: ClassVar[bool] = False  # whether it has `fit_shards` or `fit_shards_together`
 
     @abstractmethod
     def fit(self, examples: Examples, seed: int) -> Solution:
@@ -40,6 +40,11 @@ class Learner(ClassifierSettings):
     def fit_shards(self, examples: ShardedExamples, seed: int) -> Solution:
         """Fit the classifier on feature vectors that stay on the executors."""
         raise NotImplementedError
+
+    @classmethod
+    def fit_shards_together(cls, fits: Sequence[tuple[Self, ShardedExamples]], seed: int) -> list[Solution]:
+        """Fit several classifiers of this kind. A solver that can share its passes among them overrides this."""
+        return [learner.fit_shards(examples, seed) for learner, examples in fits]
 
     def held_out_extent(self, n_rows: int, *, is_sharded: bool) -> Literal["all", "some", "none"]:
         """Return which rows a fit on this many training rows can give held-out scores for."""

@@ -3,13 +3,13 @@
 import math
 from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
-from typing import ClassVar, Literal
+from typing import ClassVar, Literal, Self
 
 from nli_spark.models.learners.exact_ridge import fit_exactly
 from nli_spark.models.learners.iterative_ridge import choose_held_out_mask, fit_iteratively
 from nli_spark.models.learners.learner import Learner
 from nli_spark.models.learners.mixing import apply_mixing, has_enough_authors
-from nli_spark.models.learners.row_blocks import LocalRowBlocks, RowBlock
+from nli_spark.models.learners.row_blocks import DistributedRowBlocks, LocalRowBlocks, RowBlock, solve_together
 from nli_spark.models.learners.sharded import ShardedExamples
 from nli_spark.models.learners.solution import Examples, Solution
 from nli_spark.settings.study import field_omitted_if_empty
@@ -70,18 +70,23 @@ class Ridge(Learner):
             )
         else:
             is_held_out = choose_held_out_mask(targets, groups, seed)
-            solution = fit_iteratively(
-                LocalRowBlocks(RowBlock(matrix.to_column_major(), targets, is_held_out)), targets, is_held_out, self
-            )
+            row_blocks = LocalRowBlocks(RowBlock(matrix.to_column_major(), targets, is_held_out))
+            (solution,) = solve_together([fit_iteratively(matrix.width, targets, is_held_out, self)], row_blocks)
         return apply_mixing(solution, targets, groups) if self.mixing else solution
 
-    def fit_shards(self, examples: ShardedExamples, seed: int) -> Solution:
-        is_held_out = choose_held_out_mask(examples.targets, examples.groups, seed)
+    @classmethod
+    def fit_shards_together(cls, fits: Sequence[tuple[Self, ShardedExamples]], seed: int) -> list[Solution]:
+        solvers, by_fit = [], []
         with ExitStack() as exit_stack:
-            solution = fit_iteratively(
-                examples.persist_row_blocks(is_held_out, exit_stack), examples.targets, is_held_out, self
-            )
-        return apply_mixing(solution, examples.targets, examples.groups) if self.mixing else solution
+            for index, (learner, examples) in enumerate(fits):
+                is_held_out = choose_held_out_mask(examples.targets, examples.groups, seed)
+                by_fit.append(examples.persist_row_blocks(index, is_held_out, exit_stack))
+                solvers.append(fit_iteratively(examples.width, examples.targets, is_held_out, learner))
+            solutions = solve_together(solvers, DistributedRowBlocks(by_fit))
+        return [
+            apply_mixing(solution, examples.targets, examples.groups) if learner.mixing else solution
+            for (learner, examples), solution in zip(fits, solutions, strict=True)
+        ]
 
     def display_name(self, solvers: str) -> str:
         name = "one-against-the-rest ridge regression"

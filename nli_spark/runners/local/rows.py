@@ -72,7 +72,7 @@ class LocalRows(Rows):
             size = min(max_size, 2 * size)
 
     def map_ranges(
-        self, column: str, n_values: int, function: RangeFunction, schema: pa.Schema, n_partitions: int = 0
+        self, column: str, n_values: int | None, function: RangeFunction, schema: pa.Schema, n_partitions: int = 0
     ) -> LocalRows:
         rows = self.table.filter(self.table[column].is_valid()) if self.table[column].null_count else self.table
         return replace(self, table=pa.Table.from_batches(function(rows) if len(rows) else [], schema))
@@ -104,8 +104,8 @@ class LocalRows(Rows):
     def map_sum(self, function: Callable[[pa.RecordBatch], Any]) -> Any:
         return sum(map(function, self.table.to_batches()))
 
-    def array_sum(self, function: ArrayFunction, array: np.ndarray) -> np.ndarray:
-        return function(self.table.to_batches(), array)
+    def array_sum(self, function: ArrayFunction, arrays: list[np.ndarray]) -> list[np.ndarray]:
+        return function(self.table.to_batches(), arrays)
 
     def broadcast(self, value: Result) -> AbstractContextManager[Callable[[], Result]]:
         return nullcontext(lambda: value)

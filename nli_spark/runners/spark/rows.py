@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import gc
+import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
-from functools import cached_property, partial, reduce
+from functools import cache, cached_property, partial, reduce
 from typing import Any
 
 import numpy as np
@@ -16,6 +18,7 @@ from pyspark.sql import functions as F
 from pyspark.sql.pandas.types import from_arrow_schema
 from pyspark.sql.types import StructField, StructType
 
+from nli_spark.ngrams.keys import LOW_MASK
 from nli_spark.runners.columns import ML_VECTOR, deserialize, serialize
 from nli_spark.runners.interface import (
     DOCUMENTS_PER_CALL,
@@ -28,9 +31,10 @@ from nli_spark.runners.interface import (
     split_by_bytes,
 )
 from nli_spark.runners.spark.session import is_connect
-from nli_spark.runners.spark.shipped_files import make_sendable, spill_to_file
+from nli_spark.runners.spark.shipped_files import make_sendable, save_arrays, spill_to_file
 from nli_spark.runners.spark.versions import can_limit_batch_bytes, repartition_by_id, to_arrow
 from nli_spark.runners.spark.workspace import Workspace
+from nli_spark.storage.locations import Location
 
 Step = Callable[[Iterable[pa.RecordBatch]], Iterable[pa.RecordBatch]]
 # A table of more bytes is joined by a shuffle, since a broadcast one takes several times its size in every heap.
@@ -41,6 +45,8 @@ _PIECES_SCHEMA = pa.schema([("piece", pa.int32()), ("task", pa.int32()), ("cells
 _CELLS_PER_PIECE = 2**18
 # Partial sums of up to this many bytes in total are added on the driver, which saves a shuffle.
 MAX_COLLECTED_BYTES = 2**27
+# The limit is this many times higher if they are in files, which the driver reads one at a time.
+_FACTOR_FOR_FILES = 4
 
 
 @dataclass(frozen=True)
@@ -75,7 +81,7 @@ class SparkRows(Rows):
         return self.with_step(partial(_apply_to_partition, function), schema)
 
     def map_ranges(
-        self, column: str, n_values: int, function: RangeFunction, schema: pa.Schema, n_partitions: int = 0
+        self, column: str, n_values: int | None, function: RangeFunction, schema: pa.Schema, n_partitions: int = 0
     ) -> SparkRows:
         return self.with_frame(self._partition_by_range(column, n_values, n_partitions)).map_partitions(
             function, schema
@@ -84,11 +90,14 @@ class SparkRows(Rows):
     def sort_by(self, column: str, n_values: int, n_partitions: int = 0) -> SparkRows:
         return self.with_frame(self._partition_by_range(column, n_values, n_partitions).sortWithinPartitions(column))
 
-    def _partition_by_range(self, column: str, n_values: int, n_partitions: int) -> DataFrame:
-        """Partition by equal ranges of the column. Its bounds are known, so `repartitionByRange` need not sample it."""
+    def _partition_by_range(self, column: str, n_values: int | None, n_partitions: int) -> DataFrame:
+        """Partition by ranges of the column. If its bounds are known, the ranges are equal and need no sample."""
         n_partitions = n_partitions or self.workspace.partitions
+        frame = self.frame.where(F.col(column).isNotNull())
+        if n_values is None:
+            return frame.repartitionByRange(n_partitions, column)
         partition_id = (F.col(column).cast("long") * n_partitions / max(n_values, 1)).cast("int")
-        return repartition_by_id(self.frame.where(F.col(column).isNotNull()), n_partitions, partition_id)
+        return repartition_by_id(frame, n_partitions, partition_id)
 
     def select(self, *columns: str, **renamed: str) -> SparkRows:
         return self.with_frame(self.frame.select(*columns, *(F.col(old).alias(new) for new, old in renamed.items())))
@@ -116,8 +125,8 @@ class SparkRows(Rows):
         sums = self.with_frame(frame).with_step(partial(_sum_batches, function), _TOTAL_SCHEMA)
         return sum(deserialize(sums.collect()["total"]))
 
-    def array_sum(self, function: ArrayFunction, array: np.ndarray) -> np.ndarray:
-        return array_sum(self, function, array)
+    def array_sum(self, function: ArrayFunction, arrays: list[np.ndarray]) -> list[np.ndarray]:
+        return array_sum(self, function, arrays)
 
     @contextmanager
     def broadcast(self, value: Result) -> Iterator[Callable[[], Result]]:
@@ -141,11 +150,27 @@ class SparkRows(Rows):
         if is_connect(self.workspace.spark):
             return self.persist()
         folder = self.workspace.new_folder(until)
-        rows = self
-        if folder.is_local and self.schema:  # a local scratch folder is mounted on every machine
-            (folder / "serialized").make_folder()
-            rows = self.map(partial(spill_to_file, (folder / "serialized").uri.removeprefix("file:")), self.schema)
-        return self.with_frame(self.workspace.checkpoint(rows.frame, folder / "rows"))
+        rows = self.spilled_to(folder / "serialized")
+        frame = rows.frame if rows is self else rows._spread_evenly()
+        return self.with_frame(self.workspace.checkpoint(frame, folder / "rows"))
+
+    def _spread_evenly(self) -> DataFrame:
+        """Give each core as many rows, in a reproducible order. Spark cannot see the size of a value in a file."""
+        cores = self.workspace.cores
+        numbered = self.frame.select(
+            "*", F.monotonically_increasing_id().alias("_order"), F.spark_partition_id().alias("_task")
+        )
+        partition_id = ((F.col("_order").bitwiseAND(LOW_MASK) + F.col("_task")) % cores).cast("int")
+        return (
+            repartition_by_id(numbered, cores, partition_id).sortWithinPartitions("_order").select(*self.frame.columns)
+        )
+
+    def spilled_to(self, folder: Location) -> SparkRows:
+        """Have tasks write their large serialized values to files in this new folder, if every machine mounts it."""
+        if not (folder.is_local and self.schema):
+            return self
+        folder.make_folder()
+        return self.map(partial(spill_to_file, folder.uri.removeprefix("file:")), self.schema)
 
     def collect(self) -> pa.Table:
         return to_arrow(self.frame)
@@ -177,7 +202,14 @@ def _spark_schema(schema: pa.Schema) -> StructType:
 
 
 def _run_steps(steps: tuple[Step, ...], batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    _freeze_modules(len(sys.modules))
     return iter(reduce(lambda inputs, step: step(inputs), steps, batches))
+
+
+@cache
+def _freeze_modules(n_modules: int) -> None:
+    """Hide newly imported modules from the garbage collection that follows every task, which would take 0.1 s."""
+    gc.freeze()
 
 
 def _apply_to_batches(
@@ -198,45 +230,48 @@ def _sum_batches(
     yield pa.RecordBatch.from_arrays([[serialize(sum(map(function, batches)))]], schema=_TOTAL_SCHEMA)
 
 
-def array_sum(rows: SparkRows, function: ArrayFunction, array: np.ndarray) -> np.ndarray:
-    """Implement `Rows.array_sum`. Partial sums are added in task order, so that rounding is reproducible."""
-    n_tasks, dtype = rows.workspace.cores, array.dtype
-    pieces = list(fixed_size_slices(array.size, _CELLS_PER_PIECE))
-    with rows.broadcast(array) as get_array, rows.workspace.with_large_rows():
-        partial_sums = rows.with_frame(rows.frame.coalesce(n_tasks)).with_step(
-            lambda batches: _partial_sum_pieces(function, get_array, batches), _PIECES_SCHEMA
+def array_sum(rows: SparkRows, function: ArrayFunction, arrays: list[np.ndarray]) -> list[np.ndarray]:
+    """Implement `Rows.array_sum`. Partial sums are added in task order, so that rounding is reproducible.
+
+    With a mounted scratch folder, the arrays and the sums go through files, which halves the time of a large pass.
+    """
+    workspace, n_tasks = rows.workspace, rows.workspace.cores
+    totals = [np.empty(array.shape, array.dtype) for array in arrays]
+    pieces = _pieces(totals)
+    with ExitStack() as cleanup:
+        cleanup.enter_context(workspace.with_large_rows())
+        is_mounted = not is_connect(workspace.spark) and workspace.scratch.is_local
+        folder = workspace.new_folder(cleanup) if is_mounted else None
+        get_arrays = save_arrays(arrays, folder) if folder else cleanup.enter_context(rows.broadcast(arrays))
+        sums = rows.with_frame(rows.frame.coalesce(n_tasks)).with_step(
+            lambda batches: _piece_batches(enumerate(_pieces(function(batches, get_arrays())))), _PIECES_SCHEMA
         )
-        if n_tasks * array.nbytes > MAX_COLLECTED_BYTES:
-            partial_sums = partial_sums.map_ranges(
-                "piece", len(pieces), lambda chunk: _piece_batches(_sum_by_piece(chunk, dtype)), _PIECES_SCHEMA, n_tasks
+        sums = sums.spilled_to(folder) if folder else sums
+        if n_tasks * sum(array.nbytes for array in arrays) > MAX_COLLECTED_BYTES * (_FACTOR_FOR_FILES if folder else 1):
+            sums = sums.map_ranges(
+                "piece", len(pieces), lambda table: _piece_batches(_sum_by_piece(table)), _PIECES_SCHEMA, n_tasks
             )
-        collected = partial_sums.collect()
-    total = np.zeros(array.size, dtype)
-    for piece, cells in _sum_by_piece(collected, dtype):
-        total[pieces[piece]] = cells
-    return total.reshape(array.shape)
+            sums = sums.spilled_to(folder) if folder else sums
+        for piece, cells in _sum_by_piece(sums.collect()):
+            pieces[piece][:] = cells
+    return totals
 
 
-def _partial_sum_pieces(
-    function: ArrayFunction, get_array: Callable[[], np.ndarray], batches: Iterable[pa.RecordBatch]
-) -> Iterator[pa.RecordBatch]:
-    cells = function(batches, get_array()).ravel()
-    return _piece_batches(enumerate(cells[piece] for piece in fixed_size_slices(len(cells), _CELLS_PER_PIECE)))
+def _pieces(arrays: list[np.ndarray]) -> list[np.ndarray]:
+    return [array.ravel()[cells] for array in arrays for cells in fixed_size_slices(array.size, _CELLS_PER_PIECE)]
 
 
 def _piece_batches(pieces: Iterable[tuple[int, np.ndarray]]) -> Iterator[pa.RecordBatch]:
     task = TaskContext.get()
     assert task
     return (
-        pa.record_batch([[piece], [task.partitionId()], [cells.tobytes()]], _PIECES_SCHEMA) for piece, cells in pieces
+        pa.record_batch([[piece], [task.partitionId()], [serialize(cells)]], _PIECES_SCHEMA) for piece, cells in pieces
     )
 
 
-def _sum_by_piece(partial_sums: pa.Table, dtype: np.dtype) -> Iterator[tuple[int, np.ndarray]]:
+def _sum_by_piece(partial_sums: pa.Table) -> Iterator[tuple[int, np.ndarray]]:
     piece_ids = partial_sums["piece"].to_numpy()
     order = np.lexsort((partial_sums["task"].to_numpy(), piece_ids))
     for piece in np.unique(piece_ids):
-        addends = (
-            np.frombuffer(partial_sums["cells"][row].as_buffer(), dtype) for row in order[piece_ids[order] == piece]
-        )
+        addends = (next(deserialize(partial_sums["cells"].slice(row, 1))) for row in order[piece_ids[order] == piece])
         yield piece, np.asarray(sum(addends))

@@ -14,6 +14,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 from uuid import uuid4
 
+import numpy as np
 import pyarrow as pa
 from pyspark import cloudpickle
 from pyspark.sql import SparkSession
@@ -25,6 +26,7 @@ from nli_spark.runners.spark.cluster import application_id
 from nli_spark.runners.spark.restrictions import SERVERLESS_REMEDY, fail_if_refused
 from nli_spark.runners.spark.session import is_connect, is_on_cluster
 from nli_spark.storage.home import ensure_cached_file
+from nli_spark.storage.locations import Location
 
 MAX_MESSAGE_BYTES = 32 * 2**20  # one query may hold several functions
 _shipped: set[tuple[str, str]] = set()
@@ -101,7 +103,7 @@ class _FileReference:
 def spill_to_file(folder: str, serialized: pa.RecordBatch) -> pa.RecordBatch:
     """Write each large cell to a file in `folder`, and replace it with a reference to that file.
 
-    Every column must hold serialized values. A retried task leaves unreferenced files behind.
+    Every binary column must hold serialized values. A retried task leaves unreferenced files behind.
     """
 
     def spill(cell: pa.BinaryScalar) -> bytes:
@@ -111,7 +113,17 @@ def spill_to_file(folder: str, serialized: pa.RecordBatch) -> pa.RecordBatch:
         path.write_bytes(cell.as_buffer())
         return serialize(_FileReference(path))
 
-    return pa.record_batch([list(map(spill, column)) for column in serialized.columns], serialized.schema)
+    columns = [list(map(spill, column)) if column.type == pa.binary() else column for column in serialized.columns]
+    return pa.record_batch(columns, serialized.schema)
+
+
+def save_arrays(arrays: list[np.ndarray], folder: Location) -> Callable[[], list[np.ndarray]]:
+    """Save arrays in a new folder that every machine mounts, and return a function that gives a task their values."""
+    folder.make_folder()
+    paths = [f"{folder.uri.removeprefix('file:')}/{index}.npy" for index in range(len(arrays))]
+    for path, array in zip(paths, arrays, strict=True):
+        np.save(path, array)
+    return lambda: [np.load(path, mmap_mode="r") for path in paths]
 
 
 def _load(path: str) -> Any:

@@ -48,6 +48,8 @@ SQL_SETTINGS = {
     "spark.sql.execution.arrow.localRelationThreshold": "256k",
     # Spark's own default counts each file as 4 MB, and so reads a small corpus in one task.
     "spark.sql.files.openCostInBytes": "256k",
+    # Python's work on 128 MB, the default, takes so long that cores would idle through a stage's last wave of tasks.
+    "spark.sql.files.maxPartitionBytes": "32m",
     "spark.sql.parquet.columnarReaderBatchSize": "1024",
     # pandas writes dates in nanoseconds, and Spark would refuse the whole file for such a column.
     "spark.sql.legacy.parquet.nanosAsLong": "true",

@@ -88,16 +88,16 @@ def test_the_best_recipe_on_the_executors_matches_local_iterative_ridge(spark, e
 
 
 @pytest.mark.parametrize("scratch", ["mounted", "viewfs://test/data/scratch"])
-def test_a_ridge_pass_sends_no_per_text_data_and_row_blocks_are_removed_after_a_fit(
+def test_a_ridge_pass_serves_every_fold_sends_no_per_text_data_and_leaves_no_files(
     spark, essays, mounted, monkeypatch, scratch
 ):
     passes, frame_counts = [], []
     array_sum = SparkRows.array_sum
 
-    def recording_array_sum(rows, function, array):
-        passes.append((len(cloudpickle.dumps(function)), len(array)))
+    def recording_array_sum(rows, function, arrays):
+        passes.append((len(cloudpickle.dumps(function)), [len(array) for array in arrays]))
         frame_counts.append(len(list(mounted.glob("scratch/nli-spark-*/frame-*"))))
-        return array_sum(rows, function, array)
+        return array_sum(rows, function, arrays)
 
     monkeypatch.setattr(SparkRows, "array_sum", recording_array_sum)
     monkeypatch.setattr("nli_spark.models.learners.iterative_ridge.TOLERANCE", 0.9)
@@ -109,7 +109,7 @@ def test_a_ridge_pass_sends_no_per_text_data_and_row_blocks_are_removed_after_a_
         for part in range(30)
     ]
     result = nli_spark.evaluate(spark, short_essays, settings=settings)
-    assert {rows for _, rows in passes} == {split["features"] for split in result.results["splits"]}
+    assert passes[0][1] == [split["features"] for split in result.results["splits"]]
     assert max(size for size, _ in passes) < len(short_essays) / 2
     assert frame_counts[0] > 0
     assert frame_counts[-1] == frame_counts[0]
