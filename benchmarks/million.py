@@ -1,4 +1,4 @@
-"""Measures the main jobs on Spark, on a million synthetic posts and on a tenth as many."""
+"""Measures the main jobs on Spark, by default on 100,000 synthetic posts and on a million."""
 
 import argparse
 import tempfile
@@ -26,21 +26,25 @@ def run(name: str, folder: Path) -> Measurement:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--posts", type=int, default=1_000_000)
+    parser.add_argument("--posts", type=int, nargs="+", default=[100_000, 1_000_000], help="one size or more")
     parser.add_argument("--only", nargs="+", choices=JOBS, default=list(JOBS))
     arguments = parser.parse_args()
-    sizes = [arguments.posts // 10, arguments.posts]
-    print(f"| Job | {sizes[0]:,} posts | Driver's Python | {sizes[1]:,} posts | Driver's Python | Ratio |")
-    print("|---" * 6 + "|")
+    sizes = sorted(arguments.posts)
+    header = ["Job", *(f"{size:,} posts" for size in sizes)]
+    header += ["Ratio of times", "Driver's bytes for each added post"] if sizes[1:] else []
+    print(f"| {' | '.join(header)} |\n" + "|---" * len(header) + "|")
     with tempfile.TemporaryDirectory() as work:
         folders = [Path(work, str(size)) for size in sizes]
         for size, folder in zip(sizes, folders, strict=True):
             folder.mkdir()
             write_posts(generate_posts(size), folder / "posts.parquet")
         for name in arguments.only:
-            small, large = (run(name, folder) for folder in folders)
-            cells = " | ".join(f"{measured} | {measured.driver_gigabytes:.2f} GB" for measured in (small, large))
-            print(f"| `{name}` | {cells} | {large.seconds / small.seconds:.1f} |", flush=True)
+            runs = [run(name, folder) for folder in folders]
+            cells = [f"{measured}, {measured.driver_gigabytes:.2f} GB" for measured in runs]
+            if sizes[1:]:
+                growth = 1e9 * (runs[-1].driver_gigabytes - runs[0].driver_gigabytes) / (sizes[-1] - sizes[0])
+                cells += [f"{runs[-1].seconds / runs[0].seconds:.1f}", f"{growth:,.0f}"]
+            print(f"| `{name}` | {' | '.join(cells)} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -89,7 +89,7 @@ class DistributedRowBlocks:
     """The training rows of several fits, held as serialized blocks on the executors."""
 
     by_fit: list[Rows]  # with ROW_BLOCKS_SCHEMA
-    _unions: dict[tuple[str | int, ...], Rows] = field(default_factory=dict)  # kept, since each takes time to plan
+    _unions: dict[tuple[object, ...], Rows] = field(default_factory=dict)  # kept, since each takes time to plan
 
     def sums(self, requests: dict[int, BlockSum]) -> list[np.ndarray]:
         functions = {fit: request.function for fit, request in requests.items()}
