@@ -95,7 +95,7 @@ def _settings(section: type[BaseModel], prefix: str = "", only: Any = None) -> I
         if key in _OMITTED_KEYS or (only and name not in only):
             continue
         nested = [kind for kind in kinds if isinstance(kind, type) and issubclass(kind, BaseModel)]
-        if nested and not _comment(section, name) and key != "test":
+        if nested and not _comment(section, name) and key not in ("test", "adapt_to"):
             yield from _settings(nested[0], f"{key}.")
             continue
         flags = [option for job, option in _options() if _key(option) == key and job not in ("demo", "pack-env")]
@@ -120,7 +120,9 @@ def _settings(section: type[BaseModel], prefix: str = "", only: Any = None) -> I
 
 def settings() -> str:
     header = ["Key", "Flag", "Default", "Meaning"]
-    corpora = "Corpora\n\nA table under `corpus` or `test` takes these, and the keys of `read` up to `remove`."
+    corpora = (
+        "Corpora\n\nA table under `corpus`, `test` or `adapt_to` takes these, and the keys of `read` up to `remove`."
+    )
     recipes = "Recipes\n\n`extends` names a built-in recipe whose keys a file changes."
     parts = {
         "Studies": list(_settings(Study)),

@@ -9,7 +9,7 @@ import numpy as np
 from nli_spark.analysis.text_audit import TRAITS, Finding, detect_artefacts, text_findings
 from nli_spark.corpus.catalog import Catalog, as_mask, factorize, first_indices
 from nli_spark.corpus.groups import independent_groups
-from nli_spark.corpus.levels import encode_levels
+from nli_spark.corpus.levels import encode_bands
 from nli_spark.corpus.loading import L1_COLUMN_HINT, Corpus
 from nli_spark.corpus.overlap import PASSAGE_WORDS, Overlap, find_overlap
 from nli_spark.errors import plural, quote_list
@@ -108,7 +108,7 @@ def shortcut_accuracies(catalog: Catalog, splits: Sequence[TrainAndTest], traits
     n_correct: Counter[str] = Counter()
     labels, targets = catalog["l1"].unique_inverse()
     metadata_cues = {"prompt": catalog.codes("prompt")} if catalog.has_values("prompt") else {}
-    metadata_cues |= {"level": encode_levels(catalog)[1]} if catalog.has_values("level") else {}
+    metadata_cues |= {"level": encode_bands(catalog["level"])[1]} if catalog.has_values("level") else {}
     for train, test in splits:
         edges = np.quantile(catalog["length"][train], np.arange(1, N_LENGTH_BINS) / N_LENGTH_BINS)
         cues = {"majority": np.zeros(len(catalog), bool), "length": np.digitize(catalog["length"], edges)}

@@ -1,18 +1,24 @@
 """Stratifies texts by prompt, level and length, so that L1s are compared within each stratum."""
 
-from collections.abc import Collection
+import json
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
+import pyarrow as pa
 from scipy.special import fdtrc
 
 from nli_spark.corpus.catalog import Catalog, factorize, first_indices
 from nli_spark.corpus.groups import resolve_authors
-from nli_spark.corpus.levels import encode_levels, note_on_bands
+from nli_spark.corpus.levels import encode_bands, note_on_bands
+from nli_spark.corpus.loading import Corpus
+from nli_spark.errors import InputError
+from nli_spark.readers.conform import as_category
 
 # Lengths within one bin differ by less than this factor.
 _LENGTH_BIN_RATIO = 1.4
 _LENGTH_ALPHA = 0.05
+_PREFIX = "control:"  # of a catalog column that holds a column of the user's table
 _MIN_COMPARED_SHARE = 0.5
 _MIN_AUTHORS_PER_STRATUM = 5
 DUPLICATES_NOTE = "Copies of another author's text are no independent evidence, so {} did not count."
@@ -27,7 +33,7 @@ class Strata:
     cell: np.ndarray
     stratum: np.ndarray
     comparable_share: float  # the proportion of texts whose stratum also contains another L1
-    note: str = ""  # tells the user how the levels were grouped into bands
+    note: str = ""  # tells the user how numbers were grouped into bands
 
     def take(self, texts: np.ndarray) -> "Strata":
         """Return the strata of a subset of the texts, which must include a text from every cell."""
@@ -56,16 +62,38 @@ class Strata:
         return 1 / np.bincount(author)[author]
 
 
+def with_control_columns(corpus: Corpus, names: Sequence[str]) -> Corpus:
+    """Add these columns of the user's table to the catalog, for `stratify`. One that repeats the label is refused."""
+    if not names:
+        return corpus
+    schema = pa.schema([("doc", pa.int32()), *((_PREFIX + name, pa.string()) for name in names)])
+
+    def read_cells(documents: pa.RecordBatch) -> pa.RecordBatch:
+        rows = [json.loads(cells or "{}") for cells in documents["extras"].to_pylist()]
+        columns = ([as_category(row.get(name)) for row in rows] for name in names)
+        return pa.record_batch([documents["doc"], *columns], schema)
+
+    cells = Catalog.collect(corpus.documents("extras").map(read_cells, schema))
+    cells = cells.take(np.argsort(cells["doc"]))
+    for name in names:
+        if (cells[_PREFIX + name] == corpus.catalog["l1"]).all():
+            raise InputError(f"The column {name!r} is the label itself, so it cannot be a control. Change --controls.")
+    return corpus.with_catalog(corpus.catalog.with_columns(**{name: cells[name] for name in schema.names[1:]}))
+
+
 def stratify(catalog: Catalog, requested: Collection[str]) -> Strata:
     """Assign each text to a stratum by the `requested` controls.
 
     Every text must have an L1 and at least one word. Length is controlled for only if the L1s differ in it.
     """
-    controls = [name for name in ("prompt", "level") if name in requested and catalog.codes(name).any()]
+    columns = {name: catalog[name] for name in ("prompt", "level") if name in requested}
+    columns |= {name: catalog[_PREFIX + name] for name in requested if _PREFIX + name in catalog}
+    controls = [name for name, values in columns.items() if factorize(values).any()]
     label = factorize(catalog["l1"])
     author = factorize(resolve_authors(catalog), label)
-    control_values = {"prompt": catalog["prompt"], "level": encode_levels(catalog)[1]}
-    stratum = factorize(np.zeros(len(catalog), int), *(control_values[name] for name in controls))
+    control_values = (columns[name] if name == "prompt" else encode_bands(columns[name])[1] for name in controls)
+    stratum = factorize(np.zeros(len(catalog), int), *control_values)
+    note = " ".join(filter(None, (note_on_bands(columns[name], name) for name in controls if name != "prompt")))
     cell = factorize(author, stratum)
     log_lengths = np.log(np.bincount(cell, catalog["length"]))[cell]
     if "length" in requested and _differs_by_l1(
@@ -74,7 +102,6 @@ def stratify(catalog: Catalog, requested: Collection[str]) -> Strata:
         controls.append("length")
         stratum = factorize(stratum, log_lengths // np.log(_LENGTH_BIN_RATIO))
     l1s_per_stratum = np.bincount(stratum[first_indices(factorize(stratum, label))])
-    note = note_on_bands(catalog) if "level" in controls else ""
     return Strata(controls, author, cell, stratum, float((l1s_per_stratum[stratum] > 1).mean()), note)
 
 

@@ -41,6 +41,7 @@ from nli_spark.models.explanation import require_linear
 from nli_spark.models.model import Model
 from nli_spark.models.model_files import FeatureFunctions
 from nli_spark.readers.columns import EVERY_COLUMN
+from nli_spark.readers.corrected import with_corrected_text
 from nli_spark.readers.numbers import as_number, is_number
 from nli_spark.readers.schema import METADATA_FIELDS
 from nli_spark.registry.store import open_model
@@ -79,7 +80,7 @@ def read_corpus(documents: Any, *, columns: ColumnNames = None, settings: Settin
     -------
     pandas.DataFrame
         One row per text, with `text`, whichever of `id`, `l1`, `author` and the other fields the corpus has, and its
-        extra columns.
+        extra columns. If it has corrections, `corrected` holds the corrected text.
 
     Examples
     --------
@@ -95,6 +96,9 @@ def read_corpus(documents: Any, *, columns: ColumnNames = None, settings: Settin
     extras = pd.DataFrame([json.loads(cells or "{}") for cells in rows["extras"].to_pylist()])
     if EDITS_COLUMN in extras and extras[EDITS_COLUMN].isna().all():  # a stored corpus always has that column
         extras = extras.drop(columns=EDITS_COLUMN)
+    if EDITS_COLUMN in extras and "corrected" not in extras:
+        pairs = map(with_corrected_text, rows["text"].to_pylist(), extras[EDITS_COLUMN])
+        extras[[EDITS_COLUMN, "corrected"]] = list(pairs)
     for name in extras.select_dtypes(exclude=["number", "bool"]):  # CSV cells are read as strings
         extras[name] = _as_numbers(extras[name])
     frame = rows.select(["id", "text", *filter(catalog.has_values, METADATA_FIELDS)]).to_pandas()
@@ -141,6 +145,7 @@ def evaluate(
     documents: Any = None,
     *,
     test: Any = None,
+    adapt: bool | None = None,
     recipe: Recipe | Sequence[Recipe] | None = None,
     predictions: Any = None,
     out: PathLike | None = None,
@@ -157,6 +162,8 @@ def evaluate(
         A path, a pandas or Spark DataFrame, any object that exports Arrow, or a list of dicts or of texts.
     test : path, DataFrame or list, optional
         A separate corpus to score on, in any form that `documents` takes.
+    adapt : bool, optional
+        Whether to also learn from the texts of `test`, without their labels. The scores are then transductive.
     recipe : str, path, dict or list, optional
         The features and classifier: a built-in recipe's name, a recipe file or a dict. A list compares several. The
         default is `"best"`.
@@ -180,9 +187,8 @@ def evaluate(
     >>> nli_spark.evaluate(essays, recipe=["best", "bykh2012"]).tables["paired-tests"]
     """
     spark, documents = align_session_argument(spark, documents)
-    with open_api_run(
-        evaluate_job.JOB, spark, documents, settings, test=test, recipe=recipe, out=out, columns=columns
-    ) as run:
+    overrides: dict[str, Any] = {"evaluate.adapt": adapt, "recipe": recipe, "out": out, "columns": columns}
+    with open_api_run(evaluate_job.JOB, spark, documents, settings, test=test, **overrides) as run:
         table = run.tables.get("test" if test is not None or run.study.test else "corpus")
         evaluation = evaluate_job.run_evaluate(run, calls.external_predictions(predictions, table))
     return results.Evaluation._from_job_result(
@@ -240,6 +246,7 @@ def train(
     documents: Any = None,
     *,
     recipe: Recipe | None = None,
+    adapt_to: Any = None,
     out: PathLike | None = None,
     columns: ColumnNames = None,
     settings: Settings = None,
@@ -254,6 +261,8 @@ def train(
         A path, a pandas or Spark DataFrame, any object that exports Arrow, or a list of dicts or of texts.
     recipe : str, path or dict, optional
         The features and classifier: a built-in recipe's name, a recipe file or a dict. The default is `"best"`.
+    adapt_to : path, DataFrame or list, optional
+        Unlabelled texts of the kind that the model is for. The setting `prior` gives the L1s' expected shares in them.
     out : path, optional
         A folder in which to also save the model, for `load_model`.
     columns : dict, optional
@@ -271,7 +280,9 @@ def train(
     >>> model = nli_spark.train(essays, out="model")
     """
     spark, documents = align_session_argument(spark, documents)
-    with open_api_run(train_job.JOB, spark, documents, settings, recipe=recipe, model=out, columns=columns) as run:
+    with open_api_run(
+        train_job.JOB, spark, documents, settings, adapt_to=adapt_to, recipe=recipe, model=out, columns=columns
+    ) as run:
         return train_job.run_train(run)
 
 

@@ -45,6 +45,7 @@ def open_api_run(
     settings: Settings,
     *,
     test: Any = None,
+    adapt_to: Any = None,
     trained_model: Model | None = None,  # the model to score with
     quiet: bool = False,  # hides the progress display
     **extra_settings: Any,
@@ -58,7 +59,7 @@ def open_api_run(
     overrides = {**(settings or {}), **{key: value for key, value in extra_settings.items() if value is not None}}
     overrides |= {f"read.columns.{field}": name for field, name in overrides.pop("columns", {}).items()}
     tables, frames = {}, {}
-    for role, data in {"corpus": documents, "test": test}.items():
+    for role, data in {"corpus": documents, "test": test, "adapt_to": adapt_to}.items():
         if is_spark(data, "DataFrame"):
             frames[role] = data
             spark = spark or data.sparkSession

@@ -13,7 +13,6 @@ import pandas as pd
 import pyarrow as pa
 
 from nli_spark.analysis import concordance, evidence, profiling
-from nli_spark.analysis.evidence.describing import COLUMNS
 from nli_spark.commands import concordance as concordance_job
 from nli_spark.commands import evaluate as evaluate_job
 from nli_spark.commands import profile as profile_job
@@ -289,7 +288,8 @@ class Evidence(Result, evidence.Evidence):
     labels : list of str
         The L1s that were compared.
     tables : dict of DataFrame
-        `examples` (lines that show each phrase) and `tested` (every test, with its `p` and `q`).
+        `examples` (lines that show each phrase) and `tested` (every test, with its `p` and `q`). For
+        errors, `error-rates` has each L1's overall rate.
 
     Examples
     --------
@@ -298,13 +298,15 @@ class Evidence(Result, evidence.Evidence):
 
     def to_frame(self) -> pd.DataFrame:
         """Return one row per L1 and phrase that was significant or was set apart, with the reason in `set_apart`."""
-        return pd.DataFrame([phrase.figures for phrase in self.phrases], columns=COLUMNS)
+        return pd.DataFrame([phrase.figures for phrase in self.phrases], columns=self.columns)
 
     @cached_property
     def tables(self) -> dict[str, pd.DataFrame]:
         examples = pd.DataFrame(evidence_tables.examples(self), columns=evidence_tables.EXAMPLE_COLUMNS)
         tested = pa.concat_tables(self.all_tests.tables()).to_pandas()
-        return {"examples": examples, "tested": tested.astype(dict.fromkeys(tested.select_dtypes("category"), str))}
+        tested = tested.astype(dict.fromkeys(tested.select_dtypes("category"), str))
+        error_rates = {"error-rates": pd.DataFrame(self.error_rates)} if self.error_rates else {}
+        return {"examples": examples, "tested": tested} | error_rates
 
     def _figure_factories(self) -> FigureFactories:
         return {"evidence": partial(draw_overview, self.overview, self.labels)} if self.overview.items else {}

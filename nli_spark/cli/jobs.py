@@ -77,6 +77,10 @@ JOBS = {
             switch("--unseen-l1s", "evaluate.unseen_l1s", "Also hold out each L1 in turn."),
             switch("--learning-curve", "evaluate.learning_curve", "Also train on fewer authors."),
             switch("--topic-control", "evaluate.topic_control", "Also mask names and hold prompts out."),
+            switch("--adapt", "evaluate.adapt", "Also learn from the texts of --test, without their labels."),
+            switch(
+                "--corrected-texts", "evaluate.corrected_texts", "Also score the texts with their errors corrected."
+            ),
             switch("--cut-texts", "evaluate.cut_texts", "Also score the texts cut to 50, 100, 200 and 400 words."),
         ],
     ),
@@ -96,6 +100,7 @@ JOBS = {
         [
             options.corpus(),
             option("--model", "model", "DIR", "The model folder to write."),
+            option("--adapt-to", "adapt_to", "TEXTS", "Unlabelled texts that the model is for.", multiple=True),
             options.stream,
             options.training_flags,
         ],

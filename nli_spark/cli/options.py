@@ -58,7 +58,7 @@ decision_flags = combine(
     option("--min-confidence", "min_confidence", "P", "Give no answer below this probability."),
     option("--coverage", "coverage", "P", "Also give the fewest L1s that hold the true one this often."),
 )
-controls = option("--controls", "controls", "A,B", "Of prompt, level and length, or none.  [default: all that apply]")
+controls = option("--controls", "controls", "A,B", "Any columns, length, or none.  [default: prompt,level,length]")
 mask_names = switch("--mask-names", "mask_names", "Hide names of people, places and languages.")
 language_model = option(
     "--language-model", "language_model", "NAME", "The pretrained model of best-lm: a name on the hub, or a folder."

@@ -30,6 +30,9 @@ def concordance(run: Run, *, every_line: bool = True) -> Concordance:
     query = Query.parse(
         options.query, options.stream, block_for_stream(options.stream, run.settings) if options.stream else None
     )
+    if query.block and query.survives_normalisation and not query.block.needed_layers:
+        # As in the evidence, so that each of its rows can be looked up. Other queries need the texts as typed.
+        query = replace(query, preparation=run.recipe.preparation([query.block]))
     for note in query.notes:
         run.journal.note(note)
     draft = file = None
@@ -68,4 +71,4 @@ def _work(settings: Configuration) -> Work:
     return replace(work_for_stream(name, block_for_stream(name, settings), settings), blocks=()) if name else Work()
 
 
-JOB = Job("concordance", [*ANNOTATION_KEYS, *OUTPUT_KEYS, "concordance"], _work)
+JOB = Job("concordance", [*ANNOTATION_KEYS, *OUTPUT_KEYS, "even_typing", "concordance"], _work)

@@ -8,6 +8,7 @@ import numpy as np
 
 from nli_spark.analysis.audit import audit_splits
 from nli_spark.analysis.evidence import Evidence, find_evidence
+from nli_spark.analysis.evidence.choosing import require_testable_items
 from nli_spark.commands.job import OUTPUT_KEYS, TRAINING_KEYS, Configuration, Job, Outcome, Work, recipe_fitting_work
 from nli_spark.commands.outputs import optional_output, write_run
 from nli_spark.commands.run import Run
@@ -15,6 +16,7 @@ from nli_spark.commands.tracking import log_evaluation
 from nli_spark.corpus.authors import require_authors
 from nli_spark.corpus.loading import Corpus
 from nli_spark.errors import InputError
+from nli_spark.evaluation.altered_texts import corrected_text_scores, plan_for_corrected_texts, truncated_text_scores
 from nli_spark.evaluation.comparison import Evaluation, check_recipes, compare
 from nli_spark.evaluation.external_predictions import PREDICTION_COLUMN_NAMES, match_predictions
 from nli_spark.evaluation.plan import Plan
@@ -23,17 +25,19 @@ from nli_spark.evaluation.probes import (
     learning_curve,
     require_three_labels,
     topic_control,
-    truncated_text_scores,
     unseen_l1s,
 )
 from nli_spark.evaluation.protocols import plan_evaluation
-from nli_spark.evaluation.results import Results
+from nli_spark.evaluation.results import Adaptation, Results
+from nli_spark.evaluation.transfer import plan_within_training_corpus, transfer_scores
 from nli_spark.evaluation.unfamiliar import check_test_familiarity
 from nli_spark.features.blocks.ngrams import NgramBlock
 from nli_spark.feedback import progress
 from nli_spark.feedback.journal import Journal
+from nli_spark.models.adaptation import with_target
 from nli_spark.models.recipe import Recipe
 from nli_spark.models.training import FittedRecipe
+from nli_spark.readers.columns import ANY_CORRECTIONS
 from nli_spark.readers.files import ReadOptions, stem
 from nli_spark.readers.in_memory import InMemoryTable
 from nli_spark.readers.reading import list_source
@@ -46,6 +50,7 @@ from nli_spark.storage.locations import Contents
 from nli_spark.storage.publish import Draft, json_bytes
 from nli_spark.text.streams import CHARACTER_STREAMS
 
+_TRANSDUCTIVE = "after adapting to its unlabelled texts (transductive)"
 _MAX_EVIDENCE_ITEMS = 60
 _MAX_L1S_WITHOUT_PAIRS, _MAX_PAIRS_SHOWN = 3, 5
 _KEYS = [
@@ -107,6 +112,8 @@ def evaluate(run: Run, corpus: Corpus, other_systems: Mapping[str, Any]) -> Eval
     plan = plan_evaluation(
         corpus.catalog, study.protocol, study.seed, run.journal, include_test=study.train.include_test
     )
+    if options.adapt:
+        _require_adaptable(plan, run)
     if options.by == "author":
         require_authors(plan.catalog.take(np.unique(plan.test_rows)), study.read, run.journal)
         plan = replace(plan, unit="author", description=f"{plan.description}, with one answer for each author")
@@ -118,11 +125,40 @@ def evaluate(run: Run, corpus: Corpus, other_systems: Mapping[str, Any]) -> Eval
         require_three_labels(plan)
     external = read_external_predictions(run, plan, other_systems)
 
+    corrected_plan = plan_for_corrected_texts(plan, planned_corpus) if options.corrected_texts else None
+
     trainer = run.trainer()
     recipes = run.resolved_recipes(planned_corpus)
     evidence_block = _evidence_block(recipes[0])
-    fitted = trainer.fit_recipes(planned_corpus, recipes, plan.problems(), extra_block=evidence_block)
+    if evidence_block:
+        require_testable_items(
+            study.evidence.model_copy(update={"stream": evidence_block.stream}),
+            evidence_block,
+            recipes[0].preparation(),
+        )
+    extras: dict[str, dict[str, Any]] = {recipe.name: {} for recipe in recipes}  # each system's optional fields
+    if options.adapt:
+        # Texts of an L1 that training lacks are not scored. They are adapted to, since only their labels tell.
+        extended, target = with_target(planned_corpus, corpus.catalog.take(corpus.catalog["is_test"]))
+        plan = replace(plan, target=target, description=f"{plan.description}, {_TRANSDUCTIVE}")
+        corrected_plan = corrected_plan and replace(corrected_plan, target=target)
+        (split,) = plan.problems()
+        adapted = trainer.fit_and_adapt(extended, recipes, split, evidence_block, is_prior_stated=bool(study.prior))
+        fitted, unadapted = [result.fitted for result in adapted], [result.unadapted for result in adapted]
+        extras = {result.fitted.recipe.name: {"adaptation": Adaptation(**result.record)} for result in adapted}
+    else:
+        fitted = unadapted = trainer.fit_recipes(planned_corpus, recipes, plan.problems(), evidence_block)
     results, predictions = compare(plan, fitted, external, study.decision)
+
+    within = plan_within_training_corpus(plan, study.seed, run.journal) if plan.protocol == "test" else None
+    for fit, unadapted_fit in zip(fitted, unadapted, strict=True):
+        fields = extras[fit.recipe.name]
+        if plan.protocol == "test":
+            fields["across_corpora"] = transfer_scores(plan, within, fit, unadapted_fit, trainer)
+        if options.cut_texts or "cut_to" in options.model_fields_set:
+            fields["cut_texts"] = truncated_text_scores(plan, fit, trainer, options.cut_to)
+        if corrected_plan:
+            fields["corrected_texts"] = corrected_text_scores(corrected_plan, fit, trainer)
     analyses: dict[str, Any] = {}
     if plan.protocol == "test":
         extracted = fitted[0].extracted
@@ -137,15 +173,22 @@ def evaluate(run: Run, corpus: Corpus, other_systems: Mapping[str, Any]) -> Eval
         )
     if options.learning_curve:
         analyses["learning_curve"] = learning_curve(plan, fitted[0], trainer)
-    if options.cut_texts or "cut_to" in options.model_fields_set:
-        analyses["cut_texts"] = truncated_text_scores(plan, fitted[0], trainer, options.cut_to)
     evidence = _evidence(run, fitted[0], evidence_block, plan) if evidence_block else None
 
     training_record = trainer.summarise_fits()
-    results = results.model_copy(update=analyses | training_record)
+    results = results.with_system_fields(extras).model_copy(update=analyses | training_record)
     annotator = next(filter(None, (fit.extracted.corpus.annotator for fit in fitted)), None)
-    record = run.record(corpus, annotator, recipes) | training_record
+    record = run.record(corpus, annotator, recipes, used=plan.catalog) | training_record
     return Evaluation(results.accuracy, results.macro_f1, results, predictions, plan.assignments(), record, evidence)
+
+
+def _require_adaptable(plan: Plan, run: Run) -> None:
+    if plan.protocol != "test":
+        raise InputError("--adapt learns from the texts of a test corpus. Give one with --test.")
+    if run.study.coverage:
+        raise InputError("--coverage needs labelled texts like the tested ones, which --adapt lacks. Leave out one.")
+    for recipe in run.settings.recipes:
+        recipe.require_probabilities("adapt")
 
 
 def _evidence_block(recipe: Recipe) -> NgramBlock | None:
@@ -155,7 +198,7 @@ def _evidence_block(recipe: Recipe) -> NgramBlock | None:
     set to frequency, because rates are computed from counts.
     """
     blocks = sorted(recipe.blocks_of_type(NgramBlock).values(), key=lambda block: block.stream in CHARACTER_STREAMS)
-    return blocks[0].model_copy(update={"weighting": "frequency"}) if blocks else None
+    return blocks[0].model_copy(update={"weighting": "frequency"}).within_paragraphs() if blocks else None
 
 
 def _evidence(run: Run, fitted: FittedRecipe, block: NgramBlock, plan: Plan) -> Evidence:
@@ -178,7 +221,9 @@ def write_evaluation(run: Run, evaluation: Evaluation, draft: Draft) -> None:
 
 
 def _work(settings: Configuration) -> Work:
-    return replace(recipe_fitting_work(settings), finds_evidence=True)
+    work = recipe_fitting_work(settings)
+    corrections = (ANY_CORRECTIONS,) if settings.study.evaluate.corrected_texts else ()
+    return replace(work, finds_evidence=True, extra_columns=(*work.extra_columns, *corrections))
 
 
 JOB = Job("evaluate", _KEYS, _work, default_recipe="best", compares_recipes=True)

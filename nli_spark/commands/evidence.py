@@ -7,6 +7,7 @@ import numpy as np
 
 from nli_spark.analysis.audit import audit_texts
 from nli_spark.analysis.evidence import Evidence, find_evidence
+from nli_spark.analysis.evidence.choosing import require_testable_items
 from nli_spark.commands.job import MINING_KEYS, OUTPUT_KEYS, Configuration, Job, Outcome, Work
 from nli_spark.commands.outputs import optional_output, write_run
 from nli_spark.commands.run import Run
@@ -54,7 +55,10 @@ def evidence(run: Run, corpus: Corpus) -> tuple[Evidence, dict[str, Any]]:
     require_two_labels(corpus.catalog)
     audit_texts(corpus, run.journal, masks_names=run.settings.masks_names)
     block = _block(run.settings).resolve_for_corpus(corpus, run.annotation, run.journal)
-    extracted = run.trainer().extract(corpus, [block], run.recipe.preparation([block]), for_fitting=False)
+    preparation = run.recipe.preparation([block])
+    require_testable_items(options, block, preparation)
+    block = block.within_paragraphs()
+    extracted = run.trainer().extract(corpus, [block], preparation, for_fitting=False)
     result = find_evidence(extracted, block, np.arange(len(corpus.catalog)), options, run.study.controls, run.journal)
     test_record = {"controls": result.strata.controls, "tests": result.n_tests}
     return result, run.record(corpus, extracted.corpus.annotator) | test_record

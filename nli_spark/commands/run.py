@@ -15,12 +15,14 @@ from functools import cache, cached_property, partial
 from importlib.metadata import PackageNotFoundError, version
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from nli_spark.analysis.controls import with_control_columns
 from nli_spark.annotation.annotating import AnnotationService
 from nli_spark.commands import requirements
 from nli_spark.commands.configuring import configure, require_unambiguous_recipe, unused_setting_warnings
 from nli_spark.commands.job import Configuration, Job, Work
 from nli_spark.commands.memory_estimate import CorpusSize, estimate_footprint, estimate_reading_bytes
 from nli_spark.commands.mlflow_runs import require_store
+from nli_spark.corpus.catalog import Catalog
 from nli_spark.corpus.chunks import join_into_chunks
 from nli_spark.corpus.filters import CorpusFilter
 from nli_spark.corpus.labels import LabelNormaliser
@@ -61,12 +63,12 @@ if TYPE_CHECKING:
     from nli_spark.runners.spark.session import SparkSession
 
 _RECORDED_PACKAGES = ("pyspark", "pyarrow", "numpy", "scipy", "scikit-learn", "regex", "icu4py")
-_ORIGINS = {"corpus": "the table", "test": "the test table"}
+_ORIGINS = {"corpus": "the table", "test": "the test table", "adapt_to": "the table to adapt to"}
 
 
 @dataclass(frozen=True)
 class InMemoryInputs:
-    """Objects that a Python caller supplies in place of paths. Tables and frames are keyed by `corpus` or `test`."""
+    """Objects that a Python caller supplies in place of paths. Tables and frames are keyed by setting, as `test`."""
 
     spark: SparkSession | None = None
     tables: Mapping[str, Any] = field(default_factory=dict)
@@ -118,7 +120,7 @@ class Run:
     def input_locations(self) -> list[Location]:
         """Return the files and folders that the settings name as input."""
         study = self.study
-        paths = [source.path for source in [*study.corpus, *study.test]]
+        paths = [source.path for source in [*study.corpus, *study.test, *study.adapt_to]]
         paths += [block.model for block in self.work.blocks if isinstance(block, LanguageModelBlock)]
         others = [*self.settings.files, study.split, *study.evaluate.predictions, self.recipe.annotator.model]
         return [self.locate(path) for path in [*paths, *others] if path]
@@ -219,23 +221,33 @@ class Run:
         """Return the read options from the settings alone, without adjustment for the job or its model."""
         return ReadOptions.from_settings(self.study.read, self.study.limits, self.study.filter, source)
 
-    def read_options(self, source: Source | None = None) -> ReadOptions:
+    def read_options(self, source: Source | None = None, role: str = "corpus") -> ReadOptions:
         options = self.base_read_options(source)
         if self.job.uses_model:
             return predictor.read_options_for_model(self.model, options)
-        return replace(options, extra_columns=self.work.extra_columns, finds_authors=True)
+        if role == "adapt_to":
+            options = replace(
+                options, file=options.file.model_copy(update={"columns": options.file.columns | {"l1": ""}})
+            )
+        controls = self._control_columns if role == "corpus" else []
+        return replace(options, extra_columns=(*self.work.extra_columns, *controls), finds_authors=True)
+
+    @property
+    def _control_columns(self) -> list[str]:
+        return self.study.control_columns if "controls" in self.job.setting_keys else []
 
     @cached_property
     def tables(self) -> dict[str, InMemoryTable]:
-        tables = self.in_memory.tables.items()
-        return {role: InMemoryTable(as_table(data), self.read_options(), _ORIGINS[role]) for role, data in tables}
+        return {
+            role: InMemoryTable(as_table(data), self.read_options(role=role), _ORIGINS[role])
+            for role, data in self.in_memory.tables.items()
+        }
 
     @cached_property
     def sources(self) -> dict[str, ListedSource]:
         by_name: dict[str, ListedSource] = {}
-        for role, sources in (("corpus", self.study.corpus), ("test", self.study.test)):
-            if role not in self.job.setting_keys:
-                continue
+        for role in filter(self.job.setting_keys.__contains__, _ORIGINS):
+            sources = getattr(self.study, role)
             locations = [self.locate(source.path) for source in sources]
             # Files such as train.csv and test.csv are a split, whether they are named one by one or by their folder.
             names = [location.name for location in locations]
@@ -244,8 +256,10 @@ class Run:
                 name = source.name or (role if len(sources) == 1 else stem(location.name))
                 while name in by_name:
                     name += "+"
-                options = self.read_options(source)
-                by_name[name] = list_source(source, location, options, self.journal, split_name, is_test=role == "test")
+                options = self.read_options(source, role)
+                by_name[name] = list_source(
+                    source, location, options, self.journal, split_name, is_test=role != "corpus"
+                )
         return by_name
 
     def inputs(self) -> list[Input]:
@@ -256,11 +270,11 @@ class Run:
             spark = self.runner.require_spark("A DataFrame")
             cells = partial(spark.select_cells, frame)
             source = input_from_dataframe(
-                spark.describe_columns(frame), cells, self.read_options(), is_test=role == "test"
+                spark.describe_columns(frame), cells, self.read_options(role=role), is_test=role != "corpus"
             )
             inputs.append(replace(source, is_streaming=frame.isStreaming))
         for role, table in self.tables.items():
-            source = table.read(self.runner, role, is_test=role == "test")
+            source = table.read(self.runner, role, is_test=role != "corpus")
             inputs.append(replace(source, may_repeat_rows=self.job.allows_repeated_rows))
         for name, found_source in self.sources.items():
             loaded = self._runner_choice.loaded_inputs.get(name)
@@ -269,6 +283,8 @@ class Run:
                 if loaded
                 else found_source.read(self.runner, name)
             )
+        if "adapt_to" in self.job.setting_keys:
+            return [replace(source, is_unlabelled=source.is_test) for source in inputs]
         return inputs
 
     def chunk_inputs(self, inputs: list[Input], model: Model | None = None) -> list[Input]:
@@ -320,6 +336,7 @@ class Run:
             corpus = with_near_duplicates(corpus, self.journal)
         if self.job.prevents_leaks and labelled:
             corpus = with_shared_passages(corpus, self.journal)
+        corpus = with_control_columns(corpus, self._control_columns)
         if not study.split:
             return corpus
         file = self.locate(study.split)
@@ -338,12 +355,18 @@ class Run:
         ]
 
     def record(
-        self, corpus: Corpus | None, annotator: Annotator | None = None, recipes: Sequence[Recipe] = ()
+        self,
+        corpus: Corpus | None,
+        annotator: Annotator | None = None,
+        recipes: Sequence[Recipe] = (),
+        *,
+        used: Catalog | None = None,
     ) -> dict[str, Any]:
         """Return the metadata needed to reproduce the run.
 
         Spark's and MLflow's settings are left out, because they can hold secrets. `recipes` are the resolved recipes
-        that were fitted. A failed run may have no corpus, in which case no runner is recorded.
+        that were fitted, and `used` the texts that a protocol kept. A failed run may have no corpus, in which case no
+        runner is recorded.
         """
         first, *others = self.settings.recipes
         record: dict[str, Any] = {
@@ -360,6 +383,8 @@ class Run:
             "joined_levels": corpus.runner.joined_levels if corpus else 0,
             "versions": _versions(self.connection.session),
         }
+        if used:
+            record["data_used"] = used.sizes()
         if others:
             record["other_recipes"] = [recipe.model_dump() for recipe in others]
         for recipe in recipes:

@@ -43,7 +43,7 @@ def sweep(run: Run, corpus: Corpus) -> Sweep:
     streams, annotated_corpus = _streams(run, corpus.with_catalog(plan.catalog))
     check_test_familiarity(annotated_corpus, plan, run.recipe.preparation(), run.study.seed, run.journal)
     result = sweep_streams(annotated_corpus, plan, streams, run.recipe, run.study.sweep, run.trainer())
-    record = run.record(corpus, annotated_corpus.annotator) | result.record
+    record = run.record(corpus, annotated_corpus.annotator, used=plan.catalog) | result.record
     return replace(result, record=record, first=result.first and replace(result.first, record=record))
 
 

@@ -88,6 +88,9 @@ class Catalog:
     def __getitem__(self, name: str) -> Any:
         return self._columns[name].read()
 
+    def __contains__(self, name: str) -> bool:
+        return name in self._columns
+
     def with_columns(self, **values: Any) -> Catalog:
         """Return a copy with these columns set, each to a whole column or to a constant."""
 
@@ -171,11 +174,14 @@ class Catalog:
         fingerprint = hashlib.sha256()
         for row in zip(*columns, strict=True):
             fingerprint.update(json.dumps(row).encode())
-        description = {"fingerprint": fingerprint.hexdigest()} | self._size()
-        if self["is_test"].any():
-            sides = {"training": ~self["is_test"], "test": self["is_test"]}
-            description["corpora"] = {name: self.take(rows)._size() for name, rows in sides.items()}
-        return description
+        return {"fingerprint": fingerprint.hexdigest()} | self.sizes()
+
+    def sizes(self) -> dict[str, Any]:
+        """Return the numbers of documents, words and documents by label, in all and apart from any test corpus."""
+        if not self["is_test"].any():
+            return self._size()
+        sides = {"training": ~self["is_test"], "test": self["is_test"]}
+        return self._size() | {"corpora": {name: self.take(rows)._size() for name, rows in sides.items()}}
 
     def _size(self) -> dict[str, Any]:
         return {"documents": len(self), "tokens": int(self["length"].sum()), "labels": self.counts("l1")}

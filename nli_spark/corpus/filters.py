@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
+from functools import reduce
 
 import numpy as np
 
@@ -77,6 +78,11 @@ class CorpusFilter:
         rare = [label for label, size in sizes.items() if size < filters.min_per_l1]
         catalog = catalog.drop(catalog.isin("l1", rare), f"L1 with under {filters.min_per_l1} essays", self.journal)
         return self._sample(catalog, filters) if filters.sample or filters.balance else catalog
+
+    def apply_to_unlabelled(self, catalog: Catalog, *filters: Filters) -> Catalog:
+        """Apply only the filters that need no label, and keep the documents that have words."""
+        catalog = self.filter_by_label(catalog, Filters())
+        return reduce(self.filter_by_length, filters, catalog.drop(catalog["length"] == 0, "empty text", self.journal))
 
     def _sample(self, catalog: Catalog, filters: Filters) -> Catalog:
         """Sample or balance the L1s, separately for the main corpus, the test corpus and each given split."""

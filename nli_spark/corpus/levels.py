@@ -4,7 +4,7 @@ from itertools import compress
 
 import numpy as np
 
-from nli_spark.corpus.catalog import Catalog
+from nli_spark.corpus.strings import Strings
 from nli_spark.readers.numbers import as_number
 
 _MAX_UNBINNED_VALUES = 8
@@ -19,12 +19,12 @@ def quantile_bands(values: np.ndarray, max_bands: int) -> tuple[list[str], np.nd
     return [f"{band.min():.10g} to {band.max():.10g}" for band in members], band_codes
 
 
-def encode_levels(catalog: Catalog) -> tuple[list[str], np.ndarray]:
-    """Return the sorted levels, and each document's index into them.
+def encode_bands(column: Strings) -> tuple[list[str], np.ndarray]:
+    """Return the sorted values of a column, such as the level, and each document's index into them.
 
-    Numeric levels come before all others, and are binned into bands if there are many.
+    Numbers come before all others, and are binned into bands if there are many.
     """
-    levels, level_codes = catalog["level"].unique_inverse()
+    levels, level_codes = column.unique_inverse()
     values = np.array(list(map(as_number, levels)), float)
     is_number = ~np.isnan(values)
     order = np.argsort(values, kind="stable")  # NaN comes last
@@ -37,13 +37,13 @@ def encode_levels(catalog: Catalog) -> tuple[list[str], np.ndarray]:
     return [*names, *compress(levels, ~is_number)], codes
 
 
-def note_on_bands(catalog: Catalog) -> str:
-    """Return a note that lists the bands, or the empty string if the levels were not binned."""
-    values, names = set(catalog["level"].unique_inverse()[0]), encode_levels(catalog)[0]
+def note_on_bands(column: Strings, name: str) -> str:
+    """Return a note that lists the bands, or the empty string if the values were not binned."""
+    values, names = set(column.unique_inverse()[0]), encode_bands(column)[0]
     if len(names) == len(values):
         return ""
-    band_names = ", ".join(name for name in names if name not in values)
+    band_names = ", ".join(band for band in names if band not in values)
     return (
-        f"The level is a number with {len(values - {''}):,} values, which would make thin strata. So it was put into "
+        f"The {name} is a number with {len(values - {''}):,} values, which would make thin strata. So it was put into "
         f"bands: {band_names}."
     )

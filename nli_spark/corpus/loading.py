@@ -149,7 +149,7 @@ def load_corpus(
     for source in inputs:
         catalog = checked_catalog(source, unchecked.pop(0), corpus_filter.labeller, corpus_filter.journal)
         _check_corrections(catalog, source.origin, corpus_filter)
-        if labelled and not catalog.has_values("l1"):
+        if labelled and not source.is_unlabelled and not catalog.has_values("l1"):
             raise InputError(f"No document in {source.origin} has an L1. {L1_COLUMN_HINT}")
         summary: dict[str, Any] = {
             "name": source.name,
@@ -176,12 +176,16 @@ def load_corpus(
             corpus, _boilerplate_sample(catalog, inputs, corpus_filter, filters), corpus_filter.journal
         )
 
-    catalogs = []
+    catalogs, unlabelled = [], []
     for source in inputs:
-        source_catalog = corpus.catalog.take(corpus.catalog["source"] == source.name)
-        catalogs.append(corpus_filter.apply_all(source_catalog, source.filter, labelled=labelled))
-        require_documents(catalogs[-1], source.origin, corpus_filter.journal)
+        catalog = corpus.catalog.take(corpus.catalog["source"] == source.name)
+        if source.is_unlabelled:
+            unlabelled.append(catalog := corpus_filter.apply_to_unlabelled(catalog, source.filter, filters))
+        else:
+            catalogs.append(catalog := corpus_filter.apply_all(catalog, source.filter, labelled=labelled))
+        require_documents(catalog, source.origin, corpus_filter.journal)
     catalog = corpus_filter.apply_all(Catalog.concatenate(catalogs), filters, labelled=labelled)
+    catalog = Catalog.concatenate([catalog, *unlabelled])
     for is_test in sorted({source.is_test for source in inputs}):
         origins = ", ".join(source.origin for source in inputs if source.is_test == is_test)
         require_documents(catalog.take(catalog["is_test"] == is_test), origins, corpus_filter.journal)
@@ -194,7 +198,9 @@ def _boilerplate_sample(
     """Return the texts in which to look for boilerplate: those of the chosen L1s, without test texts or copies."""
     quiet_filter = replace(corpus_filter, journal=Journal())
     by_source = [
-        quiet_filter.filter_by_label(catalog.take(catalog["source"] == source.name), source.filter) for source in inputs
+        quiet_filter.filter_by_label(catalog.take(catalog["source"] == source.name), source.filter)
+        for source in inputs
+        if not source.is_unlabelled
     ]
     eligible = quiet_filter.filter_by_label(Catalog.concatenate(by_source), filters)
     eligible = eligible.take((eligible["l1"] != "") & (eligible["length"] > 0) & ~is_for_testing(eligible)).first_rows(

@@ -182,8 +182,8 @@ def checked_catalog(source: Input, catalog: Catalog, labeller: LabelNormaliser, 
     require_unique_ids(catalog, source, journal)
     require_within_limit(source.origin, source.limits, catalog["id"][catalog["excluded"] == TOO_LONG].tolist())
     report_remarks(catalog.take(catalog["excluded"] == ""), source.origin, journal)
-    if source.label:
-        catalog = catalog.with_columns(l1=source.label)
+    if source.label or source.is_unlabelled:
+        catalog = catalog.with_columns(l1="" if source.is_unlabelled else source.label)
     # Labels are judged on the rows that --where keeps, which may be one clean part of a mixed table.
     counts = catalog.take(catalog["excluded"] == "").counts("l1")
     names = labeller.map_labels(source.name, source.origin, counts, {} if source.label else source.l1_codes)

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from nli_spark.corpus.groups import resolve_authors
-from nli_spark.corpus.levels import encode_levels, quantile_bands
+from nli_spark.corpus.levels import encode_bands, quantile_bands
 from nli_spark.corpus.strings import Strings
 from nli_spark.errors import InputError, plural
 from nli_spark.evaluation import metrics
@@ -255,7 +255,7 @@ def scores_by_subgroup(plan: Plan, predictions: np.ndarray) -> dict[str, list[Su
     cases = plan.case_catalog
     prompts, prompt_codes = cases["prompt"].unique_inverse()
     columns = {
-        "level": encode_levels(cases),
+        "level": encode_bands(cases["level"]),
         "prompt": (prompts, prompt_codes),
         "length": quantile_bands(cases["length"], _N_LENGTH_BANDS),
     }

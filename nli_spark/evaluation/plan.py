@@ -1,6 +1,6 @@
 """The evaluation plan: its splits, and the unit (text or author) that its scores count."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -12,7 +12,7 @@ from nli_spark.corpus.groups import independent_groups
 from nli_spark.corpus.strings import Strings
 from nli_spark.evaluation.significance import LabelledPredictions
 from nli_spark.evaluation.splits import Split, rows_in_any
-from nli_spark.models.systems import TrainTestSplit
+from nli_spark.models.systems import Target, TrainTestSplit
 from nli_spark.models.training import make_train_test_split
 
 
@@ -28,6 +28,15 @@ class Plan:
     catalog: Catalog
     splits: list[Split]
     unit: str = "text"  # or "author"
+    target: Target | None = None  # the unlabelled texts that every fit adapts to, which follow the catalog's rows
+
+    def testing_only(self, is_tested: np.ndarray) -> "Plan":
+        """Return the plan with only the test rows in this mask, and without the splits that then have none."""
+        splits = (
+            replace(split, tests={name: rows[is_tested[rows]] for name, rows in split.tests.items()})
+            for split in self.splits
+        )
+        return replace(self, splits=[split for split in splits if len(split.tests[self.test_set])])
 
     @cached_property
     def labels(self) -> list[str]:
@@ -126,7 +135,8 @@ class Plan:
         return int(np.bincount(self.targets[split.train][first_indices(self.unit_ids[split.train])]).argmax())
 
     def problems(self) -> list[TrainTestSplit]:
-        return [make_train_test_split(self.catalog, split.train, split.tests) for split in self.splits]
+        problems = (make_train_test_split(self.catalog, split.train, split.tests) for split in self.splits)
+        return [replace(problem, target=self.target) for problem in problems]
 
     def assignments(self) -> pa.Table:
         """Return the rows of splits.csv."""

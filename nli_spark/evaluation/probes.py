@@ -1,29 +1,16 @@
-"""Optional analyses of `evaluate`: learning curves, unseen L1s, topic controls and truncated texts."""
+"""Optional analyses of `evaluate`: learning curves, unseen L1s and topic controls."""
 
-import json
-from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
-from typing import Any
 
 import numpy as np
-import pyarrow as pa
 
 from nli_spark.errors import InputError
 from nli_spark.evaluation.plan import Plan
 from nli_spark.evaluation.prompts import reason_not_to_hold_out_prompts, splits_by_prompt
-from nli_spark.evaluation.results import CurvePoint, TopicControl, TruncationScores, UnseenL1
+from nli_spark.evaluation.results import CurvePoint, TopicControl, UnseenL1
 from nli_spark.evaluation.scoring import label_scores
 from nli_spark.evaluation.splits import SAME_CORPUS, Split
-from nli_spark.feedback import progress
-from nli_spark.feedback.journal import Journal
-from nli_spark.models.prediction_table import predictions_from_table
-from nli_spark.models.predictor import Predictor, pool_by_author
 from nli_spark.models.training import FittedRecipe, Trainer
-from nli_spark.readers.reading import Input
-from nli_spark.readers.schema import DOCUMENT_SCHEMA
-from nli_spark.text.edits import EDITS_COLUMN, deserialize_edits, serialize_edits
-from nli_spark.text.words import WORD
 
 DEFAULT_CONFIDENCE_THRESHOLD = 0.8
 _TRAINING_FRACTIONS = (1 / 8, 1 / 4, 1 / 2)
@@ -60,7 +47,7 @@ def unseen_l1s(plan: Plan, main_fit: FittedRecipe, trainer: Trainer, min_confide
         test_rows = tested[plan.targets[tested] == target]
         train_rows = trained[(plan.targets[trained] != target) & ~np.isin(plan.groups[trained], plan.groups[test_rows])]
         splits.append(Split(plan.labels[target], train_rows, {SAME_CORPUS: test_rows}))
-    leave_one_l1_out = replace(plan, splits=splits)
+    leave_one_l1_out = replace(plan, splits=splits, target=None)
     (fitted,) = trainer.fit_extracted(main_fit.extracted, [main_fit.recipe], leave_one_l1_out.problems())
     unseen_scores = label_scores(leave_one_l1_out, main_fit.recipe, fitted.results)
     seen_scores = label_scores(plan, main_fit.recipe, main_fit.results)
@@ -123,62 +110,3 @@ def topic_control(plan: Plan, fitted: FittedRecipe, trainer: Trainer) -> list[To
                 TopicControl(**scores.as_json(), names_masked=names_masked, prompts_held_out=prompts_held_out)
             )
     return controls
-
-
-def truncated_text_scores(
-    plan: Plan, main_fit: FittedRecipe, trainer: Trainer, lengths: Sequence[int]
-) -> list[TruncationScores]:
-    """Score the test texts truncated to each of `lengths` words. Shorter texts are left unchanged.
-
-    Each split's model is trained on whole texts, as for the main score.
-    """
-    corpus = main_fit.extracted.corpus
-    if corpus.annotator and corpus.annotator.kind == "conllu":
-        raise InputError("--cut-texts would have to annotate each cut text, and this corpus brings its own CoNLL-U.")
-    lengths = sorted(set(lengths))
-    predictions: dict[int, list[int]] = {length: [] for length in lengths}
-    for split, problem in zip(plan.splits, plan.problems(), strict=True):
-        progress.stage(f"Scoring the cut texts of split {split.name}")
-        model = trainer.train_on_split(main_fit.extracted, main_fit.recipe, replace(problem, tests={}))
-        tested = corpus.with_catalog(plan.catalog.take(split.tests[plan.test_set])).documents_with_metadata(
-            "text", "extras"
-        )
-        source = Input(
-            "cut", "the cut texts", tested.map(partial(_truncate_batch, lengths), DOCUMENT_SCHEMA), trainer.limits
-        )
-        predictor = Predictor(model, Journal(), trainer.annotation)
-        table = predictor.predict(source).collect().sort_by("row")
-        for index, length in enumerate(lengths):
-            scored = predictions_from_table(table.take(np.arange(index, len(table), len(lengths))), model)
-            if plan.unit == "author":
-                scored = pool_by_author(model, scored, plan.case_ids(split))
-            predictions[length] += [plan.labels.index(model.labels[best]) for best in scored.scores.argmax(axis=1)]
-    full_lengths = plan.catalog["length"][plan.test_rows]
-    scores = {
-        length: plan.labelled_predictions(np.array(predicted)).headline_scores().as_json()
-        for length, predicted in predictions.items()
-    }
-    return [
-        TruncationScores(**scores[length], words=length, texts_cut=int((full_lengths > length).sum()))
-        for length in lengths
-    ]
-
-
-def _truncate_batch(lengths: list[int], documents: pa.RecordBatch) -> pa.RecordBatch:
-    rows = []
-    for document in documents.to_pylist():
-        starts = [word.start() for word in WORD.finditer(document["text"].replace("’", "'"))]
-        for index, length in enumerate(lengths):
-            row = document["doc"] * len(lengths) + index
-            shortened = _truncate(document, starts[length]) if length < len(starts) else {}
-            rows.append(document | shortened | {"file": "", "row": row, "key": row})
-    return pa.RecordBatch.from_pylist(rows, DOCUMENT_SCHEMA)
-
-
-def _truncate(document: dict[str, Any], end: int) -> dict[str, str]:
-    text = document["text"][:end].rstrip()
-    extras = json.loads(document["extras"] or "{}")
-    if extras.get(EDITS_COLUMN):
-        kept = [edit for edit in deserialize_edits(extras[EDITS_COLUMN], document["text"]) if edit.end <= len(text)]
-        extras[EDITS_COLUMN] = serialize_edits(kept, text)
-    return {"text": text, "extras": json.dumps(extras)}

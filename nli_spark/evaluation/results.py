@@ -119,6 +119,38 @@ class PairedTest(Record, frozen=True):
     p: float
 
 
+class TruncationScores(HeadlineScores, frozen=True):
+    """The scores when the test texts are truncated to `words` words."""
+
+    words: int
+    texts_cut: int  # the other texts were already within `words`
+
+
+class CorrectedScores(HeadlineScores, frozen=True):
+    """The scores on the corrected versions of the test texts that have one, and on the same texts as written."""
+
+    texts: int
+    as_written: HeadlineScores
+
+
+class TransferScores(HeadlineScores, frozen=True):
+    """The scores on the test corpus, or by cross-validation on the same L1s within the training corpus."""
+
+    corpus: str  # "training" or "test"
+    adapted: bool
+    names_masked: bool
+    mean_recall: float
+
+
+class Adaptation(Record, frozen=True):
+    """The number of unlabelled texts that a recipe was adapted to, and each L1's share among them."""
+
+    transductive: bool
+    texts: int
+    assumed_shares: dict[str, float]
+    unadapted_shares: dict[str, float]  # of the answers without adaptation
+
+
 class System(Scores, frozen=True):
     """The scores of one system: a recipe, or an external system's predictions."""
 
@@ -129,6 +161,10 @@ class System(Scores, frozen=True):
     calibration: CalibrationScores | None = None
     abstention: Abstention | None = None
     against_first: dict[str, PairedTest] = {}  # paired tests against the first system, by metric
+    cut_texts: list[TruncationScores] = []
+    corrected_texts: CorrectedScores | None = None
+    across_corpora: list[TransferScores] = []
+    adaptation: Adaptation | None = None
 
 
 class SubgroupScores(Record, frozen=True):
@@ -181,13 +217,6 @@ class CurvePoint(HeadlineScores, frozen=True):
     training_texts: float
 
 
-class TruncationScores(HeadlineScores, frozen=True):
-    """The scores when the test texts are truncated to `words` words."""
-
-    words: int
-    texts_cut: int  # the other texts were already within `words`
-
-
 class Branch(Record, frozen=True):
     """One merge in the hierarchical clustering of the L1s."""
 
@@ -232,7 +261,6 @@ class Results(System, frozen=True):
     topic_control: list[TopicControl] = []
     unseen_l1s: list[UnseenL1] = []
     learning_curve: list[CurvePoint] = []
-    cut_texts: list[TruncationScores] = []
     tree: Tree | None = None
     confused_pairs: list[ConfusedPair] = []
     unfamiliar: float | None = None  # the share of the test corpus that is flagged as out of domain
@@ -242,3 +270,8 @@ class Results(System, frozen=True):
     @property
     def systems(self) -> dict[str, System]:
         return self.recipes or {self.recipe: self}
+
+    def with_system_fields(self, by_name: dict[str, dict[str, Any]]) -> "Results":
+        """Return a copy with these fields set in each named system. The first one's are also the top-level ones."""
+        systems = {name: system.model_copy(update=by_name.get(name, {})) for name, system in self.recipes.items()}
+        return self.model_copy(update=by_name[self.recipe] | ({"recipes": systems} if systems else {}))

@@ -36,8 +36,8 @@ class RecurringVocabulary(NamedTuple):
     entries: int  # the sum of the document frequencies
 
 
-def recurring_ngrams(corpus: Corpus, extracted: Rows, stream: str, recurrence: Recurrence) -> RecurringVocabulary:
-    tokens = extracted.select("doc", tokens=stream)
+def recurring_ngrams(corpus: Corpus, tokens: Rows, stream: str, recurrence: Recurrence) -> RecurringVocabulary:
+    """Find the recurring n-grams in rows of (doc, tokens)."""
     if stream not in CHARACTER_STREAMS or not recurrence.max_n or recurrence.max_n > MAX_COUNTED_N:
         mined = mine_stream(corpus, tokens, stream, recurrence)
         return RecurringVocabulary(mined.vocabulary(), mined.entries)

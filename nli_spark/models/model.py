@@ -16,7 +16,7 @@ from nli_spark.settings.study import DecisionOptions, Prior
 
 NO_HELD_OUT_PREDICTIONS = (
     "--coverage needs the predictions for held-out authors, which this model lacks. Train it again, with the recipe "
-    "best or with --set learner.probabilities=true."
+    "best or with --set learner.probabilities=true, and without adaptation."
 )
 
 

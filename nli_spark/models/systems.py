@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from typing import ClassVar
 
 import numpy as np
 
@@ -27,6 +28,17 @@ _HELD_OUT = "held-out"
 
 
 @dataclass(frozen=True, eq=False)
+class Target:
+    """Unlabelled texts to adapt to. They are the last rows of the feature table."""
+
+    rows: np.ndarray
+    groups: np.ndarray
+    lengths: np.ndarray
+
+    NAME: ClassVar = "target"  # as a test set
+
+
+@dataclass(frozen=True, eq=False)
 class TrainTestSplit:
     """A set of training rows and the test sets to score. `groups` and `is_dev` have one entry per training row."""
 
@@ -35,6 +47,12 @@ class TrainTestSplit:
     is_dev: np.ndarray
     tests: dict[str, np.ndarray] = field(default_factory=dict)
     full_length: float = 0  # as in `LengthDiscount`
+    target: Target | None = None
+
+    def without_adaptation(self) -> TrainTestSplit:
+        """Return the split with its target as one more test set."""
+        assert self.target
+        return replace(self, tests=self.tests | {Target.NAME: self.target.rows}, target=None)
 
 
 @dataclass(frozen=True)

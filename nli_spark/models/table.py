@@ -2,8 +2,8 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any, ClassVar, NamedTuple
+from dataclasses import dataclass, field, replace
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 from scipy import sparse
@@ -45,6 +45,8 @@ class FeatureTable(ABC):
     targets: np.ndarray  # each row's L1, as a number
     vocabulary_sizes: dict[str, list[int]]  # of each source's vocabulary, by length
     n_entries: int  # the number of stored feature values
+    # Sufficient statistics and a number of rows, from which every fit learns its encoding instead of from its own rows.
+    fixed_stats: tuple[Mapping[str, Any], int] | None = field(default=None, kw_only=True)
 
     is_sharded: ClassVar[bool]
 
@@ -89,7 +91,8 @@ class FeatureTable(ABC):
 
     def fit_encoding(self, fit: FitRequest, sufficient_stats: Mapping[str, Any]) -> Encoding:
         """Fit the request's encoders, raising `min_df` as far as it takes to stay within its limit on weights."""
-        encoders = self.encoders_from_stats(fit.blocks, sufficient_stats, len(fit.train))
+        sufficient_stats, n_rows = self.fixed_stats or (sufficient_stats, len(fit.train))
+        encoders = self.encoders_from_stats(fit.blocks, sufficient_stats, n_rows)
         max_features = fit.max_weights / len(np.unique(self.targets[fit.train]))
         counted = [encoder for encoder in encoders if isinstance(encoder, CountEncoder)]
         if sum(encoder.width for encoder in counted) <= max_features:
@@ -101,7 +104,15 @@ class FeatureTable(ABC):
             f"To keep features × L1s within {fit.max_weights:,} (limits.weights), only the n-grams that occur in at "
             f"least {min_df:,} training texts were used."
         )
-        return Encoding(self.encoders_from_stats(blocks, sufficient_stats, len(fit.train)), note)
+        return Encoding(self.encoders_from_stats(blocks, sufficient_stats, n_rows), note)
+
+    def with_shared_features(self, sources: set[str], first: np.ndarray, second: np.ndarray) -> Self:
+        """Return a table whose fits learn their encoding from both sets of rows, and keep only items that both have."""
+        first_stats, second_stats = self.sufficient_stats(sources, first), self.sufficient_stats(sources, second)
+        stats = {source: first_stats[source] + second_stats[source] for source in sources}
+        for source in sources & self.vocabulary_sizes.keys():
+            stats[source] *= (first_stats[source] > 0) & (second_stats[source] > 0)
+        return replace(self, fixed_stats=(stats, len(first) + len(second)))
 
     def widths(self, block: Block, encoder: Encoder) -> list[int]:
         return block.widths_by_length(encoder, self.vocabulary_sizes.get(block.source, []))

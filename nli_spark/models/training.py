@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -21,6 +21,7 @@ from nli_spark.features.extraction import extract, extract_columns
 from nli_spark.features.mining import NO_FEATURES_MESSAGE
 from nli_spark.feedback import progress
 from nli_spark.feedback.journal import Journal
+from nli_spark.models.adaptation import adapt, check_assumed_shares, with_target
 from nli_spark.models.calibration import prior_shares, undiscounted_length
 from nli_spark.models.familiarity import MAX_FAMILIARITY_TEXTS, Familiarity, fit_familiarity
 from nli_spark.models.fits import FitRequest, FitResult
@@ -60,6 +61,14 @@ class FittedRecipe:
     recipe: Recipe
     extracted: ExtractedCorpus
     results: list[RecipeResult]
+
+
+class AdaptedRecipe(NamedTuple):
+    """A recipe fitted with and without adaptation, and a record of what the adaptation assumed."""
+
+    fitted: FittedRecipe
+    unadapted: FittedRecipe
+    record: dict[str, Any]
 
 
 @dataclass
@@ -135,13 +144,55 @@ class Trainer:
     def fit_extracted(
         self, extracted: ExtractedCorpus, recipes: Sequence[Recipe], splits: Sequence[TrainTestSplit]
     ) -> list[FittedRecipe]:
-        by_recipe = FitPlanner(extracted.table, self.seed).train(recipes, splits, partial(self.fit, extracted))
+        if any(split.target for split in splits):
+            by_recipe = [[self._adapt(extracted, recipe, split) for split in splits] for recipe in recipes]
+        else:
+            by_recipe = FitPlanner(extracted.table, self.seed).train(recipes, splits, partial(self.fit, extracted))
         return [FittedRecipe(recipe, extracted, results) for recipe, results in zip(recipes, by_recipe, strict=True)]
 
-    def train(self, corpus: Corpus, recipe: Recipe) -> Model:
-        """Train one model on the whole corpus. Its record describes only the fit."""
+    def _adapt(self, extracted: ExtractedCorpus, recipe: Recipe, split: TrainTestSplit) -> RecipeResult:
+        def train(table: FeatureTable, splits: Sequence[TrainTestSplit]) -> list[RecipeResult]:
+            return self.fit_extracted(replace(extracted, table=table), [recipe], splits)[0].results
+
+        return adapt(extracted.table, recipe, split, list(extracted.corpus.catalog.counts("l1")), train, self.seed)
+
+    def fit_and_adapt(
+        self,
+        corpus: Corpus,
+        recipes: Sequence[Recipe],
+        split: TrainTestSplit,
+        extra_block: Block | None = None,
+        *,
+        is_prior_stated: bool,
+    ) -> list[AdaptedRecipe]:
+        """Fit each recipe without adaptation, check the shares that it will assume, and then adapt it."""
+        assert split.target
+        labels = list(corpus.catalog["l1"][split.train].counts())
+        adapted = []
+        for unadapted in self.fit_recipes(corpus, recipes, [split.without_adaptation()], extra_block):
+            recipe = unadapted.recipe
+            is_stated = is_prior_stated or not isinstance(recipe.prior, str)
+            record = check_assumed_shares(
+                recipe, unadapted.results[0], split.target, labels, self.journal, is_stated=is_stated
+            )
+            adapted.append(
+                AdaptedRecipe(self.fit_extracted(unadapted.extracted, [recipe], [split])[0], unadapted, record)
+            )
+        return adapted
+
+    def train(
+        self, corpus: Corpus, recipe: Recipe, adapt_to: Catalog | None = None, *, is_prior_stated: bool = False
+    ) -> Model:
+        """Train one model on the whole corpus, and adapt it to any other texts. Its record describes only the fit."""
         all_rows = make_train_test_split(corpus.catalog, np.arange(len(corpus.catalog)))
-        (fitted,) = self.fit_recipes(corpus, [recipe], [all_rows])
+        adaptation = {}
+        if adapt_to:
+            extended, target = with_target(corpus, adapt_to)
+            split = replace(all_rows, target=target)
+            ((fitted, _, shares),) = self.fit_and_adapt(extended, [recipe], split, is_prior_stated=is_prior_stated)
+            adaptation = {"adaptation": shares}
+        else:
+            (fitted,) = self.fit_recipes(corpus, [recipe], [all_rows])
         model = _build_model(fitted, all_rows)
         result = fitted.results[0]
         sample, groups = _sample_words(
@@ -152,6 +203,7 @@ class Trainer:
             "features": feature_total(recipe, result),
             **chosen_hyperparameters(recipe, result),
             **self.summarise_fits(),
+            **adaptation,
         }
         record["flag_shares"] = model.flag_shares(corpus.catalog["length"], sample)
         return replace(model, learned=learned, record=record)

@@ -92,10 +92,14 @@ class ResolvedColumns:
     sentence_keys: tuple[str, ...] = ()  # if each row is a sentence, the document id and sentence number columns
     extras: dict[str, str] = dataclasses.field(default_factory=dict)  # keyed by the requested name
     author_candidates: tuple[str, ...] = ()  # unused columns that might identify the author
+    applies_edits: bool = False  # whether the text is to be corrected by the column of edits
 
     @property
     def required(self) -> list[str]:
-        return list(dict.fromkeys([*self.fields.values(), *self.where, *self.sentence_keys, *self.extras.values()]))
+        edits = [EDITS_COLUMN] if self.applies_edits else []
+        return list(
+            dict.fromkeys([*self.fields.values(), *self.where, *self.sentence_keys, *self.extras.values(), *edits])
+        )
 
     def columns_to_read(self, simple_columns: Container[str]) -> list[str]:
         """Return the needed columns, and those of the others that hold simple values."""
@@ -125,6 +129,10 @@ class ColumnRules:
         overrides = {field: name for field, name in self.overrides.items() if field == "text"}
         return ColumnRules(overrides, [], (), self.text_names, self.preferred)
 
+    @property
+    def wants_corrected_text(self) -> bool:
+        return normalise_column_name(self.overrides.get("text", "")) == "corrected"
+
     @cached_property
     def requested(self) -> list[str]:
         return [*self.overrides.values(), *self.where_columns]
@@ -150,8 +158,20 @@ class ColumnRules:
     def resolve(self, names: Sequence[str]) -> ResolvedColumns:
         key = tuple(name for name in names if name and name != REMARKS_COLUMN)
         if key not in self._cache:
-            self._cache[key] = self._resolve(key)
+            is_derived = self.wants_corrected_text and "corrected" not in map(normalise_column_name, key)
+            self._cache[key] = self._resolve_corrected_text(key) if is_derived else self._resolve(key)
         return self._cache[key]
+
+    def _resolve_corrected_text(self, names: Sequence[str]) -> ResolvedColumns:
+        """Resolve --column text=corrected in a table that has its corrections under another name, or as edits."""
+        overrides = {field: name for field, name in self.overrides.items() if field not in ("text", "corrected")}
+        column = self.overrides.get("corrected") or self._correction_columns(names).get("corrected")
+        if not column and EDITS_COLUMN not in names:
+            return self._resolve(names)  # which names the missing column
+        rules = dataclasses.replace(self, overrides=overrides | ({"text": column} if column else {}))
+        # The edits and the annotation are of the text as written.
+        resolved = rules._resolve([name for name in names if name not in (EDITS_COLUMN, ANNOTATION_COLUMN)])
+        return dataclasses.replace(resolved, applies_edits=not column)
 
     def _resolve(self, names: Sequence[str]) -> ResolvedColumns:
         fields = {field: self._find_column(name, names, "--column") for field, name in self.overrides.items() if name}
@@ -168,8 +188,9 @@ class ColumnRules:
         for field, tiers in (_NAME_TIERS | text_tiers).items():
             if field in self.overrides or field in fields:
                 continue
-            # Where the user says that `id` is the author, it cannot be the id too.
-            available = [name for name in names if field != "id" or name not in fields.values()]
+            # A column that the user names as the author is not also the id. The label's column is nothing else.
+            taken = fields.values() if field == "id" else [fields.get("l1")]
+            available = [name for name in names if name not in taken]
             nested = [name for name in available if name.rpartition(".")[0] in _METADATA_OBJECTS]
             top_level_matches = ([name for name in available if normalise_column_name(name) in tier] for tier in tiers)
             nested_matches = (
@@ -222,7 +243,7 @@ class ColumnRules:
         )
 
     def _correction_columns(self, names: Sequence[str]) -> dict[str, str]:
-        """Find the column of corrections. A corrected text was added by the user, so it overrides our stored edits."""
+        """Find the column of corrected texts and that of edits. A table may have both, or neither."""
         matches = [
             name
             for name in names
@@ -232,22 +253,24 @@ class ColumnRules:
             raise InputError(
                 f"the columns {quote_list(matches)} could each be the corrected text. Pass --column corrected=NAME."
             )
-        if matches:
-            return {"corrected": matches[0]}
-        return {EDITS_COLUMN: EDITS_COLUMN} if EDITS_COLUMN in names else {}
+        return ({"corrected": matches[0]} if matches else {}) | (
+            {EDITS_COLUMN: EDITS_COLUMN} if EDITS_COLUMN in names else {}
+        )
 
     def _resolve_extras(self, names: Sequence[str], fields: dict[str, str]) -> dict[str, str]:
         if EVERY_COLUMN in self.extra_columns:
             unused = [name for name in names if name not in fields.values() and name not in _NAME_TIERS]
             return {name: name for name in unused if not any(member.startswith(f"{name}.") for member in names)}
         extras = {
-            name: fields[name] if name in fields else self._find_column(name, names, "the recipe, or add the column")
+            name: fields[name]
+            if name in fields
+            else self._find_column(name, names, "the recipe or --controls, or add the column")
             for name in self.extra_columns
             if name not in (CORRECTIONS, ANY_CORRECTIONS)
         }
         if fields.get("l1") in extras.values():
             raise InputError(
-                f"the column {fields['l1']!r} holds the L1, and so cannot be a feature. Change the recipe."
+                f"the column {fields['l1']!r} holds the L1, and so can be neither a feature nor a control."
             )
         return extras
 

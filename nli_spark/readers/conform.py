@@ -20,7 +20,7 @@ from nli_spark.readers.columns import (
     normalise_column_name,
     with_dotted_names,
 )
-from nli_spark.readers.corrected import extract_edits
+from nli_spark.readers.corrected import corrected_version, extract_edits
 from nli_spark.readers.files import CorpusFile, ReadOptions, Record
 from nli_spark.readers.languages import lookup_language
 from nli_spark.readers.numbers import AMBIGUOUS_NUMBER, as_number, comparison_key
@@ -152,6 +152,9 @@ def conform(file: str, records: Iterable[Record], options: ReadOptions) -> Itera
             cells = cells | {columns.fields["text"]: _join_tokens(text_cell, columns.fields["text"], row)}
             remarks.append("tokens")
         values = {column: _as_text(cells.get(column), column, row) for column in scalar_columns}
+        if columns.applies_edits:
+            edits_cell = _as_text(cells.get(EDITS_COLUMN), EDITS_COLUMN, row)
+            values[columns.fields["text"]] = corrected_version(values[columns.fields["text"]], edits_cell)
         document: Document = {
             field: _normalise_cell(values[column]) or None
             for field, column in columns.fields.items()
@@ -184,12 +187,14 @@ def conform(file: str, records: Iterable[Record], options: ReadOptions) -> Itera
             document["conllu"] = values[columns.fields["conllu"]]
         extras = {} if excluded else {name: cells.get(column) for name, column in columns.extras.items()}
         if text and not excluded and (options.wants_corrections or EDITS_COLUMN in extras):
-            corrections = {name: _as_text(extras.get(name), name, row) for name in (EDITS_COLUMN, "corrected")}
+            corrections = {
+                name: _as_text(extras.get(name), name, row) for name in {EDITS_COLUMN, "corrected"} & extras.keys()
+            }
             edits = extract_edits(corrections, values[columns.fields["text"]], text, options)
             extras[EDITS_COLUMN] = None if edits is None else serialize_edits(edits, text)
             if edits is None and CORRECTIONS in options.extra_columns:
                 excluded = UNCORRECTED
-            elif edits == [] and corrections["corrected"] and len(text) > _SUSPECT_UNEDITED_ABOVE_CHARS:
+            elif edits == [] and not corrections.get(EDITS_COLUMN) and len(text) > _SUSPECT_UNEDITED_ABOVE_CHARS:
                 remarks.append("unedited")
         if extras and not excluded:
             document["extras"] = json.dumps(extras, default=str)

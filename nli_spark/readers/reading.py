@@ -50,6 +50,7 @@ class Input:
     text_bytes: float = math.inf  # about how many bytes of text it has, where that is known
     cleaning: Cleaning = field(default_factory=Cleaning)
     is_streaming: bool = False  # whether its rows are available only one batch at a time
+    is_unlabelled: bool = False  # whether its labels are ignored, in a job that needs labels for its other sources
     may_repeat_rows: bool = False  # whether a row may occur more than once, with the same id
 
 
@@ -98,6 +99,8 @@ def list_source(
     """
     progress.detail(f"Listing {source.path}")
     format_name, files, layout = find_layout(location, list_files(location, options.limits), options)
+    if options.columns.wants_corrected_text:  # a stored annotation is of the text as written
+        layout = replace(layout, annotator=None)
     if split:
         journal.note(f"Took the split {split!r} from the name of {source.path}. --column split= ignores it.")
         layout = replace(

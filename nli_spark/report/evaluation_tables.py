@@ -1,21 +1,35 @@
 """The tables of an evaluation, and the sentences that accompany its scores."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
+from nli_spark.errors import join_with_and, plural
 from nli_spark.evaluation.results import (
     HEADLINE_METRICS,
+    Adaptation,
     ConfusedPair,
     HeadlineScores,
     Record,
     Results,
     Scores,
     SubgroupScores,
+    System,
 )
 from nli_spark.report import score_tables
 from nli_spark.report.table import Table, percent, percent_interval
 
 _MAX_ROWS = 25
+# The title, header and number of text columns of each table that has rows for every recipe.
+_SYSTEM_TABLES = {
+    "across-corpora": ("Scores in each corpus", ["Tested on", "Accuracy", "Macro-F1", "Mean recall"], 1),
+    "cut-texts": ("Scores with the test texts cut short", ["Words", "Texts cut", "Accuracy", "Macro-F1"], 0),
+    "corrected-texts": (
+        "Scores on the test texts that have corrections",
+        ["Version", "Texts", "Accuracy", "Macro-F1"],
+        1,
+    ),
+}
 _MASKING_LABELS = {False: "kept", True: "masked"}
 _PROMPT_LABELS = {False: "shared", True: "held out"}
 
@@ -101,12 +115,58 @@ def optional_tables(results: Results) -> dict[str, Table]:
         tables["learning-curve"] = _with_records(
             Table("Learning curve (%, with 95% intervals)", header, cells, 0), points
         )
-    if cuts := results.cut_texts:
-        cells = [[f"{cut.words:,}", f"{cut.texts_cut:,}", *score_tables.format_headline_scores(cut)] for cut in cuts]
-        header = ["Words", "Texts cut", "Accuracy", "Macro-F1"]
-        title = f"{results.recipe}, with the test texts cut short (%, with 95% intervals)"
-        tables["cut-texts"] = _with_records(Table(title, header, cells, 0), cuts)
+    return tables | _system_tables(results)
+
+
+def _system_tables(results: Results) -> dict[str, Table]:
+    """Return the tables of the optional analyses that cover every recipe, and name it if there are several."""
+    rows: dict[str, list[tuple[str, list[str], dict[str, Any]]]] = defaultdict(list)
+    for name, system in results.systems.items():
+        for transfer in system.across_corpora:
+            tested_on = "training corpus (cross-validated)" if transfer.corpus == "training" else "test corpus"
+            tested_on += ", adapted (transductive)" * transfer.adapted + ", names masked" * transfer.names_masked
+            cells = [tested_on, *score_tables.format_headline_scores(transfer), percent(transfer.mean_recall)]
+            rows["across-corpora"].append((name, cells, _flatten(transfer)))
+        for cut in system.cut_texts:
+            cells = [f"{cut.words:,}", f"{cut.texts_cut:,}", *score_tables.format_headline_scores(cut)]
+            rows["cut-texts"].append((name, cells, _flatten(cut)))
+        if corrected := system.corrected_texts:
+            headline = HeadlineScores(**corrected.model_dump(include=set(HeadlineScores.model_fields)))
+            for version, scores in (("as written", corrected.as_written), ("corrected", headline)):
+                cells = [version, f"{corrected.texts:,}", *score_tables.format_headline_scores(scores)]
+                record = {"version": version, "texts": corrected.texts} | _flatten(scores)
+                rows["corrected-texts"].append((name, cells, record))
+    tables = {}
+    for key, table_rows in rows.items():
+        title, header, text_columns = _SYSTEM_TABLES[key]
+        if results.recipes:
+            header, text_columns = ["Recipe", *header], text_columns + 1
+            table_rows = [(name, [name, *cells], {"recipe": name} | record) for name, cells, record in table_rows]
+        table = Table(f"{title} (%, with 95% intervals)", header, [cells for _, cells, _ in table_rows], text_columns)
+        tables[key] = table.with_records([record for _, _, record in table_rows])
     return tables
+
+
+def adaptation_sentence(adaptation: Adaptation) -> str:
+    shares = join_with_and([f"{label} {share:.0%}" for label, share in adaptation.assumed_shares.items()])
+    return (
+        f"The model was adapted to {plural(adaptation.texts, 'unlabelled text')}, on the assumption that their "
+        f"shares are {shares}."
+    )
+
+
+def transfer_sentences(system: System) -> str:
+    """Return the sentences that set a score on a test corpus beside the others, or an empty string."""
+    sentences = [adaptation_sentence(system.adaptation)] if system.adaptation else []
+    for row in system.across_corpora:
+        setting = "Within the training corpus, on the same L1s" if row.corpus == "training" else "On the test corpus"
+        if system.adaptation and row.corpus == "test":
+            setting += ", with adaptation (transductive)" if row.adapted else ", without adaptation"
+        setting += " and with names masked" * row.names_masked
+        sentences.append(
+            f"{setting}, accuracy was {percent(row.accuracy)}% and mean recall {percent(row.mean_recall)}%."
+        )
+    return " ".join(sentences)
 
 
 def most_confused(pairs: list[ConfusedPair]) -> Table:

@@ -13,6 +13,7 @@ from nli_spark.report.table import Table, probability
 EXAMPLE_COLUMNS = ["l1", "ngram", "id", "before", "match", "after"]
 _TERMINAL_ROWS, _PAPER_ROWS = 3, 5
 _CONFOUNDS = ("name", "title", "topic")
+_ONE_TEST_ONLY = ("overall", "share")
 _UNCONTROLLED_WARNINGS = {
     "prompt": "Topic was not controlled for, so any of these may be topic.",
     "level": "Level was not controlled for, so any may show proficiency.",
@@ -21,7 +22,7 @@ _UNCONTROLLED_WARNINGS = {
 
 def summary(evidence: Evidence) -> str:
     n_passed = len(phrases_by_reason(evidence, ""))
-    n_set_apart = len(phrases_by_reason(evidence, *_CONFOUNDS, "controls"))
+    n_set_apart = len(phrases_by_reason(evidence, *_CONFOUNDS, *_ONE_TEST_ONLY, "controls"))
     controls = evidence.strata.controls
     controlled = f"controlled for {join_with_and(controls)}" if controls else "with no control"
     noun = "phrase" if evidence.block.is_running_text else "item"
@@ -49,6 +50,8 @@ def _why_nothing_passed(evidence: Evidence) -> str:
     if not evidence.n_tests:
         min_authors = evidence.settings.min_authors
         return f"No item is used by {min_authors} of the {plural(n_authors, 'author')} (evidence.min_authors)."
+    if phrases_by_reason(evidence, "overall"):
+        return "The L1s differ in how many errors they make, and are not shown to differ in which."
     if evidence.is_any_significant:
         return "All that differs looks like names, titles or topic."
     if any(phrase.figures["uncontrolled_q"] <= evidence.settings.q for phrase in evidence.phrases):
@@ -80,7 +83,7 @@ def passing_phrases(evidence: Evidence, label: str, use: str) -> list[Phrase]:
 def set_apart_phrases(evidence: Evidence, label: str) -> list[Phrase]:
     """Return the L1's phrases that were set apart: names, titles and topics, then those that fail the controls."""
     return [
-        *_sort_by_uncontrolled_q(phrases_by_reason(evidence, *_CONFOUNDS, label=label)),
+        *_sort_by_uncontrolled_q(phrases_by_reason(evidence, *_CONFOUNDS, *_ONE_TEST_ONLY, label=label)),
         *_sort_by_uncontrolled_q(phrases_by_reason(evidence, "controls", label=label)),
     ]
 
@@ -149,6 +152,7 @@ def summary_tables(evidence: Evidence) -> list[Table]:
 
     header = ["L1", "Item", "In L1", "In rest", _ratio_heading(evidence), "q"]
     tables = [
+        error_rate_table(evidence),
         Table(
             "The strongest over-use and under-use (per 1,000 words)",
             header,
@@ -157,9 +161,28 @@ def summary_tables(evidence: Evidence) -> list[Table]:
         ),
         Table("Candidates, which did not pass (per 1,000 words)", header, rows(candidates(evidence)), 2),
         Table("Set apart as names, titles or topic", ["L1", "Such as"], example_rows(*_CONFOUNDS), 2),
+        Table("Explained by the overall rate of errors", ["L1", "Such as"], example_rows("overall"), 2),
+        Table("Differ only as a share of the errors", ["L1", "Such as"], example_rows("share"), 2),
         Table("Would pass only without the controls", ["L1", "Such as"], example_rows("controls"), 2),
     ]
     return [table for table in tables if table.rows]
+
+
+def error_rate_table(evidence: Evidence) -> Table:
+    """Return each L1's overall rate of errors. The table has no rows unless the items are errors."""
+    rows = [
+        [
+            row["l1"],
+            format_rate(row["per_1000_words"]),
+            format_rate(row["per_1000_words_in_rest"]),
+            format_ratio(row),
+            probability(row["q"]),
+        ]
+        for row in evidence.error_rates
+    ]
+    return Table(
+        "All errors (per 1,000 words)", ["L1", "In L1", "In rest", f"{_ratio_heading(evidence)} (95%)", "q"], rows
+    )
 
 
 def paper_table(evidence: Evidence) -> Table:

@@ -1,14 +1,18 @@
 """The sentences that a paper's methods section needs for one run, with versions and references."""
 
+import re
 from collections import defaultdict
 from typing import Any
 
+from nli_spark.analysis.controls import DUPLICATES_NOTE
 from nli_spark.analysis.evidence import Evidence
 from nli_spark.errors import join_with_and, plural
 from nli_spark.evaluation.results import HEADLINE_METRICS, Results
 from nli_spark.features.blocks.ngrams import MinedBlock, NgramBlock
 from nli_spark.models.recipe import Recipe
-from nli_spark.report.evaluation_tables import against_baselines
+from nli_spark.readers.columns import field_for_column
+from nli_spark.readers.languages import lookup_language
+from nli_spark.report.evaluation_tables import against_baselines, transfer_sentences
 from nli_spark.report.table import percent, percent_interval
 from nli_spark.text.preparation import Preparation
 from nli_spark.text.streams import STREAMS
@@ -34,11 +38,17 @@ _REFERENCES = {
 }
 _RECURRING_SENTENCE = "N-grams were kept if they recurred across texts, after Bykh & Meurers 2012."
 _FITTING_SENTENCE = "Vocabulary, weights and all else that is learned came from each split's training texts alone."
+_ADAPTATION_SENTENCE = (
+    "The evaluation is transductive: the model also learned from the test texts, though not from their labels. It kept "
+    "the n-grams that both corpora have, was self-trained for three rounds on the more confident half of its answers, "
+    "and had its scores shifted to match the assumed shares."
+)
 _BY_AUTHOR_SENTENCE = "The scores of all the texts that a split tested of one author were combined into one answer."
 _INTERVALS_SENTENCE = (
     "Intervals are 95% Clopper–Pearson intervals at the effective sample size, with a jackknife over the tested "
     "authors (after Korn & Graubard 1998)."
 )
+_L1 = re.compile(r"\bL1(s?)\b")
 _PRIORS = {
     "training": "the L1s' training shares",
     "halfway": "the square roots of the L1s' training shares",
@@ -51,7 +61,8 @@ def evaluation_paragraphs(record: Record, results: Results) -> list[str]:
     recipes = [Recipe.from_stored(keys, record) for keys in [record["recipe"], *record.get("other_recipes", [])]]
     recipe_paragraphs = [" ".join(recipe_sentences(recipe, record["learner"])) for recipe in recipes]
     scoring = [_RECURRING_SENTENCE] if any(recipe.blocks_of_type(MinedBlock) for recipe in recipes) else []
-    scoring += [_protocol_sentence(record, results.protocol.description), _FITTING_SENTENCE]
+    scoring += [_protocol_sentence(record, results.protocol.description)]
+    scoring.append(_ADAPTATION_SENTENCE if results.adaptation else _FITTING_SENTENCE)
     external_systems = [name for name, system in results.systems.items() if system.made_elsewhere]
     scoring += [f"The answers of “{name}” were made elsewhere." for name in external_systems]
     scoring += [_BY_AUTHOR_SENTENCE] if results.unit == "author" else []
@@ -65,6 +76,12 @@ def evaluation_paragraphs(record: Record, results: Results) -> list[str]:
             f"{percent(system.score(key))}% ({percent_interval(system.intervals[key])})" for key in HEADLINE_METRICS
         )
         scoring.append(f"“{name}” reached an accuracy of {accuracy} and a macro-F1 of {f1}.")
+        scoring += [transfer_sentences(system)] if system.across_corpora else []
+        if corrected := system.corrected_texts:
+            scoring.append(
+                f"On the {plural(corrected.texts, 'test text')} with corrections, its accuracy was "
+                f"{percent(corrected.as_written.accuracy)}% as written and {percent(corrected.accuracy)}% as corrected."
+            )
     scoring.append(against_baselines(results))
     if results.unfamiliar:
         scoring.append(f"Of the test texts, {percent(results.unfamiliar)}% were unlike the training texts in wording.")
@@ -98,8 +115,9 @@ def evidence_paragraphs(record: Record, evidence: Evidence) -> list[str]:
         if block.separator == " "
         else block.token_description
     )
+    strata = join_with_and([_describe_control(record, name) for name in controls])
     test = (
-        f"Comparisons were made within strata of {join_with_and(list(controls))} (Mantel & Haenszel 1959); for a rare "
+        f"Comparisons were made within strata of {strata} (Mantel & Haenszel 1959); for a rare "
         "item, p is the larger of that test's and Fisher's exact test's."
         if controls
         else "For a rare item we used Fisher's exact test. There was no control."
@@ -115,7 +133,29 @@ def evidence_paragraphs(record: Record, evidence: Evidence) -> list[str]:
         f"({families}) of the {plural(evidence.n_tests, 'test')}, joined overlapping n-grams into phrases, and set "
         "apart by rule those that look like names, titles or topic.",
     ]
+    if block.is_running_text:
+        sentences.append("No n-gram crossed a paragraph break.")
+    if evidence.error_rates:
+        sentences.append("Each item was also tested as a share of the errors, and had to pass both tests.")
+    if evidence.n_duplicates:
+        sentences.append(DUPLICATES_NOTE.format(plural(evidence.n_duplicates, "text")))
     return _complete_section(record, [" ".join(sentences)])
+
+
+def _describe_control(record: Record, name: str) -> str:
+    columns = [f"“{column}”" for column in _columns_read(record, name) if column != name]
+    return f"{name} (the column {join_with_and(columns)})" if columns else name
+
+
+def _columns_read(record: Record, field: str) -> list[str]:
+    return sorted({name for source in record["data"]["sources"] for name in source.get("columns", {}).get(field, [])})
+
+
+def _label_column(record: Record) -> str | None:
+    """Return the name of the column that was taken as the label, if that is something other than the L1."""
+    columns, labels = _columns_read(record, "l1"), record["data"]["labels"]
+    are_languages = 2 * sum(bool(lookup_language(label)) for label in labels) >= len(labels)
+    return None if are_languages or not columns or field_for_column(columns[0]) == "l1" else columns[0]
 
 
 def as_text(paragraphs: list[str]) -> str:
@@ -128,22 +168,28 @@ def _protocol_sentence(record: Record, description: str) -> str:
 
 def _complete_section(record: Record, paragraphs: list[str]) -> list[str]:
     """Add the paragraphs on data and software, and the references that are cited."""
+    if column := _label_column(record):
+        paragraphs = [_L1.sub(lambda match: f"“{column}” value{match[1]}", paragraph) for paragraph in paragraphs]
     body = [_data_paragraph(record), *paragraphs, _software_paragraph(record)]
     return [*body, *(entry for citation, entry in _REFERENCES.items() if citation in " ".join(body))]
 
 
 def _data_paragraph(record: Record) -> str:
-    """Describe the data. Its counts are taken after the corpus's own filters, and before the protocol's."""
-    data = record["data"]
+    """Describe the texts that were used. With those that were dropped, they add up to those that were read."""
+    data, used = record["data"], record.get("data_used") or record["data"]
+    column = _label_column(record)
+    noun = f"“{column}” value" if column else "first language"
     dropped = "; ".join(f"{reason}: {count:,}" for reason, count in record["dropped"].items())
-    dropped = dropped.replace("not in --labels", "not studied")
+    dropped = dropped.replace("not in --labels", "not studied").replace("L1", noun if column else "L1")
     n_read = sum(source["documents"] for source in data["sources"])
-    sentences = [f"The {name} data were {_describe_size(part)}." for name, part in data.get("corpora", {}).items()]
-    sentences = sentences or [f"The data were {_describe_size(data)}."]
+    sentences = [
+        f"The {name} data were {_describe_size(part, noun)}." for name, part in used.get("corpora", {}).items()
+    ]
+    sentences = sentences or [f"The data were {_describe_size(used, noun)}."]
     if words := (record.get("cleaning") or {}).get("chunk_words"):
         sentences.append(f"Each is a chunk of about {words:,} words, joined in order from one author's texts.")
     if (record.get("cleaning") or {}).get("boilerplate"):
-        sentences.append("Lines that were shared word for word by authors of one first language only were removed.")
+        sentences.append(f"Lines that were shared word for word by authors of one {noun} only were removed.")
     merged = defaultdict(set)
     for source in data["sources"]:
         for old, new in source.get("merged_labels", {}).items():
@@ -154,10 +200,10 @@ def _data_paragraph(record: Record) -> str:
     return " ".join(sentences)
 
 
-def _describe_size(data: Record) -> str:
+def _describe_size(data: Record, label_noun: str) -> str:
     labels = join_with_and([f"{label} ({count:,})" for label, count in data["labels"].items()])
     texts, words = plural(data["documents"], "text"), plural(data["tokens"], "word")
-    return f"{texts} of {words} in all, with the first languages {labels}"
+    return f"{texts} of {words} in all, with the {label_noun}s {labels}"
 
 
 def _software_paragraph(record: Record) -> str:

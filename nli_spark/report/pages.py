@@ -11,7 +11,6 @@ import numpy as np
 
 from nli_spark.analysis.evidence import Evidence
 from nli_spark.analysis.evidence.confounds import REASONS
-from nli_spark.analysis.evidence.describing import COLUMNS
 from nli_spark.analysis.profiling import Profile
 from nli_spark.analysis.selection import Selection
 from nli_spark.evaluation.comparison import Evaluation
@@ -86,6 +85,8 @@ def evidence_files(evidence: Evidence, record: dict[str, Any], journal: Journal)
         "examples.csv": grid_as_csv(evidence_tables.EXAMPLE_COLUMNS, evidence_tables.examples(evidence)),
         "tables/evidence.tex": latex_bytes(evidence_tables.paper_table(evidence), record["study"]["title"]),
     }
+    if evidence.error_rates:
+        files["error-rates.csv"] = rows_as_csv(evidence.error_rates)
     values = _evidence_values(evidence, _draw(_overview_drawings(evidence), files))
     files |= _report_files("evidence", record, journal, methods.evidence_paragraphs(record, evidence), **values)
     return {**files, "tested.csv": lambda file: write_csv(evidence.all_tests.tables(), file)}
@@ -139,7 +140,7 @@ def sweep_files(sweep: Sweep, journal: Journal) -> dict[str, bytes]:
 
 
 def _phrases_csv(evidence: Evidence) -> bytes:
-    return csv_bytes([phrase.figures for phrase in evidence.phrases], COLUMNS)
+    return csv_bytes([phrase.figures for phrase in evidence.phrases], evidence.columns)
 
 
 def _overview_drawings(evidence: Evidence) -> list[Drawing]:

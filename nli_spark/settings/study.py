@@ -99,7 +99,6 @@ Allowance = Literal[
     "missing-columns",
 ]
 Names = Annotated[list[str], BeforeValidator(split_at_commas)]
-Controls = Annotated[list[Literal["prompt", "level", "length", "none"]], BeforeValidator(split_at_commas)]
 Values = Annotated[list[str], BeforeValidator(as_list)]
 
 
@@ -313,6 +312,8 @@ class Evaluate(Section):
     topic_control: bool = False
     unseen_l1s: bool = False
     learning_curve: bool = False
+    adapt: bool = False
+    corrected_texts: bool = False
     cut_texts: bool = False
     #: The lengths, in words, to which `cut_texts` truncates the texts
     cut_to: Annotated[list[PositiveInt], BeforeValidator(split_at_commas), Field(min_length=1)] = _DEFAULT_CUT_WORDS
@@ -421,6 +422,7 @@ class Study(DecisionOptions):
     title: str = ""  #: The title of the report and its figures
     corpus: Sources = []  #: The corpora to read, as paths or as tables with the keys listed under Corpora
     test: Sources = []
+    adapt_to: Sources = field_omitted_if_empty([])
     out: str | None = Field(default=None, min_length=1)
     model: str | None = Field(default=None, min_length=1)
     registry: str | None = Field(default=None, min_length=1)
@@ -433,7 +435,7 @@ class Study(DecisionOptions):
     stream: StreamName | None = None
     weighting: Weighting | None = None  #: Sets the weighting of every feature block
     language_model: str | None = Field(default=None, min_length=1)
-    controls: Controls = ["prompt", "level", "length"]
+    controls: Names = ["prompt", "level", "length"]
     #: [Safeguards](../leaks.md#turning-a-safeguard-off) to turn off
     allow: Annotated[list[Allowance], BeforeValidator(split_at_commas)] = []
     seed: int = Field(default=0, ge=0, lt=2**32)
@@ -467,7 +469,15 @@ class Study(DecisionOptions):
         return DecisionOptions(**{key: getattr(self, key) for key in DecisionOptions.model_fields})
 
     @property
+    def control_columns(self) -> list[str]:
+        """Return the controls that name other columns of the user's table."""
+        return [name for name in self.controls if name not in ("prompt", "level", "length", "none")]
+
+    @property
     def paths(self) -> list[str]:
         """Return the paths of the corpora, of the job's outputs, and of earlier outputs that it reads."""
-        paths = [*(source.path for source in [*self.corpus, *self.test]), *(getattr(self, key) for key in PATH_KEYS)]
+        paths = [
+            *(source.path for source in [*self.corpus, *self.test, *self.adapt_to]),
+            *(getattr(self, key) for key in PATH_KEYS),
+        ]
         return [path for path in paths if path]

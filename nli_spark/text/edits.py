@@ -10,7 +10,7 @@ from zlib import crc32
 import regex
 from rapidfuzz.distance import Indel, Levenshtein
 
-from nli_spark.text.words import APOSTROPHES, WORD
+from nli_spark.text.words import APOSTROPHES, CJK_CHARACTER, WORD
 
 # The column in which the built-in readers, `read_corpus` and stored corpora give a text's edits, as JSON.
 EDITS_COLUMN = "annotation_edits"
@@ -28,6 +28,8 @@ _TOKEN_IF_TOKENISED = regex.compile(
     rf"((?:can not|gon na|wan na|got ta)\b|{_WORD_WITH_CLITICS}|''|\.\.\.|\S)\s*", regex.V1 | regex.IGNORECASE
 )
 _DOUBLE_QUOTES = regex.compile("[“”„«»]|''")
+_SPACED_LETTER = rf"(?!{CJK_CHARACTER})[\p{{L}}\p{{N}}]"
+_INSIDE_A_WORD = regex.compile(rf"(?<={_SPACED_LETTER}){_SPACED_LETTER}", regex.V1)
 _MIN_WORD_SIMILARITY = 0.5
 _MAX_WORD_PAIRS = 400
 _MIN_TOKENS_TO_COMPARE, _MIN_TEXT_SIMILARITY, _MIN_LENGTH_RATIO = 20, 0.3, 0.6
@@ -65,14 +67,30 @@ def deserialize_edits(cell: str, text: str) -> list[Edit]:
 
 
 def apply_edits(text: str, edits: Iterable[Edit]) -> str:
-    """Return the text with the edits applied. An edit that starts inside an earlier one is skipped."""
-    pieces = []
-    cursor = 0
-    for edit in edits:
-        if edit.correction is not None and edit.start >= cursor:
-            pieces += [text[cursor : edit.start], edit.correction]
-            cursor = edit.end
-    return "".join([*pieces, text[cursor:]])
+    """Return the text with the edits applied. An edit that starts inside an earlier one is skipped.
+
+    Annotators mark words without the spaces around them, so those are added or removed where a word comes or goes.
+    """
+    corrected, cursor = "", 0
+    for start, end, correction, edit_type in edits:
+        if correction is None or start < cursor:
+            continue
+        corrected += text[cursor:start]
+        cursor = end
+        following = text[end : end + 1]
+        if start == end and not _INSIDE_A_WORD.match(text, start):
+            corrected += " " * _needs_space(corrected[-1:], correction[:1], edit_type)
+            correction += " " * _needs_space(correction[-1:], following, edit_type)
+        elif edit_type and not correction and following == " " and corrected[-1:] in ("", " ", "\n"):
+            cursor += 1
+        corrected += correction
+    return corrected + text[cursor:]
+
+
+def _needs_space(left: str, right: str, edit_type: str | None) -> bool:
+    """Return whether a space belongs between these characters. Aligned edits have no type, and bring their spaces."""
+    is_after_a_mark = bool(edit_type) and left in tuple(",.;:!?") and right.isalpha()
+    return is_after_a_mark or bool(_INSIDE_A_WORD.match(left + right, 1))
 
 
 def remap_edits(edits: list[Edit], before: str, after: str) -> list[Edit]:

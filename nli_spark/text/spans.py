@@ -24,6 +24,7 @@ _CJK_WORD_BOUNDARY = regex.compile(
     rf"(?={CJK_CHARACTER})(?<=[\p{{L}}\p{{N}}][^\p{{L}}\p{{N}}]*)|(?={LETTER})(?<={CJK_CHARACTER}[^\p{{L}}\p{{N}}]*)",
     regex.V1,
 )
+PARAGRAPH_BREAK = re.compile(r"\n\s*\n|\u2029")
 _SEARCH_WINDOW = re.compile(r"\s*.{0,20}", re.DOTALL)  # how far ahead to search for a token
 
 
@@ -36,6 +37,11 @@ def chunks(text: str) -> list[str]:
     if text.isascii() or not _CJK_PATTERN.search(text):
         return space_separated
     return [chunk for piece in space_separated for chunk in _CJK_WORD_BOUNDARY.split(piece)]
+
+
+def paragraph_numbers(pieces: Sequence[str]) -> np.ndarray:
+    """Return the number of each chunk's paragraph. A paragraph ends at an empty line."""
+    return np.cumsum([False, *(bool(PARAGRAPH_BREAK.search(piece)) for piece in pieces)])
 
 
 def locate_tokens(stream: str, text: str, conllu: str | None) -> tuple[list[str], np.ndarray]:

@@ -58,10 +58,12 @@ def test_a_word_specific_to_one_prompt_is_no_evidence_for_an_l1_that_never_had_t
     assert tested.loc[("zz", "whale"), "p"] == 1
 
 
-def test_a_habit_within_one_prompt_is_not_a_topic_word_if_other_l1s_on_that_prompt_lack_it():
+def test_a_habit_seen_mostly_under_one_prompt_is_no_topic_word_if_other_l1s_on_that_prompt_lack_it():
     rows = corpus()
     for row in [row for row in rows if (row["l1"], row["prompt"]) == ("xx", "sea")][:19]:
         row["text"] = row["text"].replace(" whale ", " whale mentionned it ", 1)
+    assert not any("mentionned" in phrase for phrase in findings(rows).index)
+    next(row for row in rows if (row["l1"], row["prompt"]) == ("xx", "town"))["text"] += " mentionned"
     assert any("mentionned" in phrase for phrase in findings(rows).index)
 
 

@@ -1,21 +1,26 @@
 """Keyness analysis: what each L1 over-uses and under-uses. docs/evidence.md gives the method."""
 
 from collections.abc import Collection
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import partial
 from operator import attrgetter
+from typing import Any
 
 import numpy as np
 
 from nli_spark.analysis.controls import Strata, stratify
 from nli_spark.analysis.evidence.adjusting import MAX_COLLECTED_TESTS, Adjustment, AllTests, map_results
 from nli_spark.analysis.evidence.choosing import listed_item_mask, select_items, shortlist_items
-from nli_spark.analysis.evidence.describing import Describer, Overview, Phrase, build_overview
+from nli_spark.analysis.evidence.describing import COLUMNS, SHARE_COLUMNS, Describer, Overview, Phrase, build_overview
+from nli_spark.analysis.evidence.error_shares import count_errors, overall_error_rates, share_tester
 from nli_spark.analysis.evidence.testing import RawTestResults, Shortlist, Tester
 from nli_spark.corpus.groups import duplicates_another_author
+from nli_spark.features.blocks.corrections import CorrectionBlock
 from nli_spark.features.blocks.per_essay import VocabularyBlock
 from nli_spark.feedback import progress
 from nli_spark.feedback.journal import Journal
 from nli_spark.models.training import ExtractedCorpus
+from nli_spark.ngrams.vocabulary import Vocabulary
 from nli_spark.settings.study import EvidenceSettings
 
 
@@ -34,6 +39,12 @@ class Evidence:
     block: VocabularyBlock = field(repr=False)
     overview: Overview = field(repr=False)
     n_duplicates: int  # the number of texts left out as duplicates of another author's
+    error_rates: list[dict[str, Any]]  # each L1's rate of all errors, if the items are errors
+
+    @property
+    def columns(self) -> list[str]:
+        """Return the names of the columns of evidence.csv."""
+        return [*COLUMNS, *SHARE_COLUMNS] if self.error_rates else COLUMNS
 
 
 def find_evidence(
@@ -52,6 +63,11 @@ def find_evidence(
     strata = stratify(catalog, controls)
     table, vocabulary = extracted.table, extracted.vocabularies[block.source]
     tester = Tester.from_catalog(catalog, strata, max(settings.min_authors, block.min_df))
+    error_rates = []
+    if isinstance(block, CorrectionBlock):
+        n_errors = count_errors(extracted.corpus.with_catalog(catalog))
+        tester = replace(tester, share_tester=share_tester(catalog, n_errors, strata, tester.min_users))
+        error_rates = overall_error_rates(n_errors, strata, tester, list(catalog.counts("l1")))
     ngram_indices = range(*block.vocabulary_range(vocabulary.level_sizes))
     batches = table.map_column_batches(block.source, rows, strata.cell, ngram_indices, tester)
     labels = list(catalog.counts("l1"))
@@ -88,8 +104,13 @@ def find_evidence(
         n_tests=len(tested_ngrams) * len(labels),
         is_truncated=bool((n_significant > settings.most).any()),
         is_any_significant=bool(n_significant.any()),
-        all_tests=AllTests(batches, adjustment, labels, tested_ngrams, vocabulary),
+        all_tests=AllTests(batches, adjustment, labels, tested_ngrams, partial(_format_item, block, vocabulary)),
         block=block,
         overview=build_overview(phrases, shortlist, settings.q),
         n_duplicates=int(is_duplicate.sum()),
+        error_rates=error_rates,
     )
+
+
+def _format_item(block: VocabularyBlock, vocabulary: Vocabulary, index: int) -> str:
+    return block.format_feature(vocabulary.spell(index))

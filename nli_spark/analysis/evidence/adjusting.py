@@ -24,7 +24,6 @@ from nli_spark.analysis.evidence.testing import (
     Tester,
 )
 from nli_spark.corpus.strings import Strings
-from nli_spark.ngrams.vocabulary import Vocabulary
 from nli_spark.runners.columns import SERIALIZED_SCHEMA, deserialize, serialize
 from nli_spark.runners.interface import Result, Rows, fixed_size_slices
 from nli_spark.runners.local.rows import LocalRows
@@ -77,7 +76,8 @@ class Adjustment:
         if len(raw.uncontrolled_p):
             uncontrolled = significance("uncontrolled_p", raw.uncontrolled_is_overused)
         by_rate = is_frequent(raw.users, self.n_authors)
-        return AdjustedTestResults(raw.ngram_indices, by_rate, family, controlled, uncontrolled)
+        as_share = significance("share_p", raw.share_is_overused) if len(raw.share_p) else None
+        return AdjustedTestResults(raw.ngram_indices, by_rate, family, controlled, uncontrolled, as_share)
 
     def _family(self, raw: RawTestResults) -> np.ndarray:
         unlisted = np.where(is_frequent(raw.users, self.n_authors), "frequent", "rare")
@@ -87,7 +87,7 @@ class Adjustment:
         family = self._family(raw)
         return {
             (field, index): np.unique(getattr(raw, field)[:, family == index], return_counts=True)
-            for field in ("p", "uncontrolled_p")
+            for field in ("p", "uncontrolled_p", "share_p")
             for index in np.unique(family).tolist()
         }
 
@@ -100,18 +100,19 @@ class AllTests:
     adjustment: Adjustment
     labels: list[str]
     ngram_indices: np.ndarray  # of the items that were tested, in ascending order
-    vocabulary: Vocabulary
+    spell: Callable[[int], str]  # takes an index of the vocabulary
 
     def collect(self) -> AllTests:
         return replace(self, batches=LocalRows(self.batches.collect()))
 
     def tables(self) -> Iterator[pa.Table]:
         """Yield the rows of tested.csv, for a few L1s at a time."""
-        ngrams = Strings.from_values(list(map(self.vocabulary.spell, self.ngram_indices)))
+        ngrams = Strings.from_values(list(map(self.spell, self.ngram_indices)))
         for l1s in fixed_size_slices(len(self.labels), MAX_COLLECTED_TESTS // (1 + len(ngrams))):
             raw = RawTestResults.concatenate(map_results(self.batches, partial(RawTestResults.of_l1s, l1s=l1s)))
             tests = self.adjustment(raw)
             l1, item = np.indices(raw.p.shape, np.int32).reshape(2, -1)
+            share = tests.as_share
             yield pa.table(
                 {
                     "l1": Strings.from_values(self.labels[l1s])[l1].to_dictionary(),
@@ -125,6 +126,7 @@ class AllTests:
                     "test": _named(["users", "rate"], tests.is_tested_by_rate[item]),
                     "use": _named(["under", "over"], tests.controlled.is_overused.ravel()),
                 }
+                | ({"share_p": share.p.ravel(), "share_q": share.q.ravel()} if share else {})
             )
 
 

@@ -10,16 +10,21 @@ from scipy.sparse.csgraph import connected_components
 
 from nli_spark.analysis.evidence.testing import AdjustedTestResults, Shortlist
 from nli_spark.analysis.search.query import Query
-from nli_spark.errors import plural, quote_list
+from nli_spark.analysis.search.syntax import ignored_marks
+from nli_spark.errors import InputError, plural, quote_list
 from nli_spark.features.blocks.per_essay import VocabularyBlock
 from nli_spark.feedback.journal import Journal
 from nli_spark.inference.means import group_sum_matrix
 from nli_spark.ngrams.vocabulary import Vocabulary
 from nli_spark.settings.study import EvidenceSettings
+from nli_spark.text.preparation import Preparation
+from nli_spark.text.streams import CHARACTER_STREAMS
 
 # Two overlapping n-grams are merged into one phrase if their users have at least this Jaccard similarity.
 _MIN_JACCARD = 0.6
 _MAX_CANDIDATES = 3
+# The most that the log rate ratio of a piece, at the near end of its interval, may be as a multiple of its phrase's.
+_MAX_EFFECT_RATIO = 2
 
 
 def merge_overlapping(ngrams: Sequence[str], users: sparse.csc_array) -> dict[int, list[int]]:
@@ -67,7 +72,7 @@ class SelectedItem(NamedTuple):
     item: int  # an index into the shortlist
     use: str  # "over" or "under"
     merged_ngrams: list[str]  # the overlapping n-grams that were merged into it
-    doubt: str  # empty if it is significant, and otherwise "controls" or "candidate"
+    doubt: str  # empty if it passes, and otherwise "controls", "candidate", "overall" or "share"
 
 
 def shortlist_items(tests: AdjustedTestResults, settings: EvidenceSettings) -> np.ndarray:
@@ -91,7 +96,10 @@ def _discovered_items(tests: AdjustedTestResults, label_index: int, settings: Ev
         else _near_misses(controlled.p[label_index], controlled.q[label_index], is_unlisted)
     )
     without_controls = _strongest(is_confounded & is_unlisted, tests.uncontrolled.p[label_index], settings.most)
-    return np.array(list(dict.fromkeys([*significant, *nearest, *without_controls])), int)
+    items = [*significant, *nearest, *without_controls]
+    if share := tests.as_share:
+        items += [*_strongest((share.q[label_index] <= settings.q) & is_unlisted, share.p[label_index], settings.most)]
+    return np.array(list(dict.fromkeys(items)), int)
 
 
 def _significance_masks(
@@ -112,28 +120,58 @@ def select_items(
 ) -> Iterator[SelectedItem]:
     """Yield the user's listed items and the discovered ones, merged into phrases, for the L1 with this index."""
     tests, label = shortlist.tests, shortlist.labels[label_index]
-    is_significant, is_confounded = _significance_masks(tests, label_index, settings)
-    doubts = np.where(is_significant, "", np.where(is_confounded, "controls", "candidate"))
-    is_overused = np.where(
-        is_confounded, tests.uncontrolled.is_overused[label_index], tests.controlled.is_overused[label_index]
-    )
+    doubts, is_overused = _verdicts(tests, label_index, settings)
     items = _discovered_items(tests, label_index, settings)
     for use, has_direction in (("over", is_overused), ("under", ~is_overused)):
         for item in _strongest(tests.is_listed & has_direction, tests.controlled.p[label_index], len(has_direction)):
             yield SelectedItem(label, item, use, [], str(doubts[item]))
         use_items = items[has_direction[items]]
-        ngrams = list(map(spell, use_items))
-        in_heavier_group = (shortlist.label == label_index) == (use == "over")
-        unmerged: dict[int, list[int]] = {index: [] for index in range(len(use_items))}
-        phrases = (
-            merge_overlapping(ngrams, _usage(shortlist, use_items, in_heavier_group))
-            if are_phrases and ngrams
-            else unmerged
-        )
-        for head, pieces in phrases.items():
-            yield SelectedItem(
-                label, use_items[head], use, [ngrams[piece] for piece in pieces], str(doubts[use_items[head]])
-            )
+        phrases = _phrases(shortlist, label_index, use, use_items, spell) if are_phrases else {}
+        for item in use_items.tolist():
+            if item in phrases or not are_phrases:
+                yield SelectedItem(label, item, use, list(map(spell, phrases.get(item, []))), str(doubts[item]))
+
+
+def _phrases(
+    shortlist: Shortlist, label_index: int, use: str, items: np.ndarray, spell: Callable[[int], str]
+) -> dict[int, list[int]]:
+    """Merge the items, strongest first, into phrases. A piece with a far larger effect than its head is not merged."""
+    if not len(items):
+        return {}
+    in_heavier_group = (shortlist.label == label_index) == (use == "over")
+    usage, ratios = _usage(shortlist, items, in_heavier_group), shortlist.ratios(label_index, items)
+    with np.errstate(divide="ignore"):
+        effect = np.abs(np.log(ratios.rate_ratio))
+        least_effect = np.log(ratios.rate_ratio_low) if use == "over" else -np.log(ratios.rate_ratio_high)
+    phrases = {}
+    remaining = np.arange(len(items))
+    while len(remaining):
+        merged = merge_overlapping(list(map(spell, items[remaining])), usage[:, remaining])
+        stronger = []
+        for position, piece_positions in merged.items():
+            head, pieces = remaining[position], remaining[piece_positions]
+            is_stronger = least_effect[pieces] > _MAX_EFFECT_RATIO * effect[head]
+            phrases[int(items[head])] = items[pieces[~is_stronger]].tolist()
+            stronger += pieces[is_stronger].tolist()
+        remaining = np.array(sorted(stronger), int)
+    return phrases
+
+
+def _verdicts(
+    tests: AdjustedTestResults, label_index: int, settings: EvidenceSettings
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return each item's doubt, as in `SelectedItem`, and whether the L1 uses it more."""
+    is_significant, is_confounded = _significance_masks(tests, label_index, settings)
+    doubts = np.where(is_significant, "", np.where(is_confounded, "controls", "candidate"))
+    is_overused = np.where(
+        is_confounded, tests.uncontrolled.is_overused[label_index], tests.controlled.is_overused[label_index]
+    )
+    if share := tests.as_share:
+        differs = share.q[label_index] <= settings.q
+        doubts[is_significant & ~(differs & (share.is_overused[label_index] == is_overused))] = "overall"
+        doubts[differs & ~is_significant] = "share"
+        is_overused = np.where(differs & ~is_significant, share.is_overused[label_index], is_overused)
+    return doubts, is_overused
 
 
 def _near_misses(p: np.ndarray, q: np.ndarray, is_eligible: np.ndarray) -> np.ndarray:
@@ -156,6 +194,21 @@ def _usage(shortlist: Shortlist, items: np.ndarray, mask: np.ndarray) -> sparse.
     by_rate = np.repeat(shortlist.tests.is_tested_by_rate[items], np.diff(usage.indptr))
     usage.data = np.where(by_rate, usage.data, usage.data > 0)
     return usage
+
+
+def require_testable_items(settings: EvidenceSettings, block: VocabularyBlock, preparation: Preparation) -> None:
+    """Refuse a listed item that could only be tested as something other than what was typed."""
+    for item in settings.items:
+        query = Query.parse(item, settings.stream, block)
+        if settings.stream == "word" and (marks := ignored_marks(item)):
+            problem = f"the stream 'word' has no punctuation ({quote_list(marks)}). Pass --stream token"
+        elif block.is_running_text and settings.stream not in CHARACTER_STREAMS and item != item.strip():
+            problem = f"the stream {settings.stream!r} has no spaces. Pass --stream char, or remove the space"
+        elif preparation.normalises_typing and not query.survives_normalisation:
+            problem = "spacing, quotes, dashes and capitals are normalised first. Pass --set even_typing=false"
+        else:
+            continue
+        raise InputError(f"The item {item!r} cannot be tested as it was typed, because {problem}.")
 
 
 def listed_item_mask(

@@ -17,24 +17,35 @@ REASONS = {
     "title": "a title or set opening, which may be copied",
     "topic": "tied to a few prompts",
     "controls": "not shown once like is compared with like",
+    "overall": "explained by the L1's overall rate of errors",
+    "share": "differs only as a share of the errors, and not per word",
     "candidate": "the nearest to passing, which may well be chance",
 }
+_PROPER_NOUN_TAGS = {"NNP", "NNPS", "PROPN", "NE"}
 _MAX_TITLE_WORDS = 12
 _MAX_DOMINANT_PROMPTS = 3
 _MIN_DOMINANT_SHARE = 0.8
 _MIN_PROMPT_RATIO = 5
+_MIN_EXPECTED_ELSEWHERE = 3  # texts
 _MIN_GROUP_RATIO, _ALPHA = 2, 0.001
 _name_words = lru_cache(maxsize=1000)(
     lambda text: {word for name in find_names(normalise_case(text)) for word in words(name)}
 )
 
 
-def is_name(ngram: str, examples: Sequence[tuple[Line, str]]) -> bool:
-    """Return whether the n-gram contains a name. Each example pairs a concordance line with its whole text."""
-    ngram_words = set(words(ngram))
-    if MASK in ngram.split(" ") or any(is_in_gazetteer(word.capitalize()) for word in ngram_words):
+def is_name(ngram: str, examples: Sequence[tuple[Line, str]], *, is_wording: bool) -> bool:
+    """Return whether the n-gram or item is about a name. Each example pairs a concordance line with its whole text.
+
+    Unless it spells out words, as tags, characters and edits do not, the words that it matches in the examples count.
+    """
+    if MASK in ngram.split(" ") or not (is_wording or _PROPER_NOUN_TAGS.isdisjoint(ngram.split(" "))):
         return True
-    return _share_exceeds([bool(ngram_words & _name_words(text)) for _, text in examples], 0.5)
+    matched = [set(words(ngram if is_wording else line.match)) for line, _ in examples]
+    has_name = [
+        bool(found & _name_words(text)) or any(is_in_gazetteer(word.capitalize()) for word in found)
+        for found, (_, text) in zip(matched, examples, strict=True)
+    ]
+    return _share_exceeds(has_name, 0.5)
 
 
 def is_title(ngram: str, examples: Sequence[tuple[Line, str]], prompts: Sequence[str], *, is_topic: bool) -> bool:
@@ -59,10 +70,16 @@ def is_title(ngram: str, examples: Sequence[tuple[Line, str]], prompts: Sequence
 def is_topic(n_texts: np.ndarray, n_with_item: np.ndarray) -> bool:
     """Return whether the prompts could explain the difference in use.
 
-    They could if the group that uses the item more does so mainly in a few prompts, and the other group is not shown to
+    They could if it occurs under one prompt only, though it would be expected under the others. They also could if
+    the group that uses the item more does so mainly in a few prompts, and the other group is not shown to
     use it much less in those prompts. `n_texts` counts the texts and `n_with_item` the texts with the item. Both are
     2 × prompts, with the group that uses it more in the first row.
     """
+    used_prompts = np.flatnonzero(n_with_item.sum(axis=0))
+    if len(used_prompts) == 1:
+        n_inside = n_texts[0, used_prompts[0]]
+        if n_with_item[0].sum() * (n_texts[0].sum() - n_inside) >= _MIN_EXPECTED_ELSEWHERE * max(n_inside, 1):
+            return True
     top_prompts = _dominant_prompts(n_texts[0], n_with_item[0])
     if not top_prompts:
         return False

@@ -10,7 +10,7 @@ import numpy as np
 
 from nli_spark.analysis.evidence import confounds
 from nli_spark.analysis.evidence.choosing import SelectedItem
-from nli_spark.analysis.evidence.rates import Ratios
+from nli_spark.analysis.evidence.rates import PER_WORDS, Ratios
 from nli_spark.analysis.evidence.testing import TEST_FAMILIES, Shortlist
 from nli_spark.analysis.search.lines import Line, lines_for_ngram
 from nli_spark.corpus.catalog import factorize, first_indices
@@ -25,6 +25,9 @@ COLUMNS = [
     "uncontrolled_log_odds_ratio", "uncontrolled_q", "prompts_agreeing", "prompts_compared", "pieces",
     "family", "test", *Ratios._fields, "gloss",
 ]  # fmt: skip
+SHARE_COLUMNS = ["share_of_errors", "share_of_errors_in_rest", "share_ratio", "share_q"]
+# The streams whose n-grams spell out whole words.
+_WORDING = ("word", "token")
 _MAX_EXAMPLES = 5
 _MIN_TEXTS_PER_PROMPT = 3
 _MAX_ROWS, _MAX_ROWS_PER_L1 = 42, 8
@@ -81,7 +84,7 @@ class Describer:
         ids = dict(zip(texts, self.catalog["id"][np.array(list(texts), int)], strict=True))
         phrases = []
         for selected, row, example_rows in zip(all_selected, statistics, examples, strict=True):
-            tokens = row["ngram"].split(self.block.separator)
+            tokens = self.block.item_tokens(row["ngram"])
             # Show the middle occurrence, since a common word's first one is often in the title.
             lines = [
                 occurrences[len(occurrences) // 2]
@@ -91,21 +94,35 @@ class Describer:
             reason = self._confound(selected, row["ngram"], list(zip(lines, example_texts, strict=True)))
             row["set_apart"] = selected.doubt if selected.doubt == "candidate" else reason or selected.doubt
             lines_with_ids = [(ids[doc], line) for doc, line in zip(example_rows, lines, strict=True)]
-            phrases.append(Phrase(selected.item, {key: row[key] for key in COLUMNS}, lines_with_ids))
+            phrases.append(
+                Phrase(
+                    selected.item, {key: row[key] for key in [*COLUMNS, *SHARE_COLUMNS] if key in row}, lines_with_ids
+                )
+            )
         return sorted(phrases, key=lambda phrase: (phrase.figures["l1"], bool(phrase.figures["set_apart"])))
 
     def _statistics(self, label_index: int, selections: list[SelectedItem]) -> Iterator[dict[str, Any]]:
         tests = self.shortlist.tests
-        ratios = self.shortlist.ratios(label_index, np.array([selected.item for selected in selections]))
-        for selected, item_ratios in zip(selections, np.transpose(ratios).tolist(), strict=True):
-            item, ngram = selected.item, self.spell(selected.item)
+        items = np.array([selected.item for selected in selections])
+        ratios, shares = self.shortlist.ratios(label_index, items), self.shortlist.share_ratios(label_index, items)
+        for index, (selected, item_ratios) in enumerate(zip(selections, np.transpose(ratios).tolist(), strict=True)):
+            item, ngram = selected.item, self.block.format_feature(self.spell(selected.item))
+            as_share = []
+            if shares and tests.as_share:
+                share, share_in_rest, share_ratio = (values[index] for values in shares[:3])
+                as_share = [
+                    share / PER_WORDS,
+                    share_in_rest / PER_WORDS,
+                    share_ratio,
+                    tests.as_share.q[label_index, item],
+                ]
             yield {
                 "l1": selected.label,
                 "stream": self.stream,
                 "ngram": ngram,
                 "gloss": self.block.gloss(ngram),
                 "use": selected.use,
-                "pieces": " | ".join(selected.merged_ngrams),
+                "pieces": " | ".join(map(self.block.format_feature, selected.merged_ngrams)),
                 "family": str(TEST_FAMILIES[tests.family[item]]),
                 "test": "rate" if tests.is_tested_by_rate[item] else "users",
                 **self.shortlist.odds[label_index].statistics(item),
@@ -113,8 +130,8 @@ class Describer:
                 "q": float(tests.controlled.q[label_index, item]),
                 "uncontrolled_q": float(tests.uncontrolled.q[label_index, item]),
                 **{
-                    name: None if np.isnan(value) else value
-                    for name, value in zip(Ratios._fields, item_ratios, strict=True)
+                    name: None if np.isnan(value) else float(value)
+                    for name, value in zip([*Ratios._fields, *SHARE_COLUMNS], [*item_ratios, *as_share], strict=False)
                 },
                 **self._dispersion_statistics(selected),
             }
@@ -155,7 +172,7 @@ class Describer:
         is_topic = confounds.is_topic(self.texts_by_prompt(selected.label)[group_order], n_with_item[group_order])
         if self.block.is_running_text and confounds.is_title(ngram, examples, self.prompts, is_topic=is_topic):
             return "title"
-        if self.block.is_running_text and confounds.is_name(ngram, examples):
+        if confounds.is_name(ngram, examples, is_wording=self.block.is_running_text and self.stream in _WORDING):
             return "name"
         return "topic" if is_topic else ""
 

@@ -36,6 +36,8 @@ class RawTestResults(NamedTuple):
     is_overused: np.ndarray
     uncontrolled_p: np.ndarray  # has no rows if there are no controls
     uncontrolled_is_overused: np.ndarray
+    share_p: np.ndarray  # for the item's share of the errors; has no rows if the items are not errors
+    share_is_overused: np.ndarray
 
     @staticmethod
     def concatenate(parts: list[RawTestResults]) -> RawTestResults:
@@ -62,6 +64,7 @@ class Tester:
     rate_strata: Strata
     uncontrolled_strata: Strata
     min_users: int
+    share_tester: Tester | None = None  # the same tests, with each cell's errors in place of its words
 
     @staticmethod
     def from_catalog(catalog: Catalog, strata: Strata, min_users: int) -> Tester:
@@ -101,7 +104,11 @@ class Tester:
             )
         authors = np.array([l1_odds.authors for l1_odds in odds], np.int32)
         ratios = np.array([l1_odds.log_odds_ratio for l1_odds in odds])
-        return RawTestResults(grams[kept], users[kept], authors, ratios, *controlled, *uncontrolled)
+        as_share = controlled[0][:0], controlled[1][:0]
+        if self.share_tester:
+            shares = self.share_tester(grams[kept], counts)
+            as_share = shares.p, shares.is_overused
+        return RawTestResults(grams[kept], users[kept], authors, ratios, *controlled, *uncontrolled, *as_share)
 
     def odds(self, counts: sparse.csr_array) -> list[Odds]:
         """Return the odds ratios and tests of each L1."""
@@ -144,13 +151,18 @@ class AdjustedTestResults:
     family: np.ndarray  # an index into TEST_FAMILIES
     controlled: Significance
     uncontrolled: Significance
+    as_share: Significance | None  # of the errors
 
     @property
     def is_listed(self) -> np.ndarray:
         return self.family == TEST_FAMILIES.searchsorted("listed")
 
     def take(self, items: np.ndarray) -> AdjustedTestResults:
-        verdicts = self.controlled.take(items), self.uncontrolled.take(items)
+        verdicts = (
+            self.controlled.take(items),
+            self.uncontrolled.take(items),
+            self.as_share and self.as_share.take(items),
+        )
         return AdjustedTestResults(
             self.ngram_indices[items], self.is_tested_by_rate[items], self.family[items], *verdicts
         )
@@ -172,6 +184,11 @@ class Shortlist:
     def ratios(self, label_index: int, items: np.ndarray) -> Ratios:
         """Return the rate ratios of these items for the L1 with this index."""
         return self._tester.ratios(label_index, self._by_cell[:, items])
+
+    def share_ratios(self, label_index: int, items: np.ndarray) -> Ratios | None:
+        """Return the same per 1,000 errors, if the items are errors."""
+        tester = self._tester.share_tester
+        return tester.ratios(label_index, self._by_cell[:, items]) if tester else None
 
     def occurrences(self, item: int) -> tuple[np.ndarray, np.ndarray]:
         """Return the indices of the texts that contain the item, and its count in each."""

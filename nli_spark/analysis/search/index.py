@@ -32,6 +32,7 @@ class Tokens(NamedTuple):
     values: Sequence[Hashable]
     chunk_indices: np.ndarray  # the index of the chunk that contains each token
     as_token: Callable[..., Token]
+    paragraphs: np.ndarray | None = None  # the paragraph of each chunk, if the tokens are those of a running text
 
 
 class Matches(NamedTuple):
@@ -104,6 +105,10 @@ class Index:
         ]
         self._first_chunks = np.cumsum([0, *n_chunks])
         self._tokenizations = [_Tokenization.from_documents(tokens, self._first_chunks) for tokens in by_tokenization]
+        self._paragraphs = np.zeros(self._first_chunks[-1], np.int32)
+        for first, count, tokens in zip(self._first_chunks, n_chunks, by_tokenization[0], strict=False):
+            if tokens.paragraphs is not None:
+                self._paragraphs[first : first + min(count, len(tokens.paragraphs))] = tokens.paragraphs[:count]
         self._starts = np.unique(np.concatenate([tokenization.start for tokenization in self._tokenizations]))
 
     def find(
@@ -112,7 +117,7 @@ class Index:
         respell: Callable[[Term, bool], Term],
         check_abort: Callable[[], None] = lambda: None,
     ) -> Matches:
-        """Find the phrases, keeping only the shortest of the matches that start in the same word.
+        """Find the phrases within paragraphs, keeping only the shortest of the matches that start in the same word.
 
         `respell` normalizes a term for Turkish or non-Turkish texts. `check_abort` may raise to abort a long search.
         """
@@ -139,7 +144,9 @@ class Index:
             for slot in phrase:
                 paths = advance(slot, paths)
             phrase_paths.append(paths)
-        return self._matches(*_merge_paths(phrase_paths))
+        matches = self._matches(*_merge_paths(phrase_paths))
+        first, last = (self._paragraphs[self._first_chunks[matches.doc] + chunk] for chunk in matches[1:3])
+        return matches.take(first == last)
 
     def neighbour_ranks(self, matches: Matches, step: int) -> np.ndarray:
         """Return the alphabetical rank of the word `step` words to the right of each match, or left if negative.

@@ -9,6 +9,11 @@ from nli_spark.analysis.search.syntax import Phrase, Term, format_slot, ignored_
 from nli_spark.errors import quote_list, quoted
 from nli_spark.features.blocks.per_essay import VocabularyBlock
 from nli_spark.text.folding import fold_spelling, is_turkish
+from nli_spark.text.preparation import NO_PREPARATION, Preparation
+from nli_spark.text.spans import locate_tokens
+from nli_spark.text.streams import CHARACTER_STREAMS
+from nli_spark.text.surface_tokens import SPACE_SYMBOL
+from nli_spark.text.typing_habits import normalise_typing
 
 
 @dataclass(frozen=True)
@@ -19,6 +24,7 @@ class Query:
     stream: str | None
     block: VocabularyBlock | None
     phrases: list[Phrase] = field(repr=False)
+    preparation: Preparation = NO_PREPARATION  # of the texts that it is matched in
 
     @staticmethod
     def parse(text: str, stream: str | None, block: VocabularyBlock | None) -> "Query":
@@ -32,7 +38,7 @@ class Query:
     @staticmethod
     def from_item(item: str, stream: str, block: VocabularyBlock | None) -> "Query":
         """Build a literal query, with no wildcards, for an item as it is spelled in the evidence."""
-        return Query(item, stream, block, [literal_phrase(item.split(block.separator if block else " "))])
+        return Query(item, stream, block, [literal_phrase(block.item_tokens(item) if block else item.split(" "))])
 
     @property
     def items(self) -> list[str]:
@@ -65,7 +71,18 @@ class Query:
 
     @property
     def target(self) -> SearchTarget:
-        return SearchTarget(self.block, has_tags=self.stream is None)
+        return SearchTarget(self.block, self.stream is None, self.preparation)
+
+    @property
+    def survives_normalisation(self) -> bool:
+        """Return whether a text can still contain this query once its typing has been normalised."""
+        if self.stream not in ("token", *CHARACTER_STREAMS):
+            return True
+        # The words around it keep its letters from being taken for the whole text's style of capitals.
+        typed = self.text.replace(SPACE_SYMBOL, " ")
+        text = f"Ab cd {typed} ef gh" if self.stream == "token" else f"Ab cd{typed}{' ' * (not typed[-1].isspace())}ef"
+        before, after = (locate_tokens(self.stream, spelling, None)[0] for spelling in (text, normalise_typing(text)))
+        return before == after
 
     def find(self, index: Index, check_abort: Callable[[], None] = lambda: None) -> Matches:
         return index.find(self.phrases, self._normalize_term, check_abort)

@@ -12,7 +12,7 @@ from nli_spark.features.texts import Texts
 from nli_spark.text import conllu
 from nli_spark.text.folding import fold_spelling, is_turkish, with_dotless_i
 from nli_spark.text.preparation import NO_PREPARATION, Preparation
-from nli_spark.text.spans import annotated_tokens, chunks, locate_tokens
+from nli_spark.text.spans import annotated_tokens, chunks, locate_tokens, paragraph_numbers
 from nli_spark.text.streams import stream_layers, tag_item
 from nli_spark.text.words import words
 
@@ -40,13 +40,13 @@ class SearchTarget:
 
     def _tokenize(self, document: pa.RecordBatch) -> Iterator[Tokens]:
         if self.block:
-            _, tokens, piece_of = self.block.locate_tokens(Texts(document, self.preparation))
-            yield Tokens(tokens, piece_of, self._item_token)
+            pieces, tokens, piece_of = self.block.locate_tokens(Texts(document, self.preparation))
+            yield Tokens(tokens, piece_of, self._item_token, paragraph_numbers(pieces))
             return
         text = document["text"][0].as_py()
         turkish = is_turkish(text)
         tokens, chunk_of = locate_tokens("word", with_dotless_i(text) if turkish else text, None)
-        yield Tokens(tokens, chunk_of, _turkish_word_token if turkish else _word_token)
+        yield Tokens(tokens, chunk_of, _turkish_word_token if turkish else _word_token, paragraph_numbers(chunks(text)))
         if self.has_tags:
             tagged, chunk_of = annotated_tokens(text, document["conllu"][0].as_py())
             is_word = [bool(tag_item(token.form, token.coarse, token.fine, True)) for token in tagged]

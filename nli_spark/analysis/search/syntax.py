@@ -11,7 +11,7 @@ import regex
 from nli_spark.errors import InputError, quote_list
 from nli_spark.text.spans import locate_tokens
 from nli_spark.text.streams import CHARACTER_STREAMS, TAGS
-from nli_spark.text.surface_tokens import chunk_tokens
+from nli_spark.text.surface_tokens import SPACE_SYMBOL, chunk_tokens
 from nli_spark.text.word_breaks import normalise_word_breaks
 from nli_spark.text.words import words
 
@@ -53,7 +53,7 @@ def parse_phrases(text: str, stream: str | None, *, is_sequence: bool) -> list[P
     """
     phrases: list[Phrase]
     if stream in CHARACTER_STREAMS:
-        phrases = [[[(_star_only_term(character),)] for character in locate_tokens(stream, text, None)[0][:-1]]]
+        phrases = [literal_phrase(locate_tokens(stream, re.sub(r"\s+", SPACE_SYMBOL, text), None)[0][:-1])]
     elif not is_sequence:
         items = [" ".join(item.split()) for item in [text, *text.split("|")]]
         phrases = [[[(_star_only_term(item),) for item in dict.fromkeys(items) if item]]] if text.strip() else []

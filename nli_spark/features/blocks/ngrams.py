@@ -1,10 +1,12 @@
 """Blocks of the n-grams that recur in a stream of tokens."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Self
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from pydantic import model_validator
 
 from nli_spark.corpus.loading import Corpus
@@ -18,7 +20,7 @@ from nli_spark.ngrams.recurrence import Recurrence
 from nli_spark.ngrams.vocabulary import Vocabulary
 from nli_spark.runners.interface import DOCUMENTS_PER_CALL, Rows
 from nli_spark.settings.study import Limits
-from nli_spark.text.spans import chunks
+from nli_spark.text.spans import PARAGRAPH_BREAK, chunks, paragraph_numbers
 from nli_spark.text.streams import CHARACTER_STREAMS, STREAMS, TOKEN_LIST_TYPE
 
 _WEIGHTING_DESCRIPTIONS = {
@@ -29,6 +31,11 @@ _WEIGHTING_DESCRIPTIONS = {
     "log-frequency": "1 + log counts at unit length",
     "log-tfidf": "tf-idf of 1 + log counts at unit length",
 }
+
+
+_WITHIN_PARAGRAPHS = "-within-paragraphs"
+# Both are white space, which no stream has as a token.
+_BREAK_TOKEN, _UNKNOWN_TOKEN = "\u2029", "\u2028"
 
 
 class MinedBlock(VocabularyBlock):
@@ -74,7 +81,10 @@ class MinedBlock(VocabularyBlock):
             min_df = min(block.min_df for block in blocks if block.source == source)
             max_n = max(block.n_max for block in blocks if block.source == source)
             vocabularies[source] = recurring_ngrams(
-                corpus, extracted, source, Recurrence(min_df, max_n, limits.copied_ngrams)
+                corpus,
+                extracted.select("doc", tokens=source),
+                source.removesuffix(_WITHIN_PARAGRAPHS),
+                Recurrence(min_df, max_n, limits.copied_ngrams),
             )
         return vocabularies
 
@@ -143,9 +153,46 @@ class NgramBlock(MinedBlock, WeightedBlock):
     def format_feature(self, feature: str) -> str:
         return feature.replace(" ", "") if self.stream in CHARACTER_STREAMS else feature
 
+    def item_tokens(self, item: str) -> list[str]:
+        return list(item.replace(" ", "")) if self.stream in CHARACTER_STREAMS else item.split(" ")
+
+    def within_paragraphs(self) -> "ParagraphNgramBlock":
+        return ParagraphNgramBlock(**self.model_dump())
+
     def describe(self, name: str) -> str:
         n_range = f"{self.n_min}" if self.n_min == self.n_max else f"{self.n_min}- to {self.n_max}"
         return (
             f"{n_range}-grams of {STREAMS[self.stream].description} that occur in at least {self.min_df} training "
             f"texts ({_WEIGHTING_DESCRIPTIONS[self.weighting]})"
         )
+
+
+class ParagraphNgramBlock(NgramBlock):
+    """The n-grams that do not cross a paragraph break. The evidence counts these, and no model uses them."""
+
+    @property
+    def source(self) -> str:
+        return self.stream + _WITHIN_PARAGRAPHS
+
+    @property
+    def input_columns(self) -> Sequence[str]:
+        return ["id", "text", "conllu"]
+
+    def extract(self, texts: Texts) -> pa.Array:
+        joined = super().extract(texts).to_pylist()
+        for row, text in enumerate(texts.documents["text"].to_pylist()):
+            if PARAGRAPH_BREAK.search(text):
+                joined[row] = " ".join(
+                    self.locate_tokens(replace(texts, documents=texts.documents[row : row + 1])).tokens
+                )
+        return pa.array(joined, pa.string())
+
+    def locate_tokens(self, text: Texts) -> TokenPositions:
+        pieces, tokens, chunk_indices = super().locate_tokens(text)
+        starts = 1 + np.flatnonzero(np.diff(paragraph_numbers(pieces)[chunk_indices]))
+        with_breaks = np.insert(np.array(tokens, object), starts, _BREAK_TOKEN).tolist()
+        return TokenPositions(pieces, with_breaks, np.insert(chunk_indices, starts, chunk_indices[starts]))
+
+    def values(self, column: pa.Array, vocabulary: Vocabulary | None) -> Occurrences:
+        # The vocabulary has n-grams with the break token. Under another spelling, it completes none of them.
+        return super().values(pc.replace_substring(column, _BREAK_TOKEN, _UNKNOWN_TOKEN), vocabulary)

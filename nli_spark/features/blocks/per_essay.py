@@ -65,6 +65,14 @@ class VocabularyBlock(Block):
         """Describe the block's tokens or items for a methods section."""
         return f"items of {self.describe(self.family)}"
 
+    def within_paragraphs(self) -> "VocabularyBlock":
+        """Return a block with the same items, but without any that would cross a paragraph break."""
+        return self
+
+    def item_tokens(self, item: str) -> list[str]:
+        """Split an n-gram or item, as `format_feature` spells it, into its tokens."""
+        return item.split(self.separator)
+
     def gloss(self, item: str) -> str:
         """Return the meaning of an item that is a code, or an empty string."""
         return ""

@@ -8,7 +8,7 @@ from fastapi import APIRouter, HTTPException, Query, Request
 from fastapi.responses import HTMLResponse
 
 from nli_spark.corpus.authors import author_names
-from nli_spark.corpus.levels import encode_levels
+from nli_spark.corpus.levels import encode_bands
 from nli_spark.serving.explored import ExploredRun
 from nli_spark.serving.rendering import PageRenderer, Paging
 
@@ -125,7 +125,7 @@ def _prediction_rows(explored: ExploredRun) -> list[PredictionRow]:
         if is_tested[doc]:
             docs_by_key[name, label, source].append(doc)
             docs_by_key[name, label, None].append(doc)
-    levels, level_codes = encode_levels(catalog)
+    levels, level_codes = encode_bands(catalog["level"])
     prompts = catalog["prompt"].tolist()
 
     def common_value(values: set[str]) -> str:
