@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from nli_spark.annotation import spacy_pipeline
 from nli_spark.annotation.in_process import ANNOTATED_SCHEMA, NEEDS_CONLLU_MESSAGE, annotate_batch, annotator_inputs
-from nli_spark.annotation.language import foreign_share
+from nli_spark.annotation.language import describe_share, foreign_share
 from nli_spark.annotation.spacy_pipeline import DEFAULT_MODEL
 from nli_spark.annotation.spark_nlp_pipeline import SparkNlpPipeline
 from nli_spark.corpus.loading import Corpus
@@ -20,7 +20,7 @@ from nli_spark.errors import InputError, plural
 from nli_spark.feedback.journal import Journal
 from nli_spark.readers.reading import Input
 from nli_spark.readers.schema import DOCUMENT_SCHEMA
-from nli_spark.runners.cache import Cache, CachedComputation, text_hash
+from nli_spark.runners.cache import Cache, CachedComputation, describe_cache_use, text_hash
 from nli_spark.runners.interface import Rows, Runner, ShipFiles
 from nli_spark.settings.study import AnnotatorChoice
 from nli_spark.text.annotator import USER_CONLLU, Annotator
@@ -156,9 +156,9 @@ class AnnotationService:
         if share > MAX_FOREIGN_SHARE:
             self.journal.refuse(
                 "other-language",
-                f"About {share:.0%} of the texts are plainly not in the language of {requested.model} "
-                f"({requested.language}), so their tags mean little. Choose a pipeline with "
-                "--set annotator.model=NAME.",
+                f"{describe_share(share)} of the texts are clearly not in the language of {requested.model} "
+                f"({requested.language}), so their tags would be unreliable. Choose a pipeline for their language "
+                "with --set annotator.model=NAME.",
             )
         return replace(installed, layers=layers), annotate
 
@@ -189,7 +189,7 @@ class AnnotationService:
             name, [annotator.identity, layers], compute, pa.string(), CHARACTERS_PER_TASK, "Annotating"
         )
         conllu_rows, n_computed = self.cache.get_or_compute(computation, texts)
-        self.journal.note(f"Annotated {plural(n_computed, 'text')} with {annotator}; any others were in the cache.")
+        self.journal.note(f"Annotated {plural(n_computed, 'text')} with {annotator}{describe_cache_use(n_computed)}.")
         return [_join_conllu(rows, conllu_rows.select("hash", conllu="value"), schema).persist() for rows in sources]
 
 

@@ -10,7 +10,7 @@ from nli_spark.text.preparation import Preparation
 
 ANNOTATED_SCHEMA = pa.schema([("hash", pa.string()), ("conllu", pa.string())])
 NEEDS_CONLLU_MESSAGE = (
-    "This needs annotation from your own parser, and some texts have none. Give every input as CoNLL-U from that "
+    "This job needs annotation from your own parser, and some texts have none. Give every input as CoNLL-U from that "
     "parser, or train with --set annotator.kind=spacy."
 )
 
@@ -25,7 +25,9 @@ def annotate_batch(annotator: Annotator, preparation: Preparation, documents: pa
     if annotator.kind == "conllu":
         raise InputError(NEEDS_CONLLU_MESSAGE)
     if annotator.kind != "spacy":
-        raise InputError("This model's annotator, Spark NLP, needs the JVM. Use nli_spark.predict with a session.")
+        raise InputError(
+            "This model's annotator, Spark NLP, runs only inside Spark. Pass a Spark session to nli_spark.predict."
+        )
     texts = annotator_inputs(preparation.prepare_for_annotation(documents), pretokenized=annotator.pretokenized)
     conllu = pa.array(spacy_pipeline.annotate(annotator, texts), pa.string())
     return documents.set_column(documents.schema.get_field_index("conllu"), "conllu", conllu)

@@ -24,3 +24,8 @@ def foreign_share(texts: list[list[str]], language: str, *, default: float) -> f
         if sum(word in function_words for word in text) < MIN_FUNCTION_WORD_SHARE * len(text)
     ]
     return len(foreign) / len(long_texts)
+
+
+def describe_share(share: float) -> str:
+    """Word an estimated share for the start of a sentence, such as "About 40%"."""
+    return "All or nearly all" if share >= 0.995 else f"About {share:.0%}"

@@ -59,10 +59,13 @@ def with_inferred_authors(
     values = reduce(lambda first, second: first.where(first != "", second), map(columns.__getitem__, author_columns))
     if not (values != "")[is_anonymous].any():
         return catalog
+    is_id_prefix = author_columns == [_ID_PREFIX_COLUMN]
+    origin = "their id without its last part" if is_id_prefix else f"the column {quote_list(author_columns)}"
     journal.note(
-        f"Grouped the texts by the column {quote_list(author_columns)}, which behaves like an author id: it has "
-        f"{plural(len(values.counts()), 'value')}. --column author=NAME names the author column, and --column author= "
-        "turns this off."
+        f"Grouped the texts by {origin}, which behaves like an author id and has "
+        f"{plural(len(values.counts()), 'value')}. Texts with the same value are treated as having the same author. "
+        "To choose the author column yourself, pass --column author=NAME, or to turn this off, pass --column author= "
+        "with no name."
     )
     # Map a value to the known author who has it as their id, or who has it in this column.
     with_author = catalog.take(~is_anonymous)

@@ -31,8 +31,8 @@ def with_persons(catalogs: Sequence[Catalog], reading: ReadSettings, journal: Jo
     if reading.author_ids == "auto" and any(map(are_numbered_within_each_l1, catalogs)):
         within_l1 = True
         journal.note(
-            "The authors seem to be numbered within each L1, so one id under two L1s was taken for different people. "
-            "If an id is one person, pass --set read.author_ids=unique."
+            "The authors seem to be numbered within each L1, so the same id under two L1s was treated as two "
+            "different people. If each id always means the same person, pass --set read.author_ids=unique."
         )
     if within_l1:
         catalogs = list(map(with_ids_within_each_l1, catalogs))
@@ -70,10 +70,13 @@ def require_authors(catalog: Catalog, reading: ReadSettings, journal: Journal) -
     if reading.author_ids == "auto" and len(catalog.first_rows("source", "person")) > len(distinct_ids):
         raise InputError(
             "--by author cannot tell whose texts to pool, as the same author ids occur under several L1s. Pass --set "
-            "read.author_ids=per-l1 if they count within each L1, or read.author_ids=unique if each is one person."
+            "read.author_ids=per-l1 if the authors are numbered separately within each L1, or --set "
+            "read.author_ids=unique if each id is one person."
         )
     if n_anonymous := int((catalog["person"] == "").sum()):
-        journal.note(f"No author is known for {plural(n_anonymous, 'text')}, each of which has its own answer.")
+        journal.note(
+            f"No author is known for {plural(n_anonymous, 'text')}. Each such text gets a prediction of its own."
+        )
 
 
 def require_unrounded_ids(catalog: Catalog) -> None:
@@ -82,7 +85,7 @@ def require_unrounded_ids(catalog: Catalog) -> None:
         raise InputError(
             f"The author ids {quote_list(rounded, 3)} were rounded to scientific notation, as a spreadsheet does to "
             "long numbers, so many people now share one. Export that column as text. If every text has a different "
-            "author, ignore it with --column author=."
+            "author, ignore the column by passing --column author= with no name."
         )
 
 
@@ -113,14 +116,15 @@ def with_author_ids(catalogs: Sequence[Catalog], placeholders: Sequence[str], jo
     }
     if placeholder_names := [name for name in id_by_name if not id_by_name[name]]:
         journal.note(
-            f"The author {quote_list(placeholder_names)} was taken to mean no known author, for "
-            f"{plural(sum(map(text_counts.__getitem__, placeholder_names)), 'text')}. "
-            "--set read.no_author= keeps it as one person."
+            f"The author of {plural(sum(map(text_counts.__getitem__, placeholder_names)), 'text')} is given as "
+            f"{quote_list(placeholder_names)}, which was taken to mean no known author. To treat each such name as a "
+            "real author, pass --set read.no_author= with no value."
         )
     if respelled := [name for name in id_by_name if id_by_name[name] not in ("", name)]:
         journal.note(
-            f"Author ids that differ only in letter case or in zeros, such as {quote_list(respelled[:1])} and "
-            f"{quote_list([id_by_name[respelled[0]]])}, were taken for one person."
+            "Author ids that differ only in letter case or in leading or decimal zeros, such as "
+            f"{quote_list(respelled[:1])} and {quote_list([id_by_name[respelled[0]]])}, were treated as the same "
+            "person."
         )
     columns = [catalog["author"] for catalog in catalogs]
     if placeholder_names or respelled:
@@ -186,9 +190,9 @@ def _match_across_sources(catalogs: Sequence[Catalog], journal: Journal, *, unre
     use_same_ids = not unrelated and 2 * n_agreeing >= len(l1s_of_common_ids)
     if n_agreeing and not unrelated:
         journal.note(
-            f"Found {plural(len(l1s_of_common_ids) if use_same_ids else n_agreeing, 'author id')} in more than "
-            "one source, each taken for one person. If the sources are unrelated, pass --set "
-            "read.unrelated_sources=true."
+            f"Found {plural(len(l1s_of_common_ids) if use_same_ids else n_agreeing, 'author id')} in more than one "
+            "source. Texts with the same id were treated as having the same author. If the sources number their "
+            "authors separately, pass --set read.unrelated_sources=true."
         )
 
     def person_id(source_index: int, catalog: Catalog, author: str) -> str:

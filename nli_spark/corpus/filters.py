@@ -44,8 +44,8 @@ class CorpusFilter:
         if not non_languages:
             return catalog
         self.journal.note(
-            f"The label {quote_list(non_languages)} names no language, unlike the others, so its texts were left out. "
-            "To keep any, list all the L1s with --labels, or pass --set allow=odd-labels."
+            f"Texts labelled {quote_list(non_languages)} were left out, because such a label does not name a "
+            "language. To keep them, list all the L1s that you want with --labels, or pass --set allow=odd-labels."
         )
         is_non_language = is_candidate & catalog.isin("l1", non_languages)
         return catalog.with_columns(excluded=catalog["excluded"].where(~is_non_language, NO_LANGUAGE))
@@ -53,10 +53,12 @@ class CorpusFilter:
     def resolve_labels(self, filters: Filters, corpus_labels: Collection[str]) -> list[str | None]:
         label_by_alias = {alias: self.labeller.resolve(alias, corpus_labels) for alias in filters.labels}
         if unknown := [alias for alias, label in label_by_alias.items() if label not in corpus_labels]:
-            raise InputError(
-                f"No document has the L1 {quote_list(unknown)}. Choose --labels from: "
-                f"{quote_list(corpus_labels, 20) or 'none'}."
+            remedy = (
+                f"Choose --labels from: {quote_list(corpus_labels, 20)}."
+                if corpus_labels
+                else "The documents have no L1s at all, so leave out --labels."
             )
+            raise InputError(f"No document has the L1 {quote_list(unknown)}. {remedy}")
         return list(label_by_alias.values())
 
     def filter_by_length(self, catalog: Catalog, filters: Filters) -> Catalog:
@@ -94,7 +96,8 @@ class CorpusFilter:
             max_per_label = min([filters.sample or len(rows), *(sizes.values() if filters.balance else [])])
             if small_labels := [f"{label} ({size})" for label, size in sizes.items() if size < (filters.sample or 0)]:
                 self.journal.warn(
-                    f"There are too few essays for a sample of {filters.sample} of {quote_list(small_labels)}."
+                    f"There are too few essays for a sample of {filters.sample:,} from each L1. The L1s with fewer, "
+                    f"and their numbers of essays, are: {quote_list(small_labels)}."
                 )
             shuffled = np.random.RandomState(self.seed).permutation(rows)
             for label in sizes:
@@ -104,9 +107,8 @@ class CorpusFilter:
 
 def require_documents(catalog: Catalog, origin: str, journal: Journal) -> None:
     if not len(catalog):
-        raise InputError(
-            f"No documents are left in {origin}. {journal.dropped_summary()} Check the data and the filters."
-        )
+        sentences = [f"No documents are left in {origin}.", journal.dropped_summary()]
+        raise InputError(f"{' '.join(filter(None, sentences))} Check the data and the filters.")
 
 
 def require_two_labels(catalog: Catalog) -> None:
@@ -114,4 +116,6 @@ def require_two_labels(catalog: Catalog) -> None:
     if not labels:
         raise InputError("There are no documents to train on. Check the data, its split and the filters.")
     if len(labels) == 1:
-        raise InputError(f"The training documents have only one L1 ({quote_list(labels)}). Add essays with another.")
+        raise InputError(
+            f"The training documents have only one L1 ({quote_list(labels)}). Add essays with at least one other L1."
+        )

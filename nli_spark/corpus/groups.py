@@ -64,15 +64,20 @@ def warn_of_large_group(catalog: Catalog, share: float, journal: Journal) -> Non
     label, count = max(members.counts("l1").items(), key=lambda pair: pair[1])
     names = members.take(members["person"] != "").counts("author")
     description = (
-        f"by the author {quote_list(names, 3)}"
+        f"of texts by the author {quote_list(names, 3)}"
         if names
-        else f"of copies and drafts, such as {quote_list(members['id'], 1)}"
+        else f"of copies and near-duplicates ({quote_list(members['id'], 1)})"
     )
-    remedy = "If that name stands for no author, pass --set read.no_author=NAME." if names else "Remove the copies."
+    remedy = (
+        "If that name means that the author is unknown, pass --set read.no_author=NAME."
+        if names
+        else "Remove the copies."
+    )
     journal.warn(
         f"One group {description} has {len(members):,} of the {plural(len(catalog), 'text')}, and {count:,} of the "
-        f"{catalog.counts('l1')[label]:,} with the L1 {label!r}. It stays on one side, so the folds are uneven and "
-        f"not stratified, and scores and probabilities depend on that one group. {remedy}"
+        f"{catalog.counts('l1')[label]:,} with the L1 {label!r}. A group is never divided between training and "
+        "testing, so the folds differ in size and in their mix of L1s, and the scores and probabilities depend "
+        f"heavily on this one group. {remedy}"
     )
 
 

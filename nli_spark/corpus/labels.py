@@ -51,8 +51,9 @@ class LabelNormaliser:
             }
             if missing := [label for label in counts if label not in names]:
                 self.journal.note(
-                    f"In {origin}, {quote_list(missing)} was taken to mean no L1, for "
-                    f"{plural(sum(map(counts.__getitem__, missing)), 'document')}. --set l1.missing= keeps it as one."
+                    f"In {origin}, the L1 of {plural(sum(map(counts.__getitem__, missing)), 'document')} is given as "
+                    f"{quote_list(missing)}, which was taken to mean no L1. To keep such labels as L1s, pass --set "
+                    "l1.missing= with no value."
                 )
             stripped_counts: Counter[str] = Counter()
             for label, stripped in names.items():
@@ -82,7 +83,8 @@ class LabelNormaliser:
             (f"{label} ({count:,})" for label, count in unrecognised.most_common()), 3 if self.has_label_filter else 20
         )
         self.journal.note(
-            f"In {origin}, the L1 of {plural(unrecognised.total(), 'document')} is no well-known language: {examples}."
+            f"In {origin}, the L1 of {plural(unrecognised.total(), 'document')} is not a well-known language: "
+            f"{examples}."
         )
 
     def non_languages(self, counts: Mapping[str, int]) -> list[str]:
@@ -128,7 +130,9 @@ class LabelNormaliser:
         if codes:
             self._named_corpus_labels.update(codes.values())
             if unknown := [label for label in counts if label not in languages and label.upper() not in codes]:
-                self.journal.note(f"The code {quote_list(unknown)} in {origin} is not known, and is kept as the label.")
+                self.journal.note(
+                    f"Codes that are not known for this corpus were kept as labels in {origin}: {quote_list(unknown)}."
+                )
             return languages | {label: codes[label.upper()] for label in counts if label.upper() in codes}
         # In learner corpora, SW is Swedish more often than Swahili.
         language_by_code = {
@@ -139,8 +143,9 @@ class LabelNormaliser:
         ):
             if language_by_code:
                 self.journal.note(
-                    f"Codes such as {quote_list(language_by_code, 2)} in {origin} are kept as typed, since its labels "
-                    "are not all well-known languages. Name any with --set l1.merge.CODE=NAME."
+                    f"Codes such as {quote_list(language_by_code, 2)} in {origin} are kept as typed, because not all "
+                    "of its labels are well-known languages. To replace a code with a language's name, pass --set "
+                    "l1.merge.CODE=NAME."
                 )
             return languages
         return languages | language_by_code

@@ -44,6 +44,6 @@ def note_on_bands(column: Strings, name: str) -> str:
         return ""
     band_names = ", ".join(band for band in names if band not in values)
     return (
-        f"The {name} is a number with {len(values - {''}):,} values, which would make thin strata. So it was put into "
-        f"bands: {band_names}."
+        f"The {name} is a number with {len(values - {''}):,} values, so too few texts share any one value to be "
+        f"compared. The values were grouped into bands: {band_names}."
     )

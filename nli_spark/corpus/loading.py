@@ -45,7 +45,8 @@ from nli_spark.settings.study import Filters, ReadSettings
 from nli_spark.text.annotator import Annotator
 
 L1_COLUMN_HINT = (
-    "Name its column with --column l1=NAME, or its place in folder or file names with --path-pattern, as in '{l1}_*'."
+    "Name the column of L1s with --column l1=NAME, or say where the L1 is in the folder or file names with "
+    "--path-pattern, as in '{l1}_*'."
 )
 _SEPARATORS = {"words": " ", "text": "\n\n", "conllu": "\n\n"}
 # A larger corpus is searched for boilerplate in a sample of its texts.
@@ -235,8 +236,9 @@ def _remove_boilerplate(corpus: Corpus, sample: Catalog, journal: Journal) -> Co
         )
     journal.note(
         f"Removed boilerplate from {plural(int((before['checksum'] != after['checksum']).sum()), 'text')}: headings, "
-        "footers or other lines that many of one L1's authors share word for word, and that hardly anyone else has, "
-        f"such as {quote_list(boilerplate.commonest_removed_lines(texts), 3)}. --set allow=boilerplate keeps it."
+        "footers or other lines that many authors with one L1 share word for word, and that hardly anyone else has, "
+        f"such as {quote_list(boilerplate.commonest_removed_lines(texts), 3)}. Such lines would give the L1 away. To "
+        "keep them, pass --set allow=boilerplate."
     )
     return replace(corpus, catalog=after, rows=rows, cleaning=replace(corpus.cleaning, boilerplate=keys))
 
@@ -255,7 +257,8 @@ def _check_corrections(catalog: Catalog, origin: str, corpus_filter: CorpusFilte
     ]
     if lost_labels and not corpus_filter.labeller.has_label_filter:
         corpus_filter.journal.note(
-            f"In {origin}, no text with the L1 {quote_list(lost_labels)} has corrections, so that L1 is left out."
+            f"In {origin}, no text with the L1 {quote_list(lost_labels)} has corrections, so every such text is left "
+            "out."
         )
 
 

@@ -54,14 +54,15 @@ def with_near_duplicates(corpus: Corpus, journal: Journal, *, link_assigned_text
     distinct = texts.take(first)
     if len(distinct) < 2:
         return corpus
-    progress.detail("Looking for drafts")
+    progress.detail("Looking for near-duplicates")
     cluster_ids = _find_clusters(corpus, distinct)
     first_in_cluster = first_indices(cluster_ids)[cluster_ids]
     is_assigned_text = _are_assigned_texts(cluster_ids, distinct["person"])[cluster_ids] & (not link_assigned_texts)
     if n_assigned_texts := int(is_assigned_text[distinct_index].sum()):
         journal.note(
-            f"{plural(n_assigned_texts, 'text')} are nearly the same as too many others to be drafts, as in a "
-            "translation or a form. They were taken for independent texts."
+            f"Found {plural(n_assigned_texts, 'text')} with nearly the same wording as many others, as happens when a "
+            "class translates one passage or fills in one form. There are too many to be one writer's "
+            "near-duplicates, so they were treated as independent texts."
         )
     is_linked = ~is_assigned_text[distinct_index]
     clusters = catalog.column_for_both_texts("duplicate_cluster")

@@ -89,8 +89,9 @@ def with_shared_passages(corpus: Corpus, journal: Journal) -> Corpus:
     if not is_linked.any():
         return corpus
     journal.note(
-        f"{plural(int(is_linked.sum()), 'text')} with no known author share a passage of {_REUSED_PASSAGE_WORDS} "
-        "words or more with a few others. Each such group may be by one writer, and stays on one side of every split."
+        f"{plural(int(is_linked.sum()), 'text')} with no known author share a passage of at least "
+        f"{_REUSED_PASSAGE_WORDS} words with a few others. Texts that share a passage may be by the same writer, so "
+        "they are never divided between training and testing."
     )
     component_codes = factorize(component_ids[cluster_ids])
     linked_clusters = catalog["duplicate_cluster"][

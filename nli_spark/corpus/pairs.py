@@ -50,7 +50,7 @@ def merge_pairs(catalog: Catalog, under_words: int | None, seed: int, journal: J
         checksum=catalog["checksum"].where(is_single, Strings.concat_ws("", catalog["checksum"], partner["checksum"])),
         length=catalog["length"] + partner["length"] * ~is_single,
     )
-    journal.note(f"Merged {plural(2 * len(pairs), 'text')} in pairs.")
+    journal.note(f"Merged {plural(2 * len(pairs), 'text')} in pairs." if pairs else "No texts were merged in pairs.")
     journal.drop("merged into another", len(pairs))
     journal.drop("no partner to merge with", len(unpaired))
     return merged.take(np.setdiff1d(np.arange(len(catalog)), [*second, *unpaired]).astype(int))

@@ -16,8 +16,8 @@ def checked_split_column(catalog: Catalog) -> Strings:
     """Return each document's `split` as train, dev, test or the empty string, and reject any other value."""
     if unknown := [value for value in catalog.counts("split") if value not in SPLIT_ALIASES]:
         raise InputError(
-            f"The column 'split' holds {quote_list(unknown)}. Use train, dev and test, or ignore it with --column "
-            "split=."
+            f"The column 'split' holds {quote_list(unknown)}. Use train, dev and test, or ignore the column by "
+            "passing --column split= with no name."
         )
     return catalog["split"]
 
@@ -58,7 +58,10 @@ def is_by_test_author(catalog: Catalog, is_tested: np.ndarray, is_trained: np.nd
     if not is_shared.any():
         return is_shared
     if "shared-authors" in journal.allowed:
-        journal.warn("Some authors are on both sides of the given split, as allowed, so the score may be too high.")
+        journal.warn(
+            "Some authors are on both sides of the given split, which --set allow=shared-authors permits. The score "
+            "may be too high, because the classifier can recognise those authors and not just their L1s."
+        )
         return np.zeros(len(catalog), bool)
     if len(catalog["l1"][is_trained & ~is_shared].counts()) < 2:
         raise InputError(
@@ -71,8 +74,8 @@ def is_by_test_author(catalog: Catalog, is_tested: np.ndarray, is_trained: np.nd
 def note_shared_authors(catalog: Catalog, is_left_out: np.ndarray, journal: Journal) -> None:
     if is_left_out.any():
         journal.note(
-            f"{_shared_authors_message(catalog, is_left_out)}, so {plural(int(is_left_out.sum()), 'text')} of "
-            f"theirs were left out of training. {_shared_authors_remedy(catalog)}"
+            f"{_shared_authors_message(catalog, is_left_out)}, so training left out "
+            f"{plural(int(is_left_out.sum()), 'text')} of theirs. {_shared_authors_remedy(catalog)}"
         )
 
 
@@ -83,5 +86,5 @@ def _shared_authors_message(catalog: Catalog, rows: np.ndarray) -> str:
 
 def _shared_authors_remedy(catalog: Catalog) -> str:
     unrelated_hint = " If the corpora number their authors separately, pass --set read.unrelated_sources=true."
-    allow_hint = "--set allow=shared-authors trains on them, for a published protocol that requires it."
+    allow_hint = "If a published protocol requires training on their texts, pass --set allow=shared-authors."
     return allow_hint + (unrelated_hint if catalog["is_test"].any() else "")

@@ -38,17 +38,19 @@ def with_saved_split(catalog: Catalog, file: Location, *, are_chunks: bool = Fal
         sides = [record["sources"].get(source, {}).get(document_id, "") for source, document_id in keys]
         unknown = sorted(set(sides) - {"", *SPLIT_ALIASES.values()}, key=str)
     except json.JSONDecodeError as error:
-        raise InputError(f"{file} is not JSON at line {error.lineno}. Give split.json as `select` wrote it.") from None
+        raise InputError(
+            f"{file} is not valid JSON at line {error.lineno}. Give split.json as `select` wrote it."
+        ) from None
     except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
-        raise InputError(f"{file} is not a split as `select` writes it. Give its split.json.") from None
+        raise InputError(f"{file} is not a saved split. Give the file split.json that `select` wrote.") from None
     if is_newer:
         raise InputError(f"{file} has format version {record['format_version']}. Upgrade nli-spark to read it.")
     if unknown:
-        raise InputError(f"{file} has the side {quote_list(unknown)}. Write train, dev or test.")
+        raise InputError(f"{file} assigns documents to {quote_list(unknown)}. Use only train, dev or test.")
     if are_chunks and not all(sides):
         raise InputError(
-            f"{file} does not list these chunks, which may hold its test texts. Run `select` with the same "
-            "filter.chunk_words, or give the sides in a column 'split'."
+            f"{file} does not list these chunks, so some of them may contain its test texts. Run `select` with the "
+            "same filter.chunk_words, or mark each text as train, dev or test in a column 'split'."
         )
     if not any(sides):
         raise InputError(f"{file} lists none of these documents. Give the corpus as it was given to `select`.")

@@ -35,7 +35,7 @@ MIN_LONG_TEXT_WORDS = 20
 _TABLE_SUFFIXES, _MAX_FILES_NAMED = (".csv", ".tsv", ".json", ".jsonl", ".parquet", ".xlsx"), 10
 _HASH_COLUMNS = [name for name, _ in _HASH_FIELDS]
 _METADATA_COLUMNS = ["file", "row", "key", *METADATA_FIELDS, "excluded", "remarks", "columns", "length"]
-_KEEP_MARKUP_HINT = "--set read.markup=keep leaves"
+_KEEP_MARKUP_HINT = "pass --set read.markup=keep"
 # The kinds of text that readers leave out, which one note lists together.
 _LEFT_OUT = {
     "struck": "struck-through words",
@@ -47,32 +47,37 @@ _LEFT_OUT = {
     "alternatives": "all but the first of a transcriber's alternative readings",
 }
 _NOTES = {
-    "hyphens": "Rejoined the words that a hyphen divides at a line's end in {texts}. --set read.word_breaks=false "
-    "leaves them.",
-    "sheets": "Read {texts} from several sheets with the same columns, as one table. The column `sheet` holds each "
-    "one's sheet, and --set read.sheet=NAME reads one alone.",
-    "sheet-l1": "Took the L1 of {texts} from the name of their sheet.",
-    "hidden-rows": "Read {texts} from rows that are hidden in the workbook, as by a filter. To leave them out, delete "
-    "those rows or filter with --where.",
-    "header": f"Took the header lines off {{texts}}, and read the metadata in them. {_KEEP_MARKUP_HINT} them.",
-    "markup": f"Took markup, such as HTML or XML tags and any corrections in them, out of {{texts}}. "
-    f"{_KEEP_MARKUP_HINT} it.",
-    "tracked": "Read {texts} as they were before their tracked changes. To have those, accept them in Word.",
-    "segmented": "Segmented {texts} into words with ICU's dictionaries, as their script has no spaces between words. "
-    "If you have set the words apart yourself, pass --set read.word_breaks=false.",
-    "chat": "Took only the learner's turns from CHAT transcripts, for {texts}. --set read.speakers=CODE names others.",
-    "tokens": "Joined the list of tokens or sentences that was given for each of {texts}.",
-    "sentences": "Each row of {texts} seems to be a sentence, so the rows of one essay are kept together, unless "
-    "--column author= turns that off.",
-    "by-sentence-id": "Told {texts} apart by their sentences' ids or comments, as the CoNLL-U has no `# newdoc`.",
+    "hyphens": "Rejoined words that were divided by a hyphen at the end of a line in {texts}. To leave them divided, "
+    "pass --set read.word_breaks=false.",
+    "sheets": "Read {texts} from several sheets with the same columns, as one table. The column `sheet` says which "
+    "sheet each text came from. To read only one sheet, pass --set read.sheet=NAME.",
+    "sheet-l1": "Took the L1 of {texts} from the name of the sheet.",
+    "hidden-rows": "Read {texts} from rows that are hidden in the workbook, perhaps by a filter. To leave such rows "
+    "out, delete them or use --where.",
+    "header": "Removed the header lines from {texts}, and read them as metadata. To keep them in the text, "
+    f"{_KEEP_MARKUP_HINT}.",
+    "markup": "Removed markup, such as HTML or XML tags and any corrections in them, from {texts}. To keep it, "
+    f"{_KEEP_MARKUP_HINT}.",
+    "tracked": "Ignored the tracked changes in {texts}, and read the original wording. To use the changed wording, "
+    "accept the changes in Word.",
+    "segmented": "Segmented {texts} into words with ICU's dictionaries, because the script has no spaces between "
+    "words. If you have already put spaces between the words, pass --set read.word_breaks=false.",
+    "chat": "Took only the learner's turns from CHAT transcripts, for {texts}. To choose other speakers, pass --set "
+    "read.speakers=CODE.",
+    "tokens": "Joined a list of tokens or sentences into running text for {texts}.",
+    "sentences": "What was read as {texts} seems to be one sentence per row. The rows of one essay are kept together "
+    "when the data is split, unless you pass --column author= with no name.",
+    "by-sentence-id": "The CoNLL-U has no `# newdoc` lines, so its sentences were grouped into {texts} by their ids "
+    "or comments.",
 }
 _WARNINGS = {
-    "other-l1": "The L1 stated in {texts} is not that of their path, and was kept. To go by the path, pass "
-    "--path-pattern, as in '{{l1}}/*', with --column l1=l1.",
-    "by-metadata": "The CoNLL-U does not say where documents start, so {texts} were cut where the L1 or author "
-    "changes. Put `# newdoc` before each.",
-    "unedited": "The corrected text of {texts} is the same as the text. If they were never corrected, leave that cell "
-    "empty, or having been corrected can give the L1 away.",
+    "other-l1": "The L1 stated in {texts} differs from the one in the folder or file name, and the stated L1 was "
+    "kept. To use the folder or file name instead, pass --path-pattern, as in '{{l1}}/*', with --column l1=l1.",
+    "by-metadata": "The CoNLL-U does not say where documents start, so it was divided into {texts} wherever the L1 or "
+    "author changes. Put `# newdoc` before each document.",
+    "unedited": "The corrected version of {texts} is the same as the original. If a text was never corrected, leave "
+    "its corrected version empty. Otherwise it counts as free of errors, which can give the L1 away if some L1s were "
+    "corrected more often than others.",
 }
 
 
@@ -119,7 +124,7 @@ def update_lengths_and_hashes(catalog: Catalog, rows_by_source: Mapping[str, Row
 def _collect_in_file_order(origin: str, rows: Rows, columns: list[str]) -> Catalog:
     catalog = Catalog.collect(rows.select("id", *columns), _flag_own_ids)
     if not len(catalog):
-        raise InputError(f"There are no documents in {origin}. Check that it is the right one.")
+        raise InputError(f"There are no documents in {origin}. Check that this is the corpus that you meant.")
     if not (catalog["has_own_id"] | (catalog["row"] > 0)).all():
         raise InputError(f"A row of {origin} has no id. Give every document one.")
     if catalog["row"].all() and len(np.unique(catalog["key"])) < len(catalog):
@@ -226,8 +231,8 @@ def require_unique_ids(catalog: Catalog, source: Input, journal: Journal) -> Non
         return
     if source.may_repeat_rows and catalog.codes("id", "checksum").max() == catalog.codes("id").max():
         journal.note(
-            f"In {source.origin}, {plural(len(repeated), 'text')} came more than once under one id, as in a sample "
-            "drawn with replacement. Each time counts."
+            f"In {source.origin}, {plural(len(repeated), 'text')} appeared more than once with the same id, as in a "
+            "sample drawn with replacement. Every repeat is counted as a separate text."
         )
         return
     raise InputError(
@@ -267,15 +272,15 @@ def report_remarks(catalog: Catalog, origin: str, journal: Journal) -> None:
     if left_out := [
         f"{what} in {texts_by_remark.pop(remark)}" for remark, what in _LEFT_OUT.items() if remark in texts_by_remark
     ]:
-        hint = f" {_KEEP_MARKUP_HINT} reference lists in." if has_references else ""
+        hint = f" To keep reference lists, {_KEEP_MARKUP_HINT}." if has_references else ""
         journal.note(f"Left out what is not part of the learner's own text: {'; '.join(left_out)}.{hint}")
     for remark, texts in texts_by_remark.items():
         if remark in _NOTES:
             journal.note(_NOTES[remark].format(texts=texts))
         elif remark in NON_PROSE_KINDS:
             journal.warn(
-                f"What was read as {texts} seems to be no prose, but {NON_PROSE_KINDS[remark].description}. "
-                f"{NON_PROSE_KINDS[remark].remedy}."
+                f"What was read as {texts} does not look like prose. It looks like "
+                f"{NON_PROSE_KINDS[remark].description}. {NON_PROSE_KINDS[remark].remedy}."
             )
         else:
             journal.warn(_WARNINGS[remark].format(texts=texts))

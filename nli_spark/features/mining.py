@@ -20,7 +20,7 @@ from nli_spark.runners.interface import MinedNgrams, Rows
 from nli_spark.text.streams import CHARACTER_STREAMS
 
 NO_FEATURES_MESSAGE = (
-    "No n-gram of the wanted lengths recurs in the training texts. Add essays, or lower min_df or n_min."
+    "No n-gram of the requested lengths recurs in the training texts. Add essays, or lower the setting min_df or n_min."
 )
 # A text's items are joined by this separator, so no item may contain it.
 ITEM_SEPARATOR = "\n"
@@ -79,11 +79,12 @@ def mine_stream(corpus: Corpus, tokens: Rows, stream: str, recurrence: Recurrenc
     except TooMuchCopiedError as error:
         raise InputError(
             f"Copied text would yield over {recurrence.max_long_ngrams:,} long n-grams, most of them in "
-            f"{quote_list(catalog['id'][error.docs], 4)}. Remove the copies, keep to {LONG_NGRAM_TOKENS} tokens with "
-            "--max-n, or raise limits.copied_ngrams with --set."
+            f"{quote_list(catalog['id'][error.docs], 4)}. Remove the copies, pass --max-n {LONG_NGRAM_TOKENS} to "
+            "limit their length, or raise limits.copied_ngrams with --set."
         ) from None
     counts = mined.counts
-    progress.stage(f"Mined {plural(sum(counts), 'recurring n-gram')}, the longest of {plural(len(counts), 'token')}")
+    longest = f", the longest of {plural(len(counts), 'token')}" if sum(counts) else ""
+    progress.stage(f"Mined {plural(sum(counts), 'recurring n-gram')}{longest}")
     return mined
 
 

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from scipy import sparse
 
-from nli_spark.errors import InputError
+from nli_spark.errors import InputError, plural
 
 MEASURE_LIST_TYPE = pa.list_(pa.float64())
 
@@ -88,7 +88,7 @@ def _common_width(widths: Sequence[int]) -> int:
     distinct = sorted(set(widths) - {0})
     if len(distinct) > 1:
         raise InputError(
-            f"A block of numbers has {distinct[0]:,} of them for some texts and {distinct[-1]:,} for others. Give "
-            "every text as many, in training and prediction alike."
+            f"A numeric feature has {plural(distinct[0], 'number')} for some texts and {distinct[-1]:,} for others. "
+            "Give every text the same number of values, both in training and in prediction."
         )
     return max(widths, default=0)

@@ -1,7 +1,7 @@
 """Finds the pretrained model that a recipe names, or one for the texts' language."""
 
 from nli_spark.annotation.annotating import MAX_FOREIGN_SHARE
-from nli_spark.annotation.language import foreign_share
+from nli_spark.annotation.language import describe_share, foreign_share
 from nli_spark.corpus.loading import Corpus
 from nli_spark.corpus.sides import is_for_testing
 from nli_spark.errors import quote_list
@@ -20,15 +20,18 @@ def choose_pretrained(name: str, layer: int | None, corpus: Corpus, journal: Jou
     model = weights.find_pretrained(name, layer)
     model_languages = weights.languages(model)
     if not model_languages:
-        journal.note(f"No model card gives the language of {model.name}. See that it is that of the texts.")
+        journal.note(
+            f"{model.name} has no model card that states its language. Check that it was trained on the language of "
+            "your texts."
+        )
     elif "multilingual" not in model_languages and len(model_languages) <= _MAX_LANGUAGES:
         sample = corpus.sample_words()
         share = min(foreign_share(sample, language, default=0) for language in model_languages)
         if share > MAX_FOREIGN_SHARE:
             journal.refuse(
                 "other-language",
-                f"About {share:.0%} of the texts are plainly not in the language of {model.name} "
-                f"({quote_list(model_languages)}). Pass --language-model {MULTILINGUAL_MODEL}, or one for their "
-                "language.",
+                f"{describe_share(share)} of the texts are clearly not in the language of {model.name} "
+                f"({quote_list(model_languages)}). Pass --language-model {MULTILINGUAL_MODEL}, or name a model for "
+                "their language.",
             )
     return model

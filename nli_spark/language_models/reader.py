@@ -14,7 +14,7 @@ from threadpoolctl import threadpool_limits
 from nli_spark.errors import InputError, plural
 from nli_spark.language_models import pooling
 from nli_spark.language_models.weights import Pretrained, require_extra
-from nli_spark.runners.cache import Cache, CachedComputation
+from nli_spark.runners.cache import Cache, CachedComputation, describe_cache_use
 from nli_spark.runners.interface import Rows, slices_by_size
 
 # About 30 to 60 seconds of work on one core.
@@ -39,7 +39,9 @@ class TextEmbedder:
             self._deviations = self._network.reference_states().std(axis=0) + 1e-6
         except Exception as error:  # transformers raises many kinds of error for an unusable model
             cause = str(error).strip().partition("\n")[0].rstrip(".") or type(error).__name__
-            raise InputError(f"The language model {model.name} cannot be run: {cause}. Name another.") from None
+            raise InputError(
+                f"The language model {model.name} cannot be run: {cause}. Choose another with --language-model."
+            ) from None
 
     def token_directions(self, texts: list[str]) -> list[tuple[np.ndarray, np.ndarray]]:
         """Return, for each text, its tokens' directions (see `pooling.directions`) and their end offsets."""
@@ -99,7 +101,7 @@ def cached_vectors(model: Pretrained, texts: Rows, cache: Cache) -> Rows:
     computation = CachedComputation(name, key, compute, pa.binary(), CHARACTERS_PER_TASK, f"Reading with {model.name}")
     vectors, n_computed = cache.get_or_compute(computation, texts)
     _cached_reader.cache_clear()  # frees the network's memory, for the fits that follow
-    cache.journal.note(f"Ran {model} on {plural(n_computed, 'text')}; any others were in the cache.")
+    cache.journal.note(f"Ran {model} on {plural(n_computed, 'text')}{describe_cache_use(n_computed)}.")
     return vectors
 
 

@@ -12,7 +12,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from nli_spark.errors import InputError
+from nli_spark.errors import InputError, plural
 from nli_spark.feedback import progress
 from nli_spark.runners.interface import ShipFiles
 from nli_spark.settings.study import as_list
@@ -71,7 +71,8 @@ class Pretrained:
         if candidate.sha256 != self.sha256:
             raise InputError(
                 f"The model was trained with {self.name} (checksum {self.sha256[:12]}), and {candidate.name} here has "
-                f"other weights ({candidate.sha256[:12]}). Give the first with --language-model FOLDER, or train again."
+                f"other weights ({candidate.sha256[:12]}). Give the folder of the original weights with "
+                "--language-model FOLDER, or train again."
             )
         return replace(self, folder=candidate.folder)
 
@@ -80,12 +81,12 @@ def require_extra() -> None:
     """Raise an InputError unless the `lm` extra is installed, with a recent enough PyTorch."""
     if not (find_spec("torch") and find_spec("transformers")):
         raise InputError(
-            "A language model needs the extra `lm`, on every executor too. Install it, in a clone, with: "
-            "pip install '.[lm]'"
+            "A language model needs the optional packages in the extra `lm`, which must also be on every executor of "
+            "a cluster. In a clone of nli-spark's repository, run: pip install '.[lm]'"
         )
     if tuple(map(int, version("torch").split(".")[:2])) < (2, 6):  # transformers would report it as missing
         raise InputError(
-            f"A language model needs PyTorch 2.6, and this is {version('torch')}. Run pip install -U torch."
+            f"A language model needs at least PyTorch 2.6, and this is {version('torch')}. Run pip install -U torch."
         )
 
 
@@ -104,12 +105,14 @@ def find_pretrained(name: str, layer: int | None = None) -> Pretrained:
         raise InputError(f"There is no folder at {name}. Give the language model's folder with --language-model.")
     if not _has_weights(folder):
         raise InputError(
-            f"The language model {name} has no {_CONFIG_FILE} or no weights as safetensors. Other formats can run "
-            "code, and are not loaded. Name another."
+            f"The language model {name} has no {_CONFIG_FILE} or no weights in the safetensors format. Other formats "
+            "are not loaded, because they can run code. Choose another model with --language-model."
         )
     depth = _count_layers(name, folder)
     if (layer or 1) > depth:
-        raise InputError(f"The language model {name} has {depth} layers, so it has no layer {layer}. Name a lower one.")
+        raise InputError(
+            f"The language model {name} has {plural(depth, 'layer')}, so it has no layer {layer}. Choose a lower layer."
+        )
     return Pretrained(
         name,
         revision,
@@ -144,9 +147,9 @@ def _fetch_from_hub(name: str, revision: str | None) -> Path:
         return Path(snapshot_download(name, revision=revision, allow_patterns=_FILE_GLOBS))
     except Exception as error:  # the errors of the hub and of its HTTP client share no base class
         raise InputError(
-            f"The language model {name} is no folder, is not cached, and cannot be fetched ({type(error).__name__}). "
-            f"Check the name. Or run `hf download {name} --local-dir FOLDER` where there is a network, and pass "
-            "--language-model FOLDER."
+            f"The language model {name} is not a folder, is not cached, and cannot be fetched "
+            f"({type(error).__name__}). Check the name. Or run `hf download {name} --local-dir FOLDER` where there is "
+            "a network, and pass --language-model FOLDER."
         ) from None
 
 

@@ -53,8 +53,9 @@ def match_class_list(rows: list[Cells], texts: list[str], path_cells: Mapping[st
         if quality((name, indices)) == quality((column, row_indices)) and indices != row_indices
     ]:
         raise InputError(
-            f"the column {quote_list(dict.fromkeys([column, *rivals]))} fits the texts' paths in several ways. Say "
-            f"which part of a path names the student, as in --path-pattern '{{{column}}}_*'."
+            "this table can be matched to the texts' paths in several ways, by "
+            f"{quote_list(dict.fromkeys([column, *rivals]))}. Say which part of a path names the student, as in "
+            f"--path-pattern '{{{column}}}_*'."
         )
     # A student's id cannot be the id of each of their texts.
     rows_by_text = {

@@ -205,8 +205,8 @@ class ColumnRules:
             fields[field] = matches[0]
         if "text" not in fields:
             text_name = next(iter(self.text_names), "text")
-            remedy = "Rename one" if self.text_names else "Name it with --column text=NAME"
-            raise NoTextColumn(f"there is no column {text_name!r}, only {quote_list(names, 12) or 'none'}. {remedy}.")
+            remedy = "Rename the column of texts" if self.text_names else "Name it with --column text=NAME"
+            raise NoTextColumn(f"{_describe_missing_column(text_name, names, 12)}. {remedy}.")
         normalised_names = set(map(normalise_column_name, names))
         where = [
             fields[normalise_column_name(name)]
@@ -280,7 +280,7 @@ class ColumnRules:
             name for name in names if normalise_column_name(name) == normalise_column_name(requested)
         ]
         if not matches:
-            raise InputError(f"there is no column {requested!r}, only {quote_list(names, 30)}. Correct {option}.")
+            raise InputError(f"{_describe_missing_column(requested, names, 30)}. Correct {option}.")
         if len(matches) > 1:
             raise InputError(f"there are {len(matches)} columns named {requested!r}. Rename one.")
         return matches[0]
@@ -295,3 +295,8 @@ def with_dotted_names(cells: dict[str, Any], columns: ColumnRules, prefix: str =
         if isinstance(value, dict):
             flattened = with_dotted_names(value, columns, f"{name}.") | flattened
     return flattened
+
+
+def _describe_missing_column(missing: str, names: Sequence[str], max_names: int) -> str:
+    others = f"only {quote_list(names, max_names)}" if names else "nor any other column"
+    return f"there is no column {missing!r}, {others}"

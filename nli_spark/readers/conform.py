@@ -220,7 +220,8 @@ def _require_computed(place: str, cells: dict[str, Any], text_column: str) -> No
         if isinstance(cell, str) and _SPREADSHEET_ERROR.fullmatch(cell) and (cell != "#N/A" or column == text_column):
             raise InputError(
                 f"column {column!r} of {place} holds {cell}, the error that a spreadsheet gives for a formula that "
-                "fails. It also takes a text that starts with =, + or - for a formula. Restore the cell, or empty it."
+                "fails. A spreadsheet also treats any text that starts with =, + or - as a formula. Restore the cell, "
+                "or empty it."
             )
 
 
@@ -296,7 +297,8 @@ def _as_text(value: Any, column: str, row: int) -> str:
         if isinstance(value, dict) and value:
             longest_key = max(value, key=lambda name: len(str(value[name])))  # the likeliest to be a text
             remedy += (
-                f", or name one with dots, as in --column {field_for_column(column) or 'FIELD'}={column}.{longest_key}"
+                ", or choose one of its parts, as in --column "
+                f"{field_for_column(column) or 'FIELD'}={column}.{longest_key}"
             )
         raise InputError(f"column {column!r}{row_note} holds several values. {remedy}.")
     if isinstance(value, float):  # a column of integers with a gap comes out of pandas as floats

@@ -19,8 +19,8 @@ from nli_spark.text.edits import (
 )
 
 CORRECTIONS_HINT = (
-    "Give FCE's XML or JSON, M2, or a table whose column `corrected` holds each corrected text; --column "
-    "corrected=NAME names another."
+    "Corrections can be read from FCE's XML or JSON files, from M2 files, or from a table with each corrected text in "
+    "a column `corrected`. If that column has another name, pass --column corrected=NAME."
 )
 # What R, pandas and databases write for an empty cell.
 _NULL_STRINGS = {"", "NA", "N/A", "NaN", "nan", "null", "NULL", "None", "\\N"}
@@ -54,8 +54,8 @@ def _is_overridden(cells: dict[str, Any]) -> bool:
 
 def _misfit_error(text: str) -> InputError:
     return InputError(
-        f"the edits of the text {text[:30]!r} are not spans of it. If the text was changed, give the corrected text "
-        "with --column corrected=NAME."
+        f"the edits of the text {text[:30]!r} do not match its characters. If the text was changed after the edits "
+        "were made, give the corrected text with --column corrected=NAME."
     )
 
 

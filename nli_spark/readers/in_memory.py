@@ -108,7 +108,9 @@ def as_table(data: Any) -> pd.DataFrame | pa.Table:
         return pa.Table.from_struct_array(column) if is_table else pa.table({"text": column})
     if isinstance(data, Mapping):
         if not all(isinstance(cells, list | tuple | np.ndarray | pd.Series) for cells in data.values()):
-            raise InputError("A dict must hold a list for each column. Of a dict of tables, give one table.")
+            raise InputError(
+                "A dict must hold a list for each column. If you have a dict of tables, pass just one of the tables."
+            )
         if len(set(map(len, data.values()))) > 1:
             raise InputError("The lists in this dict differ in length. Give each a value for every text.")
         return pd.DataFrame(data)
@@ -138,7 +140,7 @@ def as_texts(texts: Any) -> list[str]:
     strings = []
     for index, text in enumerate(map(_to_python, texts)):
         if not isinstance(text, str | bytes | None):
-            raise NotTextsError(f"Item {index} is {text!r:.40}, which is no text. Give a string for each essay.")
+            raise NotTextsError(f"Item {index} is {text!r:.40}, which is not a text. Give a string for each essay.")
         with translate_read_errors(f"Item {index}"):
             strings.append(text.decode() if isinstance(text, bytes) else (text or "").encode(errors="replace").decode())
     return strings

@@ -43,7 +43,9 @@ def find_layout(location: Location, files: Listing, options: ReadOptions) -> tup
         remedy = (
             remedy_for(suffixes) if suffixes and options.file.format in ("auto", "texts", "table") else _DEFAULT_REMEDY
         )
-        suffix_note = f", only files that end in {quote_list(suffixes)}" if suffixes else ""
+        kinds = [f"that end in {quote_list(filter(None, suffixes))}"] if any(suffixes) else []
+        kinds += ["with no suffix"] if "" in suffixes else []
+        suffix_note = f", only files {' or '.join(kinds)}" if kinds else ""
         format_note = "" if options.file.format == "auto" else f" of the format {name!r}"
         raise InputError(f"Found no corpus{format_note} at {location}{suffix_note}. {remedy}.")
     return name, files, layout

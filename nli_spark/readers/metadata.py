@@ -120,13 +120,16 @@ def find_metadata(
                 absent += [str(row.get(key_column)) for row, name in zip(rows, named_files, strict=True) if not name]
                 notes.append(f"Matched the texts to {table} by its column {key_column!r}.")
             elif table in extra_tables:
-                raise InputError("this seems to list the texts, and is no table. Save it as CSV with a header row.")
+                raise InputError("this seems to list the texts, but is not a table. Save it as CSV with a header row.")
             else:
                 continue
             tables.append(table)
             for name, row in rows_by_text.items():
                 cells_by_text[name] = _merge_row(
-                    cells_by_text.get(name, {}), row, key_column, f"{quoted(tables[:-1])} says of {quoted([name])}"
+                    cells_by_text.get(name, {}),
+                    row,
+                    key_column,
+                    f"the row for {quoted([name])} in {quoted(tables[:-1])}",
                 )
     if not tables:
         return None
@@ -187,8 +190,8 @@ def _merge_row(earlier_cells: Cells, row: Cells, key_column: str, earlier_source
         earlier = earlier_cells.get(spellings.get(normalise_column_name(column), ""))
         if earlier and value and column != key_column and str(earlier).strip() != str(value).strip():
             raise InputError(
-                f"its column {column!r} has {quoted([value])}, against the {quoted([earlier])} that {earlier_source}. "
-                "Correct one table, or rename the column in one."
+                f"its column {column!r} has {quoted([value])}, but {earlier_source} has {quoted([earlier])}. Correct "
+                "one of the tables, or rename the column in one of them."
             )
         cells[spellings.get(normalise_column_name(column), column)] = earlier or value
     return cells

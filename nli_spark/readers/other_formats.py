@@ -35,28 +35,38 @@ _FORMATS = [
     Format("R's format", ".rds .rda .rdata", (), _TABLE_REMEDY),
     Format("an SQLite database", ".sqlite .sqlite3 .db", (b"SQLite format 3\0",), _TABLE_REMEDY),
     Format(
-        "a program's own store", ".pkl .pickle .h5 .hdf5 .npy .mdb .accdb .duckdb .avro .orc .sql", (), _TABLE_REMEDY
+        "a program's own data format",
+        ".pkl .pickle .h5 .hdf5 .npy .mdb .accdb .duckdb .avro .orc .sql",
+        (),
+        _TABLE_REMEDY,
     ),
     Format("a vertical file, with a token on each line", ".vrt .vert .tt .conll .conllx .iob .bio", (), CONLLU_REMEDY),
     Format("a transcript in tiers or subtitles", ".eaf .exb .textgrid .trs .srt .vtt", (), _TRANSCRIPT_REMEDY),
     Format("sound or pictures", ".wav .mp3 .mp4 .m4a .jpg .jpeg .png .tif .tiff", (), "Give transcripts as text"),
     Format("an archive", ".7z .rar .zip .tar .tgz .gz .bz2 .xz .zst", (b"7z\xbc\xaf", b"Rar!\x1a"), _ARCHIVE_REMEDY),
     Format("a zip archive or an Office file", "", (b"PK\x03\x04",), _SUFFIX_REMEDY.format(".zip, .docx or .xlsx")),
-    Format("compressed with gzip", "", (b"\x1f\x8b",), _SUFFIX_REMEDY.format(".gz, after its own")),
-    Format("Parquet or gzip by another suffix", ".pq .parq .gzip", (), _SUFFIX_REMEDY.format(".parquet, or .gz")),
+    Format(
+        "compressed with gzip",
+        "",
+        (b"\x1f\x8b",),
+        _SUFFIX_REMEDY.format(".gz after its present one, as in essays.csv.gz"),
+    ),
+    Format("Parquet or gzip with an unusual suffix", ".pq .parq .gzip", (), _SUFFIX_REMEDY.format(".parquet, or .gz")),
     Format("Parquet", "", (b"PAR1\x15",), _SUFFIX_REMEDY.format(".parquet")),
 ]
 _BINARY_SUFFIXES = (".docx", ".xlsx", ".parquet", ".arrow", ".feather")
 _UNKNOWN_SUFFIX_REMEDY = (
-    "No format has such a suffix. If each is one plain text, pass --format texts, and if they are delimited tables, "
-    "--format table. Otherwise export the essays as CSV"
+    "The format cannot be told from the suffix. If each file is one plain text, pass --format texts, and if they are "
+    "tables with commas or tabs between the cells, pass --format table. Otherwise export the essays as CSV"
 )
 
 
 def remedy_for(suffixes: Iterable[str]) -> str:
     """Return advice on how to make files with these suffixes readable."""
     matches = (kind for suffix in suffixes for kind in _FORMATS if suffix in kind.suffixes.split())
-    return next((f"That is {kind.name}, which is not read. {kind.remedy}" for kind in matches), _UNKNOWN_SUFFIX_REMEDY)
+    return next(
+        (f"That is {kind.name}, which nli-spark cannot read. {kind.remedy}" for kind in matches), _UNKNOWN_SUFFIX_REMEDY
+    )
 
 
 def is_unsupported_format(name: str) -> bool:

@@ -19,7 +19,9 @@ _SPLIT_WORDS |= {word + suffix: split for word, split in _SPLIT_WORDS.items() fo
 _LEVEL = re.compile(r"(?:level[ _-]?)?(?:[ABC][12]\+?|low|medium|high|beginner|intermediate|advanced)", re.IGNORECASE)
 _MIN_SHARE = 0.8
 _MIN_AUTHOR_FOLDERS, _MAX_TEXTS_PER_AUTHOR = 10, 20
-_PATTERN_HINT = "If that is wrong, state them with --path-pattern, as in '{split}/{l1}/{author}_*'."
+_PATTERN_HINT = (
+    "If that is wrong, say what each part of a path means with --path-pattern, as in '{split}/{l1}/{author}_*'."
+)
 
 
 @dataclass
@@ -127,11 +129,13 @@ def _guess_from_folders(metadata: PathMetadata, *, has_split: bool, has_l1: bool
         elif (
             is_below_l1 and "author" not in metadata.guessed[names[0]] and _are_authors(folder_names, labels, metadata)
         ):
-            descriptions += _record_guess(metadata, "author", folder_names, "the folder below")
+            descriptions += _record_guess(
+                metadata, "author", folder_names, "the name of a folder inside the L1's folder"
+            )
         else:
             metadata.warnings.append(
-                f"The folders {quote_list(sorted(values), 3)} were not used. If they are authors or prompts, say "
-                "so with --path-pattern, as in '{l1}/{author}/*', or the score may be too high."
+                f"The folder names {quote_list(sorted(values), 3)} were not used. If they stand for authors or "
+                "prompts, the score may be too high unless you say so with --path-pattern, as in '{l1}/{author}/*'."
             )
     return descriptions
 
@@ -199,7 +203,7 @@ def _apply_pattern(metadata: PathMetadata, pattern: str) -> None:
     if unmatched := [name for name, match in matches.items() if not match]:
         raise InputError(
             f"The path pattern {pattern!r} does not fit {plural(len(unmatched), 'file')}, such as "
-            f"{quote_list(unmatched, 2)}. Correct it, or move them away."
+            f"{quote_list(unmatched, 2)}. Correct the pattern, or move any such file out of the folder."
         )
     for name, match in matches.items():
         cells = dict(zip(columns, match.groups() if match else (), strict=True))

@@ -46,7 +46,8 @@ NON_PROSE_KINDS = {
     "tiers": NonProseKind(
         "a transcript with several speakers or tiers",
         r"(?m)^[*%][A-Za-z0-9]{3}:\t|(?:^\*[A-Z0-9]{3}: (?s:.*)){2}|(?:^(?i:interviewer|examiner|inv|int): (?s:.*)){2}",
-        "Keep only the learner's turns. CHAT is read as such from .cha files",
+        "Keep only the learner's turns. If these are CHAT transcripts, give the files the suffix .cha, and that will "
+        "be done for you",
     ),
     "timed": NonProseKind(
         "subtitles or a timed transcript",
@@ -66,7 +67,7 @@ NON_PROSE_KINDS = {
     "rows": NonProseKind(
         "a table or a list, such as one of labels",
         _repeated_line_pattern(rf"[^\s.!?{_CHINESE}]+|{_CELL}(?:[\t,;|][^\s,;|.!?]+(?: [^\s,;|.!?]+)?)+", 5),
-        "If it is no essay, move it away. If it is a table of essays, pass --format table",
+        "If it is not an essay, move it out of the folder. If it is a table of essays, pass --format table",
     ),
     "code": NonProseKind(
         "a list or an object, as a program prints it",

@@ -102,7 +102,9 @@ def list_source(
     if options.columns.wants_corrected_text:  # a stored annotation is of the text as written
         layout = replace(layout, annotator=None)
     if split:
-        journal.note(f"Took the split {split!r} from the name of {source.path}. --column split= ignores it.")
+        journal.note(
+            f"Took the split {split!r} from the name of {source.path}. To ignore it, pass --column split= with no name."
+        )
         layout = replace(
             layout, files=[replace(file, guesses={"split": split, **file.guesses}) for file in layout.files]
         )
@@ -143,7 +145,9 @@ def input_from_dataframe(
     with translate_read_errors(origin):
         resolved = options.columns.resolve(list(columns))
         if "id" not in resolved.fields:
-            raise InputError("there is no column 'id', and a DataFrame's rows have no fixed order. Add one.")
+            raise InputError(
+                "there is no column 'id', and a DataFrame's rows have no fixed order. Add a column of unique ids."
+            )
     rows = select_cells(resolved.columns_to_read(_simple_columns(columns))).map(
         partial(_conform_cells, origin, options), DOCUMENT_SCHEMA
     )

@@ -20,7 +20,7 @@ def recognises(listing: Listing) -> bool:
 
 
 def layout(listing: Listing, options: ReadOptions) -> Layout:
-    damage_error = InputError(f"The annotated corpus at {listing.root} is not whole. Run `annotate` again.")
+    damage_error = InputError(f"The annotated corpus at {listing.root} is incomplete or damaged. Run `annotate` again.")
     try:
         with listing.open(MARKER_FILE) as file:
             record = json.load(file)

@@ -74,9 +74,9 @@ def _build_layout(listing: Listing, texts: list[str], options: ReadOptions) -> L
     table_files = listing.with_suffix(*tables.PARSERS)
     if table_files and not metadata and options.file.format == "auto":
         raise InputError(
-            f"{listing.root} holds text files and the table {table_files[0]}, which names none of them. "
-            "Add a column of file names, or of students' ids that are part of those. Or choose with "
-            "--format texts or --format table."
+            f"{listing.root} holds text files and the table {table_files[0]}, which names none of them. To link them, "
+            "add a column of file names, or of student ids that appear in the file names. To read only the files or "
+            "only the table, pass --format texts or --format table."
         )
     heads = listing.sample_heads([name for name in texts if _parser_for(name) is plain_text.parse])
     previews = list(map(options.decode_head, heads))

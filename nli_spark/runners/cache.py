@@ -105,7 +105,7 @@ class Cache:
         computed, written_hashes = self._read(computation, self._compute(computation, texts, missing, work_folder))
         if n_lost := len(missing) - len(written_hashes):
             raise InputError(
-                f"The work on {plural(n_lost, 'text')} was written to {work_folder}, and cannot be read back. "
+                f"The results for {plural(n_lost, 'text')} were written to {work_folder}, and cannot be read back. "
                 "Give --cache a place that every machine shares."
             )
         return cached.union(computed), len(missing)
@@ -142,7 +142,7 @@ class Cache:
         parts = list(filter(is_part_file, folder.file_sizes()))
         location = folder / parts[0] if len(parts) == 1 else folder
         self.journal.warn(
-            f"The cache is damaged at {location}, so the work on {plural(n_damaged, 'text')} was done again."
+            f"The cache is damaged at {location}, so the results for {plural(n_damaged, 'text')} were computed again."
         )
 
     def _compute(
@@ -250,3 +250,8 @@ def prune(root: Location, days: float) -> list[CacheRound]:
         saved_round.folder.remove()
         saved_round.folder.parent.remove_if_empty()
     return expired
+
+
+def describe_cache_use(n_computed: int) -> str:
+    """Return the end of a note that says how many texts had to be processed."""
+    return ". Any other texts were already in the cache" if n_computed else ", because all were already in the cache"

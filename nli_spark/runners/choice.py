@@ -40,7 +40,9 @@ def choose_runner(
 ) -> tuple[Runner, str]:
     """Return the runner for a job and the reason why it was chosen."""
     if requirements.requested_runner == "local" and requirements.only_on_spark:
-        raise InputError(f"The local runner cannot take {requirements.only_on_spark[0]}. Leave out --runner local.")
+        raise InputError(
+            f"The local runner cannot work with {requirements.only_on_spark[0]}. Leave out --runner local."
+        )
     reason = _reason_for_spark(requirements)
     if reason:
         runner = start_spark(False)
@@ -80,7 +82,10 @@ def _choose_by_memory(
             )
         return start_spark(footprint.single_process_bytes > free_bytes), memory_summary
     if n_workers < 1:
-        journal.warn(f"The local runner was asked for, though {memory_summary}.")
+        journal.warn(
+            f"The local runner was asked for, though {memory_summary}. If the job runs out of memory, leave out "
+            "--runner local."
+        )
     if unused := keys_under(requirements.given_keys, _SPARK_ONLY_SETTINGS):
         journal.warn(no_effect_warning(unused, "on the local runner"))
     reason = memory_summary if requirements.requested_runner == "auto" else "it was asked for"

@@ -115,8 +115,8 @@ def _move_files(draft: Draft, names: list[str], target: Location, marker: str) -
     new_paths = {marker, *names, *(folder for name in names for folder in _parent_folders(name))}
     if foreign := sorted((existing - old_files) & new_paths):
         raise InputError(
-            f"{target} holds {quote_list(foreign)}, which nli-spark has no record of writing. "
-            "Move that away, or choose another path."
+            f"{target} holds {quote_list(foreign)}, which nli-spark has no record of writing. Move what is listed "
+            "somewhere else, or choose another path."
         )
     if old_files.intersection(names):
         # The old result is about to be partly overwritten: mark it incomplete, and list both sets of files as ours.

@@ -8,8 +8,9 @@ from nli_spark.errors import InputError, quote_list
 LAYERS = frozenset({"tags", "lemmas", "heads", "relations"})
 _PARSER_LAYERS = frozenset({"heads", "relations"})
 NO_RELATIONS_MESSAGE = (
-    "Spark NLP gives no layer 'relations', which `profile` and the families of dependencies and tree shape need. Use "
-    "spaCy or CoNLL-U for those, or a recipe such as cimino2013-lex-morph."
+    "Spark NLP does not give dependency relations (the layer 'relations'), which are needed by `profile` and by the "
+    "features of dependencies and tree shape. Use spaCy or CoNLL-U for those, or choose a recipe that does not need "
+    "them, such as cimino2013-lex-morph."
 )
 
 
@@ -65,15 +66,15 @@ class Annotator:
             raise InputError(NO_RELATIONS_MESSAGE)
         if missing := sorted(layers - self.layers):
             raise InputError(
-                f"This needs the layer {quote_list(missing)}, which {self} lacks. Choose a fuller pipeline with "
-                "--set annotator.model=NAME."
+                f"This job needs the annotation layer {quote_list(missing)}, which {self} lacks. Choose a pipeline "
+                "that provides it with --set annotator.model=NAME."
             )
 
     def require_same(self, installed: "Annotator") -> None:
         if installed.identity != self.identity:
             raise InputError(
-                f"This needs annotation by {self}, and what is here is {installed}. Install that version, or "
-                "train or annotate again with this one."
+                f"This job needs annotation by {self}, but the annotator here is {installed}. Install the version "
+                "that is needed, or train or annotate again with the one that is here."
             )
 
 

@@ -41,7 +41,10 @@ class Essay:
     @cached_property
     def sentences(self) -> list[list[Token]]:
         if self.conllu is None and self.text:
-            raise InputError('A function reads the annotation. Give its block the layers, as in "layers": ["tags"].')
+            raise InputError(
+                "One of your feature functions reads the annotation, but its block asks for none. List the layers "
+                'that it needs in the block, as in "layers": ["tags"].'
+            )
         return parse_conllu(self.conllu or "")
 
     @cached_property

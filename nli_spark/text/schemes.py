@@ -72,9 +72,9 @@ def detect_scheme(relations: Sequence[str], origin: str, max_unknown_share: floa
     unknown_labels = [label for label, _ in counts.most_common() if label not in scheme.labels]
     if sum(counts[label] for label in unknown_labels) > max_unknown_share * len(relations):
         raise InputError(
-            f"The relations of {origin!r}, such as {quote_list(unknown_labels, 3)}, are of an unknown scheme. "
-            f"Measures of tree shape need {' or '.join(scheme.name for scheme in SCHEMES)}: use such a parser, or "
-            "other families."
+            f"The dependency relations of {origin!r}, such as {quote_list(unknown_labels, 3)}, are from an unknown "
+            f"scheme. Measures of tree shape need {' or '.join(scheme.name for scheme in SCHEMES)}. Use a parser that "
+            "gives such labels, or choose other feature families."
         )
     return scheme
 

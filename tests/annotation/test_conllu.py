@@ -64,7 +64,7 @@ def test_a_model_trained_on_user_conllu_explains_why_it_cannot_score_plain_text(
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ("\t", " ", "line 1 is not a number and nine"),
+        ("\t", " ", "line 1 is not a CoNLL-U word line"),
         ("\t2\tdet", "\t9\tdet", "line 1 has the head '9'"),
         ("\n\n", "\n", "line 5 should be word 5"),
     ],
@@ -77,6 +77,6 @@ def test_invalid_conllu_is_refused_with_the_line_number(cli, treebank, tmp_path,
 def test_a_stored_corpus_that_is_newer_or_incomplete_is_refused(cli, conllu_file, tmp_path):
     cli("annotate", conllu_file, "--out", "stored")
     next((tmp_path / "stored").rglob("part-*.parquet")).unlink()
-    assert_refused(cli("inspect", "stored"), "not whole")
+    assert_refused(cli("inspect", "stored"), "incomplete or damaged")
     (tmp_path / "stored" / "annotated.json").write_text('{"format_version": 2}')
     assert_refused(cli("inspect", "stored"), "version 2", "Upgrade")

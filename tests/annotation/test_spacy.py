@@ -100,7 +100,7 @@ def test_a_model_predicts_with_its_own_annotator_wherever_it_runs(
 
 def test_a_pipeline_that_is_missing_or_lacks_a_layer_is_refused_by_name(cli, jsonl, grammar_essays, tmp_path):
     spacy.blank("en").to_disk(tmp_path / "blank")
-    for model, phrase in {"blank": "the layer 'tags'", "xx_none": "spacy download xx_none"}.items():
+    for model, phrase in {"blank": "the annotation layer 'tags'", "xx_none": "spacy download xx_none"}.items():
         assert_refused(
             cli(
                 "ngrams", jsonl(grammar_essays), "--stream", "pos", "--out", "out", "--set", f"annotator.model={model}"
@@ -118,7 +118,7 @@ def test_a_sweep_uses_three_streams_for_english_and_only_words_for_another_langu
     streams = [{row["stream"] for row in read_csv(tmp_path / name / "results.csv")} for name in ("en", "es")]
     assert streams == [{"word", "pos", "ocpos"}, {"word"}]
     forced = ["ngrams", spanish, "--stream", "pos", "--out", "forced"]
-    assert_refused(cli(*forced), "plainly not in the language", "allow=other-language")
+    assert_refused(cli(*forced), "clearly not in the language", "allow=other-language")
     assert cli(*forced, "--set", "allow=other-language")[0] == 0
 
 

@@ -119,5 +119,5 @@ def test_smoke_a_trained_pipeline_annotates_and_its_model_predicts(run_with_jar,
 
 
 def test_families_that_need_relations_are_refused_by_name():
-    with pytest.raises(InputError, match="Spark NLP gives no layer 'relations'"):
+    with pytest.raises(InputError, match=r"Spark NLP does not give .*the layer 'relations'"):
         Annotator("spark-nlp", layers=frozenset({"tags", "heads"})).require_layers(PARSE_LAYERS)

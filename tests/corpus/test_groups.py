@@ -113,7 +113,7 @@ def test_many_versions_of_a_set_text_are_independent():
     rows = [essay(number, [*random_words("dictation"), "ab"[number % 2], f"slip{number}"]) for number in range(40)]
     evaluation = nli_spark.evaluate(rows, recipe="bykh2012", settings={"allow": "boilerplate"})
     assert evaluation.accuracy == 1
-    assert any("as in a translation or a form" in note for note in evaluation.notes)
+    assert any("translates one passage or fills in one form" in note for note in evaluation.notes)
 
 
 def test_near_duplicates_do_not_leak_labels_on_either_runner(cli, jsonl, runner):
@@ -183,7 +183,7 @@ def test_a_group_too_large_for_a_fold_causes_a_warning_with_a_working_remedy(job
     def warnings(**settings):
         return [line for line in job(rows, recipe="bykh2012", settings=settings).record["warnings"] if "group" in line]
 
-    assert "One group by the author 'gelöscht' has 30 of the 60 texts" in warnings()[0]
+    assert "One group of texts by the author 'gelöscht' has 30 of the 60 texts" in warnings()[0]
     assert warnings(**{"read.no_author": "gelöscht"}) == []
 
 

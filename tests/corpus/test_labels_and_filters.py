@@ -108,7 +108,8 @@ def test_several_corpora_keep_their_ids_apart_in_the_outputs(cli, essays, jsonl,
 def test_a_missing_value_code_means_no_l1_unless_the_user_keeps_it(read, corpus_with_labels):
     corpus = corpus_with_labels("-1", "0", "1", "n/a")
     assert [document.get("l1") for document in read(corpus)] == [None, "0", "1", None]
-    assert "no L1, for 2 documents" in read.journal.notes[0]
+    assert "the L1 of 2 documents is given as" in read.journal.notes[0]
+    assert "taken to mean no L1" in read.journal.notes[0]
     assert [document["l1"] for document in read(corpus, {"l1.missing": ""})] == ["-1", "0", "1", "n/a"]
 
 

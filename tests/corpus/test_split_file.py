@@ -31,11 +31,11 @@ def test_a_saved_split_overrides_the_split_column(read_splits, encoding):
 @pytest.mark.parametrize(
     ("old", "new", "cause"),
     [
-        ('"test"}', '"test",}', "is not JSON at line 4"),
-        ('"dev"', '"holdout"', "has the side 'holdout'"),
+        ('"test"}', '"test",}', "is not valid JSON at line 4"),
+        ('"dev"', '"holdout"', "assigns documents to 'holdout'"),
         ('"format_version": 1', '"format_version": 2', "has format version 2"),
         ('"corpus"', '"other"', "lists none of these documents"),
-        ("nli-spark-split", "nli-spark-model", "is not a split"),
+        ("nli-spark-split", "nli-spark-model", "is not a saved split"),
     ],
 )
 def test_an_invalid_split_file_is_refused_with_the_cause(read_splits, old, new, cause):

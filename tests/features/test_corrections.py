@@ -56,7 +56,7 @@ def test_whether_a_text_has_corrections_cannot_leak_its_label(corrected):
     assert model.record["dropped"] == {"no corrections": 20}
     assert "no text with the L1 'zz' has corrections" in " ".join(model.record["notes"])
     copied = [row | {"corrected": row["text"]} for row in corrected[:20]] + corrected[20:]
-    assert "is the same as the text" in nli_spark.train(copied, recipe="best-errors").record["warnings"][0]
+    assert "is the same as the original" in nli_spark.train(copied, recipe="best-errors").record["warnings"][0]
     copied_for_one_l1 = [row | {"corrected": row["text"]} if row["l1"] == "xx" else row for row in corrected]
     with pytest.raises(nli_spark.InputError, match=r"the L1 'xx'.* is the same as the text"):
         nli_spark.train(copied_for_one_l1, recipe="best-errors")
@@ -69,7 +69,7 @@ def test_a_best_errors_model_refuses_a_text_without_corrections(cli, jsonl, corr
     assert_refused(
         cli("predict", partly_corrected, "--model", "model"), "corrections", "'e1'", "--column corrected=NAME"
     )
-    with pytest.raises(nli_spark.InputError, match="reads each text's corrections"):
+    with pytest.raises(nli_spark.InputError, match="The model uses each text's corrections"):
         model.predict([corrected[0]["text"]])
 
 

@@ -142,7 +142,7 @@ def test_a_mean_over_no_items_is_nan_rather_than_zero():
 @pytest.mark.parametrize(
     ("table", "message"),
     [
-        ("Er PRON PPER 2 sb\nsieht VERB VVFIN 0 ROOT\nsie PRON PPER 2 oa", "such as 'sb', 'oa', are of an unknown"),
+        ("Er PRON PPER 2 sb\nsieht VERB VVFIN 0 ROOT\nsie PRON PPER 2 oa", "such as 'sb', 'oa', are from an unknown"),
         ("a NOUN NN 2 nmod\nb NOUN NN 1 nmod", "heads that run in a circle"),
         ("a NOUN NN _ _", "lacks the layer 'heads'"),
     ],

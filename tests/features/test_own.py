@@ -115,7 +115,7 @@ def test_loading_a_model_requires_the_function_that_it_was_trained_with(cli, fra
     loaded = nli_spark.load_model(tmp_path / "model", functions={"mine": length})
     assert loaded.predict(frame["text"]) == trained.predict(frame["text"])
     assert serialization.pack(loaded.learned, {}) == serialization.pack(trained.learned, {})
-    with pytest.raises(nli_spark.InputError, match="other values"):
+    with pytest.raises(nli_spark.InputError, match="gives different values"):
         nli_spark.load_model(tmp_path / "model", functions={"mine": lambda essay: len(essay.text)})
 
 

@@ -49,7 +49,7 @@ def test_different_weights_are_refused_with_both_model_names(trained, model_copy
 
 def test_pickled_weights_are_not_loaded(model_copy):
     (model_copy / "model.safetensors").rename(model_copy / "pytorch_model.bin")
-    with pytest.raises(InputError, match="no weights as safetensors"):
+    with pytest.raises(InputError, match="no weights in the safetensors format"):
         weights.find_pretrained(str(model_copy))
 
 
@@ -138,7 +138,7 @@ def test_an_encoder_only_t5_and_networks_with_few_positions_read_a_long_text(mod
 
 def test_a_pytorch_version_that_is_too_old_for_transformers_is_refused(pretrained, monkeypatch):
     monkeypatch.setattr(weights, "version", lambda _: "2.5.1+cpu")
-    with pytest.raises(InputError, match=r"needs PyTorch 2\.6, and this is 2\.5\.1"):
+    with pytest.raises(InputError, match=r"needs at least PyTorch 2\.6, and this is 2\.5\.1"):
         weights.find_pretrained(pretrained.name)
 
 

@@ -51,7 +51,7 @@ def test_table_names_define_a_split_only_when_both_train_and_test_are_present(fo
 def test_a_path_pattern_overrides_a_files_l1_which_overrides_its_folder_with_a_warning(folder, read):
     root = folder({"Dutch/a.txt": "Mother tongue: Greek\n\nHi", "Greek/b.txt": "Ho"})
     assert [document["l1"] for document in read(root)] == ["Greek", "Greek"]
-    assert "is not that of their path" in read.journal.warnings[0]
+    assert "differs from the one in the folder or file name" in read.journal.warnings[0]
     assert [document["l1"] for document in read(root, {"read.path_pattern": "{l1}/*"})] == ["Dutch", "Greek"]
 
 

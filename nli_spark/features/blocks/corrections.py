@@ -62,8 +62,14 @@ class CorrectionBlock(CountedBlock, WeightedBlock):
 
     def resolve_for_corpus(self, corpus: Corpus, annotation: AnnotationService, journal: Journal) -> Self:
         if corpus.catalog.has_values("second_key"):
-            raise InputError("A merged pair of texts has no corrections. Leave out the merging.")
-        journal.note("This uses each text's corrections, and so holds only for texts that are corrected the same way.")
+            raise InputError(
+                "Corrections cannot be used when texts are merged in pairs. Leave out the settings filter.merge_pairs "
+                "and filter.merge_under."
+            )
+        journal.note(
+            "This job uses each text's corrections, so its results apply only to texts that have been corrected in "
+            "the same way."
+        )
         return self
 
     def items(self, texts: Texts) -> Iterable[Iterable[str]]:

@@ -76,8 +76,14 @@ class CustomBlock(Block):
         if self.columns:
             column_names = quote_list(self.columns)
             if corpus.catalog.has_values("second_key"):
-                raise InputError(f"A merged pair has two values of the column {column_names}. Leave out the merging.")
-            journal.note(f"Features come from the column {column_names}. See that none gives the L1 away.")
+                raise InputError(
+                    f"A merged pair has two values of the column {column_names}, so it cannot be a feature. Leave out "
+                    "the settings filter.merge_pairs and filter.merge_under."
+                )
+            journal.note(
+                f"Features come from the column {column_names}. Check that these values do not give the L1 away, or "
+                "the score will be too high."
+            )
         return self
 
     def describe(self, name: str) -> str:
@@ -206,7 +212,10 @@ class _BareText:
 
     def __getattr__(self, name: str) -> Any:
         if name in ("id", "prompt", "level"):
-            raise InputError(f"A function reads essay.{name}, which a bare text lacks. Give nli_spark.predict a table.")
+            raise InputError(
+                f"One of your feature functions reads essay.{name}, which a text given on its own does not have. Give "
+                "nli_spark.predict a table with that column."
+            )
         return getattr(self.essay, name)
 
 

@@ -29,7 +29,8 @@ class _FamilyBlock(Block):
             if not corpus.catalog.has_values(name):
                 raise InputError(f"The recipe uses the {name}, and no document has one. Try --column {name}=NAME.")
             journal.warn(
-                f"The {name} is a feature here. It can leak the label, and says nothing of an essay's language."
+                f"The {name} is a feature here. It can give the L1 away although it says nothing about an essay's "
+                "language, so the score may be too high."
             )
         if self.family in syntax.FAMILIES:
             annotation.require_known_scheme(corpus)

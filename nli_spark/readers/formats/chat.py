@@ -40,7 +40,10 @@ def parse(data: bytes, options: ReadOptions) -> Iterator[Record]:
         if not line.strip():
             continue
         if not (match := _LINE.fullmatch(line)):
-            raise InputError(f"{quote_list([line])} starts with none of @, * and %, as lines of CHAT do. Correct it.")
+            raise InputError(
+                f"{quote_list([line])} does not start with @, * or %, as every line of a CHAT transcript must. "
+                "Correct it."
+            )
         prefix, name, value = match.groups()
         if prefix == "*":
             turns[name].append(value)
@@ -80,9 +83,11 @@ def _learner_codes(roles: dict[str, str], options: ReadOptions) -> list[str]:
     learners = [code for code in roles if code in requested] if requested else next(filter(None, by_role), None)
     if learners or (not requested and len(candidates) == 1):
         return learners or candidates
+    if not roles:
+        raise InputError("no speaker has a turn in this CHAT transcript. Move the file out of the folder.")
     raise InputError(
         "it is not clear who the learner is among the speakers of this CHAT transcript: "
-        f"{quote_list(roles) or 'none'}. Give the learners' codes with --set read.speakers=CODE,CODE, or move the "
+        f"{quote_list(roles)}. Give the learners' codes with --set read.speakers=CODE,CODE, or move the "
         "file away."
     )
 

@@ -154,7 +154,10 @@ def _check_tokens(tokens: list[Line]) -> None:
     for line_number, line in tokens:
         cells = line.split("\t")
         if len(cells) != 10 or not _TOKEN_ID.fullmatch(cells[0]):
-            raise InputError(f"line {line_number} is not a number and nine more cells, with tabs between. Correct it.")
+            raise InputError(
+                f"line {line_number} is not a CoNLL-U word line, which has a number and nine more cells, separated by "
+                "tabs. Correct it."
+            )
         if cells[0].isdigit():
             words.append((line_number, cells))
     for position, (line_number, cells) in enumerate(words, start=1):
@@ -164,5 +167,6 @@ def _check_tokens(tokens: list[Line]) -> None:
             )
         if cells[6] != "_" and not (cells[6].isdecimal() and int(cells[6]) <= len(words)):
             raise InputError(
-                f"line {line_number} has the head {cells[6]!r}, which is no word of its sentence. Correct it."
+                f"line {line_number} has the head {cells[6]!r}, which is not the number of a word in its sentence. "
+                "Correct it."
             )

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import chain, islice
 
-from nli_spark.errors import InputError, quote_list
+from nli_spark.errors import InputError, plural, quote_list
 from nli_spark.readers.columns import ColumnRules, field_for_column, normalise_column_name
 from nli_spark.readers.files import Record
 
@@ -47,8 +47,9 @@ class Grid:
                 line_number, cells = first_row
             if is_ragged or any(map(str.strip, cells[len(self.header) :])) or len(cells) <= last_required:
                 raise InputError(
-                    f"line {line_number} has {len(cells)} cells, and the header has {len(self.header)}. Put quotes "
-                    "around a cell that holds a separator or a line break, and remove any notes below the table."
+                    f"line {line_number} has {plural(len(cells), 'cell')}, and the header has {len(self.header)}. Put "
+                    "quotes around a cell that holds a separator or a line break, and remove any notes below the "
+                    "table."
                 )
             if [cell.strip() for cell in cells[: len(self.header)]] != self.header:  # skip repeated headers
                 record = {name: cells[index] for name, index in indices.items() if index < len(cells)}
@@ -58,8 +59,8 @@ class Grid:
 def no_header_error(first_row: Sequence[str], example: str) -> InputError:
     """Return the error for a table that has no header row."""
     return InputError(
-        f"there is no header row: the first is {quote_list(first_row, 8)}. Name columns by their places, as in "
-        f"{example}, or add a header. If this is no table, pass --format texts."
+        f"there is no header row: the first row is {quote_list(first_row, 8)}. Add a header, or name the columns by "
+        f"their numbers, as in {example}. If this is not a table, pass --format texts."
     )
 
 

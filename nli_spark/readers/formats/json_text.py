@@ -89,7 +89,7 @@ def _extract_records(value: Any, options: ReadOptions) -> list[Any]:
         return [value]
     if isinstance(value.get("columns"), list) and isinstance(value.get("data"), list):  # pandas: orient="split"
         if any(not isinstance(row, list) or len(row) != len(value["columns"]) for row in value["data"]):
-            raise InputError("a row under 'data' has not one value for each of the 'columns'. Correct it.")
+            raise InputError("a row under 'data' does not have one value for each of the 'columns'. Correct it.")
         return [dict(zip(map(str, value["columns"]), row, strict=True)) for row in value["data"]]
     members = list(value.values())
     has_fields = options.columns.count_known_names(value) > 0

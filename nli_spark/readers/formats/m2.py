@@ -22,7 +22,9 @@ def parse(data: bytes, options: ReadOptions) -> list[Record]:
     for line_number, line in enumerate(map(str.strip, options.decode(data).split("\n")), start=1):
         line_type = line.split()[0] if line else ""
         if line_type not in ("", "S", "A"):
-            raise InputError(f"line {line_number} starts with neither S nor A, as every line of M2 does. Correct it.")
+            raise InputError(
+                f"line {line_number} does not start with S or A, as every line of an M2 file must. Correct it."
+            )
         if line_type == "S":
             offset += len(sentences[-1]) + 1 if sentences else 0
             sentences.append(line[2:])
@@ -32,7 +34,9 @@ def parse(data: bytes, options: ReadOptions) -> list[Record]:
                 edits[len(annotator), annotator] += _parse_edit(line, sentences[-1], offset)
             except (ValueError, IndexError):
                 if options.wants_corrections:
-                    raise InputError(f"line {line_number} is no edit of the sentence above it. Correct it.") from None
+                    raise InputError(
+                        f"line {line_number} is not a valid edit of the sentence above it. Correct it."
+                    ) from None
     text = "\n".join(sentences)
     return [(1, {"text": text, EDITS_COLUMN: serialize_edits(edits[min(edits)], text) if edits else None})]
 

@@ -40,8 +40,8 @@ def _decode_as_declared(data: bytes, encoding: bytes) -> str:
         return data.decode(encoding.decode())
     except (LookupError, UnicodeError):
         raise InputError(
-            f"the text is not in {encoding.decode()!r}, which it declares, or that is unknown. Name its encoding with "
-            "--encoding (such as cp932 or gb18030)."
+            f"the file declares the encoding {encoding.decode()!r}, which is either wrong or unknown. Name its "
+            "encoding with --encoding (such as cp932 or gb18030)."
         ) from None
 
 
@@ -62,7 +62,10 @@ def check_nesting(file: IO[bytes], options: ReadOptions, encoding: str | None = 
         depth -= 1
 
     def refuse_entity(*_: object) -> None:
-        raise InputError("the XML declares entities, which can expand without limit. Write their text out.")
+        raise InputError(
+            "the XML declares entities, which can expand without limit. Replace each entity with the text that it "
+            "stands for."
+        )
 
     parser = expat.ParserCreate(encoding)
     parser.StartElementHandler = enter
@@ -81,8 +84,8 @@ def validate_package(data: bytes, options: ReadOptions) -> bytes:
         megabytes = sum(member.file_size for member in archive.infolist()) / 2**20
         if megabytes > options.limits.workbook_mb:
             raise InputError(
-                f"it unpacks to {megabytes:,.0f} MB, over the limit of {options.limits.workbook_mb:,g}. "
-                "Save it as CSV or text, or raise limits.workbook_mb with --set."
+                f"it unpacks to {megabytes:,.0f} MB, over the limit of {options.limits.workbook_mb:,g} MB. Save it as "
+                "CSV or text, or raise limits.workbook_mb with --set."
             )
         for name in archive.namelist():
             if name.endswith((".xml", ".rels")):

@@ -48,7 +48,8 @@ def layout(listing: Listing, options: ReadOptions) -> Layout:
     if metadata:
         return Layout(files, L1_CODES, metadata.tables)
     note = (
-        "ICLE's labels are from each essay's tag, which names a country. Put its metadata table in the folder for L1s."
+        "ICLE's labels were taken from each essay's tag, which names a country and not a language. To use the "
+        "writers' L1s, put ICLE's metadata table in the corpus folder."
     )
     return Layout(files, L1_CODES, notes=[note])
 

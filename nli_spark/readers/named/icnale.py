@@ -28,5 +28,8 @@ def layout(listing: Listing, options: ReadOptions) -> Layout:
             region, task, student, band = map(str.upper, match.groups())
             cells = {"id": stem(name), "l1": region, "author": f"{region}_{student}", "prompt": task, "level": band}
             essays.setdefault((region, task, student), CorpusFile(name, plain_text.parse, cells))
-    note = "ICNALE's labels stand for regions. Each essay was read once, and never from a merged or tagged folder."
+    note = (
+        "ICNALE's labels stand for regions, which may have several L1s. Each essay was read once, and any copies in "
+        "the merged or tagged folders were skipped."
+    )
     return Layout(list(essays.values()), L1_CODES, notes=[note])

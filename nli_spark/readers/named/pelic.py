@@ -20,7 +20,10 @@ def recognises(listing: Listing) -> bool:
 
 
 def layout(listing: Listing, options: ReadOptions) -> Layout:
-    note = "PELIC holds revisions and short exercises: consider --where version=1 and --set filter.min_words=100."
+    note = (
+        "PELIC includes revised versions and short exercises. To keep only first versions of at least 100 words, pass "
+        "--where version=1 and --set filter.min_words=100."
+    )
     tables = _compiled_files(listing) or listing.with_suffix(".csv")
     return Layout([CorpusFile(name, parse) for name in tables], l1_codes={}, notes=[note])
 

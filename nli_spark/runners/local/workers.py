@@ -100,7 +100,7 @@ class Workers:
             pipe.send_bytes(request)
             outcome, trace = pipe.recv()
         except (EOFError, OSError):
-            raise BrokenProcessPool("A worker was killed, perhaps for want of memory.") from None
+            raise BrokenProcessPool("A worker was killed, perhaps because memory ran out.") from None
         finally:
             self._idle_pipes.put(pipe)
         if trace:

@@ -146,9 +146,9 @@ def _send_package(spark: SparkSession) -> None:
     executor_checksums = set(_run_on_executors(spark, checksum))
     if executor_checksums != {checksum()}:
         raise InputError(
-            f"This Spark session did not take nli-spark by addArtifacts, and its Python has "
-            f"{'none' if None in executor_checksums else 'another version'}. Install this very version in the server's "
-            "environment, with pip's --no-deps."
+            "nli-spark could not be sent to this Spark session with addArtifacts, and the server's Python has "
+            f"{'no copy' if None in executor_checksums else 'another version'} of it. Install exactly this version in "
+            "the server's environment, with pip's --no-deps."
         )
 
 

@@ -19,7 +19,10 @@ _EXCLUDED_PREFIXES = ("pyspark", "py4j", "nli_spark", "__editable__")
 
 def pack_environment(out: str, *, overwrite: bool) -> None:
     if is_uri(out) or not out.endswith((".tar.gz", ".tgz")):
-        raise InputError(f"Cannot write {out}. Give a local path that ends in .tar.gz, by which Spark knows to unpack.")
+        raise InputError(
+            f"Cannot write {out}. Give a local path that ends in .tar.gz, because Spark needs that suffix to unpack "
+            "the file."
+        )
     with publish_file(LocalLocation(Path(out)), overwrite=overwrite) as file:
         _pack(Path(str(file)))
 

@@ -95,7 +95,10 @@ class _FileGroup:
                 if "CANNOT_READ_FILE_FOOTER" in str(error):
                     raise InputError(DAMAGED_PARQUET_MESSAGE) from None
                 if "CANNOT_MERGE" in str(error):
-                    raise InputError("a column has different types in different parts. Write them again.") from None
+                    raise InputError(
+                        "a column has different types in different Parquet files. Write the files again with the same "
+                        "column types."
+                    ) from None
                 raise
             needed_cells = cells_struct(frame, parser.needed_columns(first_file, simple_column_flags(frame.schema)))
         rows = frame.select(_file_column(), (F.col("_metadata.row_index") + 1).alias("row"), needed_cells)
@@ -142,7 +145,7 @@ class _FileGroup:
 
     def _glob_patterns(self) -> list[str]:
         if hidden := [name for name in self.sizes if name.rpartition("/")[2].startswith("_")]:
-            raise InputError(f"Spark passes over {hidden[0]}, as its name starts with '_'. Rename it.")
+            raise InputError(f"Spark skips {hidden[0]}, as its name starts with '_'. Rename it.")
         return [(self.root / name).glob_pattern for name in self.sizes]
 
     def _path(self, name: str) -> str:

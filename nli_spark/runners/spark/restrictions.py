@@ -16,7 +16,7 @@ from nli_spark.feedback import progress
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
 
-SERVERLESS_REMEDY = "Use a cluster that is not serverless, or give a pandas table or a path, and no session."
+SERVERLESS_REMEDY = "Use a cluster that is not serverless, or pass a pandas table or a path without a Spark session."
 # Spark's error class or gRPC's status. It is matched only at the start, as a failed task's message may contain any.
 _REFUSAL = re.compile(
     r"\[(CONFIG_NOT_AVAILABLE|CANNOT_MODIFY_\w*CONFIG|\w*NOT_SUPPORTED\w*|UNSUPPORTED_\w+|NOT_IMPLEMENTED)\b"

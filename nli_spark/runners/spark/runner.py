@@ -112,7 +112,9 @@ class SparkRunner(Runner):
         if self.fitting.engine != "auto":
             return self.fitting.engine == "liblinear"
         if self.is_short_of_memory and "broadcast_mb" not in self.fitting.model_fields_set:
-            self.journal.note("A fit over the whole matrix may not fit in memory, so it stays on the executors.")
+            self.journal.note(
+                "The feature matrix may be too large to train on in one process's memory, so it stays on the executors."
+            )
             return False
         is_within_limit = megabytes <= self.fitting.broadcast_mb
         limit = f"fitting.broadcast_mb ({self.fitting.broadcast_mb:g})"
@@ -150,7 +152,8 @@ class SparkRunner(Runner):
         if not is_on_cluster(self.session):
             return _DRIVER_RUNNER.cache_folder()
         self.journal.note(
-            "The work on each text is not kept after this run. Pass --cache with a shared URI to keep it."
+            "Annotations and other results for each text are not kept after this run. To reuse them in later runs, "
+            "pass --cache with a URI that all machines share."
         )
         return self.workspace.scratch
 

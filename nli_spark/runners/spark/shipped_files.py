@@ -86,7 +86,9 @@ def _shipped_path(name: str) -> Path:
 
     folder = Path(SparkFiles.get(name))
     if not folder.exists():
-        raise InputError(f"This Spark session took {name}, and did not hand it to its tasks. {SERVERLESS_REMEDY}")
+        raise InputError(
+            f"This Spark session accepted {name}, but did not pass it on to its tasks. {SERVERLESS_REMEDY}"
+        )
     return folder
 
 

@@ -57,5 +57,5 @@ def test_a_server_with_a_different_hash_partitioning_is_refused(spark, monkeypat
 
 
 def test_a_shipped_file_that_never_reached_a_task_is_named_in_the_error(spark):
-    with pytest.raises(InputError, match="took the-weights, and did not hand it to its tasks"):
+    with pytest.raises(InputError, match="accepted the-weights, but did not pass it on to its tasks"):
         shipped_files._shipped_path("the-weights")
