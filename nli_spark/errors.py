@@ -54,3 +54,11 @@ def closest_spelling(word: str, choices: Iterable[str]) -> str:
 def plural(count: int, noun: str) -> str:
     """Format a count with its noun, such as "1 text" or "2,000 texts"."""
     return f"{count:,} {noun}" + ("" if count == 1 else "s")
+
+
+def percentage(share: float, qualifier: str = "") -> str:
+    """Format a share as a whole percentage after a qualifier such as "about", without rounding it to 0% or 100%."""
+    rounded = f"{share:.0%}"
+    if 0 < share < 1 and rounded in ("0%", "100%"):
+        return "less than 1%" if rounded == "0%" else "more than 99%"
+    return f"{qualifier} {rounded}".lstrip()

@@ -69,8 +69,8 @@ def commands() -> str:
     return (
         f"# Commands\n\n{_NOTICE}\n\n`nli-spark JOB --help` explains a job's flags, and [settings](settings.md) "
         "gives the key that each one sets.\n\n"
-        + _table(["Job", "Does", "Flags"], [row(*pair) for pair in command_line.commands.items()])
-        + f"\n\n† Also {' '.join(map(_flag, shared))}.\n"
+        + _table(["Job", "What it does", "Flags"], [row(*pair) for pair in command_line.commands.items()])
+        + f"\n\n† This job also takes {' '.join(map(_flag, shared))}.\n"
     )
 
 
@@ -103,7 +103,7 @@ def _settings(section: type[BaseModel], prefix: str = "", only: Any = None) -> I
         if not (meaning := _comment(section, name) or max(helps, key=helps.count, default="")):
             raise ValueError(f"The setting {key} has no flag and no comment with `#:`.")
         if (choices := _choices(field.annotation)) and choices[-1] not in meaning:
-            meaning += f" Of {', '.join(f'`{choice}`' for choice in choices)}."
+            meaning += f" The choices are {', '.join(f'`{choice}`' for choice in choices)}."
         default = _DEFAULTS.get(
             key, None if field.is_required() or nested else field.get_default(call_default_factory=True)
         )
@@ -121,9 +121,10 @@ def _settings(section: type[BaseModel], prefix: str = "", only: Any = None) -> I
 def settings() -> str:
     header = ["Key", "Flag", "Default", "Meaning"]
     corpora = (
-        "Corpora\n\nA table under `corpus`, `test` or `adapt_to` takes these, and the keys of `read` up to `remove`."
+        "Corpora\n\nEach corpus under `corpus`, `test` or `adapt_to` can be a TOML table with these keys. It can also "
+        "have its own values for the keys of `read`, from `format` to `remove`."
     )
-    recipes = "Recipes\n\n`extends` names a built-in recipe whose keys a file changes."
+    recipes = "Recipes\n\nA recipe file can name a built-in recipe with `extends`, and give only the keys that differ."
     parts = {
         "Studies": list(_settings(Study)),
         corpora: list(_settings(Source, only=Source.__annotations__)),

@@ -24,15 +24,18 @@ N_FOLDS = 5
 MIN_MARGIN = 0.03
 
 _REMEDIES = {
-    "prompt": "--protocol prompt holds prompts out",
-    "level": "--where level=NAME keeps one level, and the report scores each",
-    "length": "filter.min_words and filter.max_words keep texts of like length",
+    "prompt": "To test only on prompts that were not trained on, pass --protocol prompt",
+    "level": (
+        "To keep only one level, pass --where level=NAME. The report of `evaluate` also scores each level separately"
+    ),
+    "length": "To keep only texts of similar length, pass --set filter.min_words=N and --set filter.max_words=N",
     "format": "Bring all the texts into one format, or use a recipe of words alone, such as bykh2012",
 }
 _SEVERAL_L1S_REMEDY = (
-    "If ids count within each L1, pass --set read.author_ids=per-l1; if one stands for nobody, read.no_author=NAME."
+    "If authors are numbered separately within each L1, pass --set read.author_ids=per-l1. If an id means that the "
+    "author is unknown, pass --set read.no_author=NAME."
 )
-_LEFT_OUT_NOTE = "Their texts are left out of training wherever they are tested."
+_LEFT_OUT_NOTE = "Whenever an author is tested, that author's other texts are left out of training."
 Traits = dict[str, np.ndarray]
 TrainAndTest = tuple[np.ndarray, np.ndarray]
 
@@ -91,7 +94,7 @@ def audit_splits(corpus: Corpus, planned_splits: Sequence[Split], journal: Journ
         *text_findings(
             corpus.with_catalog(catalog.take(train_rows)), detections.take(train_rows), masks_names=masks_names
         ),
-        *_duplicate_findings(catalog, crossing, " across a split"),
+        *_duplicate_findings(catalog, crossing, ", one in training and one in testing,"),
         *(finding for finding in _author_findings(catalog) if finding.kind == "authors_with_several_labels"),
         *_class_findings(catalog.take(~catalog["is_test"])),
         *_score_shortcuts(catalog, splits, {name: detections[name] for name in TRAITS})[1],
@@ -164,8 +167,8 @@ def _score_shortcuts(
         subject = f"The format ({TRAITS[cue]})" if cue in TRAITS else f"The {cue}"
         remedy = _REMEDIES["format" if cue in TRAITS else cue]
         message = (
-            f"{subject} alone reaches {accuracy:.1%} accuracy, against {baseline:.1%} for the commonest L1, so "
-            f"a model can score by learning that and not the L1. {remedy}."
+            f"{subject} alone reaches {accuracy:.1%} accuracy, against {baseline:.1%} for always guessing the most "
+            f"common L1. A model could therefore score well by learning that instead of the L1. {remedy}."
         )
         findings.append(Finding(f"{cue}_leak", message, accuracy))
     return {cue: accuracy for cue, accuracy in accuracies.items() if cue not in TRAITS}, findings
@@ -174,8 +177,8 @@ def _score_shortcuts(
 def _duplicate_findings(catalog: Catalog, overlap: Overlap, where: str) -> list[Finding]:
     kinds = {
         "duplicates": (overlap.identical, "with the same words"),
-        "near_duplicates": (overlap.near_duplicates, "that are drafts or near copies"),
-        "shared_passages": (overlap.passages, f"that share a passage of {PASSAGE_WORDS} words or more"),
+        "near_duplicates": (overlap.near_duplicates, "that are near-duplicates"),
+        "shared_passages": (overlap.passages, f"with a shared passage of at least {PASSAGE_WORDS} words"),
     }
     findings = []
     for kind, (pairs, description) in kinds.items():
@@ -183,7 +186,14 @@ def _duplicate_findings(catalog: Catalog, overlap: Overlap, where: str) -> list[
             ids = list(map(list, zip(*(catalog["id"][side] for side in pairs.T), strict=True)))
             conflicts = int((catalog["l1"][pairs[:, 0]] != catalog["l1"][pairs[:, 1]]).sum())
             message = f"Found {plural(len(ids), 'pair')} of texts{where} {description}, such as {quote_list(ids[0])}"
-            findings.append(Finding(kind, message + (f"; in {conflicts:,} the L1s differ." if conflicts else "."), ids))
+            findings.append(
+                Finding(
+                    kind,
+                    message
+                    + (f". In {plural(conflicts, 'pair')}, the two texts have different L1s." if conflicts else "."),
+                    ids,
+                )
+            )
     return findings
 
 
@@ -195,14 +205,15 @@ def _author_findings(catalog: Catalog) -> list[Finding]:
     findings = []
     if n_prolific:
         message = (
-            f"Found {plural(n_prolific, 'author')} with several texts ({texts_per_author.max():,} at "
-            "most). The splits that nli-spark makes keep each author on one side."
+            f"Found {plural(n_prolific, 'author')} with several texts ({texts_per_author.max():,} at most). The splits "
+            "that nli-spark makes never put the same author in both training and testing."
         )
         findings.append(Finding("authors_with_several_texts", message, n_prolific, is_warning=False))
     elif not len(with_author):
         message = (
-            "No author is known, so one person's texts can fall on both sides of a split. See --column author=NAME, "
-            "or for folders --path-pattern."
+            "No author is known, so one person's texts may end up in both training and testing, which inflates the "
+            "score. Name the author column with --column author=NAME, or read authors from folder and file names with "
+            "--path-pattern."
         )
         findings.append(Finding("no_authors", message, None, is_warning=False))
     problems = {
@@ -223,23 +234,24 @@ def _class_findings(catalog: Catalog) -> list[Finding]:
     findings = []
     if small_classes := {label: size for label, size in catalog.counts("l1").items() if size < MIN_CLASS_SIZE}:
         message = (
-            f"Some L1s have under {MIN_CLASS_SIZE} essays, too few to learn or to score: {quote_list(small_classes)}. "
-            f"Leave them out with --set filter.min_per_l1={MIN_CLASS_SIZE}."
+            f"Found {plural(len(small_classes), 'L1')} with fewer than {MIN_CLASS_SIZE} essays, which is too few to "
+            f"train on or to score reliably: {quote_list(small_classes)}. To leave such L1s out, pass --set "
+            f"filter.min_per_l1={MIN_CLASS_SIZE}."
         )
         findings.append(Finding("small_classes", message, small_classes))
     source_counts = Counter(catalog.first_rows("l1", "source")["l1"])
     single_source_l1s = sorted(label for label in source_counts if source_counts[label] == 1)
     if single_source_l1s and len(catalog.counts("source")) > 1:
         message = (
-            f"The L1 {quote_list(single_source_l1s)} comes from one corpus only, "
-            "so a model can score by learning the corpus."
+            f"The L1 {quote_list(single_source_l1s)} comes from one corpus only, so a model could score well by "
+            "recognising the corpus instead of the L1."
         )
         findings.append(Finding("label_is_source", message, single_source_l1s))
     languages = catalog.counts("l2")
     if len(languages) > 1:
         message = (
-            f"The texts are in several languages ({quote_list(languages)}), which can give the L1 away. "
-            "Choose with --where l2=NAME."
+            f"The texts are in several languages ({quote_list(languages)}), which can give the L1 away. Keep one "
+            "language with --where l2=NAME."
         )
         findings.append(Finding("several_languages", message, languages))
     return findings

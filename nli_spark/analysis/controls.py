@@ -12,7 +12,7 @@ from nli_spark.corpus.catalog import Catalog, factorize, first_indices
 from nli_spark.corpus.groups import resolve_authors
 from nli_spark.corpus.levels import encode_bands, note_on_bands
 from nli_spark.corpus.loading import Corpus
-from nli_spark.errors import InputError
+from nli_spark.errors import InputError, join_with_and, percentage
 from nli_spark.readers.conform import as_category
 
 # Lengths within one bin differ by less than this factor.
@@ -21,7 +21,7 @@ _LENGTH_ALPHA = 0.05
 _PREFIX = "control:"  # of a catalog column that holds a column of the user's table
 _MIN_COMPARED_SHARE = 0.5
 _MIN_AUTHORS_PER_STRATUM = 5
-DUPLICATES_NOTE = "Copies of another author's text are no independent evidence, so {} did not count."
+DUPLICATES_NOTE = "A copy of another author's text is not independent evidence, so the statistics leave out {}."
 
 
 @dataclass(frozen=True)
@@ -42,17 +42,17 @@ class Strata:
     @property
     def caveat(self) -> str:
         """Return a warning if the strata leave too little to compare, and otherwise an empty string."""
-        controls = " and ".join(self.controls)
-        remedy = "--controls takes fewer, at the risk of mistaking topic for habit."
-        if controls and self.comparable_share < _MIN_COMPARED_SHARE:
-            problem = f"Only {self.comparable_share:.0%} of the texts share their {controls} with a text of another L1"
-            return f"{problem}, so little can pass. {remedy}"
+        rule = f"L1s are compared only among texts that are alike in {join_with_and(self.controls)}"
+        advice = (
+            "Real differences may therefore be missed. To compare more texts, name fewer controls with --controls, or "
+            "pass --controls none. A difference may then be due to something other than the L1, such as the topic."
+        )
+        if self.controls and self.comparable_share < _MIN_COMPARED_SHARE:
+            amount = percentage(self.comparable_share, "only") if self.comparable_share else "none"
+            return f"{rule}, and {amount} of the texts can be compared with a text of another L1. {advice}"
         median_authors = np.median(np.bincount(self.stratum[first_indices(self.cell)])[self.stratum])
-        if controls and median_authors < _MIN_AUTHORS_PER_STRATUM:
-            return (
-                f"The strata are thin: most texts share their {controls} with under {_MIN_AUTHORS_PER_STRATUM} "
-                f"authors, so differences are harder to show. {remedy}"
-            )
+        if self.controls and median_authors < _MIN_AUTHORS_PER_STRATUM:
+            return f"{rule}, and most texts are in a group of fewer than {_MIN_AUTHORS_PER_STRATUM} authors. {advice}"
         return ""
 
     @property

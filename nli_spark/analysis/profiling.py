@@ -67,7 +67,10 @@ def profile(corpus: Corpus, controls: Collection[str], seed: int, journal: Journ
     ]
     labels = np.asarray(catalog["l1"]) if catalog.has_values("l1") else np.full(len(catalog), ALL_TEXTS_LABEL, object)
     if n_unlabelled := int((labels == "").sum()):
-        journal.note(f"{n_unlabelled:,} of the texts have no L1. They are in essays.csv alone.")
+        journal.note(
+            f"Found {plural(n_unlabelled, 'text')} with no L1. Such texts are measured in essays.csv, but are left out "
+            "of the comparison of L1s."
+        )
     is_counted = labels != ""
     is_duplicate = duplicates_another_author(catalog)
     if is_duplicate.any():
@@ -102,8 +105,9 @@ def _compare(catalog: Catalog, texts: MeasuredTexts, controls: Collection[str], 
     comparison["measures"] = _measure_rows(texts, controlled)
     if any(row["low"] is None and row["mean"] is not None for row in comparison["measures"]):
         journal.note(
-            f"A mean has no interval where under {MIN_VARYING_AUTHORS} of the L1's authors vary in that measure, "
-            "since its error cannot be told from so few. An effect has none without two authors on each side."
+            f"Some means have no confidence interval, because fewer than {MIN_VARYING_AUTHORS} of the L1's authors "
+            "vary in that measure, which is too few to estimate one. An effect size has an interval only if both "
+            "groups have at least two authors."
         )
     if len(catalog) > 1:
         if {"train", "dev"} <= set(catalog["split"]):

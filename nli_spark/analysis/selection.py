@@ -42,7 +42,7 @@ def require_selectable_blocks(recipe: Recipe) -> None:
     """Raise an error unless the recipe has a single classifier and several feature blocks to choose from."""
     if recipe.ensemble or len(recipe.features) < 2:
         raise InputError(
-            "`select` needs a recipe with one learner and several blocks of features, such as cimino2013-all."
+            "`select` needs a recipe with one classifier and several blocks of features, such as cimino2013-all."
         )
 
 
@@ -110,7 +110,9 @@ def backward_elimination(
         for name in undecided:
             decision = "disabled" if name == disabled else "open" if name in worth_removing else "frozen"
             rows.append(_row(round_number, name, scores[name], decision))
-        progress.stage(f"Round {round_number}: " + (f"disabled {disabled}" if disabled else "no removal helps"))
+        progress.stage(
+            f"Round {round_number}: " + (f"removed {disabled}" if disabled else "removing another family does not help")
+        )
         if disabled is None:
             break
         best_accuracies = scores[disabled]
@@ -140,7 +142,9 @@ def with_train_dev_test_split(catalog: Catalog, settings: Select, seed: int, jou
     for name, share in shares.items():
         side[_hold_out(catalog, np.flatnonzero(side == "train"), share, seed)] = name
     if shares:
-        journal.note(f"Set authors aside for {' and '.join(shares)}. The split is saved in split.json.")
+        journal.note(
+            f"Some authors were held out as a {' set and a '.join(shares)} set. The split is saved in split.json."
+        )
     return catalog.with_columns(split=Strings.from_values(side)).drop(side == "", "no split", journal)
 
 

@@ -78,7 +78,7 @@ _ARTEFACTS = {
         # Within a word, as in cost<benefit and time>money, only a well-formed tag counts.
         r"(?:^|\W)<[A-Za-z][^<>\n]{0,200}>|</?[A-Za-z][\w.:-]*(?:\s[^<>\n=]*=[^<>\n]*|\s?/)?>"
         r"|&(?:[a-z]{2,6}|#x?[0-9a-f]{2,5});",
-        "Take it out with --set read.markup=strip",
+        "Remove the markup with --set read.markup=strip",
     ),
     "escapes": _Artefact(
         "escape sequences",
@@ -88,13 +88,13 @@ _ARTEFACTS = {
     "placeholders": _Artefact(
         "an anonymiser's placeholders",
         PLACEHOLDER,
-        "--mask-names gives them and real names one mask",
+        "Pass --mask-names to hide both the placeholders and real names in the same way",
         is_always_harmful=False,
     ),
     "asterisks": _Artefact(
         "runs of asterisks, as from Markdown or an anonymiser,",
         r"\*\*",
-        r"Take them out with --set 'read.remove=\*{2,}'",
+        r"Remove the asterisks with --set 'read.remove=\*{2,}'",
         is_always_harmful=False,
     ),
     "arrow_corrections": _Artefact(
@@ -201,10 +201,9 @@ def _labels_in_text(corpus: Corpus, header_lines: Strings, authors: CorpusAuthor
         line = next((line for line in lines if catalog["l1"][first_row].lower() in line.lower()), lines[0])
         yield Finding(
             "label_in_text",
-            f"Found {plural(int(names_own_l1.sum()), 'text')} with their own L1 in a header-like line, which gives the "
-            f"answer away: {quote_list([line])} in {quote_list([catalog['id'][first_row]])}. Take such lines out with "
-            "a "
-            r"regular expression, as in --set 'read.remove=\A.*' for the first line.",
+            f"Found {plural(int(names_own_l1.sum()), 'text')} with the author's L1 in a header-like line, which gives "
+            f"the answer away: {quote_list([line])} in {quote_list([catalog['id'][first_row]])}. Remove such lines "
+            r"with a regular expression, as in --set 'read.remove=\A.*' for the first line.",
             catalog["id"][names_own_l1].tolist(),
             allowance="boilerplate" if is_beyond_chance else "",
         )
@@ -229,9 +228,9 @@ def _artefact_findings(
                 }
             )
         if l1s or (artefact.is_always_harmful and is_affected.mean() >= _COMMON_SHARE):
-            where = f", mostly of the L1 {quote_list(l1s)}, which a model can tell by that" if l1s else ""
+            where = f" These texts are mostly of the L1 {quote_list(l1s)}, so this can give the L1 away." if l1s else ""
             ids = catalog["id"][is_affected].tolist()
-            problem = f"Found {artefact.description} in {plural(len(ids), 'text')}{where}: {quote_list(ids, 2)}."
+            problem = f"Found {artefact.description} in {plural(len(ids), 'text')}: {quote_list(ids, 2)}.{where}"
             yield Finding(kind, f"{problem} {artefact.remedy}.", ids, allowance="artefacts" if l1s else "")
 
 
@@ -245,7 +244,7 @@ def _reader_warning_findings(catalog: Catalog, authors: CorpusAuthors) -> Iterat
         l1s = _associated_l1s(is_affected, authors)
         # A transcript with a short turn on each line can pass for a list.
         if l1s or (is_affected.mean() > 0.5 and name not in ("rows", "unedited")):
-            subject = f"Many texts of the L1 {quote_list(l1s)}, and few others," if l1s else "Most of the texts"
+            subject = f"Many texts of the L1 {quote_list(l1s)}, but few of other L1s," if l1s else "Most of the texts"
             ids = catalog["id"][is_affected].tolist()
             message = f"{subject} {description}: {quote_list(ids, 2)}. {remedy}."
             yield Finding(name, message, ids, is_warning=bool(l1s), allowance="artefacts")
@@ -272,9 +271,9 @@ def _overlong_texts(catalog: Catalog) -> Iterator[Finding]:
     if ids := catalog["id"][lengths > max_words].tolist():
         yield Finding(
             "giant_texts",
-            f"The text of {quote_list(ids, 3)} is over {_MAX_RATIO_TO_MEDIAN} times as long as the median of "
-            f"{plural(int(median), 'word')}, and may be many texts in one. Split it, or leave it out with --set "
-            f"filter.max_words={max_words}.",
+            f"Found {plural(len(ids), 'text')} over {_MAX_RATIO_TO_MEDIAN} times as long as the median of "
+            f"{plural(int(median), 'word')}: {quote_list(ids, 3)}. Such a text may be many texts in one. Split it, or "
+            f"leave it out with --set filter.max_words={max_words}.",
             ids,
         )
 

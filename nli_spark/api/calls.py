@@ -103,7 +103,9 @@ def align_session_argument(*arguments: Any) -> Sequence[Any]:
         return arguments
     empty_index = next((index for index, argument in enumerate(others) if argument is None), None)
     if empty_index is None:
-        raise InputError("There is an argument too many. Give all but the first by name, as in recipe='best'.")
+        raise InputError(
+            "There are too many positional arguments. Give all but the first by name, as in recipe='best'."
+        )
     return [None, first, *others[:empty_index], *others[empty_index + 1 :]]
 
 
@@ -137,7 +139,10 @@ def _with_ids(predictions: Any, test_table: InMemoryTable | None) -> Any:
         predictions = predictions.to_frame("predicted")
     elif not hasattr(predictions, "columns") and np.ndim(predictions) == 1:
         if not test_table or len(predictions) != len(test_table.index):
-            raise InputError("A plain list of predictions needs one for each row of a table. Or give them with ids.")
+            raise InputError(
+                "A plain list of predictions is matched by position, so the test texts must be a table with one row "
+                "for each prediction. Otherwise, give the predictions as a table with an id column."
+            )
         predictions = pd.DataFrame({"predicted": list(predictions)}, test_table.index)
     table = as_table(predictions)
     if not (test_table and isinstance(table, pd.DataFrame)):
@@ -149,11 +154,15 @@ def _with_ids(predictions: Any, test_table: InMemoryTable | None) -> Any:
     if table.index.equals(test_table.index):
         return table.iloc[list(test_table.position_by_id.values())].assign(id=ids.to_numpy())
     if not ids.index.is_unique:
-        raise InputError("The table's index has repeats, so predictions cannot be matched by it. Give them with ids.")
+        raise InputError(
+            "The table's index has repeated values, so predictions cannot be matched by it. Give the predictions an id "
+            "column."
+        )
     is_known = table.index.isin(ids.index)
     if not is_known.any():
         raise InputError(
-            f"The predictions' index, {quote_list(table.index, 3)}, is not the table's. Give them with ids."
+            f"The predictions' index, {quote_list(table.index, 3)}, does not match the table's index. Give the "
+            "predictions an id column."
         )
     return table[is_known].assign(id=ids.loc[table.index[is_known]].to_numpy())
 
@@ -196,7 +205,7 @@ def _is_path(data: Any) -> bool:
         or max(map(len, data.split("/"))) > _MAX_FILE_NAME_LENGTH
         or (" " in data and data.rstrip()[-1:] in ".!?")
     ):
-        raise InputError("A bare string is taken for a path. Put a text in a list: [text].")
+        raise InputError("A single string is read as a path, but this one looks like a text. Put it in a list: [text].")
     if isinstance(data, list | tuple):
         return bool(data) and all(isinstance(item, os.PathLike) for item in data)
     return isinstance(data, str | os.PathLike)

@@ -27,7 +27,10 @@ _LABEL_COUNTS_SCHEMA = pa.schema([("l1", pa.string()), ("documents", pa.int64())
 def predict_lazily(run: Run) -> Any:
     """Return a lazy DataFrame of predictions. Non-streaming input is read once first, to reject bad rows early."""
     if run.study.predict.by == "author":
-        raise InputError("A lazy DataFrame cannot be pooled by author. Use the job: nli-spark predict --by author.")
+        raise InputError(
+            "Predictions for a Spark DataFrame cannot be combined by author. Use the command line: nli-spark predict "
+            "--by author."
+        )
     (source,) = run.chunk_inputs(run.inputs(), run.model)
     predictor = Predictor(run.model.with_shipped_files(run.runner.ship_files), run.journal, run.annotation)
     columns = prediction_columns(run.model, with_flags=run.study.predict.flags)

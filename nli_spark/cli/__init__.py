@@ -95,7 +95,7 @@ def pack_env(out: str, overwrite: bool) -> None:
 
 
 @commands.command(epilog="Example: nli-spark setup")
-@click.option("--java", is_flag=True, help="Fetch Java now, if this machine has none that Spark runs on.")
+@click.option("--java", is_flag=True, help="Download Java now, unless this machine has a version that Spark can use.")
 def setup(java: bool) -> None:
     """Install spaCy's English pipeline. Java is fetched when Spark is first needed."""
     from nli_spark.annotation.spacy_pipeline import ensure_default_model
@@ -142,9 +142,9 @@ def reporting_errors() -> Iterator[None]:
 def _error_message(error: Exception) -> str:
     text = str(error).strip()
     if isinstance(error, MemoryError | BrokenExecutor):
-        return "Out of memory, or a worker was killed. Pass --runner spark, or use a sample or shorter n-grams."
+        return "Out of memory, or a worker process was killed. Pass --runner spark, or use a sample or shorter n-grams."
     if "OutOfMemoryError" in text:
-        return "Out of memory. Give Spark more, as in --set spark.driver.memory=8g, or mine shorter n-grams."
+        return "Out of memory. Give Spark more memory, as in --set spark.driver.memory=8g, or mine shorter n-grams."
     if "No space left on device" in text:
         return "A disk is full. Free some space where the output and --scratch are, and run this again."
     kind = "" if isinstance(error, SparkError) else f"{type(error).__name__}: "

@@ -35,29 +35,35 @@ def _split_off_query(overrides: Overrides) -> Overrides:
 
 JOBS = {
     "demo": Command(
-        "Sweep, evaluate, train and predict on a synthetic sample.",
+        "Try the main jobs on a small sample of synthetic essays.",
         "--out demo",
         [option("--out", "out", "DIR", "The folder to write.  [default: nli-spark-demo]")],
         _add_demo_defaults,
     ),
     "inspect": Command(
-        "Show what a corpus holds, and the ways in which its labels could leak.",
+        "Summarise a corpus, and check it for problems.",
         "essays.xlsx --column l1='home language'",
         [options.corpus(), options.as_json],
     ),
     "ngrams": Command(
-        "Mine recurring n-grams, and write them with each document's vector.",
+        "List the recurring n-grams and the texts that use them.",
         "essays.jsonl --out ngrams --max-n 5",
         [
             options.corpus_to_folder,
             option("--stream", "ngrams.stream", "NAME", options.STREAMS_HELP),
-            option("--min-df", "ngrams.min_df", "N", "The fewest documents that an n-gram must be in.  [default: 2]"),
-            option("--max-n", "ngrams.max_n", "N", "The greatest length.  [default: none]"),
+            option(
+                "--min-df",
+                "ngrams.min_df",
+                "N",
+                "Keep only the n-grams that occur in at least this many documents.  [default: 2]",
+            ),
+            option("--max-n", "ngrams.max_n", "N", "The maximum n-gram length, in tokens.  [default: no limit]"),
         ],
     ),
     "evaluate": Command(
-        "Score a recipe, or several side by side, under one protocol.\n\nWith no protocol named it uses --test, else "
-        "the column `fold`, else the column `split`, else five stratified folds grouped by author.",
+        "Measure a recipe's accuracy, or compare several recipes.\n\nUnless you pass --protocol, the test texts come "
+        "from the first of these that is available: the corpus given with --test, the column `fold`, the column "
+        "`split`, or five-fold cross-validation that keeps each author's texts in one fold.",
         "essays.jsonl --out results",
         [
             options.corpus_to_folder,
@@ -69,87 +75,151 @@ JOBS = {
             options.controls,
             options.mlflow,
             option(
-                "--predictions", "evaluate.predictions", "FILE", "Another system's answers, to compare.", multiple=True
+                "--predictions",
+                "evaluate.predictions",
+                "FILE",
+                "A file of another system's predictions, to compare with.",
+                multiple=True,
             ),
             option(
-                "--by", "evaluate.by", "text|author", "Score one answer for each text, or each author.  [default: text]"
+                "--by",
+                "evaluate.by",
+                "text|author",
+                "Whether to score one answer for each text or one for each author.  [default: text]",
             ),
-            switch("--unseen-l1s", "evaluate.unseen_l1s", "Also hold out each L1 in turn."),
-            switch("--learning-curve", "evaluate.learning_curve", "Also train on fewer authors."),
-            switch("--topic-control", "evaluate.topic_control", "Also mask names and hold prompts out."),
-            switch("--adapt", "evaluate.adapt", "Also learn from the texts of --test, without their labels."),
+            switch(
+                "--unseen-l1s",
+                "evaluate.unseen_l1s",
+                "Also leave each L1 out of training in turn, to see how the model treats an L1 that it does not know.",
+            ),
+            switch(
+                "--learning-curve",
+                "evaluate.learning_curve",
+                "Also train on fewer authors, to see whether more essays would help.",
+            ),
+            switch(
+                "--topic-control",
+                "evaluate.topic_control",
+                "Also score with names hidden and on prompts that were not trained on, to see how much topic helps.",
+            ),
+            switch(
+                "--adapt", "evaluate.adapt", "Adapt the model to the texts of --test, without using their L1 labels."
+            ),
             switch(
                 "--corrected-texts", "evaluate.corrected_texts", "Also score the texts with their errors corrected."
             ),
-            switch("--cut-texts", "evaluate.cut_texts", "Also score the texts cut to 50, 100, 200 and 400 words."),
+            switch(
+                "--cut-texts", "evaluate.cut_texts", "Also score the texts shortened to 50, 100, 200 and 400 words."
+            ),
         ],
     ),
     "sweep": Command(
-        "Score each n and each [1, n] over random splits.",
+        "Compare the accuracy of n-grams of different lengths.\n\nEach length n is scored alone and together with all "
+        "shorter lengths, by default on random splits.",
         "essays.jsonl --out sweep --max-n 5",
         [
             options.corpus_to_folder,
             options.test,
-            option("--max-n", "sweep.max_n", "N", "The greatest length.  [default: 10]"),
-            option("--stream", "sweep.streams", "A,B", "Any streams.  [default: word, pos, ocpos]"),
+            option("--max-n", "sweep.max_n", "N", "The maximum n-gram length, in tokens.  [default: 10]"),
+            option(
+                "--stream",
+                "sweep.streams",
+                "A,B",
+                "The kinds of token to compare, separated by commas.  [default: word, pos, ocpos]",
+            ),
         ],
     ),
     "train": Command(
-        "Fit one model and save it.",
+        "Train a model and save it.",
         "essays.jsonl --model model",
         [
             options.corpus(),
             option("--model", "model", "DIR", "The model folder to write."),
-            option("--adapt-to", "adapt_to", "TEXTS", "Unlabelled texts that the model is for.", multiple=True),
+            option(
+                "--adapt-to",
+                "adapt_to",
+                "TEXTS",
+                "Adapt the model to these unlabelled texts, which should be of the kind that it will be used on.",
+                multiple=True,
+            ),
             options.stream,
             options.training_flags,
         ],
     ),
     "predict": Command(
-        "Tell the L1 of each text with a saved model. The INPUT - is standard input.",
+        "Predict the L1 of each text with a saved model.\n\nGive - as the INPUT to read standard input.",
         "new.jsonl --model model --out predictions.csv",
         [
             options.corpus("INPUT..."),
             option("--model", "model", "DIR", "A folder that `train` wrote, or a registry."),
             option("--out", "out", "FILE", f"{options.TABLE_HELP}  [default: print the answers]"),
-            switch("--explain", "predict.explain", "Also write a page, beside FILE, that shades the evidence."),
-            option("--against", "predict.against", "L1", "Explain against this L1.  [default: the runner-up]"),
-            option(
-                "--by", "predict.by", "text|author", "One answer for each text, or for each author.  [default: text]"
+            switch(
+                "--explain",
+                "predict.explain",
+                "Also write a web page, next to the --out file, that highlights the words behind each answer.",
             ),
-            switch("--flags", "predict.flags", "Write `flags` for a model without probabilities too."),
+            option(
+                "--against",
+                "predict.against",
+                "L1",
+                "Explain why each answer was chosen rather than this L1.  [default: the runner-up]",
+            ),
+            option(
+                "--by",
+                "predict.by",
+                "text|author",
+                "Whether to give one answer for each text or one for each author.  [default: text]",
+            ),
+            switch(
+                "--flags",
+                "predict.flags",
+                "Add the column `flags`, which marks doubtful answers. A model with probabilities always adds it.",
+            ),
             options.decision_flags,
             options.language_model,
         ],
     ),
     "weights": Command(
-        "List what weighs most for each L1 in a model.",
+        "List a model's most important features for each L1.",
         "--model model",
         [
             option("--model", "model", "DIR", "A folder that `train` wrote, or a registry."),
-            option("--most", "weights.most", "N", "How many features for each L1 and block.  [default: 10]"),
-            option("--out", "out", "FILE", "A .csv, .jsonl or .parquet file for them, with their weights."),
+            option(
+                "--most", "weights.most", "N", "How many features to list for each L1 and feature block.  [default: 10]"
+            ),
+            option(
+                "--out",
+                "out",
+                "FILE",
+                "Also write the features and their weights to this .csv, .jsonl or .parquet file.",
+            ),
             switch("--overwrite", "overwrite", "Replace an earlier output."),
         ],
         omits_shared_flags=True,
     ),
     "evidence": Command(
-        "Test what each L1 over-uses and under-uses. Name a pair with --labels.",
+        "Find the phrases that each L1 over-uses or under-uses.\n\nEach L1 is compared with all the others. To "
+        "compare just two L1s, name them with --labels.",
         "essays.jsonl --out evidence --labels German,French",
         [
             options.corpus_to_folder,
             option("--stream", "evidence.stream", "NAME", f"{options.COUNTED_STREAM_HELP}  [default: word]"),
             option(
-                "--item", "evidence.items", "TEXT", "An item to test in a list of your own. Repeat it.", multiple=True
+                "--item",
+                "evidence.items",
+                "TEXT",
+                "A word or phrase of your own choice to test. Repeat the option to test several.",
+                multiple=True,
             ),
-            option("--max-n", "evidence.max_n", "N", "The greatest length.  [default: 4]"),
+            option("--max-n", "evidence.max_n", "N", "The maximum n-gram length, in tokens.  [default: 4]"),
             options.controls,
             options.mask_names,
         ],
     ),
     "concordance": Command(
-        'Show a phrase in context, with its rate in each L1.\n\nQUERY holds words and tags, such as "very JJ" or '
-        '"DET NOUN". A * stands for any letters or any one word, ? for one letter, and a|b for either word.',
+        "Show a phrase in context, with its rate in each L1.\n\nQUERY has words and part-of-speech tags, such as "
+        '"very JJ" or "DET NOUN". A * stands for any letters or any one word, ? for one letter, and a|b for either '
+        "word.",
         'essays.jsonl "depend* of"',
         [
             options.corpus("CORPUS... QUERY"),
@@ -157,24 +227,27 @@ JOBS = {
                 "--stream", "concordance.stream", "NAME", f"{options.COUNTED_STREAM_HELP}  [default: words and tags]"
             ),
             option("--lines", "concordance.lines", "N", "How many lines to print.  [default: 20]"),
-            option("--out", "out", "FILE", f"For every line. {options.TABLE_HELP}"),
+            option("--out", "out", "FILE", f"Also save every matching line. {options.TABLE_HELP}"),
         ],
         _split_off_query,
     ),
     "profile": Command(
-        "Measure the language of each L1's essays, and of each essay.",
+        "Compute linguistic measures for each essay and each L1.",
         "essays.jsonl --out profile",
         [options.corpus_to_folder, options.controls],
     ),
     "select": Command(
-        "Choose feature families, and write them as a recipe.",
+        "Save the most useful feature families as a recipe.",
         "essays.jsonl --out selection",
         [options.corpus_to_folder, options.language_model],
     ),
     "annotate": Command(
-        "Tag and parse a corpus once, and store it for the other jobs.",
+        "Tag and parse a corpus once, for other jobs to reuse.",
         "essays.jsonl --out annotated",
-        [options.corpus_to_folder, switch("--conllu", "annotate.conllu", "Also write it as one CoNLL-U file.")],
+        [
+            options.corpus_to_folder,
+            switch("--conllu", "annotate.conllu", "Also write the annotated corpus as one CoNLL-U file."),
+        ],
     ),
     "train-annotator": Command(
         "Train a Spark NLP pipeline on CoNLL-U files.",
@@ -182,8 +255,8 @@ JOBS = {
         [options.corpus("TREEBANK..."), options.out_folder],
     ),
     "serve": Command(
-        "Serve a model over HTTP, and pages to try it and to explore a run.\n\nCORPUS says where the run's corpus is, "
-        "if it has moved.",
+        "Start a web server to try a model and explore results.\n\nPrograms can also call the model over HTTP. Give "
+        "CORPUS only if the corpus has moved since the results were written.",
         "--model registry --results results",
         [
             options.corpus("[CORPUS...]"),
@@ -194,13 +267,28 @@ JOBS = {
                 "--host",
                 "serve.host",
                 "ADDRESS",
-                "Any but this machine's own needs NLI_SPARK_TOKEN.  [default: 127.0.0.1]",
+                "The address to listen on. If other machines can reach it, you must set an access token in the "
+                "environment variable NLI_SPARK_TOKEN.  [default: 127.0.0.1]",
             ),
             option(
-                "--public-url", "serve.public_url", "URL", "The address at which a reverse proxy offers this server."
+                "--public-url",
+                "serve.public_url",
+                "URL",
+                "The address that users open, if the server is behind a reverse proxy.",
             ),
-            option("--no-pages", "serve.pages", None, "Serve only the HTTP interface.", flag_value=False),
-            option("--log-level", "serve.log_level", "LEVEL", "debug, info, warning or error.  [default: info]"),
+            option(
+                "--no-pages",
+                "serve.pages",
+                None,
+                "Serve only the HTTP interface for programs, without the web pages.",
+                flag_value=False,
+            ),
+            option(
+                "--log-level",
+                "serve.log_level",
+                "LEVEL",
+                "How much to log: debug, info, warning or error.  [default: info]",
+            ),
             options.decision_flags,
             options.language_model,
             options.cache,
@@ -208,8 +296,9 @@ JOBS = {
         omits_shared_flags=True,
     ),
     "retrain": Command(
-        "Train a new version, and serve it unless it is worse.\n\nThe exit status is 3 if it is not promoted. With the "
-        "same data and recipe, the last decision is repeated.",
+        "Train a new model version, and use it unless it is worse.\n\nThe exit status is 3 if the new version is not "
+        "promoted (put into use). If the data and the recipe have not changed, nothing is trained and the last "
+        "decision is repeated.",
         "essays/ --registry registry",
         [
             options.corpus(),
@@ -218,36 +307,45 @@ JOBS = {
                 "--held-out",
                 "retrain.held_out",
                 "SHARE",
-                "Of the authors. A registry keeps its first.  [default: 0.15]",
+                "The share of authors to hold out for testing. It cannot be changed after a registry's first run.  "
+                "[default: 0.15]",
             ),
-            option("--margin", "retrain.margin", "SHARE", "The loss of macro-F1 that is put up with.  [default: 0.02]"),
-            switch("--force", "retrain.force", "Promote the candidate even if it is worse."),
+            option(
+                "--margin",
+                "retrain.margin",
+                "SHARE",
+                "The drop in macro-F1 that is accepted in a new version, where 0.02 is 2 points.  [default: 0.02]",
+            ),
+            switch("--force", "retrain.force", "Promote the new version even if it is worse."),
             options.training_flags,
         ],
     ),
     "versions": Command(
-        "List a registry's versions.",
+        "List the model versions in a registry.",
         "--registry registry",
         [options.registry, options.as_json],
         omits_shared_flags=True,
     ),
     "rollback": Command(
-        "Serve an earlier version, and hold it until `release`.",
+        "Go back to an earlier version of the model.\n\nThis puts the registry on hold: `retrain` will not promote a "
+        "new version until you run `release`.",
         "--registry registry",
         [
             options.registry,
-            option("--to", "rollback.to", "VERSION", "The version to serve.  [default: the one that served before]"),
+            option(
+                "--to", "rollback.to", "VERSION", "The version to serve.  [default: the one that was served before]"
+            ),
         ],
         omits_shared_flags=True,
     ),
     "release": Command(
-        "End a rollback's hold, so that `retrain` may promote again.",
+        "Let `retrain` promote versions again after a rollback.",
         "--registry registry",
         [options.registry],
         omits_shared_flags=True,
     ),
     "prune": Command(
-        "Delete old versions, but never the one serving.",
+        "Delete old model versions, but never the one in use.",
         "--registry registry --keep 10",
         [
             options.registry,
@@ -256,7 +354,7 @@ JOBS = {
         omits_shared_flags=True,
     ),
     "cache": Command(
-        "Show the size of the cache, or prune it.",
+        "Show the size of the cache, or delete its old entries.",
         "--prune 30",
         [options.cache, options.prune_cache],
         omits_shared_flags=True,

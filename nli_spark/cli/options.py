@@ -9,11 +9,15 @@ import click
 
 from nli_spark.errors import InputError
 
-STREAMS_HELP = "word, token, char, char-lower, pos, ocpos, lemma or function-words.  [default: word]"
+STREAMS_HELP = "The kind of token: word, token, char, char-lower, pos, ocpos, lemma or function-words.  [default: word]"
 COUNTED_STREAM_HELP = (
-    "A stream such as word or pos; error or edit, of corrections; column:NAME; or a block of --recipe."
+    "What to count: a kind of token such as word or pos, error or edit for a corpus with corrections, column:NAME for "
+    "a column of your table, or the name of a feature block of --recipe."
 )
-TABLE_HELP = "A .csv, .jsonl or .parquet file. With no suffix, a folder of Parquet that the executors write."
+TABLE_HELP = (
+    "The file to write: .csv, .jsonl or .parquet. A name with no suffix gives a folder of Parquet files, which suits "
+    "very large outputs."
+)
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 
 
@@ -41,66 +45,126 @@ def corpus(metavar: str = "CORPUS...") -> Decorator:
     formats = "toefl11, icle, icnale, fce, pelic, merlin, table or texts"
     return combine(
         click.argument("corpus", metavar=metavar, nargs=-1),
-        option("--format", "read.format", "NAME", f"One of {formats}.  [default: from the files]"),
+        option("--format", "read.format", "NAME", f"The corpus format: {formats}.  [default: detected from the files]"),
         option("--column", "column", "FIELD=NAME", "Which column holds a field, as in text=essay.", multiple=True),
-        option("--path-pattern", "read.path_pattern", "PATTERN", "What paths hold, as in '{l1}/{author}_*'."),
+        option(
+            "--path-pattern",
+            "read.path_pattern",
+            "PATTERN",
+            "Read the L1 or other fields from folder and file names, as in '{l1}/{author}_*'.",
+        ),
         option("--encoding", "read.encoding", "NAME", "The encoding of text files.  [default: utf-8]"),
     )
 
 
 out_folder = option("--out", "out", "DIR", "The folder to write.")
 corpus_to_folder = combine(corpus(), out_folder)
-test = option("--test", "test", "CORPUS", "A separate corpus to score on.", multiple=True)
-stream = option("--stream", "stream", "NAME", "Take the recipe's first n-grams from another stream, such as pos.")
-prior = option("--prior", "prior", "NAME", "training, halfway, equal, or weights such as German=2,French=1.")
+test = option("--test", "test", "CORPUS", "A separate corpus to test on.", multiple=True)
+stream = option(
+    "--stream", "stream", "NAME", "Use another kind of token, such as pos, for the recipe's first block of n-grams."
+)
+prior = option(
+    "--prior",
+    "prior",
+    "NAME",
+    "How common each L1 is assumed to be: training (as in the training texts), equal, halfway (between those two), or "
+    "weights such as German=2,French=1.",
+)
 decision_flags = combine(
     prior,
-    option("--min-confidence", "min_confidence", "P", "Give no answer below this probability."),
-    option("--coverage", "coverage", "P", "Also give the fewest L1s that hold the true one this often."),
+    option(
+        "--min-confidence",
+        "min_confidence",
+        "P",
+        "Give no answer if the most likely L1 has a probability below this, such as 0.8.",
+    ),
+    option(
+        "--coverage",
+        "coverage",
+        "P",
+        "Also give a shortlist of L1s that includes the true L1 for this share of texts, such as 0.9.",
+    ),
 )
-controls = option("--controls", "controls", "A,B", "Any columns, length, or none.  [default: prompt,level,length]")
+controls = option(
+    "--controls",
+    "controls",
+    "A,B",
+    "Compare L1s only among texts that are alike in these respects. Give column names, length, or none.  [default: "
+    "prompt,level,length]",
+)
 mask_names = switch("--mask-names", "mask_names", "Hide names of people, places and languages.")
 language_model = option(
-    "--language-model", "language_model", "NAME", "The pretrained model of best-lm: a name on the hub, or a folder."
+    "--language-model",
+    "language_model",
+    "NAME",
+    "The pretrained language model for the recipe best-lm: a Hugging Face name, or a folder.",
 )
 mlflow = option("--mlflow", "mlflow.uri", "URI", "Also log to this MLflow store, such as sqlite:///mlflow.db.")
 training_flags = combine(prior, mask_names, language_model, mlflow)
 cache = option(
-    "--cache", "cache", "URI", "Where to keep slow work on texts.  [default: ~/.cache/nli-spark/annotations]"
+    "--cache",
+    "cache",
+    "URI",
+    "Where to keep parses and other slow results for reuse.  [default: ~/.cache/nli-spark/annotations]",
 )
 prune_cache = option(
-    "--prune", "prune.cache_days", "[DAYS]", "Delete what is older than 30 days, or DAYS.", is_flag=False, flag_value=30
+    "--prune",
+    "prune.cache_days",
+    "[DAYS]",
+    "Delete the cache entries that are older than DAYS days, or 30 days if no number is given.",
+    is_flag=False,
+    flag_value=30,
 )
 registry = option("--registry", "registry", "DIR", "The folder that `retrain` keeps its versions in.")
-as_json = click.option("--json", "as_json", is_flag=True, help="Print nothing but JSON.")
+as_json = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
 study_flags = combine(
     option("--study", "study", "FILE", "A TOML file that can hold any of these options."),
-    option("--set", "set", "KEY=VALUE", "Any key of a study or recipe, such as learner.C=0.1.", multiple=True),
+    option("--set", "set", "KEY=VALUE", "Set any key of a study or recipe, as in learner.C=0.1.", multiple=True),
 )
 shared_flags = combine(
     option(
-        "--recipe", "recipe", "NAME_OR_FILE", "Features and learner. Repeat it for evaluate to compare.", multiple=True
+        "--recipe",
+        "recipe",
+        "NAME_OR_FILE",
+        "The features and classifier to use. With evaluate, repeat the option to compare several recipes.",
+        multiple=True,
     ),
     study_flags,
     option(
         "--protocol",
         "protocol.name",
         "NAME",
-        "How evaluate and sweep split: random, share, kfold, fold, split, test or prompt.",
+        "How evaluate and sweep divide the corpus into training and test texts: random, share, kfold, fold, split, "
+        "test or prompt.",
     ),
     option("--labels", "filter.labels", "A,B,C", "Keep only these L1s."),
     option(
         "--where",
         "where",
         "COLUMN=VALUE",
-        "Keep only rows with this value. Numbers also take >= and <=. Repeat it for more.",
+        "Keep only rows with this value. For numbers you can also use >= and <=. The option can be repeated.",
         multiple=True,
     ),
     option("--split", "split", "FILE", "A split that `select` saved, to use in place of the corpus's own."),
-    option("--runner", "runner", "NAME", "local, spark, or auto to choose by the job and its size.  [default: auto]"),
-    option("--engine", "fitting.engine", "NAME", "liblinear, spark-ml, or auto to choose by size.  [default: auto]"),
-    option("--seed", "seed", "N", "Seeds the splits and the solver.  [default: 0]"),
-    option("--scratch", "scratch", "URI", "Where to keep working data. A cluster needs a shared place."),
+    option(
+        "--runner",
+        "runner",
+        "NAME",
+        "Where to compute: local, spark, or auto to choose by the job and its size.  [default: auto]",
+    ),
+    option(
+        "--engine",
+        "fitting.engine",
+        "NAME",
+        "What trains the classifier: liblinear, spark-ml, or auto to choose by size.  [default: auto]",
+    ),
+    option("--seed", "seed", "N", "The seed for every random choice, so that a run can be repeated.  [default: 0]"),
+    option(
+        "--scratch",
+        "scratch",
+        "URI",
+        "Where to keep working data. On a cluster, every machine must be able to reach it.",
+    ),
     cache,
     switch("--overwrite", "overwrite", "Replace an earlier output."),
 )
@@ -113,7 +177,10 @@ def to_overrides(params: dict[str, Any]) -> dict[str, Any]:
     for column, value in _pairs("--where", params.pop("where", None)):
         if column.endswith((">", "<")):
             if not re.fullmatch(r"[-+]?[0-9.,]+", value):
-                raise InputError(f"--where {column}={value} needs a number. Or give each value that you want to keep.")
+                raise InputError(
+                    f"--where {column}={value} needs a number. For other values, repeat --where with each value that "
+                    "you want to keep."
+                )
             column, value = column[:-1].strip(), f"{column[-1]}={value}"
         where.setdefault(column, []).append(value)
     params["filter__where"] = where or None

@@ -29,7 +29,10 @@ def main(run: Run) -> Outcome:
     with output_folder(run, stored.MARKER_FILE) as draft:
         corpus = run.corpus(labelled=False)
         if corpus.catalog.has_values("second_key"):
-            raise InputError("`annotate` stores texts as they are. Merge them in the job that reads its output.")
+            raise InputError(
+                "`annotate` cannot store merged texts. Leave out filter.merge_pairs and filter.merge_under here, and "
+                "set them in the job that reads the annotated corpus."
+            )
         annotator = run.annotation.choose_annotator(corpus)
         layers = frozenset(run.study.annotate.layers) or annotator.layers
         corpus = run.annotation.annotate_corpus(corpus, layers or frozenset({"tags"}), annotator)

@@ -24,8 +24,8 @@ def main(run: Run) -> Outcome:
     summary = f"{deletion_note}The cache at {root} holds {_megabytes(all_entries)} MB."
     if not all_entries:
         return Outcome(summary)
-    summary += " It has learners' texts in parsed form. `--prune 0` erases it."
-    return Outcome(summary, [Table("Kept", ["Work", "Texts", "MB"], rows)])
+    summary += " It contains learners' texts in parsed form. To erase it, run `nli-spark cache --prune 0`."
+    return Outcome(summary, [Table("Contents of the cache", ["Work", "Texts", "MB"], rows)])
 
 
 def _megabytes(entries: list[CacheRound]) -> str:

@@ -106,15 +106,19 @@ def _check_recipes(job: Job, study: Study, recipes: list[Recipe]) -> None:
     if len(recipes) > 1 and not job.compares_recipes:
         raise InputError(f"`{job.name}` takes one recipe, not {quote_list(names)}. Only `evaluate` compares several.")
     if len(set(names)) < len(names):
-        raise InputError(f"Two of the recipes {quote_list(names)} have one name. Set `name` in each.")
+        raise InputError(f"Two of the recipes {quote_list(names)} have the same name. Give each its own `name`.")
     if len({recipe.annotator for recipe in recipes}) > 1:
-        raise InputError("Recipes that are compared share their annotator. Give them one with --set.")
+        raise InputError(
+            "Recipes that are compared must use the same annotator. Choose one for all of them with --set "
+            "annotator.kind=KIND or --set annotator.model=NAME."
+        )
     for recipe in recipes:
         if without_function := [
             name for name, block in recipe.blocks_of_type(CustomBlock).items() if block.own and not block.function
         ]:
             raise InputError(
-                f"The features {quote_list(without_function)} come from a function. Give the recipe in Python."
+                f"The features {quote_list(without_function)} are computed by a Python function, which a recipe file "
+                "cannot hold. Run the job from Python, and pass the recipe with its function."
             )
     if not job.uses_model:
         for key in keys_under(study.given_keys, job.setting_keys):
@@ -131,7 +135,7 @@ def unused_setting_warnings(job: Job, settings: Configuration) -> Iterator[str]:
     if "recipe" in used_keys and not keys_under(job_keys, ["features"]):
         recipe_keys = join_with_and([f"`{key}`" for key in _RECIPE_KEYS if key in job_keys])
         yield (
-            f"The features and learner of the recipe {settings.recipe.name} have no effect on `{job.name}`, which "
+            f"The features and classifier of the recipe {settings.recipe.name} have no effect on `{job.name}`, which "
             f"takes only {recipe_keys} from it."
         )
     if "features" not in job.setting_keys:
@@ -139,7 +143,7 @@ def unused_setting_warnings(job: Job, settings: Configuration) -> Iterator[str]:
     if ineffective_keys := [key for key in used_keys if not any(_affects_recipe(key, recipe) for recipe in recipes)]:
         where = f"on the recipe {', '.join(recipe.name for recipe in recipes)}"
         if settings.recipe.ensemble and keys_under(ineffective_keys, ["learner"]):
-            where += ", whose components each name their own learner under `ensemble.components`"
+            where += ", whose components each name their own classifier under `ensemble.components`"
         yield no_effect_warning(ineffective_keys, where)
 
 
@@ -160,7 +164,8 @@ def require_unambiguous_recipe(job: Job, settings: Configuration) -> None:
     if study.stream and STREAMS[study.stream].layers and not study.recipe and len(recipe.features) > 1:
         raise InputError(
             f"--stream {study.stream} changes only the first block of the recipe {recipe.name}, whose other blocks "
-            f"still read the words. Pass --recipe {PAPER_RECIPE} for that stream alone, or --recipe {recipe.name}."
+            f"still read the words. Pass --recipe {PAPER_RECIPE} to use that stream alone, or --recipe {recipe.name} "
+            "to keep the other blocks."
         )
 
 

@@ -51,7 +51,8 @@ def _summary(facts: dict[str, Any]) -> str:
     sources = ", ".join(f"{source['path']} ({source['format']})" for source in facts["sources"])
     return (
         f"Read {plural(facts['documents'], 'document')} from {sources}. Kept {facts['kept']:,}, with "
-        f"{plural(facts['tokens'], 'word')}; {facts['unlabelled']:,} have no L1, and {facts['empty']:,} no words."
+        f"{plural(facts['tokens'], 'word')}. Documents with no L1: {facts['unlabelled']:,}. Documents with no words: "
+        f"{facts['empty']:,}."
     )
 
 
@@ -70,7 +71,11 @@ def _summary_tables(facts: dict[str, Any]) -> list[Table]:
     if facts["shortcuts"]:
         names = {cue: f"{cue.title()} alone" for cue in facts["shortcuts"]} | {"majority": "Majority baseline"}
         rows = [[names[cue], percent(accuracy)] for cue, accuracy in facts["shortcuts"].items()]
-        tables.append(Table("Without reading the words (cross-validated)", ["", "Accuracy (%)"], rows))
+        tables.append(
+            Table(
+                "How well the L1 can be guessed without reading the words (cross-validated)", ["", "Accuracy (%)"], rows
+            )
+        )
     return tables
 
 

@@ -33,7 +33,10 @@ def require_store(options: Mlflow) -> None:
             f"Databricks names an experiment by a path. Pass --set mlflow.experiment=/Shared/{options.experiment}."
         )
     if not find_spec("mlflow"):
-        raise InputError("--mlflow needs an extra. In the project's folder, run: pip install '.[mlflow]'")
+        raise InputError(
+            "--mlflow needs the package MLflow, which is not installed. In the project's folder, run: pip install "
+            "'.[mlflow]'"
+        )
     import mlflow
 
     try:

@@ -74,8 +74,9 @@ def _mined_mask(run: Run, corpus: Corpus) -> np.ndarray:
     catalog = catalog.with_columns(doc=np.arange(len(catalog)))
     mined = drop_test_rows(catalog, scratch_journal, include_test=False, note_ending="")
     run.journal.note(
-        f"{plural(len(catalog) - len(mined), 'document')} have vectors but were not mined: the rows whose split is "
-        "'test', their copies and their authors' other texts. --set train.include_test=true mines them too."
+        f"N-grams were not collected from {plural(len(catalog) - len(mined), 'document')}: the rows whose split is "
+        "'test', their copies and their authors' other texts. Every document still has a vector. To collect n-grams "
+        "from all of them, pass --set train.include_test=true."
     )
     return np.isin(catalog["doc"], mined["doc"])
 

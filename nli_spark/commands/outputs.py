@@ -52,7 +52,9 @@ def output_table_location(run: Run) -> Location:
     """Return the location of the --out table, after checking its format and that it is not an input."""
     target = run.require_location("out")
     if target.suffix not in WRITERS:
-        raise InputError(f"Cannot tell which format to write {target} in. End it in one of {quote_list(WRITERS)}.")
+        raise InputError(
+            f"Cannot tell which format to write {target} in. End the file name with one of {quote_list(WRITERS)}."
+        )
     return require_not_an_input(run, target)
 
 

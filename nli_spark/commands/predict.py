@@ -36,6 +36,11 @@ from nli_spark.storage.publish import json_bytes, publish_file
 
 _SUMMARY_SCHEMA = pa.schema([("predicted", pa.string())])
 _MAX_ROWS_SHOWN = 10
+_PRIOR_MEANINGS = {
+    "training": "Each L1 was assumed to be as common as in the training texts",
+    "halfway": "Rare L1s were weighted up",
+    "equal": "All L1s were assumed to be equally common",
+}
 
 
 def main(run: Run) -> Outcome:
@@ -64,7 +69,7 @@ def main(run: Run) -> Outcome:
 def _predict(run: Run, *, distributed: bool = False) -> RunPredictions:
     model = run.model
     progress.announce(
-        f"Answering with version {model.version} of {run.study.model}, whose recipe is {model.recipe.name}"
+        f"Predicting with version {model.version} of {run.study.model}, whose recipe is {model.recipe.name}"
     )
     return predict_inputs(run, run.inputs(), model, distributed=distributed)
 
@@ -107,10 +112,12 @@ def _record(run: Run, predictions: RunPredictions, written: pa.Table) -> dict[st
 
 def _summary(run: Run, predictions: pa.Table) -> str:
     recipe = run.model.recipe
-    prior = f", with the prior {describe_prior(recipe.prior)}" if recipe.gives_probabilities else ""
+    name = describe_prior(recipe.prior)
+    meaning = _PRIOR_MEANINGS.get(name, "The L1s were weighted as specified")
+    prior = f" {meaning} (--prior {name})." if recipe.gives_probabilities else ""
     labels = run.model.labels
     return (
-        f"Scored {plural(len(predictions), run.study.predict.by)}{prior}. Every answer is one of the model's "
+        f"Scored {plural(len(predictions), run.study.predict.by)}.{prior} Every answer is one of the model's "
         f"{len(labels):,} languages ({quote_list(labels, 12)}): it cannot recognise any other."
     )
 
@@ -121,7 +128,8 @@ def explanations(run: Run, model: Model, predictions: RunPredictions) -> list[Ex
     max_texts = run.study.predict.explained_texts
     if len(non_empty) > max_texts:
         run.journal.note(
-            f"The page explains the first {max_texts:,} texts. --set predict.explained_texts=N changes that."
+            f"The page explains only the first {plural(max_texts, 'text')}. To explain more, pass --set "
+            "predict.explained_texts=N."
         )
     explained = predictions.catalog.take(non_empty[:max_texts])
     against = _contrast_label(run, model)

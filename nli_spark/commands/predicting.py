@@ -37,6 +37,12 @@ from nli_spark.readers.reading import Input
 from nli_spark.readers.schema import DOCUMENT_SCHEMA
 from nli_spark.runners.interface import Rows, partition_count_for
 
+# What to do about a flag on the command line. `FLAGS` names no option, because web pages show it too.
+_FLAG_ADVICE = {
+    "typing": " To avoid this, train the model again with --set even_typing=true.",
+    "unsure": " That minimum is set by --min-confidence.",
+}
+
 
 @dataclass(frozen=True)
 class RunPredictions:
@@ -159,8 +165,9 @@ def warn_of_unseen_labels(
     known = set(map(labeller.normalise, aliases))
     if unknown := {label: count for label, count in label_counts.items() if labeller.normalise(label) not in known}:
         journal.warn(
-            f"The input gives the L1 {quote_list(unknown)} for {plural(sum(unknown.values()), 'text')}. The model was "
-            f"never taught that L1, so it can only answer with one of its own {len(model.labels):,}."
+            f"The input gives the L1 {quote_list(unknown)} for {plural(sum(unknown.values()), 'text')}. The model can "
+            f"answer only with one of the {len(model.labels):,} L1s that it was trained on, so it cannot be right "
+            "about those texts."
         )
 
 
@@ -169,11 +176,14 @@ def _note_text_column(model: Model, catalog: Catalog, journal: Journal) -> None:
     if input_columns == training_columns == ["text"]:
         return
     if input_columns == training_columns:
-        journal.note(f"Read the column {quote_list(input_columns)}, as in training. --column text=NAME names another.")
+        journal.note(
+            f"Read the column {quote_list(input_columns)}, as in training. To read another column, pass --column "
+            "text=NAME."
+        )
     elif training_columns and (catalog["row"] > 1).any():  # a file that is one text has no columns
         journal.note(
-            f"The model was trained on the column {quote_list(training_columns)}, and here read "
-            f"{quote_list(input_columns)}."
+            f"The model was trained on the column {quote_list(training_columns)}, but these texts were read from "
+            f"{quote_list(input_columns)}. If that is the wrong column, pass --column text=NAME."
         )
 
 
@@ -186,18 +196,20 @@ def _report_flags(model: Model, catalog: Catalog, writes_flags: bool, journal: J
         flagged_ids = ids[masks[flag]]
         if len(flagged_ids):
             journal.note(
-                f"Flagged {plural(len(flagged_ids), 'text')} as {flag}, for {meaning}: {quote_list(flagged_ids, 3)}."
+                f"Flagged {plural(len(flagged_ids), 'text')} as {flag}: {quote_list(flagged_ids, 3)}. Such a text has "
+                f"{meaning}.{_FLAG_ADVICE.get(flag, '')}"
             )
             if not writes_flags:
-                journal.note("--flags adds each text's flags to the output.")
+                journal.note("To add each text's flags to the output, pass --flags.")
     has_abstained = ~model.is_classifiable(lengths, masks) & (lengths > 0)
     for is_foreign, cause in ABSTENTION_CAUSES.items():
         if len(abstained_ids := ids[has_abstained & (masks["foreign"] == is_foreign)]):
             journal.note(
-                f"No answer for {plural(len(abstained_ids), 'text')} with {cause}: {quote_list(abstained_ids, 3)}."
+                f"No answer for {plural(len(abstained_ids), 'text')}: {quote_list(abstained_ids, 3)}. Such a text has "
+                f"{cause}."
             )
     if warning := unfamiliar_texts_warning(int(masks["unfamiliar"].sum()), len(ids)):
         journal.warn(
-            f"The model does not fit this data: {warning}. "
-            "Trust none of these answers, and train on texts of this kind."
+            f"The model does not fit this data: {warning}. Do not trust any of these answers. Train a model on texts "
+            "of this kind instead."
         )

@@ -36,7 +36,7 @@ def main(run: Run) -> Outcome:
 def profile(run: Run, corpus: Corpus) -> Profile:
     journal = run.journal
     catalog = corpus.catalog.drop(corpus.catalog["length"] == 0, "empty text", journal)
-    note_ending = "profiled. --set profile.include_test=true uses them"
+    note_ending = "profiled. To include them, pass --set profile.include_test=true"
     catalog = drop_test_rows(catalog, journal, include_test=run.study.profile.include_test, note_ending=note_ending)
     require_documents(catalog, "the corpus", journal)
     audit_texts(corpus.with_catalog(catalog), journal, masks_names=False)

@@ -7,7 +7,11 @@ from nli_spark.registry.upkeep import release_hold
 
 
 def main(run: Run) -> Outcome:
-    return Outcome("`retrain` may promote again." if release_hold(existing_registry(run)) else "There was no hold.")
+    return Outcome(
+        "The hold has ended, so `retrain` may promote new versions again."
+        if release_hold(existing_registry(run))
+        else "The registry was not on hold, so nothing was changed."
+    )
 
 
 JOB = Job("release", [*COMMON_KEYS, "registry"])

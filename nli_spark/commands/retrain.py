@@ -32,10 +32,12 @@ DEFAULT_HELD_OUT_SHARE = 0.15
 EXIT_NOT_PROMOTED = 3
 _DECISION_MESSAGES = {
     "promoted": "was promoted.",
-    "forced": "was promoted by --force.",
+    "forced": "was promoted because of --force, although it failed the checks.",
     "rejected": "was not promoted.",
-    "held": "was not promoted, as a rollback holds. `release` ends that.",
-    "rolled-back": "was rolled back, and stays so. After `release`, --force promotes it again.",
+    "held": "was not promoted, because the registry is on hold after a rollback. Run `release` to end the hold.",
+    "rolled-back": (
+        "was rolled back earlier, so it is not promoted. To promote it again, run `release` and then `retrain --force`."
+    ),
 }
 _KEYS = [*TRAINING_KEYS, "registry", "train", "retrain", "mlflow"]
 
@@ -79,8 +81,8 @@ def _training_corpus(run: Run) -> Corpus:
     if not rare_labels or "min_per_l1" in run.study.filter.model_fields_set:
         return corpus
     run.journal.note(
-        f"The L1 {quote_list(rare_labels)} has under {MIN_TEXTS_PER_L1} texts, too few to learn, and was left out. "
-        "--set filter.min_per_l1=1 keeps it."
+        f"Left out every L1 with fewer than {MIN_TEXTS_PER_L1} texts, which is too few to train on: "
+        f"{quote_list(rare_labels)}. To keep every L1, pass --set filter.min_per_l1=1."
     )
     return corpus.with_catalog(
         catalog.drop(catalog.isin("l1", rare_labels), f"L1 with under {MIN_TEXTS_PER_L1} essays", run.journal)
@@ -152,8 +154,9 @@ class _Attempt:
         requested_share = self.run.study.retrain.held_out
         if state.last and requested_share not in (None, state.last.held_out):
             raise InputError(
-                f"This registry holds out {state.last.held_out:g} of the authors, and another share would test its "
-                "models on texts that they have seen. Leave --held-out out, or start a new registry."
+                f"This registry was created with --held-out {state.last.held_out:g}. With another share of the "
+                "authors, its models would be tested on texts that they were trained on. Run it without --held-out, or "
+                "start a new registry."
             )
         return (
             HoldOutRule(state.last.held_out, state.last.normalises_ids)
@@ -176,7 +179,7 @@ class _Attempt:
         try:
             self.registry.check_version(version)
         except InputError as error:
-            self.run.journal.warn(f"The last run's version is trained again. {error}")
+            self.run.journal.warn(f"The version from the last run cannot be used, so it was trained again. {error}")
             return False
         return True
 
@@ -265,22 +268,24 @@ def main(run: Run) -> Outcome:
     last, verdict, state = result.last_run, result.verdict, result.state
     sentences = [f"There was no registry at {registry.root}, so one was created."] if is_new else []
     sentences += [
-        f"Recipe {run.recipe.name}, with a held-out macro-F1 of {percent(verdict.macro_f1)}%."
+        f"The recipe {run.recipe.name} has a macro-F1 of {percent(verdict.macro_f1)}% on the held-out texts."
         if verdict
         else "The data and the recipe are unchanged, so nothing was trained.",
         f"Version {last.version} {_DECISION_MESSAGES[result.decision]}",
         *last.reasons,
     ]
     if verdict and verdict.drift and result.decision in ("promoted", "forced"):
-        for change, verb in (("added", "now also answers"), ("lost", "no longer answers")):
+        for change, verb in (("added", "can now also predict"), ("lost", "can no longer predict")):
             if labels := verdict.drift["labels"][change]:
-                sentences.append(f"The registry {verb} {quote_list(labels)}.")
+                sentences.append(f"The model {verb} {quote_list(labels)}.")
     if result.decision == "rejected" and last.was_compared:
         sentences.append(
-            f"If the change is intended, {'`release` and then ' if state.hold else ''}--force promotes it."
+            f"To promote it anyway, {'run `release` and then ' if state.hold else ''}run `retrain` again with --force."
         )
     if state.serving != last.version or state.hold:
-        sentences.append(f"Version {state.serving} serves{', on hold after a rollback' if state.hold else ''}.")
+        sentences.append(
+            f"Version {state.serving} is being served{', and the registry is on hold' if state.hold else ''}."
+        )
     return Outcome(
         " ".join(sentences),
         [_comparison_table(verdict.comparisons)] if verdict and verdict.comparisons else [],
@@ -299,7 +304,12 @@ def _comparison_table(comparisons: list[Comparison]) -> Table:
         ]
         for row in comparisons
     ]
-    return Table("Macro-F1 (%)", ["Against", "Texts", "Essays", "Theirs", "Candidate", "Margin"], rows, 2)
+    return Table(
+        "Macro-F1 (%) of earlier versions (Theirs) and of the new one (Candidate), and the loss allowed (Margin)",
+        ["Against", "Texts", "Essays", "Theirs", "Candidate", "Margin"],
+        rows,
+        2,
+    )
 
 
 def _serving_recipe(location: Location) -> Recipe | None:

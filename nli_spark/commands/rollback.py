@@ -8,7 +8,10 @@ from nli_spark.registry.upkeep import roll_back
 
 def main(run: Run) -> Outcome:
     state = roll_back(existing_registry(run), run.study.rollback.to)
-    return Outcome(f"Version {state.serving} serves. `retrain` promotes nothing until `release`.")
+    return Outcome(
+        f"Version {state.serving} is now being served. The registry is on hold: `retrain` will not promote a new "
+        "version until you run `release`."
+    )
 
 
 JOB = Job("rollback", [*COMMON_KEYS, "registry", "rollback"])

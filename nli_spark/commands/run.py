@@ -304,15 +304,20 @@ class Run:
         if not any(sizes):
             return inputs
         if any(source.is_streaming for source in inputs):
-            self.journal.note("A stream's texts cannot be joined into chunks, so each was scored by itself.")
+            self.journal.note(
+                "The texts of a streaming DataFrame cannot be joined into chunks, so each was scored by itself."
+            )
             return inputs
         if needed_columns := sorted(set(self.read_options().extra_columns) - {EVERY_COLUMN, ANY_CORRECTIONS}):
             what = (
-                "corrections"
+                "the corrections"
                 if CORRECTIONS in needed_columns
                 else f"one value of the column {quote_list(needed_columns)}"
             )
-            raise InputError(f"A chunk of several texts does not have {what}. Leave out filter.chunk_words.")
+            raise InputError(
+                f"This job needs {what} for each text, which is not possible when several texts are joined into a "
+                "chunk. Leave out filter.chunk_words."
+            )
         return join_into_chunks(inputs, sizes, self.runner, self.study.read, self.journal, for_training=not model)
 
     def corpus(self, inputs: list[Input] | None = None, *, labelled: bool) -> Corpus:

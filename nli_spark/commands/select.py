@@ -39,7 +39,7 @@ def main(run: Run) -> Outcome:
         write_run(draft, files, selection.record)
     out = run.study.out
     return Outcome(
-        f"Kept {', '.join(selection.recipe.features)}.",
+        f"Kept these feature families: {', '.join(selection.recipe.features)}.",
         [score_tables.elimination_table(selection.rounds)],
         f"{out}; test it with `evaluate --recipe {out}/recipe.toml --split {out}/split.json`",
     )
@@ -56,7 +56,9 @@ def _select(run: Run) -> Selection:
     corpus = run.annotation.annotate_corpus(corpus, recipe.layers, preparation=recipe.preparation())
     selection = select(corpus, split, recipe, run.trainer())
     if run.study.prior:
-        run.journal.note("The recipe that was written keeps the prior, for the jobs that use it.")
+        run.journal.note(
+            "The prior does not affect which features are selected. It was saved in recipe.toml for later jobs."
+        )
     return replace(selection, record=run.record(corpus, corpus.annotator, [recipe]) | selection.record)
 
 

@@ -32,7 +32,10 @@ def block_for_stream(name: str, settings: Configuration) -> VocabularyBlock:
     if isinstance(block, VocabularyBlock):
         return block
     if block:
-        raise InputError(f"The block {name!r} holds measurements, and no items to count. `profile` compares measures.")
+        raise InputError(
+            f"The block {name!r} holds measurements, not items that can be counted. To compare measurements between "
+            "L1s, use `profile`."
+        )
     raise InputError(
         f"There is no stream {name!r}. Give one of {quote_list([*STREAMS, *_CORRECTION_STREAMS], 20)}, a column of "
         f"your table as {_COLUMN_PREFIX}NAME, or a block of the recipe that --recipe names."

@@ -57,8 +57,8 @@ def _streams(run: Run, corpus: Corpus) -> tuple[list[str], Corpus]:
     if annotator := run.annotation.find_suitable_annotator(corpus):
         return PAPER_STREAMS, annotate(stream_layers(PAPER_STREAMS), annotator)
     run.journal.note(
-        "Only the stream 'word' was run, as no spaCy pipeline for the texts' language is installed. For 'pos' and "
-        "'ocpos', install one: `nli-spark setup` does so for English."
+        "Only the stream 'word' was run, because no spaCy pipeline is installed for the texts' language. The "
+        "part-of-speech streams 'pos' and 'ocpos' need one. For English, run `nli-spark setup`."
     )
     return ["word"], corpus
 

@@ -37,7 +37,7 @@ def main(run: Run) -> Outcome:
     features = plural(model.record["features"], "feature")
     adaptation = model.record.get("adaptation")
     return Outcome(
-        f"Recipe {run.recipe.name}, with {features}. Learner: {model.record['learner']}."
+        f"Trained the recipe {run.recipe.name}, with {features}. Classifier: {model.record['learner']}."
         + (f" {adaptation_sentence(Adaptation(**adaptation))}" if adaptation else ""),
         [score_tables.label_counts("Trained on", model.record["data"]["labels"])],
         str(run.study.model),
@@ -49,7 +49,7 @@ def trainable_corpus(run: Run, corpus: Corpus) -> Corpus:
     include_test = run.study.train.include_test
     if not include_test:
         checked_split_column(corpus.catalog)  # rejects an unknown `split` value, which might mark a test set
-    note_ending = "trained on. --set train.include_test=true uses them"
+    note_ending = "trained on. To include them, pass --set train.include_test=true"
     return corpus.with_catalog(
         drop_test_rows(corpus.catalog, run.journal, include_test=include_test, note_ending=note_ending)
     )

@@ -12,7 +12,7 @@ def main(run: Run) -> Outcome:
     with output_folder(run) as draft:
         corpus = run.corpus(labelled=False)
         if not all(corpus.annotators.values()):
-            raise InputError("An annotator is trained on a treebank. Give .conllu files.")
+            raise InputError("An annotator can be trained only on a treebank. Give .conllu files as the input.")
         documents = [corpus.rows_in_use(name).select("conllu").collect()["conllu"] for name in corpus.rows]
         treebank = [
             tokens for column in documents for text in column.to_pylist() for tokens in parse_conllu(text or "")

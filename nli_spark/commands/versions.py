@@ -21,7 +21,9 @@ def main(run: Run) -> Outcome:
         for version in state.versions
     ]
     return Outcome(
-        "A rollback holds. `release` ends that." if state.hold else "",
+        "The registry is on hold after a rollback, so `retrain` will not promote a new version until you run `release`."
+        if state.hold
+        else "",
         [Table("Versions", ["Version", "Role", "Decision", "Recipe", "Essays", "Macro-F1"], rows, 4)],
         json_data={"serving": state.serving} | state.model_dump(include={"benchmark", "hold", "versions"}),
     )

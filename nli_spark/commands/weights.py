@@ -17,7 +17,8 @@ from nli_spark.report.table import Table
 from nli_spark.storage.publish import publish_file
 
 _CAUTION = (
-    "These are what the model leans on, and may be topic or chance. `evidence` tests what an L1 really over-uses."
+    "The model relies most on these features, but they may reflect topic or chance rather than the L1. To test what "
+    "each L1 really over-uses, run `evidence`."
 )
 
 
@@ -33,7 +34,7 @@ def main(run: Run) -> Outcome:
     ]
     return Outcome(
         _CAUTION,
-        [Table("What weighs most for each L1", ["L1", "Block", "Features"], table_rows, 3)],
+        [Table("Features with the largest weights for each L1", ["L1", "Block", "Features"], table_rows, 3)],
         run.study.out or "",
     )
 

@@ -47,7 +47,10 @@ def truncated_text_scores(
 def plan_for_corrected_texts(plan: Plan, corpus: Corpus) -> Plan:
     """Return the plan with only those test texts that have corrections. `corpus` must match the plan's catalog."""
     if plan.catalog.has_values("second_key"):
-        raise InputError("A merged pair of texts has no corrections. Leave out the merging, or --corrected-texts.")
+        raise InputError(
+            "A merged pair of texts has no corrections. Leave out either --corrected-texts or the setting that merges "
+            "texts (filter.merge_pairs or filter.merge_under)."
+        )
     docs = corpus.documents("extras").map(_docs_with_edits, _DOC_SCHEMA).collect()["doc"].to_numpy()
     has_edits = as_mask(docs, len(plan.catalog))
     if not has_edits[plan.test_rows].any():
@@ -67,10 +70,13 @@ def _altered_scores(
     """Score each alteration of the test texts. The models are trained on unaltered texts, as for the main score."""
     corpus = fitted.extracted.corpus
     if corpus.annotator and corpus.annotator.kind == "conllu":
-        raise InputError("A cut or corrected text would have to be annotated, and this corpus brings its own CoNLL-U.")
+        raise InputError(
+            "Shortened or corrected texts would have to be annotated again, which is not possible because this corpus "
+            "comes with its own CoNLL-U annotation. Leave out --cut-texts and --corrected-texts."
+        )
     predictions: list[list[int]] = [[] for _ in alterations]
     for split, problem in zip(plan.splits, plan.problems(), strict=True):
-        progress.stage(f"Scoring the altered texts of split {split.name}")
+        progress.stage(f"Scoring the shortened or corrected texts of split {split.name}")
         model = trainer.train_on_split(fitted.extracted, fitted.recipe, replace(problem, tests={}))
         tested = corpus.with_catalog(plan.catalog.take(split.tests[plan.test_set]))
         rows = tested.documents_with_metadata("text", "extras").map(partial(_alter, alterations), DOCUMENT_SCHEMA)

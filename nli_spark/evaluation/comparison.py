@@ -80,8 +80,8 @@ def check_recipes(plan: Plan, recipes: Sequence[Recipe], journal: Journal) -> No
             journal.refuse(
                 "development-score",
                 f"The recipe {recipe.name} was chosen on {n_seen:,} of the {plural(len(test_digests), 'test text')}, "
-                "so this is a development score. Test on the rows that `select` left out: pass its split.json to "
-                "--split.",
+                "so its score would be too optimistic (a development score). Test on the rows that `select` left out: "
+                "pass its split.json to --split.",
             )
 
 

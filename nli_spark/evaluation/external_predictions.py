@@ -30,7 +30,7 @@ def match_predictions(
         if resolved_true_labels.get(row["l1"]) not in (None, l1)
     ]:
         raise InputError(
-            f"{origin} gives {plural(len(mismatched_ids), 'text')} another true L1 than the corpus does: "
+            f"{origin} gives {plural(len(mismatched_ids), 'text')} a different true L1 from the one in the corpus: "
             f"{quote_list(mismatched_ids, 3)}. Check that its ids stand for the same texts."
         )
     resolved_predictions = {
@@ -38,12 +38,12 @@ def match_predictions(
     }
     if not any(resolved_predictions.values()):
         raise InputError(
-            f"No answer in {origin} is an L1 of the corpus: it has {quote_list(sorted(resolved_predictions))}, and "
-            f"the corpus {quote_list(plan.labels)}. Give the L1s by name."
+            f"No answer in {origin} is an L1 of the corpus: it has {quote_list(sorted(resolved_predictions))}, and the "
+            f"corpus has {quote_list(plan.labels)}. Give the L1s by name."
         )
     if invalid_predictions := [row["text"] for row in matched if not resolved_predictions[row["text"]]]:
         journal.warn(
-            f"In {origin}, the answer for {plural(len(invalid_predictions), 'text')} is empty or no L1 of the "
+            f"In {origin}, the answer for {plural(len(invalid_predictions), 'text')} is empty or is not an L1 of the "
             f"corpus, and counts as an error: {quote_list(sorted(set(invalid_predictions)))}."
         )
     indices = {label: index for index, label in enumerate([*plan.labels, None])}
@@ -70,8 +70,8 @@ def _matching_rows(plan: Plan, origin: str, rows: Sequence[Row], journal: Journa
         )
     if untested := [case_id for case_id in rows_by_id if case_id not in tested_ids]:
         journal.note(
-            f"{origin} also has {plural(len(untested), plan.unit)} that this protocol does not test, and that were not "
-            f"scored: {quote_list(untested, 3)}."
+            f"{origin} also has {plural(len(untested), plan.unit)} that this protocol does not test, and that the "
+            f"scores therefore ignore: {quote_list(untested, 3)}."
         )
     folds = plan.case_catalog["split"].tolist()
     matched = [
@@ -89,11 +89,13 @@ def _matching_rows(plan: Plan, origin: str, rows: Sequence[Row], journal: Journa
         ):
             journal.refuse(
                 "other-folds",
-                f"The folds in {origin} put an author, or copies of a text, on both sides, so its score is too high. "
-                "Run that system on the folds in our splits.csv.",
+                f"The folds in {origin} put an author, or copies of a text, in both training and testing, so its "
+                "score is too high. Run that system on the folds in our splits.csv.",
             )
         else:
-            journal.note(f"The folds in {origin} are not this run's, but they keep each author on one side.")
+            journal.note(
+                f"The folds in {origin} differ from this run's, but they also keep each author's texts in one fold."
+            )
     return matched
 
 

@@ -36,7 +36,9 @@ def learning_curve(plan: Plan, main_fit: FittedRecipe, trainer: Trainer) -> list
 
 def require_three_labels(plan: Plan) -> None:
     if len(plan.labels) < 3:
-        raise InputError("--unseen-l1s needs three L1s or more, since two must be left to learn from. Leave it out.")
+        raise InputError(
+            "--unseen-l1s needs at least three L1s, because two must be left to train on. Leave that option out."
+        )
 
 
 def unseen_l1s(plan: Plan, main_fit: FittedRecipe, trainer: Trainer, min_confidence: float) -> list[UnseenL1]:
@@ -88,7 +90,7 @@ def topic_control(plan: Plan, fitted: FittedRecipe, trainer: Trainer) -> list[To
     """
     plans = {plan.protocol == "prompt": plan}  # keyed by whether prompts are held out
     if reason := reason_not_to_hold_out_prompts(plan.catalog, plan.train_rows, plan.test_rows):
-        trainer.journal.note(f"Prompts were not held out, as {reason}.")
+        trainer.journal.note(f"The topic control could not test on unseen prompts, because {reason}.")
     elif plan.protocol != "prompt":
         plans[True] = replace(plan, splits=splits_by_prompt(plan.catalog, plan.train_rows, plan.test_rows, None))
 

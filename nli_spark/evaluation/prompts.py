@@ -45,24 +45,29 @@ def reason_not_to_hold_out_prompts(catalog: Catalog, trained: np.ndarray, tested
         {prompt.casefold() for prompt in catalog["prompt"][rows].counts()} for rows in (trained, tested)
     )
     if len(train_prompts) < 2:
-        return "the corpus does not name two"
+        return "the training texts have fewer than two different prompts"
     if not test_prompts:
-        return "the test texts name none"
-    return "" if train_prompts & test_prompts else "no test text has a prompt of the training texts"
+        return "the prompts of the test texts are not known"
+    return (
+        "" if train_prompts & test_prompts else "the test texts and the training texts already have no prompt in common"
+    )
 
 
 def note_shared_prompts(catalog: Catalog, journal: Journal) -> None:
     main, test = (catalog.take(catalog["is_test"] == side) for side in (False, True))
     if not (main.has_values("prompt") and test.has_values("prompt")):
-        journal.note("Whether the two corpora share prompts is not known, as one of them names none.")
+        journal.note(
+            "It is not known whether the two corpora share prompts, because at least one of them records no prompts."
+        )
         return
     training_prompts = {prompt.casefold() for prompt in main.counts("prompt")}
     if common_prompts := {
         prompt: size for prompt, size in test.counts("prompt").items() if prompt.casefold() in training_prompts
     }:
         journal.warn(
-            f"The two corpora share {plural(len(common_prompts), 'prompt')} ({quote_list(common_prompts, 3)}), with "
-            f"{sum(common_prompts.values()):,} of the {len(test):,} test essays, so topic can still help across them."
+            f"The two corpora share {plural(len(common_prompts), 'prompt')} ({quote_list(common_prompts, 3)}), "
+            f"covering {sum(common_prompts.values()):,} of the {plural(len(test), 'test essay')}. The score may "
+            "therefore partly reflect topic rather than the L1."
         )
     else:
         journal.note("The two corpora share no prompt.")

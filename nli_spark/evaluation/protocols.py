@@ -14,7 +14,7 @@ from nli_spark.corpus.sides import (
     is_by_test_author,
     note_shared_authors,
 )
-from nli_spark.errors import InputError, plural, quote_list
+from nli_spark.errors import InputError, percentage, plural, quote_list
 from nli_spark.evaluation.plan import Plan
 from nli_spark.evaluation.prompts import note_shared_prompts, splits_by_prompt
 from nli_spark.evaluation.splits import CROSS_CORPUS, SAME_CORPUS, Sampler, Split, TooFewEssays
@@ -38,7 +38,7 @@ def plan_evaluation(
     name: str = protocol.name
     if catalog["is_test"].any():
         if name not in ("auto", "test"):
-            raise InputError(f"--protocol {name} would not use the test corpus. Leave out one of the two.")
+            raise InputError(f"--protocol {name} would not use the test corpus. Leave out either --protocol or --test.")
         name = "test"
     elif name == "auto":
         name = next((column for column in ("fold", "split") if catalog.has_values(column)), "kfold")
@@ -58,8 +58,8 @@ def plan_sweep(
         if {"train_size", "test_size"} & protocol.model_fields_set:
             raise
         journal.note(
-            f"Not every L1 has enough essays for the paper's {protocol.train_size} training and "
-            f"{protocol.test_size} test essays, so each split is a stratified share of what there is."
+            f"Not every L1 has enough essays for the paper's {protocol.train_size} training and {protocol.test_size} "
+            "test essays, so each split tests a fixed share of each L1's essays instead (--protocol share)."
         )
         return _make_plan("share", catalog, protocol, seed, journal)
     return _make_plan("random", catalog, protocol, seed, journal)
@@ -67,7 +67,10 @@ def plan_sweep(
 
 def _usable_rows(protocol: str, catalog: Catalog, include_test: bool, journal: Journal) -> Catalog:
     """Drop the rows whose `split` is test, unless the protocol is `split` or `include_test` is set."""
-    note_ending = "used. --protocol split scores them, and --set train.include_test=true mixes them in"
+    note_ending = (
+        "used. To test on them, pass --protocol split. To treat them like the other rows, pass --set "
+        "train.include_test=true"
+    )
     return drop_test_rows(catalog, journal, include_test=include_test or protocol == "split", note_ending=note_ending)
 
 
@@ -114,7 +117,7 @@ def _make_splits(name: str, catalog: Catalog, protocol: Protocol, seed: int) -> 
         return f"the {len(splits)} folds of the column 'fold'", splits
     if name == "split":
         fitted_on = "train and dev" if protocol.score == "test" else "train"
-        description = f"the column 'split': fitted on {fitted_on}, scored on {protocol.score}"
+        description = f"the column 'split': trained on the {fitted_on} rows, scored on the {protocol.score} rows"
         return description, _splits_by_split_column(main, protocol.score)
     if name == "prompt":
         if len(main.counts("prompt")) < 2:
@@ -122,7 +125,7 @@ def _make_splits(name: str, catalog: Catalog, protocol: Protocol, seed: int) -> 
                 "The protocol 'prompt' needs two prompts or more. Name their column with --column prompt=NAME."
             )
         splits = splits_by_prompt(main, rows, rows, protocol.folds if "folds" in protocol.model_fields_set else None)
-        return f"{len(splits)} folds that each hold out whole prompts, and their authors' other essays", splits
+        return f"{len(splits)} folds, each tested on prompts and authors that it was not trained on", splits
     sampler = Sampler(rows, np.asarray(main["l1"]), independent_groups(main), seed)
     grouped = "grouped by author" if main.has_values("person") else "not grouped, as no author is known (see --column)"
     if name == "kfold":
@@ -138,7 +141,8 @@ def _make_splits(name: str, catalog: Catalog, protocol: Protocol, seed: int) -> 
             protocol.splits, protocol.train_size, protocol.test_size, fixed_test=fixed_test
         )
     description = (
-        f"{plural(protocol.splits, 'random split')} that test about {protocol.test_share:.0%} of each L1, {grouped}"
+        f"{plural(protocol.splits, 'random split')} with {percentage(protocol.test_share, 'about')} of each L1 held "
+        f"out for testing, {grouped}"
     )
     return description, sampler.proportional_splits(protocol.splits, protocol.test_share, fixed_test=fixed_test)
 
@@ -160,7 +164,10 @@ def _reconcile_corpora(catalog: Catalog, journal: Journal) -> Catalog:
     if untrained := sorted(tested - trained):
         journal.warn(f"Only the test corpus has the L1 {quote_list(untrained, 20)}; those essays are not scored.")
     if untested := sorted(trained - tested):
-        journal.warn(f"The test corpus lacks the L1 {quote_list(untested, 20)}, which the model can still answer.")
+        journal.warn(
+            f"The test corpus lacks the L1 {quote_list(untested, 20)}, but the model was trained on such texts and can "
+            "still give that answer."
+        )
     return catalog.drop(catalog.isin("l1", untrained), "L1 only in the test corpus", journal)
 
 
@@ -181,7 +188,10 @@ def _remove_leaks(splits: list[Split], catalog: Catalog, journal: Journal, *, ar
         cleaned.append(replace(split, train=np.flatnonzero(is_trained & ~is_by_author).astype(np.int32)))
     note_shared_authors(catalog, were_by_authors, journal)
     if n_copies := int(were_copies.sum()):
-        journal.note(f"Kept {plural(n_copies, 'text')} out of training wherever a copy or draft is tested.")
+        journal.note(
+            f"Kept {plural(n_copies, 'text')} out of training in the splits that test a copy or near-duplicate, so "
+            "that the score is not inflated."
+        )
     return cleaned
 
 

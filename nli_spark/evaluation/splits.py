@@ -57,9 +57,9 @@ class Sampler:
                 {*self._labels_with_fewer(train, train_size), *self._labels_with_fewer(test, test_size)}
             ):
                 raise TooFewEssays(
-                    f"Too few essays for {train_size} training and {test_size} test essays per L1, with no "
-                    f"author on both sides: {self._format_sizes(small_labels)}. Lower protocol.train_size and "
-                    "protocol.test_size with --set, leave L1s out with --labels, or use --protocol share."
+                    f"Too few essays for {train_size} training and {test_size} test essays per L1, with no author in "
+                    f"both sets: {self._format_sizes(small_labels)}. Lower protocol.train_size and protocol.test_size "
+                    "with --set, leave L1s out with --labels, or use --protocol share."
                 )
             splits.append(Split(str(number), train, {SAME_CORPUS: test}))
         return splits
@@ -134,6 +134,7 @@ class Sampler:
 
     def _too_few_authors(self, labels: list[str], purpose: str, min_authors: int) -> TooFewEssays:
         return TooFewEssays(
-            f"Too few essays for {purpose}: each L1 needs different texts by at least {min_authors} authors, unlike "
-            f"{self._format_sizes(labels)}. Add essays, or leave L1s out with --labels or --set filter.min_per_l1=N."
+            f"Too few essays for {purpose}: each L1 needs different texts by at least {min_authors} authors, which is "
+            f"not the case for {self._format_sizes(labels)}. Add essays, or leave L1s out with --labels or --set "
+            "filter.min_per_l1=N."
         )

@@ -37,8 +37,8 @@ def check_test_familiarity(
     )
     if warning := unfamiliar_texts_warning(n_unfamiliar, len(tested.catalog)):
         journal.warn(
-            f"The model does not fit the test corpus: {warning}. The score says how it does outside its "
-            "domain, and its probabilities there mean little."
+            f"The model does not fit the test corpus: {warning}. The score shows how the model does on a different "
+            "kind of text, and its probabilities for these texts are unreliable."
         )
     return n_unfamiliar / len(tested.catalog)
 

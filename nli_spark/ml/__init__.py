@@ -45,7 +45,7 @@ class _SharedParams(HasLabelCol, HasPredictionCol, HasProbabilityCol, HasRawPred
     def setParams(self, **params: Any) -> Any:
         if unknown := [name for name in params if not self.hasParam(name)]:
             known = quote_list((param.name for param in self.params), 20)
-            raise InputError(f"There is no parameter {quote_list(unknown)}. There are {known}.")
+            raise InputError(f"There is no parameter {quote_list(unknown)}. The parameters are {known}.")
         return self._set(**params)
 
 

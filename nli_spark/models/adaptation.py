@@ -14,7 +14,7 @@ from nli_spark.corpus.catalog import Catalog
 from nli_spark.corpus.groups import independent_groups
 from nli_spark.corpus.loading import Corpus
 from nli_spark.corpus.strings import Strings
-from nli_spark.errors import InputError, plural
+from nli_spark.errors import InputError, percentage, plural
 from nli_spark.feedback import progress
 from nli_spark.feedback.journal import Journal
 from nli_spark.models.calibration import Calibration, LengthDiscount, describe_prior, prior_shares
@@ -75,13 +75,15 @@ def check_assumed_shares(
     if excess.max() > _MAX_EXCESS:
         top = excess.argmax()
         conflict = (
-            f"Without adaptation, {found[top]:.0%} of the target texts are classified as {labels[top]}. Adaptation "
-            f"assumes that {assumed[top]:.0%} of them are (the prior {describe_prior(recipe.prior)}), and moves the "
-            "rest to other L1s. That corrects a difference between corpora, but is wrong if the texts are mostly of "
-            "one L1."
+            f"Without adaptation, {percentage(found[top])} of the target texts are classified as {labels[top]}. "
+            f"Adaptation assumes that the true share is {percentage(assumed[top])} (--prior "
+            f"{describe_prior(recipe.prior)}), and moves the excess to other L1s. That helps if the excess comes from "
+            "a difference between the corpora, but is wrong if the texts really are mostly of one L1."
         )
         if not is_stated:
-            raise InputError(f"{conflict} Say which shares you expect, as with --prior equal, or do not adapt.")
+            raise InputError(
+                f"{conflict} State the shares that you expect with --prior, as in --prior equal, or do not adapt."
+            )
         journal.warn(conflict)
     return {
         "transductive": True,

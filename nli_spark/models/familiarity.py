@@ -96,7 +96,10 @@ def unfamiliar_texts_warning(n_unfamiliar: int, n_texts: int) -> str:
     """Return part of a warning if enough of the texts are unfamiliar to justify one, and otherwise ""."""
     if n_unfamiliar < max(_MIN_TEXTS_TO_WARN, _MIN_SHARE_TO_WARN * n_texts):
         return ""
-    return f"{n_unfamiliar:,} of {plural(n_texts, 'text')} are unfamiliar, against about 1 in 20 of texts like its own"
+    return (
+        f"{n_unfamiliar:,} of {plural(n_texts, 'text')} are unfamiliar (unlike the training texts), whereas about 1 in "
+        "20 would be normal"
+    )
 
 
 def fit_familiarity(joined_words: pa.Array, groups: np.ndarray) -> Familiarity | None:

@@ -47,13 +47,15 @@ def write_model(model: Model, draft: Draft) -> None:
 
 def read_model(location: Location) -> Model:
     if not location.is_dir() or not (location / MARKER).exists():
-        raise InputError(f"There is no model at {location}: no {MARKER} is in it. Give a folder that `train` wrote.")
+        raise InputError(
+            f"There is no model at {location}: {MARKER} was not found there. Give a folder that `train` wrote."
+        )
     try:
         return _read(location)
     except InputError:
         raise
     except (ValueError, KeyError, TypeError, IndexError, AttributeError, EOFError, RecursionError):
-        raise _damage_error(location, f"{MARKER} is not as it was written") from None
+        raise _damage_error(location, f"{MARKER} has been changed or is incomplete") from None
 
 
 def model_as_files(model: Model) -> dict[str, bytes]:
@@ -134,8 +136,9 @@ def warn_if_name_list_differs(record: dict[str, Any], journal: Journal) -> None:
     stored_list = record.get("name_list")
     if stored_list and stored_list["sha256"] != gazetteer_version()["sha256"]:
         journal.warn(
-            f"The model masks names with the list of Babel {stored_list['babel']}, and that of "
-            f"{gazetteer_version()['babel']} differs, so some answers may too. Install that version, or train again."
+            f"The model was trained with the list of names from Babel {stored_list['babel']}, but the installed "
+            f"version ({gazetteer_version()['babel']}) has a different list. Different names may be masked, which can "
+            f"change some answers. Install Babel {stored_list['babel']}, or train the model again."
         )
 
 
@@ -168,7 +171,9 @@ def with_functions(model: Model, functions: FeatureFunctions) -> Model:
             f"Open it in Python: nli_spark.load_model(path, functions={{{missing[0]!r}: your_function}})."
         )
     if unused := [name for name in functions if name not in function_blocks]:
-        raise InputError(f"The model has no features {quote_list(unused)} that come from a function. Leave that out.")
+        raise InputError(
+            f"The model has no features {quote_list(unused)} that come from a function. Remove that from `functions`."
+        )
     bound_blocks = {
         name: block.model_copy(update={"function": functions[name]}) for name, block in function_blocks.items()
     }
@@ -176,7 +181,7 @@ def with_functions(model: Model, functions: FeatureFunctions) -> Model:
         name for name, block in bound_blocks.items() if block.fingerprint() != model.record["functions"][name]
     ]:
         raise InputError(
-            f"The function for {quote_list(changed)} gives other values than in training, so the answers would be "
-            "wrong. Give the same function, or train again."
+            f"The function for {quote_list(changed)} gives different values from those in training, so the answers "
+            "would be wrong. Give the same function, or train again."
         )
     return replace(model, recipe=model.recipe.replace_blocks(bound_blocks))

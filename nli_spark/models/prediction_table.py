@@ -44,7 +44,7 @@ def require_no_label_collision(model: FittedModel, columns: list[str]) -> None:
     """Raise an InputError if a label has the same name as one of these output columns."""
     if colliding := [label for label in model.labels if label.lower() in columns]:
         raise InputError(
-            f"The L1 {quote_list(colliding)} has the name of a column that this writes. Rename it, and train again."
+            f"The L1 {quote_list(colliding)} has the same name as a column of the output. Rename it, and train again."
         )
 
 

@@ -126,17 +126,19 @@ class Predictor:
                 _require_field(source.origin, name, n_texts, n_with_field)
                 if n_with_field < n_texts:
                     self.journal.warn(
-                        f"The model reads each text's {name}, which {plural(n_texts - n_with_field, 'text')} lack."
+                        f"The model uses each text's {name}, which is missing for "
+                        f"{plural(n_texts - n_with_field, 'text')}."
                     )
         if self.model.cleaning.remove and source.cleaning.remove == self.model.cleaning.remove:
             self.journal.note(
-                f"What matches {quote_list(source.cleaning.remove)} was cut from each text, as in training. "
-                "--set read.remove= leaves it."
+                f"Anything that matches {quote_list(source.cleaning.remove)} was removed from each text, as in "
+                "training. To keep it, pass --set read.remove= (with no value)."
             )
         elif source.annotator and set(self.model.cleaning.remove) - set(source.cleaning.remove):
             self.journal.warn(
-                f"What matches {quote_list(self.model.cleaning.remove)} was cut from the training texts, and cannot be "
-                f"from the annotated ones of {source.origin}. Annotate them with that read.remove."
+                f"Anything that matches {quote_list(self.model.cleaning.remove)} was removed from the training texts, "
+                f"but it cannot be removed from {source.origin}, which is already annotated. Annotate the original "
+                "texts again with the same --set read.remove=PATTERN."
             )
         rows = source.rows
         if self.model.cleaning.boilerplate and "boilerplate" not in self.journal.allowed:
@@ -155,8 +157,8 @@ def _count_texts_with_fields(fields: list[str], documents: pa.RecordBatch) -> np
 def _require_field(origin: str, name: str, n_texts: int, n_with_field: int) -> None:
     if n_texts and not n_with_field:
         raise InputError(
-            f"The model reads each text's {name}, and there is none in {origin}. Give a table with that column, and "
-            f"name it with --column {name}=NAME if need be."
+            f"The model uses each text's {name}, and there is none in {origin}. Give a table with that column, and "
+            f"name it with --column {name}=NAME if necessary."
         )
 
 
@@ -165,7 +167,7 @@ def _validate_batch(origin: str, limits: Limits, fields: list[str], documents: p
     require_within_limit(origin, limits, list(map(_document_name, too_long)))
     if uncorrected := documents.filter(pc.equal(documents["excluded"], UNCORRECTED)).to_pylist():
         raise InputError(
-            f"The model reads each text's corrections, and in {origin} there are none that fit the text of "
+            f"The model uses each text's corrections, but in {origin} they are missing or do not match the text for "
             f"{quote_list(map(_document_name, uncorrected), 3)}. {CORRECTIONS_HINT}"
         )
     n_texts, *field_counts = _count_texts_with_fields(fields, documents)

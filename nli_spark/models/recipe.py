@@ -44,7 +44,7 @@ class Component(Section):
 class Ensemble(Section):
     """Several components, combined by voting or stacking."""
 
-    method: Literal["vote", "stack"]  #: This sets how the ensemble combines its components
+    method: Literal["vote", "stack"]  #: How the ensemble combines its components
     #: Each component is a table with `features` (a list of block names) and a `learner`
     components: list[Component] = Field(min_length=2)
 
@@ -52,19 +52,19 @@ class Ensemble(Section):
 class Recipe(Section):
     """A model's specification: its feature blocks, preprocessing, and classifier or ensemble."""
 
-    name: str  #: The recipe's name defaults to the name of its file
+    name: str  #: The recipe's name. The default is the name of its file
     features: dict[str, SerializeAsAny[Block]] = Field(min_length=1)
     learner: AnyLearner = Field(default_factory=dict)  # type: ignore[assignment]  # in a stack, the final classifier
     ensemble: Ensemble | None = None
     #: Calibration and ensembles use this many cross-validation folds within the training texts
     inner_folds: int = Field(default=5, ge=2)
-    prior: Prior = "training"  #: This means the same as the study's `prior`, which overrides it
+    prior: Prior = "training"  #: How common each L1 is assumed to be. The study's `prior` overrides it
     mask_names: bool = False
     # `read_recipe` turns this on. The default applies only to old stored recipes, which lack the key.
-    #: Normalise capitals, quotes and spacing. This is on by default, except in a stored recipe that lacks the key
+    #: Normalise capitals, quotes and spacing. It is on by default, except in models saved before this key existed
     even_typing: bool = False
     annotator: AnnotatorChoice = AnnotatorChoice()
-    #: `select` records here the first characters of the digest of each text that it used to choose the recipe
+    #: Written by `select`: short checksums of the texts used to choose the recipe, so that it is not tested on them
     chosen_on: list[str] = Field(default_factory=list)
 
     @field_validator("features", mode="before")

@@ -30,16 +30,16 @@ from nli_spark.text.typing_habits import is_oddly_typed
 SHORT_TEXT_WORDS = 30
 MAX_UNKNOWN_SHARE = 0.5
 FLAGS = {
-    "short": f"under {SHORT_TEXT_WORDS} words",
+    "short": f"fewer than {SHORT_TEXT_WORDS} words, which is too few for a reliable answer",
     "unknown": "words that are mostly unknown to the model",
-    "unfamiliar": "wording unlike that of the training texts, where the model's confidence cannot be trusted",
-    "typing": "capitals or spacing that can mislead this model, unless it is trained again with even_typing",
-    "unsure": "a confidence below --min-confidence, and so no answer",
+    "unfamiliar": "wording unlike that of the training texts, so the model's confidence cannot be trusted",
+    "typing": "unusual capitals or spacing, which can mislead this model",
+    "unsure": "no answer, because the model's confidence is below the required minimum",
 }
 # Why a text of mostly unknown words gets no prediction, keyed by whether it is `foreign`.
 ABSTENTION_CAUSES = {
-    True: "hardly any of the training texts' commonest words, as in another language or a list",
-    False: "the training texts' language but words that they lack, as on a specialised subject",
+    True: "hardly any of the most common words of the training texts, so it may be in another language or be a list",
+    False: "many unknown words but seems to be in the right language, so it may be on a specialised subject",
 }
 
 

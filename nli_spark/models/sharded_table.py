@@ -41,8 +41,8 @@ class ShardedFeatureTable(FeatureTable):
         if unsupported := sorted(fit.learner.kind for fit in fits if not fit.learner.can_fit_shards):
             supported = [kind for kind, learner in LEARNERS.items() if learner.can_fit_shards]
             raise InputError(
-                f"Spark ML cannot fit a {unsupported[0]}. Only {join_with_and(supported)} run on the executors. "
-                "Use a recipe such as bykh2012 or best, or pass --engine liblinear."
+                f"Spark ML cannot fit a {unsupported[0]} classifier. Only {join_with_and(supported)} can be trained on "
+                "Spark's executors. Use a recipe such as bykh2012 or best, or pass --engine liblinear."
             )
         results: list[FitResult] = []
         for batch in self._batches(fits, runner):

@@ -101,8 +101,9 @@ class FeatureTable(ABC):
         min_df = 1 + int(np.sort(frequencies)[-1 - int(max_features)])
         blocks = [block.model_copy(update={"min_df": max(block.min_df, min_df)}) for block in fit.blocks]
         note = (
-            f"To keep features × L1s within {fit.max_weights:,} (limits.weights), only the n-grams that occur in at "
-            f"least {min_df:,} training texts were used."
+            f"To limit the model's size, only the n-grams that occur in at least {min_df:,} training texts were used. "
+            f"The number of features times the number of L1s may not exceed {fit.max_weights:,}; to raise that limit, "
+            "pass --set limits.weights=N."
         )
         return Encoding(self.encoders_from_stats(blocks, sufficient_stats, n_rows), note)
 

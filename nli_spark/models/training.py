@@ -138,7 +138,10 @@ class Trainer:
             by_name |= {fitted.recipe.name: fitted for fitted in self.fit_extracted(extracted, group, splits)}
         for fitted in by_name.values():
             if not any(feature_total(fitted.recipe, result) for result in fitted.results):
-                raise InputError(f"The recipe {fitted.recipe.name} finds no feature in these texts. Lower its min_df.")
+                raise InputError(
+                    f"The recipe {fitted.recipe.name} finds no feature that occurs in enough of these texts. Add "
+                    "texts, or lower its min_df with --set features.NAME.min_df=1."
+                )
         return [by_name[recipe.name] for recipe in recipes]
 
     def fit_extracted(
@@ -218,7 +221,8 @@ class Trainer:
         if n_unconverged:
             self.journal.warn(
                 f"{n_unconverged:,} of {plural(len(self._outcomes), 'fit')} stopped at the limit of iterations before "
-                "converging, so scores may be slightly off. To avoid that, raise the learner's max_iter or lower its C."
+                "converging, so scores may be slightly off. To avoid that, raise the classifier's max_iter (--set "
+                "learner.max_iter=N) or lower its C (--set learner.C=N)."
             )
         learners = sorted({learner for learner, _ in self._outcomes} - {""})
         return {"learner": ", ".join(learners), "unconverged_fits": n_unconverged}
@@ -268,7 +272,9 @@ def require_trainable(catalog: Catalog, recipe: Recipe) -> None:
     require_two_labels(catalog)
     labels = list(catalog.counts("l1"))
     if reserved := [label for label in labels if label.lower() in RESERVED_COLUMNS]:
-        raise InputError(f"The L1 {quote_list(reserved)} has the name of a column that `predict` writes. Rename it.")
+        raise InputError(
+            f"The L1 {quote_list(reserved)} has the same name as a column that `predict` writes. Rename it."
+        )
     prior_shares(recipe.prior, np.ones(len(labels)), labels)
 
 

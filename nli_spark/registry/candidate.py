@@ -106,8 +106,9 @@ class Candidate:
         is_held_out = rule.mask(corpus.catalog)
         if not is_held_out.any() or is_held_out.all():
             raise InputError(
-                f"A share of {rule.share:g} holds out {'all' if is_held_out.any() else 'none'} of these few authors. "
-                "Add essays, or change --held-out."
+                f"There are so few authors that --held-out {rule.share:g} holds out "
+                f"{'all' if is_held_out.any() else 'none'} of them for testing. Add essays by more authors, or change "
+                "--held-out."
             )
         progress.stage(f"Holding out {is_held_out.sum():,} of {plural(len(is_held_out), 'document')}")
         self.registry.create()
@@ -161,13 +162,17 @@ class Candidate:
             ]
             serving_sample = TrainingSample.read(self.registry.version_folder(state.serving)).table
         except InputError as error:
-            reason = f"It cannot be compared with the versions that served. {error} Or pass --force to promote it."
+            reason = (
+                f"It cannot be compared with the earlier versions. {error} To promote it without a comparison, pass "
+                "--force."
+            )
             return Verdict(score, [], [reason], None, was_compared=False)
         smallest_margin = min(comparison.margin for comparison in comparisons)
         if smallest_margin > max(min_margin, WEAK_MARGIN):
             self.journal.warn(
-                f"The gate is weak: with so few authors, a loss of up to {100 * smallest_margin:.1f} points passes as "
-                "chance. Check the new version yourself, or add essays."
+                "The comparison with earlier versions is weak: so few authors are held out that a drop in macro-F1 of "
+                f"up to {100 * smallest_margin:.1f} points could be chance, and is accepted. Check the new version "
+                "yourself, or add essays by more authors."
             )
         reasons = [
             *l1_loss_reasons(serving, self.model(self.name)),
@@ -189,8 +194,9 @@ class Candidate:
         def compare(test_set: str, truth: GroundTruth, predictions: np.ndarray, reference: np.ndarray) -> Comparison:
             if not truth.can_reach_significance:
                 self.journal.warn(
-                    "The gate is weak: under five authors are held out, too few to tell a loss from chance. So "
-                    "--margin alone decides, and may reject a version that is no worse. Add essays."
+                    "The comparison with earlier versions is weak: fewer than five authors are held out, which is too "
+                    "few to tell a real drop in macro-F1 from chance. The decision rests on --margin alone, and may "
+                    "reject a version that is no worse. Add essays by more authors."
                 )
             alpha = SECONDARY_ALPHA if is_paired and test_set != "cross-validated" else ALPHA
             margin = truth.margin(predictions, reference, min_margin, alpha)
@@ -223,7 +229,10 @@ class Candidate:
         corpus, model = self._corpus, self.model(version)
         is_held_out = rule.mask(corpus.catalog)
         if (is_held_out & ~rule.mask(corpus.catalog, _hold_out_column(model.record))).any():
-            self.journal.note(f"Version {version} may have seen today's held-out texts, so it is not scored on them.")
+            self.journal.note(
+                f"Version {version} may have been trained on the texts that this run holds out, so it was not scored "
+                "on them."
+            )
             return None
         # Text that the user now removes is not valid evidence, so it is removed for every version.
         remove = tuple(dict.fromkeys([*corpus.cleaning.remove, *model.cleaning.remove]))
@@ -234,7 +243,8 @@ class Candidate:
             return self._frozen_set(self.name)
         if corpus.cleaning.chunk_words:
             self.journal.note(
-                f"Version {version} read its texts in another way, so it is not scored on today's chunks."
+                f"Version {version} was trained on texts that were cleaned differently, so it was not scored on the "
+                "chunks that this run holds out."
             )
             return None
         remove = tuple(dict.fromkeys([*self._reading.remove, *model.cleaning.remove]))
@@ -249,13 +259,13 @@ class Candidate:
         trained_labels = self.model(self.name).labels
         if untrained := [label for label in held_out_counts if label not in trained_labels]:
             self.journal.warn(
-                f"Every author of the L1 {quote_list(untrained)} is held out, so this version never gives that answer. "
-                "Add essays by more of its authors."
+                f"Every author of the L1 {quote_list(untrained)} is held out for testing, so this version was not "
+                "trained on their texts and never gives that answer. Add essays by more authors."
             )
         if scarce := [label for label in trained_labels if held_out_counts.get(label, 0) < MIN_HELD_OUT_PER_L1]:
             self.journal.warn(
-                f"The gate is weak for the L1 {quote_list(scarce)}: under {MIN_HELD_OUT_PER_L1} texts of it are held "
-                "out."
+                f"Fewer than {MIN_HELD_OUT_PER_L1} texts are held out for the L1 {quote_list(scarce)}, so a drop in "
+                "accuracy there could go unnoticed. Add essays by more authors."
             )
 
 

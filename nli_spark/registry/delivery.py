@@ -54,10 +54,13 @@ def l1_loss_reasons(before: Model, after: Model) -> Iterator[str]:
     old, new = (model.record["data"]["labels"] for model in (before, after))
     old = {label: n_texts for label, n_texts in old.items() if n_texts >= MIN_TEXTS_PER_L1}
     if lost := [label for label in old if label not in new]:
-        yield f"It has lost the L1 {quote_list(lost)}."
+        yield f"It was not trained on the L1 {quote_list(lost)}, which the serving version knows."
     for label, n_texts in old.items():
         if 0 < new.get(label, 0) < _MIN_KEPT_SHARE * n_texts:
-            yield f"It has {plural(new[label], 'text')} of the L1 {label!r}, and the serving version had {n_texts:,}."
+            yield (
+                f"It was trained on only {plural(new[label], 'text')} of the L1 {label!r}, whereas the serving version "
+                f"had {n_texts:,}."
+            )
 
 
 def relabelling_reasons(sample: pd.DataFrame, catalog: Catalog, margin: float) -> Iterator[str]:

@@ -18,9 +18,9 @@ SECONDARY_ALPHA = 0.01
 # The gate is weak if its margin exceeds WEAK_MARGIN, or for an L1 with fewer than `MIN_HELD_OUT_PER_L1` held-out texts.
 WEAK_MARGIN, MIN_HELD_OUT_PER_L1 = 0.05, 5
 _TEST_SET_DESCRIPTIONS = {
-    "today": "today's held-out texts",
-    "frozen": "that version's frozen texts",
-    "cross-validated": "the training texts of both, each scored without its author",
+    "today": "the texts that this run holds out",
+    "frozen": "the texts that were held out when that version was trained",
+    "cross-validated": "the training texts that both versions share (cross-validated)",
 }
 
 
@@ -47,7 +47,7 @@ class Comparison:
     def __str__(self) -> str:
         return (
             f"Its macro-F1 is {100 * self.loss:.1f} points below the {self.against} version's on "
-            f"{_TEST_SET_DESCRIPTIONS[self.texts]}, and the margin is {100 * self.margin:.1f}."
+            f"{_TEST_SET_DESCRIPTIONS[self.texts]}, and the largest drop allowed is {100 * self.margin:.1f}."
         )
 
 

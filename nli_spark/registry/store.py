@@ -65,7 +65,9 @@ class Registry:
             self.root.exists() and not self.root.is_dir()
         )
         if is_taken and not self.exists():
-            raise InputError(f"{self.root} is in use, and is no registry. Give a new or empty folder.")
+            raise InputError(
+                f"{self.root} already holds something else, and is not a registry. Give a new or empty folder."
+            )
 
     def create(self) -> None:
         while not self.exists():
@@ -95,9 +97,9 @@ class Registry:
                 return state.replace(number=number)
             if not (skip_damaged or self._is_abandoned_entry(name)):
                 raise InputError(
-                    f"{self.root / LOG_FOLDER / name} is empty or damaged, so it is not known which version serves. "
-                    "Restore it, or name the version with `rollback --to VERSION`. The folder `versions` has their "
-                    "names."
+                    f"{self.root / LOG_FOLDER / name} is empty or damaged, so it is not known which version should be "
+                    "served. Restore it, or name the version with `rollback --to VERSION`. The registry's folder "
+                    "`versions` lists the versions."
                 )
         return RegistryState(number=number)
 
@@ -123,7 +125,7 @@ class Registry:
             version = json.loads(file.read_bytes())["format_version"]
             is_newer = version > FORMAT_VERSION
         except (ValueError, KeyError, TypeError):
-            raise InputError(f"{file} is damaged. Restore it. It held {json.dumps(_HEADER)}.") from None
+            raise InputError(f"{file} is damaged. Restore it. It should contain {json.dumps(_HEADER)}.") from None
         if is_newer:
             raise InputError(
                 f"The registry at {self.root} has format version {version}, and nli-spark {__version__} reads up to "

@@ -15,7 +15,10 @@ def roll_back(registry: Registry, to_version: str | None) -> RegistryState:
 
     def change(state: RegistryState) -> RegistryState:
         if to_version is None and len(state.served) < 2:
-            raise InputError("No version that served before this one is kept. Name one with --to.")
+            raise InputError(
+                "The registry has no previously served version to go back to. Name a version with --to; `versions` "
+                "lists them."
+            )
         name = to_version or state.served[-2]
         # A version that was listed only in a damaged log entry can still be found by its folder.
         if name not in state.version_names and name not in (registry.root / VERSIONS_FOLDER).listdir():

@@ -113,9 +113,9 @@ class FileOptions(Section):
     format: FormatName = "auto"
     columns: dict[FieldName, str] = {}  #: Maps each field to the column that holds it
     encoding: str = "utf-8"
-    quotes: bool = True  #: Whether a delimited file quotes its cells
-    sheet: str | None = None  #: The one sheet of a workbook to read. By default, all the sheets of texts are read
-    toefl11_texts: Literal["original", "tokenized"] | None = None  #: Which of TOEFL11's two folders to read
+    quotes: bool = True  #: Whether quotation marks in a CSV or TSV file enclose cells
+    sheet: str | None = None  #: The one sheet of a workbook to read. By default, every sheet with texts is read
+    toefl11_texts: Literal["original", "tokenized"] | None = None  #: Which version of TOEFL11's essays to read
     path_pattern: str | None = None
     #: Whether markup in a text is stripped. `keep` also keeps header lines, comments and reference lists
     markup: Literal["auto", "strip", "keep"] = "auto"
@@ -169,7 +169,7 @@ class Limits(Section):
     unpacked_mb: PositiveFloat = 1000  #: The maximum unpacked size of an archive or compressed file, in MB
     #: The maximum number of occurrences of recurring n-grams over 30 tokens long, which come from copied text
     copied_ngrams: PositiveInt = 30_000_000
-    #: The maximum number of features × L1s in a ridge classifier. Past it, the rarest n-grams are left out
+    #: The maximum number of features × L1s in a ridge classifier. Above it, the rarest n-grams are left out
     weights: PositiveInt = 2**25
     #: The memory that the local runner may use, in MB. The default is all free memory
     memory_mb: PositiveFloat | None = None
@@ -189,7 +189,7 @@ class Filters(Section):
 
     labels: Names = []
     where: dict[str, Values] = {}  #: Maps each column to the values to keep, or to bounds such as `">=30"`
-    merge_pairs: bool = False  #: Merge all texts in random pairs that have the same L1
+    merge_pairs: bool = False  #: Merge the texts of each L1 in random pairs, to make longer texts
     merge_under: PositiveInt | None = None  #: Merge in pairs only the texts of fewer than this many words
     chunk_words: NonNegativeInt | None = None  #: Join each author's texts into chunks of about this many words
     min_words: NonNegativeInt = 0  #: Drop texts of fewer than this many words
@@ -243,7 +243,7 @@ class Mining(Section):
     """`[mining]`: how n-gram mining runs on Spark."""
 
     # One task needs about 120 bytes for each occurrence.
-    #: On Spark, one task finishes the mining once the n-grams of a length have fewer occurrences than this
+    #: On Spark, mining continues in a single task once the n-grams of one length have fewer occurrences than this
     finish_below: NonNegativeInt = 1_000_000
 
 
@@ -261,7 +261,7 @@ class SweepSettings(Section):
     streams: Annotated[list[StreamName], BeforeValidator(split_at_commas)] = []
     max_n: PositiveInt = 10
     every_length: bool = False  #: On the first split, continue past `max_n` up to the longest recurring n-gram
-    single_n: bool = True  #: Fit the n-grams of each length n alone, as well as those of lengths 1 to n
+    single_n: bool = True  #: Score the n-grams of each length n alone, as well as those of lengths 1 to n
 
 
 class Annotate(Section):
@@ -298,7 +298,7 @@ class Predict(Section):
     """`[predict]`: settings for the `predict` job."""
 
     explain: bool = False
-    explained_texts: PositiveInt = 50  #: How many texts the page of `--explain` shows
+    explained_texts: PositiveInt = 50  #: How many texts are shown on the page that `--explain` writes
     against: str | None = None
     by: Literal["text", "author"] = "text"
     flags: bool = False
@@ -323,10 +323,11 @@ class EvidenceSettings(Section):
     """`[evidence]`: which items are tested for over-use and under-use, and at what level."""
 
     stream: str = Field(default="word", min_length=1)
-    items: Values = []  #: N-grams of your own choice, which are adjusted for multiple testing separately
+    items: Values = []  #: N-grams of your own choice to test. They are adjusted for multiple testing separately
     max_n: PositiveInt = 4
     min_authors: int = Field(default=5, ge=2)  #: Test only the n-grams that at least this many authors use
-    q: float = Field(default=0.05, gt=0, lt=1)  #: The false discovery rate
+    #: The false discovery rate: the share of findings that may be due to chance
+    q: float = Field(default=0.05, gt=0, lt=1)
     most: PositiveInt = 300  #: The maximum number of n-grams to examine for each L1, strongest first
     include_test: bool = False  #: Also count rows whose split is `test`
 

@@ -93,7 +93,7 @@ class NativeLanguageClassifier(ClassifierMixin, BaseEstimator):
         classes = np.unique(y)
         class_indices = {as_category(value): index for index, value in enumerate(classes.tolist())}
         if len(class_indices) < len(classes):
-            raise InputError("Two classes differ only in white space. Spell them alike.")
+            raise InputError("Two classes differ only in white space. Spell them in the same way.")
         self.model_, self.classes_ = model, classes
         self._places = [class_indices[label] for label in model.labels]  # each label's index in `classes_`
         # The settings for reading texts at prediction time.

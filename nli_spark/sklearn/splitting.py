@@ -18,17 +18,17 @@ from nli_spark.sklearn.tables import as_corpus, settings_for
 
 _JOB = replace(evaluate.JOB, allows_repeated_rows=True)
 _NO_AUTHORS_WARNING = (
-    "AuthorKFold got no groups and X names no author, so one author's texts can be on both sides. Pass groups, or make "
-    "X a table with a column 'author'. Nested searches get groups only with params={'groups': groups}, or metadata "
-    "routing. If each text has its own author, pass groups=range(len(X))."
+    "AuthorKFold got no groups and X names no author, so one author's texts can be in both the training set and the "
+    "test set. Pass groups, or make X a table with a column 'author'. Nested searches get groups only with "
+    "params={'groups': groups}, or metadata routing. If each text has its own author, pass groups=range(len(X))."
 )
 
 
 class AuthorKFold(BaseCrossValidator):
     """Stratified group k-fold cross-validation, with the same folds as `evaluate --protocol kfold`.
 
-    An author's texts, and any copies and drafts of them, stay in one fold. In `split(X, y=None, groups=None)`, `X` is
-    the texts or a table of them, and `y` and `groups` default to that table's L1s and authors. For a model whose `X`
+    An author's texts, and their copies and near-duplicates, stay in one fold. In `split(X, y=None, groups=None)`, `X`
+    is the texts or a table of them, and `y` and `groups` default to that table's L1s and authors. For a model whose `X`
     contains no texts, pass `cv=list(AuthorKFold().split(essays))`.
 
     Parameters
@@ -62,7 +62,10 @@ class AuthorKFold(BaseCrossValidator):
         try:
             frame, columns = as_corpus(X, y, groups)
         except NotTextsError:
-            raise InputError("The folds need the texts. Pass cv=list(AuthorKFold().split(texts, y, groups)).") from None
+            raise InputError(
+                "AuthorKFold needs the texts, but X does not contain them. Pass cv=list(AuthorKFold().split(texts, y, "
+                "groups))."
+            ) from None
         seed = self.random_state
         if not isinstance(seed, Integral):
             seed = check_random_state(seed).randint(2**31)

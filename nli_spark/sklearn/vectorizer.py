@@ -153,7 +153,9 @@ class RecurringNgramVectorizer(TransformerMixin, BaseEstimator, auto_wrap_output
         min_df = self._min_df_count(len(tokens))
         n_min, n_max = self.ngram_range
         if not 1 <= n_min <= (n_max if n_max is not None else n_min) or (min_df == 1 and n_max is None):
-            raise InputError("ngram_range must be (low, high) with 1 ≤ low ≤ high. None as high needs min_df ≥ 2.")
+            raise InputError(
+                "ngram_range must be (low, high) with 1 ≤ low ≤ high. To leave high as None, min_df must be at least 2."
+            )
         if not len(tokens.flatten()):
             raise InputError(NO_FEATURES_MESSAGE)
         recurrence = Recurrence(min_df, n_max, Limits().copied_ngrams)

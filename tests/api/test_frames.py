@@ -88,7 +88,7 @@ def test_missing_and_malformed_texts_keep_their_rows(model, frame):
     [
         (lambda model, frame: model.predict(frame), "given a table"),
         (lambda model, frame: model.predict("One essay."), "one text"),
-        (lambda model, frame: model.predict([1, 2]), "no text"),
+        (lambda model, frame: model.predict([1, 2]), "is not a text"),
         (lambda model, frame: nli_spark.predict("This is one essay.", model), "in a list"),
         (lambda model, frame: nli_spark.predict(model, frame), "texts come first"),
         (lambda model, frame: nli_spark.evaluate(frame.drop(columns="l1")), "L1"),

@@ -75,7 +75,7 @@ def test_the_corrected_column_of_read_corpus_keeps_the_error_codes_until_it_is_c
 
     assert n_lines(frame, "M:DET") == 1
     assert n_lines(frame.assign(corrected=frame["text"].str.replace("to shop", "to a shop")), "M:DET") == 0
-    with pytest.raises(nli_spark.InputError, match="not spans of it"):
+    with pytest.raises(nli_spark.InputError, match="do not match its characters"):
         n_lines(frame.assign(text=frame["text"].str.lower()), "M:DET")
 
 

@@ -64,7 +64,7 @@ def test_a_prediction_that_is_not_an_l1_counts_as_an_error(frame):
         (lambda rows: rows[1:], "lacks 1 of the 100"),
         (lambda rows: pd.concat([rows, rows[:1]]), "2 rows"),
         (lambda rows: rows.assign(predicted=3), "by name"),
-        (lambda rows: rows.assign(l1="synthetic-A"), "another true L1"),
+        (lambda rows: rows.assign(l1="synthetic-A"), "a different true L1"),
         (lambda rows: rows.drop(columns="id"), "no id"),
         (lambda rows: rows.rename(columns={"predicted": "l1"}), "predicted"),
     ],

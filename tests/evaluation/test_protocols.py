@@ -41,7 +41,7 @@ def test_a_sweep_with_too_few_essays_falls_back_to_a_stratified_share_with_a_not
     journal = Journal()
     planned = plan(make_rows(38, "x") + make_rows(190, "y"), plan_sweep, journal=journal)
     assert [Counter(test) for _, test in split_values(planned, "l1")] == [{"x": 10, "y": 50}] * 10
-    assert "stratified share" in journal.notes[0]
+    assert "a fixed share of each L1" in journal.notes[0]
 
 
 @pytest.mark.parametrize("protocol", [{"name": "random"}, {"train_size": 70}])
@@ -146,4 +146,4 @@ def test_a_cross_corpus_sweep_fixes_both_test_sets_and_reports_shared_prompts():
     assert len(trains) == 10
     assert len(same) == 1
     assert cross == {("x", "y", "z")}
-    assert "share 1 prompt ('Cars'), with 1 of the 3 test essays" in journal.warnings[0]
+    assert "share 1 prompt ('Cars'), covering 1 of the 3 test essays" in journal.warnings[0]

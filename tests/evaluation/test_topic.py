@@ -39,4 +39,5 @@ def test_prompts_are_not_held_out_when_the_test_corpus_shares_none_with_training
     test = [essay | {"prompt": "another"} for essay in synthetic_essays(2, 1, "test")]
     result = nli_spark.evaluate(essays, test=test, recipe="bykh2012", settings=SETTINGS)
     assert held_out_prompt_accuracies(result) == []
-    assert "Prompts were not held out, as no test text has a prompt of the training texts." in result.notes
+    reason = "the test texts and the training texts already have no prompt in common"
+    assert f"The topic control could not test on unseen prompts, because {reason}." in result.notes

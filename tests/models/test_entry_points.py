@@ -47,8 +47,8 @@ CASES = {
     "missing": ("plain", {"text": None}, ""),
     "long": ("plain", {"text": "\n\n".join([TEXT] * 400)}, " ".join([TEXT] * 400)),
     "too long": ("plain", {"text": "word " * 200_001}, ValueError("over the limit of 1,000,000 characters")),
-    "no level": ("level", {"text": TEXT}, ValueError("reads each text's level, and there is none")),
-    "an empty level": ("level", {"text": TEXT, "level": ""}, ValueError("reads each text's level, and there is none")),
+    "no level": ("level", {"text": TEXT}, ValueError("uses each text's level, and there is none")),
+    "an empty level": ("level", {"text": TEXT, "level": ""}, ValueError("uses each text's level, and there is none")),
     "no column": ("column", {"text": TEXT}, ValueError("there is no column 'age'")),
 }
 
@@ -180,7 +180,7 @@ def test_a_model_trained_on_an_annotated_corpus_applies_the_removal_pattern_of_a
 
 def test_texts_that_lack_a_field_that_other_texts_have_are_counted_in_a_warning(fitted, caplog):
     nli_spark.predict([{"text": TEXT, "level": "A"}, {"text": TEXT}, {"text": ""}], fitted["level"][1])
-    assert "level, which 1 text lack" in caplog.text
+    assert "level, which is missing for 1 text" in caplog.text
 
 
 def test_memory_does_not_grow_with_the_number_of_texts(fitted):

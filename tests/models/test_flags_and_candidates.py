@@ -89,7 +89,7 @@ def test_another_language_gets_no_prediction_and_an_unfamiliar_batch_causes_one_
 def test_a_model_without_probabilities_writes_flags_on_request_and_has_no_candidate_sets(cli, jsonl, essays):
     assert cli("train", jsonl(essays), "--recipe", "bykh2012", "--model", "m")[0] == 0
     arguments = ["predict", jsonl([{"text": scrambled(essays[0]["text"])}]), "--model", "m", "--out"]
-    assert "--flags adds" in cli(*arguments, "p.csv")[1]
+    assert "to the output, pass --flags" in cli(*arguments, "p.csv")[1]
     assert cli(*arguments, "q.csv", "--flags")[0] == 0
     assert read_csv("q.csv")[0]["flags"] == "unfamiliar"
     assert_refused(cli(*arguments, "r.csv", "--coverage", "0.9"), "--coverage needs probabilities")

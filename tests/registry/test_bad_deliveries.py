@@ -26,8 +26,8 @@ def test_losing_most_texts_of_an_l1_is_rejected_and_the_summary_says_how_to_over
     status, output, _ = cli("retrain", jsonl(rows), "--registry", "registry", "--margin", "0.9")
     output = " ".join(output.split())
     assert status == 3
-    assert f"texts of the L1 {LABELS[0]!r}, and the" in output
-    assert "--force promotes it" in output
+    assert f"texts of the L1 {LABELS[0]!r}, whereas the" in output
+    assert "To promote it anyway, run `retrain` again with --force" in output
 
 
 def test_a_delivery_with_changed_labels_is_rejected(retrain):
@@ -73,8 +73,8 @@ def test_a_class_too_small_to_learn_is_left_out_and_a_new_l1_is_announced(retrai
     rows = [*FIRST, *SECOND[31:], SECOND[30] | {"l1": "TEST"}, *new_l1_essays]
     output = " ".join(cli("retrain", jsonl(rows), "--registry", "registry")[1].split())
     assert nli_spark.load_model("registry").labels == [*LABELS, "synthetic-F"]
-    assert "'TEST' has under 5 texts" in output
-    assert "now also answers 'synthetic-F'" in output
+    assert "fewer than 5 texts, which is too few to train on: 'TEST'" in output
+    assert "can now also predict 'synthetic-F'" in output
 
 
 def test_a_version_may_drop_a_class_that_was_too_small(cli, jsonl):

@@ -83,7 +83,7 @@ def test_an_l1_whose_authors_are_all_held_out_gets_a_warning(retrain):
 def test_a_widened_margin_gets_a_warning_that_the_gate_is_weak(retrain):
     _, record = retrain(FIRST + MISLABELLED)
     narrowest = min(comparison["margin"] for comparison in record["comparisons"])
-    assert any(f"a loss of up to {100 * narrowest:.1f} points passes" in warning for warning in record["warnings"])
+    assert any(f"of up to {100 * narrowest:.1f} points could be chance" in warning for warning in record["warnings"])
 
 
 @pytest.mark.scenario
@@ -158,7 +158,7 @@ def test_a_changed_list_of_masked_names_gets_a_warning(cli, jsonl, monkeypatch):
     assert "Babel" not in cli("predict", "corpus.jsonl", "--model", "model")[1]
     languages, places = names._gazetteer()
     monkeypatch.setattr(names, "_gazetteer", lambda: (languages, places | {"atlantis"}))
-    assert "masks names with the list of Babel" in cli("predict", "corpus.jsonl", "--model", "model")[1]
+    assert "trained with the list of names from Babel" in cli("predict", "corpus.jsonl", "--model", "model")[1]
 
 
 def test_train_and_other_jobs_do_not_write_into_a_registry(retrain, cli, jsonl):

@@ -69,7 +69,7 @@ def test_a_version_that_lost_an_l1_is_rejected_and_prune_deletes_only_that_versi
     before = serving_predictions()
     status, record = retrain([essay for essay in FIRST if essay["l1"] != LABELS[0]], "--margin", "0.9")
     assert status == 3
-    assert record["reasons"] == [f"It has lost the L1 {LABELS[0]!r}."]
+    assert record["reasons"] == [f"It was not trained on the L1 {LABELS[0]!r}, which the serving version knows."]
     assert "Deleted 1 version." in cli("prune", "--registry", "registry", "--keep", "0")[1]
     assert [path.name for path in Path("registry/versions").iterdir()] == [registry_state().serving]
     assert serving_predictions() == before
@@ -108,11 +108,11 @@ def test_a_failed_run_leaves_a_record_and_changes_nothing(retrain):
     assert status == 2
     assert record["decision"] == "failed"
     assert registry_state().replace(number=before.number) == before
-    assert "holds out 0.15" in record["reasons"][0]
+    assert "created with --held-out 0.15" in record["reasons"][0]
 
 
 def test_a_folder_that_is_not_a_registry_or_has_a_newer_format_is_refused(retrain, cli, jsonl):
-    assert_refused(cli("retrain", jsonl(FIRST), "--registry", "."), "is no registry")
+    assert_refused(cli("retrain", jsonl(FIRST), "--registry", "."), "is not a registry")
     assert_refused(cli("versions", "--registry", "absent"), "There is no registry")
     Path("registry/registry.json").write_text('{"format_version": 2}')
     assert_refused(cli("predict", jsonl(FIRST), "--model", "registry", "--out", "a.csv"), "Upgrade")

@@ -60,7 +60,7 @@ def test_rollback_is_refused_without_an_earlier_version_or_to_a_pruned_one(regis
     add_version(registry, "first")
     add_version(registry, "second", "rejected")
     prune(registry, keep=0)
-    with pytest.raises(InputError, match="No version that served before"):
+    with pytest.raises(InputError, match="no previously served version"):
         roll_back(registry, None)
     with pytest.raises(InputError, match="There is no version"):
         roll_back(registry, "second")

@@ -47,7 +47,7 @@ def test_a_model_with_feature_functions_and_a_column_gives_the_same_predictions(
     model = nli_spark.load_model("functions", functions=functions)
     nli_spark.predict("new.jsonl", model).to_json("again.jsonl", orient="records", lines=True)
     assert_same_answers("again.jsonl", "functions.jsonl")
-    assert "other values" not in caplog.text
+    assert "different values" not in caplog.text
 
 
 def test_a_model_removes_the_boilerplate_that_was_removed_from_its_training_texts():

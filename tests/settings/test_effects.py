@@ -21,7 +21,7 @@ from tests.helpers import warnings_of
         ("predict", {"recipe": "best", "filter.sample": 3}, "'recipe', 'filter.sample' have no effect on `predict`"),
         ("sweep", {"features.ngrams.n_max": 4, "features.ngrams.min_df": 3}, "setting 'features.ngrams.n_max' has"),
         ("select", {"prior": "equal", "inner_folds": 3}, "'prior', 'inner_folds' have no effect on `select`"),
-        ("evidence", {"recipe": "cimino2013"}, "features and learner of the recipe cimino2013 have no effect"),
+        ("evidence", {"recipe": "cimino2013"}, "features and classifier of the recipe cimino2013 have no effect"),
         ("profile", {"recipe": "best"}, "takes only `annotator` from it"),
         ("train", {"features.tokens.layer": 3}, "'features.tokens.layer' has no effect"),
         ("train", {"features.word-length.min_df": 3}, "'features.word-length.min_df' has no effect"),

@@ -56,7 +56,7 @@ def find_evidence(
     journal: Journal,
 ) -> Evidence:
     """Test for over-use and under-use in these rows. `extracted` must include the counts of `block`."""
-    progress.stage("Weighing the evidence")
+    progress.stage("Testing for over-use and under-use")
     is_duplicate = duplicates_another_author(extracted.corpus.catalog.take(rows))
     rows = rows[~is_duplicate]
     catalog = extracted.corpus.catalog.take(rows)
@@ -82,7 +82,7 @@ def find_evidence(
     tests = adjustment(RawTestResults.concatenate(strongest))
     n_significant = (tests.controlled.q <= settings.q).sum(axis=1)
 
-    progress.detail("Describing the strongest")
+    progress.detail("Finding examples of the strongest differences")
     shortlisted = tests.take(shortlist_items(tests, settings))
     shortlist = Shortlist(
         shortlisted, table.counts(block.source, rows, shortlisted.ngram_indices), catalog, strata, tester

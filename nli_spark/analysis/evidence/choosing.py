@@ -237,7 +237,8 @@ def listed_item_mask(
             absent.append(item)
     if absent:
         journal.warn(
-            f"{plural(len(absent), 'listed item')} could not be tested: {quote_list(absent, 10)}. An item needs "
-            f"{settings.min_authors} authors (evidence.min_authors), and at most {settings.max_n} tokens (--max-n)."
+            f"{plural(len(absent), 'listed item')} could not be tested: {quote_list(absent, 10)}. An item must be used "
+            f"by at least {settings.min_authors} authors (--set evidence.min_authors=N) and be at most "
+            f"{plural(settings.max_n, 'token')} long (--max-n)."
         )
     return is_listed

@@ -13,13 +13,13 @@ from nli_spark.text.typing_habits import normalise_case
 from nli_spark.text.words import words
 
 REASONS = {
-    "name": "a name of a person, place or language",
-    "title": "a title or set opening, which may be copied",
-    "topic": "tied to a few prompts",
-    "controls": "not shown once like is compared with like",
-    "overall": "explained by the L1's overall rate of errors",
-    "share": "differs only as a share of the errors, and not per word",
-    "candidate": "the nearest to passing, which may well be chance",
+    "name": "it is the name of a person, place or language",
+    "title": "it is part of a title or standard opening, which may have been copied",
+    "topic": "it is used mainly for a few prompts, so it may reflect the topic",
+    "controls": "it is not significant among comparable texts, such as those with the same prompt and level",
+    "overall": "the difference can be explained by how many errors this L1 makes overall",
+    "share": "its share of all errors differs significantly, but its rate per word does not",
+    "candidate": "it is not significant, so the difference may be due to chance",
 }
 _PROPER_NOUN_TAGS = {"NNP", "NNPS", "PROPN", "NE"}
 _MAX_TITLE_WORDS = 12

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from nli_spark.errors import percentage
 from nli_spark.feedback import progress
 from nli_spark.models.calibration import calibrated_log_loss
 from nli_spark.models.folds import stratified_group_folds
@@ -22,9 +23,10 @@ from nli_spark.runners.interface import fixed_size_slices
 
 _SOLVER_NAME = "ridge (iterative, calibrated on held-out authors)"
 _NOTE = (
-    "Ridge was solved iteratively, as it is where that is far quicker, past learner.ridge_rows, and on the executors. "
-    "C and the probabilities then come from up to a fifth of the authors, who are held out, and no block's "
-    "weight_factors are tried."
+    "The ridge classifier was solved iteratively rather than exactly. This happens when it is much quicker, when there "
+    "are more texts than learner.ridge_rows, or when training runs on Spark's executors. C and the probabilities were "
+    "therefore tuned on held-out authors (up to a fifth of all authors), and any weight_factors in the recipe were "
+    "ignored."
 )
 # A fifth is held out, or less if that still gives this many texts and this many authors per class.
 _MIN_FOLDS, _ENOUGH_TEXTS, _ENOUGH_AUTHORS = 5, 20_000, 10
@@ -186,7 +188,10 @@ class _Solver:
             )
             if relative_change <= TOLERANCE and n_passes >= _CONVERGENCE_STEPS:
                 return True
-            progress.detail(f"Fitting ridge with C = {C:g}: pass {n_passes:,}, about {relative_change:.0%} left")
+            progress.detail(
+                f"Fitting ridge with C = {C:g}: pass {n_passes:,}, still changing by "
+                f"{percentage(relative_change, 'about')}"
+            )
             descent = np.multiply(gradient, -preconditioner, out=hessian_product)
             last_squared_norm, squared_norm = squared_norm, -_column_dots(gradient, descent)
             direction *= (squared_norm / (last_squared_norm + 1e-300)).astype(np.float32)

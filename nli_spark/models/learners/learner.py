@@ -119,5 +119,5 @@ class Learner(ClassifierSettings):
         c_grid = self.iterative_c_grid if "iterative" in solvers else self.c_grid
         values = join_with_and([f"{C:g}" for C in c_grid])
         setting = f"C chosen from {values} on held-out training authors" if c_grid[1:] else f"C = {values}"
-        weighting = " and classes weighted alike" if self.is_balanced else ""
+        weighting = " and classes weighted equally" if self.is_balanced else ""
         return f"{self.display_name(solvers)} with {setting}{weighting}"
