@@ -46,7 +46,7 @@ def one_l1(source: pd.DataFrame, target: pd.DataFrame) -> list[str]:
             model = nli_spark.train(source, adapt_to=adapt_to, settings={"prior": prior})
         except nli_spark.InputError:
             return "Refused"
-        return f"{100 * (nli_spark.predict(batch, model=model).to_frame()['predicted'] == label).mean():.1f}"
+        return f"{100 * (nli_spark.predict(batch, model=model)['predicted'] == label).mean():.1f}"
 
     return [label, recall(None, None), recall(batch, None), recall(batch, "equal"), recall(batch, expected)]
 

@@ -41,17 +41,25 @@ def main() -> None:
     arguments = parser.parse_args()
     rows = [json.loads(line) for line in arguments.table.read_bytes().splitlines()]
     l1_pairs = combinations(sorted({row["l1"] for row in rows}), 2)
-    index_pages = [link("/concordance", q=arguments.queries[0]), link("/concordance", item=arguments.item)]
+    index_pages = [
+        link("/concordance", q=arguments.queries[0]),
+        link("/concordance", q=arguments.item, match="evidence"),
+    ]
     evidence_pages = ["/evidence", *(link("/evidence", l1=l1, against=other_l1) for l1, other_l1 in l1_pairs)]
     searches = [link("/concordance", q=query, sort=sort) for query in arguments.queries for sort in ("", "right")]
-    views = ["/results", link("/essay", id=rows[0]["id"]), *evidence_pages[:2], index_pages[1], *searches]
+    essay = link("/essay", id=rows[0]["id"])
+    views = ["/results", essay, *evidence_pages[:2], index_pages[1], *searches]
     with tempfile.TemporaryDirectory() as work:
         measure(*NLI_SPARK, "evaluate", arguments.table, "--out", results := Path(work, "results"))
         measure(*NLI_SPARK, "train", arguments.table, "--model", model := Path(work, "model"))
         started = monotonic()
         with running_server("--model", model, "--results", results) as (_, port):
             print(f"The server starts in {monotonic() - started:.0f} s.")
-            for name, addresses in {"indexes": index_pages, "evidence": evidence_pages}.items():
+            for name, addresses in {
+                "indexes": index_pages,
+                "evidence": evidence_pages,
+                "model of one fold": [essay],
+            }.items():
                 print(f"Then the {name}: {sum(time_page(port, address) for address in addresses):.0f} s.")
             print(f"| Request | Seconds, the median of {_REPEATS} |\n|---|---|")
             for address, form in [*((view, None) for view in views), ("/try", {"text": rows[0]["text"]})]:

@@ -77,7 +77,7 @@ def fill_missing_l1(catalog: Catalog) -> Catalog:
 
 
 def hit_rates_by_l1(catalog: Catalog, counts: np.ndarray) -> list[dict[str, Any]]:
-    """Return each L1's hits, rate per 10,000 words, and numbers of texts and authors with a hit."""
+    """Return each L1's hits, rate per 1,000 words, and numbers of texts and authors with a hit."""
     authors = resolve_authors(catalog)
     rates = []
     for label, n_texts in catalog.counts("l1").items():
@@ -86,7 +86,7 @@ def hit_rates_by_l1(catalog: Catalog, counts: np.ndarray) -> list[dict[str, Any]
             {
                 "l1": label,
                 "hits": int(counts[in_l1].sum()),
-                "per_10000_words": 1e4 * counts[in_l1].sum() / max(catalog["length"][in_l1].sum(), 1),
+                "per_1000_words": 1000 * counts[in_l1].sum() / max(catalog["length"][in_l1].sum(), 1),
                 "texts": int((counts[in_l1] > 0).sum()),
                 "l1_texts": n_texts,
                 "authors": len(np.unique(authors[in_l1 & (counts > 0)])),

@@ -5,12 +5,11 @@ from dataclasses import replace
 
 from nli_spark.analysis.concordance import Concordance, Hits
 from nli_spark.analysis.search.query import Query
-from nli_spark.analysis.search.syntax import SYNTAX
 from nli_spark.commands.job import ANNOTATION_KEYS, OUTPUT_KEYS, Configuration, Job, Outcome, Work
 from nli_spark.commands.outputs import output_table_location, parquet_folder, wants_parquet_folder, write_run
 from nli_spark.commands.run import Run
 from nli_spark.commands.streams import block_for_stream, work_for_stream
-from nli_spark.errors import plural
+from nli_spark.errors import InputError, plural
 from nli_spark.report import concordance_tables
 from nli_spark.report.export import table_writer
 from nli_spark.storage.publish import publish_file
@@ -27,6 +26,8 @@ def concordance(run: Run, *, every_line: bool = True) -> Concordance:
     Without `every_line`, the result may hold only the sample of lines that will be displayed.
     """
     options = run.study.concordance
+    if not options.query.strip():
+        raise InputError("The query has no word or tag. Give it after the corpus, in quotes.")
     query = Query.parse(
         options.query, options.stream, block_for_stream(options.stream, run.settings) if options.stream else None
     )
@@ -46,10 +47,7 @@ def concordance(run: Run, *, every_line: bool = True) -> Concordance:
             query.block.resolve_for_corpus(corpus, run.annotation, run.journal)
         hits = Hits.from_corpus(run.annotation.annotate_corpus(corpus, query.target.layers), query)
         if not hits.counts.any():
-            run.journal.warn(
-                f"Nothing matches {query.description}, so the rates say nothing of the L1s. Check the query, in which "
-                f"{SYNTAX}."
-            )
+            run.journal.warn(f"Nothing matches {query.description}. {query.advice_if_unmatched}")
         lines = hits.lines().collect() if every_line or file else hits.sample(options.lines)
         if file:
             file.write_bytes(table_writer(lines, run.require_location("out").suffix))

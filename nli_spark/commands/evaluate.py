@@ -41,8 +41,8 @@ from nli_spark.readers.columns import ANY_CORRECTIONS
 from nli_spark.readers.files import ReadOptions, stem
 from nli_spark.readers.in_memory import InMemoryTable
 from nli_spark.readers.reading import list_source
-from nli_spark.report import score_tables
-from nli_spark.report.evaluation_tables import against_baselines, most_confused, optional_tables, topic_control_sentence
+from nli_spark.report import evidence_tables, findings, score_tables
+from nli_spark.report.evaluation_tables import most_confused, optional_tables
 from nli_spark.report.export import table_writer
 from nli_spark.report.pages import evaluation_files
 from nli_spark.settings.study import FileOptions, Source
@@ -88,15 +88,14 @@ def main(run: Run) -> Outcome:
 
 
 def describe(results: Results) -> Outcome:
-    summary = (
-        f"Protocol: {results.protocol.description}. {against_baselines(results)} {topic_control_sentence(results)}"
+    prior = f", with the prior “{results.prior}”" if results.prior else ""
+    method = (
+        f"The recipe was “{results.recipe}”{prior}. The texts were split as follows: {results.protocol.description}."
     )
-    summary = summary.strip()
+    summary = " ".join(filter(None, [findings.summary(results), findings.topic_caveat(results), method]))
     if results.recipes:
         tables = [score_tables.side_by_side(results.recipes), score_tables.paired_tests(results.recipes)]
     else:
-        prior = f", with the prior {results.prior}" if results.prior else ""
-        summary = f"Recipe {results.recipe}{prior}. {summary}"
         tables = [score_tables.headline(results), score_tables.per_l1(results)]
     if results.confused_pairs and len(results.labels) > _MAX_L1S_WITHOUT_PAIRS:
         tables.append(most_confused(results.confused_pairs[:_MAX_PAIRS_SHOWN]))
@@ -179,6 +178,7 @@ def evaluate(run: Run, corpus: Corpus, other_systems: Mapping[str, Any]) -> Eval
     results = results.with_system_fields(extras).model_copy(update=analyses | training_record)
     annotator = next(filter(None, (fit.extracted.corpus.annotator for fit in fitted)), None)
     record = run.record(corpus, annotator, recipes, used=plan.catalog) | training_record
+    record |= {"evidence": evidence_tables.record(evidence)} if evidence else {}
     return Evaluation(results.accuracy, results.macro_f1, results, predictions, plan.assignments(), record, evidence)
 
 
@@ -186,7 +186,9 @@ def _require_adaptable(plan: Plan, run: Run) -> None:
     if plan.protocol != "test":
         raise InputError("--adapt learns from the texts of a test corpus. Give one with --test.")
     if run.study.coverage:
-        raise InputError("--coverage needs labelled texts like the tested ones, which --adapt lacks. Leave out one.")
+        raise InputError(
+            "--coverage cannot be used with --adapt, because it needs labelled texts like the tested ones."
+        )
     for recipe in run.settings.recipes:
         recipe.require_probabilities("adapt")
 
@@ -259,6 +261,6 @@ def read_external_predictions(run: Run, plan: Plan, in_memory: Mapping[str, Any]
             plan, system_input.origin, rows, lambda label: run.labeller.resolve(label, plan.labels), run.journal
         )
         run.journal.note(
-            f"The answers of {name} were made elsewhere. Whether it saw a test text cannot be checked here."
+            f"The answers of {name} come from another program, so we cannot check that it never saw a test text."
         )
     return predictions

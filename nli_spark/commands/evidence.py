@@ -60,7 +60,11 @@ def evidence(run: Run, corpus: Corpus) -> tuple[Evidence, dict[str, Any]]:
     block = block.within_paragraphs()
     extracted = run.trainer().extract(corpus, [block], preparation, for_fitting=False)
     result = find_evidence(extracted, block, np.arange(len(corpus.catalog)), options, run.study.controls, run.journal)
-    test_record = {"controls": result.strata.controls, "tests": result.n_tests}
+    test_record = {
+        "controls": result.strata.controls,
+        "tests": result.n_tests,
+        "evidence": evidence_tables.record(result),
+    }
     return result, run.record(corpus, extracted.corpus.annotator) | test_record
 
 

@@ -18,7 +18,7 @@ from nli_spark.models.model_files import write_model
 from nli_spark.models.recipe import Recipe
 from nli_spark.models.training import require_trainable
 from nli_spark.report import score_tables
-from nli_spark.report.evaluation_tables import adaptation_sentence
+from nli_spark.report.findings import adaptation_sentence
 from nli_spark.text.names import gazetteer_version
 
 

@@ -37,7 +37,7 @@ _HASH_COLUMNS = [name for name, _ in _HASH_FIELDS]
 _METADATA_COLUMNS = ["file", "row", "key", *METADATA_FIELDS, "excluded", "remarks", "columns", "length"]
 _KEEP_MARKUP_HINT = "pass --set read.markup=keep"
 # The kinds of text that readers leave out, which one note lists together.
-_LEFT_OUT = {
+LEFT_OUT = {
     "struck": "struck-through words",
     "contents": "a generated table of contents or bibliography",
     "comments": "a reader's comments",
@@ -270,7 +270,7 @@ def report_remarks(catalog: Catalog, origin: str, journal: Journal) -> None:
     }
     has_references = "references" in texts_by_remark
     if left_out := [
-        f"{what} in {texts_by_remark.pop(remark)}" for remark, what in _LEFT_OUT.items() if remark in texts_by_remark
+        f"{what} in {texts_by_remark.pop(remark)}" for remark, what in LEFT_OUT.items() if remark in texts_by_remark
     ]:
         hint = f" To keep reference lists, {_KEEP_MARKUP_HINT}." if has_references else ""
         journal.note(f"Left out what is not part of the learner's own text: {'; '.join(left_out)}.{hint}")

@@ -32,7 +32,7 @@ class ScoreBreakdown:
     by_chunk: np.ndarray
     other_features: float
     constant: float
-    ngrams: list[tuple[str, float]]  # the word or tag n-grams that contribute most
+    ngrams: list[tuple[str, float]]  # the word or tag n-grams that most favour this L1 over the other one
 
 
 @dataclass(frozen=True)
@@ -69,11 +69,13 @@ def is_linear(model: Model) -> bool:
 
 def require_linear(model: Model, option: str = "--explain") -> None:
     if not is_linear(model):
-        raise InputError(f"{option} needs a model with a linear learner, such as one trained with the recipe best.")
+        raise InputError(f"{option} needs a model with a linear classifier, such as one trained with the recipe best.")
 
 
-def explain(model: Model, text_id: str, document: pa.RecordBatch, against: str | None = None) -> Explanation:
-    """Explain the prediction for one document by comparing the top L1 with `against`, or else the runner-up.
+def explain(
+    model: Model, text_id: str, document: pa.RecordBatch, against: str | None = None, answer: str | None = None
+) -> Explanation:
+    """Explain why one document favours `answer`, by default the top L1, over `against`, by default the next best.
 
     An ensemble is explained by the mean of its linear components.
     """
@@ -93,7 +95,7 @@ def explain(model: Model, text_id: str, document: pa.RecordBatch, against: str |
 
     by_chunk = np.zeros((len(text_chunks), len(constants)))
     other_features = np.zeros(len(constants))
-    by_ngram: dict[tuple[str, str], np.ndarray] = defaultdict(lambda: np.zeros(len(constants)))
+    by_ngram: dict[str, np.ndarray] = defaultdict(lambda: np.zeros(len(constants)))
     for encoders, scorer in linear_components:
         by_block = split_by_width(scorer.weights, [encoder.width for encoder in encoders])
         for encoder, weights in zip(encoders, by_block, strict=True):
@@ -103,12 +105,12 @@ def explain(model: Model, text_id: str, document: pa.RecordBatch, against: str |
             by_chunk += attribution.by_chunk / len(linear_components)
             other_features += attribution.without_position / len(linear_components)
             for ngram, contribution in attribution.by_ngram.items():
-                by_ngram[source, ngram] += contribution / len(linear_components)
+                by_ngram[ngram] += contribution / len(linear_components)
 
     scored = model.score(document)
 
-    def breakdown(label_index: int) -> ScoreBreakdown:
-        contributions = [(ngram, float(contribution[label_index])) for (_, ngram), contribution in by_ngram.items()]
+    def breakdown(label_index: int, other_index: int) -> ScoreBreakdown:
+        leads = [(ngram, float(by_label[label_index] - by_label[other_index])) for ngram, by_label in by_ngram.items()]
         return ScoreBreakdown(
             label=model.labels[label_index],
             score=scored.scores[0, label_index],
@@ -116,10 +118,12 @@ def explain(model: Model, text_id: str, document: pa.RecordBatch, against: str |
             by_chunk=by_chunk[:, label_index],
             other_features=other_features[label_index],
             constant=constants[label_index],
-            ngrams=sorted(contributions, key=lambda pair: -pair[1])[:MAX_NGRAMS_SHOWN],
+            ngrams=sorted((pair for pair in leads if pair[1] > 0), key=lambda pair: -pair[1])[:MAX_NGRAMS_SHOWN],
         )
 
-    top, runner_up = argsort_descending(scored.scores[0])[:2]
+    ranking = argsort_descending(scored.scores[0]).tolist()
+    top = model.labels.index(answer) if answer else ranking[0]
+    runner_up = next(index for index in ranking if index != top)
     rival = model.labels.index(against) if against and against != model.labels[top] else runner_up
     head = model.learned.head
     calibration = head.calibration if isinstance(head, SingleHead) else None
@@ -144,7 +148,7 @@ def explain(model: Model, text_id: str, document: pa.RecordBatch, against: str |
         text_chunks,
         scored.flags[0],
         has_prediction,
-        [breakdown(top), breakdown(rival)],
+        [breakdown(top, rival), breakdown(rival, top)],
         margin,
         cause,
         rival == runner_up,

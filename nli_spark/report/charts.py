@@ -14,14 +14,19 @@ from nli_spark.report.figures import INK, Chart, Curve, new_figure
 from nli_spark.report.score_tables import ordered_confusion
 
 ACCURACY_LABEL = "Accuracy (%)"
-ERROR_BARS_NOTE = " Bars show one sample standard deviation."
+ERROR_BARS_NOTE = " Bars show one standard deviation over the splits."
 _RELIABILITY_CAPTION = (
-    "Reliability: how often answers are right, for each tenth of the scale that has any. Some hold few texts."
+    "How often the model is right at each level of confidence. Points below the diagonal show over-confidence, and "
+    "points above it under-confidence. Each point covers a band of 10%, and some rest on few texts."
 )
-_COVERAGE_CAPTION = "Accuracy against coverage, when only the most confident texts get an answer."
+_COVERAGE_CAPTION = (
+    "Accuracy if the model answers only the texts that it is most confident about. At the right-hand end it answers "
+    "all of them. A line that rises to the left shows that its confident answers are more often right."
+)
 TREE_CAPTION = (
-    "L1s whose texts get like scores. A number is the percentage of trees, from resampled authors, that have that "
-    "branch. It is a tree of the model's confusions, and not of the languages' descent."
+    "A tree of the L1s that the model finds alike. L1s that join near the names get similar scores from the model. The "
+    "number on a branch is the percentage of 200 random resamplings of the writers in which that group appeared too, "
+    "so trust only the bold ones, of 70 or more. This is not a family tree of the languages."
 )
 _MIN_BOLD_SUPPORT = 0.7
 _PAGE_WIDTH = 6.5  # inches
@@ -37,14 +42,18 @@ def evaluation_charts(results: Results) -> list[Chart]:
     if lengths and len(splits[0].features_by_block) == 1:
         counts = [fmean(split.features_by_n.get(str(n), 0) for split in splits) for n in lengths]
         curves = [Curve("of length n", lengths, counts), Curve("up to length n", lengths, list(accumulate(counts)))]
-        caption = "Recurring n-grams in the training rows, as a mean over splits."
+        caption = "How many recurring n-grams (sequences of n items) the training texts have, averaged over the splits."
         charts.append(Chart("features", caption, "n", "Features", curves))
     curves = _score_curves(range(1, len(splits) + 1), splits)
     names = [split.split for split in splits]
-    charts.append(Chart("accuracy", "Scores on each split.", "Split", "Score (%)", curves, baselines, names))
+    caption = (
+        "The scores on each split. The grey lines show what guessing would score. A wide spread usually means that "
+        "each split tests few writers."
+    )
+    charts.append(Chart("accuracy", caption, "Split", "Score (%)", curves, baselines, names))
     if points := results.learning_curve:
         curves = _score_curves([point.training_texts for point in points], points)
-        caption = "Learning curve: scores on the same texts, from fewer training authors."
+        caption = "Scores against the amount of training text. If they still rise at the right, more essays would help."
         charts.append(Chart("learning-curve", caption, "Training texts", "Score (%)", curves, baselines))
     return charts
 
@@ -57,13 +66,16 @@ def subgroup_charts(results: Results) -> list[Chart]:
         x = [row.mean_level or 0 for row in levels]
         margins = [(100 * (row.accuracy - (row.low or 0)), 100 * ((row.high or 1) - row.accuracy)) for row in levels]
         accuracy = Curve("accuracy", x, [100 * row.accuracy for row in levels], list(zip(*margins, strict=True)))
-        commonest = Curve("commonest L1", x, [100 * row.commonest_l1_share for row in levels])
-        caption = "Accuracy by level, with 95% intervals, beside the share of the commonest L1 at each."
+        commonest = Curve("most common L1", x, [100 * row.commonest_l1_share for row in levels])
+        caption = (
+            "Accuracy at each proficiency level, with 95% confidence intervals. The second line is what always giving "
+            "that level's most common L1 would score."
+        )
         baselines = _baselines({"random": results.baselines["random"]})
         charts.append(Chart("level", caption, "Level", ACCURACY_LABEL, [accuracy, commonest], baselines))
     if cuts := results.cut_texts:
         curves = _score_curves([cut.words for cut in cuts], cuts)
-        caption = "Scores of the same models, with the test texts cut short."
+        caption = "Scores on only the first words of each text. Where a line is flat, more text does not help."
         baselines = _baselines(score_tables.baselines({"": results}))
         charts.append(Chart("cut-texts", caption, "Words kept", "Score (%)", curves, baselines))
     return charts
@@ -103,12 +115,15 @@ def confidence_charts(results: Results) -> list[Chart]:
 
 def sweep_charts(sweep: Sweep) -> list[Chart]:
     charts = _charts_by_ngram_length(sweep.first, "first-", "on the first split") if sweep.first else []
-    charts += _charts_by_ngram_length(sweep, "", "as a mean over splits")
+    charts += _charts_by_ngram_length(sweep, "", "averaged over the splits")
     if len(sweep.scores) > 1:
         baselines = _baselines(score_tables.baselines(sweep.scores))
         for stream in dict.fromkeys(row["stream"] for row in sweep.summary):
             rows = [row for row in sweep.summary if row["n_min"] == 1 and row["stream"] == stream]
-            caption = f"Mean accuracy of the stream {stream} within and across corpora.{ERROR_BARS_NOTE}"
+            caption = (
+                f"Accuracy of the stream “{stream}” within the training corpus and on the other corpus, using "
+                f"n-grams of 1 to n items.{ERROR_BARS_NOTE}"
+            )
             curves = _curves(rows, "accuracy_mean", 100, "accuracy_sd")
             charts.append(Chart(f"cross-corpus-{stream}", caption, "[1, n]", ACCURACY_LABEL, curves, baselines))
     return charts
@@ -122,11 +137,12 @@ def _charts_by_ngram_length(sweep: Sweep, prefix: str, scope: str) -> list[Chart
         kinds = {"single": ("n", [row for row in sweep.summary if row["n_min"] == row["n_max"]])} | kinds
     feature_charts, accuracy_charts = [], []
     for name, (axis, rows) in kinds.items():
+        lengths = "of exactly n items" if name == "single" else "of 1 to n items"
         feature_curves = _curves([row for row in rows if row["test_set"] == test_set], "features_mean", 1)
         feature_charts.append(
             Chart(
                 f"{prefix}features-{name}",
-                f"Recurring n-grams for each {axis}, {scope}.",
+                f"The number of recurring n-grams {lengths}, {scope}.",
                 axis,
                 "Features",
                 feature_curves,
@@ -134,7 +150,7 @@ def _charts_by_ngram_length(sweep: Sweep, prefix: str, scope: str) -> list[Chart
         )
         # With two test sets, error bars would hide the curves, so they go in a separate chart for each stream.
         accuracy_curves = _curves(rows, "accuracy_mean", 100, "accuracy_sd" if len(sweep.scores) == 1 else "")
-        caption = f"Accuracy for each {axis}, {scope}.{ERROR_BARS_NOTE if accuracy_curves[0].sd else ''}"
+        caption = f"Accuracy using n-grams {lengths}, {scope}.{ERROR_BARS_NOTE if accuracy_curves[0].sd else ''}"
         accuracy_charts.append(
             Chart(f"{prefix}accuracy-{name}", caption, axis, ACCURACY_LABEL, accuracy_curves, baselines)
         )

@@ -8,7 +8,7 @@ from rich.cells import cell_len, set_cell_size
 from nli_spark.analysis.concordance import sample_lines_by_l1
 from nli_spark.corpus.strings import Strings
 from nli_spark.errors import plural
-from nli_spark.report.table import Table, percent
+from nli_spark.report.table import Table, format_rate, percent
 from nli_spark.text.direction import is_right_to_left
 
 _CONTEXT_WIDTH = 26  # terminal cells, so that a line fits in 80 columns
@@ -19,14 +19,20 @@ def rates(by_l1: list[dict[str, Any]]) -> Table:
         [
             rate["l1"],
             f"{rate['hits']:,}",
-            f"{rate['per_10000_words']:,.1f}",
+            format_rate(rate["per_1000_words"]),
             f"{rate['texts']:,} of {rate['l1_texts']:,}",
             f"{rate['authors']:,} of {rate['l1_authors']:,}",
             percent(rate["authors"] / rate["l1_authors"]),
         ]
         for rate in by_l1
     ]
-    return Table("Rates", ["L1", "Hits", "Per 10,000 words", "Texts", "Authors", "%"], rows)
+    return Table(
+        "Rates per 1,000 words",
+        ["L1", "Matches", "Per 1,000 words", "Texts", "Authors", "% of authors"],
+        rows,
+        note="How often the writers with each first language (L1) use the query. “Texts” and “Authors” count those "
+        "with at least one match. No significance test is made here.",
+    ).with_records(by_l1)
 
 
 def context_table(lines: pa.Table, max_lines: int, total: int) -> Table:

@@ -1,20 +1,17 @@
-"""The tables of an evaluation, and the sentences that accompany its scores."""
+"""The tables of an evaluation, each with a note on how to read it."""
 
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
-from nli_spark.errors import join_with_and, plural
 from nli_spark.evaluation.results import (
     HEADLINE_METRICS,
-    Adaptation,
     ConfusedPair,
     HeadlineScores,
     Record,
     Results,
-    Scores,
     SubgroupScores,
-    System,
 )
 from nli_spark.report import score_tables
 from nli_spark.report.table import Table, percent, percent_interval
@@ -30,6 +27,30 @@ _SYSTEM_TABLES = {
         1,
     ),
 }
+_NOTES = {
+    "across-corpora": "The same recipe, tested within the training corpus and on the test corpus. Compare them by mean "
+    "recall, the average share of each L1 that is recognised, since it does not depend on how common the L1s are. "
+    "Transductive means that the model also learned from the test texts, without their labels.",
+    "cut-texts": "The same models, tested on only the first words of each text. This shows how much text they need. "
+    "“Texts cut” counts the texts that were longer than that.",
+    "corrected-texts": "The same models, tested on the same texts before and after their errors were corrected. A drop "
+    "shows how much the models rely on errors.",
+    "abstention": "If the model answers only when it has at least this confidence, it answers this share of the texts, "
+    "and is right this often.",
+    "candidates": "For each text, the model lists the L1s that it cannot rule out. The table shows how often such a "
+    "list should include the true L1, how often it did, and how many L1s it holds on average.",
+    "topic-control": "Masked names are hidden from the model. Held-out prompts are essay topics that it was not "
+    "trained on. A score that falls in those rows owes something to what the writers wrote about.",
+    "unseen-l1s": "Each L1 was left out of training in turn, so every answer for it is wrong. The table shows the most "
+    "common answer, and how often the model was nevertheless confident, compared with when it was trained on that L1.",
+    "learning-curve": "Scores on the same test texts, from models that were trained on fewer authors. If they are "
+    "still rising in the last rows, more essays would help.",
+    "confused-pairs": "For each pair, how often texts of A were classified as B, and the reverse. The last column "
+    "gives those mistakes as a share of all the answers for the two L1s.",
+    "breakdown": "Accuracy is the share of right answers, and macro-F1 gives every L1 the same weight. The last column "
+    "is what always giving that row's most common L1 would score, so only an accuracy above it is informative.",
+}
+_LENGTH_NOTE = " Longer texts are often by different writers, so to see the effect of length itself, use --cut-texts."
 _MASKING_LABELS = {False: "kept", True: "masked"}
 _PROMPT_LABELS = {False: "shared", True: "held out"}
 
@@ -77,12 +98,12 @@ def optional_tables(results: Results) -> dict[str, Table]:
     tables = {}
     if abstention := results.abstention:
         cells = [[percent(abstention.min_confidence), percent(abstention.coverage), percent(abstention.accuracy)]]
-        header = ["Least confidence", "Answered", "Accuracy of those"]
-        tables["abstention"] = _with_records(Table("With abstention (%)", header, cells, 0), [abstention])
+        header = ["Minimum confidence", "Texts answered", "Accuracy on those"]
+        tables["abstention"] = _with_records(Table("Answering only when confident (%)", header, cells, 0), [abstention])
     if sets := results.candidates:
         cells = [[percent(sets.coverage), percent(sets.covered), f"{sets.mean_size:.2f}"]]
-        header = ["Wanted (%)", "Hold the true L1 (%)", "Mean size"]
-        tables["candidates"] = _with_records(Table("Sets of candidates", header, cells, 0), [sets])
+        header = ["Target (%)", "Include the true L1 (%)", "Mean size"]
+        tables["candidates"] = _with_records(Table("Lists of candidate L1s", header, cells, 0), [sets])
     if controls := results.topic_control:
         cells = [
             [
@@ -94,7 +115,7 @@ def optional_tables(results: Results) -> dict[str, Table]:
         ]
         header = ["Names", "Prompts", "Accuracy", "Macro-F1"]
         tables["topic-control"] = _with_records(
-            Table("Topic control (%, with 95% intervals)", header, cells, 2), controls
+            Table("Scores with topic controlled (%, with 95% intervals)", header, cells, 2), controls
         )
     if unseen := results.unseen_l1s:
         cells = [
@@ -106,8 +127,8 @@ def optional_tables(results: Results) -> dict[str, Table]:
             ]
             for row in unseen
         ]
-        title = f"Answers with a confidence of {unseen[0].min_confidence:g} or more, for an L1 held out (%)"
-        header = ["L1", "Most often taken for", "Never taught", "Taught"]
+        title = f"Answers with a confidence of {unseen[0].min_confidence:.0%} or more, for an unknown L1 (%)"
+        header = ["L1", "Most often classified as", "Not trained on", "Trained on"]
         tables["unseen-l1s"] = _with_records(Table(title, header, cells, 2), unseen)
     if points := results.learning_curve:
         cells = [[f"{point.training_texts:,.0f}", *score_tables.format_headline_scores(point)] for point in points]
@@ -115,7 +136,7 @@ def optional_tables(results: Results) -> dict[str, Table]:
         tables["learning-curve"] = _with_records(
             Table("Learning curve (%, with 95% intervals)", header, cells, 0), points
         )
-    return tables | _system_tables(results)
+    return {key: replace(table, note=_NOTES[key]) for key, table in (tables | _system_tables(results)).items()}
 
 
 def _system_tables(results: Results) -> dict[str, Table]:
@@ -147,75 +168,13 @@ def _system_tables(results: Results) -> dict[str, Table]:
     return tables
 
 
-def adaptation_sentence(adaptation: Adaptation) -> str:
-    shares = join_with_and([f"{label} {share:.0%}" for label, share in adaptation.assumed_shares.items()])
-    return (
-        f"The model was adapted to {plural(adaptation.texts, 'unlabelled text')}, on the assumption that their "
-        f"shares are {shares}."
-    )
-
-
-def transfer_sentences(system: System) -> str:
-    """Return the sentences that set a score on a test corpus beside the others, or an empty string."""
-    sentences = [adaptation_sentence(system.adaptation)] if system.adaptation else []
-    for row in system.across_corpora:
-        setting = "Within the training corpus, on the same L1s" if row.corpus == "training" else "On the test corpus"
-        if system.adaptation and row.corpus == "test":
-            setting += ", with adaptation (transductive)" if row.adapted else ", without adaptation"
-        setting += " and with names masked" * row.names_masked
-        sentences.append(
-            f"{setting}, accuracy was {percent(row.accuracy)}% and mean recall {percent(row.mean_recall)}%."
-        )
-    return " ".join(sentences)
-
-
 def most_confused(pairs: list[ConfusedPair]) -> Table:
     cells = [
         [pair.first, pair.second, f"{pair.first_as_second:,}", f"{pair.second_as_first:,}", percent(pair.share)]
         for pair in pairs
     ]
-    return _with_records(
-        Table("The most confused pairs", ["A", "B", "A as B", "B as A", "% of those tested"], cells, 2), pairs
-    )
-
-
-def level_trend(results: Results) -> str:
-    """Return a sentence that compares accuracy at the lowest and highest levels, if there are two or more."""
-    levels = [row for row in results.by.get("level", []) if row.mean_level is not None]
-    if len(levels) < 2:
-        return ""
-    lowest, highest = levels[0], levels[-1]
-    are_disjoint = max(lowest.low or 0, highest.low or 0) > min(lowest.high or 1, highest.high or 1)
-    return (
-        f"Accuracy goes from {percent(lowest.accuracy)}% at the lowest level ({lowest.level}) to "
-        f"{percent(highest.accuracy)}% at the highest ({highest.level}). "
-        f"The two intervals {'are apart' if are_disjoint else 'overlap'}."
-    )
-
-
-def against_baselines(scores: Scores) -> str:
-    """Describe the majority-class baselines, and say so if the accuracy is not clearly above the better one."""
-    training, best = percent(scores.baselines["majority"]), percent(scores.constant_baseline)
-    sentence = f"Always answering the commonest training L1 scores {training}%"
-    sentence += "." if training == best else f", and the commonest tested L1 {best}%."
-    low, high = scores.intervals["accuracy"]
-    if low > scores.constant_baseline:
-        return sentence
-    return f"{sentence} The accuracy is not shown to be above {best}%: its interval is {percent_interval([low, high])}."
-
-
-def topic_control_sentence(results: Results) -> str:
-    """Return the sentence about topic control that accompanies the headline score, or an empty string."""
-    if results.protocol.name == "prompt" or "prompt" not in results.by:
-        return ""
-    for row in results.topic_control:
-        if row.prompts_held_out and not row.names_masked:
-            return f"With prompts held out, accuracy is {percent(row.accuracy)}% and macro-F1 {percent(row.macro_f1)}%."
-    return (
-        ""
-        if results.topic_control
-        else "Topic may help this score. --topic-control also gives it with prompts held out."
-    )
+    header = ["A", "B", "A as B", "B as A", "% of their answers"]
+    return _with_records(Table("The most confused pairs", header, cells, 2, note=_NOTES["confused-pairs"]), pairs)
 
 
 def _with_records(table: Table, records: Sequence[Record]) -> Table:
@@ -243,6 +202,7 @@ def _breakdown(name: str, rows: list[SubgroupScores], unit: str) -> Table:
         n_tested = row.authors if unit == "author" else row.texts
         cells.append([subgroup if len(subgroup) <= 40 else f"{subgroup[:37]}...", f"{n_tested:,}", *scores])
     title_suffix = f", for the {_MAX_ROWS} largest of {len(rows):,}" if len(rows) > _MAX_ROWS else ""
+    note = _NOTES["breakdown"] + _LENGTH_NOTE * (name == "length")
     heading = "Words" if name == "length" else name.title()
-    header = [heading, "Tested", "Accuracy", "95% interval", "Macro-F1", "Commonest L1"]
-    return Table(f"Scores by {name} (%){title_suffix}", header, cells)
+    header = [heading, "Tested", "Accuracy", "95% interval", "Macro-F1", "Most common L1"]
+    return Table(f"Scores by {name} (%){title_suffix}", header, cells, note=note)

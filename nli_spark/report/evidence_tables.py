@@ -8,61 +8,91 @@ from nli_spark.analysis.evidence.describing import Phrase
 from nli_spark.analysis.evidence.rates import MIN_AUTHORS_FOR_RATES
 from nli_spark.errors import join_with_and, plural
 from nli_spark.report.heat_map import format_multiple
-from nli_spark.report.table import Table, probability
+from nli_spark.report.table import Table, format_rate, probability
 
 EXAMPLE_COLUMNS = ["l1", "ngram", "id", "before", "match", "after"]
 _TERMINAL_ROWS, _PAPER_ROWS = 3, 5
 _CONFOUNDS = ("name", "title", "topic")
 _ONE_TEST_ONLY = ("overall", "share")
 _UNCONTROLLED_WARNINGS = {
-    "prompt": "Topic was not controlled for, so any of these may be topic.",
-    "level": "Level was not controlled for, so any may show proficiency.",
+    "prompt": "The essays' prompts were not taken into account, so any finding may be due to topic.",
+    "level": "The writers' levels were not taken into account, so any finding may be due to proficiency.",
 }
 
 
 def summary(evidence: Evidence) -> str:
-    n_passed = len(phrases_by_reason(evidence, ""))
+    return " ".join([headline(evidence), *caveats(evidence)])
+
+
+def headline(evidence: Evidence) -> str:
+    """Say how many findings there are, and how many other differences were set apart."""
+    n_findings = len(phrases_by_reason(evidence, ""))
     n_set_apart = len(phrases_by_reason(evidence, *_CONFOUNDS, *_ONE_TEST_ONLY, "controls"))
-    controls = evidence.strata.controls
-    controlled = f"controlled for {join_with_and(controls)}" if controls else "with no control"
-    noun = "phrase" if evidence.block.is_running_text else "item"
-    sentences = [
-        f"Of {plural(evidence.n_tests, 'test')}, by author and {controlled}, "
-        f"{plural(n_passed, noun) if n_passed else 'nothing'} passed at q ≤ {evidence.settings.q:g}"
-        + (f", and {n_set_apart:,} more {'was' if n_set_apart == 1 else 'were'} set apart." if n_set_apart else ".")
-    ]
-    if not n_passed:
-        sentences.append(_why_nothing_passed(evidence))
-    elif empty_labels := labels_without_findings(evidence):
-        sentences.append(f"Nothing passed for {join_with_and(empty_labels)}.")
+    noun = "word or phrase" if evidence.settings.stream in ("word", "token") else "item"
+    sentence = (
+        f"There {'is' if n_findings == 1 else 'are'} {plural(n_findings, 'finding') if n_findings else 'no findings'}. "
+        f"A finding is {'an' if noun == 'item' else 'a'} {noun} that the writers with one first language (L1) use "
+        "significantly more or less often than the others do."
+    )
+    if not n_set_apart:
+        return sentence
+    return (
+        f"{sentence} {plural(n_set_apart, 'other difference' if n_findings else 'difference')} "
+        f"{'was' if n_set_apart == 1 else 'were'} set apart, because something other than the L1, such as a name or "
+        "the topic, could be the cause."
+    )
+
+
+def caveats(evidence: Evidence) -> list[str]:
+    """Return the sentences on how the L1s were compared, and on what limits the comparison."""
+    has_findings, controls = bool(phrases_by_reason(evidence, "")), evidence.strata.controls
+    sentences = [] if has_findings else [_why_no_findings(evidence)]
+    compared = f" Writers were compared only with others of the same {join_with_and(controls)}." if controls else ""
+    if evidence.n_tests:
+        sentences.append(
+            f"There {'was' if evidence.n_tests == 1 else 'were'} {plural(evidence.n_tests, 'test')}, and a difference "
+            f"counts as significant if its q-value is {evidence.settings.q:g} or less.{compared}"
+        )
+    if has_findings and (empty_labels := labels_without_findings(evidence)):
+        sentences.append(f"There are no findings for {join_with_and(empty_labels)}.")
     if evidence.is_truncated:
-        sentences.append(f"Only each L1's {evidence.settings.most:,} strongest n-grams were looked at (evidence.most).")
-    sentences += [
-        warning for control, warning in _UNCONTROLLED_WARNINGS.items() if n_passed and control not in controls
-    ]
+        sentences.append(
+            f"The list is not complete: only the {evidence.settings.most:,} strongest items of each L1 were "
+            "considered (the setting evidence.most)."
+        )
+    sentences += [text for control, text in _UNCONTROLLED_WARNINGS.items() if has_findings and control not in controls]
     if evidence.n_duplicates:
         sentences.append(DUPLICATES_NOTE.format(plural(evidence.n_duplicates, "text")))
-    return " ".join(filter(None, [*sentences, evidence.strata.note, evidence.strata.caveat]))
+    return list(filter(None, [*sentences, evidence.strata.note, evidence.strata.caveat]))
 
 
-def _why_nothing_passed(evidence: Evidence) -> str:
+def record(evidence: Evidence) -> dict[str, Any]:
+    """Return what `serve` needs, beside evidence.csv, to show the evidence as its report does."""
+    return {"stream": evidence.settings.stream, "caveats": caveats(evidence)}
+
+
+def _why_no_findings(evidence: Evidence) -> str:
     n_authors = evidence.strata.author.max() + 1
     if not evidence.n_tests:
-        min_authors = evidence.settings.min_authors
-        return f"No item is used by {min_authors} of the {plural(n_authors, 'author')} (evidence.min_authors)."
+        return (
+            f"Nothing could be tested, because no item is used by at least {evidence.settings.min_authors} of the "
+            f"{plural(n_authors, 'author')} (the setting evidence.min_authors)."
+        )
     if phrases_by_reason(evidence, "overall"):
-        return "The L1s differ in how many errors they make, and are not shown to differ in which."
+        return "The L1s differ in how many errors they make, but are not shown to differ in the kinds of error."
     if evidence.is_any_significant:
-        return "All that differs looks like names, titles or topic."
+        return "Every significant difference seems to be due to names, titles or topic."
     if any(phrase.figures["uncontrolled_q"] <= evidence.settings.q for phrase in evidence.phrases):
-        controls = " or ".join(evidence.strata.controls)
-        return f"The L1s do differ, but that cannot be told from {controls}."
+        return f"The L1s do differ, but {' or '.join(evidence.strata.controls)} could explain the differences."
     untested_note = (
-        f" Rates are tested only from {MIN_AUTHORS_FOR_RATES} authors on." if n_authors < MIN_AUTHORS_FOR_RATES else ""
+        f" Rates of use are tested only if there are at least {MIN_AUTHORS_FOR_RATES} authors."
+        if n_authors < MIN_AUTHORS_FOR_RATES
+        else ""
     )
     return (
-        f"No difference is large enough for {plural(n_authors, 'author')} to show among so many tests, which does not "
-        f"mean that there is none.{untested_note} Items that you name beforehand with --item need less."
+        f"No difference is large enough to be significant with {plural(n_authors, 'author')} and so many tests, which "
+        f"does not mean that there is none.{untested_note} Smaller differences can be detected if you name a few items "
+        "in advance, with --item."
     )
 
 
@@ -110,10 +140,6 @@ def examples(evidence: Evidence) -> list[list[Any]]:
     ]
 
 
-def format_rate(per_1000_words: float) -> str:
-    return f"{per_1000_words:,.{1 if per_1000_words >= 10 else 2}f}"
-
-
 def format_ratio(figures: dict[str, Any]) -> str:
     if figures["rate_ratio"] is None:
         return "–"
@@ -150,7 +176,7 @@ def summary_tables(evidence: Evidence) -> list[Table]:
             if phrases
         ]
 
-    header = ["L1", "Item", "In L1", "In rest", _ratio_heading(evidence), "q"]
+    header = ["L1", "Item", "This L1", "Others", _ratio_heading(evidence), "q"]
     tables = [
         error_rate_table(evidence),
         Table(
@@ -159,11 +185,16 @@ def summary_tables(evidence: Evidence) -> list[Table]:
             rows(_top_phrases(evidence, _TERMINAL_ROWS)),
             2,
         ),
-        Table("Candidates, which did not pass (per 1,000 words)", header, rows(candidates(evidence)), 2),
+        Table(
+            "Not significant, but nearest to it or named by you (per 1,000 words)",
+            header,
+            rows(candidates(evidence)),
+            2,
+        ),
         Table("Set apart as names, titles or topic", ["L1", "Such as"], example_rows(*_CONFOUNDS), 2),
         Table("Explained by the overall rate of errors", ["L1", "Such as"], example_rows("overall"), 2),
         Table("Differ only as a share of the errors", ["L1", "Such as"], example_rows("share"), 2),
-        Table("Would pass only without the controls", ["L1", "Such as"], example_rows("controls"), 2),
+        Table("Significant only without the controls", ["L1", "Such as"], example_rows("controls"), 2),
     ]
     return [table for table in tables if table.rows]
 
@@ -181,7 +212,11 @@ def error_rate_table(evidence: Evidence) -> Table:
         for row in evidence.error_rates
     ]
     return Table(
-        "All errors (per 1,000 words)", ["L1", "In L1", "In rest", f"{_ratio_heading(evidence)} (95%)", "q"], rows
+        "All errors (per 1,000 words)",
+        ["L1", "This L1", "Others", f"{_ratio_heading(evidence)} (95%)", "q"],
+        rows,
+        note="How many errors of any kind each L1 has. A group with fewer errors overall will "
+        "seem to under-use most kinds, so each kind was also tested as a share of the errors.",
     )
 
 
@@ -196,7 +231,7 @@ def paper_table(evidence: Evidence) -> Table:
         ]
         for phrase in _top_phrases(evidence, _PAPER_ROWS)
     ]
-    header = ["L1", "Item", "In L1", "In rest", f"{_ratio_heading(evidence)} (95%)", "q", "Prompts"]
+    header = ["L1", "Item", "This L1", "Others", f"{_ratio_heading(evidence)} (95%)", "q", "Prompts"]
     return Table("Over-use and under-use (per 1,000 words), and the prompts in which each holds", header, rows, 2)
 
 

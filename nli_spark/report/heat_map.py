@@ -8,29 +8,34 @@ from nli_spark.analysis.evidence.describing import Overview
 from nli_spark.report.figures import new_figure
 
 OVERVIEW_CAPTION = (
-    "Each L1's strongest findings, with their rates in every L1 as multiples of the other L1s' rates. Bold, boxed "
-    "figures pass. The faint ones may be chance."
+    "The strongest findings, across all L1s. Each number says how many times as often that L1 uses the item as the "
+    "other L1s do. Blue is over-use and orange is under-use. Bold, boxed numbers are significant, and faint ones may "
+    "be chance."
 )
+_COLOURS = ["#9c4509", "#e66e0f", "#ffffff", "#2171b5", "#12436d"]
 _MAX_RATIO = 4  # colours saturate at this ratio and at its reciprocal
 _FAINT_ALPHA = 0.22
 _MAX_NAME_LENGTH = 34
 
 
 def draw_overview(overview: Overview, labels: list[str]) -> Any:
+    from matplotlib.colors import LinearSegmentedColormap
     from matplotlib.patches import Rectangle
 
     names = [name if len(name) <= _MAX_NAME_LENGTH else f"{name[: _MAX_NAME_LENGTH - 1]}…" for name in overview.items]
     shades = np.log(overview.ratios.clip(1 / _MAX_RATIO, _MAX_RATIO)) / np.log(_MAX_RATIO)
     width = 1.6 + 0.075 * max(map(len, names)) + max(0.45 * len(labels), 2.4)
-    with new_figure(width, 1.2 + 0.24 * len(names)) as figure:
+    with new_figure(width, 1.2 + 0.24 * max(len(names), 4)) as figure:
         axes = figure.subplots()
-        image = axes.imshow(shades, cmap="PuOr_r", vmin=-1.25, vmax=1.25, aspect="auto")
+        image = axes.imshow(
+            shades, cmap=LinearSegmentedColormap.from_list("use", _COLOURS), vmin=-1.25, vmax=1.25, aspect="auto"
+        )
         image.set_alpha(np.where(overview.is_significant, 1, _FAINT_ALPHA))
         for (row, column), ratio in np.ndenumerate(overview.ratios):
             passes = overview.is_significant[row, column]
             colour = "#555555"
             if passes:
-                colour = "white" if abs(shades[row, column]) > 0.75 else "black"
+                colour = "white" if not -0.9 <= shades[row, column] <= 0.55 else "black"
             weight = "bold" if passes else "normal"
             axes.text(
                 column, row, format_multiple(ratio), ha="center", va="center", fontsize=7.5, color=colour, weight=weight

@@ -12,7 +12,7 @@ from nli_spark.features.blocks.ngrams import MinedBlock, NgramBlock
 from nli_spark.models.recipe import Recipe
 from nli_spark.readers.columns import field_for_column
 from nli_spark.readers.languages import lookup_language
-from nli_spark.report.evaluation_tables import against_baselines, transfer_sentences
+from nli_spark.report.findings import against_baselines, transfer_sentences
 from nli_spark.report.table import percent, percent_interval
 from nli_spark.text.preparation import Preparation
 from nli_spark.text.streams import STREAMS
@@ -37,7 +37,9 @@ _REFERENCES = {
     "Machine Learning Research, 12, 2825–2830.",
 }
 _RECURRING_SENTENCE = "N-grams were kept if they recurred across texts, after Bykh & Meurers 2012."
-_FITTING_SENTENCE = "Vocabulary, weights and all else that is learned came from each split's training texts alone."
+_FITTING_SENTENCE = (
+    "The vocabulary, the weights and all other learned values came from each split's training texts alone."
+)
 _ADAPTATION_SENTENCE = (
     "The evaluation is transductive: the model also learned from the test texts, though not from their labels. It kept "
     "the n-grams that both corpora have, was self-trained for three rounds on the more confident half of its answers, "
@@ -64,7 +66,7 @@ def evaluation_paragraphs(record: Record, results: Results) -> list[str]:
     scoring += [_protocol_sentence(record, results.protocol.description)]
     scoring.append(_ADAPTATION_SENTENCE if results.adaptation else _FITTING_SENTENCE)
     external_systems = [name for name, system in results.systems.items() if system.made_elsewhere]
-    scoring += [f"The answers of “{name}” were made elsewhere." for name in external_systems]
+    scoring += [f"The answers of “{name}” came from another program." for name in external_systems]
     scoring += [_BY_AUTHOR_SENTENCE] if results.unit == "author" else []
     scoring += [f"Scores are pooled over all test {results.unit}s.", _INTERVALS_SENTENCE]
     if results.recipes:
@@ -120,13 +122,14 @@ def evidence_paragraphs(record: Record, evidence: Evidence) -> list[str]:
         f"Comparisons were made within strata of {strata} (Mantel & Haenszel 1959); for a rare "
         "item, p is the larger of that test's and Fisher's exact test's."
         if controls
-        else "For a rare item we used Fisher's exact test. There was no control."
+        else "For a rare item we used Fisher's exact test. No variable was controlled for."
     )
     families = join_with_and(evidence.all_tests.adjustment.families)
     sentences = [
         *preparation_sentences(Recipe.model_validate(record["recipe"]).preparation([block])),
         f"We compared each L1 with all others in the {items} that at least {settings.min_authors} authors used.",
-        "A frequent item was tested by its rate per word, with a score test by author and a saddlepoint tail, and a "
+        "A frequent item was tested by its rate per word, with a score test that treats authors as the units "
+        "and a saddlepoint approximation of its p-value, and a "
         "rare one by the share of authors who used it.",
         test,
         f"We held the false discovery rate at {settings.q:g} (Benjamini & Hochberg 1995) within each family "
@@ -136,7 +139,7 @@ def evidence_paragraphs(record: Record, evidence: Evidence) -> list[str]:
     if block.is_running_text:
         sentences.append("No n-gram crossed a paragraph break.")
     if evidence.error_rates:
-        sentences.append("Each item was also tested as a share of the errors, and had to pass both tests.")
+        sentences.append("Each item was also tested as a share of the errors, and had to be significant in both.")
     if evidence.n_duplicates:
         sentences.append(DUPLICATES_NOTE.format(plural(evidence.n_duplicates, "text")))
     return _complete_section(record, [" ".join(sentences)])
@@ -151,7 +154,7 @@ def _columns_read(record: Record, field: str) -> list[str]:
     return sorted({name for source in record["data"]["sources"] for name in source.get("columns", {}).get(field, [])})
 
 
-def _label_column(record: Record) -> str | None:
+def label_column(record: Record) -> str | None:
     """Return the name of the column that was taken as the label, if that is something other than the L1."""
     columns, labels = _columns_read(record, "l1"), record["data"]["labels"]
     are_languages = 2 * sum(bool(lookup_language(label)) for label in labels) >= len(labels)
@@ -168,7 +171,7 @@ def _protocol_sentence(record: Record, description: str) -> str:
 
 def _complete_section(record: Record, paragraphs: list[str]) -> list[str]:
     """Add the paragraphs on data and software, and the references that are cited."""
-    if column := _label_column(record):
+    if column := label_column(record):
         paragraphs = [_L1.sub(lambda match: f"“{column}” value{match[1]}", paragraph) for paragraph in paragraphs]
     body = [_data_paragraph(record), *paragraphs, _software_paragraph(record)]
     return [*body, *(entry for citation, entry in _REFERENCES.items() if citation in " ".join(body))]
@@ -177,7 +180,7 @@ def _complete_section(record: Record, paragraphs: list[str]) -> list[str]:
 def _data_paragraph(record: Record) -> str:
     """Describe the texts that were used. With those that were dropped, they add up to those that were read."""
     data, used = record["data"], record.get("data_used") or record["data"]
-    column = _label_column(record)
+    column = label_column(record)
     noun = f"“{column}” value" if column else "first language"
     dropped = "; ".join(f"{reason}: {count:,}" for reason, count in record["dropped"].items())
     dropped = dropped.replace("not in --labels", "not studied").replace("L1", noun if column else "L1")

@@ -1,6 +1,8 @@
 """HTML reports and their accompanying files. Each page is self-contained, with no scripts or external resources."""
 
 import json
+import math
+import posixpath
 from base64 import b64encode
 from collections.abc import Callable, Iterable
 from functools import cache, partial
@@ -13,6 +15,7 @@ from nli_spark.analysis.evidence import Evidence
 from nli_spark.analysis.evidence.confounds import REASONS
 from nli_spark.analysis.profiling import Profile
 from nli_spark.analysis.selection import Selection
+from nli_spark.errors import escape_controls, plural
 from nli_spark.evaluation.comparison import Evaluation
 from nli_spark.evaluation.sweeping import Sweep
 from nli_spark.feedback.journal import Journal
@@ -20,7 +23,7 @@ from nli_spark.models.calibration import describe_prior
 from nli_spark.models.explanation import Explanation
 from nli_spark.models.model import Model
 from nli_spark.models.scoring import FLAGS
-from nli_spark.report import evaluation_tables, evidence_tables, methods, profile_tables, score_tables
+from nli_spark.report import evaluation_tables, evidence_tables, findings, methods, profile_tables, score_tables
 from nli_spark.report.charts import (
     TREE_CAPTION,
     confidence_charts,
@@ -76,6 +79,8 @@ def evaluation_files(evaluation: Evaluation, journal: Journal, map_in_parallel: 
         files |= {"evidence.csv": _phrases_csv(evidence), "evidence.html": page}
     paragraphs = methods.evaluation_paragraphs(record, results)
     context = {"scores": results, "has_evidence": bool(evidence), "tables": evaluation_tables}
+    column = methods.label_column(record)
+    context["label_name"] = f"the value of “{column}” (called L1 below)" if column else findings.DEFAULT_LABEL_NAME
     return files | _report_files("evaluation", record, journal, paragraphs, **figures, **context)
 
 
@@ -117,7 +122,7 @@ def profile_files(profile: Profile, journal: Journal) -> dict[str, bytes]:
         tables["stability"] = profile_tables.stability(profile)
     files |= {f"tables/{name}.tex": latex_bytes(table, title) for name, table in tables.items()}
     panels = _embed_figure(
-        "Means over essays. Lines are 95% intervals, which count authors as independent.", images["svg"]
+        "The mean of eight measures for each L1. Each line is a 95% confidence interval.", images["svg"]
     )
     page = _render("profile", profile.record, journal, profile=profile, panels=panels, tables=tables)
     return files | {"report.html": page}
@@ -200,6 +205,8 @@ def _render(template: str, record: dict[str, Any], journal: Journal, **values: A
     recipe = json.dumps(
         {key: value for key, value in record["recipe"].items() if key != "chosen_on"}, indent=2, ensure_ascii=False
     )
+    names = [posixpath.basename(source["path"].rstrip("/")) for source in record["study"]["corpus"]]
+    values["in_corpus"] = f" in {names[0]}" if len(names) == 1 and names[0].strip(".") else ""
     return _template(template).render(record=record, journal=journal, recipe=recipe, **values).encode()
 
 
@@ -216,13 +223,16 @@ def template_environment(*packages: str) -> Any:
     environment = Environment(loader=loader, autoescape=True, undefined=StrictUndefined, trim_blocks=True)
     environment.globals |= {
         "score_tables": score_tables,
+        "findings": findings,
+        "plural": plural,
+        "log": math.log,
         "probability": probability,
         "span": span,
         "flags": FLAGS,
         "direction": _direction,
     }
     environment.globals |= {"shade_chunks": shade_chunks, "max_shaded_chunks": max_shaded_chunks}
-    environment.filters |= {"percent": percent, "thousands": "{:,}".format}
+    environment.filters |= {"percent": percent, "thousands": "{:,}".format, "printable": escape_controls}
     return environment
 
 
@@ -231,8 +241,8 @@ def max_shaded_chunks(n_texts: int) -> int:
     return max(_MAX_CHUNKS_PER_PAGE // n_texts, _MIN_CHUNKS)
 
 
-def shade_chunks(chunks: list[str], contributions: np.ndarray) -> list[tuple[str, str, str, float]]:
-    """Return each chunk's text, trailing white space, colour and contribution to the score."""
+def shade_chunks(chunks: list[str], contributions: np.ndarray) -> list[tuple[str, str, str]]:
+    """Return each chunk's text, its trailing white space, and the colour that shows its contribution."""
     alphas = _MAX_OPACITY * np.minimum(
         np.abs(contributions) / (np.quantile(np.abs(contributions), _CLIP_QUANTILE) or np.inf), 1
     )
@@ -241,7 +251,6 @@ def shade_chunks(chunks: list[str], contributions: np.ndarray) -> list[tuple[str
             chunk.rstrip(),
             chunk[len(chunk.rstrip()) :],
             f"rgba({_FOR_RGB if value > 0 else _AGAINST_RGB}, {alpha:.2f})",
-            value,
         )
         for chunk, value, alpha in zip(chunks, contributions.tolist(), alphas, strict=True)
     ]

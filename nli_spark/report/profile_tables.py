@@ -20,6 +20,16 @@ PANELS = {
 }
 MAX_EFFECTS = 5
 MAX_Q = 0.05
+_NOTES = {
+    "means": "The mean of each measure over an L1's essays. The interval in brackets is the range in which the mean "
+    "might fall with other writers.",
+    "effects": "Each L1's largest significant differences from the other L1s. An effect is a difference in standard "
+    "deviations, with each author counting once. q is the p-value, adjusted for the number of measures tested.",
+    "resemblance": "How far apart two L1s are over all the measures: the root mean square difference between their "
+    "standardised means. A smaller number means a more similar profile. Prompt and level are not controlled for here.",
+    "stability": "The profile was computed on two halves of the corpus. If it is stable, at most about one mean in "
+    "twenty differs significantly between the halves, and the correlation is close to 1.",
+}
 
 
 def draw_panels(rows: list[dict[str, Any]], title: str) -> Any:
@@ -62,7 +72,9 @@ def means(profile: Profile, *, only_panels: bool = False) -> Table:
         ]
         for name in (PANELS if only_panels else by_measure)
     ]
-    return Table("Means" if only_panels else "Means, with 95% intervals", ["Measure", *labels], rows)
+    return Table(
+        "Means" if only_panels else "Means, with 95% intervals", ["Measure", *labels], rows, note=_NOTES["means"]
+    )
 
 
 def effects(profile: Profile) -> Table:
@@ -77,9 +89,15 @@ def effects(profile: Profile) -> Table:
             effect = f"{row['controlled_effect']:+.2f} [{row['controlled_low']:+.2f}, {row['controlled_high']:+.2f}]"
             rows.append([label, _title(row["measure"]), effect, probability(row["q"])])
         if not largest:
-            rows.append([label, "none stands out", "", ""])
+            rows.append([label, "no significant difference", "", ""])
     controlled = f", controlled for {' and '.join(profile.controls)}" if profile.controls else ""
-    return Table(f"What sets each L1 apart{controlled}", ["L1", "Measure", "Effect (95%)", "q"], rows, 2)
+    return Table(
+        f"How each L1 differs from the others{controlled}",
+        ["L1", "Measure", "Effect (95% interval)", "q"],
+        rows,
+        2,
+        note=_NOTES["effects"],
+    )
 
 
 def resemblance(profile: Profile) -> Table:
@@ -89,7 +107,13 @@ def resemblance(profile: Profile) -> Table:
         + ["" if other == label else f"{distance:.2f}" for other, distance in distances.items()]
         for label, distances in profile.distances.items()
     ]
-    return Table("Distances between profiles (standard deviations)", ["L1", "Nearest", *profile.distances], rows, 2)
+    return Table(
+        "Distances between profiles (standard deviations)",
+        ["L1", "Nearest", *profile.distances],
+        rows,
+        2,
+        note=_NOTES["resemblance"],
+    )
 
 
 def stability(profile: Profile) -> Table:
@@ -110,7 +134,12 @@ def stability(profile: Profile) -> Table:
         rows.append(
             [label, f"{n_different} of {len(compared_rows)}" if compared_rows else "too few authors", agreement]
         )
-    return Table(f"Stability between {profile.halves}", ["L1", "Means that differ", "Correlation of effects"], rows)
+    return Table(
+        f"Stability between {profile.halves}",
+        ["L1", "Means that differ", "Correlation of effects"],
+        rows,
+        note=_NOTES["stability"],
+    )
 
 
 def _excludes_zero(low: float | None, high: float | None) -> bool:

@@ -7,6 +7,26 @@ from typing import Any
 from nli_spark.evaluation.results import HEADLINE_METRICS, HeadlineScores, PairedTest, Scores, System, Tree
 from nli_spark.report.table import Table, percent, percent_interval, probability
 
+_NOTES = {
+    "headline": "Accuracy is the share of right answers. Macro-F1 is the average of the L1s' F1 scores (see the scores "
+    "by L1), so a rare L1 counts as much as a common one. Top-2 accuracy also counts the model's second choice. Mean "
+    "recall is the average share of each L1 that is recognised. The majority baseline always gives the most common "
+    "L1, and the random baseline guesses. The interval is the range in which the score might fall with other writers. "
+    "The last two columns give the mean and standard deviation of the splits' own scores.",
+    "per-l1": "Precision is how often the model is right when it names this L1. Recall is how much of this L1 it "
+    "recognises. F1 combines the two, and is high only if both are.",
+    "paired": "Each system's score minus that of the first, on the same texts. A p-value under 0.05 means that the "
+    "difference is unlikely to be chance.",
+    "side-by-side": "Accuracy is the share of right answers, and macro-F1 is the average of the L1s' F1 scores, which "
+    "are in the other columns. An L1's F1 is high if the model finds most of its texts and rarely names it wrongly. "
+    "The 95% confidence intervals are in brackets.",
+    "per-split": "For each split, how many texts the model was trained and tested on, how many features (such as words "
+    "and sequences of letters) it used, and its scores.",
+    "per-block": "How many features of each kind the model used. A larger number does not mean a better model.",
+    "selection": "“Dev” is the accuracy on the development texts, and “Internal” that on texts held out from training. "
+    "“Score” is their mean, and decides what is removed.",
+}
+
 
 def format_headline_scores(scores: HeadlineScores) -> list[str]:
     """Format accuracy and macro-F1 as percentages, each with its interval."""
@@ -48,7 +68,7 @@ def baselines(by_test_set: Mapping[str, Scores]) -> dict[str, float]:
 
 def _distinct_baselines(scores: Scores) -> dict[str, float]:
     majority, best = scores.baselines["majority"], scores.constant_baseline
-    test_majority = {"tested majority": best} if percent(best) != percent(majority) else {}
+    test_majority = {"test-set majority": best} if percent(best) != percent(majority) else {}
     return {"majority": majority, **test_majority, "random": scores.baselines["random"]}
 
 
@@ -77,7 +97,7 @@ def headline(scores: Scores) -> Table:
         rows.append([name.replace("_", " ").capitalize(), percent(value), "", "", ""])
     for name, value in _distinct_baselines(scores).items():
         rows.append([f"{name.capitalize()} baseline", percent(value), "", "", ""])
-    return Table("Scores (%)", ["", "Pooled", "95% interval", "Mean", "SD"], rows)
+    return Table("Scores (%)", ["", "Overall", "95% interval", "Mean", "SD"], rows, note=_NOTES["headline"])
 
 
 def paired_tests(systems: dict[str, System]) -> Table:
@@ -90,7 +110,12 @@ def paired_tests(systems: dict[str, System]) -> Table:
         [name, *(cell for key in HEADLINE_METRICS for cell in cells(systems[name].against_first[key]))]
         for name in others
     ]
-    return Table(f"Against {first} (points, with 95% intervals)", ["Recipe", "Accuracy", "p", "Macro-F1", "p"], rows)
+    return Table(
+        f"Difference from {first} (percentage points, with 95% intervals)",
+        ["Recipe", "Accuracy", "p", "Macro-F1", "p"],
+        rows,
+        note=_NOTES["paired"],
+    )
 
 
 def per_l1(scores: Scores) -> Table:
@@ -103,7 +128,12 @@ def per_l1(scores: Scores) -> Table:
         ]
         for label, l1 in scores.per_l1.items()
     ]
-    return Table("Scores by L1 (%)", ["L1", "Precision", "Recall", "F1", "Its 95% interval", "Tested"], rows)
+    return Table(
+        "Scores by L1 (%)",
+        ["L1", "Precision", "Recall", "F1", "95% interval of F1", "Tested"],
+        rows,
+        note=_NOTES["per-l1"],
+    )
 
 
 def per_split(system: System) -> Table:
@@ -118,13 +148,18 @@ def per_split(system: System) -> Table:
         ]
         for row in system.splits
     ]
-    return Table("Scores by split", ["Split", "Trained on", "Tested", "Features", "Accuracy (%)", "Macro-F1 (%)"], rows)
+    return Table(
+        "Scores by split",
+        ["Split", "Trained on", "Tested", "Features", "Accuracy (%)", "Macro-F1 (%)"],
+        rows,
+        note=_NOTES["per-split"],
+    )
 
 
 def per_block(system: System) -> Table:
     splits = [split.features_by_block for split in system.splits]
     rows = [[name, f"{fmean(split[name] for split in splits):,.0f}"] for name in splits[0]]
-    return Table("Features (mean over splits)", ["Block", "Features"], rows)
+    return Table("Features (mean over splits)", ["Kind", "Features"], rows, note=_NOTES["per-block"])
 
 
 def side_by_side(systems: dict[str, System]) -> Table:
@@ -135,8 +170,8 @@ def side_by_side(systems: dict[str, System]) -> Table:
         by_l1 = [l1.f1 for l1 in system.per_l1.values()]
         cells.append([name, *format_headline_scores(system), *map(percent, by_l1)])
         rows.append([name, system.accuracy, system.macro_f1, *by_l1])
-    title = "Recipes side by side, with each L1's F-measure (%)"
-    return Table(title, ["Recipe", *HEADLINE_METRICS.values(), *labels], cells).with_data(
+    title = "Recipes side by side, with each L1's F1 (%)"
+    return Table(title, ["Recipe", *HEADLINE_METRICS.values(), *labels], cells, note=_NOTES["side-by-side"]).with_data(
         ["recipe", *HEADLINE_METRICS, *labels], rows
     )
 
@@ -148,7 +183,9 @@ def elimination_table(rounds: list[dict[str, Any]]) -> Table:
         for row in rounds
         if row["decision"] in ("start", "disabled")
     ]
-    return Table("Development scores (%)", ["Round", "Disabled", "Dev", "Internal", "Score"], rows, 2)
+    return Table(
+        "Development scores (%)", ["Round", "Removed", "Dev", "Internal", "Score"], rows, 2, note=_NOTES["selection"]
+    )
 
 
 def selection_round(round_number: int, trials: list[dict[str, Any]]) -> Table:

@@ -6,6 +6,13 @@ from nli_spark.evaluation.sweeping import Row, Sweep, best_first_key
 from nli_spark.report.score_tables import confusion
 from nli_spark.report.table import Table, percent, span
 
+_SETTINGS_NOTE = (
+    "An n-gram is a sequence of n items, and [1, n] means all lengths from 1 to n. The stream says what the items are: "
+    "words (word), part-of-speech tags (pos), or function words with all other words replaced by their tags (ocpos). "
+    "“Features” counts the n-grams used, and SD is the standard deviation of the accuracy over the splits."
+)
+_DROP_NOTE = "The accuracy on texts of the training corpus and on the other corpus, and the difference between them."
+
 
 def sweep_tables(sweep: Sweep) -> dict[str, Table]:
     tables = {"best": best_settings(sweep, "Best settings (mean over splits, %)")}
@@ -26,7 +33,9 @@ def settings_table(title: str, summary: list[Row]) -> Table:
         + [percent(row[key]) for key in ("accuracy_mean", "accuracy_sd", "macro_f1_mean")]
         for row in summary
     ]
-    return Table(title, ["Stream", "Test set", "n", "Features", "Accuracy", "SD", "Macro-F1"], rows, 3)
+    return Table(
+        title, ["Stream", "Test set", "n", "Features", "Accuracy", "SD", "Macro-F1"], rows, 3, note=_SETTINGS_NOTE
+    )
 
 
 def best_settings(sweep: Sweep, title: str) -> Table:
@@ -52,7 +61,10 @@ def _cross_corpus_drop(sweep: Sweep) -> Table:
         rows.append([stream, same, cross, same - cross])
     cells = [[stream, *map(percent, scores)] for stream, *scores in rows]
     table = Table(
-        "Drop across corpora (best [1, n] for each, %)", ["Stream", "Same corpus", "Cross-corpus", "Drop"], cells
+        "Drop across corpora (best [1, n] for each, %)",
+        ["Stream", "Same corpus", "Cross-corpus", "Drop"],
+        cells,
+        note=_DROP_NOTE,
     )
     return table.with_data(["stream", "same_corpus", "cross_corpus", "drop"], rows)
 

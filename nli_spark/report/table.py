@@ -14,6 +14,7 @@ class Table:
     rows: list[list[str]]
     text_columns: int = 1  # the rest are numbers
     flush_right: tuple[int, ...] = ()  # right-aligned text columns, which run on into the next column
+    note: str = ""  # what the table shows and how to read it, for pages
     data_header: Sequence[str] = ()
     data_rows: Sequence[Sequence[Any]] = ()
 
@@ -31,6 +32,10 @@ def probability(value: float) -> str:
 
 def percent(fraction: float | None) -> str:
     return "–" if fraction is None else f"{100 * fraction:.1f}"
+
+
+def format_rate(per_1000_words: float) -> str:
+    return f"{per_1000_words:,.{1 if per_1000_words >= 10 else 2}f}"
 
 
 def span(n_min: int, n_max: int) -> str:

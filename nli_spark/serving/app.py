@@ -1,7 +1,9 @@
 """Assembly of the FastAPI application from its routes, error handlers and middleware."""
 
 import logging
+import posixpath
 import traceback
+from http import HTTPStatus
 from importlib import resources
 
 from fastapi import Depends, FastAPI, Request, Response
@@ -10,18 +12,24 @@ from fastapi.responses import JSONResponse, RedirectResponse
 from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from nli_spark.errors import InputError, escape_controls
+from nli_spark.errors import InputError, escape_controls, quote_list
 from nli_spark.serving import interface
 from nli_spark.serving.explored import ExploredRun, StillComputingError
 from nli_spark.serving.guard import Guard
 from nli_spark.serving.load import OneAtATime
-from nli_spark.serving.pages import concordance, evidence, results, trying
+from nli_spark.serving.pages import concordance, essay, evidence, results, trying
+from nli_spark.serving.prediction_rows import prediction_rows
 from nli_spark.serving.reloading import ModelReloader
 from nli_spark.serving.rendering import PageRenderer
 from nli_spark.settings.study import Serve
 from nli_spark.version import __version__
 
 _STYLES = [("nli_spark.report", "templates/page.css"), ("nli_spark.serving", "static/site.css")]
+_OPTIONS_BY_PAGE = {
+    "try": "--model and the folder of a trained model",
+    "results": "--results and a folder that `nli-spark evaluate` wrote",
+    **dict.fromkeys(["essay", "evidence", "concordance"], "--results and a folder that a job such as `evaluate` wrote"),
+}
 
 
 def create_app(
@@ -49,12 +57,15 @@ def create_app(
         app.state.reject_queued = batcher.close
     if reloader and settings.pages:
         app.include_router(
-            trying.routes(reloader, pages), include_in_schema=False, dependencies=[Depends(OneAtATime())]
+            trying.routes(reloader, pages, settings.request_mb),
+            include_in_schema=False,
+            dependencies=[Depends(OneAtATime())],
         )
     if explored:
-        one_at_a_time = [Depends(OneAtATime())]
+        predictions, one_at_a_time = prediction_rows(explored), [Depends(OneAtATime())]
         for router in (
-            results.routes(explored, pages),
+            *([results.routes(explored, pages, predictions)] if predictions else []),
+            essay.routes(explored, pages, predictions),
             evidence.routes(explored, pages),
             concordance.routes(explored, pages, settings.query_seconds),
         ):
@@ -80,6 +91,11 @@ def _add_error_handlers(app: FastAPI, pages: PageRenderer) -> None:
         status, message, headers = 422, str(error), None
         if isinstance(error, HTTPException):
             status, message, headers = error.status_code, error.detail, error.headers
+            if message == HTTPStatus.NOT_FOUND.phrase:
+                message = _missing_page_message(posixpath.basename(request.url.path), has_pages=bool(pages.page_titles))
+        elif isinstance(error, RequestValidationError) and request.method == "GET":
+            names = quote_list(dict.fromkeys(str(problem["loc"][-1]) for problem in error.errors()))
+            message = f"The address has a missing or unusable value for {names}. Choose a page above to start again."
         elif isinstance(error, RequestValidationError) and isinstance(error.body, bytes):
             message = (
                 "The body was not read as JSON. Send the header `Content-Type: application/json`, as curl --json does."
@@ -103,6 +119,13 @@ def _add_error_handlers(app: FastAPI, pages: PageRenderer) -> None:
     app.add_exception_handler(
         StillComputingError, lambda request, error: pages("waiting", request, 202, description=str(error))
     )
+
+
+def _missing_page_message(page: str, *, has_pages: bool) -> str:
+    if page not in _OPTIONS_BY_PAGE:
+        return "There is no page at this address."
+    also = "" if has_pages else ", and without --no-pages"
+    return f"This page is turned off. To see it, start `nli-spark serve` with {_OPTIONS_BY_PAGE[page]}{also}."
 
 
 class _RedactedErrorLogging:

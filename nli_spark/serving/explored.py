@@ -15,6 +15,7 @@ from nli_spark.analysis.search.index import Index
 from nli_spark.analysis.search.reading import SearchTarget
 from nli_spark.corpus.loading import Corpus
 from nli_spark.errors import InputError
+from nli_spark.models.model import Model
 from nli_spark.text.essay import ESSAY_COLUMNS
 
 Result = TypeVar("Result")
@@ -58,15 +59,30 @@ def require_result(future: Future[Result], description: str) -> Result:
     return future.result()
 
 
+class EvidenceTable(NamedTuple):
+    """The rows of evidence.csv, with the sentences that say how far they can be trusted."""
+
+    rows: list[EvidenceRow]
+    caveats: list[str]
+
+
+class HeldOutFit(NamedTuple):
+    """The model of one split, trained again, with the documents that it was tested on."""
+
+    model: Model
+    documents: dict[int, pa.RecordBatch]  # by catalog row
+
+
 class ReopenedCorpus(NamedTuple):
     """A run's corpus, read again, with functions that annotate and analyse it as the jobs do."""
 
     corpus: Corpus
     annotate: Callable[[frozenset[str]], Corpus]
-    compute_evidence: Callable[[tuple[str, ...]], list[EvidenceRow]]  # compares the given L1s
+    is_in_evidence: np.ndarray  # a mask of the texts that the evidence counts
+    compute_evidence: Callable[[tuple[str, ...]], EvidenceTable]  # compares the given L1s
     stream: str  # the stream that the evidence counts
     item_search: SearchTarget  # how to search that stream for the evidence's items
-    stream_search: Callable[[str], SearchTarget]  # takes a stream's name
+    refit: Callable[[str], HeldOutFit]  # takes a split's name
 
 
 class IndexedCorpus(NamedTuple):
@@ -78,11 +94,11 @@ class IndexedCorpus(NamedTuple):
 
 @dataclass(frozen=True)
 class ExploredRun:
-    """A saved run and, if available, its corpus. Search indexes and evidence are computed in the background."""
+    """A saved run and, if available, its corpus. Indexes, evidence and models are computed in the background."""
 
     record: dict[str, Any]
     predictions: list[dict[str, Any]]  # the rows of predictions.csv, if `evaluate` wrote the run
-    stored_evidence: list[EvidenceRow] | None
+    stored_evidence: EvidenceTable | None
     reopened_corpus: ReopenedCorpus | None
     why_no_texts: str = ""
     _tasks: BackgroundTasks = field(default_factory=BackgroundTasks)
@@ -99,22 +115,25 @@ class ExploredRun:
 
     @cached_property
     def documents(self) -> pa.RecordBatch:
-        return _documents_in_catalog_order(self.texts.corpus)
+        return documents_in_catalog_order(self.texts.corpus)
 
     def search_index(self, searched: SearchTarget) -> Future[IndexedCorpus]:
         def work() -> IndexedCorpus:
             documents = (
-                _documents_in_catalog_order(self.texts.annotate(searched.layers)) if searched.layers else self.documents
+                documents_in_catalog_order(self.texts.annotate(searched.layers)) if searched.layers else self.documents
             )
             return IndexedCorpus(documents, searched.build_index(documents))
 
         return self._tasks.start(searched, work)
 
-    def evidence(self, *labels: str) -> Future[list[EvidenceRow]]:
-        """Return a future of the evidence rows that compare these L1s, or all L1s if none is given."""
+    def held_out_fit(self, split: str) -> Future[HeldOutFit]:
+        return self._tasks.start(split, partial(self.texts.refit, split))
+
+    def evidence(self, *labels: str) -> Future[EvidenceTable]:
+        """Return a future of the evidence that compares these L1s, or all L1s if none is given."""
         compared_labels = tuple(sorted(labels or self.labels))
         if self.stored_evidence is not None and compared_labels == tuple(sorted(self.labels)):
-            stored: Future[list[EvidenceRow]] = Future()
+            stored: Future[EvidenceTable] = Future()
             stored.set_result(self.stored_evidence)
             return stored
         return self._tasks.start(compared_labels, partial(self.texts.compute_evidence, compared_labels))
@@ -130,6 +149,6 @@ class ExploredRun:
             wait([self.evidence(*labels)])
 
 
-def _documents_in_catalog_order(corpus: Corpus) -> pa.RecordBatch:
+def documents_in_catalog_order(corpus: Corpus) -> pa.RecordBatch:
     table = corpus.documents(*ESSAY_COLUMNS).collect()
     return pa.concat_batches(table.take(np.argsort(table["doc"].to_numpy())).to_batches())

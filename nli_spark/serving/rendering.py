@@ -1,15 +1,19 @@
-"""Rendering of HTML pages. All values are escaped, and links are relative so that they work under any prefix."""
+"""Rendering of pages and downloads. All values are escaped, and links are relative so that any prefix works."""
 
 import posixpath
+from codecs import BOM_UTF8
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 from urllib.parse import urlencode
 
-from fastapi import Request
+from fastapi import Request, Response
 from fastapi.responses import HTMLResponse
 from jinja2 import Environment
 
+from nli_spark.errors import InputError
+from nli_spark.report.export import grid_as_csv
 from nli_spark.report.pages import template_environment
 
 ROWS_PER_PAGE = 50
@@ -42,6 +46,21 @@ class PageRenderer:
 def link(path: str, /, **parameters: Any) -> str:
     query = {name: value for name, value in parameters.items() if value not in (None, "")}
     return f"{path}?{urlencode(query)}" if query else path
+
+
+def require_choice(name: str, value: str, choices: Collection[str]) -> None:
+    """Refuse a value in an address that the page's menu could not show."""
+    if value and value not in choices:
+        raise InputError(f"The address names the {name} “{value}”, which these results lack. Choose one from the menu.")
+
+
+def as_download(name: str, content: bytes, media_type: str) -> Response:
+    return Response(content, media_type=media_type, headers={"Content-Disposition": f'attachment; filename="{name}"'})
+
+
+def csv_download(stem: str, header: Sequence[str], rows: Iterable[Iterable[Any]]) -> Response:
+    # Excel reads a CSV file as UTF-8 only if it starts with a byte order mark.
+    return as_download(f"{stem}.csv", BOM_UTF8 + grid_as_csv(header, rows), "text/csv")
 
 
 @dataclass(frozen=True)

@@ -51,8 +51,8 @@ def find_names(text: str) -> set[str]:
     return names | {word for word in capitalised if word.lower() not in distinct}
 
 
-def replace_names(text: str, names: set[str]) -> str:
-    return _WORD.sub(lambda word: MASK if word[0] in names else word[0], text) if names else text
+def replace_names(text: str, names: set[str], replacement: str = MASK) -> str:
+    return _WORD.sub(lambda word: replacement if word[0] in names else word[0], text) if names else text
 
 
 def _mask_conllu(conllu: str | None, names: set[str]) -> str | None:

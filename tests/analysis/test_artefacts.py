@@ -111,6 +111,11 @@ def test_an_edit_under_one_prompt_is_set_apart_as_topic(plain):
     assert (reasons["shiip → thing"], reasons["aple → thing"]) == ("topic", "")
 
 
+def test_an_anonymisers_placeholder_is_set_apart_as_a_name(plain):
+    rows = rows_of_xx(planted(plain, lambda text, is_xx: text + " In *STATE*." * is_xx))
+    assert set(rows.loc[rows["ngram"].str.contains("state"), "set_apart"]) == {"name"}
+
+
 @pytest.mark.parametrize(("stream", "item"), [("pos", "NNP NNP"), ("char", "rbl")])
 def test_a_signature_is_set_apart_as_a_name_in_any_stream(plain, stream, item):
     essays = planted(plain[:90], lambda text, is_xx: " ".join(text.split()[:30]) + " Zorblat Smith" * is_xx)

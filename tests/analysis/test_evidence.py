@@ -136,9 +136,11 @@ def test_an_l1_that_only_writes_longer_texts_overuses_nothing_and_the_job_says_s
     rows = [
         {"l1": ["xx", "yy"][number % 2], "text": ". ".join(texts[number][:size])} for number, size in enumerate(sizes)
     ]
-    assert "controlled for length, nothing passed" in cli("evidence", jsonl(rows), "--out", "a")[1]
-    # Rates allow for length, so nothing passes without controls either.
-    assert "nothing passed" in cli("evidence", jsonl(rows), "--out", "b", "--controls", "none")[1]
+    output = cli("evidence", jsonl(rows), "--out", "a")[1]
+    assert "There are no findings" in output
+    assert "compared only with others of the same length" in output
+    # Rates allow for length, so there is no finding without controls either.
+    assert "There are no findings" in cli("evidence", jsonl(rows), "--out", "b", "--controls", "none")[1]
 
 
 def test_controlled_profile_effects_match_a_regression_with_stratum_fixed_effects():
@@ -187,5 +189,5 @@ def test_a_concordance_matches_words_and_tags_and_shows_the_original_text(cli, j
 
 def test_a_concordance_reports_the_hit_rate_of_each_l1(cli, jsonl, runner):
     output = " ".join(cli("concordance", jsonl(CONCORDANCE_TEXTS), "depend* of", *runner)[1].split())
-    assert "xx 2 1,176.5 1 of 2 1 of 1 100.0 yy 0 0.0 0 of 1 0 of 1 0.0" in output  # There are 2 hits in 17 words.
+    assert "xx 2 117.6 1 of 2 1 of 1 100.0 yy 0 0.00 0 of 1 0 of 1 0.0" in output  # There are 2 hits in 17 words.
     assert_refused(cli("concordance", jsonl(CONCORDANCE_TEXTS), "?!"), "--stream token")

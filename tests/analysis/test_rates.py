@@ -87,15 +87,15 @@ def test_when_nothing_is_significant_the_reason_and_the_candidates_are_reported(
         1
     ]
     assert "No difference is large enough" in output
-    assert "Candidates, which did not pass" in output
+    assert "Not significant, but nearest to it" in output
     assert {row["set_apart"] for row in read_csv("a/evidence.csv")} == {"candidate"}
-    assert "No over-use" not in Path("a/report.html").read_text()
+    assert "<caption>Over-used" not in Path("a/report.html").read_text()
 
 
 def test_an_item_that_fails_only_the_controls_is_not_listed_as_a_name_or_topic_word(cli, jsonl):
     rows = [row | {"level": "low" if row["l1"] == "xx" else "high", "prompt": ""} for row in corpus(the=0.3)]
     output = cli("evidence", jsonl(rows), "--out", "out")[1]
-    assert "that cannot be told from level" in output
+    assert "level could explain the differences" in output
     assert "names, titles or topic" not in output
 
 

@@ -166,7 +166,7 @@ def test_the_docstring_examples_run(spark, essays, tmp_path, monkeypatch):
 
 def test_a_printed_result_shows_the_same_summary_as_the_command_line(essays):
     assert "Majority baseline" in str(nli_spark.evaluate(essays, recipe="bykh2012"))
-    assert "by author and controlled for prompt" in str(nli_spark.evidence(essays))
+    assert "compared only with others of the same prompt" in str(nli_spark.evidence(essays))
 
 
 class IterableDataset(list):

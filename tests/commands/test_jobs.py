@@ -32,7 +32,7 @@ def test_evaluate_writes_scores_predictions_splits_and_its_record(cli, essays, j
     assert record["data"]["documents"] == 100
     report = (out / "report.html").read_text()
     assert {source[:10] for source in re.findall(r'src="([^"]*)', report)} == {"data:image"}
-    assert set(re.findall(r'href="([^"]*)', report)) == {"evidence.html"}
+    assert set(re.findall(r'href="([^"]*)', report)) == {"evidence.html", "#notes"}
 
 
 def test_sweep_scores_each_n_and_each_interval_on_both_test_sets(cli, essays, jsonl, tmp_path):

@@ -53,7 +53,7 @@ def test_every_optional_analysis_is_by_author_and_the_saved_results_load(cli, es
     assert [row["accuracy"] for row in full_data_rows] == [scores["accuracy"]] * 3
     assert [row["texts"] for row in scores["unseen_l1s"]] == [10] * 5
     assert len(run.predictions) == 50
-    assert "count is of authors" in Path("run/report.html").read_text()
+    assert "count here is of authors" in Path("run/report.html").read_text()
 
 
 @pytest.mark.scenario

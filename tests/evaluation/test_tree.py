@@ -71,7 +71,7 @@ def test_a_prediction_can_be_explained_against_any_l1(cli, jsonl, related_essays
     command = ["predict", jsonl(related_essays[:1]), "--model", "model", "--out", "answer.csv", "--against"]
     assert_refused(cli(*command, "Russian"), "does not know the L1 'Russian'")
     assert cli(*command, last)[0] == 0
-    assert f"The margin over {last} is" in html.unescape(Path("answer.html").read_text())
+    assert f"words to <bdi>{last}</bdi>" in html.unescape(Path("answer.html").read_text())
 
 
 def test_a_model_lists_the_highest_weighted_features_of_each_l1(cli, related_essays):

@@ -173,7 +173,7 @@ def test_evaluate_writes_publication_tables_and_its_output_fits_in_80_columns(cl
     status, output, _ = cli("evaluate", jsonl(rows), *options, "--out", "out")
     results, predictions = json.loads(Path("out/results.json").read_bytes()), read_csv("out/predictions.csv")
     assert status == 0
-    assert "--topic-control also gives" in output
+    assert "with the option --topic-control" in output
     assert "…" not in output
     assert all(f"{label} " in f"{output} ".replace("\n", " ") for label in LABELS)
     level = {essay["id"]: essay["level"] for essay in rows}

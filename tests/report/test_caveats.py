@@ -1,5 +1,8 @@
 """Tests that reports point out whatever could make a score misleading, on synthetic essays."""
 
+import re
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -19,8 +22,9 @@ def cross_corpus_result(essays):
 def test_both_majority_baselines_are_reported_and_accuracy_is_compared_with_the_higher(cross_corpus_result):
     assert cross_corpus_result.results["baselines"] == {"majority": 0.2, "tested_majority": 0.8, "random": 0.5}
     for text in (str(cross_corpus_result), cross_corpus_result.methods):
-        assert "scores 20.0%, and the commonest tested L1 80.0%. The accuracy is not shown to be above 80.0%" in text
-    assert "Tested majority baseline" in str(cross_corpus_result)
+        assert "is not shown to be better than the 80.0% reached by always giving the most common answer" in text
+        assert "in training would get 20.0%" in text
+    assert "Test-set majority baseline" in str(cross_corpus_result)
 
 
 def test_unfamiliar_test_texts_cause_a_warning_and_familiar_ones_do_not(cross_corpus_result, essays):
@@ -58,8 +62,8 @@ def test_a_numeric_level_with_many_values_is_binned_and_thin_strata_are_reported
     assert levels == ["0.5 to 4.5", "5.5 to 9.5", "10.5 to 14.5", "15.5 to 19.5", "20.5 to 24.5"]
     output = str(nli_spark.evidence(frame, settings={"controls": "level"}))
     assert "a number with 25 values" in output
-    assert "strata are thin" not in output
-    assert "strata are thin" in str(
+    assert "most texts are in a group of fewer than" not in output
+    assert "most texts are in a group of fewer than" in str(
         nli_spark.evidence(frame.assign(level="L" + frame["level"].astype(str))[:75].assign(prompt="one"))
     )
 
@@ -89,3 +93,15 @@ def test_a_text_of_unknown_words_gets_no_prediction_and_the_right_reason_is_give
     for message in (" ".join(output.split()), (tmp_path / "answer.html").read_text()):
         assert cause in message
         assert wrong_cause not in message
+
+
+def test_the_report_opens_with_what_was_found_and_explains_every_table(essays):
+    result = nli_spark.evaluate(essays, out="out", settings={"evaluate.cut_texts": True, "coverage": 0.9})
+    report = Path("out/report.html").read_text()
+    sentences = re.search(r'<main>\s*<p class="lead">(.*?)</p>', report)[1].split(". ")
+    recalls = {label: scores["recall"] for label, scores in result.results["per_l1"].items()}
+    assert len(sentences) == 3
+    assert f"correctly in {100 * result.accuracy:.1f}% of 100 answers" in sentences[0]
+    assert "clearly better than the 20.0%" in sentences[1]
+    assert f"the {min(recalls, key=recalls.get)} group least often" in sentences[2]
+    assert report.count('</table></div>\n<p class="aside">') == report.count("<table") > 5

@@ -1,15 +1,21 @@
 import json
 import os
 import re
+import shutil
 import subprocess
 import sys
 from contextlib import contextmanager
 
 import pytest
+from playwright.sync_api import expect, sync_playwright
 
 import nli_spark
 from nli_spark.corpus.synthetic import synthetic_essays
 from tests.serving.hostile import ID, KEEP_HOSTILE_TEXT, LABEL, TEXT
+
+# These flags stop the browser from requesting anything but our pages.
+CHROMIUM_FLAGS = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--no-first-run"]
+PHONE = {"width": 375, "height": 700}
 
 
 @pytest.fixture(scope="session")
@@ -23,6 +29,8 @@ def site(tmp_path_factory):
             "id": ID + row["id"],
             "text": f"{row['text']} {TEXT}" if row["level"] == "B1" else row["text"],
         }
+    for index, row in enumerate(rows):
+        row["text"] += [" However, this is true, isn't it? Yes!", " So however we try, it isn't it.", "", ""][index % 4]
     (folder / "essays.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
     with pytest.MonkeyPatch.context() as patch:
         patch.chdir(folder)
@@ -61,3 +69,27 @@ def serving(tmp_path_factory):
 def server(site, serving):
     with serving("--model", site / "model", "--results", site / "results") as started:
         yield started
+
+
+@pytest.fixture(scope="module")
+def browser():
+    if not (program := shutil.which("chromium") or shutil.which("google-chrome")):
+        pytest.skip("this needs Chromium on the PATH")
+    expect.set_options(timeout=30_000)
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program, args=CHROMIUM_FLAGS)
+
+
+@pytest.fixture
+def page(browser, server):
+    """Yield a phone-sized page, and check that no text ran as code or became an element and all requests were local."""
+    page = browser.new_page(base_url=server[0], viewport=PHONE)
+    faults = []
+    page.on("dialog", lambda dialog: (faults.append(dialog.message), dialog.dismiss()))
+    page.on("pageerror", lambda error: faults.append(error))
+    page.on("request", lambda sent: sent.url.startswith(("http://127.0.0.1:", "data:")) or faults.append(sent.url))
+    yield page
+    assert page.locator("main img, main script").count() == 0
+    assert page.evaluate("document.documentElement.scrollWidth") <= PHONE["width"]
+    assert faults == []
+    page.close()

@@ -35,7 +35,7 @@ def test_smoke_bad_requests_are_refused_with_the_cause_and_no_text_is_logged(ser
         (requests.post(url, json=body, headers={"Host": "elsewhere.test"}), 403, "Host"),
         (requests.post(url, json=body, headers={"Origin": "http://elsewhere.test"}), 403, "Origin"),
         (requests.get(f"{address}/essay", {"id": "../model/model.json"}), 404, "no essay"),
-        (requests.get(f"{address}/site.css/../../model.json"), 404, "Not Found"),
+        (requests.get(f"{address}/site.css/../../model.json"), 404, "no page at this address"),
     ]
     for response, status, cause in refused:
         assert response.status_code == status, cause

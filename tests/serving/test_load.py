@@ -162,4 +162,4 @@ def test_an_upload_that_decompresses_beyond_the_size_limit_is_refused(server):
             archive.writestr(name, original.read(name).replace(b"<w:body>", paragraphs))
     response = requests.post(f"{server[0]}/try/file?name=essay.docx", packed.getvalue())
     assert response.status_code == 422
-    assert "over the limit of 8" in response.text
+    assert "too large" in response.text

@@ -98,13 +98,13 @@ def test_a_session_without_local_checkpoints_is_refused_with_the_reason(server, 
 
 def test_a_server_that_refuses_artifacts_needs_the_same_package_version_installed(server, call_api):
     session, copy = [server.url, "serverless", "addArtifacts"], server.site / "nli_spark"
-    assert "by addArtifacts, and its Python has none" in call_api("words", *session)
+    assert "with addArtifacts, and the server's Python has no copy" in call_api("words", *session)
     shutil.copytree(PROJECT / "nli_spark", copy)
     try:
         assert call_api("words", *session) == call_api("words")
         assert "refuses addArtifacts, by which the-weights" in call_api("shipping", *session)
         (copy / "text" / "words.py").write_text("")
-        assert "by addArtifacts, and its Python has another version" in call_api("words", *session)
+        assert "with addArtifacts, and the server's Python has another version" in call_api("words", *session)
     finally:
         shutil.rmtree(copy)
 

@@ -8,6 +8,7 @@ import numpy as np
 from nli_spark.analysis.evidence.odds import fisher_exact_p
 from nli_spark.analysis.search.lines import Line
 from nli_spark.text.names import MASK, find_names, is_in_gazetteer
+from nli_spark.text.placeholders import replace_placeholders
 from nli_spark.text.spans import chunks
 from nli_spark.text.typing_habits import normalise_case
 from nli_spark.text.words import words
@@ -28,9 +29,13 @@ _MIN_DOMINANT_SHARE = 0.8
 _MIN_PROMPT_RATIO = 5
 _MIN_EXPECTED_ELSEWHERE = 3  # texts
 _MIN_GROUP_RATIO, _ALPHA = 2, 0.001
-_name_words = lru_cache(maxsize=1000)(
-    lambda text: {word for name in find_names(normalise_case(text)) for word in words(name)}
-)
+
+
+@lru_cache(maxsize=1000)
+def _name_words(text: str) -> set[str]:
+    """Return the words of a text's names, and of the placeholders that an anonymiser put in place of names."""
+    placeholders = set(words(text)) - set(words(replace_placeholders(text, " ")))
+    return placeholders | {word for name in find_names(normalise_case(text)) for word in words(name)}
 
 
 def is_name(ngram: str, examples: Sequence[tuple[Line, str]], *, is_wording: bool) -> bool:

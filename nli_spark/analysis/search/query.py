@@ -5,13 +5,23 @@ from dataclasses import dataclass, field
 
 from nli_spark.analysis.search.index import Index, Matches
 from nli_spark.analysis.search.reading import SearchTarget
-from nli_spark.analysis.search.syntax import Phrase, Term, format_slot, ignored_marks, literal_phrase, parse_phrases
+from nli_spark.analysis.search.syntax import (
+    PUNCTUATION_HINT,
+    SYNTAX,
+    Phrase,
+    Term,
+    format_slot,
+    ignored_marks,
+    literal_phrase,
+    parse_phrases,
+    unknown_tags,
+)
 from nli_spark.errors import quote_list, quoted
 from nli_spark.features.blocks.per_essay import VocabularyBlock
 from nli_spark.text.folding import fold_spelling, is_turkish
 from nli_spark.text.preparation import NO_PREPARATION, Preparation
 from nli_spark.text.spans import locate_tokens
-from nli_spark.text.streams import CHARACTER_STREAMS
+from nli_spark.text.streams import CHARACTER_STREAMS, TAGS, UNIVERSAL_TAGS
 from nli_spark.text.surface_tokens import SPACE_SYMBOL
 from nli_spark.text.typing_habits import normalise_typing
 
@@ -25,6 +35,7 @@ class Query:
     block: VocabularyBlock | None
     phrases: list[Phrase] = field(repr=False)
     preparation: Preparation = NO_PREPARATION  # of the texts that it is matched in
+    ignores_case: bool = False  # whether a block's tokens match in any capitalisation
 
     @staticmethod
     def parse(text: str, stream: str | None, block: VocabularyBlock | None) -> "Query":
@@ -64,14 +75,25 @@ class Query:
             return []
         notes = []
         if marks := ignored_marks(self.text):
-            notes.append(f"The punctuation {quote_list(marks)} in the query was ignored. --stream token matches it.")
+            notes.append(f"The punctuation {quote_list(marks)} in the query was ignored. {PUNCTUATION_HINT}")
         if "|" in self.text and len(self.phrases) == 1 and len(self.phrases[0]) > 1:
             notes.append("The bar was read as a choice between words. Between whole phrases, put ||.")
         return notes
 
     @property
+    def advice_if_unmatched(self) -> str:
+        """Return the likeliest reason why nothing matches."""
+        if self.block or not (tags := unknown_tags(self.text)):
+            return f"Check the spelling. In a query, {SYNTAX}."
+        return (
+            f"There is no standard part-of-speech tag {quote_list(tags)}, and punctuation has no tag. The universal "
+            f"tags are {', '.join(sorted(UNIVERSAL_TAGS))}. The Penn tags, for English, are "
+            f"{', '.join(sorted(TAGS - UNIVERSAL_TAGS))}."
+        )
+
+    @property
     def target(self) -> SearchTarget:
-        return SearchTarget(self.block, self.stream is None, self.preparation)
+        return SearchTarget(self.block, self.stream is None, self.preparation, self.ignores_case)
 
     @property
     def survives_normalisation(self) -> bool:
@@ -89,6 +111,8 @@ class Query:
 
     def _normalize_term(self, term: Term, is_turkish: bool) -> Term:
         """Normalize a term's word. Parsing keeps a capital I, since its lower case differs in Turkish."""
+        if self.ignores_case:
+            return term._replace(word=fold_spelling(term.word.lower(), keeps_dotless=False))
         if self.block:
             return term._replace(word=term.word.replace("I", "i")) if self.stream == "word" else term
         return term._replace(

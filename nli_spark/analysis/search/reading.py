@@ -24,6 +24,7 @@ class SearchTarget:
     block: VocabularyBlock | None = None
     has_tags: bool = False
     preparation: Preparation = NO_PREPARATION
+    ignores_case: bool = False  # whether the block's tokens are normalized as words are
 
     @property
     def layers(self) -> frozenset[str]:
@@ -57,6 +58,8 @@ class SearchTarget:
 
     def _item_token(self, item: str) -> Token:
         assert self.block
+        if self.ignores_case:
+            return _word_token(item.lower())
         return Token(tuple(self.block.query_aliases(item)))
 
 

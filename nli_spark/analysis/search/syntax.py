@@ -23,8 +23,8 @@ _GROUP = re.compile(r"(.*?)(?:\[([^\[\]]*,[^\[\]]*)\]|\(([^()]*\|[^()]*)\))([^\[
 _TAGGED = re.compile(r"([^_]*)_([A-Z*?][A-Z\d$*?]*)")
 _UNSUPPORTED_SYNTAX = re.compile(r"[\\^$+=~&%@#<>{}\[\]()|]|\.[*?](?![.*?])")
 _WILDCARD_MARK = re.compile(r"\?(?=\?*[\w*])")
-_PUNCTUATION_HINT = "For punctuation, pass --stream token."
-SYNTAX = "* is any letters or any word, ? is one letter, @ is one word or none, and [a,b] is either"
+PUNCTUATION_HINT = "To search for punctuation or symbols, pass --stream token."
+SYNTAX = "* stands for any letters or any word, ? for one letter, @ for one word or none, and [a,b] for a or b"
 
 
 class Term(NamedTuple):
@@ -62,7 +62,7 @@ def parse_phrases(text: str, stream: str | None, *, is_sequence: bool) -> list[P
     else:
         phrases = [_parse_token_phrase(phrase, stream) for phrase in text.split("||")]
     if not phrases or not all(any(map(all, phrase)) for phrase in phrases):
-        raise InputError(f"The query has no word or tag. Give it after the corpus, in quotes. {_PUNCTUATION_HINT}")
+        raise InputError(f"The query has no word or tag to search for. {PUNCTUATION_HINT}")
     return phrases
 
 
@@ -85,6 +85,20 @@ def ignored_marks(text: str) -> list[str]:
     return list(dict.fromkeys(regex.findall(r"[\p{P}\p{S}]", bare)))
 
 
+def has_matchable_punctuation(text: str) -> bool:
+    """Return whether a query has sentence punctuation, and none of the syntax that only a word query has."""
+    parts = text.split()
+    if any(part in ("@", "#") or _is_tag(part) or _TAGGED.fullmatch(part) for part in parts):
+        return False
+    has_mark = any(regex.match(r"(?![-\\{}\[\]&%])\p{P}", mark) for mark in ignored_marks(text))
+    return bool(has_mark or re.search(r"(?<!\?)\?(?!\S)", text)) and not re.search(r"\w\.[*?]", text)
+
+
+def unknown_tags(text: str) -> list[str]:
+    """Return the parts of a query that are written like tags, but are not Penn or universal tags."""
+    return [part for part in dict.fromkeys(re.findall(r"(?<![^\W_])[A-Z]{2,}\b[$*?]*", text)) if not _is_tag(part)]
+
+
 @lru_cache(maxsize=4096)
 def compile_wildcards(pattern: str) -> Callable[[str], object]:
     """Compile a wildcard pattern. `fnmatch` never backtracks over a star, so many stars cost no more than one."""
@@ -96,8 +110,8 @@ def _parse_word_phrase(phrase: str, *, takes_tags: bool) -> Phrase:
     for part in parts[1:-1]:
         if "|" in part and not _GROUP.fullmatch(part):
             raise InputError(
-                f"The bar in {quote_list([part])} is not understood, as it could divide words or phrases. For words, "
-                f"write [{part.replace('|', ',')}]. Between phrases, put ||."
+                f"The bar in {quote_list([part])} is not understood, because it could offer a choice of words or of "
+                f"phrases. For words, write [{part.replace('|', ',')}]. Between phrases, put ||."
             )
     slots = []
     for part in parts:
@@ -142,11 +156,11 @@ def _split_words(part: str) -> list[str]:
     """Split `part` into lower-case words, but keep a capital I, whose lower case depends on the text's language."""
     if sign := _UNSUPPORTED_SYNTAX.search(part):
         raise InputError(
-            f"The sign {quote_list([sign[0]])} in the query is not understood, and a query is no regular expression: "
-            f"{SYNTAX}. {_PUNCTUATION_HINT}"
+            f"The sign {quote_list([sign[0]])} in the query is not understood. A query is not a regular expression: "
+            f"{SYNTAX}. {PUNCTUATION_HINT}"
         )
     if "?" in part and not regex.search(r"[\w*]|^\?\?+$", part):
-        raise InputError(f"The query has {quote_list([part])} for a word. {_PUNCTUATION_HINT}")
+        raise InputError(f"In the query, {quote_list([part])} is not a word. {PUNCTUATION_HINT}")
     masked = _mask_wildcards(normalise_word_breaks(part))
     pairs = zip(words(masked), words(masked.replace("I", "ı")), strict=False)
     return [_restore_wildcards(_with_capital_i(plain, dotless)) for plain, dotless in pairs]

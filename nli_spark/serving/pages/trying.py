@@ -1,7 +1,7 @@
-"""The Try page: one essay's prediction and the words behind it. The essay is never put in a URL or stored."""
+"""The Try page: one essay's prediction and the words behind it. The essay is never put in a URL or stored here."""
 
-import posixpath
 from dataclasses import replace
+from typing import Any, NamedTuple
 from urllib.parse import parse_qsl
 
 from fastapi import APIRouter, Request
@@ -10,40 +10,52 @@ from starlette.concurrency import run_in_threadpool
 
 from nli_spark.errors import InputError
 from nli_spark.models.explanation import explain, is_linear
-from nli_spark.models.predictor import Predictor
+from nli_spark.models.model import Model
+from nli_spark.models.predictor import Predictor, read_options_for_model
+from nli_spark.models.scoring import SHORT_TEXT_WORDS
 from nli_spark.readers import texts
-from nli_spark.readers.conform import read_corpus_file
-from nli_spark.readers.files import CorpusFile, ReadOptions, translate_read_errors
-from nli_spark.readers.formats import plain_text
+from nli_spark.readers.files import ReadOptions
+from nli_spark.readers.formats.plain_text import parse_single_text
 from nli_spark.readers.in_memory import table_of_texts
-from nli_spark.serving.predictions import predict_texts
+from nli_spark.readers.schema import REMARKS_COLUMN
+from nli_spark.serving.predictions import Answer, predict_texts
 from nli_spark.serving.reloading import ModelReloader
 from nli_spark.serving.rendering import PageRenderer
+from nli_spark.serving.uploads import describe_remarks, read_upload
 from nli_spark.settings.study import Limits
+from nli_spark.text.names import find_names, replace_names
+from nli_spark.text.words import words
 
 # Limits suited to a single essay. Any that the operator has set take precedence.
 _LIMITS = {"text_chars": 100_000, "workbook_mb": 8, "unpacked_mb": 8}
+_MIN_NOTABLE_DROP = 0.1  # in the answer's probability, when the names are removed
 
 
-def routes(reloader: ModelReloader, pages: PageRenderer) -> APIRouter:
+class NameEffect(NamedTuple):
+    """The names in a text, and the different or less confident answer that it gets without them."""
+
+    names: list[str]
+    answer: Answer
+
+
+def routes(reloader: ModelReloader, pages: PageRenderer, max_request_mb: float) -> APIRouter:
     router = APIRouter()
     operator_limits = reloader.options.limits.model_dump(exclude_unset=True)
     options = replace(reloader.options, limits=Limits.model_validate(_LIMITS | operator_limits))
 
-    def render_page(request: Request, text: str, against: str) -> HTMLResponse:
-        model = reloader.model
-        prediction = predict_texts(model, [text], options)[0] if text.strip() else None
-        explanations = []
-        if prediction and prediction.scores and is_linear(model):
-            predictor = Predictor(model)
-            (document,) = predictor.prepare(predictor.read(table_of_texts([text]), options)).collect().to_batches()
-            explanations = [explain(model, "Why", document, against if against in model.labels else None)]
-        values = {"text": text, "against": against, "prediction": prediction, "explanations": explanations}
-        return pages("try", request, model=model, suffixes=",".join(texts.PARSERS), **values)
+    def render_page(request: Request, text: str | None, against: str) -> HTMLResponse:
+        model, result, message = reloader.model, None, ""
+        try:
+            result = None if text is None else _answer(model, text, against, options)
+        except InputError as error:  # show the form again, so that the text is not lost
+            message = str(error)
+        values = {"text": text or "", "against": against, "result": result, "message": message}
+        upload = {"suffixes": ",".join(texts.PARSERS), "max_mb": max_request_mb}
+        return pages("try", request, 422 if message else 200, model=model, upload=upload, **values)
 
     @router.get("/try")
     def show_form(request: Request, against: str = "") -> HTMLResponse:
-        return render_page(request, "", against)
+        return render_page(request, None, against)
 
     @router.post("/try")
     async def submit_essay(request: Request) -> HTMLResponse:
@@ -51,17 +63,44 @@ def routes(reloader: ModelReloader, pages: PageRenderer) -> APIRouter:
         return await run_in_threadpool(render_page, request, form.get("text", ""), form.get("against", ""))
 
     @router.post("/try/file")
-    async def upload_file(request: Request, name: str) -> dict[str, str]:
-        return {"text": await run_in_threadpool(_extract_text, name, await request.body(), options)}
+    async def upload_file(request: Request, name: str) -> dict[str, Any]:
+        return (await run_in_threadpool(read_upload, name, await request.body(), options))._asdict()
 
     return router
 
 
-def _extract_text(name: str, data: bytes, options: ReadOptions) -> str:
-    """Extract the text of an uploaded file. The name only selects the parser and labels errors."""
-    parse = texts.PARSERS.get(posixpath.splitext(name)[1].lower(), plain_text.parse)
-    with translate_read_errors(name[:100], options.file.encoding):
-        documents = list(read_corpus_file(CorpusFile(name, parse), data, options))
-        if len(documents) != 1 or documents[0]["excluded"]:
-            raise InputError("this is not one essay of a usual length. Give such a file to `nli-spark predict`.")
-    return documents[0]["text"]
+def _answer(model: Model, submitted: str, against: str, options: ReadOptions) -> dict[str, Any]:
+    """Clean an essay as `predict` cleans a text file, and return what the page shows about it."""
+    if len(submitted) > options.limits.text_chars:
+        raise InputError(
+            f"This text is too long. Please give one essay of at most {options.limits.text_chars:,} characters."
+        )
+    ((_, cells),) = parse_single_text(submitted, read_options_for_model(model, options))
+    text, predictor = cells["text"], Predictor(model)
+    (document,) = predictor.prepare(predictor.read(table_of_texts([text]), options)).collect().to_batches()
+    notes = describe_remarks(f"{cells.get(REMARKS_COLUMN, '')} {document['remarks'][0].as_py() or ''}")
+    # A model that was trained on short posts can be asked about one.
+    min_words = round(min(SHORT_TEXT_WORDS, model.learned.full_length or SHORT_TEXT_WORDS))
+    if (n_words := len(words(document["text"][0].as_py()))) < max(min_words, 1):
+        size = f"This one has only {n_words}." if n_words else "This one has none."
+        raise InputError(" ".join([f"Please give a longer text, of at least {min_words} words. {size}", *notes]))
+    (answer,) = predict_texts(model, [text], options)
+    against_label = against if against in model.labels else None
+    return {
+        "answer": answer,
+        "notes": notes,
+        "name_effect": _name_effect(model, text, answer, options),
+        "explanation": explain(model, "", document, against_label) if is_linear(model) else None,
+    }
+
+
+def _name_effect(model: Model, text: str, answer: Answer, options: ReadOptions) -> NameEffect | None:
+    names = find_names(text)
+    if model.recipe.mask_names or not (names and answer.predicted):
+        return None
+    (without,) = predict_texts(model, [replace_names(text, names, "")], options)
+    drop = answer.scores[answer.predicted] - without.scores.get(answer.predicted, 0)
+    is_less_confident = model.recipe.gives_probabilities and drop >= _MIN_NOTABLE_DROP
+    if without.predicted == answer.predicted and not is_less_confident:
+        return None
+    return NameEffect(sorted(names, key=text.index), without)
