@@ -26,8 +26,8 @@ def pairs(folder: Path) -> Iterator[Pair]:
     for name in ("merlin-de", "merlin-it"):
         table = nli_spark.read_corpus(folder / f"tables/{name}.jsonl")
         is_basic = table["id"].map(levels).isin(["A1", "A2"])
-        yield f"`{name}`, A1 and A2 to the rest", table[is_basic], table[~is_basic]
-        yield f"`{name}`, the rest to A1 and A2", table[~is_basic], table[is_basic]
+        yield f"`{name}`, from A1 and A2 to the higher levels", table[is_basic], table[~is_basic]
+        yield f"`{name}`, from the higher levels to A1 and A2", table[~is_basic], table[is_basic]
 
 
 def mean_recalls(source: pd.DataFrame, target: pd.DataFrame) -> list[str]:

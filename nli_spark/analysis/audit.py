@@ -24,7 +24,7 @@ N_FOLDS = 5
 MIN_MARGIN = 0.03
 
 _REMEDIES = {
-    "prompt": "To test only on prompts that were not trained on, pass --protocol prompt",
+    "prompt": "`evaluate --protocol prompt` tests only on prompts (essay tasks) that were not trained on",
     "level": (
         "To keep only one level, pass --where level=NAME. The report of `evaluate` also scores each level separately"
     ),
@@ -164,11 +164,12 @@ def _score_shortcuts(
     for cue, accuracy in accuracies.items():
         if accuracy <= baseline + max(MIN_MARGIN, (3 if cue in TRAITS else 2) * standard_error):
             continue
-        subject = f"The format ({TRAITS[cue]})" if cue in TRAITS else f"The {cue}"
+        subject = f"format ({TRAITS[cue]})" if cue in TRAITS else cue
         remedy = _REMEDIES["format" if cue in TRAITS else cue]
         message = (
-            f"{subject} alone reaches {accuracy:.1%} accuracy, against {baseline:.1%} for always guessing the most "
-            f"common L1. A model could therefore score well by learning that instead of the L1. {remedy}."
+            f"Guessing the L1 from a text's {subject} alone, without reading it, is right {accuracy:.1%} of the time. "
+            f"Always guessing the most common L1 gets {baseline:.1%}. So the L1 groups differ in this respect, and "
+            f"part of any model's score may come from that. {remedy}."
         )
         findings.append(Finding(f"{cue}_leak", message, accuracy))
     return {cue: accuracy for cue, accuracy in accuracies.items() if cue not in TRAITS}, findings

@@ -91,7 +91,7 @@ def pack_env(out: str, overwrite: bool) -> None:
 
     with showing_progress():
         pack_environment(out, overwrite=overwrite)
-    click.echo(f"Wrote {out}.")
+    click.echo(f"Output saved to {out}.")
 
 
 @commands.command(epilog="Example: nli-spark setup")

@@ -42,7 +42,7 @@ def show(title: str, outcome: Outcome, journal: Journal) -> None:
     for warning in journal.warnings:
         say(f"Warning: {warning}", "yellow")
     if outcome.written:
-        say(f"Wrote {outcome.written}.", "green")
+        say(f"Output saved to {outcome.written}.", "green")
     say(outcome.next_step)
 
 

@@ -88,10 +88,9 @@ def main(run: Run) -> Outcome:
 
 
 def describe(results: Results) -> Outcome:
-    prior = f", with the prior “{results.prior}”" if results.prior else ""
-    method = (
-        f"The recipe was “{results.recipe}”{prior}. The texts were split as follows: {results.protocol.description}."
-    )
+    method = f"The recipe was the one named “{results.recipe}”. Splits: {results.protocol.description}."
+    if results.prior:
+        method += f" The prior (--prior {results.prior}) was {findings.prior_phrase(results.prior)}."
     summary = " ".join(filter(None, [findings.summary(results), findings.topic_caveat(results), method]))
     if results.recipes:
         tables = [score_tables.side_by_side(results.recipes), score_tables.paired_tests(results.recipes)]
@@ -140,7 +139,6 @@ def evaluate(run: Run, corpus: Corpus, other_systems: Mapping[str, Any]) -> Eval
         # Texts of an L1 that training lacks are not scored. They are adapted to, since only their labels tell.
         extended, target = with_target(planned_corpus, corpus.catalog.take(corpus.catalog["is_test"]))
         plan = replace(plan, target=target, description=f"{plan.description}, {_TRANSDUCTIVE}")
-        corrected_plan = corrected_plan and replace(corrected_plan, target=target)
         (split,) = plan.problems()
         adapted = trainer.fit_and_adapt(extended, recipes, split, evidence_block, is_prior_stated=bool(study.prior))
         fitted, unadapted = [result.fitted for result in adapted], [result.unadapted for result in adapted]
@@ -154,7 +152,7 @@ def evaluate(run: Run, corpus: Corpus, other_systems: Mapping[str, Any]) -> Eval
         fields = extras[fit.recipe.name]
         if plan.protocol == "test":
             fields["across_corpora"] = transfer_scores(plan, within, fit, unadapted_fit, trainer)
-        if options.cut_texts or "cut_to" in options.model_fields_set:
+        if options.wants_cut_texts:
             fields["cut_texts"] = truncated_text_scores(plan, fit, trainer, options.cut_to)
         if corrected_plan:
             fields["corrected_texts"] = corrected_text_scores(corrected_plan, fit, trainer)
@@ -178,6 +176,7 @@ def evaluate(run: Run, corpus: Corpus, other_systems: Mapping[str, Any]) -> Eval
     results = results.with_system_fields(extras).model_copy(update=analyses | training_record)
     annotator = next(filter(None, (fit.extracted.corpus.annotator for fit in fitted)), None)
     record = run.record(corpus, annotator, recipes, used=plan.catalog) | training_record
+    record["id_checksum"] = corpus.catalog.id_checksum()
     record |= {"evidence": evidence_tables.record(evidence)} if evidence else {}
     return Evaluation(results.accuracy, results.macro_f1, results, predictions, plan.assignments(), record, evidence)
 
@@ -188,6 +187,12 @@ def _require_adaptable(plan: Plan, run: Run) -> None:
     if run.study.coverage:
         raise InputError(
             "--coverage cannot be used with --adapt, because it needs labelled texts like the tested ones."
+        )
+    options = run.study.evaluate
+    if options.wants_cut_texts or options.corrected_texts or options.topic_control:
+        raise InputError(
+            "--adapt cannot be used with --cut-texts, --corrected-texts or --topic-control. Those hide words, errors "
+            "or prompts from the model, which would already have learned them from the test texts. Run them separately."
         )
     for recipe in run.settings.recipes:
         recipe.require_probabilities("adapt")

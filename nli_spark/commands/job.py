@@ -99,7 +99,7 @@ class Outcome:
 
     summary: str = ""
     tables: list[Table] = field(default_factory=list)
-    written: str = ""  # completes the line "Wrote ..."
+    written: str = ""  # completes the line "Output saved to ..."
     json_data: dict[str, Any] = field(default_factory=dict)  # what --json prints instead
     exit_status: int = 0
     next_step: str = ""

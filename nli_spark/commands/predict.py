@@ -38,7 +38,7 @@ _SUMMARY_SCHEMA = pa.schema([("predicted", pa.string())])
 _MAX_ROWS_SHOWN = 10
 _PRIOR_MEANINGS = {
     "training": "Each L1 was assumed to be as common as in the training texts",
-    "halfway": "Rare L1s were weighted up",
+    "halfway": "L1s with few training texts were weighted up",
     "equal": "All L1s were assumed to be equally common",
 }
 
@@ -128,7 +128,7 @@ def explanations(run: Run, model: Model, predictions: RunPredictions) -> list[Ex
     max_texts = run.study.predict.explained_texts
     if len(non_empty) > max_texts:
         run.journal.note(
-            f"The page explains only the first {plural(max_texts, 'text')}. To explain more, pass --set "
+            f"The HTML page explains only the first {plural(max_texts, 'text')}. To explain more, pass --set "
             "predict.explained_texts=N."
         )
     explained = predictions.catalog.take(non_empty[:max_texts])

@@ -82,7 +82,11 @@ def _restore_settings(run: Run, folder: Location, record: dict[str, Any], stream
         settings["split"] = _resolve_recorded_path(settings["split"], folder)
     if new_paths := [source.path for source in run.study.corpus]:
         recorded = settings.get("corpus", [])
-        sources = recorded if len(recorded) == len(new_paths) else [{}] * len(new_paths)
+        # A source is named after its file, and the run's tables refer to it by that name.
+        named = [
+            source | {"name": read["name"]} for source, read in zip(recorded, record["data"]["sources"], strict=False)
+        ]
+        sources = named if len(named) == len(new_paths) else [{}] * len(new_paths)
         settings["corpus"] = [source | {"path": path} for source, path in zip(sources, new_paths, strict=True)]
     word_breaks = bool(record.get("cleaning")) and Cleaning.from_record(record).word_breaks
     settings["read"] = (
@@ -137,6 +141,11 @@ def _reopen_corpus(record: dict[str, Any], settings: dict[str, Any], splits: Spl
     if corpus is None:
         raise InputError("The corpus has changed since these results were made (its fingerprint differs).")
 
+    ids = set(zip(corpus.catalog["source"], corpus.catalog["id"], strict=True))
+    if record.get("id_checksum") not in (None, corpus.catalog.id_checksum()) or not all(
+        map(ids.issuperset, splits.values())
+    ):
+        raise InputError("The corpus has no ids of its own, and its rows have moved since these results were made.")
     is_in_evidence = _evidence_mask(run, corpus.catalog, splits)
 
     def evidence(labels: tuple[str, ...]) -> EvidenceTable:

@@ -176,6 +176,11 @@ class Catalog:
             fingerprint.update(json.dumps(row).encode())
         return {"fingerprint": fingerprint.hexdigest()} | self.sizes()
 
+    def id_checksum(self) -> str:
+        """Return a checksum of which text has which id. Unlike the fingerprint, it changes if rows are renumbered."""
+        texts_in_id_order = self.codes("checksum")[np.argsort(self.codes("source", "id"), kind="stable")]
+        return hashlib.sha256(texts_in_id_order.astype("<i8").tobytes()).hexdigest()
+
     def sizes(self) -> dict[str, Any]:
         """Return the numbers of documents, words and documents by label, in all and apart from any test corpus."""
         if not self["is_test"].any():

@@ -114,7 +114,7 @@ def _make_splits(name: str, catalog: Catalog, protocol: Protocol, seed: int) -> 
     rows = np.arange(len(main), dtype=np.int32)
     if name == "fold":
         splits = _splits_by_fold_column(main)
-        return f"the {len(splits)} folds of the column 'fold'", splits
+        return f"the {len(splits)} folds (parts tested in turn) that the corpus gives in its column 'fold'", splits
     if name == "split":
         fitted_on = "train and dev" if protocol.score == "test" else "train"
         description = f"the column 'split': trained on the {fitted_on} rows, scored on the {protocol.score} rows"
@@ -189,8 +189,8 @@ def _remove_leaks(splits: list[Split], catalog: Catalog, journal: Journal, *, ar
     note_shared_authors(catalog, were_by_authors, journal)
     if n_copies := int(were_copies.sum()):
         journal.note(
-            f"Kept {plural(n_copies, 'text')} out of training in the splits that test a copy or near-duplicate, so "
-            "that the score is not inflated."
+            f"Kept {plural(n_copies, 'text')} out of training whenever a copy or near-duplicate was being tested, "
+            "so that the score is not inflated."
         )
     return cleaned
 

@@ -35,8 +35,10 @@ TrainFunction = Callable[[FeatureTable, Sequence[TrainTestSplit]], list[RecipeRe
 
 def with_target(corpus: Corpus, texts: Catalog) -> tuple[Corpus, Target]:
     """Append these texts to the corpus as sources of their own, with nothing that was derived from their labels."""
-    as_typed = Strings.concat_ws("/", texts["source"], texts["author"]).where(texts["author"] != "", "")
-    groups = independent_groups(texts.with_columns(person=as_typed, second_person=""))
+    # The column `person`, and an author that was inferred from another column, can depend on the labels.
+    is_known = (texts["author"] != "") & (texts["author_id"] != "")
+    authors = Strings.concat_ws("/", texts["source"], texts["author_id"]).where(is_known, "")
+    groups = independent_groups(texts.with_columns(person=authors, second_person=""))
     if groups.max(initial=-1) + 1 < MIN_AUTHORS:
         raise InputError(
             f"Adaptation needs texts by at least {MIN_AUTHORS} authors, and was given {plural(len(texts), 'text')} by "

@@ -20,7 +20,7 @@ from nli_spark.readers.columns import (
     normalise_column_name,
     with_dotted_names,
 )
-from nli_spark.readers.corrected import corrected_version, extract_edits
+from nli_spark.readers.corrected import NULL_STRINGS, corrected_version, extract_edits
 from nli_spark.readers.files import CorpusFile, ReadOptions, Record
 from nli_spark.readers.languages import lookup_language
 from nli_spark.readers.numbers import AMBIGUOUS_NUMBER, as_number, comparison_key
@@ -155,6 +155,8 @@ def conform(file: str, records: Iterable[Record], options: ReadOptions) -> Itera
         if columns.applies_edits:
             edits_cell = _as_text(cells.get(EDITS_COLUMN), EDITS_COLUMN, row)
             values[columns.fields["text"]] = corrected_version(values[columns.fields["text"]], edits_cell)
+        elif options.columns.wants_corrected_text and values[columns.fields["text"]].strip() in NULL_STRINGS:
+            values[columns.fields["text"]] = ""
         document: Document = {
             field: _normalise_cell(values[column]) or None
             for field, column in columns.fields.items()

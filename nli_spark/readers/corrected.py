@@ -23,7 +23,7 @@ CORRECTIONS_HINT = (
     "a column `corrected`. If that column has another name, pass --column corrected=NAME."
 )
 # What R, pandas and databases write for an empty cell.
-_NULL_STRINGS = {"", "NA", "N/A", "NaN", "nan", "null", "NULL", "None", "\\N"}
+NULL_STRINGS = {"", "NA", "N/A", "NaN", "nan", "null", "NULL", "None", "\\N"}
 
 
 def with_corrected_text(text: str, edits: Any) -> tuple[str | None, str | None]:
@@ -43,7 +43,7 @@ def corrected_version(text: str, edits: str) -> str:
 
 
 def _has_edits(cell: Any) -> bool:
-    return isinstance(cell, str) and cell not in _NULL_STRINGS
+    return isinstance(cell, str) and cell not in NULL_STRINGS
 
 
 def _is_overridden(cells: dict[str, Any]) -> bool:
@@ -72,7 +72,7 @@ def extract_edits(cells: dict[str, Any], raw_text: str, text: str, options: Read
                 return None
             raise _misfit_error(text) from None
     corrected = (cells.get("corrected") or "").replace("\r\n", "\n").replace("\r", "\n").replace("\ufeff", "").strip()
-    if corrected in _NULL_STRINGS:
+    if corrected in NULL_STRINGS:
         return None
     corrected = clean_text(corrected, options.file)[0]
     return align_edits(text, corrected) if is_plausible_correction(text, corrected) else None

@@ -24,7 +24,8 @@ _COVERAGE_CAPTION = (
     "all of them. A line that rises to the left shows that its confident answers are more often right."
 )
 TREE_CAPTION = (
-    "A tree of the L1s that the model finds alike. L1s that join near the names get similar scores from the model. The "
+    "A tree of the L1s that the model finds alike. The further to the right two branches join, the more alike it "
+    "finds their texts. The "
     "number on a branch is the percentage of 200 random resamplings of the writers in which that group appeared too, "
     "so trust only the bold ones, of 70 or more. This is not a family tree of the languages."
 )
@@ -91,8 +92,8 @@ def confidence_charts(results: Results) -> list[Chart]:
     if not results.calibration:
         return []
     bins, cuts = results.calibration.reliability, results.calibration.coverage
-    reliability = Curve(results.recipe, [100 * row.confidence for row in bins], [100 * row.accuracy for row in bins])
-    coverage = Curve(results.recipe, [100 * row.coverage for row in cuts], [100 * (row.accuracy or 0) for row in cuts])
+    reliability = Curve("this model", [100 * row.confidence for row in bins], [100 * row.accuracy for row in bins])
+    coverage = Curve("this model", [100 * row.coverage for row in cuts], [100 * (row.accuracy or 0) for row in cuts])
     return [
         Chart(
             "reliability",

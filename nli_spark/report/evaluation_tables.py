@@ -47,10 +47,11 @@ _NOTES = {
     "still rising in the last rows, more essays would help.",
     "confused-pairs": "For each pair, how often texts of A were classified as B, and the reverse. The last column "
     "gives those mistakes as a share of all the answers for the two L1s.",
-    "breakdown": "Accuracy is the share of right answers, and macro-F1 gives every L1 the same weight. The last column "
-    "is what always giving that row's most common L1 would score, so only an accuracy above it is informative.",
+    "breakdown": "Accuracy is the share of right answers, and macro-F1 gives every L1 the same weight. The baseline "
+    "is what always giving that row's most common L1 would score. An accuracy is informative if its whole interval is "
+    "above that.",
 }
-_LENGTH_NOTE = " Longer texts are often by different writers, so to see the effect of length itself, use --cut-texts."
+_LENGTH_NOTE = " Those who write more may differ in other ways too. --cut-texts shows the effect of length alone."
 _MASKING_LABELS = {False: "kept", True: "masked"}
 _PROMPT_LABELS = {False: "shared", True: "held out"}
 
@@ -204,5 +205,5 @@ def _breakdown(name: str, rows: list[SubgroupScores], unit: str) -> Table:
     title_suffix = f", for the {_MAX_ROWS} largest of {len(rows):,}" if len(rows) > _MAX_ROWS else ""
     note = _NOTES["breakdown"] + _LENGTH_NOTE * (name == "length")
     heading = "Words" if name == "length" else name.title()
-    header = [heading, "Tested", "Accuracy", "95% interval", "Macro-F1", "Most common L1"]
+    header = [heading, "Tested", "Accuracy", "95% interval", "Macro-F1", "Baseline"]
     return Table(f"Scores by {name} (%){title_suffix}", header, cells, note=note)

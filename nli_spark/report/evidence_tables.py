@@ -38,8 +38,8 @@ def headline(evidence: Evidence) -> str:
         return sentence
     return (
         f"{sentence} {plural(n_set_apart, 'other difference' if n_findings else 'difference')} "
-        f"{'was' if n_set_apart == 1 else 'were'} set apart, because something other than the L1, such as a name or "
-        "the topic, could be the cause."
+        f"{'was' if n_set_apart == 1 else 'were'} set apart and not counted, because something other than the L1, "
+        "such as a name or the topic, could be the cause. That check is automatic, and misses some."
     )
 
 
@@ -47,14 +47,14 @@ def caveats(evidence: Evidence) -> list[str]:
     """Return the sentences on how the L1s were compared, and on what limits the comparison."""
     has_findings, controls = bool(phrases_by_reason(evidence, "")), evidence.strata.controls
     sentences = [] if has_findings else [_why_no_findings(evidence)]
-    compared = f" Writers were compared only with others of the same {join_with_and(controls)}." if controls else ""
+    compared = f" Texts were compared only with others of the same {join_with_and(controls)}." if controls else ""
     if evidence.n_tests:
         sentences.append(
-            f"There {'was' if evidence.n_tests == 1 else 'were'} {plural(evidence.n_tests, 'test')}, and a difference "
-            f"counts as significant if its q-value is {evidence.settings.q:g} or less.{compared}"
+            f"There {'was' if evidence.n_tests == 1 else 'were'} {plural(evidence.n_tests, 'significance test')}. A "
+            f"difference counts as significant if its q-value is {evidence.settings.q:g} or less.{compared}"
         )
     if has_findings and (empty_labels := labels_without_findings(evidence)):
-        sentences.append(f"There are no findings for {join_with_and(empty_labels)}.")
+        sentences.append(f"No single item is a finding for {join_with_and(empty_labels)}.")
     if evidence.is_truncated:
         sentences.append(
             f"The list is not complete: only the {evidence.settings.most:,} strongest items of each L1 were "
@@ -78,7 +78,7 @@ def _why_no_findings(evidence: Evidence) -> str:
             f"Nothing could be tested, because no item is used by at least {evidence.settings.min_authors} of the "
             f"{plural(n_authors, 'author')} (the setting evidence.min_authors)."
         )
-    if phrases_by_reason(evidence, "overall"):
+    if any(row["q"] <= evidence.settings.q for row in evidence.error_rates):
         return "The L1s differ in how many errors they make, but are not shown to differ in the kinds of error."
     if evidence.is_any_significant:
         return "Every significant difference seems to be due to names, titles or topic."
@@ -186,15 +186,27 @@ def summary_tables(evidence: Evidence) -> list[Table]:
             2,
         ),
         Table(
-            "Not significant, but nearest to it or named by you (per 1,000 words)",
+            "Not significant: the nearest to it, and any given with --item (per 1,000 words)",
             header,
             rows(candidates(evidence)),
             2,
         ),
         Table("Set apart as names, titles or topic", ["L1", "Such as"], example_rows(*_CONFOUNDS), 2),
-        Table("Explained by the overall rate of errors", ["L1", "Such as"], example_rows("overall"), 2),
-        Table("Differ only as a share of the errors", ["L1", "Such as"], example_rows("share"), 2),
-        Table("Significant only without the controls", ["L1", "Such as"], example_rows("controls"), 2),
+        Table(
+            "Differ per 1,000 words, but not as a share of the group's errors",
+            ["L1", "Such as"],
+            example_rows("overall"),
+            2,
+        ),
+        Table(
+            "Differ as a share of the group's errors, but not per 1,000 words",
+            ["L1", "Such as"],
+            example_rows("share"),
+            2,
+        ),
+        Table(
+            "Significant over all texts, but not among comparable ones", ["L1", "Such as"], example_rows("controls"), 2
+        ),
     ]
     return [table for table in tables if table.rows]
 

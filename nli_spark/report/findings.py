@@ -8,7 +8,7 @@ DEFAULT_LABEL_NAME = "the first language (L1)"
 _PRIOR_PHRASES = {
     "training": "that each L1 is as common as it was in training",
     "equal": "that all L1s are equally common",
-    "halfway": "halfway between the L1s' shares in training and equal shares, which helps the model to find rare L1s",
+    "halfway": "a compromise between the L1s' shares in training and equal shares, which helps with the smaller groups",
 }
 
 
@@ -59,7 +59,7 @@ def topic_caveat(results: Results) -> str:
     if results.topic_control:
         return ""
     return (
-        "Part of this score may come from what the writers wrote about, and not from how they wrote. To measure that, "
+        "Part of this score may come from what the writers wrote about, and not from how they wrote. To estimate that, "
         "run the evaluation again with the option --topic-control."
     )
 

@@ -8,9 +8,9 @@ from nli_spark.analysis.evidence.describing import Overview
 from nli_spark.report.figures import new_figure
 
 OVERVIEW_CAPTION = (
-    "The strongest findings, across all L1s. Each number says how many times as often that L1 uses the item as the "
-    "other L1s do. Blue is over-use and orange is under-use. Bold, boxed numbers are significant, and faint ones may "
-    "be chance."
+    "Each row is one of the strongest findings for at least one L1. Each number is the adjusted ratio: how many times "
+    "as often that L1 uses the item as the others do, in comparable texts. Blue is over-use and orange is under-use. "
+    "Boxed numbers are significant, though some may be set apart in that L1's table. Faint ones may be chance."
 )
 _COLOURS = ["#9c4509", "#e66e0f", "#ffffff", "#2171b5", "#12436d"]
 _MAX_RATIO = 4  # colours saturate at this ratio and at its reciprocal

@@ -85,6 +85,8 @@ def evaluation_paragraphs(record: Record, results: Results) -> list[str]:
                 f"{percent(corrected.as_written.accuracy)}% as written and {percent(corrected.accuracy)}% as corrected."
             )
     scoring.append(against_baselines(results))
+    if "prompt" in results.by and results.protocol.name != "prompt":
+        scoring.append("No prompts were held out for this score, so part of it may reflect the topic.")
     if results.unfamiliar:
         scoring.append(f"Of the test texts, {percent(results.unfamiliar)}% were unlike the training texts in wording.")
     return _complete_section(record, [*recipe_paragraphs, " ".join(scoring)])
@@ -192,7 +194,9 @@ def _data_paragraph(record: Record) -> str:
     if words := (record.get("cleaning") or {}).get("chunk_words"):
         sentences.append(f"Each is a chunk of about {words:,} words, joined in order from one author's texts.")
     if (record.get("cleaning") or {}).get("boilerplate"):
-        sentences.append(f"Lines that were shared word for word by authors of one {noun} only were removed.")
+        sentences.append(
+            f"Lines that were shared word for word almost exclusively by authors of one {noun} were removed."
+        )
     merged = defaultdict(set)
     for source in data["sources"]:
         for old, new in source.get("merged_labels", {}).items():
@@ -224,7 +228,7 @@ def _software_paragraph(record: Record) -> str:
 
 def preparation_sentences(preparation: Preparation) -> list[str]:
     steps = {
-        "Capitals, quotes, dashes and spacing were normalised.": preparation.normalises_typing,
+        "Quotes, dashes, spacing and unusual use of capitals were normalised.": preparation.normalises_typing,
         "Names of people, places and languages were masked by rule.": preparation.masks_names,
     }
     return [sentence for sentence, was_taken in steps.items() if was_taken]

@@ -10,11 +10,11 @@ from nli_spark.report.table import Table, percent, percent_interval, probability
 _NOTES = {
     "headline": "Accuracy is the share of right answers. Macro-F1 is the average of the L1s' F1 scores (see the scores "
     "by L1), so a rare L1 counts as much as a common one. Top-2 accuracy also counts the model's second choice. Mean "
-    "recall is the average share of each L1 that is recognised. The majority baseline always gives the most common "
+    "recall is the average share of each L1's texts recognised. The majority baseline always gives the most common "
     "L1, and the random baseline guesses. The interval is the range in which the score might fall with other writers. "
     "The last two columns give the mean and standard deviation of the splits' own scores.",
-    "per-l1": "Precision is how often the model is right when it names this L1. Recall is how much of this L1 it "
-    "recognises. F1 combines the two, and is high only if both are.",
+    "per-l1": "Precision is how often the model is right when it names this L1. Recall is the share of this L1's "
+    "texts that it recognises. F1 combines the two, and is high only if both are.",
     "paired": "Each system's score minus that of the first, on the same texts. A p-value under 0.05 means that the "
     "difference is unlikely to be chance.",
     "side-by-side": "Accuracy is the share of right answers, and macro-F1 is the average of the L1s' F1 scores, which "
@@ -22,7 +22,8 @@ _NOTES = {
     "The 95% confidence intervals are in brackets.",
     "per-split": "For each split, how many texts the model was trained and tested on, how many features (such as words "
     "and sequences of letters) it used, and its scores.",
-    "per-block": "How many features of each kind the model used. A larger number does not mean a better model.",
+    "per-block": "How many different features of each kind the model used, under the recipe's names for them. In the "
+    "default recipe, “tokens” are words and word pairs, and the others are sequences of letters. More is not better.",
     "selection": "“Dev” is the accuracy on the development texts, and “Internal” that on texts held out from training. "
     "“Score” is their mean, and decides what is removed.",
 }

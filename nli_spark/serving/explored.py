@@ -105,7 +105,13 @@ class ExploredRun:
 
     @property
     def labels(self) -> list[str]:
-        return list(self.record["data"].get("labels") or {})
+        """Return the L1s that can be compared, which excludes any that only a test corpus has."""
+        data = self.record["data"]
+        return list(data.get("corpora", {}).get("training", data).get("labels") or {})
+
+    @property
+    def is_adapted(self) -> bool:
+        return bool(self.record["study"]["evaluate"].get("adapt"))
 
     @property
     def texts(self) -> ReopenedCorpus:

@@ -318,6 +318,10 @@ class Evaluate(Section):
     #: The lengths, in words, to which `cut_texts` truncates the texts
     cut_to: Annotated[list[PositiveInt], BeforeValidator(split_at_commas), Field(min_length=1)] = _DEFAULT_CUT_WORDS
 
+    @property
+    def wants_cut_texts(self) -> bool:
+        return self.cut_texts or "cut_to" in self.model_fields_set
+
 
 class EvidenceSettings(Section):
     """`[evidence]`: which items are tested for over-use and under-use, and at what level."""

@@ -71,6 +71,14 @@ def is_in_gazetteer(word: str) -> bool:
     )
 
 
+@cache
+def words_for_world() -> set[str]:
+    """Return the word "world" in each language of the gazetteer, which lists it among the places."""
+    from babel import Locale
+
+    return {Locale(code).territories["001"].lower() for code in _LOCALES.split()}
+
+
 def gazetteer_version() -> dict[str, str]:
     """Return the Babel version and a checksum of the gazetteer, which comes from Babel and can change with it."""
     import babel

@@ -123,7 +123,7 @@ STREAMS = {
     "ocpos": _annotation_stream("words, with open-class words replaced by their tags", partial(_tag, False), "tags"),
     "lemma": _annotation_stream("lemmas", _lemma, "lemmas"),
     "function-words": _annotation_stream("function words, with all other words masked", _function_word, "tags"),
-    "token": Stream("words with their case and punctuation", partial(_tokenise_by_chunk, chunk_tokens)),
+    "token": Stream("words and punctuation marks (with capitals kept)", partial(_tokenise_by_chunk, chunk_tokens)),
     "char": Stream("characters", partial(_tokenise_by_chunk, chunk_characters)),
     "char-lower": Stream("lower-cased characters", partial(_tokenise_by_chunk, caseless_chunk_characters)),
 }

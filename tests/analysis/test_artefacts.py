@@ -111,6 +111,11 @@ def test_an_edit_under_one_prompt_is_set_apart_as_topic(plain):
     assert (reasons["shiip → thing"], reasons["aple → thing"]) == ("topic", "")
 
 
+def test_the_word_world_is_not_a_name(plain):
+    rows = rows_of_xx(planted(plain, lambda text, is_xx: text.replace(" the ", " the world ", 3 * is_xx)))
+    assert "" in set(rows.loc[rows["ngram"].str.contains("world"), "set_apart"])
+
+
 def test_an_anonymisers_placeholder_is_set_apart_as_a_name(plain):
     rows = rows_of_xx(planted(plain, lambda text, is_xx: text + " In *STATE*." * is_xx))
     assert set(rows.loc[rows["ngram"].str.contains("state"), "set_apart"]) == {"name"}
@@ -221,7 +226,7 @@ def test_a_label_that_is_no_l1_is_called_by_its_column_and_is_neither_controlled
     assert cli("evaluate", corpus, "--out", "results", "--recipe", "bykh2012", *options)[0] == 0
     assert "level" not in json.loads(Path("evidence/run.json").read_text())["controls"]
     assert any("yeah" in row["ngram"] and not row["set_apart"] for row in read_csv("evidence/evidence.csv"))
-    assert not any("The level alone" in line for line in json.loads(Path("results/run.json").read_text())["warnings"])
+    assert not any("level alone" in line for line in json.loads(Path("results/run.json").read_text())["warnings"])
     for folder in ("evidence", "results"):
         methods = Path(folder, "methods.txt").read_text().partition("We ran")[0]
         assert "the “level” values A1 (80) and B2 (160)" in methods

@@ -87,7 +87,7 @@ def test_a_prompt_or_length_that_predicts_the_label_causes_a_warning_in_inspect_
         for row in clean_rows()
     ]
     assert inspect(jsonl(rows))["audit"][f"{cue}_leak"] == 1
-    assert f"The {cue} alone reaches 100.0%" in cli("evaluate", jsonl(rows), "--out", "out")[1]
+    assert f"{cue} alone, without reading it, is right 100.0%" in cli("evaluate", jsonl(rows), "--out", "out")[1]
 
 
 @pytest.mark.parametrize(("copied", "is_warned"), [(2, False), (1, True)])
@@ -106,13 +106,13 @@ def test_inspect_reads_a_single_text_file_without_a_jvm(without_java, tmp_path):
 
 def test_the_prompt_alone_predicts_most_labels_of_the_real_merlin_it_corpus(corpora, inspect):
     warnings = inspect(corpora / "tables" / "merlin-it.jsonl")["warnings"]
-    assert any("The prompt alone reaches 71.5%" in warning for warning in warnings)
+    assert any("prompt alone, without reading it, is right 71.5%" in warning for warning in warnings)
 
 
 def test_a_level_that_predicts_the_l1_causes_a_warning(essays):
     def has_warning(levels):
         result = nli_spark.inspect([row | {"level": level} for row, level in zip(essays, levels, strict=True)])
-        return any(warning.startswith("The level alone reaches") for warning in result.warnings)
+        return any("from a text's level alone" in warning for warning in result.warnings)
 
     assert has_warning([level for level in ("A1", "A2", "B1", "B2", "C1") for _ in range(20)])
     assert not has_warning(["B1", "C1"] * 50)

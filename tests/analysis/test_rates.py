@@ -87,7 +87,7 @@ def test_when_nothing_is_significant_the_reason_and_the_candidates_are_reported(
         1
     ]
     assert "No difference is large enough" in output
-    assert "Not significant, but nearest to it" in output
+    assert "Not significant: the nearest to it" in output
     assert {row["set_apart"] for row in read_csv("a/evidence.csv")} == {"candidate"}
     assert "<caption>Over-used" not in Path("a/report.html").read_text()
 

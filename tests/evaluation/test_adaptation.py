@@ -130,6 +130,13 @@ def test_adaptation_that_cannot_work_is_refused(cli, jsonl, source, target):
     with_target = [*evaluate, "--test", jsonl(target, "target.jsonl")]
     assert_refused(cli(*with_target, "--recipe", "bykh2012"), "--adapt needs probabilities")
     assert_refused(cli(*with_target, "--coverage", "0.9"), "--coverage")
+    for option in ("--cut-texts", "--topic-control"):
+        assert_refused(cli(*with_target, option), "would already have learned them")
+
+
+def test_a_placeholder_for_an_unknown_author_is_not_counted_as_one_author(source, target):
+    anonymous = [essay | {"author": "anonymous"} for essay in target]
+    assert nli_spark.train(source, adapt_to=anonymous, settings=EQUAL).record["adaptation"]["texts"] == 72
 
 
 def test_the_score_within_the_training_corpus_is_its_cross_validation_on_the_tested_l1s(cli, jsonl, source, target):

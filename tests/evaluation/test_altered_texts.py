@@ -92,3 +92,9 @@ def test_the_corrected_column_of_read_corpus_keeps_the_error_codes_until_it_is_c
 )
 def test_an_annotators_edit_is_applied_with_the_spaces_that_it_needs(text, edit, expected):
     assert apply_edits(text, [edit]) == expected
+
+
+def test_a_missing_value_in_the_corrected_column_is_not_read_as_a_text():
+    rows = [{"text": "He go.", "corrected": cell} for cell in ("He goes.", "NA", "NULL")]
+    texts = nli_spark.read_corpus(rows, columns={"text": "corrected"})["text"]
+    assert [text for text in texts if text] == ["He goes."]

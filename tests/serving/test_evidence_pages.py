@@ -97,7 +97,7 @@ def test_smoke_a_clicked_item_is_an_editable_query_with_the_same_rate_and_author
         search(page, item)
         expect(page.get_by_role("row", name="synthetic-B").locator("td")).to_have_text(clicked)
         page.get_by_label("Texts").select_option("all")
-        expect(page.get_by_role("status")).to_contain_text(f"in {len(rows)} texts")
+        expect(page.get_by_role("status")).to_contain_text(f"in the {len(rows)} texts")
 
 
 @pytest.mark.parametrize(

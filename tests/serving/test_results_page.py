@@ -38,7 +38,7 @@ def test_smoke_a_cell_lists_its_essays_and_both_tables_can_be_downloaded(page, s
     cell_ids = sorted(row["id"] for row in filtered if row["l1"] == row["predicted"] == LABEL)
     expect(page.get_by_role("status")).to_contain_text(score_line(filtered))
     page.get_by_role("link", name=f"{len(cell_ids)} {LABEL} classified as {LABEL}").click()
-    expect(page.get_by_label("List: true L1")).to_have_value(LABEL)
+    expect(page.get_by_label("List only this true L1")).to_have_value(LABEL)
     assert sorted(page.locator(".rows tbody a").all_inner_texts()) == cell_ids
     assert sorted(row["id"] for row in download_rows(page, "Download the list")) == cell_ids
     assert download_rows(page, "Download the matrix")[0][LABEL] == str(len(cell_ids))
@@ -135,3 +135,19 @@ def test_smoke_the_numbers_match_the_controls_or_a_message_says_why_not(page, si
     page.goto("/results?prompt=nope")
     expect(page.get_by_role("alert")).to_contain_text("the prompt “nope”")
     expect(page.locator("table")).to_have_count(0)
+
+
+def test_a_test_essay_is_not_confused_with_the_training_essay_of_the_same_row(cli, jsonl, site, serving):
+    rows = [{key: row[key] for key in ("text", "l1")} for row in json_lines(site / "essays.jsonl")[60:]]
+    assert cli("evaluate", jsonl(rows[::2]), "--test", jsonl(rows[1::2], "other.jsonl"), "--out", "out")[0] == 0
+    with serving("--results", Path("out").absolute()) as (address, _):
+        page = essay_page(address, read_csv("out/predictions.csv")[0])
+    assert page.count("words point to") == page.count('class="essay"') == 1
+
+
+def test_a_corpus_whose_numbered_rows_have_been_sorted_is_not_shown(cli, jsonl, site, serving):
+    rows = [{key: row[key] for key in ("text", "l1")} for row in json_lines(site / "essays.jsonl")[60:]]
+    assert cli("evaluate", jsonl(rows), "--out", "out", "--recipe", "bykh2012")[0] == 0
+    jsonl([rows[1], rows[0], *rows[2:]])
+    with serving("--results", Path("out").absolute()) as (address, _):
+        assert "its rows have moved" in essay_page(address, read_csv("out/predictions.csv")[0])

@@ -53,7 +53,7 @@ def test_smoke_an_essay_is_answered_as_it_is_typed_and_can_be_compared_with_any_
     expect(page.locator(".scores tr").first).to_contain_text(f"{LABEL} {100 * prediction.scores[LABEL]:.1f}%")
     expect(page.get_by_role("status")).to_be_in_viewport()
     least_likely = list(prediction.scores)[-1]
-    page.get_by_label("Compare the answer with").select_option(least_likely)
+    page.get_by_label("Colour the words").select_option(least_likely)
     expect(page.get_by_text(f"words to {least_likely}.")).to_be_visible()
     expect(page.locator("p.essay")).to_contain_text(TEXT)
     assert page.url.endswith(f"/try?against={least_likely}")
@@ -68,8 +68,8 @@ def test_smoke_the_answer_is_called_the_closest_language_and_says_when_names_dec
     with serving("--model", Path("named").absolute()) as (address, _):
         page.goto(address)
         page.get_by_label("The essay").fill(news)
-        expect(page.get_by_role("status")).to_have_text(f"Closest of the model's 3 languages: {rows[-1]['l1']}")
-        expect(page.locator(".verdict")).to_contain_text("cannot recognise a native speaker")
+        expect(page.get_by_role("status")).to_have_text(f"Closest of the model's 3 first languages: {rows[-1]['l1']}")
+        expect(page.locator(".verdict")).to_contain_text("cannot recognise any other writer")
         expect(page.get_by_text("Without Japan")).to_contain_text("Names decided this answer.")
         page.get_by_label("The essay").fill(texts[100])
         expect(page.get_by_role("status")).to_contain_text(rows[100]["l1"])
@@ -142,7 +142,7 @@ def test_smoke_pasted_and_uploaded_text_are_cleaned_alike(page, texts):
     answers = []
     for give in (lambda: page.get_by_label("The essay").fill(text), lambda: choose(page, "a.txt", text.encode())):
         page.goto("/try?against=" + "synthetic-C" * len(answers))
-        page.get_by_label("Compare the answer with").select_option("")
+        page.get_by_label("Colour the words").select_option("")
         give()
         expect(page.locator("p.essay")).to_have_text(texts[100])
         answers.append(page.locator("#live").inner_text())
@@ -166,3 +166,14 @@ def test_smoke_a_page_that_is_turned_off_names_the_option_that_turns_it_on(page,
     with serving("--model", site / "model") as (address, _):
         page.goto(f"{address}/results")
         expect(page.get_by_role("alert")).to_contain_text("start `nli-spark serve` with --results")
+
+
+def test_boilerplate_that_the_model_removes_is_reported(page, site, serving, texts):
+    rows = json_lines(site / "essays.jsonl")[60:]
+    heading = "Final examination of the northern language centre\n"
+    nli_spark.train([row | {"text": heading * (n < 60) + row["text"]} for n, row in enumerate(rows)], out="model")
+    with serving("--model", Path("model").absolute()) as (address, _):
+        page.goto(address)
+        page.get_by_label("The essay").fill(heading + texts[100])
+        expect(page.locator("p.essay")).to_have_text(texts[100])
+        expect(page.get_by_text("Left out, wholly or in part: 'Final examination")).to_be_visible()

@@ -7,18 +7,18 @@ import numpy as np
 
 from nli_spark.analysis.evidence.odds import fisher_exact_p
 from nli_spark.analysis.search.lines import Line
-from nli_spark.text.names import MASK, find_names, is_in_gazetteer
+from nli_spark.text.names import MASK, find_names, is_in_gazetteer, words_for_world
 from nli_spark.text.placeholders import replace_placeholders
 from nli_spark.text.spans import chunks
 from nli_spark.text.typing_habits import normalise_case
 from nli_spark.text.words import words
 
 REASONS = {
-    "name": "it is the name of a person, place or language",
+    "name": "it is capitalised like a name, or is on a list of places and languages",
     "title": "it is part of a title or standard opening, which may have been copied",
     "topic": "it is used mainly for a few prompts, so it may reflect the topic",
-    "controls": "it is not significant among comparable texts, such as those with the same prompt and level",
-    "overall": "the difference can be explained by how many errors this L1 makes overall",
+    "controls": "it is significant over all texts, but not when only comparable texts are compared",
+    "overall": "it differs per word, but not as a share of all errors, so the overall rate may explain it",
     "share": "its share of all errors differs significantly, but its rate per word does not",
     "candidate": "it is not significant, so the difference may be due to chance",
 }
@@ -45,7 +45,7 @@ def is_name(ngram: str, examples: Sequence[tuple[Line, str]], *, is_wording: boo
     """
     if MASK in ngram.split(" ") or not (is_wording or _PROPER_NOUN_TAGS.isdisjoint(ngram.split(" "))):
         return True
-    matched = [set(words(ngram if is_wording else line.match)) for line, _ in examples]
+    matched = [set(words(ngram if is_wording else line.match)) - words_for_world() for line, _ in examples]
     has_name = [
         bool(found & _name_words(text)) or any(is_in_gazetteer(word.capitalize()) for word in found)
         for found, (_, text) in zip(matched, examples, strict=True)

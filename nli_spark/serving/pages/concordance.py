@@ -22,7 +22,7 @@ from nli_spark.serving.explored import ExploredRun, IndexedCorpus, require_resul
 from nli_spark.serving.rendering import PageRenderer, Paging, csv_download, require_choice
 
 Mode = Literal["", "token", "evidence"]
-MODES = {"token": "exactly, with capitals", "evidence": "as Evidence counts"}
+MODES = {"token": "exactly, with capitals", "evidence": "as on the Evidence page"}
 MAX_DOWNLOADED_LINES = 50_000
 _PAGE_PUNCTUATION_HINT = f"To search for punctuation or symbols, choose “{MODES['token']}” under “Match”."
 # The offsets, from the match, of the words to sort by.

@@ -37,7 +37,9 @@ def routes(explored: ExploredRun, pages: PageRenderer, predictions: list[Predict
         catalog = explored.texts.corpus.catalog
         by_id = [row for row in predictions if row.row["id"] == id and source in ("", row.row.get("source", source))]
         is_match = (catalog["id"] == id) & (catalog["source"] == source if source else True)
-        docs = is_match.nonzero()[0].tolist() or (by_id[0].docs if by_id else [])
+        # Results links to an answer, whose id may be an author's, or may also be that of a training text.
+        answered_docs = by_id[0].docs if by_id else []
+        docs = (answered_docs if fold else []) or is_match.nonzero()[0].tolist() or answered_docs
         if not docs:
             raise HTTPException(404, "The corpus has no essay with this id.")
         tested = [row for row in by_id if docs[0] in row.docs]
@@ -60,7 +62,16 @@ def routes(explored: ExploredRun, pages: PageRenderer, predictions: list[Predict
         hit = None if first is None else (first, max(first, last) + 1)
         status = 202 if values["waiting"] else 200
         return pages(
-            "essay", request, status, name=id, essays=essays, hit=hit, prediction=prediction, tested=tested, **values
+            "essay",
+            request,
+            status,
+            name=id,
+            essays=essays,
+            hit=hit,
+            prediction=prediction,
+            tested=tested,
+            explored=explored,
+            **values,
         )
 
     return router

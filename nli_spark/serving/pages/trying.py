@@ -8,7 +8,7 @@ from fastapi import APIRouter, Request
 from fastapi.responses import HTMLResponse
 from starlette.concurrency import run_in_threadpool
 
-from nli_spark.errors import InputError
+from nli_spark.errors import InputError, quote_list
 from nli_spark.models.explanation import explain, is_linear
 from nli_spark.models.model import Model
 from nli_spark.models.predictor import Predictor, read_options_for_model
@@ -77,8 +77,10 @@ def _answer(model: Model, submitted: str, against: str, options: ReadOptions) ->
         )
     ((_, cells),) = parse_single_text(submitted, read_options_for_model(model, options))
     text, predictor = cells["text"], Predictor(model)
-    (document,) = predictor.prepare(predictor.read(table_of_texts([text]), options)).collect().to_batches()
+    source = predictor.read(table_of_texts([text]), options)
+    (document,) = predictor.prepare(source).collect().to_batches()
     notes = describe_remarks(f"{cells.get(REMARKS_COLUMN, '')} {document['remarks'][0].as_py() or ''}")
+    notes += _boilerplate_notes(source.rows.collect()["text"][0].as_py(), document["text"][0].as_py())
     # A model that was trained on short posts can be asked about one.
     min_words = round(min(SHORT_TEXT_WORDS, model.learned.full_length or SHORT_TEXT_WORDS))
     if (n_words := len(words(document["text"][0].as_py()))) < max(min_words, 1):
@@ -92,6 +94,15 @@ def _answer(model: Model, submitted: str, against: str, options: ReadOptions) ->
         "name_effect": _name_effect(model, text, answer, options),
         "explanation": explain(model, "", document, against_label) if is_linear(model) else None,
     }
+
+
+def _boilerplate_notes(before: str, after: str) -> list[str]:
+    if not (changed := [line.strip() for line in before.splitlines() if line.strip() not in after]):
+        return []
+    return [
+        f"Left out, wholly or in part: {quote_list(changed, 3)}. In the training essays, many writers with one first "
+        "language had this wording and hardly anyone else did, so it would give the answer away."
+    ]
 
 
 def _name_effect(model: Model, text: str, answer: Answer, options: ReadOptions) -> NameEffect | None:
