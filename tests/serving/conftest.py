@@ -18,6 +18,11 @@ CHROMIUM_FLAGS = ["--disable-background-networking", "--disable-component-update
 PHONE = {"width": 375, "height": 700}
 
 
+@pytest.fixture(autouse=True)
+def _in_a_temporary_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
 @pytest.fixture(scope="session")
 def site(tmp_path_factory):
     """Return a folder with a synthetic corpus, its evaluation and a model. One L1 has a hostile name, ids and texts."""

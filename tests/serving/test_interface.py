@@ -1,5 +1,6 @@
 """Tests of the HTTP API of `serve`, against a real server process."""
 
+import html
 import json
 import shutil
 import subprocess
@@ -138,7 +139,8 @@ def test_a_changed_corpus_is_not_shown_and_a_moved_corpus_can_be_given_by_path(s
         assert "of 180 answers are right" in requests.get(address).text
     options = ["--results", tmp_path / "results", "--set", "serve.query_seconds=1e-9"]
     with serving(site / "essays.jsonl", *options) as (address, _):
-        assert json_lines(site / "essays.jsonl")[100]["text"] in requests.get(f"{address}/essay", essay).text
+        page = requests.get(f"{address}/essay", essay | {"first": 10_000}).text  # with no word marked or shaded
+        assert json_lines(site / "essays.jsonl")[100]["text"] in html.unescape(page)
         while (response := requests.get(f"{address}/concordance", {"q": "*"})).status_code == 202:
             pass
         assert response.status_code == 422

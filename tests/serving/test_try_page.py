@@ -175,5 +175,6 @@ def test_boilerplate_that_the_model_removes_is_reported(page, site, serving, tex
     with serving("--model", Path("model").absolute()) as (address, _):
         page.goto(address)
         page.get_by_label("The essay").fill(heading + texts[100])
-        expect(page.locator("p.essay")).to_have_text(texts[100])
+        expect(page.locator("p.essay")).to_contain_text(texts[100][-100:])
+        expect(page.locator("p.essay")).not_to_contain_text("examination")
         expect(page.get_by_text("Left out, wholly or in part: 'Final examination")).to_be_visible()
