@@ -1,7 +1,6 @@
 """Tests that reports point out whatever could make a score misleading, on synthetic essays."""
 
 import re
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -95,9 +94,9 @@ def test_a_text_of_unknown_words_gets_no_prediction_and_the_right_reason_is_give
         assert wrong_cause not in message
 
 
-def test_the_report_opens_with_what_was_found_and_explains_every_table(essays):
-    result = nli_spark.evaluate(essays, out="out", settings={"evaluate.cut_texts": True, "coverage": 0.9})
-    report = Path("out/report.html").read_text()
+def test_the_report_opens_with_what_was_found_and_explains_every_table(essays, tmp_path):
+    result = nli_spark.evaluate(essays, out=tmp_path / "out", settings={"evaluate.cut_texts": True, "coverage": 0.9})
+    report = (tmp_path / "out/report.html").read_text()
     sentences = re.search(r'<main>\s*<p class="lead">(.*?)</p>', report)[1].split(". ")
     recalls = {label: scores["recall"] for label, scores in result.results["per_l1"].items()}
     assert len(sentences) == 3

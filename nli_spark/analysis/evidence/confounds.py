@@ -1,5 +1,6 @@
 """Detects n-grams that distinguish an L1 because of a confound: a name, a title or a topic."""
 
+import re
 from collections.abc import Sequence
 from functools import lru_cache
 
@@ -23,6 +24,8 @@ REASONS = {
     "candidate": "it is not significant, so the difference may be due to chance",
 }
 _PROPER_NOUN_TAGS = {"NNP", "NNPS", "PROPN", "NE"}
+# Such as *STATE*. The placeholders that models mask are a fixed list, which lacks some.
+_MARKED_CAPITALS = re.compile(r"[*<\[{][A-Z_]{2,}[*>\]}]")
 _MAX_TITLE_WORDS = 12
 _MAX_DOMINANT_PROMPTS = 3
 _MIN_DOMINANT_SHARE = 0.8
@@ -34,7 +37,7 @@ _MIN_GROUP_RATIO, _ALPHA = 2, 0.001
 @lru_cache(maxsize=1000)
 def _name_words(text: str) -> set[str]:
     """Return the words of a text's names, and of the placeholders that an anonymiser put in place of names."""
-    placeholders = set(words(text)) - set(words(replace_placeholders(text, " ")))
+    placeholders = set(words(text)) - set(words(replace_placeholders(_MARKED_CAPITALS.sub(" ", text), " ")))
     return placeholders | {word for name in find_names(normalise_case(text)) for word in words(name)}
 
 
