@@ -26,11 +26,11 @@ from nli_spark.report.table import Table
 from nli_spark.storage.publish import Draft, publish_folder
 
 _SAMPLE_NAME = "synthetic-sample"
-_SYNTHETIC_NOTE = "These essays and L1s are synthetic. The scores say nothing about real learners."
+_SYNTHETIC_WARNING = "These essays and L1s are synthetic. The scores say nothing about real learners."
 
 
 def main(run: Run) -> Outcome:
-    run.journal.note(_SYNTHETIC_NOTE)
+    run.journal.warn(_SYNTHETIC_WARNING)
     seed = run.study.seed
     with output_folder(run) as draft:
         sample = _save_as_input(run, draft, _SAMPLE_NAME, synthetic_essays(120, seed))
@@ -60,7 +60,7 @@ def _write_outputs_for_serve(run: Run, draft: Draft, corpus: Corpus) -> None:
     overrides = {"corpus": f"{_SAMPLE_NAME}.jsonl", "title": run.study.title, "seed": run.study.seed}
     settings = configure(evaluate.JOB, overrides, None, run.locate)
     best_run = Run(
-        evaluate.JOB, settings, InMemoryInputs(runner=run.runner), run.connection, Journal([_SYNTHETIC_NOTE])
+        evaluate.JOB, settings, InMemoryInputs(runner=run.runner), run.connection, Journal([_SYNTHETIC_WARNING])
     )
     with publish_folder(draft.folder / "results", RUN_MARKER, overwrite=False) as results_draft:
         evaluate.write_evaluation(best_run, evaluate.evaluate(best_run, corpus, {}), results_draft)
