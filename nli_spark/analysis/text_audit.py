@@ -1,8 +1,10 @@
 """Checks the loaded texts for problems that the file readers cannot detect, such as artefacts that reveal the L1."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
+from heapq import nlargest
 from itertools import compress
 from typing import Any
 
@@ -40,6 +42,7 @@ _MAX_HEADER_WORDS = 8
 _COMMON_SHARE = 0.1
 _MIN_RATE_RATIO = 4
 _ALPHA = 0.001
+_MAX_TAG_WORDS = 200
 _MAX_RATIO_TO_MEDIAN = 20
 _LONG_TEXT_WORDS = 1000
 _FEW_LABELS = 4
@@ -113,6 +116,7 @@ _DETECTIONS_SCHEMA = pa.schema(
         ("doc", pa.int32()),
         ("edges", pa.string()),
         ("placeholder_style", pa.int8()),
+        ("tag_words", pa.string()),
         *((name, pa.bool_()) for name in [*_ARTEFACTS, *TRAITS]),
     ]
 )
@@ -151,9 +155,12 @@ def _detect_in_batch(documents: pa.RecordBatch) -> pa.RecordBatch:
     text = documents["text"]
     patterns = {name: artefact.pattern for name, artefact in _ARTEFACTS.items()} | _TRAIT_PATTERNS
     columns = {name: pc.match_substring_regex(text, pattern) for name, pattern in patterns.items()}
-    if columns["markup"].true_count:  # a placeholder such as <name> is not markup
-        columns["markup"] = pc.match_substring_regex(
-            pc.replace_substring_regex(text, PLACEHOLDER, ""), patterns["markup"]
+    columns["tag_words"] = pa.repeat("", len(text))
+    if columns["markup"].true_count:
+        without_placeholders = pc.replace_substring_regex(text, PLACEHOLDER, "")  # such as <name>, which is no markup
+        columns["markup"] = pc.match_substring_regex(without_placeholders, patterns["markup"])
+        columns["tag_words"] = list(
+            map(_tag_words, pc.if_else(columns["markup"], without_placeholders, "").to_pylist())
         )
     style = np.zeros(len(text), np.int8)
     for style_code, pattern in enumerate(PLACEHOLDER_PATTERNS if columns["placeholders"].true_count else [], start=1):
@@ -167,6 +174,12 @@ def _detect_in_batch(documents: pa.RecordBatch) -> pa.RecordBatch:
     columns["spaced_marks"] = pc.and_not(pc.match_substring(text, " ."), has_attached_stop)
     header_lines = list(map(_header_lines, text.to_pylist()))
     return pa.RecordBatch.from_pydict({"doc": documents["doc"], "edges": header_lines} | columns, _DETECTIONS_SCHEMA)
+
+
+def _tag_words(text: str) -> str:
+    """Return the distinct runs of letters in a text's tags, separated by spaces."""
+    tags = re.findall(_ARTEFACTS["markup"].pattern, text)
+    return " ".join(sorted(set(re.findall(r"[^\W\d_]+", " ".join(tags)))))
 
 
 def _header_lines(text: str) -> str:
@@ -215,23 +228,28 @@ def _artefact_findings(
     for kind, artefact in artefacts.items():
         is_affected = detections[kind]
         l1s = _associated_l1s(is_affected, authors)
-        if kind == "placeholders":  # each L1's texts may come from another anonymiser
-            styles = detections["placeholder_style"]
-            l1s = sorted(
-                {
-                    *l1s,
-                    *(
-                        l1
-                        for style in np.unique(styles[is_affected])
-                        for l1 in _associated_l1s(styles == style, authors)
-                    ),
-                }
-            )
-        if l1s or (artefact.is_always_harmful and is_affected.mean() >= _COMMON_SHARE):
-            where = f" These texts are mostly of the L1 {quote_list(l1s)}, so this can give the L1 away." if l1s else ""
+        where = f" These texts are mostly of the L1 {quote_list(l1s)}, so this can give the L1 away." if l1s else ""
+        if not l1s and any(_associated_l1s(has_form, authors) for has_form in _forms(kind, detections)):
+            where = " What is written there differs between the L1s, so this can give the L1 away."
+        if where or (artefact.is_always_harmful and is_affected.mean() >= _COMMON_SHARE):
             ids = catalog["id"][is_affected].tolist()
             problem = f"Found {artefact.description} in {plural(len(ids), 'text')}: {quote_list(ids, 2)}.{where}"
-            yield Finding(kind, f"{problem} {artefact.remedy}.", ids, allowance="artefacts" if l1s else "")
+            yield Finding(kind, f"{problem} {artefact.remedy}.", ids, allowance="artefacts" if where else "")
+
+
+def _forms(kind: str, detections: Catalog) -> Iterator[np.ndarray]:
+    """Yield a mask of the texts for each form of an artefact. A form can be typical of an L1 though all have some."""
+    if kind == "placeholders":  # each L1's texts may come from another anonymiser
+        styles = detections["placeholder_style"]
+        yield from (styles == style for style in np.unique(styles[styles > 0]))
+    if kind == "markup":  # a tag may name a subcorpus, as <ICLE-GE-AUG-0001.1> does
+        text_counts, values_by_word = detections["tag_words"].counts(), defaultdict(list)
+        for value in text_counts:
+            for word in value.split():
+                values_by_word[word].append(value)
+        frequency = {word: sum(map(text_counts.__getitem__, values)) for word, values in values_by_word.items()}
+        for word in nlargest(_MAX_TAG_WORDS, frequency, key=frequency.__getitem__):
+            yield detections["tag_words"].isin(values_by_word[word])
 
 
 def _reader_warning_findings(catalog: Catalog, authors: CorpusAuthors) -> Iterator[Finding]:

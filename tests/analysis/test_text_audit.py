@@ -35,6 +35,7 @@ def test_a_clean_corpus_and_essays_that_mention_their_own_l1_cause_no_warning(in
     ("kind", "rows"),
     [
         ("markup", change_dutch_texts(lambda text: f"<essay n=1>{text}&nbsp;")),
+        ("markup", [row | {"text": f"<ICLE-{row['l1'][:2]}-{row['id']}> {row['text']}"} for row in CLEAN_ROWS]),
         ("escapes", change_dutch_texts(lambda text: text.replace(". ", ".\\n"))),
         ("arrow_corrections", change_dutch_texts(lambda text: re.sub(r"(\w+)\.", r"{\1=>better}.", text))),
         ("bracket_corrections", change_dutch_texts(lambda text: re.sub(r"(\w+)\.", r"[\1]{better}<ga>.", text))),
@@ -65,6 +66,13 @@ def test_the_remedy_that_a_warning_suggests_restores_the_clean_corpus(inspect, k
 )
 def test_garbled_text_formatting_leaks_and_implausible_labels_are_reported(inspect, kind, rows):
     assert kind in inspect(rows)["audit"]
+
+
+def test_tags_that_are_alike_in_every_l1_give_a_warning_and_do_not_stop_a_job(cli, jsonl):
+    rows = [row | {"text": f"<essay n={index}> {row['text']}"} for index, row in enumerate(CLEAN_ROWS)]
+    status, output, errors = cli("train", jsonl(rows), "--recipe", "bykh2012", "--model", "model")
+    assert status == 0
+    assert "Found markup in 90 texts" in output + errors
 
 
 def test_the_evaluation_report_includes_the_audit_warnings(cli, jsonl, tmp_path):

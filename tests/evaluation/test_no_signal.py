@@ -116,6 +116,10 @@ LABEL_LEAKS = {
     ),
     "placeholders": (insert_into_dutch_texts("@PERSON1"), "placeholders"),
     "markup": (insert_into_dutch_texts("<hl>"), "markup"),
+    "a tag with a code for each L1": (
+        change_texts(lambda row: f"<ICLE-{row.l1[:2].upper()}-{random_words(row.id, 1)}-{row.number}.1> {row.text}"),
+        "markup.*differs between the L1s",
+    ),
     "garbled characters": (insert_into_dutch_texts("donâ€™t"), "garbled"),
 }
 LEAKS = AUTHOR_LEAKS | LABEL_LEAKS
