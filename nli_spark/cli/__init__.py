@@ -85,7 +85,10 @@ for _name, _command in JOBS.items():
 @click.option("--out", metavar="FILE", required=True, help="The .tar.gz file to write.")
 @click.option("--overwrite", is_flag=True, help="Replace an earlier output.")
 def pack_env(out: str, overwrite: bool) -> None:
-    """Pack Python, its packages and spaCy's pipelines for `spark-submit.sh --env`."""
+    """Pack the Python environment for use on a cluster.
+
+    The archive holds Python, its packages and spaCy's pipelines, and is given to `spark-submit.sh --env`.
+    """
     from nli_spark.feedback.display import showing_progress
     from nli_spark.runners.spark.packing import pack_environment
 

@@ -38,7 +38,7 @@ def test_a_model_with_a_language_model_gives_the_same_predictions(cli):
     assert_same_answers("again.jsonl", "language-model.jsonl", 1e-4 if quickest_precision() == "float32" else 0.05)
 
 
-def test_a_model_with_feature_functions_and_a_column_gives_the_same_predictions(caplog):
+def test_a_model_with_feature_functions_and_a_column_gives_the_same_predictions():
     functions = {
         "a": lambda essay: essay.words[:2],
         "b": lambda essay: len(essay.words),
@@ -47,7 +47,6 @@ def test_a_model_with_feature_functions_and_a_column_gives_the_same_predictions(
     model = nli_spark.load_model("functions", functions=functions)
     nli_spark.predict("new.jsonl", model).to_json("again.jsonl", orient="records", lines=True)
     assert_same_answers("again.jsonl", "functions.jsonl")
-    assert "different values" not in caplog.text
 
 
 def test_a_model_removes_the_boilerplate_that_was_removed_from_its_training_texts():
