@@ -9,11 +9,13 @@ from benchmarks.enlarge import enlarge
 from benchmarks.measure import NLI_SPARK, measure
 
 SCALES = (1, 10)
-_TRAIN = ["train", "--recipe", "bykh2012", "--column", "l1=language"]
+# The label is the language of the text, so the safeguards against leaks would remove text or stop the job.
+_BY_LANGUAGE = ["--column", "l1=language", "--set", "allow=boilerplate,artefacts"]
+_TRAIN = ["train", "--recipe", "bykh2012", *_BY_LANGUAGE]
 JOBS = {
     "ngrams": (["ngrams", "--out"], SCALES),
     "train": ([*_TRAIN, "--model"], SCALES),
-    "best": (["train", "--recipe", "best", "--column", "l1=language", "--model"], SCALES),
+    "best": (["train", "--recipe", "best", *_BY_LANGUAGE, "--model"], SCALES),
     "spark-ml": ([*_TRAIN, "--engine", "spark-ml", "--model"], SCALES[-1:]),
 }
 
