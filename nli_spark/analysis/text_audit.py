@@ -1,10 +1,9 @@
 """Checks the loaded texts for problems that the file readers cannot detect, such as artefacts that reveal the L1."""
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
-from heapq import nlargest
 from itertools import compress
 from typing import Any
 
@@ -157,7 +156,8 @@ def _detect_in_batch(documents: pa.RecordBatch) -> pa.RecordBatch:
     columns = {name: pc.match_substring_regex(text, pattern) for name, pattern in patterns.items()}
     columns["tag_words"] = pa.repeat("", len(text))
     if columns["markup"].true_count:
-        without_placeholders = pc.replace_substring_regex(text, PLACEHOLDER, "")  # such as <name>, which is no markup
+        # A placeholder such as <name> is not markup.
+        without_placeholders = pc.replace_substring_regex(text, PLACEHOLDER, "")
         columns["markup"] = pc.match_substring_regex(without_placeholders, patterns["markup"])
         columns["tag_words"] = list(
             map(_tag_words, pc.if_else(columns["markup"], without_placeholders, "").to_pylist())
@@ -225,31 +225,40 @@ def _labels_in_text(corpus: Corpus, header_lines: Strings, authors: CorpusAuthor
 def _artefact_findings(
     catalog: Catalog, detections: Catalog, artefacts: dict[str, _Artefact], authors: CorpusAuthors
 ) -> Iterator[Finding]:
+    # All the L1s may have an artefact, and yet each may have its own variant of it.
+    variant_masks = {
+        "placeholders": _masks_by_placeholder_style(detections["placeholder_style"]),
+        "markup": _masks_by_tag_word(detections["tag_words"]),
+    }
     for kind, artefact in artefacts.items():
         is_affected = detections[kind]
-        l1s = _associated_l1s(is_affected, authors)
-        where = f" These texts are mostly of the L1 {quote_list(l1s)}, so this can give the L1 away." if l1s else ""
-        if not l1s and any(_associated_l1s(has_form, authors) for has_form in _forms(kind, detections)):
-            where = " What is written there differs between the L1s, so this can give the L1 away."
-        if where or (artefact.is_always_harmful and is_affected.mean() >= _COMMON_SHARE):
+        l1s, explanation = _associated_l1s(is_affected, authors), "These texts are mostly of the L1"
+        if not l1s:
+            l1s = sorted({l1 for mask in variant_masks.get(kind, ()) for l1 in _associated_l1s(mask, authors)})
+            explanation = "The wording differs between the L1s, and some of it is typical of"
+        if l1s or (artefact.is_always_harmful and is_affected.mean() >= _COMMON_SHARE):
+            risk = f" {explanation} {quote_list(l1s)}, so this can give the L1 away." if l1s else ""
             ids = catalog["id"][is_affected].tolist()
-            problem = f"Found {artefact.description} in {plural(len(ids), 'text')}: {quote_list(ids, 2)}.{where}"
-            yield Finding(kind, f"{problem} {artefact.remedy}.", ids, allowance="artefacts" if where else "")
+            problem = f"Found {artefact.description} in {plural(len(ids), 'text')}: {quote_list(ids, 2)}.{risk}"
+            yield Finding(kind, f"{problem} {artefact.remedy}.", ids, allowance="artefacts" if l1s else "")
 
 
-def _forms(kind: str, detections: Catalog) -> Iterator[np.ndarray]:
-    """Yield a mask of the texts for each form of an artefact. A form can be typical of an L1 though all have some."""
-    if kind == "placeholders":  # each L1's texts may come from another anonymiser
-        styles = detections["placeholder_style"]
-        yield from (styles == style for style in np.unique(styles[styles > 0]))
-    if kind == "markup":  # a tag may name a subcorpus, as <ICLE-GE-AUG-0001.1> does
-        text_counts, values_by_word = detections["tag_words"].counts(), defaultdict(list)
-        for value in text_counts:
-            for word in value.split():
-                values_by_word[word].append(value)
-        frequency = {word: sum(map(text_counts.__getitem__, values)) for word, values in values_by_word.items()}
-        for word in nlargest(_MAX_TAG_WORDS, frequency, key=frequency.__getitem__):
-            yield detections["tag_words"].isin(values_by_word[word])
+def _masks_by_placeholder_style(styles: np.ndarray) -> Iterator[np.ndarray]:
+    """Yield a mask of the texts with each style of placeholder, since each L1 may have had its own anonymiser."""
+    for style in np.unique(styles[styles > 0]):
+        yield styles == style
+
+
+def _masks_by_tag_word(tag_words: Strings) -> Iterator[np.ndarray]:
+    """Yield a mask of the texts for each of the commonest words in tags, such as GE in <ICLE-GE-AUG-0001.1>."""
+    n_texts_by_word: Counter[str] = Counter()
+    values_by_word = defaultdict(list)
+    for value, n_texts in tag_words.counts().items():
+        for word in value.split():
+            n_texts_by_word[word] += n_texts
+            values_by_word[word].append(value)
+    for word, _ in n_texts_by_word.most_common(_MAX_TAG_WORDS):
+        yield tag_words.isin(values_by_word[word])
 
 
 def _reader_warning_findings(catalog: Catalog, authors: CorpusAuthors) -> Iterator[Finding]:

@@ -118,7 +118,7 @@ LABEL_LEAKS = {
     "markup": (insert_into_dutch_texts("<hl>"), "markup"),
     "a tag with a code for each L1": (
         change_texts(lambda row: f"<ICLE-{row.l1[:2].upper()}-{random_words(row.id, 1)}-{row.number}.1> {row.text}"),
-        "markup.*differs between the L1s",
+        "markup.*differs between the L1s, and some of it is typical of 'Czech', 'Dutch'",
     ),
     "garbled characters": (insert_into_dutch_texts("donâ€™t"), "garbled"),
 }
